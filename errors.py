@@ -1,0 +1,48 @@
+"""Errors that a user can act on."""
+
+from collections.abc import Iterable
+
+
+class ProbestoreError(ValueError):
+    """A mistake in the input. The message names the cause and the cure."""
+
+
+class UnknownNameError(ProbestoreError):
+    """A name that matches nothing."""
+
+    @classmethod
+    def among(cls, kind: str, name: object, known: Iterable[object]) -> "UnknownNameError":
+        return cls(f"There is no {kind} '{name}' here. Choose from: {listing(known) or '(none)'}.")
+
+
+class DownloadError(ProbestoreError):
+    """A published file could not be fetched."""
+
+
+class DamageError(ProbestoreError):
+    """A file of the store is missing or has changed."""
+
+    @classmethod
+    def at(cls, path: object) -> "DamageError":
+        return cls(f"{path} is damaged or missing. Run `probestore verify`, then repeat the command that wrote it.")
+
+
+def listing(names: Iterable[object], most: int = 30) -> str:
+    """Join distinct names for a message."""
+    distinct = [str(name) for name in dict.fromkeys(names)]
+    rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error, for quoting in ours."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+
+
+def raise_failures(failures: Iterable[str], heading: str) -> None:
+    """End a run that carried on past some failures, with one error that lists them."""
+    distinct = list(dict.fromkeys(failures))
+    if len(distinct) == 1:
+        raise ProbestoreError(distinct[0])
+    if distinct:
+        raise ProbestoreError("\n".join([heading, *(f"- {failure}" for failure in distinct)]))

@@ -1,0 +1,36 @@
+"""One rule for matching what a user typed to the names that are present."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from probestore.errors import UnknownNameError
+from probestore.studies.languages import resolve_language
+from probestore.studies.models import resolve_model
+
+SPLITS = ("train", "dev", "test")
+SPLIT_SPELLINGS = {
+    "train": "train",
+    "training": "train",
+    "dev": "dev",
+    "val": "dev",
+    "valid": "dev",
+    "validation": "dev",
+    "development": "dev",
+    "test": "test",
+    "devtest": "test",
+}
+
+
+def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
+    if name in present:
+        return name
+    if kind in ("language", "source", "pivot"):
+        return resolve_language(str(name), present)
+    if kind == "model":
+        return resolve_model(str(name), present)
+    typed = str(name).strip().casefold()
+    typed = SPLIT_SPELLINGS.get(typed, typed) if kind == "split" else typed
+    for candidate in present:
+        if str(candidate).casefold() == typed:
+            return candidate
+    raise UnknownNameError.among(kind, name, present)
