@@ -1,0 +1,1 @@
+"""The disk format, as specified in docs/store-format.md. It knows no task and no model family."""

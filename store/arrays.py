@@ -1,0 +1,103 @@
+"""A group's Zarr arrays. Their layout follows from the group's attributes alone."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs import Crc32cCodec
+from zarr.storage import LocalStore, MemoryStore, StorePath
+
+from probestore.errors import DamageError
+from probestore.store.groups import Group
+
+
+def _describe_vectors(group: Group, store: MemoryStore) -> zarr.Array:
+    return zarr.create_array(
+        store,
+        name="vectors",
+        shape=(len(group.layers), group.rows, group.dim),
+        dtype=group.dtype,
+        chunks=(1, group.chunk_rows, group.dim),
+        shards=(1, group.block_rows, group.dim),
+        compressors=Crc32cCodec(),  # Compression would save only a tenth.
+        fill_value=np.nan,
+        dimension_names=("layer", group.unit, "dim"),
+        attributes={"coordinates": "empty"},
+    )
+
+
+def open_vectors(root: Path, group: Group, read_only: bool = True) -> zarr.Array:
+    """The array that `group` describes, whether or not its metadata is on disk yet."""
+    metadata = _describe_vectors(group, MemoryStore()).metadata
+    place = StorePath(LocalStore(group.path(root), read_only=read_only), "vectors")
+    return zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))  # type: ignore[arg-type]
+
+
+def empty_mask(group: Group) -> NDArray[np.bool_]:
+    mask = np.zeros(group.rows, bool)
+    mask[group.empty_rows] = True
+    return mask
+
+
+def derived_files(group: Group) -> dict[str, bytes]:
+    """The array's metadata and coordinates, which let plain xarray open the group."""
+    contents: dict[str, Any] = {}
+    store = MemoryStore(contents)
+    _describe_vectors(group, store)
+    coordinates = (("layer", "layer", np.array(group.layers, np.int64)), ("empty", group.unit, empty_mask(group)))
+    for name, dimension, values in coordinates:
+        zarr.create_array(
+            store,
+            name=name,
+            data=values,
+            chunks=values.shape,
+            compressors=Crc32cCodec(),
+            dimension_names=(dimension,),
+            config={"write_empty_chunks": True},
+        )
+    return {name: data.to_bytes() for name, data in contents.items() if "/" in name}
+
+
+def all_finite(values: NDArray[Any]) -> bool:
+    if values.dtype != np.float16:
+        return bool(np.isfinite(values).all())
+    # NumPy emulates float16, so comparing the bits is many times faster. An exponent of all ones
+    # is the top of the signed range for a positive value, and of the unsigned range for a negative.
+    return bool(values.view(np.int16).max(initial=0) < 0x7C00 and values.view(np.uint16).max(initial=0) < 0xFC00)
+
+
+def _read(array: zarr.Array, root: Path, group: Group, position: int, block: int) -> NDArray[Any]:
+    if group.has_shard(root, position, block):
+        try:
+            values = np.asarray(array[position, group.block(block)])
+            if all_finite(values):
+                return values
+        except ValueError:  # Zarr's word for a failed checksum.
+            pass
+    raise DamageError.at(group.shard(root, position, block))
+
+
+def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]:
+    """One block of one layer, checked: (rows, dim)."""
+    return _read(open_vectors(root, group), root, group, group.layers.index(layer), block)
+
+
+def stream_layer(root: Path, group: Group, layer: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+    array, position = open_vectors(root, group), group.layers.index(layer)
+    for block in group.blocks:
+        yield group.block(block), _read(array, root, group, position, block)
+
+
+def read_layer(
+    root: Path, group: Group, layer: int, rows: Sequence[int] | NDArray[np.intp] | None = None
+) -> NDArray[np.float32]:
+    """One layer as float32 (rows, dim), with no second copy of it in memory. `rows` must ascend."""
+    wanted = np.arange(group.rows) if rows is None else np.asarray(rows)
+    features = np.empty((len(wanted), group.dim), np.float32)
+    for span, values in stream_layer(root, group, layer):
+        start, stop = np.searchsorted(wanted, [span.start, span.stop])
+        features[start:stop] = values if stop - start == len(values) else values[wanted[start:stop] - span.start]
+    return features

@@ -1,0 +1,138 @@
+"""Writing a group: plan, write blocks, publish. The caller holds the group's lock."""
+
+import shutil
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probestore.errors import DamageError
+from probestore.store import files, groups
+from probestore.store.groups import METADATA, UNFINISHED, Group
+from probestore.store.root import FORMAT, discard
+
+if TYPE_CHECKING:
+    import zarr
+
+_DERIVED = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
+
+
+class NotFiniteError(ArithmeticError):
+    """A block holds inf or NaN, which a store never does."""
+
+
+class GroupWriter:
+    """Brings one group up to `layers`, writing only the shards that it lacks.
+
+    New, interrupted, extended and damaged groups differ only in which shards those are.
+    """
+
+    def __init__(self, root: Path, group: Group, layers: Sequence[int]) -> None:
+        self.root, self.folder = root, group.path(root)
+        self.stored = next(iter(groups.readable([self.folder])), None)
+        kept = self.stored.layers if self.stored else []
+        self.group = replace(self.stored or group, layers=kept + sorted(set(layers) - set(kept)))
+        plan = next(iter(groups.readable([self.folder], UNFINISHED)), None)
+        # Shards past the published layers are ours only if they were written for the same layer.
+        planned = plan.layers if plan else []
+        self._trusted = [
+            position
+            for position, layer in enumerate(self.group.layers)
+            if position < len(kept) or planned[position : position + 1] == [layer]
+        ]
+
+    def missing(self) -> dict[int, list[int]]:
+        """For each block that needs work, the layers to compute."""
+        work = {}
+        for block in self.group.blocks:
+            marked = self.stored is not None or self._mark(block) is not None
+            work[block] = [
+                layer
+                for position, layer in enumerate(self.group.layers)
+                if not (marked and position in self._trusted and self.group.has_shard(self.root, position, block))
+            ]
+        return {block: layers for block, layers in work.items() if layers}
+
+    def is_published(self, provenance: Mapping[str, Any]) -> bool:
+        return (
+            self.stored == replace(self.group, provenance={**self.group.provenance, **provenance})
+            and all((self.folder / name).exists() for name in _DERIVED)
+            and not (self.folder / UNFINISHED).exists()
+        )
+
+    def begin(self, provenance: Mapping[str, str]) -> None:
+        """Record the plan. Where machines differ in `provenance`, such as the device, all are kept."""
+        old = self.group.provenance
+        joined = {name: "+".join(sorted({*old.get(name, value).split("+"), value})) for name, value in provenance.items()}
+        self.group = replace(self.group, provenance=old | joined)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for leftover in self.folder.rglob(f"*{files.PARTIAL}"):
+            leftover.unlink()
+        for position in files.folders_in(self.folder / "vectors" / "c"):
+            if int(position.name) not in self._trusted:
+                shutil.rmtree(position)
+        groups.write_group(self.folder / UNFINISHED, self.group, FORMAT)
+        self._trusted = list(range(len(self.group.layers)))
+
+    def write(
+        self, block: int, layers: Sequence[int], values: NDArray[Any], empty: list[int], counts: Mapping[str, int]
+    ) -> None:
+        """Store `values` (layers, rows, dim). `empty` lists the block's rows that had no token."""
+        from probestore.store.arrays import all_finite
+
+        rows = self.group.block(block)
+        for layer, matrix in zip(layers, values, strict=True):
+            position = self.group.layers.index(layer) if layer in self.group.layers else None
+            if position is None or self.group.has_shard(self.root, position, block):
+                continue
+            with np.errstate(over="ignore"):
+                matrix = matrix.astype(self.group.dtype, copy=False)
+            if not all_finite(matrix):
+                raise NotFiniteError
+            # Zarr would try to merge with what is left of a damaged shard.
+            self.group.shard(self.root, position, block).unlink(missing_ok=True)
+            self._array[position, rows] = matrix
+        mark = {"empty_rows": [rows.start + row for row in empty], "counts": dict(counts)}
+        files.write_json(self._mark_path(block), {"attributes": mark})
+
+    def publish(self, provenance: Mapping[str, Any]) -> None:
+        """Show the group to readers, then drop the one that it replaces."""
+        from probestore.store.arrays import derived_files
+
+        group = replace(self.group, provenance={**self.group.provenance, **provenance})
+        if self.stored is None:
+            marks = [files.read_json(self._mark_path(block))["attributes"] for block in group.blocks]
+            counts: Counter[str] = Counter()
+            for mark in marks:
+                counts.update(mark["counts"])
+            empty_rows = [row for mark in marks for row in mark["empty_rows"]]
+            group = replace(group, empty_rows=empty_rows, counts=dict(counts), published=time.time())
+        for name, data in derived_files(group).items():
+            files.write_atomically(self.folder / name, data)
+        groups.write_group(self.folder / METADATA, group, FORMAT)
+        for other in groups.folders_for(self.root, group.key):
+            if other != self.folder:
+                discard(other)
+        shutil.rmtree(self.folder / ".blocks", ignore_errors=True)
+        (self.folder / UNFINISHED).unlink(missing_ok=True)
+
+    @cached_property
+    def _array(self) -> "zarr.Array":
+        from probestore.store.arrays import open_vectors
+
+        return open_vectors(self.root, self.group, read_only=False)
+
+    def _mark_path(self, block: int) -> Path:
+        return self.folder / ".blocks" / f"{block}.json"
+
+    def _mark(self, block: int) -> dict[str, Any] | None:
+        with suppress(DamageError):
+            return files.read_json(self._mark_path(block))
+        return None
