@@ -1,0 +1,1 @@
+"""From `--data` to tables of words and sentences."""

@@ -1,0 +1,49 @@
+"""Published files, fetched once into the data folder."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from probestore.errors import DownloadError, ProbestoreError, first_line
+from probestore.messages import say
+from probestore.studies.corpora import SOURCES, checksums
+
+
+def data_folder() -> Path:
+    if chosen := os.environ.get("PROBESTORE_DATA"):
+        return Path(chosen).expanduser()
+    import pooch
+
+    return Path(pooch.os_cache("probestore"))
+
+
+def fetch(name: str) -> Path:
+    """The local copy of a published file. One that is already there needs no network."""
+    path, checksum = data_folder() / name, checksums().get(name)
+    if not path.is_file():
+        _download(name, path, checksum)
+    elif checksum and hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
+        raise ProbestoreError(
+            f"{path} does not match the published file's checksum. Delete it to download it again, or, "
+            "if you changed it on purpose, give its folder to --data."
+        )
+    return path
+
+
+def _download(name: str, path: Path, checksum: str | None) -> None:
+    import pooch
+
+    source, _, rest = name.partition("/")
+    mirror = os.environ.get("PROBESTORE_MIRROR", "").rstrip("/")
+    address = f"{mirror}/{name}" if mirror else f"{SOURCES[source]}/{rest}"
+    say(f"Downloading {address}" + ("" if checksum else " (pinned to a commit; no checksum is known)"))
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        pooch.retrieve(address, checksum, fname=path.name, path=path.parent)
+    except ValueError:
+        raise ProbestoreError(f"{address} did not match its checksum, and was discarded. Try again later.") from None
+    except OSError as error:
+        reason = first_line(error) if getattr(error, "response", None) is not None else type(error).__name__
+        raise DownloadError(
+            f"{address} could not be downloaded ({reason}). Check your network, or copy the file to {path}."
+        ) from None

@@ -1,0 +1,73 @@
+"""Corpora that load through the `datasets` library."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from probestore.errors import ProbestoreError, first_line
+from probestore.extract.corpora.tables import Columns, cell_text, find_column
+from probestore.studies.names import SPLIT_SPELLINGS
+
+
+def is_saved_dataset(folder: Path) -> bool:
+    return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
+
+
+def named_columns(dataset: Any) -> Columns:
+    """A data set's columns, with class numbers turned into the names that its features give."""
+    columns = {}
+    for name, values in dataset.to_dict().items():
+        feature = dataset.features[name]
+        if classes := getattr(getattr(feature, "feature", feature), "names", None):
+            names = dict(enumerate(classes))
+            values = [[names.get(n) for n in v] if isinstance(v, list) else names.get(v) for v in values]
+        columns[name] = cell_text(values)
+    return columns
+
+
+def _by_split(loaded: Any) -> dict[str | None, Columns]:
+    if not isinstance(loaded, dict):
+        return {None: named_columns(loaded)}
+    return {SPLIT_SPELLINGS[name.lower()]: named_columns(data) for name, data in loaded.items() if name.lower() in SPLIT_SPELLINGS}
+
+
+@contextmanager
+def _explained(name: object) -> Iterator[None]:
+    import datasets
+
+    datasets.disable_progress_bars()
+    datasets.logging.set_verbosity_error()
+    try:
+        yield
+    except Exception as error:  # The library has no common base for its errors.
+        raise ProbestoreError(
+            f"The data set {name} could not be loaded ({first_line(error)}). Check its name and your network, "
+            "log in with `hf auth login` if it is gated, or download its files and give their folder to --data."
+        ) from None
+
+
+def load_saved(folder: Path) -> dict[str | None, Columns]:
+    from datasets import load_from_disk
+
+    with _explained(folder):
+        return _by_split(load_from_disk(str(folder)))
+
+
+def configurations(name: str) -> Sequence[str]:
+    from datasets import get_dataset_config_names
+
+    with _explained(name):
+        return get_dataset_config_names(name)
+
+
+def load(name: str, configuration: str) -> dict[str | None, Columns]:
+    from datasets import load_dataset
+
+    with _explained(name):
+        splits = _by_split(load_dataset(name, configuration))
+    if configuration != "default":
+        # The configuration names the language, whatever a column calls it.
+        for columns in splits.values():
+            columns.pop(find_column(columns, "language", "lang") or "", None)
+    return splits

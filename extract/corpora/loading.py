@@ -1,0 +1,246 @@
+"""A corpus as the models get it: by language and split, checked, with the tasks that it supports."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.document import Document, label_name
+from probestore.extract.corpora.figures import Figures, corpus_figures
+from probestore.extract.corpora.labels import MOST_CLASSES, is_entity_tag, unify_spellings
+from probestore.extract.corpora.sources import Piece, Source
+from probestore.extract.corpora.tables import find_column
+from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
+from probestore.messages import say
+from probestore.store.files import digest
+from probestore.store.items import STRUCTURE
+from probestore.studies.corpora import CORPORA
+from probestore.studies.names import SPLIT_SPELLINGS, SPLITS
+from probestore.studies.schema import CorpusSettings, Study
+from probestore.studies.tasks import PARALLEL, Task
+
+_HELD_OUT = {"dev": 0.1, "test": 0.2}
+
+
+@dataclass(frozen=True)
+class Split:
+    """One split of one language, in the unit that some task needs."""
+
+    corpus: str
+    language: str
+    name: str
+    unit: str
+    table: pd.DataFrame
+    tasks: tuple[Task, ...]
+    credit: str
+    normalised: bool
+    train: pd.DataFrame | None  # The same language's training split, for dev and test.
+
+    @cached_property
+    def figures(self) -> Figures:
+        return corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
+
+
+Unavailable = dict[tuple[str, str], str]
+
+
+def load_corpora(study: Study) -> tuple[list[Split], Unavailable]:
+    """Every split that the study needs, and why any (corpus, language) could not be downloaded."""
+    unavailable: Unavailable = {}
+    splits = [split for settings in study.chosen_corpora() for split in _load(study, settings, unavailable)]
+    merged: dict[tuple[str, ...], Split] = {}
+    for split in splits:
+        first = merged.setdefault(key := (split.corpus, split.language, split.name, split.unit), split)
+        if first is not split and not first.table.equals(split.table):
+            raise ProbestoreError(f"Two corpora would be stored as '{split.corpus}'. Give each its own `corpus` name.")
+        merged[key] = replace(first, tasks=tuple(dict.fromkeys(first.tasks + split.tasks)))
+    return list(merged.values()), unavailable
+
+
+def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> Iterator[Split]:
+    names = study.task_names(settings)
+    asked = study.probing_tasks(names)
+    unlabelled = any(name in PARALLEL for name in names)
+    units = {task.stored_unit for task in asked} | ({"sentence"} if unlabelled else set())
+    source = Source(settings, units.pop() if len(units) == 1 else None, unlabelled, unavailable)
+    if names and not asked and not unlabelled:
+        return
+    pieces = [part for piece in _aligned(source.pieces()) for part in _divide(_checked(piece))]
+    present = list(dict.fromkeys(piece.language for piece in pieces))
+    chosen = present if settings.source in CORPORA else source.choose(present)
+    pieces = [piece for piece in pieces if piece.language in chosen]
+    candidates = asked if names else study.probing_tasks(["pos", "ner", "topic", *study.task])
+    pieces = [_relabelled(piece, candidates, settings.label_column) for piece in pieces]
+    unify_spellings([table for piece in pieces for table in piece.document.tables()], settings.name)
+    credit = CORPORA[settings.source].credit if settings.source in CORPORA else ""
+    if settings.source == "sample":
+        say(f"Using {credit}.")
+    for language in chosen:
+        own = [piece for piece in pieces if piece.language == language]
+        tasks = _supported(own, candidates, bool(names), study)
+        documents = _in_splits(own, settings, labelled=bool(tasks))
+        needed = [task.stored_unit for task in tasks] + (["sentence"] if unlabelled or not tasks else [])
+        for unit in dict.fromkeys(needed):
+            tables = {name: _table(document, unit, settings.normalise) for name, document in documents.items()}
+            served = tuple(task for task in tasks if task.stored_unit == unit)
+            _check_classes(tables, served, f"{settings.name} {language}")
+            for name in settings.splits or tables:
+                if name not in tables:
+                    raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
+                train = None if name == "train" else tables.get("train")
+                yield Split(settings.name, language, name, unit, tables[name], served, credit, settings.normalise, train)
+
+
+def _checked(piece: Piece) -> Piece:
+    lengths = piece.document.sentences["text"].str.len()
+    if not lengths.any():
+        raise ProbestoreError(f"{piece.origin} is empty: it holds no sentences. Fill it, or remove it.")
+    if lengths.max() > MOST_TEXT_CHARACTERS:
+        raise ProbestoreError(
+            f"{piece.origin}: text {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "
+            f"{MOST_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line after each sentence."
+        )
+    return piece
+
+
+def _aligned(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """Number the lines of line-aligned files, so that translations share an id."""
+    yield from (piece for piece in pieces if not piece.by_line)
+    for split in dict.fromkeys(piece.split for piece in pieces if piece.by_line):
+        files = [piece for piece in pieces if piece.by_line and piece.split == split]
+        filled = [(piece.document.sentences["text"] != "").to_numpy() for piece in files]
+        if len({int(lines.sum()) for lines in filled}) == 1 and len({len(lines) for lines in filled}) > 1:
+            files = [replace(piece, document=piece.document.select(keep)) for piece, keep in zip(files, filled, strict=True)]
+            filled = [lines[lines] for lines in filled]
+        if len({len(lines) for lines in filled}) > 1:
+            counts = listing(f"{piece.origin} has {len(lines)}" for piece, lines in zip(files, filled, strict=True))
+            raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
+        # A line that is blank in one file alone is a missing translation.
+        ids = [f"{split or 'line'}-{number}" for number in np.cumsum(np.any(filled, axis=0))]
+        for piece, keep in zip(files, filled, strict=True):
+            yield replace(piece, document=Document(piece.document.sentences.assign(id=ids)).select(keep))
+
+
+def _divide(piece: Piece) -> Iterator[Piece]:
+    """Part a table by its own language and split columns."""
+    sentences = piece.document.sentences
+    if "language" not in sentences and "split" not in sentences:
+        yield piece
+        return
+    languages = sentences.get("language", pd.Series(piece.language, sentences.index))
+    if (languages == "").any():
+        raise ProbestoreError(f"{piece.origin}: row {(languages == '').argmax() + 1} has no language. Fill it in.")
+    languages = languages.groupby(languages.str.casefold()).transform("first")
+    splits = pd.Series(piece.split or "", sentences.index)
+    if "split" in sentences and not piece.split:
+        splits = sentences["split"].str.lower().map(SPLIT_SPELLINGS)
+        if splits.isna().any():
+            odd = sentences["split"][splits.isna()].iloc[0]
+            raise ProbestoreError(f"{piece.origin}: the split '{odd}' is unknown. Use train, dev or test.")
+    plain = replace(piece.document, sentences=sentences.drop(columns=["language", "split"], errors="ignore"))
+    for language, split in dict.fromkeys(zip(languages, splits, strict=True)):
+        keep = ((languages == language) & (splits == split)).to_numpy()
+        yield Piece(piece.origin, language, split or None, plain.select(keep))
+
+
+def _relabelled(piece: Piece, tasks: Sequence[Task], label_column: str | None) -> Piece:
+    """Put each task's labels under the name that the task declares."""
+    tables = piece.document.tables()
+    if label_column:
+        spellings = (label_column, label_name(label_column), f"column{label_column}")
+        table = next((table for table in tables if find_column(table, *spellings)), None)
+        if table is None:
+            raise ProbestoreError(f"{piece.origin} has no column '{label_column}'. It has: {_labels_in([piece])}.")
+        unit = "word" if table is piece.document.words else "sentence"
+        for task in [task for task in tasks if task.stored_unit in (unit, "")][:1]:
+            table[task.column] = table[find_column(table, *spellings)]
+    for table in tables:
+        for task in tasks:
+            if (name := find_column(table, label_name(task.column))) and task.column not in table:
+                table.rename(columns={name: label_name(task.column)}, inplace=True)
+    return piece
+
+
+def _labels_in(pieces: Sequence[Piece]) -> str:
+    tables = (table for piece in pieces for table in piece.document.tables())
+    return listing(name for table in tables for name in table if name not in STRUCTURE) or "no labels"
+
+
+def _supported(pieces: Sequence[Piece], tasks: Sequence[Task], required: bool, study: Study) -> list[Task]:
+    supported = []
+    for task in tasks:
+        units = [task.stored_unit] if task.unit else ["word", "sentence"]
+        unit = next((u for u in units for piece in pieces if _has(piece, u, task.column)), None)
+        lacking = next((piece for piece in pieces if not _has(piece, unit or units[0], task.column)), None)
+        # A rare CoNLL-U feature may be missing from one split.
+        if unit and (lacking is None or task.name in study.task):
+            supported.append(replace(task, unit=task.unit or unit))
+        elif (required or unit) and lacking:
+            raise ProbestoreError(
+                f"{lacking.origin} has no '{task.column}' labels for the task {task.name} (it has {_labels_in([lacking])}). "
+                "Choose another --task, or name the column with --label-column."
+            )
+    return supported
+
+
+def _has(piece: Piece, unit: str, column: str) -> bool:
+    table = piece.document.table(unit)
+    return table is not None and column in table
+
+
+def _shuffled_ranks(document: Document) -> NDArray[np.float64]:
+    """A seeded place in [0, 1) for each sentence. Translations, which share an id, get the same."""
+    keys = document.sentences.get("id", document.sentences["sentence"].astype(str))
+    ranks = keys.map(digest).rank(method="dense").to_numpy() - 1
+    return ranks / (ranks.max() + 1)
+
+
+def _in_splits(pieces: Sequence[Piece], settings: CorpusSettings, labelled: bool) -> dict[str, Document]:
+    given: dict[str | None, Piece] = {}
+    for piece in pieces:
+        if given.setdefault(piece.split, piece) is not piece:
+            both = f"{given[piece.split].origin} and {piece.origin}"
+            raise ProbestoreError(f"{both} both hold {piece.language}'s {piece.split or 'whole'} split. Keep one.")
+    documents = {name or ("train" if labelled else "test"): piece.document for name, piece in given.items()}
+    carved = [name for name in _HELD_OUT if name not in documents]
+    if labelled and "train" in documents and carved and (None in given or not settings.splits or settings.source not in CORPORA):
+        whole, ranks, start = documents["train"], _shuffled_ranks(documents["train"]), 0.0
+        for name, share in [*((name, _HELD_OUT[name]) for name in carved), ("train", 1.0)]:
+            documents[name] = whole.select((ranks >= start) & (ranks < start + share))
+            start += share
+        sizes = listing(f"{len(documents[name].sentences)} {name}" for name in ("train", *carved))
+        origin = given.get("train", pieces[0]).origin
+        if not all(len(document.sentences) for document in documents.values()):
+            raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten.")
+        say(f"{origin} comes with no {' or '.join(carved)} split, so it is split by a fixed seed: {sizes} sentences.")
+    if (most := settings.max_train_sentences) and "train" in documents:
+        order = np.argsort(np.argsort(_shuffled_ranks(documents["train"]), kind="stable"))
+        documents["train"] = documents["train"].select(order < most)
+    return {name: documents[name] for name in SPLITS if name in documents}
+
+
+def _table(document: Document, unit: str, normalise: bool) -> pd.DataFrame:
+    table = document.table(unit)
+    assert table is not None
+    table = table[[*(name for name in STRUCTURE if name in table), *(name for name in table if name not in STRUCTURE)]]
+    return table.assign(text=table["text"].str.normalize("NFC")) if normalise else table
+
+
+def _check_classes(tables: dict[str, pd.DataFrame], tasks: Sequence[Task], place: str) -> None:
+    for task in tasks:
+        for name, table in tables.items():
+            if task.column not in table:
+                table[task.column] = ""
+            classes = [label for label in table[task.column].unique() if label]
+            if len(classes) > MOST_CLASSES:
+                raise ProbestoreError(
+                    f"{place} {name} has {len(classes):,} '{task.column}' classes, over the limit of "
+                    f"{MOST_CLASSES:,}. Name the column that holds the labels with --label-column."
+                )
+            odd = [label for label in classes if not is_entity_tag(label)]
+            if odd and (task.metric == "f1" or task.unit == "span"):
+                raise ProbestoreError(f"{place} {name}: {listing(odd, 5)} are no entity tags, such as O, B-LOC or I-LOC.")

@@ -1,0 +1,1 @@
+"""Everything that turns text into vectors. torch is imported only once a model is needed."""

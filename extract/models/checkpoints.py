@@ -1,0 +1,195 @@
+"""Opening a Hugging Face checkpoint: its revision, configuration, tokenizer and weights."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from probestore.errors import ProbestoreError, first_line, listing
+from probestore.extract.models.encoder import Blueprint
+from probestore.store.files import digest
+from probestore.studies.languages import iso_code
+from probestore.studies.models import Model
+
+_DEFAULT_LIMIT = 2048
+# These number their positions from just past the padding id.
+_SHIFTED_POSITIONS = {
+    "camembert", "data2vec-text", "esm", "ibert", "longformer", "luke", "mpnet",
+    "roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "xmod",
+}  # fmt: skip
+# Settings that leave an untrained model's vectors as they are.
+_NOT_ARCHITECTURE = (
+    "name_or_path", "architectures", "version", "dtype", "label", "dropout", "use_cache", "output_",
+    "problem_type", "finetuning", "gradient_checkpointing", "task_specific", "tie_word", "tokenizer_class",
+)  # fmt: skip
+_MODEL_FILES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
+_TRAINING_FILES = ("training_args", "trainer_state", "optimizer", "scheduler")
+
+
+@contextmanager
+def loading(model: Model) -> Iterator[None]:
+    """Quiet the library, and turn its failures into one message."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        yield
+    except ProbestoreError:
+        raise
+    except Exception as error:  # The libraries have no common base for their errors.
+        if "trust_remote_code" in str(error):
+            raise ProbestoreError(
+                f"The model {model.name} needs code of its own. If you trust it, pass --trust-remote-code."
+            ) from None
+        cure = (
+            "Give a folder that save_pretrained wrote, with its tokenizer."
+            if model.is_local
+            else "Check its name and your network, log in with `hf auth login` if it is gated, or give a local folder."
+        )
+        raise ProbestoreError(f"The model {model.name} could not be loaded ({first_line(error)}). {cure}") from None
+
+
+def folder_revision(folder: str) -> str:
+    """A hash of a folder's weights, configuration and tokenizer."""
+    state = xxhash.xxh3_128()
+    for path in sorted(Path(folder).iterdir()):
+        if path.suffix in _MODEL_FILES and path.is_file() and not path.name.startswith(_TRAINING_FILES):
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 22):
+                    state.update(chunk)
+    return state.hexdigest()
+
+
+def options_hash(model: Model) -> str:
+    return digest([model.tokenizer, model.max_length])
+
+
+def current_revision(model: Model) -> str:
+    if model.is_local:
+        return folder_revision(model.source)
+    from huggingface_hub import hf_hub_download
+
+    with loading(model):
+        _refuse_adapter(model, None)
+        return Path(hf_hub_download(model.source, "config.json")).parent.name
+
+
+def _pinned(model: Model, revision: str | None) -> dict[str, Any]:
+    return {"revision": None if model.is_local else revision, "trust_remote_code": model.trust_remote_code}
+
+
+def _refuse_adapter(model: Model, revision: str | None) -> None:
+    from transformers.utils import find_adapter_config_file
+
+    if find_adapter_config_file(model.source, revision=_pinned(model, revision)["revision"]):
+        raise ProbestoreError(
+            f"The model {model.name} is a LoRA adapter. Merge it into its base with peft's merge_and_unload(), "
+            "save that with its tokenizer, and give the new folder."
+        )
+
+
+def load_config(model: Model, revision: str) -> Any:
+    from transformers import AutoConfig
+
+    with loading(model):
+        _refuse_adapter(model, revision)
+        return AutoConfig.from_pretrained(model.source, **_pinned(model, revision))
+
+
+def load_tokenizer(model: Model, revision: str | None) -> Any:
+    from transformers import AutoTokenizer
+
+    with loading(model):
+        tokenizer = AutoTokenizer.from_pretrained(model.source, **_pinned(model, revision), **model.tokenizer)
+    # With no files to read, the library makes a tokenizer that knows only its special tokens.
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise ProbestoreError(f"The model {model.name} has no tokenizer. Save it there with tokenizer.save_pretrained().")
+    return tokenizer
+
+
+def load_weights(model: Model, revision: str, loader: Any, new: tuple[str, ...] = (), **options: Any) -> Any:
+    """Load with an Auto class. Weights may be absent only if their names start as in `new`."""
+    with loading(model):
+        network, report = loader.from_pretrained(
+            model.source, **_pinned(model, revision), output_loading_info=True, **options
+        )
+    absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
+    if absent := sorted(name for name in absent if "pooler" not in name and not name.startswith(new)):
+        raise ProbestoreError(
+            f"The model {model.name} lacks {len(absent)} weights ({listing(absent, 2)}), which would be filled at "
+            "random. Save the whole model again with save_pretrained()."
+        )
+    return network
+
+
+def is_decoder(config: Any) -> bool:
+    from transformers.models.auto import modeling_auto as auto
+
+    causal = config.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or any(
+        name.endswith("ForCausalLM") for name in config.architectures or ()
+    )
+    masked = config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return not config.is_encoder_decoder and causal and (not masked or getattr(config, "is_decoder", False))
+
+
+def length_limit(model: Model, config: Any, tokenizer: Any) -> int:
+    """The most tokens that the model takes, special ones included."""
+    positions = getattr(config, "max_position_embeddings", None) or getattr(config, "n_positions", None)
+    if positions and config.model_type in _SHIFTED_POSITIONS:
+        positions -= (config.pad_token_id or 0) + 1
+    stated = (positions, tokenizer.model_max_length, model.max_length)
+    return int(min((limit for limit in stated if limit and 0 < limit < 1e9), default=_DEFAULT_LIMIT))
+
+
+def card_languages(model: Model, revision: str | None = None) -> list[str]:
+    """The languages that a model's card lists, if it has one."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.repocard import metadata_load
+
+    with suppress(ProbestoreError), loading(model):
+        card = Path(model.source, "README.md") if model.is_local else hf_hub_download(model.source, "README.md", revision=revision)
+        listed = (metadata_load(card) or {}).get("language") or []
+        # YAML reads Norwegian's code as false.
+        codes = ["no" if code is False else str(code) for code in (listed if isinstance(listed, list) else [listed])]
+        return [code for code in codes if code != "multilingual"]
+    return []
+
+
+def _tokenizer_hash(tokenizer: Any) -> str:
+    if not tokenizer.is_fast:
+        return digest([type(tokenizer).__name__, tokenizer.get_vocab()])
+    backend = tokenizer.backend_tokenizer
+    backend.no_truncation()
+    backend.no_padding()
+    return xxhash.xxh3_64_hexdigest(backend.to_str().encode())
+
+
+def inspect(model: Model, revision: str) -> tuple[Blueprint, Any]:
+    """A model's blueprint and tokenizer, without touching its weights."""
+    config, tokenizer = load_config(model, revision), load_tokenizer(model, revision)
+    if not all(hasattr(config, name) for name in ("num_hidden_layers", "hidden_size")):
+        raise ProbestoreError(f"The model {model.name} is a {config.model_type}, not a text encoder or decoder.")
+    limit, tokens = length_limit(model, config, tokenizer), _tokenizer_hash(tokenizer)
+    settings = json.loads(config.to_json_string(use_diff=False))
+    shape = {name: value for name, value in settings.items() if not any(part in name for part in _NOT_ARCHITECTURE)}
+    listed = [] if model.languages else card_languages(model, revision)
+    blueprint = Blueprint(
+        source="" if model.is_local else model.source,
+        revision=revision,
+        options=options_hash(model),
+        depth=config.num_hidden_layers * getattr(config, "inner_group_num", 1) + 1,
+        dim=config.hidden_size,
+        architecture=config.model_type,
+        decoder=is_decoder(config),
+        limit=limit,
+        tokenizer=tokens,
+        twin=f"untrained-{config.model_type}-{digest([shape, tokens, limit])[:8]}",
+        card_languages=[code for code in listed if iso_code(code)],
+    )
+    return blueprint, tokenizer

@@ -1,0 +1,81 @@
+"""Choosing a device and a precision, and readying a network for them."""
+
+from typing import Any
+
+import torch
+
+from probestore.errors import ProbestoreError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Tokens in a batch. On a CPU, larger batches fall out of the cache and run slower.
+TOKEN_BUDGETS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
+
+
+def choose_device(name: str) -> torch.device:
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    kind, _, number = (next(kind for kind in present if present[kind]) if name == "auto" else name).partition(":")
+    if not (number or "0").isdigit() or int(number or 0) >= present.get(kind, 0):
+        usable = ", ".join(kind for kind in present if present[kind])
+        raise ProbestoreError(f"There is no device '{name}' on this machine. Use --device auto, or one of: {usable}.")
+    return torch.device(kind, int(number)) if number else torch.device(kind)
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    if device.type == "mps":
+        return "fp16"
+    return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+
+
+def mixed_precision(device: torch.device, precision: str) -> Any:
+    return torch.autocast(device.type, DTYPES[precision] if precision != "fp32" else None, precision != "fp32")
+
+
+class _PackedLinear(torch.nn.Module):
+    """A linear layer whose weights are laid out once for oneDNN, and that can apply GELU as it goes."""
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data, TOKEN_BUDGETS["cpu"])
+        self.bias = None if linear.bias is None else linear.bias.data
+        self.weight = torch.empty(0, dtype=linear.weight.dtype)  # Some models look up its type.
+        self.gelu = False
+
+    def forward(self, states: torch.Tensor) -> torch.Tensor:
+        activation = ("gelu", [], "none") if self.gelu else ("none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(states.to(self.weight.dtype), self.packed, self.bias, *activation)
+
+
+def make_ready(network: Any, device: torch.device, precision: str, pack: bool) -> None:
+    """Cast matrix products once, and leave norms and the residual stream in float32.
+
+    `pack` is for architectures that are known to call their linear layers, not read their weights.
+    """
+    network.eval().requires_grad_(False)
+    embeddings = {id(module.weight) for module in network.modules() if isinstance(module, torch.nn.Embedding)}
+    for module in network.modules():
+        is_product = isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D"
+        for parameter in module.parameters(recurse=False):
+            narrow = is_product and id(parameter) not in embeddings
+            parameter.data = parameter.data.to(device, DTYPES[precision if narrow else "fp32"])
+    network.to(device)
+    if pack and device.type == "cpu" and _can_pack(precision):
+        _pack(network)
+
+
+def _can_pack(precision: str) -> bool:
+    if not torch.backends.mkldnn.is_available() or torch.cpu.get_capabilities().get("architecture") != "x86_64":
+        return False
+    return precision == "fp32" or (precision == "bf16" and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def _pack(network: Any) -> None:
+    for module in list(network.modules()):
+        for name, child in list(module.named_children()):
+            if type(child) is torch.nn.Linear:
+                setattr(module, name, _PackedLinear(child))
+        if hasattr(module, "intermediate_act_fn") and network.config.hidden_act == "gelu":
+            module.dense.gelu, module.intermediate_act_fn = True, torch.nn.Identity()
