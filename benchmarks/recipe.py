@@ -1,0 +1,71 @@
+"""Compare probe recipes on dev, over the three tasks. The test split's scores are never looked at.
+
+    python benchmarks/recipe.py STORE
+
+STORE needs XLM-R-base on MasakhaPOS isiXhosa, MasakhaNER 2.0 Luganda and MasakhaNEWS Luganda.
+"""
+
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from probestore.analysis.fitting import Layer
+from probestore.analysis.probes import choose_probe
+from probestore.analysis.scoring import Scorer
+from probestore.analysis.selection import Selection
+from probestore.store.index import Index
+from probestore.studies.names import resolve
+from probestore.studies.schema import Study
+
+# Column, task, language, pooling, layer, whether the labels are the control's, seeds.
+CASES = [
+    ("POS", "pos", "xho", "first", 8, False, 2),
+    ("Control", "pos", "xho", "first", 8, True, 2),
+    ("NER", "ner", "lug", "first", 8, False, 1),
+    ("Topic, first", "topic", "lug", "first", 11, False, 3),
+    ("Topic, mean", "topic", "lug", "mean", 8, False, 3),
+]
+RECIPES = [
+    {"scaling": scaling, "learning_rate_init": rate, "patience": patience}
+    for scaling, rate, patience in [
+        ("none", 0.001, 5),
+        ("none", 0.003, 5),
+        ("centre", 0.001, 5),
+        ("centre", 0.003, 5),
+        ("global", 0.001, 5),
+        ("global", 0.003, 5),
+        ("standard", 0.001, 5),
+        ("standard", 0.003, 5),
+    ]
+]
+
+
+def dev_score(root: Path, recipe: dict[str, object], case: tuple[str, str, str, str, int, bool, int]) -> float:
+    _, task, language, pooling, number, control, seeds = case
+    study = Study(models=["xlm-r"], languages=[language], poolings=[pooling])
+    (dataset,) = Selection(Index(root, resolve), study, study).datasets(study.probing_task(task))
+    layer = Layer(root, dataset, number, choose_probe(recipe))
+    dev, scores = layer.examples["dev"], []
+    for seed in range(seeds):
+        labels = layer.control(seed) if control else layer.gold()
+        predicted = layer.fit(labels, seed)[0](dev, layer.features["dev"])
+        scorer = Scorer(dataset.task.metric, dev.table["sentence"].to_numpy(), labels["dev"], predicted[None])
+        scores.append(scorer.headline().value)
+    return 100 * sum(scores) / seeds
+
+
+def main(root: Path) -> None:
+    rows = []
+    for recipe in RECIPES:
+        started = time.process_time()
+        with threadpool_limits(1):
+            scores = {case[0]: dev_score(root, recipe, case) for case in CASES}
+        rows.append(recipe | scores | {"Mean": sum(scores.values()) / len(scores), "Seconds": time.process_time() - started})
+    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
