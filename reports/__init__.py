@@ -1,0 +1,1 @@
+"""From result tables to charts, tables and a page. Nothing here fits anything."""

@@ -1,0 +1,78 @@
+"""What each command prints: data on standard output, and notes on standard error."""
+
+import sys
+from collections.abc import Callable
+
+import pandas as pd
+
+from probestore.errors import listing
+from probestore.messages import say, size_in_words, warn
+from probestore.reports import formats, labels, tables
+
+_MOST_WARNINGS = 12
+
+
+def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+    """CSV and JSON give the rows as they are; the other formats lay them out for people."""
+    sys.stdout.write(formats.FORMATS[form](rows if form in ("csv", "json") else layout(rows)))
+    sys.stdout.flush()
+
+
+def show_results(results: pd.DataFrame, form: str = "table", best: bool = False) -> None:
+    task = results["task"].iloc[0]
+    gridded = best and (task == "language" or (form == "latex" and task not in ("transfer", "pooling", "audit")))
+    if form == "table":
+        split = f", {results['split'].iloc[0]} split" if best and "split" in results else ""
+        layer = ", macro-F1 of K-Means at the last layer" if task == "language" and best else ""
+        print(f"{labels.TASKS.get(task, task)}{layer}{split}, with 95% intervals")
+    show(results, form, tables.grid if gridded else tables.summary)
+    if "corpus" in results and (results["corpus"] == "sample").any():
+        say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
+    warnings = tables.warnings(results)
+    for warning in warnings[:_MOST_WARNINGS]:
+        warn(warning)
+    if len(warnings) > _MOST_WARNINGS:
+        say(f"{len(warnings) - _MOST_WARNINGS} more warnings are in the `warning` column of --format csv.")
+
+
+def _layer_ranges(layers: tuple[int, ...]) -> str:
+    starts = [layer for layer in layers if layer - 1 not in layers]
+    stops = [layer for layer in layers if layer + 1 not in layers]
+    return ",".join(str(start) if start == stop else f"{start}-{stop}" for start, stop in zip(starts, stops, strict=True))
+
+
+def _distinct(values: pd.Series) -> str:
+    return " ".join(dict.fromkeys(values))
+
+
+def _catalog_layout(catalog: pd.DataFrame) -> pd.DataFrame:
+    keys = ["model", "corpus", "language", "unit", "pooling", "layers", "precision"]
+    catalog = catalog.assign(layers=catalog["layers"].map(_layer_ranges))
+    table = catalog.groupby(keys).agg(splits=("split", _distinct), rows=("rows", "sum"), size=("bytes", "sum"))
+    return table.assign(size=table["size"].map(size_in_words)).reset_index().rename(columns=labels.words)
+
+
+def show_catalog(catalog: pd.DataFrame, form: str) -> None:
+    show(catalog, form, _catalog_layout)
+    say(f"{len(catalog)} groups of vectors, {size_in_words(catalog['bytes'].sum())} in all.")
+
+
+def show_comparison(rows: pd.DataFrame, form: str) -> None:
+    show(rows, form, tables.comparison)
+
+
+def show_plan(plan: pd.DataFrame) -> None:
+    def total(values: pd.Series) -> object:
+        return values.sum(min_count=1)
+
+    keys = ["model", "corpus", "language", "unit", "poolings", "layers", "state"]
+    grouped = plan.groupby(keys, sort=False, dropna=False)
+    table = grouped.agg(splits=("split", _distinct), rows=("rows", total), disk=("bytes", total)).reset_index()
+    table["disk"] = ["unknown" if pd.isna(size) else size_in_words(size) for size in table["disk"]]
+    show(table, "table", lambda rows: rows.rename(columns=labels.words))
+    print(f"Disk needed: {size_in_words(plan['bytes'].sum())}")
+    unknown = plan[plan["bytes"].isna()]
+    lost = unknown["state"] == "corpus not looked up"
+    names = [*unknown["model"][~lost], *(unknown["corpus"] + " " + unknown["language"])[lost]]
+    if names:
+        print(f"That leaves out sizes that could not be looked up: {listing(names)}")
