@@ -14,6 +14,8 @@ import pandas as pd
 from probestore import open_store
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.store.index import Index
+from probestore.store.root import is_store
+from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
 from probestore.studies.loading import load_study
 from probestore.studies.names import resolve
 
@@ -35,10 +37,13 @@ __all__ = [
 ]
 
 Location = str | Path
+Names = str | Sequence[str] | None
 # Each stage is imported by the call that needs it, so that no command waits for another's libraries.
 
 
-def extract(study: Location | None = None, *, store: Location = "features", dry_run: bool = False, **settings: Any) -> pd.DataFrame:
+def extract(
+    study: Location | None = None, *, store: Location = "features", dry_run: bool = False, **settings: Any
+) -> pd.DataFrame:
     """Run models over corpora, and store the vectors that the store lacks.
 
     Returns
@@ -93,6 +98,94 @@ def compare(
     return compare_models(Index(store, resolve), task, models, layer, **where)
 
 
+def audit(study: Location | None = None, **settings: Any) -> pd.DataFrame:
+    """Measure how each model's tokenizer treats a corpus, and what in the corpus could mislead.
+
+    Returns
+    -------
+    pandas.DataFrame
+        In the long form of `results`. Rows with no `model` describe the corpus.
+        If some models or languages fail, the error's `partial` holds the rest.
+    """
+    from probestore.extract import audit as auditing
+
+    rows, failures = auditing.audit(load_study(study, settings))
+    raise_failures(failures, "These could not be audited:", partial=rows)
+    return rows
+
+
+def coverage(
+    study: Location | None = None, *, store: Location | None = None, out: Location | None = None, **settings: Any
+) -> dict[str, pd.DataFrame]:
+    """Place each model's training languages among the world's families and countries.
+
+    With `out`, write a page with the maps and trees there, and the figures as SVG.
+    With `store`, keep the tables there for its report.
+
+    Returns
+    -------
+    dict of pandas.DataFrame
+        `languages`, `scores` (counts by family, branch and region), `countries`, `tree` and `shapes`.
+    """
+    from probestore.analysis import coverage as placing
+    from probestore.extract.corpora.downloads import fetch
+    from probestore.extract.models.checkpoints import with_card_languages
+
+    models = [with_card_languages(model) for model in load_study(study, settings, "coverage").chosen_models()]
+    atlas = placing.Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
+    tables = placing.cover(atlas, models, None if store is None else Path(store).expanduser())
+    if out is not None:
+        from probestore.reports.publishing import publish_coverage
+
+        publish_coverage(tables, Path(out).expanduser())
+    return tables
+
+
+def finetune(
+    study: Location | None = None, *, store: Location = "features", out: Location = "checkpoints", **settings: Any
+) -> pd.DataFrame:
+    """Fine-tune each model on each language's word task, into a folder of its own under `out`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``results("finetune", best=True)``.
+    """
+    from probestore.analysis import finetuned
+    from probestore.analysis.work import run_here
+    from probestore.extract import finetuning
+
+    root = Path(store).expanduser()
+    failures = finetuning.finetune(load_study(study, settings, "finetune"), root, Path(out).expanduser())
+    if is_store(root):
+        failures += run_here(root, finetuned.plan(Index(root, resolve)))
+    raise_failures(failures, "These failed; all other runs are stored:")
+    return results("finetune", store=store, best=True)
+
+
+def generate(study: Location | None = None, *, store: Location = "features", **settings: Any) -> pd.DataFrame:
+    """Sample continuations of prompts, and identify the language of each.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``results("generation")``.
+    """
+    from probestore.analysis import generations
+    from probestore.analysis.identification import load_identifier
+    from probestore.analysis.work import run_here
+    from probestore.extract import generation
+    from probestore.extract.corpora.prompts import read_prompts
+
+    chosen, root = load_study(study, settings, "generate"), Path(store).expanduser()
+    prompts, identifier = read_prompts(chosen), load_identifier(chosen.identifier)
+    identifier.require(prompts["language"].unique())
+    cells, failures = generation.generate(chosen, prompts, root)
+    failures += run_here(root, generations.plan(cells, identifier))
+    raise_failures(failures, "These failed; all other models' text is stored:")
+    return results("generation", store=store)
+
+
 def report(
     *, store: Location = "features", out: Location = "reports/out", exports: Sequence[str] = (), text: bool = True
 ) -> Path:
@@ -143,3 +236,32 @@ def _holds_vectors(store: Location) -> bool:
 def info(*, store: Location = "features") -> pd.DataFrame:
     """What is stored. See `Store.catalog`."""
     return open_store(store).catalog()
+
+
+def verify(*, store: Location = "features") -> pd.DataFrame:
+    """Read and check every file of a store. Damaged ones are cleared away, to be written again.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each damaged or missing file: `path`, `problem`, and the command that is its `cure`.
+    """
+    from probestore.store import verification
+
+    return verification.verify(Path(store).expanduser())
+
+
+def remove(*, store: Location = "features", model: Names = None, corpus: Names = None) -> None:
+    """Remove models or corpora, with their baselines and results. Given both, those models on those corpora."""
+    from probestore.store import editing
+
+    editing.remove(Index(store, resolve), corpus=corpus, model=model)
+
+
+def copy(
+    *, to: Location, store: Location = "features", model: Names = None, corpus: Names = None, language: Names = None
+) -> None:
+    """Copy part of a store, with its baselines and results, into another store, new or not."""
+    from probestore.store import editing
+
+    editing.copy(Index(store, resolve), Path(to).expanduser(), corpus=corpus, model=model, language=language)

@@ -160,6 +160,97 @@ def compare(
 
 
 @app.command()
+def audit(
+    study: Study = None,
+    tasks: Tasks = None,
+    data: Data = None,
+    corpus: Corpus = None,
+    models: Models = None,
+    languages: Languages = None,
+    splits: Splits = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = None,
+    normalise: Normalise = None,
+    trust_remote_code: Trust = None,
+    form: Output = Format.table,
+) -> None:
+    """Check a corpus and its tokenisation. Needs no weights and no store."""
+    try:
+        rows = _call("audit", locals())
+    except ProbestoreError as error:
+        if error.partial is not None:
+            _terminal().show_results(error.partial, form)
+        raise
+    _terminal().show_results(rows, form)
+
+
+@app.command()
+def coverage(
+    study: Study = None,
+    models: Models = None,
+    trained_on: Annotated[Many, Option(help="Your own list of one model's languages, such as am,ti,om.")] = None,
+    form: Output = Format.table,
+    out: Annotated[Path | None, Option(help="Write the maps and family trees to this folder.")] = None,
+    store: Annotated[Path | None, Option(help="Keep the tables in this store, for its report.")] = None,
+) -> None:
+    """Show which languages a model was trained on, and which it leaves out."""
+    tables = _call("coverage", locals())
+    _terminal().show_coverage(tables, form)
+
+
+@app.command()
+def finetune(
+    study: Study = None,
+    tasks: Tasks = None,
+    data: Data = None,
+    corpus: Corpus = None,
+    models: Models = None,
+    languages: Languages = None,
+    epochs: Annotated[float | None, Option(help="Default: 5.")] = None,
+    learning_rate: Annotated[float | None, Option(help="Default: 5e-5.")] = None,
+    batch_size: Annotated[int | None, Option(help="Sentences a step. Default: 16.")] = None,
+    freeze_embeddings: Annotated[bool | None, Option("--freeze-embeddings", help="Saves time and memory.")] = None,
+    seed: Seed = None,
+    device: Device = None,
+    precision: Precision = None,
+    max_train_sentences: MostTrain = None,
+    text_column: TextColumn = None,
+    label_column: LabelColumn = None,
+    encoding: Encoding = None,
+    normalise: Normalise = None,
+    trust_remote_code: Trust = None,
+    out: Out = Path("checkpoints"),
+    store: Store = Path("features"),
+) -> None:
+    """Fine-tune an encoder for NER or POS, and score it as the probes are."""
+    best = _call("finetune", locals())
+    _terminal().show_results(best, best=True)
+
+
+@app.command()
+def generate(
+    study: Study = None,
+    models: Models = None,
+    languages: Languages = None,
+    prompts: Annotated[str | None, Option(help="A table with prompt and language columns.")] = None,
+    samples: Annotated[int | None, Option(help="Continuations of each prompt. Default: 8.")] = None,
+    max_new_tokens: Annotated[int | None, Option(help="Default: 64.")] = None,
+    chat: Annotated[bool | None, Option("--chat", help="Put each prompt in the model's chat template.")] = None,
+    identifier: Annotated[str | None, Option(help="cld2 (default) or geezswitch.")] = None,
+    seed: Seed = None,
+    device: Device = None,
+    precision: Precision = None,
+    encoding: Encoding = None,
+    trust_remote_code: Trust = None,
+    store: Store = Path("features"),
+) -> None:
+    """Sample continuations, and see whether they stay in the prompt's language."""
+    rows = _call("generate", locals())
+    _terminal().show_results(rows)
+
+
+@app.command()
 def report(
     out: Out = Path("reports/out"),
     exports: Annotated[Many, Option("--export", help="Also save each figure as svg, pdf or png; repeatable.")] = None,
@@ -212,6 +303,31 @@ def info(form: Output = Format.table, store: Store = Path("features")) -> None:
     _terminal().show_catalog(catalog, form)
 
 
+@app.command()
+def verify(store: Store = Path("features")) -> None:
+    """Check every file of a store, and clear damaged ones away for repair."""
+    damage = _call("verify", locals())
+    _terminal().show_damage(damage)
+
+
+@app.command()
+def remove(model: Models = None, corpus: Corpus = None, store: Store = Path("features")) -> None:
+    """Remove a model or a corpus from a store, with what was derived from it."""
+    _call("remove", locals())
+
+
+@app.command()
+def copy(
+    to: Annotated[Path, Option(help="The store to copy into, new or not.")],
+    model: Models = None,
+    corpus: Corpus = None,
+    language: Languages = None,
+    store: Store = Path("features"),
+) -> None:
+    """Copy part of a store into another."""
+    _call("copy", locals())
+
+
 def main() -> None:
     try:
         app(prog_name="probestore")
@@ -219,7 +335,11 @@ def main() -> None:
         from probestore.messages import complain
 
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        complain(f"The disk is full ({error}). Free some space and repeat the command: finished work is kept." if full else str(error))
+        complain(
+            f"The disk is full ({error}). Free some space and repeat the command: finished work is kept."
+            if full
+            else str(error)
+        )
         sys.exit(1)
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 class ProbestoreError(ValueError):
     """A mistake in the input. The message names the cause and the cure."""
 
+    partial: object = None  # What a call that stores nothing had found before it failed.
+
 
 class UnknownNameError(ProbestoreError):
     """A name that matches nothing."""
@@ -39,10 +41,10 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
 
 
-def raise_failures(failures: Iterable[str], heading: str) -> None:
+def raise_failures(failures: Iterable[str], heading: str, partial: object = None) -> None:
     """End a run that carried on past some failures, with one error that lists them."""
     distinct = list(dict.fromkeys(failures))
-    if len(distinct) == 1:
-        raise ProbestoreError(distinct[0])
     if distinct:
-        raise ProbestoreError("\n".join([heading, *(f"- {failure}" for failure in distinct)]))
+        error = ProbestoreError("\n- ".join([heading, *distinct]) if distinct[1:] else distinct[0])
+        error.partial = partial
+        raise error

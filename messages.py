@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -20,6 +21,11 @@ def say(message: str) -> None:
 
 def warn(message: str) -> None:
     _console.print(f"Warning: {message}", style="yellow")
+
+
+@cache
+def warn_once(message: str) -> None:
+    warn(message)
 
 
 def complain(message: str) -> None:

@@ -149,3 +149,7 @@ def entity_marks(tags: Sequence[str], sentences: Iterable[Any]) -> tuple[NDArray
     for start, stop, kind in entities(tags, sentences):
         kinds[start], stops[start] = kind, stop
     return kinds, stops
+
+
+def set_f1(gold: set[Any], found: set[Any]) -> float:
+    return 2 * len(found & gold) / max(len(found) + len(gold), 1)

@@ -68,7 +68,9 @@ def _submit(client: Any, root: Path, todo: Mapping[str, Pending]) -> list[str]:
             try:
                 failures.append(future.result())
             except distributed.KilledWorker:
-                failures.append(f"{names[future.key]} killed its worker, most likely for lack of memory. Use fewer --workers.")
+                failures.append(
+                    f"{names[future.key]} killed its worker, most likely for lack of memory. Use fewer --workers."
+                )
             except distributed.client.FutureCancelledError:
                 raise ProbestoreError("The scheduler was lost. Repeat the command: finished work is kept.") from None
             advance(1)

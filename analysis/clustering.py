@@ -39,7 +39,9 @@ class Clustering:
 
         languages, names = pd.factorize(table["language"])
         with warnings.catch_warnings(action="ignore"):  # Too few distinct vectors are flagged in the results.
-            found = [KMeans(len(names), n_init=_RESTARTS, random_state=seed).fit_predict(features) for seed in range(seeds)]
+            found = [
+                KMeans(len(names), n_init=_RESTARTS, random_state=seed).fit_predict(features) for seed in range(seeds)
+            ]
         assigned = np.array([match(languages, clusters, len(names))[0] for clusters in found])
         return cls(list(names), languages, table["id"].to_numpy(), assigned)
 
@@ -68,7 +70,9 @@ class Clustering:
         """Sentences of each language in each language's cluster, averaged over seeds."""
         k = len(self.names)
         counts = np.bincount((self.languages * k + self.assigned).ravel(), minlength=k * k) / len(self.assigned)
-        return pd.DataFrame({"language": np.repeat(self.names, k), "cluster": np.tile(self.names, k), "sentences": counts})
+        return pd.DataFrame(
+            {"language": np.repeat(self.names, k), "cluster": np.tile(self.names, k), "sentences": counts}
+        )
 
     def _without_interval(self, by_seed: list[Any]) -> Estimate:
         return Estimate(np.array(by_seed), np.full(metrics.RESAMPLES, np.nan), len(self.languages))

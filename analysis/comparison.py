@@ -31,7 +31,9 @@ def _test_estimates(entry: StoredCell) -> dict[str, Estimate]:
 def _paired(entry: StoredCell, other: StoredCell) -> Iterator[tuple[str, Estimate, Estimate]]:
     if entry.notes["labels"] != other.notes["labels"]:
         slot = entry.cell.slot
-        raise ProbestoreError(f"The two were scored on different text or labels for {slot['language']}. Extract both again.")
+        raise ProbestoreError(
+            f"The two were scored on different text or labels for {slot['language']}. Extract both again."
+        )
     ours, theirs = _test_estimates(entry), _test_estimates(other)
     yield from ((metric, ours[metric], theirs[metric]) for metric in ours if metric in theirs)
 
@@ -43,7 +45,9 @@ def compare_models(index: Index, task: str, models: Sequence[str], layer: int | 
     task = index.resolve_task(task)
     entries = [entry for entry in index.cells(task, "scores") if "draws" in entry.tables]
     if not entries:
-        raise ProbestoreError(f"There are no probes to compare for {task}. Run `probestore analyse` for a probing task.")
+        raise ProbestoreError(
+            f"There are no probes to compare for {task}. Run `probestore analyse` for a probing task."
+        )
     entries = results.best_cells(index.narrow(entries, lambda entry: entry.cell.slot, layer=layer, **where))
     first, *others = (index.narrow(entries, lambda entry: entry.cell.slot, model=model) for model in models)
     rows = [
@@ -89,7 +93,9 @@ def _compare_poolings(addresses: Sequence[str], root: Path, cells: Sequence[Cell
     best.sort(key=lambda entry: POOLINGS["word"].index(entry.cell.slot["pooling"]))
     rows = []
     for entry in best:
-        place = {name: entry.cell.slot[name] for name in ("pooling", "layer")} | {"against": best[0].cell.slot["pooling"]}
+        place = {name: entry.cell.slot[name] for name in ("pooling", "layer")} | {
+            "against": best[0].cell.slot["pooling"]
+        }
         place |= read_table(entry.path("scores")).iloc[-1][["coverage", "model_kind", "warning"]].to_dict()
         for metric, ours, theirs in _paired(entry, best[0]):
             rows.append(ours.row(metric, **place))

@@ -6,14 +6,11 @@ from typing import Any
 
 from probestore.store.figures import caution, cautions
 from probestore.store.groups import Group
-from probestore.studies.models import coverage_mark
+from probestore.studies import models
 
 
 def training_facts(group: Group) -> dict[str, str]:
-    return {
-        "model_kind": group.provenance.get("model_kind", ""),
-        "coverage": coverage_mark(group.provenance, group.language),
-    }
+    return models.training_facts(group.provenance, group.language)
 
 
 def training_identity(group: Group) -> list[Any]:
@@ -24,7 +21,7 @@ def training_identity(group: Group) -> list[Any]:
 def input_warnings(root: Path, group: Group) -> list[str]:
     """Warnings from the figures that extraction recorded for a group and its text."""
     figures = group.items.about(root)["figures"]
-    corpus = [caution(metric, value) for metric, (value, _) in figures.items()]
+    corpus = [caution(metric, value, group.unit) for metric, (value, _) in figures.items()]
     return [*cautions(group.counts, group.unit, group.pooling), *filter(None, corpus)]
 
 

@@ -12,7 +12,7 @@ from probestore.analysis.examples import Dataset, Examples, control_labels, word
 from probestore.analysis.probes import Codes, Features, Probe, Scaler, train
 from probestore.analysis.work import Output
 from probestore.errors import ProbestoreError
-from probestore.metrics import entities
+from probestore.metrics import entities, set_f1
 from probestore.store.cells import Cell
 
 Labels = NDArray[np.object_]
@@ -23,7 +23,9 @@ def check_classes(dataset: Dataset, examples: Sequence[Examples]) -> None:
     place = f"{dataset.group.corpus} {dataset.group.language}"
     for split in examples:
         if split.usable.empty:
-            raise ProbestoreError(f"{place} {split.group.split} has no item with a {dataset.task.name} label. Label some.")
+            raise ProbestoreError(
+                f"{place} {split.group.split} has no item with a {dataset.task.name} label. Label some."
+            )
     if (classes := examples[0].usable["gold"].unique()).size < 2:
         raise ProbestoreError(
             f"{place} train has a single {dataset.task.name} class ({classes[0]}), and a probe needs two. "
@@ -50,14 +52,18 @@ class Layer:
         training = self.examples["train"].table["gold"]
         return {split: control_labels(word_types(e.table), training, seed) for split, e in self.examples.items()}
 
-    def fit(self, labels: dict[str, Labels], seed: int) -> tuple[Callable[[Examples, Features], Labels], dict[str, Any]]:
+    def fit(
+        self, labels: dict[str, Labels], seed: int
+    ) -> tuple[Callable[[Examples, Features], Labels], dict[str, Any]]:
         """Train on train and stop on dev. Returns a function that predicts, and how training went."""
         training, dev = (labels[split][self.examples[split].usable.index] for split in ("train", "dev"))
         codes, names = pd.factorize(training, sort=True)
         if len(names) == 1:  # A control can draw one label for a tiny vocabulary.
             return lambda examples, features: examples.spread(names.repeat(len(features))), {"converged": True}
         judge = self._entity_judge(names) if self.dataset.task.metric == "f1" else _accuracy_judge(names, dev)
-        fitted = train(self.probe, seed, self.features["train"], codes, lambda model: judge(model.predict(self.features["dev"])))
+        fitted = train(
+            self.probe, seed, self.features["train"], codes, lambda model: judge(model.predict(self.features["dev"]))
+        )
 
         def predict(examples: Examples, features: Features) -> Labels:
             return examples.spread(names[fitted.classifier.predict(features)])
@@ -70,8 +76,7 @@ class Layer:
         gold = set(entities(dev.table["gold"].tolist(), sentences))
 
         def judge(predicted: Codes) -> float:
-            found = set(entities(dev.spread(names[predicted]).tolist(), sentences))
-            return 2 * len(found & gold) / max(len(found) + len(gold), 1)
+            return set_f1(gold, set(entities(dev.spread(names[predicted]).tolist(), sentences)))
 
         return judge
 
@@ -84,7 +89,9 @@ def _accuracy_judge(names: Labels, gold: Labels) -> Callable[[Codes], float]:
 def fit_cells(dataset: Dataset, probe: Probe, controlled: bool, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
     """One cell for each seed: its predictions on dev and test."""
     layer = Layer(root, dataset, cells[0].slot["layer"], probe)
-    tables = {split: layer.examples[split].table[["row", "sentence", "text", "gold"]].assign(split=split) for split in SCORED}
+    tables = {
+        split: layer.examples[split].table[["row", "sentence", "text", "gold"]].assign(split=split) for split in SCORED
+    }
     if dataset.task.unit != "sentence":
         known = word_types(layer.examples["train"].table).unique()
         tables = {split: table.assign(seen=word_types(table).isin(known)) for split, table in tables.items()}

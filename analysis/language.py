@@ -85,7 +85,9 @@ def _plan_group(selection: Selection, name: str, groups: list[Group]) -> Iterato
         cell = Cell("language", "scores", slot, parallel.inputs(selection, used), settings)
         yield Work((cell,), partial(_cluster, scored, training, ngrams), needs, memory)
         if umap_layers is None or layer in umap_layers or (umap_layers and first.depth == 1):
-            yield Work((Cell("language", "umap", slot, sentence_inputs),), partial(project_cells, scored), memory=memory)
+            yield Work(
+                (Cell("language", "umap", slot, sentence_inputs),), partial(project_cells, scored), memory=memory
+            )
 
 
 def _cluster_ngrams(sentences: Sentences, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
@@ -97,7 +99,9 @@ def _cluster_ngrams(sentences: Sentences, root: Path, cells: Sequence[Cell]) -> 
     yield {"sentences": table.assign(split=sentences.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}, {}
 
 
-def _supervised(features: Features, table: pd.DataFrame, training: tuple[Features, pd.DataFrame] | None) -> Estimate | None:
+def _supervised(
+    features: Features, table: pd.DataFrame, training: tuple[Features, pd.DataFrame] | None
+) -> Estimate | None:
     """A linear probe's accuracy, with all translations of a sentence on one side of each split."""
     from sklearn.linear_model import RidgeClassifier
     from sklearn.model_selection import GroupKFold
@@ -136,12 +140,16 @@ def _strays(features: Features, table: pd.DataFrame, clustering: Clustering) -> 
     return strays.assign(is_translation=strays["id"] == strays["neighbour_id"])
 
 
-def _cluster(scored: Sentences, training: Sentences | None, ngrams: Cell, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _cluster(
+    scored: Sentences, training: Sentences | None, ngrams: Cell, root: Path, cells: Sequence[Cell]
+) -> Iterator[Output]:
     layer, seeds = cells[0].slot["layer"], cells[0].settings["seeds"]
     table, features = scored.table(root), scored.features(root, layer)
     constant = Scaler.fit(features, "centre").constant
     overall: dict[str, Estimate | None] = {
-        "probe_accuracy": _supervised(features, table, (training.features(root, layer), training.table(root)) if training else None)
+        "probe_accuracy": _supervised(
+            features, table, (training.features(root, layer), training.table(root)) if training else None
+        )
     }
     features -= features.mean(0)  # Moves no distance, and keeps float32 exact enough.
     clustering = Clustering.fit(features, table, seeds)
@@ -158,9 +166,20 @@ def _cluster(scored: Sentences, training: Sentences | None, ngrams: Cell, root: 
         rows.append(by_language[group.language].row("language_f1", **place))
         if unknown := ratios(group.counts).get("unknown_rate"):
             rows.append(metrics.exact(*unknown).row("unknown_rate", **place))
-    summary = [estimate.row(name) for name, estimate in overall.items() if estimate] + ngrams.read(root, "ngrams").to_dict("records")
+    summary = [estimate.row(name) for name, estimate in overall.items() if estimate] + ngrams.read(
+        root, "ngrams"
+    ).to_dict("records")
     first = scored.groups[0]
-    shared = {"language": "", "warning": context.joined(warnings), "model_kind": context.training_facts(first)["model_kind"]}
-    scores = pd.DataFrame([row | shared for row in summary] + rows).assign(split=scored.split, depth=first.depth - 1, seeds=seeds)
+    shared = {
+        "language": "",
+        "warning": context.joined(warnings),
+        "model_kind": context.training_facts(first)["model_kind"],
+    }
+    scores = pd.DataFrame([row | shared for row in summary] + rows).assign(
+        split=scored.split, depth=first.depth - 1, seeds=seeds
+    )
     # Clustering has no dev score to choose on, so the last layer stands.
-    yield {"scores": scores, "confusion": clustering.confusion(), "strays": strays}, {"split": scored.split, "rank": layer}
+    yield (
+        {"scores": scores, "confusion": clustering.confusion(), "strays": strays},
+        {"split": scored.split, "rank": layer},
+    )

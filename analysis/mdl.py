@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -63,15 +64,19 @@ def online_code(features: Features, labels: Codes, order: Codes, probe: Probe, s
     classes = int(labels.max()) + 1
     bits = np.full(len(labels), np.log2(classes))
     ends = block_ends(len(labels))
-    for sent, end in zip(ends, ends[1:], strict=False):
+    for sent, end in pairwise(ends):
         # Stopping and smoothing are chosen on the last of what was sent, which the receiver has too.
         fitting, held = np.split(order[:sent], [sent - max(_SMALLEST_BLOCK // 4, round(sent * _HELD_OUT))])
         if len(np.unique(labels[fitting])) < 2:
             continue
         costs = partial(_mixed_costs, features=features[held], labels=labels[held], classes=classes)
-        classifier = train(probe, seed, features[fitting], labels[fitting], lambda model, costs=costs: -costs(model).min()).classifier  # type: ignore[misc]
+        classifier = train(
+            probe, seed, features[fitting], labels[fitting], lambda model, costs=costs: -costs(model).min()
+        ).classifier  # type: ignore[misc]
         mixture, block = _MIXTURES[costs(classifier).argmin()], order[sent:end]
-        bits[block] = -np.log2((1 - mixture) * _likelihoods(classifier, features[block], labels[block]) + mixture / classes)
+        bits[block] = -np.log2(
+            (1 - mixture) * _likelihoods(classifier, features[block], labels[block]) + mixture / classes
+        )
     return bits
 
 
@@ -100,6 +105,8 @@ def _describe(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[Cell])
         "compression": metrics.ratio(items * uniform, bits, size),
     }
     scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
-    facts = context.training_facts(examples.group) | {"warning": context.joined(context.input_warnings(root, examples.group))}
+    facts = context.training_facts(examples.group) | {
+        "warning": context.joined(context.input_warnings(root, examples.group))
+    }
     scores = scores.assign(split="train", depth=dataset.group.depth - 1, seeds=seeds, **facts)
     yield {"scores": scores}, {"split": "train", "rank": estimates["compression"].value}

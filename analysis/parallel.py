@@ -50,7 +50,9 @@ class Sentences:
         from probestore.store.arrays import read_layer
 
         rows = (np.setdiff1d(np.arange(group.rows), group.empty_rows) for group in self.groups)
-        return np.concatenate([read_layer(root, group, layer, own) for group, own in zip(self.groups, rows, strict=True)])
+        return np.concatenate(
+            [read_layer(root, group, layer, own) for group, own in zip(self.groups, rows, strict=True)]
+        )
 
 
 def unit_length(features: Features) -> Features:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from probestore.analysis import comparison, language, mdl, parallel, probing, retrieval, transfer
+from probestore.analysis import comparison, finetuned, language, mdl, parallel, probing, retrieval, transfer
 from probestore.analysis.selection import Selection, by
-from probestore.analysis.work import Work, pending
+from probestore.analysis.work import Work, pending, run_here
 from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.messages import say
 from probestore.store import root as store_root
@@ -38,7 +38,9 @@ def analyse(index: Index, study: Study) -> tuple[list[str], list[str]]:
             work += planned
             done += [name] if planned else []
         failures += selection.failures
-    return list(dict.fromkeys(done)), failures + _run(index, study, work)
+    failures += _run(index, study, work)
+    # New probes may now stand beside a fine-tuned model.
+    return list(dict.fromkeys(done)), failures + run_here(index.path, finetuned.plan(index))
 
 
 def _plan(selection: Selection, name: str) -> list[Work]:
@@ -54,7 +56,11 @@ def _supported(selection: Selection) -> list[str]:
     names, failure = [], None
     for task in selection.study.probing_tasks(["pos", "ner", "topic", *selection.study.task]):
         try:
-            names += [task.name] if any(g.split == "train" for g in selection.groups(task.name, selection.suits(task))) else []
+            names += (
+                [task.name]
+                if any(g.split == "train" for g in selection.groups(task.name, selection.suits(task)))
+                else []
+            )
         except ProbestoreError as error:
             failure = error if selection.stored(selection.suits(task)) else failure
     with suppress(ProbestoreError):

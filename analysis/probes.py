@@ -42,7 +42,9 @@ class Probe:
 
         if self.estimator is not None:
             own = clone(self.estimator)
-            unseeded = [name for name, value in own.get_params().items() if name.endswith("random_state") and value is None]
+            unseeded = [
+                name for name, value in own.get_params().items() if name.endswith("random_state") and value is None
+            ]
             return own.set_params(**dict.fromkeys(unseeded, seed))
         recipe = {
             "hidden_layer_sizes": _HIDDEN_LAYERS[self.kind],
@@ -148,12 +150,14 @@ def train(probe: Probe, seed: int, features: Features, labels: Codes, judge: Cal
     return Fitted(classifier, 0, not any(issubclass(warning.category, ConvergenceWarning) for warning in caught))
 
 
-def _train_by_epoch(probe: Probe, classifier: Any, features: Features, labels: Codes, judge: Callable[[Any], float]) -> Fitted:
+def _train_by_epoch(
+    probe: Probe, classifier: Any, features: Features, labels: Codes, judge: Callable[[Any], float]
+) -> Fitted:
     classes, best_score, best_epoch, best = np.unique(labels), -np.inf, 0, None
     for epoch in range(1, probe.max_epochs + 1):
         classifier.partial_fit(features, labels, classes=classes if epoch == 1 else None)
         if (score := judge(classifier)) > best_score or best is None:
-            best_score, best_epoch, best = score, epoch, copy.deepcopy((classifier.coefs_, classifier.intercepts_))
+            best_score, best_epoch, best = (score, epoch, copy.deepcopy((classifier.coefs_, classifier.intercepts_)))
         elif epoch - best_epoch >= probe.patience:
             break
     assert best is not None

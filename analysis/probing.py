@@ -49,7 +49,9 @@ def _fits(dataset: Dataset, layer: int, probe: Probe, seeds: int) -> Work:
     controlled = dataset.task.baseline == "control" and not dataset.group.provenance["baseline"]
     slot = dataset.slot | {"layer": layer, "probe": probe.name}
     settings = {"task": vars(dataset.task), "probe": probe.identity}
-    cells = (Cell(dataset.task.name, "predictions", slot | {"seed": seed}, dataset.inputs, settings) for seed in range(seeds))
+    cells = (
+        Cell(dataset.task.name, "predictions", slot | {"seed": seed}, dataset.inputs, settings) for seed in range(seeds)
+    )
     return Work(tuple(cells), partial(fit_cells, dataset, probe, controlled), memory=dataset.memory)
 
 
@@ -82,26 +84,35 @@ class _Split:
         if self.task.unit == "sentence":
             return found
         types, known, seen = word_types(table), word_types(self.train), table["seen"].to_numpy()
-        counts = self.train.groupby([known, "gold"]).size().sort_values(ascending=False, kind="stable").reset_index(level=1)
+        counts = (
+            self.train.groupby([known, "gold"]).size().sort_values(ascending=False, kind="stable").reset_index(level=1)
+        )
         guesses = types.map(counts["gold"][~counts.index.duplicated()]).fillna(majority).to_numpy(object)
         found[f"lookup_{name}"] = Scorer(name, scorer.sentences, scorer.gold, guesses[None]).headline()
         parts = {part: among for part, among in (("seen", seen), ("unseen", ~seen)) if among.any()}
         found |= {f"{part}_{name}": scorer.headline(among) for part, among in parts.items()}
         if self.task.baseline == "control":
             control = Scorer.of(name, self.tables["own"], "control_")
-            found |= {f"{part}_selectivity": found[f"{part}_{name}"] - control.headline(among) for part, among in parts.items()}
+            found |= {
+                f"{part}_selectivity": found[f"{part}_{name}"] - control.headline(among)
+                for part, among in parts.items()
+            }
             # The best guess for an unseen type is the label that is drawn most often.
             found["control_ceiling"] = metrics.share(scorer.sentences, seen | (control.gold == majority))
         return found
 
 
-def _score(dataset: Dataset, probe: Probe, fits: dict[str, Sequence[Cell]], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _score(
+    dataset: Dataset, probe: Probe, fits: dict[str, Sequence[Cell]], root: Path, cells: Sequence[Cell]
+) -> Iterator[Output]:
     task, train = dataset.task, dataset.examples(root, "train").table
     predictions = {kind: [cell.read(root) for cell in seeds] for kind, seeds in fits.items()}
     courses = [cell.notes(root) for seeds in fits.values() for cell in seeds]
     parts, draws, compared = [], [], {}
     for name in SCORED:
-        split = _Split(task, train, {kind: [t[t["split"] == name] for t in tables] for kind, tables in predictions.items()})
+        split = _Split(
+            task, train, {kind: [t[t["split"] == name] for t in tables] for kind, tables in predictions.items()}
+        )
         scorer = Scorer.of(task.metric, split.tables["own"])
         compared[name] = split.compared(scorer)
         estimates = compared[name] | split.yardsticks(scorer)

@@ -28,7 +28,9 @@ def plan(selection: Selection) -> list[Work]:
         return parallel.is_sentences(group) and "id" in selection.fingerprints(group)
 
     if selection.stored(parallel.is_sentences) and not selection.stored(has_ids):
-        raise ProbestoreError("Retrieval needs translations, and no stored corpus has ids that link them. Extract parallel text.")
+        raise ProbestoreError(
+            "Retrieval needs translations, and no stored corpus has ids that link them. Extract parallel text."
+        )
     asked = {group.key for group in selection.groups("language", has_ids)}
     planned = []
     for groups in by(selection.groups("language", has_ids, by_language=False), "corpus", "model", "pooling"):
@@ -55,7 +57,10 @@ def _plan_language(selection: Selection, pairs: list[tuple[Group, Group]]) -> It
     slot = {name: getattr(own, name) for name in ("corpus", "model", "language", "pooling")} | {"pivot": pivot.language}
     stored = set.intersection(*(set(group.layers) for group in groups))
     inputs, settings = parallel.inputs(selection, groups), {"training": context.training_identity(own)}
-    cells = tuple(Cell("retrieval", "scores", slot | {"layer": n}, inputs, settings) for n in selection.layers(sorted(stored), own))
+    cells = tuple(
+        Cell("retrieval", "scores", slot | {"layer": n}, inputs, settings)
+        for n in selection.layers(sorted(stored), own)
+    )
     if cells:
         memory = max(group.rows for group in groups) * own.dim * 4 * 6 + _SIMILARITIES_AT_ONCE * 8
         yield Work(cells, partial(_retrieve, pairs), memory=memory)
@@ -81,10 +86,14 @@ def _aligned_rows(root: Path, pair: tuple[Group, Group]) -> list[NDArray[np.intp
     """Where, among each side's vectors, the sentences that both sides have stand."""
     ids = [pd.Index(parallel.sentence_table(root, group)["id"]) for group in pair]
     if not all(own.is_unique for own in ids):
-        raise ProbestoreError(f"{pair[0].corpus} repeats an id within one language, so translations are ambiguous. Make them unique.")
+        raise ProbestoreError(
+            f"{pair[0].corpus} repeats an id within one language, so translations are ambiguous. Make them unique."
+        )
     shared = ids[0].intersection(ids[1])
     if len(shared) < 2:
-        raise ProbestoreError(f"{pair[0].corpus} {pair[0].language} shares no translations with {pair[1].language}. Check the ids.")
+        raise ProbestoreError(
+            f"{pair[0].corpus} {pair[0].language} shares no translations with {pair[1].language}. Check the ids."
+        )
     return [own.get_indexer(shared) for own in ids]
 
 
@@ -105,4 +114,7 @@ def _retrieve(pairs: list[tuple[Group, Group]], root: Path, cells: Sequence[Cell
         dev = scores.query("split == 'dev' and metric == 'accuracy'")["value"]
         shown = "test" if "test" in set(scores["split"]) else scores["split"].iloc[0]
         # With no dev split to choose on, the last layer stands.
-        yield {"scores": scores}, {"split": shown, "rank": float(dev.iloc[0]) if len(dev) and shown == "test" else layer}
+        yield (
+            {"scores": scores},
+            {"split": shown, "rank": float(dev.iloc[0]) if len(dev) and shown == "test" else layer},
+        )

@@ -25,7 +25,9 @@ class Scorer:
     @classmethod
     def of(cls, metric: str, tables: Sequence[pd.DataFrame], prefix: str = "") -> "Scorer":
         """From one table of predictions for each seed."""
-        gold, predicted = (np.array([t[prefix + name].to_numpy(object) for t in tables]) for name in ("gold", "predicted"))
+        gold, predicted = (
+            np.array([t[prefix + name].to_numpy(object) for t in tables]) for name in ("gold", "predicted")
+        )
         return cls(metric, tables[0]["sentence"].to_numpy(), gold if prefix else gold[0], predicted)
 
     @cached_property

@@ -45,7 +45,9 @@ class Selection:
     def groups(self, task: str, fits: Callable[[Group], bool], by_language: bool = True) -> list[Group]:
         found = self.stored(fits)
         if not found:
-            raise ProbestoreError(f"The store holds no vectors for the task {task}. Run `probestore extract --task {task}` first.")
+            raise ProbestoreError(
+                f"The store holds no vectors for the task {task}. Run `probestore extract --task {task}` first."
+            )
         names = {
             "corpus": [self.corpus.name] if self.corpus.corpus or self.corpus.data else [],
             "model": [model.name for model in self.study.chosen_models()] if self.study.models else [],
@@ -108,7 +110,9 @@ class Selection:
             if len(groups) == len(dataset.groups) and (kind != "twin" or self.study.twin is not False):
                 found[kind] = self._dataset(dataset.task, groups)
             elif kind == dataset.task.baseline and self.study.twin is not False:
-                warn(f"{own.model} has no {kind} for {own.corpus} {own.language}. `extract --task {dataset.task.name}` adds it.")
+                warn(
+                    f"{own.model} has no {kind} for {own.corpus} {own.language}. `extract --task {dataset.task.name}` adds it."
+                )
         return found
 
     def layers(self, stored: Sequence[int], group: Group) -> list[int]:

@@ -30,9 +30,15 @@ def plan(selection: Selection, task: Task) -> list[Work]:
                 targets = [dataset for dataset in datasets if layer in dataset.layers]
                 slot = {"of": task.name, **source.slot, "layer": layer, "probe": selection.probe.name}
                 slot["source"] = slot.pop("language")
-                settings = {"task": vars(source.task), "probe": selection.probe.identity, "seeds": selection.study.seeds}
+                settings = {
+                    "task": vars(source.task),
+                    "probe": selection.probe.identity,
+                    "seeds": selection.study.seeds,
+                }
                 settings["training"] = context.training_identity(source.group)
-                cell = Cell("transfer", "scores", slot, [name for target in targets for name in target.inputs], settings)
+                cell = Cell(
+                    "transfer", "scores", slot, [name for target in targets for name in target.inputs], settings
+                )
                 memory = source.memory + max(target.memory for target in targets)
                 planned.append(Work((cell,), partial(_transfer, source, targets, selection.probe), memory=memory))
     if not planned and not selection.failures:
@@ -40,7 +46,9 @@ def plan(selection: Selection, task: Task) -> list[Work]:
     return planned
 
 
-def _transfer(source: Dataset, targets: Sequence[Dataset], probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _transfer(
+    source: Dataset, targets: Sequence[Dataset], probe: Probe, root: Path, cells: Sequence[Cell]
+) -> Iterator[Output]:
     number, seeds, metric = cells[0].slot["layer"], cells[0].settings["seeds"], source.task.metric
     layer = Layer(root, source, number, probe)
     fitted = [layer.fit(layer.gold(), seed) for seed in range(seeds)]
@@ -52,7 +60,9 @@ def _transfer(source: Dataset, targets: Sequence[Dataset], probe: Probe, root: P
         if target.group.language == source.group.language:
             shifts[f"centred_{metric}"] = np.float32(0)
         elif "train" in target.groups and len(features := target.examples(root, "train").features(number)):
-            shifts[f"centred_{metric}"] = (source_mean - layer.scaler.apply(features).mean(0, dtype=np.float64)).astype(np.float32)
+            shifts[f"centred_{metric}"] = (source_mean - layer.scaler.apply(features).mean(0, dtype=np.float64)).astype(
+                np.float32
+            )
         for split in (split for split in SCORED if split in target.groups):
             examples = target.examples(root, split)
             if examples.usable.empty:
@@ -68,7 +78,9 @@ def _transfer(source: Dataset, targets: Sequence[Dataset], probe: Probe, root: P
             for name, shift in shifts.items():
                 predicted = np.array([predict(examples, features + shift) for predict, _ in fitted])
                 rows.append(Scorer(metric, sentences, gold, predicted).headline().row(name, **place))
-            rows.append(metrics.share(sentences, table["gold"].isin(unknown).to_numpy()).row("unknown_label_rate", **place))
+            rows.append(
+                metrics.share(sentences, table["gold"].isin(unknown).to_numpy()).row("unknown_label_rate", **place)
+            )
     scores = pd.DataFrame(rows).assign(depth=source.group.depth - 1, seeds=seeds)
     # Chosen on the source's dev alone: a target's labels would not be there in real use.
     own = scores.query("language == @source.group.language and split == 'dev' and metric == @metric")

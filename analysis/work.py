@@ -30,7 +30,9 @@ class Work:
     @property
     def name(self) -> str:
         cell = self.cells[0]
-        place = (f"layer {value}" if key == "layer" else str(value) for key, value in cell.slot.items() if key != "seed")
+        place = (
+            f"layer {value}" if key == "layer" else str(value) for key, value in cell.slot.items() if key != "seed"
+        )
         return " ".join([cell.task, *place])
 
 
@@ -76,3 +78,9 @@ def execute(root: Path, name: str, compute: Any, cells: Sequence[Cell], *earlier
             return f"The disk of {root} is full. Free some space and repeat the command: finished work is kept."
         return f"{name} failed with {type(error).__name__}: {first_line(error)}."
     return None
+
+
+def run_here(root: Path, wanted: Iterable[Work]) -> list[str]:
+    """For work too light to start a cluster for. Returns what failed."""
+    todo = pending(root, wanted).values()
+    return list(filter(None, (execute(root, entry.work.name, entry.work.compute, entry.cells) for entry in todo)))

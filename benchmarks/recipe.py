@@ -63,7 +63,9 @@ def main(root: Path) -> None:
         started = time.process_time()
         with threadpool_limits(1):
             scores = {case[0]: dev_score(root, recipe, case) for case in CASES}
-        rows.append(recipe | scores | {"Mean": sum(scores.values()) / len(scores), "Seconds": time.process_time() - started})
+        rows.append(
+            recipe | scores | {"Mean": sum(scores.values()) / len(scores), "Seconds": time.process_time() - started}
+        )
     print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def block_of(table: pd.DataFrame, unit: str, rows: slice) -> Block:
     numbers = table["sentence"].to_numpy()
     edges = np.searchsorted(numbers, np.arange(numbers[rows.start], numbers[rows.stop - 1] + 2)).tolist()
     words = table["text"].iloc[edges[0] : edges[-1]].tolist()
-    sentences = [words[start - edges[0] : stop - edges[0]] for start, stop in zip(edges, edges[1:], strict=False)]
+    sentences = [words[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges)]
     return Block(unit, sentences, slice(rows.start - edges[0], rows.stop - edges[0]))
 
 

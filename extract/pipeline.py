@@ -15,7 +15,8 @@ from probestore.extract.corpora.loading import Unavailable, load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, pending_bytes
 from probestore.messages import progress, say, size_in_words, warn
-from probestore.store import groups, root as store_root
+from probestore.store import groups
+from probestore.store import root as store_root
 from probestore.store.figures import cautions
 from probestore.store.writer import GroupWriter, NotFiniteError
 from probestore.studies.schema import Study
@@ -69,7 +70,9 @@ def _describe(job: Job, root: Path) -> tuple[object, ...]:
 def _with_unknowns(
     plan: pd.DataFrame, rows: list[tuple], models: Sequence[str], unavailable: Unavailable, failures: dict[str, str]
 ) -> pd.DataFrame:
-    rows += [(name, *place, "", "", "", None, None, None, "corpus not looked up") for name in models for place in unavailable]
+    rows += [
+        (name, *place, "", "", "", None, None, None, "corpus not looked up") for name in models for place in unavailable
+    ]
     for reason in dict.fromkeys([*unavailable.values(), *failures.values()]):
         warn(reason)
     whole = pd.DataFrame([*plan.itertuples(index=False), *rows], columns=_PLAN_COLUMNS)
@@ -106,7 +109,7 @@ def _effort(job: Job, root: Path) -> int:
 def _run_job(job: Job, root: Path, encoder: Encoder | None, advance: Advance) -> None:
     store_root.create(root)
     with store_root.lock(root, *job.key):
-        job.items.write(root, job.split.table, job.split.figures, job.split.credit)
+        job.split.items.write(root, job.split.table, job.split.figures, job.split.credit)
         # Planned again under the lock, as another process may have done the work meanwhile.
         writers = job.writers(root)
         if any(writer.missing() for writer in writers):
@@ -117,7 +120,9 @@ def _run_job(job: Job, root: Path, encoder: Encoder | None, advance: Advance) ->
                 writers = _fill_widened(job, root, encoder, advance)
         for writer in writers:
             if not writer.is_published(job.subject.facts):
-                others = groups.readable([path for path in groups.folders_for(root, writer.group.key) if path != writer.folder])
+                others = groups.readable(
+                    [path for path in groups.folders_for(root, writer.group.key) if path != writer.folder]
+                )
                 if any(old.identity != writer.group.identity or old.items != writer.group.items for old in others):
                     say(f"Replaced {writer.group.describe()}: its text, weights or precision had changed.")
                 writer.publish(job.subject.facts)
@@ -139,7 +144,9 @@ def _fill_widened(job: Job, root: Path, encoder: Encoder, advance: Advance) -> l
         for writer in writers:
             if writer.stored is None:
                 store_root.discard(writer.folder)
-        raise ProbestoreError(f"{job.subject.name} gave inf or NaN. Try --precision fp32, or check its weights.") from None
+        raise ProbestoreError(
+            f"{job.subject.name} gave inf or NaN. Try --precision fp32, or check its weights."
+        ) from None
     return writers
 
 

@@ -12,7 +12,6 @@ from probestore.extract.models import bilstm, checkpoints, service
 from probestore.extract.models.encoder import Blueprint, Encoder
 from probestore.store import groups
 from probestore.store.groups import UNFINISHED, Group
-from probestore.store.items import Items, text_hash
 from probestore.store.writer import GroupWriter
 from probestore.studies.models import Model
 from probestore.studies.schema import Study
@@ -40,7 +39,6 @@ class Job:
 
     subject: Subject
     split: Split
-    items: Items
     study: Study
 
     @property
@@ -66,7 +64,9 @@ class Job:
         for pooling in self.poolings:
             group, layers = self._new_group(pooling), self.layers
             folders = groups.folders_for(root, group.key)
-            fitting = [old for old in groups.readable(folders) + groups.readable(folders, UNFINISHED) if _serves(old, group)]
+            fitting = [
+                old for old in groups.readable(folders) + groups.readable(folders, UNFINISHED) if _serves(old, group)
+            ]
             if fitting:
                 group = max(fitting, key=lambda old: old.dtype)
             if widen or group.dtype == "float32":
@@ -84,9 +84,13 @@ class Job:
             block_rows = min(_MOST_WORDS_A_BLOCK, max(block_rows, 1 << max(fitting.bit_length() - 1, 0)))
         precision = "auto" if blueprint.architecture in ("bilstm", "service") else self.study.precision
         return Group(
-            *self.key,  # type: ignore[arg-type]
-            pooling=pooling,  # type: ignore[misc]
-            text_hash=self.items.text_hash,
+            model=self.subject.name,
+            corpus=split.corpus,
+            language=split.language,
+            split=split.name,
+            unit=split.unit,
+            pooling=pooling,
+            text_hash=split.items.text_hash,
             identity={"revision": blueprint.revision, "options": blueprint.options, "precision": precision},
             rows=len(split.table),
             dim=blueprint.dim,
@@ -98,7 +102,11 @@ class Job:
     @property
     def provenance(self) -> dict[str, Any]:
         subject = self.subject
-        own = {"blueprint": asdict(subject.blueprint), "baseline": subject.baseline, "normalised": self.split.normalised}
+        own = {
+            "blueprint": asdict(subject.blueprint),
+            "baseline": subject.baseline,
+            "normalised": self.split.normalised,
+        }
         return own | subject.facts
 
 
@@ -119,34 +127,35 @@ class Planner:
         self.study = study
         folders = groups.all_folders(root)
         self._stored = groups.readable(folders, UNFINISHED) + groups.readable(folders)
-        self._splits = [
-            (split, Items(split.corpus, split.language, split.name, split.unit, text_hash(split.table)))
-            for split in splits
-        ]
+        self._splits = splits
         units = {split.unit for split in splits}
         if odd := [name for name in study.poolings if units and not any(name in POOLINGS[unit] for unit in units)]:
-            raise ProbestoreError(f"The pooling {odd[0]} is for words. For sentences, choose {listing(POOLINGS['sentence'])}.")
+            raise ProbestoreError(
+                f"The pooling {odd[0]} is for words. For sentences, choose {listing(POOLINGS['sentence'])}."
+            )
 
     def jobs(self, model: Model, offset: int) -> Iterator[Job]:
         """A model's jobs and its baselines'. `offset` is the model's place in the grid, for sharding."""
         part, parts = self.study.shard or (0, 1)
         # By place in the whole grid, so that shards agree whatever each finds stored.
-        mine = [pair for at, pair in enumerate(self._splits, offset * len(self._splits)) if at % parts == part % parts]
+        mine = [
+            split for at, split in enumerate(self._splits, offset * len(self._splits)) if at % parts == part % parts
+        ]
         if not mine:
             return
         if model.is_service:
-            mine = [(split, items) for split, items in mine if split.unit == "sentence"]
-            if all(split.unit == "word" for split, _ in self._splits):
+            mine = [split for split in mine if split.unit == "sentence"]
+            if all(split.unit == "word" for split in self._splits):
                 raise ProbestoreError(f"{model.name} gives sentence vectors only. Use it for --task topic or language.")
         subject, twin = self._subjects(model)
         lstm = Subject(bilstm.NAME, bilstm.BLUEPRINT, bilstm.BiLstmEncoder, {}, "bilstm")
-        for split, items in mine:
+        for split in mine:
             baselines = {task.baseline for task in split.tasks}
-            yield Job(subject, split, items, self.study)
+            yield Job(subject, split, self.study)
             if twin and ("twin" in baselines if self.study.twin is None else self.study.twin):
-                yield Job(twin, split, items, self.study)
+                yield Job(twin, split, self.study)
             if "bilstm" in baselines:
-                yield Job(lstm, split, items, self.study)
+                yield Job(lstm, split, self.study)
 
     def _subjects(self, model: Model) -> tuple[Subject, Subject | None]:
         if model.is_service:
@@ -173,7 +182,9 @@ class Planner:
         return (blueprint for blueprint in stored if blueprint.source == source)
 
     def _stored_blueprint(self, model: Model, revision: str | None, options: str) -> Blueprint | None:
-        fitting = (old for old in self._blueprints(model) if revision in (None, old.revision) and old.options == options)
+        fitting = (
+            old for old in self._blueprints(model) if revision in (None, old.revision) and old.options == options
+        )
         return next(fitting, None)
 
     def _hub_revision(self, model: Model) -> str:
@@ -187,7 +198,9 @@ class Planner:
             raise ProbestoreError(f"{model.name} has no layer {beyond[0]}. Choose --layers from 0-{depth - 1}.")
 
 
-def _load_transformer(model: Model, blueprint: Blueprint, tokenizers: list[Any], study: Study, untrained: bool) -> Encoder:
+def _load_transformer(
+    model: Model, blueprint: Blueprint, tokenizers: list[Any], study: Study, untrained: bool
+) -> Encoder:
     from probestore.extract.models.transformer import TransformerEncoder
 
     # Taken rather than shared, so that a long list of models holds no tokenizer past its turn.

@@ -46,7 +46,10 @@ def to_json(table: pd.DataFrame) -> str:
 def cells(table: pd.DataFrame) -> list[list[str]]:
     """The header and the rows, as text."""
     rows = [list(table.columns), *table.itertuples(index=False)]
-    return [["" if cell is pd.NA or cell is None or cell != cell else _CONTROL.sub("", str(cell)) for cell in row] for row in rows]
+    return [
+        ["" if cell is pd.NA or cell is None or cell != cell else _CONTROL.sub("", str(cell)) for cell in row]
+        for row in rows
+    ]
 
 
 def to_latex(table: pd.DataFrame) -> str:

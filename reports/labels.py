@@ -77,7 +77,8 @@ _HEADLINES = {
     "transfer": ["accuracy", "f1", "centred_accuracy", "centred_f1"],
     "mdl": ["compression", "codelength"],
     "finetune": ["f1", "accuracy", "probe_f1", "probe_accuracy"],
-    "generation": ["same_language", "unidentified", "mixed", "repetitive"],
+    "coverage": ["languages"],
+    "generation": ["same_language", "other_language", "unidentified", "mixed", "repetitive"],
 }
 # Whichever probing task it is, its metrics tell what its baseline was.
 _PROBING_HEADLINES = (
@@ -97,7 +98,9 @@ def headline_metrics(results: pd.DataFrame) -> list[str]:
     present, task = list(results["metric"].unique()), results["task"].iloc[0]
     if task == "audit":
         return present
-    wanted = _HEADLINES.get(task) or _PROBING_HEADLINES[0 if "selectivity" in present else 1 if "accuracy" in present else 2]
+    wanted = (
+        _HEADLINES.get(task) or _PROBING_HEADLINES[0 if "selectivity" in present else 1 if "accuracy" in present else 2]
+    )
     if task == "pooling":
         wanted = [name for metric in wanted[:2] for name in (metric, f"{metric}_difference")]
     return [metric for metric in wanted if metric in present]

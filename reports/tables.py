@@ -5,7 +5,7 @@ import pandas as pd
 from probestore.errors import listing
 from probestore.reports.labels import headline_metrics, named, words
 
-__all__ = ["comparison", "grid", "summary", "warnings"]
+__all__ = ["comparison", "coverage_counts", "grid", "seen_and_unseen", "summary", "warnings"]
 
 _KEYS = ["of", "corpus", "group", "model_kind", "model", "source", "language", "unit", "pooling", "probe", "pivot"]
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
@@ -50,7 +50,11 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
     """
     metrics = headline_metrics(results)
     rows = named(_in_order(results[results["metric"].isin(metrics)]))
-    always = [name for name in ("group", "model", "language", "coverage", "layer") if name in rows and (rows[name].astype(str) != "").any()]
+    always = [
+        name
+        for name in ("group", "model", "language", "coverage", "layer")
+        if name in rows and (rows[name].astype(str) != "").any()
+    ]
     keys = [name for name in [*_KEYS, "coverage", "layer", "split"] if name in always or varying(rows, [name])]
     if results["task"].iloc[0] not in ("language", "finetune"):
         keys = [name for name in keys if name != "model_kind"]
@@ -108,6 +112,23 @@ def comparison(rows: pd.DataFrame) -> pd.DataFrame:
     return table.rename(columns=words)
 
 
+def coverage_counts(scores: pd.DataFrame, level: str) -> pd.DataFrame:
+    """How many of each model's languages are in each `family`, `branch` or `region`."""
+    rows = named(scores[scores["metric"] == f"{level}_languages"])
+    table = rows.pivot_table("value", "label", "model", "sum", fill_value=0, sort=False).astype(int)
+    table = table.loc[table.sum(axis=1).sort_values(ascending=False, kind="stable").index]
+    table.loc["All"] = table.sum()
+    return table.rename_axis(index=words(level), columns=None).reset_index(allow_duplicates=True)
+
+
+def seen_and_unseen(languages: pd.DataFrame) -> pd.DataFrame:
+    """Every language that any of the models covers, and which of them do."""
+    rows = named(languages.drop(columns="language")).assign(code=languages["language"])
+    rows = rows.assign(text=rows["coverage"], name=rows.groupby("code")["name"].transform("first"))
+    table = _pivot(rows.sort_values(["family", "name"]), ["family", "name", "code"], ["model"]).replace("", "unseen")
+    return table.rename_axis(index=["Family", "Language", "Code"], columns=None).reset_index(allow_duplicates=True)
+
+
 def warnings(results: pd.DataFrame) -> list[str]:
     """Each distinct warning in `results`, with where it applies."""
     if "warning" not in results:
@@ -115,7 +136,9 @@ def warnings(results: pd.DataFrame) -> list[str]:
     rows = results[results["warning"] != ""]
     if "group" in rows:
         rows = rows[rows["language"] != ""]
-    rows = named(rows[[name for name in ("corpus", "model", "language", "layer", "warning") if name in rows]].drop_duplicates())
+    rows = named(
+        rows[[name for name in ("corpus", "model", "language", "layer", "warning") if name in rows]].drop_duplicates()
+    )
     rows = rows.assign(warning=rows["warning"].str.split("; ")).explode("warning")
     every_layer = results["layer"].nunique() if "layer" in results else 0
     found = []

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
-from probestore.errors import listing
+from probestore.errors import ProbestoreError, listing
 from probestore.messages import say, size_in_words, warn
 from probestore.reports import formats, labels, tables
 
@@ -20,12 +20,19 @@ def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.Data
 
 def show_results(results: pd.DataFrame, form: str = "table", best: bool = False) -> None:
     task = results["task"].iloc[0]
-    gridded = best and (task == "language" or (form == "latex" and task not in ("transfer", "pooling", "audit")))
+    gridded = best and (
+        task == "language" or (form == "latex" and task not in ("transfer", "pooling", "audit", "coverage"))
+    )
     if form == "table":
         split = f", {results['split'].iloc[0]} split" if best and "split" in results else ""
         layer = ", macro-F1 of K-Means at the last layer" if task == "language" and best else ""
-        print(f"{labels.TASKS.get(task, task)}{layer}{split}, with 95% intervals")
-    show(results, form, tables.grid if gridded else tables.summary)
+        intervals = ", with 95% intervals" if results["low"].notna().any() else ""
+        print(f"{labels.TASKS.get(task, task)}{layer}{split}{intervals}")
+    if task == "audit" and form in ("table", "latex"):
+        for _, part in results.groupby(results.get("model", results["task"]) == ""):
+            show(part, form, tables.summary)
+    else:
+        show(results, form, tables.grid if gridded else tables.summary)
     if "corpus" in results and (results["corpus"] == "sample").any():
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
     warnings = tables.warnings(results)
@@ -38,7 +45,9 @@ def show_results(results: pd.DataFrame, form: str = "table", best: bool = False)
 def _layer_ranges(layers: tuple[int, ...]) -> str:
     starts = [layer for layer in layers if layer - 1 not in layers]
     stops = [layer for layer in layers if layer + 1 not in layers]
-    return ",".join(str(start) if start == stop else f"{start}-{stop}" for start, stop in zip(starts, stops, strict=True))
+    return ",".join(
+        str(start) if start == stop else f"{start}-{stop}" for start, stop in zip(starts, stops, strict=True)
+    )
 
 
 def _distinct(values: pd.Series) -> str:
@@ -76,3 +85,19 @@ def show_plan(plan: pd.DataFrame) -> None:
     names = [*unknown["model"][~lost], *(unknown["corpus"] + " " + unknown["language"])[lost]]
     if names:
         print(f"That leaves out sizes that could not be looked up: {listing(names)}")
+
+
+def show_coverage(found: dict[str, pd.DataFrame], form: str) -> None:
+    if form == "table":
+        for level in ("family", "branch", "region"):
+            print(formats.to_text(tables.coverage_counts(found["scores"], level)))
+    show(found["languages"], form, tables.seen_and_unseen)
+
+
+def show_damage(damage: pd.DataFrame) -> None:
+    for row in damage.itertuples():
+        print(f"{row.path}: {row.problem}")
+    if len(damage):
+        cures = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
+        raise ProbestoreError(f"{len(damage)} of the store's files failed. Repeat {cures} to write them again.")
+    say("Every file is whole.")

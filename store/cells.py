@@ -116,6 +116,4 @@ def stored(root: Path, task: str, part: str) -> list[StoredCell]:
 
 
 def is_current(root: Path, cell: Cell, fingerprints: set[str]) -> bool:
-    return all(
-        (root / name).is_dir() if name.startswith("results/") else name in fingerprints for name in cell.inputs
-    )
+    return all((root / name).is_dir() if name.startswith("results/") else name in fingerprints for name in cell.inputs)

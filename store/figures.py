@@ -24,7 +24,17 @@ def ratios(counts: Mapping[str, int]) -> dict[str, tuple[float, int]]:
 
 
 def rows(place: Mapping[str, str], figures: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
-    return [{"task": "audit", **place, "metric": name, "value": value, "n": n} for name, (value, n) in figures.items()]
+    return [
+        {
+            "task": "audit",
+            **place,
+            "warning": caution(name, value, place["unit"]),
+            "metric": name,
+            "value": value,
+            "n": n,
+        }
+        for name, (value, n) in figures.items()
+    ]
 
 
 # Past these values a figure makes scores mislead.
@@ -40,8 +50,10 @@ _CAUTIONS = {
 }
 
 
-def caution(metric: str, value: float) -> str:
+def caution(metric: str, value: float, unit: str) -> str:
     """A warning in words, or "" if the figure is harmless."""
+    if unit != "word" and metric in ("bare_rate", "empty_rate"):
+        return ""
     threshold, wording = _CAUTIONS.get(metric, (float("inf"), ""))
     mostly = "the text is mostly unknown tokens ({:.0%})" if metric == "unknown_rate" and value > 0.5 else wording
     return mostly.format(value) if value > threshold else ""
@@ -50,8 +62,6 @@ def caution(metric: str, value: float) -> str:
 def cautions(counts: Mapping[str, int], unit: str, pooling: str) -> list[str]:
     """What would mislead about a group's vectors."""
     figures = ratios(counts)
-    if (unit, pooling) != ("word", "first"):
+    if pooling != "first":
         figures.pop("bare_rate", None)
-    if unit != "word":
-        figures.pop("empty_rate", None)
-    return [text for metric, (value, _) in figures.items() if (text := caution(metric, value))]
+    return [text for metric, (value, _) in figures.items() if (text := caution(metric, value, unit))]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import DamageError
+from probestore.messages import warn_once
 from probestore.store import files
 from probestore.store.items import Items
 
@@ -127,7 +128,18 @@ def folders_for(root: Path, key: tuple[str, ...]) -> list[Path]:
     return [path for path in files.folders_in(folder) if path.name.startswith(prefix)]
 
 
+def is_damaged(folder: Path) -> bool:
+    """For a folder with no readable group: whether it lost its metadata, or has yet to get it."""
+    return (folder / METADATA).exists() or ((folder / "vectors").exists() and not (folder / UNFINISHED).exists())
+
+
 def published(root: Path) -> list[Group]:
     """Every finished group. Should a crash leave two for one key, the newer counts."""
-    newest = {group.key: group for group in readable(all_folders(root))}
+    found = []
+    for folder in all_folders(root):
+        found += (own := readable([folder]))
+        # Read again, as a writer may have published it meanwhile.
+        if not own and is_damaged(folder) and not readable([folder]):
+            warn_once(f"{folder} is damaged, and is left out. Run `probestore verify`.")
+    newest = {group.key: group for group in sorted(found, key=lambda group: group.published)}
     return [newest[key] for key in sorted(newest)]

@@ -58,7 +58,9 @@ class Index:
                     with suppress(UnknownNameError):
                         matches.add((corpus, self.resolve(kind, name, [n for n in names if n not in (None, "")])))
                 if not matches:
-                    raise UnknownNameError.among(kind, name, (n for names in present.values() for n in names if n != ""))
+                    raise UnknownNameError.among(
+                        kind, name, (n for names in present.values() for n in names if n != "")
+                    )
                 meant |= matches
             found = [entry for entry in found if (fields(entry).get("corpus"), fields(entry).get(kind)) in meant]
         return found

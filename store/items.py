@@ -37,13 +37,12 @@ class Items:
         """`fingerprints` (one for each column of labels or ids), `figures` and `credit`."""
         return files.read_about(self.path(root))
 
+    def fingerprint(self, frame: pd.DataFrame, column: str) -> str:
+        return files.digest([vars(self), column, files.digest_frame(frame[[column]])])
+
     def write(self, root: Path, frame: pd.DataFrame, figures: Mapping[str, Any], credit: str) -> None:
         """Store `frame`. Columns and figures that were stored before stay, unless they are given anew."""
-        fingerprints = {
-            name: files.digest([vars(self), name, files.digest_frame(frame[[name]])])
-            for name in frame
-            if name not in ("sentence", "text")
-        }
+        fingerprints = {name: self.fingerprint(frame, name) for name in frame if name not in ("sentence", "text")}
         with lock(root, self.corpus, self.language, self.split, self.unit):
             old: dict[str, Any] = {"fingerprints": {}, "figures": {}}
             with suppress(DamageError):

@@ -1,16 +1,13 @@
 """The object that users query."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from probestore.errors import DamageError, ProbestoreError, UnknownNameError, listing
-from probestore.messages import warn
-from probestore.store import cells, figures, groups, results, root
-from probestore.store.cells import StoredCell
+from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.store import cells, figures, results
 from probestore.store.groups import KEY, Group
 from probestore.store.index import Index, Resolver, as_list
 from probestore.store.items import Items

@@ -70,7 +70,9 @@ class GroupWriter:
     def begin(self, provenance: Mapping[str, str]) -> None:
         """Record the plan. Where machines differ in `provenance`, such as the device, all are kept."""
         old = self.group.provenance
-        joined = {name: "+".join(sorted({*old.get(name, value).split("+"), value})) for name, value in provenance.items()}
+        joined = {
+            name: "+".join(sorted({*old.get(name, value).split("+"), value})) for name, value in provenance.items()
+        }
         self.group = replace(self.group, provenance=old | joined)
         self.folder.mkdir(parents=True, exist_ok=True)
         for leftover in self.folder.rglob(f"*{files.PARTIAL}"):

@@ -1,8 +1,10 @@
 """Language codes and names."""
 
 import re
+import tomllib
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
@@ -79,9 +81,11 @@ def variety(name: str) -> str | None:
     return STANDARD_VARIETY.get(code, code) if code else None
 
 
-def macrolanguage(name: str) -> str | None:
-    entry = _parse(name)[0]
-    return entry.macrolanguage if entry else None
+@cache
+def branches() -> dict[str, str]:
+    """The branch of its family that a language belongs to, for the codes in branches.toml."""
+    families = tomllib.loads(Path(__file__).with_name("branches.toml").read_text("utf-8"))
+    return {code: name for family in families.values() for name, codes in family.items() for code in codes.split()}
 
 
 def display_name(code: str) -> str:

@@ -95,7 +95,10 @@ def _apply(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         corpora = [corpus for corpus in corpora if _serves(corpus, merged)] or corpora
     shared = {name: value for name, value in changes.items() if name in CorpusSettings.model_fields}
     narrowed = [{"tasks": _serves(corpus, merged)} if "tasks" in changes else {} for corpus in corpora]
-    return {**merged, "corpora": [c | shared | (n if n.get("tasks") else {}) for c, n in zip(corpora, narrowed, strict=True)]}
+    return {
+        **merged,
+        "corpora": [c | shared | (n if n.get("tasks") else {}) for c, n in zip(corpora, narrowed, strict=True)],
+    }
 
 
 def _serves(corpus: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:

@@ -71,7 +71,9 @@ def _folder(text: str) -> str | None:
     if path.is_dir():
         return str(path.resolve())
     if not text.startswith(SERVICE) and (text.startswith((".", "~", "/")) or text.count("/") > 1 or path.exists()):
-        raise ProbestoreError(f"The model folder {text} does not exist. Give a folder that holds config.json, or a hub id.")
+        raise ProbestoreError(
+            f"The model folder {text} does not exist. Give a folder that holds config.json, or a hub id."
+        )
     return None
 
 
@@ -125,3 +127,8 @@ def coverage_mark(training: Mapping[str, Any], language: str) -> str:
         if code in map(variety, training.get(key, [])):
             return mark
     return "unseen"
+
+
+def training_facts(training: Mapping[str, Any], language: str) -> dict[str, str]:
+    """The columns that stand beside a model's scores in a language."""
+    return {"model_kind": training.get("model_kind", ""), "coverage": coverage_mark(training, language)}

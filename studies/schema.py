@@ -99,7 +99,9 @@ class CorpusSettings(Section):
     def name(self) -> str:
         """The corpus's name in the store."""
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
-        return self.corpus or (path.stem if path.suffix and not path.is_dir() and self.source[:3] != "hf:" else path.name)
+        return self.corpus or (
+            path.stem if path.suffix and not path.is_dir() and self.source[:3] != "hf:" else path.name
+        )
 
 
 class TaskSettings(Section):
@@ -149,6 +151,8 @@ class Study(CorpusSettings):
     freeze_embeddings: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
+    trained_on: Names = []
+
     prompts: Text | None = None
     samples: Annotated[int, Field(ge=1, le=128)] = 8
     max_new_tokens: Annotated[int, Field(ge=1, le=4096)] = 64
@@ -159,6 +163,8 @@ class Study(CorpusSettings):
     def _check(self) -> "Study":
         if self.workers and self.scheduler:
             raise ValueError("give --workers for a local cluster or --scheduler for a running one, not both")
+        if self.trained_on and len(self.models) != 1:
+            raise ValueError("--trained-on lists one model's languages, so give one --model to name it")
         if self.layers == []:
             raise ValueError("name at least one layer")
         if taken := [name for name in self.task if name.lower() in declared.BUILT_IN]:
@@ -195,6 +201,9 @@ class Study(CorpusSettings):
         chosen: dict[str, Model] = {}
         for text in names:
             model = replace(parse_model(text, facts), trust_remote_code=self.trust_remote_code)
+            if self.trained_on:
+                listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
+                model = replace(model, languages=listed, base_languages=[])
             if chosen.setdefault(model.name, model).source != model.source:
                 raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
         return list(chosen.values())

@@ -49,7 +49,9 @@ def _is_conllu(rows: Sequence[Sequence[str]]) -> bool:
 def looks_like_conll(path: Path, encoding: str) -> bool:
     """Whether a file holds tagged words, as opposed to a sentence on each line."""
     rows = _sample(path, encoding)
-    tagged = sum(any(field.upper() in UPOS or is_entity_tag(field) for field in row[1:]) for row in rows if len(row) < 6)
+    tagged = sum(
+        any(field.upper() in UPOS or is_entity_tag(field) for field in row[1:]) for row in rows if len(row) < 6
+    )
     lines = [bool(line.strip()) for line in islice(read_lines(path, encoding), _LINES_TO_SNIFF)]
     regular = sum(len(row) == _usual_width(rows[:50]) for row in rows) > 0.9 * len(rows) and not all(lines[:-1])
     return _is_conllu(rows) or 2 * tagged > len(rows) or (regular and _usual_width(rows) > 1)
@@ -69,7 +71,11 @@ def _numbered_lines(path: Path, encoding: str, width: int, labels: set[str]) -> 
         skip = len(title)
     for at, line in enumerate(head[:5]):
         names = [field.lower() for field in _fields(line)]
-        if len(names) == width > 1 and names[0] in _WORD_HEADERS and _LABEL_HEADERS & set(_fields(line)[1:] + names[1:]):
+        if (
+            len(names) == width > 1
+            and names[0] in _WORD_HEADERS
+            and _LABEL_HEADERS & set(_fields(line)[1:] + names[1:])
+        ):
             skip = skip if _fields(line)[-1] in labels else at + 1
     if skip and not head[0].startswith("#"):
         say(f"{path}: reading from line {skip + 1}, as what stands above it is a title or a header.")
@@ -124,7 +130,11 @@ def _name_columns(path: Path, columns: list[list[str]], sentences: np.ndarray, l
         restarts = np.diff(np.array(columns.pop(0), np.int64), prepend=np.inf) <= 0
         sentences, first = np.cumsum(restarts | (np.diff(sentences, prepend=-1) > 0)) - 1, 2
     words = columns[0]
-    if (prefix := re.match(r"[a-z-]{2,12}:", words[0])) and len(words) > 1 and all(w.startswith(prefix[0]) for w in words):
+    if (
+        (prefix := re.match(r"[a-z-]{2,12}:", words[0]))
+        and len(words) > 1
+        and all(w.startswith(prefix[0]) for w in words)
+    ):
         words = [word[prefix.end() :] for word in words]
     labels = {str(number): column for number, column in enumerate(columns[1:], first + 1)}
     entity_like = [name for name, column in labels.items() if holds_entity_tags(column)]

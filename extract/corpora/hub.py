@@ -29,7 +29,11 @@ def named_columns(dataset: Any) -> Columns:
 def _by_split(loaded: Any) -> dict[str | None, Columns]:
     if not isinstance(loaded, dict):
         return {None: named_columns(loaded)}
-    return {SPLIT_SPELLINGS[name.lower()]: named_columns(data) for name, data in loaded.items() if name.lower() in SPLIT_SPELLINGS}
+    return {
+        SPLIT_SPELLINGS[name.lower()]: named_columns(data)
+        for name, data in loaded.items()
+        if name.lower() in SPLIT_SPELLINGS
+    }
 
 
 @contextmanager

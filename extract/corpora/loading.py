@@ -17,7 +17,7 @@ from probestore.extract.corpora.tables import find_column
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
 from probestore.messages import say
 from probestore.store.files import digest
-from probestore.store.items import STRUCTURE
+from probestore.store.items import STRUCTURE, Items, text_hash
 from probestore.studies.corpora import CORPORA
 from probestore.studies.names import SPLIT_SPELLINGS, SPLITS
 from probestore.studies.schema import CorpusSettings, Study
@@ -39,6 +39,10 @@ class Split:
     credit: str
     normalised: bool
     train: pd.DataFrame | None  # The same language's training split, for dev and test.
+
+    @cached_property
+    def items(self) -> Items:
+        return Items(self.corpus, self.language, self.name, self.unit, text_hash(self.table))
 
     @cached_property
     def figures(self) -> Figures:
@@ -92,7 +96,9 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> I
                 if name not in tables:
                     raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
                 train = None if name == "train" else tables.get("train")
-                yield Split(settings.name, language, name, unit, tables[name], served, credit, settings.normalise, train)
+                yield Split(
+                    settings.name, language, name, unit, tables[name], served, credit, settings.normalise, train
+                )
 
 
 def _checked(piece: Piece) -> Piece:
@@ -114,7 +120,9 @@ def _aligned(pieces: Sequence[Piece]) -> Iterator[Piece]:
         files = [piece for piece in pieces if piece.by_line and piece.split == split]
         filled = [(piece.document.sentences["text"] != "").to_numpy() for piece in files]
         if len({int(lines.sum()) for lines in filled}) == 1 and len({len(lines) for lines in filled}) > 1:
-            files = [replace(piece, document=piece.document.select(keep)) for piece, keep in zip(files, filled, strict=True)]
+            files = [
+                replace(piece, document=piece.document.select(keep)) for piece, keep in zip(files, filled, strict=True)
+            ]
             filled = [lines[lines] for lines in filled]
         if len({len(lines) for lines in filled}) > 1:
             counts = listing(f"{piece.origin} has {len(lines)}" for piece, lines in zip(files, filled, strict=True))
@@ -207,7 +215,12 @@ def _in_splits(pieces: Sequence[Piece], settings: CorpusSettings, labelled: bool
             raise ProbestoreError(f"{both} both hold {piece.language}'s {piece.split or 'whole'} split. Keep one.")
     documents = {name or ("train" if labelled else "test"): piece.document for name, piece in given.items()}
     carved = [name for name in _HELD_OUT if name not in documents]
-    if labelled and "train" in documents and carved and (None in given or not settings.splits or settings.source not in CORPORA):
+    if (
+        labelled
+        and "train" in documents
+        and carved
+        and (None in given or not settings.splits or settings.source not in CORPORA)
+    ):
         whole, ranks, start = documents["train"], _shuffled_ranks(documents["train"]), 0.0
         for name, share in [*((name, _HELD_OUT[name]) for name in carved), ("train", 1.0)]:
             documents[name] = whole.select((ranks >= start) & (ranks < start + share))
@@ -243,4 +256,6 @@ def _check_classes(tables: dict[str, pd.DataFrame], tasks: Sequence[Task], place
                 )
             odd = [label for label in classes if not is_entity_tag(label)]
             if odd and (task.metric == "f1" or task.unit == "span"):
-                raise ProbestoreError(f"{place} {name}: {listing(odd, 5)} are no entity tags, such as O, B-LOC or I-LOC.")
+                raise ProbestoreError(
+                    f"{place} {name}: {listing(odd, 5)} are no entity tags, such as O, B-LOC or I-LOC."
+                )

@@ -76,6 +76,10 @@ class Source:
                 self.unavailable[self.settings.name, language] = str(error)
                 continue
             yield from (self._file(path, language, split) for path, split in zip(paths, splits, strict=True))
+            if "train" not in splits and not self.parallel:
+                # Not asked for, but leaks and label shift are measured against it.
+                with suppress(DownloadError):
+                    yield self._file(fetch(corpus.pattern.format(language=language, split="train")), language, "train")
 
     def _hub(self, name: str, defaults: Sequence[str]) -> Iterator[Piece]:
         present = hub.configurations(name)
@@ -179,9 +183,15 @@ def _data_files(folder: Path) -> list[Path]:
     def is_data(path: Path) -> bool:
         # FLORES and WMT end their names in a split or a language.
         ending = path.suffix[1:].lower()
-        return path.suffix.lower() in _SUFFIXES or ending in SPLIT_SPELLINGS or (ending not in ("md", "zip", "bak", "log", "pdf", "tar", "tmp") and bool(iso_code(ending)))
+        return (
+            path.suffix.lower() in _SUFFIXES
+            or ending in SPLIT_SPELLINGS
+            or (ending not in ("md", "zip", "bak", "log", "pdf", "tar", "tmp") and bool(iso_code(ending)))
+        )
 
-    return [path for path in sorted(folder.iterdir()) if path.is_file() and not _NOT_DATA.match(path.name) and is_data(path)]
+    return [
+        path for path in sorted(folder.iterdir()) if path.is_file() and not _NOT_DATA.match(path.name) and is_data(path)
+    ]
 
 
 def _split_in(path: Path) -> str | None:

@@ -134,7 +134,10 @@ def _delimited_rows(path: Path, encoding: str, expected: Collection[str]) -> lis
 
     def parse(quoting: Any) -> Iterator[Row]:
         # A blank after a closing quote would otherwise be an error.
-        lines = (line.rstrip(" \n") + "\n" if line.rstrip(" \n").endswith('"') else line for line in read_lines(path, encoding))
+        lines = (
+            line.rstrip(" \n") + "\n" if line.rstrip(" \n").endswith('"') else line
+            for line in read_lines(path, encoding)
+        )
         reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)
         start = 1
         try:
@@ -142,7 +145,9 @@ def _delimited_rows(path: Path, encoding: str, expected: Collection[str]) -> lis
                 yield start, cell_text(row)
                 start = reader.line_num + 1
         except csv.Error as error:
-            raise malformed(path, start, f'a quotation mark is out of place ({error}). Inside a field, write it as "".') from None
+            raise malformed(
+                path, start, f'a quotation mark is out of place ({error}). Inside a field, write it as "".'
+            ) from None
 
     try:
         return list(parse(csv.QUOTE_MINIMAL))

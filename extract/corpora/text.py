@@ -12,7 +12,9 @@ MOST_TEXT_CHARACTERS = 1_000_000
 
 def check_size(path: Path) -> None:
     if path.stat().st_size > MOST_FILE_BYTES:
-        raise ProbestoreError(f"{path} is over the limit of {size_in_words(MOST_FILE_BYTES)} a file. Use a sample of it.")
+        raise ProbestoreError(
+            f"{path} is over the limit of {size_in_words(MOST_FILE_BYTES)} a file. Use a sample of it."
+        )
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:

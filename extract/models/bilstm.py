@@ -56,7 +56,10 @@ class BiLstmEncoder:
             weights = (torch.arange(int(lengths.max()))[:, None] < lengths) / lengths
             # Each direction reads its own copy, padded at its end, so that padding reaches no word.
             inputs = (pad_sequence(forward), pad_sequence([words.flip(0) for words in forward]))
-            halves = [(lstm(words)[0] * weights[..., None]).sum(0) for lstm, words in zip(self.directions, inputs, strict=True)]
+            halves = [
+                (lstm(words)[0] * weights[..., None]).sum(0)
+                for lstm, words in zip(self.directions, inputs, strict=True)
+            ]
             pooled[0, 0, rows] = torch.cat(halves, 1).numpy()
             advance(len(rows) / len(order))
         return lambda: pooled

@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import xxhash
 
 from probestore.errors import ProbestoreError, first_line, listing
 from probestore.extract.models.encoder import Blueprint
+from probestore.store.cells import StoredCell
 from probestore.store.files import digest
 from probestore.studies.languages import iso_code
 from probestore.studies.models import Model
@@ -80,6 +82,17 @@ def current_revision(model: Model) -> str:
         return Path(hf_hub_download(model.source, "config.json")).parent.name
 
 
+def identity(model: Model, revision: str) -> dict[str, str]:
+    """For a cell's settings: all about a model that determines its output, and no path."""
+    return {"source": "" if model.is_local else model.source, "revision": revision, "options": options_hash(model)}
+
+
+def revision_in_use(model: Model, earlier: Sequence[StoredCell]) -> str:
+    """The hub revision behind a model's `earlier` cells, so that a rerun needs no hub; else the current one."""
+    own = (entry.cell.settings for entry in earlier if entry.cell.slot["model"] == model.name)
+    return next((old["revision"] for old in own if old["source"] == model.source), None) or current_revision(model)
+
+
 def _pinned(model: Model, revision: str | None) -> dict[str, Any]:
     return {"revision": None if model.is_local else revision, "trust_remote_code": model.trust_remote_code}
 
@@ -94,7 +107,7 @@ def _refuse_adapter(model: Model, revision: str | None) -> None:
         )
 
 
-def load_config(model: Model, revision: str) -> Any:
+def load_config(model: Model, revision: str | None) -> Any:
     from transformers import AutoConfig
 
     with loading(model):
@@ -109,7 +122,9 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(model.source, **_pinned(model, revision), **model.tokenizer)
     # With no files to read, the library makes a tokenizer that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise ProbestoreError(f"The model {model.name} has no tokenizer. Save it there with tokenizer.save_pretrained().")
+        raise ProbestoreError(
+            f"The model {model.name} has no tokenizer. Save it there with tokenizer.save_pretrained()."
+        )
     return tokenizer
 
 
@@ -153,12 +168,22 @@ def card_languages(model: Model, revision: str | None = None) -> list[str]:
     from huggingface_hub.repocard import metadata_load
 
     with suppress(ProbestoreError), loading(model):
-        card = Path(model.source, "README.md") if model.is_local else hf_hub_download(model.source, "README.md", revision=revision)
+        card = (
+            Path(model.source, "README.md")
+            if model.is_local
+            else hf_hub_download(model.source, "README.md", revision=revision)
+        )
         listed = (metadata_load(card) or {}).get("language") or []
         # YAML reads Norwegian's code as false.
         codes = ["no" if code is False else str(code) for code in (listed if isinstance(listed, list) else [listed])]
         return [code for code in codes if code != "multilingual"]
     return []
+
+
+def with_card_languages(model: Model, revision: str | None = None) -> Model:
+    if model.languages or model.is_service:
+        return model
+    return replace(model, languages=card_languages(model, revision))
 
 
 def _tokenizer_hash(tokenizer: Any) -> str:

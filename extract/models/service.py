@@ -62,7 +62,9 @@ class ServiceEncoder:
     def prepare(self, block: Block) -> Prepared:
         texts = [text.encode()[:_BYTES_AN_INPUT].decode(errors="ignore") for text in block.sentences]
         cut = sum(text != whole for text, whole in zip(texts, block.sentences, strict=True))
-        return Prepared(texts, [row for row, text in enumerate(texts) if not text], {"texts": len(texts), "over_limit": cut})
+        return Prepared(
+            texts, [row for row, text in enumerate(texts) if not text], {"texts": len(texts), "over_limit": cut}
+        )
 
     def encode(
         self, prepared: Prepared, poolings: Sequence[str], layers: Sequence[int], dtype: str, advance: Advance
@@ -84,5 +86,7 @@ class ServiceEncoder:
             reply = self.client.embeddings.create(model=self.model.source.removeprefix(SERVICE), input=texts)
         vectors = {item.index: item.embedding for item in getattr(reply, "data", None) or []}
         if set(vectors) != set(range(len(texts))) or len({len(vector) for vector in vectors.values()}) > 1:
-            raise ProbestoreError(f"The service for {self.model.name} did not give one vector for each text. Try again.")
+            raise ProbestoreError(
+                f"The service for {self.model.name} did not give one vector for each text. Try again."
+            )
         return [vectors[index] for index in range(len(texts))]

@@ -75,7 +75,9 @@ class Subwords:
 
     def _by_offsets(self, texts: list[str], words: Sequence[Sequence[str]], ends: list[Indices]) -> Alignment:
         """Tokenise the text as the model saw it in training: split words would lose their spaces."""
-        encoded = self.tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, return_attention_mask=False)
+        encoded = self.tokenizer(
+            texts, add_special_tokens=False, return_offsets_mapping=True, return_attention_mask=False
+        )
         counts = [len(ids) for ids in encoded["input_ids"]]
         text_starts = _edges([len(text) + 2 for text in texts])[:-1]
         offsets = np.fromiter(chain.from_iterable(chain.from_iterable(encoded["offset_mapping"])), np.int64)

@@ -76,7 +76,9 @@ class TransformerEncoder:
     def prepare(self, block: Block) -> Prepared:
         prepared = self.subwords.prepare(block)
         if max(map(max, prepared.inputs.ids), default=0) >= self.vocabulary:
-            raise ProbestoreError(f"{self.name}'s tokenizer has more tokens than its weights. Save the two that belong together.")
+            raise ProbestoreError(
+                f"{self.name}'s tokenizer has more tokens than its weights. Save the two that belong together."
+            )
         return prepared
 
     @torch.inference_mode()
@@ -138,7 +140,9 @@ class TransformerEncoder:
         ids[mask] = np.concatenate(inputs)
         with hardware.mixed_precision(self.device, self.precision):
             return self.network(
-                input_ids=self._tensor(ids), attention_mask=self._tensor(mask.astype(np.int64)), output_hidden_states=True
+                input_ids=self._tensor(ids),
+                attention_mask=self._tensor(mask.astype(np.int64)),
+                output_hidden_states=True,
             ).hidden_states
 
     def _pool(
@@ -156,13 +160,18 @@ class TransformerEncoder:
             for layer, matrix in zip(layers, destination, strict=True):
                 matrix[target] = gather(states[layer].reshape(-1, self.dim).float()).to(pooled.dtype)
 
-    def _gatherer(self, pooling: str, start: Indices, stop: Indices, piece: Indices) -> Callable[[torch.Tensor], torch.Tensor]:
+    def _gatherer(
+        self, pooling: str, start: Indices, stop: Indices, piece: Indices
+    ) -> Callable[[torch.Tensor], torch.Tensor]:
         if pooling != "mean":
             chosen = self._tensor({"first": start, "last": stop - 1, "first-piece": piece}[pooling])
             return lambda states: states.index_select(0, chosen)
         sizes = stop - start
         offsets = np.cumsum(sizes) - sizes
-        members, starts = self._tensor(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes)), self._tensor(offsets)
+        members, starts = (
+            self._tensor(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes)),
+            self._tensor(offsets),
+        )
         return lambda states: torch.nn.functional.embedding_bag(members, states, starts, mode="mean")
 
 

@@ -1,0 +1,124 @@
+"""Fine-tuning a study's models on its word tasks: a model folder for each run, and predictions in the store."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.loading import Split, load_corpora
+from probestore.extract.models import checkpoints
+from probestore.messages import say
+from probestore.metrics import iob2
+from probestore.store import cells as stored_cells
+from probestore.store import files
+from probestore.store import root as store_root
+from probestore.store.cells import Cell
+from probestore.studies.models import Model, training_facts
+from probestore.studies.names import SPLITS
+from probestore.studies.schema import Study
+from probestore.studies.tasks import Task
+
+# Names the run that wrote a model folder, and so marks it as ours to replace.
+_RECORD = "finetuned-by-probestore"
+_SETTINGS = {"epochs", "learning_rate", "batch_size", "freeze_embeddings", "seed"}
+
+
+@dataclass(frozen=True)
+class _Data:
+    task: Task
+    splits: Mapping[str, Split]
+
+    def words(self, name: str) -> pd.DataFrame:
+        """A split's `sentence`, `text` and `gold`, with entity tags in IOB2."""
+        table = self.splits[name].table
+        labels = table[self.task.column].tolist()
+        gold = iob2(labels, table["sentence"].tolist()) if self.task.metric == "f1" else labels
+        return table[["sentence", "text"]].assign(gold=gold)
+
+    def fingerprint(self, name: str) -> str:
+        split = self.splits[name]
+        return split.items.fingerprint(split.table, self.task.column)
+
+
+def finetune(study: Study, root: Path, out: Path) -> list[str]:
+    """Returns what failed."""
+    store_root.is_store(root)
+    splits, unavailable = load_corpora(study)
+    failures, datasets = list(unavailable.values()), list(_datasets(splits))
+    if not datasets and not failures:
+        raise ProbestoreError("Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them.")
+    for model in study.chosen_models():
+        try:
+            for data in datasets:
+                _run(model, data, study, root, out)
+        except ProbestoreError as error:
+            failures.append(str(error))
+    return failures
+
+
+def _datasets(splits: list[Split]) -> Iterator[_Data]:
+    gathered: dict[tuple[str, str, Task], dict[str, Split]] = {}
+    for split in splits:
+        for task in (task for task in split.tasks if task.unit == "word"):
+            gathered.setdefault((split.corpus, split.language, task), {})[split.name] = split
+    for (corpus, language, task), own in gathered.items():
+        if lacking := [name for name in SPLITS if name not in own]:
+            raise ProbestoreError(f"{corpus} {language} has no {listing(lacking)} split, which fine-tuning needs.")
+        _check_labels(data := _Data(task, own), f"{corpus} {language}")
+        yield data
+
+
+def _check_labels(data: _Data, place: str) -> None:
+    def classes(name: str) -> set[str]:
+        labels = set(data.splits[name].table[data.task.column].unique()) - {""}
+        return {label[2:] or label for label in labels} if data.task.metric == "f1" else labels
+
+    known = classes("train")
+    if len(known) < 2:
+        raise ProbestoreError(f"{place} train has a single {data.task.name} class, and needs two. Check the labels.")
+    for name in ("dev", "test"):
+        if not classes(name):
+            raise ProbestoreError(f"{place} {name} has no word with a {data.task.name} label. Label some.")
+        if new := sorted(classes(name) - known):
+            raise ProbestoreError(
+                f"The label sets of {place} differ: {name} has {listing(new)}, which train lacks and the model "
+                "could never predict. Correct those labels, or add examples of them to train."
+            )
+
+
+def _run(model: Model, data: _Data, study: Study, root: Path, out: Path) -> None:
+    if model.is_service:
+        raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
+    task, test = data.task, data.splits["test"]
+    revision = checkpoints.revision_in_use(model, stored_cells.stored(root, "finetune", "predictions"))
+    slot = {"of": task.name, "corpus": test.corpus, "model": model.name, "language": test.language}
+    settings = study.model_dump(include=_SETTINGS) | checkpoints.identity(model, revision)
+    cell = Cell("finetune", "predictions", slot, [], settings | {"data": [data.fingerprint(name) for name in SPLITS]})
+    folder = out / "-".join(map(files.slug, (model.name, test.corpus, task.name, test.language)))
+    record = folder / _RECORD
+    if folder.exists() and not record.is_file():
+        raise ProbestoreError(f"{folder} exists and was not written by finetune. Move it, or give another --out.")
+    with store_root.lock(out, folder.name):
+        trained = record.is_file() and record.read_text("utf-8") == cell.address
+        if not (trained and cell.is_done(root)):
+            from probestore.extract.models.tagger import Tagger
+
+            words = {name: data.words(name) for name in SPLITS}
+            workspace = out / f".{folder.name}.{files.digest(cell.address)}"
+            tagger = Tagger(model, revision, words["train"]["gold"], task, study, folder if trained else None)
+            if not trained:
+                tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
+                tagger.save(workspace / "best")
+                (workspace / "best" / _RECORD).write_text(cell.address, "utf-8")
+                store_root.discard(folder)
+                (workspace / "best").rename(folder)
+            tables = [tagger.predict(words[name], workspace).assign(split=name) for name in ("dev", "test")]
+            facts = training_facts(checkpoints.with_card_languages(model, revision).training, test.language)
+            store_root.create(root)
+            notes = {"metric": task.metric, "labels": data.fingerprint("test"), "credit": test.credit}
+            cell.write(root, {"predictions": pd.concat(tables)}, facts=facts, **notes)
+            shutil.rmtree(workspace, ignore_errors=True)
+    say(f"The fine-tuned model is in {folder}; `extract --model` takes that folder.")

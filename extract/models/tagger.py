@@ -1,0 +1,185 @@
+"""A word tagger, trained with the transformers Trainer."""
+
+import json
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+import transformers
+from torch.nn.utils.rnn import pad_sequence
+
+from probestore import metrics
+from probestore.extract.blocks import block_of
+from probestore.extract.models import checkpoints, hardware
+from probestore.extract.models.subwords import Subwords
+from probestore.messages import progress, say
+from probestore.studies.models import Model
+from probestore.studies.schema import Study
+from probestore.studies.tasks import Task
+
+_IGNORED = -100
+_HEADS = ("classifier", "score")
+
+
+class _Windows:
+    """A table of words as model inputs. Each word's label stands on its first subword."""
+
+    def __init__(self, subwords: Subwords, words: pd.DataFrame, labels: list[str]) -> None:
+        windows = subwords.prepare(block_of(words, "word", slice(0, len(words)))).inputs
+        codes = pd.Index(labels).get_indexer(words["gold"])
+        self.words, self.position = words, windows.start
+        self.example = np.full(len(words), -1)  # For each word; -1 if it has no token.
+        self.examples: list[dict[str, list[int]]] = []
+        groups = words.groupby([words["sentence"], windows.window]).indices
+        # Shortest first, so that scoring pads little. Training shuffles.
+        for (_, window), rows in sorted(groups.items(), key=lambda group: len(windows.ids[group[0][1]])):
+            if window >= 0:
+                targets = np.full(len(windows.ids[window]), _IGNORED)
+                targets[windows.start[rows]] = np.where(codes[rows] < 0, _IGNORED, codes[rows])
+                self.example[rows] = len(self.examples)
+                self.examples.append({"input_ids": list(windows.ids[window]), "labels": targets.tolist()})
+
+    def predictions(self, chosen: np.ndarray, labels: list[str], fallback: str) -> pd.DataFrame:
+        """The labelled words with `predicted`, from the label chosen for each (example, position)."""
+        predicted, read = np.full(len(self.words), fallback, object), self.example >= 0
+        predicted[read] = np.array(labels, object)[chosen[self.example[read], self.position[read]]]
+        table = self.words.assign(predicted=predicted)
+        return table[table["gold"] != ""].reset_index(names="row")
+
+
+class _Progress(transformers.TrainerCallback):
+    def __init__(self, description: str, stack: ExitStack) -> None:
+        self.description, self.stack = description, stack
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.advance = self.stack.enter_context(progress(self.description, state.max_steps - state.global_step))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.advance(1)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
+        say(f"Epoch {state.epoch:.3g}: {metrics['eval_score']:.3f} on dev")
+
+
+class Tagger:
+    """`trained` is a folder that `save` wrote; without it, the tagger starts from `model` with a new head."""
+
+    def __init__(
+        self, model: Model, revision: str, gold: pd.Series, task: Task, study: Study, trained: Path | None
+    ) -> None:
+        self.task, self.study = task, study
+        self.labels = sorted(set(gold) - {""})
+        self.device = hardware.choose_device(study.device)
+        model = replace(model, source=str(trained.resolve())) if trained else model
+        config, self.tokenizer = (checkpoints.load_config(model, revision), checkpoints.load_tokenizer(model, revision))
+        self.tokenizer.model_max_length = checkpoints.length_limit(model, config, self.tokenizer)
+        self.subwords = Subwords(self.tokenizer, self.tokenizer.model_max_length)
+        transformers.set_seed(study.seed)
+        self.network = checkpoints.load_weights(
+            model,
+            revision,
+            transformers.AutoModelForTokenClassification,
+            new=_HEADS,
+            dtype=torch.float32,
+            id2label=dict(enumerate(self.labels)),
+            label2id={label: code for code, label in enumerate(self.labels)},
+            ignore_mismatched_sizes=True,
+        )
+        self.network.get_input_embeddings().requires_grad_(not study.freeze_embeddings)
+
+    def train(self, train: pd.DataFrame, dev: pd.DataFrame, workspace: Path, description: str) -> None:
+        """Train, going on from the last checkpoint in `workspace`, and keep the epoch that is best on dev."""
+        training, held = (_Windows(self.subwords, words, self.labels) for words in (train, dev))
+        trainer = self._trainer(
+            workspace,
+            train_dataset=[example for example in training.examples if max(example["labels"]) >= 0],
+            eval_dataset=held.examples,
+            compute_metrics=lambda output: {"score": self._score(self._table(held, output.predictions))},
+        )
+        with ExitStack() as stack:
+            trainer.add_callback(_Progress(description, stack))
+            trainer.train(resume_from_checkpoint=_last_whole_checkpoint(workspace))
+
+    def predict(self, words: pd.DataFrame, workspace: Path) -> pd.DataFrame:
+        windows = _Windows(self.subwords, words, self.labels)
+        return self._table(windows, self._trainer(workspace).predict(windows.examples).predictions)
+
+    def save(self, folder: Path) -> None:
+        self.network.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
+
+    def _table(self, windows: _Windows, chosen: np.ndarray) -> pd.DataFrame:
+        return windows.predictions(chosen, self.labels, "O" if self.task.metric == "f1" else "")
+
+    def _score(self, table: pd.DataFrame) -> float:
+        if self.task.metric != "f1":
+            return float((table["gold"] == table["predicted"]).mean())
+        gold, found = (metrics.entities(table[name], table["sentence"]) for name in ("gold", "predicted"))
+        return metrics.set_f1(set(gold), set(found))
+
+    def _collate(self, examples: list[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
+        def padded(rows: list[list[int]], value: int) -> torch.Tensor:
+            return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value)
+
+        return {
+            "input_ids": padded([example["input_ids"] for example in examples], self.tokenizer.pad_token_id or 0),
+            "attention_mask": padded([[1] * len(example["input_ids"]) for example in examples], 0),
+            "labels": padded([example["labels"] for example in examples], _IGNORED),
+        }
+
+    def _trainer(self, workspace: Path, **data: Any) -> Any:
+        study, precision = self.study, hardware.choose_precision(self.study.precision, self.device)
+        arguments = _OneDevice(
+            str(workspace),
+            num_train_epochs=study.epochs,
+            learning_rate=study.learning_rate,
+            warmup_steps=0.1,
+            per_device_train_batch_size=study.batch_size,
+            per_device_eval_batch_size=2 * study.batch_size,
+            train_sampling_strategy="group_by_length",
+            eval_strategy="epoch" if data else "no",
+            save_strategy="epoch" if data else "no",
+            save_total_limit=2,
+            load_best_model_at_end=bool(data),
+            metric_for_best_model="score",
+            seed=study.seed,
+            use_cpu=self.device.type == "cpu",
+            bf16=precision == "bf16",
+            fp16=precision == "fp16",
+            dataloader_pin_memory=self.device.type == "cuda",
+            logging_strategy="no",
+            disable_tqdm=True,
+            report_to="none",
+        )
+        trainer = transformers.Trainer(
+            self.network,
+            arguments,
+            self._collate,
+            preprocess_logits_for_metrics=lambda logits, _: (logits[0] if isinstance(logits, tuple) else logits).argmax(
+                -1
+            ),
+            **data,
+        )
+        trainer.remove_callback(transformers.PrinterCallback)
+        return trainer
+
+
+class _OneDevice(transformers.TrainingArguments):
+    """Several visible GPUs would multiply the batch size, and so change the result."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(super().n_gpu, 1)
+
+
+def _last_whole_checkpoint(workspace: Path) -> str | None:
+    for folder in sorted(workspace.glob("checkpoint-*"), key=lambda path: -int(path.name.partition("-")[2])):
+        # The Trainer writes its state last.
+        with suppress(OSError, ValueError):
+            json.loads((folder / "trainer_state.json").read_bytes())
+            return str(folder)
+    return None
