@@ -1,6 +1,7 @@
 """Tables as CSV, JSON, LaTeX or terminal text. In each, users' text stays text."""
 
 import re
+import unicodedata
 
 import pandas as pd
 from rich import box
@@ -22,8 +23,15 @@ _LATEX = {
     "★": r"$\bullet$",
     "☆": r"$\circ$",
     "\n": " ",
+    "\t": " ",
     **{character: "\\" + character for character in "&%$#_{}"},
 }
+# With its default fonts, pdfLaTeX stops at any other character.
+_BEYOND_PDFLATEX = re.compile(r"[^\x00-\x7fÀ-ÏÑ-Ýß-ïñ-ýÿ¡¿‘’“”–—…]+")
+_ANY_SCRIPT = (
+    "% This table has letters that need XeLaTeX or LuaLaTeX, and a font for them. pdfLaTeX shows stand-ins.\n"
+    r"\providecommand{\anyscript}[2]{\ifdefined\Umathchar#1\else#2\fi}"
+)
 _FORMULA = re.compile(r"\s*[=+@\t\r-]")
 _NUMBER = re.compile(r"-?[\d,.]+( \[[-\d,. ]+\])?( [★☆]+)?( layer \d+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -55,9 +63,21 @@ def cells(table: pd.DataFrame) -> list[list[str]]:
 def to_latex(table: pd.DataFrame) -> str:
     """A `tabular` that needs only the booktabs package."""
     escapes = str.maketrans(_LATEX)
-    header, *rows = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in cells(table))
+
+    def escaped(cell: str) -> str:
+        return _BEYOND_PDFLATEX.sub(_any_script, unicodedata.normalize("NFC", cell).translate(escapes))
+
+    header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in cells(table))
     lines = [rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    needed = [_ANY_SCRIPT] if any(r"\anyscript{" in line for line in lines) else []
+    return "\n".join([*needed, *lines, r"\end{tabular}", ""])
+
+
+def _any_script(match: re.Match[str]) -> str:
+    plain = (
+        unicodedata.normalize("NFD", character)[0] for character in match[0] if not unicodedata.combining(character)
+    )
+    return rf"\anyscript{{{match[0]}}}{{{''.join(c if c.isascii() and c.isalnum() else '?' for c in plain)}}}"
 
 
 def to_text(table: pd.DataFrame) -> str:

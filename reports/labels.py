@@ -24,34 +24,48 @@ _WORDS = {
     "bare_rate": "Bare first subwords",
     "bilstm_accuracy": "BiLSTM accuracy",
     "bilstm_gain": "Gain over BiLSTM",
+    "category_same_language": "In the prompt's language",
     "centred_accuracy": "Accuracy, centred",
     "centred_f1": "F1, centred",
     "centred_mexa": "MEXA, centred",
     "chance_f1": "Chance F1",
     "codelength": "Code length (bits)",
+    "context": "In its sentence",
     "coverage": "In training",
     "empty_rate": "Words with no token",
     "fertility": "Subwords a word",
+    "gold": "True label",
+    "high": "Interval's top",
+    "identified": "Identified as",
     "ill_formed_rate": "Ill-formed entities",
+    "is_translation": "Its translation",
+    "label_f1": "F1",
+    "language_f1": "F1",
     "lookup_accuracy": "Word's commonest label",
     "lookup_f1": "Word's commonest label",
+    "low": "Interval's bottom",
     "majority_accuracy": "Majority class",
     "mexa": "MEXA",
     "model_kind": "Kind of model",
+    "neighbour_language": "Neighbour's language",
     "ngram_f1": "Character n-gram F1",
     "non_nfc_rate": "Not NFC",
     "of": "Task",
+    "other_language": "In another language",
     "over_limit_rate": "Over the length limit",
-    "p_holm": "p (Holm)",
     "p": "p",
+    "p_holm": "p (Holm)",
     "probe_accuracy": "Probe accuracy",
+    "probe_f1": "Best probe's F1",
     "same_language": "In the prompt's language",
     "split_rate": "Split words",
+    "stray_translation_rate": "Strays beside their translation",
     "train_overlap": "Also in train",
     "unknown_rate": "Unknown tokens",
     "unseen_rate": "Unseen words",
     "untrained_accuracy": "Untrained twin's accuracy",
     "untrained_f1": "Untrained twin's F1",
+    "written_in": "Share",
 }
 _VALUES = {
     "coverage": {"base-only": "base only"},
@@ -130,3 +144,7 @@ def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[
     distinct = rows[[*scope, column]].drop_duplicates().dropna()
     clashing = distinct.assign(**{column: distinct[column].map(names)}).duplicated(keep=False)
     return {code: f"{names[code]} ({code})" for code in distinct[column][clashing]}
+
+
+def varying(rows: pd.DataFrame, columns: list[str]) -> list[str]:
+    return [column for column in columns if column in rows and rows[column].nunique() > 1]

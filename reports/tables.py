@@ -3,9 +3,9 @@
 import pandas as pd
 
 from probestore.errors import listing
-from probestore.reports.labels import headline_metrics, named, words
+from probestore.reports.labels import headline_metrics, named, varying, words
 
-__all__ = ["comparison", "coverage_counts", "grid", "seen_and_unseen", "summary", "warnings"]
+__all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen", "summary", "warnings"]
 
 _KEYS = ["of", "corpus", "group", "model_kind", "model", "source", "language", "unit", "pooling", "probe", "pivot"]
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
@@ -29,10 +29,6 @@ def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     if "model_kind" not in rows:
         return rows
     return rows.sort_values("model_kind", key=lambda kinds: kinds.map({"general": 0, "community": 1}), kind="stable")
-
-
-def varying(rows: pd.DataFrame, columns: list[str]) -> list[str]:
-    return [column for column in columns if column in rows and rows[column].nunique() > 1]
 
 
 def summary(results: pd.DataFrame) -> pd.DataFrame:
@@ -62,6 +58,15 @@ def summary(results: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(text=_scores(rows).where(with_interval, rows["value"].map(_number)))
     table = _pivot(rows, keys, ["metric"])[metrics].reset_index()
     return table.rename(columns=words).rename_axis(columns=None)
+
+
+def listed(results: pd.DataFrame) -> pd.DataFrame:
+    """Any few metrics of one layer, such as a breakdown by language, with a column for each."""
+    rows = named(results)
+    keys = [*varying(rows, ["corpus", "model"]), "language", *({"identified", "coverage"} & set(rows))]
+    keys = sorted((key for key in keys if (rows[key] != "").any()), key=lambda key: key == "identified")
+    table = _pivot(rows.assign(text=_scores(rows)), keys, ["metric"])
+    return table.reset_index().rename(columns=words).rename_axis(columns=None)
 
 
 def _pivot(rows: pd.DataFrame, index: list[str], columns: list[str]) -> pd.DataFrame:

@@ -108,6 +108,10 @@ def tasks(root: Path) -> list[str]:
     return names
 
 
+def parts(root: Path, task: str) -> list[str]:
+    return [folder.name for folder in files.folders_in(root / "results" / files.slug(task))]
+
+
 def stored(root: Path, task: str, part: str) -> list[StoredCell]:
     """The newest cell of each slot, current or not."""
     found = [read_cell(folder) for folder in files.folders_in(root / "results" / files.slug(task) / part)]

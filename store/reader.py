@@ -174,8 +174,15 @@ class Store:
         """A further table of an analysis, such as ``table("language", "umap")``; docs/queries.md lists them."""
         task = self._index.resolve_task(task)
         entries = self._index.cells(task, name) or self._index.cells(task, "scores")
-        self._index.resolve("table", name, sorted({table for entry in entries for table in entry.tables}))
+        if not any(name in entry.tables for entry in entries):
+            raise UnknownNameError.among("table", name, self.tables(task))
         return self._index.filter(results.gather(results.best_cells(entries) if best else entries, name), where)
+
+    def tables(self, task: str) -> list[str]:
+        """The names that `table` takes for a task."""
+        task = self._index.resolve_task(task)
+        parts = (part for part in cells.parts(self.path, task) if part not in ("predictions", "samples"))
+        return sorted({name for part in parts for entry in self._index.cells(task, part) for name in entry.tables})
 
     def tasks(self) -> list[str]:
         """The analyses that have left something in the store."""

@@ -1,0 +1,24 @@
+"""One function for each figure. Each takes a table from the store and returns an Altair chart.
+
+Those that colour by model or language take `colours`, a mapping from names as shown to CSS colours.
+"""
+
+from probestore.reports.charts.coverage import coverage_map, family_tree
+from probestore.reports.charts.curves import layer_curves, mean_curves
+from probestore.reports.charts.matrices import cluster_confusion, confusion, transfer_matrix
+from probestore.reports.charts.projections import umap_grid, umap_points
+from probestore.reports.charts.scores import generation_shares, intervals
+
+__all__ = [
+    "cluster_confusion",
+    "confusion",
+    "coverage_map",
+    "family_tree",
+    "generation_shares",
+    "intervals",
+    "layer_curves",
+    "mean_curves",
+    "transfer_matrix",
+    "umap_grid",
+    "umap_points",
+]

@@ -1,0 +1,68 @@
+"""Heat maps."""
+
+import altair as alt
+import pandas as pd
+
+from probestore.reports.charts.style import Chart, finish, inline, scored
+from probestore.reports.labels import named, words
+
+
+def confusion(predictions: pd.DataFrame) -> Chart:
+    """Where each true label's items went, over all seeds.
+
+    Parameters
+    ----------
+    predictions
+        From `Store.predictions`, for one model, language and split.
+    """
+    labels = predictions[["gold", "predicted"]].replace("", "(no token)")
+    counts = labels.value_counts().rename("value").reset_index().set_axis(["down", "across", "value"], axis=1)
+    return _heat_map(_shares(counts), "True label", "Predicted label", "Share of row")
+
+
+def cluster_confusion(table: pd.DataFrame) -> Chart:
+    """Which language's cluster each language's sentences fell in.
+
+    Parameters
+    ----------
+    table
+        From ``Store.table("language", "confusion")``, for one group, model, pooling and layer.
+    """
+    counts = named(table)[["language", "cluster", "sentences"]].set_axis(["down", "across", "value"], axis=1)
+    return _heat_map(_shares(counts), "Language", "Cluster", "Share of row")
+
+
+def transfer_matrix(results: pd.DataFrame, metric: str) -> Chart:
+    """Each source language's probe, scored on each target.
+
+    Parameters
+    ----------
+    results
+        Rows of `transfer` for one model, at one layer or at each source's best.
+    """
+    rows = named(scored(results, [metric]))[["source", "language", "value"]]
+    return _heat_map(rows.set_axis(["down", "across", "value"], axis=1), "Fitted on", "Scored on", words(metric))
+
+
+def _shares(counts: pd.DataFrame) -> pd.DataFrame:
+    return counts.assign(value=counts["value"] / counts.groupby("down")["value"].transform("sum"))
+
+
+def _heat_map(cells: pd.DataFrame, down: str, across: str, title: str) -> Chart:
+    order = sorted({*cells["down"], *cells["across"]}, key=str.casefold)
+    step = 46 if len(order) <= 9 else 28 if len(order) <= 24 else max(4, 700 // len(order))
+    base = alt.Chart(inline(cells)).encode(
+        alt.X(
+            "across:N", title=across, scale=alt.Scale(domain=order), axis=alt.Axis(labelAngle=-45, labelOverlap=False)
+        ),
+        alt.Y("down:N", title=down, scale=alt.Scale(domain=[name for name in order if name in set(cells["down"])])),
+    )
+    tips = [alt.Tooltip("down:N", title=down), alt.Tooltip("across:N", title=across)]
+    squares = base.mark_rect().encode(
+        alt.Color("value:Q", title=title, scale=alt.Scale(scheme="blues", domain=[0, 1])),
+        tooltip=[*tips, alt.Tooltip("value:Q", title=title, format=".3f")],
+    )
+    numbers = base.transform_filter(f"datum.value >= 0.005 && {step} > 20").mark_text(fontSize=12 if step > 30 else 9)
+    ink = alt.condition("datum.value > 0.55", alt.value("white"), alt.value("black"))
+    chart = squares + numbers.encode(alt.Text("value:Q", format=".2f"), color=ink)
+    return finish(chart.properties(width=alt.Step(step), height=alt.Step(step)))

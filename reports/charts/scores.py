@@ -1,0 +1,82 @@
+"""Scores that have no layer to run along."""
+
+from collections.abc import Sequence
+
+import altair as alt
+import pandas as pd
+
+from probestore.reports.charts.style import GREY, PALETTE, Chart, Colours, colour, finish, inline, scored
+from probestore.reports.labels import named, varying, words
+
+
+def intervals(
+    results: pd.DataFrame,
+    metrics: Sequence[str],
+    *,
+    down: str = "language",
+    panel: str = "metric",
+    colours: Colours = None,
+) -> Chart:
+    """Scores as points with their intervals, coloured by model.
+
+    Parameters
+    ----------
+    results
+        Rows of one task, such as those of its best layers.
+    metrics
+        Those to draw.
+    down, panel
+        The columns whose values run down the side, and across the panels.
+    """
+    rows = named(scored(results, metrics))
+    rows = rows.sort_values("metric", key=lambda names: names.map(list(metrics).index), kind="stable")
+    rows = rows.assign(metric=rows["metric"].map(words))
+    side = rows[down]
+    for column in varying(rows, ["of", "corpus", "unit", "pooling", "probe", "metric"]):
+        side = side if column in (down, panel) else side + ", " + rows[column]
+    rows = rows.assign(down=side, panel=rows[panel])[["down", "panel", "model", "value", "low", "high"]]
+    base = alt.Chart().encode(
+        alt.Y("down:N", title=None, sort=list(side.unique()), axis=alt.Axis(grid=True, bandPosition=0.5)),
+        alt.YOffset("model:N"),
+        colour("model", rows["model"], colours),
+    )
+    title, scale = None if panel == "metric" or metrics[1:] else words(metrics[0]), alt.Scale(zero=False, padding=10)
+    tips = [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
+    chart = alt.layer(
+        base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=title, scale=scale), alt.X2("high:Q")),
+        base.mark_circle(size=60, opacity=1).encode(
+            alt.X("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5)),
+            tooltip=[alt.Tooltip("model:N", title="Model"), *tips],
+        ),
+        data=inline(rows),
+    )
+    panels = list(rows["panel"].unique())
+    height = side.nunique() * (11 + 9 * rows["model"].nunique())
+    chart = chart.properties(width=330 if len(panels) == 1 else 205, height=height)
+    faceted = chart.facet(alt.Facet("panel:N", sort=panels, title=None), columns=3)
+    return finish(
+        faceted.resolve_scale(x="independent") if panel == "metric" else faceted.resolve_axis(x="independent")
+    )
+
+
+def generation_shares(results: pd.DataFrame) -> Chart:
+    """What each language's prompts were continued in, with a panel for each model.
+
+    Parameters
+    ----------
+    results
+        From ``Store.results("generation")``, for one table of prompts.
+    """
+    metrics = ["same_language", "other_language", "unidentified"]
+    rows = named(scored(results, metrics))
+    rows = rows.assign(order=rows["metric"].map(metrics.index), outcome=rows["metric"].map(words))
+    scale = alt.Scale(domain=[words(name) for name in metrics], range=[PALETTE[6], PALETTE[8], GREY])
+    bars = alt.Chart(inline(rows[["model", "language", "outcome", "order", "value"]])).mark_bar()
+    chart = bars.encode(
+        alt.X("value:Q", title="Share of continuations", axis=alt.Axis(format="%"), scale=alt.Scale(domain=[0, 1])),
+        alt.Y("language:N", title="Prompt's language"),
+        alt.Color("outcome:N", scale=scale, title=None),
+        alt.Order("order:Q"),
+        tooltip=[alt.Tooltip("outcome:N", title="Outcome"), alt.Tooltip("value:Q", title="Share", format=".1%")],
+    )
+    return finish(chart.properties(width=320, height=alt.Step(26)).facet(alt.Facet("model:N", title=None), columns=2))

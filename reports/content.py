@@ -1,0 +1,56 @@
+"""What a report is made of, apart from how it is written out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from probestore.reports.labels import named, varying, words
+
+Options = dict[str, str]  # What a panel shows, such as {"Model": "mBERT"}.
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A chart or a table. The page offers a block's panels through a menu for each of their options."""
+
+    options: Options = field(default_factory=dict)
+    chart: Callable[[], Any] | None = None
+    table: pd.DataFrame | None = None
+    # For UMAP, whose points the page packs apart: the pictures shown, and the chart with next to no points.
+    views: Sequence[int] = ()
+    outline: Callable[[], Any] | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    title: str
+    caption: str
+    panels: Sequence[Panel]
+    explorer: bool = False  # Its panels are for the page alone.
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    paragraphs: Sequence[str]
+    blocks: Sequence[Block] = ()
+    warnings: Sequence[str] = ()
+    points: dict[str, Any] = field(default_factory=dict)  # The packed points behind its UMAP panels.
+
+
+def table_block(title: str, caption: str, table: pd.DataFrame) -> Block:
+    return Block(title, caption, [Panel(table=table)])
+
+
+def parts(rows: pd.DataFrame, *columns: str) -> Iterator[tuple[Options, pd.DataFrame]]:
+    """Divide rows by those of `columns` that vary."""
+    keys = varying(rows, list(columns))
+    if not keys:
+        yield {}, rows
+        return
+    shown = named(rows[list(dict.fromkeys([*keys, *({"corpus"} & set(rows))]))])
+    for values, part in rows.groupby([shown[key] for key in keys], sort=False):
+        yield {words(key): str(value) for key, value in zip(keys, values, strict=True)}, part

@@ -1,0 +1,70 @@
+"""Sections as one HTML page that needs no network."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import jinja2
+import vl_convert
+
+from probestore.reports import formats
+from probestore.reports.content import Block, Section
+
+_ASSETS = Path(__file__).with_name("assets")
+
+
+def render(sections: Sequence[Section]) -> str:
+    charts = _Charts()
+    blocks = [charts.block(block) for section in sections for block in section.blocks]
+    points = next((section.points for section in sections if section.points), {})
+    data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": points}
+    template = jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
+    return template.render(
+        sections=sections,
+        cells=formats.cells,
+        style=(_ASSETS / "page.css").read_text("utf-8"),
+        script=(_ASSETS / "page.js").read_text("utf-8"),
+        vega=vl_convert.javascript_bundle(vl_version=vega_lite_version()).replace("</script", "<\\/script"),
+        # With no "<" left, no text can end the script element.
+        data=json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+    )
+
+
+def vega_lite_version() -> str:
+    return alt.SCHEMA_VERSION.rpartition(".")[0]
+
+
+def specification(chart: Any) -> dict[str, Any]:
+    """The Vega-Lite of a chart, with its data under `datasets`. The tests check it against the schema."""
+    return chart.to_dict(validate=False)
+
+
+class _Charts:
+    """Each chart and each data set once, however many panels use it."""
+
+    def __init__(self) -> None:
+        self.specs: list[dict[str, Any]] = []
+        self.datasets: dict[str, Any] = {}
+        self._numbers: dict[Any, int] = {}
+
+    def block(self, block: Block) -> list[dict[str, Any]]:
+        panels = []
+        for panel in block.panels:
+            entry: dict[str, Any] = {"options": panel.options}
+            if draw := panel.outline or panel.chart:
+                entry |= {"spec": self._number(draw), "views": list(panel.views), "explorer": block.explorer}
+            elif panel.table is not None:
+                entry["cells"] = formats.cells(panel.table) if panel.options else None
+            panels.append(entry)
+        return panels
+
+    def _number(self, draw: Any) -> int:
+        if draw not in self._numbers:
+            spec = specification(draw())
+            own = spec.pop("datasets", {})
+            self.datasets |= own
+            self._numbers[draw] = len(self.specs)
+            self.specs.append({"spec": spec, "datasets": list(own)})
+        return self._numbers[draw]

@@ -1,0 +1,104 @@
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, settings
+from servers import Service, serving
+
+from probestore import api
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Gives the folder of a tiny model of an architecture."""
+    from tiny import build
+
+    folder = tmp_path_factory.mktemp("models")
+    return cache(lambda architecture="bert": build(folder / architecture, architecture))
+
+
+@contextmanager
+def _dask(folder, workers):
+    dask, file = [sys.executable, "-m", "dask"], folder / "scheduler.json"
+    shared = [
+        "--scheduler-file",
+        str(file),
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    lines = [[*dask, "scheduler", "--port", "0", *shared]]
+    lines += [[*dask, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "3GB", *shared]] * workers
+    processes = [subprocess.Popen(line, cwd=folder, stderr=subprocess.DEVNULL) for line in lines]
+    try:
+        deadline = time.monotonic() + 120
+        while not (file.exists() and file.read_text().endswith("}")):
+            assert time.monotonic() < deadline, "the scheduler did not start"
+            time.sleep(0.1)
+        yield json.loads(file.read_text())["address"], processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """The address of separately started Dask processes, which the tests share to save their start-up."""
+    with _dask(tmp_path_factory.mktemp("dask"), 2) as (address, _):
+        yield address
+
+
+@pytest.fixture
+def own_cluster(tmp_path):
+    with _dask(tmp_path, 2) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def analyse(scheduler):
+    return lambda *study, **given: api.analyse(*study, **{"scheduler": scheduler, "seeds": 1} | given)
+
+
+@pytest.fixture(scope="session")
+def studied(tmp_path_factory, tiny, analyse):
+    """A store with two models on the sample, and every analysis. Tests that change it take `store`."""
+    root = tmp_path_factory.mktemp("studied") / "features"
+    api.extract(store=root, models=[tiny("bert")], poolings=["first", "mean"], precision="fp32")
+    api.extract(store=root, models=[tiny("albert")], tasks=["pos", "language"], layers="0,4", precision="fp32")
+    analyse(store=root, tasks=["pos", "ner", "topic", "retrieval"], seeds=2)
+    analyse(store=root, tasks=["language"], umap_layers="2", seeds=2)
+    analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
+    analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])
+    return root
+
+
+@pytest.fixture
+def store(studied, tmp_path):
+    return shutil.copytree(studied, tmp_path / "features")
+
+
+@pytest.fixture
+def service(monkeypatch):
+    running = Service()
+    with serving(running.handler()) as address:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{address}/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "key-for-tests-only")
+        yield running

@@ -1,0 +1,99 @@
+"""Corpora and stores that tests make up, and ways to read them back."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from probestore.store import root as store_root
+from probestore.store.groups import Group
+from probestore.store.items import Items, text_hash
+from probestore.store.writer import GroupWriter
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def write(path, text, encoding="utf-8"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode(encoding))
+    return path
+
+
+def conll(sentences, tag=lambda word: "NOUN" if len(word) % 2 else "VERB"):
+    return "".join("".join(f"{word}\t{tag(word)}\n" for word in words) + "\n" for words in sentences)
+
+
+def plant(root, table, vectors, *, model="m", language="swa", split="test", unit="word", block_rows=256, empty=()):
+    """Store `vectors` (layer, row, dim) as if a model had given them for `table`."""
+    items = Items("made", language, split, unit, text_hash(table))
+    depth, rows, dim = np.shape(vectors)
+    identity, provenance = {"revision": "1"}, {"baseline": "", "blueprint": {"twin": ""}, "normalised": False}
+    place = (model, "made", language, split, unit, "first", items.text_hash)
+    group = Group(*place, identity, rows, dim, depth, block_rows, provenance=provenance)
+    store_root.create(root)
+    items.write(root, table, {}, "")
+    writer = GroupWriter(root, group, range(depth))
+    writer.begin({})
+    for block, layers in writer.missing().items():
+        span = group.block(block)
+        own = [row - span.start for row in empty if span.start <= row < span.stop]
+        writer.write(block, layers, np.asarray(vectors)[layers, span], own, {})
+    writer.publish({})
+
+
+def words_table(texts, words_a_sentence=5, **labels):
+    return pd.DataFrame({"sentence": np.arange(len(texts)) // words_a_sentence, "text": texts, **labels})
+
+
+def vectors_in(root):
+    """Every group's array, read with plain xarray."""
+    folders = sorted(path.parent for path in root.glob("vectors/*/*/*/*.zarr/zarr.json"))
+    opened = {path.relative_to(root).as_posix(): xr.open_zarr(path, consolidated=False) for path in folders}
+    return {name: group["vectors"].sortby("layer").to_numpy() for name, group in opened.items()}
+
+
+def assert_same_vectors(root, expected):
+    found = vectors_in(root)
+    assert list(found) == list(expected) != []
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=2e-3, rtol=2e-3, equal_nan=False)
+
+
+def stamps(root, pattern="**/*"):
+    return {
+        path: path.stat().st_mtime_ns for path in root.glob(pattern) if path.is_file() and ".locks" not in path.parts
+    }
+
+
+def value(rows, metric, **where):
+    """The one value of `metric` in results."""
+    for name, wanted in {"metric": metric, **where}.items():
+        rows = rows[rows[name] == wanted]
+    return rows["value"].item()
+
+
+def command(*arguments, **options):
+    line = [sys.executable, str(REPOSITORY / "cli.py"), *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, timeout=600, check=False, **options)
+
+
+def real(relative):
+    path = Path(os.environ.get("PROBESTORE_DATA", "unset"), relative)
+    if not path.exists():
+        pytest.skip(f"PROBESTORE_DATA does not hold {relative}")
+    return path
+
+
+def downloadable(name):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "config.json")
+    except Exception as error:
+        pytest.skip(f"{name} cannot be downloaded ({type(error).__name__})")
+    return name

@@ -1,0 +1,62 @@
+"""Servers on loopback."""
+
+import json
+import threading
+import zlib
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+
+
+@contextmanager
+def serving(handler):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+def embedding(text):
+    return np.random.default_rng(zlib.crc32(text.encode())).normal(size=8).round(2)
+
+
+class Service:
+    """An OpenAI-compatible service. `fail` gives a status, or None, for each request by its number."""
+
+    def __init__(self):
+        self.requests, self.fail, self.continuation = [], lambda number: None, lambda prompt, sample: prompt
+
+    def answer(self, path, request):
+        if path.endswith("/embeddings"):
+            assert all(request["input"])
+            data = [{"index": at, "embedding": embedding(text).tolist()} for at, text in enumerate(request["input"])]
+            return {"data": data[::-1]}
+        return {
+            "choices": [{"index": at, "text": self.continuation(request["prompt"], at)} for at in range(request["n"])]
+        }
+
+    def handler(self):
+        service = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                service.requests.append(request)
+                status = service.fail(len(service.requests))
+                refusal = {"error": {"message": f"refused {self.headers['Authorization']}"}}
+                body = json.dumps(refusal if status else service.answer(self.path, request)).encode()
+                self.send_response(status or 200)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.send_header("retry-after-ms", "1")
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *_):
+                pass
+
+        return Handler
