@@ -86,8 +86,9 @@ class Selection:
             groups = {group.split: group for group in splits}
             if lacking := [split for split in needed if split not in groups]:
                 self.failures.append(
-                    f"{splits[0].corpus} {splits[0].language} has no {listing(lacking)} split for {splits[0].model}, which a "
-                    "probe needs. Extract all splits, or give --data a single file, which is split by seed."
+                    f"{splits[0].corpus} {splits[0].language} has no {listing(lacking)} split for "
+                    f"{splits[0].model}, which a probe needs. "
+                    "Extract all splits, or give --data a single file, which is split by seed."
                 )
                 continue
             found.append(self._dataset(replace(task, unit=task.unit or splits[0].unit), groups))
@@ -111,7 +112,8 @@ class Selection:
                 found[kind] = self._dataset(dataset.task, groups)
             elif kind == dataset.task.baseline and self.study.twin is not False:
                 warn(
-                    f"{own.model} has no {kind} for {own.corpus} {own.language}. `extract --task {dataset.task.name}` adds it."
+                    f"{own.model} has no {kind} for {own.corpus} {own.language}. "
+                    f"`extract --task {dataset.task.name}` adds it."
                 )
         return found
 
@@ -122,8 +124,8 @@ class Selection:
         deepest = max(other.depth for other in self._all)
         if lacking := [n for n in asked if n not in stored and (n < group.depth or n >= deepest)]:
             self.failures.append(
-                f"Layer {listing(lacking)} of {group.model} is not stored for {group.corpus} (it has {listing(sorted(stored))}). "
-                "Extract it, or change --layers."
+                f"Layer {listing(lacking)} of {group.model} is not stored for {group.corpus} "
+                f"(it has {listing(sorted(stored))}). Extract it, or change --layers."
             )
         return sorted(set(stored) & set(asked))
 

@@ -26,7 +26,7 @@ def test_no_entity_crosses_a_sentence():
 
 @given(st.lists(st.sampled_from(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]), min_size=1, max_size=20))
 def test_entities_agree_with_nervaluate(tags):
-    theirs = [(entity.start, entity.end + 1, entity.label) for entity in collect_named_entities(tags)]
+    theirs = [(entity["start"], entity["end"] + 1, entity["label"]) for entity in collect_named_entities(tags)]
     assert metrics.entities(tags, [0] * len(tags)) == theirs
 
 

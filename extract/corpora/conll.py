@@ -95,7 +95,9 @@ def _read_columns(path: Path, encoding: str, sample: list[list[str]]) -> Documen
         first = next(number for number, line in enumerate(read_lines(path, encoding), 1) if len(_fields(line)) == 1)
         raise malformed(path, first, "expected a word and its label, parted by a tab or spaces.")
     counts = Counter(row[-1] for row in sample)
-    known = {label for label, count in counts.items() if count > 1 or len(sample) < 20}
+    known = {label for label, count in counts.items() if count > 1}
+    if len(sample) < 20:  # Too short for every label to recur.
+        known |= {row[-1] for row in sample if len(row) == width and row[-1].lower() not in _LABEL_HEADERS}
     columns: list[list[str]] = [[] for _ in range(width)]
     sentences, lines, sentence, inside = array("q"), array("q"), -1, False
     for number, line in _numbered_lines(path, encoding, width, known):

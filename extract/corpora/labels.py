@@ -12,9 +12,10 @@ from probestore.messages import warn
 from probestore.store.items import STRUCTURE
 
 MOST_CLASSES = 1000
-UPOS = frozenset(
-    ["ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM", "PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X"]
-)  # fmt: skip
+UPOS = {
+    "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM",
+    "PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X",
+}  # fmt: skip
 _ENTITY_TAG = re.compile(r"O|[BIESLU][-_]\S+", re.IGNORECASE)
 # Case tells these apart, and they are text rather than classes.
 _FREE_TEXT = {"lemma", "translit", "ltranslit", "gloss", "headline", "title", "url"}

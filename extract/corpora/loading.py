@@ -189,8 +189,8 @@ def _supported(pieces: Sequence[Piece], tasks: Sequence[Task], required: bool, s
             supported.append(replace(task, unit=task.unit or unit))
         elif (required or unit) and lacking:
             raise ProbestoreError(
-                f"{lacking.origin} has no '{task.column}' labels for the task {task.name} (it has {_labels_in([lacking])}). "
-                "Choose another --task, or name the column with --label-column."
+                f"{lacking.origin} has no '{task.column}' labels for the task {task.name} "
+                f"(it has {_labels_in([lacking])}). Choose another --task, or name the column with --label-column."
             )
     return supported
 
@@ -223,8 +223,8 @@ def _in_splits(pieces: Sequence[Piece], settings: CorpusSettings, labelled: bool
     ):
         whole, ranks, start = documents["train"], _shuffled_ranks(documents["train"]), 0.0
         for name, share in [*((name, _HELD_OUT[name]) for name in carved), ("train", 1.0)]:
-            documents[name] = whole.select((ranks >= start) & (ranks < start + share))
-            start += share
+            stop = round(start + share, 6)
+            documents[name], start = whole.select((ranks >= start) & (ranks < stop)), stop
         sizes = listing(f"{len(documents[name].sentences)} {name}" for name in ("train", *carved))
         origin = given.get("train", pieces[0]).origin
         if not all(len(document.sentences) for document in documents.values()):

@@ -106,6 +106,8 @@ class Source:
             if set(subfolders) <= set(SPLIT_SPELLINGS):
                 for name, path in subfolders.items():
                     yield from self._language_files(_data_files(path), SPLIT_SPELLINGS[name])
+            elif len(subfolders) == 1 and not iso_code(only := next(iter(subfolders))):
+                yield from self._folder(subfolders[only])
             else:
                 for language in self.choose(list(subfolders)):
                     yield from self._language_folder(subfolders[language], language)

@@ -104,7 +104,8 @@ def test_a_model_s_own_code_does_not_run_unasked(tiny, tmp_path):
 
 
 def test_a_study_sets_a_model_s_limit_and_tokenizer_options(tiny, tmp_path):
-    study = f"[model.mine]\npath = '{tiny('gpt2')}'\nmax_length = 8\ntokenizer = {{ add_bos_token = true, bos_token = '<s>' }}"
+    study = f"[model.mine]\npath = '{tiny('gpt2')}'\nmax_length = 8\n"
+    study += "tokenizer = { add_bos_token = true, bos_token = '<s>' }"
     api.extract(write(tmp_path / "s.toml", study), tasks=["language"], splits=["dev"], poolings=["first"])
     store = probestore.open_store()
     assert set(store.results("audit", metric="over_limit_rate", model="mine")["value"]) == {1}

@@ -1,0 +1,90 @@
+import shutil
+from itertools import permutations
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import plant, value
+from sklearn.metrics import f1_score
+from sklearn.metrics.pairwise import cosine_similarity
+
+import probestore
+from probestore import ProbestoreError
+from probestore.analysis.clustering import match
+from probestore.analysis.projection import project
+
+SEMITIC = ["arb_Arab", "amh_Ethi", "tir_Ethi"]
+
+
+def plant_languages(root, languages, size=40):
+    """Layer 0 is the same for all, layer 1 groups by meaning, and layer 2 by language."""
+    random = np.random.default_rng(0)
+    meaning, planted = random.normal(size=(size, 16)), {}
+    for number, language in enumerate(languages):
+        own, order = np.eye(16)[number], random.permutation(size)
+        vectors = np.array(
+            [np.ones((size, 16)), meaning + own + 0.02 * random.normal(size=(size, 16)), meaning + 30 * own]
+        )
+        table = pd.DataFrame(
+            {"sentence": range(size), "id": order.astype(str), "text": [f"{language} {n}" for n in order]}
+        )
+        plant(root, table, vectors[:, order], language=language, unit="sentence")
+        planted[language] = vectors.astype(np.float16).astype(float)
+    return planted
+
+
+def test_matching_is_the_best_of_all_assignments():
+    random = np.random.default_rng(0)
+    languages, clusters = random.integers(4, size=(2, 60))
+    best = max(f1_score(languages, np.array(names)[clusters], average="macro") for names in permutations(range(4)))
+    assert match(languages, clusters, 4)[1] == pytest.approx(best)
+
+
+def test_it_tells_grouping_by_language_from_grouping_by_meaning(tmp_path, analyse):
+    plant_languages(tmp_path / "features", [*SEMITIC, "eng_Latn"])
+    best = analyse(tasks=["language"], umap_layers="none")["language"]
+    assert (set(best["group"]), set(best["layer"])) == ({"semitic"}, {2})
+    assert (value(best, "f1"), value(best, "ami")) == (1, 1)
+    assert 0.33 < value(best, "chance_f1") < 0.45
+    store = probestore.open_store()
+    meaning = store.results("language", layer=1)
+    assert value(meaning, "f1") < 0.4
+    assert value(meaning, "stray_translation_rate") == 1
+    assert "are the same" in store.results("language", layer=0)["warning"].iloc[0]
+    assert store.table("language", "confusion", layer=2).query("language == cluster")["sentences"].tolist() == [40] * 3
+
+
+def test_groups_come_from_languages_in_any_spelling(tmp_path, analyse):
+    plant_languages(tmp_path / "features", [*SEMITIC, "swh_Latn"])
+    best = analyse(tasks=["language"], languages=["sw", "Amharic"], layers="2", umap_layers="none")["language"]
+    assert set(best["language"]) == {"", "swh_Latn", "amh_Ethi"}
+    with pytest.raises(ProbestoreError, match="the group bantu needs"):
+        analyse(tasks=["language"], groups=["bantu"])
+
+
+def test_retrieval_against_the_whole_matrix(tmp_path, analyse):
+    planted = plant_languages(tmp_path / "features", ["eng_Latn", "swh_Latn"])
+    analyse(tasks=["retrieval"])
+    rows = probestore.open_store().results("retrieval")
+    for layer in (1, 2):
+        sides = [planted[language][layer] for language in ("swh_Latn", "eng_Latn")]
+        for prefix, pair in (("", sides), ("centred_", [side - side.mean(0) for side in sides])):
+            similarity = cosine_similarity(*pair)
+            in_row, in_column = (similarity.argmax(axis) == np.arange(40) for axis in (1, 0))
+            assert value(rows, f"{prefix}accuracy", layer=layer) == pytest.approx(in_row.mean())
+            assert value(rows, f"{prefix}mexa", layer=layer) == pytest.approx((in_row & in_column).mean())
+    assert value(rows, "accuracy", layer=2) < 0.5 < value(rows, "centred_accuracy", layer=2)
+    assert value(rows, "accuracy", layer=0) == 0
+
+
+def test_umap_is_seeded_and_stored_with_ids(store, analyse):
+    where = {"model": "bert", "pooling": "mean"}
+    points = probestore.open_store(store).table("language", "umap", **where)
+    assert points.groupby("id").size().tolist() == [3] * 30
+    shutil.rmtree(store / "results/language/umap")
+    analyse(tasks=["language"], models=["bert"], poolings=["mean"], layers="2", seeds=2)
+    pd.testing.assert_frame_equal(probestore.open_store(store).table("language", "umap", **where), points)
+
+
+def test_equal_vectors_share_a_point():
+    assert len(np.unique(project(np.ones((20, 4), np.float32)), axis=0)) == 1

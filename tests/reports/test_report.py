@@ -1,0 +1,144 @@
+import csv
+import io
+import shutil
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import plant, real, stamps, words_table
+
+import probestore
+from probestore import api
+from probestore.reports import charts, formats
+from probestore.reports.outline import outline
+from probestore.store.index import Index
+from probestore.studies.names import resolve
+
+HOSTILE = ["</script><img src=x onerror=alert(1)>", "=1+1", "_ % & \\ {#} $ ~ ^", "[ሰላም] مرحبا ọ̀rọ̀"]
+
+
+@pytest.fixture
+def browse():
+    """Opens a page in Chromium; afterwards, it must have had no error and made no request."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("there is no Chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    problems = []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("request", lambda request: request.url.endswith("index.html") or problems.append(request.url))
+
+        def visit(path):
+            page.goto(path.resolve().as_uri())
+            page.wait_for_selector("body[data-ready]", timeout=120_000)
+            return page
+
+        yield visit
+    assert problems == []
+
+
+def choose(figure, name, option):
+    figure.locator(f"select[name='{name}']").select_option(option)
+    figure.and_(figure.page.locator("[aria-busy='false']")).wait_for()
+
+
+def test_every_chart_draws_and_every_menu_works(store, browse, tiny):
+    real("glottolog-cldf")
+    api.coverage(models=["afrolm", "xlm-r"], store=store)
+    api.generate(models=[tiny("gpt2")], samples=1, max_new_tokens=8)
+    page = browse(api.report())
+    assert page.locator("h2").all_inner_texts()[:4] == ["Findings", "Parts of speech", "Named entities", "Topics"]
+    assert "Fine-tuning" not in page.locator("nav").inner_text()
+    assert page.locator(".chart").count() == page.locator(".chart:has(canvas, .role-mark > *)").count() > 25
+    menus = 0
+    for figure in page.locator("figure").all():
+        assert figure.locator(".chart, table").count()
+        for name in [menu.get_attribute("name") for menu in figure.locator("select").all()][:2]:
+            if len(options := figure.locator(f"select[name='{name}'] option").all_inner_texts()) > 1:
+                before = figure.locator(".drawn").first.element_handle()
+                choose(figure, name, options[-1])
+                assert not before.evaluate("element => element.isConnected")
+                assert figure.locator("canvas, .role-mark > *, td").count()
+                menus += 1
+    assert menus > 20
+
+
+@pytest.fixture
+def hostile(tmp_path, analyse):
+    """Every text and label of this store is awkward."""
+    for split in ("train", "dev", "test"):
+        table = words_table([f"secret {text}" for text in HOSTILE] * 10, pos=HOSTILE[:3] * 13 + HOSTILE[3:])
+        plant(tmp_path / "features", table, np.ones((2, 40, 2)), model=HOSTILE[0], split=split)
+    for language in HOSTILE[1:]:
+        table = pd.DataFrame(
+            {"sentence": range(2), "id": ["1", "2"], "text": [f"secret {HOSTILE[0]}", f"secret {HOSTILE[3]}"]}
+        )
+        plant(tmp_path / "features", table, [np.eye(2)], model=HOSTILE[0], language=language, unit="sentence")
+    analyse()
+
+
+def test_text_stays_text_and_a_click_shows_translations(hostile, browse):
+    page = browse(api.report())
+    assert HOSTILE[0] in page.locator("[data-name=findings]").inner_text()
+    explorer = page.locator("figure", has_text="UMAP explorer")
+    # Two distinct vectors: one at each end of the picture's middle line.
+    place = {"x": 5 + 620 * 0.04 / 1.08, "y": 5 + 220}
+    explorer.locator("canvas").hover(position=place)
+    assert "secret" in page.locator("#vg-tooltip-element").inner_text()
+    explorer.locator("canvas").click(position=place)
+    assert explorer.locator("tbody tr").count() == 3
+    assert page.locator("img").count() == 0
+
+
+def test_no_text_leaves_none_behind_and_a_rerun_writes_nothing(hostile, tmp_path):
+    def leaks():
+        return [path for path in stamps(tmp_path / "out") if b"secret " in path.read_bytes()]
+
+    api.report(out="out")
+    assert len(leaks()) > 1
+    api.report(out="out", text=False)
+    assert leaks() == []
+    before = stamps(tmp_path / "out")
+    api.report(out="out", text=False)
+    assert stamps(tmp_path / "out") == before
+
+
+def test_figures_export_and_tables_compile(hostile, tmp_path):
+    api.report(out="out", exports=["svg", "PDF", "png"])
+    for form, start in (("svg", b"<svg"), ("pdf", b"%PDF"), ("png", b"\x89PNG")):
+        assert {path.read_bytes()[:4] for path in tmp_path.glob(f"out/figures/*.{form}")} == {start}
+    if not shutil.which("pdflatex"):
+        pytest.skip("there is no pdflatex on PATH")
+    inputs = "\n\n".join(rf"\input{{{path}}}" for path in tmp_path.glob("out/tables/*.tex"))
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
+    )
+    compiled = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, check=False)
+    assert compiled.returncode == 0, compiled.stdout[-1000:]
+
+
+def test_a_formula_in_csv_is_text_and_a_negative_score_a_number():
+    written = formats.to_csv(pd.DataFrame({"text": ["=1+1", "@SUM(A1)"], "value": [-0.5, 1.0]}))
+    assert list(csv.reader(io.StringIO(written)))[1:] == [["'=1+1", "-0.5"], ["'@SUM(A1)", "1.0"]]
+
+
+def test_charts_are_valid_vega_lite_with_one_colour_for_each_model(studied):
+    colours = set()
+    for section in outline(probestore.open_store(studied), Index(studied, resolve), text=True):
+        for block in section.blocks:
+            if draw := block.panels[0].chart:
+                for layer in draw().to_dict(validate=True).get("spec", {}).get("layer", []):
+                    if (colour := layer["encoding"].get("color", {})).get("field") == "model":
+                        colours |= set(zip(colour["scale"]["domain"], colour["scale"]["range"], strict=True))
+    assert len(colours) == len(dict(colours)) == len({colour for _, colour in colours}) == 2
+
+
+def test_the_mean_curve_is_the_mean_of_test_scores(studied):
+    rows = api.results("pos", store=studied, model="albert")
+    (drawn,) = charts.mean_curves(rows, "selectivity", relative=True).to_dict()["datasets"].values()
+    expected = rows.query("metric == 'selectivity' and split == 'test'").groupby("layer")["value"].mean()
+    assert {point["x"]: point["value"] for point in drawn} == pytest.approx({0: expected[0], 1: expected[4]}, abs=1e-4)

@@ -1,0 +1,51 @@
+"""Running a public call in a process of its own, and killing it."""
+
+import multiprocessing
+import os
+import signal
+import time
+from contextlib import suppress
+
+from probestore import api
+
+# Forked from a server that has the libraries loaded, so that a kill lands in the work and not in an import.
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(
+    [
+        "transformers.models.bert.modeling_bert",
+        "transformers.models.auto.tokenization_auto",
+        "zarr",
+        "distributed",
+        "probestore.api",
+    ]
+)
+
+
+def _call(name, settings, largest_file):
+    os.setsid()
+    if largest_file:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    getattr(api, name)(**settings)
+
+
+def start(name, largest_file=None, **settings):
+    process = _CONTEXT.Process(target=_call, args=(name, settings, largest_file))
+    process.start()
+    return process
+
+
+def wait_for(process, path):
+    while process.is_alive() and not path.exists():
+        time.sleep(0.005)
+    return time.monotonic()
+
+
+def kill(process, number=signal.SIGKILL):
+    """Signal the process and the workers that it started."""
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, number)
+    process.join()
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
