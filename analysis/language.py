@@ -28,7 +28,8 @@ _STRAYS_AT_ONCE = 256
 
 
 def plan(selection: Selection) -> list[Work]:
-    study, planned, reasons = selection.study, [], []
+    study, reasons = selection.study, []
+    planned: list[Work] = []
     found = selection.groups("language", parallel.is_sentences, by_language=not (study.groups or study.group))
     for groups in by(found, "corpus", "model", "pooling"):
         present = list(dict.fromkeys(group.language for group in groups))

@@ -1,6 +1,6 @@
 """Online description length (Voita and Titov 2020)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -70,14 +70,18 @@ def online_code(features: Features, labels: Codes, order: Codes, probe: Probe, s
         if len(np.unique(labels[fitting])) < 2:
             continue
         costs = partial(_mixed_costs, features=features[held], labels=labels[held], classes=classes)
-        classifier = train(
-            probe, seed, features[fitting], labels[fitting], lambda model, costs=costs: -costs(model).min()
-        ).classifier  # type: ignore[misc]
-        mixture, block = _MIXTURES[costs(classifier).argmin()], order[sent:end]
-        bits[block] = -np.log2(
-            (1 - mixture) * _likelihoods(classifier, features[block], labels[block]) + mixture / classes
-        )
+        classifier, mixture = _fit_code(probe, seed, features[fitting], labels[fitting], costs)
+        likelihoods = _likelihoods(classifier, features[block := order[sent:end]], labels[block])
+        bits[block] = -np.log2((1 - mixture) * likelihoods + mixture / classes)
     return bits
+
+
+def _fit_code(
+    probe: Probe, seed: int, features: Features, labels: Codes, costs: Callable[[Any], NDArray[np.float64]]
+) -> tuple[Any, float]:
+    """The classifier and the share of the uniform code that cost least."""
+    classifier = train(probe, seed, features, labels, lambda model: -costs(model).min()).classifier
+    return classifier, _MIXTURES[costs(classifier).argmin()]
 
 
 def _mixed_costs(classifier: Any, features: Features, labels: Codes, classes: int) -> NDArray[np.float64]:

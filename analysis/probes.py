@@ -51,6 +51,9 @@ class Probe:
             "learning_rate_init": 2e-3,
             # Small corpora get small batches, so that an epoch is more than a few steps.
             "batch_size": min(examples, max(16, min(512, examples // 32))),
+            # Adam's defaults. As Python floats they would turn each of its steps into float64.
+            "beta_1": np.float32(0.9),
+            "beta_2": np.float32(0.999),
             # With an integer, every `partial_fit` would repeat one shuffle.
             "random_state": np.random.RandomState(seed),
         }
@@ -103,7 +106,7 @@ def choose_probe(given: Any) -> Probe:
 @dataclass(frozen=True)
 class Scaler:
     mean: Features
-    scale: Features
+    scale: Features | np.float32
     constant: bool  # Whether all training vectors were the same.
 
     @classmethod

@@ -32,7 +32,7 @@ def plan(selection: Selection) -> list[Work]:
             "Retrieval needs translations, and no stored corpus has ids that link them. Extract parallel text."
         )
     asked = {group.key for group in selection.groups("language", has_ids)}
-    planned = []
+    planned: list[Work] = []
     for groups in by(selection.groups("language", has_ids, by_language=False), "corpus", "model", "pooling"):
         languages = list(dict.fromkeys(group.language for group in groups))
         try:

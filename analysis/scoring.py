@@ -41,7 +41,7 @@ class Scorer:
             marks = [metrics.entity_marks(tags.tolist(), self.sentences.tolist()) for tags in labels]
             labels, stops = (np.array(part) for part in zip(*marks, strict=True))
             same_span = stops[1:] == stops[0]
-        codes, names = pd.factorize(np.where(labels == "", None, labels).ravel(), sort=True)
+        codes, names = pd.factorize(np.where(labels == "", np.nan, labels).ravel(), sort=True)
         gold, predicted = np.split(codes.reshape(labels.shape), [len(labels) - len(self.predicted)])
         return list(names), gold, predicted, (gold == predicted) & (gold >= 0) & same_span
 

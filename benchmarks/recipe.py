@@ -8,6 +8,7 @@ STORE needs XLM-R-base on MasakhaPOS isiXhosa, MasakhaNER 2.0 Luganda and Masakh
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -20,31 +21,23 @@ from probestore.store.index import Index
 from probestore.studies.names import resolve
 from probestore.studies.schema import Study
 
-# Column, task, language, pooling, layer, whether the labels are the control's, seeds.
-CASES = [
-    ("POS", "pos", "xho", "first", 8, False, 2),
-    ("Control", "pos", "xho", "first", 8, True, 2),
-    ("NER", "ner", "lug", "first", 8, False, 1),
-    ("Topic, first", "topic", "lug", "first", 11, False, 3),
-    ("Topic, mean", "topic", "lug", "mean", 8, False, 3),
-]
-RECIPES = [
-    {"scaling": scaling, "learning_rate_init": rate, "patience": patience}
-    for scaling, rate, patience in [
-        ("none", 0.001, 5),
-        ("none", 0.003, 5),
-        ("centre", 0.001, 5),
-        ("centre", 0.003, 5),
-        ("global", 0.001, 5),
-        ("global", 0.003, 5),
-        ("standard", 0.001, 5),
-        ("standard", 0.003, 5),
-    ]
+# Column: task, language, pooling, layer, whether the labels are the control's, seeds.
+CASES = {
+    "POS": ("pos", "xho", "first", 8, False, 2),
+    "Control": ("pos", "xho", "first", 8, True, 2),
+    "NER": ("ner", "lug", "first", 8, False, 1),
+    "Topic, first": ("topic", "lug", "first", 11, False, 3),
+    "Topic, mean": ("topic", "lug", "mean", 8, False, 3),
+}
+RECIPES: list[dict[str, Any]] = [
+    {"scaling": scaling, "learning_rate_init": rate, "patience": 5}
+    for scaling in ("none", "centre", "global", "standard")
+    for rate in (0.001, 0.003)
 ]
 
 
-def dev_score(root: Path, recipe: dict[str, object], case: tuple[str, str, str, str, int, bool, int]) -> float:
-    _, task, language, pooling, number, control, seeds = case
+def dev_score(root: Path, recipe: dict[str, Any], case: str) -> float:
+    task, language, pooling, number, control, seeds = CASES[case]
     study = Study(models=["xlm-r"], languages=[language], poolings=[pooling])
     (dataset,) = Selection(Index(root, resolve), study, study).datasets(study.probing_task(task))
     layer = Layer(root, dataset, number, choose_probe(recipe))
@@ -62,11 +55,10 @@ def main(root: Path) -> None:
     for recipe in RECIPES:
         started = time.process_time()
         with threadpool_limits(1):
-            scores = {case[0]: dev_score(root, recipe, case) for case in CASES}
-        rows.append(
-            recipe | scores | {"Mean": sum(scores.values()) / len(scores), "Seconds": time.process_time() - started}
-        )
-    print(pd.DataFrame(rows).to_string(index=False, float_format="{:.3f}".format))
+            scores = {case: dev_score(root, recipe, case) for case in CASES}
+        mean = sum(scores.values()) / len(scores)
+        rows.append(recipe | scores | {"Mean": mean, "Seconds": time.process_time() - started})
+    print(pd.DataFrame(rows).round(dict.fromkeys([*CASES, "Mean", "Seconds"], 1)).to_string(index=False))
 
 
 if __name__ == "__main__":

@@ -21,12 +21,13 @@ def render(sections: Sequence[Section]) -> str:
     points = next((section.points for section in sections if section.points), {})
     data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": points}
     template = jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
+    vega = vl_convert.javascript_bundle(vl_version=vega_lite_version())  # type: ignore[call-arg]
     return template.render(
         sections=sections,
         cells=formats.cells,
         style=(_ASSETS / "page.css").read_text("utf-8"),
         script=(_ASSETS / "page.js").read_text("utf-8"),
-        vega=vl_convert.javascript_bundle(vl_version=vega_lite_version()).replace("</script", "<\\/script"),
+        vega=vega.replace("</script", "<\\/script"),
         # With no "<" left, no text can end the script element.
         data=json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -143,7 +144,7 @@ class Analysis:
             ]
             caption = "A sample of sentences that fell in another language's cluster, at the last layer."
             found.append(Block("Strays and their nearest neighbours", caption, panels))
-        points = {}
+        points: dict[str, Any] = {}
         if "umap" in self.store.tables("language"):
             drawn, points = pictures.blocks(self.store.table("language", "umap"), sentences, self.colours)
             found += drawn

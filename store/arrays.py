@@ -33,7 +33,7 @@ def open_vectors(root: Path, group: Group, read_only: bool = True) -> zarr.Array
     """The array that `group` describes, whether or not its metadata is on disk yet."""
     metadata = _describe_vectors(group, MemoryStore()).metadata
     place = StorePath(LocalStore(group.path(root), read_only=read_only), "vectors")
-    return zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))  # type: ignore[arg-type]
+    return zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))  # type: ignore[call-overload]
 
 
 def empty_mask(group: Group) -> NDArray[np.bool_]:

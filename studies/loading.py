@@ -25,7 +25,8 @@ def load_study(study: str | Path | None, overrides: Mapping[str, Any], stage: st
     given = {name: value for name, value in overrides.items() if value is not None and value not in ([], ())}
     try:
         # The file alone first, so that its mistakes are told as its own.
-        for section in ({}, *sections.values()):
+        Study(**settings)
+        for section in sections.values():
             Study(**_apply(settings, section))
         source = ""
         return Study(**_apply(_apply(settings, sections.get(stage or "", {})), given))

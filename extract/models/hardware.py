@@ -45,7 +45,7 @@ class _PackedLinear(torch.nn.Module):
         self.gelu = False
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        activation = ("gelu", [], "none") if self.gelu else ("none", [], "")
+        activation: tuple[Any, ...] = ("gelu", [], "none") if self.gelu else ("none", [], "")
         return torch.ops.mkldnn._linear_pointwise(states.to(self.weight.dtype), self.packed, self.bias, *activation)
 
 

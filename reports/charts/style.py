@@ -18,7 +18,8 @@ GREY = "#767676"
 
 def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
     """One colour for each name, such that names in one set differ as long as colours last."""
-    sets, chosen = list(sets), {}
+    sets = list(sets)
+    chosen: dict[str, str] = {}
     for name in dict.fromkeys(name for names in sets for name in names):
         taken = [chosen[other] for names in sets if name in names for other in names if other in chosen]
         chosen[name] = min(PALETTE, key=taken.count)

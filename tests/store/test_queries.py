@@ -49,11 +49,11 @@ def test_views_filter_and_read_only_what_they_need(tmp_path):
 
 def test_wrong_names_list_what_is_there(studied):
     store = probestore.open_store(studied)
-    with pytest.raises(ProbestoreError, match="no language 'zul'.*eng, fra, swa"):
+    with pytest.raises(ProbestoreError, match=r"no language 'zul'.*eng, fra, swa"):
         store.words(model="bert", language="zul")
-    with pytest.raises(ProbestoreError, match="Say which model.*albert, bert"):
+    with pytest.raises(ProbestoreError, match=r"Say which model.*albert, bert"):
         store.words(language="swa", split="dev")
-    with pytest.raises(ProbestoreError, match="no table 'nothing'.*umap"):
+    with pytest.raises(ProbestoreError, match=r"no table 'nothing'.*umap"):
         store.table("language", "nothing")
     assert "<table" in store._repr_html_()
 
