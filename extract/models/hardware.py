@@ -1,14 +1,19 @@
 """Choosing a device and a precision, and readying a network for them."""
 
+import ctypes
+import platform
 from typing import Any
 
 import torch
+import transformers
+from transformers.masking_utils import eager_mask
 
 from probestore.errors import ProbestoreError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Tokens in a batch. On a CPU, larger batches fall out of the cache and run slower.
 TOKEN_BUDGETS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
+_PLAIN_ATTENTION = ("bert", "camembert", "roberta", "xlm-roberta")
 
 
 def choose_device(name: str) -> torch.device:
@@ -62,8 +67,33 @@ def make_ready(network: Any, device: torch.device, precision: str, pack: bool) -
             narrow = is_product and id(parameter) not in embeddings
             parameter.data = parameter.data.to(device, DTYPES[precision if narrow else "fp32"])
     network.to(device)
-    if pack and device.type == "cpu" and _can_pack(precision):
-        _pack(network)
+    if device.type == "cpu":
+        _reuse_freed_memory()
+        if pack and _can_pack(precision):
+            _pack(network)
+            if precision == "bf16" and network.config.model_type in _PLAIN_ATTENTION:
+                transformers.AttentionInterface.register("probestore", _attend)
+                transformers.AttentionMaskInterface.register("probestore", eager_mask)
+                network.set_attn_implementation("probestore")
+
+
+def _reuse_freed_memory() -> None:
+    """glibc hands each batch's buffers back to the system, and faulting them in again costs a tenth of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 256 << 20)
+
+
+def _attend(
+    module: Any, query: Any, key: Any, value: Any, mask: Any, scaling: float, **unused: Any
+) -> tuple[torch.Tensor, None]:
+    """Attention as two matrix products. On a CPU, torch's fused kernel gains nothing from bf16."""
+    scores = (query * scaling) @ key.transpose(2, 3)
+    if mask is not None:
+        scores += mask.to(scores.dtype)
+    return (scores.softmax(-1) @ value).transpose(1, 2).contiguous(), None
 
 
 def _can_pack(precision: str) -> bool:
