@@ -1,0 +1,52 @@
+"""The manual's examples run, and what it names exists."""
+
+import re
+import shlex
+
+import pytest
+import typer
+from made import REPOSITORY, write
+
+from probestore.cli import app
+from probestore.studies.loading import load_study
+from probestore.studies.schema import Study
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def test_the_queries_run(store, tmp_path):
+    found = {}
+    for block in blocks(REPOSITORY / "docs/queries.md", "python"):
+        exec(block.replace('"xlm-r", 8', '"bert", 1'), found)
+    assert found["means"].sizes["pos"] == len(set(found["words"]["pos"].to_numpy()))
+    assert found["both"]["probe"].nunique() == 2
+    assert len(found["verbs"]) == (found["items"]["pos"] == "VERB").sum() > 0
+    assert (tmp_path / "selectivity.svg").stat().st_size
+
+
+def test_the_study_files_load_and_every_setting_is_described(tmp_path):
+    page = REPOSITORY / "docs/studies.md"
+    for block in blocks(page, "toml"):
+        assert load_study(write(tmp_path / "study.toml", block), {}).model_fields_set
+    for path in REPOSITORY.glob("docs/reproduction/*.toml"):
+        assert load_study(path, {}).models
+    assert [name for name in Study.model_fields if not re.search(rf"[`\[]{name}[`\].]", page.read_text("utf-8"))] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    commands = typer.main.get_command(app).commands
+    for block in blocks(page, "sh"):
+        for line in re.findall(r"^\s*probestore ([^>#&\n]*)", block.replace("\\\n", ""), re.MULTILINE):
+            name, *arguments = shlex.split(line)
+            commands[name].make_context(name, arguments)
+    for file, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if heading:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
