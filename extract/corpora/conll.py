@@ -53,8 +53,10 @@ def looks_like_conll(path: Path, encoding: str) -> bool:
         any(field.upper() in UPOS or is_entity_tag(field) for field in row[1:]) for row in rows if len(row) < 6
     )
     lines = [bool(line.strip()) for line in islice(read_lines(path, encoding), _LINES_TO_SNIFF)]
-    regular = sum(len(row) == _usual_width(rows[:50]) for row in rows) > 0.9 * len(rows) and not all(lines[:-1])
-    return _is_conllu(rows) or 2 * tagged > len(rows) or (regular and _usual_width(rows) > 1)
+    # A table with an empty row looks regular too, but its cells hold spaces.
+    width = _usual_width(rows)
+    regular = sum(len(row) == width and " " not in "".join(row) for row in rows) > 0.9 * len(rows)
+    return _is_conllu(rows) or 2 * tagged > len(rows) or (regular and width > 1 and not all(lines[:-1]))
 
 
 def read_conll(path: Path, encoding: str) -> Document:

@@ -45,6 +45,8 @@ def label_name(name: str) -> str:
 def from_columns(sentences: Mapping[str, Sequence[Any]], words: Mapping[str, Any] | None = None) -> Document:
     """Build a document. Sentences that have no text of their own get their words, joined by spaces."""
     table = pd.DataFrame(dict(sentences), dtype="str")
+    if "id" in table:  # Some programs save 548 as 548.0, which would part it from its translations.
+        table["id"] = table["id"].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     if words is None:
         return Document(table.assign(sentence=np.arange(len(table))))
     numbers, texts = np.asarray(words["sentence"], np.int64), words["text"]

@@ -31,11 +31,13 @@ def holds_entity_tags(tags: Iterable[str]) -> bool:
 
 
 def _folded(label: str) -> str:
-    return unicodedata.normalize("NFC", "".join(label.split())).casefold()
+    """What `Sport`, `sport.` and ` sport` share; and `1` and a spreadsheet's `1.0`."""
+    plain = unicodedata.normalize("NFKC", "".join(label.split())).casefold()
+    return re.sub(r"(?<=\w)\.$|(?<=\d)\.0+$", "", plain)
 
 
 def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
-    """Give labels that differ only in case or spaces their commonest spelling, in place, and say so."""
+    """Give labels that differ only in how they were typed their commonest spelling, in place, and say so."""
     for column in dict.fromkeys(name for table in tables for name in table):
         if column in STRUCTURE or column.lower() in _FREE_TEXT:
             continue
@@ -46,7 +48,7 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
         spellings = _entity_spellings(counts) if column == "ner" else _commonest(counts)
         if changes := {old: new for old, new in spellings.items() if old != new}:
             pairs = listing((f"{old!r} as {new!r}" for old, new in changes.items()), 5)
-            warn(f"{corpus}: some {column} labels differ only in case or spaces. Reading {pairs}.")
+            warn(f"{corpus}: some {column} labels differ only in case, spaces or a final stop. Reading {pairs}.")
             for table in holders:
                 table[column] = table[column].replace(changes)
 

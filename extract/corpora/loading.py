@@ -15,7 +15,7 @@ from probestore.extract.corpora.labels import MOST_CLASSES, is_entity_tag, unify
 from probestore.extract.corpora.sources import Piece, Source
 from probestore.extract.corpora.tables import find_column
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
-from probestore.messages import say
+from probestore.messages import say, warn
 from probestore.store.files import digest
 from probestore.store.items import STRUCTURE, Items, text_hash
 from probestore.studies.corpora import CORPORA
@@ -105,6 +105,10 @@ def _checked(piece: Piece) -> Piece:
     lengths = piece.document.sentences["text"].str.len()
     if not lengths.any():
         raise ProbestoreError(f"{piece.origin} is empty: it holds no sentences. Fill it, or remove it.")
+    if not (lengths.all() or piece.by_line):
+        warn(
+            f"{piece.origin}: {(lengths == 0).sum()} of its texts are empty, and count as wrong where they are scored."
+        )
     if lengths.max() > MOST_TEXT_CHARACTERS:
         raise ProbestoreError(
             f"{piece.origin}: text {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "

@@ -9,6 +9,7 @@ from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.document import Document, from_columns, label_name
 from probestore.extract.corpora.labels import holds_entity_tags
 from probestore.extract.corpora.tables import Columns, find_column
+from probestore.messages import say
 from probestore.studies.languages import iso_code
 
 _TEXT = ("text", "sentence")
@@ -22,6 +23,7 @@ _ROLES = {
     "topic": ("topic", "category", "label", "class"),
 }
 _WORD_ROLES = {"pos": ("upos", "pos", "pos_tags", "pos_tag"), "ner": ("ner", "ner_tags", "ner_tag")}
+_REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "url")
 HEADERS = (*_TEXT, *chain(*_ROLES.values()), *_WORD)
 TEXT_HEADERS = _TEXT
 
@@ -99,12 +101,14 @@ def _translations(columns: Columns, source: object) -> Document:
     roles = {role: name for role, names in _ROLES.items() if (name := find_column(columns, *names))}
     if "id" in roles and any(" " in value for value in columns[roles["id"]]):
         del roles["id"]  # Indonesian.
-    languages = [name for name in columns if name not in roles.values() and not _is_numbering(columns[name])]
+    taken = [*roles.values(), *(find_column(columns, name) for name in _REMARKS)]
+    languages = [name for name in columns if name not in taken and not _is_numbering(columns[name])]
     if len(languages) < 2:
         raise ProbestoreError(
             f"{source} has neither a 'text' column nor a column for each of two languages (it has "
             f"{listing(columns)}). Name its text with --text-column."
         )
+    say(f"{source}: reading the columns {listing(languages)} as languages; --language picks among them.")
     shared = {role: columns[name] for role, name in roles.items() if role != "language"}
     shared.setdefault("id", [str(at + 1) for at in range(len(columns[languages[0]]))])
     cells = [(language, at) for language in languages for at, text in enumerate(columns[language]) if text]

@@ -10,6 +10,7 @@ from typing import Any
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract.corpora.text import MOST_FILE_BYTES, check_size, malformed, read_lines
+from probestore.messages import say
 
 SUFFIXES = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 _ROWS_ABOVE_HEADER = 30
@@ -38,7 +39,7 @@ def read_table(path: Path, encoding: str, expected: Collection[str]) -> Columns:
         return _read_parquet(path)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _read_json(path, encoding)
-    rows = _sheet_rows(path) if suffix == ".xlsx" else _delimited_rows(path, encoding, expected)
+    rows = _sheet_rows(path, expected) if suffix == ".xlsx" else _delimited_rows(path, encoding, expected)
     return _under_header(path, rows, expected)
 
 
@@ -91,7 +92,7 @@ def _read_json(path: Path, encoding: str) -> Columns:
     return {name: [record.get(key, "") for record in keyed if any(record.values())] for key, name in names.items()}
 
 
-def _sheet_rows(path: Path) -> list[Row]:
+def _sheet_rows(path: Path, expected: Collection[str]) -> list[Row]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -99,10 +100,15 @@ def _sheet_rows(path: Path) -> list[Row]:
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
         raise ProbestoreError(f"{path} is no readable spreadsheet ({first_line(error)}). Save it as .xlsx.") from None
-    filled = {name: rows for name, rows in sheets.items() if any(any(cell_text(row)) for row in rows)}
+    texts = {name: cell_text(rows) for name, rows in sheets.items()}
+    filled = {name: rows for name, rows in texts.items() if any(map(any, rows))}
+    headed = {name: rows for name, rows in filled.items() if _names_found(rows[:_ROWS_ABOVE_HEADER], expected)}
+    if len(headed) == 1 < len(filled):
+        say(f"{path}: reading the sheet {next(iter(headed))}, the only one with a header that is known.")
+        filled = headed
     if len(filled) > 1:
         raise ProbestoreError(f"{path} has data on several sheets ({', '.join(filled)}). Keep one sheet in each file.")
-    return [(number, cell_text(row)) for rows in filled.values() for number, row in enumerate(rows, 1)]
+    return [numbered for rows in filled.values() for numbered in enumerate(rows, 1)]
 
 
 def _loose_rows(lines: Iterable[str], separator: str) -> list[list[str]]:

@@ -187,6 +187,31 @@ def test_one_file_is_split_by_seed_aloud(tmp_path, capsys):
     assert "split by a fixed seed" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("label", "typed"), [("sport", "sport."), ("sport", "ｓｐｏｒｔ"), ("1", "1.0")])
+def test_other_spellings_of_a_label_and_an_id(label, typed, tmp_path):
+    text = f"id,text,label\n7,a,{label}\n8.0,3.0,{typed}\n9,c,{label}\n"
+    found = one(tmp_path, "test.csv", text, "id", "text", "topic")
+    assert found == [["7", "a", label], ["8", "3.0", label], ["9", "c", label]]
+
+
+def test_a_regular_tsv_with_a_title_and_empty_rows_is_still_a_table(tmp_path):
+    rows = [[f"Habari za siku {day}", "sport"] for day in range(30)]
+    text = "My corpus\n\n" + delimited([*rows[:5], ["", ""], *rows[5:]], "\t") + "\n\n"
+    assert one(tmp_path, "test.tsv", text, "text", "topic") == rows
+
+
+def test_a_sheet_or_a_column_of_notes_is_left_out(tmp_path):
+    with pd.ExcelWriter(tmp_path / "test.xlsx") as book:
+        pd.DataFrame({"Made by": ["us"]}).to_excel(book, sheet_name="About", index=False)
+        pd.DataFrame({"id": [1], "Z": ["ሀ"], "L": ["ለ"], "Notes": ["check"]}).to_excel(book, index=False)
+    assert list(read("test.xlsx", tasks=["language"])) == [("Z", "test"), ("L", "test")]
+
+
+def test_an_empty_text_is_reported(tmp_path, capsys):
+    assert one(tmp_path, "test.csv", "text,label\na,x\n,y\n", "text") == [["a"], [""]]
+    assert "1 of its texts are empty" in capsys.readouterr().err
+
+
 def test_parallel_text_by_line_and_by_column(tmp_path):
     write(tmp_path / "lines" / "amh.txt", "\ufeffአንድ\r\nሁለት\r\n")
     write(tmp_path / "lines" / "nan.txt", "NA\nnull\n\n")
