@@ -123,7 +123,8 @@ def _countries(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
 def _tree(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
     """Each covered family's languages: those that are in, well-known ones that are not, and a count of the rest."""
     inside = seen[seen["family"] != ""]
-    known = pd.DataFrame([atlas.place(code) for code in branches()])
+    # Those with no note first, so that a language is not shown under the name of its dialect.
+    known = pd.DataFrame([atlas.place(code) for code in branches()]).sort_values("note", kind="stable")
     outside = known[known["family"].isin(inside["family"]) & ~known["glottocode"].isin(inside["glottocode"])]
     leaves = pd.concat([inside.assign(covered=True), outside.drop_duplicates("glottocode").assign(covered=False)])
     rest = atlas.living[~atlas.living.index.isin(leaves["glottocode"])]["family"].value_counts()

@@ -159,7 +159,8 @@ def _train_by_epoch(
     classes, best_score, best_epoch, best = np.unique(labels), -np.inf, 0, None
     for epoch in range(1, probe.max_epochs + 1):
         classifier.partial_fit(features, labels, classes=classes if epoch == 1 else None)
-        if (score := judge(classifier)) > best_score or best is None:
+        # Entity F1 stays at zero until the first entity is found, and that is no reason to stop.
+        if (score := judge(classifier)) > best_score or best_score == 0 or best is None:
             best_score, best_epoch, best = (score, epoch, copy.deepcopy((classifier.coefs_, classifier.intercepts_)))
         elif epoch - best_epoch >= probe.patience:
             break

@@ -48,6 +48,10 @@ def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
             for s in splits
         ]
         return _with_unknowns(plan, unknown, [model.name for model in models], unavailable, failures)
+    if study.device != "auto" and (plan["state"] == "to do").any():
+        from probestore.extract.models.hardware import choose_device
+
+        choose_device(study.device)  # One message at once, rather than one for each model.
     cure = "Free some, or ask for less with --layers, --language or --max-train-sentences."
     store_root.require_space(root, int(plan["bytes"].sum()), cure)
     for name in dict.fromkeys(job.subject.name for job in jobs):

@@ -24,7 +24,7 @@ def outline(store: Store, index: Index, text: bool) -> list[Section]:
     tasks = [task for task in store.tasks() if index.cells(task, "scores")]
     if not tasks:
         raise ProbestoreError(f"{store.path} holds no current results. Run `probestore analyse` first.")
-    tasks += ["audit"] if index.groups() else []
+    tasks += ["audit"] if any(group.counts for group in index.groups()) else []
     # Users' own probing tasks come after the built-in ones.
     order = list(TASKS)
     tasks.sort(key=lambda task: order.index(task) if task in order else order.index("entity-type") + 0.5)

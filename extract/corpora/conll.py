@@ -34,7 +34,8 @@ def _fields(line: str) -> list[str]:
 
 def _sample(path: Path, encoding: str) -> list[list[str]]:
     lines = islice(read_lines(path, encoding), _LINES_TO_SNIFF)
-    return [_fields(line) for line in lines if line.strip() and not line.lstrip().startswith(("#", "-DOCSTART-"))]
+    rows = [_fields(line) for line in lines if line.strip() and not line.lstrip().startswith("-DOCSTART-")]
+    return [row for row in rows if row[0][0] != "#"] or rows
 
 
 def _usual_width(rows: Sequence[Sequence[str]]) -> int:
@@ -107,7 +108,8 @@ def _read_columns(path: Path, encoding: str, sample: list[list[str]]) -> Documen
         if not line.strip() or fields[0] == "-DOCSTART-":
             inside = False
             continue
-        if not inside and line[0] == "#" and (_COMMENT.match(line) or len(fields) != width):
+        tagged = len(fields) == width and (fields[-1] in known or not _COMMENT.match(line))
+        if not inside and line[0] == "#" and not tagged:
             continue
         if len(fields) == width - 1 and line[0] in " \t" and fields[-1] in known:
             fields.insert(0, "")  # An empty word.

@@ -11,6 +11,7 @@ import pandas as pd
 import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.data import DataLoader
 
 from probestore import metrics
 from probestore.extract.blocks import block_of
@@ -155,7 +156,7 @@ class Tagger:
             disable_tqdm=True,
             report_to="none",
         )
-        trainer = transformers.Trainer(
+        trainer = _ScoringInOrder(
             self.network,
             arguments,
             self._collate,
@@ -166,6 +167,17 @@ class Tagger:
         )
         trainer.remove_callback(transformers.PrinterCallback)
         return trainer
+
+
+class _ScoringInOrder(transformers.Trainer):
+    """Grouping by length would shuffle dev and test too, and part predictions from their words."""
+
+    def get_test_dataloader(self, test_dataset: Any) -> DataLoader:
+        loader = DataLoader(test_dataset, self.args.eval_batch_size, collate_fn=self.data_collator)
+        return self.accelerator.prepare(loader)
+
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
+        return self.get_test_dataloader(eval_dataset or self.eval_dataset)
 
 
 class _OneDevice(transformers.TrainingArguments):

@@ -90,11 +90,14 @@ def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours) -
     tips: list[Any] = [alt.Tooltip(f"{name}:N", title=words(name)) for name in ("model", "measure", "layer")]
     tips += [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
     own, headline = alt.Chart().transform_filter("!datum.grey"), alt.Chart().transform_filter("datum.band")
+    bands = headline.mark_area(opacity=0.16).encode(
+        x, alt.Y("low:Q", title=title, scale=scale), alt.Y2("high:Q"), model, detail="measure:N"
+    )
+    rules = alt.Chart().transform_filter("datum.grey").mark_rule(color=GREY, strokeWidth=1.2).encode(y, dash)
+    # Vega complains of a layer that has no data.
     return alt.layer(
-        headline.mark_area(opacity=0.16).encode(
-            x, alt.Y("low:Q", title=title, scale=scale), alt.Y2("high:Q"), model, detail="measure:N"
-        ),
-        alt.Chart().transform_filter("datum.grey").mark_rule(color=GREY, strokeWidth=1.2).encode(y, dash),
+        *([bands] if drawn["low"].notna().any() else []),
+        *([rules] if len(levels) else []),
         own.mark_line(strokeWidth=1.7).encode(x, y, model, dash),
         headline.mark_circle(size=22, opacity=1).encode(x, y, model, tooltip=tips),
         data=inline(drawn),

@@ -265,3 +265,12 @@ def test_poolings_differ_by_their_own_best_scores(studied):
     )
     difference = value(best, "accuracy", pooling="mean") - value(best, "accuracy", pooling="first")
     assert value(rows, "accuracy_difference") == pytest.approx(difference)
+
+
+def test_a_probe_that_has_found_no_entity_yet_trains_on(tmp_path, analyse):
+    tags = (["O"] * 19 + ["B-PER"]) * 4
+    vectors = [[[tag != "O", 0] for tag in tags]]
+    for split in ("train", "dev", "test"):
+        plant(tmp_path / "features", words_table(["a"] * 80, ner=tags), vectors, split=split)
+    slow = {"kind": "linear", "patience": 1, "scaling": "none", "learning_rate_init": 0.02}
+    assert value(analyse(tasks=["ner"], probe=slow, seeds=3)["ner"], "recall") > 0.6

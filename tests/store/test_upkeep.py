@@ -72,9 +72,9 @@ def test_a_damaged_result_is_never_read_and_is_computed_again(name, store, analy
 def test_removing_a_model_takes_its_twin_and_results_and_nothing_else(store):
     kept = api.results("pos", model="albert")
     api.remove(model="bert")
-    assert set(api.info()["model"]) == {"albert"}
+    assert set(api.info()["model"]) == {"albert", "untrained-bilstm"}
     pd.testing.assert_frame_equal(api.results("pos"), kept)
-    assert "ner" not in probestore.open_store().tasks()
+    assert "mdl" not in probestore.open_store().tasks()
     assert api.verify().empty
     api.remove(corpus="sample")
     assert list(stamps(store)) == [store / "probestore.json"]
@@ -83,7 +83,7 @@ def test_removing_a_model_takes_its_twin_and_results_and_nothing_else(store):
 def test_a_copy_holds_the_part_with_its_baselines_and_results(store, tmp_path, analyse):
     api.copy(to="part", model="bert", language="swa")
     assert set(api.info(store="part")["baseline"]) == {"", "twin", "bilstm"}
-    pd.testing.assert_frame_equal(api.results("ner", store="part"), api.results("ner", language="swa"))
+    pd.testing.assert_frame_equal(api.results("ner", store="part"), api.results("ner", model="bert", language="swa"))
     api.copy(to="part")
     assert_same_vectors(tmp_path / "part", vectors_in(store))
     for task in probestore.open_store().tasks():
