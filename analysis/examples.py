@@ -73,6 +73,10 @@ class Examples:
         """The items that have a vector."""
         return self.table[~self.table["empty"]]
 
+    @cached_property
+    def types(self) -> pd.Series:
+        return word_types(self.table)
+
     def features(self, layer: int) -> Features:
         """The usable items' vectors. A mention's is the mean of its words'."""
         from probestore.store.arrays import read_layer
@@ -105,7 +109,8 @@ def _mentions(words: pd.DataFrame, tags: list[str], empty: NDArray[np.bool_]) ->
 
 def word_types(table: pd.DataFrame) -> pd.Series:
     """A word's type is its NFC form, with its case kept."""
-    return table["text"].str.normalize("NFC")
+    codes, spellings = pd.factorize(table["text"])
+    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name="text")
 
 
 def control_labels(types: pd.Series, training_labels: Iterable[str], seed: int) -> NDArray[np.object_]:

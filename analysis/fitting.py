@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.examples import Dataset, Examples, control_labels, word_types
+from probestore.analysis.examples import Dataset, Examples, control_labels
 from probestore.analysis.probes import Codes, Features, Probe, Scaler, train
 from probestore.analysis.work import Output
 from probestore.errors import ProbestoreError
@@ -50,7 +50,7 @@ class Layer:
 
     def control(self, seed: int) -> dict[str, Labels]:
         training = self.examples["train"].table["gold"]
-        return {split: control_labels(word_types(e.table), training, seed) for split, e in self.examples.items()}
+        return {split: control_labels(examples.types, training, seed) for split, examples in self.examples.items()}
 
     def fit(
         self, labels: dict[str, Labels], seed: int
@@ -93,8 +93,8 @@ def fit_cells(dataset: Dataset, probe: Probe, controlled: bool, root: Path, cell
         split: layer.examples[split].table[["row", "sentence", "text", "gold"]].assign(split=split) for split in SCORED
     }
     if dataset.task.unit != "sentence":
-        known = word_types(layer.examples["train"].table).unique()
-        tables = {split: table.assign(seen=word_types(table).isin(known)) for split, table in tables.items()}
+        known = layer.examples["train"].types.unique()
+        tables = {split: table.assign(seen=layer.examples[split].types.isin(known)) for split, table in tables.items()}
     for cell in cells:
         seed = cell.slot["seed"]
         variants = {"": layer.gold()} | ({"control_": layer.control(seed)} if controlled else {})

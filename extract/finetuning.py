@@ -10,7 +10,7 @@ import pandas as pd
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.models import checkpoints
-from probestore.messages import say
+from probestore.messages import say, warn
 from probestore.metrics import iob2
 from probestore.store import cells as stored_cells
 from probestore.store import files
@@ -83,10 +83,11 @@ def _check_labels(data: _Data, place: str) -> None:
         if not classes(name):
             raise ProbestoreError(f"{place} {name} has no word with a {data.task.name} label. Label some.")
         if new := sorted(classes(name) - known):
-            raise ProbestoreError(
-                f"The label sets of {place} differ: {name} has {listing(new)}, which train lacks and the model "
-                "could never predict. Correct those labels, or add examples of them to train."
-            )
+            cause = f"The label sets of {place} differ: {name} has {listing(new)}, which train lacks"
+            # A built-in corpus is as it was published, and not the user's to correct.
+            if not data.splits[name].credit:
+                raise ProbestoreError(f"{cause}. Correct those labels, or add examples of them to train.")
+            warn(f"{cause}. They count as errors.")
 
 
 def _run(model: Model, data: _Data, study: Study, root: Path, out: Path) -> None:

@@ -18,6 +18,7 @@ class Panel:
     options: Options = field(default_factory=dict)
     chart: Callable[[], Any] | None = None
     table: pd.DataFrame | None = None
+    name: str = ""  # Tells its file from those of panels with the same options.
     # For UMAP, whose points the page packs apart: the pictures shown, and the chart with next to no points.
     views: Sequence[int] = ()
     outline: Callable[[], Any] | None = None

@@ -16,7 +16,10 @@ def coverage_section(found: dict[str, pd.DataFrame]) -> Section:
         african = countries.groupby("in_africa")["covered"].sum().idxmax()
         for region in ("Africa", "World") if african else ("World", "Africa"):
             draw = partial(charts.coverage_map, countries, found["shapes"], world=region == "World")
-            maps += [Panel(options | {"Region": region}, partial(draw, share=share)) for share in (False, True)]
+            maps += [
+                Panel(options | {"Region": region}, partial(draw, share=name == "share"), name=name)
+                for name in ("count", "share")
+            ]
     for options, tree in parts(found["tree"], "model"):
         sizes = (
             tree[tree["branch"] != ""].groupby("family")["covered"].sum().sort_values(ascending=False, kind="stable")

@@ -22,7 +22,7 @@ def _named_panels(sections: Sequence[Section]) -> Iterator[tuple[str, Panel]]:
     for section in sections:
         for block in (block for block in section.blocks if not block.explorer):
             for panel in block.panels:
-                words = " ".join([section.name, block.title, *panel.options.values()]).lower()
+                words = " ".join([section.name, block.title, *panel.options.values(), panel.name]).lower()
                 name = re.sub(r"[^a-z0-9]+", "-", words).strip("-")[:180]
                 taken[key := (name, panel.table is None)] += 1
                 yield name if taken[key] == 1 else f"{name}--{taken[key]}", panel

@@ -106,6 +106,7 @@ class Analysis:
         yield from self._layers(["accuracy", "f1"], "Raw scores")
         yield self._summary()
         panels, keys = [], ["corpus", "model", "language", "pooling", "probe"]
+        by_label = partial(charts.intervals, metrics=["label_f1"], down="label", colours=self.colours)
         predicted = self.store.predictions(self.task, split="test").groupby(keys)
         words_of = {group.key[:3]: group.items for group in self.index.groups() if group.key[3:5] == ("test", "word")}
         for options, rows in parts(self.best, *keys):
@@ -114,8 +115,8 @@ class Analysis:
             # Only words and mentions are marked as seen or not.
             items = words_of[tuple(place[["model", "corpus", "language"]])] if "seen" in predictions else None
             panels += [
-                Panel(options, partial(charts.confusion, predictions[["gold", "predicted"]])),
-                Panel(options, partial(charts.intervals, rows, ["label_f1"], down="label", colours=self.colours)),
+                Panel(options, partial(charts.confusion, predictions[["gold", "predicted"]]), name="confusion"),
+                Panel(options, partial(by_label, rows), name="labels"),
             ]
             if self.text:
                 panels.append(Panel(options, table=examples.errors(predictions, items and items.read(self.store.path))))

@@ -35,7 +35,7 @@ def coverage_map(countries: pd.DataFrame, shapes: pd.DataFrame, *, share: bool =
     fields = ["country", "covered", "spoken", "share", "names"]
     field, title = ("share", "Share covered") if share else ("covered", "Languages covered")
     top = max(float(rows[field].max()), 0.01 if share else 1)
-    legend = alt.Legend(format=".0%") if share else alt.Legend(format="d", tickMinStep=1)
+    legend = alt.Legend(orient="bottom", **{"format": ".0%"} if share else {"format": "d", "tickMinStep": 1})
     shade = alt.Color(f"{field}:Q", title=title, scale=alt.Scale(scheme="blues", domain=[0, top]), legend=legend)
     chart = (
         alt.Chart(_shapes(shapes["topojson"].iloc[0]))
@@ -82,7 +82,7 @@ def family_tree(tree: pd.DataFrame, family: str) -> Chart:
         line += (len(own) - 1) // _NAMES_A_LINE + 1.5
     if others := int(rows["others"].iloc[0]):
         branches.append({"y": line, "text": "Not shown"})
-        leaves.append({"x": _LEAF_X, "y": line, "text": f"{others:,} more languages", "state": "Left out"})
+        leaves.append({"x": _LEAF_X, "y": line, "text": f"{others:,} others", "state": "Left out"})
         line += 1
     return _draw_tree(f"{family} ({rows['covered'].sum()})", pd.DataFrame(branches), pd.DataFrame(leaves), line)
 
@@ -113,4 +113,5 @@ def _draw_tree(root: str, branches: pd.DataFrame, leaves: pd.DataFrame, lines: f
             ink, text="text:N", tooltip="text:N"
         ),
     )
+    chart = chart.resolve_legend(color="independent", fill="independent")
     return finish(chart.properties(width=width, height=round(lines * _LINE_HEIGHT)))
