@@ -33,7 +33,7 @@ _ANY_SCRIPT = (
     r"\providecommand{\anyscript}[2]{\ifdefined\Umathchar#1\else#2\fi}"
 )
 _FORMULA = re.compile(r"\s*[=+@\t\r-]")
-_NUMBER = re.compile(r"-?[\d,.]+( \[[-\d,. ]+\])?( [★☆]+)?( layer \d+)?")
+_NUMBER = re.compile(r"-?[\d,.]+( \[[-\d,. ]+\])?( [★☆]+)?( layer \d+)?(: [\d.]+ against [\d.]+)?")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

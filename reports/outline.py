@@ -67,8 +67,8 @@ def _findings(analyses: Sequence[Analysis]) -> Section:
             "generation": "The share of continuations in the prompt's language.",
             "retrieval": "Accuracy at the layer that was best on dev, or the last if there is no dev split.",
             "mdl": "Compression of the training labels, at the layer where it is highest.",
-        }.get(task, f"{score} on test, at the layer that was best on dev.")
-        blocks.append(table_block(TASKS.get(task, task), caption, tables.grid(best)))
+        }.get(task, f"{score} on test, at the layer that was best on dev; then the probe against its baseline.")
+        blocks.append(table_block(TASKS.get(task, task), caption, tables.grid(best, terms=True)))
     for analysis in (analysis for analysis in analyses if analysis.task != "audit"):
         warnings += [(warning, TASKS.get(analysis.task, analysis.task)) for warning in tables.warnings(analysis.best)]
     by_warning = (

@@ -82,9 +82,10 @@ def _pack(points: pd.DataFrame, sentences: pd.DataFrame | None) -> dict[str, Any
     numbers = pd.MultiIndex.from_frame(listed[keys]).get_indexer(pd.MultiIndex.from_frame(points[keys]))
     coordinates = (unit_square(points)[["x", "y"]].to_numpy() * 65535).round().astype("<u2")
     members: dict[tuple[int, ...], int] = {}
-    views, positions = [], points.groupby("view").indices
+    views, positions, ids = [], points.groupby("view").indices, pd.factorize(points["id"])[0]
     for view in named(points.drop_duplicates("view")).itertuples():
         rows = positions[view.view]
+        rows = rows[np.argsort(ids[rows], kind="stable")]  # So that no language is drawn over the others.
         views.append(
             {
                 "model": view.model,

@@ -15,6 +15,7 @@ from probestore.store.index import Index
 from probestore.store.reader import Store
 
 _VARIANTS = ("of", "corpus", "pooling", "probe", "pivot")
+_RAW = "Raw scores"
 _READINGS = {
     "selectivity": "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each type "
     "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
@@ -93,7 +94,8 @@ class Analysis:
         if self.results["language"].nunique() > 1:
             caption = "The mean over the languages that every model was run on."
             yield self._curves(charts.mean_curves, metrics, f"{title}, averaged over languages", caption)
-        yield self._curves(charts.layer_curves, metrics, f"{title}, for each language", "Dashed lines are baselines.")
+        caption = "Dashed lines are baselines." if title == _RAW else "A curve for each model."
+        yield self._curves(charts.layer_curves, metrics, f"{title}, for each language", caption)
 
     def _by_layer(self) -> Iterator[Block]:
         yield from self._layers(headline_metrics(self.results), "By layer")
@@ -103,7 +105,7 @@ class Analysis:
         present = set(self.results["metric"])
         if against := [name for name in ("selectivity", "gain", "bilstm_gain") if name in present]:
             yield from self._layers(against, "Against the baseline")
-        yield from self._layers(["accuracy", "f1"], "Raw scores")
+        yield from self._layers(["accuracy", "f1"], _RAW)
         yield self._summary()
         panels, keys = [], ["corpus", "model", "language", "pooling", "probe"]
         by_label = partial(charts.intervals, metrics=["label_f1"], down="label", colours=self.colours)

@@ -8,6 +8,11 @@ from probestore.reports.labels import headline_metrics, named, varying, words
 __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen", "summary", "warnings"]
 
 _KEYS = ["of", "corpus", "group", "model_kind", "model", "source", "language", "unit", "pooling", "probe", "pivot"]
+_TERMS = {
+    "selectivity": ("accuracy", "control_accuracy"),
+    "gain": ("f1", "untrained_f1"),
+    "accuracy": ("accuracy", "bilstm_accuracy"),
+}
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
 STARS_KEY = "★★ trained or adapted on the language; ★☆ only its base model was; ☆☆ unseen."
 
@@ -74,7 +79,7 @@ def _pivot(rows: pd.DataFrame, index: list[str], columns: list[str]) -> pd.DataF
     return rows.pivot_table("text", index, columns, "first", fill_value="", sort=False)
 
 
-def grid(best: pd.DataFrame) -> pd.DataFrame:
+def grid(best: pd.DataFrame, terms: bool = False) -> pd.DataFrame:
     """The papers' layout of the most telling metric, with intervals and coverage marks.
 
     Models run down and languages across (Table 3 of the probing paper). For `language` and `finetune`,
@@ -84,6 +89,8 @@ def grid(best: pd.DataFrame) -> pd.DataFrame:
     ----------
     best
         Rows of one task, from ``Store.results(task, best=True)``.
+    terms
+        Add to each probe's score the two that it compares.
     """
     task = best["task"].iloc[0]
     metrics = ["f1", "accuracy"] if task == "finetune" else headline_metrics(best)[:1]
@@ -93,6 +100,13 @@ def grid(best: pd.DataFrame) -> pd.DataFrame:
         text = (text + " " + rows["coverage"].map(_STARS).fillna("").astype("str")).str.strip()
     if "layer" in rows and task != "language":
         text += " layer " + rows["layer"].astype(str)
+    if terms and (pair := _TERMS.get(metrics[0])) and (best["metric"] == pair[1]).any():
+        keys = [name for name in _KEYS if name in best]
+        sides = [best.loc[rows.index, keys].merge(best[best["metric"] == name], "left")["value"] for name in pair]
+        text += [
+            f": {_number(own)} against {_number(other)}" if pd.notna(other) else ""
+            for own, other in zip(*sides, strict=True)
+        ]
     extra = varying(rows, ["of", "corpus", "pooling", "probe", "pivot"])
     if task in ("language", "finetune"):
         kinds = rows["model_kind"].replace("Other", "")

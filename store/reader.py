@@ -176,7 +176,8 @@ class Store:
         entries = self._index.cells(task, name) or self._index.cells(task, "scores")
         if not any(name in entry.tables for entry in entries):
             raise UnknownNameError.among("table", name, self.tables(task))
-        return self._index.filter(results.gather(results.best_cells(entries) if best else entries, name), where)
+        chosen = results.best_cells(entries) if best else entries
+        return self._index.filter(results.gather(chosen, name), where)
 
     def tables(self, task: str) -> list[str]:
         """The names that `table` takes for a task."""

@@ -21,12 +21,17 @@ _NUMBERS = {
     "seed_sd": "float64",
 }
 _NATURAL_ORDER = ["task", "of", "corpus", "group", "model", "source", "language", "pooling", "probe", "layer"]
+_SLOT_ORDER = [*_NATURAL_ORDER, "seed"]
+
+
+def _place(entry: StoredCell) -> list[str]:
+    return [str(entry.cell.slot.get(name, "")).rjust(4 if name in ("layer", "seed") else 0) for name in _SLOT_ORDER]
 
 
 def gather(entries: Iterable[StoredCell], table: str) -> pd.DataFrame:
     """One table from many cells, each row with its cell's slot."""
     parts = []
-    for entry in entries:
+    for entry in sorted(entries, key=_place):
         if table in entry.tables:
             part = files.read_arrow(entry.path(table))
             for name, value in reversed({"task": entry.cell.task, **entry.cell.slot}.items()):

@@ -3,7 +3,6 @@
 from typing import Any
 
 import altair as alt
-import numpy as np
 import pandas as pd
 
 from probestore.reports.charts.style import GREY, Chart, Colours, colour, finish, inline, scored
@@ -60,11 +59,12 @@ def _series(results: pd.DataFrame, metric: str) -> tuple[pd.DataFrame, str]:
 
 
 def _mean(rows: pd.DataFrame, keep: list[str]) -> pd.DataFrame:
-    """Languages are scored on separate sentences, so their intervals' arms add in quadrature."""
-    arms = rows.assign(below=(rows["value"] - rows["low"]) ** 2, above=(rows["high"] - rows["value"]) ** 2)
+    """Intervals' arms add in quadrature, except in retrieval, where languages share their sentences."""
+    power = 1 if (rows["task"] == "retrieval").any() else 2
+    arms = rows.assign(below=(rows["value"] - rows["low"]) ** power, above=(rows["high"] - rows["value"]) ** power)
     grouped = arms.groupby([*keep, "model", "metric", "measure", "grey", "layer", "depth"], sort=False)
     value, count = grouped["value"].mean(), grouped.size()
-    below, above = (np.sqrt(grouped[name].sum(min_count=1)) / count for name in ("below", "above"))
+    below, above = (grouped[name].sum(min_count=1) ** (1 / power) / count for name in ("below", "above"))
     return pd.DataFrame({"value": value, "low": value - below, "high": value + above}).reset_index()
 
 

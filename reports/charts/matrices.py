@@ -59,7 +59,7 @@ def _heat_map(cells: pd.DataFrame, down: str, across: str, title: str) -> Chart:
     )
     tips = [alt.Tooltip("down:N", title=down), alt.Tooltip("across:N", title=across)]
     squares = base.mark_rect().encode(
-        alt.Color("value:Q", title=title, scale=alt.Scale(scheme="blues", domain=[0, 1])),
+        alt.Color("value:Q", title=title, scale=alt.Scale(range=["#f7fbff", "#08519c"], domain=[0, 1])),
         tooltip=[*tips, alt.Tooltip("value:Q", title=title, format=".3f")],
     )
     numbers = base.transform_filter(f"datum.value >= 0.005 && {step} > 20").mark_text(fontSize=12 if step > 30 else 9)

@@ -17,7 +17,8 @@ def unit_square(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scatter(points: pd.DataFrame, columns: list[str], colours: Colours, size: int) -> Chart:
-    rows = named(unit_square(points))
+    # By id, so that no language is drawn over the others.
+    rows = named(unit_square(points)).sort_values("id", kind="stable")
     scale = alt.Scale(domain=[-0.04, 1.04], nice=False)
     return (
         alt.Chart(inline(rows[["x", "y", "language", *columns]]))

@@ -40,11 +40,14 @@ def intervals(
         alt.YOffset("model:N"),
         colour("model", rows["model"], colours),
     )
-    title, scale = None if panel == "metric" or metrics[1:] else words(metrics[0]), alt.Scale(zero=False, padding=10)
+    title = None if panel == "metric" or metrics[1:] else words(metrics[0])
+    # From zero where there are no intervals, as a lone point would leave the axis no length.
+    banded = bool(rows["low"].notna().any())
+    scale = alt.Scale(zero=not banded, padding=10)
     tips = [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
     rules = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=title, scale=scale), alt.X2("high:Q"))
     chart = alt.layer(
-        *([rules] if rows["low"].notna().any() else []),
+        *([rules] if banded else []),
         base.mark_circle(size=60, opacity=1).encode(
             alt.X("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5)),
             tooltip=[alt.Tooltip("model:N", title="Model"), *tips],
