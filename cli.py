@@ -1,14 +1,16 @@
 """The command line. Each command is one call in `probestore.api`, which loads only when it is needed."""
 
+import atexit
 import errno
+import gc
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from probestore import flags
 from probestore.errors import ProbestoreError
 
 app = typer.Typer(
@@ -19,47 +21,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"token_normalize_func": str.lower, "help_option_names": ["--help", "-h"]},
 )
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    latex = "latex"
-
-
-Many = list[str] | None
-Store = Annotated[Path, Option("--store", help="The store's folder.")]
-Study = Annotated[str | None, Option("--study", help="A TOML file or a built-in study. Default: ./study.toml.")]
-Tasks = Annotated[Many, Option("--task", help="pos, ner, topic, language, …; repeat for several.")]
-Task = Annotated[str, Option("--task", help="pos, ner, topic, language, …")]
-Data = Annotated[str | None, Option("--data", help="A built-in corpus, hf:owner/name, a folder or a file.")]
-Corpus = Annotated[str | None, Option("--corpus", help="The corpus's name in the store.")]
-Models = Annotated[Many, Option("--model", help="A hub id, short name, folder, NAME=PATH or openai:NAME; repeatable.")]
-Languages = Annotated[Many, Option("--language", help="A code or a name; repeatable.")]
-Splits = Annotated[Many, Option("--split", help="train, dev or test; repeatable.")]
-Poolings = Annotated[Many, Option("--pooling", help="first, last, mean or first-piece; repeatable.")]
-Layers = Annotated[str | None, Option("--layers", help="Such as 0,4,8-12. Layer 0 is the embedding output.")]
-Device = Annotated[str | None, Option("--device", help="auto (default), cpu, mps, cuda or cuda:N.")]
-Precision = Annotated[str | None, Option("--precision", help="auto (default), fp32, bf16 or fp16.")]
-MostTrain = Annotated[int | None, Option("--max-train-sentences", help="Keep a seeded sample of train.")]
-TextColumn = Annotated[str | None, Option("--text-column", help="A table's column of text.")]
-LabelColumn = Annotated[str | None, Option("--label-column", help="The labels' column; in CoNLL, its number.")]
-Encoding = Annotated[str | None, Option("--encoding", help="Of the input files. Default: utf-8.")]
-Normalise = Annotated[bool | None, Option("--normalise/--no-normalise", help="Turn the text into Unicode NFC.")]
-Twin = Annotated[bool | None, Option("--twin/--no-twin", help="Add a re-initialised model. Default: for NER.")]
-Trust = Annotated[bool | None, Option("--trust-remote-code", help="Let a model run its own code.")]
-Seeds = Annotated[int | None, Option("--seeds", help="How many seeds to average. Default: 3.")]
-Probe = Annotated[str | None, Option("--probe", help="mlp (default) or linear.")]
-Groups = Annotated[Many, Option("--group", help="A group of languages to cluster, such as bantu; repeatable.")]
-Of = Annotated[str | None, Option("--of", help="The task behind transfer, mdl or pooling. Default: pos.")]
-Pivot = Annotated[str | None, Option("--pivot", help="The language to retrieve from. Default: English.")]
-UmapLayers = Annotated[str | None, Option("--umap-layers", help="Layers to project: all (default), none, or 0,6,12.")]
-Workers = Annotated[int | None, Option("--workers", help="Local Dask workers. Default: what CPUs and memory allow.")]
-Scheduler = Annotated[str | None, Option("--scheduler", help="A running Dask scheduler's address.")]
-Seed = Annotated[int | None, Option("--seed", help="Default: 0.")]
-Output = Annotated[Format, Option("--format", case_sensitive=False, help="csv and json hold every row.")]
-Out = Annotated[Path, Option("--out", help="The folder to write to.")]
 
 
 def _call(command: str, arguments: dict[str, Any]) -> Any:
@@ -76,27 +37,27 @@ def _terminal() -> Any:
 
 @app.command()
 def extract(
-    study: Study = None,
-    tasks: Tasks = None,
-    data: Data = None,
-    corpus: Corpus = None,
-    models: Models = None,
-    languages: Languages = None,
-    splits: Splits = None,
-    poolings: Poolings = None,
-    layers: Layers = None,
-    device: Device = None,
-    precision: Precision = None,
-    max_train_sentences: MostTrain = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    encoding: Encoding = None,
-    normalise: Normalise = None,
-    twin: Twin = None,
-    trust_remote_code: Trust = None,
+    study: flags.Study = None,
+    tasks: flags.Tasks = None,
+    data: flags.Data = None,
+    corpus: flags.Corpus = None,
+    models: flags.Models = None,
+    languages: flags.Languages = None,
+    splits: flags.Splits = None,
+    poolings: flags.Poolings = None,
+    layers: flags.Layers = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    max_train_sentences: flags.MostTrain = None,
+    text_column: flags.TextColumn = None,
+    label_column: flags.LabelColumn = None,
+    encoding: flags.Encoding = None,
+    normalise: flags.Normalise = None,
+    twin: flags.Twin = None,
+    trust_remote_code: flags.Trust = None,
     shard: Annotated[str | None, Option(help="Do only part I of N, such as 1/4.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the disk that it needs.")] = False,
-    store: Store = Path("features"),
+    store: flags.Store = Path("features"),
 ) -> None:
     """Run models over corpora and store every layer's vectors."""
     plan = _call("extract", locals())
@@ -106,23 +67,23 @@ def extract(
 
 @app.command()
 def analyse(
-    study: Study = None,
-    tasks: Tasks = None,
-    corpus: Corpus = None,
-    models: Models = None,
-    languages: Languages = None,
-    groups: Groups = None,
-    poolings: Poolings = None,
-    layers: Layers = None,
-    seeds: Seeds = None,
-    probe: Probe = None,
-    of: Of = None,
-    pivot: Pivot = None,
-    twin: Twin = None,
-    umap_layers: UmapLayers = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    store: Store = Path("features"),
+    study: flags.Study = None,
+    tasks: flags.Tasks = None,
+    corpus: flags.Corpus = None,
+    models: flags.Models = None,
+    languages: flags.Languages = None,
+    groups: flags.Groups = None,
+    poolings: flags.Poolings = None,
+    layers: flags.Layers = None,
+    seeds: flags.Seeds = None,
+    probe: flags.Probe = None,
+    of: flags.Of = None,
+    pivot: flags.Pivot = None,
+    twin: flags.Twin = None,
+    umap_layers: flags.UmapLayers = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
+    store: flags.Store = Path("features"),
 ) -> None:
     """Fit probes, controls, baselines and clusterings from the store."""
     for best in _call("analyse", locals()).values():
@@ -131,13 +92,13 @@ def analyse(
 
 @app.command()
 def results(
-    task: Task,
+    task: flags.Task,
     best: Annotated[bool, Option("--best", help="Only the test rows of the layer that was best on dev.")] = False,
-    corpus: Corpus = None,
-    model: Models = None,
-    language: Languages = None,
-    form: Output = Format.table,
-    store: Store = Path("features"),
+    corpus: flags.Corpus = None,
+    model: flags.Models = None,
+    language: flags.Languages = None,
+    form: flags.Output = flags.Format.table,
+    store: flags.Store = Path("features"),
 ) -> None:
     """Print a task's scores."""
     rows = _call("results", locals())
@@ -146,13 +107,13 @@ def results(
 
 @app.command()
 def compare(
-    task: Task,
+    task: flags.Task,
     models: Annotated[list[str], Option("--model", help="The first is compared with each other one.")],
-    corpus: Corpus = None,
-    language: Languages = None,
+    corpus: flags.Corpus = None,
+    language: flags.Languages = None,
     layer: Annotated[int | None, Option(help="Default: each model's best on dev.")] = None,
-    form: Output = Format.table,
-    store: Store = Path("features"),
+    form: flags.Output = flags.Format.table,
+    store: flags.Store = Path("features"),
 ) -> None:
     """Test whether one model's probes beat another's."""
     rows = _call("compare", locals())
@@ -161,19 +122,19 @@ def compare(
 
 @app.command()
 def audit(
-    study: Study = None,
-    tasks: Tasks = None,
-    data: Data = None,
-    corpus: Corpus = None,
-    models: Models = None,
-    languages: Languages = None,
-    splits: Splits = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    encoding: Encoding = None,
-    normalise: Normalise = None,
-    trust_remote_code: Trust = None,
-    form: Output = Format.table,
+    study: flags.Study = None,
+    tasks: flags.Tasks = None,
+    data: flags.Data = None,
+    corpus: flags.Corpus = None,
+    models: flags.Models = None,
+    languages: flags.Languages = None,
+    splits: flags.Splits = None,
+    text_column: flags.TextColumn = None,
+    label_column: flags.LabelColumn = None,
+    encoding: flags.Encoding = None,
+    normalise: flags.Normalise = None,
+    trust_remote_code: flags.Trust = None,
+    form: flags.Output = flags.Format.table,
 ) -> None:
     """Check a corpus and its tokenisation. Needs no weights and no store."""
     try:
@@ -187,10 +148,10 @@ def audit(
 
 @app.command()
 def coverage(
-    study: Study = None,
-    models: Models = None,
-    trained_on: Annotated[Many, Option(help="Your own list of one model's languages, such as am,ti,om.")] = None,
-    form: Output = Format.table,
+    study: flags.Study = None,
+    models: flags.Models = None,
+    trained_on: Annotated[flags.Many, Option(help="Your own list of one model's languages, such as am,ti,om.")] = None,
+    form: flags.Output = flags.Format.table,
     out: Annotated[Path | None, Option(help="Write the maps and family trees to this folder.")] = None,
     store: Annotated[Path | None, Option(help="Keep the tables in this store, for its report.")] = None,
 ) -> None:
@@ -201,27 +162,27 @@ def coverage(
 
 @app.command()
 def finetune(
-    study: Study = None,
-    tasks: Tasks = None,
-    data: Data = None,
-    corpus: Corpus = None,
-    models: Models = None,
-    languages: Languages = None,
+    study: flags.Study = None,
+    tasks: flags.Tasks = None,
+    data: flags.Data = None,
+    corpus: flags.Corpus = None,
+    models: flags.Models = None,
+    languages: flags.Languages = None,
     epochs: Annotated[float | None, Option(help="Default: 5.")] = None,
     learning_rate: Annotated[float | None, Option(help="Default: 5e-5.")] = None,
     batch_size: Annotated[int | None, Option(help="Sentences a step. Default: 16.")] = None,
     freeze_embeddings: Annotated[bool | None, Option("--freeze-embeddings", help="Saves time and memory.")] = None,
-    seed: Seed = None,
-    device: Device = None,
-    precision: Precision = None,
-    max_train_sentences: MostTrain = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    encoding: Encoding = None,
-    normalise: Normalise = None,
-    trust_remote_code: Trust = None,
-    out: Out = Path("checkpoints"),
-    store: Store = Path("features"),
+    seed: flags.Seed = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    max_train_sentences: flags.MostTrain = None,
+    text_column: flags.TextColumn = None,
+    label_column: flags.LabelColumn = None,
+    encoding: flags.Encoding = None,
+    normalise: flags.Normalise = None,
+    trust_remote_code: flags.Trust = None,
+    out: flags.Out = Path("checkpoints"),
+    store: flags.Store = Path("features"),
 ) -> None:
     """Fine-tune an encoder for NER or POS, and score it as the probes are."""
     best = _call("finetune", locals())
@@ -230,20 +191,20 @@ def finetune(
 
 @app.command()
 def generate(
-    study: Study = None,
-    models: Models = None,
-    languages: Languages = None,
+    study: flags.Study = None,
+    models: flags.Models = None,
+    languages: flags.Languages = None,
     prompts: Annotated[str | None, Option(help="A table with prompt and language columns.")] = None,
     samples: Annotated[int | None, Option(help="Continuations of each prompt. Default: 8.")] = None,
     max_new_tokens: Annotated[int | None, Option(help="Default: 64.")] = None,
     chat: Annotated[bool | None, Option("--chat", help="Put each prompt in the model's chat template.")] = None,
     identifier: Annotated[str | None, Option(help="cld2 (default) or geezswitch.")] = None,
-    seed: Seed = None,
-    device: Device = None,
-    precision: Precision = None,
-    encoding: Encoding = None,
-    trust_remote_code: Trust = None,
-    store: Store = Path("features"),
+    seed: flags.Seed = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    encoding: flags.Encoding = None,
+    trust_remote_code: flags.Trust = None,
+    store: flags.Store = Path("features"),
 ) -> None:
     """Sample continuations, and see whether they stay in the prompt's language."""
     rows = _call("generate", locals())
@@ -252,10 +213,12 @@ def generate(
 
 @app.command()
 def report(
-    out: Out = Path("reports/out"),
-    exports: Annotated[Many, Option("--export", help="Also save each figure as svg, pdf or png; repeatable.")] = None,
+    out: flags.Out = Path("reports/out"),
+    exports: Annotated[
+        flags.Many, Option("--export", help="Also save each figure as svg, pdf or png; repeatable.")
+    ] = None,
     text: Annotated[bool, Option("--text/--no-text", help="Whether to include corpus sentences.")] = True,
-    store: Store = Path("features"),
+    store: flags.Store = Path("features"),
 ) -> None:
     """Write the results as one page that opens with no network."""
     print(_call("report", locals() | {"exports": exports or ()}))
@@ -263,55 +226,55 @@ def report(
 
 @app.command()
 def run(
-    study: Study = None,
-    tasks: Tasks = None,
-    data: Data = None,
-    corpus: Corpus = None,
-    models: Models = None,
-    languages: Languages = None,
-    splits: Splits = None,
-    groups: Groups = None,
-    poolings: Poolings = None,
-    layers: Layers = None,
-    device: Device = None,
-    precision: Precision = None,
-    max_train_sentences: MostTrain = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    encoding: Encoding = None,
-    normalise: Normalise = None,
-    twin: Twin = None,
-    trust_remote_code: Trust = None,
-    seeds: Seeds = None,
-    probe: Probe = None,
-    of: Of = None,
-    pivot: Pivot = None,
-    umap_layers: UmapLayers = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    out: Out = Path("reports/out"),
-    store: Store = Path("features"),
+    study: flags.Study = None,
+    tasks: flags.Tasks = None,
+    data: flags.Data = None,
+    corpus: flags.Corpus = None,
+    models: flags.Models = None,
+    languages: flags.Languages = None,
+    splits: flags.Splits = None,
+    groups: flags.Groups = None,
+    poolings: flags.Poolings = None,
+    layers: flags.Layers = None,
+    device: flags.Device = None,
+    precision: flags.Precision = None,
+    max_train_sentences: flags.MostTrain = None,
+    text_column: flags.TextColumn = None,
+    label_column: flags.LabelColumn = None,
+    encoding: flags.Encoding = None,
+    normalise: flags.Normalise = None,
+    twin: flags.Twin = None,
+    trust_remote_code: flags.Trust = None,
+    seeds: flags.Seeds = None,
+    probe: flags.Probe = None,
+    of: flags.Of = None,
+    pivot: flags.Pivot = None,
+    umap_layers: flags.UmapLayers = None,
+    workers: flags.Workers = None,
+    scheduler: flags.Scheduler = None,
+    out: flags.Out = Path("reports/out"),
+    store: flags.Store = Path("features"),
 ) -> None:
     """Extract, analyse and report."""
     print(_call("run", locals()))
 
 
 @app.command()
-def info(form: Output = Format.table, store: Store = Path("features")) -> None:
+def info(form: flags.Output = flags.Format.table, store: flags.Store = Path("features")) -> None:
     """List what a store holds."""
     catalog = _call("info", locals())
     _terminal().show_catalog(catalog, form)
 
 
 @app.command()
-def verify(store: Store = Path("features")) -> None:
+def verify(store: flags.Store = Path("features")) -> None:
     """Check every file of a store, and clear damaged ones away for repair."""
     damage = _call("verify", locals())
     _terminal().show_damage(damage)
 
 
 @app.command()
-def remove(model: Models = None, corpus: Corpus = None, store: Store = Path("features")) -> None:
+def remove(model: flags.Models = None, corpus: flags.Corpus = None, store: flags.Store = Path("features")) -> None:
     """Remove a model or a corpus from a store, with what was derived from it."""
     _call("remove", locals())
 
@@ -319,16 +282,19 @@ def remove(model: Models = None, corpus: Corpus = None, store: Store = Path("fea
 @app.command()
 def copy(
     to: Annotated[Path, Option(help="The store to copy into, new or not.")],
-    model: Models = None,
-    corpus: Corpus = None,
-    language: Languages = None,
-    store: Store = Path("features"),
+    model: flags.Models = None,
+    corpus: flags.Corpus = None,
+    language: flags.Languages = None,
+    store: flags.Store = Path("features"),
 ) -> None:
     """Copy part of a store into another."""
     _call("copy", locals())
 
 
 def main() -> None:
+    # Libraries and tokenizers make millions of lasting objects, and collecting among them takes seconds.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="probestore")
     except (ProbestoreError, OSError) as error:

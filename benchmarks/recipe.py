@@ -29,11 +29,14 @@ CASES = {
     "Topic, first": ("topic", "lug", "first", 11, False, 3),
     "Topic, mean": ("topic", "lug", "mean", 8, False, 3),
 }
-RECIPES: list[dict[str, Any]] = [
-    {"scaling": scaling, "learning_rate_init": rate, "patience": 5}
-    for scaling in ("none", "centre", "global", "standard")
-    for rate in (0.001, 0.003)
-]
+# The default, then one change at a time.
+DEFAULT: dict[str, Any] = {"scaling": "global", "learning_rate_init": 0.002, "patience": 5}
+OTHERS: dict[str, list[Any]] = {
+    "scaling": ["standard", "centre", "none"],
+    "learning_rate_init": [0.001, 0.004],
+    "patience": [2, 15],
+}
+RECIPES = [DEFAULT, *(DEFAULT | {name: value} for name, values in OTHERS.items() for value in values)]
 
 
 def dev_score(root: Path, recipe: dict[str, Any], case: str) -> float:

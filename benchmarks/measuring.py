@@ -1,0 +1,97 @@
+"""Timing whole commands, and what the benchmarks share."""
+
+import os
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+REPOSITORY = Path(__file__).parents[1]
+MODEL = "FacebookAI/xlm-roberta-base"
+PEERS = REPOSITORY / ".venv-peers"
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    peak_bytes: int  # Of the largest process.
+    output: str
+
+
+def timed(*line: object) -> Run:
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, line)), stdout=output, stderr=messages)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - started, status
+        output.seek(0), messages.seek(0)
+        if status:
+            raise SystemExit(f"{line} failed:\n{messages.read()[-2000:]}")
+        print(f"{seconds:7.1f} s ", *line[1:], file=sys.stderr)
+        return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output.read())
+
+
+def command(*arguments: object) -> Run:
+    return timed(sys.executable, "-m", "probestore.cli", *arguments)
+
+
+def peer(*arguments: object) -> Run:
+    return timed(PEERS / "bin" / "python", Path(__file__).with_name("peers.py"), *arguments)
+
+
+def install_peers() -> None:
+    """In an environment of their own that borrows our libraries, so that both sides run the same torch."""
+    if not (PEERS / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
+        next(PEERS.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        packages = ["neurox==1.0.9", "minicons==0.3.39", "h5py", "pillow"]
+        subprocess.run([PEERS / "bin" / "pip", "install", "--quiet", "--no-deps", *packages], check=True)
+        (PEERS / "installed").touch()
+
+
+def median_seconds(runs: Iterable[Run]) -> float:
+    return statistics.median(run.seconds for run in runs)
+
+
+def spread(runs: Sequence[Run]) -> str:
+    seconds = [run.seconds for run in runs]
+    return f"{median_seconds(runs):.1f} s" + (f" ({min(seconds):.1f}–{max(seconds):.1f})" if len(runs) > 1 else "")
+
+
+def size_of(path: Path) -> int:
+    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+
+
+def read_words(data: object, language: str, task: str = "pos") -> pd.DataFrame:
+    """A corpus's words, split after split, with sentences numbered throughout."""
+    from probestore.extract.corpora.loading import load_corpora
+    from probestore.studies.schema import Study
+
+    splits, _ = load_corpora(Study(data=str(data), languages=[language], tasks=[task]))
+    words = pd.concat([split.table.assign(split=split.name) for split in splits], ignore_index=True)
+    return words.assign(sentence=words.groupby(["split", "sentence"], sort=False).ngroup())
+
+
+def write_conll(folder: Path, words: pd.DataFrame, column: str = "pos") -> Path:
+    folder.mkdir(parents=True)
+    for split, own in words.groupby("split"):
+        ends = (own["sentence"].diff(-1) != 0).map({True: "\n\n", False: "\n"})
+        (folder / f"{split}.txt").write_text("".join(own["text"] + "\t" + own[column] + ends), "utf-8")
+    return folder
+
+
+def write_lines(path: Path, words: pd.DataFrame) -> Path:
+    path.write_text("".join(words.groupby("sentence")["text"].agg(" ".join) + "\n"), "utf-8")
+    return path

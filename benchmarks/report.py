@@ -1,0 +1,97 @@
+"""The report's size and speed at the papers' full grid, made by copying a store's results under other names.
+
+    python benchmarks/report.py STORE
+
+STORE needs the results of docs/reproduction/. The copies serve for their size alone, and are thrown away.
+"""
+
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+from measuring import MODEL, command, size_of
+
+from probestore.store import cells, groups
+from probestore.store import root as store_root
+from probestore.store.cells import Cell, StoredCell
+from probestore.store.files import read_table
+
+DEPTHS = dict(zip("ABCDEFG", (12, 24, 12, 24, 24, 10, 10), strict=True))
+LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
+# The real results that stand for every language of a task.
+PATTERNS = {"pos": "xho", "ner": "lug", "topic": "lug"}
+
+
+def copy_cell(entry: StoredCell, root: Path, fits: list[str], **changes: object) -> str:
+    cell = Cell(entry.cell.task, entry.cell.part, entry.cell.slot | changes, [])
+    tables = {name: read_table(entry.path(name)) for name in entry.tables}
+    if "scores" in tables:
+        tables["scores"] = tables["scores"].assign(depth=DEPTHS[str(changes["model"])])
+    cell.write(root, tables, **entry.notes | {"fits": fits})
+    return cell.address
+
+
+def copy_results(source: Path, root: Path, task: str, part: str) -> None:
+    entries = [entry for entry in cells.stored(source, task, part) if entry.cell.slot["model"] == MODEL]
+    if task in PATTERNS:
+        entries = [entry for entry in entries if entry.cell.slot["language"] == PATTERNS[task]]
+        entries = [entry for entry in entries if task == "topic" or entry.cell.slot["pooling"] == "first"]
+    places = pd.Series([str(entry.cell.slot | {"layer": None}) for entry in entries])
+    languages = [{"language": language} for language in LANGUAGES] if task in PATTERNS else [{}]
+    for (_, same), (model, depth), language in product(places.groupby(places), DEPTHS.items(), languages):
+        own = [entries[at] for at in same.index]
+        fits = [cells.read_cell(source / address) for address in own[0].notes.get("fits", [])]
+        addresses = [copy_cell(fit, root, [], model=model, **language) for fit in fits]
+        for layer in [{"layer": number} for number in range(depth + 1)] if "layer" in own[0].cell.slot else [{}]:
+            copy_cell(own[layer.get("layer", 0) % len(own)], root, addresses, model=model, **language, **layer)
+
+
+def copy_groups(source: Path, root: Path) -> None:
+    """Their descriptions and words. A report reads no vector."""
+    for group in groups.published(source):
+        if group.model != MODEL:
+            continue
+        task = {"masakhapos": "pos", "masakhaner2": "ner", "masakhanews": "topic"}.get(group.corpus)
+        languages = [group.language] if task is None else LANGUAGES if group.language == PATTERNS[task] else []
+        for model, language in product(DEPTHS, languages):
+            copy = replace(group, model=model, language=language)
+            groups.write_group(copy.path(root) / groups.METADATA, copy, store_root.FORMAT)
+            copy.items.path(root).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(group.items.path(source), copy.items.path(root))
+
+
+def time_in_browser(page: Path) -> tuple[float, float]:
+    """Seconds until the findings and the first chart can be read, and until every chart is drawn."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        started = time.perf_counter()
+        tab.goto(page.as_uri())
+        tab.wait_for_selector(".chart .role-mark > *", state="attached")
+        usable = time.perf_counter() - started
+        tab.wait_for_selector("body[data-ready]", timeout=120_000)
+        return usable, time.perf_counter() - started
+
+
+def main(source: Path) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        root, page = Path(name, "store"), Path(name, "out", "index.html")
+        store_root.create(root)
+        copy_groups(source, root)
+        for task in (*PATTERNS, "language", "retrieval"):
+            for part in set(cells.parts(source, task)) - {"predictions"}:
+                copy_results(source, root, task, part)
+        seconds = command("report", "--store", root, "--out", page.parent).seconds
+        usable, drawn = time_in_browser(page)
+        print(f"{size_of(page) / 1e6:.1f} MB, written in {seconds:.0f} s")
+        print(f"Usable in {usable:.1f} s, and all drawn in {drawn:.1f} s")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
