@@ -17,6 +17,7 @@ from probestore.analysis.selection import Selection, by
 from probestore.analysis.work import Output, Work
 from probestore.errors import ProbestoreError, listing
 from probestore.store.cells import Cell
+from probestore.studies.languages import display_name
 from probestore.studies.tasks import Task
 
 
@@ -71,7 +72,8 @@ def _transfer(
             gold, sentences = table["gold"].to_numpy(object), table["sentence"].to_numpy()
             unknown = sorted(set(gold) - known)
             warnings = context.input_warnings(root, examples.group)
-            warnings.append(f"labels that the source lacks count as errors: {listing(unknown, 8)}" if unknown else "")
+            lacking = f"labels that {display_name(source.group.language)} train lacks count as errors"
+            warnings.append(f"{lacking}: {listing(unknown, 8)}" if unknown else "")
             warnings.append("" if all(course["converged"] for _, course in fitted) else "a probe did not converge")
             place = {"language": target.group.language, "split": split, "warning": context.joined(warnings)}
             place |= context.training_facts(target.group)
