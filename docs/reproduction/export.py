@@ -18,8 +18,12 @@ def main(path: str) -> None:
         rows = rows[~rows["metric"].str.fullmatch(LEFT_OUT)].round(4)
         rows = rows.query("pooling == 'mean'") if task == "retrieval" else rows
         rows.loc[:, (rows != "").any()].to_csv(HERE / f"{task}.csv", index=False)
-    charts.layer_curves(store.results("pos", pooling="first"), "selectivity").save(HERE / "selectivity.png", ppi=130)
-    charts.umap_grid(store.table("language", "umap", group="semitic", pooling="mean")).save(HERE / "umap.png", ppi=130)
+    if "pos" in store.tasks():
+        curves = charts.layer_curves(store.results("pos", pooling="first"), "selectivity")
+        curves.save(HERE / "selectivity.png", ppi=130)
+    if "language" in store.tasks():
+        points = store.table("language", "umap", group="semitic", pooling="mean")
+        charts.umap_grid(points).save(HERE / "umap.png", ppi=130)
 
 
 if __name__ == "__main__":
