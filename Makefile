@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/python cli.py report
 
 test: .venv/installed-dev lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # mypy does not follow setuptools' mapping of this folder to `probestore`, so it gets links under that name.
 lint: .venv/installed-dev

@@ -18,6 +18,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep the users of `studied` in one process, since building it takes minutes."""
+    for item in items:
+        if "studied" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("studied"))
+
+
 @pytest.fixture(autouse=True)
 def _in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

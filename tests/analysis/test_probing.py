@@ -53,7 +53,7 @@ def test_scores_follow_from_the_kept_predictions(studied):
 
 def test_entity_f1_agrees_with_nervaluate_and_gain_is_the_difference(studied):
     store, scores = probestore.open_store(studied), []
-    where = {"language": "fra", "pooling": "first", "layer": 2, "split": "test"}
+    where = {"language": "swa", "pooling": "first", "layer": 2, "split": "dev"}
     for _, kept in store.predictions("ner", **where).groupby("seed"):
         gold, found = (
             {
