@@ -51,7 +51,7 @@ def install_peers() -> None:
     if not (PEERS / "installed").exists():
         subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
         next(PEERS.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(sysconfig.get_path("purelib"))
-        packages = ["neurox==1.0.9", "minicons==0.3.39", "h5py", "pillow"]
+        packages = ["neurox==1.0.9", "minicons==0.3.39", "h5py", "pillow", "wonderwords"]
         subprocess.run([PEERS / "bin" / "pip", "install", "--quiet", "--no-deps", *packages], check=True)
         (PEERS / "installed").touch()
 
