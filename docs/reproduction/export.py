@@ -3,6 +3,8 @@
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 import probestore
 from probestore.reports import charts
 
@@ -11,15 +13,23 @@ HERE = Path(__file__).parent
 LEFT_OUT = r"label_f1|language_f1|(un)?seen_.*|precision|recall|token_f1|unknown_.*|centred_mexa"
 
 
+def save(rows: pd.DataFrame, path: Path) -> None:
+    """Models that the store lacks keep their rows, so that a study can be run one model at a time."""
+    if path.exists():
+        kept = pd.read_csv(path)
+        rows = pd.concat([kept[~kept["model"].isin(rows["model"])], rows])
+    rows.to_csv(path, index=False, float_format="%.10g")
+
+
 def main(path: str) -> None:
     store = probestore.open_store(path)
     for task in store.tasks():
         rows = store.results(task).drop(columns=["warning", "model_kind", "seeds"], errors="ignore")
         rows = rows[~rows["metric"].str.fullmatch(LEFT_OUT)].round(4)
         rows = rows.query("pooling == 'mean'") if task == "retrieval" else rows
-        rows.loc[:, (rows != "").any()].to_csv(HERE / f"{task}.csv", index=False)
+        save(rows.loc[:, (rows != "").any()], HERE / f"{task}.csv")
     if "pos" in store.tasks():
-        curves = charts.layer_curves(store.results("pos", pooling="first"), "selectivity")
+        curves = charts.layer_curves(pd.read_csv(HERE / "pos.csv"), "selectivity")
         curves.save(HERE / "selectivity.png", ppi=130)
     if "language" in store.tasks():
         points = store.table("language", "umap", group="semitic", pooling="mean")
