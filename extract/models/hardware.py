@@ -4,6 +4,7 @@ import ctypes
 import platform
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from transformers.masking_utils import eager_mask
@@ -12,7 +13,7 @@ from probestore.errors import ProbestoreError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 # Tokens in a batch. On a CPU, larger batches fall out of the cache and run slower.
-TOKEN_BUDGETS = {"cpu": 1024, "mps": 4096, "cuda": 16384}
+TOKEN_BUDGETS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
 _PLAIN_ATTENTION = ("bert", "camembert", "roberta", "xlm-roberta")
 
 
@@ -33,6 +34,12 @@ def choose_precision(name: str, device: torch.device) -> str:
     if device.type == "mps":
         return "fp16"
     return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+
+
+def allocate(shape: tuple[int, ...], dtype: str, device: torch.device) -> torch.Tensor:
+    if device.type == "cpu":  # NumPy asks for huge pages, which are quicker to fill.
+        return torch.from_numpy(np.empty(shape, dtype))
+    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
 
 
 def mixed_precision(device: torch.device, precision: str) -> Any:

@@ -88,7 +88,7 @@ class TransformerEncoder:
         windows: Windows = prepared.inputs
         self._stop_after(max(layers))
         shape = (len(poolings), len(layers), len(windows.window), self.dim)
-        pooled = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
+        pooled = hardware.allocate(shape, dtype, self.device)
         pooled[:, :, prepared.empty] = 0
         lengths = np.array([len(ids) for ids in windows.ids], np.int64)
         # Longest first, so that a lack of memory shows at once.
@@ -158,7 +158,7 @@ class TransformerEncoder:
         for pooling, destination in zip(poolings, pooled, strict=True):
             gather = self._gatherer(pooling, *spans)
             for layer, matrix in zip(layers, destination, strict=True):
-                matrix[target] = gather(states[layer].reshape(-1, self.dim).float()).to(pooled.dtype)
+                matrix.index_copy_(0, target, gather(states[layer].reshape(-1, self.dim).float()).to(pooled.dtype))
 
     def _gatherer(
         self, pooling: str, start: Indices, stop: Indices, piece: Indices
