@@ -88,7 +88,7 @@ def delimited(rows, separator=",", header=("text", "label")):
     return buffer.getvalue()
 
 
-@pytest.mark.parametrize("saved", set(SAVED) - {"trailing blanks"})
+@pytest.mark.parametrize("saved", sorted(set(SAVED) - {"trailing blanks"}))
 @pytest.mark.parametrize(
     ("name", "separator"), [("test.csv", ","), ("test.csv", ";"), ("test.tsv", "\t"), ("test.csv", "\t")]
 )
