@@ -74,10 +74,13 @@ def _cld2() -> Identifier:
     def standard(code: str) -> str | None:
         return None if code in ("un", "xxx", "zzp") else variety(_CLD2_CODES.get(code, code))
 
+    def detect(text: str) -> str | None:
+        _, code, percent, _ = pycld2.detect(text, isPlainText=True)[2][0]
+        # In text that it cannot place, CLD2 ranks first the language of one stray letter from another script.
+        return standard(code) if percent >= 50 else None
+
     known = {standard(code) for name, code in pycld2.LANGUAGES if name in pycld2.DETECTED_LANGUAGES}
-    return Identifier(
-        "cld2", frozenset(filter(None, known)), lambda text: standard(pycld2.detect(text, isPlainText=True)[2][0][1])
-    )
+    return Identifier("cld2", frozenset(filter(None, known)), detect)
 
 
 def _geezswitch() -> Identifier:

@@ -86,6 +86,11 @@ def test_mistakes(architecture, table, given, message, tiny, tmp_path):
         api.generate(models=[tiny(architecture)], prompts=write(tmp_path / "p.csv", table), **given)
 
 
+@pytest.mark.parametrize("stray", ["ខ", "Ꮳ", "ω"])
+def test_one_stray_letter_does_not_name_the_language(stray):
+    assert load_identifier("cld2").identify(f"ቑቑቑጟጟ ዿዿኋኋ {stray} ቑጟዿኋቑጟ ዿኋ") == ""
+
+
 @pytest.mark.parametrize("name", ["cld2", "geezswitch"])
 def test_identifiers_tell_amharic_from_tigrinya(name):
     identifier = load_identifier(name)
