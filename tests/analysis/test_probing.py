@@ -1,6 +1,7 @@
 import os
 import unicodedata
 
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,6 +177,17 @@ def test_a_killed_worker_is_survived(tmp_path, own_cluster):
     best = api.analyse(scheduler=address, probe=Fatal(str(tmp_path / "died")))["pos"]
     assert value(best, "accuracy") == 1
     assert [worker.poll() for worker in workers].count(9) == 1
+
+
+def test_a_worker_that_cannot_reach_the_store_is_named(tmp_path, own_cluster):
+    plant_tags(tmp_path / "features")
+    with distributed.Client(own_cluster[0], set_as_default=False) as client:
+        client.wait_for_workers(2)
+        shut_out = max(client.nthreads())
+        # The workers share this disk, and file modes do not stop root.
+        client.run(lambda: setattr(os, "access", lambda *_: False), workers=[shut_out])
+    with pytest.raises(ProbestoreError, match=f"worker at {shut_out} cannot see the store"):
+        api.analyse(scheduler=own_cluster[0])
 
 
 def test_a_layer_too_large_for_a_worker_is_refused_at_the_start(tmp_path, monkeypatch):
