@@ -33,7 +33,10 @@ def choose_precision(name: str, device: torch.device) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     if device.type == "mps":
         return "fp16"
-    return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
+    # Intel's bf16 instructions are slower than its fp32 ones unless it has AMX. AMD's are faster.
+    cpu = torch.cpu.get_capabilities()
+    gains = cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "Intel" not in cpu.get("cpu_name", ""))
+    return "bf16" if gains else "fp32"
 
 
 def allocate(shape: tuple[int, ...], dtype: str, device: torch.device) -> torch.Tensor:

@@ -172,6 +172,21 @@ def test_other_devices_and_precisions_stay_close_to_fp32(device, precision, tiny
         assert cosines.mean(1).min() > 0.999
 
 
+@pytest.mark.parametrize(
+    ("cpu", "precision"),
+    [
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": True}, "bf16"),
+        ({"cpu_name": "AMD EPYC"}, "fp32"),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": True}, "bf16"),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True}, "fp32"),
+    ],
+)
+def test_auto_narrows_only_on_a_cpu_that_gains_from_it(cpu, precision, tiny, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    api.extract(models=[tiny()], tasks=["pos"], languages=["swa"], splits=["dev"], device="cpu")
+    assert set(api.info()["precision"]) == {precision}
+
+
 def test_running_out_of_memory_halves_the_batch(tiny, monkeypatch, capsys):
     given = {"models": [tiny()], "tasks": ["pos"], "languages": ["swa"], "splits": ["dev"], "precision": "fp32"}
     api.extract(store="roomy", **given)
