@@ -69,7 +69,7 @@ def _findings(analyses: Sequence[Analysis]) -> Section:
             "mdl": "Compression of the training labels, at the layer where it is highest.",
         }.get(task, f"{score} on test, at the layer that was best on dev; then the probe against its baseline.")
         blocks.append(table_block(TASKS.get(task, task), caption, tables.grid(best, terms=True)))
-    for analysis in (analysis for analysis in analyses if analysis.task != "audit"):
+    for analysis in (analysis for analysis in analyses if analysis.task not in ("audit", "transfer")):
         warnings += [(warning, TASKS.get(analysis.task, analysis.task)) for warning in tables.warnings(analysis.best)]
     by_warning = (
         pd.DataFrame(warnings, columns=["warning", "task"]).groupby("warning", sort=False)["task"].agg(", ".join)

@@ -17,9 +17,9 @@ from probestore.store.reader import Store
 _VARIANTS = ("of", "corpus", "pooling", "probe", "pivot")
 _RAW = "Raw scores"
 _READINGS = {
-    "selectivity": "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each type "
-    "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
-    "between models and layers, not between languages: words unseen in train cap the control.",
+    "selectivity": "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each distinct "
+    "word or mention has one random label. It is high where the layer, and not the probe's memory, holds the answer. "
+    "Compare it between models and layers, not between languages: words unseen in train cap the control.",
     "gain": "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what "
     "training added. Read both terms: a weak probe on the twin would inflate it.",
     "f1": "Entity-level F1 of a probe on each layer. No untrained twin was stored to compare it with.",
@@ -33,7 +33,8 @@ _READINGS = {
     "transfer": "A probe is fitted and chosen on one language, and scored on the others. The diagonal is the "
     "ordinary probe. Centring first moves each language's training mean onto the source's.",
     "mdl": "How much shorter the labels become when they are sent with a probe that learns as it goes. "
-    "Compression is 1 if the layer tells nothing, and higher the more easily the labels are read from it.",
+    "Compression is higher the more easily the labels are read from a layer. It is measured against a uniform code, "
+    "so uneven labels alone lift it above 1.",
     "pooling": "Each way of making one vector from several subwords, at its own best layer on dev. A difference "
     "whose interval leaves out zero is unlikely to be chance.",
     "finetune": "The whole model is trained on the task, and the best epoch on dev is scored on test. Where "
@@ -70,7 +71,10 @@ class Analysis:
             "audit": self._audit,
         }
         reading = _READINGS.get(self.task) or _READINGS[headline_metrics(self.best)[0]]
-        return Section(self.task, TASKS.get(self.task, self.task), [reading], list(own.get(self.task, self._probing)()))
+        blocks = list(own.get(self.task, self._probing)())
+        # Transfer can have a warning for each pair of languages, which would bury the others among the findings.
+        warnings = tables.warnings(self.best) if self.task == "transfer" else []
+        return Section(self.task, TASKS.get(self.task, self.task), [reading], blocks, warnings)
 
     def _summary(self, title: str = "At the best layer") -> Block:
         return table_block(title, "Brackets hold 95% intervals.", tables.summary(self.best))
