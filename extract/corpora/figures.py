@@ -14,7 +14,9 @@ Figures = dict[str, list[float]]  # Each is [value, n].
 
 
 def _nfc(table: pd.DataFrame) -> pd.Series:
-    return table["text"].str.normalize("NFC")
+    """Each distinct spelling is normalised once, as pandas does that on Python objects."""
+    codes, spellings = table["text"].factorize()
+    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index)
 
 
 def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, columns: Iterable[str]) -> Figures:

@@ -1,6 +1,7 @@
 """Choosing a device and a precision, and readying a network for them."""
 
 import ctypes
+import os
 import platform
 from typing import Any
 
@@ -79,6 +80,7 @@ def make_ready(network: Any, device: torch.device, precision: str, pack: bool) -
     network.to(device)
     if device.type == "cpu":
         _reuse_freed_memory()
+        _keep_few_kernels()
         if pack and _can_pack(precision):
             _pack(network)
             if precision == "bf16" and network.config.model_type in _PLAIN_ATTENTION:
@@ -94,6 +96,12 @@ def _reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.mallopt(trim_threshold, 256 << 20)
+
+
+def _keep_few_kernels() -> None:
+    """torch and oneDNN each keep a kernel for every shape of batch, which adds most of a gigabyte to a long run."""
+    for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(setting, "32")
 
 
 def _attend(
