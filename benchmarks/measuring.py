@@ -1,11 +1,9 @@
 """Timing whole commands, and what the benchmarks share."""
 
-import os
 import statistics
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +14,13 @@ import pandas as pd
 REPOSITORY = Path(__file__).parents[1]
 MODEL = "FacebookAI/xlm-roberta-base"
 PEERS = REPOSITORY / ".venv-peers"
+# On Linux a process inherits its parent's peak memory, so a small one stands between us and the command.
+_LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(f"\\n{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}", file=sys.stderr)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -26,16 +31,13 @@ class Run:
 
 
 def timed(*line: object) -> Run:
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as messages:
-        started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, line)), stdout=output, stderr=messages)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, status
-        output.seek(0), messages.seek(0)
-        if status:
-            raise SystemExit(f"{line} failed:\n{messages.read()[-2000:]}")
-        print(f"{seconds:7.1f} s ", *line[1:], file=sys.stderr)
-        return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output.read())
+    started = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", _LAUNCHER, *map(str, line)], capture_output=True, text=True)
+    seconds = time.perf_counter() - started
+    if done.returncode:
+        raise SystemExit(f"{line} failed:\n{done.stderr[-2000:]}")
+    print(f"{seconds:7.1f} s ", *line[1:], file=sys.stderr)
+    return Run(seconds, int(done.stderr.split()[-1]) * (1 if sys.platform == "darwin" else 1024), done.stdout)
 
 
 def command(*arguments: object) -> Run:
