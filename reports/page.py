@@ -42,6 +42,14 @@ def specification(chart: Any) -> dict[str, Any]:
     return chart.to_dict(validate=False)
 
 
+def _packed(values: Any) -> dict[str, Any]:
+    """A table names its columns once rather than in every row. Map shapes are no table, and stay as they are."""
+    if not isinstance(values, list) or not values:
+        return {"values": values}
+    columns = list(values[0])
+    return {"columns": columns, "rows": [[row[name] for name in columns] for row in values]}
+
+
 class _Charts:
     """Each chart and each data set once, however many panels use it."""
 
@@ -65,7 +73,7 @@ class _Charts:
         if draw not in self._numbers:
             spec = specification(draw())
             own = spec.pop("datasets", {})
-            self.datasets |= own
+            self.datasets |= {name: _packed(values) for name, values in own.items()}
             self._numbers[draw] = len(self.specs)
             self.specs.append({"spec": spec, "datasets": list(own)})
         return self._numbers[draw]

@@ -16,6 +16,10 @@
     return element("div", { className: "table drawn" }, element("table", {}, head, body));
   }
 
+  function records({ values, columns, rows }) {
+    return values ?? rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
+  }
+
   function unpack(number) {
     const { model, layer, members, xy } = report.points.views[number];
     const bytes = new DataView(Uint8Array.from(atob(xy), (character) => character.charCodeAt(0)).buffer);
@@ -41,7 +45,7 @@
   async function chart(panel, holder) {
     const { spec, datasets } = report.specs[panel.spec];
     const points = panel.views.length ? panel.views.flatMap(unpack) : null;
-    const values = Object.fromEntries(datasets.map((name) => [name, points ?? report.datasets[name]]));
+    const values = Object.fromEntries(datasets.map((name) => [name, points ?? records(report.datasets[name])]));
     const options = { actions: false, renderer: points ? "canvas" : "svg" };
     const { view, finalize } = await vegaEmbed(holder, { ...spec, datasets: values }, options);
     if (panel.explorer) listTranslations(view, points, holder);
