@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from probestore.analysis.probes import Features
 from probestore.metrics import entities, iob2
 from probestore.store.groups import Group
+from probestore.store.items import word_types
 from probestore.studies.tasks import Task
 
 
@@ -105,12 +106,6 @@ def _mentions(words: pd.DataFrame, tags: list[str], empty: NDArray[np.bool_]) ->
     ]
     columns = {"row": int, "sentence": int, "text": "str", "gold": "str", "empty": bool, "stop": int}
     return pd.DataFrame(mentions, columns=list(columns)).astype(columns)
-
-
-def word_types(table: pd.DataFrame) -> pd.Series:
-    """A word's type is its NFC form, with its case kept."""
-    codes, spellings = pd.factorize(table["text"])
-    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name="text")
 
 
 def control_labels(types: pd.Series, training_labels: Iterable[str], seed: int) -> NDArray[np.object_]:

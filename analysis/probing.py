@@ -11,7 +11,7 @@ import pandas as pd
 
 from probestore import metrics
 from probestore.analysis import context
-from probestore.analysis.examples import Dataset, word_types
+from probestore.analysis.examples import Dataset
 from probestore.analysis.fitting import SCORED, fit_cells
 from probestore.analysis.probes import Probe
 from probestore.analysis.scoring import Scorer, draws_table
@@ -21,6 +21,7 @@ from probestore.errors import listing
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
 from probestore.store.figures import ratios
+from probestore.store.items import word_types
 from probestore.studies.tasks import Task
 
 

@@ -37,7 +37,8 @@ from measuring import (
 )
 
 from probestore import open_store
-from probestore.analysis.examples import control_labels, word_types
+from probestore.analysis.examples import control_labels
+from probestore.store.items import word_types
 
 STUDY = ("--task", "pos", "--data", "masakhapos", "--language", "xho", "--model", MODEL)
 LAYERS, DIM = 12, 768

@@ -59,5 +59,11 @@ class Items:
             files.write_table(self.path(root), frame, new)
 
 
+def word_types(table: pd.DataFrame) -> pd.Series:
+    """A word's type is its NFC form, with its case kept. Each distinct spelling is normalised once, to save memory."""
+    codes, spellings = pd.factorize(table["text"])
+    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name="text")
+
+
 def text_hash(frame: pd.DataFrame) -> str:
     return files.digest_frame(frame[["sentence", "text"]])

@@ -9,14 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from probestore.metrics import entities
+from probestore.store.items import word_types
 
 Figures = dict[str, list[float]]  # Each is [value, n].
-
-
-def _nfc(table: pd.DataFrame) -> pd.Series:
-    """Each distinct spelling is normalised once, as pandas does that on Python objects."""
-    codes, spellings = table["text"].factorize()
-    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index)
 
 
 def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, columns: Iterable[str]) -> Figures:
@@ -28,7 +23,7 @@ def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, c
         figures["ill_formed_rate"] = _ill_formed(table)
     if train is None:
         return figures
-    texts, known = _nfc(table), _nfc(train)
+    texts, known = word_types(table), word_types(train)
     if unit == "word":
         figures["unseen_rate"] = [float((~texts.isin(known.unique())).mean()), len(table)]
         texts, known = _sentences(texts, table), _sentences(known, train)

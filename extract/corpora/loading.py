@@ -17,7 +17,7 @@ from probestore.extract.corpora.tables import find_column
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
 from probestore.messages import say, warn
 from probestore.store.files import digest
-from probestore.store.items import STRUCTURE, Items, text_hash
+from probestore.store.items import STRUCTURE, Items, text_hash, word_types
 from probestore.studies.corpora import CORPORA
 from probestore.studies.names import SPLIT_SPELLINGS, SPLITS
 from probestore.studies.schema import CorpusSettings, Study
@@ -244,7 +244,7 @@ def _table(document: Document, unit: str, normalise: bool) -> pd.DataFrame:
     table = document.table(unit)
     assert table is not None
     table = table[[*(name for name in STRUCTURE if name in table), *(name for name in table if name not in STRUCTURE)]]
-    return table.assign(text=table["text"].str.normalize("NFC")) if normalise else table
+    return table.assign(text=word_types(table)) if normalise else table
 
 
 def _check_classes(tables: dict[str, pd.DataFrame], tasks: Sequence[Task], place: str) -> None:

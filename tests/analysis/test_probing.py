@@ -13,8 +13,9 @@ from sklearn.neural_network import MLPClassifier
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.examples import control_labels, word_types
+from probestore.analysis.examples import control_labels
 from probestore.analysis.probes import Probe, train
+from probestore.store.items import word_types
 
 SIZES = {"train": 1500, "dev": 300, "test": 500}
 
