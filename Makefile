@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint keywords
 
 demo: .venv/installed
 	$(BIN)/python cli.py extract
@@ -16,9 +16,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf .typing && mkdir -p .typing/probestore
-	for name in *.py analysis extract reports store studies; do ln -s ../../$$name .typing/probestore/; done
+	for name in *.py analysis api declarations extract reports store studies; do ln -s ../../$$name .typing/probestore/; done
 	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache probestore ../benchmarks
 	$(BIN)/lint-imports
+
+keywords: .venv/installed-dev
+	$(BIN)/python -m probestore.studies.keyword_writer
+	$(BIN)/ruff format --quiet keywords.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,21 +1,40 @@
 """See what multilingual language models know about a language, layer by layer.
 
-`open_store` reads a store. `probestore.api` has one call for each command, and
-`probestore.reports.charts` one for each figure.
+`open_store` reads a store. `probestore.api` has one call for each command, `probestore.analysis` what an analysis of
+your own needs, and `probestore.reports.charts` one function for each figure.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from probestore.errors import ProbestoreError
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from probestore import api
+    from probestore.analysis.base import Analysis
     from probestore.store.reader import Store
+    from probestore.studies.study import Study
 
-__all__ = ["ProbestoreError", "open_store"]
+__all__ = ["Analysis", "ProbestoreError", "Store", "Study", "api", "open_store"]
+
+# These load when they are first used, so that `--help` does not wait for pandas.
+_HOMES = {"Analysis": "analysis.base", "Store": "store.reader", "Study": "studies.study"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("api", "analysis"):
+        return import_module(f"probestore.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"probestore.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'probestore' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def open_store(path: str | Path = "features") -> Store:
@@ -31,8 +50,7 @@ def open_store(path: str | Path = "features") -> Store:
     Store
         Its lookups accept short model names, and any unambiguous code or name of a language.
     """
-    # Imported here so that `--help` does not wait for pandas.
     from probestore.store.reader import Store
-    from probestore.studies.names import resolve
+    from probestore.studies import names, registry
 
-    return Store(path, resolve)
+    return Store(path, names.resolve, registry.declarations)

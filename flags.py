@@ -1,10 +1,18 @@
-"""The flags that several commands share."""
+"""The command line's flags: those that several commands share, and those that follow from settings."""
 
+import inspect
+from collections import Counter
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import typer
 from typer import Option
+from typer.core import TyperCommand
+
+from probestore.keyword_types import Keyword, keywords_of
 
 
 class Format(StrEnum):
@@ -17,32 +25,78 @@ class Format(StrEnum):
 Many = list[str] | None
 Store = Annotated[Path, Option("--store", help="The store's folder.")]
 Study = Annotated[str | None, Option("--study", help="A TOML file or a built-in study. Default: ./study.toml.")]
-Tasks = Annotated[Many, Option("--task", help="pos, ner, topic, language, …; repeat for several.")]
-Task = Annotated[str, Option("--task", help="pos, ner, topic, language, …")]
-Data = Annotated[str | None, Option("--data", help="A built-in corpus, hf:owner/name, a folder or a file.")]
-Corpus = Annotated[str | None, Option("--corpus", help="The corpus's name in the store.")]
-Models = Annotated[Many, Option("--model", help="A hub id, short name, folder, NAME=PATH or openai:NAME; repeatable.")]
-Languages = Annotated[Many, Option("--language", help="A code or a name; repeatable.")]
-Splits = Annotated[Many, Option("--split", help="train, dev or test; repeatable.")]
-Poolings = Annotated[Many, Option("--pooling", help="first, last, mean or first-piece; repeatable.")]
-Layers = Annotated[str | None, Option("--layers", help="Such as 0,4,8-12. Layer 0 is the embedding output.")]
-Device = Annotated[str | None, Option("--device", help="auto (default), cpu, mps, cuda or cuda:N.")]
-Precision = Annotated[str | None, Option("--precision", help="auto (default), fp32, bf16 or fp16.")]
-MostTrain = Annotated[int | None, Option("--max-train-sentences", help="Keep a seeded sample of train.")]
-TextColumn = Annotated[str | None, Option("--text-column", help="A table's column of text.")]
-LabelColumn = Annotated[str | None, Option("--label-column", help="The labels' column; in CoNLL, its number.")]
-Encoding = Annotated[str | None, Option("--encoding", help="Of the input files. Default: utf-8.")]
-Normalise = Annotated[bool | None, Option("--normalise/--no-normalise", help="Turn the text into Unicode NFC.")]
-Twin = Annotated[bool | None, Option("--twin/--no-twin", help="Add a re-initialised model. Default: for NER.")]
-Trust = Annotated[bool | None, Option("--trust-remote-code", help="Let a model run its own code.")]
-Seeds = Annotated[int | None, Option("--seeds", help="How many seeds to average. Default: 3.")]
-Probe = Annotated[str | None, Option("--probe", help="mlp (default) or linear.")]
-Groups = Annotated[Many, Option("--group", help="A group of languages to cluster, such as bantu; repeatable.")]
-Of = Annotated[str | None, Option("--of", help="The task behind transfer, mdl or pooling. Default: pos.")]
-Pivot = Annotated[str | None, Option("--pivot", help="The language to retrieve from. Default: English.")]
-UmapLayers = Annotated[str | None, Option("--umap-layers", help="Layers to project: all (default), none, or 0,6,12.")]
-Workers = Annotated[int | None, Option("--workers", help="Local Dask workers. Default: what CPUs and memory allow.")]
-Scheduler = Annotated[str | None, Option("--scheduler", help="A running Dask scheduler's address.")]
-Seed = Annotated[int | None, Option("--seed", help="Default: 0.")]
+Force = Annotated[bool, Option("--force", help="Fit and score again even what is stored.")]
 Output = Annotated[Format, Option("--format", case_sensitive=False, help="csv and json hold every row.")]
 Out = Annotated[Path, Option("--out", help="The folder to write to.")]
+_Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
+
+# These choose among what a store holds.
+Task = Annotated[str, Option("--task", "--tasks", help="pos, ner, topic, language, …")]
+Corpora = Annotated[Many, Option("--corpus", "--corpora", help="A corpus's name in the store; repeatable.")]
+Models = Annotated[Many, Option("--model", "--models", help="A model's name in the store; repeatable.")]
+Languages = Annotated[Many, Option("--language", "--languages", help="A code or a name; repeatable.")]
+Layers = Annotated[Many, Option("--layer", "--layers", help="Such as 8 or 0,4,8-12; repeatable.")]
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `--quiet`, and a flag for each keyword of its `**settings`."""
+
+    @wraps(command)
+    def run(quiet: bool, **arguments: Any) -> None:
+        from probestore.messages import quietly
+
+        with quietly(quiet):
+            command(**arguments)
+
+    parameters = inspect.signature(command).parameters.values()
+    own = [entry.replace(kind=entry.KEYWORD_ONLY) for entry in parameters if entry.kind is not entry.VAR_KEYWORD]
+    settings = [_parameter(name, about) for name, (_, about) in keywords_of(command).items() if about.flags]
+    quiet = inspect.Parameter("quiet", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_Quiet)
+    return _taking(run, [*settings, *own, quiet])
+
+
+def _parameter(name: str, about: Keyword) -> inspect.Parameter:
+    text = f"{about.help} Repeatable." if about.flag_type == list[str] else about.help
+    optional = about.flag_type | None
+    annotation = Annotated[optional, Option(*about.flags, help=text, show_default=False)]  # type: ignore[valid-type]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _taking(function: Any, parameters: list[inspect.Parameter]) -> Any:
+    """Typer reads a function's flags from these two."""
+    function.__signature__ = inspect.Signature(parameters)
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return function
+
+
+class Command(TyperCommand):
+    """Takes the flags of plug-ins too, and says so when a flag for one value is given twice."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        known = {flag for option in self.get_params(ctx) for flag in (*option.opts, *option.secondary_opts)}
+        # Plug-ins load slowly, so they are looked for only when a flag is not one of ours.
+        if any(word.startswith("--") and word.partition("=")[0].lower() not in known for word in args):
+            self.params += self._plug_in_options()
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                from probestore.messages import warn
+
+                warn(f"{option.opts[0]} takes one value and is given {times} times, so only the last counts.")
+        return super().parse_args(ctx, args)
+
+    def _plug_in_options(self) -> list[Any]:
+        taken = {option.name for option in self.params}
+        if "tasks" not in taken:
+            return []
+        from probestore.studies import registry
+        from probestore.studies.keyword_writer import offered_by
+
+        added = []
+        for name, own in offered_by(list(registry.available().values())).items():
+            if name not in taken and own.given.flag and self.name in (*own.commands, "run"):
+                kind = {"bool": bool, "list[str]": list[str]}.get(own.given.flag, str)
+                added.append(_parameter(name, Keyword(own.help, own.flags, kind)))
+        holder = typer.Typer(add_completion=False)
+        holder.command()(_taking(lambda **_: None, added))
+        return typer.main.get_command(holder).params

@@ -1,5 +1,7 @@
-"""Messages and progress, on standard error."""
+"""Messages and progress. They go through the `probestore` logger, and show on standard error."""
 
+import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,12 +17,37 @@ _SECONDS_BETWEEN_LOG_LINES = 20
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+class _ConsoleHandler(logging.Handler):
+    """Shows messages, unless the program has set up logging that shows them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if _program_logs_to_console():
+            return
+        if record.levelno >= logging.ERROR:
+            _console.print(f"Error: {record.getMessage()}", style="red")
+        elif record.levelno >= logging.WARNING:
+            _console.print(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            _console.print(record.getMessage())
+
+
+def _program_logs_to_console() -> bool:
+    handlers = _logger.handlers + (logging.root.handlers if _logger.propagate else [])
+    return any(getattr(handler, "stream", None) in (sys.stdout, sys.stderr) for handler in handlers)
+
+
+_logger = logging.getLogger("probestore")
+_logger.addHandler(_ConsoleHandler())
+if _logger.level == logging.NOTSET:
+    _logger.setLevel(logging.INFO)
+
+
 def say(message: str) -> None:
-    _console.print(message)
+    _logger.info(message)
 
 
 def warn(message: str) -> None:
-    _console.print(f"Warning: {message}", style="yellow")
+    _logger.warning(message)
 
 
 @cache
@@ -29,7 +56,19 @@ def warn_once(message: str) -> None:
 
 
 def complain(message: str) -> None:
-    _console.print(f"Error: {message}", style="red")
+    _logger.error(message)
+
+
+@contextmanager
+def quietly(quiet: bool) -> Iterator[None]:
+    """If `quiet`, show only warnings and errors meanwhile."""
+    level = _logger.level
+    if quiet:
+        _logger.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        _logger.setLevel(level)
 
 
 def size_in_words(size: float) -> str:
@@ -45,7 +84,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
         TaskProgressColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
         console=_console,
-        disable=not _console.is_terminal,
+        disable=not (_console.is_terminal and _logger.isEnabledFor(logging.INFO)),
         redirect_stdout=False,
     )
     task = bar.add_task(description, total=total)

@@ -1,1 +1,49 @@
-"""From stored vectors and predictions to result rows. scikit-learn and Dask load only if there is work."""
+"""From stored vectors and predictions to result rows. These are the names that an analysis of your own needs.
+
+scikit-learn and Dask load only if there is work.
+"""
+
+from probestore.analysis.base import Analysis
+from probestore.analysis.best import Best, BestOnDev, Highest, LastLayer
+from probestore.analysis.engine.selection import Selection
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs.layer import StoredLayer
+from probestore.declarations.cautions import CautionKind
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.declarations.views import Breakdown, Intervals, LayerCurves, Summary
+from probestore.metrics import Estimate, ratio, share
+from probestore.store.slots import Slot
+from probestore.studies.registry import Needs
+from probestore.studies.settings import Setting
+
+__all__ = [
+    "CORPUS",
+    "LANGUAGE",
+    "LAYER",
+    "MODEL",
+    "POOLING",
+    "Analysis",
+    "Best",
+    "BestOnDev",
+    "Breakdown",
+    "CautionKind",
+    "Dimension",
+    "Estimate",
+    "Finding",
+    "Highest",
+    "Intervals",
+    "LastLayer",
+    "LayerCurves",
+    "Metric",
+    "Needs",
+    "Output",
+    "Selection",
+    "Setting",
+    "Slot",
+    "StoredLayer",
+    "Summary",
+    "Work",
+    "ratio",
+    "share",
+]

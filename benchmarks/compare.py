@@ -37,8 +37,7 @@ from measuring import (
 )
 
 from probestore import open_store
-from probestore.analysis.examples import control_labels
-from probestore.store.items import word_types
+from probestore.analysis.methods import control_labels
 
 STUDY = ("--task", "pos", "--data", "masakhapos", "--language", "xho", "--model", MODEL)
 LAYERS, DIM = 12, 768
@@ -64,7 +63,7 @@ def measure(words: pd.DataFrame, repeats: int) -> Runs:
         command("report", "--store", "auto")
         runs["rerun"].append(command("run", *STUDY, "--seeds", 1, "--store", "auto"))
     one_seed = open_store("auto").results("pos")
-    control = control_labels(word_types(words), words.query("split == 'train'")["pos"], seed=0)
+    control = control_labels(words["text"], words.query("split == 'train'")["pos"], seed=0)
     labels = {"split": words["split"], "accuracy": words["pos"], "control_accuracy": control}
     np.savez("labels.npz", allow_pickle=False, **{name: np.array(list(values)) for name, values in labels.items()})
     one_seed.to_parquet("one-seed.parquet")

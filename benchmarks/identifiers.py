@@ -5,10 +5,10 @@ python benchmarks/identifiers.py
 
 from measuring import print_table
 
-from probestore.analysis.identification import load_identifier
+from probestore.analysis.methods.identification import load_identifier
 from probestore.extract.corpora.loading import load_corpora
 from probestore.studies.languages import variety
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 LANGUAGES = ["eng", "spa", "fra", "ita", "amh", "tir", "hau", "ibo", "lug", "swh", "xho"]
 

@@ -13,13 +13,12 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from probestore.analysis.fitting import Layer
-from probestore.analysis.probes import choose_probe
-from probestore.analysis.scoring import Scorer
-from probestore.analysis.selection import Selection
+from probestore.analysis import Selection
+from probestore.analysis.supervised.choice import choose_probe
+from probestore.analysis.supervised.trainer import Trainer
 from probestore.store.index import Index
 from probestore.studies.names import resolve
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 # Column: task, language, pooling, layer, whether the labels are the control's, seeds.
 CASES = {
@@ -43,12 +42,12 @@ def dev_score(root: Path, recipe: dict[str, Any], case: str) -> float:
     task, language, pooling, number, control, seeds = CASES[case]
     study = Study(models=["xlm-r"], languages=[language], poolings=[pooling])
     (dataset,) = Selection(Index(root, resolve), study, study).datasets(study.probing_task(task))
-    layer = Layer(root, dataset, number, choose_probe(recipe))
-    dev, scores = layer.examples["dev"], []
+    trainer = Trainer(root, dataset, number, choose_probe(recipe))
+    dev, scores = trainer.examples["dev"], []
     for seed in range(seeds):
-        labels = layer.control(seed) if control else layer.gold()
-        predicted = layer.fit(labels, seed)[0](dev, layer.features["dev"])
-        scorer = Scorer(dataset.task.metric, dev.table["sentence"].to_numpy(), labels["dev"], predicted[None])
+        labels = trainer.control(seed) if control else trainer.gold()
+        predicted = trainer.fit(labels, seed).predict(dev, trainer.features["dev"])
+        scorer = dataset.task.metric.scorer(dev.table["sentence"].to_numpy(), labels["dev"], predicted[None])
         scores.append(scorer.headline().value)
     return 100 * sum(scores) / seeds
 

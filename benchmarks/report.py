@@ -16,10 +16,11 @@ from pathlib import Path
 import pandas as pd
 from measuring import MODEL, command, size_of
 
+from probestore.analysis.analyses.probing import ProbingNotes
 from probestore.store import cells, groups
 from probestore.store import root as store_root
-from probestore.store.cells import Cell, StoredCell
-from probestore.store.files import read_table
+from probestore.store.cells import StoredCell
+from probestore.store.notes import Notes
 
 DEPTHS = dict(zip("ABCDEFG", (12, 24, 12, 24, 24, 10, 10), strict=True))
 LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
@@ -28,26 +29,27 @@ PATTERNS = {"pos": "xho", "ner": "lug", "topic": "lug"}
 
 
 def copy_cell(entry: StoredCell, root: Path, fits: list[str], **changes: object) -> str:
-    cell = Cell(entry.cell.task, entry.cell.part, entry.cell.slot | changes, [])
-    tables = {name: read_table(entry.path(name)) for name in entry.tables}
+    cell = replace(entry.cell, slot=entry.slot.at(**changes), inputs=[])
+    tables = {name: entry.read(name) for name in entry.tables}
     if "scores" in tables:
         tables["scores"] = tables["scores"].assign(depth=DEPTHS[str(changes["model"])])
-    cell.write(root, tables, **entry.notes | {"fits": fits})
+    notes = entry.notes_as(ProbingNotes if cell.task in PATTERNS and cell.part == "scores" else Notes)
+    cell.write(root, tables, replace(notes, fits=fits))
     return cell.address
 
 
 def copy_results(source: Path, root: Path, task: str, part: str) -> None:
-    entries = [entry for entry in cells.stored(source, task, part) if entry.cell.slot["model"] == MODEL]
+    entries = [entry for entry in cells.stored(source, task, part) if entry.slot.model == MODEL]
     if task in PATTERNS:
-        entries = [entry for entry in entries if entry.cell.slot["language"] == PATTERNS[task]]
-        entries = [entry for entry in entries if task == "topic" or entry.cell.slot["pooling"] == "first"]
-    places = pd.Series([str(entry.cell.slot | {"layer": None}) for entry in entries])
+        entries = [entry for entry in entries if entry.slot.language == PATTERNS[task]]
+        entries = [entry for entry in entries if task == "topic" or entry.slot.pooling == "first"]
+    places = pd.Series([entry.slot.without("layer").digest for entry in entries])
     languages = [{"language": language} for language in LANGUAGES] if task in PATTERNS else [{}]
     for (_, same), (model, depth), language in product(places.groupby(places), DEPTHS.items(), languages):
         own = [entries[at] for at in same.index]
-        fits = [cells.read_cell(source / address) for address in own[0].notes.get("fits", [])]
+        fits = [cells.read_cell(source / address) for address in own[0].notes.fits]
         addresses = [copy_cell(fit, root, [], model=model, **language) for fit in fits]
-        for layer in [{"layer": number} for number in range(depth + 1)] if "layer" in own[0].cell.slot else [{}]:
+        for layer in [{"layer": number} for number in range(depth + 1)] if "layer" in own[0].slot.values else [{}]:
             copy_cell(own[layer.get("layer", 0) % len(own)], root, addresses, model=model, **language, **layer)
 
 

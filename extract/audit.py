@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.extract.blocks import block_of
 from probestore.extract.corpora.loading import Split, load_corpora
@@ -13,12 +14,12 @@ from probestore.extract.models.subwords import Subwords
 from probestore.messages import progress, warn
 from probestore.store import figures, results
 from probestore.studies.models import Model
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 _ROWS_AT_ONCE = {"word": 32_768, "sentence": 256}
 
 
-def audit(study: Study) -> tuple[pd.DataFrame, list[str]]:
+def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[str]]:
     """Returns the figures in the long form of results, and what could not be audited."""
     splits, unavailable = load_corpora(study)
     failures = list(unavailable.values())
@@ -26,23 +27,23 @@ def audit(study: Study) -> tuple[pd.DataFrame, list[str]]:
         raise_failures(
             failures or ["There is nothing to audit. Give --task pos, ner, topic or language."], "No corpus:"
         )
-    rows = [row for split in splits for row in figures.rows(_place(split), split.figures)]
+    rows = [row for split in splits for row in figures.rows(declaration.name, _place(split), split.figures)]
     for model in study.chosen_models():
         if model.is_service:
             warn(f"{model.name} is a service, whose tokenizer cannot be audited.")
             continue
         try:
-            rows += _tokenizer_rows(model, splits)
+            rows += _tokenizer_rows(declaration.name, model, splits)
         except ProbestoreError as error:
             failures.append(str(error))
-    return results.tidy(pd.DataFrame(rows)), failures
+    return results.tidy(pd.DataFrame(rows), declaration), failures
 
 
 def _place(split: Split) -> dict[str, str]:
     return {"corpus": split.corpus, "language": split.language, "split": split.name, "unit": split.unit}
 
 
-def _tokenizer_rows(model: Model, splits: list[Split]) -> list[dict[str, Any]]:
+def _tokenizer_rows(task: str, model: Model, splits: list[Split]) -> list[dict[str, Any]]:
     config, tokenizer = checkpoints.load_config(model, None), checkpoints.load_tokenizer(model, None)
     subwords, rows = Subwords(tokenizer, checkpoints.length_limit(model, config, tokenizer)), []
     with progress(f"Auditing {model.name}", len(splits)) as advance:
@@ -52,6 +53,6 @@ def _tokenizer_rows(model: Model, splits: list[Split]) -> list[dict[str, Any]]:
             for start in range(0, size, step):
                 block = block_of(split.table, split.unit, slice(start, min(start + step, size)))
                 counts.update(subwords.count(subwords.align(block), block))
-            rows += figures.rows({"model": model.name, **_place(split)}, figures.ratios(counts))
+            rows += figures.rows(task, {"model": model.name, **_place(split)}, figures.ratios(counts))
             advance(1)
     return rows

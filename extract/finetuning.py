@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import pandas as pd
@@ -10,20 +10,21 @@ import pandas as pd
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.models import checkpoints
+from probestore.extract.recipes import Tuning
 from probestore.messages import say, warn
-from probestore.metrics import iob2
 from probestore.store import cells as stored_cells
 from probestore.store import files
 from probestore.store import root as store_root
-from probestore.store.cells import Cell
+from probestore.store.notes import TaggerNotes
+from probestore.store.slots import Slot
 from probestore.studies.models import Model, training_facts
 from probestore.studies.names import SPLITS
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 from probestore.studies.tasks import Task
+from probestore.studies.units import WORD
 
 # Names the run that wrote a model folder, and so marks it as ours to replace.
 _RECORD = "finetuned-by-probestore"
-_SETTINGS = {"epochs", "learning_rate", "batch_size", "freeze_embeddings", "seed"}
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,18 @@ class _Data:
     splits: Mapping[str, Split]
 
     def words(self, name: str) -> pd.DataFrame:
-        """A split's `sentence`, `text` and `gold`, with entity tags in IOB2."""
+        """A split's `sentence`, `text` and `gold`."""
         table = self.splits[name].table
-        labels = table[self.task.column].tolist()
-        gold = iob2(labels, table["sentence"].tolist()) if self.task.metric == "f1" else labels
-        return table[["sentence", "text"]].assign(gold=gold)
+        return table[["sentence", "text"]].assign(
+            gold=self.task.metric.gold(table[self.task.column], table["sentence"])
+        )
 
     def fingerprint(self, name: str) -> str:
         split = self.splits[name]
         return split.items.fingerprint(split.table, self.task.column)
 
 
-def finetune(study: Study, root: Path, out: Path) -> list[str]:
+def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
     """Returns what failed."""
     store_root.is_store(root)
     splits, unavailable = load_corpora(study)
@@ -53,7 +54,7 @@ def finetune(study: Study, root: Path, out: Path) -> list[str]:
     for model in study.chosen_models():
         try:
             for data in datasets:
-                _run(model, data, study, root, out)
+                _run(model, data, study, tuning, root, out)
         except ProbestoreError as error:
             failures.append(str(error))
     return failures
@@ -62,7 +63,7 @@ def finetune(study: Study, root: Path, out: Path) -> list[str]:
 def _datasets(splits: list[Split]) -> Iterator[_Data]:
     gathered: dict[tuple[str, str, Task], dict[str, Split]] = {}
     for split in splits:
-        for task in (task for task in split.tasks if task.unit == "word"):
+        for task in (task for task in split.tasks if task.unit == WORD):
             gathered.setdefault((split.corpus, split.language, task), {})[split.name] = split
     for (corpus, language, task), own in gathered.items():
         if lacking := [name for name in SPLITS if name not in own]:
@@ -74,7 +75,7 @@ def _datasets(splits: list[Split]) -> Iterator[_Data]:
 def _check_labels(data: _Data, place: str) -> None:
     def classes(name: str) -> set[str]:
         labels = set(data.splits[name].table[data.task.column].unique()) - {""}
-        return {label[2:] or label for label in labels} if data.task.metric == "f1" else labels
+        return set(map(data.task.metric.class_of, labels))
 
     known = classes("train")
     if len(known) < 2:
@@ -90,14 +91,15 @@ def _check_labels(data: _Data, place: str) -> None:
             warn(f"{cause}. They count as errors.")
 
 
-def _run(model: Model, data: _Data, study: Study, root: Path, out: Path) -> None:
+def _run(model: Model, data: _Data, study: Study, tuning: Tuning, root: Path, out: Path) -> None:
     if model.is_service:
         raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
     task, test = data.task, data.splits["test"]
-    revision = checkpoints.revision_in_use(model, stored_cells.stored(root, "finetune", "predictions"))
-    slot = {"of": task.name, "corpus": test.corpus, "model": model.name, "language": test.language}
-    settings = study.model_dump(include=_SETTINGS) | checkpoints.identity(model, revision)
-    cell = Cell("finetune", "predictions", slot, [], settings | {"data": [data.fingerprint(name) for name in SPLITS]})
+    revision = checkpoints.revision_in_use(model, stored_cells.stored(root, tuning.fits.task, tuning.fits.name))
+    slot = Slot(corpus=test.corpus, model=model.name, language=test.language, own={"of": task.name})
+    settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
+    settings |= checkpoints.identity(model, revision) | {"data": [data.fingerprint(name) for name in SPLITS]}
+    cell = tuning.fits.cell(slot, settings=settings)
     folder = out / "-".join(map(files.slug, (model.name, test.corpus, task.name, test.language)))
     record = folder / _RECORD
     if folder.exists() and not record.is_file():
@@ -109,7 +111,7 @@ def _run(model: Model, data: _Data, study: Study, root: Path, out: Path) -> None
 
             words = {name: data.words(name) for name in SPLITS}
             workspace = out / f".{folder.name}.{files.digest(cell.address)}"
-            tagger = Tagger(model, revision, words["train"]["gold"], task, study, folder if trained else None)
+            tagger = Tagger(model, revision, words["train"]["gold"], task, study, tuning, folder if trained else None)
             if not trained:
                 tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
                 tagger.save(workspace / "best")
@@ -119,7 +121,9 @@ def _run(model: Model, data: _Data, study: Study, root: Path, out: Path) -> None
             tables = [tagger.predict(words[name], workspace).assign(split=name) for name in ("dev", "test")]
             facts = training_facts(checkpoints.with_card_languages(model, revision).training, test.language)
             store_root.create(root)
-            notes = {"metric": task.metric, "labels": data.fingerprint("test"), "credit": test.credit}
-            cell.write(root, {"predictions": pd.concat(tables)}, facts=facts, **notes)
+            notes = TaggerNotes(
+                metric=task.metric.name, labels=data.fingerprint("test"), credit=test.credit, facts=facts
+            )
+            cell.write(root, {cell.part: pd.concat(tables)}, notes)
             shutil.rmtree(workspace, ignore_errors=True)
     say(f"The fine-tuned model is in {folder}; `extract --model` takes that folder.")

@@ -2,13 +2,14 @@
 
 import gc
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 
+from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.extract import blocks
 from probestore.extract.corpora.loading import Unavailable, load_corpora
@@ -17,9 +18,10 @@ from probestore.extract.plan import Job, Planner, Subject, pending_bytes
 from probestore.messages import progress, say, size_in_words, warn
 from probestore.store import groups
 from probestore.store import root as store_root
-from probestore.store.figures import cautions
+from probestore.store.figures import vector_cautions
+from probestore.store.groups import PassKey
 from probestore.store.writer import GroupWriter, NotFiniteError
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 _PLAN_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
 
@@ -30,13 +32,13 @@ def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
     models = study.chosen_models()
     splits, unavailable = load_corpora(study)
     planner = Planner(root, study, splits)
-    planned: dict[tuple[str, ...], Job] = {}
+    planned: dict[tuple[PassKey, tuple[str, ...]], Job] = {}
     failures: dict[str, str] = {}
     for offset, model in enumerate(models):
         try:
             for job in planner.jobs(model, offset):
                 # Models that share a baseline share its job, unless they want different poolings.
-                planned.setdefault((*job.key, *job.poolings), job)
+                planned.setdefault((job.key, tuple(job.poolings)), job)
         except ProbestoreError as error:
             failures[model.name] = str(error)
     jobs = list(planned.values())
@@ -68,7 +70,7 @@ def _describe(job: Job, root: Path) -> tuple[object, ...]:
     writers = job.writers(root)
     state = "to do" if any(writer.missing() for writer in writers) else "stored"
     size = pending_bytes(writers) if job.subject.blueprint.dim else None
-    return *job.key, " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
+    return *astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
 
 
 def _with_unknowns(
@@ -112,7 +114,7 @@ def _effort(job: Job, root: Path) -> int:
 
 def _run_job(job: Job, root: Path, encoder: Encoder | None, advance: Advance) -> None:
     store_root.create(root)
-    with store_root.lock(root, *job.key):
+    with groups.lock_pass(root, job.key):
         job.split.items.write(root, job.split.table, job.split.figures, job.split.credit)
         # Planned again under the lock, as another process may have done the work meanwhile.
         writers = job.writers(root)
@@ -123,19 +125,19 @@ def _run_job(job: Job, root: Path, encoder: Encoder | None, advance: Advance) ->
             except NotFiniteError:
                 writers = _fill_widened(job, root, encoder, advance)
         for writer in writers:
-            if not writer.is_published(job.subject.facts):
+            if not writer.is_published(job.subject.training):
                 others = groups.readable(
                     [path for path in groups.folders_for(root, writer.group.key) if path != writer.folder]
                 )
                 if any(old.identity != writer.group.identity or old.items != writer.group.items for old in others):
                     say(f"Replaced {writer.group.describe()}: its text, weights or precision had changed.")
-                writer.publish(job.subject.facts)
+                writer.publish(job.subject.training)
 
 
 def _fill(job: Job, writers: list[GroupWriter], encoder: Encoder, advance: Advance) -> None:
     unfinished = [writer for writer in writers if writer.missing()]
     for writer in unfinished:
-        writer.begin(encoder.provenance | _versions())
+        writer.begin(replace(encoder.machine, versions=_versions()))
     blocks.stream(encoder, job.split.table, unfinished, advance)
 
 
@@ -156,15 +158,15 @@ def _fill_widened(job: Job, root: Path, encoder: Encoder, advance: Advance) -> l
 
 @cache
 def _versions() -> dict[str, str]:
-    return {f"{name}_version": version(name) for name in ("probestore", "torch", "transformers", "tokenizers", "zarr")}
+    return {name: version(name) for name in ("probestore", "torch", "transformers", "tokenizers", "zarr")}
 
 
 def _sum_up(jobs: Sequence[Job], plan: pd.DataFrame, root: Path, complete: bool) -> None:
     keys = {job.key for job in jobs if not job.subject.baseline}
-    stored = {group.key[:3]: group for group in groups.published(root) if group.key[:5] in keys}
+    stored = {(g.model, g.corpus, g.language): g for g in groups.published(root) if g.pass_key in keys}
     for group in stored.values():
-        for caution in cautions(group.counts, group.unit, group.pooling):
-            warn(f"{group.model} on {group.corpus} {group.language}: {caution}.")
+        for caution in vector_cautions(group.counts, group.unit, group.pooling):
+            warn(f"{group.model} on {group.corpus} {group.language}: {in_words([caution])}.")
     if complete and jobs:
         fresh = (plan["state"] != "stored").any()
         say(f"Stored {size_in_words(plan['bytes'].sum())} in {root}." if fresh else f"All of it is in {root} already.")

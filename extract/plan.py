@@ -1,7 +1,7 @@
 """What an extraction has to do, worked out without loading any weights."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,15 @@ from typing import Any
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.loading import Split
 from probestore.extract.models import bilstm, checkpoints, service
-from probestore.extract.models.encoder import Blueprint, Encoder
+from probestore.extract.models.encoder import Encoder
 from probestore.store import groups
-from probestore.store.groups import UNFINISHED, Group
+from probestore.store.groups import UNFINISHED, Group, PassKey
+from probestore.store.provenance import Blueprint, Provenance, Training
 from probestore.store.writer import GroupWriter
+from probestore.studies.baselines import BILSTM, TWIN
 from probestore.studies.models import Model
-from probestore.studies.schema import Study
-from probestore.studies.tasks import POOLINGS
+from probestore.studies.study import Study
+from probestore.studies.units import POOLINGS
 
 _SENTENCES_A_BLOCK = 256
 _MOST_WORDS_A_BLOCK = 8192
@@ -29,7 +31,7 @@ class Subject:
     name: str
     blueprint: Blueprint
     load: Callable[[], Encoder]
-    facts: dict[str, Any]
+    training: Training | None
     baseline: str = ""
 
 
@@ -42,8 +44,8 @@ class Job:
     study: Study
 
     @property
-    def key(self) -> tuple[str, ...]:
-        return self.subject.name, self.split.corpus, self.split.language, self.split.name, self.split.unit
+    def key(self) -> PassKey:
+        return PassKey(self.subject.name, self.split.corpus, self.split.language, self.split.name, self.split.unit)
 
     @cached_property
     def poolings(self) -> list[str]:
@@ -96,25 +98,15 @@ class Job:
             dim=blueprint.dim,
             depth=blueprint.depth,
             block_rows=block_rows,
-            provenance=self.provenance,
+            provenance=Provenance(blueprint, self.subject.baseline, split.normalised, self.subject.training),
         )
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        subject = self.subject
-        own = {
-            "blueprint": asdict(subject.blueprint),
-            "baseline": subject.baseline,
-            "normalised": self.split.normalised,
-        }
-        return own | subject.facts
 
 
 def _serves(old: Group, new: Group) -> bool:
     """`auto` is content with any precision, so that a laptop never redoes a GPU's work."""
     same = all(old.identity[name] == new.identity[name] for name in ("revision", "options"))
     wanted = new.identity["precision"]
-    precise = wanted in ("auto", old.identity["precision"], old.provenance.get("precision"))
+    precise = wanted in ("auto", old.identity["precision"], old.provenance.precision)
     return same and precise and old.text_hash == new.text_hash
 
 
@@ -148,13 +140,13 @@ class Planner:
             if all(split.unit == "word" for split in self._splits):
                 raise ProbestoreError(f"{model.name} gives sentence vectors only. Use it for --task topic or language.")
         subject, twin = self._subjects(model)
-        lstm = Subject(bilstm.NAME, bilstm.BLUEPRINT, bilstm.BiLstmEncoder, {}, "bilstm")
+        lstm = Subject(bilstm.NAME, bilstm.BLUEPRINT, bilstm.BiLstmEncoder, None, BILSTM.name)
         for split in mine:
             baselines = {task.baseline for task in split.tasks}
             yield Job(subject, split, self.study)
-            if twin and ("twin" in baselines if self.study.twin is None else self.study.twin):
+            if twin and (TWIN in baselines if self.study.twin is None else self.study.twin):
                 yield Job(twin, split, self.study)
-            if "bilstm" in baselines:
+            if BILSTM in baselines:
                 yield Job(lstm, split, self.study)
 
     def _subjects(self, model: Model) -> tuple[Subject, Subject | None]:
@@ -169,16 +161,16 @@ class Planner:
             tokenizers.append(tokenizer)
         self._check_layers(model, stored.depth)
         load = partial(_load_transformer, model, stored, tokenizers, self.study)
-        facts = model.training | {"languages": model.languages or stored.card_languages}
+        training = replace(model.training, languages=model.languages or stored.card_languages)
         untrained = replace(stored, source="", revision=stored.twin, options="", card_languages=[])
         return (
-            Subject(model.name, stored, partial(load, False), facts),
-            Subject(stored.twin, untrained, partial(load, True), {}, "twin"),
+            Subject(model.name, stored, partial(load, False), training),
+            Subject(stored.twin, untrained, partial(load, True), None, TWIN.name),
         )
 
     def _blueprints(self, model: Model) -> Iterator[Blueprint]:
         source = "" if model.is_local else model.source
-        stored = (Blueprint(**g.provenance["blueprint"]) for g in reversed(self._stored) if g.model == model.name)
+        stored = (g.provenance.blueprint for g in reversed(self._stored) if g.model == model.name)
         return (blueprint for blueprint in stored if blueprint.source == source)
 
     def _stored_blueprint(self, model: Model, revision: str | None, options: str) -> Blueprint | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.reports.labels import named, varying, words
 
 Options = dict[str, str]  # What a panel shows, such as {"Model": "mBERT"}.
@@ -30,6 +31,7 @@ class Block:
     caption: str
     panels: Sequence[Panel]
     explorer: bool = False  # Its panels are for the page alone.
+    points: dict[str, Any] | None = None  # The packed points behind its UMAP panels.
 
 
 @dataclass(frozen=True)
@@ -39,19 +41,20 @@ class Section:
     paragraphs: Sequence[str]
     blocks: Sequence[Block] = ()
     warnings: Sequence[str] = ()
-    points: dict[str, Any] = field(default_factory=dict)  # The packed points behind its UMAP panels.
 
 
 def table_block(title: str, caption: str, table: pd.DataFrame) -> Block:
     return Block(title, caption, [Panel(table=table)])
 
 
-def parts(rows: pd.DataFrame, *columns: str) -> Iterator[tuple[Options, pd.DataFrame]]:
+def parts(
+    rows: pd.DataFrame, *columns: str, declaration: Declaration | None = None
+) -> Iterator[tuple[Options, pd.DataFrame]]:
     """Divide rows by those of `columns` that vary."""
     keys = varying(rows, list(columns))
     if not keys:
         yield {}, rows
         return
-    shown = named(rows[list(dict.fromkeys([*keys, *({"corpus"} & set(rows))]))])
+    shown = named(rows[list(dict.fromkeys([*keys, *({"corpus"} & set(rows))]))], declaration)
     for values, part in rows.groupby([shown[key] for key in keys], sort=False):
-        yield {words(key): str(value) for key, value in zip(keys, values, strict=True)}, part
+        yield {words(key, declaration): str(value) for key, value in zip(keys, values, strict=True)}, part

@@ -30,7 +30,8 @@ def errors(predictions: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.D
 def _context(corpus_words: pd.DataFrame, row: int) -> str:
     sentence = corpus_words["text"][corpus_words["sentence"] == corpus_words["sentence"][row]]
     near = sentence.loc[row - _WORDS_OF_CONTEXT : row + _WORDS_OF_CONTEXT]
-    before, after = ("… " * bool(sentence.index[0] < near.index[0]), " …" * bool(sentence.index[-1] > near.index[-1]))
+    before = "… " if sentence.index[0] < near.index[0] else ""
+    after = " …" if sentence.index[-1] > near.index[-1] else ""
     return before + " ".join(_short(near)) + after
 
 
@@ -47,7 +48,7 @@ def strays(table: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
     return rows[columns].rename(columns=words)
 
 
-def generations(table: pd.DataFrame) -> pd.DataFrame:
+def continuations(table: pd.DataFrame) -> pd.DataFrame:
     rows = named(_some(table[table["sample"] == 0]))
     rows = rows.assign(
         continuation=_short(rows["text"]), **{name: rows[name].map(_yes) for name in ("mixed", "repetitive")}

@@ -1,72 +1,27 @@
-"""Words for codes and column names, and which metrics stand for each task."""
+"""Words for codes, column names and metrics."""
 
 import pandas as pd
 
-from probestore.studies import languages, models
+from probestore.declarations.declaration import Declaration, Metric
+from probestore.declarations.dimensions import COMMON, Dimension
+from probestore.store.results import DESCRIPTIVE
+from probestore.studies import languages, models, registry, tasks
 
-TASKS = {
-    "pos": "Parts of speech",
-    "ner": "Named entities",
-    "topic": "Topics",
-    "entity-type": "Entity types",
-    "language": "Language identity",
-    "retrieval": "Translation retrieval",
-    "transfer": "Cross-lingual transfer",
-    "mdl": "Description length",
-    "pooling": "Poolings compared",
-    "finetune": "Fine-tuning",
-    "generation": "Generation",
-    "coverage": "Language coverage",
-    "audit": "Audit",
-}
+# Columns that are no analysis's dimension.
 _WORDS = {
-    "ami": "AMI",
-    "bare_rate": "Bare first subwords",
-    "bilstm_accuracy": "BiLSTM accuracy",
-    "bilstm_gain": "Gain over BiLSTM",
-    "category_same_language": "In the prompt's language",
-    "centred_accuracy": "Accuracy, centred",
-    "centred_f1": "F1, centred",
-    "centred_mexa": "MEXA, centred",
-    "chance_f1": "Chance F1",
-    "codelength": "Code length (bits)",
     "context": "In its sentence",
     "coverage": "In training",
-    "empty_rate": "Words with no token",
-    "fertility": "Subwords a word",
     "gold": "True label",
     "high": "Interval's top",
     "identified": "Identified as",
-    "ill_formed_rate": "Ill-formed entities",
     "is_translation": "Its translation",
-    "label_f1": "F1",
-    "language_f1": "F1",
-    "lookup_accuracy": "Word's commonest label",
-    "lookup_f1": "Word's commonest label",
     "low": "Interval's bottom",
-    "majority_accuracy": "Majority class",
-    "mexa": "MEXA",
     "model_kind": "Kind of model",
     "neighbour_language": "Neighbour's language",
-    "ngram_f1": "Character n-gram F1",
-    "non_nfc_rate": "Not NFC",
-    "of": "Task",
-    "other_language": "In another language",
-    "over_limit_rate": "Over the length limit",
     "p": "p",
     "p_holm": "p (Holm)",
-    "probe_accuracy": "Probe accuracy",
-    "probe_f1": "Best probe's F1",
-    "same_language": "In the prompt's language",
-    "split_rate": "Split words",
-    "stray_translation_rate": "Strays beside their translation",
-    "train_overlap": "Also in train",
-    "unknown_rate": "Unknown tokens",
-    "unseen_rate": "Unseen words",
-    "untrained_accuracy": "Untrained twin's accuracy",
-    "untrained_f1": "Untrained twin's F1",
-    "written_in": "Share",
 }
+_HOLDS = {"other_model": "model", **dict.fromkeys(("cluster", "neighbour_language", "identified"), "language")}
 _VALUES = {
     "coverage": {"base-only": "base only"},
     "model_kind": {"general": "General", "community": "Community-centred", "": "Other"},
@@ -79,61 +34,53 @@ _VALUES = {
         "flores": "FLORES+",
         "wikiann": "WikiANN",
     },
-    "of": TASKS,
-    "task": TASKS,
+    "task": {task.name: task.title for task in tasks.BUILT_IN},
     "group": {name: name.replace("-d", " d").title().replace("Dialects", "dialects") for name in languages.GROUPS}
     | {"all": "All languages"},
 }
-_LANGUAGE_COLUMNS = ("language", "source", "pivot", "cluster", "neighbour_language", "identified")
-_HEADLINES = {
-    "language": ["f1", "ami", "probe_accuracy", "ngram_f1", "chance_f1"],
-    "retrieval": ["accuracy", "mexa", "centred_accuracy", "centred_mexa"],
-    "transfer": ["accuracy", "f1", "centred_accuracy", "centred_f1"],
-    "mdl": ["compression", "codelength"],
-    "finetune": ["f1", "accuracy", "probe_f1", "probe_accuracy"],
-    "coverage": ["languages"],
-    "generation": ["same_language", "other_language", "unidentified", "mixed", "repetitive"],
-}
-# Whichever probing task it is, its metrics tell what its baseline was.
-_PROBING_HEADLINES = (
-    ["selectivity", "accuracy", "control_accuracy", "gain"],
-    ["accuracy", "bilstm_accuracy", "gain"],
-    ["gain", "f1", "untrained_f1"],
-)
 
 
-def words(name: str) -> str:
+def declaration_of(rows: pd.DataFrame) -> Declaration:
+    """For results that come without their store: the installed analysis's declaration, or a guess."""
+    installed = registry.declarations()
+    task = rows["task"].iloc[0] if "task" in rows and len(rows) else ""
+    if task in installed:
+        return installed[task]
+    # A study's own probing task has the metrics of the built-in ones. Breakdowns leave some rows blank.
+    metrics = [metric for declaration in installed.values() for metric in declaration.metrics]
+    columns = [name for name in rows if name not in DESCRIPTIVE and rows[name].replace("", None).notna().all()]
+    return Declaration.guess(task, columns, metrics)
+
+
+def words(name: str, declaration: Declaration | None = None) -> str:
     """A metric's or a column's name, for people."""
-    return _WORDS.get(name) or name.replace("_", " ").capitalize().replace("f1", "F1")
+    declared: list[Metric | Dimension] = [*declaration.metrics, *declaration.dimensions] if declaration else []
+    label = next((entry.label for entry in declared + list(COMMON) if entry.name == name), "")
+    return label or _WORDS.get(name) or name.replace("_", " ").capitalize().replace("f1", "F1")
 
 
-def headline_metrics(results: pd.DataFrame) -> list[str]:
+def headline_metrics(results: pd.DataFrame, declaration: Declaration) -> list[str]:
     """The metrics that a summary shows, the most telling first."""
-    present, task = list(results["metric"].unique()), results["task"].iloc[0]
-    if task == "audit":
-        return present
-    wanted = (
-        _HEADLINES.get(task) or _PROBING_HEADLINES[0 if "selectivity" in present else 1 if "accuracy" in present else 2]
-    )
-    if task == "pooling":
-        wanted = [name for metric in wanted[:2] for name in (metric, f"{metric}_difference")]
-    return [metric for metric in wanted if metric in present]
+    return declaration.headlines(list(results["metric"].unique()))
 
 
-def named(rows: pd.DataFrame) -> pd.DataFrame:
+def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """The same rows with names in place of codes. Codes stay wherever two would get one name."""
+    dimensions = (*COMMON, *(declaration.dimensions if declaration else ()))
+    holds = _HOLDS | {dimension.name: dimension.holds for dimension in dimensions}
     renamed = {}
     for column in rows:
-        if column in _LANGUAGE_COLUMNS:
-            names = {code: languages.display_name(code) for code in rows[column].dropna().unique()}
-        elif column in ("model", "other_model"):
-            names = {code: models.display_name(code) for code in rows[column].unique()}
-        elif column in _VALUES:
-            names = {code: _VALUES[column].get(code, code) for code in rows[column].dropna().unique()}
-        else:
-            continue
-        renamed[column] = rows[column].map(names | _told_apart(rows, column, names))
+        kind = holds.get(column) or column
+        if kind in ("language", "model", *_VALUES):
+            names = {code: _shown(kind, code) for code in rows[column].dropna().unique()}
+            renamed[column] = rows[column].map(names | _told_apart(rows, column, names))
     return rows.assign(**renamed)
+
+
+def _shown(kind: str, code: str) -> str:
+    if kind == "language":
+        return languages.display_name(code)
+    return models.display_name(code) if kind == "model" else _VALUES[kind].get(code, code)
 
 
 def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[str, str]:
@@ -148,3 +95,11 @@ def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[
 
 def varying(rows: pd.DataFrame, columns: list[str]) -> list[str]:
     return [column for column in columns if column in rows and rows[column].nunique() > 1]
+
+
+def with_values(texts: pd.Series, rows: pd.DataFrame, columns: list[str], declaration: Declaration) -> pd.Series:
+    """`texts`, each followed by its row's value in those of `columns` that vary. A number comes with its name."""
+    for column in varying(rows, columns):
+        name = f"{words(column, declaration).lower()} " if pd.api.types.is_numeric_dtype(rows[column]) else ""
+        texts = texts + f", {name}" + rows[column].astype(str)
+    return texts

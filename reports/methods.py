@@ -1,115 +1,79 @@
 """A methods paragraph, written from what the store recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
-from typing import Any
 
+from probestore.declarations.declaration import Declaration
 from probestore.errors import listing
 from probestore.metrics import RESAMPLES
 from probestore.reports.content import Section
 from probestore.store.index import Index
-from probestore.studies.corpora import COVERAGE_CREDIT
+from probestore.studies.baselines import BILSTM, TWIN
 from probestore.studies.models import display_name
+from probestore.studies.units import POOLINGS
 
 _PAPERS = (
     'The analyses follow Aduah and Meyer, "Designing and Contextualising Probes for African Languages", and '
     'Nigatu, Tonja and Kalita, "The Less the Merrier? Investigating Language Representation in Multilingual Models".'
 )
-_FIXED = {
-    "language": "K-Means was run in the original space with k set to the number of languages, with restarts, and "
-    "clusters were matched to languages one to one.",
-    "mdl": "Description length is the online code of Voita and Titov (2020).",
-}
 
 
-def methods_section(index: Index, tasks: list[str]) -> Section:
-    sentences = [*_extraction(index), *_analyses(index, tasks)]
-    if set(tasks) - {"coverage", "audit"}:
+def methods_section(index: Index, declarations: Sequence[Declaration], has_intervals: bool) -> Section:
+    sentences = [*_extraction(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
+    if has_intervals:
         sentences.append(
             f"Intervals are 95% percentile intervals from {RESAMPLES:,} bootstrap resamples of whole sentences (for "
             "generation, of prompts), taken of the mean over seeds and paired for differences."
         )
-    credits = {items.about(index.path)["credit"] or f"{items.corpus} (supplied by the user)" for items in _texts(index)}
-    credits |= {entry.notes["credit"] for entry in index.cells("finetune", "predictions") if entry.notes["credit"]}
-    credits |= {COVERAGE_CREDIT} if "coverage" in tasks else set()
-    data = [f"Data: {'; '.join(sorted(credits))}."] if credits else []
-    return Section(
-        "methods", "Methods", [" ".join(sentences), *data, f"{_PAPERS} Made with probestore {version('probestore')}."]
-    )
+    paragraphs = [" ".join(dict.fromkeys(sentences))]
+    if credits := sorted(set(_credits(index, declarations)) - {""}):
+        paragraphs.append(f"Data: {'; '.join(credits)}.")
+    return Section("methods", "Methods", [*paragraphs, f"{_PAPERS} Made with probestore {version('probestore')}."])
 
 
-def _texts(index: Index) -> list[Any]:
-    return list({group.corpus: group.items for group in index.groups()}.values())
+def _credits(index: Index, declarations: Sequence[Declaration]) -> Iterator[str]:
+    for items in {group.corpus: group.items for group in index.groups()}.values():
+        yield items.about(index.path)["credit"] or f"{items.corpus} (supplied by the user)"
+    for declaration in declarations:
+        yield declaration.credit
+        # Another command reads its own data, of which the store holds no items.
+        if declaration.command != "analyse":
+            yield from (entry.notes.credit for entry in index.cells(declaration.name, declaration.fit_part))
+
+
+def _analysis(index: Index, declaration: Declaration) -> Iterator[str]:
+    if declaration.describe:
+        for entry in index.cells(declaration.name):
+            yield from declaration.describe(entry)
+    if declaration.methods_text:
+        yield declaration.methods_text
 
 
 def _extraction(index: Index) -> Iterator[str]:
     every = index.groups()
-    groups = [group for group in every if not group.provenance["baseline"]]
+    groups = [group for group in every if not group.provenance.baseline]
     if not groups:
         return
 
-    def recorded(name: str) -> str:
-        return listing(value for group in groups for value in str(group.provenance.get(name, "")).split("+") if value)
+    def listed(values: Iterator[str]) -> str:
+        return listing(part for value in values for part in value.split("+") if part)
 
     models = (f"{display_name(g.model)} ({g.identity['revision'].removeprefix('openai:')[:12]})" for g in groups)
+    library = listed(group.provenance.versions.get("transformers", "") for group in groups)
+    device = listed(group.provenance.device for group in groups)
+    precision = listed(group.provenance.precision for group in groups) or "its own"
     yield (
-        f"Representations were extracted from {listing(models, 100)}, with transformers "
-        f"{recorded('transformers_version')} on {recorded('device')} at {recorded('precision') or 'its own'} "
-        f"precision, and stored as {listing(group.dtype for group in groups)}. Layer 0 is the embedding output."
+        f"Representations were extracted from {listing(models, 100)}, with transformers {library} on {device} at "
+        f"{precision} precision, and stored as {listing(group.dtype for group in groups)}. Layer 0 is the embedding "
+        "output."
     )
-    for unit in ("word", "sentence"):
+    for unit in POOLINGS:
         if poolings := listing(group.pooling for group in groups if group.unit == unit):
             yield f"Pooling of subwords for {unit}s: {poolings}."
-    if any(group.provenance["normalised"] for group in groups):
-        yield (
-            "Text was normalised to Unicode NFC for "
-            + listing(g.corpus for g in groups if g.provenance["normalised"])
-            + "."
-        )
-    kinds = {group.provenance["baseline"] for group in every}
-    yield from ["A twin is the same architecture with seeded random weights."] if "twin" in kinds else []
-    yield from ["The sentence baseline is an untrained, mean-pooled BiLSTM."] if "bilstm" in kinds else []
-
-
-def _analyses(index: Index, tasks: list[str]) -> Iterator[str]:
-    found = []
-    for task in tasks:
-        for entry in index.cells(task, "scores"):
-            notes = entry.notes
-            if "criterion" in notes:
-                found.append(_probe(notes["probe"], len(notes["fits"])))
-                found.append(f"For {task}, the best layer was chosen by {notes['criterion']} on dev.")
-                if notes["criterion"] == "selectivity":
-                    found.append("Control tasks follow Hewitt and Liang (2019), with a new random map for each seed.")
-            elif task == "finetune":
-                found.append(
-                    "Fine-tuning ran for {epochs:g} epochs at a peak learning rate of {learning_rate:g}, with batches "
-                    "of {batch_size}".format(**notes["training"])
-                    + (" and frozen embeddings." if notes["training"]["freeze_embeddings"] else ".")
-                )
-            elif task == "generation":
-                found.append(
-                    "Each prompt was continued {samples} times, for up to {max_new_tokens} tokens, ".format(
-                        **notes["sampling"]
-                    )
-                    + ("in its chat template" if notes["sampling"]["chat"] else "with no chat template")
-                    + f", and languages were identified by {entry.cell.settings['identifier']}."
-                )
-                if entry.cell.slot["corpus"] == "built-in prompts":
-                    found.append("The built-in prompts are model-written and model-translated.")
-        found += [_FIXED[task]] if task in _FIXED else []
-    return iter(dict.fromkeys(found))
-
-
-def _probe(probe: dict[str, Any], seeds: int) -> str:
-    if probe["estimator"]:
-        return f"The probe {probe['name']} is the user's own estimator, averaged over {seeds} seeds."
-    shape = (
-        "a linear classifier" if probe["kind"] == "linear" else "a perceptron with one hidden layer of 50 ReLU units"
-    )
-    changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
-    return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLPClassifier){changes}, trained with Adam after "
-        f"{probe['scaling']} scaling, stopped on dev with a patience of {probe['patience']} epochs, and averaged "
-        f"over {seeds} seed{'s' * (seeds > 1)}."
-    )
+    if normalised := listing(group.corpus for group in groups if group.provenance.normalised):
+        yield f"Text was normalised to Unicode NFC for {normalised}."
+    kinds = {group.provenance.baseline for group in every}
+    if TWIN.name in kinds:
+        yield "A twin is the same architecture with seeded random weights."
+    if BILSTM.name in kinds:
+        yield "The sentence baseline is an untrained, mean-pooled BiLSTM."

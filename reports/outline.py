@@ -1,82 +1,106 @@
-"""The order of a report: findings, then each analysis that the store holds, then methods."""
+"""The order of a report: findings, then a section for each analysis that the store holds, then methods."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 import pandas as pd
 
-from probestore.errors import ProbestoreError
+from probestore.declarations.declaration import Declaration
+from probestore.errors import DamageError, ProbestoreError, UnknownNameError, first_line
+from probestore.messages import warn
 from probestore.reports import tables
 from probestore.reports.charts.style import assign_colours
-from probestore.reports.content import Section, table_block
-from probestore.reports.coverage import coverage_section
-from probestore.reports.labels import TASKS, headline_metrics, named, words
+from probestore.reports.content import Block, Section, table_block
+from probestore.reports.labels import named
 from probestore.reports.methods import methods_section
-from probestore.reports.sections import Analysis
+from probestore.reports.views import Shown, draw
 from probestore.store.index import Index
 from probestore.store.reader import Store
-from probestore.studies.corpora import COVERAGE_CREDIT
+from probestore.studies import registry
 
-_NO_FINDING = ("retrieval", "transfer", "mdl", "pooling", "audit")
 _SAMPLE = "The sample corpus is model-written and model-labelled: its scores are for trying the tool only."
 
 
 def outline(store: Store, index: Index, text: bool) -> list[Section]:
-    tasks = [task for task in store.tasks() if index.cells(task, "scores")]
+    declarations = _declarations(store, index)
+    results = [store.results(declaration.name) for declaration in declarations]
+    colours = _colours([rows for rows in results if {"corpus", "model"} <= set(rows)])
+    analyses = [
+        Shown(own, rows, store.results(own.name, True), partial(_table, store, own.name), colours, text, store, index)
+        for own, rows in zip(declarations, results, strict=True)
+    ]
+    has_intervals = any(rows["low"].notna().any() for rows in results)
+    sections = [_findings(analyses)] if has_intervals or any(own.finding for own in declarations) else []
+    return [*sections, *map(_section, analyses), methods_section(index, declarations, has_intervals)]
+
+
+def lone_outline(declaration: Declaration, found: dict[str, pd.DataFrame]) -> list[Section]:
+    """For one analysis's tables, with no store."""
+    shown = Shown(declaration, found["scores"], found["scores"], found.get)
+    return [_section(shown), Section("methods", "Sources", [f"{declaration.credit}."])]
+
+
+def _declarations(store: Store, index: Index) -> list[Declaration]:
+    """Of all that has current results, in their order. Within one position, what is installed comes first."""
+    tasks = [task for task in store.tasks() if index.cells(task)]
     if not tasks:
         raise ProbestoreError(f"{store.path} holds no current results. Run `probestore analyse` first.")
-    tasks += ["audit"] if any(group.counts for group in index.groups()) else []
-    # Users' own probing tasks come after the built-in ones.
-    order = list(TASKS)
-    tasks.sort(key=lambda task: order.index(task) if task in order else order.index("entity-type") + 0.5)
-    results = {task: store.results(task) for task in tasks if task != "coverage"}
-    colours = _colours(list(results.values()))
-    analyses = {
-        task: Analysis(store, index, task, rows, store.results(task, True), colours, text)
-        for task, rows in results.items()
-    }
-    sections = [
-        analyses[task].section()
-        if task in analyses
-        else coverage_section({name: store.table("coverage", name) for name in store.tables("coverage")})
-        for task in tasks
-    ]
-    findings = [_findings(list(analyses.values()))] if set(analyses) - {"audit"} else []
-    return [*findings, *sections, methods_section(index, tasks)]
+    installed = registry.declarations()
+    if any(group.counts for group in index.groups()):
+        tasks += [name for name, declaration in installed.items() if declaration.from_figures]
+    tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
+    return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)
 
 
-def coverage_outline(found: dict[str, pd.DataFrame]) -> list[Section]:
-    return [coverage_section(found), Section("methods", "Sources", [f"{COVERAGE_CREDIT}."])]
+def _table(store: Store, task: str, name: str, best: bool = False) -> pd.DataFrame | None:
+    with suppress(UnknownNameError):
+        return store.table(task, name, best)
+    return None
 
 
 def _colours(results: Sequence[pd.DataFrame]) -> dict[str, str]:
     models = sorted({model for rows in results for model in named(rows[["model"]].drop_duplicates())["model"]} - {""})
-    groups = [named(rows[["corpus", "group", "language"]].drop_duplicates()) for rows in results if "group" in rows]
+    columns = ["corpus", "group", "language"]
+    groups = [named(rows[columns].drop_duplicates()) for rows in results if set(columns) <= set(rows)]
     languages = [sorted(set(own["language"]) - {""}) for rows in groups for _, own in rows.groupby(["corpus", "group"])]
     return assign_colours(languages) | assign_colours([models])
 
 
-def _findings(analyses: Sequence[Analysis]) -> Section:
-    blocks, warnings = [], []
-    leading = [analysis for analysis in analyses if analysis.task not in _NO_FINDING]
-    for analysis in leading or [analysis for analysis in analyses if analysis.task in ("retrieval", "mdl")]:
-        task, best = analysis.task, analysis.best
-        score = words(headline_metrics(best)[0])
-        caption = {
-            "language": "Macro-F1 of K-Means at the last layer.",
-            "finetune": "On test, at the epoch that was best on dev.",
-            "generation": "The share of continuations in the prompt's language.",
-            "retrieval": "Accuracy at the layer that was best on dev, or the last if there is no dev split.",
-            "mdl": "Compression of the training labels, at the layer where it is highest.",
-        }.get(task, f"{score} on test, at the layer that was best on dev; then the probe against its baseline.")
-        blocks.append(table_block(TASKS.get(task, task), caption, tables.grid(best, terms=True)))
-    for analysis in (analysis for analysis in analyses if analysis.task not in ("audit", "transfer")):
-        warnings += [(warning, TASKS.get(analysis.task, analysis.task)) for warning in tables.warnings(analysis.best)]
-    by_warning = (
-        pd.DataFrame(warnings, columns=["warning", "task"]).groupby("warning", sort=False)["task"].agg(", ".join)
-    )
+def _section(shown: Shown) -> Section:
+    declaration, blocks = shown.declaration, []
+    warnings = tables.warnings(shown.best, declaration) if declaration.warnings_in == "section" else []
+    for view in declaration.views:
+        try:
+            blocks += [block for block in draw(view, shown) if block.panels]
+        except DamageError:
+            raise
+        except (ProbestoreError, LookupError) as error:
+            # A plug-in can name a view that its results do not suit, and that must not cost the whole report.
+            problem = f"The view {type(view).__name__} does not suit these results ({first_line(error)})."
+            warn(f"{declaration.title}: {problem}")
+            warnings.append(problem)
+    reading = declaration.metric(shown.metrics()[0]).reading or declaration.reading
+    return Section(declaration.name, declaration.title, [reading] if reading else [], blocks, warnings)
+
+
+def _findings(analyses: Sequence[Shown]) -> Section:
+    major = [block for shown in analyses for block in _finding(shown, minor=False)]
+    blocks = major or [block for shown in analyses for block in _finding(shown, minor=True)]
+    titles: dict[str, list[str]] = {}
+    for shown in (shown for shown in analyses if shown.declaration.warnings_in == "findings"):
+        for warning in tables.warnings(shown.best, shown.declaration):
+            titles.setdefault(warning, []).append(shown.declaration.title)
     paragraphs = [f"Brackets hold 95% intervals. {tables.STARS_KEY}"]
-    if any((analysis.best["corpus"] == "sample").any() for analysis in analyses):
+    if any("corpus" in shown.best and (shown.best["corpus"] == "sample").any() for shown in analyses):
         paragraphs.insert(0, _SAMPLE)
-    return Section(
-        "findings", "Findings", paragraphs, blocks, [f"{text} ({tasks})" for text, tasks in by_warning.items()]
-    )
+    warnings = [f"{warning} ({', '.join(own)})" for warning, own in titles.items()]
+    return Section("findings", "Findings", paragraphs, blocks, warnings)
+
+
+def _finding(shown: Shown, minor: bool) -> list[Block]:
+    finding = shown.declaration.finding
+    if finding is None or finding.minor != minor:
+        return []
+    caption = finding.caption.replace("{score}", shown.words(shown.metrics()[0]))
+    return [table_block(shown.declaration.title, caption, tables.grid(shown.best, True, shown.declaration))]

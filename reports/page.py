@@ -18,8 +18,7 @@ _ASSETS = Path(__file__).with_name("assets")
 def render(sections: Sequence[Section]) -> str:
     charts = _Charts()
     blocks = [charts.block(block) for section in sections for block in section.blocks]
-    points = next((section.points for section in sections if section.points), {})
-    data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": points}
+    data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": charts.points}
     template = jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
     vega = vl_convert.javascript_bundle(vl_version=vega_lite_version())  # type: ignore[call-arg]
     return template.render(
@@ -56,14 +55,19 @@ class _Charts:
     def __init__(self) -> None:
         self.specs: list[dict[str, Any]] = []
         self.datasets: dict[str, Any] = {}
+        self.points: list[dict[str, Any]] = []
         self._numbers: dict[Any, int] = {}
 
     def block(self, block: Block) -> list[dict[str, Any]]:
+        if block.points and not any(block.points is points for points in self.points):
+            self.points.append(block.points)
         panels = []
         for panel in block.panels:
             entry: dict[str, Any] = {"options": panel.options}
             if draw := panel.outline or panel.chart:
                 entry |= {"spec": self._number(draw), "views": list(panel.views), "explorer": block.explorer}
+                if block.points:
+                    entry["points"] = len(self.points) - 1
             elif panel.table is not None:
                 entry["cells"] = formats.cells(panel.table) if panel.options else None
             panels.append(entry)

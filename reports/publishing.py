@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
 from probestore.messages import say
 from probestore.reports.content import Section
@@ -21,26 +22,29 @@ from probestore.studies.names import resolve
 _MANIFEST = ".report.json"
 
 
-def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path:
+def publish(store: Store, index: Index, out: Path, exports: Sequence[str], text: bool) -> Path:
     forms = [resolve("export format", form, ["svg", "pdf", "png"]) for form in exports]
     if out.resolve().is_relative_to(index.path):
         raise ProbestoreError(f"{out} is inside the store. Give --out a folder beside it.")
-    stored = [folder.relative_to(index.path).as_posix() for folder in cells.all_folders(index.path)]
+    # A cell that is refitted keeps its address, so its time counts too.
+    folders = cells.all_folders(index.path)
+    stored = [(folder.relative_to(index.path).as_posix(), folder.stat().st_mtime_ns) for folder in folders]
     if not stored:
         raise ProbestoreError(f"{index.path} holds no results. Run `probestore analyse` first.")
 
     def sections() -> Sequence[Section]:
         from probestore.reports.outline import outline
 
-        return outline(Store(index.path, index.resolve), index, text)
+        return outline(store, index, text)
 
-    return _write(out, sections, forms, digest([stored, sorted(index.fingerprints()), text]))
+    declared = [repr(index.declaration(task)) for task in store.tasks()]
+    return _write(out, sections, forms, digest([stored, declared, sorted(index.fingerprints()), text]))
 
 
-def publish_coverage(tables: dict[str, pd.DataFrame], out: Path) -> Path:
-    from probestore.reports.outline import coverage_outline
+def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out: Path) -> Path:
+    from probestore.reports.outline import lone_outline
 
-    page = _write(out, lambda: coverage_outline(tables), ["svg"], digest(tables["languages"].to_dict("list")))
+    page = _write(out, lambda: lone_outline(declaration, tables), ["svg"], digest(tables["languages"].to_dict("list")))
     say(f"The maps and trees are in {page}, and as SVG in {out / 'figures'}.")
     return page
 

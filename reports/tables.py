@@ -2,17 +2,13 @@
 
 import pandas as pd
 
+from probestore.declarations.cautions import SEPARATOR
+from probestore.declarations.declaration import Declaration, Finding
 from probestore.errors import listing
-from probestore.reports.labels import headline_metrics, named, varying, words
+from probestore.reports.labels import declaration_of, headline_metrics, named, varying, words
 
 __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen", "summary", "warnings"]
 
-_KEYS = ["of", "corpus", "group", "model_kind", "model", "source", "language", "unit", "pooling", "probe", "pivot"]
-_TERMS = {
-    "selectivity": ("accuracy", "control_accuracy"),
-    "gain": ("f1", "untrained_f1"),
-    "accuracy": ("accuracy", "bilstm_accuracy"),
-}
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
 STARS_KEY = "★★ trained or adapted on the language; ★☆ only its base model was; ☆☆ unseen."
 
@@ -36,42 +32,56 @@ def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.sort_values("model_kind", key=lambda kinds: kinds.map({"general": 0, "community": 1}), kind="stable")
 
 
-def summary(results: pd.DataFrame) -> pd.DataFrame:
+def _filled(rows: pd.DataFrame, column: str) -> bool:
+    return column in rows and bool((rows[column].astype(str) != "").any())
+
+
+def _worded(table: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    return table.rename(columns=lambda name: words(name, declaration)).rename_axis(columns=None)
+
+
+def _summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
+    """The columns that tell a summary's rows apart. Variants are left out where they do not vary."""
+    keys = []
+    for dimension in (dimension for dimension in declaration.nested if dimension.name != "layer"):
+        if dimension.name == "model" and declaration.finding and declaration.finding.models_across:
+            keys += varying(rows, ["model_kind"])
+        if varying(rows, [dimension.name]) or (not dimension.variant and _filled(rows, dimension.name)):
+            keys.append(dimension.name)
+    keys += [name for name in ("coverage", "layer") if _filled(rows, name)]
+    return keys + varying(rows, ["split"]) or ["task"]
+
+
+def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """A row for each model, language, layer and split; a column for each headline metric.
 
     Parameters
     ----------
     results
         Rows of one task, from `Store.results`.
+    declaration
+        From `Store.declaration`. It is needed only for an analysis that is not installed.
 
     Returns
     -------
     pandas.DataFrame of text
         The first metric, and any difference, come with their 95% interval.
     """
-    metrics = headline_metrics(results)
-    rows = named(_in_order(results[results["metric"].isin(metrics)]))
-    always = [
-        name
-        for name in ("group", "model", "language", "coverage", "layer")
-        if name in rows and (rows[name].astype(str) != "").any()
-    ]
-    keys = [name for name in [*_KEYS, "coverage", "layer", "split"] if name in always or varying(rows, [name])]
-    if results["task"].iloc[0] not in ("language", "finetune"):
-        keys = [name for name in keys if name != "model_kind"]
-    with_interval = (rows["metric"] == metrics[0]) | rows["metric"].str.endswith("_difference")
-    rows = rows.assign(text=_scores(rows).where(with_interval, rows["value"].map(_number)))
-    table = _pivot(rows, keys, ["metric"])[metrics].reset_index()
-    return table.rename(columns=words).rename_axis(columns=None)
+    declaration = declaration or declaration_of(results)
+    metrics = headline_metrics(results, declaration)
+    rows = named(_in_order(results[results["metric"].isin(metrics)]), declaration)
+    with_interval = [metrics[0], *(name for name in metrics if declaration.metric(name).with_interval)]
+    rows = rows.assign(text=_scores(rows).where(rows["metric"].isin(with_interval), rows["value"].map(_number)))
+    return _worded(_pivot(rows, _summary_keys(rows, declaration), ["metric"])[metrics].reset_index(), declaration)
 
 
-def listed(results: pd.DataFrame) -> pd.DataFrame:
-    """Any few metrics of one layer, such as a breakdown by language, with a column for each."""
-    rows = named(results)
-    keys = [*varying(rows, ["corpus", "model"]), "language", *({"identified", "coverage"} & set(rows))]
-    keys = sorted((key for key in keys if (rows[key] != "").any()), key=lambda key: key == "identified")
-    table = _pivot(rows.assign(text=_scores(rows)), keys, ["metric"])
-    return table.reset_index().rename(columns=words).rename_axis(columns=None)
+def listed(results: pd.DataFrame, declaration: Declaration | None = None, by: str = "") -> pd.DataFrame:
+    """Any few metrics of one layer, with a column for each, and a row for each language and each value of `by`."""
+    declaration = declaration or declaration_of(results)
+    rows = named(results, declaration)
+    keys = [*varying(rows, [*declaration.variants, "model"]), "language", "coverage", by]
+    keys = [key for key in dict.fromkeys(keys) if _filled(rows, key)]
+    return _worded(_pivot(rows.assign(text=_scores(rows)), keys, ["metric"]).reset_index(), declaration)
 
 
 def _pivot(rows: pd.DataFrame, index: list[str], columns: list[str]) -> pd.DataFrame:
@@ -79,10 +89,10 @@ def _pivot(rows: pd.DataFrame, index: list[str], columns: list[str]) -> pd.DataF
     return rows.pivot_table("text", index, columns, "first", fill_value="", sort=False)
 
 
-def grid(best: pd.DataFrame, terms: bool = False) -> pd.DataFrame:
+def grid(best: pd.DataFrame, terms: bool = False, declaration: Declaration | None = None) -> pd.DataFrame:
     """The papers' layout of the most telling metric, with intervals and coverage marks.
 
-    Models run down and languages across (Table 3 of the probing paper). For `language` and `finetune`,
+    Models run down and languages across (Table 3 of the probing paper). Where the analysis's `Finding` says so,
     models run across, general ones first (Tables 4 and 5 of "The Less the Merrier?").
 
     Parameters
@@ -91,39 +101,51 @@ def grid(best: pd.DataFrame, terms: bool = False) -> pd.DataFrame:
         Rows of one task, from ``Store.results(task, best=True)``.
     terms
         Add to each probe's score the two that it compares.
+    declaration
+        As in `summary`.
     """
-    task = best["task"].iloc[0]
-    metrics = ["f1", "accuracy"] if task == "finetune" else headline_metrics(best)[:1]
-    rows = named(_in_order(best[best["metric"].isin(metrics)]))
+    declaration = declaration or declaration_of(best)
+    finding = declaration.finding or Finding("")
+    metrics = finding.metrics or headline_metrics(best, declaration)[:1]
+    rows = named(_in_order(best[best["metric"].isin(metrics)]), declaration)
     text = _scores(rows)
     if "coverage" in rows:
         text = (text + " " + rows["coverage"].map(_STARS).fillna("").astype("str")).str.strip()
-    if "layer" in rows and task != "language":
+    if "layer" in rows and finding.shows_layer:
         text += " layer " + rows["layer"].astype(str)
-    if terms and (pair := _TERMS.get(metrics[0])) and (best["metric"] == pair[1]).any():
-        keys = [name for name in _KEYS if name in best]
-        sides = [best.loc[rows.index, keys].merge(best[best["metric"] == name], "left")["value"] for name in pair]
-        text += [
-            f": {_number(own)} against {_number(other)}" if pd.notna(other) else ""
-            for own, other in zip(*sides, strict=True)
-        ]
-    extra = varying(rows, ["of", "corpus", "pooling", "probe", "pivot"])
-    if task in ("language", "finetune"):
+    if terms:
+        text += _terms(best, rows.index, declaration.metric(metrics[0]).terms, declaration)
+    if finding.models_across and "model_kind" in rows:
         kinds = rows["model_kind"].replace("Other", "")
         rows = rows.assign(model=rows["model"] + (" (" + kinds.str.lower() + ")").where(kinds != "", ""))
-        down, across = ["group" if task == "language" else "language", *extra], "model"
-    else:
-        down, across = ["model", *extra], "language"
-    table = _pivot(rows.assign(text=text), down, [across]).rename_axis(columns=None)
-    return table.rename_axis(index=[words(name) for name in down]).reset_index(allow_duplicates=True)
+    sides = [own.name for own in declaration.nested if not own.variant and own.name != "layer"]
+    sides = [name for name in sides if _filled(rows, name)]
+    across = "model" if finding.models_across else next((name for name in sides if name != "model"), "metric")
+    down = [name for name in sides if name != across] + varying(rows, declaration.variants) or ["task"]
+    rows = rows.assign(text=text, metric=[words(name, declaration) for name in rows["metric"]])
+    table = _pivot(rows, down, [across]).rename_axis(columns=None)
+    return table.rename_axis(index=[words(name, declaration) for name in down]).reset_index(allow_duplicates=True)
 
 
-def comparison(rows: pd.DataFrame) -> pd.DataFrame:
+def _terms(best: pd.DataFrame, shown: pd.Index, pair: tuple[str, ...], declaration: Declaration) -> list[str]:
+    """For each of the rows `shown`, the two scores that it compares, where both are there."""
+    if not pair:
+        return [""] * len(shown)
+    places = best.loc[shown, [name for name in declaration.dimension_names if name in best]]
+    owns, others = (places.merge(best[best["metric"] == name], "left")["value"] for name in pair)
+    return [
+        f": {_number(own)} against {_number(other)}" if pd.notna(other) else ""
+        for own, other in zip(owns, others, strict=True)
+    ]
+
+
+def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """The result of `api.compare`, for reading."""
-    rows = named(rows)
-    shown = ["model", "other_model", "language", *varying(rows, ["corpus", "pooling", "probe"]), "metric"]
+    declaration = declaration or declaration_of(rows[["task", "corpus", "model", "language", "pooling", "probe"]])
+    rows = named(rows, declaration)
+    shown = ["model", "other_model", "language", *varying(rows, declaration.variants), "metric"]
     table = rows[shown].assign(
-        metric=rows["metric"].map(words),
+        metric=[words(name, declaration) for name in rows["metric"]],
         layers=rows["layer"].astype(str) + ", " + rows["other_layer"].astype(str),
         difference=_scores(rows, "difference"),
         p_holm=rows["p_holm"].map(_number),
@@ -148,22 +170,22 @@ def seen_and_unseen(languages: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis(index=["Family", "Language", "Code"], columns=None).reset_index(allow_duplicates=True)
 
 
-def warnings(results: pd.DataFrame) -> list[str]:
+def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> list[str]:
     """Each distinct warning in `results`, with where it applies."""
     if "warning" not in results:
         return []
-    rows = results[results["warning"] != ""]
-    if "group" in rows:
+    declaration = declaration or declaration_of(results)
+    columns = ["corpus", "model", "language", "layer", "warning"]
+    rows = results[results["warning"] != ""].reindex(columns=columns, fill_value="")
+    if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
         rows = rows[rows["language"] != ""]
-    rows = named(
-        rows[[name for name in ("corpus", "model", "language", "layer", "warning") if name in rows]].drop_duplicates()
-    )
-    rows = rows.assign(warning=rows["warning"].str.split("; ")).explode("warning")
-    every_layer = results["layer"].nunique() if "layer" in results else 0
+    rows = named(rows.drop_duplicates())
+    rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
+    several_layers = "layer" in results and results["layer"].nunique() > 1
     found = []
     for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
         place = listing(filter(None, [*same["model"], str(language)]))
-        if every_layer > 1 and any(word in str(warning) for word in ("layer", "converge")):
+        if several_layers and declaration.concerns_a_layer(str(warning)):
             place += f" (layer {listing(sorted(same['layer']), 6)})"
         found.append(f"{place}: {warning}.")
     return found

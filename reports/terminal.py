@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import say, size_in_words, warn
 from probestore.reports import formats, labels, tables
+from probestore.store.reader import Store
 
 _MOST_WARNINGS = 12
 
@@ -18,24 +20,30 @@ def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.Data
     sys.stdout.flush()
 
 
-def show_results(results: pd.DataFrame, form: str = "table", best: bool = False) -> None:
-    task = results["task"].iloc[0]
-    gridded = best and (
-        task == "language" or (form == "latex" and task not in ("transfer", "pooling", "audit", "coverage"))
-    )
+def show_results(results: pd.DataFrame, store: Store | None, form: str = "table", best: bool = False) -> None:
+    """`store` holds the declaration of an analysis that is not installed."""
+    declaration = store.declaration(results["task"].iloc[0]) if store else labels.declaration_of(results)
+    finding = declaration.finding if best else None
     if form == "table":
-        split = f", {results['split'].iloc[0]} split" if best and "split" in results else ""
-        layer = ", macro-F1 of K-Means at the last layer" if task == "language" and best else ""
-        intervals = ", with 95% intervals" if results["low"].notna().any() else ""
-        print(f"{labels.TASKS.get(task, task)}{layer}{split}{intervals}")
-    if task == "audit" and form in ("table", "latex"):
-        for _, part in results.groupby(results.get("model", results["task"]) == ""):
-            show(part, form, tables.summary)
+        heading = [declaration.title]
+        if finding and finding.heading:
+            heading.append(finding.heading)
+        if best and "split" in results:
+            heading.append(f"{results['split'].iloc[0]} split")
+        if results["low"].notna().any():
+            heading.append("with 95% intervals")
+        print(", ".join(heading))
+    gridded = finding and (finding.heading or form == "latex")
+    layout = partial(tables.grid if gridded else tables.summary, declaration=declaration)
+    if form in ("table", "latex") and "model" in results:
+        # Rows about a corpus alone have other metrics than those about a model.
+        for _, part in results.groupby(results["model"] == ""):
+            show(part, form, layout)
     else:
-        show(results, form, tables.grid if gridded else tables.summary)
+        show(results, form, layout)
     if "corpus" in results and (results["corpus"] == "sample").any():
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
-    warnings = tables.warnings(results)
+    warnings = tables.warnings(results, declaration)
     for warning in warnings[:_MOST_WARNINGS]:
         warn(warning)
     if len(warnings) > _MOST_WARNINGS:

@@ -1,5 +1,6 @@
 """Removing part of a store, and copying part of one into another."""
 
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ import numpy as np
 
 from probestore.errors import DamageError, ProbestoreError
 from probestore.messages import progress, say, size_in_words
-from probestore.store import arrays, cells, files, groups
+from probestore.store import arrays, cells, declarations, groups
 from probestore.store import root as store_root
 from probestore.store.cells import StoredCell
 from probestore.store.groups import UNFINISHED, Group
-from probestore.store.index import Index
+from probestore.store.index import Index, wanted_values
 from probestore.store.writer import GroupWriter
 
 
@@ -27,19 +28,22 @@ def _all_cells(root: Path) -> list[StoredCell]:
 def _choose(index: Index, found: list[Group], where: dict[str, Any]) -> tuple[list[Group], list[StoredCell]]:
     """The groups and cells that have the given names."""
     entries = [*found, *_all_cells(index.path)]
-    chosen = index.narrow(entries, lambda e: vars(e) if isinstance(e, Group) else e.cell.slot, **where)
+    chosen = index.narrow(entries, lambda e: vars(e) if isinstance(e, Group) else e.slot.values, where)
     return [e for e in chosen if isinstance(e, Group)], [e for e in chosen if isinstance(e, StoredCell)]
 
 
 def _baselines(found: list[Group], models: list[Group]) -> list[Group]:
     """Those of `found` that are the twin or the BiLSTM of one of `models`, on the same text."""
-    models = [group for group in models if not group.provenance["baseline"]]
-    wanted = {(name, g.items) for g in models for name in (g.provenance["blueprint"]["twin"], "bilstm")}
-    return [
-        group
-        for group in found
-        if (kind := group.provenance["baseline"]) and (group.model if kind == "twin" else kind, group.items) in wanted
-    ]
+    models = [group for group in models if not group.provenance.baseline]
+    texts = {group.items for group in models}
+    twins = {(group.provenance.blueprint.twin, group.items) for group in models}
+
+    def is_wanted(group: Group) -> bool:
+        if group.provenance.baseline == "twin":
+            return (group.model, group.items) in twins
+        return bool(group.provenance.baseline) and group.items in texts
+
+    return list(filter(is_wanted, found))
 
 
 def _size(found: list[Group]) -> int:
@@ -47,7 +51,7 @@ def _size(found: list[Group]) -> int:
 
 
 def remove(index: Index, **where: Any) -> None:
-    if not any(where.values()):
+    if not any(wanted_values(name, wanted) for name, wanted in where.items()):
         raise ProbestoreError("Name what to remove with --model, --corpus or both.")
     root, folders = index.path, groups.all_folders(index.path)
     found = list({g.fingerprint: g for g in groups.readable(folders, UNFINISHED) + groups.readable(folders)}.values())
@@ -60,8 +64,11 @@ def remove(index: Index, **where: Any) -> None:
     # Results first: after a crash, the same command still finds the names and finishes the job.
     for folder in results:
         store_root.discard(folder)
+    for path in declarations.all_paths(root):
+        if not any(cells.folders_of(path.parent)):
+            path.unlink()
     for group in doomed:
-        with store_root.lock(root, *group.key[:5]):
+        with groups.lock_pass(root, group.pass_key):
             store_root.discard(group.path(root))
     used = {group.items.path(root) for group in found if group.fingerprint not in gone}
     for group in doomed:
@@ -88,26 +95,36 @@ def copy(index: Index, target: Path, **where: Any) -> None:
     store_root.create(target)
     with progress("Copying", len(chosen)) as advance:
         for group in chosen:
-            with store_root.lock(target, *group.key[:5]):
+            with groups.lock_pass(target, group.pass_key):
                 _copy_group(root, target, group)
             advance(1)
     fingerprints = Index(target, index.resolve).fingerprints()
     own, folders = {group.fingerprint for group in chosen}, {entry.folder for entry in named}
-    copied = 0
+    copied: Counter[str] = Counter()
     # In the order of writing, so that a cell comes after those that it was computed from.
     for entry in sorted(_all_cells(root), key=lambda entry: entry.written):
         cell = entry.cell
-        wanted = entry.folder in folders or own.intersection(cell.inputs) or not cell.slot
+        wanted = entry.folder in folders or own.intersection(cell.inputs) or not cell.slot.values
         if wanted and cells.is_current(target, cell, fingerprints) and not _is_taken(target, entry, fingerprints):
-            cell.write(target, {name: files.read_table(entry.path(name)) for name in entry.tables}, **entry.notes)
-            copied += 1
-    say(f"{target} now has {len(chosen)} groups of vectors from {root}, and {copied} more cells of results.")
+            if not copied[cell.task]:
+                _copy_declaration(root, target, cell.task)
+            entry.copy_to(target)
+            copied[cell.task] += 1
+    say(f"{target} now has {len(chosen)} groups of vectors from {root}, and {copied.total()} more cells of results.")
+
+
+def _copy_declaration(root: Path, target: Path, task: str) -> None:
+    ours, theirs = declarations.read(root, task), declarations.read(target, task)
+    if ours and (theirs is None or ours.version > theirs.version):
+        declarations.write(target, ours)
 
 
 def _is_taken(target: Path, entry: StoredCell, fingerprints: set[str]) -> bool:
-    """Whether the target has a current result of its own in this cell's slot."""
-    rivals = (target / entry.cell.address).parent.glob(f"{files.digest(entry.cell.slot)}-*")
-    return any(cells.is_current(target, cells.read_cell(folder).cell, fingerprints) for folder in rivals)
+    """Whether the target has a current result of its own in this cell's slot, from no earlier method."""
+    rivals = [cells.read_cell(folder).cell for folder in entry.cell.rivals(target)]
+    return any(
+        rival.version >= entry.cell.version and cells.is_current(target, rival, fingerprints) for rival in rivals
+    )
 
 
 def _refuse_clashes(root: Path, target: Path, chosen: list[Group]) -> None:
@@ -128,11 +145,11 @@ def _copy_group(root: Path, target: Path, group: Group) -> None:
     group.items.write(target, group.items.read(root), about["figures"], about["credit"])
     writer = GroupWriter(target, group, group.layers)
     if missing := writer.missing():
-        writer.begin({})
+        writer.begin()
     empty = arrays.empty_mask(group)
     for block, layers in missing.items():
         values = np.array([arrays.read_block(root, group, layer, block) for layer in layers])
         rows = np.flatnonzero(empty[group.block(block)]).tolist()
         writer.write(block, layers, values, rows, group.counts if block == 0 else {})
-    if not writer.is_published({}):
-        writer.publish({})
+    if not writer.is_published():
+        writer.publish()

@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from probestore.declarations import cautions as kinds
+from probestore.declarations.cautions import Caution
+
 # Each figure is one of a group's counts over another.
 _RATIOS = {
     "fertility": ("subwords", "words"),
@@ -12,6 +15,21 @@ _RATIOS = {
     "empty_rate": ("empty_words", "words"),
     "over_limit_rate": ("over_limit", "texts"),
 }
+# Past these values a figure makes scores mislead. The gravest comes first.
+_LIMITS = (
+    ("unknown_rate", 0.5, kinds.MOSTLY_UNKNOWN),
+    ("unknown_rate", 0.05, kinds.UNKNOWN_TOKENS),
+    ("bare_rate", 0.15, kinds.BARE_MARKERS),
+    ("empty_rate", 0.01, kinds.EMPTY_WORDS),
+    ("over_limit_rate", 0.05, kinds.OVER_LIMIT),
+    ("train_overlap", 0.05, kinds.TRAIN_OVERLAP),
+    ("label_shift", 0.2, kinds.LABEL_SHIFT),
+    ("non_nfc_rate", 0.05, kinds.NOT_NFC),
+    ("ill_formed_rate", 0.05, kinds.ILL_FORMED),
+)
+_HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate")
+
+Figures = Mapping[str, Sequence[float]]  # Each is (value, n).
 
 
 def ratios(counts: Mapping[str, int]) -> dict[str, tuple[float, int]]:
@@ -23,12 +41,12 @@ def ratios(counts: Mapping[str, int]) -> dict[str, tuple[float, int]]:
     }
 
 
-def rows(place: Mapping[str, str], figures: Mapping[str, Sequence[float]]) -> list[dict[str, Any]]:
+def rows(task: str, place: Mapping[str, str], figures: Figures) -> list[dict[str, Any]]:
     return [
         {
-            "task": "audit",
+            "task": task,
             **place,
-            "warning": caution(name, value, place["unit"]),
+            "warning": kinds.in_words(cautions({name: (value, n)}, place["unit"])),
             "metric": name,
             "value": value,
             "n": n,
@@ -37,31 +55,18 @@ def rows(place: Mapping[str, str], figures: Mapping[str, Sequence[float]]) -> li
     ]
 
 
-# Past these values a figure makes scores mislead.
-_CAUTIONS = {
-    "unknown_rate": (0.05, "{:.0%} of subwords are unknown tokens"),
-    "bare_rate": (0.15, "{:.0%} of words start with a bare marker, which `first` pooling takes for the word"),
-    "empty_rate": (0.01, "{:.0%} of words yield no token"),
-    "over_limit_rate": (0.05, "{:.0%} of texts are over the model's length limit"),
-    "train_overlap": (0.05, "{:.0%} of the texts scored also occur in train"),
-    "label_shift": (0.2, "the labels' distribution differs from train's by {:.0%}"),
-    "non_nfc_rate": (0.05, "{:.0%} of the text is not in Unicode NFC"),
-    "ill_formed_rate": (0.05, "{:.0%} of entities have ill-formed tags"),
-}
+def cautions(figures: Figures, unit: str) -> list[Caution]:
+    """A warning for each figure that is not harmless."""
+    found = []
+    for metric, (value, _) in figures.items():
+        if unit == "word" or metric not in _HARM_ONLY_WORD_VECTORS:
+            found += [kind.of(share=value) for name, limit, kind in _LIMITS if name == metric and value > limit][:1]
+    return found
 
 
-def caution(metric: str, value: float, unit: str) -> str:
-    """A warning in words, or "" if the figure is harmless."""
-    if unit != "word" and metric in ("bare_rate", "empty_rate"):
-        return ""
-    threshold, wording = _CAUTIONS.get(metric, (float("inf"), ""))
-    mostly = "the text is mostly unknown tokens ({:.0%})" if metric == "unknown_rate" and value > 0.5 else wording
-    return mostly.format(value) if value > threshold else ""
-
-
-def cautions(counts: Mapping[str, int], unit: str, pooling: str) -> list[str]:
+def vector_cautions(counts: Mapping[str, int], unit: str, pooling: str) -> list[Caution]:
     """What would mislead about a group's vectors."""
     figures = ratios(counts)
     if pooling != "first":
         figures.pop("bare_rate", None)
-    return [text for metric, (value, _) in figures.items() if (text := caution(metric, value, unit))]
+    return cautions(figures, unit)

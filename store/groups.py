@@ -1,6 +1,8 @@
 """A group: the vectors of one model × corpus × language × split × unit × pooling."""
 
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import asdict, astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +10,35 @@ from probestore.errors import DamageError
 from probestore.messages import warn_once
 from probestore.store import files
 from probestore.store.items import Items
+from probestore.store.provenance import Provenance
+from probestore.store.root import lock
 
 METADATA = "zarr.json"
 UNFINISHED = "unfinished.json"
 CHUNK_ROWS = 256
-KEY = ("model", "corpus", "language", "split", "unit", "pooling")
+
+
+@dataclass(frozen=True, order=True)
+class PassKey:
+    """One pass of a model over a split. It gives a group for each pooling, and these are locked together."""
+
+    model: str
+    corpus: str
+    language: str
+    split: str
+    unit: str
+
+
+@dataclass(frozen=True, order=True)
+class GroupKey(PassKey):
+    """What a group holds. A store shows one group for each key."""
+
+    pooling: str
 
 
 @dataclass(frozen=True)
 class Group:
-    """A group's attributes, exactly as they stand in its `zarr.json`."""
+    """A group's attributes, which stand in its `zarr.json`."""
 
     model: str
     corpus: str
@@ -35,16 +56,24 @@ class Group:
     layers: list[int] = field(default_factory=list)  # In the array's order.
     empty_rows: list[int] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
-    provenance: dict[str, Any] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=Provenance)
     published: float = 0.0
 
+    def __post_init__(self) -> None:
+        if isinstance(self.provenance, Mapping):  # As it is stored.
+            object.__setattr__(self, "provenance", Provenance.from_record(self.provenance))
+
     @property
-    def key(self) -> tuple[str, ...]:
-        return tuple(getattr(self, name) for name in KEY)
+    def key(self) -> GroupKey:
+        return GroupKey(self.model, self.corpus, self.language, self.split, self.unit, self.pooling)
+
+    @property
+    def pass_key(self) -> PassKey:
+        return PassKey(self.model, self.corpus, self.language, self.split, self.unit)
 
     @property
     def fingerprint(self) -> str:
-        return files.digest([self.key, self.text_hash, self.identity, self.dtype])
+        return files.digest([list(vars(self.key).values()), self.text_hash, self.identity, self.dtype])
 
     @property
     def items(self) -> Items:
@@ -90,12 +119,23 @@ class Group:
         return f"{self.model} on {self.corpus} {self.language} {self.split}"
 
 
-def _place(root: Path, key: tuple[str, ...]) -> tuple[Path, str]:
-    return root.joinpath("vectors", *map(files.slug, key[:3])), ".".join(key[3:]) + "."
+def _place(root: Path, key: GroupKey) -> tuple[Path, str]:
+    """The folder of a key's groups, and how their names start."""
+    folder = root.joinpath("vectors", *map(files.slug, (key.model, key.corpus, key.language)))
+    return folder, f"{key.split}.{key.unit}.{key.pooling}."
+
+
+def lock_pass(root: Path, key: PassKey) -> AbstractContextManager[None]:
+    return lock(root, *astuple(key))
+
+
+def shared_layers(found: Iterable[Group]) -> list[int]:
+    """The layers that all of the groups hold."""
+    return sorted(set.intersection(*(set(group.layers) for group in found)))
 
 
 def write_group(path: Path, group: Group, format_version: int) -> None:
-    attributes = {"format": format_version, **asdict(group)}
+    attributes = {"format": format_version, **asdict(group), "provenance": group.provenance.as_record()}
     files.write_json(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
 
 
@@ -122,7 +162,7 @@ def all_folders(root: Path) -> list[Path]:
     return folders
 
 
-def folders_for(root: Path, key: tuple[str, ...]) -> list[Path]:
+def folders_for(root: Path, key: GroupKey) -> list[Path]:
     """The folder of the current group for `key`, and of any that is being written to replace it."""
     folder, prefix = _place(root, key)
     return [path for path in files.folders_in(folder) if path.name.startswith(prefix)]

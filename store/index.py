@@ -1,37 +1,49 @@
-"""Finding groups and cells by name. The stages share this; users get `Store`."""
+"""Finding groups, cells and declarations by name. The stages share this; users get `Store`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from probestore.errors import DamageError, UnknownNameError, listing
+from probestore.declarations.declaration import Declaration
+from probestore.errors import DamageError, ProbestoreError, UnknownNameError, listing
 from probestore.messages import warn
-from probestore.store import root
-from probestore.store.cells import StoredCell, is_current, stored, tasks
+from probestore.spellings import as_list, parse_layers, respelt
+from probestore.store import cells, declarations, root
+from probestore.store.cells import SCORES, StoredCell
 from probestore.store.groups import Group, published
+from probestore.store.results import DESCRIPTIVE
 
 # (kind, name, names present) -> the name present that was meant.
 Resolver = Callable[[str, Any, Sequence[Any]], Any]
+# Gives the declarations of the analyses that are installed, by name.
+Installed = Callable[[], Mapping[str, Declaration]]
 
 
 class Index:
-    def __init__(self, path: str | Path, resolve: Resolver) -> None:
+    def __init__(self, path: str | Path, resolve: Resolver, installed: Installed = dict) -> None:
         root.require(Path(path).expanduser())
         self.path = Path(path).expanduser().resolve()
         self.resolve = resolve
+        self._find_installed = installed
+
+    @cached_property
+    def installed(self) -> Mapping[str, Declaration]:
+        return self._find_installed()
 
     def groups(self, **where: Any) -> list[Group]:
-        return self.narrow(published(self.path), vars, **where)
+        return self.narrow(published(self.path), vars, where)
 
-    def cells(self, task: str, part: str) -> list[StoredCell]:
+    def cells(self, task: str, part: str = SCORES) -> list[StoredCell]:
         """The cells that still match the stored vectors and labels."""
-        entries = stored(self.path, task, part)
+        entries = cells.stored(self.path, task, part)
         fingerprints = self.fingerprints() if entries else set()
-        current = [entry for entry in entries if is_current(self.path, entry.cell, fingerprints)]
-        if part == "scores" and 0 < len(current) < len(entries):
+        current = [entry for entry in entries if cells.is_current(self.path, entry.cell, fingerprints)]
+        if part == SCORES and 0 < len(current) < len(entries):
             warn(f"Some {task} results are left out because their inputs changed. Run `probestore analyse` again.")
         return current
 
@@ -43,47 +55,104 @@ class Index:
                 fingerprints.update(items.about(self.path)["fingerprints"].values())
         return fingerprints
 
-    def narrow(self, found: list[Any], fields: Callable[[Any], dict[str, Any]], **where: Any) -> list[Any]:
-        """Keep what has the given names. A name is looked up corpus by corpus, as each has its own codes."""
-        for kind, wanted in where.items():
-            if wanted is None or (isinstance(wanted, list | tuple) and not wanted):
-                continue
-            present: dict[Any, dict[Any, None]] = {}
-            for entry in map(fields, found):
-                present.setdefault(entry.get("corpus"), {})[entry.get(kind)] = None
-            meant = set()
-            for name in as_list(wanted):
-                matches = set()
-                for corpus, names in present.items():
-                    with suppress(UnknownNameError):
-                        matches.add((corpus, self.resolve(kind, name, [n for n in names if n not in (None, "")])))
-                if not matches:
-                    raise UnknownNameError.among(
-                        kind, name, (n for names in present.values() for n in names if n != "")
-                    )
-                meant |= matches
-            found = [entry for entry in found if (fields(entry).get("corpus"), fields(entry).get(kind)) in meant]
-        return found
+    def declaration(self, task: str) -> Declaration:
+        """The installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
+        stored, installed = declarations.read(self.path, task), self.installed.get(task)
+        if installed and (stored is None or installed.version >= stored.version):
+            return installed
+        if stored and not stored.recognised_by:
+            return stored
+        return self._of_a_family(task, stored) or stored or self.guess(task)
 
-    def filter(self, rows: pd.DataFrame, where: dict[str, Any]) -> pd.DataFrame:
-        for name, wanted in where.items():
-            if wanted is None or (isinstance(wanted, list | tuple) and not wanted):
-                continue
-            columns = list(dict.fromkeys([self.resolve("column", name, list(rows)), *({"corpus"} & set(rows))]))
-            distinct = rows[columns].drop_duplicates().dropna().to_dict("records")
-            kept = pd.DataFrame(self.narrow(distinct, dict, **{name: wanted}), columns=columns)
-            rows = rows.merge(kept.astype(rows[columns].dtypes), on=columns)
-        return rows
+    def _of_a_family(self, task: str, stored: Declaration | None) -> Declaration | None:
+        """A study's own task is installed under no name, but its cells show which analysis made them."""
+        entry = cells.first_readable(iter(cells.part_folders(self.path, task, SCORES)))
+        marks = entry.recorded if entry else {}
+        for family in self.installed.values():
+            if family.recognised_by in marks and (stored is None or family.version >= stored.version):
+                return replace(family, name=task, title=stored.title if stored else task)
+        return None
 
-    def resolve_task(self, task: str) -> str:
+    def guess(self, task: str) -> Declaration:
+        entry = cells.first_readable(iter(cells.part_folders(self.path, task, SCORES)))
+        columns = list(entry.slot.values) if entry else []
+        if entry and SCORES in entry.tables:
+            columns += [name for name in entry.read(SCORES) if name not in DESCRIPTIVE and name not in columns]
+        return Declaration.guess(task, columns)
+
+    def tasks_from_figures(self) -> list[str]:
+        """Analyses that have no cells, as their results are the figures that extraction recorded."""
+        return [name for name, declaration in self.installed.items() if declaration.from_figures]
+
+    def resolve_task(self, task: str | Sequence[str]) -> Declaration:
+        """The declaration of the task that a user named."""
+        stored, names = cells.tasks(self.path), as_list(task)
+        if len(names) != 1:
+            raise ProbestoreError(f"Name one task, as each has its own columns (stored: {listing(stored) or 'none'}).")
         try:
-            return self.resolve("task", task, [*tasks(self.path), "audit"])
+            name = getattr(names[0], "name", names[0])
+            return self.declaration(self.resolve("task", name, [*stored, *self.tasks_from_figures()]))
         except UnknownNameError:
             raise UnknownNameError(
-                f"There are no results for the task '{task}' (stored: {listing(tasks(self.path)) or 'none'}). "
+                f"There are no results for the task '{name}' (stored: {listing(stored) or 'none'}). "
                 "Check the name, or run `probestore analyse` for it."
             ) from None
 
+    def narrow(
+        self,
+        found: list[Any],
+        fields: Callable[[Any], Mapping[str, Any]],
+        where: Mapping[str, Any],
+        declaration: Declaration | None = None,
+    ) -> list[Any]:
+        """Keep what has the given names. A name is looked up corpus by corpus, as each has its own codes."""
+        kinds = {dimension.name: dimension.holds for dimension in declaration.dimensions} if declaration else {}
+        for column, wanted in where.items():
+            if not (names := wanted_values(column, wanted)):
+                continue
+            described = [fields(entry) for entry in found]
+            places = [(entry.get("corpus"), entry.get(column)) for entry in described]
+            meant = {place for name in names for place in self._meant(kinds.get(column) or column, name, places)}
+            found = [entry for entry, place in zip(found, places, strict=True) if place in meant]
+        return found
 
-def as_list(value: Any) -> list[Any]:
-    return list(value) if pd.api.types.is_list_like(value) else [value]
+    def _meant(self, kind: str, name: Any, places: list[tuple[Any, Any]]) -> set[tuple[Any, Any]]:
+        """Those of the (corpus, value) pairs `places` whose value `name` means."""
+        present: dict[Any, list[Any]] = {}
+        for corpus, value in dict.fromkeys(places):
+            if value is not None and value != "":
+                present.setdefault(corpus, []).append(value)
+        meant = set()
+        for corpus, values in present.items():
+            with suppress(UnknownNameError):
+                meant.add((corpus, self.resolve(kind, name, values)))
+        if not meant:
+            raise UnknownNameError.among(kind, name, (value for values in present.values() for value in values))
+        return meant
+
+    def narrow_cells(
+        self, entries: list[StoredCell], where: Mapping[str, Any], declaration: Declaration
+    ) -> tuple[list[StoredCell], dict[str, Any]]:
+        """Keep the cells whose slots have the given values. Also returns the conditions that are not about slots."""
+        dimensions = {name for entry in entries for name in entry.slot.values}
+        where = respelt(where, dimensions)
+        about_slots = {name: wanted for name, wanted in where.items() if name in dimensions}
+        rest = {name: wanted for name, wanted in where.items() if name not in dimensions}
+        return self.narrow(entries, lambda entry: entry.slot.values, about_slots, declaration), rest
+
+    def filter(self, rows: pd.DataFrame, where: Mapping[str, Any], declaration: Declaration) -> pd.DataFrame:
+        """Keep the rows that have the given values."""
+        for name, wanted in respelt(where, rows.columns).items():
+            if not wanted_values(name, wanted):
+                continue
+            column = self.resolve("column", name, list(rows))
+            columns = list(dict.fromkeys([column, *({"corpus"} & set(rows))]))
+            distinct = rows[columns].drop_duplicates().dropna().to_dict("records")
+            kept = pd.DataFrame(self.narrow(distinct, dict, {column: wanted}, declaration), columns=columns)
+            rows = rows.merge(kept.astype(rows[columns].dtypes), on=columns)
+        return rows
+
+
+def wanted_values(column: str, wanted: Any) -> list[Any]:
+    """The values that a condition lets through; none if it lets all through."""
+    return parse_layers(wanted) or [] if column == "layer" else as_list(wanted)

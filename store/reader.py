@@ -1,16 +1,19 @@
 """The object that users query."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cells, figures, results
-from probestore.store.groups import KEY, Group
-from probestore.store.index import Index, Resolver, as_list
-from probestore.store.items import Items
+from probestore.store.cells import SCORES, StoredCell
+from probestore.store.groups import Group, GroupKey, shared_layers
+from probestore.store.index import Index, Installed, Resolver, wanted_values
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -23,31 +26,34 @@ class Store:
     """A folder of vectors and results. Get one from `probestore.open_store`.
 
     Wherever a call takes a model, language or other name, it may be left out if only one fits.
+    Keywords work in the singular and the plural: `language` is `languages`.
     """
 
-    def __init__(self, path: str | Path, resolve: Resolver) -> None:
-        self._index = Index(path, resolve)
+    def __init__(self, path: str | Path, resolve: Resolver, installed: Installed = dict) -> None:
+        self._index = Index(path, resolve, installed)
         self.path = self._index.path
 
     def catalog(self) -> pd.DataFrame:
         """What is stored: one row for each model × corpus × language × split × unit × pooling."""
-        columns = [*KEY, "layers", "rows", "dim", "dtype", "precision", "revision", "baseline", "bytes"]
+        keys = [entry.name for entry in fields(GroupKey)]
+        columns = [*keys, "layers", "rows", "dim", "dtype", "precision", "revision", "baseline", "bytes"]
         described = [
             (
-                *group.key,
+                *vars(group.key).values(),
                 tuple(sorted(group.layers)),
                 group.rows,
                 group.dim,
                 group.dtype,
-                group.provenance.get("precision", ""),
+                group.provenance.precision,
                 group.identity.get("revision", ""),
-                group.provenance.get("baseline", ""),
+                group.provenance.baseline,
                 group.layer_bytes * len(group.layers),
             )
             for group in self._index.groups()
         ]
         return pd.DataFrame(described, columns=columns)
 
+    @singular_or_plural
     def words(
         self,
         model: str | None = None,
@@ -69,7 +75,7 @@ class Store:
         layer
             The layers to keep; by default all that are stored.
         **labels
-            Keep only rows with these values, such as ``pos="VERB"`` or ``text=["na", "ya"]``.
+            Keep only rows with these values, such as ``Number="Plur"`` or ``text=["na", "ya"]``.
 
         Returns
         -------
@@ -78,6 +84,7 @@ class Store:
         """
         return self._array("word", layer, labels, model, corpus, language, split, pooling)
 
+    @singular_or_plural
     def sentences(
         self,
         model: str | None = None,
@@ -91,6 +98,7 @@ class Store:
         """Sentence vectors, shape (layer, sentence, dim). See `words`; translations share an `id`."""
         return self._array("sentence", layer, labels, model, corpus, language, split, pooling)
 
+    @singular_or_plural
     def frame(
         self,
         model: str | None = None,
@@ -115,35 +123,40 @@ class Store:
 
         found = self._one("model", self._index.groups(model=model, corpus=corpus, language=language, split=split))
         unit = unit or max(group.unit for group in found)
-        found = self._pooled(self._index.narrow(found, vars, unit=unit), pooling)
-        shared = sorted(set.intersection(*(set(group.layers) for group in found)))
-        if layer is None and len(shared) != 1:
+        found = self._pooled(self._index.narrow(found, vars, {"unit": unit}), pooling)
+        shared = shared_layers(found)
+        asked = wanted_values("layer", layer) or shared
+        if len(asked) != 1:
             raise ProbestoreError(f"Say which layer: pass layer= one of {listing(shared)}.")
-        chosen = shared[0] if layer is None else self._index.resolve("layer", layer, shared)
+        chosen = self._index.resolve("layer", asked[0], shared)
         return lazy.data_frame(self.path, chosen, list(zip(found, self._rows(found, labels), strict=True)))
 
+    @singular_or_plural
     def results(self, task: str, best: bool = False, **where: Any) -> pd.DataFrame:
         """Scores in long form, one row for each, averaged over seeds.
 
         Parameters
         ----------
         task
-            Such as `pos` or `language`; `tasks` lists them.
+            One of those that `tasks` lists.
         best
-            Keep only the test rows of the layer that was best on dev.
+            Keep only the layer that the task's rule finds best, among those that `layer` names if it is given.
+            Its rows are those of test, unless `split` names others.
         **where
             Keep only rows with these values, such as ``language="isiXhosa"``.
         """
-        task = self._index.resolve_task(task)
-        if task == "audit":
-            rows = self._recorded_figures()
-        else:
-            entries = self._index.cells(task, "scores")
-            if not entries:
-                raise ProbestoreError(f"There are no current {task} results. Run `probestore analyse --task {task}`.")
-            rows = results.best_rows(entries) if best else results.gather(entries, "scores")
-        return self._index.filter(results.tidy(rows), where)
+        declaration = self._index.resolve_task(task)
+        if declaration.from_figures:
+            return self._index.filter(self._recorded_figures(declaration), where, declaration)
+        entries = self._index.cells(declaration.name)
+        if not entries:
+            cure = f"analyse --task {declaration.name}" if declaration.command == "analyse" else declaration.command
+            raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore {cure}`.")
+        entries, where = self._index.narrow_cells(entries, where, declaration)
+        names_splits = bool(as_list(respelt(where, ["split"]).get("split")))
+        return self._index.filter(results.scores(entries, declaration, best, names_splits), where, declaration)
 
+    @singular_or_plural
     def predictions(self, task: str, **where: Any) -> pd.DataFrame:
         """A probe's predictions beside the words, mentions or sentences that they are for.
 
@@ -160,30 +173,46 @@ class Store:
             `row` (the position in `words`), `sentence`, `text`, `gold`, `predicted` and, for words
             and mentions, `seen` (in train) and the control's labels.
         """
-        task = self._index.resolve_task(task)
-        scored = self._index.cells(task, "scores")
-        slots = {name: where.pop(name) for name in list(where) if any(name in e.cell.slot for e in scored)}
-        scored = self._index.narrow(scored, lambda entry: entry.cell.slot, **slots)
-        chosen = scored if slots.get("layer") is not None else results.best_cells(scored)
-        fits = [cells.read_cell(self.path / address) for entry in chosen for address in entry.notes.get("fits", [])]
+        declaration = self._index.resolve_task(task)
+        names_layers = bool(as_list(respelt(where, ["layer"]).get("layer")))
+        scored, where = self._index.narrow_cells(self._index.cells(declaration.name), where, declaration)
+        chosen = scored if names_layers else results.best_cells(scored)
+        fits = [cells.read_cell(self.path / address) for entry in chosen for address in entry.notes.fits]
         if not fits:
-            raise ProbestoreError(f"No {task} predictions are stored. Run `probestore analyse` for a probing task.")
-        return self._index.filter(results.gather(fits, "predictions"), where)
+            raise ProbestoreError(
+                f"No {declaration.name} predictions are stored. Run `probestore analyse` for a probing task."
+            )
+        results.warn_of_other_methods(chosen, declaration)
+        return self._index.filter(results.gather(fits, declaration.fit_part, declaration), where, declaration)
 
+    @singular_or_plural
     def table(self, task: str, name: str, best: bool = False, **where: Any) -> pd.DataFrame:
-        """A further table of an analysis, such as ``table("language", "umap")``; docs/queries.md lists them."""
-        task = self._index.resolve_task(task)
-        entries = self._index.cells(task, name) or self._index.cells(task, "scores")
-        if not any(name in entry.tables for entry in entries):
+        """A further table of an analysis, such as UMAP's points; docs/queries.md lists them.
+
+        Parameters
+        ----------
+        task, best, **where
+            As in `results`.
+        name
+            One of those that `tables` lists.
+        """
+        declaration = self._index.resolve_task(task)
+        holders = self._index.cells(declaration.name, name) or self._with_tables(declaration)
+        entries = [entry for entry in holders if name in entry.tables]
+        if not entries:
             raise UnknownNameError.among("table", name, self.tables(task))
+        entries, where = self._index.narrow_cells(entries, where, declaration)
         chosen = results.best_cells(entries) if best else entries
-        return self._index.filter(results.gather(chosen, name), where)
+        results.warn_of_other_methods([entry for entry in chosen if entry.cell.part == SCORES], declaration)
+        return self._index.filter(results.gather(chosen, name, declaration), where, declaration)
 
     def tables(self, task: str) -> list[str]:
         """The names that `table` takes for a task."""
-        task = self._index.resolve_task(task)
-        parts = (part for part in cells.parts(self.path, task) if part not in ("predictions", "samples"))
-        return sorted({name for part in parts for entry in self._index.cells(task, part) for name in entry.tables})
+        return sorted({name for entry in self._with_tables(self._index.resolve_task(task)) for name in entry.tables})
+
+    def declaration(self, task: str) -> Declaration:
+        """What a task's analysis says about itself: its version, dimensions, metrics and views."""
+        return self._index.resolve_task(task)
 
     def tasks(self) -> list[str]:
         """The analyses that have left something in the store."""
@@ -201,19 +230,24 @@ class Store:
         sizes = self.catalog().groupby(["model", "corpus", "language", "unit", "pooling"])[["rows", "bytes"]].sum()
         return f"<pre>{escape(repr(self))}</pre>{sizes.to_html(max_rows=40)}"
 
-    def _recorded_figures(self) -> pd.DataFrame:
-        rows = []
-        found = {group.key[:5]: group for group in self._index.groups() if not group.provenance.get("baseline")}
-        for key, group in found.items():
-            rows += figures.rows(dict(zip(KEY, key, strict=False)), figures.ratios(group.counts))
-        tables: dict[tuple[str, ...], Items] = {key[1:]: group.items for key, group in found.items()}
-        for key, items in tables.items():
-            rows += figures.rows(dict(zip(KEY[1:], key, strict=False)), items.about(self.path)["figures"])
-        return pd.DataFrame(rows)
+    def _with_tables(self, declaration: Declaration) -> list[StoredCell]:
+        parts = [part for part in cells.parts(self.path, declaration.name) if part != declaration.fit_part]
+        return [entry for part in parts for entry in self._index.cells(declaration.name, part)]
+
+    def _recorded_figures(self, declaration: Declaration) -> pd.DataFrame:
+        passes = {group.pass_key: group for group in self._index.groups() if not group.provenance.baseline}
+        rows, texts = [], {}
+        for key, group in passes.items():
+            rows += figures.rows(declaration.name, asdict(key), figures.ratios(group.counts))
+            texts[group.corpus, group.language, group.split, group.unit] = group.items
+        for items in texts.values():
+            place = {"corpus": items.corpus, "language": items.language, "split": items.split, "unit": items.unit}
+            rows += figures.rows(declaration.name, place, items.about(self.path)["figures"])
+        return results.tidy(pd.DataFrame(rows), declaration)
 
     def _one(self, kind: str, found: list[Group]) -> list[Group]:
         if kind == "model":
-            found = [group for group in found if not group.provenance.get("baseline")] or found
+            found = [group for group in found if not group.provenance.baseline] or found
         names = {getattr(group, kind) for group in found}
         if not names:
             raise ProbestoreError(f"{self.path} holds no vectors. Run `probestore extract` first.")
@@ -224,7 +258,7 @@ class Store:
     def _pooled(self, found: list[Group], pooling: str | None) -> list[Group]:
         stored = [group.pooling for group in found]
         default = next(name for name in (*_POOLINGS, *stored) if name in stored)
-        return self._index.narrow(found, vars, pooling=pooling or default)
+        return self._index.narrow(found, vars, {"pooling": as_list(pooling) or default})
 
     def _rows(self, found: Iterable[Group], labels: dict[str, Any]) -> list[pd.DataFrame]:
         from probestore.store.lazy import labelled_rows
@@ -241,10 +275,9 @@ class Store:
 
         model, corpus, language, split, pooling = names
         found = self._index.groups(unit=unit, model=model, corpus=corpus, language=language, split=split)
-        for kind in KEY[:4]:
+        for kind in ("model", "corpus", "language", "split"):
             found = self._one(kind, found)
-        (group,) = self._pooled(found, pooling)
+        (group,) = self._one("pooling", self._pooled(found, pooling))
         layers = sorted(group.layers)
-        if layer is not None:
-            layers = [self._index.resolve("layer", number, layers) for number in as_list(layer)]
+        layers = [self._index.resolve("layer", number, layers) for number in wanted_values("layer", layer)] or layers
         return lazy.data_array(self.path, group, layers, *self._rows([group], labels))

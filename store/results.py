@@ -1,15 +1,20 @@
-"""The long results table: its columns, its order, and the choice of the best layer."""
+"""The long results table: its columns, its order, its warnings, and the choice of the best layer."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution
+from probestore.declarations.declaration import Declaration
+from probestore.messages import warn
 from probestore.store import files
-from probestore.store.cells import StoredCell
+from probestore.store.cells import SCORES, StoredCell
 
-KEYS = ["task", "corpus", "model", "language", "layer", "pooling", "probe", "split"]
-SCORE = ["metric", "value", "low", "high", "n"]
+_LEADING = ["task", "corpus", "model", "language", "layer", "pooling", "probe", "split"]
+_SCORE = ["metric", "value", "low", "high", "n"]
 _NUMBERS = {
     "layer": "Int64",
     "depth": "Int64",
@@ -20,48 +25,111 @@ _NUMBERS = {
     "high": "float64",
     "seed_sd": "float64",
 }
-_NATURAL_ORDER = ["task", "of", "corpus", "group", "model", "source", "language", "pooling", "probe", "layer"]
-_SLOT_ORDER = [*_NATURAL_ORDER, "seed"]
+# Columns that describe a score, where all others tell it from the rest.
+DESCRIPTIVE = {"task", "split", "warning", "coverage", "model_kind", *_SCORE, *_NUMBERS} - {"layer"}
 
 
-def _place(entry: StoredCell) -> list[str]:
-    return [str(entry.cell.slot.get(name, "")).rjust(4 if name in ("layer", "seed") else 0) for name in _SLOT_ORDER]
+def _sorting(declaration: Declaration) -> list[str]:
+    return [dimension.name for dimension in declaration.nested if dimension.sorts]
 
 
-def gather(entries: Iterable[StoredCell], table: str) -> pd.DataFrame:
+def gather(entries: Iterable[StoredCell], table: str, declaration: Declaration) -> pd.DataFrame:
     """One table from many cells, each row with its cell's slot."""
+    order = [*_sorting(declaration), "seed"]
     parts = []
-    for entry in sorted(entries, key=_place):
-        if table in entry.tables:
-            part = files.read_arrow(entry.path(table))
-            for name, value in reversed({"task": entry.cell.task, **entry.cell.slot}.items()):
-                if name not in part.column_names:
-                    kind = pa.large_string() if isinstance(value, str) else None
-                    part = part.add_column(0, name, pa.repeat(pa.scalar(value, kind), part.num_rows))
-            parts.append(part)
-    return pa.concat_tables(parts, promote_options="permissive").to_pandas() if parts else pd.DataFrame()
+    for entry in sorted(entries, key=lambda entry: [_sortable(entry.slot.values.get(name, "")) for name in order]):
+        if table not in entry.tables:
+            continue
+        part = files.read_arrow(entry.path(table))
+        for name, value in reversed({"task": entry.cell.task, **slot_columns(entry, declaration)}.items()):
+            if name not in part.column_names:
+                kind = pa.large_string() if isinstance(value, str) else None
+                part = part.add_column(0, name, pa.repeat(pa.scalar(value, kind), part.num_rows))
+        parts.append(part)
+    if not parts:
+        return pd.DataFrame()
+    rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
+    return rows.assign(warning=_in_words(rows["warning"], declaration)) if "warning" in rows else rows
+
+
+def slot_columns(entry: StoredCell, declaration: Declaration) -> dict[str, Any]:
+    """The slot's values, in the declared order."""
+    values = entry.slot.values
+    return {name: values[name] for name in declaration.dimension_names if name in values} | values
+
+
+def _sortable(value: Any) -> tuple[bool, Any]:
+    """Numbers compare with numbers, and text with text."""
+    return isinstance(value, str), value
+
+
+def _in_words(stored: pd.Series, declaration: Declaration) -> pd.Series:
+    texts = {text: cautions.stored_in_words(text, declaration.cautions) for text in stored.dropna().unique()}
+    return stored.map(texts).astype("str")
+
+
+def _layerless(entry: StoredCell) -> str:
+    return entry.slot.without("layer").digest
 
 
 def best_cells(entries: Sequence[StoredCell]) -> list[StoredCell]:
     """Among cells that differ only in layer, the one that its analysis ranked highest; the lowest on a tie."""
     best: dict[str, StoredCell] = {}
-    for entry in sorted(entries, key=lambda entry: (-entry.notes.get("rank", 0), entry.cell.slot.get("layer", 0))):
-        best.setdefault(files.digest({**entry.cell.slot, "layer": None}), entry)
+    for entry in sorted(entries, key=lambda entry: (-entry.notes.rank, entry.slot.layer or 0)):
+        best.setdefault(_layerless(entry), entry)
     return list(best.values())
 
 
-def best_rows(entries: Sequence[StoredCell]) -> pd.DataFrame:
-    chosen = best_cells(entries)
+def method_caution(entry: StoredCell, declaration: Declaration) -> Caution | None:
+    """A warning if the cell's version is not the declared one."""
+    if entry.cell.version == declaration.version:
+        return None
+    return cautions.OTHER_METHOD.of(
+        age="an earlier" if entry.cell.version < declaration.version else "a later",
+        stored=entry.cell.version,
+        current=declaration.version,
+        command=declaration.command,
+    )
+
+
+def warn_of_other_methods(entries: Iterable[StoredCell], declaration: Declaration) -> None:
+    """For tables that have no column of warnings."""
+    if found := [caution for entry in entries if (caution := method_caution(entry, declaration))]:
+        warn(f"Some of these {declaration.name} results are {cautions.in_words(found)}.")
+
+
+def scores(
+    entries: Sequence[StoredCell], declaration: Declaration, best: bool = False, every_split: bool = False
+) -> pd.DataFrame:
+    """The cells' scores. With `best`, only the best layers', and unless `every_split` only the split that counts."""
+    outdated = {_layerless(entry) for entry in entries if entry.cell.version < declaration.version}
+    batches: dict[tuple[str, str], list[StoredCell]] = {}
+    for entry in best_cells(entries) if best else entries:
+        caution = method_caution(entry, declaration)
+        if best and not caution and _layerless(entry) in outdated:
+            caution = cautions.MIXED_METHODS.of(command=declaration.command)
+        split = entry.notes.split if best and not every_split else ""
+        batches.setdefault((split, cautions.in_words([caution] if caution else [])), []).append(entry)
     parts = []
-    for split in sorted({entry.notes["split"] for entry in chosen}):
-        rows = gather([entry for entry in chosen if entry.notes["split"] == split], "scores")
-        parts.append(rows[rows["split"] == split] if split else rows)
-    return pd.concat(parts, ignore_index=True)
+    for (split, warning), batch in sorted(batches.items()):
+        rows = gather(batch, SCORES, declaration)
+        if split:
+            rows = rows[rows["split"] == split]
+        parts.append(_also_warned(rows, warning) if warning else rows)
+    return tidy(pd.concat(parts, ignore_index=True), declaration)
 
 
-def tidy(rows: pd.DataFrame) -> pd.DataFrame:
+def _also_warned(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
+    earlier = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
+    return rows.assign(warning=(warning + cautions.SEPARATOR + earlier).str.removesuffix(cautions.SEPARATOR))
+
+
+def tidy(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     """Put rows and columns in their fixed order, with "" for text that does not apply."""
-    columns = [*(name for name in KEYS if name in rows), *sorted(set(rows) - {*KEYS, *SCORE}), *SCORE]
-    rows = rows.reindex(columns=columns).astype({name: _NUMBERS.get(name, "str") for name in columns})
-    rows = rows.fillna({name: "" for name in columns if name not in _NUMBERS})
-    return rows.sort_values([name for name in _NATURAL_ORDER if name in rows], kind="stable", ignore_index=True)
+    columns = [*(name for name in _LEADING if name in rows), *sorted(set(rows) - {*_LEADING, *_SCORE}), *_SCORE]
+    own_numbers = {name for name in rows.select_dtypes(["number", "bool"]) if rows[name].notna().any()}
+    texts = [name for name in columns if name not in _NUMBERS and name not in own_numbers]
+    kinds = {name: _NUMBERS[name] for name in columns if name in _NUMBERS} | dict.fromkeys(texts, "str")
+    rows = rows.reindex(columns=columns).astype(kinds).fillna(dict.fromkeys(texts, ""))
+    order = ["task", *(name for name in _sorting(declaration) if name in rows)]
+    return rows.sort_values(order, kind="stable", ignore_index=True)

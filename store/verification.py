@@ -9,14 +9,15 @@ import pandas as pd
 
 from probestore.errors import DamageError
 from probestore.messages import progress, say
-from probestore.store import arrays, cells, files, groups
+from probestore.store import arrays, cells, declarations, files, groups
 from probestore.store import root as store_root
 from probestore.store.groups import METADATA, UNFINISHED, Group
+from probestore.store.index import Index
 
 
-def verify(root: Path) -> pd.DataFrame:
+def verify(index: Index) -> pd.DataFrame:
     """The damaged files: `path`, `problem` and `cure`. Each is cleared away, so that its cure rewrites it."""
-    store_root.require(root)
+    root = index.path
     found = [] if store_root.marker_is_whole(root) else [(root / store_root.MARKER, "extract")]
     folders, results = groups.all_folders(root), list(cells.all_folders(root))
     with progress("Verifying", len(folders) + len(results)) as advance:
@@ -24,9 +25,11 @@ def verify(root: Path) -> pd.DataFrame:
             found += [(path, "extract") for path in _check_group(root, folder)]
             advance(1)
         for folder in results:
-            cure = {"finetune": "finetune", "generation": "generate", "coverage": "coverage"}.get(folder.parts[-3])
-            found += [(path, cure or "analyse") for path in _check_cell(folder)]
+            found += [(path, _cure(index, folder.parents[1])) for path in _check_cell(folder)]
             advance(1)
+    for path in declarations.all_paths(root):
+        if _fails(partial(files.read_sealed, path)):
+            found.append((path, _cure(index, path.parent)))
     tables = {group.items.path(root) for group in groups.published(root)} | set(root.glob("items/*/*/*.parquet"))
     found += [(path, "extract") for path in sorted(tables) if _fails(partial(files.read_sealed, path))]
     rows = [
@@ -34,11 +37,17 @@ def verify(root: Path) -> pd.DataFrame:
     ]
     with suppress(OSError):  # A read-only store can still be checked.
         for path, _ in found:
-            if path.is_relative_to(root / "results"):
+            if path.parent in results:
                 store_root.discard(path.parent)
             elif path.name != store_root.MARKER:
                 path.unlink(missing_ok=True)
     return pd.DataFrame(rows, columns=["path", "problem", "cure"])
+
+
+def _cure(index: Index, task: Path) -> str:
+    """The command that writes a task's folder. Only `analyse` runs what is not installed."""
+    commands = {files.slug(name): declaration.command for name, declaration in index.installed.items()}
+    return commands.get(task.name, "analyse")
 
 
 def _fails(read: Callable[[], object]) -> bool:

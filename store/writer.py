@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from probestore.errors import DamageError
 from probestore.store import files, groups
 from probestore.store.groups import METADATA, UNFINISHED, Group
+from probestore.store.provenance import Machine, Training
 from probestore.store.root import FORMAT, discard
 
 if TYPE_CHECKING:
@@ -60,20 +61,23 @@ class GroupWriter:
             ]
         return {block: layers for block, layers in work.items() if layers}
 
-    def is_published(self, provenance: Mapping[str, Any]) -> bool:
+    def is_published(self, training: Training | None = None) -> bool:
         return (
-            self.stored == replace(self.group, provenance={**self.group.provenance, **provenance})
+            self.stored == self._knowing(training)
             and all((self.folder / name).exists() for name in _DERIVED)
             and not (self.folder / UNFINISHED).exists()
         )
 
-    def begin(self, provenance: Mapping[str, str]) -> None:
-        """Record the plan. Where machines differ in `provenance`, such as the device, all are kept."""
-        old = self.group.provenance
-        joined = {
-            name: "+".join(sorted({*old.get(name, value).split("+"), value})) for name, value in provenance.items()
-        }
-        self.group = replace(self.group, provenance=old | joined)
+    def _knowing(self, training: Training | None) -> Group:
+        """The group with what is now known of its model's training, if anything is."""
+        if not training:
+            return self.group
+        return replace(self.group, provenance=replace(self.group.provenance, training=training))
+
+    def begin(self, machine: Machine | None = None) -> None:
+        """Record the plan, and the `machine` that runs the model; a copy has none."""
+        if machine:
+            self.group = replace(self.group, provenance=self.group.provenance.also_run_on(machine))
         self.folder.mkdir(parents=True, exist_ok=True)
         for leftover in self.folder.rglob(f"*{files.PARTIAL}"):
             leftover.unlink()
@@ -104,11 +108,11 @@ class GroupWriter:
         mark = {"empty_rows": [rows.start + row for row in empty], "counts": dict(counts)}
         files.write_json(self._mark_path(block), {"attributes": mark})
 
-    def publish(self, provenance: Mapping[str, Any]) -> None:
+    def publish(self, training: Training | None = None) -> None:
         """Show the group to readers, then drop the one that it replaces."""
         from probestore.store.arrays import derived_files
 
-        group = replace(self.group, provenance={**self.group.provenance, **provenance})
+        group = self._knowing(training)
         if self.stored is None:
             marks = [files.read_json(self._mark_path(block))["attributes"] for block in group.blocks]
             counts: Counter[str] = Counter()

@@ -8,6 +8,7 @@ from probestore.studies.languages import GROUPS
 
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
 PROMPTS = Path(__file__).with_name("prompts.tsv")
+BUILT_IN_PROMPTS = "built-in prompts"  # Their name in the store.
 
 _GITHUB = "https://raw.githubusercontent.com"
 # A file's first folder names its source. Addresses are pinned to a commit or a release.

@@ -1,37 +1,66 @@
-"""From a study file and flags to one validated `Study`."""
+"""From a study file and a call's settings to one checked `Study`."""
 
-import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.spellings import as_list
+from probestore.studies import registry
 from probestore.studies.corpora import CORPORA
-from probestore.studies.schema import CorpusSettings, Study, spell_keys
+from probestore.studies.registry import Named
+from probestore.studies.schema import CorpusSettings
+from probestore.studies.settings import declared_by
+from probestore.studies.study import STAGES, Study, objects_in, spelt, with_settings
 
 _BUILT_IN = Path(__file__).with_name("builtin")
-# Tables whose settings apply to one command alone.
-STAGES = ("finetune", "generate", "coverage")
+Settings = dict[str, Any]
 
 
-def load_study(study: str | Path | None, overrides: Mapping[str, Any], stage: str | None = None) -> Study:
-    path = _find(study)
-    settings = _read(path) if path else {}
-    sections = {name: settings.pop(name, {}) for name in STAGES}
-    source = f"{path.name}: " if path else ""
-    given = {name: value for name, value in overrides.items() if value is not None and value not in ([], ())}
+def load_study(study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None = None) -> Study:
+    """The study's settings, then those of its table for `command`, then the `overrides`."""
+    if isinstance(study, Study):
+        settings, source = study.given(), ""
+    elif path := _find(study):
+        settings, source = _read(path), f"{path.name}: "
+    else:
+        settings, source = {}, ""
     try:
         # The file alone first, so that its mistakes are told as its own.
-        Study(**settings)
-        for section in sections.values():
-            Study(**_apply(settings, section))
-        source = ""
-        return Study(**_apply(_apply(settings, sections.get(stage or "", {})), given))
-    except ValidationError as error:
-        raise ProbestoreError(source + _explain(error.errors()[0])) from None
+        stages = {name: _stage(name, settings.pop(name)) for name in STAGES if name in settings}
+        settings = Study(**settings).given()
+        by_command = {name: _overridden(settings, stage).given() for name, stage in stages.items()}
+    except ProbestoreError as error:
+        raise ProbestoreError(f"{source}{error}") from None
+    return _overridden(by_command.get(command or "", settings), given_settings(overrides))
+
+
+def _stage(name: str, table: Any) -> Settings:
+    if not isinstance(table, Mapping):
+        raise ProbestoreError(f"{name} must be a table of settings.")
+    return spelt(table)
+
+
+def given_settings(keywords: Mapping[str, Any]) -> Settings:
+    """A call's keywords under their declared names. None is no setting, and nor is an empty list of names."""
+    named = spelt({name: value for name, value in keywords.items() if value is not None})
+    return {name: value for name, value in named.items() if not _names_nothing(name, value)}
+
+
+def _names_nothing(name: str, value: Any) -> bool:
+    # No layers is a choice, where no languages means that they are not narrowed.
+    return isinstance(value, list) and not value and not name.endswith("layers")
+
+
+def inapplicable(study: Study, keywords: Mapping[str, Any], command: str) -> list[str]:
+    """Those of a call's keywords that have no effect on `command`."""
+    applying = {name for name, own in Study.own_settings().items() if command in own.about.commands}
+    for analysis in [*objects_in(study.given()), *registry.available().values()]:
+        for name, own in declared_by(analysis).items():
+            if command in (analysis.command, *own.about.commands):
+                applying.add(name)
+    return [name for name in given_settings(keywords) if name not in applying]
 
 
 def _find(study: str | Path | None) -> Path | None:
@@ -45,16 +74,17 @@ def _find(study: str | Path | None) -> Path | None:
     return built_in[str(study).lower()]
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> Settings:
     try:
         return _anchored(tomllib.loads(path.read_text("utf-8-sig")), path.parent.resolve())
     except UnicodeDecodeError:
         raise ProbestoreError(f"{path} is not UTF-8, as TOML must be whatever --encoding says. Save it so.") from None
     except (ValueError, TypeError, AttributeError) as error:
-        raise ProbestoreError(f"{path} is not a valid study file: {error}. See docs/studies.md.") from None
+        reason = str(error).rstrip(".")
+        raise ProbestoreError(f"{path} is not a valid study file: {reason}. See docs/studies.md.") from None
 
 
-def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _anchored(table: Settings, folder: Path) -> Settings:
     """Make paths relative to the study file, so that it runs from anywhere."""
 
     def anchor(text: Any) -> Any:
@@ -63,66 +93,70 @@ def _anchored(table: dict[str, Any], folder: Path) -> dict[str, Any]:
         name, equals, path = text.rpartition("=")
         return f"{name}{equals}{folder / path.strip()}" if path and (folder / path.strip()).exists() else text
 
-    table = spell_keys(table)
+    table = spelt(table)
     for key, value in table.items():
         if key in ("data", "prompts", "path", "models"):
             table[key] = [anchor(text) for text in value] if isinstance(value, list) else anchor(value)
         elif key in STAGES:
             table[key] = _anchored(value, folder)
         elif key == "corpora":
-            table[key] = [_anchored(corpus, folder) for corpus in value]
-        elif key == "model" and isinstance(value, dict):
+            table[key] = [_anchored(own, folder) if isinstance(own, dict) else anchor(own) for own in as_list(value)]
+        elif key == "model":
             table[key] = {name: _anchored(facts, folder) for name, facts in value.items()}
     return table
 
 
-def _apply(settings: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Lay `changes` over `settings`. A change also reaches into the list of corpora."""
-    merged = {**settings, **changes}
-    for one, other in (("workers", "scheduler"), ("scheduler", "workers")):
-        if one in changes and other not in changes:
-            merged.pop(other, None)
+def _overridden(settings: Settings, changes: Settings) -> Study:
+    """The study that results from laying `changes` over checked `settings`."""
+    merged = settings | changes
+    # Each of these names a place to run, so a new one replaces the other.
+    if "workers" in changes and "scheduler" not in changes:
+        merged.pop("scheduler", None)
+    if "scheduler" in changes and "workers" not in changes:
+        merged.pop("workers", None)
+    if "tasks" in merged:
+        merged["tasks"] = [_changed_too(task, changes) for task in as_list(merged["tasks"])]
     if "corpora" in changes or not merged.get("corpora"):
-        return merged
-    if "data" in changes:
-        return {**merged, "corpora": []}
-    corpora = merged["corpora"]
+        return Study(**merged)
+    corpora = merged.pop("corpora")
+    study = Study(**merged)
+    if "data" in changes:  # Other data stands in for the whole list.
+        return study
+    return Study(**merged, corpora=_changed_corpora(corpora, study, changes))
+
+
+def _changed_too(task: Any, changes: Settings) -> Any:
+    """An analysis that is given as an object keeps its settings, unless the call names one."""
+    if not registry.is_analysis(task):
+        return task
+    return with_settings(task() if isinstance(task, type) else task, changes)
+
+
+def _changed_corpora(corpora: list[CorpusSettings], study: Study, changes: Settings) -> list[Settings]:
+    """A change reaches into each corpus. A corpus's name, or tasks, also choose among the corpora."""
     if "corpus" in changes:
-        names = [CorpusSettings(**corpus).name for corpus in corpora]
-        if changes["corpus"] not in names:
-            raise UnknownNameError.among("corpus", changes["corpus"], names)
-        corpora = [corpus for corpus, name in zip(corpora, names, strict=True) if name == changes["corpus"]]
-    if "tasks" in changes:
-        corpora = [corpus for corpus in corpora if _serves(corpus, merged)] or corpora
-    shared = {name: value for name, value in changes.items() if name in CorpusSettings.model_fields}
-    narrowed = [{"tasks": _serves(corpus, merged)} if "tasks" in changes else {} for corpus in corpora]
-    return {
-        **merged,
-        "corpora": [c | shared | (n if n.get("tasks") else {}) for c, n in zip(corpora, narrowed, strict=True)],
-    }
+        names = [corpus.name for corpus in corpora]
+        corpora = [corpus for corpus in corpora if corpus.name == study.corpus]
+        if not corpora:
+            raise UnknownNameError.among("corpus", study.corpus, names)
+    shared = {name: getattr(study, name) for name in changes if name in CorpusSettings.model_fields}
+    changed = [corpus.given() | shared for corpus in corpora]
+    if "tasks" not in changes:
+        return changed
+    served = [_tasks_served(corpus, study) for corpus in corpora]
+    if not any(served):
+        return changed
+    return [corpus | {"tasks": tasks} for corpus, tasks in zip(changed, served, strict=True) if tasks]
 
 
-def _serves(corpus: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
-    """Those of the tasks asked for that a corpus is declared for, directly or through their labels."""
-    study = Study(**{name: settings[name] for name in ("tasks", "task", "of") if name in settings})
-    own = study.task_names(CorpusSettings(**corpus))
+def _tasks_served(corpus: CorpusSettings, study: Study) -> list[Any]:
+    """Those of the study's tasks that a corpus is declared for: they need the labels or vectors that its own do."""
+    if not corpus.tasks:
+        return study.tasks
 
-    def needs(names: list[str]) -> set[str]:
-        return {task.column for task in study.probing_tasks(names)} | {
-            "parallel" for name in names if name in ("language", "retrieval")
-        }
+    def needed(analyses: list[Named]) -> set[tuple[str, str]]:
+        labels = {("labels", task.column) for task in study.needed_tasks(analyses)}
+        return labels | {("vectors", analysis.needs.unit) for analysis in analyses if analysis.needs.unit}
 
-    return [name for name in study.task_names() if not own or needs([name]) & needs(own)]
-
-
-def _explain(error: Mapping[str, Any]) -> str:
-    setting = ".".join(str(part) for part in error["loc"] if isinstance(part, str))
-    if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(error["loc"][-1]), Study.model_fields, 1)
-        hint = f"Did you mean '{close[0]}'?" if close else "docs/studies.md lists them."
-        return f"There is no setting '{setting}'. {hint}"
-    if isinstance(cause := error.get("ctx", {}).get("error"), ProbestoreError):
-        return str(cause)
-    if cause:
-        return f"{setting or 'Settings'}: {cause}."
-    return f"{setting} cannot be {error['input']!r}. {error['msg']}."
+    offered = needed(study.analyses(corpus))
+    return [task for task, analysis in zip(study.tasks, study.analyses(), strict=True) if needed([analysis]) & offered]

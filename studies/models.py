@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.store.provenance import Training
 from probestore.studies.languages import variety
 
 SERVICE = "openai:"
@@ -35,9 +36,8 @@ class Model:
         return Path(self.source).is_absolute()
 
     @property
-    def training(self) -> dict[str, Any]:
-        """The facts that go into provenance, so that an analysis needs no hub."""
-        return {"model_kind": self.kind, "languages": self.languages, "base_languages": self.base_languages}
+    def training(self) -> Training:
+        return Training(self.kind, self.languages, self.base_languages)
 
 
 @cache
@@ -118,17 +118,16 @@ def resolve_model(name: str, present: Sequence[str]) -> str:
     return matches.pop()
 
 
-def coverage_mark(training: Mapping[str, Any], language: str) -> str:
+def coverage_mark(training: Training, language: str) -> str:
     """`seen`, `base-only` (seen only before adaptation) or `unseen`; "" if there is no telling."""
     code = variety(language)
-    if code is None or not training.get("languages"):
+    if code is None or not training.languages:
         return ""
-    for mark, key in (("seen", "languages"), ("base-only", "base_languages")):
-        if code in map(variety, training.get(key, [])):
-            return mark
-    return "unseen"
+    if code in map(variety, training.languages):
+        return "seen"
+    return "base-only" if code in map(variety, training.base_languages) else "unseen"
 
 
-def training_facts(training: Mapping[str, Any], language: str) -> dict[str, str]:
+def training_facts(training: Training, language: str) -> dict[str, str]:
     """The columns that stand beside a model's scores in a language."""
-    return {"model_kind": training.get("model_kind", ""), "coverage": coverage_mark(training, language)}
+    return {"model_kind": training.model_kind, "coverage": coverage_mark(training, language)}

@@ -24,7 +24,7 @@ SPLIT_SPELLINGS = {
 def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
     if name in present:
         return name
-    if kind in ("language", "source", "pivot"):
+    if kind == "language":
         return resolve_language(str(name), present)
     if kind == "model":
         return resolve_model(str(name), present)

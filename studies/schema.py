@@ -1,43 +1,43 @@
-"""Every setting of a study. Flags and the keywords of `probestore.api` set the same fields."""
+"""A study's settings, apart from those that single analyses declare."""
 
 import re
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
-from probestore.errors import ProbestoreError, listing
-from probestore.studies import tasks as declared
+from probestore.errors import listing
+from probestore.spellings import as_list
 from probestore.studies.corpora import CORPORA
-from probestore.studies.models import DEFAULT_MODEL, Model, parse_model
-from probestore.studies.names import SPLITS, resolve
-from probestore.studies.tasks import Task
+from probestore.studies.names import SPLITS
+from probestore.studies.registry import is_analysis
+from probestore.studies.settings import Declared, Given, Layers, Lower, Names, Setting, Text, one_of
+from probestore.studies.task_metrics import TASK_METRICS
+from probestore.studies.units import POOLINGS, UNITS
 
-MOST_LAYERS = 1000
-
-
-def _listed(value: Any) -> Any:
-    values = [value] if isinstance(value, str | Path) else value
-    return list(dict.fromkeys(str(item).strip() for item in values)) if isinstance(values, list | tuple) else values
-
-
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
+READ_CORPORA = ("extract", "audit", "finetune")
+CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
+RUN_MODELS = ("extract", "finetune", "generate")
+CHOOSE_MODELS = (*CHOOSE_CORPORA, "generate", "coverage")
+CHOOSE_VECTORS = ("extract", "analyse")
 
 
-def _layers(value: Any) -> Any:
-    if not isinstance(value, str):
-        return [value] if isinstance(value, int) else value
-    if _lower(value) in ("all", "none"):
-        return None if _lower(value) == "all" else []
-    layers: set[int] = set()
-    for piece in value.split(","):
-        match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", piece)
-        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MOST_LAYERS:
-            raise ValueError(f"'{value}' is no list of layers; write it like 0,4,8-12")
-        layers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
-    return sorted(layers)
+def _tasks(value: Any) -> list[Any]:
+    """Names, and analyses given as objects."""
+    found: list[Any] = []
+    for item in as_list(value):
+        if isinstance(item, str):
+            found += [] if item.strip() in found else [item.strip()]
+        elif is_analysis(item):
+            found.append(item() if isinstance(item, type) else item)
+        else:
+            raise ValueError(f"give names or probestore.Analysis objects, not a {type(item).__name__}")
+    return found
+
+
+def _corpora(value: Any) -> list[Any]:
+    return [{"data": corpus} if isinstance(corpus, str | Path) else corpus for corpus in as_list(value)]
 
 
 def _shard(value: Any) -> Any:
@@ -49,46 +49,66 @@ def _shard(value: Any) -> Any:
     return int(match[1]), int(match[2])
 
 
-def _one_of(kind: str, known: tuple[str, ...]) -> AfterValidator:
-    return AfterValidator(lambda names: list(dict.fromkeys(resolve(kind, name, known) for name in names)))
-
-
-Names = Annotated[list[str], BeforeValidator(_listed)]
-Text = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path | int) else value)]
-Layers = Annotated[list[Annotated[int, Field(ge=0)]] | None, BeforeValidator(_layers)]
-Lower = BeforeValidator(_lower)
+def spell_keys(given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
+    """Accept `Max-Train-Sentences` for `max_train_sentences`, and `language` for `languages`."""
+    spelt = {}
+    for key, value in given.items():
+        name = key if key in known else key.strip().lower().replace("-", "_")
+        many = known.get(f"{name}s")
+        # `model`, `task` and `group` are also the names of tables.
+        if many and many.has_singular and not isinstance(value, Mapping):
+            name = many.name
+        if name in spelt:
+            raise ValueError(f"{name} is given twice among {listing(given)}")
+        spelt[name] = value
+    return spelt
 
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
+    @classmethod
+    def own_settings(cls) -> dict[str, Declared]:
+        return {
+            name: Declared(name, field.rebuild_annotation(), field.default) for name, field in cls.model_fields.items()
+        }
+
     @model_validator(mode="before")
     @classmethod
     def _spell_keys(cls, given: Any) -> Any:
-        return spell_keys(given) if isinstance(given, dict) else given
+        return spell_keys(given, cls.own_settings()) if isinstance(given, dict) else given
 
-
-def spell_keys(given: dict[str, Any]) -> dict[str, Any]:
-    """Accept `Max-Train-Sentences` for `max_train_sentences`."""
-    spelt = {key.strip().lower().replace("-", "_"): value for key, value in given.items()}
-    if len(spelt) < len(given):
-        raise ValueError(f"a setting is given twice among {listing(given)}")
-    return spelt
+    def given(self) -> dict[str, Any]:
+        """The settings that were given, rather than left at their default."""
+        return {name: value for name, value in self if name in self.model_fields_set}
 
 
 class CorpusSettings(Section):
     """What to read, and how. A study's own values are the defaults for each of its `corpora`."""
 
-    data: Text | None = None
-    corpus: Text | None = None
-    tasks: Names = []
-    languages: Names = []
-    splits: Annotated[Names, _one_of("split", SPLITS)] = []
-    text_column: Text | None = None
-    label_column: Text | None = None
-    encoding: str = "utf-8"
-    normalise: bool = False
-    max_train_sentences: PositiveInt | None = None
+    data: Annotated[
+        Text | None, Setting("A built-in corpus, hf:owner/name, a folder or a file.", "sample", CHOOSE_CORPORA)
+    ] = None
+    corpus: Annotated[Text | None, Setting("The corpus's name in the store.", "that of the data", CHOOSE_CORPORA)] = (
+        None
+    )
+    tasks: Annotated[
+        list[Any],
+        BeforeValidator(_tasks),
+        Given("Tasks", "list[str]", has_singular=True),
+        Setting("Analyses, such as pos, ner, topic or language.", "all that the labels support", CHOOSE_CORPORA),
+    ] = []
+    languages: Annotated[Names, Setting("Codes or names.", "all", (*CHOOSE_CORPORA, "generate"))] = []
+    splits: Annotated[Names, one_of("split", SPLITS), Setting("train, dev or test.", "all", READ_CORPORA)] = []
+    text_column: Annotated[Text | None, Setting("A table's column of text.", "found by name", READ_CORPORA)] = None
+    label_column: Annotated[
+        Text | None, Setting("The labels' column; in CoNLL, its number.", "found by name", READ_CORPORA)
+    ] = None
+    encoding: Annotated[str, Setting("That of the input files.", commands=(*READ_CORPORA, "generate"))] = "utf-8"
+    normalise: Annotated[bool, Setting("Turn the text into Unicode NFC.", commands=READ_CORPORA)] = False
+    max_train_sentences: Annotated[
+        PositiveInt | None, Setting("Keep a seeded sample of train.", "all", READ_CORPORA)
+    ] = None
 
     @property
     def source(self) -> str:
@@ -98,16 +118,17 @@ class CorpusSettings(Section):
     @property
     def name(self) -> str:
         """The corpus's name in the store."""
+        if self.corpus:
+            return self.corpus
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
-        return self.corpus or (
-            path.stem if path.suffix and not path.is_dir() and self.source[:3] != "hf:" else path.name
-        )
+        is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
+        return path.stem if is_file else path.name
 
 
 class TaskSettings(Section):
     column: Text | None = None
-    unit: Annotated[Literal["word", "span", "sentence"] | None, Lower] = None
-    metric: Annotated[Literal["accuracy", "f1"], Lower] = "accuracy"
+    unit: Annotated[str, one_of("unit", UNITS)] | None = None
+    metric: Annotated[str, one_of("metric", TASK_METRICS)] = "accuracy"
 
 
 class ModelSettings(Section):
@@ -119,91 +140,78 @@ class ModelSettings(Section):
     base: str | None = None
 
 
-class Study(CorpusSettings):
-    """A study file with the flags applied. docs/studies.md describes each field."""
+class StudySettings(CorpusSettings):
+    corpora: Annotated[
+        list[CorpusSettings],
+        BeforeValidator(_corpora),
+        Given("Sequence[str | Path | Mapping[str, Any]]", ""),
+        Setting("Several corpora: the data of each, or a table of its own settings.", commands=CHOOSE_CORPORA),
+    ] = []
+    task: Annotated[
+        dict[str, TaskSettings], Setting("As a table, probing tasks of your own.", commands=CHOOSE_CORPORA)
+    ] = {}
 
-    corpora: list[CorpusSettings] = []
-    models: Names = []
-    model: dict[str, ModelSettings] = {}
-    task: dict[str, TaskSettings] = {}
-    group: dict[str, Names] = {}
+    models: Annotated[
+        Names,
+        Setting(
+            "Hub ids, short names, folders, NAME=PATH or openai:NAME.",
+            "XLM-R-base; analyse takes all that are stored",
+            CHOOSE_MODELS,
+        ),
+    ] = []
+    model: Annotated[dict[str, ModelSettings], Setting("As a table, facts about models.", commands=CHOOSE_MODELS)] = {}
+    trained_on: Annotated[
+        Names, Setting("Your own list of one model's languages, such as am,ti,om.", commands=(*RUN_MODELS, "coverage"))
+    ] = []
+    trust_remote_code: Annotated[bool, Setting("Let a model run its own code.", commands=(*RUN_MODELS, "audit"))] = (
+        False
+    )
+    device: Annotated[str, Lower, Setting("auto, cpu, mps, cuda or cuda:N.", commands=RUN_MODELS)] = "auto"
+    precision: Annotated[
+        Literal["auto", "fp32", "bf16", "fp16"], Lower, Setting("auto, fp32, bf16 or fp16.", commands=RUN_MODELS)
+    ] = "auto"
+    seed: Annotated[
+        int, Field(ge=0, lt=2**32), Setting("For fine-tuning and sampling.", commands=("finetune", "generate"))
+    ] = 0
 
-    poolings: Annotated[Names, _one_of("pooling", declared.POOLINGS["word"])] = []
-    layers: Layers = None
-    device: Annotated[str, Lower] = "auto"
-    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Lower] = "auto"
-    twin: bool | None = None
-    trust_remote_code: bool = False
-    shard: Annotated[tuple[int, int] | None, BeforeValidator(_shard)] = None
+    poolings: Annotated[
+        Names,
+        one_of("pooling", POOLINGS["word"]),
+        Setting(
+            "first, last, mean or, for words, first-piece.",
+            "first for words; first (last for a decoder) and mean for sentences",
+            CHOOSE_VECTORS,
+        ),
+    ] = []
+    layers: Annotated[Layers, Setting("Such as 0,4,8-12. Layer 0 is the embedding output.", "all", CHOOSE_VECTORS)] = (
+        None
+    )
+    twin: Annotated[
+        bool | None, Setting("Set a re-initialised model beside the real one.", "for entity tasks", CHOOSE_VECTORS)
+    ] = None
+    shard: Annotated[
+        tuple[int, int] | None,
+        BeforeValidator(_shard),
+        Given("str | tuple[int, int]", "str"),
+        Setting("Do only part I of N, such as 1/4.", commands=("extract",)),
+    ] = None
 
-    seeds: Annotated[int, Field(ge=1, le=100)] = 3
-    probe: Any = "mlp"
-    of: str | None = None
-    groups: Names = []
-    pivot: str | None = None
-    umap_layers: Layers = None
-    workers: PositiveInt | None = None
-    scheduler: str | None = None
-
-    epochs: Annotated[float, Field(gt=0)] = 5
-    learning_rate: Annotated[float, Field(gt=0)] = 5e-5
-    batch_size: PositiveInt = 16
-    freeze_embeddings: bool = False
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-
-    trained_on: Names = []
-
-    prompts: Text | None = None
-    samples: Annotated[int, Field(ge=1, le=128)] = 8
-    max_new_tokens: Annotated[int, Field(ge=1, le=4096)] = 64
-    chat: bool = False
-    identifier: Annotated[Literal["cld2", "geezswitch"], Lower] = "cld2"
+    workers: Annotated[
+        NonNegativeInt | None,
+        Setting(
+            "Local Dask workers. 0 runs in this process, with full tracebacks.",
+            "what the CPUs and memory allow",
+            ("analyse",),
+        ),
+    ] = None
+    scheduler: Annotated[str | None, Setting("A running Dask scheduler's address.", commands=("analyse",))] = None
 
     @model_validator(mode="after")
-    def _check(self) -> "Study":
-        if self.workers and self.scheduler:
+    def _check_together(self) -> "StudySettings":
+        if self.workers is not None and self.scheduler:
             raise ValueError("give --workers for a local cluster or --scheduler for a running one, not both")
         if self.trained_on and len(self.models) != 1:
             raise ValueError("--trained-on lists one model's languages, so give one --model to name it")
         if self.layers == []:
             raise ValueError("name at least one layer")
-        if taken := [name for name in self.task if name.lower() in declared.BUILT_IN]:
-            raise ValueError(f"the task name '{taken[0]}' is built in; choose another")
-        for corpus in (self, *self.corpora):
-            self.task_names(corpus)
-        self.probing_task(self.of or "pos")
         return self
-
-    def task_names(self, corpus: CorpusSettings | None = None) -> list[str]:
-        return [resolve("task", name, [*declared.BUILT_IN, *self.task]) for name in (corpus or self).tasks]
-
-    def probing_task(self, name: str) -> Task:
-        name = resolve("probing task", name, [*declared.PROBING, *self.task])
-        if name in declared.PROBING:
-            return declared.PROBING[name]
-        own = self.task[name]
-        return Task(name, own.unit or ("word" if own.metric == "f1" else ""), own.column or name, own.metric)
-
-    def probing_tasks(self, names: list[str]) -> list[Task]:
-        """The probing tasks that `names` are, or analyse."""
-        underlying = [self.of or "pos" if name in declared.DERIVED else name for name in names]
-        others = (*declared.PARALLEL, *declared.COMMANDS)
-        return list(dict.fromkeys(self.probing_task(name) for name in underlying if name not in others))
-
-    def chosen_corpora(self) -> list[CorpusSettings]:
-        own = {name: getattr(self, name) for name in CorpusSettings.model_fields}
-        merged = [CorpusSettings(**own | corpus.model_dump(exclude_unset=True)) for corpus in self.corpora]
-        return merged or [CorpusSettings(**own)]
-
-    def chosen_models(self) -> list[Model]:
-        facts = {name: settings.model_dump(exclude_none=True) for name, settings in self.model.items()}
-        names = self.models or [name for name in facts if "path" in facts[name]] or [DEFAULT_MODEL]
-        chosen: dict[str, Model] = {}
-        for text in names:
-            model = replace(parse_model(text, facts), trust_remote_code=self.trust_remote_code)
-            if self.trained_on:
-                listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
-                model = replace(model, languages=listed, base_languages=[])
-            if chosen.setdefault(model.name, model).source != model.source:
-                raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
-        return list(chosen.values())

@@ -1,8 +1,10 @@
-"""Tasks, as declarations."""
+"""Probing tasks: a unit, a column of labels and a metric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-POOLINGS = {"word": ("first", "last", "mean", "first-piece"), "sentence": ("first", "last", "mean")}
+from probestore.studies.baselines import Baseline
+from probestore.studies.task_metrics import ACCURACY, ENTITY_F1, TaskMetric
+from probestore.studies.units import POOLINGS, SENTENCE, SPAN, UNITS, WORD, Unit
 
 
 @dataclass(frozen=True)
@@ -10,35 +12,43 @@ class Task:
     """What a probe predicts, from what, and against which baseline."""
 
     name: str
-    unit: str  # word, span or sentence; "" until a corpus shows where the column is.
     column: str
-    metric: str = "accuracy"  # Or f1, over entities.
+    declared_unit: Unit | None  # None until a corpus shows where the column is.
+    metric: TaskMetric = ACCURACY
+    title: str = ""
+    by_default: bool = True  # Whether it is extracted and analysed when no task is named.
 
     @property
-    def stored_unit(self) -> str:
-        return "word" if self.unit == "span" else self.unit
+    def unit(self) -> Unit:
+        assert self.declared_unit, "call `found_among` first"
+        return self.declared_unit
 
     @property
-    def baseline(self) -> str:
-        """A control relabels word types, which suits neither sentences nor entity tags."""
-        if self.unit == "sentence":
-            return "bilstm"
-        return "twin" if self.metric == "f1" else "control"
+    def stored_units(self) -> list[str]:
+        """The kinds of row among which its column may be."""
+        return [self.declared_unit.stored] if self.declared_unit else list(POOLINGS)
+
+    def found_among(self, stored_unit: str) -> "Task":
+        """The task, once its column is found among words or among sentences."""
+        return replace(self, declared_unit=self.declared_unit or UNITS[stored_unit])
+
+    @property
+    def baseline(self) -> Baseline:
+        return self.metric.baseline or self.unit.baseline
+
+    @property
+    def reads_entity_tags(self) -> bool:
+        return self.unit.reads_entity_tags or self.metric.reads_entity_tags
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """For the addresses of its cells."""
+        return {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.name}
 
 
-PROBING = {
-    task.name: task
-    for task in (
-        Task("pos", "word", "pos"),
-        Task("ner", "word", "ner", metric="f1"),
-        Task("topic", "sentence", "topic"),
-        Task("entity-type", "span", "ner"),
-    )
-}
-# Analyses of sentence vectors that need no labels.
-PARALLEL = ("language", "retrieval")
-# Analyses of the probing task that `of` names.
-DERIVED = ("transfer", "mdl", "pooling")
-# Tasks that have a command of their own.
-COMMANDS = {"finetune": "finetune", "generation": "generate", "coverage": "coverage", "audit": "audit"}
-BUILT_IN = (*PROBING, *PARALLEL, *DERIVED, *COMMANDS)
+BUILT_IN = (
+    Task("pos", "pos", WORD, title="Parts of speech"),
+    Task("ner", "ner", WORD, ENTITY_F1, title="Named entities"),
+    Task("topic", "topic", SENTENCE, title="Topics"),
+    Task("entity-type", "ner", SPAN, title="Entity types", by_default=False),
+)

@@ -9,7 +9,7 @@ from made import REPOSITORY, write
 
 from probestore.cli import app
 from probestore.studies.loading import load_study
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 

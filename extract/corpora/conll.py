@@ -118,7 +118,8 @@ def _read_columns(path: Path, encoding: str, sample: list[list[str]]) -> Documen
                 path, number, f"expected {width} columns but found {len(fields)} in {line.strip()[:60]!r}. "
                 "Part each word from its labels with a tab or spaces, and end each sentence with a blank line.",
             )  # fmt: skip
-        sentence, inside = sentence + (not inside), True
+        if not inside:
+            sentence, inside = sentence + 1, True
         sentences.append(sentence)
         lines.append(number)
         for column, field in zip(columns, fields, strict=True):
@@ -172,16 +173,18 @@ def _read_conllu(path: Path, encoding: str) -> Document:
         if not line or line[0] == "#":
             if match := _COMMENT.match(line):
                 comments.setdefault(match[1] or match[3], {})[sentence + 1] = (match[2] or match[4]).strip()
-            previous = previous if line else None
+            if not line:
+                previous = None
             continue
         fields = next((f for f in (_fields(line), re.split(r"\t| {2,}", line)) if len(f) == 10), None)
         if fields is None or not _CONLLU_ID.fullmatch(fields[0]):
             raise malformed(path, number, f"expected CoNLL-U's 10 columns, the first a number, in {line[:60]!r}.")
         if not fields[0].isdigit():
             continue  # A multiword range or an empty node.
-        # Ids alone tell where sentences end, so blank lines may be missing or extra.
-        sentence += int(fields[0]) <= previous if previous is not None else int(fields[0]) <= 1 or sentence < 0
-        previous = int(fields[0])
+        word_id = int(fields[0])
+        if not texts or _starts_sentence(word_id, previous):
+            sentence += 1
+        previous = word_id
         for name, value in _conllu_labels(fields):
             words.setdefault(name, {})[len(texts)] = sys.intern(value)
         texts.append(fields[1])
@@ -191,6 +194,13 @@ def _read_conllu(path: Path, encoding: str) -> Document:
         {renamed.get(name, label_name(name)): _dense(values, sentence + 1) for name, values in comments.items()},
         {"sentence": sentences, "text": texts} | {name: _dense(values, len(texts)) for name, values in words.items()},
     )
+
+
+def _starts_sentence(word_id: int, previous: int | None) -> bool:
+    """Ids alone tell where sentences end, so blank lines may be missing or extra. After one, `previous` is None."""
+    if previous is None:
+        return word_id <= 1
+    return word_id <= previous
 
 
 def _conllu_labels(fields: Sequence[str]) -> Iterator[tuple[str, str]]:

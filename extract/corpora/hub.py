@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, first_line
-from probestore.extract.corpora.tables import Columns, cell_text, find_column
+from probestore.extract import libraries
+from probestore.extract.corpora.columns import Columns, dataset_columns, find_column
 from probestore.studies.names import SPLIT_SPELLINGS
 
 
@@ -14,23 +15,11 @@ def is_saved_dataset(folder: Path) -> bool:
     return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
 
 
-def named_columns(dataset: Any) -> Columns:
-    """A data set's columns, with class numbers turned into the names that its features give."""
-    columns = {}
-    for name, values in dataset.to_dict().items():
-        feature = dataset.features[name]
-        if classes := getattr(getattr(feature, "feature", feature), "names", None):
-            names = dict(enumerate(classes))
-            values = [[names.get(n) for n in v] if isinstance(v, list) else names.get(v) for v in values]
-        columns[name] = cell_text(values)
-    return columns
-
-
 def _by_split(loaded: Any) -> dict[str | None, Columns]:
     if not isinstance(loaded, dict):
-        return {None: named_columns(loaded)}
+        return {None: dataset_columns(loaded)}
     return {
-        SPLIT_SPELLINGS[name.lower()]: named_columns(data)
+        SPLIT_SPELLINGS[name.lower()]: dataset_columns(data)
         for name, data in loaded.items()
         if name.lower() in SPLIT_SPELLINGS
     }
@@ -40,8 +29,7 @@ def _by_split(loaded: Any) -> dict[str | None, Columns]:
 def _explained(name: object) -> Iterator[None]:
     import datasets
 
-    datasets.disable_progress_bars()
-    datasets.logging.set_verbosity_error()
+    libraries.quiet(datasets)
     try:
         yield
     except Exception as error:  # The library has no common base for its errors.

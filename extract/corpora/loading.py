@@ -9,19 +9,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.document import Document, label_name
 from probestore.extract.corpora.figures import Figures, corpus_figures
 from probestore.extract.corpora.labels import MOST_CLASSES, is_entity_tag, unify_spellings
 from probestore.extract.corpora.sources import Piece, Source
-from probestore.extract.corpora.tables import find_column
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
 from probestore.messages import say, warn
 from probestore.store.files import digest
 from probestore.store.items import STRUCTURE, Items, text_hash, word_types
 from probestore.studies.corpora import CORPORA
 from probestore.studies.names import SPLIT_SPELLINGS, SPLITS
-from probestore.studies.schema import CorpusSettings, Study
-from probestore.studies.tasks import PARALLEL, Task
+from probestore.studies.schema import CorpusSettings
+from probestore.studies.study import Study
+from probestore.studies.tasks import Task
 
 _HELD_OUT = {"dev": 0.1, "test": 0.2}
 
@@ -58,7 +59,8 @@ def load_corpora(study: Study) -> tuple[list[Split], Unavailable]:
     splits = [split for settings in study.chosen_corpora() for split in _load(study, settings, unavailable)]
     merged: dict[tuple[str, ...], Split] = {}
     for split in splits:
-        first = merged.setdefault(key := (split.corpus, split.language, split.name, split.unit), split)
+        key = (split.corpus, split.language, split.name, split.unit)
+        first = merged.setdefault(key, split)
         if first is not split and not first.table.equals(split.table):
             raise ProbestoreError(f"Two corpora would be stored as '{split.corpus}'. Give each its own `corpus` name.")
         merged[key] = replace(first, tasks=tuple(dict.fromkeys(first.tasks + split.tasks)))
@@ -66,39 +68,48 @@ def load_corpora(study: Study) -> tuple[list[Split], Unavailable]:
 
 
 def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> Iterator[Split]:
-    names = study.task_names(settings)
-    asked = study.probing_tasks(names)
-    unlabelled = any(name in PARALLEL for name in names)
-    units = {task.stored_unit for task in asked} | ({"sentence"} if unlabelled else set())
-    source = Source(settings, units.pop() if len(units) == 1 else None, unlabelled, unavailable)
-    if names and not asked and not unlabelled:
+    analyses = study.analyses(settings)
+    asked = study.needed_tasks(analyses)
+    unlabelled = list(dict.fromkeys(analysis.needs.unit for analysis in analyses if analysis.needs.unit))
+    if analyses and not asked and not unlabelled:
         return
+    candidates = asked if analyses else study.default_tasks()
+    units = {*unlabelled, *(unit for task in asked for unit in task.stored_units)}
+    source = Source(settings, units.pop() if len(units) == 1 else None, "sentence" in unlabelled, unavailable)
+    for language, pieces in _read(source, candidates).items():
+        tasks = _supported(pieces, candidates, bool(analyses), study)
+        documents = _in_splits(pieces, settings, labelled=bool(tasks))
+        # With no labels and no analysis named, there are still sentences to cluster.
+        needed = [*(task.unit.stored for task in tasks), *unlabelled] or ["sentence"]
+        for unit in dict.fromkeys(needed):
+            served = tuple(task for task in tasks if task.unit.stored == unit)
+            yield from _splits_of(documents, settings, language, unit, served)
+
+
+def _read(source: Source, tasks: Sequence[Task]) -> dict[str, list[Piece]]:
+    """The pieces of each chosen language, with the tasks' labels under their declared names and in one spelling."""
+    settings = source.settings
     pieces = [part for piece in _aligned(source.pieces()) for part in _divide(_checked(piece))]
     present = list(dict.fromkeys(piece.language for piece in pieces))
     chosen = present if settings.source in CORPORA else source.choose(present)
-    pieces = [piece for piece in pieces if piece.language in chosen]
-    candidates = asked if names else study.probing_tasks(["pos", "ner", "topic", *study.task])
-    pieces = [_relabelled(piece, candidates, settings.label_column) for piece in pieces]
+    pieces = [_relabelled(piece, tasks, settings.label_column) for piece in pieces if piece.language in chosen]
     unify_spellings([table for piece in pieces for table in piece.document.tables()], settings.name)
-    credit = CORPORA[settings.source].credit if settings.source in CORPORA else ""
     if settings.source == "sample":
-        say(f"Using {credit}.")
-    for language in chosen:
-        own = [piece for piece in pieces if piece.language == language]
-        tasks = _supported(own, candidates, bool(names), study)
-        documents = _in_splits(own, settings, labelled=bool(tasks))
-        needed = [task.stored_unit for task in tasks] + (["sentence"] if unlabelled or not tasks else [])
-        for unit in dict.fromkeys(needed):
-            tables = {name: _table(document, unit, settings.normalise) for name, document in documents.items()}
-            served = tuple(task for task in tasks if task.stored_unit == unit)
-            _check_classes(tables, served, f"{settings.name} {language}")
-            for name in settings.splits or tables:
-                if name not in tables:
-                    raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
-                train = None if name == "train" else tables.get("train")
-                yield Split(
-                    settings.name, language, name, unit, tables[name], served, credit, settings.normalise, train
-                )
+        say(f"Using {CORPORA['sample'].credit}.")
+    return {language: [piece for piece in pieces if piece.language == language] for language in chosen}
+
+
+def _splits_of(
+    documents: dict[str, Document], settings: CorpusSettings, language: str, unit: str, tasks: tuple[Task, ...]
+) -> Iterator[Split]:
+    tables = {name: _table(document, unit, settings) for name, document in documents.items()}
+    _check_classes(tables, tasks, f"{settings.name} {language}")
+    credit = CORPORA[settings.source].credit if settings.source in CORPORA else ""
+    for name in settings.splits or tables:
+        if name not in tables:
+            raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
+        train = None if name == "train" else tables.get("train")
+        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, settings.normalise, train)
 
 
 def _checked(piece: Piece) -> Piece:
@@ -168,7 +179,7 @@ def _relabelled(piece: Piece, tasks: Sequence[Task], label_column: str | None) -
         if table is None:
             raise ProbestoreError(f"{piece.origin} has no column '{label_column}'. It has: {_labels_in([piece])}.")
         unit = "word" if table is piece.document.words else "sentence"
-        for task in [task for task in tasks if task.stored_unit in (unit, "")][:1]:
+        if task := next((task for task in tasks if unit in task.stored_units), None):
             table[task.column] = table[find_column(table, *spellings)]
     for table in tables:
         for task in tasks:
@@ -185,12 +196,12 @@ def _labels_in(pieces: Sequence[Piece]) -> str:
 def _supported(pieces: Sequence[Piece], tasks: Sequence[Task], required: bool, study: Study) -> list[Task]:
     supported = []
     for task in tasks:
-        units = [task.stored_unit] if task.unit else ["word", "sentence"]
+        units = task.stored_units
         unit = next((u for u in units for piece in pieces if _has(piece, u, task.column)), None)
         lacking = next((piece for piece in pieces if not _has(piece, unit or units[0], task.column)), None)
         # A rare CoNLL-U feature may be missing from one split.
         if unit and (lacking is None or task.name in study.task):
-            supported.append(replace(task, unit=task.unit or unit))
+            supported.append(task.found_among(unit))
         elif (required or unit) and lacking:
             raise ProbestoreError(
                 f"{lacking.origin} has no '{task.column}' labels for the task {task.name} "
@@ -218,33 +229,38 @@ def _in_splits(pieces: Sequence[Piece], settings: CorpusSettings, labelled: bool
             both = f"{given[piece.split].origin} and {piece.origin}"
             raise ProbestoreError(f"{both} both hold {piece.language}'s {piece.split or 'whole'} split. Keep one.")
     documents = {name or ("train" if labelled else "test"): piece.document for name, piece in given.items()}
-    carved = [name for name in _HELD_OUT if name not in documents]
-    if (
-        labelled
-        and "train" in documents
-        and carved
-        and (None in given or not settings.splits or settings.source not in CORPORA)
-    ):
-        whole, ranks, start = documents["train"], _shuffled_ranks(documents["train"]), 0.0
-        for name, share in [*((name, _HELD_OUT[name]) for name in carved), ("train", 1.0)]:
-            stop = round(start + share, 6)
-            documents[name], start = whole.select((ranks >= start) & (ranks < stop)), stop
-        sizes = listing(f"{len(documents[name].sentences)} {name}" for name in ("train", *carved))
-        origin = given.get("train", pieces[0]).origin
-        if not all(len(document.sentences) for document in documents.values()):
-            raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten.")
-        say(f"{origin} comes with no {' or '.join(carved)} split, so it is split by a fixed seed: {sizes} sentences.")
+    lacking = [name for name in _HELD_OUT if name not in documents]
+    # Of a built-in corpus only the splits that were asked for are read, so the others are not truly lacking.
+    partly_read = settings.source in CORPORA and settings.splits and None not in given
+    if labelled and "train" in documents and lacking and not partly_read:
+        documents |= _carved(documents["train"], lacking, given.get("train", pieces[0]).origin)
     if (most := settings.max_train_sentences) and "train" in documents:
         order = np.argsort(np.argsort(_shuffled_ranks(documents["train"]), kind="stable"))
         documents["train"] = documents["train"].select(order < most)
     return {name: documents[name] for name in SPLITS if name in documents}
 
 
-def _table(document: Document, unit: str, normalise: bool) -> pd.DataFrame:
+def _carved(whole: Document, lacking: list[str], origin: str) -> dict[str, Document]:
+    """Take the `lacking` splits out of train."""
+    ranks, start, parts = _shuffled_ranks(whole), 0.0, {}
+    for name in lacking:
+        stop = round(start + _HELD_OUT[name], 6)
+        parts[name] = whole.select((ranks >= start) & (ranks < stop))
+        start = stop
+    parts = {"train": whole.select(ranks >= start), **parts}
+    sizes = listing(f"{len(part.sentences)} {name}" for name, part in parts.items())
+    if not all(len(part.sentences) for part in parts.values()):
+        raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten.")
+    say(f"{origin} comes with no {' or '.join(lacking)} split, so it is split by a fixed seed: {sizes} sentences.")
+    return parts
+
+
+def _table(document: Document, unit: str, settings: CorpusSettings) -> pd.DataFrame:
     table = document.table(unit)
-    assert table is not None
+    if table is None:
+        raise ProbestoreError(f"{settings.name} is not divided into words. Give --data a CoNLL or CoNLL-U corpus.")
     table = table[[*(name for name in STRUCTURE if name in table), *(name for name in table if name not in STRUCTURE)]]
-    return table.assign(text=word_types(table)) if normalise else table
+    return table.assign(text=word_types(table)) if settings.normalise else table
 
 
 def _check_classes(tables: dict[str, pd.DataFrame], tasks: Sequence[Task], place: str) -> None:
@@ -259,7 +275,7 @@ def _check_classes(tables: dict[str, pd.DataFrame], tasks: Sequence[Task], place
                     f"{MOST_CLASSES:,}. Name the column that holds the labels with --label-column."
                 )
             odd = [label for label in classes if not is_entity_tag(label)]
-            if odd and (task.metric == "f1" or task.unit == "span"):
+            if odd and task.reads_entity_tags:
                 raise ProbestoreError(
                     f"{place} {name}: {listing(odd, 5)} are no entity tags, such as O, B-LOC or I-LOC."
                 )

@@ -5,25 +5,26 @@ from pathlib import Path
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.labels import unify_spellings
-from probestore.extract.corpora.tables import find_column, read_table
+from probestore.extract.corpora.tables import read_table
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
-from probestore.studies.corpora import PROMPTS
+from probestore.studies.corpora import BUILT_IN_PROMPTS, PROMPTS
 from probestore.studies.languages import iso_code, resolve_language, variety
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 _COLUMNS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "category": ("category", "topic")}
 
 
-def read_prompts(study: Study) -> pd.DataFrame:
-    """The study's prompts: `corpus` (the table's name), `language`, `category` and `prompt`."""
-    path = Path(study.prompts).expanduser() if study.prompts else PROMPTS
+def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
+    """The prompts in `file`, or the built-in ones: `corpus` (the table's name), `language`, `category` and `prompt`."""
+    path = Path(file).expanduser() if file else PROMPTS
     if not path.is_file():
         raise ProbestoreError(
             f"There is no prompt table {path}. Give --prompts a file with prompt and language columns."
         )
     headers = [name for names in _COLUMNS.values() for name in names]
-    columns = read_table(path, study.encoding if study.prompts else "utf-8", headers)
+    columns = read_table(path, study.encoding if file else "utf-8", headers)
     found = {role: find_column(columns, *names) for role, names in _COLUMNS.items()}
     if lacking := [role for role in ("language", "prompt") if found[role] is None]:
         raise ProbestoreError(f"{path} has no {lacking[0]} column (it has {listing(columns) or 'none'}). Add one.")
@@ -40,7 +41,7 @@ def read_prompts(study: Study) -> pd.DataFrame:
     # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code.
     table["language"] = table["language"].map(iso_code).groupby(table["language"].map(variety)).transform("first")
     unify_spellings([categories := table[["category"]]], path.name)
-    table = table.assign(category=categories["category"], corpus=path.stem if study.prompts else "built-in prompts")
+    table = table.assign(category=categories["category"], corpus=path.stem if file else BUILT_IN_PROMPTS)
     wanted = [resolve_language(name, list(table["language"].unique())) for name in study.languages]
     table = table.drop_duplicates(["language", "prompt"])
     return table[table["language"].isin(wanted)] if wanted else table

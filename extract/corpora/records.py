@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.columns import Columns, find_column
 from probestore.extract.corpora.document import Document, from_columns, label_name
 from probestore.extract.corpora.labels import holds_entity_tags
-from probestore.extract.corpora.tables import Columns, find_column
 from probestore.messages import say
 from probestore.studies.languages import iso_code
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from probestore.errors import DownloadError, ProbestoreError, UnknownNameError, listing
 from probestore.extract.corpora import conll, hub, records, tables
+from probestore.extract.corpora.columns import Columns
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.downloads import fetch
 from probestore.extract.corpora.text import read_lines
@@ -88,7 +89,7 @@ class Source:
             language = configuration if languages else self._own_language(Path(name))
             yield from self._datasets(name, language, hub.load(name, configuration))
 
-    def _datasets(self, origin: object, language: str, splits: dict[str | None, tables.Columns]) -> Iterator[Piece]:
+    def _datasets(self, origin: object, language: str, splits: dict[str | None, Columns]) -> Iterator[Piece]:
         for split, columns in splits.items():
             document = records.to_document(columns, origin, self.settings.text_column, self.parallel)
             yield Piece(f"{origin} ({language} {split or 'all'})", language, split, document)

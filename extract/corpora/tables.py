@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, first_line
+from probestore.extract.corpora.columns import Columns, cell_text, dataset_columns, header_key
 from probestore.extract.corpora.text import MOST_FILE_BYTES, check_size, malformed, read_lines
 from probestore.messages import say
 
@@ -16,19 +17,7 @@ SUFFIXES = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 _ROWS_ABOVE_HEADER = 30
 _SEPARATORS = "\t,;|"
 
-# A cell is text, or a list of texts where a row holds a sentence's words.
-Columns = dict[str, list[Any]]
 Row = tuple[int, list[str]]
-
-
-def header_key(name: str) -> str:
-    return "_".join(name.replace("-", " ").split()).casefold()
-
-
-def find_column(columns: Iterable[str], *names: str) -> str | None:
-    """The first of `names` that is there, in any letter case."""
-    keys = {header_key(column): column for column in columns}
-    return next((keys[header_key(name)] for name in names if header_key(name) in keys), None)
 
 
 def read_table(path: Path, encoding: str, expected: Collection[str]) -> Columns:
@@ -48,15 +37,6 @@ def has_header(path: Path, encoding: str, expected: Collection[str]) -> bool:
     return any(_names_found(_loose_rows(head, separator)[:5], expected) for separator in _SEPARATORS)
 
 
-def cell_text(value: Any) -> Any:
-    """`NA`, `nan` and `01` stay as typed; a spreadsheet's 3.0 is 3."""
-    if isinstance(value, list):
-        return [cell_text(item) for item in value]
-    if value is None or value != value:
-        return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-
-
 def _read_parquet(path: Path) -> Columns:
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -68,9 +48,7 @@ def _read_parquet(path: Path) -> Columns:
     if b"huggingface" in (table.schema.metadata or {}):
         from datasets import Dataset
 
-        from probestore.extract.corpora.hub import named_columns
-
-        return named_columns(Dataset(table))
+        return dataset_columns(Dataset(table))
     return {name: cell_text(values) for name, values in table.to_pydict().items()}
 
 

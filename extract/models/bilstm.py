@@ -9,7 +9,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from probestore.extract.models.encoder import Advance, Block, Blueprint, Prepared
+from probestore.extract.models.encoder import Advance, Block, Prepared
+from probestore.store.provenance import Blueprint, Machine
 
 NAME = "untrained-bilstm"
 BLUEPRINT = Blueprint(source="", revision="seed-0", options="", depth=1, dim=768, architecture="bilstm", limit=512)
@@ -31,7 +32,7 @@ class BiLstmEncoder:
     def __init__(self) -> None:
         import torch
 
-        self.provenance = {"device": "cpu", "precision": "fp32"}
+        self.machine = Machine("cpu", "fp32")
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             self.directions = [torch.nn.LSTM(_EMBEDDING_DIM, self.dim // 2).requires_grad_(False) for _ in range(2)]

@@ -1,7 +1,6 @@
 """Opening a Hugging Face checkpoint: its revision, configuration, tokenizer and weights."""
 
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,9 +10,10 @@ from typing import Any
 import xxhash
 
 from probestore.errors import ProbestoreError, first_line, listing
-from probestore.extract.models.encoder import Blueprint
+from probestore.extract import libraries
 from probestore.store.cells import StoredCell
 from probestore.store.files import digest
+from probestore.store.provenance import Blueprint
 from probestore.studies.languages import iso_code
 from probestore.studies.models import Model
 
@@ -37,9 +37,7 @@ def loading(model: Model) -> Iterator[None]:
     """Quiet the library, and turn its failures into one message."""
     import transformers
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    libraries.quiet(transformers)
     try:
         yield
     except ProbestoreError:
@@ -89,7 +87,7 @@ def identity(model: Model, revision: str) -> dict[str, str]:
 
 def revision_in_use(model: Model, earlier: Sequence[StoredCell]) -> str:
     """The hub revision behind a model's `earlier` cells, so that a rerun needs no hub; else the current one."""
-    own = (entry.cell.settings for entry in earlier if entry.cell.slot["model"] == model.name)
+    own = (entry.cell.settings for entry in earlier if entry.slot.model == model.name)
     return next((old["revision"] for old in own if old["source"] == model.source), None) or current_revision(model)
 
 

@@ -1,29 +1,14 @@
 """What the pipeline asks of a model, whether pretrained, untrained or remote."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from probestore.store.provenance import Machine
+
 Advance = Callable[[float], None]
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """What can be known of a model without its weights. It is stored, so that a rerun needs no hub."""
-
-    source: str  # The hub id; "" for a folder, whose path never enters a store.
-    revision: str
-    options: str  # A hash of the tokenizer options and any declared length limit.
-    depth: int
-    dim: int
-    architecture: str
-    decoder: bool = False
-    limit: int = 0
-    tokenizer: str = ""
-    twin: str = ""
-    card_languages: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -51,7 +36,7 @@ class Prepared:
 class Encoder(Protocol):
     depth: int
     dim: int
-    provenance: dict[str, str]
+    machine: Machine
 
     def prepare(self, block: Block) -> Prepared:
         """Do the host's share of the work. Runs beside `encode`, in another thread."""

@@ -8,37 +8,40 @@ import xxhash
 
 from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, service
+from probestore.extract.recipes import Sampling
 from probestore.studies.models import SERVICE, Model
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 
 TOP_K = 50
 _ROWS_A_BATCH = 64
 
 
-def from_service(model: Model, prompts: Sequence[str], study: Study) -> Iterator[list[str]]:
+def from_service(model: Model, prompts: Sequence[str], study: Study, sampling: Sampling) -> Iterator[list[str]]:
     """Each prompt's continuations, in order."""
     client, name = service.connect(model), model.source.removeprefix(SERVICE)
     for prompt in prompts:
         texts: list[str] = []
         # Some servers give one choice, whatever `n` asks for.
-        while (wanted := study.samples - len(texts)) > 0:
+        while (wanted := sampling.samples - len(texts)) > 0:
             options = {"model": name, "n": wanted, "temperature": 1, "seed": study.seed + len(texts)}
             with service.requesting(model):
-                if study.chat:
+                if sampling.chat:
                     messages = [{"role": "user", "content": prompt}]
                     reply = client.chat.completions.create(
-                        messages=messages, max_tokens=study.max_new_tokens, **options
+                        messages=messages, max_tokens=sampling.max_new_tokens, **options
                     )
                 else:
-                    reply = client.completions.create(prompt=prompt, max_tokens=study.max_new_tokens, **options)
+                    reply = client.completions.create(prompt=prompt, max_tokens=sampling.max_new_tokens, **options)
             if not getattr(reply, "choices", None):
                 raise ProbestoreError(f"The service for {model.name} gave no continuation. Try again.")
             choices = sorted(reply.choices, key=lambda choice: choice.index)[:wanted]
-            texts += [(choice.message.content if study.chat else choice.text) or "" for choice in choices]
+            texts += [(choice.message.content if sampling.chat else choice.text) or "" for choice in choices]
         yield texts
 
 
-def from_checkpoint(model: Model, revision: str, prompts: Sequence[str], study: Study) -> Iterator[list[str]]:
+def from_checkpoint(
+    model: Model, revision: str, prompts: Sequence[str], study: Study, sampling: Sampling
+) -> Iterator[list[str]]:
     """Each prompt's continuations, in order. They do not depend on which prompts share a batch."""
     import torch
     import transformers
@@ -52,28 +55,30 @@ def from_checkpoint(model: Model, revision: str, prompts: Sequence[str], study: 
             "causal model, such as BLOOM, or openai:NAME."
         )
     tokenizer = checkpoints.load_tokenizer(model, revision)
-    room = checkpoints.length_limit(model, config, tokenizer) - study.max_new_tokens
-    inputs = [_prompt_ids(model, tokenizer, prompt, study.chat, room) for prompt in prompts]
+    room = checkpoints.length_limit(model, config, tokenizer) - sampling.max_new_tokens
+    inputs = [_prompt_ids(model, tokenizer, prompt, sampling.chat, room) for prompt in prompts]
     device = hardware.choose_device(study.device)
     dtype = hardware.DTYPES[hardware.choose_precision(study.precision, device)]
     network = checkpoints.load_weights(model, revision, transformers.AutoModelForCausalLM, dtype=dtype).to(device)
     padding = tokenizer.pad_token_id or tokenizer.eos_token_id or 0
     # The model's own sampling settings are dropped, so that all models are sampled alike.
     network.generation_config = transformers.GenerationConfig(
-        eos_token_id=network.generation_config.eos_token_id, pad_token_id=padding, max_new_tokens=study.max_new_tokens
+        eos_token_id=network.generation_config.eos_token_id,
+        pad_token_id=padding,
+        max_new_tokens=sampling.max_new_tokens,
     )
-    step = max(1, _ROWS_A_BATCH // study.samples)
+    step = max(1, _ROWS_A_BATCH // sampling.samples)
     for at in range(0, len(prompts), step):
-        rows = [ids for ids in inputs[at : at + step] for _ in range(study.samples)]
+        rows = [ids for ids in inputs[at : at + step] for _ in range(sampling.samples)]
         width = max(map(len, rows))
-        draws = np.concatenate([_draws(prompt, study) for prompt in prompts[at : at + step]])
+        draws = np.concatenate([_draws(prompt, study, sampling) for prompt in prompts[at : at + step]])
         made = network.generate(
             input_ids=torch.tensor([[padding] * (width - len(ids)) + ids for ids in rows], device=device),
             attention_mask=torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in rows], device=device),
             logits_processor=[_sampler(torch.from_numpy(draws).to(device), width)],
         )
         texts = tokenizer.batch_decode(made[:, width:], skip_special_tokens=True)
-        yield from (texts[start : start + study.samples] for start in range(0, len(texts), study.samples))
+        yield from (texts[start : start + sampling.samples] for start in range(0, len(texts), sampling.samples))
 
 
 def _prompt_ids(model: Model, tokenizer: Any, prompt: str, chat: bool, room: int) -> list[int]:
@@ -91,10 +96,10 @@ def _prompt_ids(model: Model, tokenizer: Any, prompt: str, chat: bool, room: int
     return ids
 
 
-def _draws(prompt: str, study: Study) -> np.ndarray:
+def _draws(prompt: str, study: Study, sampling: Sampling) -> np.ndarray:
     """A uniform number for each sample and step, fixed by the seed and the prompt."""
     seed = xxhash.xxh3_64_intdigest(prompt.encode(), study.seed)
-    rows = [np.random.default_rng([seed, sample]).random(study.max_new_tokens) for sample in range(study.samples)]
+    rows = [np.random.default_rng([seed, sample]).random(sampling.max_new_tokens) for sample in range(sampling.samples)]
     return np.array(rows, np.float32)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, first_line
-from probestore.extract.models.encoder import Advance, Block, Blueprint, Prepared
+from probestore.extract.models.encoder import Advance, Block, Prepared
+from probestore.store.provenance import Blueprint, Machine
 from probestore.studies.models import SERVICE, Model
 
 POOLING = "service"
@@ -56,7 +57,7 @@ class ServiceEncoder:
 
     def __init__(self, model: Model) -> None:
         self.model, self.client = model, connect(model)
-        self.provenance = {"device": "service", "precision": ""}
+        self.machine = Machine("service", precision="")
         self.dim = len(self._embed(["a"])[0])
 
     def prepare(self, block: Block) -> Prepared:

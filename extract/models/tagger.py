@@ -13,13 +13,13 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
-from probestore import metrics
 from probestore.extract.blocks import block_of
 from probestore.extract.models import checkpoints, hardware
 from probestore.extract.models.subwords import Subwords
+from probestore.extract.recipes import Tuning
 from probestore.messages import progress, say
 from probestore.studies.models import Model
-from probestore.studies.schema import Study
+from probestore.studies.study import Study
 from probestore.studies.tasks import Task
 
 _IGNORED = -100
@@ -70,9 +70,16 @@ class Tagger:
     """`trained` is a folder that `save` wrote; without it, the tagger starts from `model` with a new head."""
 
     def __init__(
-        self, model: Model, revision: str, gold: pd.Series, task: Task, study: Study, trained: Path | None
+        self,
+        model: Model,
+        revision: str,
+        gold: pd.Series,
+        task: Task,
+        study: Study,
+        tuning: Tuning,
+        trained: Path | None,
     ) -> None:
-        self.task, self.study = task, study
+        self.task, self.study, self.tuning = task, study, tuning
         self.labels = sorted(set(gold) - {""})
         self.device = hardware.choose_device(study.device)
         model = replace(model, source=str(trained.resolve())) if trained else model
@@ -90,7 +97,7 @@ class Tagger:
             label2id={label: code for code, label in enumerate(self.labels)},
             ignore_mismatched_sizes=True,
         )
-        self.network.get_input_embeddings().requires_grad_(not study.freeze_embeddings)
+        self.network.get_input_embeddings().requires_grad_(not tuning.freeze_embeddings)
 
     def train(self, train: pd.DataFrame, dev: pd.DataFrame, workspace: Path, description: str) -> None:
         """Train, going on from the last checkpoint in `workspace`, and keep the epoch that is best on dev."""
@@ -114,13 +121,11 @@ class Tagger:
         self.tokenizer.save_pretrained(folder)
 
     def _table(self, windows: _Windows, chosen: np.ndarray) -> pd.DataFrame:
-        return windows.predictions(chosen, self.labels, "O" if self.task.metric == "f1" else "")
+        return windows.predictions(chosen, self.labels, self.task.metric.no_label)
 
     def _score(self, table: pd.DataFrame) -> float:
-        if self.task.metric != "f1":
-            return float((table["gold"] == table["predicted"]).mean())
-        gold, found = (metrics.entities(table[name], table["sentence"]) for name in ("gold", "predicted"))
-        return metrics.set_f1(set(gold), set(found))
+        judge = self.task.metric.judge(table["gold"].to_numpy(object), table["sentence"].to_numpy())
+        return judge(table["predicted"].to_numpy(object))
 
     def _collate(self, examples: list[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
         def padded(rows: list[list[int]], value: int) -> torch.Tensor:
@@ -133,21 +138,21 @@ class Tagger:
         }
 
     def _trainer(self, workspace: Path, **data: Any) -> Any:
-        study, precision = self.study, hardware.choose_precision(self.study.precision, self.device)
+        tuning, precision = self.tuning, hardware.choose_precision(self.study.precision, self.device)
         arguments = _OneDevice(
             str(workspace),
-            num_train_epochs=study.epochs,
-            learning_rate=study.learning_rate,
+            num_train_epochs=tuning.epochs,
+            learning_rate=tuning.learning_rate,
             warmup_steps=0.1,
-            per_device_train_batch_size=study.batch_size,
-            per_device_eval_batch_size=2 * study.batch_size,
+            per_device_train_batch_size=tuning.batch_size,
+            per_device_eval_batch_size=2 * tuning.batch_size,
             train_sampling_strategy="group_by_length",
             eval_strategy="epoch" if data else "no",
             save_strategy="epoch" if data else "no",
             save_total_limit=2,
             load_best_model_at_end=bool(data),
             metric_for_best_model="score",
-            seed=study.seed,
+            seed=self.study.seed,
             use_cpu=self.device.type == "cpu",
             bf16=precision == "bf16",
             fp16=precision == "fp16",

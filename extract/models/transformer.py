@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, hardware
-from probestore.extract.models.encoder import Advance, Block, Blueprint, Prepared
+from probestore.extract.models.encoder import Advance, Block, Prepared
 from probestore.extract.models.subwords import Indices, Subwords, Windows
 from probestore.messages import say
+from probestore.store.provenance import Blueprint, Machine
 from probestore.studies.models import Model
 
 TWIN_SEED = 0
@@ -54,7 +55,7 @@ class TransformerEncoder:
         self.device = hardware.choose_device(device)
         self.precision = hardware.choose_precision(precision, self.device)
         self.budget = hardware.TOKEN_BUDGETS[self.device.type]
-        self.provenance = {"device": self.device.type, "precision": self.precision}
+        self.machine = Machine(self.device.type, self.precision)
         self.subwords = Subwords(tokenizer, blueprint.limit)
         self.padding = tokenizer.pad_token_id or 0
         self.name = model.name

@@ -20,11 +20,11 @@
     return values ?? rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
   }
 
-  function unpack(number) {
-    const { model, layer, members, xy } = report.points.views[number];
+  function unpack(packed, number) {
+    const { model, layer, members, xy } = packed.views[number];
     const bytes = new DataView(Uint8Array.from(atob(xy), (character) => character.charCodeAt(0)).buffer);
-    return report.points.members[members].map((sentence, at) => ({
-      ...report.points.sentences[sentence],
+    return packed.members[members].map((sentence, at) => ({
+      ...packed.sentences[sentence],
       model,
       layer,
       x: bytes.getUint16(4 * at, true) / 65535,
@@ -44,7 +44,7 @@
 
   async function chart(panel, holder) {
     const { spec, datasets } = report.specs[panel.spec];
-    const points = panel.views.length ? panel.views.flatMap(unpack) : null;
+    const points = panel.views.length ? panel.views.flatMap((view) => unpack(report.points[panel.points], view)) : null;
     const values = Object.fromEntries(datasets.map((name) => [name, points ?? records(report.datasets[name])]));
     const options = { actions: false, renderer: points ? "canvas" : "svg" };
     const { view, finalize } = await vegaEmbed(holder, { ...spec, datasets: values }, options);

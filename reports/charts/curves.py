@@ -5,19 +5,21 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.style import GREY, Chart, Colours, colour, finish, inline, scored
-from probestore.reports.labels import named, varying, words
+from probestore.reports.labels import declaration_of, named, with_values, words
 
-# Each metric's baselines. Those that need no model are the same at every layer, and are drawn in grey.
-_BASELINES = {
-    "accuracy": ["control_accuracy", "untrained_accuracy", "bilstm_accuracy", "lookup_accuracy", "majority_accuracy"],
-    "f1": ["untrained_f1", "lookup_f1", "ngram_f1", "chance_f1"],
-}
-_MODEL_FREE = ("bilstm_accuracy", "lookup_accuracy", "majority_accuracy", "lookup_f1", "ngram_f1", "chance_f1")
 _DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])
 
 
-def layer_curves(results: pd.DataFrame, metric: str, *, relative: bool = False, colours: Colours = None) -> Chart:
+def layer_curves(
+    results: pd.DataFrame,
+    metric: str,
+    *,
+    relative: bool = False,
+    colours: Colours = None,
+    declaration: Declaration | None = None,
+) -> Chart:
     """A panel for each language (or group, or source), with a curve for each model, its band and its baselines.
 
     Parameters
@@ -29,38 +31,50 @@ def layer_curves(results: pd.DataFrame, metric: str, *, relative: bool = False, 
     relative
         Draw against the share of each model's depth, rather than the layer's number.
     """
-    rows, panel = _series(results, metric)
-    if panel == "source":
-        rows = _mean(rows[rows["source"] != rows["language"]], ["source"])
-    chart = _curves(rows.assign(panel=rows[panel]), metric, relative, colours).properties(width=235, height=165)
-    facet = alt.Facet("panel:N", sort=list(rows[panel].unique()), title=None)
+    declaration = declaration or declaration_of(results)
+    rows, panel = _series(results, metric, declaration), declaration.panel
+    if panel and panel.holds == "language" and panel.name != "language" and "language" in rows:
+        # Each panel is a language that scores are taken from, and shows their mean on the others.
+        rows = _mean(rows[rows["panel"] != rows["language"]], ["panel"], declaration)
+    chart = _curves(rows, metric, relative, colours, declaration).properties(width=235, height=165)
+    facet = alt.Facet("panel:N", sort=list(rows["panel"].unique()), title=None)
     return finish(chart.facet(facet, columns=3, spacing=18).resolve_axis(x="independent"))
 
 
-def mean_curves(results: pd.DataFrame, metric: str, *, relative: bool = False, colours: Colours = None) -> Chart:
+def mean_curves(
+    results: pd.DataFrame,
+    metric: str,
+    *,
+    relative: bool = False,
+    colours: Colours = None,
+    declaration: Declaration | None = None,
+) -> Chart:
     """A curve for each model, averaged over the languages that all of them have. See `layer_curves`."""
-    rows, panel = _series(results, metric)
-    models = rows.groupby(panel)["model"].transform("nunique")
+    declaration = declaration or declaration_of(results)
+    rows = _series(results, metric, declaration)
+    models = rows.groupby("panel")["model"].transform("nunique")
     shared = rows[models == rows["model"].nunique()]
-    rows = _mean(shared if len(shared) else rows, [])
-    return finish(_curves(rows, metric, relative, colours).properties(width=520, height=270))
+    rows = _mean(shared if len(shared) else rows, [], declaration)
+    return finish(_curves(rows, metric, relative, colours, declaration).properties(width=520, height=270))
 
 
-def _series(results: pd.DataFrame, metric: str) -> tuple[pd.DataFrame, str]:
-    """The rows to draw, with `measure` naming each line within its model; and the column of the panels."""
-    metrics = [metric, *_BASELINES.get(metric, [])]
-    rows = named(scored(results, metrics))
+def _series(results: pd.DataFrame, metric: str, declaration: Declaration) -> pd.DataFrame:
+    """The rows to draw, with their `panel`, and with `measure` naming each line within its model."""
+    metrics = [metric, *declaration.metric(metric).baselines]
+    rows = named(scored(results, metrics), declaration)
     rows = rows.sort_values("metric", key=lambda names: names.map(metrics.index), kind="stable")
-    measure = rows["metric"].map(words)
-    for column in varying(rows, ["of", "corpus", "pooling", "probe", "pivot"]):
-        measure += ", " + rows[column]
-    panel = next(name for name in ("group", "source", "language") if name in rows)
-    return rows.assign(measure=measure, grey=rows["metric"].isin(_MODEL_FREE)), panel
+    labels = rows["metric"].map({name: words(name, declaration) for name in metrics})
+    return rows.assign(
+        panel=rows[declaration.panel.name].astype(str) if declaration.panel else "",
+        measure=with_values(labels, rows, declaration.variants, declaration),
+        grey=rows["metric"].isin([name for name in metrics[1:] if declaration.metric(name).model_free]),
+        depth=rows["depth"] if "depth" in rows else rows["layer"].max(),
+    )
 
 
-def _mean(rows: pd.DataFrame, keep: list[str]) -> pd.DataFrame:
-    """Intervals' arms add in quadrature, except in retrieval, where languages share their sentences."""
-    power = 1 if (rows["task"] == "retrieval").any() else 2
+def _mean(rows: pd.DataFrame, keep: list[str], declaration: Declaration) -> pd.DataFrame:
+    """Intervals' arms add in quadrature, unless languages share their sentences."""
+    power = 1 if declaration.languages_share_sentences else 2
     arms = rows.assign(below=(rows["value"] - rows["low"]) ** power, above=(rows["high"] - rows["value"]) ** power)
     grouped = arms.groupby([*keep, "model", "metric", "measure", "grey", "layer", "depth"], sort=False)
     value, count = grouped["value"].mean(), grouped.size()
@@ -68,7 +82,7 @@ def _mean(rows: pd.DataFrame, keep: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"value": value, "low": value - below, "high": value + above}).reset_index()
 
 
-def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours) -> Chart:
+def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, declaration: Declaration) -> Chart:
     # A service has one layer, which is its last.
     position = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1) if relative else rows["layer"]
     rows = rows.assign(x=position.astype(float), band=rows["metric"] == metric)
@@ -81,7 +95,7 @@ def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours) -
     measures = list(drawn["measure"].unique())
     axis = alt.Axis(format="%", tickCount=5) if relative else alt.Axis(format="d", tickMinStep=1, tickCount=6)
     x = alt.X("x:Q", title="Relative depth" if relative else "Layer", axis=axis, scale=alt.Scale(nice=False))
-    title, scale = words(metric), alt.Scale(zero=False)
+    title, scale = words(metric, declaration), alt.Scale(zero=False)
     y = alt.Y("value:Q", title=title, scale=scale)
     dashes = alt.Scale(domain=measures, range=[_DASHES[at % len(_DASHES)] for at in range(len(measures))])
     legend = alt.Legend(symbolType="stroke", symbolStrokeColor="#444", symbolSize=700) if measures[1:] else None

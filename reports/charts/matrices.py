@@ -3,8 +3,9 @@
 import altair as alt
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.style import Chart, finish, inline, scored
-from probestore.reports.labels import named, words
+from probestore.reports.labels import declaration_of, named, words
 
 
 def confusion(predictions: pd.DataFrame) -> Chart:
@@ -26,22 +27,25 @@ def cluster_confusion(table: pd.DataFrame) -> Chart:
     Parameters
     ----------
     table
-        From ``Store.table("language", "confusion")``, for one group, model, pooling and layer.
+        The `confusion` table of `Store.table`, for one group, model, pooling and layer.
     """
     counts = named(table)[["language", "cluster", "sentences"]].set_axis(["down", "across", "value"], axis=1)
     return _heat_map(_shares(counts), "Language", "Cluster", "Share of row")
 
 
-def transfer_matrix(results: pd.DataFrame, metric: str) -> Chart:
+def transfer_matrix(results: pd.DataFrame, metric: str, *, declaration: Declaration | None = None) -> Chart:
     """Each source language's probe, scored on each target.
 
     Parameters
     ----------
     results
-        Rows of `transfer` for one model, at one layer or at each source's best.
+        Results with a `source`, for one model, at one layer or at each source's best.
     """
-    rows = named(scored(results, [metric]))[["source", "language", "value"]]
-    return _heat_map(rows.set_axis(["down", "across", "value"], axis=1), "Fitted on", "Scored on", words(metric))
+    declaration = declaration or declaration_of(results)
+    rows = named(scored(results, [metric]), declaration)[["source", "language", "value"]]
+    return _heat_map(
+        rows.set_axis(["down", "across", "value"], axis=1), "Fitted on", "Scored on", words(metric, declaration)
+    )
 
 
 def _shares(counts: pd.DataFrame) -> pd.DataFrame:

@@ -37,7 +37,7 @@ def umap_grid(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
     Parameters
     ----------
     points
-        From ``Store.table("language", "umap")``, for one group and pooling.
+        The `umap` table of `Store.table`, for one group and pooling.
     """
     chart = _scatter(points, ["model", "layer"], colours, 9).properties(width=140, height=140)
     chart = chart.transform_calculate(heading="'Layer ' + datum.layer")
@@ -61,7 +61,7 @@ def umap_points(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
     Parameters
     ----------
     points
-        From ``Store.table("language", "umap")``, for one group, model, pooling and layer.
+        The `umap` table of `Store.table`, for one group, model, pooling and layer.
     """
     shown = ["id", *({"text"} & set(points))]
     picked = alt.selection_point("picked", fields=["id"], empty=False)

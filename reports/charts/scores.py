@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import altair as alt
 import pandas as pd
 
+from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.style import GREY, PALETTE, Chart, Colours, colour, finish, inline, scored
-from probestore.reports.labels import named, varying, words
+from probestore.reports.labels import declaration_of, named, with_values, words
 
 
 def intervals(
@@ -16,6 +17,7 @@ def intervals(
     down: str = "language",
     panel: str = "metric",
     colours: Colours = None,
+    declaration: Declaration | None = None,
 ) -> Chart:
     """Scores as points with their intervals, coloured by model.
 
@@ -28,19 +30,19 @@ def intervals(
     down, panel
         The columns whose values run down the side, and across the panels.
     """
-    rows = named(scored(results, metrics))
+    declaration = declaration or declaration_of(results)
+    rows = named(scored(results, metrics), declaration)
     rows = rows.sort_values("metric", key=lambda names: names.map(list(metrics).index), kind="stable")
-    rows = rows.assign(metric=rows["metric"].map(words))
-    side = rows[down]
-    for column in varying(rows, ["of", "corpus", "unit", "pooling", "probe", "metric"]):
-        side = side if column in (down, panel) else side + ", " + rows[column]
+    rows = rows.assign(metric=[words(name, declaration) for name in rows["metric"]])
+    others = [name for name in (*declaration.dimension_names, "metric") if name not in (down, panel, "model", "layer")]
+    side = with_values(rows[down].astype(str), rows, others, declaration)
     rows = rows.assign(down=side, panel=rows[panel])[["down", "panel", "model", "value", "low", "high"]]
     base = alt.Chart().encode(
         alt.Y("down:N", title=None, sort=list(side.unique()), axis=alt.Axis(grid=True, bandPosition=0.5)),
         alt.YOffset("model:N"),
         colour("model", rows["model"], colours),
     )
-    title = None if panel == "metric" or metrics[1:] else words(metrics[0])
+    title = None if panel == "metric" or metrics[1:] else words(metrics[0], declaration)
     # From zero where there are no intervals, as a lone point would leave the axis no length.
     banded = bool(rows["low"].notna().any())
     scale = alt.Scale(zero=not banded, padding=10)
@@ -63,18 +65,19 @@ def intervals(
     )
 
 
-def generation_shares(results: pd.DataFrame) -> Chart:
+def generation_shares(results: pd.DataFrame, *, declaration: Declaration | None = None) -> Chart:
     """What each language's prompts were continued in, with a panel for each model.
 
     Parameters
     ----------
     results
-        From ``Store.results("generation")``, for one table of prompts.
+        What `api.generate` returns, for one table of prompts.
     """
     metrics = ["same_language", "other_language", "unidentified"]
-    rows = named(scored(results, metrics))
-    rows = rows.assign(order=rows["metric"].map(metrics.index), outcome=rows["metric"].map(words))
-    scale = alt.Scale(domain=[words(name) for name in metrics], range=[PALETTE[6], PALETTE[8], GREY])
+    declaration = declaration or declaration_of(results)
+    rows, outcomes = named(scored(results, metrics)), {name: words(name, declaration) for name in metrics}
+    rows = rows.assign(order=rows["metric"].map(metrics.index), outcome=rows["metric"].map(outcomes))
+    scale = alt.Scale(domain=list(outcomes.values()), range=[PALETTE[6], PALETTE[8], GREY])
     bars = alt.Chart(inline(rows[["model", "language", "outcome", "order", "value"]])).mark_bar()
     chart = bars.encode(
         alt.X("value:Q", title="Share of continuations", axis=alt.Axis(format="%"), scale=alt.Scale(domain=[0, 1])),

@@ -10,8 +10,8 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import probestore
 from probestore import ProbestoreError
-from probestore.analysis.clustering import match
-from probestore.analysis.projection import project
+from probestore.analysis.methods import match_clusters
+from probestore.analysis.methods.projection import project
 
 SEMITIC = ["arb_Arab", "amh_Ethi", "tir_Ethi"]
 
@@ -37,7 +37,7 @@ def test_matching_is_the_best_of_all_assignments():
     random = np.random.default_rng(0)
     languages, clusters = random.integers(4, size=(2, 60))
     best = max(f1_score(languages, np.array(names)[clusters], average="macro") for names in permutations(range(4)))
-    assert match(languages, clusters, 4)[1] == pytest.approx(best)
+    assert match_clusters(languages, clusters).f1 == pytest.approx(best)
 
 
 def test_it_tells_grouping_by_language_from_grouping_by_meaning(tmp_path, analyse):

@@ -13,8 +13,8 @@ from sklearn.neural_network import MLPClassifier
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.examples import control_labels
-from probestore.analysis.probes import Probe, train
+from probestore.analysis.methods.controls import control_labels
+from probestore.analysis.methods.training import Probe, train
 from probestore.store.items import word_types
 
 SIZES = {"train": 1500, "dev": 300, "test": 500}
@@ -193,7 +193,7 @@ def test_a_worker_that_cannot_reach_the_store_is_named(tmp_path, own_cluster):
 
 def test_a_layer_too_large_for_a_worker_is_refused_at_the_start(tmp_path, monkeypatch):
     plant_tags(tmp_path / "features")
-    monkeypatch.setattr("probestore.analysis.cluster.MEMORY_LIMIT", 100_000_000)
+    monkeypatch.setattr("probestore.analysis.engine.dask_workers.MEMORY_LIMIT", 100_000_000)
     with pytest.raises(ProbestoreError, match=r"needs about 50\d.\d MB of memory"):
         api.analyse()
 

@@ -7,7 +7,7 @@ from made import real, value, write
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.identification import is_repetitive, load_identifier
+from probestore.analysis.methods.identification import is_repetitive, load_identifier
 
 ENGLISH = "The children walked to the market early in the morning and bought fresh bread."
 FRENCH = "Les enfants sont allés au marché tôt le matin et ils ont acheté du pain frais."

@@ -1,0 +1,36 @@
+"""The audit of tokenizers and corpora. Extraction measures its figures, so it has no cells to compute."""
+
+from dataclasses import dataclass
+
+from probestore.analysis.base import Analysis
+from probestore.declarations.declaration import Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, Dimension
+from probestore.declarations.views import RecordedFigures
+from probestore.studies.registry import Needs
+
+
+@dataclass(frozen=True)
+class Audit(Analysis):
+    """Figures recorded during extraction. Many subwords a word, unknown tokens or test items that occur in train
+    change what a score means.
+    """
+
+    name, title, position = "audit", "Audit", 100
+    command, from_figures = "audit", True
+    needs = Needs()
+    dimensions = (CORPUS, MODEL, LANGUAGE, Dimension("unit", sorts=False))
+    metrics = (
+        Metric("fertility", "Subwords a word"),
+        Metric("split_rate", "Split words"),
+        Metric("unknown_rate", "Unknown tokens"),
+        Metric("bare_rate", "Bare first subwords"),
+        Metric("empty_rate", "Words with no token"),
+        Metric("over_limit_rate", "Over the length limit"),
+        Metric("train_overlap", "Also in train"),
+        Metric("unseen_rate", "Unseen words"),
+        Metric("non_nfc_rate", "Not NFC"),
+        Metric("ill_formed_rate", "Ill-formed entities"),
+    )
+    views = (RecordedFigures(),)
+    finding = None
+    warnings_in = "tables"  # The other analyses repeat those that bear on their scores.

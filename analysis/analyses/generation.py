@@ -1,0 +1,123 @@
+"""Scoring generated text: is it in the language of its prompt?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pandas as pd
+from pydantic import Field
+
+from probestore import metrics
+from probestore.analysis.base import Analysis
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.methods.identification import is_repetitive, load_identifier
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
+from probestore.declarations.views import Breakdown, Continuations, Intervals, LanguageShares, Summary
+from probestore.store.cells import Cell, StoredCell, read_cell
+from probestore.store.index import Index
+from probestore.store.notes import SampleNotes
+from probestore.studies.corpora import BUILT_IN_PROMPTS
+from probestore.studies.languages import variety
+from probestore.studies.registry import Needs
+from probestore.studies.settings import Lower, Setting, Text
+
+
+@dataclass(frozen=True)
+class Generation(Analysis):
+    """Whether a model continues a prompt in the prompt's language. This says nothing of whether the text makes sense:
+    read the samples.
+    """
+
+    prompts: Annotated[
+        Text | None, Setting("A table with prompt, language and, if you like, category columns.", "the built-in ones")
+    ] = None
+    samples: Annotated[int, Field(ge=1, le=128), Setting("Continuations of each prompt.")] = 8
+    max_new_tokens: Annotated[int, Field(ge=1, le=4096), Setting("The longest continuation.")] = 64
+    chat: Annotated[bool, Setting("Put each prompt in the model's chat template.")] = False
+    identifier: Annotated[
+        Literal["cld2", "geezswitch"], Lower, Setting("cld2, or geezswitch after `pip install geezswitch`.")
+    ] = "cld2"
+
+    name, title, version, fit_version, position = "generation", "Generation", 1, 1, 75
+    command, fit_part = "generate", "samples"
+    needs = Needs()
+    dimensions = (CORPUS, MODEL, LANGUAGE)
+    metrics = (
+        Metric("same_language", "In the prompt's language", headline=True),
+        Metric("other_language", "In another language", headline=True),
+        Metric("unidentified", headline=True),
+        Metric("mixed", headline=True),
+        Metric("repetitive", headline=True),
+        Metric("category_same_language", "In the prompt's language"),
+        Metric("written_in", "Share"),
+    )
+    views = (
+        LanguageShares(),
+        Summary("Scores"),
+        Intervals(
+            "By category of prompt",
+            "Intervals resample prompts, so few prompts make them wide.",
+            ("category_same_language",),
+            down="category",
+            panel="language",
+        ),
+        Breakdown("What the rest was written in", "Shares of all continuations.", "written_in", by="identified"),
+        Continuations("generations"),
+    )
+    finding = Finding("The share of continuations in the prompt's language.")
+
+    def plan_scores(self, prompts: Sequence[Cell]) -> list[Work]:
+        """A cell of scores for each model and language, over exactly these cells of samples."""
+        gathered: dict[str, list[Cell]] = {}
+        for cell in prompts:
+            gathered.setdefault(cell.slot.without("id").digest, []).append(cell)
+        planned = []
+        for own in gathered.values():
+            inputs = [cell.address for cell in own]
+            scores = self.scores.cell(own[0].slot.without("id"), inputs, {"identifier": self.identifier})
+            planned.append(Work((scores,), partial(self._score, own)))
+        return planned
+
+    def refresh(self, index: Index) -> list[Work]:
+        """Score again, from the stored samples, what an earlier version scored."""
+        planned = []
+        for cell in (entry.cell for entry in index.cells(self.name) if entry.cell.version < self.version):
+            prompts = [read_cell(index.path / address).cell for address in cell.inputs]
+            planned += replace(self, identifier=cell.settings["identifier"]).plan_scores(prompts)
+        return planned
+
+    def _score(self, prompts: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        identifier = load_identifier(self.identifier)
+        table = pd.concat([cell.read(root).assign(id=cell.slot.own["id"]) for cell in prompts], ignore_index=True)
+        table = table.assign(
+            identified=table["text"].map(identifier.identify),
+            mixed=table["text"].map(identifier.is_mixed),
+            repetitive=table["text"].map(is_repetitive),
+        )
+        same, unknown = table["identified"] == variety(cells[0].slot.language), table["identified"] == ""
+        flags = {"same_language": same, "other_language": ~same & ~unknown, "unidentified": unknown}
+        flags |= {name: table[name] for name in ("mixed", "repetitive")}
+        # Samples of one prompt go together, so prompts are what is resampled.
+        rows = [metrics.share(table["id"], hits.to_numpy()).row(name) for name, hits in flags.items()]
+        for category, own in table[table["category"] != ""].groupby("category"):
+            estimate = metrics.share(own["id"], same[own.index].to_numpy())
+            rows.append(estimate.row("category_same_language", category=category))
+        for other in table["identified"][flags["other_language"]].value_counts().index:
+            estimate = metrics.share(table["id"], (table["identified"] == other).to_numpy())
+            rows.append(estimate.row("written_in", identified=other))
+        notes = prompts[0].stored(root).notes_as(SampleNotes)
+        scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
+        yield self.output(cells[0], scores, notes, generations=table)
+
+    def describe(self, entry: StoredCell) -> Iterator[str]:
+        sampling = entry.notes_as(SampleNotes).sampling
+        template = "in its chat template" if sampling["chat"] else "with no chat template"
+        yield (
+            f"Each prompt was continued {sampling['samples']} times, for up to {sampling['max_new_tokens']} tokens, "
+            f"{template}, and languages were identified by {entry.cell.settings['identifier']}."
+        )
+        if entry.slot.corpus == BUILT_IN_PROMPTS:
+            yield "The built-in prompts are model-written and model-translated."

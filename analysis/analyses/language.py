@@ -1,0 +1,251 @@
+"""Language identity: does a layer group sentences by their language?"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+
+from probestore import metrics
+from probestore.analysis.best import LastLayer
+from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs.sentences import Sentences
+from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.kmeans import Clustering
+from probestore.analysis.methods.neighbours import nearest_other
+from probestore.analysis.methods.projection import project
+from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.supervised.settings import Seeded
+from probestore.declarations import cautions
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, POOLING
+from probestore.declarations.views import Clusters, LayerCurves, Summary, Umap
+from probestore.errors import ProbestoreError, listing
+from probestore.metrics import Estimate
+from probestore.store.cells import Cell, Part
+from probestore.store.figures import ratios
+from probestore.store.groups import Group, shared_layers
+from probestore.store.notes import Notes
+from probestore.studies.languages import GROUPS, display_name, resolve_language
+from probestore.studies.registry import Needs
+from probestore.studies.settings import Layers, Names, Setting
+
+_FOLDS = 5
+_UMAP_NOTICE = "UMAP compiles for up to a minute before its first picture; --umap-layers limits or skips it."
+
+
+@dataclass(frozen=True)
+class LanguageIdentity(Seeded):
+    """K-Means looks for as many clusters as there are languages. High F1 means that a layer groups sentences by
+    language; low F1 with an accurate probe means that language is there, but meaning or something else dominates.
+    """
+
+    groups: Annotated[
+        Names,
+        Setting(f"Languages to cluster: {listing(GROUPS)}.", "each that the store holds whole, else all languages"),
+    ] = field(default_factory=list)
+    group: Annotated[dict[str, Names], Setting("As a table, groups of your own.")] = field(default_factory=dict)
+    umap_layers: Annotated[Layers, Setting("Layers to project: all, none, or such as 0,6,12.", "all")] = None
+
+    name, title, version, fit_version, position = "language", "Language identity", 1, 1, 20
+    needs = Needs("sentence")
+    dimensions = (CORPUS, GROUP, MODEL, LANGUAGE, POOLING, LAYER)
+    metrics = (
+        Metric("f1", headline=True, baselines=("ngram_f1", "chance_f1")),
+        Metric("ami", "AMI", headline=True),
+        Metric("probe_accuracy", headline=True),
+        Metric("ngram_f1", "Character n-gram F1", headline=True, model_free=True),
+        Metric("chance_f1", headline=True, model_free=True),
+        Metric("stray_translation_rate", "Strays beside their translation"),
+        Metric("language_f1", "F1"),
+        Metric("unknown_rate", "Unknown tokens"),
+    )
+    best = LastLayer()  # Clustering has no dev score to choose on.
+    views = (
+        LayerCurves(
+            "Clustering by layer",
+            "Grey lines need no model: K-Means on character n-grams, and chance.",
+            ("f1", "ami", "probe_accuracy", "stray_translation_rate"),
+            mean=False,
+        ),
+        Summary("At the last layer"),
+        Clusters(),
+        Umap(),
+    )
+    finding = Finding(
+        "Macro-F1 of K-Means at the last layer.",
+        models_across=True,
+        shows_layer=False,
+        heading="macro-F1 of K-Means at the last layer",
+    )
+    methods_text = (
+        "K-Means was run in the original space with k set to the number of languages, with restarts, and clusters "
+        "were matched to languages one to one."
+    )
+
+    def runs_by_default(self, selection: Selection) -> bool:
+        return bool(sentences.translated_languages(selection))
+
+    def plan(self, selection: Selection) -> list[Work]:
+        planned: list[Work] = []
+        reasons = []
+        found = selection.groups(self.name, sentences.is_sentences, by_language=not (self.groups or self.group))
+        for groups in by(found, "corpus", "model", "pooling"):
+            chosen, missing = self._choose_groups(selection, list(dict.fromkeys(group.language for group in groups)))
+            reasons += [f"{groups[0].model} on {groups[0].corpus}: {reason}" for reason in missing]
+            for name, languages in chosen.items():
+                planned += self._plan_group(selection, name, [group for group in groups if group.language in languages])
+        if selection.corpus.corpus or selection.corpus.data or not planned:
+            selection.failures += reasons
+        return planned
+
+    def _choose_groups(self, selection: Selection, present: list[str]) -> tuple[dict[str, list[str]], list[str]]:
+        """The groups to cluster, and why any that were asked for cannot be."""
+        declared = GROUPS | self.group
+        asked = [selection.index.resolve("group", name, list(declared)) for name in self.groups] or list(self.group)
+        complete = {}
+        for name, members in declared.items():
+            with suppress(ProbestoreError):
+                complete[name] = [resolve_language(language, present) for language in members]
+        if asked:
+            missing = [name for name in asked if name not in complete]
+            reasons = [f"the group {name} needs {listing(declared[name])}. Extract them all." for name in missing]
+            return {name: complete[name] for name in asked if name in complete}, reasons
+        if complete and not selection.corpus.languages:
+            return complete, []
+        if len(present) < 2:
+            return {}, [f"clustering needs two languages, and there is only {present[0]}. Extract another."]
+        own_name = "+".join(sorted(present)) if selection.corpus.languages else "all"
+        name = next((name for name, members in complete.items() if set(members) == set(present)), own_name)
+        return {name: present}, []
+
+    def _plan_group(self, selection: Selection, name: str, groups: list[Group]) -> Iterator[Work]:
+        languages = {group.language for group in groups}
+        splits = {same[0].split: Sentences(tuple(same)) for same in by(groups, "split") if len(same) == len(languages)}
+        if not splits:
+            selection.failures.append(
+                f"The languages of the group {name} share no split. Extract the same split for each."
+            )
+            return
+        scored = next(splits[split] for split in ("test", "dev", "train") if split in splits)
+        training = next(
+            (splits[split] for split in ("train", "dev") if split in splits and split != scored.split), None
+        )
+        used, first = [*scored.groups, *(training.groups if training else ())], scored.groups[0]
+        place = context.slot_of(first).without("language").at(group=name)
+        # The n-grams need no model, but take their sentences from one, whose empty rows are left out.
+        scored_inputs = sentences.inputs(selection, scored.groups)
+        ngrams = Part(self.name, "sentences", self.version).cell(place, scored_inputs, {"seeds": self.seeds})
+        needs = (Work((ngrams,), partial(self._cluster_ngrams, scored)),)
+        memory = sum(group.rows for group in used) * first.dim * 4 * 4
+        settings = {"seeds": self.seeds, "training": context.training_identity(first)}
+        for layer in selection.layers(shared_layers(used), first):
+            cell = self.scores.cell(place.at(layer=layer), sentences.inputs(selection, used), settings)
+            yield Work((cell,), partial(self._cluster, scored, training, ngrams, layer), needs, memory)
+            if self._projects(layer, first):
+                picture = Part(self.name, "umap", self.fit_version).cell(cell.slot, scored_inputs)
+                yield Work((picture,), partial(_project, scored, layer), memory=memory, notice=_UMAP_NOTICE)
+
+    def _projects(self, layer: int, group: Group) -> bool:
+        if self.umap_layers is None:
+            return True
+        # A service's one layer stands for any.
+        return layer in self.umap_layers or (bool(self.umap_layers) and group.depth == 1)
+
+    def _cluster_ngrams(self, scored: Sentences, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        table = scored.table(root)
+        features = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 3), dtype=np.float32).fit_transform(
+            table["text"]
+        )
+        f1 = Clustering.fit(features, table["language"], table["id"], self.seeds).f1()
+        yield Output({"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])})
+
+    def _cluster(
+        self, scored: Sentences, training: Sentences | None, ngrams: Cell, layer: int, root: Path, cells: Sequence[Cell]
+    ) -> Iterator[Output]:
+        table, features = scored.table(root), scored.features(root, layer)
+        constant = Scaler.fit(features, "centre").constant
+        accuracy = _probe_accuracy(
+            features, table, (training.features(root, layer), training.table(root)) if training else None
+        )
+        features -= features.mean(0)  # Moves no distance, and keeps float32 exact enough.
+        clustering = Clustering.fit(features, table["language"], table["id"], self.seeds)
+        strays = _strays(features, table, clustering)
+        overall = {"f1": clustering.f1(), "ami": clustering.ami(), "chance_f1": clustering.chance()}
+        if accuracy:
+            overall["probe_accuracy"] = accuracy
+        if len(strays) and not constant:
+            overall["stray_translation_rate"] = metrics.share(strays["id"], strays["is_translation"].to_numpy())
+        summary = [estimate.row(name) for name, estimate in overall.items()]
+        summary += ngrams.read(root, "ngrams").to_dict("records")
+        scores = _with_languages(root, summary, scored, clustering, constant)
+        scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1, seeds=self.seeds)
+        yield self.output(cells[0], scores, confusion=clustering.confusion(), strays=strays)
+
+
+def _with_languages(
+    root: Path, summary: list[dict[str, object]], scored: Sentences, clustering: Clustering, constant: bool
+) -> pd.DataFrame:
+    """The group's rows, which carry every language's warnings, and then each language's own."""
+    shared = [cautions.SAME_VECTORS.of()] if constant else []
+    rows, every, by_language = [], list(shared), clustering.f1_by_language()
+    for group in (group for group in scored.groups if group.language in by_language):
+        own = context.input_cautions(root, group)
+        every += [replace(caution, about=display_name(group.language)) for caution in own]
+        place = {"language": group.language, "warning": cautions.encode(shared + own), **context.training_facts(group)}
+        rows.append(by_language[group.language].row("language_f1", **place))
+        if unknown := ratios(group.counts).get("unknown_rate"):
+            rows.append(metrics.exact(*unknown).row("unknown_rate", **place))
+    kind = context.training_facts(scored.groups[0])["model_kind"]
+    whole = {"language": "", "warning": cautions.encode(every), "model_kind": kind}
+    return pd.DataFrame([row | whole for row in summary] + rows)
+
+
+def _probe_accuracy(
+    features: Features, table: pd.DataFrame, training: tuple[Features, pd.DataFrame] | None
+) -> Estimate | None:
+    """A linear probe's accuracy, with all translations of a sentence on one side of each split."""
+    from sklearn.linear_model import RidgeClassifier
+    from sklearn.model_selection import GroupKFold
+
+    def predict(known: Features, languages: pd.Series, unknown: Features) -> np.ndarray:
+        scaler = Scaler.fit(known, "standard")
+        # A penalty of one for each dimension keeps its strength alike across models.
+        classifier = RidgeClassifier(alpha=known.shape[1]).fit(scaler.apply(known), languages.to_numpy(object))
+        return classifier.predict(scaler.apply(unknown))
+
+    predicted = np.empty(len(table), object)
+    if training is not None and (apart := ~training[1]["id"].isin(table["id"]).to_numpy()).any():
+        predicted = predict(training[0][apart], training[1]["language"][apart], features.copy())
+    elif (ids := table["id"].nunique()) > 1:
+        for known, unknown in GroupKFold(min(_FOLDS, ids)).split(features, groups=table["id"].to_numpy()):
+            predicted[unknown] = predict(features[known], table["language"].iloc[known], features[unknown])
+    else:
+        return None
+    return metrics.share(table["id"], predicted == table["language"].to_numpy(object))
+
+
+def _strays(features: Features, table: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:
+    """Sentences in another language's cluster under the first seed, each with its nearest neighbour."""
+    rows = np.flatnonzero(clustering.assigned[0] != clustering.languages)
+    nearest = nearest_other(features, rows)
+    strays = table.iloc[rows][["language", "id"]].assign(
+        cluster=pd.array(np.array(clustering.names)[clustering.assigned[0][rows]], "str"),
+        neighbour_language=table["language"].array[nearest],
+        neighbour_id=table["id"].array[nearest],
+    )
+    return strays.assign(is_translation=strays["id"] == strays["neighbour_id"])
+
+
+def _project(scored: Sentences, layer: int, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    points = project(scored.features(root, layer))
+    table = scored.table(root)[["language", "id"]].assign(split=scored.split, x=points[:, 0], y=points[:, 1])
+    yield Output({"umap": table}, Notes(rank=layer))

@@ -1,0 +1,74 @@
+"""Description length: how cheaply a layer lets a task's labels be sent."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from probestore import metrics
+from probestore.analysis.best import Highest
+from probestore.analysis.engine.selection import Selection
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.description_length import code_lengths, require_probabilities, sending_order
+from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.settings import OfTask
+from probestore.analysis.supervised.trainer import check_classes
+from probestore.declarations import cautions
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
+from probestore.store.cells import Cell
+
+
+@dataclass(frozen=True)
+class DescriptionLength(OfTask):
+    """How much shorter the labels become when they are sent with a probe that learns as it goes. Compression is
+    higher the more easily the labels are read from a layer. It is measured against a uniform code, so uneven labels
+    alone lift it above 1.
+    """
+
+    name, title, version, position = "mdl", "Description length", 1, 50
+    dimensions = (OF, CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    metrics = (Metric("compression", headline=True), Metric("codelength", "Code length (bits)", headline=True))
+    best = Highest("compression")
+    finding = Finding("Compression of the training labels, at the layer where it is highest.", minor=True)
+    methods_text = "Description length is the online code of Voita and Titov (2020)."
+
+    def plan(self, selection: Selection) -> list[Work]:
+        probe, planned = choose_probe(self.probe), []
+        require_probabilities(probe)
+        for dataset in selection.datasets(selection.study.probing_task(self.of)):
+            settings = self.cell_settings(dataset, probe_identity(probe))
+            for layer in selection.layers(dataset.layers, dataset.group):
+                slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)
+                cell = self.scores.cell(slot, dataset.inputs, settings)
+                planned.append(Work((cell,), partial(self._send, dataset, layer, probe), memory=2 * dataset.memory))
+        return planned
+
+    def _send(self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        examples = dataset.examples(root, "train")
+        check_classes(dataset, [examples])
+        features = examples.features(layer)
+        Scaler.fit(features, probe.scaling).apply(features)
+        labels, names = pd.factorize(examples.usable["gold"], sort=True)
+        sentences = examples.usable["sentence"].to_numpy()
+        costs = [
+            code_lengths(features, labels, sending_order(sentences, seed), probe, seed) for seed in range(self.seeds)
+        ]
+        bits, items = metrics.tally(sentences, costs), metrics.tally(sentences, np.ones(len(labels)))
+        uniform, size = np.log2(len(names)), len(labels)
+        estimates = {
+            "codelength": metrics.ratio(bits * size, items, size),
+            "uniform_codelength": metrics.exact(uniform * size, size),
+            "compression": metrics.ratio(items * uniform, bits, size),
+        }
+        scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
+        scores = scores.assign(split="train", depth=dataset.group.depth - 1, seeds=self.seeds)
+        warning = cautions.encode(context.input_cautions(root, examples.group))
+        yield self.output(cells[0], scores.assign(**context.training_facts(examples.group), warning=warning))

@@ -1,0 +1,251 @@
+"""A probing task: each layer's score, beside its control or its baseline."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from probestore import metrics
+from probestore.analysis.best import Best, value_of
+from probestore.analysis.engine.selection import Selection
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.predictions import FitNotes, ScoredSplit, predict_cells
+from probestore.analysis.supervised.settings import Supervised
+from probestore.analysis.supervised.trainer import SCORED
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution, CautionKind
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, PROBE
+from probestore.declarations.views import LayerCurves, Predictions, Summary
+from probestore.store.cells import Cell, StoredCell
+from probestore.store.figures import ratios
+from probestore.store.notes import Notes
+from probestore.store.slots import Slot
+from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, Baseline
+from probestore.studies.registry import Needs
+from probestore.studies.tasks import Task
+
+_SELECTIVITY = (
+    "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each distinct word or mention "
+    "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
+    "between models and layers, not between languages: words unseen in train cap the control."
+)
+_ACCURACY = (
+    "Accuracy of a probe on each layer's sentence vectors. What lies above the untrained BiLSTM is what the model "
+    "adds to a random encoding of the same words."
+)
+_GAIN = (
+    "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what training added. "
+    "Read both terms: a weak probe on the twin would inflate it."
+)
+_F1 = "Entity-level F1 of a probe on each layer. No untrained twin was stored to compare it with."
+
+_ONLY_GUESSES = CautionKind(
+    "only_guesses", "all vectors at this layer are the same, so the probe can only guess", per_layer=True
+)
+_NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
+_ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
+# Scores and their differences lie between -1 and 1.
+_BELOW_ANY_DIFFERENCE = -2
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbingNotes(Notes):
+    criterion: str  # The metric that the layer is ranked by.
+    dev: dict[str, float]
+    probe: dict[str, Any]  # Its identity.
+
+
+@dataclass(frozen=True)
+class AgainstBaseline(Best):
+    """The layer that is furthest above the task's baseline on dev or, where that does not choose, scores highest."""
+
+    task: Task
+
+    def criterion(self, scores: pd.DataFrame) -> str:
+        baseline = self.task.baseline
+        if baseline.chooses_layer and (scores["metric"] == baseline.difference).any():
+            return baseline.difference
+        return self.task.metric.name
+
+    def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
+        criterion = self.criterion(scores)
+        value = value_of(scores[scores["split"] == "dev"], criterion)
+        # A twin may be stored for only some layers, and a raw score must not beat their gains.
+        lacks_baseline = self.task.baseline.chooses_layer and criterion != self.task.baseline.difference
+        return value + _BELOW_ANY_DIFFERENCE if lacks_baseline else value
+
+
+@dataclass(frozen=True)
+class Probing(Supervised):
+    """A probe on each layer. Every probing task is one of these, and its leading metric says how to read it."""
+
+    task: Task = field(kw_only=True)
+
+    version, fit_version, position = 1, 1, 10
+    recognised_by = "criterion"
+    dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    metrics = (
+        Metric("selectivity", headline=True, terms=("accuracy", "control_accuracy"), reading=_SELECTIVITY),
+        Metric(
+            "accuracy",
+            headline=True,
+            baselines=(
+                *(f"{baseline.prefix}accuracy" for baseline in BASELINES),
+                "lookup_accuracy",
+                "majority_accuracy",
+            ),
+            terms=("accuracy", "bilstm_accuracy"),
+            reading=_ACCURACY,
+        ),
+        Metric("control_accuracy", headline=True),
+        Metric("bilstm_accuracy", "BiLSTM accuracy", headline=True, model_free=True),
+        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN),
+        Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1),
+        Metric("untrained_f1", "Untrained twin's F1", headline=True),
+        Metric("untrained_accuracy", "Untrained twin's accuracy"),
+        Metric("bilstm_gain", "Gain over BiLSTM"),
+        Metric("lookup_accuracy", "Word's commonest label", model_free=True),
+        Metric("lookup_f1", "Word's commonest label", model_free=True),
+        Metric("majority_accuracy", "Majority class", model_free=True),
+        Metric("label_f1", "F1"),
+    )
+    cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS)
+    views = (
+        LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
+        LayerCurves("Raw scores", "Dashed lines are baselines.", ("accuracy", "f1")),
+        Summary(),
+        Predictions(),
+    )
+    finding = Finding("{score} on test, at the layer that was best on dev; then the probe against its baseline.")
+
+    @classmethod
+    def offered(cls, tasks: Sequence[Task]) -> list[Self]:
+        return [cls(task=task) for task in tasks]
+
+    @property
+    def name(self) -> str:
+        return self.task.name
+
+    @property
+    def title(self) -> str:
+        return self.task.title or self.task.name
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(task=self.task.name)
+
+    @property
+    def best(self) -> AgainstBaseline:
+        return AgainstBaseline(self.task)
+
+    def runs_by_default(self, selection: Selection) -> bool:
+        suits = selection.suits(self.task)
+        if not self.task.by_default or not selection.stored(suits):
+            return False
+        return any(group.split == "train" for group in selection.groups(self.name, suits))
+
+    def plan(self, selection: Selection) -> list[Work]:
+        return [work for dataset in selection.datasets(self.task) for work in self.plan_dataset(selection, dataset)]
+
+    def plan_dataset(self, selection: Selection, dataset: Dataset) -> Iterator[Work]:
+        probe, baselines = choose_probe(self.probe), selection.baselines(dataset)
+        identity = probe_identity(probe)
+        for layer in selection.layers(dataset.layers, dataset.group):
+            own = self._plan_fits(dataset, layer, probe, identity)
+            others, inputs = {}, dataset.inputs
+            for baseline, other in baselines.items():
+                # The BiLSTM has one layer, which stands beside all of a model's.
+                other_layer = 0 if baseline == BILSTM else layer
+                if other_layer in other.layers:
+                    others[baseline] = self._plan_fits(other, other_layer, probe, identity)
+                    inputs += other.inputs
+            fits = {"own": own} | {baseline.name: work for baseline, work in others.items()}
+            settings = {
+                "fits": {name: [cell.address for cell in work.cells] for name, work in fits.items()},
+                "training": context.training_identity(dataset.group),
+            }
+            cell = self.scores.cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
+            # The dataset's task knows its unit, which a study may leave open.
+            scoring = replace(self, task=dataset.task)
+            score = partial(scoring._score, dataset, own.cells, {kind: work.cells for kind, work in others.items()})
+            yield Work((cell,), score, tuple(fits.values()))
+
+    def _plan_fits(self, dataset: Dataset, layer: int, probe: Probe, identity: dict[str, Any]) -> Work:
+        controlled = dataset.task.baseline == CONTROL and not dataset.group.provenance.baseline
+        slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
+        settings = {"task": dataset.task.identity, "probe": identity}
+        cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
+        return Work(cells, partial(predict_cells, dataset, layer, probe, controlled), memory=dataset.memory)
+
+    def _score(
+        self,
+        dataset: Dataset,
+        own: Sequence[Cell],
+        baselines: Mapping[Baseline, Sequence[Cell]],
+        root: Path,
+        cells: Sequence[Cell],
+    ) -> Iterator[Output]:
+        train = dataset.examples(root, "train").table
+        tables = [cell.read(root) for cell in own]
+        baseline_tables = {baseline: [cell.read(root) for cell in seeds] for baseline, seeds in baselines.items()}
+        fits = [cell.stored(root).notes_as(FitNotes) for seeds in (own, *baselines.values()) for cell in seeds]
+        parts, draws, compared = [], [], {}
+        for name in SCORED:
+            split, group = ScoredSplit.of(name, self.task, train, tables, baseline_tables), dataset.groups[name]
+            compared[name] = split.against_baselines()
+            estimates = compared[name] | split.yardsticks()
+            if group.unit == "sentence" and (cut := ratios(group.counts).get("over_limit_rate")):
+                estimates["truncated_rate"] = metrics.exact(*cut)
+            rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.details()
+            warnings = [*context.input_cautions(root, group), *_fit_cautions(fits, split)]
+            parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
+            # Kept so that any two cells can be compared in pairs later.
+            draws.append(pd.DataFrame({key: value.draws for key, value in compared[name].items()}).assign(split=name))
+        facts = context.training_facts(dataset.group) | {"depth": dataset.group.depth - 1, "seeds": self.seeds}
+        scores = pd.concat(parts).assign(**facts)
+        notes = ProbingNotes(
+            criterion=self.best.criterion(scores),
+            dev={metric: estimate.value for metric, estimate in compared["dev"].items()},
+            labels=dataset.labels["test"],
+            probe=own[0].settings["probe"],
+            fits=[cell.address for cell in own],
+        )
+        yield self.output(cells[0], scores, notes, draws=pd.concat(draws))
+
+    def describe(self, entry: StoredCell) -> Iterator[str]:
+        notes = entry.notes_as(ProbingNotes)
+        yield _probe_in_words(notes.probe, len(notes.fits))
+        yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
+        if notes.criterion == CONTROL.difference:
+            yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
+
+
+def _fit_cautions(fits: Sequence[FitNotes], split: ScoredSplit) -> Iterator[Caution]:
+    if fits[0].constant:
+        yield _ONLY_GUESSES.of()
+    converged = [course["converged"] for notes in fits for course in notes.training]
+    if not all(converged):
+        yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
+    if absent := sorted(set(split.scorer.gold) - set(split.train["gold"].unique())):
+        yield _ABSENT_LABELS.of(labels=absent)
+
+
+def _probe_in_words(probe: Mapping[str, Any], seeds: int) -> str:
+    averaged = "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"
+    if probe["estimator"]:
+        return f"The probe {probe['name']} is the user's own estimator, {averaged}."
+    linear = probe["kind"] == "linear"
+    shape = "a linear classifier" if linear else "a perceptron with one hidden layer of 50 ReLU units"
+    changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
+    return (
+        f"The probe {probe['name']} is {shape} (scikit-learn's MLPClassifier){changes}, trained with Adam after "
+        f"{probe['scaling']} scaling, stopped on dev with a patience of {probe['patience']} epochs, and {averaged}."
+    )

@@ -1,0 +1,130 @@
+"""Retrieval: is a sentence's nearest neighbour in the pivot language its own translation?"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from probestore import metrics
+from probestore.analysis.base import Analysis
+from probestore.analysis.best import BestOnDev
+from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs.layer import filled_rows
+from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
+from probestore.declarations import cautions
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.store.cells import Cell
+from probestore.store.groups import Group, shared_layers
+from probestore.studies.languages import display_name, resolve_language
+from probestore.studies.registry import Needs
+from probestore.studies.settings import Setting
+
+Pair = tuple[Group, Group]  # One split of a language, and of the pivot.
+
+
+@dataclass(frozen=True)
+class Retrieval(Analysis):
+    """How often a sentence's nearest neighbour in the pivot language is its own translation. MEXA asks for the match
+    to hold both ways. Centring first removes each language's mean vector.
+    """
+
+    pivot: Annotated[str, Setting("The language to retrieve from.")] = "eng"
+
+    name, title, version, position = "retrieval", "Translation retrieval", 1, 30
+    needs = Needs("sentence")
+    dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
+    metrics = (
+        Metric("accuracy", headline=True),
+        Metric("mexa", "MEXA", headline=True),
+        Metric("centred_accuracy", "Accuracy, centred", headline=True),
+        Metric("centred_mexa", "MEXA, centred", headline=True),
+    )
+    best = BestOnDev("accuracy")
+    finding = Finding(f"Accuracy at {best.wording}.", minor=True)
+    languages_share_sentences = True
+
+    def runs_by_default(self, selection: Selection) -> bool:
+        for languages in sentences.translated_languages(selection):
+            with suppress(ProbestoreError):
+                return bool(resolve_language(self.pivot, languages))
+        return False
+
+    def plan(self, selection: Selection) -> list[Work]:
+        has_ids = partial(sentences.has_ids, selection)
+        if selection.stored(sentences.is_sentences) and not selection.stored(has_ids):
+            raise ProbestoreError(
+                "Retrieval needs translations, and no stored corpus has ids that link them. Extract parallel text."
+            )
+        asked = {group.key for group in selection.groups(self.name, has_ids)}
+        planned: list[Work] = []
+        for groups in by(selection.groups(self.name, has_ids, by_language=False), "corpus", "model", "pooling"):
+            languages = list(dict.fromkeys(group.language for group in groups))
+            try:
+                pivot = resolve_language(self.pivot, languages)
+            except UnknownNameError:
+                selection.failures.append(
+                    f"The pivot {display_name(self.pivot)} is not stored for {groups[0].corpus}. Extract it, or "
+                    f"choose --pivot from: {listing(languages)}."
+                )
+                continue
+            pivots = {group.split: group for group in groups if group.language == pivot}
+            others = [g for g in groups if g.language != pivot and g.key in asked and g.split in pivots]
+            for own in by(others, "language"):
+                held_out = [group for group in own if group.split != "train"]
+                planned += self._plan_language(selection, [(group, pivots[group.split]) for group in held_out or own])
+        return planned
+
+    def _plan_language(self, selection: Selection, pairs: list[Pair]) -> Iterator[Work]:
+        groups = [group for pair in pairs for group in pair]
+        own, pivot = pairs[0]
+        slot = context.slot_of(own).at(pivot=pivot.language)
+        inputs, settings = sentences.inputs(selection, groups), {"training": context.training_identity(own)}
+        layers = selection.layers(shared_layers(groups), own)
+        if cells := tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers):
+            memory = max(group.rows for group in groups) * own.dim * 4 * 6 + SIMILARITIES_AT_ONCE * 8
+            yield Work(cells, partial(self._retrieve, pairs), memory=memory)
+
+    def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        aligned = [(pair, _aligned_rows(root, pair)) for pair in pairs]
+        for cell in cells:
+            rows = [row for pair, places in aligned for row in _split_rows(root, pair, places, cell.slot.layer or 0)]
+            yield self.output(cell, pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1))
+
+
+def _aligned_rows(root: Path, pair: Pair) -> list[NDArray[np.intp]]:
+    """Where, among each side's vectors, the sentences that both sides have stand."""
+    own, pivot = pair
+    ids = [pd.Index(sentences.sentence_table(root, group)["id"]) for group in pair]
+    if not all(side.is_unique for side in ids):
+        raise ProbestoreError(
+            f"{own.corpus} repeats an id within one language, so translations are ambiguous. Make them unique."
+        )
+    shared = ids[0].intersection(ids[1])
+    if len(shared) < 2:
+        raise ProbestoreError(
+            f"{own.corpus} {own.language} shares no translations with {pivot.language}. Check the ids."
+        )
+    return [side.get_indexer(shared) for side in ids]
+
+
+def _split_rows(root: Path, pair: Pair, places: list[NDArray[np.intp]], layer: int) -> Iterator[dict[str, Any]]:
+    own = pair[0]
+    queries, candidates = (filled_rows(root, group, layer)[at] for group, at in zip(pair, places, strict=True))
+    warnings = context.input_cautions(root, own)
+    if not np.ptp(queries, axis=0).any():
+        warnings.append(cautions.SAME_VECTORS.of())
+    place = {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
+    for prefix, centred in (("", False), ("centred_", True)):
+        retrieved = retrieve(queries, candidates, centred=centred)
+        for name, hits in (("accuracy", retrieved.found), ("mexa", retrieved.mutual)):
+            yield metrics.share(np.arange(len(hits)), hits).row(prefix + name, **place)

@@ -1,0 +1,139 @@
+"""Cross-lingual transfer: fit and select on one language, and score on every other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probestore import metrics
+from probestore.analysis.best import Best
+from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.settings import OfTask
+from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
+from probestore.declarations import cautions
+from probestore.declarations.cautions import CautionKind
+from probestore.declarations.declaration import Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE, Dimension
+from probestore.declarations.views import LayerCurves, SourceByTarget, Summary
+from probestore.errors import ProbestoreError
+from probestore.store.cells import Cell
+from probestore.store.slots import Slot
+from probestore.studies.languages import display_name
+from probestore.studies.names import SPLITS
+
+_SOURCE = Dimension("source", holds="language", variant=False)
+_UNKNOWN_LABELS = CautionKind("unknown_labels", "labels that {source} train lacks count as errors: {labels}")
+_NOT_CONVERGED = CautionKind("not_converged", "a probe did not converge", per_layer=True)
+
+
+@dataclass(frozen=True)
+class BestOnSourceDev(Best):
+    """Chosen on the source's dev alone: a target's labels would not be there in real use."""
+
+    def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
+        own = scores[(scores["language"] == slot.own["source"]) & (scores["split"] == "dev")]
+        return float(own["value"].iloc[0])  # The task's own metric comes first.
+
+
+@dataclass(frozen=True)
+class Transfer(OfTask):
+    """A probe is fitted and chosen on one language, and scored on the others. The diagonal is the ordinary probe.
+    Centring first moves each language's training mean onto the source's.
+    """
+
+    name, title, version, position = "transfer", "Cross-lingual transfer", 1, 40
+    dimensions = (OF, CORPUS, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
+    metrics = (
+        Metric("accuracy", headline=True),
+        Metric("f1", headline=True),
+        Metric("centred_accuracy", "Accuracy, centred", headline=True),
+        Metric("centred_f1", "F1, centred", headline=True),
+    )
+    cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED)
+    best = BestOnSourceDev()
+    views = (
+        SourceByTarget("On test, at the layer that was best on each source's own dev split."),
+        LayerCurves(
+            "Transfer by layer", "Each panel is a source, with its mean score on the other languages.", mean=False
+        ),
+        Summary(),
+    )
+    finding = None
+    # There can be one for each pair of languages, which would bury the others among the findings.
+    warnings_in = "section"
+
+    def plan(self, selection: Selection) -> list[Work]:
+        task, planned = selection.study.probing_task(self.of), []
+        found = selection.datasets(task, needed=["test"])
+        for datasets in by(found, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
+            if len(datasets) > 1:
+                sources = [dataset for dataset in datasets if len(dataset.groups) == len(SPLITS)]
+                planned += [work for source in sources for work in self._plan_source(selection, source, datasets)]
+        if not planned and not selection.failures:
+            raise ProbestoreError(
+                f"Transfer needs {task.name} vectors for two languages of one corpus. Extract another."
+            )
+        return planned
+
+    def _plan_source(self, selection: Selection, source: Dataset, datasets: Sequence[Dataset]) -> Iterator[Work]:
+        probe = choose_probe(self.probe)
+        settings = self.cell_settings(source, probe_identity(probe))
+        place = source.slot.without("language").at(of=source.task.name, source=source.group.language, probe=probe.name)
+        for layer in selection.layers(source.layers, source.group):
+            targets = [dataset for dataset in datasets if layer in dataset.layers]
+            inputs = [name for target in targets for name in target.inputs]
+            cell = self.scores.cell(place.at(layer=layer), inputs, settings)
+            memory = source.memory + max(target.memory for target in targets)
+            yield Work((cell,), partial(self._transfer, source, targets, layer, probe), memory=memory)
+
+    def _transfer(
+        self, source: Dataset, targets: Sequence[Dataset], layer: int, probe: Probe, root: Path, cells: Sequence[Cell]
+    ) -> Iterator[Output]:
+        trainer = Trainer(root, source, layer, probe)
+        predictors = [trainer.fit(trainer.gold(), seed) for seed in range(self.seeds)]
+        rows = [row for target in targets for row in _target_rows(root, trainer, predictors, target, layer)]
+        yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1, seeds=self.seeds))
+
+
+def _shifts(root: Path, trainer: Trainer, target: Dataset, layer: int) -> dict[str, Any]:
+    """By metric, what is added to the target's scaled features. Centring needs the target's train."""
+    name, none = target.task.metric.name, np.float32(0)
+    if target.group.language == trainer.dataset.group.language:
+        return {name: none, f"centred_{name}": none}
+    if "train" not in target.groups or target.examples(root, "train").usable.empty:
+        return {name: none}
+    features = trainer.scaler.apply(target.examples(root, "train").features(layer))
+    shift = trainer.features["train"].mean(0, dtype=np.float64) - features.mean(0, dtype=np.float64)
+    return {name: none, f"centred_{name}": shift.astype(np.float32)}
+
+
+def _target_rows(
+    root: Path, trainer: Trainer, predictors: Sequence[Predictor], target: Dataset, layer: int
+) -> Iterator[dict[str, Any]]:
+    known, shifts = set(trainer.examples["train"].table["gold"].unique()), _shifts(root, trainer, target, layer)
+    for split in (split for split in SCORED if split in target.groups):
+        examples = target.examples(root, split)
+        if examples.usable.empty:
+            continue
+        features, table = trainer.scaler.apply(examples.features(layer)), examples.table
+        gold, sentences = table["gold"].to_numpy(object), table["sentence"].to_numpy()
+        warnings = context.input_cautions(root, examples.group)
+        if unknown := sorted(set(gold) - known):
+            warnings.append(_UNKNOWN_LABELS.of(source=display_name(trainer.dataset.group.language), labels=unknown))
+        if not all(predictor.converged for predictor in predictors):
+            warnings.append(_NOT_CONVERGED.of())
+        place = {"language": target.group.language, "split": split, "warning": cautions.encode(warnings)}
+        place |= context.training_facts(target.group)
+        for name, shift in shifts.items():
+            predicted = np.array([predictor.predict(examples, features + shift) for predictor in predictors])
+            yield target.task.metric.scorer(sentences, gold, predicted).headline().row(name, **place)
+        yield metrics.share(sentences, table["gold"].isin(unknown).to_numpy()).row("unknown_label_rate", **place)

@@ -1,0 +1,181 @@
+"""The one module that talks to the Dask scheduler."""
+
+import logging
+import os
+import sys
+import traceback
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import dask
+import distributed
+import psutil
+from dask.system import CPU_COUNT
+from distributed.system import MEMORY_LIMIT
+
+from probestore.analysis.engine.work import Pending, fill
+from probestore.errors import ProbestoreError, first_line
+from probestore.messages import progress, say, size_in_words
+from probestore.store.cells import Cell
+from probestore.store.root import is_store
+
+_WORKER_OVERHEAD = 500_000_000
+_SECONDS_TO_WAIT_FOR_WORKERS = 600
+_LOCAL_SETTINGS = {
+    # Tasks hold no results, so there is nothing to spill, and pausing would only stall the run.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+}
+
+
+def run(
+    root: Path, todo: Mapping[str, Pending], description: str, workers: int | None, scheduler: str | None
+) -> list[str]:
+    """Run the work, and return what failed."""
+    largest = max((entry.work for entry in todo.values()), key=lambda work: work.memory)
+    need = largest.memory + _WORKER_OVERHEAD
+    if scheduler is None:
+        memory = min(MEMORY_LIMIT, psutil.virtual_memory().total)
+        workers = min(workers or max(1, min(CPU_COUNT, memory // need)), len(todo))
+        _require_memory(largest.name, need, memory // workers)
+    with _remote(scheduler) if scheduler else _local(workers or 1) as client:
+        if scheduler:
+            _check_workers(client, root, largest.name, need)
+        return _submit(client, root, todo, description)
+
+
+def _require_memory(name: str, need: int, limit: int) -> None:
+    if need > limit:
+        raise ProbestoreError(
+            f"{name} needs about {size_in_words(need)} of memory, and a worker has {size_in_words(limit)}. "
+            "Use fewer or larger workers, or extract with --max-train-sentences."
+        )
+
+
+def _packed(entry: Pending) -> bytes:
+    """Packed here and unpacked in `_execute`, so that the scheduler need not be able to import a user's code."""
+    try:
+        return cloudpickle.dumps(entry.work.compute)
+    except Exception as error:  # Pickling runs the user's code.
+        raise ProbestoreError(
+            f"{entry.work.name} cannot be sent to a worker ({first_line(error)}). Pass --workers 0 to run it here."
+        ) from None
+
+
+def _execute(
+    root: Path, name: str, packed: bytes, cells: Sequence[Cell], again: bool, *earlier: str | None
+) -> str | None:
+    """Runs on a worker. Returns any failure in words, so that one cell cannot stop the rest."""
+    if failure := next(filter(None, earlier), None):
+        return failure
+    try:
+        compute = cloudpickle.loads(packed)
+    except (ImportError, AttributeError) as error:
+        return (
+            f"A worker lacks the code of {cells[0].task} ({first_line(error)}). Install it there, or pass --workers 0."
+        )
+    try:
+        return fill(root, compute, cells, again)
+    except Exception as error:  # A user's estimator or analysis can raise anything.
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        return (
+            f"{name} failed with {type(error).__name__}: {first_line(error)}, in {frame.name} "
+            f"({Path(frame.filename).name}, line {frame.lineno}). --workers 0 gives the whole traceback."
+        )
+
+
+def _submit(client: Any, root: Path, todo: Mapping[str, Pending], description: str) -> list[str]:
+    futures: dict[str, Any] = {}
+    names = {}
+    for key, entry in todo.items():
+        work, earlier = entry.work, [futures[need] for need in entry.needs]
+        futures[key] = client.submit(
+            _execute, root, work.name, _packed(entry), entry.cells, entry.again, *earlier, pure=False
+        )
+        names[futures[key].key] = work.name
+    failures = []
+    with progress(description, len(futures)) as advance:
+        for future in distributed.as_completed(futures.values(), loop=client.loop):
+            try:
+                failures.append(future.result())
+            except distributed.KilledWorker:
+                failures.append(
+                    f"{names[future.key]} killed its worker, most likely for lack of memory. Use fewer --workers."
+                )
+            except distributed.client.FutureCancelledError:
+                raise ProbestoreError("The scheduler was lost. Repeat the command: finished work is kept.") from None
+            advance(1)
+    return [failure for failure in failures if failure]
+
+
+@contextmanager
+def _local(workers: int) -> Iterator[Any]:
+    environment, main = dict(os.environ), sys.modules["__main__"]
+    # Spawned workers would run the user's script again, unless it had a `__main__` guard.
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    try:
+        with (
+            dask.config.set(_LOCAL_SETTINGS),
+            distributed.LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                memory_limit=MEMORY_LIMIT // workers,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            ) as cluster,
+            distributed.Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+    finally:
+        sys.modules["__main__"] = main
+        # The cluster leaves its one-thread settings in this process's environment.
+        for name in set(os.environ) - set(environment):
+            del os.environ[name]
+        os.environ.update(environment)
+
+
+@contextmanager
+def _remote(address: str) -> Iterator[Any]:
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError):
+        raise ProbestoreError(
+            f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or leave out --scheduler."
+        ) from None
+    with client:
+        yield client
+
+
+def _sees(root: Path) -> bool:
+    return is_store(root) and os.access(root, os.W_OK)
+
+
+def _check_workers(client: Any, root: Path, name: str, need: int) -> None:
+    if not client.nthreads():
+        say("Waiting for a worker to join the scheduler.")
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_WORKERS)
+    except TimeoutError:
+        raise ProbestoreError("No worker joined the scheduler. Start some with `dask worker ADDRESS`.") from None
+    for address, answer in client.run(_sees, root, on_error="return").items():
+        if isinstance(answer, ImportError):
+            raise ProbestoreError(f"The worker at {address} lacks probestore. Install the same version there.")
+        if answer is not True:
+            raise ProbestoreError(
+                f"The worker at {address} cannot see the store at {root}, or cannot write to it. Put the store on "
+                "a file system that every worker mounts at that path."
+            )
+    for worker in client.scheduler_info(n_workers=-1)["workers"].values():
+        if worker["memory_limit"]:
+            threads = worker["nthreads"]
+            _require_memory(name, (need - _WORKER_OVERHEAD) * threads + _WORKER_OVERHEAD, worker["memory_limit"])

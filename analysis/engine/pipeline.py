@@ -1,0 +1,148 @@
+"""`analyse` from start to end: choose the analyses, plan their cells, run what is missing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import pandas as pd
+
+from probestore.analysis.base import Analysis
+from probestore.analysis.engine.selection import Selection
+from probestore.analysis.engine.work import Pending, Work, pending, run_here
+from probestore.errors import ProbestoreError, raise_failures
+from probestore.messages import progress, say
+from probestore.store import cells, declarations, results
+from probestore.store import root as store_root
+from probestore.store.cells import SCORES
+from probestore.store.index import Index
+from probestore.store.slots import Slot
+from probestore.studies.study import Study
+
+
+@dataclass(frozen=True)
+class Plan:
+    analysis: Analysis
+    work: list[Work]
+
+    @property
+    def slots(self) -> list[Slot]:
+        """Those of its scores."""
+        own = (cell for work in self.work for cell in work.cells if cell.task == self.analysis.name)
+        return [cell.slot for cell in own if cell.part == SCORES]
+
+
+def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
+    """For each analysis, the best rows of what the study asked for."""
+    plans, failures = [], []
+    for corpus in study.chosen_corpora():
+        selection = Selection(index, study, corpus)
+        for analysis in cast(list[Analysis], study.analyses(corpus)) or _by_default(selection):
+            if analysis.command != "analyse":
+                continue
+            try:
+                if not force:
+                    _refuse_going_back(index, analysis)
+                plans.append(Plan(analysis, analysis.plan(selection)))
+            except ProbestoreError as error:
+                selection.failures.append(str(error))
+        failures += selection.failures
+    plans = [plan for plan in plans if plan.work]
+    _refuse_rivals(plans)
+    todo = _prepare(index, plans, force)
+    if plans and not todo:
+        say("Every cell is in the store already.")
+    failures += _run(index, todo, study)
+    for analysis in cast(list[Analysis], study.every_analysis()):
+        failures += run_light(index, analysis, analysis.refresh(index), force)
+    raise_failures(failures, "These failed; all other results are stored:")
+    names = dict.fromkeys(plan.analysis.name for plan in plans)
+    return {name: _best_rows(index, [plan for plan in plans if plan.analysis.name == name]) for name in names}
+
+
+def run_light(index: Index, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
+    """For work too light to start workers for. Returns what failed."""
+    todo = _prepare(index, [Plan(analysis, work)] if work else [], force)
+    return list(filter(None, run_here(index.path, todo)))
+
+
+def _by_default(selection: Selection) -> list[Analysis]:
+    """With no task named: the papers' analyses, and the study's own, wherever the store allows."""
+    chosen, failure = [], None
+    for unset in cast(list[Analysis], selection.study.every_analysis()):
+        try:
+            analysis = selection.study.configured(unset)
+            if analysis.runs_by_default(selection):
+                chosen.append(analysis)
+        except ProbestoreError as error:
+            failure = failure or error
+    if not chosen:
+        raise failure or ProbestoreError("The store holds nothing to analyse. Run `probestore extract` first.")
+    return chosen
+
+
+def _refuse_going_back(index: Index, analysis: Analysis) -> None:
+    declared = declarations.read(index.path, analysis.name)
+    if declared is None or declared.version <= analysis.version:
+        return
+    newest = max((entry.cell.version for entry in cells.stored(index.path, analysis.name, SCORES)), default=0)
+    if newest > analysis.version:
+        raise ProbestoreError(
+            f"The store holds {analysis.name} results of version {newest}, and this is version {analysis.version}. "
+            "Upgrade it, or pass --force to replace them."
+        )
+
+
+def _refuse_rivals(plans: Sequence[Plan]) -> None:
+    """One analysis with two sets of settings would overwrite its own results."""
+    holders: dict[tuple[str, str], Analysis] = {}
+    for plan in plans:
+        for slot in plan.slots:
+            if holders.setdefault((plan.analysis.name, slot.digest), plan.analysis) != plan.analysis:
+                raise ProbestoreError(
+                    f"Two analyses named {plan.analysis.name} would overwrite each other's results. Give each its own "
+                    "name, or make the setting in which they differ a Dimension."
+                )
+
+
+def _prepare(index: Index, plans: Sequence[Plan], force: bool) -> dict[str, Pending]:
+    """The work that is left. The declarations of its analyses are stored first, so that no cell is without one."""
+    todo = pending(index.path, [work for plan in plans for work in plan.work], force)
+    if todo:
+        store_root.create(index.path)
+    busy = {cell.task for entry in todo.values() for cell in entry.cells}
+    for plan in plans:
+        # A stored one is kept up to date, so that a new title or view needs no new scores.
+        if plan.analysis.name in busy or declarations.path(index.path, plan.analysis.name).exists():
+            declarations.write(index.path, plan.analysis.declaration)
+    return todo
+
+
+def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
+    if not todo:
+        return []
+    for notice in dict.fromkeys(entry.work.notice for entry in todo.values() if entry.work.notice):
+        say(notice)
+    description = f"Analysing {sum(len(entry.cells) for entry in todo.values())} cells"
+    if study.workers != 0:
+        from probestore.analysis.engine import dask_workers
+
+        return dask_workers.run(index.path, todo, description, study.workers, study.scheduler)
+    # Threads are limited only in libraries that are loaded, and this one loads all that scikit-learn uses.
+    import sklearn.cluster  # noqa: F401
+
+    failures = []
+    with progress(description, len(todo)) as advance:
+        for failure in run_here(index.path, todo):
+            failures += [failure] if failure else []
+            advance(1)
+    return failures
+
+
+def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
+    """Of the planned slots, and of the same ones under other probes, which are there to be compared."""
+    declaration = index.declaration(plans[0].analysis.name)
+    asked = {slot.without("probe").digest for plan in plans for slot in plan.slots}
+    entries = [entry for entry in index.cells(declaration.name) if entry.slot.without("probe").digest in asked]
+    if not entries:
+        raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")
+    return results.scores(entries, declaration, best=True)

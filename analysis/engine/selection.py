@@ -1,0 +1,161 @@
+"""Finding, among all that a store holds, what an analysis was asked to work on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.layer import StoredLayer
+from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.messages import warn
+from probestore.store.groups import Group, shared_layers
+from probestore.store.index import Index
+from probestore.store.items import Items
+from probestore.studies.baselines import BILSTM, TWIN, Baseline
+from probestore.studies.names import SPLITS
+from probestore.studies.registry import Needs
+from probestore.studies.schema import CorpusSettings
+from probestore.studies.study import Study
+from probestore.studies.tasks import Task
+
+
+class Selection:
+    """One of a study's corpora, as far as the store holds it."""
+
+    def __init__(self, index: Index, study: Study, corpus: CorpusSettings) -> None:
+        self.index, self.root, self.study, self.corpus = index, index.path, study, corpus
+        self.failures: list[str] = []
+        self._fingerprints: dict[Items, dict[str, str]] = {}
+
+    @cached_property
+    def _all(self) -> list[Group]:
+        return self.index.groups()
+
+    def fingerprints(self, group: Group) -> dict[str, str]:
+        if group.items not in self._fingerprints:
+            self._fingerprints[group.items] = group.items.about(self.root)["fingerprints"]
+        return self._fingerprints[group.items]
+
+    def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
+        """The models' groups that `fits`, whatever the study names."""
+        return [group for group in self._all if not group.provenance.baseline and fits(group)]
+
+    def groups(self, task: str, fits: Callable[[Group], bool], by_language: bool = True) -> list[Group]:
+        """The models' groups that `fits`, among those that the study names."""
+        found = self.stored(fits)
+        if not found:
+            raise ProbestoreError(
+                f"The store holds no vectors for the task {task}. Run `probestore extract --task {task}` first."
+            )
+        names = {
+            "corpus": [self.corpus.name] if self.corpus.corpus or self.corpus.data else [],
+            "model": [model.name for model in self.study.chosen_models()] if self.study.models else [],
+            "language": self.corpus.languages if by_language else [],
+            "pooling": self.study.poolings,
+        }
+        for kind, wanted in names.items():
+            found = self._named(found, kind, wanted, task)
+        return found
+
+    def _named(self, found: list[Group], kind: str, names: Sequence[str], task: str) -> list[Group]:
+        """Keep what is named. A name that is missing is a failure, which does not stop the others."""
+        kept, missing = [], []
+        for name in names:
+            try:
+                kept += self.index.narrow(found, vars, {kind: name})
+            except UnknownNameError:
+                missing.append(name)
+        if missing and (kind != "pooling" or not kept):
+            problem = (
+                f"The store has no {task} vectors for the {kind} {listing(missing)} "
+                f"(it has {listing(getattr(group, kind) for group in found)}). Check the name, or extract them first."
+            )
+            if not kept:
+                raise ProbestoreError(problem)
+            self.failures.append(problem)
+        return list({group.key: group for group in kept}.values()) if names else found
+
+    def suits(self, task: Task) -> Callable[[Group], bool]:
+        return lambda group: group.unit in task.stored_units and task.column in self.fingerprints(group)
+
+    def stored_layers(self, name: str, needs: Needs) -> list[StoredLayer]:
+        """Each chosen layer of each model × corpus × language × pooling that has what the analysis `name` needs."""
+        task = self.study.probing_task(needs.task) if needs.task else None
+        groups = self.groups(name, self.suits(task) if task else lambda group: group.unit == needs.unit)
+        found = []
+        for splits in by(groups, "corpus", "model", "language", "unit", "pooling"):
+            by_split = {group.split: group for group in splits}
+            # Any column can be read, so a change in any counts.
+            labels = [label for group in splits for label in sorted(self.fingerprints(group).values())]
+            own_task = task.found_among(splits[0].unit) if task else None
+            for number in self.layers(shared_layers(splits), splits[0]):
+                found.append(StoredLayer(self.root, by_split, number, own_task, labels))
+        return found
+
+    def datasets(self, task: Task, needed: Sequence[str] = SPLITS) -> list[Dataset]:
+        """A dataset for each model × corpus × language × pooling that has the `needed` splits."""
+        found = []
+        for splits in by(self.groups(task.name, self.suits(task)), "corpus", "model", "language", "unit", "pooling"):
+            groups = {group.split: group for group in splits}
+            if lacking := [split for split in needed if split not in groups]:
+                self.failures.append(
+                    f"{splits[0].corpus} {splits[0].language} has no {listing(lacking)} split for "
+                    f"{splits[0].model}, which a probe needs. "
+                    "Extract all splits, or give --data a single file, which is split by seed."
+                )
+                continue
+            found.append(self._dataset(task.found_among(splits[0].unit), groups))
+        _warn_of_unequal_text(dataset.groups[split] for dataset in found for split in dataset.groups)
+        return found
+
+    def _dataset(self, task: Task, groups: dict[str, Group]) -> Dataset:
+        return Dataset(task, groups, {split: self.fingerprints(group)[task.column] for split, group in groups.items()})
+
+    def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
+        """The twin and the BiLSTM, if they are stored for the very same text."""
+        own, found = dataset.group, {}
+        wanted: dict[Baseline, Callable[[Group], bool]] = {
+            TWIN: lambda g: g.model == own.provenance.blueprint.twin and g.pooling == own.pooling,
+            BILSTM: lambda g: g.provenance.baseline == BILSTM.name,
+        }
+        texts = {group.items for group in dataset.groups.values()}
+        for kind, matches in wanted.items():
+            groups = {g.split: g for g in self._all if matches(g) and g.items in texts}
+            if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
+                found[kind] = self._dataset(dataset.task, groups)
+            elif kind == dataset.task.baseline and self.study.twin is not False:
+                warn(
+                    f"{own.model} has no {kind.name} for {own.corpus} {own.language}. "
+                    f"`extract --task {dataset.task.name}` adds it."
+                )
+        return found
+
+    def layers(self, stored: Sequence[int], group: Group) -> list[int]:
+        """Those of a group's `stored` layers that the study asks for."""
+        asked = self.study.layers
+        if asked is None or group.depth == 1:
+            return sorted(stored)
+        deepest = max(other.depth for other in self._all)
+        if lacking := [n for n in asked if n not in stored and (n < group.depth or n >= deepest)]:
+            self.failures.append(
+                f"Layer {listing(lacking)} of {group.model} is not stored for {group.corpus} "
+                f"(it has {listing(sorted(stored))}). Extract it, or change --layers."
+            )
+        return sorted(set(stored) & set(asked))
+
+
+def by(groups: Iterable[Any], *names: str, of: Callable[[Any], Group] = lambda group: group) -> list[list[Any]]:
+    """Gather those that agree in the attributes `names`."""
+    gathered: dict[tuple[Any, ...], list[Any]] = {}
+    for group in groups:
+        gathered.setdefault(tuple(getattr(of(group), name) for name in names), []).append(group)
+    return list(gathered.values())
+
+
+def _warn_of_unequal_text(groups: Iterable[Group]) -> None:
+    for same in by(groups, "corpus", "language", "split", "unit"):
+        if len({group.text_hash for group in same}) > 1:
+            warn(
+                f"{listing(group.model for group in same)} were extracted from different versions of "
+                f"{same[0].corpus} {same[0].language} {same[0].split}. Extract them again before you compare them."
+            )

@@ -1,0 +1,1 @@
+"""What analyses read: stored vectors as arrays, with their text, labels and warnings."""

@@ -1,0 +1,84 @@
+"""One layer of one model in one language, as `Analysis.measure` gets it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from probestore.analysis.inputs import context
+from probestore.analysis.inputs.labelled import Examples, memory_of
+from probestore.errors import ProbestoreError, listing
+from probestore.store.groups import Group
+from probestore.store.slots import Slot
+from probestore.studies.tasks import Task
+from probestore.studies.units import Features
+
+
+@dataclass(frozen=True)
+class StoredLayer:
+    """The layer `number` of one model × corpus × language × pooling. It holds addresses, and reads when asked.
+
+    Items that gave no token have no vector, and are left out of both `items` and `vectors`.
+    """
+
+    root: Path
+    groups: Mapping[str, Group]  # By split.
+    number: int
+    task: Task | None
+    labels: Sequence[str]  # Fingerprints of the items' columns.
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.groups)
+
+    def items(self, split: str) -> pd.DataFrame:
+        """A row for each vector: `sentence` (its number), `text`, and the labels. A probing task's are in `gold`."""
+        group = self._group(split)
+        if self.task:
+            return Examples(self.root, self.task, group).usable.reset_index(drop=True)
+        return group.items.read(self.root).drop(index=group.empty_rows).reset_index(drop=True)
+
+    def vectors(self, split: str) -> Features:
+        """An array of float32, shape (item, dim)."""
+        group = self._group(split)
+        if self.task:
+            return Examples(self.root, self.task, group).features(self.number)
+        return filled_rows(self.root, group, self.number)
+
+    def _group(self, split: str) -> Group:
+        if split not in self.groups:
+            raise ProbestoreError(
+                f"{self.group.corpus} {self.group.language} has no {split} split for {self.group.model} "
+                f"(it has {listing(self.groups)}). Extract it."
+            )
+        return self.groups[split]
+
+    @property
+    def group(self) -> Group:
+        return next(iter(self.groups.values()))
+
+    @property
+    def scored_splits(self) -> list[str]:
+        return [split for split in ("dev", "test") if split in self.groups] or self.splits
+
+    @property
+    def slot(self) -> Slot:
+        return context.slot_of(self.group).at(layer=self.number)
+
+    @property
+    def inputs(self) -> list[str]:
+        """For a cell: all that it can read."""
+        return [*(group.fingerprint for group in self.groups.values()), *self.labels]
+
+    @property
+    def memory(self) -> int:
+        return memory_of(self.groups.values())
+
+
+def filled_rows(root: Path, group: Group, layer: int) -> Features:
+    """The vectors of the items that gave a token."""
+    from probestore.store.arrays import read_layer
+
+    return read_layer(root, group, layer, np.setdiff1d(np.arange(group.rows), group.empty_rows))

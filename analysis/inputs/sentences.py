@@ -1,0 +1,62 @@
+"""Sentences in several languages, with the ids that link translations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.inputs.layer import filled_rows
+from probestore.errors import ProbestoreError
+from probestore.store.groups import Group
+from probestore.studies.units import Features
+
+
+def is_sentences(group: Group) -> bool:
+    return group.unit == "sentence"
+
+
+def has_ids(selection: Selection, group: Group) -> bool:
+    return is_sentences(group) and "id" in selection.fingerprints(group)
+
+
+def translated_languages(selection: Selection) -> list[list[str]]:
+    """The chosen languages of each corpus that has translations in two or more of them."""
+    try:
+        linked = selection.groups("language", lambda group: has_ids(selection, group))
+    except ProbestoreError:
+        return []
+    languages = [list(dict.fromkeys(group.language for group in same)) for same in by(linked, "corpus")]
+    return [own for own in languages if len(own) > 1]
+
+
+def sentence_table(root: Path, group: Group) -> pd.DataFrame:
+    """The sentences that have a vector, by row. With no ids, none is a translation of another."""
+    items = group.items.read(root).drop(index=group.empty_rows)
+    own = f"{group.language} {group.split} " + items["sentence"].astype(str)
+    ids = items["id"].where(items["id"] != "", own) if "id" in items else own
+    return pd.DataFrame({"language": group.language, "id": ids, "text": items["text"]})
+
+
+def inputs(selection: Selection, groups: Sequence[Group]) -> list[str]:
+    ids = (selection.fingerprints(group).get("id") for group in groups)
+    return [*(group.fingerprint for group in groups), *filter(None, ids)]
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """One split of several languages, end to end."""
+
+    groups: tuple[Group, ...]
+
+    @property
+    def split(self) -> str:
+        return self.groups[0].split
+
+    def table(self, root: Path) -> pd.DataFrame:
+        return pd.concat([sentence_table(root, group) for group in self.groups], ignore_index=True)
+
+    def features(self, root: Path, layer: int) -> Features:
+        return np.concatenate([filled_rows(root, group, layer) for group in self.groups])

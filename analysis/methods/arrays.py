@@ -1,0 +1,28 @@
+"""Checking the arrays that users pass to the methods."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from probestore.errors import ProbestoreError
+
+Features = NDArray[np.float32]
+Codes = NDArray[np.intp]
+
+
+def as_features(vectors: ArrayLike, name: str) -> Features:
+    features = np.asarray(vectors, np.float32)
+    if features.ndim != 2 or not features.size:
+        raise ProbestoreError(f"{name} must have a row for each item, but its shape is {features.shape}.")
+    # Any inf or NaN reaches one of these, and they need no array as large as the features.
+    if not np.isfinite([features.min(), features.max()]).all():
+        raise ProbestoreError(f"{name} holds inf or NaN.")
+    return features
+
+
+def as_labels(labels: ArrayLike, name: str, items: int) -> NDArray[Any]:
+    found = np.asarray(labels)
+    if found.shape != (items,):
+        raise ProbestoreError(f"{name} must have one value for each of {items} items, but its shape is {found.shape}.")
+    return found

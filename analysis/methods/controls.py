@@ -1,0 +1,37 @@
+"""Control tasks (Hewitt and Liang 2019)."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+from numpy.typing import NDArray
+
+
+def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: int = 0) -> NDArray[np.object_]:
+    """Give each word type one random label, drawn from the training distribution.
+
+    The draw is a hash of the type, so it is the same in every split and for every model.
+
+    Parameters
+    ----------
+    words
+        Words or mentions. A type is the NFC form, with its case kept.
+    training_labels
+        The true label of each training item.
+    seed
+        Each seed gives another map from types to labels.
+
+    Returns
+    -------
+    numpy.ndarray
+        A label for each of `words`.
+    """
+    shares = pd.Series(training_labels).value_counts(normalize=True).sort_index()
+    codes, spellings = pd.factorize(pd.Series(words))
+    types = (unicodedata.normalize("NFC", text) for text in spellings.tolist())
+    draws = np.array([xxhash.xxh3_64_intdigest(text.encode(), seed) / 2**64 for text in types])
+    chosen = np.searchsorted(shares.cumsum().to_numpy()[:-1], draws, "right")
+    return shares.index.to_numpy(object)[chosen][codes]

@@ -1,0 +1,115 @@
+"""Online description length (Voita and Titov 2020)."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from probestore.analysis.methods.arrays import Codes, Features, as_features, as_labels
+from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.methods.training import Probe, train
+from probestore.errors import ProbestoreError
+
+_PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100)
+_SMALLEST_BLOCK = 20
+_HELD_OUT = 0.1
+# Shares of the uniform code to mix in. Never zero, so that a class not yet seen has a finite cost.
+_MIXTURES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0])
+
+
+def online_code(
+    vectors: ArrayLike,
+    labels: ArrayLike,
+    *,
+    sentences: ArrayLike | None = None,
+    probe: Probe | None = None,
+    seed: int = 0,
+) -> NDArray[np.float64]:
+    """What each label costs to send, with a probe that learns from those sent before it.
+
+    Parameters
+    ----------
+    vectors, labels
+        Shapes (item, dim) and (item,).
+    sentences
+        Each item's sentence, as a number from zero. Sentences are shuffled whole; by default, items are.
+    probe
+        By default, the perceptron of docs/methods.md.
+    seed
+        For the order of sending, and for training.
+
+    Returns
+    -------
+    numpy.ndarray, shape (item,)
+        Bits. Their sum is the code's length, and a uniform code takes log2(classes) for each item.
+    """
+    probe = probe or Probe()
+    require_probabilities(probe)
+    features = as_features(vectors, "vectors").copy()
+    codes, _ = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
+    numbers = np.arange(len(codes)) if sentences is None else as_labels(sentences, "sentences", len(codes))
+    Scaler.fit(features, probe.scaling).apply(features)
+    return code_lengths(features, codes, sending_order(numbers, seed), probe, seed)
+
+
+def require_probabilities(probe: Probe) -> None:
+    if probe.estimator is not None and not hasattr(probe.estimator, "predict_proba"):
+        raise ProbestoreError("Description length needs probabilities. Choose an estimator that has predict_proba.")
+
+
+def sending_order(sentences: NDArray[Any], seed: int) -> Codes:
+    """The items, with their sentences shuffled."""
+    places = np.random.default_rng(seed).permutation(sentences.max() + 1)
+    return np.argsort(places[sentences], kind="stable")
+
+
+def block_ends(items: int) -> list[int]:
+    """Where each block ends. Blocks that would be too small merge with the next."""
+    ends = [0]
+    for per_cent in _PER_CENT[:-1]:
+        end = round(items * per_cent / 100)
+        if min(end - ends[-1], items - end) >= _SMALLEST_BLOCK:
+            ends.append(end)
+    return [*ends[1:], items]
+
+
+def _likelihoods(classifier: Any, features: Features, labels: Codes) -> NDArray[np.float64]:
+    """The probability given to each true label; zero for a class that training did not hold."""
+    columns = pd.Index(classifier.classes_).get_indexer(labels)
+    return np.where(columns >= 0, classifier.predict_proba(features)[np.arange(len(labels)), columns], 0.0)
+
+
+def code_lengths(features: Features, labels: Codes, order: Codes, probe: Probe, seed: int) -> NDArray[np.float64]:
+    """Each item's cost in bits, when labels are sent block by block in `order`. The features are scaled."""
+    classes = int(labels.max()) + 1
+    bits = np.full(len(labels), np.log2(classes))
+    ends = block_ends(len(labels))
+    for sent, end in pairwise(ends):
+        # Stopping and smoothing are chosen on the last of what was sent, which the receiver has too.
+        fitting, held = np.split(order[:sent], [sent - max(_SMALLEST_BLOCK // 4, round(sent * _HELD_OUT))])
+        if len(np.unique(labels[fitting])) < 2:
+            continue
+        costs = partial(_mixed_costs, features=features[held], labels=labels[held], classes=classes)
+        classifier, mixture = _fit_code(probe, seed, features[fitting], labels[fitting], costs)
+        block = order[sent:end]
+        likelihoods = _likelihoods(classifier, features[block], labels[block])
+        bits[block] = -np.log2((1 - mixture) * likelihoods + mixture / classes)
+    return bits
+
+
+def _fit_code(
+    probe: Probe, seed: int, features: Features, labels: Codes, costs: Callable[[Any], NDArray[np.float64]]
+) -> tuple[Any, float]:
+    """The classifier and the share of the uniform code that cost least."""
+    classifier = train(probe, seed, features, labels, lambda model: -costs(model).min()).classifier
+    return classifier, _MIXTURES[costs(classifier).argmin()]
+
+
+def _mixed_costs(classifier: Any, features: Features, labels: Codes, classes: int) -> NDArray[np.float64]:
+    # One imagined miss keeps a handful of lucky items from ruling out smoothing.
+    likelihoods = np.append(_likelihoods(classifier, features, labels), 0.0)
+    return -np.log2(np.outer(1 - _MIXTURES, likelihoods) + _MIXTURES[:, None] / classes).sum(1)

@@ -1,0 +1,107 @@
+"""K-Means against the true languages."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from probestore import metrics
+from probestore.analysis.methods.arrays import Codes, as_labels
+from probestore.errors import ProbestoreError
+from probestore.metrics import Estimate
+
+_RESTARTS = 10
+_PERMUTATIONS = 100
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The language that each item's cluster is named after, and the macro-F1 of those names."""
+
+    assigned: NDArray[Any]
+    f1: float
+
+
+def match_clusters(languages: ArrayLike, clusters: ArrayLike) -> Matching:
+    """Name each cluster after a language, one to one, so that macro-F1 is highest.
+
+    Parameters
+    ----------
+    languages, clusters
+        Each item's true language and its cluster, as names or numbers. There may be fewer clusters than languages.
+
+    Returns
+    -------
+    Matching
+    """
+    codes, names = pd.factorize(np.ravel(languages), sort=True)
+    found, distinct = pd.factorize(as_labels(clusters, "clusters", len(codes)), sort=True)
+    if not 0 < len(distinct) <= len(names):
+        raise ProbestoreError(f"{len(distinct)} clusters cannot be matched one to one with {len(names)} languages.")
+    assigned, f1 = _match(codes, found, len(names))
+    return Matching(names[assigned], f1)
+
+
+def _match(languages: Codes, clusters: Codes, k: int) -> tuple[Codes, float]:
+    """Each item's assigned language, and the macro-F1, for languages and clusters numbered below `k`."""
+    from scipy.optimize import linear_sum_assignment
+
+    counts = np.bincount(clusters * k + languages, minlength=k * k).reshape(k, k)
+    f1 = 2 * counts / np.maximum(counts.sum(0) + counts.sum(1)[:, None], 1)
+    rows, names = linear_sum_assignment(f1, maximize=True)
+    return names[clusters], float(f1[rows, names].mean())
+
+
+@dataclass(frozen=True)
+class Clustering:
+    names: list[str]
+    languages: Codes  # (sentences,)
+    ids: NDArray[Any]  # Translations are resampled together.
+    assigned: Codes  # (seeds, sentences)
+
+    @classmethod
+    def fit(cls, features: Any, true_languages: pd.Series, ids: pd.Series, seeds: int) -> "Clustering":
+        from sklearn.cluster import KMeans
+
+        languages, names = pd.factorize(true_languages)
+        with warnings.catch_warnings(action="ignore"):  # Too few distinct vectors are flagged in the results.
+            found = [
+                KMeans(len(names), n_init=_RESTARTS, random_state=seed).fit_predict(features) for seed in range(seeds)
+            ]
+        assigned = np.array([_match(languages, clusters, len(names))[0] for clusters in found])
+        return cls(list(names), languages, ids.to_numpy(), assigned)
+
+    def f1_by_language(self) -> dict[str, Estimate]:
+        right = self.assigned == self.languages
+        return {
+            name: metrics.f1(self.ids, self.languages == code, self.assigned == code, right & (self.languages == code))
+            for code, name in enumerate(self.names)
+        }
+
+    def f1(self) -> Estimate:
+        return metrics.average(list(self.f1_by_language().values()))
+
+    def ami(self) -> Estimate:
+        from sklearn.metrics import adjusted_mutual_info_score
+
+        return self._without_interval([adjusted_mutual_info_score(self.languages, found) for found in self.assigned])
+
+    def chance(self) -> Estimate:
+        """The F1 that matching alone yields, from the same clusters under permuted languages."""
+        random, k = np.random.default_rng(0), len(self.names)
+        shuffles = [random.permutation(self.languages) for _ in range(_PERMUTATIONS)]
+        return self._without_interval([np.mean([_match(s, found, k)[1] for s in shuffles]) for found in self.assigned])
+
+    def confusion(self) -> pd.DataFrame:
+        """Sentences of each language in each language's cluster, averaged over seeds."""
+        k = len(self.names)
+        counts = np.bincount((self.languages * k + self.assigned).ravel(), minlength=k * k) / len(self.assigned)
+        return pd.DataFrame(
+            {"language": np.repeat(self.names, k), "cluster": np.tile(self.names, k), "sentences": counts}
+        )
+
+    def _without_interval(self, by_seed: list[Any]) -> Estimate:
+        return Estimate(np.array(by_seed), np.full(metrics.RESAMPLES, np.nan), len(self.languages))

@@ -1,0 +1,177 @@
+"""The probe, and the rule that trains it."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from probestore.analysis.methods.arrays import Codes, Features, as_features, as_labels
+from probestore.analysis.methods.scaling import SCALINGS, Scaler
+from probestore.errors import ProbestoreError, UnknownNameError
+
+HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Which classifier to train, and how. The defaults are the recipe in docs/methods.md.
+
+    Parameters
+    ----------
+    name
+        What its results are stored under.
+    kind
+        `mlp` or `linear`.
+    scaling
+        `global`, `standard`, `centre` or `none`.
+    patience, max_epochs
+        Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all.
+    parameters
+        For scikit-learn's `MLPClassifier`.
+    estimator
+        Any scikit-learn classifier, in place of that one. It is fitted once, as it is, after the scaling.
+    """
+
+    name: str = "mlp"
+    kind: str = "mlp"
+    scaling: str = "global"
+    patience: int = 5
+    max_epochs: int = 200
+    parameters: dict[str, Any] = field(default_factory=dict)
+    estimator: Any = None
+
+    def __post_init__(self) -> None:
+        if self.estimator is None and self.kind not in HIDDEN_LAYERS:
+            raise UnknownNameError.among("probe", self.kind, HIDDEN_LAYERS)
+        if self.scaling not in SCALINGS:
+            raise UnknownNameError.among("scaling", self.scaling, SCALINGS)
+        if not all(isinstance(count, int) and count > 0 for count in (self.patience, self.max_epochs)):
+            raise ProbestoreError("The probe's patience and max_epochs must be whole numbers above zero.")
+
+    def build(self, seed: int, examples: int) -> Any:
+        from sklearn.base import clone
+        from sklearn.neural_network import MLPClassifier
+
+        if self.estimator is not None:
+            own = clone(self.estimator)
+            unseeded = [
+                name for name, value in own.get_params().items() if name.endswith("random_state") and value is None
+            ]
+            return own.set_params(**dict.fromkeys(unseeded, seed))
+        recipe = {
+            "hidden_layer_sizes": HIDDEN_LAYERS[self.kind],
+            "learning_rate_init": 2e-3,
+            # Small corpora get small batches, so that an epoch is more than a few steps.
+            "batch_size": min(examples, max(16, min(512, examples // 32))),
+            # Adam's defaults. As Python floats they would turn each of its steps into float64.
+            "beta_1": np.float32(0.9),
+            "beta_2": np.float32(0.999),
+            # With an integer, every `partial_fit` would repeat one shuffle.
+            "random_state": np.random.RandomState(seed),
+        }
+        return MLPClassifier(**recipe | self.parameters)
+
+
+@dataclass(frozen=True)
+class TrainedProbe:
+    """A classifier with its scaling. `epochs` is the epoch that was kept."""
+
+    classifier: Any
+    scaler: Scaler
+    classes: NDArray[Any]
+    epochs: int
+    converged: bool
+
+    def predict(self, vectors: ArrayLike) -> NDArray[Any]:
+        """A label for each row of `vectors`."""
+        features = self.scaler.apply(as_features(vectors, "vectors").copy())
+        return self.classes[self.classifier.predict(features)]
+
+
+def train_probe(
+    vectors: ArrayLike,
+    labels: ArrayLike,
+    dev_vectors: ArrayLike,
+    dev_labels: ArrayLike,
+    *,
+    probe: Probe | None = None,
+    seed: int = 0,
+) -> TrainedProbe:
+    """Train a probe as `analyse` does: scale on train, and keep the epoch that is most accurate on dev.
+
+    Parameters
+    ----------
+    vectors, labels
+        The training items, shapes (item, dim) and (item,).
+    dev_vectors, dev_labels
+        The items that decide when to stop.
+    probe
+        By default, the perceptron of docs/methods.md.
+    seed
+        For the first weights and the shuffles.
+
+    Returns
+    -------
+    TrainedProbe
+    """
+    probe = probe or Probe()
+    features, dev = as_features(vectors, "vectors").copy(), as_features(dev_vectors, "dev_vectors").copy()
+    codes, classes = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
+    wanted = as_labels(dev_labels, "dev_labels", len(dev))
+    if len(classes) < 2 or (codes < 0).any():
+        raise ProbestoreError("A probe needs a label for every item, and two classes or more.")
+    scaler = Scaler.fit(features, probe.scaling)
+    scaler.apply(dev)
+    fitted = train(
+        probe, seed, scaler.apply(features), codes, lambda model: (classes[model.predict(dev)] == wanted).mean()
+    )
+    return TrainedProbe(fitted.classifier, scaler, classes, fitted.epochs, fitted.converged)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    classifier: Any
+    epochs: int
+    converged: bool
+
+
+def train(probe: Probe, seed: int, features: Features, labels: Codes, judge: Callable[[Any], float]) -> Fitted:
+    """Fit a probe on scaled features. Ours train epoch by epoch, and keep the one that `judge` scores highest."""
+    import sklearn
+    from sklearn.exceptions import ConvergenceWarning
+
+    classifier = probe.build(seed, len(labels))
+    with warnings.catch_warnings(record=True) as caught, sklearn.config_context(assume_finite=True):
+        warnings.simplefilter("always")
+        # MLPClassifier swallows Ctrl-C, warns, and hands back a half-trained model.
+        warnings.filterwarnings("error", "Training interrupted")
+        try:
+            if probe.estimator is None:
+                return _train_by_epoch(probe, classifier, features, labels, judge)
+            classifier.fit(features, labels)
+        except UserWarning:
+            raise KeyboardInterrupt from None
+    return Fitted(classifier, 0, not any(issubclass(warning.category, ConvergenceWarning) for warning in caught))
+
+
+def _train_by_epoch(
+    probe: Probe, classifier: Any, features: Features, labels: Codes, judge: Callable[[Any], float]
+) -> Fitted:
+    classes, best_score, best_epoch, best = np.unique(labels), -np.inf, 0, None
+    for epoch in range(1, probe.max_epochs + 1):
+        classifier.partial_fit(features, labels, classes=classes if epoch == 1 else None)
+        score = judge(classifier)
+        # Entity F1 stays at zero until the first entity is found, and that is no reason to stop.
+        if best is None or best_score == 0 or score > best_score:
+            best_score, best_epoch = score, epoch
+            best = copy.deepcopy((classifier.coefs_, classifier.intercepts_))
+        elif epoch - best_epoch >= probe.patience:
+            break
+    assert best is not None
+    classifier.coefs_, classifier.intercepts_ = best
+    return Fitted(classifier, best_epoch, epoch - best_epoch >= probe.patience)

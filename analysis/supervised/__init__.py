@@ -1,0 +1,1 @@
+"""What the analyses that train a probe share: their settings, the choice of probe, and training on a layer."""

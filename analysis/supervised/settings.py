@@ -1,0 +1,42 @@
+"""Settings that several analyses share."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from probestore.analysis.base import Analysis
+from probestore.analysis.inputs import context
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.studies.registry import Needs
+from probestore.studies.settings import Given, Setting
+
+
+@dataclass(frozen=True)
+class Seeded(Analysis):
+    seeds: Annotated[int, Field(ge=1, le=100), Setting("How many seeds to average.")] = 3
+
+
+@dataclass(frozen=True)
+class Supervised(Seeded):
+    probe: Annotated[
+        Any,
+        Given("Any", "str"),
+        Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn classifier."),
+    ] = "mlp"
+
+
+@dataclass(frozen=True)
+class OfTask(Supervised):
+    """An analysis of any probing task."""
+
+    of: Annotated[str, Setting("The task behind transfer, mdl or pooling.", commands=("extract", "audit"))] = "pos"
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(task=self.of)
+
+    def cell_settings(self, dataset: Dataset, probe: dict[str, Any]) -> dict[str, Any]:
+        """For a cell that both trains and scores. `probe` is the probe's identity."""
+        training = context.training_identity(dataset.group)
+        return {"task": dataset.task.identity, "probe": probe, "seeds": self.seeds, "training": training}

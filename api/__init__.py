@@ -1,0 +1,26 @@
+"""One call for each command.
+
+Keywords work in the singular and the plural, and take one value or many. A mistake in the input raises
+`probestore.ProbestoreError`. Messages go through the `probestore` logger.
+"""
+
+from probestore.api.reading import compare, info, report, results
+from probestore.api.running import analyse, audit, coverage, extract, finetune, generate, run
+from probestore.api.upkeep import copy, remove, verify
+
+__all__ = [
+    "analyse",
+    "audit",
+    "compare",
+    "copy",
+    "coverage",
+    "extract",
+    "finetune",
+    "generate",
+    "info",
+    "remove",
+    "report",
+    "results",
+    "run",
+    "verify",
+]

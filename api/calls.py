@@ -1,0 +1,59 @@
+"""What the calls share."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from probestore.errors import listing
+from probestore.extract import libraries
+from probestore.keyword_types import Location, keywords_of
+from probestore.messages import quietly, warn
+from probestore.store.index import Index
+from probestore.studies import registry
+from probestore.studies.loading import inapplicable, load_study
+from probestore.studies.names import resolve
+from probestore.studies.study import Study
+
+StudySource = Location | Study | None
+Call = TypeVar("Call", bound=Callable[..., Any])
+
+_SETTINGS_ENTRY = "**settings\n    Those of docs/studies.md that apply to this call. They override the study's.\n"
+
+
+def open_index(store: Location) -> Index:
+    return Index(store, resolve, registry.declarations)
+
+
+def folder(location: Location) -> Path:
+    return Path(location).expanduser()
+
+
+@contextmanager
+def running(command: str, study: StudySource, settings: Mapping[str, Any], quiet: bool) -> Iterator[Study]:
+    """Gives the study for a command, with a warning about any of the `settings` that the command does not use."""
+    with quietly(quiet), libraries.restored():
+        chosen = load_study(study, settings, command)
+        if command != "run" and (unused := inapplicable(chosen, settings, command)):
+            warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")
+        yield chosen
+
+
+def spelt_out(call: Call) -> Call:
+    """Put a call's typed `**settings` into its signature and its docstring, where `help` and notebooks look."""
+    signature, keywords = inspect.signature(call), keywords_of(call)
+    own = [parameter for parameter in signature.parameters.values() if parameter.kind is not parameter.VAR_KEYWORD]
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, (kind, _) in keywords.items()
+    ]
+    entries = "".join(
+        f"{name}\n{textwrap.fill(about.help, 100, initial_indent='    ', subsequent_indent='    ')}\n"
+        for name, (_, about) in keywords.items()
+    )
+    call.__doc__ = (inspect.getdoc(call) or "").replace(_SETTINGS_ENTRY, entries)
+    call.__annotations__ |= {parameter.name: parameter.annotation for parameter in added}
+    call.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+    return call

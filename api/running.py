@@ -1,0 +1,318 @@
+"""The calls that run a study. Each imports its own stage, so that no command waits for another's libraries."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Unpack
+
+import pandas as pd
+
+from probestore import keywords
+from probestore.analysis.analyses.audit import Audit
+from probestore.analysis.analyses.coverage import Coverage
+from probestore.analysis.analyses.finetune import Finetune
+from probestore.analysis.analyses.generation import Generation
+from probestore.analysis.engine import pipeline as analysing
+from probestore.analysis.inputs.atlas import Atlas
+from probestore.analysis.methods.identification import load_identifier
+from probestore.api.calls import StudySource, folder, open_index, running, spelt_out
+from probestore.api.reading import report, results
+from probestore.errors import ProbestoreError, raise_failures
+from probestore.keyword_types import Location
+from probestore.store.root import is_store
+from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
+from probestore.studies.loading import load_study
+from probestore.studies.study import Study
+
+
+@spelt_out
+def extract(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    dry_run: bool = False,
+    quiet: bool = False,
+    **settings: Unpack[keywords.Extract],
+) -> pd.DataFrame:
+    """Run models over corpora, and store the vectors that the store lacks.
+
+    Parameters
+    ----------
+    study
+        A `Study`, a TOML file or a built-in study's name. By default `./study.toml`, if there is one.
+    store
+        The store's folder.
+    dry_run
+        Only make the plan, and write nothing.
+    quiet
+        Show only warnings and errors.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The plan: a row for each model × corpus × language × split × unit, with the `bytes` that it adds.
+        In a dry run, `bytes` is missing where a size could not be looked up.
+    """
+    with running("extract", study, settings, quiet) as chosen:
+        return _extract(chosen, store, dry_run)
+
+
+def _extract(study: Study, store: Location, dry_run: bool = False) -> pd.DataFrame:
+    from probestore.extract import pipeline
+
+    return pipeline.extract(study, folder(store), dry_run)
+
+
+@spelt_out
+def analyse(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    force: bool = False,
+    quiet: bool = False,
+    **settings: Unpack[keywords.Analyse],
+) -> dict[str, pd.DataFrame]:
+    """Fit probes, controls, baselines and clusterings, wherever the store lacks them or has an older version.
+
+    `tasks` takes `probestore.Analysis` objects beside names. The settings of such an analysis are keywords too.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    force
+        Fit and score again even what is stored.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    dict of pandas.DataFrame
+        For each task, the best layer's rows for the models, languages and layers that were asked for.
+    """
+    with running("analyse", study, settings, quiet) as chosen:
+        return _analyse(chosen, store, force)
+
+
+def _analyse(study: Study, store: Location, force: bool) -> dict[str, pd.DataFrame]:
+    return analysing.analyse(open_index(store), study, force)
+
+
+@spelt_out
+def audit(study: StudySource = None, *, quiet: bool = False, **settings: Unpack[keywords.Audit]) -> pd.DataFrame:
+    """Measure how each model's tokenizer treats a corpus, and what in the corpus could mislead.
+
+    Parameters
+    ----------
+    study, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        In the long form of `results`. Rows with no `model` describe the corpus.
+        If some models or languages fail, the error's `partial` holds the rest.
+    """
+    from probestore.extract import audit as auditing
+
+    with running("audit", study, settings, quiet) as chosen:
+        rows, failures = auditing.audit(chosen, Audit().declaration)
+    raise_failures(failures, "These could not be audited:", partial=rows)
+    return rows
+
+
+@spelt_out
+def coverage(
+    study: StudySource = None,
+    *,
+    store: Location | None = None,
+    out: Location | None = None,
+    quiet: bool = False,
+    **settings: Unpack[keywords.Coverage],
+) -> dict[str, pd.DataFrame]:
+    """Place each model's training languages among the world's families and countries.
+
+    Parameters
+    ----------
+    study, quiet
+        As in `extract`.
+    store
+        A store to keep the tables in, for its report.
+    out
+        A folder for a page with the maps and trees, and for the figures as SVG.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    dict of pandas.DataFrame
+        `languages`, `scores` (counts by family, branch and region), `countries`, `tree` and `shapes`.
+    """
+    with running("coverage", study, settings, quiet) as chosen:
+        tables = _coverage(chosen, store)
+        if out is not None:
+            from probestore.reports.publishing import publish_maps
+
+            publish_maps(Coverage().declaration, tables, folder(out))
+    return tables
+
+
+def _coverage(study: Study, store: Location | None) -> dict[str, pd.DataFrame]:
+    from probestore.extract.corpora.downloads import fetch
+    from probestore.extract.models.checkpoints import with_card_languages
+
+    models = [with_card_languages(model) for model in study.chosen_models()]
+    atlas = Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
+    return Coverage().cover(atlas, models, None if store is None else folder(store))
+
+
+@spelt_out
+def finetune(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    out: Location = "checkpoints",
+    quiet: bool = False,
+    **settings: Unpack[keywords.Finetune],
+) -> pd.DataFrame:
+    """Fine-tune each model on each language's word task, and score it as the probes are.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    out
+        Each fine-tuned model gets a folder of its own in this one.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The test scores of every fine-tuned model in the store.
+    """
+    with running("finetune", study, settings, quiet) as chosen:
+        return _finetune(chosen, store, out)
+
+
+def _finetune(study: Study, store: Location, out: Location = "checkpoints") -> pd.DataFrame:
+    from probestore.extract import finetuning
+
+    analysis = study.configured(Finetune())
+    failures = finetuning.finetune(study, analysis, folder(store), folder(out))
+    if is_store(folder(store)):
+        index = open_index(store)
+        failures += analysing.run_light(index, analysis, analysis.refresh(index))
+    raise_failures(failures, "These failed; all other runs are stored:")
+    return results(analysis.name, store=store, best=True)
+
+
+@spelt_out
+def generate(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[keywords.Generate],
+) -> pd.DataFrame:
+    """Sample continuations of prompts, and identify the language of each.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The scores of all generated text in the store.
+    """
+    with running("generate", study, settings, quiet) as chosen:
+        return _generate(chosen, store)
+
+
+def _generate(study: Study, store: Location) -> pd.DataFrame:
+    from probestore.extract import generation
+    from probestore.extract.corpora.prompts import read_prompts
+
+    analysis = study.configured(Generation())
+    prompts = read_prompts(analysis.prompts, study)
+    load_identifier(analysis.identifier).require(prompts["language"].unique())
+    cells, failures = generation.generate(study, analysis, prompts, folder(store))
+    if cells:
+        failures += analysing.run_light(open_index(store), analysis, analysis.plan_scores(cells))
+    raise_failures(failures, "These failed; all other models' text is stored:")
+    return results(analysis.name, store=store)
+
+
+@spelt_out
+def run(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    out: Location = "reports/out",
+    force: bool = False,
+    quiet: bool = False,
+    **settings: Unpack[keywords.Run],
+) -> Path:
+    """Do all that a study declares, then write the report. What fails does not stop the rest, and is raised at the end.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    out
+        The report's folder.
+    force
+        As in `analyse`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pathlib.Path
+        The report's page.
+    """
+    steps: dict[str, Callable[[Study, Location], object]] = {
+        "extract": _extract,
+        "analyse": partial(_analyse, force=force),
+        "finetune": _finetune,
+        "generate": _generate,
+        "coverage": _coverage,
+    }
+    failures: list[str] = []
+    with running("run", study, settings, quiet) as chosen:
+        commands = _commands_for(chosen)
+        for command in (command for command in steps if command in commands):
+            try:
+                steps[command](load_study(study, settings, command), store)
+            except ProbestoreError as error:
+                if command == "extract" and not _holds_vectors(store):
+                    raise
+                failures.append(str(error))
+        try:
+            page = report(store=store, out=out)
+        except ProbestoreError as error:
+            raise ProbestoreError("\n".join(failures) or str(error)) from None
+    if failures:
+        raise ProbestoreError("\n".join([*failures, f"The rest is in {page}."]))
+    return page
+
+
+def _commands_for(study: Study) -> set[str]:
+    named = [analysis for corpus in (study, *study.chosen_corpora()) for analysis in study.analyses(corpus)]
+    commands = {analysis.command for analysis in named} or {"analyse"}
+    return commands | {"extract"} if "analyse" in commands else commands
+
+
+def _holds_vectors(store: Location) -> bool:
+    try:
+        return bool(open_index(store).groups())
+    except ProbestoreError:
+        return False

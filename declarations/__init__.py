@@ -1,0 +1,1 @@
+"""What an analysis says about itself, as data. The store keeps it, and tables and reports follow it."""

@@ -1,0 +1,143 @@
+"""An analysis's declaration: all that the store, the tables and the report know of it."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from probestore.declarations import cautions
+from probestore.declarations.cautions import CautionKind
+from probestore.declarations.dimensions import COMMON, LAYER, MODEL, POOLING, PROBE, Dimension
+from probestore.declarations.views import LayerCurves, Summary, View
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A kind of score in the results.
+
+    Parameters
+    ----------
+    name
+        Its value in the `metric` column.
+    label
+        Its name for people; by default, made from `name`.
+    headline
+        Whether summaries show it. They lead with the first that is there. If none is marked, all are shown.
+    baselines
+        Metrics to draw beside its curves.
+    model_free
+        Whether it is the same at every layer, and so is drawn as a grey line.
+    terms
+        The two metrics that it compares, which the findings give beside it.
+    with_interval
+        Whether summaries give its interval even where it does not lead.
+    unless
+        A metric in whose presence this one is not shown.
+    reading
+        How to read the section when this metric leads it, in place of the analysis's own text.
+    """
+
+    name: str
+    label: str = ""
+    headline: bool = False
+    baselines: tuple[str, ...] = ()
+    model_free: bool = False
+    terms: tuple[str, ...] = ()
+    with_interval: bool = False
+    unless: str = ""
+    reading: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An analysis's grid of best scores, at the top of the report and in LaTeX.
+
+    Parameters
+    ----------
+    caption
+        `{score}` stands for the leading metric.
+    metrics
+        What the grid holds; by default, the leading metric.
+    models_across
+        Whether models run across, general ones first, rather than down.
+    shows_layer
+        Whether each score names its layer.
+    minor
+        Whether it leads the report only when no other finding does.
+    heading
+        If given, the terminal prints the grid too, under these words.
+    """
+
+    caption: str
+    metrics: tuple[str, ...] = ()
+    models_across: bool = False
+    shows_layer: bool = True
+    minor: bool = False
+    heading: str = ""
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """`probestore.Analysis` describes each field."""
+
+    name: str
+    title: str
+    version: int = 1
+    command: str = "analyse"
+    dimensions: tuple[Dimension, ...] = ()
+    metrics: tuple[Metric, ...] = ()
+    cautions: tuple[CautionKind, ...] = ()
+    reading: str = ""
+    methods_text: str = ""
+    credit: str = ""
+    views: tuple[View, ...] = (LayerCurves(), Summary())
+    finding: Finding | None = None
+    position: int = 80
+    warnings_in: Literal["findings", "section", "tables"] = "findings"
+    languages_share_sentences: bool = False
+    fit_part: str = "predictions"
+    from_figures: bool = False
+    recognised_by: str = ""
+    # Code, and so there only where the analysis is installed: the methods paragraph's sentences for a stored cell.
+    describe: Callable[[Any], Iterable[str]] | None = field(default=None, compare=False, repr=False)
+
+    @classmethod
+    def guess(cls, name: str, columns: Collection[str], metrics: Sequence[Metric] = ()) -> "Declaration":
+        """For results that nothing declares. `columns` are those that tell its rows apart."""
+        common = [dimension for dimension in COMMON if dimension.name in columns]
+        own = [Dimension(column) for column in columns if column not in {known.name for known in COMMON}]
+        return cls(name, name, dimensions=(*common, *own), metrics=tuple(metrics))
+
+    @property
+    def dimension_names(self) -> list[str]:
+        return [dimension.name for dimension in self.dimensions]
+
+    @property
+    def nested(self) -> list[Dimension]:
+        """The dimensions as rows are ordered by them: as declared, but with the pooling, probe and layer innermost."""
+        inner = [POOLING.name, PROBE.name, LAYER.name]
+        outer = [own for own in self.dimensions if own.sorts and own.name not in inner]
+        last = [own for own in self.dimensions if not own.sorts and own.name not in inner]
+        return [*outer, *(own for name in inner for own in self.dimensions if own.name == name), *last]
+
+    @property
+    def variants(self) -> list[str]:
+        return [dimension.name for dimension in self.nested if dimension.variant]
+
+    @property
+    def panel(self) -> Dimension | None:
+        """What curves get a panel for, and grids a column: most often the language."""
+        sides = (dimension for dimension in self.nested if not dimension.variant)
+        return next((dimension for dimension in sides if dimension.name not in (MODEL.name, LAYER.name)), None)
+
+    def metric(self, name: str) -> Metric:
+        return next((metric for metric in self.metrics if metric.name == name), Metric(name))
+
+    def headlines(self, present: Sequence[str]) -> list[str]:
+        """Those of the metrics `present` that a summary shows, the most telling first."""
+        return self.shown([metric.name for metric in self.metrics if metric.headline], present) or list(present)
+
+    def shown(self, wanted: Iterable[str], present: Collection[str]) -> list[str]:
+        return [name for name in wanted if name in present and self.metric(name).unless not in present]
+
+    def concerns_a_layer(self, warning: str) -> bool:
+        return any(kind.per_layer and kind.says(warning) for kind in (*cautions.COMMON, *self.cautions))

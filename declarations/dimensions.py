@@ -1,0 +1,44 @@
+"""The dimensions along which results differ, and those that most analyses share."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A column that tells one result from another.
+
+    Parameters
+    ----------
+    name
+        The column's name. A setting of the same name fills it.
+    label
+        Its heading in tables and menus; by default, made from the name.
+    holds
+        What its values name, so that they are matched in any spelling and shown by name.
+    variant
+        A variant, such as the pooling, gets a menu in the report and a column only where it varies.
+        Other dimensions are drawn side by side.
+    sorts
+        Whether results are ordered by it.
+    """
+
+    name: str
+    label: str = ""
+    holds: Literal["", "model", "language", "task"] = ""
+    variant: bool = True
+    sorts: bool = True
+
+
+CORPUS = Dimension("corpus")
+MODEL = Dimension("model", holds="model", variant=False)
+LANGUAGE = Dimension("language", holds="language", variant=False)
+POOLING = Dimension("pooling")
+PROBE = Dimension("probe")
+LAYER = Dimension("layer", variant=False)
+# The probing task that another analysis is of.
+OF = Dimension("of", "Task", holds="task")
+# A named set of languages.
+GROUP = Dimension("group", variant=False)
+
+COMMON = (OF, CORPUS, GROUP, MODEL, LANGUAGE, POOLING, PROBE, LAYER)

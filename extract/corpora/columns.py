@@ -1,0 +1,38 @@
+"""Named columns of text: what every reader of tables and data sets gives."""
+
+from collections.abc import Iterable
+from typing import Any
+
+# A cell is text, or a list of texts where a row holds a sentence's words.
+Columns = dict[str, list[Any]]
+
+
+def header_key(name: str) -> str:
+    return "_".join(name.replace("-", " ").split()).casefold()
+
+
+def find_column(columns: Iterable[str], *names: str) -> str | None:
+    """The first of `names` that is there, in any letter case."""
+    keys = {header_key(column): column for column in columns}
+    return next((keys[header_key(name)] for name in names if header_key(name) in keys), None)
+
+
+def cell_text(value: Any) -> Any:
+    """`NA`, `nan` and `01` stay as typed; a spreadsheet's 3.0 is 3."""
+    if isinstance(value, list):
+        return [cell_text(item) for item in value]
+    if value is None or value != value:
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def dataset_columns(dataset: Any) -> Columns:
+    """A data set's columns, with class numbers turned into the names that its features give."""
+    columns = {}
+    for name, values in dataset.to_dict().items():
+        feature = dataset.features[name]
+        if classes := getattr(getattr(feature, "feature", feature), "names", None):
+            names = dict(enumerate(classes))
+            values = [[names.get(n) for n in v] if isinstance(v, list) else names.get(v) for v in values]
+        columns[name] = cell_text(values)
+    return columns

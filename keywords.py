@@ -1,0 +1,286 @@
+"""Each call's typed keywords, which are also its command's flags.
+
+`make keywords` writes this from the settings that `studies/schema.py` and the analyses declare. Change those instead.
+"""
+# ruff: noqa: E501
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+from probestore.keyword_types import Keyword, Layers, Names, Tasks, Text
+
+
+class _ForExtractAnalyseAuditFinetune(TypedDict, total=False):
+    data: Annotated[
+        Text | None, Keyword("A built-in corpus, hf:owner/name, a folder or a file. Default: sample.", ("--data",), str)
+    ]
+    corpus: Annotated[
+        Text | None, Keyword("The corpus's name in the store. Default: that of the data.", ("--corpus",), str)
+    ]
+    tasks: Annotated[
+        Tasks | None,
+        Keyword(
+            "Analyses, such as pos, ner, topic or language. Default: all that the labels support.",
+            ("--task", "--tasks"),
+            list[str],
+        ),
+    ]
+    task: Annotated[
+        Tasks | Mapping[str, Any] | None, Keyword("The same as `tasks`. As a table, probing tasks of your own.")
+    ]
+    corpora: Annotated[
+        Sequence[str | Path | Mapping[str, Any]] | None,
+        Keyword("Several corpora: the data of each, or a table of its own settings."),
+    ]
+
+
+class _ForExtractAnalyseAuditFinetuneGenerate(TypedDict, total=False):
+    languages: Annotated[
+        Names | None, Keyword("Codes or names. Default: all.", ("--language", "--languages"), list[str])
+    ]
+    language: Annotated[Names | None, Keyword("The same as `languages`.")]
+
+
+class _ForExtractAuditFinetune(TypedDict, total=False):
+    splits: Annotated[Names | None, Keyword("train, dev or test. Default: all.", ("--split", "--splits"), list[str])]
+    split: Annotated[Names | None, Keyword("The same as `splits`.")]
+    text_column: Annotated[
+        Text | None, Keyword("A table's column of text. Default: found by name.", ("--text-column",), str)
+    ]
+    label_column: Annotated[
+        Text | None,
+        Keyword("The labels' column; in CoNLL, its number. Default: found by name.", ("--label-column",), str),
+    ]
+    normalise: Annotated[
+        bool | None, Keyword("Turn the text into Unicode NFC. Default: off.", ("--normalise/--no-normalise",), bool)
+    ]
+    max_train_sentences: Annotated[
+        int | None, Keyword("Keep a seeded sample of train. Default: all.", ("--max-train-sentences",), int)
+    ]
+
+
+class _ForExtractAuditFinetuneGenerate(TypedDict, total=False):
+    encoding: Annotated[str | None, Keyword("That of the input files. Default: utf-8.", ("--encoding",), str)]
+    trust_remote_code: Annotated[
+        bool | None,
+        Keyword("Let a model run its own code. Default: off.", ("--trust-remote-code/--no-trust-remote-code",), bool),
+    ]
+
+
+class _ForExtractAnalyseAuditFinetuneGenerateCoverage(TypedDict, total=False):
+    models: Annotated[
+        Names | None,
+        Keyword(
+            "Hub ids, short names, folders, NAME=PATH or openai:NAME. Default: XLM-R-base; analyse takes all that are stored.",
+            ("--model", "--models"),
+            list[str],
+        ),
+    ]
+    model: Annotated[Names | Mapping[str, Any] | None, Keyword("The same as `models`. As a table, facts about models.")]
+
+
+class _ForExtractFinetuneGenerateCoverage(TypedDict, total=False):
+    trained_on: Annotated[
+        Names | None, Keyword("Your own list of one model's languages, such as am,ti,om.", ("--trained-on",), list[str])
+    ]
+
+
+class _ForExtractFinetuneGenerate(TypedDict, total=False):
+    device: Annotated[str | None, Keyword("auto, cpu, mps, cuda or cuda:N. Default: auto.", ("--device",), str)]
+    precision: Annotated[str | None, Keyword("auto, fp32, bf16 or fp16. Default: auto.", ("--precision",), str)]
+
+
+class _ForFinetuneGenerate(TypedDict, total=False):
+    seed: Annotated[int | None, Keyword("For fine-tuning and sampling. Default: 0.", ("--seed",), int)]
+
+
+class _ForExtractAnalyse(TypedDict, total=False):
+    poolings: Annotated[
+        Names | None,
+        Keyword(
+            "first, last, mean or, for words, first-piece. Default: first for words; first (last for a decoder) and mean for sentences.",
+            ("--pooling", "--poolings"),
+            list[str],
+        ),
+    ]
+    pooling: Annotated[Names | None, Keyword("The same as `poolings`.")]
+    layers: Annotated[
+        Layers | None,
+        Keyword("Such as 0,4,8-12. Layer 0 is the embedding output. Default: all.", ("--layer", "--layers"), list[str]),
+    ]
+    layer: Annotated[Layers | None, Keyword("The same as `layers`.")]
+    twin: Annotated[
+        bool | None,
+        Keyword(
+            "Set a re-initialised model beside the real one. Default: for entity tasks.", ("--twin/--no-twin",), bool
+        ),
+    ]
+
+
+class _ForExtract(TypedDict, total=False):
+    shard: Annotated[str | tuple[int, int] | None, Keyword("Do only part I of N, such as 1/4.", ("--shard",), str)]
+
+
+class _ForAnalyse(TypedDict, total=False):
+    workers: Annotated[
+        int | None,
+        Keyword(
+            "Local Dask workers. 0 runs in this process, with full tracebacks. Default: what the CPUs and memory allow.",
+            ("--workers",),
+            int,
+        ),
+    ]
+    scheduler: Annotated[str | None, Keyword("A running Dask scheduler's address.", ("--scheduler",), str)]
+    seeds: Annotated[int | None, Keyword("How many seeds to average. Default: 3.", ("--seeds",), int)]
+    probe: Annotated[
+        Any | None,
+        Keyword(
+            "mlp or linear. A study can give a table of settings, and Python any scikit-learn classifier. Default: mlp.",
+            ("--probe",),
+            str,
+        ),
+    ]
+    groups: Annotated[
+        Names | None,
+        Keyword(
+            "Languages to cluster: semitic, cushitic, bantu, romance, indo-iranian, arabic-dialects, scripts. Default: each that the store holds whole, else all languages.",
+            ("--group", "--groups"),
+            list[str],
+        ),
+    ]
+    group: Annotated[Names | Mapping[str, Any] | None, Keyword("The same as `groups`. As a table, groups of your own.")]
+    umap_layers: Annotated[
+        Layers | None,
+        Keyword(
+            "Layers to project: all, none, or such as 0,6,12. Default: all.",
+            ("--umap-layer", "--umap-layers"),
+            list[str],
+        ),
+    ]
+    umap_layer: Annotated[Layers | None, Keyword("The same as `umap_layers`.")]
+    pivot: Annotated[str | None, Keyword("The language to retrieve from. Default: eng.", ("--pivot",), str)]
+
+
+class _ForExtractAnalyseAudit(TypedDict, total=False):
+    of: Annotated[str | None, Keyword("The task behind transfer, mdl or pooling. Default: pos.", ("--of",), str)]
+
+
+class _ForFinetune(TypedDict, total=False):
+    epochs: Annotated[float | None, Keyword("Passes over train. Default: 5.", ("--epochs",), float)]
+    learning_rate: Annotated[float | None, Keyword("At its peak. Default: 5e-05.", ("--learning-rate",), float)]
+    batch_size: Annotated[int | None, Keyword("Sentences a step. Default: 16.", ("--batch-size",), int)]
+    freeze_embeddings: Annotated[
+        bool | None,
+        Keyword(
+            "Leave the embeddings as they are, to save time and memory. Default: off.",
+            ("--freeze-embeddings/--no-freeze-embeddings",),
+            bool,
+        ),
+    ]
+
+
+class _ForGenerate(TypedDict, total=False):
+    prompts: Annotated[
+        Text | None,
+        Keyword(
+            "A table with prompt, language and, if you like, category columns. Default: the built-in ones.",
+            ("--prompts",),
+            str,
+        ),
+    ]
+    samples: Annotated[int | None, Keyword("Continuations of each prompt. Default: 8.", ("--samples",), int)]
+    max_new_tokens: Annotated[int | None, Keyword("The longest continuation. Default: 64.", ("--max-new-tokens",), int)]
+    chat: Annotated[
+        bool | None, Keyword("Put each prompt in the model's chat template. Default: off.", ("--chat/--no-chat",), bool)
+    ]
+    identifier: Annotated[
+        str | None,
+        Keyword("cld2, or geezswitch after `pip install geezswitch`. Default: cld2.", ("--identifier",), str),
+    ]
+
+
+class Extract(
+    _ForExtractAnalyseAuditFinetune,
+    _ForExtractAnalyseAuditFinetuneGenerate,
+    _ForExtractAuditFinetune,
+    _ForExtractAuditFinetuneGenerate,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerate,
+    _ForExtractAnalyse,
+    _ForExtract,
+    _ForExtractAnalyseAudit,
+):
+    pass
+
+
+class Analyse(
+    _ForExtractAnalyseAuditFinetune,
+    _ForExtractAnalyseAuditFinetuneGenerate,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyse,
+    _ForAnalyse,
+    _ForExtractAnalyseAudit,
+):
+    pass
+
+
+class Audit(
+    _ForExtractAnalyseAuditFinetune,
+    _ForExtractAnalyseAuditFinetuneGenerate,
+    _ForExtractAuditFinetune,
+    _ForExtractAuditFinetuneGenerate,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyseAudit,
+):
+    pass
+
+
+class Finetune(
+    _ForExtractAnalyseAuditFinetune,
+    _ForExtractAnalyseAuditFinetuneGenerate,
+    _ForExtractAuditFinetune,
+    _ForExtractAuditFinetuneGenerate,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerate,
+    _ForFinetuneGenerate,
+    _ForFinetune,
+):
+    pass
+
+
+class Generate(
+    _ForExtractAnalyseAuditFinetuneGenerate,
+    _ForExtractAuditFinetuneGenerate,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerate,
+    _ForFinetuneGenerate,
+    _ForGenerate,
+):
+    pass
+
+
+class Coverage(_ForExtractAnalyseAuditFinetuneGenerateCoverage, _ForExtractFinetuneGenerateCoverage):
+    pass
+
+
+class Run(
+    _ForExtractAnalyseAuditFinetune,
+    _ForExtractAnalyseAuditFinetuneGenerate,
+    _ForExtractAuditFinetune,
+    _ForExtractAuditFinetuneGenerate,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerateCoverage,
+    _ForExtractFinetuneGenerate,
+    _ForFinetuneGenerate,
+    _ForExtractAnalyse,
+    _ForExtract,
+    _ForAnalyse,
+    _ForExtractAnalyseAudit,
+    _ForFinetune,
+    _ForGenerate,
+):
+    pass

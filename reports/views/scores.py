@@ -1,0 +1,85 @@
+"""Views that any analysis's scores can have."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import pandas as pd
+
+from probestore.declarations.views import Breakdown, Intervals, LayerCurves, SourceByTarget, Summary
+from probestore.reports import charts, tables
+from probestore.reports.content import Block, Panel, table_block
+from probestore.reports.labels import varying
+from probestore.reports.views.shown import Shown, draw
+
+
+@draw.register
+def summary(view: Summary, shown: Shown) -> Iterator[Block]:
+    caption = "Brackets hold 95% intervals." if shown.best["low"].notna().any() else ""
+    yield table_block(view.title, caption, tables.summary(shown.best, shown.declaration))
+
+
+@draw.register
+def layer_curves(view: LayerCurves, shown: Shown) -> Iterator[Block]:
+    if not {"layer", "model"} <= set(shown.results):
+        return
+    metrics, title, panel = shown.metrics(view.metrics), view.title, shown.declaration.panel
+    bands = " Bands are 95% intervals." if shown.results["low"].notna().any() else ""
+    if view.mean and panel and panel.name == "language":
+        title = f"{view.title}, for each language"
+        if varying(shown.results, ["language"]):
+            caption = f"The mean over the languages that every model was run on.{bands}"
+            yield Block(f"{view.title}, averaged over languages", caption, _curves(shown, charts.mean_curves, metrics))
+    yield Block(title, shown.caption(view.caption) + bands, _curves(shown, charts.layer_curves, metrics))
+
+
+def _curves(shown: Shown, chart: Callable[..., object], metrics: Sequence[str]) -> list[Panel]:
+    chart = partial(chart, colours=shown.colours, declaration=shown.declaration)
+    panels = []
+    for options, rows in shown.parts(shown.results):
+        axes = {"Layer": False, "Relative depth": True} if varying(rows, ["depth"]) else {"Layer": False}
+        panels += [
+            Panel(
+                options | {"Score": shown.words(metric), "Axis": axis}, partial(chart, rows, metric, relative=relative)
+            )
+            for metric in _present(rows, metrics)
+            for axis, relative in axes.items()
+        ]
+    return panels
+
+
+@draw.register
+def intervals(view: Intervals, shown: Shown) -> Iterator[Block]:
+    panels = interval_panels(shown, shown.best, shown.metrics(view.metrics), view.down, view.panel)
+    yield Block(view.title, shown.caption(view.caption), panels)
+
+
+def interval_panels(
+    shown: Shown, rows: pd.DataFrame, metrics: Sequence[str], down: str = "language", panel: str = "metric"
+) -> list[Panel]:
+    chart = partial(charts.intervals, down=down, panel=panel, colours=shown.colours, declaration=shown.declaration)
+    return [
+        Panel(options, partial(chart, own, present))
+        for options, own in shown.parts(rows, keeping=(down, panel))
+        if (present := _present(own, metrics))
+    ]
+
+
+@draw.register
+def breakdown(view: Breakdown, shown: Shown) -> Iterator[Block]:
+    if len(rows := shown.best[shown.best["metric"] == view.metric]):
+        yield table_block(view.title, shown.caption(view.caption), tables.listed(rows, shown.declaration, view.by))
+
+
+@draw.register
+def source_by_target(view: SourceByTarget, shown: Shown) -> Iterator[Block]:
+    chart = partial(charts.transfer_matrix, declaration=shown.declaration)
+    panels = [
+        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
+        for options, rows in shown.parts(shown.best, "model")
+        for metric in _present(rows, shown.metrics())
+    ]
+    yield Block("Source by target", shown.caption(view.caption), panels)
+
+
+def _present(rows: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
+    return [metric for metric in metrics if (rows["metric"] == metric).any()]

@@ -1,0 +1,89 @@
+"""The ways in which a caller may write one thing: singular or plural, one value or many, layers as text."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from functools import wraps
+from inspect import signature
+from typing import Any, ParamSpec, TypeVar
+
+from probestore.errors import ProbestoreError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MOST_LAYERS = 1000
+
+
+def singular(name: str) -> str:
+    return "corpus" if name in ("corpus", "corpora") else name.removesuffix("s")
+
+
+def plural(name: str) -> str:
+    return "corpora" if name == "corpus" else f"{name}s"
+
+
+def plain(value: Any) -> Any:
+    """Python's own numbers and lists for NumPy's and pandas's, and a list for any other run of values."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, list | tuple | range | Set | Iterator) or type(value) is type({}.values()):
+        return [plain(item) for item in value]
+    return value
+
+
+def as_list(value: Any) -> list[Any]:
+    """One value or many as a list, and None as an empty one."""
+    value = plain(value)
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def parse_layers(given: Any) -> list[Any] | None:
+    """Layers from numbers, from text such as `0,4,8-12` or `none`, or from a list of these. None is all of them."""
+    if given is None:
+        return None
+    layers: list[Any] = []
+    for item in as_list(given):
+        if not isinstance(item, str):
+            layers.append(item)
+        elif item.strip().lower() == "all":
+            return None
+        elif item.strip().lower() != "none":
+            layers += _layers_in(item)
+    return layers
+
+
+def _layers_in(text: str) -> list[int]:
+    layers: set[int] = set()
+    for piece in text.split(","):
+        match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", piece)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MOST_LAYERS:
+            raise ProbestoreError(f"'{text}' is no list of layers; write it like 0,4,8-12.")
+        layers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(layers)
+
+
+def respelt(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
+    """`given`, with each name that is the singular or the plural of a `known` one spelt as that is."""
+    known = set(known)
+    found: dict[str, Any] = {}
+    for name, value in given.items():
+        meant = next((spelling for spelling in (name, singular(name), plural(name)) if spelling in known), name)
+        if found.get(meant) is not None and value is not None:
+            raise ProbestoreError(f"Give {singular(meant)} or {plural(singular(meant))}, not both.")
+        if found.get(meant) is None:
+            found[meant] = value
+    return found
+
+
+def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
+    """Let a function take `models=` for its `model=`, and the other way round."""
+    parameters = signature(function).parameters.values()
+    names = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        return function(*arguments, **respelt(keywords, names))
+
+    return call

@@ -1,0 +1,18 @@
+"""What a probe's score is set against."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    prefix: str  # Of its scores' names, as in `control_accuracy`.
+    difference: str  # The name of the probe's score minus the baseline's.
+    chooses_layer: bool  # Whether the best layer is the one with the largest difference.
+
+
+# A control is a change of labels. The others are encoders, which are extracted and stored like any model.
+CONTROL = Baseline("control", "control_", "selectivity", chooses_layer=True)
+TWIN = Baseline("twin", "untrained_", "gain", chooses_layer=True)
+BILSTM = Baseline("bilstm", "bilstm_", "bilstm_gain", chooses_layer=False)
+BASELINES = (CONTROL, TWIN, BILSTM)

@@ -1,0 +1,195 @@
+"""A study: its settings, checked, and the corpora, models and analyses that they choose."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from pydantic import ConfigDict, ValidationError, create_model
+
+from probestore.errors import ProbestoreError
+from probestore.spellings import as_list, plain
+from probestore.studies import registry, tasks
+from probestore.studies.models import DEFAULT_MODEL, Model, parse_model
+from probestore.studies.names import resolve
+from probestore.studies.registry import Named, Needs
+from probestore.studies.schema import CorpusSettings, StudySettings, spell_keys
+from probestore.studies.settings import Declared, declared_by
+from probestore.studies.task_metrics import TASK_METRICS
+from probestore.studies.tasks import Task
+from probestore.studies.units import UNITS
+
+# Tables whose settings apply to one command alone.
+STAGES = ("finetune", "generate", "coverage")
+A = TypeVar("A")
+
+
+class Study(StudySettings):
+    """What to run, as a study file says it. Any call that takes a study file takes one of these too.
+
+    Parameters
+    ----------
+    **settings
+        Those of docs/studies.md, and those that analyses declare: ``Study(models="xlm-r", tasks="pos", seeds=1)``.
+        A mistake raises `probestore.ProbestoreError`.
+    """
+
+    # The analyses' settings are not known until the analyses are.
+    model_config = ConfigDict(extra="allow")
+
+    def __init__(self, **settings: Any) -> None:
+        with explained():
+            super().__init__(**spelt(settings))
+        self._check_tasks()
+        for name, value in (self.model_extra or {}).items():
+            if name not in STAGES:
+                self._check_extra(name, value)
+
+    def _check_tasks(self) -> None:
+        taken = [name.casefold() for name in registry.available()]
+        if clashing := [name for name in self.task if name.casefold() in taken]:
+            raise ProbestoreError(f"The task name '{clashing[0]}' is built in or installed. Choose another.")
+        for corpus in (self, *self.corpora):
+            self.needed_tasks(self.analyses(corpus))
+
+    def _check_extra(self, name: str, value: Any) -> None:
+        """Analyses may share a setting's name, and then it must suit one of them."""
+        errors = []
+        for analysis in [*self._named_objects, *self._available.values()]:
+            if setting := declared_by(analysis).get(name):
+                try:
+                    checked({name: value}, [setting])
+                    return
+                except ProbestoreError as error:
+                    errors.append(error)
+        raise errors[0] if errors else _no_such_setting(name, known_settings(self._named_objects))
+
+    @cached_property
+    def _tasks(self) -> dict[str, Task]:
+        found = {task.name: task for task in tasks.BUILT_IN}
+        for name, own in self.task.items():
+            metric = TASK_METRICS[own.metric]
+            found[name] = Task(name, own.column or name, UNITS[own.unit] if own.unit else metric.unit, metric)
+        return found
+
+    @cached_property
+    def _available(self) -> dict[str, Named]:
+        return registry.available([self._tasks[name] for name in self.task])
+
+    @property
+    def _named_objects(self) -> list[Named]:
+        return [task for corpus in (self, *self.corpora) for task in corpus.tasks if not isinstance(task, str)]
+
+    def configured(self, analysis: A) -> A:
+        """An analysis with those of its settings that the study gives."""
+        return with_settings(analysis, self.given())
+
+    def every_analysis(self) -> list[Named]:
+        """All that could be named, for choosing among when none is."""
+        return list(self._available.values())
+
+    def analyses(self, corpus: CorpusSettings | None = None) -> list[Named]:
+        """Those that the study, or one of its corpora, names. One given as an object keeps its own settings."""
+        return [self._analysis(task) for task in (corpus or self).tasks]
+
+    def _analysis(self, task: str | Named) -> Named:
+        if isinstance(task, str):
+            return self.configured(self._available[resolve("task", task, list(self._available))])
+        name = task.declaration.name
+        holder = next((known for key, known in self._available.items() if key.casefold() == name.casefold()), None)
+        if type(holder) in map(type, registry.built_in()) and not isinstance(task, type(holder)):
+            raise ProbestoreError(f"The name '{name}' is built in. Give {type(task).__name__} another.")
+        return with_settings(task, {})
+
+    def probing_task(self, name: str) -> Task:
+        return self._tasks[resolve("probing task", name, list(self._tasks))]
+
+    def needed_tasks(self, analyses: Iterable[Named]) -> list[Task]:
+        """The probing tasks whose labels `analyses` need."""
+        needs: list[Needs] = [analysis.needs for analysis in analyses]
+        return list(dict.fromkeys(self.probing_task(need.task) for need in needs if need.task))
+
+    def default_tasks(self) -> list[Task]:
+        return [task for task in self._tasks.values() if task.by_default]
+
+    def chosen_corpora(self) -> list[CorpusSettings]:
+        own = {name: getattr(self, name) for name in CorpusSettings.model_fields}
+        return [CorpusSettings(**own | corpus.given()) for corpus in self.corpora] or [CorpusSettings(**own)]
+
+    def chosen_models(self) -> list[Model]:
+        facts = {name: settings.model_dump(exclude_none=True) for name, settings in self.model.items()}
+        names = self.models or [name for name in facts if "path" in facts[name]] or [DEFAULT_MODEL]
+        chosen: dict[str, Model] = {}
+        for text in names:
+            model = replace(parse_model(text, facts), trust_remote_code=self.trust_remote_code)
+            if self.trained_on:
+                listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
+                model = replace(model, languages=listed, base_languages=[])
+            if chosen.setdefault(model.name, model).source != model.source:
+                raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
+        return list(chosen.values())
+
+
+def objects_in(settings: Mapping[str, Any]) -> list[Named]:
+    """The analyses that unchecked settings give as objects."""
+    named = [*as_list(settings.get("tasks")), *as_list(settings.get("task"))]
+    return [task() if isinstance(task, type) else task for task in named if registry.is_analysis(task)]
+
+
+def known_settings(objects: Iterable[Named] = ()) -> dict[str, Declared]:
+    """A study's own settings, and those of every analysis that is installed or among `objects`."""
+    analyses = [*objects, *registry.available().values()]
+    return {name: own for analysis in analyses for name, own in declared_by(analysis).items()} | Study.own_settings()
+
+
+def spelt(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings under their declared names, with plain values for NumPy's."""
+    settings = {name: plain(value) for name, value in settings.items()}
+    try:
+        return spell_keys(settings, known_settings(objects_in(settings)))
+    except ValueError as error:
+        raise ProbestoreError(f"Settings: {error}.") from None
+
+
+def with_settings(analysis: Any, given: Mapping[str, Any]) -> Any:
+    """An analysis with those of the `given` settings that it declares, and with all its settings checked."""
+    settings = declared_by(analysis)
+    changed = {name: value for name, own in settings.items() if (value := getattr(analysis, name)) is not own.default}
+    changed |= {name: value for name, value in given.items() if name in settings}
+    return replace(analysis, **checked(changed, settings.values())) if changed else analysis
+
+
+def checked(values: Mapping[str, Any], settings: Iterable[Declared]) -> dict[str, Any]:
+    """Values as their settings' types keep them."""
+    fields: dict[str, Any] = {own.name: (own.annotation, ...) for own in settings if own.name in values}
+    config = ConfigDict(arbitrary_types_allowed=True, protected_namespaces=())
+    with explained():
+        return dict(create_model("Settings", __config__=config, **fields)(**values))
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn pydantic's list of errors into one message."""
+    try:
+        yield
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        setting = ".".join(part for part in error["loc"] if isinstance(part, str))
+        cause = error.get("ctx", {}).get("error")
+        if error["type"] == "extra_forbidden":
+            raise _no_such_setting(setting, known_settings()) from None
+        if isinstance(cause, ProbestoreError):
+            raise cause from None
+        if cause:
+            raise ProbestoreError(f"{setting or 'Settings'}: {cause}.") from None
+        value = error["input"]
+        shown = repr(value) if isinstance(value, str | int | float | list | dict) else f"a {type(value).__name__}"
+        raise ProbestoreError(f"{setting} cannot be {shown}. {error['msg']}.") from None
+
+
+def _no_such_setting(name: str, known: Iterable[str]) -> ProbestoreError:
+    close = difflib.get_close_matches(name.rpartition(".")[2], list(known), 1)
+    hint = f"Did you mean '{close[0]}'?" if close else "docs/studies.md lists them."
+    return ProbestoreError(f"There is no setting '{name}'. {hint}")
