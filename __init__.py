@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
     from probestore import api
     from probestore.analysis.base import Analysis
-    from probestore.store.reader import Store
+    from probestore.studies.opening import Store
     from probestore.studies.study import Study
 
 __all__ = ["Analysis", "ProbestoreError", "Store", "Study", "api", "open_store"]
 
 # These load when they are first used, so that `--help` does not wait for pandas.
-_HOMES = {"Analysis": "analysis.base", "Store": "store.reader", "Study": "studies.study"}
+_HOMES = {"Analysis": "analysis.base", "Store": "studies.opening", "Study": "studies.study"}
 
 
 def __getattr__(name: str) -> Any:
@@ -50,7 +50,6 @@ def open_store(path: str | Path = "features") -> Store:
     Store
         Its lookups accept short model names, and any unambiguous code or name of a language.
     """
-    from probestore.store.reader import Store
-    from probestore.studies import names, registry
+    from probestore.studies.opening import Store
 
-    return Store(path, names.resolve, registry.declarations)
+    return Store(path)

@@ -14,6 +14,8 @@ from typer.core import TyperCommand
 
 from probestore.keyword_types import Keyword, keywords_of
 
+_PLUG_IN_SETTINGS = "probestore.plug_in_settings"
+
 
 class Format(StrEnum):
     table = "table"
@@ -42,17 +44,18 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `--quiet`, and a flag for each keyword of its `**settings`."""
 
     @wraps(command)
-    def run(quiet: bool, **arguments: Any) -> None:
+    def run(context: typer.Context, quiet: bool, **arguments: Any) -> None:
         from probestore.messages import quietly
 
         with quietly(quiet):
-            command(**arguments)
+            command(**arguments, **context.meta[_PLUG_IN_SETTINGS])
 
     parameters = inspect.signature(command).parameters.values()
     own = [entry.replace(kind=entry.KEYWORD_ONLY) for entry in parameters if entry.kind is not entry.VAR_KEYWORD]
     settings = [_parameter(name, about) for name, (_, about) in keywords_of(command).items() if about.flags]
     quiet = inspect.Parameter("quiet", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_Quiet)
-    return _taking(run, [*settings, *own, quiet])
+    context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    return _taking(run, [context, *settings, *own, quiet])
 
 
 def _parameter(name: str, about: Keyword) -> inspect.Parameter:
@@ -75,15 +78,21 @@ class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         known = {flag for option in self.get_params(ctx) for flag in (*option.opts, *option.secondary_opts)}
         # Plug-ins load slowly, so they are looked for only when a flag is not one of ours.
-        if any(word.startswith("--") and word.partition("=")[0].lower() not in known for word in args):
-            self.params += self._plug_in_options()
+        unknown = any(word.startswith("--") and word.partition("=")[0].lower() not in known for word in args)
+        added = self._plug_in_options() if unknown else []
+        self.params += added
+        self._point_out_repeats(ctx, args)
+        rest = super().parse_args(ctx, args)
+        ctx.meta[_PLUG_IN_SETTINGS] = {option.name: ctx.params.pop(option.name) for option in added}
+        return rest
+
+    def _point_out_repeats(self, ctx: Any, args: list[str]) -> None:
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for option, times in Counter(given).items():
             if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
                 from probestore.messages import warn
 
                 warn(f"{option.opts[0]} takes one value and is given {times} times, so only the last counts.")
-        return super().parse_args(ctx, args)
 
     def _plug_in_options(self) -> list[Any]:
         taken = {option.name for option in self.params}

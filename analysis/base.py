@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
@@ -165,6 +166,8 @@ class Analysis:
 
     def cell(self, slot: Slot, inputs: Sequence[str], *further: Any) -> Cell:
         """A cell of scores, whose address holds the version, every setting, the best-layer rule and `further`."""
+        if undeclared := [name for name in slot.values if name not in {own.name for own in self.dimensions}]:
+            raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
         settings = _fields_of(self)
         own = {own.name: _as_column(settings[own.name]) for own in self.dimensions if own.name in settings}
         recorded = {"settings": described(settings), "best": described(self.best), "further": described(further)}
@@ -174,7 +177,9 @@ class Analysis:
         """A cell's `scores` and further `tables`, ranked by the best-layer rule."""
         splits = list(scores["split"].unique()) if "split" in scores else [""]
         split = "test" if "test" in splits else splits[0]
-        notes = replace(notes or Notes(), split=split, rank=self.best.rank(scores, cell.slot))
+        rank = self.best.rank(scores, cell.slot)
+        # A layer with no score comes last. JSON has no infinity.
+        notes = replace(notes or Notes(), split=split, rank=-sys.float_info.max if pd.isna(rank) else rank)
         return Output({SCORES: scores, **tables}, notes)
 
     def _measure_cell(self, layer: StoredLayer, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
@@ -186,10 +191,9 @@ class Analysis:
             warning = cautions.encode([*context.input_cautions(root, group), *self.check(layer, split)])
             place = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
             for metric, score in measured.items():
-                estimate = (
-                    score if isinstance(score, Estimate) else metrics.exact(float(score), len(layer.items(split)))
-                )
-                rows.append(estimate.row(metric, **place))
+                if not isinstance(score, Estimate):
+                    score = metrics.exact(float(score), len(layer.items(split)))
+                rows.append(score.row(metric, **place))
         yield self.output(cells[0], pd.DataFrame(rows))
 
     @property

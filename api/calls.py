@@ -11,20 +11,13 @@ from probestore.errors import listing
 from probestore.extract import libraries
 from probestore.keyword_types import Location, keywords_of
 from probestore.messages import quietly, warn
-from probestore.store.index import Index
-from probestore.studies import registry
 from probestore.studies.loading import inapplicable, load_study
-from probestore.studies.names import resolve
 from probestore.studies.study import Study
 
 StudySource = Location | Study | None
 Call = TypeVar("Call", bound=Callable[..., Any])
 
 _SETTINGS_ENTRY = "**settings\n    Those of docs/studies.md that apply to this call. They override the study's.\n"
-
-
-def open_index(store: Location) -> Index:
-    return Index(store, resolve, registry.declarations)
 
 
 def folder(location: Location) -> Path:

@@ -8,11 +8,12 @@ import pandas as pd
 
 from probestore import open_store
 from probestore.analysis.comparison import compare_models
-from probestore.api.calls import folder, open_index
+from probestore.api.calls import folder
 from probestore.errors import ProbestoreError
 from probestore.keyword_types import Layers, Location, Names
 from probestore.messages import quietly
 from probestore.spellings import as_list, parse_layers, singular_or_plural
+from probestore.studies.opening import open_index
 
 
 @singular_or_plural
@@ -129,7 +130,7 @@ def report(
     from probestore.reports.publishing import publish
 
     with quietly(quiet):
-        return publish(open_store(store), open_index(store), folder(out), as_list(exports), text)
+        return publish(open_index(store), folder(out), as_list(exports), text)
 
 
 def info(*, store: Location = "features") -> pd.DataFrame:

@@ -15,13 +15,14 @@ from probestore.analysis.analyses.generation import Generation
 from probestore.analysis.engine import pipeline as analysing
 from probestore.analysis.inputs.atlas import Atlas
 from probestore.analysis.methods.identification import load_identifier
-from probestore.api.calls import StudySource, folder, open_index, running, spelt_out
+from probestore.api.calls import StudySource, folder, running, spelt_out
 from probestore.api.reading import report, results
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.keyword_types import Location
 from probestore.store.root import is_store
 from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
 from probestore.studies.loading import load_study
+from probestore.studies.opening import open_index
 from probestore.studies.study import Study
 
 

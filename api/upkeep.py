@@ -2,10 +2,11 @@
 
 import pandas as pd
 
-from probestore.api.calls import folder, open_index
+from probestore.api.calls import folder
 from probestore.keyword_types import Location, Names
 from probestore.messages import quietly
 from probestore.spellings import singular_or_plural
+from probestore.studies.opening import open_index
 
 
 def verify(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:

@@ -16,13 +16,13 @@ from probestore.reports.labels import named
 from probestore.reports.methods import methods_section
 from probestore.reports.views import Shown, draw
 from probestore.store.index import Index
-from probestore.store.reader import Store
+from probestore.store.reader import Reader
 from probestore.studies import registry
 
 _SAMPLE = "The sample corpus is model-written and model-labelled: its scores are for trying the tool only."
 
 
-def outline(store: Store, index: Index, text: bool) -> list[Section]:
+def outline(store: Reader, index: Index, text: bool) -> list[Section]:
     declarations = _declarations(store, index)
     results = [store.results(declaration.name) for declaration in declarations]
     colours = _colours([rows for rows in results if {"corpus", "model"} <= set(rows)])
@@ -41,7 +41,7 @@ def lone_outline(declaration: Declaration, found: dict[str, pd.DataFrame]) -> li
     return [_section(shown), Section("methods", "Sources", [f"{declaration.credit}."])]
 
 
-def _declarations(store: Store, index: Index) -> list[Declaration]:
+def _declarations(store: Reader, index: Index) -> list[Declaration]:
     """Of all that has current results, in their order. Within one position, what is installed comes first."""
     tasks = [task for task in store.tasks() if index.cells(task)]
     if not tasks:
@@ -53,7 +53,7 @@ def _declarations(store: Store, index: Index) -> list[Declaration]:
     return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)
 
 
-def _table(store: Store, task: str, name: str, best: bool = False) -> pd.DataFrame | None:
+def _table(store: Reader, task: str, name: str, best: bool = False) -> pd.DataFrame | None:
     with suppress(UnknownNameError):
         return store.table(task, name, best)
     return None

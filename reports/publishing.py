@@ -16,13 +16,14 @@ from probestore.reports.content import Section
 from probestore.store import cells
 from probestore.store.files import digest, write_atomically
 from probestore.store.index import Index
-from probestore.store.reader import Store
+from probestore.store.reader import Reader
 from probestore.studies.names import resolve
 
 _MANIFEST = ".report.json"
 
 
-def publish(store: Store, index: Index, out: Path, exports: Sequence[str], text: bool) -> Path:
+def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path:
+    store = Reader(index)
     forms = [resolve("export format", form, ["svg", "pdf", "png"]) for form in exports]
     if out.resolve().is_relative_to(index.path):
         raise ProbestoreError(f"{out} is inside the store. Give --out a folder beside it.")

@@ -9,7 +9,7 @@ import pandas as pd
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import say, size_in_words, warn
 from probestore.reports import formats, labels, tables
-from probestore.store.reader import Store
+from probestore.store.reader import Reader
 
 _MOST_WARNINGS = 12
 
@@ -20,7 +20,7 @@ def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.Data
     sys.stdout.flush()
 
 
-def show_results(results: pd.DataFrame, store: Store | None, form: str = "table", best: bool = False) -> None:
+def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table", best: bool = False) -> None:
     """`store` holds the declaration of an analysis that is not installed."""
     declaration = store.declaration(results["task"].iloc[0]) if store else labels.declaration_of(results)
     finding = declaration.finding if best else None

@@ -1,8 +1,7 @@
-"""The object that users query."""
+"""The queries that users make. `probestore.Store` is this, opened with the names that studies know."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -13,7 +12,7 @@ from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cells, figures, results
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
-from probestore.store.index import Index, Installed, Resolver, wanted_values
+from probestore.store.index import Index, wanted_values
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -22,16 +21,10 @@ if TYPE_CHECKING:
 _POOLINGS = ("first", "last", "mean")
 
 
-class Store:
-    """A folder of vectors and results. Get one from `probestore.open_store`.
-
-    Wherever a call takes a model, language or other name, it may be left out if only one fits.
-    Keywords work in the singular and the plural: `language` is `languages`.
-    """
-
-    def __init__(self, path: str | Path, resolve: Resolver, installed: Installed = dict) -> None:
-        self._index = Index(path, resolve, installed)
-        self.path = self._index.path
+class Reader:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self.path = index.path
 
     def catalog(self) -> pd.DataFrame:
         """What is stored: one row for each model × corpus × language × split × unit × pooling."""

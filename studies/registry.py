@@ -75,6 +75,10 @@ def built_in() -> list[Named]:
     return sorted(found, key=lambda analysis: analysis.position)
 
 
+def is_built_in(analysis: object) -> bool:
+    return type(analysis) in _built_in()
+
+
 def declarations() -> dict[str, Declaration]:
     return {name: analysis.declaration for name, analysis in available().items()}
 

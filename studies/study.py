@@ -99,7 +99,7 @@ class Study(StudySettings):
             return self.configured(self._available[resolve("task", task, list(self._available))])
         name = task.declaration.name
         holder = next((known for key, known in self._available.items() if key.casefold() == name.casefold()), None)
-        if type(holder) in map(type, registry.built_in()) and not isinstance(task, type(holder)):
+        if registry.is_built_in(holder) and not isinstance(task, type(holder)):
             raise ProbestoreError(f"The name '{name}' is built in. Give {type(task).__name__} another.")
         return with_settings(task, {})
 

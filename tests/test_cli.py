@@ -6,23 +6,15 @@ import zipfile
 
 import pandas as pd
 import pytest
-from made import REPOSITORY, command, write
-from typer.testing import CliRunner
+from made import REPOSITORY, command, invoke, write
 
 from probestore import api
-from probestore.cli import app
 
 TIMED = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
 
 
 def imported(finished):
     return {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines() if line.startswith("import time")}
-
-
-def invoke(*arguments):
-    finished = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert finished.exit_code == 0, finished.output
-    return finished.stdout
 
 
 def test_help_loads_no_heavy_library():

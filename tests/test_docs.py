@@ -1,21 +1,18 @@
 """The manual's examples run, and what it names exists."""
 
+import ast
 import re
 import shlex
 
 import pytest
 import typer
-from made import REPOSITORY, write
+from made import REPOSITORY, blocks, write
 
 from probestore.cli import app
+from probestore.studies import keyword_writer
 from probestore.studies.loading import load_study
-from probestore.studies.study import Study
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def test_the_queries_run(store, tmp_path):
@@ -28,13 +25,29 @@ def test_the_queries_run(store, tmp_path):
     assert (tmp_path / "selectivity.svg").stat().st_size
 
 
-def test_the_study_files_load_and_every_setting_is_described(tmp_path):
+def test_the_study_files_load(tmp_path):
     page = REPOSITORY / "docs/studies.md"
     for block in blocks(page, "toml"):
         assert load_study(write(tmp_path / "study.toml", block), {}).model_fields_set
     for path in REPOSITORY.glob("docs/reproduction/*.toml"):
         assert load_study(path, {}).models
-    assert [name for name in Study.model_fields if not re.search(rf"[`\[]{name}[`\].]", page.read_text("utf-8"))] == []
+
+
+def test_the_keywords_and_the_table_of_settings_follow_from_the_declarations():
+    """If this fails, run `make keywords`."""
+    page, source = ((REPOSITORY / name).read_text("utf-8") for name in ("docs/studies.md", "keywords.py"))
+    assert keyword_writer.with_table(page) == page
+    assert "| `pivot` | The language to retrieve from. | eng | analyse |" in page
+    assert ast.dump(ast.parse(source)) == ast.dump(ast.parse(keyword_writer.keywords_source()))
+
+
+def test_the_files_that_the_architecture_names_exist():
+    page = (REPOSITORY / "docs/architecture.md").read_text("utf-8")
+    named = set(re.findall(r"`(\w+/[\w/]*(?:\.\w+)?)`", page))
+    assert len(named) > 30
+    assert [
+        name for name in named if not any((REPOSITORY / place / name).exists() for place in ("", "analysis", "extract"))
+    ] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -87,8 +87,8 @@ def _execute(
     except Exception as error:  # A user's estimator or analysis can raise anything.
         frame = traceback.extract_tb(error.__traceback__)[-1]
         return (
-            f"{name} failed with {type(error).__name__}: {first_line(error)}, in {frame.name} "
-            f"({Path(frame.filename).name}, line {frame.lineno}). --workers 0 gives the whole traceback."
+            f"{name} failed with {type(error).__name__}: {first_line(error)}, in {frame.name} at line {frame.lineno}. "
+            "--workers 0 gives the whole traceback."
         )
 
 

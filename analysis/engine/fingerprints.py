@@ -38,6 +38,16 @@ def described(value: Any) -> Any:
     return joblib.hash(value)
 
 
+def parameters_described(value: Any) -> Any:
+    """As `described`, but an estimator's class counts by its name alone, so that it can be redefined."""
+    if isinstance(value, list | tuple):
+        return [parameters_described(item) for item in value]
+    if isinstance(value, type) or not hasattr(value, "get_params"):
+        return described(value)
+    parameters = value.get_params(deep=False)
+    return [type(value).__qualname__, {name: parameters_described(item) for name, item in parameters.items()}]
+
+
 def _parameters(value: Any) -> dict[str, Any] | None:
     """What an estimator or a dataclass was made with."""
     if hasattr(value, "get_params"):
@@ -74,6 +84,8 @@ def _code_in(value: Any, seen: set[int], changing: set[str]) -> Iterator[Any]:
             yield from (_class_code if isinstance(value, type) else _function_code)(value, seen, changing)
         elif hasattr(value, "__wrapped__"):  # scikit-learn wraps a transformer's methods in functions of its own.
             yield from _code_in(value.__wrapped__, seen, changing)
+        else:
+            yield value.__qualname__
     elif isinstance(value, partial):
         yield from _code_in([value.func, value.args, value.keywords], seen, changing)
     elif isinstance(value, property):

@@ -16,6 +16,7 @@ from probestore.store import root as store_root
 from probestore.store.cells import SCORES
 from probestore.store.index import Index
 from probestore.store.slots import Slot
+from probestore.studies import registry
 from probestore.studies.study import Study
 
 
@@ -40,8 +41,11 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
             if analysis.command != "analyse":
                 continue
             try:
-                if not force:
-                    _refuse_going_back(index, analysis)
+                if not force and (later := _later_version(index, analysis)):
+                    raise ProbestoreError(
+                        f"The store holds {analysis.name} results of version {later}, and this is version "
+                        f"{analysis.version}. Upgrade it, or pass --force to replace them."
+                    )
                 plans.append(Plan(analysis, analysis.plan(selection)))
             except ProbestoreError as error:
                 selection.failures.append(str(error))
@@ -53,7 +57,8 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
         say("Every cell is in the store already.")
     failures += _run(index, todo, study)
     for analysis in cast(list[Analysis], study.every_analysis()):
-        failures += run_light(index, analysis, analysis.refresh(index), force)
+        if (work := analysis.refresh(index)) and not _later_version(index, analysis):
+            failures += run_light(index, analysis, work, force)
     raise_failures(failures, "These failed; all other results are stored:")
     names = dict.fromkeys(plan.analysis.name for plan in plans)
     return {name: _best_rows(index, [plan for plan in plans if plan.analysis.name == name]) for name in names}
@@ -80,16 +85,13 @@ def _by_default(selection: Selection) -> list[Analysis]:
     return chosen
 
 
-def _refuse_going_back(index: Index, analysis: Analysis) -> None:
+def _later_version(index: Index, analysis: Analysis) -> int | None:
+    """The version of the stored results, if some are from a later one than the analysis is."""
     declared = declarations.read(index.path, analysis.name)
     if declared is None or declared.version <= analysis.version:
-        return
+        return None
     newest = max((entry.cell.version for entry in cells.stored(index.path, analysis.name, SCORES)), default=0)
-    if newest > analysis.version:
-        raise ProbestoreError(
-            f"The store holds {analysis.name} results of version {newest}, and this is version {analysis.version}. "
-            "Upgrade it, or pass --force to replace them."
-        )
+    return newest if newest > analysis.version else None
 
 
 def _refuse_rivals(plans: Sequence[Plan]) -> None:
@@ -110,10 +112,10 @@ def _prepare(index: Index, plans: Sequence[Plan], force: bool) -> dict[str, Pend
     if todo:
         store_root.create(index.path)
     busy = {cell.task for entry in todo.values() for cell in entry.cells}
-    for plan in plans:
-        # A stored one is kept up to date, so that a new title or view needs no new scores.
-        if plan.analysis.name in busy or declarations.path(index.path, plan.analysis.name).exists():
-            declarations.write(index.path, plan.analysis.declaration)
+    for analysis in (plan.analysis for plan in plans):
+        # A plug-in's is always brought up to date, so that a new title or view needs no new scores.
+        if analysis.name in busy or not registry.is_built_in(analysis):
+            declarations.write(index.path, analysis.declaration)
     return todo
 
 

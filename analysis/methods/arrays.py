@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from probestore.errors import ProbestoreError
@@ -11,10 +12,12 @@ Features = NDArray[np.float32]
 Codes = NDArray[np.intp]
 
 
-def as_features(vectors: ArrayLike, name: str) -> Features:
+def as_features(vectors: ArrayLike, name: str, dim: int | None = None) -> Features:
     features = np.asarray(vectors, np.float32)
     if features.ndim != 2 or not features.size:
         raise ProbestoreError(f"{name} must have a row for each item, but its shape is {features.shape}.")
+    if dim is not None and features.shape[1] != dim:
+        raise ProbestoreError(f"{name} must have {dim} dimensions, as in training, but has {features.shape[1]}.")
     # Any inf or NaN reaches one of these, and they need no array as large as the features.
     if not np.isfinite([features.min(), features.max()]).all():
         raise ProbestoreError(f"{name} holds inf or NaN.")
@@ -25,4 +28,6 @@ def as_labels(labels: ArrayLike, name: str, items: int) -> NDArray[Any]:
     found = np.asarray(labels)
     if found.shape != (items,):
         raise ProbestoreError(f"{name} must have one value for each of {items} items, but its shape is {found.shape}.")
+    if pd.isna(found).any():
+        raise ProbestoreError(f"{name} has a missing value. Give a label for every item.")
     return found

@@ -89,7 +89,7 @@ class TrainedProbe:
 
     def predict(self, vectors: ArrayLike) -> NDArray[Any]:
         """A label for each row of `vectors`."""
-        features = self.scaler.apply(as_features(vectors, "vectors").copy())
+        features = self.scaler.apply(as_features(vectors, "vectors", len(self.scaler.mean)).copy())
         return self.classes[self.classifier.predict(features)]
 
 
@@ -120,11 +120,12 @@ def train_probe(
     TrainedProbe
     """
     probe = probe or Probe()
-    features, dev = as_features(vectors, "vectors").copy(), as_features(dev_vectors, "dev_vectors").copy()
+    features = as_features(vectors, "vectors").copy()
+    dev = as_features(dev_vectors, "dev_vectors", features.shape[1]).copy()
     codes, classes = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
     wanted = as_labels(dev_labels, "dev_labels", len(dev))
-    if len(classes) < 2 or (codes < 0).any():
-        raise ProbestoreError("A probe needs a label for every item, and two classes or more.")
+    if len(classes) < 2:
+        raise ProbestoreError("A probe needs two classes or more.")
     scaler = Scaler.fit(features, probe.scaling)
     scaler.apply(dev)
     fitted = train(

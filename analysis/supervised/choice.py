@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probestore.analysis.engine.fingerprints import code_digest, described
+from probestore.analysis.engine.fingerprints import code_digest, parameters_described
 from probestore.analysis.methods.training import Probe
 from probestore.errors import ProbestoreError, first_line
 from probestore.store.files import digest
@@ -60,4 +60,4 @@ def _parameters_hash(estimator: Any) -> str:
     try:
         return joblib.hash(unfitted)
     except Exception:  # Lambdas and local classes cannot be pickled.
-        return digest([type(unfitted).__qualname__, described(unfitted.get_params(deep=False))])
+        return digest(parameters_described(unfitted))

@@ -23,6 +23,8 @@ def layer_curves(view: LayerCurves, shown: Shown) -> Iterator[Block]:
     if not {"layer", "model"} <= set(shown.results):
         return
     metrics, title, panel = shown.metrics(view.metrics), view.title, shown.declaration.panel
+    if panel:
+        shown.require(panel.name)
     bands = " Bands are 95% intervals." if shown.results["low"].notna().any() else ""
     if view.mean and panel and panel.name == "language":
         title = f"{view.title}, for each language"
@@ -49,6 +51,7 @@ def _curves(shown: Shown, chart: Callable[..., object], metrics: Sequence[str]) 
 
 @draw.register
 def intervals(view: Intervals, shown: Shown) -> Iterator[Block]:
+    shown.require("model", view.down, view.panel)
     panels = interval_panels(shown, shown.best, shown.metrics(view.metrics), view.down, view.panel)
     yield Block(view.title, shown.caption(view.caption), panels)
 
@@ -72,6 +75,7 @@ def breakdown(view: Breakdown, shown: Shown) -> Iterator[Block]:
 
 @draw.register
 def source_by_target(view: SourceByTarget, shown: Shown) -> Iterator[Block]:
+    shown.require("source", "language")
     chart = partial(charts.transfer_matrix, declaration=shown.declaration)
     panels = [
         Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))

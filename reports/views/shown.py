@@ -9,11 +9,12 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.views import View
+from probestore.errors import UnknownNameError
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Options, parts
 from probestore.reports.labels import headline_metrics, words
 from probestore.store.index import Index
-from probestore.store.reader import Store
+from probestore.store.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Shown:
     table: Callable[..., pd.DataFrame | None]  # As `Store.table` for this task, but None if there is no such table.
     colours: Colours = None
     text: bool = True  # Whether corpus text may be shown.
-    store: Store | None = None
+    store: Reader | None = None
     index: Index | None = None
 
     def metrics(self, wanted: Sequence[str] = ()) -> list[str]:
@@ -34,6 +35,11 @@ class Shown:
         if not wanted:
             return headline_metrics(self.results, self.declaration)
         return self.declaration.shown(wanted, set(self.results["metric"].unique()))
+
+    def require(self, *columns: str) -> None:
+        """Charts are drawn later, so a view asks here for what they will need."""
+        if lacking := [name for name in columns if name not in self.results]:
+            raise UnknownNameError.among("column", lacking[0], self.results)
 
     def words(self, name: str) -> str:
         return words(name, self.declaration)

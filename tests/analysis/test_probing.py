@@ -5,7 +5,7 @@ import distributed
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, real, stamps, value, words_table, write
+from made import SIZES, plant, plant_tags, real, stamps, value, words_table, write
 from nervaluate.utils import collect_named_entities
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
@@ -16,19 +16,6 @@ from probestore import ProbestoreError, api
 from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.training import Probe, train
 from probestore.store.items import word_types
-
-SIZES = {"train": 1500, "dev": 300, "test": 500}
-
-
-def plant_tags(root, model="m", language="swa", noise=0.1, shift=0.0, tags=("NOUN", "VERB", "ADJ")):
-    """Layer 0 is noise, and layer 1 holds the tag."""
-    for seed, (split, size) in enumerate(SIZES.items()):
-        random = np.random.default_rng(seed)
-        codes = random.integers(len(tags), size=size)
-        vectors = random.normal(size=(2, size, 8))
-        vectors[1] = np.eye(8)[codes] + noise * vectors[1] + shift * np.eye(8)[0]
-        table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(tags)[codes])
-        plant(root, table, vectors, model=model, language=language, split=split)
 
 
 def test_scores_follow_from_the_kept_predictions(studied):

@@ -1,6 +1,7 @@
 """Corpora and stores that tests make up, and ways to read them back."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,19 +10,27 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from typer.testing import CliRunner
 
+from probestore.cli import app
 from probestore.store import root as store_root
 from probestore.store.groups import Group
 from probestore.store.items import Items, text_hash
 from probestore.store.writer import GroupWriter
 
 REPOSITORY = Path(__file__).parents[2]
+SIZES = {"train": 1500, "dev": 300, "test": 500}
 
 
 def write(path, text, encoding="utf-8"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode(encoding))
     return path
+
+
+def blocks(page, language):
+    """The code in a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def conll(sentences, tag=lambda word: "NOUN" if len(word) % 2 else "VERB"):
@@ -48,6 +57,17 @@ def plant(root, table, vectors, *, model="m", language="swa", split="test", unit
 
 def words_table(texts, words_a_sentence=5, **labels):
     return pd.DataFrame({"sentence": np.arange(len(texts)) // words_a_sentence, "text": texts, **labels})
+
+
+def plant_tags(root, model="m", language="swa", noise=0.1, shift=0.0, tags=("NOUN", "VERB", "ADJ")):
+    """Layer 0 is noise, and layer 1 holds the tag."""
+    for seed, (split, size) in enumerate(SIZES.items()):
+        random = np.random.default_rng(seed)
+        codes = random.integers(len(tags), size=size)
+        vectors = random.normal(size=(2, size, 8))
+        vectors[1] = np.eye(8)[codes] + noise * vectors[1] + shift * np.eye(8)[0]
+        table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(tags)[codes])
+        plant(root, table, vectors, model=model, language=language, split=split)
 
 
 def vectors_in(root):
@@ -80,6 +100,12 @@ def value(rows, metric, **where):
 def command(*arguments, **options):
     line = [sys.executable, str(REPOSITORY / "cli.py"), *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=600, check=False, **options)
+
+
+def invoke(*arguments):
+    finished = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert finished.exit_code == 0, finished.output
+    return finished.stdout
 
 
 def real(relative):

@@ -1,0 +1,79 @@
+"""Every registered analysis, and the manual's plug-in, goes through the same checks."""
+
+import io
+import shutil
+
+import pandas as pd
+import pytest
+from made import invoke, stamps
+from plug_ins import installed
+from released import FORMAT_1, made_up_atlas, unpack
+
+import probestore
+from probestore import ProbestoreError, api
+from probestore.store.results import DESCRIPTIVE
+from probestore.studies import registry
+
+
+@pytest.fixture
+def root(tmp_path):
+    """Vectors of the models `one` and `two`, with no results."""
+    root = unpack(FORMAT_1, tmp_path)
+    shutil.rmtree(root / "results")
+    (tmp_path / "study.toml").unlink()
+    with installed(tmp_path / "site"), made_up_atlas():
+        yield root
+
+
+def run(analysis, tiny):
+    """Run it by its own command, for a model that is stored as `one`."""
+    small = {"languages": ["eng"], "precision": "fp32"}
+    if analysis.command == "analyse":
+        api.analyse(tasks=analysis.name, model="one", seeds=1, umap_layers="none", workers=0)
+    elif analysis.command == "finetune":
+        api.finetune(model=f"one={tiny()}", task="pos", epochs=1, max_train_sentences=20, **small)
+    elif analysis.command == "generate":
+        api.generate(model=f"one={tiny('gpt2')}", samples=1, max_new_tokens=4, **small)
+    elif analysis.command == "coverage":
+        api.coverage(model="one", trained_on="swa", store="features")
+    else:  # Extraction recorded its figures. A report needs some result beside them.
+        assert analysis.from_figures
+        api.analyse(task="pos", model="one", seeds=1, layers=0, workers=0)
+
+
+@pytest.mark.parametrize("name", [*registry.available(), "anisotropy"])
+def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
+    analysis = registry.available()[name]
+    declaration = analysis.declaration
+    run(analysis, tiny)
+    before = stamps(root)
+    run(analysis, tiny)
+    assert stamps(root) == before
+    assert api.verify().empty
+
+    rows, best = (api.results(name, model="one", best=best) for best in (False, True))
+    assert set(declaration.dimension_names) <= set(rows)
+    assert not rows.duplicated(
+        [column for column in rows if column not in DESCRIPTIVE] + ["metric", *{"split"} & set(rows)]
+    ).any()
+    assert 0 < len(best) == len(best.merge(rows)) <= len(rows)
+    if "layer" in rows:
+        others = [dimension for dimension in declaration.dimension_names if dimension != "layer"]
+        assert (best.groupby(others)["layer"].nunique() == 1).all()
+    asked = ["results", "--task", name, "--model", "one", "--best"]
+    assert pd.read_csv(io.StringIO(invoke(*asked, "--format", "csv")))["value"].tolist() == pytest.approx(best["value"])
+    assert invoke(*asked).startswith(declaration.title)
+    assert r"\toprule" in invoke(*asked, "--format", "latex")
+
+    api.copy(to="copy", model="one")
+    pd.testing.assert_frame_equal(api.results(name, store="copy", model="one"), rows)
+    assert probestore.open_store("copy").declaration(name) == declaration
+    page = api.report(store="copy").read_text("utf-8")
+    section = page.partition(f'data-name="{name}">')[2].partition("</section>")[0]
+    assert "<figure>" in section
+    assert "does not suit" not in section
+
+    api.remove(model="one")
+    with pytest.raises(ProbestoreError, match=r"no (model 'one'|results|current)"):
+        api.results(name, model="one")
+    assert api.verify().empty

@@ -1,0 +1,267 @@
+"""Users' own analyses: the manual's, their settings, and their versions."""
+
+import json
+import logging
+import shutil
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import command, invoke, plant, plant_tags, stamps, value, write
+from plug_ins import SOURCE, USE, installed
+from released import ANALYSED, FORMAT_1, unpack
+
+import probestore
+from probestore import Analysis, ProbestoreError, api
+from probestore.analysis import (
+    CORPUS,
+    LAYER,
+    MODEL,
+    BestOnDev,
+    CautionKind,
+    Dimension,
+    Intervals,
+    Needs,
+    Output,
+    Slot,
+    Summary,
+    Work,
+)
+from probestore.analysis.analyses.generation import Generation
+from probestore.analysis.analyses.probing import Probing
+
+FEW = CautionKind("few", "only {items} items")
+
+
+@dataclass(frozen=True)
+class Length(Analysis):
+    """How long the vectors are."""
+
+    factor: float = 1.0
+
+    name = "length"
+    needs = Needs("word")
+    best = BestOnDev("length")
+    cautions = (FEW,)
+
+    def measure(self, layer, split):
+        return {"length": self.factor * np.linalg.norm(layer.vectors(split), axis=1).mean()}
+
+    def check(self, layer, split):
+        if (items := len(layer.items(split))) < 400:
+            yield FEW.of(items=items)
+
+
+@pytest.fixture
+def root(tmp_path):
+    plant_tags(tmp_path / "features")
+    return tmp_path / "features"
+
+
+def test_the_manual_s_plug_in_runs_on_dask_and_shows_where_it_is_absent(tmp_path):
+    assert len(SOURCE.splitlines()) < 50
+    random = np.random.default_rng(0)
+    for split in ("dev", "test"):
+        table = pd.DataFrame({"sentence": range(400), "text": [f"{split} {n}" for n in range(400)]})
+        noise = random.normal(size=(400, 64))
+        # A shared direction as long as the noise gives a cosine of a half.
+        plant(tmp_path / "features", table, [noise + 1, noise], split=split, unit="sentence")
+    with installed(tmp_path / "site"):
+        exec(USE, {})
+    rows = api.results("anisotropy", split="test")
+    assert value(rows, "cosine", layer=0, centred=False) == pytest.approx(0.5, abs=0.02)
+    assert value(rows, "cosine", layer=0, centred=True) == pytest.approx(0, abs=0.02)
+    best = api.results("anisotropy", best=True, centred=False)
+    assert best["layer"].item() == 1
+    assert best["low"].item() < 0 < best["high"].item()
+    printed = command("results", "--task", "anisotropy", "--best").stdout
+    assert "Mean cosine" in printed
+    assert f"{best['value'].item():.3f}" in printed
+    assert command("report", "--out", "elsewhere").returncode == 0
+    page = (tmp_path / "elsewhere/index.html").read_text("utf-8")
+    assert page == (tmp_path / "reports/out/index.html").read_text("utf-8")
+    assert "all point the same way" in page
+    assert (tmp_path / "elsewhere/tables/anisotropy-at-the-best-layer.tex").exists()
+
+
+def test_an_installed_plug_in_is_extracted_for_and_takes_flags_and_study_keys(tmp_path, tiny):
+    with installed(tmp_path / "site"):
+        invoke("extract", "--task", "anisotropy", "--model", tiny(), "--language", "swa", "--layers", "1")
+        assert set(api.info()["unit"]) == {"sentence"}
+        invoke("analyse", "--task", "Anisotropy", "--centred", "--workers", "0")
+        assert set(api.results("anisotropy")["centred"]) == {True}
+        study = write(tmp_path / "mine.toml", "task = 'anisotropy'\ncentred = false\nworkers = 0\n")
+        assert set(api.analyse(study)["anisotropy"]["centred"]) == {False}
+        with pytest.raises(ProbestoreError, match="centred cannot be 'perhaps'"):
+            api.analyse(study, centred="perhaps")
+
+
+def test_a_broken_plug_in_is_named_and_stops_nothing(root, tmp_path, capsys):
+    with installed(tmp_path / "site", "import a_missing_library"):
+        assert api.analyse(seeds=1, workers=0)["pos"].size
+    assert "anisotropy:Anisotropy is left out: No module named 'a_missing_library'" in capsys.readouterr().err
+
+
+def test_a_worker_that_lacks_the_class_says_so(root, scheduler):
+    with pytest.raises(ProbestoreError, match=r"A worker lacks the code of length.*--workers 0"):
+        api.analyse(tasks=Length(), scheduler=scheduler)
+
+
+def test_settings_are_part_of_the_address_and_a_keyword_overrides_an_object(root):
+    plain = value(api.analyse(tasks=Length(), workers=0)["length"], "length")
+    vectors = probestore.open_store().words(split="test", layer=0).to_numpy()[0]
+    assert plain == pytest.approx(np.linalg.norm(vectors, axis=1).mean())
+    assert value(api.analyse(tasks=Length(2), workers=0)["length"], "length") == pytest.approx(2 * plain)
+    assert value(api.analyse(tasks=Length(2), factor=3, workers=0)["length"], "length") == pytest.approx(3 * plain)
+    with pytest.raises(ProbestoreError, match="would overwrite each other's results"):
+        api.analyse(tasks=[Length(1), Length(2)], workers=0)
+
+
+def test_a_warning_is_stored_as_a_code_and_shown_in_words(root):
+    api.analyse(tasks=Length(), workers=0)
+    stored = pd.read_parquet(next(root.glob("results/length/scores/*/scores.parquet"))).set_index("split")["warning"]
+    assert json.loads(stored["dev"]) == [{"code": "few", "fields": {"items": 300}, "about": ""}]
+    assert api.results("length", layer=0)["warning"].tolist() == ["only 300 items", ""]
+
+
+def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(root):
+    class Doubled(Length):
+        version = 2
+
+        def measure(self, layer, split):
+            return {"length": 2 * super().measure(layer, split)["length"]}
+
+    api.analyse(tasks=Length(), workers=0)
+    old = api.results("length", split="test")
+    api.analyse(tasks=Doubled(), layers=0, workers=0)
+    mixed = api.results("length", split="test")
+    assert mixed["value"].tolist() == pytest.approx(old["value"] * [2, 1])
+    assert mixed["warning"].str.contains(r"earlier method \(version 1, not 2\)").tolist() == [False, True]
+    assert "chosen among some from an earlier method" in api.results("length", best=True)["warning"].item()
+    assert "earlier method" in api.report().read_text("utf-8")
+    api.analyse(tasks=Doubled(), workers=0)
+    assert set(api.results("length", split="test")["warning"]) == {""}
+    with pytest.raises(ProbestoreError, match="results of version 2, and this is version 1"):
+        api.analyse(tasks=Length(), workers=0)
+    api.analyse(tasks=Length(), force=True, workers=0)
+    pd.testing.assert_frame_equal(api.results("length", split="test"), old)
+
+
+def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, monkeypatch, capsys):
+    root = unpack(FORMAT_1, tmp_path)
+    old, fits = api.results("pos"), stamps(root, "results/*/[ps][ra][em]*/*/*")
+    for kind in (Probing, Generation):
+        monkeypatch.setattr(kind, "version", 2)
+    for task in ("pos", "tag", "generation"):
+        assert api.results(task)["warning"].str.contains("from an earlier method").all()
+    assert api.results("pos")["value"].equals(old["value"])
+    api.compare("pos", ["one", "two"])
+    assert "earlier method" in capsys.readouterr().err
+    api.analyse(**ANALYSED[0] | {"tasks": "pos"}, workers=0)
+    pd.testing.assert_frame_equal(api.results("pos"), old)
+    assert "warning" not in api.results("generation")
+    assert len(fits) > 100
+    assert fits.items() <= stamps(root).items()
+
+    fits = stamps(root, "results/pos/predictions/*/*")
+    monkeypatch.setattr(Probing, "fit_version", 2)
+    api.analyse(task="pos", workers=0)
+    assert not any(path.exists() for path in fits)
+
+
+def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root):
+    class Retitled(Length):
+        title = "Norms of vectors"
+
+    api.analyse(tasks=Length(), workers=0)
+    api.report()
+    cells = stamps(root, "results/length/scores/*/*")
+    api.analyse(tasks=Retitled(), workers=0)
+    assert "Norms of vectors" in api.report().read_text("utf-8")
+    (root / "results/length/analysis.json").write_text("{")
+    with pytest.raises(ProbestoreError, match="damaged"):
+        api.results("length")
+    assert api.verify()["path"].tolist() == ["results/length/analysis.json"]
+    api.analyse(tasks=Retitled(), workers=0)
+    assert probestore.open_store().declaration("length").title == "Norms of vectors"
+    assert stamps(root, "results/length/scores/*/*") == cells
+
+
+def test_results_that_nothing_declares_still_print_and_draw(root):
+    api.analyse(tasks=["pos", Length()], seeds=1, workers=0)
+    (root / "results/length/analysis.json").unlink()
+    assert f"{value(api.results('length', best=True), 'length'):.3f}" in invoke("results", "--task", "length", "--best")
+    assert api.results("length", split="dev", layer=0)["warning"].item() == "few items=300"
+    page = api.report().read_text("utf-8")
+    assert 'data-name="length"' in page
+    assert 'data-name="pos"' in page
+
+
+def test_a_plan_of_its_own_reuses_its_fits_and_has_its_own_dimensions(root, caplog):
+    fitted = []
+
+    @dataclass(frozen=True)
+    class Drift(Analysis):
+        power: int = 1
+
+        needs = Needs("word")
+        dimensions = (CORPUS, MODEL, LAYER, Dimension("power"))
+        views = (Summary(), Intervals(down="no such column"))
+
+        def plan(self, selection):
+            planned = []
+            for layer in selection.stored_layers(self.name, self.needs):
+                slot = Slot(corpus="made", model="m", layer=layer.number)
+                means = Work((self.fits.cell(slot, layer.inputs),), partial(self.fit, layer))
+                planned.append(Work((self.cell(slot, layer.inputs),), partial(self.score, *means.cells), (means,)))
+            return planned
+
+        def fit(self, layer, root, cells):
+            fitted.append(layer.number)
+            yield Output({"means": pd.DataFrame({"mean": layer.vectors("train").mean(0)})})
+
+        def score(self, means, root, cells):
+            total = (means.read(root, "means")["mean"] ** self.power).sum()
+            yield self.output(cells[0], pd.DataFrame({"metric": ["drift"], "value": [total]}))
+
+    for power in (1, 2):
+        api.analyse(tasks=Drift(power), workers=0)
+    assert fitted == [0, 1]
+    # Layer 1 has one of three equally common one-hot vectors for each word.
+    assert api.results("drift", best=True)["value"].tolist() == pytest.approx([1, 1 / 3], abs=0.02)
+    with caplog.at_level(logging.WARNING):
+        page = api.report().read_text("utf-8")
+    assert "Intervals does not suit" in caplog.text
+    assert "At the best layer" in page
+
+
+@pytest.mark.parametrize(
+    ("declared", "message"),
+    [
+        ({"name": "pos"}, "'pos' is built in"),
+        ({"version": "2"}, "whole number"),
+        ({"metrics": ("length",)}, "must be a tuple of: Metric"),
+        ({"dimensions": (MODEL, LAYER)}, "do not include corpus, language, pooling"),
+        ({"best": BestOnDev("lenght")}, "'lenght'.*length"),
+        ({"needs": Needs("letter")}, r"Needs\('word'\)"),
+        ({"needs": Needs("sentence")}, "extract --task length"),
+        ({"measure": lambda *_: 0.5}, "must return a dict"),
+        ({"__annotations__": {"k": int}, "k": 3}, "@dataclass"),
+    ],
+)
+def test_mistakes_in_an_analysis(declared, message, root):
+    with pytest.raises(ProbestoreError, match=message):
+        api.analyse(tasks=type("Mistaken", (Length,), declared), workers=0)
+    assert probestore.open_store().tasks() == []
+
+
+def test_a_copy_of_a_later_version_replaces_an_earlier_one(root, tmp_path):
+    api.analyse(tasks=Length(), workers=0)
+    shutil.copytree(root, tmp_path / "theirs")
+    api.analyse(tasks=type("Later", (Length,), {"version": 2})(2), workers=0)
+    api.copy(store="theirs", to=root)
+    api.copy(to="theirs")
+    pd.testing.assert_frame_equal(api.results("length", store="theirs"), api.results("length"))
+    assert probestore.open_store("theirs").declaration("length").version == 2

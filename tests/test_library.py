@@ -1,0 +1,170 @@
+"""The Python calls: their keywords, what they return, and what they say."""
+
+import inspect
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import typer
+from made import invoke, plant_tags, stamps, write
+from released import FORMAT_1, unpack
+
+import probestore
+from probestore import ProbestoreError, api
+from probestore.cli import app
+
+
+@pytest.fixture
+def root(tmp_path):
+    """The models `one` and `two`, at layers 0 and 2, with a study.toml of what was analysed."""
+    return unpack(FORMAT_1, tmp_path)
+
+
+def test_the_main_names_load_only_when_used():
+    script = (
+        "import sys, probestore; assert 'pandas' not in sys.modules;"
+        "probestore.api.analyse, probestore.Store.results, probestore.Study, probestore.Analysis.measure;"
+        "assert not {'torch', 'sklearn', 'distributed', 'altair'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", api.__all__)
+def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
+    call = getattr(api, name)
+    parameters = inspect.signature(call).parameters
+    section = inspect.getdoc(call).partition("Parameters\n----------\n")[2].partition("Returns\n")[0]
+    described = {word.strip("* ") for line in section.splitlines() if line[:1].strip() for word in line.split(",")}
+    assert described == set(parameters)
+    assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())
+    flags = {option.name for option in typer.main.get_command(app).commands[name].params}
+    assert flags - {"form", "quiet"} <= set(parameters)
+
+
+def test_a_setting_that_does_not_apply_is_named(root, capsys):
+    api.analyse(task="pos", seed=7, learning_rate=1.0, pivot="swa")
+    assert "do not apply to analyse, and have no effect: seed, learning_rate." in capsys.readouterr().err
+    api.analyse(write(root.parent / "all.toml", "epochs = 2\nseeds = 2"), task="pos")
+    assert "Warning" not in capsys.readouterr().err
+    with pytest.raises(ProbestoreError, match="Did you mean 'pivot'"):
+        api.analyse(pivto="swa")
+
+
+def test_analyse_returns_what_it_was_asked_for(root):
+    best = api.analyse(tasks=["pos", "language"], models=["two"], languages=["swa", "eng"], layers=[0])
+    assert {(*rows["model"].unique(), *rows["layer"].unique()) for rows in best.values()} == {("two", 0)}
+    best = api.analyse(task="pos", model="one", language="Swahili")["pos"]
+    pd.testing.assert_frame_equal(best, api.results("pos", best=True, model="one", language="swa"))
+
+
+def test_the_best_layer_is_chosen_among_those_named(root):
+    for layer in (0, 2):
+        pd.testing.assert_frame_equal(
+            api.results("pos", best=True, layer=layer), api.results("pos", layer=layer, split="test")
+        )
+    dev, test = (api.results("pos", best=True, metric="accuracy", split=split) for split in ("dev", None))
+    assert (set(dev["split"]), dev["layer"].tolist()) == ({"dev"}, test["layer"].tolist())
+    assert set(probestore.open_store().table("language", "confusion", best=True, layer=0)["layer"]) == {0}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"models": ["two"], "languages": ("swa",), "layers": "2"},
+        {"model": np.array(["two"]), "language": pd.Series(["swa"]), "layer": np.int64(2)},
+        {"models": np.str_("two"), "languages": {"swa"}, "layers": np.arange(2, 3)},
+        {"model": pd.Series(["two"]).unique(), "language": ["swa"], "layers": range(2, 3)},
+    ],
+)
+def test_singular_and_plural_take_one_value_or_many(given, root):
+    store, plain = probestore.Store(root), {"model": "two", "language": "swa", "layer": 2}
+    pd.testing.assert_frame_equal(api.results(tasks=["pos"], **given), api.results("pos", **plain))
+    pd.testing.assert_frame_equal(store.results("pos", **given), api.results("pos", **plain))
+    pd.testing.assert_frame_equal(store.predictions("pos", seeds=0, **given), store.predictions("pos", seed=0, **plain))
+    assert store.words(splits="dev", **given).compute().identical(store.words(split="dev", **plain).compute())
+    best = api.analyse(task="pos", seeds=np.int64(2), **given)["pos"]
+    pd.testing.assert_frame_equal(best, api.results("pos", best=True, **plain))
+    names = {name: wanted for name, wanted in given.items() if not name.startswith("layer")}
+    api.copy(to="part", **names)
+    assert set(api.results("pos", store="part")["model"]) == {"two"}
+    api.remove(**{name: wanted for name, wanted in names.items() if name.startswith("model")})
+    assert set(api.results("pos")["model"]) == {"one"}
+
+
+def test_one_name_in_both_numbers_and_other_mistakes_are_refused(root):
+    for call, message in [
+        (lambda: api.analyse(model="one", models=["two"]), "models is given twice"),
+        (lambda: api.results("pos", model="one", models=["two"]), "not both"),
+        (lambda: api.results(["pos", "ner"]), "Name one task"),
+        (lambda: api.analyse(layers=[]), "at least one layer"),
+        (lambda: api.extract(data=pd.DataFrame({"text": ["a", "b"]})), "data cannot be a DataFrame"),
+        (lambda: api.extract(models=[object()]), "give names or paths"),
+        (lambda: api.remove(model=np.array([])), "Name what to remove"),
+    ]:
+        with pytest.raises(ProbestoreError, match=message):
+            call()
+
+
+def test_no_umap_layers_means_none(root):
+    before = stamps(root, "results/language/umap/*/*")
+    api.analyse(probestore.Study(task="language", seeds=2), umap_layers=[], workers=0)
+    assert stamps(root, "results/language/umap/*/*") == before
+
+
+def test_a_study_object_is_a_study_file(root):
+    study = probestore.Study(tasks="tag", model="one", pooling="first", seeds=2, task={"tag": {"column": "pos"}})
+    pd.testing.assert_frame_equal(
+        api.analyse(study, language="eng")["tag"], api.results("tag", best=True, language="eng")
+    )
+    with pytest.raises(ProbestoreError, match="seeds cannot be 0"):
+        probestore.Study(seeds=0)
+
+
+def test_every_table_that_is_listed_can_be_read(root):
+    store = probestore.open_store()
+    assert all(len(store.table(task, name).columns) for task in store.tasks() for name in store.tables(task))
+    assert "ngrams" in store.tables("language")
+
+
+def test_compare_takes_every_layer_that_is_named_and_a_repeated_flag_is_pointed_out(root, caplog):
+    asked = ["compare", "--task", "pos", "--model", "one", "--model", "two", "--format", "csv"]
+    both, first, second = (
+        invoke(*asked, *layers).splitlines()[1:]
+        for layers in (["--layer", "0", "--layer", "2"], ["--layer", "0"], ["--layers", "2"])
+    )
+    # The last column is corrected over all rows.
+    assert [line.rpartition(",")[0] for line in both] == [line.rpartition(",")[0] for line in first + second]
+    assert not caplog.text
+    invoke("results", "--task", "ner", "--task", "pos")
+    assert "--task takes one value and is given 2 times" in caplog.text
+
+
+def test_messages_go_through_logging_once_and_can_be_quieted(tmp_path, capsys, caplog):
+    plant_tags(tmp_path / "features")
+    api.analyse(seeds=1, workers=0, quiet=True, seed=1)
+    assert capsys.readouterr().err.splitlines() == [f"Warning: {caplog.messages[0]}"]
+    invoke("analyse", "--seeds", "1", "--quiet")
+    assert not [record for record in caplog.records if record.levelno < logging.WARNING]
+    logging.root.addHandler(handler := logging.StreamHandler())
+    try:
+        api.analyse(seeds=1)
+    finally:
+        logging.root.removeHandler(handler)
+    assert capsys.readouterr().err == "Every cell is in the store already.\n"
+
+
+def test_other_libraries_are_left_as_loud_as_they_were(tiny, tmp_path):
+    import datasets
+    import transformers
+
+    datasets.Dataset.from_dict({"text": ["Habari", "Asante"]}).save_to_disk(tmp_path / "swa")
+    model, loggers = tiny(), [logging.getLogger(name) for name in ("transformers", "datasets", "huggingface_hub")]
+    levels = [logger.level for logger in loggers]
+    api.extract(model=model, data="swa", layers=0)
+    assert [logger.level for logger in loggers] == levels
+    assert logging.ERROR not in levels
+    assert transformers.logging.is_progress_bar_enabled()
+    assert datasets.is_progress_bar_enabled()
