@@ -11,7 +11,6 @@ from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis.best import Best, LastLayer
 from probestore.analysis.engine.fingerprints import described
 from probestore.analysis.engine.selection import Selection
@@ -24,7 +23,7 @@ from probestore.declarations.declaration import Declaration, Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.declarations.views import KINDS, LayerCurves, Summary, View
 from probestore.errors import ProbestoreError, listing
-from probestore.metrics import Estimate
+from probestore.metrics import Estimate, exact
 from probestore.store.cells import SCORES, Cell, Part, StoredCell
 from probestore.store.index import Index
 from probestore.store.notes import Notes
@@ -65,7 +64,6 @@ class Analysis:
     version: ClassVar[int] = 1
     fit_version: ClassVar[int] = 1
     dimensions: ClassVar[tuple[Dimension, ...]] = (CORPUS, MODEL, LANGUAGE, POOLING, LAYER)
-    metrics: ClassVar[tuple[Metric, ...]] = ()
     cautions: ClassVar[tuple[CautionKind, ...]] = ()
     views: ClassVar[tuple[View, ...]] = (LayerCurves(), Summary())
     methods_text: ClassVar[str] = ""
@@ -101,6 +99,10 @@ class Analysis:
     @property
     def needs(self) -> Needs:
         return Needs("sentence")
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        return ()
 
     @property
     def best(self) -> Best:
@@ -192,7 +194,7 @@ class Analysis:
             place = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
             for metric, score in measured.items():
                 if not isinstance(score, Estimate):
-                    score = metrics.exact(float(score), len(layer.items(split)))
+                    score = exact(float(score), len(layer.items(split)))
                 rows.append(score.row(metric, **place))
         yield self.output(cells[0], pd.DataFrame(rows))
 

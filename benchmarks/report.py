@@ -16,7 +16,9 @@ from pathlib import Path
 import pandas as pd
 from measuring import MODEL, command, size_of
 
+from probestore.analysis.analyses.language import LanguageIdentity
 from probestore.analysis.analyses.probing import ProbingNotes
+from probestore.analysis.analyses.retrieval import Retrieval
 from probestore.store import cells, groups
 from probestore.store import root as store_root
 from probestore.store.cells import StoredCell
@@ -86,7 +88,7 @@ def main(source: Path) -> None:
         root, page = Path(name, "store"), Path(name, "out", "index.html")
         store_root.create(root)
         copy_groups(source, root)
-        for task in (*PATTERNS, "language", "retrieval"):
+        for task in (*PATTERNS, LanguageIdentity.name, Retrieval.name):
             for part in set(cells.parts(source, task)) - {"predictions"}:
                 copy_results(source, root, task, part)
         seconds = command("report", "--store", root, "--out", page.parent).seconds

@@ -70,7 +70,9 @@ class Index:
         marks = entry.recorded if entry else {}
         for family in self.installed.values():
             if family.recognised_by in marks and (stored is None or family.version >= stored.version):
-                return replace(family, name=task, title=stored.title if stored else task)
+                if stored:
+                    return replace(family, name=task, title=stored.title, metrics=stored.metrics)
+                return replace(family, name=task, title=task)
         return None
 
     def guess(self, task: str) -> Declaration:

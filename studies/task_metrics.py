@@ -1,4 +1,4 @@
-"""The metrics that a probing task can have. Each says how labels are read, training judged, and predictions scored."""
+"""The metrics that a probing task can have. Each says how labels are read, and predictions scored and shown."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore import metrics
+from probestore.declarations.declaration import Metric
 from probestore.metrics import Estimate
-from probestore.studies.baselines import TWIN, Baseline
+from probestore.studies.baselines import BASELINES, TWIN, Baseline
 from probestore.studies.units import WORD, Unit
 
 Labels = NDArray[np.object_]
@@ -96,6 +97,7 @@ class TaskMetric:
     """A metric over plain classes. Others override what differs."""
 
     name: str  # In results.
+    shown: tuple[Metric, ...]  # How tables and the report show it, its baselines' scores and their differences.
     scorer: type[Scorer] = Scorer
     unit: Unit | None = None  # The only unit that it suits, if there is just one.
     baseline: Baseline | None = None  # In place of the unit's.
@@ -135,8 +137,61 @@ class EntityMetric(TaskMetric):
         return lambda predicted: metrics.set_f1(wanted, set(metrics.entities(predicted.tolist(), numbers)))
 
 
-ACCURACY = TaskMetric("accuracy")
-# A control task relabels single words, which would leave no entities to find.
-ENTITY_F1 = EntityMetric("f1", EntityScorer, unit=WORD, baseline=TWIN, no_label="O", reads_entity_tags=True)
+_SELECTIVITY = (
+    "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each distinct word or mention "
+    "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
+    "between models and layers, not between languages: words unseen in train cap the control."
+)
+_ACCURACY = (
+    "Accuracy of a probe on each layer's sentence vectors. What lies above the untrained BiLSTM is what the model "
+    "adds to a random encoding of the same words."
+)
+_GAIN = (
+    "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what training added. "
+    "Read both terms: a weak probe on the twin would inflate it."
+)
+_F1 = "Entity-level F1 of a probe on each layer. No untrained twin was stored to compare it with."
+
+_LABEL_F1 = Metric("label_f1", "F1")
+_MAJORITY = Metric("majority_accuracy", "Majority class", model_free=True)
+
+ACCURACY = TaskMetric(
+    "accuracy",
+    shown=(
+        Metric("selectivity", headline=True, terms=("accuracy", "control_accuracy"), reading=_SELECTIVITY),
+        Metric(
+            "accuracy",
+            headline=True,
+            baselines=(*(f"{baseline.prefix}accuracy" for baseline in BASELINES), "lookup_accuracy", _MAJORITY.name),
+            terms=("accuracy", "bilstm_accuracy"),
+            reading=_ACCURACY,
+        ),
+        Metric("control_accuracy", headline=True),
+        Metric("bilstm_accuracy", "BiLSTM accuracy", headline=True, model_free=True),
+        Metric("untrained_accuracy", "Untrained twin's accuracy"),
+        Metric("bilstm_gain", "Gain over BiLSTM"),
+        Metric("lookup_accuracy", "Word's commonest label", model_free=True),
+        _MAJORITY,
+        _LABEL_F1,
+    ),
+)
+ENTITY_F1 = EntityMetric(
+    "f1",
+    shown=(
+        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN),
+        Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1),
+        Metric("untrained_f1", "Untrained twin's F1", headline=True),
+        Metric("lookup_f1", "Word's commonest label", model_free=True),
+        _MAJORITY,
+        _LABEL_F1,
+    ),
+    scorer=EntityScorer,
+    unit=WORD,
+    # A control task relabels single words, which would leave no entities to find.
+    baseline=TWIN,
+    no_label="O",
+    reads_entity_tags=True,
+)
 # By the names that a study may give. `f1` is the older name of `entity-f1`.
 TASK_METRICS = {"accuracy": ACCURACY, "entity-f1": ENTITY_F1, "f1": ENTITY_F1}
+METRICS = tuple(dict.fromkeys(TASK_METRICS.values()))

@@ -4,6 +4,7 @@ import io
 import shutil
 from itertools import product
 
+import made
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,9 +23,7 @@ FRENCH = "Les enfants sont allés au marché tôt le matin et ils ont acheté du
 
 
 def invoke(line, *more):
-    finished = CliRunner().invoke(app, [*line.split(), *map(str, more)], catch_exceptions=False)
-    assert finished.exit_code == 0, finished.output
-    return finished.stdout
+    return made.invoke(*line.split(), *more)
 
 
 def read_csv(text):

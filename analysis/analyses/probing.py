@@ -30,22 +30,8 @@ from probestore.store.notes import Notes
 from probestore.store.slots import Slot
 from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, Baseline
 from probestore.studies.registry import Needs
+from probestore.studies.task_metrics import METRICS
 from probestore.studies.tasks import Task
-
-_SELECTIVITY = (
-    "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each distinct word or mention "
-    "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
-    "between models and layers, not between languages: words unseen in train cap the control."
-)
-_ACCURACY = (
-    "Accuracy of a probe on each layer's sentence vectors. What lies above the untrained BiLSTM is what the model "
-    "adds to a random encoding of the same words."
-)
-_GAIN = (
-    "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what training added. "
-    "Read both terms: a weak probe on the twin would inflate it."
-)
-_F1 = "Entity-level F1 of a probe on each layer. No untrained twin was stored to compare it with."
 
 _ONLY_GUESSES = CautionKind(
     "only_guesses", "all vectors at this layer are the same, so the probe can only guess", per_layer=True
@@ -92,35 +78,10 @@ class Probing(Supervised):
     version, fit_version, position = 1, 1, 10
     recognised_by = "criterion"
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
-    metrics = (
-        Metric("selectivity", headline=True, terms=("accuracy", "control_accuracy"), reading=_SELECTIVITY),
-        Metric(
-            "accuracy",
-            headline=True,
-            baselines=(
-                *(f"{baseline.prefix}accuracy" for baseline in BASELINES),
-                "lookup_accuracy",
-                "majority_accuracy",
-            ),
-            terms=("accuracy", "bilstm_accuracy"),
-            reading=_ACCURACY,
-        ),
-        Metric("control_accuracy", headline=True),
-        Metric("bilstm_accuracy", "BiLSTM accuracy", headline=True, model_free=True),
-        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN),
-        Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1),
-        Metric("untrained_f1", "Untrained twin's F1", headline=True),
-        Metric("untrained_accuracy", "Untrained twin's accuracy"),
-        Metric("bilstm_gain", "Gain over BiLSTM"),
-        Metric("lookup_accuracy", "Word's commonest label", model_free=True),
-        Metric("lookup_f1", "Word's commonest label", model_free=True),
-        Metric("majority_accuracy", "Majority class", model_free=True),
-        Metric("label_f1", "F1"),
-    )
     cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS)
     views = (
         LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
-        LayerCurves("Raw scores", "Dashed lines are baselines.", ("accuracy", "f1")),
+        LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
         Summary(),
         Predictions(),
     )
@@ -141,6 +102,15 @@ class Probing(Supervised):
     @property
     def needs(self) -> Needs:
         return Needs(task=self.task.name)
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """Those of its own metric, then the others': a format-1 store does not say which metric a user's task had."""
+        by_name: dict[str, Metric] = {}
+        for task_metric in (self.task.metric, *METRICS):
+            for metric in task_metric.shown:
+                by_name.setdefault(metric.name, metric)
+        return tuple(by_name.values())
 
     @property
     def best(self) -> AgainstBaseline:

@@ -6,10 +6,9 @@ from itertools import pairwise
 
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from made import invoke
 
 from probestore import api
-from probestore.cli import app
 
 LANGUAGES = {"eng": "English", "fra": "French", "swa": "Swahili"}
 # Each task's columns and their metrics. The first leads: it has an interval, and fills the grids.
@@ -63,9 +62,7 @@ def records(lines):
 
 
 def printed(form, *arguments):
-    finished = CliRunner().invoke(app, [*map(str, arguments), "--format", form], catch_exceptions=False)
-    assert finished.exit_code == 0, finished.output
-    return {"table": read_text, "latex": read_latex}[form](finished.stdout)
+    return {"table": read_text, "latex": read_latex}[form](invoke(*arguments, "--format", form))
 
 
 def with_interval(row, value="value"):
