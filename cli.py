@@ -66,14 +66,16 @@ def results(
     model: flags.Models = None,
     language: flags.Languages = None,
     layer: flags.Layers = None,
+    where: flags.Where = None,
     form: flags.Output = flags.Format.table,
     store: flags.Store = Path("features"),
 ) -> None:
     """Print a task's scores."""
     from probestore.reports import terminal
 
+    others = flags.conditions(where)
     rows = probestore.api.results(
-        task, store=store, best=best, corpus=corpus, model=model, language=language, layer=layer
+        task, store=store, best=best, corpus=corpus, model=model, language=language, layer=layer, **others
     )
     terminal.show_results(rows, probestore.open_store(store), form, best)
 
@@ -190,9 +192,16 @@ def verify(store: flags.Store = Path("features")) -> None:
 
 
 @command
-def remove(model: flags.Models = None, corpus: flags.Corpora = None, store: flags.Store = Path("features")) -> None:
+def remove(
+    model: flags.Models = None,
+    corpus: flags.Corpora = None,
+    task: Annotated[
+        flags.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors; repeatable.")
+    ] = None,
+    store: flags.Store = Path("features"),
+) -> None:
     """Remove a model or a corpus from a store, with what was derived from it."""
-    probestore.api.remove(store=store, model=model, corpus=corpus)
+    probestore.api.remove(store=store, model=model, corpus=corpus, task=task)
 
 
 @command

@@ -12,7 +12,9 @@ import typer
 from typer import Option
 from typer.core import TyperCommand
 
+from probestore.errors import ProbestoreError
 from probestore.keyword_types import Keyword, keywords_of
+from probestore.spellings import singular
 
 _PLUG_IN_SETTINGS = "probestore.plug_in_settings"
 
@@ -38,6 +40,21 @@ Corpora = Annotated[Many, Option("--corpus", "--corpora", help="A corpus's name 
 Models = Annotated[Many, Option("--model", "--models", help="A model's name in the store; repeatable.")]
 Languages = Annotated[Many, Option("--language", "--languages", help="A code or a name; repeatable.")]
 Layers = Annotated[Many, Option("--layer", "--layers", help="Such as 8 or 0,4,8-12; repeatable.")]
+Where = Annotated[Many, Option("--where", help="Any other column's value, such as probe=linear; repeatable.")]
+_HAVE_FLAGS = {"task", "best", "corpus", "model", "language", "layer", "store", "quiet"}
+
+
+def conditions(where: Many) -> dict[str, Any]:
+    """The values that `--where` gives for each column."""
+    found: dict[str, list[str]] = {}
+    for text in where or []:
+        column, equals, value = (part.strip() for part in text.partition("="))
+        if not (column and equals and value):
+            raise ProbestoreError(f"--where takes a column and a value, such as probe=linear, not '{text}'.")
+        if singular(column) in _HAVE_FLAGS:
+            raise ProbestoreError(f"Give {column} with --{singular(column)}, not with --where.")
+        found.setdefault(column, []).append(value)
+    return found
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:

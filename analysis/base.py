@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 
+from probestore.analysis import checks
 from probestore.analysis.best import Best, LastLayer
 from probestore.analysis.engine.fingerprints import described
 from probestore.analysis.engine.selection import Selection
@@ -21,17 +22,15 @@ from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Declaration, Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
-from probestore.declarations.views import KINDS, LayerCurves, Summary, View
+from probestore.declarations.views import LayerCurves, Summary, View
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate, exact
-from probestore.store.cells import SCORES, Cell, Part, StoredCell
+from probestore.store.cells import DIMENSIONS, OWN_SETTINGS, SCORES, Cell, Part, StoredCell
 from probestore.store.index import Index
 from probestore.store.notes import Notes
-from probestore.store.results import DESCRIPTIVE
 from probestore.store.slots import Slot
 from probestore.studies.registry import Needs
 from probestore.studies.tasks import Task
-from probestore.studies.units import POOLINGS
 
 
 class Analysis:
@@ -117,7 +116,7 @@ class Analysis:
     def measure(self, layer: StoredLayer, split: str) -> Mapping[str, Estimate | float]:
         """Score one split at one layer of one model, corpus, language and pooling.
 
-        It runs on a worker, for dev and for test, or for train where there is neither.
+        It runs on a worker, for dev and for test, and for train where there is neither or `best` looks at it.
 
         Returns
         -------
@@ -130,13 +129,10 @@ class Analysis:
         """Warnings to stand beside what `measure` gives, of the kinds in `cautions`."""
         return ()
 
-    def plan(self, selection: Selection) -> list[Work]:
+    def plan(self, selection: Selection) -> Iterable[Work]:
         """All the work that the selection calls for. The engine leaves out what the store holds."""
-        planned = []
         for layer in selection.stored_layers(self.name, self.needs):
-            cell = self.cell(layer.slot, layer.inputs, context.training_identity(layer.group))
-            planned.append(Work((cell,), partial(self._measure_cell, layer), memory=layer.memory))
-        return planned
+            yield Work((self.cell_for(layer),), partial(self._measure_cell, layer), memory=layer.memory)
 
     def runs_by_default(self, selection: Selection) -> bool:
         """Whether `analyse` runs it when no task is named."""
@@ -166,17 +162,48 @@ class Analysis:
         """Cells for what is costly and is scored afterwards, such as predictions."""
         return Part(self.name, self.fit_part, self.fit_version)
 
-    def cell(self, slot: Slot, inputs: Sequence[str], *further: Any) -> Cell:
-        """A cell of scores, whose address holds the version, every setting, the best-layer rule and `further`."""
-        if undeclared := [name for name in slot.values if name not in {own.name for own in self.dimensions}]:
-            raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
+    @property
+    def place(self) -> dict[str, str | int | float]:
+        """The columns that tell its results from those of other settings, with their values."""
         settings = _fields_of(self)
-        own = {own.name: _as_column(settings[own.name]) for own in self.dimensions if own.name in settings}
-        recorded = {"settings": described(settings), "best": described(self.best), "further": described(further)}
-        return self.scores.cell(slot.at(**own), inputs, recorded)
+        return {own.name: _as_column(settings[own.name]) for own in self.dimensions if own.name in settings}
+
+    def cell(self, slot: Slot, inputs: Sequence[str], *further: Any, fit: bool = False) -> Cell:
+        """A cell of scores, or with `fit` one of `fits`. Its address holds the version, every setting and `further`."""
+        names = sorted(dimension.name for dimension in self.dimensions)
+        recorded = {OWN_SETTINGS: described(_fields_of(self)), "further": described(further)}
+        if fit:
+            return self.fits.cell(slot.at(**self.place), inputs, recorded)
+        if undeclared := [name for name in slot.values if name not in names]:
+            raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
+        recorded |= {DIMENSIONS: names, "best": described(self.best)}
+        return self.scores.cell(slot.at(**self.place), inputs, recorded)
+
+    def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Cell:
+        """The cell of `layer`, for work that reads the `others` too."""
+        inputs = dict.fromkeys(name for read in (layer, *others) for name in read.inputs)
+        # Scores say whether the model was trained on the language. Fits do not.
+        training = None if fit else context.training_identity(layer.group)
+        return self.cell(layer.slot, list(inputs), training, [other.slot.values for other in others], fit=fit)
+
+    def rows(self, layer: StoredLayer, split: str, scores: Mapping[str, Estimate | float]) -> pd.DataFrame:
+        """One split's scores as a table, with the warnings about its input and those of `check`."""
+        checks.check_scores(self.name, scores, self.metrics)
+        group = layer.group_of(split)
+        own = checks.checked_cautions(self.name, self.check(layer, split))
+        warning = cautions.encode([*context.input_cautions(layer.root, group), *own])
+        shared = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
+        rows = []
+        for metric, score in scores.items():
+            if not isinstance(score, Estimate):
+                score = exact(float(score), len(layer.items(split)))
+            rows.append(score.row(metric, **shared))
+        return pd.DataFrame(rows)
 
     def output(self, cell: Cell, scores: pd.DataFrame, notes: Notes | None = None, **tables: pd.DataFrame) -> Output:
         """A cell's `scores` and further `tables`, ranked by the best-layer rule."""
+        if not isinstance(scores, pd.DataFrame):
+            raise ProbestoreError(f"`output` of {self.name} takes a DataFrame of scores, such as `self.rows` gives.")
         splits = list(scores["split"].unique()) if "split" in scores else [""]
         split = "test" if "test" in splits else splits[0]
         rank = self.best.rank(scores, cell.slot)
@@ -185,23 +212,13 @@ class Analysis:
         return Output({SCORES: scores, **tables}, notes)
 
     def _measure_cell(self, layer: StoredLayer, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        rows = []
-        for split in layer.scored_splits:
-            group, measured = layer.groups[split], self.measure(layer, split)
-            if not isinstance(measured, Mapping) or not measured:
-                raise ProbestoreError(f"`measure` of {self.name} must return a dict of scores by metric.")
-            warning = cautions.encode([*context.input_cautions(root, group), *self.check(layer, split)])
-            place = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
-            for metric, score in measured.items():
-                if not isinstance(score, Estimate):
-                    score = exact(float(score), len(layer.items(split)))
-                rows.append(score.row(metric, **place))
-        yield self.output(cells[0], pd.DataFrame(rows))
+        splits = dict.fromkeys([*self.best.further_splits, *layer.scored_splits])
+        yield self.output(cells[0], pd.concat(self.rows(layer, split, self.measure(layer, split)) for split in splits))
 
     @property
     def declaration(self) -> Declaration:
         """All of the above that is data. It is stored with the results."""
-        _check_declared(self)
+        checks.check_declared(self, dir(Analysis))
         return Declaration(**{entry.name: getattr(self, entry.name) for entry in fields(Declaration)})
 
 
@@ -213,27 +230,3 @@ def _fields_of(analysis: Analysis) -> dict[str, Any]:
     if is_dataclass(analysis):
         return {entry.name: getattr(analysis, entry.name) for entry in fields(analysis)}
     return vars(analysis)
-
-
-def _check_declared(analysis: Analysis) -> None:
-    """Refuse the mistakes that would otherwise show only after the work, or never."""
-    kind = type(analysis)
-    settings = _fields_of(analysis)
-    annotated = (name for name, hint in inspect.get_annotations(kind).items() if "ClassVar" not in str(hint))
-    if loose := [name for name in annotated if name not in settings and not hasattr(Analysis, name)]:
-        raise ProbestoreError(f"Put @dataclass(frozen=True) on {kind.__name__}, to make {listing(loose)} settings.")
-    if not isinstance(analysis.name, str) or not analysis.name.strip():
-        raise ProbestoreError(f"The name of {kind.__name__} must be text.")
-    if not all(isinstance(number, int) and number > 0 for number in (analysis.version, analysis.fit_version)):
-        raise ProbestoreError(f"The version of {analysis.name} must be a whole number above zero.")
-    for field, kinds in (("dimensions", {Dimension}), ("metrics", {Metric}), ("views", set(KINDS.values()))):
-        given = getattr(analysis, field)
-        if not isinstance(given, tuple | list) or any(type(item) not in kinds for item in given):
-            names = listing(sorted(known.__name__ for known in kinds))
-            raise ProbestoreError(f"The {field} of {analysis.name} must be a tuple of: {names}.")
-    if taken := [dimension.name for dimension in analysis.dimensions if dimension.name in DESCRIPTIVE]:
-        raise ProbestoreError(f"Results have a column '{taken[0]}' already. Rename that dimension of {analysis.name}.")
-    if not isinstance(analysis.best, Best):
-        raise ProbestoreError(f"The best-layer rule of {analysis.name} must be one such as BestOnDev('accuracy').")
-    if not isinstance(analysis.needs, Needs) or analysis.needs.unit not in ("", *POOLINGS):
-        raise ProbestoreError(f"{analysis.name} must need Needs('word'), Needs('sentence') or Needs(task=NAME).")

@@ -1,6 +1,7 @@
 """Rules for the best layer. A rule ranks each cell when it is written, and `--best` takes the highest."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import pandas as pd
 
@@ -11,6 +12,8 @@ from probestore.store.slots import Slot
 @dataclass(frozen=True)
 class Best:
     """A rule for the best layer."""
+
+    further_splits: ClassVar[tuple[str, ...]] = ()  # Those that it needs scored, beside dev and test.
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         raise NotImplementedError
@@ -59,6 +62,8 @@ class Highest(Best):
     """The layer where `metric` is highest, for a score that is taken on train and so needs no held-out split."""
 
     metric: str
+
+    further_splits = ("train",)
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         return value_of(scores[scores["split"] == "train"], self.metric)

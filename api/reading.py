@@ -29,6 +29,7 @@ def results(
     pooling: Names | None = None,
     split: Names | None = None,
     metric: Names | None = None,
+    quiet: bool = False,
     **where: Any,
 ) -> pd.DataFrame:
     """A task's scores in long form, one row for each, averaged over seeds.
@@ -36,7 +37,7 @@ def results(
     Parameters
     ----------
     task
-        Such as `pos`, or an analysis of your own.
+        Such as `pos`, or an analysis of your own, whose settings then choose among its dimensions.
     store
         The store's folder.
     best
@@ -44,6 +45,8 @@ def results(
         `split` names others.
     corpus, model, language, layer, pooling, split, metric
         Keep only rows with these values.
+    quiet
+        Show only warnings and errors.
     **where
         The same for any other column, such as `probe`.
 
@@ -53,7 +56,8 @@ def results(
         docs/commands.md lists the columns.
     """
     named = {"corpus": corpus, "model": model, "language": language, "layer": layer, "pooling": pooling}
-    return open_store(store).results(task, best, **named, split=split, metric=metric, **where)
+    with quietly(quiet):
+        return open_store(store).results(task, best, **named, split=split, metric=metric, **where)
 
 
 @singular_or_plural
@@ -66,6 +70,7 @@ def compare(
     corpus: Names | None = None,
     language: Names | None = None,
     pooling: Names | None = None,
+    quiet: bool = False,
     **where: Any,
 ) -> pd.DataFrame:
     """Compare the first of `models` with each other one, in pairs over the same test sentences.
@@ -82,6 +87,8 @@ def compare(
         One or more layers to compare at. By default each model is taken at its best on dev.
     corpus, language, pooling
         Compare only these.
+    quiet
+        Show only warnings and errors.
     **where
         The same for any other dimension, such as `probe`.
 
@@ -95,7 +102,8 @@ def compare(
     if layers is None:
         raise ProbestoreError("Name the layers to compare at, such as 0-12.")
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
-    return compare_models(open_index(store), task, as_list(models), layers, where)
+    with quietly(quiet):
+        return compare_models(open_index(store), task, as_list(models), layers, where)
 
 
 @singular_or_plural
@@ -133,17 +141,20 @@ def report(
         return publish(open_index(store), folder(out), as_list(exports), text)
 
 
-def info(*, store: Location = "features") -> pd.DataFrame:
+def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
     """List the vectors that a store holds.
 
     Parameters
     ----------
     store
         The store's folder.
+    quiet
+        Show only warnings and errors.
 
     Returns
     -------
     pandas.DataFrame
         A row for each model × corpus × language × split × unit × pooling.
     """
-    return open_store(store).catalog()
+    with quietly(quiet):
+        return open_store(store).catalog()

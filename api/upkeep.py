@@ -5,7 +5,7 @@ import pandas as pd
 from probestore.api.calls import folder
 from probestore.keyword_types import Location, Names
 from probestore.messages import quietly
-from probestore.spellings import singular_or_plural
+from probestore.spellings import as_list, singular_or_plural
 from probestore.studies.opening import open_index
 
 
@@ -32,9 +32,14 @@ def verify(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame
 
 @singular_or_plural
 def remove(
-    *, store: Location = "features", model: Names | None = None, corpus: Names | None = None, quiet: bool = False
+    *,
+    store: Location = "features",
+    model: Names | None = None,
+    corpus: Names | None = None,
+    task: Names | None = None,
+    quiet: bool = False,
 ) -> None:
-    """Remove models or corpora, with their baselines and results.
+    """Remove models or corpora, with their baselines and results, or only the results of some tasks.
 
     Parameters
     ----------
@@ -42,11 +47,16 @@ def remove(
         As in `verify`.
     model, corpus
         What to remove. Given both, those models on those corpora.
+    task
+        Remove only these tasks' results, with their fits, and keep the vectors.
     """
     from probestore.store import editing
 
     with quietly(quiet):
-        editing.remove(open_index(store), corpus=corpus, model=model)
+        if task is None:
+            editing.remove(open_index(store), corpus=corpus, model=model)
+        else:
+            editing.remove_results(open_index(store), as_list(task), corpus=corpus, model=model)
 
 
 @singular_or_plural

@@ -7,6 +7,7 @@ from string import Formatter
 from typing import Any
 
 from probestore.errors import listing
+from probestore.spellings import plain
 
 SEPARATOR = "; "
 _ENCODED = '[{"code":'
@@ -42,7 +43,7 @@ class CautionKind:
 
     def of(self, **fields: Any) -> Caution:
         """A warning of this kind."""
-        return Caution(self.code, fields)
+        return Caution(self.code, {name: plain(value) for name, value in fields.items()})
 
     def words(self, caution: Caution) -> str:
         fields = {
@@ -69,16 +70,18 @@ NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC"
 ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags")
 SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True)
 OTHER_METHOD = CautionKind(
-    "other_method", "from {age} method (version {stored}, not {current}), until `probestore {command}` redoes it"
+    "other_method",
+    "from {age} method (version {stored}, not {current}), until `probestore {command}` is run with its settings",
 )
 MIXED_METHODS = CautionKind(
     "mixed_methods", "the best layer was chosen among some from an earlier method, until `probestore {command}` is run"
 )
+MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
 
 # Those that any analysis may give without declaring them.
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
-    ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS,
+    ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS,
 )  # fmt: skip
 
 

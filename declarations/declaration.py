@@ -108,6 +108,11 @@ class Declaration:
         return cls(name, name, dimensions=(*common, *own), metrics=tuple(metrics))
 
     @property
+    def rerun(self) -> str:
+        """The command that makes its results."""
+        return f"analyse --task {self.name}" if self.command == "analyse" else self.command
+
+    @property
     def dimension_names(self) -> list[str]:
         return [dimension.name for dimension in self.dimensions]
 

@@ -19,6 +19,8 @@ from probestore.store.slots import Slot
 
 DESCRIPTION = "cell.json"
 SCORES = "scores"
+# Keys of a cell's settings, where its analysis recorded all its settings and the names of its dimensions.
+OWN_SETTINGS, DIMENSIONS = "settings", "dimensions"
 N = TypeVar("N", bound=Notes)
 
 
@@ -193,6 +195,15 @@ def stored(root: Path, task: str, part: str) -> list[StoredCell]:
     found = [read_cell(folder) for folder in part_folders(root, task, part)]
     newest = {entry.slot.digest: entry for entry in sorted(found, key=lambda entry: entry.written)}
     return [newest[slot] for slot in sorted(newest)]
+
+
+def newest_version(root: Path, task: str) -> int:
+    """The highest version among a task's scores that can be read, or zero."""
+    versions = [0]
+    for folder in part_folders(root, task, SCORES):
+        with suppress(DamageError):
+            versions.append(read_cell(folder).cell.version)
+    return max(versions)
 
 
 def is_current(root: Path, cell: Cell, fingerprints: set[str]) -> bool:

@@ -1,6 +1,7 @@
 """Removing part of a store, and copying part of one into another."""
 
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -52,7 +53,7 @@ def _size(found: list[Group]) -> int:
 
 def remove(index: Index, **where: Any) -> None:
     if not any(wanted_values(name, wanted) for name, wanted in where.items()):
-        raise ProbestoreError("Name what to remove with --model, --corpus or both.")
+        raise ProbestoreError("Name what to remove with --model, --corpus or both, or with --task.")
     root, folders = index.path, groups.all_folders(index.path)
     found = list({g.fingerprint: g for g in groups.readable(folders, UNFINISHED) + groups.readable(folders)}.values())
     doomed, named = _choose(index, found, where)
@@ -62,11 +63,7 @@ def remove(index: Index, **where: Any) -> None:
     gone = {group.fingerprint for group in doomed}
     results = {e.folder for e in named} | {e.folder for e in _all_cells(root) if gone.intersection(e.cell.inputs)}
     # Results first: after a crash, the same command still finds the names and finishes the job.
-    for folder in results:
-        store_root.discard(folder)
-    for path in declarations.all_paths(root):
-        if not any(cells.folders_of(path.parent)):
-            path.unlink()
+    _discard_cells(root, results)
     for group in doomed:
         with groups.lock_pass(root, group.pass_key):
             store_root.discard(group.path(root))
@@ -81,6 +78,25 @@ def remove(index: Index, **where: Any) -> None:
     say(
         f"Removed {len(doomed)} groups of vectors ({size_in_words(_size(doomed))}) and {len(results)} cells of results."
     )
+
+
+def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
+    """Those of some analyses, with the cells that were computed from them. Vectors stay."""
+    names = {index.resolve_task(task).name for task in tasks}
+    stored = _all_cells(index.path)
+    named = index.narrow([entry for entry in stored if entry.cell.task in names], lambda e: e.slot.values, where)
+    gone = {entry.cell.address for entry in named}
+    doomed = {entry.folder for entry in stored if gone.intersection([entry.cell.address, *entry.cell.inputs])}
+    _discard_cells(index.path, doomed)
+    say(f"Removed {len(doomed)} cells of results.")
+
+
+def _discard_cells(root: Path, folders: Iterable[Path]) -> None:
+    for folder in folders:
+        store_root.discard(folder)
+    for path in declarations.all_paths(root):
+        if not any(cells.folders_of(path.parent)):
+            path.unlink()
 
 
 def copy(index: Index, target: Path, **where: Any) -> None:

@@ -14,7 +14,7 @@ from probestore.errors import DamageError, ProbestoreError, UnknownNameError, li
 from probestore.messages import warn
 from probestore.spellings import as_list, parse_layers, respelt
 from probestore.store import cells, declarations, root
-from probestore.store.cells import SCORES, StoredCell
+from probestore.store.cells import DIMENSIONS, SCORES, StoredCell
 from probestore.store.groups import Group, published
 from probestore.store.results import DESCRIPTIVE
 
@@ -45,7 +45,19 @@ class Index:
         current = [entry for entry in entries if cells.is_current(self.path, entry.cell, fingerprints)]
         if part == SCORES and 0 < len(current) < len(entries):
             warn(f"Some {task} results are left out because their inputs changed. Run `probestore analyse` again.")
-        return current
+        return self._not_superseded(task, current)
+
+    def _not_superseded(self, task: str, entries: list[StoredCell]) -> list[StoredCell]:
+        """When an analysis gains or loses a dimension, its new cells take other slots than those that they replace."""
+        layouts = [frozenset(entry.cell.settings.get(DIMENSIONS, ())) for entry in entries]
+        if len(set(layouts)) < 2:
+            return entries
+        declared = frozenset(self.declaration(task).dimension_names)
+        differing = frozenset.union(*layouts) - frozenset.intersection(*layouts)
+        places = [entry.slot.without(*differing).digest for entry in entries]
+        taken = {place for place, layout in zip(places, layouts, strict=True) if layout == declared}
+        described = zip(entries, places, layouts, strict=True)
+        return [entry for entry, place, layout in described if layout == declared or place not in taken]
 
     def fingerprints(self) -> set[str]:
         found = self.groups()

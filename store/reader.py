@@ -21,6 +21,11 @@ if TYPE_CHECKING:
 _POOLINGS = ("first", "last", "mean")
 
 
+def _place_of(task: Any) -> dict[str, Any]:
+    """Where an analysis that is given as an object keeps its results."""
+    return {} if isinstance(task, type) else getattr(task, "place", {})
+
+
 class Reader:
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -131,7 +136,7 @@ class Reader:
         Parameters
         ----------
         task
-            One of those that `tasks` lists.
+            One of those that `tasks` lists, or an analysis, whose settings then choose among its dimensions.
         best
             Keep only the layer that the task's rule finds best, among those that `layer` names if it is given.
             Its rows are those of test, unless `split` names others.
@@ -143,9 +148,10 @@ class Reader:
             return self._index.filter(self._recorded_figures(declaration), where, declaration)
         entries = self._index.cells(declaration.name)
         if not entries:
-            cure = f"analyse --task {declaration.name}" if declaration.command == "analyse" else declaration.command
-            raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore {cure}`.")
-        entries, where = self._index.narrow_cells(entries, where, declaration)
+            raise ProbestoreError(
+                f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
+            )
+        entries, where = self._index.narrow_cells(entries, _place_of(task) | where, declaration)
         names_splits = bool(as_list(respelt(where, ["split"]).get("split")))
         return self._index.filter(results.scores(entries, declaration, best, names_splits), where, declaration)
 
@@ -194,7 +200,7 @@ class Reader:
         entries = [entry for entry in holders if name in entry.tables]
         if not entries:
             raise UnknownNameError.among("table", name, self.tables(task))
-        entries, where = self._index.narrow_cells(entries, where, declaration)
+        entries, where = self._index.narrow_cells(entries, _place_of(task) | where, declaration)
         chosen = results.best_cells(entries) if best else entries
         results.warn_of_other_methods([entry for entry in chosen if entry.cell.part == SCORES], declaration)
         return self._index.filter(results.gather(chosen, name, declaration), where, declaration)

@@ -11,7 +11,7 @@ from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
 from probestore.messages import warn
 from probestore.store import files
-from probestore.store.cells import SCORES, StoredCell
+from probestore.store.cells import OWN_SETTINGS, SCORES, StoredCell
 
 _LEADING = ["task", "corpus", "model", "language", "layer", "pooling", "probe", "split"]
 _SCORE = ["metric", "value", "low", "high", "n"]
@@ -36,20 +36,32 @@ def _sorting(declaration: Declaration) -> list[str]:
 def gather(entries: Iterable[StoredCell], table: str, declaration: Declaration) -> pd.DataFrame:
     """One table from many cells, each row with its cell's slot."""
     order = [*_sorting(declaration), "seed"]
+    entries = sorted(entries, key=lambda entry: [_sortable(entry.slot.values.get(name, "")) for name in order])
+    as_text = _of_mixed_types(entries)
     parts = []
-    for entry in sorted(entries, key=lambda entry: [_sortable(entry.slot.values.get(name, "")) for name in order]):
+    for entry in entries:
         if table not in entry.tables:
             continue
         part = files.read_arrow(entry.path(table))
         for name, value in reversed({"task": entry.cell.task, **slot_columns(entry, declaration)}.items()):
             if name not in part.column_names:
-                kind = pa.large_string() if isinstance(value, str) else None
-                part = part.add_column(0, name, pa.repeat(pa.scalar(value, kind), part.num_rows))
+                is_text = isinstance(value, str) or name in as_text
+                scalar = pa.scalar(str(value), pa.large_string()) if is_text else pa.scalar(value)
+                part = part.add_column(0, name, pa.repeat(scalar, part.num_rows))
         parts.append(part)
     if not parts:
         return pd.DataFrame()
     rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
     return rows.assign(warning=_in_words(rows["warning"], declaration)) if "warning" in rows else rows
+
+
+def _of_mixed_types(entries: Iterable[StoredCell]) -> set[str]:
+    """The dimensions that hold, say, both a number and "None". A column has one type, so these become text."""
+    kinds: dict[str, set[type]] = {}
+    for entry in entries:
+        for name, value in entry.slot.own.items():
+            kinds.setdefault(name, set()).add(float if type(value) is int else type(value))
+    return {name for name, found in kinds.items() if len(found) > 1}
 
 
 def slot_columns(entry: StoredCell, declaration: Declaration) -> dict[str, Any]:
@@ -88,7 +100,7 @@ def method_caution(entry: StoredCell, declaration: Declaration) -> Caution | Non
         age="an earlier" if entry.cell.version < declaration.version else "a later",
         stored=entry.cell.version,
         current=declaration.version,
-        command=declaration.command,
+        command=declaration.rerun,
     )
 
 
@@ -98,18 +110,34 @@ def warn_of_other_methods(entries: Iterable[StoredCell], declaration: Declaratio
         warn(f"Some of these {declaration.name} results are {cautions.in_words(found)}.")
 
 
+def _unequal_settings(entries: Iterable[StoredCell], declaration: Declaration) -> list[str]:
+    """The settings in which cells differ, and which no column shows."""
+    values: dict[str, set[str]] = {}
+    for entry in entries:
+        for name, value in entry.cell.settings.get(OWN_SETTINGS, {}).items():
+            if name not in declaration.dimension_names:
+                values.setdefault(name, set()).add(str(value))
+    return [name for name, found in values.items() if len(found) > 1]
+
+
 def scores(
     entries: Sequence[StoredCell], declaration: Declaration, best: bool = False, every_split: bool = False
 ) -> pd.DataFrame:
     """The cells' scores. With `best`, only the best layers', and unless `every_split` only the split that counts."""
     outdated = {_layerless(entry) for entry in entries if entry.cell.version < declaration.version}
+    unequal = _unequal_settings(entries, declaration)
     batches: dict[tuple[str, str], list[StoredCell]] = {}
     for entry in best_cells(entries) if best else entries:
-        caution = method_caution(entry, declaration)
-        if best and not caution and _layerless(entry) in outdated:
-            caution = cautions.MIXED_METHODS.of(command=declaration.command)
+        found = []
+        if caution := method_caution(entry, declaration):
+            found.append(caution)
+        elif best and _layerless(entry) in outdated:
+            found.append(cautions.MIXED_METHODS.of(command=declaration.rerun))
+        own = entry.cell.settings.get(OWN_SETTINGS, {})
+        if settings := [f"{name}={own[name]}" for name in unequal if name in own]:
+            found.append(cautions.MIXED_SETTINGS.of(settings=settings))
         split = entry.notes.split if best and not every_split else ""
-        batches.setdefault((split, cautions.in_words([caution] if caution else [])), []).append(entry)
+        batches.setdefault((split, cautions.in_words(found)), []).append(entry)
     parts = []
     for (split, warning), batch in sorted(batches.items()):
         rows = gather(batch, SCORES, declaration)

@@ -45,6 +45,8 @@ class Offered:
         kind = _plain_type(self.setting.annotation)
         if kind is dict:
             return Given("Mapping[str, Any]", flag="")
+        if kind in (list, tuple, set, frozenset):
+            return Given("Sequence[Any]", "list[str]")
         name = kind.__name__ if kind in (int, float, bool) else "str"
         return Given(name, name)
 

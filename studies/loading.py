@@ -12,7 +12,7 @@ from probestore.studies.corpora import CORPORA
 from probestore.studies.registry import Named
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.settings import declared_by
-from probestore.studies.study import STAGES, Study, objects_in, spelt, with_settings
+from probestore.studies.study import STAGES, Study, spelt, with_settings
 
 _BUILT_IN = Path(__file__).with_name("builtin")
 Settings = dict[str, Any]
@@ -22,6 +22,8 @@ def load_study(study: str | Path | Study | None, overrides: Mapping[str, Any], c
     """The study's settings, then those of its table for `command`, then the `overrides`."""
     if isinstance(study, Study):
         settings, source = study.given(), ""
+        if study.tasks:
+            settings["tasks"] = [_changed_too(task, settings) for task in study.tasks]
     elif path := _find(study):
         settings, source = _read(path), f"{path.name}: "
     else:
@@ -56,7 +58,12 @@ def _names_nothing(name: str, value: Any) -> bool:
 def inapplicable(study: Study, keywords: Mapping[str, Any], command: str) -> list[str]:
     """Those of a call's keywords that have no effect on `command`."""
     applying = {name for name, own in Study.own_settings().items() if command in own.about.commands}
-    for analysis in [*objects_in(study.given()), *registry.available().values()]:
+    named = [analysis for corpus in study.chosen_corpora() for analysis in study.analyses(corpus)]
+    others = list(registry.available().values())
+    if all(corpus.tasks for corpus in study.chosen_corpora()):
+        # `analyse` then runs only what is named. The other commands each have one analysis, which they always run.
+        others = [analysis for analysis in others if analysis.command != "analyse"]
+    for analysis in [*named, *others]:
         for name, own in declared_by(analysis).items():
             if command in (analysis.command, *own.about.commands):
                 applying.add(name)

@@ -31,6 +31,6 @@ def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
     typed = str(name).strip().casefold()
     typed = SPLIT_SPELLINGS.get(typed, typed) if kind == "split" else typed
     for candidate in present:
-        if str(candidate).casefold() == typed:
+        if str(candidate).casefold() == typed or (isinstance(candidate, float) and str(candidate) == f"{typed}.0"):
             return candidate
     raise UnknownNameError.among(kind, name, present)

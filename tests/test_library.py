@@ -41,12 +41,14 @@ def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
     assert described == set(parameters)
     assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())
     flags = {option.name for option in typer.main.get_command(app).commands[name].params}
-    assert flags - {"form", "quiet"} <= set(parameters)
+    assert flags - {"form"} <= set(parameters)
 
 
 def test_a_setting_that_does_not_apply_is_named(root, capsys):
     api.analyse(task="pos", seed=7, learning_rate=1.0, pivot="swa")
-    assert "do not apply to analyse, and have no effect: seed, learning_rate." in capsys.readouterr().err
+    assert "do not apply to analyse, and have no effect: seed, learning_rate, pivot." in capsys.readouterr().err
+    api.analyse(tasks=["pos", "retrieval"], pivot="eng", of="ner")
+    assert "no effect: of." in capsys.readouterr().err
     api.analyse(write(root.parent / "all.toml", "epochs = 2\nseeds = 2"), task="pos")
     assert "Warning" not in capsys.readouterr().err
     with pytest.raises(ProbestoreError, match="Did you mean 'pivot'"):

@@ -17,6 +17,7 @@ import psutil
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
+from probestore.analysis.engine.code_digests import is_users
 from probestore.analysis.engine.work import Pending, fill
 from probestore.errors import ProbestoreError, first_line
 from probestore.messages import progress, say, size_in_words
@@ -85,11 +86,18 @@ def _execute(
     try:
         return fill(root, compute, cells, again)
     except Exception as error:  # A user's estimator or analysis can raise anything.
-        frame = traceback.extract_tb(error.__traceback__)[-1]
         return (
-            f"{name} failed with {type(error).__name__}: {first_line(error)}, in {frame.name} at line {frame.lineno}. "
+            f"{name} failed with {type(error).__name__}: {first_line(error)}, {_place_of(error)}. "
             "--workers 0 gives the whole traceback."
         )
+
+
+def _place_of(error: Exception) -> str:
+    """The innermost line of the user's own code, or else the innermost of all."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = [(frame, line) for frame, line in frames if is_users(frame.f_globals.get("__name__"))]
+    frame, line = (own or frames)[-1]
+    return f"in {frame.f_code.co_name} at line {line} of {frame.f_globals.get('__name__')}"
 
 
 def _submit(client: Any, root: Path, todo: Mapping[str, Pending], description: str) -> list[str]:

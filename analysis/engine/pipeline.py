@@ -46,7 +46,7 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
                         f"The store holds {analysis.name} results of version {later}, and this is version "
                         f"{analysis.version}. Upgrade it, or pass --force to replace them."
                     )
-                plans.append(Plan(analysis, analysis.plan(selection)))
+                plans.append(Plan(analysis, list(analysis.plan(selection))))
             except ProbestoreError as error:
                 selection.failures.append(str(error))
         failures += selection.failures
@@ -87,10 +87,7 @@ def _by_default(selection: Selection) -> list[Analysis]:
 
 def _later_version(index: Index, analysis: Analysis) -> int | None:
     """The version of the stored results, if some are from a later one than the analysis is."""
-    declared = declarations.read(index.path, analysis.name)
-    if declared is None or declared.version <= analysis.version:
-        return None
-    newest = max((entry.cell.version for entry in cells.stored(index.path, analysis.name, SCORES)), default=0)
+    newest = cells.newest_version(index.path, analysis.name)
     return newest if newest > analysis.version else None
 
 
@@ -124,7 +121,8 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
         return []
     for notice in dict.fromkeys(entry.work.notice for entry in todo.values() if entry.work.notice):
         say(notice)
-    description = f"Analysing {sum(len(entry.cells) for entry in todo.values())} cells"
+    count = sum(len(entry.cells) for entry in todo.values())
+    description = "Analysing 1 cell" if count == 1 else f"Analysing {count} cells"
     if study.workers != 0:
         from probestore.analysis.engine import dask_workers
 

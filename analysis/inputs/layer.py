@@ -35,19 +35,19 @@ class StoredLayer:
 
     def items(self, split: str) -> pd.DataFrame:
         """A row for each vector: `sentence` (its number), `text`, and the labels. A probing task's are in `gold`."""
-        group = self._group(split)
+        group = self.group_of(split)
         if self.task:
             return Examples(self.root, self.task, group).usable.reset_index(drop=True)
         return group.items.read(self.root).drop(index=group.empty_rows).reset_index(drop=True)
 
     def vectors(self, split: str) -> Features:
         """An array of float32, shape (item, dim)."""
-        group = self._group(split)
+        group = self.group_of(split)
         if self.task:
             return Examples(self.root, self.task, group).features(self.number)
         return filled_rows(self.root, group, self.number)
 
-    def _group(self, split: str) -> Group:
+    def group_of(self, split: str) -> Group:
         if split not in self.groups:
             raise ProbestoreError(
                 f"{self.group.corpus} {self.group.language} has no {split} split for {self.group.model} "

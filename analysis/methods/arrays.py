@@ -28,6 +28,10 @@ def as_labels(labels: ArrayLike, name: str, items: int) -> NDArray[Any]:
     found = np.asarray(labels)
     if found.shape != (items,):
         raise ProbestoreError(f"{name} must have one value for each of {items} items, but its shape is {found.shape}.")
-    if pd.isna(found).any():
-        raise ProbestoreError(f"{name} has a missing value. Give a label for every item.")
+    refuse_missing(found, name)
     return found
+
+
+def refuse_missing(labels: Any, name: str) -> None:
+    if pd.isna(labels).any():
+        raise ProbestoreError(f"{name} has a missing value. Give a label for every item.")

@@ -9,6 +9,8 @@ import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
+from probestore.analysis.methods.arrays import refuse_missing
+
 
 def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: int = 0) -> NDArray[np.object_]:
     """Give each word type one random label, drawn from the training distribution.
@@ -29,8 +31,11 @@ def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: i
     numpy.ndarray
         A label for each of `words`.
     """
-    shares = pd.Series(training_labels).value_counts(normalize=True).sort_index()
-    codes, spellings = pd.factorize(pd.Series(words))
+    texts, labels = pd.Series(words), pd.Series(training_labels)
+    refuse_missing(texts, "words")
+    refuse_missing(labels, "training_labels")
+    shares = labels.value_counts(normalize=True).sort_index()
+    codes, spellings = pd.factorize(texts)
     types = (unicodedata.normalize("NFC", text) for text in spellings.tolist())
     draws = np.array([xxhash.xxh3_64_intdigest(text.encode(), seed) / 2**64 for text in types])
     chosen = np.searchsorted(shares.cumsum().to_numpy()[:-1], draws, "right")

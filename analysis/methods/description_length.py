@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from probestore.analysis.methods.arrays import Codes, Features, as_features, as_labels
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.methods.training import Probe, train
+from probestore.analysis.methods.training import Probe, as_probe, train
 from probestore.errors import ProbestoreError
 
 _PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100)
@@ -26,7 +26,7 @@ def online_code(
     labels: ArrayLike,
     *,
     sentences: ArrayLike | None = None,
-    probe: Probe | None = None,
+    probe: Probe | str | Any = "mlp",
     seed: int = 0,
 ) -> NDArray[np.float64]:
     """What each label costs to send, with a probe that learns from those sent before it.
@@ -36,9 +36,9 @@ def online_code(
     vectors, labels
         Shapes (item, dim) and (item,).
     sentences
-        Each item's sentence, as a number from zero. Sentences are shuffled whole; by default, items are.
+        Each item's sentence, as a number or a name. Sentences are shuffled whole; by default, items are.
     probe
-        By default, the perceptron of docs/methods.md.
+        As in `train_probe`, if it gives probabilities.
     seed
         For the order of sending, and for training.
 
@@ -47,11 +47,12 @@ def online_code(
     numpy.ndarray, shape (item,)
         Bits. Their sum is the code's length, and a uniform code takes log2(classes) for each item.
     """
-    probe = probe or Probe()
+    probe = as_probe(probe)
     require_probabilities(probe)
     features = as_features(vectors, "vectors").copy()
     codes, _ = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
-    numbers = np.arange(len(codes)) if sentences is None else as_labels(sentences, "sentences", len(codes))
+    names = np.arange(len(codes)) if sentences is None else as_labels(sentences, "sentences", len(codes))
+    numbers, _ = pd.factorize(names, sort=True)
     Scaler.fit(features, probe.scaling).apply(features)
     return code_lengths(features, codes, sending_order(numbers, seed), probe, seed)
 

@@ -37,7 +37,7 @@ def match_clusters(languages: ArrayLike, clusters: ArrayLike) -> Matching:
     -------
     Matching
     """
-    codes, names = pd.factorize(np.ravel(languages), sort=True)
+    codes, names = pd.factorize(as_labels(languages, "languages", np.size(languages)), sort=True)
     found, distinct = pd.factorize(as_labels(clusters, "clusters", len(codes)), sort=True)
     if not 0 < len(distinct) <= len(names):
         raise ProbestoreError(f"{len(distinct)} clusters cannot be matched one to one with {len(names)} languages.")

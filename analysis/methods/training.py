@@ -23,10 +23,10 @@ class Probe:
 
     Parameters
     ----------
-    name
-        What its results are stored under.
     kind
         `mlp` or `linear`.
+    name
+        What its results are stored under.
     scaling
         `global`, `standard`, `centre` or `none`.
     patience, max_epochs
@@ -37,8 +37,8 @@ class Probe:
         Any scikit-learn classifier, in place of that one. It is fitted once, as it is, after the scaling.
     """
 
-    name: str = "mlp"
     kind: str = "mlp"
+    name: str = "mlp"
     scaling: str = "global"
     patience: int = 5
     max_epochs: int = 200
@@ -77,6 +77,12 @@ class Probe:
         return MLPClassifier(**recipe | self.parameters)
 
 
+def as_probe(given: Any) -> Probe:
+    if isinstance(given, Probe):
+        return given
+    return Probe(estimator=given) if hasattr(given, "fit") else Probe(given)
+
+
 @dataclass(frozen=True)
 class TrainedProbe:
     """A classifier with its scaling. `epochs` is the epoch that was kept."""
@@ -99,7 +105,7 @@ def train_probe(
     dev_vectors: ArrayLike,
     dev_labels: ArrayLike,
     *,
-    probe: Probe | None = None,
+    probe: Probe | str | Any = "mlp",
     seed: int = 0,
 ) -> TrainedProbe:
     """Train a probe as `analyse` does: scale on train, and keep the epoch that is most accurate on dev.
@@ -111,7 +117,7 @@ def train_probe(
     dev_vectors, dev_labels
         The items that decide when to stop.
     probe
-        By default, the perceptron of docs/methods.md.
+        `mlp`, `linear`, a scikit-learn classifier, or a `Probe`.
     seed
         For the first weights and the shuffles.
 
@@ -119,7 +125,7 @@ def train_probe(
     -------
     TrainedProbe
     """
-    probe = probe or Probe()
+    probe = as_probe(probe)
     features = as_features(vectors, "vectors").copy()
     dev = as_features(dev_vectors, "dev_vectors", features.shape[1]).copy()
     codes, classes = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from probestore.analysis.engine.fingerprints import code_digest, parameters_described
+from probestore.analysis.engine.code_digests import code_digest
+from probestore.analysis.engine.fingerprints import parameters_described
 from probestore.analysis.methods.training import Probe
 from probestore.errors import ProbestoreError, first_line
 from probestore.store.files import digest
@@ -24,7 +25,7 @@ def choose_probe(given: Any) -> Probe:
 
     if isinstance(given, RegressorMixin):
         raise ProbestoreError(f"{type(given).__name__} is a regressor, and the probe must be a classifier.")
-    return Probe(f"{type(given).__name__}-{_parameters_hash(given)[:6]}", "own", estimator=given)
+    return Probe("own", name=f"{type(given).__name__}-{_parameters_hash(given)[:6]}", estimator=given)
 
 
 def _from_table(table: Mapping[str, Any]) -> Probe:
@@ -33,7 +34,7 @@ def _from_table(table: Mapping[str, Any]) -> Probe:
     # Other settings get another name, so that their results never pass for the default's.
     name = settings.pop("name", None) or (f"{kind}-{digest(settings)[:6]}" if settings else kind)
     own = {key: settings.pop(key) for key in ("scaling", "patience", "max_epochs") if key in settings}
-    probe = Probe(str(name), kind, parameters=settings, **own)
+    probe = Probe(kind, name=str(name), parameters=settings, **own)
     if settings:
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import traceback
 
+import pandas as pd
 import pytest
 from made import invoke, plant_tags, stamps, value, write
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -121,3 +122,49 @@ def test_an_error_has_its_traceback_here_and_its_place_on_dask(root, scheduler):
         api.analyse(probe=Faulty(), scheduler=scheduler)
     with pytest.raises(ProbestoreError, match="is a regressor"):
         api.analyse(probe=LinearRegression())
+
+
+@pytest.mark.parametrize(
+    ("above", "member", "expression"),
+    [
+        ("import helpers", "pass", "helpers.width()"),
+        ("import helpers", "pass", "helpers.WIDTH"),
+        ("", "def find(self): from helpers import width; return width()", "self.find()"),
+        ("def kept(): return NUMBER", "pass", "kept()"),
+        ("kept = NUMBER", "pass", "kept"),
+        ("@functools.cache\ndef width(): return NUMBER", "pass", "width()"),
+        ("", "width = functools.cached_property(lambda self: NUMBER)", "self.width"),
+        ("", "inner = RidgeClassifier(max_iter=NUMBER)", "self.inner.max_iter"),
+    ],
+)
+def test_a_change_is_noticed_wherever_the_estimator_s_code_stands(
+    above, member, expression, root, tmp_path, monkeypatch
+):
+    script = SCRIPT.replace("KEPT = 8", f"import functools\n{above}").replace("shift = 0", f"shift = 0\n    {member}")
+    script = script.replace("fits += 1", f"fits += 1\n        self.kept = {expression}")
+    script = script.replace("narrowed(features), labels", "features[:, : self.kept], labels")
+    script = script.replace("predict(narrowed(features))", "predict(features[:, : self.kept])")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def run_with(number):
+        write(tmp_path / "mine/helpers.py", f"WIDTH = {number}\ndef width(): return WIDTH\n")
+        monkeypatch.syspath_prepend(tmp_path / "mine")
+        try:
+            return run(script.replace("NUMBER", number))
+        finally:
+            sys.modules.pop("helpers", None)
+
+    assert [run_with("8"), run_with("8")] == [(2, 1), (0, 1)]
+    assert run_with("1")[1] < 0.8
+
+
+def test_on_dask_an_error_in_a_library_names_the_user_s_line(root, scheduler):
+    class Faulty(ClassifierMixin, BaseEstimator):
+        def fit(self, features, labels):
+            return pd.DataFrame(features)["absent"]
+
+        def predict(self, features):
+            return features
+
+    with pytest.raises(ProbestoreError, match=r"KeyError.* in fit at line \d+ of \S*test_estimators"):
+        api.analyse(probe=Faulty(), layers=0, scheduler=scheduler)

@@ -33,6 +33,22 @@ def test_a_code_that_knows_only_the_labels_shares_costs_their_entropy():
     assert bits.mean() == pytest.approx(-0.9 * np.log2(0.9) - 0.1 * np.log2(0.1), abs=0.01)
 
 
+def test_a_probe_is_named_as_in_analyse():
+    vectors, labels = np.eye(4), list("abab")
+    for probe in ("linear", Probe("linear")):
+        assert train_probe(vectors, labels, vectors, labels, probe=probe).classifier.hidden_layer_sizes == ()
+    own = train_probe(vectors, labels, vectors, labels, probe=DummyClassifier(strategy="constant", constant=1))
+    assert own.predict(vectors).tolist() == list("bbbb")
+
+
+def test_sentences_can_have_any_names():
+    random = np.random.default_rng(0)
+    vectors, labels, numbers = random.normal(size=(120, 4)), random.integers(2, size=120), np.arange(120) // 4
+    named = [f"s{number:02}" for number in numbers]
+    bits = online_code(vectors, labels, sentences=named, probe="linear")
+    assert bits.tolist() == online_code(vectors, labels, sentences=numbers, probe="linear").tolist()
+
+
 def test_clusters_are_matched_by_any_names():
     languages = ["xho"] * 4 + ["zul"] * 4 + ["swa"]
     matching = match_clusters(languages, [7, 7, 7, 2, 2, 2, 2, 2, 2])
@@ -61,6 +77,9 @@ def test_retrieval_against_the_whole_matrix():
         (lambda: online_code(np.eye(2), ["a", None]), "a label for every item"),
         (lambda: retrieve(np.eye(3), np.eye(2)), "one shape"),
         (lambda: match_clusters(list("aab"), [0, 1, 2]), "3 clusters"),
+        (lambda: match_clusters(["a", None, "b"], [0, 1, 1]), "languages has a missing value"),
+        (lambda: control_labels(["a", None], ["x"]), "words has a missing value"),
+        (lambda: control_labels(["a"], ["x", None]), "training_labels has a missing value"),
     ],
 )
 def test_mistakes(call, message):

@@ -3,14 +3,14 @@
 import json
 import logging
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from made import command, invoke, plant, plant_tags, stamps, value, write
-from plug_ins import SOURCE, USE, installed
+from plug_ins import PLANNED, SOURCE, USE, installed
 from released import ANALYSED, FORMAT_1, unpack
 
 import probestore
@@ -22,7 +22,9 @@ from probestore.analysis import (
     BestOnDev,
     CautionKind,
     Dimension,
+    Highest,
     Intervals,
+    Metric,
     Needs,
     Output,
     Slot,
@@ -51,7 +53,7 @@ class Length(Analysis):
 
     def check(self, layer, split):
         if (items := len(layer.items(split))) < 400:
-            yield FEW.of(items=items)
+            yield FEW.of(items=np.int64(items))
 
 
 @pytest.fixture
@@ -115,6 +117,8 @@ def test_settings_are_part_of_the_address_and_a_keyword_overrides_an_object(root
     assert plain == pytest.approx(np.linalg.norm(vectors, axis=1).mean())
     assert value(api.analyse(tasks=Length(2), workers=0)["length"], "length") == pytest.approx(2 * plain)
     assert value(api.analyse(tasks=Length(2), factor=3, workers=0)["length"], "length") == pytest.approx(3 * plain)
+    study = probestore.Study(tasks=Length, factor=4, workers=0)
+    assert value(api.analyse(study)["length"], "length") == pytest.approx(4 * plain)
     with pytest.raises(ProbestoreError, match="would overwrite each other's results"):
         api.analyse(tasks=[Length(1), Length(2)], workers=0)
 
@@ -139,10 +143,14 @@ def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(
     mixed = api.results("length", split="test")
     assert mixed["value"].tolist() == pytest.approx(old["value"] * [2, 1])
     assert mixed["warning"].str.contains(r"earlier method \(version 1, not 2\)").tolist() == [False, True]
+    assert "`probestore analyse --task length`" in mixed["warning"].iloc[1]
     assert "chosen among some from an earlier method" in api.results("length", best=True)["warning"].item()
     assert "earlier method" in api.report().read_text("utf-8")
     api.analyse(tasks=Doubled(), workers=0)
     assert set(api.results("length", split="test")["warning"]) == {""}
+    with pytest.raises(ProbestoreError, match="results of version 2, and this is version 1"):
+        api.analyse(tasks=Length(), workers=0)
+    api.analyse(tasks=Length(), layers=0, force=True, workers=0)
     with pytest.raises(ProbestoreError, match="results of version 2, and this is version 1"):
         api.analyse(tasks=Length(), workers=0)
     api.analyse(tasks=Length(), force=True, workers=0)
@@ -248,6 +256,9 @@ def test_a_plan_of_its_own_reuses_its_fits_and_has_its_own_dimensions(root, capl
         ({"needs": Needs("letter")}, r"Needs\('word'\)"),
         ({"needs": Needs("sentence")}, "extract --task length"),
         ({"measure": lambda *_: 0.5}, "must return a dict"),
+        ({"measure": lambda *_: {"length": np.ones(2)}}, "length must be a number or an Estimate"),
+        ({"check": lambda *_: ["too few"]}, "must yield warnings"),
+        ({"metrics": (Metric("lenght", headline=True),)}, "headline metrics.*lenght.*length"),
         ({"__annotations__": {"k": int}, "k": 3}, "@dataclass"),
     ],
 )
@@ -265,3 +276,113 @@ def test_a_copy_of_a_later_version_replaces_an_earlier_one(root, tmp_path):
     api.copy(to="theirs")
     pd.testing.assert_frame_equal(api.results("length", store="theirs"), api.results("length"))
     assert probestore.open_store("theirs").declaration("length").version == 2
+
+
+@dataclass(frozen=True)
+class Apart(Length):
+    """Each factor has results of its own."""
+
+    dimensions = (*Length.dimensions, Dimension("factor"))
+
+
+@pytest.mark.parametrize("name", ["layer", "layers", "language", "model", "corpus", "pooling", "workers", "force"])
+def test_a_setting_cannot_take_a_name_that_says_what_to_run(name, root):
+    kind = make_dataclass("Mistaken", [(name, int, 1)], bases=(Length,), frozen=True)
+    with pytest.raises(ProbestoreError, match=f"Rename the setting '{name}'"):
+        api.analyse(tasks=kind(), workers=0)
+    assert probestore.open_store().tasks() == []
+
+
+def test_results_that_differ_in_a_setting_with_no_column_say_so(root):
+    api.analyse(tasks=Length(5), workers=0)
+    api.analyse(tasks=Length(1), layers=1, workers=0)
+    first, second = api.results("length", split="test")["warning"]
+    assert "made with factor=5.0" in first
+    assert "made with factor=1.0" in second
+    assert api.results("length", best=True)["warning"].item() == first
+    api.analyse(tasks=Length(1), workers=0)
+    assert set(api.results("length", split="test")["warning"]) == {""}
+
+
+def test_one_value_of_a_dimension_is_chosen_by_an_object_or_a_flag(root):
+    api.analyse(tasks=[Apart(2), Apart(3)], workers=0)
+    assert set(api.results("length", split="test")["warning"]) == {""}
+    assert set(api.results(Apart(3))["factor"]) == {3}
+    printed = invoke("results", "--task", "length", "--where", "factor=2", "--format", "json")
+    assert {row["factor"] for row in json.loads(printed)} == {2}
+
+
+def test_a_dimension_can_hold_numbers_beside_none(root):
+    @dataclass(frozen=True)
+    class Limited(Length):
+        limit: int | None = None
+
+        dimensions = (*Length.dimensions, Dimension("limit"))
+
+    api.analyse(tasks=[Limited(), Limited(limit=3)], workers=0)
+    assert set(api.results("length")["limit"]) == {"None", "3"}
+    assert len(api.results("length", best=True, limit=3)) == 1
+    assert 'data-name="length"' in api.report().read_text("utf-8")
+
+
+def test_results_under_other_dimensions_give_way_to_those_that_are_declared(root):
+    api.analyse(tasks=Length(), workers=0)
+    plain = api.results("length")
+    api.analyse(tasks=[Apart(2), Apart(3)], workers=0)
+    assert api.results("length", best=True)["factor"].tolist() == [2, 3]
+    api.analyse(tasks=Length(), workers=0)
+    pd.testing.assert_frame_equal(api.results("length"), plain)
+
+
+def test_one_analysis_s_results_are_removed_and_nothing_else(root):
+    plant_tags(root, model="other")
+    api.analyse(tasks="pos", seeds=1, layers=0, workers=0)
+    before = stamps(root)
+    api.analyse(tasks=Length(), workers=0)
+    invoke("remove", "--task", "Length", "--model", "other")
+    assert set(api.results("length")["model"]) == {"m"}
+    with pytest.raises(ProbestoreError, match="no results for the task 'lenght'"):
+        api.remove(tasks=["length", "lenght"])
+    api.remove(task="length")
+    assert stamps(root) == before
+
+
+def test_a_rule_that_looks_at_train_has_train_scored(root):
+    api.analyse(tasks=type("OnTrain", (Length,), {"best": Highest("length")}), workers=0)
+    train = api.results("length", split="train").set_index("layer")["value"]
+    assert api.results("length", best=True)["layer"].item() == train.idxmax()
+
+
+def test_a_setting_with_many_values_has_a_repeatable_flag(root, tmp_path):
+    source = SOURCE.replace("centred: bool = False", "centred: tuple[int, ...] = ()").replace("sentence", "word")
+    with installed(tmp_path / "site", source):
+        invoke("analyse", "--task", "anisotropy", "--centred", "1", "--centred", "2", "--workers", "0")
+    assert set(api.results("anisotropy")["centred"]) == {"[1, 2]"}
+
+
+def test_the_manual_s_plan_compares_each_layer_with_the_one_before(tmp_path):
+    table = pd.DataFrame({"sentence": range(50), "text": [f"text {n}" for n in range(50)]})
+    vectors = np.random.default_rng(0).normal(size=(50, 8))
+    for language in ("swa", "eng"):
+        plant(tmp_path / "features", table, [vectors, 2 * vectors, -vectors], language=language, unit="sentence")
+    exec(PLANNED, {"__name__": "__main__"})
+    rows = api.results("drift")
+    assert rows["layer"].tolist() == [1, 2, 1, 2]
+    assert rows["value"].tolist() == pytest.approx([1, -1, 1, -1], abs=1e-3)
+
+
+def test_a_fit_s_address_holds_the_settings(root):
+    class Fitted(Length):
+        def plan(self, selection):
+            for layer in selection.stored_layers(self.name, self.needs):
+                fit = Work((self.cell_for(layer, fit=True),), self.fit)
+                yield Work((self.cell_for(layer),), partial(self.score, layer, *fit.cells), needs=(fit,))
+
+        def fit(self, root, cells):
+            yield Output({"factors": pd.DataFrame({"factor": [self.factor]})})
+
+        def score(self, layer, fit, root, cells):
+            yield self.output(cells[0], self.rows(layer, "test", {"length": fit.read(root, "factors").iloc[0, 0]}))
+
+    for factor in (1, 2):
+        assert value(api.analyse(tasks=Fitted(factor), workers=0)["length"], "length") == factor

@@ -8,7 +8,7 @@ import pytest
 from made import REPOSITORY, blocks, write
 
 PAGE = REPOSITORY / "docs/own-analysis.md"
-SOURCE, USE = blocks(PAGE, "python")
+SOURCE, USE, PLANNED = blocks(PAGE, "python")
 
 
 @contextmanager
