@@ -159,7 +159,7 @@ class Analysis:
 
     @property
     def fits(self) -> Part:
-        """Cells for what is costly and is scored afterwards, such as predictions."""
+        """For what is costly and is scored afterwards. Unlike `cell`, its cells hold only the settings given them."""
         return Part(self.name, self.fit_part, self.fit_version)
 
     @property

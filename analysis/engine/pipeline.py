@@ -9,13 +9,12 @@ import pandas as pd
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Pending, Work, pending, run_here
-from probestore.errors import ProbestoreError, raise_failures
+from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.messages import progress, say
 from probestore.store import cells, declarations, results
 from probestore.store import root as store_root
-from probestore.store.cells import SCORES
+from probestore.store.cells import SCORES, Cell
 from probestore.store.index import Index
-from probestore.store.slots import Slot
 from probestore.studies import registry
 from probestore.studies.study import Study
 
@@ -26,10 +25,9 @@ class Plan:
     work: list[Work]
 
     @property
-    def slots(self) -> list[Slot]:
-        """Those of its scores."""
+    def scores(self) -> list[Cell]:
         own = (cell for work in self.work for cell in work.cells if cell.task == self.analysis.name)
-        return [cell.slot for cell in own if cell.part == SCORES]
+        return [cell for cell in own if cell.part == SCORES]
 
 
 def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
@@ -92,11 +90,17 @@ def _later_version(index: Index, analysis: Analysis) -> int | None:
 
 
 def _refuse_rivals(plans: Sequence[Plan]) -> None:
-    """One analysis with two sets of settings would overwrite its own results."""
+    """A slot holds one cell, so two that were planned for it would overwrite each other."""
     holders: dict[tuple[str, str], Analysis] = {}
     for plan in plans:
-        for slot in plan.slots:
-            if holders.setdefault((plan.analysis.name, slot.digest), plan.analysis) != plan.analysis:
+        addresses: dict[str, str] = {}
+        for cell in plan.scores:
+            if addresses.setdefault(cell.slot.digest, cell.address) != cell.address:
+                raise ProbestoreError(
+                    f"Two cells of {cell.task} would overwrite each other at {listing(cell.slot.values.values())}. "
+                    "Give their slots a dimension that tells them apart."
+                )
+            if holders.setdefault((plan.analysis.name, cell.slot.digest), plan.analysis) != plan.analysis:
                 raise ProbestoreError(
                     f"Two analyses named {plan.analysis.name} would overwrite each other's results. Give each its own "
                     "name, or make the setting in which they differ a Dimension."
@@ -141,7 +145,7 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
 def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
     """Of the planned slots, and of the same ones under other probes, which are there to be compared."""
     declaration = index.declaration(plans[0].analysis.name)
-    asked = {slot.without("probe").digest for plan in plans for slot in plan.slots}
+    asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
     entries = [entry for entry in index.cells(declaration.name) if entry.slot.without("probe").digest in asked]
     if not entries:
         raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")

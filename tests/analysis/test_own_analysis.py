@@ -386,3 +386,14 @@ def test_a_fit_s_address_holds_the_settings(root):
 
     for factor in (1, 2):
         assert value(api.analyse(tasks=Fitted(factor), workers=0)["length"], "length") == factor
+
+
+def test_a_plan_cannot_put_two_languages_in_one_slot(root):
+    class Blind(Length):
+        def plan(self, selection):
+            for layer in selection.stored_layers(self.name, self.needs):
+                yield Work((self.cell(layer.slot.without("language"), layer.inputs),), print)
+
+    plant_tags(root, language="eng")
+    with pytest.raises(ProbestoreError, match="Two cells of length would overwrite each other"):
+        api.analyse(tasks=Blind(), workers=0)
