@@ -47,7 +47,7 @@ def _declarations(store: Reader, index: Index) -> list[Declaration]:
     if not tasks:
         raise ProbestoreError(f"{store.path} holds no current results. Run `probestore analyse` first.")
     installed = registry.declarations()
-    if any(group.counts for group in index.groups()):
+    if any(group.counts and not group.provenance.baseline for group in index.groups()):
         tasks += [name for name, declaration in installed.items() if declaration.from_figures]
     tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
     return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)

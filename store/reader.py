@@ -235,6 +235,8 @@ class Reader:
 
     def _recorded_figures(self, declaration: Declaration) -> pd.DataFrame:
         passes = {group.pass_key: group for group in self._index.groups() if not group.provenance.baseline}
+        if not passes:
+            raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore extract`.")
         rows, texts = [], {}
         for key, group in passes.items():
             rows += figures.rows(declaration.name, asdict(key), figures.ratios(group.counts))

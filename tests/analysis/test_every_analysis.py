@@ -15,21 +15,28 @@ from probestore.store.results import DESCRIPTIVE
 from probestore.studies import registry
 
 
+@pytest.fixture(scope="module")
+def vectors(tmp_path_factory):
+    """A store of the model `one` in two languages, with no results."""
+    folder = tmp_path_factory.mktemp("vectors")
+    whole = unpack(FORMAT_1, folder)
+    shutil.rmtree(whole / "results")
+    api.copy(store=whole, to=folder / "part", model="one", languages=["eng", "swa"])
+    return folder / "part"
+
+
 @pytest.fixture
-def root(tmp_path):
-    """Vectors of the models `one` and `two`, with no results."""
-    root = unpack(FORMAT_1, tmp_path)
-    shutil.rmtree(root / "results")
-    (tmp_path / "study.toml").unlink()
+def root(vectors, tmp_path):
     with installed(tmp_path / "site"), made_up_atlas():
-        yield root
+        yield shutil.copytree(vectors, tmp_path / "features")
 
 
 def run(analysis, tiny):
     """Run it by its own command, for a model that is stored as `one`."""
     small = {"languages": ["eng"], "precision": "fp32"}
+    quick = {"seeds": 1, "probe": {"max_epochs": 2}, "workers": 0}
     if analysis.command == "analyse":
-        api.analyse(tasks=analysis.name, model="one", seeds=1, umap_layers="none", workers=0)
+        api.analyse(tasks=analysis.name, model="one", umap_layers="none", **quick)
     elif analysis.command == "finetune":
         api.finetune(model=f"one={tiny()}", task="pos", epochs=1, max_train_sentences=20, **small)
     elif analysis.command == "generate":
@@ -38,7 +45,7 @@ def run(analysis, tiny):
         api.coverage(model="one", trained_on="swa", store="features")
     else:  # Extraction recorded its figures. A report needs some result beside them.
         assert analysis.from_figures
-        api.analyse(task="pos", model="one", seeds=1, layers=0, workers=0)
+        api.analyse(task="pos", model="one", layers=0, **quick)
 
 
 @pytest.mark.parametrize("name", [*registry.available(), "anisotropy"])
