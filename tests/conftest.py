@@ -91,7 +91,10 @@ def studied(tmp_path_factory, tiny, analyse):
     root = tmp_path_factory.mktemp("studied") / "features"
     api.extract(store=root, models=[tiny("bert")], poolings=["first", "mean"], precision="fp32")
     api.extract(store=root, models=[tiny("albert")], tasks=["pos", "language"], layers="0,4", precision="fp32")
-    analyse(store=root, tasks=["pos", "ner", "topic", "retrieval"], seeds=2)
+    analyse(store=root, tasks=["pos", "topic", "retrieval"], seeds=2)
+    # A tiny model finds few entities, so these probes train for the most epochs.
+    analyse(store=root, tasks=["ner"], models=["bert"], layers="0,2,4", seeds=2)
+    analyse(store=root, tasks=["ner"], models=["albert"], seeds=2)
     analyse(store=root, tasks=["language"], umap_layers="2", seeds=2)
     analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
     analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])
