@@ -1,4 +1,4 @@
-"""Keeping Hugging Face's libraries quiet while a call runs, and leaving them as they were afterwards."""
+"""Keeping other libraries quiet while a call runs, and leaving them as they were afterwards."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -21,6 +21,12 @@ def restored() -> Iterator[None]:
             _undo.pop()()
 
 
+def set_level(logger: logging.Logger, level: int) -> None:
+    """Set a library's log level until the call ends."""
+    _undo.append(partial(logger.setLevel, logger.level))
+    logger.setLevel(level)
+
+
 def quiet(library: Any) -> None:
     """Silence the log and the progress bars of `transformers` or `datasets`, and of the hub's client."""
     from huggingface_hub import utils as hub
@@ -28,9 +34,7 @@ def quiet(library: Any) -> None:
     if hub.are_progress_bars_disabled():  # transformers switches these on and off with its own.
         _undo.append(hub.disable_progress_bars)
     for name in (library.__name__, "huggingface_hub"):
-        logger = logging.getLogger(name)
-        _undo.append(partial(logger.setLevel, logger.level))
-        logger.setLevel(logging.ERROR)
+        set_level(logging.getLogger(name), logging.ERROR)
     if library.logging.is_progress_bar_enabled():
         _undo.append(library.logging.enable_progress_bar)
         library.logging.disable_progress_bar()

@@ -2,15 +2,20 @@
 
 import inspect
 import logging
+import shutil
 import subprocess
 import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 import pandas as pd
+import pooch
 import pytest
 import typer
-from made import invoke, plant_tags, stamps, write
+from made import invoke, plant_tags, real, stamps, write
 from released import FORMAT_1, unpack
+from servers import serving
 
 import probestore
 from probestore import ProbestoreError, api
@@ -158,15 +163,29 @@ def test_messages_go_through_logging_once_and_can_be_quieted(tmp_path, capsys, c
     assert capsys.readouterr().err == "Every cell is in the store already.\n"
 
 
-def test_other_libraries_are_left_as_loud_as_they_were(tiny, tmp_path):
+@pytest.mark.parametrize("bars", [False, True])
+def test_other_libraries_are_left_as_loud_as_they_were(bars, tiny, tmp_path, caplog):
     import datasets
     import transformers
 
     datasets.Dataset.from_dict({"text": ["Habari", "Asante"]}).save_to_disk(tmp_path / "swa")
-    model, loggers = tiny(), [logging.getLogger(name) for name in ("transformers", "datasets", "huggingface_hub")]
-    levels = [logger.level for logger in loggers]
+    model, names = tiny(), ("transformers", "datasets", "huggingface_hub")
+    # Set here, since tests that call a reader directly leave the libraries quiet.
+    for name in names:
+        caplog.set_level(logging.INFO, logger=name)
+    for library in (transformers, datasets):
+        (library.logging.enable_progress_bar if bars else library.logging.disable_progress_bar)()
     api.extract(model=model, data="swa", layers=0)
-    assert [logger.level for logger in loggers] == levels
-    assert logging.ERROR not in levels
-    assert transformers.logging.is_progress_bar_enabled()
-    assert datasets.is_progress_bar_enabled()
+    assert {logging.getLogger(name).level for name in names} == {logging.INFO}
+    assert transformers.logging.is_progress_bar_enabled() == datasets.is_progress_bar_enabled() == bars
+
+
+def test_a_download_leaves_its_library_as_loud_as_it_was(tiny, tmp_path, monkeypatch):
+    shutil.copytree(real("masakhane-pos/data/xho"), tmp_path / "mirror/masakhane-pos/data/xho")
+    monkeypatch.setenv("PROBESTORE_DATA", str(tmp_path / "cache"))
+    pooch.get_logger().setLevel(logging.INFO)
+    with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")) as address:
+        monkeypatch.setenv("PROBESTORE_MIRROR", address)
+        api.audit(model=tiny(), data="masakhapos", language="xho")
+    assert (tmp_path / "cache/masakhane-pos/data/xho/train.txt").exists()
+    assert pooch.get_logger().level == logging.INFO

@@ -1,10 +1,12 @@
 """Published files, fetched once into the data folder."""
 
 import hashlib
+import logging
 import os
 from pathlib import Path
 
 from probestore.errors import DownloadError, ProbestoreError, first_line
+from probestore.extract import libraries
 from probestore.messages import say
 from probestore.studies.corpora import SOURCES, checksums
 
@@ -37,7 +39,7 @@ def _download(name: str, path: Path, checksum: str | None) -> None:
     mirror = os.environ.get("PROBESTORE_MIRROR", "").rstrip("/")
     address = f"{mirror}/{name}" if mirror else f"{SOURCES[source]}/{rest}"
     say(f"Downloading {address}" + ("" if checksum else " (pinned to a commit; no checksum is known)"))
-    pooch.get_logger().setLevel("WARNING")
+    libraries.set_level(pooch.get_logger(), logging.WARNING)
     try:
         pooch.retrieve(address, checksum, fname=path.name, path=path.parent)
     except ValueError:
