@@ -5,8 +5,6 @@ import logging
 import shutil
 import subprocess
 import sys
-from functools import partial
-from http.server import SimpleHTTPRequestHandler
 
 import numpy as np
 import pandas as pd
@@ -15,7 +13,7 @@ import pytest
 import typer
 from made import invoke, plant_tags, real, stamps, write
 from released import FORMAT_1, unpack
-from servers import serving
+from servers import mirroring
 
 import probestore
 from probestore import ProbestoreError, api
@@ -182,10 +180,8 @@ def test_other_libraries_are_left_as_loud_as_they_were(bars, tiny, tmp_path, cap
 
 def test_a_download_leaves_its_library_as_loud_as_it_was(tiny, tmp_path, monkeypatch):
     shutil.copytree(real("masakhane-pos/data/xho"), tmp_path / "mirror/masakhane-pos/data/xho")
-    monkeypatch.setenv("PROBESTORE_DATA", str(tmp_path / "cache"))
     pooch.get_logger().setLevel(logging.INFO)
-    with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")) as address:
-        monkeypatch.setenv("PROBESTORE_MIRROR", address)
+    with mirroring(tmp_path / "mirror", tmp_path / "cache", monkeypatch):
         api.audit(model=tiny(), data="masakhapos", language="xho")
     assert (tmp_path / "cache/masakhane-pos/data/xho/train.txt").exists()
     assert pooch.get_logger().level == logging.INFO

@@ -4,8 +4,6 @@ import csv
 import io
 import json
 import shutil
-from functools import partial
-from http.server import SimpleHTTPRequestHandler
 
 import datasets
 import pandas as pd
@@ -13,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from made import real, write
-from servers import serving
+from servers import mirroring
 
 from probestore import ProbestoreError
 from probestore.extract.corpora.loading import load_corpora
@@ -228,9 +226,7 @@ def test_parallel_text_by_line_and_by_column(tmp_path):
 def test_downloads_are_checked_and_then_need_no_network(tmp_path, monkeypatch):
     shutil.copytree(real("masakhane-pos/data/xho"), tmp_path / "mirror/masakhane-pos/data/xho")
     write(tmp_path / "mirror/masakhane-pos/data/swa/train.txt", CONLL)
-    monkeypatch.setenv("PROBESTORE_DATA", str(tmp_path / "cache"))
-    with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")) as address:
-        monkeypatch.setenv("PROBESTORE_MIRROR", address)
+    with mirroring(tmp_path / "mirror", tmp_path / "cache", monkeypatch):
         assert len(read("masakhapos", languages=["xho"])) == 3
         with pytest.raises(ProbestoreError, match="did not match its checksum"):
             read("masakhapos", languages=["swa"])

@@ -4,7 +4,8 @@ import json
 import threading
 import zlib
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 
@@ -18,6 +19,15 @@ def serving(handler):
     finally:
         server.shutdown()
         server.server_close()
+
+
+@contextmanager
+def mirroring(folder, cache, monkeypatch):
+    """Downloads come from `folder` and go to `cache`. On leaving, the mirror stays chosen but no longer answers."""
+    monkeypatch.setenv("PROBESTORE_DATA", str(cache))
+    with serving(partial(SimpleHTTPRequestHandler, directory=folder)) as address:
+        monkeypatch.setenv("PROBESTORE_MIRROR", address)
+        yield
 
 
 def embedding(text):
