@@ -1,56 +1,111 @@
 """Scores and their intervals. Pure functions, shared by every analysis.
 
-Every score is a ratio of two sums over sentences, so one bootstrap serves them all.
+Every score is made of ratios of two sums over sentences, so one bootstrap serves them all.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from probestore.uncertainty import Spread, share_interval, t_interval, t_test
+
 RESAMPLES = 2000
+FEWEST_CLUSTERS = 5
 _WEIGHTS_AT_ONCE = 8_000_000
+# No resample can show a kind of sentence that the sample missed, so a share's variance allows for a part of one.
+_UNMET_CLUSTERS = 0.25
+
+Kind = Literal["number", "share", "difference of shares"]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score for each seed, and the mean over seeds in each bootstrap resample.
+    """A score for each seed, and the mean over seeds in each bootstrap resample of whole sentences.
 
-    Estimates over the same sentences share their resamples, so a difference is paired.
+    Its interval and its p-value cover both. Estimates over the same sentences share their resamples, and those with
+    equally many seeds share their seeds, so a difference is paired.
     """
 
     by_seed: NDArray[np.float64]
     draws: NDArray[np.float64]
     n: int
+    clusters: int | None = None  # How many sentences or prompts hold the `n` items, if that is known.
+    kind: Kind = "number"
+    unpaired: Spread | None = None  # Over seeds, where `by_seed` holds only their mean.
+    seed_draws: NDArray[np.float64] | None = None  # (resamples, seeds). It is not stored.
 
     @property
     def value(self) -> float:
         return float(self.by_seed.mean())
 
     @property
-    def interval(self) -> tuple[float, float]:
+    def seed_sd(self) -> float:
+        return float(self.by_seed.std(ddof=1)) if len(self.by_seed) > 1 else np.nan
+
+    @property
+    def over_seeds(self) -> Spread:
+        return self.unpaired or Spread.of_mean(self.seed_sd, len(self.by_seed))
+
+    @property
+    def _beyond_sentences(self) -> Spread:
+        """Seeds differ partly by luck on single sentences. The resamples hold that part already."""
+        seeds, spread = len(self.by_seed), self.over_seeds
+        if self.seed_draws is None or seeds < 2:
+            return spread
+        luck = np.nanvar(self.seed_draws - self.draws[:, None], axis=0).sum() / (seeds * (seeds - 1))
+        return spread.less(float(luck))
+
+    @cached_property
+    def _spread(self) -> Spread | None:
+        """Over sentences and seeds; None if there is too little to tell it from."""
         draws = self.draws[~np.isnan(self.draws)]
-        low, high = np.quantile(draws, [0.025, 0.975]) if len(draws) else (np.nan, np.nan)
-        return float(low), float(high)
+        if len(draws) < 2:
+            return None
+        variance = float(draws.var(dtype=float))
+        if self.clusters is None:
+            return Spread(variance) + self.over_seeds
+        if self.clusters < FEWEST_CLUSTERS:
+            return None
+        variance *= self.clusters / (self.clusters - 1)
+        if self.kind != "number":
+            variance += _UNMET_CLUSTERS / self.clusters**2
+        return Spread(variance, self.clusters - 1) + self._beyond_sentences
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval, or NaN twice."""
+        if self._spread is None:
+            return np.nan, np.nan
+        if self.kind == "share" and self.clusters:
+            # At a share of 0 or 1 this is the number of clusters: nothing shows that their items can differ.
+            trials = (self.value * (1 - self.value) + _UNMET_CLUSTERS / self.clusters) / self._spread.variance
+            return share_interval(self.value, trials, self._spread.freedom, self.n)
+        low, high = t_interval(self.value, self._spread)
+        return (max(low, -1.0), min(high, 1.0)) if self.kind == "difference of shares" else (low, high)
 
     @property
     def p_value(self) -> float:
-        """Two-sided, against a true value of zero."""
-        beyond = min((self.draws <= 1e-9).sum(), (self.draws >= -1e-9).sum())
-        return min(1.0, 2 * (int(beyond) + 1) / (len(self.draws) + 1))
+        """Two-sided, against a true value of zero; NaN where there is no interval."""
+        return np.nan if self._spread is None else t_test(self.value, self._spread)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.by_seed - other.by_seed, self.draws - other.draws, self.n)
+        difference = _weighted_sum([self, other], [1, -1])
+        # Scores that rise and fall alike in every resample are one set of predictions, met twice.
+        one_and_the_same = not difference.draws.any() and np.ptp(self.draws) > 0
+        if self.kind == other.kind == "share" and not one_and_the_same:
+            return replace(difference, kind="difference of shares")
+        return difference
 
     def row(self, metric: str, **keys: Any) -> dict[str, Any]:
         """This estimate as a row of the results table."""
         low, high = self.interval
-        spread = float(self.by_seed.std(ddof=1)) if len(self.by_seed) > 1 else np.nan
-        return {**keys, "seed_sd": spread, "metric": metric, "value": self.value, "low": low, "high": high, "n": self.n}
+        score = {"metric": metric, "value": self.value, "low": low, "high": high, "n": self.n}
+        return {**keys, "seed_sd": self.seed_sd, **score}
 
 
 def exact(value: float, n: int) -> Estimate:
@@ -59,8 +114,25 @@ def exact(value: float, n: int) -> Estimate:
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate:
-    by_seed, draws = np.mean([e.by_seed for e in estimates], 0), np.mean([e.draws for e in estimates], 0)
-    return Estimate(by_seed, draws, sum(e.n for e in estimates))
+    """The mean of scores of one kind on the same sentences."""
+    return replace(_weighted_sum(estimates, [1 / len(estimates)] * len(estimates)), kind=estimates[0].kind)
+
+
+def _weighted_sum(estimates: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
+    def total(parts: Iterable[Any]) -> Any:
+        return sum(weight * part for weight, part in zip(weights, parts, strict=True))
+
+    draws, n = total(estimate.draws for estimate in estimates), estimates[0].n
+    clusters = max((estimate.clusters for estimate in estimates if estimate.clusters is not None), default=None)
+    # A baseline that has no seeds stands beside every seed of the others.
+    counts = {len(estimate.by_seed) for estimate in estimates} - {1}
+    if len(counts) > 1 or any(estimate.unpaired for estimate in estimates):
+        spreads = (estimate.over_seeds.times(weight) for estimate, weight in zip(estimates, weights, strict=True))
+        mean = total(estimate.value for estimate in estimates)
+        return Estimate(np.array([mean]), draws, n, clusters, unpaired=sum(spreads, Spread()))
+    parts = [estimate.seed_draws for estimate in estimates]
+    seed_draws = None if any(part is None for part in parts) else total(parts)
+    return Estimate(total(estimate.by_seed for estimate in estimates), draws, n, clusters, seed_draws=seed_draws)
 
 
 @lru_cache(maxsize=4)
@@ -71,17 +143,23 @@ def _weights(clusters: int, start: int, stop: int) -> NDArray[np.float32]:
     return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.float32)
 
 
+def _resampled_sums(tallies: NDArray[Any]) -> NDArray[np.float64]:
+    """The sum of each row of `tallies` (rows, clusters) in each resample: (resamples, rows)."""
+    clusters, counts = tallies.shape[1], tallies.astype(np.float32).T
+    step = max(1, _WEIGHTS_AT_ONCE // clusters)
+    starts = range(0, RESAMPLES, step)
+    return np.concatenate([_weights(clusters, at, min(at + step, RESAMPLES)) @ counts for at in starts]).astype(float)
+
+
 def ratio(numerator: ArrayLike, denominator: ArrayLike, n: int | None = None) -> Estimate:
     """Sum of `numerator` over sum of `denominator`; both broadcast to (seeds, clusters)."""
     top, bottom = np.broadcast_arrays(np.atleast_2d(numerator), np.atleast_2d(denominator))
-    seeds, clusters = top.shape
-    counts = np.concatenate([top, bottom]).astype(np.float32).T
-    step = max(1, _WEIGHTS_AT_ONCE // clusters)
-    starts = range(0, RESAMPLES, step)
-    sums = np.concatenate([_weights(clusters, at, min(at + step, RESAMPLES)) @ counts for at in starts]).astype(float)
-    draws = _divide(sums[:, :seeds], sums[:, seeds:]).mean(1)
-    draws[~sums[:, seeds:].any(1)] = np.nan  # A resample with nothing to score.
-    return Estimate(_divide(top.sum(1), bottom.sum(1)), draws, round(bottom.sum() / seeds) if n is None else n)
+    tops, bottoms = np.split(_resampled_sums(np.concatenate([top, bottom])), 2, axis=1)
+    draws = _divide(tops, bottoms)
+    draws[~bottoms.any(1)] = np.nan  # A resample with nothing to score.
+    items = round(bottom.sum() / len(bottom)) if n is None else n
+    by_seed, clusters = _divide(top.sum(1), bottom.sum(1)), int(bottom.any(0).sum())
+    return Estimate(by_seed, draws.mean(1), items, clusters, seed_draws=draws)
 
 
 def _divide(top: NDArray[Any], bottom: NDArray[Any]) -> NDArray[np.float64]:
@@ -97,21 +175,46 @@ def tally(clusters: ArrayLike, flags: ArrayLike) -> NDArray[np.float64]:
 def share(clusters: ArrayLike, hits: ArrayLike, among: ArrayLike = True) -> Estimate:
     """The share of items that are `hits`, such as accuracy, optionally `among` some of them."""
     counted = np.broadcast_to(among, np.shape(hits))
-    return ratio(tally(clusters, np.asarray(hits) & counted), tally(clusters, counted))
+    return replace(ratio(tally(clusters, np.asarray(hits) & counted), tally(clusters, counted)), kind="share")
 
 
 def f1(clusters: ArrayLike, gold: ArrayLike, predicted: ArrayLike, correct: ArrayLike) -> Estimate:
     """F1 from flags on items: in the gold set (items), predicted and predicted rightly (seeds, items)."""
     wanted = tally(clusters, gold)
-    return ratio(2 * tally(clusters, correct), wanted + tally(clusters, predicted), int(wanted.sum()))
+    estimate = ratio(2 * tally(clusters, correct), wanted + tally(clusters, predicted), int(wanted.sum()))
+    return replace(estimate, kind="share")
+
+
+def macro_f1(clusters: ArrayLike, gold: NDArray[np.intp], predicted: NDArray[np.intp], correct: ArrayLike) -> Estimate:
+    """The mean F1 of the classes that `gold` holds. Classes are numbers, with -1 for none; shapes are as in `f1`."""
+    places, names = pd.factorize(np.asarray(clusters))
+    gold, predicted, correct = np.broadcast_arrays(np.atleast_2d(gold), predicted, correct)
+    shape = (max(gold.max(), predicted.max(), 0) + 1, len(names))
+
+    def by_class(classes: NDArray[np.intp]) -> NDArray[np.intp]:
+        cells = (classes * len(names) + places)[classes >= 0]
+        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def mean_f1(wanted: NDArray[Any], found: NDArray[Any], right: NDArray[Any]) -> NDArray[np.float64]:
+        return _divide(_divide(2 * right, wanted + found).sum(-1), (wanted > 0).sum(-1))
+
+    by_seed, draws = [], []
+    for wanted, found, right in zip(gold, predicted, correct, strict=True):
+        tallies = [by_class(wanted), by_class(found), by_class(np.where(right, wanted, -1))]
+        by_seed.append(mean_f1(*(counts.sum(1) for counts in tallies)))
+        draws.append(mean_f1(*map(_resampled_sums, tallies)))
+    labelled, seed_draws = places[gold[0] >= 0], np.transpose(draws)
+    sizes = len(labelled), len(np.unique(labelled))
+    return Estimate(np.array(by_seed), seed_draws.mean(1), *sizes, kind="share", seed_draws=seed_draws)
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:
-    """Holm's step-down correction for testing several hypotheses."""
+    """Holm's step-down correction for testing several hypotheses. A missing p-value is no test, and stays missing."""
     raw = np.asarray(p_values, float)
-    order = np.argsort(raw)
-    corrected = np.empty_like(raw)
-    corrected[order] = np.maximum.accumulate(raw[order] * np.arange(len(raw), 0, -1)).clip(max=1)
+    tests = np.count_nonzero(~np.isnan(raw))
+    order = np.argsort(raw)[:tests]
+    corrected = np.full_like(raw, np.nan)
+    corrected[order] = np.maximum.accumulate(raw[order] * np.arange(tests, 0, -1)).clip(max=1)
     return corrected
 
 

@@ -82,7 +82,7 @@ class Clustering:
         }
 
     def f1(self) -> Estimate:
-        return metrics.average(list(self.f1_by_language().values()))
+        return metrics.macro_f1(self.ids, self.languages, self.assigned, self.assigned == self.languages)
 
     def ami(self) -> Estimate:
         from sklearn.metrics import adjusted_mutual_info_score

@@ -1,0 +1,89 @@
+"""Intervals and p-values on simulated scores, whose truth is known. `pytest -s` prints the rates."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import f1_score
+
+from probestore.analysis import ratio, share
+from probestore.metrics import holm, macro_f1
+
+TRIALS = 1000
+
+
+def coverage(name, estimates, truth):
+    rate = np.mean([low <= truth <= high for low, high in (estimate.interval for estimate in estimates)])
+    print(f"{name}: {rate:.1%}")
+    return rate
+
+
+def system(random, ease, sentences, seeds=3, seed_sd=0.0):
+    """The accuracy of a system whose seeds differ in skill."""
+    skill = ease[sentences] + random.normal(0, seed_sd, (seeds, 1))
+    return share(sentences, random.random(skill.shape) < skill)
+
+
+@pytest.mark.parametrize("seed_sd", [0.01, 0.03, 0.1])
+def test_intervals_cover_the_seeds(seed_sd):
+    random, sentences = np.random.default_rng(0), np.repeat(np.arange(100), 10)
+    found = [system(random, random.uniform(0.35, 0.65, 100), sentences, 3, seed_sd) for _ in range(TRIALS)]
+    assert 0.9 <= coverage(f"Seeds that differ by {seed_sd}", found, 0.5) <= 0.99
+
+
+@pytest.mark.parametrize(("seeds", "seed_sd"), [((3, 3), 0), ((3, 3), 0.02), ((3, 5), 0.02), ((10, 10), 0.05)])
+def test_equally_good_systems_are_seldom_told_apart(seeds, seed_sd):
+    random, sentences, found = np.random.default_rng(0), np.repeat(np.arange(100), 10), []
+    for _ in range(TRIALS):
+        ease = random.uniform(0.35, 0.65, 100)
+        one, other = (system(random, ease, sentences, count, seed_sd) for count in seeds)
+        found.append(one - other)
+    assert coverage(f"No difference, {seeds} seeds that differ by {seed_sd}", found, 0) >= 0.92
+    assert [gap.p_value < 0.05 for gap in found] == [not gap.interval[0] <= 0 <= gap.interval[1] for gap in found]
+
+
+@pytest.mark.parametrize(("prompts", "truth"), [(5, 0.5), (5, 0.9), (15, 0.97), (15, 0.1), (200, 0.995)])
+def test_shares_near_the_ends_and_of_few_clusters_are_covered(prompts, truth):
+    """Prompts differ so much that most either always or never succeed."""
+    random, ids = np.random.default_rng(0), np.repeat(np.arange(prompts), 8)
+    rates = random.beta(truth, 1 - truth, (TRIALS, prompts))
+    found = [share(ids, random.random(len(ids)) < own[ids]) for own in rates]
+    assert coverage(f"{prompts} prompts at {truth}", found, truth) >= 0.93
+    assert all(0 <= estimate.interval[0] < estimate.interval[1] <= 1 for estimate in found)
+
+
+@pytest.mark.parametrize("hits", [0, 1, 102, 204])
+def test_independent_items_get_the_exact_binomial_interval(hits):
+    exact = stats.binomtest(hits, 204).proportion_ci()
+    assert share(np.arange(204), np.arange(204) < hits).interval == pytest.approx(tuple(exact), abs=0.002)
+
+
+def test_too_few_clusters_get_no_interval_and_no_p_value():
+    ids = np.repeat(np.arange(3), 8)
+    few = share(ids, ids > 0)
+    assert few.value == pytest.approx(2 / 3)
+    assert np.isnan([*few.interval, (few - share(ids, ids > 1)).p_value]).all()
+    rare = share(np.arange(100), np.arange(100) % 2 == 0, among=np.arange(100) < 4)
+    assert np.isnan(rare.interval).all()
+
+
+def test_two_perfect_scores_are_not_known_to_be_equal():
+    perfect = share(np.arange(30), np.ones(30, bool))
+    low, high = (perfect - perfect).interval
+    assert low < -0.03 and high > 0.03
+
+
+def test_p_values_are_a_t_test_s_and_survive_a_correction_over_many_rows():
+    values = np.random.default_rng(0).normal(0.3, 1, 100)
+    assert np.log(ratio(values, 1).p_value) == pytest.approx(np.log(stats.ttest_1samp(values, 0).pvalue), rel=0.05)
+    assert holm([ratio(values + 0.5, 1).p_value] * 1000).max() < 0.001
+    assert holm([0.01, np.nan, 0.04]) == pytest.approx([0.02, np.nan, 0.04], nan_ok=True)
+
+
+def test_macro_f1_is_scikit_learn_s_and_is_covered():
+    random, shares, found = np.random.default_rng(0), np.array([0.7, 0.25, 0.05]), []
+    for _ in range(300):
+        gold = random.choice(3, 600, p=shares)
+        predicted = np.where(random.random((2, 600)) < 0.8, gold, random.choice(3, (2, 600), p=shares))
+        found.append(macro_f1(np.arange(600) // 4, gold, predicted, gold == predicted))
+    assert found[-1].by_seed == pytest.approx([f1_score(gold, own, average="macro") for own in predicted])
+    assert coverage("Macro-F1", found, np.mean(0.8 + 0.2 * shares)) >= 0.93
