@@ -62,6 +62,7 @@ def analyse(
 def results(
     task: flags.Task,
     best: Annotated[bool, Option("--best", help="Only the test rows of the layer that was best on dev.")] = False,
+    by: Annotated[str | None, Option("--by", help="As --best, but choose the layer by this metric on dev.")] = None,
     corpus: flags.Corpora = None,
     model: flags.Models = None,
     language: flags.Languages = None,
@@ -73,28 +74,41 @@ def results(
     """Print a task's scores."""
     from probestore.reports import terminal
 
-    others = flags.conditions(where)
+    others = flags.conditions(where, ["by"])
     rows = probestore.api.results(
-        task, store=store, best=best, corpus=corpus, model=model, language=language, layer=layer, **others
+        task, store=store, best=best, by=by, corpus=corpus, model=model, language=language, layer=layer, **others
     )
-    terminal.show_results(rows, probestore.open_store(store), form, best)
+    terminal.show_results(rows, probestore.open_store(store), form, best or bool(by))
 
 
 @command
 def compare(
     task: flags.Task,
-    models: Annotated[list[str], Option("--model", "--models", help="The first is compared with each other one.")],
+    models: Annotated[
+        flags.Many,
+        Option("--model", "--models", help="The first meets each other one. general and community name kinds."),
+    ] = None,
+    against: Annotated[
+        str | None, Option("--against", help="In place of another model: layer:0, lookup, majority, bag-of-words, …")
+    ] = None,
+    metric: Annotated[flags.Many, Option("--metric", "--metrics", help="Such as unseen_accuracy; repeatable.")] = None,
+    layer: Annotated[
+        flags.Many, Option("--layer", "--layers", help="all, or such as 0,4,8-12. Default: each side's best on dev.")
+    ] = None,
     corpus: flags.Corpora = None,
     language: flags.Languages = None,
-    layer: flags.Layers = None,
+    pooling: Annotated[flags.Many, Option("--pooling", "--poolings", help="Default: last for a decoder.")] = None,
+    where: flags.Where = None,
     form: flags.Output = flags.Format.table,
     store: flags.Store = Path("features"),
 ) -> None:
-    """Test whether one model's probes beat another's, each at its best layer on dev or at the layers named."""
+    """Test whether a model beats another, a layer another, or a probe its baseline."""
     from probestore.reports import terminal
 
-    rows = probestore.api.compare(task, models, store=store, corpus=corpus, language=language, layer=layer)
-    terminal.show_comparison(rows, form)
+    others = flags.conditions(where, ["against", "metric", "pooling"])
+    others |= {"corpus": corpus, "language": language, "pooling": pooling}
+    rows = probestore.api.compare(task, models, store=store, metric=metric, against=against, layer=layer, **others)
+    terminal.show_comparison(rows, probestore.open_store(store), form)
 
 
 @command

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from functools import wraps
 from pathlib import Path
@@ -44,14 +44,14 @@ Where = Annotated[Many, Option("--where", help="Any other column's value, such a
 _HAVE_FLAGS = {"task", "best", "corpus", "model", "language", "layer", "store", "quiet"}
 
 
-def conditions(where: Many) -> dict[str, Any]:
-    """The values that `--where` gives for each column."""
+def conditions(where: Many, own_flags: Sequence[str] = ()) -> dict[str, Any]:
+    """The values that `--where` gives for each column that has no flag."""
     found: dict[str, list[str]] = {}
     for text in where or []:
         column, equals, value = (part.strip() for part in text.partition("="))
         if not (column and equals and value):
             raise ProbestoreError(f"--where takes a column and a value, such as probe=linear, not '{text}'.")
-        if singular(column) in _HAVE_FLAGS:
+        if singular(column) in (*_HAVE_FLAGS, *own_flags):
             raise ProbestoreError(f"Give {column} with --{singular(column)}, not with --where.")
         found.setdefault(column, []).append(value)
     return found

@@ -55,6 +55,14 @@ class _ForExtractAuditFinetune(TypedDict, total=False):
     normalise: Annotated[
         bool | None, Keyword("Turn the text into Unicode NFC. Default: off.", ("--normalise/--no-normalise",), bool)
     ]
+    exact_labels: Annotated[
+        bool | None,
+        Keyword(
+            "Keep apart labels that differ only in case, spaces or a final stop. Default: off.",
+            ("--exact-labels/--no-exact-labels",),
+            bool,
+        ),
+    ]
     max_train_sentences: Annotated[
         int | None, Keyword("Keep a seeded sample of train. Default: all.", ("--max-train-sentences",), int)
     ]
@@ -99,7 +107,7 @@ class _ForExtractAnalyse(TypedDict, total=False):
     poolings: Annotated[
         Names | None,
         Keyword(
-            "first, last, mean or, for words, first-piece. Default: first for words; first (last for a decoder) and mean for sentences.",
+            "first, last, mean or, for words, first-piece. Default: first for words, and last too for a decoder; first (last for a decoder) and mean for sentences.",
             ("--pooling", "--poolings"),
             list[str],
         ),

@@ -48,6 +48,10 @@ class Estimate:
         return float(self.by_seed.std(ddof=1)) if len(self.by_seed) > 1 else np.nan
 
     @property
+    def is_resampled(self) -> bool:
+        return not np.isnan(self.draws).all()
+
+    @property
     def over_seeds(self) -> Spread:
         return self.unpaired or Spread.of_mean(self.seed_sd, len(self.by_seed))
 
@@ -75,6 +79,10 @@ class Estimate:
         if self.kind != "number":
             variance += _UNMET_CLUSTERS / self.clusters**2
         return Spread(variance, self.clusters - 1) + self._beyond_sentences
+
+    @property
+    def has_interval(self) -> bool:
+        return self._spread is not None
 
     @property
     def interval(self) -> tuple[float, float]:

@@ -87,3 +87,8 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
         return function(*arguments, **respelt(keywords, names))
 
     return call
+
+
+def metric_name(text: str) -> str:
+    """`Macro-F1` is `macro_f1`."""
+    return "_".join(str(text).replace("-", " ").split()).lower()

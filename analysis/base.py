@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 
-from probestore.analysis import checks
+from probestore.analysis import checks, resamples
 from probestore.analysis.best import Best, LastLayer
 from probestore.analysis.engine.fingerprints import described
 from probestore.analysis.engine.selection import Selection
@@ -25,6 +25,7 @@ from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, P
 from probestore.declarations.views import LayerCurves, Summary, View
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate, exact
+from probestore.store import files
 from probestore.store.cells import DIMENSIONS, OWN_SETTINGS, SCORES, Cell, Part, StoredCell
 from probestore.store.index import Index
 from probestore.store.notes import Notes
@@ -209,17 +210,25 @@ class Analysis:
         rank = self.best.rank(scores, cell.slot)
         # A layer with no score comes last. JSON has no infinity.
         notes = replace(notes or Notes(), split=split, rank=-sys.float_info.max if pd.isna(rank) else rank)
+        notes = replace(notes, if_chosen=cautions.encode(self.best.if_chosen(scores, cell.slot)))
+        sizes = {"seeds": notes.seeds, "train_sentences": notes.train_sentences}
+        scores = scores.assign(**{column: size for column, size in sizes.items() if size})
         return Output({SCORES: scores, **tables}, notes)
 
     def _measure_cell(self, layer: StoredLayer, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         splits = dict.fromkeys([*self.best.further_splits, *layer.scored_splits])
-        yield self.output(cells[0], pd.concat(self.rows(layer, split, self.measure(layer, split)) for split in splits))
+        measured = {split: self.measure(layer, split) for split in splits}
+        scores = pd.concat(self.rows(layer, split, own) for split, own in measured.items())
+        scored = "test" if "test" in splits else next(iter(splits))
+        notes = Notes(labels=files.digest_frame(layer.items(scored)[["sentence", "text"]]))
+        yield self.output(cells[0], scores, notes, **resamples.tables({scored: measured[scored]}))
 
     @property
     def declaration(self) -> Declaration:
         """All of the above that is data. It is stored with the results."""
         checks.check_declared(self, dir(Analysis))
-        return Declaration(**{entry.name: getattr(self, entry.name) for entry in fields(Declaration)})
+        own = {entry.name: getattr(self, entry.name) for entry in fields(Declaration)}
+        return self.best.declared(Declaration(**own))
 
 
 def _as_column(setting: Any) -> str | int | float:

@@ -1,10 +1,14 @@
 """Rules for the best layer. A rule ranks each cell when it is written, and `--best` takes the highest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import pandas as pd
 
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution
+from probestore.declarations.declaration import Declaration
+from probestore.declarations.views import Summary
 from probestore.errors import UnknownNameError
 from probestore.store.slots import Slot
 
@@ -18,6 +22,14 @@ class Best:
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         raise NotImplementedError
 
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+        """Warnings that hold if this layer's rank turns out to be the highest."""
+        return []
+
+    def declared(self, declaration: Declaration) -> Declaration:
+        """The analysis's declaration, with whatever follows from this rule."""
+        return declaration
+
     @property
     def wording(self) -> str:
         """Which layer it chooses, to follow "at" in a caption."""
@@ -30,6 +42,15 @@ class LastLayer(Best):
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         return slot.layer or 0
+
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+        if slot.layer is None or "depth" not in scores or slot.layer >= scores["depth"].max():
+            return []
+        return [cautions.NOT_LAST.of(layer=slot.layer, depth=scores["depth"].max())]
+
+    def declared(self, declaration: Declaration) -> Declaration:
+        views = (Summary("At the last layer") if view == Summary() else view for view in declaration.views)
+        return replace(declaration, views=tuple(views))
 
     @property
     def wording(self) -> str:
@@ -47,10 +68,22 @@ class BestOnDev(Best):
     lowest: bool = False
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
-        if not {"dev", "test"} <= set(scores["split"]):
+        if not _has_dev_and_test(scores):
             return LastLayer().rank(scores, slot)
         value = value_of(scores[scores["split"] == "dev"], self.metric)
         return -value if self.lowest else value
+
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+        if slot.layer is None or _has_dev_and_test(scores):
+            return []
+        return [cautions.NO_DEV.of(layer=slot.layer), *LastLayer().if_chosen(scores, slot)]
+
+    def declared(self, declaration: Declaration) -> Declaration:
+        if not self.lowest:
+            return declaration
+        by_name = {metric.name: metric for metric in declaration.metrics}
+        by_name[self.metric] = replace(declaration.metric(self.metric), lower_is_better=True)
+        return replace(declaration, metrics=tuple(by_name.values()))
 
     @property
     def wording(self) -> str:
@@ -71,6 +104,10 @@ class Highest(Best):
     @property
     def wording(self) -> str:
         return "the layer where it is highest on train"
+
+
+def _has_dev_and_test(scores: pd.DataFrame) -> bool:
+    return {"dev", "test"} <= set(scores["split"])
 
 
 def value_of(scores: pd.DataFrame, metric: str) -> float:

@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 
 from probestore import open_store
-from probestore.analysis.comparison import compare_models
+from probestore.analysis.comparison import questions
 from probestore.api.calls import folder
-from probestore.errors import ProbestoreError
 from probestore.keyword_types import Layers, Location, Names
 from probestore.messages import quietly
 from probestore.spellings import as_list, parse_layers, singular_or_plural
@@ -22,6 +21,7 @@ def results(
     *,
     store: Location = "features",
     best: bool = False,
+    by: str | None = None,
     corpus: Names | None = None,
     model: Names | None = None,
     language: Names | None = None,
@@ -43,6 +43,8 @@ def results(
     best
         Keep only the best layer, among those that `layer` names if it is given. Its rows are those of test, unless
         `split` names others.
+    by
+        A metric to choose that layer by on dev, in place of the task's rule. It implies `best`.
     corpus, model, language, layer, pooling, split, metric
         Keep only rows with these values.
     quiet
@@ -57,15 +59,17 @@ def results(
     """
     named = {"corpus": corpus, "model": model, "language": language, "layer": layer, "pooling": pooling}
     with quietly(quiet):
-        return open_store(store).results(task, best, **named, split=split, metric=metric, **where)
+        return open_store(store).results(task, best, by, **named, split=split, metric=metric, **where)
 
 
 @singular_or_plural
 def compare(
     task: str,
-    models: Names,
+    models: Names | None = None,
     *,
     store: Location = "features",
+    metric: Names | None = None,
+    against: str | None = None,
     layer: Layers | None = None,
     corpus: Names | None = None,
     language: Names | None = None,
@@ -73,20 +77,25 @@ def compare(
     quiet: bool = False,
     **where: Any,
 ) -> pd.DataFrame:
-    """Compare the first of `models` with each other one, in pairs over the same test sentences.
+    """Test whether one score is above another, in pairs over the same test sentences and seeds.
 
     Parameters
     ----------
     task
-        A probing task.
+        A probing task, `language`, `retrieval`, `finetune`, `mdl`, `generation`, or an analysis of your own.
     models
-        Two or more.
+        The first meets each other one. `general` and `community` stand for the mean of the models of that kind.
+        With `against`, each meets itself, and by default all do.
     store
         The store's folder.
+    metric
+        One or more, such as `unseen_accuracy`. By default the task's leading ones.
+    against
+        A layer of the same model, as `layer:0`, or a baseline, such as `lookup` or `majority`.
     layer
-        One or more layers to compare at. By default each model is taken at its best on dev.
+        Layers to compare at, or `all`. By default each side is taken at its best on dev for the metric.
     corpus, language, pooling
-        Compare only these.
+        Compare only these. With no `pooling`, a decoder is taken at `last` rather than `first`.
     quiet
         Show only warnings and errors.
     **where
@@ -96,14 +105,13 @@ def compare(
     -------
     pandas.DataFrame
         A row for each language, layer and metric: `difference`, its interval, `p`, and `p_holm`, which is
-        corrected over all the rows of that metric.
+        corrected over all the rows of that metric. docs/comparisons.md lists the rest.
     """
     layers = [] if layer is None else parse_layers(layer)
-    if layers is None:
-        raise ProbestoreError("Name the layers to compare at, such as 0-12.")
+    question = questions.Question(as_list(models), as_list(metric), layers, str(against or ""))
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
     with quietly(quiet):
-        return compare_models(open_index(store), task, as_list(models), layers, where)
+        return questions.compare(open_index(store), task, question, where)
 
 
 @singular_or_plural

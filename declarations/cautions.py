@@ -77,11 +77,31 @@ MIXED_METHODS = CautionKind(
     "mixed_methods", "the best layer was chosen among some from an earlier method, until `probestore {command}` is run"
 )
 MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
+OTHER_TRAIN = CautionKind(
+    "other_train", "its training text ({sentences} sentences) differs from that of other results in this language"
+)
+GROWS_WITH_TRAIN = CautionKind(
+    "grows_with_train", "{metric} grows with the size of train ({items:,} items here), so it ranks no unequal sizes"
+)
+ONE_SEED = CautionKind("one_seed", "with one seed, seeds are not covered by the interval or the p-value")
+DECODER_FIRST = CautionKind(
+    "decoder_first", "a decoder's first subword has not seen the rest of the {unit}, so use --pooling last"
+)
+POOR_LAYER = CautionKind(
+    "poor_layer",
+    "the chosen layer, {layer}, is {points:.0f} points below layer {highest} in {metric} on dev (see --by {metric})",
+)
+NO_DEV = CautionKind("no_dev", "layer {layer} is the last analysed and not the best, as there is no dev split")
+NOT_LAST = CautionKind("not_last", "layer {layer} is the last analysed, but the model's last is {depth}")
+NUMBERS_AS_CLASSES = CautionKind(
+    "numbers_as_classes", "the labels are numbers, read as {classes} classes with no order: a near miss counts as wrong"
+)
 
 # Those that any analysis may give without declaring them.
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
-    ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS,
+    ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
+    DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES,
 )  # fmt: skip
 
 
@@ -104,8 +124,12 @@ def encode(cautions: Iterable[Caution]) -> str:
     return json.dumps(records) if records else ""
 
 
+def decode(stored: str) -> list[Caution]:
+    """The first release stored the words alone, which then stand as the code."""
+    if stored.startswith(_ENCODED):
+        return [Caution(**record) for record in json.loads(stored)]
+    return [Caution(text) for text in stored.split(SEPARATOR) if text]
+
+
 def stored_in_words(stored: str, kinds: Iterable[CautionKind]) -> str:
-    """A stored `warning` as text. The first release stored the text itself."""
-    if not stored.startswith(_ENCODED):
-        return stored
-    return in_words((Caution(**record) for record in json.loads(stored)), kinds)
+    return in_words(decode(stored), kinds)

@@ -34,6 +34,12 @@ class Metric:
         A metric in whose presence this one is not shown.
     reading
         How to read the section when this metric leads it, in place of the analysis's own text.
+    compared
+        Whether `compare` takes it when no metric is named. If none is marked, it takes the headline ones.
+    lower_is_better
+        Whether the layer that is best by it is the one where it is lowest.
+    grows_with_train
+        Whether results with trains of unequal size get a warning, even in different languages.
     """
 
     name: str
@@ -45,6 +51,9 @@ class Metric:
     with_interval: bool = False
     unless: str = ""
     reading: str = ""
+    compared: bool = False
+    lower_is_better: bool = False
+    grows_with_train: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,12 +143,30 @@ class Declaration:
         sides = (dimension for dimension in self.nested if not dimension.variant)
         return next((dimension for dimension in sides if dimension.name not in (MODEL.name, LAYER.name)), None)
 
+    @property
+    def source(self) -> str:
+        """The dimension that names the language a result is trained on, where that is not `language`; else ""."""
+        panel = self.panel
+        return panel.name if panel and panel.holds == "language" and panel.name != "language" else ""
+
     def metric(self, name: str) -> Metric:
         return next((metric for metric in self.metrics if metric.name == name), Metric(name))
 
     def headlines(self, present: Sequence[str]) -> list[str]:
         """Those of the metrics `present` that a summary shows, the most telling first."""
         return self.shown([metric.name for metric in self.metrics if metric.headline], present) or list(present)
+
+    def is_baseline(self, name: str) -> bool:
+        return self.metric(name).model_free or any(name in metric.baselines for metric in self.metrics)
+
+    def compared(self, present: Sequence[str]) -> list[str]:
+        """Those of the metrics `present` that `compare` takes by default."""
+        marked = [name for name in present if self.metric(name).compared]
+        return marked or [name for name in self.headlines(present) if not self.is_baseline(name)]
+
+    def own_score(self, present: Collection[str]) -> str:
+        """The leading one of the metrics `present` that has baselines, such as accuracy; "" if none has."""
+        return next((metric.name for metric in self.metrics if metric.baselines and metric.name in present), "")
 
     def shown(self, wanted: Iterable[str], present: Collection[str]) -> list[str]:
         return [name for name in wanted if name in present and self.metric(name).unless not in present]

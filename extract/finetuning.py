@@ -122,7 +122,11 @@ def _run(model: Model, data: _Data, study: Study, tuning: Tuning, root: Path, ou
             facts = training_facts(checkpoints.with_card_languages(model, revision).training, test.language)
             store_root.create(root)
             notes = TaggerNotes(
-                metric=task.metric.name, labels=data.fingerprint("test"), credit=test.credit, facts=facts
+                metric=task.metric.key,
+                labels=data.fingerprint("test"),
+                credit=test.credit,
+                facts=facts,
+                train_sentences=words["train"]["sentence"].nunique(),
             )
             cell.write(root, {cell.part: pd.concat(tables)}, notes)
             shutil.rmtree(workspace, ignore_errors=True)

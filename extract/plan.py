@@ -22,6 +22,9 @@ from probestore.studies.units import POOLINGS
 _SENTENCES_A_BLOCK = 256
 _MOST_WORDS_A_BLOCK = 8192
 _VALUES_A_BLOCK = 2**27
+_ENCODER_POOLINGS = {"word": ["first"], "sentence": ["first", "mean"]}
+# Only a decoder's last subword has seen the whole word or sentence.
+_DECODER_POOLINGS = {"word": ["first", "last"], "sentence": ["last", "mean"]}
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Job:
         blueprint, unit = self.subject.blueprint, self.split.unit
         if only := {"bilstm": "mean", "service": service.POOLING}.get(blueprint.architecture):
             return [only]
-        default = ["first"] if unit == "word" else ["last" if blueprint.decoder else "first", "mean"]
+        default = (_DECODER_POOLINGS if blueprint.decoder else _ENCODER_POOLINGS)[unit]
         return [name for name in self.study.poolings if name in POOLINGS[unit]] or default
 
     @property

@@ -22,8 +22,9 @@ def methods_section(index: Index, declarations: Sequence[Declaration], has_inter
     sentences = [*_extraction(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
     if has_intervals:
         sentences.append(
-            f"Intervals are 95% percentile intervals from {RESAMPLES:,} bootstrap resamples of whole sentences (for "
-            "generation, of prompts), taken of the mean over seeds and paired for differences."
+            f"95% intervals cover the choice of sentences (for generation, of prompts), by {RESAMPLES:,} bootstrap "
+            "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the "
+            "others are t intervals, paired for differences."
         )
     paragraphs = [" ".join(dict.fromkeys(sentences))]
     if credits := sorted(set(_credits(index, declarations)) - {""}):

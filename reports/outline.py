@@ -91,7 +91,8 @@ def _findings(analyses: Sequence[Shown]) -> Section:
     for shown in (shown for shown in analyses if shown.declaration.warnings_in == "findings"):
         for warning in tables.warnings(shown.best, shown.declaration):
             titles.setdefault(warning, []).append(shown.declaration.title)
-    paragraphs = [f"Brackets hold 95% intervals. {tables.STARS_KEY}"]
+    seeds = max(tables.seeds_not_covered(shown.best) for shown in analyses)
+    paragraphs = [f"Brackets hold 95% intervals{seeds}. {tables.STARS_KEY}"]
     if any("corpus" in shown.best and (shown.best["corpus"] == "sample").any() for shown in analyses):
         paragraphs.insert(0, _SAMPLE)
     warnings = [f"{warning} ({', '.join(own)})" for warning, own in titles.items()]

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from probestore.declarations.cautions import SEPARATOR
+from probestore.declarations.cautions import ONE_SEED, SEPARATOR
 from probestore.declarations.declaration import Declaration, Finding
 from probestore.errors import listing
 from probestore.reports.labels import declaration_of, headline_metrics, named, varying, words
@@ -11,6 +11,7 @@ __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen",
 
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
 STARS_KEY = "★★ trained or adapted on the language; ★☆ only its base model was; ☆☆ unseen."
+_TRIVIAL = "trivial_baseline"
 
 
 def _number(value: float) -> str:
@@ -72,7 +73,30 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
     rows = named(_in_order(results[results["metric"].isin(metrics)]), declaration)
     with_interval = [metrics[0], *(name for name in metrics if declaration.metric(name).with_interval)]
     rows = rows.assign(text=_scores(rows).where(rows["metric"].isin(with_interval), rows["value"].map(_number)))
-    return _worded(_pivot(rows, _summary_keys(rows, declaration), ["metric"])[metrics].reset_index(), declaration)
+    keys = _summary_keys(rows, declaration)
+    if len(trivial := _strongest_trivial(results, declaration)):
+        rows, metrics = pd.concat([rows, trivial]), [*metrics, _TRIVIAL]
+    return _worded(_pivot(rows, keys, ["metric"])[metrics].reset_index(), declaration)
+
+
+def _strongest_trivial(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """For each result, the highest of the baselines that need no model and have no column of their own."""
+    score = declaration.own_score(set(results["metric"]))
+    baselines = map(declaration.metric, declaration.metric(score).baselines)
+    trivial = [baseline.name for baseline in baselines if baseline.model_free and not baseline.headline]
+    rows = results[results["metric"].isin(trivial)].sort_values("value", ascending=False, kind="stable")
+    rows = rows.drop_duplicates([name for name in (*declaration.dimension_names, "split") if name in rows] or None)
+    texts = [
+        f"{_number(value)} {name.removesuffix(f'_{score}').replace('_', ' ')}"
+        for value, name in zip(rows["value"], rows["metric"], strict=True)
+    ]
+    return named(rows, declaration).assign(metric=_TRIVIAL, text=pd.array(texts, "str"))
+
+
+def seeds_not_covered(results: pd.DataFrame) -> str:
+    """Words to follow "95% intervals", if some of these results have a single seed."""
+    single = "seeds" in results and (results["seeds"] == 1).any()
+    return " (seeds are not covered where there is only one)" if single else ""
 
 
 def listed(results: pd.DataFrame, declaration: Declaration | None = None, by: str = "") -> pd.DataFrame:
@@ -141,16 +165,23 @@ def _terms(best: pd.DataFrame, shown: pd.Index, pair: tuple[str, ...], declarati
 
 def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """The result of `api.compare`, for reading."""
-    declaration = declaration or declaration_of(rows[["task", "corpus", "model", "language", "pooling", "probe"]])
+    declaration = declaration or declaration_of(rows[["task"]])
     rows = named(rows, declaration)
-    shown = ["model", "other_model", "language", *varying(rows, declaration.variants), "metric"]
-    table = rows[shown].assign(
-        metric=[words(name, declaration) for name in rows["metric"]],
-        layers=rows["layer"].astype(str) + ", " + rows["other_layer"].astype(str),
-        difference=_scores(rows, "difference"),
-        p_holm=rows["p_holm"].map(_number),
-    )
-    return table.rename(columns=words)
+    places = [own.name for own in declaration.nested if not own.variant and own.name not in ("model", "layer")]
+    shown = ["model", "against" if "against" in rows else "other_model", *places, "members", "other_members"]
+    table = rows[[name for name in (*shown, *varying(rows, declaration.variants)) if name in rows]]
+    table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
+    pairs = {"layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
+    if "pooling" in rows and not rows["pooling"].equals(rows.get("other_pooling")):
+        pairs = {"pooling": "pooling"} | pairs
+    for heading, name in pairs.items():
+        if name in rows or f"other_{name}" in rows:
+            both = rows.reindex(columns=[name, f"other_{name}"]).astype("str").fillna("–")
+            table[heading] = both[name] + ", " + both[f"other_{name}"]
+    p_values = ["< 0.001" if p < 0.001 else _number(p) for p in rows["p_holm"]]
+    single = rows.get("warning", pd.Series("", rows.index)).map(ONE_SEED.says)
+    p_values = [f"{p} (seeds not covered)" if p and one else p for p, one in zip(p_values, single, strict=True)]
+    return _worded(table.assign(difference=_scores(rows, "difference"), p_holm=p_values), declaration)
 
 
 def coverage_counts(scores: pd.DataFrame, level: str) -> pd.DataFrame:

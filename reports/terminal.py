@@ -31,7 +31,7 @@ def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table
         if best and "split" in results:
             heading.append(f"{results['split'].iloc[0]} split")
         if results["low"].notna().any():
-            heading.append("with 95% intervals")
+            heading.append(f"with 95% intervals{tables.seeds_not_covered(results)}")
         print(", ".join(heading))
     gridded = finding and (finding.heading or form == "latex")
     layout = partial(tables.grid if gridded else tables.summary, declaration=declaration)
@@ -43,7 +43,10 @@ def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table
         show(results, form, layout)
     if "corpus" in results and (results["corpus"] == "sample").any():
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
-    warnings = tables.warnings(results, declaration)
+    _show_warnings(tables.warnings(results, declaration))
+
+
+def _show_warnings(warnings: list[str]) -> None:
     for warning in warnings[:_MOST_WARNINGS]:
         warn(warning)
     if len(warnings) > _MOST_WARNINGS:
@@ -74,8 +77,12 @@ def show_catalog(catalog: pd.DataFrame, form: str) -> None:
     say(f"{len(catalog)} groups of vectors, {size_in_words(catalog['bytes'].sum())} in all.")
 
 
-def show_comparison(rows: pd.DataFrame, form: str) -> None:
-    show(rows, form, tables.comparison)
+def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
+    declaration = store.declaration(rows["task"].iloc[0])
+    show(rows, form, partial(tables.comparison, declaration=declaration))
+    place = "language" if "language" in rows else "group" if "group" in rows else "task"
+    # Each warning names the model that it is about.
+    _show_warnings(tables.warnings(rows[[place, "warning"]].rename(columns={place: "language"}), declaration))
 
 
 def show_plan(plan: pd.DataFrame) -> None:

@@ -70,6 +70,8 @@ class Index:
     def declaration(self, task: str) -> Declaration:
         """The installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
         stored, installed = declarations.read(self.path, task), self.installed.get(task)
+        if installed and stored and stored.recognised_by and installed.version == stored.version:
+            return replace(installed, metrics=stored.metrics)  # A study may have given the task another metric.
         if installed and (stored is None or installed.version >= stored.version):
             return installed
         if stored and not stored.recognised_by:
@@ -82,9 +84,9 @@ class Index:
         marks = entry.recorded if entry else {}
         for family in self.installed.values():
             if family.recognised_by in marks and (stored is None or family.version >= stored.version):
-                if stored:
+                if stored and stored.version == family.version:
                     return replace(family, name=task, title=stored.title, metrics=stored.metrics)
-                return replace(family, name=task, title=task)
+                return replace(family, name=task, title=stored.title if stored else task)
         return None
 
     def guess(self, task: str) -> Declaration:

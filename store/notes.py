@@ -11,6 +11,14 @@ class Notes:
     fits: list[str] = field(default_factory=list)  # The addresses of the predictions that were scored.
     labels: str = ""  # A fingerprint of the test labels: only cells that share it can be compared in pairs.
     credit: str = ""  # For data that the store holds no items of.
+    dev: dict[str, float] = field(default_factory=dict)  # Scores that a choice of layer is checked against.
+    if_chosen: str = ""  # Warnings, encoded, that hold if the rank makes this layer the best.
+    # How it was trained. Results that meet and differ in these get a warning.
+    seeds: int | None = None
+    train: str = ""  # A fingerprint of the training text and labels.
+    train_sentences: int | None = None
+    train_items: int | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # Settings, by the names that the warning gives them.
 
 
 # Extraction writes these two, and analyses score them.

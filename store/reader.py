@@ -10,6 +10,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cells, figures, results
+from probestore.store.best_layer import best_cells
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
 from probestore.store.index import Index, wanted_values
@@ -130,7 +131,7 @@ class Reader:
         return lazy.data_frame(self.path, chosen, list(zip(found, self._rows(found, labels), strict=True)))
 
     @singular_or_plural
-    def results(self, task: str, best: bool = False, **where: Any) -> pd.DataFrame:
+    def results(self, task: str, best: bool = False, by: str | None = None, **where: Any) -> pd.DataFrame:
         """Scores in long form, one row for each, averaged over seeds.
 
         Parameters
@@ -140,6 +141,8 @@ class Reader:
         best
             Keep only the layer that the task's rule finds best, among those that `layer` names if it is given.
             Its rows are those of test, unless `split` names others.
+        by
+            A metric to choose that layer by on dev, in place of the task's rule. It implies `best`.
         **where
             Keep only rows with these values, such as ``language="isiXhosa"``.
         """
@@ -153,7 +156,8 @@ class Reader:
             )
         entries, where = self._index.narrow_cells(entries, _place_of(task) | where, declaration)
         names_splits = bool(as_list(respelt(where, ["split"]).get("split")))
-        return self._index.filter(results.scores(entries, declaration, best, names_splits), where, declaration)
+        rows = results.scores(entries, declaration, best or bool(by), names_splits, by or "")
+        return self._index.filter(rows, where, declaration)
 
     @singular_or_plural
     def predictions(self, task: str, **where: Any) -> pd.DataFrame:
@@ -175,7 +179,7 @@ class Reader:
         declaration = self._index.resolve_task(task)
         names_layers = bool(as_list(respelt(where, ["layer"]).get("layer")))
         scored, where = self._index.narrow_cells(self._index.cells(declaration.name), where, declaration)
-        chosen = scored if names_layers else results.best_cells(scored)
+        chosen = scored if names_layers else best_cells(scored)
         fits = [cells.read_cell(self.path / address) for entry in chosen for address in entry.notes.fits]
         if not fits:
             raise ProbestoreError(
@@ -201,7 +205,7 @@ class Reader:
         if not entries:
             raise UnknownNameError.among("table", name, self.tables(task))
         entries, where = self._index.narrow_cells(entries, _place_of(task) | where, declaration)
-        chosen = results.best_cells(entries) if best else entries
+        chosen = best_cells(entries) if best else entries
         results.warn_of_other_methods([entry for entry in chosen if entry.cell.part == SCORES], declaration)
         return self._index.filter(results.gather(chosen, name, declaration), where, declaration)
 

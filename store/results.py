@@ -1,4 +1,4 @@
-"""The long results table: its columns, its order, its warnings, and the choice of the best layer."""
+"""The long results table: its columns, its order and its warnings."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,7 +11,9 @@ from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
 from probestore.messages import warn
 from probestore.store import files
-from probestore.store.cells import OWN_SETTINGS, SCORES, StoredCell
+from probestore.store.best_layer import Choice, choose, curves
+from probestore.store.cells import SCORES, StoredCell
+from probestore.store.unlike import unlike_runs
 
 _LEADING = ["task", "corpus", "model", "language", "layer", "pooling", "probe", "split"]
 _SCORE = ["metric", "value", "low", "high", "n"]
@@ -19,6 +21,7 @@ _NUMBERS = {
     "layer": "Int64",
     "depth": "Int64",
     "seeds": "Int64",
+    "train_sentences": "Int64",
     "n": "Int64",
     "value": "float64",
     "low": "float64",
@@ -80,18 +83,6 @@ def _in_words(stored: pd.Series, declaration: Declaration) -> pd.Series:
     return stored.map(texts).astype("str")
 
 
-def _layerless(entry: StoredCell) -> str:
-    return entry.slot.without("layer").digest
-
-
-def best_cells(entries: Sequence[StoredCell]) -> list[StoredCell]:
-    """Among cells that differ only in layer, the one that its analysis ranked highest; the lowest on a tie."""
-    best: dict[str, StoredCell] = {}
-    for entry in sorted(entries, key=lambda entry: (-entry.notes.rank, entry.slot.layer or 0)):
-        best.setdefault(_layerless(entry), entry)
-    return list(best.values())
-
-
 def method_caution(entry: StoredCell, declaration: Declaration) -> Caution | None:
     """A warning if the cell's version is not the declared one."""
     if entry.cell.version == declaration.version:
@@ -110,32 +101,16 @@ def warn_of_other_methods(entries: Iterable[StoredCell], declaration: Declaratio
         warn(f"Some of these {declaration.name} results are {cautions.in_words(found)}.")
 
 
-def _unequal_settings(entries: Iterable[StoredCell], declaration: Declaration) -> list[str]:
-    """The settings in which cells differ, and which no column shows."""
-    values: dict[str, set[str]] = {}
-    for entry in entries:
-        for name, value in entry.cell.settings.get(OWN_SETTINGS, {}).items():
-            if name not in declaration.dimension_names:
-                values.setdefault(name, set()).add(str(value))
-    return [name for name, found in values.items() if len(found) > 1]
-
-
 def scores(
-    entries: Sequence[StoredCell], declaration: Declaration, best: bool = False, every_split: bool = False
+    entries: Sequence[StoredCell], declaration: Declaration, best: bool = False, every_split: bool = False, by: str = ""
 ) -> pd.DataFrame:
     """The cells' scores. With `best`, only the best layers', and unless `every_split` only the split that counts."""
-    outdated = {_layerless(entry) for entry in entries if entry.cell.version < declaration.version}
-    unequal = _unequal_settings(entries, declaration)
+    choices = [choose(curve, declaration, by) for curve in curves(entries)] if best else map(Choice, entries)
+    unlike = unlike_runs(entries, declaration)
     batches: dict[tuple[str, str], list[StoredCell]] = {}
-    for entry in best_cells(entries) if best else entries:
-        found = []
-        if caution := method_caution(entry, declaration):
-            found.append(caution)
-        elif best and _layerless(entry) in outdated:
-            found.append(cautions.MIXED_METHODS.of(command=declaration.rerun))
-        own = entry.cell.settings.get(OWN_SETTINGS, {})
-        if settings := [f"{name}={own[name]}" for name in unequal if name in own]:
-            found.append(cautions.MIXED_SETTINGS.of(settings=settings))
+    for choice in choices:
+        entry = choice.entry
+        found = [*filter(None, [method_caution(entry, declaration)]), *choice.cautions, *unlike[entry.cell.address]]
         split = entry.notes.split if best and not every_split else ""
         batches.setdefault((split, cautions.in_words(found)), []).append(entry)
     parts = []

@@ -16,3 +16,6 @@ CONTROL = Baseline("control", "control_", "selectivity", chooses_layer=True)
 TWIN = Baseline("twin", "untrained_", "gain", chooses_layer=True)
 BILSTM = Baseline("bilstm", "bilstm_", "bilstm_gain", chooses_layer=False)
 BASELINES = (CONTROL, TWIN, BILSTM)
+
+# These need no vectors. A score of one is named as in `lookup_accuracy`; the values are their names for people.
+TRIVIAL = {"lookup": "Word's commonest label", "majority": "Majority class", "bag_of_words": "Bag of words"}

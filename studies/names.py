@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from probestore.errors import UnknownNameError
+from probestore.spellings import metric_name
 from probestore.studies.languages import resolve_language
 from probestore.studies.models import resolve_model
 
@@ -28,6 +29,8 @@ def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
         return resolve_language(str(name), present)
     if kind == "model":
         return resolve_model(str(name), present)
+    if kind == "metric":
+        name = next((candidate for candidate in present if metric_name(candidate) == metric_name(name)), name)
     typed = str(name).strip().casefold()
     typed = SPLIT_SPELLINGS.get(typed, typed) if kind == "split" else typed
     for candidate in present:

@@ -62,7 +62,8 @@ def is_analysis(value: Any) -> bool:
 
 def available(own_tasks: Sequence[Task] = ()) -> dict[str, Named]:
     """Every analysis that can be named, with its default settings. `own_tasks` are a study's probing tasks."""
-    found = [analysis for kind in _built_in() for analysis in kind.offered([*tasks.BUILT_IN, *own_tasks])]
+    probing = list({task.name: task for task in (*tasks.BUILT_IN, *own_tasks)}.values())
+    found = [analysis for kind in _built_in() for analysis in kind.offered(probing)]
     found += _plug_ins(tuple(sys.path))
     by_name: dict[str, Named] = {}
     for analysis in sorted(found, key=lambda analysis: analysis.position):

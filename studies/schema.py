@@ -106,6 +106,9 @@ class CorpusSettings(Section):
     ] = None
     encoding: Annotated[str, Setting("That of the input files.", commands=(*READ_CORPORA, "generate"))] = "utf-8"
     normalise: Annotated[bool, Setting("Turn the text into Unicode NFC.", commands=READ_CORPORA)] = False
+    exact_labels: Annotated[
+        bool, Setting("Keep apart labels that differ only in case, spaces or a final stop.", commands=READ_CORPORA)
+    ] = False
     max_train_sentences: Annotated[
         PositiveInt | None, Setting("Keep a seeded sample of train.", "all", READ_CORPORA)
     ] = None
@@ -179,7 +182,7 @@ class StudySettings(CorpusSettings):
         one_of("pooling", POOLINGS["word"]),
         Setting(
             "first, last, mean or, for words, first-piece.",
-            "first for words; first (last for a decoder) and mean for sentences",
+            "first for words, and last too for a decoder; first (last for a decoder) and mean for sentences",
             CHOOSE_VECTORS,
         ),
     ] = []

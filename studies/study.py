@@ -17,7 +17,7 @@ from probestore.studies.names import resolve
 from probestore.studies.registry import Named, Needs
 from probestore.studies.schema import CorpusSettings, StudySettings, spell_keys
 from probestore.studies.settings import Declared, declared_by
-from probestore.studies.task_metrics import TASK_METRICS
+from probestore.studies.task_metrics import ENTITY_MACRO_F1, MACRO_F1, TASK_METRICS
 from probestore.studies.tasks import Task
 from probestore.studies.units import UNITS
 
@@ -49,10 +49,15 @@ class Study(StudySettings):
 
     def _check_tasks(self) -> None:
         taken = [name.casefold() for name in registry.available()]
-        if clashing := [name for name in self.task if name.casefold() in taken]:
+        if clashing := [name for name in self.task if name.casefold() in taken and not self._rescores(name)]:
             raise ProbestoreError(f"The task name '{clashing[0]}' is built in or installed. Choose another.")
+        self.default_tasks()  # Refuses a metric that does not suit its task.
         for corpus in (self, *self.corpora):
             self.needed_tasks(self.analyses(corpus))
+
+    def _rescores(self, name: str) -> bool:
+        """Whether a [task.NAME] table only gives a built-in task another metric."""
+        return set(self.task[name].given()) == {"metric"} and any(task.name == name for task in tasks.BUILT_IN)
 
     def _check_extra(self, name: str, value: Any) -> None:
         """Analyses may share a setting's name, and then it must suit one of them."""
@@ -71,7 +76,17 @@ class Study(StudySettings):
         found = {task.name: task for task in tasks.BUILT_IN}
         for name, own in self.task.items():
             metric = TASK_METRICS[own.metric]
-            found[name] = Task(name, own.column or name, UNITS[own.unit] if own.unit else metric.unit, metric)
+            if not self._rescores(name):
+                found[name] = Task(name, own.column or name, UNITS[own.unit] if own.unit else metric.unit, metric)
+            elif metric == MACRO_F1 and found[name].metric.reads_entity_tags:
+                found[name] = replace(found[name], metric=ENTITY_MACRO_F1)
+            elif metric.reads_entity_tags == found[name].metric.reads_entity_tags:
+                found[name] = replace(found[name], metric=metric)
+            else:
+                raise ProbestoreError(
+                    f"The task {name} cannot be scored by {own.metric}. Choose macro_f1, or give a task of your own "
+                    "the same column."
+                )
         return found
 
     @cached_property

@@ -1,8 +1,7 @@
 """The metrics that a probing task can have. Each says how labels are read, and predictions scored and shown."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,85 +10,9 @@ from numpy.typing import NDArray
 
 from probestore import metrics
 from probestore.declarations.declaration import Metric
-from probestore.metrics import Estimate
-from probestore.studies.baselines import BASELINES, TWIN, Baseline
+from probestore.studies.baselines import BASELINES, TRIVIAL, TWIN, Baseline
+from probestore.studies.scorers import EntityMacroScorer, EntityScorer, Labels, MacroScorer, Scorer
 from probestore.studies.units import WORD, Unit
-
-Labels = NDArray[np.object_]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Gold and predicted labels as positions in `names`, with -1 for none, and which predictions are right."""
-
-    names: list[str]
-    gold: NDArray[np.intp]
-    predicted: NDArray[np.intp]
-    right: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, gold: Labels, predicted: Labels, same_extent: Any = True) -> "Comparison":
-        labels = np.vstack([gold, predicted])
-        codes, names = pd.factorize(np.where(labels == "", np.nan, labels).ravel(), sort=True)
-        gold_codes, predicted_codes = np.split(codes.reshape(labels.shape), [len(labels) - len(predicted)])
-        right = (gold_codes == predicted_codes) & (gold_codes >= 0) & same_extent
-        return cls(list(names), gold_codes, predicted_codes, right)
-
-
-@dataclass(frozen=True)
-class Scorer:
-    """Scores `predicted` (seeds, items) against `gold` (items, or seeds × items) by accuracy."""
-
-    sentences: NDArray[Any]
-    gold: Labels
-    predicted: Labels
-
-    @cached_property
-    def compared(self) -> Comparison:
-        return Comparison.of(self.gold, self.predicted)
-
-    def headline(self, among: Any = True) -> Estimate:
-        """The metric itself, over all items or `among` some."""
-        return metrics.share(self.sentences, self.compared.right, among)
-
-    def details(self) -> list[dict[str, Any]]:
-        """Further rows of results: F1 for each label."""
-        compared, rows = self.compared, []
-        for code in np.unique(compared.gold[compared.gold >= 0]):
-            wanted = compared.gold == code
-            f1 = metrics.f1(self.sentences, wanted, compared.predicted == code, compared.right & wanted)
-            rows.append(f1.row("label_f1", label=compared.names[code]))
-        return rows
-
-
-class EntityScorer(Scorer):
-    """An entity's type stands on its first word, and is right only if the whole span is."""
-
-    @cached_property
-    def compared(self) -> Comparison:
-        tags = np.vstack([self.gold, self.predicted])
-        marks = [metrics.entity_marks(row.tolist(), self.sentences.tolist()) for row in tags]
-        kinds, stops = (np.array(part) for part in zip(*marks, strict=True))
-        return Comparison.of(kinds[0], kinds[1:], same_extent=stops[1:] == stops[0])
-
-    def headline(self, among: Any = True) -> Estimate:
-        compared = self.compared
-        wanted, found = (compared.gold >= 0) & among, (compared.predicted >= 0) & among
-        return metrics.f1(self.sentences, wanted, found, compared.right & among)
-
-    def details(self) -> list[dict[str, Any]]:
-        compared = self.compared
-        return [
-            metrics.share(self.sentences, compared.right, compared.predicted >= 0).row("precision"),
-            metrics.share(self.sentences, compared.right, compared.gold >= 0).row("recall"),
-            self._token_f1().row("token_f1"),
-            *super().details(),
-        ]
-
-    def _token_f1(self) -> Estimate:
-        """Micro-F1 over words' entity types, without their B- or I-."""
-        gold, predicted = (np.strings.slice(tags.astype(str), 2, None) for tags in (self.gold, self.predicted))
-        return metrics.f1(self.sentences, gold != "", predicted != "", (gold == predicted) & (gold != ""))
 
 
 @dataclass(frozen=True)
@@ -103,6 +26,11 @@ class TaskMetric:
     baseline: Baseline | None = None  # In place of the unit's.
     no_label: str = ""  # What an item with no vector is taken to predict.
     reads_entity_tags: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its first name in `TASK_METRICS`. Two metrics can share a name in results."""
+        return next(key for key, metric in TASK_METRICS.items() if metric == self)
 
     def gold(self, labels: pd.Series, sentences: pd.Series) -> pd.Series:
         """A corpus's labels as a probe learns them."""
@@ -122,6 +50,21 @@ class TaskMetric:
         return self.scorer(tables[0]["sentence"].to_numpy(), gold if prefix else gold[0], predicted)
 
 
+class MacroMetric(TaskMetric):
+    """Every class counts alike, however rare."""
+
+    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+        codes, classes = pd.factorize(gold)
+        names, wanted = pd.Index(classes), np.bincount(codes)
+
+        def score(predicted: Labels) -> float:
+            found = names.get_indexer(predicted)
+            right, guessed = (np.bincount(found[kept], minlength=len(names)) for kept in (found == codes, found >= 0))
+            return float(np.mean(2 * right / (wanted + guessed)))
+
+        return score
+
+
 class EntityMetric(TaskMetric):
     """A metric over the entities that tags such as B-LOC mark."""
 
@@ -135,6 +78,24 @@ class EntityMetric(TaskMetric):
         numbers = sentences.tolist()
         wanted = set(metrics.entities(gold.tolist(), numbers))
         return lambda predicted: metrics.set_f1(wanted, set(metrics.entities(predicted.tolist(), numbers)))
+
+
+class EntityMacroMetric(EntityMetric):
+    """Every type of entity counts alike."""
+
+    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+        numbers = sentences.tolist()
+        wanted = set(metrics.entities(gold.tolist(), numbers))
+
+        def of_type(kind: str, entities: Iterable[tuple[int, int, str]]) -> set[tuple[int, int, str]]:
+            return {entity for entity in entities if entity[2] == kind}
+
+        def score(predicted: Labels) -> float:
+            found, kinds = metrics.entities(predicted.tolist(), numbers), sorted({kind for *_, kind in wanted})
+            scores = [metrics.set_f1(of_type(kind, wanted), of_type(kind, found)) for kind in kinds]
+            return sum(scores) / max(len(scores), 1)
+
+        return score
 
 
 _SELECTIVITY = (
@@ -152,37 +113,57 @@ _GAIN = (
 )
 _F1 = "Entity-level F1 of a probe on each layer. No untrained twin was stored to compare it with."
 
-_LABEL_F1 = Metric("label_f1", "F1")
-_MAJORITY = Metric("majority_accuracy", "Majority class", model_free=True)
+_MACRO_SELECTIVITY = f"This task is scored by macro-F1, which stands for accuracy in what follows. {_SELECTIVITY}"
+_MACRO_GAIN = f"This task is scored by macro-F1 over the types of entity. {_GAIN}"
+_MACRO = "Macro-F1 of a probe on each layer: every class counts alike, however rare."
 
-ACCURACY = TaskMetric(
-    "accuracy",
-    shown=(
-        Metric("selectivity", headline=True, terms=("accuracy", "control_accuracy"), reading=_SELECTIVITY),
-        Metric(
-            "accuracy",
-            headline=True,
-            baselines=(*(f"{baseline.prefix}accuracy" for baseline in BASELINES), "lookup_accuracy", _MAJORITY.name),
-            terms=("accuracy", "bilstm_accuracy"),
-            reading=_ACCURACY,
-        ),
-        Metric("control_accuracy", headline=True),
-        Metric("bilstm_accuracy", "BiLSTM accuracy", headline=True, model_free=True),
-        Metric("untrained_accuracy", "Untrained twin's accuracy"),
-        Metric("bilstm_gain", "Gain over BiLSTM"),
-        Metric("lookup_accuracy", "Word's commonest label", model_free=True),
-        _MAJORITY,
+_LABEL_F1 = Metric("label_f1", "F1")
+
+
+def _trivial(score: str, baselines: Iterable[str] = TRIVIAL) -> tuple[Metric, ...]:
+    return tuple(Metric(f"{name}_{score}", TRIVIAL[name], model_free=True) for name in baselines)
+
+
+def _beside(score: str) -> tuple[str, ...]:
+    """The names of every baseline's `score`."""
+    return *(baseline.prefix + score for baseline in BASELINES), *(metric.name for metric in _trivial(score))
+
+
+def _of_classes(score: str, words: str, reading: str, selectivity: str) -> tuple[Metric, ...]:
+    """What is shown of a task whose metric is `score`."""
+    control, bilstm = f"control_{score}", f"bilstm_{score}"
+    own = Metric(score, words[0].upper() + words[1:], headline=True, compared=True)
+    return (
+        Metric("selectivity", headline=True, terms=(score, control), reading=selectivity, compared=True),
+        replace(own, baselines=_beside(score), terms=(score, bilstm), reading=reading),
+        Metric(control, f"Control {words}", headline=True),
+        Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True),
+        Metric(f"untrained_{score}", f"Untrained twin's {words}"),
+        Metric("bilstm_gain", "Gain over BiLSTM", compared=True),
+        *_trivial(score),
         _LABEL_F1,
+    )
+
+
+_MACRO_F1 = Metric("macro_f1", "Macro-F1", headline=True, baselines=_beside("macro_f1"))
+
+ACCURACY = TaskMetric("accuracy", (*_of_classes("accuracy", "accuracy", _ACCURACY, _SELECTIVITY), _MACRO_F1))
+MACRO_F1 = MacroMetric(
+    "macro_f1",
+    shown=(
+        *_of_classes("macro_f1", "macro-F1", _MACRO, _MACRO_SELECTIVITY),
+        Metric("accuracy", headline=True, baselines=_beside("accuracy")),
     ),
+    scorer=MacroScorer,
 )
 ENTITY_F1 = EntityMetric(
     "f1",
     shown=(
-        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN),
-        Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1),
+        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN, compared=True),
+        Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1, compared=True),
         Metric("untrained_f1", "Untrained twin's F1", headline=True),
-        Metric("lookup_f1", "Word's commonest label", model_free=True),
-        _MAJORITY,
+        _MACRO_F1,
+        *_trivial("f1", ["lookup", "majority"]),
         _LABEL_F1,
     ),
     scorer=EntityScorer,
@@ -192,6 +173,25 @@ ENTITY_F1 = EntityMetric(
     no_label="O",
     reads_entity_tags=True,
 )
+ENTITY_MACRO_F1 = EntityMacroMetric(
+    **vars(ENTITY_F1)
+    | {
+        "name": "macro_f1",
+        "scorer": EntityMacroScorer,
+        "shown": (
+            Metric("gain", headline=True, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO_GAIN, compared=True),
+            replace(_MACRO_F1, reading=_MACRO, compared=True),
+            Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True),
+            Metric("f1", headline=True, baselines=("lookup_f1",)),
+        ),
+    }
+)
 # By the names that a study may give. `f1` is the older name of `entity-f1`.
-TASK_METRICS = {"accuracy": ACCURACY, "entity-f1": ENTITY_F1, "f1": ENTITY_F1}
+TASK_METRICS = {
+    "accuracy": ACCURACY,
+    "macro_f1": MACRO_F1,
+    "f1": ENTITY_F1,
+    "entity-f1": ENTITY_F1,
+    "entity-macro-f1": ENTITY_MACRO_F1,
+}
 METRICS = tuple(dict.fromkeys(TASK_METRICS.values()))

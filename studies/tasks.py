@@ -43,7 +43,7 @@ class Task:
     @property
     def identity(self) -> dict[str, str]:
         """For the addresses of its cells."""
-        return {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.name}
+        return {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.key}
 
 
 BUILT_IN = (

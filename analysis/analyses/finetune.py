@@ -1,7 +1,7 @@
 """Scoring fine-tuned models, beside the best probe on the same labels."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,9 +9,12 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import Field, PositiveInt
 
-from probestore.analysis.analyses.probing import ProbingNotes
+from probestore.analysis import resamples
+from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
+from probestore.declarations import cautions
+from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, OF
 from probestore.declarations.views import Intervals, Summary
@@ -21,6 +24,9 @@ from probestore.store.notes import Notes, TaggerNotes
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Setting
 from probestore.studies.task_metrics import TASK_METRICS
+
+_EARLIER_PROBE = CautionKind("earlier_probe", "the probe's score is from another method, until it is analysed again")
+_OTHER_TRAIN = CautionKind("probe_train", "the probe's training text ({sentences} sentences) is not fine-tuning's")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +45,20 @@ class Finetune(Analysis):
     batch_size: Annotated[PositiveInt, Setting("Sentences a step.")] = 16
     freeze_embeddings: Annotated[bool, Setting("Leave the embeddings as they are, to save time and memory.")] = False
 
-    name, title, version, fit_version, position = "finetune", "Fine-tuning", 1, 1, 70
+    name, title, version, fit_version, position = "finetune", "Fine-tuning", 2, 1, 70
     command = "finetune"
     needs = Needs()
     dimensions = (OF, CORPUS, MODEL, LANGUAGE)
     metrics = (
-        Metric("f1", headline=True),
-        Metric("accuracy", headline=True),
+        Metric("f1", headline=True, baselines=("probe_f1",), compared=True),
+        Metric("accuracy", headline=True, baselines=("probe_accuracy",), compared=True),
         Metric("probe_f1", "Best probe's F1", headline=True),
         Metric("probe_accuracy", headline=True),
+        Metric("macro_f1", "Macro-F1", headline=True, baselines=("probe_macro_f1",)),
+        Metric("probe_macro_f1", "Best probe's macro-F1", headline=True),
         Metric("label_f1", "F1"),
     )
+    cautions = (_EARLIER_PROBE, _OTHER_TRAIN)
     views = (
         Intervals("Fine-tuned and probed", "On test, with 95% intervals.", down="metric", panel="language"),
         Summary("Scores"),
@@ -68,16 +77,29 @@ class Finetune(Analysis):
         return planned
 
     def _score(self, run: StoredCell, probe: StoredCell | None, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        notes, parts = run.notes_as(TaggerNotes), []
+        notes, parts, estimates = run.notes_as(TaggerNotes), [], {}
+        metric = TASK_METRICS[notes.metric]
         for split, table in run.cell.read(root).groupby("split"):
-            scorer = TASK_METRICS[notes.metric].score([table])
-            parts.append(pd.DataFrame([scorer.headline().row(notes.metric), *scorer.details()]).assign(split=split))
+            scorer = metric.score([table])
+            estimates[split] = scorer.scores() | scorer.further_scores()
+            rows = [estimate.row(name) for name, estimate in estimates[split].items()] + scorer.label_rows()
+            parts.append(pd.DataFrame(rows).assign(split=split, warning=""))
+        training = run.cell.settings
+        own = FinetuneNotes(
+            fits=[run.cell.address],
+            labels=notes.labels,
+            seeds=1,
+            train=training["data"][0],
+            train_sentences=notes.train_sentences,
+            recipe={setting.name: training[setting.name] for setting in fields(self)},
+            training=training,
+        )
         if probe:
-            rows = probe.read(SCORES)
-            rows = rows.loc[rows["metric"] == notes.metric, ["split", "value", "low", "high", "n"]]
-            parts.append(rows.assign(metric=f"probe_{notes.metric}"))
+            parts.append(_probe_rows(probe, metric.name, own))
+            if probe.cell.version == Probing.version:
+                estimates["test"][f"probe_{metric.name}"] = resamples.read(probe, "test")[metric.name]
         scores = pd.concat(parts).drop(columns="seed_sd").assign(**notes.facts)
-        yield self.output(cells[0], scores, FinetuneNotes(fits=[run.cell.address], training=run.cell.settings))
+        yield self.output(cells[0], scores, own, **resamples.tables({"test": estimates["test"]}))
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
         training = entry.notes_as(FinetuneNotes).training
@@ -91,5 +113,18 @@ class Finetune(Analysis):
 def _best_probe(run: StoredCell, probes: Sequence[StoredCell]) -> StoredCell | None:
     """Among the probes of the same model on the same labels, the best on dev by the run's metric."""
     notes = run.notes_as(TaggerNotes)
+    metric = TASK_METRICS[notes.metric].name
     rivals = [entry for entry in probes if entry.slot.model == run.slot.model and entry.notes.labels == notes.labels]
-    return max(rivals, key=lambda entry: entry.notes_as(ProbingNotes).dev[notes.metric], default=None)
+    rivals = [entry for entry in rivals if metric in entry.notes.dev]
+    return max(rivals, key=lambda entry: entry.notes.dev[metric], default=None)
+
+
+def _probe_rows(probe: StoredCell, metric: str, run: Notes) -> pd.DataFrame:
+    warnings = []
+    if probe.cell.version != Probing.version:
+        warnings.append(_EARLIER_PROBE.of())
+    elif probe.notes.train != run.train:
+        warnings.append(_OTHER_TRAIN.of(sentences=probe.notes.train_sentences))
+    rows = probe.read(SCORES)
+    rows = rows.loc[rows["metric"] == metric, ["split", "value", "low", "high", "n"]]
+    return rows.assign(metric=f"probe_{metric}", warning=cautions.encode(warnings))

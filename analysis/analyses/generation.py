@@ -10,12 +10,14 @@ import pandas as pd
 from pydantic import Field
 
 from probestore import metrics
+from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
 from probestore.declarations.views import Breakdown, Continuations, Intervals, LanguageShares, Summary
+from probestore.store import files
 from probestore.store.cells import Cell, StoredCell, read_cell
 from probestore.store.index import Index
 from probestore.store.notes import SampleNotes
@@ -41,12 +43,12 @@ class Generation(Analysis):
         Literal["cld2", "geezswitch"], Lower, Setting("cld2, or geezswitch after `pip install geezswitch`.")
     ] = "cld2"
 
-    name, title, version, fit_version, position = "generation", "Generation", 1, 1, 75
+    name, title, version, fit_version, position = "generation", "Generation", 2, 1, 75
     command, fit_part = "generate", "samples"
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)
     metrics = (
-        Metric("same_language", "In the prompt's language", headline=True),
+        Metric("same_language", "In the prompt's language", headline=True, compared=True),
         Metric("other_language", "In another language", headline=True),
         Metric("unidentified", headline=True),
         Metric("mixed", headline=True),
@@ -59,7 +61,7 @@ class Generation(Analysis):
         Summary("Scores"),
         Intervals(
             "By category of prompt",
-            "Intervals resample prompts, so few prompts make them wide.",
+            "Intervals resample prompts, so few make them wide, and under five get none.",
             ("category_same_language",),
             down="category",
             panel="language",
@@ -101,7 +103,8 @@ class Generation(Analysis):
         flags = {"same_language": same, "other_language": ~same & ~unknown, "unidentified": unknown}
         flags |= {name: table[name] for name in ("mixed", "repetitive")}
         # Samples of one prompt go together, so prompts are what is resampled.
-        rows = [metrics.share(table["id"], hits.to_numpy()).row(name) for name, hits in flags.items()]
+        shares = {name: metrics.share(table["id"], hits.to_numpy()) for name, hits in flags.items()}
+        rows = [estimate.row(name) for name, estimate in shares.items()]
         for category, own in table[table["category"] != ""].groupby("category"):
             estimate = metrics.share(own["id"], same[own.index].to_numpy())
             rows.append(estimate.row("category_same_language", category=category))
@@ -110,7 +113,8 @@ class Generation(Analysis):
             rows.append(estimate.row("written_in", identified=other))
         notes = prompts[0].stored(root).notes_as(SampleNotes)
         scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
-        yield self.output(cells[0], scores, notes, generations=table)
+        notes = replace(notes, labels=files.digest_frame(table[["id", "prompt"]].drop_duplicates()))
+        yield self.output(cells[0], scores, notes, generations=table, **resamples.tables({"": shares}))
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
         sampling = entry.notes_as(SampleNotes).sampling

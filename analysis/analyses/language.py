@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from probestore import metrics
+from probestore.analysis import resamples
 from probestore.analysis.best import LastLayer
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
@@ -28,6 +29,7 @@ from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, M
 from probestore.declarations.views import Clusters, LayerCurves, Summary, Umap
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate
+from probestore.store import files
 from probestore.store.cells import Cell, Part
 from probestore.store.figures import ratios
 from probestore.store.groups import Group, shared_layers
@@ -53,11 +55,11 @@ class LanguageIdentity(Seeded):
     group: Annotated[dict[str, Names], Setting("As a table, groups of your own.")] = field(default_factory=dict)
     umap_layers: Annotated[Layers, Setting("Layers to project: all, none, or such as 0,6,12.", "all")] = None
 
-    name, title, version, fit_version, position = "language", "Language identity", 1, 1, 20
+    name, title, version, fit_version, position = "language", "Language identity", 2, 1, 20
     needs = Needs("sentence")
     dimensions = (CORPUS, GROUP, MODEL, LANGUAGE, POOLING, LAYER)
     metrics = (
-        Metric("f1", headline=True, baselines=("ngram_f1", "chance_f1")),
+        Metric("f1", headline=True, baselines=("ngram_f1", "chance_f1"), compared=True),
         Metric("ami", "AMI", headline=True),
         Metric("probe_accuracy", headline=True),
         Metric("ngram_f1", "Character n-gram F1", headline=True, model_free=True),
@@ -79,10 +81,10 @@ class LanguageIdentity(Seeded):
         Umap(),
     )
     finding = Finding(
-        "Macro-F1 of K-Means at the last layer.",
+        "Macro-F1 of K-Means at the last layer that was analysed.",
         models_across=True,
         shows_layer=False,
-        heading="macro-F1 of K-Means at the last layer",
+        heading="macro-F1 of K-Means at the last layer analysed",
     )
     methods_text = (
         "K-Means was run in the original space with k set to the number of languages, with restarts, and clusters "
@@ -166,7 +168,9 @@ class LanguageIdentity(Seeded):
             table["text"]
         )
         f1 = Clustering.fit(features, table["language"], table["id"], self.seeds).f1()
-        yield Output({"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])})
+        tables = {"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}
+        kept = resamples.tables({scored.split: {"ngram_f1": f1}})
+        yield Output(tables | {f"ngram_{name}": own for name, own in kept.items()})
 
     def _cluster(
         self, scored: Sentences, training: Sentences | None, ngrams: Cell, layer: int, root: Path, cells: Sequence[Cell]
@@ -187,8 +191,10 @@ class LanguageIdentity(Seeded):
         summary = [estimate.row(name) for name, estimate in overall.items()]
         summary += ngrams.read(root, "ngrams").to_dict("records")
         scores = _with_languages(root, summary, scored, clustering, constant)
-        scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1, seeds=self.seeds)
-        yield self.output(cells[0], scores, confusion=clustering.confusion(), strays=strays)
+        scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1)
+        overall |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
+        tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: overall})}
+        yield self.output(cells[0], scores, Notes(seeds=self.seeds, labels=files.digest_frame(table)), **tables)
 
 
 def _with_languages(

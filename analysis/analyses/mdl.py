@@ -1,7 +1,7 @@
 """Description length: how cheaply a layer lets a task's labels be sent."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from probestore import metrics
+from probestore.analysis import resamples
 from probestore.analysis.best import Highest
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
@@ -30,12 +31,15 @@ from probestore.store.cells import Cell
 class DescriptionLength(OfTask):
     """How much shorter the labels become when they are sent with a probe that learns as it goes. Compression is
     higher the more easily the labels are read from a layer. It is measured against a uniform code, so uneven labels
-    alone lift it above 1.
+    alone lift it above 1. It grows with the size of train, so compare it only between trains of one size.
     """
 
-    name, title, version, position = "mdl", "Description length", 1, 50
+    name, title, version, position = "mdl", "Description length", 2, 50
     dimensions = (OF, CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
-    metrics = (Metric("compression", headline=True), Metric("codelength", "Code length (bits)", headline=True))
+    metrics = (
+        Metric("compression", headline=True, compared=True, grows_with_train=True),
+        Metric("codelength", "Code length (bits)", headline=True, lower_is_better=True),
+    )
     best = Highest("compression")
     finding = Finding("Compression of the training labels, at the layer where it is highest.", minor=True)
     methods_text = "Description length is the online code of Voita and Titov (2020)."
@@ -69,6 +73,8 @@ class DescriptionLength(OfTask):
             "compression": metrics.ratio(items * uniform, bits, size),
         }
         scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
-        scores = scores.assign(split="train", depth=dataset.group.depth - 1, seeds=self.seeds)
         warning = cautions.encode(context.input_cautions(root, examples.group))
-        yield self.output(cells[0], scores.assign(**context.training_facts(examples.group), warning=warning))
+        scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
+        scores = scores.assign(**context.training_facts(examples.group))
+        notes = replace(self.training_notes(root, dataset, cells[0].settings["probe"]), labels=dataset.labels["train"])
+        yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))

@@ -4,26 +4,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from probestore.analysis.analyses.probing import Probing
-from probestore.analysis.comparison import paired
+from probestore.analysis.best import Best
+from probestore.analysis.comparison import differences
+from probestore.analysis.comparison.sides import Entrant, Side, Team
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.supervised.settings import OfTask
-from probestore.declarations.declaration import Metric
+from probestore.declarations import cautions
+from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.declarations.views import Intervals, Summary
 from probestore.errors import ProbestoreError
-from probestore.store import results
-from probestore.store.cells import SCORES, Cell
+from probestore.store.best_layer import curves
+from probestore.store.cells import Cell
+from probestore.store.notes import Notes
+from probestore.store.slots import Slot
+from probestore.studies.baselines import BASELINES
 from probestore.studies.units import POOLINGS
 
 # The two leading metrics of each kind of probing task. A twin's gain leads only where there is no accuracy.
 _COMPARED = (
     Metric("selectivity"),
     Metric("accuracy"),
+    Metric("macro_f1", "Macro-F1"),
     Metric("bilstm_accuracy", "BiLSTM accuracy"),
     Metric("gain", unless="accuracy"),
     Metric("f1"),
@@ -36,15 +44,24 @@ def _with_difference(metric: Metric) -> tuple[Metric, Metric]:
 
 
 @dataclass(frozen=True)
+class _ChosenWithin(Best):
+    """A cell spans the layers, and its rows name those that it chose."""
+
+    def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
+        return 0
+
+
+@dataclass(frozen=True)
 class Poolings(OfTask):
-    """Each way of making one vector from several subwords, at its own best layer on dev. A difference whose interval
-    leaves out zero is unlikely to be chance.
+    """Each way of making one vector from several subwords, at its own best layer on dev for each metric. A
+    difference whose interval leaves out zero is unlikely to be chance.
     """
 
-    name, title, version, position = "pooling", "Poolings compared", 1, 60
+    name, title, version, position = "pooling", "Poolings compared", 2, 60
     dimensions = (OF, CORPUS, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
     metrics = tuple(shown for metric in _COMPARED for shown in _with_difference(metric))
     cautions = Probing.cautions
+    best = _ChosenWithin()
     views = (
         Intervals(
             "Paired differences",
@@ -67,7 +84,7 @@ class Poolings(OfTask):
                 inputs = [cell.address for cell in scored] + [name for cell in scored for name in cell.inputs]
                 slot = scored[0].slot.without("pooling", "layer").at(of=task.name)
                 cell = self.scores.cell(slot, list(dict.fromkeys(inputs)))
-                planned.append(Work((cell,), partial(self._compare, scored), tuple(needs)))
+                planned.append(Work((cell,), partial(self._compare, probing, scored), tuple(needs)))
         if not planned and not selection.failures:
             raise ProbestoreError(
                 "Only one pooling is stored, so there is nothing to compare. Run `probestore extract` with "
@@ -75,16 +92,32 @@ class Poolings(OfTask):
             )
         return planned
 
-    def _compare(self, scored: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        """Each pooling at its own best layer on dev, against the first."""
-        best = results.best_cells([cell.stored(root) for cell in scored])
-        best.sort(key=lambda entry: POOLINGS["word"].index(entry.slot.pooling))
-        first, rows = best[0], []
-        for entry in best:
-            place = {"pooling": entry.slot.pooling, "layer": entry.slot.layer, "against": first.slot.pooling}
-            place |= entry.read(SCORES).iloc[-1][["coverage", "model_kind", "warning"]].to_dict()
-            for metric, ours, theirs in paired(entry, first):
-                rows.append(ours.row(metric, **place))
-                if entry is not first:
-                    rows.append((ours - theirs).row(f"{metric}_difference", **place))
-        yield self.output(cells[0], pd.DataFrame(rows).drop(columns="seed_sd").assign(split="test"))
+    def _compare(self, probing: Probing, scored: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        """Each pooling against the first."""
+        declaration = probing.declaration
+        entrants = [Entrant(curve, declaration) for curve in curves(cell.stored(root) for cell in scored)]
+        entrants.sort(key=lambda entrant: POOLINGS["word"].index(entrant.curve[0].slot.pooling))
+        usual, rows = entrants[0].usual, []
+        for metric in usual.entry.notes.dev:
+            # A baseline's score stands at the layer of the difference that it is a term of.
+            chooser = next((own.difference for own in BASELINES if metric.startswith(own.prefix)), metric)
+            sides = (Team(entrant.model, [entrant]).side(chooser, None) for entrant in entrants)
+            first, *others = (side.with_metric(metric) if side else None for side in sides)
+            if first:
+                rows += [row for side in (first, *others) if side for row in _rows(side, first, declaration)]
+        notes = usual.entry.notes
+        own = Notes(seeds=notes.seeds, train=notes.train, train_sentences=notes.train_sentences, recipe=notes.recipe)
+        yield self.output(cells[0], pd.DataFrame(rows).assign(split="test"), own)
+
+
+def _rows(side: Side, first: Side, declaration: Declaration) -> Iterator[dict[str, Any]]:
+    (member,) = side.members
+    stored = member.rows[member.rows["metric"] == side.metric].iloc[0]
+    place = {"pooling": member.entry.slot.pooling, "layer": member.entry.slot.layer}
+    place |= {"against": first.entries[0].slot.pooling, **stored[["coverage", "model_kind", "warning"]]}
+    yield place | stored[["metric", "value", "low", "high", "n"]].to_dict()
+    if side is not first:
+        warnings = [*differences.doubts(side, first, declaration), *member.warnings(side.metric)]
+        row = differences.difference(side, first).row(f"{side.metric}_difference", **place)
+        del row["seed_sd"]
+        yield row | {"warning": cautions.encode(warnings)}

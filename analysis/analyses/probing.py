@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from probestore import metrics
+from probestore.analysis import resamples
 from probestore.analysis.best import Best, value_of
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
@@ -16,7 +17,7 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
-from probestore.analysis.supervised.predictions import FitNotes, ScoredSplit, predict_cells
+from probestore.analysis.supervised.predictions import FitNotes, ScoredSplit, predict_cells, predict_from_words
 from probestore.analysis.supervised.settings import Supervised
 from probestore.analysis.supervised.trainer import SCORED
 from probestore.declarations import cautions
@@ -24,11 +25,13 @@ from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, PROBE
 from probestore.declarations.views import LayerCurves, Predictions, Summary
-from probestore.store.cells import Cell, StoredCell
+from probestore.metrics import Estimate
+from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.notes import Notes
 from probestore.store.slots import Slot
-from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, Baseline
+from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TRIVIAL, Baseline
+from probestore.studies.numbers import is_quantity
 from probestore.studies.registry import Needs
 from probestore.studies.task_metrics import METRICS
 from probestore.studies.tasks import Task
@@ -38,6 +41,9 @@ _ONLY_GUESSES = CautionKind(
 )
 _NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
 _ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
+_NO_BETTER = CautionKind(
+    "no_better", "{metric} is no better than the {baseline} baseline's, as far as this split can tell", per_layer=True
+)
 # Scores and their differences lie between -1 and 1.
 _BELOW_ANY_DIFFERENCE = -2
 
@@ -45,7 +51,6 @@ _BELOW_ANY_DIFFERENCE = -2
 @dataclass(frozen=True, kw_only=True)
 class ProbingNotes(Notes):
     criterion: str  # The metric that the layer is ranked by.
-    dev: dict[str, float]
     probe: dict[str, Any]  # Its identity.
 
 
@@ -75,10 +80,10 @@ class Probing(Supervised):
 
     task: Task = field(kw_only=True)
 
-    version, fit_version, position = 1, 1, 10
+    version, fit_version, position = 2, 1, 10
     recognised_by = "criterion"
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
-    cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS)
+    cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS, _NO_BETTER)
     views = (
         LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
         LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
@@ -127,7 +132,7 @@ class Probing(Supervised):
 
     def plan_dataset(self, selection: Selection, dataset: Dataset) -> Iterator[Work]:
         probe, baselines = choose_probe(self.probe), selection.baselines(dataset)
-        identity = probe_identity(probe)
+        identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
         for layer in selection.layers(dataset.layers, dataset.group):
             own = self._plan_fits(dataset, layer, probe, identity)
             others, inputs = {}, dataset.inputs
@@ -138,6 +143,7 @@ class Probing(Supervised):
                     others[baseline] = self._plan_fits(other, other_layer, probe, identity)
                     inputs += other.inputs
             fits = {"own": own} | {baseline.name: work for baseline, work in others.items()}
+            fits |= {work.cells[0].part: work for work in lexical}
             settings = {
                 "fits": {name: [cell.address for cell in work.cells] for name, work in fits.items()},
                 "training": context.training_identity(dataset.group),
@@ -145,8 +151,17 @@ class Probing(Supervised):
             cell = self.scores.cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
             # The dataset's task knows its unit, which a study may leave open.
             scoring = replace(self, task=dataset.task)
-            score = partial(scoring._score, dataset, own.cells, {kind: work.cells for kind, work in others.items()})
+            cells = {kind: work.cells for kind, work in others.items()}
+            score = partial(scoring._score, dataset, own.cells, cells, [work.cells[0] for work in lexical])
             yield Work((cell,), score, tuple(fits.values()))
+
+    def _plan_bag_of_words(self, dataset: Dataset) -> list[Work]:
+        """None for a unit that recurs, whose lexical baseline is the lookup."""
+        if dataset.task.unit.recurs:
+            return []
+        part = Part(self.name, "bag_of_words", self.fit_version)
+        cell = part.cell(dataset.slot, dataset.inputs, {"column": dataset.task.column})
+        return [Work((cell,), partial(predict_from_words, dataset))]
 
     def _plan_fits(self, dataset: Dataset, layer: int, probe: Probe, identity: dict[str, Any]) -> Work:
         controlled = dataset.task.baseline == CONTROL and not dataset.group.provenance.baseline
@@ -160,40 +175,51 @@ class Probing(Supervised):
         dataset: Dataset,
         own: Sequence[Cell],
         baselines: Mapping[Baseline, Sequence[Cell]],
+        lexical: Sequence[Cell],
         root: Path,
         cells: Sequence[Cell],
     ) -> Iterator[Output]:
+        def read(stored: Sequence[Cell]) -> list[pd.DataFrame]:
+            return [cell.read(root) for cell in stored]
+
         train = dataset.examples(root, "train").table
-        tables = [cell.read(root) for cell in own]
-        baseline_tables = {baseline: [cell.read(root) for cell in seeds] for baseline, seeds in baselines.items()}
+        others = {baseline: read(seeds) for baseline, seeds in baselines.items()}
+        predictions = ScoredSplit(self.task, train, read(own), others, read(lexical))
         fits = [cell.stored(root).notes_as(FitNotes) for seeds in (own, *baselines.values()) for cell in seeds]
-        parts, draws, compared = [], [], {}
+        parts, leading, every = [], {}, {}
         for name in SCORED:
-            split, group = ScoredSplit.of(name, self.task, train, tables, baseline_tables), dataset.groups[name]
-            compared[name] = split.against_baselines()
-            estimates = compared[name] | split.yardsticks()
+            split, group = predictions.narrowed(name), dataset.groups[name]
+            leading[name] = split.against_baselines()
+            every[name] = estimates = leading[name] | split.other_scores()
             if group.unit == "sentence" and (cut := ratios(group.counts).get("over_limit_rate")):
                 estimates["truncated_rate"] = metrics.exact(*cut)
-            rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.details()
-            warnings = [*context.input_cautions(root, group), *_fit_cautions(fits, split)]
+            rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.label_rows()
+            warnings = [*context.input_cautions(root, group), *_fit_cautions(fits, split), *self._unbeaten(estimates)]
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
-            # Kept so that any two cells can be compared in pairs later.
-            draws.append(pd.DataFrame({key: value.draws for key, value in compared[name].items()}).assign(split=name))
-        facts = context.training_facts(dataset.group) | {"depth": dataset.group.depth - 1, "seeds": self.seeds}
-        scores = pd.concat(parts).assign(**facts)
-        notes = ProbingNotes(
-            criterion=self.best.criterion(scores),
-            dev={metric: estimate.value for metric, estimate in compared["dev"].items()},
+        scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
+        probe = own[0].settings["probe"]
+        notes = replace(
+            self.training_notes(root, dataset, probe),
+            dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
             labels=dataset.labels["test"],
-            probe=own[0].settings["probe"],
             fits=[cell.address for cell in own],
         )
-        yield self.output(cells[0], scores, notes, draws=pd.concat(draws))
+        notes = ProbingNotes(**vars(notes), criterion=self.best.criterion(scores), probe=probe)
+        yield self.output(cells[0], scores, notes, **resamples.tables({"dev": leading["dev"], "test": every["test"]}))
+
+    def _unbeaten(self, estimates: Mapping[str, Estimate]) -> Iterator[Caution]:
+        metric = self.task.metric.name
+        for baseline in (name for name in TRIVIAL if f"{name}_{metric}" in estimates):
+            lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
+            if lead.value <= 0 or lead.interval[0] <= 0:
+                yield _NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
         yield _probe_in_words(notes.probe, len(notes.fits))
         yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
+        if "bag_of_words" in entry.cell.settings["fits"]:
+            yield "The bag-of-words baseline is a linear SVM on TF-IDF."
         if notes.criterion == CONTROL.difference:
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 
@@ -206,6 +232,8 @@ def _fit_cautions(fits: Sequence[FitNotes], split: ScoredSplit) -> Iterator[Caut
         yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
     if absent := sorted(set(split.scorer.gold) - set(split.train["gold"].unique())):
         yield _ABSENT_LABELS.of(labels=absent)
+    if is_quantity(classes := split.train["gold"].unique()):
+        yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))
 
 
 def _probe_in_words(probe: Mapping[str, Any], seeds: int) -> str:

@@ -12,19 +12,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore import metrics
+from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.layer import filled_rows
+from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
 from probestore.declarations import cautions
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.metrics import Estimate
+from probestore.store import files
 from probestore.store.cells import Cell
 from probestore.store.groups import Group, shared_layers
+from probestore.store.notes import Notes
 from probestore.studies.languages import display_name, resolve_language
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Setting
@@ -40,13 +45,13 @@ class Retrieval(Analysis):
 
     pivot: Annotated[str, Setting("The language to retrieve from.")] = "eng"
 
-    name, title, version, position = "retrieval", "Translation retrieval", 1, 30
+    name, title, version, position = "retrieval", "Translation retrieval", 2, 30
     needs = Needs("sentence")
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
-        Metric("accuracy", headline=True),
+        Metric("accuracy", headline=True, compared=True),
         Metric("mexa", "MEXA", headline=True),
-        Metric("centred_accuracy", "Accuracy, centred", headline=True),
+        Metric("centred_accuracy", "Accuracy, centred", headline=True, compared=True),
         Metric("centred_mexa", "MEXA, centred", headline=True),
     )
     best = BestOnDev("accuracy")
@@ -91,14 +96,22 @@ class Retrieval(Analysis):
         inputs, settings = sentences.inputs(selection, groups), {"training": context.training_identity(own)}
         layers = selection.layers(shared_layers(groups), own)
         if cells := tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers):
-            memory = max(group.rows for group in groups) * own.dim * 4 * 6 + SIMILARITIES_AT_ONCE * 8
+            memory = max(group.rows for group in groups) * own.dim * 8 * 7 + SIMILARITIES_AT_ONCE * 8
             yield Work(cells, partial(self._retrieve, pairs), memory=memory)
 
     def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        aligned = [(pair, _aligned_rows(root, pair)) for pair in pairs]
+        aligned = {pair[0].split: (pair, _aligned_rows(root, pair)) for pair in pairs}
+        scored = "test" if "test" in aligned else pairs[0][0].split
+        notes = Notes(labels=_fingerprint(root, *aligned[scored]))
         for cell in cells:
-            rows = [row for pair, places in aligned for row in _split_rows(root, pair, places, cell.slot.layer or 0)]
-            yield self.output(cell, pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1))
+            rows, estimates = [], {}
+            for split, (pair, places) in aligned.items():
+                layer = cell.slot.layer or 0
+                sides = [filled_rows(root, group, layer)[at] for group, at in zip(pair, places, strict=True)]
+                estimates[split], place = _estimates(*sides), _place(root, pair[0], sides[0])
+                rows += [estimate.row(metric, **place) for metric, estimate in estimates[split].items()]
+            scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1)
+            yield self.output(cell, scores, notes, **resamples.tables({scored: estimates[scored]}))
 
 
 def _aligned_rows(root: Path, pair: Pair) -> list[NDArray[np.intp]]:
@@ -117,14 +130,23 @@ def _aligned_rows(root: Path, pair: Pair) -> list[NDArray[np.intp]]:
     return [side.get_indexer(shared) for side in ids]
 
 
-def _split_rows(root: Path, pair: Pair, places: list[NDArray[np.intp]], layer: int) -> Iterator[dict[str, Any]]:
-    own = pair[0]
-    queries, candidates = (filled_rows(root, group, layer)[at] for group, at in zip(pair, places, strict=True))
+def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
+    """Of the pairs of sentences that are scored."""
+    sides = [sentences.sentence_table(root, group).iloc[at] for group, at in zip(pair, places, strict=True)]
+    return files.digest_frame(pd.concat(sides, ignore_index=True))
+
+
+def _place(root: Path, own: Group, queries: Features) -> dict[str, Any]:
     warnings = context.input_cautions(root, own)
     if not np.ptp(queries, axis=0).any():
         warnings.append(cautions.SAME_VECTORS.of())
-    place = {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
+    return {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
+
+
+def _estimates(queries: Features, candidates: Features) -> dict[str, Estimate]:
+    found = {}
     for prefix, centred in (("", False), ("centred_", True)):
         retrieved = retrieve(queries, candidates, centred=centred)
         for name, hits in (("accuracy", retrieved.found), ("mexa", retrieved.mutual)):
-            yield metrics.share(np.arange(len(hits)), hits).row(prefix + name, **place)
+            found[prefix + name] = metrics.share(np.arange(len(hits)), hits)
+    return found

@@ -50,13 +50,15 @@ class Transfer(OfTask):
     Centring first moves each language's training mean onto the source's.
     """
 
-    name, title, version, position = "transfer", "Cross-lingual transfer", 1, 40
+    name, title, version, position = "transfer", "Cross-lingual transfer", 2, 40
     dimensions = (OF, CORPUS, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
     metrics = (
         Metric("accuracy", headline=True),
         Metric("f1", headline=True),
+        Metric("macro_f1", "Macro-F1", headline=True),
         Metric("centred_accuracy", "Accuracy, centred", headline=True),
         Metric("centred_f1", "F1, centred", headline=True),
+        Metric("centred_macro_f1", "Macro-F1, centred", headline=True),
     )
     cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED)
     best = BestOnSourceDev()
@@ -101,7 +103,8 @@ class Transfer(OfTask):
         trainer = Trainer(root, source, layer, probe)
         predictors = [trainer.fit(trainer.gold(), seed) for seed in range(self.seeds)]
         rows = [row for target in targets for row in _target_rows(root, trainer, predictors, target, layer)]
-        yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1, seeds=self.seeds))
+        notes = self.training_notes(root, source, cells[0].settings["probe"])
+        yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
 
 def _shifts(root: Path, trainer: Trainer, target: Dataset, layer: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from probestore.declarations.cautions import Caution
+from probestore.declarations.cautions import DECODER_FIRST, Caution
 from probestore.store import figures
 from probestore.store.groups import Group
 from probestore.store.provenance import Training
@@ -29,4 +29,6 @@ def training_identity(group: Group) -> list[Any]:
 def input_cautions(root: Path, group: Group) -> list[Caution]:
     """Warnings from the figures that extraction recorded for a group and its text."""
     of_vectors = figures.vector_cautions(group.counts, group.unit, group.pooling)
+    if group.provenance.blueprint.decoder and group.pooling in ("first", "first-piece"):
+        of_vectors.append(DECODER_FIRST.of(unit=group.unit))
     return of_vectors + figures.cautions(group.items.about(root)["figures"], group.unit)

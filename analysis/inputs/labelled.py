@@ -12,7 +12,7 @@ from probestore.analysis.inputs import context
 from probestore.store.groups import Group, shared_layers
 from probestore.store.items import word_types
 from probestore.store.slots import Slot
-from probestore.studies.task_metrics import Labels
+from probestore.studies.scorers import Labels
 from probestore.studies.tasks import Task
 from probestore.studies.units import Features
 
@@ -63,9 +63,18 @@ class Examples:
     group: Group
 
     @cached_property
+    def _items(self) -> pd.DataFrame:
+        return self.group.items.read(self.root)
+
+    @property
+    def sentences(self) -> int:
+        """How many the split has, labelled or not."""
+        return int(self._items["sentence"].nunique())
+
+    @cached_property
     def table(self) -> pd.DataFrame:
         """The labelled examples: `row`, `sentence`, `text`, `gold`, `empty`, and whatever their unit adds."""
-        items = self.group.items.read(self.root)
+        items = self._items
         empty = np.zeros(len(items), bool)
         empty[self.group.empty_rows] = True
         return self.task.unit.examples(items, self.task.metric.gold(items[self.task.column], items["sentence"]), empty)

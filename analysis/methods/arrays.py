@@ -14,6 +14,11 @@ Codes = NDArray[np.intp]
 
 def as_features(vectors: ArrayLike, name: str, dim: int | None = None) -> Features:
     features = np.asarray(vectors, np.float32)
+    check_features(features, name, dim)
+    return features
+
+
+def check_features(features: NDArray[Any], name: str, dim: int | None = None) -> None:
     if features.ndim != 2 or not features.size:
         raise ProbestoreError(f"{name} must have a row for each item, but its shape is {features.shape}.")
     if dim is not None and features.shape[1] != dim:
@@ -21,7 +26,6 @@ def as_features(vectors: ArrayLike, name: str, dim: int | None = None) -> Featur
     # Any inf or NaN reaches one of these, and they need no array as large as the features.
     if not np.isfinite([features.min(), features.max()]).all():
         raise ProbestoreError(f"{name} holds inf or NaN.")
-    return features
 
 
 def as_labels(labels: ArrayLike, name: str, items: int) -> NDArray[Any]:

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.analysis.methods.arrays import Codes, Features, as_features
+from probestore.analysis.methods.arrays import Codes, Features, check_features
 from probestore.errors import ProbestoreError
 
-SIMILARITIES_AT_ONCE = 16_000_000
+SIMILARITIES_AT_ONCE = 8_000_000
 _ROWS_AT_ONCE = 256
-# Equal vectors can differ by this much in float32 products, and a tie is a miss.
-_TIE = 5e-7
+# Equal vectors can differ by this much in float64 products, and a tie is a miss. float32 is too coarse: the cosines
+# of XLM-R's first tokens differ only from the sixth decimal on.
+_TIE = 1e-14
+
+Vectors = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -37,20 +40,22 @@ def retrieve(queries: ArrayLike, candidates: ArrayLike, *, centred: bool = False
     Retrieved
         The means of its two arrays are `accuracy` and `mexa`.
     """
-    sides = [as_features(queries, "queries"), as_features(candidates, "candidates")]
+    sides = [np.asarray(side, np.float64) for side in (queries, candidates)]
+    for side, name in zip(sides, ("queries", "candidates"), strict=True):
+        check_features(side, name)
     if sides[0].shape != sides[1].shape:
         raise ProbestoreError(f"queries and candidates must have one shape, not {sides[0].shape} and {sides[1].shape}.")
     if centred:
-        sides = [side - side.mean(0, dtype=np.float64).astype(np.float32) for side in sides]
+        sides = [side - side.mean(0) for side in sides]
     return _match(*map(_unit_length, sides))
 
 
-def _unit_length(features: Features) -> Features:
+def _unit_length(features: Vectors) -> Vectors:
     lengths = np.linalg.norm(features, axis=1, keepdims=True)
     return np.divide(features, lengths, out=np.zeros_like(features), where=lengths > 0)
 
 
-def _match(queries: Features, candidates: Features) -> Retrieved:
+def _match(queries: Vectors, candidates: Vectors) -> Retrieved:
     size = len(queries)
     own, in_row, in_column = np.empty(size), np.empty(size), np.full(size, -np.inf)
     step = max(1, SIMILARITIES_AT_ONCE // size)

@@ -1,24 +1,26 @@
 """A probe's predictions: making their cells, and scoring them beside the baselines."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from probestore import metrics
 from probestore.analysis.engine.work import Output
 from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
-from probestore.analysis.supervised.trainer import SCORED, Trainer
+from probestore.analysis.supervised.trainer import SCORED, Trainer, check_classes
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
 from probestore.store.items import word_types
 from probestore.store.notes import Notes
 from probestore.studies.baselines import CONTROL, Baseline
-from probestore.studies.task_metrics import Labels, Scorer
+from probestore.studies.scorers import Labels, Scorer
 from probestore.studies.tasks import Task
 
 Tables = list[pd.DataFrame]  # Predictions, a table for each seed.
@@ -57,6 +59,18 @@ def predict_cells(
         yield Output({cell.part: table}, FitNotes(constant=trainer.scaler.constant, training=courses))
 
 
+def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    """The bag of words' predictions on dev and test."""
+    train, *scored = (dataset.examples(root, split) for split in ("train", *SCORED))
+    check_classes(dataset, [train, *scored])
+    classifier = fit_bag_of_words(train.table["text"], train.table["gold"].to_numpy(object))
+    tables = [
+        own.table[["row", "sentence", "gold"]].assign(split=split, predicted=classifier.predict(own.table["text"]))
+        for split, own in zip(SCORED, scored, strict=True)
+    ]
+    yield Output({cells[0].part: pd.concat(tables)})
+
+
 @dataclass(frozen=True)
 class ScoredSplit:
     """One split's predictions, of the model and of each baseline that is an encoder."""
@@ -65,15 +79,16 @@ class ScoredSplit:
     train: pd.DataFrame
     own: Tables
     baselines: Mapping[Baseline, Tables]
+    bag_of_words: Tables  # One table for sentences, and none for a unit that has a lookup instead.
 
-    @classmethod
-    def of(
-        cls, split: str, task: Task, train: pd.DataFrame, own: Tables, baselines: Mapping[Baseline, Tables]
-    ) -> "ScoredSplit":
-        def narrowed(tables: Tables) -> Tables:
+    def narrowed(self, split: str) -> "ScoredSplit":
+        """From tables that hold several splits."""
+
+        def part(tables: Tables) -> Tables:
             return [table[table["split"] == split] for table in tables]
 
-        return cls(task, train, narrowed(own), {baseline: narrowed(tables) for baseline, tables in baselines.items()})
+        baselines = {baseline: part(tables) for baseline, tables in self.baselines.items()}
+        return replace(self, own=part(self.own), baselines=baselines, bag_of_words=part(self.bag_of_words))
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -94,15 +109,33 @@ class ScoredSplit:
             found[baseline.difference] = found[name] - found[baseline.prefix + name]
         return found
 
-    def yardsticks(self) -> dict[str, Estimate]:
-        """What can be had with no model, and scores apart for examples that train did and did not hold."""
-        name, scorer = self.task.metric.name, self.scorer
-        majority = self.train["gold"].mode()[0]
-        found = {"majority_accuracy": metrics.share(scorer.sentences, scorer.gold == majority)}
+    def other_scores(self) -> dict[str, Estimate]:
+        return self.scorer.scores() | self._trivial() | self._seen_and_unseen() | self.scorer.further_scores()
+
+    @cached_property
+    def _majority(self) -> str:
+        return str(self.train["gold"].mode()[0])
+
+    def _trivial(self) -> dict[str, Estimate]:
+        """What can be had with no model."""
+        scorer = self.scorer
+        guesses = {"majority": np.full(len(scorer.gold), self._majority, object)}
+        if self.task.unit.recurs:
+            guesses["lookup"] = self._commonest_labels().fillna(self._majority).to_numpy(object)
+        for table in self.bag_of_words:
+            guesses["bag_of_words"] = table["predicted"].to_numpy(object)
+        # An entity task has it too, over its tags.
+        found = {"majority_accuracy": metrics.share(scorer.sentences, scorer.gold == self._majority)}
+        for baseline, labels in guesses.items():
+            scores = replace(scorer, predicted=labels[None]).scores()
+            found |= {f"{baseline}_{name}": score for name, score in scores.items()}
+        return found
+
+    def _seen_and_unseen(self) -> dict[str, Estimate]:
+        """Scores apart for examples that train did and did not hold."""
         if not self.task.unit.recurs:
-            return found
-        guesses = self._commonest_labels().fillna(majority).to_numpy(object)
-        found[f"lookup_{name}"] = self.task.metric.scorer(scorer.sentences, scorer.gold, guesses[None]).headline()
+            return {}
+        name, scorer, found = self.task.metric.name, self.scorer, {}
         seen = self.own[0]["seen"].to_numpy()
         parts = {part: among for part, among in (("seen", seen), ("unseen", ~seen)) if among.any()}
         for part, among in parts.items():
@@ -111,7 +144,7 @@ class ScoredSplit:
             for part, among in parts.items():
                 found[f"{part}_{CONTROL.difference}"] = found[f"{part}_{name}"] - self._control.headline(among)
             # The best guess for an unseen type is the label that is drawn most often.
-            found["control_ceiling"] = metrics.share(scorer.sentences, seen | (self._control.gold == majority))
+            found["control_ceiling"] = metrics.share(scorer.sentences, seen | (self._control.gold == self._majority))
         return found
 
     def _commonest_labels(self) -> pd.Series:

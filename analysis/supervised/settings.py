@@ -1,6 +1,8 @@
 """Settings that several analyses share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -8,6 +10,7 @@ from pydantic import Field
 from probestore.analysis.base import Analysis
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
+from probestore.store.notes import Notes
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Given, Setting
 
@@ -24,6 +27,18 @@ class Supervised(Seeded):
         Given("Any", "str"),
         Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn classifier."),
     ] = "mlp"
+
+    def training_notes(self, root: Path, dataset: Dataset, probe: Mapping[str, Any]) -> Notes:
+        """How a cell was trained. `probe` is the probe's identity."""
+        train = dataset.examples(root, "train")
+        recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
+        return Notes(
+            seeds=self.seeds,
+            train=dataset.labels["train"],
+            train_sentences=train.sentences,
+            train_items=len(train.table),
+            recipe=recipe | {"metric": dataset.task.metric.name},
+        )
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe, train
 from probestore.errors import ProbestoreError
-from probestore.studies.task_metrics import Labels
+from probestore.studies.scorers import Labels
 
 SCORED = ("dev", "test")
 

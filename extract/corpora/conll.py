@@ -5,10 +5,12 @@ import sys
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from probestore.extract.corpora.document import Document, from_columns, label_name
 from probestore.extract.corpora.labels import UPOS, holds_entity_tags, is_entity_tag
@@ -18,6 +20,7 @@ from probestore.messages import say
 _LINES_TO_SNIFF = 2000
 # "#" alone is a word in the Masakhane files, so only "# key = value" is a comment.
 _COMMENT = re.compile(r"#\s*(\w[\w .\[\]-]*?)\s+=\s(.*)|#\s*(\w+)=(.+)")
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b", re.IGNORECASE)
 _CONLLU_ID = re.compile(r"\d+([-.]\d+)?")
 _WORD_HEADERS = {"word", "words", "token", "tokens", "form", "id", "index"}
 _LABEL_HEADERS = {"tag", "tags", "label", "labels", "pos", "upos", "ner", "entity", "pos_tag", "ner_tag"}
@@ -103,13 +106,18 @@ def _read_columns(path: Path, encoding: str, sample: list[list[str]]) -> Documen
         known |= {row[-1] for row in sample if len(row) == width and row[-1].lower() not in _LABEL_HEADERS}
     columns: list[list[str]] = [[] for _ in range(width)]
     sentences, lines, sentence, inside = array("q"), array("q"), -1, False
+    documents: list[int] = []
     for number, line in _numbered_lines(path, encoding, width, known):
         fields = _fields(line)
         if not line.strip() or fields[0] == "-DOCSTART-":
             inside = False
+            if line.strip():
+                documents.append(len(sentences))
             continue
         tagged = len(fields) == width and (fields[-1] in known or not _COMMENT.match(line))
         if not inside and line[0] == "#" and not tagged:
+            if _NEW_DOCUMENT.match(line):
+                documents.append(len(sentences))
             continue
         if len(fields) == width - 1 and line[0] in " \t" and fields[-1] in known:
             fields.insert(0, "")  # An empty word.
@@ -124,7 +132,16 @@ def _read_columns(path: Path, encoding: str, sample: list[list[str]]) -> Documen
         lines.append(number)
         for column, field in zip(columns, fields, strict=True):
             column.append(sys.intern(field))
-    return _name_columns(path, columns, np.asarray(sentences), lines)
+    return _in_documents(_name_columns(path, columns, np.asarray(sentences), lines), documents)
+
+
+def _in_documents(read: Document, starts: Sequence[int]) -> Document:
+    """Number the documents, if the file marks any. `starts` are the positions of their first words."""
+    if not starts or read.words is None or "document" in read.sentences:
+        return read
+    first_words = np.searchsorted(read.words["sentence"], read.sentences["sentence"])
+    numbers = np.searchsorted(starts, first_words, "right")
+    return replace(read, sentences=read.sentences.assign(document=pd.array(numbers.astype(str), "str")))
 
 
 def _name_columns(path: Path, columns: list[list[str]], sentences: np.ndarray, lines: Sequence[int]) -> Document:
@@ -167,12 +184,15 @@ def _read_conllu(path: Path, encoding: str) -> Document:
     words: dict[str, dict[int, str]] = {}
     comments: dict[str, dict[int, str]] = {}
     texts: list[str] = []
+    documents: list[int] = []
     sentences, sentence, previous = array("q"), -1, None
     for number, line in _numbered_lines(path, encoding, 10, set()):
         line = line.strip(" \t\n")
         if not line or line[0] == "#":
             if match := _COMMENT.match(line):
                 comments.setdefault(match[1] or match[3], {})[sentence + 1] = (match[2] or match[4]).strip()
+            if _NEW_DOCUMENT.match(line):
+                documents.append(len(texts))
             if not line:
                 previous = None
             continue
@@ -190,10 +210,11 @@ def _read_conllu(path: Path, encoding: str) -> Document:
         texts.append(fields[1])
         sentences.append(sentence)
     renamed = {"text": "text", "parallel_id": "id"}
-    return from_columns(
+    read = from_columns(
         {renamed.get(name, label_name(name)): _dense(values, sentence + 1) for name, values in comments.items()},
         {"sentence": sentences, "text": texts} | {name: _dense(values, len(texts)) for name, values in words.items()},
     )
+    return _in_documents(read, documents)
 
 
 def _starts_sentence(word_id: int, previous: int | None) -> bool:

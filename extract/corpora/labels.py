@@ -19,6 +19,8 @@ UPOS = {
 _ENTITY_TAG = re.compile(r"O|[BIESLU][-_]\S+", re.IGNORECASE)
 # Case tells these apart, and they are text rather than classes.
 _FREE_TEXT = {"lemma", "translit", "ltranslit", "gloss", "headline", "title", "url"}
+# A treebank's own tags, in which `PD` and `Pd` can be two.
+_CASED_TAGS = {"xpos"}
 
 
 def is_entity_tag(tag: str) -> bool:
@@ -39,7 +41,7 @@ def _folded(label: str) -> str:
 def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
     """Give labels that differ only in how they were typed their commonest spelling, in place, and say so."""
     for column in dict.fromkeys(name for table in tables for name in table):
-        if column in STRUCTURE or column.lower() in _FREE_TEXT:
+        if column in STRUCTURE or column.lower() in _FREE_TEXT | _CASED_TAGS:
             continue
         holders = [table for table in tables if column in table]
         counts = pd.concat([table[column].value_counts() for table in holders]).groupby(level=0).sum()
@@ -48,7 +50,10 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
         spellings = _entity_spellings(counts) if column == "ner" else _commonest(counts)
         if changes := {old: new for old, new in spellings.items() if old != new}:
             pairs = listing((f"{old!r} as {new!r}" for old, new in changes.items()), 5)
-            warn(f"{corpus}: some {column} labels differ only in case, spaces or a final stop. Reading {pairs}.")
+            warn(
+                f"{corpus}: some {column} labels differ only in case, spaces or a final stop. Reading {pairs}. "
+                "--exact-labels keeps them apart."
+            )
             for table in holders:
                 table[column] = table[column].replace(changes)
 

@@ -2,29 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from probestore.declarations.cautions import NUMBERS_AS_CLASSES, in_words
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.document import Document, label_name
 from probestore.extract.corpora.figures import Figures, corpus_figures
 from probestore.extract.corpora.labels import MOST_CLASSES, is_entity_tag, unify_spellings
 from probestore.extract.corpora.sources import Piece, Source
+from probestore.extract.corpora.splits import in_splits
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
-from probestore.messages import say, warn
-from probestore.store.files import digest
+from probestore.messages import quietly, say, warn
 from probestore.store.items import STRUCTURE, Items, text_hash, word_types
 from probestore.studies.corpora import CORPORA
-from probestore.studies.names import SPLIT_SPELLINGS, SPLITS
+from probestore.studies.names import SPLIT_SPELLINGS
+from probestore.studies.numbers import are_numbers
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
-
-_HELD_OUT = {"dev": 0.1, "test": 0.2}
 
 
 @dataclass(frozen=True)
@@ -76,9 +76,13 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> I
     candidates = asked if analyses else study.default_tasks()
     units = {*unlabelled, *(unit for task in asked for unit in task.stored_units)}
     source = Source(settings, units.pop() if len(units) == 1 else None, "sentence" in unlabelled, unavailable)
-    for language, pieces in _read(source, candidates).items():
-        tasks = _supported(pieces, candidates, bool(analyses), study)
-        documents = _in_splits(pieces, settings, labelled=bool(tasks))
+    read = _read(source, candidates)
+    supported = {language: _supported(pieces, candidates, bool(analyses), study) for language, pieces in read.items()}
+    labelled = {language: pieces for language, pieces in read.items() if supported[language]}
+    plain = {language: pieces for language, pieces in read.items() if not supported[language]}
+    split = in_splits(labelled, plain, settings, cache(partial(_unchosen, source, list(read))))
+    for language, tasks in supported.items():
+        documents = split[language]
         # With no labels and no analysis named, there are still sentences to cluster.
         needed = [*(task.unit.stored for task in tasks), *unlabelled] or ["sentence"]
         for unit in dict.fromkeys(needed):
@@ -93,10 +97,27 @@ def _read(source: Source, tasks: Sequence[Task]) -> dict[str, list[Piece]]:
     present = list(dict.fromkeys(piece.language for piece in pieces))
     chosen = present if settings.source in CORPORA else source.choose(present)
     pieces = [_relabelled(piece, tasks, settings.label_column) for piece in pieces if piece.language in chosen]
-    unify_spellings([table for piece in pieces for table in piece.document.tables()], settings.name)
+    if not settings.exact_labels:
+        unify_spellings([table for piece in pieces for table in piece.document.tables()], settings.name)
     if settings.source == "sample":
         say(f"Using {CORPORA['sample'].credit}.")
     return {language: [piece for piece in pieces if piece.language == language] for language in chosen}
+
+
+def _unchosen(source: Source, chosen: Sequence[str]) -> dict[str, list[Piece]]:
+    """The other languages of a user's files, so that a split does not depend on which are asked for."""
+    if not source.settings.languages or not Path(source.settings.source).expanduser().exists():
+        return {}
+    whole = replace(source, settings=source.settings.model_copy(update={"languages": []}))
+    found: dict[str, list[Piece]] = {}
+    try:
+        with quietly(True):
+            for piece in (part for read in _aligned(whole.pieces()) for part in _divide(read)):
+                found.setdefault(piece.language, []).append(piece)
+    except ProbestoreError as error:
+        warn(f"The split may change once this other language of {source.settings.name} can be read: {error}")
+        return {}
+    return {language: pieces for language, pieces in found.items() if language not in chosen}
 
 
 def _splits_of(
@@ -215,46 +236,6 @@ def _has(piece: Piece, unit: str, column: str) -> bool:
     return table is not None and column in table
 
 
-def _shuffled_ranks(document: Document) -> NDArray[np.float64]:
-    """A seeded place in [0, 1) for each sentence. Translations, which share an id, get the same."""
-    keys = document.sentences.get("id", document.sentences["sentence"].astype(str))
-    ranks = keys.map(digest).rank(method="dense").to_numpy() - 1
-    return ranks / (ranks.max() + 1)
-
-
-def _in_splits(pieces: Sequence[Piece], settings: CorpusSettings, labelled: bool) -> dict[str, Document]:
-    given: dict[str | None, Piece] = {}
-    for piece in pieces:
-        if given.setdefault(piece.split, piece) is not piece:
-            both = f"{given[piece.split].origin} and {piece.origin}"
-            raise ProbestoreError(f"{both} both hold {piece.language}'s {piece.split or 'whole'} split. Keep one.")
-    documents = {name or ("train" if labelled else "test"): piece.document for name, piece in given.items()}
-    lacking = [name for name in _HELD_OUT if name not in documents]
-    # Of a built-in corpus only the splits that were asked for are read, so the others are not truly lacking.
-    partly_read = settings.source in CORPORA and settings.splits and None not in given
-    if labelled and "train" in documents and lacking and not partly_read:
-        documents |= _carved(documents["train"], lacking, given.get("train", pieces[0]).origin)
-    if (most := settings.max_train_sentences) and "train" in documents:
-        order = np.argsort(np.argsort(_shuffled_ranks(documents["train"]), kind="stable"))
-        documents["train"] = documents["train"].select(order < most)
-    return {name: documents[name] for name in SPLITS if name in documents}
-
-
-def _carved(whole: Document, lacking: list[str], origin: str) -> dict[str, Document]:
-    """Take the `lacking` splits out of train."""
-    ranks, start, parts = _shuffled_ranks(whole), 0.0, {}
-    for name in lacking:
-        stop = round(start + _HELD_OUT[name], 6)
-        parts[name] = whole.select((ranks >= start) & (ranks < stop))
-        start = stop
-    parts = {"train": whole.select(ranks >= start), **parts}
-    sizes = listing(f"{len(part.sentences)} {name}" for name, part in parts.items())
-    if not all(len(part.sentences) for part in parts.values()):
-        raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten.")
-    say(f"{origin} comes with no {' or '.join(lacking)} split, so it is split by a fixed seed: {sizes} sentences.")
-    return parts
-
-
 def _table(document: Document, unit: str, settings: CorpusSettings) -> pd.DataFrame:
     table = document.table(unit)
     if table is None:
@@ -279,3 +260,5 @@ def _check_classes(tables: dict[str, pd.DataFrame], tasks: Sequence[Task], place
                 raise ProbestoreError(
                     f"{place} {name}: {listing(odd, 5)} are no entity tags, such as O, B-LOC or I-LOC."
                 )
+            if name == "train" and are_numbers(classes):
+                warn(f"{place}: {in_words([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")

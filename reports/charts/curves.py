@@ -5,6 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from probestore.declarations.cautions import SAME_VECTORS
 from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.style import GREY, Chart, Colours, colour, finish, inline, scored
 from probestore.reports.labels import declaration_of, named, with_values, words
@@ -32,10 +33,10 @@ def layer_curves(
         Draw against the share of each model's depth, rather than the layer's number.
     """
     declaration = declaration or declaration_of(results)
-    rows, panel = _series(results, metric, declaration), declaration.panel
-    if panel and panel.holds == "language" and panel.name != "language" and "language" in rows:
+    rows = _series(results, metric, declaration)
+    if declaration.source and "language" in rows:
         # Each panel is a language that scores are taken from, and shows their mean on the others.
-        rows = _mean(rows[rows["panel"] != rows["language"]], ["panel"], declaration)
+        rows = _mean(rows[rows["panel"] != rows["language"]], "language", ["panel"], declaration)
     chart = _curves(rows, metric, relative, colours, declaration).properties(width=235, height=165)
     facet = alt.Facet("panel:N", sort=list(rows["panel"].unique()), title=None)
     return finish(chart.facet(facet, columns=3, spacing=18).resolve_axis(x="independent"))
@@ -52,10 +53,10 @@ def mean_curves(
     """A curve for each model, averaged over the languages that all of them have. See `layer_curves`."""
     declaration = declaration or declaration_of(results)
     rows = _series(results, metric, declaration)
-    models = rows.groupby("panel")["model"].transform("nunique")
-    shared = rows[models == rows["model"].nunique()]
-    rows = _mean(shared if len(shared) else rows, [], declaration)
-    return finish(_curves(rows, metric, relative, colours, declaration).properties(width=520, height=270))
+    chart = _curves(_mean(rows, "panel", [], declaration), metric, relative, colours, declaration)
+    if _shared(rows, "panel", []).empty:
+        chart = chart.properties(title="The models share no language, so each has the mean of its own")
+    return finish(chart.properties(width=520, height=270))
 
 
 def _series(results: pd.DataFrame, metric: str, declaration: Declaration) -> pd.DataFrame:
@@ -67,19 +68,43 @@ def _series(results: pd.DataFrame, metric: str, declaration: Declaration) -> pd.
     return rows.assign(
         panel=rows[declaration.panel.name].astype(str) if declaration.panel else "",
         measure=with_values(labels, rows, declaration.variants, declaration),
+        variant=with_values(pd.Series("", rows.index), rows, declaration.variants, declaration),
+        degenerate=rows["warning"].fillna("").map(SAME_VECTORS.says) if "warning" in rows else False,
         grey=rows["metric"].isin([name for name in metrics[1:] if declaration.metric(name).model_free]),
         depth=rows["depth"] if "depth" in rows else rows["layer"].max(),
     )
 
 
-def _mean(rows: pd.DataFrame, keep: list[str], declaration: Declaration) -> pd.DataFrame:
-    """Intervals' arms add in quadrature, unless languages share their sentences."""
+def _shared(rows: pd.DataFrame, over: str, keep: list[str]) -> pd.DataFrame:
+    """The rows whose value of `over` every model has."""
+    scope = [*keep, "variant"]
+    models = rows.groupby(scope)["model"].transform("nunique")
+    return rows[rows.groupby([*scope, over])["model"].transform("nunique") == models]
+
+
+def _mean(rows: pd.DataFrame, over: str, keep: list[str], declaration: Declaration) -> pd.DataFrame:
+    """The mean over one and the same set of `over`: a point that lacks some of it is left out."""
+    if len(shared := _shared(rows, over, keep)):
+        rows = shared
+    point = [*keep, "model", "metric", "measure", "grey", "layer", "depth"]
+    whole = rows.groupby([*keep, "variant", "model"])[over].transform("nunique")
+    rows = rows[rows.groupby(point)[over].transform("nunique") == whole]
+    # Intervals' arms add in quadrature, unless languages share their sentences.
     power = 1 if declaration.languages_share_sentences else 2
     arms = rows.assign(below=(rows["value"] - rows["low"]) ** power, above=(rows["high"] - rows["value"]) ** power)
-    grouped = arms.groupby([*keep, "model", "metric", "measure", "grey", "layer", "depth"], sort=False)
+    grouped = arms.groupby(point, sort=False)
     value, count = grouped["value"].mean(), grouped.size()
-    below, above = (grouped[name].sum(min_count=1) ** (1 / power) / count for name in ("below", "above"))
-    return pd.DataFrame({"value": value, "low": value - below, "high": value + above}).reset_index()
+    below, above = (grouped[name].sum() ** (1 / power) / count for name in ("below", "above"))
+    banded = grouped["low"].count() == count
+    mean = {"value": value, "low": (value - below).where(banded), "high": (value + above).where(banded)}
+    return pd.DataFrame(mean | {"degenerate": grouped["degenerate"].any()}).reset_index()
+
+
+def _levels(rows: pd.DataFrame, panels: list[str]) -> pd.DataFrame:
+    """A value for each grey line. A layer whose vectors are all the same would drag chance down."""
+    grey, line = rows[rows["grey"]], [*panels, "measure"]
+    counted = ~grey["degenerate"].astype(bool) | grey.groupby(line)["degenerate"].transform("all")
+    return grey[counted].groupby(line, sort=False)["value"].mean().reset_index().assign(grey=True)
 
 
 def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, declaration: Declaration) -> Chart:
@@ -87,9 +112,7 @@ def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, d
     position = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1) if relative else rows["layer"]
     rows = rows.assign(x=position.astype(float), band=rows["metric"] == metric)
     panels = ["panel"] if "panel" in rows else []
-    levels = (
-        rows[rows["grey"]].groupby([*panels, "measure"], sort=False)["value"].mean().reset_index().assign(grey=True)
-    )
+    levels = _levels(rows, panels)
     columns = [*panels, "model", "measure", "layer", "x", "value", "low", "high", "band", "grey"]
     drawn = pd.concat([rows.loc[~rows["grey"], columns], levels])
     measures = list(drawn["measure"].unique())

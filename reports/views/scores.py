@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from probestore.declarations.cautions import NO_DEV, NOT_LAST
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, SourceByTarget, Summary
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel, table_block
@@ -14,8 +15,12 @@ from probestore.reports.views.shown import Shown, draw
 
 @draw.register
 def summary(view: Summary, shown: Shown) -> Iterator[Block]:
-    caption = "Brackets hold 95% intervals." if shown.best["low"].notna().any() else ""
-    yield table_block(view.title, caption, tables.summary(shown.best, shown.declaration))
+    best = shown.best
+    caption = f"Brackets hold 95% intervals{tables.seeds_not_covered(best)}." if best["low"].notna().any() else ""
+    warnings = best["warning"].unique() if "warning" in best else []
+    falls_back = any(kind.says(warning) for kind in (NO_DEV, NOT_LAST) for warning in warnings)
+    title = "At the last layer analysed" if falls_back else view.title
+    yield table_block(title, caption, tables.summary(best, shown.declaration))
 
 
 @draw.register
@@ -29,7 +34,7 @@ def layer_curves(view: LayerCurves, shown: Shown) -> Iterator[Block]:
     if view.mean and panel and panel.name == "language":
         title = f"{view.title}, for each language"
         if varying(shown.results, ["language"]):
-            caption = f"The mean over the languages that every model was run on.{bands}"
+            caption = f"The mean over the languages that every model has, at the layers that have them all.{bands}"
             yield Block(f"{view.title}, averaged over languages", caption, _curves(shown, charts.mean_curves, metrics))
     yield Block(title, shown.caption(view.caption) + bands, _curves(shown, charts.layer_curves, metrics))
 

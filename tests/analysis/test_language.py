@@ -11,6 +11,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 import probestore
 from probestore import ProbestoreError
 from probestore.analysis.methods import match_clusters
+from probestore.analysis.methods.kmeans import Clustering
 from probestore.analysis.methods.projection import project
 
 SEMITIC = ["arb_Arab", "amh_Ethi", "tir_Ethi"]
@@ -75,6 +76,27 @@ def test_retrieval_against_the_whole_matrix(tmp_path, analyse):
             assert value(rows, f"{prefix}mexa", layer=layer) == pytest.approx((in_row & in_column).mean())
     assert value(rows, "accuracy", layer=2) < 0.5 < value(rows, "centred_accuracy", layer=2)
     assert value(rows, "accuracy", layer=0) == 0
+
+
+def test_retrieval_tells_apart_vectors_that_nearly_coincide(tmp_path, analyse):
+    """As XLM-R's first tokens do. Only equal ones tie."""
+    random = np.random.default_rng(0)
+    shared, meaning = np.eye(64)[0] * 30, random.normal(size=(50, 64)) * 0.002
+    sides = [(shared + meaning + 0.003 * random.normal(size=(50, 64))).astype(np.float16) for _ in range(2)]
+    sides[1][1] = sides[1][0]
+    table = pd.DataFrame({"sentence": range(50), "id": np.arange(50).astype(str), "text": np.arange(50).astype(str)})
+    for language, side in zip(["fra", "eng"], sides, strict=True):
+        plant(tmp_path / "features", table, side[None], language=language, unit="sentence")
+    nearest = cosine_similarity(*np.array(sides, float)).argmax(1)
+    expected = (nearest == np.arange(50))[2:].sum() / 50
+    assert value(analyse(tasks=["retrieval"])["retrieval"], "accuracy") == expected > 0.3
+
+
+def test_k_means_intervals_cover_the_seeds():
+    languages = np.arange(400) % 2
+    assigned = np.array([languages, languages, np.arange(400) // 2 % 2])
+    low, high = Clustering(["a", "b"], languages, np.arange(400) // 2, assigned).f1().interval
+    assert low < 0.5 and high > 0.99
 
 
 def test_umap_is_seeded_and_stored_with_ids(store, analyse):

@@ -10,18 +10,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from made import read_corpus as read
 from made import real, write
 from servers import mirroring
 
 from probestore import ProbestoreError
 from probestore.extract.corpora.loading import load_corpora
 from probestore.studies.loading import load_study
-
-
-def read(data, **settings):
-    splits, unavailable = load_corpora(load_study(None, {"data": data, **settings}))
-    assert not unavailable
-    return {(split.language, split.name): split.table for split in splits}
 
 
 def one(tmp_path, name, text, *columns, encoding="utf-8", **settings):
@@ -190,6 +185,20 @@ def test_other_spellings_of_a_label_and_an_id(label, typed, tmp_path):
     text = f"id,text,label\n7,a,{label}\n8.0,3.0,{typed}\n9,c,{label}\n"
     found = one(tmp_path, "test.csv", text, "id", "text", "topic")
     assert found == [["7", "a", label], ["8", "3.0", label], ["9", "c", label]]
+
+
+def test_labels_that_differ_in_case_can_be_kept_apart(tmp_path, capsys):
+    text = "a PD\nb Pd\nc PD\n\n"
+    assert one(tmp_path, "test.conll", text, "pos") == [["PD"]] * 3
+    assert "--exact-labels" in capsys.readouterr().err
+    assert one(tmp_path, "test.conll", text, "pos", exact_labels=True) == [["PD"], ["Pd"], ["PD"]]
+    treebank = "".join(f"{n}\tw\t_\tPRON\t{tag}\t_\t0\troot\t_\t_\n" for n, tag in enumerate(["PD", "Pd"], 1))
+    assert one(tmp_path, "test.conll", treebank, "xpos") == [["PD"], ["Pd"]]
+
+
+def test_numbers_become_classes_aloud(tmp_path, capsys):
+    read(write(tmp_path / "swa.csv", "text,label\n" + "".join(f"text {n},{n % 5}\n" for n in range(50))))
+    assert "the labels are numbers, read as 5 classes" in capsys.readouterr().err
 
 
 def test_a_regular_tsv_with_a_title_and_empty_rows_is_still_a_table(tmp_path):

@@ -142,3 +142,24 @@ def test_the_mean_curve_is_the_mean_of_test_scores(studied):
     (drawn,) = charts.mean_curves(rows, "selectivity", relative=True).to_dict()["datasets"].values()
     expected = rows.query("metric == 'selectivity' and split == 'test'").groupby("layer")["value"].mean()
     assert {point["x"]: point["value"] for point in drawn} == pytest.approx({0: expected[0], 1: expected[4]}, abs=1e-4)
+
+
+def drawn_rows(chart):
+    (rows,) = chart.to_dict()["datasets"].values()
+    return pd.DataFrame(rows)
+
+
+def test_a_mean_curve_has_the_same_languages_at_every_layer():
+    places = [("swa", 0, 0.1), ("swa", 1, 0.1), ("swa", 2, 0.1), ("xho", 0, 0.5), ("xho", 2, 0.7)]
+    rows = pd.DataFrame(places, columns=["language", "layer", "value"])
+    rows = rows.assign(task="pos", model="m", split="test", metric="selectivity", low=0.0, high=1.0)
+    drawn = drawn_rows(charts.mean_curves(rows, "selectivity"))
+    assert drawn.set_index("layer")["value"].to_dict() == pytest.approx({0: 0.3, 2: 0.4})
+
+
+def test_the_chance_line_leaves_out_a_layer_whose_vectors_are_all_the_same(studied):
+    rows = api.results("language", store=studied, model="bert", pooling="first")
+    chance = rows[rows["metric"] == "chance_f1"].set_index("layer")["value"]
+    line = drawn_rows(charts.layer_curves(rows, "f1")).query("measure == 'Chance F1'")["value"].item()
+    assert line == pytest.approx(chance.drop(0).mean(), abs=1e-3)
+    assert chance[0] < line - 0.1

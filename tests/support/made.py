@@ -13,10 +13,12 @@ import xarray as xr
 from typer.testing import CliRunner
 
 from probestore.cli import app
+from probestore.extract.corpora.loading import load_corpora
 from probestore.store import root as store_root
 from probestore.store.groups import Group
 from probestore.store.items import Items, text_hash
 from probestore.store.writer import GroupWriter
+from probestore.studies.loading import load_study
 
 REPOSITORY = Path(__file__).parents[2]
 SIZES = {"train": 1500, "dev": 300, "test": 500}
@@ -37,12 +39,27 @@ def conll(sentences, tag=lambda word: "NOUN" if len(word) % 2 else "VERB"):
     return "".join("".join(f"{word}\t{tag(word)}\n" for word in words) + "\n" for words in sentences)
 
 
-def plant(root, table, vectors, *, model="m", language="swa", split="test", unit="word", block_rows=256, empty=()):
-    """Store `vectors` (layer, row, dim) as if a model had given them for `table`."""
+def read_corpus(data, **settings):
+    """Each table that `extract` would run, by language and split."""
+    splits, unavailable = load_corpora(load_study(None, {"data": data, **settings}))
+    assert not unavailable
+    return {(split.language, split.name): split.table for split in splits}
+
+
+def plant(
+    root, table, vectors, *, model="m", language="swa", split="test", unit="word", block_rows=256, empty=(), **facts
+):
+    """Store `vectors` (layer, row, dim) as if a model had given them for `table`.
+
+    `facts` are a `pooling`, whether it is a `decoder`, its `model_kind`, and the languages that it was `trained_on`.
+    """
     items = Items("made", language, split, unit, text_hash(table))
     depth, rows, dim = np.shape(vectors)
-    identity, provenance = {"revision": "1"}, {"baseline": "", "blueprint": {"twin": ""}, "normalised": False}
-    place = (model, "made", language, split, unit, "first", items.text_hash)
+    identity, blueprint = {"revision": "1"}, {"twin": "", "decoder": facts.get("decoder", False)}
+    provenance = {"baseline": "", "blueprint": blueprint, "normalised": False}
+    if "model_kind" in facts:
+        provenance |= {"model_kind": facts["model_kind"], "languages": facts.get("trained_on", [])}
+    place = (model, "made", language, split, unit, facts.get("pooling", "first"), items.text_hash)
     group = Group(*place, identity, rows, dim, depth, block_rows, provenance=provenance)
     store_root.create(root)
     items.write(root, table, {}, "")
@@ -68,6 +85,15 @@ def plant_tags(root, model="m", language="swa", noise=0.1, shift=0.0, tags=("NOU
         vectors[1] = np.eye(8)[codes] + noise * vectors[1] + shift * np.eye(8)[0]
         table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(tags)[codes])
         plant(root, table, vectors, model=model, language=language, split=split)
+
+
+def plant_layers(root, noises, model="m", *, train=1500, seed=0, **facts):
+    """Each layer holds the tag under its own noise. Every model gets the same words, and noise of its own `seed`."""
+    for number, (split, size) in enumerate((SIZES | {"train": train}).items()):
+        codes = np.random.default_rng(number).integers(3, size=size)
+        noise = np.random.default_rng([seed, number]).normal(size=(len(noises), size, 8))
+        table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(["NOUN", "VERB", "ADJ"])[codes])
+        plant(root, table, np.eye(8)[codes] + noise * np.reshape(noises, (-1, 1, 1)), model=model, split=split, **facts)
 
 
 def vectors_in(root):
@@ -100,6 +126,11 @@ def value(rows, metric, **where):
 def command(*arguments, **options):
     line = [sys.executable, str(REPOSITORY / "cli.py"), *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, timeout=600, check=False, **options)
+
+
+def said(*arguments):
+    """What a command prints, with its warnings."""
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).output
 
 
 def invoke(*arguments):

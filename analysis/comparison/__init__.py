@@ -1,0 +1,1 @@
+"""Paired comparisons of stored scores: who meets whom, at which layers, and how surely one is ahead."""

@@ -1,0 +1,93 @@
+"""Which stored results meet in a comparison."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from probestore.analysis.comparison.sides import Entrant, Team
+from probestore.declarations.declaration import Declaration
+from probestore.errors import ProbestoreError, UnknownNameError
+from probestore.store.best_layer import curves
+from probestore.store.cells import StoredCell
+from probestore.store.index import Index
+from probestore.store.slots import Slot
+
+KINDS = ("general", "community")
+
+
+@dataclass(frozen=True)
+class Party:
+    """All the results of a model, or of a kind of model."""
+
+    name: str
+    entrants: Sequence[Entrant]
+
+
+def party(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> Party:
+    """What `name` means: a stored model or, failing that, a kind of model."""
+    try:
+        own, _ = index.narrow_cells(list(entries), {"model": name}, declaration)
+        return Party(own[0].slot.model, [Entrant(curve, declaration) for curve in curves(own)])
+    except UnknownNameError:
+        kind = str(name).strip().lower().removesuffix("-centred")
+        if kind not in KINDS:
+            raise
+    every = (Entrant(curve, declaration) for curve in curves(entries))
+    entrants = [entrant for entrant in every if _stands_for(entrant, kind)]
+    if not entrants:
+        trained = " that was trained on one of these languages" if kind == "community" else ""
+        raise ProbestoreError(
+            f"There are no {declaration.name} results of a {kind} model{trained}. A study's [model.NAME] table gives "
+            "a model its `kind` and `languages`; extract and analyse again after changing it."
+        )
+    return Party(kind, entrants)
+
+
+def _stands_for(entrant: Entrant, kind: str) -> bool:
+    """A community-centred model stands for its kind only where it is at home, or where that is not known."""
+    if entrant.usual.values("model_kind") != {kind}:
+        return False
+    coverage = entrant.usual.values("coverage")
+    return kind == "general" or not coverage or "seen" in coverage
+
+
+def place_of(team: Team) -> Slot:
+    return _place(team.entrants[0])
+
+
+def _place(entrant: Entrant) -> Slot:
+    return entrant.curve[0].slot.without("model", "layer", "pooling")
+
+
+def meetings(parties: Sequence[Party], decoders: Collection[str] = ()) -> Iterator[list[Team]]:
+    """A team of each party, for each place and pooling that they all have.
+
+    Where one of `decoders` has `last`, each model's `last` stands in for its `first`, if it has one.
+    """
+    places: dict[str, list[list[Entrant]]] = {}
+    for position, own in enumerate(parties):
+        for entrant in own.entrants:
+            places.setdefault(_place(entrant).digest, [[] for _ in parties])[position].append(entrant)
+    for present in places.values():
+        everyone = (entrant for entrants in present for entrant in entrants)
+        takes_last = any(entrant.model in decoders and _pooling(entrant) == "last" for entrant in everyone)
+        pooled = [_by_pooling(entrants, takes_last) for entrants in present]
+        for pooling in pooled[0]:
+            if all(pooling in own for own in pooled):
+                yield [Team(one.name, own[pooling]) for one, own in zip(parties, pooled, strict=True)]
+
+
+def _pooling(entrant: Entrant) -> str:
+    return entrant.curve[0].slot.pooling
+
+
+def _by_pooling(entrants: Sequence[Entrant], takes_last: bool) -> Mapping[str, list[Entrant]]:
+    have_last = {entrant.model for entrant in entrants if _pooling(entrant) == "last"}
+    found: dict[str, list[Entrant]] = {}
+    for entrant in sorted(entrants, key=lambda entrant: entrant.model):
+        pooling = _pooling(entrant)
+        if takes_last and pooling == "first":
+            if entrant.model in have_last:
+                continue
+            pooling = "last"
+        found.setdefault(pooling, []).append(entrant)
+    return found

@@ -1,0 +1,163 @@
+"""`compare` from start to end: from what was asked to a table of corrected tests."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from probestore.analysis import resamples
+from probestore.analysis.comparison import contests, differences
+from probestore.analysis.comparison.contests import Party
+from probestore.analysis.comparison.sides import Side, Team
+from probestore.declarations.declaration import Declaration
+from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.metrics import holm
+from probestore.spellings import as_list, metric_name, respelt
+from probestore.store import results
+from probestore.store.cells import StoredCell
+from probestore.store.index import Index, wanted_values
+from probestore.studies.baselines import BASELINES
+
+_COUNTS = ("layer", "train_sentences", "seeds")
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to compare. With no `against`, the first of `models` meets each other one."""
+
+    models: Sequence[str]
+    metrics: Sequence[str]  # Empty for those that the analysis declares.
+    layers: Sequence[int] | None  # Empty for each side's best; None for all.
+    against: str = ""
+
+    @property
+    def against_layer(self) -> int | None:
+        match = re.fullmatch(r"\s*layer\s*[:= ]\s*(\d+)\s*", self.against, re.IGNORECASE)
+        return int(match[1]) if match else None
+
+    @property
+    def baseline(self) -> str:
+        """How the names of the baseline's scores begin, if it is against one."""
+        if not self.against or self.against_layer is not None:
+            return ""
+        name = metric_name(self.against)
+        return next((baseline.prefix for baseline in BASELINES if baseline.name == name), f"{name}_")
+
+
+def compare(index: Index, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
+    if not question.against and len(set(question.models)) < 2:
+        raise ProbestoreError("A comparison needs two models. Give --model twice, or give --against.")
+    declaration = index.resolve_task(task)
+    entries = _comparable(index, declaration, where)
+    names = question.models or sorted({entry.slot.model for entry in entries})
+    parties = [contests.party(index, entries, name, declaration) for name in dict.fromkeys(names)]
+    _check_layers(index, parties, question, declaration)
+    curves = (entrant.curve for party in parties for entrant in party.entrants)
+    results.warn_of_other_methods((entry for curve in curves for entry in curve), declaration)
+
+    names_pooling = bool(as_list(respelt(where, ["pooling"]).get("pooling")))
+    decoders = set() if names_pooling else {g.model for g in index.groups() if g.provenance.blueprint.decoder}
+    pairs = list(_pairs(parties, question, decoders))
+    if not pairs:
+        shared = listing(name for name in declaration.dimension_names if name not in ("model", "layer"))
+        raise ProbestoreError(f"These models share no {shared}. Extract and analyse both alike.")
+    metrics = _metrics(index, [ours for ours, _ in pairs], question, declaration)
+    rows = [row for pair in pairs for row in _rows(*pair, metrics, question, declaration)]
+    if not rows:
+        raise ProbestoreError(
+            f"No layer has {listing(metrics)} on both sides. Check --layers, or extract and analyse both alike."
+        )
+    return _table(rows, declaration)
+
+
+def _comparable(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredCell]:
+    stored = index.cells(declaration.name)
+    if not stored:
+        raise ProbestoreError(f"There are no {declaration.name} results to compare.")
+    entries, rest = index.narrow_cells(stored, where, declaration)
+    if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
+        raise UnknownNameError.among("dimension", unknown[0], (name for one in stored for name in one.slot.values))
+    lacking = [entry for entry in entries if resamples.DRAWS not in entry.tables]
+    earlier = [entry for entry in lacking if entry.cell.version < declaration.version]
+    if len(lacking) == len(entries):
+        cure = f"Run `probestore {declaration.rerun}` again." if earlier else "`results` gives each score's interval."
+        raise ProbestoreError(f"These {declaration.name} results keep no resamples to compare in pairs. {cure}")
+    results.warn_of_other_methods(earlier, declaration)
+    return [entry for entry in entries if resamples.DRAWS in entry.tables]
+
+
+def _check_layers(index: Index, parties: Sequence[Party], question: Question, declaration: Declaration) -> None:
+    named = [*(question.layers or []), *([] if question.against_layer is None else [question.against_layer])]
+    for party in parties:
+        stored = sorted({layer for entrant in party.entrants for layer in entrant.layers})
+        if not stored and (named or question.layers is None):
+            raise ProbestoreError(f"{declaration.name} results have no layers, so name none.")
+        for layer in named:
+            index.resolve("layer", layer, stored)
+
+
+def _pairs(parties: Sequence[Party], question: Question, decoders: set[str]) -> Iterator[tuple[Team, Team]]:
+    """Against a layer or a baseline, each team meets itself."""
+    first, *others = parties
+    if question.against:
+        yield from ((team, team) for party in parties for (team,) in contests.meetings([party], decoders))
+    else:
+        yield from ((ours, theirs) for other in others for ours, theirs in contests.meetings([first, other], decoders))
+
+
+def _metrics(index: Index, teams: Sequence[Team], question: Question, declaration: Declaration) -> list[str]:
+    cells = [entrant.usual for team in teams for entrant in team.entrants]
+    kept = list(dict.fromkeys(name for cell in cells for name in cell.estimates))
+    scored = sorted({name for cell in cells for name in cell.values("metric")})
+    earlier = any(cell.entry.cell.version < declaration.version for cell in cells)
+    renew = f" `probestore {declaration.rerun}` adds more to results of an earlier method." if earlier else ""
+
+    asked = list(dict.fromkeys(index.resolve("metric", name, scored) for name in question.metrics))
+    if lacking := [name for name in asked if name not in kept]:
+        raise ProbestoreError(f"{lacking[0]} keeps no resamples to compare in pairs. These do: {listing(kept)}.{renew}")
+    chosen = asked or declaration.compared(kept)
+    if not question.baseline:
+        return chosen
+    beside = [name for name in chosen if declaration.is_baseline(own := question.baseline + name) and own in kept]
+    if not beside or (asked and beside != asked):
+        lacking = [name for name in chosen if name not in beside]
+        baselines = (own for own in kept if declaration.is_baseline(own))
+        offered = [own.removesuffix(f"_{name}") for own in baselines for name in lacking if own.endswith(f"_{name}")]
+        raise ProbestoreError(
+            f"There is no baseline '{question.against}' for {listing(lacking)}. "
+            f"--against takes {listing(['layer:N', *offered])}.{renew}"
+        )
+    return beside
+
+
+def _rows(
+    ours: Team, theirs: Team, metrics: Sequence[str], question: Question, declaration: Declaration
+) -> Iterator[dict[str, Any]]:
+    named = sorted(ours.layers & theirs.layers) if question.layers is None else question.layers
+    layers = [None] if question.layers == [] else [layer for layer in named if layer != question.against_layer]
+    first = ours.entrants[0].curve[0]
+    place = {"task": declaration.name, **contests.place_of(ours).values, "split": first.notes.split or None}
+    for layer in dict.fromkeys(layers):
+        for metric in metrics:
+            if (own := ours.side(metric, layer)) and (other := _opponent(own, theirs, layer, question)):
+                yield place | {"against": question.against or None} | differences.row(own, other, declaration)
+
+
+def _opponent(own: Side, theirs: Team, layer: int | None, question: Question) -> Side | None:
+    if question.baseline:
+        return own.with_metric(question.baseline + own.metric)
+    return theirs.side(own.metric, layer if question.against_layer is None else question.against_layer)
+
+
+def _table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    counts = [prefix + name for name in _COUNTS for prefix in ("", "other_")]
+    table = table.astype(dict.fromkeys(counts, "Int64"))
+    table = table[[name for name in table if table[name].notna().any() or name in ("p", "low", "high")]]
+    leading = [name for name in ("task", *declaration.dimension_names) if name in table]
+    table = table[[*leading, *(name for name in table if name not in leading)]]
+    order = [own.name for own in declaration.nested if own.name in table and own.name not in ("model", "layer")]
+    table = table.sort_values(order, key=lambda values: values.astype(str), kind="stable", ignore_index=True)
+    return table.assign(p_holm=table.groupby("metric")["p"].transform(holm))

@@ -1,0 +1,156 @@
+"""One side of a comparison: a model, or several of one kind, each at one layer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from probestore import metrics
+from probestore.analysis import resamples
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution
+from probestore.declarations.declaration import Declaration
+from probestore.metrics import Estimate
+from probestore.store import best_layer, results
+from probestore.store.best_layer import Choice, Curve
+from probestore.store.cells import SCORES, StoredCell
+from probestore.studies.models import display_name
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What a cell holds for the split that counts, read when it is first needed."""
+
+    entry: StoredCell
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        return resamples.read(self.entry, self.entry.notes.split)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        rows = self.entry.read(SCORES)
+        return rows[rows["split"] == self.entry.notes.split] if "split" in rows else rows
+
+    def values(self, column: str) -> set[str]:
+        return set(self.rows[column].dropna()) - {""} if column in self.rows else set()
+
+    def warnings(self, metric: str) -> list[Caution]:
+        stored = self.rows.loc[self.rows["metric"] == metric].get("warning", pd.Series()).dropna()
+        return [caution for text in stored for caution in cautions.decode(text)]
+
+    @property
+    def seeds(self) -> int | None:
+        """From the table, as the first release kept no note of it."""
+        return int(self.rows["seeds"].iloc[0]) if "seeds" in self.rows else None
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One model's cells at one place, such as a language and a pooling."""
+
+    curve: Curve
+    declaration: Declaration
+    _read: dict[str, Scored] = field(default_factory=dict)
+
+    @property
+    def model(self) -> str:
+        return self.curve[0].slot.model
+
+    @property
+    def layers(self) -> list[int]:
+        return [entry.slot.layer for entry in self.curve if entry.slot.layer is not None]
+
+    def scored(self, entry: StoredCell) -> Scored:
+        return self._read.setdefault(entry.cell.address, Scored(entry))
+
+    @cached_property
+    def by_rule(self) -> Choice:
+        return best_layer.by_rule(self.curve, self.declaration)
+
+    @property
+    def usual(self) -> Scored:
+        """The cell that `--best` shows."""
+        return self.scored(self.by_rule.entry)
+
+    def choose(self, metric: str, layer: int | None) -> Choice | None:
+        """At `layer`, or else where `metric` is best on dev. With no dev score, the analysis's own rule stands."""
+        if layer is not None:
+            return next((Choice(entry) for entry in self.curve if entry.slot.layer == layer), None)
+        return best_layer.by_metric(self.curve, self.declaration, metric) or self.by_rule
+
+
+@dataclass(frozen=True)
+class Side:
+    """The mean score of one or more cells."""
+
+    name: str
+    members: Sequence[Scored]
+    metric: str
+    of_choice: Sequence[Caution]  # Warnings about the cells and the choice of them.
+
+    @property
+    def entries(self) -> list[StoredCell]:
+        return [member.entry for member in self.members]
+
+    @property
+    def estimate(self) -> Estimate:
+        return metrics.average([member.estimates[self.metric] for member in self.members])
+
+    @property
+    def cautions(self) -> list[Caution]:
+        stored = ((caution, member) for member in self.members for caution in member.warnings(self.metric))
+        return [*self.of_choice, *(about_model(caution, member.entry.slot.model) for caution, member in stored)]
+
+    def with_metric(self, metric: str) -> "Side | None":
+        return replace(self, metric=metric) if all(metric in member.estimates for member in self.members) else None
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """The columns that describe it; None for one that does not apply, or in which its members differ."""
+        every: dict[str, set[Any]] = {
+            "layer": {entry.slot.layer for entry in self.entries},
+            "pooling": {entry.slot.pooling or None for entry in self.entries},
+            "train_sentences": {entry.notes.train_sentences for entry in self.entries},
+            "seeds": {member.seeds for member in self.members},
+        }
+        facts = {name: values.pop() if len(values) == 1 else None for name, values in every.items()}
+        if [self.name] != [entry.slot.model for entry in self.entries]:
+            facts["members"] = ", ".join(map(_with_layer, self.entries))
+        return {"model": self.name, **facts}
+
+
+def _with_layer(entry: StoredCell) -> str:
+    name = display_name(entry.slot.model)
+    return name if entry.slot.layer is None else f"{name} (layer {entry.slot.layer})"
+
+
+@dataclass(frozen=True)
+class Team:
+    """A model, or the models of one kind, at one place."""
+
+    name: str
+    entrants: Sequence[Entrant]
+
+    @property
+    def layers(self) -> set[int]:
+        return set.intersection(*(set(entrant.layers) for entrant in self.entrants))
+
+    def side(self, metric: str, layer: int | None) -> Side | None:
+        """Each model at `layer`, or at its best for `metric`. None if one of them has no such score."""
+        members, found = [], []
+        for entrant in self.entrants:
+            choice = entrant.choose(metric, layer)
+            if choice is None or metric not in (scored := entrant.scored(choice.entry)).estimates:
+                return None
+            members.append(scored)
+            method = results.method_caution(choice.entry, entrant.declaration)
+            own = [*filter(None, [method]), *choice.cautions]
+            found += [about_model(caution, entrant.model) for caution in own]
+        return Side(self.name, members, metric, found)
+
+
+def about_model(caution: Caution, model: str) -> Caution:
+    return replace(caution, about=", ".join(filter(None, [display_name(model), caution.about])))

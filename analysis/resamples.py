@@ -1,0 +1,56 @@
+"""Keeping a cell's estimates, so that any two cells on the same sentences can be compared in pairs later."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from probestore.metrics import Estimate
+from probestore.store.cells import SCORES, StoredCell
+from probestore.uncertainty import Spread
+
+DRAWS, BY_SEED = "draws", "by_seed"
+
+
+def tables(by_split: Mapping[str, Mapping[str, Estimate | float]]) -> dict[str, pd.DataFrame]:
+    """The tables for `Analysis.output`, from each split's scores by metric. Those with no resamples are left out."""
+    draws, seeds = [], []
+    for split, scores in by_split.items():
+        kept = {name: own for name, own in scores.items() if isinstance(own, Estimate) and own.is_resampled}
+        columns = {name: pd.Series(own.draws, dtype=np.float32) for name, own in kept.items()}
+        draws.append(pd.DataFrame(columns).assign(split=split))
+        for name, own in kept.items():
+            about = {"split": split, "metric": name, "n": own.n, "clusters": own.clusters, "kind": own.kind}
+            seeds += [about | {"seed": seed, "value": value} for seed, value in enumerate(own.by_seed)]
+    return {DRAWS: pd.concat(draws), BY_SEED: pd.DataFrame(seeds).astype({"clusters": "Int64"})} if seeds else {}
+
+
+def read(entry: StoredCell, split: str, prefix: str = "") -> dict[str, Estimate]:
+    """The estimates that a cell kept for a split, by metric. `prefix` is that of its tables' names."""
+    if prefix + DRAWS not in entry.tables:
+        return {}
+    draws = _of_split(entry, prefix + DRAWS, split)
+    if prefix + BY_SEED not in entry.tables:
+        return _without_seeds(entry, draws, split)
+    found = {}
+    for metric, rows in _of_split(entry, prefix + BY_SEED, split).groupby("metric", sort=False):
+        about = rows.iloc[0]
+        clusters = None if pd.isna(about["clusters"]) else int(about["clusters"])
+        own = draws[metric].to_numpy(float)
+        found[str(metric)] = Estimate(rows["value"].to_numpy(), own, int(about["n"]), clusters, about["kind"])
+    return found
+
+
+def _of_split(entry: StoredCell, table: str, split: str) -> pd.DataFrame:
+    rows = entry.read(table)
+    return rows[rows["split"] == split]
+
+
+def _without_seeds(entry: StoredCell, draws: pd.DataFrame, split: str) -> dict[str, Estimate]:
+    """The first release kept only the seeds' standard deviation."""
+    found = {}
+    for row in _of_split(entry, SCORES, split).itertuples():
+        if row.metric in draws:
+            spread = Spread() if pd.isna(row.seed_sd) else Spread.of_mean(row.seed_sd, row.seeds)
+            found[row.metric] = Estimate(np.array([row.value]), draws[row.metric].to_numpy(), row.n, unpaired=spread)
+    return found

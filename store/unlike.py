@@ -1,0 +1,67 @@
+"""Warnings for results that stand side by side but were not made alike."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution
+from probestore.declarations.declaration import Declaration
+from probestore.store.cells import OWN_SETTINGS, StoredCell
+
+Flagged = Iterator[tuple[StoredCell, Caution]]
+
+
+def unlike_runs(entries: Sequence[StoredCell], declaration: Declaration) -> dict[str, list[Caution]]:
+    """For the address of each of `entries`, how it differs from the others in a way that no column shows."""
+    found: dict[str, list[Caution]] = {entry.cell.address: [] for entry in entries}
+    for check in (_in_text, _in_size, _in_seeds, _in_settings):
+        for entry, caution in check(entries, declaration):
+            found[entry.cell.address].append(caution)
+    return found
+
+
+def _peers(entries: Sequence[StoredCell], *names: str) -> list[list[StoredCell]]:
+    """Gather those that agree in the dimensions `names`."""
+    gathered: dict[Hashable, list[StoredCell]] = {}
+    for entry in entries:
+        values = entry.slot.values
+        gathered.setdefault(tuple(values.get(name) for name in names), []).append(entry)
+    return list(gathered.values())
+
+
+def _differing(entries: Sequence[StoredCell], fact: Callable[[StoredCell], Hashable]) -> list[StoredCell]:
+    """Those that recorded the fact, if they disagree on it."""
+    known = [entry for entry in entries if fact(entry)]
+    return known if len(set(map(fact, known))) > 1 else []
+
+
+def _in_text(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged:
+    for peers in _peers(entries, "of", "corpus", "group", declaration.source or "language"):
+        for entry in _differing(peers, lambda entry: entry.notes.train):
+            yield entry, cautions.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
+
+
+def _in_size(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged:
+    for metric in (metric for metric in declaration.metrics if metric.grows_with_train):
+        for entry in _differing(entries, lambda entry: entry.notes.train_items):
+            yield entry, cautions.GROWS_WITH_TRAIN.of(metric=metric.name, items=entry.notes.train_items)
+
+
+def _in_seeds(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged:
+    for entry in _differing(entries, lambda entry: entry.notes.seeds):
+        yield entry, cautions.MIXED_SETTINGS.of(settings=[f"seeds={entry.notes.seeds}"])
+
+
+def _in_settings(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged:
+    def settings(entry: StoredCell) -> Mapping[str, Any]:
+        return entry.cell.settings.get(OWN_SETTINGS, {}) | entry.notes.recipe
+
+    for peers in _peers(entries, "of", "probe"):
+        values: dict[str, set[str]] = {}
+        for entry in peers:
+            for name, value in settings(entry).items():
+                values.setdefault(name, set()).add(str(value))
+        unequal = [name for name, found in values.items() if len(found) > 1 and name not in declaration.dimension_names]
+        for entry in peers:
+            if own := [f"{name}={value}" for name, value in settings(entry).items() if name in unequal]:
+                yield entry, cautions.MIXED_SETTINGS.of(settings=own)

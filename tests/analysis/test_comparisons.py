@@ -1,0 +1,248 @@
+"""`compare`, and the choice of layer, on vectors whose truth is planted."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import SIZES, invoke, plant, plant_layers, said, value, words_table
+from sklearn.linear_model import RidgeClassifier
+
+from probestore import ProbestoreError, api
+from probestore.metrics import holm
+
+ROOT = "features"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / ROOT
+
+
+def analyse(**settings):
+    return api.analyse(**{"probe": RidgeClassifier(), "seeds": 2, "workers": 0} | settings)
+
+
+def plant_memorable(root, model="m", pooling="first", order=(0, 1)):
+    """At one layer the tag is blurred. At the other it is clear, and so is the word, which lifts the control."""
+    random = np.random.default_rng(0)
+    for split, size in SIZES.items():
+        words = random.integers(30, size=size)
+        tags = np.eye(40)[30 + words % 3]
+        layers = np.array([tags + 0.5 * random.normal(size=tags.shape), tags + np.eye(40)[words]])
+        table = words_table(words.astype(str), pos=np.array(["NOUN", "VERB", "ADJ"])[words % 3])
+        plant(root, table, layers[list(order)], model=model, split=split, pooling=pooling)
+
+
+def test_each_metric_is_compared_at_its_own_best_layer(root):
+    plant_memorable(root, "a")
+    plant_memorable(root, "b", order=(1, 0))
+    analyse()
+    rows = api.compare("pos", ["a", "b"]).set_index("metric")
+    assert rows[["layer", "other_layer"]].T.to_dict("list") == {"accuracy": [1, 0], "selectivity": [0, 1]}
+    assert rows["score"]["accuracy"] == 1
+    (row,) = api.compare("pos", ["a", "b"], metric="Seen-Accuracy").to_dict("records")
+    assert (row["metric"], row["layer"], row["train_sentences"], row["other_seeds"]) == ("seen_accuracy", 1, 300, 2)
+
+
+def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
+    plant_memorable(root)
+    plant_memorable(root, pooling="mean", order=(1, 1))
+    rows = analyse(task="pooling")["pooling"]
+    assert value(rows, "accuracy_difference") == 0
+    assert value(rows, "selectivity_difference") < -0.2
+    assert value(rows, "selectivity", pooling="first", layer=0) == pytest.approx(
+        value(api.results("pos", split="test"), "accuracy", pooling="first", layer=0)
+        - value(rows, "control_accuracy", pooling="first", layer=0)
+    )
+
+
+def test_best_keeps_the_paper_s_rule_and_says_when_that_layer_is_poor(root):
+    plant_memorable(root)
+    best = analyse()["pos"]
+    assert set(best["layer"]) == {0}
+    assert best["warning"].str.contains(r"points below layer 1 in accuracy on dev").all()
+    chosen = pd.read_csv(io.StringIO(invoke("results", "--task", "pos", "--by", "accuracy", "--format", "csv")))
+    assert (set(chosen["layer"]), set(chosen["split"])) == ({1}, {"test"})
+    assert not chosen["warning"].fillna("").str.contains("points below").any()
+    with pytest.raises(ProbestoreError, match=r"no label_f1 on dev .* one of: accuracy"):
+        api.results("pos", by="label_f1")
+
+
+def test_a_layer_is_chosen_on_dev_even_where_test_prefers_another(root):
+    for model in "ab":
+        for split, size in SIZES.items():
+            codes = np.arange(size) % 2
+            good, useless = np.eye(2)[codes], np.eye(2)[1 - codes]
+            layers = {"train": [good, good], "dev": [useless, good], "test": [good, useless]}[split]
+            table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(["NOUN", "VERB"])[codes])
+            plant(root, table, layers, model=model, split=split)
+    analyse()
+    assert value(api.results("pos", by="macro_f1", model="a"), "accuracy") == 0
+    assert api.compare("pos", ["a", "b"], metric="unseen_accuracy")["score"].item() == 0
+
+
+def test_all_layers_are_corrected_together_and_a_layer_meets_another_or_a_baseline(root):
+    plant_layers(root, [50, 0.5, 0.3], "a")
+    plant_layers(root, [50, 0.5, 0.8, 0.1], "b", seed=1)
+    analyse()
+    rows = api.compare("pos", ["a", "b"], layers="all", metric="accuracy")
+    assert rows["layer"].tolist() == rows["other_layer"].tolist() == [0, 1, 2]
+    assert rows["p_holm"].tolist() == holm(rows["p"]).tolist()
+    assert (rows["p_holm"] < 0.05).tolist() == [False, False, True]
+    assert rows["p_holm"].min() < 1e-6
+
+    scores = api.results("pos", model="a", split="test")
+    rows = api.compare("pos", "a", against="layer:0", layers="all", metric="accuracy")
+    assert rows[["layer", "other_layer"]].to_numpy().tolist() == [[1, 0], [2, 0]]
+    assert rows["difference"].tolist() == pytest.approx(
+        [value(scores, "accuracy", layer=layer) - value(scores, "accuracy", layer=0) for layer in (1, 2)]
+    )
+    for baseline in ("majority", "lookup"):
+        rows = api.compare("pos", against=baseline, layers=[0, 2]).query("model == 'a'")
+        assert rows["other_score"].tolist() == [value(scores, f"{baseline}_accuracy", layer=0)] * 2
+        assert (rows["p"] < 0.01).tolist() == [False, True]
+    assert "layer:0" in invoke("compare", "--task", "pos", "--against", "layer:0")
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"models": "a"}, "two models"),
+        ({"against": "bag-of-words"}, "no baseline 'bag-of-words' .* layer:N, control, majority, lookup"),
+        ({"against": "lookup", "metric": "selectivity"}, "no baseline 'lookup' for selectivity"),
+        ({"against": "unseen"}, "no baseline 'unseen'"),
+        ({"against": "layer:7"}, "layer '7'"),
+        ({"against": "layer:0", "metric": "label_f1"}, "label_f1 keeps no resamples"),
+        ({"against": "layer:0", "metric": "acuracy"}, "metric 'acuracy'"),
+        ({"models": ["community", "general"]}, "no pos results of a community model"),
+    ],
+)
+def test_a_question_that_has_no_answer_is_refused(asked, message, root):
+    plant_layers(root, [0.5], "a", train=100)
+    analyse(seeds=1)
+    with pytest.raises(ProbestoreError, match=message):
+        api.compare("pos", **asked)
+
+
+def test_one_seed_is_said_beside_the_p_value(root):
+    for seed, model in enumerate("ab"):
+        plant_layers(root, [0.5], model, seed=seed)
+    asked = ["compare", "--task", "pos", "--model", "a", "--model", "b", "--format", "latex"]
+    analyse(seeds=1)
+    assert api.compare("pos", ["a", "b"])["warning"].str.contains("seeds are not covered").all()
+    assert invoke(*asked).count("(seeds not covered)") == 2
+    assert "seeds are not covered" in invoke("results", "--task", "pos")
+    analyse(seeds=2)
+    assert "not covered" not in said(*asked) + said("results", "--task", "pos")
+
+
+@pytest.mark.parametrize(
+    ("train", "settings", "message"),
+    [
+        (25, {}, r"training text \(\d+ sentences\) differs"),
+        (1500, {"seeds": 3}, r"made with seeds=\d"),
+        (1500, {"probe": {"name": "mine", "hidden_layer_sizes": [2], "max_epochs": 2}}, "made with probe parameters"),
+        (1500, {}, None),
+    ],
+)
+def test_unlike_runs_are_flagged_wherever_they_meet(train, settings, message, root):
+    plant_layers(root, [0.5], "a")
+    plant_layers(root, [0.5], "b", train=train)
+    probe = {"name": "mine", "hidden_layer_sizes": [20], "max_epochs": 2}
+    analyse(model="a", probe=probe)
+    analyse(model="b", **{"probe": probe} | settings)
+    page = pd.Series([api.report().read_text("utf-8")])
+    for texts in (api.compare("pos", ["a", "b"])["warning"], api.results("pos")["warning"], page):
+        assert texts.str.contains(message).all() if message else not texts.str.contains("differs from|made with").any()
+    assert not api.results("pos", model="b")["warning"].str.contains("differs from|made with").any()
+    assert api.results("pos").groupby("model")["train_sentences"].first().tolist() == [300, train // 5]
+
+
+def test_compression_of_unequal_trains_is_flagged(root):
+    plant_layers(root, [0.5], train=200)
+    plant_layers(root, [0.5], train=400, language="xho")
+    rows = api.analyse(task="mdl", seeds=1, workers=0, probe={"max_epochs": 2})["mdl"]
+    assert rows["warning"].str.contains("compression grows with the size of train").all()
+    assert not api.results("mdl", language="xho")["warning"].any()
+
+
+def test_a_decoder_is_taken_at_last_unless_told_otherwise(root):
+    plant_layers(root, [0.3], "encoder")
+    plant_layers(root, [3], "decoder", decoder=True)
+    plant_layers(root, [0.3], "decoder", decoder=True, pooling="last")
+    best = analyse()["pos"]
+    warned = best[best["warning"].str.contains("decoder's first subword")]
+    assert set(zip(warned["model"], warned["pooling"], strict=True)) == {("decoder", "first")}
+    (row,) = api.compare("pos", ["decoder", "encoder"], metric="accuracy").to_dict("records")
+    assert (row["pooling"], row["other_pooling"], row["difference"]) == ("last", "first", 0)
+    assert "last, first" in invoke("compare", "--task", "pos", "--model", "decoder", "--model", "encoder")
+    (told,) = api.compare("pos", ["decoder", "encoder"], metric="accuracy", pooling="first").to_dict("records")
+    assert told["difference"] < -0.3
+    assert "decoder's first subword" in told["warning"]
+    plant_layers(root, [0.3], "encoder", pooling="last")
+    analyse()
+    assert api.compare("pos", ["decoder", "encoder"], metric="accuracy")["other_pooling"].tolist() == ["last"]
+
+
+def test_a_decoder_s_words_are_stored_under_first_and_last(tiny):
+    plan = api.extract(models=[tiny("gpt2"), tiny()], task="pos", dry_run=True)
+    assert plan.groupby("model")["poolings"].first().to_dict() == {"gpt2": "first last", "bert": "first"}
+
+
+def plant_translations(root, model, noise, splits=("dev", "test"), **facts):
+    """At layer 1 meaning is under `noise`. At layer 2, the last, languages stand apart by its inverse."""
+    for number, split in enumerate(splits):
+        random = np.random.default_rng(number)
+        meaning = random.normal(size=(60, 16))
+        for code, language in enumerate(["eng", "swa"]):
+            blur = random.normal(size=(3, 60, 16))
+            layers = [blur[0], meaning + noise * blur[1], blur[2] + np.eye(16)[code] / noise]
+            ids = [f"{split}{n}" for n in range(60)]
+            table = pd.DataFrame({"sentence": range(60), "id": ids, "text": [f"{language} {own}" for own in ids]})
+            plant(root, table, layers, model=model, language=language, split=split, unit="sentence", **facts)
+
+
+def test_clusterings_retrieval_and_kinds_of_model_are_compared(root):
+    plant_translations(root, "home", 0.1, model_kind="community", trained_on=["swa"])
+    plant_translations(root, "abroad", 5, model_kind="community", trained_on=["hin"])
+    plant_translations(root, "big", 2, model_kind="general")
+    plant_translations(root, "bigger", 3, model_kind="general")
+    best = api.analyse(workers=0, umap_layers="none")
+    for task, metric, layer in (("language", "f1", 2), ("retrieval", "accuracy", 1)):
+        scores = {model: value(best[task], metric, model=model) for model in ("home", "big", "bigger")}
+        (row,) = api.compare(task, ["home", "big"], metric=metric).to_dict("records")
+        assert (row["layer"], row["difference"]) == (layer, pytest.approx(scores["home"] - scores["big"]))
+        (row,) = api.compare(task, ["community", "general"], metric=metric).to_dict("records")
+        assert row["members"] == f"home (layer {layer})"
+        assert row["difference"] == pytest.approx(scores["home"] - (scores["big"] + scores["bigger"]) / 2)
+        assert row["p"] < 0.01
+        assert "big (layer" in invoke("compare", "--task", task, "--model", "community", "--model", "general")
+    row = api.compare("language", "big", against="ngram")
+    assert row["other_score"].item() == value(best["language"], "ngram_f1", model="big")
+
+
+def test_a_fallback_layer_is_called_what_it_is(root):
+    plant_translations(root, "m", 0.5, splits=["test"])
+    best = api.analyse(workers=0, umap_layers="none", layers="0,1")
+    assert best["retrieval"]["warning"].str.contains("layer 1 is the last analysed and not the best").all()
+    assert best["language"]["warning"].str.contains("the model's last is 2").all()
+    assert "At the best layer" not in api.report().read_text("utf-8")
+    with pytest.raises(ProbestoreError, match="takes scores on both dev and test"):
+        api.results("retrieval", by="mexa")
+    plant_translations(root, "m", 0.5)
+    assert not any(rows["warning"].any() for rows in api.analyse(workers=0, umap_layers="none").values())
+
+
+def test_fine_tuning_meets_another_model_and_its_own_probe(tiny):
+    shared = {"language": "swa", "task": "pos", "precision": "fp32"}
+    api.extract(model=tiny(), layers=1, **shared)
+    probe = analyse()["pos"]
+    tuned = api.finetune(models=[tiny(), tiny("albert")], epochs=1, max_train_sentences=20, **shared)
+    scores = {model: value(tuned, "accuracy", model=model) for model in ("bert", "albert")}
+    (row,) = api.compare("finetune", ["bert", "albert"]).to_dict("records")
+    assert (row["difference"], row["train_sentences"]) == (pytest.approx(scores["bert"] - scores["albert"]), 20)
+    assert "seeds are not covered" in row["warning"]
+    (row,) = api.compare("finetune", "bert", against="probe").to_dict("records")
+    assert row["other_score"] == pytest.approx(value(probe, "accuracy"))
+    assert "the probe's training text" in row["warning"]
