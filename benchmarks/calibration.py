@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from probestore import api
+from probestore import api, open_store
 from probestore.store import root as store_root
 from probestore.store.arrays import read_layer
 from probestore.store.groups import Group
@@ -43,6 +43,16 @@ def add_copy(source: Path, scratch: Path, groups: list[Group], name: str, seed: 
     return name
 
 
+def above_luck(predictions: pd.DataFrame, prefix: str) -> float:
+    """How much accuracy would be lost if every word had another's vector."""
+    lost = []
+    for _, own in predictions.groupby("seed"):
+        gold, predicted = own[f"{prefix}gold"], own[f"{prefix}predicted"]
+        luck = (gold.value_counts(normalize=True) * predicted.value_counts(normalize=True)).sum()
+        lost.append((gold == predicted).mean() - luck)
+    return float(np.mean(lost))
+
+
 def found(scratch: Path, metric: str, pairs: list[list[str]]) -> dict[str, float]:
     """Each of `pairs` is a model and those that it is compared with."""
     rows = pd.concat(api.compare("pos", models, store=scratch, metric=metric) for models in pairs)
@@ -54,10 +64,8 @@ def main(source: Path, scratch: Path) -> None:
     store_root.create(scratch)
     equal = [add_copy(source, scratch, groups, f"equal-{seed}", seed) for seed in range(EQUAL)]
     api.analyse(store=scratch, task="pos", model=equal[0], workers=0)
-    dev = api.results("pos", store=scratch, model=equal[0], split="dev").set_index("metric")["value"]
-    # A word with another's vector is right by luck. The control's luck is the same, so it cancels in selectivity.
-    luck = (groups[0].items.read(source)["pos"].value_counts(normalize=True) ** 2).sum()
-    lost = {"accuracy": dev["accuracy"] - luck, "selectivity": dev["selectivity"]}
+    dev = open_store(scratch).predictions("pos", model=equal[0], split="dev")
+    lost = {"accuracy": above_luck(dev, ""), "selectivity": above_luck(dev, "") - above_luck(dev, "control_")}
     weaker = {
         metric: [
             add_copy(source, scratch, groups, f"{metric}-{number}", start + number, GAP / lost[metric])

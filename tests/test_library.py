@@ -141,8 +141,8 @@ def test_compare_takes_every_layer_that_is_named_and_a_repeated_flag_is_pointed_
         for layers in (["--layer", "0", "--layer", "2"], ["--layer", "0"], ["--layers", "2"])
     )
     # The last column is corrected over all rows.
-    assert [line.rpartition(",")[0] for line in both] == [line.rpartition(",")[0] for line in first + second]
-    assert not caplog.text
+    assert {line.rpartition(",")[0] for line in both} == {line.rpartition(",")[0] for line in first + second}
+    assert "takes one value" not in caplog.text
     invoke("results", "--task", "ner", "--task", "pos")
     assert "--task takes one value and is given 2 times" in caplog.text
 

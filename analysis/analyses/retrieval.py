@@ -22,6 +22,7 @@ from probestore.analysis.inputs.layer import filled_rows
 from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
 from probestore.declarations import cautions
+from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.errors import ProbestoreError, UnknownNameError, listing
@@ -33,6 +34,14 @@ from probestore.store.notes import Notes
 from probestore.studies.languages import display_name, resolve_language
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Setting
+
+_ROUNDED = CautionKind(
+    "rounded",
+    "the vectors nearly coincide, so {precision} rounding can hide translations: extract with --precision fp32",
+    per_layer=True,
+)
+# The vectors' distance from their mean, as a share of their length. bf16 keeps under three digits.
+_NEARLY_COINCIDE = 0.01
 
 Pair = tuple[Group, Group]  # One split of a language, and of the pivot.
 
@@ -54,6 +63,7 @@ class Retrieval(Analysis):
         Metric("centred_accuracy", "Accuracy, centred", headline=True, compared=True),
         Metric("centred_mexa", "MEXA, centred", headline=True),
     )
+    cautions = (_ROUNDED,)
     best = BestOnDev("accuracy")
     finding = Finding(f"Accuracy at {best.wording}.", minor=True)
     languages_share_sentences = True
@@ -140,7 +150,13 @@ def _place(root: Path, own: Group, queries: Features) -> dict[str, Any]:
     warnings = context.input_cautions(root, own)
     if not np.ptp(queries, axis=0).any():
         warnings.append(cautions.SAME_VECTORS.of())
+    elif "16" in own.provenance.precision and _nearly_coincide(queries):
+        warnings.append(_ROUNDED.of(precision=own.provenance.precision))
     return {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
+
+
+def _nearly_coincide(vectors: Features) -> bool:
+    return bool(np.linalg.norm(vectors - vectors.mean(0)) < _NEARLY_COINCIDE * np.linalg.norm(vectors))
 
 
 def _estimates(queries: Features, candidates: Features) -> dict[str, Estimate]:

@@ -66,7 +66,7 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     assert 0 < len(best) == len(best.merge(rows)) <= len(rows)
     if "layer" in rows:
         others = [dimension for dimension in declaration.dimension_names if dimension != "layer"]
-        assert (best.groupby(others)["layer"].nunique() == 1).all()
+        assert (best.groupby([*others, "metric"])["layer"].nunique() == 1).all()
     asked = ["results", "--task", name, "--model", "one", "--best"]
     assert pd.read_csv(io.StringIO(invoke(*asked, "--format", "csv")))["value"].tolist() == pytest.approx(best["value"])
     assert invoke(*asked).startswith(declaration.title)

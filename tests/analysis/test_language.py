@@ -78,7 +78,8 @@ def test_retrieval_against_the_whole_matrix(tmp_path, analyse):
     assert value(rows, "accuracy", layer=0) == 0
 
 
-def test_retrieval_tells_apart_vectors_that_nearly_coincide(tmp_path, analyse):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_retrieval_tells_apart_vectors_that_nearly_coincide(precision, tmp_path, analyse):
     """As XLM-R's first tokens do. Only equal ones tie."""
     random = np.random.default_rng(0)
     shared, meaning = np.eye(64)[0] * 30, random.normal(size=(50, 64)) * 0.002
@@ -86,10 +87,12 @@ def test_retrieval_tells_apart_vectors_that_nearly_coincide(tmp_path, analyse):
     sides[1][1] = sides[1][0]
     table = pd.DataFrame({"sentence": range(50), "id": np.arange(50).astype(str), "text": np.arange(50).astype(str)})
     for language, side in zip(["fra", "eng"], sides, strict=True):
-        plant(tmp_path / "features", table, side[None], language=language, unit="sentence")
+        plant(tmp_path / "features", table, side[None], language=language, unit="sentence", precision=precision)
     nearest = cosine_similarity(*np.array(sides, float)).argmax(1)
     expected = (nearest == np.arange(50))[2:].sum() / 50
-    assert value(analyse(tasks=["retrieval"])["retrieval"], "accuracy") == expected > 0.3
+    best = analyse(tasks=["retrieval"])["retrieval"]
+    assert value(best, "accuracy") == expected > 0.3
+    assert set(best["warning"].str.contains("--precision fp32")) == {precision == "bf16"}
 
 
 def test_k_means_intervals_cover_the_seeds():

@@ -260,9 +260,8 @@ def test_features_of_identity_alone_have_no_selectivity_on_seen_mentions(tmp_pat
 
 
 def test_poolings_differ_by_their_own_best_scores(studied):
-    rows, best = (
-        api.results(task, store=studied, best=True, model="bert", language="eng") for task in ("pooling", "pos")
-    )
+    where = {"store": studied, "model": "bert", "language": "eng"}
+    rows, best = api.results("pooling", **where), api.results("pos", by="accuracy", **where)
     difference = value(best, "accuracy", pooling="mean") - value(best, "accuracy", pooling="first")
     assert value(rows, "accuracy_difference") == pytest.approx(difference)
 

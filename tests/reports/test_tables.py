@@ -18,6 +18,7 @@ COLUMNS = {
         "Accuracy": "accuracy",
         "Control accuracy": "control_accuracy",
         "Gain": "gain",
+        "Macro-F1": "macro_f1",
     },
     "ner": {"Gain": "gain", "F1": "f1", "Untrained twin's F1": "untrained_f1"},
     "topic": {"Accuracy": "accuracy", "BiLSTM accuracy": "bilstm_accuracy"},
@@ -150,8 +151,12 @@ def test_a_comparison_shows_each_difference_with_its_layers_and_corrected_p(task
             "Language": LANGUAGES[row["language"]],
             "Metric": headings[row["metric"]],
             "Layers": f"{row['layer']}, {row['other_layer']}",
+            "Train sentences": "90, 90",
+            "Seeds": "2, 2",
             "Difference": with_interval(row, "difference"),
-            "p (Holm)": f"{row['p_holm']:.3f}",
+            "p (Holm)": f"{row['p_holm']:.3f}"
+            if row["p_holm"] >= 0.001
+            else {"table": "<", "latex": r"\textless{}"}[form] + " 0.001",
         }
         for row in api.compare(task, ["bert", "albert"], store=studied).to_dict("records")
     ]

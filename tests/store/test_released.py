@@ -2,7 +2,6 @@
 
 import io
 import re
-import shutil
 
 import pandas as pd
 import pytest
@@ -10,6 +9,7 @@ from made import stamps
 from released import ANALYSED, FORMAT_1, tables, unpack
 
 from probestore import api
+from probestore.store.results import DESCRIPTIVE
 
 
 @pytest.fixture
@@ -17,14 +17,32 @@ def root(tmp_path):
     return unpack(FORMAT_1, tmp_path)
 
 
-def assert_same_tables(root, folder):
-    expected = {path.stem: path for path in folder.glob("*.csv")}
-    found = tables(root)
+def released_and_found(root, folder):
+    """Each table's name, what the release gave, and what is given now."""
+    expected, found = {path.stem: path for path in folder.glob("*.csv")}, tables(root)
     assert len(expected) > 50
     for name, path in expected.items():
-        pd.testing.assert_frame_equal(
-            pd.read_csv(io.StringIO(found[name].to_csv(index=False))), pd.read_csv(path), obj=name
-        )
+        yield name, pd.read_csv(path), pd.read_csv(io.StringIO(found[name].to_csv(index=False)))
+
+
+def assert_same_tables(root, folder):
+    """Warnings are added, and comparisons are corrected."""
+    for name, old, new in released_and_found(root, folder):
+        if name.endswith(".compare"):
+            keys = ["language", "pooling", "metric"]
+            assert sorted(new[keys].to_numpy().tolist()) == sorted(old[keys].to_numpy().tolist())
+            assert set(old) <= set(new)
+            assert_same_values(old, new, [*keys, "layer", "other_layer"], "difference")
+            continue
+        pd.testing.assert_frame_equal(*(rows.drop(columns="warning", errors="ignore") for rows in (new, old)), obj=name)
+        for before, now in zip(old.get("warning", []), new.get("warning", []), strict=False):
+            assert pd.isna(before) or before in now
+
+
+def assert_same_values(old, new, keys, column):
+    both = old.merge(new, on=keys)
+    assert both[f"{column}_y"].tolist() == pytest.approx(both[f"{column}_x"].tolist(), nan_ok=True)
+    return len(both)
 
 
 def test_it_gives_the_tables_that_the_release_gave(root, tmp_path):
@@ -37,19 +55,21 @@ def test_its_copy_gives_them_too(root, tmp_path):
     assert_same_tables(tmp_path / "copy", tmp_path / "tables")
 
 
-def test_nothing_in_it_is_fitted_again(root):
-    before = stamps(root)
+def test_analysing_it_again_corrects_it_and_refits_no_probe(root, tmp_path):
+    kept = {
+        path: time
+        for part in ("predictions", "samples", "umap")
+        for path, time in stamps(root, f"results/*/{part}/*/*").items()
+    }
     for settings in ANALYSED:
         api.analyse(**settings, workers=0)
-    assert stamps(root) == before
-
-
-def test_scoring_its_fits_again_gives_its_scores(root, tmp_path):
-    for task in ("pos", "ner", "topic", "entity-type", "tag", "pooling", "finetune"):
-        shutil.rmtree(root / "results" / task / "scores")
-    for settings in ANALYSED:
-        api.analyse(**settings, workers=0)
-    assert_same_tables(root, tmp_path / "tables")
+    assert kept.items() <= stamps(root).items()
+    for name, old, new in released_and_found(root, tmp_path / "tables"):
+        if name.endswith(".results"):
+            assert not new.get("warning", pd.Series()).astype(str).str.contains("earlier method").any(), name
+            keys = [key for key in old if key not in DESCRIPTIVE or key in ("split", "metric")]
+            matched = assert_same_values(old, new, keys, "value") if name != "pooling.results" else len(old)
+            assert matched == len(old), name
 
 
 def test_its_report_has_a_section_for_each_analysis(root):

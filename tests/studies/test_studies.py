@@ -13,6 +13,10 @@ def test_spellings_of_a_language(name, stored):
     assert resolve_language(name, ["xho", stored]) == stored
 
 
+def test_the_built_in_study_gives_retrieval_a_dev_split():
+    assert load_study("less-the-merrier", {}).splits == ["dev", "test"]
+
+
 def test_an_ambiguous_language_is_refused():
     with pytest.raises(ProbestoreError, match="could be any of"):
         resolve_language("ar", ["arb_Arab", "ary_Arab"])

@@ -51,12 +51,12 @@ def plant(
 ):
     """Store `vectors` (layer, row, dim) as if a model had given them for `table`.
 
-    `facts` are a `pooling`, whether it is a `decoder`, its `model_kind`, and the languages that it was `trained_on`.
+    `facts` are its `pooling`, `precision` and `model_kind`, whether it is a `decoder`, and what it was `trained_on`.
     """
     items = Items("made", language, split, unit, text_hash(table))
     depth, rows, dim = np.shape(vectors)
     identity, blueprint = {"revision": "1"}, {"twin": "", "decoder": facts.get("decoder", False)}
-    provenance = {"baseline": "", "blueprint": blueprint, "normalised": False}
+    provenance = {"baseline": "", "blueprint": blueprint, "normalised": False, "precision": facts.get("precision", "")}
     if "model_kind" in facts:
         provenance |= {"model_kind": facts["model_kind"], "languages": facts.get("trained_on", [])}
     place = (model, "made", language, split, unit, facts.get("pooling", "first"), items.text_hash)
