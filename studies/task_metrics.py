@@ -174,17 +174,18 @@ ENTITY_F1 = EntityMetric(
     reads_entity_tags=True,
 )
 ENTITY_MACRO_F1 = EntityMacroMetric(
-    **vars(ENTITY_F1)
-    | {
-        "name": "macro_f1",
-        "scorer": EntityMacroScorer,
-        "shown": (
-            Metric("gain", headline=True, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO_GAIN, compared=True),
-            replace(_MACRO_F1, reading=_MACRO, compared=True),
-            Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True),
-            Metric("f1", headline=True, baselines=("lookup_f1",)),
-        ),
-    }
+    "macro_f1",
+    shown=(
+        Metric("gain", headline=True, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO_GAIN, compared=True),
+        replace(_MACRO_F1, reading=_MACRO, compared=True),
+        Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True),
+        Metric("f1", headline=True, baselines=("lookup_f1",)),
+    ),
+    scorer=EntityMacroScorer,
+    unit=WORD,
+    baseline=TWIN,
+    no_label="O",
+    reads_entity_tags=True,
 )
 # By the names that a study may give. `f1` is the older name of `entity-f1`.
 TASK_METRICS = {

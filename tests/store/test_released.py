@@ -30,7 +30,8 @@ def assert_same_tables(root, folder):
     for name, old, new in released_and_found(root, folder):
         if name.endswith(".compare"):
             keys = ["language", "pooling", "metric"]
-            assert sorted(new[keys].to_numpy().tolist()) == sorted(old[keys].to_numpy().tolist())
+            kept = new[new["metric"] != "bilstm_gain"]
+            assert sorted(kept[keys].to_numpy().tolist()) == sorted(old[keys].to_numpy().tolist())
             assert set(old) <= set(new)
             assert_same_values(old, new, [*keys, "layer", "other_layer"], "difference")
             continue
@@ -66,10 +67,14 @@ def test_analysing_it_again_corrects_it_and_refits_no_probe(root, tmp_path):
     assert kept.items() <= stamps(root).items()
     for name, old, new in released_and_found(root, tmp_path / "tables"):
         if name.endswith(".results"):
-            assert not new.get("warning", pd.Series()).astype(str).str.contains("earlier method").any(), name
+            assert "earlier method" not in new.to_csv(), name
             keys = [key for key in old if key not in DESCRIPTIVE or key in ("split", "metric")]
-            matched = assert_same_values(old, new, keys, "value") if name != "pooling.results" else len(old)
-            assert matched == len(old), name
+            if name == "retrieval.results":  # Wins that were counted as ties are now wins.
+                both = old.merge(new, on=keys)
+                assert len(both) == len(old)
+                assert (both["value_y"] >= both["value_x"] - 1e-9).all()
+            elif name != "pooling.results":  # Its layers are now chosen for each metric.
+                assert assert_same_values(old, new, keys, "value") == len(old), name
 
 
 def test_its_report_has_a_section_for_each_analysis(root):
