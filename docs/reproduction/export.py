@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 import probestore
+from probestore.declarations.cautions import SAME_VECTORS
 from probestore.reports import charts
 
 HERE = Path(__file__).parent
@@ -21,13 +22,21 @@ def save(rows: pd.DataFrame, path: Path) -> None:
     rows.to_csv(path, index=False, float_format="%.10g")
 
 
+def main_rows(store: probestore.Store, task: str) -> pd.DataFrame:
+    rows = store.results(task).drop(columns="model_kind", errors="ignore")
+    rows = rows[~rows["metric"].str.fullmatch(LEFT_OUT)].round(4)
+    if task == "retrieval":
+        rows = rows.query("pooling == 'mean'")
+    if "warning" in rows:
+        # Only this warning changes what the charts draw.
+        rows["warning"] = [SAME_VECTORS.wording if SAME_VECTORS.says(text) else "" for text in rows["warning"]]
+    return rows.loc[:, (rows != "").any()]
+
+
 def main(path: str) -> None:
     store = probestore.open_store(path)
     for task in store.tasks():
-        rows = store.results(task).drop(columns=["warning", "model_kind", "seeds"], errors="ignore")
-        rows = rows[~rows["metric"].str.fullmatch(LEFT_OUT)].round(4)
-        rows = rows.query("pooling == 'mean'") if task == "retrieval" else rows
-        save(rows.loc[:, (rows != "").any()], HERE / f"{task}.csv")
+        save(main_rows(store, task), HERE / f"{task}.csv")
     if "pos" in store.tasks():
         curves = charts.layer_curves(pd.read_csv(HERE / "pos.csv"), "selectivity")
         curves.save(HERE / "selectivity.png", ppi=130)
