@@ -38,6 +38,7 @@ class Estimate:
     kind: Kind = "number"
     unpaired: Spread | None = None  # Over seeds, where `by_seed` holds only their mean.
     seed_draws: NDArray[np.float64] | None = None  # (resamples, seeds). It is not stored.
+    unmet_in_classes: float = 0  # The allowance for what rare classes' few items missed, as a variance.
 
     @property
     def value(self) -> float:
@@ -76,9 +77,14 @@ class Estimate:
         if self.clusters < FEWEST_CLUSTERS:
             return None
         variance *= self.clusters / (self.clusters - 1)
-        if self.kind != "number":
-            variance += _UNMET_CLUSTERS / self.clusters**2
-        return Spread(variance, self.clusters - 1) + self._beyond_sentences
+        return Spread(variance + self._unmet(self.clusters), self.clusters - 1) + self._beyond_sentences
+
+    def _unmet(self, clusters: int) -> float:
+        """The allowance for what the sample missed: in a difference, at least one more item that disagrees."""
+        if self.kind == "number":
+            return 0
+        disagreement = 1 / max(self.n, clusters) ** 2 if self.kind == "difference of shares" else 0
+        return max(_UNMET_CLUSTERS / clusters**2, disagreement, self.unmet_in_classes)
 
     @property
     def has_interval(self) -> bool:
@@ -132,15 +138,17 @@ def _weighted_sum(estimates: Sequence[Estimate], weights: Sequence[float]) -> Es
 
     draws, n = total(estimate.draws for estimate in estimates), estimates[0].n
     clusters = max((estimate.clusters for estimate in estimates if estimate.clusters is not None), default=None)
+    unmet = max(estimate.unmet_in_classes for estimate in estimates)
     # A baseline that has no seeds stands beside every seed of the others.
     counts = {len(estimate.by_seed) for estimate in estimates} - {1}
     if len(counts) > 1 or any(estimate.unpaired for estimate in estimates):
         spreads = (estimate.over_seeds.times(weight) for estimate, weight in zip(estimates, weights, strict=True))
         mean = total(estimate.value for estimate in estimates)
-        return Estimate(np.array([mean]), draws, n, clusters, unpaired=sum(spreads, Spread()))
+        return Estimate(np.array([mean]), draws, n, clusters, unpaired=sum(spreads, Spread()), unmet_in_classes=unmet)
     parts = [estimate.seed_draws for estimate in estimates]
     seed_draws = None if any(part is None for part in parts) else total(parts)
-    return Estimate(total(estimate.by_seed for estimate in estimates), draws, n, clusters, seed_draws=seed_draws)
+    by_seed = total(estimate.by_seed for estimate in estimates)
+    return Estimate(by_seed, draws, n, clusters, seed_draws=seed_draws, unmet_in_classes=unmet)
 
 
 @lru_cache(maxsize=4)
@@ -213,7 +221,12 @@ def macro_f1(clusters: ArrayLike, gold: NDArray[np.intp], predicted: NDArray[np.
         draws.append(mean_f1(*map(_resampled_sums, tallies)))
     labelled, seed_draws = places[gold[0] >= 0], np.transpose(draws)
     sizes = len(labelled), len(np.unique(labelled))
-    return Estimate(np.array(by_seed), seed_draws.mean(1), *sizes, kind="share", seed_draws=seed_draws)
+    counts = np.unique(gold[0][gold[0] >= 0], return_counts=True)[1]
+    # One more item could move a class's F1 by this much, and the mean by a share of it.
+    unmet = float(np.sum((1 / (counts + 1) / len(counts)) ** 2))
+    return Estimate(
+        np.array(by_seed), seed_draws.mean(1), *sizes, kind="share", seed_draws=seed_draws, unmet_in_classes=unmet
+    )
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:

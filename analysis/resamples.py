@@ -21,6 +21,7 @@ def tables(by_split: Mapping[str, Mapping[str, Estimate | float]]) -> dict[str, 
         draws.append(pd.DataFrame(columns).assign(split=split))
         for name, own in kept.items():
             about = {"split": split, "metric": name, "n": own.n, "clusters": own.clusters, "kind": own.kind}
+            about |= {"unmet_in_classes": own.unmet_in_classes}
             seeds += [about | {"seed": seed, "value": value} for seed, value in enumerate(own.by_seed)]
     return {DRAWS: pd.concat(draws), BY_SEED: pd.DataFrame(seeds).astype({"clusters": "Int64"})} if seeds else {}
 
@@ -37,7 +38,8 @@ def read(entry: StoredCell, split: str, prefix: str = "") -> dict[str, Estimate]
         about = rows.iloc[0]
         clusters = None if pd.isna(about["clusters"]) else int(about["clusters"])
         own = draws[metric].to_numpy(float)
-        found[str(metric)] = Estimate(rows["value"].to_numpy(), own, int(about["n"]), clusters, about["kind"])
+        by_seed, unmet = rows["value"].to_numpy(), float(about["unmet_in_classes"])
+        found[str(metric)] = Estimate(by_seed, own, int(about["n"]), clusters, about["kind"], unmet_in_classes=unmet)
     return found
 
 

@@ -108,7 +108,7 @@ def compare(
         corrected over all the rows of that metric. docs/comparisons.md lists the rest.
     """
     layers = [] if layer is None else parse_layers(layer)
-    question = questions.Question(as_list(models), as_list(metric), layers, str(against or ""))
+    question = questions.Question(as_list(models), as_list(metric), layers or [], layers is None, str(against or ""))
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
     with quietly(quiet):
         return questions.compare(open_index(store), task, question, where)

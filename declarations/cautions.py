@@ -68,6 +68,10 @@ TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored al
 LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
 NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC")
 ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags")
+SHARED_DOCUMENTS = CautionKind(
+    "shared_documents",
+    "{share:.0%} of the sentences share a document, and intervals, which take them as independent, may be too narrow",
+)
 SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True)
 OTHER_METHOD = CautionKind(
     "other_method",
@@ -101,7 +105,7 @@ NUMBERS_AS_CLASSES = CautionKind(
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
-    DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES,
+    DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS,
 )  # fmt: skip
 
 

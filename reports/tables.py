@@ -74,9 +74,20 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
     with_interval = [metrics[0], *(name for name in metrics if declaration.metric(name).with_interval)]
     rows = rows.assign(text=_scores(rows).where(rows["metric"].isin(with_interval), rows["value"].map(_number)))
     keys = _summary_keys(rows, declaration)
+    if _layers_differ_by_metric(rows, keys):
+        rows["text"] += " layer " + rows["layer"].astype(str)
+        keys.remove("layer")
     if len(trivial := _strongest_trivial(results, declaration)):
         rows, metrics = pd.concat([rows, trivial]), [*metrics, _TRIVIAL]
     return _worded(_pivot(rows, keys, ["metric"])[metrics].reset_index(), declaration)
+
+
+def _layers_differ_by_metric(rows: pd.DataFrame, keys: list[str]) -> bool:
+    """Whether each metric stands at one layer of its own, so that a row for each layer would be half empty."""
+    others = [key for key in keys if key != "layer"]
+    if "layer" not in keys or not others or rows.duplicated([*others, "metric"]).any():
+        return False
+    return bool(rows.groupby(others)["layer"].nunique().max() > 1)
 
 
 def _strongest_trivial(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
@@ -167,21 +178,36 @@ def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd
     """The result of `api.compare`, for reading."""
     declaration = declaration or declaration_of(rows[["task"]])
     rows = named(rows, declaration)
-    places = [own.name for own in declaration.nested if not own.variant and own.name not in ("model", "layer")]
-    shown = ["model", "against" if "against" in rows else "other_model", *places, "members", "other_members"]
+    against = "against" if "against" in rows else "other_model"
+    shown = ["model", against, *_places(declaration), "members", "other_members"]
     table = rows[[name for name in (*shown, *varying(rows, declaration.variants)) if name in rows]]
     table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
-    pairs = {"layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
-    if "pooling" in rows and not rows["pooling"].equals(rows.get("other_pooling")):
+    pairs = {"layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds", "scores": "score"}
+    # `first` goes without saying.
+    if (rows.filter(["pooling", "other_pooling"]) != "first").any(axis=None):
         pairs = {"pooling": "pooling"} | pairs
+    texts = rows.assign(**rows.filter(["score", "other_score"]).map(_number))
     for heading, name in pairs.items():
-        if name in rows or f"other_{name}" in rows:
-            both = rows.reindex(columns=[name, f"other_{name}"]).astype("str").fillna("–")
-            table[heading] = both[name] + ", " + both[f"other_{name}"]
+        if len((both := texts.filter([name, f"other_{name}"])).columns):
+            table[heading] = both.astype("str").fillna("–").agg(", ".join, axis=1)
     p_values = ["< 0.001" if p < 0.001 else _number(p) for p in rows["p_holm"]]
     single = rows.get("warning", pd.Series("", rows.index)).map(ONE_SEED.says)
     p_values = [f"{p} (seeds not covered)" if p and one else p for p, one in zip(p_values, single, strict=True)]
     return _worded(table.assign(difference=_scores(rows, "difference"), p_holm=p_values), declaration)
+
+
+def _places(declaration: Declaration) -> list[str]:
+    return [own.name for own in declaration.nested if not own.variant and own.name not in ("model", "layer")]
+
+
+def comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
+    """Each distinct warning in the result of `api.compare`, after its place. Each names its model itself."""
+    places = [name for name in _places(declaration) if name in rows]
+    places = list(dict.fromkeys([*varying(rows, places), *places[-1:]]))
+    rows = named(rows[rows["warning"] != ""], declaration)
+    rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
+    distinct = rows[[*places, "warning"]].drop_duplicates().astype("str").itertuples(index=False)
+    return [f"{listing(place) or declaration.name}: {warning}." for *place, warning in distinct]
 
 
 def coverage_counts(scores: pd.DataFrame, level: str) -> pd.DataFrame:

@@ -80,9 +80,7 @@ def show_catalog(catalog: pd.DataFrame, form: str) -> None:
 def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
     declaration = store.declaration(rows["task"].iloc[0])
     show(rows, form, partial(tables.comparison, declaration=declaration))
-    place = "language" if "language" in rows else "group" if "group" in rows else "task"
-    # Each warning names the model that it is about.
-    _show_warnings(tables.warnings(rows[[place, "warning"]].rename(columns={place: "language"}), declaration))
+    _show_warnings(tables.comparison_warnings(rows, declaration))
 
 
 def show_plan(plan: pd.DataFrame) -> None:

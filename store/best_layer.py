@@ -62,9 +62,11 @@ def choose(curve: Curve, declaration: Declaration, metric: str = "") -> Choice:
     """By `metric` if one is named, which must then be possible."""
     choice = by_metric(curve, declaration, metric) if metric else by_rule(curve, declaration)
     if choice is None:
-        place = " ".join(map(str, curve[0].slot.without("layer").values.values()))
+        place = listing(f"{name} {value}" for name, value in curve[0].slot.without("layer").values.items())
         offered = listing(name for entry in curve for name in _on_dev(entry, declaration).index)
         cure = f"Choose by one of: {offered}." if offered else "Leave out --by: it takes scores on both dev and test."
+        if curve[0].slot.layer is None:
+            cure = "Leave out --by: these results are not kept layer by layer."
         raise ProbestoreError(f"{declaration.name} has no {metric} on dev to choose a layer by, for {place}. {cure}")
     return choice
 

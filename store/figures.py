@@ -26,6 +26,7 @@ _LIMITS = (
     ("label_shift", 0.2, kinds.LABEL_SHIFT),
     ("non_nfc_rate", 0.05, kinds.NOT_NFC),
     ("ill_formed_rate", 0.05, kinds.ILL_FORMED),
+    ("shared_document_rate", 0.5, kinds.SHARED_DOCUMENTS),
 )
 _HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate")
 

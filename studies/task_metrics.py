@@ -139,7 +139,7 @@ def _of_classes(score: str, words: str, reading: str, selectivity: str) -> tuple
         Metric(control, f"Control {words}", headline=True),
         Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True),
         Metric(f"untrained_{score}", f"Untrained twin's {words}"),
-        Metric("bilstm_gain", "Gain over BiLSTM", compared=True),
+        Metric("bilstm_gain", "Gain over BiLSTM"),
         *_trivial(score),
         _LABEL_F1,
     )

@@ -87,3 +87,28 @@ def test_macro_f1_is_scikit_learn_s_and_is_covered():
         found.append(macro_f1(np.arange(600) // 4, gold, predicted, gold == predicted))
     assert found[-1].by_seed == pytest.approx([f1_score(gold, own, average="macro") for own in predicted])
     assert coverage("Macro-F1", found, np.mean(0.8 + 0.2 * shares)) >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("shares", "recalls", "size"),
+    [([0.95, 0.05], [1, 0.3], 60), ([0.5, 0.3, 0.1, 0.04, 0.03, 0.02, 0.01], [1, 0.9, 0.8, 0.4, 0.3, 0.2, 0.1], 100)],
+)
+def test_macro_f1_is_covered_where_a_class_has_a_few_items(shares, recalls, size):
+    """A miss goes to the commonest class."""
+    random, shares, recalls, found, gaps = np.random.default_rng(0), np.array(shares), np.array(recalls), [], []
+    hits = shares * recalls
+    predicted = hits + np.eye(len(shares))[0] * (1 - hits.sum())
+    for _ in range(400):
+        gold = random.choice(len(shares), size, p=shares)
+        guesses = np.where(random.random((2, 1, size)) < recalls[gold], gold, 0)
+        one, other = (macro_f1(np.arange(size), gold, own, own == gold) for own in guesses)
+        found.append(one)
+        gaps.append(one - other)
+    assert coverage(f"Macro-F1 of {size} items", found, np.mean(2 * hits / (shares + predicted))) >= 0.9
+    assert coverage("No difference in it", gaps, 0) >= 0.92
+
+
+def test_four_disagreements_prove_nothing():
+    """The exact sign test gives 0.125."""
+    items = np.arange(200)
+    assert (share(items, items >= 0) - share(items, items >= 4)).p_value > 0.05

@@ -30,6 +30,7 @@ class Audit(Analysis):
         Metric("unseen_rate", "Unseen words"),
         Metric("non_nfc_rate", "Not NFC"),
         Metric("ill_formed_rate", "Ill-formed entities"),
+        Metric("shared_document_rate", "Sentences that share a document"),
     )
     views = (RecordedFigures(),)
     finding = None

@@ -1,6 +1,6 @@
 """Scoring fine-tuned models, beside the best probe on the same labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -71,12 +71,15 @@ class Finetune(Analysis):
         probes = {task: index.cells(task) for task in {str(run.slot.own["of"]) for run in runs}}
         planned = []
         for run in runs:
-            best = _best_probe(run, probes[str(run.slot.own["of"])])
-            cell = self.scores.cell(run.slot, [run.cell.address], {"probe": best.cell.address if best else None})
+            best = _best_probes(run, probes[str(run.slot.own["of"])])
+            addresses = {metric: entry.cell.address for metric, entry in best.items()}
+            cell = self.scores.cell(run.slot, [run.cell.address], {"probes": addresses})
             planned.append(Work((cell,), partial(self._score, run, best)))
         return planned
 
-    def _score(self, run: StoredCell, probe: StoredCell | None, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(
+        self, run: StoredCell, probes: Mapping[str, StoredCell], root: Path, cells: Sequence[Cell]
+    ) -> Iterator[Output]:
         notes, parts, estimates = run.notes_as(TaggerNotes), [], {}
         metric = TASK_METRICS[notes.metric]
         for split, table in run.cell.read(root).groupby("split"):
@@ -94,10 +97,10 @@ class Finetune(Analysis):
             recipe={setting.name: training[setting.name] for setting in fields(self)},
             training=training,
         )
-        if probe:
-            parts.append(_probe_rows(probe, metric.name, own))
+        for name, probe in probes.items():
+            parts.append(_probe_rows(probe, name, own))
             if probe.cell.version == Probing.version:
-                estimates["test"][f"probe_{metric.name}"] = resamples.read(probe, "test")[metric.name]
+                estimates["test"][f"probe_{name}"] = resamples.read(probe, "test")[name]
         scores = pd.concat(parts).drop(columns="seed_sd").assign(**notes.facts)
         yield self.output(cells[0], scores, own, **resamples.tables({"test": estimates["test"]}))
 
@@ -110,13 +113,16 @@ class Finetune(Analysis):
         )
 
 
-def _best_probe(run: StoredCell, probes: Sequence[StoredCell]) -> StoredCell | None:
-    """Among the probes of the same model on the same labels, the best on dev by the run's metric."""
+def _best_probes(run: StoredCell, probes: Sequence[StoredCell]) -> dict[str, StoredCell]:
+    """For the run's metric and for macro-F1, the probe of the same model on the same labels that is best on dev."""
     notes = run.notes_as(TaggerNotes)
-    metric = TASK_METRICS[notes.metric].name
     rivals = [entry for entry in probes if entry.slot.model == run.slot.model and entry.notes.labels == notes.labels]
-    rivals = [entry for entry in rivals if metric in entry.notes.dev]
-    return max(rivals, key=lambda entry: entry.notes.dev[metric], default=None)
+    on_dev = [(entry.read(SCORES).query("split == 'dev'").set_index("metric")["value"], entry) for entry in rivals]
+    best = {}
+    for metric in (TASK_METRICS[notes.metric].name, "macro_f1"):
+        if scored := [(values[metric], entry) for values, entry in on_dev if metric in values]:
+            best[metric] = max(scored, key=lambda pair: pair[0])[1]
+    return best
 
 
 def _probe_rows(probe: StoredCell, metric: str, run: Notes) -> pd.DataFrame:

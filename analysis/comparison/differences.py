@@ -2,17 +2,20 @@
 
 from typing import Any
 
-from probestore.analysis.comparison.sides import Side, about_model
+from probestore.analysis.comparison.sides import CHOSEN_ON_ITSELF, Side, about_model
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, listing
-from probestore.metrics import FEWEST_CLUSTERS, Estimate
+from probestore.metrics import FEWEST_CLUSTERS, Estimate, exact
 from probestore.store.unlike import unlike_runs
+from probestore.studies.baselines import BASELINES
 
 _THESE_MODELS = CautionKind("these_models", "the test is about the mean of these very models, not others of their kind")
 _TOO_FEW = CautionKind("too_few", f"under {FEWEST_CLUSTERS} sentences have this score, which is too few for a test")
 _OTHER_POOLING = CautionKind("other_pooling", "`last` meets `first` of a model whose `last` is not stored")
+_ITSELF = CautionKind("itself", "layer {layer} is itself the best on dev, so there is nothing to test")
+_KINDS = (_THESE_MODELS, _TOO_FEW, _OTHER_POOLING, _ITSELF, CHOSEN_ON_ITSELF)
 
 
 def difference(ours: Side, theirs: Side) -> Estimate:
@@ -36,21 +39,37 @@ def doubts(ours: Side, theirs: Side, declaration: Declaration) -> list[Caution]:
     return found
 
 
+def _check_terms(ours: Side, theirs: Side, declaration: Declaration) -> None:
+    """Selectivity and gain are differences in the task's metric, which a study can change."""
+    terms = dict.fromkeys(declaration.own_score(entry.notes.dev) for entry in (*ours.entries, *theirs.entries))
+    if len(terms) > 1 and ours.metric.endswith(tuple(baseline.difference for baseline in BASELINES)):
+        one, other, *_ = terms
+        raise ProbestoreError(
+            f"{ours.metric} is a difference in {one} on one side and in {other} on the other. Analyse both with one "
+            f"`metric`, or give --metric {one}."
+        )
+
+
 def row(ours: Side, theirs: Side, declaration: Declaration) -> dict[str, Any]:
     """A row of `compare`, but for its place."""
-    gap = difference(ours, theirs)
-    found = doubts(ours, theirs, declaration)
+    _check_terms(ours, theirs, declaration)
+    gap, found = difference(ours, theirs), doubts(ours, theirs, declaration)
+    against_baseline = theirs.metric != ours.metric
     if "members" in ours.facts or "members" in theirs.facts:
         found.append(_THESE_MODELS.of())
     if len({entry.slot.pooling for entry in (*ours.entries, *theirs.entries)}) > 1:
         found.append(_OTHER_POOLING.of())
-    if not gap.has_interval:
+    if not against_baseline and ours.entries == theirs.entries:
+        gap = exact(0, gap.n)
+        found.append(about_model(_ITSELF.of(layer=ours.facts["layer"]), ours.name))
+    elif not gap.has_interval:
         found.append(_TOO_FEW.of())
-    kinds = (*declaration.cautions, _THESE_MODELS, _TOO_FEW, _OTHER_POOLING)
+    found += ours.cautions(declaration) + theirs.cautions(declaration)
+    their_facts = theirs.facts_as_baseline(declaration) if against_baseline else theirs.facts
     low, high = gap.interval
     return {
         **ours.facts,
-        **{f"other_{name}": value for name, value in theirs.facts.items()},
+        **{f"other_{name}": value for name, value in their_facts.items()},
         "score": ours.estimate.value,
         "other_score": theirs.estimate.value,
         "p": gap.p_value,
@@ -59,5 +78,5 @@ def row(ours: Side, theirs: Side, declaration: Declaration) -> dict[str, Any]:
         "low": low,
         "high": high,
         "n": gap.n,
-        "warning": cautions.in_words([*found, *ours.cautions, *theirs.cautions], kinds),
+        "warning": cautions.in_words(found, (*declaration.cautions, *_KINDS)),
     }

@@ -1,7 +1,7 @@
 """`compare` from start to end: from what was asked to a table of corrected tests."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,8 @@ class Question:
 
     models: Sequence[str]
     metrics: Sequence[str]  # Empty for those that the analysis declares.
-    layers: Sequence[int] | None  # Empty for each side's best; None for all.
+    layers: Sequence[int]  # Empty for each side's best.
+    every_layer: bool = False
     against: str = ""
 
     @property
@@ -47,12 +48,13 @@ class Question:
 
 
 def compare(index: Index, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
-    if not question.against and len(set(question.models)) < 2:
-        raise ProbestoreError("A comparison needs two models. Give --model twice, or give --against.")
+    _check_sides(question.models, question)
     declaration = index.resolve_task(task)
     entries = _comparable(index, declaration, where)
     names = question.models or sorted({entry.slot.model for entry in entries})
-    parties = [contests.party(index, entries, name, declaration) for name in dict.fromkeys(names)]
+    by_name = {own.name: own for own in (_party(index, entries, name, declaration) for name in names)}
+    _check_sides(by_name, question)  # Two spellings may have meant one model.
+    parties = list(by_name.values())
     _check_layers(index, parties, question, declaration)
     curves = (entrant.curve for party in parties for entrant in party.entrants)
     results.warn_of_other_methods((entry for curve in curves for entry in curve), declaration)
@@ -72,6 +74,24 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
     return _table(rows, declaration)
 
 
+def _check_sides(models: Collection[str], question: Question) -> None:
+    if not question.against and len(set(models)) < 2:
+        raise ProbestoreError("A comparison needs two models. Give --model twice, or give --against.")
+    if question.layers and set(question.layers) == {question.against_layer}:
+        raise ProbestoreError(f"Layer {question.against_layer} would meet itself. Name other --layers.")
+
+
+def _party(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> Party:
+    try:
+        return contests.party(index, entries, name, declaration)
+    except UnknownNameError:
+        stored = contests.party(index, index.cells(declaration.name), name, declaration)
+        raise UnknownNameError(
+            f"{stored.name} has {declaration.name} results, but none that can be compared with this corpus, language "
+            "and pooling. Name fewer of those, or extract and analyse what it lacks."
+        ) from None
+
+
 def _comparable(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredCell]:
     stored = index.cells(declaration.name)
     if not stored:
@@ -89,10 +109,10 @@ def _comparable(index: Index, declaration: Declaration, where: Mapping[str, Any]
 
 
 def _check_layers(index: Index, parties: Sequence[Party], question: Question, declaration: Declaration) -> None:
-    named = [*(question.layers or []), *([] if question.against_layer is None else [question.against_layer])]
+    named = [*question.layers, *([] if question.against_layer is None else [question.against_layer])]
     for party in parties:
         stored = sorted({layer for entrant in party.entrants for layer in entrant.layers})
-        if not stored and (named or question.layers is None):
+        if not stored and (named or question.every_layer):
             raise ProbestoreError(f"{declaration.name} results have no layers, so name none.")
         for layer in named:
             index.resolve("layer", layer, stored)
@@ -127,7 +147,7 @@ def _metrics(index: Index, teams: Sequence[Team], question: Question, declaratio
         offered = [own.removesuffix(f"_{name}") for own in baselines for name in lacking if own.endswith(f"_{name}")]
         raise ProbestoreError(
             f"There is no baseline '{question.against}' for {listing(lacking)}. "
-            f"--against takes {listing(['layer:N', *offered])}.{renew}"
+            f"--against takes {listing(['layer:N', *offered])}; another model goes in a second --model.{renew}"
         )
     return beside
 
@@ -135,8 +155,10 @@ def _metrics(index: Index, teams: Sequence[Team], question: Question, declaratio
 def _rows(
     ours: Team, theirs: Team, metrics: Sequence[str], question: Question, declaration: Declaration
 ) -> Iterator[dict[str, Any]]:
-    named = sorted(ours.layers & theirs.layers) if question.layers is None else question.layers
-    layers = [None] if question.layers == [] else [layer for layer in named if layer != question.against_layer]
+    named = sorted(ours.layers & theirs.layers) if question.every_layer else question.layers
+    layers: list[int | None] = [layer for layer in named if layer != question.against_layer]
+    if not (question.layers or question.every_layer):
+        layers = [None]
     first = ours.entrants[0].curve[0]
     place = {"task": declaration.name, **contests.place_of(ours).values, "split": first.notes.split or None}
     for layer in dict.fromkeys(layers):
@@ -153,8 +175,7 @@ def _opponent(own: Side, theirs: Team, layer: int | None, question: Question) ->
 
 def _table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
     table = pd.DataFrame(rows)
-    counts = [prefix + name for name in _COUNTS for prefix in ("", "other_")]
-    table = table.astype(dict.fromkeys(counts, "Int64"))
+    table = table.astype({name: "Int64" for name in table if name.removeprefix("other_") in _COUNTS})
     table = table[[name for name in table if table[name].notna().any() or name in ("p", "low", "high")]]
     leading = [name for name in ("task", *declaration.dimension_names) if name in table]
     table = table[[*leading, *(name for name in table if name not in leading)]]

@@ -1,5 +1,6 @@
 """One side of a comparison: a model, or several of one kind, each at one layer."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,13 +11,17 @@ import pandas as pd
 from probestore import metrics
 from probestore.analysis import resamples
 from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
+from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Declaration
 from probestore.metrics import Estimate
 from probestore.store import best_layer, results
 from probestore.store.best_layer import Choice, Curve
 from probestore.store.cells import SCORES, StoredCell
 from probestore.studies.models import display_name
+
+CHOSEN_ON_ITSELF = CautionKind(
+    "chosen_on_itself", "the layer was chosen on the very score that is tested, which flatters it: name --layers"
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,14 @@ class Entrant:
         """At `layer`, or else where `metric` is best on dev. With no dev score, the analysis's own rule stands."""
         if layer is not None:
             return next((Choice(entry) for entry in self.curve if entry.slot.layer == layer), None)
-        return best_layer.by_metric(self.curve, self.declaration, metric) or self.by_rule
+        return best_layer.by_metric(self.curve, self.declaration, metric) or self._by_rule_for_a_test()
+
+    def _by_rule_for_a_test(self) -> Choice:
+        choice, notes = self.by_rule, self.by_rule.entry.notes
+        ranks_by_own_score = any(math.isclose(notes.rank, own.value) for own in self.usual.estimates.values())
+        if notes.split == "train" and ranks_by_own_score and len(self.curve) > 1:
+            return replace(choice, cautions=(*choice.cautions, CHOSEN_ON_ITSELF.of()))
+        return choice
 
 
 @dataclass(frozen=True)
@@ -99,10 +111,15 @@ class Side:
     def estimate(self) -> Estimate:
         return metrics.average([member.estimates[self.metric] for member in self.members])
 
-    @property
-    def cautions(self) -> list[Caution]:
-        stored = ((caution, member) for member in self.members for caution in member.warnings(self.metric))
-        return [*self.of_choice, *(about_model(caution, member.entry.slot.model) for caution, member in stored)]
+    def cautions(self, declaration: Declaration) -> list[Caution]:
+        per_layer = {kind.code for kind in (*cautions.COMMON, *declaration.cautions) if kind.per_layer}
+        return [*self.of_choice] + [
+            about_model(
+                caution, member.entry.slot.model, member.entry.slot.layer if caution.code in per_layer else None
+            )
+            for member in self.members
+            for caution in member.warnings(self.metric)
+        ]
 
     def with_metric(self, metric: str) -> "Side | None":
         return replace(self, metric=metric) if all(metric in member.estimates for member in self.members) else None
@@ -118,13 +135,17 @@ class Side:
         }
         facts = {name: values.pop() if len(values) == 1 else None for name, values in every.items()}
         if [self.name] != [entry.slot.model for entry in self.entries]:
-            facts["members"] = ", ".join(map(_with_layer, self.entries))
+            facts["members"] = ", ".join(_with_layer(entry.slot.model, entry.slot.layer) for entry in self.entries)
         return {"model": self.name, **facts}
 
+    def facts_as_baseline(self, declaration: Declaration) -> dict[str, Any]:
+        """A baseline is kept in the cell of the score that it stands beside, whose facts are not all its own."""
+        seeds, shared = len(self.estimate.by_seed), {} if declaration.metric(self.metric).model_free else self.facts
+        return {"model": self.name, "layer": shared.get("layer"), "seeds": seeds if seeds > 1 else None}
 
-def _with_layer(entry: StoredCell) -> str:
-    name = display_name(entry.slot.model)
-    return name if entry.slot.layer is None else f"{name} (layer {entry.slot.layer})"
+
+def _with_layer(model: str, layer: int | None) -> str:
+    return display_name(model) if layer is None else f"{display_name(model)} (layer {layer})"
 
 
 @dataclass(frozen=True)
@@ -152,5 +173,5 @@ class Team:
         return Side(self.name, members, metric, found)
 
 
-def about_model(caution: Caution, model: str) -> Caution:
-    return replace(caution, about=", ".join(filter(None, [display_name(model), caution.about])))
+def about_model(caution: Caution, model: str, layer: int | None = None) -> Caution:
+    return replace(caution, about=", ".join(filter(None, [_with_layer(model, layer), caution.about])))

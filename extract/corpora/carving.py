@@ -1,6 +1,7 @@
 """Making the splits that a corpus lacks, so that nothing in train gives away dev or test."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +19,14 @@ _DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "artic
 TIES = ("translations", "duplicates", "documents")
 
 
+@dataclass(frozen=True)
+class Carving:
+    splits: list[NDArray[np.str_]]  # For each language, the split of each sentence.
+    kept: list[str]  # The ties that hold.
+    cut: list[str]  # Those that had to be given up.
+    recurring: int  # How many sentences went with their copies, and not with their documents.
+
+
 def seeded_sample(document: Document, size: int) -> Document:
     """`size` of its sentences. Languages that have the same ids keep the same translations."""
     keys = document.sentences.get("id", document.sentences["sentence"].astype(str))
@@ -29,35 +38,52 @@ def are_parallel(documents: Sequence[Document]) -> bool:
     return any(one & other for one, other in combinations(ids, 2))
 
 
-def assign_splits(documents: Sequence[Document], lacking: Sequence[str]) -> tuple[list[NDArray[np.str_]], list[str]]:
-    """The split of each sentence of `documents`, which are one text in several languages, and the ties that it cuts."""
+def assign_splits(documents: Sequence[Document], lacking: Sequence[str]) -> Carving:
+    """Split `documents`, which are one text in several languages."""
     parts = [_ties_of(document, number) for number, document in enumerate(documents)]
     table = pd.concat(parts, ignore_index=True)
     kept = [tie for tie in TIES if table[tie].dropna().duplicated().any()]
+    recurring = _binding_boilerplate(table[list(TIES)], 1 - sum(HELD_OUT[name] for name in lacking))
+    table.loc[recurring, "documents"] = None
     cut: list[str] = []
     while len(np.unique(bundles := _bundles(table[kept]))) <= len(lacking) and kept and kept[-1] != TIES[0]:
         cut.append(kept.pop())
     splits = _fill(table["key"].groupby(bundles), lacking)[bundles]
-    return np.split(splits, np.cumsum([len(part) for part in parts])[:-1]), cut
+    return Carving(np.split(splits, np.cumsum([len(part) for part in parts])[:-1]), kept, cut, int(recurring.sum()))
+
+
+def _binding_boilerplate(ties: pd.DataFrame, train_share: float) -> pd.Series:
+    """Which rows are lines such as "Read more." that chain documents into a bundle too large even for train."""
+
+    def largest_share(parted: pd.Series) -> float:
+        return np.bincount(_bundles(ties.assign(documents=ties["documents"].mask(parted)))).max() / len(ties)
+
+    holders = ties.groupby("duplicates")["documents"].transform("nunique")
+    none = pd.Series(False, ties.index)
+    # Text that only two documents share may be one document twice, so it is parted from them last.
+    choices = (none, holders > 2, holders > 1) if (holders > 1).any() else ()
+    return next((parted for parted in choices if largest_share(parted) <= train_share), none)
 
 
 def _ties_of(document: Document, number: int) -> pd.DataFrame:
     """For each sentence a `key` to shuffle by, and for each tie a value that it shares with those bound to it."""
-    sentences = document.sentences
+    sentences, names = document.sentences, document_names(document)
     text = word_types(sentences).str.casefold().str.split().str.join(" ")
     ids = sentences["id"].replace("", None) if "id" in sentences else None
+    if ids is not None and (names.groupby(ids).nunique() > 1).any():  # They number each document's sentences.
+        ids = names.fillna("") + " " + ids
     return pd.DataFrame(
         {
             "key": sentences["sentence"].astype(str) if ids is None else ids.fillna(text),
             "translations": ids,
             "duplicates": text.replace("", None),
-            "documents": f"{number} " + _document_names(document),
+            "documents": f"{number} " + names,
         }
     )
 
 
-def _document_names(document: Document) -> pd.Series:
-    """A name may stand on a document's first row alone."""
+def document_names(document: Document) -> pd.Series:
+    """For each sentence, its document if that is known. A name may stand on a document's first row alone."""
     for table in document.tables():
         if column := find_column(table, *_DOCUMENT_COLUMNS):
             return table[column].replace("", None).ffill().groupby(table["sentence"]).first()

@@ -32,6 +32,12 @@ def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, c
     return figures | ({"label_shift": max(shifts)} if shifts else {})
 
 
+def document_figures(documents: pd.Series) -> Figures:
+    """From the name of each sentence's document; none if they are not known."""
+    shared = documents.notna() & documents.duplicated(keep=False)
+    return {"shared_document_rate": [float(shared.mean()), len(shared)]} if documents.notna().any() else {}
+
+
 def _sentences(words: pd.Series, table: pd.DataFrame) -> pd.Series:
     edges = np.flatnonzero(np.diff(table["sentence"], prepend=-1, append=-1))
     flat = pa.table({"text": words})["text"].combine_chunks()

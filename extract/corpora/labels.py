@@ -51,7 +51,7 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
         if changes := {old: new for old, new in spellings.items() if old != new}:
             pairs = listing((f"{old!r} as {new!r}" for old, new in changes.items()), 5)
             warn(
-                f"{corpus}: some {column} labels differ only in case, spaces or a final stop. Reading {pairs}. "
+                f"{corpus}: some labels in '{column}' differ only in case, spaces or a final stop. Reading {pairs}. "
                 "--exact-labels keeps them apart."
             )
             for table in holders:

@@ -10,9 +10,10 @@ import pandas as pd
 
 from probestore.declarations.cautions import NUMBERS_AS_CLASSES, in_words
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.carving import document_names
 from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.document import Document, label_name
-from probestore.extract.corpora.figures import Figures, corpus_figures
+from probestore.extract.corpora.figures import Figures, corpus_figures, document_figures
 from probestore.extract.corpora.labels import MOST_CLASSES, is_entity_tag, unify_spellings
 from probestore.extract.corpora.sources import Piece, Source
 from probestore.extract.corpora.splits import in_splits
@@ -40,6 +41,7 @@ class Split:
     credit: str
     normalised: bool
     train: pd.DataFrame | None  # The same language's training split, for dev and test.
+    documents: pd.Series  # Each sentence's, where that is known.
 
     @cached_property
     def items(self) -> Items:
@@ -47,7 +49,8 @@ class Split:
 
     @cached_property
     def figures(self) -> Figures:
-        return corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
+        own = corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
+        return own | document_figures(self.documents)
 
 
 Unavailable = dict[tuple[str, str], str]
@@ -130,7 +133,8 @@ def _splits_of(
         if name not in tables:
             raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
         train = None if name == "train" else tables.get("train")
-        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, settings.normalise, train)
+        names = document_names(documents[name])
+        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, settings.normalise, train, names)
 
 
 def _checked(piece: Piece) -> Piece:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from probestore.errors import ProbestoreError, listing
-from probestore.extract.corpora.carving import HELD_OUT, are_parallel, assign_splits, seeded_sample
+from probestore.extract.corpora.carving import HELD_OUT, Carving, are_parallel, assign_splits, seeded_sample
 from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.sources import Piece
 from probestore.messages import say, warn
@@ -61,21 +61,34 @@ def _carved(
     carved = {}
     for languages in [list(trains)] if together else [[language] for language in trains]:
         wholes = [trains[language].document for language in languages]
-        assigned, cut = assign_splits([*wholes, *beside] if together else wholes, lacking)
-        for language, whole, splits in zip(languages, wholes, assigned, strict=False):
+        carving = assign_splits([*wholes, *beside] if together else wholes, lacking)
+        for language, whole, splits in zip(languages, wholes, carving.splits, strict=False):
             carved[language] = {name: whole.select(splits == name) for name in ("train", *lacking)}
-            _announce(trains[language].origin, carved[language], lacking, cut)
+            _announce(trains[language].origin, carved[language], lacking)
+        _warn_of_ties(listing(trains[language].origin for language in languages), carving)
     return carved
 
 
-def _announce(origin: str, parts: Mapping[str, Document], lacking: Sequence[str], cut: Sequence[str]) -> None:
+def _announce(origin: str, parts: Mapping[str, Document], lacking: Sequence[str]) -> None:
     counts = {name: len(part.sentences) for name, part in parts.items()}
     sizes = listing(f"{count} {name}" for name, count in counts.items())
     if not all(counts.values()) or sum(counts.values()) == len(counts) > 2:
         raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten.")
     say(f"{origin} comes with no {' or '.join(lacking)} split, so it is split by a fixed seed: {sizes} sentences.")
-    if cut:
+    for name in lacking:
+        if counts[name] < HELD_OUT[name] / 2 * sum(counts.values()):
+            warn(f"{origin}: its {name} split has under half of its usual {HELD_OUT[name]:.0%} of the sentences.")
+
+
+def _warn_of_ties(origin: str, carving: Carving) -> None:
+    if carving.recurring:
         warn(
-            f"{origin} cannot be split with its {' and '.join(cut)} kept together, so they cross splits and scores "
-            "may be too high. Give a dev and a test split of your own."
+            f"{origin}: {carving.recurring} sentences recur in several documents, and would bind them all. They are "
+            "kept with their copies, and not with their documents."
+        )
+    if carving.cut:
+        ids = " Sentences with one `id` count as translations." if "translations" in carving.kept else ""
+        warn(
+            f"{origin} cannot be split with its {' and '.join(carving.cut)} kept together, so they cross splits and "
+            f"scores may be too high.{ids} Give a dev and a test split of your own."
         )

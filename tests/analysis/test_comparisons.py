@@ -5,11 +5,12 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from made import SIZES, invoke, plant, plant_layers, said, value, words_table
+from made import SIZES, invoke, plant, plant_layers, said, value, words_table, write
 from sklearn.linear_model import RidgeClassifier
 
 from probestore import ProbestoreError, api
 from probestore.metrics import holm
+from probestore.reports.tables import summary
 
 ROOT = "features"
 
@@ -51,6 +52,9 @@ def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
     rows = analyse(task="pooling")["pooling"]
     assert value(rows, "accuracy_difference") == 0
     assert value(rows, "selectivity_difference") < -0.2
+    table = summary(rows).set_index("Pooling")
+    assert table["Accuracy"]["first"] == "1.000 layer 1"
+    assert table["Selectivity"]["first"].endswith("layer 0")
     assert value(rows, "selectivity", pooling="first", layer=0) == pytest.approx(
         value(api.results("pos", split="test"), "accuracy", pooling="first", layer=0)
         - value(rows, "control_accuracy", pooling="first", layer=0)
@@ -112,6 +116,9 @@ def test_all_layers_are_corrected_together_and_a_layer_meets_another_or_a_baseli
         ({"against": "bag-of-words"}, "no baseline 'bag-of-words' .* layer:N, control, majority, lookup"),
         ({"against": "lookup", "metric": "selectivity"}, "no baseline 'lookup' for selectivity"),
         ({"against": "unseen"}, "no baseline 'unseen'"),
+        ({"models": ["a", "A"]}, "two models"),
+        ({"against": "0"}, "layer:N"),
+        ({"against": "layer:0", "layers": [0]}, "Layer 0 would meet itself"),
         ({"against": "layer:7"}, "layer '7'"),
         ({"against": "layer:0", "metric": "label_f1"}, "label_f1 keeps no resamples"),
         ({"against": "layer:0", "metric": "acuracy"}, "metric 'acuracy'"),
@@ -123,6 +130,32 @@ def test_a_question_that_has_no_answer_is_refused(asked, message, root):
     analyse(seeds=1)
     with pytest.raises(ProbestoreError, match=message):
         api.compare("pos", **asked)
+
+
+def test_a_best_layer_is_not_tested_against_itself(root):
+    plant_layers(root, [50, 0.5], "a")
+    analyse()
+    (row,) = api.compare("pos", against="layer:1", metric="accuracy").to_dict("records")
+    assert (row["difference"], np.isnan([row["p"], row["p_holm"], row["low"]]).all()) == (0, True)
+    assert "layer 1 is itself the best" in row["warning"]
+    assert "a (layer 0): accuracy is no better" in said("compare", "--task", "pos", "--against", "layer:0")
+
+
+def test_a_trivial_baseline_has_no_layer_and_no_seeds(root):
+    plant_layers(root, [0.5], "a")
+    analyse()
+    assert not {"other_layer", "other_seeds"} & set(api.compare("pos", against="lookup"))
+    assert api.compare("pos", against="control")["other_seeds"].item() == 2
+
+
+def test_selectivities_in_different_metrics_are_not_subtracted(root, tmp_path):
+    for model in "ab":
+        plant_layers(root, [0.5], model)
+    analyse(model="a")
+    analyse(model="b", study=write(tmp_path / "study.toml", "[task.pos]\nmetric = 'macro_f1'"))
+    with pytest.raises(ProbestoreError, match="selectivity is a difference in accuracy on one side and in macro_f1"):
+        api.compare("pos", ["a", "b"])
+    assert len(api.compare("pos", ["a", "b"], metric="macro_f1")) == 1
 
 
 def test_one_seed_is_said_beside_the_p_value(root):
@@ -167,6 +200,13 @@ def test_compression_of_unequal_trains_is_flagged(root):
     assert not api.results("mdl", language="xho")["warning"].any()
 
 
+def test_a_layer_chosen_on_the_score_that_is_tested_is_flagged(root):
+    plant_layers(root, [3, 0.5], train=200)
+    api.analyse(task="mdl", seeds=2, workers=0, probe={"max_epochs": 20})
+    assert "chosen on the very score" in api.compare("mdl", against="layer:0")["warning"].item()
+    assert "chosen" not in api.compare("mdl", against="layer:0", layers="all")["warning"].item()
+
+
 def test_a_decoder_is_taken_at_last_unless_told_otherwise(root):
     plant_layers(root, [0.3], "encoder")
     plant_layers(root, [3], "decoder", decoder=True)
@@ -183,6 +223,7 @@ def test_a_decoder_is_taken_at_last_unless_told_otherwise(root):
     plant_layers(root, [0.3], "encoder", pooling="last")
     analyse()
     assert api.compare("pos", ["decoder", "encoder"], metric="accuracy")["other_pooling"].tolist() == ["last"]
+    assert "last" in invoke("compare", "--task", "pos", "--model", "decoder", "--model", "encoder", "--format", "latex")
 
 
 def test_a_decoder_s_words_are_stored_under_first_and_last(tiny):
@@ -227,6 +268,7 @@ def test_a_fallback_layer_is_called_what_it_is(root):
     best = api.analyse(workers=0, umap_layers="none", layers="0,1")
     assert best["retrieval"]["warning"].str.contains("layer 1 is the last analysed and not the best").all()
     assert best["language"]["warning"].str.contains("the model's last is 2").all()
+    assert "All languages: m: layer 1" in said("compare", "--task", "language", "--against", "ngram")
     assert "At the best layer" not in api.report().read_text("utf-8")
     with pytest.raises(ProbestoreError, match="takes scores on both dev and test"):
         api.results("retrieval", by="mexa")
@@ -246,3 +288,6 @@ def test_fine_tuning_meets_another_model_and_its_own_probe(tiny):
     (row,) = api.compare("finetune", "bert", against="probe").to_dict("records")
     assert row["other_score"] == pytest.approx(value(probe, "accuracy"))
     assert "the probe's training text" in row["warning"]
+    assert row["other_seeds"] == 2
+    row = api.compare("finetune", "bert", against="probe", metric="macro_f1")
+    assert row["other_score"].item() == pytest.approx(value(probe, "macro_f1"))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made import read_corpus, real, write
 
-from probestore import ProbestoreError
+from probestore import ProbestoreError, api
 
 
 def rows(data, **settings):
@@ -56,6 +56,36 @@ def test_documents_stay_whole(name, sizes, tmp_path):
 def test_too_few_documents_are_cut_aloud(tmp_path, capsys):
     assert documents(tmp_path, "docstart.txt", [50, 50])["split"].value_counts()["test"] == 20
     assert "cannot be split with its documents kept together" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("holders", [28, 30])
+def test_a_line_that_many_documents_repeat_does_not_bind_them(holders, tmp_path, capsys):
+    lines = [f"{d},d{d} s{s},{'ab'[s % 2]}\n" for d in range(30) for s in range(10)]
+    lines += [f"{d},Read more.,a\n" for d in range(holders)]
+    table = rows(write(tmp_path / "swa.csv", "doc,text,label\n" + "".join(lines)))
+    repeated = table["text"] == "Read more."
+    assert_together(table[~repeated], "doc")
+    assert table[repeated]["split"].nunique() == 1
+    assert table["split"].value_counts()["test"] >= 60
+    assert f"{holders} sentences recur in several documents" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("languages", [["swa"], ["swa", "eng"]])
+def test_an_id_may_number_the_sentences_of_each_document(languages, tmp_path):
+    lines = (f"{own},{d},{s},{own} d{d} s{s},{'ab'[s % 2]}\n" for own in languages for d in range(30) for s in range(9))
+    assert_together(rows(write(tmp_path / "all.csv", "language,doc,id,text,label\n" + "".join(lines))), "doc")
+
+
+def test_a_split_far_below_its_share_is_said(tmp_path, capsys):
+    documents(tmp_path, "docstart.txt", [60, 3, 3])
+    assert "its test split has under half of its usual 20%" in capsys.readouterr().err
+
+
+def test_scores_on_sentences_that_share_documents_are_flagged(tmp_path, tiny):
+    documents(tmp_path, "docstart.txt", [5] * 20)
+    api.extract(model=tiny(), data=tmp_path / "docstart.txt", language="swa", layers=1)
+    best = api.analyse(seeds=1, workers=0, probe={"max_epochs": 2})["pos"]
+    assert best["warning"].str.contains("100% of the sentences share a document").all()
 
 
 def test_wikigold_s_splits_share_no_document():

@@ -153,6 +153,7 @@ def test_a_comparison_shows_each_difference_with_its_layers_and_corrected_p(task
             "Layers": f"{row['layer']}, {row['other_layer']}",
             "Train sentences": "90, 90",
             "Seeds": "2, 2",
+            "Scores": f"{row['score']:.3f}, {row['other_score']:.3f}",
             "Difference": with_interval(row, "difference"),
             "p (Holm)": f"{row['p_holm']:.3f}"
             if row["p_holm"] >= 0.001

@@ -30,8 +30,7 @@ def assert_same_tables(root, folder):
     for name, old, new in released_and_found(root, folder):
         if name.endswith(".compare"):
             keys = ["language", "pooling", "metric"]
-            kept = new[new["metric"] != "bilstm_gain"]
-            assert sorted(kept[keys].to_numpy().tolist()) == sorted(old[keys].to_numpy().tolist())
+            assert sorted(new[keys].to_numpy().tolist()) == sorted(old[keys].to_numpy().tolist())
             assert set(old) <= set(new)
             assert_same_values(old, new, [*keys, "layer", "other_layer"], "difference")
             continue
