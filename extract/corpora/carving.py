@@ -24,7 +24,7 @@ class Carving:
     splits: list[NDArray[np.str_]]  # For each language, the split of each sentence.
     kept: list[str]  # The ties that hold.
     cut: list[str]  # Those that had to be given up.
-    recurring: int  # How many sentences went with their copies, and not with their documents.
+    recurring: int  # How many sentences were parted from their documents, as boilerplate.
 
 
 def seeded_sample(document: Document, size: int) -> Document:
@@ -48,7 +48,7 @@ def assign_splits(documents: Sequence[Document], lacking: Sequence[str]) -> Carv
     cut: list[str] = []
     while len(np.unique(bundles := _bundles(table[kept]))) <= len(lacking) and kept and kept[-1] != TIES[0]:
         cut.append(kept.pop())
-    splits = _fill(table["key"].groupby(bundles), lacking)[bundles]
+    splits = _fill(table["key"].groupby(bundles), lacking, recurring.groupby(bundles).any())[bundles]
     return Carving(np.split(splits, np.cumsum([len(part) for part in parts])[:-1]), kept, cut, int(recurring.sum()))
 
 
@@ -101,12 +101,12 @@ def _bundles(ties: pd.DataFrame) -> NDArray[np.intp]:
     return connected_components(coo_array((np.ones(len(edges[0])), edges), (len(rows),) * 2), directed=False)[1]
 
 
-def _fill(keys_by_bundle: "pd.api.typing.SeriesGroupBy", lacking: Sequence[str]) -> NDArray[np.str_]:
+def _fill(keys_by_bundle: "pd.api.typing.SeriesGroupBy", lacking: Sequence[str], last: pd.Series) -> NDArray[np.str_]:
     """The split of each bundle. In a seeded order they fill the `lacking` splits, and the rest is train."""
     sizes = keys_by_bundle.nunique().to_numpy()
     # A bundle that would overfill a split by itself comes last, and so goes to train if any other can be held out.
     excess = np.maximum(sizes, max(1, int(min(HELD_OUT.values()) * sizes.sum())))
-    order = np.lexsort([keys_by_bundle.min().map(digest).to_numpy(str), excess])
+    order = np.lexsort([keys_by_bundle.min().map(digest).to_numpy(str), excess, last.to_numpy()])
     starts = (np.cumsum(sizes[order]) - sizes[order]) / sizes.sum()
     splits, taken, share = np.full(len(sizes), "train"), 0, 0.0
     for position, name in enumerate(lacking):

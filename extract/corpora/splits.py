@@ -83,8 +83,8 @@ def _announce(origin: str, parts: Mapping[str, Document], lacking: Sequence[str]
 def _warn_of_ties(origin: str, carving: Carving) -> None:
     if carving.recurring:
         warn(
-            f"{origin}: {carving.recurring} sentences recur in several documents, and would bind them all. They are "
-            "kept with their copies, and not with their documents."
+            f"{origin}: {carving.recurring} sentences recur in several documents, and would bind them all. They go "
+            "to train, apart from their documents."
         )
     if carving.cut:
         ids = " Sentences with one `id` count as translations." if "translations" in carving.kept else ""

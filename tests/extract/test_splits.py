@@ -65,7 +65,7 @@ def test_a_line_that_many_documents_repeat_does_not_bind_them(holders, tmp_path,
     table = rows(write(tmp_path / "swa.csv", "doc,text,label\n" + "".join(lines)))
     repeated = table["text"] == "Read more."
     assert_together(table[~repeated], "doc")
-    assert table[repeated]["split"].nunique() == 1
+    assert set(table[repeated]["split"]) == {"train"}
     assert table["split"].value_counts()["test"] >= 60
     assert f"{holders} sentences recur in several documents" in capsys.readouterr().err
 
