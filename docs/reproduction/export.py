@@ -11,7 +11,9 @@ from probestore.reports import charts
 
 HERE = Path(__file__).parent
 # Breakdowns would make the tables ten times as large.
-LEFT_OUT = r"label_f1|language_f1|(un)?seen_.*|precision|recall|token_f1|unknown_.*|centred_mexa"
+LEFT_OUT = r"label_f1|language_f1|(un)?seen_.*|precision|recall|token_f1|unknown_.*|centred_mexa|.*_macro_f1"
+# poolings.toml adds to the results of pos, and its own table sums those up.
+ONE_POOLING = {"pos": "first", "retrieval": "mean"}
 
 
 def save(rows: pd.DataFrame, path: Path) -> None:
@@ -25,8 +27,8 @@ def save(rows: pd.DataFrame, path: Path) -> None:
 def main_rows(store: probestore.Store, task: str) -> pd.DataFrame:
     rows = store.results(task).drop(columns="model_kind", errors="ignore")
     rows = rows[~rows["metric"].str.fullmatch(LEFT_OUT)].round(4)
-    if task == "retrieval":
-        rows = rows.query("pooling == 'mean'")
+    if task in ONE_POOLING:
+        rows = rows[rows["pooling"] == ONE_POOLING[task]]
     if "warning" in rows:
         # Only this warning changes what the charts draw.
         rows["warning"] = [SAME_VECTORS.wording if SAME_VECTORS.says(text) else "" for text in rows["warning"]]
