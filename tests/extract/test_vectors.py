@@ -127,10 +127,10 @@ def test_layers_added_later_equal_one_pass_and_rewrite_nothing(architecture, tin
     }
     api.extract(store="whole", **given)
     api.extract(layers="1", **given)
-    (shard,) = tmp_path.glob("features/vectors/**/vectors/c/0/0/0")
-    written = shard.stat().st_mtime_ns
+    written = {shard: shard.stat().st_mtime_ns for shard in tmp_path.glob("features/vectors/**/vectors/c/0/0/0")}
+    assert len(written) == (2 if architecture == "gpt2" else 1)  # A decoder has two poolings.
     api.extract(**given)
-    assert shard.stat().st_mtime_ns == written
+    assert {shard: shard.stat().st_mtime_ns for shard in written} == written
     close(probestore.open_store().words(), probestore.open_store("whole").words().to_numpy())
 
 
