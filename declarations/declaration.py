@@ -138,10 +138,14 @@ class Declaration:
         return [dimension.name for dimension in self.nested if dimension.variant]
 
     @property
+    def places(self) -> list[Dimension]:
+        """The dimensions that say where a model was scored, such as the language."""
+        return [own for own in self.nested if not own.variant and own.name not in (MODEL.name, LAYER.name)]
+
+    @property
     def panel(self) -> Dimension | None:
         """What curves get a panel for, and grids a column: most often the language."""
-        sides = (dimension for dimension in self.nested if not dimension.variant)
-        return next((dimension for dimension in sides if dimension.name not in (MODEL.name, LAYER.name)), None)
+        return next(iter(self.places), None)
 
     @property
     def source(self) -> str:

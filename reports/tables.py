@@ -179,7 +179,7 @@ def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd
     declaration = declaration or declaration_of(rows[["task"]])
     rows = named(rows, declaration)
     against = "against" if "against" in rows else "other_model"
-    shown = ["model", against, *_places(declaration), "members", "other_members"]
+    shown = ["model", against, *(own.name for own in declaration.places), "members", "other_members"]
     table = rows[[name for name in (*shown, *varying(rows, declaration.variants)) if name in rows]]
     table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
     pairs = {"layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds", "scores": "score"}
@@ -196,13 +196,9 @@ def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd
     return _worded(table.assign(difference=_scores(rows, "difference"), p_holm=p_values), declaration)
 
 
-def _places(declaration: Declaration) -> list[str]:
-    return [own.name for own in declaration.nested if not own.variant and own.name not in ("model", "layer")]
-
-
 def comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
     """Each distinct warning in the result of `api.compare`, after its place. Each names its model itself."""
-    places = [name for name in _places(declaration) if name in rows]
+    places = [own.name for own in declaration.places if own.name in rows]
     places = list(dict.fromkeys([*varying(rows, places), *places[-1:]]))
     rows = named(rows[rows["warning"] != ""], declaration)
     rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")

@@ -76,5 +76,7 @@ class DescriptionLength(OfTask):
         warning = cautions.encode(context.input_cautions(root, examples.group))
         scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
         scores = scores.assign(**context.training_facts(examples.group))
-        notes = replace(self.training_notes(root, dataset, cells[0].settings["probe"]), labels=dataset.labels["train"])
+        notes = replace(
+            self.training_notes(dataset, examples, cells[0].settings["probe"]), labels=dataset.labels["train"]
+        )
         yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))

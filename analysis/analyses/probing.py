@@ -182,9 +182,9 @@ class Probing(Supervised):
         def read(stored: Sequence[Cell]) -> list[pd.DataFrame]:
             return [cell.read(root) for cell in stored]
 
-        train = dataset.examples(root, "train").table
+        train = dataset.examples(root, "train")
         others = {baseline: read(seeds) for baseline, seeds in baselines.items()}
-        predictions = ScoredSplit(self.task, train, read(own), others, read(lexical))
+        predictions = ScoredSplit(self.task, train.table, read(own), others, read(lexical))
         fits = [cell.stored(root).notes_as(FitNotes) for seeds in (own, *baselines.values()) for cell in seeds]
         parts, leading, every = [], {}, {}
         for name in SCORED:
@@ -199,7 +199,7 @@ class Probing(Supervised):
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
         probe = own[0].settings["probe"]
         notes = replace(
-            self.training_notes(root, dataset, probe),
+            self.training_notes(dataset, train, probe),
             dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
             labels=dataset.labels["test"],
             fits=[cell.address for cell in own],

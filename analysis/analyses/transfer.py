@@ -103,7 +103,7 @@ class Transfer(OfTask):
         trainer = Trainer(root, source, layer, probe)
         predictors = [trainer.fit(trainer.gold(), seed) for seed in range(self.seeds)]
         rows = [row for target in targets for row in _target_rows(root, trainer, predictors, target, layer)]
-        notes = self.training_notes(root, source, cells[0].settings["probe"])
+        notes = self.training_notes(source, trainer.examples["train"], cells[0].settings["probe"])
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
 

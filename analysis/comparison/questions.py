@@ -77,8 +77,6 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
 def _check_sides(models: Collection[str], question: Question) -> None:
     if not question.against and len(set(models)) < 2:
         raise ProbestoreError("A comparison needs two models. Give --model twice, or give --against.")
-    if question.layers and set(question.layers) == {question.against_layer}:
-        raise ProbestoreError(f"Layer {question.against_layer} would meet itself. Name other --layers.")
 
 
 def _party(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> Party:
@@ -109,6 +107,8 @@ def _comparable(index: Index, declaration: Declaration, where: Mapping[str, Any]
 
 
 def _check_layers(index: Index, parties: Sequence[Party], question: Question, declaration: Declaration) -> None:
+    if question.layers and set(question.layers) == {question.against_layer}:
+        raise ProbestoreError(f"Layer {question.against_layer} would meet itself. Name other --layers.")
     named = [*question.layers, *([] if question.against_layer is None else [question.against_layer])]
     for party in parties:
         stored = sorted({layer for entrant in party.entrants for layer in entrant.layers})

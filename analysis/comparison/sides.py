@@ -107,24 +107,23 @@ class Side:
     def entries(self) -> list[StoredCell]:
         return [member.entry for member in self.members]
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate:
         return metrics.average([member.estimates[self.metric] for member in self.members])
 
     def cautions(self, declaration: Declaration) -> list[Caution]:
         per_layer = {kind.code for kind in (*cautions.COMMON, *declaration.cautions) if kind.per_layer}
-        return [*self.of_choice] + [
-            about_model(
-                caution, member.entry.slot.model, member.entry.slot.layer if caution.code in per_layer else None
-            )
-            for member in self.members
-            for caution in member.warnings(self.metric)
-        ]
+        found = list(self.of_choice)
+        for member in self.members:
+            slot = member.entry.slot
+            for caution in member.warnings(self.metric):
+                found.append(about_model(caution, slot.model, slot.layer if caution.code in per_layer else None))
+        return found
 
     def with_metric(self, metric: str) -> "Side | None":
         return replace(self, metric=metric) if all(metric in member.estimates for member in self.members) else None
 
-    @property
+    @cached_property
     def facts(self) -> dict[str, Any]:
         """The columns that describe it; None for one that does not apply, or in which its members differ."""
         every: dict[str, set[Any]] = {

@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.labelled import Dataset, Examples
 from probestore.store.notes import Notes
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Given, Setting
@@ -28,9 +27,8 @@ class Supervised(Seeded):
         Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn classifier."),
     ] = "mlp"
 
-    def training_notes(self, root: Path, dataset: Dataset, probe: Mapping[str, Any]) -> Notes:
+    def training_notes(self, dataset: Dataset, train: Examples, probe: Mapping[str, Any]) -> Notes:
         """How a cell was trained. `probe` is the probe's identity."""
-        train = dataset.examples(root, "train")
         recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
         return Notes(
             seeds=self.seeds,
