@@ -13,7 +13,7 @@ from typer import Option
 
 import probestore
 from probestore import flags, keywords
-from probestore.errors import ProbestoreError
+from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
 
 app = typer.Typer(
     help="See what multilingual language models know about a language, layer by layer.",
@@ -181,28 +181,42 @@ def report(
 def run(
     study: flags.Study = None,
     force: flags.Force = False,
+    discard_vectors: Annotated[
+        bool, Option("--discard-vectors", help="Work a part at a time, and keep only each part's results.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the most disk that it needs.")] = False,
     out: flags.Out = Path("reports/out"),
     store: flags.Store = Path("features"),
     **settings: Unpack[keywords.Run],
 ) -> None:
     """Extract, analyse and report."""
-    print(probestore.api.run(study, store=store, out=out, force=force, **settings))
+    from probestore.reports import terminal
+
+    if dry_run:
+        plan = probestore.api.run(study, store=store, discard_vectors=discard_vectors, dry_run=True, **settings)
+        terminal.show_plan(plan)
+    else:
+        print(probestore.api.run(study, store=store, out=out, force=force, discard_vectors=discard_vectors, **settings))
 
 
 @command
 def info(form: flags.Output = flags.Format.table, store: flags.Store = Path("features")) -> None:
-    """List what a store holds."""
+    """List what a store holds, what it has set aside, and which vectors were pruned."""
     from probestore.reports import terminal
 
     terminal.show_catalog(probestore.api.info(store=store), form)
+    terminal.show_the_rest(probestore.open_store(store), form)
 
 
 @command
-def verify(store: flags.Store = Path("features")) -> None:
-    """Check every file of a store, and clear damaged ones away for repair."""
+def verify(
+    check_only: Annotated[bool, Option("--check-only", help="Change nothing.")] = False,
+    store: flags.Store = Path("features"),
+) -> None:
+    """Check every file of a store, and move damaged ones aside for repair."""
     from probestore.reports import terminal
 
-    terminal.show_damage(probestore.api.verify(store=store))
+    terminal.show_damage(probestore.api.verify(store=store, check_only=check_only), check_only)
 
 
 @command
@@ -219,15 +233,32 @@ def remove(
 
 
 @command
+def prune(
+    vectors: Annotated[bool, Option("--vectors", help="Delete vectors instead, and keep every result.")] = False,
+    model: flags.Models = None,
+    corpus: flags.Corpora = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")] = False,
+    store: flags.Store = Path("features"),
+) -> None:
+    """Free disk: delete what is set aside, or the vectors."""
+    from probestore.reports import terminal
+
+    terminal.show_sizes(probestore.api.prune(store=store, vectors=vectors, model=model, corpus=corpus, dry_run=dry_run))
+
+
+@command
 def copy(
     to: Annotated[Path, Option(help="The store to copy into, new or not.")],
     model: flags.Models = None,
     corpus: flags.Corpora = None,
     language: flags.Languages = None,
+    vectors: Annotated[
+        bool, Option("--vectors/--no-vectors", help="Without vectors, the copy is small and still gives every result.")
+    ] = True,
     store: flags.Store = Path("features"),
 ) -> None:
     """Copy part of a store into another."""
-    probestore.api.copy(to=to, store=store, model=model, corpus=corpus, language=language)
+    probestore.api.copy(to=to, store=store, model=model, corpus=corpus, language=language, vectors=vectors)
 
 
 def main() -> None:
@@ -240,11 +271,7 @@ def main() -> None:
         from probestore.messages import complain
 
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        complain(
-            f"The disk is full ({error}). Free some space and repeat the command: finished work is kept."
-            if full
-            else str(error)
-        )
+        complain(f"The disk is full ({error}). {FOR_A_FULL_DISK}" if full else str(error))
         sys.exit(1)
 
 

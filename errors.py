@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+FOR_A_FULL_DISK = "Free some space, as `probestore prune` does, and repeat the command: finished work is kept."
+
 
 class ProbestoreError(ValueError):
     """A mistake in the input. The message names the cause and the cure."""

@@ -16,7 +16,10 @@ from probestore.uncertainty import Spread, share_interval, t_interval, t_test
 
 RESAMPLES = 2000
 FEWEST_CLUSTERS = 5
-_WEIGHTS_AT_ONCE = 8_000_000
+_DRAWS_AT_ONCE = (
+    8_000_000  # It decides which resamples are drawn, so stored ones pair with new ones only while it stays.
+)
+_CLUSTERS_AT_ONCE = 256
 # No resample can show a kind of sentence that the sample missed, so a share's variance allows for a part of one.
 _UNMET_CLUSTERS = 0.25
 
@@ -151,20 +154,24 @@ def _weighted_sum(estimates: Sequence[Estimate], weights: Sequence[float]) -> Es
     return Estimate(by_seed, draws, n, clusters, seed_draws=seed_draws, unmet_in_classes=unmet)
 
 
-@lru_cache(maxsize=4)
-def _weights(clusters: int, start: int, stop: int) -> NDArray[np.float32]:
-    """How often each cluster is drawn in each of a run of resamples."""
-    picks = np.random.default_rng(start).integers(clusters, size=(stop - start, clusters))
-    picks += np.arange(stop - start)[:, None] * clusters
-    return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).astype(np.float32)
+@lru_cache(maxsize=2)  # Dev and test.
+def _weights(clusters: int) -> NDArray[np.uint8]:
+    """How often each cluster is drawn in each resample. One byte for each, so that all are kept at any size."""
+    weights, step = np.empty((RESAMPLES, clusters), np.uint8), max(1, _DRAWS_AT_ONCE // clusters)
+    for start in range(0, RESAMPLES, step):
+        picks = np.random.default_rng(start).integers(clusters, size=(min(step, RESAMPLES - start), clusters))
+        for resample, drawn in enumerate(picks, start):
+            weights[resample] = np.bincount(drawn, minlength=clusters)
+    return weights
 
 
 def _resampled_sums(tallies: NDArray[Any]) -> NDArray[np.float64]:
     """The sum of each row of `tallies` (rows, clusters) in each resample: (resamples, rows)."""
-    clusters, counts = tallies.shape[1], tallies.astype(np.float32).T
-    step = max(1, _WEIGHTS_AT_ONCE // clusters)
-    starts = range(0, RESAMPLES, step)
-    return np.concatenate([_weights(clusters, at, min(at + step, RESAMPLES)) @ counts for at in starts]).astype(float)
+    weights, counts = _weights(tallies.shape[1]), np.ascontiguousarray(tallies.T, np.float32)
+    sums, step = np.zeros((RESAMPLES, len(tallies))), _CLUSTERS_AT_ONCE
+    for start in range(0, len(counts), step):
+        sums += weights[:, start : start + step].astype(np.float32) @ counts[start : start + step]
+    return sums
 
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike, n: int | None = None) -> Estimate:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from functools import wraps
 from inspect import signature
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from probestore.errors import ProbestoreError
@@ -87,6 +88,13 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
         return function(*arguments, **respelt(keywords, names))
 
     return call
+
+
+def local_folder(location: str | Path) -> Path:
+    # A Path has already turned an address's two slashes into one.
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(location)) and not Path(location).exists():
+        raise ProbestoreError(f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk.")
+    return Path(location).expanduser()
 
 
 def metric_name(text: str) -> str:

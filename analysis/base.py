@@ -57,6 +57,9 @@ class Analysis:
         How its best layer is chosen.
     views, finding
         Its section of the report, and its grid among the findings, if any.
+    spans_languages
+        Whether a result can need several languages' vectors, which `run --discard-vectors` then keeps together.
+        By default, whether it has its own `plan`.
     methods_text, credit
         Its sentence in the report's methods, and any data that it brings of its own.
     """
@@ -111,6 +114,10 @@ class Analysis:
     @property
     def finding(self) -> Finding | None:
         return Finding(f"{{score}} at {self.best.wording}.")
+
+    @property
+    def spans_languages(self) -> bool:
+        return type(self).plan is not Analysis.plan
 
     # What an analysis does. Most write only `measure`, or only `plan`.
 

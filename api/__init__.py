@@ -6,7 +6,7 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 
 from probestore.api.reading import compare, info, report, results
 from probestore.api.running import analyse, audit, coverage, extract, finetune, generate, run
-from probestore.api.upkeep import copy, remove, verify
+from probestore.api.upkeep import copy, prune, remove, verify
 
 __all__ = [
     "analyse",
@@ -18,6 +18,7 @@ __all__ = [
     "finetune",
     "generate",
     "info",
+    "prune",
     "remove",
     "report",
     "results",

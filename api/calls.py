@@ -11,6 +11,7 @@ from probestore.errors import listing
 from probestore.extract import libraries
 from probestore.keyword_types import Location, keywords_of
 from probestore.messages import quietly, warn
+from probestore.spellings import local_folder
 from probestore.studies.loading import inapplicable, load_study
 from probestore.studies.study import Study
 
@@ -21,14 +22,16 @@ _SETTINGS_ENTRY = "**settings\n    Those of docs/studies.md that apply to this c
 
 
 def folder(location: Location) -> Path:
-    return Path(location).expanduser()
+    return local_folder(location)
 
 
 @contextmanager
-def running(command: str, study: StudySource, settings: Mapping[str, Any], quiet: bool) -> Iterator[Study]:
+def running(
+    command: str, study: StudySource, settings: Mapping[str, Any], quiet: bool, store: Location | None = None
+) -> Iterator[Study]:
     """Gives the study for a command, with a warning about any of the `settings` that the command does not use."""
     with quietly(quiet), libraries.restored():
-        chosen = load_study(study, settings, command)
+        chosen = load_study(study, settings, command, None if store is None else folder(store))
         if command != "run" and (unused := inapplicable(chosen, settings, command)):
             warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")
         yield chosen

@@ -111,7 +111,7 @@ def compare(
     question = questions.Question(as_list(models), as_list(metric), layers or [], layers is None, str(against or ""))
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
     with quietly(quiet):
-        return questions.compare(open_index(store), task, question, where)
+        return open_index(store).at_one_moment(lambda index: questions.compare(index, task, question, where))
 
 
 @singular_or_plural
@@ -146,11 +146,12 @@ def report(
     from probestore.reports.publishing import publish
 
     with quietly(quiet):
-        return publish(open_index(store), folder(out), as_list(exports), text)
+        forms = as_list(exports)
+        return open_index(store).at_one_moment(lambda index: publish(index, folder(out), forms, text))
 
 
 def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
-    """List the vectors that a store holds.
+    """List the vectors that a store holds. `Store.set_aside` and `Store.pruned` list the rest.
 
     Parameters
     ----------

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import pandas as pd
 
@@ -19,11 +19,15 @@ from probestore.api.calls import StudySource, folder, running, spelt_out
 from probestore.api.reading import report, results
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.keyword_types import Location
+from probestore.reports.folder import require_own_page
 from probestore.store.root import is_store
 from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
 from probestore.studies.loading import load_study
 from probestore.studies.opening import open_index
 from probestore.studies.study import Study
+
+if TYPE_CHECKING:
+    from probestore.api.discarding import InParts
 
 
 @spelt_out
@@ -56,7 +60,7 @@ def extract(
         The plan: a row for each model × corpus × language × split × unit, with the `bytes` that it adds.
         In a dry run, `bytes` is missing where a size could not be looked up.
     """
-    with running("extract", study, settings, quiet) as chosen:
+    with running("extract", study, settings, quiet, store) as chosen:
         return _extract(chosen, store, dry_run)
 
 
@@ -93,7 +97,7 @@ def analyse(
     dict of pandas.DataFrame
         For each task, the best layer's rows for the models, languages and layers that were asked for.
     """
-    with running("analyse", study, settings, quiet) as chosen:
+    with running("analyse", study, settings, quiet, store) as chosen:
         return _analyse(chosen, store, force)
 
 
@@ -196,7 +200,7 @@ def finetune(
     pandas.DataFrame
         The test scores of every fine-tuned model in the store.
     """
-    with running("finetune", study, settings, quiet) as chosen:
+    with running("finetune", study, settings, quiet, store) as chosen:
         return _finetune(chosen, store, out)
 
 
@@ -252,6 +256,32 @@ def _generate(study: Study, store: Location) -> pd.DataFrame:
     return results(analysis.name, store=store)
 
 
+@overload
+def run(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    out: Location = "reports/out",
+    force: bool = False,
+    discard_vectors: bool = False,
+    dry_run: Literal[False] = False,
+    quiet: bool = False,
+    **settings: Unpack[keywords.Run],
+) -> Path: ...
+
+
+@overload
+def run(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    discard_vectors: bool = False,
+    dry_run: Literal[True],
+    quiet: bool = False,
+    **settings: Unpack[keywords.Run],
+) -> pd.DataFrame: ...
+
+
 @spelt_out
 def run(
     study: StudySource = None,
@@ -259,9 +289,11 @@ def run(
     store: Location = "features",
     out: Location = "reports/out",
     force: bool = False,
+    discard_vectors: bool = False,
+    dry_run: bool = False,
     quiet: bool = False,
     **settings: Unpack[keywords.Run],
-) -> Path:
+) -> Path | pd.DataFrame:
     """Do all that a study declares, then write the report. What fails does not stop the rest, and is raised at the end.
 
     Parameters
@@ -272,27 +304,45 @@ def run(
         The report's folder.
     force
         As in `analyse`.
+    discard_vectors
+        Go through the grid a part at a time, and prune each part's vectors once its results are stored.
+    dry_run
+        Only make the plan of extraction, and write nothing.
     **settings
         Those of docs/studies.md that apply to this call. They override the study's.
 
     Returns
     -------
-    pathlib.Path
-        The report's page.
+    pathlib.Path or pandas.DataFrame
+        The report's page or, in a dry run, the plan that `extract` gives. With `discard_vectors` each row of that has
+        the number of its `part`, and the largest part's `bytes` are the most that vectors take at once.
     """
+
+    def study_for(command: str) -> Study:
+        return load_study(study, settings, command, folder(store))
+
+    def in_parts() -> "InParts":
+        from probestore.api.discarding import InParts
+
+        return InParts(study_for("extract"), study_for("analyse"), folder(store))
+
     steps: dict[str, Callable[[Study, Location], object]] = {
-        "extract": _extract,
-        "analyse": partial(_analyse, force=force),
+        "extract": (lambda *_: in_parts().run(force)) if discard_vectors else _extract,
+        # After the parts, this finds what none of them could do alone.
+        "analyse": partial(_analyse, force=force and not discard_vectors),
         "finetune": _finetune,
         "generate": _generate,
         "coverage": _coverage,
     }
     failures: list[str] = []
-    with running("run", study, settings, quiet) as chosen:
+    with running("run", study, settings, quiet, store) as chosen:
+        if dry_run:
+            return in_parts().plan() if discard_vectors else _extract(study_for("extract"), store, dry_run)
+        require_own_page(folder(out))
         commands = _commands_for(chosen)
         for command in (command for command in steps if command in commands):
             try:
-                steps[command](load_study(study, settings, command), store)
+                steps[command](study_for(command), store)
             except ProbestoreError as error:
                 if command == "extract" and not _holds_vectors(store):
                     raise

@@ -4,18 +4,20 @@ import pandas as pd
 
 from probestore.api.calls import folder
 from probestore.keyword_types import Location, Names
-from probestore.messages import quietly
+from probestore.messages import quietly, say, size_in_words
 from probestore.spellings import as_list, singular_or_plural
 from probestore.studies.opening import open_index
 
 
-def verify(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
-    """Read and check every file of a store. Damaged ones are cleared away, to be written again.
+def verify(*, store: Location = "features", check_only: bool = False, quiet: bool = False) -> pd.DataFrame:
+    """Read and check every file of a store. Damaged ones are moved to its folder `damaged`, to be written again.
 
     Parameters
     ----------
     store
         The store's folder.
+    check_only
+        Change nothing.
     quiet
         Show only warnings and errors.
 
@@ -27,7 +29,7 @@ def verify(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame
     from probestore.store import verification
 
     with quietly(quiet):
-        return verification.verify(open_index(store))
+        return verification.verify(open_index(store), check_only)
 
 
 @singular_or_plural
@@ -39,7 +41,7 @@ def remove(
     task: Names | None = None,
     quiet: bool = False,
 ) -> None:
-    """Remove models or corpora, with their baselines and results, or only the results of some tasks.
+    """Remove every version of models or corpora, with their baselines and results, or only the results of some tasks.
 
     Parameters
     ----------
@@ -50,13 +52,57 @@ def remove(
     task
         Remove only these tasks' results, with their fits, and keep the vectors.
     """
-    from probestore.store import editing
+    from probestore.store import removal
 
     with quietly(quiet):
+        index = open_index(store, to_delete=True)
         if task is None:
-            editing.remove(open_index(store), corpus=corpus, model=model)
+            removal.remove(index, corpus=corpus, model=model)
         else:
-            editing.remove_results(open_index(store), as_list(task), corpus=corpus, model=model)
+            removal.remove_results(index, as_list(task), corpus=corpus, model=model)
+
+
+@singular_or_plural
+def prune(
+    *,
+    store: Location = "features",
+    vectors: bool = False,
+    model: Names | None = None,
+    corpus: Names | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Delete what is set aside or, with `vectors`, delete vectors and keep every result.
+
+    Parameters
+    ----------
+    store, quiet
+        As in `verify`.
+    vectors
+        Delete vectors, whether they are set aside or not, and nothing else.
+    model, corpus
+        Only these. By default, all.
+    dry_run
+        Only list what would be deleted.
+
+    Returns
+    -------
+    pandas.DataFrame
+        What was deleted, by `model` and `corpus`, with its `bytes`.
+    """
+    from probestore.store import removal
+
+    with quietly(quiet):
+        delete = removal.prune_vectors if vectors else removal.prune
+        deleted = delete(open_index(store, to_delete=True), dry_run, corpus=corpus, model=model)
+        size = size_in_words(deleted["bytes"].sum())
+        if deleted.empty:
+            say("There are no such vectors." if vectors else "Nothing is set aside. `prune --vectors` deletes vectors.")
+        elif dry_run:
+            say(f"This would free {size}.")
+        else:
+            say(f"Freed {size}, and kept every result." if vectors else f"Freed {size}.")
+        return deleted
 
 
 @singular_or_plural
@@ -67,9 +113,10 @@ def copy(
     model: Names | None = None,
     corpus: Names | None = None,
     language: Names | None = None,
+    vectors: bool = True,
     quiet: bool = False,
 ) -> None:
-    """Copy part of a store, with its baselines and results.
+    """Copy part of a store, with its baselines and results. What is set aside is not copied.
 
     Parameters
     ----------
@@ -79,8 +126,10 @@ def copy(
         As in `verify`.
     model, corpus, language
         What to copy. By default, all.
+    vectors
+        If false, leave out the vectors. The copy still gives every result, prediction and report.
     """
-    from probestore.store import editing
+    from probestore.store import copying
 
     with quietly(quiet):
-        editing.copy(open_index(store), folder(to), corpus=corpus, model=model, language=language)
+        copying.copy(open_index(store), folder(to), vectors, corpus=corpus, model=model, language=language)

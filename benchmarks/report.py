@@ -23,6 +23,7 @@ from probestore.store import cells, groups
 from probestore.store import root as store_root
 from probestore.store.cells import StoredCell
 from probestore.store.notes import Notes
+from probestore.studies.opening import open_index
 
 DEPTHS = dict(zip("ABCDEFG", (12, 24, 12, 24, 24, 10, 10), strict=True))
 LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
@@ -41,7 +42,7 @@ def copy_cell(entry: StoredCell, root: Path, fits: list[str], **changes: object)
 
 
 def copy_results(source: Path, root: Path, task: str, part: str) -> None:
-    entries = [entry for entry in cells.stored(source, task, part) if entry.slot.model == MODEL]
+    entries = [entry for entry in open_index(source).cells(task, part) if entry.slot.model == MODEL]
     if task in PATTERNS:
         entries = [entry for entry in entries if entry.slot.language == PATTERNS[task]]
         entries = [entry for entry in entries if task == "topic" or entry.slot.pooling == "first"]
@@ -49,7 +50,7 @@ def copy_results(source: Path, root: Path, task: str, part: str) -> None:
     languages = [{"language": language} for language in LANGUAGES] if task in PATTERNS else [{}]
     for (_, same), (model, depth), language in product(places.groupby(places), DEPTHS.items(), languages):
         own = [entries[at] for at in same.index]
-        fits = [cells.read_cell(source / address) for address in own[0].notes.fits]
+        fits = [own[0].made_from(source, address) for address in own[0].notes.fits]
         addresses = [copy_cell(fit, root, [], model=model, **language) for fit in fits]
         for layer in [{"layer": number} for number in range(depth + 1)] if "layer" in own[0].slot.values else [{}]:
             copy_cell(own[layer.get("layer", 0) % len(own)], root, addresses, model=model, **language, **layer)
@@ -57,7 +58,7 @@ def copy_results(source: Path, root: Path, task: str, part: str) -> None:
 
 def copy_groups(source: Path, root: Path) -> None:
     """Their descriptions and words. A report reads no vector."""
-    for group in groups.published(source):
+    for group in open_index(source).groups():
         if group.model != MODEL:
             continue
         task = {"masakhapos": "pos", "masakhaner2": "ner", "masakhanews": "topic"}.get(group.corpus)

@@ -80,6 +80,9 @@ OTHER_METHOD = CautionKind(
 MIXED_METHODS = CautionKind(
     "mixed_methods", "the best layer was chosen among some from an earlier method, until `probestore {command}` is run"
 )
+MIXED_WEIGHTS = CautionKind(
+    "mixed_weights", "this model's name stands for several sets of weights, until it is extracted again with one"
+)
 MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
 OTHER_TRAIN = CautionKind(
     "other_train", "its training text ({sentences} sentences) differs from that of other results in this language"
@@ -105,7 +108,7 @@ NUMBERS_AS_CLASSES = CautionKind(
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
-    DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS,
+    DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
 )  # fmt: skip
 
 

@@ -21,6 +21,8 @@ class Dimension:
         Other dimensions are drawn side by side.
     sorts
         Whether results are ordered by it.
+    optional
+        Whether most results lack it. Tables then show it wherever one has it.
     """
 
     name: str
@@ -28,6 +30,7 @@ class Dimension:
     holds: Literal["", "model", "language", "task"] = ""
     variant: bool = True
     sorts: bool = True
+    optional: bool = False
 
 
 CORPUS = Dimension("corpus")
@@ -40,5 +43,7 @@ LAYER = Dimension("layer", variant=False)
 OF = Dimension("of", "Task", holds="task")
 # A named set of languages.
 GROUP = Dimension("group", variant=False)
+# The column that `--label-column` named, for results that did not read their task's own.
+LABEL_COLUMN = Dimension("label_column", optional=True)
 
-COMMON = (OF, CORPUS, GROUP, MODEL, LANGUAGE, POOLING, PROBE, LAYER)
+COMMON = (OF, CORPUS, LABEL_COLUMN, GROUP, MODEL, LANGUAGE, POOLING, PROBE, LAYER)

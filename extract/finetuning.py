@@ -8,13 +8,19 @@ from pathlib import Path
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.claims import Claim, announce
 from probestore.extract.corpora.loading import Split, load_corpora
-from probestore.extract.models import checkpoints
+from probestore.extract.model_folders import ModelFolder
+from probestore.extract.models import checkpoints, identity
 from probestore.extract.recipes import Tuning
 from probestore.messages import say, warn
 from probestore.store import cells as stored_cells
-from probestore.store import files
+from probestore.store import files, upgrade
 from probestore.store import root as store_root
+from probestore.store.cells import StoredCell
+from probestore.store.contents import Contents
+from probestore.store.holders import Weights
+from probestore.store.locks import lock
 from probestore.store.notes import TaggerNotes
 from probestore.store.slots import Slot
 from probestore.studies.models import Model, training_facts
@@ -22,9 +28,6 @@ from probestore.studies.names import SPLITS
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
 from probestore.studies.units import WORD
-
-# Names the run that wrote a model folder, and so marks it as ours to replace.
-_RECORD = "finetuned-by-probestore"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class _Data:
 
     def fingerprint(self, name: str) -> str:
         split = self.splits[name]
-        return split.items.fingerprint(split.table, self.task.column)
+        return split.items.fingerprint(split.table, self.task.labels)
 
 
 def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
@@ -53,8 +56,11 @@ def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
         raise ProbestoreError("Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them.")
     for model in study.chosen_models():
         try:
+            if model.is_service:
+                raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
+            weights = identity.weights_in_use(model, root)
             for data in datasets:
-                _run(model, data, study, tuning, root, out)
+                _run(model, weights, data, study, tuning, root, out)
         except ProbestoreError as error:
             failures.append(str(error))
     return failures
@@ -91,43 +97,61 @@ def _check_labels(data: _Data, place: str) -> None:
             warn(f"{cause}. They count as errors.")
 
 
-def _run(model: Model, data: _Data, study: Study, tuning: Tuning, root: Path, out: Path) -> None:
-    if model.is_service:
-        raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
-    task, test = data.task, data.splits["test"]
-    revision = checkpoints.revision_in_use(model, stored_cells.stored(root, tuning.fits.task, tuning.fits.name))
-    slot = Slot(corpus=test.corpus, model=model.name, language=test.language, own={"of": task.name})
-    settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
-    settings |= checkpoints.identity(model, revision) | {"data": [data.fingerprint(name) for name in SPLITS]}
-    cell = tuning.fits.cell(slot, settings=settings)
-    folder = out / "-".join(map(files.slug, (model.name, test.corpus, task.name, test.language)))
-    record = folder / _RECORD
-    if folder.exists() and not record.is_file():
-        raise ProbestoreError(f"{folder} exists and was not written by finetune. Move it, or give another --out.")
-    with store_root.lock(out, folder.name):
-        trained = record.is_file() and record.read_text("utf-8") == cell.address
-        if not (trained and cell.is_done(root)):
-            from probestore.extract.models.tagger import Tagger
+def _claim(model: Model, weights: Weights, data: _Data, root: Path) -> Claim:
+    """A train of its own, such as a smaller one, sets no probe's aside while the test is the same."""
+    test = Claim(root, splits=[data.splits["test"]])
+    return Claim(root, {model.name: weights}, list(data.splits.values()) if test.changes() else test.splits)
 
-            words = {name: data.words(name) for name in SPLITS}
-            workspace = out / f".{folder.name}.{files.digest(cell.address)}"
-            tagger = Tagger(model, revision, words["train"]["gold"], task, study, tuning, folder if trained else None)
-            if not trained:
-                tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
-                tagger.save(workspace / "best")
-                (workspace / "best" / _RECORD).write_text(cell.address, "utf-8")
-                store_root.discard(folder)
-                (workspace / "best").rename(folder)
-            tables = [tagger.predict(words[name], workspace).assign(split=name) for name in ("dev", "test")]
-            facts = training_facts(checkpoints.with_card_languages(model, revision).training, test.language)
-            store_root.create(root)
-            notes = TaggerNotes(
-                metric=task.metric.key,
-                labels=data.fingerprint("test"),
-                credit=test.credit,
-                facts=facts,
-                train_sentences=words["train"]["sentence"].nunique(),
-            )
-            cell.write(root, {cell.part: pd.concat(tables)}, notes)
-            shutil.rmtree(workspace, ignore_errors=True)
-    say(f"The fine-tuned model is in {folder}; `extract --model` takes that folder.")
+
+def _slot(model: Model, data: _Data, seed: int, runs: list[StoredCell]) -> Slot:
+    """Format 1 had no seed in the slot, so that slot stays with the seed that is in it."""
+    test, own = data.splits["test"], {"of": data.task.name, **data.task.place}
+    slot = Slot(corpus=test.corpus, model=model.name, language=test.language, own=own)
+    is_there = any(run.slot.digest == slot.digest and run.cell.settings["seed"] == seed for run in runs)
+    return slot if is_there else slot.at(seed=seed)
+
+
+def _run(model: Model, weights: Weights, data: _Data, study: Study, tuning: Tuning, root: Path, out: Path) -> None:
+    task, test = data.task, data.splits["test"]
+    runs = Contents(root).stored(tuning.fits.task, tuning.fits.name, skip_damaged=True)
+    settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
+    settings |= identity.as_settings(model, weights) | {"data": [data.fingerprint(name) for name in SPLITS]}
+    cell = tuning.fits.cell(_slot(model, data, study.seed, runs), settings=settings)
+    claim = _claim(model, weights, data, root)
+    announce(root, claim.changes())
+    name = "-".join(map(files.slug, (model.name, test.corpus, task.name, *task.place.values(), test.language)))
+    ModelFolder.of(cell, out / name, runs)  # Refuses a user's own folder before anything is written.
+    with lock(out, name):
+        folder = ModelFolder.of(cell, out / name, runs)
+        if not (folder.bring_back() and cell.is_done(root)):
+            predictions, notes = _train_and_predict(model, weights.revision, data, study, tuning, folder)
+            upgrade.prepare(root)
+            cell.write(root, {cell.part: predictions}, notes)
+            shutil.rmtree(folder.workspace, ignore_errors=True)
+    upgrade.prepare(root)
+    claim.take()
+    stored_cells.bring_forward(root, [cell])
+    say(f"The fine-tuned model is in {folder.path}; `extract --model` takes that folder.")
+
+
+def _train_and_predict(
+    model: Model, revision: str, data: _Data, study: Study, tuning: Tuning, folder: ModelFolder
+) -> tuple[pd.DataFrame, TaggerNotes]:
+    from probestore.extract.models.tagger import Tagger
+
+    test, workspace, trained = data.splits["test"], folder.workspace, folder.bring_back()
+    words = {name: data.words(name) for name in SPLITS}
+    tagger = Tagger(model, revision, words["train"]["gold"], data.task, study, tuning, folder.path if trained else None)
+    if not trained:
+        tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
+        tagger.save(workspace / "best")
+        folder.fill_from(workspace / "best")
+    tables = [tagger.predict(words[name], workspace).assign(split=name) for name in ("dev", "test")]
+    notes = TaggerNotes(
+        metric=data.task.metric.key,
+        labels=data.fingerprint("test"),
+        credit=test.credit,
+        facts=training_facts(checkpoints.with_card_languages(model, revision).training, test.language),
+        train_sentences=words["train"]["sentence"].nunique(),
+    )
+    return pd.concat(tables), notes

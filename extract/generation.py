@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from probestore.errors import ProbestoreError
-from probestore.extract.models import checkpoints
+from probestore.extract.claims import Claim, announce
+from probestore.extract.models import checkpoints, identity
 from probestore.extract.models.sampling import TOP_K, from_checkpoint, from_service
 from probestore.extract.recipes import Sampling
 from probestore.messages import progress
 from probestore.store import cells as stored_cells
 from probestore.store import root as store_root
+from probestore.store import upgrade
 from probestore.store.cells import Cell
 from probestore.store.files import digest
 from probestore.store.notes import SampleNotes
@@ -36,17 +38,32 @@ def generate(study: Study, sampling: Sampling, prompts: pd.DataFrame, root: Path
 
 
 def _generate(model: Model, study: Study, sampling: Sampling, prompts: list[Any], root: Path) -> list[Cell]:
-    earlier = stored_cells.stored(root, sampling.fits.task, sampling.fits.name)
-    revision = model.source if model.is_service else checkpoints.revision_in_use(model, earlier)
+    weights = identity.weights_in_use(model, root)
+    claim = Claim(root, {model.name: weights})
+    announce(root, claim.changes())
     settings = {entry.name: getattr(sampling, entry.name) for entry in fields(Sampling)} | {"seed": study.seed}
-    settings |= checkpoints.identity(model, revision) | {"top_k": None if model.is_service else TOP_K}
+    settings |= identity.as_settings(model, weights) | {"top_k": None if model.is_service else TOP_K}
     cells = []
     for row in prompts:
         slot = Slot(corpus=row["corpus"], model=model.name, language=row["language"], own={"id": digest(row["prompt"])})
         cells.append(sampling.fits.cell(slot, settings=settings | {"category": row["category"]}))
-    missing = [(cell, row) for cell, row in zip(cells, prompts, strict=True) if not cell.is_done(root)]
-    if not missing:
-        return cells
+    if missing := [(cell, row) for cell, row in zip(cells, prompts, strict=True) if not cell.is_done(root)]:
+        _sample(model, study, sampling, missing, settings, claim)
+    upgrade.prepare(root)
+    claim.take()
+    stored_cells.bring_forward(root, cells)
+    return cells
+
+
+def _sample(
+    model: Model,
+    study: Study,
+    sampling: Sampling,
+    missing: list[tuple[Cell, Any]],
+    settings: dict[str, Any],
+    claim: Claim,
+) -> None:
+    revision = settings["revision"]
     texts = [row["prompt"] for _, row in missing]
     if model.is_service:
         continuations = from_service(model, texts, study, sampling)
@@ -55,11 +72,11 @@ def _generate(model: Model, study: Study, sampling: Sampling, prompts: list[Any]
         model = checkpoints.with_card_languages(model, revision)
     with progress(f"Generating with {model.name}", len(missing)) as advance:
         for (cell, row), samples in zip(missing, continuations, strict=True):
-            store_root.create(root)
+            upgrade.prepare(claim.root)
+            claim.take()
             table = pd.DataFrame({"category": row["category"], "prompt": row["prompt"], "text": samples})
             facts = training_facts(model.training, row["language"])
             cell.write(
-                root, {cell.part: table.reset_index(names="sample")}, SampleNotes(facts=facts, sampling=settings)
+                claim.root, {cell.part: table.reset_index(names="sample")}, SampleNotes(facts=facts, sampling=settings)
             )
             advance(1)
-    return cells

@@ -1,7 +1,7 @@
 """An extraction from start to end."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 from functools import cache
 from importlib.metadata import version
@@ -10,60 +10,170 @@ from pathlib import Path
 import pandas as pd
 
 from probestore.declarations.cautions import in_words
-from probestore.errors import ProbestoreError, raise_failures
+from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.extract import blocks
-from probestore.extract.corpora.loading import Unavailable, load_corpora
+from probestore.extract.claims import Change, Claim, announce
+from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, pending_bytes
 from probestore.messages import progress, say, size_in_words, warn
-from probestore.store import groups
+from probestore.store import groups, own_tasks, settings, upgrade
 from probestore.store import root as store_root
+from probestore.store.contents import Contents
 from probestore.store.figures import vector_cautions
-from probestore.store.groups import PassKey
+from probestore.store.shelves import Search
 from probestore.store.writer import GroupWriter, NotFiniteError
 from probestore.studies.study import Study
 
 _PLAN_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
+_FOR_LACK_OF_SPACE = (
+    "`probestore prune` deletes what is set aside, and `prune --vectors` the vectors whose results you have. Or ask "
+    "for less with --layers, --language or --max-train-sentences, or use `run --discard-vectors`."
+)
 
 
 def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
     """Store what the study needs and the store lacks. Returns the plan."""
-    store_root.is_store(root)
-    models = study.chosen_models()
-    splits, unavailable = load_corpora(study)
-    planner = Planner(root, study, splits)
-    planned: dict[tuple[PassKey, tuple[str, ...]], Job] = {}
-    failures: dict[str, str] = {}
-    for offset, model in enumerate(models):
-        try:
-            for job in planner.jobs(model, offset):
-                # Models that share a baseline share its job, unless they want different poolings.
-                planned.setdefault((job.key, tuple(job.poolings)), job)
-        except ProbestoreError as error:
-            failures[model.name] = str(error)
-    jobs = list(planned.values())
-    plan = pd.DataFrame([_describe(job, root) for job in jobs], columns=_PLAN_COLUMNS)
+    extraction = Extraction(study, root)
+    plan = extraction.plan(extraction.jobs)
     if dry_run:
-        unknown = [
-            (name, s.corpus, s.language, s.name, s.unit, "", None, len(s.table), None, "model not looked up")
-            for name in failures
-            for s in splits
-        ]
-        return _with_unknowns(plan, unknown, [model.name for model in models], unavailable, failures)
-    if study.device != "auto" and (plan["state"] == "to do").any():
-        from probestore.extract.models.hardware import choose_device
-
-        choose_device(study.device)  # One message at once, rather than one for each model.
-    cure = "Free some, or ask for less with --layers, --language or --max-train-sentences."
-    store_root.require_space(root, int(plan["bytes"].sum()), cure)
-    for name in dict.fromkeys(job.subject.name for job in jobs):
-        try:
-            _run_subject([job for job in jobs if job.subject.name == name], root)
-        except ProbestoreError as error:
-            failures[name] = str(error)
-    _sum_up(jobs, plan, root, complete=not failures)
-    raise_failures([*unavailable.values(), *failures.values()], "These are missing; all else is stored:")
+        extraction.announce()
+        return extraction.with_unknowns(plan)
+    extraction.check(plan)
+    extraction.announce()
+    extraction.run(extraction.jobs)
+    if extraction.jobs and not extraction.failures:
+        fresh = (plan["state"] != "stored").any()
+        say(f"Stored {size_in_words(plan['bytes'].sum())} in {root}." if fresh else f"All of it is in {root} already.")
+    extraction.raise_failures()
     return plan
+
+
+class Extraction:
+    """A study's jobs, planned once and run together or a few at a time. One model's failure does not stop the rest."""
+
+    def __init__(self, study: Study, root: Path, temporary: bool = False) -> None:
+        store_root.is_store(root)
+        self.study, self.root, self._models = study, root, study.chosen_models()
+        self._splits, self._unavailable = load_corpora(study)
+        self.failures: dict[str, str] = {}  # By model.
+        self.by_model: dict[str, list[Job]] = {}  # With its baselines' jobs.
+        self._claimed: set[tuple[str, str]] = set()
+        planner = Planner(root, study, self._splits, temporary)
+        for offset, model in enumerate(self._models):
+            try:
+                self.by_model[model.name] = list(planner.jobs(model, offset))
+            except ProbestoreError as error:
+                self.failures[model.name] = str(error)
+        # Models that share a baseline share its job, unless they want different poolings.
+        shared: dict[tuple[object, ...], Job] = {}
+        for job in (job for jobs in self.by_model.values() for job in jobs):
+            shared.setdefault((job.key, *job.poolings), job)
+        self.jobs = list(shared.values())
+
+    def plan(self, jobs: Sequence[Job]) -> pd.DataFrame:
+        return pd.DataFrame([_describe(job, self.root) for job in jobs], columns=_PLAN_COLUMNS)
+
+    def with_unknowns(self, plan: pd.DataFrame) -> pd.DataFrame:
+        """With rows for what could not be looked up."""
+        rows: list[tuple[object, ...]] = [
+            (name, s.corpus, s.language, s.name, s.unit, "", None, len(s.table), None, "model not looked up")
+            for name in self.failures
+            for s in self._splits
+        ]
+        rows += [
+            (model.name, *place, "", "", "", None, None, None, "corpus not looked up")
+            for model in self._models
+            for place in self._unavailable
+        ]
+        for reason in dict.fromkeys([*self._unavailable.values(), *self.failures.values()]):
+            warn(reason)
+        whole = pd.DataFrame([*plan[_PLAN_COLUMNS].itertuples(index=False), *rows], columns=_PLAN_COLUMNS)
+        whole = whole.join(plan.drop(columns=_PLAN_COLUMNS).convert_dtypes())
+        return whole.astype(dict.fromkeys(("layers", "rows", "bytes"), "Int64"))
+
+    def check(self, plan: pd.DataFrame) -> None:
+        """Refuse at once a plan that the device or the disk would stop later."""
+        if self.study.device != "auto" and (plan["state"] == "to do").any():
+            from probestore.extract.models.hardware import choose_device
+
+            choose_device(self.study.device)
+        if lack := store_root.lack_of_space(self.root, int(plan["bytes"].sum())):
+            raise ProbestoreError(f"{lack} {_FOR_LACK_OF_SPACE}")
+
+    def announce(self) -> None:
+        """Say what the jobs will set aside."""
+        models = {job.subject.name: job.subject.weights for job in self.jobs if job.subject.weights}
+        corpora = {job.split.corpus for job in self.jobs}
+        claim = Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
+        announce(self.root, [*claim.changes(), *self._changes_of_precision()])
+
+    def _changes_of_precision(self) -> Iterator[Change]:
+        shown = {group.fingerprint for group in Contents(self.root).groups()}
+        for model, jobs in self.by_model.items():
+            rivals = (rival for job in jobs for writer in job.writers(self.root) for rival in writer.later_rivals())
+            if lost := [rival for rival in rivals if rival.fingerprint in shown]:
+                before = listing(group.provenance.precision for group in lost)
+                what = f"{model} is now taken at another precision ({self.study.precision}; before, {before})"
+                yield Change(what, "--model NEW_NAME=MODEL", lost)
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        for name in dict.fromkeys(job.subject.name for job in jobs):
+            try:
+                self._run_subject([job for job in jobs if job.subject.name == name])
+            except ProbestoreError as error:
+                self.failures[name] = str(error)
+        _warn_of_tokens(jobs, self.root)
+
+    def raise_failures(self) -> None:
+        failures = [*self._unavailable.values(), *self.failures.values()]
+        raise_failures(failures, "These are missing; all else is stored:")
+
+    def _run_subject(self, jobs: list[Job]) -> None:
+        subject = jobs[0].subject
+        efforts = [_effort(job, self.root) for job in jobs]
+        if not any(efforts):
+            for job in jobs:
+                self._run_job(job, None, lambda amount: None)
+            return
+        encoder = subject.load()
+        measured = _measured(subject, encoder)
+        with progress(f"Extracting {subject.name}", sum(efforts)) as advance:
+            for job in jobs:
+                self._run_job(replace(job, subject=measured), encoder, advance)
+        del encoder
+        gc.collect()  # Hooks tie a network in cycles, which would keep it beside the next one.
+
+    def _run_job(self, job: Job, encoder: Encoder | None, advance: Advance) -> None:
+        root = self.root
+        upgrade.prepare(root)
+        with groups.lock_pass(root, job.key):
+            # Planned again under the lock, as another process may have done the work meanwhile.
+            writers = job.writers(root)
+            if any(writer.missing() for writer in writers):
+                encoder = encoder or job.subject.load()
+                try:
+                    _fill(job, writers, encoder, advance)
+                except NotFiniteError:
+                    writers = _fill_widened(job, root, encoder, advance)
+            # Only now, so that a model that cannot run sets nothing aside.
+            self.claim(job)
+            if any(job.recorded_as in writer.group.settings for writer in writers):
+                settings.write(root, job.recorded_as, job.recorded)
+            for writer in writers:
+                if not writer.is_published(job.subject.training):
+                    writer.publish(job.subject.training)
+
+    def claim(self, job: Job) -> None:
+        """Give a job's model and text their names, and store its labels. A corpus's splits change hands together."""
+        subject, corpus = job.subject, job.split.corpus
+        models = {subject.name: subject.weights} if subject.weights else {}
+        if (subject.name, corpus) not in self._claimed:
+            upgrade.prepare(self.root)
+            own_tasks.remember(self.root, self.study.own_tasks)
+            Claim(self.root, models, [split for split in self._splits if split.corpus == corpus]).take()
+            self._claimed.add((subject.name, corpus))
+        job.split.write_items(self.root)
 
 
 def _describe(job: Job, root: Path) -> tuple[object, ...]:
@@ -71,34 +181,6 @@ def _describe(job: Job, root: Path) -> tuple[object, ...]:
     state = "to do" if any(writer.missing() for writer in writers) else "stored"
     size = pending_bytes(writers) if job.subject.blueprint.dim else None
     return *astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
-
-
-def _with_unknowns(
-    plan: pd.DataFrame, rows: list[tuple], models: Sequence[str], unavailable: Unavailable, failures: dict[str, str]
-) -> pd.DataFrame:
-    rows += [
-        (name, *place, "", "", "", None, None, None, "corpus not looked up") for name in models for place in unavailable
-    ]
-    for reason in dict.fromkeys([*unavailable.values(), *failures.values()]):
-        warn(reason)
-    whole = pd.DataFrame([*plan.itertuples(index=False), *rows], columns=_PLAN_COLUMNS)
-    return whole.astype(dict.fromkeys(("layers", "rows", "bytes"), "Int64"))
-
-
-def _run_subject(jobs: list[Job], root: Path) -> None:
-    subject = jobs[0].subject
-    efforts = [_effort(job, root) for job in jobs]
-    if not any(efforts):
-        for job in jobs:
-            _run_job(job, root, None, lambda amount: None)
-        return
-    encoder = subject.load()
-    measured = _measured(subject, encoder)
-    with progress(f"Extracting {subject.name}", sum(efforts)) as advance:
-        for job in jobs:
-            _run_job(replace(job, subject=measured), root, encoder, advance)
-    del encoder
-    gc.collect()  # Hooks tie a network in cycles, which would keep it beside the next one.
 
 
 def _measured(subject: Subject, encoder: Encoder) -> Subject:
@@ -112,28 +194,6 @@ def _effort(job: Job, root: Path) -> int:
     return sum(blocks.effort(job.split.table, job.split.unit, span) for span in rows)
 
 
-def _run_job(job: Job, root: Path, encoder: Encoder | None, advance: Advance) -> None:
-    store_root.create(root)
-    with groups.lock_pass(root, job.key):
-        job.split.items.write(root, job.split.table, job.split.figures, job.split.credit)
-        # Planned again under the lock, as another process may have done the work meanwhile.
-        writers = job.writers(root)
-        if any(writer.missing() for writer in writers):
-            encoder = encoder or job.subject.load()
-            try:
-                _fill(job, writers, encoder, advance)
-            except NotFiniteError:
-                writers = _fill_widened(job, root, encoder, advance)
-        for writer in writers:
-            if not writer.is_published(job.subject.training):
-                others = groups.readable(
-                    [path for path in groups.folders_for(root, writer.group.key) if path != writer.folder]
-                )
-                if any(old.identity != writer.group.identity or old.items != writer.group.items for old in others):
-                    say(f"Replaced {writer.group.describe()}: its text, weights or precision had changed.")
-                writer.publish(job.subject.training)
-
-
 def _fill(job: Job, writers: list[GroupWriter], encoder: Encoder, advance: Advance) -> None:
     unfinished = [writer for writer in writers if writer.missing()]
     for writer in unfinished:
@@ -142,14 +202,17 @@ def _fill(job: Job, writers: list[GroupWriter], encoder: Encoder, advance: Advan
 
 
 def _fill_widened(job: Job, root: Path, encoder: Encoder, advance: Advance) -> list[GroupWriter]:
-    writers = job.writers(root, widen=True)
+    narrow, writers = job.writers(root), job.writers(root, widen=True)
+    for writer in narrow:
+        if writer.stored is None and writer.group.dtype != "float32":
+            groups.discard(writer.folder)
     say(f"{writers[0].group.describe()} has values beyond float16, so it is stored as float32.")
     try:
         _fill(job, writers, encoder, advance)
     except NotFiniteError:
         for writer in writers:
             if writer.stored is None:
-                store_root.discard(writer.folder)
+                groups.discard(writer.folder)
         raise ProbestoreError(
             f"{job.subject.name} gave inf or NaN. Try --precision fp32, or check its weights."
         ) from None
@@ -161,12 +224,9 @@ def _versions() -> dict[str, str]:
     return {name: version(name) for name in ("probestore", "torch", "transformers", "tokenizers", "zarr")}
 
 
-def _sum_up(jobs: Sequence[Job], plan: pd.DataFrame, root: Path, complete: bool) -> None:
+def _warn_of_tokens(jobs: Sequence[Job], root: Path) -> None:
     keys = {job.key for job in jobs if not job.subject.baseline}
-    stored = {(g.model, g.corpus, g.language): g for g in groups.published(root) if g.pass_key in keys}
-    for group in stored.values():
+    shown = Contents(root).groups(Search({"model": sorted({key.model for key in keys})}))
+    for group in {(g.model, g.corpus, g.language): g for g in shown if g.pass_key in keys}.values():
         for caution in vector_cautions(group.counts, group.unit, group.pooling):
             warn(f"{group.model} on {group.corpus} {group.language}: {in_words([caution])}.")
-    if complete and jobs:
-        fresh = (plan["state"] != "stored").any()
-        say(f"Stored {size_in_words(plan['bytes'].sum())} in {root}." if fresh else f"All of it is in {root} already.")

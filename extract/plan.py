@@ -8,10 +8,12 @@ from typing import Any
 
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.loading import Split
-from probestore.extract.models import bilstm, checkpoints, service
+from probestore.extract.models import bilstm, checkpoints, identity, service
 from probestore.extract.models.encoder import Encoder
-from probestore.store import groups
+from probestore.extract.recorded import recorded_study
+from probestore.store import groups, settings
 from probestore.store.groups import UNFINISHED, Group, PassKey
+from probestore.store.holders import Weights
 from probestore.store.provenance import Blueprint, Provenance, Training
 from probestore.store.writer import GroupWriter
 from probestore.studies.baselines import BILSTM, TWIN
@@ -36,6 +38,7 @@ class Subject:
     load: Callable[[], Encoder]
     training: Training | None
     baseline: str = ""
+    weights: Weights | None = None  # None for a baseline, whose name says all about it.
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class Job:
     subject: Subject
     split: Split
     study: Study
+    recorded: dict[str, Any]  # The settings that would run it again.
+    recorded_as: str  # Their file's name in the store.
+    temporary: bool
 
     @property
     def key(self) -> PassKey:
@@ -68,12 +74,12 @@ class Job:
         writers = []
         for pooling in self.poolings:
             group, layers = self._new_group(pooling), self.layers
-            folders = groups.folders_for(root, group.key)
-            fitting = [
-                old for old in groups.readable(folders) + groups.readable(folders, UNFINISHED) if _serves(old, group)
-            ]
-            if fitting:
-                group = max(fitting, key=lambda old: old.dtype)
+            begun = groups.versions_of(root, group.key) + groups.versions_of(root, group.key, UNFINISHED)
+            if fitting := [old for old in begun if _serves(old, group)]:
+                closest = max(fitting, key=partial(_closeness, group, layers))
+                fitting = [old for old in fitting if old.identity == closest.identity]
+                widest = max(fitting, key=lambda old: old.dtype)
+                group = replace(widest, settings=group.settings, temporary=self.temporary)
             if widen or group.dtype == "float32":
                 layers = sorted({*layers, *(layer for old in fitting if old.published for layer in old.layers)})
                 group = replace(group, dtype="float32")
@@ -101,7 +107,9 @@ class Job:
             dim=blueprint.dim,
             depth=blueprint.depth,
             block_rows=block_rows,
-            provenance=Provenance(blueprint, self.subject.baseline, split.normalised, self.subject.training),
+            provenance=Provenance(blueprint, self.subject.baseline, split.settings.normalise, self.subject.training),
+            settings=[self.recorded_as],
+            temporary=self.temporary,
         )
 
 
@@ -113,15 +121,20 @@ def _serves(old: Group, new: Group) -> bool:
     return same and precise and old.text_hash == new.text_hash
 
 
+def _closeness(new: Group, layers: Sequence[int], old: Group) -> tuple[int, bool, float]:
+    """Among several precisions: the one with most of the layers, then the one that this very command made."""
+    held = len(set(layers) & set(old.known_layers)) if old.published else 0
+    return held, old.identity == new.identity, old.published
+
+
 def pending_bytes(writers: Sequence[GroupWriter]) -> int:
     return sum(len(layers) * w.group.shard_bytes(block) for w in writers for block, layers in w.missing().items())
 
 
 class Planner:
-    def __init__(self, root: Path, study: Study, splits: Sequence[Split]) -> None:
-        self.study = study
-        folders = groups.all_folders(root)
-        self._stored = groups.readable(folders, UNFINISHED) + groups.readable(folders)
+    def __init__(self, root: Path, study: Study, splits: Sequence[Split], temporary: bool) -> None:
+        self.study, self._root, self._temporary = study, root, temporary
+        self._stored = groups.begun(root)
         self._splits = splits
         units = {split.unit for split in splits}
         if odd := [name for name in study.poolings if units and not any(name in POOLINGS[unit] for unit in units)]:
@@ -146,45 +159,37 @@ class Planner:
         lstm = Subject(bilstm.NAME, bilstm.BLUEPRINT, bilstm.BiLstmEncoder, None, BILSTM.name)
         for split in mine:
             baselines = {task.baseline for task in split.tasks}
-            yield Job(subject, split, self.study)
+            recorded = recorded_study(self.study, model, split.settings, self._root)
+            name = settings.name_for(model.name, split.corpus, recorded)
+            job = Job(subject, split, self.study, recorded, name, self._temporary)
+            yield job
             if twin and (TWIN in baselines if self.study.twin is None else self.study.twin):
-                yield Job(twin, split, self.study)
+                yield replace(job, subject=twin)
             if BILSTM in baselines:
-                yield Job(lstm, split, self.study)
+                yield replace(job, subject=lstm)
 
     def _subjects(self, model: Model) -> tuple[Subject, Subject | None]:
+        weights = identity.weights_in_use(model, self._root)
+        stored = self._stored_blueprint(model, weights)
         if model.is_service:
-            blueprint = self._stored_blueprint(model, model.source, "") or service.blueprint(model)
-            return Subject(model.name, blueprint, partial(service.ServiceEncoder, model), model.training), None
-        revision = checkpoints.folder_revision(model.source) if model.is_local else None
-        stored = self._stored_blueprint(model, revision, checkpoints.options_hash(model))
+            encoder = partial(service.ServiceEncoder, model)
+            return Subject(model.name, stored or service.blueprint(model), encoder, model.training, "", weights), None
         tokenizers = []
         if stored is None:
-            stored, tokenizer = checkpoints.inspect(model, revision or self._hub_revision(model))
+            stored, tokenizer = checkpoints.inspect(model, weights.revision)
             tokenizers.append(tokenizer)
         self._check_layers(model, stored.depth)
         load = partial(_load_transformer, model, stored, tokenizers, self.study)
         training = replace(model.training, languages=model.languages or stored.card_languages)
         untrained = replace(stored, source="", revision=stored.twin, options="", card_languages=[])
         return (
-            Subject(model.name, stored, partial(load, False), training),
+            Subject(model.name, stored, partial(load, False), training, weights=weights),
             Subject(stored.twin, untrained, partial(load, True), None, TWIN.name),
         )
 
-    def _blueprints(self, model: Model) -> Iterator[Blueprint]:
-        source = "" if model.is_local else model.source
-        stored = (g.provenance.blueprint for g in reversed(self._stored) if g.model == model.name)
-        return (blueprint for blueprint in stored if blueprint.source == source)
-
-    def _stored_blueprint(self, model: Model, revision: str | None, options: str) -> Blueprint | None:
-        fitting = (
-            old for old in self._blueprints(model) if revision in (None, old.revision) and old.options == options
-        )
-        return next(fitting, None)
-
-    def _hub_revision(self, model: Model) -> str:
-        """A stored revision stays in use, so that one store never mixes two."""
-        return next((old.revision for old in self._blueprints(model)), None) or checkpoints.current_revision(model)
+    def _stored_blueprint(self, model: Model, weights: Weights) -> Blueprint | None:
+        own = (group for group in reversed(self._stored) if group.model == model.name and group.weights == weights)
+        return next((group.provenance.blueprint for group in own if group.weights.source == weights.source), None)
 
     def _check_layers(self, model: Model, depth: int) -> None:
         beyond = [layer for layer in self.study.layers or [] if layer >= depth]

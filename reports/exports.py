@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import vl_convert
 
@@ -15,6 +16,7 @@ from probestore.messages import progress, warn
 from probestore.reports import formats
 from probestore.reports.content import Panel, Section
 from probestore.reports.page import specification, vega_lite_version
+from probestore.store.files import digest
 
 
 def _named_panels(sections: Sequence[Section]) -> Iterator[tuple[str, Panel]]:
@@ -49,6 +51,18 @@ def figure_files(sections: Sequence[Section], forms: Sequence[str]) -> Iterator[
             advance(1)
     if set(forms) - {"svg"}:
         _check_fonts(characters)
+
+
+def chart_hashes(sections: Sequence[Section], files: Iterable[str]) -> dict[str, str]:
+    """For each of `files` that is a figure of these sections, a hash of its chart."""
+    charts = {f"figures/{name}": panel.chart for name, panel in _named_panels(sections) if panel.chart}
+    stems = {file: file.rpartition(".")[0] for file in files}
+    hashes = {stem: _chart_hash(charts[stem]()) for stem in set(stems.values()) if stem in charts}
+    return {file: hashes[stem] for file, stem in stems.items() if stem in hashes}
+
+
+def _chart_hash(chart: Any) -> str:
+    return digest(specification(chart))
 
 
 def _convert(svg: str, form: str) -> bytes:

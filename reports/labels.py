@@ -24,6 +24,7 @@ _WORDS = {
 _HOLDS = {"other_model": "model", **dict.fromkeys(("cluster", "neighbour_language", "identified"), "language")}
 _VALUES = {
     "coverage": {"base-only": "base only"},
+    "label_column": {"": "The task's own"},
     "model_kind": {"general": "General", "community": "Community-centred", "": "Other"},
     "corpus": {
         "sample": "Sample (model-written, model-labelled)",

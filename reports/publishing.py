@@ -1,8 +1,6 @@
 """Writing a report's folder. It is left alone if nothing that it shows has changed."""
 
-import json
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -13,13 +11,13 @@ from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
 from probestore.messages import say
 from probestore.reports.content import Section
+from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
 from probestore.store import cells
-from probestore.store.files import digest, write_atomically
+from probestore.store.cells import StoredCell
+from probestore.store.files import digest
 from probestore.store.index import Index
 from probestore.store.reader import Reader
 from probestore.studies.names import resolve
-
-_MANIFEST = ".report.json"
 
 
 def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path:
@@ -28,9 +26,8 @@ def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path
     if out.resolve().is_relative_to(index.path):
         raise ProbestoreError(f"{out} is inside the store. Give --out a folder beside it.")
     # A cell that is refitted keeps its address, so its time counts too.
-    folders = cells.all_folders(index.path)
-    stored = [(folder.relative_to(index.path).as_posix(), folder.stat().st_mtime_ns) for folder in folders]
-    if not stored:
+    stored = [(entry.cell.address, entry.written) for entry in _shown_cells(index)]
+    if not store.tasks():
         raise ProbestoreError(f"{index.path} holds no results. Run `probestore analyse` first.")
 
     def sections() -> Sequence[Section]:
@@ -39,7 +36,17 @@ def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path
         return outline(store, index, text)
 
     declared = [repr(index.declaration(task)) for task in store.tasks()]
-    return _write(out, sections, forms, digest([stored, declared, sorted(index.fingerprints()), text]))
+    extracted = [(group.fingerprint, group.provenance.as_record()) for group in index.groups()]
+    labels = [items.about(index.path) for items in dict.fromkeys(group.items for group in index.groups())]
+    return _write(out, sections, forms, digest([stored, declared, extracted, labels, text]))
+
+
+def _shown_cells(index: Index) -> Iterator[StoredCell]:
+    """A probe's fits are left unread: its scores are written again whenever they are."""
+    for task in cells.tasks(index.path):
+        for part in cells.parts(index.path, task):
+            if part != index.declaration(task).fit_part:
+                yield from index.cells(task, part)
 
 
 def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out: Path) -> Path:
@@ -51,27 +58,26 @@ def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out:
 
 
 def _write(out: Path, build: Callable[[], Sequence[Section]], forms: Sequence[str], content: str) -> Path:
-    stamp, earlier = digest([content, sorted(forms), version("probestore")]), {"stamp": "", "files": []}
-    with suppress(OSError, ValueError):
-        earlier |= json.loads((out / _MANIFEST).read_bytes())
-    if earlier["stamp"] == stamp and all((out / name).is_file() for name in earlier["files"]):
-        return out / "index.html"
+    require_own_page(out)
+    stamp, earlier = digest([content, version("probestore")]), Manifest.read(out)
+    is_whole = all((out / name).is_file() for name in earlier.files)
+    if earlier.stamp == stamp and is_whole and set(forms) <= set(earlier.forms):
+        return out / PAGE
     from altair.utils.schemapi import debug_mode
 
     from probestore.reports import exports, page
 
     say("Writing the report")
+    exported = [name for name in earlier.own_files(out) if name.startswith("figures/")]
     # Checking each piece of each chart against the schema would take most of the time.
     with debug_mode(False):
         sections = build()
         files = dict(chain(exports.table_files(sections), exports.figure_files(sections, forms)))
-        files["index.html"] = page.render(sections).encode()
-    # Our own earlier files go, or --no-text would leave text behind.
-    for path in chain(out.glob("tables/*"), out.glob("figures/*")):
-        if path.relative_to(out).as_posix() in earlier["files"]:
-            path.unlink()
-    write_atomically(out / _MANIFEST, json.dumps({"stamp": "", "files": list(files)}).encode())
-    for name, data in files.items():
-        write_atomically(out / name, data)
-    write_atomically(out / _MANIFEST, json.dumps({"stamp": stamp, "files": list(files)}).encode())
-    return out / "index.html"
+        files[PAGE] = page.render(sections).encode()
+        charts = exports.chart_hashes(sections, [*files, *exported])
+    current = [name for name in exported if name in charts and charts[name] == earlier.charts.get(name)]
+    if outdated := set(exported) - set(current) - set(files):
+        say(f"{len(outdated)} exported figures may no longer show these results, and are removed. --export makes them.")
+    complete = [*forms, *(earlier.forms if earlier.stamp == stamp and is_whole else ())]
+    replace_files(out, files, current, Manifest(stamp, sorted(set(complete)), charts=charts))
+    return out / PAGE

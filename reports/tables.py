@@ -47,7 +47,8 @@ def _summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
     for dimension in (dimension for dimension in declaration.nested if dimension.name != "layer"):
         if dimension.name == "model" and declaration.finding and declaration.finding.models_across:
             keys += varying(rows, ["model_kind"])
-        if varying(rows, [dimension.name]) or (not dimension.variant and _filled(rows, dimension.name)):
+        always_shown = dimension.optional or not dimension.variant
+        if varying(rows, [dimension.name]) or (always_shown and _filled(rows, dimension.name)):
             keys.append(dimension.name)
     keys += [name for name in ("coverage", "layer") if _filled(rows, name)]
     return keys + varying(rows, ["split"]) or ["task"]
@@ -153,10 +154,11 @@ def grid(best: pd.DataFrame, terms: bool = False, declaration: Declaration | Non
     if finding.models_across and "model_kind" in rows:
         kinds = rows["model_kind"].replace("Other", "")
         rows = rows.assign(model=rows["model"] + (" (" + kinds.str.lower() + ")").where(kinds != "", ""))
-    sides = [own.name for own in declaration.nested if not own.variant and own.name != "layer"]
+    sides = [own.name for own in declaration.nested if (own.optional or not own.variant) and own.name != "layer"]
     sides = [name for name in sides if _filled(rows, name)]
-    across = "model" if finding.models_across else next((name for name in sides if name != "model"), "metric")
-    down = [name for name in sides if name != across] + varying(rows, declaration.variants) or ["task"]
+    places = (name for name in sides if name != "model" and name not in declaration.variants)
+    across = "model" if finding.models_across else next(places, "metric")
+    down = [name for name in dict.fromkeys(sides + varying(rows, declaration.variants)) if name != across] or ["task"]
     rows = rows.assign(text=text, metric=[words(name, declaration) for name in rows["metric"]])
     table = _pivot(rows, down, [across]).rename_axis(columns=None)
     return table.rename_axis(index=[words(name, declaration) for name in down]).reset_index(allow_duplicates=True)

@@ -73,8 +73,40 @@ def _catalog_layout(catalog: pd.DataFrame) -> pd.DataFrame:
 
 
 def show_catalog(catalog: pd.DataFrame, form: str) -> None:
-    show(catalog, form, _catalog_layout)
+    if len(catalog) or form != "table":
+        show(catalog, form, _catalog_layout)
     say(f"{len(catalog)} groups of vectors, {size_in_words(catalog['bytes'].sum())} in all.")
+
+
+def _sizes_layout(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.assign(bytes=rows["bytes"].map(size_in_words)).rename(columns={"bytes": "size"})
+    return rows.rename(columns=labels.words)
+
+
+def show_sizes(rows: pd.DataFrame) -> None:
+    if len(rows):
+        show(rows, "table", _sizes_layout)
+
+
+def show_the_rest(store: Reader, form: str) -> None:
+    """What a store's catalog leaves out. Only a table for people has room for it; other formats get a note."""
+    pruned, set_aside = store.pruned(), store.set_aside()
+    if len(pruned):
+        say(f"{len(pruned)} groups of vectors are pruned, and their results are kept.")
+        keys = pruned.assign(layers=pruned["layers"].map(_layer_ranges)).groupby(
+            ["model", "corpus", "layers", "settings"]
+        )
+        if form == "table":
+            print("\nPruned, with the settings that make them again:")
+            show_sizes(keys.agg(languages=("language", _distinct), bytes=("bytes", "sum")).reset_index())
+    if len(set_aside):
+        if form == "table":
+            print("\nSet aside:")
+            show_sizes(set_aside)
+        say(
+            f"{size_in_words(set_aside['bytes'].sum())} is set aside. Repeating the command that made it brings it "
+            "back, and `probestore prune` deletes it."
+        )
 
 
 def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
@@ -88,11 +120,19 @@ def show_plan(plan: pd.DataFrame) -> None:
         return values.sum(min_count=1)
 
     keys = ["model", "corpus", "language", "unit", "poolings", "layers", "state"]
+    in_parts = "part" in plan
+    keys = ["part", *keys] if in_parts else keys
     grouped = plan.groupby(keys, sort=False, dropna=False)
     table = grouped.agg(splits=("split", _distinct), rows=("rows", total), disk=("bytes", total)).reset_index()
     table["disk"] = ["unknown" if pd.isna(size) else size_in_words(size) for size in table["disk"]]
     show(table, "table", lambda rows: rows.rename(columns=labels.words))
-    print(f"Disk needed: {size_in_words(plan['bytes'].sum())}")
+    if in_parts:
+        parts = plan.groupby("part")["bytes"].sum()
+        whole = plan.drop_duplicates(["model", "corpus", "language", "split", "unit", "poolings"])["bytes"].sum()
+        print(f"Peak disk needed: {size_in_words(max(parts, default=0))}, for the largest of {len(parts)} parts")
+        print(f"Keeping every vector would take {size_in_words(whole)}")
+    else:
+        print(f"Disk needed: {size_in_words(plan['bytes'].sum())}")
     unknown = plan[plan["bytes"].isna()]
     lost = unknown["state"] == "corpus not looked up"
     names = [*unknown["model"][~lost], *(unknown["corpus"] + " " + unknown["language"])[lost]]
@@ -107,10 +147,11 @@ def show_coverage(found: dict[str, pd.DataFrame], form: str) -> None:
     show(found["languages"], form, tables.seen_and_unseen)
 
 
-def show_damage(damage: pd.DataFrame) -> None:
+def show_damage(damage: pd.DataFrame, check_only: bool) -> None:
     for row in damage.itertuples():
         print(f"{row.path}: {row.problem}")
     if len(damage):
         cures = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
-        raise ProbestoreError(f"{len(damage)} of the store's files failed. Repeat {cures} to write them again.")
+        repeat = "Run `probestore verify` without --check-only, then repeat" if check_only else "Repeat"
+        raise ProbestoreError(f"{len(damage)} of the store's files failed. {repeat} {cures} to write them again.")
     say("Every file is whole.")

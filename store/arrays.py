@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.storage import LocalStore, MemoryStore, StorePath
 
-from probestore.errors import DamageError
-from probestore.store.groups import Group
+from probestore.errors import DamageError, ProbestoreError
+from probestore.store import settings
+from probestore.store.groups import Group, readable
 
 
 def _describe_vectors(group: Group, store: MemoryStore) -> zarr.Array:
@@ -69,6 +70,22 @@ def all_finite(values: NDArray[Any]) -> bool:
     return bool(values.view(np.int16).max(initial=0) < 0x7C00 and values.view(np.uint16).max(initial=0) < 0xFC00)
 
 
+def _holding(root: Path, group: Group, layer: int) -> Group:
+    """The group as it is now. Since it was looked up, it may have been pruned, and even refilled in another order."""
+    if not group.path(root).exists():
+        raise ProbestoreError(f"{group.describe()} has been removed from the store meanwhile.")
+    now = next(iter(readable([group.path(root)])), group)
+    if layer not in now.layers:
+        raise pruned_error(root, now)
+    return now
+
+
+def pruned_error(root: Path, group: Group) -> ProbestoreError:
+    return ProbestoreError(
+        f"This needs vectors of {group.corpus} that were pruned. {settings.bringing_back(root, group)}"
+    )
+
+
 def _read(array: zarr.Array, root: Path, group: Group, position: int, block: int) -> NDArray[Any]:
     if group.has_shard(root, position, block):
         try:
@@ -77,15 +94,18 @@ def _read(array: zarr.Array, root: Path, group: Group, position: int, block: int
                 return values
         except ValueError:  # Zarr's word for a failed checksum.
             pass
+    _holding(root, group, group.layers[position])
     raise DamageError.at(group.shard(root, position, block))
 
 
 def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]:
     """One block of one layer, checked: (rows, dim)."""
+    group = _holding(root, group, layer)
     return _read(open_vectors(root, group), root, group, group.layers.index(layer), block)
 
 
 def stream_layer(root: Path, group: Group, layer: int) -> Iterator[tuple[slice, NDArray[Any]]]:
+    group = _holding(root, group, layer)
     array, position = open_vectors(root, group), group.layers.index(layer)
     for block in group.blocks:
         yield group.block(block), _read(array, root, group, position, block)

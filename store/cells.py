@@ -1,26 +1,32 @@
 """Results, kept as cells: folders of Parquet tables, each named by a hash of all that determines it."""
 
+import re
 import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
+from probestore.declarations.cautions import Caution
 from probestore.errors import DamageError
 from probestore.store import files
+from probestore.store.holders import Weights
+from probestore.store.locks import lock
 from probestore.store.notes import Notes
-from probestore.store.root import discard, lock
+from probestore.store.shelves import EVERYWHERE, Search, shelf
 from probestore.store.slots import Slot
 
 DESCRIPTION = "cell.json"
 SCORES = "scores"
 # Keys of a cell's settings, where its analysis recorded all its settings and the names of its dimensions.
 OWN_SETTINGS, DIMENSIONS = "settings", "dimensions"
+ADDRESS = re.compile(r"results/[^/\"]+/[^/\"]+/[0-9a-f]{16}-[0-9a-f]{16}")
+_is_cell = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}").fullmatch
 N = TypeVar("N", bound=Notes)
 
 
@@ -28,8 +34,9 @@ N = TypeVar("N", bound=Notes)
 class Cell:
     """One unit of work and of storage.
 
-    A slot holds one cell at a time. The cell is current while all its `inputs` are: fingerprints of groups
-    and label columns, and addresses of other cells. `version` is that of the method that fills it.
+    A slot shows one cell at a time, and any others are set aside. A cell is current while all its `inputs` are:
+    fingerprints of groups and label columns, and addresses of other cells. `version` is that of the method that
+    fills it.
     """
 
     task: str
@@ -58,10 +65,23 @@ class Cell:
         name = f"{self.slot.digest}-{files.digest([self.inputs, self.as_record()['settings']])}"
         return f"results/{files.slug(self.task)}/{self.part}/{name}"
 
+    @property
+    def weights(self) -> Weights | None:
+        """Those of the model that filled it, for a cell that is not computed from vectors."""
+        return Weights.of(self.settings) if "revision" in self.settings else None
+
+    def home(self, root: Path) -> Path:
+        """The folder that it is written to."""
+        return _shelved(root, self.address, self.slot)
+
+    def _folder(self, root: Path) -> Path:
+        # Format 1 keeps a cell at its address. That comes first, as an upgrade moves it from there.
+        return root / self.address if (root / self.address / DESCRIPTION).exists() else self.home(root)
+
     def find(self, root: Path) -> "StoredCell | None":
         """The cell as the store holds it, if it is there and whole."""
         with suppress(DamageError):
-            entry = read_cell(root / self.address)
+            entry = self.stored(root)
             if all(path.exists() for path in entry.paths):
                 return entry
         return None
@@ -70,40 +90,42 @@ class Cell:
         return self.find(root) is not None
 
     def stored(self, root: Path) -> "StoredCell":
-        return read_cell(root / self.address)
+        return read_cell(self._folder(root))
 
     def read(self, root: Path, table: str | None = None) -> pd.DataFrame:
         """One of the cell's tables: by default, the one named after its part."""
-        return files.read_table(root / self.address / f"{table or self.part}.parquet")
-
-    def rivals(self, root: Path) -> list[Path]:
-        """The folders of all cells in this one's slot, its own included."""
-        return list((root / self.address).parent.glob(f"{self.slot.digest}-*"))
+        return files.read_table(self._folder(root) / f"{table or self.part}.parquet")
 
     def write(
         self, root: Path, tables: Mapping[str, pd.DataFrame], notes: Notes | None = None, *, again: bool = False
     ) -> None:
-        """Publish the cell in one step, in place of whatever held its slot.
+        """Publish the cell in one step.
 
         If another process has published this very cell meanwhile, that one stays, unless this is written `again`.
         """
-        self._publish(root, tables, asdict(notes or Notes()), again)
 
-    def _publish(self, root: Path, tables: Mapping[str, pd.DataFrame], notes: dict[str, Any], again: bool) -> None:
-        folder = root / self.address
+        def fill(folder: Path) -> None:
+            for name, table in tables.items():
+                files.write_table(folder / f"{name}.parquet", table)
+            now = time.time()
+            StoredCell(self, folder, list(tables), asdict(notes or Notes()), now, now).write_description()
+
+        self._publish(root, fill, again)
+
+    def _publish(self, root: Path, fill: Callable[[Path], None], again: bool) -> None:
+        folder = self.home(root)
         partial = files.partial_name(folder)
         try:
-            for name, table in tables.items():
-                files.write_table(partial / f"{name}.parquet", table)
-            description = {"cell": self.as_record(), "tables": list(tables), "notes": notes, "written": time.time()}
-            files.write_json(partial / DESCRIPTION, {"attributes": description})
-            with lock(root, "results of", self.task):
+            fill(partial)
+            with suppress(OSError):  # The folder is taken.
+                partial.rename(folder)
+                return
+            with lock_task(root, folder):
                 if again or not self.is_done(root):
-                    discard(folder)
-                    partial.rename(folder)
-                for rival in self.rivals(root):
-                    if rival != folder:
-                        discard(rival)
+                    # File by file, so that there is no moment without the cell.
+                    folder.mkdir(exist_ok=True)
+                    for path in [*partial.glob("*.parquet"), partial / DESCRIPTION]:
+                        path.replace(folder / path.name)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
@@ -127,6 +149,8 @@ class StoredCell:
     tables: list[str]
     recorded: dict[str, Any]  # The notes, of whatever kind, as they are stored.
     written: float
+    chosen: float  # When a command last asked for it while its slot held others.
+    cautions: tuple[Caution, ...] = ()  # What the rest of the store says against it.
 
     @property
     def slot(self) -> Slot:
@@ -135,6 +159,14 @@ class StoredCell:
     @cached_property
     def notes(self) -> Notes:
         return self.notes_as(Notes)
+
+    def made_from(self, root: Path, address: str) -> "StoredCell":
+        """Another cell, whose address this one records."""
+        return read_cell(locate(root, address, self.slot))
+
+    def sources(self, root: Path) -> list["StoredCell"]:
+        """The cells among its inputs."""
+        return [self.made_from(root, name) for name in self.cell.inputs if name.startswith("results/")]
 
     def notes_as(self, kind: type[N]) -> N:
         return kind(**{entry.name: self.recorded[entry.name] for entry in fields(kind) if entry.name in self.recorded})
@@ -149,36 +181,113 @@ class StoredCell:
     def read(self, table: str) -> pd.DataFrame:
         return files.read_table(self.path(table))
 
+    def write_description(self) -> None:
+        record = {"cell": self.cell.as_record(), "tables": self.tables, "notes": self.recorded}
+        times = {"written": self.written, "chosen": self.chosen}
+        files.write_json(self.folder / DESCRIPTION, {"attributes": record | times})
+
     def copy_to(self, root: Path) -> None:
-        self.cell._publish(root, {name: self.read(name) for name in self.tables}, self.recorded, again=False)
+        def fill(folder: Path) -> None:
+            for path in [*self.paths, self.folder / DESCRIPTION]:
+                files.write_atomically(folder / path.name, files.read_sealed(path))
+
+        self.cell._publish(root, fill, again=False)
+
+    def discard(self) -> None:
+        files.discard(self.folder, {DESCRIPTION, *(path.name for path in self.paths)}.__contains__)
 
 
 def read_cell(folder: Path) -> StoredCell:
     record = files.read_json(folder / DESCRIPTION)["attributes"]
-    return StoredCell(Cell.from_record(record["cell"]), folder, record["tables"], record["notes"], record["written"])
+    cell, written = Cell.from_record(record["cell"]), record["written"]
+    return StoredCell(cell, folder, record["tables"], record["notes"], written, record.get("chosen", written))
 
 
-def folders_of(task: Path) -> Iterator[Path]:
-    """The cells in one task's folder."""
-    for part in files.folders_in(task):
-        yield from files.folders_in(part)
+def lock_task(root: Path, folder: Path) -> AbstractContextManager[None]:
+    """For changing a cell that is in `folder` already."""
+    return lock(root, "results of", folder.relative_to(root).parts[1].casefold())
+
+
+def _shelved(root: Path, address: str, slot: Slot) -> Path:
+    part, _, name = address.rpartition("/")
+    return shelf(root / part, slot.model, slot.corpus, slot.language) / name
+
+
+def locate(root: Path, address: str, near: Slot) -> Path:
+    """The folder of the cell at `address`, which most often shares its shelf with the slot `near`."""
+    unshelved, likely = root / address, _shelved(root, address, near)
+    for folder in (unshelved, likely):
+        if (folder / DESCRIPTION).exists():
+            return folder
+    others = (place / unshelved.name for place in EVERYWHERE.under(unshelved.parent, _is_cell))
+    return next((folder for folder in others if (folder / DESCRIPTION).exists()), likely)
+
+
+def unshelved_in(part: Path) -> list[Path]:
+    """The cells that format 1 wrote straight into a part's folder."""
+    return files.folders_in(part, _is_cell)
+
+
+def folders_in(part: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
+    yield from unshelved_in(part)
+    for place in search.under(part, _is_cell):
+        yield from files.folders_in(place, _is_cell)
+
+
+def part_folder(root: Path, task: str, part: str) -> Path:
+    return root / "results" / files.slug(task) / part
+
+
+def all_parts(root: Path) -> list[Path]:
+    return [part for task in files.folders_in(root / "results") for part in files.folders_in(task)]
+
+
+def all_shelves(root: Path) -> list[Path]:
+    return [place for part in all_parts(root) for place in EVERYWHERE.under(part, _is_cell)]
 
 
 def all_folders(root: Path) -> Iterator[Path]:
-    for task in files.folders_in(root / "results"):
-        yield from folders_of(task)
+    for part in all_parts(root):
+        yield from folders_in(part)
 
 
-def first_readable(folders: Iterator[Path]) -> StoredCell | None:
+def own_files(folder: Path) -> list[Path]:
+    """Those that are a cell's, in a folder whose description cannot say."""
+    paths = (folder / name for name in files.names_in(folder) if not files.is_clutter(name))
+    return [path for path in paths if path.name == DESCRIPTION or (path.suffix == ".parquet" and files.has_seal(path))]
+
+
+def read_all(root: Path, folders: Iterable[Path], skip_damaged: bool = False) -> Iterator[StoredCell]:
+    """The cells in `folders`. One that has gone since it was listed is no damage."""
     for folder in folders:
-        with suppress(DamageError):
-            return read_cell(folder)
-    return None
+        try:
+            entry = read_cell(folder)
+        except DamageError:
+            if not skip_damaged and own_files(folder):
+                raise
+            continue
+        if stands_in(entry, root):
+            yield entry
+
+
+def stands_in(entry: StoredCell, root: Path) -> bool:
+    """A user's own copy of a cell, elsewhere in the store, is not the store's."""
+    folder = str(entry.folder).casefold()
+    return folder == str(entry.cell.home(root)).casefold() or folder == str(root / entry.cell.address).casefold()
+
+
+def readable(root: Path) -> list[StoredCell]:
+    """Every cell of the store, set aside or not, but for the damaged."""
+    return list(read_all(root, all_folders(root), skip_damaged=True))
+
+
+def any_in(root: Path, parts: Iterable[Path]) -> StoredCell | None:
+    return next(read_all(root, (folder for part in parts for folder in folders_in(part)), skip_damaged=True), None)
 
 
 def tasks(root: Path) -> list[str]:
     """The tasks that have any cell."""
-    entries = (first_readable(folders_of(task)) for task in files.folders_in(root / "results"))
+    entries = (any_in(root, files.folders_in(task)) for task in files.folders_in(root / "results"))
     return [entry.cell.task for entry in entries if entry]
 
 
@@ -186,25 +295,18 @@ def parts(root: Path, task: str) -> list[str]:
     return [folder.name for folder in files.folders_in(root / "results" / files.slug(task))]
 
 
-def part_folders(root: Path, task: str, part: str) -> list[Path]:
-    return files.folders_in(root / "results" / files.slug(task) / part)
-
-
-def stored(root: Path, task: str, part: str) -> list[StoredCell]:
-    """The newest cell of each slot, current or not."""
-    found = [read_cell(folder) for folder in part_folders(root, task, part)]
-    newest = {entry.slot.digest: entry for entry in sorted(found, key=lambda entry: entry.written)}
-    return [newest[slot] for slot in sorted(newest)]
-
-
-def newest_version(root: Path, task: str) -> int:
-    """The highest version among a task's scores that can be read, or zero."""
-    versions = [0]
-    for folder in part_folders(root, task, SCORES):
-        with suppress(DamageError):
-            versions.append(read_cell(folder).cell.version)
-    return max(versions)
-
-
-def is_current(root: Path, cell: Cell, fingerprints: set[str]) -> bool:
-    return all((root / name).is_dir() if name.startswith("results/") else name in fingerprints for name in cell.inputs)
+def bring_forward(root: Path, wanted: Iterable[Cell]) -> None:
+    """Make each of these cells, if it is stored, the last chosen in its slot."""
+    listed: dict[Path, dict[str, list[Path]]] = {}
+    for cell in wanted:
+        home = cell.home(root)
+        if home.parent not in listed:
+            by_slot = listed[home.parent] = {}
+            for folder in files.folders_in(home.parent, _is_cell):
+                by_slot.setdefault(folder.name.partition("-")[0], []).append(folder)
+        others = (folder for folder in listed[home.parent].get(cell.slot.digest, []) if folder.name != home.name)
+        times = [rival.chosen for rival in read_all(root, others, skip_damaged=True)]
+        if times:
+            with lock_task(root, home):
+                if (entry := cell.find(root)) and entry.chosen <= max(times):
+                    replace(entry, chosen=files.after(times)).write_description()

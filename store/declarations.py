@@ -18,7 +18,7 @@ def path(root: Path, task: str) -> Path:
 
 
 def all_paths(root: Path) -> list[Path]:
-    return sorted(root.glob(f"results/*/{_NAME}"))
+    return [task / _NAME for task in files.folders_in(root / "results") if (task / _NAME).exists()]
 
 
 def read(root: Path, task: str) -> Declaration | None:

@@ -3,8 +3,12 @@
 import json
 import os
 import re
+import shutil
+import time
 import uuid
 import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,12 @@ PARTIAL = ".partial"
 _SEAL = b"probestore-crc32:"
 _BLANK = b"00000000"
 _BLANK_SEAL = (_SEAL + _BLANK).decode()
+_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+# What file systems, file managers and network drives leave in any folder, beside names that start with a dot.
+_CLUTTER = {
+    "#recycle", "$recycle.bin", "@eadir", "__macosx", "desktop.ini", "icon\r", "lost+found",
+    "system volume information", "thumbs.db",
+}  # fmt: skip
 
 
 def digest(value: Any) -> str:
@@ -42,8 +52,21 @@ def slug(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", name)[:40] + "~" + digest(name)[:8]
 
 
+def after(times: Iterable[float]) -> float:
+    """Now, or just past the last of `times` if the clock of the machine that wrote it was ahead."""
+    return max(time.time(), max(times) + 0.001)
+
+
 def partial_name(path: Path) -> Path:
     return path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
+
+
+def is_partial(name: str) -> bool:
+    return bool(_PARTIAL_NAME.fullmatch(name))
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.casefold() in _CLUTTER
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -63,14 +86,33 @@ def _with_checksum(data: bytes) -> bytes:
     return b"%b%08x%b" % (before, zlib.crc32(after, zlib.crc32(_BLANK, zlib.crc32(before))), after)
 
 
-def read_sealed(path: Path) -> bytes:
+def _read(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except FileNotFoundError:
         raise DamageError.at(path) from None
+
+
+def _checked(data: bytes, path: Path) -> bytes:
     if _SEAL not in data or _with_checksum(data) != data:
         raise DamageError.at(path)
     return data
+
+
+def read_sealed(path: Path) -> bytes:
+    return _checked(_read(path), path)
+
+
+def has_seal(path: Path) -> bool:
+    """Whether we wrote the file, whole or not."""
+    with suppress(OSError):
+        return _SEAL in path.read_bytes()
+    return False
+
+
+def write_commented(path: Path, text: str) -> None:
+    """Write text in which `#` starts a comment, sealed in its last line."""
+    write_atomically(path, _with_checksum(f"{text}\n# {_BLANK_SEAL}\n".encode()))
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -84,6 +126,22 @@ def read_json(path: Path) -> dict[str, Any]:
     content = json.loads(read_sealed(path))
     del content["attributes"]["checksum"]
     return content
+
+
+def read_zarr_attributes(path: Path) -> dict[str, Any]:
+    """Zarr's own tools write a group's file anew, with more in it. The seal is checked on the part that we wrote."""
+    data = _read(path)
+    with suppress(DamageError):
+        return json.loads(_checked(data, path))["attributes"]
+    try:
+        content = json.loads(data)
+        names = list(content["attributes"])
+        attributes = {name: content["attributes"][name] for name in names[: names.index("checksum") + 1]}
+        ours = {"zarr_format": content["zarr_format"], "node_type": content["node_type"], "attributes": attributes}
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise DamageError.at(path) from None
+    _checked(json.dumps(ours).encode(), path)
+    return attributes
 
 
 def write_table(path: Path, frame: pd.DataFrame, about: dict[str, Any] | None = None) -> None:
@@ -105,14 +163,48 @@ def read_table(path: Path) -> pd.DataFrame:
     return read_arrow(path).to_pandas()
 
 
-def read_about(path: Path) -> dict[str, Any]:
-    return json.loads(pq.read_metadata(pa.BufferReader(read_sealed(path))).metadata[b"probestore"])
+def read_described(path: Path) -> tuple[pq.ParquetFile, dict[str, Any]]:
+    """A table's file, checked but not yet decoded, and what was written about it."""
+    file = pq.ParquetFile(pa.BufferReader(read_sealed(path)))
+    return file, json.loads(file.metadata.metadata[b"probestore"])
 
 
-def folders_in(path: Path) -> list[Path]:
-    """The finished subfolders of `path`, in order; none if it does not exist."""
+def names_in(path: Path) -> list[str]:
+    """The names in a folder, in order; none if it is no folder."""
+    try:
+        return sorted(os.listdir(path))  # noqa: PTH208 - making a Path of each name takes several times as long
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def folders_in(path: Path, is_ours: Callable[[str], object] = lambda name: not is_clutter(name)) -> list[Path]:
+    """The subfolders of `path` whose name `is_ours`, in order; none if it does not exist."""
     try:
         with os.scandir(path) as entries:
-            return sorted(Path(e.path) for e in entries if e.is_dir() and not e.name.startswith("."))
-    except FileNotFoundError:
+            names = sorted(entry.name for entry in entries if is_ours(entry.name) and entry.is_dir())
+    except (FileNotFoundError, NotADirectoryError):
         return []
+    return [path / name for name in names]
+
+
+def discard(folder: Path, is_ours: Callable[[str], object] = lambda name: True) -> None:
+    """Remove a folder so that a reader, or a crash, finds either all of it or none. What is not ours in it stays."""
+    doomed = partial_name(folder)
+    try:
+        folder.rename(doomed)
+    except FileNotFoundError:
+        return
+    for name in names_in(doomed):
+        if not (is_ours(name) or is_clutter(name)):
+            folder.mkdir(exist_ok=True)
+            (doomed / name).rename(folder / name)
+    shutil.rmtree(doomed, ignore_errors=True)
+
+
+def size_of(path: Path) -> int:
+    """The bytes of a file, or of all in a folder. What vanishes meanwhile counts as none."""
+    size = 0
+    for file in [path, *path.rglob("*")]:
+        with suppress(FileNotFoundError):
+            size += file.stat().st_size if file.is_file() else 0
+    return size

@@ -1,21 +1,27 @@
 """A group: the vectors of one model × corpus × language × split × unit × pooling."""
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, astuple, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from probestore.errors import DamageError
 from probestore.messages import warn_once
 from probestore.store import files
+from probestore.store.holders import Weights
 from probestore.store.items import Items
+from probestore.store.locks import lock
 from probestore.store.provenance import Provenance
-from probestore.store.root import lock
+from probestore.store.shelves import EVERYWHERE, Search, shelf
 
 METADATA = "zarr.json"
 UNFINISHED = "unfinished.json"
+ARRAYS = ("vectors", "layer", "empty")
 CHUNK_ROWS = 256
+_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
 
 
 @dataclass(frozen=True, order=True)
@@ -31,7 +37,7 @@ class PassKey:
 
 @dataclass(frozen=True, order=True)
 class GroupKey(PassKey):
-    """What a group holds. A store shows one group for each key."""
+    """What a group holds. A store shows one group for each key, and any others are set aside."""
 
     pooling: str
 
@@ -58,6 +64,9 @@ class Group:
     counts: dict[str, int] = field(default_factory=dict)
     provenance: Provenance = field(default_factory=Provenance)
     published: float = 0.0
+    pruned: list[int] = field(default_factory=list)  # Layers that it once held. Their results still count.
+    settings: list[str] = field(default_factory=list)  # The names of the study files that made it.
+    temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
 
     def __post_init__(self) -> None:
         if isinstance(self.provenance, Mapping):  # As it is stored.
@@ -71,9 +80,22 @@ class Group:
     def pass_key(self) -> PassKey:
         return PassKey(self.model, self.corpus, self.language, self.split, self.unit)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return files.digest([list(vars(self.key).values()), self.text_hash, self.identity, self.dtype])
+
+    @property
+    def weights(self) -> Weights:
+        return Weights.of(self.identity, self.provenance.blueprint.source)
+
+    @property
+    def known_layers(self) -> list[int]:
+        """Those that it holds, and those that were pruned."""
+        return sorted({*self.layers, *self.pruned})
+
+    @property
+    def size(self) -> int:
+        return self.layer_bytes * len(self.layers)
 
     @property
     def items(self) -> Items:
@@ -91,8 +113,11 @@ class Group:
         return slice(number * self.block_rows, min((number + 1) * self.block_rows, self.rows))
 
     def path(self, root: Path) -> Path:
-        folder, prefix = _place(root, self.key)
-        return folder / f"{prefix}{self.fingerprint}.zarr"
+        return shelf(root / "vectors", self.model, self.corpus, self.language) / self.folder_name
+
+    @property
+    def folder_name(self) -> str:
+        return f"{self.split}.{self.unit}.{self.pooling}.{self.fingerprint}.zarr"
 
     def shard(self, root: Path, position: int, block: int) -> Path:
         return self.path(root).joinpath("vectors", "c", str(position), str(block), "0")
@@ -119,19 +144,13 @@ class Group:
         return f"{self.model} on {self.corpus} {self.language} {self.split}"
 
 
-def _place(root: Path, key: GroupKey) -> tuple[Path, str]:
-    """The folder of a key's groups, and how their names start."""
-    folder = root.joinpath("vectors", *map(files.slug, (key.model, key.corpus, key.language)))
-    return folder, f"{key.split}.{key.unit}.{key.pooling}."
-
-
 def lock_pass(root: Path, key: PassKey) -> AbstractContextManager[None]:
     return lock(root, *astuple(key))
 
 
 def shared_layers(found: Iterable[Group]) -> list[int]:
-    """The layers that all of the groups hold."""
-    return sorted(set.intersection(*(set(group.layers) for group in found)))
+    """The layers that all of the groups hold, or held until they were pruned."""
+    return sorted(set.intersection(*(set(group.known_layers) for group in found)))
 
 
 def write_group(path: Path, group: Group, format_version: int) -> None:
@@ -140,46 +159,79 @@ def write_group(path: Path, group: Group, format_version: int) -> None:
 
 
 def read_group(path: Path) -> Group:
-    attributes = files.read_json(path)["attributes"]
-    return Group(**{entry.name: attributes[entry.name] for entry in fields(Group)})
+    attributes = files.read_zarr_attributes(path)
+    return Group(**{entry.name: attributes[entry.name] for entry in fields(Group) if entry.name in attributes})
 
 
-def readable(folders: list[Path], name: str = METADATA) -> list[Group]:
+def stands_in(group: Group, folder: Path) -> bool:
+    """A user's own copy of a group, elsewhere in the store, is not the store's."""
+    return str(group.path(folder.parents[4])).casefold() == str(folder).casefold()
+
+
+def readable(folders: Iterable[Path], name: str = METADATA) -> list[Group]:
     """The groups that `folders` describe in their file `name`, oldest first."""
     found = []
     for folder in folders:
         try:
-            found.append(read_group(folder / name))
+            group = read_group(folder / name)
         except DamageError:
             continue  # Unfinished or damaged: `verify` tells which.
+        if stands_in(group, folder):
+            found.append(group)
     return sorted(found, key=lambda group: group.published)
 
 
-def all_folders(root: Path) -> list[Path]:
-    folders = [root / "vectors"]
-    for _ in ("model", "corpus", "language", "group"):
-        folders = [child for folder in folders for child in files.folders_in(folder)]
-    return folders
+def begun(root: Path, search: Search = EVERYWHERE) -> list[Group]:
+    """Every group once, whether it is finished or not, oldest first."""
+    folders = all_folders(root, search)
+    return list({group.fingerprint: group for group in readable(folders, UNFINISHED) + readable(folders)}.values())
 
 
-def folders_for(root: Path, key: GroupKey) -> list[Path]:
-    """The folder of the current group for `key`, and of any that is being written to replace it."""
-    folder, prefix = _place(root, key)
-    return [path for path in files.folders_in(folder) if path.name.startswith(prefix)]
+def shelves(root: Path, search: Search = EVERYWHERE) -> list[Path]:
+    return list(search.under(root / "vectors"))
 
 
-def is_damaged(folder: Path) -> bool:
-    """For a folder with no readable group: whether it lost its metadata, or has yet to get it."""
-    return (folder / METADATA).exists() or ((folder / "vectors").exists() and not (folder / UNFINISHED).exists())
+def folders_on(place: Path) -> list[Path]:
+    return files.folders_in(place, _NAME.fullmatch)
 
 
-def published(root: Path) -> list[Group]:
-    """Every finished group. Should a crash leave two for one key, the newer counts."""
+def all_folders(root: Path, search: Search = EVERYWHERE) -> list[Path]:
+    return [folder for place in shelves(root, search) for folder in folders_on(place)]
+
+
+def fingerprint_of(folder: Path) -> str:
+    return folder.name.split(".")[-2]
+
+
+def versions_of(root: Path, key: GroupKey, name: str = METADATA) -> list[Group]:
+    """The groups of one key, set aside or not, as their file `name` describes them."""
+    place = shelf(root / "vectors", key.model, key.corpus, key.language)
+    folders = (path for path in folders_on(place) if path.name.startswith(f"{key.split}.{key.unit}.{key.pooling}."))
+    return [group for group in readable(folders, name) if group.key == key]
+
+
+def has_damaged_metadata(folder: Path) -> bool:
+    """Whether a folder lost its group's description, as against having yet to get it."""
+    # In the order of writing, so that a writer beside us is never taken for damage.
+    has_shards, is_unfinished = (folder / "vectors").exists(), (folder / UNFINISHED).exists()
+    if not (folder / METADATA).exists():
+        return has_shards and not is_unfinished and (folder / "vectors").exists()
+    try:
+        read_group(folder / METADATA)
+    except DamageError:
+        return (folder / METADATA).exists()
+    return False
+
+
+def published_on(place: Path) -> list[Group]:
+    """The finished groups of one shelf, set aside or not, oldest first."""
     found = []
-    for folder in all_folders(root):
+    for folder in folders_on(place):
         found += (own := readable([folder]))
-        # Read again, as a writer may have published it meanwhile.
-        if not own and is_damaged(folder) and not readable([folder]):
+        if not own and has_damaged_metadata(folder):
             warn_once(f"{folder} is damaged, and is left out. Run `probestore verify`.")
-    newest = {group.key: group for group in sorted(found, key=lambda group: group.published)}
-    return [newest[key] for key in sorted(newest)]
+    return sorted(found, key=lambda group: group.published)
+
+
+def discard(folder: Path) -> None:
+    files.discard(folder, {METADATA, UNFINISHED, *ARRAYS}.__contains__)

@@ -2,26 +2,30 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import LABEL_COLUMN
 from probestore.errors import DamageError, ProbestoreError, UnknownNameError, listing
-from probestore.messages import warn
+from probestore.messages import say
 from probestore.spellings import as_list, parse_layers, respelt
 from probestore.store import cells, declarations, root
 from probestore.store.cells import DIMENSIONS, SCORES, StoredCell
-from probestore.store.groups import Group, published
+from probestore.store.contents import Contents, shown_cells
+from probestore.store.groups import Group
 from probestore.store.results import DESCRIPTIVE
+from probestore.store.shelves import EVERYWHERE, LEVELS, Resolver, Search
 
-# (kind, name, names present) -> the name present that was meant.
-Resolver = Callable[[str, Any, Sequence[Any]], Any]
 # Gives the declarations of the analyses that are installed, by name.
 Installed = Callable[[], Mapping[str, Declaration]]
+Where = Mapping[str, Any]
+T = TypeVar("T")
 
 
 class Index:
@@ -30,24 +34,79 @@ class Index:
         self.path = Path(path).expanduser().resolve()
         self.resolve = resolve
         self._find_installed = installed
+        self._moment: Contents | None = None
+        self._shown: dict[tuple[str, str], list[StoredCell]] = {}
 
     @cached_property
     def installed(self) -> Mapping[str, Declaration]:
         return self._find_installed()
 
+    @property
+    def contents(self) -> Contents:
+        return self._moment or Contents(self.path)
+
+    def now(self) -> "Index":
+        """An index that goes on showing the store as it first finds it, and so reads nothing twice."""
+        fixed = copy(self)
+        fixed._moment, fixed._shown = Contents(self.path), {}
+        return fixed
+
+    def at_one_moment(self, query: Callable[["Index"], T]) -> T:
+        """Run a query. A file that a writer took away beside it is no damage, so only one that fails twice is."""
+        if self._moment:
+            return query(self)
+        failure = ""
+        while True:
+            try:
+                return query(self.now())
+            except DamageError as error:
+                if str(error) == failure:
+                    raise
+                failure = str(error)
+
+    def _search(self, where: Where) -> Search:
+        where = respelt(where, LEVELS)
+        names = {level: own for level in LEVELS if (own := as_list(where.get(level)))}
+        return Search(names, self.resolve) if names else EVERYWHERE
+
     def groups(self, **where: Any) -> list[Group]:
-        return self.narrow(published(self.path), vars, where)
+        """Those that are shown, with their vectors or pruned of them."""
+        contents = self.contents
+        with suppress(UnknownNameError):
+            return self.narrow(contents.groups(self._search(where)), vars, where)
+        return self.narrow(contents.groups(), vars, where)  # So that the error lists all that there is.
 
-    def cells(self, task: str, part: str = SCORES) -> list[StoredCell]:
-        """The cells that still match the stored vectors and labels."""
-        entries = cells.stored(self.path, task, part)
-        fingerprints = self.fingerprints() if entries else set()
-        current = [entry for entry in entries if cells.is_current(self.path, entry.cell, fingerprints)]
-        if part == SCORES and 0 < len(current) < len(entries):
-            warn(f"Some {task} results are left out because their inputs changed. Run `probestore analyse` again.")
-        return self._not_superseded(task, current)
+    def cells(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredCell]:
+        """The cell that each slot shows. With `near`, some that it rules out may be left unread."""
+        search = self._search(near or {})
+        seeds = [str(count) for count in as_list(respelt(near or {}, ["seeds"]).get("seeds"))]
+        if not seeds and (task, part) in self._shown:
+            return self._shown[task, part]
+        contents = self.contents
+        stored = contents.stored(task, part, search)
+        current = contents.current(stored)
+        if part == SCORES and current and _slots(stored) - _slots(current):
+            say(f"Other {task} results are set aside, with the weights, text or labels that they came from.")
+        current = [entry for entry in current if str(entry.notes.seeds) in seeds] or current
+        shown = self.not_superseded(task, shown_cells(current))
+        if self._moment and search is EVERYWHERE and not seeds:
+            self._shown[task, part] = shown
+        return shown
 
-    def _not_superseded(self, task: str, entries: list[StoredCell]) -> list[StoredCell]:
+    def cells_where(self, declaration: Declaration, where: Where) -> tuple[list[StoredCell], dict[str, Any]]:
+        """As `narrow_cells` on a task's scores, reading only the shelves that `where` allows."""
+        with suppress(UnknownNameError):
+            if near := self.cells(declaration.name, near=where):
+                return self.narrow_cells(near, where, declaration)
+        if every := self.cells(declaration.name):
+            return self.narrow_cells(every, where, declaration)
+        set_aside = self.contents.stored(declaration.name, SCORES)
+        raise ProbestoreError(
+            f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
+            + (" Earlier ones are set aside, as `probestore info` shows." if set_aside else "")
+        )
+
+    def not_superseded(self, task: str, entries: list[StoredCell]) -> list[StoredCell]:
         """When an analysis gains or loses a dimension, its new cells take other slots than those that they replace."""
         layouts = [frozenset(entry.cell.settings.get(DIMENSIONS, ())) for entry in entries]
         if len(set(layouts)) < 2:
@@ -58,14 +117,6 @@ class Index:
         taken = {place for place, layout in zip(places, layouts, strict=True) if layout == declared}
         described = zip(entries, places, layouts, strict=True)
         return [entry for entry, place, layout in described if layout == declared or place not in taken]
-
-    def fingerprints(self) -> set[str]:
-        found = self.groups()
-        fingerprints = {group.fingerprint for group in found}
-        for items in {group.items for group in found}:
-            with suppress(DamageError):
-                fingerprints.update(items.about(self.path)["fingerprints"].values())
-        return fingerprints
 
     def declaration(self, task: str) -> Declaration:
         """The installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
@@ -80,7 +131,7 @@ class Index:
 
     def _of_a_family(self, task: str, stored: Declaration | None) -> Declaration | None:
         """A study's own task is installed under no name, but its cells show which analysis made them."""
-        entry = cells.first_readable(iter(cells.part_folders(self.path, task, SCORES)))
+        entry = self._any_scores(task)
         marks = entry.recorded if entry else {}
         for family in self.installed.values():
             if family.recognised_by in marks and (stored is None or family.version >= stored.version):
@@ -89,8 +140,11 @@ class Index:
                 return replace(family, name=task, title=stored.title if stored else task)
         return None
 
+    def _any_scores(self, task: str) -> StoredCell | None:
+        return cells.any_in(self.path, [cells.part_folder(self.path, task, SCORES)])
+
     def guess(self, task: str) -> Declaration:
-        entry = cells.first_readable(iter(cells.part_folders(self.path, task, SCORES)))
+        entry = self._any_scores(task)
         columns = list(entry.slot.values) if entry else []
         if entry and SCORES in entry.tables:
             columns += [name for name in entry.read(SCORES) if name not in DESCRIPTIVE and name not in columns]
@@ -113,6 +167,24 @@ class Index:
                 f"There are no results for the task '{name}' (stored: {listing(stored) or 'none'}). "
                 "Check the name, or run `probestore analyse` for it."
             ) from None
+
+    def resolve_question(self, task: Any, where: Where) -> tuple[Declaration, dict[str, Any]]:
+        """The task that a query means, and its conditions. An analysis adds its settings, and a label column itself."""
+        try:
+            declaration = self.resolve_task(task)
+        except UnknownNameError:
+            if found := self._task_of_label_column(str(task)):
+                return found, {LABEL_COLUMN.name: task, **where}
+            raise
+        place = {} if isinstance(task, type) else getattr(task, "place", {})
+        return declaration, place | dict(where)
+
+    def _task_of_label_column(self, name: str) -> Declaration | None:
+        for declaration in map(self.declaration, cells.tasks(self.path)):
+            entries = self.cells(declaration.name) if declaration.recognised_by else []
+            if any(str(entry.slot.own.get(LABEL_COLUMN.name)).casefold() == name.casefold() for entry in entries):
+                return declaration
+        return None
 
     def narrow(
         self,
@@ -167,6 +239,10 @@ class Index:
             kept = pd.DataFrame(self.narrow(distinct, dict, {column: wanted}, declaration), columns=columns)
             rows = rows.merge(kept.astype(rows[columns].dtypes), on=columns)
         return rows
+
+
+def _slots(entries: Sequence[StoredCell]) -> set[str]:
+    return {entry.slot.digest for entry in entries}
 
 
 def wanted_values(column: str, wanted: Any) -> list[Any]:

@@ -1,19 +1,41 @@
 """Words and sentences with their labels, row for row with the vectors."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from probestore.errors import DamageError
+from probestore.errors import DamageError, ProbestoreError
 from probestore.store import files
-from probestore.store.root import lock
+from probestore.store.holders import SplitName
+from probestore.store.locks import lock
 
 # Every other column holds labels, with "" for an unlabelled item.
 STRUCTURE = ("sentence", "id", "text")
+_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
+
+
+@dataclass(frozen=True)
+class About:
+    """What a table says of itself."""
+
+    fingerprints: dict[str, str] = field(default_factory=dict)  # One for each column of labels or ids.
+    figures: dict[str, Any] = field(default_factory=dict)
+    credit: str = ""
+    # For a task's column, the columns that were extracted as it. Format 1 has none.
+    label_columns: dict[str, list[str]] = field(default_factory=dict)
+
+    def columns_for(self, column: str) -> list[str]:
+        """Those that hold the labels of a task that reads `column`."""
+        return self.label_columns.get(column) or ([column] if column in self.fingerprints else [])
+
+    def conflicts(self, other: "About") -> list[str]:
+        """The columns that both have, with other values."""
+        return [name for name, own in self.fingerprints.items() if other.fingerprints.get(name, own) != own]
 
 
 @dataclass(frozen=True)
@@ -26,37 +48,109 @@ class Items:
     unit: str
     text_hash: str
 
+    @property
+    def name(self) -> SplitName:
+        return SplitName(self.corpus, self.language, self.split)
+
     def path(self, root: Path) -> Path:
-        folder = root / "items" / files.slug(self.corpus) / files.slug(self.language)
-        return folder / f"{self.split}.{self.unit}.{self.text_hash}.parquet"
+        return folder(root, self.corpus, self.language) / f"{self.split}.{self.unit}.{self.text_hash}.parquet"
 
-    def read(self, root: Path) -> pd.DataFrame:
-        return files.read_table(self.path(root))
+    def read(self, root: Path, expected: Collection[str] = ()) -> pd.DataFrame:
+        """The table. A task's own column, where it has none, stands for the last that `--label-column` named.
 
-    def about(self, root: Path) -> dict[str, Any]:
-        """`fingerprints` (one for each column of labels or ids), `figures` and `credit`."""
-        return files.read_about(self.path(root))
+        `expected` are fingerprints that an analysis was planned with.
+        """
+        file, record = files.read_described(self.path(root))
+        frame, about = file.read(use_threads=False).to_pandas(), About(**record)
+        if not set(expected) <= set(about.fingerprints.values()):
+            raise ProbestoreError(f"The labels of {self.corpus} {self.language} changed meanwhile. Repeat the command.")
+        return frame.assign(**{name: frame[own[-1]] for name, own in about.label_columns.items() if name not in frame})
+
+    def about(self, root: Path) -> About:
+        return read_about(self.path(root))
 
     def fingerprint(self, frame: pd.DataFrame, column: str) -> str:
         return files.digest([vars(self), column, files.digest_frame(frame[[column]])])
 
-    def write(self, root: Path, frame: pd.DataFrame, figures: Mapping[str, Any], credit: str) -> None:
-        """Store `frame`. Columns and figures that were stored before stay, unless they are given anew."""
-        fingerprints = {name: self.fingerprint(frame, name) for name in frame if name not in ("sentence", "text")}
-        with lock(root, self.corpus, self.language, self.split, self.unit):
-            old: dict[str, Any] = {"fingerprints": {}, "figures": {}}
+    def fingerprints(self, frame: pd.DataFrame) -> dict[str, str]:
+        return {name: self.fingerprint(frame, name) for name in frame if name not in ("sentence", "text")}
+
+    def write(
+        self,
+        root: Path,
+        frame: pd.DataFrame,
+        figures: Mapping[str, Any],
+        credit: str,
+        label_columns: Mapping[str, list[str]] | None = None,
+    ) -> None:
+        """Store `frame` beside the columns that are stored. If it changes any, the earlier table is set aside."""
+        path, given = self.path(root), About(self.fingerprints(frame), dict(figures), credit, dict(label_columns or {}))
+        with lock_table(root, path):
+            old = About()
             with suppress(DamageError):
                 old = self.about(root)
-            new = {
-                "fingerprints": old["fingerprints"] | fingerprints,
-                "figures": old["figures"] | dict(figures),
-                "credit": credit,
-            }
+            new = About(
+                old.fingerprints | given.fingerprints,
+                old.figures | given.figures,
+                credit,
+                self._label_columns(frame, old, given),
+            )
             if new == old:
                 return
-            if kept := [name for name in old["fingerprints"] if name not in frame]:
-                frame = pd.concat([frame, self.read(root)[kept]], axis=1)
-            files.write_table(self.path(root), frame, new)
+            if old.conflicts(new):
+                earlier = path.with_suffix(f".earlier-{files.digest(old.fingerprints)}.parquet")
+                files.write_atomically(earlier, files.read_sealed(path))
+            if kept := [name for name in old.fingerprints if name not in frame]:
+                frame = pd.concat([frame, files.read_table(path)[kept]], axis=1)
+            files.write_table(path, frame, asdict(new))
+            path.with_suffix(f".earlier-{files.digest(new.fingerprints)}.parquet").unlink(missing_ok=True)
+
+    def _label_columns(self, frame: pd.DataFrame, old: About, given: About) -> dict[str, list[str]]:
+        merged = dict(old.label_columns)
+        for column, named in given.label_columns.items():
+            known = old.columns_for(column)
+            if column not in merged and known:
+                # Format 1 kept a named column under the task's name, and its results stand there.
+                as_own = (self.fingerprint(frame[[name]].set_axis([column], axis=1), column) for name in named)
+                named = [name for name, own in zip(named, as_own, strict=True) if own != old.fingerprints[column]]
+                if set(named) <= {column}:
+                    continue
+            merged[column] = list(dict.fromkeys([*known, *named]))
+        return merged
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A table on disk, as its name describes it."""
+
+    path: Path
+    split: str
+    unit: str
+    text_hash: str
+    is_earlier: bool  # Whether it was set aside when its labels changed.
+
+
+def folder(root: Path, corpus: str, language: str) -> Path:
+    return root / "items" / files.slug(corpus) / files.slug(language)
+
+
+def tables_in(place: Path) -> list[TableFile]:
+    matches = filter(None, map(_NAME.fullmatch, files.names_in(place)))
+    return [TableFile(place / match[0], match[1], match[2], match[3], bool(match[4])) for match in matches]
+
+
+def all_tables(root: Path) -> list[TableFile]:
+    places = (language for corpus in files.folders_in(root / "items") for language in files.folders_in(corpus))
+    return [table for place in places for table in tables_in(place)]
+
+
+def read_about(path: Path) -> About:
+    return About(**files.read_described(path)[1])
+
+
+def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
+    # In one letter case, since some disks ignore it.
+    return lock(root, path.parent.relative_to(root).as_posix().casefold())
 
 
 def word_types(table: pd.DataFrame) -> pd.Series:

@@ -12,8 +12,14 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from probestore.store.arrays import empty_mask, read_block
+from probestore.store.arrays import empty_mask, pruned_error, read_block
 from probestore.store.groups import Group
+
+
+def require_layers(root: Path, group: Group, layers: Sequence[int]) -> None:
+    """So that a view fails when it is asked for, and not when it is computed."""
+    if not set(layers) <= set(group.layers):
+        raise pruned_error(root, group)
 
 
 def labelled_rows(root: Path, group: Group, labels: Mapping[str, Sequence[Any]]) -> pd.DataFrame:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no blueprint names it.
+
 
 @dataclass(frozen=True)
 class Blueprint:

@@ -1,30 +1,38 @@
 """The queries that users make. `probestore.Store` is this, opened with the names that studies know."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, fields
-from typing import TYPE_CHECKING, Any
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import as_list, respelt, singular_or_plural
-from probestore.store import cells, figures, results
+from probestore.store import cells, figures, results, set_aside
 from probestore.store.best_layer import best_cells
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
-from probestore.store.index import Index, wanted_values
+from probestore.store.index import Index, Where, wanted_values
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import xarray as xr
 
 _POOLINGS = ("first", "last", "mean")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def _place_of(task: Any) -> dict[str, Any]:
-    """Where an analysis that is given as an object keeps its results."""
-    return {} if isinstance(task, type) else getattr(task, "place", {})
+def _query(method: Callable[Concatenate["Reader", P], R]) -> Callable[Concatenate["Reader", P], R]:
+    """Let a method see the store at one moment, whatever is written beside it."""
+
+    @wraps(method)
+    def run(self: "Reader", /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        return self._index.at_one_moment(lambda index: method(Reader(index), *arguments, **keywords))
+
+    return run
 
 
 class Reader:
@@ -33,7 +41,7 @@ class Reader:
         self.path = index.path
 
     def catalog(self) -> pd.DataFrame:
-        """What is stored: one row for each model × corpus × language × split × unit × pooling."""
+        """The vectors that are stored: one row for each model × corpus × language × split × unit × pooling."""
         keys = [entry.name for entry in fields(GroupKey)]
         columns = [*keys, "layers", "rows", "dim", "dtype", "precision", "revision", "baseline", "bytes"]
         described = [
@@ -46,9 +54,45 @@ class Reader:
                 group.provenance.precision,
                 group.identity.get("revision", ""),
                 group.provenance.baseline,
-                group.layer_bytes * len(group.layers),
+                group.size,
             )
             for group in self._index.groups()
+            if group.layers
+        ]
+        return pd.DataFrame(described, columns=columns)
+
+    @_query
+    def set_aside(self) -> pd.DataFrame:
+        """What is kept but not shown, because its name went to something new. `prune` deletes it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `model`, `corpus` and `reason`, with its `languages`, the number of `groups` of vectors and
+            of `cells` of results, and their `bytes`.
+        """
+        return set_aside.find(self._index).table()
+
+    def pruned(self) -> pd.DataFrame:
+        """The vectors that were deleted while their results were kept.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As `catalog` names them, with the `layers` that are gone, their `bytes`, and the study files of the store
+            (`settings`) that make them again.
+        """
+        columns = [*(entry.name for entry in fields(GroupKey)), "layers", "revision", "bytes", "settings"]
+        described = [
+            (
+                *vars(group.key).values(),
+                tuple(group.pruned),
+                group.weights.revision,
+                group.layer_bytes * len(group.pruned),
+                " ".join(f"settings/{name}" for name in group.settings),
+            )
+            for group in self._index.groups()
+            if group.pruned
         ]
         return pd.DataFrame(described, columns=columns)
 
@@ -128,9 +172,12 @@ class Reader:
         if len(asked) != 1:
             raise ProbestoreError(f"Say which layer: pass layer= one of {listing(shared)}.")
         chosen = self._index.resolve("layer", asked[0], shared)
+        for group in found:
+            lazy.require_layers(self.path, group, [chosen])
         return lazy.data_frame(self.path, chosen, list(zip(found, self._rows(found, labels), strict=True)))
 
     @singular_or_plural
+    @_query
     def results(self, task: str, best: bool = False, by: str | None = None, **where: Any) -> pd.DataFrame:
         """Scores in long form, one row for each, averaged over seeds.
 
@@ -146,20 +193,16 @@ class Reader:
         **where
             Keep only rows with these values, such as ``language="isiXhosa"``.
         """
-        declaration = self._index.resolve_task(task)
+        declaration, where = self._index.resolve_question(task, where)
         if declaration.from_figures:
             return self._index.filter(self._recorded_figures(declaration), where, declaration)
-        entries = self._index.cells(declaration.name)
-        if not entries:
-            raise ProbestoreError(
-                f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
-            )
-        entries, where = self._index.narrow_cells(entries, _place_of(task) | where, declaration)
+        entries, where = self._index.cells_where(declaration, where)
         names_splits = bool(as_list(respelt(where, ["split"]).get("split")))
         rows = results.scores(entries, declaration, best or bool(by), names_splits, by or "")
         return self._index.filter(rows, where, declaration)
 
     @singular_or_plural
+    @_query
     def predictions(self, task: str, **where: Any) -> pd.DataFrame:
         """A probe's predictions beside the words, mentions or sentences that they are for.
 
@@ -176,11 +219,11 @@ class Reader:
             `row` (the position in `words`), `sentence`, `text`, `gold`, `predicted` and, for words
             and mentions, `seen` (in train) and the control's labels.
         """
-        declaration = self._index.resolve_task(task)
+        declaration, where = self._index.resolve_question(task, where)
         names_layers = bool(as_list(respelt(where, ["layer"]).get("layer")))
-        scored, where = self._index.narrow_cells(self._index.cells(declaration.name), where, declaration)
+        scored, where = self._index.cells_where(declaration, where)
         chosen = scored if names_layers else best_cells(scored)
-        fits = [cells.read_cell(self.path / address) for entry in chosen for address in entry.notes.fits]
+        fits = [entry.made_from(self.path, address) for entry in chosen for address in entry.notes.fits]
         if not fits:
             raise ProbestoreError(
                 f"No {declaration.name} predictions are stored. Run `probestore analyse` for a probing task."
@@ -189,6 +232,7 @@ class Reader:
         return self._index.filter(results.gather(fits, declaration.fit_part, declaration), where, declaration)
 
     @singular_or_plural
+    @_query
     def table(self, task: str, name: str, best: bool = False, **where: Any) -> pd.DataFrame:
         """A further table of an analysis, such as UMAP's points; docs/queries.md lists them.
 
@@ -199,16 +243,16 @@ class Reader:
         name
             One of those that `tables` lists.
         """
-        declaration = self._index.resolve_task(task)
-        holders = self._index.cells(declaration.name, name) or self._with_tables(declaration)
-        entries = [entry for entry in holders if name in entry.tables]
-        if not entries:
-            raise UnknownNameError.among("table", name, self.tables(task))
-        entries, where = self._index.narrow_cells(entries, _place_of(task) | where, declaration)
+        declaration, where = self._index.resolve_question(task, where)
+        try:
+            entries, where = self._index.narrow_cells(self._holding(declaration, name, where), where, declaration)
+        except UnknownNameError:  # Again on every shelf, so that the error lists all that there is.
+            entries, where = self._index.narrow_cells(self._holding(declaration, name, {}), where, declaration)
         chosen = best_cells(entries) if best else entries
         results.warn_of_other_methods([entry for entry in chosen if entry.cell.part == SCORES], declaration)
         return self._index.filter(results.gather(chosen, name, declaration), where, declaration)
 
+    @_query
     def tables(self, task: str) -> list[str]:
         """The names that `table` takes for a task."""
         return sorted({name for entry in self._with_tables(self._index.resolve_task(task)) for name in entry.tables})
@@ -233,9 +277,15 @@ class Reader:
         sizes = self.catalog().groupby(["model", "corpus", "language", "unit", "pooling"])[["rows", "bytes"]].sum()
         return f"<pre>{escape(repr(self))}</pre>{sizes.to_html(max_rows=40)}"
 
-    def _with_tables(self, declaration: Declaration) -> list[StoredCell]:
+    def _holding(self, declaration: Declaration, table: str, near: Where) -> list[StoredCell]:
+        entries = self._index.cells(declaration.name, table, near) or self._with_tables(declaration, near)
+        if holding := [entry for entry in entries if table in entry.tables]:
+            return holding
+        raise UnknownNameError.among("table", table, sorted({name for entry in entries for name in entry.tables}))
+
+    def _with_tables(self, declaration: Declaration, near: Where | None = None) -> list[StoredCell]:
         parts = [part for part in cells.parts(self.path, declaration.name) if part != declaration.fit_part]
-        return [entry for part in parts for entry in self._index.cells(declaration.name, part)]
+        return [entry for part in parts for entry in self._index.cells(declaration.name, part, near)]
 
     def _recorded_figures(self, declaration: Declaration) -> pd.DataFrame:
         passes = {group.pass_key: group for group in self._index.groups() if not group.provenance.baseline}
@@ -247,7 +297,7 @@ class Reader:
             texts[group.corpus, group.language, group.split, group.unit] = group.items
         for items in texts.values():
             place = {"corpus": items.corpus, "language": items.language, "split": items.split, "unit": items.unit}
-            rows += figures.rows(declaration.name, place, items.about(self.path)["figures"])
+            rows += figures.rows(declaration.name, place, items.about(self.path).figures)
         return results.tidy(pd.DataFrame(rows), declaration)
 
     def _one(self, kind: str, found: list[Group]) -> list[Group]:
@@ -283,6 +333,7 @@ class Reader:
         for kind in ("model", "corpus", "language", "split"):
             found = self._one(kind, found)
         (group,) = self._one("pooling", self._pooled(found, pooling))
-        layers = sorted(group.layers)
-        layers = [self._index.resolve("layer", number, layers) for number in wanted_values("layer", layer)] or layers
+        asked = [self._index.resolve("layer", number, group.known_layers) for number in wanted_values("layer", layer)]
+        layers = asked or sorted(group.layers) or group.pruned
+        lazy.require_layers(self.path, group, layers)
         return lazy.data_array(self.path, group, layers, *self._rows([group], labels))

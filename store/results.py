@@ -55,6 +55,7 @@ def gather(entries: Iterable[StoredCell], table: str, declaration: Declaration) 
     if not parts:
         return pd.DataFrame()
     rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
+    rows = rows.fillna({own.name: "" for own in declaration.dimensions if own.optional and own.name in rows})
     return rows.assign(warning=_in_words(rows["warning"], declaration)) if "warning" in rows else rows
 
 
@@ -97,8 +98,11 @@ def method_caution(entry: StoredCell, declaration: Declaration) -> Caution | Non
 
 def warn_of_other_methods(entries: Iterable[StoredCell], declaration: Declaration) -> None:
     """For tables that have no column of warnings."""
+    entries = list(entries)
     if found := [caution for entry in entries if (caution := method_caution(entry, declaration))]:
         warn(f"Some of these {declaration.name} results are {cautions.in_words(found)}.")
+    for model, own in {entry.slot.model: entry.cautions for entry in entries if entry.cautions}.items():
+        warn(f"{model}: {cautions.in_words(own)}.")
 
 
 def scores(
@@ -110,7 +114,8 @@ def scores(
     batches: dict[tuple[str, str], list[StoredCell]] = {}
     for choice in choices:
         entry = choice.entry
-        found = [*filter(None, [method_caution(entry, declaration)]), *choice.cautions, *unlike[entry.cell.address]]
+        found = [*entry.cautions, *filter(None, [method_caution(entry, declaration)])]
+        found += [*choice.cautions, *unlike[entry.cell.address]]
         split = entry.notes.split if best and not every_split else ""
         batches.setdefault((split, cautions.in_words(found)), []).append(entry)
     parts = []

@@ -1,21 +1,17 @@
-"""The store's folder: its marker, format version and locks."""
+"""The store's folder: its marker, its format and its free space."""
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from probestore.errors import ProbestoreError, listing
-from probestore.messages import say, size_in_words
-from probestore.store.files import digest, partial_name, write_atomically
+from probestore.messages import size_in_words
+from probestore.store.files import is_clutter, write_atomically
 
-FORMAT = 1
+FORMAT = 2
 MARKER = "probestore.json"
-MARKER_CONTENT = json.dumps({"format": FORMAT}).encode() + b"\n"
-_OWN_NAMES = {MARKER, "vectors", "items", "results"}
+_MARKERS = {number: json.dumps({"format": number}).encode() + b"\n" for number in range(1, FORMAT + 1)}
+_OWN_NAMES = {MARKER, "holders.json", "tasks.json", "vectors", "items", "results", "settings", "damaged"}
 
 
 def is_store(root: Path) -> bool:
@@ -24,7 +20,7 @@ def is_store(root: Path) -> bool:
         return False
     if not root.is_dir():
         raise ProbestoreError(f"{root} is a file. Give --store a new or empty folder.")
-    names = {path.name for path in root.iterdir() if not path.name.startswith(".")}
+    names = {path.name for path in root.iterdir() if not is_clutter(path.name)}
     if MARKER in names:
         _refuse_newer(root)
         return True
@@ -42,7 +38,7 @@ def is_store(root: Path) -> bool:
 def _refuse_newer(root: Path) -> None:
     try:
         version = int(json.loads((root / MARKER).read_bytes())["format"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         return  # Damage, which `verify` reports.
     if version > FORMAT:
         raise ProbestoreError(
@@ -56,13 +52,18 @@ def require(root: Path) -> None:
         raise ProbestoreError(f"There is no store at {root}. Run `probestore extract` first, or pass --store.")
 
 
+def _marker(root: Path) -> bytes:
+    return (root / MARKER).read_bytes() if (root / MARKER).is_file() else b""
+
+
 def marker_is_whole(root: Path) -> bool:
-    return (root / MARKER).is_file() and (root / MARKER).read_bytes() == MARKER_CONTENT
+    return _marker(root) in _MARKERS.values()
 
 
 def create(root: Path) -> None:
-    if not (is_store(root) and marker_is_whole(root)):
-        write_atomically(root / MARKER, MARKER_CONTENT)
+    """Mark a folder as a store of today's format."""
+    if not (is_store(root) and _marker(root) == _MARKERS[FORMAT]):
+        write_atomically(root / MARKER, _MARKERS[FORMAT])
 
 
 def free_space(root: Path) -> int:
@@ -70,34 +71,9 @@ def free_space(root: Path) -> int:
     return shutil.disk_usage(existing).free
 
 
-def require_space(root: Path, size: int, cure: str) -> None:
+def lack_of_space(root: Path, size: int) -> str:
+    """In words; "" if there is room."""
     free = free_space(root)
-    if size > free:
-        raise ProbestoreError(
-            f"This needs {size_in_words(size)} of disk, and {root} has {size_in_words(free)} free. {cure}"
-        )
-
-
-@contextmanager
-def lock(root: Path, *name: str) -> Iterator[None]:
-    """Keep other processes off one part of the store. The lock ends when its process does."""
-    guard = FileLock(root / ".locks" / digest(name))
-    try:
-        guard.acquire(timeout=2)
-    except Timeout:
-        say(f"Waiting for another process that is writing {' '.join(name)}")
-        guard.acquire()
-    try:
-        yield
-    finally:
-        guard.release()
-
-
-def discard(folder: Path) -> None:
-    """Remove a folder so that a reader, or a crash, finds either all of it or none."""
-    doomed = partial_name(folder)
-    try:
-        folder.rename(doomed)
-    except FileNotFoundError:
-        return
-    shutil.rmtree(doomed, ignore_errors=True)
+    if size <= free:
+        return ""
+    return f"This needs {size_in_words(size)} of disk, and {root} has {size_in_words(free)} free."

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from probestore.store.files import digest
@@ -31,7 +32,7 @@ class Slot:
         every = {**{name: getattr(self, name) for name in _COMMON}, **self.own}
         return {name: value for name, value in every.items() if value is not None and value != ""}
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return digest(self.values)
 

@@ -1,5 +1,6 @@
 """Writing a group: plan, write blocks, publish. The caller holds the group's lock."""
 
+import re
 import shutil
 import time
 from collections import Counter
@@ -17,12 +18,13 @@ from probestore.errors import DamageError
 from probestore.store import files, groups
 from probestore.store.groups import METADATA, UNFINISHED, Group
 from probestore.store.provenance import Machine, Training
-from probestore.store.root import FORMAT, discard
+from probestore.store.root import FORMAT
 
 if TYPE_CHECKING:
     import zarr
 
 _DERIVED = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
+_LEFTOVER = re.compile(r"\.[0-9a-f]{32}\.partial$")  # Zarr's and ours.
 
 
 class NotFiniteError(ArithmeticError):
@@ -36,10 +38,19 @@ class GroupWriter:
     """
 
     def __init__(self, root: Path, group: Group, layers: Sequence[int]) -> None:
+        """Of `group`, only its `settings` and whether it is `temporary` can change one that is stored."""
         self.root, self.folder = root, group.path(root)
         self.stored = next(iter(groups.readable([self.folder])), None)
         kept = self.stored.layers if self.stored else []
-        self.group = replace(self.stored or group, layers=kept + sorted(set(layers) - set(kept)))
+        old, added = self.stored or group, sorted(set(layers) - set(kept))
+        self.group = replace(
+            old,
+            layers=kept + added,
+            pruned=sorted(set(old.pruned) - set(layers)),
+            settings=list(dict.fromkeys([*old.settings, *group.settings])) if added else old.settings,
+            # Vectors that were asked for to keep are never discarded.
+            temporary=group.temporary and (old.temporary or not kept),
+        )
         plan = next(iter(groups.readable([self.folder], UNFINISHED)), None)
         # Shards past the published layers are ours only if they were written for the same layer.
         planned = plan.layers if plan else []
@@ -66,7 +77,19 @@ class GroupWriter:
             self.stored == self._knowing(training)
             and all((self.folder / name).exists() for name in _DERIVED)
             and not (self.folder / UNFINISHED).exists()
+            and not self.later_rivals()
         )
+
+    def later_rivals(self) -> list[Group]:
+        """The same weights on the same text at another precision. Of these, the last to be published is shown."""
+        own = self.group
+        return [
+            other
+            for other in groups.versions_of(self.root, own.key)
+            if (other.weights, other.text_hash) == (own.weights, own.text_hash)
+            and other.fingerprint != own.fingerprint
+            and (self.stored is None or other.published >= own.published)
+        ]
 
     def _knowing(self, training: Training | None) -> Group:
         """The group with what is now known of its model's training, if anything is."""
@@ -80,8 +103,9 @@ class GroupWriter:
             self.group = replace(self.group, provenance=self.group.provenance.also_run_on(machine))
         self.folder.mkdir(parents=True, exist_ok=True)
         for leftover in self.folder.rglob(f"*{files.PARTIAL}"):
-            leftover.unlink()
-        for position in files.folders_in(self.folder / "vectors" / "c"):
+            if _LEFTOVER.search(leftover.name):
+                leftover.unlink()
+        for position in files.folders_in(self.folder / "vectors" / "c", str.isdecimal):
             if int(position.name) not in self._trusted:
                 shutil.rmtree(position)
         groups.write_group(self.folder / UNFINISHED, self.group, FORMAT)
@@ -109,7 +133,7 @@ class GroupWriter:
         files.write_json(self._mark_path(block), {"attributes": mark})
 
     def publish(self, training: Training | None = None) -> None:
-        """Show the group to readers, then drop the one that it replaces."""
+        """Show the group to readers."""
         from probestore.store.arrays import derived_files
 
         group = self._knowing(training)
@@ -120,12 +144,13 @@ class GroupWriter:
                 counts.update(mark["counts"])
             empty_rows = [row for mark in marks for row in mark["empty_rows"]]
             group = replace(group, empty_rows=empty_rows, counts=dict(counts), published=time.time())
+        if rivals := self.later_rivals():
+            group = replace(group, published=files.after(rival.published for rival in rivals))
         for name, data in derived_files(group).items():
-            files.write_atomically(self.folder / name, data)
+            path = self.folder / name
+            if not path.exists() or path.read_bytes() != data:
+                files.write_atomically(path, data)
         groups.write_group(self.folder / METADATA, group, FORMAT)
-        for other in groups.folders_for(self.root, group.key):
-            if other != self.folder:
-                discard(other)
         shutil.rmtree(self.folder / ".blocks", ignore_errors=True)
         (self.folder / UNFINISHED).unlink(missing_ok=True)
 
@@ -142,3 +167,19 @@ class GroupWriter:
         with suppress(DamageError):
             return files.read_json(self._mark_path(block))
         return None
+
+
+def prune(root: Path, group: Group) -> None:
+    """Delete a group's vectors and keep its description, which its results need. The caller holds its lock."""
+    folder = group.path(root)
+    stored = next(iter(groups.readable([folder])), None)
+    if stored is None:
+        groups.discard(folder)
+        return
+    # In this order, so that after a crash no plan vouches for shards and no reader looks for them.
+    (folder / UNFINISHED).unlink(missing_ok=True)
+    if stored.layers:
+        emptied = replace(stored, layers=[], pruned=stored.known_layers, temporary=False)
+        groups.write_group(folder / METADATA, emptied, FORMAT)
+    for name in (*groups.ARRAYS, ".blocks"):
+        shutil.rmtree(folder / name, ignore_errors=True)

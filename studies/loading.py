@@ -2,11 +2,13 @@
 
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import as_list
+from probestore.store import own_tasks
 from probestore.studies import registry
 from probestore.studies.corpora import CORPORA
 from probestore.studies.registry import Named
@@ -18,8 +20,30 @@ _BUILT_IN = Path(__file__).with_name("builtin")
 Settings = dict[str, Any]
 
 
-def load_study(study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None = None) -> Study:
-    """The study's settings, then those of its table for `command`, then the `overrides`."""
+def load_study(
+    study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None = None, root: Path | None = None
+) -> Study:
+    """The study's settings, then those of its table for `command`, then the `overrides`.
+
+    The store at `root` adds the tasks that earlier studies declared: for `analyse`, or if one of them is named.
+    """
+    if root is None:
+        return _load(study, overrides, command, {})
+    if command != "analyse":
+        with suppress(UnknownNameError):
+            return _load(study, overrides, command, {})
+    return _load(study, overrides, command, _remembered_tasks(root))
+
+
+def _remembered_tasks(root: Path) -> Settings:
+    taken = {name.casefold() for name in registry.available()}
+    found = own_tasks.in_results(root) | own_tasks.read(root)
+    return {name: task for name, task in found.items() if name.casefold() not in taken}
+
+
+def _load(
+    study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None, tasks: Settings
+) -> Study:
     if isinstance(study, Study):
         settings, source = study.given(), ""
         if study.tasks:
@@ -28,13 +52,17 @@ def load_study(study: str | Path | Study | None, overrides: Mapping[str, Any], c
         settings, source = _read(path), f"{path.name}: "
     else:
         settings, source = {}, ""
+    if tasks:
+        declared = settings.get("task", {})
+        spellings = {name.casefold() for name in declared}
+        settings["task"] = {name: task for name, task in tasks.items() if name.casefold() not in spellings} | declared
     try:
         # The file alone first, so that its mistakes are told as its own.
         stages = {name: _stage(name, settings.pop(name)) for name in STAGES if name in settings}
         settings = Study(**settings).given()
         by_command = {name: _overridden(settings, stage).given() for name, stage in stages.items()}
     except ProbestoreError as error:
-        raise ProbestoreError(f"{source}{error}") from None
+        raise type(error)(f"{source}{error}") from None
     return _overridden(by_command.get(command or "", settings), given_settings(overrides))
 
 
@@ -86,6 +114,8 @@ def _read(path: Path) -> Settings:
         return _anchored(tomllib.loads(path.read_text("utf-8-sig")), path.parent.resolve())
     except UnicodeDecodeError:
         raise ProbestoreError(f"{path} is not UTF-8, as TOML must be whatever --encoding says. Save it so.") from None
+    except RecursionError:
+        raise ProbestoreError(f"{path} is nested too deeply to be a study file. See docs/studies.md.") from None
     except (ValueError, TypeError, AttributeError) as error:
         reason = str(error).rstrip(".")
         raise ProbestoreError(f"{path} is not a valid study file: {reason}. See docs/studies.md.") from None

@@ -66,11 +66,16 @@ def _languages(name: str) -> list[str]:
     return _languages(facts["languages_as"]) if "languages_as" in facts else facts.get("languages", "").split()
 
 
+def is_path(text: str) -> bool:
+    """Whether `text` can only be a place on disk, and no hub id."""
+    return text.startswith((".", "~", "/")) or text.count("/") > 1 or Path(text).exists()
+
+
 def _folder(text: str) -> str | None:
     path = Path(text).expanduser()
     if path.is_dir():
         return str(path.resolve())
-    if not text.startswith(SERVICE) and (text.startswith((".", "~", "/")) or text.count("/") > 1 or path.exists()):
+    if not text.startswith(SERVICE) and is_path(text):
         raise ProbestoreError(
             f"The model folder {text} does not exist. Give a folder that holds config.json, or a hub id."
         )
@@ -107,7 +112,9 @@ def _inherited(base: str) -> list[str]:
 def resolve_model(name: str, present: Sequence[str]) -> str:
     """The stored model that `name` means."""
     before, equals, _ = name.partition("=")
-    for spelling in (name, before if equals else hub_id(name), Path(name).resolve().name):
+    # A folder is stored under its last part. Another owner's hub id is another model.
+    folder = Path(name).expanduser().resolve().name if is_path(name) else ""
+    for spelling in (name, before.strip() if equals else hub_id(name), folder):
         if spelling in present:
             return spelling
     matches = {stored for stored in present if _squash(name) in (_squash(stored), _squash(stored.split("/")[-1]))}

@@ -1,15 +1,48 @@
 """Opening a store with what it does not know itself: names of languages and models, and the installed analyses."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from probestore.errors import ProbestoreError
+from probestore.spellings import local_folder
+from probestore.store import settings
+from probestore.store.holders import Holders
 from probestore.store.index import Index
 from probestore.store.reader import Reader
 from probestore.studies import registry
 from probestore.studies.names import resolve
 
 
-def open_index(path: str | Path) -> Index:
-    return Index(path, resolve, registry.declarations)
+def open_index(path: str | Path, to_delete: bool = False) -> Index:
+    root = local_folder(path)
+    return Index(root, partial(_resolve_in, root.resolve(), to_delete), registry.declarations)
+
+
+def _resolve_in(root: Path, to_delete: bool, kind: str, name: Any, present: Sequence[Any]) -> Any:
+    if kind == "model" and name not in present and "/" in str(name):
+        name = _model_from_folder(root, str(name), to_delete)
+    return resolve(kind, name, present)
+
+
+def _model_from_folder(root: Path, text: str, to_delete: bool) -> str:
+    """A folder means the model that was extracted from it, even if it is gone, and never another of the same name."""
+    given, _, location = text.rpartition("=")
+    folder = Path(location.strip()).expanduser().resolve()
+    name = given.strip() or folder.name
+    versions = Holders.read(root).models.get(name, [])
+    folders = [settings.located(root, weights.folder) if weights.folder else None for weights in versions]
+    if folder in folders[:1]:
+        return name
+    if folder in folders:
+        raise ProbestoreError(
+            f"The model from {location} is set aside, and {name} now means other weights. Repeat its `extract` to "
+            "bring it back, or delete it with `probestore prune`."
+        )
+    if to_delete and folders and folders[0] and folder.is_dir():
+        raise ProbestoreError(f"The store's {name} is from {folders[0]}, not {folder}. If you mean it, give {name}.")
+    return text
 
 
 class Store(Reader):

@@ -89,6 +89,11 @@ class Study(StudySettings):
                 )
         return found
 
+    @property
+    def own_tasks(self) -> dict[str, dict[str, Any]]:
+        """The `[task.NAME]` tables that declare a task, as plain data."""
+        return {name: own.model_dump(exclude_none=True) for name, own in self.task.items() if not self._rescores(name)}
+
     @cached_property
     def _available(self) -> dict[str, Named]:
         return registry.available([self._tasks[name] for name in self.task])

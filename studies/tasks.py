@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from probestore.declarations.dimensions import LABEL_COLUMN
 from probestore.studies.baselines import Baseline
 from probestore.studies.task_metrics import ACCURACY, ENTITY_F1, TaskMetric
 from probestore.studies.units import POOLINGS, SENTENCE, SPAN, UNITS, WORD, Unit
@@ -17,6 +18,12 @@ class Task:
     metric: TaskMetric = ACCURACY
     title: str = ""
     by_default: bool = True  # Whether it is extracted and analysed when no task is named.
+    label_column: str = ""  # The column that stands in for its own, if `--label-column` named one.
+
+    @property
+    def labels(self) -> str:
+        """The stored column that it reads."""
+        return self.label_column or self.column
 
     @property
     def unit(self) -> Unit:
@@ -31,6 +38,14 @@ class Task:
     def found_among(self, stored_unit: str) -> "Task":
         """The task, once its column is found among words or among sentences."""
         return replace(self, declared_unit=self.declared_unit or UNITS[stored_unit])
+
+    def reading(self, column: str) -> "Task":
+        return replace(self, label_column="" if column == self.column else column)
+
+    @property
+    def place(self) -> dict[str, str]:
+        """For the slots of its results."""
+        return {LABEL_COLUMN.name: self.label_column} if self.label_column else {}
 
     @property
     def baseline(self) -> Baseline:

@@ -114,9 +114,9 @@ def test_one_name_in_both_numbers_and_other_mistakes_are_refused(root):
 
 
 def test_no_umap_layers_means_none(root):
-    before = stamps(root, "results/language/umap/*/*")
+    before = stamps(root, "results/language/umap/**/*")
     api.analyse(probestore.Study(task="language", seeds=2), umap_layers=[], workers=0)
-    assert stamps(root, "results/language/umap/*/*") == before
+    assert stamps(root, "results/language/umap/**/*") == before
 
 
 def test_a_study_object_is_a_study_file(root):

@@ -14,8 +14,7 @@ from probestore.declarations.dimensions import MODEL
 from probestore.declarations.views import Maps
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import warn
-from probestore.store import declarations
-from probestore.store import root as store_root
+from probestore.store import cells, declarations, upgrade
 from probestore.store.cells import Part
 from probestore.store.files import digest
 from probestore.store.slots import Slot
@@ -47,12 +46,13 @@ class Coverage(Analysis):
         found = [_tables(atlas, model) for model in models]
         shapes = {"shapes": pd.DataFrame({"topojson": [atlas.shapes]})}
         if root is not None:
-            store_root.create(root)
+            upgrade.prepare(root)
             declarations.write(root, self.declaration)
             outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
-            outlines.write(root, shapes)
-            for model, own in zip(models, found, strict=True):
-                self.scores.cell(Slot(model=model.name), settings=asdict(model.training)).write(root, own)
+            scores = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
+            for cell, tables in zip([outlines, *scores], [shapes, *found], strict=True):
+                cell.write(root, tables)
+            cells.bring_forward(root, [outlines, *scores])
         return {name: pd.concat([own[name] for own in found], ignore_index=True) for name in found[0]} | shapes
 
 

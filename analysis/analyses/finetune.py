@@ -16,9 +16,9 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.declarations import cautions
 from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
-from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, OF
+from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, MODEL, OF, Dimension
 from probestore.declarations.views import Intervals, Summary
-from probestore.store.cells import SCORES, Cell, StoredCell
+from probestore.store.cells import DIMENSIONS, SCORES, Cell, StoredCell
 from probestore.store.index import Index
 from probestore.store.notes import Notes, TaggerNotes
 from probestore.studies.registry import Needs
@@ -48,7 +48,7 @@ class Finetune(Analysis):
     name, title, version, fit_version, position = "finetune", "Fine-tuning", 2, 1, 70
     command = "finetune"
     needs = Needs()
-    dimensions = (OF, CORPUS, MODEL, LANGUAGE)
+    dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, Dimension("seed"))
     metrics = (
         Metric("f1", headline=True, baselines=("probe_f1",), compared=True),
         Metric("accuracy", headline=True, baselines=("probe_accuracy",), compared=True),
@@ -73,7 +73,8 @@ class Finetune(Analysis):
         for run in runs:
             best = _best_probes(run, probes[str(run.slot.own["of"])])
             addresses = {metric: entry.cell.address for metric, entry in best.items()}
-            cell = self.scores.cell(run.slot, [run.cell.address], {"probes": addresses})
+            settings = {"probes": addresses, DIMENSIONS: sorted(dimension.name for dimension in self.dimensions)}
+            cell = self.scores.cell(run.slot.at(seed=run.cell.settings["seed"]), [run.cell.address], settings)
             planned.append(Work((cell,), partial(self._score, run, best)))
         return planned
 

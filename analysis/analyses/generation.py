@@ -18,7 +18,7 @@ from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
 from probestore.declarations.views import Breakdown, Continuations, Intervals, LanguageShares, Summary
 from probestore.store import files
-from probestore.store.cells import Cell, StoredCell, read_cell
+from probestore.store.cells import Cell, StoredCell
 from probestore.store.index import Index
 from probestore.store.notes import SampleNotes
 from probestore.studies.corpora import BUILT_IN_PROMPTS
@@ -86,9 +86,9 @@ class Generation(Analysis):
     def refresh(self, index: Index) -> list[Work]:
         """Score again, from the stored samples, what an earlier version scored."""
         planned = []
-        for cell in (entry.cell for entry in index.cells(self.name) if entry.cell.version < self.version):
-            prompts = [read_cell(index.path / address).cell for address in cell.inputs]
-            planned += replace(self, identifier=cell.settings["identifier"]).plan_scores(prompts)
+        for entry in (entry for entry in index.cells(self.name) if entry.cell.version < self.version):
+            prompts = [source.cell for source in entry.sources(index.path)]
+            planned += replace(self, identifier=entry.cell.settings["identifier"]).plan_scores(prompts)
         return planned
 
     def _score(self, prompts: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:

@@ -170,7 +170,7 @@ class LanguageIdentity(Seeded):
         f1 = Clustering.fit(features, table["language"], table["id"], self.seeds).f1()
         tables = {"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}
         kept = resamples.tables({scored.split: {"ngram_f1": f1}})
-        yield Output(tables | {f"ngram_{name}": own for name, own in kept.items()})
+        yield Output(tables | {f"ngram_{name}": own for name, own in kept.items()}, Notes(seeds=self.seeds))
 
     def _cluster(
         self, scored: Sentences, training: Sentences | None, ngrams: Cell, layer: int, root: Path, cells: Sequence[Cell]

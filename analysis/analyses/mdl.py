@@ -23,7 +23,7 @@ from probestore.analysis.supervised.settings import OfTask
 from probestore.analysis.supervised.trainer import check_classes
 from probestore.declarations import cautions
 from probestore.declarations.declaration import Finding, Metric
-from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
+from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.store.cells import Cell
 
 
@@ -35,7 +35,8 @@ class DescriptionLength(OfTask):
     """
 
     name, title, version, position = "mdl", "Description length", 2, 50
-    dimensions = (OF, CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    spans_languages = False
     metrics = (
         Metric("compression", headline=True, compared=True, grows_with_train=True),
         Metric("codelength", "Code length (bits)", headline=True, lower_is_better=True),

@@ -12,12 +12,14 @@ from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.best import Best
 from probestore.analysis.comparison import differences
 from probestore.analysis.comparison.sides import Entrant, Side, Team
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.supervised.choice import choose_probe
 from probestore.analysis.supervised.settings import OfTask
 from probestore.declarations import cautions
 from probestore.declarations.declaration import Declaration, Metric
-from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
+from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.declarations.views import Intervals, Summary
 from probestore.errors import ProbestoreError
 from probestore.store.best_layer import curves
@@ -58,7 +60,8 @@ class Poolings(OfTask):
     """
 
     name, title, version, position = "pooling", "Poolings compared", 2, 60
-    dimensions = (OF, CORPUS, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
+    dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
+    spans_languages = False
     metrics = tuple(shown for metric in _COMPARED for shown in _with_difference(metric))
     cautions = Probing.cautions
     best = _ChosenWithin()
@@ -74,23 +77,41 @@ class Poolings(OfTask):
 
     def plan(self, selection: Selection) -> list[Work]:
         task, planned = selection.study.probing_task(self.of), []
-        probing = Probing(seeds=self.seeds, probe=self.probe, task=task)
-        for datasets in by(selection.datasets(task), "corpus", "model", "language", of=lambda dataset: dataset.group):
-            datasets.sort(key=lambda dataset: POOLINGS["word"].index(dataset.group.pooling))
-            if len(datasets) == 1:
-                continue
-            needs = [work for dataset in datasets for work in probing.plan_dataset(selection, dataset)]
-            if scored := [work.cells[0] for work in needs]:
-                inputs = [cell.address for cell in scored] + [name for cell in scored for name in cell.inputs]
-                slot = scored[0].slot.without("pooling", "layer").at(of=task.name)
-                cell = self.scores.cell(slot, list(dict.fromkeys(inputs)))
-                planned.append(Work((cell,), partial(self._compare, probing, scored), tuple(needs)))
+        asked = _by_place(selection.datasets(task))
+        stored = _by_place(selection.widened().datasets(task)) if selection.study.poolings else asked
+        for place, datasets in asked.items():
+            if len(datasets) > 1:
+                planned += self._plan_place(selection, datasets, stored[place])
         if not planned and not selection.failures:
             raise ProbestoreError(
                 "Only one pooling is stored, so there is nothing to compare. Run `probestore extract` with "
                 "--pooling first --pooling last --pooling mean --pooling first-piece."
             )
         return planned
+
+    def _plan_place(self, selection: Selection, asked: Sequence[Dataset], stored: Sequence[Dataset]) -> list[Work]:
+        task = asked[0].task
+        slot = asked[0].slot.without("pooling").at(of=task.name, probe=choose_probe(self.probe).name)
+        # One cell holds all the poolings and layers, so it keeps those that it had.
+        earlier = selection.shown(self.name, slot)
+        had: dict[str, set[int]] = {}
+        for probed in earlier.sources(selection.root) if earlier else ():
+            had.setdefault(probed.slot.pooling, set()).add(probed.slot.layer or 0)
+        layers = {own.group.pooling: set(selection.layers(own.layers, own.group)) for own in asked}
+        adds = any(own - had.get(pooling, set()) for pooling, own in layers.items())
+        probing = Probing(seeds=(self.covering(earlier) if adds else self).seeds, probe=self.probe, task=task)
+        needs = [
+            work
+            for own in sorted(stored, key=lambda dataset: POOLINGS["word"].index(dataset.group.pooling))
+            for work in probing.plan_layers(
+                selection, own, layers.get(own.group.pooling, set()) | had.get(own.group.pooling, set())
+            )
+        ]
+        if not (scored := [work.cells[0] for work in needs]):
+            return []
+        inputs = [cell.address for cell in scored] + [name for cell in scored for name in cell.inputs]
+        cell = self.scores.cell(slot, list(dict.fromkeys(inputs)))
+        return [Work((cell,), partial(self._compare, probing, scored), tuple(needs))]
 
     def _compare(self, probing: Probing, scored: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         """Each pooling against the first."""
@@ -108,6 +129,14 @@ class Poolings(OfTask):
         notes = usual.entry.notes
         own = Notes(seeds=notes.seeds, train=notes.train, train_sentences=notes.train_sentences, recipe=notes.recipe)
         yield self.output(cells[0], pd.DataFrame(rows).assign(split="test"), own)
+
+
+def _by_place(datasets: Sequence[Dataset]) -> dict[str, list[Dataset]]:
+    """Gather those that differ only in pooling."""
+    gathered: dict[str, list[Dataset]] = {}
+    for dataset in datasets:
+        gathered.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
+    return gathered
 
 
 def _rows(side: Side, first: Side, declaration: Declaration) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,6 @@
 """A probing task: each layer's score, beside its control or its baseline."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from probestore.analysis.supervised.trainer import SCORED
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
-from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, PROBE
+from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING, PROBE
 from probestore.declarations.views import LayerCurves, Predictions, Summary
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part, StoredCell
@@ -82,7 +82,8 @@ class Probing(Supervised):
 
     version, fit_version, position = 2, 1, 10
     recognised_by = "criterion"
-    dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    spans_languages = False
     cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS, _NO_BETTER)
     views = (
         LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
@@ -128,12 +129,15 @@ class Probing(Supervised):
         return any(group.split == "train" for group in selection.groups(self.name, suits))
 
     def plan(self, selection: Selection) -> list[Work]:
-        return [work for dataset in selection.datasets(self.task) for work in self.plan_dataset(selection, dataset)]
+        planned: list[Work] = []
+        for dataset in selection.datasets(self.task):
+            planned += self.plan_layers(selection, dataset, selection.layers(dataset.layers, dataset.group))
+        return planned
 
-    def plan_dataset(self, selection: Selection, dataset: Dataset) -> Iterator[Work]:
+    def plan_layers(self, selection: Selection, dataset: Dataset, layers: Collection[int]) -> Iterator[Work]:
         probe, baselines = choose_probe(self.probe), selection.baselines(dataset)
         identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
-        for layer in selection.layers(dataset.layers, dataset.group):
+        for layer in sorted(layers):
             own = self._plan_fits(dataset, layer, probe, identity)
             others, inputs = {}, dataset.inputs
             for baseline, other in baselines.items():

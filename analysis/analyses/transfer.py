@@ -22,7 +22,17 @@ from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
 from probestore.declarations import cautions
 from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Metric
-from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE, Dimension
+from probestore.declarations.dimensions import (
+    CORPUS,
+    LABEL_COLUMN,
+    LANGUAGE,
+    LAYER,
+    MODEL,
+    OF,
+    POOLING,
+    PROBE,
+    Dimension,
+)
 from probestore.declarations.views import LayerCurves, SourceByTarget, Summary
 from probestore.errors import ProbestoreError
 from probestore.store.cells import Cell
@@ -51,7 +61,7 @@ class Transfer(OfTask):
     """
 
     name, title, version, position = "transfer", "Cross-lingual transfer", 2, 40
-    dimensions = (OF, CORPUS, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
+    dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
     metrics = (
         Metric("accuracy", headline=True),
         Metric("f1", headline=True),
@@ -74,28 +84,40 @@ class Transfer(OfTask):
     warnings_in = "section"
 
     def plan(self, selection: Selection) -> list[Work]:
-        task, planned = selection.study.probing_task(self.of), []
+        task = selection.study.probing_task(self.of)
+        planned: list[Work] = []
         found = selection.datasets(task, needed=["test"])
-        for datasets in by(found, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
-            if len(datasets) > 1:
-                sources = [dataset for dataset in datasets if len(dataset.groups) == len(SPLITS)]
-                planned += [work for source in sources for work in self._plan_source(selection, source, datasets)]
+        keys = {dataset.group.key for dataset in found}
+        stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else found
+        for datasets in by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
+            asked = [dataset for dataset in datasets if dataset.group.key in keys]
+            for source in (dataset for dataset in asked if len(dataset.groups) == len(SPLITS)):
+                reachable = _with_like_labels(source, datasets)
+                if sum(dataset.group.key in keys for dataset in reachable) > 1:
+                    planned += self._plan_source(selection, source, reachable, asked)
         if not planned and not selection.failures:
             raise ProbestoreError(
                 f"Transfer needs {task.name} vectors for two languages of one corpus. Extract another."
             )
         return planned
 
-    def _plan_source(self, selection: Selection, source: Dataset, datasets: Sequence[Dataset]) -> Iterator[Work]:
+    def _plan_source(
+        self, selection: Selection, source: Dataset, reachable: Sequence[Dataset], asked: Sequence[Dataset]
+    ) -> Iterator[Work]:
         probe = choose_probe(self.probe)
-        settings = self.cell_settings(source, probe_identity(probe))
+        identity, named = probe_identity(probe), {dataset.group.language for dataset in asked}
         place = source.slot.without("language").at(of=source.task.name, source=source.group.language, probe=probe.name)
         for layer in selection.layers(source.layers, source.group):
-            targets = [dataset for dataset in datasets if layer in dataset.layers]
+            # One cell holds all of a source's targets, so it keeps those that it had.
+            earlier = selection.shown(self.name, place.at(layer=layer))
+            scored = set(earlier.cell.inputs if earlier else ())
+            kept = named | {dataset.group.language for dataset in reachable if dataset.group.fingerprint in scored}
+            targets = [dataset for dataset in reachable if dataset.group.language in kept and layer in dataset.layers]
             inputs = [name for target in targets for name in target.inputs]
-            cell = self.scores.cell(place.at(layer=layer), inputs, settings)
+            own = self if scored.issuperset(inputs) else self.covering(earlier)
+            cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
             memory = source.memory + max(target.memory for target in targets)
-            yield Work((cell,), partial(self._transfer, source, targets, layer, probe), memory=memory)
+            yield Work((cell,), partial(own._transfer, source, targets, layer, probe), memory=memory)
 
     def _transfer(
         self, source: Dataset, targets: Sequence[Dataset], layer: int, probe: Probe, root: Path, cells: Sequence[Cell]
@@ -105,6 +127,13 @@ class Transfer(OfTask):
         rows = [row for target in targets for row in _target_rows(root, trainer, predictors, target, layer)]
         notes = self.training_notes(source, trainer.examples["train"], cells[0].settings["probe"])
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
+
+
+def _with_like_labels(source: Dataset, datasets: Sequence[Dataset]) -> list[Dataset]:
+    """Those with the source's label column. If no language has several, each one's stands for the task."""
+    if len({dataset.group.language for dataset in datasets}) == len(datasets):
+        return list(datasets)
+    return [dataset for dataset in datasets if dataset.task.labels == source.task.labels]
 
 
 def _shifts(root: Path, trainer: Trainer, target: Dataset, layer: int) -> dict[str, Any]:

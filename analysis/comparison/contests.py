@@ -64,9 +64,12 @@ def meetings(parties: Sequence[Party], decoders: Collection[str] = ()) -> Iterat
     Where one of `decoders` has `last`, each model's `last` stands in for its `first`, if it has one.
     """
     places: dict[str, list[list[Entrant]]] = {}
+    # Fine-tuned models meet seed by seed, unless each has only one.
+    runs = {(entrant.model, _place(entrant).seed) for own in parties for entrant in own.entrants}
+    ignored = ["seed"] if len(runs) == len(dict(runs)) else []
     for position, own in enumerate(parties):
         for entrant in own.entrants:
-            places.setdefault(_place(entrant).digest, [[] for _ in parties])[position].append(entrant)
+            places.setdefault(_place(entrant).without(*ignored).digest, [[] for _ in parties])[position].append(entrant)
     for present in places.values():
         everyone = (entrant for entrants in present for entrant in entrants)
         takes_last = any(entrant.model in decoders and _pooling(entrant) == "last" for entrant in everyone)

@@ -49,7 +49,7 @@ class Question:
 
 def compare(index: Index, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
     _check_sides(question.models, question)
-    declaration = index.resolve_task(task)
+    declaration, where = index.resolve_question(task, where)
     entries = _comparable(index, declaration, where)
     names = question.models or sorted({entry.slot.model for entry in entries})
     by_name = {own.name: own for own in (_party(index, entries, name, declaration) for name in names)}
@@ -63,7 +63,7 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
     decoders = set() if names_pooling else {g.model for g in index.groups() if g.provenance.blueprint.decoder}
     pairs = list(_pairs(parties, question, decoders))
     if not pairs:
-        shared = listing(name for name in declaration.dimension_names if name not in ("model", "layer"))
+        shared = listing(name for name in entries[0].slot.values if name not in ("model", "layer"))
         raise ProbestoreError(f"These models share no {shared}. Extract and analyse both alike.")
     metrics = _metrics(index, [ours for ours, _ in pairs], question, declaration)
     rows = [row for pair in pairs for row in _rows(*pair, metrics, question, declaration)]
@@ -91,12 +91,9 @@ def _party(index: Index, entries: Sequence[StoredCell], name: str, declaration: 
 
 
 def _comparable(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredCell]:
-    stored = index.cells(declaration.name)
-    if not stored:
-        raise ProbestoreError(f"There are no {declaration.name} results to compare.")
-    entries, rest = index.narrow_cells(stored, where, declaration)
+    entries, rest = index.cells_where(declaration, where)
     if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
-        raise UnknownNameError.among("dimension", unknown[0], (name for one in stored for name in one.slot.values))
+        raise UnknownNameError.among("dimension", unknown[0], (name for one in entries for name in one.slot.values))
     lacking = [entry for entry in entries if resamples.DRAWS not in entry.tables]
     earlier = [entry for entry in lacking if entry.cell.version < declaration.version]
     if len(lacking) == len(entries):

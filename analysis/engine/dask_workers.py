@@ -3,10 +3,11 @@
 import logging
 import os
 import sys
+import time
 import traceback
 import types
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +21,13 @@ from distributed.system import MEMORY_LIMIT
 from probestore.analysis.engine.code_digests import is_users
 from probestore.analysis.engine.work import Pending, fill
 from probestore.errors import ProbestoreError, first_line
-from probestore.messages import progress, say, size_in_words
+from probestore.messages import progress, say, size_in_words, warn
 from probestore.store.cells import Cell
 from probestore.store.root import is_store
 
 _WORKER_OVERHEAD = 500_000_000
 _SECONDS_TO_WAIT_FOR_WORKERS = 600
+_SECONDS_BETWEEN_CHECKS = 3
 _LOCAL_SETTINGS = {
     # Tasks hold no results, so there is nothing to spill, and pausing would only stall the run.
     "distributed.worker.memory.target": False,
@@ -111,7 +113,7 @@ def _submit(client: Any, root: Path, todo: Mapping[str, Pending], description: s
         names[futures[key].key] = work.name
     failures = []
     with progress(description, len(futures)) as advance:
-        for future in distributed.as_completed(futures.values(), loop=client.loop):
+        for future in _as_completed(client, futures.values()):
             try:
                 failures.append(future.result())
             except distributed.KilledWorker:
@@ -122,6 +124,31 @@ def _submit(client: Any, root: Path, todo: Mapping[str, Pending], description: s
                 raise ProbestoreError("The scheduler was lost. Repeat the command: finished work is kept.") from None
             advance(1)
     return [failure for failure in failures if failure]
+
+
+def _as_completed(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
+    """Dask's own would wait for ever, and in silence, once the last worker has gone."""
+    completed, checked = distributed.as_completed(futures, loop=client.loop), time.monotonic()
+    while not completed.is_empty():
+        if completed.has_ready():
+            yield next(completed)
+            checked = time.monotonic()
+        elif time.monotonic() - checked < _SECONDS_BETWEEN_CHECKS:
+            time.sleep(0.02)
+        else:
+            # A lost scheduler shows in the futures, and a local cluster replaces its own workers.
+            with suppress(OSError, RuntimeError):
+                if client.cluster is None and client.status == "running" and not client.nthreads():
+                    warn("The scheduler has no worker left. Waiting for one to join; finished work is kept.")
+                    _wait_for_a_worker(client)
+            checked = time.monotonic()
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_WORKERS)
+    except TimeoutError:
+        raise ProbestoreError("No worker joined the scheduler. Start some with `dask worker ADDRESS`.") from None
 
 
 @contextmanager
@@ -171,10 +198,7 @@ def _sees(root: Path) -> bool:
 def _check_workers(client: Any, root: Path, name: str, need: int) -> None:
     if not client.nthreads():
         say("Waiting for a worker to join the scheduler.")
-    try:
-        client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_WORKERS)
-    except TimeoutError:
-        raise ProbestoreError("No worker joined the scheduler. Start some with `dask worker ADDRESS`.") from None
+    _wait_for_a_worker(client)
     for address, answer in client.run(_sees, root, on_error="return").items():
         if isinstance(answer, ImportError):
             raise ProbestoreError(f"The worker at {address} lacks probestore. Install the same version there.")

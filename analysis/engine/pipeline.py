@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 import pandas as pd
 
 from probestore.analysis.base import Analysis
-from probestore.analysis.engine.selection import Selection
+from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Pending, Work, pending, run_here
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.messages import progress, say
-from probestore.store import cells, declarations, results
-from probestore.store import root as store_root
+from probestore.store import cells, declarations, own_tasks, results, upgrade
 from probestore.store.cells import SCORES, Cell
+from probestore.store.contents import shown_cells
 from probestore.store.index import Index
 from probestore.studies import registry
 from probestore.studies.study import Study
@@ -32,6 +33,39 @@ class Plan:
 
 def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     """For each analysis, the best rows of what the study asked for."""
+    plans, failures = index.at_one_moment(partial(_plan, study=study, force=force))
+    todo = _prepare(index, plans, force)
+    if todo:
+        own_tasks.remember(index.path, study.own_tasks)
+    elif plans:
+        say("Every cell is in the store already.")
+    failures += _run(index, todo, study)
+    _bring_forward(index, plans)
+    for analysis in cast(list[Analysis], study.every_analysis()):
+        if (work := index.at_one_moment(analysis.refresh)) and not _later_version(index, analysis):
+            failures += run_light(index, analysis, work, force)
+    raise_failures(failures, "These failed; all other results are stored:")
+    names = dict.fromkeys(plan.analysis.name for plan in plans)
+    by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
+    return index.at_one_moment(lambda now: {name: _best_rows(now, own) for name, own in by_name.items()})
+
+
+def is_finished(index: Index, study: Study) -> bool:
+    """Whether the store holds all the results that the study asks for."""
+    plans, failures = index.at_one_moment(partial(_plan, study=study, force=False))
+    return not failures and not pending(index.path, [work for plan in plans for work in plan.work])
+
+
+def run_light(index: Index, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
+    """For work too light to start workers for. Returns what failed."""
+    plans = [Plan(analysis, work)] if work else []
+    failures = list(filter(None, run_here(index.path, _prepare(index, plans, force))))
+    _bring_forward(index, plans)
+    return failures
+
+
+def _plan(index: Index, study: Study, force: bool) -> tuple[list[Plan], list[str]]:
+    """The plans that have work, and why any could not be made."""
     plans, failures = [], []
     for corpus in study.chosen_corpora():
         selection = Selection(index, study, corpus)
@@ -44,28 +78,35 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
                         f"The store holds {analysis.name} results of version {later}, and this is version "
                         f"{analysis.version}. Upgrade it, or pass --force to replace them."
                     )
-                plans.append(Plan(analysis, list(analysis.plan(selection))))
+                plans.append(Plan(analysis, _unmixed(selection, list(analysis.plan(selection)))))
             except ProbestoreError as error:
                 selection.failures.append(str(error))
         failures += selection.failures
     plans = [plan for plan in plans if plan.work]
     _refuse_rivals(plans)
-    todo = _prepare(index, plans, force)
-    if plans and not todo:
-        say("Every cell is in the store already.")
-    failures += _run(index, todo, study)
-    for analysis in cast(list[Analysis], study.every_analysis()):
-        if (work := analysis.refresh(index)) and not _later_version(index, analysis):
-            failures += run_light(index, analysis, work, force)
-    raise_failures(failures, "These failed; all other results are stored:")
-    names = dict.fromkeys(plan.analysis.name for plan in plans)
-    return {name: _best_rows(index, [plan for plan in plans if plan.analysis.name == name]) for name in names}
+    return plans, failures
 
 
-def run_light(index: Index, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
-    """For work too light to start workers for. Returns what failed."""
-    todo = _prepare(index, [Plan(analysis, work)] if work else [], force)
-    return list(filter(None, run_here(index.path, todo)))
+def _unmixed(selection: Selection, planned: list[Work]) -> list[Work]:
+    """Leave out a model if the plan would take several sets of weights for it, as format 1 could store."""
+    read = {name for work in planned for cell in work.cells for name in cell.inputs}
+    for own in by(selection.stored(lambda group: group.fingerprint in read), "model"):
+        versions = by(own, "weights")
+        if len(versions) > 1:
+            places = (listing((f"{g.corpus} {g.language} {g.split}" for g in same), 3) for same in versions)
+            selection.failures.append(
+                f"The name {own[0].model} stands for different weights in: {'; and in: '.join(places)}. Extract it "
+                "again with the weights that you mean, which sets the others aside."
+            )
+            mixed = {group.fingerprint for group in own}
+            planned = [work for work in planned if all(mixed.isdisjoint(cell.inputs) for cell in work.cells)]
+    return planned
+
+
+def _bring_forward(index: Index, plans: Sequence[Plan]) -> None:
+    """What was asked for is shown, even if it was stored before and has been set aside since."""
+    needed = {cell.address: cell for plan in plans for work in plan.work for cell in work.every_cell()}
+    cells.bring_forward(index.path, needed.values())
 
 
 def _by_default(selection: Selection) -> list[Analysis]:
@@ -85,12 +126,16 @@ def _by_default(selection: Selection) -> list[Analysis]:
 
 def _later_version(index: Index, analysis: Analysis) -> int | None:
     """The version of the stored results, if some are from a later one than the analysis is."""
-    newest = cells.newest_version(index.path, analysis.name)
+    contents = index.contents
+    stored = contents.stored(analysis.name, SCORES, skip_damaged=True)
+    if all(entry.cell.version <= analysis.version for entry in stored):
+        return None
+    newest = max((entry.cell.version for entry in shown_cells(contents.current(stored))), default=0)
     return newest if newest > analysis.version else None
 
 
 def _refuse_rivals(plans: Sequence[Plan]) -> None:
-    """A slot holds one cell, so two that were planned for it would overwrite each other."""
+    """A slot shows one cell, so two that were planned for it would hide each other."""
     holders: dict[tuple[str, str], Analysis] = {}
     for plan in plans:
         addresses: dict[str, str] = {}
@@ -111,7 +156,7 @@ def _prepare(index: Index, plans: Sequence[Plan], force: bool) -> dict[str, Pend
     """The work that is left. The declarations of its analyses are stored first, so that no cell is without one."""
     todo = pending(index.path, [work for plan in plans for work in plan.work], force)
     if todo:
-        store_root.create(index.path)
+        upgrade.prepare(index.path)
     busy = {cell.task for entry in todo.values() for cell in entry.cells}
     for analysis in (plan.analysis for plan in plans):
         # A plug-in's is always brought up to date, so that a new title or view needs no new scores.
@@ -147,6 +192,13 @@ def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
     declaration = index.declaration(plans[0].analysis.name)
     asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
     entries = [entry for entry in index.cells(declaration.name) if entry.slot.without("probe").digest in asked]
+    # With fewer seeds than the store shows, what was asked for is not what is shown.
+    planned = {cell.slot.digest: cell for plan in plans for cell in plan.scores}
+    wider = [own for own in entries if planned.get(own.slot.digest, own.cell).address != own.cell.address]
+    if wider:
+        say(f"The store also holds {declaration.name} with more seeds, which `results` and the report go on showing.")
+        narrower = {own.cell.address: planned[own.slot.digest].stored(index.path) for own in wider}
+        entries = [narrower.get(own.cell.address, own) for own in entries]
     if not entries:
         raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")
     return results.scores(entries, declaration, best=True)

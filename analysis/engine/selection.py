@@ -1,6 +1,7 @@
 """Finding, among all that a store holds, what an analysis was asked to work on."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,9 +9,12 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import warn
+from probestore.store.cells import SCORES, StoredCell
+from probestore.store.contents import shown_cells
 from probestore.store.groups import Group, shared_layers
 from probestore.store.index import Index
-from probestore.store.items import Items
+from probestore.store.items import About, Items
+from probestore.store.slots import Slot
 from probestore.studies.baselines import BILSTM, TWIN, Baseline
 from probestore.studies.names import SPLITS
 from probestore.studies.registry import Needs
@@ -25,16 +29,36 @@ class Selection:
     def __init__(self, index: Index, study: Study, corpus: CorpusSettings) -> None:
         self.index, self.root, self.study, self.corpus = index, index.path, study, corpus
         self.failures: list[str] = []
-        self._fingerprints: dict[Items, dict[str, str]] = {}
+        self._about: dict[Items, About] = {}
+        self._shown: dict[str, dict[str, StoredCell]] = {}
 
     @cached_property
     def _all(self) -> list[Group]:
         return self.index.groups()
 
     def fingerprints(self, group: Group) -> dict[str, str]:
-        if group.items not in self._fingerprints:
-            self._fingerprints[group.items] = group.items.about(self.root)["fingerprints"]
-        return self._fingerprints[group.items]
+        return self._about_items(group).fingerprints
+
+    def _about_items(self, group: Group) -> About:
+        if group.items not in self._about:
+            self._about[group.items] = group.items.about(self.root)
+        return self._about[group.items]
+
+    def _label_columns(self, task: Task, groups: Iterable[Group]) -> list[str]:
+        return list(dict.fromkeys(name for own in groups for name in self._about_items(own).columns_for(task.column)))
+
+    def shown(self, task: str, slot: Slot) -> StoredCell | None:
+        """The scores that the store shows in a slot, so that a plan can keep all that they cover."""
+        if task not in self._shown:
+            contents = self.index.contents
+            current = contents.current(contents.stored(task, SCORES, skip_damaged=True))
+            self._shown[task] = {entry.slot.digest: entry for entry in shown_cells(current)}
+        return self._shown[task].get(slot.digest)
+
+    def widened(self) -> "Selection":
+        """The same models and corpus, in every language and pooling and at every layer. Its failures go untold."""
+        study = self.study.model_copy(update={"poolings": [], "layers": None})
+        return Selection(self.index, study, self.corpus.model_copy(update={"languages": []}))
 
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
         """The models' groups that `fits`, whatever the study names."""
@@ -49,7 +73,7 @@ class Selection:
             )
         names = {
             "corpus": [self.corpus.name] if self.corpus.corpus or self.corpus.data else [],
-            "model": [model.name for model in self.study.chosen_models()] if self.study.models else [],
+            "model": self.study.models,
             "language": self.corpus.languages if by_language else [],
             "pooling": self.study.poolings,
         }
@@ -76,7 +100,7 @@ class Selection:
         return list({group.key: group for group in kept}.values()) if names else found
 
     def suits(self, task: Task) -> Callable[[Group], bool]:
-        return lambda group: group.unit in task.stored_units and task.column in self.fingerprints(group)
+        return lambda group: group.unit in task.stored_units and bool(self._label_columns(task, [group]))
 
     def stored_layers(self, name: str, needs: Needs) -> list[StoredLayer]:
         """Each chosen layer of each model × corpus × language × pooling that has what the analysis `name` needs."""
@@ -86,30 +110,36 @@ class Selection:
         for splits in by(groups, "corpus", "model", "language", "unit", "pooling"):
             by_split = {group.split: group for group in splits}
             # Any column can be read, so a change in any counts.
-            labels = [label for group in splits for label in sorted(self.fingerprints(group).values())]
-            own_task = task.found_among(splits[0].unit) if task else None
+            labels = {group.split: sorted(self.fingerprints(group).values()) for group in splits}
+            own_task = task.found_among(splits[0].unit).reading(self._label_columns(task, splits)[-1]) if task else None
             for number in self.layers(shared_layers(splits), splits[0]):
                 found.append(StoredLayer(self.root, by_split, number, own_task, labels))
         return found
 
     def datasets(self, task: Task, needed: Sequence[str] = SPLITS) -> list[Dataset]:
-        """A dataset for each model × corpus × language × pooling that has the `needed` splits."""
+        """A dataset for each model × corpus × language × pooling × label column that has the `needed` splits."""
         found = []
         for splits in by(self.groups(task.name, self.suits(task)), "corpus", "model", "language", "unit", "pooling"):
-            groups = {group.split: group for group in splits}
-            if lacking := [split for split in needed if split not in groups]:
-                self.failures.append(
-                    f"{splits[0].corpus} {splits[0].language} has no {listing(lacking)} split for "
-                    f"{splits[0].model}, which a probe needs. "
-                    "Extract all splits, or give --data a single file, which is split by seed."
-                )
-                continue
-            found.append(self._dataset(task.found_among(splits[0].unit), groups))
+            for column in self._label_columns(task, splits):
+                groups = {group.split: group for group in splits if column in self.fingerprints(group)}
+                if lacking := [split for split in needed if split not in groups]:
+                    self.failures.append(self._lack_of_splits(splits[0], lacking))
+                else:
+                    found.append(self._dataset(task.found_among(splits[0].unit).reading(column), groups))
         _warn_of_unequal_text(dataset.groups[split] for dataset in found for split in dataset.groups)
         return found
 
+    def _lack_of_splits(self, own: Group, lacking: Sequence[str]) -> str:
+        lack = f"{own.corpus} {own.language} has no {listing(lacking)} split for {own.model}, which a probe needs."
+        stored = (
+            replace(group.key, split=own.split) for group in self.index.contents.published() if group.split in lacking
+        )
+        if own.key in stored:
+            return f"{lack} An earlier version of it is set aside. Extract all splits of the version that you mean."
+        return f"{lack} Extract all splits, or give --data a single file, which is split by seed."
+
     def _dataset(self, task: Task, groups: dict[str, Group]) -> Dataset:
-        return Dataset(task, groups, {split: self.fingerprints(group)[task.column] for split, group in groups.items()})
+        return Dataset(task, groups, {split: self.fingerprints(group)[task.labels] for split, group in groups.items()})
 
     def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
         """The twin and the BiLSTM, if they are stored for the very same text."""

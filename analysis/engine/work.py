@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.errors import ProbestoreError
+from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
 from probestore.store.cells import Cell
 from probestore.store.notes import Notes
 
@@ -47,6 +47,12 @@ class Work:
     needs: tuple["Work", ...] = ()
     memory: int = 0
     notice: str = ""
+
+    def every_cell(self) -> Iterator[Cell]:
+        """Its own, after those of all that it needs."""
+        for other in self.needs:
+            yield from other.every_cell()
+        yield from self.cells
 
     @property
     def name(self) -> str:
@@ -106,7 +112,7 @@ def fill(root: Path, compute: Compute, cells: Sequence[Cell], again: bool) -> st
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        return f"The disk of {root} is full. Free some space and repeat the command: finished work is kept."
+        return f"The disk of {root} is full. {FOR_A_FULL_DISK}"
     return None
 
 

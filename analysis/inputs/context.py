@@ -31,4 +31,4 @@ def input_cautions(root: Path, group: Group) -> list[Caution]:
     of_vectors = figures.vector_cautions(group.counts, group.unit, group.pooling)
     if group.provenance.blueprint.decoder and group.pooling in ("first", "first-piece"):
         of_vectors.append(DECODER_FIRST.of(unit=group.unit))
-    return of_vectors + figures.cautions(group.items.about(root)["figures"], group.unit)
+    return of_vectors + figures.cautions(group.items.about(root).figures, group.unit)

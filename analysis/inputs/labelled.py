@@ -1,6 +1,6 @@
 """What a probe sees: a task's examples, their labels, and their vectors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -38,7 +38,7 @@ class Dataset:
 
     @property
     def slot(self) -> Slot:
-        return context.slot_of(self.group)
+        return context.slot_of(self.group).at(**self.task.place)
 
     @property
     def inputs(self) -> list[str]:
@@ -53,7 +53,7 @@ class Dataset:
         return memory_of(self.groups.values())
 
     def examples(self, root: Path, split: str) -> "Examples":
-        return Examples(root, self.task, self.groups[split])
+        return Examples(root, self.task, self.groups[split], [self.labels[split]])
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,11 @@ class Examples:
     root: Path
     task: Task
     group: Group
+    labels: Sequence[str] = ()  # The fingerprints that the work was planned with.
 
     @cached_property
     def _items(self) -> pd.DataFrame:
-        return self.group.items.read(self.root)
+        return self.group.items.read(self.root, self.labels)
 
     @property
     def sentences(self) -> int:
@@ -77,7 +78,7 @@ class Examples:
         items = self._items
         empty = np.zeros(len(items), bool)
         empty[self.group.empty_rows] = True
-        return self.task.unit.examples(items, self.task.metric.gold(items[self.task.column], items["sentence"]), empty)
+        return self.task.unit.examples(items, self.task.metric.gold(items[self.task.labels], items["sentence"]), empty)
 
     @cached_property
     def usable(self) -> pd.DataFrame:

@@ -27,7 +27,7 @@ class StoredLayer:
     groups: Mapping[str, Group]  # By split.
     number: int
     task: Task | None
-    labels: Sequence[str]  # Fingerprints of the items' columns.
+    labels: Mapping[str, Sequence[str]]  # By split, the fingerprints of the items' columns.
 
     @property
     def splits(self) -> list[str]:
@@ -37,14 +37,14 @@ class StoredLayer:
         """A row for each vector: `sentence` (its number), `text`, and the labels. A probing task's are in `gold`."""
         group = self.group_of(split)
         if self.task:
-            return Examples(self.root, self.task, group).usable.reset_index(drop=True)
-        return group.items.read(self.root).drop(index=group.empty_rows).reset_index(drop=True)
+            return Examples(self.root, self.task, group, self.labels[split]).usable.reset_index(drop=True)
+        return group.items.read(self.root, self.labels[split]).drop(index=group.empty_rows).reset_index(drop=True)
 
     def vectors(self, split: str) -> Features:
         """An array of float32, shape (item, dim)."""
         group = self.group_of(split)
         if self.task:
-            return Examples(self.root, self.task, group).features(self.number)
+            return Examples(self.root, self.task, group, self.labels[split]).features(self.number)
         return filled_rows(self.root, group, self.number)
 
     def group_of(self, split: str) -> Group:
@@ -70,7 +70,8 @@ class StoredLayer:
     @property
     def inputs(self) -> list[str]:
         """For a cell: all that it can read."""
-        return [*(group.fingerprint for group in self.groups.values()), *self.labels]
+        labels = (label for own in self.labels.values() for label in own)
+        return [*(group.fingerprint for group in self.groups.values()), *labels]
 
     @property
     def memory(self) -> int:

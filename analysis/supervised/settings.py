@@ -1,14 +1,15 @@
 """Settings that several analyses share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset, Examples
+from probestore.store.cells import StoredCell
 from probestore.store.notes import Notes
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Given, Setting
@@ -17,6 +18,10 @@ from probestore.studies.settings import Given, Setting
 @dataclass(frozen=True)
 class Seeded(Analysis):
     seeds: Annotated[int, Field(ge=1, le=100), Setting("How many seeds to average.")] = 3
+
+    def covering(self, earlier: StoredCell | None) -> Self:
+        """For a cell that takes the place of `earlier` by adding to it, and so must not have fewer seeds."""
+        return replace(self, seeds=max(self.seeds, (earlier and earlier.notes.seeds) or 0))
 
 
 @dataclass(frozen=True)

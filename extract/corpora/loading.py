@@ -39,9 +39,9 @@ class Split:
     table: pd.DataFrame
     tasks: tuple[Task, ...]
     credit: str
-    normalised: bool
     train: pd.DataFrame | None  # The same language's training split, for dev and test.
     documents: pd.Series  # Each sentence's, where that is known.
+    settings: CorpusSettings
 
     @cached_property
     def items(self) -> Items:
@@ -51,6 +51,15 @@ class Split:
     def figures(self) -> Figures:
         own = corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
         return own | document_figures(self.documents)
+
+    @cached_property
+    def stored_table(self) -> pd.DataFrame:
+        """Labels that stand in for a task's own are stored under their own name alone."""
+        return self.table.drop(columns=list({task.column for task in self.tasks if task.label_column}))
+
+    def write_items(self, root: Path) -> None:
+        columns = {task.column: [task.labels] for task in self.tasks}
+        self.items.write(root, self.stored_table, self.figures, self.credit, columns)
 
 
 Unavailable = dict[tuple[str, str], str]
@@ -79,7 +88,7 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> I
     candidates = asked if analyses else study.default_tasks()
     units = {*unlabelled, *(unit for task in asked for unit in task.stored_units)}
     source = Source(settings, units.pop() if len(units) == 1 else None, "sentence" in unlabelled, unavailable)
-    read = _read(source, candidates)
+    read, candidates = _read(source, candidates)
     supported = {language: _supported(pieces, candidates, bool(analyses), study) for language, pieces in read.items()}
     labelled = {language: pieces for language, pieces in read.items() if supported[language]}
     plain = {language: pieces for language, pieces in read.items() if not supported[language]}
@@ -93,18 +102,25 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> I
             yield from _splits_of(documents, settings, language, unit, served)
 
 
-def _read(source: Source, tasks: Sequence[Task]) -> dict[str, list[Piece]]:
-    """The pieces of each chosen language, with the tasks' labels under their declared names and in one spelling."""
+def _read(source: Source, tasks: Sequence[Task]) -> tuple[dict[str, list[Piece]], list[Task]]:
+    """The pieces of each chosen language, with the tasks' labels under their declared names and in one spelling.
+
+    The tasks come back knowing which column `--label-column` gave them.
+    """
     settings = source.settings
     pieces = [part for piece in _aligned(source.pieces()) for part in _divide(_checked(piece))]
     present = list(dict.fromkeys(piece.language for piece in pieces))
     chosen = present if settings.source in CORPORA else source.choose(present)
-    pieces = [_relabelled(piece, tasks, settings.label_column) for piece in pieces if piece.language in chosen]
+    pieces = [piece for piece in pieces if piece.language in chosen]
+    if settings.label_column:
+        tasks = _given_label_column(pieces, tasks, settings.label_column)
+    for piece in pieces:
+        _respell_columns(piece, tasks)
     if not settings.exact_labels:
         unify_spellings([table for piece in pieces for table in piece.document.tables()], settings.name)
     if settings.source == "sample":
         say(f"Using {CORPORA['sample'].credit}.")
-    return {language: [piece for piece in pieces if piece.language == language] for language in chosen}
+    return {language: [piece for piece in pieces if piece.language == language] for language in chosen}, list(tasks)
 
 
 def _unchosen(source: Source, chosen: Sequence[str]) -> dict[str, list[Piece]]:
@@ -134,7 +150,7 @@ def _splits_of(
             raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
         train = None if name == "train" else tables.get("train")
         names = document_names(documents[name])
-        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, settings.normalise, train, names)
+        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, train, names, settings)
 
 
 def _checked(piece: Piece) -> Piece:
@@ -195,22 +211,27 @@ def _divide(piece: Piece) -> Iterator[Piece]:
         yield Piece(piece.origin, language, split or None, plain.select(keep))
 
 
-def _relabelled(piece: Piece, tasks: Sequence[Task], label_column: str | None) -> Piece:
-    """Put each task's labels under the name that the task declares."""
-    tables = piece.document.tables()
-    if label_column:
-        spellings = (label_column, label_name(label_column), f"column{label_column}")
-        table = next((table for table in tables if find_column(table, *spellings)), None)
+def _given_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], named: str) -> list[Task]:
+    """Make the `named` column that of the first task that can take it. It keeps the first file's spelling."""
+    stand_ins: dict[str, str] = {}
+    for piece in pieces:
+        spellings = (named, label_name(named), f"column{named}")
+        table = next((table for table in piece.document.tables() if find_column(table, *spellings)), None)
         if table is None:
-            raise ProbestoreError(f"{piece.origin} has no column '{label_column}'. It has: {_labels_in([piece])}.")
-        unit = "word" if table is piece.document.words else "sentence"
+            raise ProbestoreError(f"{piece.origin} has no column '{named}'. It has: {_labels_in([piece])}.")
+        unit, found = "word" if table is piece.document.words else "sentence", str(find_column(table, *spellings))
         if task := next((task for task in tasks if unit in task.stored_units), None):
-            table[task.column] = table[find_column(table, *spellings)]
-    for table in tables:
+            own = task.column if find_column([found], task.column) else label_name(found)
+            table[task.column] = table[stand_ins.setdefault(task.column, own)] = table[found]
+    return [task.reading(stand_ins.get(task.column, task.column)) for task in tasks]
+
+
+def _respell_columns(piece: Piece, tasks: Sequence[Task]) -> None:
+    """Put each task's labels under the name that the task declares."""
+    for table in piece.document.tables():
         for task in tasks:
             if (name := find_column(table, label_name(task.column))) and task.column not in table:
                 table.rename(columns={name: label_name(task.column)}, inplace=True)
-    return piece
 
 
 def _labels_in(pieces: Sequence[Piece]) -> str:

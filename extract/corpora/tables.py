@@ -61,12 +61,17 @@ def _read_json(path: Path, encoding: str) -> Columns:
             parsed = json.loads(text) if text.strip() else {}
         except json.JSONDecodeError as error:
             raise malformed(path, error.lineno if is_array else number, f"this is not JSON ({error.msg}).") from None
+        except RecursionError:
+            raise malformed(path, number, "this JSON is nested too deeply to be a corpus.") from None
         for record in parsed if is_array else [parsed]:
             if not isinstance(record, dict):
                 raise malformed(path, number, 'expected an object, such as {"text": "…", "label": "…"}.')
             records.append(record)
     names = {header_key(name): name.strip() for record in reversed(records) for name in record}
-    keyed = [{header_key(name): cell_text(value) for name, value in record.items()} for record in records]
+    try:
+        keyed = [{header_key(name): cell_text(value) for name, value in record.items()} for record in records]
+    except RecursionError:
+        raise ProbestoreError(f"{path} holds lists that are nested too deeply to be a corpus.") from None
     return {name: [record.get(key, "") for record in keyed if any(record.values())] for key, name in names.items()}
 
 

@@ -10,9 +10,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from probestore.extract.models.encoder import Advance, Block, Prepared
-from probestore.store.provenance import Blueprint, Machine
+from probestore.store.provenance import BILSTM_NAME, Blueprint, Machine
 
-NAME = "untrained-bilstm"
+NAME = BILSTM_NAME
 BLUEPRINT = Blueprint(source="", revision="seed-0", options="", depth=1, dim=768, architecture="bilstm", limit=512)
 _EMBEDDING_DIM = 300
 _BATCH = 16

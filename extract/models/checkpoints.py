@@ -1,7 +1,7 @@
 """Opening a Hugging Face checkpoint: its revision, configuration, tokenizer and weights."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +11,6 @@ import xxhash
 
 from probestore.errors import ProbestoreError, first_line, listing
 from probestore.extract import libraries
-from probestore.store.cells import StoredCell
 from probestore.store.files import digest
 from probestore.store.provenance import Blueprint
 from probestore.studies.languages import iso_code
@@ -28,8 +27,6 @@ _NOT_ARCHITECTURE = (
     "name_or_path", "architectures", "version", "dtype", "label", "dropout", "use_cache", "output_",
     "problem_type", "finetuning", "gradient_checkpointing", "task_specific", "tie_word", "tokenizer_class",
 )  # fmt: skip
-_MODEL_FILES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
-_TRAINING_FILES = ("training_args", "trainer_state", "optimizer", "scheduler")
 
 
 @contextmanager
@@ -55,40 +52,16 @@ def loading(model: Model) -> Iterator[None]:
         raise ProbestoreError(f"The model {model.name} could not be loaded ({first_line(error)}). {cure}") from None
 
 
-def folder_revision(folder: str) -> str:
-    """A hash of a folder's weights, configuration and tokenizer."""
-    state = xxhash.xxh3_128()
-    for path in sorted(Path(folder).iterdir()):
-        if path.suffix in _MODEL_FILES and path.is_file() and not path.name.startswith(_TRAINING_FILES):
-            with path.open("rb") as file:
-                while chunk := file.read(1 << 22):
-                    state.update(chunk)
-    return state.hexdigest()
-
-
 def options_hash(model: Model) -> str:
     return digest([model.tokenizer, model.max_length])
 
 
-def current_revision(model: Model) -> str:
-    if model.is_local:
-        return folder_revision(model.source)
+def hub_revision(model: Model) -> str:
     from huggingface_hub import hf_hub_download
 
     with loading(model):
         _refuse_adapter(model, None)
         return Path(hf_hub_download(model.source, "config.json")).parent.name
-
-
-def identity(model: Model, revision: str) -> dict[str, str]:
-    """For a cell's settings: all about a model that determines its output, and no path."""
-    return {"source": "" if model.is_local else model.source, "revision": revision, "options": options_hash(model)}
-
-
-def revision_in_use(model: Model, earlier: Sequence[StoredCell]) -> str:
-    """The hub revision behind a model's `earlier` cells, so that a rerun needs no hub; else the current one."""
-    own = (entry.cell.settings for entry in earlier if entry.slot.model == model.name)
-    return next((old["revision"] for old in own if old["source"] == model.source), None) or current_revision(model)
 
 
 def _pinned(model: Model, revision: str | None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
     declaration = shown.declaration
     if shown.store is None or shown.index is None:
         return
-    keys = [name for name in declaration.dimension_names if name != "layer"]
+    keys = [name for name in declaration.dimension_names if name != "layer" and name in shown.best]
     predicted = shown.store.predictions(declaration.name, split="test").groupby(keys)
     by_label = partial(
         charts.intervals, metrics=["label_f1"], down="label", colours=shown.colours, declaration=declaration

@@ -93,7 +93,7 @@ def test_force_refits_and_what_was_computed_from_the_old_fits_follows(root, tmp_
 
 def test_scores_that_a_forced_run_did_not_reach_are_redone(root, monkeypatch):
     invoke("analyse", "--seeds", "1", "--workers", "0")
-    fits, scores = (stamps(root, f"results/pos/{part}/*/*") for part in ("predictions", "scores"))
+    fits, scores = (stamps(root, f"results/pos/{part}/**/*") for part in ("predictions", "scores"))
 
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -59,13 +59,14 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     assert api.verify().empty
 
     rows, best = (api.results(name, model="one", best=best) for best in (False, True))
-    assert set(declaration.dimension_names) <= set(rows)
+    dimensions = [dimension.name for dimension in declaration.dimensions if not dimension.optional]
+    assert set(dimensions) <= set(rows)
     assert not rows.duplicated(
         [column for column in rows if column not in DESCRIPTIVE] + ["metric", *{"split"} & set(rows)]
     ).any()
     assert 0 < len(best) == len(best.merge(rows)) <= len(rows)
     if "layer" in rows:
-        others = [dimension for dimension in declaration.dimension_names if dimension != "layer"]
+        others = [dimension for dimension in dimensions if dimension != "layer"]
         assert (best.groupby([*others, "metric"])["layer"].nunique() == 1).all()
     asked = ["results", "--task", name, "--model", "one", "--best"]
     assert pd.read_csv(io.StringIO(invoke(*asked, "--format", "csv")))["value"].tolist() == pytest.approx(best["value"])

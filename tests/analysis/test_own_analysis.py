@@ -124,7 +124,7 @@ def test_settings_are_part_of_the_address_and_a_keyword_overrides_an_object(root
 
 def test_a_warning_is_stored_as_a_code_and_shown_in_words(root):
     api.analyse(tasks=Length(), workers=0)
-    stored = pd.read_parquet(next(root.glob("results/length/scores/*/scores.parquet"))).set_index("split")["warning"]
+    stored = pd.read_parquet(next(root.glob("results/length/scores/**/scores.parquet"))).set_index("split")["warning"]
     assert json.loads(stored["dev"]) == [{"code": "few", "fields": {"items": 300}, "about": ""}]
     assert api.results("length", layer=0)["warning"].tolist() == ["only 300 items", ""]
 
@@ -158,7 +158,7 @@ def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(
 
 def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, monkeypatch, capsys):
     root = unpack(FORMAT_1, tmp_path)
-    fits = stamps(root, "results/*/[ps][ra][em]*/*/*")
+    fits = stamps(root, "results/*/[ps][ra][em]*/**/*")
     for task in ("pos", "tag", "generation"):
         assert api.results(task)["warning"].str.contains("from an earlier method").all()
     api.compare("pos", ["one", "two"])
@@ -169,7 +169,7 @@ def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, mon
     assert len(fits) > 100
     assert fits.items() <= stamps(root).items()
 
-    fits = stamps(root, "results/pos/predictions/*/*")
+    fits = stamps(root, "results/pos/predictions/**/*")
     monkeypatch.setattr(Probing, "fit_version", 2)
     api.analyse(task="pos", workers=0)
     assert not any(path.exists() for path in fits)
@@ -181,7 +181,7 @@ def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root)
 
     api.analyse(tasks=Length(), workers=0)
     api.report()
-    cells = stamps(root, "results/length/scores/*/*")
+    cells = stamps(root, "results/length/scores/**/*")
     api.analyse(tasks=Retitled(), workers=0)
     assert "Norms of vectors" in api.report().read_text("utf-8")
     (root / "results/length/analysis.json").write_text("{")
@@ -190,7 +190,7 @@ def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root)
     assert api.verify()["path"].tolist() == ["results/length/analysis.json"]
     api.analyse(tasks=Retitled(), workers=0)
     assert probestore.open_store().declaration("length").title == "Norms of vectors"
-    assert stamps(root, "results/length/scores/*/*") == cells
+    assert stamps(root, "results/length/scores/**/*") == cells
 
 
 def test_results_that_nothing_declares_still_print_and_draw(root):

@@ -101,7 +101,7 @@ def test_workers_change_nothing_and_a_rerun_fits_only_what_is_missing(tmp_path, 
     local = api.analyse(store="local", workers=1, seeds=2)["pos"]
     assert dict(os.environ) == environment
     analyse(store="remote")
-    first_seed = stamps(tmp_path / "remote", "results/pos/predictions/*/*")
+    first_seed = stamps(tmp_path / "remote", "results/pos/predictions/**/*")
     pd.testing.assert_frame_equal(analyse(store="remote", seeds=2)["pos"], local)
     assert first_seed.items() <= stamps(tmp_path / "remote").items()
     assert set(local["layer"]) == {1}

@@ -69,9 +69,9 @@ def test_analysis_recovers_from_kills(whole, tmp_path, analyse):
         wait_for(process := start("analyse", store=root, workers=1, **settings), root / "results")
         time.sleep(random.random() * 0.6 * seconds)
         kill(process, number)
-        unfinished += len(list(root.glob("results/pos/scores/[!.]*"))) < 6
+        unfinished += len(list(root.glob("results/pos/scores/*/*/*/[!.]*"))) < 6
         assert api.verify(store=root).empty
-        before = stamps(root, "results/*/*/[!.]*/*")
+        before = stamps(root, "results/*/*/*/*/*/[!.]*/*")
         analyse(store=root, **settings)
         assert before.items() <= stamps(root).items()
         pd.testing.assert_frame_equal(api.results("pos", store=root), api.results("pos", store=reference))

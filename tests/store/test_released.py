@@ -56,14 +56,15 @@ def test_its_copy_gives_them_too(root, tmp_path):
 
 
 def test_analysing_it_again_corrects_it_and_refits_no_probe(root, tmp_path):
-    kept = {
-        path: time
-        for part in ("predictions", "samples", "umap")
-        for path, time in stamps(root, f"results/*/{part}/*/*").items()
-    }
+    def fits():
+        found = (stamps(root, f"results/*/{part}/**/*") for part in ("predictions", "samples", "umap"))
+        return {(path.parent.name, path.name, time) for own in found for path, time in own.items()}
+
+    kept, vectors = fits(), stamps(root, "vectors/**/*")
     for settings in ANALYSED:
         api.analyse(**settings, workers=0)
-    assert kept.items() <= stamps(root).items()
+    assert set() < kept <= fits()
+    assert stamps(root, "vectors/**/*") == vectors
     for name, old, new in released_and_found(root, tmp_path / "tables"):
         if name.endswith(".results"):
             assert "earlier method" not in new.to_csv(), name

@@ -61,7 +61,7 @@ def test_damage_is_never_read_and_is_named_and_repaired(pattern, harm, tiny, tmp
 @pytest.mark.parametrize("name", ["cell.json", "scores.parquet"])
 def test_a_damaged_result_is_never_read_and_is_computed_again(name, store, analyse):
     before = api.results("retrieval")
-    flip(next(store.glob(f"results/retrieval/scores/*/{name}")))
+    flip(next(store.glob(f"results/retrieval/scores/**/{name}")))
     with pytest.raises(ProbestoreError, match="damaged"):
         api.results("retrieval")
     assert api.verify()["cure"].tolist() == ["analyse"]

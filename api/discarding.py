@@ -1,0 +1,129 @@
+"""`run --discard-vectors`: extract, analyse and prune a study's grid a part at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+import pandas as pd
+
+from probestore.analysis.base import Analysis
+from probestore.analysis.engine import pipeline as analysing
+from probestore.errors import ProbestoreError, first_line, listing
+from probestore.extract.pipeline import Extraction
+from probestore.extract.plan import Job
+from probestore.messages import say, warn
+from probestore.store import removal
+from probestore.store.groups import Group
+from probestore.studies.opening import open_index
+from probestore.studies.schema import CorpusSettings
+from probestore.studies.study import Study
+
+
+@dataclass(frozen=True)
+class Part:
+    """One model with its baselines, on one language or, where an analysis spans languages, on one corpus."""
+
+    model: str
+    jobs: Sequence[Job]
+    corpora: Sequence[CorpusSettings]
+
+    @property
+    def name(self) -> str:
+        languages = listing((job.split.language for job in self.jobs), 6)
+        return f"{self.model} on {self.jobs[0].split.corpus} {languages}"
+
+    def of(self, study: Study) -> Study:
+        """The study, narrowed to this part."""
+        layers = study.layers and self.jobs[0].layers
+        return study.model_copy(update={"models": [self.model], "corpora": list(self.corpora), "layers": layers})
+
+
+class InParts:
+    """`study` is for extraction, and `analysed` for the analyses."""
+
+    def __init__(self, study: Study, analysed: Study, root: Path) -> None:
+        self._extraction, self._study, self._root = Extraction(study, root, temporary=True), analysed, root
+        self._parts = list(self._divide())
+
+    def _divide(self) -> Iterator[Part]:
+        # Models that share a twin follow each other, so that it is extracted once.
+        by_model = {model: jobs for model, jobs in self._extraction.by_model.items() if jobs}
+        models = sorted(by_model, key=lambda model: by_model[model][0].subject.blueprint.twin)
+        for name in dict.fromkeys(job.split.corpus for job in self._extraction.jobs):
+            corpora = [
+                own.model_copy(update={"corpus": name}) for own in self._study.chosen_corpora() if own.name == name
+            ]
+            every = [job for job in self._extraction.jobs if job.split.corpus == name]
+            languages = list(dict.fromkeys(job.split.language for job in every))
+            together = len(corpora) > 1 or self._spans_languages(corpora[0], every)
+            for chosen in [languages] if together else [[language] for language in languages]:
+                narrowed = corpora if together else [corpora[0].model_copy(update={"languages": chosen})]
+                for model in models:
+                    jobs = [job for job in by_model[model] if job.split.corpus == name and job.split.language in chosen]
+                    if jobs:
+                        yield Part(model, jobs, narrowed)
+
+    def _spans_languages(self, corpus: CorpusSettings, jobs: Sequence[Job]) -> bool:
+        if named := cast(list[Analysis], self._study.analyses(corpus)):
+            return any(analysis.spans_languages for analysis in named if analysis.command == "analyse")
+        # With no task named, translations are clustered and retrieved.
+        return any(job.split.unit == "sentence" and "id" in job.split.table for job in jobs)
+
+    def plan(self) -> pd.DataFrame:
+        """As `extract` gives it, with the number of each row's `part`."""
+        self._extraction.announce()
+        plans = [self._extraction.plan(part.jobs).assign(part=at) for at, part in enumerate(self._parts, 1)]
+        whole = pd.concat(plans, ignore_index=True) if plans else self._extraction.plan([]).assign(part=0)
+        return self._extraction.with_unknowns(whole)
+
+    def run(self, force: bool) -> None:
+        """A part that fails keeps its vectors, and the analysis of the whole study that follows says why."""
+        extraction = self._extraction
+        for part in self._parts:
+            if not self._was_extracted(part):
+                extraction.check(extraction.plan(part.jobs))
+        extraction.announce()
+        finished: list[Job] = []
+        for number, part in enumerate(self._parts, 1):
+            shared = {job.key for job in part.jobs}
+            self._discard([job for job in finished if job.key not in shared])
+            finished = [job for job in finished if job.key in shared]
+            if part.model not in extraction.failures and self._complete(part, number, force):
+                finished += part.jobs
+        self._discard(finished)
+        extraction.raise_failures()
+
+    def _complete(self, part: Part, number: int, force: bool) -> bool:
+        extraction, study = self._extraction, part.of(self._study)
+        try:
+            if not force and self._was_extracted(part):
+                for job in part.jobs:
+                    extraction.claim(job)
+                if analysing.is_finished(open_index(self._root), study):
+                    return True
+            say(f"Part {number} of {len(self._parts)}: {part.name}")
+            extraction.check(extraction.plan(part.jobs))
+            extraction.run(part.jobs)
+            if any(job.subject.name in extraction.failures for job in part.jobs):
+                return False
+            analysing.analyse(open_index(self._root), study, force)
+        except ProbestoreError as error:
+            warn(f"{part.name} is unfinished, and keeps its vectors: {first_line(error)}.")
+            return False
+        return True
+
+    def _was_extracted(self, part: Part) -> bool:
+        """Whether the store has all its vectors, or had them."""
+        return all(
+            writer.stored and set(job.layers) <= set(writer.stored.known_layers) and not writer.later_rivals()
+            for job in part.jobs
+            for writer in job.writers(self._root)
+        )
+
+    def _discard(self, jobs: Sequence[Job]) -> None:
+        """Only what a run of this kind extracted. Vectors that were stored to keep stay."""
+        stored = (writer.stored for job in jobs for writer in job.writers(self._root))
+        # One with no layers may have been killed while it was pruned.
+        doomed: list[Group] = [group for group in stored if group and (group.temporary or not group.layers)]
+        removal.prune_groups(self._root, doomed)

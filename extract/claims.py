@@ -1,0 +1,148 @@
+"""Giving names to the weights, text and labels of a command, and saying beforehand what that sets aside."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from probestore.errors import DamageError, listing
+from probestore.extract.corpora.loading import Split
+from probestore.messages import size_in_words, warn
+from probestore.store import cells, holders, settings
+from probestore.store.cells import SCORES, StoredCell
+from probestore.store.contents import Contents, shown_cells
+from probestore.store.groups import Group
+from probestore.store.holders import Holders, SplitName, Text, Weights
+from probestore.store.items import About
+from probestore.store.shelves import Search
+
+
+@dataclass(frozen=True)
+class Change:
+    what: str
+    keeping_both: str  # The flag that would.
+    groups: Sequence[Group] = ()
+    labels: Sequence[str] = ()  # Fingerprints.
+    model: Mapping[str, Weights] = field(default_factory=dict)  # The new holder, if it is a model that changes.
+
+
+@dataclass(frozen=True)
+class Claim:
+    root: Path
+    models: Mapping[str, Weights] = field(default_factory=dict)
+    splits: Sequence[Split] = ()
+
+    def take(self) -> None:
+        """Whatever else held these names is set aside."""
+        with holders.editing(self.root) as names:
+            self._give(names, Contents(self.root))
+        # All at once, so that no split is left with the earlier labels.
+        for split in self.splits:
+            if split.items.path(self.root).exists():
+                split.write_items(self.root)
+
+    def _give(self, names: Holders, contents: Contents) -> None:
+        """What format 1 stored under a name gets it first, so that it is known as an earlier version."""
+        for model, weights in self.models.items():
+            earlier = [] if model in names.models else contents.versions_of(model)
+            for version in [*reversed(earlier), weights]:
+                names.give_model(model, version)
+        texts: dict[SplitName, Text] = {}
+        for split in self.splits:
+            texts.setdefault(split.items.name, {})[split.unit] = split.items.text_hash
+        if unheld := texts.keys() - names.texts.keys():
+            for group in sorted(self._on_corpora(contents), key=lambda group: group.published):
+                if group.items.name in unheld:
+                    names.give_text(group.items.name, {group.unit: group.text_hash})
+        for name, text in texts.items():
+            names.give_text(name, text)
+
+    def _on_corpora(self, contents: Contents) -> list[Group]:
+        corpora = sorted({split.corpus for split in self.splits})
+        return contents.groups(Search({"corpus": corpora})) if corpora else []
+
+    def changes(self) -> list[Change]:
+        contents = Contents(self.root)
+        after = deepcopy(contents.holders)
+        self._give(after, contents)
+        return [*self._of_weights(contents), *self._of_text(contents, after), *self._of_labels()]
+
+    def _of_weights(self, contents: Contents) -> Iterator[Change]:
+        for model, weights in self.models.items():
+            held = contents.holders.models.get(model, [])[:1] or contents.versions_of(model)
+            if others := [old for old in held if old != weights]:
+                own = (group for group in contents.groups(Search({"model": [model]})) if group.model == model)
+                same = all(old.revision == weights.revision for old in others)
+                yield Change(
+                    f"The name {model} now means other "
+                    + ("tokenizer options or another length limit" if same else "weights")
+                    + f" ({self._origin(weights)}; before, {listing(map(self._origin, others))})",
+                    f"--model NEW_NAME={self._location(weights)}",
+                    [group for group in own if group.weights != weights],
+                    model={model: weights},
+                )
+
+    def _location(self, weights: Weights) -> str:
+        return str(settings.located(self.root, weights.folder)) if weights.folder else weights.source or "a folder"
+
+    def _origin(self, weights: Weights) -> str:
+        is_service = weights.revision == weights.source
+        return weights.source if is_service else f"{self._location(weights)} at {weights.revision[:8]}"
+
+    def _of_text(self, contents: Contents, after: Holders) -> Iterator[Change]:
+        lost = [g for g in self._on_corpora(contents) if not after.holds_text(g.items.name, g.unit, g.text_hash)]
+        sizes = {(split.items.name, split.unit): len(split.table) for split in self.splits}
+        for corpus in dict.fromkeys(group.corpus for group in lost):
+            own, places = [group for group in lost if group.corpus == corpus], {}
+            for group in own:
+                place, rows = f"{group.language} {group.split}", sizes.get((group.items.name, group.unit))
+                if rows is not None:
+                    places[place] = f"{place} ({rows:,} {group.unit}s; before, {group.rows:,})"
+                places.setdefault(place, place)
+            yield Change(
+                f"The corpus {corpus} now has other text in {listing(places.values(), 6)}", "--corpus NEW_NAME", own
+            )
+
+    def _of_labels(self) -> Iterator[Change]:
+        found: dict[str, dict[str, str]] = {}
+        for split in self.splits:
+            with suppress(DamageError):  # Nothing is stored yet.
+                old = split.items.about(self.root)
+                for column in old.conflicts(About(split.items.fingerprints(split.stored_table))):
+                    place = f"{split.language} {split.name} ({column})"
+                    found.setdefault(split.corpus, {})[old.fingerprints[column]] = place
+        for corpus, places in found.items():
+            what = f"The corpus {corpus} now has other labels in {listing(places.values(), 6)}"
+            yield Change(what, "--corpus NEW_NAME", labels=list(places))
+
+
+def announce(root: Path, changes: Sequence[Change]) -> None:
+    if not changes:
+        return
+    current = Contents(root).current(cells.readable(root))
+    for change in changes:
+        lost = [f"{_results_lost(change, current)} cells of results"]
+        if change.groups:
+            size = size_in_words(sum(group.size for group in change.groups))
+            models = listing((group.model for group in change.groups if not group.provenance.baseline), 6)
+            lost.insert(0, f"{len(change.groups)} groups of vectors ({size}, of {models})")
+        if change.labels:
+            lost.insert(0, "the earlier labels")
+        warn(
+            f"{change.what}. This sets aside {' and '.join(lost)}. Repeating the earlier command brings them back, "
+            f"and only `probestore prune` deletes them. To keep both in use, pass {change.keeping_both}."
+        )
+
+
+def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:
+    gone = {*change.labels, *(group.fingerprint for group in change.groups)}
+    scores: dict[str, list[StoredCell]] = {}
+    for entry in current:
+        weights = entry.cell.weights
+        if weights and (weights != change.model.get(entry.slot.model, weights) or entry.notes.labels in gone):
+            gone.add(entry.cell.address)
+        if entry.cell.part == SCORES:
+            scores.setdefault(entry.cell.task, []).append(entry)
+    shown = (entry for own in scores.values() for entry in shown_cells(own))
+    return sum(not gone.isdisjoint(entry.cell.inputs) for entry in shown)

@@ -1,0 +1,38 @@
+"""The study that a store keeps for one model on one corpus, so that it can name the command that made its vectors."""
+
+from pathlib import Path
+from typing import Any
+
+from probestore.store import settings
+from probestore.studies.corpora import CORPORA
+from probestore.studies.models import Model, hub_id
+from probestore.studies.schema import CorpusSettings
+from probestore.studies.study import Study
+
+# Not `trust_remote_code`, which only the person who runs the command can grant.
+_OF_THE_STUDY = ("trained_on", "precision", "poolings", "layers", "twin")
+
+
+def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Path) -> dict[str, Any]:
+    is_path = corpus.source not in CORPORA and not corpus.source.startswith("hf:")
+    source = settings.portable(root, model.source) if model.is_local else model.source
+    record = corpus.model_dump(exclude={"tasks"}, exclude_defaults=True) | {
+        "data": settings.portable(root, corpus.source) if is_path else corpus.source,
+        "corpus": corpus.name,
+        "tasks": _task_names(study, corpus),
+        "models": [source if source == model.name else f"{model.name}={source}"],
+    }
+    record |= {name: value for name in _OF_THE_STUDY if (value := getattr(study, name)) not in (None, [], "auto")}
+    facts = next((own for name, own in study.model.items() if hub_id(name) == hub_id(model.name)), None)
+    if facts and (given := facts.model_dump(exclude={"path"}, exclude_none=True)):
+        record["model"] = {model.name: given}
+    if study.own_tasks:
+        record["task"] = study.own_tasks
+    return record
+
+
+def _task_names(study: Study, corpus: CorpusSettings) -> list[str]:
+    """Built-in and own tasks that need the same vectors as the study's analyses, which may not be installed."""
+    needs = [analysis.needs for analysis in study.analyses(corpus)]
+    names = [need.task or "language" for need in needs if need.task or need.unit == "sentence"]
+    return [] if any(need.unit == "word" for need in needs) else list(dict.fromkeys(names))

@@ -1,0 +1,190 @@
+"""What a store shows and what it has set aside, at one moment. It reads each file once, and only when asked."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from probestore.declarations.cautions import MIXED_WEIGHTS
+from probestore.errors import DamageError
+from probestore.store import cells, groups, items
+from probestore.store.cells import OWN_SETTINGS, StoredCell
+from probestore.store.groups import Group
+from probestore.store.holders import Holders, SplitName, Weights
+from probestore.store.provenance import BILSTM_NAME
+from probestore.store.shelves import EVERYWHERE, LEVELS, Search
+from probestore.store.slots import Slot
+
+
+@dataclass
+class _Fingerprints:
+    """Of the groups and label columns that have been read so far."""
+
+    shown: set[str] = field(default_factory=set)
+    set_aside: set[str] = field(default_factory=set)
+
+
+class Contents:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._fingerprints = _Fingerprints()
+        self._on_shelf: dict[Path, list[Group]] = {}
+        self._labels_read: set[tuple[str, str]] = set()
+        self._searched: set[tuple[str, ...]] = set()
+        self._mixed: dict[str, bool] = {}
+        self._cells: dict[Path, list[StoredCell]] = {}
+
+    @cached_property
+    def holders(self) -> Holders:
+        return Holders.read(self.root)
+
+    # Groups.
+
+    def published(self, search: Search = EVERYWHERE) -> list[Group]:
+        """The finished groups, set aside or not."""
+        if search is EVERYWHERE:
+            return self._all_published
+        return [group for place in groups.shelves(self.root, search) for group in self._read_shelf(place)]
+
+    @cached_property
+    def _all_published(self) -> list[Group]:
+        return [group for place in groups.shelves(self.root) for group in self._read_shelf(place)]
+
+    def groups(self, search: Search = EVERYWHERE) -> list[Group]:
+        """Those that are shown, with their vectors or pruned of them."""
+        return sorted(filter(self.shows, self.published(search)), key=lambda group: group.key)
+
+    def shows(self, group: Group) -> bool:
+        """For a group that `published` gave."""
+        return group.fingerprint in self._fingerprints.shown
+
+    def is_held(self, group: Group) -> bool:
+        """Whether its weights and its text are those that their names stand for."""
+        holders = self.holders
+        has_text = holders.holds_text(group.items.name, group.unit, group.text_hash)
+        return has_text and holders.holds_model(group.model, group.weights)
+
+    def _read_shelf(self, place: Path) -> list[Group]:
+        if place not in self._on_shelf:
+            found = self._on_shelf[place] = groups.published_on(place)
+            newest = {group.key: group.fingerprint for group in found if self.is_held(group)}
+            self._fingerprints.shown.update(newest.values())
+            self._fingerprints.set_aside.update({group.fingerprint for group in found} - set(newest.values()))
+        return self._on_shelf[place]
+
+    def is_mixed(self, model: str) -> bool:
+        """Whether a name stands for several sets of weights, as format 1 allowed."""
+        if model not in self._mixed:
+            own = [] if model in self.holders.models else self.groups(Search({"model": [model]}))
+            self._mixed[model] = len({group.weights for group in own if group.model == model}) > 1
+        return self._mixed[model]
+
+    def versions_of(self, model: str) -> list[Weights]:
+        """All that a model's name has stood for: its holder first, and then the most recent."""
+        search = Search({"model": [model]})
+        dated = [(group.published, group.weights) for group in groups.begun(self.root, search) if group.model == model]
+        if model not in self.holders.models:
+            folders = (folder for part in cells.all_parts(self.root) for folder in cells.folders_in(part, search))
+            entries = (entry for entry in cells.read_all(self.root, folders, True) if entry.slot.model == model)
+            dated += [(entry.written, entry.cell.weights) for entry in entries if entry.cell.weights]
+        recent = (weights for _, weights in sorted(dated, key=lambda pair: -pair[0]))
+        return list(dict.fromkeys([*self.holders.models.get(model, []), *recent]))
+
+    # Labels.
+
+    def _read_labels(self, corpus: str, language: str) -> None:
+        if (corpus, language) in self._labels_read:
+            return
+        self._labels_read.add((corpus, language))
+        shown: set[str] = set()
+        others: set[str] = set()
+        for table in items.tables_in(items.folder(self.root, corpus, language)):
+            is_held = self.holders.holds_text(SplitName(corpus, language, table.split), table.unit, table.text_hash)
+            with suppress(DamageError):
+                own = items.read_about(table.path).fingerprints.values()
+                (shown if is_held and not table.is_earlier else others).update(own)
+        self._fingerprints.shown |= shown
+        self._fingerprints.set_aside |= others - shown
+
+    # Cells.
+
+    def stored(self, task: str, part: str, search: Search = EVERYWHERE, skip_damaged: bool = False) -> list[StoredCell]:
+        """A part's cells, current or not."""
+        folder = cells.part_folder(self.root, task, part)
+        found = self._cells.get(folder)
+        if found is None:
+            # An upgrade beside us can show one cell in both its places.
+            read = cells.read_all(self.root, cells.folders_in(folder, search), skip_damaged)
+            found = list({entry.cell.address: entry for entry in read if entry.cell.task == task}.values())
+            if search is EVERYWHERE and not skip_damaged:
+                self._cells[folder] = found
+        return found
+
+    def current(self, entries: Iterable[StoredCell]) -> list[StoredCell]:
+        """Those whose weights, text and labels are the ones that their names stand for."""
+        return [self._with_cautions(entry) for entry in entries if self.is_current(entry)]
+
+    def _with_cautions(self, entry: StoredCell) -> StoredCell:
+        if entry.slot.model and self.is_mixed(entry.slot.model):
+            return replace(entry, cautions=(MIXED_WEIGHTS.of(),))
+        return entry
+
+    def is_current(self, entry: StoredCell) -> bool:
+        cell, known = entry.cell, self._fingerprints
+        if cell.weights:
+            self._read_labels(cell.slot.corpus, cell.slot.language)
+            return self.holders.holds_model(cell.slot.model, cell.weights) and entry.notes.labels not in known.set_aside
+        addresses = [name for name in cell.inputs if name.startswith("results/")]
+        fingerprints = set(cell.inputs).difference(addresses)
+        for read_more in self._further_and_further(cell.slot):
+            if fingerprints <= known.shown or not fingerprints.isdisjoint(known.set_aside):
+                break
+            read_more()
+        return fingerprints <= known.shown and all(self._is_current_at(address, entry) for address in addresses)
+
+    def _is_current_at(self, address: str, reader: StoredCell) -> bool:
+        folder = cells.locate(self.root, address, reader.slot)
+        return any(map(self.is_current, cells.read_all(self.root, [folder], skip_damaged=True)))
+
+    def _further_and_further(self, slot: Slot) -> Iterator[Callable[[], None]]:
+        """A cell's inputs are most often on its own shelf, then on its model's for that corpus, and rarely anywhere."""
+        yield lambda: self._read_around(slot.model, slot.corpus, slot.language)
+        yield lambda: self._read_around(slot.model, slot.corpus, "")
+        yield lambda: self._read_around("", "", "")
+
+    def _read_around(self, *names: str) -> None:
+        """The groups that have these names, with their baselines and labels. "" stands for any name."""
+        if names in self._searched:
+            return
+        self._searched.add(names)
+        wanted = {level: [name] for level, name in zip(LEVELS, names, strict=True) if name}
+        found = self.published(Search(wanted))
+        baselines = {BILSTM_NAME, *(group.provenance.blueprint.twin for group in found)} - {""}
+        self.published(Search(wanted | {"model": sorted(baselines)}))
+        for group in found:
+            self._read_labels(group.corpus, group.language)
+
+
+def shown_cells(current: Iterable[StoredCell]) -> list[StoredCell]:
+    """The one cell that each slot shows."""
+    by_slot: dict[str, list[StoredCell]] = {}
+    for entry in current:
+        by_slot.setdefault(entry.slot.digest, []).append(entry)
+    return [_shown(by_slot[slot]) for slot in sorted(by_slot)]
+
+
+def _shown(rivals: Sequence[StoredCell]) -> StoredCell:
+    """The last that was asked for, unless it only repeats another with fewer seeds."""
+    if len(rivals) == 1:
+        return rivals[0]
+    last = max(rivals, key=lambda entry: entry.chosen)
+    alike = (entry for entry in rivals if _all_but_seeds(entry) == _all_but_seeds(last))
+    return max(alike, key=lambda entry: (entry.notes.seeds or 0, entry.chosen))
+
+
+def _all_but_seeds(entry: StoredCell) -> list[object]:
+    cell = entry.cell
+    own = {name: value for name, value in cell.settings.get(OWN_SETTINGS, {}).items() if name != "seeds"}
+    vectors_and_labels = {name for name in cell.inputs if not name.startswith("results/")}
+    return [cell.version, vectors_and_labels, entry.notes.recipe, own, cell.settings.get("task")]

@@ -1,0 +1,113 @@
+"""Which weights each model name stands for, and which text each split name. All other versions are set aside.
+
+Versions stay where they are, under their own hashes, so one write of this file sets one aside and brings another back.
+"""
+
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager
+from dataclasses import asdict, astuple, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from probestore.store import files
+from probestore.store.locks import lock
+
+FILE = "holders.json"
+Text = dict[str, str]  # One version of a split: the hash of its words, of its sentences, or both, by unit.
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One version of a model: its weights, configuration and tokenizer."""
+
+    revision: str
+    options: str
+    source: str = field(default="", compare=False)  # The hub id; "" for a folder.
+    folder: str = field(default="", compare=False)  # As `settings.portable` writes it.
+    # The hash of the folder's model files alone, where `revision` is format 1's hash of nearly all its files.
+    also_known_as: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
+        """From a group's identity, or from the settings of a cell that a model filled."""
+        source = identity.get("source", source)
+        is_service = identity["revision"] == source
+        return cls(identity["revision"], "" if is_service else identity.get("options", ""), source)
+
+
+@dataclass(frozen=True, order=True)
+class SplitName:
+    corpus: str
+    language: str
+    split: str
+
+
+@dataclass
+class Holders:
+    """Each name's versions, its holder first. A name that format 1 wrote has none until it is written again."""
+
+    models: dict[str, list[Weights]] = field(default_factory=dict)
+    texts: dict[SplitName, list[Text]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, root: Path) -> "Holders":
+        if not (root / FILE).exists():
+            return cls()
+        record = files.read_json(root / FILE)["attributes"]
+        return cls(
+            {name: [Weights(**own) for own in versions] for name, versions in record["models"].items()},
+            {SplitName(*entry["name"]): entry["versions"] for entry in record["texts"]},
+        )
+
+    def as_record(self) -> dict[str, Any]:
+        return {
+            "models": {name: [asdict(own) for own in self.models[name]] for name in sorted(self.models)},
+            "texts": [{"name": list(astuple(name)), "versions": self.texts[name]} for name in sorted(self.texts)],
+        }
+
+    def holds_model(self, name: str, weights: Weights) -> bool:
+        return name not in self.models or self.models[name][0] == weights
+
+    def holds_text(self, name: SplitName, unit: str, text_hash: str) -> bool:
+        versions = self.texts.get(name, [])
+        return not any(unit in version for version in versions) or versions[0].get(unit) == text_hash
+
+    def give_model(self, name: str, weights: Weights) -> None:
+        self.models[name] = [weights, *(old for old in self.models.get(name, []) if old != weights)]
+
+    def give_text(self, name: SplitName, text: Text) -> None:
+        """A version's words and sentences come and go together, though a command may read only one of them."""
+        versions = self.texts.get(name, [])
+        agreeing = [old for old in versions if old | text == text | old]
+        same = [old for old in agreeing if old.keys() & text.keys()]
+        holder = [old for old in versions[:1] if old in agreeing]
+        known: Text = next(iter(same + holder), {})
+        self.texts[name] = [known | text, *(old for old in versions if old != known)]
+
+    def keep_only(self, models: Set[tuple[str, Weights | None]], texts: Set[tuple[SplitName, str]]) -> None:
+        """Forget the versions that nothing is stored of. A holder stays while it keeps others aside."""
+        for model, all_weights in list(self.models.items()):
+            stored = [weights for weights in all_weights if (model, weights) in models]
+            self.models[model] = list(dict.fromkeys([all_weights[0], *stored]))
+            if not stored:
+                del self.models[model]
+        for name, versions in list(self.texts.items()):
+            kept = [text for text in versions if any((name, own) in texts for own in text.values())]
+            self.texts[name] = [versions[0], *(text for text in kept if text != versions[0])]
+            if not kept:
+                del self.texts[name]
+
+
+@contextmanager
+def editing(root: Path) -> Iterator[Holders]:
+    """Gives the holders, and stores any change in one step. No name changes hands meanwhile."""
+    with lock(root, "the names of models and splits"):
+        holders = Holders.read(root)
+        before = holders.as_record()
+        yield holders
+        if holders.as_record() == before:
+            return
+        if holders == Holders():
+            (root / FILE).unlink()
+        else:
+            files.write_json(root / FILE, {"attributes": holders.as_record()})

@@ -1,0 +1,28 @@
+"""The probing tasks that users' studies declared, so that a later command needs no study to name them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from probestore.store import cells, files
+from probestore.store.locks import lock
+
+FILE = "tasks.json"
+Tasks = dict[str, dict[str, Any]]  # By name, as a study's `[task.NAME]` tables give them.
+
+
+def read(root: Path) -> Tasks:
+    return files.read_json(root / FILE)["attributes"]["tasks"] if (root / FILE).exists() else {}
+
+
+def remember(root: Path, tasks: Mapping[str, dict[str, Any]]) -> None:
+    if (known := read(root)) | dict(tasks) != known:
+        with lock(root, FILE):
+            files.write_json(root / FILE, {"attributes": {"tasks": read(root) | dict(tasks)}})
+
+
+def in_results(root: Path) -> Tasks:
+    """Format 1 has no such file, but each probe's cell describes its task."""
+    entries = (cells.any_in(root, [task / "predictions"]) for task in files.folders_in(root / "results"))
+    described = (entry.cell.settings["task"] for entry in entries if entry and "task" in entry.cell.settings)
+    return {task["name"]: {name: task[name] for name in ("column", "unit", "metric")} for task in described}

@@ -1,0 +1,197 @@
+"""`remove` and `prune`, the only commands that delete."""
+
+import shutil
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from probestore.errors import ProbestoreError
+from probestore.messages import say, size_in_words, warn
+from probestore.store import baselines, cells, declarations, files, groups, holders, items, set_aside, settings, upgrade
+from probestore.store import writer as writing
+from probestore.store.cells import StoredCell
+from probestore.store.groups import Group
+from probestore.store.index import Index, Where, wanted_values
+from probestore.store.set_aside import SetAside
+from probestore.store.shelves import Search
+
+_SECONDS_UNTIL_ABANDONED = 3600
+
+
+def named(
+    index: Index, found: Sequence[Group], entries: Sequence[StoredCell], where: Where
+) -> tuple[list[Group], list[StoredCell]]:
+    """The groups and cells that have the given names."""
+    chosen = index.narrow([*found, *entries], lambda e: vars(e) if isinstance(e, Group) else e.slot.values, where)
+    return [e for e in chosen if isinstance(e, Group)], [e for e in chosen if isinstance(e, StoredCell)]
+
+
+def _with_dependants(chosen: Iterable[StoredCell], gone: Iterable[Group], stored: list[StoredCell]) -> list[StoredCell]:
+    """`chosen`, and those of the `stored` cells that were computed from them or from the groups that are `gone`."""
+    names = {entry.cell.address for entry in chosen} | {group.fingerprint for group in gone}
+    return [entry for entry in stored if entry.cell.address in names or not names.isdisjoint(entry.cell.inputs)]
+
+
+def remove(index: Index, **where: Any) -> None:
+    """Every version of a model or a corpus."""
+    if not any(wanted_values(name, wanted) for name, wanted in where.items()):
+        raise ProbestoreError("Name what to remove with --model, --corpus or both, or with --task.")
+    root = index.path
+    found, stored = groups.begun(root), cells.readable(root)
+    doomed, entries = named(index, found, stored, where)
+    doomed = baselines.with_their_own(doomed, found)
+    entries = _with_dependants(entries, doomed, stored)
+    # Results first: after a crash, the same command still finds the names and finishes the job.
+    _discard_cells(root, entries)
+    for group in doomed:
+        with groups.lock_pass(root, group.pass_key):
+            groups.discard(group.path(root))
+    _tidy(root, doomed)
+    size = size_in_words(sum(group.size for group in doomed))
+    say(f"Removed {len(doomed)} groups of vectors ({size}) and {len(entries)} cells of results.")
+
+
+def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
+    """Those of some analyses, with the cells that were computed from them. Vectors stay."""
+    names = {index.resolve_task(task).name for task in tasks}
+    stored = cells.readable(index.path)
+    _, entries = named(index, [], [entry for entry in stored if entry.cell.task in names], where)
+    entries = _with_dependants(entries, [], stored)
+    _discard_cells(index.path, entries)
+    say(f"Removed {len(entries)} cells of results.")
+
+
+def prune(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
+    """What is set aside. Returns the table of it."""
+    root, doomed = index.path, _set_aside(index, where)
+    table = doomed.table()
+    if dry_run:
+        return table
+    # Under the lock and found again, as a command beside us may have brought some of it back.
+    with holders.editing(root):
+        _discard_cells(root, _set_aside(index, where).cells)
+    for group in doomed.groups:
+        with groups.lock_pass(root, group.pass_key), holders.editing(root):
+            if _is_still_set_aside(index, group):
+                groups.discard(group.path(root))
+    for earlier in doomed.tables:
+        with items.lock_table(root, earlier.path):
+            earlier.path.unlink(missing_ok=True)
+    for folder in doomed.damaged:
+        shutil.rmtree(folder)
+    _discard_abandoned(root)
+    if doomed:
+        _tidy(root, doomed.groups)
+    return table
+
+
+def _set_aside(index: Index, where: Where) -> SetAside:
+    found = set_aside.find(index := index.now())
+    if not any(wanted_values(name, wanted) for name, wanted in where.items()):
+        return found
+    # Names are looked up in the whole store, so that one with nothing set aside is no mistake.
+    published = index.contents.published()
+    chosen, entries = named(index, published, cells.readable(index.path), where)
+    hidden = {group.fingerprint for group in found.groups}
+    doomed = baselines.with_their_own([group for group in chosen if group.fingerprint in hidden], published)
+    doomed = [group for group in doomed if group.fingerprint in hidden]
+    places = set() if where.get("model") else {group.items.path(index.path).parent for group in chosen}
+    return replace(
+        found,
+        groups=doomed,
+        cells=_with_dependants(entries, doomed, found.cells),
+        tables=[table for table in found.tables if table.path.parent in places],
+        damaged=[],
+    )
+
+
+def _is_still_set_aside(index: Index, group: Group) -> bool:
+    contents = index.contents
+    if group.provenance.baseline and not baselines.beside(contents.groups(_on_text_of(group)), [group]):
+        return True
+    return group.fingerprint not in {shown.fingerprint for shown in contents.groups(_on_text_of(group))}
+
+
+def _on_text_of(group: Group) -> Search:
+    return Search({"corpus": [group.corpus], "language": [group.language]})
+
+
+def prune_vectors(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
+    """Vectors, set aside or not. Every result stays. Returns a row for each model and corpus."""
+    root = index.path
+    found, stored = groups.begun(root), cells.readable(root)
+    chosen, _ = named(index, found, stored, where)
+    holding = [group for group in found if (group.path(root) / "vectors").exists()]
+    fingerprints = {group.fingerprint for group in chosen}
+    doomed = baselines.with_their_own([group for group in holding if group.fingerprint in fingerprints], holding)
+    sizes = [(g.model, g.corpus, g.language, files.size_of(g.path(root) / "vectors")) for g in doomed]
+    analysed = {name for entry in stored for name in entry.cell.inputs}
+    used = {(group.model, group.corpus) for group in found if group.fingerprint in analysed}
+    for model, corpus in dict.fromkeys((g.model, g.corpus) for g in doomed if not g.provenance.baseline):
+        if (model, corpus) not in used:
+            warn(f"{model} on {corpus} has no results yet, so nothing of its extraction would be left.")
+    if doomed and not dry_run:
+        upgrade.prepare(root)
+        prune_groups(root, doomed)
+    gathered = pd.DataFrame(sizes, columns=["model", "corpus", "language", "bytes"]).groupby(["model", "corpus"])
+    languages = ("language", lambda codes: " ".join(sorted(set(codes))))
+    return gathered.agg(languages=languages, groups=("bytes", "size"), bytes=("bytes", "sum")).reset_index()
+
+
+def prune_groups(root: Path, doomed: Iterable[Group]) -> None:
+    for group in doomed:
+        with groups.lock_pass(root, group.pass_key):
+            writing.prune(root, group)
+
+
+def _discard_cells(root: Path, entries: Iterable[StoredCell]) -> None:
+    # Scores before their fits, so that a reader never finds a score without them.
+    for entry in sorted(entries, key=lambda entry: -entry.written):
+        entry.discard()
+        _remove_if_empty(root, entry.folder.parent)
+    for path in declarations.all_paths(root):
+        if not any(any(cells.folders_in(part)) for part in files.folders_in(path.parent)):
+            path.unlink()
+            _remove_if_empty(root, path.parent)
+
+
+def _discard_abandoned(root: Path) -> None:
+    """What a killed process was writing or deleting."""
+    places = [*groups.shelves(root), *cells.all_shelves(root), *cells.all_parts(root)]
+    for folder in (folder for place in places for folder in files.folders_in(place, files.is_partial)):
+        with suppress(FileNotFoundError):
+            if time.time() - folder.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
+                shutil.rmtree(folder)
+
+
+def _tidy(root: Path, gone: Sequence[Group]) -> None:
+    """Delete the text and the settings that only the groups that are `gone` used, and forget unused versions."""
+    with holders.editing(root) as names:
+        left = groups.begun(root)
+        used = {group.items.path(root) for group in left}
+        for path in {group.items.path(root) for group in gone} - used:
+            for table in items.tables_in(path.parent):
+                if table.path.name.startswith(path.stem):
+                    table.path.unlink()
+            _remove_if_empty(root, path.parent)
+        for name in {name for group in gone for name in group.settings} - {n for g in left for n in g.settings}:
+            settings.path(root, name).unlink(missing_ok=True)
+        made = {(entry.slot.model, entry.cell.weights) for entry in cells.readable(root)}
+        names.keep_only(
+            made | {(group.model, group.weights) for group in left},
+            {(group.items.name, group.text_hash) for group in left},
+        )
+    for folder in [*(group.path(root).parent for group in gone), root / "settings", root / set_aside.DAMAGED]:
+        _remove_if_empty(root, folder)
+
+
+def _remove_if_empty(root: Path, folder: Path) -> None:
+    with suppress(OSError):  # It still holds something.
+        while folder != root:
+            folder.rmdir()
+            folder = folder.parent

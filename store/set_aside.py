@@ -1,0 +1,119 @@
+"""Listing what a store keeps but does not show, which is what `prune` deletes."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from probestore.errors import DamageError
+from probestore.store import baselines, cells, files, groups, items
+from probestore.store.cells import StoredCell
+from probestore.store.contents import Contents, shown_cells
+from probestore.store.groups import Group
+from probestore.store.index import Index
+from probestore.store.items import Items
+
+DAMAGED = "damaged"  # The folder that `verify` moves files to.
+_COLUMNS = ["model", "corpus", "language", "reason", "groups", "cells", "bytes"]
+
+
+@dataclass(frozen=True)
+class SetAside:
+    groups: list[Group]
+    cells: list[StoredCell]
+    tables: list[items.TableFile]  # Earlier labels.
+    damaged: list[Path]
+    reasons: dict[str, str]  # By a group's fingerprint or a cell's address.
+
+    def __bool__(self) -> bool:
+        return bool(self.groups or self.cells or self.tables or self.damaged)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each model, corpus and reason."""
+        rows = [(g.model, g.corpus, g.language, self.reasons[g.fingerprint], 1, 0, g.size) for g in self.groups]
+        for entry in self.cells:
+            place = (entry.slot.model, entry.slot.corpus, entry.slot.language)
+            rows.append((*place, self.reasons[entry.cell.address], 0, 1, files.size_of(entry.folder)))
+        for table in self.tables:
+            place = ("", table.path.parents[1].name, table.path.parent.name)
+            rows.append((*place, "other labels", 0, 0, files.size_of(table.path)))
+        rows += [("", "", "", "damaged files", 0, 0, files.size_of(path)) for path in self.damaged]
+        gathered = pd.DataFrame(rows, columns=_COLUMNS).groupby(["model", "corpus", "reason"], as_index=False)
+        return gathered.agg(
+            languages=("language", lambda codes: " ".join(sorted(set(codes) - {""}))),
+            **{name: (name, "sum") for name in ("groups", "cells", "bytes")},
+        )
+
+
+def find(index: Index) -> SetAside:
+    """`index` must be fixed at one moment."""
+    contents, root = index.contents, index.path
+    # Cells first: all that a cell was made from is stored before it is.
+    stored, published = cells.readable(root), contents.published()
+    hidden = baselines.with_their_own([group for group in published if not contents.shows(group)], published)
+    reasons = {group.fingerprint: _reason_for_group(contents, group) for group in hidden}
+    doubtful, gone = _doubtful(contents), set(reasons)
+    current = [entry for entry in contents.current(stored) if gone.isdisjoint(entry.cell.inputs)]
+    kept = _with_their_sources(_shown(index, current), stored)
+    kept |= _with_their_sources([entry for entry in stored if doubtful.intersection(entry.cell.inputs)], stored)
+    others, replaced = [], {entry.cell.address for entry in current}
+    for entry in (entry for entry in stored if entry.cell.address not in kept):
+        others.append(entry)
+        is_replaced = entry.cell.address in replaced
+        reasons[entry.cell.address] = "other settings" if is_replaced else _reason_for_cell(contents, entry, reasons)
+    earlier = [table for table in items.all_tables(root) if table.is_earlier]
+    return SetAside(hidden, others, earlier, files.folders_in(root / DAMAGED, str.isdecimal), reasons)
+
+
+def _shown(index: Index, current: list[StoredCell]) -> Iterator[StoredCell]:
+    by_part: dict[tuple[str, str], list[StoredCell]] = {}
+    for entry in current:
+        by_part.setdefault((entry.cell.task, entry.cell.part), []).append(entry)
+    for (task, _), entries in by_part.items():
+        yield from index.not_superseded(task, shown_cells(entries))
+
+
+def _with_their_sources(entries: Iterator[StoredCell] | list[StoredCell], stored: list[StoredCell]) -> set[str]:
+    """The addresses of `entries`, and of all the cells that they were computed from."""
+    by_address, found = {entry.cell.address: entry for entry in stored}, set()
+    waiting = [entry.cell.address for entry in entries]
+    while waiting:
+        if (address := waiting.pop()) in by_address and address not in found:
+            found.add(address)
+            entry = by_address[address]
+            waiting += cells.ADDRESS.findall(json.dumps([entry.cell.inputs, entry.cell.settings, entry.recorded]))
+    return found
+
+
+def _doubtful(contents: Contents) -> set[str]:
+    """The fingerprints of groups that are damaged. Their results are not shown, but come back with the repair."""
+    readable = {group.fingerprint for group in contents.published()}
+    found = set(map(groups.fingerprint_of, groups.all_folders(contents.root))) - readable
+    broken = {table for table in {group.items for group in contents.groups()} if _is_broken(contents.root, table)}
+    return found | {group.fingerprint for group in contents.groups() if group.items in broken}
+
+
+def _is_broken(root: Path, table: Items) -> bool:
+    try:
+        table.about(root)
+    except DamageError:
+        return True
+    return False
+
+
+def _reason_for_group(contents: Contents, group: Group) -> str:
+    if not contents.holders.holds_text(group.items.name, group.unit, group.text_hash):
+        return f"other text ({group.split})"
+    if not contents.holders.holds_model(group.model, group.weights):
+        return f"other weights ({group.weights.revision[:8]})"
+    if contents.shows(group):
+        return "baseline of other weights"
+    return f"other precision ({group.provenance.precision or group.dtype})"
+
+
+def _reason_for_cell(contents: Contents, entry: StoredCell, reasons: dict[str, str]) -> str:
+    if (weights := entry.cell.weights) and not contents.holders.holds_model(entry.slot.model, weights):
+        return f"other weights ({weights.revision[:8]})"
+    return next((reasons[name] for name in entry.cell.inputs if name in reasons), "other labels or inputs")
