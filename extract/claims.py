@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from probestore.errors import DamageError, listing
@@ -14,8 +14,11 @@ from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
 from probestore.store.holders import Holders, SplitName, Text, Weights
-from probestore.store.items import About
+from probestore.store.items import About, text_hash
 from probestore.store.shelves import Search
+from probestore.studies.names import SPLITS
+
+_ABSENT = ""  # In place of the hash of a split that a corpus lacks.
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,15 @@ class Claim:
             earlier = [] if model in names.models else contents.versions_of(model)
             for version in [*reversed(earlier), weights]:
                 names.give_model(model, version)
-        texts: dict[SplitName, Text] = {}
-        for split in self.splits:
-            texts.setdefault(split.items.name, {})[split.unit] = split.items.text_hash
-        if unheld := texts.keys() - names.texts.keys():
+        asked = {SplitName(split.corpus, split.language, name) for split in self.splits for name in SPLITS}
+        if unheld := asked - names.texts.keys():
             for group in sorted(self._on_corpora(contents), key=lambda group: group.published):
                 if group.items.name in unheld:
                     names.give_text(group.items.name, {group.unit: group.text_hash})
+        texts: dict[SplitName, Text] = {}
+        for split in self.splits:
+            for name, own in _hashes(split, names).items():
+                texts.setdefault(name, {})[split.unit] = own
         for name, text in texts.items():
             names.give_text(name, text)
 
@@ -115,6 +120,17 @@ class Claim:
         for corpus, places in found.items():
             what = f"The corpus {corpus} now has other labels in {listing(places.values(), 6)}"
             yield Change(what, "--corpus NEW_NAME", labels=list(places))
+
+
+def _hashes(split: Split, names: Holders) -> dict[SplitName, str]:
+    """A split's hash. If that is new, the other splits' too, so that no train meets the test of another corpus."""
+    own = split.items
+    earlier = names.texts.get(own.name, [{}])[0].get(own.unit, _ABSENT)
+    if earlier in (own.text_hash, _ABSENT):
+        return {own.name: own.text_hash}
+    lacking = {} if split.settings.splits else dict.fromkeys(SPLITS, _ABSENT)
+    hashes = lacking | {name: text_hash(table) for name, table in split.every_split.items()}
+    return {replace(own.name, split=name): hashes[name] for name in hashes}
 
 
 def announce(root: Path, changes: Sequence[Change]) -> None:

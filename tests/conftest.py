@@ -113,3 +113,20 @@ def service(monkeypatch):
         monkeypatch.setenv("OPENAI_BASE_URL", f"{address}/v1")
         monkeypatch.setenv("OPENAI_API_KEY", "key-for-tests-only")
         yield running
+
+
+@pytest.fixture(scope="session")
+def runs(tmp_path_factory):
+    """Two sets of weights whose folders are both called `final`."""
+    from tiny import build
+
+    folder = tmp_path_factory.mktemp("runs")
+    return [build(folder / name / "final", seed=seed) for seed, name in enumerate(["runA", "runB"])]
+
+
+@pytest.fixture
+def no_model_runs(monkeypatch):
+    """Call it, and from then on loading a model's weights fails the test."""
+    from probestore.extract.models import checkpoints
+
+    return lambda: monkeypatch.setattr(checkpoints, "load_weights", lambda *_, **__: pytest.fail("a model was loaded"))

@@ -1,6 +1,6 @@
 """A corpus as the models get it: by language and split, checked, with the tasks that it supports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -39,7 +39,7 @@ class Split:
     table: pd.DataFrame
     tasks: tuple[Task, ...]
     credit: str
-    train: pd.DataFrame | None  # The same language's training split, for dev and test.
+    every_split: Mapping[str, pd.DataFrame]  # The same language's tables, asked for or not.
     documents: pd.Series  # Each sentence's, where that is known.
     settings: CorpusSettings
 
@@ -49,7 +49,8 @@ class Split:
 
     @cached_property
     def figures(self) -> Figures:
-        own = corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
+        train = None if self.name == "train" else self.every_split.get("train")
+        own = corpus_figures(self.table, train, self.unit, [task.column for task in self.tasks])
         return own | document_figures(self.documents)
 
     @cached_property
@@ -148,9 +149,8 @@ def _splits_of(
     for name in settings.splits or tables:
         if name not in tables:
             raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
-        train = None if name == "train" else tables.get("train")
         names = document_names(documents[name])
-        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, train, names, settings)
+        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, tables, names, settings)
 
 
 def _checked(piece: Piece) -> Piece:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.torch
-from made import conll, stamps, vectors_in, write
+from made import conll, stamps, write
 from servers import embedding
 from tiny import build
 
@@ -45,7 +45,7 @@ def test_new_labels_need_no_model_but_new_text_or_weights_do(tmp_path, analyse):
         api.results("pos")
     write(given["data"], conll([[*words, "tena"] for words in sentences]))
     assert set(api.extract(**given)["state"]) == {"to do"}
-    assert len(vectors_in(tmp_path / "features")) == 3
+    assert len(api.info()) == 3
 
 
 def test_models_of_one_architecture_share_a_seeded_twin_with_other_weights(tiny, tmp_path):
