@@ -1,0 +1,146 @@
+"""What a write, a query and a report cost as a store grows from 2,184 to 21,840 cells, beside the first release.
+
+    python benchmarks/growth.py
+
+Each side probes a random 12-layer model on MasakhaPOS's six languages with three seeds, which makes 312 cells. Those
+are then copied out under 7 and under 70 model names. The copies serve for their number alone, and are thrown away.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from dataclasses import replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from measuring import REPOSITORY, command, median_seconds, print_table, read_words, timed
+from synthetic import random_model
+
+from probestore.store import cells, groups, holders
+from probestore.store import root as store_root
+from probestore.store.cells import Cell
+from probestore.store.contents import Contents
+
+RELEASED = "d0537ab"
+MODELS = (7, 70)
+REPORTS = 3
+STUDY = """
+data = "masakhapos"
+tasks = ["pos"]
+models = ["./model-0"]
+languages = ["swa", "ibo", "hau", "lug", "xho", "pcm"]
+max_train_sentences = 50
+[probe]
+max_epochs = 2
+"""
+# Runs under either release, and prints the median seconds of each call.
+CALLS = """
+import json, shutil, statistics, sys, time
+from dataclasses import replace
+from pathlib import Path
+from probestore import api
+from probestore.store import cells
+
+root = Path(sys.argv[1]).resolve()
+
+def median(call, times):
+    seconds = []
+    for number in range(times):
+        started = time.perf_counter()
+        call(number)
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds)
+
+def write(number):
+    slot, layer = entry.cell.slot, 100 + number
+    slot = slot | {"layer": layer} if isinstance(slot, dict) else slot.at(layer=layer)
+    replace(entry.cell, slot=slot).write(root, tables)
+
+one_model = median(lambda _: api.results("pos", store=root, model="model-0"), 9)
+one_language = median(lambda _: api.results("pos", store=root, model="model-0", language="xho"), 9)
+stored = set(root.glob("results/pos/scores/**/cell.json"))
+entry = cells.read_cell(min(stored).parent)
+tables = {name: entry.read(name) for name in entry.tables}
+print(json.dumps([median(write, 41), one_model, one_language]))
+for path in set(root.glob("results/pos/scores/**/cell.json")) - stored:
+    shutil.rmtree(path.parent)
+"""
+
+
+def unpack_release(folder: Path) -> Path:
+    archive = subprocess.run(["git", "archive", RELEASED], cwd=REPOSITORY, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=BytesIO(archive)) as packed:
+        packed.extractall(folder / "probestore", filter="data")
+    return folder.resolve()
+
+
+def renamed(record: Any, names: dict[str, str]) -> Any:
+    if isinstance(record, dict):
+        return {key: renamed(value, names) for key, value in record.items()}
+    if isinstance(record, list):
+        return [renamed(value, names) for value in record]
+    return names.get(record, record) if isinstance(record, str) else record
+
+
+def add_models(root: Path, numbers: range, is_released: bool) -> None:
+    """Copy the first model's cells, and the descriptions of its groups, since none of this reads a vector."""
+    found = [group for group in Contents(root).groups() if group.model == "model-0"]
+    entries = sorted((own for own in cells.readable(root) if own.slot.model == "model-0"), key=lambda own: own.written)
+    for model in (f"model-{number}" for number in numbers):
+        names = {"model-0": model}
+        for group in found:
+            copy = replace(group, model=model)
+            groups.write_group(copy.path(root) / groups.METADATA, copy, 1 if is_released else store_root.FORMAT)
+            names[group.fingerprint] = copy.fingerprint
+        for entry in entries:
+            cell = Cell.from_record(renamed(entry.cell.as_record(), names))
+            names[entry.cell.address] = cell.address
+            folder = root / cell.address if is_released else cell.home(root)
+            replace(entry, cell=cell, folder=folder, recorded=renamed(entry.recorded, names)).write_description()
+            for path in entry.paths:
+                (folder / path.name).hardlink_to(path)
+        if not is_released:
+            with holders.editing(root) as held:
+                held.give_model(model, found[0].weights)
+
+
+def measure(root: Path, is_released: bool) -> list[list[float]]:
+    """For each size: the seconds of a write, two queries and a report."""
+    command("extract", "--store", root)
+    command("analyse", "--store", root)
+    measured = []
+    for before, models in zip((1, *MODELS), MODELS, strict=False):
+        add_models(root, range(before, models), is_released)
+        calls = json.loads(timed(sys.executable, "-c", CALLS, root).output)
+        reports = [command("report", "--store", root, "--out", f"{root}-{models}-{run}") for run in range(REPORTS)]
+        measured.append([*calls, median_seconds(reports)])
+    return measured
+
+
+def main() -> None:
+    random_model(Path("model-0"), read_words("masakhapos", "xho")["text"], layers=12, dim=64, vocabulary=2000)
+    Path("study.toml").write_text(STUDY)
+    ours = measure(Path("ours").resolve(), is_released=False)
+    os.environ["PYTHONPATH"] = str(unpack_release(Path("release")))
+    theirs = measure(Path("theirs").resolve(), is_released=True)
+    rows = []
+    measures = ("Writing one cell", "`results` of one model", "`results` of one model and language", "`report`")
+    for at, name in enumerate(measures):
+        sides = [(small[at], large[at]) for small, large in (ours, theirs)]
+        rows.append([name, *(text for own in sides for text in (*map(in_words, own), f"{own[1] / own[0]:.2f}×"))])
+    print_table(["", "2,184 cells", "21,840", "Growth", "First release: 2,184", "21,840", "Growth"], rows)
+    print(f"\nThe large report takes {ours[1][-1] / theirs[1][-1]:.0%} of the first release's time.")
+
+
+def in_words(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        main()
