@@ -39,7 +39,7 @@ class ModelFolder:
         return self.path.with_name(f".{self.path.name}.{files.digest(self.run)}")
 
     def _aside(self, run: str) -> Path:
-        return self.path.with_name(f"{self.path.name}.earlier-{files.digest(run)[:8]}")
+        return self.path.parent / ".earlier" / f"{self.path.name}-{files.digest(run)[:8]}"
 
     def bring_back(self) -> bool:
         """Whether this run's model is there, or was set aside and is now."""
@@ -50,6 +50,7 @@ class ModelFolder:
     def fill_from(self, source: Path) -> None:
         (source / _RECORD).write_text(self.run, "utf-8")
         if earlier := _run_in(self.path):
+            self._aside(earlier).parent.mkdir(exist_ok=True)
             self.path.rename(self._aside(earlier))
             say(f"The model that was in {self.path} is now in {self._aside(earlier)}.")
         source.rename(self.path)

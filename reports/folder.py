@@ -54,8 +54,9 @@ def require_own_page(out: Path) -> None:
 
 def replace_files(out: Path, written: Mapping[str, bytes], kept: Iterable[str], manifest: Manifest) -> None:
     """Write these files, keep the `kept` ones of the earlier report, and remove its others."""
-    own = Manifest.read(out).own_files(out)
-    if theirs := [name for name in written if name not in own and (out / name).exists()]:
+    earlier = Manifest.read(out)
+    own = earlier.own_files(out)
+    if theirs := [name for name in (*written, *earlier.files) if name not in own and (out / name).exists()]:
         warn(f"These files in {out} are not as a report wrote them, and are left as they are: {listing(theirs, 6)}.")
     new = {name: _hash(data) for name, data in written.items() if name not in theirs}
     # Either content counts as ours meanwhile, so that a report that is killed can be written again.

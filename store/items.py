@@ -86,16 +86,16 @@ class Items:
         """Store `frame` beside the columns that are stored. If it changes any, the earlier table is set aside."""
         path, given = self.path(root), About(self.fingerprints(frame), dict(figures), credit, dict(label_columns or {}))
         with lock_table(root, path):
-            old = About()
+            old, is_stored = About(), False
             with suppress(DamageError):
-                old = self.about(root)
+                old, is_stored = self.about(root), True
             new = About(
                 old.fingerprints | given.fingerprints,
                 old.figures | given.figures,
                 credit,
                 self._label_columns(frame, old, given),
             )
-            if new == old:
+            if new == old and is_stored:
                 return
             if old.conflicts(new):
                 earlier = path.with_suffix(f".earlier-{files.digest(old.fingerprints)}.parquet")

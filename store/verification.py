@@ -72,7 +72,7 @@ def _subjects(index: Index) -> Iterator[_Subject]:
         if (folder / UNFINISHED).exists() and not (folder / METADATA).exists():
             say(f"{folder.relative_to(root)} is unfinished; `extract` carries on with it.")
         check, lock = partial(_check_group, root, folder), partial(_lock_group, root, folder)
-        yield _Subject(check, "extract", lock, partial(_but_for_short_shards, root, folder))
+        yield _Subject(check, "extract", lock)
     for folder in cells.all_folders(root):
         check, cure = partial(_check_cell, root, folder), _cure(index, folder.relative_to(root).parts[1])
         yield _Subject(check, cure, partial(cells.lock_task, root, folder), partial(_whole_cell, folder))
@@ -144,18 +144,6 @@ def _check_shards(root: Path, group: Group) -> Iterator[Path]:
         for block in group.blocks:
             if _fails(partial(arrays.read_block, root, group, layer, block)):
                 yield group.shard(root, position, block)
-
-
-def _but_for_short_shards(root: Path, folder: Path, faults: list[Path]) -> list[Path]:
-    """A shard of the wrong size may be one that a copy is still delivering. `extract` rewrites it where it is."""
-    short = {
-        group.shard(root, position, block)
-        for group in groups.readable([folder])
-        for position in range(len(group.layers))
-        for block in group.blocks
-        if not group.has_shard(root, position, block)
-    }
-    return [path for path in faults if path not in short]
 
 
 def _check_cell(root: Path, folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ import pandas as pd
 import pooch
 import pytest
 import typer
-from made import invoke, plant_tags, real, stamps, write
+from made import cell_stamps, invoke, plant_tags, real, write
 from released import FORMAT_1, unpack
 from servers import mirroring
 
@@ -114,9 +114,9 @@ def test_one_name_in_both_numbers_and_other_mistakes_are_refused(root):
 
 
 def test_no_umap_layers_means_none(root):
-    before = stamps(root, "results/language/umap/**/*")
+    before = cell_stamps(root, "language/umap")
     api.analyse(probestore.Study(task="language", seeds=2), umap_layers=[], workers=0)
-    assert stamps(root, "results/language/umap/**/*") == before
+    assert cell_stamps(root, "language/umap") == before
 
 
 def test_a_study_object_is_a_study_file(root):

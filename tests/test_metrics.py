@@ -60,3 +60,13 @@ def test_a_paired_difference_of_equals_is_exactly_zero():
     hits = np.random.default_rng(0).random(200) < 0.5
     difference = metrics.share(np.arange(200) // 4, hits) - metrics.share(np.arange(200) // 4, hits)
     assert (difference.interval, difference.p_value) == ((0, 0), 1)
+
+
+@pytest.mark.parametrize("sentences", [700, 17_000])
+def test_the_resamples_are_those_that_stored_results_were_drawn_with(sentences):
+    """Or an old result could not be compared in pairs with a new one."""
+    hits, step = np.random.default_rng(1).integers(2, size=sentences), 8_000_000 // sentences
+    starts = range(0, metrics.RESAMPLES, step)
+    picks = [np.random.default_rng(at).integers(sentences, size=(min(step, 2000 - at), sentences)) for at in starts]
+    expected = np.concatenate([hits[own].mean(1) for own in picks])
+    np.testing.assert_allclose(metrics.share(np.arange(sentences), hits).draws, expected, rtol=1e-12)

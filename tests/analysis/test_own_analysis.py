@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from made import command, invoke, plant, plant_tags, stamps, value, write
+from made import cell_stamps, command, invoke, plant, plant_tags, stamps, value, write
 from plug_ins import PLANNED, SOURCE, USE, installed
 from released import ANALYSED, FORMAT_1, unpack
 
@@ -158,7 +158,7 @@ def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(
 
 def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, monkeypatch, capsys):
     root = unpack(FORMAT_1, tmp_path)
-    fits = stamps(root, "results/*/[ps][ra][em]*/**/*")
+    fits = cell_stamps(root, "*/[ps][ra][em]*")
     for task in ("pos", "tag", "generation"):
         assert api.results(task)["warning"].str.contains("from an earlier method").all()
     api.compare("pos", ["one", "two"])
@@ -167,12 +167,12 @@ def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, mon
     assert not api.results("pos")["warning"].str.contains("earlier method").any()
     assert "warning" not in api.results("generation")
     assert len(fits) > 100
-    assert fits.items() <= stamps(root).items()
+    assert fits <= cell_stamps(root, "*/*")
 
     fits = stamps(root, "results/pos/predictions/**/*")
     monkeypatch.setattr(Probing, "fit_version", 2)
     api.analyse(task="pos", workers=0)
-    assert not any(path.exists() for path in fits)
+    assert len(stamps(root, "results/pos/predictions/**/*")) == 2 * len(fits)
 
 
 def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root):

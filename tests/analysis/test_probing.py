@@ -167,6 +167,21 @@ def test_a_killed_worker_is_survived(tmp_path, own_cluster):
     assert [worker.poll() for worker in workers].count(9) == 1
 
 
+def test_the_loss_of_the_last_worker_is_told(tmp_path, own_cluster, monkeypatch, caplog):
+    plant_tags(tmp_path / "features")
+
+    class Fatal(LogisticRegression):
+        def fit(self, features, labels):
+            os._exit(9)
+
+    with distributed.Client(own_cluster[0], set_as_default=False) as client:
+        client.wait_for_workers(2)
+    monkeypatch.setattr("probestore.analysis.engine.dask_workers._SECONDS_TO_WAIT_FOR_WORKERS", 1)
+    with pytest.raises(ProbestoreError, match="No worker joined"):
+        api.analyse(scheduler=own_cluster[0], probe=Fatal())
+    assert "no worker left" in caplog.text
+
+
 def test_a_worker_that_cannot_reach_the_store_is_named(tmp_path, own_cluster):
     plant_tags(tmp_path / "features")
     with distributed.Client(own_cluster[0], set_as_default=False) as client:

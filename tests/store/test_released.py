@@ -1,14 +1,16 @@
 """A store that the first release wrote, with every kind of result."""
 
 import io
+import json
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from made import stamps
+from made import cell_stamps, invoke, stamps
 from released import ANALYSED, FORMAT_1, tables, unpack
 
-from probestore import api
+from probestore import ProbestoreError, api
 from probestore.store.results import DESCRIPTIVE
 
 
@@ -45,9 +47,41 @@ def assert_same_values(old, new, keys, column):
     return len(both)
 
 
-def test_it_gives_the_tables_that_the_release_gave(root, tmp_path):
+def test_it_gives_the_tables_that_the_release_gave_and_is_only_read(root, tmp_path):
+    before = {path: path.stat().st_mtime_ns for path in [root, *root.rglob("*")]}
     assert api.verify().empty
     assert_same_tables(root, tmp_path / "tables")
+    assert "Set aside" not in invoke("info")
+    assert {path: path.stat().st_mtime_ns for path in [root, *root.rglob("*")]} == before
+
+
+def test_an_upgrade_that_is_interrupted_loses_nothing(root, tmp_path, monkeypatch):
+    stored, rename, moves = cell_stamps(root, "*/*"), Path.rename, []
+
+    def interrupted(path, target):
+        if len(moves) == 150:
+            raise KeyboardInterrupt
+        moves.append(rename(path, target))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "rename", interrupted)
+        api.prune(vectors=True)
+    assert json.loads((root / "probestore.json").read_text()) == {"format": 2}
+    assert list(root.glob("results/*/*/*/cell.json"))
+    assert_same_tables(root, tmp_path / "tables")
+    api.prune(vectors=True)
+    assert not list(root.glob("results/*/*/*/cell.json"))
+    assert cell_stamps(root, "*/*") == stored
+    assert api.verify().empty
+
+
+def test_it_knows_its_own_task_without_the_study_and_says_how_to_make_its_pruned_vectors(root):
+    Path("study.toml").unlink()
+    given = {"tasks": "tag", "models": "one", "languages": "swa", "layers": "2", "poolings": "first", "workers": 0}
+    assert len(api.analyse(**given, seeds=2)["tag"])
+    api.prune(vectors=True)
+    with pytest.raises(ProbestoreError, match="probestore extract --model one=FOLDER --data DATA --corpus sample"):
+        api.analyse(**given, seeds=3)
 
 
 def test_its_copy_gives_them_too(root, tmp_path):
@@ -56,14 +90,11 @@ def test_its_copy_gives_them_too(root, tmp_path):
 
 
 def test_analysing_it_again_corrects_it_and_refits_no_probe(root, tmp_path):
-    def fits():
-        found = (stamps(root, f"results/*/{part}/**/*") for part in ("predictions", "samples", "umap"))
-        return {(path.parent.name, path.name, time) for own in found for path, time in own.items()}
-
-    kept, vectors = fits(), stamps(root, "vectors/**/*")
+    fits = set().union(*(cell_stamps(root, f"*/{part}") for part in ("predictions", "samples", "umap")))
+    vectors = stamps(root, "vectors/**/*")
     for settings in ANALYSED:
         api.analyse(**settings, workers=0)
-    assert set() < kept <= fits()
+    assert fits <= cell_stamps(root, "*/*")
     assert stamps(root, "vectors/**/*") == vectors
     for name, old, new in released_and_found(root, tmp_path / "tables"):
         if name.endswith(".results"):

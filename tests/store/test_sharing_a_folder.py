@@ -191,3 +191,12 @@ def test_a_filtered_query_reads_nothing_of_other_models_and_languages(results, r
     assert {path.name for path in theirs} <= {"cell.json"}
     assert len(set(theirs)) <= 2  # One of each part tells the task's name.
     assert len(stamps(ROOT, "results/pos/*/final/**/cell.json")) == 8
+
+
+@pytest.mark.parametrize("depth", [600, 5000])
+def test_a_deeply_nested_file_gets_a_message(depth, runs):
+    nested = "[" * depth + "]" * depth
+    with pytest.raises(ProbestoreError, match="nested too deeply"):
+        api.extract(write(Path("deep.toml"), f"models = {nested}"))
+    with pytest.raises(ProbestoreError, match="nested too deeply"):
+        api.extract(models=runs[0], data=write(Path("swa.jsonl"), f'{{"text": {nested}}}'))

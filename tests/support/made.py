@@ -116,6 +116,13 @@ def stamps(root, pattern="**/*"):
     }
 
 
+def cell_stamps(root, pattern):
+    """As `stamps`, by cell rather than by path, since an upgrade moves cells."""
+    found = {(path.parent.name, path.name, time) for path, time in stamps(root, f"results/{pattern}/**/*").items()}
+    assert found
+    return found
+
+
 def value(rows, metric, **where):
     """The one value of `metric` in results."""
     for name, wanted in {"metric": metric, **where}.items():

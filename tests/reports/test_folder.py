@@ -1,0 +1,46 @@
+"""A report changes only what it wrote."""
+
+from pathlib import Path
+
+import pytest
+from made import plant_layers, stamps, write
+
+from probestore import ProbestoreError, api
+
+OUT = Path("reports/out")
+
+
+@pytest.fixture(autouse=True)
+def analysed():
+    plant_layers(Path("features"), [1, 0.5], train=100)
+    api.analyse(tasks="pos", seeds=1, workers=0, probe={"max_epochs": 2})
+
+
+def test_a_page_that_is_not_a_report_s_is_left_alone():
+    page = write(OUT / "index.html", "my homepage")
+    for call in (api.report, api.run):
+        with pytest.raises(ProbestoreError, match="was not written by a report"):
+            call()
+    assert list(stamps(OUT)) == [page]
+    assert page.read_text() == "my homepage"
+
+
+def test_users_files_and_edits_stay(caplog):
+    api.report()
+    theirs = [write(path, "mine") for path in (next(OUT.glob("tables/*.tex")), OUT / "tables/mine.csv")]
+    api.report(text=False)
+    assert [path.read_text() for path in theirs] == ["mine", "mine"]
+    assert theirs[0].name in caplog.text
+
+
+def test_exports_stay_while_they_are_current():
+    api.report(exports="svg")
+    figures = stamps(OUT, "figures/*")
+    api.report()
+    api.report(text=False)
+    api.analyse(tasks="mdl", seeds=1, workers=0, probe={"max_epochs": 2})
+    api.report()
+    assert stamps(OUT, "figures/*") == figures != {}
+    api.analyse(tasks="pos", seeds=2, workers=0, probe={"max_epochs": 2})
+    api.report()
+    assert not stamps(OUT, "figures/*")
