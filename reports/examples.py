@@ -1,6 +1,8 @@
 """Small seeded samples of text to read beside the scores."""
 
+import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from probestore.reports.labels import named, words
 
@@ -14,25 +16,28 @@ def _some(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _short(texts: pd.Series) -> pd.Series:
-    return texts.where(texts.str.len() <= _MOST_CHARACTERS, texts.str[:_MOST_CHARACTERS] + "…")
+    return texts.map(_shortened, na_action="ignore")
 
 
-def errors(predictions: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFrame:
-    """A sample of the first seed's errors; for words and mentions, each among its neighbours."""
-    first = predictions[predictions["seed"] == predictions["seed"].min()]
-    wrong = _some(first[first["gold"] != first["predicted"]])
-    table = wrong[["text", "gold", "predicted"]].assign(text=_short(wrong["text"]))
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
+
+
+def errors(wrong: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFrame:
+    """A sample of one seed's errors; for words and mentions, each among its neighbours."""
+    some = _some(wrong)
+    table = some[["text", "gold", "predicted"]].assign(text=_short(some["text"]))
     if corpus_words is not None:
-        table["context"] = [_context(corpus_words, row) for row in wrong["row"]]
+        sentences, texts = corpus_words["sentence"].to_numpy(), corpus_words["text"].array
+        table["context"] = [_context(sentences, texts, row) for row in some["row"]]
     return table.rename(columns=words)
 
 
-def _context(corpus_words: pd.DataFrame, row: int) -> str:
-    sentence = corpus_words["text"][corpus_words["sentence"] == corpus_words["sentence"][row]]
-    near = sentence.loc[row - _WORDS_OF_CONTEXT : row + _WORDS_OF_CONTEXT]
-    before = "… " if sentence.index[0] < near.index[0] else ""
-    after = " …" if sentence.index[-1] > near.index[-1] else ""
-    return before + " ".join(_short(near)) + after
+def _context(sentences: np.ndarray, texts: ExtensionArray, row: int) -> str:
+    start, stop = np.searchsorted(sentences, [sentences[row], sentences[row] + 1])
+    first, last = max(start, row - _WORDS_OF_CONTEXT), min(stop, row + _WORDS_OF_CONTEXT + 1)
+    near = " ".join(map(_shortened, texts[first:last]))
+    return ("… " if start < first else "") + near + (" …" if last < stop else "")
 
 
 def strays(table: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:

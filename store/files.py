@@ -155,8 +155,9 @@ def write_table(path: Path, frame: pd.DataFrame, about: dict[str, Any] | None = 
     write_atomically(path, _with_checksum(sink.getvalue().to_pybytes()))
 
 
-def read_arrow(path: Path) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(read_sealed(path))).read(use_threads=False)
+def read_arrow(path: Path, columns: list[str] | None = None) -> pa.Table:
+    """Those of `columns` that it has; by default, all."""
+    return pq.ParquetFile(pa.BufferReader(read_sealed(path))).read(columns, use_threads=False)
 
 
 def read_table(path: Path) -> pd.DataFrame:

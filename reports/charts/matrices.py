@@ -4,7 +4,7 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.style import Chart, finish, inline, scored
+from probestore.reports.charts.style import Chart, finish, inline, layered, scored
 from probestore.reports.labels import declaration_of, named, words
 
 
@@ -16,9 +16,13 @@ def confusion(predictions: pd.DataFrame) -> Chart:
     predictions
         From `Store.predictions`, for one model, language and split.
     """
-    labels = predictions[["gold", "predicted"]].replace("", "(no token)")
-    counts = labels.value_counts().rename("value").reset_index().set_axis(["down", "across", "value"], axis=1)
-    return _heat_map(_shares(counts), "True label", "Predicted label", "Share of row")
+    return counted_confusion(predictions[["gold", "predicted"]].value_counts().reset_index())
+
+
+def counted_confusion(counts: pd.DataFrame) -> Chart:
+    """From the `count` of each pair of `gold` and `predicted`."""
+    cells = counts[["gold", "predicted", "count"]].set_axis(["down", "across", "value"], axis=1)
+    return _heat_map(_shares(cells.replace("", "(no token)")), "True label", "Predicted label", "Share of row")
 
 
 def cluster_confusion(table: pd.DataFrame) -> Chart:
@@ -55,11 +59,11 @@ def _shares(counts: pd.DataFrame) -> pd.DataFrame:
 def _heat_map(cells: pd.DataFrame, down: str, across: str, title: str) -> Chart:
     order = sorted({*cells["down"], *cells["across"]}, key=str.casefold)
     step = 46 if len(order) <= 9 else 28 if len(order) <= 24 else max(4, 700 // len(order))
-    base = alt.Chart(inline(cells)).encode(
+    base = alt.Chart().encode(
         alt.X(
             "across:N", title=across, scale=alt.Scale(domain=order), axis=alt.Axis(labelAngle=-45, labelOverlap=False)
         ),
-        alt.Y("down:N", title=down, scale=alt.Scale(domain=[name for name in order if name in set(cells["down"])])),
+        alt.Y("down:N", title=down, scale=alt.Scale(domain=sorted(set(cells["down"]), key=order.index))),
     )
     tips = [alt.Tooltip("down:N", title=down), alt.Tooltip("across:N", title=across)]
     squares = base.mark_rect().encode(
@@ -68,5 +72,5 @@ def _heat_map(cells: pd.DataFrame, down: str, across: str, title: str) -> Chart:
     )
     numbers = base.transform_filter(f"datum.value >= 0.005 && {step} > 20").mark_text(fontSize=12 if step > 30 else 9)
     ink = alt.condition("datum.value > 0.55", alt.value("white"), alt.value("black"))
-    chart = squares + numbers.encode(alt.Text("value:Q", format=".2f"), color=ink)
-    return finish(chart.properties(width=alt.Step(step), height=alt.Step(step)))
+    numbers = numbers.encode(alt.Text("value:Q", format=".2f"), color=ink)
+    return finish(layered(squares, numbers, data=inline(cells), width=alt.Step(step), height=alt.Step(step)))

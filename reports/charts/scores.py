@@ -6,7 +6,7 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.style import GREY, PALETTE, Chart, Colours, colour, finish, inline, scored
+from probestore.reports.charts.style import GREY, PALETTE, Chart, Colours, colour, finish, inline, layered, scored
 from probestore.reports.labels import declaration_of, named, with_values, words
 
 
@@ -48,21 +48,22 @@ def intervals(
     scale = alt.Scale(zero=not banded, padding=10)
     tips = [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
     rules = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=title, scale=scale), alt.X2("high:Q"))
-    chart = alt.layer(
-        *([rules] if banded else []),
-        base.mark_circle(size=60, opacity=1).encode(
-            alt.X("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5)),
-            tooltip=[alt.Tooltip("model:N", title="Model"), *tips],
-        ),
-        data=inline(rows),
+    points = base.mark_circle(size=60, opacity=1).encode(
+        alt.X("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5)),
+        tooltip=[alt.Tooltip("model:N", title="Model"), *tips],
     )
     panels = list(rows["panel"].unique())
-    height = side.nunique() * (11 + 9 * rows["model"].nunique())
-    chart = chart.properties(width=330 if len(panels) == 1 else 205, height=height)
-    faceted = chart.facet(alt.Facet("panel:N", sort=panels, title=None), columns=3)
-    return finish(
-        faceted.resolve_scale(x="independent") if panel == "metric" else faceted.resolve_axis(x="independent")
+    chart = alt.FacetChart(
+        inline(rows),
+        alt.LayerChart(),
+        alt.Facet("panel:N", sort=panels, title=None),
+        columns=3,
+        resolve={"scale" if panel == "metric" else "axis": {"x": "independent"}},
     )
+    height = side.nunique() * (11 + 9 * rows["model"].nunique())
+    # Set afterwards, which spares two more copies. A large report has hundreds of these.
+    chart.spec = layered(*([rules] if banded else []), points, width=330 if len(panels) == 1 else 205, height=height)
+    return finish(chart)
 
 
 def generation_shares(results: pd.DataFrame, *, declaration: Declaration | None = None) -> Chart:

@@ -37,7 +37,9 @@ def colour(field: str, names: Iterable[str], colours: Colours) -> alt.Color:
 def inline(rows: pd.DataFrame) -> dict[str, Any]:
     """Rows as plain values, which Altair takes in any number."""
     rows = rows.round(4).astype(object)
-    return {"values": rows.where(rows.notna(), None).to_dict("records")}
+    values = rows.where(rows.notna(), None).to_numpy().tolist()
+    names = list(rows)
+    return {"values": [dict(zip(names, row, strict=True)) for row in values]}
 
 
 def scored(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
@@ -48,18 +50,23 @@ def scored(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     return rows[rows["split"] == "test"] if "split" in rows and (rows["split"] == "test").any() else rows
 
 
+def layered(*layers: Chart, **properties: Any) -> Chart:
+    """For layers with no data or selection of their own. Altair's `layer` would copy each twice to look for those."""
+    chart = alt.LayerChart(**properties)
+    chart.layer = list(layers)
+    return chart
+
+
 def finish(chart: Chart) -> Chart:
-    return (
-        chart.configure(font="Helvetica, Arial, sans-serif", background="white")
-        .configure_view(stroke=None)
-        .configure_axis(
-            gridColor="#ececec",
-            domainColor="#aaa",
-            tickColor="#aaa",
-            labelFontSize=11,
-            titleFontSize=12,
-            labelLimit=260,
-        )
-        .configure_legend(labelFontSize=12, titleFontSize=12, labelLimit=260)
-        .configure_header(labelFontSize=13, labelFontWeight="bold", title=None)
+    labels = {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 260}
+    chart.config = alt.Config(
+        font="Helvetica, Arial, sans-serif",
+        background="white",
+        view=alt.ViewConfig(stroke=None),
+        axis=alt.AxisConfig(
+            gridColor="#ececec", domainColor="#aaa", tickColor="#aaa", **labels | {"labelFontSize": 11}
+        ),
+        legend=alt.LegendConfig(**labels),
+        header=alt.HeaderConfig(labelFontSize=13, labelFontWeight="bold", title=None),
     )
+    return chart

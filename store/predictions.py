@@ -1,0 +1,30 @@
+"""Summing up stored predictions in Arrow, since a large study's come to hundreds of millions of rows."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from probestore.store import files
+from probestore.store.cells import StoredCell
+
+_LABELS = ["gold", "predicted"]
+
+
+def _read(fit: StoredCell, split: str, columns: list[str]) -> pa.Table:
+    table = files.read_arrow(fit.path(fit.cell.part), ["split", *columns])
+    return table.filter(pc.equal(table["split"], split))
+
+
+def confusion(fits: Sequence[StoredCell], split: str) -> pd.DataFrame:
+    """The `count` of each pair of `gold` and `predicted`, over all the fits."""
+    table = pa.concat_tables(_read(fit, split, _LABELS) for fit in fits)
+    counts = table.group_by(_LABELS, use_threads=False).aggregate([([], "count_all")])
+    return counts.to_pandas().rename(columns={"count_all": "count"})
+
+
+def errors(fit: StoredCell, split: str) -> pd.DataFrame:
+    """The examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and, if it has that, `seen`."""
+    table = _read(fit, split, ["row", "text", "seen", *_LABELS])
+    return table.filter(pc.not_equal(table["gold"], table["predicted"])).to_pandas()
