@@ -14,7 +14,7 @@ from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
 from probestore.store.holders import Holders, SplitName, Text, Weights
-from probestore.store.items import About, text_hash
+from probestore.store.items import About
 from probestore.store.shelves import Search
 from probestore.studies.names import SPLITS
 
@@ -129,7 +129,7 @@ def _hashes(split: Split, names: Holders) -> dict[SplitName, str]:
     if earlier in (own.text_hash, _ABSENT):
         return {own.name: own.text_hash}
     lacking = {} if split.settings.splits else dict.fromkeys(SPLITS, _ABSENT)
-    hashes = lacking | {name: text_hash(table) for name, table in split.every_split.items()}
+    hashes = lacking | split.text_hashes
     return {replace(own.name, split=name): hashes[name] for name in hashes}
 
 
@@ -138,7 +138,7 @@ def announce(root: Path, changes: Sequence[Change]) -> None:
         return
     current = Contents(root).current(cells.readable(root))
     for change in changes:
-        lost = [f"{_results_lost(change, current)} cells of results"]
+        lost = [f"{_results_lost(change, current)} cells of scores"]
         if change.groups:
             size = size_in_words(sum(group.size for group in change.groups))
             models = listing((group.model for group in change.groups if not group.provenance.baseline), 6)

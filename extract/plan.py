@@ -108,7 +108,7 @@ class Job:
             depth=blueprint.depth,
             block_rows=block_rows,
             provenance=Provenance(blueprint, self.subject.baseline, split.settings.normalise, self.subject.training),
-            settings=[self.recorded_as],
+            settings={self.recorded_as: split.text_hashes},
             temporary=self.temporary,
         )
 

@@ -97,7 +97,7 @@ def show_the_rest(store: Reader, form: str) -> None:
             ["model", "corpus", "layers", "settings"]
         )
         if form == "table":
-            print("\nPruned, with the settings that make them again:")
+            print("\nPruned, with the study file in the store's folder `settings` that makes them again:")
             show_sizes(keys.agg(languages=("language", _distinct), bytes=("bytes", "sum")).reset_index())
     if len(set_aside):
         if form == "table":

@@ -65,7 +65,8 @@ class Group:
     provenance: Provenance = field(default_factory=Provenance)
     published: float = 0.0
     pruned: list[int] = field(default_factory=list)  # Layers that it once held. Their results still count.
-    settings: list[str] = field(default_factory=list)  # The names of the study files that made it.
+    # The names of the study files that made it, each with the text hash that it gives for each split.
+    settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
 
     def __post_init__(self) -> None:

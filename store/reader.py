@@ -10,7 +10,7 @@ import pandas as pd
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import as_list, respelt, singular_or_plural
-from probestore.store import cells, figures, results, set_aside
+from probestore.store import cells, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
@@ -79,17 +79,18 @@ class Reader:
         Returns
         -------
         pandas.DataFrame
-            As `catalog` names them, with the `layers` that are gone, their `bytes`, and the study files of the store
-            (`settings`) that make them again.
+            As `catalog` names them, with the `layers` that are gone, their `bytes`, and the study file in the
+            store's folder `settings` that makes them again.
         """
         columns = [*(entry.name for entry in fields(GroupKey)), "layers", "revision", "bytes", "settings"]
+        holders = self._index.contents.holders
         described = [
             (
                 *vars(group.key).values(),
                 tuple(group.pruned),
                 group.weights.revision,
                 group.layer_bytes * len(group.pruned),
-                " ".join(f"settings/{name}" for name in group.settings),
+                settings.in_force(self.path, holders, group),
             )
             for group in self._index.groups()
             if group.pruned

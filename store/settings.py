@@ -5,13 +5,15 @@ import re
 import shlex
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from probestore.store import files
+from probestore.store import files, groups
 from probestore.store.groups import Group
+from probestore.store.holders import Holders
 
 _NAME = re.compile(r".+\.[0-9a-f]{16}\.toml")
 _HEADING = "# The settings that made some of this store's vectors. `probestore extract --study` takes this file.\n"
@@ -59,20 +61,41 @@ def copy(root: Path, target: Path, name: str) -> None:
         return model + equals + portable(target, str(located(root, location))) if is_path else text
 
     if path(root, name).exists():
-        settings = tomllib.loads(files.read_sealed(path(root, name)).decode())
+        settings = _read(root, name)
         write(target, name, settings | {"data": moved(settings["data"]), "models": [*map(moved, settings["models"])]})
 
 
+def in_force(root: Path, holders: Holders, group: Group) -> str:
+    """The last study file that gives a group's text and would set no other split's aside; "" if there is none."""
+    neighbours = groups.published_on(group.path(root).parent)
+    alike = [
+        own for own in neighbours if (own.weights, own.unit, own.pooling) == (group.weights, group.unit, group.pooling)
+    ]
+    for own in [group, *reversed(alike)]:
+        for name, texts in reversed(own.settings.items()):
+            held = (holders.holds_text(replace(group.items.name, split=s), group.unit, texts[s]) for s in texts)
+            if texts.get(group.split) == group.text_hash and all(held) and path(root, name).exists():
+                return name
+    return ""
+
+
 def bringing_back(root: Path, group: Group) -> str:
-    """A sentence with the command that computes a group's vectors again."""
-    store = f"--store {shlex.quote(str(root))}"
-    if studies := [path(root, name) for name in group.settings if path(root, name).exists()]:
-        commands = (f"`probestore extract --study {shlex.quote(str(study))} {store}`" for study in studies)
-        return f"This brings them back: {' and '.join(commands)}."
-    model = "MODEL" if group.provenance.baseline else group.provenance.blueprint.source or "FOLDER"
-    if model != group.model and not group.provenance.baseline:
-        model = f"{group.model}={model}"
-    return (
-        f"Repeat the command that made them, which the store did not record: `probestore extract --model "
-        f"{shlex.quote(model)} --data DATA --corpus {shlex.quote(group.corpus)} {store}`, with its other flags."
-    )
+    """A sentence with the command that computes a group's pruned vectors again."""
+    layers = ["--layers", ",".join(map(str, group.known_layers))] if group.depth > 1 else []
+    if name := in_force(root, Holders.read(root), group):
+        recorded = _read(root, name)
+        flags = ["--study", str(path(root, name))]
+        flags += [] if set(group.pruned) <= set(recorded.get("layers", group.pruned)) else layers
+        flags += [] if group.split in recorded.get("splits", [group.split]) else ["--split", group.split]
+        return f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
+    source = group.provenance.blueprint.source
+    model = source if source == group.model else f"{group.model}={source or 'FOLDER'}"
+    # Only a built-in corpus has a credit.
+    data = group.corpus if group.items.about(root).credit else "DATA"
+    flags = ["--model", "MODEL" if group.provenance.baseline else model, "--data", data, "--corpus", group.corpus]
+    command = shlex.join([*flags, "--language", group.language, *layers, "--store", str(root)])
+    return f"The store did not record their command. It was `probestore extract {command}`, perhaps with other flags."
+
+
+def _read(root: Path, name: str) -> dict[str, Any]:
+    return tomllib.loads(files.read_sealed(path(root, name)).decode())

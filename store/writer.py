@@ -47,7 +47,7 @@ class GroupWriter:
             old,
             layers=kept + added,
             pruned=sorted(set(old.pruned) - set(layers)),
-            settings=list(dict.fromkeys([*old.settings, *group.settings])) if added else old.settings,
+            settings=old.settings | group.settings if added else old.settings,
             # Vectors that were asked for to keep are never discarded.
             temporary=group.temporary and (old.temporary or not kept),
         )

@@ -1,6 +1,6 @@
 """A corpus as the models get it: by language and split, checked, with the tasks that it supports."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -39,18 +39,18 @@ class Split:
     table: pd.DataFrame
     tasks: tuple[Task, ...]
     credit: str
-    every_split: Mapping[str, pd.DataFrame]  # The same language's tables, asked for or not.
+    train: pd.DataFrame | None  # The same language's training split, for dev and test.
+    text_hashes: dict[str, str]  # Of each split that the language has, asked for or not.
     documents: pd.Series  # Each sentence's, where that is known.
     settings: CorpusSettings
 
     @cached_property
     def items(self) -> Items:
-        return Items(self.corpus, self.language, self.name, self.unit, text_hash(self.table))
+        return Items(self.corpus, self.language, self.name, self.unit, self.text_hashes[self.name])
 
     @cached_property
     def figures(self) -> Figures:
-        train = None if self.name == "train" else self.every_split.get("train")
-        own = corpus_figures(self.table, train, self.unit, [task.column for task in self.tasks])
+        own = corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
         return own | document_figures(self.documents)
 
     @cached_property
@@ -146,11 +146,13 @@ def _splits_of(
     tables = {name: _table(document, unit, settings) for name, document in documents.items()}
     _check_classes(tables, tasks, f"{settings.name} {language}")
     credit = CORPORA[settings.source].credit if settings.source in CORPORA else ""
+    hashes = {name: text_hash(table) for name, table in tables.items()}
     for name in settings.splits or tables:
         if name not in tables:
             raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
+        train = None if name == "train" else tables.get("train")
         names = document_names(documents[name])
-        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, tables, names, settings)
+        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, train, hashes, names, settings)
 
 
 def _checked(piece: Piece) -> Piece:

@@ -80,7 +80,7 @@ def test_it_knows_its_own_task_without_the_study_and_says_how_to_make_its_pruned
     given = {"tasks": "tag", "models": "one", "languages": "swa", "layers": "2", "poolings": "first", "workers": 0}
     assert len(api.analyse(**given, seeds=2)["tag"])
     api.prune(vectors=True)
-    with pytest.raises(ProbestoreError, match="probestore extract --model one=FOLDER --data DATA --corpus sample"):
+    with pytest.raises(ProbestoreError, match="probestore extract --model one=FOLDER --data sample --corpus sample"):
         api.analyse(**given, seeds=3)
 
 

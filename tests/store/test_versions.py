@@ -42,7 +42,7 @@ def test_what_held_a_name_is_set_aside_aloud_and_comes_back(change, cause, cure,
         assert stamps(Path("features")) == before
         caplog.clear()
         extract(**first | change(runs), dry_run=dry_run)
-        assert all(words in caplog.text for words in (cause, "6 cells of results", cure))
+        assert all(words in caplog.text for words in (cause, "6 cells of scores", cure))
     with pytest.raises(ProbestoreError, match="set aside"):
         api.results("pos")
     assert probestore.open_store().set_aside()["cells"].sum() == 12

@@ -41,7 +41,7 @@ def test_every_table_and_the_report_need_no_vectors(how, studied):
     assert shard_bytes() == 0 < shard_bytes(studied)
     assert api.verify().empty
     assert api.info().empty
-    assert "settings/bert.sample." in said("info")
+    assert "bert.sample." in said("info")
     assert_same_results(ROOT, studied)
     same(*(probestore.open_store(root).predictions("ner", model="bert") for root in (ROOT, studied)))
     same(*(api.compare("pos", ["bert", "albert"], store=root) for root in (ROOT, studied)))
@@ -73,6 +73,17 @@ def test_what_needs_pruned_vectors_names_the_command_that_brings_them_back(runs,
         assert_same_vectors(root, whole)
         same(api.results("tag", store=root), results)
         assert set(analyse("tag", seeds=2, store=root)["tag"]["seeds"]) == {2}
+
+
+def test_the_command_that_brings_vectors_back_is_never_that_of_a_trial(runs):
+    extract(runs[0], corpus("data"), layers="0")
+    extract(runs[0], "data", layers="1", max_train_sentences=5)
+    extract(runs[0], "data", layers="0")
+    api.prune(vectors=True)
+    with pytest.raises(ProbestoreError, match="were pruned") as failure:
+        probestore.open_store().words(language="swa", split="dev", layer=1)
+    follow(failure.value)
+    assert probestore.open_store().words(language="swa", split="train").shape == (2, 144, 32)
 
 
 def test_a_view_never_reads_another_layer_of_a_group_that_was_refilled(runs):
