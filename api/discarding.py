@@ -74,8 +74,12 @@ class InParts:
 
     def plan(self) -> pd.DataFrame:
         """As `extract` gives it, with the number of each row's `part`."""
-        self._extraction.announce()
-        plans = [self._extraction.plan(part.jobs).assign(part=at) for at, part in enumerate(self._parts, 1)]
+        changes = self._extraction.announce()
+        plans = []
+        for number, part in enumerate(self._parts, 1):
+            own = self._extraction.plan(part.jobs).assign(part=number)
+            is_done = not changes and self._was_extracted(part) and self._is_analysed(part)
+            plans.append(own.assign(state="analysed", bytes=0) if is_done else own)
         whole = pd.concat(plans, ignore_index=True) if plans else self._extraction.plan([]).assign(part=0)
         return self._extraction.with_unknowns(whole)
 
@@ -102,7 +106,7 @@ class InParts:
             if not force and self._was_extracted(part):
                 for job in part.jobs:
                     extraction.claim(job)
-                if analysing.is_finished(open_index(self._root), study):
+                if self._is_analysed(part):
                     return True
             say(f"Part {number} of {len(self._parts)}: {part.name}")
             extraction.check(extraction.plan(part.jobs))
@@ -114,6 +118,9 @@ class InParts:
             warn(f"{part.name} is unfinished, and keeps its vectors: {first_line(error)}.")
             return False
         return True
+
+    def _is_analysed(self, part: Part) -> bool:
+        return analysing.is_finished(open_index(self._root), part.of(self._study))
 
     def _was_extracted(self, part: Part) -> bool:
         """Whether the store has all its vectors, or had them."""

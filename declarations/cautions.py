@@ -83,6 +83,9 @@ MIXED_METHODS = CautionKind(
 MIXED_WEIGHTS = CautionKind(
     "mixed_weights", "this model's name stands for several sets of weights, until it is extracted again with one"
 )
+SOURCE_SET_ASIDE = CautionKind(
+    "source_set_aside", "it quotes results that are set aside, until `probestore analyse` is run"
+)
 MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
 OTHER_TRAIN = CautionKind(
     "other_train", "its training text ({sentences} sentences) differs from that of other results in this language"
@@ -109,6 +112,7 @@ COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
+    SOURCE_SET_ASIDE,
 )  # fmt: skip
 
 

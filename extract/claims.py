@@ -6,9 +6,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pandas as pd
+
 from probestore.errors import DamageError, listing
 from probestore.extract.corpora.loading import Split
-from probestore.messages import size_in_words, warn
+from probestore.extract.recorded import recorded_data
+from probestore.messages import counted, size_in_words, warn
 from probestore.store import cells, holders, settings
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
@@ -43,7 +46,7 @@ class Claim:
         # All at once, so that no split is left with the earlier labels.
         for split in self.splits:
             if split.items.path(self.root).exists():
-                split.write_items(self.root)
+                write_items(self.root, split)
 
     def _give(self, names: Holders, contents: Contents) -> None:
         """What format 1 stored under a name gets it first, so that it is known as an earlier version."""
@@ -51,17 +54,21 @@ class Claim:
             earlier = [] if model in names.models else contents.versions_of(model)
             for version in [*reversed(earlier), weights]:
                 names.give_model(model, version)
-        asked = {SplitName(split.corpus, split.language, name) for split in self.splits for name in SPLITS}
-        if unheld := asked - names.texts.keys():
-            for group in sorted(self._on_corpora(contents), key=lambda group: group.published):
-                if group.items.name in unheld:
-                    names.give_text(group.items.name, {group.unit: group.text_hash})
+        self._adopt(names, contents, {split.items.name for split in self.splits})
         texts: dict[SplitName, Text] = {}
         for split in self.splits:
             for name, own in _hashes(split, names).items():
                 texts.setdefault(name, {})[split.unit] = own
+        self._adopt(names, contents, set(texts))
         for name, text in texts.items():
             names.give_text(name, text)
+
+    def _adopt(self, names: Holders, contents: Contents, splits: set[SplitName]) -> None:
+        if unheld := splits - names.texts.keys():
+            stored = contents.published(Search({"corpus": sorted({name.corpus for name in unheld})}))
+            for group in sorted(stored, key=lambda group: group.published):
+                if group.items.name in unheld:
+                    names.give_text(group.items.name, {group.unit: group.text_hash})
 
     def _on_corpora(self, contents: Contents) -> list[Group]:
         corpora = sorted({split.corpus for split in self.splits})
@@ -89,7 +96,11 @@ class Claim:
                 )
 
     def _location(self, weights: Weights) -> str:
-        return str(settings.located(self.root, weights.folder)) if weights.folder else weights.source or "a folder"
+        return (
+            str(settings.located(self.root, weights.folder))
+            if weights.folder
+            else weights.source or "an unrecorded folder"
+        )
 
     def _origin(self, weights: Weights) -> str:
         is_service = weights.revision == weights.source
@@ -114,7 +125,7 @@ class Claim:
         for split in self.splits:
             with suppress(DamageError):  # Nothing is stored yet.
                 old = split.items.about(self.root)
-                for column in old.conflicts(About(split.items.fingerprints(split.stored_table))):
+                for column in old.conflicts(About(split.items.fingerprints(_as_stored(self.root, split)[0]))):
                     place = f"{split.language} {split.name} ({column})"
                     found.setdefault(split.corpus, {})[old.fingerprints[column]] = place
         for corpus, places in found.items():
@@ -122,8 +133,27 @@ class Claim:
             yield Change(what, "--corpus NEW_NAME", labels=list(places))
 
 
+def write_items(root: Path, split: Split) -> None:
+    table, label_columns = _as_stored(root, split)
+    split.items.write(root, table, split.figures, split.credit, label_columns, recorded_data(split.settings, root))
+
+
+def _as_stored(root: Path, split: Split) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """A split's table, and the columns that stand in for tasks' own. Those are stored under their own name alone."""
+    named = {task.column: [task.label_column] for task in split.tasks if task.label_column}
+    for column, (own,) in list(named.items()):
+        both = split.items.fingerprints(split.table[[column, own]])
+        # Format 1 stored it under the task's name too, and its results stand there.
+        if any(both.items() <= about.fingerprints.items() for about in split.items.every_about(root)):
+            del named[column]
+    return split.table.drop(columns=list(named)), named
+
+
 def _hashes(split: Split, names: Holders) -> dict[SplitName, str]:
-    """A split's hash. If that is new, the other splits' too, so that no train meets the test of another corpus."""
+    """A split's hash. If that is new, the other splits' too, so that no train meets the test of another corpus.
+
+    Say the store has news/data, and bible/data comes with a test alone. Then the news train is set aside as well.
+    """
     own = split.items
     earlier = names.texts.get(own.name, [{}])[0].get(own.unit, _ABSENT)
     if earlier in (own.text_hash, _ABSENT):
@@ -138,11 +168,11 @@ def announce(root: Path, changes: Sequence[Change]) -> None:
         return
     current = Contents(root).current(cells.readable(root))
     for change in changes:
-        lost = [f"{_results_lost(change, current)} cells of scores"]
+        lost = [f"{counted(_results_lost(change, current), 'cell')} of scores"]
         if change.groups:
             size = size_in_words(sum(group.size for group in change.groups))
             models = listing((group.model for group in change.groups if not group.provenance.baseline), 6)
-            lost.insert(0, f"{len(change.groups)} groups of vectors ({size}, of {models})")
+            lost.insert(0, f"{counted(len(change.groups), 'group')} of vectors ({size}, of {models})")
         if change.labels:
             lost.insert(0, "the earlier labels")
         warn(

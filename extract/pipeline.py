@@ -12,7 +12,7 @@ import pandas as pd
 from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.extract import blocks
-from probestore.extract.claims import Change, Claim, announce
+from probestore.extract.claims import Change, Claim, announce, write_items
 from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, pending_bytes
@@ -101,12 +101,14 @@ class Extraction:
         if lack := store_root.lack_of_space(self.root, int(plan["bytes"].sum())):
             raise ProbestoreError(f"{lack} {_FOR_LACK_OF_SPACE}")
 
-    def announce(self) -> None:
+    def announce(self) -> list[Change]:
         """Say what the jobs will set aside."""
         models = {job.subject.name: job.subject.weights for job in self.jobs if job.subject.weights}
         corpora = {job.split.corpus for job in self.jobs}
         claim = Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
-        announce(self.root, [*claim.changes(), *self._changes_of_precision()])
+        changes = [*claim.changes(), *self._changes_of_precision()]
+        announce(self.root, changes)
+        return changes
 
     def _changes_of_precision(self) -> Iterator[Change]:
         shown = {group.fingerprint for group in Contents(self.root).groups()}
@@ -173,7 +175,7 @@ class Extraction:
             own_tasks.remember(self.root, self.study.own_tasks)
             Claim(self.root, models, [split for split in self._splits if split.corpus == corpus]).take()
             self._claimed.add((subject.name, corpus))
-        job.split.write_items(self.root)
+        write_items(self.root, job.split)
 
 
 def _describe(job: Job, root: Path) -> tuple[object, ...]:

@@ -14,10 +14,9 @@ _OF_THE_STUDY = ("trained_on", "precision", "poolings", "layers", "twin")
 
 
 def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Path) -> dict[str, Any]:
-    is_path = corpus.source not in CORPORA and not corpus.source.startswith("hf:")
     source = settings.portable(root, model.source) if model.is_local else model.source
     record = corpus.model_dump(exclude={"tasks"}, exclude_defaults=True) | {
-        "data": settings.portable(root, corpus.source) if is_path else corpus.source,
+        "data": recorded_data(corpus, root),
         "corpus": corpus.name,
         "tasks": _task_names(study, corpus),
         "models": [source if source == model.name else f"{model.name}={source}"],
@@ -29,6 +28,11 @@ def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Pat
     if study.own_tasks:
         record["task"] = study.own_tasks
     return record
+
+
+def recorded_data(corpus: CorpusSettings, root: Path) -> str:
+    is_path = corpus.source not in CORPORA and not corpus.source.startswith("hf:")
+    return settings.portable(root, corpus.source) if is_path else corpus.source
 
 
 def _task_names(study: Study, corpus: CorpusSettings) -> list[str]:

@@ -14,6 +14,7 @@ from probestore.store.files import write_atomically
 
 PAGE = "index.html"
 _MANIFEST = ".report.json"
+_SECONDS_OF_SLACK = 0.5  # A copy of the folder gives its files nearly one time, in any order.
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,11 @@ class Manifest:
         paths = [out / PAGE, *out.glob("tables/*"), *out.glob("figures/*")]
         listed = {name: path for path in paths if (name := path.relative_to(out).as_posix()) in self.files}
         found = {name: _hash(path.read_bytes()) for name, path in listed.items() if path.is_file()}
-        return {name: own for name, own in found.items() if own in self.hashes.get(name, [own])}
+        if self.hashes or not found:
+            return {name: own for name, own in found.items() if own in self.hashes.get(name, [])}
+        # The first release wrote its manifest last, so a later file has been edited.
+        written = (out / _MANIFEST).stat().st_mtime + _SECONDS_OF_SLACK
+        return {name: own for name, own in found.items() if listed[name].stat().st_mtime <= written}
 
 
 def _hash(data: bytes) -> str:

@@ -69,6 +69,8 @@ def _write(out: Path, build: Callable[[], Sequence[Section]], forms: Sequence[st
 
     say("Writing the report")
     exported = [name for name in earlier.own_files(out) if name.startswith("figures/")]
+    # The first release did not record what its figures show, so they are drawn again.
+    forms = sorted({*forms, *(name.rpartition(".")[2] for name in exported if not earlier.hashes)})
     # Checking each piece of each chart against the schema would take most of the time.
     with debug_mode(False):
         sections = build()

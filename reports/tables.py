@@ -182,7 +182,10 @@ def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd
     rows = named(rows, declaration)
     against = "against" if "against" in rows else "other_model"
     shown = ["model", against, *(own.name for own in declaration.places), "members", "other_members"]
-    table = rows[[name for name in (*shown, *varying(rows, declaration.variants)) if name in rows]]
+    optional = (own.name for own in declaration.dimensions if own.optional)
+    table = rows[
+        [name for name in dict.fromkeys([*shown, *optional, *varying(rows, declaration.variants)]) if name in rows]
+    ]
     table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
     pairs = {"layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds", "scores": "score"}
     # `first` goes without saying.

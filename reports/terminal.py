@@ -105,7 +105,7 @@ def show_the_rest(store: Reader, form: str) -> None:
             show_sizes(set_aside)
         say(
             f"{size_in_words(set_aside['bytes'].sum())} is set aside. Repeating the command that made it brings it "
-            "back, and `probestore prune` deletes it."
+            "back, and `probestore prune` deletes all of it."
         )
 
 

@@ -65,6 +65,11 @@ class Cell:
         name = f"{self.slot.digest}-{files.digest([self.inputs, self.as_record()['settings']])}"
         return f"results/{files.slug(self.task)}/{self.part}/{name}"
 
+    @cached_property
+    def fingerprints(self) -> frozenset[str]:
+        """Those of its inputs that are groups and label columns."""
+        return frozenset(name for name in self.inputs if not name.startswith("results/"))
+
     @property
     def weights(self) -> Weights | None:
         """Those of the model that filled it, for a cell that is not computed from vectors."""
@@ -150,6 +155,7 @@ class StoredCell:
     recorded: dict[str, Any]  # The notes, of whatever kind, as they are stored.
     written: float
     chosen: float  # When a command last asked for it while its slot held others.
+    is_of_format_1: bool = False  # Which deleted what it replaced, and so left cells without their inputs.
     cautions: tuple[Caution, ...] = ()  # What the rest of the store says against it.
 
     @property
@@ -166,7 +172,7 @@ class StoredCell:
 
     def sources(self, root: Path) -> list["StoredCell"]:
         """The cells among its inputs."""
-        return [self.made_from(root, name) for name in self.cell.inputs if name.startswith("results/")]
+        return [self.made_from(root, name) for name in self.cell.inputs if name not in self.cell.fingerprints]
 
     def notes_as(self, kind: type[N]) -> N:
         return kind(**{entry.name: self.recorded[entry.name] for entry in fields(kind) if entry.name in self.recorded})
@@ -200,7 +206,8 @@ class StoredCell:
 def read_cell(folder: Path) -> StoredCell:
     record = files.read_json(folder / DESCRIPTION)["attributes"]
     cell, written = Cell.from_record(record["cell"]), record["written"]
-    return StoredCell(cell, folder, record["tables"], record["notes"], written, record.get("chosen", written))
+    chosen, is_of_format_1 = record.get("chosen", written), "chosen" not in record
+    return StoredCell(cell, folder, record["tables"], record["notes"], written, chosen, is_of_format_1)
 
 
 def lock_task(root: Path, folder: Path) -> AbstractContextManager[None]:

@@ -1,16 +1,18 @@
 """What a store shows and what it has set aside, at one moment. It reads each file once, and only when asked."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from probestore.declarations.cautions import MIXED_WEIGHTS
+from probestore.declarations.cautions import MIXED_WEIGHTS, SOURCE_SET_ASIDE
 from probestore.errors import DamageError
+from probestore.messages import warn_once
 from probestore.store import cells, groups, items
 from probestore.store.cells import OWN_SETTINGS, StoredCell
-from probestore.store.groups import Group
+from probestore.store.groups import Group, GroupKey
 from probestore.store.holders import Holders, SplitName, Weights
 from probestore.store.provenance import BILSTM_NAME
 from probestore.store.shelves import EVERYWHERE, LEVELS, Search
@@ -28,6 +30,7 @@ class _Fingerprints:
 class Contents:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.undecided: set[str] = set()  # Fingerprints, among the groups that have been read.
         self._fingerprints = _Fingerprints()
         self._on_shelf: dict[Path, list[Group]] = {}
         self._labels_read: set[tuple[str, str]] = set()
@@ -71,12 +74,25 @@ class Contents:
             newest = {group.key: group.fingerprint for group in found if self.is_held(group)}
             self._fingerprints.shown.update(newest.values())
             self._fingerprints.set_aside.update({group.fingerprint for group in found} - set(newest.values()))
+            self._note_undecided([group for group in found if self.is_held(group)])
         return self._on_shelf[place]
+
+    def _note_undecided(self, held: list[Group]) -> None:
+        """Versions of one key are all held only if the file of holders was lost. Then nothing says which is meant."""
+        versions: dict[GroupKey, set[tuple[Weights, str]]] = {}
+        for group in held:
+            versions.setdefault(group.key, set()).add((group.weights, group.text_hash))
+        for group in (group for group in held if len(versions[group.key]) > 1):
+            self.undecided.add(group.fingerprint)
+            warn_once(
+                f"{self.root} does not say which version of {group.model} on {group.corpus} is meant, and shows the "
+                "last that was extracted. Repeat the `extract` that you mean."
+            )
 
     def is_mixed(self, model: str) -> bool:
         """Whether a name stands for several sets of weights, as format 1 allowed."""
         if model not in self._mixed:
-            own = [] if model in self.holders.models else self.groups(Search({"model": [model]}))
+            own = [] if model in self.holders.models else self.published(Search({"model": [model]}))
             self._mixed[model] = len({group.weights for group in own if group.model == model}) > 1
         return self._mixed[model]
 
@@ -126,17 +142,26 @@ class Contents:
         return [self._with_cautions(entry) for entry in entries if self.is_current(entry)]
 
     def _with_cautions(self, entry: StoredCell) -> StoredCell:
-        if entry.slot.model and self.is_mixed(entry.slot.model):
-            return replace(entry, cautions=(MIXED_WEIGHTS.of(),))
-        return entry
+        found = [MIXED_WEIGHTS.of()] if entry.slot.model and self.is_mixed(entry.slot.model) else []
+        # A cell that reads no vector can quote results that are not among its inputs, as fine-tuning quotes probes.
+        if not entry.cell.fingerprints:
+            quoted = cells.ADDRESS.findall(json.dumps(entry.cell.settings))
+            found += [] if all(self._is_current_at(address, entry) for address in quoted) else [SOURCE_SET_ASIDE.of()]
+        return replace(entry, cautions=tuple(found)) if found else entry
+
+    def has_lost_inputs(self, entry: StoredCell) -> bool:
+        """Whether vectors or labels that it was computed from have gone from the store, as no command makes them."""
+        if entry.is_of_format_1 or self.is_current(entry):
+            return False
+        known, fingerprints = self._fingerprints, entry.cell.fingerprints
+        return fingerprints.isdisjoint(known.set_aside) and not fingerprints <= known.shown
 
     def is_current(self, entry: StoredCell) -> bool:
         cell, known = entry.cell, self._fingerprints
         if cell.weights:
             self._read_labels(cell.slot.corpus, cell.slot.language)
             return self.holders.holds_model(cell.slot.model, cell.weights) and entry.notes.labels not in known.set_aside
-        addresses = [name for name in cell.inputs if name.startswith("results/")]
-        fingerprints = set(cell.inputs).difference(addresses)
+        fingerprints, addresses = cell.fingerprints, set(cell.inputs) - cell.fingerprints
         for read_more in self._further_and_further(cell.slot):
             if fingerprints <= known.shown or not fingerprints.isdisjoint(known.set_aside):
                 break
@@ -175,16 +200,24 @@ def shown_cells(current: Iterable[StoredCell]) -> list[StoredCell]:
 
 
 def _shown(rivals: Sequence[StoredCell]) -> StoredCell:
-    """The last that was asked for, unless it only repeats another with fewer seeds."""
+    """The last that was asked for, unless it only repeats another with fewer seeds or baselines."""
     if len(rivals) == 1:
         return rivals[0]
     last = max(rivals, key=lambda entry: entry.chosen)
-    alike = (entry for entry in rivals if _all_but_seeds(entry) == _all_but_seeds(last))
-    return max(alike, key=lambda entry: (entry.notes.seeds or 0, entry.chosen))
+    covering = (entry for entry in rivals if _covers(entry, last))
+    return max(covering, key=lambda entry: (entry.notes.seeds or 0, len(entry.cell.fingerprints), entry.chosen))
 
 
-def _all_but_seeds(entry: StoredCell) -> list[object]:
-    cell = entry.cell
-    own = {name: value for name, value in cell.settings.get(OWN_SETTINGS, {}).items() if name != "seeds"}
-    vectors_and_labels = {name for name in cell.inputs if not name.startswith("results/")}
-    return [cell.version, vectors_and_labels, entry.notes.recipe, own, cell.settings.get("task")]
+def _covers(entry: StoredCell, other: StoredCell) -> bool:
+    ours, theirs = entry.cell.fingerprints, other.cell.fingerprints
+    # For one language, further inputs are baselines. For a group of them, they would make another group.
+    reads_as_much = ours >= theirs if entry.slot.language else ours == theirs
+    return reads_as_much and (entry.notes.seeds or 0) >= (other.notes.seeds or 0) and _method(entry) == _method(other)
+
+
+def _method(entry: StoredCell) -> list[object]:
+    """How a cell was computed, but for its seeds."""
+    settings = entry.cell.settings
+    own = {name: value for name, value in settings.get(OWN_SETTINGS, {}).items() if name != "seeds"}
+    rest = [settings.get(name) for name in ("task", "training", "further", "best")]
+    return [entry.cell.version, entry.notes.recipe, own, rest]

@@ -41,7 +41,7 @@ def copy(index: Index, target: Path, with_vectors: bool, **where: Any) -> None:
     chosen, entries = _choose(index, where)
     models = _weights_by_name(chosen, entries)
     _refuse_clashes(root, target, chosen, models)
-    size = sum(group.size for group in chosen if with_vectors and not (group.path(target) / "vectors").exists())
+    size = sum(group.size for group in chosen if with_vectors and not groups.has_shards(group.path(target)))
     if lack := store_root.lack_of_space(target, size):
         raise ProbestoreError(f"{lack} Copy less, pass --no-vectors, or free some with `probestore prune`.")
     upgrade.prepare(target)
@@ -111,8 +111,7 @@ def _give_names(ours: Contents, target: Path, chosen: Sequence[Group], models: d
     with holders.editing(target) as names:
         for model in models.keys() & ours.holders.models.keys() - names.models.keys():
             weights = ours.holders.models[model][0]
-            folder = weights.folder and settings.portable(target, str(settings.located(ours.root, weights.folder)))
-            names.give_model(model, replace(weights, folder=folder))
+            names.give_model(model, replace(weights, folder=settings.moved(ours.root, target, weights.folder)))
         for table in {group.items for group in chosen if group.items.name in ours.holders.texts}:
             if table.name in names.texts or table.name not in unheld:
                 names.give_text(table.name, {table.unit: table.text_hash})
@@ -120,9 +119,8 @@ def _give_names(ours: Contents, target: Path, chosen: Sequence[Group], models: d
 
 def _copy_group(root: Path, target: Path, group: Group, with_vectors: bool) -> None:
     about = group.items.about(root)
-    group.items.write(
-        target, files.read_table(group.items.path(root)), about.figures, about.credit, about.label_columns
-    )
+    table, data = files.read_table(group.items.path(root)), settings.moved(root, target, about.data)
+    group.items.write(target, table, about.figures, about.credit, about.label_columns, data)
     for name in group.settings:
         settings.copy(root, target, name)
     if with_vectors and group.layers:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import time
 import uuid
 import zlib
@@ -23,7 +22,7 @@ PARTIAL = ".partial"
 _SEAL = b"probestore-crc32:"
 _BLANK = b"00000000"
 _BLANK_SEAL = (_SEAL + _BLANK).decode()
-_PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+_PARTIAL_NAME = re.compile(r".*\.[0-9a-f]{32}\.partial")  # Zarr's and ours.
 # What file systems, file managers and network drives leave in any folder, beside names that start with a dot.
 _CLUTTER = {
     "#recycle", "$recycle.bin", "@eadir", "__macosx", "desktop.ini", "icon\r", "lost+found",
@@ -188,18 +187,26 @@ def folders_in(path: Path, is_ours: Callable[[str], object] = lambda name: not i
     return [path / name for name in names]
 
 
-def discard(folder: Path, is_ours: Callable[[str], object] = lambda name: True) -> None:
-    """Remove a folder so that a reader, or a crash, finds either all of it or none. What is not ours in it stays."""
+def delete_own(folder: Path, is_ours: Callable[[str], object]) -> None:
+    """Delete the files whose path from `folder` `is_ours`, and the folders that this empties."""
+    for place, _, names in os.walk(folder, topdown=False):
+        for path in (Path(place, name) for name in names):
+            if is_ours(path.relative_to(folder).as_posix()) or is_partial(path.name):
+                path.unlink(missing_ok=True)
+        with suppress(OSError):  # It holds something else.
+            Path(place).rmdir()
+
+
+def discard(folder: Path, is_ours: Callable[[str], object]) -> None:
+    """As `delete_own`, but so that a reader, or a crash, finds either all of our files or none."""
     doomed = partial_name(folder)
     try:
         folder.rename(doomed)
     except FileNotFoundError:
         return
-    for name in names_in(doomed):
-        if not (is_ours(name) or is_clutter(name)):
-            folder.mkdir(exist_ok=True)
-            (doomed / name).rename(folder / name)
-    shutil.rmtree(doomed, ignore_errors=True)
+    delete_own(doomed, is_ours)
+    with suppress(OSError):  # Nothing is left of it.
+        doomed.rename(folder)
 
 
 def size_of(path: Path) -> int:

@@ -19,8 +19,9 @@ from probestore.store.shelves import EVERYWHERE, Search, shelf
 
 METADATA = "zarr.json"
 UNFINISHED = "unfinished.json"
-ARRAYS = ("vectors", "layer", "empty")
 CHUNK_ROWS = 256
+# By their path from a group's folder: all of its files but those that describe it.
+is_data_file = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json").fullmatch
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
 
 
@@ -211,12 +212,19 @@ def versions_of(root: Path, key: GroupKey, name: str = METADATA) -> list[Group]:
     return [group for group in readable(folders, name) if group.key == key]
 
 
+def has_shards(folder: Path) -> bool:
+    try:
+        return any(folder.glob("vectors/c/*/*/0"))
+    except FileNotFoundError:  # They are being deleted.
+        return False
+
+
 def has_damaged_metadata(folder: Path) -> bool:
     """Whether a folder lost its group's description, as against having yet to get it."""
     # In the order of writing, so that a writer beside us is never taken for damage.
-    has_shards, is_unfinished = (folder / "vectors").exists(), (folder / UNFINISHED).exists()
+    had_shards, is_unfinished = has_shards(folder), (folder / UNFINISHED).exists()
     if not (folder / METADATA).exists():
-        return has_shards and not is_unfinished and (folder / "vectors").exists()
+        return had_shards and not is_unfinished and has_shards(folder)
     try:
         read_group(folder / METADATA)
     except DamageError:
@@ -235,4 +243,4 @@ def published_on(place: Path) -> list[Group]:
 
 
 def discard(folder: Path) -> None:
-    files.discard(folder, {METADATA, UNFINISHED, *ARRAYS}.__contains__)
+    files.discard(folder, lambda path: path in (METADATA, UNFINISHED) or is_data_file(path))

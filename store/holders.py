@@ -12,7 +12,7 @@ from typing import Any
 from probestore.store import files
 from probestore.store.locks import lock
 
-FILE = "holders.json"
+FILE = "probestore-holders.json"
 Text = dict[str, str]  # One version of a split: the hash of its words, of its sentences, or both, by unit.
 
 
@@ -76,12 +76,15 @@ class Holders:
         self.models[name] = [weights, *(old for old in self.models.get(name, []) if old != weights)]
 
     def give_text(self, name: SplitName, text: Text) -> None:
-        """A version's words and sentences come and go together, though a command may read only one of them."""
+        """A version's words and sentences come and go together, though a command may read only one of them.
+
+        So `{"word": a}` brings back `{"word": a, "sentence": b}` whole, and joins a holder that has only sentences.
+        """
         versions = self.texts.get(name, [])
-        agreeing = [old for old in versions if old | text == text | old]
-        same = [old for old in agreeing if old.keys() & text.keys()]
+        agreeing = [old for old in versions if all(old.get(unit, own) == own for unit, own in text.items())]
+        sharing_a_unit = [old for old in agreeing if not old.keys().isdisjoint(text)]
         holder = [old for old in versions[:1] if old in agreeing]
-        known: Text = next(iter(same + holder), {})
+        known: Text = next(iter(sharing_a_unit or holder), {})
         self.texts[name] = [known | text, *(old for old in versions if old != known)]
 
     def keep_only(self, models: Set[tuple[str, Weights | None]], texts: Set[tuple[SplitName, str]]) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LABEL_COLUMN
 from probestore.errors import DamageError, ProbestoreError, UnknownNameError, listing
-from probestore.messages import say
+from probestore.messages import say, warn
 from probestore.spellings import as_list, parse_layers, respelt
 from probestore.store import cells, declarations, root
 from probestore.store.cells import DIMENSIONS, SCORES, StoredCell
@@ -85,8 +85,8 @@ class Index:
         contents = self.contents
         stored = contents.stored(task, part, search)
         current = contents.current(stored)
-        if part == SCORES and current and _slots(stored) - _slots(current):
-            say(f"Other {task} results are set aside, with the weights, text or labels that they came from.")
+        if part == SCORES:
+            _tell_of_hidden(contents, task, stored, current)
         current = [entry for entry in current if str(entry.notes.seeds) in seeds] or current
         shown = self.not_superseded(task, shown_cells(current))
         if self._moment and search is EVERYWHERE and not seeds:
@@ -100,7 +100,8 @@ class Index:
                 return self.narrow_cells(near, where, declaration)
         if every := self.cells(declaration.name):
             return self.narrow_cells(every, where, declaration)
-        set_aside = self.contents.stored(declaration.name, SCORES)
+        contents = self.contents
+        set_aside = not all(map(contents.has_lost_inputs, contents.stored(declaration.name, SCORES)))
         raise ProbestoreError(
             f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
             + (" Earlier ones are set aside, as `probestore info` shows." if set_aside else "")
@@ -241,8 +242,13 @@ class Index:
         return rows
 
 
-def _slots(entries: Sequence[StoredCell]) -> set[str]:
-    return {entry.slot.digest for entry in entries}
+def _tell_of_hidden(contents: Contents, task: str, stored: list[StoredCell], current: list[StoredCell]) -> None:
+    filled = {entry.slot.digest for entry in current}
+    hidden = [entry for entry in stored if entry.slot.digest not in filled]
+    if any(map(contents.has_lost_inputs, hidden)):
+        warn(f"Some {task} results are left out, as files that they came from are missing. Run `probestore verify`.")
+    elif hidden and current:
+        say(f"Other {task} results are set aside, with the weights, text or labels that they came from.")
 
 
 def wanted_values(column: str, wanted: Any) -> list[Any]:

@@ -1,9 +1,9 @@
 """Words and sentences with their labels, row for row with the vectors."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +26,13 @@ class About:
     fingerprints: dict[str, str] = field(default_factory=dict)  # One for each column of labels or ids.
     figures: dict[str, Any] = field(default_factory=dict)
     credit: str = ""
-    # For a task's column, the columns that were extracted as it. Format 1 has none.
+    # For a task's column, those that `--label-column` named in its place.
     label_columns: dict[str, list[str]] = field(default_factory=dict)
+    data: str = ""  # Where its labels last came from, as a study file of the store gives it.
 
     def columns_for(self, column: str) -> list[str]:
         """Those that hold the labels of a task that reads `column`."""
-        return self.label_columns.get(column) or ([column] if column in self.fingerprints else [])
+        return [name for name in (column, *self.label_columns.get(column, [])) if name in self.fingerprints]
 
     def conflicts(self, other: "About") -> list[str]:
         """The columns that both have, with other values."""
@@ -75,6 +76,14 @@ class Items:
     def fingerprints(self, frame: pd.DataFrame) -> dict[str, str]:
         return {name: self.fingerprint(frame, name) for name in frame if name not in ("sentence", "text")}
 
+    def every_about(self, root: Path) -> Iterator[About]:
+        """That of the table, and of those that held its earlier labels."""
+        path = self.path(root)
+        for table in tables_in(path.parent):
+            if table.path.name.startswith(path.stem):
+                with suppress(DamageError):
+                    yield read_about(table.path)
+
     def write(
         self,
         root: Path,
@@ -82,19 +91,18 @@ class Items:
         figures: Mapping[str, Any],
         credit: str,
         label_columns: Mapping[str, list[str]] | None = None,
+        data: str = "",
     ) -> None:
         """Store `frame` beside the columns that are stored. If it changes any, the earlier table is set aside."""
-        path, given = self.path(root), About(self.fingerprints(frame), dict(figures), credit, dict(label_columns or {}))
+        path, fingerprints = self.path(root), self.fingerprints(frame)
         with lock_table(root, path):
             old, is_stored = About(), False
             with suppress(DamageError):
                 old, is_stored = self.about(root), True
-            new = About(
-                old.fingerprints | given.fingerprints,
-                old.figures | given.figures,
-                credit,
-                self._label_columns(frame, old, given),
-            )
+            named = dict(old.label_columns)
+            for column, own in (label_columns or {}).items():
+                named[column] = list(dict.fromkeys([*named.get(column, []), *own]))
+            new = About(old.fingerprints | fingerprints, old.figures | dict(figures), credit, named, old.data)
             if new == old and is_stored:
                 return
             if old.conflicts(new):
@@ -102,21 +110,8 @@ class Items:
                 files.write_atomically(earlier, files.read_sealed(path))
             if kept := [name for name in old.fingerprints if name not in frame]:
                 frame = pd.concat([frame, files.read_table(path)[kept]], axis=1)
-            files.write_table(path, frame, asdict(new))
+            files.write_table(path, frame, asdict(replace(new, data=data)))
             path.with_suffix(f".earlier-{files.digest(new.fingerprints)}.parquet").unlink(missing_ok=True)
-
-    def _label_columns(self, frame: pd.DataFrame, old: About, given: About) -> dict[str, list[str]]:
-        merged = dict(old.label_columns)
-        for column, named in given.label_columns.items():
-            known = old.columns_for(column)
-            if column not in merged and known:
-                # Format 1 kept a named column under the task's name, and its results stand there.
-                as_own = (self.fingerprint(frame[[name]].set_axis([column], axis=1), column) for name in named)
-                named = [name for name, own in zip(named, as_own, strict=True) if own != old.fingerprints[column]]
-                if set(named) <= {column}:
-                    continue
-            merged[column] = list(dict.fromkeys([*known, *named]))
-        return merged
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from probestore.errors import listing
+from probestore.messages import warn
 from probestore.store import cells, files
 from probestore.store.locks import lock
 
-FILE = "tasks.json"
+FILE = "probestore-tasks.json"
 Tasks = dict[str, dict[str, Any]]  # By name, as a study's `[task.NAME]` tables give them.
 
 
@@ -17,6 +19,11 @@ def read(root: Path) -> Tasks:
 
 def remember(root: Path, tasks: Mapping[str, dict[str, Any]]) -> None:
     if (known := read(root)) | dict(tasks) != known:
+        if changed := [name for name in tasks if known.get(name, tasks[name]) != tasks[name]]:
+            warn(
+                f"The store's task {listing(changed)} was declared otherwise. Its results are marked until they are "
+                "analysed again, which sets them aside. To keep both in use, give the task another name."
+            )
         with lock(root, FILE):
             files.write_json(root / FILE, {"attributes": {"tasks": read(root) | dict(tasks)}})
 

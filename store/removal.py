@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from probestore.errors import ProbestoreError
-from probestore.messages import say, size_in_words, warn
+from probestore.messages import counted, say, size_in_words, warn
 from probestore.store import baselines, cells, declarations, files, groups, holders, items, set_aside, settings, upgrade
 from probestore.store import writer as writing
 from probestore.store.cells import StoredCell
@@ -53,7 +53,7 @@ def remove(index: Index, **where: Any) -> None:
             groups.discard(group.path(root))
     _tidy(root, doomed)
     size = size_in_words(sum(group.size for group in doomed))
-    say(f"Removed {len(doomed)} groups of vectors ({size}) and {len(entries)} cells of results.")
+    say(f"Removed {counted(len(doomed), 'group')} of vectors ({size}) and {counted(len(entries), 'cell')} of results.")
 
 
 def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
@@ -63,7 +63,7 @@ def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
     _, entries = named(index, [], [entry for entry in stored if entry.cell.task in names], where)
     entries = _with_dependants(entries, [], stored)
     _discard_cells(index.path, entries)
-    say(f"Removed {len(entries)} cells of results.")
+    say(f"Removed {counted(len(entries), 'cell')} of results.")
 
 
 def prune(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
@@ -126,7 +126,7 @@ def prune_vectors(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
     root = index.path
     found, stored = groups.begun(root), cells.readable(root)
     chosen, _ = named(index, found, stored, where)
-    holding = [group for group in found if (group.path(root) / "vectors").exists()]
+    holding = [group for group in found if group.layers or groups.has_shards(group.path(root))]
     fingerprints = {group.fingerprint for group in chosen}
     doomed = baselines.with_their_own([group for group in holding if group.fingerprint in fingerprints], holding)
     sizes = [(g.model, g.corpus, g.language, files.size_of(g.path(root) / "vectors")) for g in doomed]

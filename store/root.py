@@ -11,7 +11,16 @@ from probestore.store.files import is_clutter, write_atomically
 FORMAT = 2
 MARKER = "probestore.json"
 _MARKERS = {number: json.dumps({"format": number}).encode() + b"\n" for number in range(1, FORMAT + 1)}
-_OWN_NAMES = {MARKER, "holders.json", "tasks.json", "vectors", "items", "results", "settings", "damaged"}
+_OWN_NAMES = {
+    MARKER,
+    "probestore-holders.json",
+    "probestore-tasks.json",
+    "vectors",
+    "items",
+    "results",
+    "settings",
+    "damaged",
+}
 
 
 def is_store(root: Path) -> bool:

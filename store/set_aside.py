@@ -1,6 +1,7 @@
 """Listing what a store keeps but does not show, which is what `prune` deletes."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from probestore.store.index import Index
 from probestore.store.items import Items
 
 DAMAGED = "damaged"  # The folder that `verify` moves files to.
+_is_refuge = re.compile(r"\d{14}").fullmatch  # The time at which it did.
 _COLUMNS = ["model", "corpus", "language", "reason", "groups", "cells", "bytes"]
 
 
@@ -52,19 +54,24 @@ def find(index: Index) -> SetAside:
     contents, root = index.contents, index.path
     # Cells first: all that a cell was made from is stored before it is.
     stored, published = cells.readable(root), contents.published()
-    hidden = baselines.with_their_own([group for group in published if not contents.shows(group)], published)
+    hidden = [group for group in published if not (contents.shows(group) or group.fingerprint in contents.undecided)]
+    hidden = baselines.with_their_own(hidden, published)
+    hidden += [group for group in groups.begun(root) if not group.published and not contents.is_held(group)]
     reasons = {group.fingerprint: _reason_for_group(contents, group) for group in hidden}
-    doubtful, gone = _doubtful(contents), set(reasons)
+    doubtful, gone = _doubtful(contents) | contents.undecided, set(reasons)
     current = [entry for entry in contents.current(stored) if gone.isdisjoint(entry.cell.inputs)]
-    kept = _with_their_sources(_shown(index, current), stored)
-    kept |= _with_their_sources([entry for entry in stored if doubtful.intersection(entry.cell.inputs)], stored)
+    kept = _with_their_sources(_shown(index, current), current)
+    unsure = (entry for entry in stored if doubtful & entry.cell.fingerprints or contents.has_lost_inputs(entry))
+    kept |= _with_their_sources(unsure, stored)
     others, replaced = [], {entry.cell.address for entry in current}
     for entry in (entry for entry in stored if entry.cell.address not in kept):
         others.append(entry)
         is_replaced = entry.cell.address in replaced
-        reasons[entry.cell.address] = "other settings" if is_replaced else _reason_for_cell(contents, entry, reasons)
+        reasons[entry.cell.address] = (
+            "other or narrower settings" if is_replaced else _reason_for_cell(contents, entry, reasons)
+        )
     earlier = [table for table in items.all_tables(root) if table.is_earlier]
-    return SetAside(hidden, others, earlier, files.folders_in(root / DAMAGED, str.isdecimal), reasons)
+    return SetAside(hidden, others, earlier, files.folders_in(root / DAMAGED, _is_refuge), reasons)
 
 
 def _shown(index: Index, current: list[StoredCell]) -> Iterator[StoredCell]:
@@ -75,8 +82,8 @@ def _shown(index: Index, current: list[StoredCell]) -> Iterator[StoredCell]:
         yield from index.not_superseded(task, shown_cells(entries))
 
 
-def _with_their_sources(entries: Iterator[StoredCell] | list[StoredCell], stored: list[StoredCell]) -> set[str]:
-    """The addresses of `entries`, and of all the cells that they were computed from."""
+def _with_their_sources(entries: Iterator[StoredCell], stored: list[StoredCell]) -> set[str]:
+    """The addresses of `entries`, and of all the `stored` cells that they were computed from."""
     by_address, found = {entry.cell.address: entry for entry in stored}, set()
     waiting = [entry.cell.address for entry in entries]
     while waiting:

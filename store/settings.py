@@ -52,17 +52,21 @@ def write(root: Path, name: str, settings: Mapping[str, Any]) -> None:
         files.write_commented(path(root, name), _HEADING + tomli_w.dumps(settings))
 
 
+def _is_path(location: str) -> bool:
+    return location.startswith(("../", "~/"))
+
+
+def moved(root: Path, target: Path, text: str) -> str:
+    """A corpus or a NAME=PATH of the store at `root`, as the store at `target` gives it."""
+    model, equals, location = ("", "", text) if _is_path(text) else text.rpartition("=")
+    return model + equals + portable(target, str(located(root, location))) if _is_path(location) else text
+
+
 def copy(root: Path, target: Path, name: str) -> None:
-    """Into another store, with its paths as they are from there."""
-
-    def moved(text: str) -> str:
-        model, equals, location = text.rpartition("=")
-        is_path = location.startswith("../")
-        return model + equals + portable(target, str(located(root, location))) if is_path else text
-
     if path(root, name).exists():
         settings = _read(root, name)
-        write(target, name, settings | {"data": moved(settings["data"]), "models": [*map(moved, settings["models"])]})
+        models = [moved(root, target, model) for model in settings["models"]]
+        write(target, name, settings | {"data": moved(root, target, settings["data"]), "models": models})
 
 
 def in_force(root: Path, holders: Holders, group: Group) -> str:
@@ -87,7 +91,15 @@ def bringing_back(root: Path, group: Group) -> str:
         flags = ["--study", str(path(root, name))]
         flags += [] if set(group.pruned) <= set(recorded.get("layers", group.pruned)) else layers
         flags += [] if group.split in recorded.get("splits", [group.split]) else ["--split", group.split]
-        return f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
+        data = group.items.about(root).data or recorded["data"]
+        if data != recorded["data"]:  # Its labels have been corrected since.
+            flags += ["--data", str(located(root, data)) if _is_path(data) else data]
+        sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
+        name, _, source = recorded["models"][0].rpartition("=")
+        places = {"--data PATH": data, f"--model {name}=PATH": source}
+        if gone := [flag for flag, own in places.items() if _is_path(own) and not located(root, own).exists()]:
+            return f"{sentence} Add {' and '.join(gone)}, as those files are not where the store last saw them."
+        return sentence
     source = group.provenance.blueprint.source
     model = source if source == group.model else f"{group.model}={source or 'FOLDER'}"
     # Only a built-in corpus has a credit.

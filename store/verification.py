@@ -13,9 +13,11 @@ from probestore.errors import DamageError, ProbestoreError
 from probestore.messages import progress, say
 from probestore.store import arrays, cells, declarations, files, groups, holders, items, own_tasks, settings
 from probestore.store import root as store_root
+from probestore.store.contents import Contents
 from probestore.store.groups import METADATA, UNFINISHED, Group
 from probestore.store.index import Index
 from probestore.store.set_aside import DAMAGED
+from probestore.store.shelves import shelf
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,27 @@ def verify(index: Index, check_only: bool) -> pd.DataFrame:
         if faults is None:
             faults = _described(subject.check())
         rows += [(path.relative_to(root).as_posix(), problem, subject.cure) for path, problem in faults.items()]
+    if not any(cure == "extract" for *_, cure in rows):  # Or that fault explains it.
+        lost = _shelves_that_lost_a_group(root)
+        rows += [(place, "missing", "extract") for place in sorted(lost and lost & _shelves_that_lost_a_group(root))]
     if refuge.exists():
-        say(f"The damaged files are now in {refuge}. `probestore prune` deletes them.")
+        say(f"The damaged files are now in {refuge}, which you can delete.")
     return pd.DataFrame(rows, columns=["path", "problem", "cure"])
+
+
+def _shelves_that_lost_a_group(root: Path) -> set[str]:
+    """Nothing is left of a group that was deleted whole, but for the results that it gave."""
+    stored, contents = cells.readable(root), Contents(root)
+    slots = (entry.slot for entry in stored if contents.has_lost_inputs(entry))
+    places = {shelf(Path("vectors"), slot.model, slot.corpus, slot.language).as_posix() for slot in slots}
+    return {place.removesuffix("/_") for place in places}
+
+
+def _check_holders(root: Path) -> list[Path]:
+    """Format 1 has none. Any later extraction leaves its settings, and the holders before those."""
+    path = root / holders.FILE
+    is_needed = any(group.settings for group in groups.readable(groups.all_folders(root)))
+    return [path] if is_needed and not path.exists() else _check_if_there(path)
 
 
 def _described(paths: list[Path]) -> dict[Path, str]:
@@ -78,7 +98,8 @@ def _subjects(index: Index) -> Iterator[_Subject]:
         yield _Subject(check, cure, partial(cells.lock_task, root, folder), partial(_whole_cell, folder))
     for path in declarations.all_paths(root):
         yield _Subject(partial(_check_if_there, path), _cure(index, path.parent.name))
-    for path in [root / holders.FILE, root / own_tasks.FILE, *settings.all_paths(root)]:
+    yield _Subject(partial(_check_holders, root), "extract")
+    for path in [root / own_tasks.FILE, *settings.all_paths(root)]:
         yield _Subject(partial(_check_if_there, path), "extract")
     users: dict[Path, list[Path]] = {table.path: [] for table in items.all_tables(root)}
     for group in groups.readable(folders):

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     import zarr
 
 _DERIVED = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
-_LEFTOVER = re.compile(r"\.[0-9a-f]{32}\.partial$")  # Zarr's and ours.
 
 
 class NotFiniteError(ArithmeticError):
@@ -103,11 +102,11 @@ class GroupWriter:
             self.group = replace(self.group, provenance=self.group.provenance.also_run_on(machine))
         self.folder.mkdir(parents=True, exist_ok=True)
         for leftover in self.folder.rglob(f"*{files.PARTIAL}"):
-            if _LEFTOVER.search(leftover.name):
+            if files.is_partial(leftover.name):
                 leftover.unlink()
         for position in files.folders_in(self.folder / "vectors" / "c", str.isdecimal):
             if int(position.name) not in self._trusted:
-                shutil.rmtree(position)
+                files.delete_own(position, re.compile(r"\d+/0").fullmatch)
         groups.write_group(self.folder / UNFINISHED, self.group, FORMAT)
         self._trusted = list(range(len(self.group.layers)))
 
@@ -181,5 +180,4 @@ def prune(root: Path, group: Group) -> None:
     if stored.layers:
         emptied = replace(stored, layers=[], pruned=stored.known_layers, temporary=False)
         groups.write_group(folder / METADATA, emptied, FORMAT)
-    for name in (*groups.ARRAYS, ".blocks"):
-        shutil.rmtree(folder / name, ignore_errors=True)
+    files.delete_own(folder, groups.is_data_file)

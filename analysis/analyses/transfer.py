@@ -1,6 +1,6 @@
 """Cross-lingual transfer: fit and select on one language, and score on every other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -117,14 +117,31 @@ class Transfer(OfTask):
             own = self if scored.issuperset(inputs) else self.covering(earlier)
             cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
             memory = source.memory + max(target.memory for target in targets)
-            yield Work((cell,), partial(own._transfer, source, targets, layer, probe), memory=memory)
+            # The same probes scored those, so their rows serve where their vectors are pruned.
+            is_alike = earlier and (earlier.cell.settings, earlier.cell.version) == (cell.settings, cell.version)
+            carried = dict.fromkeys(kept - named, earlier.cell) if earlier and is_alike else {}
+            yield Work((cell,), partial(own._transfer, source, targets, carried, layer, probe), memory=memory)
 
     def _transfer(
-        self, source: Dataset, targets: Sequence[Dataset], layer: int, probe: Probe, root: Path, cells: Sequence[Cell]
+        self,
+        source: Dataset,
+        targets: Sequence[Dataset],
+        carried: Mapping[str, Cell],
+        layer: int,
+        probe: Probe,
+        root: Path,
+        cells: Sequence[Cell],
     ) -> Iterator[Output]:
         trainer = Trainer(root, source, layer, probe)
         predictors = [trainer.fit(trainer.gold(), seed) for seed in range(self.seeds)]
-        rows = [row for target in targets for row in _target_rows(root, trainer, predictors, target, layer)]
+        rows: list[dict[Any, Any]] = []
+        for target in targets:
+            language = target.group.language
+            if language in carried and layer not in target.group.layers:
+                earlier = carried[language].read(root)
+                rows += earlier[earlier["language"] == language].to_dict("records")
+            else:
+                rows += _target_rows(root, trainer, predictors, target, layer)
         notes = self.training_notes(source, trainer.examples["train"], cells[0].settings["probe"])
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 

@@ -172,6 +172,7 @@ def _opponent(own: Side, theirs: Team, layer: int | None, question: Question) ->
 
 def _table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
     table = pd.DataFrame(rows)
+    table = table.fillna({own.name: "" for own in declaration.dimensions if own.optional and own.name in table})
     table = table.astype({name: "Int64" for name in table if name.removeprefix("other_") in _COUNTS})
     table = table[[name for name in table if table[name].notna().any() or name in ("p", "low", "high")]]
     leading = [name for name in ("task", *declaration.dimension_names) if name in table]

@@ -192,11 +192,11 @@ def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
     declaration = index.declaration(plans[0].analysis.name)
     asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
     entries = [entry for entry in index.cells(declaration.name) if entry.slot.without("probe").digest in asked]
-    # With fewer seeds than the store shows, what was asked for is not what is shown.
+    # With fewer seeds or baselines than the store shows, what was asked for is not what is shown.
     planned = {cell.slot.digest: cell for plan in plans for cell in plan.scores}
     wider = [own for own in entries if planned.get(own.slot.digest, own.cell).address != own.cell.address]
     if wider:
-        say(f"The store also holds {declaration.name} with more seeds, which `results` and the report go on showing.")
+        say(f"The store also holds {declaration.name} with more seeds or baselines, as `results` and the report show.")
         narrower = {own.cell.address: planned[own.slot.digest].stored(index.path) for own in wider}
         entries = [narrower.get(own.cell.address, own) for own in entries]
     if not entries:

@@ -40,7 +40,7 @@ class Supervised(Seeded):
             train=dataset.labels["train"],
             train_sentences=train.sentences,
             train_items=len(train.table),
-            recipe=recipe | {"metric": dataset.task.metric.name},
+            recipe=recipe | {"metric": dataset.task.metric.name, "column": dataset.task.column},
         )
 
 

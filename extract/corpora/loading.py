@@ -53,15 +53,6 @@ class Split:
         own = corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
         return own | document_figures(self.documents)
 
-    @cached_property
-    def stored_table(self) -> pd.DataFrame:
-        """Labels that stand in for a task's own are stored under their own name alone."""
-        return self.table.drop(columns=list({task.column for task in self.tasks if task.label_column}))
-
-    def write_items(self, root: Path) -> None:
-        columns = {task.column: [task.labels] for task in self.tasks}
-        self.items.write(root, self.stored_table, self.figures, self.credit, columns)
-
 
 Unavailable = dict[tuple[str, str], str]
 

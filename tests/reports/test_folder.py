@@ -1,5 +1,8 @@
 """A report changes only what it wrote."""
 
+import json
+import os
+import time
 from pathlib import Path
 
 import pytest
@@ -44,3 +47,14 @@ def test_exports_stay_while_they_are_current():
     api.analyse(tasks="pos", seeds=2, workers=0, probe={"max_epochs": 2})
     api.report()
     assert not stamps(OUT, "figures/*")
+
+
+def test_a_folder_that_the_first_release_wrote_keeps_its_edits_and_its_figures():
+    api.report(exports="svg")
+    names = [path.relative_to(OUT).as_posix() for path in stamps(OUT) if path.name != ".report.json"]
+    write(OUT / ".report.json", json.dumps({"stamp": "old", "files": names}))
+    edited = write(next(OUT.glob("tables/*.tex")), "mine")
+    os.utime(edited, (time.time() + 5,) * 2)
+    api.report()
+    assert edited.read_text() == "mine"
+    assert all((OUT / name).exists() for name in names)

@@ -102,3 +102,11 @@ def test_each_fine_tuning_run_keeps_its_model_and_its_scores(runs, no_model_runs
     no_model_runs()
     same(api.finetune(**given), both)
     assert weights.read_bytes() == trained
+
+
+def test_a_run_without_the_twin_subtracts_nothing(runs):
+    extract(runs[0], corpus("data"), layers="1", languages="swa", twin=True)
+    analyse(seeds=2)
+    whole = api.results("pos")
+    assert "gain" not in set(analyse(twin=False)["pos"]["metric"])
+    same(api.results("pos"), whole)

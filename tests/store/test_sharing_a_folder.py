@@ -83,6 +83,7 @@ def test_users_files_and_clutter_are_never_touched_and_block_nothing(results, ru
         names = ["@eaDir/thumb.jpg", "._zarr.json", "._dev.word.0123456789abcdef.parquet", "desktop.ini"]
         names += ["notes.txt", "mine.parquet", "draft.partial", "plots/a.png", "mine.zarr/zarr.json"]
         theirs += [write(folder / name, "mine") for name in names]
+    theirs += [write(ROOT / name, "mine") for name in ("tasks.json", "damaged/2024/scan.txt")]
     group = next(ROOT.glob("vectors/final/data/swa/test.*.zarr"))
     shutil.copytree(group, ROOT / "vectors/backup/data/swa" / group.name)
     same(api.results("pos"), results)
@@ -97,9 +98,10 @@ def test_users_files_and_clutter_are_never_touched_and_block_nothing(results, ru
     api.prune()
     assert api.verify().empty
     assert all(path.read_text() == "mine" for path in theirs)
-    notes = write(group / "more.txt", "mine")
+    api.prune(vectors=True)
     api.remove(model="final")
-    assert notes.exists()
+    assert all(path.exists() for path in theirs if not any(map(files.is_clutter, path.parts)))
+    assert not list(ROOT.glob("vectors/final/**/c/*/*/0"))
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")

@@ -15,10 +15,12 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.store import files
 
+HOLDERS = Path("features/probestore-holders.json")
+
 
 def forget_holders():
     """Leave the store as format 1 did, which never knew what a name stood for."""
-    Path("features/holders.json").unlink(missing_ok=True)
+    HOLDERS.unlink(missing_ok=True)
 
 
 @pytest.mark.parametrize(
@@ -233,3 +235,64 @@ def test_labels_that_change_during_an_analysis_never_reach_its_cells(runs):
     with pytest.raises(ProbestoreError, match="changed meanwhile"):
         api.analyse(tasks=Relabelling(), workers=0)
     assert not probestore.open_store().tasks()
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: write(path, "{")], ids=["deleted", "cut"])
+def test_without_its_holders_a_store_says_so_and_prunes_no_version(harm, runs, caplog):
+    for run in (*runs, runs[0]):
+        extract(run, corpus("data"), layers="1")
+        analyse()
+    results = api.results("pos")
+    harm(HOLDERS)
+    for _ in ("at once", "once it is moved aside"):
+        assert api.verify()["path"].tolist() == [HOLDERS.name]
+    assert api.results("pos")["warning"].str.contains("several sets of weights").all()
+    api.prune()
+    assert set(extract(runs[0], "data", layers="1")["state"]) == {"stored"}
+    same(api.results("pos"), results)
+    assert api.verify().empty
+
+
+def test_a_split_that_is_not_read_keeps_its_name_in_a_store_of_format_1(runs):
+    extract(f"whole={runs[0]}", corpus("data"))
+    extract(f"trial={runs[0]}", "data", max_train_sentences=5)
+    forget_holders()
+    extract(f"whole={runs[0]}", "data", splits="test")
+    assert len(api.info()) == 12
+
+
+def test_a_label_column_that_format_1_stored_as_the_task_s_own_comes_back(runs):
+    rows = [f"na ya {number},{'ab'[number % 2]},{'xyz'[number % 3]}" for number in range(40)]
+    given = {"tasks": "topic", "layers": "1", "poolings": "mean"}
+    # As format 1 stored it: under both names.
+    copied = [f"{row.split(',')[0]},{row[-1]},{row[-1]}" for row in rows]
+    extract(runs[0], write(Path("swa.csv"), "\n".join(["text,topic,genre", *copied])), **given)
+    analyse("topic")
+    results = api.results("topic")
+    write(Path("swa.csv"), "\n".join(["text,topic,genre", *rows]))
+    for label_column in ("genre", None, "genre"):
+        extract(runs[0], "swa.csv", label_column=label_column, **given)
+        if label_column:
+            same(api.results("topic"), results)
+
+
+def test_a_task_that_is_declared_anew_is_never_taken_for_the_earlier_one(runs, caplog):
+    rows = [f"na ya {number},{'ab'[number % 2]},{'xyz'[number % 3]}" for number in range(40)]
+    data = write(Path("swa.csv"), "\n".join(["text,mood,genre", *rows]))
+    for run, column in zip(runs, ("mood", "genre"), strict=True):
+        study = write(Path("s.toml"), f"[task.mine]\ncolumn = '{column}'")
+        api.extract(study, models=f"{column}={run}", data=data, tasks="mine", layers="1", poolings="mean")
+        analyse("mine", models=column)
+    assert "declared otherwise" in caplog.text
+    assert api.results("mine")["warning"].str.contains("made with column=").all()
+
+
+def test_a_fine_tuned_model_s_probe_is_marked_once_it_is_set_aside(runs):
+    extract(runs[0], corpus("data"), languages="swa", layers="1")
+    analyse()
+    api.finetune(models=runs[0], data="data", tasks="pos", languages="swa", epochs=1)
+    extract(runs[0], "data", languages="swa", layers="1", max_train_sentences=5)
+    for _ in ("before prune", "after it"):
+        assert api.results("finetune")["warning"].str.contains("set aside").all()
+        api.prune()
+    assert api.verify().empty

@@ -1,6 +1,7 @@
 """Results outlive their vectors: `copy --no-vectors`, `prune` and `run --discard-vectors`."""
 
 import shutil
+import signal
 import time
 from collections import namedtuple
 from pathlib import Path
@@ -164,6 +165,7 @@ def test_discarding_vectors_gives_an_ordinary_run_s_scores_within_the_disk_that_
     for name in expected.keys() - {"catalog"}:
         same(found[name], expected[name])
     before = stamps(ROOT)
+    assert set(api.run(discard_vectors=True, dry_run=True, **given)["state"]) == {"analysed"}
     api.run(discard_vectors=True, **given)
     assert stamps(ROOT) == before
 
@@ -182,3 +184,49 @@ def test_discarding_vectors_resumes_after_kills_and_spares_those_that_were_store
     api.run(discard_vectors=True, **given)
     assert_same_results(ROOT, ordinary)
     assert stamps(ROOT, SHARDS) == kept
+
+
+def test_the_command_that_brings_vectors_back_keeps_corrected_labels(runs):
+    extract(runs[0], corpus("data"), layers="1")
+    extract(f"other={runs[1]}", corpus("fixed/data", labels=1), layers="1")
+    analyse()
+    results = api.results("pos")
+    api.prune(vectors=True)
+    with pytest.raises(ProbestoreError, match="were pruned") as failure:
+        analyse("mdl", models="final")
+    follow(failure.value)
+    same(api.results("pos"), results)
+    analyse("mdl", models="final")
+
+
+def test_transfer_to_a_further_language_needs_no_vectors_of_the_earlier_ones(runs):
+    given = {"models": runs[0], "data": corpus("data", languages=["swa", "xho", "zul"]), "tasks": "transfer"}
+    for languages in (["swa", "xho"], ["swa", "zul"]):
+        api.run(languages=languages, discard_vectors=True, layers="1", precision="fp32", seeds=1, **given, **QUICK)
+    extract(runs[0], "data", layers="1", store="whole")
+    analyse("transfer", store="whole")
+    same(api.results("transfer", source="swa"), api.results("transfer", source="swa", store="whole"))
+
+
+def test_results_whose_vectors_were_deleted_by_hand_are_told_of_and_never_pruned(runs, caplog):
+    extract(runs[0], corpus("data"), layers="1")
+    analyse()
+    results = api.results("pos")
+    shutil.rmtree(next(ROOT.glob("vectors/final/data/swa/test.*")))
+    api.results("pos")
+    assert "probestore verify" in caplog.text
+    assert api.verify().to_numpy().tolist() == [["vectors/final/data/swa", "missing", "extract"]]
+    assert api.prune().empty
+    extract(runs[0], "data", layers="1")
+    same(api.results("pos"), results)
+
+
+def test_an_abandoned_extraction_of_other_weights_is_pruned(runs, monkeypatch):
+    extract(runs[0], corpus("data"))
+    size = shard_bytes()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("probestore.extract.claims.Claim.take", lambda _: signal.raise_signal(signal.SIGINT))
+        extract(runs[1], "data")
+    assert shard_bytes() > size
+    api.prune()
+    assert shard_bytes() == size
