@@ -20,7 +20,7 @@ from typing import Any
 from measuring import REPOSITORY, command, median_seconds, print_table, read_words, timed
 from synthetic import random_model
 
-from probestore.store import cells, groups, holders
+from probestore.store import cell_folders, cells, files, groups, holders
 from probestore.store import root as store_root
 from probestore.store.cells import Cell
 from probestore.store.contents import Contents
@@ -69,6 +69,20 @@ print(json.dumps([median(write, 41), one_model, one_language]))
 for path in set(root.glob("results/pos/scores/**/cell.json")) - stored:
     shutil.rmtree(path.parent)
 """
+SCORING = """
+import json, time
+import numpy as np
+from probestore import metrics
+
+def seconds(sentences):
+    hits = np.random.default_rng(0).random((3, sentences)) < 0.8
+    started = time.perf_counter()
+    for _ in range(20):
+        metrics.share(np.arange(sentences), hits)
+    return time.perf_counter() - started
+
+print(json.dumps([seconds(16_000), seconds(17_000)]))
+"""
 
 
 def unpack_release(folder: Path) -> Path:
@@ -89,7 +103,9 @@ def renamed(record: Any, names: dict[str, str]) -> Any:
 def add_models(root: Path, numbers: range, is_released: bool) -> None:
     """Copy the first model's cells, and the descriptions of its groups, since none of this reads a vector."""
     found = [group for group in Contents(root).groups() if group.model == "model-0"]
-    entries = sorted((own for own in cells.readable(root) if own.slot.model == "model-0"), key=lambda own: own.written)
+    entries = sorted(
+        (own for own in cell_folders.readable(root) if own.slot.model == "model-0"), key=lambda own: own.written
+    )
     for model in (f"model-{number}" for number in numbers):
         names = {"model-0": model}
         for group in found:
@@ -97,10 +113,11 @@ def add_models(root: Path, numbers: range, is_released: bool) -> None:
             groups.write_group(copy.path(root) / groups.METADATA, copy, 1 if is_released else store_root.FORMAT)
             names[group.fingerprint] = copy.fingerprint
         for entry in entries:
-            cell = Cell.from_record(renamed(entry.cell.as_record(), names))
+            description = renamed(files.read_json(entry.folder / cells.DESCRIPTION), names)
+            cell = Cell.from_record(description["attributes"]["cell"])
             names[entry.cell.address] = cell.address
             folder = root / cell.address if is_released else cell.home(root)
-            replace(entry, cell=cell, folder=folder, recorded=renamed(entry.recorded, names)).write_description()
+            files.write_json(folder / cells.DESCRIPTION, description)
             for path in entry.paths:
                 (folder / path.name).hardlink_to(path)
         if not is_released:
@@ -124,9 +141,10 @@ def measure(root: Path, is_released: bool) -> list[list[float]]:
 def main() -> None:
     random_model(Path("model-0"), read_words("masakhapos", "xho")["text"], layers=12, dim=64, vocabulary=2000)
     Path("study.toml").write_text(STUDY)
-    ours = measure(Path("ours").resolve(), is_released=False)
+    ours, scoring = measure(Path("ours").resolve(), is_released=False), [timed(sys.executable, "-c", SCORING)]
     os.environ["PYTHONPATH"] = str(unpack_release(Path("release")))
     theirs = measure(Path("theirs").resolve(), is_released=True)
+    scoring.append(timed(sys.executable, "-c", SCORING))
     rows = []
     measures = ("Writing one cell", "`results` of one model", "`results` of one model and language", "`report`")
     for at, name in enumerate(measures):
@@ -134,6 +152,8 @@ def main() -> None:
         rows.append([name, *(text for own in sides for text in (*map(in_words, own), f"{own[1] / own[0]:.2f}×"))])
     print_table(["", "2,184 cells", "21,840", "Growth", "First release: 2,184", "21,840", "Growth"], rows)
     print(f"\nThe large report takes {ours[1][-1] / theirs[1][-1]:.0%} of the first release's time.")
+    for side, run in zip(("Now", "First release"), scoring, strict=True):
+        print(f"{side}: 20 scores on 16,000 and 17,000 sentences take", *map(in_words, json.loads(run.output)))
 
 
 def in_words(seconds: float) -> str:

@@ -19,7 +19,7 @@ from measuring import MODEL, command, size_of
 from probestore.analysis.analyses.language import LanguageIdentity
 from probestore.analysis.analyses.probing import ProbingNotes
 from probestore.analysis.analyses.retrieval import Retrieval
-from probestore.store import cells, groups
+from probestore.store import cell_folders, groups
 from probestore.store import root as store_root
 from probestore.store.cells import StoredCell
 from probestore.store.notes import Notes
@@ -90,7 +90,7 @@ def main(source: Path) -> None:
         store_root.create(root)
         copy_groups(source, root)
         for task in (*PATTERNS, LanguageIdentity.name, Retrieval.name):
-            for part in set(cells.parts(source, task)) - {"predictions"}:
+            for part in set(cell_folders.parts(source, task)) - {"predictions"}:
                 copy_results(source, root, task, part)
         seconds = command("report", "--store", root, "--out", page.parent).seconds
         usable, drawn = time_in_browser(page)

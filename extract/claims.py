@@ -12,7 +12,7 @@ from probestore.errors import DamageError, listing
 from probestore.extract.corpora.loading import Split
 from probestore.extract.recorded import recorded_data
 from probestore.messages import counted, size_in_words, warn
-from probestore.store import cells, holders, settings
+from probestore.store import cell_folders, holders, settings
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
@@ -166,7 +166,7 @@ def _hashes(split: Split, names: Holders) -> dict[SplitName, str]:
 def announce(root: Path, changes: Sequence[Change]) -> None:
     if not changes:
         return
-    current = Contents(root).current(cells.readable(root))
+    current = Contents(root).current(cell_folders.readable(root))
     for change in changes:
         lost = [f"{counted(_results_lost(change, current), 'cell')} of scores"]
         if change.groups:

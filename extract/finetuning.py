@@ -14,8 +14,7 @@ from probestore.extract.model_folders import ModelFolder
 from probestore.extract.models import checkpoints, identity
 from probestore.extract.recipes import Tuning
 from probestore.messages import say, warn
-from probestore.store import cells as stored_cells
-from probestore.store import files, upgrade
+from probestore.store import cell_folders, files, upgrade
 from probestore.store import root as store_root
 from probestore.store.cells import StoredCell
 from probestore.store.contents import Contents
@@ -130,7 +129,7 @@ def _run(model: Model, weights: Weights, data: _Data, study: Study, tuning: Tuni
             shutil.rmtree(folder.workspace, ignore_errors=True)
     upgrade.prepare(root)
     claim.take()
-    stored_cells.bring_forward(root, [cell])
+    cell_folders.bring_forward(root, [cell])
     say(f"The fine-tuned model is in {folder.path}; `extract --model` takes that folder.")
 
 

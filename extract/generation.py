@@ -12,9 +12,8 @@ from probestore.extract.models import checkpoints, identity
 from probestore.extract.models.sampling import TOP_K, from_checkpoint, from_service
 from probestore.extract.recipes import Sampling
 from probestore.messages import progress
-from probestore.store import cells as stored_cells
+from probestore.store import cell_folders, upgrade
 from probestore.store import root as store_root
-from probestore.store import upgrade
 from probestore.store.cells import Cell
 from probestore.store.files import digest
 from probestore.store.notes import SampleNotes
@@ -51,7 +50,7 @@ def _generate(model: Model, study: Study, sampling: Sampling, prompts: list[Any]
         _sample(model, study, sampling, missing, settings, claim)
     upgrade.prepare(root)
     claim.take()
-    stored_cells.bring_forward(root, cells)
+    cell_folders.bring_forward(root, cells)
     return cells
 
 

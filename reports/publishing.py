@@ -12,7 +12,7 @@ from probestore.errors import ProbestoreError
 from probestore.messages import say
 from probestore.reports.content import Section
 from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
-from probestore.store import cells
+from probestore.store import cell_folders
 from probestore.store.cells import StoredCell
 from probestore.store.files import digest
 from probestore.store.index import Index
@@ -43,8 +43,8 @@ def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path
 
 def _shown_cells(index: Index) -> Iterator[StoredCell]:
     """A probe's fits are left unread: its scores are written again whenever they are."""
-    for task in cells.tasks(index.path):
-        for part in cells.parts(index.path, task):
+    for task in cell_folders.tasks(index.path):
+        for part in cell_folders.parts(index.path, task):
             if part != index.declaration(task).fit_part:
                 yield from index.cells(task, part)
 

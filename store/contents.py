@@ -10,7 +10,7 @@ from pathlib import Path
 from probestore.declarations.cautions import MIXED_WEIGHTS, SOURCE_SET_ASIDE
 from probestore.errors import DamageError
 from probestore.messages import warn_once
-from probestore.store import cells, groups, items
+from probestore.store import cell_folders, cells, groups, items
 from probestore.store.cells import OWN_SETTINGS, StoredCell
 from probestore.store.groups import Group, GroupKey
 from probestore.store.holders import Holders, SplitName, Weights
@@ -101,8 +101,10 @@ class Contents:
         search = Search({"model": [model]})
         dated = [(group.published, group.weights) for group in groups.begun(self.root, search) if group.model == model]
         if model not in self.holders.models:
-            folders = (folder for part in cells.all_parts(self.root) for folder in cells.folders_in(part, search))
-            entries = (entry for entry in cells.read_all(self.root, folders, True) if entry.slot.model == model)
+            folders = (
+                folder for part in cell_folders.all_parts(self.root) for folder in cell_folders.folders_in(part, search)
+            )
+            entries = (entry for entry in cell_folders.read_all(self.root, folders, True) if entry.slot.model == model)
             dated += [(entry.written, entry.cell.weights) for entry in entries if entry.cell.weights]
         recent = (weights for _, weights in sorted(dated, key=lambda pair: -pair[0]))
         return list(dict.fromkeys([*self.holders.models.get(model, []), *recent]))
@@ -127,11 +129,11 @@ class Contents:
 
     def stored(self, task: str, part: str, search: Search = EVERYWHERE, skip_damaged: bool = False) -> list[StoredCell]:
         """A part's cells, current or not."""
-        folder = cells.part_folder(self.root, task, part)
+        folder = cell_folders.part_folder(self.root, task, part)
         found = self._cells.get(folder)
         if found is None:
             # An upgrade beside us can show one cell in both its places.
-            read = cells.read_all(self.root, cells.folders_in(folder, search), skip_damaged)
+            read = cell_folders.read_all(self.root, cell_folders.folders_in(folder, search), skip_damaged)
             found = list({entry.cell.address: entry for entry in read if entry.cell.task == task}.values())
             if search is EVERYWHERE and not skip_damaged:
                 self._cells[folder] = found
@@ -170,7 +172,7 @@ class Contents:
 
     def _is_current_at(self, address: str, reader: StoredCell) -> bool:
         folder = cells.locate(self.root, address, reader.slot)
-        return any(map(self.is_current, cells.read_all(self.root, [folder], skip_damaged=True)))
+        return any(map(self.is_current, cell_folders.read_all(self.root, [folder], skip_damaged=True)))
 
     def _further_and_further(self, slot: Slot) -> Iterator[Callable[[], None]]:
         """A cell's inputs are most often on its own shelf, then on its model's for that corpus, and rarely anywhere."""

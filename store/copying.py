@@ -13,7 +13,7 @@ from probestore.messages import progress, say
 from probestore.store import (
     arrays,
     baselines,
-    cells,
+    cell_folders,
     declarations,
     files,
     groups,
@@ -61,7 +61,7 @@ def copy(index: Index, target: Path, with_vectors: bool, **where: Any) -> None:
 def _choose(index: Index, where: dict[str, Any]) -> tuple[list[Group], list[StoredCell]]:
     """What has the given names, with its baselines and all that was computed from it. What is set aside stays."""
     found, aside = index.groups(), {entry.cell.address for entry in set_aside.find(index).cells}
-    stored = [entry for entry in cells.readable(index.path) if entry.cell.address not in aside]
+    stored = [entry for entry in cell_folders.readable(index.path) if entry.cell.address not in aside]
     chosen, entries = named(index, found, stored, where)
     chosen = list({group.key: group for group in chosen + baselines.beside(chosen, found)}.values())
     own = {group.fingerprint for group in chosen} | {entry.cell.address for entry in entries}
@@ -85,7 +85,7 @@ def _refuse_clashes(root: Path, target: Path, chosen: Sequence[Group], models: d
         )
 
     theirs = Contents(target)
-    present = _weights_by_name(theirs.groups(), theirs.current(cells.readable(target)))
+    present = _weights_by_name(theirs.groups(), theirs.current(cell_folders.readable(target)))
     for model, versions in models.items():
         held = set(theirs.holders.models.get(model, [])[:1]) or present.get(model, versions)
         if held != versions:
@@ -149,7 +149,7 @@ def _copy_vectors(root: Path, target: Path, group: Group) -> None:
 
 def _copy_cells(root: Path, target: Path, entries: Sequence[StoredCell]) -> int:
     theirs = Contents(target)
-    scores = [entry for entry in theirs.current(cells.readable(target)) if entry.cell.part == SCORES]
+    scores = [entry for entry in theirs.current(cell_folders.readable(target)) if entry.cell.part == SCORES]
     shown = {
         (task, entry.slot.digest): entry
         for task in {entry.cell.task for entry in scores}
@@ -167,7 +167,7 @@ def _copy_cells(root: Path, target: Path, entries: Sequence[StoredCell]) -> int:
         entry.copy_to(target)
         copied[cell.task] += 1
         if rival:  # The target goes on showing its own result, unless that is from an earlier method.
-            cells.bring_forward(target, [cell if cell.version > rival.cell.version else rival.cell])
+            cell_folders.bring_forward(target, [cell if cell.version > rival.cell.version else rival.cell])
     return copied.total()
 
 

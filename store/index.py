@@ -15,7 +15,7 @@ from probestore.declarations.dimensions import LABEL_COLUMN
 from probestore.errors import DamageError, ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
 from probestore.spellings import as_list, parse_layers, respelt
-from probestore.store import cells, declarations, root
+from probestore.store import cell_folders, declarations, root
 from probestore.store.cells import DIMENSIONS, SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
@@ -142,7 +142,7 @@ class Index:
         return None
 
     def _any_scores(self, task: str) -> StoredCell | None:
-        return cells.any_in(self.path, [cells.part_folder(self.path, task, SCORES)])
+        return cell_folders.any_in(self.path, [cell_folders.part_folder(self.path, task, SCORES)])
 
     def guess(self, task: str) -> Declaration:
         entry = self._any_scores(task)
@@ -157,7 +157,7 @@ class Index:
 
     def resolve_task(self, task: str | Sequence[str]) -> Declaration:
         """The declaration of the task that a user named."""
-        stored, names = cells.tasks(self.path), as_list(task)
+        stored, names = cell_folders.tasks(self.path), as_list(task)
         if len(names) != 1:
             raise ProbestoreError(f"Name one task, as each has its own columns (stored: {listing(stored) or 'none'}).")
         try:
@@ -181,7 +181,7 @@ class Index:
         return declaration, place | dict(where)
 
     def _task_of_label_column(self, name: str) -> Declaration | None:
-        for declaration in map(self.declaration, cells.tasks(self.path)):
+        for declaration in map(self.declaration, cell_folders.tasks(self.path)):
             entries = self.cells(declaration.name) if declaration.recognised_by else []
             if any(str(entry.slot.own.get(LABEL_COLUMN.name)).casefold() == name.casefold() for entry in entries):
                 return declaration

@@ -6,7 +6,7 @@ from typing import Any
 
 from probestore.errors import listing
 from probestore.messages import warn
-from probestore.store import cells, files
+from probestore.store import cell_folders, files
 from probestore.store.locks import lock
 
 FILE = "probestore-tasks.json"
@@ -30,6 +30,6 @@ def remember(root: Path, tasks: Mapping[str, dict[str, Any]]) -> None:
 
 def in_results(root: Path) -> Tasks:
     """Format 1 has no such file, but each probe's cell describes its task."""
-    entries = (cells.any_in(root, [task / "predictions"]) for task in files.folders_in(root / "results"))
+    entries = (cell_folders.any_in(root, [task / "predictions"]) for task in files.folders_in(root / "results"))
     described = (entry.cell.settings["task"] for entry in entries if entry and "task" in entry.cell.settings)
     return {task["name"]: {name: task[name] for name in ("column", "unit", "metric")} for task in described}

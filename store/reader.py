@@ -10,7 +10,7 @@ import pandas as pd
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import as_list, respelt, singular_or_plural
-from probestore.store import cells, figures, results, set_aside, settings
+from probestore.store import cell_folders, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
@@ -264,7 +264,7 @@ class Reader:
 
     def tasks(self) -> list[str]:
         """The analyses that have left something in the store."""
-        return cells.tasks(self.path)
+        return cell_folders.tasks(self.path)
 
     def __repr__(self) -> str:
         found = self._index.groups()
@@ -285,7 +285,7 @@ class Reader:
         raise UnknownNameError.among("table", table, sorted({name for entry in entries for name in entry.tables}))
 
     def _with_tables(self, declaration: Declaration, near: Where | None = None) -> list[StoredCell]:
-        parts = [part for part in cells.parts(self.path, declaration.name) if part != declaration.fit_part]
+        parts = [part for part in cell_folders.parts(self.path, declaration.name) if part != declaration.fit_part]
         return [entry for part in parts for entry in self._index.cells(declaration.name, part, near)]
 
     def _recorded_figures(self, declaration: Declaration) -> pd.DataFrame:

@@ -12,7 +12,18 @@ import pandas as pd
 
 from probestore.errors import ProbestoreError
 from probestore.messages import counted, say, size_in_words, warn
-from probestore.store import baselines, cells, declarations, files, groups, holders, items, set_aside, settings, upgrade
+from probestore.store import (
+    baselines,
+    cell_folders,
+    declarations,
+    files,
+    groups,
+    holders,
+    items,
+    set_aside,
+    settings,
+    upgrade,
+)
 from probestore.store import writer as writing
 from probestore.store.cells import StoredCell
 from probestore.store.groups import Group
@@ -42,7 +53,7 @@ def remove(index: Index, **where: Any) -> None:
     if not any(wanted_values(name, wanted) for name, wanted in where.items()):
         raise ProbestoreError("Name what to remove with --model, --corpus or both, or with --task.")
     root = index.path
-    found, stored = groups.begun(root), cells.readable(root)
+    found, stored = groups.begun(root), cell_folders.readable(root)
     doomed, entries = named(index, found, stored, where)
     doomed = baselines.with_their_own(doomed, found)
     entries = _with_dependants(entries, doomed, stored)
@@ -59,7 +70,7 @@ def remove(index: Index, **where: Any) -> None:
 def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
     """Those of some analyses, with the cells that were computed from them. Vectors stay."""
     names = {index.resolve_task(task).name for task in tasks}
-    stored = cells.readable(index.path)
+    stored = cell_folders.readable(index.path)
     _, entries = named(index, [], [entry for entry in stored if entry.cell.task in names], where)
     entries = _with_dependants(entries, [], stored)
     _discard_cells(index.path, entries)
@@ -96,7 +107,7 @@ def _set_aside(index: Index, where: Where) -> SetAside:
         return found
     # Names are looked up in the whole store, so that one with nothing set aside is no mistake.
     published = index.contents.published()
-    chosen, entries = named(index, published, cells.readable(index.path), where)
+    chosen, entries = named(index, published, cell_folders.readable(index.path), where)
     hidden = {group.fingerprint for group in found.groups}
     doomed = baselines.with_their_own([group for group in chosen if group.fingerprint in hidden], published)
     doomed = [group for group in doomed if group.fingerprint in hidden]
@@ -124,7 +135,7 @@ def _on_text_of(group: Group) -> Search:
 def prune_vectors(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
     """Vectors, set aside or not. Every result stays. Returns a row for each model and corpus."""
     root = index.path
-    found, stored = groups.begun(root), cells.readable(root)
+    found, stored = groups.begun(root), cell_folders.readable(root)
     chosen, _ = named(index, found, stored, where)
     holding = [group for group in found if group.layers or groups.has_shards(group.path(root))]
     fingerprints = {group.fingerprint for group in chosen}
@@ -155,14 +166,14 @@ def _discard_cells(root: Path, entries: Iterable[StoredCell]) -> None:
         entry.discard()
         _remove_if_empty(root, entry.folder.parent)
     for path in declarations.all_paths(root):
-        if not any(any(cells.folders_in(part)) for part in files.folders_in(path.parent)):
+        if not any(any(cell_folders.folders_in(part)) for part in files.folders_in(path.parent)):
             path.unlink()
             _remove_if_empty(root, path.parent)
 
 
 def _discard_abandoned(root: Path) -> None:
     """What a killed process was writing or deleting."""
-    places = [*groups.shelves(root), *cells.all_shelves(root), *cells.all_parts(root)]
+    places = [*groups.shelves(root), *cell_folders.all_shelves(root), *cell_folders.all_parts(root)]
     for folder in (folder for place in places for folder in files.folders_in(place, files.is_partial)):
         with suppress(FileNotFoundError):
             if time.time() - folder.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
@@ -181,7 +192,7 @@ def _tidy(root: Path, gone: Sequence[Group]) -> None:
             _remove_if_empty(root, path.parent)
         for name in {name for group in gone for name in group.settings} - {n for g in left for n in g.settings}:
             settings.path(root, name).unlink(missing_ok=True)
-        made = {(entry.slot.model, entry.cell.weights) for entry in cells.readable(root)}
+        made = {(entry.slot.model, entry.cell.weights) for entry in cell_folders.readable(root)}
         names.keep_only(
             made | {(group.model, group.weights) for group in left},
             {(group.items.name, group.text_hash) for group in left},

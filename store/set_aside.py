@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from probestore.errors import DamageError
-from probestore.store import baselines, cells, files, groups, items
+from probestore.store import baselines, cell_folders, cells, files, groups, items
 from probestore.store.cells import StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
@@ -53,7 +53,7 @@ def find(index: Index) -> SetAside:
     """`index` must be fixed at one moment."""
     contents, root = index.contents, index.path
     # Cells first: all that a cell was made from is stored before it is.
-    stored, published = cells.readable(root), contents.published()
+    stored, published = cell_folders.readable(root), contents.published()
     hidden = [group for group in published if not (contents.shows(group) or group.fingerprint in contents.undecided)]
     hidden = baselines.with_their_own(hidden, published)
     hidden += [group for group in groups.begun(root) if not group.published and not contents.is_held(group)]

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from probestore.messages import progress
-from probestore.store import cells
+from probestore.store import cell_folders
 from probestore.store import root as store_root
 
 
@@ -15,9 +15,9 @@ def prepare(root: Path) -> None:
     moves to its shelf by one rename, and is read in either place, so an upgrade can stop at any moment.
     """
     store_root.create(root)
-    folders = [folder for part in cells.all_parts(root) for folder in cells.unshelved_in(part)]
+    folders = [folder for part in cell_folders.all_parts(root) for folder in cell_folders.unshelved_in(part)]
     entries = [
-        entry for entry in cells.read_all(root, folders, skip_damaged=True) if not entry.cell.home(root).exists()
+        entry for entry in cell_folders.read_all(root, folders, skip_damaged=True) if not entry.cell.home(root).exists()
     ]
     if not entries:
         return

@@ -11,7 +11,18 @@ import pandas as pd
 
 from probestore.errors import DamageError, ProbestoreError
 from probestore.messages import progress, say
-from probestore.store import arrays, cells, declarations, files, groups, holders, items, own_tasks, settings
+from probestore.store import (
+    arrays,
+    cell_folders,
+    cells,
+    declarations,
+    files,
+    groups,
+    holders,
+    items,
+    own_tasks,
+    settings,
+)
 from probestore.store import root as store_root
 from probestore.store.contents import Contents
 from probestore.store.groups import METADATA, UNFINISHED, Group
@@ -59,7 +70,7 @@ def verify(index: Index, check_only: bool) -> pd.DataFrame:
 
 def _shelves_that_lost_a_group(root: Path) -> set[str]:
     """Nothing is left of a group that was deleted whole, but for the results that it gave."""
-    stored, contents = cells.readable(root), Contents(root)
+    stored, contents = cell_folders.readable(root), Contents(root)
     slots = (entry.slot for entry in stored if contents.has_lost_inputs(entry))
     places = {shelf(Path("vectors"), slot.model, slot.corpus, slot.language).as_posix() for slot in slots}
     return {place.removesuffix("/_") for place in places}
@@ -93,7 +104,7 @@ def _subjects(index: Index) -> Iterator[_Subject]:
             say(f"{folder.relative_to(root)} is unfinished; `extract` carries on with it.")
         check, lock = partial(_check_group, root, folder), partial(_lock_group, root, folder)
         yield _Subject(check, "extract", lock)
-    for folder in cells.all_folders(root):
+    for folder in cell_folders.all_folders(root):
         check, cure = partial(_check_cell, root, folder), _cure(index, folder.relative_to(root).parts[1])
         yield _Subject(check, cure, partial(cells.lock_task, root, folder), partial(_whole_cell, folder))
     for path in declarations.all_paths(root):
@@ -171,13 +182,13 @@ def _check_cell(root: Path, folder: Path) -> list[Path]:
     try:
         entry = cells.read_cell(folder)
     except DamageError:
-        return [folder / cells.DESCRIPTION] if cells.own_files(folder) else []
+        return [folder / cells.DESCRIPTION] if cell_folders.own_files(folder) else []
     faults = [path for path in entry.paths if _fails(partial(files.read_sealed, path))]
-    return faults if cells.stands_in(entry, root) and (folder / cells.DESCRIPTION).exists() else []
+    return faults if cell_folders.stands_in(entry, root) and (folder / cells.DESCRIPTION).exists() else []
 
 
 def _whole_cell(folder: Path, faults: list[Path]) -> list[Path]:
     """Part of a cell is of no use, and would stop every query of its task."""
     with suppress(DamageError):
         return [folder / cells.DESCRIPTION, *cells.read_cell(folder).paths]
-    return cells.own_files(folder)
+    return cell_folders.own_files(folder)

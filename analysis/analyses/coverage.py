@@ -14,7 +14,7 @@ from probestore.declarations.dimensions import MODEL
 from probestore.declarations.views import Maps
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import warn
-from probestore.store import cells, declarations, upgrade
+from probestore.store import cell_folders, declarations, upgrade
 from probestore.store.cells import Part
 from probestore.store.files import digest
 from probestore.store.slots import Slot
@@ -52,7 +52,7 @@ class Coverage(Analysis):
             scores = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
             for cell, tables in zip([outlines, *scores], [shapes, *found], strict=True):
                 cell.write(root, tables)
-            cells.bring_forward(root, [outlines, *scores])
+            cell_folders.bring_forward(root, [outlines, *scores])
         return {name: pd.concat([own[name] for own in found], ignore_index=True) for name in found[0]} | shapes
 
 

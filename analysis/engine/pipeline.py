@@ -12,7 +12,7 @@ from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Pending, Work, pending, run_here
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.messages import progress, say
-from probestore.store import cells, declarations, own_tasks, results, upgrade
+from probestore.store import cell_folders, declarations, own_tasks, results, upgrade
 from probestore.store.cells import SCORES, Cell
 from probestore.store.contents import shown_cells
 from probestore.store.index import Index
@@ -106,7 +106,7 @@ def _unmixed(selection: Selection, planned: list[Work]) -> list[Work]:
 def _bring_forward(index: Index, plans: Sequence[Plan]) -> None:
     """What was asked for is shown, even if it was stored before and has been set aside since."""
     needed = {cell.address: cell for plan in plans for work in plan.work for cell in work.every_cell()}
-    cells.bring_forward(index.path, needed.values())
+    cell_folders.bring_forward(index.path, needed.values())
 
 
 def _by_default(selection: Selection) -> list[Analysis]:
