@@ -64,7 +64,7 @@ one_model = median(lambda _: api.results("pos", store=root, model="model-0"), 9)
 one_language = median(lambda _: api.results("pos", store=root, model="model-0", language="xho"), 9)
 stored = set(root.glob("results/pos/scores/**/cell.json"))
 entry = cells.read_cell(min(stored).parent)
-tables = {name: entry.read(name) for name in entry.tables}
+tables = {name: entry.cell.read(root, name) for name in entry.tables}
 print(json.dumps([median(write, 41), one_model, one_language]))
 for path in set(root.glob("results/pos/scores/**/cell.json")) - stored:
     shutil.rmtree(path.parent)

@@ -37,7 +37,7 @@ def test_it_opens_whole(tmp_path):
     store = probestore.open_store(unpack(ARCHIVE, tmp_path))
     assert api.verify().empty
     pd.testing.assert_series_equal(store.results("tag")["value"], pd.read_csv("results.csv")["value"])
-    assert store.words().shape == (1, 72, 4)
+    assert store.words(split="test").shape == (1, 72, 4)
     assert store.pruned()["layers"].tolist() == [(1,)] * 3
     assert store.set_aside()[["groups", "cells"]].sum().tolist() == [3, 4]
     assert len(analyse("tag", layers="1")["tag"])
