@@ -1,10 +1,10 @@
 """Results outlive their vectors: `copy --no-vectors`, `prune` and `run --discard-vectors`."""
 
 import shutil
-import signal
 import time
 from collections import namedtuple
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -226,7 +226,7 @@ def test_an_abandoned_extraction_of_other_weights_is_pruned(runs, monkeypatch):
     extract(runs[0], corpus("data"))
     size = shard_bytes()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("probestore.extract.claims.Claim.take", lambda _: signal.raise_signal(signal.SIGINT))
+        patch.setattr("probestore.extract.claims.Claim.take", mock.Mock(side_effect=KeyboardInterrupt))
         extract(runs[1], "data")
     assert shard_bytes() > size
     api.prune()
