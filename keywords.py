@@ -45,12 +45,31 @@ class _ForExtractAnalyseAuditFinetuneGenerate(TypedDict, total=False):
 class _ForExtractAuditFinetune(TypedDict, total=False):
     splits: Annotated[Names | None, Keyword("train, dev or test. Default: all.", ("--split", "--splits"), list[str])]
     split: Annotated[Names | None, Keyword("The same as `splits`.")]
+    columns: Annotated[
+        Names | None,
+        Keyword(
+            "For a file with no header, such as _,word,ner,_. Each is word, text, sentence, document, split, a label's name, or _ to skip it. Default: guessed, if one reading is plausible.",
+            ("--columns",),
+            str,
+        ),
+    ]
     text_column: Annotated[
         Text | None, Keyword("A table's column of text. Default: found by name.", ("--text-column",), str)
     ]
     label_column: Annotated[
         Text | None,
         Keyword("The labels' column; in CoNLL, its number. Default: found by name.", ("--label-column",), str),
+    ]
+    outside_tag: Annotated[
+        Text | None, Keyword("The tag of words outside entities, such as OUT. Default: O.", ("--outside-tag",), str)
+    ]
+    literal_quotes: Annotated[
+        bool | None,
+        Keyword(
+            "Read a table's quotation marks as text. Default: where they would otherwise merge rows.",
+            ("--literal-quotes/--no-literal-quotes",),
+            bool,
+        ),
     ]
     normalise: Annotated[
         bool | None, Keyword("Turn the text into Unicode NFC. Default: off.", ("--normalise/--no-normalise",), bool)

@@ -10,7 +10,7 @@ from probestore import open_store
 from probestore.analysis.comparison import questions
 from probestore.api.calls import folder
 from probestore.keyword_types import Layers, Location, Names
-from probestore.messages import quietly
+from probestore.messages import quietly, warn
 from probestore.spellings import as_list, parse_layers, singular_or_plural
 from probestore.studies.opening import open_index
 
@@ -166,4 +166,7 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
         A row for each model × corpus × language × split × unit × pooling.
     """
     with quietly(quiet):
+        index = open_index(store)
+        for warning in index.contents.warnings_of_misreadings(index.groups()):
+            warn(warning)
         return open_store(store).catalog()

@@ -63,6 +63,15 @@ BARE_MARKERS = CautionKind(
     "bare_markers", "{share:.0%} of words start with a bare marker, which `first` pooling takes for the word"
 )
 EMPTY_WORDS = CautionKind("empty_words", "{share:.0%} of words yield no token")
+SHARED_SUBWORDS = CautionKind(
+    "shared_subwords", "{share:.0%} of words have no subword of their own, and take that of a neighbour"
+)
+MERGED_WORDS = CautionKind(
+    "merged_words", "the tokenizer makes distinct words equal ({share:.0%} of words), as by stripping tones or marks"
+)
+NO_LANGUAGE_TAG = CautionKind("no_language_tag", "the model has no tag for this language, and is given {tag}")
+TOLD_THE_LANGUAGE = CautionKind("told_the_language", "a tag in its input tells this model each text's language")
+MISREAD = CautionKind("misread", "an earlier release {how}, so run `probestore extract` again")
 OVER_LIMIT = CautionKind("over_limit", "{share:.0%} of texts are over the model's length limit")
 TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored also occur in train")
 LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
@@ -112,7 +121,7 @@ COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
-    SOURCE_SET_ASIDE,
+    SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD,
 )  # fmt: skip
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, raise_failures
-from probestore.extract.blocks import block_of
+from probestore.extract.blocks import block_of, texts_of
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.models import checkpoints
-from probestore.extract.models.subwords import Subwords
+from probestore.extract.models.tokenizing import Tokenizing
 from probestore.messages import progress, warn
 from probestore.store import figures, results
 from probestore.studies.models import Model
@@ -44,11 +44,13 @@ def _place(split: Split) -> dict[str, str]:
 
 
 def _tokenizer_rows(task: str, model: Model, splits: list[Split]) -> list[dict[str, Any]]:
-    config, tokenizer = checkpoints.load_config(model, None), checkpoints.load_tokenizer(model, None)
-    subwords, rows = Subwords(tokenizer, checkpoints.length_limit(model, config, tokenizer)), []
+    config, tokenizing = checkpoints.load_config(model, None), Tokenizing(model, None)
+    limit, rows = checkpoints.length_limit(model, config, tokenizing.loaded), []
     with progress(f"Auditing {model.name}", len(splits)) as advance:
         for split in splits:
-            counts: Counter[str] = Counter()
+            tokens = tokenizing.tokens_for(texts_of(split.table, split.unit), split.language)
+            subwords = tokenizing.subwords(tokens, limit)
+            counts = Counter(subwords.count_split(split.table["text"], split.unit))
             size, step = len(split.table), _ROWS_AT_ONCE[split.unit]
             for start in range(0, size, step):
                 block = block_of(split.table, split.unit, slice(start, min(start + step, size)))

@@ -1,6 +1,6 @@
 """Cutting a split into blocks, and streaming them through an encoder into the store."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
@@ -10,7 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.extract.models.encoder import Advance, Block, Encoder, Prepared
+from probestore.extract.models.spans import spell
+from probestore.store.items import AS_WRITTEN
 from probestore.store.writer import GroupWriter
+
+_WORDS_AT_ONCE = 32_768
 
 
 def block_of(table: pd.DataFrame, unit: str, rows: slice) -> Block:
@@ -19,9 +23,23 @@ def block_of(table: pd.DataFrame, unit: str, rows: slice) -> Block:
         return Block(unit, table["text"].iloc[rows].tolist(), slice(0, rows.stop - rows.start))
     numbers = table["sentence"].to_numpy()
     edges = np.searchsorted(numbers, np.arange(numbers[rows.start], numbers[rows.stop - 1] + 2)).tolist()
-    words = table["text"].iloc[edges[0] : edges[-1]].tolist()
-    sentences = [words[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges)]
-    return Block(unit, sentences, slice(rows.start - edges[0], rows.stop - edges[0]))
+
+    def by_sentence(column: str) -> list[list[str]]:
+        cells = table[column].iloc[edges[0] : edges[-1]].tolist()
+        return [cells[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges)]
+
+    written = by_sentence(AS_WRITTEN) if AS_WRITTEN in table else None
+    return Block(unit, by_sentence("text"), slice(rows.start - edges[0], rows.stop - edges[0]), written)
+
+
+def texts_of(table: pd.DataFrame, unit: str) -> Iterator[str]:
+    """Each sentence, as a model gets it."""
+    if unit == "sentence":
+        yield from table["text"]
+        return
+    for start in range(0, len(table), _WORDS_AT_ONCE):
+        block = block_of(table, unit, slice(start, min(start + _WORDS_AT_ONCE, len(table))))
+        yield from (sentence.text for sentence in spell(block))
 
 
 def effort(table: pd.DataFrame, unit: str, rows: slice) -> int:
@@ -45,13 +63,15 @@ def stream(encoder: Encoder, table: pd.DataFrame, writers: Sequence[GroupWriter]
     group, work = writers[0].group, missing_blocks(writers)
     poolings = [writer.group.pooling for writer in writers]
     dtype = max(writer.group.dtype for writer in writers)
+    of_split = encoder.turn_to(table, group.unit, group.tokens)
 
     def prepare(block: int) -> Prepared:
         return encoder.prepare(block_of(table, group.unit, group.block(block)))
 
     def write(block: int, prepared: Prepared, fetch: Callable[[], NDArray[Any]]) -> None:
+        counts = prepared.counts | (of_split if block == 0 else {})
         for writer, values in zip(writers, fetch(), strict=True):
-            writer.write(block, work[block], values, prepared.empty, prepared.counts)
+            writer.write(block, work[block], values, prepared.empty, counts)
 
     with ThreadPoolExecutor(1) as tokenising, ThreadPoolExecutor(1) as writing:
         numbers = list(work)

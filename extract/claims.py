@@ -27,7 +27,7 @@ _ABSENT = ""  # In place of the hash of a split that a corpus lacks.
 @dataclass(frozen=True)
 class Change:
     what: str
-    keeping_both: str  # The flag that would.
+    keeping_both: str  # The flag that would; "" if what is set aside was wrong.
     groups: Sequence[Group] = ()
     labels: Sequence[str] = ()  # Fingerprints.
     model: Mapping[str, Weights] = field(default_factory=dict)  # The new holder, if it is a model that changes.
@@ -60,8 +60,12 @@ class Claim:
             for name, own in _hashes(split, names).items():
                 texts.setdefault(name, {})[split.unit] = own
         self._adopt(names, contents, set(texts))
+        spaced = {split.items.name: split.spaced_hash for split in self.splits if split.unit == "word"}
         for name, text in texts.items():
-            names.give_text(name, text)
+            held = next(iter(names.texts.get(name, [])), {})
+            # Where only the spacing of its words is corrected, the split's sentences stay.
+            is_respaced = name in spaced and held.get("word") == spaced[name]
+            names.give_text(name, held | text if is_respaced else text)
 
     def _adopt(self, names: Holders, contents: Contents, splits: set[SplitName]) -> None:
         if unheld := splits - names.texts.keys():
@@ -108,6 +112,10 @@ class Claim:
 
     def _of_text(self, contents: Contents, after: Holders) -> Iterator[Change]:
         lost = [g for g in self._on_corpora(contents) if not after.holds_text(g.items.name, g.unit, g.text_hash)]
+        spaced = {(split.items.name, split.spaced_hash) for split in self.splits if split.unit == "word"}
+        respaced = {
+            group.corpus for group in lost if not group.checked and (group.items.name, group.text_hash) in spaced
+        }
         sizes = {(split.items.name, split.unit): len(split.table) for split in self.splits}
         for corpus in dict.fromkeys(group.corpus for group in lost):
             own, places = [group for group in lost if group.corpus == corpus], {}
@@ -116,9 +124,12 @@ class Claim:
                 if rows is not None:
                     places[place] = f"{place} ({rows:,} {group.unit}s; before, {group.rows:,})"
                 places.setdefault(place, place)
-            yield Change(
-                f"The corpus {corpus} now has other text in {listing(places.values(), 6)}", "--corpus NEW_NAME", own
-            )
+            if corpus in respaced:
+                what = f"An earlier release ran the words of {corpus} apart, and not as they are written, in"
+                yield Change(f"{what} {listing(places, 6)}", "", own)
+            else:
+                what = f"The corpus {corpus} now has other text in {listing(places.values(), 6)}"
+                yield Change(what, "--corpus NEW_NAME", own)
 
     def _of_labels(self) -> Iterator[Change]:
         found: dict[str, dict[str, str]] = {}
@@ -175,10 +186,13 @@ def announce(root: Path, changes: Sequence[Change]) -> None:
             lost.insert(0, f"{counted(len(change.groups), 'group')} of vectors ({size}, of {models})")
         if change.labels:
             lost.insert(0, "the earlier labels")
-        warn(
-            f"{change.what}. This sets aside {' and '.join(lost)}. Repeating the earlier command brings them back, "
-            f"and only `probestore prune` deletes them. To keep both in use, pass {change.keeping_both}."
+        way_back = (
+            "Repeating the earlier command brings them back, and only `probestore prune` deletes them. To keep both in "
+            f"use, pass {change.keeping_both}."
+            if change.keeping_both
+            else "`probestore analyse` scores the new vectors, and only `probestore prune` deletes the old."
         )
+        warn(f"{change.what}. This sets aside {' and '.join(lost)}. {way_back}")
 
 
 def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:

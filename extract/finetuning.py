@@ -4,21 +4,26 @@ import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.blocks import texts_of
 from probestore.extract.claims import Claim, announce
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.model_folders import ModelFolder
 from probestore.extract.models import checkpoints, identity
+from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
 from probestore.messages import say, warn
 from probestore.store import cell_folders, files, upgrade
 from probestore.store import root as store_root
 from probestore.store.cells import StoredCell
 from probestore.store.contents import Contents
+from probestore.store.groups import Tokens
 from probestore.store.holders import Weights
+from probestore.store.items import AS_WRITTEN
 from probestore.store.locks import lock
 from probestore.store.notes import TaggerNotes
 from probestore.store.slots import Slot
@@ -35,9 +40,9 @@ class _Data:
     splits: Mapping[str, Split]
 
     def words(self, name: str) -> pd.DataFrame:
-        """A split's `sentence`, `text` and `gold`."""
+        """A split's `sentence`, `text`, any `as_written`, and `gold`."""
         table = self.splits[name].table
-        return table[["sentence", "text"]].assign(
+        return table.filter(["sentence", "text", AS_WRITTEN]).assign(
             gold=self.task.metric.gold(table[self.task.column], table["sentence"])
         )
 
@@ -58,8 +63,9 @@ def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
             if model.is_service:
                 raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
             weights = identity.weights_in_use(model, root)
+            tokenizing = Tokenizing(model, weights.revision)
             for data in datasets:
-                _run(model, weights, data, study, tuning, root, out)
+                _run(model, weights, tokenizing, data, study, tuning, root, out)
         except ProbestoreError as error:
             failures.append(str(error))
     return failures
@@ -110,12 +116,30 @@ def _slot(model: Model, data: _Data, seed: int, runs: list[StoredCell]) -> Slot:
     return slot if is_there else slot.at(seed=seed)
 
 
-def _run(model: Model, weights: Weights, data: _Data, study: Study, tuning: Tuning, root: Path, out: Path) -> None:
+def _stored_tokens(runs: list[StoredCell], slot: Slot, settings: Mapping[str, Any]) -> Tokens | None:
+    """Those of the last run that had these settings."""
+    same = [run for run in runs if run.slot.digest == slot.digest and settings.items() <= run.cell.settings.items()]
+    return Tokens(**max(same, key=lambda run: run.written).cell.settings.get("tokens", {})) if same else None
+
+
+def _run(
+    model: Model,
+    weights: Weights,
+    tokenizing: Tokenizing,
+    data: _Data,
+    study: Study,
+    tuning: Tuning,
+    root: Path,
+    out: Path,
+) -> None:
     task, test = data.task, data.splits["test"]
     runs = Contents(root).stored(tuning.fits.task, tuning.fits.name, skip_damaged=True)
     settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
     settings |= identity.as_settings(model, weights) | {"data": [data.fingerprint(name) for name in SPLITS]}
-    cell = tuning.fits.cell(_slot(model, data, study.seed, runs), settings=settings)
+    slot = _slot(model, data, study.seed, runs)
+    texts = (text for split in data.splits.values() for text in texts_of(split.table, "word"))
+    tokens = tokenizing.tokens_or_stored(texts, test.language, _stored_tokens(runs, slot, settings))
+    cell = tuning.fits.cell(slot, settings=settings | tokens.as_identity())
     claim = _claim(model, weights, data, root)
     announce(root, claim.changes())
     name = "-".join(map(files.slug, (model.name, test.corpus, task.name, *task.place.values(), test.language)))
@@ -123,7 +147,9 @@ def _run(model: Model, weights: Weights, data: _Data, study: Study, tuning: Tuni
     with lock(out, name):
         folder = ModelFolder.of(cell, out / name, runs)
         if not (folder.bring_back() and cell.is_done(root)):
-            predictions, notes = _train_and_predict(model, weights.revision, data, study, tuning, folder)
+            predictions, notes = _train_and_predict(
+                model, weights.revision, tokenizing, tokens, data, study, tuning, folder
+            )
             upgrade.prepare(root)
             cell.write(root, {cell.part: predictions}, notes)
             shutil.rmtree(folder.workspace, ignore_errors=True)
@@ -134,13 +160,21 @@ def _run(model: Model, weights: Weights, data: _Data, study: Study, tuning: Tuni
 
 
 def _train_and_predict(
-    model: Model, revision: str, data: _Data, study: Study, tuning: Tuning, folder: ModelFolder
+    model: Model,
+    revision: str,
+    tokenizing: Tokenizing,
+    tokens: Tokens,
+    data: _Data,
+    study: Study,
+    tuning: Tuning,
+    folder: ModelFolder,
 ) -> tuple[pd.DataFrame, TaggerNotes]:
     from probestore.extract.models.tagger import Tagger
 
     test, workspace, trained = data.splits["test"], folder.workspace, folder.bring_back()
     words = {name: data.words(name) for name in SPLITS}
-    tagger = Tagger(model, revision, words["train"]["gold"], data.task, study, tuning, folder.path if trained else None)
+    gold, saved = words["train"]["gold"], folder.path if trained else None
+    tagger = Tagger(model, revision, tokenizing, tokens, gold, data.task, study, tuning, saved)
     if not trained:
         tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
         tagger.save(workspace / "best")

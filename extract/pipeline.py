@@ -106,15 +106,21 @@ class Extraction:
         models = {job.subject.name: job.subject.weights for job in self.jobs if job.subject.weights}
         corpora = {job.split.corpus for job in self.jobs}
         claim = Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
-        changes = [*claim.changes(), *self._changes_of_precision()]
+        changes = [*claim.changes(), *self._changes_of_method()]
         announce(self.root, changes)
         return changes
 
-    def _changes_of_precision(self) -> Iterator[Change]:
+    def _changes_of_method(self) -> Iterator[Change]:
+        """Of vectors that the same weights gave for the same text."""
         shown = {group.fingerprint for group in Contents(self.root).groups()}
         for model, jobs in self.by_model.items():
-            rivals = (rival for job in jobs for writer in job.writers(self.root) for rival in writer.later_rivals())
-            if lost := [rival for rival in rivals if rival.fingerprint in shown]:
+            writers = [writer for job in jobs for writer in job.writers(self.root)]
+            pairs = [
+                (own.group, rival) for own in writers for rival in own.later_rivals() if rival.fingerprint in shown
+            ]
+            if lost := [rival for own, rival in pairs if rival.tokens != own.tokens]:
+                yield Change(f"An earlier release gave {model} tokens that it was not trained with", "", lost)
+            if lost := [rival for own, rival in pairs if rival.tokens == own.tokens]:
                 before = listing(group.provenance.precision for group in lost)
                 what = f"{model} is now taken at another precision ({self.study.precision}; before, {before})"
                 yield Change(what, "--model NEW_NAME=MODEL", lost)

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.blocks import texts_of
 from probestore.extract.corpora.loading import Split
 from probestore.extract.models import bilstm, checkpoints, identity, service
 from probestore.extract.models.encoder import Encoder
+from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recorded import recorded_study
 from probestore.store import groups, settings
-from probestore.store.groups import UNFINISHED, Group, PassKey
+from probestore.store.groups import UNFINISHED, Group, PassKey, Tokens
 from probestore.store.holders import Weights
+from probestore.store.items import Items
 from probestore.store.provenance import Blueprint, Provenance, Training
 from probestore.store.writer import GroupWriter
 from probestore.studies.baselines import BILSTM, TWIN
@@ -51,6 +54,7 @@ class Job:
     recorded: dict[str, Any]  # The settings that would run it again.
     recorded_as: str  # Their file's name in the store.
     temporary: bool
+    tokens: Tokens | None  # None if stored vectors could not be checked.
 
     @property
     def key(self) -> PassKey:
@@ -79,7 +83,7 @@ class Job:
                 closest = max(fitting, key=partial(_closeness, group, layers))
                 fitting = [old for old in fitting if old.identity == closest.identity]
                 widest = max(fitting, key=lambda old: old.dtype)
-                group = replace(widest, settings=group.settings, temporary=self.temporary)
+                group = replace(widest, settings=group.settings, temporary=self.temporary, checked=group.checked)
             if widen or group.dtype == "float32":
                 layers = sorted({*layers, *(layer for old in fitting if old.published for layer in old.layers)})
                 group = replace(group, dtype="float32")
@@ -94,6 +98,7 @@ class Job:
             fitting = _VALUES_A_BLOCK // (blueprint.depth * blueprint.dim)
             block_rows = min(_MOST_WORDS_A_BLOCK, max(block_rows, 1 << max(fitting.bit_length() - 1, 0)))
         precision = "auto" if blueprint.architecture in ("bilstm", "service") else self.study.precision
+        identity = {"revision": blueprint.revision, "options": blueprint.options, "precision": precision}
         return Group(
             model=self.subject.name,
             corpus=split.corpus,
@@ -102,7 +107,7 @@ class Job:
             unit=split.unit,
             pooling=pooling,
             text_hash=split.items.text_hash,
-            identity={"revision": blueprint.revision, "options": blueprint.options, "precision": precision},
+            identity=identity | (self.tokens or Tokens()).as_identity(),
             rows=len(split.table),
             dim=blueprint.dim,
             depth=blueprint.depth,
@@ -110,6 +115,7 @@ class Job:
             provenance=Provenance(blueprint, self.subject.baseline, split.settings.normalise, self.subject.training),
             settings={self.recorded_as: split.text_hashes},
             temporary=self.temporary,
+            checked=self.tokens is not None,
         )
 
 
@@ -118,7 +124,7 @@ def _serves(old: Group, new: Group) -> bool:
     same = all(old.identity[name] == new.identity[name] for name in ("revision", "options"))
     wanted = new.identity["precision"]
     precise = wanted in ("auto", old.identity["precision"], old.provenance.precision)
-    return same and precise and old.text_hash == new.text_hash
+    return same and precise and (old.text_hash, old.tokens) == (new.text_hash, new.tokens)
 
 
 def _closeness(new: Group, layers: Sequence[int], old: Group) -> tuple[int, bool, float]:
@@ -135,6 +141,9 @@ class Planner:
     def __init__(self, root: Path, study: Study, splits: Sequence[Split], temporary: bool) -> None:
         self.study, self._root, self._temporary = study, root, temporary
         self._stored = groups.begun(root)
+        self._by_text: dict[tuple[str, Items], list[Group]] = {}
+        for group in self._stored:
+            self._by_text.setdefault((group.model, group.items), []).append(group)
         self._splits = splits
         units = {split.unit for split in splits}
         if odd := [name for name in study.poolings if units and not any(name in POOLINGS[unit] for unit in units)]:
@@ -155,31 +164,42 @@ class Planner:
             mine = [split for split in mine if split.unit == "sentence"]
             if all(split.unit == "word" for split in self._splits):
                 raise ProbestoreError(f"{model.name} gives sentence vectors only. Use it for --task topic or language.")
-        subject, twin = self._subjects(model)
+        weights = identity.weights_in_use(model, self._root)
+        tokenizing = Tokenizing(model, weights.revision)
+        subject, twin = self._subjects(model, weights, tokenizing)
         lstm = Subject(bilstm.NAME, bilstm.BLUEPRINT, bilstm.BiLstmEncoder, None, BILSTM.name)
         for split in mine:
             baselines = {task.baseline for task in split.tasks}
             recorded = recorded_study(self.study, model, split.settings, self._root)
             name = settings.name_for(model.name, split.corpus, recorded)
-            job = Job(subject, split, self.study, recorded, name, self._temporary)
+            tokens = Tokens() if model.is_service else self._tokens(subject, split, tokenizing)
+            job = Job(subject, split, self.study, recorded, name, self._temporary, tokens)
             yield job
             if twin and (TWIN in baselines if self.study.twin is None else self.study.twin):
                 yield replace(job, subject=twin)
             if BILSTM in baselines:
-                yield replace(job, subject=lstm)
+                yield replace(job, subject=lstm, tokens=Tokens())
+        tokenizing.forget_own()
 
-    def _subjects(self, model: Model) -> tuple[Subject, Subject | None]:
-        weights = identity.weights_in_use(model, self._root)
+    def _tokens(self, subject: Subject, split: Split, tokenizing: Tokenizing) -> Tokens | None:
+        """What an earlier check found is stored, so that a rerun loads no tokenizer."""
+        stored = [own for own in self._by_text.get((subject.name, split.items), []) if own.weights == subject.weights]
+        if checked := [group for group in stored if group.checked]:
+            return checked[-1].tokens
+        if stored and not tokenizing.can_load():
+            return None
+        return tokenizing.tokens_for(texts_of(split.table, split.unit), split.language)
+
+    def _subjects(self, model: Model, weights: Weights, tokenizing: Tokenizing) -> tuple[Subject, Subject | None]:
         stored = self._stored_blueprint(model, weights)
         if model.is_service:
             encoder = partial(service.ServiceEncoder, model)
             return Subject(model.name, stored or service.blueprint(model), encoder, model.training, "", weights), None
-        tokenizers = []
         if stored is None:
-            stored, tokenizer = checkpoints.inspect(model, weights.revision)
-            tokenizers.append(tokenizer)
+            config = checkpoints.load_config(model, weights.revision)
+            stored = checkpoints.inspect(model, weights.revision, config, tokenizing.loaded)
         self._check_layers(model, stored.depth)
-        load = partial(_load_transformer, model, stored, tokenizers, self.study)
+        load = partial(_load_transformer, model, stored, tokenizing, self.study)
         training = replace(model.training, languages=model.languages or stored.card_languages)
         untrained = replace(stored, source="", revision=stored.twin, options="", card_languages=[])
         return (
@@ -199,10 +219,8 @@ class Planner:
 
 
 def _load_transformer(
-    model: Model, blueprint: Blueprint, tokenizers: list[Any], study: Study, untrained: bool
+    model: Model, blueprint: Blueprint, tokenizing: Tokenizing, study: Study, untrained: bool
 ) -> Encoder:
     from probestore.extract.models.transformer import TransformerEncoder
 
-    # Taken rather than shared, so that a long list of models holds no tokenizer past its turn.
-    tokenizer = tokenizers.pop() if tokenizers else checkpoints.load_tokenizer(model, blueprint.revision)
-    return TransformerEncoder(model, blueprint, tokenizer, study.device, study.precision, untrained)
+    return TransformerEncoder(model, blueprint, tokenizing.handed_over(), study.device, study.precision, untrained)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from probestore.declarations.cautions import MIXED_WEIGHTS, SOURCE_SET_ASIDE
-from probestore.errors import DamageError
+from probestore.declarations.cautions import MIXED_WEIGHTS, SOURCE_SET_ASIDE, in_words
+from probestore.errors import DamageError, listing
 from probestore.messages import warn_once
 from probestore.store import cell_folders, cells, groups, items
 from probestore.store.cells import OWN_SETTINGS, StoredCell
 from probestore.store.groups import Group, GroupKey
 from probestore.store.holders import Holders, SplitName, Weights
+from probestore.store.misreadings import Misreadings
 from probestore.store.provenance import BILSTM_NAME
 from probestore.store.shelves import EVERYWHERE, LEVELS, Search
 from probestore.store.slots import Slot
@@ -37,6 +38,8 @@ class Contents:
         self._searched: set[tuple[str, ...]] = set()
         self._mixed: dict[str, bool] = {}
         self._cells: dict[Path, list[StoredCell]] = {}
+        self._unchecked: dict[str, Group] = {}  # By fingerprint.
+        self._misreadings = Misreadings(root, lambda model: self.published(Search({"model": [model]})))
 
     @cached_property
     def holders(self) -> Holders:
@@ -74,6 +77,7 @@ class Contents:
             newest = {group.key: group.fingerprint for group in found if self.is_held(group)}
             self._fingerprints.shown.update(newest.values())
             self._fingerprints.set_aside.update({group.fingerprint for group in found} - set(newest.values()))
+            self._unchecked.update({group.fingerprint: group for group in found if not group.checked})
             self._note_undecided([group for group in found if self.is_held(group)])
         return self._on_shelf[place]
 
@@ -88,6 +92,13 @@ class Contents:
                 f"{self.root} does not say which version of {group.model} on {group.corpus} is meant, and shows the "
                 "last that was extracted. Repeat the `extract` that you mean."
             )
+
+    def warnings_of_misreadings(self, found: Iterable[Group]) -> list[str]:
+        places: dict[tuple[str, str, str], list[str]] = {}
+        for group in found:
+            if cautions := self._misreadings.of(group):
+                places.setdefault((group.model, group.corpus, in_words(cautions)), []).append(group.language)
+        return [f"{model} on {corpus} {listing(own, 8)}: {words}." for (model, corpus, words), own in places.items()]
 
     def is_mixed(self, model: str) -> bool:
         """Whether a name stands for several sets of weights, as format 1 allowed."""
@@ -145,6 +156,8 @@ class Contents:
 
     def _with_cautions(self, entry: StoredCell) -> StoredCell:
         found = [MIXED_WEIGHTS.of()] if entry.slot.model and self.is_mixed(entry.slot.model) else []
+        for fingerprint in sorted(entry.cell.fingerprints & self._unchecked.keys()):
+            found += [caution for caution in self._misreadings.of(self._unchecked[fingerprint]) if caution not in found]
         # A cell that reads no vector can quote results that are not among its inputs, as fine-tuning quotes probes.
         if not entry.cell.fingerprints:
             quoted = cells.ADDRESS.findall(json.dumps(entry.cell.settings))

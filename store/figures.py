@@ -13,6 +13,8 @@ _RATIOS = {
     "unknown_rate": ("unknown", "subwords"),
     "bare_rate": ("bare_words", "words"),
     "empty_rate": ("empty_words", "words"),
+    "shared_rate": ("sharing_words", "words"),
+    "merged_rate": ("merged_words", "words"),
     "over_limit_rate": ("over_limit", "texts"),
 }
 # Past these values a figure makes scores mislead. The gravest comes first.
@@ -21,6 +23,8 @@ _LIMITS = (
     ("unknown_rate", 0.05, kinds.UNKNOWN_TOKENS),
     ("bare_rate", 0.15, kinds.BARE_MARKERS),
     ("empty_rate", 0.01, kinds.EMPTY_WORDS),
+    ("shared_rate", 0.1, kinds.SHARED_SUBWORDS),
+    ("merged_rate", 0.01, kinds.MERGED_WORDS),
     ("over_limit_rate", 0.05, kinds.OVER_LIMIT),
     ("train_overlap", 0.05, kinds.TRAIN_OVERLAP),
     ("label_shift", 0.2, kinds.LABEL_SHIFT),
@@ -28,7 +32,7 @@ _LIMITS = (
     ("ill_formed_rate", 0.05, kinds.ILL_FORMED),
     ("shared_document_rate", 0.5, kinds.SHARED_DOCUMENTS),
 )
-_HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate")
+_HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate", "shared_rate")
 
 Figures = Mapping[str, Sequence[float]]  # Each is (value, n).
 

@@ -44,6 +44,20 @@ class GroupKey(PassKey):
 
 
 @dataclass(frozen=True)
+class Tokens:
+    """Where a text's tokens differ from those of the tokenizer as transformers loads it."""
+
+    file: str = ""  # The checkpoint's own tokenizer file, which gave them.
+    tag: str = ""  # The language tag.
+    is_other_language: bool = False  # Whether the model has no tag for the text's language.
+
+    def as_identity(self) -> dict[str, Any]:
+        """Empty if they do not differ, so that such vectors have the fingerprint that they always had."""
+        given = {name: value for name, value in asdict(self).items() if value}
+        return {"tokens": given} if given else {}
+
+
+@dataclass(frozen=True)
 class Group:
     """A group's attributes, which stand in its `zarr.json`."""
 
@@ -69,6 +83,8 @@ class Group:
     # The names of the study files that made it, each with the text hash that it gives for each split.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
+    # Whether its text ran as written, and its tokens were checked against the checkpoint's own. Format 1 did neither.
+    checked: bool = True
 
     def __post_init__(self) -> None:
         if isinstance(self.provenance, Mapping):  # As it is stored.
@@ -89,6 +105,10 @@ class Group:
     @property
     def weights(self) -> Weights:
         return Weights.of(self.identity, self.provenance.blueprint.source)
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens(**self.identity.get("tokens", {}))
 
     @property
     def known_layers(self) -> list[int]:
@@ -161,7 +181,7 @@ def write_group(path: Path, group: Group, format_version: int) -> None:
 
 
 def read_group(path: Path) -> Group:
-    attributes = files.read_zarr_attributes(path)
+    attributes: dict[str, Any] = {"checked": False} | files.read_zarr_attributes(path)
     return Group(**{entry.name: attributes[entry.name] for entry in fields(Group) if entry.name in attributes})
 
 

@@ -14,8 +14,12 @@ from probestore.store import files
 from probestore.store.holders import SplitName
 from probestore.store.locks import lock
 
+# The surface text that starts at each word, with any space after it; "" for a multiword token's later parts. A table
+# of words has it only where that differs from a space after each word.
+AS_WRITTEN = "as_written"
+_TEXT = ("sentence", "text", AS_WRITTEN)
 # Every other column holds labels, with "" for an unlabelled item.
-STRUCTURE = ("sentence", "id", "text")
+STRUCTURE = ("sentence", "id", "text", AS_WRITTEN)
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
 
 
@@ -74,7 +78,7 @@ class Items:
         return files.digest([vars(self), column, files.digest_frame(frame[[column]])])
 
     def fingerprints(self, frame: pd.DataFrame) -> dict[str, str]:
-        return {name: self.fingerprint(frame, name) for name in frame if name not in ("sentence", "text")}
+        return {name: self.fingerprint(frame, name) for name in frame if name not in _TEXT}
 
     def every_about(self, root: Path) -> Iterator[About]:
         """That of the table, and of those that held its earlier labels."""
@@ -148,11 +152,11 @@ def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
     return lock(root, path.parent.relative_to(root).as_posix().casefold())
 
 
-def word_types(table: pd.DataFrame) -> pd.Series:
+def word_types(table: pd.DataFrame, column: str = "text") -> pd.Series:
     """A word's type is its NFC form, with its case kept. Each distinct spelling is normalised once, to save memory."""
-    codes, spellings = pd.factorize(table["text"])
-    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name="text")
+    codes, spellings = pd.factorize(table[column])
+    return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name=column)
 
 
 def text_hash(frame: pd.DataFrame) -> str:
-    return files.digest_frame(frame[["sentence", "text"]])
+    return files.digest_frame(frame[[name for name in _TEXT if name in frame]])

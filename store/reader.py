@@ -9,6 +9,7 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.messages import warn
 from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cell_folders, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
@@ -175,6 +176,7 @@ class Reader:
         chosen = self._index.resolve("layer", asked[0], shared)
         for group in found:
             lazy.require_layers(self.path, group, [chosen])
+        self._warn_of_misreadings(found)
         return lazy.data_frame(self.path, chosen, list(zip(found, self._rows(found, labels), strict=True)))
 
     @singular_or_plural
@@ -292,6 +294,7 @@ class Reader:
         passes = {group.pass_key: group for group in self._index.groups() if not group.provenance.baseline}
         if not passes:
             raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore extract`.")
+        self._warn_of_misreadings(passes.values())
         rows, texts = [], {}
         for key, group in passes.items():
             rows += figures.rows(declaration.name, asdict(key), figures.ratios(group.counts))
@@ -300,6 +303,10 @@ class Reader:
             place = {"corpus": items.corpus, "language": items.language, "split": items.split, "unit": items.unit}
             rows += figures.rows(declaration.name, place, items.about(self.path).figures)
         return results.tidy(pd.DataFrame(rows), declaration)
+
+    def _warn_of_misreadings(self, found: Iterable[Group]) -> None:
+        for warning in self._index.contents.warnings_of_misreadings(found):
+            warn(warning)
 
     def _one(self, kind: str, found: list[Group]) -> list[Group]:
         if kind == "model":
@@ -337,4 +344,5 @@ class Reader:
         asked = [self._index.resolve("layer", number, group.known_layers) for number in wanted_values("layer", layer)]
         layers = asked or sorted(group.layers) or group.pruned
         lazy.require_layers(self.path, group, layers)
+        self._warn_of_misreadings([group])
         return lazy.data_array(self.path, group, layers, *self._rows([group], labels))

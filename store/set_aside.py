@@ -15,6 +15,7 @@ from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
 from probestore.store.index import Index
 from probestore.store.items import Items
+from probestore.store.shelves import Search
 
 DAMAGED = "damaged"  # The folder that `verify` moves files to.
 _is_refuge = re.compile(r"\d{14}").fullmatch  # The time at which it did.
@@ -117,6 +118,9 @@ def _reason_for_group(contents: Contents, group: Group) -> str:
         return f"other weights ({group.weights.revision[:8]})"
     if contents.shows(group):
         return "baseline of other weights"
+    rivals = contents.groups(Search({"model": [group.model], "corpus": [group.corpus], "language": [group.language]}))
+    if any(rival.key == group.key and rival.tokens != group.tokens for rival in rivals):
+        return "tokens that the model was not trained with"
     return f"other precision ({group.provenance.precision or group.dtype})"
 
 

@@ -37,7 +37,7 @@ class GroupWriter:
     """
 
     def __init__(self, root: Path, group: Group, layers: Sequence[int]) -> None:
-        """Of `group`, only its `settings` and whether it is `temporary` can change one that is stored."""
+        """Of `group`, only its `settings` and whether it is `temporary` or `checked` can change one that is stored."""
         self.root, self.folder = root, group.path(root)
         self.stored = next(iter(groups.readable([self.folder])), None)
         kept = self.stored.layers if self.stored else []
@@ -49,6 +49,7 @@ class GroupWriter:
             settings=old.settings | group.settings if added else old.settings,
             # Vectors that were asked for to keep are never discarded.
             temporary=group.temporary and (old.temporary or not kept),
+            checked=old.checked or group.checked,
         )
         plan = next(iter(groups.readable([self.folder], UNFINISHED)), None)
         # Shards past the published layers are ours only if they were written for the same layer.
@@ -80,7 +81,7 @@ class GroupWriter:
         )
 
     def later_rivals(self) -> list[Group]:
-        """The same weights on the same text at another precision. Of these, the last to be published is shown."""
+        """The same weights on the same text, at another precision or in other tokens. The last published is shown."""
         own = self.group
         return [
             other

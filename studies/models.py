@@ -86,6 +86,8 @@ def parse_model(text: str, declared: Mapping[str, Mapping[str, Any]]) -> Model:
     """Read a hub id, short name, folder or NAME=PATH, and add what a study `declared` about it."""
     name, _, source = ("", "", text) if Path(text).is_dir() else map(str.strip, text.rpartition("="))
     options = dict(next((facts for key, facts in declared.items() if hub_id(key) == hub_id(name or source)), {}))
+    if not (options or name) and Path(source).is_dir() and "path" not in declared.get(Path(source).resolve().name, {}):
+        options = dict(declared.get(Path(source).resolve().name, {}))  # Under the name that the folder is stored by.
     if (path := options.pop("path", None)) and not name:
         name, source = source, path
     if not source:

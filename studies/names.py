@@ -1,6 +1,7 @@
 """One rule for matching what a user typed to the names that are present."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from probestore.errors import UnknownNameError
@@ -20,6 +21,15 @@ SPLIT_SPELLINGS = {
     "test": "test",
     "devtest": "test",
 }
+# In the names of files, as CoNLL-2002 and 2003 have them; and in a column, as SentEval has.
+SPLIT_NAMES = SPLIT_SPELLINGS | {"testa": "dev", "testb": "test"}
+SPLIT_VALUES = SPLIT_NAMES | {"tr": "train", "va": "dev", "te": "test"}
+SKIP = "_"  # In `--columns`.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}  # By fsspec's names.
+
+
+def uncompressed(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
 
 
 def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:

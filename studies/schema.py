@@ -10,7 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeI
 from probestore.errors import listing
 from probestore.spellings import as_list
 from probestore.studies.corpora import CORPORA
-from probestore.studies.names import SPLITS
+from probestore.studies.languages import iso_code
+from probestore.studies.names import SKIP, SPLITS, uncompressed
 from probestore.studies.registry import is_analysis
 from probestore.studies.settings import Declared, Given, Layers, Lower, Names, Setting, Text, one_of
 from probestore.studies.task_metrics import TASK_METRICS
@@ -21,6 +22,7 @@ CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
 RUN_MODELS = ("extract", "finetune", "generate")
 CHOOSE_MODELS = (*CHOOSE_CORPORA, "generate", "coverage")
 CHOOSE_VECTORS = ("extract", "analyse")
+_COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "pos", "ner", "topic")
 
 
 def _tasks(value: Any) -> list[Any]:
@@ -38,6 +40,18 @@ def _tasks(value: Any) -> list[Any]:
 
 def _corpora(value: Any) -> list[Any]:
     return [{"data": corpus} if isinstance(corpus, str | Path) else corpus for corpus in as_list(value)]
+
+
+def _columns(value: Any) -> list[str]:
+    names = [name.strip() for item in as_list(value) for name in str(item).split(",")]
+    names = [name.lower() if name.lower() in _COLUMN_ROLES else name for name in names]
+    named = [name.casefold() for name in names if name != SKIP]
+    if "" in names or len(set(named)) < len(named):
+        raise ValueError(f"give each column a name of its own, or {SKIP} to skip it, such as {SKIP},word,ner,{SKIP}")
+    languages = [name for name in named if name not in _COLUMN_ROLES and iso_code(name)]
+    if names and len({"word", "text"} & set(names)) != 1 and len(languages) < 2:
+        raise ValueError("name one column `word` or `text`, or each by its language")
+    return names
 
 
 def _shard(value: Any) -> Any:
@@ -100,9 +114,27 @@ class CorpusSettings(Section):
     ] = []
     languages: Annotated[Names, Setting("Codes or names.", "all", (*CHOOSE_CORPORA, "generate"))] = []
     splits: Annotated[Names, one_of("split", SPLITS), Setting("train, dev or test.", "all", READ_CORPORA)] = []
+    columns: Annotated[
+        list[str],
+        BeforeValidator(_columns),
+        Given("Names", "str"),
+        Setting(
+            "For a file with no header, such as _,word,ner,_. Each is word, text, sentence, document, split, a label's "
+            "name, or _ to skip it.",
+            "guessed, if one reading is plausible",
+            READ_CORPORA,
+        ),
+    ] = []
     text_column: Annotated[Text | None, Setting("A table's column of text.", "found by name", READ_CORPORA)] = None
     label_column: Annotated[
         Text | None, Setting("The labels' column; in CoNLL, its number.", "found by name", READ_CORPORA)
+    ] = None
+    outside_tag: Annotated[
+        Text | None, Setting("The tag of words outside entities, such as OUT.", "O", READ_CORPORA)
+    ] = None
+    literal_quotes: Annotated[
+        bool | None,
+        Setting("Read a table's quotation marks as text.", "where they would otherwise merge rows", READ_CORPORA),
     ] = None
     encoding: Annotated[str, Setting("That of the input files.", commands=(*READ_CORPORA, "generate"))] = "utf-8"
     normalise: Annotated[bool, Setting("Turn the text into Unicode NFC.", commands=READ_CORPORA)] = False
@@ -125,7 +157,7 @@ class CorpusSettings(Section):
             return self.corpus
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
         is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
-        return path.stem if is_file else path.name
+        return uncompressed(path).stem if is_file else path.name
 
 
 class TaskSettings(Section):

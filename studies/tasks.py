@@ -53,7 +53,7 @@ class Task:
 
     @property
     def reads_entity_tags(self) -> bool:
-        return self.unit.reads_entity_tags or self.metric.reads_entity_tags
+        return self.metric.reads_entity_tags or bool(self.declared_unit and self.declared_unit.reads_entity_tags)
 
     @property
     def identity(self) -> dict[str, str]:

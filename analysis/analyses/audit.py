@@ -25,6 +25,8 @@ class Audit(Analysis):
         Metric("unknown_rate", "Unknown tokens"),
         Metric("bare_rate", "Bare first subwords"),
         Metric("empty_rate", "Words with no token"),
+        Metric("shared_rate", "No subword of their own"),
+        Metric("merged_rate", "Words made equal"),
         Metric("over_limit_rate", "Over the length limit"),
         Metric("train_overlap", "Also in train"),
         Metric("unseen_rate", "Unseen words"),

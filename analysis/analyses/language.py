@@ -202,6 +202,7 @@ def _with_languages(
 ) -> pd.DataFrame:
     """The group's rows, which carry every language's warnings, and then each language's own."""
     shared = [cautions.SAME_VECTORS.of()] if constant else []
+    shared += [cautions.TOLD_THE_LANGUAGE.of()] if any(group.tokens.tag for group in scored.groups) else []
     rows, every, by_language = [], list(shared), clustering.f1_by_language()
     for group in (group for group in scored.groups if group.language in by_language):
         own = context.input_cautions(root, group)

@@ -167,7 +167,7 @@ class Team:
                 return None
             members.append(scored)
             method = results.method_caution(choice.entry, entrant.declaration)
-            own = [*filter(None, [method]), *choice.cautions]
+            own = [*choice.entry.cautions, *filter(None, [method]), *choice.cautions]
             found += [about_model(caution, entrant.model) for caution in own]
         return Side(self.name, members, metric, found)
 

@@ -4,7 +4,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from probestore.declarations.cautions import DECODER_FIRST, Caution
+from probestore.declarations.cautions import DECODER_FIRST, NO_LANGUAGE_TAG, Caution
 from probestore.store import figures
 from probestore.store.groups import Group
 from probestore.store.provenance import Training
@@ -31,4 +31,6 @@ def input_cautions(root: Path, group: Group) -> list[Caution]:
     of_vectors = figures.vector_cautions(group.counts, group.unit, group.pooling)
     if group.provenance.blueprint.decoder and group.pooling in ("first", "first-piece"):
         of_vectors.append(DECODER_FIRST.of(unit=group.unit))
+    if group.tokens.is_other_language:
+        of_vectors.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
     return of_vectors + figures.cautions(group.items.about(root).figures, group.unit)

@@ -1,10 +1,23 @@
 """Named columns of text: what every reader of tables and data sets gives."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 # A cell is text, or a list of texts where a row holds a sentence's words.
 Columns = dict[str, list[Any]]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Columns
+    # The rows that come first, or after an empty one. JSON and Parquet have no such rows.
+    starts: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    notes: tuple[str, ...] = ()
+    is_declared: bool = False  # Whether `--columns` gave the names.
 
 
 def header_key(name: str) -> str:

@@ -1,15 +1,19 @@
 """What every reader returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from probestore.errors import ProbestoreError, listing
+from probestore.store.items import AS_WRITTEN, STRUCTURE
+
 # Names that the store and its views use for themselves.
-_RESERVED = {"sentence", "text", "id", "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
+_RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 
 
 @dataclass(frozen=True)
@@ -17,19 +21,31 @@ class Document:
     """Sentences and, if the source marks them, their words. Labels are text; "" is no label.
 
     `sentences` has `sentence` (0, 1, …), `text`, and perhaps `id`, `language`, `split` and labels.
-    `words` has `sentence`, `text` and labels.
+    `words` has `sentence`, `text`, labels and, from a treebank, `as_written`.
     """
 
     sentences: pd.DataFrame
     words: pd.DataFrame | None = None
+    layout: str = ""  # How the file was read, in words.
+    notes: tuple[str, ...] = ()  # What was skipped or changed.
+    tally: Mapping[str, int] = field(default_factory=dict)  # The same, for what is counted.
+    by_line: bool = False  # Whether it is plain text, whose lines may be translations of another file's.
 
     def select(self, keep: NDArray[np.bool_]) -> "Document":
         """The sentences where `keep` is true, renumbered."""
         sentences = self.sentences[keep].reset_index(drop=True).assign(sentence=np.arange(keep.sum()))
         if self.words is None:
-            return Document(sentences)
+            return replace(self, sentences=sentences)
         words = self.words[keep[self.words["sentence"]]].reset_index(drop=True)
-        return Document(sentences, words.assign(sentence=(np.cumsum(keep) - 1)[words["sentence"]]))
+        return replace(self, sentences=sentences, words=words.assign(sentence=(np.cumsum(keep) - 1)[words["sentence"]]))
+
+    def in_documents(self, starts: Sequence[int]) -> "Document":
+        """With its documents numbered, if the file marks any. `starts` are the positions of their first words."""
+        if not starts or self.words is None or "document" in self.sentences:
+            return self
+        first_words = np.searchsorted(self.words["sentence"], self.sentences["sentence"])
+        numbers = np.searchsorted(starts, first_words, "right")
+        return replace(self, sentences=self.sentences.assign(document=pd.array(numbers.astype(str), "str")))
 
     def table(self, unit: str) -> pd.DataFrame | None:
         return self.words if unit == "word" else self.sentences
@@ -43,7 +59,7 @@ def label_name(name: str) -> str:
 
 
 def from_columns(sentences: Mapping[str, Sequence[Any]], words: Mapping[str, Any] | None = None) -> Document:
-    """Build a document. Sentences that have no text of their own get their words, joined by spaces."""
+    """Build a document. Sentences that have no text of their own get that of their words."""
     table = pd.DataFrame(dict(sentences), dtype="str")
     if "id" in table:  # Some programs save 548 as 548.0, which would part it from its translations.
         table["id"] = table["id"].str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
@@ -52,7 +68,35 @@ def from_columns(sentences: Mapping[str, Sequence[Any]], words: Mapping[str, Any
     numbers, texts = np.asarray(words["sentence"], np.int64), words["text"]
     edges = np.searchsorted(numbers, np.arange(numbers[-1] + 2 if len(numbers) else 1))
     own = table["text"].tolist() if "text" in table else [""] * (len(edges) - 1)
-    joined = [text or " ".join(texts[start:stop]) for text, start, stop in zip(own, edges, edges[1:], strict=False)]
-    table = table.reindex(range(len(joined))).assign(text=pd.array(joined, "str"), sentence=np.arange(len(joined)))
+    written = words.get(AS_WRITTEN)
+    whole = [
+        text or ("".join(written[start:stop]).rstrip(" ") if written else " ".join(texts[start:stop]))
+        for text, start, stop in zip(own, edges, edges[1:], strict=False)
+    ]
+    table = table.reindex(range(len(whole))).assign(text=pd.array(whole, "str"), sentence=np.arange(len(whole)))
     labelled = {name: pd.array(values, "str") for name, values in words.items() if name != "sentence"}
     return Document(table, pd.DataFrame({"sentence": numbers, **labelled}))
+
+
+def total_tally(documents: Iterable[Document]) -> Counter[str]:
+    return sum((Counter(document.tally) for document in documents), Counter())
+
+
+def joined(shards: Mapping[Any, Document]) -> Document:
+    """The shards of one file, by their origin, as one document."""
+    filled = {origin: shard for origin, shard in shards.items() if len(shard.sentences)}
+    if len(filled) < 2:
+        return next(iter((filled or shards).values()))
+    if len({shard.words is None for shard in filled.values()}) > 1:
+        raise ProbestoreError(f"The shards {listing(filled, 4)} do not all hold words. Export them again together.")
+    parts, count = [], 0
+    for number, shard in enumerate(filled.values()):
+        tables = [table.assign(sentence=table["sentence"] + count) for table in shard.tables()]
+        if number and "document" in tables[0] and tables[0]["document"].iloc[0] in ("0", "1"):  # Numbered afresh.
+            tables[0] = tables[0].assign(document=f"{number}." + tables[0]["document"])
+        parts.append(tables)
+        count += len(shard.sentences)
+    sentences, *words = (pd.concat(tables, ignore_index=True).fillna("") for tables in zip(*parts, strict=True))
+    notes = tuple(note for shard in filled.values() for note in shard.notes)
+    whole = replace(next(iter(filled.values())), notes=notes, tally=total_tally(filled.values()))
+    return replace(whole, sentences=sentences, words=words[0] if words else None)

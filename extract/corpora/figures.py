@@ -1,7 +1,7 @@
 """What a reviewer would ask of a corpus: leaks, unseen words, label shift, odd text, ill-formed tags."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,12 @@ from probestore.store.items import word_types
 Figures = dict[str, list[float]]  # Each is [value, n].
 
 
-def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, columns: Iterable[str]) -> Figures:
+def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, columns: Collection[str]) -> Figures:
     """Figures for one split's words or sentences. `train` is left out for the training split itself."""
     spellings = table["text"].value_counts()
     odd = sum(count for text, count in spellings.items() if not unicodedata.is_normalized("NFC", str(text)))
     figures = {"non_nfc_rate": [int(odd) / len(table), len(table)]}
-    if "ner" in table:
+    if "ner" in columns:
         figures["ill_formed_rate"] = _ill_formed(table)
     if train is None:
         return figures

@@ -8,21 +8,16 @@ from typing import Any
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract import libraries
 from probestore.extract.corpora.columns import Columns, dataset_columns, find_column
-from probestore.studies.names import SPLIT_SPELLINGS
 
 
 def is_saved_dataset(folder: Path) -> bool:
     return (folder / "dataset_dict.json").is_file() or (folder / "state.json").is_file()
 
 
-def _by_split(loaded: Any) -> dict[str | None, Columns]:
-    if not isinstance(loaded, dict):
-        return {None: dataset_columns(loaded)}
-    return {
-        SPLIT_SPELLINGS[name.lower()]: dataset_columns(data)
-        for name, data in loaded.items()
-        if name.lower() in SPLIT_SPELLINGS
-    }
+def _by_split(loaded: Any) -> dict[str, Columns]:
+    """Under the data set's own names for its splits, or under "" if it has none."""
+    splits = loaded if isinstance(loaded, dict) else {"": loaded}
+    return {str(name): dataset_columns(data) for name, data in splits.items()}
 
 
 @contextmanager
@@ -39,7 +34,7 @@ def _explained(name: object) -> Iterator[None]:
         ) from None
 
 
-def load_saved(folder: Path) -> dict[str | None, Columns]:
+def load_saved(folder: Path) -> dict[str, Columns]:
     from datasets import load_from_disk
 
     with _explained(folder):
@@ -53,7 +48,7 @@ def configurations(name: str) -> Sequence[str]:
         return get_dataset_config_names(name)
 
 
-def load(name: str, configuration: str) -> dict[str | None, Columns]:
+def load(name: str, configuration: str) -> dict[str, Columns]:
     from datasets import load_dataset
 
     with _explained(name):

@@ -1,9 +1,10 @@
 """Recognising tag sets, and keeping one spelling for each label."""
 
 import re
+import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
@@ -27,9 +28,25 @@ def is_entity_tag(tag: str) -> bool:
     return bool(_ENTITY_TAG.fullmatch(tag))
 
 
-def holds_entity_tags(tags: Iterable[str]) -> bool:
+def odd_entity_tags(tags: Iterable[str], outside: str | None = None) -> list[str]:
+    """The distinct labels among `tags` that are no entity tags. `outside` stands for O."""
+    return [tag for tag in dict.fromkeys(tags) if tag and tag != outside and not is_entity_tag(tag)]
+
+
+def holds_entity_tags(tags: Iterable[str], outside: str | None = None) -> bool:
+    """Whether most are entity tags, or all are but one, which then is the file's own spelling of O."""
     counts = Counter(tag for tag in tags if tag)
-    return 2 * sum(count for tag, count in counts.items() if is_entity_tag(tag)) > counts.total()
+    odd = odd_entity_tags(counts, outside)
+    opens_entities = any(tag[:2] in ("B-", "I-") for tag in counts)
+    return 2 * sum(counts[tag] for tag in odd) < counts.total() or (opens_entities and len(odd) == 1)
+
+
+def no_entity_tag(tags: Sequence[str], odd: Sequence[str]) -> str:
+    """What to say of the `odd` ones among `tags`."""
+    problem = f"{listing(map(repr, odd), 5)} {'is no entity tag' if len(odd) == 1 else 'are no entity tags'}"
+    stands_for_o = len(odd) == 1 and "O" not in tags
+    cure = f"If it marks the words outside entities, pass --outside-tag={shlex.quote(odd[0])} to say so."
+    return f"{problem}, such as O, B-LOC or I-LOC. {cure if stands_for_o else 'Correct the tags.'}"
 
 
 def _folded(label: str) -> str:
@@ -38,8 +55,12 @@ def _folded(label: str) -> str:
     return re.sub(r"(?<=\w)\.$|(?<=\d)\.0+$", "", plain)
 
 
-def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
-    """Give labels that differ only in how they were typed their commonest spelling, in place, and say so."""
+def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str, used: Collection[str]) -> list[str]:
+    """Give labels that differ only in how they were typed their commonest spelling, in place.
+
+    A change in a `used` column gets a warning. Returns the other columns that changed.
+    """
+    unused = []
     for column in dict.fromkeys(name for table in tables for name in table):
         if column in STRUCTURE or column.lower() in _FREE_TEXT | _CASED_TAGS:
             continue
@@ -48,14 +69,20 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str) -> None:
         if len(counts) > 3 * MOST_CLASSES:
             continue
         spellings = _entity_spellings(counts) if column == "ner" else _commonest(counts)
-        if changes := {old: new for old, new in spellings.items() if old != new}:
+        changes = {old: new for old, new in spellings.items() if old != new}
+        if not changes:
+            continue
+        for table in holders:
+            table[column] = table[column].replace(changes)
+        if column in used:
             pairs = listing((f"{old!r} as {new!r}" for old, new in changes.items()), 5)
             warn(
                 f"{corpus}: some labels in '{column}' differ only in case, spaces or a final stop. Reading {pairs}. "
                 "--exact-labels keeps them apart."
             )
-            for table in holders:
-                table[column] = table[column].replace(changes)
+        elif not any(name in table and table[column].equals(table[name]) for name in used for table in holders):
+            unused.append(column)
+    return unused
 
 
 def _commonest(counts: pd.Series) -> dict[str, str]:

@@ -24,7 +24,7 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
             f"There is no prompt table {path}. Give --prompts a file with prompt and language columns."
         )
     headers = [name for names in _COLUMNS.values() for name in names]
-    columns = read_table(path, study.encoding if file else "utf-8", headers)
+    columns = read_table(path, study.encoding if file else "utf-8", headers).columns
     found = {role: find_column(columns, *names) for role, names in _COLUMNS.items()}
     if lacking := [role for role in ("language", "prompt") if found[role] is None]:
         raise ProbestoreError(f"{path} has no {lacking[0]} column (it has {listing(columns) or 'none'}). Add one.")
@@ -40,7 +40,7 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
             )
     # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code.
     table["language"] = table["language"].map(iso_code).groupby(table["language"].map(variety)).transform("first")
-    unify_spellings([categories := table[["category"]]], path.name)
+    unify_spellings([categories := table[["category"]]], path.name, ["category"])
     table = table.assign(category=categories["category"], corpus=path.stem if file else BUILT_IN_PROMPTS)
     wanted = [resolve_language(name, list(table["language"].unique())) for name in study.languages]
     table = table.drop_duplicates(["language", "prompt"])

@@ -1,15 +1,18 @@
 """Giving a table's columns their roles: text, words, labels, language, split and translation id."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
 from probestore.errors import ProbestoreError, listing
-from probestore.extract.corpora.columns import Columns, find_column
+from probestore.extract.corpora.columns import Columns, Table, find_column
 from probestore.extract.corpora.document import Document, from_columns, label_name
+from probestore.extract.corpora.guessing import Grid
 from probestore.extract.corpora.labels import holds_entity_tags
-from probestore.messages import say
+from probestore.extract.corpora.request import Request
+from probestore.extract.corpora.text import shown
 from probestore.studies.languages import iso_code
 
 _TEXT = ("text", "sentence")
@@ -23,81 +26,176 @@ _ROLES = {
     "topic": ("topic", "category", "label", "class"),
 }
 _WORD_ROLES = {"pos": ("upos", "pos", "pos_tags", "pos_tag"), "ner": ("ner", "ner_tags", "ner_tag")}
+_TAGS = ("tags", "tag", "labels", "label")
+_SPANS = ("entities", "spans", "labels")
 _REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "url")
-HEADERS = (*_TEXT, *chain(*_ROLES.values()), *_WORD)
+_MOST_WORDS_IN_A_NAME = 3
+HEADERS = (*_TEXT, *chain(*_ROLES.values()), *_WORD, *_WORDS, *chain(*_WORD_ROLES.values()), *_TAGS)
 TEXT_HEADERS = _TEXT
 
+Roles = Mapping[str, str]  # The column that each role has.
 
-def to_document(columns: Columns, source: object, text_column: str | None, parallel: bool) -> Document:
-    """Read rows as sentences, as words or, if `parallel` and no column is the text, as translations."""
-    if not any(columns.values()):
+
+def to_document(table: Table, origin: object, request: Request) -> Document:
+    """Read rows as sentences, as words or, if no column is the text and several are languages, as translations."""
+    columns, named = table.columns, request.settings.text_column
+    if not columns:
         return from_columns({"text": []})
-    text = find_column(columns, text_column) if text_column else find_column(columns, *_WORDS, *_WORD, *_TEXT)
-    if text is None and (text_column or not (parallel or sum(bool(iso_code(name)) for name in columns) > 1)):
-        raise ProbestoreError(
-            f"{source} has no column '{text_column or 'text'}'. Name one with --text-column: {listing(columns)}."
-        )
+    text = find_column(columns, named) if named else find_column(columns, *_WORDS, *_WORD, *_TEXT)
     if text is None:
-        return _translations(columns, source)
-    lists = {name: values for name, values in columns.items() if any(isinstance(value, list) for value in values)}
-    if text in lists:
-        return _listed_words(columns, lists, text, source)
-    sentence_id = find_column(columns, *_SENTENCE_ID)
-    if find_column([text], *_WORD) and sentence_id:
-        return _word_rows(columns, text, sentence_id)
-    if find_column([text], *_WORD) and not text_column:
-        return to_document(columns, source, find_column(columns, *_TEXT) or "sentence_id", parallel)
-    return from_columns(_sentence_columns({n: v for n, v in columns.items() if n not in lists}, text))
+        is_parallel = request.parallel or sum(bool(iso_code(name)) for name in columns) > 1
+        if named or not is_parallel or any(len(name.split()) > _MOST_WORDS_IN_A_NAME for name in columns):
+            raise _no_text(table, origin, named)
+        return _translations(columns, origin)
+    if _holds_lists(columns[text]):
+        return _listed_words(columns, text, origin, request)
+    sentence_id = find_column((name for name in columns if name != text), *_SENTENCE_ID)
+    is_word = bool(find_column([text], *_WORD)) or (request.unit == "word" and bool(named))
+    marks_sentences = table.is_declared or bool(table.starts[1:].any())
+    # A word beside its sentence's text is one of that sentence's labels.
+    other_text = None if named else find_column(columns, "text")
+    if is_word and (sentence_id or (marks_sentences and not other_text and (not named or request.unit == "word"))):
+        return _word_rows(table, text, sentence_id, origin, request)
+    if is_word and not named and not other_text:
+        raise ProbestoreError(
+            f"{origin} has a word on each row, but nothing ends its sentences. Put an empty row after each, or add a "
+            "column sentence_id."
+        )
+    return _sentence_rows(columns, (other_text if is_word else None) or text, origin, request)
 
 
-def _sentence_columns(columns: Columns, text: str | None) -> Columns:
+def _holds_lists(cells: Sequence[object]) -> bool:
+    return any(isinstance(cell, list) for cell in cells)
+
+
+def _no_text(table: Table, origin: object, named: str | None) -> ProbestoreError:
+    names = listing(shown(name, 40) for name in table.columns)
+    if named or table.is_declared or not len(table.starts):
+        return ProbestoreError(f"{origin} has no column '{named or 'text'}'. Name one with --text-column: {names}.")
+    columns = [[name, *map(str, cells)] for name, cells in table.columns.items()]
+    grid = Grid(origin, columns, [], np.concatenate([[True, False], table.starts[1:]]))
+    return grid.unclear("it has no column 'text'.", otherwise=". If the first row is a header, use --text-column NAME")
+
+
+def _described(read: Document, row_is: str, roles: Roles, columns: Columns) -> Document:
+    parts = [f"{name!r} is {'the ' if role in ('text', 'word') else ''}{role}" for role, name in roles.items()]
+    others = listing((repr(name) for name in columns if name not in roles.values()), 8)
+    return replace(read, layout=f"{row_is}: {', '.join(parts)}" + (f"; it also has {others}" if others else ""))
+
+
+def _sentence_rows(columns: Columns, text: str, origin: object, request: Request) -> Document:
+    plain = {}
+    for name, cells in columns.items():
+        if not _holds_lists(cells):
+            plain[name] = cells
+        elif (single := _single_labels(cells)) is not None:
+            plain[name] = single
+        elif _is_wanted_label(name, columns, request):
+            raise ProbestoreError(
+                f"{origin}: '{name}' holds lists beside a text. Character spans and several labels for one text are "
+                "not read. Give each text one label, or export words with their tags, as CoNLL."
+            )
+    named, roles = _sentence_columns(plain, text)
+    return _described(from_columns(named), "a text on each row", roles, columns)
+
+
+def _single_labels(cells: Sequence[object]) -> list[str] | None:
+    """Annotation tools put a text's one label in a list."""
+    lists = [cell if isinstance(cell, list) else [cell] for cell in cells]
+    if any(len(own) > 1 or _holds_lists(own) or str(own[:1]).startswith('["{') for own in lists):
+        return None
+    return [str(own[0]) if own else "" for own in lists]
+
+
+def _is_wanted_label(name: str, columns: Columns, request: Request) -> bool:
+    if request.settings.label_column:
+        return bool(find_column([name], request.settings.label_column))
+    topic = find_column(columns, *_ROLES["topic"], *_SPANS)
+    return request.names(name) or (name == topic and any(map(request.may_use, ("topic", "ner"))))
+
+
+def _sentence_columns(columns: Columns, text: str | None) -> tuple[Columns, Roles]:
     rest = {name: values for name, values in columns.items() if name != text}
     roles = {role: name for role, names in _ROLES.items() if (name := find_column(rest, *names))}
     # A label column also keeps its own name, so that a study can refer to it.
     structural = {name for role, name in roles.items() if role != "topic" or name.lower() == role}
     named = {label_name(name): values for name, values in rest.items() if name not in structural}
-    return named | {role: rest[name] for role, name in roles.items()} | ({"text": columns[text]} if text else {})
+    roles = ({"text": text} if text else {}) | roles
+    return named | {role: columns[name] for role, name in roles.items()}, roles
 
 
-def _word_columns(columns: Columns) -> Columns:
+def _word_roles(columns: Columns, request: Request) -> Roles:
     roles = {role: name for role, names in _WORD_ROLES.items() if (name := find_column(columns, *names))}
-    if tags := find_column(columns, "tags", "tag", "labels", "label"):
-        roles.setdefault("ner" if holds_entity_tags(columns[tags]) else "pos", tags)
+    if tags := find_column(columns, *_TAGS):
+        is_entities = holds_entity_tags(columns[tags], request.settings.outside_tag)
+        # Beside entity tags, a column that only calls itself tags could be anything.
+        if is_entities or not roles or request.names("pos"):
+            roles.setdefault("ner" if is_entities else "pos", tags)
+    return roles
+
+
+def _word_columns(columns: Columns, roles: Roles) -> Columns:
     named = {label_name(name): values for name, values in columns.items() if name.lower() not in roles}
     return named | {role: columns[name] for role, name in roles.items()}
 
 
-def _listed_words(columns: Columns, lists: Columns, text: str, source: object) -> Document:
+def _listed_words(columns: Columns, text: str, origin: object, request: Request) -> Document:
+    lists = {name: rows for name, rows in columns.items() if _holds_lists(rows)}
+    for at, words in enumerate(columns[text]):
+        if words and (not isinstance(words, list) or _holds_lists(words)):
+            raise ProbestoreError(f"{origin}, row {at + 1}: '{text}' is no list of words there. Make it one.")
     lengths = [len(words) for words in columns[text]]
-    aligned = {}
-    for name, rows in lists.items():
-        wrong = [at for at, row in enumerate(rows) if len(row) != lengths[at]]
-        if wrong and find_column([name], *chain(*_WORD_ROLES.values()), "tags", "labels"):
-            at = wrong[0]
-            raise ProbestoreError(f"{source}, row {at + 1}: {lengths[at]} words but {len(rows[at])} in '{name}'.")
-        if not wrong and name != text:
-            aligned[name] = list(chain(*rows))
+    flat = {name: [str(cell) for row in rows for cell in row] for name, rows in lists.items() if name != text}
+    roles = _word_roles(flat, request)
+    for name in list(flat):
+        rows = enumerate(lists[name])
+        wrong = next((at for at, row in rows if len(row) != lengths[at] or (row and not isinstance(row, list))), None)
+        if wrong is None:
+            continue
+        uses = [role for role in roles if roles[role] == name]
+        if any(map(request.may_use, uses)) or request.names(name) or request.settings.label_column == name:
+            found = len(lists[name][wrong]) if isinstance(lists[name][wrong], list) else "no list"
+            raise ProbestoreError(f"{origin}, row {wrong + 1}: {lengths[wrong]} words but {found} in '{name}'.")
+        del flat[name]
+    roles = {role: name for role, name in roles.items() if name in flat}
     filled = [at for at, length in enumerate(lengths) if length]
     plain = {name: [values[at] for at in filled] for name, values in columns.items() if name not in lists}
     numbers = np.repeat(np.arange(len(filled)), [lengths[at] for at in filled])
-    words = {"sentence": numbers, "text": list(chain(*columns[text]))} | _word_columns(aligned)
-    return from_columns(_sentence_columns(plain, find_column(plain, *_TEXT)), words)
+    words = {"sentence": numbers, "text": list(chain(*columns[text]))} | _word_columns(flat, roles)
+    sentences, sentence_roles = _sentence_columns(plain, find_column(plain, *_TEXT))
+    read = from_columns(sentences, words)
+    return _described(read, "a sentence on each row", {"word": text, **roles, **sentence_roles}, columns)
 
 
-def _word_rows(columns: Columns, text: str, sentence_id: str) -> Document:
-    """One word a row. A sentence's id may stand on its first word alone."""
+def _word_rows(table: Table, text: str, sentence_id: str | None, origin: object, request: Request) -> Document:
+    """One word a row. A sentence's id may stand on its first word alone; with no ids, an empty row ends it."""
+    columns = {
+        name: [str(cell) for cell in cells] if _holds_lists(cells) else cells for name, cells in table.columns.items()
+    }
     places = {role: name for role in ("language", "split") if (name := find_column(columns, *_ROLES[role]))}
+    if table.is_declared and "document" in columns:
+        places["document"] = "document"
+    ids = columns[sentence_id] if sentence_id else np.cumsum(table.starts).tolist()
     starts, current = [], None
-    for key in zip(columns[sentence_id], *(columns[name] for name in places.values()), strict=True):
-        starts.append(current is None or (bool(key[0]) and key != current))
-        current = key if starts[-1] else current
+    for key in zip(ids, *(columns[name] for name in places.values()), strict=True):
+        # An empty cell continues what stands above it.
+        key = tuple(own or above for own, above in zip(key, current or key, strict=True))
+        starts.append(key != current)
+        current = key
     labels = {name: values for name, values in columns.items() if name not in (text, sentence_id, *places.values())}
+    roles = _word_roles(labels, request)
     sentences = {role: [columns[name][at] for at in np.flatnonzero(starts)] for role, name in places.items()}
-    return from_columns(sentences, {"sentence": np.cumsum(starts) - 1, "text": columns[text]} | _word_columns(labels))
+    read = from_columns(
+        sentences, {"sentence": np.cumsum(starts) - 1, "text": columns[text]} | _word_columns(labels, roles)
+    )
+    row_is = "a word on each row" + ("" if sentence_id else ", and an empty row after each sentence")
+    named = {"word": text, **({"sentence": sentence_id} if sentence_id else {}), **roles, **places}
+    return _described(read, row_is, named, columns)
 
 
-def _translations(columns: Columns, source: object) -> Document:
+def _translations(columns: Columns, origin: object) -> Document:
     """A column for each language or dialect. An empty cell is a missing translation."""
+    columns = {name: cells for name, cells in columns.items() if not _holds_lists(cells)}
     roles = {role: name for role, names in _ROLES.items() if (name := find_column(columns, *names))}
     if "id" in roles and any(" " in value for value in columns[roles["id"]]):
         del roles["id"]  # Indonesian.
@@ -105,15 +203,15 @@ def _translations(columns: Columns, source: object) -> Document:
     languages = [name for name in columns if name not in taken and not _is_numbering(columns[name])]
     if len(languages) < 2:
         raise ProbestoreError(
-            f"{source} has neither a 'text' column nor a column for each of two languages (it has "
+            f"{origin} has neither a 'text' column nor a column for each of two languages (it has "
             f"{listing(columns)}). Name its text with --text-column."
         )
-    say(f"{source}: reading the columns {listing(languages)} as languages; --language picks among them.")
     shared = {role: columns[name] for role, name in roles.items() if role != "language"}
     shared.setdefault("id", [str(at + 1) for at in range(len(columns[languages[0]]))])
     cells = [(language, at) for language in languages for at, text in enumerate(columns[language]) if text]
     own = {"language": [language for language, _ in cells], "text": [columns[language][at] for language, at in cells]}
-    return from_columns(own | {role: [values[at] for _, at in cells] for role, values in shared.items()})
+    read = from_columns(own | {role: [values[at] for _, at in cells] for role, values in shared.items()})
+    return replace(read, layout=f"the columns {listing(languages)} are languages (--language picks among them)")
 
 
 def _is_numbering(values: Sequence[str]) -> bool:

@@ -1,26 +1,24 @@
-"""Finding the files or data sets behind `--data`, and reading each with the reader that fits."""
+"""Finding the files or data sets behind `--data`, with the language and the split of each."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from probestore.errors import DownloadError, ProbestoreError, UnknownNameError, listing
-from probestore.extract.corpora import conll, hub, records, tables
-from probestore.extract.corpora.columns import Columns
-from probestore.extract.corpora.document import Document, from_columns
+from probestore.extract.corpora import hub, records
+from probestore.extract.corpora.columns import Columns, Table
+from probestore.extract.corpora.document import Document, joined
 from probestore.extract.corpora.downloads import fetch
-from probestore.extract.corpora.text import read_lines
-from probestore.messages import say
+from probestore.extract.corpora.file_names import DataFile, data_files, is_data, labels_beside, left_out, words_beside
+from probestore.extract.corpora.formats import read_file
+from probestore.extract.corpora.request import Request
+from probestore.messages import say, warn
 from probestore.studies.corpora import CORPORA, SAMPLE_FOLDER, Corpus
 from probestore.studies.languages import iso_code, resolve_language
-from probestore.studies.names import SPLIT_SPELLINGS, SPLITS
+from probestore.studies.names import SPLIT_NAMES, SPLITS, uncompressed
 from probestore.studies.schema import CorpusSettings
-
-_COLUMN_SUFFIXES = (".conll", ".conllu", ".iob", ".iob2", ".bio")
-_SUFFIXES = (*tables.SUFFIXES, *_COLUMN_SUFFIXES, ".txt", ".tsv")
-_NOT_DATA = re.compile(r"(\.|~\$|readme|licen[cs]e|labels?\.|stats\.|contributing|changelog).*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -28,20 +26,24 @@ class Piece:
     """One file or data set, with the language and split that its place implies."""
 
     origin: str
+    name: str  # As short as tells it from its language's other pieces.
     language: str
     split: str | None
     document: Document
-    by_line: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
-    """Reads one corpus. `unit` is `word` or `sentence` if the tasks all need that one."""
+    """Reads one corpus."""
 
-    settings: CorpusSettings
-    unit: str | None
-    parallel: bool
+    request: Request
     unavailable: dict[tuple[str, str], str]  # Gains each (corpus, language) that could not be downloaded.
+    left_out: dict[str, bool] = field(default_factory=dict)  # By name, with whether it could be data.
+    _known: set[Path] = field(default_factory=set)  # What was read, or is of a language that was not chosen.
+
+    @property
+    def settings(self) -> CorpusSettings:
+        return self.request.settings
 
     def pieces(self) -> list[Piece]:
         if self.settings.source == "sample":
@@ -52,15 +54,22 @@ class Source:
             return list(self._hub(self.settings.source.removeprefix("hf:"), ()))
         path = Path(self.settings.source).expanduser()
         if path.is_file():
-            return [self._file(path, self._own_language(path), None)]
+            return [self._file(DataFile((words_beside(path) or path,)), self._own_language(path), None)]
         if not path.is_dir():
             raise ProbestoreError(
                 f"There is no corpus '{self.settings.source}'. Give --data a file, a folder, hf:owner/name, or one of: "
                 f"{listing(CORPORA)}."
             )
-        if pieces := list(self._folder(path)):
+        pieces = list(self._folder(path))
+        for other in left_out(path, self._known):
+            could_be_data = bool(data_files(other)) if other.is_dir() else is_data(other)
+            self.left_out[other.relative_to(path).as_posix() + "/" * other.is_dir()] = could_be_data
+        if pieces:
             return pieces
-        raise ProbestoreError(f"{path} holds no corpus files. Lay them out as <language>/train.txt, dev.txt, test.txt.")
+        raise ProbestoreError(
+            f"{path} holds no corpus files (it has {listing(self.left_out) or 'nothing'}). Lay them out as "
+            "<language>/train.txt, dev.txt, test.txt, or give --data one file."
+        )
 
     def choose(self, present: Sequence[str], defaults: Sequence[str] = ()) -> list[str]:
         if defaults and not self.settings.languages:
@@ -69,18 +78,21 @@ class Source:
         return list(dict.fromkeys(resolve_language(name, present) for name in names))
 
     def _published(self, corpus: Corpus) -> Iterator[Piece]:
+        def fetched(language: str, split: str) -> DataFile:
+            return DataFile((fetch(corpus.pattern.format(language=language, split=split)),))
+
         for language in self.choose(corpus.languages, corpus.defaults):
             splits = self.settings.splits or SPLITS
             try:
-                paths = [fetch(corpus.pattern.format(language=language, split=split)) for split in splits]
+                files = [fetched(language, split) for split in splits]
             except DownloadError as error:
                 self.unavailable[self.settings.name, language] = str(error)
                 continue
-            yield from (self._file(path, language, split) for path, split in zip(paths, splits, strict=True))
-            if "train" not in splits and not self.parallel:
+            yield from (self._file(file, language, split) for file, split in zip(files, splits, strict=True))
+            if "train" not in splits and not self.request.parallel:
                 # Not asked for, but leaks and label shift are measured against it.
                 with suppress(DownloadError):
-                    yield self._file(fetch(corpus.pattern.format(language=language, split="train")), language, "train")
+                    yield self._file(fetched(language, "train"), language, "train")
 
     def _hub(self, name: str, defaults: Sequence[str]) -> Iterator[Piece]:
         present = hub.configurations(name)
@@ -89,64 +101,79 @@ class Source:
             language = configuration if languages else self._own_language(Path(name))
             yield from self._datasets(name, language, hub.load(name, configuration))
 
-    def _datasets(self, origin: object, language: str, splits: dict[str | None, Columns]) -> Iterator[Piece]:
-        for split, columns in splits.items():
-            document = records.to_document(columns, origin, self.settings.text_column, self.parallel)
-            yield Piece(f"{origin} ({language} {split or 'all'})", language, split, document)
+    def _datasets(self, origin: object, language: str, splits: Mapping[str, Columns]) -> Iterator[Piece]:
+        """`splits` has the data set's own names; "" stands for one that has no splits."""
+        if self.settings.columns:
+            raise ProbestoreError(f"{origin} names its own columns. Leave out --columns.")
+        chosen = {SPLIT_NAMES.get(name.lower()): name for name in splits if not name or name.lower() in SPLIT_NAMES}
+        self.left_out |= {f"{language}'s split {name}": True for name in splits if name not in chosen.values()}
+        if not chosen:
+            raise ProbestoreError(f"{origin} has the splits {listing(splits)}. Name them train, dev and test.")
+        for split, name in chosen.items():
+            document = records.to_document(Table(splits[name]), origin, self.request)
+            yield Piece(f"{origin} ({language} {split or 'all'})", name or str(origin), language, split, document)
 
     def _folder(self, folder: Path) -> Iterator[Piece]:
-        files = _data_files(folder)
+        files = data_files(folder)
         subfolders = {
             path.name: path
             for path in sorted(folder.iterdir())
-            if path.is_dir() and not path.name.startswith(".") and (hub.is_saved_dataset(path) or _data_files(path))
+            if path.is_dir() and not path.name.startswith(".") and (hub.is_saved_dataset(path) or data_files(path))
         }
         if hub.is_saved_dataset(folder):
             yield from self._language_folder(folder, self._own_language(folder))
-        elif subfolders and not any(_split_in(path) for path in files):
-            if set(subfolders) <= set(SPLIT_SPELLINGS):
+        elif subfolders and not any(file.split and is_data(file.paths[0]) for file in files):
+            if {name.lower() for name in subfolders} <= set(SPLIT_NAMES):
                 for name, path in subfolders.items():
-                    yield from self._language_files(_data_files(path), SPLIT_SPELLINGS[name])
+                    yield from self._split_folder(path, SPLIT_NAMES[name.lower()])
             elif len(subfolders) == 1 and not iso_code(only := next(iter(subfolders))):
                 yield from self._folder(subfolders[only])
             else:
-                for language in self.choose(list(subfolders)):
+                chosen = self.choose(list(subfolders))
+                self._known.update(path for name, path in subfolders.items() if name not in chosen)
+                for language in chosen:
                     yield from self._language_folder(subfolders[language], language)
-        elif len(files) > 1 and len({_split_in(path) for path in files}) == 1:
-            yield from self._language_files(files, _split_in(files[0]))
+        elif len(files) > 1 and len({file.split for file in files}) == 1:
+            yield from self._language_files(files, files[0].split)
         elif files:
             yield from self._language_folder(folder, self._own_language(folder))
 
+    def _split_folder(self, folder: Path, split: str) -> Iterator[Piece]:
+        files = data_files(folder)
+        if len(files) == 1 and files[0].name.startswith("."):  # Shards that have only a number for a name.
+            yield self._file(files[0], self._own_language(folder.parent), split)
+        else:
+            yield from self._language_files(files, split)
+
     def _language_folder(self, folder: Path, language: str) -> Iterator[Piece]:
         if hub.is_saved_dataset(folder):
+            self._known.add(folder)
             yield from self._datasets(folder, language, hub.load_saved(folder))
             return
-        files = _data_files(folder)
-        named = [path for path in files if _split_in(path)]
-        if named and len(named) < len(files):
-            say(f"{folder}: leaving out {listing(p.name for p in files if p not in named)}, which name no split.")
-        for path in named or files:
-            yield self._file(path, language, _split_in(path))
+        files = data_files(folder)
+        for file in [file for file in files if file.split] or files:
+            yield self._file(file, language, file.split)
 
-    def _language_files(self, files: Sequence[Path], split: str | None) -> Iterator[Piece]:
+    def _language_files(self, files: Sequence[DataFile], split: str | None) -> Iterator[Piece]:
         """A file for each language, named by what tells it from the others."""
-        parts = [re.split(r"[.\-]", path.name) for path in files]
-        shared = set.intersection(*map(set, parts)) if len(files) > 1 else {files[0].suffix[1:]}
-        by_language: dict[str, Path] = {}
-        for path, pieces in zip(files, parts, strict=True):
-            own = [piece for piece in pieces if piece not in shared] or [path.stem]
-            dotted = path.name.split(".")[1:]
+        parts = [re.split(r"[.\-]", file.name) for file in files]
+        shared = set.intersection(*map(set, parts)) if len(files) > 1 else {Path(files[0].name).suffix[1:]}
+        by_language: dict[str, DataFile] = {}
+        for file, pieces in zip(files, parts, strict=True):
+            own = [piece for piece in pieces if piece not in shared] or [Path(file.name).stem]
+            dotted = file.name.split(".")[1:]
             language = next((piece for piece in reversed(dotted) if piece in own and iso_code(piece)), "-".join(own))
-            if by_language.setdefault(language, path) != path:
-                raise ProbestoreError(f"{path} and {by_language[language]} both seem to be '{language}'. Keep one.")
+            if (other := by_language.setdefault(language, file)) != file:
+                raise ProbestoreError(f"{file.paths[0]} and {other.paths[0]} both seem to be '{language}'. Keep one.")
+            self._note(file)
         for language in self.choose(list(by_language)):
             yield self._file(by_language[language], language, split)
 
     def _own_language(self, path: Path) -> str:
         """The language of a corpus that has only one: from its name, unless one other is given."""
         path = path.resolve()
-        name = path.stem if path.is_file() else path.name
-        if name.lower() in SPLIT_SPELLINGS:
+        name = uncompressed(path).stem if path.is_file() else path.name
+        if name.lower() in SPLIT_NAMES:
             name = path.parent.name
         if len(self.settings.languages) == 1:
             with suppress(UnknownNameError):
@@ -157,46 +184,15 @@ class Source:
             return iso_code((treebank[1] or treebank[2]).replace("_", " ")) or name
         return name
 
-    def _file(self, path: Path, language: str, split: str | None) -> Piece:
-        encoding, text_column = self.settings.encoding, self.settings.text_column
-        if self._is_table(path):
-            headers = [*records.HEADERS, *filter(None, [text_column, self.settings.label_column])]
-            document = records.to_document(tables.read_table(path, encoding, headers), path, text_column, self.parallel)
-        elif path.suffix.lower() in _COLUMN_SUFFIXES or self.unit == "word" or conll.looks_like_conll(path, encoding):
-            document = conll.read_conll(path, encoding)
-        else:
-            lines = [line.strip() for line in read_lines(path, encoding)]
-            while lines and not lines[-1]:
-                lines.pop()
-            return Piece(str(path), language, split, from_columns({"text": lines}), by_line=True)
-        return Piece(str(path), language, split, document)
+    def _note(self, file: DataFile) -> list[Path]:
+        paths = [*file.paths, *filter(None, map(labels_beside, file.paths))]
+        self._known.update(paths)
+        return paths
 
-    def _is_table(self, path: Path) -> bool:
-        suffix, encoding = path.suffix.lower(), self.settings.encoding
-        if suffix in tables.SUFFIXES or suffix in _COLUMN_SUFFIXES:
-            return suffix in tables.SUFFIXES
-        headers = [self.settings.text_column] if self.settings.text_column else records.TEXT_HEADERS
-        tagged = conll.looks_like_conll(path, encoding)
-        if tables.has_header(path, encoding, ["sentence_id", "sent_id", *([] if tagged else headers)]):
-            return True
-        return suffix == ".tsv" and self.unit != "word" and not tagged
-
-
-def _data_files(folder: Path) -> list[Path]:
-    def is_data(path: Path) -> bool:
-        # FLORES and WMT end their names in a split or a language.
-        ending = path.suffix[1:].lower()
-        return (
-            path.suffix.lower() in _SUFFIXES
-            or ending in SPLIT_SPELLINGS
-            or (ending not in ("md", "zip", "bak", "log", "pdf", "tar", "tmp") and bool(iso_code(ending)))
-        )
-
-    return [
-        path for path in sorted(folder.iterdir()) if path.is_file() and not _NOT_DATA.match(path.name) and is_data(path)
-    ]
-
-
-def _split_in(path: Path) -> str | None:
-    names = {**SPLIT_SPELLINGS, "testa": "dev", "testb": "test"}
-    return next((names[piece] for piece in reversed(re.split(r"[\W_]", path.name.lower())) if piece in names), None)
+    def _file(self, file: DataFile, language: str, split: str | None) -> Piece:
+        first, names = file.paths[0], [path.name for path in self._note(file)]
+        if len(file.paths) != file.shards_promised:
+            warn(f"{first} is one of {file.shards_promised} shards, but its folder gives {len(file.paths)} to read.")
+        document = joined({path: read_file(path, self.request) for path in file.paths})
+        name = " + ".join(names) if len(names) < 3 else f"{names[0]} … {names[-1]} ({len(names)} files)"
+        return Piece(str(first), name, language, split, document)

@@ -1,55 +1,100 @@
-"""Tables in any format, read as columns of text under their header."""
+"""Tables in any format, read as columns of text."""
 
-import csv
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from itertools import islice
+from collections.abc import Collection, Sequence
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, first_line
-from probestore.extract.corpora.columns import Columns, cell_text, dataset_columns, header_key
-from probestore.extract.corpora.text import MOST_FILE_BYTES, check_size, malformed, read_lines
-from probestore.messages import say
+from probestore.extract.corpora import delimited
+from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns, header_key
+from probestore.extract.corpora.delimited import ROWS_ABOVE_HEADER, Row, names_found
+from probestore.extract.corpora.guessing import Grid
+from probestore.extract.corpora.lists import with_lists
+from probestore.extract.corpora.text import kind_of, malformed, open_bytes, read_lines, shown
+from probestore.messages import counted
 
-SUFFIXES = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
-_ROWS_ABOVE_HEADER = 30
-_SEPARATORS = "\t,;|"
-
-Row = tuple[int, list[str]]
-
-
-def read_table(path: Path, encoding: str, expected: Collection[str]) -> Columns:
-    """Read a table. `expected` holds names that mark a row as the header."""
-    check_size(path)
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        return _read_parquet(path)
-    if suffix in (".jsonl", ".ndjson", ".json"):
-        return _read_json(path, encoding)
-    rows = _sheet_rows(path, expected) if suffix == ".xlsx" else _delimited_rows(path, encoding, expected)
-    return _under_header(path, rows, expected)
+SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet")
+Notes = tuple[str, ...]
 
 
-def has_header(path: Path, encoding: str, expected: Collection[str]) -> bool:
-    head = list(islice(read_lines(path, encoding), _ROWS_ABOVE_HEADER))
-    return any(_names_found(_loose_rows(head, separator)[:5], expected) for separator in _SEPARATORS)
+def read_table(path: Path, encoding: str, expected: Collection[str], literal_quotes: bool | None = None) -> Table:
+    """Read a table that names its columns. `expected` holds names that mark a row as the header."""
+    if kind_of(path) in SELF_DESCRIBING:
+        return Table(_read_parquet(path) if kind_of(path) == ".parquet" else _read_json(path, encoding))
+    rows, notes = _rows(path, encoding, expected, literal_quotes)
+    return _under_header(path, rows, expected, notes) if rows else Table({})
+
+
+def read_grid(
+    path: Path, encoding: str, names: Sequence[str], expected: Collection[str], literal_quotes: bool | None
+) -> tuple[Grid, Notes]:
+    """Read a table whose columns `--columns` names. A title and a header that it does have are skipped."""
+    rows, notes = _rows(path, encoding, [], literal_quotes, len(names))
+    first = next((at for at, (_, row, _) in enumerate(rows[:4]) if len(row) >= len(names) and any(row[1:])), 0)
+    if any(sum(map(bool, row)) > 1 for _, row, _ in rows[:first]) or len(names) == 1:
+        first = 0
+    if rows and names_found([rows[first][1]], [*names, *expected]) >= min(2, len(names)):
+        first += 1
+    notes += _skipped(rows[:first])
+    rows = rows[first:]
+    width = Counter(len(row) for _, row, _ in rows).most_common(1)[0][0] if rows else 0
+    while width > len(names) and not any(any(row[width - 1 :]) for _, row, _ in rows):
+        width -= 1
+    for number, row, _ in rows:
+        if len(row) < width or any(row[width:]):
+            raise _other_width(path, number, row, f"{width} fields, as in the other rows")
+    columns = [[row[at] for _, row, _ in rows] for at in range(width)]
+    return Grid(path, columns, [number for number, _, _ in rows], _starts(rows)), notes
+
+
+FilledRow = tuple[int, list[str], bool]  # Its line, its cells, and whether an empty row stands above it.
+
+
+def _rows(
+    path: Path, encoding: str, expected: Collection[str], literal_quotes: bool | None, width: int = 0
+) -> tuple[list[FilledRow], Notes]:
+    if kind_of(path) == ".xlsx":
+        rows, notes = _sheet_rows(path, expected)
+    else:
+        rows, notes = delimited.read_rows(path, encoding, expected, literal_quotes, width)
+    return [(number, row, not any(rows[at - 1][1])) for at, (number, row) in enumerate(rows) if any(row)], notes
+
+
+def _starts(rows: Sequence[FilledRow]) -> NDArray[np.bool_]:
+    return np.array([at == 0 or after_gap for at, (_, _, after_gap) in enumerate(rows)], bool)
+
+
+def _skipped(rows: Sequence[FilledRow]) -> Notes:
+    above = " / ".join(" ".join(filter(None, row)) for _, row, _ in rows)
+    return (f"{counted(len(rows), 'row')} of title or header skipped ({shown(above)})",) if rows else ()
+
+
+def _other_width(path: Path, number: int, row: list[str], expected: str) -> ProbestoreError:
+    return malformed(
+        path, number, f"expected {expected}, but found {len(row)}. Quote any field that holds the separator."
+    )
 
 
 def _read_parquet(path: Path) -> Columns:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    with open_bytes(path) as file:
+        data = pa.BufferReader(file.read())
     try:
-        table = pq.read_table(path)
-    except (pa.ArrowException, OSError) as error:
-        raise ProbestoreError(f"{path} is no readable Parquet file ({first_line(error)}). Export it again.") from None
-    if b"huggingface" in (table.schema.metadata or {}):
-        from datasets import Dataset
+        table = pq.read_table(data)
+        if b"huggingface" in (table.schema.metadata or {}):
+            from datasets import Dataset
 
-        return dataset_columns(Dataset(table))
-    return {name: cell_text(values) for name, values in table.to_pydict().items()}
+            return dataset_columns(Dataset(table))
+        return {name: cell_text(values) for name, values in table.to_pydict().items()}
+    except (pa.ArrowException, OSError, ValueError) as error:
+        raise ProbestoreError(f"{path} is no readable Parquet file ({first_line(error)}). Export it again.") from None
 
 
 def _read_json(path: Path, encoding: str) -> Columns:
@@ -75,99 +120,58 @@ def _read_json(path: Path, encoding: str) -> Columns:
     return {name: [record.get(key, "") for record in keyed if any(record.values())] for key, name in names.items()}
 
 
-def _sheet_rows(path: Path, expected: Collection[str]) -> list[Row]:
+def _sheet_rows(path: Path, expected: Collection[str]) -> tuple[list[Row], Notes]:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    with open_bytes(path) as file:
+        data = BytesIO(file.read())
     try:
-        book = CalamineWorkbook.from_path(path)
+        book = CalamineWorkbook.from_filelike(data)
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
         raise ProbestoreError(f"{path} is no readable spreadsheet ({first_line(error)}). Save it as .xlsx.") from None
     texts = {name: cell_text(rows) for name, rows in sheets.items()}
     filled = {name: rows for name, rows in texts.items() if any(map(any, rows))}
-    headed = {name: rows for name, rows in filled.items() if _names_found(rows[:_ROWS_ABOVE_HEADER], expected)}
+    headed = {name: rows for name, rows in filled.items() if names_found(rows[:ROWS_ABOVE_HEADER], expected)}
+    notes: Notes = ()
     if len(headed) == 1 < len(filled):
-        say(f"{path}: reading the sheet {next(iter(headed))}, the only one with a header that is known.")
-        filled = headed
+        filled, notes = headed, (f"the sheet {next(iter(headed))} is read, the only one with a header that is known",)
     if len(filled) > 1:
         raise ProbestoreError(f"{path} has data on several sheets ({', '.join(filled)}). Keep one sheet in each file.")
-    return [numbered for rows in filled.values() for numbered in enumerate(rows, 1)]
+    return [numbered for rows in filled.values() for numbered in enumerate(rows, 1)], notes
 
 
-def _loose_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
-    csv.field_size_limit(MOST_FILE_BYTES)
-    return [row for row in csv.reader(lines, delimiter=separator) if any(cell.strip() for cell in row)]
-
-
-def _names_found(rows: Iterable[list[str]], expected: Collection[str]) -> int:
-    keys = {header_key(name) for name in expected}
-    return max((sum(header_key(cell) in keys for cell in row) for row in rows), default=0)
-
-
-def _separator(head: list[str], expected: Collection[str]) -> str:
-    """The separator under which the header shows, or else under which most rows agree in width."""
-
-    def fit(separator: str) -> tuple[int, float]:
-        rows = _loose_rows(head, separator)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        agreement = max(widths.values(), default=0) / max(len(rows), 1)
-        return _names_found([row for row in rows[:_ROWS_ABOVE_HEADER] if len(row) > 1], expected), round(agreement, 1)
-
-    best = max(_SEPARATORS, key=fit)
-    one_column = not fit(best)[0] and _names_found(_loose_rows(head, "\t")[:1], expected)
-    return "\t" if one_column else best
-
-
-def _delimited_rows(path: Path, encoding: str, expected: Collection[str]) -> list[Row]:
-    separator = _separator(list(islice(read_lines(path, encoding), 200)), expected)
-
-    def parse(quoting: Any) -> Iterator[Row]:
-        # A blank after a closing quote would otherwise be an error.
-        lines = (
-            line.rstrip(" \n") + "\n" if line.rstrip(" \n").endswith('"') else line
-            for line in read_lines(path, encoding)
-        )
-        reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True)
-        start = 1
-        try:
-            for row in reader:
-                yield start, cell_text(row)
-                start = reader.line_num + 1
-        except csv.Error as error:
-            raise malformed(
-                path, start, f'a quotation mark is out of place ({error}). Inside a field, write it as "".'
-            ) from None
-
-    try:
-        return list(parse(csv.QUOTE_MINIMAL))
-    except ProbestoreError:
-        # Tab-separated text is often saved with its quotation marks as they are.
-        plain = list(parse(csv.QUOTE_NONE))
-        if separator != "\t" or len({len(row) for _, row in plain if any(row[1:])}) > 1:
-            raise
-        return plain
-
-
-def _under_header(path: Path, rows: list[Row], expected: Collection[str]) -> Columns:
-    rows = [(number, row) for number, row in rows if any(row)]
-    if not rows:
-        return {}
-    head = [row for _, row in rows[:_ROWS_ABOVE_HEADER]]
+def _under_header(path: Path, rows: list[FilledRow], expected: Collection[str], notes: Notes) -> Table:
+    head = [row for _, row, _ in rows[:ROWS_ABOVE_HEADER]]
     filled = [sum(map(bool, row)) for row in head]
     # A title fills fewer cells than the header below it.
-    named = [at for at, row in enumerate(head) if _names_found([row], expected) and filled[at] >= min(2, max(filled))]
+    named = [at for at, row in enumerate(head) if names_found([row], expected) and filled[at] >= min(2, max(filled))]
     usual = Counter(filled).most_common(1)[0][0]
     at = named[0] if named else next(at for at, count in enumerate(filled) if count >= max(usual - 1, min(2, usual)))
-    number, header = rows[at]
-    positions = {name: position for position, name in enumerate(header) if name}
-    if len({header_key(name) for name in positions}) < filled[at]:
-        raise malformed(path, number, "two columns have the same name. Rename one.")
+    number, header, _ = rows[at]
+    positions = _positions(path, number, header, expected if named else ())
     width = max(positions.values()) + 1
-    body = [(number, row) for number, row in rows[at + 1 :] if row != header]
-    for number, row in body:
+    body = [row for row in rows[at + 1 :] if row[1] != header]
+    for number, row, _ in body:
         if len(row) < width or any(row[len(header) :]):
-            raise malformed(
-                path, number, f"expected {width} fields, as in the header, but found {len(row)}. "
-                "Quote any field that holds the separator.",
-            )  # fmt: skip
-    return {name: [row[position] for _, row in body] for name, position in positions.items()}
+            raise _other_width(path, number, row, f"{width} fields, as in the header")
+    notes += _skipped([*rows[:at], *(row for row in rows[at + 1 :] if row[1] == header)])
+    unnamed = [
+        str(at + 1) for at, name in enumerate(header) if not name and any(any(r[at : at + 1]) for _, r, _ in body)
+    ]
+    notes += (f"column {', '.join(unnamed)} has no name, and is skipped",) if unnamed else ()
+    columns = {name: [row[position] for _, row, _ in body] for name, position in positions.items()}
+    return Table(with_lists(columns, path, [number for number, _, _ in body]), _starts(body), notes)
+
+
+def _positions(path: Path, number: int, header: list[str], expected: Collection[str]) -> dict[str, int]:
+    """Each named column's place. Two may share a name only if it means nothing here, and the later is numbered."""
+    positions: dict[str, int] = {}
+    seen = set()
+    for position, name in enumerate(header):
+        if name and header_key(name) in seen and names_found([[name]], expected):
+            raise malformed(path, number, f"two columns have the same name, {name!r}. Rename one.")
+        if name:
+            positions[f"{name} ({position + 1})" if header_key(name) in seen else name] = position
+            seen.add(header_key(name))
+    return positions

@@ -1,28 +1,71 @@
-"""A text file's lines, and the limits on input."""
+"""A file's bytes and lines, compressed or not, and the limits on input."""
 
+import lzma
+import zipfile
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from io import TextIOWrapper
 from pathlib import Path
+from typing import IO
 
-from probestore.errors import ProbestoreError
+from fsspec.compression import compr
+
+from probestore.errors import ProbestoreError, first_line
 from probestore.messages import size_in_words
+from probestore.studies.names import COMPRESSIONS, uncompressed
 
 MOST_FILE_BYTES = 2_000_000_000
 MOST_TEXT_CHARACTERS = 1_000_000
 
 
-def check_size(path: Path) -> None:
-    if path.stat().st_size > MOST_FILE_BYTES:
+def kind_of(path: Path) -> str:
+    """Its ending in lower case, such as `.csv` for `a.CSV.gz`."""
+    return uncompressed(path).suffix.lower()
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    size = path.stat().st_size
+    if size > MOST_FILE_BYTES or _unpacked_size(path, size, path.stat().st_mtime_ns) > MOST_FILE_BYTES:
         raise ProbestoreError(
             f"{path} is over the limit of {size_in_words(MOST_FILE_BYTES)} a file. Use a sample of it."
         )
+    with _unpacking(path) as file:
+        yield file
+
+
+@contextmanager
+def _unpacking(path: Path) -> Iterator[IO[bytes]]:
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    try:
+        # fsspec would read an archive's first file alone, and say nothing of the rest.
+        if compression == "zip" and len(zipfile.ZipFile(path).namelist()) != 1:
+            raise ProbestoreError(f"{path} does not hold exactly one file. Unpack it, and give --data the folder.")
+        with path.open("rb") as packed, compr[compression](packed, mode="rb") as file:
+            yield file
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise ProbestoreError(f"{path} cannot be read ({first_line(error)}). Copy or download it again.") from None
+
+
+@lru_cache(maxsize=16)
+def _unpacked_size(path: Path, size: int, _changed: int) -> int:
+    """Counted before anything is kept in memory, and only as far as the limit."""
+    if path == uncompressed(path):
+        return size
+    unpacked = 0
+    with _unpacking(path) as file:
+        while unpacked <= MOST_FILE_BYTES and (chunk := file.read(1 << 22)):
+            unpacked += len(chunk)
+    return unpacked
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """Lines with their ends as "\\n", without any byte-order mark."""
-    check_size(path)
     try:
-        with path.open(encoding=encoding) as file:
-            for number, line in enumerate(file, 1):
+        with open_bytes(path) as file:
+            for number, line in enumerate(TextIOWrapper(file, encoding), 1):
                 if "\0" in line:
                     raise UnicodeError
                 yield line.removeprefix("\ufeff") if number == 1 else line
@@ -34,5 +77,11 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
         raise ProbestoreError(f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252.") from None
 
 
-def malformed(path: Path, line: int, problem: str) -> ProbestoreError:
+def malformed(path: object, line: int, problem: str) -> ProbestoreError:
     return ProbestoreError(f"{path}, line {line}: {problem}")
+
+
+def shown(text: str, most: int = 100) -> str:
+    """A user's text on one line of a message, with nothing in it that a terminal would act on."""
+    cut = text if len(text) <= most else text[: most - 1] + "…"
+    return "".join(character if character.isprintable() else " " for character in cut)

@@ -6,10 +6,12 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
 from probestore.extract.models.encoder import Advance, Block, Prepared
+from probestore.store.groups import Tokens
 from probestore.store.provenance import BILSTM_NAME, Blueprint, Machine
 
 NAME = BILSTM_NAME
@@ -36,6 +38,9 @@ class BiLstmEncoder:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             self.directions = [torch.nn.LSTM(_EMBEDDING_DIM, self.dim // 2).requires_grad_(False) for _ in range(2)]
+
+    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        return {}
 
     def prepare(self, block: Block) -> Prepared:
         sentences = [text.split()[: BLUEPRINT.limit] for text in block.sentences]

@@ -99,6 +99,16 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
     return tokenizer
 
 
+def own_file(model: Model, revision: str | None, name: str) -> Path | None:
+    """One of a checkpoint's files, if it has that. Loading the tokenizer has already fetched those that it uses."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = (
+        Path(model.source, name) if model.is_local else try_to_load_from_cache(model.source, name, revision=revision)
+    )
+    return Path(found) if isinstance(found, str | Path) and Path(found).is_file() else None
+
+
 def load_weights(model: Model, revision: str, loader: Any, new: tuple[str, ...] = (), **options: Any) -> Any:
     """Load with an Auto class. Weights may be absent only if their names start as in `new`."""
     with loading(model):
@@ -166,16 +176,15 @@ def _tokenizer_hash(tokenizer: Any) -> str:
     return xxhash.xxh3_64_hexdigest(backend.to_str().encode())
 
 
-def inspect(model: Model, revision: str) -> tuple[Blueprint, Any]:
-    """A model's blueprint and tokenizer, without touching its weights."""
-    config, tokenizer = load_config(model, revision), load_tokenizer(model, revision)
+def inspect(model: Model, revision: str, config: Any, tokenizer: Any) -> Blueprint:
+    """A model's blueprint, without touching its weights."""
     if not all(hasattr(config, name) for name in ("num_hidden_layers", "hidden_size")):
         raise ProbestoreError(f"The model {model.name} is a {config.model_type}, not a text encoder or decoder.")
     limit, tokens = length_limit(model, config, tokenizer), _tokenizer_hash(tokenizer)
     settings = json.loads(config.to_json_string(use_diff=False))
     shape = {name: value for name, value in settings.items() if not any(part in name for part in _NOT_ARCHITECTURE)}
     listed = [] if model.languages else card_languages(model, revision)
-    blueprint = Blueprint(
+    return Blueprint(
         source="" if model.is_local else model.source,
         revision=revision,
         options=options_hash(model),
@@ -188,4 +197,3 @@ def inspect(model: Model, revision: str) -> tuple[Blueprint, Any]:
         twin=f"untrained-{config.model_type}-{digest([shape, tokens, limit])[:8]}",
         card_languages=[code for code in listed if iso_code(code)],
     )
-    return blueprint, tokenizer

@@ -8,6 +8,7 @@ import xxhash
 
 from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, service
+from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Sampling
 from probestore.studies.models import SERVICE, Model
 from probestore.studies.study import Study
@@ -54,7 +55,7 @@ def from_checkpoint(
             f"{model.name} is an encoder ({config.model_type}), which cannot continue a prompt. Give --model a "
             "causal model, such as BLOOM, or openai:NAME."
         )
-    tokenizer = checkpoints.load_tokenizer(model, revision)
+    tokenizer = Tokenizing(model, revision).as_trained()
     room = checkpoints.length_limit(model, config, tokenizer) - sampling.max_new_tokens
     inputs = [_prompt_ids(model, tokenizer, prompt, sampling.chat, room) for prompt in prompts]
     device = hardware.choose_device(study.device)

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract.models.encoder import Advance, Block, Prepared
+from probestore.store.groups import Tokens
 from probestore.store.provenance import Blueprint, Machine
 from probestore.studies.models import SERVICE, Model
 
@@ -59,6 +61,9 @@ class ServiceEncoder:
         self.model, self.client = model, connect(model)
         self.machine = Machine("service", precision="")
         self.dim = len(self._embed(["a"])[0])
+
+    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        return {}
 
     def prepare(self, block: Block) -> Prepared:
         texts = [text.encode()[:_BYTES_AN_INPUT].decode(errors="ignore") for text in block.sentences]

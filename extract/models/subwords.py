@@ -1,30 +1,20 @@
-"""Tokenising running text, and finding each word's subwords in it."""
+"""Turning a block of text into a model's inputs, with each row's place in them."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from probestore.extract.models import token_counts
+from probestore.extract.models.alignment import Alignment, Indices, Segmenter, Segments, by_offsets, without_offsets
 from probestore.extract.models.encoder import Block, Prepared
+from probestore.extract.models.spans import spell
 
-Indices = NDArray[np.int64]
 _MARKERS = ("▁", "Ġ")
-
-
-@dataclass(frozen=True)
-class Alignment:
-    """Several sentences' subwords, end to end. Word w has `ids[start[w]:stop[w]]`."""
-
-    ids: Indices
-    sentence_edges: Indices  # Into `ids`.
-    word_edges: Indices  # Sentence s has words `word_edges[s]:word_edges[s + 1]`.
-    start: Indices
-    stop: Indices
 
 
 @dataclass(frozen=True)
@@ -41,13 +31,11 @@ class Windows:
     piece: Indices
 
 
-def _edges(lengths: Sequence[int] | Indices) -> Indices:
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
 class Subwords:
-    def __init__(self, tokenizer: Any, limit: int) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Any, limit: int, segment: Segmenter | None = None) -> None:
+        """`segment` splits text in the place of `tokenizer`, which then gives only the special tokens."""
+        self.tokenizer, self._segment = tokenizer, segment or self._segment_by_tokenizer
+        self._encode = partial(tokenizer.encode, add_special_tokens=False)
         # Told apart by position, since a literal "<s>" in the text has a special token's id.
         inner, whole = (tokenizer("a", add_special_tokens=add)["input_ids"] for add in (False, True))
         at = next(at for at in range(len(whole) + 1) if whole[at : at + len(inner)] == inner)
@@ -62,47 +50,15 @@ class Subwords:
         return Prepared(windows, np.flatnonzero(windows.window < 0).tolist(), self.count(alignment, block))
 
     def align(self, block: Block) -> Alignment:
-        if block.unit == "word":
-            words = block.sentences
-            texts = [" ".join(filter(None, sentence)) for sentence in words]
-            ends = [np.cumsum([len(word) + bool(word) for word in sentence]) - 1 for sentence in words]
-        else:
-            texts = list(block.sentences)
-            matches = [list(re.finditer(r"\S+", text)) for text in texts]
-            words = [[match[0] for match in found] for found in matches]
-            ends = [np.array([match.end() for match in found], np.int64) for found in matches]
-        return self._by_offsets(texts, words, ends) if self.tokenizer.is_fast else self._word_by_word(words)
+        if self.tokenizer.is_fast:
+            return by_offsets(spell(block), self._segment)
+        return without_offsets(spell(block), self._encode)
 
-    def _by_offsets(self, texts: list[str], words: Sequence[Sequence[str]], ends: list[Indices]) -> Alignment:
-        """Tokenise the text as the model saw it in training: split words would lose their spaces."""
+    def _segment_by_tokenizer(self, texts: Sequence[str]) -> Segments:
         encoded = self.tokenizer(
-            texts, add_special_tokens=False, return_offsets_mapping=True, return_attention_mask=False
+            list(texts), add_special_tokens=False, return_offsets_mapping=True, return_attention_mask=False
         )
-        counts = [len(ids) for ids in encoded["input_ids"]]
-        text_starts = _edges([len(text) + 2 for text in texts])[:-1]
-        offsets = np.fromiter(chain.from_iterable(chain.from_iterable(encoded["offset_mapping"])), np.int64)
-        offsets = offsets.reshape(-1, 2) + np.repeat(text_starts, counts)[:, None]
-        word_ends = np.concatenate([own.clip(min=0) + at for own, at in zip(ends, text_starts, strict=True)])
-        # A subword belongs to the word that it ends in; the space before a word is that word's.
-        last_character = np.maximum.accumulate(np.maximum(offsets[:, 1] - 1, offsets[:, 0]))
-        stop = np.searchsorted(last_character, word_ends)
-        sentence_edges, word_edges = _edges(counts), _edges([len(own) for own in words])
-        start = np.maximum(np.concatenate([[0], stop])[:-1], np.repeat(sentence_edges[:-1], np.diff(word_edges)))
-        flat = list(chain.from_iterable(words))
-        for word in np.flatnonzero((start == stop) & (stop < len(offsets))):
-            # Some vocabularies have one token for several words, such as ". . .": each of them gets it.
-            if offsets[stop[word], 0] < word_ends[word] and _is_visible(flat[word]):
-                stop[word] += 1
-        return Alignment(np.fromiter(chain(*encoded["input_ids"]), np.int64), sentence_edges, word_edges, start, stop)
-
-    def _word_by_word(self, words: Sequence[Sequence[str]]) -> Alignment:
-        pieces = [
-            self.tokenizer.encode(f" {word}" if at and word else word, add_special_tokens=False)
-            for sentence in words
-            for at, word in enumerate(sentence)
-        ]
-        edges, word_edges = _edges([len(ids) for ids in pieces]), _edges([len(own) for own in words])
-        return Alignment(np.fromiter(chain(*pieces), np.int64), edges[word_edges], word_edges, edges[:-1], edges[1:])
+        return Segments(encoded["input_ids"], encoded["offset_mapping"])
 
     def _starts_bare(self, alignment: Alignment) -> NDArray[np.bool_]:
         bare = np.append(np.isin(alignment.ids, self._bare), False)
@@ -111,20 +67,21 @@ class Subwords:
     def count(self, alignment: Alignment, block: Block) -> dict[str, int]:
         """The counts behind the audit's figures, for the block's own rows."""
         rows = block.rows if block.unit == "word" else slice(0, len(alignment.start))
-        start, stop = alignment.start[rows], alignment.stop[rows]
-        unknown = _edges((alignment.ids == self.tokenizer.unk_token_id).astype(np.int64))
         # A sentence that straddles two blocks counts in the one where it starts.
         lengths = np.diff(alignment.sentence_edges)[alignment.word_edges[:-1] >= rows.start]
-        return {
-            "words": len(start),
-            "subwords": int((stop - start).sum()),
-            "split_words": int((stop - start > 1).sum()),
-            "empty_words": int((stop == start).sum()),
+        return token_counts.of_words(alignment, rows, self.tokenizer.unk_token_id) | {
             "bare_words": int(self._starts_bare(alignment)[rows].sum()),
-            "unknown": int((unknown[stop] - unknown[start]).sum()),
             "texts": len(lengths),
             "over_limit": int((lengths > self.room).sum()),
         }
+
+    def count_split(self, texts: pd.Series, unit: str) -> dict[str, int]:
+        """The counts that take a whole split."""
+
+        def encode(words: Sequence[str]) -> Sequence[Sequence[int]]:
+            return self._segment(words).ids if self.tokenizer.is_fast else [self._encode(word) for word in words]
+
+        return {"merged_words": token_counts.merged_words(texts, unit, encode, self.tokenizer.unk_token_id)}
 
     def _window(self, ids: Indices, known: dict[tuple[int, ...], int]) -> int:
         """The number of the input for `ids`, cut to fit. Duplicates share one."""
@@ -153,7 +110,3 @@ class Subwords:
         piece = start + (self._starts_bare(alignment) & (stop - start > 1))
         stop = np.minimum(stop, start + self.room)
         return Windows(list(known), window[rows], *((places - origin)[rows] for places in (start, stop, piece)))
-
-
-def _is_visible(word: str) -> bool:
-    return any(unicodedata.category(character)[0] not in "CZ" for character in word)

@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,11 @@ from torch.utils.data import DataLoader
 from probestore.extract.blocks import block_of
 from probestore.extract.models import checkpoints, hardware
 from probestore.extract.models.subwords import Subwords
+from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
 from probestore.messages import progress, say
+from probestore.store.groups import Tokens
+from probestore.store.items import AS_WRITTEN
 from probestore.studies.models import Model
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
@@ -40,7 +44,9 @@ class _Windows:
         for (_, window), rows in sorted(groups.items(), key=lambda group: len(windows.ids[group[0][1]])):
             if window >= 0:
                 targets = np.full(len(windows.ids[window]), _IGNORED)
-                targets[windows.start[rows]] = np.where(codes[rows] < 0, _IGNORED, codes[rows])
+                # Last word first, so that a subword that several words start with learns the first one's label.
+                for row in rows[codes[rows] >= 0][::-1]:
+                    targets[windows.start[row]] = codes[row]
                 self.example[rows] = len(self.examples)
                 self.examples.append({"input_ids": list(windows.ids[window]), "labels": targets.tolist()})
 
@@ -48,7 +54,7 @@ class _Windows:
         """The labelled words with `predicted`, from the label chosen for each (example, position)."""
         predicted, read = np.full(len(self.words), fallback, object), self.example >= 0
         predicted[read] = np.array(labels, object)[chosen[self.example[read], self.position[read]]]
-        table = self.words.assign(predicted=predicted)
+        table = self.words.drop(columns=AS_WRITTEN, errors="ignore").assign(predicted=predicted)
         return table[table["gold"] != ""].reset_index(names="row")
 
 
@@ -73,6 +79,8 @@ class Tagger:
         self,
         model: Model,
         revision: str,
+        tokenizing: Tokenizing,
+        tokens: Tokens,
         gold: pd.Series,
         task: Task,
         study: Study,
@@ -83,9 +91,10 @@ class Tagger:
         self.labels = sorted(set(gold) - {""})
         self.device = hardware.choose_device(study.device)
         model = replace(model, source=str(trained.resolve())) if trained else model
-        config, self.tokenizer = (checkpoints.load_config(model, revision), checkpoints.load_tokenizer(model, revision))
+        config, self.tokenizer = checkpoints.load_config(model, revision), tokenizing.loaded
+        self._save_tokenizer = partial(tokenizing.save, tokens)
         self.tokenizer.model_max_length = checkpoints.length_limit(model, config, self.tokenizer)
-        self.subwords = Subwords(self.tokenizer, self.tokenizer.model_max_length)
+        self.subwords = tokenizing.subwords(tokens, self.tokenizer.model_max_length)
         transformers.set_seed(study.seed)
         self.network = checkpoints.load_weights(
             model,
@@ -118,7 +127,7 @@ class Tagger:
 
     def save(self, folder: Path) -> None:
         self.network.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
+        self._save_tokenizer(folder)
 
     def _table(self, windows: _Windows, chosen: np.ndarray) -> pd.DataFrame:
         return windows.predictions(chosen, self.labels, self.task.metric.no_label)

@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 import transformers
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, hardware
+from probestore.extract.models.alignment import Indices
 from probestore.extract.models.encoder import Advance, Block, Prepared
-from probestore.extract.models.subwords import Indices, Subwords, Windows
+from probestore.extract.models.subwords import Windows
+from probestore.extract.models.tokenizing import Tokenizing
 from probestore.messages import say
+from probestore.store.groups import Tokens
 from probestore.store.provenance import Blueprint, Machine
 from probestore.studies.models import Model
 
@@ -50,14 +54,15 @@ def _network(model: Model, blueprint: Blueprint, untrained: bool) -> Any:
 
 class TransformerEncoder:
     def __init__(
-        self, model: Model, blueprint: Blueprint, tokenizer: Any, device: str, precision: str, untrained: bool
+        self, model: Model, blueprint: Blueprint, tokenizing: Tokenizing, device: str, precision: str, untrained: bool
     ) -> None:
         self.device = hardware.choose_device(device)
         self.precision = hardware.choose_precision(precision, self.device)
         self.budget = hardware.TOKEN_BUDGETS[self.device.type]
         self.machine = Machine(self.device.type, self.precision)
-        self.subwords = Subwords(tokenizer, blueprint.limit)
-        self.padding = tokenizer.pad_token_id or 0
+        self._tokenizing, self._limit = tokenizing, blueprint.limit
+        self.subwords = tokenizing.subwords(Tokens(), blueprint.limit)
+        self.padding = tokenizing.loaded.pad_token_id or 0
         self.name = model.name
         self.network = _network(model, blueprint, untrained)
         self.vocabulary = self.network.get_input_embeddings().weight.shape[0]
@@ -73,6 +78,10 @@ class TransformerEncoder:
         if len({state.shape for state in states}) > 1:
             raise ProbestoreError(f"{self.name} has layers of different shapes, which one array cannot hold.")
         self.depth, self.dim = len(states), states[0].shape[-1]
+
+    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        self.subwords = self._tokenizing.subwords(tokens, self._limit)
+        return self.subwords.count_split(table["text"], unit)
 
     def prepare(self, block: Block) -> Prepared:
         prepared = self.subwords.prepare(block)

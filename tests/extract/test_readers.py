@@ -251,6 +251,8 @@ def test_downloads_are_checked_and_then_need_no_network(tmp_path, monkeypatch):
 def test_real_word_corpora_read_to_their_line_counts(folder):
     for language in (path for path in real(folder).iterdir() if path.is_dir()):
         found = read(language)
+        if any(not list(language.glob(f"*{split}*")) for _, split in found) and folder == "ud":
+            continue  # Its dev split is taken from train.
         for (_, split), table in found.items():
             (path,) = (p for p in language.iterdir() if split in p.name.replace("val.", "dev."))
             lines = [line for line in path.read_text("utf-8").split("\n") if line.strip()]

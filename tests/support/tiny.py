@@ -23,16 +23,16 @@ ARCHITECTURES = {
 
 
 @cache
-def _sentences():
+def sample_sentences():
     lines = [line for path in sorted(SAMPLE_FOLDER.glob("*/*.conllu")) for line in path.read_text("utf-8").splitlines()]
     return [line.removeprefix("# text = ") for line in lines if line.startswith("# text = ")]
 
 
 @cache
 def tokenizer(kind):
-    words = Counter(word.strip(".,?!") for sentence in _sentences() for word in sentence.split())
+    words = Counter(word.strip(".,?!") for sentence in sample_sentences() for word in sentence.split())
     common = [word for word, _ in words.most_common(900) if len(word) > 1]
-    letters = sorted(set("".join(_sentences()) + "ƙụọ0123456789") - {" "})
+    letters = sorted(set("".join(sample_sentences()) + "ƙụọ0123456789") - {" "})
     special = ["<s>", "<pad>", "</s>", "<unk>"]
     if kind == "wordpiece":
         pieces = [*special, *letters, *(f"##{letter}" for letter in letters), *common]
@@ -53,7 +53,7 @@ def tokenizer(kind):
         trainer = trainers.BpeTrainer(
             vocab_size=900, initial_alphabet=alphabet, special_tokens=special, show_progress=False
         )
-        made.train_from_iterator(_sentences(), trainer)
+        made.train_from_iterator(sample_sentences(), trainer)
         # As with GPT-2 and Llama: no pad token, and padding on the left.
         return transformers.PreTrainedTokenizerFast(tokenizer_object=made, eos_token="</s>", padding_side="left")
     made.post_processor = processors.TemplateProcessing("<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)])

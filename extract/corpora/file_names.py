@@ -1,0 +1,118 @@
+"""What the names of a folder's files say: which are data, which split each is, and which belong together."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from probestore.extract.corpora.text import kind_of
+from probestore.studies.languages import iso_code
+from probestore.studies.names import SPLIT_NAMES, uncompressed
+
+TABLE_KINDS = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
+COLUMN_KINDS = (".conll", ".conllu", ".conllup", ".cupt", ".iob", ".iob2", ".bio")
+_DATA_KINDS = (*TABLE_KINDS, *COLUMN_KINDS, ".txt", ".tsv")
+_OTHER_KINDS = re.compile(
+    r"\.(md|rst|pdf|docx?|html?|xml|bak|log|tmp|old|orig|lock|tar|tgz|py|sh|ipynb|ya?ml|toml|cfg|png|pkl|pth?|bin|npy|npz"
+    r"|h5|hdf5|arrow|sha\d*|md5|.*~)"
+)
+_NOT_DATA = re.compile(
+    r"\.|~\$|readme|licen[cs]e|labels?\.|stats\.|contributing|changelog|cached_|dataset_infos?\.", re.IGNORECASE
+)
+_SHARD = re.compile(r"[-_.](\d+)-of-(\d+)(-[0-9a-f]{8,})?|^(\d{4,5})(?=\.parquet)")
+_WORD_PARTS, _LABEL_PARTS = ("word", "words", "tok", "in"), ("label", "labels", "tag", "tags")
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """One file, or the shards of one."""
+
+    paths: tuple[Path, ...]
+
+    @property
+    def name(self) -> str:
+        """Without a shard's number or the ending of a compression."""
+        return _whole_name(self.paths[0])
+
+    @property
+    def split(self) -> str | None:
+        parts = reversed(re.findall(r"[^\W\d_]+", self.name.lower()))
+        return next((SPLIT_NAMES[part] for part in parts if part in SPLIT_NAMES), None)
+
+    @property
+    def shards_promised(self) -> int:
+        shard = _SHARD.search(self.paths[0].name)
+        return int(shard[2]) if shard and shard[2] else len(self.paths)
+
+
+def _whole_name(path: Path) -> str:
+    return _SHARD.sub("", uncompressed(path).name)
+
+
+def _beside(path: Path, own_parts: Sequence[str], other_parts: Sequence[str]) -> Path | None:
+    parts = path.name.split(".")
+    names = (
+        ".".join([*parts[:at], other, *parts[at + 1 :]])
+        for at in range(1, len(parts))
+        if parts[at].lower() in own_parts
+        for other in other_parts
+    )
+    return next((path.with_name(name) for name in names if path.with_name(name).is_file()), None)
+
+
+def labels_beside(path: Path) -> Path | None:
+    """`test.label`, for `test.word`."""
+    return _beside(path, _WORD_PARTS, _LABEL_PARTS)
+
+
+def words_beside(path: Path) -> Path | None:
+    return _beside(path, _LABEL_PARTS, _WORD_PARTS)
+
+
+def is_data(path: Path) -> bool:
+    """By its name alone. FLORES, WMT and CoNLL-2003 end theirs in a language or a split."""
+    kind = kind_of(path)
+    if _NOT_DATA.match(path.name) or _OTHER_KINDS.fullmatch(kind):
+        return False
+    return kind in _DATA_KINDS or kind[1:] in SPLIT_NAMES or bool(iso_code(kind[1:]) or labels_beside(path))
+
+
+def data_files(folder: Path) -> list[DataFile]:
+    paths = [path for path in sorted(folder.iterdir()) if path.is_file() and not words_beside(path)]
+    paths = [path for path in paths if path == uncompressed(path) or not uncompressed(path).is_file()]
+    plain = _with_shards([path for path in paths if is_data(path) and path == uncompressed(path)])
+    packed = _with_shards([path for path in paths if is_data(path) and path != uncompressed(path)])
+    odd = [
+        path
+        for path in paths
+        if not (is_data(path) or _NOT_DATA.match(path.name) or _OTHER_KINDS.fullmatch(kind_of(path)))
+    ]
+    found = list(plain)
+    # These stand in only for a split that no plainer file holds.
+    for stand_ins in (packed, [file for file in _with_shards(odd) if file.split]):
+        held = {file.split for file in found} - {None}
+        found += [file for file in stand_ins if file.split not in held]
+    return sorted(found, key=lambda file: file.paths)
+
+
+def _with_shards(paths: Sequence[Path]) -> list[DataFile]:
+    wholes: dict[object, list[Path]] = {}
+    for path in paths:
+        shard = _SHARD.search(path.name)
+        wholes.setdefault((_whole_name(path), shard[2]) if shard else path, []).append(path)
+    # By length first, so that shard 10 follows shard 9.
+    return [DataFile(tuple(sorted(own, key=lambda path: (len(path.name), path.name)))) for own in wholes.values()]
+
+
+def left_out(folder: Path, known: Collection[Path]) -> Iterator[Path]:
+    """What lies under `folder` apart from `known`. A folder that holds none of these is given whole."""
+    holders = {parent for path in known for parent in path.parents}
+
+    def under(place: Path) -> Iterator[Path]:
+        for path in sorted(place.iterdir()):
+            if path in holders:
+                yield from under(path)
+            elif path not in known and not path.name.startswith("."):
+                yield path
+
+    return iter(()) if folder in known else under(folder)

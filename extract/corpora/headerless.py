@@ -1,0 +1,75 @@
+"""Rows without a header, read by the names that `--columns` gives them, or else by a guess."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from probestore.errors import ProbestoreError
+from probestore.extract.corpora import records
+from probestore.extract.corpora.columns import Table
+from probestore.extract.corpora.document import Document, from_columns
+from probestore.extract.corpora.guessing import Grid, guess_names
+from probestore.extract.corpora.request import Request
+from probestore.messages import counted
+from probestore.studies.names import SKIP
+
+_RANGE = re.compile(r"(\d+)-\d+")
+
+
+def words_of(grid: Grid, request: Request) -> Document:
+    """For a word on each row."""
+    _refuse_multiword_ranges(grid)
+    return as_declared(grid, request) if request.settings.columns else _as_guessed(grid, request)
+
+
+def as_declared(grid: Grid, request: Request) -> Document:
+    names = request.settings.columns
+    if len(names) != len(grid.columns):
+        raise grid.unclear(f"it has {counted(len(grid.columns), 'column')}, and --columns names {len(names)}.")
+    columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP}
+    read = records.to_document(Table(columns, grid.starts, is_declared=True), grid.origin, request)
+    return replace(read, layout=f"{_layout(names)}, as declared")
+
+
+def _as_guessed(grid: Grid, request: Request) -> Document:
+    names, starts = guess_names(grid, request), grid.starts
+    if names[0] != "word":
+        steps = np.diff(np.array(grid.columns[0], np.int64), prepend=-1)
+        # An index that starts again marks a new sentence, even with no blank line.
+        starts = starts | (steps <= 0 if names[0] == "index" else steps != 0)
+    word = names.index("word")
+    words, notes = _without_prefix(grid.columns[word])
+    labels = {name: column for name, column in zip(names, grid.columns, strict=True) if name in ("pos", "ner")}
+    # For `--label-column`.
+    spare = range(word + 1, len(names)) if len(names) - word > 2 else ()
+    labels |= {f"column{at + 1}": grid.columns[at] for at in spare}
+    read = from_columns({}, {"sentence": np.cumsum(starts) - 1, "text": words, **labels})
+    return replace(read, layout=f"{_layout(names)}, guessed (--columns names them otherwise)", notes=notes)
+
+
+def _layout(names: Sequence[str]) -> str:
+    return "columns " + ", ".join(f"{at} {'unused' if name == SKIP else name}" for at, name in enumerate(names, 1))
+
+
+def _without_prefix(words: Sequence[str]) -> tuple[Sequence[str], tuple[str, ...]]:
+    """Some copies of WikiANN put the language before each word."""
+    prefix = re.match(r"[a-z-]{2,12}:", words[0])
+    if prefix and len(words) > 1 and all(word.startswith(prefix[0]) for word in words):
+        return [word[prefix.end() :] for word in words], (f"the prefix {prefix[0]} is taken off each word",)
+    return words, ()
+
+
+def _refuse_multiword_ranges(grid: Grid) -> None:
+    """Such a row and the rows of its parts would all be run as words."""
+    first = grid.columns[0]
+    if len(grid.columns) < 3 or not any(_RANGE.fullmatch(cell) for cell in set(first)):
+        return
+    ranges = [at for at, cell in enumerate(first[:-1]) if (span := _RANGE.fullmatch(cell)) and first[at + 1] == span[1]]
+    if ranges and all(cell[:1].isdigit() for cell in set(first)):
+        raise ProbestoreError(
+            f"{grid.origin}, line {grid.lines[ranges[0]]}: {first[ranges[0]]} is a multiword token of CoNLL-U. Read "
+            "the file with no --columns and, unless it has the usual ten, with a first line that names them, such as "
+            "`# global.columns = ID FORM UPOS`."
+        )

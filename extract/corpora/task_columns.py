@@ -1,0 +1,91 @@
+"""Finding each task's labels among a corpus's columns, and checking them."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from probestore.declarations.cautions import NUMBERS_AS_CLASSES, in_words
+from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.columns import find_column
+from probestore.extract.corpora.document import label_name
+from probestore.extract.corpora.labels import MOST_CLASSES, no_entity_tag, odd_entity_tags
+from probestore.extract.corpora.sources import Piece
+from probestore.messages import warn
+from probestore.store.items import STRUCTURE
+from probestore.studies.numbers import are_numbers
+from probestore.studies.schema import CorpusSettings
+from probestore.studies.study import Study
+from probestore.studies.tasks import Task
+
+
+def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[Task]:
+    """Put each task's labels under the name that it declares. The tasks come back knowing of `--label-column`."""
+    if settings.label_column:
+        tasks = _given_label_column(pieces, tasks, settings.label_column)
+    entity_columns = {"ner", *(name for task in tasks if task.reads_entity_tags for name in (task.column, task.labels))}
+    for table in (table for piece in pieces for table in piece.document.tables()):
+        for task in tasks:
+            if (name := find_column(table, label_name(task.column))) and task.column not in table:
+                table.rename(columns={name: label_name(task.column)}, inplace=True)
+        for name in entity_columns.intersection(table) if settings.outside_tag else ():
+            table[name] = table[name].replace(settings.outside_tag, "O")
+    return list(tasks)
+
+
+def _given_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], named: str) -> list[Task]:
+    """Make the `named` column that of the first task that can take it. It keeps the first file's spelling."""
+    stand_ins: dict[str, str] = {}
+    for piece in pieces:
+        spellings = (named, label_name(named), f"column{named}")
+        table = next((table for table in piece.document.tables() if find_column(table, *spellings)), None)
+        if table is None:
+            raise ProbestoreError(f"{piece.origin} has no column '{named}'. It has: {_labels_in([piece])}.")
+        unit, found = "word" if table is piece.document.words else "sentence", str(find_column(table, *spellings))
+        if task := next((task for task in tasks if unit in task.stored_units), None):
+            own = task.column if find_column([found], task.column) else label_name(found)
+            table[task.column] = table[stand_ins.setdefault(task.column, own)] = table[found]
+    return [task.reading(stand_ins.get(task.column, task.column)) for task in tasks]
+
+
+def _labels_in(pieces: Sequence[Piece]) -> str:
+    tables = (table for piece in pieces for table in piece.document.tables())
+    return listing(name for table in tables for name in table if name not in STRUCTURE) or "no labels"
+
+
+def supported_tasks(pieces: Sequence[Piece], tasks: Sequence[Task], required: bool, study: Study) -> list[Task]:
+    supported = []
+    for task in tasks:
+        units = task.stored_units
+        unit = next((u for u in units for piece in pieces if _has(piece, u, task.column)), None)
+        lacking = next((piece for piece in pieces if not _has(piece, unit or units[0], task.column)), None)
+        # A rare CoNLL-U feature may be missing from one split.
+        if unit and (lacking is None or task.name in study.task):
+            supported.append(task.found_among(unit))
+        elif (required or unit) and lacking:
+            raise ProbestoreError(
+                f"{lacking.origin} has no '{task.column}' labels for the task {task.name} "
+                f"(it has {_labels_in([lacking])}). Choose another --task, or name the column with --label-column."
+            )
+    return supported
+
+
+def _has(piece: Piece, unit: str, column: str) -> bool:
+    table = piece.document.table(unit)
+    return table is not None and column in table
+
+
+def check_classes(tables: Mapping[str, pd.DataFrame], tasks: Sequence[Task], place: str) -> None:
+    for task in tasks:
+        for name, table in tables.items():
+            if task.column not in table:
+                table[task.column] = ""
+            classes = [label for label in table[task.column].unique() if label]
+            if len(classes) > MOST_CLASSES:
+                raise ProbestoreError(
+                    f"{place} {name} has {len(classes):,} '{task.column}' classes, over the limit of "
+                    f"{MOST_CLASSES:,}. Name the column that holds the labels with --label-column."
+                )
+            if task.reads_entity_tags and (odd := odd_entity_tags(classes)):
+                raise ProbestoreError(f"{place} {name}: {no_entity_tag(table[task.column].tolist(), odd)}")
+            if name == "train" and are_numbers(classes):
+                warn(f"{place}: {in_words([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")

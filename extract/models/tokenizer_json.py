@@ -1,0 +1,94 @@
+"""A checkpoint's tokenizer.json, run as it stands."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from probestore.extract.models.subwords import Subwords
+
+JSON = "tokenizer.json"
+# Settings of tokenizer_config.json that have always overruled tokenizer.json, with their names there.
+_OVERRULING = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+    "add_prefix_space": "add_prefix_space",
+}
+
+
+def algorithm_of(backend: Any) -> str:
+    return type(backend.model).__name__
+
+
+def read_backend(file: Path, loaded: Any, config: Mapping[str, Any]) -> Any:
+    from tokenizers import Tokenizer, normalizers, pre_tokenizers
+
+    backend = Tokenizer.from_file(str(file))
+    backend.no_padding()
+    backend.no_truncation()
+    for step in (backend.normalizer, backend.pre_tokenizer):
+        if isinstance(step, normalizers.BertNormalizer | pre_tokenizers.ByteLevel):
+            for setting, name in _OVERRULING.items():
+                if config.get(setting) is not None and hasattr(step, name):
+                    setattr(step, name, config[setting])
+    # Tokens that were added later stand in the configuration alone.
+    added = [token for _, token in sorted(loaded.added_tokens_decoder.items())]
+    backend.add_tokens([token for token in added if backend.token_to_id(token.content) is None])
+    if not backend.num_special_tokens_to_add(False) or config.keys() & {"add_bos_token", "add_eos_token"}:
+        backend.post_processor = loaded.backend_tokenizer.post_processor
+    return backend
+
+
+def wrapped(backend: Any, loaded: Any, **options: Any) -> Any:
+    from transformers import PreTrainedTokenizerFast
+
+    kept = {name: getattr(loaded, name) for name in ("model_max_length", "chat_template", "padding_side")}
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **loaded.special_tokens_map, **kept, **options)
+
+
+def ids_of(backend: Any, texts: Sequence[str]) -> list[list[int]]:
+    backend.no_padding()
+    backend.no_truncation()
+    return [encoding.ids for encoding in backend.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+
+class TokenizerJson:
+    file = JSON
+
+    def __init__(self, backend: Any, loaded: Any) -> None:
+        self._backend, self._loaded = backend, loaded
+        self._has_tags = hasattr(loaded, "set_src_lang_special_tokens")
+
+    @cached_property
+    def _has_same_rules(self) -> bool:
+        def rules(backend: Any) -> list[object]:
+            steps = (backend.normalizer, backend.pre_tokenizer, backend.model)
+            return [None if step is None else step.__getstate__() for step in steps]
+
+        return rules(self._backend) == rules(self._loaded.backend_tokenizer)
+
+    def _has_same_special_tokens(self) -> bool:
+        return self._has_tags or self._backend.encode("").ids == self._loaded("")["input_ids"]
+
+    def may_differ(self) -> bool:
+        return not (self._has_same_rules and self._has_same_special_tokens())
+
+    def differs_on(self, texts: Sequence[str]) -> bool:
+        theirs = self._loaded.backend_tokenizer
+        return not self._has_same_special_tokens() or ids_of(self._backend, texts) != ids_of(theirs, texts)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return wrapped(self._backend, self._loaded)
+
+    def as_transformers(self) -> Any:
+        if self._has_tags:  # The file holds one language's tag, and the loaded tokenizer the one that is meant.
+            self._tokenizer.backend_tokenizer.post_processor = self._loaded.backend_tokenizer.post_processor
+        return self._tokenizer
+
+    def subwords(self, limit: int) -> Subwords:
+        return Subwords(self.as_transformers(), limit)
+
+    def save(self, folder: Path) -> None:
+        self.as_transformers().save_pretrained(folder)
