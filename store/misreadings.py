@@ -13,7 +13,7 @@ from probestore.store.groups import Group
 from probestore.store.items import Items
 
 _FEWEST_TO_JUDGE = 6
-_NUMBER = r"[\d.,:-]*\d[\d.,:-]*"
+_NUMBER = r"[\d.,: -]*\d[\d.,: -]*"
 _OF_TREEBANKS = {"SpaceAfter", "deprel", "lemma"}
 _TAKE_LANGUAGE_TAGS = {"m2m_100", "mbart", "nllb-moe", "seamless_m4t", "seamless_m4t_v2"}
 _ENGLISH = {"en", "eng", "eng_latn", "english"}

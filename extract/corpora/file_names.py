@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probestore.extract.corpora.text import kind_of
@@ -13,7 +13,7 @@ TABLE_KINDS = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 COLUMN_KINDS = (".conll", ".conllu", ".conllup", ".cupt", ".iob", ".iob2", ".bio")
 _DATA_KINDS = (*TABLE_KINDS, *COLUMN_KINDS, ".txt", ".tsv")
 _OTHER_KINDS = re.compile(
-    r"\.(md|rst|pdf|docx?|html?|xml|bak|log|tmp|old|orig|lock|tar|tgz|py|sh|ipynb|ya?ml|toml|cfg|png|pkl|pth?|bin|npy|npz"
+    r"\.(md|rst|pdf|docx?|html?|xml|bak|log|tmp|old|orig|lock|tar|tgz|py|sh|ipynb|ya?ml|toml|cfg|png|pkl|pth?|npy|npz"
     r"|h5|hdf5|arrow|sha\d*|md5|.*~)"
 )
 _NOT_DATA = re.compile(
@@ -28,16 +28,12 @@ class DataFile:
     """One file, or the shards of one."""
 
     paths: tuple[Path, ...]
+    split: str | None = None
 
     @property
     def name(self) -> str:
         """Without a shard's number or the ending of a compression."""
         return _whole_name(self.paths[0])
-
-    @property
-    def split(self) -> str | None:
-        parts = reversed(re.findall(r"[^\W\d_]+", self.name.lower()))
-        return next((SPLIT_NAMES[part] for part in parts if part in SPLIT_NAMES), None)
 
     @property
     def shards_promised(self) -> int:
@@ -69,39 +65,57 @@ def words_beside(path: Path) -> Path | None:
     return _beside(path, _LABEL_PARTS, _WORD_PARTS)
 
 
+def _is_other(path: Path) -> bool:
+    return bool(_NOT_DATA.match(path.name) or _OTHER_KINDS.fullmatch(kind_of(path)))
+
+
 def is_data(path: Path) -> bool:
     """By its name alone. FLORES, WMT and CoNLL-2003 end theirs in a language or a split."""
     kind = kind_of(path)
-    if _NOT_DATA.match(path.name) or _OTHER_KINDS.fullmatch(kind):
-        return False
-    return kind in _DATA_KINDS or kind[1:] in SPLIT_NAMES or bool(iso_code(kind[1:]) or labels_beside(path))
+    is_known = kind in _DATA_KINDS or kind[1:] in SPLIT_NAMES or iso_code(kind[1:]) or labels_beside(path)
+    return bool(is_known) and not _is_other(path)
 
 
 def data_files(folder: Path) -> list[DataFile]:
-    paths = [path for path in sorted(folder.iterdir()) if path.is_file() and not words_beside(path)]
-    paths = [path for path in paths if path == uncompressed(path) or not uncompressed(path).is_file()]
-    plain = _with_shards([path for path in paths if is_data(path) and path == uncompressed(path)])
-    packed = _with_shards([path for path in paths if is_data(path) and path != uncompressed(path)])
-    odd = [
-        path
-        for path in paths
-        if not (is_data(path) or _NOT_DATA.match(path.name) or _OTHER_KINDS.fullmatch(kind_of(path)))
+    paths = [
+        path for path in sorted(folder.iterdir()) if path.is_file() and not (_is_other(path) or words_beside(path))
     ]
-    found = list(plain)
+    found = _files([path for path in paths if is_data(path) and path == uncompressed(path)])
+    packed = _files([path for path in paths if is_data(path) and path != uncompressed(path)])
+    unknown = [file for file in _files([path for path in paths if not is_data(path)]) if _loose_split(file)]
     # These stand in only for a split that no plainer file holds.
-    for stand_ins in (packed, [file for file in _with_shards(odd) if file.split]):
-        held = {file.split for file in found} - {None}
-        found += [file for file in stand_ins if file.split not in held]
-    return sorted(found, key=lambda file: file.paths)
+    for stand_ins in (packed, unknown):
+        held = {_loose_split(file) for file in found}
+        if held != {None}:
+            found += [file for file in stand_ins if _loose_split(file) not in held]
+    return sorted(_with_loose_splits(found), key=lambda file: file.paths)
 
 
-def _with_shards(paths: Sequence[Path]) -> list[DataFile]:
+def _files(paths: Sequence[Path]) -> list[DataFile]:
     wholes: dict[object, list[Path]] = {}
     for path in paths:
         shard = _SHARD.search(path.name)
         wholes.setdefault((_whole_name(path), shard[2]) if shard else path, []).append(path)
     # By length first, so that shard 10 follows shard 9.
-    return [DataFile(tuple(sorted(own, key=lambda path: (len(path.name), path.name)))) for own in wholes.values()]
+    ordered = (sorted(own, key=lambda path: (len(path.name), path.name)) for own in wholes.values())
+    return [DataFile(tuple(own), _split_among(re.split(r"[\W_]", _whole_name(own[0])))) for own in ordered]
+
+
+def _split_among(parts: Sequence[str]) -> str | None:
+    return next((SPLIT_NAMES[part.lower()] for part in reversed(parts) if part.lower() in SPLIT_NAMES), None)
+
+
+def _loose_split(file: DataFile) -> str | None:
+    """Also where digits join it to the rest of the name, as in `wnut17train`."""
+    return file.split or _split_among(re.split(r"[\W\d_]", file.name))
+
+
+def _with_loose_splits(files: Sequence[DataFile]) -> list[DataFile]:
+    """Such a name counts only beside another split, since `test1.csv` alone may be a whole corpus."""
+    if len({_loose_split(file) for file in files} - {None}) < 2:
+        return list(files)
+    held = {file.split for file in files}
+    return [file if _loose_split(file) in held else replace(file, split=_loose_split(file)) for file in files]
 
 
 def left_out(folder: Path, known: Collection[Path]) -> Iterator[Path]:

@@ -18,7 +18,9 @@ def read_file(path: Path, request: Request) -> Document:
     if kind in TABLE_KINDS:
         return _read_table(path, request)
     head = conll.first_lines(path, settings.encoding)
-    if settings.columns and "word" not in settings.columns:
+    # With no tab or space between them, words and labels may be parted by commas.
+    is_one_column = all(len(row) == 1 for row in conll.rows_in(head))
+    if settings.columns and ("word" not in settings.columns or (is_one_column and len(settings.columns) > 1)):
         return _read_table(path, request)
     if not settings.columns and treebanks.is_treebank(head):
         return treebanks.read_treebank(path, settings.encoding)

@@ -101,7 +101,7 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> I
             served = tuple(task for task in tasks if task.unit.stored == unit)
             splits += _splits_of(documents[language], settings, language, unit, served)
     for piece in pieces:
-        require_language(piece)
+        require_language(piece, any(split.unit == "word" for split in splits))
     say_what_was_read(source, read, documents, [task for own in supported.values() for task in own], respelt)
     yield from splits
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.sources import Piece
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS, shown
 from probestore.messages import warn
@@ -20,9 +21,11 @@ def divided(pieces: Sequence[Piece], check: bool) -> list[Piece]:
     return [part for piece in _aligned(pieces) for part in _divide(_checked(piece) if check else piece)]
 
 
-def require_language(piece: Piece) -> None:
+def require_language(piece: Piece, runs_words: bool) -> None:
     """Refuse text that cannot be language, which a wrong column or a corpus shipped without its text gives."""
     words = piece.document.words
+    if words is not None and not runs_words and _has_own_text(piece.document):
+        words = None
     texts = (piece.document.sentences if words is None else words)["text"]
     if reason := why_no_language(texts, "sentence" if words is None else "word"):
         raise ProbestoreError(
@@ -37,6 +40,12 @@ def require_language(piece: Piece) -> None:
         warn(f"{piece.origin}: {blank} of its sentences have only `_` for words. Restore their text, or remove them.")
     if (longest := sentences["size"].max()) > _LONGEST_LIKELY_SENTENCE:
         warn(f"{piece.origin}: one sentence has {longest:,} words. Check that a blank line ends each.")
+
+
+def _has_own_text(document: Document) -> bool:
+    """Whether its sentences hold more than its words do, as a treebank's `# text` may."""
+    letters = [set("".join(table["text"][:200])) - {" "} for table in document.tables()]
+    return len(letters[0]) > len(letters[1])
 
 
 def _checked(piece: Piece) -> Piece:

@@ -10,7 +10,7 @@ from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.columns import Columns, Table, find_column
 from probestore.extract.corpora.document import Document, from_columns, label_name
 from probestore.extract.corpora.guessing import Grid
-from probestore.extract.corpora.labels import holds_entity_tags
+from probestore.extract.corpora.labels import UPOS, holds_entity_tags
 from probestore.extract.corpora.request import Request
 from probestore.extract.corpora.text import shown
 from probestore.studies.languages import iso_code
@@ -50,18 +50,29 @@ def to_document(table: Table, origin: object, request: Request) -> Document:
     if _holds_lists(columns[text]):
         return _listed_words(columns, text, origin, request)
     sentence_id = find_column((name for name in columns if name != text), *_SENTENCE_ID)
-    is_word = bool(find_column([text], *_WORD)) or (request.unit == "word" and bool(named))
-    marks_sentences = table.is_declared or bool(table.starts[1:].any())
-    # A word beside its sentence's text is one of that sentence's labels.
-    other_text = None if named else find_column(columns, "text")
-    if is_word and (sentence_id or (marks_sentences and not other_text and (not named or request.unit == "word"))):
-        return _word_rows(table, text, sentence_id, origin, request)
-    if is_word and not named and not other_text:
+    if named:
+        is_word = bool(find_column([text], *_WORD))
+        is_tagged = request.unit == "word" or (is_word and request.unit is None and _has_tags(columns))
+        if (is_word and sentence_id) or (is_tagged and (sentence_id or table.starts[1:].any())):
+            return _word_rows(table, text, sentence_id, request)
+    elif find_column([text], *_WORD):
+        if sentence_id:
+            return _word_rows(table, text, sentence_id, request)
+        # A word beside its sentence's text is one of that sentence's labels.
+        if whole := find_column(columns, "text"):
+            return _sentence_rows(columns, whole, origin, request)
+        if table.is_declared or table.starts[1:].any():
+            return _word_rows(table, text, None, request)
         raise ProbestoreError(
             f"{origin} has a word on each row, but nothing ends its sentences. Put an empty row after each, or add a "
             "column sentence_id."
         )
-    return _sentence_rows(columns, (other_text if is_word else None) or text, origin, request)
+    return _sentence_rows(columns, text, origin, request)
+
+
+def _has_tags(columns: Columns) -> bool:
+    tags = [str(cell) for cell in columns.get(find_column(columns, *chain(*_WORD_ROLES.values()), *_TAGS) or "", [])]
+    return holds_entity_tags(tags) or 2 * sum(tag.upper() in UPOS for tag in tags) > len(tags)
 
 
 def _holds_lists(cells: Sequence[object]) -> bool:
@@ -84,34 +95,35 @@ def _described(read: Document, row_is: str, roles: Roles, columns: Columns) -> D
 
 
 def _sentence_rows(columns: Columns, text: str, origin: object, request: Request) -> Document:
-    plain = {}
+    plain, notes = {}, []
     for name, cells in columns.items():
-        if not _holds_lists(cells):
-            plain[name] = cells
-        elif (single := _single_labels(cells)) is not None:
-            plain[name] = single
+        if (labels := _single_labels(cells) if _holds_lists(cells) else cells) is not None:
+            plain[name] = labels
         elif _is_wanted_label(name, columns, request):
             raise ProbestoreError(
                 f"{origin}: '{name}' holds lists beside a text. Character spans and several labels for one text are "
                 "not read. Give each text one label, or export words with their tags, as CoNLL."
             )
+        else:
+            notes.append(f"{name!r} is skipped, as character spans and other lists beside a text are not read")
     named, roles = _sentence_columns(plain, text)
-    return _described(from_columns(named), "a text on each row", roles, columns)
+    return replace(_described(from_columns(named), "a text on each row", roles, plain), notes=tuple(notes))
 
 
 def _single_labels(cells: Sequence[object]) -> list[str] | None:
-    """Annotation tools put a text's one label in a list."""
+    """Annotation tools put a text's one label in a list. A span is a list or an object within it."""
     lists = [cell if isinstance(cell, list) else [cell] for cell in cells]
-    if any(len(own) > 1 or _holds_lists(own) or str(own[:1]).startswith('["{') for own in lists):
-        return None
-    return [str(own[0]) if own else "" for own in lists]
+    labels = [str(own[0]) if own else "" for own in lists]
+    is_single = all(len(own) < 2 for own in lists) and not any(label.startswith(("[", "{")) for label in labels)
+    return labels if is_single else None
 
 
 def _is_wanted_label(name: str, columns: Columns, request: Request) -> bool:
     if request.settings.label_column:
         return bool(find_column([name], request.settings.label_column))
-    topic = find_column(columns, *_ROLES["topic"], *_SPANS)
-    return request.names(name) or (name == topic and any(map(request.may_use, ("topic", "ner"))))
+    if name == find_column(columns, *_ROLES["topic"]):
+        return request.may_use("topic") or request.names("ner")
+    return request.names(name) or (request.names("ner") and bool(find_column([name], *_SPANS)))
 
 
 def _sentence_columns(columns: Columns, text: str | None) -> tuple[Columns, Roles]:
@@ -167,7 +179,7 @@ def _listed_words(columns: Columns, text: str, origin: object, request: Request)
     return _described(read, "a sentence on each row", {"word": text, **roles, **sentence_roles}, columns)
 
 
-def _word_rows(table: Table, text: str, sentence_id: str | None, origin: object, request: Request) -> Document:
+def _word_rows(table: Table, text: str, sentence_id: str | None, request: Request) -> Document:
     """One word a row. A sentence's id may stand on its first word alone; with no ids, an empty row ends it."""
     columns = {
         name: [str(cell) for cell in cells] if _holds_lists(cells) else cells for name, cells in table.columns.items()

@@ -16,7 +16,7 @@ from probestore.extract.corpora.delimited import ROWS_ABOVE_HEADER, Row, names_f
 from probestore.extract.corpora.guessing import Grid
 from probestore.extract.corpora.lists import with_lists
 from probestore.extract.corpora.text import kind_of, malformed, open_bytes, read_lines, shown
-from probestore.messages import counted
+from probestore.messages import counted, warn
 
 SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet")
 Notes = tuple[str, ...]
@@ -155,6 +155,9 @@ def _under_header(path: Path, rows: list[FilledRow], expected: Collection[str], 
     for number, row, _ in body:
         if len(row) < width or any(row[len(header) :]):
             raise _other_width(path, number, row, f"{width} fields, as in the header")
+    if alike := sum(count >= filled[at] for count in filled[:at]):
+        above = counted(alike, "full row")
+        warn(f"{path}: line {rows[at][0]} is taken as the header, below {above}. If it is data, use --columns.")
     notes += _skipped([*rows[:at], *(row for row in rows[at + 1 :] if row[1] == header)])
     unnamed = [
         str(at + 1) for at, name in enumerate(header) if not name and any(any(r[at : at + 1]) for _, r, _ in body)

@@ -57,4 +57,5 @@ def find_own(model: Model, revision: str | None, loaded: Any) -> OwnTokenizer | 
     is_same_algorithm = algorithm_of(backend) == algorithm_of(loaded.backend_tokenizer)
     if backend is loaded.backend_tokenizer or (has_options and is_same_algorithm):
         return None
-    return TokenizerJson(backend, loaded)
+    original = pieces if pieces and not pieces.is_preceded() else None
+    return TokenizerJson(backend, loaded, original.differs_on if original else None)

@@ -22,11 +22,14 @@ class SentencePieces:
     """Run by the sentencepiece library itself, since a conversion normalises some combining marks otherwise."""
 
     def __init__(self, path: Path, proto: Any, loaded: Any) -> None:
-        from sentencepiece import SentencePieceProcessor
-
         self.file, self._path, self._proto, self._loaded = path.name, path, proto, loaded
         self.algorithm = "BPE" if proto.trainer_spec.model_type == _BPE else "Unigram"
-        self._processor = SentencePieceProcessor(model_file=str(path))
+
+    @cached_property
+    def _processor(self) -> Any:
+        from sentencepiece import SentencePieceProcessor
+
+        return SentencePieceProcessor(model_file=str(self._path))
 
     @classmethod
     def read(cls, path: Path, loaded: Any) -> "SentencePieces | None":
@@ -52,7 +55,7 @@ class SentencePieces:
         """Whether the class lowers the case or strips accents first, as ALBERT's also did in training."""
         normalizer, sample = self._loaded.backend_tokenizer.normalizer, "Á"
         theirs = normalizer.normalize_str(sample) if normalizer else sample
-        return theirs.strip("▁ ") not in (sample, self._processor.normalize(sample).strip("▁ "))
+        return theirs.strip("▁ ") != sample and theirs.strip("▁ ") != self._processor.normalize(sample).strip("▁ ")
 
     @cached_property
     def _model_ids(self) -> list[int]:

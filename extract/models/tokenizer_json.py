@@ -1,6 +1,6 @@
 """A checkpoint's tokenizer.json, run as it stands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,10 @@ _OVERRULING = {
     "tokenize_chinese_chars": "handle_chinese_chars",
     "add_prefix_space": "add_prefix_space",
 }
+_MODEL_SETTINGS = (
+    "dropout", "unk_token", "continuing_subword_prefix", "end_of_word_suffix", "fuse_unk", "byte_fallback",
+    "ignore_merges", "max_input_chars_per_word",
+)  # fmt: skip
 
 
 def algorithm_of(backend: Any) -> str:
@@ -53,20 +57,26 @@ def ids_of(backend: Any, texts: Sequence[str]) -> list[list[int]]:
     return [encoding.ids for encoding in backend.encode_batch_fast(list(texts), add_special_tokens=False)]
 
 
+def _rules(backend: Any) -> list[object]:
+    """All but the vocabulary. Unigram shows its settings only in what it makes of an unknown character."""
+    steps = [None if step is None else step.__getstate__() for step in (backend.normalizer, backend.pre_tokenizer)]
+    settings = [getattr(backend.model, name, None) or None for name in _MODEL_SETTINGS]
+    unknown = [token.id for token in backend.model.tokenize("\U0010ffff")] if algorithm_of(backend) == "Unigram" else []
+    return [algorithm_of(backend), *steps, *settings, unknown]
+
+
 class TokenizerJson:
     file = JSON
 
-    def __init__(self, backend: Any, loaded: Any) -> None:
-        self._backend, self._loaded = backend, loaded
+    def __init__(self, backend: Any, loaded: Any, original_differs_on: Callable[[Sequence[str]], bool] | None) -> None:
+        """`original_differs_on` is that of the SentencePiece file, if this one was converted from that."""
+        self._backend, self._loaded, self._original_differs_on = backend, loaded, original_differs_on
         self._has_tags = hasattr(loaded, "set_src_lang_special_tokens")
 
     @cached_property
     def _has_same_rules(self) -> bool:
-        def rules(backend: Any) -> list[object]:
-            steps = (backend.normalizer, backend.pre_tokenizer, backend.model)
-            return [None if step is None else step.__getstate__() for step in steps]
-
-        return rules(self._backend) == rules(self._loaded.backend_tokenizer)
+        ours, theirs = self._backend, self._loaded.backend_tokenizer
+        return _rules(ours) == _rules(theirs) and ours.get_vocab() == theirs.get_vocab()
 
     def _has_same_special_tokens(self) -> bool:
         return self._has_tags or self._backend.encode("").ids == self._loaded("")["input_ids"]
@@ -75,8 +85,12 @@ class TokenizerJson:
         return not (self._has_same_rules and self._has_same_special_tokens())
 
     def differs_on(self, texts: Sequence[str]) -> bool:
-        theirs = self._loaded.backend_tokenizer
-        return not self._has_same_special_tokens() or ids_of(self._backend, texts) != ids_of(theirs, texts)
+        if not self._has_same_special_tokens():
+            return True
+        both = zip(texts, ids_of(self._backend, texts), ids_of(self._loaded.backend_tokenizer, texts), strict=True)
+        differing = [text for text, ours, theirs in both if ours != theirs]
+        # Where the loaded tokenizer agrees with the original, it is the conversion that is off.
+        return bool(differing) and (not self._original_differs_on or self._original_differs_on(differing))
 
     @cached_property
     def _tokenizer(self) -> Any:

@@ -248,3 +248,24 @@ def test_commands_say_what_was_read(command, tmp_path, tiny):
         "  first sentence: Traders/NOUN reached/VERB Kano/PROPN ./PUNCT\n"
         "  left out: LICENSE\n"
     ) in said(*command, "--data", data, "--model", tiny())
+
+
+def test_names_that_only_seem_to_give_a_split_change_nothing(tmp_path):
+    many = "".join(f"w{n} NOUN\nx VERB\n\n" for n in range(20))
+    for place, files in enumerate([{"test1.txt": many}, {"corpus.txt": many, "train.txt.gz": "", "test.notes": ""}]):
+        assert [split for _, split in read_corpus(folder(tmp_path / str(place), files))] == ["train", "dev", "test"]
+    found = read_corpus(
+        folder(
+            tmp_path, {"train.txt": many, "train2.txt": "", "dev.txt": TAGGED.replace("\tO", "\tX"), "test.txt": many}
+        ),
+        tasks="language",
+    )
+    assert len(found["hau", "train"]) == 20
+
+
+def test_a_named_column_of_words_is_words_if_they_are_tagged(tmp_path):
+    data = folder(tmp_path, {"test.csv": "word,label\n" + rows("{word},{ner}")})
+    assert labelled(read_corpus(data, text_column="word")["hau", "test"]) == NER
+    assert len(read_corpus(data, text_column="word", tasks="topic")["hau", "test"]["sentence"].unique()) == 11
+    commas = folder(tmp_path / "commas", {"test.txt": rows("{word},{ner}")})
+    assert labelled(read_corpus(commas, columns="word,ner")["hau", "test"]) == NER

@@ -149,3 +149,16 @@ def test_a_language_with_two_tags_is_asked_about(tmp_path):
         with given_ids() as seen:
             api.extract(study, **given | settings)
         assert tuple(tokenizer("na wa")["input_ids"]) in seen
+
+
+def test_a_conversion_does_not_overrule_the_file_that_it_was_made_from(tmp_path, capsys):
+    ids = under_xlm_r(folder := tmp_path / "afri", "unigram")
+    converted = transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    converted.pre_tokenizer = pre_tokenizers.Metaspace()
+    converted.save(str(folder / "tokenizer.json"))
+    text = "serikali  ya"
+    assert tuple(converted.encode(text).ids) != ids(text)
+    with given_ids() as seen:
+        api.extract(models=folder, data=write(tmp_path / "swa.txt", f"{text}\n"))
+    assert ids(text) in seen
+    assert "that file is used" not in capsys.readouterr().err

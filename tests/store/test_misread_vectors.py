@@ -22,7 +22,7 @@ def as_format_1_read(monkeypatch):
     """With a space after each word, any text, and the tokenizer as transformers loads it."""
     with monkeypatch.context() as patch:
         patch.setattr(plan.Planner, "_tokens", lambda *_: None)
-        patch.setattr(loading, "require_language", lambda _: None)
+        patch.setattr(loading, "require_language", lambda *_: None)
         patch.setattr(
             loading, "_without_plain_spacing", lambda words: words.drop(columns="as_written", errors="ignore")
         )
