@@ -147,7 +147,7 @@ def read_conll(path: Path, request: Request) -> Document:
         if not inside and _is_comment(line, fields, width, labels):
             comments += 1
             continue
-        if len(fields) < width == line.count("\t") + 1 and declared:
+        if len(fields) < width == len(declared) == line.count("\t") + 1 and _has_word(line, declared):
             fields = [field.strip() for field in line.split("\t")]
         elif len(fields) == width - 1 and line[0] in " \t" and fields[-1] in labels:
             fields.insert(0, "")  # An empty word.
@@ -160,9 +160,21 @@ def read_conll(path: Path, request: Request) -> Document:
             column.append(sys.intern(cell))
     if not lines:
         return from_columns({"text": []})
-    read = words_of(Grid(path, columns, lines, np.array(starts, bool), heading.header), request)
+    read = words_of(Grid(path, list(map(_unquoted, columns)), lines, np.array(starts, bool), heading.header), request)
     tally = {"comments and marks, skipped": comments}
     return replace(read.in_documents(documents), notes=(*heading.notes, *read.notes), tally=tally)
+
+
+def _has_word(line: str, declared: Sequence[str]) -> bool:
+    return bool(line.split("\t")[declared.index("word")].strip())
+
+
+def _unquoted(column: list[str]) -> list[str]:
+    """R and some spreadsheets put every cell of a column in quotation marks."""
+    cells = set(column)
+    if len(column) > 4 and all(len(cell) > 2 and cell[0] == cell[-1] == '"' for cell in cells):
+        return [sys.intern(cell[1:-1].replace('""', '"')) for cell in column]
+    return column
 
 
 def _not_a_word(path: Path, number: int, line: str, width: int) -> ProbestoreError:

@@ -52,7 +52,8 @@ def guess_names(grid: Grid, request: Request) -> list[str]:
     if len(names) > 2 and _is_numbers(grid.columns[0]):
         names[0] = _numbering(grid)
     word = names.index(SKIP)
-    if len(names) - word > 2 and (_is_numbers(grid.columns[word]) or _repeats(grid.columns[word], grid.starts)):
+    is_numbering = _share(grid.columns[word], _NUMBER) > 0.5 or _repeats(grid.columns[word], grid.starts)
+    if is_numbering and len(names) - word > 2:
         raise grid.unclear(f"column {word + 1} does not hold words, so it is unclear which does.")
     names[word] = "word"
     labels = [at for at in range(word + 1, len(names)) if not _is_placeholder(grid.columns[at])]
@@ -163,7 +164,7 @@ def suggested_names(grid: Grid) -> list[str]:
 
 def _share(column: Column, test: "re.Pattern[str] | set[str]") -> float:
     counts = Counter(column[:_ROWS_TO_JUDGE])
-    holds = test.__contains__ if isinstance(test, set) else test.match
+    holds = test.__contains__ if isinstance(test, set) else test.fullmatch
     return sum(count for cell, count in counts.items() if holds(cell.upper())) / max(counts.total(), 1)
 
 
@@ -173,11 +174,11 @@ def _upos_share(column: Column) -> float:
 
 def _has_nouns_and_verbs(column: Column) -> bool:
     """Nearly every tag set starts their tags with N and V."""
-    return _share(column, re.compile("[NV]")) >= 0.1
+    return _share(column, re.compile("[NV].*")) >= 0.1
 
 
 def _is_features(column: Column) -> bool:
-    return _share(column, re.compile(r"\w+=")) > 0.2
+    return _share(column, re.compile(r"\w+=.*")) > 0.2
 
 
 def _is_numbers(column: Column) -> bool:

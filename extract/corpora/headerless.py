@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError
 from probestore.extract.corpora import records
@@ -36,9 +37,7 @@ def as_declared(grid: Grid, request: Request) -> Document:
 def _as_guessed(grid: Grid, request: Request) -> Document:
     names, starts = guess_names(grid, request), grid.starts
     if names[0] != "word":
-        steps = np.diff(np.array(grid.columns[0], np.int64), prepend=-1)
-        # An index that starts again marks a new sentence, even with no blank line.
-        starts = starts | (steps <= 0 if names[0] == "index" else steps != 0)
+        starts = _sentence_starts(grid, names[0])
     word = names.index("word")
     words, notes = _without_prefix(grid.columns[word])
     labels = {name: column for name, column in zip(names, grid.columns, strict=True) if name in ("pos", "ner")}
@@ -47,6 +46,18 @@ def _as_guessed(grid: Grid, request: Request) -> Document:
     labels |= {f"column{at + 1}": grid.columns[at] for at in spare}
     read = from_columns({}, {"sentence": np.cumsum(starts) - 1, "text": words, **labels})
     return replace(read, layout=f"{_layout(names)}, guessed (--columns names them otherwise)", notes=notes)
+
+
+def _sentence_starts(grid: Grid, numbering: str) -> NDArray[np.bool_]:
+    """Where the first column is an `index` or the number of the `sentence`."""
+    steps = np.diff(np.array(grid.columns[0], np.int64), prepend=-2)
+    if numbering == "sentence":
+        return grid.starts | (steps != 0)
+    # An index that starts again marks a new sentence, even with no blank line. If it does so after most blank lines,
+    # one that it runs through is stray.
+    restarts = steps <= 0
+    is_by_sentence = 2 * (restarts & grid.starts).sum() > grid.starts[1:].sum()
+    return restarts | (grid.starts & (steps != 1) if is_by_sentence else grid.starts)
 
 
 def _layout(names: Sequence[str]) -> str:

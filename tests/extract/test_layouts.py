@@ -36,6 +36,8 @@ PLAUSIBLE = {
     "GermEval": ({"test.tsv": nested(rows("{n}\t{word}\t{ner}\tO", "#\tsource\t[{s}]\t\n"))}, NER),
     "numbered sentences": ({"test.txt": rows("{s}\t{word}\t{ner}")}, NER),
     "numbered sentences, no gaps": ({"test.txt": rows("{s}\t{word}\t{ner}", after="")}, NER),
+    "a stray blank line": ({"test.txt": rows("{n}\t{word}\t{ner}").replace("\n2\treached", "\n\n2\treached")}, NER),
+    "quoted by R": ({"test.tsv": rows('{n}\t"{word}"\t"{ner}"')}, NER),
     "Label Studio": ({"test.conll": "-DOCSTART- -X- O\n" + rows("{word} -X- _ {ner}")}, NER),
     "MultiCoNER": ({"test.conll": rows("{word} _ _ {ner}", "# id a{s} domain=test\n")}, NER),
     "Universal NER": ({"test.iob2": rows("{n}\t{word}\t{ner}\t-\t-").replace("LOC\t-\t-", "LOC\t-\tname")}, NER),
