@@ -1,5 +1,6 @@
 """Giving names to the weights, text and labels of a command, and saying beforehand what that sets aside."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -206,3 +207,18 @@ def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:
             scores.setdefault(entry.cell.task, []).append(entry)
     shown = (entry for own in scores.values() for entry in shown_cells(own))
     return sum(not gone.isdisjoint(entry.cell.inputs) for entry in shown)
+
+
+def warn_of_guessed_labels(root: Path, splits: Iterable[Split]) -> None:
+    """Format 1 took spare columns for tasks. The store cannot tell those from labels that a user chose."""
+    found: dict[tuple[str, str], None] = {}
+    for split in (split for split in splits if split.unit == "word" and not split.settings.tasks):
+        with suppress(DamageError):  # Nothing is stored yet.
+            old = split.items.about(root)
+            gone = (name for name in ("pos", "ner") if name in old.fingerprints and name not in split.table)
+            found |= {} if old.data else dict.fromkeys((split.corpus, name) for name in gone)
+    for corpus, name in found:
+        warn(
+            f"The store has '{name}' labels for {corpus} that its files are no longer read to hold. If an earlier "
+            f"release took a spare column for them, run `probestore remove --corpus {shlex.quote(corpus)}`."
+        )

@@ -12,7 +12,7 @@ import pandas as pd
 from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.extract import blocks
-from probestore.extract.claims import Change, Claim, announce, write_items
+from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, write_items
 from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, pending_bytes
@@ -108,6 +108,7 @@ class Extraction:
         claim = Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
         changes = [*claim.changes(), *self._changes_of_method()]
         announce(self.root, changes)
+        warn_of_guessed_labels(self.root, claim.splits)
         return changes
 
     def _changes_of_method(self) -> Iterator[Change]:

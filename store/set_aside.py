@@ -113,7 +113,7 @@ def _is_broken(root: Path, table: Items) -> bool:
 
 def _reason_for_group(contents: Contents, group: Group) -> str:
     if not contents.holders.holds_text(group.items.name, group.unit, group.text_hash):
-        return f"other text ({group.split})"
+        return f"{'misread or other' if contents.warnings_of_misreadings([group]) else 'other'} text ({group.split})"
     if not contents.holders.holds_model(group.model, group.weights):
         return f"other weights ({group.weights.revision[:8]})"
     if contents.shows(group):

@@ -22,7 +22,7 @@ CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
 RUN_MODELS = ("extract", "finetune", "generate")
 CHOOSE_MODELS = (*CHOOSE_CORPORA, "generate", "coverage")
 CHOOSE_VECTORS = ("extract", "analyse")
-_COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "pos", "ner", "topic")
+_COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "index", "pos", "ner", "topic")
 
 
 def _tasks(value: Any) -> list[Any]:

@@ -1,6 +1,6 @@
 """Named columns of text: what every reader of tables and data sets gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,7 @@ class Table:
     # The rows that come first, or after an empty one. JSON and Parquet have no such rows.
     starts: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     notes: tuple[str, ...] = ()
+    first_rows: Sequence[Sequence[str]] = ()  # With the header, as they stand in a text file or a sheet.
     is_declared: bool = False  # Whether `--columns` gave the names.
 
 

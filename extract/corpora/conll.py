@@ -84,25 +84,39 @@ class Heading:
 
 def heading_of(lines: Sequence[str], width: int, labels: set[str], declared: Sequence[str] = ()) -> Heading:
     """`labels` are those that the file's last column is known to hold."""
+    has_tabs = 2 * sum("\t" in line for line in lines) > sum(bool(line.strip()) for line in lines)
     title = lines[: next((at for at, line in enumerate(lines[:4]) if not line.strip()), 0)]
-    skip = 0 if any(_is_break(line) or line[0] == "#" or _is_tagged(line, labels) for line in title) else len(title)
-    header: dict[str, int] = {}
+    is_data = (_is_break(line) or line[0] == "#" or _is_tagged(line, width, labels, has_tabs) for line in title)
+    skip, header = 0 if any(is_data) else len(title), {}
     for at, line in enumerate(lines[:5]):
-        names = [field.lower() for field in fields_of(line)]
-        if len(names) != width or width < 2 or (fields_of(line)[-1] in labels and names != list(declared)):
-            continue
-        if names == list(declared) or (names[0] in _WORD_HEADERS and not _LABEL_HEADERS.keys().isdisjoint(names[1:])):
+        if _is_header(fields_of(line), width, labels, declared):
+            names = [field.lower() for field in fields_of(line)]
             skip = at + 1
             header = {_LABEL_HEADERS[name]: position for position, name in enumerate(names) if name in _LABEL_HEADERS}
     above = " / ".join(line.strip() for line in lines[:skip] if line.strip())
     return Heading(skip, header, (f"a title or header is skipped ({shown(above)})",) if skip else ())
 
 
-def _is_tagged(line: str, labels: set[str]) -> bool:
+def _is_header(fields: Sequence[str], width: int, labels: set[str], declared: Sequence[str]) -> bool:
+    names = [field.lower() for field in fields]
+    if len(names) != width or width < 2:
+        return False
+    if names == [name.lower() for name in declared]:
+        return True
+    # TOKEN in capitals heads columns of any name, as in the HIPE corpora.
+    names_labels = not _LABEL_HEADERS.keys().isdisjoint(names[1:]) or (fields[0] == "TOKEN" and not _is_tag(fields[1]))
+    return names[0] in _WORD_HEADERS and names_labels and fields[-1] not in labels
+
+
+def _is_tagged(line: str, width: int, labels: set[str], has_tabs: bool) -> bool:
     fields = fields_of(line)
     # A word fused with its tag counts, so that it is reported rather than taken for a title.
-    fused = len(fields) == 1 and any(fields[0].endswith(label) for label in labels)
-    return fused or fields[-1] in labels or fields[-1] in UPOS or is_entity_tag(fields[-1]) or fields[0].isdigit()
+    if len(fields) == 1:
+        return fields[0].isdigit() or any(fields[0].endswith(label) for label in labels)
+    tags = fields[1:] if len(fields) == width else fields[-1:]
+    if fields[0].isdigit() or any(tag in UPOS or is_entity_tag(tag) for tag in tags):
+        return True
+    return (len(fields) == width and "\t" in line) if has_tabs else fields[-1] in labels
 
 
 def _known_labels(rows: Sequence[Sequence[str]], width: int) -> set[str]:
@@ -112,15 +126,16 @@ def _known_labels(rows: Sequence[Sequence[str]], width: int) -> set[str]:
     return known
 
 
-def _is_comment(line: str, fields: Sequence[str], width: int, labels: set[str]) -> bool:
+def _is_comment(line: str, width: int, labels: set[str], is_numbered: bool) -> bool:
     """For a line before a sentence. `#` is also a word, as in the Masakhane files, and so is a hashtag."""
     if line[0] != "#":
         return False
-    if len(fields) != width:
+    fields = fields_of(line)
+    if len(fields) != width or is_numbered:
         return True
-    if fields[-1] in labels or _is_tag(fields[-1]):
+    if fields[-1] in labels or any(map(_is_tag, fields[1:])):
         return False
-    return "=" in line or (fields[0] == "#" and width > 2)
+    return "=" in line or (fields[0] == "#" != fields[-1] and width > 2 and "\t" not in line)
 
 
 def read_conll(path: Path, request: Request) -> Document:
@@ -135,6 +150,7 @@ def read_conll(path: Path, request: Request) -> Document:
         raise malformed(path, first, "expected a word and its label, parted by a tab or spaces.")
     labels = _known_labels(rows, width)
     heading = heading_of(head, width, labels, declared)
+    is_numbered = width > 2 and 2 * sum(row[0].isdigit() for row in rows) > len(rows)
     columns: list[list[str]] = [[] for _ in range(width)]
     lines, starts, documents, inside, comments = array("q"), array("b"), [], False, 0
     for number, line in islice(enumerate(read_lines(path, encoding), 1), heading.lines, None):
@@ -144,7 +160,7 @@ def read_conll(path: Path, request: Request) -> Document:
             documents += [len(lines)] if _DOCUMENT_MARK.match(line.strip()) else []
             continue
         fields = fields_of(line)
-        if not inside and _is_comment(line, fields, width, labels):
+        if not inside and _is_comment(line, width, labels, is_numbered):
             comments += 1
             continue
         if len(fields) < width == len(declared) == line.count("\t") + 1 and _has_word(line, declared):

@@ -50,7 +50,11 @@ def read_rows(
     path: Path, encoding: str, expected: Collection[str], literal_quotes: bool | None, width: int = 0
 ) -> tuple[list[Row], tuple[str, ...]]:
     """The rows, and what a user should know of their reading. `width` is the number of columns, if it is declared."""
-    separator = "\t" if width == 1 else _separator(list(islice(read_lines(path, encoding), 200)), expected)
+    head = list(islice(read_lines(path, encoding), 200))
+    if width > 1 and _is_parted_by_spaces(head, width):
+        lines = enumerate(read_lines(path, encoding), 1)
+        return [(number, line.strip().split(maxsplit=width - 1)) for number, line in lines], ()
+    separator = "\t" if width == 1 else _separator(head, expected)
     if literal_quotes is not None:
         return _parse(path, encoding, separator, literal_quotes), _LITERAL if literal_quotes else ()
     try:
@@ -65,6 +69,17 @@ def read_rows(
         return quoted, ()
     plain = _parse(path, encoding, separator, literal=True)
     return (plain, _LITERAL) if _quotes_swallow_rows(path, quoted, plain, separator) else (quoted, ())
+
+
+def _is_parted_by_spaces(head: list[str], width: int) -> bool:
+    """Labels and then a text, as fastText and TREC have them."""
+    if any("\t" in line for line in head):
+        return False
+    for separator in _SEPARATORS:
+        rows = _loose_rows(head, separator)
+        if sum(len(row) >= width for row in rows) > 0.8 * len(rows):
+            return False
+    return True
 
 
 def _parse(path: Path, encoding: str, separator: str, literal: bool) -> list[Row]:

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from probestore.errors import ProbestoreError
+from probestore.extract.corpora.conll import first_lines, looks_like_conll, rows_in
 from probestore.extract.corpora.text import kind_of
 from probestore.studies.languages import iso_code
 from probestore.studies.names import SPLIT_NAMES, uncompressed
@@ -82,13 +85,22 @@ def data_files(folder: Path) -> list[DataFile]:
     ]
     found = _files([path for path in paths if is_data(path) and path == uncompressed(path)])
     packed = _files([path for path in paths if is_data(path) and path != uncompressed(path)])
-    unknown = [file for file in _files([path for path in paths if not is_data(path)]) if _loose_split(file)]
+    unknown = _files([path for path in paths if not is_data(path)])
+    unknown = [file for file in unknown if _loose_split(file) and _holds_tagged_words(file.paths[0])]
     # These stand in only for a split that no plainer file holds.
     for stand_ins in (packed, unknown):
         held = {_loose_split(file) for file in found}
         if held != {None}:
             found += [file for file in stand_ins if _loose_split(file) not in held]
     return sorted(_with_loose_splits(found), key=lambda file: file.paths)
+
+
+def _holds_tagged_words(path: Path) -> bool:
+    """Tells WNUT's `test.annotated` from a script. Its shape shows in any encoding that Latin-1 can stand in for."""
+    with suppress(ProbestoreError):
+        lines = first_lines(path, "latin-1")
+        return len(rows_in(lines)) > 4 and looks_like_conll(lines)
+    return False
 
 
 def _files(paths: Sequence[Path]) -> list[DataFile]:
@@ -116,6 +128,30 @@ def _with_loose_splits(files: Sequence[DataFile]) -> list[DataFile]:
         return list(files)
     held = {file.split for file in files}
     return [file if _loose_split(file) in held else replace(file, split=_loose_split(file)) for file in files]
+
+
+def by_language(files: Sequence[DataFile]) -> list[tuple[str, DataFile]]:
+    """Each of several files of one split, with the part of its name that tells it from the others."""
+    parts = [re.split(r"[.\-]", file.name) for file in files]
+    shared = set.intersection(*map(set, parts)) if len(files) > 1 else {Path(files[0].name).suffix[1:]}
+    named = []
+    for file, pieces in zip(files, parts, strict=True):
+        own = [piece for piece in pieces if piece not in shared] or [Path(file.name).stem]
+        codes = (piece for piece in reversed(file.name.split(".")[1:]) if piece in own and iso_code(piece))
+        named.append((next(codes, "-".join(own)), file))
+    return named
+
+
+def splits_of_several_languages(files: Sequence[DataFile]) -> list[list[DataFile]]:
+    """Each split's files, if each has the same several languages, as with `esp.train` and `ned.train`."""
+    splits = [
+        [file for file in files if file.split == split]
+        for split in dict.fromkeys(file.split for file in files)
+        if split
+    ]
+    languages = {tuple(language for language, _ in by_language(own)) for own in splits}
+    names = languages.pop() if len(languages) == 1 else ()
+    return splits if len(names) > 1 and not any(f".{name}" in _DATA_KINDS for name in names) else []
 
 
 def left_out(folder: Path, known: Collection[Path]) -> Iterator[Path]:

@@ -24,8 +24,8 @@ def read_file(path: Path, request: Request) -> Document:
         return _read_table(path, request)
     if not settings.columns and treebanks.is_treebank(head):
         return treebanks.read_treebank(path, settings.encoding)
-    if sentence_lines.has_slashed_tags(head):
-        return sentence_lines.read_slashed(path, request)
+    if joiner := sentence_lines.joiner_of_tags(head):
+        return sentence_lines.read_joined(path, joiner, request)
     if settings.columns or kind in COLUMN_KINDS:
         return conll.read_conll(path, request)
     is_tagged = conll.looks_like_conll(head)

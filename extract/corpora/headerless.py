@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError
 from probestore.extract.corpora import records
+from probestore.extract.corpora.column_kinds import is_numbers
 from probestore.extract.corpora.columns import Table
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.guessing import Grid, guess_names
@@ -30,34 +31,38 @@ def as_declared(grid: Grid, request: Request) -> Document:
     if len(names) != len(grid.columns):
         raise grid.unclear(f"it has {counted(len(grid.columns), 'column')}, and --columns names {len(names)}.")
     columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP}
-    read = records.to_document(Table(columns, grid.starts, is_declared=True), grid.origin, request)
+    starts = grid.starts
+    if "word" in columns and "index" in columns and is_numbers(columns["index"]):
+        starts = _sentence_starts(columns.pop("index"), starts, "index")
+    read = records.to_document(Table(columns, starts, is_declared=True), grid.origin, request)
     return replace(read, layout=f"{_layout(names)}, as declared")
 
 
 def _as_guessed(grid: Grid, request: Request) -> Document:
     names, starts = guess_names(grid, request), grid.starts
     if names[0] != "word":
-        starts = _sentence_starts(grid, names[0])
+        starts = _sentence_starts(grid.columns[0], starts, names[0])
     word = names.index("word")
     words, notes = _without_prefix(grid.columns[word])
     labels = {name: column for name, column in zip(names, grid.columns, strict=True) if name in ("pos", "ner")}
-    # For `--label-column`.
-    spare = range(word + 1, len(names)) if len(names) - word > 2 else ()
+    chosen = request.settings.label_column
+    spare = range(word + 1, len(names)) if len(names) - word > 2 or chosen else ()
     labels |= {f"column{at + 1}": grid.columns[at] for at in spare}
     read = from_columns({}, {"sentence": np.cumsum(starts) - 1, "text": words, **labels})
-    return replace(read, layout=f"{_layout(names)}, guessed (--columns names them otherwise)", notes=notes)
+    names = ["labels" if chosen in (str(at), f"column{at}") else name for at, name in enumerate(names, 1)]
+    return replace(read, layout=f"{_layout(names)}, guessed (--columns overrides this)", notes=notes)
 
 
-def _sentence_starts(grid: Grid, numbering: str) -> NDArray[np.bool_]:
-    """Where the first column is an `index` or the number of the `sentence`."""
-    steps = np.diff(np.array(grid.columns[0], np.int64), prepend=-2)
+def _sentence_starts(numbers: Sequence[str], gaps: NDArray[np.bool_], numbering: str) -> NDArray[np.bool_]:
+    """From each word's `index` or the number of its `sentence`, and from the `gaps` that blank lines leave."""
+    steps = np.diff(np.array(numbers, np.int64), prepend=-2)
     if numbering == "sentence":
-        return grid.starts | (steps != 0)
+        return gaps | (steps != 0)
     # An index that starts again marks a new sentence, even with no blank line. If it does so after most blank lines,
     # one that it runs through is stray.
     restarts = steps <= 0
-    is_by_sentence = 2 * (restarts & grid.starts).sum() > grid.starts[1:].sum()
-    return restarts | (grid.starts & (steps != 1) if is_by_sentence else grid.starts)
+    is_by_sentence = 2 * (restarts & gaps).sum() > gaps[1:].sum()
+    return restarts | (gaps & (steps != 1) if is_by_sentence else gaps)
 
 
 def _layout(names: Sequence[str]) -> str:

@@ -41,12 +41,16 @@ def holds_entity_tags(tags: Iterable[str], outside: str | None = None) -> bool:
     return 2 * sum(counts[tag] for tag in odd) < counts.total() or (opens_entities and len(odd) == 1)
 
 
-def no_entity_tag(tags: Sequence[str], odd: Sequence[str]) -> str:
+def no_entity_tag(tags: Sequence[str], odd: Sequence[str], other_cure: str = "") -> str:
     """What to say of the `odd` ones among `tags`."""
     problem = f"{listing(map(repr, odd), 5)} {'is no entity tag' if len(odd) == 1 else 'are no entity tags'}"
-    stands_for_o = len(odd) == 1 and "O" not in tags
-    cure = f"If it marks the words outside entities, pass --outside-tag={shlex.quote(odd[0])} to say so."
-    return f"{problem}, such as O, B-LOC or I-LOC. {cure if stands_for_o else 'Correct the tags.'}"
+    if len(odd) == 1 and "O" not in tags:
+        cure = f"If it marks the words outside entities, pass --outside-tag={shlex.quote(odd[0])} to say so"
+    elif all(tag.isdigit() for tag in odd):
+        cure = "Export the tags by name, or as the Parquet of a data set, which keeps the names of its numbers"
+    else:
+        cure = f"Correct the tags{other_cure}"
+    return f"{problem}, such as O, B-LOC or I-LOC. {cure}."
 
 
 def _folded(label: str) -> str:

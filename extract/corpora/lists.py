@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from probestore.extract.corpora.columns import Columns, cell_text, find_column
 from probestore.extract.corpora.text import malformed
 
-_NAMES_OF_LISTS = ("tokens", "words", "tags", "labels", "upos", "pos_tags", "ner_tags")
+_WORDS = ("tokens", "words")
+_TAGS = ("tags", "labels", "upos", "pos_tags", "ner_tags")
 # NumPy parts items by spaces alone, which Python's own parser would join into one string.
 _ITEM = re.compile(r"""\s*('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|-?\d+(?:\.\d*)?|None|nan)\s*,?""")
 
@@ -24,7 +25,7 @@ def with_lists(columns: Columns, origin: object, lines: Sequence[int]) -> Column
         parsed = [_parse(cell) if cell else [] for cell in cells]
         if None not in parsed:
             found[name] = parsed
-        elif find_column([name], *_NAMES_OF_LISTS):
+        elif find_column(columns, *_WORDS) and find_column([name], *_WORDS, *_TAGS):
             at = parsed.index(None)
             problem = f"{cells[at][:60]!r} in '{name}' is no whole list. Save the table as JSON Lines or Parquet."
             raise malformed(origin, lines[at], problem)

@@ -1,5 +1,6 @@
 """Giving a table's columns their roles: text, words, labels, language, split and translation id."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -7,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract.corpora.column_kinds import is_texts
 from probestore.extract.corpora.columns import Columns, Table, find_column
 from probestore.extract.corpora.document import Document, from_columns, label_name
 from probestore.extract.corpora.guessing import Grid
@@ -41,7 +43,7 @@ def to_document(table: Table, origin: object, request: Request) -> Document:
     columns, named = table.columns, request.settings.text_column
     if not columns:
         return from_columns({"text": []})
-    text = find_column(columns, named) if named else find_column(columns, *_WORDS, *_WORD, *_TEXT)
+    text = find_column(columns, named) if named else _text_column(columns)
     if text is None:
         is_parallel = request.parallel or sum(bool(iso_code(name)) for name in columns) > 1
         if named or not is_parallel or any(len(name.split()) > _MOST_WORDS_IN_A_NAME for name in columns):
@@ -56,18 +58,26 @@ def to_document(table: Table, origin: object, request: Request) -> Document:
         if (is_word and sentence_id) or (is_tagged and (sentence_id or table.starts[1:].any())):
             return _word_rows(table, text, sentence_id, request)
     elif find_column([text], *_WORD):
-        if sentence_id:
+        if sentence_id or table.is_declared or table.starts[1:].any():
             return _word_rows(table, text, sentence_id, request)
-        # A word beside its sentence's text is one of that sentence's labels.
-        if whole := find_column(columns, "text"):
-            return _sentence_rows(columns, whole, origin, request)
-        if table.is_declared or table.starts[1:].any():
-            return _word_rows(table, text, None, request)
         raise ProbestoreError(
             f"{origin} has a word on each row, but nothing ends its sentences. Put an empty row after each, or add a "
             "column sentence_id."
         )
     return _sentence_rows(columns, text, origin, request)
+
+
+def _text_column(columns: Columns) -> str | None:
+    """A column `word` or `words` beside a text is the text only if it lists that text's words."""
+    words, word, whole = (find_column(columns, *names) for names in (_WORDS, _WORD, _TEXT))
+    if not whole or (words and _holds_lists(columns[words])):
+        return words or word or whole
+    sentence_id = find_column(columns, *_SENTENCE_ID)
+    if not (word and sentence_id):
+        return whole
+    ids = columns[sentence_id]
+    is_one_row_each = is_texts([str(cell) for cell in columns[whole]]) and len(set(map(str, ids))) > 0.5 * len(ids)
+    return whole if is_one_row_each else word
 
 
 def _has_tags(columns: Columns) -> bool:
@@ -81,11 +91,12 @@ def _holds_lists(cells: Sequence[object]) -> bool:
 
 def _no_text(table: Table, origin: object, named: str | None) -> ProbestoreError:
     names = listing(shown(name, 40) for name in table.columns)
-    if named or table.is_declared or not len(table.starts):
+    if named or not table.first_rows:
         return ProbestoreError(f"{origin} has no column '{named or 'text'}'. Name one with --text-column: {names}.")
-    columns = [[name, *map(str, cells)] for name, cells in table.columns.items()]
-    grid = Grid(origin, columns, [], np.concatenate([[True, False], table.starts[1:]]))
-    return grid.unclear("it has no column 'text'.", otherwise=". If the first row is a header, use --text-column NAME")
+    grid = Grid.of_rows(origin, table.first_rows, np.concatenate([[True, False], table.starts[1:]]))
+    longest = max(table.columns, key=lambda name: sum(map(len, table.columns[name])))
+    as_header = f". If the first row is a header, pass --text-column {shlex.quote(shown(longest, 40))} instead"
+    return grid.unclear("it has no column 'text'.", as_header)
 
 
 def _described(read: Document, row_is: str, roles: Roles, columns: Columns) -> Document:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from probestore.errors import DownloadError, ProbestoreError, UnknownNameError, listing
-from probestore.extract.corpora import hub, records
+from probestore.extract.corpora import file_names, hub, records
 from probestore.extract.corpora.columns import Columns, Table
 from probestore.extract.corpora.document import Document, joined
 from probestore.extract.corpora.downloads import fetch
@@ -135,6 +135,9 @@ class Source:
                     yield from self._language_folder(subfolders[language], language)
         elif len(files) > 1 and len({file.split for file in files}) == 1:
             yield from self._language_files(files, files[0].split)
+        elif splits := file_names.splits_of_several_languages(files):
+            for own in splits:
+                yield from self._language_files(own, own[0].split)
         elif files:
             yield from self._language_folder(folder, self._own_language(folder))
 
@@ -156,18 +159,13 @@ class Source:
 
     def _language_files(self, files: Sequence[DataFile], split: str | None) -> Iterator[Piece]:
         """A file for each language, named by what tells it from the others."""
-        parts = [re.split(r"[.\-]", file.name) for file in files]
-        shared = set.intersection(*map(set, parts)) if len(files) > 1 else {Path(files[0].name).suffix[1:]}
-        by_language: dict[str, DataFile] = {}
-        for file, pieces in zip(files, parts, strict=True):
-            own = [piece for piece in pieces if piece not in shared] or [Path(file.name).stem]
-            dotted = file.name.split(".")[1:]
-            language = next((piece for piece in reversed(dotted) if piece in own and iso_code(piece)), "-".join(own))
-            if (other := by_language.setdefault(language, file)) != file:
+        found: dict[str, DataFile] = {}
+        for language, file in file_names.by_language(files):
+            if (other := found.setdefault(language, file)) != file:
                 raise ProbestoreError(f"{file.paths[0]} and {other.paths[0]} both seem to be '{language}'. Keep one.")
             self._note(file)
-        for language in self.choose(list(by_language)):
-            yield self._file(by_language[language], language, split)
+        for language in self.choose(list(found)):
+            yield self._file(found[language], language, split)
 
     def _own_language(self, path: Path) -> str:
         """The language of a corpus that has only one: from its name, unless one other is given."""

@@ -73,7 +73,8 @@ def _announce(origin: str, parts: Mapping[str, Document], lacking: Sequence[str]
     counts = {name: len(part.sentences) for name, part in parts.items()}
     sizes = listing(f"{count} {name}" for name, count in counts.items())
     if not all(counts.values()) or sum(counts.values()) == len(counts) > 2:
-        raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten.")
+        blank_lines = "" if parts["train"].words is None else ", with a blank line after each"
+        raise ProbestoreError(f"{origin} has too few sentences to split ({sizes}). Give it at least ten{blank_lines}.")
     say(f"{origin} comes with no {' or '.join(lacking)} split, so it is split by a fixed seed: {sizes} sentences.")
     for name in lacking:
         if counts[name] < HELD_OUT[name] / 2 * sum(counts.values()):

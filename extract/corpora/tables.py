@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract.corpora import delimited
+from probestore.extract.corpora.column_kinds import ROWS_TO_JUDGE
 from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns, header_key
 from probestore.extract.corpora.delimited import ROWS_ABOVE_HEADER, Row, names_found
 from probestore.extract.corpora.guessing import Grid
@@ -38,7 +39,7 @@ def read_grid(
     first = next((at for at, (_, row, _) in enumerate(rows[:4]) if len(row) >= len(names) and any(row[1:])), 0)
     if any(sum(map(bool, row)) > 1 for _, row, _ in rows[:first]) or len(names) == 1:
         first = 0
-    if rows and names_found([rows[first][1]], [*names, *expected]) >= min(2, len(names)):
+    if rows and _is_header([row for _, row, _ in rows[first:]], names, expected):
         first += 1
     notes += _skipped(rows[:first])
     rows = rows[first:]
@@ -53,6 +54,15 @@ def read_grid(
 
 
 FilledRow = tuple[int, list[str], bool]  # Its line, its cells, and whether an empty row stands above it.
+
+
+def _is_header(rows: Sequence[list[str]], names: Sequence[str], expected: Collection[str]) -> bool:
+    """Whether the first row has two names of columns, or one that stands above labels and is none of them."""
+    known = [at for at, cell in enumerate(rows[0][: len(names)]) if names_found([[cell]], [*names, *expected])]
+    of_labels = (at for at in known if names[at] not in ("word", "text"))
+    return len(known) >= min(2, len(names)) or any(
+        all(row[at : at + 1] != [rows[0][at]] for row in rows[1:]) for at in of_labels
+    )
 
 
 def _rows(
@@ -164,7 +174,12 @@ def _under_header(path: Path, rows: list[FilledRow], expected: Collection[str], 
     ]
     notes += (f"column {', '.join(unnamed)} has no name, and is skipped",) if unnamed else ()
     columns = {name: [row[position] for _, row, _ in body] for name, position in positions.items()}
-    return Table(with_lists(columns, path, [number for number, _, _ in body]), _starts(body), notes)
+    return Table(
+        with_lists(columns, path, [number for number, _, _ in body]),
+        _starts(body),
+        notes,
+        [header, *(row for _, row, _ in body[:ROWS_TO_JUDGE])],
+    )
 
 
 def _positions(path: Path, number: int, header: list[str], expected: Collection[str]) -> dict[str, int]:

@@ -40,13 +40,20 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 def _unpacking(path: Path) -> Iterator[IO[bytes]]:
     compression = COMPRESSIONS.get(path.suffix.lower())
     try:
-        # fsspec would read an archive's first file alone, and say nothing of the rest.
-        if compression == "zip" and len(zipfile.ZipFile(path).namelist()) != 1:
-            raise ProbestoreError(f"{path} does not hold exactly one file. Unpack it, and give --data the folder.")
-        with path.open("rb") as packed, compr[compression](packed, mode="rb") as file:
+        options = {"filename": _only_member(path)} if compression == "zip" else {}
+        with path.open("rb") as packed, compr[compression](packed, mode="rb", **options) as file:
             yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise ProbestoreError(f"{path} cannot be read ({first_line(error)}). Copy or download it again.") from None
+
+
+def _only_member(path: Path) -> str:
+    """fsspec would read an archive's first file, and say nothing of the rest."""
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise ProbestoreError(f"{path} does not hold exactly one file. Unpack it, and give --data the folder.")
+    return names[0]
 
 
 @lru_cache(maxsize=16)

@@ -16,6 +16,8 @@ from probestore.store.provenance import Blueprint
 from probestore.studies.languages import iso_code
 from probestore.studies.models import Model
 
+# A key of tokenizer_config.json. It names the SentencePiece file that the tokenizer.json only approximates.
+TRAINED_WITH = "trained_with"
 _DEFAULT_LIMIT = 2048
 # These number their positions from just past the padding id.
 _SHIFTED_POSITIONS = {
@@ -90,12 +92,27 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
     from transformers import AutoTokenizer
 
     with loading(model):
-        tokenizer = AutoTokenizer.from_pretrained(model.source, **_pinned(model, revision), **model.tokenizer)
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(model.source, **_pinned(model, revision), **model.tokenizer)
+        except TypeError:  # Its class cannot take the vocabulary, as XLM-R's cannot take one of BPE.
+            if not own_file(model, revision, "tokenizer.json"):
+                raise
+            tokenizer = _from_tokenizer_json(model, revision)
     # With no files to read, the library makes a tokenizer that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise ProbestoreError(
             f"The model {model.name} has no tokenizer. Save it there with tokenizer.save_pretrained()."
         )
+    return tokenizer
+
+
+def _from_tokenizer_json(model: Model, revision: str | None) -> Any:
+    from transformers import PreTrainedTokenizerFast
+
+    names = [name for name in ("spiece.model", "sentencepiece.bpe.model") if own_file(model, revision, name)]
+    pieces = {TRAINED_WITH: names[0]} if names else {}
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(model.source, **_pinned(model, revision), **pieces)
+    tokenizer.unk_token = tokenizer.unk_token or getattr(tokenizer.backend_tokenizer.model, "unk_token", None)
     return tokenizer
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from probestore.errors import ProbestoreError, listing
-from probestore.studies.languages import variety
+from probestore.studies.languages import iso_code, variety
 
 _TAG = re.compile(r"_*([a-z]{2,3})(?:_([A-Z][a-z]{3})|_[A-Z]{2})?_*")  # swh_Latn, sw_KE, sw or __swh__.
 _OWN_CODES = {"ns": "nso"}  # M2M100's.
@@ -25,6 +25,8 @@ def tag_for(tokenizer: Any, language: str, model: str) -> str:
         for tag in filter(None, map(_TAG.fullmatch, tags))
         if wanted and variety(_OWN_CODES.get(tag[1], tag[1])) == wanted and (not script or tag[2] in (None, script))
     ]
+    # Akan and Twi are one variety, and NLLB has a tag for each.
+    matches = [tag for tag in matches if tag.strip("_").partition("_")[0] == iso_code(language)] or matches
     if len(matches) > 1:
         raise ProbestoreError(
             f"{model} has the tags {listing(matches)} for {language}. Name its file or folder after one, or give the "

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from probestore.extract.models import checkpoints
-from probestore.extract.models.sentence_pieces import TRAINED_WITH, SentencePieces
+from probestore.extract.models.sentence_pieces import SentencePieces
 from probestore.extract.models.subwords import Subwords
 from probestore.extract.models.tokenizer_json import JSON, TokenizerJson, algorithm_of, read_backend
 from probestore.studies.models import Model
@@ -45,17 +45,18 @@ def find_own(model: Model, revision: str | None, loaded: Any) -> OwnTokenizer | 
         is_generic = type(loaded).__name__ in _READ_THEIR_FILE
         json_file = checkpoints.own_file(model, revision, JSON)
         backend = loaded.backend_tokenizer if is_generic or not json_file else read_backend(json_file, loaded, config)
-        name = config.get(TRAINED_WITH) or loaded.vocab_files_names.get("vocab_file", "")
+        named = loaded.init_kwargs.get(checkpoints.TRAINED_WITH)
+        name = named or loaded.vocab_files_names.get("vocab_file", "")
         file = checkpoints.own_file(model, revision, Path(name).name) if name.endswith(".model") else None
         pieces = SentencePieces.read(file, loaded) if file else None
     # A study's options are the user's word on all but the algorithm.
     has_options = bool(model.tokenizer.keys() - {"src_lang"})
     if pieces and pieces.algorithm != algorithm_of(backend) and pieces.describes_vocabulary():
         return pieces
-    if pieces and (TRAINED_WITH in config or not json_file) and not has_options and not pieces.is_preceded():
+    if pieces and (named or not json_file) and not has_options and not pieces.class_folds_text():
         return pieces if pieces.describes_vocabulary() else None
     is_same_algorithm = algorithm_of(backend) == algorithm_of(loaded.backend_tokenizer)
     if backend is loaded.backend_tokenizer or (has_options and is_same_algorithm):
         return None
-    original = pieces if pieces and not pieces.is_preceded() else None
+    original = pieces if pieces and not pieces.class_folds_text() else None
     return TokenizerJson(backend, loaded, original.differs_on if original else None)

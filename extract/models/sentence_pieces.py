@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from probestore.extract.models.alignment import Segments
+from probestore.extract.models.checkpoints import TRAINED_WITH
 from probestore.extract.models.subwords import Subwords
 from probestore.extract.models.tokenizer_json import algorithm_of, ids_of, wrapped
 
-# A key of tokenizer_config.json. It names the SentencePiece file that a saved tokenizer.json only approximates.
-TRAINED_WITH = "trained_with"
 _UNIGRAM, _BPE, _NORMAL_PIECE = 1, 2, 1  # As SentencePiece numbers them.
 
 
@@ -51,7 +50,7 @@ class SentencePieces:
         normal = [piece.piece in self._vocabulary for piece in self._proto.pieces if piece.type == _NORMAL_PIECE]
         return sum(normal) > 0.99 * len(normal)
 
-    def is_preceded(self) -> bool:
+    def class_folds_text(self) -> bool:
         """Whether the class lowers the case or strips accents first, as ALBERT's also did in training."""
         normalizer, sample = self._loaded.backend_tokenizer.normalizer, "Á"
         theirs = normalizer.normalize_str(sample) if normalizer else sample
@@ -93,12 +92,12 @@ class SentencePieces:
         return True
 
     def differs_on(self, texts: Sequence[str]) -> bool:
-        if self.is_preceded():
+        if self.class_folds_text():
             return ids_of(self._converted, texts) != ids_of(self._loaded.backend_tokenizer, texts)
         return self._segment(texts).ids != ids_of(self._loaded.backend_tokenizer, texts)
 
     def subwords(self, limit: int) -> Subwords:
-        if self.is_preceded():
+        if self.class_folds_text():
             return Subwords(self.as_transformers(), limit)
         return Subwords(self._loaded, limit, self._segment)
 

@@ -53,7 +53,7 @@ class Tokenizing:
         if file:
             self._tell(
                 file,
-                f"{self._model.name}: transformers' {type(self.loaded).__name__} splits this text otherwise than the "
+                f"{self._model.name}: transformers' {type(self.loaded).__name__} splits this text differently from the "
                 f"checkpoint's own {file}, so that file is used.",
             )
         if not self._first_tag or "src_lang" in self._model.tokenizer:

@@ -9,7 +9,7 @@ import zipfile
 import datasets
 import pandas as pd
 import pytest
-from cases import advised, expected, folder, labelled, lists, refusal, rows
+from cases import advised, expected, folder, in_lines, labelled, lines, lists, refusal, rows
 from made import read_corpus, said, write
 
 from probestore import ProbestoreError, api
@@ -22,10 +22,6 @@ JSON_LINES = "".join(
 )
 FRAME = pd.DataFrame({"tokens": lists("word"), "ner_tags": lists("ner")})
 PLUS = "# global.columns = ID FORM UPOS PARSEME:MWE CONLL:NER\n"
-
-
-def lines(field):
-    return "".join(" ".join(own) + "\n" for own in lists(field))
 
 
 def nested(text):
@@ -50,7 +46,12 @@ PLAUSIBLE = {
     "SADiLaR": ({"test.txt": rows("{word}\t{penn}", "<LINE# 000{s}>\n", "")}, PENN),
     "CoNLL-U Plus": ({"test.conllu": PLUS + rows("{n}\t{word}\t{upos}\t*\t{ner}")}, expected(pos="upos", ner="ner")),
     "NeuroX": ({"test.word": lines("word"), "test.label": lines("upos")}, POS),
-    "Brown": ({"test.txt": rows("{word}/{penn}", after="|").replace("\n", " ").replace("|", "\n")}, PENN),
+    "Brown": ({"test.txt": in_lines("{word}/{penn}")}, PENN),
+    "two tags on a word": ({"test.txt": in_lines("{word}/{penn}/{ner}")}, expected(pos="penn", ner="ner")),
+    "tags after _": ({"test.txt": in_lines("{word}_{penn}")}, PENN),
+    "heads and relations": ({"test.txt": rows("{word}\t{penn}\t{n}\tnsubj")}, PENN),
+    "a title as wide as a row": ({"test.txt": "Second draft\n\n" + rows("{word}\t{penn}")}, PENN),
+    "beside a script": ({"test.txt": TAGGED, "train.sbatch": "srun train\n", "jobs/dev.R": "x <- 1\n"}, NER),
     "words in a sheet": ({"test.csv": "word,tag\n" + rows("{word},{ner}")}, NER),
     "lists from pandas": ({"test.csv": FRAME.to_csv()}, NER),
     "lists from NumPy": ({"test.csv": FRAME.to_csv(index=False).replace("', '", "' '")}, NER),
@@ -73,6 +74,11 @@ UNCLEAR = {
     "two tag sets": ("test.txt", rows("{word}\t{penn}\tN{n}"), PENN),
     "gold and predicted": ("test.txt", rows("{word} {ner} B-LOC"), NER),
     "no blank lines": ("test.txt", rows("s{s}\t{word}\t{penn}", after=""), PENN),
+    "the tag first": ("test.bio", rows("{ner}\t{word}"), NER),
+    "a Penn tag first": ("test.txt", rows("{penn}\t{word}"), PENN),
+    "an id first": ("test.txt", rows("t{s}.{n}\t{word}\t{upos}"), POS),
+    "CoNLL-2009": ("test.txt", rows("{n}\t{word}\t{lemma}\t{penn}\t0\tnsubj", after=""), PENN),
+    "semicolons": ("test.txt", rows("{word};{upos}"), POS),
     "a sheet with no header": ("test.csv", rows("{word},{ner}"), NER),
 }
 
@@ -81,7 +87,7 @@ UNCLEAR = {
 def test_an_unclear_file_shows_its_rows_and_flags_that_work(case, tmp_path):
     name, text, right = UNCLEAR[case]
     message = refusal(data := folder(tmp_path, {name: text}))
-    assert "Traders | " in message
+    assert " | Traders" in message or "Traders | " in message
     assert labelled(read_corpus(data, **advised(message, "columns"))["hau", "test"]) == right
 
 
@@ -245,7 +251,7 @@ def test_commands_say_what_was_read(command, tmp_path, tiny):
     assert (
         "Read hau:\n"
         "  hau: test from test.txt (3 sentences, 11 words)\n"
-        "  columns 1 index, 2 word, 3 pos, 4 unused, guessed (--columns names them otherwise)\n"
+        "  columns 1 index, 2 word, 3 pos, 4 unused, guessed (--columns overrides this)\n"
         "  pos has 4 labels: PROPN 4, NOUN 3, VERB 3, PUNCT 1\n"
         "  first sentence: Traders/NOUN reached/VERB Kano/PROPN ./PUNCT\n"
         "  left out: LICENSE\n"
@@ -271,3 +277,58 @@ def test_a_named_column_of_words_is_words_if_they_are_tagged(tmp_path):
     assert len(read_corpus(data, text_column="word", tasks="topic")["hau", "test"]["sentence"].unique()) == 11
     commas = folder(tmp_path / "commas", {"test.txt": rows("{word},{ner}")})
     assert labelled(read_corpus(commas, columns="word,ner")["hau", "test"]) == NER
+
+
+def test_a_folder_with_several_languages_splits(tmp_path):
+    data = folder(
+        tmp_path,
+        {f"{language}.{split}": TAGGED for language in ("esp", "ned") for split in ("train", "testa", "testb")},
+    )
+    assert list(read_corpus(data, languages="ned")) == [("ned", "train"), ("ned", "dev"), ("ned", "test")]
+
+
+@pytest.mark.parametrize("settings", [{}, {"columns": "word,pos,_"}])
+def test_a_first_sentence_and_a_first_hash_are_words_whatever_the_last_column(settings, tmp_path):
+    text = "Part NOUN part\n\n# SYM #\n\n" + rows("{word} {upos} {lemma}") * 2
+    assert read_corpus(folder(tmp_path, {"test.txt": text}), **settings)["hau", "test"]["text"][:2].tolist() == [
+        "Part",
+        "#",
+    ]
+
+
+TOPICS = {"sentence": [0, 1], "text": ["Drums woke Jos, again", "Amina writes"], "topic": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'sentence,form,label\n"Drums woke Jos, again",woke,a\nAmina writes,writes,b\n',
+        'text,label,words\n"Drums woke Jos, again",a,4\nAmina writes,b,2\n',
+        'text,label,tags\n"Drums woke Jos, again",a,"[x, y]"\nAmina writes,b,[z]\n',
+    ],
+    ids=range(3),
+)
+def test_a_spare_column_is_not_the_text(text, tmp_path):
+    assert labelled(read_corpus(folder(tmp_path, {"test.csv": text}))["hau", "test"]) == TOPICS
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("test.csv", 'tweet,label\n"Drums woke Jos, again",a\nAmina writes,b\n', ["columns", "text-column"]),
+        ("test.tsv", "x\ta\t\tDrums woke Jos, again\nx\tb\t*\tAmina writes\n", ["columns"]),
+        ("test.txt", "__label__a Drums woke Jos, again\n__label__b Amina writes\n", ["columns"]),
+    ],
+    ids=["another header", "CoLA", "fastText"],
+)
+def test_advice_on_tables_of_texts_works(name, text, flags, tmp_path):
+    message = refusal(data := folder(tmp_path, {name: text}))
+    for flag in flags:
+        table = read_corpus(data, **advised(message, flag))["hau", "test"]
+        assert labelled(table.replace("__label__", "", regex=True)) == TOPICS
+
+
+def test_types_with_no_prefix_can_be_probed_as_classes(tmp_path):
+    message = refusal(data := folder(tmp_path, {"test.txt": TAGGED.replace("B-", "").replace("I-", "")}))
+    table = read_corpus(data, label_column=advised(message, "label-column")["label_column"].rstrip("."))["hau", "test"]
+    assert set(table["pos"]) == {"O", "LOC", "PER"}

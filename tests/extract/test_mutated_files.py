@@ -8,7 +8,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from cases import lists, rows
+from cases import in_lines, lines, lists, rows
 from made import read_corpus
 
 from probestore import ProbestoreError
@@ -20,10 +20,6 @@ TEXTS = pd.DataFrame({"text": map(" ".join, lists("word")), "label": ["trade", "
 CONLLU = rows("{n}\t{word}\t_\t{upos}\t_\t_\t0\tdep\t_\tSpaceAfter=No", "# sent_id = {s}\n")
 
 
-def lines(field):
-    return "".join(" ".join(own) + "\n" for own in lists(field))
-
-
 # The first file is the one that is damaged.
 FORMATS = {
     "columns": ({"test.txt": rows("{word} {ner}")}, {}),
@@ -32,7 +28,7 @@ FORMATS = {
     "conllu": ({"test.conllu": CONLLU.replace("1\tAmina", "1-2\tAB" + "\t_" * 8 + "\n1\tAmina")}, {}),
     "conllu plus": ({"test.conllup": "# global.columns = ID FORM UPOS\n" + rows("{n}\t{word}\t{upos}")}, {}),
     "pair": ({"test.word": lines("word"), "test.label": lines("upos")}, {}),
-    "slashes": ({"test.txt": rows("{word}/{penn}", after="|").replace("\n", " ").replace("|", "\n")}, {}),
+    "slashes": ({"test.txt": in_lines("{word}/{penn}")}, {}),
     "lines": ({"test.txt": lines("word")}, {}),
     "csv": ({"test.csv": TEXTS.to_csv(index=False)}, {}),
     "tsv": ({"test.tsv": TEXTS.to_csv(index=False, sep="\t")}, {}),

@@ -24,14 +24,17 @@ def swa(tmp_path):
     return "swa"
 
 
-@pytest.mark.parametrize("saved_again", [False, True])
-def test_bpe_under_xlm_r_gives_sentencepieces_own_ids(saved_again, swa, tmp_path):
+@pytest.mark.parametrize("beside_it", ["nothing", "the misreading", "a conversion"])
+def test_bpe_under_xlm_r_gives_sentencepieces_own_ids(beside_it, swa, tmp_path):
     ids = under_xlm_r(folder := tmp_path / "afro")
     misread = transformers.AutoTokenizer.from_pretrained(folder)
-    if saved_again:  # Which writes the misreading into a tokenizer.json.
-        misread.save_pretrained(folder)
     right = set(map(ids, TEXTS))
     assert right.isdisjoint(tuple(own) for own in misread(TEXTS)["input_ids"])
+    if beside_it == "the misreading":
+        misread.save_pretrained(folder)
+    elif beside_it == "a conversion":  # As transformers 4 saved it, and 5 cannot load it.
+        misread.backend_tokenizer.model = models.BPE(misread.get_vocab(), [], unk_token="<unk>")
+        misread.save_pretrained(folder)
     with given_ids() as seen:
         api.extract(models=folder, data=swa, tasks=["pos", "language"], splits="test")
     assert right <= seen
@@ -136,6 +139,12 @@ def test_each_language_gets_its_own_tag(make, tags, tmp_path, capsys):
         tokenizer.src_lang = tag
         assert tuple(tokenizer(text)["input_ids"]) in seen
     assert f"pcm: the model has no tag for this language, and is given {tags[0]}" in capsys.readouterr().err
+
+
+def test_twi_gets_its_own_tag_and_not_akans(tmp_path, capsys):
+    translator(tmp_path / "translator", nllb, ["eng_Latn", "aka_Latn", "twi_Latn"])
+    api.audit(models="./translator", data=write(tmp_path / "twi.txt", "na wa\n"))
+    assert "twi gets the tag twi_Latn" in capsys.readouterr().err
 
 
 def test_a_language_with_two_tags_is_asked_about(tmp_path):

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 import pytest
-from made import conll, said, stamps, write
+from made import conll, plant, said, stamps, words_table, write
 from pieces import under_xlm_r
 from tiny import sample_sentences
 
@@ -100,3 +100,11 @@ def test_stored_text_that_is_no_language(tiny, tmp_path, monkeypatch):
     with as_format_1_read(monkeypatch):
         api.extract(models=tiny(), data=treebank(tmp_path / "eng", form="_"), splits="test")
     assert "text that is no language (its words are `_`)" in said("info")
+
+
+def test_labels_that_were_taken_from_a_spare_column(tiny, tmp_path, capsys):
+    write(tmp_path / "swa" / "test.txt", "Kano _ B-LOC\n")
+    table = words_table(["Kano"], pos=["_"], ner=["B-LOC"])
+    plant(tmp_path / "features", table, [[[0.0] * 8]])
+    api.extract(models=tiny(), data="swa", corpus="made", dry_run=True)
+    assert "'pos' labels for made that its files are no longer read to hold" in capsys.readouterr().err

@@ -44,6 +44,15 @@ def lists(field):
     return [[word[_FIELDS.index(field)] for word in words] for words in SENTENCES]
 
 
+def lines(field):
+    return "".join(" ".join(own) + "\n" for own in lists(field))
+
+
+def in_lines(token):
+    """A sentence on each line, with a `token` for each word."""
+    return rows(token, after="\0").replace("\n", " ").replace("\0", "\n")
+
+
 def expected(**labels):
     """The table of words, with each of `labels` holding the field that it names."""
     table = {"sentence": [s for s, words in enumerate(SENTENCES) for _ in words]}
