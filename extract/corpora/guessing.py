@@ -36,11 +36,13 @@ class Grid:
 
     def unclear(self, cause: str, otherwise: str = "") -> ProbestoreError:
         """An error that shows the first rows, and flags that would read them."""
-        flag = shlex.quote(",".join(suggested_names(self)))
         return ProbestoreError(
             f"{self.origin}: {cause} It starts:\n{self.first_rows()}\n"
-            f"Name its columns, such as --columns {flag} (`{SKIP}` skips one){otherwise}."
+            f"Name its columns, such as {self.suggestion()} (`{SKIP}` skips one){otherwise}."
         )
+
+    def suggestion(self) -> str:
+        return f"--columns {shlex.quote(','.join(suggested_names(self)))}"
 
     def first_rows(self) -> str:
         rows = zip(*(column[:_ROWS_SHOWN] for column in self.columns), strict=True)
@@ -156,7 +158,8 @@ def suggested_names(grid: Grid) -> list[str]:
     most = max(kinds.variety(columns[at]) for at in candidates)
     give("word", [at for at in candidates if kinds.variety(columns[at]) >= 0.8 * most])
     word, starts = names.index("word"), grid.starts[: len(columns[0])]
-    before = [at for at in free if at < word and kinds.repeats(columns[at], starts)]
+    before = [at for at in free if at < word and not kinds.is_known_tags(columns[at])]
+    before = [at for at in before if kinds.repeats(columns[at], starts)]
     if starts[1:].any():
         give("document", [at for at in before if not kinds.is_numbers(columns[at])])
     else:

@@ -1,6 +1,7 @@
 """Rows without a header, read by the names that `--columns` gives them, or else by a guess."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,9 +15,10 @@ from probestore.extract.corpora.columns import Table
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.guessing import Grid, guess_names
 from probestore.extract.corpora.request import Request
-from probestore.messages import counted
+from probestore.messages import counted, warn
 from probestore.studies.names import SKIP
 
+_LABELS = ("pos", "ner", "topic", "label")
 _RANGE = re.compile(r"(\d+)-\d+")
 
 
@@ -31,11 +33,19 @@ def as_declared(grid: Grid, request: Request) -> Document:
     if len(names) != len(grid.columns):
         raise grid.unclear(f"it has {counted(len(grid.columns), 'column')}, and --columns names {len(names)}.")
     columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP}
+    if any(_stands_out(columns[name]) for name in _LABELS if name in columns):
+        warn(f"{grid.origin}: no other row has the label of its first. If that is a header, delete it.")
     starts = grid.starts
     if "word" in columns and "index" in columns and is_numbers(columns["index"]):
         starts = _sentence_starts(columns.pop("index"), starts, "index")
     read = records.to_document(Table(columns, starts, is_declared=True), grid.origin, request)
     return replace(read, layout=f"{_layout(names)}, as declared")
+
+
+def _stands_out(labels: Sequence[str]) -> bool:
+    """Whether the first is the only label that does not recur."""
+    counts = Counter(labels)
+    return counts[labels[0]] == 1 and len(labels) > 20 and list(counts.values()).count(1) == 1
 
 
 def _as_guessed(grid: Grid, request: Request) -> Document:

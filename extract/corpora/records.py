@@ -16,6 +16,7 @@ from probestore.extract.corpora.labels import UPOS, holds_entity_tags
 from probestore.extract.corpora.request import Request
 from probestore.extract.corpora.text import shown
 from probestore.studies.languages import iso_code
+from probestore.studies.names import SKIP
 
 _TEXT = ("text", "sentence")
 _WORDS = ("tokens", "words")
@@ -94,9 +95,16 @@ def _no_text(table: Table, origin: object, named: str | None) -> ProbestoreError
     if named or not table.first_rows:
         return ProbestoreError(f"{origin} has no column '{named or 'text'}'. Name one with --text-column: {names}.")
     grid = Grid.of_rows(origin, table.first_rows, np.concatenate([[True, False], table.starts[1:]]))
+    header, *body = table.first_rows
+    recurs = any(row[at : at + 1] == [name] for at, name in enumerate(header) for row in body if name)
+    if recurs or any(len(name.split()) > _MOST_WORDS_IN_A_NAME for name in header):
+        return grid.unclear("it has no header with a column 'text'.")
     longest = max(table.columns, key=lambda name: sum(map(len, table.columns[name])))
-    as_header = f". If the first row is a header, pass --text-column {shlex.quote(shown(longest, 40))} instead"
-    return grid.unclear("it has no column 'text'.", as_header)
+    return ProbestoreError(
+        f"{origin} has no column 'text'. It starts:\n{grid.first_rows()}\nIf the first row is a header, name the "
+        f"text's column, such as --text-column {shlex.quote(shown(longest, 40))} (and --label-column NAME). "
+        f"If it is data, name them all, such as {grid.suggestion()} (`{SKIP}` skips one)."
+    )
 
 
 def _described(read: Document, row_is: str, roles: Roles, columns: Columns) -> Document:

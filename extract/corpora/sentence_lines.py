@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from probestore.extract.corpora.column_kinds import ROWS_TO_JUDGE
+from probestore.extract.corpora.column_kinds import ROWS_TO_JUDGE, is_texts
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.guessing import Grid
 from probestore.extract.corpora.headerless import words_of
@@ -28,7 +28,8 @@ def read_plain(path: Path, encoding: str) -> Document:
     rows = {number: row for number, line in enumerate(lines[:ROWS_TO_JUDGE]) if len(row := _as_row(line)) > 1}
     if 2 * len(rows) > sum(map(bool, lines[:ROWS_TO_JUDGE])):
         grid = Grid.of_rows(path, list(rows.values()), np.diff(list(rows), prepend=-2) > 1)
-        raise grid.unclear("its lines are rows and not plain text, but no header names their columns.")
+        translations = ". Name translations by language, such as eng,fra" if all(map(is_texts, grid.columns)) else ""
+        raise grid.unclear("its lines are rows and not plain text, but no header names their columns.", translations)
     return replace(from_columns({"text": lines}), layout="a sentence on each line", by_line=True)
 
 

@@ -75,6 +75,7 @@ UNCLEAR = {
     "gold and predicted": ("test.txt", rows("{word} {ner} B-LOC"), NER),
     "no blank lines": ("test.txt", rows("s{s}\t{word}\t{penn}", after=""), PENN),
     "the tag first": ("test.bio", rows("{ner}\t{word}"), NER),
+    "mostly O first": ("test.bio", rows("O\t{word}"), NER | {"ner": ["O"] * 11}),
     "a Penn tag first": ("test.txt", rows("{penn}\t{word}"), PENN),
     "an id first": ("test.txt", rows("t{s}.{n}\t{word}\t{upos}"), POS),
     "CoNLL-2009": ("test.txt", rows("{n}\t{word}\t{lemma}\t{penn}\t0\tnsubj", after=""), PENN),
@@ -326,6 +327,11 @@ def test_advice_on_tables_of_texts_works(name, text, flags, tmp_path):
     for flag in flags:
         table = read_corpus(data, **advised(message, flag))["hau", "test"]
         assert labelled(table.replace("__label__", "", regex=True)) == TOPICS
+
+
+def test_a_header_that_is_declared_to_be_data_is_pointed_out(tmp_path, capsys):
+    read_corpus(folder(tmp_path, {"test.csv": "tweet,mood\n" + "Go on,a\nNot now,b\n" * 12}), columns="text,label")
+    assert "If that is a header, delete it" in capsys.readouterr().err
 
 
 def test_types_with_no_prefix_can_be_probed_as_classes(tmp_path):
