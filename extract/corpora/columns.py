@@ -50,3 +50,7 @@ def dataset_columns(dataset: Any) -> Columns:
             values = [[names.get(n) for n in v] if isinstance(v, list) else names.get(v) for v in values]
         columns[name] = cell_text(values)
     return columns
+
+
+def holds_lists(cells: Sequence[object]) -> bool:
+    return any(isinstance(cell, list) for cell in cells)

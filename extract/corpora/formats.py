@@ -7,6 +7,7 @@ from probestore.errors import ProbestoreError
 from probestore.extract.corpora import conll, delimited, headerless, records, sentence_lines, tables, treebanks
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.file_names import COLUMN_KINDS, TABLE_KINDS, labels_beside
+from probestore.extract.corpora.headers import HEADERS, TEXT
 from probestore.extract.corpora.request import Request
 from probestore.extract.corpora.text import kind_of
 
@@ -29,7 +30,7 @@ def read_file(path: Path, request: Request) -> Document:
     if settings.columns or kind in COLUMN_KINDS:
         return conll.read_conll(path, request)
     is_tagged = conll.looks_like_conll(head)
-    text_headers = [settings.text_column] if settings.text_column else records.TEXT_HEADERS
+    text_headers = [settings.text_column] if settings.text_column else TEXT
     if delimited.has_header(head, ["sentence_id", "sent_id", *([] if is_tagged else text_headers)]):
         return _read_table(path, request)
     if is_tagged or request.unit == "word":
@@ -39,7 +40,7 @@ def read_file(path: Path, request: Request) -> Document:
 
 def _read_table(path: Path, request: Request) -> Document:
     settings = request.settings
-    headers = [*records.HEADERS, *filter(None, [settings.text_column, settings.label_column])]
+    headers = [*HEADERS, *filter(None, [settings.text_column, settings.label_column])]
     if not settings.columns:
         table = tables.read_table(path, settings.encoding, headers, settings.literal_quotes)
         read = records.to_document(table, path, request)

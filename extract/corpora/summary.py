@@ -10,6 +10,7 @@ from probestore.extract.corpora.sources import Piece, Source
 from probestore.extract.corpora.text import shown
 from probestore.messages import counted, say, warn
 from probestore.store.items import STRUCTURE
+from probestore.studies.corpora import CORPORA
 from probestore.studies.tasks import Task
 
 _MOST_LANGUAGES = 12
@@ -33,7 +34,9 @@ def say_what_was_read(
         count = sum(len(document.sentences) for language in rest for document in splits[language].values())
         lines.append(f"and {listing(rest)}, with {counted(count, 'sentence')} in all")
     documents = [document for own in splits.values() for document in own.values()]
-    lines += [*_layouts(every), *_notes(every), *_labels(documents, tasks), *_respelt(respelt)]
+    # A built-in corpus is not the user's to correct.
+    notes = [] if source.settings.source in CORPORA else _notes(every)
+    lines += [*_layouts(every), *notes, *_labels(documents, tasks), *_respelt(respelt)]
     if source.request.labels is None and not tasks:
         lines += _unused(documents)
     lines.append(f"first sentence: {_example(documents[0], tasks)}")

@@ -172,9 +172,17 @@ def read_treebank(path: Path, encoding: str) -> Document:
     words = {"sentence": bank.sentences, "text": bank.texts, AS_WRITTEN: bank.written}
     read = from_columns(_dense(bank.comments, bank.sentence_count), words | _dense(bank.labels, len(bank.texts)))
     tally = {"multiword tokens, run whole": bank.tokens, "empty nodes, skipped": bank.empty_nodes}
+    tally["sentences whose `# text` is spaced or spelt unlike their words"] = _unlike_their_text(read)
     kind = f"CoNLL-U Plus ({' '.join(declared)})" if declared else "CoNLL-U"
     layout = f"{kind}: FORM is the word" + (", and UPOS is pos" if "upos" in bank.names else "")
     return replace(read.in_documents(bank.documents), layout=layout, notes=heading.notes, tally=tally)
+
+
+def _unlike_their_text(read: Document) -> int:
+    """Word tasks run the words as the tokens spell them, and sentence tasks run `# text`."""
+    assert read.words is not None
+    spelt = read.words.groupby("sentence")[AS_WRITTEN].agg("".join)
+    return sum(ours.split() != text.split() for ours, text in zip(spelt, read.sentences["text"], strict=True))
 
 
 def _dense(columns: Mapping[str, Mapping[int, str]], length: int) -> dict[str, list[str]]:

@@ -306,8 +306,9 @@ TOPICS = {"sentence": [0, 1], "text": ["Drums woke Jos, again", "Amina writes"],
         'sentence,form,label\n"Drums woke Jos, again",woke,a\nAmina writes,writes,b\n',
         'text,label,words\n"Drums woke Jos, again",a,4\nAmina writes,b,2\n',
         'text,label,tags\n"Drums woke Jos, again",a,"[x, y]"\nAmina writes,b,[z]\n',
+        "text,label,tokens\n\"Drums woke Jos, again\",a,\"['drum', 'jos']\"\nAmina writes,b,[]\n",
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_a_spare_column_is_not_the_text(text, tmp_path):
     assert labelled(read_corpus(folder(tmp_path, {"test.csv": text}))["hau", "test"]) == TOPICS

@@ -94,3 +94,11 @@ def test_real_treebanks_are_spelt_as_their_text_comments(treebank):
         line[len("# text = ") :] for line in path.read_text("utf-8").splitlines() if line.startswith("# text = ")
     ]
     assert table.groupby("sentence")["as_written"].sum().str.strip().tolist() == comments
+
+
+def test_a_text_comment_that_the_tokens_do_not_spell_is_pointed_out(tmp_path, capsys):
+    path = write(tmp_path / "fra" / "test.conllu", f"# text = {TEXT}\n{TREEBANK}")
+    read_corpus(path.parent)
+    assert "unlike their words" not in capsys.readouterr().err
+    read_corpus(write(path, path.read_text().replace("SpaceAfter=No", "_")).parent)
+    assert "unlike their words: 1" in capsys.readouterr().err
