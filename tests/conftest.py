@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 import subprocess
@@ -24,6 +25,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "studied" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("studied"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_garbage_collection():
+    """Each extraction collects garbage, and would walk every object of torch and transformers to do so."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +103,8 @@ def studied(tmp_path_factory, tiny, analyse):
     # A tiny model finds few entities, so these probes train for the most epochs.
     analyse(store=root, tasks=["ner"], models=["bert"], layers="0,2,4", seeds=2)
     analyse(store=root, tasks=["ner"], models=["albert"], seeds=2)
+    # One projection goes first, so that one worker compiles UMAP and the other finds it on disk.
+    analyse(store=root, tasks=["language"], models=["bert"], poolings=["mean"], umap_layers="2", seeds=2)
     analyse(store=root, tasks=["language"], umap_layers="2", seeds=2)
     analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
     analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])

@@ -39,7 +39,7 @@ from probestore.studies.registry import Needs
 from probestore.studies.settings import Layers, Names, Setting
 
 _FOLDS = 5
-_UMAP_NOTICE = "UMAP compiles for up to a minute before its first picture; --umap-layers limits or skips it."
+_UMAP_NOTICE = "UMAP compiles for a minute or two before its first picture; --umap-layers limits or skips it."
 
 
 @dataclass(frozen=True)
