@@ -48,20 +48,20 @@ def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
 
 
 def test_a_setting_that_does_not_apply_is_named(root, capsys):
-    api.analyse(task="pos", seed=7, learning_rate=1.0, pivot="swa")
+    api.analyse(task="pos", seed=7, learning_rate=1.0, pivot="swa", workers=0)
     assert "do not apply to analyse, and have no effect: seed, learning_rate, pivot." in capsys.readouterr().err
-    api.analyse(tasks=["pos", "retrieval"], pivot="eng", of="ner")
+    api.analyse(tasks=["pos", "retrieval"], pivot="eng", of="ner", workers=0)
     assert "no effect: of." in capsys.readouterr().err
-    api.analyse(write(root.parent / "all.toml", "epochs = 2\nseeds = 2"), task="pos")
+    api.analyse(write(root.parent / "all.toml", "epochs = 2\nseeds = 2"), task="pos", workers=0)
     assert "Warning" not in capsys.readouterr().err
     with pytest.raises(ProbestoreError, match="Did you mean 'pivot'"):
         api.analyse(pivto="swa")
 
 
 def test_analyse_returns_what_it_was_asked_for(root):
-    best = api.analyse(tasks=["pos", "language"], models=["two"], languages=["swa", "eng"], layers=[0])
+    best = api.analyse(tasks=["pos", "language"], models=["two"], languages=["swa", "eng"], layers=[0], workers=0)
     assert {(*rows["model"].unique(), *rows["layer"].unique()) for rows in best.values()} == {("two", 0)}
-    best = api.analyse(task="pos", model="one", language="Swahili")["pos"]
+    best = api.analyse(task="pos", model="one", language="Swahili", workers=0)["pos"]
     pd.testing.assert_frame_equal(best, api.results("pos", best=True, model="one", language="swa"))
 
 
