@@ -84,7 +84,7 @@ class Heading:
 
 def heading_of(lines: Sequence[str], width: int, labels: set[str], declared: Sequence[str] = ()) -> Heading:
     """`labels` are those that the file's last column is known to hold."""
-    has_tabs = 2 * sum("\t" in line for line in lines) > sum(bool(line.strip()) for line in lines)
+    has_tabs = 2 * sum("\t" in line.strip() for line in lines) > sum(bool(line.strip()) for line in lines)
     title = lines[: next((at for at, line in enumerate(lines[:4]) if not line.strip()), 0)]
     is_data = (_is_break(line) or line[0] == "#" or _is_tagged(line, width, labels, has_tabs) for line in title)
     skip, header = 0 if any(is_data) else len(title), {}
@@ -116,7 +116,7 @@ def _is_tagged(line: str, width: int, labels: set[str], has_tabs: bool) -> bool:
     tags = fields[1:] if len(fields) == width else fields[-1:]
     if fields[0].isdigit() or any(tag in UPOS or is_entity_tag(tag) for tag in tags):
         return True
-    return (len(fields) == width and "\t" in line) if has_tabs else fields[-1] in labels
+    return (len(fields) == width and "\t" in line.strip()) if has_tabs else fields[-1] in labels
 
 
 def _known_labels(rows: Sequence[Sequence[str]], width: int) -> set[str]:
@@ -131,8 +131,10 @@ def _is_comment(line: str, width: int, labels: set[str], is_numbered: bool) -> b
     if line[0] != "#":
         return False
     fields = fields_of(line)
-    if len(fields) != width or is_numbered:
+    if len(fields) != width:
         return True
+    if is_numbered:  # A spreadsheet's error, such as #REF!, may stand for a word's number.
+        return not ("\t" in line and fields[0] != "#" and fields[-1] in labels)
     if fields[-1] in labels or any(map(_is_tag, fields[1:])):
         return False
     return "=" in line or (fields[0] == "#" != fields[-1] and width > 2 and "\t" not in line)

@@ -51,6 +51,7 @@ PLAUSIBLE = {
     "tags after _": ({"test.txt": in_lines("{word}_{penn}")}, PENN),
     "heads and relations": ({"test.txt": rows("{word}\t{penn}\t{n}\tnsubj")}, PENN),
     "a title as wide as a row": ({"test.txt": "Second draft\n\n" + rows("{word}\t{penn}")}, PENN),
+    "a title that a spreadsheet padded": ({"test.txt": "Second draft\t\n\t\n" + rows("{word}\t{penn}")}, PENN),
     "beside a script": ({"test.txt": TAGGED, "train.sbatch": "srun train\n", "jobs/dev.R": "x <- 1\n"}, NER),
     "words in a sheet": ({"test.csv": "word,tag\n" + rows("{word},{ner}")}, NER),
     "lists from pandas": ({"test.csv": FRAME.to_csv()}, NER),
@@ -339,3 +340,9 @@ def test_types_with_no_prefix_can_be_probed_as_classes(tmp_path):
     message = refusal(data := folder(tmp_path, {"test.txt": TAGGED.replace("B-", "").replace("I-", "")}))
     table = read_corpus(data, label_column=advised(message, "label-column")["label_column"].rstrip("."))["hau", "test"]
     assert set(table["pos"]) == {"O", "LOC", "PER"}
+
+
+def test_a_word_whose_number_is_a_spreadsheet_error_is_no_comment(tmp_path):
+    data = folder(tmp_path, {"test.txt": rows("{n}\t{word}\t{ner}").replace("1", "#DIV/0!", 1)})
+    (table,) = read_corpus(data, **advised(refusal(data), "columns")).values()
+    assert labelled(table) == expected(ner="ner")
