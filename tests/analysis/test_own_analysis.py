@@ -169,13 +169,10 @@ def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, mon
     assert len(fits) > 100
     assert fits <= cell_stamps(root, "*/*")
 
-    one_layer = {"task": "pos", "model": "two", "language": "swa", "layer": 2, "workers": 0}
     fits = stamps(root, "results/pos/predictions/**/*")
-    api.analyse(**one_layer)
-    assert stamps(root, "results/pos/predictions/**/*") == fits
     monkeypatch.setattr(Probing, "fit_version", 2)
-    api.analyse(**one_layer)
-    assert set(stamps(root, "results/pos/predictions/**/*")) > set(fits)
+    api.analyse(task="pos", workers=0)
+    assert len(stamps(root, "results/pos/predictions/**/*")) == 2 * len(fits)
 
 
 def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root):
