@@ -5,8 +5,9 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 """
 
 from probestore.api.reading import compare, info, report, results
-from probestore.api.running import analyse, audit, coverage, extract, finetune, generate, run
+from probestore.api.running import analyse, audit, coverage, extract, finetune, generate
 from probestore.api.upkeep import copy, prune, remove, verify
+from probestore.api.whole_study import run
 
 __all__ = [
     "analyse",

@@ -1,9 +1,9 @@
-"""The calls that run a study. Each imports its own stage, so that no command waits for another's libraries."""
+"""The calls that each run one step of a study.
 
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Unpack, overload
+Each imports its own stage, so that no command waits for another's libraries.
+"""
+
+from typing import Unpack
 
 import pandas as pd
 
@@ -16,18 +16,13 @@ from probestore.analysis.engine import pipeline as analysing
 from probestore.analysis.inputs.atlas import Atlas
 from probestore.analysis.methods.identification import load_identifier
 from probestore.api.calls import StudySource, folder, running, spelt_out
-from probestore.api.reading import report, results
-from probestore.errors import ProbestoreError, raise_failures
+from probestore.api.reading import results
+from probestore.errors import raise_failures
 from probestore.keyword_types import Location
-from probestore.reports.folder import require_own_page
 from probestore.store.root import is_store
 from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
-from probestore.studies.loading import load_study
 from probestore.studies.opening import open_index
 from probestore.studies.study import Study
-
-if TYPE_CHECKING:
-    from probestore.api.discarding import InParts
 
 
 @spelt_out
@@ -61,10 +56,10 @@ def extract(
         In a dry run, `bytes` is missing where a size could not be looked up.
     """
     with running("extract", study, settings, quiet, store) as chosen:
-        return _extract(chosen, store, dry_run)
+        return extract_step(chosen, store, dry_run)
 
 
-def _extract(study: Study, store: Location, dry_run: bool = False) -> pd.DataFrame:
+def extract_step(study: Study, store: Location, dry_run: bool = False) -> pd.DataFrame:
     from probestore.extract import pipeline
 
     return pipeline.extract(study, folder(store), dry_run)
@@ -98,10 +93,10 @@ def analyse(
         For each task, the best layer's rows for the models, languages and layers that were asked for.
     """
     with running("analyse", study, settings, quiet, store) as chosen:
-        return _analyse(chosen, store, force)
+        return analyse_step(chosen, store, force)
 
 
-def _analyse(study: Study, store: Location, force: bool) -> dict[str, pd.DataFrame]:
+def analyse_step(study: Study, store: Location, force: bool) -> dict[str, pd.DataFrame]:
     return analysing.analyse(open_index(store), study, force)
 
 
@@ -158,7 +153,7 @@ def coverage(
         `languages`, `scores` (counts by family, branch and region), `countries`, `tree` and `shapes`.
     """
     with running("coverage", study, settings, quiet) as chosen:
-        tables = _coverage(chosen, store)
+        tables = coverage_step(chosen, store)
         if out is not None:
             from probestore.reports.publishing import publish_maps
 
@@ -166,7 +161,7 @@ def coverage(
     return tables
 
 
-def _coverage(study: Study, store: Location | None) -> dict[str, pd.DataFrame]:
+def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFrame]:
     from probestore.extract.corpora.downloads import fetch
     from probestore.extract.models.checkpoints import with_card_languages
 
@@ -201,10 +196,10 @@ def finetune(
         The test scores of every fine-tuned model in the store.
     """
     with running("finetune", study, settings, quiet, store) as chosen:
-        return _finetune(chosen, store, out)
+        return finetune_step(chosen, store, out)
 
 
-def _finetune(study: Study, store: Location, out: Location = "checkpoints") -> pd.DataFrame:
+def finetune_step(study: Study, store: Location, out: Location = "checkpoints") -> pd.DataFrame:
     from probestore.extract import finetuning
 
     analysis = study.configured(Finetune())
@@ -239,10 +234,10 @@ def generate(
         The scores of all generated text in the store.
     """
     with running("generate", study, settings, quiet) as chosen:
-        return _generate(chosen, store)
+        return generate_step(chosen, store)
 
 
-def _generate(study: Study, store: Location) -> pd.DataFrame:
+def generate_step(study: Study, store: Location) -> pd.DataFrame:
     from probestore.extract import generation
     from probestore.extract.corpora.prompts import read_prompts
 
@@ -254,116 +249,3 @@ def _generate(study: Study, store: Location) -> pd.DataFrame:
         failures += analysing.run_light(open_index(store), analysis, analysis.plan_scores(cells))
     raise_failures(failures, "These failed; all other models' text is stored:")
     return results(analysis.name, store=store)
-
-
-@overload
-def run(
-    study: StudySource = None,
-    *,
-    store: Location = "features",
-    out: Location = "reports/out",
-    force: bool = False,
-    discard_vectors: bool = False,
-    dry_run: Literal[False] = False,
-    quiet: bool = False,
-    **settings: Unpack[keywords.Run],
-) -> Path: ...
-
-
-@overload
-def run(
-    study: StudySource = None,
-    *,
-    store: Location = "features",
-    discard_vectors: bool = False,
-    dry_run: Literal[True],
-    quiet: bool = False,
-    **settings: Unpack[keywords.Run],
-) -> pd.DataFrame: ...
-
-
-@spelt_out
-def run(
-    study: StudySource = None,
-    *,
-    store: Location = "features",
-    out: Location = "reports/out",
-    force: bool = False,
-    discard_vectors: bool = False,
-    dry_run: bool = False,
-    quiet: bool = False,
-    **settings: Unpack[keywords.Run],
-) -> Path | pd.DataFrame:
-    """Do all that a study declares, then write the report. What fails does not stop the rest, and is raised at the end.
-
-    Parameters
-    ----------
-    study, store, quiet
-        As in `extract`.
-    out
-        The report's folder.
-    force
-        As in `analyse`.
-    discard_vectors
-        Go through the grid a part at a time, and prune each part's vectors once its results are stored.
-    dry_run
-        Only make the plan of extraction, and write nothing.
-    **settings
-        Those of docs/studies.md that apply to this call. They override the study's.
-
-    Returns
-    -------
-    pathlib.Path or pandas.DataFrame
-        The report's page or, in a dry run, the plan that `extract` gives. With `discard_vectors` each row of that has
-        the number of its `part`, and the largest part's `bytes` are the most that vectors take at once.
-    """
-
-    def study_for(command: str) -> Study:
-        return load_study(study, settings, command, folder(store))
-
-    def in_parts() -> "InParts":
-        from probestore.api.discarding import InParts
-
-        return InParts(study_for("extract"), study_for("analyse"), folder(store))
-
-    steps: dict[str, Callable[[Study, Location], object]] = {
-        "extract": (lambda *_: in_parts().run(force)) if discard_vectors else _extract,
-        # After the parts, this finds what none of them could do alone.
-        "analyse": partial(_analyse, force=force and not discard_vectors),
-        "finetune": _finetune,
-        "generate": _generate,
-        "coverage": _coverage,
-    }
-    failures: list[str] = []
-    with running("run", study, settings, quiet, store) as chosen:
-        if dry_run:
-            return in_parts().plan() if discard_vectors else _extract(study_for("extract"), store, dry_run)
-        require_own_page(folder(out))
-        commands = _commands_for(chosen)
-        for command in (command for command in steps if command in commands):
-            try:
-                steps[command](study_for(command), store)
-            except ProbestoreError as error:
-                if command == "extract" and not _holds_vectors(store):
-                    raise
-                failures.append(str(error))
-        try:
-            page = report(store=store, out=out)
-        except ProbestoreError as error:
-            raise ProbestoreError("\n".join(failures) or str(error)) from None
-    if failures:
-        raise ProbestoreError("\n".join([*failures, f"The rest is in {page}."]))
-    return page
-
-
-def _commands_for(study: Study) -> set[str]:
-    named = [analysis for corpus in (study, *study.chosen_corpora()) for analysis in study.analyses(corpus)]
-    commands = {analysis.command for analysis in named} or {"analyse"}
-    return commands | {"extract"} if "analyse" in commands else commands
-
-
-def _holds_vectors(store: Location) -> bool:
-    try:
-        return bool(open_index(store).groups())
-    except ProbestoreError:
-        return False
