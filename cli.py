@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Unpack
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 import probestore
 from probestore import flags, keywords
@@ -43,6 +43,26 @@ def extract(
     plan = probestore.api.extract(study, store=store, dry_run=dry_run, **settings)
     if dry_run:
         terminal.show_plan(plan)
+
+
+@command
+def import_vectors(
+    name: Annotated[str, Argument(help="The model's name to store them under.")],
+    vectors: Annotated[list[Path], Argument(help="A .npy file, or one for each split; or NeuroX's .hdf5 files.")],
+    layers: Annotated[
+        flags.Many, Option("--layer", "--layers", help="The numbers of the layers that they hold. Default: from 0.")
+    ] = None,
+    pooling: Annotated[
+        str | None, Option(help="The one to store them under. Default: first for words, and mean for sentences.")
+    ] = None,
+    study: flags.Study = None,
+    store: flags.Store = Path("features"),
+    **settings: Unpack[keywords.ImportVectors],
+) -> None:
+    """Store vectors from elsewhere, to analyse them like a model's."""
+    probestore.api.import_vectors(
+        name, vectors, layers=layers or None, pooling=pooling, study=study, store=store, **settings
+    )
 
 
 @command

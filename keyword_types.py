@@ -9,6 +9,8 @@ Location = str | Path
 Text = str | Path | int
 Names = str | Path | Iterable[str | Path]
 Layers = int | str | Iterable[int | str]
+Data = Any  # A name or a path; a DataFrame or a Dataset; or a mapping of those two by split.
+Models = Any  # Names, paths or (network, tokenizer) pairs: one, many, or a mapping of them by name.
 Tasks = Any  # Names or analyses, one or many. `probestore.Analysis` is too slow to import here.
 
 

@@ -5,15 +5,19 @@
 # ruff: noqa: E501
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from probestore.keyword_types import Keyword, Layers, Names, Tasks, Text
+from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Tasks, Text
 
 
-class _ForExtractAnalyseAuditFinetune(TypedDict, total=False):
+class _ForExtractAnalyseAuditFinetuneImportVectors(TypedDict, total=False):
     data: Annotated[
-        Text | None, Keyword("A built-in corpus, hf:owner/name, a folder or a file. Default: sample.", ("--data",), str)
+        Data | None,
+        Keyword(
+            "A built-in corpus, hf:owner/name, a folder or a file; in Python, also a DataFrame or a Dataset. Default: sample.",
+            ("--data",),
+            str,
+        ),
     ]
     corpus: Annotated[
         Text | None, Keyword("The corpus's name in the store. Default: that of the data.", ("--corpus",), str)
@@ -21,7 +25,7 @@ class _ForExtractAnalyseAuditFinetune(TypedDict, total=False):
     tasks: Annotated[
         Tasks | None,
         Keyword(
-            "Analyses, such as pos, ner, topic or language. Default: all that the labels support.",
+            "Analyses, such as pos, ner, topic or language; or any column's name. Default: all that the labels support.",
             ("--task", "--tasks"),
             list[str],
         ),
@@ -30,19 +34,27 @@ class _ForExtractAnalyseAuditFinetune(TypedDict, total=False):
         Tasks | Mapping[str, Any] | None, Keyword("The same as `tasks`. As a table, probing tasks of your own.")
     ]
     corpora: Annotated[
-        Sequence[str | Path | Mapping[str, Any]] | None,
+        Sequence[Data | Mapping[str, Any]] | None,
         Keyword("Several corpora: the data of each, or a table of its own settings."),
+    ]
+    task_metric: Annotated[
+        str | None,
+        Keyword(
+            "That of the named tasks: accuracy, macro_f1, entity-f1 or, for a regression, r2 or spearman. Default: the task's own.",
+            ("--task-metric",),
+            str,
+        ),
     ]
 
 
-class _ForExtractAnalyseAuditFinetuneGenerate(TypedDict, total=False):
+class _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed(TypedDict, total=False):
     languages: Annotated[
         Names | None, Keyword("Codes or names. Default: all.", ("--language", "--languages"), list[str])
     ]
     language: Annotated[Names | None, Keyword("The same as `languages`.")]
 
 
-class _ForExtractAuditFinetune(TypedDict, total=False):
+class _ForExtractAuditFinetuneImportVectors(TypedDict, total=False):
     splits: Annotated[Names | None, Keyword("train, dev or test. Default: all.", ("--split", "--splits"), list[str])]
     split: Annotated[Names | None, Keyword("The same as `splits`.")]
     columns: Annotated[
@@ -87,24 +99,22 @@ class _ForExtractAuditFinetune(TypedDict, total=False):
     ]
 
 
-class _ForExtractAuditFinetuneGenerate(TypedDict, total=False):
+class _ForExtractAuditFinetuneGenerateImportVectors(TypedDict, total=False):
     encoding: Annotated[str | None, Keyword("That of the input files. Default: utf-8.", ("--encoding",), str)]
-    trust_remote_code: Annotated[
-        bool | None,
-        Keyword("Let a model run its own code. Default: off.", ("--trust-remote-code/--no-trust-remote-code",), bool),
-    ]
 
 
-class _ForExtractAnalyseAuditFinetuneGenerateCoverage(TypedDict, total=False):
+class _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed(TypedDict, total=False):
     models: Annotated[
-        Names | None,
+        Models | None,
         Keyword(
-            "Hub ids, short names, folders, NAME=PATH or openai:NAME. Default: XLM-R-base; analyse takes all that are stored.",
+            "Hub ids, short names, folders, NAME=PATH or openai:NAME; in Python, also {NAME: (network, tokenizer)}. Default: XLM-R-base; analyse takes all that are stored.",
             ("--model", "--models"),
             list[str],
         ),
     ]
-    model: Annotated[Names | Mapping[str, Any] | None, Keyword("The same as `models`. As a table, facts about models.")]
+    model: Annotated[
+        Models | Mapping[str, Any] | None, Keyword("The same as `models`. As a table, facts about models.")
+    ]
 
 
 class _ForExtractFinetuneGenerateCoverage(TypedDict, total=False):
@@ -113,12 +123,19 @@ class _ForExtractFinetuneGenerateCoverage(TypedDict, total=False):
     ]
 
 
-class _ForExtractFinetuneGenerate(TypedDict, total=False):
+class _ForExtractAuditFinetuneGenerateEmbed(TypedDict, total=False):
+    trust_remote_code: Annotated[
+        bool | None,
+        Keyword("Let a model run its own code. Default: off.", ("--trust-remote-code/--no-trust-remote-code",), bool),
+    ]
+
+
+class _ForExtractFinetuneGenerateEmbed(TypedDict, total=False):
     device: Annotated[str | None, Keyword("auto, cpu, mps, cuda or cuda:N. Default: auto.", ("--device",), str)]
     precision: Annotated[str | None, Keyword("auto, fp32, bf16 or fp16. Default: auto.", ("--precision",), str)]
 
 
-class _ForExtractGenerate(TypedDict, total=False):
+class _ForExtractGenerateEmbed(TypedDict, total=False):
     max_memory: Annotated[
         str | int | None,
         Keyword(
@@ -133,7 +150,7 @@ class _ForFinetuneGenerate(TypedDict, total=False):
     seed: Annotated[int | None, Keyword("For fine-tuning and sampling. Default: 0.", ("--seed",), int)]
 
 
-class _ForExtractAnalyse(TypedDict, total=False):
+class _ForExtractAnalyseEmbed(TypedDict, total=False):
     poolings: Annotated[
         Names | None,
         Keyword(
@@ -148,6 +165,9 @@ class _ForExtractAnalyse(TypedDict, total=False):
         Keyword("Such as 0,4,8-12. Layer 0 is the embedding output. Default: all.", ("--layer", "--layers"), list[str]),
     ]
     layer: Annotated[Layers | None, Keyword("The same as `layers`.")]
+
+
+class _ForExtractAnalyse(TypedDict, total=False):
     twin: Annotated[
         bool | None,
         Keyword(
@@ -174,7 +194,7 @@ class _ForAnalyse(TypedDict, total=False):
     probe: Annotated[
         Any | None,
         Keyword(
-            "mlp or linear. A study can give a table of settings, and Python any scikit-learn classifier. Default: mlp.",
+            "mlp or linear. A study can give a table of settings, and Python any scikit-learn estimator. Default: mlp.",
             ("--probe",),
             str,
         ),
@@ -200,7 +220,7 @@ class _ForAnalyse(TypedDict, total=False):
     pivot: Annotated[str | None, Keyword("The language to retrieve from. Default: eng.", ("--pivot",), str)]
 
 
-class _ForExtractAnalyseAudit(TypedDict, total=False):
+class _ForExtractAnalyseAuditImportVectors(TypedDict, total=False):
     of: Annotated[str | None, Keyword("The task behind transfer, mdl or pooling. Default: pos.", ("--of",), str)]
 
 
@@ -239,51 +259,56 @@ class _ForGenerate(TypedDict, total=False):
 
 
 class Extract(
-    _ForExtractAnalyseAuditFinetune,
-    _ForExtractAnalyseAuditFinetuneGenerate,
-    _ForExtractAuditFinetune,
-    _ForExtractAuditFinetuneGenerate,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyseAuditFinetuneImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneImportVectors,
+    _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
-    _ForExtractFinetuneGenerate,
-    _ForExtractGenerate,
+    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractFinetuneGenerateEmbed,
+    _ForExtractGenerateEmbed,
+    _ForExtractAnalyseEmbed,
     _ForExtractAnalyse,
     _ForExtract,
-    _ForExtractAnalyseAudit,
+    _ForExtractAnalyseAuditImportVectors,
 ):
     pass
 
 
 class Analyse(
-    _ForExtractAnalyseAuditFinetune,
-    _ForExtractAnalyseAuditFinetuneGenerate,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyseAuditFinetuneImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
+    _ForExtractAnalyseEmbed,
     _ForExtractAnalyse,
     _ForAnalyse,
-    _ForExtractAnalyseAudit,
+    _ForExtractAnalyseAuditImportVectors,
 ):
     pass
 
 
 class Audit(
-    _ForExtractAnalyseAuditFinetune,
-    _ForExtractAnalyseAuditFinetuneGenerate,
-    _ForExtractAuditFinetune,
-    _ForExtractAuditFinetuneGenerate,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
-    _ForExtractAnalyseAudit,
+    _ForExtractAnalyseAuditFinetuneImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneImportVectors,
+    _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
+    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractAnalyseAuditImportVectors,
 ):
     pass
 
 
 class Finetune(
-    _ForExtractAnalyseAuditFinetune,
-    _ForExtractAnalyseAuditFinetuneGenerate,
-    _ForExtractAuditFinetune,
-    _ForExtractAuditFinetuneGenerate,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyseAuditFinetuneImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneImportVectors,
+    _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
-    _ForExtractFinetuneGenerate,
+    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractFinetuneGenerateEmbed,
     _ForFinetuneGenerate,
     _ForFinetune,
 ):
@@ -291,36 +316,60 @@ class Finetune(
 
 
 class Generate(
-    _ForExtractAnalyseAuditFinetuneGenerate,
-    _ForExtractAuditFinetuneGenerate,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
-    _ForExtractFinetuneGenerate,
-    _ForExtractGenerate,
+    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractFinetuneGenerateEmbed,
+    _ForExtractGenerateEmbed,
     _ForFinetuneGenerate,
     _ForGenerate,
 ):
     pass
 
 
-class Coverage(_ForExtractAnalyseAuditFinetuneGenerateCoverage, _ForExtractFinetuneGenerateCoverage):
+class Coverage(_ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed, _ForExtractFinetuneGenerateCoverage):
+    pass
+
+
+class ImportVectors(
+    _ForExtractAnalyseAuditFinetuneImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneImportVectors,
+    _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAnalyseAuditImportVectors,
+):
+    pass
+
+
+class Embed(
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
+    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractFinetuneGenerateEmbed,
+    _ForExtractGenerateEmbed,
+    _ForExtractAnalyseEmbed,
+):
     pass
 
 
 class Run(
-    _ForExtractAnalyseAuditFinetune,
-    _ForExtractAnalyseAuditFinetuneGenerate,
-    _ForExtractAuditFinetune,
-    _ForExtractAuditFinetuneGenerate,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverage,
+    _ForExtractAnalyseAuditFinetuneImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneImportVectors,
+    _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
-    _ForExtractFinetuneGenerate,
-    _ForExtractGenerate,
+    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractFinetuneGenerateEmbed,
+    _ForExtractGenerateEmbed,
     _ForFinetuneGenerate,
+    _ForExtractAnalyseEmbed,
     _ForExtractAnalyse,
     _ForExtract,
     _ForAnalyse,
-    _ForExtractAnalyseAudit,
+    _ForExtractAnalyseAuditImportVectors,
     _ForFinetune,
     _ForGenerate,
 ):

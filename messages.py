@@ -1,17 +1,20 @@
-"""Messages and progress. They go through the `probestore` logger, and show on standard error."""
+"""Messages and progress. They go through the `probestore` logger, and show on standard error or in a notebook."""
 
 import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 from functools import cache
+from html import escape
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _SECONDS_BETWEEN_LOG_LINES = 20
+_SECONDS_BETWEEN_REDRAWS = 0.5
+_MARKS = {logging.ERROR: ("Error: ", "red"), logging.WARNING: ("Warning: ", "yellow")}
 
 # Markup is off because messages quote users' text.
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -23,12 +26,12 @@ class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if _program_logs_to_console():
             return
-        if record.levelno >= logging.ERROR:
-            _console.print(f"Error: {record.getMessage()}", style="red")
-        elif record.levelno >= logging.WARNING:
-            _console.print(f"Warning: {record.getMessage()}", style="yellow")
+        prefix, style = next((own for level, own in _MARKS.items() if record.levelno >= level), ("", None))
+        if _console.is_jupyter:
+            # A notebook shows all of standard error as an alarm, and rich would give each line a box of its own.
+            print(prefix + record.getMessage(), file=sys.stderr if prefix else sys.stdout, flush=True)
         else:
-            _console.print(record.getMessage())
+            _console.print(prefix + record.getMessage(), style=style)
 
 
 def _program_logs_to_console() -> bool:
@@ -79,9 +82,46 @@ def size_in_words(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 
+def progress(description: str, total: int) -> AbstractContextManager[Callable[[float], None]]:
+    """Show a bar in a terminal or a notebook, and an occasional line in a log. Yields a function that advances it."""
+    in_notebook = _console.is_jupyter and _logger.isEnabledFor(logging.INFO)
+    return _notebook_bar(description, total) if in_notebook else _console_bar(description, total)
+
+
+def _time_left(elapsed: float, done: float, total: int) -> timedelta:
+    return timedelta(seconds=round(elapsed * max(total - done, 0) / done))
+
+
 @contextmanager
-def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
-    """Show a bar in a terminal and an occasional line in a log. Yields a function that advances it."""
+def _notebook_bar(description: str, total: int) -> Iterator[Callable[[float], None]]:
+    """One output that is redrawn. rich's would need ipywidgets, and is lost when the notebook is saved."""
+    from IPython.display import display
+
+    done = 0.0
+    started = redrawn = time.monotonic()
+
+    def drawn(note: str) -> dict[str, str]:
+        share = min(done / total, 1) if total else 1
+        bar = f'{escape(description)} <progress value="{share:.3f}"></progress> {share:.0%}{note}'
+        return {"text/html": bar, "text/plain": f"{description}: {share:.0%}{note}"}
+
+    def advance(amount: float) -> None:
+        nonlocal done, redrawn
+        done, now = done + amount, time.monotonic()
+        if done > 0 and now - redrawn > _SECONDS_BETWEEN_REDRAWS:
+            redrawn = now
+            output.update(drawn(f", about {_time_left(now - started, done, total)} left"), raw=True)
+
+    output = display(drawn(""), raw=True, display_id=True)
+    try:
+        yield advance
+        done = total
+    finally:
+        output.update(drawn(f" in {timedelta(seconds=round(time.monotonic() - started))}"), raw=True)
+
+
+@contextmanager
+def _console_bar(description: str, total: int) -> Iterator[Callable[[float], None]]:
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -100,8 +140,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
         now, done = time.monotonic(), bar.tasks[0].completed
         if bar.disable and done and now - logged > _SECONDS_BETWEEN_LOG_LINES:
             logged = now
-            left = timedelta(seconds=round((now - started) * max(total - done, 0) / done))
-            say(f"{description}: {done / total:.0%}, about {left} left")
+            say(f"{description}: {done / total:.0%}, about {_time_left(now - started, done, total)} left")
 
     if bar.disable:
         say(description)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.uncertainty import Spread, share_interval, t_interval, t_test
+from probestore.uncertainty import Spread, correlation_interval, r2_interval, share_interval, t_interval, t_test
 
 RESAMPLES = 2000
 FEWEST_CLUSTERS = 5
@@ -23,7 +23,8 @@ _CLUSTERS_AT_ONCE = 256
 # No resample can show a kind of sentence that the sample missed, so a share's variance allows for a part of one.
 _UNMET_CLUSTERS = 0.25
 
-Kind = Literal["number", "share", "difference of shares"]
+Kind = Literal["number", "share", "difference of shares", "r2", "correlation"]
+_BOUNDED = {"r2": r2_interval, "correlation": correlation_interval}
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Estimate:
 
     def _unmet(self, clusters: int) -> float:
         """The allowance for what the sample missed: in a difference, at least one more item that disagrees."""
-        if self.kind == "number":
+        if self.kind not in ("share", "difference of shares"):
             return 0
         disagreement = 1 / max(self.n, clusters) ** 2 if self.kind == "difference of shares" else 0
         return max(_UNMET_CLUSTERS / clusters**2, disagreement, self.unmet_in_classes)
@@ -102,7 +103,7 @@ class Estimate:
             # At a share of 0 or 1 this is the number of clusters: nothing shows that their items can differ.
             trials = (self.value * (1 - self.value) + _UNMET_CLUSTERS / self.clusters) / self._spread.variance
             return share_interval(self.value, trials, self._spread.freedom, self.n)
-        low, high = t_interval(self.value, self._spread)
+        low, high = _BOUNDED.get(self.kind, t_interval)(self.value, self._spread)
         return (max(low, -1.0), min(high, 1.0)) if self.kind == "difference of shares" else (low, high)
 
     @property
@@ -165,7 +166,7 @@ def _weights(clusters: int) -> NDArray[np.uint8]:
     return weights
 
 
-def _resampled_sums(tallies: NDArray[Any]) -> NDArray[np.float64]:
+def resampled_sums(tallies: NDArray[Any]) -> NDArray[np.float64]:
     """The sum of each row of `tallies` (rows, clusters) in each resample: (resamples, rows)."""
     weights, counts = _weights(tallies.shape[1]), np.ascontiguousarray(tallies.T, np.float32)
     sums, step = np.zeros((RESAMPLES, len(tallies))), _CLUSTERS_AT_ONCE
@@ -177,7 +178,7 @@ def _resampled_sums(tallies: NDArray[Any]) -> NDArray[np.float64]:
 def ratio(numerator: ArrayLike, denominator: ArrayLike, n: int | None = None) -> Estimate:
     """Sum of `numerator` over sum of `denominator`; both broadcast to (seeds, clusters)."""
     top, bottom = np.broadcast_arrays(np.atleast_2d(numerator), np.atleast_2d(denominator))
-    tops, bottoms = np.split(_resampled_sums(np.concatenate([top, bottom])), 2, axis=1)
+    tops, bottoms = np.split(resampled_sums(np.concatenate([top, bottom])), 2, axis=1)
     draws = _divide(tops, bottoms)
     draws[~bottoms.any(1)] = np.nan  # A resample with nothing to score.
     items = round(bottom.sum() / len(bottom)) if n is None else n
@@ -225,7 +226,7 @@ def macro_f1(clusters: ArrayLike, gold: NDArray[np.intp], predicted: NDArray[np.
     for wanted, found, right in zip(gold, predicted, correct, strict=True):
         tallies = [by_class(wanted), by_class(found), by_class(np.where(right, wanted, -1))]
         by_seed.append(mean_f1(*(counts.sum(1) for counts in tallies)))
-        draws.append(mean_f1(*map(_resampled_sums, tallies)))
+        draws.append(mean_f1(*map(resampled_sums, tallies)))
     labelled, seed_draws = places[gold[0] >= 0], np.transpose(draws)
     sizes = len(labelled), len(np.unique(labelled))
     counts = np.unique(gold[0][gold[0] >= 0], return_counts=True)[1]

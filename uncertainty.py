@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 _TAIL = 0.025
+_LARGEST_EXPONENT = 700  # Beyond it, a float overflows.
 
 # SciPy is imported where it is used, since most commands only read intervals that are stored.
 
@@ -45,6 +46,22 @@ def _t_quantile(freedom: float) -> float:
 def t_interval(value: float, spread: Spread) -> tuple[float, float]:
     arm = _t_quantile(spread.freedom) * math.sqrt(spread.variance)
     return value - arm, value + arm
+
+
+def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
+    """A t interval for the logarithm of 1 − R², which is a ratio of two sums of squares and so is skewed."""
+    if r2 >= 1:
+        return 1.0, 1.0
+    low, high = t_interval(math.log(1 - r2), spread.times(1 / (1 - r2)))
+    return 1 - math.exp(min(high, _LARGEST_EXPONENT)), 1 - math.exp(low)
+
+
+def correlation_interval(correlation: float, spread: Spread) -> tuple[float, float]:
+    """A t interval for Fisher's z, so that it stays between -1 and 1."""
+    if abs(correlation) >= 1:
+        return correlation, correlation
+    low, high = t_interval(math.atanh(correlation), spread.times(1 / (1 - correlation**2)))
+    return math.tanh(low), math.tanh(high)
 
 
 def t_test(value: float, spread: Spread) -> float:

@@ -1,4 +1,4 @@
-"""One call for each command.
+"""One call for each command, and `embed`.
 
 Keywords work in the singular and the plural, and take one value or many. A mistake in the input raises
 `probestore.ProbestoreError`. Messages go through the `probestore` logger.
@@ -7,6 +7,7 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 from probestore.api.reading import compare, info, report, results
 from probestore.api.running import analyse, audit, coverage, extract, finetune, generate
 from probestore.api.upkeep import copy, prune, remove, verify
+from probestore.api.vectors import embed, import_vectors
 from probestore.api.whole_study import run
 
 __all__ = [
@@ -15,9 +16,11 @@ __all__ = [
     "compare",
     "copy",
     "coverage",
+    "embed",
     "extract",
     "finetune",
     "generate",
+    "import_vectors",
     "info",
     "prune",
     "remove",

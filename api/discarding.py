@@ -45,7 +45,7 @@ class InParts:
     def __init__(self, study: Study, analysed: Study, root: Path) -> None:
         if study.shard:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
-        self._extraction, self._study, self._root = Extraction(study, root, temporary=True), analysed, root
+        self._extraction, self._study, self._root = Extraction.of_models(study, root, temporary=True), analysed, root
         self._parts = list(self._divide())
 
     def _divide(self) -> Iterator[Part]:

@@ -9,6 +9,7 @@ import pandas as pd
 from probestore import open_store
 from probestore.analysis.comparison import questions
 from probestore.api.calls import folder
+from probestore.api.inline import Page
 from probestore.keyword_types import Layers, Location, Names
 from probestore.messages import quietly, warn
 from probestore.spellings import as_list, parse_layers, singular_or_plural
@@ -141,13 +142,13 @@ def report(
     Returns
     -------
     pathlib.Path
-        The page.
+        The page. A notebook shows the report itself.
     """
     from probestore.reports.publishing import publish
 
     with quietly(quiet):
         forms = as_list(exports)
-        return open_index(store).at_one_moment(lambda index: publish(index, folder(out), forms, text))
+        return Page(open_index(store).at_one_moment(lambda index: publish(index, folder(out), forms, text)))
 
 
 def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:

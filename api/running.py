@@ -16,6 +16,7 @@ from probestore.analysis.engine import pipeline as analysing
 from probestore.analysis.inputs.atlas import Atlas
 from probestore.analysis.methods.identification import load_identifier
 from probestore.api.calls import StudySource, folder, running, spelt_out
+from probestore.api.inline import BestRows
 from probestore.api.reading import results
 from probestore.errors import raise_failures
 from probestore.keyword_types import Location
@@ -91,10 +92,13 @@ def analyse(
     Returns
     -------
     dict of pandas.DataFrame
-        For each task, the best layer's rows for the models, languages and layers that were asked for.
+        For each task, the best layer's rows for the models, languages and layers that were asked for. A notebook
+        shows them as tables, with their warnings.
     """
     with running("analyse", study, settings, quiet, store) as chosen:
-        return analyse_step(chosen, store, force)
+        best = BestRows(analyse_step(chosen, store, force))
+    best.declarations = {task: open_index(store).declaration(task) for task in best}
+    return best
 
 
 def analyse_step(study: Study, store: Location, force: bool) -> dict[str, pd.DataFrame]:

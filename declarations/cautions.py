@@ -113,7 +113,9 @@ POOR_LAYER = CautionKind(
 NO_DEV = CautionKind("no_dev", "layer {layer} is the last analysed and not the best, as there is no dev split")
 NOT_LAST = CautionKind("not_last", "layer {layer} is the last analysed, but the model's last is {depth}")
 NUMBERS_AS_CLASSES = CautionKind(
-    "numbers_as_classes", "the labels are numbers, read as {classes} classes with no order: a near miss counts as wrong"
+    "numbers_as_classes",
+    "the labels are numbers, read as {classes} classes with no order: a near miss counts as wrong "
+    "(--task-metric r2 makes it a regression)",
 )
 
 # Those that any analysis may give without declaring them.

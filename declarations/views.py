@@ -54,7 +54,7 @@ class Breakdown(View):
 
 @dataclass(frozen=True)
 class Predictions(View):
-    """A probe's confusion matrix, its F1 for each label, and a sample of its errors."""
+    """A probe's confusion matrix, its F1 for each label, and a sample of its errors; for numbers, a scatter plot."""
 
 
 @dataclass(frozen=True)

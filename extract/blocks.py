@@ -20,7 +20,7 @@ _WORDS_AT_ONCE = 32_768
 def block_of(table: pd.DataFrame, unit: str, rows: slice) -> Block:
     """The whole sentences that hold `rows`. One that straddles two blocks is run in both."""
     if unit == "sentence":
-        return Block(unit, table["text"].iloc[rows].tolist(), slice(0, rows.stop - rows.start))
+        return Block(unit, table["text"].iloc[rows].tolist(), slice(0, rows.stop - rows.start), first_row=rows.start)
     numbers = table["sentence"].to_numpy()
     edges = np.searchsorted(numbers, np.arange(numbers[rows.start], numbers[rows.stop - 1] + 2)).tolist()
 
@@ -29,7 +29,7 @@ def block_of(table: pd.DataFrame, unit: str, rows: slice) -> Block:
         return [cells[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges)]
 
     written = by_sentence(AS_WRITTEN) if AS_WRITTEN in table else None
-    return Block(unit, by_sentence("text"), slice(rows.start - edges[0], rows.stop - edges[0]), written)
+    return Block(unit, by_sentence("text"), slice(rows.start - edges[0], rows.stop - edges[0]), written, rows.start)
 
 
 def texts_of(table: pd.DataFrame, unit: str) -> Iterator[str]:

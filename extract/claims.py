@@ -19,6 +19,7 @@ from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
 from probestore.store.holders import Holders, SplitName, Text, Weights
 from probestore.store.items import About
+from probestore.store.provenance import IMPORTED, IN_MEMORY
 from probestore.store.shelves import Search
 from probestore.studies.names import SPLITS
 
@@ -91,16 +92,20 @@ class Claim:
             if others := [old for old in held if old != weights]:
                 own = (group for group in contents.groups(Search({"model": [model]})) if group.model == model)
                 same = all(old.revision == weights.revision for old in others)
+                what = "tokenizer options or another length limit" if same else "weights"
+                what = "vectors" if weights.revision == IMPORTED else what
+                has_no_path = weights.revision == IMPORTED or weights.folder == IN_MEMORY
                 yield Change(
-                    f"The name {model} now means other "
-                    + ("tokenizer options or another length limit" if same else "weights")
-                    + f" ({self._origin(weights)}; before, {listing(map(self._origin, others))})",
-                    f"--model NEW_NAME={self._location(weights)}",
+                    f"The name {model} now means other {what} "
+                    f"({self._origin(weights)}; before, {listing(map(self._origin, others))})",
+                    "another name" if has_no_path else f"--model NEW_NAME={self._location(weights)}",
                     [group for group in own if group.weights != weights],
                     model={model: weights},
                 )
 
     def _location(self, weights: Weights) -> str:
+        if weights.folder == IN_MEMORY:
+            return "a model in memory"
         return (
             str(settings.located(self.root, weights.folder))
             if weights.folder
@@ -108,6 +113,8 @@ class Claim:
         )
 
     def _origin(self, weights: Weights) -> str:
+        if weights.revision == IMPORTED:
+            return f"imported, with {weights.options}"
         is_service = weights.revision == weights.source
         return weights.source if is_service else f"{self._location(weights)} at {weights.revision[:8]}"
 

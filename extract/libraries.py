@@ -21,6 +21,11 @@ def restored() -> Iterator[None]:
             _undo.pop()()
 
 
+def afterwards(action: Callable[[], object]) -> None:
+    """Do something when the call ends."""
+    _undo.append(action)
+
+
 def set_level(logger: logging.Logger, level: int) -> None:
     """Set a library's log level until the call ends."""
     _undo.append(partial(logger.setLevel, logger.level))

@@ -11,7 +11,7 @@ from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, is_out_of_memory, listing, raise_failures
 from probestore.extract import filling
 from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, write_items
-from probestore.extract.corpora.loading import load_corpora
+from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, last_layer, pending_bytes
 from probestore.messages import progress, say, size_in_words, warn
@@ -19,7 +19,9 @@ from probestore.store import groups, own_tasks, settings, upgrade
 from probestore.store import root as store_root
 from probestore.store.contents import Contents
 from probestore.store.figures import vector_cautions
+from probestore.store.provenance import IMPORTED
 from probestore.store.shelves import Search
+from probestore.studies.column_tasks import as_table
 from probestore.studies.study import Study
 
 _PLAN_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
@@ -32,8 +34,11 @@ _FOR_LACK_OF_SPACE = (
 
 def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
     """Store what the study needs and the store lacks. Returns the plan."""
-    extraction = Extraction(study, root)
-    plan = extraction.plan(extraction.jobs)
+    return carry_out(Extraction.of_models(study, root), dry_run)
+
+
+def carry_out(extraction: "Extraction", dry_run: bool = False) -> pd.DataFrame:
+    root, plan = extraction.root, extraction.plan(extraction.jobs)
     if dry_run:
         extraction.announce()
         return extraction.with_unknowns(extraction.with_memory(plan))
@@ -50,24 +55,38 @@ def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
 class Extraction:
     """A study's jobs, planned once and run together or a few at a time. One model's failure does not stop the rest."""
 
-    def __init__(self, study: Study, root: Path, temporary: bool = False) -> None:
-        store_root.is_store(root)
-        self.study, self.root, self._models = study, root, study.chosen_models()
-        self._splits, self._unavailable = load_corpora(study)
+    def __init__(
+        self,
+        study: Study,
+        root: Path,
+        splits: Sequence[Split],
+        unavailable: Unavailable,
+        by_model: dict[str, list[Job]],
+    ) -> None:
+        """`by_model` has each model's jobs, with those of its baselines."""
+        self.study, self.root, self.by_model = study, root, by_model
+        self._splits, self._unavailable = splits, unavailable
         self.failures: dict[str, str] = {}  # By model.
-        self.by_model: dict[str, list[Job]] = {}  # With its baselines' jobs.
         self._claimed: set[tuple[str, str]] = set()
-        planner = Planner(root, study, self._splits, temporary)
-        for offset, model in enumerate(self._models):
-            try:
-                self.by_model[model.name] = list(planner.jobs(model, offset))
-            except ProbestoreError as error:
-                self.failures[model.name] = str(error)
         # Models that share a baseline share its job, unless they want different poolings.
         shared: dict[tuple[object, ...], Job] = {}
         for job in (job for jobs in self.by_model.values() for job in jobs):
             shared.setdefault((job.key, *job.poolings), job)
         self.jobs = list(shared.values())
+
+    @classmethod
+    def of_models(cls, study: Study, root: Path, temporary: bool = False) -> "Extraction":
+        store_root.is_store(root)
+        models, (splits, unavailable) = study.chosen_models(), load_corpora(study)
+        planner, by_model, failures = Planner(root, study, splits, temporary), {}, {}
+        for offset, model in enumerate(models):
+            try:
+                by_model[model.name] = list(planner.jobs(model, offset))
+            except ProbestoreError as error:
+                failures[model.name] = str(error)
+        extraction = cls(study, root, splits, unavailable, by_model)
+        extraction.failures |= failures
+        return extraction
 
     def plan(self, jobs: Sequence[Job]) -> pd.DataFrame:
         return pd.DataFrame([_describe(job, self.root) for job in jobs], columns=_PLAN_COLUMNS)
@@ -92,8 +111,8 @@ class Extraction:
             for s in self._splits
         ]
         rows += [
-            (model.name, *place, "", "", "", None, None, None, "corpus not looked up")
-            for model in self._models
+            (name, *place, "", "", "", None, None, None, "corpus not looked up")
+            for name in (*self.by_model, *self.failures)
             for place in self._unavailable
         ]
         for reason in dict.fromkeys([*self._unavailable.values(), *self.failures.values()]):
@@ -129,6 +148,11 @@ class Extraction:
             pairs = [
                 (own.group, rival) for own in writers for rival in own.later_rivals() if rival.fingerprint in shown
             ]
+            if pairs and pairs[0][0].provenance.is_imported:
+                lost = [rival for _, rival in pairs]
+                places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
+                yield Change(f"{model} now has other vectors for {places}", "another name", lost)
+                continue
             if lost := [rival for own, rival in pairs if rival.tokens != own.tokens]:
                 yield Change(f"An earlier release gave {model} tokens that it was not trained with", "", lost)
             if lost := [rival for own, rival in pairs if rival.tokens == own.tokens]:
@@ -164,7 +188,8 @@ class Extraction:
             return
         encoder = subject.load(last_layer(jobs, self.root))
         measured = _measured(subject, encoder)
-        with progress(f"Extracting {subject.name}", sum(efforts)) as advance:
+        doing = "Importing" if subject.blueprint.architecture == IMPORTED else "Extracting"
+        with progress(f"{doing} {subject.name}", sum(efforts)) as advance:
             for job in jobs:
                 self._run_job(replace(job, subject=measured), encoder, advance)
 
@@ -190,7 +215,8 @@ class Extraction:
         models = {subject.name: subject.weights} if subject.weights else {}
         if (subject.name, corpus) not in self._claimed:
             upgrade.prepare(self.root)
-            own_tasks.remember(self.root, self.study.own_tasks)
+            columns = (task for split in self._splits for task in split.tasks if task.is_column)
+            own_tasks.remember(self.root, self.study.own_tasks | {task.name: as_table(task) for task in columns})
             Claim(self.root, models, [split for split in self._splits if split.corpus == corpus]).take()
             self._claimed.add((subject.name, corpus))
         write_items(self.root, job.split)

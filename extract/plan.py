@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.blocks import missing_blocks, texts_of
 from probestore.extract.corpora.loading import Split
-from probestore.extract.models import bilstm, checkpoints, identity, service
+from probestore.extract.models import bilstm, checkpoints, identity, in_memory, service
 from probestore.extract.models.encoder import Encoder
 from probestore.extract.models.source import Source
 from probestore.extract.models.tokenizing import Tokenizing
@@ -50,6 +50,26 @@ class Subject:
     # Takes the last layer and the bytes of a block. None for one that needs no memory to speak of.
     footprint: Callable[[int, int], "Footprint | None"] | None = None
 
+    def poolings(self, unit: str, study: Study) -> list[str]:
+        if only := {"bilstm": "mean", "service": service.POOLING}.get(self.blueprint.architecture):
+            return [only]
+        default = (_DECODER_POOLINGS if self.blueprint.decoder else _ENCODER_POOLINGS)[unit]
+        return [name for name in study.poolings if name in POOLINGS[unit]] or default
+
+    def layers(self, study: Study) -> list[int]:
+        every = list(range(self.blueprint.depth))
+        return every if study.layers is None or len(every) == 1 else sorted(set(every) & set(study.layers))
+
+    def block_rows(self, unit: str) -> int:
+        if unit == "sentence":
+            return _SENTENCES_A_BLOCK
+        # A power of two that bounds a block's memory, whichever layers are asked for.
+        fitting = _VALUES_A_BLOCK // (self.blueprint.depth * self.blueprint.dim)
+        return min(_MOST_WORDS_A_BLOCK, max(_SENTENCES_A_BLOCK, 1 << max(fitting.bit_length() - 1, 0)))
+
+
+BILSTM_SUBJECT = Subject(bilstm.NAME, bilstm.BLUEPRINT, lambda _: bilstm.BiLstmEncoder(), None, BILSTM.name)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -69,16 +89,11 @@ class Job:
 
     @cached_property
     def poolings(self) -> list[str]:
-        blueprint, unit = self.subject.blueprint, self.split.unit
-        if only := {"bilstm": "mean", "service": service.POOLING}.get(blueprint.architecture):
-            return [only]
-        default = (_DECODER_POOLINGS if blueprint.decoder else _ENCODER_POOLINGS)[unit]
-        return [name for name in self.study.poolings if name in POOLINGS[unit]] or default
+        return self.subject.poolings(self.split.unit, self.study)
 
     @property
     def layers(self) -> list[int]:
-        every = list(range(self.subject.blueprint.depth))
-        return every if self.study.layers is None or len(every) == 1 else sorted(set(every) & set(self.study.layers))
+        return self.subject.layers(self.study)
 
     def writers(self, root: Path, widen: bool = False) -> list[GroupWriter]:
         """A writer for each pooling. It carries on with a stored group wherever that holds the same vectors."""
@@ -99,11 +114,6 @@ class Job:
 
     def _new_group(self, pooling: str) -> Group:
         blueprint, split = self.subject.blueprint, self.split
-        block_rows = _SENTENCES_A_BLOCK
-        if split.unit == "word":
-            # A power of two that bounds a block's memory, whichever layers are asked for.
-            fitting = _VALUES_A_BLOCK // (blueprint.depth * blueprint.dim)
-            block_rows = min(_MOST_WORDS_A_BLOCK, max(block_rows, 1 << max(fitting.bit_length() - 1, 0)))
         precision = "auto" if blueprint.architecture in ("bilstm", "service") else self.study.precision
         identity = {"revision": blueprint.revision, "options": blueprint.options, "precision": precision}
         return Group(
@@ -118,7 +128,7 @@ class Job:
             rows=len(split.table),
             dim=blueprint.dim,
             depth=blueprint.depth,
-            block_rows=block_rows,
+            block_rows=self.subject.block_rows(split.unit),
             provenance=Provenance(blueprint, self.subject.baseline, split.settings.normalise, self.subject.training),
             settings={self.recorded_as: split.text_hashes},
             temporary=self.temporary,
@@ -128,7 +138,7 @@ class Job:
 
 def _serves(old: Group, new: Group) -> bool:
     """`auto` is content with any precision, so that a laptop never redoes a GPU's work."""
-    same = all(old.identity[name] == new.identity[name] for name in ("revision", "options"))
+    same = all(old.identity.get(name) == new.identity.get(name) for name in ("revision", "options", "values"))
     wanted = new.identity["precision"]
     precise = wanted in ("auto", old.identity["precision"], old.provenance.precision)
     return same and precise and (old.text_hash, old.tokens) == (new.text_hash, new.tokens)
@@ -177,10 +187,7 @@ class Planner:
             mine = [split for split in mine if split.unit == "sentence"]
             if all(split.unit == "word" for split in self._splits):
                 raise ProbestoreError(f"{model.name} gives sentence vectors only. Use it for --task topic or language.")
-        weights = identity.weights_in_use(model, self._root)
-        tokenizing = Tokenizing(model, weights.revision)
-        subject, twin = self._subjects(model, weights, tokenizing)
-        lstm = Subject(bilstm.NAME, bilstm.BLUEPRINT, lambda _: bilstm.BiLstmEncoder(), None, BILSTM.name)
+        subject, twin, tokenizing = self.subjects(model)
         for split in mine:
             baselines = {task.baseline for task in split.tasks}
             recorded = recorded_study(self.study, model, split.settings, self._root)
@@ -191,7 +198,7 @@ class Planner:
             if twin and (TWIN in baselines if self.study.twin is None else self.study.twin):
                 yield replace(job, subject=twin)
             if BILSTM in baselines:
-                yield replace(job, subject=lstm, tokens=Tokens())
+                yield replace(job, subject=BILSTM_SUBJECT, tokens=Tokens())
         tokenizing.forget_own()
 
     def _tokens(self, subject: Subject, split: Split, tokenizing: Tokenizing) -> Tokens | None:
@@ -204,11 +211,15 @@ class Planner:
         tokens = tokenizing.tokens_for(texts_of(split.table, split.unit), split.language)
         return replace(tokens, is_unpadded=subject.blueprint.architecture in ONCE_PADDED)
 
-    def _subjects(self, model: Model, weights: Weights, tokenizing: Tokenizing) -> tuple[Subject, Subject | None]:
-        stored = self._stored_blueprint(model, weights)
+    def subjects(self, model: Model) -> tuple[Subject, Subject | None, Tokenizing]:
+        """A model, its twin if it has one, and their tokenizers."""
+        model = in_memory.on_disk(model)
+        weights = identity.weights_in_use(model, self._root)
+        tokenizing, stored = Tokenizing(model, weights.revision), self._stored_blueprint(model, weights)
         if model.is_service:
             blueprint, facts = stored or service.blueprint(model), model.training
-            return Subject(model.name, blueprint, lambda _: service.ServiceEncoder(model), facts, "", weights), None
+            subject = Subject(model.name, blueprint, lambda _: service.ServiceEncoder(model), facts, "", weights)
+            return subject, None, tokenizing
         if stored is None:
             config = checkpoints.load_config(model, weights.revision)
             stored = checkpoints.inspect(model, weights.revision, config, tokenizing.loaded)
@@ -220,6 +231,7 @@ class Planner:
         return (
             Subject(model.name, stored, partial(load, real), training, "", weights, partial(_footprint, real)),
             Subject(stored.twin, untrained, partial(load, twin), None, TWIN.name, None, partial(_footprint, twin)),
+            tokenizing,
         )
 
     def _stored_blueprint(self, model: Model, weights: Weights) -> Blueprint | None:

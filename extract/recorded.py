@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.store import settings
+from probestore.store.provenance import IN_MEMORY
 from probestore.studies.corpora import CORPORA
 from probestore.studies.models import Model, hub_id
 from probestore.studies.schema import CorpusSettings
@@ -15,7 +16,8 @@ _OF_THE_STUDY = ("trained_on", "precision", "poolings", "layers", "twin")
 
 def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Path) -> dict[str, Any]:
     source = settings.portable(root, model.source) if model.is_local else model.source
-    record = corpus.model_dump(exclude={"tasks"}, exclude_defaults=True) | {
+    source = IN_MEMORY if model.loaded else source
+    record = corpus.model_dump(exclude={"tasks", "data"}, exclude_defaults=True) | {
         "data": recorded_data(corpus, root),
         "corpus": corpus.name,
         "tasks": _task_names(study, corpus),
@@ -25,13 +27,15 @@ def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Pat
     facts = next((own for name, own in study.model.items() if hub_id(name) == hub_id(model.name)), None)
     if facts and (given := facts.model_dump(exclude={"path"}, exclude_none=True)):
         record["model"] = {model.name: given}
+    if study.task_metric and record["tasks"]:
+        record["task_metric"] = study.task_metric
     if study.own_tasks:
         record["task"] = study.own_tasks
     return record
 
 
 def recorded_data(corpus: CorpusSettings, root: Path) -> str:
-    is_path = corpus.source not in CORPORA and not corpus.source.startswith("hf:")
+    is_path = corpus.source not in (*CORPORA, IN_MEMORY) and not corpus.source.startswith("hf:")
     return settings.portable(root, corpus.source) if is_path else corpus.source
 
 

@@ -24,8 +24,12 @@ def _shortened(text: str) -> str:
 
 
 def errors(wrong: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFrame:
-    """A sample of one seed's errors; for words and mentions, each among its neighbours."""
-    some = _some(wrong)
+    """A sample of one seed's errors or, of numbers, the largest. Words and mentions stand among their neighbours."""
+    if pd.api.types.is_float_dtype(wrong["gold"]):
+        some = wrong.loc[(wrong["gold"] - wrong["predicted"]).abs().nlargest(_EXAMPLES).index]
+        some = some.assign(**some[["gold", "predicted"]].map("{:.4g}".format))
+    else:
+        some = _some(wrong)
     table = some[["text", "gold", "predicted"]].assign(text=_short(some["text"]))
     if corpus_words is not None:
         sentences, texts = corpus_words["sentence"].to_numpy(), corpus_words["text"].array

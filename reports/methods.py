@@ -7,6 +7,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.errors import listing
 from probestore.metrics import RESAMPLES
 from probestore.reports.content import Section
+from probestore.store.groups import Group
 from probestore.store.index import Index
 from probestore.studies.baselines import BILSTM, TWIN
 from probestore.studies.models import display_name
@@ -19,7 +20,7 @@ _PAPERS = (
 
 
 def methods_section(index: Index, declarations: Sequence[Declaration], has_intervals: bool) -> Section:
-    sentences = [*_extraction(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
+    sentences = [*_vectors(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
     if has_intervals:
         sentences.append(
             f"95% intervals cover the choice of sentences (for generation, of prompts), by {RESAMPLES:,} bootstrap "
@@ -50,12 +51,23 @@ def _analysis(index: Index, declaration: Declaration) -> Iterator[str]:
         yield declaration.methods_text
 
 
-def _extraction(index: Index) -> Iterator[str]:
+def _vectors(index: Index) -> Iterator[str]:
     every = index.groups()
-    groups = [group for group in every if not group.provenance.baseline]
-    if not groups:
-        return
+    own = [group for group in every if not group.provenance.baseline]
+    if extracted := [group for group in own if not group.provenance.is_imported]:
+        yield from _extraction(extracted)
+    if imported := listing(group.model for group in own if group.provenance.is_imported):
+        yield f"The vectors of {imported} were made elsewhere, and imported."
+    if normalised := listing(group.corpus for group in own if group.provenance.normalised):
+        yield f"Text was normalised to Unicode NFC for {normalised}."
+    kinds = {group.provenance.baseline for group in every}
+    if TWIN.name in kinds:
+        yield "A twin is the same architecture with seeded random weights."
+    if BILSTM.name in kinds:
+        yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
+
+def _extraction(groups: Sequence[Group]) -> Iterator[str]:
     def listed(values: Iterator[str]) -> str:
         return listing(part for value in values for part in value.split("+") if part)
 
@@ -71,10 +83,3 @@ def _extraction(index: Index) -> Iterator[str]:
     for unit in POOLINGS:
         if poolings := listing(group.pooling for group in groups if group.unit == unit):
             yield f"Pooling of subwords for {unit}s: {poolings}."
-    if normalised := listing(group.corpus for group in groups if group.provenance.normalised):
-        yield f"Text was normalised to Unicode NFC for {normalised}."
-    kinds = {group.provenance.baseline for group in every}
-    if TWIN.name in kinds:
-        yield "A twin is the same architecture with seeded random weights."
-    if BILSTM.name in kinds:
-        yield "The sentence baseline is an untrained, mean-pooled BiLSTM."

@@ -112,6 +112,12 @@ def seeds_not_covered(results: pd.DataFrame) -> str:
     return " (seeds are not covered where there is only one)" if single else ""
 
 
+def scope(results: pd.DataFrame, best: bool = True) -> str:
+    """Words to follow a task's title: the split of its `best` rows, and what its intervals are."""
+    split = f", {results['split'].iloc[0]} split" if best and "split" in results else ""
+    return split + (f", with 95% intervals{seeds_not_covered(results)}" if results["low"].notna().any() else "")
+
+
 def listed(results: pd.DataFrame, declaration: Declaration | None = None, by: str = "") -> pd.DataFrame:
     """Any few metrics of one layer, with a column for each, and a row for each language and each value of `by`."""
     declaration = declaration or declaration_of(results)

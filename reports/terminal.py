@@ -28,11 +28,7 @@ def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table
         heading = [declaration.title]
         if finding and finding.heading:
             heading.append(finding.heading)
-        if best and "split" in results:
-            heading.append(f"{results['split'].iloc[0]} split")
-        if results["low"].notna().any():
-            heading.append(f"with 95% intervals{tables.seeds_not_covered(results)}")
-        print(", ".join(heading))
+        print(", ".join(heading) + tables.scope(results, best))
     gridded = finding and (finding.heading or form == "latex")
     layout = partial(tables.grid if gridded else tables.summary, declaration=declaration)
     if form in ("table", "latex") and "model" in results:

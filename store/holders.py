@@ -23,8 +23,8 @@ class Weights:
     revision: str
     options: str
     source: str = field(default="", compare=False)  # The hub id; "" for a folder.
-    folder: str = field(default="", compare=False)  # As `settings.portable` writes it.
-    # The hash of the folder's model files alone, where `revision` is format 1's hash of nearly all its files.
+    folder: str = field(default="", compare=False)  # As `settings.portable` writes it, or IN_MEMORY.
+    # Its hash as it was last given, where `revision` is another: format 1's, or that of the same model in memory.
     also_known_as: str = field(default="", compare=False)
 
     @classmethod

@@ -20,6 +20,8 @@ AS_WRITTEN = "as_written"
 _TEXT = ("sentence", "text", AS_WRITTEN)
 # Every other column holds labels, with "" for an unlabelled item.
 STRUCTURE = ("sentence", "id", "text", AS_WRITTEN)
+# Names that the store and its views use for themselves.
+_RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
 
 
@@ -127,6 +129,11 @@ class TableFile:
     unit: str
     text_hash: str
     is_earlier: bool  # Whether it was set aside when its labels changed.
+
+
+def label_name(name: str) -> str:
+    """The name that a column of labels is stored under."""
+    return f"{name}_label" if name.lower() in _RESERVED else name
 
 
 def folder(root: Path, corpus: str, language: str) -> Path:

@@ -48,13 +48,19 @@ def data_array(root: Path, group: Group, layers: Sequence[int], table: pd.DataFr
     chunks = ((1,) * len(layers), tuple(len(rows) for _, rows in blocks), (group.dim,))
     meta = np.empty((0, 0, 0), np.float32)
     values = da.map_blocks(read, chunks=chunks, meta=meta) if blocks else da.zeros((len(layers), 0, group.dim))
-    coordinates = {name: (group.unit, table[name].to_numpy()) for name in table if name != group.unit}
+    about = {name: getattr(group, name) for name in ("model", "corpus", "language", "split", "pooling")}
+    return labelled(values, group.unit, layers, table, about)
+
+
+def labelled(values: Any, unit: str, layers: Sequence[int], table: pd.DataFrame, about: dict[str, str]) -> xr.DataArray:
+    """`values` (layer, row, dim), with the columns of `table` as coordinates."""
+    coordinates = {name: (unit, table[name].to_numpy()) for name in table if name != unit}
     return xr.DataArray(
         values,
-        dims=("layer", group.unit, "dim"),
-        coords={"layer": list(layers), group.unit: table.index.to_numpy(), **coordinates},
+        dims=("layer", unit, "dim"),
+        coords={"layer": list(layers), unit: table.index.to_numpy(), **coordinates},
         name="vectors",
-        attrs={name: getattr(group, name) for name in ("model", "corpus", "language", "split", "pooling")},
+        attrs=about,
     )
 
 

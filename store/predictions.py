@@ -24,6 +24,15 @@ def confusion(fits: Sequence[StoredCell], split: str) -> pd.DataFrame:
     return counts.to_pandas().rename(columns={"count_all": "count"})
 
 
+def pairs(fit: StoredCell, split: str) -> pd.DataFrame:
+    """`gold` and `predicted`, for each example."""
+    return _read(fit, split, _LABELS).to_pandas()
+
+
+def are_numbers(fit: StoredCell) -> bool:
+    return pa.types.is_floating(files.read_arrow(fit.path(fit.cell.part), ["gold"])["gold"].type)
+
+
 def errors(fit: StoredCell, split: str) -> pd.DataFrame:
     """The examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and, if it has that, `seen`."""
     table = _read(fit, split, ["row", "text", "seen", *_LABELS])

@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no blueprint names it.
+IMPORTED = "imported"  # The revision and the architecture of vectors that were made elsewhere.
+IN_MEMORY = "(in memory)"  # In place of the path of data or of a model that was given as a Python object.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Provenance:
     device: str = ""
     precision: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)  # By library.
+
+    @property
+    def is_imported(self) -> bool:
+        return self.blueprint.architecture == IMPORTED
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Provenance":

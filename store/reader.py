@@ -36,6 +36,11 @@ def _query(method: Callable[Concatenate["Reader", P], R]) -> Callable[Concatenat
     return run
 
 
+def usual_pooling(stored: Sequence[str]) -> str:
+    """The one that a query takes if it names none."""
+    return next(name for name in (*_POOLINGS, *stored) if name in stored)
+
+
 class Reader:
     def __init__(self, index: Index) -> None:
         self._index = index
@@ -319,8 +324,7 @@ class Reader:
         return found
 
     def _pooled(self, found: list[Group], pooling: str | None) -> list[Group]:
-        stored = [group.pooling for group in found]
-        default = next(name for name in (*_POOLINGS, *stored) if name in stored)
+        default = usual_pooling([group.pooling for group in found])
         return self._index.narrow(found, vars, {"pooling": as_list(pooling) or default})
 
     def _rows(self, found: Iterable[Group], labels: dict[str, Any]) -> list[pd.DataFrame]:

@@ -14,6 +14,7 @@ import tomli_w
 from probestore.store import files, groups
 from probestore.store.groups import Group
 from probestore.store.holders import Holders
+from probestore.store.provenance import IN_MEMORY
 
 _NAME = re.compile(r".+\.[0-9a-f]{16}\.toml")
 _HEADING = "# The settings that made some of this store's vectors. `probestore extract --study` takes this file.\n"
@@ -85,6 +86,8 @@ def in_force(root: Path, holders: Holders, group: Group) -> str:
 
 def bringing_back(root: Path, group: Group) -> str:
     """A sentence with the command that computes a group's pruned vectors again."""
+    if group.provenance.is_imported:
+        return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
     layers = ["--layers", ",".join(map(str, group.known_layers))] if group.depth > 1 else []
     if name := in_force(root, Holders.read(root), group):
         recorded = _read(root, name)
@@ -92,6 +95,8 @@ def bringing_back(root: Path, group: Group) -> str:
         flags += [] if set(group.pruned) <= set(recorded.get("layers", group.pruned)) else layers
         flags += [] if group.split in recorded.get("splits", [group.split]) else ["--split", group.split]
         data = group.items.about(root).data or recorded["data"]
+        if IN_MEMORY in (data, recorded["models"][0].rpartition("=")[2]):
+            return "Their data or model was given in memory, so repeat that `api.extract`."
         if data != recorded["data"]:  # Its labels have been corrected since.
             flags += ["--data", str(located(root, data)) if _is_path(data) else data]
         sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."

@@ -19,3 +19,4 @@ BASELINES = (CONTROL, TWIN, BILSTM)
 
 # These need no vectors. A score of one is named as in `lookup_accuracy`; the values are their names for people.
 TRIVIAL = {"lookup": "Word's commonest label", "majority": "Majority class", "bag_of_words": "Bag of words"}
+TRIVIAL_FOR_NUMBERS = {"lookup": "Word's mean", "mean": "Mean of train", "bag_of_words": "Bag of words"}

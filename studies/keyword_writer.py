@@ -15,7 +15,7 @@ from probestore.studies.registry import Named
 from probestore.studies.settings import Declared, Given, declared_by
 from probestore.studies.study import Study
 
-COMMANDS = ("extract", "analyse", "audit", "finetune", "generate", "coverage")
+COMMANDS = ("extract", "analyse", "audit", "finetune", "generate", "coverage", "import-vectors", "embed")
 _HEAD = '''"""Each call's typed keywords, which are also its command's flags.
 
 `make keywords` writes this from the settings that `studies/schema.py` and the analyses declare. Change those instead.
@@ -23,10 +23,9 @@ _HEAD = '''"""Each call's typed keywords, which are also its command's flags.
 # ruff: noqa: E501
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
-from probestore.keyword_types import Keyword, Layers, Names, Tasks, Text
+from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Tasks, Text
 '''
 _TABLE = re.compile(r"^\| Setting \|.*\n(?:\|.*\n)+", re.MULTILINE)
 
@@ -103,17 +102,21 @@ def _fields(own: Offered, every: dict[str, Offered]) -> list[str]:
     return lines
 
 
+def _class_name(command: str) -> str:
+    return command.title().replace("-", "")
+
+
 def keywords_source() -> str:
     """A class for each set of commands that share settings, and one for each call that gathers its sets."""
     every = offered_by(registry.built_in())
     sets: dict[tuple[str, ...], list[str]] = {}
     for own in every.values():
         sets.setdefault(own.commands, []).extend(_fields(own, every))
-    names = {commands: "_For" + "".join(map(str.title, commands)) for commands in sets}
+    names = {commands: "_For" + "".join(map(_class_name, commands)) for commands in sets}
     classes = ["\n".join([f"class {names[key]}(TypedDict, total=False):", *lines]) for key, lines in sets.items()]
     for command in (*COMMANDS, "run"):
         bases = [name for commands, name in names.items() if command in (*commands, "run")]
-        classes.append(f"class {command.title()}({', '.join(bases)}):\n    pass")
+        classes.append(f"class {_class_name(command)}({', '.join(bases)}):\n    pass")
     return "\n\n".join([_HEAD, *(f"{text}\n" for text in classes)])
 
 
@@ -121,8 +124,7 @@ def with_table(page: str) -> str:
     """The manual's page, with its table of settings written anew."""
     rows = ["| Setting | | Default | Commands |", "|---|---|---|---|"]
     for name, own in offered_by(registry.built_in()).items():
-        commands = "all" if own.commands == COMMANDS else ", ".join(own.commands)
-        rows.append(f"| `{name}` | {own.setting.about.help} | {own.default} | {commands} |")
+        rows.append(f"| `{name}` | {own.setting.about.help} | {own.default} | {', '.join(own.commands)} |")
     return _TABLE.sub(lambda _: "\n".join([*rows, ""]), page, count=1)
 
 

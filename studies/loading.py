@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from probestore.store import own_tasks
 from probestore.studies import registry
 from probestore.studies.corpora import CORPORA
 from probestore.studies.registry import Named
-from probestore.studies.schema import CorpusSettings
+from probestore.studies.schema import CHOOSE_CORPORA, CorpusSettings
 from probestore.studies.settings import declared_by
 from probestore.studies.study import STAGES, Study, spelt, with_settings
 
@@ -27,12 +26,12 @@ def load_study(
 
     The store at `root` adds the tasks that earlier studies declared: for `analyse`, or if one of them is named.
     """
-    if root is None:
-        return _load(study, overrides, command, {})
-    if command != "analyse":
-        with suppress(UnknownNameError):
-            return _load(study, overrides, command, {})
-    return _load(study, overrides, command, _remembered_tasks(root))
+    chosen = _load(study, overrides, command, {})
+    if root is not None and (command == "analyse" or chosen.column_tasks):
+        chosen = _load(study, overrides, command, _remembered_tasks(root))
+    if chosen.task_metric and not chosen.named_tasks and command in CHOOSE_CORPORA:
+        raise ProbestoreError("--task-metric scores the probing tasks that are named, so give one with --task.")
+    return chosen
 
 
 def _remembered_tasks(root: Path) -> Settings:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.store.provenance import Training
+from probestore.store.provenance import IN_MEMORY, Training
+from probestore.studies.in_memory import LoadedModel
 from probestore.studies.languages import variety
 
 SERVICE = "openai:"
@@ -19,13 +20,14 @@ DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
 @dataclass(frozen=True)
 class Model:
     name: str  # In the store.
-    source: str  # A hub id, an absolute folder, or `openai:` and a service's model.
+    source: str  # A hub id, an absolute folder, `openai:` and a service's model, or IN_MEMORY.
     kind: str = ""
     max_length: int | None = None
     tokenizer: dict[str, Any] = field(default_factory=dict)
     languages: list[str] = field(default_factory=list)
     base_languages: list[str] = field(default_factory=list)
     trust_remote_code: bool = False
+    loaded: LoadedModel | None = None  # The user's objects. To run, it gets a temporary folder for a `source`.
 
     @property
     def is_service(self) -> bool:
@@ -82,14 +84,22 @@ def _folder(text: str) -> str | None:
     return None
 
 
-def parse_model(text: str, declared: Mapping[str, Mapping[str, Any]]) -> Model:
+def parse_model(text: str | LoadedModel, declared: Mapping[str, Mapping[str, Any]]) -> Model:
     """Read a hub id, short name, folder or NAME=PATH, and add what a study `declared` about it."""
+    if isinstance(text, LoadedModel):
+        options = {name: own for name, own in declared.get(text.name, {}).items() if name != "path"}
+        inherited = _inherited(hub_id(options.pop("base", "")))
+        return Model(text.name, IN_MEMORY, base_languages=inherited, loaded=text, **options)
     name, _, source = ("", "", text) if Path(text).is_dir() else map(str.strip, text.rpartition("="))
     options = dict(next((facts for key, facts in declared.items() if hub_id(key) == hub_id(name or source)), {}))
     if not (options or name) and Path(source).is_dir() and "path" not in declared.get(Path(source).resolve().name, {}):
         options = dict(declared.get(Path(source).resolve().name, {}))  # Under the name that the folder is stored by.
     if (path := options.pop("path", None)) and not name:
         name, source = source, path
+    if source == IN_MEMORY:
+        raise ProbestoreError(
+            f"The model {name} was given in memory. Repeat that call, or give its folder as {name}=PATH."
+        )
     if not source:
         raise ProbestoreError(f"The model '{text}' names nothing. Give a hub id, a folder, or NAME=PATH.")
     folder = _folder(source)

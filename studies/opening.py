@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError
-from probestore.spellings import local_folder
+from probestore.spellings import local_folder, singular_or_plural
 from probestore.store import settings
 from probestore.store.holders import Holders
 from probestore.store.index import Index
+from probestore.store.provenance import IN_MEMORY
 from probestore.store.reader import Reader
 from probestore.studies import registry
 from probestore.studies.names import resolve
@@ -32,7 +34,10 @@ def _model_from_folder(root: Path, text: str, to_delete: bool) -> str:
     folder = Path(location.strip()).expanduser().resolve()
     name = given.strip() or folder.name
     versions = Holders.read(root).models.get(name, [])
-    folders = [settings.located(root, weights.folder) if weights.folder else None for weights in versions]
+    folders = [
+        settings.located(root, weights.folder) if weights.folder not in ("", IN_MEMORY) else None
+        for weights in versions
+    ]
     if folder in folders[:1]:
         return name
     if folder in folders:
@@ -59,3 +64,46 @@ class Store(Reader):
 
     def __init__(self, path: str | Path = "features") -> None:
         super().__init__(open_index(path))
+
+    @singular_or_plural
+    def probe(
+        self,
+        task: str,
+        model: str | None = None,
+        language: str | None = None,
+        layer: int | None = None,
+        seed: int = 0,
+        *,
+        corpus: str | None = None,
+        pooling: str | None = None,
+        probe: Any = None,
+        label_column: str | None = None,
+    ) -> Any:
+        """The probe behind a stored score, as a fitted scikit-learn estimator that holds its scaling.
+
+        It is fitted again from the stored vectors and the same seed, and checked against the stored predictions.
+
+        Parameters
+        ----------
+        task
+            A probing task that has been analysed.
+        model, language, corpus, label_column
+            Which score.
+        layer
+            By default the best on dev.
+        seed
+            From 0 to one less than the number of seeds.
+        pooling
+            By default the one that `words` and `sentences` give.
+        probe
+            A name from the `probe` column of the results. For an estimator with code of your own, give the estimator.
+
+        Returns
+        -------
+        sklearn.base.BaseEstimator
+            Its `predict` takes one layer of `words`, `sentences` or `api.embed`, and gives labels or numbers.
+        """
+        # Looked up at run time, as the analyses are, since they stand above this layer.
+        restoring = import_module("probestore.analysis.supervised.restoring")
+        where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
+        return restoring.restore(self._index, task, seed, where | {"probe": probe, "label_column": label_column})

@@ -11,6 +11,7 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    InstanceOf,
     NonNegativeInt,
     PositiveInt,
     TypeAdapter,
@@ -19,7 +20,9 @@ from pydantic import (
 
 from probestore.errors import listing
 from probestore.spellings import as_list
+from probestore.store.provenance import IN_MEMORY
 from probestore.studies.corpora import CORPORA
+from probestore.studies.in_memory import UNNAMED, LoadedData, LoadedModel, as_data, as_models, holds_networks
 from probestore.studies.languages import iso_code
 from probestore.studies.names import SKIP, SPLITS, uncompressed
 from probestore.studies.registry import is_analysis
@@ -27,11 +30,12 @@ from probestore.studies.settings import Declared, Given, Layers, Lower, Names, S
 from probestore.studies.task_metrics import TASK_METRICS
 from probestore.studies.units import POOLINGS, UNITS
 
-READ_CORPORA = ("extract", "audit", "finetune")
+READ_CORPORA = ("extract", "import-vectors", "audit", "finetune")
 CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
-RUN_MODELS = ("extract", "finetune", "generate")
-CHOOSE_MODELS = (*CHOOSE_CORPORA, "generate", "coverage")
-CHOOSE_VECTORS = ("extract", "analyse")
+STORE_MODELS = ("extract", "finetune", "generate")
+RUN_MODELS = (*STORE_MODELS, "embed")
+CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
+CHOOSE_VECTORS = ("extract", "analyse", "embed")
 _COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "index", "pos", "ner", "topic")
 
 
@@ -49,7 +53,12 @@ def _tasks(value: Any) -> list[Any]:
 
 
 def _corpora(value: Any) -> list[Any]:
-    return [{"data": corpus} if isinstance(corpus, str | Path) else corpus for corpus in as_list(value)]
+    return [own if _is_settings(own) else {"data": own} for own in as_list(value)]
+
+
+def _is_settings(corpus: Any) -> bool:
+    """A DatasetDict is a dict too."""
+    return isinstance(corpus, CorpusSettings) or (isinstance(corpus, Mapping) and not hasattr(corpus, "num_rows"))
 
 
 def _columns(value: Any) -> list[str]:
@@ -93,7 +102,7 @@ def spell_keys(given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[
         name = key if key in known else key.strip().lower().replace("-", "_")
         many = known.get(f"{name}s")
         # `model`, `task` and `group` are also the names of tables.
-        if many and many.has_singular and not isinstance(value, Mapping):
+        if many and many.has_singular and (not isinstance(value, Mapping) or holds_networks(value)):
             name = many.name
         if name in spelt:
             raise ValueError(f"{name} is given twice among {listing(given)}")
@@ -124,7 +133,14 @@ class CorpusSettings(Section):
     """What to read, and how. A study's own values are the defaults for each of its `corpora`."""
 
     data: Annotated[
-        Text | None, Setting("A built-in corpus, hf:owner/name, a folder or a file.", "sample", CHOOSE_CORPORA)
+        str | InstanceOf[LoadedData] | None,
+        BeforeValidator(as_data),
+        Given("Data", "str"),
+        Setting(
+            "A built-in corpus, hf:owner/name, a folder or a file; in Python, also a DataFrame or a Dataset.",
+            "sample",
+            CHOOSE_CORPORA,
+        ),
     ] = None
     corpus: Annotated[Text | None, Setting("The corpus's name in the store.", "that of the data", CHOOSE_CORPORA)] = (
         None
@@ -133,9 +149,13 @@ class CorpusSettings(Section):
         list[Any],
         BeforeValidator(_tasks),
         Given("Tasks", "list[str]", has_singular=True),
-        Setting("Analyses, such as pos, ner, topic or language.", "all that the labels support", CHOOSE_CORPORA),
+        Setting(
+            "Analyses, such as pos, ner, topic or language; or any column's name.",
+            "all that the labels support",
+            CHOOSE_CORPORA,
+        ),
     ] = []
-    languages: Annotated[Names, Setting("Codes or names.", "all", (*CHOOSE_CORPORA, "generate"))] = []
+    languages: Annotated[Names, Setting("Codes or names.", "all", (*CHOOSE_CORPORA, "generate", "embed"))] = []
     splits: Annotated[Names, one_of("split", SPLITS), Setting("train, dev or test.", "all", READ_CORPORA)] = []
     columns: Annotated[
         list[str],
@@ -170,6 +190,8 @@ class CorpusSettings(Section):
 
     @property
     def source(self) -> str:
+        if isinstance(self.data, LoadedData):
+            return IN_MEMORY
         given = self.data or "sample"
         return given.lower() if given.lower() in CORPORA else given
 
@@ -178,6 +200,8 @@ class CorpusSettings(Section):
         """The corpus's name in the store."""
         if self.corpus:
             return self.corpus
+        if self.source == IN_MEMORY:
+            return UNNAMED
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
         is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
         return uncompressed(path).stem if is_file else path.name
@@ -202,24 +226,35 @@ class StudySettings(CorpusSettings):
     corpora: Annotated[
         list[CorpusSettings],
         BeforeValidator(_corpora),
-        Given("Sequence[str | Path | Mapping[str, Any]]", ""),
+        Given("Sequence[Data | Mapping[str, Any]]", ""),
         Setting("Several corpora: the data of each, or a table of its own settings.", commands=CHOOSE_CORPORA),
     ] = []
     task: Annotated[
         dict[str, TaskSettings], Setting("As a table, probing tasks of your own.", commands=CHOOSE_CORPORA)
     ] = {}
+    task_metric: Annotated[
+        Annotated[str, one_of("metric", TASK_METRICS)] | None,
+        Setting(
+            "That of the named tasks: accuracy, macro_f1, entity-f1 or, for a regression, r2 or spearman.",
+            "the task's own",
+            CHOOSE_CORPORA,
+        ),
+    ] = None
 
     models: Annotated[
-        Names,
+        list[str | InstanceOf[LoadedModel]],
+        BeforeValidator(as_models),
+        Given("Models", "list[str]", has_singular=True),
         Setting(
-            "Hub ids, short names, folders, NAME=PATH or openai:NAME.",
+            "Hub ids, short names, folders, NAME=PATH or openai:NAME; in Python, also {NAME: (network, tokenizer)}.",
             "XLM-R-base; analyse takes all that are stored",
             CHOOSE_MODELS,
         ),
     ] = []
     model: Annotated[dict[str, ModelSettings], Setting("As a table, facts about models.", commands=CHOOSE_MODELS)] = {}
     trained_on: Annotated[
-        Names, Setting("Your own list of one model's languages, such as am,ti,om.", commands=(*RUN_MODELS, "coverage"))
+        Names,
+        Setting("Your own list of one model's languages, such as am,ti,om.", commands=(*STORE_MODELS, "coverage")),
     ] = []
     trust_remote_code: Annotated[bool, Setting("Let a model run its own code.", commands=(*RUN_MODELS, "audit"))] = (
         False
@@ -235,7 +270,7 @@ class StudySettings(CorpusSettings):
         Setting(
             "The most that weights may take on a device, such as 6GB. The rest is streamed.",
             "what is free, less room for batches",
-            ("extract", "generate"),
+            ("extract", "generate", "embed"),
         ),
     ] = None
     seed: Annotated[
@@ -255,7 +290,8 @@ class StudySettings(CorpusSettings):
         None
     )
     twin: Annotated[
-        bool | None, Setting("Set a re-initialised model beside the real one.", "for entity tasks", CHOOSE_VECTORS)
+        bool | None,
+        Setting("Set a re-initialised model beside the real one.", "for entity tasks", ("extract", "analyse")),
     ] = None
     shard: Annotated[
         tuple[int, int] | None,

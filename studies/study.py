@@ -1,7 +1,7 @@
 """A study: its settings, checked, and the corpora, models and analyses that they choose."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,15 +11,14 @@ from pydantic import ConfigDict, ValidationError, create_model
 
 from probestore.errors import ProbestoreError
 from probestore.spellings import as_list, plain
-from probestore.studies import registry, tasks
+from probestore.studies import registry, task_tables, tasks
+from probestore.studies.in_memory import LoadedModel
 from probestore.studies.models import DEFAULT_MODEL, Model, parse_model
 from probestore.studies.names import resolve
 from probestore.studies.registry import Named, Needs
-from probestore.studies.schema import CorpusSettings, StudySettings, spell_keys
+from probestore.studies.schema import CorpusSettings, StudySettings, TaskSettings, spell_keys
 from probestore.studies.settings import Declared, declared_by
-from probestore.studies.task_metrics import ENTITY_MACRO_F1, MACRO_F1, TASK_METRICS
 from probestore.studies.tasks import Task
-from probestore.studies.units import UNITS
 
 # Tables whose settings apply to one command alone.
 STAGES = ("finetune", "generate", "coverage")
@@ -49,15 +48,12 @@ class Study(StudySettings):
 
     def _check_tasks(self) -> None:
         taken = [name.casefold() for name in registry.available()]
-        if clashing := [name for name in self.task if name.casefold() in taken and not self._rescores(name)]:
+        declared = (name for name, table in self.task.items() if not task_tables.rescores(name, table))
+        if clashing := [name for name in declared if name.casefold() in taken]:
             raise ProbestoreError(f"The task name '{clashing[0]}' is built in or installed. Choose another.")
         self.default_tasks()  # Refuses a metric that does not suit its task.
         for corpus in (self, *self.corpora):
             self.needed_tasks(self.analyses(corpus))
-
-    def _rescores(self, name: str) -> bool:
-        """Whether a [task.NAME] table only gives a built-in task another metric."""
-        return set(self.task[name].given()) == {"metric"} and any(task.name == name for task in tasks.BUILT_IN)
 
     def _check_extra(self, name: str, value: Any) -> None:
         """Analyses may share a setting's name, and then it must suit one of them."""
@@ -72,31 +68,47 @@ class Study(StudySettings):
         raise errors[0] if errors else _no_such_setting(name, known_settings(self._named_objects))
 
     @cached_property
+    def named_tasks(self) -> list[str]:
+        """The probing tasks that it asks for, by name or behind another analysis."""
+        installed = {name.casefold(): analysis for name, analysis in registry.available().items()}
+        spellings = {name.casefold(): name for name in (*(task.name for task in tasks.BUILT_IN), *self.task)}
+        names = []
+        for task in (task for corpus in (self, *self.corpora) for task in corpus.tasks):
+            if isinstance(task, str):
+                task = self.configured(installed[task.casefold()]) if task.casefold() in installed else task
+            name = task if isinstance(task, str) else task.needs.task
+            if name and (name.casefold() in spellings or name.casefold() not in installed):
+                names.append(spellings.setdefault(name.casefold(), name))
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def column_tasks(self) -> list[str]:
+        """Those of `named_tasks` that nothing declares."""
+        built_in = [task.name for task in tasks.BUILT_IN]
+        return [name for name in self.named_tasks if name not in (*built_in, *self.task)]
+
+    @cached_property
+    def _tables(self) -> dict[str, TaskSettings]:
+        """The `[task.NAME]` tables, with `task_metric` for each task that is named."""
+        tables = dict(self.task) | {name: TaskSettings(column=name) for name in self.column_tasks}
+        for name in self.named_tasks if self.task_metric else ():
+            tables[name] = tables.get(name, TaskSettings()).model_copy(update={"metric": self.task_metric})
+        return tables
+
+    @cached_property
     def _tasks(self) -> dict[str, Task]:
-        found = {task.name: task for task in tasks.BUILT_IN}
-        for name, own in self.task.items():
-            metric = TASK_METRICS[own.metric]
-            if not self._rescores(name):
-                found[name] = Task(name, own.column or name, UNITS[own.unit] if own.unit else metric.unit, metric)
-            elif metric == MACRO_F1 and found[name].metric.reads_entity_tags:
-                found[name] = replace(found[name], metric=ENTITY_MACRO_F1)
-            elif metric.reads_entity_tags == found[name].metric.reads_entity_tags:
-                found[name] = replace(found[name], metric=metric)
-            else:
-                raise ProbestoreError(
-                    f"The task {name} cannot be scored by {own.metric}. Choose macro_f1, or give a task of your own "
-                    "the same column."
-                )
-        return found
+        found = task_tables.with_built_in(self._tables)
+        return found | {name: replace(found[name], by_default=False, is_column=True) for name in self.column_tasks}
 
     @property
     def own_tasks(self) -> dict[str, dict[str, Any]]:
         """The `[task.NAME]` tables that declare a task, as plain data."""
-        return {name: own.model_dump(exclude_none=True) for name, own in self.task.items() if not self._rescores(name)}
+        declared = (name for name, table in self.task.items() if not task_tables.rescores(name, table))
+        return {name: self._tables[name].model_dump(exclude_none=True) for name in declared}
 
     @cached_property
     def _available(self) -> dict[str, Named]:
-        return registry.available([self._tasks[name] for name in self.task])
+        return registry.available([self._tasks[name] for name in self._tables])
 
     @property
     def _named_objects(self) -> list[Named]:
@@ -140,14 +152,17 @@ class Study(StudySettings):
 
     def chosen_models(self) -> list[Model]:
         facts = {name: settings.model_dump(exclude_none=True) for name, settings in self.model.items()}
-        names = self.models or [name for name in facts if "path" in facts[name]] or [DEFAULT_MODEL]
+        names: Sequence[str | LoadedModel] = (
+            self.models or [name for name in facts if "path" in facts[name]] or [DEFAULT_MODEL]
+        )
         chosen: dict[str, Model] = {}
-        for text in names:
-            model = replace(parse_model(text, facts), trust_remote_code=self.trust_remote_code)
+        for given in names:
+            model = replace(parse_model(given, facts), trust_remote_code=self.trust_remote_code)
             if self.trained_on:
                 listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
                 model = replace(model, languages=listed, base_languages=[])
-            if chosen.setdefault(model.name, model).source != model.source:
+            first = chosen.setdefault(model.name, model)
+            if (first.source, first.loaded) != (model.source, model.loaded):
                 raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
         return list(chosen.values())
 

@@ -1,8 +1,8 @@
 """The metrics that a probing task can have. Each says how labels are read, and predictions scored and shown."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from probestore import metrics
 from probestore.declarations.declaration import Metric
-from probestore.studies.baselines import BASELINES, TRIVIAL, TWIN, Baseline
+from probestore.studies import number_scores
+from probestore.studies.baselines import BASELINES, TRIVIAL, TRIVIAL_FOR_NUMBERS, TWIN, Baseline
+from probestore.studies.numbers import as_numbers
 from probestore.studies.scorers import EntityMacroScorer, EntityScorer, Labels, MacroScorer, Scorer
 from probestore.studies.units import WORD, Unit
 
@@ -27,6 +29,9 @@ class TaskMetric:
     no_label: str = ""  # What an item with no vector is taken to predict.
     reads_entity_tags: bool = False
 
+    is_numeric: ClassVar[bool] = False
+    trivial: ClassVar[Mapping[str, str]] = TRIVIAL
+
     @property
     def key(self) -> str:
         """Its first name in `TASK_METRICS`. Two metrics can share a name in results."""
@@ -38,6 +43,16 @@ class TaskMetric:
 
     def class_of(self, label: str) -> str:
         return label
+
+    def constant_guess(self, gold: pd.Series) -> tuple[str, Any]:
+        """The name of the baseline that gives every item one label, and that label, from those of train."""
+        return "majority", str(gold.mode()[0])
+
+    def lookup(self, types: pd.Series, gold: pd.Series) -> pd.Series:
+        """By word type, the best guess at its label, from those of train."""
+        counts = gold.groupby([types, gold]).size()
+        labels = counts.sort_values(ascending=False, kind="stable").rename("count").reset_index(level=1)[gold.name]
+        return labels[~labels.index.duplicated()]
 
     def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         """A quick score of predictions, with no interval, by which training is stopped."""
@@ -98,6 +113,27 @@ class EntityMacroMetric(EntityMetric):
         return score
 
 
+class NumberMetric(TaskMetric):
+    """A metric of a regression."""
+
+    is_numeric = True
+    trivial = TRIVIAL_FOR_NUMBERS
+
+    def gold(self, labels: pd.Series, sentences: pd.Series) -> pd.Series:
+        return as_numbers(labels)
+
+    def constant_guess(self, gold: pd.Series) -> tuple[str, Any]:
+        return "mean", float(gold.mean())
+
+    def lookup(self, types: pd.Series, gold: pd.Series) -> pd.Series:
+        return gold.groupby(types).mean()
+
+    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+        score, wanted = {"r2": number_scores.r2, "spearman": number_scores.spearman}[self.name], gold.astype(float)
+        # A control can draw one number for all of a tiny dev.
+        return lambda predicted: score(wanted, predicted.astype(float)) if np.ptp(wanted) else 0.0
+
+
 _SELECTIVITY = (
     "Selectivity is a probe's accuracy minus its accuracy on a control task, in which each distinct word or mention "
     "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
@@ -117,41 +153,50 @@ _MACRO_SELECTIVITY = f"This task is scored by macro-F1, which stands for accurac
 _MACRO_GAIN = f"This task is scored by macro-F1 over the types of entity. {_GAIN}"
 _MACRO = "Macro-F1 of a probe on each layer: every class counts alike, however rare."
 
+_R2 = (
+    "R² of a probe on each layer: the share of the labels' variance that it explains. Zero is no better than their "
+    "mean, and a probe can score below that."
+)
+_SPEARMAN = "Spearman's correlation between the labels and a probe's predictions: how well each layer ranks the items."
+_NUMBER_SELECTIVITY = f"The labels are numbers, so {{}} stands for accuracy in what follows. {_SELECTIVITY}"
+
 _LABEL_F1 = Metric("label_f1", "F1")
 
 
-def _trivial(score: str, baselines: Iterable[str] = TRIVIAL) -> tuple[Metric, ...]:
-    return tuple(Metric(f"{name}_{score}", TRIVIAL[name], model_free=True) for name in baselines)
+def _trivial(score: str, baselines: Mapping[str, str]) -> tuple[Metric, ...]:
+    return tuple(Metric(f"{name}_{score}", words, model_free=True) for name, words in baselines.items())
 
 
-def _beside(score: str) -> tuple[str, ...]:
+def _beside(score: str, trivial: Mapping[str, str] = TRIVIAL) -> tuple[str, ...]:
     """The names of every baseline's `score`."""
-    return *(baseline.prefix + score for baseline in BASELINES), *(metric.name for metric in _trivial(score))
+    return *(baseline.prefix + score for baseline in BASELINES), *(f"{name}_{score}" for name in trivial)
 
 
-def _of_classes(score: str, words: str, reading: str, selectivity: str) -> tuple[Metric, ...]:
+def _shown(
+    score: str, words: str, reading: str, selectivity: str, trivial: Mapping[str, str] = TRIVIAL
+) -> tuple[Metric, ...]:
     """What is shown of a task whose metric is `score`."""
     control, bilstm = f"control_{score}", f"bilstm_{score}"
     own = Metric(score, words[0].upper() + words[1:], headline=True, compared=True)
     return (
         Metric("selectivity", headline=True, terms=(score, control), reading=selectivity, compared=True),
-        replace(own, baselines=_beside(score), terms=(score, bilstm), reading=reading),
+        replace(own, baselines=_beside(score, trivial), terms=(score, bilstm), reading=reading),
         Metric(control, f"Control {words}", headline=True),
         Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True),
         Metric(f"untrained_{score}", f"Untrained twin's {words}"),
         Metric("bilstm_gain", "Gain over BiLSTM"),
-        *_trivial(score),
-        _LABEL_F1,
+        *_trivial(score, trivial),
     )
 
 
 _MACRO_F1 = Metric("macro_f1", "Macro-F1", headline=True, baselines=_beside("macro_f1"))
 
-ACCURACY = TaskMetric("accuracy", (*_of_classes("accuracy", "accuracy", _ACCURACY, _SELECTIVITY), _MACRO_F1))
+ACCURACY = TaskMetric("accuracy", (*_shown("accuracy", "accuracy", _ACCURACY, _SELECTIVITY), _LABEL_F1, _MACRO_F1))
 MACRO_F1 = MacroMetric(
     "macro_f1",
     shown=(
-        *_of_classes("macro_f1", "macro-F1", _MACRO, _MACRO_SELECTIVITY),
+        *_shown("macro_f1", "macro-F1", _MACRO, _MACRO_SELECTIVITY),
+        _LABEL_F1,
         Metric("accuracy", headline=True, baselines=_beside("accuracy")),
     ),
     scorer=MacroScorer,
@@ -163,7 +208,7 @@ ENTITY_F1 = EntityMetric(
         Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1, compared=True),
         Metric("untrained_f1", "Untrained twin's F1", headline=True),
         _MACRO_F1,
-        *_trivial("f1", ["lookup", "majority"]),
+        *_trivial("f1", {name: TRIVIAL[name] for name in ("lookup", "majority")}),
         _LABEL_F1,
     ),
     scorer=EntityScorer,
@@ -187,6 +232,24 @@ ENTITY_MACRO_F1 = EntityMacroMetric(
     no_label="O",
     reads_entity_tags=True,
 )
+R2 = NumberMetric(
+    "r2",
+    shown=(
+        *_shown("r2", "R²", _R2, _NUMBER_SELECTIVITY.format("R²"), TRIVIAL_FOR_NUMBERS),
+        Metric("spearman", headline=True, with_interval=True, baselines=_beside("spearman", TRIVIAL_FOR_NUMBERS)),
+    ),
+    scorer=number_scores.R2Scorer,
+)
+SPEARMAN = NumberMetric(
+    "spearman",
+    shown=(
+        *_shown(
+            "spearman", "Spearman", _SPEARMAN, _NUMBER_SELECTIVITY.format("Spearman's correlation"), TRIVIAL_FOR_NUMBERS
+        ),
+        Metric("r2", "R²", headline=True, with_interval=True, baselines=_beside("r2", TRIVIAL_FOR_NUMBERS)),
+    ),
+    scorer=number_scores.SpearmanScorer,
+)
 # By the names that a study may give. `f1` is the older name of `entity-f1`.
 TASK_METRICS = {
     "accuracy": ACCURACY,
@@ -194,5 +257,7 @@ TASK_METRICS = {
     "f1": ENTITY_F1,
     "entity-f1": ENTITY_F1,
     "entity-macro-f1": ENTITY_MACRO_F1,
+    "r2": R2,
+    "spearman": SPEARMAN,
 }
 METRICS = tuple(dict.fromkeys(TASK_METRICS.values()))

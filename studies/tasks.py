@@ -19,6 +19,7 @@ class Task:
     title: str = ""
     by_default: bool = True  # Whether it is extracted and analysed when no task is named.
     label_column: str = ""  # The column that stands in for its own, if `--label-column` named one.
+    is_column: bool = False  # Whether nothing declares it, so that its name is taken for a column's.
 
     @property
     def labels(self) -> str:

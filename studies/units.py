@@ -30,7 +30,7 @@ class Unit:
     def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
         """A row for each example: `row`, `sentence`, `text`, `gold`, and `empty` if it has no vector."""
         table = items[["sentence", "text"]].assign(gold=labels, empty=empty)
-        return table[labels != ""].reset_index(names="row")
+        return table[labels.notna() & (labels != "")].reset_index(names="row")
 
     def features(self, examples: pd.DataFrame, read: ReadRows, empty_rows: list[int]) -> Features:
         """A vector for each of `examples`, none of which is empty. `read` takes rows in rising order."""

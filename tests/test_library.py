@@ -43,8 +43,9 @@ def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
     described = {word.strip("* ") for line in section.splitlines() if line[:1].strip() for word in line.split(",")}
     assert described == set(parameters)
     assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())
-    flags = {option.name for option in typer.main.get_command(app).commands[name].params}
-    assert flags - {"form"} <= set(parameters)
+    if name != "embed":  # It gives an array, so it has no command.
+        flags = {option.name for option in typer.main.get_command(app).commands[name.replace("_", "-")].params}
+        assert flags - {"form"} <= set(parameters)
 
 
 def test_a_setting_that_does_not_apply_is_named(root, capsys):
@@ -105,8 +106,8 @@ def test_one_name_in_both_numbers_and_other_mistakes_are_refused(root):
         (lambda: api.results("pos", model="one", models=["two"]), "not both"),
         (lambda: api.results(["pos", "ner"]), "Name one task"),
         (lambda: api.analyse(layers=[]), "at least one layer"),
-        (lambda: api.extract(data=pd.DataFrame({"text": ["a", "b"]})), "data cannot be a DataFrame"),
-        (lambda: api.extract(models=[object()]), "give names or paths"),
+        (lambda: api.extract(data=[{"text": "a"}]), "give a name, a path, a DataFrame.* not a list"),
+        (lambda: api.extract(models=[object()]), "give names, paths or .* pairs"),
         (lambda: api.remove(model=np.array([])), "Name what to remove"),
     ]:
         with pytest.raises(ProbestoreError, match=message):

@@ -24,6 +24,7 @@ from probestore.analysis.supervised.trainer import check_classes
 from probestore.declarations import cautions
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
+from probestore.errors import ProbestoreError
 from probestore.store.cells import Cell
 
 
@@ -46,9 +47,14 @@ class DescriptionLength(OfTask):
     methods_text = "Description length is the online code of Voita and Titov (2020)."
 
     def plan(self, selection: Selection) -> list[Work]:
-        probe, planned = choose_probe(self.probe), []
+        task = selection.study.probing_task(self.of)
+        if task.metric.is_numeric:
+            raise ProbestoreError(
+                f"Description length needs classes, and {task.name} is a regression. Give another --of."
+            )
+        probe, planned = choose_probe(self.probe, task), []
         require_probabilities(probe)
-        for dataset in selection.datasets(selection.study.probing_task(self.of)):
+        for dataset in selection.datasets(task):
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)

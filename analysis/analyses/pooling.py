@@ -37,6 +37,8 @@ _COMPARED = (
     Metric("bilstm_accuracy", "BiLSTM accuracy"),
     Metric("gain", unless="accuracy"),
     Metric("f1"),
+    Metric("r2", "R²"),
+    Metric("spearman"),
 )
 
 
@@ -91,7 +93,7 @@ class Poolings(OfTask):
 
     def _plan_place(self, selection: Selection, asked: Sequence[Dataset], stored: Sequence[Dataset]) -> list[Work]:
         task = asked[0].task
-        slot = asked[0].slot.without("pooling").at(of=task.name, probe=choose_probe(self.probe).name)
+        slot = asked[0].slot.without("pooling").at(of=task.name, probe=choose_probe(self.probe, task).name)
         # One cell holds all the poolings and layers, so it keeps those that it had.
         earlier = selection.shown(self.name, slot)
         had: dict[str, set[int]] = {}

@@ -30,10 +30,10 @@ from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.notes import Notes
 from probestore.store.slots import Slot
-from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TRIVIAL, Baseline
+from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, Baseline
 from probestore.studies.numbers import is_quantity
 from probestore.studies.registry import Needs
-from probestore.studies.task_metrics import METRICS
+from probestore.studies.task_metrics import METRICS, TASK_METRICS
 from probestore.studies.tasks import Task
 
 _ONLY_GUESSES = CautionKind(
@@ -44,6 +44,11 @@ _ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels
 _NO_BETTER = CautionKind(
     "no_better", "{metric} is no better than the {baseline} baseline's, as far as this split can tell", per_layer=True
 )
+_EXTREME_LABELS = CautionKind(
+    "extreme_labels",
+    "a few extreme labels decide R², whose interval may be too narrow: read spearman, or take logarithms",
+)
+_MOST_KURTOSIS = 5  # Beyond a normal distribution's.
 # Scores and their differences lie between -1 and 1.
 _BELOW_ANY_DIFFERENCE = -2
 
@@ -84,7 +89,7 @@ class Probing(Supervised):
     recognised_by = "criterion"
     dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
     spans_languages = False
-    cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS, _NO_BETTER)
+    cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS, _NO_BETTER, _EXTREME_LABELS)
     views = (
         LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
         LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
@@ -135,7 +140,7 @@ class Probing(Supervised):
         return planned
 
     def plan_layers(self, selection: Selection, dataset: Dataset, layers: Collection[int]) -> Iterator[Work]:
-        probe, baselines = choose_probe(self.probe), selection.baselines(dataset)
+        probe, baselines = choose_probe(self.probe, dataset.task), selection.baselines(dataset)
         identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
         for layer in sorted(layers):
             own = self._plan_fits(dataset, layer, probe, identity)
@@ -164,7 +169,8 @@ class Probing(Supervised):
         if dataset.task.unit.recurs:
             return []
         part = Part(self.name, "bag_of_words", self.fit_version)
-        cell = part.cell(dataset.slot, dataset.inputs, {"column": dataset.task.column})
+        kind = {"regression": True} if dataset.task.metric.is_numeric else {}
+        cell = part.cell(dataset.slot, dataset.inputs, {"column": dataset.task.column, **kind})
         return [Work((cell,), partial(predict_from_words, dataset))]
 
     def _plan_fits(self, dataset: Dataset, layer: int, probe: Probe, identity: dict[str, Any]) -> Work:
@@ -213,17 +219,21 @@ class Probing(Supervised):
 
     def _unbeaten(self, estimates: Mapping[str, Estimate]) -> Iterator[Caution]:
         metric = self.task.metric.name
-        for baseline in (name for name in TRIVIAL if f"{name}_{metric}" in estimates):
+        for baseline in (name for name in self.task.metric.trivial if f"{name}_{metric}" in estimates):
             lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
             if lead.value <= 0 or lead.interval[0] <= 0:
                 yield _NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
-        yield _probe_in_words(notes.probe, len(notes.fits))
+        is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
+        yield _probe_in_words(notes.probe, len(notes.fits), is_numeric)
         yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
         if "bag_of_words" in entry.cell.settings["fits"]:
-            yield "The bag-of-words baseline is a linear SVM on TF-IDF."
+            of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
+            yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."
+        if is_numeric:
+            yield "Intervals of R² are taken on log(1 − R²), and those of Spearman's correlation on Fisher's z."
         if notes.criterion == CONTROL.difference:
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 
@@ -234,20 +244,25 @@ def _fit_cautions(fits: Sequence[FitNotes], split: ScoredSplit) -> Iterator[Caut
     converged = [course["converged"] for notes in fits for course in notes.training]
     if not all(converged):
         yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
+    if split.task.metric.is_numeric:
+        if split.train["gold"].kurt() > _MOST_KURTOSIS:
+            yield _EXTREME_LABELS.of()
+        return
     if absent := sorted(set(split.scorer.gold) - set(split.train["gold"].unique())):
         yield _ABSENT_LABELS.of(labels=absent)
     if is_quantity(classes := split.train["gold"].unique()):
         yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))
 
 
-def _probe_in_words(probe: Mapping[str, Any], seeds: int) -> str:
+def _probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
     averaged = "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"
     if probe["estimator"]:
         return f"The probe {probe['name']} is the user's own estimator, {averaged}."
     linear = probe["kind"] == "linear"
-    shape = "a linear classifier" if linear else "a perceptron with one hidden layer of 50 ReLU units"
+    role = "regressor" if is_numeric else "classifier"
+    shape = f"a linear {role}" if linear else "a perceptron with one hidden layer of 50 ReLU units"
     changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
     return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLPClassifier){changes}, trained with Adam after "
+        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with Adam after "
         f"{probe['scaling']} scaling, stopped on dev with a patience of {probe['patience']} epochs, and {averaged}."
     )

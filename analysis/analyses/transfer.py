@@ -66,9 +66,13 @@ class Transfer(OfTask):
         Metric("accuracy", headline=True),
         Metric("f1", headline=True),
         Metric("macro_f1", "Macro-F1", headline=True),
+        Metric("r2", "R²", headline=True),
+        Metric("spearman", headline=True),
         Metric("centred_accuracy", "Accuracy, centred", headline=True),
         Metric("centred_f1", "F1, centred", headline=True),
         Metric("centred_macro_f1", "Macro-F1, centred", headline=True),
+        Metric("centred_r2", "R², centred", headline=True),
+        Metric("centred_spearman", "Spearman, centred", headline=True),
     )
     cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED)
     best = BestOnSourceDev()
@@ -104,7 +108,7 @@ class Transfer(OfTask):
     def _plan_source(
         self, selection: Selection, source: Dataset, reachable: Sequence[Dataset], asked: Sequence[Dataset]
     ) -> Iterator[Work]:
-        probe = choose_probe(self.probe)
+        probe = choose_probe(self.probe, source.task)
         identity, named = probe_identity(probe), {dataset.group.language for dataset in asked}
         place = source.slot.without("language").at(of=source.task.name, source=source.group.language, probe=probe.name)
         for layer in selection.layers(source.layers, source.group):
@@ -176,7 +180,8 @@ def _target_rows(
         features, table = trainer.scaler.apply(examples.features(layer)), examples.table
         gold, sentences = table["gold"].to_numpy(object), table["sentence"].to_numpy()
         warnings = context.input_cautions(root, examples.group)
-        if unknown := sorted(set(gold) - known):
+        has_classes = not target.task.metric.is_numeric
+        if unknown := sorted(set(gold) - known) if has_classes else []:
             warnings.append(_UNKNOWN_LABELS.of(source=display_name(trainer.dataset.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
@@ -185,4 +190,5 @@ def _target_rows(
         for name, shift in shifts.items():
             predicted = np.array([predictor.predict(examples, features + shift) for predictor in predictors])
             yield target.task.metric.scorer(sentences, gold, predicted).headline().row(name, **place)
-        yield metrics.share(sentences, table["gold"].isin(unknown).to_numpy()).row("unknown_label_rate", **place)
+        if has_classes:
+            yield metrics.share(sentences, table["gold"].isin(unknown).to_numpy()).row("unknown_label_rate", **place)

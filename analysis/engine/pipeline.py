@@ -9,6 +9,7 @@ import pandas as pd
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.stored_columns import with_columns_declared
 from probestore.analysis.engine.work import Pending, Work, pending, run_here
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.messages import progress, say
@@ -33,6 +34,7 @@ class Plan:
 
 def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     """For each analysis, the best rows of what the study asked for."""
+    study = with_columns_declared(index, study)
     plans, failures = index.at_one_moment(partial(_plan, study=study, force=force))
     todo = _prepare(index, plans, force)
     if todo:
@@ -52,7 +54,7 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
 
 def is_finished(index: Index, study: Study) -> bool:
     """Whether the store holds all the results that the study asks for."""
-    plans, failures = index.at_one_moment(partial(_plan, study=study, force=False))
+    plans, failures = index.at_one_moment(partial(_plan, study=with_columns_declared(index, study), force=False))
     return not failures and not pending(index.path, [work for plan in plans for work in plan.work])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.messages import warn
+from probestore.messages import say, warn
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import shown_cells
 from probestore.store.groups import Group, shared_layers
@@ -73,7 +73,7 @@ class Selection:
             )
         names = {
             "corpus": [self.corpus.name] if self.corpus.corpus or self.corpus.data else [],
-            "model": self.study.models,
+            "model": [str(model) for model in self.study.models],
             "language": self.corpus.languages if by_language else [],
             "pooling": self.study.poolings,
         }
@@ -136,7 +136,7 @@ class Selection:
         )
         if own.key in stored:
             return f"{lack} An earlier version of it is set aside. Extract all splits of the version that you mean."
-        return f"{lack} Extract all splits, or give --data a single file, which is split by seed."
+        return f"{lack} Extract all splits, or extract a single file with --task, so that it is split by seed."
 
     def _dataset(self, task: Task, groups: dict[str, Group]) -> Dataset:
         return Dataset(task, groups, {split: self.fingerprints(group)[task.labels] for split, group in groups.items()})
@@ -153,6 +153,10 @@ class Selection:
             groups = {g.split: g for g in self._all if matches(g) and g.items in texts}
             if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
                 found[kind] = self._dataset(dataset.task, groups)
+            elif kind == dataset.task.baseline == TWIN and own.provenance.is_imported:
+                say(
+                    f"{own.model} was imported, so it has no untrained twin, and its best layer is chosen by its score."
+                )
             elif kind == dataset.task.baseline and self.study.twin is not False:
                 warn(
                     f"{own.model} has no {kind.name} for {own.corpus} {own.language}. "

@@ -96,8 +96,8 @@ class Examples:
         read = partial(read_layer, self.root, self.group, layer)
         return self.task.unit.features(self.usable, read, self.group.empty_rows)
 
-    def spread(self, predicted: Labels) -> Labels:
+    def spread(self, predicted: Labels, otherwise: object) -> Labels:
         """Predictions for all examples, from those for the usable ones."""
-        whole = np.full(len(self.table), self.task.metric.no_label, object)
+        whole = np.full(len(self.table), otherwise, predicted.dtype)
         whole[self.usable.index] = predicted
         return whole

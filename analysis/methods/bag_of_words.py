@@ -1,4 +1,4 @@
-"""A classifier of texts that knows only which words they hold."""
+"""A model of texts that knows only which words they hold."""
 
 import sys
 import unicodedata
@@ -18,13 +18,15 @@ def _words(text: str) -> list[str]:
     return unicodedata.normalize("NFC", text).casefold().translate(_punctuation_to_spaces()).split() or [""]
 
 
-def fit_bag_of_words(texts: Iterable[str], labels: Any) -> Any:
-    """A linear SVM on TF-IDF, with nothing tuned. Its `predict` takes texts."""
+def fit_bag_of_words(texts: Iterable[str], labels: Any, is_numeric: bool = False) -> Any:
+    """A linear SVM on TF-IDF or, for numbers, a ridge regression, with nothing tuned. Its `predict` takes texts."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
-    pipeline = make_pipeline(TfidfVectorizer(analyzer=_words, sublinear_tf=True), LinearSVC(random_state=0))
+    estimator = Ridge() if is_numeric else LinearSVC(random_state=0)
+    pipeline = make_pipeline(TfidfVectorizer(analyzer=_words, sublinear_tf=True), estimator)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return pipeline.fit(texts, labels)

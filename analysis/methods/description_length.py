@@ -106,7 +106,7 @@ def _fit_code(
     probe: Probe, seed: int, features: Features, labels: Codes, costs: Callable[[Any], NDArray[np.float64]]
 ) -> tuple[Any, float]:
     """The classifier and the share of the uniform code that cost least."""
-    classifier = train(probe, seed, features, labels, lambda model: -costs(model).min()).classifier
+    classifier = train(probe, seed, features, labels, lambda model: -costs(model).min()).estimator
     return classifier, _MIXTURES[costs(classifier).argmin()]
 
 

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.analysis.methods.arrays import Codes, Features, as_features, as_labels
+from probestore.analysis.methods.arrays import Features, as_features, as_labels
 from probestore.analysis.methods.scaling import SCALINGS, Scaler
+from probestore.analysis.methods.targets import Classes, Numbers, Targets
 from probestore.errors import ProbestoreError, UnknownNameError
 
 HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
@@ -19,7 +20,7 @@ HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
 
 @dataclass(frozen=True)
 class Probe:
-    """Which classifier to train, and how. The defaults are the recipe in docs/methods.md.
+    """Which estimator to train, and how. The defaults are the recipe in docs/methods.md.
 
     Parameters
     ----------
@@ -32,9 +33,9 @@ class Probe:
     patience, max_epochs
         Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all.
     parameters
-        For scikit-learn's `MLPClassifier`.
+        For scikit-learn's `MLPClassifier` or, where the labels are numbers, `MLPRegressor`.
     estimator
-        Any scikit-learn classifier, in place of that one. It is fitted once, as it is, after the scaling.
+        Any scikit-learn classifier or regressor, in place of that one. It is fitted once, as it is, after the scaling.
     """
 
     kind: str = "mlp"
@@ -53,9 +54,9 @@ class Probe:
         if not all(isinstance(count, int) and count > 0 for count in (self.patience, self.max_epochs)):
             raise ProbestoreError("The probe's patience and max_epochs must be whole numbers above zero.")
 
-    def build(self, seed: int, examples: int) -> Any:
+    def build(self, seed: int, examples: int, is_numeric: bool = False) -> Any:
         from sklearn.base import clone
-        from sklearn.neural_network import MLPClassifier
+        from sklearn.neural_network import MLPClassifier, MLPRegressor
 
         if self.estimator is not None:
             own = clone(self.estimator)
@@ -74,7 +75,11 @@ class Probe:
             # With an integer, every `partial_fit` would repeat one shuffle.
             "random_state": np.random.RandomState(seed),
         }
-        return MLPClassifier(**recipe | self.parameters)
+        return (MLPRegressor if is_numeric else MLPClassifier)(**recipe | self.parameters)
+
+    def encode(self, labels: NDArray[Any], is_numeric: bool) -> tuple[Targets, NDArray[Any]]:
+        """The labels as `train` takes them. A user's regressor gets them as they are."""
+        return Numbers.encode(labels, standardise=self.estimator is None) if is_numeric else Classes.encode(labels)
 
 
 def as_probe(given: Any) -> Probe:
@@ -137,48 +142,52 @@ def train_probe(
     fitted = train(
         probe, seed, scaler.apply(features), codes, lambda model: (classes[model.predict(dev)] == wanted).mean()
     )
-    return TrainedProbe(fitted.classifier, scaler, classes, fitted.epochs, fitted.converged)
+    return TrainedProbe(fitted.estimator, scaler, classes, fitted.epochs, fitted.converged)
 
 
 @dataclass(frozen=True)
 class Fitted:
-    classifier: Any
+    estimator: Any
     epochs: int
     converged: bool
 
 
-def train(probe: Probe, seed: int, features: Features, labels: Codes, judge: Callable[[Any], float]) -> Fitted:
-    """Fit a probe on scaled features. Ours train epoch by epoch, and keep the one that `judge` scores highest."""
+def train(probe: Probe, seed: int, features: Features, labels: NDArray[Any], judge: Callable[[Any], float]) -> Fitted:
+    """Fit a probe on scaled features, to codes of classes or to floats.
+
+    Ours train epoch by epoch, and keep the one that `judge` scores highest.
+    """
     import sklearn
     from sklearn.exceptions import ConvergenceWarning
 
-    classifier = probe.build(seed, len(labels))
+    estimator = probe.build(seed, len(labels), labels.dtype.kind == "f")
     with warnings.catch_warnings(record=True) as caught, sklearn.config_context(assume_finite=True):
         warnings.simplefilter("always")
         # MLPClassifier swallows Ctrl-C, warns, and hands back a half-trained model.
         warnings.filterwarnings("error", "Training interrupted")
         try:
             if probe.estimator is None:
-                return _train_by_epoch(probe, classifier, features, labels, judge)
-            classifier.fit(features, labels)
+                return _train_by_epoch(probe, estimator, features, labels, judge)
+            estimator.fit(features, labels)
         except UserWarning:
             raise KeyboardInterrupt from None
-    return Fitted(classifier, 0, not any(issubclass(warning.category, ConvergenceWarning) for warning in caught))
+    return Fitted(estimator, 0, not any(issubclass(warning.category, ConvergenceWarning) for warning in caught))
 
 
 def _train_by_epoch(
-    probe: Probe, classifier: Any, features: Features, labels: Codes, judge: Callable[[Any], float]
+    probe: Probe, estimator: Any, features: Features, labels: NDArray[Any], judge: Callable[[Any], float]
 ) -> Fitted:
-    classes, best_score, best_epoch, best = np.unique(labels), -np.inf, 0, None
+    best_score, best_epoch, best = -np.inf, 0, None
+    at_first = {} if labels.dtype.kind == "f" else {"classes": np.unique(labels)}
     for epoch in range(1, probe.max_epochs + 1):
-        classifier.partial_fit(features, labels, classes=classes if epoch == 1 else None)
-        score = judge(classifier)
+        estimator.partial_fit(features, labels, **at_first if epoch == 1 else {})
+        score = judge(estimator)
         # Entity F1 stays at zero until the first entity is found, and that is no reason to stop.
         if best is None or best_score == 0 or score > best_score:
             best_score, best_epoch = score, epoch
-            best = copy.deepcopy((classifier.coefs_, classifier.intercepts_))
+            best = copy.deepcopy((estimator.coefs_, estimator.intercepts_))
         elif epoch - best_epoch >= probe.patience:
             break
     assert best is not None
-    classifier.coefs_, classifier.intercepts_ = best
-    return Fitted(classifier, best_epoch, epoch - best_epoch >= probe.patience)
+    estimator.coefs_, estimator.intercepts_ = best
+    return Fitted(estimator, best_epoch, epoch - best_epoch >= probe.patience)

@@ -11,24 +11,44 @@ from probestore.analysis.engine.fingerprints import parameters_described
 from probestore.analysis.methods.training import Probe
 from probestore.errors import ProbestoreError, first_line
 from probestore.store.files import digest
+from probestore.studies.tasks import Task
 
 
-def choose_probe(given: Any) -> Probe:
+def choose_probe(given: Any, task: Task) -> Probe:
     """From `mlp`, `linear`, a study's table of settings, or an estimator."""
-    if isinstance(given, str):
-        return _from_table({"kind": given})
-    if isinstance(given, Mapping):
-        return _from_table(given)
+    if isinstance(given, str | Mapping):
+        return _from_table({"kind": given} if isinstance(given, str) else given, task.metric.is_numeric)
     if isinstance(given, type) or not all(hasattr(given, method) for method in ("fit", "predict", "get_params")):
-        raise ProbestoreError("The probe must be 'mlp', 'linear', or a scikit-learn classifier, such as SVC().")
-    from sklearn.base import RegressorMixin
+        raise ProbestoreError(
+            "The probe must be 'mlp', 'linear', or a scikit-learn classifier or regressor, such as SVC()."
+        )
+    _require_suited(given, task)
+    return Probe("own", name=name_of(given), estimator=given)
 
-    if isinstance(given, RegressorMixin):
-        raise ProbestoreError(f"{type(given).__name__} is a regressor, and the probe must be a classifier.")
-    return Probe("own", name=f"{type(given).__name__}-{_parameters_hash(given)[:6]}", estimator=given)
+
+def name_of(estimator: Any) -> str:
+    return f"{type(estimator).__name__}-{_parameters_hash(estimator)[:6]}"
 
 
-def _from_table(table: Mapping[str, Any]) -> Probe:
+def _require_suited(estimator: Any, task: Task) -> None:
+    from sklearn.base import BaseEstimator, is_classifier, is_regressor
+
+    if not isinstance(estimator, BaseEstimator):  # It does not say what it is.
+        return
+    name = type(estimator).__name__
+    if is_classifier(estimator) and task.metric.is_numeric:
+        raise ProbestoreError(
+            f"{name} is a classifier, and {task.name} is a regression. Give a regressor, or read the labels as classes "
+            "with task_metric='accuracy'."
+        )
+    if is_regressor(estimator) and not task.metric.is_numeric:
+        raise ProbestoreError(
+            f"{name} is a regressor, and the labels of {task.name} are read as classes. Give a classifier or, if they "
+            "are quantities, task_metric='r2'."
+        )
+
+
+def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
     settings = {key.lower().replace("-", "_"): value for key, value in table.items()}
     kind = str(settings.pop("kind", "mlp")).lower()
     # Other settings get another name, so that their results never pass for the default's.
@@ -38,9 +58,12 @@ def _from_table(table: Mapping[str, Any]) -> Probe:
     if settings:
         try:
             with warnings.catch_warnings(action="ignore"):
-                probe.build(0, 2).partial_fit(np.eye(2), [0, 1], classes=[0, 1])
+                probe.build(0, 2, is_numeric).partial_fit(
+                    np.eye(2), [0, 1], **{} if is_numeric else {"classes": [0, 1]}
+                )
         except (TypeError, ValueError, AttributeError) as error:
-            raise ProbestoreError(f"The probe's settings do not suit MLPClassifier: {first_line(error)}.") from None
+            suited = "MLPRegressor" if is_numeric else "MLPClassifier"
+            raise ProbestoreError(f"The probe's settings do not suit {suited}: {first_line(error)}.") from None
     return probe
 
 

@@ -14,6 +14,7 @@ from probestore.analysis.engine.work import Output
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised.estimator_text import written
 from probestore.analysis.supervised.trainer import SCORED, Trainer, check_classes
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
@@ -30,6 +31,7 @@ Tables = list[pd.DataFrame]  # Predictions, a table for each seed.
 class FitNotes(Notes):
     constant: bool  # Whether all training vectors were the same.
     training: list[dict[str, Any]]  # `epochs` and `converged`, of the probe and then of its control.
+    estimator: str = ""  # A user's, as `estimator_text.py` writes it, if it can.
 
 
 def predict_cells(
@@ -56,16 +58,17 @@ def predict_cells(
                 predicted = predictor.predict(examples[split], trainer.features[split])
                 columns[split] |= {f"{prefix}gold": labels[split], f"{prefix}predicted": predicted}
         table = pd.concat([tables[split].assign(**columns[split]) for split in SCORED])
-        yield Output({cell.part: table}, FitNotes(constant=trainer.scaler.constant, training=courses))
+        notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(probe.estimator))
+        yield Output({cell.part: table}, notes)
 
 
 def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
     """The bag of words' predictions on dev and test."""
     train, *scored = (dataset.examples(root, split) for split in ("train", *SCORED))
     check_classes(dataset, [train, *scored])
-    classifier = fit_bag_of_words(train.table["text"], train.table["gold"].to_numpy(object))
+    estimator = fit_bag_of_words(train.table["text"], train.table["gold"].to_numpy(), dataset.task.metric.is_numeric)
     tables = [
-        own.table[["row", "sentence", "gold"]].assign(split=split, predicted=classifier.predict(own.table["text"]))
+        own.table[["row", "sentence", "gold"]].assign(split=split, predicted=estimator.predict(own.table["text"]))
         for split, own in zip(SCORED, scored, strict=True)
     ]
     yield Output({cells[0].part: pd.concat(tables)})
@@ -113,19 +116,22 @@ class ScoredSplit:
         return self.scorer.scores() | self._trivial() | self._seen_and_unseen() | self.scorer.further_scores()
 
     @cached_property
-    def _majority(self) -> str:
-        return str(self.train["gold"].mode()[0])
+    def _constant_guess(self) -> tuple[str, Any]:
+        return self.task.metric.constant_guess(self.train["gold"])
 
     def _trivial(self) -> dict[str, Estimate]:
         """What can be had with no model."""
-        scorer = self.scorer
-        guesses = {"majority": np.full(len(scorer.gold), self._majority, object)}
+        scorer, metric, (constant, usual) = self.scorer, self.task.metric, self._constant_guess
+        guesses = {constant: np.full(len(scorer.gold), usual, object)}
         if self.task.unit.recurs:
-            guesses["lookup"] = self._commonest_labels().fillna(self._majority).to_numpy(object)
+            by_type = metric.lookup(word_types(self.train), self.train["gold"])
+            guesses["lookup"] = word_types(self.own[0]).map(by_type).fillna(usual).to_numpy(object)
         for table in self.bag_of_words:
             guesses["bag_of_words"] = table["predicted"].to_numpy(object)
         # An entity task has it too, over its tags.
-        found = {"majority_accuracy": metrics.share(scorer.sentences, scorer.gold == self._majority)}
+        found = (
+            {} if metric.is_numeric else {"majority_accuracy": metrics.share(scorer.sentences, scorer.gold == usual)}
+        )
         for baseline, labels in guesses.items():
             scores = replace(scorer, predicted=labels[None]).scores()
             found |= {f"{baseline}_{name}": score for name, score in scores.items()}
@@ -143,12 +149,9 @@ class ScoredSplit:
         if self.task.baseline == CONTROL:
             for part, among in parts.items():
                 found[f"{part}_{CONTROL.difference}"] = found[f"{part}_{name}"] - self._control.headline(among)
+        if self.task.baseline == CONTROL and not self.task.metric.is_numeric:
             # The best guess for an unseen type is the label that is drawn most often.
-            found["control_ceiling"] = metrics.share(scorer.sentences, seen | (self._control.gold == self._majority))
-        return found
-
-    def _commonest_labels(self) -> pd.Series:
-        """For each example, the label that its type most often has in train; missing if train lacks the type."""
-        counts = self.train.groupby([word_types(self.train), "gold"]).size()
-        labels = counts.sort_values(ascending=False, kind="stable").reset_index(level="gold")["gold"]
-        return word_types(self.own[0]).map(labels[~labels.index.duplicated()])
+            guessed = self._control.gold == self._constant_guess[1]
+            found["control_ceiling"] = metrics.share(scorer.sentences, seen | guessed)
+        # Numbers that do not vary among these examples have no score.
+        return {name: estimate for name, estimate in found.items() if not np.isnan(estimate.value)}

@@ -29,7 +29,7 @@ class Supervised(Seeded):
     probe: Annotated[
         Any,
         Given("Any", "str"),
-        Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn classifier."),
+        Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn estimator."),
     ] = "mlp"
 
     def training_notes(self, dataset: Dataset, train: Examples, probe: Mapping[str, Any]) -> Notes:
@@ -48,7 +48,9 @@ class Supervised(Seeded):
 class OfTask(Supervised):
     """An analysis of any probing task."""
 
-    of: Annotated[str, Setting("The task behind transfer, mdl or pooling.", commands=("extract", "audit"))] = "pos"
+    of: Annotated[
+        str, Setting("The task behind transfer, mdl or pooling.", commands=("extract", "import-vectors", "audit"))
+    ] = "pos"
 
     @property
     def needs(self) -> Needs:

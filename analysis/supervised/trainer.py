@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from probestore.analysis.inputs.labelled import Dataset, Examples
 from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
 from probestore.errors import ProbestoreError
 from probestore.studies.scorers import Labels
@@ -26,6 +26,12 @@ def check_classes(dataset: Dataset, examples: Sequence[Examples]) -> None:
             raise ProbestoreError(
                 f"{place} {split.group.split} has no item with a {dataset.task.name} label. Label some."
             )
+    for split in examples if dataset.task.metric.is_numeric else ():
+        if split.usable["gold"].nunique() < 2:
+            raise ProbestoreError(
+                f"{place} {split.group.split} has a single {dataset.task.name} value "
+                f"({split.usable['gold'].iloc[0]:g}), so there is nothing to explain. Check the labels."
+            )
     if (classes := examples[0].usable["gold"].unique()).size < 2:
         raise ProbestoreError(
             f"{place} train has a single {dataset.task.name} class ({classes[0]}), and a probe needs two. "
@@ -35,15 +41,16 @@ def check_classes(dataset: Dataset, examples: Sequence[Examples]) -> None:
 
 @dataclass(frozen=True)
 class Predictor:
-    classes: Labels
-    classifier: Any = None  # None where there was one class to learn.
+    targets: Targets
+    no_label: Any  # For an example that has no vector.
+    estimator: Any = None  # None where there was one label to learn.
     epochs: int = 0
     converged: bool = True
 
     def predict(self, examples: Examples, features: Features) -> Labels:
         """A label for every example, from the usable ones' scaled features."""
-        codes = np.zeros(len(features), np.intp) if self.classifier is None else self.classifier.predict(features)
-        return examples.spread(self.classes[codes])
+        outputs = np.zeros(len(features), np.intp) if self.estimator is None else self.estimator.predict(features)
+        return examples.spread(self.targets.decode(outputs), self.no_label)
 
 
 class Trainer:
@@ -59,22 +66,25 @@ class Trainer:
             self.scaler.apply(features)
 
     def gold(self) -> dict[str, Labels]:
-        return {split: examples.table["gold"].to_numpy(object) for split, examples in self.examples.items()}
+        return {split: examples.table["gold"].to_numpy() for split, examples in self.examples.items()}
 
     def control(self, seed: int) -> dict[str, Labels]:
         training = self.examples["train"].table["gold"]
-        return {split: control_labels(examples.types, training, seed) for split, examples in self.examples.items()}
+        drawn = {split: control_labels(examples.types, training, seed) for split, examples in self.examples.items()}
+        return {split: labels.astype(training.to_numpy().dtype) for split, labels in drawn.items()}
 
     def fit(self, labels: dict[str, Labels], seed: int) -> Predictor:
         """Train on train, and stop on dev by the task's metric."""
-        codes, classes = pd.factorize(labels["train"][self.examples["train"].usable.index], sort=True)
-        if len(classes) == 1:  # A control can draw one label for a tiny vocabulary.
-            return Predictor(classes)
-        dev = self.examples["dev"]
-        score = self.dataset.task.metric.judge(labels["dev"], dev.table["sentence"].to_numpy())
+        metric, dev = self.dataset.task.metric, self.examples["dev"]
+        known = labels["train"][self.examples["train"].usable.index]
+        targets, encoded = self.probe.encode(known, metric.is_numeric)
+        no_label = known.mean() if metric.is_numeric else metric.no_label
+        if not encoded.any():  # A control can draw one label for a tiny vocabulary.
+            return Predictor(targets, no_label)
+        score = metric.judge(labels["dev"], dev.table["sentence"].to_numpy())
 
-        def judge(classifier: Any) -> float:
-            return score(Predictor(classes, classifier).predict(dev, self.features["dev"]))
+        def judge(estimator: Any) -> float:
+            return score(Predictor(targets, no_label, estimator).predict(dev, self.features["dev"]))
 
-        fitted = train(self.probe, seed, self.features["train"], codes, judge)
-        return Predictor(classes, fitted.classifier, fitted.epochs, fitted.converged)
+        fitted = train(self.probe, seed, self.features["train"], encoded, judge)
+        return Predictor(targets, no_label, fitted.estimator, fitted.epochs, fitted.converged)

@@ -10,11 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, listing
-from probestore.store.items import AS_WRITTEN, STRUCTURE
+from probestore.store.items import AS_WRITTEN
 from probestore.store.text import text_array
-
-# Names that the store and its views use for themselves.
-_RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 
 
 @dataclass(frozen=True)
@@ -31,14 +28,19 @@ class Document:
     notes: tuple[str, ...] = ()  # What was skipped or changed.
     tally: Mapping[str, int] = field(default_factory=dict)  # The same, for what is counted.
     by_line: bool = False  # Whether it is plain text, whose lines may be translations of another file's.
+    # By unit, each row's place among all that were read. Imported vectors come in that order.
+    positions: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
 
     def select(self, keep: NDArray[np.bool_]) -> "Document":
         """The sentences where `keep` is true, renumbered."""
         sentences = self.sentences[keep].reset_index(drop=True).assign(sentence=np.arange(keep.sum()))
-        if self.words is None:
-            return replace(self, sentences=sentences)
-        words = self.words[keep[self.words["sentence"]]].reset_index(drop=True)
-        return replace(self, sentences=sentences, words=words.assign(sentence=(np.cumsum(keep) - 1)[words["sentence"]]))
+        kept, words = {"sentence": keep}, self.words
+        if words is not None:
+            kept["word"] = keep[words["sentence"]]
+            words = words[kept["word"]].reset_index(drop=True)
+            words = words.assign(sentence=(np.cumsum(keep) - 1)[words["sentence"]])
+        positions = {unit: own[kept[unit]] for unit, own in self.positions.items()}
+        return replace(self, sentences=sentences, words=words, positions=positions)
 
     def in_documents(self, starts: Sequence[int]) -> "Document":
         """With its documents numbered, if the file marks any. `starts` are the positions of their first words."""
@@ -51,12 +53,13 @@ class Document:
     def table(self, unit: str) -> pd.DataFrame | None:
         return self.words if unit == "word" else self.sentences
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """By each unit that it has, the number of rows."""
+        return dict(zip(("sentence", "word"), map(len, self.tables()), strict=False))
+
     def tables(self) -> list[pd.DataFrame]:
         return [self.sentences] if self.words is None else [self.sentences, self.words]
-
-
-def label_name(name: str) -> str:
-    return f"{name}_label" if name.lower() in _RESERVED else name
 
 
 def from_columns(sentences: Mapping[str, Sequence[Any]], words: Mapping[str, Any] | None = None) -> Document:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from probestore.metrics import entities
 from probestore.store.items import word_types
+from probestore.studies.numbers import is_quantity, numbers_among
 
 Figures = dict[str, list[float]]  # Each is [value, n].
 
@@ -46,7 +47,12 @@ def _sentences(words: pd.Series, table: pd.DataFrame) -> pd.Series:
 
 
 def _shift(labels: pd.Series, train: pd.Series) -> list[float]:
-    """Total variation distance between two label distributions."""
+    """Total variation distance between two label distributions or, for quantities, Kolmogorov and Smirnov's."""
+    if is_quantity(train.unique()):
+        own, known = (np.sort(numbers_among(column)) for column in (labels, train))
+        points = np.concatenate([own, known])
+        below = [np.searchsorted(numbers, points, "right") / max(len(numbers), 1) for numbers in (own, known)]
+        return [float(np.abs(below[0] - below[1]).max()), len(own)]
     here, there = (column[column != ""].value_counts(normalize=True) for column in (labels, train))
     return [float(here.sub(there, fill_value=0).abs().sum() / 2), int((labels != "").sum())]
 

@@ -6,9 +6,10 @@ from itertools import chain
 
 from probestore.errors import listing
 from probestore.extract.corpora.columns import Columns, find_column
-from probestore.extract.corpora.document import Document, label_name
+from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.labels import holds_entity_tags
 from probestore.extract.corpora.request import Request
+from probestore.store.items import label_name
 
 TEXT = ("text", "sentence")
 WORDS = ("tokens", "words")

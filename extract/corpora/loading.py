@@ -1,29 +1,47 @@
 """A corpus as the models get it: by language and split, checked, with the tasks that it supports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.carving import document_names
 from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.figures import Figures, corpus_figures, document_figures
 from probestore.extract.corpora.labels import unify_spellings
-from probestore.extract.corpora.pieces import divided, require_language
+from probestore.extract.corpora.pieces import divided, numbered, require_language
 from probestore.extract.corpora.request import Request
 from probestore.extract.corpora.sources import Piece, Source
 from probestore.extract.corpora.splits import in_splits
 from probestore.extract.corpora.summary import say_what_was_read
-from probestore.extract.corpora.task_columns import check_classes, place_labels, supported_tasks
+from probestore.extract.corpora.task_columns import (
+    check_classes,
+    label_columns,
+    place_labels,
+    supported_tasks,
+    with_metrics,
+)
 from probestore.messages import quietly, say, warn
 from probestore.store.items import AS_WRITTEN, STRUCTURE, Items, text_hash, word_types
+from probestore.store.provenance import IN_MEMORY
 from probestore.studies.corpora import CORPORA
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
+
+
+@dataclass(frozen=True)
+class AsRead:
+    """One file or table, before any of it is chosen or split."""
+
+    language: str
+    split: str | None
+    sizes: Mapping[str, int]  # Its rows, by unit.
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,8 @@ class Split:
     text_hashes: dict[str, str]  # Of each split that the language has, asked for or not.
     documents: pd.Series  # Each sentence's, where that is known.
     settings: CorpusSettings
+    positions: NDArray[np.intp]  # Of its rows, among those of `as_read`.
+    as_read: Sequence[AsRead]
 
     @cached_property
     def items(self) -> Items:
@@ -60,10 +80,14 @@ class Split:
 Unavailable = dict[tuple[str, str], str]
 
 
-def load_corpora(study: Study) -> tuple[list[Split], Unavailable]:
-    """Every split that the study needs, and why any (corpus, language) could not be downloaded."""
+def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Unavailable]:
+    """Every split that the study needs, and why any (corpus, language) could not be downloaded.
+
+    Vectors that are imported may be for any unit and any column. So `to_import`, with no task named, gives every unit,
+    and splits a corpus that has any column of labels.
+    """
     unavailable: Unavailable = {}
-    splits = [split for settings in study.chosen_corpora() for split in _load(study, settings, unavailable)]
+    splits = [split for own in study.chosen_corpora() for split in _load(study, own, unavailable, to_import)]
     merged: dict[tuple[str, ...], Split] = {}
     for split in splits:
         key = (split.corpus, split.language, split.name, split.unit)
@@ -74,7 +98,7 @@ def load_corpora(study: Study) -> tuple[list[Split], Unavailable]:
     return list(merged.values()), unavailable
 
 
-def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> Iterator[Split]:
+def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_import: bool) -> Iterator[Split]:
     analyses = study.analyses(settings)
     asked = study.needed_tasks(analyses)
     unlabelled = list(dict.fromkeys(analysis.needs.unit for analysis in analyses if analysis.needs.unit))
@@ -85,30 +109,34 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable) -> I
     labels = frozenset(task.column for task in asked) if analyses else None
     request = Request(settings, units.pop() if len(units) == 1 else None, "sentence" in unlabelled, labels)
     source = Source(request, unavailable)
-    read = _chosen_pieces(source)
+    whole = numbered(source.pieces())
+    as_read = [AsRead(piece.language, piece.split, piece.document.sizes) for piece in whole]
+    read = _chosen_pieces(source, whole)
     pieces = [piece for own in read.values() for piece in own]
     candidates = place_labels(pieces, candidates, settings)
     respelt = [] if settings.exact_labels else _unify_spellings(pieces, candidates, settings.name)
+    candidates = candidates if study.task_metric else with_metrics(pieces, candidates)
     supported = {language: supported_tasks(own, candidates, bool(analyses), study) for language, own in read.items()}
-    labelled = {language: own for language, own in read.items() if supported[language]}
-    plain = {language: own for language, own in read.items() if not supported[language]}
+    takes_any = to_import and not analyses
+    labelled = {name: own for name, own in read.items() if supported[name] or (takes_any and label_columns(own))}
+    plain = {language: own for language, own in read.items() if language not in labelled}
     documents = in_splits(labelled, plain, settings, cache(partial(_unchosen, source, list(read))))
     splits: list[Split] = []
     for language, tasks in supported.items():
         # With no labels and no analysis named, there are still sentences to cluster.
         needed = [*(task.unit.stored for task in tasks), *unlabelled] or ["sentence"]
-        for unit in dict.fromkeys(needed):
+        for unit in read[language][0].document.sizes if takes_any else dict.fromkeys(needed):
             served = tuple(task for task in tasks if task.unit.stored == unit)
-            splits += _splits_of(documents[language], settings, language, unit, served)
+            splits += _splits_of(documents[language], settings, language, unit, served, as_read)
     for piece in pieces:
         require_language(piece, any(split.unit == "word" for split in splits))
     say_what_was_read(source, read, documents, [task for own in supported.values() for task in own], respelt)
     yield from splits
 
 
-def _chosen_pieces(source: Source) -> dict[str, list[Piece]]:
+def _chosen_pieces(source: Source, whole: Sequence[Piece]) -> dict[str, list[Piece]]:
     """By language."""
-    pieces = divided(source.pieces(), check=True)
+    pieces = divided(whole, check=True)
     present = list(dict.fromkeys(piece.language for piece in pieces))
     chosen = present if source.settings.source in CORPORA else source.choose(present)
     if source.settings.source == "sample":
@@ -123,7 +151,8 @@ def _unify_spellings(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str
 
 def _unchosen(source: Source, chosen: Sequence[str]) -> dict[str, list[Piece]]:
     """The other languages of a user's files, so that a split does not depend on which are asked for."""
-    if not source.settings.languages or not Path(source.settings.source).expanduser().exists():
+    is_own = source.settings.source == IN_MEMORY or Path(source.settings.source).expanduser().exists()
+    if not source.settings.languages or not is_own:
         return {}
     whole = Source(replace(source.request, settings=source.settings.model_copy(update={"languages": []})), {})
     found: dict[str, list[Piece]] = {}
@@ -138,7 +167,12 @@ def _unchosen(source: Source, chosen: Sequence[str]) -> dict[str, list[Piece]]:
 
 
 def _splits_of(
-    documents: dict[str, Document], settings: CorpusSettings, language: str, unit: str, tasks: tuple[Task, ...]
+    documents: dict[str, Document],
+    settings: CorpusSettings,
+    language: str,
+    unit: str,
+    tasks: tuple[Task, ...],
+    as_read: Sequence[AsRead],
 ) -> Iterator[Split]:
     tables = {name: _table(document, unit, settings) for name, document in documents.items()}
     check_classes(tables, tasks, f"{settings.name} {language}")
@@ -148,8 +182,21 @@ def _splits_of(
         if name not in tables:
             raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
         train = None if name == "train" else tables.get("train")
-        names = document_names(documents[name])
-        yield Split(settings.name, language, name, unit, tables[name], tasks, credit, train, hashes, names, settings)
+        yield Split(
+            corpus=settings.name,
+            language=language,
+            name=name,
+            unit=unit,
+            table=tables[name],
+            tasks=tasks,
+            credit=credit,
+            train=train,
+            text_hashes=hashes,
+            documents=document_names(documents[name]),
+            settings=settings,
+            positions=documents[name].positions[unit],
+            as_read=as_read,
+        )
 
 
 def _table(document: Document, unit: str, settings: CorpusSettings) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Checking the pieces that a source gives, and parting them into one for each language and split."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,9 +13,21 @@ from probestore.extract.corpora.sources import Piece
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS, shown
 from probestore.messages import warn
 from probestore.store.misreadings import why_no_language
-from probestore.studies.names import SPLIT_VALUES
+from probestore.studies.names import SPLIT_VALUES, SPLITS
 
 _LONGEST_LIKELY_SENTENCE = 1000  # In words.
+
+
+def numbered(pieces: Sequence[Piece]) -> list[Piece]:
+    """With each row's position, counted through train, dev and test."""
+    order = [None, *SPLITS]
+    counted: Counter[str] = Counter()
+    found = list(pieces)
+    for at, piece in sorted(enumerate(pieces), key=lambda entry: order.index(entry[1].split)):
+        positions = {unit: counted[unit] + np.arange(size) for unit, size in piece.document.sizes.items()}
+        found[at] = replace(piece, document=replace(piece.document, positions=positions))
+        counted.update(piece.document.sizes)
+    return found
 
 
 def divided(pieces: Sequence[Piece], check: bool) -> list[Piece]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from probestore.errors import DownloadError, ProbestoreError, UnknownNameError, listing
-from probestore.extract.corpora import file_names, hub, records
+from probestore.extract.corpora import file_names, frames, hub, records
 from probestore.extract.corpora.columns import Columns, Table
 from probestore.extract.corpora.document import Document, joined
 from probestore.extract.corpora.downloads import fetch
@@ -15,7 +15,9 @@ from probestore.extract.corpora.file_names import DataFile, data_files, is_data,
 from probestore.extract.corpora.formats import read_file
 from probestore.extract.corpora.request import Request
 from probestore.messages import say, warn
+from probestore.store.provenance import IN_MEMORY
 from probestore.studies.corpora import CORPORA, SAMPLE_FOLDER, Corpus
+from probestore.studies.in_memory import LoadedData
 from probestore.studies.languages import iso_code, resolve_language
 from probestore.studies.names import SPLIT_NAMES, SPLITS, uncompressed
 from probestore.studies.schema import CorpusSettings
@@ -46,6 +48,12 @@ class Source:
         return self.request.settings
 
     def pieces(self) -> list[Piece]:
+        if isinstance(data := self.settings.data, LoadedData):
+            return list(self._in_memory(data))
+        if self.settings.source == IN_MEMORY:
+            raise ProbestoreError(
+                f"{self.settings.name} was given in memory. Repeat that call, or give --data its file."
+            )
         if self.settings.source == "sample":
             return list(self._folder(SAMPLE_FOLDER))
         if corpus := CORPORA.get(self.settings.source):
@@ -101,7 +109,16 @@ class Source:
             language = configuration if languages else self._own_language(Path(name))
             yield from self._datasets(name, language, hub.load(name, configuration))
 
+    def _in_memory(self, data: LoadedData) -> Iterator[Piece]:
+        """The corpus's name stands where a file's would, for the language."""
+        language = self.settings.languages[0] if len(self.settings.languages) == 1 else self.settings.name
+        tables = {name: frames.as_table(own, data.origin) for name, own in data.splits.items()}
+        return self._tables(data.origin, language, tables)
+
     def _datasets(self, origin: object, language: str, splits: Mapping[str, Columns]) -> Iterator[Piece]:
+        return self._tables(origin, language, {name: Table(columns) for name, columns in splits.items()})
+
+    def _tables(self, origin: object, language: str, splits: Mapping[str, Table]) -> Iterator[Piece]:
         """`splits` has the data set's own names; "" stands for one that has no splits."""
         if self.settings.columns:
             raise ProbestoreError(f"{origin} names its own columns. Leave out --columns.")
@@ -110,7 +127,7 @@ class Source:
         if not chosen:
             raise ProbestoreError(f"{origin} has the splits {listing(splits)}. Name them train, dev and test.")
         for split, name in chosen.items():
-            document = records.to_document(Table(splits[name]), origin, self.request)
+            document = records.to_document(splits[name], origin, self.request)
             yield Piece(f"{origin} ({language} {split or 'all'})", name or str(origin), language, split, document)
 
     def _folder(self, folder: Path) -> Iterator[Piece]:

@@ -11,6 +11,7 @@ from probestore.extract.corpora.text import shown
 from probestore.messages import counted, say, warn
 from probestore.store.items import STRUCTURE
 from probestore.studies.corpora import CORPORA
+from probestore.studies.numbers import numbers_among
 from probestore.studies.tasks import Task
 
 _MOST_LANGUAGES = 12
@@ -86,8 +87,13 @@ def _labels(documents: Sequence[Document], tasks: Sequence[Task]) -> Iterator[st
         counts = (
             pd.concat(own).groupby(level=0).sum().drop("", errors="ignore").sort_values(ascending=False, kind="stable")
         )
-        commonest = ", ".join(f"{shown(str(label), 30)} {count:,}" for label, count in counts[:_MOST_LABELS].items())
         source = f" (from {task.label_column})" if task.label_column else ""
+        if task.metric.is_numeric:
+            numbers = numbers_among(counts.index.to_series())
+            total = counted(counts[numbers.index].sum(), "number")
+            yield f"{task.column}{source} has {total}, from {numbers.min():g} to {numbers.max():g}"
+            continue
+        commonest = ", ".join(f"{shown(str(label), 30)} {count:,}" for label, count in counts[:_MOST_LABELS].items())
         more = ", …" if len(counts) > _MOST_LABELS else ""
         yield f"{task.column}{source} has {counted(len(counts), 'label')}: {commonest}{more}"
 
@@ -100,7 +106,7 @@ def _respelt(columns: Sequence[str]) -> Iterator[str]:
 def _unused(documents: Sequence[Document]) -> Iterator[str]:
     names = [name for document in documents for table in document.tables() for name in table if name not in STRUCTURE]
     if names:
-        yield f"no task reads {listing(names, 8)}; --label-column makes one of them the labels"
+        yield f"no task reads {listing(names, 8)}; --task takes the name of any column"
 
 
 def _example(document: Document, tasks: Sequence[Task]) -> str:

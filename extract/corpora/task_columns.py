@@ -1,18 +1,19 @@
 """Finding each task's labels among a corpus's columns, and checking them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from probestore.declarations.cautions import NUMBERS_AS_CLASSES, in_words
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.columns import find_column
-from probestore.extract.corpora.document import label_name
 from probestore.extract.corpora.labels import MOST_CLASSES, no_entity_tag, odd_entity_tags
 from probestore.extract.corpora.sources import Piece
 from probestore.messages import warn
-from probestore.store.items import STRUCTURE
-from probestore.studies.numbers import are_numbers
+from probestore.store.items import STRUCTURE, label_name
+from probestore.studies import column_tasks
+from probestore.studies.numbers import are_numbers, as_numbers
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
@@ -22,6 +23,7 @@ def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: Corpu
     """Put each task's labels under the name that it declares. The tasks come back knowing of `--label-column`."""
     if settings.label_column:
         tasks = _given_label_column(pieces, tasks, settings.label_column)
+    tasks = [_as_spelt(pieces, task) if task.is_column and not task.label_column else task for task in tasks]
     entity_columns = {"ner", *(name for task in tasks if task.reads_entity_tags for name in (task.column, task.labels))}
     for table in (table for piece in pieces for table in piece.document.tables()):
         for task in tasks:
@@ -30,6 +32,25 @@ def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: Corpu
         for name in entity_columns.intersection(table) if settings.outside_tag else ():
             table[name] = table[name].replace(settings.outside_tag, "O")
     return list(tasks)
+
+
+def _as_spelt(pieces: Sequence[Piece], task: Task) -> Task:
+    """A task that is only a name reads the column of that name, in whichever letter case the corpus has it."""
+    columns = label_columns(pieces)
+    found = task.name if task.name in columns else find_column(columns, label_name(task.name))
+    if found is None and pieces:
+        raise column_tasks.no_such_task(task.name, pieces[0].origin, columns)
+    return replace(task, column=found or task.column)
+
+
+def with_metrics(pieces: Sequence[Piece], tasks: Sequence[Task]) -> list[Task]:
+    """Each task that is only a column's name gets the metric that suits its labels."""
+    tables = [table for piece in pieces for table in piece.document.tables()]
+
+    def labels(task: Task) -> Iterator[str]:
+        return (label for table in tables if task.column in table for label in table[task.column].unique())
+
+    return [column_tasks.with_metric_of(task, labels(task)) if task.is_column else task for task in tasks]
 
 
 def _given_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], named: str) -> list[Task]:
@@ -47,9 +68,12 @@ def _given_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], named: s
     return [task.reading(stand_ins.get(task.column, task.column)) for task in tasks]
 
 
+def label_columns(pieces: Sequence[Piece]) -> list[str]:
+    return [name for piece in pieces for table in piece.document.tables() for name in table if name not in STRUCTURE]
+
+
 def _labels_in(pieces: Sequence[Piece]) -> str:
-    tables = (table for piece in pieces for table in piece.document.tables())
-    return listing(name for table in tables for name in table if name not in STRUCTURE) or "no labels"
+    return listing(label_columns(pieces)) or "no labels"
 
 
 def supported_tasks(pieces: Sequence[Piece], tasks: Sequence[Task], required: bool, study: Study) -> list[Task]:
@@ -59,7 +83,7 @@ def supported_tasks(pieces: Sequence[Piece], tasks: Sequence[Task], required: bo
         unit = next((u for u in units for piece in pieces if _has(piece, u, task.column)), None)
         lacking = next((piece for piece in pieces if not _has(piece, unit or units[0], task.column)), None)
         # A rare CoNLL-U feature may be missing from one split.
-        if unit and (lacking is None or task.name in study.task):
+        if unit and (lacking is None or task.is_column or task.name in study.task):
             supported.append(task.found_among(unit))
         elif (required or unit) and lacking:
             raise ProbestoreError(
@@ -79,13 +103,26 @@ def check_classes(tables: Mapping[str, pd.DataFrame], tasks: Sequence[Task], pla
         for name, table in tables.items():
             if task.column not in table:
                 table[task.column] = ""
+            if task.metric.is_numeric:
+                _check_numbers(table[task.column], f"{place} {name}")
+                continue
             classes = [label for label in table[task.column].unique() if label]
             if len(classes) > MOST_CLASSES:
+                cure = "Name the column that holds the labels with --label-column."
+                if are_numbers(classes):
+                    cure = f"They are numbers: --task {task.name} --task-metric r2 makes it a regression."
                 raise ProbestoreError(
                     f"{place} {name} has {len(classes):,} '{task.column}' classes, over the limit of "
-                    f"{MOST_CLASSES:,}. Name the column that holds the labels with --label-column."
+                    f"{MOST_CLASSES:,}. {cure}"
                 )
             if task.reads_entity_tags and (odd := odd_entity_tags(classes)):
                 raise ProbestoreError(f"{place} {name}: {no_entity_tag(table[task.column].tolist(), odd)}")
             if name == "train" and are_numbers(classes):
                 warn(f"{place}: {in_words([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")
+
+
+def _check_numbers(labels: pd.Series, place: str) -> None:
+    try:
+        as_numbers(labels)
+    except ProbestoreError as error:
+        raise ProbestoreError(f"{place}: {error}") from None

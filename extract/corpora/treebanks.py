@@ -15,10 +15,10 @@ from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_id_value
 
 from probestore.errors import ProbestoreError
 from probestore.extract.corpora.conll import fields_of, first_lines, heading_of, rows_in
-from probestore.extract.corpora.document import Document, from_columns, label_name
+from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.labels import is_entity_tag
 from probestore.extract.corpora.text import malformed, read_lines
-from probestore.store.items import AS_WRITTEN
+from probestore.store.items import AS_WRITTEN, label_name
 
 _COLUMNS_KEY = "global.columns"
 _COMMENT_KEY = re.compile(r"\w[\w .\[\]-]*")

@@ -70,11 +70,11 @@ def loading(model: Model) -> Iterator[None]:
             raise ProbestoreError(
                 f"The model {model.name} needs code of its own. If you trust it, pass --trust-remote-code."
             ) from None
-        cure = (
-            "Give a folder that save_pretrained wrote, with its tokenizer."
-            if model.is_local
-            else "Check its name and your network, log in with `hf auth login` if it is gated, or give a local folder."
-        )
+        cure = "Check its name and your network, log in with `hf auth login` if it is gated, or give a local folder."
+        if model.is_local:
+            cure = "Give a folder that save_pretrained wrote, with its tokenizer."
+        if model.loaded:
+            cure = "AutoModel must be able to load what its save_pretrained() writes. If not, use `import_vectors`."
         failure = LoadingError(f"The model {model.name} could not be loaded ({first_line(error)}). {cure}")
         failure.reason = first_line(error)
         raise failure from None
@@ -268,7 +268,7 @@ def card_languages(model: Model, revision: str | None = None) -> list[str]:
 
 
 def with_card_languages(model: Model, revision: str | None = None) -> Model:
-    if model.languages or model.is_service:
+    if model.languages or model.is_service or model.loaded:
         return model
     return replace(model, languages=card_languages(model, revision))
 

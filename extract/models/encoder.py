@@ -25,6 +25,7 @@ class Block:
     sentences: Sequence[Any]
     rows: slice
     written: Sequence[Sequence[str]] | None = None
+    first_row: int = 0  # In the split's table.
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import xxhash
 
+from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints
 from probestore.store import settings
 from probestore.store.contents import Contents
+from probestore.store.files import digest
 from probestore.store.holders import Weights
+from probestore.store.provenance import IN_MEMORY
 from probestore.studies.models import Model
 
 # In the order in which transformers looks for them.
@@ -23,6 +27,7 @@ _TOKENIZER = re.compile(
     r"|chat_template\.jinja|(tokenizer|spiece|spm|spm_char|sentencepiece|sentencepiece\.bpe|tiktoken)\.model"
     r"|\w+\.(spm|tiktoken|tokenizer)"
 )
+_OF_CONTENT = "w"  # Starts a hash of the weights themselves. That of a folder's files has only hexadecimal digits.
 _FORMAT_1_SUFFIXES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
 _FORMAT_1_LEFT_OUT = ("training_args", "trainer_state", "optimizer", "scheduler")
 
@@ -36,13 +41,55 @@ def weights_in_use(model: Model, root: Path) -> Weights:
         # A stored revision stays in use, so that a rerun needs no hub and a laptop never redoes a GPU's work.
         stored = next((old.revision for old in known if old.source == model.source), None)
         return Weights(stored or checkpoints.hub_revision(model), options, model.source)
-    folder, place = Path(model.source), settings.portable(root, model.source)
+    if model.loaded:
+        own = _content_hash(model)
+        return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, root), options, IN_MEMORY)
+    folder = Path(model.source)
     own = _hash(_model_files(folder))
-    revision = next((old.revision for old in known if own in (old.revision, old.also_known_as)), None)
+    revision = _known_as(own, known)
     if known and not revision:
         earlier = _hash(_format_1_files(folder))
         revision = next((old.revision for old in known if old.revision == earlier), None)
+    if not revision and any(old.revision.startswith(_OF_CONTENT) for old in known):
+        revision = _known_as(_content_hash(model), known)
+    return _as_known(own, revision, options, settings.portable(root, model.source))
+
+
+def _known_as(own: str, known: Sequence[Weights]) -> str | None:
+    return next((old.revision for old in known if own in (old.revision, old.also_known_as)), None)
+
+
+def _as_known(own: str, revision: str | None, options: str, place: str) -> Weights:
     return Weights(revision or own, options, folder=place, also_known_as="" if revision in (None, own) else own)
+
+
+def _saved_as(content: str, model: Model, known: Sequence[Weights], root: Path) -> str | None:
+    """The revision of a folder that was extracted under the same name, if it still holds this very model."""
+    for old in (old for old in known if old.folder not in ("", IN_MEMORY)):
+        folder = settings.located(root, old.folder)
+        with suppress(OSError, ProbestoreError):
+            is_unchanged = _known_as(_hash(_model_files(folder)), [old])
+            if is_unchanged and _content_hash(replace(model, source=str(folder))) == content:
+                return old.revision
+    return None
+
+
+def _content_hash(model: Model) -> str:
+    """Of a folder's tensors, architecture and tokens, since its files change with each saving and loading.
+
+    The pooler is left out: no vector passes through it, and loading often draws it at random.
+    """
+    import torch
+    from safetensors import safe_open
+
+    tensors = {}
+    for file in checkpoints.safetensors_files(model, ""):
+        with checkpoints.loading(model), safe_open(file, "pt") as opened:
+            for name in (name for name in opened.keys() if "pooler" not in name):  # noqa: SIM118
+                tensors[name] = xxhash.xxh3_128_hexdigest(opened.get_tensor(name).flatten().view(torch.uint8).numpy())
+    config, tokenizer = checkpoints.load_config(model, None), checkpoints.load_tokenizer(model, None)
+    architecture = checkpoints.inspect(model, "", config, tokenizer).twin
+    return _OF_CONTENT + digest([sorted(tensors.items()), architecture, tokenizer.chat_template])
 
 
 def as_settings(model: Model, weights: Weights) -> dict[str, str]:

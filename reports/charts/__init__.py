@@ -7,6 +7,7 @@ Those that draw results take `declaration`, from `Store.declaration`, for an ana
 from probestore.reports.charts.coverage import coverage_map, family_tree
 from probestore.reports.charts.curves import layer_curves, mean_curves
 from probestore.reports.charts.matrices import cluster_confusion, confusion, transfer_matrix
+from probestore.reports.charts.numbers import predicted_against_true
 from probestore.reports.charts.projections import umap_grid, umap_points
 from probestore.reports.charts.scores import generation_shares, intervals
 
@@ -19,6 +20,7 @@ __all__ = [
     "intervals",
     "layer_curves",
     "mean_curves",
+    "predicted_against_true",
     "transfer_matrix",
     "umap_grid",
     "umap_points",

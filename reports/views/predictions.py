@@ -38,20 +38,25 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
     def read_words(items: Items) -> pd.DataFrame:
         return items.read(index.path)[["sentence", "text"]]
 
-    panels = []
+    panels, captions = [], {}
     for options, rows in parts(shown.best, *keys, declaration=declaration):
         entry = best[tuple(rows.iloc[0][keys])]
         fits = [entry.made_from(index.path, address) for address in entry.notes.fits]
         if not fits:
             raise ProbestoreError(f"No {declaration.name} predictions are stored")
-        panels += [
-            Panel(options, partial(counted_confusion, stored.confusion(fits, "test")), name="confusion"),
-            Panel(options, partial(by_label, rows), name="labels"),
-        ]
+        if not stored.are_numbers(fits[0]):
+            captions["the confusion matrix, F1 for each label"] = "a sample of errors"
+            panels += [
+                Panel(options, partial(counted_confusion, stored.confusion(fits, "test")), name="confusion"),
+                Panel(options, partial(by_label, rows), name="labels"),
+            ]
+        else:
+            captions["one seed's predictions against the true numbers"] = "the largest errors"
+            panels.append(Panel(options, partial(charts.predicted_against_true, stored.pairs(fits[0], "test"))))
         if shown.text:
             wrong, slot = stored.errors(fits[0], "test"), entry.slot
             # Only what is made of words is marked as seen or not.
             corpus_words = read_words(words_of[slot.model, slot.corpus, slot.language]) if "seen" in wrong else None
             panels.append(Panel(options, table=examples.errors(wrong, corpus_words)))
-    ending = ", and a sample of errors." if shown.text else "."
-    yield Block("Inside the best layer", f"On test: the confusion matrix, F1 for each label{ending}", panels)
+    caption = "; or ".join(f"{drawn}, and {listed}" if shown.text else drawn for drawn, listed in captions.items())
+    yield Block("Inside the best layer", f"On test: {caption}.", panels)

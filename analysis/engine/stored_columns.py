@@ -1,0 +1,38 @@
+"""Finding the stored column that a task's name means, where nothing declares that task."""
+
+from dataclasses import replace
+
+from probestore.analysis.engine.selection import Selection
+from probestore.store.index import Index
+from probestore.store.items import STRUCTURE, label_name
+from probestore.studies import column_tasks
+from probestore.studies.study import Study
+from probestore.studies.tasks import Task
+
+
+def with_columns_declared(index: Index, study: Study) -> Study:
+    """The study, with a `[task.NAME]` table for each task that is only the name of a column."""
+    if not study.column_tasks:
+        return study
+    tables = {
+        name: column_tasks.as_table(_found(index, study, study.probing_task(name))) for name in study.column_tasks
+    }
+    return Study(**study.given() | {"task": study.task | tables})
+
+
+def _found(index: Index, study: Study, task: Task) -> Task:
+    selections = (Selection(index, study, corpus) for corpus in study.chosen_corpora())
+    texts = dict.fromkeys(group.items for own in selections for group in own.groups(task.name, lambda group: True))
+    columns = {
+        items: [name for name in items.about(index.path).fingerprints if name not in STRUCTURE] for items in texts
+    }
+    stored = [name for names in columns.values() for name in names]
+    matching = [name for name in stored if name.casefold() == label_name(task.name).casefold()]
+    if not matching:
+        raise column_tasks.no_such_task(task.name, "the store", stored)
+    task = replace(task, column=task.name if task.name in matching else matching[0])
+    if study.task_metric:
+        return task
+    holders = (items for items in texts if task.column in columns[items])
+    labels = (label for items in holders for label in items.read(index.path)[task.column].unique())
+    return column_tasks.with_metric_of(task, labels)

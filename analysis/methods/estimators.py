@@ -1,0 +1,81 @@
+"""A probe as a scikit-learn estimator: vectors in, labels out."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.model_selection import train_test_split
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from probestore.analysis.methods.arrays import Features, as_features, as_labels
+from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.methods.targets import Classes, Targets
+from probestore.analysis.methods.training import as_probe, train
+
+_HELD_OUT = 0.1
+
+
+class _ProbeEstimator(BaseEstimator):
+    """`probe` is as in `train_probe`. Once fitted, it has its `scaler_` and the `estimator_` that follows it."""
+
+    _is_numeric: ClassVar[bool]
+
+    def __init__(self, probe: Any = "mlp", seed: int = 0) -> None:
+        self.probe, self.seed = probe, seed
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit anew on other vectors. A built-in probe holds out a tenth of them, to decide when to stop."""
+        probe, features = as_probe(self.probe), _as_rows(X)
+        targets, labels = probe.encode(as_labels(y, "y", len(features)), self._is_numeric)
+        scaler = Scaler.fit(features, probe.scaling)
+        scaler.apply(features)
+        if probe.estimator is None:
+            features, dev, labels, wanted = train_test_split(
+                features, labels, test_size=_HELD_OUT, random_state=self.seed
+            )
+        fitted = train(probe, self.seed, features, labels, lambda estimator: estimator.score(dev, wanted))
+        return self.with_fit(scaler, fitted.estimator, targets)
+
+    def with_fit(self, scaler: Scaler, estimator: Any, targets: Targets, no_label: Any = None) -> Self:
+        """Take a fit that was made elsewhere. `no_label` is for a vector of zeros, which a text with no token has."""
+        self.scaler_, self.estimator_, self.targets_, self.no_label_ = scaler, estimator, targets, no_label
+        self.n_features_in_ = len(scaler.mean)
+        if isinstance(targets, Classes):
+            self.classes_ = targets.names[getattr(estimator, "classes_", slice(None))]
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """A label for each vector. `X` has the shape (item, dim), or (1, item, dim) as one stored layer has."""
+        check_is_fitted(self)
+        features = _as_rows(X, self.n_features_in_)
+        is_empty = ~features.any(1)
+        labels = self.targets_.decode(self.estimator_.predict(self.scaler_.apply(features)))
+        if self.no_label_ is not None:
+            labels[is_empty] = self.no_label_
+        return labels
+
+
+class ProbeClassifier(ClassifierMixin, _ProbeEstimator):
+    """A probe for classes, with its scaling."""
+
+    _is_numeric = False
+
+    @available_if(lambda self: hasattr(as_probe(self.probe).build(0, 1), "predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
+        """For each vector, the probability of each of `classes_`."""
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(self.scaler_.apply(_as_rows(X, self.n_features_in_)))
+
+
+class ProbeRegressor(RegressorMixin, _ProbeEstimator):
+    """A probe for numbers, with its scaling."""
+
+    _is_numeric = True
+
+
+def _as_rows(vectors: ArrayLike, dim: int | None = None) -> Features:
+    """A copy, since scaling works in place."""
+    features = np.array(vectors, np.float32)
+    return as_features(features[0] if features.ndim == 3 and len(features) == 1 else features, "X", dim)

@@ -1,0 +1,111 @@
+"""Getting back the probe behind a stored score.
+
+A store keeps a probe's predictions and not its weights, which would be most of its size once the vectors are pruned.
+Training is seeded, so the probe is fitted again, and is then held to those predictions.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
+from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised import estimator_text
+from probestore.analysis.supervised.choice import name_of
+from probestore.analysis.supervised.predictions import FitNotes
+from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
+from probestore.declarations.declaration import Declaration
+from probestore.errors import ProbestoreError, listing
+from probestore.messages import warn
+from probestore.store import results
+from probestore.store.best_layer import best_cells
+from probestore.store.cells import StoredCell
+from probestore.store.index import Index, wanted_values
+from probestore.store.reader import usual_pooling
+from probestore.studies.task_metrics import TASK_METRICS
+from probestore.studies.tasks import Task
+from probestore.studies.units import UNITS
+
+_ROUNDING = 1e-4  # Of a regression's predictions, as a share of their spread.
+
+
+def restore(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> ProbeClassifier | ProbeRegressor:
+    """`where` chooses among the scores. Its `probe` may be the estimator that they were fitted with."""
+    estimator = where["probe"] if hasattr(where["probe"], "fit") else None
+    named = {**where, "probe": where["probe"] if estimator is None else name_of(estimator)}
+    fit, dataset = index.at_one_moment(lambda now: _find(now, task, seed, named))
+    probe, seed = _probe_of(fit, estimator), fit.slot.seed or 0
+    # One thread, as in the first fit, or sums would round differently.
+    with threadpool_limits(1):
+        trainer = Trainer(index.path, dataset, fit.slot.layer or 0, probe)
+        predictor = trainer.fit(trainer.gold(), seed)
+        _hold_to_stored(index.path, fit, trainer, predictor)
+    kind = ProbeRegressor if dataset.task.metric.is_numeric else ProbeClassifier
+    # Imported vectors may be zero and still count.
+    no_label = None if dataset.group.provenance.is_imported else predictor.no_label
+    return kind(probe, seed).with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label)
+
+
+def _find(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> tuple[StoredCell, Dataset]:
+    declaration = index.resolve_task(task)
+    if not declaration.recognised_by:
+        raise ProbestoreError(f"{declaration.name} is no probing task, so there is no probe behind its scores.")
+    scored = _only(index, declaration, where)
+    fits = {fit.slot.seed: fit for fit in (scored.made_from(index.path, address) for address in scored.notes.fits)}
+    results.warn_of_other_methods([scored], declaration)
+    fit = fits[index.resolve("seed", seed, list(fits))]
+    groups = {group.split: group for group in index.groups() if group.fingerprint in fit.cell.inputs}
+    own = fit.cell.settings["task"]
+    label_column = str(fit.slot.values.get("label_column", ""))
+    fitted = Task(
+        own["name"], own["column"], UNITS[own["unit"]], TASK_METRICS[own["metric"]], label_column=label_column
+    )
+    labels = {split: group.items.about(index.path).fingerprints[fitted.labels] for split, group in groups.items()}
+    return fit, Dataset(fitted, groups, labels)
+
+
+def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> StoredCell:
+    """The one cell of scores that `where` means."""
+    entries, rest = index.cells_where(declaration, where)
+    if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
+        raise ProbestoreError(f"The {declaration.name} results have no {unknown[0]} to choose by. Leave it out.")
+    if not wanted_values("layer", where["layer"]):
+        entries = best_cells(entries)
+    if not where["label_column"]:  # The task's own labels have no name to give.
+        entries = [entry for entry in entries if "label_column" not in entry.slot.values] or entries
+    if not where["pooling"]:
+        usual = usual_pooling([entry.slot.pooling for entry in entries])
+        if len({entry.slot.model for entry in entries}) == 1:
+            entries = [entry for entry in entries if entry.slot.pooling == usual]
+    for name in (own.name for own in declaration.nested):
+        if len(values := {entry.slot.values.get(name, "") for entry in entries}) > 1:
+            raise ProbestoreError(f"Say which {name}: pass {name}= one of {listing(map(repr, sorted(values)))}.")
+    return entries[0]
+
+
+def _probe_of(fit: StoredCell, estimator: Any) -> Probe:
+    identity = {name: value for name, value in fit.cell.settings["probe"].items() if name != "code"}
+    if identity["estimator"] and estimator is None:
+        estimator = estimator_text.read(fit.notes_as(FitNotes).estimator)
+        if estimator is None:
+            raise ProbestoreError(
+                f"The store cannot make the estimator {identity['name']} again, as it keeps no code. Pass the one that "
+                "you gave to `analyse` as probe=."
+            )
+    return Probe(**identity | {"estimator": estimator})
+
+
+def _hold_to_stored(root: Path, fit: StoredCell, trainer: Trainer, predictor: Predictor) -> None:
+    stored = fit.cell.read(root)["predicted"].to_numpy()
+    again = np.concatenate([predictor.predict(trainer.examples[split], trainer.features[split]) for split in SCORED])
+    is_numeric = trainer.dataset.task.metric.is_numeric
+    differing = np.abs(again - stored) > _ROUNDING * stored.std() if is_numeric else again != stored
+    if differing.any():
+        warn(
+            f"This probe differs from the stored one in {differing.sum():,} of {len(stored):,} predictions. That one "
+            "was fitted on another kind of processor, or with other libraries or code. `analyse --force` fits it here."
+        )

@@ -1,0 +1,47 @@
+"""What the calls return, so that a notebook shows it well. Each is also the plain type that it stands for."""
+
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from probestore.declarations.declaration import Declaration
+from probestore.reports import tables
+from probestore.reports.folder import PAGE
+from probestore.reports.labels import declaration_of
+
+# Path itself can be subclassed only from Python 3.12 on.
+if TYPE_CHECKING:
+    _Path = Path
+else:
+    _Path = type(Path())
+
+
+class Page(_Path):
+    """The report's path."""
+
+    def _repr_html_(self) -> str | None:
+        if self.name != PAGE or not self.is_file():  # A path that was made from this one has its class.
+            return None
+        # Without a base, the page's links to its own sections would lead to the notebook's address.
+        page = self.read_text("utf-8").replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return f'<iframe sandbox="allow-scripts" width="100%" height="800" srcdoc="{escape(page)}"></iframe>'
+
+
+class BestRows(dict[str, pd.DataFrame]):
+    """By task, the rows of its best layers."""
+
+    declarations: dict[str, Declaration]
+
+    def _repr_html_(self) -> str:
+        return "".join(_summed_up(rows, self.declarations.get(task)) for task, rows in self.items())
+
+
+def _summed_up(rows: pd.DataFrame, declaration: Declaration | None) -> str:
+    declaration = declaration or declaration_of(rows)
+    heading = f"<p><b>{escape(declaration.title)}</b>{escape(tables.scope(rows))}</p>"
+    warnings = "".join(f"<li>{escape(warning)}</li>" for warning in tables.warnings(rows, declaration))
+    table = tables.summary(rows, declaration).to_html(index=False)
+    # The class keeps Jupyter from reading a $ in the user's text as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{warnings}</ul></div>'

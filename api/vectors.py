@@ -1,0 +1,93 @@
+"""The calls that take vectors in from elsewhere, and give them out for new text."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pandas as pd
+
+from probestore import keywords
+from probestore.api.calls import StudySource, folder, running, spelt_out
+from probestore.errors import ProbestoreError
+from probestore.keyword_types import Layers, Location
+from probestore.spellings import parse_layers, singular_or_plural
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@spelt_out
+@singular_or_plural
+def import_vectors(
+    name: str,
+    vectors: Any,
+    *,
+    layers: Layers | None = None,
+    pooling: str | None = None,
+    study: StudySource = None,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[keywords.ImportVectors],
+) -> pd.DataFrame:
+    """Store vectors that were made elsewhere, so that they can be analysed like a model's.
+
+    Parameters
+    ----------
+    name
+        The model's name that they are stored under.
+    vectors
+        An array or a `.npy` file, of the shape (row, dim) or (layer, row, dim), with a row for each word or each
+        sentence of `data`, in order. For data that comes in splits, it can be a dict of those by split. Or one or more
+        HDF5 files that NeuroX wrote.
+    layers
+        The numbers of the layers that they hold. By default they are numbered from 0.
+    pooling
+        The pooling that they are stored under. By default `first` for words, and `mean` for sentences.
+    study, store, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The plan, as `extract` gives it.
+    """
+    from probestore.extract.imported import importing
+
+    if not isinstance(name, str) or not name.strip() or "=" in name:
+        raise ProbestoreError('Give the vectors a name with no =, as in import_vectors("fasttext", vectors, data=…).')
+    with running("import-vectors", study, settings, quiet, store) as chosen:
+        return importing.import_vectors(chosen, folder(store), name.strip(), vectors, parse_layers(layers), pooling)
+
+
+@spelt_out
+def embed(
+    texts: str | Iterable[str] | Iterable[Iterable[str]],
+    *,
+    study: StudySource = None,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[keywords.Embed],
+) -> "xr.DataArray":
+    """Run one model on new text, and give vectors like the stored ones. Nothing is written.
+
+    Parameters
+    ----------
+    texts
+        A list of words for each sentence, which gives word vectors; or strings, which give sentence vectors.
+    study, quiet
+        As in `extract`.
+    store
+        If this store exists, `model` can be one of its names, and a hub model is run at the stored revision.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    xarray.DataArray
+        As `Store.words` or `Store.sentences` gives it: float32, of the shape (layer, word or sentence, dim).
+    """
+    from probestore.extract import embedding
+
+    with running("embed", study, settings, quiet) as chosen:
+        return embedding.embed(chosen, folder(store), texts)

@@ -1,0 +1,133 @@
+"""Vectors for new text, made as the stored ones are. Nothing is written."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.extract import blocks
+from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
+from probestore.extract.models.encoder import Encoder, StartOver, Wanted
+from probestore.extract.plan import Planner, Subject
+from probestore.messages import progress, warn
+from probestore.spellings import as_list, plain
+from probestore.store import lazy, settings
+from probestore.store.contents import Contents
+from probestore.store.groups import Tokens
+from probestore.store.provenance import IMPORTED, IN_MEMORY
+from probestore.store.reader import usual_pooling
+from probestore.studies.models import Model, is_path, resolve_model
+from probestore.studies.study import Study
+from probestore.studies.units import POOLINGS
+
+
+def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
+    unit, table = _as_table(texts)
+    if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
+        raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {listing(POOLINGS[unit])}.")
+    model = _the_model(study, root)
+    if model.is_service and unit == "word":
+        raise ProbestoreError(f"{model.name} gives sentence vectors only. Give each text as one string.")
+    subject, _, tokenizing = Planner(root, study, [], temporary=False).subjects(model)
+    if (stored := Contents(root).versions_of(model.name)) and subject.weights != stored[0]:
+        warn(f"{root} has other weights or tokenizer options under the name {model.name}, so its probes may not fit.")
+    language, layers = next(iter(study.languages), ""), subject.layers(study)
+    tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
+    pooling, encoder = usual_pooling(subject.poolings(unit, study)), subject.load(layers[-1])
+    encoder.turn_to(table, unit, tokens)
+    values, empty = _run(subject, encoder, table, unit, Wanted([pooling], layers, "float32"))
+    about = {"model": model.name, "language": language, "pooling": pooling}
+    return lazy.labelled(_as_stored(values, model.name), unit, layers, table.assign(empty=empty), about)
+
+
+def _as_table(texts: Any) -> tuple[str, pd.DataFrame]:
+    """The unit, and its rows."""
+    given = _as_lists(texts)
+    if given and all(isinstance(text, str) for text in given):
+        unit, rows = "sentence", list(enumerate(given))
+    elif given and all(
+        isinstance(words, list) and words and all(isinstance(word, str) for word in words) for words in given
+    ):
+        unit, rows = "word", [(number, word) for number, words in enumerate(given) for word in words]
+    else:
+        raise ProbestoreError(
+            'Give texts, as ["Habari za asubuhi"], or the words of each, as [["Habari", "za", "asubuhi"]].'
+        )
+    table = pd.DataFrame([(number, text.strip()) for number, text in rows], columns=["sentence", "text"])
+    if table["text"].str.len().groupby(table["sentence"]).sum().max() > MOST_TEXT_CHARACTERS:
+        raise ProbestoreError(f"A text is over the limit of {MOST_TEXT_CHARACTERS:,} characters. Divide it.")
+    return unit, table
+
+
+def _as_lists(texts: Any) -> list[Any]:
+    """From any run of texts, such as a column of pandas, xarray or datasets. A whole table gives none."""
+    if isinstance(texts, str):
+        return [texts]
+    if isinstance(texts, pd.DataFrame | Mapping) or not isinstance(texts, Iterable):
+        return []
+    return plain(list(texts.to_numpy() if hasattr(texts, "to_numpy") else texts))
+
+
+def _the_model(study: Study, root: Path) -> Model:
+    """A name of the store's means the model that was extracted under it, and may be left out if there is only one."""
+    contents = Contents(root)
+    stored = list(dict.fromkeys(group.model for group in contents.groups() if not group.provenance.baseline))
+    given: Sequence[Any] = study.models or stored or [None]
+    if len(given) > 1:
+        raise ProbestoreError(f"Say which model: pass model= one of {listing(given)}.")
+    (named,) = given
+    if isinstance(named, str) and "=" not in named and (named in stored or not is_path(named)):
+        with suppress(UnknownNameError):
+            named = _source_of(resolve_model(named, stored), contents, root)
+    return study.model_copy(update={"models": as_list(named)}).chosen_models()[0]
+
+
+def _source_of(name: str, contents: Contents, root: Path) -> str:
+    weights = contents.versions_of(name)[0]
+    if weights.revision == IMPORTED:
+        raise ProbestoreError(f"{name} was imported, so there is no model to run. Make new vectors as you made those.")
+    if weights.folder == IN_MEMORY:
+        raise ProbestoreError(
+            f'{name} was given in memory. Give it again, as model={{"{name}": (network, tokenizer)}}.'
+        )
+    source = str(settings.located(root, weights.folder)) if weights.folder else weights.source
+    return name if source in ("", name) else f"{name}={source}"
+
+
+def _run(
+    subject: Subject, encoder: Encoder, table: pd.DataFrame, unit: str, wanted: Wanted
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """The vectors, shape (layer, row, dim), and which rows gave no token."""
+    values, empty = np.empty((len(wanted.layers), len(table), encoder.dim), np.float32), np.zeros(len(table), bool)
+    step = subject.block_rows(unit)
+    waiting = [slice(start, min(start + step, len(table))) for start in range(0, len(table), step)]
+    with progress(f"Embedding with {subject.name}", len(waiting)) as advance:
+        while waiting:
+            rows = waiting[0]
+            prepared = encoder.prepare(blocks.block_of(table, unit, rows))
+            empty[rows][prepared.empty] = True
+            try:
+                for encoded in encoder.encode([prepared], wanted, advance):
+                    values[[wanted.layers.index(layer) for layer in encoded.layers], rows] = encoded.fetch()[0]
+            except StartOver as request:
+                before_the_next = request.first
+            else:
+                before_the_next, waiting = None, waiting[1:]
+            if before_the_next:  # Only now, since an error holds on to the memory of all that it interrupted.
+                before_the_next()
+    return values, empty
+
+
+def _as_stored(values: NDArray[np.float32], model: str) -> NDArray[np.float32]:
+    """Rounded to float16 where they fit, as those that a probe was fitted on."""
+    if not np.isfinite(values).all():
+        raise ProbestoreError(f"{model} gave inf or NaN. Check its weights.")
+    for layer in values if np.abs(values).max() <= np.finfo(np.float16).max else ():
+        layer[:] = layer.astype(np.float16)
+    return values

@@ -1,0 +1,171 @@
+"""Storing vectors from elsewhere. They stand in for an encoder, so they are planned and written as a model's are."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import xxhash
+
+from probestore.errors import ProbestoreError, raise_failures
+from probestore.extract import pipeline
+from probestore.extract.corpora.loading import Split, load_corpora
+from probestore.extract.corpora.text import shown
+from probestore.extract.imported.arrays import Arrays
+from probestore.extract.imported.neurox import Activations
+from probestore.extract.imported.vectors import Rows, Vectors, files_in
+from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
+from probestore.extract.plan import BILSTM_SUBJECT, Job, Subject
+from probestore.extract.recorded import recorded_study
+from probestore.messages import counted, progress, say
+from probestore.spellings import MOST_LAYERS
+from probestore.store import root as store_root
+from probestore.store import settings
+from probestore.store.groups import Group, Tokens
+from probestore.store.holders import Weights
+from probestore.store.provenance import IMPORTED, IN_MEMORY, Blueprint, Machine, Training
+from probestore.studies.models import Model
+from probestore.studies.names import resolve
+from probestore.studies.study import Study
+from probestore.studies.units import POOLINGS
+
+# Those that every model is stored with, so that `compare` finds both sides.
+_USUAL_POOLINGS = {"word": "first", "sentence": "mean"}
+_VALUES_AT_ONCE = 2**24
+Matched = Sequence[tuple[Split, Rows]]
+
+
+def import_vectors(
+    study: Study, root: Path, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
+) -> pd.DataFrame:
+    """Returns the plan. Nothing is written unless every vector can be used."""
+    store_root.is_store(root)
+    paths = files_in(given)
+    vectors: Vectors = Activations(paths) if any(map(_is_hdf5, paths)) else Arrays(given)
+    numbers = _layer_numbers(layers, vectors.depth)
+    splits = _splits_of(study)
+    matched = vectors.match(splits)
+    unit = matched[0][0].unit
+    pooling = resolve("pooling", pooling or _USUAL_POOLINGS[unit], POOLINGS[unit])
+    hashes = _checked_hashes(name, vectors, numbers, matched)
+    say(
+        f"{name} has a vector for each {unit}, with {counted(vectors.dim, 'dimension')} at "
+        f"{counted(vectors.depth, 'layer')}. They are stored under the pooling {pooling}."
+    )
+    subject = _subject(name, vectors, numbers, matched)
+    jobs: list[Job] = []
+    for (split, _), values in zip(matched, hashes, strict=True):
+        recorded = recorded_study(study, Model(name, IN_MEMORY), split.settings, root)
+        common = (split, study, recorded, settings.name_for(name, split.corpus, recorded), False, Tokens())
+        dtype = "float16" if vectors.dtype == np.float16 else "float32"
+        jobs.append(_ImportJob(subject, *common, numbers=numbers, pooling=pooling, values=values, dtype=dtype))
+        jobs += [Job(BILSTM_SUBJECT, *common)] if unit == "sentence" else []
+    return pipeline.carry_out(pipeline.Extraction(study, root, [split for split, _ in matched], {}, {name: jobs}))
+
+
+def _is_hdf5(path: Path) -> bool:
+    return path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path)
+
+
+def _splits_of(study: Study) -> list[Split]:
+    corpora = study.chosen_corpora()
+    if len(corpora) > 1 or not corpora[0].data:
+        raise ProbestoreError("Give --data the one corpus that these vectors are for.")
+    splits, unavailable = load_corpora(study, to_import=True)
+    raise_failures(unavailable.values(), "The corpus could not be read:")
+    if not splits:
+        raise ProbestoreError("These tasks need no vectors. Name another --task, or none.")
+    return splits
+
+
+def _layer_numbers(given: Sequence[int] | None, depth: int) -> list[int]:
+    if depth > MOST_LAYERS:
+        raise ProbestoreError(
+            f"The vectors have {depth:,} layers. If their rows come first, give vectors.swapaxes(0, 1)."
+        )
+    if given is None:
+        return list(range(depth))
+    are_layers = all(isinstance(number, int) and 0 <= number <= MOST_LAYERS for number in given)
+    if not are_layers or len(given) != depth or list(given) != sorted(set(given)):
+        raise ProbestoreError(
+            f"--layers numbers the layers that the vectors hold, so give {counted(depth, 'number')}, in rising order. "
+            "`analyse --layers` chooses among them."
+        )
+    return list(given)
+
+
+def _checked_hashes(name: str, vectors: Vectors, layers: Sequence[int], matched: Matched) -> list[str]:
+    """A hash of each split's vectors, which tells them from others under the same name."""
+    hashes, step = [], max(1, _VALUES_AT_ONCE // (vectors.depth * vectors.dim))
+    with progress(f"Checking {name}", sum(len(rows) for _, rows in matched)) as advance:
+        for split, rows in matched:
+            state = xxhash.xxh3_64(str(layers).encode())
+            for start in range(0, len(rows), step):
+                with np.errstate(over="ignore"):
+                    values = np.ascontiguousarray(vectors.read(rows[start : start + step]), np.float32)
+                if len(faults := np.argwhere(~np.isfinite(values).all(2).T)):
+                    at, layer = faults[0]
+                    text, kind = (
+                        split.table["text"].iloc[start + at],
+                        "NaN" if np.isnan(values[layer, at]).any() else "inf",
+                    )
+                    raise ProbestoreError(
+                        f"There is {kind} in {vectors.place(rows[start + at])}, at layer {layers[layer]}. It is for "
+                        f"'{shown(text)}' in {split.language} {split.name}. Give it a finite vector, such as zeros."
+                    )
+                state.update(values.data)
+                advance(values.shape[1])
+            hashes.append(state.hexdigest())
+    return hashes
+
+
+def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matched) -> Subject:
+    """One name can gather many corpora and languages, so only another width makes it another model."""
+    width = counted(vectors.dim, "dimension")
+    blueprint = Blueprint(
+        revision=IMPORTED, options=width, depth=layers[-1] + 1, dim=vectors.dim, architecture=IMPORTED
+    )
+    encoder = _Imported(vectors, layers, matched)
+    return Subject(name, blueprint, lambda _: encoder, Training(), weights=Weights(IMPORTED, width))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ImportJob(Job):
+    numbers: list[int]  # Of its layers.
+    pooling: str
+    values: str  # Their hash.
+    dtype: str  # Nothing is known of their scale, so they are not narrowed to float16.
+
+    @cached_property
+    def poolings(self) -> list[str]:
+        return [self.pooling]
+
+    @property
+    def layers(self) -> list[int]:
+        return self.numbers
+
+    def _new_group(self, pooling: str) -> Group:
+        group = super()._new_group(pooling)
+        return replace(group, identity=group.identity | {"values": self.values}, dtype=self.dtype)
+
+
+class _Imported(Encoder):
+    def __init__(self, vectors: Vectors, layers: Sequence[int], matched: Matched) -> None:
+        self._vectors, self._layers, self._matched = vectors, layers, matched
+        self.depth, self.dim, self.machine = layers[-1] + 1, vectors.dim, Machine("", "")
+
+    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        self._rows = next(rows for split, rows in self._matched if split.table is table)
+        return {}
+
+    def prepare(self, block: Block) -> Prepared:
+        return Prepared(self._rows[block.first_row :][: block.rows.stop - block.rows.start], [], {})
+
+    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
+        values = self._vectors.read(blocks[0].inputs)
+        advance(1)
+        yield Encoded(self._layers, lambda: values[None])

@@ -1,0 +1,93 @@
+"""A model that was given as Python objects.
+
+Extraction cuts a network short, narrows its weights and moves it between devices. So it works on a temporary copy,
+which also takes a loaded model through all the checks that a folder gets, and gives the very same vectors.
+"""
+
+import shutil
+import tempfile
+from copy import copy, deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from probestore.errors import ProbestoreError, first_line
+from probestore.extract import libraries
+from probestore.messages import size_in_words, warn
+from probestore.studies.models import Model
+
+_SHARD_SIZE = "2GB"  # The most that is on its way from a GPU at once.
+_OWN_LIBRARIES = ("transformers", "transformers_modules", "accelerate", "torch")
+
+
+def on_disk(model: Model, with_weights: bool = True) -> Model:
+    """The model as one that can be loaded. A loaded one gets a folder, which lasts until the call ends."""
+    if model.loaded is None:
+        return model
+    import transformers
+
+    libraries.quiet(transformers)
+    network = _plain_network(model.name, model.loaded.network)
+    scratch = tempfile.TemporaryDirectory(prefix="probestore-model-", ignore_cleanup_errors=True)
+    libraries.afterwards(scratch.cleanup)
+    folder = Path(scratch.name).resolve()
+    if with_weights:
+        _require_disk(model.name, network, folder)
+    try:
+        _save(network, model.loaded.tokenizer, folder, with_weights)
+    except Exception as error:  # The libraries have no common base for their errors.
+        raise ProbestoreError(
+            f"The model {model.name} could not be copied ({first_line(error)}). It must work with save_pretrained()."
+        ) from None
+    return replace(model, source=str(folder))
+
+
+def _plain_network(name: str, given: Any) -> Any:
+    from accelerate.utils import extract_model_from_parallel
+    from transformers import PreTrainedModel
+
+    network = extract_model_from_parallel(given, keep_torch_compile=False)
+    if hasattr(network, "peft_config") and any("lora_" in key for key in network.state_dict()):
+        raise ProbestoreError(f"The model {name} has a LoRA adapter. Give copy.deepcopy(model).merge_and_unload().")
+    if not isinstance(network, PreTrainedModel):
+        raise ProbestoreError(
+            f"The model {name} is a {type(network).__name__}, and no transformers model. Give the transformers model "
+            "inside it, or compute its vectors yourself and give them to `import_vectors`."
+        )
+    if own := _own_code(network):
+        warn(
+            f"{name} runs as its weights and configuration describe it, without your own code ({own}). If that changes "
+            "its hidden states, compute them yourself and give them to `import_vectors`."
+        )
+    return network
+
+
+def _own_code(network: Any) -> str:
+    """The name of a user's class or hook within the network; "" if there is none."""
+    for module in network.modules():
+        for code in (type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()):
+            if (getattr(code, "__module__", "") or "").partition(".")[0] not in _OWN_LIBRARIES:
+                return getattr(code, "__name__", "a hook")
+    return ""
+
+
+def _require_disk(name: str, network: Any, folder: Path) -> None:
+    size, free = sum(weights.nbytes for weights in network.parameters()), shutil.disk_usage(folder).free
+    if size > free:
+        raise ProbestoreError(
+            f"A copy of {name} needs {size_in_words(size)} of temporary disk, and {folder.parent} has "
+            f"{size_in_words(free)} free. Set TMPDIR to a roomier folder."
+        )
+
+
+def _save(network: Any, tokenizer: Any, folder: Path, with_weights: bool) -> None:
+    # Saving writes to the configuration, so it is done by a stand-in that shares only the weights.
+    stand_in = copy(network)
+    for name in ("config", "generation_config"):
+        if hasattr(network, name):
+            setattr(stand_in, name, deepcopy(getattr(network, name)))
+    if with_weights:
+        stand_in.save_pretrained(folder, max_shard_size=_SHARD_SIZE)
+    else:
+        stand_in.config.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)

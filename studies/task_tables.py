@@ -1,0 +1,42 @@
+"""From a study's `[task.NAME]` tables to probing tasks."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from probestore.errors import ProbestoreError
+from probestore.studies import tasks
+from probestore.studies.schema import TaskSettings
+from probestore.studies.task_metrics import ENTITY_MACRO_F1, MACRO_F1, TASK_METRICS
+from probestore.studies.tasks import Task
+from probestore.studies.units import UNITS
+
+
+def rescores(name: str, table: TaskSettings) -> bool:
+    """Whether a table only gives a built-in task another metric."""
+    return set(table.given()) == {"metric"} and any(task.name == name for task in tasks.BUILT_IN)
+
+
+def with_built_in(tables: Mapping[str, TaskSettings]) -> dict[str, Task]:
+    found = {task.name: task for task in tasks.BUILT_IN}
+    for name, table in tables.items():
+        found[name] = _rescored(found[name], table.metric) if rescores(name, table) else _declared(name, table)
+        if found[name].metric.is_numeric and found[name].reads_entity_tags:
+            raise ProbestoreError(f"The task {name} labels entities, so it cannot be scored by {table.metric}.")
+    return found
+
+
+def _declared(name: str, table: TaskSettings) -> Task:
+    metric = TASK_METRICS[table.metric]
+    return Task(name, table.column or name, UNITS[table.unit] if table.unit else metric.unit, metric)
+
+
+def _rescored(task: Task, key: str) -> Task:
+    metric = TASK_METRICS[key]
+    if metric == MACRO_F1 and task.metric.reads_entity_tags:
+        return replace(task, metric=ENTITY_MACRO_F1)
+    if metric.reads_entity_tags != task.metric.reads_entity_tags:
+        raise ProbestoreError(
+            f"The task {task.name} cannot be scored by {key}. Choose macro_f1, or give a task of your own the same "
+            "column."
+        )
+    return replace(task, metric=metric)
