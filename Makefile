@@ -3,7 +3,7 @@ BIN := .venv/bin
 COLAB_PYTHON ?= python3.13
 COLAB ?= .venv-colab
 
-.PHONY: demo test test-colab check-wheels lint keywords
+.PHONY: demo test test-colab check-wheels lint keywords site
 
 demo: .venv/installed
 	$(BIN)/python cli.py extract
@@ -34,6 +34,9 @@ lint: .venv/installed-dev
 	for name in *.py analysis api declarations extract reports store studies; do ln -s ../../$$name .typing/probestore/; done
 	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache probestore ../benchmarks
 	$(BIN)/lint-imports
+
+site: .venv/installed-dev
+	$(BIN)/mkdocs build
 
 keywords: .venv/installed-dev
 	$(BIN)/python -m probestore.studies.keyword_writer

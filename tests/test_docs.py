@@ -3,16 +3,24 @@
 import ast
 import re
 import shlex
+import subprocess
+import sys
+from functools import partial
+from importlib import import_module
 
+import frames
 import pytest
+import transformers
 import typer
 from made import REPOSITORY, blocks, write
+from small import QUICK
 
+from probestore import Store, api
 from probestore.cli import app
 from probestore.studies import keyword_writer
 from probestore.studies.loading import load_study
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def test_the_queries_run(store, tmp_path):
@@ -23,6 +31,32 @@ def test_the_queries_run(store, tmp_path):
     assert found["both"]["probe"].nunique() == 2
     assert len(found["verbs"]) == (found["items"]["pos"] == "VERB").sum() > 0
     assert (tmp_path / "selectivity.svg").stat().st_size
+
+
+def test_the_calls_for_notebooks_run(tiny, monkeypatch):
+    monkeypatch.setattr(api, "analyse", partial(api.analyse, seeds=1, **QUICK))
+    frame = frames.words()
+    found = {"frame": frame, "vectors": frames.holding(frame["pos"])}
+    found["network"] = transformers.AutoModel.from_pretrained(tiny())
+    found["tokenizer"] = transformers.AutoTokenizer.from_pretrained(tiny())
+    for block in blocks(REPOSITORY / "docs/notebooks.md", "python"):
+        exec(block, found)
+    assert set(found["store"].results("pos")["model"]) == {"tuned", "fasttext"}
+    assert set(found["probe"].predict(found["vectors"])) <= set(frames.TAGS) and found["vectors"].sizes["word"] == 3
+
+
+def test_the_site_builds_with_no_broken_link_and_its_reference_has_every_public_name(tmp_path):
+    line = [sys.executable, "-m", "mkdocs", "build", "--config-file", REPOSITORY / "mkdocs.yml", "--site-dir", tmp_path]
+    built = subprocess.run(line, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    for page in tmp_path.rglob("*.html"):
+        files = re.findall(r'(?:href|src)="(?!https?:|/)([^"#]+)', page.read_text("utf-8"))
+        assert [name for name in files if not (page.parent / name).exists()] == [], page
+    reference = (tmp_path / "api.html").read_text("utf-8")
+    modules = ("probestore.api", "probestore.analysis", "probestore.analysis.methods", "probestore.reports.charts")
+    public = [f"{module}.{name}" for module in modules for name in import_module(module).__all__]
+    public += [f"probestore.Store.{name}" for name in dir(Store) if not name.startswith("_")]
+    assert [name for name in public if f'id="{name}"' not in reference and not name.split(".")[-1].isupper()] == []
 
 
 def test_the_study_files_load(tmp_path):
@@ -42,7 +76,7 @@ def test_the_keywords_and_the_table_of_settings_follow_from_the_declarations():
 
 
 def test_the_files_that_the_architecture_names_exist():
-    page = (REPOSITORY / "docs/architecture.md").read_text("utf-8")
+    page = "".join((REPOSITORY / name).read_text("utf-8") for name in ("docs/architecture.md", "CONTRIBUTING.md"))
     named = set(re.findall(r"`(\w+/[\w/]*(?:\.\w+)?)`", page))
     assert len(named) > 30
     assert [
