@@ -40,7 +40,7 @@ class _ForExtractAnalyseAuditFinetuneImportVectors(TypedDict, total=False):
     task_metric: Annotated[
         str | None,
         Keyword(
-            "That of the named tasks: accuracy, macro_f1, entity-f1 or, for a regression, r2 or spearman. Default: the task's own.",
+            "For every task that is named: accuracy, macro_f1, entity-f1, auto or, for a regression, r2 or spearman. Default: the task's own.",
             ("--task-metric",),
             str,
         ),
@@ -83,9 +83,6 @@ class _ForExtractAuditFinetuneImportVectors(TypedDict, total=False):
             bool,
         ),
     ]
-    normalise: Annotated[
-        bool | None, Keyword("Turn the text into Unicode NFC. Default: off.", ("--normalise/--no-normalise",), bool)
-    ]
     exact_labels: Annotated[
         bool | None,
         Keyword(
@@ -101,6 +98,12 @@ class _ForExtractAuditFinetuneImportVectors(TypedDict, total=False):
 
 class _ForExtractAuditFinetuneGenerateImportVectors(TypedDict, total=False):
     encoding: Annotated[str | None, Keyword("That of the input files. Default: utf-8.", ("--encoding",), str)]
+
+
+class _ForExtractAuditFinetuneImportVectorsEmbed(TypedDict, total=False):
+    normalise: Annotated[
+        bool | None, Keyword("Turn the text into Unicode NFC. Default: off.", ("--normalise/--no-normalise",), bool)
+    ]
 
 
 class _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed(TypedDict, total=False):
@@ -263,6 +266,7 @@ class Extract(
     _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
     _ForExtractAuditFinetuneImportVectors,
     _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAuditFinetuneImportVectorsEmbed,
     _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
     _ForExtractAuditFinetuneGenerateEmbed,
@@ -293,6 +297,7 @@ class Audit(
     _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
     _ForExtractAuditFinetuneImportVectors,
     _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAuditFinetuneImportVectorsEmbed,
     _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractAuditFinetuneGenerateEmbed,
     _ForExtractAnalyseAuditImportVectors,
@@ -305,6 +310,7 @@ class Finetune(
     _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
     _ForExtractAuditFinetuneImportVectors,
     _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAuditFinetuneImportVectorsEmbed,
     _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
     _ForExtractAuditFinetuneGenerateEmbed,
@@ -338,6 +344,7 @@ class ImportVectors(
     _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
     _ForExtractAuditFinetuneImportVectors,
     _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAuditFinetuneImportVectorsEmbed,
     _ForExtractAnalyseAuditImportVectors,
 ):
     pass
@@ -345,6 +352,7 @@ class ImportVectors(
 
 class Embed(
     _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneImportVectorsEmbed,
     _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractAuditFinetuneGenerateEmbed,
     _ForExtractFinetuneGenerateEmbed,
@@ -359,6 +367,7 @@ class Run(
     _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
     _ForExtractAuditFinetuneImportVectors,
     _ForExtractAuditFinetuneGenerateImportVectors,
+    _ForExtractAuditFinetuneImportVectorsEmbed,
     _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
     _ForExtractFinetuneGenerateCoverage,
     _ForExtractAuditFinetuneGenerateEmbed,

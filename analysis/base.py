@@ -146,6 +146,10 @@ class Analysis:
         """Whether `analyse` runs it when no task is named."""
         return False
 
+    def for_selection(self, selection: Selection) -> Self:
+        """Itself, with whatever of its declaration follows from what is stored."""
+        return self
+
     def refresh(self, index: Index) -> list[Work]:
         """Light work that brings its stored scores up to date from the store alone. It ends every `analyse`."""
         return []

@@ -20,6 +20,7 @@ from probestore.spellings import as_list, plain
 from probestore.store import lazy, settings
 from probestore.store.contents import Contents
 from probestore.store.groups import Tokens
+from probestore.store.items import word_types
 from probestore.store.provenance import IMPORTED, IN_MEMORY
 from probestore.store.reader import usual_pooling
 from probestore.studies.models import Model, is_path, resolve_model
@@ -37,6 +38,8 @@ def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
     subject, _, tokenizing = Planner(root, study, [], temporary=False).subjects(model)
     if (stored := Contents(root).versions_of(model.name)) and subject.weights != stored[0]:
         warn(f"{root} has other weights or tokenizer options under the name {model.name}, so its probes may not fit.")
+    if study.normalise or _was_normalised(model, root):
+        table = table.assign(text=word_types(table))
     language, layers = next(iter(study.languages), ""), subject.layers(study)
     tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
     pooling, encoder = usual_pooling(subject.poolings(unit, study)), subject.load(layers[-1])
@@ -86,6 +89,12 @@ def _the_model(study: Study, root: Path) -> Model:
         with suppress(UnknownNameError):
             named = _source_of(resolve_model(named, stored), contents, root)
     return study.model_copy(update={"models": as_list(named)}).chosen_models()[0]
+
+
+def _was_normalised(model: Model, root: Path) -> bool:
+    """Whether all the text that the store holds for this model was turned into NFC."""
+    own = [group.provenance.normalised for group in Contents(root).groups() if group.model == model.name]
+    return bool(own) and all(own)
 
 
 def _source_of(name: str, contents: Contents, root: Path) -> str:

@@ -216,7 +216,8 @@ class Extraction:
         if (subject.name, corpus) not in self._claimed:
             upgrade.prepare(self.root)
             columns = (task for split in self._splits for task in split.tasks if task.is_column)
-            own_tasks.remember(self.root, self.study.own_tasks | {task.name: as_table(task) for task in columns})
+            declared = self.study.own_tasks | self.study.named_own_tasks
+            own_tasks.remember(self.root, declared | {task.name: as_table(task) for task in columns})
             Claim(self.root, models, [split for split in self._splits if split.corpus == corpus]).take()
             self._claimed.add((subject.name, corpus))
         write_items(self.root, job.split)

@@ -1,6 +1,6 @@
 """The probing tasks that users' studies declared, so that a later command needs no study to name them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +17,22 @@ def read(root: Path) -> Tasks:
     return files.read_json(root / FILE)["attributes"]["tasks"] if (root / FILE).exists() else {}
 
 
-def remember(root: Path, tasks: Mapping[str, dict[str, Any]]) -> None:
+def remember(root: Path, tasks: Mapping[str, dict[str, Any]], is_analysed: bool = False) -> None:
     if (known := read(root)) | dict(tasks) != known:
-        if changed := [name for name in tasks if known.get(name, tasks[name]) != tasks[name]]:
+        changed = [name for name in tasks if known.get(name, tasks[name]) != tasks[name]]
+        if changed and not is_analysed:
             warn(
                 f"The store's task {listing(changed)} was declared otherwise. Its results are marked until they are "
                 "analysed again, which sets them aside. To keep both in use, give the task another name."
             )
         with lock(root, FILE):
             files.write_json(root / FILE, {"attributes": {"tasks": read(root) | dict(tasks)}})
+
+
+def forget(root: Path, names: Collection[str]) -> None:
+    with lock(root, FILE):
+        kept = {name: task for name, task in read(root).items() if name not in names}
+        files.write_json(root / FILE, {"attributes": {"tasks": kept}})
 
 
 def in_results(root: Path) -> Tasks:

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.errors import ProbestoreError
+from probestore.errors import ProbestoreError, listing
 from probestore.messages import counted, say, size_in_words, warn
 from probestore.store import (
     baselines,
@@ -20,6 +20,7 @@ from probestore.store import (
     groups,
     holders,
     items,
+    own_tasks,
     set_aside,
     settings,
     upgrade,
@@ -69,7 +70,12 @@ def remove(index: Index, **where: Any) -> None:
 
 def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
     """Those of some analyses, with the cells that were computed from them. Vectors stay."""
-    names = {index.resolve_task(task).name for task in tasks}
+    idle = {name.casefold(): name for name in own_tasks.read(index.path) if name not in cell_folders.tasks(index.path)}
+    typed = [(str(task).casefold(), task) for task in tasks]
+    names = {index.resolve_task(task).name for folded, task in typed if folded not in idle}
+    if forgotten := [idle[folded] for folded, _ in typed if folded in idle]:
+        own_tasks.forget(index.path, forgotten)
+        say(f"The store forgets {listing(forgotten)}, which had no results.")
     stored = cell_folders.readable(index.path)
     _, entries = named(index, [], [entry for entry in stored if entry.cell.task in names], where)
     entries = _with_dependants(entries, [], stored)

@@ -46,8 +46,7 @@ def as_data(value: Any) -> Any:
         return LoadedData({"": value}, f"the {type(value).__name__}")
     if isinstance(value, Mapping) and value and all(map(_is_table, value.values())):
         return LoadedData({str(name): table for name, table in value.items()}, f"the {type(value).__name__}")
-    kind = type(value).__name__
-    raise ValueError(f"give a name, a path, a DataFrame, a Dataset, or a dict of those two by split, not a {kind}")
+    raise ValueError("give a name, a path, a DataFrame or a Dataset. For columns or rows, give pandas.DataFrame(…)")
 
 
 def _is_network(value: Any) -> bool:

@@ -27,7 +27,7 @@ from probestore.studies.languages import iso_code
 from probestore.studies.names import SKIP, SPLITS, uncompressed
 from probestore.studies.registry import is_analysis
 from probestore.studies.settings import Declared, Given, Layers, Lower, Names, Setting, Text, one_of
-from probestore.studies.task_metrics import TASK_METRICS
+from probestore.studies.task_metrics import AUTO, TASK_METRICS
 from probestore.studies.units import POOLINGS, UNITS
 
 READ_CORPORA = ("extract", "import-vectors", "audit", "finetune")
@@ -36,6 +36,7 @@ STORE_MODELS = ("extract", "finetune", "generate")
 RUN_MODELS = (*STORE_MODELS, "embed")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
+Metric = Annotated[str, one_of("metric", [*TASK_METRICS, AUTO])]
 _COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "index", "pos", "ner", "topic")
 
 
@@ -180,7 +181,7 @@ class CorpusSettings(Section):
         Setting("Read a table's quotation marks as text.", "where they would otherwise merge rows", READ_CORPORA),
     ] = None
     encoding: Annotated[str, Setting("That of the input files.", commands=(*READ_CORPORA, "generate"))] = "utf-8"
-    normalise: Annotated[bool, Setting("Turn the text into Unicode NFC.", commands=READ_CORPORA)] = False
+    normalise: Annotated[bool, Setting("Turn the text into Unicode NFC.", commands=(*READ_CORPORA, "embed"))] = False
     exact_labels: Annotated[
         bool, Setting("Keep apart labels that differ only in case, spaces or a final stop.", commands=READ_CORPORA)
     ] = False
@@ -210,7 +211,7 @@ class CorpusSettings(Section):
 class TaskSettings(Section):
     column: Text | None = None
     unit: Annotated[str, one_of("unit", UNITS)] | None = None
-    metric: Annotated[str, one_of("metric", TASK_METRICS)] = "accuracy"
+    metric: Metric = "accuracy"
 
 
 class ModelSettings(Section):
@@ -233,9 +234,9 @@ class StudySettings(CorpusSettings):
         dict[str, TaskSettings], Setting("As a table, probing tasks of your own.", commands=CHOOSE_CORPORA)
     ] = {}
     task_metric: Annotated[
-        Annotated[str, one_of("metric", TASK_METRICS)] | None,
+        Metric | None,
         Setting(
-            "That of the named tasks: accuracy, macro_f1, entity-f1 or, for a regression, r2 or spearman.",
+            "For every task that is named: accuracy, macro_f1, entity-f1, auto or, for a regression, r2 or spearman.",
             "the task's own",
             CHOOSE_CORPORA,
         ),

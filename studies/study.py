@@ -18,6 +18,7 @@ from probestore.studies.names import resolve
 from probestore.studies.registry import Named, Needs
 from probestore.studies.schema import CorpusSettings, StudySettings, TaskSettings, spell_keys
 from probestore.studies.settings import Declared, declared_by
+from probestore.studies.task_metrics import AUTO
 from probestore.studies.tasks import Task
 
 # Tables whose settings apply to one command alone.
@@ -90,7 +91,7 @@ class Study(StudySettings):
     @cached_property
     def _tables(self) -> dict[str, TaskSettings]:
         """The `[task.NAME]` tables, with `task_metric` for each task that is named."""
-        tables = dict(self.task) | {name: TaskSettings(column=name) for name in self.column_tasks}
+        tables = dict(self.task) | {name: TaskSettings(column=name, metric=AUTO) for name in self.column_tasks}
         for name in self.named_tasks if self.task_metric else ():
             tables[name] = tables.get(name, TaskSettings()).model_copy(update={"metric": self.task_metric})
         return tables
@@ -104,7 +105,13 @@ class Study(StudySettings):
     def own_tasks(self) -> dict[str, dict[str, Any]]:
         """The `[task.NAME]` tables that declare a task, as plain data."""
         declared = (name for name, table in self.task.items() if not task_tables.rescores(name, table))
-        return {name: self._tables[name].model_dump(exclude_none=True) for name in declared}
+        return {name: self.task[name].model_dump(exclude_none=True) for name in declared}
+
+    @property
+    def named_own_tasks(self) -> dict[str, dict[str, Any]]:
+        """Those of `own_tasks` that are named, with `task_metric`."""
+        named = (name for name in self.named_tasks if name in self.own_tasks)
+        return {name: self._tables[name].model_dump(exclude_none=True) for name in named}
 
     @cached_property
     def _available(self) -> dict[str, Named]:

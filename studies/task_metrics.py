@@ -129,9 +129,10 @@ class NumberMetric(TaskMetric):
         return gold.groupby(types).mean()
 
     def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
-        score, wanted = {"r2": number_scores.r2, "spearman": number_scores.spearman}[self.name], gold.astype(float)
+        """Always R²: ranks are right long before the numbers are, so Spearman's would stop too soon."""
+        wanted = gold.astype(float)
         # A control can draw one number for all of a tiny dev.
-        return lambda predicted: score(wanted, predicted.astype(float)) if np.ptp(wanted) else 0.0
+        return lambda predicted: number_scores.r2(wanted, predicted.astype(float)) if np.ptp(wanted) else 0.0
 
 
 _SELECTIVITY = (
@@ -260,4 +261,5 @@ TASK_METRICS = {
     "r2": R2,
     "spearman": SPEARMAN,
 }
+AUTO = "auto"  # In place of one of those: each corpus's labels decide.
 METRICS = tuple(dict.fromkeys(TASK_METRICS.values()))

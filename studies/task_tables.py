@@ -6,7 +6,7 @@ from dataclasses import replace
 from probestore.errors import ProbestoreError
 from probestore.studies import tasks
 from probestore.studies.schema import TaskSettings
-from probestore.studies.task_metrics import ENTITY_MACRO_F1, MACRO_F1, TASK_METRICS
+from probestore.studies.task_metrics import ACCURACY, AUTO, ENTITY_MACRO_F1, MACRO_F1, TASK_METRICS
 from probestore.studies.tasks import Task
 from probestore.studies.units import UNITS
 
@@ -26,12 +26,13 @@ def with_built_in(tables: Mapping[str, TaskSettings]) -> dict[str, Task]:
 
 
 def _declared(name: str, table: TaskSettings) -> Task:
-    metric = TASK_METRICS[table.metric]
-    return Task(name, table.column or name, UNITS[table.unit] if table.unit else metric.unit, metric)
+    metric = ACCURACY if table.metric == AUTO else TASK_METRICS[table.metric]
+    unit = UNITS[table.unit] if table.unit else metric.unit
+    return Task(name, table.column or name, unit, metric, labels_decide=table.metric == AUTO)
 
 
 def _rescored(task: Task, key: str) -> Task:
-    metric = TASK_METRICS[key]
+    metric = task.metric if key == AUTO else TASK_METRICS[key]
     if metric == MACRO_F1 and task.metric.reads_entity_tags:
         return replace(task, metric=ENTITY_MACRO_F1)
     if metric.reads_entity_tags != task.metric.reads_entity_tags:

@@ -20,6 +20,7 @@ class Task:
     by_default: bool = True  # Whether it is extracted and analysed when no task is named.
     label_column: str = ""  # The column that stands in for its own, if `--label-column` named one.
     is_column: bool = False  # Whether nothing declares it, so that its name is taken for a column's.
+    labels_decide: bool = False  # Whether each corpus's labels choose its metric.
 
     @property
     def labels(self) -> str:

@@ -106,7 +106,7 @@ def test_one_name_in_both_numbers_and_other_mistakes_are_refused(root):
         (lambda: api.results("pos", model="one", models=["two"]), "not both"),
         (lambda: api.results(["pos", "ner"]), "Name one task"),
         (lambda: api.analyse(layers=[]), "at least one layer"),
-        (lambda: api.extract(data=[{"text": "a"}]), "give a name, a path, a DataFrame.* not a list"),
+        (lambda: api.extract(data=[{"text": "a"}]), "give a name, a path, a DataFrame or a Dataset"),
         (lambda: api.extract(models=[object()]), "give names, paths or .* pairs"),
         (lambda: api.remove(model=np.array([])), "Name what to remove"),
     ]:

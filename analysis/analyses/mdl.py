@@ -47,14 +47,13 @@ class DescriptionLength(OfTask):
     methods_text = "Description length is the online code of Voita and Titov (2020)."
 
     def plan(self, selection: Selection) -> list[Work]:
-        task = selection.study.probing_task(self.of)
-        if task.metric.is_numeric:
-            raise ProbestoreError(
-                f"Description length needs classes, and {task.name} is a regression. Give another --of."
-            )
-        probe, planned = choose_probe(self.probe, task), []
-        require_probabilities(probe)
-        for dataset in selection.datasets(task):
+        planned = []
+        for dataset in selection.datasets(selection.study.probing_task(self.of)):
+            if dataset.task.metric.is_numeric:
+                raise ProbestoreError(
+                    f"Description length needs classes, and {self.of} is a regression. Give another --of."
+                )
+            require_probabilities(probe := choose_probe(self.probe, dataset.task))
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)

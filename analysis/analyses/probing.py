@@ -133,6 +133,13 @@ class Probing(Supervised):
             return False
         return any(group.split == "train" for group in selection.groups(self.name, suits))
 
+    def for_selection(self, selection: Selection) -> Self:
+        """Where labels decide the metric, that of the first corpus leads the tables."""
+        if not self.task.labels_decide:
+            return self
+        first = selection.groups(self.name, selection.suits(self.task))[0]
+        return replace(self, task=replace(self.task, metric=selection.settled(self.task, first).metric))
+
     def plan(self, selection: Selection) -> list[Work]:
         planned: list[Work] = []
         for dataset in selection.datasets(self.task):

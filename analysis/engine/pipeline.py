@@ -34,15 +34,17 @@ class Plan:
 
 def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     """For each analysis, the best rows of what the study asked for."""
-    study = with_columns_declared(index, study)
+    declared, study = study.own_tasks, with_columns_declared(index, study)
     plans, failures = index.at_one_moment(partial(_plan, study=study, force=force))
     todo = _prepare(index, plans, force)
     if todo:
-        own_tasks.remember(index.path, study.own_tasks)
+        own_tasks.remember(index.path, declared)
     elif plans:
         say("Every cell is in the store already.")
     failures += _run(index, todo, study)
     _bring_forward(index, plans)
+    if todo or study.task_metric:
+        _remember_what_worked(index, study, plans)
     for analysis in cast(list[Analysis], study.every_analysis()):
         if (work := index.at_one_moment(analysis.refresh)) and not _later_version(index, analysis):
             failures += run_light(index, analysis, work, force)
@@ -50,6 +52,15 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     names = dict.fromkeys(plan.analysis.name for plan in plans)
     by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
     return index.at_one_moment(lambda now: {name: _best_rows(now, own) for name, own in by_name.items()})
+
+
+def _remember_what_worked(index: Index, study: Study, plans: Sequence[Plan]) -> None:
+    """A column or a metric that cannot work would fail each later `analyse` too."""
+    worked = {
+        plan.analysis.needs.task.casefold() for plan in plans if any(cell.is_done(index.path) for cell in plan.scores)
+    }
+    named = {name: table for name, table in study.named_own_tasks.items() if name.casefold() in worked}
+    own_tasks.remember(index.path, named, is_analysed=True)
 
 
 def is_finished(index: Index, study: Study) -> bool:
@@ -80,6 +91,7 @@ def _plan(index: Index, study: Study, force: bool) -> tuple[list[Plan], list[str
                         f"The store holds {analysis.name} results of version {later}, and this is version "
                         f"{analysis.version}. Upgrade it, or pass --force to replace them."
                     )
+                analysis = analysis.for_selection(selection)
                 plans.append(Plan(analysis, _unmixed(selection, list(analysis.plan(selection)))))
             except ProbestoreError as error:
                 selection.failures.append(str(error))

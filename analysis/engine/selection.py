@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from probestore.analysis.inputs.labelled import Dataset
@@ -15,6 +16,7 @@ from probestore.store.groups import Group, shared_layers
 from probestore.store.index import Index
 from probestore.store.items import About, Items
 from probestore.store.slots import Slot
+from probestore.studies import column_tasks
 from probestore.studies.baselines import BILSTM, TWIN, Baseline
 from probestore.studies.names import SPLITS
 from probestore.studies.registry import Needs
@@ -31,6 +33,7 @@ class Selection:
         self.failures: list[str] = []
         self._about: dict[Items, About] = {}
         self._shown: dict[str, dict[str, StoredCell]] = {}
+        self._settled: dict[tuple[str, str], Task] = {}
 
     @cached_property
     def _all(self) -> list[Group]:
@@ -47,6 +50,18 @@ class Selection:
     def _label_columns(self, task: Task, groups: Iterable[Group]) -> list[str]:
         return list(dict.fromkeys(name for own in groups for name in self._about_items(own).columns_for(task.column)))
 
+    def settled(self, task: Task, group: Group) -> Task:
+        """The task as it is for a group's corpus. If it leaves its metric open, all of that corpus's labels decide."""
+        if task.labels_decide and (task.name, group.corpus) not in self._settled:
+            texts = dict.fromkeys(own.items for own in self.stored(self.suits(task)) if own.corpus == group.corpus)
+            labels = {items: items.read(self.root)[task.column].unique() for items in texts}
+            own = column_tasks.with_metric_of(task, chain(*labels.values()), group.corpus)
+            for items, found in () if own.metric.is_numeric else labels.items():
+                place, classes = f"{items.corpus} {items.language} {items.split}", [label for label in found if label]
+                column_tasks.check_classes(own, classes, place, items.split == "train")
+            self._settled[task.name, group.corpus] = own
+        return self._settled.get((task.name, group.corpus), task).found_among(group.unit)
+
     def shown(self, task: str, slot: Slot) -> StoredCell | None:
         """The scores that the store shows in a slot, so that a plan can keep all that they cover."""
         if task not in self._shown:
@@ -58,7 +73,9 @@ class Selection:
     def widened(self) -> "Selection":
         """The same models and corpus, in every language and pooling and at every layer. Its failures go untold."""
         study = self.study.model_copy(update={"poolings": [], "layers": None})
-        return Selection(self.index, study, self.corpus.model_copy(update={"languages": []}))
+        wider = Selection(self.index, study, self.corpus.model_copy(update={"languages": []}))
+        wider._settled = self._settled
+        return wider
 
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
         """The models' groups that `fits`, whatever the study names."""
@@ -111,7 +128,7 @@ class Selection:
             by_split = {group.split: group for group in splits}
             # Any column can be read, so a change in any counts.
             labels = {group.split: sorted(self.fingerprints(group).values()) for group in splits}
-            own_task = task.found_among(splits[0].unit).reading(self._label_columns(task, splits)[-1]) if task else None
+            own_task = self.settled(task, splits[0]).reading(self._label_columns(task, splits)[-1]) if task else None
             for number in self.layers(shared_layers(splits), splits[0]):
                 found.append(StoredLayer(self.root, by_split, number, own_task, labels))
         return found
@@ -125,7 +142,7 @@ class Selection:
                 if lacking := [split for split in needed if split not in groups]:
                     self.failures.append(self._lack_of_splits(splits[0], lacking))
                 else:
-                    found.append(self._dataset(task.found_among(splits[0].unit).reading(column), groups))
+                    found.append(self._dataset(self.settled(task, splits[0]).reading(column), groups))
         _warn_of_unequal_text(dataset.groups[split] for dataset in found for split in dataset.groups)
         return found
 

@@ -30,9 +30,4 @@ def _found(index: Index, study: Study, task: Task) -> Task:
     matching = [name for name in stored if name.casefold() == label_name(task.name).casefold()]
     if not matching:
         raise column_tasks.no_such_task(task.name, "the store", stored)
-    task = replace(task, column=task.name if task.name in matching else matching[0])
-    if study.task_metric:
-        return task
-    holders = (items for items in texts if task.column in columns[items])
-    labels = (label for items in holders for label in items.read(index.path)[task.column].unique())
-    return column_tasks.with_metric_of(task, labels)
+    return replace(task, column=task.name if task.name in matching else matching[0])

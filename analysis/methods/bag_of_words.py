@@ -20,7 +20,6 @@ def _words(text: str) -> list[str]:
 
 def fit_bag_of_words(texts: Iterable[str], labels: Any, is_numeric: bool = False) -> Any:
     """A linear SVM on TF-IDF or, for numbers, a ridge regression, with nothing tuned. Its `predict` takes texts."""
-    from sklearn.exceptions import ConvergenceWarning
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
@@ -28,5 +27,6 @@ def fit_bag_of_words(texts: Iterable[str], labels: Any, is_numeric: bool = False
 
     estimator = Ridge() if is_numeric else LinearSVC(random_state=0)
     pipeline = make_pipeline(TfidfVectorizer(analyzer=_words, sublinear_tf=True), estimator)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # Of not converging, and of many classes, which the task's own warnings tell of.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         return pipeline.fit(texts, labels)

@@ -1,5 +1,6 @@
 """A probe as a scikit-learn estimator: vectors in, labels out."""
 
+from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ from probestore.analysis.methods.arrays import Features, as_features, as_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, Targets
 from probestore.analysis.methods.training import as_probe, train
+from probestore.messages import warn
 
 _HELD_OUT = 0.1
 
 
 class _ProbeEstimator(BaseEstimator):
-    """`probe` is as in `train_probe`. Once fitted, it has its `scaler_` and the `estimator_` that follows it."""
+    """`probe` is as in `train_probe`. Once fitted, it has a `scaler_`, an `estimator_` and an `origin_`."""
 
     _is_numeric: ClassVar[bool]
 
@@ -38,8 +40,15 @@ class _ProbeEstimator(BaseEstimator):
         fitted = train(probe, self.seed, features, labels, lambda estimator: estimator.score(dev, wanted))
         return self.with_fit(scaler, fitted.estimator, targets)
 
-    def with_fit(self, scaler: Scaler, estimator: Any, targets: Targets, no_label: Any = None) -> Self:
-        """Take a fit that was made elsewhere. `no_label` is for a vector of zeros, which a text with no token has."""
+    def with_fit(
+        self, scaler: Scaler, estimator: Any, targets: Targets, no_label: Any = None, origin: Mapping[str, Any] = {}
+    ) -> Self:
+        """Take a fit that was made elsewhere.
+
+        `no_label` is for a vector of zeros, which a text with no token has. `origin` says which vectors it was fitted
+        on, by `layer`, `unit`, `pooling` and so on.
+        """
+        self.origin_ = dict(origin)
         self.scaler_, self.estimator_, self.targets_, self.no_label_ = scaler, estimator, targets, no_label
         self.n_features_in_ = len(scaler.mean)
         if isinstance(targets, Classes):
@@ -47,14 +56,26 @@ class _ProbeEstimator(BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """A label for each vector. `X` has the shape (item, dim), or (1, item, dim) as one stored layer has."""
-        check_is_fitted(self)
-        features = _as_rows(X, self.n_features_in_)
+        """A label for each vector. `X` has the shape (item, dim), or is a DataArray of the store's or of `embed`."""
+        features = self._checked(X)
         is_empty = ~features.any(1)
         labels = self.targets_.decode(self.estimator_.predict(self.scaler_.apply(features)))
         if self.no_label_ is not None:
             labels[is_empty] = self.no_label_
         return labels
+
+    def _checked(self, X: Any) -> Features:
+        """A DataArray says what it holds, so the probe takes its own layer, and warns of vectors of another kind."""
+        check_is_fitted(self)
+        if self.origin_ and "layer" in getattr(X, "coords", ()):
+            layers, own = np.ravel(X["layer"]).tolist(), self.origin_
+            X = X.sel(layer=own["layer"]) if own["layer"] in layers and layers[1:] else X
+            given = {"layer": np.ravel(X["layer"])[0], "pooling": X.attrs.get("pooling", own["pooling"])}
+            if own["unit"] != "span":  # The user makes those, under any name.
+                given["unit"] = next((unit for unit in ("word", "sentence") if unit in X.dims), own["unit"])
+            for name in (name for name in given if given[name] != own[name]):
+                warn(f"This probe is for the {name} {own[name]}, and these vectors are of the {name} {given[name]}.")
+        return _as_rows(X, self.n_features_in_)
 
 
 class ProbeClassifier(ClassifierMixin, _ProbeEstimator):
@@ -65,8 +86,8 @@ class ProbeClassifier(ClassifierMixin, _ProbeEstimator):
     @available_if(lambda self: hasattr(as_probe(self.probe).build(0, 1), "predict_proba"))
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """For each vector, the probability of each of `classes_`."""
-        check_is_fitted(self)
-        return self.estimator_.predict_proba(self.scaler_.apply(_as_rows(X, self.n_features_in_)))
+        features = self._checked(X)
+        return self.estimator_.predict_proba(self.scaler_.apply(features))
 
 
 class ProbeRegressor(RegressorMixin, _ProbeEstimator):

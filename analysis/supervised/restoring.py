@@ -45,9 +45,10 @@ def restore(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> Pro
         predictor = trainer.fit(trainer.gold(), seed)
         _hold_to_stored(index.path, fit, trainer, predictor)
     kind = ProbeRegressor if dataset.task.metric.is_numeric else ProbeClassifier
+    origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **fit.slot.values}
     # Imported vectors may be zero and still count.
     no_label = None if dataset.group.provenance.is_imported else predictor.no_label
-    return kind(probe, seed).with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label)
+    return kind(probe, seed).with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)
 
 
 def _find(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> tuple[StoredCell, Dataset]:

@@ -11,8 +11,8 @@ import pandas as pd
 from probestore.errors import listing
 from probestore.messages import warn
 from probestore.store.items import STRUCTURE
+from probestore.studies.column_tasks import MOST_CLASSES
 
-MOST_CLASSES = 1000
 UPOS = {
     "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM",
     "PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X",

@@ -115,7 +115,7 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
     pieces = [piece for own in read.values() for piece in own]
     candidates = place_labels(pieces, candidates, settings)
     respelt = [] if settings.exact_labels else _unify_spellings(pieces, candidates, settings.name)
-    candidates = candidates if study.task_metric else with_metrics(pieces, candidates)
+    candidates = with_metrics(pieces, candidates, settings.name)
     supported = {language: supported_tasks(own, candidates, bool(analyses), study) for language, own in read.items()}
     takes_any = to_import and not analyses
     labelled = {name: own for name, own in read.items() if supported[name] or (takes_any and label_columns(own))}

@@ -59,7 +59,7 @@ def to_document(table: Table, origin: object, request: Request) -> Document:
             return word_rows(table, text, sentence_id, request)
         raise ProbestoreError(
             f"{origin} has a word on each row, but nothing ends its sentences. Put an empty row after each, or add a "
-            "column sentence_id."
+            "column sentence_id. For a list of single words, give each an id of its own."
         )
     return _sentence_rows(columns, text, origin, request)
 

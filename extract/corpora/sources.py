@@ -128,7 +128,8 @@ class Source:
             raise ProbestoreError(f"{origin} has the splits {listing(splits)}. Name them train, dev and test.")
         for split, name in chosen.items():
             document = records.to_document(splits[name], origin, self.request)
-            yield Piece(f"{origin} ({language} {split or 'all'})", name or str(origin), language, split, document)
+            place = f"{language} {split or 'all'}" if self.settings.source != IN_MEMORY else name
+            yield Piece(f"{origin} ({place})" if place else str(origin), name or str(origin), language, split, document)
 
     def _folder(self, folder: Path) -> Iterator[Piece]:
         files = data_files(folder)

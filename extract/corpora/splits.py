@@ -64,7 +64,9 @@ def _carved(
         carving = assign_splits([*wholes, *beside] if together else wholes, lacking)
         for language, whole, splits in zip(languages, wholes, carving.splits, strict=False):
             carved[language] = {name: whole.select(splits == name) for name in ("train", *lacking)}
-            _announce(trains[language].origin, carved[language], lacking)
+            origin = trains[language].origin
+            is_shared = sum(piece.origin == origin for piece in trains.values()) > 1
+            _announce(f"{language} of {origin}" if is_shared else origin, carved[language], lacking)
         _warn_of_ties(listing(trains[language].origin for language in languages), carving)
     return carved
 

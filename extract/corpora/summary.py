@@ -10,6 +10,7 @@ from probestore.extract.corpora.sources import Piece, Source
 from probestore.extract.corpora.text import shown
 from probestore.messages import counted, say, warn
 from probestore.store.items import STRUCTURE
+from probestore.store.provenance import IN_MEMORY
 from probestore.studies.corpora import CORPORA
 from probestore.studies.numbers import numbers_among
 from probestore.studies.tasks import Task
@@ -45,10 +46,10 @@ def say_what_was_read(
         lines.append(f"left out: {_paths(harmless)}")
     say("\n  ".join([f"Read {source.settings.name}:", *(shown(line, 100_000) for line in lines)]))
     if data := [name for name, could_be_data in source.left_out.items() if could_be_data]:
-        warn(
-            f"{source.settings.name}: left out {_paths(data)}. A file is read if it is the only one to name its split "
-            "(train, dev or test) in its language's folder."
-        )
+        rule = "A file is read if it is the only one to name its split (train, dev or test) in its language's folder."
+        if source.settings.source == IN_MEMORY:
+            rule = "Only one split for each of train, dev and test is read."
+        warn(f"{source.settings.name}: left out {_paths(data)}. {rule}")
 
 
 def _files(pieces: Sequence[Piece], splits: Mapping[str, Document]) -> str:

@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from probestore.declarations.cautions import NUMBERS_AS_CLASSES, in_words
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.columns import find_column
-from probestore.extract.corpora.labels import MOST_CLASSES, no_entity_tag, odd_entity_tags
+from probestore.extract.corpora.labels import no_entity_tag, odd_entity_tags
 from probestore.extract.corpora.sources import Piece
-from probestore.messages import warn
 from probestore.store.items import STRUCTURE, label_name
 from probestore.studies import column_tasks
-from probestore.studies.numbers import are_numbers, as_numbers
+from probestore.studies.numbers import as_numbers
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
@@ -43,14 +41,14 @@ def _as_spelt(pieces: Sequence[Piece], task: Task) -> Task:
     return replace(task, column=found or task.column)
 
 
-def with_metrics(pieces: Sequence[Piece], tasks: Sequence[Task]) -> list[Task]:
-    """Each task that is only a column's name gets the metric that suits its labels."""
+def with_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) -> list[Task]:
+    """Each task that leaves its metric open gets the one that suits its labels."""
     tables = [table for piece in pieces for table in piece.document.tables()]
 
     def labels(task: Task) -> Iterator[str]:
         return (label for table in tables if task.column in table for label in table[task.column].unique())
 
-    return [column_tasks.with_metric_of(task, labels(task)) if task.is_column else task for task in tasks]
+    return [column_tasks.with_metric_of(task, labels(task), corpus) if task.labels_decide else task for task in tasks]
 
 
 def _given_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], named: str) -> list[Task]:
@@ -107,18 +105,13 @@ def check_classes(tables: Mapping[str, pd.DataFrame], tasks: Sequence[Task], pla
                 _check_numbers(table[task.column], f"{place} {name}")
                 continue
             classes = [label for label in table[task.column].unique() if label]
-            if len(classes) > MOST_CLASSES:
-                cure = "Name the column that holds the labels with --label-column."
-                if are_numbers(classes):
-                    cure = f"They are numbers: --task {task.name} --task-metric r2 makes it a regression."
-                raise ProbestoreError(
-                    f"{place} {name} has {len(classes):,} '{task.column}' classes, over the limit of "
-                    f"{MOST_CLASSES:,}. {cure}"
-                )
+            column_tasks.check_classes(task, classes, f"{place} {name}", name == "train")
             if task.reads_entity_tags and (odd := odd_entity_tags(classes)):
                 raise ProbestoreError(f"{place} {name}: {no_entity_tag(table[task.column].tolist(), odd)}")
-            if name == "train" and are_numbers(classes):
-                warn(f"{place}: {in_words([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")
+            if task.is_column and name == "train" and len(classes) < 2:  # Such as a mistyped name, that a feature has.
+                raise ProbestoreError(
+                    f"{place} train has fewer than two classes in the column '{task.column}'. Choose another --task."
+                )
 
 
 def _check_numbers(labels: pd.Series, place: str) -> None:

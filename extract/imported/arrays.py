@@ -144,6 +144,8 @@ def _as_layers(given: Any, origin: str) -> NDArray[Any]:
 
 def _as_array(given: Any) -> NDArray[Any]:
     if isinstance(given, str | PathLike):
+        if Path(given).suffix.lower() in (".json", ".npz", ".pt", ".pkl", ".csv", ".txt", ".vec"):
+            raise ValueError("a file must be .npy, or NeuroX's .hdf5")
         return np.lib.format.open_memmap(Path(given).expanduser(), "r")
     if hasattr(given, "detach"):  # A tensor. NumPy has no bfloat16.
         tensor = given.detach().cpu()
@@ -152,6 +154,8 @@ def _as_array(given: Any) -> NDArray[Any]:
         return np.ma.filled(given.astype(float), np.nan)
     if hasattr(given, "toarray"):  # A sparse matrix.
         return given.toarray()
+    if isinstance(given, list | tuple) and len({own.shape for own in given if getattr(own, "ndim", 0) > 1}) > 1:
+        raise ValueError("its parts differ in shape; join those of sentences with numpy.concatenate")
     if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
         return np.array([_as_array(own) for own in given])
     array = np.asarray(given)

@@ -28,6 +28,7 @@ from probestore.store import settings
 from probestore.store.groups import Group, Tokens
 from probestore.store.holders import Weights
 from probestore.store.provenance import IMPORTED, IN_MEMORY, Blueprint, Machine, Training
+from probestore.studies.in_memory import LoadedData
 from probestore.studies.models import Model
 from probestore.studies.names import resolve
 from probestore.studies.study import Study
@@ -43,11 +44,14 @@ def import_vectors(
     study: Study, root: Path, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
 ) -> pd.DataFrame:
     """Returns the plan. Nothing is written unless every vector can be used."""
+    if name.startswith("untrained-"):
+        raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
     store_root.is_store(root)
     paths = files_in(given)
     vectors: Vectors = Activations(paths) if any(map(_is_hdf5, paths)) else Arrays(given)
     numbers = _layer_numbers(layers, vectors.depth)
     splits = _splits_of(study)
+    _require_same_order(given, splits[0].settings.data)
     matched = vectors.match(splits)
     unit = matched[0][0].unit
     pooling = resolve("pooling", pooling or _USUAL_POOLINGS[unit], POOLINGS[unit])
@@ -80,6 +84,15 @@ def _splits_of(study: Study) -> list[Split]:
     if not splits:
         raise ProbestoreError("These tasks need no vectors. Name another --task, or none.")
     return splits
+
+
+def _require_same_order(vectors: Any, data: Any) -> None:
+    """Only two frames can show that their rows differ in order. One that is numbered 0, 1, … shows nothing."""
+    frame = data.splits.get("") if isinstance(data, LoadedData) else None
+    if isinstance(vectors, pd.DataFrame | pd.Series) and isinstance(frame, pd.DataFrame):
+        own, theirs = vectors.index, frame.index
+        if not (own.equals(theirs) or own.equals(pd.RangeIndex(len(own)))) and set(own) == set(theirs):
+            raise ProbestoreError("The vectors have the data's index in another order. Give vectors.loc[data.index].")
 
 
 def _layer_numbers(given: Sequence[int] | None, depth: int) -> list[int]:

@@ -1,4 +1,8 @@
-"""NeuroX's HDF5 activations: an array for each sentence, shape (layer, word, dim), and an index of the sentences."""
+"""NeuroX's HDF5 activations: a numbered array for each line of its input, of the shape (layer, word, dim).
+
+Its index names each line by subwords, which may be lower-cased, unknown or spelt as bytes. So text is found by the
+order and the lengths of its sentences, and those names only confirm it.
+"""
 
 import json
 import re
@@ -6,12 +10,14 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers.decoders import ByteLevel
 
 from probestore.errors import ProbestoreError, first_line, listing
 from probestore.extract.corpora.loading import Split
@@ -19,39 +25,48 @@ from probestore.extract.corpora.text import shown
 from probestore.extract.imported.vectors import Rows
 
 _INDEX = "sentence_to_index"
-_REPEAT = re.compile(r" \(Occurrence \d+\)$")  # Ends the text of a sentence that has come before.
+# What follows a line that has come before, and tokens such as [UNK], <unk> and <0xE1>.
+_NOT_TEXT = re.compile(r" \(Occurrence \d+\)$|\[UNK\]|<[^<>\s]*>")
+
+
+def _letters(text: str) -> str:
+    """What any tokenizer keeps of a text: no case, marks or punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
 @dataclass(frozen=True)
-class _Sentence:
+class _Line:
     path: Path
     name: str  # Of its array.
-    text: str
+    subwords: str
     shape: tuple[int, ...]  # (layer, word, dim)
+
+    @cached_property
+    def _readings(self) -> list[str]:
+        plain = _NOT_TEXT.sub("", self.subwords)
+        return [_letters(plain), _letters(ByteLevel().decode(plain.split()))]
+
+    def could_be(self, words: int, letters: str) -> bool:
+        """A tokenizer may drop letters, but adds none."""
+
+        def is_within(reading: str) -> bool:
+            rest = iter(letters)
+            return all(letter in rest for letter in reading)
+
+        return words == self.shape[1] and any(map(is_within, self._readings))
 
 
 class Activations:
-    """Sentences are found by their words, so their order and their files do not matter."""
+    """The words of all the files are its rows, one after another."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._sentences = [sentence for path in paths for sentence in _sentences_in(path)]
-        if len(shapes := {(own.shape[0], own.shape[2]) for own in self._sentences}) != 1:
+        self._lines = [line for path in dict.fromkeys(paths) for line in _lines_in(path)]
+        if len(shapes := {(line.shape[0], line.shape[2]) for line in self._lines}) != 1:
             raise ProbestoreError(f"{listing(paths)} must hold sentences, all with the same layers and dimensions.")
         self.depth, self.dim = shapes.pop()
         self.dtype = np.dtype(np.float32)
-        self._edges = np.cumsum([0, *(own.shape[1] for own in self._sentences)])
-        self._by_text: dict[str, int] = {}
-        for at, sentence in enumerate(self._sentences):
-            known = self._by_text.setdefault(_key(sentence.text), at)
-            if self._sentences[known].path != sentence.path and not self._are_alike(known, at):
-                raise ProbestoreError(
-                    f"{self._sentences[known].path} and {sentence.path} have different vectors for "
-                    f"'{shown(sentence.text)}'. Give the files of one model, with all its layers in each."
-                )
-
-    def _are_alike(self, *sentences: int) -> bool:
-        one, other = (self.read(np.arange(self._edges[at], self._edges[at + 1])) for at in sentences)
-        return one.shape == other.shape and np.linalg.norm(one - other) <= 0.01 * np.linalg.norm(one)
+        self._edges = np.cumsum([0, *(line.shape[1] for line in self._lines)])
+        self._starting_at = dict(zip(self._edges.tolist(), self._lines, strict=False))
 
     def match(self, splits: Sequence[Split]) -> list[tuple[Split, Rows]]:
         if not (own := [split for split in splits if split.unit == "word"]):
@@ -59,43 +74,55 @@ class Activations:
                 f"NeuroX's activations are for words, and {splits[0].corpus} is read as whole texts. Give --data and "
                 "--task for labelled words."
             )
-        return [(split, np.concatenate(list(self._rows_of(split)))) for split in own]
+        return [(split, self._rows_of(split)) for split in own]
 
-    def _rows_of(self, split: Split) -> Iterator[Rows]:
-        for number, words in split.table.groupby("sentence")["text"].agg(list).items():
-            text = " ".join(words)
-            place = f"sentence {number + 1} of {split.corpus} {split.language} {split.name} ('{shown(text)}')"
-            if (at := self._by_text.get(_key(text))) is None:
+    def _rows_of(self, split: Split) -> Rows:
+        """NeuroX may have read the file that the split came from, or the split alone."""
+        place = f"{split.corpus} {split.language} {split.name}"
+        sentences, furthest = split.table.groupby("sentence")["text"].agg(list).tolist(), 0
+        for positions in (split.positions - split.positions[0], np.arange(len(split.table))):
+            firsts, found = self._first_rows(sentences, positions)
+            if len(firsts) > 1:
                 raise ProbestoreError(
-                    f"The activations lack {place}. Give NeuroX each sentence of each split as its words with a space "
-                    "between them, and give all the files that it wrote."
+                    f"{place} stands more than once in {listing(self._starting_at[row].path for row in firsts)}. Give "
+                    "the files of one model, each with all its layers, and each split once."
                 )
-            if (count := self._sentences[at].shape[1]) != len(words):
-                raise ProbestoreError(
-                    f"{self._sentences[at].path} has {count} vectors for the {len(words)} words of {place}. NeuroX "
-                    "parts words at spaces, and cuts a sentence that is too long for the model. Mend or remove it."
-                )
-            yield np.arange(self._edges[at], self._edges[at + 1])
+            if firsts:
+                return firsts[0] + positions
+            furthest = max(furthest, found)
+        words = sentences[furthest]
+        raise ProbestoreError(
+            f"The activations do not hold the {len(words)} words of sentence {furthest + 1} of {place} in their place: "
+            f"'{shown(' '.join(words))}'. Give all the files that NeuroX wrote, from the corpus's sentences in order. "
+            "NeuroX parts words at spaces, and cuts a sentence that is too long for the model."
+        )
+
+    def _first_rows(self, sentences: Sequence[list[str]], positions: Rows) -> tuple[list[int], int]:
+        """Each row from which all the sentences follow at their words' `positions`; and how many did at best."""
+        firsts, word = list(self._starting_at), 0
+        for number, words in enumerate(sentences):
+            offset, letters = int(positions[word]), _letters("".join(words))
+            lines = ((first, self._starting_at.get(first + offset)) for first in firsts)
+            if not (firsts := [first for first, line in lines if line and line.could_be(len(words), letters)]):
+                return [], number
+            word += len(words)
+        return firsts, len(sentences)
 
     def read(self, rows: Rows) -> NDArray[Any]:
         values = np.empty((self.depth, len(rows), self.dim), self.dtype)
         holders = np.searchsorted(self._edges, rows, "right") - 1
         wanted = np.unique(holders).tolist()
-        for path in dict.fromkeys(self._sentences[at].path for at in wanted):
+        for path in dict.fromkeys(self._lines[at].path for at in wanted):
             with _opened(path) as file:
-                for at in (at for at in wanted if self._sentences[at].path == path):
-                    sentence, own = self._sentences[at], holders == at
-                    values[:, own] = file[sentence.name][()].reshape(sentence.shape)[:, rows[own] - self._edges[at]]
+                for at in (at for at in wanted if self._lines[at].path == path):
+                    line, own = self._lines[at], holders == at
+                    values[:, own] = file[line.name][()].reshape(line.shape)[:, rows[own] - self._edges[at]]
         return values
 
     def place(self, row: int) -> str:
         at = int(np.searchsorted(self._edges, row, "right")) - 1
-        sentence = self._sentences[at]
-        return f"row {row - self._edges[at]} (counting from 0) of the array '{sentence.name}' in {sentence.path}"
-
-
-def _key(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+        line = self._lines[at]
+        return f"row {row - self._edges[at]} (counting from 0) of the array '{line.name}' in {line.path}"
 
 
 @contextmanager
@@ -110,11 +137,11 @@ def _opened(path: Path) -> Iterator[Any]:
         ) from None
 
 
-def _sentences_in(path: Path) -> list[_Sentence]:
+def _lines_in(path: Path) -> list[_Line]:
     found = []
     with _opened(path) as file:
-        for text, name in json.loads(file[_INDEX][0]).items():
+        for subwords, name in sorted(json.loads(file[_INDEX][0]).items(), key=lambda entry: int(entry[1])):
             # A file of one layer has no axis for layers.
             layers, words, dim = (1, *shape) if len(shape := file[name].shape) == 2 else shape
-            found.append(_Sentence(path, name, _REPEAT.sub("", text), (layers, words, dim)))
+            found.append(_Line(path, name, subwords, (layers, words, dim)))
     return found

@@ -54,12 +54,41 @@ def _plain_network(name: str, given: Any) -> Any:
             f"The model {name} is a {type(network).__name__}, and no transformers model. Give the transformers model "
             "inside it, or compute its vectors yourself and give them to `import_vectors`."
         )
-    if own := _own_code(network):
+    _require_as_configured(name, network)
+    if own := _own_code(network.base_model):
         warn(
             f"{name} runs as its weights and configuration describe it, without your own code ({own}). If that changes "
             "its hidden states, compute them yourself and give them to `import_vectors`."
         )
     return network
+
+
+def _require_as_configured(name: str, network: Any) -> None:
+    """A copy is built from the configuration, so it would lack an ablation, and seem to show that it does nothing."""
+    import torch
+
+    if getattr(network, "hf_quantizer", None):  # It has layers of other types, and saving keeps those.
+        return
+    base = network.base_model
+    try:
+        with torch.device("meta"):
+            built = dict(type(base)(deepcopy(base.config)).named_modules(remove_duplicate=False))
+    except TypeError:  # A class of the user's that takes other arguments. `_own_code` names it.
+        return
+    own = dict(base.named_modules(remove_duplicate=False))
+    for path in (path for path in built if "pooler" not in path):
+        if path not in own or type(own[path]) is not type(built[path]) or _has_another_forward(own[path]):
+            raise ProbestoreError(
+                f"{path or 'The forward method'} of {name} is not as its configuration describes it, so a copy would "
+                "be another model. If you cut layers, set config.num_hidden_layers too. Otherwise compute its hidden "
+                "states yourself, and give them to `import_vectors`."
+            )
+
+
+def _has_another_forward(module: Any) -> bool:
+    """accelerate wraps `forward` to move or narrow tensors, and keeps the one that it wrapped."""
+    forward = getattr(module, "_old_forward", None) or getattr(module, "_original_forward", None) or module.forward
+    return "forward" in vars(module) and getattr(forward, "__func__", None) is not type(module).forward
 
 
 def _own_code(network: Any) -> str:

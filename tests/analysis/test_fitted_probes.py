@@ -41,7 +41,7 @@ def test_it_reproduces_the_predictions_that_workers_stored(studied, capsys, task
     assert "differs" not in capsys.readouterr().err
 
 
-def test_it_is_an_estimator_like_any_other():
+def test_it_is_an_estimator_like_any_other(capsys):
     frame = frames.words()
     vectors = frames.holding(frame["pos"]) * 50 + 1000
     api.import_vectors("theirs", vectors, data=frame, **NAMES)
@@ -55,6 +55,13 @@ def test_it_is_an_estimator_like_any_other():
     assert cross_val_score(clone(probe), given, frame["pos"], cv=2).min() > 0.8
     with pytest.raises(ProbestoreError, match="must have 8 dimensions"):
         probe.predict(given[:, :5])
+
+    layers = probestore.open_store().words(split="test")
+    assert probe.origin_["layer"] == 1 and (probe.predict(layers) == probe.predict(layers[1].to_numpy())).all()
+    assert "Warning" not in capsys.readouterr().err
+    probe.predict(layers.sel(layer=0).drop_vars("sentence").rename(word="sentence"))
+    told = capsys.readouterr().err
+    assert "these vectors are of the layer 0" in told and "are of the unit sentence" in told
 
 
 def test_words_with_no_token_numbers_and_another_label_column(tiny):

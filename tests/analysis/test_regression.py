@@ -134,6 +134,38 @@ def test_any_column_is_a_task_with_no_study_file(tiny):
             call()
 
 
+def test_each_corpus_decides_for_its_own_column(capsys):
+    frame = frames.texts()
+    for name, own in [("mine", frame), ("rated", frame.assign(score=np.resize([0, 1, 2], 200)))]:
+        api.import_vectors("theirs", frames.holding(own["score"]), data=own, corpus=name, language="swa")
+        analyse("score", corpus=name)
+    assert "rated swa train: the labels are numbers, read as 3 classes" in capsys.readouterr().err
+    metrics = analyse(None)["score"].groupby("corpus")["metric"].agg(set)
+    assert "r2" in metrics["mine"] - metrics["rated"] and "accuracy" in metrics["rated"] - metrics["mine"]
+    assert "Accuracy" in (table := invoke("results", "--task", "score", "--best")) and "R²" in table
+
+
+def test_a_column_that_cannot_be_probed_spoils_no_later_command(tiny, capsys):
+    frame = frames.words(300).assign(Poss="Yes", lemma=[f"l{n}" for n in range(1800)], share=np.resize(range(30), 1800))
+    frame["share"] = frame["share"].astype(str) + "%"
+    imported(frame, "pos")
+    with pytest.raises(ProbestoreError, match="fewer than two classes in the column 'Poss'"):
+        extract(tiny(), frame, tasks="poss", **NAMES)
+    analyse("share", layers=0)
+    assert "%', which are read as 30 classes" in capsys.readouterr().err
+    for settings, message in [
+        ({"tasks": "poss"}, "a single poss class"),
+        ({"tasks": "lemma"}, "1,080 'lemma' classes, over the limit"),
+        ({"tasks": "share", "task_metric": "r2"}, "read as numbers, but holds"),
+    ]:
+        with pytest.raises(ProbestoreError, match=message):
+            analyse(**settings)
+    assert set(analyse(None, layers=0)) == {"pos", "ner", "share"}
+    imported(frame, "pos", task="duration")
+    api.remove(task="Duration")
+    assert "duration" not in analyse(None, layers=0)
+
+
 def test_a_run_that_discards_its_vectors_takes_a_column_too(tiny):
     settings = {"layers": 1, "seeds": 1, "workers": 0, "probe": Ridge(), "discard_vectors": True}
     api.run(data=frames.texts(), model=tiny(), task="score", **settings, **NAMES)

@@ -80,12 +80,12 @@ def test_translations_are_split_alike_whichever_languages_are_asked_for():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (pd.DataFrame(), "the DataFrame .* is empty"),
+        (pd.DataFrame(), "the DataFrame is empty"),
         (pd.DataFrame({"tweet": ["habari za leo"]}), "has no column 'text'"),
         (pd.DataFrame([["a b", "c d"]], columns=["text", "Text"]), "two columns named 'Text'"),
         (pd.DataFrame([["a b"]], columns=[["text"], ["first"]]), "several levels"),
         ({"holdout": frames.texts()}, "has the splits holdout"),
-        (frames.texts()["text"], "not a list"),
+        (frames.texts()["text"], "For columns or rows"),
     ],
 )
 def test_a_frame_that_cannot_be_read_gets_one_clear_error(data, message):

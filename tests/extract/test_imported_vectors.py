@@ -77,41 +77,64 @@ def test_the_command_takes_one_file_or_one_for_each_split():
         api.import_vectors("theirs", whole, data="data")
 
 
-def write_activations(path, sentences, vectors_of):
-    """In NeuroX's layout, which gives a repeated sentence a numbered key."""
+# How NeuroX spells a word in its index, with each kind of tokenizer.
+SPELLINGS = {
+    "wordpiece": lambda word: f"{word[0].lower()}##{word[1:].replace('à', 'a')}",
+    "unigram": lambda word: "▁<unk>" if word == "the" else f"▁{word}",
+    "bytes": lambda word: "Ġ" + word.replace("à", "Ãł"),
+}
+
+
+def by_letters(words):
+    """Each word's vector holds the code of its first letter, and the layer."""
+    return np.array([[[ord(word[0]), layer] for word in words] for layer in range(3)], np.float32)
+
+
+def write_activations(path, sentences, vectors_of=by_letters, spelling="unigram"):
+    """In NeuroX's layout, which names a line by its subwords, and numbers the name of one that is repeated."""
     index = {}
     with h5py.File(path, "w") as file:
-        for number, text in enumerate(sentences):
-            file[str(number)] = vectors_of(text)
-            index[text if text not in index else f"{text} (Occurrence {number})"] = str(number)
+        for number, words in enumerate(sentences):
+            file[str(number)], name = vectors_of(words), " ".join(map(SPELLINGS[spelling], words))
+            index[name if name not in index else f"{name} (Occurrence {number})"] = str(number)
         file.create_dataset("sentence_to_index", (1,), h5py.string_dtype())[0] = json.dumps(index)
 
 
-def by_letters(text):
-    """Each word's vector holds the code of its first letter, and the layer."""
-    return np.array([[[ord(word[0]), layer] for word in text.split()] for layer in range(3)], np.float32)
+def sentences_of(frame):
+    return frame.groupby("sentence_id")["word"].agg(list).tolist()
 
 
-def test_neurox_sentences_are_found_by_their_words():
-    frame = frames.words()
-    sentences = frame.groupby("sentence_id")["word"].agg(" ".join).tolist()[::-1]
-    write_activations("one.hdf5", [*sentences[:60], sentences[0], "not in the corpus"], by_letters)
-    write_activations("two.hdf5", sentences[50:], by_letters)
-    api.import_vectors("theirs", ["two.hdf5", "one.hdf5"], data=frame, **NAMES)
-    found = stored()
-    assert len(found) == 600 and set(found["given_layer"]) == {2}
-    assert found["given_row"].tolist() == [ord(word[0]) for word in found["text"]]
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_neurox_may_have_read_the_whole_table_or_each_split(spelling):
+    frame = frames.words().replace({"word": {"kwa": "Kwà"}})
+    sentences = sentences_of(frame)
+    write_activations("all.hdf5", [sentences[3], ["not", "ours"], *sentences], spelling=spelling)
+    for name, own in frame.groupby("split"):
+        write_activations(f"{name}.hdf5", sentences_of(own), spelling=spelling)
+    for name, files in [("whole", "all.hdf5"), ("parts", ["test.hdf5", "train.hdf5", "dev.hdf5"])]:
+        api.import_vectors(name, files, data=frame, **NAMES)
+        found = stored(model=name)
+        assert len(found) == 600 and set(found["given_layer"]) == {2}
+        assert found["given_row"].tolist() == [ord(word[0]) for word in found["text"]]
 
-    write_activations("cut.hdf5", sentences, lambda text: by_letters(text)[:, :5])
-    write_activations("other.hdf5", sentences, lambda text: by_letters(text) * 2)
-    write_activations("nan.hdf5", sentences, lambda text: by_letters(text) * (np.nan if text == sentences[7] else 1))
-    Path("short.hdf5").write_bytes(Path("one.hdf5").read_bytes()[:3000])
+
+def test_activations_that_do_not_fit_are_refused():
+    frame = frames.words().assign(split="train")
+    sentences = sentences_of(frame)
+    write_activations("all.hdf5", sentences)
+    write_activations("some.hdf5", sentences[:60])
+    write_activations("shuffled.hdf5", sentences[::-1])
+    write_activations("cut.hdf5", sentences, lambda words: by_letters(words)[:, : 5 if words == sentences[0] else 6])
+    write_activations("other.hdf5", sentences, lambda words: by_letters(words) * 2)
+    write_activations("nan.hdf5", sentences, lambda words: by_letters(words) * (np.nan if words == sentences[7] else 1))
+    Path("short.hdf5").write_bytes(Path("all.hdf5").read_bytes()[:3000])
     with h5py.File("plain.h5", "w") as file:
         file["vectors"] = numbered(600)
     for files, message in [
-        ("one.hdf5", "The activations lack sentence"),
-        ("cut.hdf5", "5 vectors for the 6 words of sentence 1"),
-        (["one.hdf5", "other.hdf5"], "have different vectors"),
+        ("some.hdf5", "do not hold the 6 words of sentence"),
+        ("shuffled.hdf5", "do not hold the 6 words of sentence"),
+        ("cut.hdf5", "do not hold the 6 words of sentence 1 of"),
+        (["all.hdf5", "other.hdf5"], "more than once in all.hdf5, other.hdf5"),
         ("nan.hdf5", "NaN in row 0 .* of the array '7' in nan.hdf5"),
         ("short.hdf5", "not as NeuroX writes"),
         ("plain.h5", "not as NeuroX writes"),
@@ -138,7 +161,8 @@ def spoilt(row, number):
         (np.ma.masked_equal(spoilt(9, -1), -1), {}, "NaN in row 9 "),
         (np.zeros(600), {}, r"the shape \(600,\)"),
         (np.full((600, 2), "1"), {}, "Give numbers"),
-        ([np.zeros((6, 2)), np.zeros((5, 2))], {}, "Cannot read the vectors"),
+        ([np.zeros((6, 2)), np.zeros((5, 2))], {}, "Cannot read the vectors.*numpy.concatenate"),
+        (pd.DataFrame(numbered(600)[0])[::-1], {}, "index in another order"),
         ({"train": numbered(600)}, {}, "is one table"),
         ("absent.npy", {}, "There is no file absent.npy"),
         (__file__, {}, "Cannot read .* as one array"),

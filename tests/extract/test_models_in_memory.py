@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import accelerate
 import frames
 import numpy as np
 import pytest
@@ -112,6 +113,18 @@ def test_what_cannot_be_copied_is_refused_and_code_that_is_left_out_is_named(tin
         with pytest.raises(ProbestoreError, match=message):
             extract(model, DATA, **NAMES)
 
+    for change, message in [
+        (lambda own: setattr(own.encoder.layer[1], "forward", lambda states, *_, **__: states), "encoder.layer.1 of"),
+        (lambda own: setattr(own.encoder.layer[0].intermediate, "intermediate_act_fn", torch.nn.Tanh()), "act_fn of"),
+        (lambda own: setattr(own.encoder, "layer", own.encoder.layer[:1]), "set config.num_hidden_layers"),
+    ]:
+        change(ablated := loaded(tiny())[0])
+        with pytest.raises(ProbestoreError, match=message):
+            extract({"ablated": (ablated, tokenizer)}, DATA, **NAMES)
+    ablated.config.num_hidden_layers = 1
+    accelerate.hooks.add_hook_to_module(ablated.encoder, accelerate.hooks.AlignDevicesHook("cpu"))
+    assert set(extract({"shorter": (ablated, tokenizer)}, DATA, **NAMES)["layers"]) == {2}
+
     def steer(module, inputs, output):
         return output + 1
 
@@ -134,6 +147,15 @@ def test_embed_gives_what_the_store_holds_for_the_same_text(tiny, architecture):
         np.testing.assert_array_equal(found, stored)
     np.testing.assert_array_equal(api.embed(listed, model=loaded(tiny(architecture)), store="none", **settings), words)
     assert not Path("none").exists()
+
+
+def test_embed_normalises_text_as_the_stored_text_was(tiny):
+    decomposed = DATA.assign(word=DATA["word"].str.replace("e", "e\u0301"))
+    extract(tiny("gpt2"), decomposed, normalise=True, layers=1, **NAMES)
+    test = decomposed[decomposed["split"] == "test"].groupby("sentence_id")["word"].agg(list)
+    np.testing.assert_array_equal(
+        api.embed(test, layers=1, precision="fp32"), probestore.open_store().words(split="test")
+    )
 
 
 def test_embed_says_what_it_cannot_do(tiny, capsys):
