@@ -48,9 +48,11 @@ def declaration_of(rows: pd.DataFrame) -> Declaration:
     if task in installed:
         return installed[task]
     # A study's own probing task has the metrics of the built-in ones. Breakdowns leave some rows blank.
-    metrics = [metric for declaration in installed.values() for metric in declaration.metrics]
+    metrics: dict[str, Metric] = {}
+    for metric in (metric for declaration in installed.values() for metric in declaration.metrics):
+        metrics.setdefault(metric.name, metric)
     columns = [name for name in rows if name not in DESCRIPTIVE and rows[name].replace("", None).notna().all()]
-    return Declaration.guess(task, columns, metrics)
+    return Declaration.guess(task, columns, list(metrics.values()))
 
 
 def words(name: str, declaration: Declaration | None = None) -> str:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import frames
 import pytest
@@ -43,6 +44,12 @@ def test_the_calls_for_notebooks_run(tiny, monkeypatch):
         exec(block, found)
     assert set(found["store"].results("pos")["model"]) == {"tuned", "fasttext"}
     assert set(found["probe"].predict(found["vectors"])) <= set(frames.TAGS) and found["vectors"].sizes["word"] == 3
+
+
+def test_the_tutorials_figure_is_drawn(store):
+    for block in blocks(REPOSITORY / "docs/tutorial.md", "python"):
+        exec(block, {})
+    assert Path("accuracy.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_site_builds_with_no_broken_link_and_its_reference_has_every_public_name(tmp_path):

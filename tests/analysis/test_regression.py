@@ -16,6 +16,7 @@ from small import analyse, extract
 import probestore
 from probestore import ProbestoreError, api
 from probestore.metrics import _weights
+from probestore.reports import tables
 from probestore.studies.number_scores import R2Scorer
 
 NAMES = {"corpus": "mine", "language": "swa"}
@@ -46,6 +47,8 @@ def test_a_column_of_quantities_is_a_regression_beside_the_same_baselines(capsys
     assert "no better than the mean baseline" in api.results("score", layer=0)["warning"].iloc[0]
     assert api.compare("score", against="bilstm")["p"].item() < 0.001
     assert "BiLSTM R²" in invoke("results", "--task", "score", "--best")
+    assert list(tables.summary(best))[-4:] == ["R²", "BiLSTM R²", "Spearman", "Trivial baseline"]
+    assert tables.summary(best).columns.is_unique
     page = api.report().read_text("utf-8")
     assert "MLPRegressor" in page and "the largest errors" in page and "confusion matrix" not in page
 
