@@ -3,15 +3,20 @@ BIN := .venv/bin
 COLAB_PYTHON ?= python3.13
 COLAB ?= .venv-colab
 
-.PHONY: demo test test-colab check-wheels lint keywords site
+.PHONY: demo test pytest test-colab check-wheels lint keywords site
 
 demo: .venv/installed
 	$(BIN)/python cli.py extract
 	$(BIN)/python cli.py analyse
 	$(BIN)/python cli.py report
 
-test: .venv/installed-dev lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# Side by side, since the linters alone would leave a core idle.
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 --keep-going lint pytest
+
+# UMAP's compiling takes longer than its work on the tests' data. That unoptimised code gets a cache of its own.
+pytest: .venv/installed-dev
+	OMP_NUM_THREADS=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=$(CURDIR)/.venv/numba-for-tests $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-colab: $(COLAB)/installed
 	OMP_NUM_THREADS=1 $(COLAB)/bin/pytest --numprocesses 2 --dist loadgroup

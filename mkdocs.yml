@@ -5,6 +5,7 @@ use_directory_urls: false  # So that the site opens from a folder too.
 theme:
   name: readthedocs
   highlightjs: false  # It would come from the network.
+extra_css: [site.css]
 hooks: [docs/hooks.py]
 exclude_docs: hooks.py
 validation:

@@ -13,6 +13,7 @@ from mkdocs.structure.files import File, Files
 DOCS = Path(__file__).parent
 REPOSITORY = DOCS.parent
 _LINKED_FILE = re.compile(r"(?<=\]\()(?!https?:)[^)#\s]+")
+_SHARED_ENTRY = re.compile(r"^( +)((?:\w+, )+\**\w+)\n((?:\1 +\S.*\n)+)", re.MULTILINE)
 
 
 @event_priority(100)  # Before mkdocstrings looks.
@@ -24,7 +25,14 @@ def on_config(config: Any) -> None:
         folders = package.split(".")[1:]
         copied.joinpath(*folders).mkdir(parents=True, exist_ok=True)
         for source in REPOSITORY.joinpath(*folders).glob("*.py"):
-            shutil.copy(source, copied.joinpath(*folders))
+            text = _SHARED_ENTRY.sub(_one_entry_each, source.read_text("utf-8"))
+            copied.joinpath(*folders, source.name).write_text(text, "utf-8")
+
+
+def _one_entry_each(entry: re.Match[str]) -> str:
+    """mkdocstrings would give all the names of an entry such as `study, store` the first one's type and default."""
+    indent, names, description = entry.groups()
+    return "".join(f"{indent}{name}\n{description}" for name in names.split(", "))
 
 
 def on_files(files: Files, config: Any) -> Files:

@@ -117,7 +117,7 @@ def test_senteval_is_declared_by_flag_or_in_a_study(tmp_path, tiny):
         "topic": ["PAST", "PRES"],
     }
     flags = ["extract", "--dry-run", "--data", data, "--model", tiny(), "--columns", "split,tense,text"]
-    assert "no task reads tense; --label-column" in said(*flags)
+    assert "no task reads tense; --task takes the name of any column" in said(*flags)
     assert "topic (from tense) has 2 labels" in said(*flags, "--label-column", "tense")
     write(
         tmp_path / "study.toml", 'data = "hau"\ncolumns = ["split", "tense", "text"]\ntasks = "tense"\n[task.tense]\n'
