@@ -97,7 +97,8 @@ def analyse(
     """
     with running("analyse", study, settings, quiet, store) as chosen:
         best = BestRows(analyse_step(chosen, store, force))
-    best.declarations = {task: open_index(store).declaration(task) for task in best}
+    index = open_index(store)
+    best.declarations = {task: index.declaration(task) for task in best}
     return best
 
 

@@ -32,13 +32,14 @@ def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
     unit, table = _as_table(texts)
     if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
         raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {listing(POOLINGS[unit])}.")
-    model = _the_model(study, root)
+    contents = Contents(root)
+    model = _the_model(study, contents, root)
     if model.is_service and unit == "word":
         raise ProbestoreError(f"{model.name} gives sentence vectors only. Give each text as one string.")
     subject, _, tokenizing = Planner(root, study, [], temporary=False).subjects(model)
-    if (stored := Contents(root).versions_of(model.name)) and subject.weights != stored[0]:
+    if (stored := contents.versions_of(model.name)) and subject.weights != stored[0]:
         warn(f"{root} has other weights or tokenizer options under the name {model.name}, so its probes may not fit.")
-    if study.normalise or _was_normalised(model, root):
+    if study.normalise or _was_normalised(model, contents):
         table = table.assign(text=word_types(table))
     language, layers = next(iter(study.languages), ""), subject.layers(study)
     tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
@@ -77,9 +78,8 @@ def _as_lists(texts: Any) -> list[Any]:
     return plain(list(texts.to_numpy() if hasattr(texts, "to_numpy") else texts))
 
 
-def _the_model(study: Study, root: Path) -> Model:
+def _the_model(study: Study, contents: Contents, root: Path) -> Model:
     """A name of the store's means the model that was extracted under it, and may be left out if there is only one."""
-    contents = Contents(root)
     stored = list(dict.fromkeys(group.model for group in contents.groups() if not group.provenance.baseline))
     given: Sequence[Any] = study.models or stored or [None]
     if len(given) > 1:
@@ -91,9 +91,9 @@ def _the_model(study: Study, root: Path) -> Model:
     return study.model_copy(update={"models": as_list(named)}).chosen_models()[0]
 
 
-def _was_normalised(model: Model, root: Path) -> bool:
+def _was_normalised(model: Model, contents: Contents) -> bool:
     """Whether all the text that the store holds for this model was turned into NFC."""
-    own = [group.provenance.normalised for group in Contents(root).groups() if group.model == model.name]
+    own = [group.provenance.normalised for group in contents.groups() if group.model == model.name]
     return bool(own) and all(own)
 
 

@@ -29,10 +29,6 @@ def pairs(fit: StoredCell, split: str) -> pd.DataFrame:
     return _read(fit, split, _LABELS).to_pandas()
 
 
-def are_numbers(fit: StoredCell) -> bool:
-    return pa.types.is_floating(files.read_arrow(fit.path(fit.cell.part), ["gold"])["gold"].type)
-
-
 def errors(fit: StoredCell, split: str) -> pd.DataFrame:
     """The examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and, if it has that, `seen`."""
     table = _read(fit, split, ["row", "text", "seen", *_LABELS])

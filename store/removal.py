@@ -70,7 +70,8 @@ def remove(index: Index, **where: Any) -> None:
 
 def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
     """Those of some analyses, with the cells that were computed from them. Vectors stay."""
-    idle = {name.casefold(): name for name in own_tasks.read(index.path) if name not in cell_folders.tasks(index.path)}
+    with_results = cell_folders.tasks(index.path)
+    idle = {name.casefold(): name for name in own_tasks.read(index.path) if name not in with_results}
     typed = [(str(task).casefold(), task) for task in tasks]
     names = {index.resolve_task(task).name for folded, task in typed if folded not in idle}
     if forgotten := [idle[folded] for folded, _ in typed if folded in idle]:

@@ -26,8 +26,8 @@ def load_study(
 
     The store at `root` adds the tasks that earlier studies declared: for `analyse`, or if one of them is named.
     """
-    chosen = _load(study, overrides, command, {})
-    if root is not None and (command == "analyse" or chosen.column_tasks):
+    chosen = _load(study, overrides, command, _remembered_tasks(root) if root and command == "analyse" else {})
+    if root and command != "analyse" and chosen.column_tasks:
         chosen = _load(study, overrides, command, _remembered_tasks(root))
     if chosen.task_metric and not chosen.named_tasks and command in CHOOSE_CORPORA:
         raise ProbestoreError("--task-metric scores the probing tasks that are named, so give one with --task.")

@@ -71,7 +71,8 @@ class Trainer:
     def control(self, seed: int) -> dict[str, Labels]:
         training = self.examples["train"].table["gold"]
         drawn = {split: control_labels(examples.types, training, seed) for split, examples in self.examples.items()}
-        return {split: labels.astype(training.to_numpy().dtype) for split, labels in drawn.items()}
+        kind = float if self.dataset.task.metric.is_numeric else object
+        return {split: labels.astype(kind, copy=False) for split, labels in drawn.items()}
 
     def fit(self, labels: dict[str, Labels], seed: int) -> Predictor:
         """Train on train, and stop on dev by the task's metric."""

@@ -4,7 +4,6 @@ Extraction cuts a network short, narrows its weights and moves it between device
 which also takes a loaded model through all the checks that a folder gets, and gives the very same vectors.
 """
 
-import shutil
 import tempfile
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -13,7 +12,8 @@ from typing import Any
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract import libraries
-from probestore.messages import size_in_words, warn
+from probestore.extract.models.scratch import require_disk
+from probestore.messages import warn
 from probestore.studies.models import Model
 
 _SHARD_SIZE = "2GB"  # The most that is on its way from a GPU at once.
@@ -32,7 +32,7 @@ def on_disk(model: Model, with_weights: bool = True) -> Model:
     libraries.afterwards(scratch.cleanup)
     folder = Path(scratch.name).resolve()
     if with_weights:
-        _require_disk(model.name, network, folder)
+        require_disk(f"A copy of {model.name}", folder, sum(weights.nbytes for weights in network.parameters()))
     try:
         _save(network, model.loaded.tokenizer, folder, with_weights)
     except Exception as error:  # The libraries have no common base for their errors.
@@ -98,15 +98,6 @@ def _own_code(network: Any) -> str:
             if (getattr(code, "__module__", "") or "").partition(".")[0] not in _OWN_LIBRARIES:
                 return getattr(code, "__name__", "a hook")
     return ""
-
-
-def _require_disk(name: str, network: Any, folder: Path) -> None:
-    size, free = sum(weights.nbytes for weights in network.parameters()), shutil.disk_usage(folder).free
-    if size > free:
-        raise ProbestoreError(
-            f"A copy of {name} needs {size_in_words(size)} of temporary disk, and {folder.parent} has "
-            f"{size_in_words(free)} free. Set TMPDIR to a roomier folder."
-        )
 
 
 def _save(network: Any, tokenizer: Any, folder: Path, with_weights: bool) -> None:

@@ -1,6 +1,5 @@
 """Giving a skeleton its weights, each where its placement says."""
 
-import shutil
 import tempfile
 import warnings
 from dataclasses import dataclass, replace
@@ -11,10 +10,10 @@ import torch
 from accelerate.hooks import remove_hook_from_module
 from safetensors import safe_open
 
-from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, placement, quantised, twins
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.placement import Placement
+from probestore.extract.models.scratch import require_disk
 from probestore.extract.models.skeleton import Skeleton
 from probestore.extract.models.source import Source
 from probestore.messages import say, size_in_words, warn_once
@@ -53,7 +52,8 @@ def load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
     if source.untrained or "disk" in placed.sizes:
         scratch = tempfile.TemporaryDirectory(prefix="probestore-weights-", ignore_cleanup_errors=True)
         if source.untrained:
-            _require_disk(source, Path(scratch.name), twins.disk_needed(skeleton))
+            cures = ", ask for fewer --layers, or pass --no-twin"
+            require_disk(source.name, Path(scratch.name), twins.disk_needed(skeleton), cures)
             twins.write(source, skeleton, Path(scratch.name), placed.room)
             model = replace(model, source=scratch.name)
     if placed.table_bytes and not source.untrained:
@@ -96,14 +96,6 @@ def _announce(source: Source, placed: Placement) -> None:
         warn_once(
             f"{source.name} holds {size_in_words(placed.on_device)} of weights at once, which is over that: "
             "it runs a whole layer at a time."
-        )
-
-
-def _require_disk(source: Source, folder: Path, size: int) -> None:
-    if size > (free := shutil.disk_usage(folder).free):
-        raise ProbestoreError(
-            f"{source.name} needs {size_in_words(size)} of temporary disk, and {folder.parent} has "
-            f"{size_in_words(free)} free. Set TMPDIR to a roomier folder, ask for fewer --layers, or pass --no-twin."
         )
 
 

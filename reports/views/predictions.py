@@ -14,6 +14,7 @@ from probestore.reports.views.shown import Shown, draw
 from probestore.store import predictions as stored
 from probestore.store.best_layer import best_cells
 from probestore.store.items import Items
+from probestore.studies.task_metrics import R2
 
 
 @draw.register
@@ -44,7 +45,7 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
         fits = [entry.made_from(index.path, address) for address in entry.notes.fits]
         if not fits:
             raise ProbestoreError(f"No {declaration.name} predictions are stored")
-        if not stored.are_numbers(fits[0]):
+        if not (rows["metric"] == R2.name).any():  # Every regression has that score.
             captions["the confusion matrix, F1 for each label"] = "a sample of errors"
             panels += [
                 Panel(options, partial(counted_confusion, stored.confusion(fits, "test")), name="confusion"),
