@@ -1,6 +1,6 @@
 """A group's Zarr arrays. Their layout follows from the group's attributes alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ from zarr.codecs import Crc32cCodec
 from zarr.storage import LocalStore, MemoryStore, StorePath
 
 from probestore.errors import DamageError, ProbestoreError
-from probestore.store import settings
-from probestore.store.groups import Group, readable
+from probestore.store import files, settings
+from probestore.store.groups import METADATA, Group, has_damaged_metadata, readable
 
 
 def _describe_vectors(group: Group, store: MemoryStore) -> zarr.Array:
@@ -70,11 +70,14 @@ def all_finite(values: NDArray[Any]) -> bool:
     return bool(values.view(np.int16).max(initial=0) < 0x7C00 and values.view(np.uint16).max(initial=0) < 0xFC00)
 
 
-def _holding(root: Path, group: Group, layer: int) -> Group:
-    """The group as it is now. Since it was looked up, it may have been pruned, and even refilled in another order."""
-    if not group.path(root).exists():
+def _as_it_is_now(root: Path, group: Group, layer: int) -> Group:
+    """Since the group was looked up, it may have been pruned or removed, and even refilled in another order."""
+    folder = group.path(root)
+    now = next(iter(readable([folder])), None)
+    if now is None and has_damaged_metadata(folder):
+        raise DamageError.at(folder / METADATA)
+    if now is None:
         raise ProbestoreError(f"{group.describe()} has been removed from the store meanwhile.")
-    now = next(iter(readable([group.path(root)])), group)
     if layer not in now.layers:
         raise pruned_error(root, now)
     return now
@@ -86,29 +89,31 @@ def pruned_error(root: Path, group: Group) -> ProbestoreError:
     )
 
 
-def _read(array: zarr.Array, root: Path, group: Group, position: int, block: int) -> NDArray[Any]:
-    if group.has_shard(root, position, block):
-        try:
-            values = np.asarray(array[position, group.block(block)])
-            if all_finite(values):
-                return values
-        except ValueError:  # Zarr's word for a failed checksum.
-            pass
-    _holding(root, group, group.layers[position])
-    raise DamageError.at(group.shard(root, position, block))
+def _read_shard(root: Path, group: Group, position: int, block: int) -> NDArray[Any] | None:
+    """None unless it is there and whole."""
+    if not group.has_shard(root, position, block):
+        return None
+    try:
+        values = np.asarray(open_vectors(root, group)[position, group.block(block)])
+    except (ValueError, FileNotFoundError):  # Zarr's words for a failed checksum, and for a folder that has gone.
+        return None
+    return values if all_finite(values) else None
 
 
 def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]:
     """One block of one layer, checked: (rows, dim)."""
-    group = _holding(root, group, layer)
-    return _read(open_vectors(root, group), root, group, group.layers.index(layer), block)
 
+    def read() -> NDArray[Any]:
+        before = _as_it_is_now(root, group, layer)
+        position = before.layers.index(layer)
+        values = _read_shard(root, before, position, block)
+        # A shard does not say which layer it holds, so the layer must have kept its place while we read.
+        after = _as_it_is_now(root, group, layer)
+        if values is None or after.layers.index(layer) != position:
+            raise DamageError.at(group.shard(root, position, block))
+        return values
 
-def stream_layer(root: Path, group: Group, layer: int) -> Iterator[tuple[slice, NDArray[Any]]]:
-    group = _holding(root, group, layer)
-    array, position = open_vectors(root, group), group.layers.index(layer)
-    for block in group.blocks:
-        yield group.block(block), _read(array, root, group, position, block)
+    return files.read_beside_writers(read)
 
 
 def read_layer(
@@ -117,7 +122,8 @@ def read_layer(
     """One layer as float32 (rows, dim), with no second copy of it in memory. `rows` must ascend."""
     wanted = np.arange(group.rows) if rows is None else np.asarray(rows)
     features = np.empty((len(wanted), group.dim), np.float32)
-    for span, values in stream_layer(root, group, layer):
+    for block in group.blocks:
+        span, values = group.block(block), read_block(root, group, layer, block)
         start, stop = np.searchsorted(wanted, [span.start, span.stop])
         features[start:stop] = values if stop - start == len(values) else values[wanted[start:stop] - span.start]
     return features

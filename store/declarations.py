@@ -23,13 +23,13 @@ def all_paths(root: Path) -> list[Path]:
 
 def read(root: Path, task: str) -> Declaration | None:
     """None if there is none, as in the first release's stores."""
-    return read_file(path(root, task)) if path(root, task).exists() else None
+    record = files.read_attributes_if_there(path(root, task))
+    return None if record is None else _from_record(record)
 
 
-def read_file(file: Path) -> Declaration:
+def _from_record(record: dict[str, Any]) -> Declaration:
     from pydantic import TypeAdapter
 
-    record = files.read_json(file)["attributes"]
     # A view of a later release is left out, and the rest still shows.
     known = [view for view in record.pop("views") if view["view"] in views.KINDS]
     drawn = tuple(TypeAdapter(views.KINDS[view["view"]]).validate_python(view) for view in known)

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -28,6 +28,7 @@ _CLUTTER = {
     "#recycle", "$recycle.bin", "@eadir", "__macosx", "desktop.ini", "icon\r", "lost+found",
     "system volume information", "thumbs.db",
 }  # fmt: skip
+T = TypeVar("T")
 
 
 def digest(value: Any) -> str:
@@ -102,6 +103,18 @@ def read_sealed(path: Path) -> bytes:
     return _checked(_read(path), path)
 
 
+def read_beside_writers(read: Callable[[], T]) -> T:
+    """A file that a writer took away beside `read` is no damage, so only one that fails twice is."""
+    failure = ""
+    while True:
+        try:
+            return read()
+        except DamageError as error:
+            if str(error) == failure:
+                raise
+            failure = str(error)
+
+
 def has_seal(path: Path) -> bool:
     """Whether we wrote the file, whole or not."""
     with suppress(OSError):
@@ -125,6 +138,11 @@ def read_json(path: Path) -> dict[str, Any]:
     content = json.loads(read_sealed(path))
     del content["attributes"]["checksum"]
     return content
+
+
+def read_attributes_if_there(path: Path) -> dict[str, Any] | None:
+    """For a JSON file that a store can do without, and that a writer may take away at any moment."""
+    return read_beside_writers(lambda: read_json(path)["attributes"] if path.exists() else None)
 
 
 def read_zarr_attributes(path: Path) -> dict[str, Any]:
@@ -211,8 +229,8 @@ def discard(folder: Path, is_ours: Callable[[str], object]) -> None:
 
 def size_of(path: Path) -> int:
     """The bytes of a file, or of all in a folder. What vanishes meanwhile counts as none."""
-    size = 0
-    for file in [path, *path.rglob("*")]:
+    size, inside = 0, [Path(place, name) for place, _, names in os.walk(path) for name in names]
+    for file in [path, *inside]:
         with suppress(FileNotFoundError):
             size += file.stat().st_size if file.is_file() else 0
     return size

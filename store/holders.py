@@ -51,9 +51,9 @@ class Holders:
 
     @classmethod
     def read(cls, root: Path) -> "Holders":
-        if not (root / FILE).exists():
+        record = files.read_attributes_if_there(root / FILE)
+        if record is None:
             return cls()
-        record = files.read_json(root / FILE)["attributes"]
         return cls(
             {name: [Weights(**own) for own in versions] for name, versions in record["models"].items()},
             {SplitName(*entry["name"]): entry["versions"] for entry in record["texts"]},

@@ -12,10 +12,10 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LABEL_COLUMN
-from probestore.errors import DamageError, ProbestoreError, UnknownNameError, listing
+from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
 from probestore.spellings import as_list, parse_layers, respelt
-from probestore.store import cell_folders, declarations, root
+from probestore.store import cell_folders, declarations, files, root
 from probestore.store.cells import DIMENSIONS, SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
@@ -52,17 +52,10 @@ class Index:
         return fixed
 
     def at_one_moment(self, query: Callable[["Index"], T]) -> T:
-        """Run a query. A file that a writer took away beside it is no damage, so only one that fails twice is."""
+        """Run a query, and start it afresh if a writer took away one of its files."""
         if self._moment:
             return query(self)
-        failure = ""
-        while True:
-            try:
-                return query(self.now())
-            except DamageError as error:
-                if str(error) == failure:
-                    raise
-                failure = str(error)
+        return files.read_beside_writers(lambda: query(self.now()))
 
     def _search(self, where: Where) -> Search:
         where = respelt(where, LEVELS)

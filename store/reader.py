@@ -104,6 +104,7 @@ class Reader:
         return pd.DataFrame(described, columns=columns)
 
     @singular_or_plural
+    @_query
     def words(
         self,
         model: str | None = None,
@@ -135,6 +136,7 @@ class Reader:
         return self._array("word", layer, labels, model, corpus, language, split, pooling)
 
     @singular_or_plural
+    @_query
     def sentences(
         self,
         model: str | None = None,
@@ -149,6 +151,7 @@ class Reader:
         return self._array("sentence", layer, labels, model, corpus, language, split, pooling)
 
     @singular_or_plural
+    @_query
     def frame(
         self,
         model: str | None = None,
