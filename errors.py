@@ -31,6 +31,10 @@ class DamageError(ProbestoreError):
         return cls(f"{path} is damaged or missing. Run `probestore verify`, then repeat the command that wrote it.")
 
 
+def removed_meanwhile(what: str) -> ProbestoreError:
+    return ProbestoreError(f"{what} has been removed from the store meanwhile.")
+
+
 def listing(names: Iterable[object], most: int = 30) -> str:
     """Join distinct names for a message."""
     distinct = [str(name) for name in dict.fromkeys(names)]

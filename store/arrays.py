@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.storage import LocalStore, MemoryStore, StorePath
 
-from probestore.errors import DamageError, ProbestoreError
+from probestore.errors import DamageError, ProbestoreError, removed_meanwhile
 from probestore.store import files, settings
 from probestore.store.groups import METADATA, Group, has_damaged_metadata, readable
 
@@ -77,7 +77,7 @@ def _as_it_is_now(root: Path, group: Group, layer: int) -> Group:
     if now is None and has_damaged_metadata(folder):
         raise DamageError.at(folder / METADATA)
     if now is None:
-        raise ProbestoreError(f"{group.describe()} has been removed from the store meanwhile.")
+        raise removed_meanwhile(group.describe())
     if layer not in now.layers:
         raise pruned_error(root, now)
     return now
@@ -107,7 +107,7 @@ def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]
         before = _as_it_is_now(root, group, layer)
         position = before.layers.index(layer)
         values = _read_shard(root, before, position, block)
-        # A shard does not say which layer it holds, so the layer must have kept its place while we read.
+        # A shard does not say which layer it holds. If the layer has moved meanwhile, failing makes us read again.
         after = _as_it_is_now(root, group, layer)
         if values is None or after.layers.index(layer) != position:
             raise DamageError.at(group.shard(root, position, block))

@@ -1,14 +1,15 @@
 """Copying what part of a store shows into another, with its vectors or without."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from probestore.errors import ProbestoreError
+from probestore.errors import DamageError, ProbestoreError, removed_meanwhile
 from probestore.messages import progress, say
 from probestore.store import (
     arrays,
@@ -47,7 +48,7 @@ def copy(index: Index, target: Path, with_vectors: bool, **where: Any) -> None:
     upgrade.prepare(target)
     own_tasks.remember(target, own_tasks.read(root) | own_tasks.read(target))
     _give_names(index.contents, target, chosen, models)
-    with progress("Copying", len(chosen) + len(entries)) as advance:
+    with _naming_removals(root, chosen, entries), progress("Copying", len(chosen) + len(entries)) as advance:
         for group in chosen:
             with groups.lock_pass(target, group.pass_key):
                 _copy_group(root, target, group, with_vectors)
@@ -56,6 +57,19 @@ def copy(index: Index, target: Path, with_vectors: bool, **where: Any) -> None:
         advance(len(entries))
     what = f"{len(chosen)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
     say(f"{target} now has {what} from {root}, and {copied} more cells of results.")
+
+
+@contextmanager
+def _naming_removals(root: Path, chosen: Sequence[Group], entries: Sequence[StoredCell]) -> Iterator[None]:
+    """A file is not damaged if it went with its group or cell. Starting afresh would pass half a model for a whole."""
+    try:
+        yield
+    except DamageError:
+        gone = [group.describe() for group in chosen if not group.path(root).exists()]
+        gone += [f"A result of {entry.cell.task}" for entry in entries if not entry.folder.exists()]
+        if gone:
+            raise removed_meanwhile(gone[0]) from None
+        raise
 
 
 def _choose(index: Index, where: dict[str, Any]) -> tuple[list[Group], list[StoredCell]]:

@@ -104,7 +104,7 @@ def read_sealed(path: Path) -> bytes:
 
 
 def read_beside_writers(read: Callable[[], T]) -> T:
-    """A file that a writer took away beside `read` is no damage, so only one that fails twice is."""
+    """A file that a writer took away is no damage, so `read` is repeated until one file fails twice in a row."""
     failure = ""
     while True:
         try:

@@ -237,7 +237,8 @@ class Index:
 
 def _tell_of_hidden(contents: Contents, task: str, stored: list[StoredCell], current: list[StoredCell]) -> None:
     filled = {entry.slot.digest for entry in current}
-    hidden = [entry for entry in stored if entry.slot.digest not in filled]
+    # A cell that has gone since it was listed went with its inputs, and so has lost none.
+    hidden = [entry for entry in stored if entry.slot.digest not in filled and entry.folder.exists()]
     if any(map(contents.has_lost_inputs, hidden)):
         warn(f"Some {task} results are left out, as files that they came from are missing. Run `probestore verify`.")
     elif hidden and current:

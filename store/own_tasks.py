@@ -14,7 +14,8 @@ Tasks = dict[str, dict[str, Any]]  # By name, as a study's `[task.NAME]` tables 
 
 
 def read(root: Path) -> Tasks:
-    return files.read_json(root / FILE)["attributes"]["tasks"] if (root / FILE).exists() else {}
+    record = files.read_attributes_if_there(root / FILE)
+    return record["tasks"] if record else {}
 
 
 def remember(root: Path, tasks: Mapping[str, dict[str, Any]], is_analysed: bool = False) -> None:

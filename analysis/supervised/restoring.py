@@ -19,7 +19,7 @@ from probestore.analysis.supervised.choice import name_of
 from probestore.analysis.supervised.predictions import FitNotes
 from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, listing
+from probestore.errors import ProbestoreError, listing, removed_meanwhile
 from probestore.messages import warn
 from probestore.store import results
 from probestore.store.best_layer import best_cells
@@ -37,7 +37,10 @@ def restore(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> Pro
     """`where` chooses among the scores. Its `probe` may be the estimator that they were fitted with."""
     estimator = where["probe"] if hasattr(where["probe"], "fit") else None
     named = {**where, "probe": where["probe"] if estimator is None else name_of(estimator)}
-    fit, dataset = index.at_one_moment(lambda now: _find(now, task, seed, named))
+    return index.at_one_moment(lambda now: _fit_again(now, *_find(now, task, seed, named), estimator))
+
+
+def _fit_again(index: Index, fit: StoredCell, dataset: Dataset, estimator: Any) -> ProbeClassifier | ProbeRegressor:
     probe, seed = _probe_of(fit, estimator), fit.slot.seed or 0
     # One thread, as in the first fit, or sums would round differently.
     with threadpool_limits(1):
@@ -60,6 +63,8 @@ def _find(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> tuple
     results.warn_of_other_methods([scored], declaration)
     fit = fits[index.resolve("seed", seed, list(fits))]
     groups = {group.split: group for group in index.groups() if group.fingerprint in fit.cell.inputs}
+    if not groups:
+        raise removed_meanwhile(f"{fit.slot.model} on {fit.slot.corpus}")
     own = fit.cell.settings["task"]
     label_column = str(fit.slot.values.get("label_column", ""))
     fitted = Task(

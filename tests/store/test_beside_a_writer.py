@@ -1,5 +1,6 @@
-"""Readers take no lock, so a writer can act between any two of their steps."""
+"""Readers take no lock, so a whole write can fall between any two of their steps."""
 
+import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -88,21 +89,38 @@ def test_verify_finds_no_fault_in_what_is_removed_beside_it():
         assert faults.empty
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        lambda store: api.info(),
-        lambda store: api.prune(vectors=True, dry_run=True),
-        lambda store: store.pruned(),
-        lambda store: store.words(split="dev").shape,
-        lambda store: store.frame(split="dev").columns,
-        lambda store: store.declaration("pos"),
-    ],
-    ids=["info", "sizes", "pruned", "words", "frame", "declaration"],
-)
-def test_a_query_takes_no_removed_file_for_damage(query, runs):
+def rows(frame):
+    return set(frame.astype(str).itertuples(index=False, name=None))
+
+
+def copied(store):
+    shutil.rmtree("copy", ignore_errors=True)
+    api.copy(to="copy", vectors=False)
+    return rows(probestore.open_store("copy").pruned().drop(columns="settings"))
+
+
+QUERIES = {
+    "info": lambda store: rows(api.info()),
+    "sizes": lambda store: set(api.prune(vectors=True, dry_run=True)["model"]),
+    "pruned": lambda store: rows(store.pruned()),
+    "words": lambda store: {store.words(split="dev").shape},
+    "frame": lambda store: set(store.frame(split="dev").columns),
+    "declaration": lambda store: {store.declaration("pos").name},
+    "results": lambda store: rows(store.results("pos")),
+    "predictions": lambda store: rows(store.predictions("pos")),
+    "probe": lambda store: {tuple(store.probe("pos").predict(np.eye(32)))},
+    "copy": copied,
+}
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_a_query_beside_a_removal_gives_what_was_stored_and_sees_no_damage(query, runs, caplog):
     extract(runs[0], corpus("data", languages=["swa"]), layers="0")
     analyse()
-    store = probestore.open_store()
-    found = outcomes(ROOT, partial(query, store), partial(api.remove, model="final"))
-    assert not [outcome for outcome in found if isinstance(outcome, DamageError)]
+    read = partial(QUERIES[query], probestore.open_store())
+    *disturbed, whole = outcomes(ROOT, read, partial(api.remove, model="final"))
+    for outcome in disturbed:
+        assert not isinstance(outcome, DamageError)
+        assert isinstance(outcome, ProbestoreError) or outcome <= whole
+    assert "Removed" in caplog.text
+    assert "probestore verify" not in caplog.text

@@ -36,7 +36,8 @@ def before_each_access(root, act):
 def outcomes(root, read, write):
     """What `read` returns, or its ProbestoreError, with all of `write` just before each of its accesses in turn.
 
-    `write` runs once. The store as it was and as it became then change places, which takes no time.
+    `write` runs once. The store as it was and as it became then change places, which takes no time. The last
+    outcome is that of an undisturbed read.
     """
     other = Path(shutil.copytree(root, root.with_name("other-state")))
     write()
@@ -46,19 +47,20 @@ def outcomes(root, read, write):
         other.rename(root)
         aside.rename(other)
 
-    def read_with_the_write_at(step):
-        try:
-            with before_each_access(root, lambda number: number == step and swap()):
-                return read()
-        except ProbestoreError as error:
-            return error
+    def write_if_due(number):
+        if number == len(found):
+            swap()
+            written.append(number)
 
-    swap()
-    steps, found = [], []
-    with before_each_access(root, steps.append):
-        read()
-    for step in steps:
-        found.append(read_with_the_write_at(step))
+    found, written = [], []
+    while len(written) == len(found):  # Until a read ends before the write is due.
         swap()
-    assert found
+        try:
+            with before_each_access(root, write_if_due):
+                outcome = read()
+        except ProbestoreError as error:
+            outcome = error
+        found.append(outcome)
+    assert written
+    assert not isinstance(found[-1], ProbestoreError)
     return found
