@@ -8,6 +8,7 @@ from typing import Any, get_args, get_type_hints
 Location = str | Path
 Text = str | Path | int
 Names = str | Path | Iterable[str | Path]
+Sizes = str | int | Iterable[int | str]
 Layers = int | str | Iterable[int | str]
 Data = Any  # A name or a path; a DataFrame or a Dataset; or a mapping of those two by split.
 Models = Any  # Names, paths or (network, tokenizer) pairs: one, many, or a mapping of them by name.

@@ -7,7 +7,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
-from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Tasks, Text
+from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Sizes, Tasks, Text
 
 
 class _ForExtractAnalyseAuditFinetuneImportVectors(TypedDict, total=False):
@@ -110,7 +110,7 @@ class _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed(TypedDict, total=Fals
     models: Annotated[
         Models | None,
         Keyword(
-            "Hub ids, short names, folders, NAME=PATH or openai:NAME; in Python, also {NAME: (network, tokenizer)}. Default: XLM-R-base; analyse takes all that are stored.",
+            "Hub ids, ID@REVISION, short names, folders of models or runs, globs, NAME=PATH or openai:NAME; in Python, also {NAME: (network, tokenizer)}. Default: XLM-R-base; analyse takes all that are stored.",
             ("--model", "--models"),
             list[str],
         ),
@@ -202,6 +202,14 @@ class _ForAnalyse(TypedDict, total=False):
             str,
         ),
     ]
+    train_sentences: Annotated[
+        Sizes | None,
+        Keyword(
+            "Fit on seeded samples of the stored train, such as 25,100,400,all. Default: all.",
+            ("--train-sentences",),
+            list[str],
+        ),
+    ]
     groups: Annotated[
         Names | None,
         Keyword(
@@ -220,7 +228,10 @@ class _ForAnalyse(TypedDict, total=False):
         ),
     ]
     umap_layer: Annotated[Layers | None, Keyword("The same as `umap_layers`.")]
-    pivot: Annotated[str | None, Keyword("The language to retrieve from. Default: eng.", ("--pivot",), str)]
+    pivot: Annotated[
+        str | None,
+        Keyword("The language whose translations the others are set beside. Default: eng.", ("--pivot",), str),
+    ]
 
 
 class _ForExtractAnalyseAuditImportVectors(TypedDict, total=False):

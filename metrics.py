@@ -136,6 +136,13 @@ def average(estimates: Sequence[Estimate]) -> Estimate:
     return replace(_weighted_sum(estimates, [1 / len(estimates)] * len(estimates)), kind=estimates[0].kind)
 
 
+def over_seeds(estimates: Sequence[Estimate]) -> Estimate:
+    """One score from that of each seed, on the same sentences."""
+    by_seed, seed_draws = np.array([own.value for own in estimates]), np.transpose([own.draws for own in estimates])
+    items = round(np.mean([own.n for own in estimates]))
+    return replace(average(estimates), by_seed=by_seed, seed_draws=seed_draws, n=items)
+
+
 def _weighted_sum(estimates: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
     def total(parts: Iterable[Any]) -> Any:
         return sum(weight * part for weight, part in zip(weights, parts, strict=True))

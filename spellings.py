@@ -13,6 +13,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MOST_LAYERS = 1000
+ALL = "all"
 
 
 def singular(name: str) -> str:
@@ -63,6 +64,14 @@ def _layers_in(text: str) -> list[int]:
             raise ProbestoreError(f"'{text}' is no list of layers; write it like 0,4,8-12.")
         layers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
     return sorted(layers)
+
+
+def parse_sizes(given: Any) -> list[int | str]:
+    """Numbers of sentences, from numbers or text such as `25,100,all`, in rising order and with any `all` last."""
+    pieces = [piece.strip().lower() for item in as_list(given) for piece in str(item).split(",")]
+    if odd := [piece for piece in pieces if not re.fullmatch(rf"[1-9]\d{{0,11}}|{ALL}", piece)]:
+        raise ProbestoreError(f"'{odd[0]}' is no number of sentences; write them like 25,100,1000,all.")
+    return [*sorted({int(piece) for piece in pieces if piece != ALL}), *({ALL} & set(pieces))]
 
 
 def respelt(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:

@@ -80,6 +80,8 @@ class Analysis:
     languages_share_sentences: ClassVar[bool] = False  # Then their errors do not average out.
     from_figures: ClassVar[bool] = False  # Whether its results are what extraction recorded, rather than cells.
     recognised_by: ClassVar[str] = ""  # A note that marks its cells under any task's name.
+    main_rows: ClassVar[str] = ""  # A column that is true in the rows that `--best` and the curves keep.
+    spans_models: ClassVar[bool] = False  # Whether it reads the pairs of models that `studies/pairs.py` gives.
 
     # These are properties so that they can follow from settings. A plain attribute overrides each.
 

@@ -16,7 +16,7 @@ from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate
 from probestore.spellings import singular
 from probestore.store.results import DESCRIPTIVE
-from probestore.studies.registry import Needs
+from probestore.studies.registry import ANY_UNIT, Needs
 from probestore.studies.settings import declared_by
 from probestore.studies.units import POOLINGS
 
@@ -41,7 +41,7 @@ def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
         raise ProbestoreError(f"Results have a column '{taken[0]}' already. Rename that dimension of {analysis.name}.")
     if not isinstance(analysis.best, Best):
         raise ProbestoreError(f"The best-layer rule of {analysis.name} must be one such as BestOnDev('accuracy').")
-    if not isinstance(analysis.needs, Needs) or analysis.needs.unit not in ("", *POOLINGS):
+    if not isinstance(analysis.needs, Needs) or analysis.needs.unit not in ("", ANY_UNIT, *POOLINGS):
         raise ProbestoreError(f"{analysis.name} must need Needs('word'), Needs('sentence') or Needs(task=NAME).")
 
 

@@ -14,8 +14,10 @@ from probestore.extract.pipeline import Extraction
 from probestore.extract.plan import Job
 from probestore.messages import say, warn
 from probestore.store import removal
-from probestore.store.groups import Group
+from probestore.store.groups import Group, PassKey
+from probestore.store.holders import Holders
 from probestore.studies.opening import open_index
+from probestore.studies.pairs import Pair, first_of_series, model_pairs
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 
@@ -27,6 +29,7 @@ class Part:
     model: str
     jobs: Sequence[Job]
     corpora: Sequence[CorpusSettings]
+    partners: Sequence[str] = ()  # The models that an analysis sets it beside. Their jobs are among its own.
 
     @property
     def name(self) -> str:
@@ -36,7 +39,9 @@ class Part:
     def of(self, study: Study) -> Study:
         """The study, narrowed to this part."""
         layers = study.layers and self.jobs[0].layers
-        return study.model_copy(update={"models": [self.model], "corpora": list(self.corpora), "layers": layers})
+        return study.model_copy(
+            update={"models": [self.model, *self.partners], "corpora": list(self.corpora), "layers": layers}
+        )
 
 
 class InParts:
@@ -46,7 +51,25 @@ class InParts:
         if study.shard:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
         self._extraction, self._study, self._root = Extraction.of_models(study, root, temporary=True), analysed, root
+        self._pairs, self._kept = self._related_models()
         self._parts = list(self._divide())
+
+    def _related_models(self) -> tuple[list[Pair], set[PassKey]]:
+        """The pairs that an analysis reads together, and the vectors of each series's first checkpoint.
+
+        Those are kept, since later checkpoints need them, and by then a Trainer may have deleted its folder.
+        """
+        by_model = self._extraction.by_model
+        chosen = {job.subject.name: job.subject.weights for job in self._extraction.jobs if job.subject.weights}
+        has_series = any(weights.lineage.series for weights in chosen.values())
+        named = [cast(list[Analysis], self._study.analyses(corpus)) for corpus in self._study.chosen_corpora()]
+        # With no task named, checkpoints are compared.
+        if not any(any(analysis.spans_models for analysis in own) if own else has_series for own in named):
+            return [], set()
+        known = {model: versions[0] for model, versions in Holders.read(self._root).models.items()} | chosen
+        firsts = (model for model in chosen if first_of_series(model, known) == model)
+        kept = {job.key for model in firsts for job in by_model[model]}
+        return model_pairs(list(chosen), self._extraction.named, known), kept
 
     def _divide(self) -> Iterator[Part]:
         # Models that share a twin follow each other, so that it is extracted once.
@@ -62,9 +85,13 @@ class InParts:
             for chosen in [languages] if together else [[language] for language in languages]:
                 narrowed = corpora if together else [corpora[0].model_copy(update={"languages": chosen})]
                 for model in models:
-                    jobs = [job for job in by_model[model] if job.split.corpus == name and job.split.language in chosen]
+                    partners = [other for own, other in self._pairs if own == model and other in by_model]
+                    needed = (job for own in (model, *partners) for job in by_model[own])
+                    jobs = [job for job in needed if job.split.corpus == name and job.split.language in chosen]
                     if jobs:
-                        yield Part(model, jobs, narrowed)
+                        yield Part(
+                            model, list({(job.key, *job.poolings): job for job in jobs}.values()), narrowed, partners
+                        )
 
     def _spans_languages(self, corpus: CorpusSettings, jobs: Sequence[Job]) -> bool:
         if named := cast(list[Analysis], self._study.analyses(corpus)):
@@ -132,7 +159,7 @@ class InParts:
 
     def _discard(self, jobs: Sequence[Job]) -> None:
         """Only what a run of this kind extracted. Vectors that were stored to keep stay."""
-        stored = (writer.stored for job in jobs for writer in job.writers(self._root))
+        stored = (writer.stored for job in jobs if job.key not in self._kept for writer in job.writers(self._root))
         # One with no layers may have been killed while it was pruned.
         doomed: list[Group] = [group for group in stored if group and (group.temporary or not group.layers)]
         removal.prune_groups(self._root, doomed)

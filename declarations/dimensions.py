@@ -23,6 +23,8 @@ class Dimension:
         Whether results are ordered by it.
     optional
         Whether most results lack it. Tables then show it wherever one has it.
+    beside
+        For the other side of a pair: the dimension that it is set beside. It is shown as "Same" where the two agree.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Dimension:
     variant: bool = True
     sorts: bool = True
     optional: bool = False
+    beside: str = ""
 
 
 CORPUS = Dimension("corpus")
@@ -45,5 +48,7 @@ OF = Dimension("of", "Task", holds="task")
 GROUP = Dimension("group", variant=False)
 # The column that `--label-column` named, for results that did not read their task's own.
 LABEL_COLUMN = Dimension("label_column", optional=True)
+# The number of sentences, for results that were trained on a sample of train.
+TRAIN_SAMPLE = Dimension("train_sample", "Train sentences", optional=True)
 
-COMMON = (OF, CORPUS, LABEL_COLUMN, GROUP, MODEL, LANGUAGE, POOLING, PROBE, LAYER)
+COMMON = (OF, CORPUS, LABEL_COLUMN, GROUP, MODEL, LANGUAGE, POOLING, TRAIN_SAMPLE, PROBE, LAYER)

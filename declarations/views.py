@@ -65,6 +65,13 @@ class SourceByTarget(View):
 
 
 @dataclass(frozen=True)
+class LayerPairs(View):
+    """A heat map of each `layer` against each `other_layer`."""
+
+    caption: str
+
+
+@dataclass(frozen=True)
 class Clusters(View):
     """Which cluster each language's sentences fell in, and a sample of those that strayed."""
 

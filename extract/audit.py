@@ -9,7 +9,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.extract.blocks import block_of, texts_of
 from probestore.extract.corpora.loading import Split, load_corpora
-from probestore.extract.models import checkpoints, in_memory
+from probestore.extract.models import checkpoints, origins
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.messages import progress, warn
 from probestore.store import figures, results
@@ -33,7 +33,7 @@ def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[st
             warn(f"{model.name} is a service, whose tokenizer cannot be audited.")
             continue
         try:
-            rows += _tokenizer_rows(declaration.name, in_memory.on_disk(model, with_weights=False), splits)
+            rows += _tokenizer_rows(declaration.name, origins.completed(model, None, with_weights=False), splits)
         except ProbestoreError as error:
             failures.append(str(error))
     return results.tidy(pd.DataFrame(rows), declaration), failures

@@ -88,7 +88,10 @@ def _the_model(study: Study, contents: Contents, root: Path) -> Model:
     if isinstance(named, str) and "=" not in named and (named in stored or not is_path(named)):
         with suppress(UnknownNameError):
             named = _source_of(resolve_model(named, stored), contents, root)
-    return study.model_copy(update={"models": as_list(named)}).chosen_models()[0]
+    chosen = study.model_copy(update={"models": as_list(named)}).chosen_models()
+    if named and len(chosen) > 1:
+        raise ProbestoreError(f"Say which model: pass model= one of {listing(model.name for model in chosen)}.")
+    return chosen[0]
 
 
 def _was_normalised(model: Model, contents: Contents) -> bool:

@@ -13,7 +13,7 @@ from probestore.extract.blocks import texts_of
 from probestore.extract.claims import Claim, announce
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.model_folders import ModelFolder
-from probestore.extract.models import checkpoints, identity, in_memory
+from probestore.extract.models import checkpoints, identity, origins
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
 from probestore.messages import say, warn
@@ -62,7 +62,7 @@ def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
         try:
             if model.is_service:
                 raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
-            model = in_memory.on_disk(model)
+            model = origins.completed(model, root)
             weights = identity.weights_in_use(model, root)
             tokenizing = Tokenizing(model, weights.revision)
             for data in datasets:

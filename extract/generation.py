@@ -8,7 +8,7 @@ import pandas as pd
 
 from probestore.errors import ProbestoreError
 from probestore.extract.claims import Claim, announce
-from probestore.extract.models import checkpoints, identity, in_memory, service
+from probestore.extract.models import checkpoints, identity, origins, service
 from probestore.extract.recipes import TOP_K, Sampling
 from probestore.messages import progress
 from probestore.store import cell_folders, upgrade
@@ -29,7 +29,7 @@ def generate(study: Study, sampling: Sampling, prompts: pd.DataFrame, root: Path
     cells, failures = [], []
     for model in study.chosen_models():
         try:
-            cells += _generate(in_memory.on_disk(model), study, sampling, prompts.to_dict("records"), root)
+            cells += _generate(origins.completed(model, root), study, sampling, prompts.to_dict("records"), root)
         except ProbestoreError as error:
             failures.append(str(error))
     return cells, failures

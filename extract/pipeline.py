@@ -10,7 +10,7 @@ import pandas as pd
 from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, is_out_of_memory, listing, raise_failures
 from probestore.extract import filling
-from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, write_items
+from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, warn_of_other_runs, write_items
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, last_layer, pending_bytes
@@ -22,7 +22,7 @@ from probestore.store.figures import vector_cautions
 from probestore.store.provenance import IMPORTED
 from probestore.store.shelves import Search
 from probestore.studies.column_tasks import as_table
-from probestore.studies.study import Study
+from probestore.studies.study import Study, each_once
 
 _PLAN_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
 _MEMORY_COLUMNS = ["device", "device_bytes", "host_bytes", "temporary_bytes"]
@@ -67,6 +67,7 @@ class Extraction:
         self.study, self.root, self.by_model = study, root, by_model
         self._splits, self._unavailable = splits, unavailable
         self.failures: dict[str, str] = {}  # By model.
+        self.named: list[list[str]] = []  # For each `--model`, the models that it stands for.
         self._claimed: set[tuple[str, str]] = set()
         # Models that share a baseline share its job, unless they want different poolings.
         shared: dict[tuple[object, ...], Job] = {}
@@ -77,7 +78,8 @@ class Extraction:
     @classmethod
     def of_models(cls, study: Study, root: Path, temporary: bool = False) -> "Extraction":
         store_root.is_store(root)
-        models, (splits, unavailable) = study.chosen_models(), load_corpora(study)
+        named = study.named_models()
+        models, (splits, unavailable) = each_once(named), load_corpora(study)
         planner, by_model, failures = Planner(root, study, splits, temporary), {}, {}
         for offset, model in enumerate(models):
             try:
@@ -86,6 +88,7 @@ class Extraction:
                 failures[model.name] = str(error)
         extraction = cls(study, root, splits, unavailable, by_model)
         extraction.failures |= failures
+        extraction.named = [[model.name for model in own] for own in named] if study.models else []
         return extraction
 
     def plan(self, jobs: Sequence[Job]) -> pd.DataFrame:
@@ -137,6 +140,7 @@ class Extraction:
         claim = Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
         changes = [*claim.changes(), *self._changes_of_method()]
         announce(self.root, changes)
+        warn_of_other_runs(self.root, models)
         warn_of_guessed_labels(self.root, claim.splits)
         return changes
 

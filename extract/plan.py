@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.blocks import missing_blocks, texts_of
 from probestore.extract.corpora.loading import Split
-from probestore.extract.models import bilstm, checkpoints, identity, in_memory, service
+from probestore.extract.models import bilstm, checkpoints, identity, origins, service
 from probestore.extract.models.encoder import Encoder
 from probestore.extract.models.source import Source
 from probestore.extract.models.tokenizing import Tokenizing
@@ -199,7 +199,7 @@ class Planner:
                 yield replace(job, subject=twin)
             if BILSTM in baselines:
                 yield replace(job, subject=BILSTM_SUBJECT, tokens=Tokens())
-        tokenizing.forget_own()
+        tokenizing.wait(is_next=offset == 0)
 
     def _tokens(self, subject: Subject, split: Split, tokenizing: Tokenizing) -> Tokens | None:
         """What an earlier check found is stored, so that a rerun loads no tokenizer."""
@@ -213,7 +213,7 @@ class Planner:
 
     def subjects(self, model: Model) -> tuple[Subject, Subject | None, Tokenizing]:
         """A model, its twin if it has one, and their tokenizers."""
-        model = in_memory.on_disk(model)
+        model = origins.completed(model, self._root)
         weights = identity.weights_in_use(model, self._root)
         tokenizing, stored = Tokenizing(model, weights.revision), self._stored_blueprint(model, weights)
         if model.is_service:

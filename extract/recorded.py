@@ -6,7 +6,7 @@ from typing import Any
 from probestore.store import settings
 from probestore.store.provenance import IN_MEMORY
 from probestore.studies.corpora import CORPORA
-from probestore.studies.models import Model, hub_id
+from probestore.studies.models import Model, facts_of
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 
@@ -15,8 +15,7 @@ _OF_THE_STUDY = ("trained_on", "precision", "poolings", "layers", "twin")
 
 
 def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Path) -> dict[str, Any]:
-    source = settings.portable(root, model.source) if model.is_local else model.source
-    source = IN_MEMORY if model.loaded else source
+    source = IN_MEMORY if model.loaded else settings.portable_source(root, model.source)
     record = corpus.model_dump(exclude={"tasks", "data"}, exclude_defaults=True) | {
         "data": recorded_data(corpus, root),
         "corpus": corpus.name,
@@ -24,9 +23,12 @@ def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Pat
         "models": [source if source == model.name else f"{model.name}={source}"],
     }
     record |= {name: value for name in _OF_THE_STUDY if (value := getattr(study, name)) not in (None, [], "auto")}
-    facts = next((own for name, own in study.model.items() if hub_id(name) == hub_id(model.name)), None)
-    if facts and (given := facts.model_dump(exclude={"path"}, exclude_none=True)):
-        record["model"] = {model.name: given}
+    facts = facts_of(model.series, study.model_facts) | facts_of(model.name, study.model_facts)
+    facts.pop("path", None)
+    if "base" in facts and Path(model.base).is_absolute():
+        facts["base"] = settings.portable(root, model.base)
+    if facts:
+        record["model"] = {model.name: facts}
     if study.task_metric and record["tasks"]:
         record["task_metric"] = study.task_metric
     if study.own_tasks:

@@ -55,6 +55,7 @@ def parts(
     if not keys:
         yield {}, rows
         return
-    shown = named(rows[list(dict.fromkeys([*keys, *({"corpus"} & set(rows))]))], declaration)
+    sides = [own.beside for own in declaration.dimensions if own.name in keys] if declaration else []
+    shown = named(rows.filter(list(dict.fromkeys([*keys, *sides, "corpus"]))), declaration)
     for values, part in rows.groupby([shown[key] for key in keys], sort=False):
         yield {words(key, declaration): str(value) for key, value in zip(keys, values, strict=True)}, part

@@ -7,6 +7,7 @@ from probestore.declarations.dimensions import COMMON, Dimension
 from probestore.store.results import DESCRIPTIVE
 from probestore.studies import languages, models, registry, tasks
 
+SAME = "Same"  # For the other side of a pair, where it has the model or the language of the first.
 # Columns that are no analysis's dimension.
 _WORDS = {
     "context": "In its sentence",
@@ -25,6 +26,7 @@ _HOLDS = {"other_model": "model", **dict.fromkeys(("cluster", "neighbour_languag
 _VALUES = {
     "coverage": {"base-only": "base only"},
     "label_column": {"": "The task's own"},
+    "train_sample": {"": "All"},
     "model_kind": {"general": "General", "community": "Community-centred", "": "Other"},
     "corpus": {
         "sample": "Sample (model-written, model-labelled)",
@@ -77,6 +79,8 @@ def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.Data
         if kind in ("language", "model", *_VALUES):
             names = {code: _shown(kind, code) for code in rows[column].dropna().unique()}
             renamed[column] = rows[column].map(names | _told_apart(rows, column, names))
+    for own in (own for own in dimensions if own.beside and own.holds and {own.name, own.beside} <= set(rows)):
+        renamed[own.name] = renamed[own.name].mask(rows[own.name] == rows[own.beside], SAME)
     return rows.assign(**renamed)
 
 

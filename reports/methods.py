@@ -5,9 +5,11 @@ from importlib.metadata import version
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import listing
+from probestore.messages import counted
 from probestore.metrics import RESAMPLES
 from probestore.reports.content import Section
 from probestore.store.groups import Group
+from probestore.store.holders import Holders
 from probestore.store.index import Index
 from probestore.studies.baselines import BILSTM, TWIN
 from probestore.studies.models import display_name
@@ -45,7 +47,7 @@ def _credits(index: Index, declarations: Sequence[Declaration]) -> Iterator[str]
 
 def _analysis(index: Index, declaration: Declaration) -> Iterator[str]:
     if declaration.describe:
-        for entry in index.cells(declaration.name):
+        for entry in index.scores(declaration.name):
             yield from declaration.describe(entry)
     if declaration.methods_text:
         yield declaration.methods_text
@@ -55,7 +57,7 @@ def _vectors(index: Index) -> Iterator[str]:
     every = index.groups()
     own = [group for group in every if not group.provenance.baseline]
     if extracted := [group for group in own if not group.provenance.is_imported]:
-        yield from _extraction(extracted)
+        yield from _extraction(extracted, index.contents.holders)
     if imported := listing(group.model for group in own if group.provenance.is_imported):
         yield f"The vectors of {imported} were made elsewhere, and imported."
     if normalised := listing(group.corpus for group in own if group.provenance.normalised):
@@ -67,11 +69,17 @@ def _vectors(index: Index) -> Iterator[str]:
         yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
 
-def _extraction(groups: Sequence[Group]) -> Iterator[str]:
+def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
     def listed(values: Iterator[str]) -> str:
         return listing(part for value in values for part in value.split("+") if part)
 
-    models = (f"{display_name(g.model)} ({g.identity['revision'].removeprefix('openai:')[:12]})" for g in groups)
+    def described(group: Group) -> str:
+        if series := holders.lineage(group.model).series:
+            steps = [holders.lineage(own).step for own in holders.members(series)]
+            return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
+        return f"{display_name(group.model)} ({group.identity['revision'].removeprefix('openai:')[:12]})"
+
+    models = map(described, groups)
     library = listed(group.provenance.versions.get("transformers", "") for group in groups)
     device = listed(group.provenance.device for group in groups)
     precision = listed(group.provenance.precision for group in groups) or "its own"

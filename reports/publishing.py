@@ -38,7 +38,8 @@ def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path
     declared = [repr(index.declaration(task)) for task in store.tasks()]
     extracted = [(group.fingerprint, group.provenance.as_record()) for group in index.groups()]
     labels = [items.about(index.path) for items in dict.fromkeys(group.items for group in index.groups())]
-    return _write(out, sections, forms, digest([stored, declared, extracted, labels, text]))
+    steps = {model: index.contents.holders.lineage(model).columns for model in index.contents.holders.models}
+    return _write(out, sections, forms, digest([stored, declared, extracted, labels, steps, text]))
 
 
 def _shown_cells(index: Index) -> Iterator[StoredCell]:

@@ -4,6 +4,7 @@ import pandas as pd
 
 from probestore.declarations.cautions import ONE_SEED, SEPARATOR
 from probestore.declarations.declaration import Declaration, Finding
+from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.errors import listing
 from probestore.reports.labels import declaration_of, headline_metrics, named, varying, words
 from probestore.store.text import as_text, text_array
@@ -13,6 +14,7 @@ __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen",
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
 STARS_KEY = "★★ trained or adapted on the language; ★☆ only its base model was; ☆☆ unseen."
 _TRIVIAL = "trivial_baseline"
+_MOST_MODELS = 12  # Named beside one warning.
 
 
 def _number(value: float) -> str:
@@ -189,7 +191,7 @@ def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd
     rows = named(rows, declaration)
     against = "against" if "against" in rows else "other_model"
     shown = ["model", against, *(own.name for own in declaration.places), "members", "other_members"]
-    optional = (own.name for own in declaration.dimensions if own.optional)
+    optional = (own.name for own in declaration.dimensions if own.optional and own != TRAIN_SAMPLE)
     table = rows[
         [name for name in dict.fromkeys([*shown, *optional, *varying(rows, declaration.variants)]) if name in rows]
     ]
@@ -240,7 +242,7 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
-    columns = ["corpus", "model", "language", "layer", "warning"]
+    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, "warning"]
     rows = results[results["warning"] != ""].reindex(columns=columns, fill_value="")
     if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
         rows = rows[rows["language"] != ""]
@@ -249,7 +251,9 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     several_layers = "layer" in results and results["layer"].nunique() > 1
     found = []
     for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
-        place = listing(filter(None, [*same["model"], str(language)]))
+        place = listing(filter(None, [listing(filter(None, same["model"]), _MOST_MODELS), str(language)]))
+        if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
+            place += f", on {listing(sizes)} sentences"
         if several_layers and declaration.concerns_a_layer(str(warning)):
             place += f" (layer {listing(sorted(same['layer']), 6)})"
         found.append(f"{place}: {warning}.")

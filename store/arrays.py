@@ -123,7 +123,10 @@ def read_layer(
     wanted = np.arange(group.rows) if rows is None else np.asarray(rows)
     features = np.empty((len(wanted), group.dim), np.float32)
     for block in group.blocks:
-        span, values = group.block(block), read_block(root, group, layer, block)
+        span = group.block(block)
         start, stop = np.searchsorted(wanted, [span.start, span.stop])
+        if start == stop:
+            continue
+        values = read_block(root, group, layer, block)
         features[start:stop] = values if stop - start == len(values) else values[wanted[start:stop] - span.start]
     return features

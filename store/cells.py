@@ -15,7 +15,7 @@ import pandas as pd
 from probestore.declarations.cautions import Caution
 from probestore.errors import DamageError
 from probestore.store import files
-from probestore.store.holders import Weights
+from probestore.store.holders import Lineage, Weights
 from probestore.store.locks import lock
 from probestore.store.notes import Notes
 from probestore.store.shelves import EVERYWHERE, shelf
@@ -23,6 +23,8 @@ from probestore.store.slots import Slot
 
 DESCRIPTION = "cell.json"
 SCORES = "scores"
+# The part for scores that were trained on a sample of train. Kept apart, they never stand in for the whole of it.
+SAMPLED = "sampled"
 # Keys of a cell's settings, where its analysis recorded all its settings and the names of its dimensions.
 OWN_SETTINGS, DIMENSIONS = "settings", "dimensions"
 ADDRESS = re.compile(r"results/[^/\"]+/[^/\"]+/[0-9a-f]{16}-[0-9a-f]{16}")
@@ -157,6 +159,12 @@ class StoredCell:
     chosen: float  # When a command last asked for it while its slot held others.
     is_of_format_1: bool = False  # Which deleted what it replaced, and so left cells without their inputs.
     cautions: tuple[Caution, ...] = ()  # What the rest of the store says against it.
+    lineage: Lineage = field(default_factory=Lineage)  # Its model's, as the store has it now.
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """Its slot's values, with the series and the step of a checkpoint."""
+        return self.lineage.columns | self.slot.values
 
     @property
     def slot(self) -> Slot:

@@ -152,9 +152,9 @@ class Contents:
 
     def current(self, entries: Iterable[StoredCell]) -> list[StoredCell]:
         """Those whose weights, text and labels are the ones that their names stand for."""
-        return [self._with_cautions(entry) for entry in entries if self.is_current(entry)]
+        return [self._in_context(entry) for entry in entries if self.is_current(entry)]
 
-    def _with_cautions(self, entry: StoredCell) -> StoredCell:
+    def _in_context(self, entry: StoredCell) -> StoredCell:
         found = [MIXED_WEIGHTS.of()] if entry.slot.model and self.is_mixed(entry.slot.model) else []
         for fingerprint in sorted(entry.cell.fingerprints & self._unchecked.keys()):
             found += [caution for caution in self._misreadings.of(self._unchecked[fingerprint]) if caution not in found]
@@ -162,7 +162,8 @@ class Contents:
         if not entry.cell.fingerprints:
             quoted = cells.ADDRESS.findall(json.dumps(entry.cell.settings))
             found += [] if all(self._is_current_at(address, entry) for address in quoted) else [SOURCE_SET_ASIDE.of()]
-        return replace(entry, cautions=tuple(found)) if found else entry
+        lineage = self.holders.lineage(entry.slot.model)
+        return replace(entry, cautions=tuple(found), lineage=lineage) if found or lineage.series else entry
 
     def has_lost_inputs(self, entry: StoredCell) -> bool:
         """Whether vectors or labels that it was computed from have gone from the store, as no command makes them."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -124,8 +125,9 @@ def _give_names(ours: Contents, target: Path, chosen: Sequence[Group], models: d
     unheld = {group.items.name for group in Contents(target).groups()}
     with holders.editing(target) as names:
         for model in models.keys() & ours.holders.models.keys() - names.models.keys():
-            weights = ours.holders.models[model][0]
-            names.give_model(model, replace(weights, folder=settings.moved(ours.root, target, weights.folder)))
+            weights, moved = ours.holders.models[model][0], partial(settings.moved, ours.root, target)
+            lineage = replace(weights.lineage, base=moved(weights.lineage.base))
+            names.give_model(model, replace(weights, folder=moved(weights.folder), lineage=lineage))
         for table in {group.items for group in chosen if group.items.name in ours.holders.texts}:
             if table.name in names.texts or table.name not in unheld:
                 names.give_text(table.name, {table.unit: table.text_hash})

@@ -17,6 +17,21 @@ Text = dict[str, str]  # One version of a split: the hash of its words, of its s
 
 
 @dataclass(frozen=True)
+class Lineage:
+    """Where a model comes from. A folder is given as `settings.portable` writes it."""
+
+    series: str = ""
+    step: int | None = None
+    base: str = ""  # The source of the model that it was trained from.
+    borrowed: dict[str, str] = field(default_factory=dict)  # By source, the revision of what lent it weights or tokens.
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Those that stand beside its results."""
+        return {"series": self.series, "step": self.step} if self.series else {}
+
+
+@dataclass(frozen=True)
 class Weights:
     """One version of a model: its weights, configuration and tokenizer."""
 
@@ -26,6 +41,11 @@ class Weights:
     folder: str = field(default="", compare=False)  # As `settings.portable` writes it, or IN_MEMORY.
     # Its hash as it was last given, where `revision` is another: format 1's, or that of the same model in memory.
     also_known_as: str = field(default="", compare=False)
+    lineage: Lineage = field(default_factory=Lineage, compare=False)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Weights":
+        return cls(**{**record, "lineage": Lineage(**record.get("lineage", {}))})
 
     @classmethod
     def of(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
@@ -55,7 +75,7 @@ class Holders:
         if record is None:
             return cls()
         return cls(
-            {name: [Weights(**own) for own in versions] for name, versions in record["models"].items()},
+            {name: [Weights.from_record(own) for own in versions] for name, versions in record["models"].items()},
             {SplitName(*entry["name"]): entry["versions"] for entry in record["texts"]},
         )
 
@@ -64,6 +84,14 @@ class Holders:
             "models": {name: [asdict(own) for own in self.models[name]] for name in sorted(self.models)},
             "texts": [{"name": list(astuple(name)), "versions": self.texts[name]} for name in sorted(self.texts)],
         }
+
+    def lineage(self, name: str) -> Lineage:
+        return self.models[name][0].lineage if name in self.models else Lineage()
+
+    def members(self, series: str) -> list[str]:
+        """The models of a series, in the order of their steps."""
+        found = [name for name in self.models if series and self.lineage(name).series == series]
+        return sorted(found, key=lambda name: (self.lineage(name).step, name))
 
     def holds_model(self, name: str, weights: Weights) -> bool:
         return name not in self.models or self.models[name][0] == weights

@@ -4,36 +4,41 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import LABEL_COLUMN
+from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
-from probestore.spellings import as_list, parse_layers, respelt
+from probestore.spellings import ALL, as_list, parse_layers, parse_sizes, respelt
 from probestore.store import cell_folders, declarations, files, root
-from probestore.store.cells import DIMENSIONS, SCORES, StoredCell
+from probestore.store.cells import DIMENSIONS, SAMPLED, SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
+from probestore.store.holders import Holders
 from probestore.store.results import DESCRIPTIVE
 from probestore.store.shelves import EVERYWHERE, LEVELS, Resolver, Search
 
 # Gives the declarations of the analyses that are installed, by name.
 Installed = Callable[[], Mapping[str, Declaration]]
+# Gives the models that a name stands for, if it is that of several, such as a series.
+Members = Callable[[Holders, str], list[str]]
 Where = Mapping[str, Any]
 T = TypeVar("T")
 
 
 class Index:
-    def __init__(self, path: str | Path, resolve: Resolver, installed: Installed = dict) -> None:
+    def __init__(
+        self, path: str | Path, resolve: Resolver, installed: Installed = dict, members: Members = lambda *_: []
+    ) -> None:
         root.require(Path(path).expanduser())
         self.path = Path(path).expanduser().resolve()
         self.resolve = resolve
-        self._find_installed = installed
+        self._find_installed, self._find_members = installed, members
         self._moment: Contents | None = None
         self._shown: dict[tuple[str, str], list[StoredCell]] = {}
 
@@ -57,9 +62,15 @@ class Index:
             return query(self)
         return files.read_beside_writers(lambda: query(self.now()))
 
+    def members(self, name: Any) -> list[str]:
+        """The models that a series, a run's folder or a glob stands for; none for any other name."""
+        return self._find_members(self.contents.holders, str(name))
+
     def _search(self, where: Where) -> Search:
         where = respelt(where, LEVELS)
         names = {level: own for level in LEVELS if (own := as_list(where.get(level)))}
+        if "model" in names:
+            names["model"] = [model for name in names["model"] for model in self.members(name) or [name]]
         return Search(names, self.resolve) if names else EVERYWHERE
 
     def groups(self, **where: Any) -> list[Group]:
@@ -86,13 +97,34 @@ class Index:
             self._shown[task, part] = shown
         return shown
 
-    def cells_where(self, declaration: Declaration, where: Where) -> tuple[list[StoredCell], dict[str, Any]]:
-        """As `narrow_cells` on a task's scores, reading only the shelves that `where` allows."""
+    def scores(self, task: str, near: Where | None = None, with_samples: bool = True) -> list[StoredCell]:
+        """As `cells`, for those of the whole of train and those of its samples."""
+        return [*(self.cells(task, SAMPLED, near) if with_samples else ()), *self.cells(task, SCORES, near)]
+
+    def cells_where(
+        self, declaration: Declaration, where: Where, with_samples: bool = False
+    ) -> tuple[list[StoredCell], dict[str, Any]]:
+        """As `narrow_cells` on a task's scores, reading only the shelves that `where` allows.
+
+        Samples of train count only `with_samples`, or where a size is named.
+        """
+        where, sizes = respelt(where, ["train_sentences"]), []
+        if TRAIN_SAMPLE in declaration.dimensions:
+            sizes = parse_sizes(
+                [*as_list(where.pop("train_sentences", None)), *as_list(where.pop(TRAIN_SAMPLE.name, None))]
+            )
+        scores = partial(self.scores, declaration.name, with_samples=with_samples or bool(sizes))
         with suppress(UnknownNameError):
-            if near := self.cells(declaration.name, near=where):
-                return self.narrow_cells(near, where, declaration)
-        if every := self.cells(declaration.name):
-            return self.narrow_cells(every, where, declaration)
+            if near := scores(where):
+                return self.narrow_cells(_of_sizes(near, sizes), where, declaration)
+        if every := scores():
+            return self.narrow_cells(_of_sizes(every, sizes), where, declaration)
+        if sampled := self.cells(declaration.name, SAMPLED):
+            stored = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
+            raise ProbestoreError(
+                f"The {declaration.name} results are all for samples of train ({stored} sentences). Name one with "
+                f"--where train_sentences=N, or run `probestore {declaration.rerun}` for the whole of it."
+            )
         contents = self.contents
         set_aside = not all(map(contents.has_lost_inputs, contents.stored(declaration.name, SCORES)))
         raise ProbestoreError(
@@ -135,7 +167,8 @@ class Index:
         return None
 
     def _any_scores(self, task: str) -> StoredCell | None:
-        return cell_folders.any_in(self.path, [cell_folders.part_folder(self.path, task, SCORES)])
+        parts = [cell_folders.part_folder(self.path, task, part) for part in (SCORES, SAMPLED)]
+        return cell_folders.any_in(self.path, parts)
 
     def guess(self, task: str) -> Declaration:
         entry = self._any_scores(task)
@@ -204,8 +237,9 @@ class Index:
         for corpus, value in dict.fromkeys(places):
             if value is not None and value != "":
                 present.setdefault(corpus, []).append(value)
-        meant = set()
-        for corpus, values in present.items():
+        members = self.members(name) if kind == "model" else []
+        meant = {place for place in places if place[1] in members}
+        for corpus, values in () if members else present.items():
             with suppress(UnknownNameError):
                 meant.add((corpus, self.resolve(kind, name, values)))
         if not meant:
@@ -216,11 +250,11 @@ class Index:
         self, entries: list[StoredCell], where: Mapping[str, Any], declaration: Declaration
     ) -> tuple[list[StoredCell], dict[str, Any]]:
         """Keep the cells whose slots have the given values. Also returns the conditions that are not about slots."""
-        dimensions = {name for entry in entries for name in entry.slot.values}
+        dimensions = {name for entry in entries for name in entry.place}
         where = respelt(where, dimensions)
         about_slots = {name: wanted for name, wanted in where.items() if name in dimensions}
         rest = {name: wanted for name, wanted in where.items() if name not in dimensions}
-        return self.narrow(entries, lambda entry: entry.slot.values, about_slots, declaration), rest
+        return self.narrow(entries, lambda entry: entry.place, about_slots, declaration), rest
 
     def filter(self, rows: pd.DataFrame, where: Mapping[str, Any], declaration: Declaration) -> pd.DataFrame:
         """Keep the rows that have the given values."""
@@ -233,6 +267,15 @@ class Index:
             kept = pd.DataFrame(self.narrow(distinct, dict, {column: wanted}, declaration), columns=columns)
             rows = rows.merge(kept.astype(rows[columns].dtypes), on=columns)
         return rows
+
+
+def _of_sizes(entries: list[StoredCell], sizes: Sequence[int | str]) -> list[StoredCell]:
+    """Those whose train has one of the `sizes`; all, if none is named."""
+    own = [{entry.notes.train_sentences, ALL if entry.cell.part == SCORES else None} - {None} for entry in entries]
+    if lacking := [size for size in sizes if not any(size in names for names in own)]:
+        stored = parse_sizes([name for names in own for name in names])
+        raise UnknownNameError.among("size of train", lacking[0], stored)
+    return [entry for entry, names in zip(entries, own, strict=True) if not sizes or names & set(sizes)]
 
 
 def _tell_of_hidden(contents: Contents, task: str, stored: list[StoredCell], current: list[StoredCell]) -> None:

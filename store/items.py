@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.errors import DamageError, ProbestoreError
 from probestore.store import files
@@ -72,6 +73,11 @@ class Items:
         if not set(expected) <= set(about.fingerprints.values()):
             raise ProbestoreError(f"The labels of {self.corpus} {self.language} changed meanwhile. Repeat the command.")
         return frame.assign(**{name: frame[own[-1]] for name, own in about.label_columns.items() if name not in frame})
+
+    def sentence_numbers(self, root: Path) -> NDArray[Any]:
+        """Each row's, without reading its text."""
+        file, _ = files.read_described(self.path(root))
+        return file.read(["sentence"], use_threads=False)["sentence"].to_numpy()
 
     def about(self, root: Path) -> About:
         return read_about(self.path(root))

@@ -13,7 +13,7 @@ from probestore.messages import warn
 from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cell_folders, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
-from probestore.store.cells import SCORES, StoredCell
+from probestore.store.cells import SAMPLED, SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
 from probestore.store.index import Index, Where, wanted_values
 
@@ -198,7 +198,8 @@ class Reader:
             One of those that `tasks` lists, or an analysis, whose settings then choose among its dimensions.
         best
             Keep only the layer that the task's rule finds best, among those that `layer` names if it is given.
-            Its rows are those of test, unless `split` names others.
+            Its rows are those of test, unless `split` names others, and of the whole of train, unless
+            `train_sentences` names samples.
         by
             A metric to choose that layer by on dev, in place of the task's rule. It implies `best`.
         **where
@@ -207,7 +208,7 @@ class Reader:
         declaration, where = self._index.resolve_question(task, where)
         if declaration.from_figures:
             return self._index.filter(self._recorded_figures(declaration), where, declaration)
-        entries, where = self._index.cells_where(declaration, where)
+        entries, where = self._index.cells_where(declaration, where, with_samples=not (best or by))
         names_splits = bool(as_list(respelt(where, ["split"]).get("split")))
         rows = results.scores(entries, declaration, best or bool(by), names_splits, by or "")
         return self._index.filter(rows, where, declaration)
@@ -295,7 +296,8 @@ class Reader:
         raise UnknownNameError.among("table", table, sorted({name for entry in entries for name in entry.tables}))
 
     def _with_tables(self, declaration: Declaration, near: Where | None = None) -> list[StoredCell]:
-        parts = [part for part in cell_folders.parts(self.path, declaration.name) if part != declaration.fit_part]
+        others = (declaration.fit_part, SAMPLED)
+        parts = [part for part in cell_folders.parts(self.path, declaration.name) if part not in others]
         return [entry for part in parts for entry in self._index.cells(declaration.name, part, near)]
 
     def _recorded_figures(self, declaration: Declaration) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pyarrow as pa
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.messages import warn
 from probestore.store import files
 from probestore.store.best_layer import Choice, choose, curves
@@ -21,6 +22,7 @@ _SCORE = ["metric", "value", "low", "high", "n"]
 _NUMBERS = {
     "layer": "Int64",
     "depth": "Int64",
+    "step": "Int64",
     "seeds": "Int64",
     "train_sentences": "Int64",
     "n": "Int64",
@@ -30,7 +32,7 @@ _NUMBERS = {
     "seed_sd": "float64",
 }
 # Columns that describe a score, where all others tell it from the rest.
-DESCRIPTIVE = {"task", "split", "warning", "coverage", "model_kind", *_SCORE, *_NUMBERS} - {"layer"}
+DESCRIPTIVE = {"task", "split", "warning", "coverage", "model_kind", "series", *_SCORE, *_NUMBERS} - {"layer"}
 
 
 def _sorting(declaration: Declaration) -> list[str]:
@@ -40,8 +42,9 @@ def _sorting(declaration: Declaration) -> list[str]:
 def gather(entries: Iterable[StoredCell], table: str, declaration: Declaration) -> pd.DataFrame:
     """One table from many cells, each row with its cell's slot."""
     order = [*_sorting(declaration), "seed"]
-    entries = sorted(entries, key=lambda entry: [_sortable(entry.slot.values.get(name, "")) for name in order])
-    as_text = _of_mixed_types(entries)
+    entries = sorted(entries, key=lambda entry: [_position(entry, name) for name in order])
+    optional = [own.name for own in declaration.dimensions if own.optional]
+    as_text = {*_of_mixed_types(entries), *optional}
     parts = []
     for entry in entries:
         if table not in entry.tables:
@@ -56,7 +59,7 @@ def gather(entries: Iterable[StoredCell], table: str, declaration: Declaration) 
     if not parts:
         return pd.DataFrame()
     rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
-    rows = rows.fillna({own.name: "" for own in declaration.dimensions if own.optional and own.name in rows})
+    rows = rows.fillna({name: "" for name in (*optional, "series") if name in rows})
     return rows.assign(warning=_in_words(rows["warning"], declaration)) if "warning" in rows else rows
 
 
@@ -70,14 +73,17 @@ def _of_mixed_types(entries: Iterable[StoredCell]) -> set[str]:
 
 
 def slot_columns(entry: StoredCell, declaration: Declaration) -> dict[str, Any]:
-    """The slot's values, in the declared order."""
-    values = entry.slot.values
+    """The cell's place, in the declared order."""
+    values = entry.place
     return {name: values[name] for name in declaration.dimension_names if name in values} | values
 
 
-def _sortable(value: Any) -> tuple[bool, Any]:
-    """Numbers compare with numbers, and text with text."""
-    return isinstance(value, str), value
+def _position(entry: StoredCell, dimension: str) -> tuple[bool, Any, int]:
+    """Numbers compare with numbers, and text with text. Checkpoints follow their steps."""
+    if dimension == "model" and entry.lineage.series:
+        return True, entry.lineage.series, entry.lineage.step or 0
+    value = entry.slot.values.get(dimension, "")
+    return isinstance(value, str), value, -1
 
 
 def _in_words(stored: pd.Series, declaration: Declaration) -> pd.Series:
@@ -124,6 +130,8 @@ def scores(
         rows = gather(batch, SCORES, declaration)
         if split:
             rows = rows[rows["split"] == split]
+        if best and declaration.main_rows:
+            rows = rows[rows[declaration.main_rows]]
         parts.append(_also_warned(rows, warning) if warning else rows)
     return tidy(pd.concat(parts, ignore_index=True), declaration)
 
@@ -141,4 +149,11 @@ def tidy(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     rows = rows.reindex(columns=columns).astype({name: _NUMBERS[name] for name in columns if name in _NUMBERS})
     rows = rows.assign(**{name: as_text(rows[name]) for name in texts})
     order = ["task", *(name for name in _sorting(declaration) if name in rows)]
-    return rows.sort_values(order, kind="stable", ignore_index=True)
+    keys = rows
+    if TRAIN_SAMPLE.name in rows:
+        keys = keys.assign(**{TRAIN_SAMPLE.name: rows["train_sentences"]})
+    if {"model", "series", "step"} <= set(rows) and "model" in order:
+        keys = keys.assign(model=rows["series"].where(rows["series"] != "", rows["model"]))
+        order.insert(order.index("model") + 1, "step")
+    positions = keys[order].reset_index(drop=True).sort_values(order, kind="stable").index
+    return rows.iloc[positions].reset_index(drop=True)

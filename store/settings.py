@@ -39,6 +39,16 @@ def portable(root: Path, location: str) -> str:
     return Path(os.path.relpath(target, here)).as_posix()
 
 
+def portable_source(root: Path, source: str) -> str:
+    """For a model's folder or hub id."""
+    return portable(root, source) if Path(source).is_absolute() else source
+
+
+def located_source(root: Path, source: str) -> str:
+    """The reverse of `portable_source`."""
+    return str(located(root, source)) if _is_path(source) else source
+
+
 def located(root: Path, location: str) -> Path:
     """The reverse of `portable`."""
     return Path(os.path.normpath(root.resolve() / "settings" / Path(location).expanduser()))
@@ -67,6 +77,8 @@ def copy(root: Path, target: Path, name: str) -> None:
     if path(root, name).exists():
         settings = _read(root, name)
         models = [moved(root, target, model) for model in settings["models"]]
+        for facts in (facts for facts in settings.get("model", {}).values() if "base" in facts):
+            facts["base"] = moved(root, target, facts["base"])
         write(target, name, settings | {"data": moved(root, target, settings["data"]), "models": models})
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.store.cells import OWN_SETTINGS, StoredCell
 
 Flagged = Iterator[tuple[StoredCell, Caution]]
@@ -15,8 +16,9 @@ def unlike_runs(entries: Sequence[StoredCell], declaration: Declaration) -> dict
     """For the address of each of `entries`, how it differs from the others in a way that no column shows."""
     found: dict[str, list[Caution]] = {entry.cell.address: [] for entry in entries}
     for check in (_in_text, _in_size, _in_seeds, _in_settings):
-        for entry, caution in check(entries, declaration):
-            found[entry.cell.address].append(caution)
+        for of_one_size in _peers(entries, TRAIN_SAMPLE.name):
+            for entry, caution in check(of_one_size, declaration):
+                found[entry.cell.address].append(caution)
     return found
 
 

@@ -25,7 +25,7 @@ _HEAD = '''"""Each call's typed keywords, which are also its command's flags.
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, TypedDict
 
-from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Tasks, Text
+from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Sizes, Tasks, Text
 '''
 _TABLE = re.compile(r"^\| Setting \|.*\n(?:\|.*\n)+", re.MULTILINE)
 

@@ -1,5 +1,6 @@
 """From a study file and a call's settings to one checked `Study`."""
 
+import glob
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,8 +11,9 @@ from probestore.spellings import as_list
 from probestore.store import own_tasks
 from probestore.studies import registry
 from probestore.studies.corpora import CORPORA
-from probestore.studies.registry import Named
+from probestore.studies.registry import ANY_UNIT, Named
 from probestore.studies.schema import CHOOSE_CORPORA, CorpusSettings
+from probestore.studies.series import STEP_FIELD, is_glob
 from probestore.studies.settings import declared_by
 from probestore.studies.study import STAGES, Study, spelt, with_settings
 
@@ -127,12 +129,14 @@ def _anchored(table: Settings, folder: Path) -> Settings:
         if not isinstance(text, str) or text in CORPORA:
             return text
         name, equals, path = text.rpartition("=")
-        return f"{name}{equals}{folder / path.strip()}" if path and (folder / path.strip()).exists() else text
+        return f"{name}{equals}{folder / path.strip()}" if path and _lies_in(folder, path.strip()) else text
 
     table = spelt(table)
     for key, value in table.items():
-        if key in ("data", "prompts", "path", "models"):
+        if key in ("data", "prompts", "path", "models", "base"):
             table[key] = [anchor(text) for text in value] if isinstance(value, list) else anchor(value)
+        elif key == "steps" and isinstance(value, dict):
+            table[key] = {step: anchor(text) for step, text in value.items()}
         elif key in STAGES:
             table[key] = _anchored(value, folder)
         elif key == "corpora":
@@ -140,6 +144,12 @@ def _anchored(table: Settings, folder: Path) -> Settings:
         elif key == "model":
             table[key] = {name: _anchored(facts, folder) for name, facts in value.items()}
     return table
+
+
+def _lies_in(folder: Path, path: str) -> bool:
+    """Whether a path, or any that it is a pattern for, is there."""
+    pattern = STEP_FIELD.sub("*", path)
+    return (folder / path).exists() or (is_glob(pattern) and bool(glob.glob(pattern, root_dir=folder)))  # noqa: PTH207
 
 
 def _overridden(settings: Settings, changes: Settings) -> Study:
@@ -195,4 +205,5 @@ def _tasks_served(corpus: CorpusSettings, study: Study) -> list[Any]:
         return labels | {("vectors", analysis.needs.unit) for analysis in analyses if analysis.needs.unit}
 
     offered = needed(study.analyses(corpus))
+    offered |= {("vectors", ANY_UNIT)} if offered else set()
     return [task for task, analysis in zip(study.tasks, study.analyses(), strict=True) if needed([analysis]) & offered]

@@ -15,12 +15,16 @@ from probestore.studies.languages import variety
 
 SERVICE = "openai:"
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
+# The name of a checkpoint's folder or revision.
+_STEP = re.compile(r"(?:checkpoint|ckpt|(?:global[-_]?)?step|iter)[-_]?(\d{1,15})(?:-tokens\w+)?", re.IGNORECASE)
+
+Declared = Mapping[str, Mapping[str, Any]]  # A study's `[model.NAME]` tables.
 
 
 @dataclass(frozen=True)
 class Model:
     name: str  # In the store.
-    source: str  # A hub id, an absolute folder, `openai:` and a service's model, or IN_MEMORY.
+    source: str  # A hub id with any @REVISION, an absolute folder, `openai:` and a service's model, or IN_MEMORY.
     kind: str = ""
     max_length: int | None = None
     tokenizer: dict[str, Any] = field(default_factory=dict)
@@ -28,6 +32,27 @@ class Model:
     base_languages: list[str] = field(default_factory=list)
     trust_remote_code: bool = False
     loaded: LoadedModel | None = None  # The user's objects. To run, it gets a temporary folder for a `source`.
+    series: str = ""
+    step: int | None = None
+    base: str = ""  # The source of the model that it was trained from.
+    # The models that it takes its weights (as an adapter) or its tokenizer from. `origins.py` finds them.
+    weights_from: "Lender | None" = None
+    tokenizer_from: "Lender | None" = None
+
+    @property
+    def repository(self) -> str:
+        """What the libraries take beside a revision: the hub id, or the folder."""
+        return self.source if self.is_local else self.source.partition("@")[0]
+
+    @property
+    def wanted_revision(self) -> str | None:
+        return None if self.is_local or self.is_service else self.source.partition("@")[2] or None
+
+    @property
+    def run_folder(self) -> Path | None:
+        """The folder that it is a checkpoint in."""
+        folder = Path(self.source)
+        return folder.parent if self.is_local and step_in(folder.name) is not None else None
 
     @property
     def is_service(self) -> bool:
@@ -42,6 +67,18 @@ class Model:
         return Training(self.kind, self.languages, self.base_languages)
 
 
+@dataclass(frozen=True)
+class Lender:
+    source: str  # As a model's.
+    revision: str  # The hub's commit, or a hash of the folder's files.
+
+
+def step_in(name: str) -> int | None:
+    """From the name of a folder or a revision, such as `checkpoint-500` or `step1000`."""
+    match = _STEP.fullmatch(name)
+    return int(match[1]) if match else None
+
+
 @cache
 def _built_in() -> dict[str, dict[str, Any]]:
     return tomllib.loads(Path(__file__).with_name("models.toml").read_text("utf-8"))
@@ -53,14 +90,21 @@ def _squash(name: str) -> str:
 
 def hub_id(name: str) -> str:
     """The hub id behind a short name; any other name as it is."""
+    short, at, revision = name.partition("@")
     for full, facts in _built_in().items():
-        if _squash(name) in map(_squash, [full, full.split("/")[-1], facts["label"], *facts.get("aliases", [])]):
-            return full
+        if _squash(short) in map(_squash, [full, full.split("/")[-1], facts["label"], *facts.get("aliases", [])]):
+            return full + at + revision
     return name
 
 
 def display_name(name: str) -> str:
-    return _built_in().get(name, {}).get("label", name)
+    full, at, revision = name.partition("@")
+    return _built_in().get(full, {}).get("label", full) + at + revision
+
+
+def known_base(source: str) -> str:
+    """The hub id of the model that a built-in one was adapted from; "" if there is none."""
+    return _built_in().get(source.partition("@")[0], {}).get("base", "")
 
 
 def _languages(name: str) -> list[str]:
@@ -70,7 +114,7 @@ def _languages(name: str) -> list[str]:
 
 def is_path(text: str) -> bool:
     """Whether `text` can only be a place on disk, and no hub id."""
-    return text.startswith((".", "~", "/")) or text.count("/") > 1 or Path(text).exists()
+    return text.startswith((".", "~", "/")) or text.partition("@")[0].count("/") > 1 or Path(text).exists()
 
 
 def _folder(text: str) -> str | None:
@@ -84,14 +128,35 @@ def _folder(text: str) -> str | None:
     return None
 
 
-def parse_model(text: str | LoadedModel, declared: Mapping[str, Mapping[str, Any]]) -> Model:
+def name_and_source(text: str) -> tuple[str, str]:
+    """The two parts of NAME=PATH. The name is "" if none is given."""
+    name, _, source = ("", "", text) if Path(text).is_dir() else map(str.strip, text.rpartition("="))
+    return name, source
+
+
+def source_of_base(base: str, declared: Declared) -> str:
+    """It need not exist, unless something is borrowed from it."""
+    base = declared.get(base, {}).get("path", base)
+    return str(Path(base).expanduser().resolve()) if base and is_path(base) else hub_id(base)
+
+
+def facts_of(name: str, declared: Declared) -> dict[str, Any]:
+    """A revision takes those of its hub id, unless it has its own."""
+    by_id = {hub_id(key): facts for key, facts in reversed(list(declared.items()))}
+    of_every_revision = {
+        key: own for key, own in by_id.get(hub_id(name.partition("@")[0]), {}).items() if key != "path"
+    }
+    return {key: own for key, own in by_id.get(hub_id(name), of_every_revision).items() if key != "steps"}
+
+
+def parse_model(text: str | LoadedModel, declared: Declared) -> Model:
     """Read a hub id, short name, folder or NAME=PATH, and add what a study `declared` about it."""
     if isinstance(text, LoadedModel):
-        options = {name: own for name, own in declared.get(text.name, {}).items() if name != "path"}
-        inherited = _inherited(hub_id(options.pop("base", "")))
-        return Model(text.name, IN_MEMORY, base_languages=inherited, loaded=text, **options)
-    name, _, source = ("", "", text) if Path(text).is_dir() else map(str.strip, text.rpartition("="))
-    options = dict(next((facts for key, facts in declared.items() if hub_id(key) == hub_id(name or source)), {}))
+        options = {name: own for name, own in facts_of(text.name, declared).items() if name != "path"}
+        base = source_of_base(options.pop("base", ""), declared)
+        return Model(text.name, IN_MEMORY, base_languages=_inherited(base), loaded=text, base=base, **options)
+    name, source = name_and_source(text)
+    options = facts_of(name or source, declared)
     if not (options or name) and Path(source).is_dir() and "path" not in declared.get(Path(source).resolve().name, {}):
         options = dict(declared.get(Path(source).resolve().name, {}))  # Under the name that the folder is stored by.
     if (path := options.pop("path", None)) and not name:
@@ -100,19 +165,21 @@ def parse_model(text: str | LoadedModel, declared: Mapping[str, Mapping[str, Any
         raise ProbestoreError(
             f"The model {name} was given in memory. Repeat that call, or give its folder as {name}=PATH."
         )
-    if not source:
-        raise ProbestoreError(f"The model '{text}' names nothing. Give a hub id, a folder, or NAME=PATH.")
-    folder = _folder(source)
+    folder = _folder(source) if source else None
+    if not (folder or (source and all(source.split("@")))):
+        raise ProbestoreError(f"The model '{text}' names nothing. Give a hub id, ID@REVISION, a folder, or NAME=PATH.")
     source = folder or hub_id(source)
-    facts = _built_in().get(source, {})
+    facts = _built_in().get(source.partition("@")[0], {})
+    base = source_of_base(options.pop("base", known_base(source)), declared)
     model = Model(
         name=name or (Path(folder).name if folder else source),
         source=source,
         kind=facts.get("kind", ""),
         max_length=facts.get("max_length"),
         tokenizer=facts.get("tokenizer", {}) | options.pop("tokenizer", {}),
-        languages=_languages(source),
-        base_languages=_inherited(hub_id(options.pop("base", facts.get("base", "")))),
+        languages=_languages(source.partition("@")[0]),
+        base_languages=_inherited(base),
+        base=base,
     )
     return replace(model, **options)
 

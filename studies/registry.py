@@ -19,6 +19,7 @@ from probestore.studies import tasks
 from probestore.studies.tasks import Task
 
 ENTRY_POINTS = "probestore.analyses"
+ANY_UNIT = "any"
 _BUILT_IN = "probestore.analysis.analyses"
 
 
@@ -29,7 +30,8 @@ class Needs:
     Parameters
     ----------
     unit
-        `word` or `sentence`, for vectors that need no labels.
+        `word` or `sentence`, for vectors that need no labels. `any` takes those of the other analyses that are named
+        or, if there are none, those that `extract` stores by default.
     task
         The name of a probing task, for its labelled examples and their baselines.
     """

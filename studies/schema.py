@@ -26,6 +26,7 @@ from probestore.studies.in_memory import UNNAMED, LoadedData, LoadedModel, as_da
 from probestore.studies.languages import iso_code
 from probestore.studies.names import SKIP, SPLITS, uncompressed
 from probestore.studies.registry import is_analysis
+from probestore.studies.series import STEP_FIELD
 from probestore.studies.settings import Declared, Given, Layers, Lower, Names, Setting, Text, one_of
 from probestore.studies.task_metrics import AUTO, TASK_METRICS
 from probestore.studies.units import POOLINGS, UNITS
@@ -220,7 +221,19 @@ class ModelSettings(Section):
     max_length: Annotated[int, Field(ge=8)] | None = None
     tokenizer: dict[str, Any] | None = None
     languages: Names | None = None
-    base: str | None = None
+    base: Text | None = None
+    steps: dict[NonNegativeInt, Text] | list[NonNegativeInt] | None = None
+
+    @model_validator(mode="after")
+    def _check_steps(self) -> "ModelSettings":
+        has_field = bool(STEP_FIELD.search(self.path or ""))
+        if isinstance(self.steps, list) != has_field or (isinstance(self.steps, dict) and self.path):
+            raise ValueError(
+                'give a list of steps with a path such as "owner/name@step{step}", or a table of paths by step alone'
+            )
+        if self.steps is not None and not self.steps:
+            raise ValueError("name at least one step")
+        return self
 
 
 class StudySettings(CorpusSettings):
@@ -247,7 +260,8 @@ class StudySettings(CorpusSettings):
         BeforeValidator(as_models),
         Given("Models", "list[str]", has_singular=True),
         Setting(
-            "Hub ids, short names, folders, NAME=PATH or openai:NAME; in Python, also {NAME: (network, tokenizer)}.",
+            "Hub ids, ID@REVISION, short names, folders of models or runs, globs, NAME=PATH or openai:NAME; in Python, "
+            "also {NAME: (network, tokenizer)}.",
             "XLM-R-base; analyse takes all that are stored",
             CHOOSE_MODELS,
         ),

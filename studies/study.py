@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError, create_model
@@ -13,10 +14,11 @@ from probestore.errors import ProbestoreError
 from probestore.spellings import as_list, plain
 from probestore.studies import registry, task_tables, tasks
 from probestore.studies.in_memory import LoadedModel
-from probestore.studies.models import DEFAULT_MODEL, Model, parse_model
+from probestore.studies.models import DEFAULT_MODEL, Model
 from probestore.studies.names import resolve
 from probestore.studies.registry import Named, Needs
 from probestore.studies.schema import CorpusSettings, StudySettings, TaskSettings, spell_keys
+from probestore.studies.series import check_series, models_named
 from probestore.studies.settings import Declared, declared_by
 from probestore.studies.task_metrics import AUTO
 from probestore.studies.tasks import Task
@@ -157,21 +159,37 @@ class Study(StudySettings):
         own = {name: getattr(self, name) for name in CorpusSettings.model_fields}
         return [CorpusSettings(**own | corpus.given()) for corpus in self.corpora] or [CorpusSettings(**own)]
 
-    def chosen_models(self) -> list[Model]:
-        facts = {name: settings.model_dump(exclude_none=True) for name, settings in self.model.items()}
+    @property
+    def model_facts(self) -> dict[str, dict[str, Any]]:
+        """The `[model.NAME]` tables, as plain data."""
+        return {name: settings.model_dump(exclude_none=True) for name, settings in self.model.items()}
+
+    def named_models(self) -> list[list[Model]]:
+        """For each `--model`, the models that it stands for."""
+        facts = self.model_facts
         names: Sequence[str | LoadedModel] = (
-            self.models or [name for name in facts if "path" in facts[name]] or [DEFAULT_MODEL]
+            self.models or [name for name in facts if facts[name].keys() & {"path", "steps"}] or [DEFAULT_MODEL]
         )
-        chosen: dict[str, Model] = {}
-        for given in names:
-            model = replace(parse_model(given, facts), trust_remote_code=self.trust_remote_code)
-            if self.trained_on:
-                listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
-                model = replace(model, languages=listed, base_languages=[])
-            first = chosen.setdefault(model.name, model)
-            if (first.source, first.loaded) != (model.source, model.loaded):
-                raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
-        return list(chosen.values())
+        named = [[self._with_own_settings(model) for model in models_named(given, facts)] for given in names]
+        check_series(named)
+        return named
+
+    def _with_own_settings(self, model: Model) -> Model:
+        model = replace(model, trust_remote_code=self.trust_remote_code)
+        listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
+        return replace(model, languages=listed, base_languages=[]) if self.trained_on else model
+
+    def chosen_models(self) -> list[Model]:
+        return each_once(self.named_models())
+
+
+def each_once(named: Iterable[Iterable[Model]]) -> list[Model]:
+    chosen: dict[str, Model] = {}
+    for model in chain(*named):
+        first = chosen.setdefault(model.name, model)
+        if (first.source, first.loaded) != (model.source, model.loaded):
+            raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
+    return list(chosen.values())
 
 
 def objects_in(settings: Mapping[str, Any]) -> list[Named]:

@@ -19,24 +19,34 @@ from probestore.analysis.methods.description_length import code_lengths, require
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
-from probestore.analysis.supervised.settings import OfTask
+from probestore.analysis.supervised.settings import OfTask, WithSamples
 from probestore.analysis.supervised.trainer import check_classes
 from probestore.declarations import cautions
 from probestore.declarations.declaration import Finding, Metric
-from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
+from probestore.declarations.dimensions import (
+    CORPUS,
+    LABEL_COLUMN,
+    LANGUAGE,
+    LAYER,
+    MODEL,
+    OF,
+    POOLING,
+    PROBE,
+    TRAIN_SAMPLE,
+)
 from probestore.errors import ProbestoreError
 from probestore.store.cells import Cell
 
 
 @dataclass(frozen=True)
-class DescriptionLength(OfTask):
+class DescriptionLength(OfTask, WithSamples):
     """How much shorter the labels become when they are sent with a probe that learns as it goes. Compression is
     higher the more easily the labels are read from a layer. It is measured against a uniform code, so uneven labels
     alone lift it above 1. It grows with the size of train, so compare it only between trains of one size.
     """
 
     name, title, version, position = "mdl", "Description length", 2, 50
-    dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False
     metrics = (
         Metric("compression", headline=True, compared=True, grows_with_train=True),
@@ -48,7 +58,7 @@ class DescriptionLength(OfTask):
 
     def plan(self, selection: Selection) -> list[Work]:
         planned = []
-        for dataset in selection.datasets(selection.study.probing_task(self.of)):
+        for dataset in self.datasets(selection, selection.study.probing_task(self.of)):
             if dataset.task.metric.is_numeric:
                 raise ProbestoreError(
                     f"Description length needs classes, and {self.of} is a regression. Give another --of."
@@ -57,25 +67,31 @@ class DescriptionLength(OfTask):
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)
-                cell = self.scores.cell(slot, dataset.inputs, settings)
+                cell = self.scores_for(dataset).cell(slot, dataset.inputs, settings)
                 planned.append(Work((cell,), partial(self._send, dataset, layer, probe), memory=2 * dataset.memory))
         return planned
 
     def _send(self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        examples = dataset.examples(root, "train")
-        check_classes(dataset, [examples])
-        features = examples.features(layer)
-        Scaler.fit(features, probe.scaling).apply(features)
-        labels, names = pd.factorize(examples.usable["gold"], sort=True)
-        sentences = examples.usable["sentence"].to_numpy()
-        costs = [
-            code_lengths(features, labels, sending_order(sentences, seed), probe, seed) for seed in range(self.seeds)
-        ]
-        bits, items = metrics.tally(sentences, costs), metrics.tally(sentences, np.ones(len(labels)))
-        uniform, size = np.log2(len(names)), len(labels)
+        whole = replace(dataset, sample=None).examples(root, "train")
+        check_classes(dataset, [whole])
+        # Every sample is sent with the classes of the whole, and tallied among its sentences.
+        classes, sentences = pd.Index(whole.usable["gold"].unique()).sort_values(), whole.usable["sentence"].unique()
+        bits, items = np.zeros((2, self.seeds, len(sentences)))
+        for own, seeds in dataset.for_seeds(range(self.seeds)):
+            examples = own.examples(root, "train") if own.sample else whole
+            check_classes(dataset, [examples])
+            features, labels = examples.features(layer), classes.get_indexer(examples.usable["gold"])
+            Scaler.fit(features, probe.scaling).apply(features)
+            numbers = examples.usable["sentence"].to_numpy()
+            places = pd.Index(sentences).get_indexer(numbers)
+            for seed in seeds:
+                costs = code_lengths(features, labels, sending_order(numbers, seed), probe, seed, len(classes))
+                bits[seed], items[seed] = (np.bincount(places, sums, len(sentences)) for sums in (costs, None))
+        uniform, sizes = np.log2(len(classes)), items.sum(1, keepdims=True)
+        size = round(sizes.mean())
         estimates = {
-            "codelength": metrics.ratio(bits * size, items, size),
-            "uniform_codelength": metrics.exact(uniform * size, size),
+            "codelength": metrics.ratio(bits * sizes, items, size),
+            "uniform_codelength": metrics.exact(uniform * sizes.mean(), size),
             "compression": metrics.ratio(items * uniform, bits, size),
         }
         scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
@@ -85,4 +101,5 @@ class DescriptionLength(OfTask):
         notes = replace(
             self.training_notes(dataset, examples, cells[0].settings["probe"]), labels=dataset.labels["train"]
         )
+        notes = replace(notes, train_items=size) if dataset.sample else notes
         yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))

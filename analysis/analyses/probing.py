@@ -18,12 +18,21 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
 from probestore.analysis.supervised.predictions import FitNotes, ScoredSplit, predict_cells, predict_from_words
-from probestore.analysis.supervised.settings import Supervised
+from probestore.analysis.supervised.settings import WithSamples
 from probestore.analysis.supervised.trainer import SCORED
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
-from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING, PROBE
+from probestore.declarations.dimensions import (
+    CORPUS,
+    LABEL_COLUMN,
+    LANGUAGE,
+    LAYER,
+    MODEL,
+    POOLING,
+    PROBE,
+    TRAIN_SAMPLE,
+)
 from probestore.declarations.views import LayerCurves, Predictions, Summary
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part, StoredCell
@@ -80,14 +89,14 @@ class AgainstBaseline(Best):
 
 
 @dataclass(frozen=True)
-class Probing(Supervised):
+class Probing(WithSamples):
     """A probe on each layer. Every probing task is one of these, and its leading metric says how to read it."""
 
     task: Task = field(kw_only=True)
 
     version, fit_version, position = 2, 1, 10
     recognised_by = "criterion"
-    dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, POOLING, LAYER, PROBE)
+    dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False
     cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS, _NO_BETTER, _EXTREME_LABELS)
     views = (
@@ -142,7 +151,7 @@ class Probing(Supervised):
 
     def plan(self, selection: Selection) -> list[Work]:
         planned: list[Work] = []
-        for dataset in selection.datasets(self.task):
+        for dataset in self.datasets(selection, self.task):
             planned += self.plan_layers(selection, dataset, selection.layers(dataset.layers, dataset.group))
         return planned
 
@@ -159,12 +168,12 @@ class Probing(Supervised):
                     others[baseline] = self._plan_fits(other, other_layer, probe, identity)
                     inputs += other.inputs
             fits = {"own": own} | {baseline.name: work for baseline, work in others.items()}
-            fits |= {work.cells[0].part: work for work in lexical}
+            fits |= {work.cells[0].part + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
             settings = {
                 "fits": {name: [cell.address for cell in work.cells] for name, work in fits.items()},
                 "training": context.training_identity(dataset.group),
             }
-            cell = self.scores.cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
+            cell = self.scores_for(dataset).cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
             # The dataset's task knows its unit, which a study may leave open.
             scoring = replace(self, task=dataset.task)
             cells = {kind: work.cells for kind, work in others.items()}
@@ -177,8 +186,12 @@ class Probing(Supervised):
             return []
         part = Part(self.name, "bag_of_words", self.fit_version)
         kind = {"regression": True} if dataset.task.metric.is_numeric else {}
-        cell = part.cell(dataset.slot, dataset.inputs, {"column": dataset.task.column, **kind})
-        return [Work((cell,), partial(predict_from_words, dataset))]
+        planned = []
+        for own, _ in dataset.for_seeds(range(self.seeds)):
+            slot = own.slot.at(seed=own.sample and own.sample.seed)
+            cell = part.cell(slot, own.inputs, {"column": own.task.column, **kind})
+            planned.append(Work((cell,), partial(predict_from_words, own)))
+        return planned
 
     def _plan_fits(self, dataset: Dataset, layer: int, probe: Probe, identity: dict[str, Any]) -> Work:
         controlled = dataset.task.baseline == CONTROL and not dataset.group.provenance.baseline
@@ -199,9 +212,9 @@ class Probing(Supervised):
         def read(stored: Sequence[Cell]) -> list[pd.DataFrame]:
             return [cell.read(root) for cell in stored]
 
-        train = dataset.examples(root, "train")
+        trains = [sampled.examples(root, "train") for sampled, _ in dataset.for_seeds(range(self.seeds))]
         others = {baseline: read(seeds) for baseline, seeds in baselines.items()}
-        predictions = ScoredSplit(self.task, train.table, read(own), others, read(lexical))
+        predictions = ScoredSplit(self.task, [train.table for train in trains], read(own), others, read(lexical))
         fits = [cell.stored(root).notes_as(FitNotes) for seeds in (own, *baselines.values()) for cell in seeds]
         parts, leading, every = [], {}, {}
         for name in SCORED:
@@ -216,7 +229,7 @@ class Probing(Supervised):
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
         probe = own[0].settings["probe"]
         notes = replace(
-            self.training_notes(dataset, train, probe),
+            self.training_notes(dataset, trains[0], probe),
             dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
             labels=dataset.labels["test"],
             fits=[cell.address for cell in own],
@@ -235,6 +248,7 @@ class Probing(Supervised):
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
         yield _probe_in_words(notes.probe, len(notes.fits), is_numeric)
+        yield from super().describe(entry)
         yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
         if "bag_of_words" in entry.cell.settings["fits"]:
             of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
@@ -255,7 +269,8 @@ def _fit_cautions(fits: Sequence[FitNotes], split: ScoredSplit) -> Iterator[Caut
         if split.train["gold"].kurt() > _MOST_KURTOSIS:
             yield _EXTREME_LABELS.of()
         return
-    if absent := sorted(set(split.scorer.gold) - set(split.train["gold"].unique())):
+    in_every_train = set.intersection(*(set(train["gold"].unique()) for train in split.trains))
+    if absent := sorted(set(split.scorer.gold) - in_every_train):
         yield _ABSENT_LABELS.of(labels=absent)
     if is_quantity(classes := split.train["gold"].unique()):
         yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,15 +25,14 @@ from probestore.declarations import cautions
 from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
-from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.metrics import Estimate
 from probestore.store import files
 from probestore.store.cells import Cell
 from probestore.store.groups import Group, shared_layers
 from probestore.store.notes import Notes
-from probestore.studies.languages import display_name, resolve_language
+from probestore.studies.languages import resolve_language
 from probestore.studies.registry import Needs
-from probestore.studies.settings import Setting
 
 _ROUNDED = CautionKind(
     "rounded",
@@ -52,7 +51,7 @@ class Retrieval(Analysis):
     to hold both ways. Centring first removes each language's mean vector.
     """
 
-    pivot: Annotated[str, Setting("The language to retrieve from.")] = "eng"
+    pivot: sentences.Pivot = sentences.DEFAULT_PIVOT
 
     name, title, version, position = "retrieval", "Translation retrieval", 2, 30
     needs = Needs("sentence")
@@ -87,10 +86,7 @@ class Retrieval(Analysis):
             try:
                 pivot = resolve_language(self.pivot, languages)
             except UnknownNameError:
-                selection.failures.append(
-                    f"The pivot {display_name(self.pivot)} is not stored for {groups[0].corpus}. Extract it, or "
-                    f"choose --pivot from: {listing(languages)}."
-                )
+                selection.failures.append(sentences.lack_of_pivot(self.pivot, groups[0].corpus, languages))
                 continue
             pivots = {group.split: group for group in groups if group.language == pivot}
             others = [g for g in groups if g.language != pivot and g.key in asked and g.split in pivots]
@@ -110,7 +106,7 @@ class Retrieval(Analysis):
             yield Work(cells, partial(self._retrieve, pairs), memory=memory)
 
     def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        aligned = {pair[0].split: (pair, _aligned_rows(root, pair)) for pair in pairs}
+        aligned = {pair[0].split: (pair, sentences.aligned_rows(root, pair)) for pair in pairs}
         scored = "test" if "test" in aligned else pairs[0][0].split
         notes = Notes(labels=_fingerprint(root, *aligned[scored]))
         for cell in cells:
@@ -122,22 +118,6 @@ class Retrieval(Analysis):
                 rows += [estimate.row(metric, **place) for metric, estimate in estimates[split].items()]
             scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1)
             yield self.output(cell, scores, notes, **resamples.tables({scored: estimates[scored]}))
-
-
-def _aligned_rows(root: Path, pair: Pair) -> list[NDArray[np.intp]]:
-    """Where, among each side's vectors, the sentences that both sides have stand."""
-    own, pivot = pair
-    ids = [pd.Index(sentences.sentence_table(root, group)["id"]) for group in pair]
-    if not all(side.is_unique for side in ids):
-        raise ProbestoreError(
-            f"{own.corpus} repeats an id within one language, so translations are ambiguous. Make them unique."
-        )
-    shared = ids[0].intersection(ids[1])
-    if len(shared) < 2:
-        raise ProbestoreError(
-            f"{own.corpus} {own.language} shares no translations with {pivot.language}. Check the ids."
-        )
-    return [side.get_indexer(shared) for side in ids]
 
 
 def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:

@@ -1,15 +1,18 @@
 """Which stored results meet in a comparison."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 
 from probestore.analysis.comparison.sides import Entrant, Team
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.store.best_layer import curves
 from probestore.store.cells import StoredCell
+from probestore.store.holders import Lineage
 from probestore.store.index import Index
 from probestore.store.slots import Slot
+from probestore.studies.pairs import meet_when_named
 
 KINDS = ("general", "community")
 
@@ -20,13 +23,45 @@ class Party:
 
     name: str
     entrants: Sequence[Entrant]
+    lineage: Lineage = field(default_factory=Lineage)
 
 
-def party(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> Party:
-    """What `name` means: a stored model or, failing that, a kind of model."""
+def by_model(entries: Sequence[StoredCell], declaration: Declaration) -> list[Party]:
+    """Checkpoints come in the order of their steps."""
+    gathered: dict[str, list[StoredCell]] = {}
+    for entry in sorted(entries, key=lambda entry: (entry.lineage.series or entry.slot.model, entry.lineage.step or 0)):
+        gathered.setdefault(entry.slot.model, []).append(entry)
+    return [
+        Party(model, [Entrant(curve, declaration) for curve in curves(own)], own[0].lineage)
+        for model, own in gathered.items()
+    ]
+
+
+def rivals(named: Sequence[Sequence[Party]]) -> list[list[Party]]:
+    """Who meets whom, where `named` has the parties of each `--model`.
+
+    Each step of a series that is named alone meets its first. Otherwise the first name meets each other one, and two
+    series meet at equal steps.
+    """
+    ours, *others = named
+    if others:
+        pairs = [
+            (one, other)
+            for theirs in others
+            for one, other in product(ours, theirs)
+            if meet_when_named((ours, theirs), one.lineage, other.lineage)
+        ]
+    else:
+        firsts = {party.lineage.series: party for party in reversed(ours)}
+        pairs = [(party, firsts[party.lineage.series]) for party in ours]
+    return list({(one.name, other.name): [one, other] for one, other in pairs if one.name != other.name}.values())
+
+
+def parties(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> list[Party]:
+    """What `name` means: a stored model, the steps of a series or, failing those, a kind of model."""
     try:
         own, _ = index.narrow_cells(list(entries), {"model": name}, declaration)
-        return Party(own[0].slot.model, [Entrant(curve, declaration) for curve in curves(own)])
+        return by_model(own, declaration)
     except UnknownNameError:
         kind = str(name).strip().lower().removesuffix("-centred")
         if kind not in KINDS:
@@ -39,7 +74,7 @@ def party(index: Index, entries: Sequence[StoredCell], name: str, declaration: D
             f"There are no {declaration.name} results of a {kind} model{trained}. A study's [model.NAME] table gives "
             "a model its `kind` and `languages`; extract and analyse again after changing it."
         )
-    return Party(kind, entrants)
+    return [Party(kind, entrants)]
 
 
 def _stands_for(entrant: Entrant, kind: str) -> bool:

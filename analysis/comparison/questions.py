@@ -1,7 +1,7 @@
 """`compare` from start to end: from what was asked to a table of corrected tests."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,9 +18,10 @@ from probestore.spellings import as_list, metric_name, respelt
 from probestore.store import results
 from probestore.store.cells import StoredCell
 from probestore.store.index import Index, wanted_values
+from probestore.store.text import as_text
 from probestore.studies.baselines import BASELINES
 
-_COUNTS = ("layer", "train_sentences", "seeds")
+_COUNTS = ("layer", "train_sentences", "seeds", "step")
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,21 @@ class Question:
 
 
 def compare(index: Index, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
-    _check_sides(question.models, question)
+    if not (question.against or _may_mean_a_series(index, question.models)):
+        _require_two(len(set(question.models)) > 1)
     declaration, where = index.resolve_question(task, where)
     entries = _comparable(index, declaration, where)
-    names = question.models or sorted({entry.slot.model for entry in entries})
-    by_name = {own.name: own for own in (_party(index, entries, name, declaration) for name in names)}
-    _check_sides(by_name, question)  # Two spellings may have meant one model.
-    parties = list(by_name.values())
+    lineups = _lineups(index, entries, question, declaration)
+    _require_two(bool(lineups))  # Two spellings may have meant one model.
+    parties = list({party.name: party for lineup in lineups for party in lineup}.values())
     _check_layers(index, parties, question, declaration)
     curves = (entrant.curve for party in parties for entrant in party.entrants)
     results.warn_of_other_methods((entry for curve in curves for entry in curve), declaration)
 
     names_pooling = bool(as_list(respelt(where, ["pooling"]).get("pooling")))
     decoders = set() if names_pooling else {g.model for g in index.groups() if g.provenance.blueprint.decoder}
-    pairs = list(_pairs(parties, question, decoders))
+    # Against a layer or a baseline, each team meets itself.
+    pairs = [(teams[0], teams[-1]) for lineup in lineups for teams in contests.meetings(lineup, decoders)]
     if not pairs:
         shared = listing(name for name in entries[0].slot.values if name not in ("model", "layer"))
         raise ProbestoreError(f"These models share no {shared}. Extract and analyse both alike.")
@@ -74,16 +76,35 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
     return _table(rows, declaration)
 
 
-def _check_sides(models: Collection[str], question: Question) -> None:
-    if not question.against and len(set(models)) < 2:
-        raise ProbestoreError("A comparison needs two models. Give --model twice, or give --against.")
+def _may_mean_a_series(index: Index, names: Sequence[str]) -> bool:
+    holders = index.contents.holders
+    return any(map(index.members, names)) if names else any(holders.lineage(own).series for own in holders.models)
 
 
-def _party(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> Party:
+def _require_two(has_two: bool) -> None:
+    if not has_two:
+        raise ProbestoreError(
+            "A comparison needs two models. Give --model twice, a series with results at two steps, or --against."
+        )
+
+
+def _lineups(
+    index: Index, entries: Sequence[StoredCell], question: Question, declaration: Declaration
+) -> list[list[Party]]:
+    """The two parties of each comparison, or the one that meets itself."""
+    named = [_parties(index, entries, name, declaration) for name in question.models]
+    if not named:
+        named = [contests.by_model([own for own in entries if question.against or own.lineage.series], declaration)]
+    if question.against:
+        return [[party] for party in {party.name: party for parties in named for party in parties}.values()]
+    return contests.rivals(named)
+
+
+def _parties(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> list[Party]:
     try:
-        return contests.party(index, entries, name, declaration)
+        return contests.parties(index, entries, name, declaration)
     except UnknownNameError:
-        stored = contests.party(index, index.cells(declaration.name), name, declaration)
+        stored, *_ = contests.parties(index, index.scores(declaration.name), name, declaration)
         raise UnknownNameError(
             f"{stored.name} has {declaration.name} results, but none that can be compared with this corpus, language "
             "and pooling. Name fewer of those, or extract and analyse what it lacks."
@@ -113,15 +134,6 @@ def _check_layers(index: Index, parties: Sequence[Party], question: Question, de
             raise ProbestoreError(f"{declaration.name} results have no layers, so name none.")
         for layer in named:
             index.resolve("layer", layer, stored)
-
-
-def _pairs(parties: Sequence[Party], question: Question, decoders: set[str]) -> Iterator[tuple[Team, Team]]:
-    """Against a layer or a baseline, each team meets itself."""
-    first, *others = parties
-    if question.against:
-        yield from ((team, team) for party in parties for (team,) in contests.meetings([party], decoders))
-    else:
-        yield from ((ours, theirs) for other in others for ours, theirs in contests.meetings([first, other], decoders))
 
 
 def _metrics(index: Index, teams: Sequence[Team], question: Question, declaration: Declaration) -> list[str]:
@@ -172,7 +184,8 @@ def _opponent(own: Side, theirs: Team, layer: int | None, question: Question) ->
 
 def _table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
     table = pd.DataFrame(rows)
-    table = table.fillna({own.name: "" for own in declaration.dimensions if own.optional and own.name in table})
+    optional = [own.name for own in declaration.dimensions if own.optional]
+    table = table.assign(**{name: as_text(table[name].convert_dtypes()) for name in optional if name in table})
     table = table.astype({name: "Int64" for name in table if name.removeprefix("other_") in _COUNTS})
     table = table[[name for name in table if table[name].notna().any() or name in ("p", "low", "high")]]
     leading = [name for name in ("task", *declaration.dimension_names) if name in table]

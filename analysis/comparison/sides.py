@@ -130,6 +130,8 @@ class Side:
             "layer": {entry.slot.layer for entry in self.entries},
             "pooling": {entry.slot.pooling or None for entry in self.entries},
             "train_sentences": {entry.notes.train_sentences for entry in self.entries},
+            "series": {entry.lineage.series or None for entry in self.entries},
+            "step": {entry.lineage.step for entry in self.entries},
             "seeds": {member.seeds for member in self.members},
         }
         facts = {name: values.pop() if len(values) == 1 else None for name, values in every.items()}

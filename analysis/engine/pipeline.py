@@ -14,7 +14,7 @@ from probestore.analysis.engine.work import Pending, Work, pending, run_here
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.messages import progress, say
 from probestore.store import cell_folders, declarations, own_tasks, results, upgrade
-from probestore.store.cells import SCORES, Cell
+from probestore.store.cells import SAMPLED, SCORES, Cell
 from probestore.store.contents import shown_cells
 from probestore.store.index import Index
 from probestore.studies import registry
@@ -29,7 +29,7 @@ class Plan:
     @property
     def scores(self) -> list[Cell]:
         own = (cell for work in self.work for cell in work.cells if cell.task == self.analysis.name)
-        return [cell for cell in own if cell.part == SCORES]
+        return [cell for cell in own if cell.part in (SCORES, SAMPLED)]
 
 
 def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
@@ -205,7 +205,7 @@ def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
     """Of the planned slots, and of the same ones under other probes, which are there to be compared."""
     declaration = index.declaration(plans[0].analysis.name)
     asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
-    entries = [entry for entry in index.cells(declaration.name) if entry.slot.without("probe").digest in asked]
+    entries = [entry for entry in index.scores(declaration.name) if entry.slot.without("probe").digest in asked]
     # With fewer seeds or baselines than the store shows, what was asked for is not what is shown.
     planned = {cell.slot.digest: cell for plan in plans for cell in plan.scores}
     wider = [own for own in entries if planned.get(own.slot.digest, own.cell).address != own.cell.address]

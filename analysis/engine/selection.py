@@ -1,6 +1,7 @@
 """Finding, among all that a store holds, what an analysis was asked to work on."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -12,14 +13,14 @@ from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import shown_cells
-from probestore.store.groups import Group, shared_layers
+from probestore.store.groups import Group, GroupKey, shared_layers
 from probestore.store.index import Index
 from probestore.store.items import About, Items
 from probestore.store.slots import Slot
 from probestore.studies import column_tasks
 from probestore.studies.baselines import BILSTM, TWIN, Baseline
 from probestore.studies.names import SPLITS
-from probestore.studies.registry import Needs
+from probestore.studies.registry import ANY_UNIT, Needs
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
@@ -32,6 +33,7 @@ class Selection:
         self.index, self.root, self.study, self.corpus = index, index.path, study, corpus
         self.failures: list[str] = []
         self._about: dict[Items, About] = {}
+        self._sentences: dict[Items, int] = {}
         self._shown: dict[str, dict[str, StoredCell]] = {}
         self._settled: dict[tuple[str, str], Task] = {}
 
@@ -46,6 +48,11 @@ class Selection:
         if group.items not in self._about:
             self._about[group.items] = group.items.about(self.root)
         return self._about[group.items]
+
+    def sentences_in(self, group: Group) -> int:
+        if group.items not in self._sentences:
+            self._sentences[group.items] = len(set(group.items.sentence_numbers(self.root)))
+        return self._sentences[group.items]
 
     def _label_columns(self, task: Task, groups: Iterable[Group]) -> list[str]:
         return list(dict.fromkeys(name for own in groups for name in self._about_items(own).columns_for(task.column)))
@@ -98,6 +105,15 @@ class Selection:
             found = self._named(found, kind, wanted, task)
         return found
 
+    def named_models(self, found: Sequence[Group]) -> list[list[str]]:
+        """For each `--model`, those of the groups' models that it means."""
+        named = []
+        for name in self.study.models:
+            with suppress(UnknownNameError):
+                meant = self.index.narrow(list(found), vars, {"model": str(name)})
+                named.append(list(dict.fromkeys(group.model for group in meant)))
+        return named
+
     def _named(self, found: list[Group], kind: str, names: Sequence[str], task: str) -> list[Group]:
         """Keep what is named. A name that is missing is a failure, which does not stop the others."""
         kept, missing = [], []
@@ -122,7 +138,7 @@ class Selection:
     def stored_layers(self, name: str, needs: Needs) -> list[StoredLayer]:
         """Each chosen layer of each model × corpus × language × pooling that has what the analysis `name` needs."""
         task = self.study.probing_task(needs.task) if needs.task else None
-        groups = self.groups(name, self.suits(task) if task else lambda group: group.unit == needs.unit)
+        groups = self.groups(name, self.suits(task) if task else lambda group: needs.unit in (group.unit, ANY_UNIT))
         found = []
         for splits in by(groups, "corpus", "model", "language", "unit", "pooling"):
             by_split = {group.split: group for group in splits}
@@ -169,7 +185,7 @@ class Selection:
         for kind, matches in wanted.items():
             groups = {g.split: g for g in self._all if matches(g) and g.items in texts}
             if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
-                found[kind] = self._dataset(dataset.task, groups)
+                found[kind] = replace(self._dataset(dataset.task, groups), sample=dataset.sample)
             elif kind == dataset.task.baseline == TWIN and own.provenance.is_imported:
                 say(
                     f"{own.model} was imported, so it has no untrained twin, and its best layer is chosen by its score."
@@ -180,6 +196,15 @@ class Selection:
                     f"`extract --task {dataset.task.name}` adds it."
                 )
         return found
+
+    def twin_of(self, group: Group) -> Group | None:
+        """The untrained twin's vectors for the same text, if they are stored and wanted."""
+        twin = self._twins.get(replace(group.key, model=group.provenance.blueprint.twin))
+        return twin if twin and twin.items == group.items and self.study.twin is not False else None
+
+    @cached_property
+    def _twins(self) -> dict[GroupKey, Group]:
+        return {group.key: group for group in self._all if group.provenance.baseline == TWIN.name}
 
     def layers(self, stored: Sequence[int], group: Group) -> list[int]:
         """Those of a group's `stored` layers that the study asks for."""

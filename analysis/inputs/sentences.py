@@ -3,15 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.inputs.layer import filled_rows
-from probestore.errors import ProbestoreError
+from probestore.errors import ProbestoreError, listing
 from probestore.store.groups import Group
+from probestore.studies.languages import display_name
+from probestore.studies.settings import Setting
 from probestore.studies.units import Features
+
+Pivot = Annotated[str, Setting("The language whose translations the others are set beside.")]
+DEFAULT_PIVOT = "eng"
 
 
 def is_sentences(group: Group) -> bool:
@@ -38,6 +45,29 @@ def sentence_table(root: Path, group: Group) -> pd.DataFrame:
     own = f"{group.language} {group.split} " + items["sentence"].astype(str)
     ids = items["id"].where(items["id"] != "", own) if "id" in items else own
     return pd.DataFrame({"language": group.language, "id": ids, "text": items["text"]})
+
+
+def aligned_rows(root: Path, pair: tuple[Group, Group]) -> list[NDArray[np.intp]]:
+    """Where, among each side's vectors, the sentences that both sides have stand."""
+    own, pivot = pair
+    ids = [pd.Index(sentence_table(root, group)["id"]) for group in pair]
+    if not all(side.is_unique for side in ids):
+        raise ProbestoreError(
+            f"{own.corpus} repeats an id within one language, so translations are ambiguous. Make them unique."
+        )
+    shared = ids[0].intersection(ids[1])
+    if len(shared) < 2:
+        raise ProbestoreError(
+            f"{own.corpus} {own.language} shares no translations with {pivot.language}. Check the ids."
+        )
+    return [side.get_indexer(shared) for side in ids]
+
+
+def lack_of_pivot(pivot: str, corpus: str, languages: Sequence[str]) -> str:
+    return (
+        f"The pivot {display_name(pivot)} is not stored for {corpus}. Extract it, or choose --pivot from: "
+        f"{listing(languages)}."
+    )
 
 
 def inputs(selection: Selection, groups: Sequence[Group]) -> list[str]:

@@ -84,9 +84,11 @@ def _likelihoods(classifier: Any, features: Features, labels: Codes) -> NDArray[
     return np.where(columns >= 0, classifier.predict_proba(features)[np.arange(len(labels)), columns], 0.0)
 
 
-def code_lengths(features: Features, labels: Codes, order: Codes, probe: Probe, seed: int) -> NDArray[np.float64]:
+def code_lengths(
+    features: Features, labels: Codes, order: Codes, probe: Probe, seed: int, classes: int = 0
+) -> NDArray[np.float64]:
     """Each item's cost in bits, when labels are sent block by block in `order`. The features are scaled."""
-    classes = int(labels.max()) + 1
+    classes = classes or int(labels.max()) + 1
     bits = np.full(len(labels), np.log2(classes))
     ends = block_ends(len(labels))
     for sent, end in pairwise(ends):

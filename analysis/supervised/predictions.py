@@ -38,10 +38,15 @@ def predict_cells(
     dataset: Dataset, layer: int, probe: Probe, controlled: bool, root: Path, cells: Sequence[Cell]
 ) -> Iterator[Output]:
     """One cell for each seed: its predictions on dev and test."""
-    trainer = Trainer(root, dataset, layer, probe)
+    by_seed = {cell.slot.seed or 0: cell for cell in cells}
+    for own, seeds in dataset.for_seeds(by_seed):
+        yield from _predict(Trainer(root, own, layer, probe), controlled, [by_seed[seed] for seed in seeds])
+
+
+def _predict(trainer: Trainer, controlled: bool, cells: Sequence[Cell]) -> Iterator[Output]:
     examples = trainer.examples
     tables = {split: examples[split].table[["row", "sentence", "text", "gold"]].assign(split=split) for split in SCORED}
-    if dataset.task.unit.recurs:
+    if trainer.dataset.task.unit.recurs:
         known = examples["train"].types.unique()
         tables = {split: table.assign(seen=examples[split].types.isin(known)) for split, table in tables.items()}
     for cell in cells:
@@ -58,7 +63,7 @@ def predict_cells(
                 predicted = predictor.predict(examples[split], trainer.features[split])
                 columns[split] |= {f"{prefix}gold": labels[split], f"{prefix}predicted": predicted}
         table = pd.concat([tables[split].assign(**columns[split]) for split in SCORED])
-        notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(probe.estimator))
+        notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(trainer.probe.estimator))
         yield Output({cell.part: table}, notes)
 
 
@@ -79,10 +84,10 @@ class ScoredSplit:
     """One split's predictions, of the model and of each baseline that is an encoder."""
 
     task: Task
-    train: pd.DataFrame
+    trains: Tables  # One that all seeds share, or each seed's own sample.
     own: Tables
     baselines: Mapping[Baseline, Tables]
-    bag_of_words: Tables  # One table for sentences, and none for a unit that has a lookup instead.
+    bag_of_words: Tables  # One for each train of sentences, and none for a unit that has a lookup instead.
 
     def narrowed(self, split: str) -> "ScoredSplit":
         """From tables that hold several splits."""
@@ -113,7 +118,22 @@ class ScoredSplit:
         return found
 
     def other_scores(self) -> dict[str, Estimate]:
-        return self.scorer.scores() | self._trivial() | self._seen_and_unseen() | self.scorer.further_scores()
+        return self.scorer.scores() | self._given_train() | self.scorer.further_scores()
+
+    @property
+    def train(self) -> pd.DataFrame:
+        return self.trains[0]
+
+    def _given_train(self) -> dict[str, Estimate]:
+        """The scores that depend on what train holds."""
+        if len(self.trains) == 1:
+            return self._trivial() | self._seen_and_unseen()
+        by_seed = [
+            replace(self, trains=[train], own=[own], bag_of_words=self.bag_of_words[seed : seed + 1])._given_train()
+            for seed, (train, own) in enumerate(zip(self.trains, self.own, strict=True))
+        ]
+        shared = (name for name in by_seed[0] if all(name in scores for scores in by_seed))
+        return {name: metrics.over_seeds([scores[name] for scores in by_seed]) for name in shared}
 
     @cached_property
     def _constant_guess(self) -> tuple[str, Any]:

@@ -14,6 +14,7 @@ from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
 from probestore.errors import ProbestoreError
+from probestore.messages import counted
 from probestore.studies.scorers import Labels
 
 SCORED = ("dev", "test")
@@ -21,6 +22,11 @@ SCORED = ("dev", "test")
 
 def check_classes(dataset: Dataset, examples: Sequence[Examples]) -> None:
     place = f"{dataset.group.corpus} {dataset.group.language}"
+    if (sample := examples[0].sample) and examples[0].usable["gold"].nunique() < 2:
+        raise ProbestoreError(
+            f"A sample of {counted(sample.sentences, 'sentence')} of {place} has under two {dataset.task.name} labels, "
+            "and a probe needs two. Give larger --train-sentences."
+        )
     for split in examples:
         if split.usable.empty:
             raise ProbestoreError(

@@ -33,6 +33,7 @@ from probestore.studies.corpora import CORPORA
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
+from probestore.studies.units import POOLINGS
 
 
 @dataclass(frozen=True)
@@ -99,11 +100,12 @@ def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Un
 
 
 def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_import: bool) -> Iterator[Split]:
-    analyses = study.analyses(settings)
-    asked = study.needed_tasks(analyses)
-    unlabelled = list(dict.fromkeys(analysis.needs.unit for analysis in analyses if analysis.needs.unit))
-    if analyses and not asked and not unlabelled:
+    named = study.analyses(settings)
+    if named and not any(analysis.needs.unit or analysis.needs.task for analysis in named):
         return
+    analyses = [analysis for analysis in named if analysis.needs.task or analysis.needs.unit in POOLINGS]
+    asked = study.needed_tasks(analyses)
+    unlabelled = list(dict.fromkeys(analysis.needs.unit for analysis in analyses if analysis.needs.unit in POOLINGS))
     candidates = asked if analyses else study.default_tasks()
     units = {*unlabelled, *(unit for task in asked for unit in task.stored_units)}
     labels = frozenset(task.column for task in asked) if analyses else None

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from probestore.extract import libraries
 from probestore.store.files import digest
 from probestore.store.provenance import Blueprint
 from probestore.studies.languages import iso_code
-from probestore.studies.models import Model
+from probestore.studies.model_files import ADAPTER_CONFIG, CONFIG
+from probestore.studies.models import Lender, Model
 
 # A key of tokenizer_config.json. It names the SentencePiece file that the tokenizer.json only approximates.
 TRAINED_WITH = "trained_with"
@@ -71,6 +73,8 @@ def loading(model: Model) -> Iterator[None]:
                 f"The model {model.name} needs code of its own. If you trust it, pass --trust-remote-code."
             ) from None
         cure = "Check its name and your network, log in with `hf auth login` if it is gated, or give a local folder."
+        if model.wanted_revision:
+            cure = f"Check that {model.repository} has the revision {model.wanted_revision}. {cure}"
         if model.is_local:
             cure = "Give a folder that save_pretrained wrote, with its tokenizer."
         if model.loaded:
@@ -87,45 +91,68 @@ def _broken_companion(error: BaseException) -> str:
 
 
 def options_hash(model: Model) -> str:
-    return digest([model.tokenizer, model.max_length])
+    """Of all that determines a model's vectors, beside its own files."""
+    lent = [lender.revision for lender in (model.weights_from, model.tokenizer_from) if lender]
+    return digest([model.tokenizer, model.max_length, *lent])
 
 
 def hub_revision(model: Model) -> str:
     from huggingface_hub import hf_hub_download
 
     with loading(model):
-        _refuse_adapter(model, None)
-        return Path(hf_hub_download(model.source, "config.json")).parent.name
+        name = ADAPTER_CONFIG if model.weights_from else CONFIG
+        return Path(hf_hub_download(model.repository, name, revision=model.wanted_revision)).parent.name
+
+
+def lent_by(lender: Lender | None, model: Model, revision: str | None) -> tuple[Model, str | None]:
+    """The model and the revision to read a part from: the lender's, if there is one."""
+    if lender is None:
+        return model, revision
+    return replace(model, source=lender.source, weights_from=None, tokenizer_from=None), lender.revision
+
+
+def fetched(model: Model, revision: str | None, name: str) -> Path | None:
+    """One of a checkpoint's files, fetched if need be; None if it has none of that name."""
+    from transformers.utils import cached_file
+
+    with loading(model):
+        own = _pinned(model, revision)["revision"]
+        found = cached_file(model.repository, name, revision=own, _raise_exceptions_for_missing_entries=False)
+    return Path(found) if found else None
 
 
 def _pinned(model: Model, revision: str | None) -> dict[str, Any]:
-    return {"revision": None if model.is_local else revision, "trust_remote_code": model.trust_remote_code}
+    own = None if model.is_local else revision or model.wanted_revision
+    return {"revision": own, "trust_remote_code": model.trust_remote_code}
 
 
-def _refuse_adapter(model: Model, revision: str | None) -> None:
-    from transformers.utils import find_adapter_config_file
+def _with_own_weights(model: Model, revision: str) -> Model:
+    """An adapter is merged into a copy of its base."""
+    if model.weights_from is None:
+        return model
+    from probestore.extract.models import adapters
 
-    if find_adapter_config_file(model.source, revision=_pinned(model, revision)["revision"]):
-        raise ProbestoreError(
-            f"The model {model.name} is a LoRA adapter. Merge it into its base with peft's merge_and_unload(), "
-            "save that with its tokenizer, and give the new folder."
-        )
+    return adapters.merged(model, revision)
 
 
 def load_config(model: Model, revision: str | None) -> Any:
     from transformers import AutoConfig
 
+    if model.weights_from:
+        from probestore.extract.models import adapters
+
+        return adapters.config_of(model, revision)
     with loading(model):
-        _refuse_adapter(model, revision)
-        return AutoConfig.from_pretrained(model.source, **_pinned(model, revision))
+        return AutoConfig.from_pretrained(model.repository, **_pinned(model, revision))
 
 
 def load_tokenizer(model: Model, revision: str | None) -> Any:
     from transformers import AutoTokenizer
 
+    model, revision = lent_by(model.tokenizer_from, model, revision)
     with loading(model):
         try:
-            tokenizer = AutoTokenizer.from_pretrained(model.source, **_pinned(model, revision), **model.tokenizer)
+            tokenizer = AutoTokenizer.from_pretrained(model.repository, **_pinned(model, revision), **model.tokenizer)
         except TypeError:  # Its class cannot take the vocabulary, as XLM-R's cannot take one of BPE.
             if not own_file(model, revision, "tokenizer.json"):
                 raise
@@ -133,7 +160,8 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
     # With no files to read, the library makes a tokenizer that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise ProbestoreError(
-            f"The model {model.name} has no tokenizer. Save it there with tokenizer.save_pretrained()."
+            f"The model {model.name} has no tokenizer. Save it there or in its run's folder with "
+            "tokenizer.save_pretrained(), or name its `base` in a study's [model.NAME] table."
         )
     return tokenizer
 
@@ -143,42 +171,40 @@ def _from_tokenizer_json(model: Model, revision: str | None) -> Any:
 
     names = [name for name in ("spiece.model", "sentencepiece.bpe.model") if own_file(model, revision, name)]
     pieces = {TRAINED_WITH: names[0]} if names else {}
-    tokenizer = PreTrainedTokenizerFast.from_pretrained(model.source, **_pinned(model, revision), **pieces)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(model.repository, **_pinned(model, revision), **pieces)
     tokenizer.unk_token = tokenizer.unk_token or getattr(tokenizer.backend_tokenizer.model, "unk_token", None)
     return tokenizer
 
 
 def own_file(model: Model, revision: str | None, name: str) -> Path | None:
-    """One of a checkpoint's files, if it has that. Loading the tokenizer has already fetched those that it uses."""
+    """One of its tokenizer's files, if it has that. Loading the tokenizer has already fetched those that it uses."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = (
-        Path(model.source, name) if model.is_local else try_to_load_from_cache(model.source, name, revision=revision)
-    )
+    model, revision = lent_by(model.tokenizer_from, model, revision)
+    own = _pinned(model, revision)["revision"]
+    found = Path(model.source, name) if model.is_local else try_to_load_from_cache(model.repository, name, revision=own)
     return Path(found) if isinstance(found, str | Path) and Path(found).is_file() else None
 
 
-def safetensors_files(model: Model, revision: str) -> list[str]:
+def safetensors_files(model: Model, revision: str) -> list[Path]:
     """Fetched if need be; none for a checkpoint in another format."""
-    from transformers.utils import cached_file
-
-    def fetch(name: str) -> Any:
-        own = _pinned(model, revision)["revision"]
-        return cached_file(model.source, name, revision=own, _raise_exceptions_for_missing_entries=False)
-
+    fetch = partial(fetched, _with_own_weights(model, revision), revision)
     with loading(model):
         if whole := fetch("model.safetensors"):
             return [whole]
         index = fetch("model.safetensors.index.json")
-        names = set(json.loads(Path(index).read_bytes())["weight_map"].values()) if index else ()
+        names = set(json.loads(index.read_bytes())["weight_map"].values()) if index else ()
         return list(filter(None, map(fetch, names)))
 
 
 def build(model: Model, revision: str, loader: Any, config: Any, dtype: Any) -> Any:
-    """A network with new weights, from an Auto class."""
+    """A network with new weights, from an Auto class or a model's own."""
     has_code = model.trust_remote_code and loader.__name__ in getattr(config, "auto_map", {})
-    pinned = {"code_revision": revision} if has_code and not model.is_local else {}
+    coded, commit = lent_by(model.weights_from, model, revision)
+    pinned = {"code_revision": commit} if has_code and not coded.is_local else {}
     with loading(model):
+        if not hasattr(loader, "from_config"):
+            return loader(deepcopy(config)).to(dtype)
         return loader.from_config(deepcopy(config), dtype=dtype, trust_remote_code=model.trust_remote_code, **pinned)
 
 
@@ -186,9 +212,10 @@ def load_weights(
     model: Model, revision: str, loader: Any, new: tuple[str, ...] = (), left_out: Sequence[str] = (), **options: Any
 ) -> Any:
     """Weights may be absent only if their names start as in `new`. Those `left_out` are not asked for."""
+    model = _with_own_weights(model, revision)
     with loading(model):
         network, report = loader.from_pretrained(
-            model.source, **_pinned(model, revision), output_loading_info=True, **options
+            model.repository, **_pinned(model, revision), output_loading_info=True, **options
         )
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     if absent := sorted(name for name in absent if "pooler" not in name and not name.startswith(new)):
@@ -258,7 +285,7 @@ def card_languages(model: Model, revision: str | None = None) -> list[str]:
         card = (
             Path(model.source, "README.md")
             if model.is_local
-            else hf_hub_download(model.source, "README.md", revision=revision)
+            else hf_hub_download(model.repository, "README.md", revision=revision or model.wanted_revision)
         )
         listed = (metadata_load(card) or {}).get("language") or []
         # YAML reads Norwegian's code as false.

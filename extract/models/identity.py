@@ -1,7 +1,5 @@
 """A model's identity: its weights, configuration and tokenizer, and no other file in its folder."""
 
-import json
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,19 +12,11 @@ from probestore.extract.models import checkpoints
 from probestore.store import settings
 from probestore.store.contents import Contents
 from probestore.store.files import digest
-from probestore.store.holders import Weights
+from probestore.store.holders import Lineage, Weights
 from probestore.store.provenance import IN_MEMORY
-from probestore.studies.models import Model
+from probestore.studies.model_files import model_files
+from probestore.studies.models import Model, step_in
 
-# In the order in which transformers looks for them.
-_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-_CONFIGURATION = ("config.json", "generation_config.json", "adapter_config.json")
-_TOKENIZER = re.compile(
-    r"(tokenizer|tokenizer_config|special_tokens_map|added_tokens|normalizer|emoji|byte_maps|tekken|word_shape"
-    r"|word_pronunciation|(entity_|target_)?vocab(-src|-tgt)?)\.json|(vocab|merges|dict)\.txt|bpe\.codes"
-    r"|chat_template\.jinja|(tokenizer|spiece|spm|spm_char|sentencepiece|sentencepiece\.bpe|tiktoken)\.model"
-    r"|\w+\.(spm|tiktoken|tokenizer)"
-)
 _OF_CONTENT = "w"  # Starts a hash of the weights themselves. That of a folder's files has only hexadecimal digits.
 _FORMAT_1_SUFFIXES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
 _FORMAT_1_LEFT_OUT = ("training_args", "trainer_state", "optimizer", "scheduler")
@@ -36,7 +26,27 @@ def weights_in_use(model: Model, root: Path) -> Weights:
     """What `model` is now, under the hash by which the store at `root` knows it, if it does."""
     if model.is_service:
         return Weights(model.source, "", model.source)
-    known, options = Contents(root).versions_of(model.name), checkpoints.options_hash(model)
+    known = Contents(root).versions_of(model.name)
+    try:
+        weights = _identify(model, known, root)
+    except FileNotFoundError:
+        raise ProbestoreError(f"The files of {model.name} were deleted as they were read.") from None
+    earlier = next((old.lineage for old in known if old == weights), Lineage())
+    return replace(weights, lineage=_lineage(model, earlier, root))
+
+
+def _lineage(model: Model, earlier: Lineage, root: Path) -> Lineage:
+    """A checkpoint stays in its series when it is named alone. Revisions that name a step make one of their own."""
+    series, step = (model.series, model.step) if model.series else (earlier.series, earlier.step)
+    if not series and (step := step_in(model.wanted_revision or "")) is not None:
+        series = model.repository
+    lenders = filter(None, [model.weights_from, model.tokenizer_from])
+    borrowed = {settings.portable_source(root, lender.source): lender.revision for lender in lenders}
+    return Lineage(series, step, settings.portable_source(root, model.base), borrowed)
+
+
+def _identify(model: Model, known: Sequence[Weights], root: Path) -> Weights:
+    options = checkpoints.options_hash(model)
     if not model.is_local:
         # A stored revision stays in use, so that a rerun needs no hub and a laptop never redoes a GPU's work.
         stored = next((old.revision for old in known if old.source == model.source), None)
@@ -45,12 +55,12 @@ def weights_in_use(model: Model, root: Path) -> Weights:
         own = _content_hash(model)
         return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, root), options, IN_MEMORY)
     folder = Path(model.source)
-    own = _hash(_model_files(folder))
+    own = hash_of(model_files(folder))
     revision = _known_as(own, known)
     if known and not revision:
-        earlier = _hash(_format_1_files(folder))
+        earlier = hash_of(_format_1_files(folder))
         revision = next((old.revision for old in known if old.revision == earlier), None)
-    if not revision and any(old.revision.startswith(_OF_CONTENT) for old in known):
+    if not revision and not model.weights_from and any(old.revision.startswith(_OF_CONTENT) for old in known):
         revision = _known_as(_content_hash(model), known)
     return _as_known(own, revision, options, settings.portable(root, model.source))
 
@@ -68,7 +78,7 @@ def _saved_as(content: str, model: Model, known: Sequence[Weights], root: Path) 
     for old in (old for old in known if old.folder not in ("", IN_MEMORY)):
         folder = settings.located(root, old.folder)
         with suppress(OSError, ProbestoreError):
-            is_unchanged = _known_as(_hash(_model_files(folder)), [old])
+            is_unchanged = _known_as(hash_of(model_files(folder)), [old])
             if is_unchanged and _content_hash(replace(model, source=str(folder))) == content:
                 return old.revision
     return None
@@ -97,32 +107,12 @@ def as_settings(model: Model, weights: Weights) -> dict[str, str]:
     return {"source": weights.source, "revision": weights.revision, "options": checkpoints.options_hash(model)}
 
 
-def _model_files(folder: Path) -> list[Path]:
-    weights = [name for name in _WEIGHTS if (folder / name).is_file()][:1]
-    names = {*weights, *_CONFIGURATION}
-    for index in (name for name in weights if name.endswith(".json")):
-        names.update(_read(folder / index).get("weight_map", {}).values())
-    has_code = any("auto_map" in _read(folder / name) for name in ("config.json", "tokenizer_config.json"))
-    return [
-        path
-        for path in folder.iterdir()
-        if path.name in names or _TOKENIZER.fullmatch(path.name) or (has_code and re.fullmatch(r"\w+\.py", path.name))
-    ]
-
-
-def _read(path: Path) -> dict:
-    # Loading the model names such a fault.
-    with suppress(OSError, ValueError, TypeError, RecursionError):
-        return dict(json.loads(path.read_bytes()))
-    return {}
-
-
 def _format_1_files(folder: Path) -> list[Path]:
     kept = (path for path in folder.iterdir() if not path.name.startswith(_FORMAT_1_LEFT_OUT))
     return [path for path in kept if path.suffix in _FORMAT_1_SUFFIXES]
 
 
-def _hash(paths: Iterable[Path]) -> str:
+def hash_of(paths: Iterable[Path]) -> str:
     state = xxhash.xxh3_128()
     for path in sorted(path for path in paths if path.is_file()):
         with path.open("rb") as file:

@@ -37,9 +37,11 @@ class Tokenizing:
     def _own(self) -> OwnTokenizer | None:
         return find_own(self._model, self._revision, self.loaded)
 
-    def forget_own(self) -> None:
-        """It is large and seldom needed after the check, so a model that waits for its turn does not hold it."""
+    def wait(self, is_next: bool) -> None:
+        """Tokenizers are large, so only the model that runs next holds one, and only the one that is most used."""
         vars(self).pop("_own", None)
+        if not is_next:
+            vars(self).pop("loaded", None)
 
     def handed_over(self) -> "Tokenizing":
         """A copy that takes what is loaded, so that a long list of models holds no tokenizer past its turn."""

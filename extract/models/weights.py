@@ -55,7 +55,7 @@ def load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
             cures = ", ask for fewer --layers, or pass --no-twin"
             require_disk(source.name, Path(scratch.name), twins.disk_needed(skeleton), cures)
             twins.write(source, skeleton, Path(scratch.name), placed.room)
-            model = replace(model, source=scratch.name)
+            model = replace(model, source=scratch.name, weights_from=None)
     if placed.table_bytes and not source.untrained:
         # In the type that its file has, the table is mapped from there and takes no memory.
         skeleton.store_tables_as(_type_in_file(source, skeleton.vocabulary))

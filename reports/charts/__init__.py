@@ -6,10 +6,12 @@ Those that draw results take `declaration`, from `Store.declaration`, for an ana
 
 from probestore.reports.charts.coverage import coverage_map, family_tree
 from probestore.reports.charts.curves import layer_curves, mean_curves
-from probestore.reports.charts.matrices import cluster_confusion, confusion, transfer_matrix
+from probestore.reports.charts.matrices import cluster_confusion, confusion, layer_pairs, transfer_matrix
 from probestore.reports.charts.numbers import predicted_against_true
 from probestore.reports.charts.projections import umap_grid, umap_points
 from probestore.reports.charts.scores import generation_shares, intervals
+from probestore.reports.charts.sizes import learning_curves
+from probestore.reports.charts.steps import step_curves, step_map
 
 __all__ = [
     "cluster_confusion",
@@ -19,8 +21,12 @@ __all__ = [
     "generation_shares",
     "intervals",
     "layer_curves",
+    "layer_pairs",
+    "learning_curves",
     "mean_curves",
     "predicted_against_true",
+    "step_curves",
+    "step_map",
     "transfer_matrix",
     "umap_grid",
     "umap_points",

@@ -4,8 +4,8 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.style import Chart, finish, inline, layered, scored
-from probestore.reports.labels import declaration_of, named, words
+from probestore.reports.charts.style import BLUES, Chart, finish, inline, layered, require_one_each, scored
+from probestore.reports.labels import SAME, declaration_of, named, words
 
 
 def confusion(predictions: pd.DataFrame) -> Chart:
@@ -52,22 +52,43 @@ def transfer_matrix(results: pd.DataFrame, metric: str, *, declaration: Declarat
     )
 
 
+def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Declaration | None = None) -> Chart:
+    """Each layer of one side against each layer of the other.
+
+    Parameters
+    ----------
+    results
+        Results with an `other_layer`, for one pair of models, one language and one pooling.
+    """
+    declaration = declaration or declaration_of(results)
+    rows = named(scored(results, [metric]), declaration)
+    require_one_each(rows, ["layer", "other_layer"], "pair of layers", "one model, other_model, language and pooling")
+    cells = rows[["layer", "other_layer", "value"]].set_axis(["down", "across", "value"], axis=1)
+    model, other = rows.iloc[0][["model", "other_model"]]
+    other = model if other == SAME else other
+    return _heat_map(cells, f"Layer of {model}", f"Layer of {other}", words(metric, declaration))
+
+
 def _shares(counts: pd.DataFrame) -> pd.DataFrame:
     return counts.assign(value=counts["value"] / counts.groupby("down")["value"].transform("sum"))
 
 
 def _heat_map(cells: pd.DataFrame, down: str, across: str, title: str) -> Chart:
-    order = sorted({*cells["down"], *cells["across"]}, key=str.casefold)
+    are_numbers = pd.api.types.is_numeric_dtype(cells["down"])
+    downs, acrosses = (set(cells[side].tolist()) for side in ("down", "across"))
+    order = sorted(downs | acrosses, key=int if are_numbers else str.casefold)
+    # Names stand in one order on both sides. Layers rise from the lower left, and each side has its own.
+    columns = sorted(acrosses) if are_numbers else order
+    rows = sorted(downs, key=order.index, reverse=are_numbers)
     step = 46 if len(order) <= 9 else 28 if len(order) <= 24 else max(4, 700 // len(order))
+    axis = alt.Axis(labelAngle=0 if are_numbers else -45, labelOverlap=are_numbers)
     base = alt.Chart().encode(
-        alt.X(
-            "across:N", title=across, scale=alt.Scale(domain=order), axis=alt.Axis(labelAngle=-45, labelOverlap=False)
-        ),
-        alt.Y("down:N", title=down, scale=alt.Scale(domain=sorted(set(cells["down"]), key=order.index))),
+        alt.X("across:N", title=across, scale=alt.Scale(domain=columns), axis=axis),
+        alt.Y("down:N", title=down, scale=alt.Scale(domain=rows)),
     )
     tips = [alt.Tooltip("down:N", title=down), alt.Tooltip("across:N", title=across)]
     squares = base.mark_rect().encode(
-        alt.Color("value:Q", title=title, scale=alt.Scale(range=["#f7fbff", "#08519c"], domain=[0, 1])),
+        alt.Color("value:Q", title=title, scale=alt.Scale(range=BLUES, domain=[0, 1])),
         tooltip=[*tips, alt.Tooltip("value:Q", title=title, format=".3f")],
     )
     numbers = base.transform_filter(f"datum.value >= 0.005 && {step} > 20").mark_text(fontSize=12 if step > 30 else 9)

@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from probestore.errors import UnknownNameError
+from probestore.errors import ProbestoreError, UnknownNameError
 
 Chart = Any  # Any of Altair's top-level charts.
 Colours = Mapping[str, str] | None
@@ -14,6 +14,7 @@ Colours = Mapping[str, str] | None
 # Okabe and Ito's colours, less their pale yellow, then three of Paul Tol's.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#882255", "#999933", "#000000")
 GREY = "#767676"
+BLUES = ["#f7fbff", "#08519c"]
 
 
 def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
@@ -26,12 +27,12 @@ def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
     return chosen
 
 
-def colour(field: str, names: Iterable[str], colours: Colours) -> alt.Color:
+def colour(field: str, names: Iterable[str], colours: Colours, title: str = "") -> alt.Color:
     domain = list(dict.fromkeys(names))
     chosen = assign_colours([sorted(domain)]) | dict(colours or {})
     scale = alt.Scale(domain=domain, range=[chosen[name] for name in domain])
     legend = alt.Legend(symbolOpacity=1, symbolType="circle", symbolStrokeWidth=0, symbolSize=110)
-    return alt.Color(f"{field}:N", scale=scale, title=field.capitalize(), legend=legend)
+    return alt.Color(f"{field}:N", scale=scale, title=title or field.capitalize(), legend=legend)
 
 
 def inline(rows: pd.DataFrame) -> dict[str, Any]:
@@ -48,6 +49,12 @@ def scored(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
         raise UnknownNameError.among("metric", metrics[0], results["metric"])
     rows = results[results["metric"].isin(metrics)]
     return rows[rows["split"] == "test"] if "split" in rows and (rows["split"] == "test").any() else rows
+
+
+def require_one_each(rows: pd.DataFrame, keys: list[str], place: str, cure: str) -> None:
+    """Or several scores would be drawn over each other."""
+    if rows.duplicated(keys).any():
+        raise ProbestoreError(f"This chart takes one score for each {place}. Give it the results of {cure}.")
 
 
 def layered(*layers: Chart, **properties: Any) -> Chart:

@@ -6,11 +6,11 @@ from functools import partial
 import pandas as pd
 
 from probestore.declarations.cautions import NO_DEV, NOT_LAST
-from probestore.declarations.views import Breakdown, Intervals, LayerCurves, SourceByTarget, Summary
+from probestore.declarations.views import Breakdown, Intervals, LayerCurves, LayerPairs, SourceByTarget, Summary
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel, table_block
 from probestore.reports.labels import varying
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.views.shown import Shown, draw, present_in
 
 
 @draw.register
@@ -48,7 +48,7 @@ def _curves(shown: Shown, chart: Callable[..., object], metrics: Sequence[str]) 
             Panel(
                 options | {"Score": shown.words(metric), "Axis": axis}, partial(chart, rows, metric, relative=relative)
             )
-            for metric in _present(rows, metrics)
+            for metric in present_in(rows, metrics)
             for axis, relative in axes.items()
         ]
     return panels
@@ -68,7 +68,7 @@ def interval_panels(
     return [
         Panel(options, partial(chart, own, present))
         for options, own in shown.parts(rows, keeping=(down, panel))
-        if (present := _present(own, metrics))
+        if (present := present_in(own, metrics))
     ]
 
 
@@ -85,10 +85,19 @@ def source_by_target(view: SourceByTarget, shown: Shown) -> Iterator[Block]:
     panels = [
         Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
         for options, rows in shown.parts(shown.best, "model")
-        for metric in _present(rows, shown.metrics())
+        for metric in present_in(rows, shown.metrics())
     ]
     yield Block("Source by target", shown.caption(view.caption), panels)
 
 
-def _present(rows: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
-    return [metric for metric in metrics if (rows["metric"] == metric).any()]
+@draw.register
+def layer_pairs(view: LayerPairs, shown: Shown) -> Iterator[Block]:
+    shown.require("model", "other_model", "layer", "other_layer")
+    chart = partial(charts.layer_pairs, declaration=shown.declaration)
+    panels = [
+        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
+        for options, rows in shown.parts(shown.results, "model", "language")
+        for metric in present_in(rows, shown.metrics())
+        if rows.groupby("layer")["other_layer"].nunique().max() > 1
+    ]
+    yield Block("Layer by layer", shown.caption(view.caption), panels)

@@ -36,6 +36,11 @@ class Shown:
             return headline_metrics(self.results, self.declaration)
         return self.declaration.shown(wanted, set(self.results["metric"].unique()))
 
+    @property
+    def own_metrics(self) -> list[str]:
+        """The headline ones, but for baselines."""
+        return [name for name in self.metrics() if not self.declaration.is_baseline(name)]
+
     def require(self, *columns: str) -> None:
         """Charts are drawn later, so a view asks here for what they will need."""
         if lacking := [name for name in columns if name not in self.results]:
@@ -54,6 +59,10 @@ class Shown:
     def caption(self, template: str) -> str:
         """With the value of the column `name` for each `{name}`."""
         return re.sub(r"\{(\w+)\}", lambda match: str(self.best.iloc[0].get(match[1], match[0])), template)
+
+
+def present_in(rows: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
+    return [metric for metric in metrics if (rows["metric"] == metric).any()]
 
 
 @singledispatch

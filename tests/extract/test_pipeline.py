@@ -89,7 +89,9 @@ def test_one_bad_model_does_not_stop_the_others(tiny, tmp_path):
     write(
         tmp_path / "lora" / "adapter_config.json", json.dumps({"peft_type": "LORA", "base_model_name_or_path": tiny()})
     )
-    with pytest.raises(ProbestoreError, match=r"(?s)lora is a LoRA adapter.*holed lacks 16 weights"):
+    with pytest.raises(
+        ProbestoreError, match=r"(?s)lora is a LoRA adapter with no adapter_model.*holed lacks 16 weights"
+    ):
         api.extract(models=["./holed", "./lora", tiny()], **SMALL)
     assert api.info()["model"].tolist() == ["bert"]
 

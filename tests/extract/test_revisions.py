@@ -1,4 +1,7 @@
-"""A hub model whose authors publish new weights in the middle of a study."""
+"""Hub models: new weights in the middle of a study, and revisions by name."""
+
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,6 +10,7 @@ from hub import Hub, environment
 from made import command, conll, write
 from servers import serving
 from tiny import build, plain_states
+from training import adapter, assert_holds, checkpoint
 
 import probestore
 from probestore import api
@@ -58,3 +62,38 @@ def test_a_store_keeps_its_first_revision_until_the_model_is_removed(hub, extrac
     # This cache still has the first commit as `main`.
     extract("--layers 2", machine="laptop")
     assert_the_store_holds(second, new, layers=[2])
+
+
+def test_revisions_make_a_series_and_stay_at_their_commits(hub, tmp_path):
+    write(tmp_path / "corpus" / "swa" / "test.txt", conll([SENTENCES["swa"]] * 4))
+    main = build(tmp_path / "main", seed=9)
+    steps = {step: checkpoint(tmp_path / str(step), seed=step, with_tokenizer=step == 0) for step in (0, 1000)}
+    adapted = adapter("lora", main)
+    config = json.loads(Path("lora/adapter_config.json").read_text()) | {"base_model_name_or_path": MODEL}
+    Path("lora/adapter_config.json").write_text(json.dumps(config))
+    hub.push(main)
+    hub.push("lora", "lora")
+    commits = {step: hub.push(folder, f"step{step}") for step, folder in steps.items()}
+    write(tmp_path / "study.toml", f'[model.mine]\npath = "{MODEL}@step{{step}}"\nsteps = [0, 1000]')
+
+    def extract(flags, machine):
+        arguments = f"extract --model mine --model {MODEL}@lora --data corpus --task language --precision fp32 {flags}"
+        return command(*arguments.split(), env=environment(address, tmp_path / machine))
+
+    with serving(hub.handler()) as address:
+        finished = extract(f"--pooling first --model {MODEL}@step7", "laptop")
+        assert f"Check that {MODEL} has the revision step7" in finished.stderr
+        assert f"{MODEL}@step1000 has no tokenizer, so it takes that of its run" in finished.stderr
+        # Every branch moves on, and a machine with an empty cache still gets what the store began with.
+        for branch in ("main", "step1000"):
+            hub.push(build(tmp_path / "later", seed=5), branch)
+        finished = extract("--pooling mean", "server")
+        assert finished.returncode == 0, finished.stderr
+
+    assert probestore.open_store().set_aside().empty
+    assert_holds(f"{MODEL}@lora", adapted)
+    for step, folder in steps.items():
+        assert_holds(f"{MODEL}@step{step}", folder)
+        assert set(api.info().query(f"model == '{MODEL}@step{step}'")["revision"]) == {commits[step]}
+    rows = api.analyse(tasks="similarity", models="mine", workers=0)["similarity"]
+    assert set(zip(rows["series"], rows["step"], strict=True)) == {("mine", 0), ("mine", 1000)}

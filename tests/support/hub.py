@@ -17,17 +17,17 @@ def environment(address, home):
 
 
 class Hub:
-    """One model's repository. Every commit stays available, and `main` is the latest."""
+    """One model's repository. Every commit stays available, and each branch is its latest."""
 
     def __init__(self, name):
-        self.name, self.commits, self.main = name, {}, None
+        self.name, self.commits, self.branches = name, {}, {}
 
-    def push(self, folder):
+    def push(self, folder, branch="main"):
         """Commit a folder's files, and give the commit's hash."""
         files = {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
-        self.main = hashlib.sha1(b"".join(files.values())).hexdigest()
-        self.commits[self.main] = files
-        return self.main
+        commit = self.branches[branch] = hashlib.sha1(b"".join(files.values())).hexdigest()
+        self.commits[commit] = files
+        return commit
 
     def answer(self, path):
         """The status, headers and body for a file, a listing or the repository's description."""
@@ -36,7 +36,7 @@ class Hub:
         if not (asked := re.fullmatch(route, path)):
             return 404, {"X-Error-Code": "RepoNotFound"}, b""
         kind, revision, file = asked.groups()
-        commit = self.main if revision in (None, "main") else revision
+        commit = self.branches.get(revision or "main", revision)
         if commit not in self.commits:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
         files, headers = self.commits[commit], {"X-Repo-Commit": commit}

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from probestore.cli import app
 from probestore.extract.corpora.loading import load_corpora
+from probestore.store import holders
 from probestore.store import root as store_root
 from probestore.store.groups import Group
 from probestore.store.items import Items, text_hash
@@ -94,6 +95,13 @@ def plant_layers(root, noises, model="m", *, train=1500, seed=0, **facts):
         noise = np.random.default_rng([seed, number]).normal(size=(len(noises), size, 8))
         table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(["NOUN", "VERB", "ADJ"])[codes])
         plant(root, table, np.eye(8)[codes] + noise * np.reshape(noises, (-1, 1, 1)), model=model, split=split, **facts)
+
+
+def put_in_series(root, steps, series="run", **facts):
+    """Make planted models, given with their steps, the checkpoints of a run."""
+    with holders.editing(root) as names:
+        for model, step in steps.items():
+            names.give_model(model, holders.Weights("1", "", lineage=holders.Lineage(series, step, **facts)))
 
 
 def vectors_in(root):

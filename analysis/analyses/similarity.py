@@ -1,0 +1,245 @@
+"""Similarity of layers: between two models, within one, and between translations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probestore.analysis.base import Analysis
+from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs.paired import PairedRows
+from probestore.analysis.methods.cka import FEWEST_ROWS, Cka, Kernel, cka
+from probestore.declarations import cautions
+from probestore.declarations.cautions import CautionKind
+from probestore.declarations.declaration import Metric
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.declarations.views import LayerCurves, LayerPairs, Summary
+from probestore.errors import ProbestoreError, UnknownNameError, listing
+from probestore.messages import say, warn
+from probestore.store.cells import Cell
+from probestore.store.groups import Group
+from probestore.store.slots import Slot
+from probestore.studies.languages import display_name, resolve_language
+from probestore.studies.pairs import model_pairs
+from probestore.studies.registry import ANY_UNIT, Needs
+
+_MODELS, _OWN_LAYERS, _TRANSLATIONS = "models", "own layers", "translations"
+_METRICS = ("cka", "standardised_cka")
+_FLOOR = "untrained_"
+_NO_SPREAD = CautionKind("no_spread", "all vectors of one side are the same, so there is no CKA", per_layer=True)
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """Two sides, on one split."""
+
+    between: str
+    own: Group
+    other: Group
+    floor: tuple[Group, Group] | None  # The same, with the untrained twin in place of the other side or of both.
+
+    @property
+    def groups(self) -> list[Group]:
+        return [self.own, self.other, *(self.floor or ())]
+
+    def counterpart(self, layer: int, other_layers: Sequence[int]) -> int:
+        """The layer at the same share of the other's depth or, within one model, the one before."""
+        if self.between == _OWN_LAYERS:
+            return max((other for other in other_layers if other < layer), default=layer)
+        depth = layer / (self.own.depth - 1) if self.own.depth > 1 else 1
+        return min(other_layers, key=lambda other: abs(other - depth * (self.other.depth - 1)))
+
+    def has_floor(self, layer: int, other_layers: Sequence[int]) -> bool:
+        """A twin may be stored for only some layers."""
+        layers = layer, self.counterpart(layer, other_layers)
+        return bool(self.floor and all(own in side.known_layers for own, side in zip(layers, self.floor, strict=True)))
+
+
+@dataclass(frozen=True)
+class Similarity(Analysis):
+    """Linear CKA is 1 where two layers arrange the same words or sentences alike, up to rotation and scale, and about
+    0 where they are unrelated. A few huge dimensions can decide it, so read it beside the standardised one, in which
+    each dimension counts alike. It shows how much has changed, and not whether for the better.
+    """
+
+    pivot: sentences.Pivot = sentences.DEFAULT_PIVOT
+
+    name, title, position = "similarity", "Similarity of layers", 35
+    needs = Needs(ANY_UNIT)
+    dimensions = (
+        CORPUS,
+        Dimension("between"),
+        MODEL,
+        Dimension("other_model", holds="model", beside="model"),
+        LANGUAGE,
+        Dimension("other_language", holds="language", beside="language"),
+        Dimension("unit"),
+        POOLING,
+        LAYER,
+        Dimension("other_layer", variant=False, sorts=False, beside="layer"),
+    )
+    metrics = (
+        Metric("cka", "CKA", headline=True, baselines=("untrained_cka",)),
+        Metric("standardised_cka", "Standardised CKA", True, ("untrained_standardised_cka",), with_interval=True),
+        Metric("untrained_cka", "Twin's CKA"),
+        Metric("untrained_standardised_cka", "Twin's standardised CKA"),
+    )
+    cautions = (_NO_SPREAD,)
+    main_rows = "corresponds"
+    spans_models = languages_share_sentences = True
+    views = (
+        LayerCurves(
+            caption="Each layer against the other side's at the same depth or, within a model, against the one before.",
+            mean=False,
+        ),
+        LayerPairs("Each layer against each layer of the other side."),
+        Summary(),
+    )
+    finding = None
+    warnings_in = "section"
+    methods_text = (
+        "Similarity is linear CKA (Kornblith et al. 2019) with the unbiased estimator of Song et al. (2012). Its "
+        "intervals come from each sentence's influence on it, on Fisher's z."
+    )
+
+    def runs_by_default(self, selection: Selection) -> bool:
+        holders = selection.index.contents.holders
+        if not any(holders.lineage(model).series for model in holders.models):
+            return False
+        series = {holders.lineage(group.model).series for group in selection.groups(self.name, _any_group)}
+        return any(len(holders.members(own)) > 1 for own in series)
+
+    def plan(self, selection: Selection) -> list[Work]:
+        asked = selection.groups(self.name, _any_group)
+        pairings = [
+            *_between_models(selection, asked),
+            *(_pairing(selection, _OWN_LAYERS, group, group) for group in asked),
+            *self._between_languages(selection, asked),
+        ]
+        by_slot: dict[str, _Pairing] = {}
+        for pairing in sorted(pairings, key=lambda pairing: ("test", "dev", "train").index(pairing.own.split)):
+            by_slot.setdefault(_slot(pairing).digest, pairing)
+        return [work for pairing in by_slot.values() for work in self._plan_pairing(selection, pairing)]
+
+    def _between_languages(self, selection: Selection, asked: Sequence[Group]) -> Iterator[_Pairing]:
+        keys = {group.key for group in asked}
+        without_pivot: dict[str, list[str]] = {}
+        for groups in by(selection.stored(partial(sentences.has_ids, selection)), "corpus", "model", "pooling"):
+            languages = list(dict.fromkeys(group.language for group in groups))
+            own = [group for group in groups if group.key in keys]
+            try:
+                pivot = resolve_language(self.pivot, languages)
+            except UnknownNameError:
+                without_pivot |= {group.corpus: languages for group in own if len(languages) > 1}
+                continue
+            pivots = {group.split: group for group in groups if group.language == pivot}
+            for group in (group for group in own if group.language != pivot and group.split in pivots):
+                yield _pairing(selection, _TRANSLATIONS, group, pivots[group.split])
+        for corpus, languages in without_pivot.items():
+            tell = say if self.pivot == sentences.DEFAULT_PIVOT else selection.failures.append
+            tell(sentences.lack_of_pivot(self.pivot, corpus, languages))
+
+    def _plan_pairing(self, selection: Selection, pairing: _Pairing) -> Iterator[Work]:
+        own, other, cells = pairing.own, pairing.other, []
+        inputs = sentences.inputs(selection, pairing.groups[:2]) if pairing.between == _TRANSLATIONS else []
+        inputs = list(dict.fromkeys([*inputs, *(group.fingerprint for group in pairing.groups)]))
+        asked = selection.layers(other.known_layers, other)
+        for layer in selection.layers(own.known_layers, own):
+            slot = _slot(pairing).at(layer=layer)
+            # One cell holds all of the other side's layers, so it keeps those that it had.
+            had = earlier.cell.settings["other_layers"] if (earlier := selection.shown(self.name, slot)) else []
+            others = sorted({*asked, *had} & ({layer} if pairing.between == _TRANSLATIONS else set(other.known_layers)))
+            if others:
+                settings = {"other_layers": others, "has_floor": pairing.has_floor(layer, others)}
+                cells.append(self.scores.cell(slot, inputs, settings | {"training": context.training_identity(own)}))
+        if cells:
+            widths = own.dim + 3, other.dim + 3
+            memory = 8 * (6 * max(widths) ** 2 + 4 * sum(widths) * PairedRows.run_length(own, other))
+            yield Work(tuple(cells), partial(self._measure, pairing), memory=memory)
+
+    def _measure(self, pairing: _Pairing, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        own, other = pairing.own, pairing.other
+        rows = PairedRows.of(root, own, other)
+        if len(rows) < FEWEST_ROWS:
+            raise ProbestoreError(
+                f"{own.describe()} has {len(rows)} {own.unit}s to compare, and CKA needs {FEWEST_ROWS}."
+            )
+        measured = _Measured(rows, {group.fingerprint: group for group in pairing.groups})
+        warnings = context.input_cautions(root, own)
+        if other is not own:
+            about = display_name(other.language) if pairing.between == _TRANSLATIONS else other.model
+            warnings += [
+                replace(found, about=about) for found in context.input_cautions(root, other) if found not in warnings
+            ]
+        shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
+        for cell in cells:
+            scores = pd.DataFrame(_rows(pairing, cell, measured)).assign(**shared)
+            texts = cautions.encode(warnings), cautions.encode([*warnings, _NO_SPREAD.of()])
+            yield self.output(cell, scores.assign(warning=np.where(scores["value"].notna(), *texts)))
+
+
+class _Measured:
+    """Each layer's kernel is prepared once, and each pair of layers is measured once in either order."""
+
+    def __init__(self, rows: PairedRows, groups: Mapping[str, Group]) -> None:
+        self._rows, self._groups = rows, groups
+        self._kernel, self._pair = cache(self._prepare), cache(self._compare)
+
+    def between(self, own: Group, layer: int, other: Group, other_layer: int) -> list[Cka]:
+        return self._pair(*sorted([(own.fingerprint, layer), (other.fingerprint, other_layer)]))
+
+    def _compare(self, one: tuple[str, int], other: tuple[str, int]) -> list[Cka]:
+        return cka(self._kernel(*one), self._kernel(*other))
+
+    def _prepare(self, fingerprint: str, layer: int) -> Kernel:
+        return Kernel(partial(self._rows.read, self._groups[fingerprint], layer), self._rows.sentences)
+
+
+def _rows(pairing: _Pairing, cell: Cell, measured: _Measured) -> Iterator[dict[str, Any]]:
+    layer, others = cell.slot.layer or 0, cell.settings["other_layers"]
+    counterpart = pairing.counterpart(layer, others)
+    for other in others:
+        sides = {"": (pairing.own, pairing.other)}
+        if pairing.floor and other == counterpart and cell.settings["has_floor"]:
+            sides[_FLOOR] = pairing.floor
+        for prefix, (ours, theirs) in sides.items():
+            for metric, found in zip(_METRICS, measured.between(ours, layer, theirs, other), strict=True):
+                yield {"metric": prefix + metric, "other_layer": other, "corresponds": other == counterpart} | asdict(
+                    found
+                )
+
+
+def _any_group(group: Group) -> bool:
+    return True
+
+
+def _slot(pairing: _Pairing) -> Slot:
+    own, other = pairing.own, pairing.other
+    sides = {"other_model": other.model, "other_language": other.language}
+    return context.slot_of(own).at(between=pairing.between, unit=own.unit, **sides)
+
+
+def _pairing(selection: Selection, between: str, own: Group, other: Group) -> _Pairing:
+    """Translations share names, numbers and lengths, which an untrained model shows too. So there both are twins."""
+    ours, theirs = selection.twin_of(own) if between == _TRANSLATIONS else own, selection.twin_of(other)
+    return _Pairing(between, own, other, (ours, theirs) if ours and theirs else None)
+
+
+def _between_models(selection: Selection, asked: Sequence[Group]) -> Iterator[_Pairing]:
+    holders, keys = selection.index.contents.holders, {group.key for group in asked}
+    named, met = selection.named_models(asked), set()
+    for groups in by(selection.stored(_any_group), "items", "pooling"):
+        by_model = {group.model: group for group in groups}
+        known = {model: holders.models.get(model, [group.weights])[0] for model, group in by_model.items()}
+        chosen = [group.model for group in groups if group.key in keys]
+        for model, other in model_pairs(chosen, named, known) if chosen else ():
+            met |= {model, other}
+            yield _pairing(selection, _MODELS, by_model[model], by_model[other])
+    if alone := [model for models in named if len(named) > 1 and met.isdisjoint(models) for model in models]:
+        warn(f"{listing(alone)} cannot be set beside the other models named: none has the same text, pooling and step.")

@@ -1,0 +1,83 @@
+"""Scores over the checkpoints of a series."""
+
+import altair as alt
+import pandas as pd
+
+from probestore.declarations.declaration import Declaration
+from probestore.errors import ProbestoreError
+from probestore.reports.charts.lines import draw_lines, in_panels, lines_of, main_scores
+from probestore.reports.charts.style import BLUES, Chart, Colours, finish, inline, require_one_each
+from probestore.reports.labels import declaration_of, words
+
+_STEP = "Training step"
+_WIDEST = 640
+
+
+def step_curves(
+    best: pd.DataFrame, metric: str, *, colours: Colours = None, declaration: Declaration | None = None
+) -> Chart:
+    """A panel for each language, with a curve for each series against its steps.
+
+    Parameters
+    ----------
+    best
+        Rows of one task, with one layer for each checkpoint: its best, or one that is named.
+    metric
+        Such as `accuracy`.
+    """
+    declaration = declaration or declaration_of(best)
+    rows = lines_of(_of_series(best), metric, declaration)
+    rows = rows.assign(model=rows["series"], x=rows["step"])
+    require_one_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
+    steps = sorted(set(rows["step"]))
+    scale, axis = alt.Scale(nice=False), alt.Axis(format="~s", tickCount=5, tickMinStep=1)
+    if steps[len(steps) // 2] < steps[-1] / 10:  # They were saved ever further apart.
+        powers = [0, *(10**power for power in range(len(str(steps[-1]))))]
+        scale, axis = alt.Scale(type="symlog", nice=False), alt.Axis(format="~s", values=powers)
+    x = alt.X("x:Q", title=_STEP, scale=scale, axis=axis)
+    return in_panels(draw_lines(rows, x, metric, colours, declaration, "Series", _STEP), rows, wide_if_alone=True)
+
+
+def step_map(
+    results: pd.DataFrame, metric: str, *, change: bool = False, declaration: Declaration | None = None
+) -> Chart:
+    """A heat map of steps by layers.
+
+    Parameters
+    ----------
+    results
+        Rows of one task, for one series and one language.
+    metric
+        Such as `accuracy`.
+    change
+        Show each score minus that of the same layer at the first step.
+    """
+    declaration = declaration or declaration_of(results)
+    cells = main_scores(_of_series(results), [metric], declaration)[["step", "layer", "value"]].sort_values("step")
+    require_one_each(cells, ["step", "layer"], "step and layer", "one series, language and pooling")
+    title, scale = words(metric, declaration), alt.Scale(range=BLUES, zero=False)
+    if change:
+        first = cells[cells["step"] == cells["step"].min()].set_index("layer")["value"]
+        cells = cells.assign(value=cells["value"] - cells["layer"].map(first))
+        reach = float(cells["value"].abs().max()) or 1
+        title, scale = f"{title}, change", alt.Scale(scheme="redblue", domain=[-reach, reach])
+    x = alt.X("step:O", title=_STEP, axis=alt.Axis(labelAngle=0, labelOverlap="greedy", labelSeparation=8, format="~s"))
+    tips = [alt.Tooltip("step:Q", title=_STEP, format=","), alt.Tooltip("layer:Q", title="Layer")]
+    chart = (
+        alt.Chart(inline(cells))
+        .mark_rect()
+        .encode(
+            x,
+            alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
+            alt.Color("value:Q", title=title, scale=scale),
+            tooltip=[*tips, alt.Tooltip("value:Q", title=title, format=".3f")],
+        )
+    )
+    width, height = min(_WIDEST, 44 * cells["step"].nunique()), min(360, 26 * cells["layer"].nunique())
+    return finish(chart.properties(width=width, height=height))
+
+
+def _of_series(results: pd.DataFrame) -> pd.DataFrame:
+    if "step" not in results or results["step"].isna().all():
+        raise ProbestoreError("These results are of no series. Extract a run's folder, or a study's steps.")
+    return results[results["step"].notna()]

@@ -1,0 +1,91 @@
+"""The figures that any analysis gets for a series of checkpoints. Its own views show only a few of them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from probestore.reports import charts, tables
+from probestore.reports.content import Block, Panel
+from probestore.reports.labels import varying
+from probestore.reports.views.shown import Shown, present_in
+from probestore.store.holders import Holders
+
+_MOST_CHECKPOINTS = 4
+THINNED = f"Where a figure does not run along the steps, it shows {_MOST_CHECKPOINTS} checkpoints of a series."
+
+
+def with_few_checkpoints(shown: Shown, holders: Holders) -> Shown:
+    """The first and the last of each series, and some evenly between them."""
+    if "model" not in shown.results:
+        return shown
+    rows = shown.results.filter(["model", "corpus", "language"]).drop_duplicates()
+    rows = rows.assign(series=[holders.lineage(model).series for model in rows["model"]])
+    rows, kept = rows[rows["series"] != ""], set()
+    for _, own in rows.groupby([name for name in rows if name != "model"]):
+        models = sorted(own["model"], key=lambda model: holders.lineage(model).step or 0)
+        kept |= {models[round(at)] for at in np.linspace(0, len(models) - 1, _MOST_CHECKPOINTS)}
+    if not (left_out := set(rows["model"]) - kept):
+        return shown
+
+    def thinned(table: pd.DataFrame | None) -> pd.DataFrame | None:
+        return table if table is None or "model" not in table else table[~table["model"].isin(left_out)]
+
+    results, best = thinned(shown.results), thinned(shown.best)
+    return replace(
+        shown, results=results, best=best, table=lambda *names, **given: thinned(shown.table(*names, **given))
+    )
+
+
+def series_blocks(shown: Shown) -> Iterator[Block]:
+    if "step" not in shown.results:
+        return
+    declaration, best = shown.declaration, _of_series(shown.best)
+    panel = [declaration.panel.name] if declaration.panel else []
+    # Such as the language that a transferred probe is scored on.
+    further = [own.name for own in declaration.places if own.name not in panel and not own.beside]
+    curves = partial(charts.step_curves, colours=shown.colours, declaration=declaration)
+    panels = [
+        Panel(options | {"Score": shown.words(metric)}, partial(curves, rows, metric))
+        for options, rows in shown.parts(best, *further)
+        for metric in _along_steps(shown, rows, panel)
+    ]
+    at = " Each checkpoint is taken at its own layer in the table below." if varying(best, ["layer"]) else ""
+    at = f" At layer {best['layer'].iloc[0]}." if "layer" in best and len(best) and not at else at
+    bands = " Bands are 95% intervals." if best["low"].notna().any() else ""
+    yield Block("By training step", f"A curve for each series.{at}{bands}", panels)
+    if varying(shown.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
+        yield Block("Step by layer", "Each layer's score at each step.", list(_maps(shown, [*panel, *further])))
+    steps = [
+        Panel(options, table=tables.summary(rows, declaration))
+        for options, rows in (shown.parts(best, "series", *panel) if panels else ())
+        if present_in(rows, shown.own_metrics) and varying(rows, ["step"])
+    ]
+    yield Block("Every step", "", steps)
+
+
+def _maps(shown: Shown, places: list[str]) -> Iterator[Panel]:
+    declaration, results = shown.declaration, _of_series(shown.results)
+    results = results[results[declaration.main_rows]] if declaration.main_rows else results
+    # A pair's score is a change already.
+    kinds = {"Score": False} if declaration.main_rows else {"Score": False, "Change since the first step": True}
+    for options, rows in shown.parts(results, "series", *places):
+        for metric in _along_steps(shown, rows, ["layer"]) if varying(rows, ["layer"]) else ():
+            for kind, change in kinds.items():
+                chart = partial(charts.step_map, rows, metric, change=change, declaration=declaration)
+                yield Panel(options | {"Score": shown.words(metric), "Show": kind}, chart)
+
+
+def _of_series(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["step"].notna()] if "step" in rows else rows.iloc[:0].assign(step=0, series="")
+
+
+def _along_steps(shown: Shown, rows: pd.DataFrame, keys: list[str]) -> Iterator[str]:
+    """The metrics that have one score for each step and `keys`, at more than one step."""
+    for metric in present_in(rows, shown.own_metrics):
+        own = rows[rows["metric"] == metric]
+        is_single = not own.filter([*keys, "series", "step", "split"]).duplicated().any()
+        if is_single and own.groupby("series")["step"].nunique().max() > 1:
+            yield metric

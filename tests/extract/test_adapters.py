@@ -1,0 +1,75 @@
+"""LoRA adapters, against peft's own forward pass with the adapter unmerged."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+from small import analyse, corpus, extract
+from tiny import build, tokenizer
+from training import adapter, assert_holds
+
+from probestore import ProbestoreError, api
+
+SENTENCES = {"tasks": "language", "poolings": "mean", "splits": "test"}
+
+
+@pytest.fixture
+def data():
+    return corpus("data", languages=["swa"])
+
+
+@pytest.mark.parametrize(
+    ("architecture", "given"),
+    [
+        ("bert", {}),
+        ("bert", {"loader": "AutoModelForMaskedLM", "use_dora": True, "target_modules": ["query", "dense"]}),
+        ("bert", {"loader": "AutoModelForTokenClassification", "task_type": "TOKEN_CLS", "loading": {"num_labels": 7}}),
+        ("llama", {"loader": "AutoModelForCausalLM", "task_type": "CAUSAL_LM", "tokens": 950}),
+    ],
+)
+def test_it_is_applied_to_its_base(architecture, given, tiny, data, caplog):
+    network = adapter("lora", tiny(architecture), **given)
+    kind = "bytes" if architecture == "llama" else "wordpiece"
+    if "tokens" in given:
+        tokenizer(kind).save_pretrained("lora")
+    extract(["lora", tiny(architecture)], data, **SENTENCES)
+    assert "lora is a LoRA adapter, and is applied to" in caplog.text
+    assert_holds("lora", network, kind)
+    with pytest.raises(AssertionError):
+        assert_holds(architecture, network, kind)
+    rows = analyse("similarity")["similarity"]
+    assert rows.loc[rows["between"] == "models", ["model", "other_model"]].iloc[0].tolist() == ["lora", architecture]
+
+
+def test_its_identity_is_its_own_weights_and_its_base_s(data, caplog):
+    adapter("lora", build(Path("base").resolve()))
+    tokenizer("wordpiece").save_pretrained("lora")
+    extract("lora", data, **SENTENCES)
+    for change in (lambda: build("base", seed=2), lambda: adapter("lora", Path("base").resolve(), use_rslora=True)):
+        assert set(extract("lora", data, **SENTENCES)["state"]) == {"stored"}
+        change()
+        caplog.clear()
+        assert set(extract("lora", data, **SENTENCES)["state"]) == {"to do"}
+        assert "This sets aside" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:Model has `tie_word_embeddings")
+def test_one_that_cannot_be_applied_as_it_is_is_refused(tiny, data):
+    adapter("renamed", tiny())
+    file = "renamed/adapter_model.safetensors"
+    safetensors.torch.save_file(
+        {n.replace("encoder", "e"): w for n, w in safetensors.torch.load_file(file).items()}, file
+    )
+    adapter("tied", tiny("gpt2"), "AutoModelForCausalLM", task_type="CAUSAL_LM", target_modules=["lm_head"])
+    adapter("orphan", shutil.copytree(tiny(), Path("gone").resolve()))
+    shutil.rmtree("gone")
+    config = Path(shutil.copytree("orphan", "prompt"), "adapter_config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"peft_type": "PROMPT_TUNING"}))
+    causes = {"renamed": "does not fit its base", "tied": "changes what it computes", "orphan": "base is not at"}
+    for model, cause in (causes | {"prompt": "only LoRA"}).items():
+        with pytest.raises(ProbestoreError, match=cause):
+            extract(model, data, **SENTENCES)
+    api.extract(models="orphan", model={"orphan": {"base": tiny()}}, data=data, **SENTENCES)
+    assert set(api.info()["model"]) == {"orphan"}
