@@ -6,10 +6,11 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, real, stamps, words_table
+from made import plant, put_in_series, real, stamps, words_table
 
 import probestore
 from probestore import api
+from probestore.analysis import Needs
 from probestore.reports import charts, formats
 from probestore.reports.outline import outline
 from probestore.store.index import Index
@@ -163,3 +164,37 @@ def test_the_chance_line_leaves_out_a_layer_whose_vectors_are_all_the_same(studi
     line = drawn_rows(charts.layer_curves(rows, "f1")).query("measure == 'Chance F1'")["value"].item()
     assert line == pytest.approx(chance.drop(0).mean(), abs=1e-3)
     assert chance[0] < line - 0.1
+
+
+class Height(probestore.Analysis):
+    """The first value of a layer."""
+
+    needs = Needs("word")
+
+    def measure(self, layer, split):
+        return {"height": float(layer.vectors(split)[0, 0])}
+
+
+def test_fifty_checkpoints_stay_readable(tmp_path, browse):
+    steps = {f"run/checkpoint-{step}": step for step in range(0, 500, 10)}
+    for model, step in steps.items():
+        vectors = np.random.default_rng(step).normal(size=(2, 30, 3))
+        vectors[:, 0, 0] = [7, step]
+        plant(tmp_path / "features", words_table([f"w{n}" for n in range(30)]), vectors, model=model)
+    put_in_series(tmp_path / "features", steps)
+    api.analyse(tasks=[Height(), "similarity"], workers=0)
+
+    curve = drawn_rows(charts.step_curves(api.results("height", best=True), "height"))
+    assert curve[["x", "value"]].to_numpy().tolist() == [[step, step] for step in steps.values()]
+    change = drawn_rows(charts.step_map(api.results("height"), "height", change=True))
+    assert len(change) == 100
+    assert (change["value"] == change["step"] * change["layer"]).all()
+    with pytest.raises(probestore.ProbestoreError, match="one score for each step"):
+        charts.step_curves(api.results("height"), "height")
+
+    page = browse(api.report())
+    assert page.locator(".chart").count() == page.locator(".chart:has(.role-mark > *)").count() == 7
+    assert max(figure.locator("option").count() for figure in page.locator("figure").all()) < 15
+    assert max(chart.bounding_box()["width"] for chart in page.locator(".chart svg").all()) < 900
+    legend = page.locator("[data-name=height] figure").nth(3).locator(".role-legend-label").all_text_contents()
+    assert legend == [f"run/checkpoint-{step}" for step in (0, 160, 330, 490)]
