@@ -52,13 +52,13 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def what_is_unwritten(folder: Path, earlier: Path | None = None) -> str:
-    """What a checkpoint still lacks; "" if it is whole. It must have whatever the `earlier` one of its run has."""
+    """What a checkpoint still lacks; "" if it is whole. Until a Trainer marks it so, it must match an `earlier` one."""
     try:
         if not (weights := weight_files(folder)):
             return "its weights"
         config = folder / (ADAPTER_CONFIG if weights[0].name in ADAPTER_WEIGHTS else CONFIG)
         needed = [config, *weights, *tokenizer_files(folder)]
-        if earlier:
+        if earlier and earlier.parent == folder.parent and not _is_whole(folder / _TRAINER_STATE):
             closing = [*tokenizer_files(earlier), *earlier.glob(_TRAINER_STATE)]
             needed += [folder / path.name for path in closing]
         return next((path.name for path in needed if not _is_whole(path)), "")

@@ -34,8 +34,13 @@ def _relatives(model: str, known: Mapping[str, Weights]) -> Iterator[str]:
     if first := first_of_series(model, known):
         yield first
     if base := known[model].lineage.base or known_base(known[model].source):
-        found = [name for name, weights in known.items() if base in (weights.source, weights.folder)]
+        found = [name for name, weights in known.items() if base in _spellings(weights)]
         yield from [base] if base in known else found[:1]
+
+
+def _spellings(weights: Weights) -> tuple[str, ...]:
+    """Older configurations name a hub model without its owner."""
+    return weights.folder, weights.source, weights.source.partition("/")[2]
 
 
 def _named_pairs(named: Sequence[Sequence[str]], known: Mapping[str, Weights]) -> Iterator[Pair]:

@@ -189,6 +189,11 @@ def each_once(named: Iterable[Iterable[Model]]) -> list[Model]:
         first = chosen.setdefault(model.name, model)
         if (first.source, first.loaded) != (model.source, model.loaded):
             raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
+        if first.series and model.series not in ("", first.series):
+            raise ProbestoreError(
+                f"{model.name} is in both {first.series} and {model.series}. It can be in one series."
+            )
+        chosen[model.name] = model if model.series else first
     return list(chosen.values())
 
 

@@ -1,8 +1,8 @@
 """Similarity of layers: between two models, within one, and between translations."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.paired import PairedRows
-from probestore.analysis.methods.cka import FEWEST_ROWS, Cka, Kernel, cka
+from probestore.analysis.methods.cka import FEWEST_ROWS, RUNS_KEPT, Layers
 from probestore.declarations import cautions
 from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Metric
@@ -159,8 +159,8 @@ class Similarity(Analysis):
                 settings = {"other_layers": others, "has_floor": pairing.has_floor(layer, others)}
                 cells.append(self.scores.cell(slot, inputs, settings | {"training": context.training_identity(own)}))
         if cells:
-            widths = own.dim + 3, other.dim + 3
-            memory = 8 * (6 * max(widths) ** 2 + 4 * sum(widths) * PairedRows.run_length(own, other))
+            width = max(own.dim, other.dim)
+            memory = 8 * width * (6 * width + (RUNS_KEPT + 4) * PairedRows.run_length(own, other))
             yield Work(tuple(cells), partial(self._measure, pairing), memory=memory)
 
     def _measure(self, pairing: _Pairing, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
@@ -170,7 +170,8 @@ class Similarity(Analysis):
             raise ProbestoreError(
                 f"{own.describe()} has {len(rows)} {own.unit}s to compare, and CKA needs {FEWEST_ROWS}."
             )
-        measured = _Measured(rows, {group.fingerprint: group for group in pairing.groups})
+        groups = {group.fingerprint: group for group in pairing.groups}
+        layers = Layers(lambda key, run: rows.read(groups[key[0]], key[1], run), rows.sentences)
         warnings = context.input_cautions(root, own)
         if other is not own:
             about = display_name(other.language) if pairing.between == _TRANSLATIONS else other.model
@@ -179,29 +180,12 @@ class Similarity(Analysis):
             ]
         shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
         for cell in cells:
-            scores = pd.DataFrame(_rows(pairing, cell, measured)).assign(**shared)
+            scores = pd.DataFrame(_rows(pairing, cell, layers)).assign(**shared)
             texts = cautions.encode(warnings), cautions.encode([*warnings, _NO_SPREAD.of()])
             yield self.output(cell, scores.assign(warning=np.where(scores["value"].notna(), *texts)))
 
 
-class _Measured:
-    """Each layer's kernel is prepared once, and each pair of layers is measured once in either order."""
-
-    def __init__(self, rows: PairedRows, groups: Mapping[str, Group]) -> None:
-        self._rows, self._groups = rows, groups
-        self._kernel, self._pair = cache(self._prepare), cache(self._compare)
-
-    def between(self, own: Group, layer: int, other: Group, other_layer: int) -> list[Cka]:
-        return self._pair(*sorted([(own.fingerprint, layer), (other.fingerprint, other_layer)]))
-
-    def _compare(self, one: tuple[str, int], other: tuple[str, int]) -> list[Cka]:
-        return cka(self._kernel(*one), self._kernel(*other))
-
-    def _prepare(self, fingerprint: str, layer: int) -> Kernel:
-        return Kernel(partial(self._rows.read, self._groups[fingerprint], layer), self._rows.sentences)
-
-
-def _rows(pairing: _Pairing, cell: Cell, measured: _Measured) -> Iterator[dict[str, Any]]:
+def _rows(pairing: _Pairing, cell: Cell, layers: Layers) -> Iterator[dict[str, Any]]:
     layer, others = cell.slot.layer or 0, cell.settings["other_layers"]
     counterpart = pairing.counterpart(layer, others)
     for other in others:
@@ -209,7 +193,8 @@ def _rows(pairing: _Pairing, cell: Cell, measured: _Measured) -> Iterator[dict[s
         if pairing.floor and other == counterpart and cell.settings["has_floor"]:
             sides[_FLOOR] = pairing.floor
         for prefix, (ours, theirs) in sides.items():
-            for metric, found in zip(_METRICS, measured.between(ours, layer, theirs, other), strict=True):
+            measured = layers.cka((ours.fingerprint, layer), (theirs.fingerprint, other))
+            for metric, found in zip(_METRICS, measured, strict=True):
                 yield {"metric": prefix + metric, "other_layer": other, "corresponds": other == counterpart} | asdict(
                     found
                 )

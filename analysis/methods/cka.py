@@ -6,9 +6,11 @@ further columns that is a plain inner product, so the sum needs a matrix of dime
 by rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, lru_cache
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,8 @@ from probestore.metrics import FEWEST_CLUSTERS
 from probestore.uncertainty import Spread, correlation_interval
 
 FEWEST_ROWS = 4
+RUNS_KEPT = 4
+_ROWS_IN_CACHE = 256
 Numbers = NDArray[np.float64]
 # Results come in this order: for the features as they are, and for standardised ones.
 _VARIANTS = range(2)
@@ -40,82 +44,91 @@ class _Overlap:
     by_sentence: Numbers
 
 
-class Kernel:
-    """One layer. `read` gives a run of its rows by number, and `sentences` has each run's sentences, counted from 0."""
+@dataclass(frozen=True)
+class _Run:
+    columns: Numbers  # The centred rows, then 1 and each variant's a_i.
+    with_itself: Numbers  # Each row's kernel with itself, in each variant.
 
-    def __init__(self, read: Callable[[int], Features], sentences: Sequence[Codes]) -> None:
-        self._read, self.sentences = read, sentences
-        self._rows = sum(map(len, sentences))
-        self._mean, variance = self._moments()
-        varies = variance > 0
-        self._scale = np.where(varies, np.sqrt(variance), 1)
-        # What each standardised dimension counts for in each variant. CKA ignores their sum, so that is made 1.
-        self._weights = np.array([own / (own.sum() or 1) for own in (variance, varies)])
 
-    def _moments(self) -> tuple[Numbers, Numbers]:
-        """Taken from the first row, so that a large mean costs no digits."""
-        origin = self._read(0)[0].astype(float)
-        sums, squares = np.zeros((2, len(origin)))
-        for run in range(len(self.sentences)):
-            rows = self._read(run) - origin
-            sums += rows.sum(0)
-            squares += np.einsum("ij,ij->j", rows, rows)
-        shift = sums / self._rows
-        return origin + shift, squares / self._rows - shift**2
+@dataclass(frozen=True)
+class _Kernel:
+    """One layer's. In a variant it is columns @ W @ columns.T."""
 
-    def run(self, number: int) -> tuple[Numbers, Numbers]:
-        """Its standardised rows, then 1 and each variant's a_i; and each row's kernel with itself in each variant."""
-        features, n = self._read(number), self._rows
-        columns = np.empty((len(features), len(self._mean) + 3))
-        standard = np.subtract(features, self._mean, out=columns[:, :-3])
-        standard /= self._scale
-        lengths = np.square(standard) @ self._weights.T
-        offsets = (lengths - self._weights.sum(1) * n / (2 * (n - 1))) / (n - 2)
+    rows: int
+    mean: Numbers
+    weights: Numbers  # What each dimension counts for, in each variant. A row's mean squared length is then 1.
+
+    @classmethod
+    def of(cls, runs: Iterator[Features]) -> "_Kernel":
+        first = next(runs)
+        origin = first[0].astype(float)  # So that a large mean costs no digits.
+        count, (sums, squares) = 0, np.zeros((2, len(origin)))
+        for rows in (run - origin for run in chain([first], runs)):
+            count, sums, squares = count + len(rows), sums + rows.sum(0), squares + np.einsum("ij,ij->j", rows, rows)
+        variance = squares / count - (sums / count) ** 2
+        weights = np.ones(len(origin)), np.divide(1, variance, out=np.zeros(len(origin)), where=variance > 0)
+        return cls(count, origin + sums / count, np.array([own / (own @ variance or np.inf) for own in weights]))
+
+    def prepared(self, features: Features) -> _Run:
+        columns, n = np.empty((len(features), len(self.mean) + 3)), self.rows
+        centred = np.subtract(features, self.mean, out=columns[:, :-3])
+        pieces = np.array_split(centred, len(centred) // _ROWS_IN_CACHE + 1)
+        lengths = np.concatenate([np.square(piece) @ self.weights.T for piece in pieces])
+        offsets = (lengths - self.weights.any(1) * n / (2 * (n - 1))) / (n - 2)
         columns[:, -3], columns[:, -2:] = 1, offsets
-        return columns, lengths + 2 * offsets
+        return _Run(columns, lengths + 2 * offsets)
 
     def weighed(self, matrix: Numbers, variant: int) -> Numbers:
-        """W @ matrix, where a variant's kernel is columns @ W @ columns.T."""
+        """W @ matrix."""
         product, offset = np.zeros_like(matrix), variant - 2
-        product[:-3] = self._weights[variant, :, None] * matrix[:-3]
+        product[:-3] = self.weights[variant, :, None] * matrix[:-3]
         product[-3], product[offset] = matrix[offset], matrix[-3]
         return product
 
-    @cached_property
-    def with_itself(self) -> list[_Overlap]:
-        return _overlaps(self, self)
 
+class Layers:
+    """Any number of layers for the same rows.
 
-def _overlaps(one: Kernel, other: Kernel) -> list[_Overlap]:
-    """For each variant. One pass gives the total, and a second each sentence's part."""
+    `read` takes a layer's key and a run's number. `sentences` has the sentence of each run's rows, counted from 0.
+    """
 
-    def both(run: int) -> tuple[Numbers, Numbers, Numbers]:
-        ours, our_own = one.run(run)
-        theirs, their_own = (ours, our_own) if other is one else other.run(run)
-        return ours, theirs, our_own * their_own
+    def __init__(self, read: Callable[[Any, int], Features], sentences: Sequence[Codes]) -> None:
+        self._sentences, runs = sentences, range(len(sentences))
+        self._kernel = kernel = cache(lambda key: _Kernel.of(read(key, run) for run in runs))
+        self._run = lru_cache(RUNS_KEPT)(lambda key, run: kernel(key).prepared(read(key, run)))
+        self._with_itself: dict[Any, list[_Overlap]] = {}
+        self._found: dict[frozenset[Any], list[Cka]] = {}
 
-    # In float64: one row can be thousands of times as long as the rest, and its own term is taken off afterwards.
-    cross, of_single_rows = np.zeros(()), np.zeros(len(_VARIANTS))
-    for run in range(len(one.sentences)):
-        ours, theirs, own = both(run)
-        cross, of_single_rows = cross + ours.T @ theirs, of_single_rows + own.sum(0)
-    weighed = [one.weighed(other.weighed(cross.T, variant).T, variant) for variant in _VARIANTS]
-    totals = [np.vdot(cross, matrix) for matrix in weighed] - of_single_rows
+    def cka(self, one: Hashable, other: Hashable) -> list[Cka]:
+        """On the features as they are, and on standardised ones."""
+        if (pair := frozenset([one, other])) not in self._found:
+            for key in (one, other):
+                self._with_itself[key] = self._with_itself.get(key) or self._overlaps(key, key)
+            ours, theirs = self._with_itself[one], self._with_itself[other]
+            shared = ours if one == other else self._overlaps(one, other)
+            self._found[pair] = [_from_overlaps(*three) for three in zip(shared, ours, theirs, strict=True)]
+        return self._found[pair]
 
-    parts = np.zeros((len(_VARIANTS), max(own.max() for own in one.sentences) + 1))
-    for run in reversed(range(len(one.sentences))):  # The last is still at hand.
-        ours, theirs, own = (ours, theirs, own) if run == len(one.sentences) - 1 else both(run)
-        narrow = ours.astype(np.float32)  # Enough for an interval, and twice as fast.
-        for variant in _VARIANTS:
-            by_row = np.einsum("ij,ij->i", narrow @ weighed[variant].astype(np.float32), theirs) - own[:, variant]
-            parts[variant] += np.bincount(one.sentences[run], by_row, parts.shape[1])
-    return [_Overlap(*pair) for pair in zip(totals, parts, strict=True)]
+    def _overlaps(self, one: Hashable, other: Hashable) -> list[_Overlap]:
+        """For each variant. One pass gives the total, and a second each sentence's part."""
+        # In float64: one row can be thousands of times as long as the rest, and its own term is taken off afterwards.
+        cross, of_single_rows = np.zeros(()), np.zeros(len(_VARIANTS))
+        for run in range(len(self._sentences)):
+            ours, theirs = self._run(one, run), self._run(other, run)
+            cross = cross + ours.columns.T @ theirs.columns
+            of_single_rows += (ours.with_itself * theirs.with_itself).sum(0)
+        weighed = [self._kernel(one).weighed(self._kernel(other).weighed(cross.T, own).T, own) for own in _VARIANTS]
+        totals = [np.vdot(cross, matrix) for matrix in weighed] - of_single_rows
 
-
-def cka(one: Kernel, other: Kernel) -> list[Cka]:
-    """On the features as they are, and on standardised ones."""
-    shared = one.with_itself if other is one else _overlaps(one, other)
-    return [_from_overlaps(*three) for three in zip(shared, one.with_itself, other.with_itself, strict=True)]
+        parts = np.zeros((len(_VARIANTS), max(own.max() for own in self._sentences) + 1))
+        for run, sentences in reversed(list(enumerate(self._sentences))):  # The last are still at hand.
+            ours, theirs = self._run(one, run), self._run(other, run)
+            narrow = ours.columns.astype(np.float32)  # Enough for an interval, and twice as fast.
+            for variant, matrix in enumerate(weighed):
+                by_row = np.einsum("ij,ij->i", narrow @ matrix.astype(np.float32), theirs.columns)
+                by_row -= ours.with_itself[:, variant] * theirs.with_itself[:, variant]
+                parts[variant] += np.bincount(sentences, by_row, parts.shape[1])
+        return [_Overlap(*pair) for pair in zip(totals, parts, strict=True)]
 
 
 def _from_overlaps(shared: _Overlap, ours: _Overlap, theirs: _Overlap) -> Cka:

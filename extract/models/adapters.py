@@ -18,7 +18,7 @@ from probestore.extract.models.hardware import CPU
 from probestore.extract.models.placement import free_memory
 from probestore.extract.models.scratch import require_disk
 from probestore.messages import say, size_in_words
-from probestore.studies.model_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_settings
+from probestore.studies.model_files import ADAPTER_WEIGHTS, read_settings
 from probestore.studies.models import Model
 
 _LOADERS = {
@@ -89,9 +89,7 @@ def _merge(model: Model, revision: str) -> Any:
     import peft
 
     shapes, folder = _shapes(model, revision), _weights_file(model, revision).parent
-    network = _base_network(
-        model, revision, read_settings(checkpoints.fetched(model, revision, ADAPTER_CONFIG) or folder)
-    )
+    network = _base_network(model, revision)
     body = network.base_model
     within_body = "base_model.model." + ("" if body is network else f"{network.base_model_prefix}.")
     with checkpoints.loading(model), warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -110,15 +108,19 @@ def _merge(model: Model, revision: str) -> Any:
     return network
 
 
-def _base_network(model: Model, revision: str, adapter: dict[str, Any]) -> Any:
+def _loader_for(model: Model, revision: str) -> Any:
+    """The names of an adapter's weights depend on the head that it was trained with."""
+    file = checkpoints.adapter_settings(model, revision)
+    adapter = read_settings(file) if file else {}
+    stated = getattr(transformers, str((adapter.get("auto_mapping") or {}).get("base_model_class")), None)
+    by_task = getattr(transformers, _LOADERS.get(adapter.get("task_type", ""), "AutoModel"))
+    return stated if hasattr(stated, "base_model_prefix") else by_task
+
+
+def _base_network(model: Model, revision: str) -> Any:
     """In float32, since a narrower type would round away much of a small update."""
     base, commit = checkpoints.lent_by(model.weights_from, model, revision)
-    # The names of an adapter's weights depend on the head that it was trained with.
-    stated = (adapter.get("auto_mapping") or {}).get("base_model_class", "")
-    kind = getattr(transformers, str(stated), None)
-    loader = kind if hasattr(kind, "base_model_prefix") else None
-    loader = loader or getattr(transformers, _LOADERS.get(adapter.get("task_type", ""), "AutoModel"))
-    config = checkpoints.load_config(base, commit)
+    loader, config = _loader_for(model, revision), checkpoints.load_config(base, commit)
     with torch.device("meta"):
         outline = checkpoints.build(base, commit or "", loader, config, torch.float32)
     if (size := sum(own.nbytes for own in outline.parameters())) > (free := free_memory(CPU)):

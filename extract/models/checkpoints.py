@@ -111,6 +111,15 @@ def lent_by(lender: Lender | None, model: Model, revision: str | None) -> tuple[
     return replace(model, source=lender.source, weights_from=None, tokenizer_from=None), lender.revision
 
 
+def adapter_settings(model: Model, revision: str | None) -> Path | None:
+    """The file that marks an adapter. A model that is cached needs no network to show that it has none."""
+    from transformers.utils import find_adapter_config_file
+
+    with loading(model):
+        found = find_adapter_config_file(model.repository, revision=_pinned(model, revision)["revision"])
+    return Path(found) if found else None
+
+
 def fetched(model: Model, revision: str | None, name: str) -> Path | None:
     """One of a checkpoint's files, fetched if need be; None if it has none of that name."""
     from transformers.utils import cached_file

@@ -8,8 +8,9 @@ from probestore.extract import libraries
 from probestore.extract.models import checkpoints, identity, in_memory
 from probestore.messages import say
 from probestore.store import settings
-from probestore.store.holders import Holders, Weights
-from probestore.studies.model_files import ADAPTER_CONFIG, CONFIG, model_files, read_settings, tokenizer_files
+from probestore.store.contents import Contents
+from probestore.store.holders import Weights
+from probestore.studies.model_files import CONFIG, model_files, read_settings, tokenizer_files
 from probestore.studies.models import Lender, Model, parse_model, source_of_base
 
 # A repository that has a tokenizer has one of these.
@@ -32,7 +33,7 @@ def completed(model: Model, root: Path | None, with_weights: bool = True) -> Mod
     if earlier and not model.is_local and not earlier.lineage.borrowed:
         return model  # So that a rerun needs no hub.
     revision, pins = (earlier.revision, earlier.lineage.borrowed) if earlier else (None, {})
-    adapter = checkpoints.fetched(model, revision, ADAPTER_CONFIG)
+    adapter = checkpoints.adapter_settings(model, revision)
     model = replace(model, base=model.base or _stated_base(model, adapter))
     if adapter:
         model = _with_base_weights(model, adapter, pins)
@@ -42,9 +43,7 @@ def completed(model: Model, root: Path | None, with_weights: bool = True) -> Mod
 def _as_stored(model: Model, root: Path) -> Weights | None:
     """The last version that came from the same place under this name."""
     place = settings.portable_source(root, model.source)
-    return next(
-        (old for old in Holders.read(root).models.get(model.name, []) if place in (old.source, old.folder)), None
-    )
+    return next((old for old in Contents(root).versions_of(model.name) if place in (old.source, old.folder)), None)
 
 
 def _stated_base(model: Model, adapter: Path | None) -> str:
@@ -64,7 +63,7 @@ def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Mod
             "base with peft's merge_and_unload(), save that with its tokenizer, and give the new folder."
         )
     base = _base_of(model, "is a LoRA adapter")
-    if checkpoints.fetched(base, pins.get(base.source), ADAPTER_CONFIG):
+    if checkpoints.adapter_settings(base, pins.get(base.source)):
         raise ProbestoreError(f"The base of {model.name}, {base.source}, is an adapter too. Merge that one first.")
     _tell(model, f"is a LoRA adapter, and is applied to {base.source}")
     return replace(model, weights_from=_lender(base, pins, only_tokenizer=False))
