@@ -14,7 +14,7 @@ __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen",
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
 STARS_KEY = "★★ trained or adapted on the language; ★☆ only its base model was; ☆☆ unseen."
 _TRIVIAL = "trivial_baseline"
-_MOST_MODELS = 12  # Named beside one warning.
+_MOST_MODELS = 8  # Named beside one warning.
 
 
 def _number(value: float) -> str:
@@ -217,7 +217,17 @@ def comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[st
     rows = named(rows[rows["warning"] != ""], declaration)
     rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
     distinct = rows[[*places, "warning"]].drop_duplicates().astype("str").itertuples(index=False)
-    return [f"{listing(place) or declaration.name}: {warning}." for *place, warning in distinct]
+    checkpoints = {*rows["model"], *rows["other_model"]} if "step" in rows else set()
+    # The steps of a series often share a warning, which is then given once.
+    gathered: dict[tuple[str, str], list[str]] = {}
+    for *place, warning in distinct:
+        model, _, text = warning.partition(": ")
+        models, text = ([model], text) if model in checkpoints else ([], warning)
+        gathered.setdefault((listing(place) or declaration.name, text), []).extend(models)
+    return [
+        ": ".join(filter(None, [place, listing(models, _MOST_MODELS), f"{text}."]))
+        for (place, text), models in gathered.items()
+    ]
 
 
 def coverage_counts(scores: pd.DataFrame, level: str) -> pd.DataFrame:

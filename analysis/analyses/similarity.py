@@ -48,10 +48,10 @@ class _Pairing:
     def groups(self) -> list[Group]:
         return [self.own, self.other, *(self.floor or ())]
 
-    def counterpart(self, layer: int, other_layers: Sequence[int]) -> int:
+    def counterpart(self, layer: int, other_layers: Sequence[int]) -> int | None:
         """The layer at the same share of the other's depth or, within one model, the one before."""
-        if self.between == _OWN_LAYERS:
-            return max((other for other in other_layers if other < layer), default=layer)
+        if self.between == _OWN_LAYERS and len(other_layers) > 1:
+            return max((other for other in other_layers if other < layer), default=None)
         depth = layer / (self.own.depth - 1) if self.own.depth > 1 else 1
         return min(other_layers, key=lambda other: abs(other - depth * (self.other.depth - 1)))
 
@@ -65,7 +65,8 @@ class _Pairing:
 class Similarity(Analysis):
     """Linear CKA is 1 where two layers arrange the same words or sentences alike, up to rotation and scale, and about
     0 where they are unrelated. A few huge dimensions can decide it, so read it beside the standardised one, in which
-    each dimension counts alike. It shows how much has changed, and not whether for the better.
+    each dimension counts alike. It shows how much has changed, and not whether for the better. A series's curve
+    against its first step starts at the second: at the first it is 1.
     """
 
     pivot: sentences.Pivot = sentences.DEFAULT_PIVOT

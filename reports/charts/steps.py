@@ -27,6 +27,7 @@ def step_curves(
     """
     declaration = declaration or declaration_of(best)
     rows = lines_of(_of_series(best), metric, declaration)
+    rows = rows[rows["metric"] == metric]  # Baselines lie so far below that they would flatten the curve.
     rows = rows.assign(model=rows["series"], x=rows["step"])
     require_one_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
     steps = sorted(set(rows["step"]))
@@ -69,7 +70,9 @@ def step_map(
         .encode(
             x,
             alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
-            alt.Color("value:Q", title=title, scale=scale),
+            alt.Color(
+                "value:Q", title=title, scale=scale, legend=alt.Legend(format=".3f", tickCount=5, gradientLength=140)
+            ),
             tooltip=[*tips, alt.Tooltip("value:Q", title=title, format=".3f")],
         )
     )

@@ -52,10 +52,8 @@ def series_blocks(shown: Shown) -> Iterator[Block]:
         for options, rows in shown.parts(best, *further)
         for metric in _along_steps(shown, rows, panel)
     ]
-    at = " Each checkpoint is taken at its own layer in the table below." if varying(best, ["layer"]) else ""
-    at = f" At layer {best['layer'].iloc[0]}." if "layer" in best and len(best) and not at else at
     bands = " Bands are 95% intervals." if best["low"].notna().any() else ""
-    yield Block("By training step", f"A curve for each series.{at}{bands}", panels)
+    yield Block("By training step", f"A curve for each series{_which_layer(best)}.{bands}", panels)
     if varying(shown.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
         yield Block("Step by layer", "Each layer's score at each step.", list(_maps(shown, [*panel, *further])))
     steps = [
@@ -64,6 +62,15 @@ def series_blocks(shown: Shown) -> Iterator[Block]:
         if present_in(rows, shown.own_metrics) and varying(rows, ["step"])
     ]
     yield Block("Every step", "", steps)
+
+
+def _which_layer(best: pd.DataFrame) -> str:
+    if "layer" not in best or best.empty:
+        return ""
+    is_one = best["layer"].nunique() == 1
+    return (
+        f", at layer {best['layer'].iloc[0]}" if is_one else ", with each step at its layer in the table “Every step”"
+    )
 
 
 def _maps(shown: Shown, places: list[str]) -> Iterator[Panel]:
