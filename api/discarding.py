@@ -10,7 +10,7 @@ import pandas as pd
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine import pipeline as analysing
 from probestore.errors import ProbestoreError, first_line, listing
-from probestore.extract.pipeline import Extraction
+from probestore.extract.pipeline import Extraction, each_job_once
 from probestore.extract.plan import Job
 from probestore.messages import say, warn
 from probestore.store import removal
@@ -51,6 +51,9 @@ class InParts:
         if study.shard:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
         self._extraction, self._study, self._root = Extraction.of_models(study, root, temporary=True), analysed, root
+        self._arrange()
+
+    def _arrange(self) -> None:
         self._pairs, self._kept = self._related_models()
         self._parts = list(self._divide())
 
@@ -86,12 +89,9 @@ class InParts:
                 narrowed = corpora if together else [corpora[0].model_copy(update={"languages": chosen})]
                 for model in models:
                     partners = [other for own, other in self._pairs if own == model and other in by_model]
-                    needed = (job for own in (model, *partners) for job in by_model[own])
-                    jobs = [job for job in needed if job.split.corpus == name and job.split.language in chosen]
-                    if jobs:
-                        yield Part(
-                            model, list({(job.key, *job.poolings): job for job in jobs}.values()), narrowed, partners
-                        )
+                    needed = each_job_once(by_model[own] for own in (model, *partners))
+                    if jobs := [job for job in needed if job.split.corpus == name and job.split.language in chosen]:
+                        yield Part(model, jobs, narrowed, partners)
 
     def _spans_languages(self, corpus: CorpusSettings, jobs: Sequence[Job]) -> bool:
         if named := cast(list[Analysis], self._study.analyses(corpus)):
@@ -117,6 +117,13 @@ class InParts:
             if not self._was_extracted(part):
                 extraction.check(extraction.plan(part.jobs))
         extraction.announce()
+        while not self._run_parts(force):
+            self._arrange()
+        extraction.raise_failures()
+
+    def _run_parts(self, force: bool) -> bool:
+        """False if a checkpoint was deleted meanwhile, which may change what the others are compared with."""
+        extraction, models = self._extraction, len(self._extraction.by_model)
         finished: list[Job] = []
         for number, part in enumerate(self._parts, 1):
             shared = {job.key for job in part.jobs}
@@ -124,8 +131,10 @@ class InParts:
             finished = [job for job in finished if job.key in shared]
             if part.model not in extraction.failures and self._complete(part, number, force):
                 finished += part.jobs
+            if len(extraction.by_model) < models:
+                return False
         self._discard(finished)
-        extraction.raise_failures()
+        return True
 
     def _complete(self, part: Part, number: int, force: bool) -> bool:
         extraction, study = self._extraction, part.of(self._study)
@@ -138,7 +147,8 @@ class InParts:
             say(f"Part {number} of {len(self._parts)}: {part.name}")
             extraction.check(extraction.plan(part.jobs))
             extraction.run(part.jobs)
-            if any(job.subject.name in extraction.failures for job in part.jobs):
+            is_deleted = not {part.model, *part.partners} <= extraction.by_model.keys()
+            if is_deleted or any(job.subject.name in extraction.failures for job in part.jobs):
                 return False
             analysing.analyse(open_index(self._root), study, force)
         except ProbestoreError as error:

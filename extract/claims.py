@@ -218,26 +218,6 @@ def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:
     return sum(not gone.isdisjoint(entry.cell.inputs) for entry in shown)
 
 
-def warn_of_other_runs(root: Path, models: Mapping[str, Weights]) -> None:
-    """A series keeps the checkpoints that a Trainer has deleted, so a new run under its name would join an old one."""
-    names = Holders.read(root)
-    for series in dict.fromkeys(weights.lineage.series for weights in models.values()):
-        own = {name: weights for name, weights in models.items() if weights.lineage.series == series}
-        left = {name: names.models[name][0] for name in names.members(series) if name not in models}
-        runs = {Path(weights.folder).parent for weights in own.values()}
-        is_elsewhere = len(runs) == 1 and any(
-            old.folder and Path(old.folder).parent not in runs for old in left.values()
-        )
-        is_retrained = any(
-            name in names.models and names.models[name][0].revision != weights.revision for name, weights in own.items()
-        )
-        if left and (is_elsewhere or is_retrained):
-            warn(
-                f"The series {series} also holds {listing(left, 4)}, which may be from another run. If so, `probestore "
-                "remove` those, or give this run a name of its own with NAME=PATH."
-            )
-
-
 def warn_of_guessed_labels(root: Path, splits: Iterable[Split]) -> None:
     """Format 1 took spare columns for tasks. The store cannot tell those from labels that a user chose."""
     found: dict[tuple[str, str], None] = {}

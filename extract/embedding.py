@@ -85,7 +85,7 @@ def _the_model(study: Study, contents: Contents, root: Path) -> Model:
     if len(given) > 1:
         raise ProbestoreError(f"Say which model: pass model= one of {listing(given)}.")
     (named,) = given
-    if isinstance(named, str) and "=" not in named and (named in stored or not is_path(named)):
+    if isinstance(named, str) and (named in stored or not ("=" in named or is_path(named))):
         with suppress(UnknownNameError):
             named = _source_of(resolve_model(named, stored), contents, root)
     chosen = study.model_copy(update={"models": as_list(named)}).chosen_models()

@@ -1,7 +1,7 @@
 """An extraction from start to end."""
 
 import gc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -10,10 +10,11 @@ import pandas as pd
 from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, is_out_of_memory, listing, raise_failures
 from probestore.extract import filling
-from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, warn_of_other_runs, write_items
+from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, write_items
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.plan import Job, Planner, Subject, last_layer, pending_bytes
+from probestore.extract.runs import warn_of_other_runs
 from probestore.messages import progress, say, size_in_words, warn
 from probestore.store import groups, own_tasks, settings, upgrade
 from probestore.store import root as store_root
@@ -22,6 +23,7 @@ from probestore.store.figures import vector_cautions
 from probestore.store.provenance import IMPORTED
 from probestore.store.shelves import Search
 from probestore.studies.column_tasks import as_table
+from probestore.studies.models import Model
 from probestore.studies.study import Study, each_once
 
 _PLAN_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
@@ -68,12 +70,9 @@ class Extraction:
         self._splits, self._unavailable = splits, unavailable
         self.failures: dict[str, str] = {}  # By model.
         self.named: list[list[str]] = []  # For each `--model`, the models that it stands for.
+        self._models: dict[str, Model] = {}
         self._claimed: set[tuple[str, str]] = set()
-        # Models that share a baseline share its job, unless they want different poolings.
-        shared: dict[tuple[object, ...], Job] = {}
-        for job in (job for jobs in self.by_model.values() for job in jobs):
-            shared.setdefault((job.key, *job.poolings), job)
-        self.jobs = list(shared.values())
+        self.jobs = each_job_once(self.by_model.values())
 
     @classmethod
     def of_models(cls, study: Study, root: Path, temporary: bool = False) -> "Extraction":
@@ -87,7 +86,9 @@ class Extraction:
             except ProbestoreError as error:
                 failures[model.name] = str(error)
         extraction = cls(study, root, splits, unavailable, by_model)
-        extraction.failures |= failures
+        extraction._models = {model.name: model for model in models}
+        for name, failure in failures.items():
+            extraction._fail(name, failure)
         extraction.named = [[model.name for model in own] for own in named] if study.models else []
         return extraction
 
@@ -171,7 +172,7 @@ class Extraction:
             try:
                 self._run_subject(own, efforts)
             except ProbestoreError as error:
-                self.failures[name] = str(error)
+                self._fail(name, str(error))
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -179,6 +180,14 @@ class Extraction:
             if any(efforts):
                 gc.collect()  # Hooks tie a network in cycles, which would keep it beside the next one.
         _warn_of_tokens(jobs, self.root)
+
+    def _fail(self, name: str, reason: str) -> None:
+        if name in self._models and self._models[name].is_deleted:
+            warn(f"{name} is left out, as its folder has been deleted meanwhile.")
+            self.by_model.pop(name, None)
+            self.jobs = each_job_once(self.by_model.values())
+        else:
+            self.failures[name] = reason
 
     def raise_failures(self) -> None:
         failures = [*self._unavailable.values(), *self.failures.values()]
@@ -225,6 +234,14 @@ class Extraction:
             Claim(self.root, models, [split for split in self._splits if split.corpus == corpus]).take()
             self._claimed.add((subject.name, corpus))
         write_items(self.root, job.split)
+
+
+def each_job_once(by_model: Iterable[Sequence[Job]]) -> list[Job]:
+    """Models that share a baseline share its job, unless they want different poolings.
+
+    It takes the last one's, whose folder a Trainer is the least likely to have deleted by then.
+    """
+    return list({(job.key, *job.poolings): job for jobs in by_model for job in jobs}.values())
 
 
 def _describe(job: Job, root: Path) -> tuple[object, ...]:

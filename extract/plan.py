@@ -199,7 +199,7 @@ class Planner:
                 yield replace(job, subject=twin)
             if BILSTM in baselines:
                 yield replace(job, subject=BILSTM_SUBJECT, tokens=Tokens())
-        tokenizing.wait(is_next=offset == 0)
+        tokenizing.release(keep_loaded=offset == 0)
 
     def _tokens(self, subject: Subject, split: Split, tokenizing: Tokenizing) -> Tokens | None:
         """What an earlier check found is stored, so that a rerun loads no tokenizer."""

@@ -1,12 +1,14 @@
 """Results laid out for reading: as a list, or in the papers' grids."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from probestore.declarations.cautions import ONE_SEED, SEPARATOR
 from probestore.declarations.declaration import Declaration, Finding
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.errors import listing
-from probestore.reports.labels import declaration_of, headline_metrics, named, varying, words
+from probestore.reports.labels import SAME, declaration_of, headline_metrics, named, varying, words
 from probestore.store.text import as_text, text_array
 
 __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen", "summary", "warnings"]
@@ -14,7 +16,7 @@ __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen",
 _STARS = {"seen": "★★", "base only": "★☆", "unseen": "☆☆"}
 STARS_KEY = "★★ trained or adapted on the language; ★☆ only its base model was; ☆☆ unseen."
 _TRIVIAL = "trivial_baseline"
-_MOST_MODELS = 8  # Named beside one warning.
+_MOST_CHECKPOINTS = 5  # Named beside one warning.
 
 
 def _number(value: float) -> str:
@@ -50,7 +52,8 @@ def _summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
     for dimension in (dimension for dimension in declaration.nested if dimension.name != "layer"):
         if dimension.name == "model" and declaration.finding and declaration.finding.models_across:
             keys += varying(rows, ["model_kind"])
-        always_shown = dimension.optional or not dimension.variant
+        is_another = dimension.beside and dimension.name in rows and (rows[dimension.name] != SAME).any()
+        always_shown = dimension.optional or not dimension.variant or is_another
         if varying(rows, [dimension.name]) or (always_shown and _filled(rows, dimension.name)):
             keys.append(dimension.name)
     keys += [name for name in ("coverage", "layer") if _filled(rows, name)]
@@ -191,7 +194,8 @@ def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd
     rows = named(rows, declaration)
     against = "against" if "against" in rows else "other_model"
     shown = ["model", against, *(own.name for own in declaration.places), "members", "other_members"]
-    optional = (own.name for own in declaration.dimensions if own.optional and own != TRAIN_SAMPLE)
+    optional = (own.name for own in declaration.dimensions if own.optional)
+    rows = rows.drop(columns=TRAIN_SAMPLE.name, errors="ignore")  # Both sides' sizes are given below.
     table = rows[
         [name for name in dict.fromkeys([*shown, *optional, *varying(rows, declaration.variants)]) if name in rows]
     ]
@@ -225,7 +229,7 @@ def comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[st
         models, text = ([model], text) if model in checkpoints else ([], warning)
         gathered.setdefault((listing(place) or declaration.name, text), []).extend(models)
     return [
-        ": ".join(filter(None, [place, listing(models, _MOST_MODELS), f"{text}."]))
+        ": ".join(filter(None, [place, listing(models, _MOST_CHECKPOINTS), f"{text}."]))
         for (place, text), models in gathered.items()
     ]
 
@@ -247,12 +251,21 @@ def seen_and_unseen(languages: pd.DataFrame) -> pd.DataFrame:
     return table.rename_axis(index=["Family", "Language", "Code"], columns=None).reset_index(allow_duplicates=True)
 
 
+def _models(rows: pd.DataFrame) -> Iterator[str]:
+    """Several checkpoints of a series are named together."""
+    for series, own in rows.groupby("series", sort=False):
+        if series and own["step"].nunique() > 1:
+            yield f"{series} (steps {listing(sorted(own['step']), _MOST_CHECKPOINTS)})"
+        else:
+            yield from own["model"]
+
+
 def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> list[str]:
     """Each distinct warning in `results`, with where it applies."""
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
-    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, "warning"]
+    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, "series", "step", "warning"]
     rows = results[results["warning"] != ""].reindex(columns=columns, fill_value="")
     if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
         rows = rows[rows["language"] != ""]
@@ -261,7 +274,7 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     several_layers = "layer" in results and results["layer"].nunique() > 1
     found = []
     for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
-        place = listing(filter(None, [listing(filter(None, same["model"]), _MOST_MODELS), str(language)]))
+        place = listing(filter(None, [*_models(same), str(language)]))
         if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
             place += f", on {listing(sizes)} sentences"
         if several_layers and declaration.concerns_a_layer(str(warning)):

@@ -23,7 +23,7 @@ class Lineage:
     series: str = ""
     step: int | None = None
     base: str = ""  # The source of the model that it was trained from.
-    borrowed: dict[str, str] = field(default_factory=dict)  # By source, the revision of what lent it weights or tokens.
+    borrowed: dict[str, str] = field(default_factory=dict)  # What lent it weights or tokens, with any hub commit.
 
     @property
     def columns(self) -> dict[str, Any]:

@@ -117,20 +117,33 @@ class Index:
         with suppress(UnknownNameError):
             if near := scores(where):
                 return self.narrow_cells(_of_sizes(near, sizes), where, declaration)
-        if every := scores():
-            return self.narrow_cells(_of_sizes(every, sizes), where, declaration)
-        if sampled := self.cells(declaration.name, SAMPLED):
-            stored = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
-            raise ProbestoreError(
-                f"The {declaration.name} results are all for samples of train ({stored} sentences). Name one with "
-                f"--where train_sentences=N, or run `probestore {declaration.rerun}` for the whole of it."
-            )
+        every = scores()
+        try:
+            if every:
+                return self.narrow_cells(_of_sizes(every, sizes), where, declaration)
+        except UnknownNameError:
+            if not (with_samples or sizes):
+                self._refuse_samples_alone(declaration, where)
+            raise
+        self._refuse_samples_alone(declaration, where)
         contents = self.contents
         set_aside = not all(map(contents.has_lost_inputs, contents.stored(declaration.name, SCORES)))
         raise ProbestoreError(
             f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
             + (" Earlier ones are set aside, as `probestore info` shows." if set_aside else "")
         )
+
+    def _refuse_samples_alone(self, declaration: Declaration, where: Where) -> None:
+        """Where the whole of train was asked for and is not there, say so if samples of it are."""
+        sampled = []
+        with suppress(UnknownNameError):
+            sampled, _ = self.narrow_cells(self.cells(declaration.name, SAMPLED), where, declaration)
+        if sampled:
+            stored = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
+            raise ProbestoreError(
+                f"These {declaration.name} results are all for samples of train ({stored} sentences). Name one with "
+                f"--where train_sentences=N, or run `probestore {declaration.rerun}` for the whole of it."
+            )
 
     def not_superseded(self, task: str, entries: list[StoredCell]) -> list[StoredCell]:
         """When an analysis gains or loses a dimension, its new cells take other slots than those that they replace."""

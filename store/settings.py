@@ -69,8 +69,15 @@ def _is_path(location: str) -> bool:
 
 def moved(root: Path, target: Path, text: str) -> str:
     """A corpus or a NAME=PATH of the store at `root`, as the store at `target` gives it."""
-    model, equals, location = ("", "", text) if _is_path(text) else text.rpartition("=")
-    return model + equals + portable(target, str(located(root, location))) if _is_path(location) else text
+    model, location = _name_and_source(text)
+    return (model and f"{model}=") + portable(target, str(located(root, location))) if _is_path(location) else text
+
+
+def _name_and_source(text: str) -> tuple[str, str]:
+    """Either part may hold an =, so a path is told by how it starts."""
+    match = re.fullmatch(r"(?:(.*?)=)??((?:\.\.|~)/.*)", text)
+    name, source = match.groups("") if match else text.rpartition("=")[::2]
+    return name, source
 
 
 def copy(root: Path, target: Path, name: str) -> None:
@@ -112,7 +119,7 @@ def bringing_back(root: Path, group: Group) -> str:
         if data != recorded["data"]:  # Its labels have been corrected since.
             flags += ["--data", str(located(root, data)) if _is_path(data) else data]
         sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
-        name, _, source = recorded["models"][0].rpartition("=")
+        name, source = _name_and_source(recorded["models"][0])
         places = {"--data PATH": data, f"--model {name}=PATH": source}
         if gone := [flag for flag, own in places.items() if _is_path(own) and not located(root, own).exists()]:
             return f"{sentence} Add {' and '.join(gone)}, as those files are not where the store last saw them."

@@ -1,6 +1,5 @@
 """From a study file and a call's settings to one checked `Study`."""
 
-import glob
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +10,10 @@ from probestore.spellings import as_list
 from probestore.store import own_tasks
 from probestore.studies import registry
 from probestore.studies.corpora import CORPORA
+from probestore.studies.models import is_there, name_and_source
 from probestore.studies.registry import ANY_UNIT, Named
 from probestore.studies.schema import CHOOSE_CORPORA, CorpusSettings
-from probestore.studies.series import STEP_FIELD, is_glob
+from probestore.studies.series import STEP_FIELD
 from probestore.studies.settings import declared_by
 from probestore.studies.study import STAGES, Study, spelt, with_settings
 
@@ -128,8 +128,10 @@ def _anchored(table: Settings, folder: Path) -> Settings:
     def anchor(text: Any) -> Any:
         if not isinstance(text, str) or text in CORPORA:
             return text
-        name, equals, path = text.rpartition("=")
-        return f"{name}{equals}{folder / path.strip()}" if path and _lies_in(folder, path.strip()) else text
+        name, path = name_and_source(text, folder)
+        if path.startswith("~") or not is_there(STEP_FIELD.sub("*", path), folder):
+            return text
+        return f"{name}={folder / path}" if name else str(folder / path)
 
     table = spelt(table)
     for key, value in table.items():
@@ -144,12 +146,6 @@ def _anchored(table: Settings, folder: Path) -> Settings:
         elif key == "model":
             table[key] = {name: _anchored(facts, folder) for name, facts in value.items()}
     return table
-
-
-def _lies_in(folder: Path, path: str) -> bool:
-    """Whether a path, or any that it is a pattern for, is there."""
-    pattern = STEP_FIELD.sub("*", path)
-    return (folder / path).exists() or (is_glob(pattern) and bool(glob.glob(pattern, root_dir=folder)))  # noqa: PTH207
 
 
 def _overridden(settings: Settings, changes: Settings) -> Study:

@@ -52,18 +52,20 @@ def model_files(folder: Path) -> list[Path]:
 
 
 def what_is_unwritten(folder: Path, earlier: Path | None = None) -> str:
-    """What a checkpoint still lacks; "" if it is whole. Until a Trainer marks it so, it must match an `earlier` one."""
+    """Why a checkpoint is not whole; "" if it is. Until a Trainer marks it so, it must match an `earlier` one."""
     try:
+        if not folder.is_dir():
+            return f"there is no folder {folder}"
         if not (weights := weight_files(folder)):
-            return "its weights"
+            return "it has no weights"
         config = folder / (ADAPTER_CONFIG if weights[0].name in ADAPTER_WEIGHTS else CONFIG)
         needed = [config, *weights, *tokenizer_files(folder)]
         if earlier and earlier.parent == folder.parent and not _is_whole(folder / _TRAINER_STATE):
             closing = [*tokenizer_files(earlier), *earlier.glob(_TRAINER_STATE)]
             needed += [folder / path.name for path in closing]
-        return next((path.name for path in needed if not _is_whole(path)), "")
+        return next((f"its {path.name} is missing or cut short" for path in needed if not _is_whole(path)), "")
     except FileNotFoundError:  # A Trainer deletes old checkpoints as it goes.
-        return "its files"
+        return "its files are being deleted"
 
 
 def _is_whole(path: Path) -> bool:

@@ -1,5 +1,6 @@
 """What `--model` names, and what is known of each model's training."""
 
+import glob
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.store.provenance import IN_MEMORY, Training
 from probestore.studies.in_memory import LoadedModel
 from probestore.studies.languages import variety
+from probestore.studies.model_files import what_is_unwritten
 
 SERVICE = "openai:"
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
@@ -49,6 +51,11 @@ class Model:
         return None if self.is_local or self.is_service else self.source.partition("@")[2] or None
 
     @property
+    def is_deleted(self) -> bool:
+        """Whether a checkpoint has lost files since it was found. A Trainer deletes old ones as it goes."""
+        return bool(self.series) and self.is_local and bool(what_is_unwritten(Path(self.source)))
+
+    @property
     def run_folder(self) -> Path | None:
         """The folder that it is a checkpoint in."""
         folder = Path(self.source)
@@ -70,7 +77,8 @@ class Model:
 @dataclass(frozen=True)
 class Lender:
     source: str  # As a model's.
-    revision: str  # The hub's commit, or a hash of the folder's files.
+    commit: str  # "" for a folder.
+    content: str  # Tells what it lends from anything else.
 
 
 def step_in(name: str) -> int | None:
@@ -128,10 +136,19 @@ def _folder(text: str) -> str | None:
     return None
 
 
-def name_and_source(text: str) -> tuple[str, str]:
-    """The two parts of NAME=PATH. The name is "" if none is given."""
+def name_and_source(text: str, folder: Path = Path()) -> tuple[str, str]:
+    """The two parts of NAME=PATH; the name is "" if none is given. A path from `folder` may hold an = of its own."""
+    for at in (-1, *(at for at, letter in enumerate(text) if letter == "=")) if "=" in text else ():
+        if is_there(source := text[at + 1 :].strip(), folder):
+            return text[: max(at, 0)].strip(), source
     name, _, source = ("", "", text) if Path(text).is_dir() else map(str.strip, text.rpartition("="))
     return name, source
+
+
+def is_there(path: str, folder: Path = Path()) -> bool:
+    """Whether a path from `folder` exists, or any that it is a glob for."""
+    own = Path(path).expanduser()
+    return bool(path) and ((folder / own).exists() or bool(glob.glob(str(own), root_dir=folder)))  # noqa: PTH207
 
 
 def source_of_base(base: str, declared: Declared) -> str:
@@ -155,7 +172,11 @@ def parse_model(text: str | LoadedModel, declared: Declared) -> Model:
         options = {name: own for name, own in facts_of(text.name, declared).items() if name != "path"}
         base = source_of_base(options.pop("base", ""), declared)
         return Model(text.name, IN_MEMORY, base_languages=_inherited(base), loaded=text, base=base, **options)
-    name, source = name_and_source(text)
+    return named_model(*name_and_source(text), declared)
+
+
+def named_model(name: str, source: str, declared: Declared) -> Model:
+    """With no `name`, it takes that of its source."""
     options = facts_of(name or source, declared)
     if not (options or name) and Path(source).is_dir() and "path" not in declared.get(Path(source).resolve().name, {}):
         options = dict(declared.get(Path(source).resolve().name, {}))  # Under the name that the folder is stored by.
@@ -167,7 +188,9 @@ def parse_model(text: str | LoadedModel, declared: Declared) -> Model:
         )
     folder = _folder(source) if source else None
     if not (folder or (source and all(source.split("@")))):
-        raise ProbestoreError(f"The model '{text}' names nothing. Give a hub id, ID@REVISION, a folder, or NAME=PATH.")
+        raise ProbestoreError(
+            f"The model '{name or source}' names nothing. Give a hub id, ID@REVISION, a folder, or NAME=PATH."
+        )
     source = folder or hub_id(source)
     facts = _built_in().get(source.partition("@")[0], {})
     base = source_of_base(options.pop("base", known_base(source)), declared)

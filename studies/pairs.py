@@ -24,7 +24,7 @@ def model_pairs(chosen: Sequence[str], named: Sequence[Sequence[str]], known: Ma
 
 
 def first_of_series(model: str, known: Mapping[str, Weights]) -> str:
-    """ "" for a model that is in none."""
+    """The checkpoint with the lowest step, or "" for a model that is in no series."""
     series = known[model].lineage.series
     members = (name for name, weights in known.items() if series and weights.lineage.series == series)
     return min(members, key=lambda name: (known[name].lineage.step, name), default="")

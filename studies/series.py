@@ -11,7 +11,16 @@ from probestore.errors import ProbestoreError
 from probestore.messages import counted, say, warn
 from probestore.studies import model_files
 from probestore.studies.in_memory import LoadedModel
-from probestore.studies.models import SERVICE, Declared, Model, is_path, name_and_source, parse_model, step_in
+from probestore.studies.models import (
+    SERVICE,
+    Declared,
+    Model,
+    is_path,
+    name_and_source,
+    named_model,
+    parse_model,
+    step_in,
+)
 
 STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Such as {step} or {step:06}.
 
@@ -24,7 +33,10 @@ def models_named(given: str | LoadedModel, declared: Declared) -> list[Model]:
     """Checkpoints come in the order of their steps, without those that are still being written."""
     if isinstance(given, LoadedModel):
         return [parse_model(given, declared)]
-    name, source = name_and_source(given)
+    return _models_at(*name_and_source(given), declared)
+
+
+def _models_at(name: str, source: str, declared: Declared) -> list[Model]:
     if not name and declared.get(source, {}).keys() & {"path", "steps"}:
         name, source = source, declared[source].get("path", "")
         if "steps" in declared[name]:
@@ -40,7 +52,7 @@ def models_named(given: str | LoadedModel, declared: Declared) -> list[Model]:
             f"{source} is itself a model. For the {counted(len(checkpoints), 'checkpoint')} in it, give "
             f"--model '{source.rstrip('/')}/{checkpoints[0].name.rstrip('0123456789')}*'."
         )
-    return [parse_model(given, declared)]
+    return [named_model(name, source, declared)]
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:
@@ -68,7 +80,7 @@ def _matches(name: str, pattern: str, declared: Declared) -> list[Model]:
         models += _run(named(run), [path for path in _checkpoints_in(run) if path in paths], declared)
     for path in (path for path in paths if not _is_checkpoint(path)):
         if model_files.weight_files(path) or _checkpoints_in(path):
-            models += models_named(f"{named(path)}={path}", declared)
+            models += _models_at(named(path), str(path), declared)
     if not models:
         raise ProbestoreError(f"No model's folder matches {pattern}. Check the pattern.")
     return models
@@ -99,7 +111,7 @@ def _series(series: str, sources: Sequence[tuple[int, str, str]], declared: Decl
     models = []
     for step, name, source in _finished(sources):
         facts = {**declared, name: shared | dict(declared.get(name, {}))} if shared else declared
-        model = parse_model(f"{name}={source}", facts)
+        model = named_model(name, source, facts)
         models.append(replace(model, name=model.source if model.wanted_revision else name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")
@@ -114,9 +126,7 @@ def _finished(sources: Sequence[tuple[int, str, str]]) -> Iterator[tuple[int, st
             # Only the last can be in the middle of being saved. Others may have been tidied by hand.
             is_last = step == sources[-1][0]
             if lacking := model_files.what_is_unwritten(folder, earlier if is_last else None):
-                warn(
-                    f"{name} is left out, as it does not have all of {lacking}. The same command takes it once it does."
-                )
+                warn(f"{name} is left out, as {lacking}. The same command takes it once it is whole.")
                 continue
             earlier = folder
         yield step, name, source

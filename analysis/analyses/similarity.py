@@ -1,6 +1,6 @@
 """Similarity of layers: between two models, within one, and between translations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.paired import PairedRows
 from probestore.analysis.methods.cka import FEWEST_ROWS, RUNS_KEPT, Layers
 from probestore.declarations import cautions
-from probestore.declarations.cautions import CautionKind
+from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.declarations.views import LayerCurves, LayerPairs, Summary
@@ -33,6 +33,9 @@ _MODELS, _OWN_LAYERS, _TRANSLATIONS = "models", "own layers", "translations"
 _METRICS = ("cka", "standardised_cka")
 _FLOOR = "untrained_"
 _NO_SPREAD = CautionKind("no_spread", "all vectors of one side are the same, so there is no CKA", per_layer=True)
+_OTHER_DEPTH = CautionKind(
+    "other_depth", "the other model's layer at this depth, {wanted}, is not stored, so the nearest stands in", True
+)
 
 
 @dataclass(frozen=True)
@@ -48,17 +51,30 @@ class _Pairing:
     def groups(self) -> list[Group]:
         return [self.own, self.other, *(self.floor or ())]
 
-    def counterpart(self, layer: int, other_layers: Sequence[int]) -> int | None:
-        """The layer at the same share of the other's depth or, within one model, the one before."""
-        if self.between == _OWN_LAYERS and len(other_layers) > 1:
-            return max((other for other in other_layers if other < layer), default=None)
-        depth = layer / (self.own.depth - 1) if self.own.depth > 1 else 1
-        return min(other_layers, key=lambda other: abs(other - depth * (self.other.depth - 1)))
+    def same_depth(self, layer: int) -> int:
+        """The other side's layer at the same share of its depth."""
+        share = layer / (self.own.depth - 1) if self.own.depth > 1 else 1
+        return round(share * (self.other.depth - 1))
 
-    def has_floor(self, layer: int, other_layers: Sequence[int]) -> bool:
-        """A twin may be stored for only some layers."""
-        layers = layer, self.counterpart(layer, other_layers)
-        return bool(self.floor and all(own in side.known_layers for own, side in zip(layers, self.floor, strict=True)))
+    def counterpart(self, layer: int) -> int | None:
+        """Of the other side's stored layers, the nearest in depth or, within one model, the one before."""
+        stored = self.other.known_layers
+        if self.between == _OWN_LAYERS and len(stored) > 1:
+            return max((other for other in stored if other < layer), default=None)
+        return min(stored, key=lambda other: abs(other - self.same_depth(layer)))
+
+    def settings(self, layer: int, others: Collection[int]) -> dict[str, Any]:
+        """For a layer's cell. It is set beside the `others` and its counterpart."""
+        counterpart = self.counterpart(layer)
+        wanted = {layer} if self.between == _TRANSLATIONS else {*others, counterpart}
+        # A twin may be stored for only some layers.
+        floor = zip((layer, counterpart), self.floor or (), strict=False)
+        return {
+            "other_layers": [other for other in self.other.known_layers if other in wanted],
+            "counterpart": counterpart,
+            "has_floor": bool(self.floor) and all(own in side.known_layers for own, side in floor),
+            "training": context.training_identity(self.own),
+        }
 
 
 @dataclass(frozen=True)
@@ -91,15 +107,15 @@ class Similarity(Analysis):
         Metric("untrained_cka", "Twin's CKA"),
         Metric("untrained_standardised_cka", "Twin's standardised CKA"),
     )
-    cautions = (_NO_SPREAD,)
+    cautions = (_NO_SPREAD, _OTHER_DEPTH)
     main_rows = "corresponds"
     spans_models = languages_share_sentences = True
     views = (
         LayerCurves(
-            caption="Each layer against the other side's at the same depth or, within a model, against the one before.",
+            caption="Each layer against the other side's at its depth or, in one model, the last stored before it.",
             mean=False,
         ),
-        LayerPairs("Each layer against each layer of the other side."),
+        LayerPairs("Each layer against each layer of the other side. One whose vectors are all the same is blank."),
         Summary(),
     )
     finding = None
@@ -155,10 +171,8 @@ class Similarity(Analysis):
             slot = _slot(pairing).at(layer=layer)
             # One cell holds all of the other side's layers, so it keeps those that it had.
             had = earlier.cell.settings["other_layers"] if (earlier := selection.shown(self.name, slot)) else []
-            others = sorted({*asked, *had} & ({layer} if pairing.between == _TRANSLATIONS else set(other.known_layers)))
-            if others:
-                settings = {"other_layers": others, "has_floor": pairing.has_floor(layer, others)}
-                cells.append(self.scores.cell(slot, inputs, settings | {"training": context.training_identity(own)}))
+            if (settings := pairing.settings(layer, [*asked, *had]))["other_layers"]:
+                cells.append(self.scores.cell(slot, inputs, settings))
         if cells:
             width = max(own.dim, other.dim)
             memory = 8 * width * (6 * width + (RUNS_KEPT + 4) * PairedRows.run_length(own, other))
@@ -173,32 +187,32 @@ class Similarity(Analysis):
             )
         groups = {group.fingerprint: group for group in pairing.groups}
         layers = Layers(lambda key, run: rows.read(groups[key[0]], key[1], run), rows.sentences)
-        warnings = context.input_cautions(root, own)
-        if other is not own:
-            about = display_name(other.language) if pairing.between == _TRANSLATIONS else other.model
-            warnings += [
-                replace(found, about=about) for found in context.input_cautions(root, other) if found not in warnings
-            ]
+        warnings = _input_cautions(root, pairing)
         shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
         for cell in cells:
-            scores = pd.DataFrame(_rows(pairing, cell, layers)).assign(**shared)
-            texts = cautions.encode(warnings), cautions.encode([*warnings, _NO_SPREAD.of()])
-            yield self.output(cell, scores.assign(warning=np.where(scores["value"].notna(), *texts)))
+            yield self.output(cell, pd.DataFrame(_rows(pairing, cell, layers, warnings)).assign(**shared))
 
 
-def _rows(pairing: _Pairing, cell: Cell, layers: Layers) -> Iterator[dict[str, Any]]:
-    layer, others = cell.slot.layer or 0, cell.settings["other_layers"]
-    counterpart = pairing.counterpart(layer, others)
-    for other in others:
-        sides = {"": (pairing.own, pairing.other)}
-        if pairing.floor and other == counterpart and cell.settings["has_floor"]:
+def _input_cautions(root: Path, pairing: _Pairing) -> list[Caution]:
+    ours, theirs = (context.input_cautions(root, group) for group in (pairing.own, pairing.other))
+    about = display_name(pairing.other.language) if pairing.between == _TRANSLATIONS else pairing.other.model
+    return [*ours, *(replace(caution, about=about) for caution in theirs if caution not in ours)]
+
+
+def _rows(pairing: _Pairing, cell: Cell, layers: Layers, warnings: list[Caution]) -> Iterator[dict[str, Any]]:
+    layer = cell.slot.layer or 0
+    for other in cell.settings["other_layers"]:
+        corresponds, sides = other == cell.settings["counterpart"], {"": (pairing.own, pairing.other)}
+        if corresponds and pairing.floor and cell.settings["has_floor"]:
             sides[_FLOOR] = pairing.floor
+        is_off = corresponds and pairing.between == _MODELS and other != pairing.same_depth(layer)
+        own = [*warnings, _OTHER_DEPTH.of(wanted=pairing.same_depth(layer))] if is_off else warnings
         for prefix, (ours, theirs) in sides.items():
             measured = layers.cka((ours.fingerprint, layer), (theirs.fingerprint, other))
             for metric, found in zip(_METRICS, measured, strict=True):
-                yield {"metric": prefix + metric, "other_layer": other, "corresponds": other == counterpart} | asdict(
-                    found
-                )
+                warning = cautions.encode([*own, _NO_SPREAD.of()] if np.isnan(found.value) else own)
+                place = {"metric": prefix + metric, "other_layer": other, "corresponds": corresponds}
+                yield place | asdict(found) | {"warning": warning}
 
 
 def _any_group(group: Group) -> bool:

@@ -84,7 +84,8 @@ def _may_mean_a_series(index: Index, names: Sequence[str]) -> bool:
 def _require_two(has_two: bool) -> None:
     if not has_two:
         raise ProbestoreError(
-            "A comparison needs two models. Give --model twice, a series with results at two steps, or --against."
+            "A comparison needs two models. Give --model twice, a series with results at two steps, or --against. "
+            "If a model has its series's name, 'NAME/*' is the series."
         )
 
 
@@ -107,7 +108,7 @@ def _parties(index: Index, entries: Sequence[StoredCell], name: str, declaration
         stored, *_ = contests.parties(index, index.scores(declaration.name), name, declaration)
         raise UnknownNameError(
             f"{stored.name} has {declaration.name} results, but none that can be compared with this corpus, language "
-            "and pooling. Name fewer of those, or extract and analyse what it lacks."
+            "and pooling, and this size of train. Name fewer of those, or extract and analyse what it lacks."
         ) from None
 
 

@@ -25,6 +25,8 @@ _ROWS_IN_CACHE = 256
 Numbers = NDArray[np.float64]
 # Results come in this order: for the features as they are, and for standardised ones.
 _VARIANTS = range(2)
+# A run's columns: the features, then 1, and then each variant's a_i.
+_FEATURES, _ONE, _OFFSETS = slice(-3), -3, [-2, -1]
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class _Overlap:
 
 @dataclass(frozen=True)
 class _Run:
-    columns: Numbers  # The centred rows, then 1 and each variant's a_i.
+    columns: Numbers
     with_itself: Numbers  # Each row's kernel with itself, in each variant.
 
 
@@ -71,18 +73,18 @@ class _Kernel:
 
     def prepared(self, features: Features) -> _Run:
         columns, n = np.empty((len(features), len(self.mean) + 3)), self.rows
-        centred = np.subtract(features, self.mean, out=columns[:, :-3])
+        centred = np.subtract(features, self.mean, out=columns[:, _FEATURES])
         pieces = np.array_split(centred, len(centred) // _ROWS_IN_CACHE + 1)
         lengths = np.concatenate([np.square(piece) @ self.weights.T for piece in pieces])
         offsets = (lengths - self.weights.any(1) * n / (2 * (n - 1))) / (n - 2)
-        columns[:, -3], columns[:, -2:] = 1, offsets
+        columns[:, _ONE], columns[:, _OFFSETS] = 1, offsets
         return _Run(columns, lengths + 2 * offsets)
 
     def weighed(self, matrix: Numbers, variant: int) -> Numbers:
         """W @ matrix."""
-        product, offset = np.zeros_like(matrix), variant - 2
-        product[:-3] = self.weights[variant, :, None] * matrix[:-3]
-        product[-3], product[offset] = matrix[offset], matrix[-3]
+        product, offset = np.zeros_like(matrix), _OFFSETS[variant]
+        product[_FEATURES] = self.weights[variant, :, None] * matrix[_FEATURES]
+        product[_ONE], product[offset] = matrix[offset], matrix[_ONE]
         return product
 
 

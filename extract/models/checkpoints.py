@@ -92,7 +92,7 @@ def _broken_companion(error: BaseException) -> str:
 
 def options_hash(model: Model) -> str:
     """Of all that determines a model's vectors, beside its own files."""
-    lent = [lender.revision for lender in (model.weights_from, model.tokenizer_from) if lender]
+    lent = [lender.content for lender in (model.weights_from, model.tokenizer_from) if lender]
     return digest([model.tokenizer, model.max_length, *lent])
 
 
@@ -108,11 +108,13 @@ def lent_by(lender: Lender | None, model: Model, revision: str | None) -> tuple[
     """The model and the revision to read a part from: the lender's, if there is one."""
     if lender is None:
         return model, revision
-    return replace(model, source=lender.source, weights_from=None, tokenizer_from=None), lender.revision
+    return replace(model, source=lender.source, weights_from=None, tokenizer_from=None), lender.commit
 
 
 def adapter_settings(model: Model, revision: str | None) -> Path | None:
     """The file that marks an adapter. A model that is cached needs no network to show that it has none."""
+    if model.is_local:
+        return next(Path(model.source).glob(ADAPTER_CONFIG), None)
     from transformers.utils import find_adapter_config_file
 
     with loading(model):
@@ -309,7 +311,7 @@ def with_card_languages(model: Model, revision: str | None = None) -> Model:
     return replace(model, languages=card_languages(model, revision))
 
 
-def _tokenizer_hash(tokenizer: Any) -> str:
+def tokenizer_hash(tokenizer: Any) -> str:
     if not tokenizer.is_fast:
         return digest([type(tokenizer).__name__, tokenizer.get_vocab()])
     backend = tokenizer.backend_tokenizer
@@ -323,7 +325,7 @@ def inspect(model: Model, revision: str, config: Any, tokenizer: Any) -> Bluepri
     text = text_config(config)
     if not _states_its_shape(text):
         raise ProbestoreError(f"The model {model.name} is a {config.model_type}, not a text encoder or decoder.")
-    limit, tokens = length_limit(model, config, tokenizer), _tokenizer_hash(tokenizer)
+    limit, tokens = length_limit(model, config, tokenizer), tokenizer_hash(tokenizer)
     settings = json.loads(config.to_json_string(use_diff=False))
     shape = {name: value for name, value in settings.items() if not any(part in name for part in _NOT_ARCHITECTURE)}
     listed = [] if model.languages else card_languages(model, revision)

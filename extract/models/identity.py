@@ -40,8 +40,8 @@ def _lineage(model: Model, earlier: Lineage, root: Path) -> Lineage:
     series, step = (model.series, model.step) if model.series else (earlier.series, earlier.step)
     if not series and (step := step_in(model.wanted_revision or "")) is not None:
         series = model.repository
-    lenders = filter(None, [model.weights_from, model.tokenizer_from])
-    borrowed = {settings.portable_source(root, lender.source): lender.revision for lender in lenders}
+    lenders = filter(None, [model.tokenizer_from, model.weights_from])
+    borrowed = {settings.portable_source(root, lender.source): lender.commit for lender in lenders}
     return Lineage(series, step, settings.portable_source(root, model.base), borrowed)
 
 
@@ -65,6 +65,11 @@ def _identify(model: Model, known: Sequence[Weights], root: Path) -> Weights:
     return _as_known(own, revision, options, settings.portable(root, model.source))
 
 
+def is_unchanged(model: Model, earlier: Weights) -> bool:
+    """Whether its own files are those that were stored. A hub model stays at its commit."""
+    return not model.is_local or bool(_known_as(hash_of(model_files(Path(model.source))), [earlier]))
+
+
 def _known_as(own: str, known: Sequence[Weights]) -> str | None:
     return next((old.revision for old in known if own in (old.revision, old.also_known_as)), None)
 
@@ -78,8 +83,8 @@ def _saved_as(content: str, model: Model, known: Sequence[Weights], root: Path) 
     for old in (old for old in known if old.folder not in ("", IN_MEMORY)):
         folder = settings.located(root, old.folder)
         with suppress(OSError, ProbestoreError):
-            is_unchanged = _known_as(hash_of(model_files(folder)), [old])
-            if is_unchanged and _content_hash(replace(model, source=str(folder))) == content:
+            saved = replace(model, source=str(folder))
+            if is_unchanged(saved, old) and _content_hash(saved) == content:
                 return old.revision
     return None
 

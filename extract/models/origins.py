@@ -9,6 +9,7 @@ from probestore.extract.models import checkpoints, identity, in_memory
 from probestore.messages import say
 from probestore.store import settings
 from probestore.store.contents import Contents
+from probestore.store.files import digest
 from probestore.store.holders import Weights
 from probestore.studies.model_files import CONFIG, model_files, read_settings, tokenizer_files
 from probestore.studies.models import Lender, Model, parse_model, source_of_base
@@ -18,23 +19,28 @@ _SIGNS_OF_A_TOKENIZER = (
     "tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model", "spiece.model",
     "sentencepiece.bpe.model",
 )  # fmt: skip
-_told: set[str] = set()  # In this call, so that fifty checkpoints do not say one thing fifty times.
+# These last for one call, so that fifty checkpoints do not say one thing or load one tokenizer fifty times.
+_told: set[str] = set()
+_tokenizers: dict[tuple[str, str], str] = {}
 
 
 def completed(model: Model, root: Path | None, with_weights: bool = True) -> Model:
     """The model as one that can be loaded. The store at `root` keeps a lender on the hub at one commit."""
     if model.is_service or model.loaded:
         return in_memory.on_disk(model, with_weights)
-    if model.is_local and not Path(model.source).is_dir():
+    if model.is_deleted:
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
     earlier = _as_stored(model, root) if root else None
-    if earlier and root and not model.base:
-        model = replace(model, base=settings.located_source(root, earlier.lineage.base))
+    known_base = settings.located_source(root, earlier.lineage.base) if earlier and root else ""
     if earlier and not model.is_local and not earlier.lineage.borrowed:
-        return model  # So that a rerun needs no hub.
+        return replace(model, base=model.base or known_base)  # So that a rerun needs no hub.
     revision, pins = (earlier.revision, earlier.lineage.borrowed) if earlier else (None, {})
     adapter = checkpoints.adapter_settings(model, revision)
-    model = replace(model, base=model.base or _stated_base(model, adapter))
+    if not model.base:
+        stated = _stated_base(model, adapter)
+        # A study may once have named another. That holds for those files, and not for new ones in their folder.
+        is_known = earlier and known_base not in ("", stated) and identity.is_unchanged(model, earlier)
+        model = replace(model, base=known_base if is_known else stated)
     if adapter:
         model = _with_base_weights(model, adapter, pins)
     return model if _has_tokenizer(model, revision) else _with_a_tokenizer(model, revision, pins)
@@ -66,7 +72,7 @@ def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Mod
     if checkpoints.adapter_settings(base, pins.get(base.source)):
         raise ProbestoreError(f"The base of {model.name}, {base.source}, is an adapter too. Merge that one first.")
     _tell(model, f"is a LoRA adapter, and is applied to {base.source}")
-    return replace(model, weights_from=_lender(base, pins, only_tokenizer=False))
+    return replace(model, weights_from=_weights_lender(base, pins))
 
 
 def _has_tokenizer(model: Model, revision: str | None) -> bool:
@@ -83,14 +89,11 @@ def _with_a_tokenizer(model: Model, revision: str | None, pins: dict[str, str]) 
         if not model.base:
             return model  # Loading it says what is wrong.
         owner = _base_of(model, "has no tokenizer")
-    lender = _lender(owner, pins, only_tokenizer=True)
-    if model.weights_from and model.weights_from.source == lender.source:
-        lender = model.weights_from
+    lender = _tokenizer_lender(owner, pins)
     if owner.source != run:
         _require_same_vocabulary(model, revision, lender)
-    _tell(
-        model, f"has no tokenizer, so it takes that of its {'run' if owner.source == run else 'base'}, {owner.source}"
-    )
+    whose = "run" if owner.source == run else "base"
+    _tell(model, f"has no tokenizer, so it takes that of its {whose}, {owner.source}")
     return replace(model, tokenizer_from=lender, tokenizer=owner.tokenizer | model.tokenizer)
 
 
@@ -111,18 +114,31 @@ def _base_of(model: Model, because: str) -> Model:
     if Path(model.base).is_absolute() and not Path(model.base).is_dir():
         raise ProbestoreError(f"The model {model.name} {because}, and its base is not at {model.base}. {cure}")
     base = parse_model(model.base, {})
-    return replace(base, name=f"{model.base}, the base of {model.name},", trust_remote_code=model.trust_remote_code)
+    name = f"{model.base}, which {model.name} has as its base unless a study names another,"
+    return replace(base, name=name, trust_remote_code=model.trust_remote_code)
 
 
-def _lender(owner: Model, pins: dict[str, str], only_tokenizer: bool) -> Lender:
-    if not owner.is_local:
-        return Lender(owner.source, pins.get(owner.source) or checkpoints.hub_revision(owner))
-    files = tokenizer_files if only_tokenizer else model_files
-    return Lender(owner.source, identity.hash_of(files(Path(owner.source))))
+def _commit(owner: Model, pins: dict[str, str]) -> str:
+    return "" if owner.is_local else pins.get(owner.source) or checkpoints.hub_revision(owner)
+
+
+def _weights_lender(base: Model, pins: dict[str, str]) -> Lender:
+    commit = _commit(base, pins)
+    return Lender(base.source, commit, commit or identity.hash_of(model_files(Path(base.source))))
+
+
+def _tokenizer_lender(owner: Model, pins: dict[str, str]) -> Lender:
+    """It is known by what it does, since a run often ends by saving a copy of its base's."""
+    commit = _commit(owner, pins)
+    if (key := (owner.source, commit)) not in _tokenizers:
+        libraries.afterwards(_tokenizers.clear)
+        tokenizer = checkpoints.load_tokenizer(replace(owner, tokenizer={}), commit or None)
+        _tokenizers[key] = digest([checkpoints.tokenizer_hash(tokenizer), tokenizer.chat_template])
+    return Lender(owner.source, commit, _tokenizers[key])
 
 
 def _tell(model: Model, what: str) -> None:
-    others = f" So it is for any such checkpoint of {model.series}." if model.series else ""
+    others = " The same goes for later checkpoints like it." if model.series else ""
     if (subject := f"{model.series or model.name} {what}") not in _told:
         _told.add(subject)
         libraries.afterwards(_told.clear)

@@ -37,10 +37,10 @@ class Tokenizing:
     def _own(self) -> OwnTokenizer | None:
         return find_own(self._model, self._revision, self.loaded)
 
-    def wait(self, is_next: bool) -> None:
-        """Tokenizers are large, so only the model that runs next holds one, and only the one that is most used."""
+    def release(self, keep_loaded: bool) -> None:
+        """Tokenizers are large, so a model that waits for its turn loads them again."""
         vars(self).pop("_own", None)
-        if not is_next:
+        if not keep_loaded:
             vars(self).pop("loaded", None)
 
     def handed_over(self) -> "Tokenizing":

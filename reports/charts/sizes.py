@@ -54,4 +54,4 @@ def learning_curves(
 
 def _ticks(least: int, most: int) -> list[int]:
     round_ones = (digit * 10**power for power in range(len(str(most))) for digit in (1, 2, 5))
-    return [least, *(size for size in round_ones if 1.3 * least < size <= most)]
+    return [least, *(size for size in round_ones if 1.5 * least < size < most / 1.5), most]

@@ -31,10 +31,13 @@ def step_curves(
     rows = rows.assign(model=rows["series"], x=rows["step"])
     require_one_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
     steps = sorted(set(rows["step"]))
-    scale, axis = alt.Scale(nice=False), alt.Axis(format="~s", tickCount=5, tickMinStep=1)
+    scale, axis = alt.Scale(nice=False), alt.Axis(format=",d", tickCount=4, tickMinStep=1)
     if steps[len(steps) // 2] < steps[-1] / 10:  # They were saved ever further apart.
         powers = [0, *(10**power for power in range(len(str(steps[-1]))))]
-        scale, axis = alt.Scale(type="symlog", nice=False), alt.Axis(format="~s", values=powers)
+        scale, axis = (
+            alt.Scale(type="symlog", nice=False),
+            alt.Axis(labelExpr="format(datum.value, '~s')", values=powers),
+        )
     x = alt.X("x:Q", title=_STEP, scale=scale, axis=axis)
     return in_panels(draw_lines(rows, x, metric, colours, declaration, "Series", _STEP), rows, wide_if_alone=True)
 

@@ -14,7 +14,10 @@ from probestore.reports.views.shown import Shown, present_in
 from probestore.store.holders import Holders
 
 _MOST_CHECKPOINTS = 4
-THINNED = f"Where a figure does not run along the steps, it shows {_MOST_CHECKPOINTS} checkpoints of a series."
+THINNED = (
+    f"Figures and tables that do not run along the steps show {_MOST_CHECKPOINTS} checkpoints of a series. "
+    "The table “Every step” has them all."
+)
 
 
 def with_few_checkpoints(shown: Shown, holders: Holders) -> Shown:
@@ -42,6 +45,9 @@ def with_few_checkpoints(shown: Shown, holders: Holders) -> Shown:
 def series_blocks(shown: Shown) -> Iterator[Block]:
     if "step" not in shown.results:
         return
+    if "other_model" in shown.results and shown.index:
+        relabelled = partial(_by_relation, holders=shown.index.contents.holders)
+        shown = replace(shown, results=relabelled(shown.results), best=relabelled(shown.best))
     declaration, best = shown.declaration, _of_series(shown.best)
     panel = [declaration.panel.name] if declaration.panel else []
     # Such as the language that a transferred probe is scored on.
@@ -62,6 +68,17 @@ def series_blocks(shown: Shown) -> Iterator[Block]:
         if present_in(rows, shown.own_metrics) and varying(rows, ["step"])
     ]
     yield Block("Every step", "", steps)
+
+
+def _by_relation(rows: pd.DataFrame, holders: Holders) -> pd.DataFrame:
+    """With the other checkpoint named by how it stands to each row's own, so that like pairs make one curve."""
+    lineages = {model: holders.lineage(model) for model in rows["other_model"].unique()}
+    series = rows["other_model"].map({model: own.series for model, own in lineages.items()})
+    steps = rows["other_model"].map({model: own.step for model, own in lineages.items()}).astype("Int64")
+    paired = (series != "") & (rows["series"] != "") & (rows["other_model"] != rows["model"])
+    in_step = (steps == rows["step"]).fillna(False).groupby([rows["series"], series]).transform("all")
+    others = rows["other_model"].mask(paired & (series == rows["series"]), "Its own step " + steps.astype(str))
+    return rows.assign(other_model=others.mask(paired & in_step.astype(bool), series + ", at the same step"))
 
 
 def _which_layer(best: pd.DataFrame) -> str:

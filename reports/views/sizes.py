@@ -9,15 +9,17 @@ from probestore.reports.content import Block, Panel, table_block
 from probestore.reports.labels import varying
 from probestore.reports.views.shown import Shown, present_in
 
-_CAPTION = "Each size is taken at its own best layer. Bands are 95% intervals, which cover the seeds' samples too."
-
 
 def size_blocks(shown: Shown) -> Iterator[Block]:
     """`shown.best` has the best layer at each size."""
     best = shown.best
-    yield Block("By size of train", _CAPTION, _panels(shown, by_language=False))
+    samples = (
+        "do not cover the choice of sample with one seed" if (best["seeds"] == 1).any() else "cover the samples too"
+    )
+    caption = f"Each size is taken at its own best layer. Bands are 95% intervals, which {samples}."
+    yield Block("By size of train", caption, _panels(shown, by_language=False))
     if varying(best, ["language"]):
-        caption = f"Sentences differ in length between languages. {_CAPTION}"
+        caption = f"Sentences differ in length between languages. {caption}"
         yield Block("Languages at each size of train", caption, _panels(shown, by_language=True))
     yield table_block("Every size of train", "", tables.summary(best, shown.declaration))
 

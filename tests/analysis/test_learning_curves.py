@@ -88,6 +88,12 @@ def test_samples_alone_never_pass_for_the_whole():
     page = api.report().read_text("utf-8")
     assert "By size of train" in page
     assert 'data-name="findings">' not in page
+    assert "do not cover the choice of sample" in page
+
+    plant_layers(ROOT, [1], "whole")
+    api.analyse(tasks="pos", models="whole", **QUICK)
+    with pytest.raises(ProbestoreError, match="all for samples of train"):
+        api.results("pos", best=True, model="m")
 
 
 def test_sentence_labels_and_numbers_have_a_baseline_for_each_sample():

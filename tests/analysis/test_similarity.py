@@ -5,13 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, put_in_series, stamps, value, words_table
+from made import invoke, plant, put_in_series, stamps, value, words_table
 from scipy.stats import ortho_group
 from small import corpus, extract
 
 import probestore
 from probestore import ProbestoreError, api
 from probestore.analysis.methods.cka import Layers
+from probestore.reports.outline import outline
+from probestore.studies.opening import open_index
 
 ROOT = Path("features")
 
@@ -152,3 +154,30 @@ def test_models_with_other_tokenizers_meet_on_words_above_the_twin(tiny):
     bert, *others = (probestore.open_store().words(model=name, split="test")[2] for name in ("bert", "gpt2", twin))
     for metric, other in zip(["cka", "untrained_cka"], others, strict=True):
         assert value(rows, metric) == pytest.approx(expected(bert, other), abs=1e-6)
+
+
+def test_a_layer_s_counterpart_is_at_its_depth_whichever_layers_are_named():
+    vectors = np.random.default_rng(0).normal(size=(5, 20, 4))
+    planted(shallow=vectors[::2], deep=vectors)
+    best = api.analyse(tasks="similarity", models=["shallow", "deep"], layers=2, workers=0)["similarity"]
+    rows = best.query("metric == 'cka'")[["model", "other_model", "other_layer"]]
+    assert rows.to_numpy().tolist() == [["shallow", "deep", 4], ["deep", "deep", 1], ["shallow", "shallow", 1]]
+    assert "deep" in invoke("results", "--task", "similarity", "--best", "--where", "between=models")
+
+
+def test_two_series_at_equal_steps_make_one_curve():
+    planted(
+        **dict(
+            zip(["a1", "a2", "a3", "b1", "b2", "b3"], np.random.default_rng(0).normal(size=(6, 1, 20, 4)), strict=True)
+        )
+    )
+    for series in "ab":
+        put_in_series(ROOT, {f"{series}{step}": step for step in (1, 2, 3)}, series)
+    assert pairs(similarity(["a", "b"])) >= {("a1", "b1"), ("a2", "b2"), ("a3", "b3")}
+    section = outline(probestore.open_store(), open_index(ROOT), text=True)[-2]
+    drawn = {}
+    for panel in section.blocks[0].panels:
+        (points,) = panel.chart().to_dict()["datasets"].values()
+        drawn[panel.options["Other model"]] = [(point["model"], point["x"]) for point in points]
+    assert drawn["b, at the same step"] == [("a", 1), ("a", 2), ("a", 3)]
+    assert drawn["Its own step 1"] == [("a", 2), ("a", 3), ("b", 2), ("b", 3)]

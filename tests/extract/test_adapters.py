@@ -73,3 +73,18 @@ def test_one_that_cannot_be_applied_as_it_is_is_refused(tiny, data):
             extract(model, data, **SENTENCES)
     api.extract(models="orphan", model={"orphan": {"base": tiny()}}, data=data, **SENTENCES)
     assert set(api.info()["model"]) == {"orphan"}
+    assert api.embed(["na kwa"]).shape == (3, 1, 32)  # The store remembers that base.
+
+
+def test_a_folder_that_is_reused_takes_the_new_adapter_s_base(data):
+    for seed in (1, 2):
+        network = adapter("lora", build(Path(f"base{seed}").resolve(), seed=seed))
+        extract("lora", data, **SENTENCES)
+        assert_holds("lora", network)
+
+
+def test_the_same_tokenizer_in_another_place_changes_nothing(tiny, data):
+    adapter("run/checkpoint-1", tiny())
+    extract("run", data, **SENTENCES)
+    tokenizer("wordpiece").save_pretrained("run")
+    assert set(extract("run", data, **SENTENCES)["state"]) == {"stored"}

@@ -13,6 +13,7 @@ from training import assert_holds, checkpoint, run_folder
 
 import probestore
 from probestore import ProbestoreError, api
+from probestore.extract.pipeline import Extraction
 
 SENTENCES = {"tasks": "language", "poolings": "mean"}
 
@@ -186,3 +187,42 @@ def test_discarding_keeps_the_first_checkpoint_for_those_to_come(data):
     run()
     assert stored() == ["run/checkpoint-1"]
     assert set(api.results("similarity", other_model="run/checkpoint-1")["step"]) == {1, 2, 3}
+
+
+def test_a_run_that_starts_again_with_other_steps_is_pointed_out(data, caplog):
+    run_folder("run", [10, 20])
+    extract("run", data, layers=0)
+    shutil.rmtree("run")
+    run_folder("run", [15])
+    extract("run", data, layers=0)
+    assert "may be from another run" in caplog.text
+
+
+def test_a_sweep_s_folder_can_have_an_equals_sign(data):
+    run_folder("sweep/lr=1e-3", [1])
+    for given in ("sweep/lr=1e-3", "sweep/lr=1e-3/checkpoint-*", "sweep/lr*"):
+        assert set(extract(given, data, layers=0)["model"]) == {"lr=1e-3/checkpoint-1"}
+        assert set(analyse(models=given)["pos"]["series"]) == {"lr=1e-3"}
+    assert steps(model="lr=1e-3") == steps(model="lr=1e-3/checkpoint-1")
+    assert api.embed(["na"], model="lr=1e-3/checkpoint-1").shape == (3, 1, 32)
+    api.copy(to="elsewhere/copy", vectors=False)
+    with pytest.raises(ProbestoreError, match="pruned") as refusal:
+        probestore.open_store("elsewhere/copy").words(split="test")
+    small.follow(refusal.value)
+    assert set(api.info(store="elsewhere/copy")["model"]) == {"lr=1e-3/checkpoint-1"}
+
+
+@pytest.mark.parametrize("discard_vectors", [False, True])
+def test_a_checkpoint_that_is_deleted_before_its_turn_is_no_failure(data, discard_vectors, monkeypatch, caplog):
+    run_folder("run", [1, 2, 3])
+    announce = Extraction.announce
+
+    def delete_once_planned(extraction):
+        shutil.rmtree("run/checkpoint-1", ignore_errors=True)
+        return announce(extraction)
+
+    monkeypatch.setattr(Extraction, "announce", delete_once_planned)
+    api.run(models="run", data=data, tasks="similarity", layers=2, discard_vectors=discard_vectors, workers=0)
+    assert "run/checkpoint-1 is left out, as its folder has been deleted" in caplog.text
+    assert stored() == ["run/checkpoint-2", "run/checkpoint-3"][: 1 if discard_vectors else 2]
+    assert set(api.results("similarity", between="models")["other_model"]) == {"run/checkpoint-2"}
