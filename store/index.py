@@ -135,7 +135,7 @@ class Index:
 
     def _refuse_samples_alone(self, declaration: Declaration, where: Where) -> None:
         """Where the whole of train was asked for and is not there, say so if samples of it are."""
-        sampled = []
+        sampled: list[StoredCell] = []
         with suppress(UnknownNameError):
             sampled, _ = self.narrow_cells(self.cells(declaration.name, SAMPLED), where, declaration)
         if sampled:
