@@ -86,7 +86,10 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
         keys.remove("layer")
     if len(trivial := _strongest_trivial(results, declaration)):
         rows, metrics = pd.concat([rows, trivial]), [*metrics, _TRIVIAL]
-    return _worded(_pivot(rows, keys, ["metric"])[metrics].reset_index(), declaration)
+    table = _pivot(rows, keys, ["metric"])[metrics].reset_index()
+    # A pivot gives each key's values one order throughout, which would misplace those that only some results have.
+    in_order = rows[keys].apply(as_text).drop_duplicates().merge(table, on=keys)
+    return _worded(in_order, declaration)
 
 
 def _layers_differ_by_metric(rows: pd.DataFrame, keys: list[str]) -> bool:

@@ -13,7 +13,7 @@ import frames
 import pytest
 import transformers
 import typer
-from made import REPOSITORY, blocks, write
+from made import REPOSITORY, blocks, plant_layers, put_in_series, write
 from small import QUICK
 
 from probestore import Store, api
@@ -46,10 +46,14 @@ def test_the_calls_for_notebooks_run(tiny, monkeypatch):
     assert set(found["probe"].predict(found["vectors"])) <= set(frames.TAGS) and found["vectors"].sizes["word"] == 3
 
 
-def test_the_tutorials_figure_is_drawn(store):
-    for block in blocks(REPOSITORY / "docs/tutorial.md", "python"):
-        exec(block, {})
-    assert Path("accuracy.png").read_bytes().startswith(b"\x89PNG")
+def test_the_tutorials_figures_are_drawn():
+    for model, noise in {"first": 1, "last": 0.5}.items():
+        plant_layers(Path("features"), [2, noise], model)
+    put_in_series(Path("features"), {"first": 0, "last": 50})
+    api.analyse(**QUICK, seeds=1)
+    exec("".join(blocks(REPOSITORY / "docs/tutorial.md", "python")), {})
+    for picture in ("accuracy", "steps", "gains", "moved"):
+        assert Path(f"{picture}.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_site_builds_with_no_broken_link_and_its_reference_has_every_public_name(tmp_path):
