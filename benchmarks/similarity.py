@@ -21,6 +21,7 @@ from probestore.analysis.methods.cka import Cka, Layers
 
 TRIALS, SENTENCES = 100, 100
 WIDTH, ROWS = 768, (20_000, 80_000, 320_000)
+WORDS = ["watoto", "wanacheza", "na", "mpira", "uwanjani", "kila", "jioni"]
 
 
 def words(store: Path, model: str, layer: int) -> tuple[Features, Codes]:
@@ -51,7 +52,7 @@ def coverage(store: Path, model: str, other: str) -> pd.DataFrame:
 def cost(rows: int) -> dict[str, float]:
     """Of two layers' similarity to themselves and to each other."""
     vectors = np.random.default_rng(0).standard_normal((2, rows, WIDTH), np.float32).astype(np.float16)
-    text = pd.DataFrame({"sentence": np.arange(rows) // 20, "word": "w", "split": "test"})
+    text = pd.DataFrame({"sentence": np.arange(rows) // 20, "word": np.resize(WORDS, rows), "split": "test"})
     with tempfile.TemporaryDirectory() as store:
         api.import_vectors("noise", vectors, data=text, language="swa", store=store, quiet=True)
         tracemalloc.start()
