@@ -104,8 +104,8 @@ class Similarity(Analysis):
     metrics = (
         Metric("cka", "CKA", headline=True, baselines=("untrained_cka",)),
         Metric("standardised_cka", "Standardised CKA", True, ("untrained_standardised_cka",), with_interval=True),
-        Metric("untrained_cka", "Twin's CKA"),
-        Metric("untrained_standardised_cka", "Twin's standardised CKA"),
+        Metric("untrained_cka", "Twin's CKA", headline=True),
+        Metric("untrained_standardised_cka", "Twin's standardised CKA", headline=True),
     )
     cautions = (_NO_SPREAD, _OTHER_DEPTH)
     main_rows = "corresponds"
@@ -113,6 +113,7 @@ class Similarity(Analysis):
     views = (
         LayerCurves(
             caption="Each layer against the other side's at its depth or, in one model, the last stored before it.",
+            metrics=_METRICS,
             mean=False,
         ),
         LayerPairs("Each layer against each layer of the other side. One whose vectors are all the same is blank."),

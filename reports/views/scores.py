@@ -97,7 +97,7 @@ def layer_pairs(view: LayerPairs, shown: Shown) -> Iterator[Block]:
     panels = [
         Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
         for options, rows in shown.parts(shown.results, "model", "language")
-        for metric in present_in(rows, shown.metrics())
+        for metric in present_in(rows, shown.own_metrics)
         if rows.groupby("layer")["other_layer"].nunique().max() > 1
     ]
     yield Block("Layer by layer", shown.caption(view.caption), panels)
