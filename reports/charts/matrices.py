@@ -65,8 +65,9 @@ def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Decl
     require_one_each(rows, ["layer", "other_layer"], "pair of layers", "one model, other_model, language and pooling")
     cells = rows[["layer", "other_layer", "value"]].set_axis(["down", "across", "value"], axis=1)
     model, other = rows.iloc[0][["model", "other_model"]]
-    other = model if other == SAME else other
-    return _heat_map(cells, f"Layer of {model}", f"Layer of {other}", words(metric, declaration))
+    chart = _heat_map(cells, "Layer", "Other layer", words(metric, declaration))
+    chart.title = alt.Title(model, subtitle=f"against {'itself' if other == SAME else other}", anchor="start")
+    return chart
 
 
 def _shares(counts: pd.DataFrame) -> pd.DataFrame:

@@ -32,7 +32,8 @@ def step_curves(
     require_one_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
     steps = sorted(set(rows["step"]))
     scale, axis = alt.Scale(nice=False), alt.Axis(format=",d", tickCount=4, tickMinStep=1)
-    if steps[len(steps) // 2] < steps[-1] / 10:  # They were saved ever further apart.
+    # Saved ever further apart, or densely at the very start as Pythia's are.
+    if steps[len(steps) // 2] < steps[-1] / 10 or max(steps[:3]) < steps[-1] / 1000:
         powers = [0, *(10**power for power in range(len(str(steps[-1]))))]
         scale, axis = (
             alt.Scale(type="symlog", nice=False),
