@@ -82,7 +82,7 @@ def test_the_keywords_and_the_table_of_settings_follow_from_the_declarations():
     """If this fails, run `make keywords`."""
     page, source = ((REPOSITORY / name).read_text("utf-8") for name in ("docs/studies.md", "keywords.py"))
     assert keyword_writer.with_table(page) == page
-    assert "| `pivot` | The language to retrieve from. | eng | analyse |" in page
+    assert "| `pivot` | The language whose translations the others are set beside. | eng | analyse |" in page
     assert ast.dump(ast.parse(source)) == ast.dump(ast.parse(keyword_writer.keywords_source()))
 
 

@@ -69,7 +69,9 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
         others = [dimension for dimension in dimensions if dimension != "layer"]
         assert (best.groupby([*others, "metric"])["layer"].nunique() == 1).all()
     asked = ["results", "--task", name, "--model", "one", "--best"]
-    assert pd.read_csv(io.StringIO(invoke(*asked, "--format", "csv")))["value"].tolist() == pytest.approx(best["value"])
+    assert pd.read_csv(io.StringIO(invoke(*asked, "--format", "csv")))["value"].tolist() == pytest.approx(
+        best["value"].tolist(), nan_ok=True
+    )
     assert invoke(*asked).startswith(declaration.title)
     assert r"\toprule" in invoke(*asked, "--format", "latex")
 

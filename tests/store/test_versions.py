@@ -121,7 +121,7 @@ def test_a_folder_that_format_1_hashed_with_its_other_files_is_still_known(runs,
     folder = Path(shutil.copytree(runs[0], "mine"))
     write(folder / "eval_results.json", "{}")
     with monkeypatch.context() as patch:
-        patch.setattr(identity, "_model_files", identity._format_1_files)
+        patch.setattr(identity, "model_files", identity._format_1_files)
         extract(folder, corpus("data"))
     forget_holders()
     no_model_runs()
