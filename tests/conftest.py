@@ -103,9 +103,9 @@ def studied(tmp_path_factory, tiny, analyse):
     # A tiny model finds few entities, so these probes train for the most epochs.
     analyse(store=root, tasks=["ner"], models=["bert"], layers="0,2,4", seeds=2)
     analyse(store=root, tasks=["ner"], models=["albert"], seeds=2)
-    # One projection goes first, so that one worker compiles UMAP and the other finds it on disk.
-    analyse(store=root, tasks=["language"], models=["bert"], poolings=["mean"], umap_layers="2", seeds=2)
-    analyse(store=root, tasks=["language"], umap_layers="2", seeds=2)
+    analyse(store=root, tasks=["language"], umap_layers="none", seeds=2)
+    # In this process, since each worker would take a minute to compile UMAP.
+    api.analyse(store=root, tasks=["language"], umap_layers="2", seeds=2, workers=0)
     analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
     analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])
     return root

@@ -102,12 +102,12 @@ def test_k_means_intervals_cover_the_seeds():
     assert low < 0.5 and high > 0.99
 
 
-def test_umap_is_seeded_and_stored_with_ids(store, analyse):
+def test_umap_is_seeded_and_stored_with_ids(store):
     where = {"model": "bert", "pooling": "mean"}
     points = probestore.open_store(store).table("language", "umap", **where)
     assert points.groupby("id").size().tolist() == [3] * 30
     shutil.rmtree(store / "results/language/umap")
-    analyse(tasks=["language"], models=["bert"], poolings=["mean"], layers="2", seeds=2)
+    api.analyse(tasks=["language"], models=["bert"], poolings=["mean"], layers="2", seeds=2, workers=0)
     pd.testing.assert_frame_equal(probestore.open_store(store).table("language", "umap", **where), points)
 
 
