@@ -107,7 +107,7 @@ def test_umap_is_seeded_and_stored_with_ids(store):
     points = probestore.open_store(store).table("language", "umap", **where)
     assert points.groupby("id").size().tolist() == [3] * 30
     shutil.rmtree(store / "results/language/umap")
-    api.analyse(tasks=["language"], models=["bert"], poolings=["mean"], layers="2", seeds=2, workers=0)
+    probestore.api.analyse(tasks=["language"], models=["bert"], poolings=["mean"], layers="2", seeds=2, workers=0)
     pd.testing.assert_frame_equal(probestore.open_store(store).table("language", "umap", **where), points)
 
 
