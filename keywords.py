@@ -14,7 +14,7 @@ class _ForExtractAnalyseAuditFinetuneImportVectors(TypedDict, total=False):
     data: Annotated[
         Data | None,
         Keyword(
-            "A built-in corpus, hf:owner/name, a folder or a file; in Python, also a DataFrame or a Dataset. Default: sample.",
+            "A built-in corpus, ud:TREEBANK, hf:owner/name, a folder or a file; in Python, also a DataFrame or a Dataset. Default: sample.",
             ("--data",),
             str,
         ),
@@ -210,6 +210,14 @@ class _ForAnalyse(TypedDict, total=False):
             list[str],
         ),
     ]
+    min_examples: Annotated[
+        int | None,
+        Keyword(
+            "The fewest training words that a feature of morphology is probed with. Default: 50.",
+            ("--min-examples",),
+            int,
+        ),
+    ]
     groups: Annotated[
         Names | None,
         Keyword(
@@ -235,6 +243,14 @@ class _ForAnalyse(TypedDict, total=False):
 
 
 class _ForExtractAnalyseAuditImportVectors(TypedDict, total=False):
+    folds: Annotated[
+        int | None,
+        Keyword(
+            "Cross-validate probing tasks over all the stored splits, in so many folds. Default: 0, for the stored splits.",
+            ("--folds",),
+            int,
+        ),
+    ]
     of: Annotated[str | None, Keyword("The task behind transfer, mdl or pooling. Default: pos.", ("--of",), str)]
 
 

@@ -42,7 +42,7 @@ def dev_score(root: Path, recipe: dict[str, Any], case: str) -> float:
     task, language, pooling, number, control, seeds = CASES[case]
     study = Study(models=["xlm-r"], languages=[language], poolings=[pooling])
     (dataset,) = Selection(Index(root, resolve), study, study).datasets(study.probing_task(task))
-    trainer = Trainer(root, dataset, number, choose_probe(recipe, dataset.task))
+    trainer = Trainer(dataset.trials(root)[0], number, choose_probe(recipe, dataset.task))
     dev, scores = trainer.examples["dev"], []
     for seed in range(seeds):
         labels = trainer.control(seed) if control else trainer.gold()

@@ -81,6 +81,13 @@ SHARED_DOCUMENTS = CautionKind(
     "shared_documents",
     "{share:.0%} of the sentences share a document, and intervals, which take them as independent, may be too narrow",
 )
+DOCUMENTS_CUT = CautionKind(
+    "documents_cut", "its documents are too few or too uneven to stay whole in folds, so scores may be too high"
+)
+FOLDS_DISAGREE = CautionKind(
+    "folds_disagree",
+    "the folds' own dev splits choose the layers {layers}, and at those {metric} is {points:.1f} points lower",
+)
 SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True)
 OTHER_METHOD = CautionKind(
     "other_method",
@@ -123,7 +130,8 @@ COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
-    SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD,
+    SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD, DOCUMENTS_CUT,
+    FOLDS_DISAGREE,
 )  # fmt: skip
 
 

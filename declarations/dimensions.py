@@ -50,5 +50,9 @@ GROUP = Dimension("group", variant=False)
 LABEL_COLUMN = Dimension("label_column", optional=True)
 # The number of sentences, for results that were trained on a sample of train.
 TRAIN_SAMPLE = Dimension("train_sample", "Train sentences", optional=True)
+# Their number, for results that were cross-validated.
+FOLDS = Dimension("folds", optional=True)
+# One of those in a treebank's FEATS column.
+FEATURE = Dimension("feature", optional=True)
 
-COMMON = (OF, CORPUS, LABEL_COLUMN, GROUP, MODEL, LANGUAGE, POOLING, TRAIN_SAMPLE, PROBE, LAYER)
+COMMON = (OF, CORPUS, LABEL_COLUMN, GROUP, MODEL, LANGUAGE, FEATURE, FOLDS, POOLING, TRAIN_SAMPLE, PROBE, LAYER)

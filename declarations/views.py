@@ -58,6 +58,35 @@ class Predictions(View):
 
 
 @dataclass(frozen=True)
+class Trees(View):
+    """A few sentences, each with its true tree and the predicted one."""
+
+
+@dataclass(frozen=True)
+class LayerMap(View):
+    """A heat map with a column for each layer, and a row for each value of the dimension `down`."""
+
+    title: str
+    caption: str
+    down: str
+    metrics: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Details(View):
+    """A table of the best layer's `metrics` for each value of `down`, beside the columns of the analysis's `table`.
+
+    Rows of that table with a reason in the column `skipped` have no scores, and are listed apart.
+    """
+
+    title: str
+    caption: str
+    down: str
+    metrics: tuple[str, ...]
+    table: str
+
+
+@dataclass(frozen=True)
 class SourceByTarget(View):
     """A heat map of each source language's scores on each other language."""
 

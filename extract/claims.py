@@ -156,7 +156,8 @@ class Claim:
 
 def write_items(root: Path, split: Split) -> None:
     table, label_columns = _as_stored(root, split)
-    split.items.write(root, table, split.figures, split.credit, label_columns, recorded_data(split.settings, root))
+    data = recorded_data(split.settings, root)
+    split.items.write(root, table, split.figures, split.credit, label_columns, data, split.tree_fault)
 
 
 def _as_stored(root: Path, split: Split) -> tuple[pd.DataFrame, dict[str, list[str]]]:

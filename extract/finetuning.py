@@ -75,7 +75,7 @@ def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
 def _datasets(splits: list[Split]) -> Iterator[_Data]:
     gathered: dict[tuple[str, str, Task], dict[str, Split]] = {}
     for split in splits:
-        for task in (task for task in split.tasks if task.unit == WORD):
+        for task in (task for task in split.tasks if task.unit == WORD and task.holds == "labels"):
             gathered.setdefault((split.corpus, split.language, task), {})[split.name] = split
     for (corpus, language, task), own in gathered.items():
         if lacking := [name for name in SPLITS if name not in own]:
@@ -89,6 +89,10 @@ def _check_labels(data: _Data, place: str) -> None:
         labels = set(data.splits[name].table[data.task.column].unique()) - {""}
         return set(map(data.task.metric.class_of, labels))
 
+    if data.task.where:
+        raise ProbestoreError(
+            f"Fine-tuning takes every labelled word, and {data.task.name} has a `where`. Leave it out."
+        )
     if data.task.metric.is_numeric:
         raise ProbestoreError(f"Fine-tuning needs classes, and {data.task.name} is a regression. Name another --task.")
     known = classes("train")

@@ -5,7 +5,6 @@ from typing import Any
 
 from probestore.store import settings
 from probestore.store.provenance import IN_MEMORY
-from probestore.studies.corpora import CORPORA
 from probestore.studies.models import Model, facts_of
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
@@ -37,7 +36,7 @@ def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Pat
 
 
 def recorded_data(corpus: CorpusSettings, root: Path) -> str:
-    is_path = corpus.source not in (*CORPORA, IN_MEMORY) and not corpus.source.startswith("hf:")
+    is_path = not (corpus.is_built_in or corpus.source == IN_MEMORY or corpus.source.startswith("hf:"))
     return settings.portable(root, corpus.source) if is_path else corpus.source
 
 

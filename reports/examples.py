@@ -9,6 +9,7 @@ from probestore.reports.labels import named, words
 _EXAMPLES = 8
 _WORDS_OF_CONTEXT = 8
 _MOST_CHARACTERS = 240
+_DRAWINGS, _WORDS_A_DRAWING = 3, (7, 14)
 
 
 def _some(rows: pd.DataFrame) -> pd.DataFrame:
@@ -30,7 +31,7 @@ def errors(wrong: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFra
         some = some.assign(**some[["gold", "predicted"]].map("{:.4g}".format))
     else:
         some = _some(wrong)
-    table = some[["text", "gold", "predicted"]].assign(text=_short(some["text"]))
+    table = some.filter(["text", "head_word", "gold", "predicted"]).assign(text=_short(some["text"]))
     if corpus_words is not None:
         sentences, texts = corpus_words["sentence"].to_numpy(), corpus_words["text"].array
         table["context"] = [_context(sentences, texts, row) for row in some["row"]]
@@ -42,6 +43,14 @@ def _context(sentences: np.ndarray, texts: ExtensionArray, row: int) -> str:
     first, last = max(start, row - _WORDS_OF_CONTEXT), min(stop, row + _WORDS_OF_CONTEXT + 1)
     near = " ".join(map(_shortened, texts[first:last]))
     return ("… " if start < first else "") + near + (" …" if last < stop else "")
+
+
+def short_sentences(words: pd.DataFrame) -> pd.DataFrame:
+    """The words of a few sentences that fit a page. They are the same for every model, whatever it predicted."""
+    lengths = words.groupby("sentence").size()
+    misfits = (lengths - lengths.clip(*_WORDS_A_DRAWING)).abs()
+    chosen = misfits[lengths <= 4 * max(_WORDS_A_DRAWING)].sample(frac=1, random_state=0).nsmallest(_DRAWINGS)
+    return words[words["sentence"].isin(chosen.index)]
 
 
 def strays(table: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:

@@ -13,6 +13,7 @@ _WORDS = {
     "context": "In its sentence",
     "coverage": "In training",
     "gold": "True label",
+    "head_word": "Its head",
     "high": "Interval's top",
     "identified": "Identified as",
     "is_translation": "Its translation",
@@ -27,6 +28,7 @@ _VALUES = {
     "coverage": {"base-only": "base only"},
     "label_column": {"": "The task's own"},
     "train_sample": {"": "All"},
+    "folds": {"": "None"},
     "model_kind": {"general": "General", "community": "Community-centred", "": "Other"},
     "corpus": {
         "sample": "Sample (model-written, model-labelled)",
@@ -36,6 +38,7 @@ _VALUES = {
         "sib200": "SIB-200",
         "flores": "FLORES+",
         "wikiann": "WikiANN",
+        "ud": "Universal Dependencies",
     },
     "task": {task.name: task.title for task in tasks.BUILT_IN},
     "group": {name: name.replace("-d", " d").title().replace("Dialects", "dialects") for name in languages.GROUPS}

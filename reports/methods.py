@@ -36,7 +36,7 @@ def methods_section(index: Index, declarations: Sequence[Declaration], has_inter
 
 
 def _credits(index: Index, declarations: Sequence[Declaration]) -> Iterator[str]:
-    for items in {group.corpus: group.items for group in index.groups()}.values():
+    for items in {(group.corpus, group.language): group.items for group in index.groups()}.values():
         yield items.about(index.path).credit or f"{items.corpus} (supplied by the user)"
     for declaration in declarations:
         yield declaration.credit

@@ -1,12 +1,12 @@
 """Results laid out for reading: as a list, or in the papers' grids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
 from probestore.declarations.cautions import ONE_SEED, SEPARATOR
 from probestore.declarations.declaration import Declaration, Finding
-from probestore.declarations.dimensions import TRAIN_SAMPLE
+from probestore.declarations.dimensions import FEATURE, TRAIN_SAMPLE
 from probestore.errors import listing
 from probestore.reports.labels import SAME, declaration_of, headline_metrics, named, varying, words
 from probestore.store.text import as_text, text_array
@@ -133,6 +133,22 @@ def listed(results: pd.DataFrame, declaration: Declaration | None = None, by: st
     keys = [*varying(rows, [*declaration.variants, "model"]), "language", "coverage", by]
     keys = [key for key in dict.fromkeys(keys) if _filled(rows, key)]
     return _worded(_pivot(rows.assign(text=_scores(rows)), keys, ["metric"]).reset_index(), declaration)
+
+
+def detailed(
+    best: pd.DataFrame, down: str, metrics: Sequence[str], further: Sequence[str], declaration: Declaration
+) -> pd.DataFrame:
+    """A row for each value of `down`, with its `further` columns. A score on only some items says how many."""
+    is_part = best["n"] < best.groupby(down)["n"].transform("max")
+    text = _scores(best) + (" of " + best["n"].map("{:,}".format)).where(is_part, "")
+    text = text.where(is_part | (best["metric"] == metrics[0]), best["value"].map(_number))
+    scores = _pivot(best.assign(text=text), [down, "layer"], ["metric"]).filter(list(metrics)).reset_index()
+    return _worded(scores.merge(best[[down, *further]].drop_duplicates(), on=down), declaration)
+
+
+def plain(rows: pd.DataFrame, columns: Sequence[str], declaration: Declaration) -> pd.DataFrame:
+    """Each language's distinct rows of `columns`."""
+    return _worded(named(rows, declaration)[["language", *columns]].drop_duplicates(), declaration)
 
 
 def _pivot(rows: pd.DataFrame, index: list[str], columns: list[str]) -> pd.DataFrame:
@@ -268,7 +284,9 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
-    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, "series", "step", "warning"]
+    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, FEATURE.name, "series", "step", "warning"]
+    places = named(results.reindex(columns=["corpus", "language", FEATURE.name], fill_value="").drop_duplicates())
+    every_feature = places.groupby("language")[FEATURE.name].agg(set)
     rows = results[results["warning"] != ""].reindex(columns=columns, fill_value="")
     if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
         rows = rows[rows["language"] != ""]
@@ -278,6 +296,8 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     found = []
     for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
         place = listing(filter(None, [*_models(same), str(language)]))
+        if (features := set(same[FEATURE.name])) != every_feature.get(language, {""}):
+            place += f", {listing(sorted(features), 8)}"
         if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
             place += f", on {listing(sizes)} sentences"
         if several_layers and declaration.concerns_a_layer(str(warning)):

@@ -14,6 +14,8 @@ from probestore.store.cells import SCORES, StoredCell
 
 # How far, on dev, a chosen layer's own score may lie below the highest without a warning.
 _WELL_BELOW = 0.03
+# And how far its score may lie above that of the layers which the folds choose one by one.
+_FLATTERED = 0.005
 
 Curve = Sequence[StoredCell]  # Cells that differ only in layer.
 
@@ -92,4 +94,22 @@ def _doubts(chosen: StoredCell, curve: Curve, declaration: Declaration) -> list[
         if (gap := highest.notes.dev[score] - chosen.notes.dev[score]) > _WELL_BELOW:
             layers = {"layer": chosen.slot.layer, "highest": highest.slot.layer}
             found.append(cautions.POOR_LAYER.of(metric=score, points=100 * gap, **layers))
-    return found
+    return found + _flattered_by_folds(chosen, curve)
+
+
+def _flattered_by_folds(chosen: StoredCell, curve: Curve) -> list[Caution]:
+    """One fold's dev is another's test, so the layer that all choose is checked against each one's own choice."""
+    folds = chosen.notes.by_fold
+    alike = [entry for entry in curve if _metrics_by_fold(entry) == _metrics_by_fold(chosen)]
+    layers, excess = [], 0.0
+    for at, fold in enumerate(folds):
+        own = max(alike, key=lambda entry: entry.notes.by_fold[at]["dev"])
+        layers.append(own.slot.layer)
+        excess += (fold["test"] - own.notes.by_fold[at]["test"]) * fold["items"] / sum(own["items"] for own in folds)
+    if excess <= _FLATTERED:
+        return []
+    return [cautions.FOLDS_DISAGREE.of(layers=sorted(set(layers)), metric=folds[0]["metric"], points=100 * excess)]
+
+
+def _metrics_by_fold(entry: StoredCell) -> list[str]:
+    return [fold["metric"] for fold in entry.notes.by_fold]

@@ -160,6 +160,9 @@ class Index:
     def declaration(self, task: str) -> Declaration:
         """The installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
         stored, installed = declarations.read(self.path, task), self.installed.get(task)
+        if installed and not installed.recognised_by and (stored is None or stored.recognised_by):
+            # A user's task can be older than the built-in analysis of that name.
+            installed = self._of_a_family(task, stored) or installed
         if installed and stored and stored.recognised_by and installed.version == stored.version:
             return replace(installed, metrics=stored.metrics)  # A study may have given the task another metric.
         if installed and (stored is None or installed.version >= stored.version):

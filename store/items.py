@@ -21,6 +21,8 @@ AS_WRITTEN = "as_written"
 _TEXT = ("sentence", "text", AS_WRITTEN)
 # Every other column holds labels, with "" for an unlabelled item.
 STRUCTURE = ("sentence", "id", "text", AS_WRITTEN)
+# A column of one of these names says which document an item is from.
+DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
 # Names that the store and its views use for themselves.
 _RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
@@ -36,6 +38,7 @@ class About:
     # For a task's column, those that `--label-column` named in its place.
     label_columns: dict[str, list[str]] = field(default_factory=dict)
     data: str = ""  # Where its labels last came from, as a study file of the store gives it.
+    tree_fault: str = ""  # What is wrong with its trees, and where in their file.
 
     def columns_for(self, column: str) -> list[str]:
         """Those that hold the labels of a task that reads `column`."""
@@ -104,6 +107,7 @@ class Items:
         credit: str,
         label_columns: Mapping[str, list[str]] | None = None,
         data: str = "",
+        tree_fault: str = "",
     ) -> None:
         """Store `frame` beside the columns that are stored. If it changes any, the earlier table is set aside."""
         path, fingerprints = self.path(root), self.fingerprints(frame)
@@ -115,6 +119,7 @@ class Items:
             for column, own in (label_columns or {}).items():
                 named[column] = list(dict.fromkeys([*named.get(column, []), *own]))
             new = About(old.fingerprints | fingerprints, old.figures | dict(figures), credit, named, old.data)
+            new = replace(new, tree_fault=tree_fault if "head" in frame else old.tree_fault)
             if new == old and is_stored:
                 return
             if old.conflicts(new):

@@ -39,5 +39,6 @@ def forget(root: Path, names: Collection[str]) -> None:
 def in_results(root: Path) -> Tasks:
     """Format 1 has no such file, but each probe's cell describes its task."""
     entries = (cell_folders.any_in(root, [task / "predictions"]) for task in files.folders_in(root / "results"))
-    described = (entry.cell.settings["task"] for entry in entries if entry and "task" in entry.cell.settings)
+    of_format_1 = (entry for entry in entries if entry and entry.is_of_format_1)
+    described = (entry.cell.settings["task"] for entry in of_format_1 if "task" in entry.cell.settings)
     return {task["name"]: {name: task[name] for name in ("column", "unit", "metric")} for task in described}

@@ -29,7 +29,12 @@ def pairs(fit: StoredCell, split: str) -> pd.DataFrame:
     return _read(fit, split, _LABELS).to_pandas()
 
 
+def whole(fit: StoredCell, split: str) -> pd.DataFrame:
+    table = fit.read(fit.cell.part)
+    return table[table["split"] == split]
+
+
 def errors(fit: StoredCell, split: str) -> pd.DataFrame:
-    """The examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and, if it has that, `seen`."""
-    table = _read(fit, split, ["row", "text", "seen", *_LABELS])
+    """The examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and any `head_word` or `seen`."""
+    table = _read(fit, split, ["row", "text", "head_word", "seen", *_LABELS])
     return table.filter(pc.not_equal(table["gold"], table["predicted"])).to_pandas()

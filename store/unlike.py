@@ -38,7 +38,7 @@ def _differing(entries: Sequence[StoredCell], fact: Callable[[StoredCell], Hasha
 
 
 def _in_text(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged:
-    for peers in _peers(entries, "of", "corpus", "label_column", "group", declaration.source or "language"):
+    for peers in _peers(entries, "of", "corpus", "label_column", "folds", "group", declaration.source or "language"):
         for entry in _differing(peers, lambda entry: entry.notes.train):
             yield entry, cautions.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
 

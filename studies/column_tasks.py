@@ -53,6 +53,17 @@ def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool
         warn(f"{place}: {in_words([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")
 
 
+def with_columns_among(task: Task, columns: Sequence[str], place: str) -> Task:
+    """The task, with the columns of its `where` as `place` spells them. It must have all that the task needs."""
+    spelt = {name.casefold(): name for name in columns} | {name: name for name in columns}
+    found = {name: spelt.get(name) or spelt.get(name.casefold(), "") for name in task.further_columns}
+    if lacking := [name for name, own in found.items() if not own]:
+        raise ProbestoreError(
+            f"{place} has no column '{lacking[0]}', which the task {task.name} needs. It has: {listing(columns, 30)}."
+        )
+    return replace(task, where=tuple((found.get(name, name), values) for name, values in task.where))
+
+
 def as_table(task: Task) -> dict[str, Any]:
     """The `[task.NAME]` table that declares it."""
     return {"column": task.column, "metric": AUTO if task.labels_decide else task.metric.key}

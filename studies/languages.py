@@ -36,6 +36,7 @@ _NAMES = {
     "nya": ["Chichewa", "Nyanja"],
     "pcm": ["Naija", "Naija Pidgin"],
     "pes": ["Persian", "Farsi"],
+    "say": ["Zaar"],
     "sna": ["Shona", "chiShona"],
     "swh": ["Swahili", "Kiswahili"],
     "tsn": ["Setswana"],

@@ -37,7 +37,7 @@ def load_study(
 
 
 def _remembered_tasks(root: Path) -> Settings:
-    taken = {name.casefold() for name in registry.available()}
+    taken = registry.reserved_names()
     found = own_tasks.in_results(root) | own_tasks.read(root)
     return {name: task for name, task in found.items() if name.casefold() not in taken}
 

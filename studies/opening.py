@@ -54,6 +54,7 @@ class Store(Reader):
         pooling: str | None = None,
         probe: Any = None,
         label_column: str | None = None,
+        feature: str | None = None,
     ) -> Any:
         """The probe behind a stored score, as a fitted scikit-learn estimator that holds its scaling.
 
@@ -63,7 +64,7 @@ class Store(Reader):
         ----------
         task
             A probing task that has been analysed.
-        model, language, corpus, label_column
+        model, language, corpus, label_column, feature
             Which score.
         layer
             By default the best on dev.
@@ -82,4 +83,5 @@ class Store(Reader):
         # Looked up at run time, as the analyses are, since they stand above this layer.
         restoring = import_module("probestore.analysis.supervised.restoring")
         where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
-        return restoring.restore(self._index, task, seed, where | {"probe": probe, "label_column": label_column})
+        where |= {"probe": probe, "label_column": label_column, "feature": feature}
+        return restoring.restore(self._index, task, seed, where)

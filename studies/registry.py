@@ -21,6 +21,8 @@ from probestore.studies.tasks import Task
 ENTRY_POINTS = "probestore.analyses"
 ANY_UNIT = "any"
 _BUILT_IN = "probestore.analysis.analyses"
+# The first release let a user's task have these names, so such a task takes the built-in one's place.
+YIELDING_NAMES = {"relation", "tree", "morphology", "similarity"}
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,11 @@ def available(own_tasks: Sequence[Task] = ()) -> dict[str, Named]:
     for analysis in sorted(found, key=lambda analysis: analysis.position):
         by_name.setdefault(analysis.name, analysis)
     return by_name
+
+
+def reserved_names() -> set[str]:
+    """Those that no task of a user's can have, in lower case."""
+    return {name.casefold() for name in available()} - YIELDING_NAMES
 
 
 def built_in() -> list[Named]:

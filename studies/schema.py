@@ -21,7 +21,7 @@ from pydantic import (
 from probestore.errors import listing
 from probestore.spellings import as_list
 from probestore.store.provenance import IN_MEMORY
-from probestore.studies.corpora import CORPORA
+from probestore.studies.corpora import CORPORA, UD, credit_of, treebanks_in
 from probestore.studies.in_memory import UNNAMED, LoadedData, LoadedModel, as_data, as_models, holds_networks
 from probestore.studies.languages import iso_code
 from probestore.studies.names import SKIP, SPLITS, uncompressed
@@ -139,7 +139,8 @@ class CorpusSettings(Section):
         BeforeValidator(as_data),
         Given("Data", "str"),
         Setting(
-            "A built-in corpus, hf:owner/name, a folder or a file; in Python, also a DataFrame or a Dataset.",
+            "A built-in corpus, ud:TREEBANK, hf:owner/name, a folder or a file; in Python, also a DataFrame or a "
+            "Dataset.",
             "sample",
             CHOOSE_CORPORA,
         ),
@@ -195,7 +196,16 @@ class CorpusSettings(Section):
         if isinstance(self.data, LoadedData):
             return IN_MEMORY
         given = self.data or "sample"
+        if treebanks := treebanks_in(given):
+            return f"{UD}:{','.join(own.name for own in treebanks)}"
         return given.lower() if given.lower() in CORPORA else given
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.source in CORPORA or bool(treebanks_in(self.source))
+
+    def credit(self, language: str) -> str:
+        return credit_of(self.source, language)
 
     @property
     def name(self) -> str:
@@ -204,6 +214,8 @@ class CorpusSettings(Section):
             return self.corpus
         if self.source == IN_MEMORY:
             return UNNAMED
+        if treebanks_in(self.source):  # They are one corpus, so that they stand side by side.
+            return UD
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
         is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
         return uncompressed(path).stem if is_file else path.name
@@ -213,6 +225,7 @@ class TaskSettings(Section):
     column: Text | None = None
     unit: Annotated[str, one_of("unit", UNITS)] | None = None
     metric: Metric = "accuracy"
+    where: dict[str, Annotated[Names, Field(min_length=1)]] | None = None
 
 
 class ModelSettings(Section):

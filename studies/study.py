@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError, create_model
 
-from probestore.errors import ProbestoreError
+from probestore.errors import ProbestoreError, listing
 from probestore.spellings import as_list, plain
 from probestore.studies import registry, task_tables, tasks
+from probestore.studies.corpora import treebanks_in
 from probestore.studies.in_memory import LoadedModel
 from probestore.studies.models import DEFAULT_MODEL, Model
 from probestore.studies.names import resolve
@@ -50,7 +51,7 @@ class Study(StudySettings):
                 self._check_extra(name, value)
 
     def _check_tasks(self) -> None:
-        taken = [name.casefold() for name in registry.available()]
+        taken = registry.reserved_names()
         declared = (name for name, table in self.task.items() if not task_tables.rescores(name, table))
         if clashing := [name for name in declared if name.casefold() in taken]:
             raise ProbestoreError(f"The task name '{clashing[0]}' is built in or installed. Choose another.")
@@ -157,7 +158,8 @@ class Study(StudySettings):
 
     def chosen_corpora(self) -> list[CorpusSettings]:
         own = {name: getattr(self, name) for name in CorpusSettings.model_fields}
-        return [CorpusSettings(**own | corpus.given()) for corpus in self.corpora] or [CorpusSettings(**own)]
+        chosen = [CorpusSettings(**own | corpus.given()) for corpus in self.corpora] or [CorpusSettings(**own)]
+        return list(map(_with_languages, chosen))
 
     @property
     def model_facts(self) -> dict[str, dict[str, Any]]:
@@ -181,6 +183,12 @@ class Study(StudySettings):
 
     def chosen_models(self) -> list[Model]:
         return each_once(self.named_models())
+
+
+def _with_languages(corpus: CorpusSettings) -> CorpusSettings:
+    """Treebanks share a name in the store, so naming some of them chooses their languages."""
+    languages = corpus.languages or [treebank.language for treebank in treebanks_in(corpus.source)]
+    return corpus.model_copy(update={"languages": languages})
 
 
 def each_once(named: Iterable[Iterable[Model]]) -> list[Model]:
@@ -243,6 +251,11 @@ def explained() -> Iterator[None]:
         error = failure.errors()[0]
         setting = ".".join(part for part in error["loc"] if isinstance(part, str))
         cause = error.get("ctx", {}).get("error")
+        if error["type"] == "extra_forbidden" and error["loc"][0] == "task":
+            raise ProbestoreError(
+                f"There is no setting '{setting}'. A task has {listing(TaskSettings.model_fields)}, as in "
+                'where = {pos = "VERB"}.'
+            ) from None
         if error["type"] == "extra_forbidden":
             raise _no_such_setting(setting, known_settings()) from None
         if isinstance(cause, ProbestoreError):

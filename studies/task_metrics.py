@@ -31,11 +31,12 @@ class TaskMetric:
 
     is_numeric: ClassVar[bool] = False
     trivial: ClassVar[Mapping[str, str]] = TRIVIAL
+    constant: ClassVar[str] = "majority"  # The one of those that gives every item one label.
 
     @property
     def key(self) -> str:
         """Its first name in `TASK_METRICS`. Two metrics can share a name in results."""
-        return next(key for key, metric in TASK_METRICS.items() if metric == self)
+        return next((key for key, metric in TASK_METRICS.items() if metric == self), self.name)
 
     def gold(self, labels: pd.Series, sentences: pd.Series) -> pd.Series:
         """A corpus's labels as a probe learns them."""
@@ -44,9 +45,9 @@ class TaskMetric:
     def class_of(self, label: str) -> str:
         return label
 
-    def constant_guess(self, gold: pd.Series) -> tuple[str, Any]:
-        """The name of the baseline that gives every item one label, and that label, from those of train."""
-        return "majority", str(gold.mode()[0])
+    def constant_guess(self, gold: pd.Series) -> Any:
+        """The best label to give every item, from those of train."""
+        return str(gold.mode()[0])
 
     def lookup(self, types: pd.Series, gold: pd.Series) -> pd.Series:
         """By word type, the best guess at its label, from those of train."""
@@ -118,12 +119,13 @@ class NumberMetric(TaskMetric):
 
     is_numeric = True
     trivial = TRIVIAL_FOR_NUMBERS
+    constant = "mean"
 
     def gold(self, labels: pd.Series, sentences: pd.Series) -> pd.Series:
         return as_numbers(labels)
 
-    def constant_guess(self, gold: pd.Series) -> tuple[str, Any]:
-        return "mean", float(gold.mean())
+    def constant_guess(self, gold: pd.Series) -> Any:
+        return float(gold.mean())
 
     def lookup(self, types: pd.Series, gold: pd.Series) -> pd.Series:
         return gold.groupby(types).mean()
@@ -251,6 +253,7 @@ SPEARMAN = NumberMetric(
     ),
     scorer=number_scores.SpearmanScorer,
 )
+UUAS = TaskMetric("uuas", shown=())  # Of whole trees, so it is no choice for a task of labels.
 # By the names that a study may give. `f1` is the older name of `entity-f1`.
 TASK_METRICS = {
     "accuracy": ACCURACY,

@@ -1,11 +1,18 @@
 """Probing tasks: a unit, a column of labels and a metric."""
 
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from probestore.declarations.dimensions import LABEL_COLUMN
+import pandas as pd
+
+from probestore.declarations.dimensions import FEATURE, LABEL_COLUMN
 from probestore.studies.baselines import Baseline
-from probestore.studies.task_metrics import ACCURACY, ENTITY_F1, TaskMetric
-from probestore.studies.units import POOLINGS, SENTENCE, SPAN, UNITS, WORD, Unit
+from probestore.studies.grammar import FEATS, HEAD, feature_values
+from probestore.studies.task_metrics import ACCURACY, ENTITY_F1, UUAS, TaskMetric
+from probestore.studies.units import ARC, POOLINGS, SENTENCE, SPAN, TREE, UNITS, WORD, Unit
+
+# Columns, each with the values that an item must have in it.
+Restriction = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,9 @@ class Task:
     label_column: str = ""  # The column that stands in for its own, if `--label-column` named one.
     is_column: bool = False  # Whether nothing declares it, so that its name is taken for a column's.
     labels_decide: bool = False  # Whether each corpus's labels choose its metric.
+    holds: Literal["labels", "heads", "features"] = "labels"  # What its column has for each item.
+    feature: str = ""  # The one that it probes, if its column holds features.
+    where: Restriction = ()
 
     @property
     def labels(self) -> str:
@@ -47,7 +57,32 @@ class Task:
     @property
     def place(self) -> dict[str, str]:
         """For the slots of its results."""
-        return {LABEL_COLUMN.name: self.label_column} if self.label_column else {}
+        own = {LABEL_COLUMN.name: self.label_column, FEATURE.name: self.feature}
+        return {name: value for name, value in own.items() if value}
+
+    @property
+    def needs_trees(self) -> bool:
+        return bool(self.declared_unit and self.declared_unit.needs_trees)
+
+    @property
+    def further_columns(self) -> list[str]:
+        """Those that it cannot do without, beside that of its labels."""
+        needed = [*([HEAD] if self.needs_trees else []), *dict(self.where)]
+        return [name for name in dict.fromkeys(needed) if name != self.column]
+
+    @property
+    def has_classes(self) -> bool:
+        return self.holds != "heads" and not self.metric.is_numeric
+
+    def labels_among(self, items: pd.DataFrame) -> pd.Series:
+        """Each item's label as the corpus writes it, or "" for one that is not the task's."""
+        labels = feature_values(items[self.labels], self.feature) if self.feature else items[self.labels]
+        for column, values in self.where:
+            # A store keeps one spelling of each label, unless --exact-labels kept several apart.
+            exact = set(values) & set(items[column].unique())
+            folded = [value.casefold() for value in values if value not in exact]
+            labels = labels.where(items[column].isin(exact) | items[column].str.casefold().isin(folded), "")
+        return labels
 
     @property
     def baseline(self) -> Baseline:
@@ -58,9 +93,15 @@ class Task:
         return self.metric.reads_entity_tags or bool(self.declared_unit and self.declared_unit.reads_entity_tags)
 
     @property
-    def identity(self) -> dict[str, str]:
+    def identity(self) -> dict[str, Any]:
         """For the addresses of its cells."""
-        return {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.key}
+        own = {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.key}
+        return own | self.restriction
+
+    @property
+    def restriction(self) -> dict[str, Any]:
+        """As its study's table gives it."""
+        return {"where": {column: list(values) for column, values in self.where}} if self.where else {}
 
 
 BUILT_IN = (
@@ -68,4 +109,11 @@ BUILT_IN = (
     Task("ner", "ner", WORD, ENTITY_F1, title="Named entities"),
     Task("topic", "topic", SENTENCE, title="Topics"),
     Task("entity-type", "ner", SPAN, title="Entity types", by_default=False),
+    Task("relation", "deprel", ARC, title="Dependency relations", by_default=False),
+    Task("tree", HEAD, TREE, UUAS, title="Dependency trees", by_default=False, holds="heads"),
+    Task("morphology", FEATS, WORD, title="Morphology", by_default=False, holds="features"),
 )
+
+
+def as_restriction(table: dict[str, list[str]] | None) -> Restriction:
+    return tuple((column, tuple(values)) for column, values in sorted((table or {}).items()))

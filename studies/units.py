@@ -8,7 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.metrics import entities
-from probestore.studies.baselines import BILSTM, CONTROL, Baseline
+from probestore.studies.baselines import BILSTM, CONTROL, TWIN, Baseline
+from probestore.studies.grammar import HEAD, POS, ROOT, head_rows
 
 # The two kinds of row that a store holds, and the poolings that make each from subwords.
 POOLINGS = {"word": ("first", "last", "mean", "first-piece"), "sentence": ("first", "last", "mean")}
@@ -26,6 +27,10 @@ class Unit:
     baseline: Baseline
     recurs: bool = True  # Whether one text comes up many times, so that a probe can memorise its label.
     reads_entity_tags: bool = False
+    needs_trees: bool = False
+    uses: tuple[str, ...] = ()  # Further columns that it reads, where a corpus has them.
+    width: int = 1  # Of an example's vector, in stored vectors.
+    shown: tuple[str, ...] = ()  # Those of its own columns that stand beside predictions.
 
     def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
         """A row for each example: `row`, `sentence`, `text`, `gold`, and `empty` if it has no vector."""
@@ -60,7 +65,34 @@ class Mentions(Unit):
         return np.add.reduceat(read(rows), firsts) / sizes[:, None]
 
 
+class Arcs(Unit):
+    """Each word but the root, with its head. Its vector is the head's, then its own, and its text is its own."""
+
+    def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
+        heads = head_rows(items)
+        table = super().examples(items, labels.where(heads != ROOT), empty | empty[heads])
+        own = heads[table["row"]]
+        return table.assign(head_row=own, head_word=items["text"].array.take(own))
+
+    def features(self, examples: pd.DataFrame, read: ReadRows, empty_rows: list[int]) -> Features:
+        rows, places = np.unique(examples[["head_row", "row"]], return_inverse=True)
+        vectors = read(rows)
+        return vectors[places].reshape(len(examples), self.width * vectors.shape[1])
+
+
+class Trees(Unit):
+    """The words of sentences that have a tree. `gold` is the head's number, and `counts` is false for punctuation."""
+
+    def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
+        table = super().examples(items, labels.where(labels != "_"), empty)
+        counts = (items[POS].str.upper() != "PUNCT").to_numpy()[table["row"]] if POS in items else True
+        return table.assign(gold=pd.to_numeric(table["gold"]).astype(int), counts=counts)
+
+
 WORD = Unit("word", stored="word", baseline=CONTROL)
 SPAN = Mentions("span", stored="word", baseline=CONTROL, reads_entity_tags=True)
 SENTENCE = Unit("sentence", stored="sentence", baseline=BILSTM, recurs=False)
-UNITS = {unit.name: unit for unit in (WORD, SPAN, SENTENCE)}
+ARC = Arcs("arc", stored="word", baseline=CONTROL, needs_trees=True, uses=(HEAD,), width=2, shown=("head_word",))
+TREE = Trees("tree", stored="word", baseline=TWIN, needs_trees=True, uses=(POS,))
+# Those that a task of the user's can have.
+UNITS = {unit.name: unit for unit in (WORD, SPAN, ARC, SENTENCE)}

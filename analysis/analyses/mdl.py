@@ -58,7 +58,7 @@ class DescriptionLength(OfTask, WithSamples):
 
     def plan(self, selection: Selection) -> list[Work]:
         planned = []
-        for dataset in self.datasets(selection, selection.study.probing_task(self.of)):
+        for dataset in self.datasets(selection, self.task_in(selection)):
             if dataset.task.metric.is_numeric:
                 raise ProbestoreError(
                     f"Description length needs classes, and {self.of} is a regression. Give another --of."
@@ -73,13 +73,13 @@ class DescriptionLength(OfTask, WithSamples):
 
     def _send(self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         whole = replace(dataset, sample=None).examples(root, "train")
-        check_classes(dataset, [whole])
+        check_classes(dataset.task, dataset.place, [whole])
         # Every sample is sent with the classes of the whole, and tallied among its sentences.
         classes, sentences = pd.Index(whole.usable["gold"].unique()).sort_values(), whole.usable["sentence"].unique()
         bits, items = np.zeros((2, self.seeds, len(sentences)))
         for own, seeds in dataset.for_seeds(range(self.seeds)):
             examples = own.examples(root, "train") if own.sample else whole
-            check_classes(dataset, [examples])
+            check_classes(dataset.task, dataset.place, [examples])
             features, labels = examples.features(layer), classes.get_indexer(examples.usable["gold"])
             Scaler.fit(features, probe.scaling).apply(features)
             numbers = examples.usable["sentence"].to_numpy()
@@ -95,11 +95,11 @@ class DescriptionLength(OfTask, WithSamples):
             "compression": metrics.ratio(items * uniform, bits, size),
         }
         scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
-        warning = cautions.encode(context.input_cautions(root, examples.group))
+        warning = cautions.encode(dataset.cautions(root, "train"))
         scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
-        scores = scores.assign(**context.training_facts(examples.group))
+        scores = scores.assign(**context.training_facts(dataset.groups["train"]))
         notes = replace(
-            self.training_notes(dataset, examples, cells[0].settings["probe"]), labels=dataset.labels["train"]
+            self.training_notes(dataset, examples, cells[0].settings["probe"]), labels=dataset.fingerprint("train")
         )
         notes = replace(notes, train_items=size) if dataset.sample else notes
         yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))

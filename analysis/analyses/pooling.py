@@ -78,7 +78,7 @@ class Poolings(OfTask):
     finding = None
 
     def plan(self, selection: Selection) -> list[Work]:
-        task, planned = selection.study.probing_task(self.of), []
+        task, planned = self.task_in(selection), []
         asked = _by_place(selection.datasets(task))
         stored = _by_place(selection.widened().datasets(task)) if selection.study.poolings else asked
         for place, datasets in asked.items():

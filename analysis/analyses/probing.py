@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
@@ -14,17 +14,25 @@ from probestore.analysis.best import Best, value_of
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
 from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
-from probestore.analysis.supervised.predictions import FitNotes, ScoredSplit, predict_cells, predict_from_words
-from probestore.analysis.supervised.settings import WithSamples
+from probestore.analysis.supervised.predictions import (
+    FitNotes,
+    ScoredSplit,
+    predict_cells,
+    predict_from_words,
+    scores_by_fold,
+)
+from probestore.analysis.supervised.settings import WithFolds, WithSamples
 from probestore.analysis.supervised.trainer import SCORED
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
     CORPUS,
+    FOLDS,
     LABEL_COLUMN,
     LANGUAGE,
     LAYER,
@@ -32,9 +40,9 @@ from probestore.declarations.dimensions import (
     POOLING,
     PROBE,
     TRAIN_SAMPLE,
+    Dimension,
 )
-from probestore.declarations.views import LayerCurves, Predictions, Summary
-from probestore.metrics import Estimate
+from probestore.declarations.views import LayerCurves, Predictions, Summary, View
 from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.notes import Notes
@@ -45,14 +53,7 @@ from probestore.studies.registry import Needs
 from probestore.studies.task_metrics import METRICS, TASK_METRICS
 from probestore.studies.tasks import Task
 
-_ONLY_GUESSES = CautionKind(
-    "only_guesses", "all vectors at this layer are the same, so the probe can only guess", per_layer=True
-)
-_NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
 _ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
-_NO_BETTER = CautionKind(
-    "no_better", "{metric} is no better than the {baseline} baseline's, as far as this split can tell", per_layer=True
-)
 _EXTREME_LABELS = CautionKind(
     "extreme_labels",
     "a few extreme labels decide R², whose interval may be too narrow: read spearman, or take logarithms",
@@ -89,17 +90,27 @@ class AgainstBaseline(Best):
 
 
 @dataclass(frozen=True)
-class Probing(WithSamples):
+class Probing(WithFolds, WithSamples):
     """A probe on each layer. Every probing task is one of these, and its leading metric says how to read it."""
 
     task: Task = field(kw_only=True)
 
     version, fit_version, position = 2, 1, 10
     recognised_by = "criterion"
-    dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
+    dimensions: ClassVar[tuple[Dimension, ...]] = (
+        CORPUS,
+        LABEL_COLUMN,
+        MODEL,
+        LANGUAGE,
+        FOLDS,
+        TRAIN_SAMPLE,
+        POOLING,
+        LAYER,
+        PROBE,
+    )
     spans_languages = False
-    cautions = (_ONLY_GUESSES, _NOT_CONVERGED, _ABSENT_LABELS, _NO_BETTER, _EXTREME_LABELS)
-    views = (
+    cautions = (*fit_cautions.KINDS, _ABSENT_LABELS, _EXTREME_LABELS)
+    views: ClassVar[tuple[View, ...]] = (
         LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
         LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
         Summary(),
@@ -109,7 +120,7 @@ class Probing(WithSamples):
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
-        return [cls(task=task) for task in tasks]
+        return [cls(task=task) for task in tasks if task.holds == "labels"]
 
     @property
     def name(self) -> str:
@@ -140,7 +151,7 @@ class Probing(WithSamples):
         suits = selection.suits(self.task)
         if not self.task.by_default or not selection.stored(suits):
             return False
-        return any(group.split == "train" for group in selection.groups(self.name, suits))
+        return any(self.folds or group.split == "train" for group in selection.groups(self.name, suits))
 
     def for_selection(self, selection: Selection) -> Self:
         """Where labels decide the metric, that of the first corpus leads the tables."""
@@ -212,37 +223,38 @@ class Probing(WithSamples):
         def read(stored: Sequence[Cell]) -> list[pd.DataFrame]:
             return [cell.read(root) for cell in stored]
 
-        trains = [sampled.examples(root, "train") for sampled, _ in dataset.for_seeds(range(self.seeds))]
+        by_seed = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(self.seeds))]
+        trains = [pd.concat(own.marked(own.examples["train"].table) for own in trials) for trials in by_seed]
+        trains = [train.reset_index(drop=True) for train in trains]
         others = {baseline: read(seeds) for baseline, seeds in baselines.items()}
-        predictions = ScoredSplit(self.task, [train.table for train in trains], read(own), others, read(lexical))
+        predictions = ScoredSplit(self.task, trains, read(own), others, read(lexical))
         fits = [cell.stored(root).notes_as(FitNotes) for seeds in (own, *baselines.values()) for cell in seeds]
         parts, leading, every = [], {}, {}
         for name in SCORED:
-            split, group = predictions.narrowed(name), dataset.groups[name]
+            split = predictions.narrowed(name)
             leading[name] = split.against_baselines()
             every[name] = estimates = leading[name] | split.other_scores()
-            if group.unit == "sentence" and (cut := ratios(group.counts).get("over_limit_rate")):
+            if dataset.group.unit == "sentence" and (cut := ratios(dataset.counts(name)).get("over_limit_rate")):
                 estimates["truncated_rate"] = metrics.exact(*cut)
             rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.label_rows()
-            warnings = [*context.input_cautions(root, group), *_fit_cautions(fits, split), *self._unbeaten(estimates)]
+            warnings = [*dataset.cautions(root, name), *fit_cautions.of_training(fits), *_label_cautions(split)]
+            warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
-        probe = own[0].settings["probe"]
+        probe, criterion = own[0].settings["probe"], self.best.criterion(scores)
+
+        def of_fold(fold: int, name: str) -> float:
+            return predictions.narrowed(name).narrowed(fold, FOLD).against_baselines()[criterion].value
+
         notes = replace(
-            self.training_notes(dataset, trains[0], probe),
+            self.training_notes(dataset, by_seed[0][0].examples["train"], probe),
             dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
-            labels=dataset.labels["test"],
+            labels=dataset.fingerprint("test"),
+            by_fold=scores_by_fold(predictions.own[0], criterion, of_fold),
             fits=[cell.address for cell in own],
         )
-        notes = ProbingNotes(**vars(notes), criterion=self.best.criterion(scores), probe=probe)
+        notes = ProbingNotes(**vars(notes), criterion=criterion, probe=probe)
         yield self.output(cells[0], scores, notes, **resamples.tables({"dev": leading["dev"], "test": every["test"]}))
-
-    def _unbeaten(self, estimates: Mapping[str, Estimate]) -> Iterator[Caution]:
-        metric = self.task.metric.name
-        for baseline in (name for name in self.task.metric.trivial if f"{name}_{metric}" in estimates):
-            lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
-            if lead.value <= 0 or lead.interval[0] <= 0:
-                yield _NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
@@ -255,21 +267,20 @@ class Probing(WithSamples):
             yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."
         if is_numeric:
             yield "Intervals of R² are taken on log(1 − R²), and those of Spearman's correlation on Fisher's z."
+        if where := notes.recipe.get("where"):
+            conditions = (f"{column} is {' or '.join(values)}" for column, values in where.items())
+            yield f"{entry.cell.task} takes only items whose {' and whose '.join(conditions)}."
         if notes.criterion == CONTROL.difference:
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 
 
-def _fit_cautions(fits: Sequence[FitNotes], split: ScoredSplit) -> Iterator[Caution]:
-    if fits[0].constant:
-        yield _ONLY_GUESSES.of()
-    converged = [course["converged"] for notes in fits for course in notes.training]
-    if not all(converged):
-        yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
+def _label_cautions(split: ScoredSplit) -> Iterator[Caution]:
     if split.task.metric.is_numeric:
         if split.train["gold"].kurt() > _MOST_KURTOSIS:
             yield _EXTREME_LABELS.of()
         return
-    in_every_train = set.intersection(*(set(train["gold"].unique()) for train in split.trains))
+    trains = (own for train in split.trains for own in by_fold(train).values())
+    in_every_train = set.intersection(*(set(train["gold"].unique()) for train in trains))
     if absent := sorted(set(split.scorer.gold) - in_every_train):
         yield _ABSENT_LABELS.of(labels=absent)
     if is_quantity(classes := split.train["gold"].unique()):

@@ -16,7 +16,7 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.training import Probe
-from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
 from probestore.analysis.supervised.settings import OfTask
 from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
 from probestore.declarations import cautions
@@ -67,6 +67,8 @@ class Transfer(OfTask):
         Metric("f1", headline=True),
         Metric("macro_f1", "Macro-F1", headline=True),
         Metric("r2", "R²", headline=True),
+        Metric("uuas", "UUAS", headline=True),
+        Metric("adjacent_uuas", "Adjacent words' UUAS", headline=True, model_free=True),
         Metric("spearman", headline=True),
         Metric("centred_accuracy", "Accuracy, centred", headline=True),
         Metric("centred_f1", "F1, centred", headline=True),
@@ -88,7 +90,7 @@ class Transfer(OfTask):
     warnings_in = "section"
 
     def plan(self, selection: Selection) -> list[Work]:
-        task = selection.study.probing_task(self.of)
+        task = self.task_in(selection, takes_trees=True)
         planned: list[Work] = []
         found = selection.datasets(task, needed=["test"])
         keys = {dataset.group.key for dataset in found}
@@ -136,7 +138,7 @@ class Transfer(OfTask):
         root: Path,
         cells: Sequence[Cell],
     ) -> Iterator[Output]:
-        trainer = Trainer(root, source, layer, probe)
+        trainer = trainer_of(probe)(source.trials(root)[0], layer, probe)
         predictors = [trainer.fit(trainer.gold(), seed) for seed in range(self.seeds)]
         rows: list[dict[Any, Any]] = []
         for target in targets:
@@ -145,7 +147,7 @@ class Transfer(OfTask):
                 earlier = carried[language].read(root)
                 rows += earlier[earlier["language"] == language].to_dict("records")
             else:
-                rows += _target_rows(root, trainer, predictors, target, layer)
+                rows += _target_rows(root, trainer, predictors, source, target, layer)
         notes = self.training_notes(source, trainer.examples["train"], cells[0].settings["probe"])
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
@@ -157,38 +159,40 @@ def _with_like_labels(source: Dataset, datasets: Sequence[Dataset]) -> list[Data
     return [dataset for dataset in datasets if dataset.task.labels == source.task.labels]
 
 
-def _shifts(root: Path, trainer: Trainer, target: Dataset, layer: int) -> dict[str, Any]:
-    """By metric, what is added to the target's scaled features. Centring needs the target's train."""
-    name, none = target.task.metric.name, np.float32(0)
-    if target.group.language == trainer.dataset.group.language:
-        return {name: none, f"centred_{name}": none}
+def _shifts(root: Path, trainer: Trainer, source: Dataset, target: Dataset, layer: int) -> dict[str, Any]:
+    """By the prefix of its scores, what is added to the target's scaled features. Centring needs the target's train."""
+    none = np.float32(0)
+    if not trainer.feels_shifts:
+        return {"": none}
+    if target.group.language == source.group.language:
+        return {"": none, "centred_": none}
     if "train" not in target.groups or target.examples(root, "train").usable.empty:
-        return {name: none}
+        return {"": none}
     features = trainer.scaler.apply(target.examples(root, "train").features(layer))
     shift = trainer.features["train"].mean(0, dtype=np.float64) - features.mean(0, dtype=np.float64)
-    return {name: none, f"centred_{name}": shift.astype(np.float32)}
+    return {"": none, "centred_": shift.astype(np.float32)}
 
 
 def _target_rows(
-    root: Path, trainer: Trainer, predictors: Sequence[Predictor], target: Dataset, layer: int
+    root: Path, trainer: Trainer, predictors: Sequence[Predictor], source: Dataset, target: Dataset, layer: int
 ) -> Iterator[dict[str, Any]]:
-    known, shifts = set(trainer.examples["train"].table["gold"].unique()), _shifts(root, trainer, target, layer)
+    known = set(trainer.examples["train"].table["gold"].unique())
+    shifts = _shifts(root, trainer, source, target, layer)
     for split in (split for split in SCORED if split in target.groups):
         examples = target.examples(root, split)
         if examples.usable.empty:
             continue
         features, table = trainer.scaler.apply(examples.features(layer)), examples.table
-        gold, sentences = table["gold"].to_numpy(object), table["sentence"].to_numpy()
-        warnings = context.input_cautions(root, examples.group)
-        has_classes = not target.task.metric.is_numeric
-        if unknown := sorted(set(gold) - known) if has_classes else []:
-            warnings.append(_UNKNOWN_LABELS.of(source=display_name(trainer.dataset.group.language), labels=unknown))
+        warnings = target.cautions(root, split)
+        if unknown := sorted(set(table["gold"].unique()) - known) if target.task.has_classes else []:
+            warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
         place = {"language": target.group.language, "split": split, "warning": cautions.encode(warnings)}
         place |= context.training_facts(target.group)
-        for name, shift in shifts.items():
-            predicted = np.array([predictor.predict(examples, features + shift) for predictor in predictors])
-            yield target.task.metric.scorer(sentences, gold, predicted).headline().row(name, **place)
-        if has_classes:
-            yield metrics.share(sentences, table["gold"].isin(unknown).to_numpy()).row("unknown_label_rate", **place)
+        for prefix, shift in shifts.items():
+            for name, estimate in trainer.scores(predictors, examples, features + shift).items():
+                yield estimate.row(prefix + name, **place)
+        if target.task.has_classes:
+            is_unknown = table["gold"].isin(unknown).to_numpy()
+            yield metrics.share(table["sentence"].to_numpy(), is_unknown).row("unknown_label_rate", **place)

@@ -1,12 +1,13 @@
 """Finding, among all that a store holds, what an analysis was asked to work on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from probestore.analysis.inputs.folds import Folds, divide
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.errors import ProbestoreError, UnknownNameError, listing
@@ -36,6 +37,7 @@ class Selection:
         self._sentences: dict[Items, int] = {}
         self._shown: dict[str, dict[str, StoredCell]] = {}
         self._settled: dict[tuple[str, str], Task] = {}
+        self._folds: dict[tuple[Any, ...], Folds] = {}
 
     @cached_property
     def _all(self) -> list[Group]:
@@ -67,7 +69,9 @@ class Selection:
                 place, classes = f"{items.corpus} {items.language} {items.split}", [label for label in found if label]
                 column_tasks.check_classes(own, classes, place, items.split == "train")
             self._settled[task.name, group.corpus] = own
-        return self._settled.get((task.name, group.corpus), task).found_among(group.unit)
+        task = self._settled.get((task.name, group.corpus), task).found_among(group.unit)
+        place = f"{group.corpus} {group.language} {group.split}"
+        return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
 
     def shown(self, task: str, slot: Slot) -> StoredCell | None:
         """The scores that the store shows in a slot, so that a plan can keep all that they cover."""
@@ -149,16 +153,22 @@ class Selection:
                 found.append(StoredLayer(self.root, by_split, number, own_task, labels))
         return found
 
-    def datasets(self, task: Task, needed: Sequence[str] = SPLITS) -> list[Dataset]:
-        """A dataset for each model × corpus × language × pooling × label column that has the `needed` splits."""
+    def datasets(self, task: Task, needed: Sequence[str] = SPLITS, folds: int = 0) -> list[Dataset]:
+        """A dataset for each model × corpus × language × pooling × label column that has the `needed` splits.
+
+        With `folds`, any splits will do.
+        """
         found = []
         for splits in by(self.groups(task.name, self.suits(task)), "corpus", "model", "language", "unit", "pooling"):
             for column in self._label_columns(task, splits):
                 groups = {group.split: group for group in splits if column in self.fingerprints(group)}
-                if lacking := [split for split in needed if split not in groups]:
+                if not folds and (lacking := [split for split in needed if split not in groups]):
                     self.failures.append(self._lack_of_splits(splits[0], lacking))
-                else:
-                    found.append(self._dataset(self.settled(task, splits[0]).reading(column), groups))
+                    continue
+                try:
+                    found.append(self._dataset(self._checked(task, groups).reading(column), groups, folds))
+                except ProbestoreError as error:
+                    self.failures.append(str(error))
         _warn_of_unequal_text(dataset.groups[split] for dataset in found for split in dataset.groups)
         return found
 
@@ -169,10 +179,29 @@ class Selection:
         )
         if own.key in stored:
             return f"{lack} An earlier version of it is set aside. Extract all splits of the version that you mean."
-        return f"{lack} Extract all splits, or extract a single file with --task, so that it is split by seed."
+        return (
+            f"{lack} Cross-validate a probing task with --folds 5, extract all splits, or extract a single file with "
+            "--task, so that it is split by seed."
+        )
 
-    def _dataset(self, task: Task, groups: dict[str, Group]) -> Dataset:
-        return Dataset(task, groups, {split: self.fingerprints(group)[task.labels] for split, group in groups.items()})
+    def _checked(self, task: Task, groups: Mapping[str, Group]) -> Task:
+        """The task as it is for these splits, if they all allow it."""
+        own, *_ = (self.settled(task, group) for group in groups.values())
+        faults = (self._about_items(group).tree_fault for group in groups.values())
+        if own.needs_trees and (fault := next(filter(None, faults), "")):
+            raise ProbestoreError(fault)
+        return own
+
+    def _dataset(self, task: Task, groups: Mapping[str, Group], folds: int = 0) -> Dataset:
+        columns = {split: self.fingerprints(group) for split, group in groups.items()}
+        return Dataset.of(task, groups, columns, self._divided(groups, folds) if folds else None)
+
+    def _divided(self, groups: Mapping[str, Group], count: int) -> Folds:
+        texts = [groups[split].items for split in SPLITS if split in groups]
+        if (key := (count, *texts)) not in self._folds:
+            place = f"{texts[0].corpus} {texts[0].language}"
+            self._folds[key] = divide({items.split: items.read(self.root) for items in texts}, count, place)
+        return self._folds[key]
 
     def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
         """The twin and the BiLSTM, if they are stored for the very same text."""
@@ -185,7 +214,7 @@ class Selection:
         for kind, matches in wanted.items():
             groups = {g.split: g for g in self._all if matches(g) and g.items in texts}
             if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
-                found[kind] = replace(self._dataset(dataset.task, groups), sample=dataset.sample)
+                found[kind] = replace(dataset, groups=groups)
             elif kind == dataset.task.baseline == TWIN and own.provenance.is_imported:
                 say(
                     f"{own.model} was imported, so it has no untrained twin, and its best layer is chosen by its score."

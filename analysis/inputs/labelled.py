@@ -1,25 +1,27 @@
-"""What a probe sees: a task's examples, their labels, and their vectors."""
+"""What a probe is fitted and scored on: one model's vectors for a task in one language."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from probestore.analysis.inputs import context
+from probestore.analysis.inputs.examples import Examples, JoinedSplits, Sample, StoredSplit
+from probestore.analysis.inputs.folds import Folds, document_column
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution
+from probestore.store import figures
+from probestore.store.files import digest
 from probestore.store.groups import Group, shared_layers
-from probestore.store.items import word_types
 from probestore.store.slots import Slot
-from probestore.studies.scorers import Labels
+from probestore.studies.names import SPLITS
 from probestore.studies.tasks import Task
-from probestore.studies.units import Features
 
+FOLD = "fold"  # The column that says which fold an example was scored in, from 1.
 _BYTES_OF_TEXT_AND_LABELS = 400
-_SAMPLING = 1  # Keeps a sample apart from the shuffles of the same seed.
 
 
 def memory_of(groups: Iterable[Group]) -> int:
@@ -27,15 +29,27 @@ def memory_of(groups: Iterable[Group]) -> int:
     return sum(group.rows * (group.dim * 4 + _BYTES_OF_TEXT_AND_LABELS) for group in groups)
 
 
+def by_fold(table: pd.DataFrame) -> dict[Any, pd.DataFrame]:
+    """A table that trials have marked, in their order. One with no folds comes whole, under None."""
+    return dict(list(table.groupby(FOLD, sort=False))) if FOLD in table else {None: table}
+
+
 @dataclass(frozen=True)
-class Sample:
-    """Some of train's sentences. One seed's samples are nested, and the same for every model."""
+class Trial:
+    """The train, dev and test of one probe."""
 
-    sentences: int
-    seed: int = 0
+    task: Task
+    place: str  # The corpus and the language, for messages.
+    examples: Mapping[str, Examples]
+    fold: int | None = None
 
-    def among(self, sentences: pd.Series) -> NDArray[Any]:
-        return np.random.default_rng([self.seed, _SAMPLING]).permutation(np.unique(sentences))[: self.sentences]
+    @property
+    def needed(self) -> list[Examples]:
+        """Those that cannot be empty, from train on. A fold may have nothing to score, since the others do."""
+        return [self.examples[split] for split in SPLITS if split != "test" or self.fold is None]
+
+    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table if self.fold is None else table.assign(**{FOLD: self.fold})
 
 
 @dataclass(frozen=True)
@@ -45,19 +59,49 @@ class Dataset:
     task: Task
     groups: Mapping[str, Group]
     labels: Mapping[str, str]  # A fingerprint of each split's labels.
+    further: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Those of the other columns that it reads.
     sample: Sample | None = None  # None for the whole of train.
+    folds: Folds | None = None  # If it has them, they take the place of its splits.
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        groups: Mapping[str, Group],
+        columns: Mapping[str, Mapping[str, str]],
+        folds: Folds | None = None,
+    ) -> "Dataset":
+        """`columns` has the fingerprints of each split's columns."""
+        further = {}
+        for split in groups:
+            names = [*task.further_columns, *task.unit.uses, document_column(columns[split]) if folds else None]
+            further[split] = [columns[split][name] for name in dict.fromkeys(names) if name and name in columns[split]]
+        return cls(task, groups, {split: columns[split][task.labels] for split in groups}, further, folds=folds)
 
     @property
     def group(self) -> Group:
-        return self.groups["test"]
+        return self.groups.get("test") or next(iter(self.groups.values()))
+
+    @property
+    def place(self) -> str:
+        return f"{self.group.corpus} {self.group.language}"
 
     @property
     def slot(self) -> Slot:
-        return context.slot_of(self.group).at(**self.task.place, train_sample=self.sample and self.sample.sentences)
+        sizes = {"train_sample": self.sample and self.sample.sentences, "folds": self.folds and len(self.folds.splits)}
+        return context.slot_of(self.group).at(**self.task.place, **sizes)
 
     @property
     def inputs(self) -> list[str]:
-        return [name for split in sorted(self.groups) for name in (self.groups[split].fingerprint, self.labels[split])]
+        return [name for split in sorted(self.groups) for name in (self.groups[split].fingerprint, *self._read(split))]
+
+    def _read(self, split: str) -> list[str]:
+        return [self.labels[split], *self.further.get(split, ())]
+
+    def fingerprint(self, split: str) -> str:
+        """Of a split's examples and their labels. It is the same for every model."""
+        read = [name for own in (sorted(self.groups) if self.folds else [split]) for name in self._read(own)]
+        return digest([read, self.task.restriction]) if read[1:] or self.task.where else read[0]
 
     @property
     def layers(self) -> list[int]:
@@ -65,11 +109,27 @@ class Dataset:
 
     @property
     def memory(self) -> int:
-        return memory_of(self.groups.values())
+        copies = 3 if self.folds else 1  # The whole, and one fold's while the next is made.
+        reading = self.task.unit.width - 1  # What an example's vector is put together from.
+        return (copies * self.task.unit.width + reading) * memory_of(self.groups.values())
 
-    def examples(self, root: Path, split: str) -> "Examples":
-        sample = self.sample if split == "train" else None
-        return Examples(root, self.task, self.groups[split], [self.labels[split]], sample)
+    def examples(self, root: Path, split: str) -> Examples:
+        """Those of a stored split."""
+        return Examples(self._stored(root, split), split, sample=self.sample if split == "train" else None)
+
+    def _stored(self, root: Path, split: str) -> StoredSplit:
+        return StoredSplit(root, self.task, self.groups[split], self._read(split))
+
+    def trials(self, root: Path) -> list[Trial]:
+        """One for each fold or, with no folds, one of the stored splits."""
+        if self.folds is None:
+            return [Trial(self.task, self.place, {split: self.examples(root, split) for split in SPLITS})]
+        whole, found = JoinedSplits([self._stored(root, split) for split in SPLITS if split in self.groups]), []
+        for number, fold in enumerate(self.folds.splits, 1):
+            examples = {split: Examples(whole, f"{split} of fold {number}", fold[split]) for split in SPLITS}
+            examples["train"] = replace(examples["train"], sample=self.sample)
+            found.append(Trial(self.task, self.place, examples, number))
+        return found
 
     def for_seeds(self, seeds: Iterable[int]) -> list[tuple["Dataset", list[int]]]:
         """Each train with the seeds that use it: all share the whole of it, and each draws its own sample."""
@@ -77,53 +137,22 @@ class Dataset:
             return [(self, list(seeds))]
         return [(replace(self, sample=replace(self.sample, seed=seed)), [seed]) for seed in seeds]
 
+    def counts(self, split: str) -> Counter[str]:
+        """What the tokenizer did to the groups that a split's examples come from."""
+        total: Counter[str] = Counter()
+        for group in self.groups.values() if self.folds else [self.groups[split]]:
+            total.update(group.counts)
+        return total
 
-@dataclass(frozen=True)
-class Examples:
-    root: Path
-    task: Task
-    group: Group
-    labels: Sequence[str] = ()  # The fingerprints that the work was planned with.
-    sample: Sample | None = None
-
-    @cached_property
-    def _items(self) -> pd.DataFrame:
-        return self.group.items.read(self.root, self.labels)
-
-    @property
-    def sentences(self) -> int:
-        """How many the split has, labelled or not."""
-        return self.sample.sentences if self.sample else int(self._items["sentence"].nunique())
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """The labelled examples: `row`, `sentence`, `text`, `gold`, `empty`, and whatever their unit adds."""
-        items = self._items
-        empty = np.zeros(len(items), bool)
-        empty[self.group.empty_rows] = True
-        table = self.task.unit.examples(items, self.task.metric.gold(items[self.task.labels], items["sentence"]), empty)
-        if self.sample:
-            return table[table["sentence"].isin(self.sample.among(items["sentence"]))].reset_index(drop=True)
-        return table
-
-    @cached_property
-    def usable(self) -> pd.DataFrame:
-        """The examples that have a vector."""
-        return self.table[~self.table["empty"]]
-
-    @cached_property
-    def types(self) -> pd.Series:
-        return word_types(self.table)
-
-    def features(self, layer: int) -> Features:
-        """The usable examples' vectors."""
-        from probestore.store.arrays import read_layer
-
-        read = partial(read_layer, self.root, self.group, layer)
-        return self.task.unit.features(self.usable, read, self.group.empty_rows)
-
-    def spread(self, predicted: Labels, otherwise: object) -> Labels:
-        """Predictions for all examples, from those for the usable ones."""
-        whole = np.full(len(self.table), otherwise, predicted.dtype)
-        whole[self.usable.index] = predicted
-        return whole
+    def cautions(self, root: Path, split: str) -> list[Caution]:
+        """What could mislead about a split's text and vectors."""
+        if self.folds is None:
+            return context.input_cautions(root, self.groups[split])
+        # Of each kind, the largest split's. Those that compare the stored splits do not hold for folds.
+        by_size = sorted(self.groups.values(), key=lambda group: group.rows)
+        found = {own.code: own for group in by_size for own in context.input_cautions(root, group)}
+        kept = [
+            own for code, own in found.items() if code not in (cautions.TRAIN_OVERLAP.code, cautions.LABEL_SHIFT.code)
+        ]
+        kept += figures.cautions({"train_overlap": (self.folds.overlap, 0)}, self.group.unit)
+        return [*kept, cautions.DOCUMENTS_CUT.of()] if self.folds.cuts_documents else kept

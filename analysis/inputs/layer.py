@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import Examples, memory_of
+from probestore.analysis.inputs.examples import Examples, StoredSplit
+from probestore.analysis.inputs.labelled import memory_of
 from probestore.errors import ProbestoreError, listing
 from probestore.store.groups import Group
 from probestore.store.slots import Slot
@@ -37,14 +38,16 @@ class StoredLayer:
         """A row for each vector: `sentence` (its number), `text`, and the labels. A probing task's are in `gold`."""
         group = self.group_of(split)
         if self.task:
-            return Examples(self.root, self.task, group, self.labels[split]).usable.reset_index(drop=True)
+            return Examples(StoredSplit(self.root, self.task, group, self.labels[split]), split).usable.reset_index(
+                drop=True
+            )
         return group.items.read(self.root, self.labels[split]).drop(index=group.empty_rows).reset_index(drop=True)
 
     def vectors(self, split: str) -> Features:
         """An array of float32, shape (item, dim)."""
         group = self.group_of(split)
         if self.task:
-            return Examples(self.root, self.task, group, self.labels[split]).features(self.number)
+            return Examples(StoredSplit(self.root, self.task, group, self.labels[split]), split).features(self.number)
         return filled_rows(self.root, group, self.number)
 
     def group_of(self, split: str) -> Group:

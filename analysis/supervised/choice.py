@@ -9,13 +9,17 @@ import numpy as np
 from probestore.analysis.engine.code_digests import code_digest
 from probestore.analysis.engine.fingerprints import parameters_described
 from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised.trainer import Trainer
+from probestore.analysis.supervised.trees import TreeProbe, TreeTrainer
 from probestore.errors import ProbestoreError, first_line
 from probestore.store.files import digest
 from probestore.studies.tasks import Task
 
 
 def choose_probe(given: Any, task: Task) -> Probe:
-    """From `mlp`, `linear`, a study's table of settings, or an estimator."""
+    """From `mlp`, `linear`, a study's table of settings, or an estimator. Trees have a probe of their own."""
+    if task.holds == "heads":
+        return TreeProbe()
     if isinstance(given, str | Mapping):
         return _from_table({"kind": given} if isinstance(given, str) else given, task.metric.is_numeric)
     if isinstance(given, type) or not all(hasattr(given, method) for method in ("fit", "predict", "get_params")):
@@ -24,6 +28,10 @@ def choose_probe(given: Any, task: Task) -> Probe:
         )
     _require_suited(given, task)
     return Probe("own", name=name_of(given), estimator=given)
+
+
+def trainer_of(probe: Probe) -> type[Trainer]:
+    return TreeTrainer if isinstance(probe, TreeProbe) else Trainer
 
 
 def name_of(estimator: Any) -> str:

@@ -1,6 +1,6 @@
 """A probe's predictions: making their cells, and scoring them beside the baselines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +11,11 @@ import pandas as pd
 
 from probestore import metrics
 from probestore.analysis.engine.work import Output
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.estimator_text import written
-from probestore.analysis.supervised.trainer import SCORED, Trainer, check_classes
+from probestore.analysis.supervised.trainer import SCORED, Trainer, check_trial
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
 from probestore.store.items import word_types
@@ -40,43 +40,64 @@ def predict_cells(
     """One cell for each seed: its predictions on dev and test."""
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
     for own, seeds in dataset.for_seeds(by_seed):
-        yield from _predict(Trainer(root, own, layer, probe), controlled, [by_seed[seed] for seed in seeds])
+        for seed, trainers in Trainer.for_seeds(own.trials(root), layer, probe, seeds):
+            yield joined_fits(by_seed[seed], (_predict(trainer, controlled, seed) for trainer in trainers))
 
 
-def _predict(trainer: Trainer, controlled: bool, cells: Sequence[Cell]) -> Iterator[Output]:
-    examples = trainer.examples
-    tables = {split: examples[split].table[["row", "sentence", "text", "gold"]].assign(split=split) for split in SCORED}
-    if trainer.dataset.task.unit.recurs:
+def joined_fits(cell: Cell, fits: Iterable[tuple[pd.DataFrame, FitNotes]]) -> Output:
+    """A cell from the predictions of each trial."""
+    tables, notes = zip(*fits, strict=True)
+    training = [course for own in notes for course in own.training]
+    return Output({cell.part: pd.concat(tables)}, replace(notes[0], training=training))
+
+
+def _predict(trainer: Trainer, controlled: bool, seed: int) -> tuple[pd.DataFrame, FitNotes]:
+    examples, unit = trainer.examples, trainer.task.unit
+    tables = {
+        split: examples[split].table[["row", "sentence", "text", *unit.shown, "gold"]].assign(split=split)
+        for split in SCORED
+    }
+    if unit.recurs:
         known = examples["train"].types.unique()
         tables = {split: table.assign(seen=examples[split].types.isin(known)) for split, table in tables.items()}
-    for cell in cells:
-        seed = cell.slot.seed or 0
-        variants = {"": trainer.gold()}
-        if controlled:
-            variants[CONTROL.prefix] = trainer.control(seed)
-        columns: dict[str, dict[str, Labels]] = {split: {} for split in SCORED}
-        courses = []
-        for prefix, labels in variants.items():
-            predictor = trainer.fit(labels, seed)
-            courses.append({"epochs": predictor.epochs, "converged": predictor.converged})
-            for split in SCORED:
-                predicted = predictor.predict(examples[split], trainer.features[split])
-                columns[split] |= {f"{prefix}gold": labels[split], f"{prefix}predicted": predicted}
-        table = pd.concat([tables[split].assign(**columns[split]) for split in SCORED])
-        notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(trainer.probe.estimator))
-        yield Output({cell.part: table}, notes)
+    variants = {"": trainer.gold()}
+    if controlled:
+        variants[CONTROL.prefix] = trainer.control(seed)
+    courses = []
+    for prefix, labels in variants.items():
+        predictor = trainer.fit(labels, seed)
+        courses.append({"epochs": predictor.epochs, "converged": predictor.converged})
+        for split in SCORED:
+            predicted = predictor.predict(examples[split], trainer.features[split])
+            tables[split] = tables[split].assign(**{f"{prefix}gold": labels[split], f"{prefix}predicted": predicted})
+    notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(trainer.probe.estimator))
+    return trainer.trial.marked(pd.concat(table for table in tables.values() if len(table))), notes
 
 
 def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
     """The bag of words' predictions on dev and test."""
-    train, *scored = (dataset.examples(root, split) for split in ("train", *SCORED))
-    check_classes(dataset, [train, *scored])
-    estimator = fit_bag_of_words(train.table["text"], train.table["gold"].to_numpy(), dataset.task.metric.is_numeric)
-    tables = [
-        own.table[["row", "sentence", "gold"]].assign(split=split, predicted=estimator.predict(own.table["text"]))
-        for split, own in zip(SCORED, scored, strict=True)
-    ]
+    tables = []
+    for trial in dataset.trials(root):
+        check_trial(trial)
+        train = trial.examples["train"].table
+        estimator = fit_bag_of_words(train["text"], train["gold"].to_numpy(), dataset.task.metric.is_numeric)
+        for split in SCORED:
+            if len(own := trial.examples[split].table):
+                predicted = estimator.predict(own["text"])
+                tables.append(trial.marked(own[["row", "sentence", "gold"]].assign(split=split, predicted=predicted)))
     yield Output({cells[0].part: pd.concat(tables)})
+
+
+def scores_by_fold(table: pd.DataFrame, metric: str, score: Callable[[int, str], float]) -> list[dict[str, Any]]:
+    """For `Notes.by_fold`. `table` has one seed's predictions, and `score` takes a fold and a split."""
+    if FOLD not in table:
+        return []
+    sizes = table.loc[table["split"] == "test", FOLD].value_counts(sort=False).to_dict()
+    # JSON has no NaN, which numbers that do not vary would score.
+    return [
+        {"metric": metric, "items": items} | {split: float(np.nan_to_num(score(fold, split))) for split in SCORED}
+        for fold, items in sizes.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -84,16 +105,16 @@ class ScoredSplit:
     """One split's predictions, of the model and of each baseline that is an encoder."""
 
     task: Task
-    trains: Tables  # One that all seeds share, or each seed's own sample.
+    trains: Tables  # One that all seeds share, or each seed's own sample. Each holds every fold's.
     own: Tables
     baselines: Mapping[Baseline, Tables]
     bag_of_words: Tables  # One for each train of sentences, and none for a unit that has a lookup instead.
 
-    def narrowed(self, split: str) -> "ScoredSplit":
-        """From tables that hold several splits."""
+    def narrowed(self, value: Any, column: str = "split") -> "ScoredSplit":
+        """From tables that hold several splits, or several folds."""
 
         def part(tables: Tables) -> Tables:
-            return [table[table["split"] == split] for table in tables]
+            return [table[table[column] == value] for table in tables]
 
         baselines = {baseline: part(tables) for baseline, tables in self.baselines.items()}
         return replace(self, own=part(self.own), baselines=baselines, bag_of_words=part(self.bag_of_words))
@@ -135,17 +156,24 @@ class ScoredSplit:
         shared = (name for name in by_seed[0] if all(name in scores for scores in by_seed))
         return {name: metrics.over_seeds([scores[name] for scores in by_seed]) for name in shared}
 
-    @cached_property
-    def _constant_guess(self) -> tuple[str, Any]:
-        return self.task.metric.constant_guess(self.train["gold"])
+    def _guessed(self, guess: Callable[[pd.DataFrame, pd.DataFrame], Labels]) -> Labels:
+        """A label for each example. `guess` takes a train, and the examples that are scored after it."""
+        trains = by_fold(self.train)
+        return np.concatenate([guess(trains[fold], scored) for fold, scored in by_fold(self.own[0]).items()])
+
+    def _usual(self, train: pd.DataFrame, scored: pd.DataFrame) -> Labels:
+        return np.full(len(scored), self.task.metric.constant_guess(train["gold"]), object)
+
+    def _looked_up(self, train: pd.DataFrame, scored: pd.DataFrame) -> Labels:
+        by_type = self.task.metric.lookup(word_types(train), train["gold"])
+        return word_types(scored).map(by_type).fillna(self.task.metric.constant_guess(train["gold"])).to_numpy(object)
 
     def _trivial(self) -> dict[str, Estimate]:
         """What can be had with no model."""
-        scorer, metric, (constant, usual) = self.scorer, self.task.metric, self._constant_guess
-        guesses = {constant: np.full(len(scorer.gold), usual, object)}
+        scorer, metric, usual = self.scorer, self.task.metric, self._guessed(self._usual)
+        guesses = {metric.constant: usual}
         if self.task.unit.recurs:
-            by_type = metric.lookup(word_types(self.train), self.train["gold"])
-            guesses["lookup"] = word_types(self.own[0]).map(by_type).fillna(usual).to_numpy(object)
+            guesses["lookup"] = self._guessed(self._looked_up)
         for table in self.bag_of_words:
             guesses["bag_of_words"] = table["predicted"].to_numpy(object)
         # An entity task has it too, over its tags.
@@ -171,7 +199,7 @@ class ScoredSplit:
                 found[f"{part}_{CONTROL.difference}"] = found[f"{part}_{name}"] - self._control.headline(among)
         if self.task.baseline == CONTROL and not self.task.metric.is_numeric:
             # The best guess for an unseen type is the label that is drawn most often.
-            guessed = self._control.gold == self._constant_guess[1]
+            guessed = self._control.gold == self._guessed(self._usual)
             found["control_ceiling"] = metrics.share(scorer.sentences, seen | guessed)
         # Numbers that do not vary among these examples have no score.
         return {name: estimate for name, estimate in found.items() if not np.isnan(estimate.value)}

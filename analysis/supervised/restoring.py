@@ -5,6 +5,7 @@ Training is seeded, so the probe is fitted again, and is then held to those pred
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from probestore.analysis.supervised.choice import name_of
 from probestore.analysis.supervised.predictions import FitNotes
 from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import FOLDS
 from probestore.errors import ProbestoreError, listing, removed_meanwhile
 from probestore.messages import warn
 from probestore.store import results
@@ -27,7 +29,7 @@ from probestore.store.cells import StoredCell
 from probestore.store.index import Index, wanted_values
 from probestore.store.reader import usual_pooling
 from probestore.studies.task_metrics import TASK_METRICS
-from probestore.studies.tasks import Task
+from probestore.studies.tasks import Task, as_restriction
 from probestore.studies.units import UNITS
 
 _ROUNDING = 1e-4  # Of a regression's predictions, as a share of their spread.
@@ -44,7 +46,7 @@ def _fit_again(index: Index, fit: StoredCell, dataset: Dataset, estimator: Any) 
     probe, seed = _probe_of(fit, estimator), fit.slot.seed or 0
     # One thread, as in the first fit, or sums would round differently.
     with threadpool_limits(1):
-        trainer = Trainer(index.path, dataset, fit.slot.layer or 0, probe)
+        trainer = Trainer(dataset.trials(index.path)[0], fit.slot.layer or 0, probe)
         predictor = trainer.fit(trainer.gold(), seed)
         _hold_to_stored(index.path, fit, trainer, predictor)
     kind = ProbeRegressor if dataset.task.metric.is_numeric else ProbeClassifier
@@ -57,7 +59,9 @@ def _fit_again(index: Index, fit: StoredCell, dataset: Dataset, estimator: Any) 
 def _find(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> tuple[StoredCell, Dataset]:
     declaration = index.resolve_task(task)
     if not declaration.recognised_by:
-        raise ProbestoreError(f"{declaration.name} is no probing task, so there is no probe behind its scores.")
+        raise ProbestoreError(
+            f"{declaration.name} is no probing task with a label for each item, so it has no probe to give back."
+        )
     scored = _only(index, declaration, where)
     fits = {fit.slot.seed: fit for fit in (scored.made_from(index.path, address) for address in scored.notes.fits)}
     results.warn_of_other_methods([scored], declaration)
@@ -66,12 +70,11 @@ def _find(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> tuple
     if not groups:
         raise removed_meanwhile(f"{fit.slot.model} on {fit.slot.corpus}")
     own = fit.cell.settings["task"]
-    label_column = str(fit.slot.values.get("label_column", ""))
-    fitted = Task(
-        own["name"], own["column"], UNITS[own["unit"]], TASK_METRICS[own["metric"]], label_column=label_column
-    )
-    labels = {split: group.items.about(index.path).fingerprints[fitted.labels] for split, group in groups.items()}
-    return fit, Dataset(fitted, groups, labels)
+    fitted = Task(own["name"], own["column"], UNITS[own["unit"]], TASK_METRICS[own["metric"]])
+    label_column, feature = (str(fit.slot.own.get(name, "")) for name in ("label_column", "feature"))
+    fitted = replace(fitted, label_column=label_column, feature=feature, where=as_restriction(own.get("where")))
+    columns = {split: group.items.about(index.path).fingerprints for split, group in groups.items()}
+    return fit, Dataset.of(fitted, groups, columns)
 
 
 def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> StoredCell:
@@ -79,6 +82,10 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
     entries, rest = index.cells_where(declaration, where)
     if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
         raise ProbestoreError(f"The {declaration.name} results have no {unknown[0]} to choose by. Leave it out.")
+    if not (entries := [entry for entry in entries if FOLDS.name not in entry.slot.own]):
+        raise ProbestoreError(
+            f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
+        )
     if not wanted_values("layer", where["layer"]):
         entries = best_cells(entries)
     if not where["label_column"]:  # The task's own labels have no name to give.
@@ -108,7 +115,7 @@ def _probe_of(fit: StoredCell, estimator: Any) -> Probe:
 def _hold_to_stored(root: Path, fit: StoredCell, trainer: Trainer, predictor: Predictor) -> None:
     stored = fit.cell.read(root)["predicted"].to_numpy()
     again = np.concatenate([predictor.predict(trainer.examples[split], trainer.features[split]) for split in SCORED])
-    is_numeric = trainer.dataset.task.metric.is_numeric
+    is_numeric = trainer.task.metric.is_numeric
     differing = np.abs(again - stored) > _ROUNDING * stored.std() if is_numeric else again != stored
     if differing.any():
         warn(

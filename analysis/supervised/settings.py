@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import Dataset, Examples, Sample
-from probestore.errors import listing
+from probestore.analysis.inputs.examples import Examples, Sample
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.declarations.dimensions import FOLDS
+from probestore.errors import ProbestoreError, listing
 from probestore.messages import warn_once
 from probestore.spellings import ALL, parse_sizes
 from probestore.store.cells import SAMPLED, Part, StoredCell
@@ -28,6 +30,55 @@ class Seeded(Analysis):
         """For a cell that takes the place of `earlier` by adding to it, and so must not have fewer seeds."""
         return replace(self, seeds=max(self.seeds, (earlier and earlier.notes.seeds) or 0))
 
+    def training_notes(self, dataset: Dataset, train: Examples, probe: Mapping[str, Any]) -> Notes:
+        """How a cell was trained. `probe` is the probe's identity, and with folds `train` is the first one's."""
+        recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
+        return Notes(
+            seeds=self.seeds,
+            train=dataset.fingerprint("train"),
+            train_sentences=train.sentences,
+            train_items=len(train.table),
+            recipe=recipe
+            | {"metric": dataset.task.metric.name, "column": dataset.task.column}
+            | dataset.task.restriction,
+        )
+
+    def whole_datasets(self, selection: Selection, task: Task) -> list[Dataset]:
+        return selection.datasets(task)
+
+
+def _not_one(folds: int) -> int:
+    if folds == 1:
+        raise ValueError("give two folds or more, or 0 for the stored splits")
+    return folds
+
+
+@dataclass(frozen=True)
+class WithFolds(Seeded):
+    """An analysis that can be cross-validated. Its dimensions include `FOLDS`."""
+
+    folds: Annotated[
+        int,
+        Field(ge=0, le=20),
+        AfterValidator(_not_one),
+        Setting(
+            "Cross-validate probing tasks over all the stored splits, in so many folds.",
+            "0, for the stored splits",
+            commands=("extract", "import-vectors", "audit"),
+        ),
+    ] = 0
+
+    def whole_datasets(self, selection: Selection, task: Task) -> list[Dataset]:
+        return selection.datasets(task, folds=self.folds)
+
+    def describe(self, entry: StoredCell) -> Iterator[str]:
+        yield from super().describe(entry)
+        if folds := entry.slot.own.get(FOLDS.name):
+            yield (
+                f"In {folds}-fold cross-validation each sentence was scored once, by a probe that was stopped on a "
+                "part of its fold's training sentences. The layer was chosen on those parts together."
+            )
+
 
 @dataclass(frozen=True)
 class Supervised(Seeded):
@@ -36,17 +87,6 @@ class Supervised(Seeded):
         Given("Any", "str"),
         Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn estimator."),
     ] = "mlp"
-
-    def training_notes(self, dataset: Dataset, train: Examples, probe: Mapping[str, Any]) -> Notes:
-        """How a cell was trained. `probe` is the probe's identity."""
-        recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
-        return Notes(
-            seeds=self.seeds,
-            train=dataset.labels["train"],
-            train_sentences=train.sentences,
-            train_items=len(train.table),
-            recipe=recipe | {"metric": dataset.task.metric.name, "column": dataset.task.column},
-        )
 
 
 @dataclass(frozen=True)
@@ -61,23 +101,34 @@ class WithSamples(Supervised):
     ] = ()
 
     def datasets(self, selection: Selection, task: Task) -> Iterator[Dataset]:
-        """One for each size of train. A size that train does not exceed is the whole of it."""
+        for dataset in self.whole_datasets(selection, task):
+            yield from self.of_each_size(selection, dataset)
+
+    def of_each_size(self, selection: Selection, dataset: Dataset) -> Iterator[Dataset]:
+        """A size that train does not exceed is the whole of it."""
         sizes = [size for size in self.train_sentences if isinstance(size, int)]
-        for dataset in selection.datasets(task):
-            whole = selection.sentences_in(dataset.groups["train"]) if sizes else 0
-            yield from (replace(dataset, sample=Sample(size)) for size in sizes if size < whole)
-            if too_many := [size for size in sizes if size > whole]:
-                place = f"{dataset.group.corpus} {dataset.group.language}"
-                warn_once(f"{place} has {whole:,} training sentences, so all of them stand in for {listing(too_many)}.")
-            if not sizes or ALL in self.train_sentences or sizes[-1] >= whole:
-                yield dataset
+        whole = _train_size(selection, dataset) if sizes else 0
+        yield from (replace(dataset, sample=Sample(size)) for size in sizes if size < whole)
+        if too_many := [size for size in sizes if size > whole]:
+            warn_once(
+                f"{dataset.place} has {whole:,} training sentences, so all of them stand in for {listing(too_many)}."
+            )
+        if not sizes or ALL in self.train_sentences or sizes[-1] >= whole:
+            yield dataset
 
     def scores_for(self, dataset: Dataset) -> Part:
         return replace(self.scores, name=SAMPLED) if dataset.sample else self.scores
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
+        yield from super().describe(entry)
         if entry.cell.part == SAMPLED:
             yield "For learning curves, each seed drew its own nested samples of the training sentences."
+
+
+def _train_size(selection: Selection, dataset: Dataset) -> int:
+    if dataset.folds:
+        return min(len(fold["train"]) for fold in dataset.folds.splits)
+    return selection.sentences_in(dataset.groups["train"])
 
 
 @dataclass(frozen=True)
@@ -91,6 +142,16 @@ class OfTask(Supervised):
     @property
     def needs(self) -> Needs:
         return Needs(task=self.of)
+
+    def task_in(self, selection: Selection, takes_trees: bool = False) -> Task:
+        task = selection.study.probing_task(self.of)
+        if task.holds == "features":
+            raise ProbestoreError(f"{self.name} takes one feature at a time. Give --of its name, such as Number.")
+        if task.holds == "heads" and not takes_trees:
+            raise ProbestoreError(
+                f"{self.name} needs a label for each item, and {task.name} has none. Give another --of."
+            )
+        return task
 
     def cell_settings(self, dataset: Dataset, probe: dict[str, Any]) -> dict[str, Any]:
         """For a cell that both trains and scores. `probe` is the probe's identity."""

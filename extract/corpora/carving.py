@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.document import Document
 from probestore.store.files import digest
-from probestore.store.items import word_types
+from probestore.store.items import DOCUMENT_COLUMNS, word_types
 
 HELD_OUT = {"dev": 0.1, "test": 0.2}
-_DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
 # What binds sentences together. The last is given up first, if too few bundles are left to split.
 TIES = ("translations", "duplicates", "documents")
 
@@ -85,7 +84,7 @@ def _ties_of(document: Document, number: int) -> pd.DataFrame:
 def document_names(document: Document) -> pd.Series:
     """For each sentence, its document if that is known. A name may stand on a document's first row alone."""
     for table in document.tables():
-        if column := find_column(table, *_DOCUMENT_COLUMNS):
+        if column := find_column(table, *DOCUMENT_COLUMNS):
             return table[column].replace("", None).ffill().groupby(table["sentence"]).first()
     return pd.Series(None, document.sentences.index, "str")
 

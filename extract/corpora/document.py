@@ -30,6 +30,7 @@ class Document:
     by_line: bool = False  # Whether it is plain text, whose lines may be translations of another file's.
     # By unit, each row's place among all that were read. Imported vectors come in that order.
     positions: Mapping[str, NDArray[np.intp]] = field(default_factory=dict)
+    tree_faults: Mapping[int, str] = field(default_factory=dict)  # By sentence, why its heads cannot be used.
 
     def select(self, keep: NDArray[np.bool_]) -> "Document":
         """The sentences where `keep` is true, renumbered."""
@@ -40,7 +41,9 @@ class Document:
             words = words[kept["word"]].reset_index(drop=True)
             words = words.assign(sentence=(np.cumsum(keep) - 1)[words["sentence"]])
         positions = {unit: own[kept[unit]] for unit, own in self.positions.items()}
-        return replace(self, sentences=sentences, words=words, positions=positions)
+        numbers = np.cumsum(keep) - 1
+        faults = {int(numbers[at]): fault for at, fault in self.tree_faults.items() if keep[at]}
+        return replace(self, sentences=sentences, words=words, positions=positions, tree_faults=faults)
 
     def in_documents(self, starts: Sequence[int]) -> "Document":
         """With its documents numbered, if the file marks any. `starts` are the positions of their first words."""
@@ -94,13 +97,15 @@ def joined(shards: Mapping[Any, Document]) -> Document:
     if len({shard.words is None for shard in filled.values()}) > 1:
         raise ProbestoreError(f"The shards {listing(filled, 4)} do not all hold words. Export them again together.")
     parts, count = [], 0
+    faults: dict[int, str] = {}
     for number, shard in enumerate(filled.values()):
         tables = [table.assign(sentence=table["sentence"] + count) for table in shard.tables()]
         if number and "document" in tables[0] and tables[0]["document"].iloc[0] in ("0", "1"):  # Numbered afresh.
             tables[0] = tables[0].assign(document=f"{number}." + tables[0]["document"])
         parts.append(tables)
+        faults |= {count + at: fault for at, fault in shard.tree_faults.items()}
         count += len(shard.sentences)
     sentences, *words = (pd.concat(tables, ignore_index=True).fillna("") for tables in zip(*parts, strict=True))
     notes = tuple(note for shard in filled.values() for note in shard.notes)
     whole = replace(next(iter(filled.values())), notes=notes, tally=total_tally(filled.values()))
-    return replace(whole, sentences=sentences, words=words[0] if words else None)
+    return replace(whole, sentences=sentences, words=words[0] if words else None, tree_faults=faults)

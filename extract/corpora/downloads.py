@@ -8,7 +8,7 @@ from pathlib import Path
 from probestore.errors import DownloadError, ProbestoreError, first_line
 from probestore.extract import libraries
 from probestore.messages import say
-from probestore.studies.corpora import SOURCES, checksums
+from probestore.studies.corpora import address_of, checksums
 
 
 def data_folder() -> Path:
@@ -35,9 +35,8 @@ def fetch(name: str) -> Path:
 def _download(name: str, path: Path, checksum: str | None) -> None:
     import pooch
 
-    source, _, rest = name.partition("/")
     mirror = os.environ.get("PROBESTORE_MIRROR", "").rstrip("/")
-    address = f"{mirror}/{name}" if mirror else f"{SOURCES[source]}/{rest}"
+    address = f"{mirror}/{name}" if mirror else address_of(name)
     say(f"Downloading {address}" + ("" if checksum else " (pinned to a commit; no checksum is known)"))
     libraries.set_level(pooch.get_logger(), logging.WARNING)
     try:

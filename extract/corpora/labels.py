@@ -5,6 +5,7 @@ import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import starmap
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from probestore.errors import listing
 from probestore.messages import warn
 from probestore.store.items import STRUCTURE
 from probestore.studies.column_tasks import MOST_CLASSES
+from probestore.studies.grammar import FEATS, features_in
 
 UPOS = {
     "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM",
@@ -72,7 +74,7 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str, used: Collectio
         counts = pd.concat([table[column].value_counts() for table in holders]).groupby(level=0).sum()
         if len(counts) > 3 * MOST_CLASSES:
             continue
-        spellings = _entity_spellings(counts) if column == "ner" else _commonest(counts)
+        spellings = {"ner": _entity_spellings, FEATS: _feature_spellings}.get(column, _commonest)(counts)
         changes = {old: new for old, new in spellings.items() if old != new}
         if not changes:
             continue
@@ -93,6 +95,23 @@ def _commonest(counts: pd.Series) -> dict[str, str]:
     chosen: dict[str, str] = {}
     ranked = counts.sort_values(ascending=False, kind="stable").index
     return {label: chosen.setdefault(_folded(label), label) for label in ranked}
+
+
+def _feature_spellings(counts: pd.Series) -> dict[str, str]:
+    """Each feature is unified on its own, whichever others a word has."""
+    bundles = {bundle: features_in(bundle) for bundle in counts.index}
+    names: Counter[str] = Counter()
+    pairs: Counter[str] = Counter()
+    for bundle, features in bundles.items():
+        for name, value in features.items():
+            names[name] += counts[bundle]
+            pairs[f"{name}={value}"] += counts[bundle]
+    usual_name, usual_pair = (_commonest(pd.Series(own, dtype=int)) for own in (names, pairs))
+
+    def unified(name: str, value: str) -> str:
+        return f"{usual_name[name]}={usual_pair[f'{name}={value}'].partition('=')[2]}"
+
+    return {bundle: "|".join(starmap(unified, own.items())) for bundle, own in bundles.items() if own}
 
 
 def _entity_spellings(counts: pd.Series) -> dict[str, str]:

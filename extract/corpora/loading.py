@@ -26,6 +26,7 @@ from probestore.extract.corpora.task_columns import (
     supported_tasks,
     with_metrics,
 )
+from probestore.extract.corpora.trees import tree_fault, with_trees_checked
 from probestore.messages import quietly, say, warn
 from probestore.store.items import AS_WRITTEN, STRUCTURE, Items, text_hash, word_types
 from probestore.store.provenance import IN_MEMORY
@@ -62,6 +63,7 @@ class Split:
     settings: CorpusSettings
     positions: NDArray[np.intp]  # Of its rows, among those of `as_read`.
     as_read: Sequence[AsRead]
+    tree_fault: str
 
     @cached_property
     def items(self) -> Items:
@@ -74,7 +76,9 @@ class Split:
 
     @cached_property
     def figures(self) -> Figures:
-        own = corpus_figures(self.table, self.train, self.unit, [task.column for task in self.tasks])
+        own = corpus_figures(
+            self.table, self.train, self.unit, [task.column for task in self.tasks if task.holds == "labels"]
+        )
         return own | document_figures(self.documents)
 
 
@@ -82,7 +86,7 @@ Unavailable = dict[tuple[str, str], str]
 
 
 def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Unavailable]:
-    """Every split that the study needs, and why any (corpus, language) could not be downloaded.
+    """Every split that the study needs, and why any (corpus, language) could not be downloaded or used.
 
     Vectors that are imported may be for any unit and any column. So `to_import`, with no task named, gives every unit,
     and splits a corpus that has any column of labels.
@@ -108,7 +112,7 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
     unlabelled = list(dict.fromkeys(analysis.needs.unit for analysis in analyses if analysis.needs.unit in POOLINGS))
     candidates = asked if analyses else study.default_tasks()
     units = {*unlabelled, *(unit for task in asked for unit in task.stored_units)}
-    labels = frozenset(task.column for task in asked) if analyses else None
+    labels = frozenset(name for task in asked for name in (task.column, *task.further_columns)) if analyses else None
     request = Request(settings, units.pop() if len(units) == 1 else None, "sentence" in unlabelled, labels)
     source = Source(request, unavailable)
     whole = numbered(source.pieces())
@@ -118,6 +122,7 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
     candidates = place_labels(pieces, candidates, settings)
     respelt = [] if settings.exact_labels else _unify_spellings(pieces, candidates, settings.name)
     candidates = with_metrics(pieces, candidates, settings.name)
+    read = {language: list(map(with_trees_checked, own)) for language, own in read.items()}
     supported = {language: supported_tasks(own, candidates, bool(analyses), study) for language, own in read.items()}
     takes_any = to_import and not analyses
     labelled = {name: own for name, own in read.items() if supported[name] or (takes_any and label_columns(own))}
@@ -125,6 +130,15 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
     documents = in_splits(labelled, plain, settings, cache(partial(_unchosen, source, list(read))))
     splits: list[Split] = []
     for language, tasks in supported.items():
+        fault = next(filter(None, map(tree_fault, documents[language].values())), "")
+        if fault and (stopped := [task.name for task in tasks if task.needs_trees]):
+            tasks = [task for task in tasks if not task.needs_trees]
+            if not (tasks or unlabelled):
+                unavailable[settings.name, language] = fault
+                continue
+            warn(f"{fault} Until then, {listing(stopped)} cannot run on {language}.")
+        if tasks and "train" not in documents[language] and not settings.splits:
+            _tell_of_folds(f"{settings.name} {language}", study)
         # With no labels and no analysis named, there are still sentences to cluster.
         needed = [*(task.unit.stored for task in tasks), *unlabelled] or ["sentence"]
         for unit in read[language][0].document.sizes if takes_any else dict.fromkeys(needed):
@@ -136,11 +150,18 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
     yield from splits
 
 
+def _tell_of_folds(place: str, study: Study) -> None:
+    if folds := study.given().get("folds"):
+        say(f"{place} has no train split. It is probed in {folds} folds.")
+    else:
+        warn(f"{place} has no train split, so a probe has nothing to learn from. `--folds 5` cross-validates it.")
+
+
 def _chosen_pieces(source: Source, whole: Sequence[Piece]) -> dict[str, list[Piece]]:
     """By language."""
     pieces = divided(whole, check=True)
     present = list(dict.fromkeys(piece.language for piece in pieces))
-    chosen = present if source.settings.source in CORPORA else source.choose(present)
+    chosen = present if source.settings.is_built_in else source.choose(present)
     if source.settings.source == "sample":
         say(f"Using {CORPORA['sample'].credit}.")
     return {language: [piece for piece in pieces if piece.language == language] for language in chosen}
@@ -178,7 +199,6 @@ def _splits_of(
 ) -> Iterator[Split]:
     tables = {name: _table(document, unit, settings) for name, document in documents.items()}
     check_classes(tables, tasks, f"{settings.name} {language}")
-    credit = CORPORA[settings.source].credit if settings.source in CORPORA else ""
     hashes = {name: text_hash(table) for name, table in tables.items()}
     for name in settings.splits or tables:
         if name not in tables:
@@ -191,13 +211,14 @@ def _splits_of(
             unit=unit,
             table=tables[name],
             tasks=tasks,
-            credit=credit,
+            credit=settings.credit(language),
             train=train,
             text_hashes=hashes,
             documents=document_names(documents[name]),
             settings=settings,
             positions=documents[name].positions[unit],
             as_read=as_read,
+            tree_fault=tree_fault(documents[name]),
         )
 
 

@@ -16,7 +16,7 @@ from probestore.extract.corpora.formats import read_file
 from probestore.extract.corpora.request import Request
 from probestore.messages import say, warn
 from probestore.store.provenance import IN_MEMORY
-from probestore.studies.corpora import CORPORA, SAMPLE_FOLDER, Corpus
+from probestore.studies.corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, treebanks_in
 from probestore.studies.in_memory import LoadedData
 from probestore.studies.languages import iso_code, resolve_language
 from probestore.studies.names import SPLIT_NAMES, SPLITS, uncompressed
@@ -58,6 +58,8 @@ class Source:
             return list(self._folder(SAMPLE_FOLDER))
         if corpus := CORPORA.get(self.settings.source):
             return list(self._hub(corpus.hub, corpus.defaults) if corpus.hub else self._published(corpus))
+        if treebanks := treebanks_in(self.settings.source):
+            return list(self._treebanks({treebank.language: treebank for treebank in treebanks}))
         if self.settings.source.startswith("hf:"):
             return list(self._hub(self.settings.source.removeprefix("hf:"), ()))
         path = Path(self.settings.source).expanduser()
@@ -65,8 +67,8 @@ class Source:
             return [self._file(DataFile((words_beside(path) or path,)), self._own_language(path), None)]
         if not path.is_dir():
             raise ProbestoreError(
-                f"There is no corpus '{self.settings.source}'. Give --data a file, a folder, hf:owner/name, or one of: "
-                f"{listing(CORPORA)}."
+                f"There is no corpus '{self.settings.source}'. Give --data a file, a folder, ud:TREEBANK, "
+                f"hf:owner/name, or one of: {listing(CORPORA)}."
             )
         pieces = list(self._folder(path))
         for other in left_out(path, self._known):
@@ -101,6 +103,16 @@ class Source:
                 # Not asked for, but leaks and label shift are measured against it.
                 with suppress(DownloadError):
                     yield self._file(fetched(language, "train"), language, "train")
+
+    def _treebanks(self, by_language: Mapping[str, Treebank]) -> Iterator[Piece]:
+        for language in self.choose(list(by_language)):
+            treebank = by_language[language]
+            try:
+                files = {split: DataFile((fetch(treebank.file(split)),)) for split in treebank.splits}
+            except DownloadError as error:
+                self.unavailable[self.settings.name, language] = str(error)
+                continue
+            yield from (self._file(file, language, split) for split, file in files.items())
 
     def _hub(self, name: str, defaults: Sequence[str]) -> Iterator[Piece]:
         present = hub.configurations(name)

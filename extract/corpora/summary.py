@@ -11,7 +11,7 @@ from probestore.extract.corpora.text import shown
 from probestore.messages import counted, say, warn
 from probestore.store.items import STRUCTURE
 from probestore.store.provenance import IN_MEMORY
-from probestore.studies.corpora import CORPORA
+from probestore.studies.grammar import feature_counts
 from probestore.studies.numbers import numbers_among
 from probestore.studies.tasks import Task
 
@@ -37,7 +37,7 @@ def say_what_was_read(
         lines.append(f"and {listing(rest)}, with {counted(count, 'sentence')} in all")
     documents = [document for own in splits.values() for document in own.values()]
     # A built-in corpus is not the user's to correct.
-    notes = [] if source.settings.source in CORPORA else _notes(every)
+    notes = [] if source.settings.is_built_in else _notes(every)
     lines += [*_layouts(every), *notes, *_labels(documents, tasks), *_respelt(respelt)]
     if source.request.labels is None and not tasks:
         lines += _unused(documents)
@@ -84,11 +84,13 @@ def _notes(pieces: Sequence[Piece]) -> Iterator[str]:
 def _labels(documents: Sequence[Document], tasks: Sequence[Task]) -> Iterator[str]:
     for task in {task.column: task for task in tasks}.values():
         tables = (document.table(task.unit.stored) for document in documents)
-        own = [table[task.column].value_counts() for table in tables if table is not None and task.column in table]
-        counts = (
-            pd.concat(own).groupby(level=0).sum().drop("", errors="ignore").sort_values(ascending=False, kind="stable")
-        )
+        labels = pd.concat([table[task.column] for table in tables if table is not None and task.column in table])
         source = f" (from {task.label_column})" if task.label_column else ""
+        if task.holds == "heads":
+            yield f"{task.column}{source} has {counted((labels == '0').sum(), 'tree')}"
+            continue
+        counts = feature_counts(labels) if task.holds == "features" else labels[labels != ""].value_counts()
+        counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
         if task.metric.is_numeric:
             numbers = numbers_among(counts.index.to_series())
             total = counted(counts[numbers.index].sum(), "number")
@@ -96,7 +98,7 @@ def _labels(documents: Sequence[Document], tasks: Sequence[Task]) -> Iterator[st
             continue
         commonest = ", ".join(f"{shown(str(label), 30)} {count:,}" for label, count in counts[:_MOST_LABELS].items())
         more = ", …" if len(counts) > _MOST_LABELS else ""
-        yield f"{task.column}{source} has {counted(len(counts), 'label')}: {commonest}{more}"
+        yield f"{task.column}{source} has {counted(len(counts), task.holds.removesuffix('s'))}: {commonest}{more}"
 
 
 def _respelt(columns: Sequence[str]) -> Iterator[str]:
@@ -112,7 +114,7 @@ def _unused(documents: Sequence[Document]) -> Iterator[str]:
 
 def _example(document: Document, tasks: Sequence[Task]) -> str:
     def columns(table: pd.DataFrame) -> list[str]:
-        return list(dict.fromkeys(task.column for task in tasks if task.column in table))
+        return list(dict.fromkeys(task.column for task in tasks if task.column in table and task.holds != "features"))
 
     first = document.sentences.iloc[0]
     labels = "".join(f" [{first[name]}]" for name in columns(document.sentences))

@@ -11,6 +11,7 @@ from probestore.extract.corpora.labels import no_entity_tag, odd_entity_tags
 from probestore.extract.corpora.sources import Piece
 from probestore.store.items import STRUCTURE, label_name
 from probestore.studies import column_tasks
+from probestore.studies.grammar import HEAD
 from probestore.studies.numbers import as_numbers
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
@@ -24,9 +25,9 @@ def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: Corpu
     tasks = [_as_spelt(pieces, task) if task.is_column and not task.label_column else task for task in tasks]
     entity_columns = {"ner", *(name for task in tasks if task.reads_entity_tags for name in (task.column, task.labels))}
     for table in (table for piece in pieces for table in piece.document.tables()):
-        for task in tasks:
-            if (name := find_column(table, label_name(task.column))) and task.column not in table:
-                table.rename(columns={name: label_name(task.column)}, inplace=True)
+        for column in [*(task.column for task in tasks), *([HEAD] if any(task.needs_trees for task in tasks) else [])]:
+            if (name := find_column(table, label_name(column))) and column not in table:
+                table.rename(columns={name: label_name(column)}, inplace=True)
         for name in entity_columns.intersection(table) if settings.outside_tag else ():
             table[name] = table[name].replace(settings.outside_tag, "O")
     return list(tasks)
@@ -82,6 +83,7 @@ def supported_tasks(pieces: Sequence[Piece], tasks: Sequence[Task], required: bo
         lacking = next((piece for piece in pieces if not _has(piece, unit or units[0], task.column)), None)
         # A rare CoNLL-U feature may be missing from one split.
         if unit and (lacking is None or task.is_column or task.name in study.task):
+            column_tasks.with_columns_among(task, label_columns(pieces), pieces[0].origin)
             supported.append(task.found_among(unit))
         elif (required or unit) and lacking:
             raise ProbestoreError(
@@ -101,6 +103,8 @@ def check_classes(tables: Mapping[str, pd.DataFrame], tasks: Sequence[Task], pla
         for name, table in tables.items():
             if task.column not in table:
                 table[task.column] = ""
+            if task.holds != "labels":
+                continue
             if task.metric.is_numeric:
                 _check_numbers(table[task.column], f"{place} {name}")
                 continue

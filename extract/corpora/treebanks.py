@@ -24,7 +24,7 @@ _COLUMNS_KEY = "global.columns"
 _COMMENT_KEY = re.compile(r"\w[\w .\[\]-]*")
 _COMMENT_NAMES = {"text": "text", "parallel_id": "id"}
 _ENTITY_KEYS = {"ner", "ne", "name", "entity_tag"}
-_NOT_LABELS = {"id", "form", "feats", "deps", "misc"}
+_NOT_LABELS = {"id", "form", "deps", "misc"}
 _MOST_KEYS = 500  # Each is a column over the whole file.
 
 
@@ -69,6 +69,8 @@ class _Treebank:
         self.labels: dict[str, dict[int, str]] = {}
         self.comments: dict[str, dict[int, str]] = {}
         self.tokens = self.empty_nodes = 0
+        self.tree_faults: dict[int, str] = {}
+        self._words_so_far = 0  # In this sentence.
         self._previous: int | None = None  # The id of the word above; None after a blank line.
         self._token: _Token | None = None
 
@@ -118,6 +120,9 @@ class _Treebank:
             self.end_sentence()
         self.sentences.append(self.sentence_count - 1 + is_first)
         self._previous = word_id
+        self._words_so_far = 1 if is_first else self._words_so_far + 1
+        if word_id != self._words_so_far and row.get("head", "_") != "_":  # Heads would point at the wrong words.
+            self.tree_faults.setdefault(self.sentences[-1], f"its word {self._words_so_far} has the ID {word_id}")
         for name, value in _labels(row):
             _keep(self.labels, name, len(self.texts), sys.intern(value))
         self.texts.append(row["form"])
@@ -139,7 +144,7 @@ class _Treebank:
 
 
 def _keep(columns: dict[str, dict[int, str]], name: str, row: int, value: str) -> None:
-    if name in columns or len(columns) < _MOST_KEYS or name in ("text", "id", "pos", "ner"):
+    if name in columns or len(columns) < _MOST_KEYS or name in ("text", "id", "pos", "ner", "feats"):
         columns.setdefault(name, {})[row] = value
 
 
@@ -175,7 +180,9 @@ def read_treebank(path: Path, encoding: str) -> Document:
     tally["sentences whose `# text` is spaced or spelt unlike their words"] = _unlike_their_text(read)
     kind = f"CoNLL-U Plus ({' '.join(declared)})" if declared else "CoNLL-U"
     layout = f"{kind}: FORM is the word" + (", and UPOS is pos" if "upos" in bank.names else "")
-    return replace(read.in_documents(bank.documents), layout=layout, notes=heading.notes, tally=tally)
+    return replace(
+        read.in_documents(bank.documents), layout=layout, notes=heading.notes, tally=tally, tree_faults=bank.tree_faults
+    )
 
 
 def _unlike_their_text(read: Document) -> int:

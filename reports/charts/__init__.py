@@ -4,9 +4,10 @@ Those that colour by model or language take `colours`, a mapping from names as s
 Those that draw results take `declaration`, from `Store.declaration`, for an analysis that is not installed.
 """
 
+from probestore.reports.charts.arcs import tree_arcs
 from probestore.reports.charts.coverage import coverage_map, family_tree
 from probestore.reports.charts.curves import layer_curves, mean_curves
-from probestore.reports.charts.matrices import cluster_confusion, confusion, layer_pairs, transfer_matrix
+from probestore.reports.charts.matrices import cluster_confusion, confusion, layer_map, layer_pairs, transfer_matrix
 from probestore.reports.charts.numbers import predicted_against_true
 from probestore.reports.charts.projections import umap_grid, umap_points
 from probestore.reports.charts.scores import generation_shares, intervals
@@ -21,6 +22,7 @@ __all__ = [
     "generation_shares",
     "intervals",
     "layer_curves",
+    "layer_map",
     "layer_pairs",
     "learning_curves",
     "mean_curves",
@@ -28,6 +30,7 @@ __all__ = [
     "step_curves",
     "step_map",
     "transfer_matrix",
+    "tree_arcs",
     "umap_grid",
     "umap_points",
 ]

@@ -4,7 +4,7 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.style import BLUES, Chart, finish, inline, layered, require_one_each, scored
+from probestore.reports.charts.style import BLUES, PALETTE, Chart, finish, inline, layered, require_one_each, scored
 from probestore.reports.labels import SAME, declaration_of, named, words
 
 
@@ -68,6 +68,35 @@ def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Decl
     chart = _heat_map(cells, "Layer", "Other layer", words(metric, declaration))
     chart.title = alt.Title(model, subtitle=f"against {'itself' if other == SAME else other}", anchor="start")
     return chart
+
+
+def layer_map(results: pd.DataFrame, metric: str, down: str, *, declaration: Declaration | None = None) -> Chart:
+    """A column for each layer, and a row for each value of `down`. Scores below zero are orange.
+
+    Parameters
+    ----------
+    results
+        Rows of one task, for one model, language and pooling.
+    down
+        A column of them, such as `feature`.
+    """
+    declaration = declaration or declaration_of(results)
+    rows, title = scored(results, [metric]), words(metric, declaration)
+    require_one_each(rows, [down, "layer"], f"{down} and layer", "one model, language and pooling")
+    cells = rows[[down, "layer", "value", "low", "high", "n"]].rename(columns={down: "down"})
+    reach = max(float(cells["value"].abs().max()), 0.1)
+    base = alt.Chart().encode(
+        alt.X("layer:O", title="Layer", axis=alt.Axis(labelAngle=0)), alt.Y("down:N", title=words(down, declaration))
+    )
+    tips = [alt.Tooltip("down:N", title=words(down, declaration)), alt.Tooltip("layer:O", title="Layer")]
+    tips += [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
+    scale = alt.Scale(range=[PALETTE[4], *BLUES], domain=[-reach, 0, reach], interpolate="rgb")
+    squares = base.mark_rect().encode(
+        alt.Color("value:Q", title=title, scale=scale), tooltip=[*tips, alt.Tooltip("n:Q", title="Items", format=",")]
+    )
+    ink = alt.condition(f"datum.value > {0.55 * reach}", alt.value("white"), alt.value("black"))
+    numbers = base.mark_text(fontSize=11).encode(alt.Text("value:Q", format=".2f"), color=ink)
+    return finish(layered(squares, numbers, data=inline(cells), width=alt.Step(44), height=alt.Step(24)))
 
 
 def _shares(counts: pd.DataFrame) -> pd.DataFrame:

@@ -5,46 +5,58 @@ from functools import cache, partial
 
 import pandas as pd
 
-from probestore.declarations.views import Predictions
+from probestore.declarations.dimensions import FOLDS
+from probestore.declarations.views import Predictions, Trees
 from probestore.errors import ProbestoreError
 from probestore.reports import charts, examples
 from probestore.reports.charts.matrices import counted_confusion
-from probestore.reports.content import Block, Panel, parts
+from probestore.reports.content import Block, Options, Panel, parts
 from probestore.reports.views.shown import Shown, draw
 from probestore.store import predictions as stored
 from probestore.store.best_layer import best_cells
+from probestore.store.cells import StoredCell
+from probestore.store.index import Index
 from probestore.store.items import Items
+from probestore.studies.names import SPLITS
 from probestore.studies.task_metrics import R2
+
+
+def _best_fits(shown: Shown, index: Index) -> Iterator[tuple[Options, pd.DataFrame, list[StoredCell]]]:
+    """For each result at its best layer: its rows, and each seed's predictions."""
+    declaration = shown.declaration
+    keys = [name for name in declaration.dimension_names if name != "layer" and name in shown.best]
+    entries = best_cells(index.cells(declaration.name))
+    best = {tuple(str(own.slot.values.get(key, "")) for key in keys): own for own in entries}
+    for options, rows in parts(shown.best, *keys, declaration=declaration):
+        entry = best[tuple(map(str, rows.iloc[0][keys]))]
+        if not entry.notes.fits:
+            raise ProbestoreError(f"No {declaration.name} predictions are stored")
+        yield options, rows, [entry.made_from(index.path, address) for address in entry.notes.fits]
 
 
 @draw.register
 def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
-    declaration, index = shown.declaration, shown.index
-    if index is None:
+    if (index := shown.index) is None:
         return
-    keys = [name for name in declaration.dimension_names if name != "layer" and name in shown.best]
-    best = {
-        tuple(own.slot.values.get(key, "") for key in keys): own for own in best_cells(index.cells(declaration.name))
-    }
     by_label = partial(
-        charts.intervals, metrics=["label_f1"], down="label", colours=shown.colours, declaration=declaration
+        charts.intervals, metrics=["label_f1"], down="label", colours=shown.colours, declaration=shown.declaration
     )
-    words_of = {
-        (group.model, group.corpus, group.language): group.items
-        for group in index.groups()
-        if (group.split, group.unit) == ("test", "word")
-    }
+    groups = {group.fingerprint: group for group in index.groups()}
 
     @cache
-    def read_words(items: Items) -> pd.DataFrame:
-        return items.read(index.path)[["sentence", "text"]]
+    def read_words(*texts: Items) -> pd.DataFrame:
+        words = pd.concat(items.read(index.path)[["sentence", "text"]] for items in texts)
+        # Numbered through the splits, each of which has its rows from 0.
+        starts = (words["sentence"].diff() != 0) | (words.index == 0)
+        return words.assign(sentence=starts.cumsum().to_numpy()).reset_index(drop=True)
+
+    def scored_words(fit: StoredCell) -> pd.DataFrame:
+        texts = {groups[name].split: groups[name].items for name in fit.cell.inputs if name in groups}
+        splits = SPLITS if FOLDS.name in fit.slot.own else ["test"]
+        return read_words(*(texts[split] for split in splits if split in texts))
 
     panels, captions = [], {}
-    for options, rows in parts(shown.best, *keys, declaration=declaration):
-        entry = best[tuple(rows.iloc[0][keys])]
-        fits = [entry.made_from(index.path, address) for address in entry.notes.fits]
-        if not fits:
-            raise ProbestoreError(f"No {declaration.name} predictions are stored")
+    for options, rows, fits in _best_fits(shown, index):
         if not (rows["metric"] == R2.name).any():  # Every regression has that score.
             captions["the confusion matrix, F1 for each label"] = "a sample of errors"
             panels += [
@@ -55,9 +67,25 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
             captions["one seed's predictions against the true numbers"] = "the largest errors"
             panels.append(Panel(options, partial(charts.predicted_against_true, stored.pairs(fits[0], "test"))))
         if shown.text:
-            wrong, slot = stored.errors(fits[0], "test"), entry.slot
+            wrong = stored.errors(fits[0], "test")
             # Only what is made of words is marked as seen or not.
-            corpus_words = read_words(words_of[slot.model, slot.corpus, slot.language]) if "seen" in wrong else None
+            corpus_words = scored_words(fits[0]) if "seen" in wrong else None
             panels.append(Panel(options, table=examples.errors(wrong, corpus_words)))
     caption = "; or ".join(f"{drawn}, and {listed}" if shown.text else drawn for drawn, listed in captions.items())
     yield Block("Inside the best layer", f"On test: {caption}.", panels)
+
+
+@draw.register
+def trees(view: Trees, shown: Shown) -> Iterator[Block]:
+    if shown.index is None or not shown.text:
+        return
+    panels = [
+        Panel(options, partial(charts.tree_arcs, some))
+        for options, _, fits in _best_fits(shown, shown.index)
+        if len(some := examples.short_sentences(stored.whole(fits[0], "test")))
+    ]
+    caption = (
+        "A seeded sample of short test sentences, at the best layer with the first seed. True edges are above the "
+        "words, and predicted ones below. Punctuation is left out of both."
+    )
+    yield Block("Predicted trees", caption, panels)

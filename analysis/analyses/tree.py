@@ -1,0 +1,153 @@
+"""Dependency trees: the structural probe, beside the chain of adjacent words and the untrained twin."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from probestore.analysis import resamples
+from probestore.analysis.best import BestOnDev
+from probestore.analysis.engine.selection import Selection
+from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs import context
+from probestore.analysis.inputs.labelled import FOLD, Dataset
+from probestore.analysis.supervised import fit_cautions
+from probestore.analysis.supervised.choice import probe_identity
+from probestore.analysis.supervised.predictions import FitNotes, joined_fits, scores_by_fold
+from probestore.analysis.supervised.settings import WithFolds
+from probestore.analysis.supervised.trainer import SCORED
+from probestore.analysis.supervised.trees import RANK, TreeProbe, TreeTrainer, adjacent_predictions, tree_scores
+from probestore.declarations import cautions
+from probestore.declarations.cautions import Caution, CautionKind
+from probestore.declarations.declaration import Finding, Metric
+from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING
+from probestore.declarations.views import LayerCurves, Summary, Trees
+from probestore.metrics import Estimate
+from probestore.store.cells import Cell
+from probestore.studies.baselines import TWIN
+from probestore.studies.grammar import POS
+from probestore.studies.registry import Needs
+from probestore.studies.tasks import Task
+
+_NO_TAGS = CautionKind("no_tags", "the corpus has no UPOS tags, so punctuation is scored like any word")
+
+
+@dataclass(frozen=True)
+class Tree(WithFolds):
+    """A projection is fitted so that the squared distance between two words is their distance in the dependency tree.
+    UUAS is the share of the true edges that the shortest tree through the projected words has, whatever their direction
+    and without punctuation. Read it against its baselines: joining each word to the next gets many edges right, and
+    the untrained twin knows the words' positions too.
+    """
+
+    name, title, position = "tree", "Dependency trees", 12
+    needs = Needs(task="tree")
+    dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, POOLING, LAYER)
+    spans_languages = False
+    metrics = (
+        Metric(
+            "uuas",
+            "UUAS",
+            headline=True,
+            compared=True,
+            baselines=("untrained_uuas", "adjacent_uuas"),
+            terms=("uuas", "adjacent_uuas"),
+        ),
+        Metric("adjacent_uuas", "Adjacent words' UUAS", headline=True, model_free=True),
+        Metric("untrained_uuas", "Untrained twin's UUAS", headline=True),
+        Metric("spearman", headline=True, compared=True, baselines=("untrained_spearman", "adjacent_spearman")),
+        Metric("adjacent_spearman", "Adjacent words' Spearman", headline=True, model_free=True),
+        Metric("untrained_spearman", "Untrained twin's Spearman"),
+    )
+    cautions = (*fit_cautions.KINDS, _NO_TAGS)
+    best = BestOnDev("uuas")
+    views = (LayerCurves("By layer", "Dashed lines are baselines.", ("uuas", "spearman")), Summary(), Trees())
+    finding = Finding("UUAS on test, at the layer that was best on dev; then the probe against adjacent words.")
+    methods_text = (
+        f"Trees are read by the structural probe of Hewitt and Manning (2019), of rank {RANK}, stopped on dev. UUAS is "
+        "that of the minimum spanning tree, without words tagged PUNCT, and chose the layer on dev. Spearman's "
+        "correlation of distances is averaged over words, then over the sentence lengths from 5 to 50."
+    )
+
+    @classmethod
+    def offered(cls, tasks: Sequence[Task]) -> list[Self]:
+        return [cls() for task in tasks if task.holds == "heads"]
+
+    def plan(self, selection: Selection) -> Iterator[Work]:
+        for dataset in self.whole_datasets(selection, selection.study.probing_task(self.name)):
+            twin, has_tags = selection.baselines(dataset).get(TWIN), POS in selection.fingerprints(dataset.group)
+            for layer in selection.layers(dataset.layers, dataset.group):
+                probed = [dataset, twin] if twin and layer in twin.layers else [dataset]
+                fits = [self._plan_fits(own, layer) for own in probed]
+                settings = {
+                    "fits": [cell.address for work in fits for cell in work.cells],
+                    "training": context.training_identity(dataset.group),
+                }
+                inputs = [name for own in probed for name in own.inputs]
+                cell = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings)
+                score = partial(self._score, dataset, has_tags, [work.cells for work in fits])
+                yield Work((cell,), score, tuple(fits))
+
+    def _plan_fits(self, dataset: Dataset, layer: int) -> Work:
+        slots = (dataset.slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
+        cells = tuple(self.fits.cell(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
+        return Work(cells, partial(_predict_cells, dataset, layer), memory=dataset.memory)
+
+    def _score(
+        self, dataset: Dataset, has_tags: bool, fits: Sequence[Sequence[Cell]], root: Path, cells: Sequence[Cell]
+    ) -> Iterator[Output]:
+        """`fits` has the model's seeds and then, if it has one, the twin's."""
+        own, *twin = ([cell.read(root) for cell in seeds] for seeds in fits)
+        fit_notes = [cell.stored(root).notes_as(FitNotes) for seeds in fits for cell in seeds]
+        parts, estimates = [], {}
+        for split in SCORED:
+            found = estimates[split] = _beside_baselines(_of(own, split), _of(twin[0], split) if twin else [])
+            warnings: list[Caution] = [*dataset.cautions(root, split), *fit_cautions.of_training(fit_notes)]
+            warnings += fit_cautions.unbeaten(found, "uuas", ["adjacent", "untrained"])
+            warnings += [] if has_tags else [_NO_TAGS.of()]
+            rows = pd.DataFrame([estimate.row(metric) for metric, estimate in found.items()])
+            parts.append(rows.assign(split=split, warning=cautions.encode(warnings)))
+        scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
+
+        def of_fold(fold: int, split: str) -> float:
+            edges = pd.concat(table[table["scored"] & (table[FOLD] == fold)] for table in _of(own, split))
+            return float(edges["found"].mean())
+
+        notes = replace(
+            self.training_notes(dataset, dataset.trials(root)[0].examples["train"], probe_identity(TreeProbe())),
+            labels=dataset.fingerprint("test"),
+            fits=[cell.address for cell in fits[0]],
+            by_fold=scores_by_fold(own[0][own[0]["scored"]], "uuas", of_fold),
+        )
+        yield self.output(cells[0], scores, notes, **resamples.tables(estimates))
+
+
+def _of(tables: Sequence[pd.DataFrame], split: str) -> list[pd.DataFrame]:
+    return [table[table["split"] == split] for table in tables]
+
+
+def _beside_baselines(own: Sequence[pd.DataFrame], twin: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
+    found = tree_scores(own) | tree_scores([adjacent_predictions(own[0])], "adjacent_")
+    if twin:
+        found |= tree_scores(twin, TWIN.prefix)
+        found[TWIN.difference] = found["uuas"] - found[f"{TWIN.prefix}uuas"]
+    return found
+
+
+def _predict_cells(dataset: Dataset, layer: int, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    by_seed = {cell.slot.seed or 0: cell for cell in cells}
+    for seed, trainers in TreeTrainer.for_seeds(dataset.trials(root), layer, TreeProbe(), list(by_seed)):
+        yield joined_fits(by_seed[seed], (_predict(trainer, seed) for trainer in trainers))
+
+
+def _predict(trainer: TreeTrainer, seed: int) -> tuple[pd.DataFrame, FitNotes]:
+    predictor = trainer.fit(trainer.gold(), seed)
+    tables = [
+        predictor.predict(trainer.examples[split], trainer.features[split]).assign(split=split) for split in SCORED
+    ]
+    course = {"epochs": predictor.epochs, "converged": predictor.converged}
+    notes = FitNotes(constant=trainer.scaler.constant, training=[course])
+    return trainer.trial.marked(pd.concat(table for table in tables if len(table))), notes

@@ -1,0 +1,151 @@
+"""A task's examples, their labels, and their vectors, as a worker reads them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from probestore.errors import ProbestoreError
+from probestore.store.groups import Group
+from probestore.store.items import word_types
+from probestore.studies.grammar import tree_faults
+from probestore.studies.scorers import Labels
+from probestore.studies.tasks import Task
+from probestore.studies.units import Features
+
+_SAMPLING = 1  # Keeps a sample apart from the shuffles of the same seed.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some of train's sentences. One seed's samples are nested, and the same for every model."""
+
+    sentences: int
+    seed: int = 0
+
+    def among(self, sentences: Any) -> NDArray[Any]:
+        return np.random.default_rng([self.seed, _SAMPLING]).permutation(np.unique(sentences))[: self.sentences]
+
+
+@dataclass(frozen=True)
+class StoredSplit:
+    """All of a task's examples in one group."""
+
+    root: Path
+    task: Task
+    group: Group
+    labels: Sequence[str] = ()  # The fingerprints that the work was planned with.
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        return self.group.items.read(self.root, self.labels)
+
+    @property
+    def sentences(self) -> int:
+        """How many it has, labelled or not."""
+        return int(self.items["sentence"].nunique())
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        items, task, group = self.items, self.task, self.group
+        # Extraction names the file of each fault, but an earlier release's did not look.
+        for number, fault in tree_faults(items).items() if task.needs_trees else ():
+            place = f"{group.corpus} {group.language} {group.split}"
+            raise ProbestoreError(f"{place}, sentence {number + 1} is no tree: {fault}. Correct it, and extract again.")
+        empty = np.zeros(len(items), bool)
+        empty[group.empty_rows] = True
+        return task.unit.examples(items, task.metric.gold(task.labels_among(items), items["sentence"]), empty)
+
+    def features(self, usable: pd.DataFrame, layer: int) -> Features:
+        from probestore.store.arrays import read_layer
+
+        return self.task.unit.features(usable, partial(read_layer, self.root, self.group, layer), self.group.empty_rows)
+
+
+@dataclass(frozen=True)
+class JoinedSplits:
+    """Several as one, for folds. Rows and sentences are numbered through them, and a layer is read once for all."""
+
+    splits: Sequence[StoredSplit]
+    _layers: dict[int, Features] = field(default_factory=dict)
+
+    @property
+    def task(self) -> Task:
+        return self.splits[0].task
+
+    @property
+    def sentences(self) -> int:
+        return sum(split.sentences for split in self.splits)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        tables, rows, sentences = [], 0, 0
+        for split in self.splits:
+            own = split.table
+            tables.append(own.assign(row=own["row"] + rows, sentence=own["sentence"] + sentences))
+            rows, sentences = rows + split.group.rows, sentences + split.sentences
+        return pd.concat(tables, ignore_index=True)
+
+    def features(self, usable: pd.DataFrame, layer: int) -> Features:
+        if layer not in self._layers:
+            self._layers[layer] = np.concatenate([own.features(_usable(own.table), layer) for own in self.splits])
+        return self._layers[layer][np.searchsorted(_usable(self.table)["row"], usable["row"])]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Those of a train, a dev or a test."""
+
+    source: StoredSplit | JoinedSplits
+    name: str  # For messages, such as `dev` or `dev of fold 2`.
+    chosen: NDArray[Any] | None = None  # Its sentences, if it does not have all of the source's.
+    sample: Sample | None = None
+
+    @property
+    def task(self) -> Task:
+        return self.source.task
+
+    @cached_property
+    def _kept(self) -> NDArray[Any] | None:
+        if self.sample is None:
+            return self.chosen
+        return self.sample.among(np.arange(self.source.sentences) if self.chosen is None else self.chosen)
+
+    @property
+    def sentences(self) -> int:
+        """How many it has, labelled or not."""
+        return self.source.sentences if self._kept is None else len(self._kept)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The labelled examples: `row`, `sentence`, `text`, `gold`, `empty`, and whatever their unit adds."""
+        table = self.source.table
+        return table if self._kept is None else table[table["sentence"].isin(self._kept)].reset_index(drop=True)
+
+    @cached_property
+    def usable(self) -> pd.DataFrame:
+        """The examples that have a vector."""
+        return _usable(self.table)
+
+    @cached_property
+    def types(self) -> pd.Series:
+        return word_types(self.table)
+
+    def features(self, layer: int) -> Features:
+        """The usable examples' vectors."""
+        return self.source.features(self.usable, layer)
+
+    def spread(self, predicted: Labels, otherwise: object) -> Labels:
+        """Predictions for all examples, from those for the usable ones."""
+        whole = np.full(len(self.table), otherwise, predicted.dtype)
+        whole[self.usable.index] = predicted
+        return whole
+
+
+def _usable(table: pd.DataFrame) -> pd.DataFrame:
+    return table[~table["empty"]]

@@ -1,0 +1,32 @@
+"""Warnings about how probes trained, and about scores that a baseline matches."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from probestore.analysis.supervised.predictions import FitNotes
+from probestore.declarations.cautions import Caution, CautionKind
+from probestore.metrics import Estimate
+
+_ONLY_GUESSES = CautionKind(
+    "only_guesses", "all vectors at this layer are the same, so the probe can only guess", per_layer=True
+)
+_NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
+_NO_BETTER = CautionKind(
+    "no_better", "{metric} is no better than the {baseline} baseline's, as far as this split can tell", per_layer=True
+)
+KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, _NO_BETTER)
+
+
+def of_training(fits: Sequence[FitNotes]) -> Iterator[Caution]:
+    """The model's own fits come first."""
+    if fits[0].constant:
+        yield _ONLY_GUESSES.of()
+    converged = [course["converged"] for notes in fits for course in notes.training]
+    if not all(converged):
+        yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
+
+
+def unbeaten(estimates: Mapping[str, Estimate], metric: str, baselines: Iterable[str]) -> Iterator[Caution]:
+    for baseline in (name for name in baselines if f"{name}_{metric}" in estimates):
+        lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
+        if lead.value <= 0 or lead.interval[0] <= 0:
+            yield _NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))

@@ -1,0 +1,137 @@
+"""Fitting the structural probe on a trial, and scoring the trees that it predicts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probestore import metrics
+from probestore.analysis.inputs.examples import Examples
+from probestore.analysis.methods import trees
+from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.training import Probe
+from probestore.analysis.methods.trees import Distances, Flags, Heads
+from probestore.analysis.supervised.trainer import Trainer
+from probestore.errors import ProbestoreError
+from probestore.metrics import Estimate
+from probestore.studies.scorers import Labels
+
+RANK = 128
+CORRELATED_LENGTHS = range(5, 51)  # Of the sentences that Spearman's correlation is taken on, as Hewitt and Manning do.
+
+
+@dataclass(frozen=True)
+class TreeProbe(Probe):
+    kind: str = "structural"
+    name: str = "structural"
+    patience: int = 1
+
+    def __post_init__(self) -> None:
+        """It has no settings to check."""
+
+    def build(self, seed: int, examples: int, is_numeric: bool = False) -> Any:
+        from probestore.analysis.methods.structural import StructuralProbe
+
+        return StructuralProbe(RANK, max_epochs=self.max_epochs, seed=seed)
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    heads: Heads
+    counts: Flags  # False for punctuation.
+    has_vector: Flags
+
+
+def _sentences(table: pd.DataFrame) -> list[_Sentence]:
+    starts = np.flatnonzero(np.diff(table["sentence"], prepend=-1))
+    columns = table["gold"].to_numpy(np.intp), table["counts"].to_numpy(bool), ~table["empty"].to_numpy(bool)
+    return [_Sentence(*own) for own in zip(*(np.split(column, starts)[1:] for column in columns), strict=True)]
+
+
+def _with_vectors(examples: Examples, features: Features) -> Iterator[tuple[_Sentence, Features]]:
+    start = 0
+    for sentence in _sentences(examples.table):
+        stop = start + int(sentence.has_vector.sum())
+        yield sentence, features[start:stop]
+        start = stop
+
+
+def _judged(sentence: _Sentence, distances: Distances) -> dict[str, Any]:
+    """A sentence's columns of predictions, from the distances between its words that have a vector."""
+    size, kept = len(sentence.heads), np.ix_(sentence.has_vector, sentence.has_vector)
+    whole, correlations = np.zeros((size, size), np.float32), np.zeros(size)
+    whole[kept] = distances
+    predicted = trees.spanning_tree(whole, sentence.counts & sentence.has_vector)
+    if size in CORRELATED_LENGTHS and len(distances):
+        gold = trees.tree_distances(sentence.heads)[kept]
+        correlations[sentence.has_vector] = trees.distance_correlations(gold, distances)
+    scored = trees.edges_among(sentence.heads, sentence.counts)
+    found = scored & trees.edges_found(sentence.heads, predicted)
+    return {"predicted": predicted, "scored": scored, "found": found, "correlation": correlations}
+
+
+def _predictions(table: pd.DataFrame, judged: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    columns = {name: np.concatenate([own[name] for own in judged]) for name in (judged[0] if judged else ())}
+    return table[["row", "sentence", "text", "gold", "counts"]].assign(**columns)
+
+
+def adjacent_predictions(table: pd.DataFrame) -> pd.DataFrame:
+    """Those of the baseline that joins each word to the next, for a table of examples or of predictions."""
+    sentences = _sentences(table.assign(empty=False))
+    return _predictions(table, [_judged(own, trees.chain_distances(len(own.heads))) for own in sentences])
+
+
+def tree_scores(by_seed: Sequence[pd.DataFrame], prefix: str = "") -> dict[str, Estimate]:
+    """From each seed's predictions."""
+    first, sentences = by_seed[0], by_seed[0]["sentence"].to_numpy()
+    if not first["scored"].any():
+        raise ProbestoreError("A split has no edge to score, as none joins two words that are not punctuation.")
+    found = {"uuas": metrics.share(sentences, np.array([own["found"] for own in by_seed]), first["scored"].to_numpy())}
+    lengths = metrics.tally(sentences, np.ones(len(first)))[0].astype(int)
+    # Each length counts alike, however many sentences have it.
+    weights = np.isin(lengths, CORRELATED_LENGTHS) / np.bincount(lengths)[lengths]
+    if weights.any():
+        means = metrics.tally(sentences, np.array([own["correlation"] for own in by_seed])) / lengths
+        found["spearman"] = metrics.ratio(means * weights, weights, int(np.count_nonzero(weights)))
+    return {prefix + name: estimate for name, estimate in found.items()}
+
+
+@dataclass(frozen=True)
+class TreePredictor:
+    estimator: Any
+    epochs: int
+    converged: bool
+
+    def predict(self, examples: Examples, features: Features) -> pd.DataFrame:
+        """A row for each word. Its edge is `scored` unless an end is punctuation, and `found` if it is predicted."""
+        judged = []
+        for sentence, vectors in _with_vectors(examples, features):
+            distances = self.estimator.distances([vectors])[0] if len(vectors) else np.zeros((0, 0), np.float32)
+            judged.append(_judged(sentence, distances))
+        return _predictions(examples.table, judged)
+
+
+class TreeTrainer(Trainer):
+    feels_shifts = False
+
+    def _check(self) -> None:
+        for examples in self.trial.needed:
+            if not examples.usable["sentence"].duplicated().any():
+                raise ProbestoreError(f"{self.trial.place} {examples.name} has no tree of two words or more. Add some.")
+
+    def fit(self, labels: dict[str, Labels], seed: int) -> Any:
+        """A tree has no control, so `labels` can only be the true ones."""
+        estimator = self.probe.build(seed, 0).fit(*self._pairs("train"), *self._pairs("dev"))
+        return TreePredictor(estimator, estimator.epochs_, estimator.converged_)
+
+    def _pairs(self, split: str) -> tuple[list[Features], list[Distances]]:
+        """A word with no vector is left out, and the others keep their distances."""
+        pairs = [pair for pair in _with_vectors(self.examples[split], self.features[split]) if len(pair[1])]
+        distances = [trees.tree_distances(own.heads)[np.ix_(own.has_vector, own.has_vector)] for own, _ in pairs]
+        return [vectors for _, vectors in pairs], distances
+
+    def scores(self, predictors: Sequence[Any], examples: Examples, features: Features) -> dict[str, Estimate]:
+        own = tree_scores([predictor.predict(examples, features) for predictor in predictors])
+        return own | tree_scores([adjacent_predictions(examples.table)], "adjacent_")
