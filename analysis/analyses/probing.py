@@ -283,7 +283,7 @@ def _label_cautions(split: ScoredSplit) -> Iterator[Caution]:
     in_every_train = set.intersection(*(set(train["gold"].unique()) for train in trains))
     if absent := sorted(set(split.scorer.gold) - in_every_train):
         yield _ABSENT_LABELS.of(labels=absent)
-    if is_quantity(classes := split.train["gold"].unique()):
+    if not split.task.feature and is_quantity(classes := split.train["gold"].unique()):
         yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))
 
 
