@@ -150,4 +150,4 @@ def _predict(trainer: TreeTrainer, seed: int) -> tuple[pd.DataFrame, FitNotes]:
     ]
     course = {"epochs": predictor.epochs, "converged": predictor.converged}
     notes = FitNotes(constant=trainer.scaler.constant, training=[course])
-    return trainer.trial.marked(pd.concat(table for table in tables if len(table))), notes
+    return trainer.trial.marked(pd.concat(tables)), notes

@@ -43,11 +43,6 @@ class Trial:
     examples: Mapping[str, Examples]
     fold: int | None = None
 
-    @property
-    def needed(self) -> list[Examples]:
-        """Those that cannot be empty, from train on. A fold may have nothing to score, since the others do."""
-        return [self.examples[split] for split in SPLITS if split != "test" or self.fold is None]
-
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return table if self.fold is None else table.assign(**{FOLD: self.fold})
 

@@ -71,7 +71,7 @@ def _predict(trainer: Trainer, controlled: bool, seed: int) -> tuple[pd.DataFram
             predicted = predictor.predict(examples[split], trainer.features[split])
             tables[split] = tables[split].assign(**{f"{prefix}gold": labels[split], f"{prefix}predicted": predicted})
     notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(trainer.probe.estimator))
-    return trainer.trial.marked(pd.concat(table for table in tables.values() if len(table))), notes
+    return trainer.trial.marked(pd.concat(tables.values())), notes
 
 
 def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
@@ -82,9 +82,9 @@ def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> I
         train = trial.examples["train"].table
         estimator = fit_bag_of_words(train["text"], train["gold"].to_numpy(), dataset.task.metric.is_numeric)
         for split in SCORED:
-            if len(own := trial.examples[split].table):
-                predicted = estimator.predict(own["text"])
-                tables.append(trial.marked(own[["row", "sentence", "gold"]].assign(split=split, predicted=predicted)))
+            own = trial.examples[split].table
+            predicted = estimator.predict(own["text"])
+            tables.append(trial.marked(own[["row", "sentence", "gold"]].assign(split=split, predicted=predicted)))
     yield Output({cells[0].part: pd.concat(tables)})
 
 

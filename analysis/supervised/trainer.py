@@ -24,7 +24,7 @@ SCORED = ("dev", "test")
 
 
 def check_trial(trial: Trial) -> None:
-    check_classes(trial.task, trial.place, trial.needed)
+    check_classes(trial.task, trial.place, list(trial.examples.values()))
 
 
 def check_classes(task: Task, place: str, examples: Sequence[Examples]) -> None:
@@ -65,8 +65,7 @@ class Predictor:
 
     def predict(self, examples: Examples, features: Features) -> Labels:
         """A label for every example, from the usable ones' scaled features."""
-        has_choice = self.estimator is not None and len(features)
-        outputs = self.estimator.predict(features) if has_choice else np.zeros(len(features), np.intp)
+        outputs = np.zeros(len(features), np.intp) if self.estimator is None else self.estimator.predict(features)
         return examples.spread(self.targets.decode(outputs), self.no_label)
 
 

@@ -73,7 +73,7 @@ def _judged(sentence: _Sentence, distances: Distances) -> dict[str, Any]:
 
 
 def _predictions(table: pd.DataFrame, judged: Sequence[dict[str, Any]]) -> pd.DataFrame:
-    columns = {name: np.concatenate([own[name] for own in judged]) for name in (judged[0] if judged else ())}
+    columns = {name: np.concatenate([own[name] for own in judged]) for name in judged[0]}
     return table[["row", "sentence", "text", "gold", "counts"]].assign(**columns)
 
 
@@ -117,7 +117,7 @@ class TreeTrainer(Trainer):
     feels_shifts = False
 
     def _check(self) -> None:
-        for examples in self.trial.needed:
+        for examples in self.examples.values():
             if not examples.usable["sentence"].duplicated().any():
                 raise ProbestoreError(f"{self.trial.place} {examples.name} has no tree of two words or more. Add some.")
 

@@ -1,0 +1,141 @@
+"""Cross-validation over the stored vectors."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import plant, value, words_table
+from sklearn.neighbors import KNeighborsClassifier
+from treebanks import SIZES, stored
+
+import probestore
+from probestore import ProbestoreError, api
+
+HERE = {"workers": 0, "seeds": 1}
+QUICK = {"probe": {"max_epochs": 3}, **HERE}
+ONLY_TEST = {"test": 150}
+
+
+def folds_of(task, **where):
+    """By split, each scored row's fold."""
+    found = probestore.open_store().predictions(task, seed=0, **where)
+    return {split: own.set_index("row").sort_index() for split, own in found.groupby("split")}
+
+
+def test_a_treebank_with_only_a_test_file_is_told_of_folds_and_gets_every_task(caplog):
+    stored(Path("banks"), sizes=ONLY_TEST)
+    assert "has no train split, so a probe has nothing to learn from. `--folds 5`" in caplog.text
+    with pytest.raises(ProbestoreError, match="Cross-validate a probing task with --folds 5"):
+        api.analyse(tasks="pos", **HERE)
+    best = api.analyse(tasks=["tree", "morphology", "pos"], layers=[1, 2], folds=3, **HERE)
+    assert value(best["tree"], "uuas", layer=1) == value(best["pos"], "accuracy", layer=2, folds="3") == 1
+    assert set(best["morphology"]["feature"]) == {"NounClass", "Number"}
+    assert folds_of("pos")["test"]["fold"].tolist() == folds_of("tree")["test"]["fold"].tolist()
+    page = api.report()
+    assert "In 3-fold cross-validation" in page.read_text("utf-8")
+    with pytest.raises(ProbestoreError, match="a probe for each fold"):
+        probestore.open_store().probe("pos")
+
+
+def test_every_sentence_of_every_split_is_scored_once_after_a_train_that_lacks_it():
+    banks = stored(Path("banks"))
+    words = pd.concat(banks.values(), ignore_index=True)
+    # On noise, a nearest neighbour is right only by luck, or on a word that it was trained on.
+    given = {"tasks": "pos", "layers": 0, "probe": KNeighborsClassifier(1), **HERE}
+    rows = api.analyse(folds=5, **given)["pos"]
+    found = folds_of("pos")
+    test, dev = found["test"], found["dev"]
+    assert test[["text", "gold"]].to_numpy().tolist() == words[["text", "pos"]].to_numpy().tolist()
+    sizes = test.groupby("fold")["sentence"].nunique()
+    assert sizes.tolist() == [sum(SIZES.values()) // 5] * 5
+    assert dev.index.is_unique and (dev["fold"] != test["fold"][dev.index]).all()
+    assert 0.4 < len(dev) / len(test) < 0.6
+
+    vectors = np.concatenate([probestore.open_store().words(split=split, layer=0)[0] for split in SIZES])
+    for fold, scored in test.groupby("fold"):
+        train = words.drop([*scored.index, *dev.index[dev["fold"] == fold]])
+        nearest = KNeighborsClassifier(1).fit(vectors[train.index], train["pos"]).predict(vectors[scored.index])
+        assert nearest.tolist() == scored["predicted"].tolist()
+        assert scored["seen"].tolist() == scored["text"].isin(train["text"]).tolist()
+        usual = train["pos"].mode()[0]
+        test.loc[scored.index, "lookup"] = scored["text"].map(train.groupby("text")["pos"].first()).fillna(usual)
+        test.loc[scored.index, "majority"] = usual
+    for metric, column in {
+        "accuracy": "predicted",
+        "lookup_accuracy": "lookup",
+        "majority_accuracy": "majority",
+    }.items():
+        assert value(rows, metric) == pytest.approx((test[column] == test["gold"]).mean())
+
+    # The stored splits' results stand beside them, and neither is warned of the other.
+    api.analyse(**given)
+    both = api.results("pos", best=True, metric="accuracy")
+    assert both[["folds", "n"]].to_numpy().tolist() == [
+        ["", len(banks["test"])],
+        ["5", len(words)],
+    ]
+    assert not both["warning"].str.contains("training text").any()
+    errors = pd.read_csv(next(api.report().parent.glob("tables/pos-inside-the-best-layer-5.csv")))
+    assert all(text in context.split() for text, context in zip(errors["Text"], errors["In its sentence"], strict=True))
+
+
+@pytest.mark.parametrize(("documents", "stay_whole"), [(5, True), (30, True), (3, False)])
+def test_documents_stay_together_where_there_are_enough(documents, stay_whole):
+    (words,) = stored(Path("banks"), sizes=ONLY_TEST, documents=documents).values()
+    rows = api.analyse(tasks="pos", layers=2, folds=5, **QUICK)["pos"]
+    folds = folds_of("pos")["test"]["fold"]
+    assert folds.nunique() == 5
+    assert (folds.groupby(words["document"]).nunique() == 1).all() == stay_whole
+    assert rows["warning"].str.contains("too few or too uneven").any() != stay_whole
+
+
+def plant_sentences(labels, vectors, model="m"):
+    texts = [f"text {number % 100} of many" for number in range(len(labels))]
+    plant(Path("features"), words_table(texts, 1, **labels.to_frame()), vectors, unit="sentence", model=model)
+
+
+def test_sentences_and_numbers_are_cross_validated_and_repeats_stay_together():
+    grades = pd.Series(np.random.default_rng(0).normal(size=200).round(3), name="grade")
+    for model, noise in {"good": 0.1, "poor": 2}.items():
+        vectors = grades.to_numpy()[:, None] + noise * np.random.default_rng(1).normal(size=(1, 200, 4))
+        plant_sentences(grades.astype(str), vectors, model)
+    rows = api.analyse(tasks="grade", folds=4, train_sentences="20,all", workers=0, seeds=2)["grade"]
+    assert value(rows, "r2", model="good", train_sample="") > 0.9
+    assert value(rows, "bag_of_words_r2", model="good", train_sample="") < 0.1
+    assert set(rows.loc[rows["train_sample"] == "20", "train_sentences"]) == {20}
+    assert (folds_of("grade", model="good")["test"].groupby("text")["fold"].nunique() == 1).all()
+    tested = api.compare("grade", ["good", "poor"], metric="r2")
+    assert tested["p"].item() < 0.01 and tested["folds"].item() == "4"
+
+
+def test_a_layer_that_only_luck_chose_gets_a_warning_with_the_unflattered_score():
+    """Each fold's dev is another's test. On noise, the layer that they choose together has been lucky there."""
+    labels = pd.Series(np.random.default_rng(0).choice(["a", "b"], 100), name="topic")
+    for seed in range(4):
+        plant_sentences(labels, np.random.default_rng(seed).normal(size=(4, 100, 4)), f"noise-{seed}")
+    best, warned = api.analyse(tasks="topic", folds=5, probe=KNeighborsClassifier(1), **HERE)["topic"], set()
+    for model, found in probestore.open_store().predictions("topic", layer=range(4)).groupby("model"):
+        right = (found["gold"] == found["predicted"]).groupby([found["split"], found["fold"], found["layer"]]).mean()
+        own_choices = right["dev"].groupby("fold").idxmax()
+        excess = value(best, "accuracy", model=model) - right["test"][own_choices].mean()
+        warning = best.loc[best["model"] == model, "warning"].iloc[0]
+        assert (f"at those accuracy is {100 * excess:.1f} points lower" in warning) == (excess > 0.005)
+        warned.add(bool(excess > 0.005))
+    assert warned == {True, False}
+
+
+def test_a_label_that_whole_documents_lack_is_refused_by_its_fold():
+    def only_some(words):
+        return words.assign(feats=words["feats"].where(words["document"] % 2 == 0, "_"))
+
+    stored(Path("banks"), sizes=ONLY_TEST, documents=5, change=only_some)
+    with pytest.raises(ProbestoreError, match=r"(dev|test) of fold \d has no item with a Number label"):
+        api.analyse(tasks="Number", layers=2, folds=5, **QUICK)
+
+
+@pytest.mark.parametrize(("folds", "message"), [(1, "two folds or more"), (21, "cannot be 21"), (20, "too few for 20")])
+def test_too_few_or_too_many_folds(folds, message):
+    stored(Path("banks"), sizes={"test": 30})
+    with pytest.raises(ProbestoreError, match=message):
+        api.analyse(tasks="pos", folds=folds, **HERE)
