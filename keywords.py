@@ -174,7 +174,9 @@ class _ForExtractAnalyse(TypedDict, total=False):
     twin: Annotated[
         bool | None,
         Keyword(
-            "Set a re-initialised model beside the real one. Default: for entity tasks.", ("--twin/--no-twin",), bool
+            "Set a re-initialised model beside the real one. Default: for entity tasks and trees.",
+            ("--twin/--no-twin",),
+            bool,
         ),
     ]
 

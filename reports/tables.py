@@ -143,7 +143,7 @@ def detailed(
     text = _scores(best) + (" of " + best["n"].map("{:,}".format)).where(is_part, "")
     text = text.where(is_part | (best["metric"] == metrics[0]), best["value"].map(_number))
     scores = _pivot(best.assign(text=text), [down, "layer"], ["metric"]).filter(list(metrics)).reset_index()
-    return _worded(scores.merge(best[[down, *further]].drop_duplicates(), on=down), declaration)
+    return _worded(best[[down, *further]].drop_duplicates().merge(scores, on=down), declaration)
 
 
 def plain(rows: pd.DataFrame, columns: Sequence[str], declaration: Declaration) -> pd.DataFrame:

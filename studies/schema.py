@@ -319,7 +319,9 @@ class StudySettings(CorpusSettings):
     )
     twin: Annotated[
         bool | None,
-        Setting("Set a re-initialised model beside the real one.", "for entity tasks", ("extract", "analyse")),
+        Setting(
+            "Set a re-initialised model beside the real one.", "for entity tasks and trees", ("extract", "analyse")
+        ),
     ] = None
     shard: Annotated[
         tuple[int, int] | None,

@@ -17,7 +17,8 @@ def texts_in(path):
 def test_the_store_and_the_reports_name_no_task():
     tasks = set(registry.available()) - ALSO_COLUMNS
     paths = [*REPOSITORY.glob("store/**/*.py"), *REPOSITORY.glob("reports/**/*.py")]
-    assert {path.name: named for path in paths if (named := texts_in(path) & tasks)} == {}
+    # The one of coverage's tables that holds the families of languages.
+    assert {path.name: named for path in paths if (named := texts_in(path) & tasks)} == {"maps.py": {"tree"}}
 
 
 def test_an_analysis_that_analyse_runs_is_named_in_its_own_file_alone():

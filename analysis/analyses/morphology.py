@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import pandas as pd
 from pydantic import Field
@@ -15,7 +15,6 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import Dataset, Trial
 from probestore.declarations.dimensions import FEATURE, FOLDS
 from probestore.declarations.views import Details, LayerCurves, LayerMap, Predictions
-from probestore.errors import listing
 from probestore.messages import counted, say
 from probestore.store.cells import Cell, Part
 from probestore.studies.grammar import POS, feature_counts, feature_values
@@ -85,21 +84,15 @@ class Morphology(Probing):
         yield Output({_FEATURES: self._survey(root, dataset)})
 
     def _survey(self, root: Path, dataset: Dataset) -> pd.DataFrame:
-        """A row for each feature: its `words` and `values`, what it is `carried_by`, and why it is `skipped`, if so."""
-        words = pd.concat(
-            [group.items.read(root).filter([dataset.task.labels, POS]) for group in dataset.groups.values()]
-        )
-        words = words.reset_index(drop=True)
-        trials = [_counted(trial) for trial in dataset.trials(root)]
-        rows = []
-        for feature in feature_counts(words[dataset.task.labels]).index.unique(FEATURE.name):
-            values = feature_values(words[dataset.task.labels], feature)
-            carriers = words[values != ""]
-            row: dict[str, Any] = {FEATURE.name: feature, "words": len(carriers)}
-            row["values"] = listing(values[values != ""].value_counts().index, 6)
-            row["carried_by"] = _shares(carriers[POS]) if POS in carriers else ""
-            rows.append(row | {"skipped": self._lack(feature, trials)})
-        return pd.DataFrame(rows, columns=[FEATURE.name, "words", "values", "carried_by", "skipped"])
+        """A row for each feature: the tags that it is `carried_by`, its `words`, and why it is `skipped`, if it is."""
+        column, trials = dataset.task.labels, [_counted(trial) for trial in dataset.trials(root)]
+        tables = (group.items.read(root).filter([column, POS]) for group in dataset.groups.values())
+        words, rows = pd.concat(tables, ignore_index=True), []
+        for feature in feature_counts(words[column]).index.unique(FEATURE.name):
+            carriers = words[feature_values(words[column], feature) != ""]
+            tags = _shares(carriers[POS]) if POS in carriers else ""
+            rows.append((feature, tags, len(carriers), self._lack(feature, trials)))
+        return pd.DataFrame(rows, columns=[FEATURE.name, "carried_by", "words", "skipped"])
 
     def _lack(self, feature: str, trials: Sequence[dict[str, pd.Series]]) -> str:
         """Why a feature cannot be probed, or "". With folds, the train and the dev of each must do."""

@@ -48,4 +48,4 @@ def details(view: Details, shown: Shown) -> Iterator[Block]:
         for options, rows in shown.parts(skipped, keeping=[view.down, "pooling"])
         if len(rows)
     ]
-    yield Block("Skipped", "These have too few examples to probe.", panels)
+    yield Block("Skipped", "These have too few examples, or too few values, to probe.", panels)

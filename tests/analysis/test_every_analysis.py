@@ -5,6 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
+import treebanks
 from made import invoke, stamps
 from plug_ins import installed
 from released import FORMAT_1, made_up_atlas, unpack
@@ -52,6 +53,9 @@ def run(analysis, tiny):
 def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     analysis = registry.available()[name]
     declaration = analysis.declaration
+    if name in ("tree", "relation", "morphology"):  # The sample has no trees and no features.
+        shutil.rmtree(root)
+        treebanks.stored(root.with_name("banks"), model="one")
     run(analysis, tiny)
     before = stamps(root)
     run(analysis, tiny)
