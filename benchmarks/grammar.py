@@ -1,4 +1,4 @@
-"""What a tree probe costs beside a probe of parts of speech, and how far cross-validation flatters noise.
+"""What a tree probe costs beside a probe of parts of speech, and what cross-validation finds in noise.
 
     python benchmarks/grammar.py STORE
 
@@ -58,9 +58,8 @@ def on_noise() -> pd.DataFrame:
             api.analyse(store=store, task="topic", folds=5, seeds=1, probe=LogisticRegression(), workers=0, quiet=True)
             for name, layer in {"a fixed layer": 0, "the best layer": None}.items():
                 best = api.results("topic", store=store, best=True, layer=layer, metric="accuracy").iloc[0]
-                is_warned = "folds' own dev splits" in best["warning"]
-                rows.append((name, best["value"], best["low"] <= 0.5 <= best["high"], best["low"] > 0.5, is_warned))
-    table = pd.DataFrame(rows, columns=["at", "accuracy", "interval holds", "lies above", "warned"])
+                rows.append((name, best["value"], best["low"] <= 0.5 <= best["high"], best["low"] > 0.5))
+    table = pd.DataFrame(rows, columns=["at", "accuracy", "interval holds", "lies above"])
     return 100 * table.groupby("at").mean()
 
 

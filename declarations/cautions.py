@@ -84,9 +84,8 @@ SHARED_DOCUMENTS = CautionKind(
 DOCUMENTS_CUT = CautionKind(
     "documents_cut", "its documents are too few or too uneven to stay whole in folds, so scores may be too high"
 )
-FOLDS_DISAGREE = CautionKind(
-    "folds_disagree",
-    "the folds' own dev splits choose the layers {layers}, and at those {metric} is {points:.1f} points lower",
+CHOSEN_ACROSS_FOLDS = CautionKind(
+    "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
 )
 SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True)
 OTHER_METHOD = CautionKind(
@@ -131,7 +130,7 @@ COMMON = (
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD, DOCUMENTS_CUT,
-    FOLDS_DISAGREE,
+    CHOSEN_ACROSS_FOLDS,
 )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from probestore.declarations.declaration import Declaration, Finding
 from probestore.declarations.dimensions import FEATURE, TRAIN_SAMPLE
 from probestore.errors import listing
 from probestore.reports.labels import SAME, declaration_of, headline_metrics, named, varying, words
+from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.store.text import as_text, text_array
 
 __all__ = ["comparison", "coverage_counts", "grid", "listed", "seen_and_unseen", "summary", "warnings"]
@@ -36,6 +37,14 @@ def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     if "model_kind" not in rows:
         return rows
     return rows.sort_values("model_kind", key=lambda kinds: kinds.map({"general": 0, "community": 1}), kind="stable")
+
+
+def _with_fold_layers(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """Where folds were taken at different layers, all of those stand for the layer, as in 4/7."""
+    if (column := prefix + FOLD_LAYERS) not in rows:
+        return rows
+    texts = as_text(rows[column]).map(lambda text: "/".join(sorted(set(text.split(",")) - {""}, key=int)))
+    return rows.assign(**{f"{prefix}layer": texts.where(texts != "", as_text(rows[f"{prefix}layer"]))})
 
 
 def _filled(rows: pd.DataFrame, column: str) -> bool:
@@ -76,6 +85,7 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
         The first metric, and any difference, come with their 95% interval.
     """
     declaration = declaration or declaration_of(results)
+    results = _with_fold_layers(results)
     metrics = headline_metrics(results, declaration)
     rows = named(_in_order(results[results["metric"].isin(metrics)]), declaration)
     with_interval = [metrics[0], *(name for name in metrics if declaration.metric(name).with_interval)]
@@ -139,6 +149,7 @@ def detailed(
     best: pd.DataFrame, down: str, metrics: Sequence[str], further: Sequence[str], declaration: Declaration
 ) -> pd.DataFrame:
     """A row for each value of `down`, with its `further` columns. A score on only some items says how many."""
+    best = _with_fold_layers(best)
     is_part = best["n"] < best.groupby(down)["n"].transform("max")
     text = _scores(best) + (" of " + best["n"].map("{:,}".format)).where(is_part, "")
     text = text.where(is_part | (best["metric"] == metrics[0]), best["value"].map(_number))
@@ -174,7 +185,7 @@ def grid(best: pd.DataFrame, terms: bool = False, declaration: Declaration | Non
     declaration = declaration or declaration_of(best)
     finding = declaration.finding or Finding("")
     metrics = finding.metrics or headline_metrics(best, declaration)[:1]
-    rows = named(_in_order(best[best["metric"].isin(metrics)]), declaration)
+    rows = named(_in_order(_with_fold_layers(best)[best["metric"].isin(metrics)]), declaration)
     text = _scores(rows)
     if "coverage" in rows:
         text = (text + " " + as_text(rows["coverage"].map(_STARS))).str.strip()
@@ -210,7 +221,7 @@ def _terms(best: pd.DataFrame, shown: pd.Index, pair: tuple[str, ...], declarati
 def comparison(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """The result of `api.compare`, for reading."""
     declaration = declaration or declaration_of(rows[["task"]])
-    rows = named(rows, declaration)
+    rows = named(_with_fold_layers(_with_fold_layers(rows), "other_"), declaration)
     against = "against" if "against" in rows else "other_model"
     shown = ["model", against, *(own.name for own in declaration.places), "members", "other_members"]
     optional = (own.name for own in declaration.dimensions if own.optional)

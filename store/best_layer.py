@@ -10,12 +10,11 @@ from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, listing
 from probestore.spellings import metric_name
+from probestore.store import fold_layers
 from probestore.store.cells import SCORES, StoredCell
 
 # How far, on dev, a chosen layer's own score may lie below the highest without a warning.
 _WELL_BELOW = 0.03
-# And how far its score may lie above that of the layers which the folds choose one by one.
-_FLATTERED = 0.005
 
 Curve = Sequence[StoredCell]  # Cells that differ only in layer.
 
@@ -34,7 +33,23 @@ def curves(entries: Iterable[StoredCell]) -> list[Curve]:
 
 
 def _highest_ranked(curve: Curve) -> StoredCell:
-    return max(curve, key=lambda entry: entry.notes.rank)
+    chosen = fold_layers.chosen_by_folds(curve, _ranked_by(curve))
+    return fold_layers.commonest(chosen) if chosen else max(curve, key=lambda entry: entry.notes.rank)
+
+
+def _ranked_by(curve: Curve) -> str:
+    """The metric by which its folds choose, if it has any."""
+    return max(curve, key=lambda entry: entry.notes.rank).notes.ranked_by
+
+
+def _for_folds(entry: StoredCell, curve: Curve, metric: str, found: Sequence[Caution]) -> Choice:
+    """`entry` is the best on all of dev. That is the choice, unless the results have folds."""
+    if not entry.notes.dev_by_fold or len(curve) == 1:
+        return Choice(entry, tuple(found))
+    chosen = fold_layers.chosen_by_folds(curve, metric)
+    if chosen and (standing := fold_layers.standing_for(chosen)):
+        return Choice(standing, tuple(found))
+    return Choice(entry, (*found, cautions.CHOSEN_ACROSS_FOLDS.of()))
 
 
 def best_cells(entries: Iterable[StoredCell]) -> list[StoredCell]:
@@ -45,7 +60,7 @@ def best_cells(entries: Iterable[StoredCell]) -> list[StoredCell]:
 def by_rule(curve: Curve, declaration: Declaration) -> Choice:
     entry = _highest_ranked(curve)
     found = [*cautions.decode(entry.notes.if_chosen), *_doubts(entry, curve, declaration)]
-    return Choice(entry, tuple(found))
+    return _for_folds(entry, curve, _ranked_by(curve), found)
 
 
 def by_metric(curve: Curve, declaration: Declaration, metric: str) -> Choice | None:
@@ -57,7 +72,7 @@ def by_metric(curve: Curve, declaration: Declaration, metric: str) -> Choice | N
     if not scored:
         return None
     _, entry = (min if lowest else max)(scored, key=lambda pair: pair[0])
-    return Choice(entry, tuple(_doubts(entry, curve, declaration)))
+    return _for_folds(entry, curve, wanted, _doubts(entry, curve, declaration))
 
 
 def choose(curve: Curve, declaration: Declaration, metric: str = "") -> Choice:
@@ -94,22 +109,4 @@ def _doubts(chosen: StoredCell, curve: Curve, declaration: Declaration) -> list[
         if (gap := highest.notes.dev[score] - chosen.notes.dev[score]) > _WELL_BELOW:
             layers = {"layer": chosen.slot.layer, "highest": highest.slot.layer}
             found.append(cautions.POOR_LAYER.of(metric=score, points=100 * gap, **layers))
-    return found + _flattered_by_folds(chosen, curve)
-
-
-def _flattered_by_folds(chosen: StoredCell, curve: Curve) -> list[Caution]:
-    """One fold's dev is another's test, so the layer that all choose is checked against each one's own choice."""
-    folds = chosen.notes.by_fold
-    alike = [entry for entry in curve if _metrics_by_fold(entry) == _metrics_by_fold(chosen)]
-    layers, excess = [], 0.0
-    for at, fold in enumerate(folds):
-        own = max(alike, key=lambda entry: entry.notes.by_fold[at]["dev"])
-        layers.append(own.slot.layer)
-        excess += (fold["test"] - own.notes.by_fold[at]["test"]) * fold["items"] / sum(own["items"] for own in folds)
-    if excess <= _FLATTERED:
-        return []
-    return [cautions.FOLDS_DISAGREE.of(layers=sorted(set(layers)), metric=folds[0]["metric"], points=100 * excess)]
-
-
-def _metrics_by_fold(entry: StoredCell) -> list[str]:
-    return [fold["metric"] for fold in entry.notes.by_fold]
+    return found

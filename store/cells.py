@@ -25,6 +25,8 @@ DESCRIPTION = "cell.json"
 SCORES = "scores"
 # The part for scores that were trained on a sample of train. Kept apart, they never stand in for the whole of it.
 SAMPLED = "sampled"
+# The part for the scores of folds that are each taken at a layer of their own.
+MIXED = "mixed"
 # Keys of a cell's settings, where its analysis recorded all its settings and the names of its dimensions.
 OWN_SETTINGS, DIMENSIONS = "settings", "dimensions"
 ADDRESS = re.compile(r"results/[^/\"]+/[^/\"]+/[0-9a-f]{16}-[0-9a-f]{16}")
@@ -169,6 +171,11 @@ class StoredCell:
     @property
     def slot(self) -> Slot:
         return self.cell.slot
+
+    @property
+    def root(self) -> Path:
+        """Its store's folder. It must be on its shelf, as all are but those of format 1."""
+        return self.folder.parents[len(self.cell.home(Path()).parts) - 1]
 
     @cached_property
     def notes(self) -> Notes:

@@ -13,8 +13,9 @@ class Notes:
     credit: str = ""  # For data that the store holds no items of.
     dev: dict[str, float] = field(default_factory=dict)  # Scores that a choice of layer is checked against.
     if_chosen: str = ""  # Warnings, encoded, that hold if the rank makes this layer the best.
-    # For each fold, its `dev` and `test` score in the `metric` that ranks layers, and the `items` of its test.
-    by_fold: list[dict[str, Any]] = field(default_factory=list)
+    # For results that were cross-validated: each fold's dev score in the metrics that may choose its layer.
+    dev_by_fold: dict[str, list[float]] = field(default_factory=dict)
+    ranked_by: str = ""  # The one of those that its rank is by.
     # How it was trained. Results that meet and differ in these get a warning.
     seeds: int | None = None
     train: str = ""  # A fingerprint of the training text and labels.

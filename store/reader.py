@@ -13,7 +13,7 @@ from probestore.messages import warn
 from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cell_folders, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
-from probestore.store.cells import SAMPLED, SCORES, StoredCell
+from probestore.store.cells import MIXED, SAMPLED, SCORES, StoredCell
 from probestore.store.groups import Group, GroupKey, shared_layers
 from probestore.store.index import Index, Where, wanted_values
 
@@ -296,7 +296,7 @@ class Reader:
         raise UnknownNameError.among("table", table, sorted({name for entry in entries for name in entry.tables}))
 
     def _with_tables(self, declaration: Declaration, near: Where | None = None) -> list[StoredCell]:
-        others = (declaration.fit_part, SAMPLED)
+        others = (declaration.fit_part, SAMPLED, MIXED)
         parts = [part for part in cell_folders.parts(self.path, declaration.name) if part not in others]
         return [entry for part in parts for entry in self._index.cells(declaration.name, part, near)]
 

@@ -14,6 +14,7 @@ from probestore.messages import warn
 from probestore.store import files
 from probestore.store.best_layer import Choice, choose, curves
 from probestore.store.cells import SCORES, StoredCell
+from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.store.text import as_text
 from probestore.store.unlike import unlike_runs
 
@@ -32,7 +33,9 @@ _NUMBERS = {
     "seed_sd": "float64",
 }
 # Columns that describe a score, where all others tell it from the rest.
-DESCRIPTIVE = {"task", "split", "warning", "coverage", "model_kind", "series", *_SCORE, *_NUMBERS} - {"layer"}
+DESCRIPTIVE = {"task", "split", "warning", "coverage", "model_kind", "series", FOLD_LAYERS, *_SCORE, *_NUMBERS} - {
+    "layer"
+}
 
 
 def _sorting(declaration: Declaration) -> list[str]:

@@ -18,12 +18,11 @@ from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import (
-    FitNotes,
     ScoredSplit,
     predict_cells,
     predict_from_words,
-    scores_by_fold,
 )
 from probestore.analysis.supervised.settings import WithFolds, WithSamples
 from probestore.analysis.supervised.trainer import SCORED
@@ -47,7 +46,7 @@ from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.notes import Notes
 from probestore.store.slots import Slot
-from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, Baseline
+from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
 from probestore.studies.numbers import is_quantity
 from probestore.studies.registry import Needs
 from probestore.studies.task_metrics import METRICS, TASK_METRICS
@@ -58,6 +57,7 @@ _EXTREME_LABELS = CautionKind(
     "extreme_labels",
     "a few extreme labels decide R², whose interval may be too narrow: read spearman, or take logarithms",
 )
+_BAG_OF_WORDS = "bag_of_words"
 _MOST_KURTOSIS = 5  # Beyond a normal distribution's.
 # Scores and their differences lie between -1 and 1.
 _BELOW_ANY_DIFFERENCE = -2
@@ -166,36 +166,31 @@ class Probing(WithFolds, WithSamples):
             planned += self.plan_layers(selection, dataset, selection.layers(dataset.layers, dataset.group))
         return planned
 
-    def plan_layers(self, selection: Selection, dataset: Dataset, layers: Collection[int]) -> Iterator[Work]:
+    def plan_layers(self, selection: Selection, dataset: Dataset, layers: Collection[int]) -> list[Work]:
         probe, baselines = choose_probe(self.probe, dataset.task), selection.baselines(dataset)
         identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
+        # The dataset's task knows its unit, which a study may leave open.
+        planned, score = [], partial(replace(self, task=dataset.task)._score, dataset)
         for layer in sorted(layers):
-            own = self._plan_fits(dataset, layer, probe, identity)
-            others, inputs = {}, dataset.inputs
+            needs, inputs = {OWN: self._plan_fits(dataset, layer, probe, identity)}, dataset.inputs
             for baseline, other in baselines.items():
                 # The BiLSTM has one layer, which stands beside all of a model's.
                 other_layer = 0 if baseline == BILSTM else layer
                 if other_layer in other.layers:
-                    others[baseline] = self._plan_fits(other, other_layer, probe, identity)
+                    needs[baseline.name] = self._plan_fits(other, other_layer, probe, identity)
                     inputs += other.inputs
-            fits = {"own": own} | {baseline.name: work for baseline, work in others.items()}
-            fits |= {work.cells[0].part + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
-            settings = {
-                "fits": {name: [cell.address for cell in work.cells] for name, work in fits.items()},
-                "training": context.training_identity(dataset.group),
-            }
+            needs |= {_BAG_OF_WORDS + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
+            fits = Fits.planned(needs)
+            settings = fits.settings | {"training": context.training_identity(dataset.group)}
             cell = self.scores_for(dataset).cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
-            # The dataset's task knows its unit, which a study may leave open.
-            scoring = replace(self, task=dataset.task)
-            cells = {kind: work.cells for kind, work in others.items()}
-            score = partial(scoring._score, dataset, own.cells, cells, [work.cells[0] for work in lexical])
-            yield Work((cell,), score, tuple(fits.values()))
+            planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
+        return with_mixtures(planned, dataset.group.depth, score)
 
     def _plan_bag_of_words(self, dataset: Dataset) -> list[Work]:
         """None for a unit that recurs, whose lexical baseline is the lookup."""
         if dataset.task.unit.recurs:
             return []
-        part = Part(self.name, "bag_of_words", self.fit_version)
+        part = Part(self.name, _BAG_OF_WORDS, self.fit_version)
         kind = {"regression": True} if dataset.task.metric.is_numeric else {}
         planned = []
         for own, _ in dataset.for_seeds(range(self.seeds)):
@@ -211,24 +206,15 @@ class Probing(WithFolds, WithSamples):
         cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
         return Work(cells, partial(predict_cells, dataset, layer, probe, controlled), memory=dataset.memory)
 
-    def _score(
-        self,
-        dataset: Dataset,
-        own: Sequence[Cell],
-        baselines: Mapping[Baseline, Sequence[Cell]],
-        lexical: Sequence[Cell],
-        root: Path,
-        cells: Sequence[Cell],
-    ) -> Iterator[Output]:
-        def read(stored: Sequence[Cell]) -> list[pd.DataFrame]:
-            return [cell.read(root) for cell in stored]
-
-        by_seed = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(self.seeds))]
-        trains = [pd.concat(own.marked(own.examples["train"].table) for own in trials) for trials in by_seed]
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+        own = fits.cells[OWN]
+        by_seed = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(len(own)))]
+        trains = [pd.concat(one.marked(one.examples["train"].table) for one in trials) for trials in by_seed]
         trains = [train.reset_index(drop=True) for train in trains]
-        others = {baseline: read(seeds) for baseline, seeds in baselines.items()}
-        predictions = ScoredSplit(self.task, trains, read(own), others, read(lexical))
-        fits = [cell.stored(root).notes_as(FitNotes) for seeds in (own, *baselines.values()) for cell in seeds]
+        others = {kind: fits.tables(root, kind.name) for kind in (TWIN, BILSTM) if kind.name in fits.cells}
+        lexical = [table for name in fits.cells if name.startswith(_BAG_OF_WORDS) for table in fits.tables(root, name)]
+        predictions = ScoredSplit(self.task, trains, fits.tables(root, OWN), others, lexical)
+        fit_notes = fits.notes(root, OWN, TWIN.name, BILSTM.name)
         parts, leading, every = [], {}, {}
         for name in SCORED:
             split = predictions.narrowed(name)
@@ -237,20 +223,23 @@ class Probing(WithFolds, WithSamples):
             if dataset.group.unit == "sentence" and (cut := ratios(dataset.counts(name)).get("over_limit_rate")):
                 estimates["truncated_rate"] = metrics.exact(*cut)
             rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.label_rows()
-            warnings = [*dataset.cautions(root, name), *fit_cautions.of_training(fits), *_label_cautions(split)]
+            warnings = [*dataset.cautions(root, name), *fit_cautions.of_training(fit_notes), *_label_cautions(split)]
             warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
         probe, criterion = own[0].settings["probe"], self.best.criterion(scores)
 
-        def of_fold(fold: int, name: str) -> float:
-            return predictions.narrowed(name).narrowed(fold, FOLD).against_baselines()[criterion].value
+        def on_dev(fold: int) -> dict[str, float]:
+            found = predictions.narrowed("dev").narrowed(fold, FOLD).against_baselines()
+            return {own.name: found[own.name].value for own in self.metrics if own.compared and own.name in found}
 
         notes = replace(
             self.training_notes(dataset, by_seed[0][0].examples["train"], probe),
             dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
             labels=dataset.fingerprint("test"),
-            by_fold=scores_by_fold(predictions.own[0], criterion, of_fold),
+            seeds=len(own),
+            dev_by_fold=dev_by_fold(predictions.own[0], on_dev),
+            ranked_by=criterion,
             fits=[cell.address for cell in own],
         )
         notes = ProbingNotes(**vars(notes), criterion=criterion, probe=probe)
@@ -262,7 +251,7 @@ class Probing(WithFolds, WithSamples):
         yield _probe_in_words(notes.probe, len(notes.fits), is_numeric)
         yield from super().describe(entry)
         yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
-        if "bag_of_words" in entry.cell.settings["fits"]:
+        if _BAG_OF_WORDS in entry.cell.settings["fits"]:
             of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
             yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."
         if is_numeric:

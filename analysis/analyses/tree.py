@@ -16,7 +16,8 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset
 from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import probe_identity
-from probestore.analysis.supervised.predictions import FitNotes, joined_fits, scores_by_fold
+from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
+from probestore.analysis.supervised.predictions import FitNotes, joined_fits
 from probestore.analysis.supervised.settings import WithFolds
 from probestore.analysis.supervised.trainer import SCORED
 from probestore.analysis.supervised.trees import RANK, TreeProbe, TreeTrainer, adjacent_predictions, tree_scores
@@ -78,18 +79,16 @@ class Tree(WithFolds):
 
     def plan(self, selection: Selection) -> Iterator[Work]:
         for dataset in self.whole_datasets(selection, selection.study.probing_task(self.name)):
-            twin, has_tags = selection.baselines(dataset).get(TWIN), POS in selection.fingerprints(dataset.group)
+            twin, planned = selection.baselines(dataset).get(TWIN), []
+            score = partial(self._score, dataset, POS in selection.fingerprints(dataset.group))
             for layer in selection.layers(dataset.layers, dataset.group):
-                probed = [dataset, twin] if twin and layer in twin.layers else [dataset]
-                fits = [self._plan_fits(own, layer) for own in probed]
-                settings = {
-                    "fits": [cell.address for work in fits for cell in work.cells],
-                    "training": context.training_identity(dataset.group),
-                }
-                inputs = [name for own in probed for name in own.inputs]
+                probed = {OWN: dataset} | ({TWIN.name: twin} if twin and layer in twin.layers else {})
+                needs = {name: self._plan_fits(own, layer) for name, own in probed.items()}
+                fits, inputs = Fits.planned(needs), [name for own in probed.values() for name in own.inputs]
+                settings = fits.settings | {"training": context.training_identity(dataset.group)}
                 cell = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings)
-                score = partial(self._score, dataset, has_tags, [work.cells for work in fits])
-                yield Work((cell,), score, tuple(fits))
+                planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
+            yield from with_mixtures(planned, dataset.group.depth, score)
 
     def _plan_fits(self, dataset: Dataset, layer: int) -> Work:
         slots = (dataset.slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
@@ -97,14 +96,12 @@ class Tree(WithFolds):
         return Work(cells, partial(_predict_cells, dataset, layer), memory=dataset.memory)
 
     def _score(
-        self, dataset: Dataset, has_tags: bool, fits: Sequence[Sequence[Cell]], root: Path, cells: Sequence[Cell]
+        self, dataset: Dataset, has_tags: bool, fits: Fits, root: Path, cells: Sequence[Cell]
     ) -> Iterator[Output]:
-        """`fits` has the model's seeds and then, if it has one, the twin's."""
-        own, *twin = ([cell.read(root) for cell in seeds] for seeds in fits)
-        fit_notes = [cell.stored(root).notes_as(FitNotes) for seeds in fits for cell in seeds]
+        own, twin, fit_notes = fits.tables(root, OWN), fits.tables(root, TWIN.name), fits.notes(root, OWN, TWIN.name)
         parts, estimates = [], {}
         for split in SCORED:
-            found = estimates[split] = _beside_baselines(_of(own, split), _of(twin[0], split) if twin else [])
+            found = estimates[split] = _beside_baselines(_of(own, split), _of(twin, split))
             warnings: list[Caution] = [*dataset.cautions(root, split), *fit_cautions.of_training(fit_notes)]
             warnings += fit_cautions.unbeaten(found, "uuas", ["adjacent", "untrained"])
             warnings += [] if has_tags else [_NO_TAGS.of()]
@@ -112,15 +109,17 @@ class Tree(WithFolds):
             parts.append(rows.assign(split=split, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
 
-        def of_fold(fold: int, split: str) -> float:
-            edges = pd.concat(table[table["scored"] & (table[FOLD] == fold)] for table in _of(own, split))
-            return float(edges["found"].mean())
+        def on_dev(fold: int) -> dict[str, float]:
+            found = tree_scores([table[table[FOLD] == fold] for table in _of(own, "dev")])
+            return {name: estimate.value for name, estimate in found.items()}
 
         notes = replace(
             self.training_notes(dataset, dataset.trials(root)[0].examples["train"], probe_identity(TreeProbe())),
             labels=dataset.fingerprint("test"),
-            fits=[cell.address for cell in fits[0]],
-            by_fold=scores_by_fold(own[0][own[0]["scored"]], "uuas", of_fold),
+            fits=[cell.address for cell in fits.cells[OWN]],
+            seeds=len(own),
+            dev_by_fold=dev_by_fold(own[0], on_dev),
+            ranked_by="uuas",
         )
         yield self.output(cells[0], scores, notes, **resamples.tables(estimates))
 

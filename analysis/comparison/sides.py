@@ -17,6 +17,7 @@ from probestore.metrics import Estimate
 from probestore.store import best_layer, results
 from probestore.store.best_layer import Choice, Curve
 from probestore.store.cells import SCORES, StoredCell
+from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.studies.models import display_name
 
 CHOSEN_ON_ITSELF = CautionKind(
@@ -69,7 +70,7 @@ class Entrant:
         return [entry.slot.layer for entry in self.curve if entry.slot.layer is not None]
 
     def scored(self, entry: StoredCell) -> Scored:
-        return self._read.setdefault(entry.cell.address, Scored(entry))
+        return self._read.setdefault(str(entry.folder), Scored(entry))
 
     @cached_property
     def by_rule(self) -> Choice:
@@ -128,6 +129,7 @@ class Side:
         """The columns that describe it; None for one that does not apply, or in which its members differ."""
         every: dict[str, set[Any]] = {
             "layer": {entry.slot.layer for entry in self.entries},
+            FOLD_LAYERS: {next(iter(member.values(FOLD_LAYERS)), None) for member in self.members},
             "pooling": {entry.slot.pooling or None for entry in self.entries},
             "train_sentences": {entry.notes.train_sentences for entry in self.entries},
             "series": {entry.lineage.series or None for entry in self.entries},

@@ -43,6 +43,7 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
         say("Every cell is in the store already.")
     failures += _run(index, todo, study)
     _bring_forward(index, plans)
+    failures += _follow_up(index, plans, study)
     if todo or study.task_metric:
         _remember_what_worked(index, study, plans)
     for analysis in cast(list[Analysis], study.every_analysis()):
@@ -52,6 +53,18 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     names = dict.fromkeys(plan.analysis.name for plan in plans)
     by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
     return index.at_one_moment(lambda now: {name: _best_rows(now, own) for name, own in by_name.items()})
+
+
+def _follow_up(index: Index, plans: Sequence[Plan], study: Study) -> list[str]:
+    def plan_again(now: Index) -> list[Plan]:
+        selection = Selection(now, study, study)
+        return [
+            Plan(plan.analysis, [later for work in plan.work if work.then for later in work.then(selection)])
+            for plan in plans
+        ]
+
+    further = [plan for plan in index.at_one_moment(plan_again) if plan.work]
+    return _run(index, _prepare(index, further, force=False), study)
 
 
 def _remember_what_worked(index: Index, study: Study, plans: Sequence[Plan]) -> None:

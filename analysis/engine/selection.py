@@ -35,7 +35,7 @@ class Selection:
         self.failures: list[str] = []
         self._about: dict[Items, About] = {}
         self._sentences: dict[Items, int] = {}
-        self._shown: dict[str, dict[str, StoredCell]] = {}
+        self._shown: dict[tuple[str, str], dict[str, StoredCell]] = {}
         self._settled: dict[tuple[str, str], Task] = {}
         self._folds: dict[tuple[Any, ...], Folds] = {}
 
@@ -73,13 +73,13 @@ class Selection:
         place = f"{group.corpus} {group.language} {group.split}"
         return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
 
-    def shown(self, task: str, slot: Slot) -> StoredCell | None:
+    def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredCell | None:
         """The scores that the store shows in a slot, so that a plan can keep all that they cover."""
-        if task not in self._shown:
+        if (task, part) not in self._shown:
             contents = self.index.contents
-            current = contents.current(contents.stored(task, SCORES, skip_damaged=True))
-            self._shown[task] = {entry.slot.digest: entry for entry in shown_cells(current)}
-        return self._shown[task].get(slot.digest)
+            current = contents.current(contents.stored(task, part, skip_damaged=True))
+            self._shown[task, part] = {entry.slot.digest: entry for entry in shown_cells(current)}
+        return self._shown[task, part].get(slot.digest)
 
     def widened(self) -> "Selection":
         """The same models and corpus, in every language and pooling and at every layer. Its failures go untold."""

@@ -4,12 +4,16 @@ import errno
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
 from probestore.store.cells import Cell
 from probestore.store.notes import Notes
+
+if TYPE_CHECKING:
+    from probestore.analysis.engine.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Work:
         Bytes at its peak.
     notice
         Something to tell the user before it starts.
+    then
+        Plans work that depends on what this gives. It gets a new `Selection`, once all that was planned has run.
     """
 
     cells: tuple[Cell, ...]
@@ -47,6 +53,7 @@ class Work:
     needs: tuple["Work", ...] = ()
     memory: int = 0
     notice: str = ""
+    then: Callable[["Selection"], Iterable["Work"]] | None = None
 
     def every_cell(self) -> Iterator[Cell]:
         """Its own, after those of all that it needs."""

@@ -11,7 +11,7 @@ import pandas as pd
 
 from probestore import metrics
 from probestore.analysis.engine.work import Output
-from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
+from probestore.analysis.inputs.labelled import Dataset, by_fold
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.estimator_text import written
@@ -86,18 +86,6 @@ def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> I
             predicted = estimator.predict(own["text"])
             tables.append(trial.marked(own[["row", "sentence", "gold"]].assign(split=split, predicted=predicted)))
     yield Output({cells[0].part: pd.concat(tables)})
-
-
-def scores_by_fold(table: pd.DataFrame, metric: str, score: Callable[[int, str], float]) -> list[dict[str, Any]]:
-    """For `Notes.by_fold`. `table` has one seed's predictions, and `score` takes a fold and a split."""
-    if FOLD not in table:
-        return []
-    sizes = table.loc[table["split"] == "test", FOLD].value_counts(sort=False).to_dict()
-    # JSON has no NaN, which numbers that do not vary would score.
-    return [
-        {"metric": metric, "items": items} | {split: float(np.nan_to_num(score(fold, split))) for split in SCORED}
-        for fold, items in sizes.items()
-    ]
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class WithFolds(Seeded):
         if folds := entry.slot.own.get(FOLDS.name):
             yield (
                 f"In {folds}-fold cross-validation each sentence was scored once, by a probe that was stopped on a "
-                "part of its fold's training sentences. The layer was chosen on those parts together."
+                "part of its fold's training sentences. Each fold was taken at the layer that was best on that part."
             )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, value, words_table
+from made import invoke, plant, stamps, value, words_table
 from sklearn.neighbors import KNeighborsClassifier
 from treebanks import SIZES, stored
 
@@ -109,20 +109,47 @@ def test_sentences_and_numbers_are_cross_validated_and_repeats_stay_together():
     assert tested["p"].item() < 0.01 and tested["folds"].item() == "4"
 
 
-def test_a_layer_that_only_luck_chose_gets_a_warning_with_the_unflattered_score():
-    """Each fold's dev is another's test. On noise, the layer that they choose together has been lucky there."""
+def at_each_fold_s_own_best(layers):
+    """The accuracy, and the layers, if each fold is scored where its own dev is most accurate."""
+    found = probestore.open_store().predictions("topic", layer=layers)
+    right = (found["gold"] == found["predicted"]).groupby([found["split"], found["fold"], found["layer"]]).mean()
+    choices = right["dev"].groupby("fold").idxmax()
+    return pytest.approx(right["test"][choices].mean()), ",".join(str(layer) for _, layer in choices)
+
+
+def best_accuracy(**where):
+    return tuple(api.results("topic", best=True, metric="accuracy", **where)[["value", "fold_layers"]].iloc[0])
+
+
+def test_each_fold_is_taken_at_the_layer_that_its_own_dev_chose():
+    """Each fold's dev is another's test, so a layer that they chose together would have been lucky there."""
     labels = pd.Series(np.random.default_rng(0).choice(["a", "b"], 100), name="topic")
-    for seed in range(4):
-        plant_sentences(labels, np.random.default_rng(seed).normal(size=(4, 100, 4)), f"noise-{seed}")
-    best, warned = api.analyse(tasks="topic", folds=5, probe=KNeighborsClassifier(1), **HERE)["topic"], set()
-    for model, found in probestore.open_store().predictions("topic", layer=range(4)).groupby("model"):
-        right = (found["gold"] == found["predicted"]).groupby([found["split"], found["fold"], found["layer"]]).mean()
-        own_choices = right["dev"].groupby("fold").idxmax()
-        excess = value(best, "accuracy", model=model) - right["test"][own_choices].mean()
-        warning = best.loc[best["model"] == model, "warning"].iloc[0]
-        assert (f"at those accuracy is {100 * excess:.1f} points lower" in warning) == (excess > 0.005)
-        warned.add(bool(excess > 0.005))
-    assert warned == {True, False}
+    plant_sentences(labels, np.random.default_rng(1).normal(size=(6, 100, 4)))
+    given = {"tasks": "topic", "folds": 5, "probe": KNeighborsClassifier(1), **HERE}
+    first = api.analyse(layers="0-2", **given)["topic"]
+    assert value(first, "accuracy") == at_each_fold_s_own_best("0-2")[0]
+    api.analyse(layers="3-5", **given)
+    accuracy, layers = expected = at_each_fold_s_own_best("0-5")
+    assert best_accuracy() == best_accuracy(by="accuracy") == expected
+    assert best_accuracy(layer="3-5") == at_each_fold_s_own_best("3-5")
+    assert accuracy != api.results("topic", split="test", metric="accuracy")["value"].max()
+    tested = api.compare("topic", against="majority", metric="accuracy")
+    assert (tested["score"].item(), tested["fold_layers"].item()) == expected
+    assert "/".join(sorted(set(layers.split(",")))) in invoke("results", "--task", "topic", "--best")
+
+    # It lasts, and is not made twice.
+    before = stamps(Path("features"))
+    api.analyse(**given)
+    assert stamps(Path("features")) == before
+    api.prune(vectors=True)
+    api.copy(to="copy")
+    assert best_accuracy(store="copy") == expected
+    assert api.verify().empty and api.verify(store="copy").empty
+
+    # Any other choice is made for all folds at once, and says so.
+    for where, is_warned in [({}, False), ({"by": "macro_f1"}, True), ({"layer": "1-4"}, True), ({"layer": 1}, False)]:
+        warnings = api.results("topic", best=True, **where)["warning"]
+        assert warnings.str.contains("one layer was chosen for all folds").all() == is_warned, where
 
 
 def test_a_label_that_whole_documents_lack_is_refused_by_its_fold():
