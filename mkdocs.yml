@@ -42,6 +42,7 @@ nav:
       - commands.md
       - studies.md
       - comparisons.md
+      - grammar.md
       - training.md
       - queries.md
       - keeping-work.md
