@@ -112,12 +112,15 @@ class Estimate:
         return np.nan if self._spread is None else t_test(self.value, self._spread)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        difference = _weighted_sum([self, other], [1, -1])
+        difference = self.lead_over(other)
         # Scores that rise and fall alike in every resample are one set of predictions, met twice.
         one_and_the_same = not difference.draws.any() and np.ptp(self.draws) > 0
-        if self.kind == other.kind == "share" and not one_and_the_same:
-            return replace(difference, kind="difference of shares")
-        return difference
+        return replace(difference, kind="number") if one_and_the_same else difference
+
+    def lead_over(self, other: "Estimate") -> "Estimate":
+        """The difference from the score of another predictor, which may by chance be right on the same items."""
+        difference = _weighted_sum([self, other], [1, -1])
+        return replace(difference, kind="difference of shares") if self.kind == other.kind == "share" else difference
 
     def row(self, metric: str, **keys: Any) -> dict[str, Any]:
         """This estimate as a row of the results table."""

@@ -84,6 +84,10 @@ SHARED_DOCUMENTS = CautionKind(
 DOCUMENTS_CUT = CautionKind(
     "documents_cut", "its documents are too few or too uneven to stay whole in folds, so scores may be too high"
 )
+TUNED_ON_FOLDS = CautionKind(
+    "tuned_on_folds",
+    "the model was fine-tuned, and if that was on this train split, folds score sentences that it learnt",
+)
 CHOSEN_ACROSS_FOLDS = CautionKind(
     "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
 )
@@ -130,7 +134,7 @@ COMMON = (
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD, DOCUMENTS_CUT,
-    CHOSEN_ACROSS_FOLDS,
+    CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS,
 )  # fmt: skip
 
 

@@ -25,6 +25,8 @@ class Dimension:
         Whether most results lack it. Tables then show it wherever one has it.
     beside
         For the other side of a pair: the dimension that it is set beside. It is shown as "Same" where the two agree.
+    absent
+        For an optional one: the value that a query names to get the results that lack it.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Dimension:
     sorts: bool = True
     optional: bool = False
     beside: str = ""
+    absent: str = ""
 
 
 CORPUS = Dimension("corpus")
@@ -51,7 +54,7 @@ LABEL_COLUMN = Dimension("label_column", optional=True)
 # The number of sentences, for results that were trained on a sample of train.
 TRAIN_SAMPLE = Dimension("train_sample", "Train sentences", optional=True)
 # Their number, for results that were cross-validated.
-FOLDS = Dimension("folds", optional=True)
+FOLDS = Dimension("folds", optional=True, absent="0")
 # One of those in a treebank's FEATS column.
 FEATURE = Dimension("feature", optional=True)
 

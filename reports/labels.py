@@ -28,7 +28,7 @@ _VALUES = {
     "coverage": {"base-only": "base only"},
     "label_column": {"": "The task's own"},
     "train_sample": {"": "All"},
-    "folds": {"": "None"},
+    "folds": {"": "No folds"},
     "model_kind": {"general": "General", "community": "Community-centred", "": "Other"},
     "corpus": {
         "sample": "Sample (model-written, model-labelled)",

@@ -47,6 +47,10 @@ def _with_fold_layers(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     return rows.assign(**{f"{prefix}layer": texts.where(texts != "", as_text(rows[f"{prefix}layer"]))})
 
 
+def _layer_numbers(layer: int | str) -> list[float]:
+    return [float(number) for number in str(layer).split("/") if number]
+
+
 def _filled(rows: pd.DataFrame, column: str) -> bool:
     return column in rows and bool((rows[column].astype(str) != "").any())
 
@@ -298,7 +302,7 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, FEATURE.name, "series", "step", "warning"]
     places = named(results.reindex(columns=["corpus", "language", FEATURE.name], fill_value="").drop_duplicates())
     every_feature = places.groupby("language")[FEATURE.name].agg(set)
-    rows = results[results["warning"] != ""].reindex(columns=columns, fill_value="")
+    rows = _with_fold_layers(results[results["warning"] != ""]).reindex(columns=columns, fill_value="")
     if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
         rows = rows[rows["language"] != ""]
     rows = named(rows.drop_duplicates())
@@ -312,6 +316,6 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
         if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
             place += f", on {listing(sizes)} sentences"
         if several_layers and declaration.concerns_a_layer(str(warning)):
-            place += f" (layer {listing(sorted(same['layer']), 6)})"
+            place += f" (layer {listing(sorted(same['layer'], key=_layer_numbers), 6)})"
         found.append(f"{place}: {warning}.")
     return found

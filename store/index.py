@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE
+from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE, Dimension
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
 from probestore.spellings import ALL, as_list, parse_layers, parse_sizes, respelt
@@ -237,13 +237,15 @@ class Index:
         declaration: Declaration | None = None,
     ) -> list[Any]:
         """Keep what has the given names. A name is looked up corpus by corpus, as each has its own codes."""
-        kinds = {dimension.name: dimension.holds for dimension in declaration.dimensions} if declaration else {}
+        declared = {dimension.name: dimension for dimension in declaration.dimensions} if declaration else {}
         for column, wanted in where.items():
             if not (names := wanted_values(column, wanted)):
                 continue
-            described = [fields(entry) for entry in found]
+            dimension, described = declared.get(column) or Dimension(column), map(fields, found)
             places = [(entry.get("corpus"), entry.get(column)) for entry in described]
-            meant = {place for name in names for place in self._meant(kinds.get(column) or column, name, places)}
+            if dimension.absent:
+                places = [(corpus, value or dimension.absent) for corpus, value in places]
+            meant = {place for name in names for place in self._meant(dimension.holds or column, name, places)}
             found = [entry for entry, place in zip(found, places, strict=True) if place in meant]
         return found
 
@@ -267,6 +269,7 @@ class Index:
     ) -> tuple[list[StoredCell], dict[str, Any]]:
         """Keep the cells whose slots have the given values. Also returns the conditions that are not about slots."""
         dimensions = {name for entry in entries for name in entry.place}
+        dimensions |= {own.name for own in declaration.dimensions if own.absent}
         where = respelt(where, dimensions)
         about_slots = {name: wanted for name, wanted in where.items() if name in dimensions}
         rest = {name: wanted for name, wanted in where.items() if name not in dimensions}

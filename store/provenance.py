@@ -24,6 +24,7 @@ class Blueprint:
     tokenizer: str = ""
     twin: str = ""
     card_languages: list[str] = field(default_factory=list)
+    fine_tuned: bool = False  # Whether it was saved with a classifier on top, and so has learnt from labels.
 
 
 @dataclass(frozen=True)

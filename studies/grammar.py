@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 HEAD, FEATS, POS = "head", "feats", "pos"
 ROOT = -1  # In place of the row of a root's head.
 MOST_WORDS_A_TREE = 1000  # Its distances grow with their square.
+_FEATURE = re.compile(r"([^=\s]+)\s*=\s*(.+)")
+# A comma also joins the values of one feature, so it and a space divide only where a name and its = follow.
+_BETWEEN_FEATURES = re.compile(r"[|;]|[,\s]+(?=[^|;,=\s]+\s*=)")
 
 
 def head_rows(words: pd.DataFrame) -> NDArray[np.intp]:
@@ -46,6 +49,16 @@ def tree_faults(words: pd.DataFrame) -> dict[int, str]:
     return dict(sorted(faults.items()))
 
 
+def id_faults(sentences: pd.Series, ids: pd.Series) -> dict[int, str]:
+    """By sentence, where a table's IDs do not count from 1. Unless most start at 1, they number something else."""
+    positions = sentences.groupby(sentences).cumcount() + 1
+    is_wrong = _numbers(ids) != positions
+    if is_wrong[positions == 1].mean() > 0.5:
+        return {}
+    firsts = sentences[is_wrong].drop_duplicates()
+    return {int(firsts[at]): f"its word {positions[at]} has the ID {ids[at][:20]}" for at in firsts.index}
+
+
 def _never_reach_a_root(words: pd.DataFrame) -> NDArray[np.bool_]:
     above = head_rows(words.fillna({HEAD: ""}))
     for _ in range(MOST_WORDS_A_TREE.bit_length()):  # Each step doubles the way up.
@@ -55,7 +68,8 @@ def _never_reach_a_root(words: pd.DataFrame) -> NDArray[np.bool_]:
 
 def features_in(bundle: str) -> dict[str, str]:
     """From one word's `feats`, such as `Number=Plur|Person=3`."""
-    return dict(re.findall(r"([^|=\s]+)\s*=\s*([^|]*[^|\s])", bundle))
+    pairs = (_FEATURE.fullmatch(part.strip()) for part in _BETWEEN_FEATURES.split(bundle))
+    return {pair[1]: pair[2] for pair in pairs if pair}
 
 
 def feature_values(bundles: pd.Series, feature: str) -> pd.Series:

@@ -14,6 +14,8 @@ from probestore.studies.grammar import HEAD, POS, ROOT, head_rows
 # The two kinds of row that a store holds, and the poolings that make each from subwords.
 POOLINGS = {"word": ("first", "last", "mean", "first-piece"), "sentence": ("first", "last", "mean")}
 
+_BLANK = "_"  # As CoNLL-U writes it, and so a table that was made from it.
+
 Features = NDArray[np.float32]
 ReadRows = Callable[[NDArray[np.intp]], Features]
 
@@ -70,7 +72,7 @@ class Arcs(Unit):
 
     def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
         heads = head_rows(items)
-        table = super().examples(items, labels.where(heads != ROOT), empty | empty[heads])
+        table = super().examples(items, labels.where((heads != ROOT) & (labels != _BLANK)), empty | empty[heads])
         own = heads[table["row"]]
         return table.assign(head_row=own, head_word=items["text"].array.take(own))
 
@@ -81,12 +83,12 @@ class Arcs(Unit):
 
 
 class Trees(Unit):
-    """The words of sentences that have a tree. `gold` is the head's number, and `counts` is false for punctuation."""
+    """The words of sentences that have a tree. `gold` is the head's number, and `punctuation` goes by the UPOS tag."""
 
     def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
-        table = super().examples(items, labels.where(labels != "_"), empty)
-        counts = (items[POS].str.upper() != "PUNCT").to_numpy()[table["row"]] if POS in items else True
-        return table.assign(gold=pd.to_numeric(table["gold"]).astype(int), counts=counts)
+        table = super().examples(items, labels.where(labels != _BLANK), empty)
+        punctuation = (items[POS].str.upper() == "PUNCT").to_numpy()[table["row"]] if POS in items else False
+        return table.assign(gold=pd.to_numeric(table["gold"]).astype(int), punctuation=punctuation)
 
 
 WORD = Unit("word", stored="word", baseline=CONTROL)

@@ -99,7 +99,7 @@ class DescriptionLength(OfTask, WithSamples):
         scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
         scores = scores.assign(**context.training_facts(dataset.groups["train"]))
         notes = replace(
-            self.training_notes(dataset, examples, cells[0].settings["probe"]), labels=dataset.fingerprint("train")
+            self.training_notes(dataset, [examples], cells[0].settings["probe"]), labels=dataset.fingerprint("train")
         )
         notes = replace(notes, train_items=size) if dataset.sample else notes
         yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))

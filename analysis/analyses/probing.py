@@ -42,6 +42,7 @@ from probestore.declarations.dimensions import (
     Dimension,
 )
 from probestore.declarations.views import LayerCurves, Predictions, Summary, View
+from probestore.errors import ProbestoreError
 from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.notes import Notes
@@ -151,7 +152,10 @@ class Probing(WithFolds, WithSamples):
         suits = selection.suits(self.task)
         if not self.task.by_default or not selection.stored(suits):
             return False
-        return any(self.folds or group.split == "train" for group in selection.groups(self.name, suits))
+        if self.folds or any(group.split == "train" for group in selection.groups(self.name, suits)):
+            return True
+        # The engine gives this only if no other analysis can run.
+        raise ProbestoreError(f"The store has no train split for {self.name}. Cross-validate it with --folds 5.")
 
     def for_selection(self, selection: Selection) -> Self:
         """Where labels decide the metric, that of the first corpus leads the tables."""
@@ -234,7 +238,7 @@ class Probing(WithFolds, WithSamples):
             return {own.name: found[own.name].value for own in self.metrics if own.compared and own.name in found}
 
         notes = replace(
-            self.training_notes(dataset, by_seed[0][0].examples["train"], probe),
+            self.training_notes(dataset, [trial.examples["train"] for trial in by_seed[0]], probe),
             dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
             labels=dataset.fingerprint("test"),
             seeds=len(own),

@@ -16,6 +16,7 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
 from probestore.analysis.supervised.settings import OfTask
 from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
@@ -76,7 +77,7 @@ class Transfer(OfTask):
         Metric("centred_r2", "R², centred", headline=True),
         Metric("centred_spearman", "Spearman, centred", headline=True),
     )
-    cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED)
+    cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED, fit_cautions.NO_BETTER, fit_cautions.NO_PUNCTUATION)
     best = BestOnSourceDev()
     views = (
         SourceByTarget("On test, at the layer that was best on each source's own dev split."),
@@ -148,7 +149,7 @@ class Transfer(OfTask):
                 rows += earlier[earlier["language"] == language].to_dict("records")
             else:
                 rows += _target_rows(root, trainer, predictors, source, target, layer)
-        notes = self.training_notes(source, trainer.examples["train"], cells[0].settings["probe"])
+        notes = self.training_notes(source, [trainer.examples["train"]], cells[0].settings["probe"])
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
 
@@ -183,15 +184,16 @@ def _target_rows(
         if examples.usable.empty:
             continue
         features, table = trainer.scaler.apply(examples.features(layer)), examples.table
-        warnings = target.cautions(root, split)
+        scores = {prefix: trainer.scores(predictors, examples, features + shift) for prefix, shift in shifts.items()}
+        warnings = target.cautions(root, split) + trainer.cautions(scores[""], examples)
         if unknown := sorted(set(table["gold"].unique()) - known) if target.task.has_classes else []:
             warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
         place = {"language": target.group.language, "split": split, "warning": cautions.encode(warnings)}
         place |= context.training_facts(target.group)
-        for prefix, shift in shifts.items():
-            for name, estimate in trainer.scores(predictors, examples, features + shift).items():
+        for prefix, estimates in scores.items():
+            for name, estimate in estimates.items():
                 yield estimate.row(prefix + name, **place)
         if target.task.has_classes:
             is_unknown = table["gold"].isin(unknown).to_numpy()

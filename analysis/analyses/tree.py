@@ -20,20 +20,24 @@ from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mix
 from probestore.analysis.supervised.predictions import FitNotes, joined_fits
 from probestore.analysis.supervised.settings import WithFolds
 from probestore.analysis.supervised.trainer import SCORED
-from probestore.analysis.supervised.trees import RANK, TreeProbe, TreeTrainer, adjacent_predictions, tree_scores
+from probestore.analysis.supervised.trees import (
+    RANK,
+    TreeProbe,
+    TreeTrainer,
+    adjacent_predictions,
+    tree_cautions,
+    tree_scores,
+)
 from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING
 from probestore.declarations.views import LayerCurves, Summary, Trees
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
 from probestore.studies.baselines import TWIN
-from probestore.studies.grammar import POS
 from probestore.studies.registry import Needs
 from probestore.studies.tasks import Task
-
-_NO_TAGS = CautionKind("no_tags", "the corpus has no UPOS tags, so punctuation is scored like any word")
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Tree(WithFolds):
         Metric("adjacent_spearman", "Adjacent words' Spearman", headline=True, model_free=True),
         Metric("untrained_spearman", "Untrained twin's Spearman"),
     )
-    cautions = (*fit_cautions.KINDS, _NO_TAGS)
+    cautions = (*fit_cautions.KINDS, fit_cautions.NO_PUNCTUATION)
     best = BestOnDev("uuas")
     views = (LayerCurves("By layer", "Dashed lines are baselines.", ("uuas", "spearman")), Summary(), Trees())
     finding = Finding("UUAS on test, at the layer that was best on dev; then the probe against adjacent words.")
@@ -80,7 +84,7 @@ class Tree(WithFolds):
     def plan(self, selection: Selection) -> Iterator[Work]:
         for dataset in self.whole_datasets(selection, selection.study.probing_task(self.name)):
             twin, planned = selection.baselines(dataset).get(TWIN), []
-            score = partial(self._score, dataset, POS in selection.fingerprints(dataset.group))
+            score = partial(self._score, dataset)
             for layer in selection.layers(dataset.layers, dataset.group):
                 probed = {OWN: dataset} | ({TWIN.name: twin} if twin and layer in twin.layers else {})
                 needs = {name: self._plan_fits(own, layer) for name, own in probed.items()}
@@ -95,16 +99,13 @@ class Tree(WithFolds):
         cells = tuple(self.fits.cell(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
         return Work(cells, partial(_predict_cells, dataset, layer), memory=dataset.memory)
 
-    def _score(
-        self, dataset: Dataset, has_tags: bool, fits: Fits, root: Path, cells: Sequence[Cell]
-    ) -> Iterator[Output]:
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         own, twin, fit_notes = fits.tables(root, OWN), fits.tables(root, TWIN.name), fits.notes(root, OWN, TWIN.name)
         parts, estimates = [], {}
         for split in SCORED:
             found = estimates[split] = _beside_baselines(_of(own, split), _of(twin, split))
             warnings: list[Caution] = [*dataset.cautions(root, split), *fit_cautions.of_training(fit_notes)]
-            warnings += fit_cautions.unbeaten(found, "uuas", ["adjacent", "untrained"])
-            warnings += [] if has_tags else [_NO_TAGS.of()]
+            warnings += tree_cautions(found, _of(own, split)[0])
             rows = pd.DataFrame([estimate.row(metric) for metric, estimate in found.items()])
             parts.append(rows.assign(split=split, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
@@ -113,8 +114,9 @@ class Tree(WithFolds):
             found = tree_scores([table[table[FOLD] == fold] for table in _of(own, "dev")])
             return {name: estimate.value for name, estimate in found.items()}
 
+        trains = [trial.examples["train"] for trial in dataset.trials(root)]
         notes = replace(
-            self.training_notes(dataset, dataset.trials(root)[0].examples["train"], probe_identity(TreeProbe())),
+            self.training_notes(dataset, trains, probe_identity(TreeProbe())),
             labels=dataset.fingerprint("test"),
             fits=[cell.address for cell in fits.cells[OWN]],
             seeds=len(own),

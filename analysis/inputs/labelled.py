@@ -150,4 +150,8 @@ class Dataset:
             own for code, own in found.items() if code not in (cautions.TRAIN_OVERLAP.code, cautions.LABEL_SHIFT.code)
         ]
         kept += figures.cautions({"train_overlap": (self.folds.overlap, 0)}, self.group.unit)
-        return [*kept, cautions.DOCUMENTS_CUT.of()] if self.folds.cuts_documents else kept
+        if self.folds.cuts_documents:
+            kept.append(cautions.DOCUMENTS_CUT.of())
+        if self.group.provenance.blueprint.fine_tuned and "train" in self.groups:
+            kept.append(cautions.TUNED_ON_FOLDS.of())
+        return kept

@@ -59,6 +59,8 @@ class StructuralProbe(BaseEstimator):
         """`X_val` and `y_val` decide when to stop. Without them, a tenth of the sentences is held out for that."""
         if not all(isinstance(count, int) and count > 0 for count in (self.rank, self.max_epochs)):
             raise ProbestoreError("The probe's rank and max_epochs must be whole numbers above zero.")
+        if (X_val is None) != (y_val is None):
+            raise ProbestoreError("Give both X_val and y_val, or neither.")
         if X_val is None or y_val is None:
             X, X_val, y, y_val = train_test_split(list(X), list(y), test_size=_HELD_OUT, random_state=self.seed)
         train = _checked(X, y)

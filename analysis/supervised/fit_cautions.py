@@ -10,10 +10,11 @@ _ONLY_GUESSES = CautionKind(
     "only_guesses", "all vectors at this layer are the same, so the probe can only guess", per_layer=True
 )
 _NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
-_NO_BETTER = CautionKind(
+NO_BETTER = CautionKind(
     "no_better", "{metric} is no better than the {baseline} baseline's, as far as this split can tell", per_layer=True
 )
-KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, _NO_BETTER)
+NO_PUNCTUATION = CautionKind("no_punctuation", "no word is tagged PUNCT, so any punctuation is scored like a word")
+KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, NO_BETTER)
 
 
 def of_training(fits: Sequence[FitNotes]) -> Iterator[Caution]:
@@ -29,4 +30,4 @@ def unbeaten(estimates: Mapping[str, Estimate], metric: str, baselines: Iterable
     for baseline in (name for name in baselines if f"{name}_{metric}" in estimates):
         lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
         if lead.value <= 0 or lead.interval[0] <= 0:
-            yield _NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))
+            yield NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))

@@ -123,7 +123,7 @@ class ScoredSplit:
         found = {name: self.scorer.headline()}
         for baseline, scorer in scorers.items():
             found[baseline.prefix + name] = scorer.headline()
-            found[baseline.difference] = found[name] - found[baseline.prefix + name]
+            found[baseline.difference] = found[name].lead_over(found[baseline.prefix + name])
         return found
 
     def other_scores(self) -> dict[str, Estimate]:
@@ -184,7 +184,7 @@ class ScoredSplit:
             found[f"{part}_{name}"] = scorer.headline(among)
         if self.task.baseline == CONTROL:
             for part, among in parts.items():
-                found[f"{part}_{CONTROL.difference}"] = found[f"{part}_{name}"] - self._control.headline(among)
+                found[f"{part}_{CONTROL.difference}"] = found[f"{part}_{name}"].lead_over(self._control.headline(among))
         if self.task.baseline == CONTROL and not self.task.metric.is_numeric:
             # The best guess for an unseen type is the label that is drawn most often.
             guessed = self._control.gold == self._guessed(self._usual)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -30,14 +31,14 @@ class Seeded(Analysis):
         """For a cell that takes the place of `earlier` by adding to it, and so must not have fewer seeds."""
         return replace(self, seeds=max(self.seeds, (earlier and earlier.notes.seeds) or 0))
 
-    def training_notes(self, dataset: Dataset, train: Examples, probe: Mapping[str, Any]) -> Notes:
-        """How a cell was trained. `probe` is the probe's identity, and with folds `train` is the first one's."""
+    def training_notes(self, dataset: Dataset, trains: Sequence[Examples], probe: Mapping[str, Any]) -> Notes:
+        """How a cell was trained. `probe` is the probe's identity, and with folds the sizes are their means."""
         recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
         return Notes(
             seeds=self.seeds,
             train=dataset.fingerprint("train"),
-            train_sentences=train.sentences,
-            train_items=len(train.table),
+            train_sentences=round(fmean(train.sentences for train in trains)),
+            train_items=round(fmean(len(train.table) for train in trains)),
             recipe=recipe
             | {"metric": dataset.task.metric.name, "column": dataset.task.column}
             | dataset.task.restriction,

@@ -1,6 +1,6 @@
 """Training on one layer of a dataset: the path that every probing task and transfer share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -14,6 +14,7 @@ from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
+from probestore.declarations.cautions import Caution
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import counted
 from probestore.metrics import Estimate
@@ -99,6 +100,10 @@ class Trainer:
         predicted = np.array([predictor.predict(examples, features) for predictor in predictors])
         metric = examples.task.metric
         return {metric.name: metric.scorer(sentences, gold, predicted).headline()}
+
+    def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[Caution]:
+        """Those that are particular to its kind of probe, for what `scores` gave."""
+        return []
 
     def gold(self) -> dict[str, Labels]:
         return {split: examples.table["gold"].to_numpy() for split, examples in self.examples.items()}

@@ -1,6 +1,6 @@
 """Fitting the structural probe on a trial, and scoring the trees that it predicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,9 @@ from probestore.analysis.methods import trees
 from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.methods.trees import Distances, Flags, Heads
+from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.trainer import Trainer
+from probestore.declarations.cautions import Caution
 from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
 from probestore.studies.scorers import Labels
@@ -40,13 +42,13 @@ class TreeProbe(Probe):
 @dataclass(frozen=True)
 class _Sentence:
     heads: Heads
-    counts: Flags  # False for punctuation.
+    is_word: Flags  # False for punctuation.
     has_vector: Flags
 
 
 def _sentences(table: pd.DataFrame) -> list[_Sentence]:
     starts = np.flatnonzero(np.diff(table["sentence"], prepend=-1))
-    columns = table["gold"].to_numpy(np.intp), table["counts"].to_numpy(bool), ~table["empty"].to_numpy(bool)
+    columns = table["gold"].to_numpy(np.intp), ~table["punctuation"].to_numpy(bool), ~table["empty"].to_numpy(bool)
     return [_Sentence(*own) for own in zip(*(np.split(column, starts)[1:] for column in columns), strict=True)]
 
 
@@ -63,18 +65,18 @@ def _judged(sentence: _Sentence, distances: Distances) -> dict[str, Any]:
     size, kept = len(sentence.heads), np.ix_(sentence.has_vector, sentence.has_vector)
     whole, correlations = np.zeros((size, size), np.float32), np.zeros(size)
     whole[kept] = distances
-    predicted = trees.spanning_tree(whole, sentence.counts & sentence.has_vector)
+    predicted = trees.spanning_tree(whole, sentence.is_word & sentence.has_vector)
     if size in CORRELATED_LENGTHS and len(distances):
         gold = trees.tree_distances(sentence.heads)[kept]
         correlations[sentence.has_vector] = trees.distance_correlations(gold, distances)
-    scored = trees.edges_among(sentence.heads, sentence.counts)
+    scored = trees.edges_among(sentence.heads, sentence.is_word)
     found = scored & trees.edges_found(sentence.heads, predicted)
     return {"predicted": predicted, "scored": scored, "found": found, "correlation": correlations}
 
 
 def _predictions(table: pd.DataFrame, judged: Sequence[dict[str, Any]]) -> pd.DataFrame:
     columns = {name: np.concatenate([own[name] for own in judged]) for name in judged[0]}
-    return table[["row", "sentence", "text", "gold", "counts"]].assign(**columns)
+    return table[["row", "sentence", "text", "gold", "punctuation"]].assign(**columns)
 
 
 def adjacent_predictions(table: pd.DataFrame) -> pd.DataFrame:
@@ -96,6 +98,13 @@ def tree_scores(by_seed: Sequence[pd.DataFrame], prefix: str = "") -> dict[str, 
         means = metrics.tally(sentences, np.array([own["correlation"] for own in by_seed])) / lengths
         found["spearman"] = metrics.ratio(means * weights, weights, int(np.count_nonzero(weights)))
     return {prefix + name: estimate for name, estimate in found.items()}
+
+
+def tree_cautions(estimates: Mapping[str, Estimate], words: pd.DataFrame) -> Iterator[Caution]:
+    """`words` is a table of examples or of predictions."""
+    yield from fit_cautions.unbeaten(estimates, "uuas", ["adjacent", "untrained"])
+    if not words["punctuation"].any():
+        yield fit_cautions.NO_PUNCTUATION.of()
 
 
 @dataclass(frozen=True)
@@ -135,3 +144,6 @@ class TreeTrainer(Trainer):
     def scores(self, predictors: Sequence[Any], examples: Examples, features: Features) -> dict[str, Estimate]:
         own = tree_scores([predictor.predict(examples, features) for predictor in predictors])
         return own | tree_scores([adjacent_predictions(examples.table)], "adjacent_")
+
+    def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[Caution]:
+        return list(tree_cautions(estimates, examples.table))

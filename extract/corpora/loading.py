@@ -128,6 +128,8 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
     labelled = {name: own for name, own in read.items() if supported[name] or (takes_any and label_columns(own))}
     plain = {language: own for language, own in read.items() if language not in labelled}
     documents = in_splits(labelled, plain, settings, cache(partial(_unchosen, source, list(read))))
+    # An analysis with a source trains on another language.
+    needs_train = not analyses or any(own.needs.task and not own.declaration.source for own in analyses)
     splits: list[Split] = []
     for language, tasks in supported.items():
         fault = next(filter(None, map(tree_fault, documents[language].values())), "")
@@ -137,7 +139,7 @@ def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_i
                 unavailable[settings.name, language] = fault
                 continue
             warn(f"{fault} Until then, {listing(stopped)} cannot run on {language}.")
-        if tasks and "train" not in documents[language] and not settings.splits:
+        if tasks and "train" not in documents[language] and not settings.splits and needs_train:
             _tell_of_folds(f"{settings.name} {language}", study)
         # With no labels and no analysis named, there are still sentences to cluster.
         needed = [*(task.unit.stored for task in tasks), *unlabelled] or ["sentence"]
@@ -154,7 +156,10 @@ def _tell_of_folds(place: str, study: Study) -> None:
     if folds := study.given().get("folds"):
         say(f"{place} has no train split. It is probed in {folds} folds.")
     else:
-        warn(f"{place} has no train split, so a probe has nothing to learn from. `--folds 5` cross-validates it.")
+        warn(
+            f"{place} has no train split, so a probe has nothing to learn from. "
+            "`--folds 5` cross-validates a probing task."
+        )
 
 
 def _chosen_pieces(source: Source, whole: Sequence[Piece]) -> dict[str, list[Piece]]:

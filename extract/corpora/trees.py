@@ -7,7 +7,8 @@ from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.sources import Piece
 from probestore.extract.corpora.text import shown
-from probestore.studies.grammar import HEAD, tree_faults
+from probestore.store.items import label_name
+from probestore.studies.grammar import HEAD, id_faults, tree_faults
 
 
 def with_trees_checked(piece: Piece) -> Piece:
@@ -15,7 +16,11 @@ def with_trees_checked(piece: Piece) -> Piece:
     document = piece.document
     if document.words is None or HEAD not in document.words:
         return piece
-    faults = dict(sorted((tree_faults(document.words) | dict(document.tree_faults)).items()))
+    words, faults = document.words, tree_faults(document.words)
+    if word_ids := find_column(words, label_name("id")):
+        labelled = words[~words[HEAD].isin(["", "_"]).groupby(words["sentence"]).transform("all")]
+        faults |= id_faults(labelled["sentence"], labelled[word_ids])
+    faults = dict(sorted((faults | dict(document.tree_faults)).items()))
     ids = find_column(document.sentences, "sent_id")
     # A store keeps this, and is shared, so it names no folder.
     file = piece.name if Path(piece.origin).is_file() else piece.origin

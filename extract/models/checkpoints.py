@@ -341,4 +341,5 @@ def inspect(model: Model, revision: str, config: Any, tokenizer: Any) -> Bluepri
         tokenizer=tokens,
         twin=f"untrained-{config.model_type}-{digest([shape, tokens, limit])[:8]}",
         card_languages=[code for code in listed if iso_code(code)],
+        fine_tuned=any(name.endswith("Classification") for name in config.architectures or ()),
     )

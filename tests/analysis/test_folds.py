@@ -5,12 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import small
 from made import invoke, plant, stamps, value, words_table
 from sklearn.neighbors import KNeighborsClassifier
 from treebanks import SIZES, stored
 
 import probestore
 from probestore import ProbestoreError, api
+from probestore.analysis.supervised.predictions import ScoredSplit
+from probestore.studies.tasks import BUILT_IN
 
 HERE = {"workers": 0, "seeds": 1}
 QUICK = {"probe": {"max_epochs": 3}, **HERE}
@@ -28,6 +31,8 @@ def test_a_treebank_with_only_a_test_file_is_told_of_folds_and_gets_every_task(c
     assert "has no train split, so a probe has nothing to learn from. `--folds 5`" in caplog.text
     with pytest.raises(ProbestoreError, match="Cross-validate a probing task with --folds 5"):
         api.analyse(tasks="pos", **HERE)
+    with pytest.raises(ProbestoreError, match="--folds 5"):
+        api.analyse(**HERE)
     best = api.analyse(tasks=["tree", "morphology", "pos"], layers=[1, 2], folds=3, **HERE)
     assert value(best["tree"], "uuas", layer=1) == value(best["pos"], "accuracy", layer=2, folds="3") == 1
     assert set(best["morphology"]["feature"]) == {"NounClass", "Number"}
@@ -75,6 +80,8 @@ def test_every_sentence_of_every_split_is_scored_once_after_a_train_that_lacks_i
         ["", len(banks["test"])],
         ["5", len(words)],
     ]
+    assert api.results("pos", best=True, metric="accuracy", folds=0)["n"].tolist() == [len(banks["test"])]
+    assert len(probestore.open_store().predictions("pos", folds="0", split="test")) == len(banks["test"])
     assert not both["warning"].str.contains("training text").any()
     errors = pd.read_csv(next(api.report().parent.glob("tables/pos-inside-the-best-layer-5.csv")))
     assert all(text in context.split() for text, context in zip(errors["Text"], errors["In its sentence"], strict=True))
@@ -166,3 +173,21 @@ def test_too_few_or_too_many_folds(folds, message):
     stored(Path("banks"), sizes={"test": 30})
     with pytest.raises(ProbestoreError, match=message):
         api.analyse(tasks="pos", folds=folds, **HERE)
+
+
+def test_a_fine_tuned_model_is_warned_of_as_folds_score_its_training_sentences(tiny):
+    small.corpus("tagged", languages=["swa"])
+    api.finetune(data="tagged", model=tiny(), task="pos", epochs=1, precision="fp32")
+    small.extract([*Path("checkpoints").glob("[!.]*"), tiny()], "tagged", layers=1)
+    api.analyse(tasks="pos", **QUICK)
+    api.analyse(tasks="pos", folds=2, **QUICK)
+    rows = api.results("pos")
+    warned = rows[rows["warning"].str.contains("was fine-tuned")]
+    assert set(warned["model"] + " " + warned["folds"]) == {"bert-tagged-pos-swa 2"}
+
+
+def test_a_control_that_is_right_on_the_same_words_still_leaves_selectivity_an_interval():
+    table = pd.DataFrame({"sentence": range(20), "gold": "a", "predicted": ["a"] * 19 + ["b"]})
+    table = table.assign(control_gold="b", control_predicted=["b"] * 19 + ["a"])
+    low, high = ScoredSplit(BUILT_IN[0], [], [table], {}, []).against_baselines()["selectivity"].interval
+    assert low < -0.05 and high > 0.05

@@ -10,6 +10,7 @@ from treebanks import stored
 import probestore
 from probestore import ProbestoreError, api
 from probestore.reports import charts
+from probestore.studies.grammar import features_in
 
 HERE = {"workers": 0, "seeds": 1}
 
@@ -143,3 +144,9 @@ def test_mistakes_in_a_restriction(where, message):
     stored(Path("banks"))
     with pytest.raises(ProbestoreError, match=message):
         restricted(where)
+
+
+@pytest.mark.parametrize("separator", ["|", " | ", ";", ", ", ",", " "])
+def test_features_are_told_apart_by_any_usual_separator(separator):
+    bundle = separator.join(["Case=Acc,Nom", "Number[psor]=Sing", "Person=3"])
+    assert features_in(bundle) == {"Case": "Acc,Nom", "Number[psor]": "Sing", "Person": "3"}

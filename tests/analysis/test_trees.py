@@ -100,6 +100,8 @@ def test_the_estimator_works_in_scikit_learn_and_refuses_what_is_no_tree():
     for heads, message in [([0, 3, 2], "cycle"), ([2, 1, 1], "one head of 0"), ([0, 1], "3 vectors")]:
         with pytest.raises(ProbestoreError, match=message):
             StructuralProbe().fit([np.eye(3)], [heads], X, y)
+    with pytest.raises(ProbestoreError, match="both X_val and y_val"):
+        StructuralProbe().fit(X, y, X)
 
 
 def test_an_embedded_tree_scores_one_and_noise_less_than_adjacent_words(probed):
@@ -163,12 +165,15 @@ def test_the_report_draws_trees_unless_it_may_quote_no_text(probed):
     assert [point["word"] for point in points if point["word"]] == words["text"].tolist()
 
 
-def test_a_tree_probe_transfers_to_a_treebank_that_has_only_a_test_file():
+def test_a_tree_probe_transfers_to_a_treebank_that_has_only_a_test_file(caplog):
     stored(Path("banks"))
-    stored(Path("banks"), "bam", {"test": 30}, seed=1)
+    stored(Path("banks"), "bam", {"test": 30}, seed=1, tasks="transfer", of="tree")
+    assert "--folds" not in caplog.text
     rows = api.analyse(tasks="transfer", of="tree", layers=[0, 1], **HERE)["transfer"]
     assert value(rows, "uuas", source="wol", language="bam", layer=1) == 1
     assert value(rows, "adjacent_uuas", language="bam") < 0.8
+    every = api.results("transfer")
+    assert set(every.loc[every["warning"].str.contains("no better than the adjacent"), "layer"]) == {0}
     for task in ("mdl", "pooling"):
         with pytest.raises(ProbestoreError, match="needs a label for each item"):
             api.analyse(tasks=task, of="tree", **HERE)
@@ -254,3 +259,38 @@ def test_a_task_of_the_user_s_keeps_a_name_that_is_now_built_in(name):
     assert (
         json.loads(Path("features/probestore-tasks.json").read_text())["attributes"]["tasks"][name]["column"] == "pos"
     )
+
+
+def as_table(change):
+    """Import a treebank from a table of words, with its trees as vectors."""
+    words = treebank(100).drop(columns="document")
+    table = change(words.rename(columns={"text": "word"}))
+    api.import_vectors("m", tree_vectors(words)[table.index], data=table, language="wol", tasks="pos")
+    return words
+
+
+def test_tags_that_never_say_punct_get_a_warning():
+    as_table(lambda words: words.replace({"pos": {"PUNCT": "PUNC"}}))
+    assert api.analyse(tasks="tree", **HERE)["tree"]["warning"].str.contains("no word is tagged PUNCT").all()
+
+
+def test_a_table_whose_ids_skip_a_word_has_a_malformed_tree():
+    def without_a_leaf(words):
+        words.loc[:3, "head"] = [0, 1, 1, 3]
+        words.loc[(words["sentence"] == 0) & (words["id"] > 4), "head"] = 1
+        return words.drop(index=1).assign(head=lambda own: own["head"].mask(own.index == 3, 1))
+
+    as_table(without_a_leaf)
+    with pytest.raises(ProbestoreError, match=r"sentence 1 .* is no tree: its word 2 has the ID 3"):
+        api.analyse(tasks="tree", **HERE)
+
+
+def test_ids_that_count_through_the_table_are_not_taken_for_those_of_words():
+    as_table(lambda words: words.assign(id=range(1, len(words) + 1)))
+    assert value(api.analyse(tasks="tree", **HERE)["tree"], "uuas") > 0.9
+
+
+def test_an_underscore_in_a_table_is_no_relation():
+    as_table(lambda words: words.assign(deprel=words["deprel"].mask(words["sentence"] % 2 == 0, "_")))
+    api.analyse(tasks="relation", probe={"max_epochs": 1}, **HERE)
+    assert set(probestore.open_store().predictions("relation")["gold"]) == {"conj", "dep"}
