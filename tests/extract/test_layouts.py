@@ -58,6 +58,12 @@ PLAUSIBLE = {
     "lists from NumPy": ({"test.csv": FRAME.to_csv(index=False).replace("', '", "' '")}, NER),
     "lists as JSON": ({"test.tsv": FRAME.map(json.dumps).to_csv(sep="\t", index=False)}, NER),
 }
+ONLY_TEST = "has no train split, so a probe has nothing to learn from. `--folds 5` cross-validates a probing task."
+
+
+def warnings_in(told):
+    """Each without the corpus and language that it starts with."""
+    return [line.split(maxsplit=3)[-1] for line in told.splitlines() if "Warning" in line]
 
 
 @pytest.mark.parametrize("case", PLAUSIBLE)
@@ -65,7 +71,7 @@ def test_one_plausible_reading_needs_no_flag(case, tmp_path, capsys):
     files, right = PLAUSIBLE[case]
     assert labelled(read_corpus(folder(tmp_path, files))["hau", "test"]) == right
     told = capsys.readouterr().err
-    assert "Warning" not in told
+    assert warnings_in(told) == [ONLY_TEST]
     assert "(3 sentences, 11 words)" in told
 
 
@@ -142,7 +148,7 @@ def test_a_column_that_no_task_uses_neither_warns_nor_stops(tmp_path, capsys):
         assert "pos" in read_corpus(folder(tmp_path / name, {name: text}), tasks="pos")["hau", "test"]
     data = folder(tmp_path, {"test.txt": rows("{word}\t{lemma}\t{penn}\t{ner}")})
     assert labelled(read_corpus(data, tasks="ner")["hau", "test"]) == NER
-    assert "Warning" not in capsys.readouterr().err
+    assert set(warnings_in(capsys.readouterr().err)) == {ONLY_TEST}
 
 
 @pytest.mark.parametrize(
