@@ -38,7 +38,8 @@ def main_rows(store: probestore.Store, task: str) -> pd.DataFrame:
 def main(path: str) -> None:
     store = probestore.open_store(path)
     for task in store.tasks():
-        save(main_rows(store, task), HERE / f"{task}.csv")
+        rows = main_rows(store, task)
+        save(rows, HERE / (f"{task}-folds.csv" if "folds" in rows else f"{task}.csv"))
     if "pos" in store.tasks():
         curves = charts.layer_curves(pd.read_csv(HERE / "pos.csv"), "selectivity")
         curves.save(HERE / "selectivity.png", ppi=130)
