@@ -109,3 +109,13 @@ def local_folder(location: str | Path) -> Path:
 def metric_name(text: str) -> str:
     """`Macro-F1` is `macro_f1`."""
     return "_".join(str(text).replace("-", " ").split()).lower()
+
+
+def header_key(name: str) -> str:
+    return "_".join(name.replace("-", " ").split()).casefold()
+
+
+def find_column(columns: Iterable[str], *names: str) -> str | None:
+    """The first of `names` that is there, in any letter case."""
+    keys = {header_key(column): column for column in columns}
+    return next((keys[header_key(name)] for name in names if header_key(name) in keys), None)

@@ -100,12 +100,13 @@ class Morphology(Probing):
         def of(split: str) -> list[pd.Series]:
             return [trial[split].get(feature, pd.Series(dtype=int)).sort_values(ascending=False) for trial in trials]
 
+        trains = of("train")
         few, train = self.min_examples // _RARER_SHARE, "a fold's train" if trials[1:] else "train"
-        if (words := min(own.sum() for own in of("train"))) < self.min_examples:
+        if (words := min(own.sum() for own in trains)) < self.min_examples:
             return f"{train} has {counted(words, 'word')} with it, under {self.min_examples}"
-        if all(len(own) == 1 for own in of("train")):
-            return f"{train} has the one value {of('train')[0].index[0]}"
-        if (words := min(own.iloc[1:2].sum() for own in of("train"))) < few:
+        if all(len(own) == 1 for own in trains):
+            return f"{train} has the one value {trains[0].index[0]}"
+        if (words := min(own.iloc[1:2].sum() for own in trains)) < few:
             return f"{train} has {counted(words, 'word')} with its second value, under {few}"
         if not all(own.sum() for own in of("dev")):
             return f"{train.replace('train', 'dev')} has no word with it"

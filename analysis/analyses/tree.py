@@ -103,9 +103,10 @@ class Tree(WithFolds):
         own, twin, fit_notes = fits.tables(root, OWN), fits.tables(root, TWIN.name), fits.notes(root, OWN, TWIN.name)
         parts, estimates = [], {}
         for split in SCORED:
-            found = estimates[split] = _beside_baselines(_of(own, split), _of(twin, split))
+            scored = _of(own, split)
+            found = estimates[split] = _beside_baselines(scored, _of(twin, split))
             warnings: list[Caution] = [*dataset.cautions(root, split), *fit_cautions.of_training(fit_notes)]
-            warnings += tree_cautions(found, _of(own, split)[0])
+            warnings += tree_cautions(found, scored[0])
             rows = pd.DataFrame([estimate.row(metric) for metric, estimate in found.items()])
             parts.append(rows.assign(split=split, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)

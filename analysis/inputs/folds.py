@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError
+from probestore.spellings import find_column
 from probestore.store.files import digest
 from probestore.store.items import DOCUMENT_COLUMNS, word_types
 
@@ -25,8 +26,7 @@ class Folds:
 
 
 def document_column(columns: Iterable[str]) -> str | None:
-    spelt = {"_".join(name.replace("-", " ").casefold().split()): name for name in columns}
-    return next((spelt[name] for name in DOCUMENT_COLUMNS if name in spelt), None)
+    return find_column(columns, *DOCUMENT_COLUMNS)
 
 
 def divide(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Folds:

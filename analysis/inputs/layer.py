@@ -38,17 +38,18 @@ class StoredLayer:
         """A row for each vector: `sentence` (its number), `text`, and the labels. A probing task's are in `gold`."""
         group = self.group_of(split)
         if self.task:
-            return Examples(StoredSplit(self.root, self.task, group, self.labels[split]), split).usable.reset_index(
-                drop=True
-            )
+            return self._examples(self.task, split).usable.reset_index(drop=True)
         return group.items.read(self.root, self.labels[split]).drop(index=group.empty_rows).reset_index(drop=True)
 
     def vectors(self, split: str) -> Features:
         """An array of float32, shape (item, dim)."""
         group = self.group_of(split)
         if self.task:
-            return Examples(StoredSplit(self.root, self.task, group, self.labels[split]), split).features(self.number)
+            return self._examples(self.task, split).features(self.number)
         return filled_rows(self.root, group, self.number)
+
+    def _examples(self, task: Task, split: str) -> Examples:
+        return Examples(StoredSplit(self.root, task, self.group_of(split), self.labels[split]), split)
 
     def group_of(self, split: str) -> Group:
         if split not in self.groups:

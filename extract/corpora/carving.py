@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.document import Document
+from probestore.spellings import find_column
 from probestore.store.files import digest
 from probestore.store.items import DOCUMENT_COLUMNS, word_types
 

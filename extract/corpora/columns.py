@@ -1,6 +1,6 @@
 """Named columns of text: what every reader of tables and data sets gives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,16 +19,6 @@ class Table:
     notes: tuple[str, ...] = ()
     first_rows: Sequence[Sequence[str]] = ()  # With the header, as they stand in a text file or a sheet.
     is_declared: bool = False  # Whether `--columns` gave the names.
-
-
-def header_key(name: str) -> str:
-    return "_".join(name.replace("-", " ").split()).casefold()
-
-
-def find_column(columns: Iterable[str], *names: str) -> str | None:
-    """The first of `names` that is there, in any letter case."""
-    keys = {header_key(column): column for column in columns}
-    return next((keys[header_key(name)] for name in names if header_key(name) in keys), None)
 
 
 def cell_text(value: Any, depth: int = 0) -> Any:

@@ -7,8 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 from probestore.errors import ProbestoreError
-from probestore.extract.corpora.columns import cell_text, header_key
+from probestore.extract.corpora.columns import cell_text
 from probestore.extract.corpora.text import MOST_FILE_BYTES, malformed, read_lines, shown
+from probestore.spellings import header_key
 
 ROWS_ABOVE_HEADER = 30
 _SEPARATORS = "\t,;|"

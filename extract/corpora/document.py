@@ -36,12 +36,12 @@ class Document:
         """The sentences where `keep` is true, renumbered."""
         sentences = self.sentences[keep].reset_index(drop=True).assign(sentence=np.arange(keep.sum()))
         kept, words = {"sentence": keep}, self.words
+        numbers = np.cumsum(keep) - 1
         if words is not None:
             kept["word"] = keep[words["sentence"]]
             words = words[kept["word"]].reset_index(drop=True)
-            words = words.assign(sentence=(np.cumsum(keep) - 1)[words["sentence"]])
+            words = words.assign(sentence=numbers[words["sentence"]])
         positions = {unit: own[kept[unit]] for unit, own in self.positions.items()}
-        numbers = np.cumsum(keep) - 1
         faults = {int(numbers[at]): fault for at, fault in self.tree_faults.items() if keep[at]}
         return replace(self, sentences=sentences, words=words, positions=positions, tree_faults=faults)
 

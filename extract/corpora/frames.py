@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from probestore.errors import ProbestoreError
-from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns, header_key, holds_lists
+from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns, holds_lists
 from probestore.extract.corpora.lists import with_lists
+from probestore.spellings import header_key
 
 
 def as_table(data: Any, origin: str) -> Table:

@@ -5,10 +5,11 @@ from dataclasses import replace
 from itertools import chain
 
 from probestore.errors import listing
-from probestore.extract.corpora.columns import Columns, find_column
+from probestore.extract.corpora.columns import Columns
 from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.labels import holds_entity_tags
 from probestore.extract.corpora.request import Request
+from probestore.spellings import find_column
 from probestore.store.items import label_name
 
 TEXT = ("text", "sentence")

@@ -7,7 +7,8 @@ from typing import Any
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract import libraries
-from probestore.extract.corpora.columns import Columns, dataset_columns, find_column
+from probestore.extract.corpora.columns import Columns, dataset_columns
+from probestore.spellings import find_column
 
 
 def is_saved_dataset(folder: Path) -> bool:

@@ -6,8 +6,9 @@ import re
 import warnings
 from collections.abc import Sequence
 
-from probestore.extract.corpora.columns import Columns, cell_text, find_column
+from probestore.extract.corpora.columns import Columns, cell_text
 from probestore.extract.corpora.text import malformed
+from probestore.spellings import find_column
 
 _WORDS = ("tokens", "words")
 _TAGS = ("tags", "labels", "upos", "pos_tags", "ner_tags")

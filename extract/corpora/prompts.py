@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
-from probestore.extract.corpora.columns import find_column
 from probestore.extract.corpora.labels import unify_spellings
 from probestore.extract.corpora.tables import read_table
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
+from probestore.spellings import find_column
 from probestore.studies.corpora import BUILT_IN_PROMPTS, PROMPTS
 from probestore.studies.languages import iso_code, resolve_language, variety
 from probestore.studies.study import Study

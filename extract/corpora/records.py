@@ -9,7 +9,7 @@ import numpy as np
 
 from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.column_kinds import is_texts
-from probestore.extract.corpora.columns import Columns, Table, find_column, holds_lists
+from probestore.extract.corpora.columns import Columns, Table, holds_lists
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.guessing import Grid
 from probestore.extract.corpora.headers import (
@@ -29,6 +29,7 @@ from probestore.extract.corpora.labels import UPOS, holds_entity_tags
 from probestore.extract.corpora.request import Request
 from probestore.extract.corpora.text import shown
 from probestore.extract.corpora.word_tables import listed_words, word_rows
+from probestore.spellings import find_column
 from probestore.studies.languages import iso_code
 from probestore.studies.names import SKIP
 

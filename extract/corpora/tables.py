@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract.corpora import delimited
 from probestore.extract.corpora.column_kinds import ROWS_TO_JUDGE
-from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns, header_key
+from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns
 from probestore.extract.corpora.delimited import ROWS_ABOVE_HEADER, Row, names_found
 from probestore.extract.corpora.guessing import Grid
 from probestore.extract.corpora.lists import with_lists
 from probestore.extract.corpora.text import kind_of, malformed, open_bytes, read_lines, shown
 from probestore.messages import counted, warn
+from probestore.spellings import header_key
 
 SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet")
 Notes = tuple[str, ...]

@@ -6,10 +6,11 @@ from itertools import chain
 import numpy as np
 
 from probestore.errors import ProbestoreError
-from probestore.extract.corpora.columns import Columns, Table, find_column, holds_lists
+from probestore.extract.corpora.columns import Columns, Table, holds_lists
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.headers import ROLES, TEXT, described, sentence_columns, word_columns, word_roles
 from probestore.extract.corpora.request import Request
+from probestore.spellings import find_column
 
 
 def listed_words(columns: Columns, text: str, origin: object, request: Request) -> Document:
