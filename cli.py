@@ -176,6 +176,14 @@ def finetune(
 
 
 @command
+def erase(study: flags.Study = None, store: flags.Store = Path("features"), **settings: Unpack[keywords.Erase]) -> None:
+    """Erase a word label from each layer, and see what that costs the language model."""
+    from probestore.reports import terminal
+
+    terminal.show_results(probestore.api.erase(study, store=store, **settings), probestore.open_store(store))
+
+
+@command
 def generate(
     study: flags.Study = None, store: flags.Store = Path("features"), **settings: Unpack[keywords.Generate]
 ) -> None:

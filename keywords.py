@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypedDict
 from probestore.keyword_types import Data, Keyword, Layers, Models, Names, Sizes, Tasks, Text
 
 
-class _ForExtractAnalyseAuditFinetuneImportVectors(TypedDict, total=False):
+class _ForExtractAnalyseAuditFinetuneEraseImportVectors(TypedDict, total=False):
     data: Annotated[
         Data | None,
         Keyword(
@@ -47,14 +47,14 @@ class _ForExtractAnalyseAuditFinetuneImportVectors(TypedDict, total=False):
     ]
 
 
-class _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed(TypedDict, total=False):
+class _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed(TypedDict, total=False):
     languages: Annotated[
         Names | None, Keyword("Codes or names. Default: all.", ("--language", "--languages"), list[str])
     ]
     language: Annotated[Names | None, Keyword("The same as `languages`.")]
 
 
-class _ForExtractAuditFinetuneImportVectors(TypedDict, total=False):
+class _ForExtractAuditFinetuneEraseImportVectors(TypedDict, total=False):
     splits: Annotated[Names | None, Keyword("train, dev or test. Default: all.", ("--split", "--splits"), list[str])]
     split: Annotated[Names | None, Keyword("The same as `splits`.")]
     columns: Annotated[
@@ -96,17 +96,17 @@ class _ForExtractAuditFinetuneImportVectors(TypedDict, total=False):
     ]
 
 
-class _ForExtractAuditFinetuneGenerateImportVectors(TypedDict, total=False):
+class _ForExtractAuditFinetuneEraseGenerateImportVectors(TypedDict, total=False):
     encoding: Annotated[str | None, Keyword("That of the input files. Default: utf-8.", ("--encoding",), str)]
 
 
-class _ForExtractAuditFinetuneImportVectorsEmbed(TypedDict, total=False):
+class _ForExtractAuditFinetuneEraseImportVectorsEmbed(TypedDict, total=False):
     normalise: Annotated[
         bool | None, Keyword("Turn the text into Unicode NFC. Default: off.", ("--normalise/--no-normalise",), bool)
     ]
 
 
-class _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed(TypedDict, total=False):
+class _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed(TypedDict, total=False):
     models: Annotated[
         Models | None,
         Keyword(
@@ -120,25 +120,25 @@ class _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed(TypedDict, total=Fals
     ]
 
 
-class _ForExtractFinetuneGenerateCoverage(TypedDict, total=False):
+class _ForExtractFinetuneEraseGenerateCoverage(TypedDict, total=False):
     trained_on: Annotated[
         Names | None, Keyword("Your own list of one model's languages, such as am,ti,om.", ("--trained-on",), list[str])
     ]
 
 
-class _ForExtractAuditFinetuneGenerateEmbed(TypedDict, total=False):
+class _ForExtractAuditFinetuneEraseGenerateEmbed(TypedDict, total=False):
     trust_remote_code: Annotated[
         bool | None,
         Keyword("Let a model run its own code. Default: off.", ("--trust-remote-code/--no-trust-remote-code",), bool),
     ]
 
 
-class _ForExtractFinetuneGenerateEmbed(TypedDict, total=False):
+class _ForExtractFinetuneEraseGenerateEmbed(TypedDict, total=False):
     device: Annotated[str | None, Keyword("auto, cpu, mps, cuda or cuda:N. Default: auto.", ("--device",), str)]
     precision: Annotated[str | None, Keyword("auto, fp32, bf16 or fp16. Default: auto.", ("--precision",), str)]
 
 
-class _ForExtractGenerateEmbed(TypedDict, total=False):
+class _ForExtractEraseGenerateEmbed(TypedDict, total=False):
     max_memory: Annotated[
         str | int | None,
         Keyword(
@@ -163,6 +163,9 @@ class _ForExtractAnalyseEmbed(TypedDict, total=False):
         ),
     ]
     pooling: Annotated[Names | None, Keyword("The same as `poolings`.")]
+
+
+class _ForExtractAnalyseEraseEmbed(TypedDict, total=False):
     layers: Annotated[
         Layers | None,
         Keyword("Such as 0,4,8-12. Layer 0 is the embedding output. Default: all.", ("--layer", "--layers"), list[str]),
@@ -195,7 +198,6 @@ class _ForAnalyse(TypedDict, total=False):
         ),
     ]
     scheduler: Annotated[str | None, Keyword("A running Dask scheduler's address.", ("--scheduler",), str)]
-    seeds: Annotated[int | None, Keyword("How many seeds to average. Default: 3.", ("--seeds",), int)]
     probe: Annotated[
         Any | None,
         Keyword(
@@ -244,6 +246,10 @@ class _ForAnalyse(TypedDict, total=False):
     ]
 
 
+class _ForAnalyseErase(TypedDict, total=False):
+    seeds: Annotated[int | None, Keyword("How many seeds to average. Default: 3.", ("--seeds",), int)]
+
+
 class _ForExtractAnalyseAuditImportVectors(TypedDict, total=False):
     folds: Annotated[
         int | None,
@@ -253,7 +259,9 @@ class _ForExtractAnalyseAuditImportVectors(TypedDict, total=False):
             int,
         ),
     ]
-    of: Annotated[str | None, Keyword("The task behind transfer, mdl or pooling. Default: pos.", ("--of",), str)]
+    of: Annotated[
+        str | None, Keyword("The task behind transfer, mdl, conditional or pooling. Default: pos.", ("--of",), str)
+    ]
 
 
 class _ForFinetune(TypedDict, total=False):
@@ -291,17 +299,18 @@ class _ForGenerate(TypedDict, total=False):
 
 
 class Extract(
-    _ForExtractAnalyseAuditFinetuneImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneImportVectors,
-    _ForExtractAuditFinetuneGenerateImportVectors,
-    _ForExtractAuditFinetuneImportVectorsEmbed,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
-    _ForExtractFinetuneGenerateCoverage,
-    _ForExtractAuditFinetuneGenerateEmbed,
-    _ForExtractFinetuneGenerateEmbed,
-    _ForExtractGenerateEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectors,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractFinetuneEraseGenerateCoverage,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
+    _ForExtractFinetuneEraseGenerateEmbed,
+    _ForExtractEraseGenerateEmbed,
     _ForExtractAnalyseEmbed,
+    _ForExtractAnalyseEraseEmbed,
     _ForExtractAnalyse,
     _ForExtract,
     _ForExtractAnalyseAuditImportVectors,
@@ -310,103 +319,125 @@ class Extract(
 
 
 class Analyse(
-    _ForExtractAnalyseAuditFinetuneImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
     _ForExtractAnalyseEmbed,
+    _ForExtractAnalyseEraseEmbed,
     _ForExtractAnalyse,
     _ForAnalyse,
+    _ForAnalyseErase,
     _ForExtractAnalyseAuditImportVectors,
 ):
     pass
 
 
 class Audit(
-    _ForExtractAnalyseAuditFinetuneImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneImportVectors,
-    _ForExtractAuditFinetuneGenerateImportVectors,
-    _ForExtractAuditFinetuneImportVectorsEmbed,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
-    _ForExtractAuditFinetuneGenerateEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectors,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
     _ForExtractAnalyseAuditImportVectors,
 ):
     pass
 
 
 class Finetune(
-    _ForExtractAnalyseAuditFinetuneImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneImportVectors,
-    _ForExtractAuditFinetuneGenerateImportVectors,
-    _ForExtractAuditFinetuneImportVectorsEmbed,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
-    _ForExtractFinetuneGenerateCoverage,
-    _ForExtractAuditFinetuneGenerateEmbed,
-    _ForExtractFinetuneGenerateEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectors,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractFinetuneEraseGenerateCoverage,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
+    _ForExtractFinetuneEraseGenerateEmbed,
     _ForFinetuneGenerate,
     _ForFinetune,
 ):
     pass
 
 
+class Erase(
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectors,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractFinetuneEraseGenerateCoverage,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
+    _ForExtractFinetuneEraseGenerateEmbed,
+    _ForExtractEraseGenerateEmbed,
+    _ForExtractAnalyseEraseEmbed,
+    _ForAnalyseErase,
+):
+    pass
+
+
 class Generate(
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneGenerateImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
-    _ForExtractFinetuneGenerateCoverage,
-    _ForExtractAuditFinetuneGenerateEmbed,
-    _ForExtractFinetuneGenerateEmbed,
-    _ForExtractGenerateEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractFinetuneEraseGenerateCoverage,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
+    _ForExtractFinetuneEraseGenerateEmbed,
+    _ForExtractEraseGenerateEmbed,
     _ForFinetuneGenerate,
     _ForGenerate,
 ):
     pass
 
 
-class Coverage(_ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed, _ForExtractFinetuneGenerateCoverage):
+class Coverage(_ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed, _ForExtractFinetuneEraseGenerateCoverage):
     pass
 
 
 class ImportVectors(
-    _ForExtractAnalyseAuditFinetuneImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneImportVectors,
-    _ForExtractAuditFinetuneGenerateImportVectors,
-    _ForExtractAuditFinetuneImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectors,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
     _ForExtractAnalyseAuditImportVectors,
 ):
     pass
 
 
 class Embed(
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneImportVectorsEmbed,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
-    _ForExtractAuditFinetuneGenerateEmbed,
-    _ForExtractFinetuneGenerateEmbed,
-    _ForExtractGenerateEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
+    _ForExtractFinetuneEraseGenerateEmbed,
+    _ForExtractEraseGenerateEmbed,
     _ForExtractAnalyseEmbed,
+    _ForExtractAnalyseEraseEmbed,
 ):
     pass
 
 
 class Run(
-    _ForExtractAnalyseAuditFinetuneImportVectors,
-    _ForExtractAnalyseAuditFinetuneGenerateImportVectorsEmbed,
-    _ForExtractAuditFinetuneImportVectors,
-    _ForExtractAuditFinetuneGenerateImportVectors,
-    _ForExtractAuditFinetuneImportVectorsEmbed,
-    _ForExtractAnalyseAuditFinetuneGenerateCoverageEmbed,
-    _ForExtractFinetuneGenerateCoverage,
-    _ForExtractAuditFinetuneGenerateEmbed,
-    _ForExtractFinetuneGenerateEmbed,
-    _ForExtractGenerateEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseImportVectors,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateImportVectorsEmbed,
+    _ForExtractAuditFinetuneEraseImportVectors,
+    _ForExtractAuditFinetuneEraseGenerateImportVectors,
+    _ForExtractAuditFinetuneEraseImportVectorsEmbed,
+    _ForExtractAnalyseAuditFinetuneEraseGenerateCoverageEmbed,
+    _ForExtractFinetuneEraseGenerateCoverage,
+    _ForExtractAuditFinetuneEraseGenerateEmbed,
+    _ForExtractFinetuneEraseGenerateEmbed,
+    _ForExtractEraseGenerateEmbed,
     _ForFinetuneGenerate,
     _ForExtractAnalyseEmbed,
+    _ForExtractAnalyseEraseEmbed,
     _ForExtractAnalyse,
     _ForExtract,
     _ForAnalyse,
+    _ForAnalyseErase,
     _ForExtractAnalyseAuditImportVectors,
     _ForFinetune,
     _ForGenerate,

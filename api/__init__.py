@@ -5,7 +5,7 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 """
 
 from probestore.api.reading import compare, info, report, results
-from probestore.api.running import analyse, audit, coverage, extract, finetune, generate
+from probestore.api.running import analyse, audit, coverage, erase, extract, finetune, generate
 from probestore.api.upkeep import copy, prune, remove, verify
 from probestore.api.vectors import embed, import_vectors
 from probestore.api.whole_study import run
@@ -17,6 +17,7 @@ __all__ = [
     "copy",
     "coverage",
     "embed",
+    "erase",
     "extract",
     "finetune",
     "generate",

@@ -9,7 +9,6 @@ import pandas as pd
 from probestore.declarations.declaration import Declaration
 from probestore.reports import tables
 from probestore.reports.folder import PAGE
-from probestore.reports.labels import declaration_of
 
 # Path itself can be subclassed only from Python 3.12 on.
 if TYPE_CHECKING:
@@ -32,14 +31,13 @@ class Page(_Path):
 class BestRows(dict[str, pd.DataFrame]):
     """By task, the rows of its best layers."""
 
-    declarations: dict[str, Declaration]
+    shown: list[tuple[pd.DataFrame, Declaration]]  # For each task's table.
 
     def _repr_html_(self) -> str:
-        return "".join(_summed_up(rows, self.declarations.get(task)) for task, rows in self.items())
+        return "".join(_summed_up(rows, declaration) for rows, declaration in self.shown)
 
 
-def _summed_up(rows: pd.DataFrame, declaration: Declaration | None) -> str:
-    declaration = declaration or declaration_of(rows)
+def _summed_up(rows: pd.DataFrame, declaration: Declaration) -> str:
     heading = f"<p><b>{escape(declaration.title)}</b>{escape(tables.scope(rows))}</p>"
     warnings = "".join(f"<li>{escape(warning)}</li>" for warning in tables.warnings(rows, declaration))
     table = tables.summary(rows, declaration).to_html(index=False)

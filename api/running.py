@@ -10,6 +10,7 @@ import pandas as pd
 from probestore import keywords
 from probestore.analysis.analyses.audit import Audit
 from probestore.analysis.analyses.coverage import Coverage
+from probestore.analysis.analyses.erasure import Erasure
 from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
 from probestore.analysis.engine import pipeline as analysing
@@ -20,6 +21,8 @@ from probestore.api.inline import BestRows
 from probestore.api.reading import results
 from probestore.errors import raise_failures
 from probestore.keyword_types import Location
+from probestore.reports.probe_scores import with_probe_scores
+from probestore.store.reader import Reader
 from probestore.store.root import is_store
 from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
 from probestore.studies.opening import open_index
@@ -97,8 +100,8 @@ def analyse(
     """
     with running("analyse", study, settings, quiet, store) as chosen:
         best = BestRows(analyse_step(chosen, store, force))
-    index = open_index(store)
-    best.declarations = {task: index.declaration(task) for task in best}
+    reader = Reader(open_index(store))
+    best.shown = [with_probe_scores(reader, rows, reader.declaration(task)) for task, rows in best.items()]
     return best
 
 
@@ -215,6 +218,45 @@ def finetune_step(study: Study, store: Location, out: Location = "checkpoints") 
         failures += analysing.run_light(index, analysis, analysis.refresh(index))
     raise_failures(failures, "These failed; all other runs are stored:")
     return results(analysis.name, store=store, best=True)
+
+
+@spelt_out
+def erase(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[keywords.Erase],
+) -> pd.DataFrame:
+    """Erase a word task's labels from each layer in turn, and measure what that costs the language model.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The test scores of `erasure`, at each layer that was asked for.
+    """
+    with running("erase", study, settings, quiet, store) as chosen:
+        return erase_step(chosen, store)
+
+
+def erase_step(study: Study, store: Location) -> pd.DataFrame:
+    from probestore.extract.erasure import pipeline
+
+    analysis = study.configured(Erasure())
+    cells, failures = pipeline.erase(study, analysis, folder(store))
+    work = analysis.plan_scores(cells)
+    if work:
+        failures += analysing.run_light(open_index(store), analysis, work)
+    raise_failures(failures, "These failed; all other results are stored:")
+    rows = analysing.planned_rows(open_index(store), [analysing.Plan(analysis, work)], best=False)
+    return rows[rows["split"] == "test"].reset_index(drop=True)
 
 
 @spelt_out

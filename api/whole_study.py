@@ -10,7 +10,7 @@ import pandas as pd
 from probestore import keywords
 from probestore.api.calls import StudySource, folder, running, spelt_out
 from probestore.api.reading import report
-from probestore.api.running import analyse_step, coverage_step, extract_step, finetune_step, generate_step
+from probestore.api.running import analyse_step, coverage_step, erase_step, extract_step, finetune_step, generate_step
 from probestore.errors import ProbestoreError
 from probestore.keyword_types import Location
 from probestore.reports.folder import require_own_page
@@ -97,6 +97,7 @@ def run(
         # After the parts, this finds what none of them could do alone.
         "analyse": partial(analyse_step, force=force and not discard_vectors),
         "finetune": finetune_step,
+        "erase": erase_step,
         "generate": generate_step,
         "coverage": coverage_step,
     }

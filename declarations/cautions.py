@@ -109,6 +109,12 @@ MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike oth
 OTHER_TRAIN = CautionKind(
     "other_train", "its training text ({sentences} sentences) differs from that of other results in this language"
 )
+OTHER_TEST = CautionKind("other_test", "its dev or test differs from that of other results in this language")
+FEW_SUBWORDS = CautionKind(
+    "few_subwords",
+    "train has {subwords:,} labelled subwords for a width of {width:,}, so the erasers fit its accidents, and may "
+    "leave the label in other text or do harm of their own",
+)
 GROWS_WITH_TRAIN = CautionKind(
     "grows_with_train", "{metric} grows with the size of train ({items:,} items here), so it ranks no unequal sizes"
 )
@@ -134,7 +140,7 @@ COMMON = (
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD, DOCUMENTS_CUT,
-    CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS,
+    CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS,
 )  # fmt: skip
 
 

@@ -25,6 +25,17 @@ class LayerCurves(View):
 
 
 @dataclass(frozen=True)
+class BesideProbe(View):
+    """For an analysis that is `of` a probing task: its `metric` at each layer, beside the task's own stored scores.
+
+    The terminal's table gets the task's leading score too.
+    """
+
+    title: str
+    metric: str
+
+
+@dataclass(frozen=True)
 class Summary(View):
     """A table of the headline metrics at the best layer."""
 

@@ -1,17 +1,17 @@
 """Fine-tuning a study's models on its word tasks: a model folder for each run, and predictions in the store."""
 
 import shutil
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
-from probestore.extract.blocks import texts_of
-from probestore.extract.claims import Claim, announce
-from probestore.extract.corpora.loading import Split, load_corpora
+from probestore.extract.claims import announce
+from probestore.extract.corpora.loading import load_corpora
+from probestore.extract.labelled_words import LabelledWords, word_tasks_in
 from probestore.extract.model_folders import ModelFolder
 from probestore.extract.models import checkpoints, identity, origins
 from probestore.extract.models.tokenizing import Tokenizing
@@ -23,39 +23,19 @@ from probestore.store.cells import StoredCell
 from probestore.store.contents import Contents
 from probestore.store.groups import Tokens
 from probestore.store.holders import Weights
-from probestore.store.items import AS_WRITTEN
 from probestore.store.locks import lock
 from probestore.store.notes import TaggerNotes
 from probestore.store.slots import Slot
 from probestore.studies.models import Model, training_facts
 from probestore.studies.names import SPLITS
 from probestore.studies.study import Study
-from probestore.studies.tasks import Task
-from probestore.studies.units import WORD
-
-
-@dataclass(frozen=True)
-class _Data:
-    task: Task
-    splits: Mapping[str, Split]
-
-    def words(self, name: str) -> pd.DataFrame:
-        """A split's `sentence`, `text`, any `as_written`, and `gold`."""
-        table = self.splits[name].table
-        return table.filter(["sentence", "text", AS_WRITTEN]).assign(
-            gold=self.task.metric.gold(table[self.task.column], table["sentence"])
-        )
-
-    def fingerprint(self, name: str) -> str:
-        split = self.splits[name]
-        return split.items.fingerprint(split.table, self.task.labels)
 
 
 def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
     """Returns what failed."""
     store_root.is_store(root)
     splits, unavailable = load_corpora(study)
-    failures, datasets = list(unavailable.values()), list(_datasets(splits))
+    failures, datasets = list(unavailable.values()), list(map(_checked, word_tasks_in(splits)))
     if not datasets and not failures:
         raise ProbestoreError("Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them.")
     for model in study.chosen_models():
@@ -72,19 +52,14 @@ def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
     return failures
 
 
-def _datasets(splits: list[Split]) -> Iterator[_Data]:
-    gathered: dict[tuple[str, str, Task], dict[str, Split]] = {}
-    for split in splits:
-        for task in (task for task in split.tasks if task.unit == WORD and task.holds == "labels"):
-            gathered.setdefault((split.corpus, split.language, task), {})[split.name] = split
-    for (corpus, language, task), own in gathered.items():
-        if lacking := [name for name in SPLITS if name not in own]:
-            raise ProbestoreError(f"{corpus} {language} has no {listing(lacking)} split, which fine-tuning needs.")
-        _check_labels(data := _Data(task, own), f"{corpus} {language}")
-        yield data
+def _checked(data: LabelledWords) -> LabelledWords:
+    if lack := data.lack_of_splits("fine-tuning"):
+        raise ProbestoreError(lack)
+    _check_labels(data)
+    return data
 
 
-def _check_labels(data: _Data, place: str) -> None:
+def _check_labels(data: LabelledWords) -> None:
     def classes(name: str) -> set[str]:
         labels = set(data.splits[name].table[data.task.column].unique()) - {""}
         return set(map(data.task.metric.class_of, labels))
@@ -97,28 +72,23 @@ def _check_labels(data: _Data, place: str) -> None:
         raise ProbestoreError(f"Fine-tuning needs classes, and {data.task.name} is a regression. Name another --task.")
     known = classes("train")
     if len(known) < 2:
-        raise ProbestoreError(f"{place} train has a single {data.task.name} class, and needs two. Check the labels.")
+        raise ProbestoreError(
+            f"{data.place} train has a single {data.task.name} class, and needs two. Check the labels."
+        )
     for name in ("dev", "test"):
         if not classes(name):
-            raise ProbestoreError(f"{place} {name} has no word with a {data.task.name} label. Label some.")
+            raise ProbestoreError(f"{data.place} {name} has no word with a {data.task.name} label. Label some.")
         if new := sorted(classes(name) - known):
-            cause = f"The label sets of {place} differ: {name} has {listing(new)}, which train lacks"
+            cause = f"The label sets of {data.place} differ: {name} has {listing(new)}, which train lacks"
             # A built-in corpus is as it was published, and not the user's to correct.
             if not data.splits[name].credit:
                 raise ProbestoreError(f"{cause}. Correct those labels, or add examples of them to train.")
             warn(f"{cause}. They count as errors.")
 
 
-def _claim(model: Model, weights: Weights, data: _Data, root: Path) -> Claim:
-    """A train of its own, such as a smaller one, sets no probe's aside while the test is the same."""
-    test = Claim(root, splits=[data.splits["test"]])
-    return Claim(root, {model.name: weights}, list(data.splits.values()) if test.changes() else test.splits)
-
-
-def _slot(model: Model, data: _Data, seed: int, runs: list[StoredCell]) -> Slot:
+def _slot(model: Model, data: LabelledWords, seed: int, runs: list[StoredCell]) -> Slot:
     """Format 1 had no seed in the slot, so that slot stays with the seed that is in it."""
-    test, own = data.splits["test"], {"of": data.task.name, **data.task.place}
-    slot = Slot(corpus=test.corpus, model=model.name, language=test.language, own=own)
+    slot = data.slot(model.name)
     is_there = any(run.slot.digest == slot.digest and run.cell.settings["seed"] == seed for run in runs)
     return slot if is_there else slot.at(seed=seed)
 
@@ -133,7 +103,7 @@ def _run(
     model: Model,
     weights: Weights,
     tokenizing: Tokenizing,
-    data: _Data,
+    data: LabelledWords,
     study: Study,
     tuning: Tuning,
     root: Path,
@@ -144,10 +114,9 @@ def _run(
     settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
     settings |= identity.as_settings(model, weights) | {"data": [data.fingerprint(name) for name in SPLITS]}
     slot = _slot(model, data, study.seed, runs)
-    texts = (text for split in data.splits.values() for text in texts_of(split.table, "word"))
-    tokens = tokenizing.tokens_or_stored(texts, test.language, _stored_tokens(runs, slot, settings))
+    tokens = tokenizing.tokens_or_stored(data.texts(), test.language, _stored_tokens(runs, slot, settings))
     cell = tuning.fits.cell(slot, settings=settings | tokens.as_identity())
-    claim = _claim(model, weights, data, root)
+    claim = data.claim(root, model.name, weights)
     announce(root, claim.changes())
     name = "-".join(map(files.slug, (model.name, test.corpus, task.name, *task.place.values(), test.language)))
     ModelFolder.of(cell, out / name, runs)  # Refuses a user's own folder before anything is written.
@@ -171,7 +140,7 @@ def _train_and_predict(
     revision: str,
     tokenizing: Tokenizing,
     tokens: Tokens,
-    data: _Data,
+    data: LabelledWords,
     study: Study,
     tuning: Tuning,
     folder: ModelFolder,
@@ -190,6 +159,7 @@ def _train_and_predict(
     notes = TaggerNotes(
         metric=data.task.metric.key,
         labels=data.fingerprint("test"),
+        scored_on=data.scored_on,
         credit=test.credit,
         facts=training_facts(checkpoints.with_card_languages(model, revision).training, test.language),
         train_sentences=words["train"]["sentence"].nunique(),

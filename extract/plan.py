@@ -58,7 +58,8 @@ class Subject:
 
     def layers(self, study: Study) -> list[int]:
         every = list(range(self.blueprint.depth))
-        return every if study.layers is None or len(every) == 1 else sorted(set(every) & set(study.layers))
+        asked = study.stored_layers
+        return every if asked is None or len(every) == 1 else sorted(set(every) & set(asked))
 
     def block_rows(self, unit: str) -> int:
         if unit == "sentence":
@@ -223,7 +224,7 @@ class Planner:
         if stored is None:
             config = checkpoints.load_config(model, weights.revision)
             stored = checkpoints.inspect(model, weights.revision, config, tokenizing.loaded)
-        self._check_layers(model, stored.depth)
+        self.study.check_layers(model.name, stored.depth)
         real, twin = (Source(model, stored.revision, self.study, untrained) for untrained in (False, True))
         load = partial(_load_transformer, tokenizing=tokenizing, limit=stored.limit)
         training = replace(model.training, languages=model.languages or stored.card_languages)
@@ -237,12 +238,6 @@ class Planner:
     def _stored_blueprint(self, model: Model, weights: Weights) -> Blueprint | None:
         own = (group for group in reversed(self._stored) if group.model == model.name and group.weights == weights)
         return next((group.provenance.blueprint for group in own if group.weights.source == weights.source), None)
-
-    def _check_layers(self, model: Model, depth: int) -> None:
-        beyond = [layer for layer in self.study.layers or [] if layer >= depth]
-        # Among models of several depths, each gives the layers that it has.
-        if beyond and (len(self.study.models) < 2 or beyond == self.study.layers):
-            raise ProbestoreError(f"{model.name} has no layer {beyond[0]}. Choose --layers from 0-{depth - 1}.")
 
 
 def _load_transformer(source: Source, last_layer: int, tokenizing: Tokenizing, limit: int) -> Encoder:

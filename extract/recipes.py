@@ -1,4 +1,4 @@
-"""What fine-tuning and sampling read of the analyses that declare their settings."""
+"""What fine-tuning, sampling and erasure read of the analyses that declare their settings."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -26,3 +26,8 @@ class Sampling(_Stored, Protocol):
     samples: int
     max_new_tokens: int
     chat: bool
+
+
+@dataclass(frozen=True, match_args=False)
+class Erasing(_Stored, Protocol):
+    seeds: int

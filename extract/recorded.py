@@ -10,7 +10,7 @@ from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 
 # Not `trust_remote_code`, which only the person who runs the command can grant.
-_OF_THE_STUDY = ("trained_on", "precision", "poolings", "layers", "twin")
+_OF_THE_STUDY = ("trained_on", "precision", "poolings", "twin")
 
 
 def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Path) -> dict[str, Any]:
@@ -22,6 +22,8 @@ def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Pat
         "models": [source if source == model.name else f"{model.name}={source}"],
     }
     record |= {name: value for name in _OF_THE_STUDY if (value := getattr(study, name)) not in (None, [], "auto")}
+    if study.stored_layers:
+        record["layers"] = study.stored_layers
     facts = facts_of(model.series, study.model_facts) | facts_of(model.name, study.model_facts)
     facts.pop("path", None)
     if "base" in facts and Path(model.base).is_absolute():

@@ -135,8 +135,9 @@ def seeds_not_covered(results: pd.DataFrame) -> str:
 
 
 def scope(results: pd.DataFrame, best: bool = True) -> str:
-    """Words to follow a task's title: the split of its `best` rows, and what its intervals are."""
-    split = f", {results['split'].iloc[0]} split" if best and "split" in results else ""
+    """Words to follow a task's title: its split, if the rows have one or are the `best`, and what its intervals are."""
+    names_split = "split" in results and (best or results["split"].nunique() == 1)
+    split = f", {results['split'].iloc[0]} split" if names_split else ""
     return split + (f", with 95% intervals{seeds_not_covered(results)}" if results["low"].notna().any() else "")
 
 

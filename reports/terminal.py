@@ -9,6 +9,7 @@ import pandas as pd
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import say, size_in_words, warn
 from probestore.reports import formats, labels, tables
+from probestore.reports.probe_scores import with_probe_scores
 from probestore.store.reader import Reader
 
 _MOST_WARNINGS = 12
@@ -29,6 +30,8 @@ def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table
         if finding and finding.heading:
             heading.append(finding.heading)
         print(", ".join(heading) + tables.scope(results, best))
+    if form == "table" and store:
+        results, declaration = with_probe_scores(store, results, declaration)
     gridded = finding and (finding.heading or form == "latex")
     layout = partial(tables.grid if gridded else tables.summary, declaration=declaration)
     if form in ("table", "latex") and "model" in results:

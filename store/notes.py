@@ -19,12 +19,13 @@ class Notes:
     # How it was trained. Results that meet and differ in these get a warning.
     seeds: int | None = None
     train: str = ""  # A fingerprint of the training text and labels.
+    scored_on: str = ""  # One of dev and test, where the store need not hold them and so cannot see them change.
     train_sentences: int | None = None
     train_items: int | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # Settings, by the names that the warning gives them.
 
 
-# Extraction writes these two, and analyses score them.
+# Extraction writes these, and analyses score them.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,3 +42,18 @@ class SampleNotes(Notes):
 
     sampling: dict[str, Any]
     facts: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LossNotes(Notes):
+    """Beside a language model's losses under the erasers of one layer."""
+
+    facts: dict[str, str]
+    sentences: dict[str, int]  # How many each split has.
+    warnings: dict[str, str]  # By split, encoded.
+    is_causal: bool
+    depth: int
+    width: int
+    vocabulary: int
+    precision: str
+    erased_rank: int

@@ -41,6 +41,8 @@ def _in_text(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged
     for peers in _peers(entries, "of", "corpus", "label_column", "folds", "group", declaration.source or "language"):
         for entry in _differing(peers, lambda entry: entry.notes.train):
             yield entry, cautions.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
+        for entry in _differing(peers, lambda entry: entry.notes.scored_on):
+            yield entry, cautions.OTHER_TEST.of()
 
 
 def _in_size(entries: Sequence[StoredCell], declaration: Declaration) -> Flagged:

@@ -15,7 +15,7 @@ from probestore.studies.registry import Named
 from probestore.studies.settings import Declared, Given, declared_by
 from probestore.studies.study import Study
 
-COMMANDS = ("extract", "analyse", "audit", "finetune", "generate", "coverage", "import-vectors", "embed")
+COMMANDS = ("extract", "analyse", "audit", "finetune", "erase", "generate", "coverage", "import-vectors", "embed")
 _HEAD = '''"""Each call's typed keywords, which are also its command's flags.
 
 `make keywords` writes this from the settings that `studies/schema.py` and the analyses declare. Change those instead.

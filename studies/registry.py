@@ -22,7 +22,7 @@ ENTRY_POINTS = "probestore.analyses"
 ANY_UNIT = "any"
 _BUILT_IN = "probestore.analysis.analyses"
 # The first release let a user's task have these names, so such a task takes the built-in one's place.
-YIELDING_NAMES = {"relation", "tree", "morphology", "similarity"}
+YIELDING_NAMES = {"relation", "tree", "morphology", "similarity", "conditional", "erasure"}
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,13 @@ class Needs:
         or, if there are none, those that `extract` stores by default.
     task
         The name of a probing task, for its labelled examples and their baselines.
+    layers
+        Those to store whichever `--layers` are asked for.
     """
 
     unit: str = ""
     task: str = ""
+    layers: tuple[int, ...] = ()
 
 
 class Named(Protocol):

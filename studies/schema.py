@@ -31,9 +31,9 @@ from probestore.studies.settings import Declared, Given, Layers, Lower, Names, S
 from probestore.studies.task_metrics import AUTO, TASK_METRICS
 from probestore.studies.units import POOLINGS, UNITS
 
-READ_CORPORA = ("extract", "import-vectors", "audit", "finetune")
+READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase")
 CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
-STORE_MODELS = ("extract", "finetune", "generate")
+STORE_MODELS = ("extract", "finetune", "erase", "generate")
 RUN_MODELS = (*STORE_MODELS, "embed")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
@@ -298,7 +298,7 @@ class StudySettings(CorpusSettings):
         Setting(
             "The most that weights may take on a device, such as 6GB. The rest is streamed.",
             "what is free, less room for batches",
-            ("extract", "generate", "embed"),
+            ("extract", "erase", "generate", "embed"),
         ),
     ] = None
     seed: Annotated[
@@ -314,9 +314,9 @@ class StudySettings(CorpusSettings):
             CHOOSE_VECTORS,
         ),
     ] = []
-    layers: Annotated[Layers, Setting("Such as 0,4,8-12. Layer 0 is the embedding output.", "all", CHOOSE_VECTORS)] = (
-        None
-    )
+    layers: Annotated[
+        Layers, Setting("Such as 0,4,8-12. Layer 0 is the embedding output.", "all", (*CHOOSE_VECTORS, "erase"))
+    ] = None
     twin: Annotated[
         bool | None,
         Setting(

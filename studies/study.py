@@ -25,7 +25,7 @@ from probestore.studies.task_metrics import AUTO
 from probestore.studies.tasks import Task
 
 # Tables whose settings apply to one command alone.
-STAGES = ("finetune", "generate", "coverage")
+STAGES = ("finetune", "erase", "generate", "coverage")
 A = TypeVar("A")
 
 
@@ -152,6 +152,22 @@ class Study(StudySettings):
         """The probing tasks whose labels `analyses` need."""
         needs: list[Needs] = [analysis.needs for analysis in analyses]
         return list(dict.fromkeys(self.probing_task(need.task) for need in needs if need.task))
+
+    @cached_property
+    def _needed_layers(self) -> set[int]:
+        named = (analysis for corpus in (self, *self.corpora) for analysis in self.analyses(corpus))
+        return {layer for analysis in named for layer in analysis.needs.layers}
+
+    @property
+    def stored_layers(self) -> list[int] | None:
+        """Those that it names, with any that its analyses cannot do without. None is all."""
+        return None if self.layers is None else sorted({*self.layers, *self._needed_layers})
+
+    def check_layers(self, model: str, depth: int) -> None:
+        beyond = [layer for layer in self.layers or [] if layer >= depth]
+        # Among models of several depths, each gives the layers that it has.
+        if beyond and (len(self.models) < 2 or beyond == self.layers):
+            raise ProbestoreError(f"{model} has no layer {beyond[0]}. Choose --layers from 0-{depth - 1}.")
 
     def default_tasks(self) -> list[Task]:
         return [task for task in self._tasks.values() if task.by_default]

@@ -92,6 +92,7 @@ class Finetune(Analysis):
         own = FinetuneNotes(
             fits=[run.cell.address],
             labels=notes.labels,
+            scored_on=notes.scored_on,
             seeds=1,
             train=training["data"][0],
             train_sentences=notes.train_sentences,

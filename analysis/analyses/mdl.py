@@ -15,7 +15,8 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
-from probestore.analysis.methods.description_length import code_lengths, require_probabilities, sending_order
+from probestore.analysis.methods.description_length import code_lengths, sending_order
+from probestore.analysis.methods.log_loss import require_probabilities
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
@@ -63,7 +64,7 @@ class DescriptionLength(OfTask, WithSamples):
                 raise ProbestoreError(
                     f"Description length needs classes, and {self.of} is a regression. Give another --of."
                 )
-            require_probabilities(probe := choose_probe(self.probe, dataset.task))
+            require_probabilities(probe := choose_probe(self.probe, dataset.task), self.title)
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)

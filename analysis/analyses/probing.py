@@ -1,6 +1,6 @@
 """A probing task: each layer's score, beside its control or its baseline."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +17,7 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
-from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.choice import choose_probe, probe_identity, probe_in_words
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import (
     ScoredSplit,
@@ -252,7 +252,7 @@ class Probing(WithFolds, WithSamples):
     def describe(self, entry: StoredCell) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
-        yield _probe_in_words(notes.probe, len(notes.fits), is_numeric)
+        yield probe_in_words(notes.probe, len(notes.fits), is_numeric)
         yield from super().describe(entry)
         yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
         if _BAG_OF_WORDS in entry.cell.settings["fits"]:
@@ -278,17 +278,3 @@ def _label_cautions(split: ScoredSplit) -> Iterator[Caution]:
         yield _ABSENT_LABELS.of(labels=absent)
     if not split.task.feature and is_quantity(classes := split.train["gold"].unique()):
         yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))
-
-
-def _probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
-    averaged = "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"
-    if probe["estimator"]:
-        return f"The probe {probe['name']} is the user's own estimator, {averaged}."
-    linear = probe["kind"] == "linear"
-    role = "regressor" if is_numeric else "classifier"
-    shape = f"a linear {role}" if linear else "a perceptron with one hidden layer of 50 ReLU units"
-    changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
-    return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with Adam after "
-        f"{probe['scaling']} scaling, stopped on dev with a patience of {probe['patience']} epochs, and {averaged}."
-    )

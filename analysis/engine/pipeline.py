@@ -52,7 +52,7 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     raise_failures(failures, "These failed; all other results are stored:")
     names = dict.fromkeys(plan.analysis.name for plan in plans)
     by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
-    return index.at_one_moment(lambda now: {name: _best_rows(now, own) for name, own in by_name.items()})
+    return index.at_one_moment(lambda now: {name: planned_rows(now, own, best=True) for name, own in by_name.items()})
 
 
 def _follow_up(index: Index, plans: Sequence[Plan], study: Study) -> list[str]:
@@ -214,7 +214,7 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
     return failures
 
 
-def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
+def planned_rows(index: Index, plans: Sequence[Plan], best: bool) -> pd.DataFrame:
     """Of the planned slots, and of the same ones under other probes, which are there to be compared."""
     declaration = index.declaration(plans[0].analysis.name)
     asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
@@ -228,4 +228,4 @@ def _best_rows(index: Index, plans: Sequence[Plan]) -> pd.DataFrame:
         entries = [narrower.get(own.cell.address, own) for own in entries]
     if not entries:
         raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")
-    return results.scores(entries, declaration, best=True)
+    return results.scores(entries, declaration, best)

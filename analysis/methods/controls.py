@@ -1,15 +1,14 @@
 """Control tasks (Hewitt and Liang 2019)."""
 
-import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xxhash
 from numpy.typing import NDArray
 
 from probestore.analysis.methods.arrays import refuse_missing
+from probestore.studies.controls import draw_control
 
 
 def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: int = 0) -> NDArray[np.object_]:
@@ -34,9 +33,4 @@ def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: i
     texts, labels = pd.Series(words), pd.Series(training_labels)
     refuse_missing(texts, "words")
     refuse_missing(labels, "training_labels")
-    shares = labels.value_counts(normalize=True).sort_index()
-    codes, spellings = pd.factorize(texts)
-    types = (unicodedata.normalize("NFC", text) for text in spellings.tolist())
-    draws = np.array([xxhash.xxh3_64_intdigest(text.encode(), seed) / 2**64 for text in types])
-    chosen = np.searchsorted(shares.cumsum().to_numpy()[:-1], draws, "right")
-    return shares.index.to_numpy(object)[chosen][codes]
+    return draw_control(texts, labels, seed)

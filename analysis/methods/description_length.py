@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from probestore.analysis.methods.arrays import Codes, Features, as_features, as_labels
+from probestore.analysis.methods.log_loss import likelihoods, require_probabilities
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe, as_probe, train
-from probestore.errors import ProbestoreError
 
 _PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100)
 _SMALLEST_BLOCK = 20
@@ -48,18 +48,13 @@ def online_code(
         Bits. Their sum is the code's length, and a uniform code takes log2(classes) for each item.
     """
     probe = as_probe(probe)
-    require_probabilities(probe)
+    require_probabilities(probe, "Description length")
     features = as_features(vectors, "vectors").copy()
     codes, _ = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
     names = np.arange(len(codes)) if sentences is None else as_labels(sentences, "sentences", len(codes))
     numbers, _ = pd.factorize(names, sort=True)
     Scaler.fit(features, probe.scaling).apply(features)
     return code_lengths(features, codes, sending_order(numbers, seed), probe, seed)
-
-
-def require_probabilities(probe: Probe) -> None:
-    if probe.estimator is not None and not hasattr(probe.estimator, "predict_proba"):
-        raise ProbestoreError("Description length needs probabilities. Choose an estimator that has predict_proba.")
 
 
 def sending_order(sentences: NDArray[Any], seed: int) -> Codes:
@@ -78,12 +73,6 @@ def block_ends(items: int) -> list[int]:
     return [*ends[1:], items]
 
 
-def _likelihoods(classifier: Any, features: Features, labels: Codes) -> NDArray[np.float64]:
-    """The probability given to each true label; zero for a class that training did not hold."""
-    columns = pd.Index(classifier.classes_).get_indexer(labels)
-    return np.where(columns >= 0, classifier.predict_proba(features)[np.arange(len(labels)), columns], 0.0)
-
-
 def code_lengths(
     features: Features, labels: Codes, order: Codes, probe: Probe, seed: int, classes: int = 0
 ) -> NDArray[np.float64]:
@@ -99,8 +88,8 @@ def code_lengths(
         costs = partial(_mixed_costs, features=features[held], labels=labels[held], classes=classes)
         classifier, mixture = _fit_code(probe, seed, features[fitting], labels[fitting], costs)
         block = order[sent:end]
-        likelihoods = _likelihoods(classifier, features[block], labels[block])
-        bits[block] = -np.log2((1 - mixture) * likelihoods + mixture / classes)
+        given = likelihoods(classifier, features[block], labels[block])
+        bits[block] = -np.log2((1 - mixture) * given + mixture / classes)
     return bits
 
 
@@ -114,5 +103,5 @@ def _fit_code(
 
 def _mixed_costs(classifier: Any, features: Features, labels: Codes, classes: int) -> NDArray[np.float64]:
     # One imagined miss keeps a handful of lucky items from ruling out smoothing.
-    likelihoods = np.append(_likelihoods(classifier, features, labels), 0.0)
-    return -np.log2(np.outer(1 - _MIXTURES, likelihoods) + _MIXTURES[:, None] / classes).sum(1)
+    given = np.append(likelihoods(classifier, features, labels), 0.0)
+    return -np.log2(np.outer(1 - _MIXTURES, given) + _MIXTURES[:, None] / classes).sum(1)

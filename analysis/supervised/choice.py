@@ -84,6 +84,21 @@ def probe_identity(probe: Probe) -> dict[str, Any]:
     return identity | {"code": code} if code else identity
 
 
+def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
+    """For the report's methods, from its identity."""
+    averaged = "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"
+    if probe["estimator"]:
+        return f"The probe {probe['name']} is the user's own estimator, {averaged}."
+    linear = probe["kind"] == "linear"
+    role = "regressor" if is_numeric else "classifier"
+    shape = f"a linear {role}" if linear else "a perceptron with one hidden layer of 50 ReLU units"
+    changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
+    return (
+        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with Adam after "
+        f"{probe['scaling']} scaling, stopped on dev with a patience of {probe['patience']} epochs, and {averaged}."
+    )
+
+
 def _parameters_hash(estimator: Any) -> str:
     import joblib
     from sklearn.base import clone

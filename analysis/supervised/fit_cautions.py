@@ -21,6 +21,10 @@ def of_training(fits: Sequence[FitNotes]) -> Iterator[Caution]:
     """The model's own fits come first."""
     if fits[0].constant:
         yield _ONLY_GUESSES.of()
+    yield from of_convergence(fits)
+
+
+def of_convergence(fits: Sequence[FitNotes]) -> Iterator[Caution]:
     converged = [course["converged"] for notes in fits for course in notes.training]
     if not all(converged):
         yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))

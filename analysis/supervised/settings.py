@@ -137,7 +137,10 @@ class OfTask(Supervised):
     """An analysis of any probing task."""
 
     of: Annotated[
-        str, Setting("The task behind transfer, mdl or pooling.", commands=("extract", "import-vectors", "audit"))
+        str,
+        Setting(
+            "The task behind transfer, mdl, conditional or pooling.", commands=("extract", "import-vectors", "audit")
+        ),
     ] = "pos"
 
     @property

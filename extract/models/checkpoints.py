@@ -47,6 +47,10 @@ class LoadingError(ProbestoreError):
     reason = ""  # In the library's words.
 
 
+class MissingWeightsError(ProbestoreError):
+    are_of_head = False  # Whether all that reads the text is there.
+
+
 @contextmanager
 def loading(model: Model) -> Iterator[None]:
     """Quiet the library, and turn its failures into one message."""
@@ -230,10 +234,12 @@ def load_weights(
         )
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     if absent := sorted(name for name in absent if "pooler" not in name and not name.startswith(new)):
-        raise ProbestoreError(
+        failure = MissingWeightsError(
             f"The model {model.name} lacks {len(absent)} weights ({listing(absent, 2)}), which would be filled at "
             "random. Save the whole model again with save_pretrained()."
         )
+        failure.are_of_head = not any(name.startswith(f"{network.base_model_prefix}.") for name in absent)
+        raise failure
     for pattern, cure in _NOT_TO_BE_IGNORED.items():
         stray = sorted(name for name in report["unexpected_keys"] if re.search(pattern, name))
         if stray and not any(re.search(pattern, name) for name in (*network.state_dict(), *left_out)):

@@ -17,7 +17,9 @@ _SHORT_TEXT = "We saw a dog."
 _LONG_TEXT = "Many children of the village walk to their school early in the morning, and come back late."
 
 
-def open_network(source: Source, device: torch.device, precision: str, last_layer: int, subwords: Subwords) -> Network:
+def open_network(
+    source: Source, device: torch.device, precision: str, last_layer: int | None, subwords: Subwords
+) -> Network:
     config, method = source.config, source.quantised_by
     if config.model_type == "xmod":
         _tell_of_adapter(source, config.default_language)
@@ -54,12 +56,13 @@ def padding_for(network: Network, subwords: Subwords) -> int:
     return padding if padding < network.skeleton.vocabulary else 0
 
 
+def trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEXT) -> list[int]:
+    return [token % network.skeleton.vocabulary for token in subwords.input_for(text)]
+
+
 def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
     """Why it does not run; "" if it does."""
-    short, long = (
-        [token % network.skeleton.vocabulary for token in subwords.input_for(text)]
-        for text in (_SHORT_TEXT, _LONG_TEXT)
-    )
+    short, long = (trial_input(network, subwords, text) for text in (_SHORT_TEXT, _LONG_TEXT))
     with checkpoints.loading(source.model):
         try:
             trial.try_out(network, source.name, short[: len(long) // 2], long, padding_for(network, subwords))

@@ -28,6 +28,7 @@ class Skeleton:
         self.whole_bytes = size_of(self.network.parameters())
         self.whole_names = list(self.network.state_dict())
         self.text_config = checkpoints.text_config(source.config)
+        self.has_head = source.with_head
         self.text = self._path_of(self._text_part())
         self.stack = self._find_stack()
         self.kept_layers: int | None = None  # None keeps them all.
@@ -36,15 +37,18 @@ class Skeleton:
 
     @classmethod
     def for_vectors(cls, source: Source, precision: str, last_layer: int | None) -> "Skeleton":
-        """Matrix products are narrowed to `precision`. Norms and the residual stream stay in float32."""
-        skeleton = cls(source, _loader_for_vectors(source.config), torch.float32)
+        """Matrix products are narrowed to `precision`. Norms, the residual stream and any head stay in float32."""
+        loader = _loader_with_head if source.with_head else _loader_for_vectors
+        skeleton = cls(source, loader(source.config), torch.float32)
         if last_layer is not None:
             # The last state may follow a final norm. Unless states are read from the layers, that takes one to spare.
             wanted = max(1, last_layer) if skeleton.is_familiar else last_layer + 1
             skeleton.kept_layers = wanted if last_layer < len(skeleton.layers) else None
         skeleton.trim(skeleton.network)
-        for parameter in _products(skeleton.network):
+        for parameter in _products(skeleton.layers if source.with_head else skeleton.network):
             parameter.data = parameter.data.to(DTYPES[precision])
+        if source.with_head and skeleton.network.all_tied_weights_keys:
+            skeleton.tables = []  # The head multiplies by the whole table.
         return skeleton
 
     @classmethod
@@ -73,7 +77,8 @@ class Skeleton:
 
     def may_lack(self) -> tuple[str, ...]:
         """The weights that no text passes through, and those that a formula gives."""
-        used = {id(parameter) for parameter in self.network.get_submodule(self.text).parameters()}
+        running = self.network if self.has_head else self.network.get_submodule(self.text)
+        used = {id(parameter) for parameter in running.parameters()}
         return tuple(
             f"{path}.{name}"
             for path, module in self.network.named_modules(remove_duplicate=False)
@@ -117,6 +122,9 @@ class Skeleton:
     def _text_part(self) -> Any:
         if self.config.is_encoder_decoder or _was_saved_as_encoder(self.config):
             return self.network.get_encoder()
+        if self.has_head:
+            is_masked = self.loader is transformers.AutoModelForMaskedLM
+            return self.network.base_model if is_masked else self.network.base_model.get_decoder()
         return self.network if self.text_config is self.config else self.network.get_decoder()
 
     def _path_of(self, wanted: Any) -> str:
@@ -158,6 +166,10 @@ def _loader_for_vectors(config: Any) -> Any:
     if _was_saved_as_encoder(config) or (config.is_encoder_decoder and can_go_alone):
         return transformers.AutoModelForTextEncoding
     return transformers.AutoModel
+
+
+def _loader_with_head(config: Any) -> Any:
+    return transformers.AutoModelForCausalLM if checkpoints.is_decoder(config) else transformers.AutoModelForMaskedLM
 
 
 def _products(network: torch.nn.Module) -> list[torch.nn.Parameter]:

@@ -17,6 +17,7 @@ class Source:
     revision: str
     study: Study
     untrained: bool = False
+    with_head: bool = False  # Whether its language-model head runs too.
 
     @property
     def name(self) -> str:

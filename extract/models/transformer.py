@@ -51,11 +51,7 @@ class TransformerEncoder(Encoder):
 
     def prepare(self, block: Block) -> Prepared:
         prepared = self._subwords.prepare(block)
-        if max(map(max, prepared.inputs.ids), default=0) >= self._network.skeleton.vocabulary:
-            raise ProbestoreError(
-                f"{self._source.model.name}'s tokenizer has more tokens than its weights. Save the two that belong "
-                "together."
-            )
+        self._network.check_ids(max(map(max, prepared.inputs.ids), default=0), self._source.model.name)
         return prepared
 
     def takes_together(self, blocks: Sequence[Prepared], wanted: Wanted) -> bool:

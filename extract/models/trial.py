@@ -52,19 +52,21 @@ def _company(network: Network, short: Sequence[int], long: Sequence[int], paddin
     # The same shape rounds alike, so this shows a leak that is smaller than rounding. Experts' shapes follow the ids.
     padded_with_text = Batch(Batch.of([[*short, *long[len(short) :]], long], padding).ids, padded.mask)
     batches = [Batch.of([short], padding), Batch.of([long[: len(short)], short], padding), padded, padded_with_text]
-    rounding = _ROUNDING.get(network.precision, _COARSE_ROUNDING)
+    rounding = rounding_of(network.precision)
     has_experts = any("Expert" in type(module).__name__ for module in network.text.modules())
     company = Company.ANY
     for layer in network.states(batches, last):
         alone, second, first, over_text = (state[:, : len(short)].float() for state in layer)
-        if _differs(second[1], alone[0], rounding):
+        if differs(second[1], alone[0], rounding):
             return Company.NONE
-        if _differs(first[0], alone[0], rounding) or _differs(
-            first[0], over_text[0], rounding if has_experts else 1e-5
-        ):
+        if differs(first[0], alone[0], rounding) or differs(first[0], over_text[0], rounding if has_experts else 1e-5):
             company = Company.EQUAL_LENGTH
     return company
 
 
-def _differs(states: torch.Tensor, others: torch.Tensor, rounding: float) -> bool:
+def rounding_of(precision: str) -> float:
+    return _ROUNDING.get(precision, _COARSE_ROUNDING)
+
+
+def differs(states: torch.Tensor, others: torch.Tensor, rounding: float) -> bool:
     return bool(((states - others).norm(dim=1) > rounding * others.norm(dim=1)).any())

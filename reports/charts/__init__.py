@@ -6,7 +6,7 @@ Those that draw results take `declaration`, from `Store.declaration`, for an ana
 
 from probestore.reports.charts.arcs import tree_arcs
 from probestore.reports.charts.coverage import coverage_map, family_tree
-from probestore.reports.charts.curves import layer_curves, mean_curves
+from probestore.reports.charts.curves import beside_probe, layer_curves, mean_curves
 from probestore.reports.charts.matrices import cluster_confusion, confusion, layer_map, layer_pairs, transfer_matrix
 from probestore.reports.charts.numbers import predicted_against_true
 from probestore.reports.charts.projections import umap_grid, umap_points
@@ -15,6 +15,7 @@ from probestore.reports.charts.sizes import learning_curves
 from probestore.reports.charts.steps import step_curves, step_map
 
 __all__ = [
+    "beside_probe",
     "cluster_confusion",
     "confusion",
     "coverage_map",

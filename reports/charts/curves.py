@@ -5,7 +5,7 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.reports.charts.lines import draw_lines, in_panels, lines_of
-from probestore.reports.charts.style import Chart, Colours, finish
+from probestore.reports.charts.style import GREY, Chart, Colours, assign_colours, finish, inline
 from probestore.reports.labels import declaration_of
 
 
@@ -53,6 +53,53 @@ def mean_curves(
     return finish(chart.properties(width=520, height=270))
 
 
+def beside_probe(
+    results: pd.DataFrame,
+    metric: str,
+    probe_results: pd.DataFrame,
+    probe_metric: str,
+    *,
+    colours: Colours = None,
+    declaration: Declaration | None = None,
+    probing: Declaration | None = None,
+) -> Chart:
+    """A row for each language: a probing task's score by layer, and beside it that of an analysis of the task.
+
+    Parameters
+    ----------
+    results, metric
+        Such as those of `erasure`, and `effect`.
+    probe_results, probe_metric
+        Such as those of `pos`, and `selectivity`.
+    probing
+        As `declaration`, for the probing task.
+    """
+    declaration, probing = declaration or declaration_of(results), probing or declaration_of(probe_results)
+    own, probed = lines_of(results, metric, declaration), lines_of(probe_results, probe_metric, probing)
+    models = pd.concat([own["model"], probed["model"]])
+    colours = assign_colours([sorted(set(models))]) | dict(colours or {})
+    x = _layer_axis(alt.Scale(nice=False, domain=[0, int(max(own["layer"].max(), probed["layer"].max(), 1))]))
+
+    def side(rows: pd.DataFrame, score: str, of: Declaration, language: str) -> Chart:
+        rows = rows[rows["panel"] == language]
+        if rows.empty:
+            return alt.Chart(inline(pd.DataFrame({"text": ["Not stored"]}))).mark_text().encode(text="text:N")
+        return draw_lines(rows.assign(x=rows["layer"]), x, score, colours, of)
+
+    zero = alt.Chart(inline(pd.DataFrame({"value": [0]}))).mark_rule(color=GREY).encode(y="value:Q")
+    size = {"width": 300, "height": 175}
+    pairs = [
+        alt.hconcat(
+            side(probed, probe_metric, probing, language).properties(**size),
+            alt.layer(zero, side(own, metric, declaration, language), **size),
+            title=alt.Title(language, anchor="start"),
+            spacing=28,
+        ).resolve_scale(strokeDash="independent", color="independent")
+        for language in own["panel"].unique()
+    ]
+    return finish(alt.vconcat(*pairs, spacing=22).resolve_scale(strokeDash="independent", color="independent"))
+
+
 def _shared(rows: pd.DataFrame, over: str, keep: list[str]) -> pd.DataFrame:
     """The rows whose value of `over` every model has."""
     scope = [*keep, "variant"]
@@ -81,6 +128,12 @@ def _mean(rows: pd.DataFrame, over: str, keep: list[str], declaration: Declarati
 def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, declaration: Declaration) -> Chart:
     # A service has one layer, which is its last.
     position = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1) if relative else rows["layer"]
-    axis = alt.Axis(format="%", tickCount=5) if relative else alt.Axis(format="d", tickMinStep=1, tickCount=6)
-    x = alt.X("x:Q", title="Relative depth" if relative else "Layer", axis=axis, scale=alt.Scale(nice=False))
-    return draw_lines(rows.assign(x=position), x, metric, colours, declaration)
+    scale = alt.Scale(nice=False)
+    by_depth = alt.X("x:Q", title="Relative depth", axis=alt.Axis(format="%", tickCount=5), scale=scale)
+    return draw_lines(
+        rows.assign(x=position), by_depth if relative else _layer_axis(scale), metric, colours, declaration
+    )
+
+
+def _layer_axis(scale: alt.Scale) -> alt.X:
+    return alt.X("x:Q", title="Layer", axis=alt.Axis(format="d", tickMinStep=1, tickCount=6), scale=scale)

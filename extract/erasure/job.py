@@ -1,0 +1,145 @@
+"""One model on one task in one language: its cells, its inputs, and what must be said beside its losses."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from probestore.declarations import cautions
+from probestore.errors import ProbestoreError
+from probestore.extract.erasure.measuring import SCORED, Measured, Text
+from probestore.extract.erasure.passages import hidden_words, passages_of
+from probestore.extract.labelled_words import LabelledWords
+from probestore.extract.models import identity
+from probestore.extract.models.hardware import DTYPES
+from probestore.extract.models.language_model import LanguageModel
+from probestore.extract.models.source import Source
+from probestore.extract.models.subwords import Subwords
+from probestore.extract.models.tokenizing import Tokenizing
+from probestore.extract.recipes import Erasing
+from probestore.store import figures
+from probestore.store.cells import Cell
+from probestore.store.groups import Tokens
+from probestore.store.holders import Weights
+from probestore.store.notes import LossNotes
+from probestore.store.provenance import Blueprint
+from probestore.studies.models import training_facts
+from probestore.studies.names import SPLITS
+
+# With fewer, held-out states lie further along the erased directions than those of train, and are moved too far.
+_SUBWORDS_A_DIMENSION = 10
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model, before its weights are loaded."""
+
+    source: Source
+    weights: Weights
+    tokenizing: Tokenizing
+    blueprint: Blueprint
+
+
+@dataclass(frozen=True)
+class Job:
+    subject: Subject
+    data: LabelledWords
+    erasing: Erasing
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        return self.subject.tokenizing.tokens_for(self.data.texts(), self.data.test.language)
+
+    @cached_property
+    def subwords(self) -> Subwords:
+        return self.subject.tokenizing.subwords(self._tokens, self.subject.blueprint.limit)
+
+    def cells(self, root: Path) -> list[Cell]:
+        """One for each seed and layer. As in extraction, `auto` accepts what is stored at any precision."""
+        subject, study = self.subject, self.subject.source.study
+        settings = identity.as_settings(subject.source.model, subject.weights) | self._tokens.as_identity()
+        settings |= {"task": self.data.task.identity, "data": [self.data.fingerprint(name) for name in SPLITS]}
+        precisions = [study.precision, *(DTYPES if study.precision == "auto" else ())]
+        layers = [layer for layer in range(subject.blueprint.depth) if study.layers is None or layer in study.layers]
+        found = []
+        for seed in range(self.erasing.seeds):
+            for layer in layers:
+                slot = self.data.slot(subject.source.name).at(layer=layer, seed=seed)
+                choices = [self.erasing.fits.cell(slot, settings=settings | {"precision": own}) for own in precisions]
+                found.append(next((cell for cell in choices if cell.is_done(root)), choices[0]))
+        return found
+
+    def sharing_a_mask(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+        """A causal model has no mask, so all its seeds go together."""
+        if self.subject.blueprint.decoder:
+            return [list(cells)]
+        seeds = dict.fromkeys(cell.slot.seed for cell in cells)
+        return [[cell for cell in cells if cell.slot.seed == seed] for seed in seeds]
+
+    @cached_property
+    def _unmasked(self) -> dict[str, tuple[Text, Counter[str]]]:
+        found = {}
+        for name in SPLITS:
+            words = self.data.words(name)
+            passages, counts = passages_of(words, self.subwords)
+            found[name] = Text(words, passages), counts
+        return found
+
+    def texts(self, seed: int) -> dict[str, Text]:
+        """Each split as the model gets it."""
+        texts = {name: text for name, (text, _) in self._unmasked.items()}
+        if not self.subject.blueprint.decoder:
+            texts = {name: self._masked(text, seed) for name, text in texts.items()}
+        for name, text in texts.items():
+            if not text.labelled_subwords or not text.predicted_subwords:
+                raise ProbestoreError(
+                    f"{self.data.place} {name} gives {self.subject.source.name} no subword with a "
+                    f"{self.data.task.name} label, or none to predict. Check the text and the labels."
+                )
+        return texts
+
+    def _masked(self, text: Text, seed: int) -> Text:
+        if (mask_id := self.subwords.tokenizer.mask_token_id) is None:
+            raise ProbestoreError(f"{self.subject.source.name}'s tokenizer has no mask token. Save it with its own.")
+        hidden = hidden_words(len(text.words), seed)
+        return replace(text, passages=[passage.masked(hidden, mask_id) for passage in text.passages])
+
+    def check_vocabulary(self, model: LanguageModel, texts: dict[str, Text]) -> None:
+        passages = (passage for text in texts.values() for passage in text.passages)
+        model.network.check_ids(max(int(passage.ids.max()) for passage in passages), self.subject.source.name)
+
+    @cached_property
+    def of_train(self) -> list[cautions.Caution]:
+        """The warning that train is too small to fit an eraser on, if it is."""
+        subwords, width = self._unmasked["train"][0].labelled_subwords, self.subject.blueprint.dim
+        is_small = subwords < _SUBWORDS_A_DIMENSION * width
+        return [cautions.FEW_SUBWORDS.of(subwords=subwords, width=width)] if is_small else []
+
+    def _cautions(self, split: str) -> Iterator[cautions.Caution]:
+        yield from self.of_train
+        # A bare marker misleads only where it stands for its word.
+        yield from figures.vector_cautions(self._unmasked[split][1], "word", pooling="")
+        if self._tokens.is_other_language:
+            yield cautions.NO_LANGUAGE_TAG.of(tag=self._tokens.tag)
+        yield from figures.cautions(self.data.splits[split].figures, "word")
+
+    def notes(self, model: LanguageModel, measured: Measured) -> LossNotes:
+        data, blueprint = self.data, self.subject.blueprint
+        sentences = {name: int(data.splits[name].table["sentence"].max()) + 1 for name in SPLITS}
+        return LossNotes(
+            labels=data.fingerprint("test"),
+            credit=data.test.credit,
+            train=data.fingerprint("train"),
+            scored_on=data.scored_on,
+            train_sentences=sentences["train"],
+            facts=training_facts(self.subject.source.model.training, data.test.language),
+            sentences=sentences,
+            warnings={name: cautions.encode(self._cautions(name)) for name in SCORED},
+            is_causal=blueprint.decoder,
+            depth=blueprint.depth,
+            width=blueprint.dim,
+            vocabulary=model.network.skeleton.vocabulary,
+            precision=model.network.precision,
+            erased_rank=measured.rank,
+        )

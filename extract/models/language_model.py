@@ -1,0 +1,149 @@
+"""A masked or causal model with its head, which can go on from any layer's states to the loss of a prediction."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NoReturn
+
+import numpy as np
+import torch
+
+from probestore.errors import ProbestoreError, first_line, is_out_of_memory
+from probestore.extract.models import batching, checkpoints, hardware, opening, trial
+from probestore.extract.models.alignment import Indices
+from probestore.extract.models.allowance import Allowance
+from probestore.extract.models.batching import Batch
+from probestore.extract.models.encoder import StartOver
+from probestore.extract.models.network import Network, standing_in
+from probestore.extract.models.source import Source
+from probestore.extract.models.subwords import Subwords
+from probestore.messages import say
+
+_COPIES_OF_SCORES = 3  # The head's scores, their log-probabilities, and one for a head that caps or scales them.
+_FOR_A_HEAD = "Give the pretrained model, or one that was saved from AutoModelForMaskedLM or AutoModelForCausalLM."
+
+
+def require_head(source: Source) -> None:
+    """As far as its configuration tells."""
+    import transformers
+
+    config, name = source.config, source.name
+    can_fill_masks = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or "AutoModelForMaskedLM" in getattr(
+        config, "auto_map", {}
+    )
+    if config.is_encoder_decoder or not (can_fill_masks or checkpoints.is_decoder(config)):
+        raise ProbestoreError(
+            f"{name} is a {config.model_type}, which is neither a masked nor a causal language model."
+        )
+    # A decoder's head is often its table of embeddings, and so would load, though it was trained out of use.
+    tuned = [own for own in config.architectures or () if own.endswith(("Classification", "Answering", "Choice"))]
+    if tuned:
+        raise ProbestoreError(f"{name} is a {tuned[0]}, and has no trained language-model head. {_FOR_A_HEAD}")
+
+
+class LanguageModel:
+    """When memory runs out or fp16 overflows, it changes how it runs and raises `StartOver`."""
+
+    def __init__(self, source: Source, subwords: Subwords) -> None:
+        self._source, self._subwords = source, subwords
+        self.device = hardware.choose_device(source.study.device)
+        self._open(hardware.choose_precision(source.study.precision, self.device))
+
+    def _open(self, precision: str) -> None:
+        try:
+            self.network: Network = opening.open_network(self._source, self.device, precision, None, self._subwords)
+        except checkpoints.MissingWeightsError as error:
+            if not error.are_of_head:
+                raise
+            raise ProbestoreError(f"{self._source.name} has no trained language-model head. {_FOR_A_HEAD}") from None
+        self.allowance = Allowance.within(self.network.placement, self.network.dim)
+        self.padding = opening.padding_for(self.network, self._subwords)
+        self._check_going_on()
+
+    def _reopen(self, precision: str) -> None:
+        del self.network
+        gc.collect()  # Or the old weights would stand beside the new.
+        self._open(precision)
+
+    def _check_going_on(self) -> None:
+        """The model's own forward pass must give what the head gives after a pause at a layer."""
+        network, batch = self.network, Batch.of([opening.trial_input(self.network, self._subwords)], self.padding)
+        reason = "" if network.pauses else "its layers do not simply hand their states on"
+        try:
+            reason = reason or self._try_going_on(batch)
+        except Exception as error:  # A model's code may raise anything.
+            if is_out_of_memory(error):
+                raise
+            reason = first_line(error)
+        if reason:
+            kind = self._source.config.model_type
+            raise ProbestoreError(
+                f"{self._source.name} is a {kind}, which cannot go on from a changed layer ({reason})."
+            )
+
+    def _try_going_on(self, batch: Batch) -> str:
+        network = self.network
+        with network.computing():
+            self._kind_of_output = type(network.forward(batch))
+            expected = network.whole(input_ids=hardware.send(batch.ids, self.device), use_cache=False).logits[0]
+        for layer in sorted({0, network.depth // 2, network.depth - 1}):
+            (last,) = network.last_states([batch], layer, network.states_at([batch], layer))
+            if trial.differs(self._scores(last[0]), expected.float(), trial.rounding_of(network.precision)):
+                return f"it predicts otherwise after a pause at layer {layer}"
+        return ""
+
+    def passes(self, lengths: Indices, copies: int = 1) -> list[list[Indices]]:
+        """The batches of inputs with these lengths, in runs that go through a streamed layer together.
+
+        `copies` is how many states of each batch wait at once.
+        """
+        batches = batching.divide(lengths, self.allowance.batch_tokens, self.device.type, self.network.company)
+        room = self.allowance.tokens_in_step // copies if self.network.runs_in_step else 0
+        return batching.in_passes(list(batches), lengths, room)
+
+    def losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
+        """In nats, of predicting each target from its state (prediction, dim)."""
+        row_bytes = _COPIES_OF_SCORES * 4 * self.network.skeleton.vocabulary
+        rows, losses = max(1, self.allowance.round_bytes // row_bytes), np.empty(len(targets))
+        for at in range(0, len(targets), rows):
+            scores = self._scores(last_states[at : at + rows])
+            wanted = hardware.send(targets[at : at + rows], scores.device)
+            losses[at : at + rows] = torch.nn.functional.cross_entropy(scores, wanted, reduction="none").cpu()
+        if not np.isfinite(losses).all():
+            self.widen()
+        return losses
+
+    def _scores(self, last_states: torch.Tensor) -> torch.Tensor:
+        """The model's own code runs its head, on these states in place of a text's.
+
+        It runs in float32: bf16 would round a score of 40 to the nearest quarter.
+        """
+        network, states = self.network, last_states[:, None].to(self.device, self.network.whole.dtype)
+        ids = torch.zeros(states.shape[:2], dtype=torch.long, device=self.device)
+        output = self._kind_of_output(last_hidden_state=states)
+        with torch.inference_mode(), standing_in(network.text, lambda *_, **__: output):
+            return network.whole(input_ids=ids, use_cache=False).logits[:, 0].float()
+
+    def widen(self) -> NoReturn:
+        """For when it gave inf or NaN."""
+        source = self._source
+        wider = hardware.after_overflow(source.name, source.study.precision, self.network.precision, self.device)
+        raise StartOver(partial(self._reopen, wider))
+
+    @contextmanager
+    def shrinking(self, longest: int) -> Iterator[None]:
+        """For work on inputs of up to so many tokens."""
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if self.allowance.batch_tokens < longest:
+                raise ProbestoreError(
+                    f"{self._source.name} ran out of memory on single texts of up to {longest} tokens. Leave "
+                    "more room with a lower --max-memory, or set a lower max_length for it in a study."
+                ) from None
+            self.allowance = self.allowance.halved(self.allowance.batch_tokens)
+            say(f"Out of memory; going on with {self.allowance.batch_tokens} tokens a batch.")
+            raise StartOver from None

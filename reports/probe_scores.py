@@ -1,0 +1,80 @@
+"""A probing task's own scores, to stand beside those of an analysis that is of that task.
+
+They are looked up when they are shown, so that they are never out of date.
+"""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from probestore.declarations.declaration import Declaration, Metric
+from probestore.declarations.dimensions import LAYER, OF
+from probestore.declarations.views import BesideProbe
+from probestore.errors import DamageError, ProbestoreError
+from probestore.messages import quietly
+from probestore.reports.labels import with_values, words
+from probestore.store.fold_layers import FOLD_LAYERS
+from probestore.store.reader import Reader
+
+_SCORE = ["value", "low", "high", "n"]
+
+
+@dataclass(frozen=True)
+class ProbeScores:
+    declaration: Declaration
+    rows: pd.DataFrame  # At every layer.
+    keys: list[str]  # The columns in which they agree with the analysis's rows.
+
+    @property
+    def metrics(self) -> list[str]:
+        """The task's score and its difference from its baseline, the leading one first."""
+        present = self.declaration.headlines(list(self.rows["metric"].unique()))
+        return self.declaration.compared(present)
+
+
+def probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> ProbeScores | None:
+    """For the models and languages of `rows`, which are of one task. None if the store has none."""
+    task = rows[OF.name].iloc[0]
+    try:
+        with quietly(True):
+            found, probing = store.results(task, model=list(rows["model"].unique())), store.declaration(task)
+    except DamageError:
+        raise
+    except ProbestoreError:
+        return None
+    optional = [own.name for own in probing.dimensions if own.optional]
+    keys = [name for name in probing.dimension_names if name in (*declaration.dimension_names, *optional)]
+    keys.remove(LAYER.name)
+    places = rows.reindex(columns=keys, fill_value="").drop_duplicates()
+    found = found.assign(**{name: "" for name in keys if name not in found}).merge(places, on=keys)
+    return ProbeScores(probing, found, keys) if len(found) else None
+
+
+def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> tuple[pd.DataFrame, Declaration]:
+    """For a table: the same results, with the probe's leading score as a further headline metric."""
+    view = next((view for view in declaration.views if isinstance(view, BesideProbe)), None)
+    if view is None:
+        return rows, declaration
+    leading = rows[rows["metric"] == view.metric]
+    # Folds that were each taken at their own layer have no one layer to look up.
+    leading = leading[leading[FOLD_LAYERS] == ""] if FOLD_LAYERS in leading else leading
+    added = []
+    for _, own in leading.groupby(OF.name, sort=False):
+        if found := probe_scores(store, own, declaration):
+            added.append(_in_place_of(own, found))
+    if not added:
+        return rows, declaration
+    further = pd.concat(added)
+    metrics = [Metric(name, name, headline=True) for name in further["metric"].unique()]
+    first, *rest = declaration.metrics
+    return pd.concat([rows, further], ignore_index=True), replace(declaration, metrics=(first, *metrics, *rest))
+
+
+def _in_place_of(rows: pd.DataFrame, found: ProbeScores) -> pd.DataFrame:
+    """`rows`, with the probe's score at each one's layer. Where it has several, such as poolings, each is named."""
+    scores = found.rows[found.rows["metric"] == found.metrics[0]]
+    names = pd.Series(words(found.metrics[0], found.declaration), scores.index)
+    others = [name for name in found.declaration.variants if name not in found.keys]
+    scores = scores.assign(metric=with_values(names, scores, others, found.declaration))
+    keys = [name for name in (*found.keys, LAYER.name, "split") if name in rows]
+    return rows.drop(columns=["metric", *_SCORE]).merge(scores[[*keys, "metric", *_SCORE]], on=keys)
