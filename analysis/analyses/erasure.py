@@ -1,7 +1,7 @@
 """Scoring erasures (Elazar et al. 2021): what the language model loses when a label is taken out of one layer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -28,10 +28,13 @@ from probestore.studies.registry import Needs
 
 _LOSSES = ("loss", "erased_loss", "random_loss", "control_loss")
 _LARGEST_RANK = 0.25  # As a share of the width.
-_CHANCE_MARGIN = 0.1  # In nats.
+_SMALL_LOSS = 0.1  # In nats.
 _MOST_LABELS = 100  # That get scores of their own.
 _NO_LANGUAGE_MODEL = CautionKind(
     "no_language_model", "the intact model predicts no better than a uniform guess, so it has little to lose"
+)
+_FRAGILE = CautionKind(
+    "fragile", "a random eraser does over half as much harm, so any change may upset this layer", per_layer=True
 )
 _HIGH_RANK = CautionKind(
     "high_rank", "each eraser takes {rank} of {width} dimensions, and so much beside the label", per_layer=True
@@ -58,7 +61,7 @@ class Erasure(Seeded):
         Metric("random_loss", headline=True),
         Metric("label_effect", "Effect (nats)"),
     )
-    cautions = (_NO_LANGUAGE_MODEL, _HIGH_RANK)
+    cautions = (_NO_LANGUAGE_MODEL, _FRAGILE, _HIGH_RANK)
     best = BestOnDev("effect")
     views = (
         BesideProbe("What can be read, and what erasing it costs", "effect"),
@@ -107,7 +110,7 @@ class Erasure(Seeded):
             estimates[split] = {"effect": means["erased_loss"] - means["control_loss"], **means}
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
             rows += [estimate.row("label_effect", label=label) for label, estimate in _by_label(tables, sentences)]
-            warnings = [*cautions.decode(notes.warnings[split]), *_doubts(notes, means["loss"].value)]
+            warnings = [*cautions.decode(notes.warnings[split]), *_doubts(notes, means)]
             parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**notes.facts, depth=notes.depth - 1)
         own = Notes(
@@ -145,8 +148,11 @@ def _by_label(tables: Sequence[pd.DataFrame], sentences: int) -> Iterator[tuple[
         yield label, metrics.ratio(_tally(own, "effect", sentences), subwords, math.ceil(subwords.sum()))
 
 
-def _doubts(notes: LossNotes, loss: float) -> Iterator[Caution]:
-    if loss > math.log(notes.vocabulary) - _CHANCE_MARGIN:
+def _doubts(notes: LossNotes, means: Mapping[str, Estimate]) -> Iterator[Caution]:
+    loss = means["loss"].value
+    if loss > math.log(notes.vocabulary) - _SMALL_LOSS:
         yield _NO_LANGUAGE_MODEL.of()
+    if means["random_loss"].value - loss > max(_SMALL_LOSS, (means["erased_loss"].value - loss) / 2):
+        yield _FRAGILE.of()
     if notes.erased_rank > _LARGEST_RANK * notes.width:
         yield _HIGH_RANK.of(rank=notes.erased_rank, width=notes.width)

@@ -83,6 +83,8 @@ class Job:
         for name in SPLITS:
             words = self.data.words(name)
             passages, counts = passages_of(words, self.subwords)
+            if self.subject.blueprint.decoder:
+                passages = [passage.sparing_the_first() for passage in passages]
             found[name] = Text(words, passages), counts
         return found
 

@@ -89,6 +89,16 @@ def pack(layer: torch.nn.Module, config: Any, undo: ExitStack | None = None) -> 
             swap(module, "intermediate_act_fn", torch.nn.Identity())
 
 
+def use_onednn(linear: torch.nn.Linear) -> None:
+    """For an output layer, which is too large to pack a copy of. On AMD's CPUs this is twice as fast as MKL."""
+
+    def forward(states: torch.Tensor) -> torch.Tensor:
+        wide = states.to(linear.weight.dtype)
+        return torch.ops.mkldnn._linear_pointwise(wide, linear.weight, linear.bias, "none", [], "")
+
+    linear.forward = forward
+
+
 def use_plain_attention(network: Any, precision: str) -> None:
     """On a CPU, torch's fused kernel gains nothing from bf16."""
     if precision == "bf16" and network.config.model_type in _PLAIN_ATTENTION:

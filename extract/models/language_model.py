@@ -67,7 +67,7 @@ class LanguageModel:
         self._open(precision)
 
     def _check_going_on(self) -> None:
-        """The model's own forward pass must give what the head gives after a pause at a layer."""
+        """A run that goes on from a layer, and then through the head, must equal the model's own forward pass."""
         network, batch = self.network, Batch.of([opening.trial_input(self.network, self._subwords)], self.padding)
         reason = "" if network.pauses else "its layers do not simply hand their states on"
         try:
@@ -83,14 +83,17 @@ class LanguageModel:
             )
 
     def _try_going_on(self, batch: Batch) -> str:
-        network = self.network
+        network, rounding = self.network, trial.rounding_of(self.network.precision)
         with network.computing():
-            self._kind_of_output = type(network.forward(batch))
-            expected = network.whole(input_ids=hardware.send(batch.ids, self.device), use_cache=False).logits[0]
-        for layer in sorted({0, network.depth // 2, network.depth - 1}):
+            output = network.forward(batch)
+            self._kind_of_output, expected = type(output), output.last_hidden_state[0].float()
+            scores = network.whole(input_ids=hardware.send(batch.ids, self.device), use_cache=False).logits[0]
+            if trial.differs(self._scores(expected), scores.float(), rounding):
+                return "its head needs more than the last layer"
+        for layer in (0, network.depth // 2):
             (last,) = network.last_states([batch], layer, network.states_at([batch], layer))
-            if trial.differs(self._scores(last[0]), expected.float(), trial.rounding_of(network.precision)):
-                return f"it predicts otherwise after a pause at layer {layer}"
+            if trial.differs(last[0].float(), expected, rounding):
+                return f"the layers after layer {layer} need more than its states"
         return ""
 
     def passes(self, lengths: Indices, copies: int = 1) -> list[list[Indices]]:

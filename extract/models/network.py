@@ -38,6 +38,8 @@ class Network:
             cpu_kernels.tune_process()
         if self._packs:
             cpu_kernels.use_plain_attention(self.text, precision)
+            if skeleton.has_head:
+                cpu_kernels.use_onednn(self.whole.get_output_embeddings())
             for layer in self.layers:
                 if not _streamed_parts(layer):
                     cpu_kernels.pack(layer, self.text.config)
