@@ -36,6 +36,9 @@ _NO_LANGUAGE_MODEL = CautionKind(
 _FRAGILE = CautionKind(
     "fragile", "a random eraser does over half as much harm, so any change may upset this layer", per_layer=True
 )
+_LIKE_A_CONTROL = CautionKind(
+    "like_a_control", "{count} of {seeds} controls did as much harm, so any grouping of words may do so", per_layer=True
+)
 _HIGH_RANK = CautionKind(
     "high_rank", "each eraser takes {rank} of {width} dimensions, and so much beside the label", per_layer=True
 )
@@ -61,7 +64,7 @@ class Erasure(Seeded):
         Metric("random_loss", headline=True),
         Metric("label_effect", "Effect (nats)"),
     )
-    cautions = (_NO_LANGUAGE_MODEL, _FRAGILE, _HIGH_RANK)
+    cautions = (_NO_LANGUAGE_MODEL, _FRAGILE, _LIKE_A_CONTROL, _HIGH_RANK)
     best = BestOnDev("effect")
     views = (
         BesideProbe("What can be read, and what erasing it costs", "effect"),
@@ -111,6 +114,7 @@ class Erasure(Seeded):
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
             rows += [estimate.row("label_effect", label=label) for label, estimate in _by_label(tables, sentences)]
             warnings = [*cautions.decode(notes.warnings[split]), *_doubts(notes, means)]
+            warnings += _beside_each_control(tables, estimates[split]["effect"])
             parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**notes.facts, depth=notes.depth - 1)
         own = Notes(
@@ -146,6 +150,13 @@ def _by_label(tables: Sequence[pd.DataFrame], sentences: int) -> Iterator[tuple[
         # One seed may mask no word of a rare label, so all seeds share their count.
         subwords = _tally(own, "subwords", sentences).mean(0)
         yield label, metrics.ratio(_tally(own, "effect", sentences), subwords, math.ceil(subwords.sum()))
+
+
+def _beside_each_control(tables: Sequence[pd.DataFrame], effect: Estimate) -> Iterator[Caution]:
+    """The interval is of the difference from the mean control. With enough seeds, any one grouping would leave it."""
+    count = sum(table["control_loss"].sum() >= table["erased_loss"].sum() for table in tables)
+    if count and effect.interval[0] > 0:
+        yield _LIKE_A_CONTROL.of(count=count, seeds=len(tables))
 
 
 def _doubts(notes: LossNotes, means: Mapping[str, Estimate]) -> Iterator[Caution]:

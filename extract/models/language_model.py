@@ -74,7 +74,7 @@ class LanguageModel:
             reason = reason or self._try_going_on(batch)
         except Exception as error:  # A model's code may raise anything.
             if is_out_of_memory(error):
-                raise
+                raise self._shortage(batch.ids.size) from None
             reason = first_line(error)
         if reason:
             kind = self._source.config.model_type
@@ -143,10 +143,13 @@ class LanguageModel:
             if not is_out_of_memory(error):
                 raise
             if self.allowance.batch_tokens < longest:
-                raise ProbestoreError(
-                    f"{self._source.name} ran out of memory on single texts of up to {longest} tokens. Leave "
-                    "more room with a lower --max-memory, or set a lower max_length for it in a study."
-                ) from None
+                raise self._shortage(longest) from None
             self.allowance = self.allowance.halved(self.allowance.batch_tokens)
             say(f"Out of memory; going on with {self.allowance.batch_tokens} tokens a batch.")
             raise StartOver from None
+
+    def _shortage(self, tokens: int) -> ProbestoreError:
+        return ProbestoreError(
+            f"{self._source.name} ran out of memory on single texts of up to {tokens} tokens. Leave more room with a "
+            "lower --max-memory, or set a lower max_length for it in a study."
+        )

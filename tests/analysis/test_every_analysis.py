@@ -40,6 +40,8 @@ def run(analysis, tiny):
         api.analyse(tasks=analysis.name, model="one", umap_layers="none", **quick)
     elif analysis.command == "finetune":
         api.finetune(model=f"one={tiny()}", task="pos", epochs=1, max_train_sentences=20, **small)
+    elif analysis.command == "erase":
+        api.erase(model=f"one={tiny('gpt2')}", task="pos", layers="0,1", seeds=1, max_train_sentences=20, **small)
     elif analysis.command == "generate":
         api.generate(model=f"one={tiny('gpt2')}", samples=1, max_new_tokens=4, **small)
     elif analysis.command == "coverage":
