@@ -43,6 +43,7 @@ nav:
       - studies.md
       - comparisons.md
       - grammar.md
+      - conditional-and-erasure.md
       - training.md
       - queries.md
       - keeping-work.md

@@ -83,7 +83,8 @@ def compare(
     Parameters
     ----------
     task
-        A probing task, `language`, `retrieval`, `finetune`, `mdl`, `generation`, or an analysis of your own.
+        A probing task, `language`, `retrieval`, `finetune`, `mdl`, `conditional`, `erasure`, `generation`, or an
+        analysis of your own.
     models
         The first meets each other one. `general` and `community` stand for the mean of the models of that kind.
         With `against`, each meets itself, and by default all do.
