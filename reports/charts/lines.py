@@ -59,8 +59,11 @@ def draw_lines(
     """From `lines_of`, with a column `x`. `each` says what the column `model` holds, and `along` what `x` does."""
     rows = rows.assign(x=rows["x"].astype(float), band=rows["metric"] == metric)
     panels = ["panel"] if "panel" in rows else []
+    # A band of one point has no width, so that point gets a bar.
+    points = rows.groupby([*panels, "model", "measure"])["x"].transform("size")
+    rows = rows.assign(alone=(points == 1) & rows["band"] & rows["low"].notna())
     levels = _levels(rows, panels)
-    columns = [*panels, "model", "measure", "layer", "x", "value", "low", "high", "band", "grey"]
+    columns = [*panels, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
     drawn = pd.concat([rows.loc[~rows["grey"], columns], levels])
     measures = list(drawn["measure"].unique())
     title, scale = words(metric, declaration), alt.Scale(zero=False)
@@ -74,13 +77,14 @@ def draw_lines(
     tips += [alt.Tooltip("x:Q", title=along, format=",")] if along else []
     tips += [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
     own, headline = alt.Chart().transform_filter("!datum.grey"), alt.Chart().transform_filter("datum.band")
-    bands = headline.mark_area(opacity=0.16).encode(
-        x, alt.Y("low:Q", title=title, scale=scale), alt.Y2("high:Q"), model, detail="measure:N"
-    )
+    interval = (x, alt.Y("low:Q", title=title, scale=scale), alt.Y2("high:Q"), model)
+    bands = headline.mark_area(opacity=0.16).encode(*interval, detail="measure:N")
+    bars = headline.transform_filter("datum.alone").mark_rule(strokeWidth=1.7).encode(*interval)
     rules = alt.Chart().transform_filter("datum.grey").mark_rule(color=GREY, strokeWidth=1.2).encode(y, dash)
     # Vega complains of a layer that has no data.
     return alt.layer(
         *([bands] if drawn["low"].notna().any() else []),
+        *([bars] if rows["alone"].any() else []),
         *([rules] if len(levels) else []),
         own.mark_line(strokeWidth=1.7).encode(x, y, model, dash),
         headline.mark_circle(size=22, opacity=1).encode(x, y, model, tooltip=tips),

@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 import subprocess
 
@@ -156,6 +157,16 @@ def test_a_mean_curve_has_the_same_languages_at_every_layer():
     rows = rows.assign(task="pos", model="m", split="test", metric="selectivity", low=0.0, high=1.0)
     drawn = drawn_rows(charts.mean_curves(rows, "selectivity"))
     assert drawn.set_index("layer")["value"].to_dict() == pytest.approx({0: 0.3, 2: 0.4})
+
+
+def test_a_model_with_one_layer_still_shows_its_interval(tmp_path):
+    rows = pd.DataFrame([("one", 1), ("two", 0), ("two", 1)], columns=["model", "layer"])
+    rows = rows.assign(task="pos", language="swa", split="test", metric="selectivity", value=0.2, low=0.1, high=0.4)
+    charts.layer_curves(rows, "selectivity").save(tmp_path / "chart.svg")
+    (bar,) = re.findall(
+        r'aria-label="([^"]*)"[^>]*aria-roledescription="rule mark"', (tmp_path / "chart.svg").read_text()
+    )
+    assert "Selectivity: 0.1; high: 0.4; Model: one" in bar
 
 
 def test_the_chance_line_leaves_out_a_layer_whose_vectors_are_all_the_same(studied):
