@@ -25,7 +25,8 @@ class Spread:
         """Independent sources together, with Satterthwaite's degrees of freedom."""
         variance = self.variance + other.variance
         doubt = sum(part.variance**2 / part.freedom for part in (self, other))
-        return Spread(variance, variance**2 / doubt if doubt else math.inf)
+        # After `less`, two seeds can give a fraction of one, at which a t interval grows without bound.
+        return Spread(variance, max(1, variance**2 / doubt) if doubt else math.inf)
 
     def less(self, variance: float) -> "Spread":
         """What is left without a part that is known. It is as much in doubt as the whole was."""

@@ -13,7 +13,7 @@ from probestore.errors import DamageError, listing
 from probestore.extract.corpora.loading import Split
 from probestore.extract.recorded import recorded_data
 from probestore.messages import counted, size_in_words, warn
-from probestore.store import cell_folders, holders, settings
+from probestore.store import cell_folders, holders, items, settings
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
@@ -40,6 +40,7 @@ class Claim:
     root: Path
     models: Mapping[str, Weights] = field(default_factory=dict)
     splits: Sequence[Split] = ()
+    tests: Sequence[Split] = ()  # Those of them to store without vectors, so that a later change to them is seen.
 
     def take(self) -> None:
         """Whatever else held these names is set aside."""
@@ -47,7 +48,7 @@ class Claim:
             self._give(names, Contents(self.root))
         # All at once, so that no split is left with the earlier labels.
         for split in self.splits:
-            if split.items.path(self.root).exists():
+            if split.items.path(self.root).exists() or any(split is test for test in self.tests):
                 write_items(self.root, split)
 
     def _give(self, names: Holders, contents: Contents) -> None:
@@ -84,7 +85,8 @@ class Claim:
         contents = Contents(self.root)
         after = deepcopy(contents.holders)
         self._give(after, contents)
-        return [*self._of_weights(contents), *self._of_text(contents, after), *self._of_labels()]
+        of_text = [*self._of_text(contents, after)] or self._of_tests(contents, after)
+        return [*self._of_weights(contents), *of_text, *self._of_labels()]
 
     def _of_weights(self, contents: Contents) -> Iterator[Change]:
         for model, weights in self.models.items():
@@ -140,6 +142,15 @@ class Claim:
             else:
                 what = f"The corpus {corpus} now has other text in {listing(places.values(), 6)}"
                 yield Change(what, "--corpus NEW_NAME", own)
+
+    def _of_tests(self, contents: Contents, after: Holders) -> Iterator[Change]:
+        """For text that has no vectors."""
+        for corpus, language in dict.fromkeys((split.corpus, split.language) for split in self.splits):
+            for table in items.tables_in(items.folder(self.root, corpus, language)):
+                version = (SplitName(corpus, language, table.split), table.unit, table.text_hash)
+                if not table.is_earlier and contents.holders.holds_text(*version) and not after.holds_text(*version):
+                    what = f"The corpus {corpus} now has other text in {language} {table.split}"
+                    yield Change(what, "--corpus NEW_NAME", labels=list(table.fingerprints()))
 
     def _of_labels(self) -> Iterator[Change]:
         found: dict[str, dict[str, str]] = {}
@@ -211,7 +222,8 @@ def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:
     scores: dict[str, list[StoredCell]] = {}
     for entry in current:
         weights = entry.cell.weights
-        if weights and (weights != change.model.get(entry.slot.model, weights) or entry.notes.labels in gone):
+        has_other_weights = weights != change.model.get(entry.slot.model, weights)
+        if weights and (has_other_weights or not gone.isdisjoint(entry.notes.test_columns)):
             gone.add(entry.cell.address)
         if entry.cell.part == SCORES:
             scores.setdefault(entry.cell.task, []).append(entry)

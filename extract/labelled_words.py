@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.errors import listing
 from probestore.extract.blocks import texts_of
 from probestore.extract.claims import Claim
 from probestore.extract.corpora.loading import Split
@@ -35,7 +34,7 @@ class LabelledWords:
 
     def lack_of_splits(self, method: str) -> str:
         lacking = [name for name in SPLITS if name not in self.splits]
-        return f"{self.place} has no {listing(lacking)} split, which {method} needs." if lacking else ""
+        return f"{self.place} has no {' or '.join(lacking)} split, which {method} needs." if lacking else ""
 
     def words(self, name: str) -> pd.DataFrame:
         """A split's `sentence`, `text`, any `as_written`, and `gold`."""
@@ -48,10 +47,13 @@ class LabelledWords:
     def texts(self) -> Iterator[str]:
         return (text for split in self.splits.values() for text in texts_of(split.table, "word"))
 
+    def column_fingerprints(self, name: str) -> list[str]:
+        split = self.splits[name]
+        return [split.items.fingerprint(split.table, column) for column in (self.task.labels, *dict(self.task.where))]
+
     def fingerprint(self, name: str) -> str:
         """Of a split's text and labels."""
-        split = self.splits[name]
-        own = [split.items.fingerprint(split.table, column) for column in (self.task.labels, *dict(self.task.where))]
+        own = self.column_fingerprints(name)
         return digest(own) if own[1:] else own[0]
 
     @property
@@ -65,7 +67,8 @@ class LabelledWords:
     def claim(self, root: Path, model: str, weights: Weights) -> Claim:
         """A train of its own, such as a smaller one, sets no probe's aside while the test is the same."""
         test = Claim(root, splits=[self.test])
-        return Claim(root, {model: weights}, list(self.splits.values()) if test.changes() else test.splits)
+        splits = list(self.splits.values()) if test.changes() else test.splits
+        return Claim(root, {model: weights}, splits, tests=test.splits)
 
 
 def labels_words(task: Task) -> bool:

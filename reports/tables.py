@@ -6,7 +6,7 @@ import pandas as pd
 
 from probestore.declarations.cautions import ONE_SEED, SEPARATOR
 from probestore.declarations.declaration import Declaration, Finding
-from probestore.declarations.dimensions import FEATURE, TRAIN_SAMPLE
+from probestore.declarations.dimensions import FEATURE, OF, TRAIN_SAMPLE
 from probestore.errors import listing
 from probestore.reports.labels import SAME, declaration_of, headline_metrics, named, varying, words
 from probestore.store.fold_layers import FOLD_LAYERS
@@ -300,9 +300,10 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
-    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, FEATURE.name, "series", "step", "warning"]
-    places = named(results.reindex(columns=["corpus", "language", FEATURE.name], fill_value="").drop_duplicates())
-    every_feature = places.groupby("language")[FEATURE.name].agg(set)
+    subjects = [OF.name, FEATURE.name]  # Each is named where a warning concerns only some of a language's.
+    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, *subjects, "series", "step", "warning"]
+    places = named(results.reindex(columns=["corpus", "language", *subjects], fill_value="").drop_duplicates())
+    every = places.groupby("language")[subjects].agg(set)
     rows = _with_fold_layers(results[results["warning"] != ""]).reindex(columns=columns, fill_value="")
     if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
         rows = rows[rows["language"] != ""]
@@ -312,8 +313,9 @@ def warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> l
     found = []
     for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
         place = listing(filter(None, [*_models(same), str(language)]))
-        if (features := set(same[FEATURE.name])) != every_feature.get(language, {""}):
-            place += f", {listing(sorted(features), 8)}"
+        for subject in subjects:
+            if (concerned := set(same[subject])) != every[subject].get(language, {""}):
+                place += f", {listing(sorted(concerned), 8)}"
         if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
             place += f", on {listing(sizes)} sentences"
         if several_layers and declaration.concerns_a_layer(str(warning)):

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from probestore.declarations.dimensions import OF
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import say, size_in_words, warn
 from probestore.reports import formats, labels, tables
@@ -26,7 +27,9 @@ def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table
     declaration = store.declaration(results["task"].iloc[0]) if store else labels.declaration_of(results)
     finding = declaration.finding if best else None
     if form == "table":
-        heading = [declaration.title]
+        # A column names the task only where there are several.
+        of = results[OF.name].unique() if OF.name in results else []
+        heading = [f"{declaration.title} of {of[0]}" if len(of) == 1 else declaration.title]
         if finding and finding.heading:
             heading.append(finding.heading)
         print(", ".join(heading) + tables.scope(results, best))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from probestore.errors import DamageError
-from probestore.store import files
+from probestore.store import files, items
 from probestore.store.cells import DESCRIPTION, Cell, StoredCell, is_cell, lock_task, read_cell
 from probestore.store.shelves import EVERYWHERE, Search
 
@@ -80,6 +80,19 @@ def tasks(root: Path) -> list[str]:
 
 def parts(root: Path, task: str) -> list[str]:
     return [folder.name for folder in files.folders_in(root / "results" / files.slug(task))]
+
+
+def tests_of(root: Path, entries: Iterable[StoredCell]) -> set[items.Items]:
+    """The tables that a model was scored on for these cells, as in fine-tuning and erasure."""
+    scored: dict[tuple[str, str], set[str]] = {}
+    for entry in (entry for entry in entries if entry.cell.weights):
+        scored.setdefault((entry.slot.corpus, entry.slot.language), set()).update(entry.notes.test_columns)
+    return {
+        table.address(*place)
+        for place, columns in scored.items()
+        for table in items.tables_in(items.folder(root, *place))
+        if columns & table.fingerprints()
+    }
 
 
 def bring_forward(root: Path, wanted: Iterable[Cell]) -> None:

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from probestore.declarations.cautions import MIXED_WEIGHTS, SOURCE_SET_ASIDE, in_words
-from probestore.errors import DamageError, listing
+from probestore.errors import listing
 from probestore.messages import warn_once
 from probestore.store import cell_folders, cells, groups, items
 from probestore.store.cells import OWN_SETTINGS, StoredCell
@@ -130,9 +129,7 @@ class Contents:
         others: set[str] = set()
         for table in items.tables_in(items.folder(self.root, corpus, language)):
             is_held = self.holders.holds_text(SplitName(corpus, language, table.split), table.unit, table.text_hash)
-            with suppress(DamageError):
-                own = items.read_about(table.path).fingerprints.values()
-                (shown if is_held and not table.is_earlier else others).update(own)
+            (shown if is_held and not table.is_earlier else others).update(table.fingerprints())
         self._fingerprints.shown |= shown
         self._fingerprints.set_aside |= others - shown
 
@@ -176,7 +173,8 @@ class Contents:
         cell, known = entry.cell, self._fingerprints
         if cell.weights:
             self._read_labels(cell.slot.corpus, cell.slot.language)
-            return self.holders.holds_model(cell.slot.model, cell.weights) and entry.notes.labels not in known.set_aside
+            has_its_labels = known.set_aside.isdisjoint(entry.notes.test_columns)
+            return has_its_labels and self.holders.holds_model(cell.slot.model, cell.weights)
         fingerprints, addresses = cell.fingerprints, set(cell.inputs) - cell.fingerprints
         for read_more in self._further_and_further(cell.slot):
             if fingerprints <= known.shown or not fingerprints.isdisjoint(known.set_aside):

@@ -31,6 +31,7 @@ from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import METADATA, Group
 from probestore.store.holders import Weights
 from probestore.store.index import Index
+from probestore.store.items import Items
 from probestore.store.removal import named
 from probestore.store.writer import GroupWriter
 
@@ -42,18 +43,22 @@ def copy(index: Index, target: Path, with_vectors: bool, **where: Any) -> None:
     store_root.is_store(target)
     chosen, entries = _choose(index, where)
     models = _weights_by_name(chosen, entries)
-    _refuse_clashes(root, target, chosen, models)
+    tests = cell_folders.tests_of(root, entries)
+    tables = [*(group.items for group in chosen), *tests]
+    _refuse_clashes(root, target, chosen, tables, models)
     size = sum(group.size for group in chosen if with_vectors and not groups.has_shards(group.path(target)))
     if lack := store_root.lack_of_space(target, size):
         raise ProbestoreError(f"{lack} Copy less, pass --no-vectors, or free some with `probestore prune`.")
     upgrade.prepare(target)
     own_tasks.remember(target, own_tasks.read(root) | own_tasks.read(target))
-    _give_names(index.contents, target, chosen, models)
+    _give_names(index.contents, target, tables, models)
     with _naming_removals(root, chosen, entries), progress("Copying", len(chosen) + len(entries)) as advance:
         for group in chosen:
             with groups.lock_pass(target, group.pass_key):
                 _copy_group(root, target, group, with_vectors)
             advance(1)
+        for table in tests:
+            _copy_table(root, target, table)
         copied = _copy_cells(root, target, entries)
         advance(len(entries))
     what = f"{len(chosen)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
@@ -91,7 +96,9 @@ def _weights_by_name(found: Sequence[Group], entries: Sequence[StoredCell]) -> d
     return by_name
 
 
-def _refuse_clashes(root: Path, target: Path, chosen: Sequence[Group], models: dict[str, set[Weights]]) -> None:
+def _refuse_clashes(
+    root: Path, target: Path, chosen: Sequence[Group], tables: Sequence[Items], models: dict[str, set[Weights]]
+) -> None:
     """A copy never gives a name to something new, since neither side's can be said to be the later."""
 
     def refuse(what: str) -> None:
@@ -108,19 +115,20 @@ def _refuse_clashes(root: Path, target: Path, chosen: Sequence[Group], models: d
     texts: dict[tuple[Any, str], set[str]] = {}
     for group in theirs.groups():
         texts.setdefault((group.items.name, group.unit), set()).add(group.text_hash)
-    fingerprints = {group.key: group.fingerprint for group in theirs.groups()}
-    for group in chosen:
-        table, place = group.items, f"{group.corpus} {group.language} {group.split}"
+    for table in tables:
+        place = f"{table.corpus} {table.language} {table.split}"
         is_known = table.text_hash in texts.get((table.name, table.unit), {table.text_hash})
         if not (is_known and theirs.holders.holds_text(table.name, table.unit, table.text_hash)):
             refuse(f"{place} with other text")
         if table.path(target).exists() and table.about(root).conflicts(table.about(target)):
             refuse(f"{place} with other labels")
+    fingerprints = {group.key: group.fingerprint for group in theirs.groups()}
+    for group in chosen:
         if fingerprints.get(group.key, group.fingerprint) != group.fingerprint:
             refuse(f"{group.describe()} at another precision")
 
 
-def _give_names(ours: Contents, target: Path, chosen: Sequence[Group], models: dict[str, set[Weights]]) -> None:
+def _give_names(ours: Contents, target: Path, tables: Sequence[Items], models: dict[str, set[Weights]]) -> None:
     """A name that format 1 left without a holder stays so."""
     unheld = {group.items.name for group in Contents(target).groups()}
     with holders.editing(target) as names:
@@ -128,15 +136,19 @@ def _give_names(ours: Contents, target: Path, chosen: Sequence[Group], models: d
             weights, moved = ours.holders.models[model][0], partial(settings.moved, ours.root, target)
             lineage = replace(weights.lineage, base=moved(weights.lineage.base))
             names.give_model(model, replace(weights, folder=moved(weights.folder), lineage=lineage))
-        for table in {group.items for group in chosen if group.items.name in ours.holders.texts}:
+        for table in {table for table in tables if table.name in ours.holders.texts}:
             if table.name in names.texts or table.name not in unheld:
                 names.give_text(table.name, {table.unit: table.text_hash})
 
 
+def _copy_table(root: Path, target: Path, table: Items) -> None:
+    about = table.about(root)
+    rows, data = files.read_table(table.path(root)), settings.moved(root, target, about.data)
+    table.write(target, rows, about.figures, about.credit, about.label_columns, data)
+
+
 def _copy_group(root: Path, target: Path, group: Group, with_vectors: bool) -> None:
-    about = group.items.about(root)
-    table, data = files.read_table(group.items.path(root)), settings.moved(root, target, about.data)
-    group.items.write(target, table, about.figures, about.credit, about.label_columns, data)
+    _copy_table(root, target, group.items)
     for name in group.settings:
         settings.copy(root, target, name)
     if with_vectors and group.layers:

@@ -141,6 +141,15 @@ class TableFile:
     text_hash: str
     is_earlier: bool  # Whether it was set aside when its labels changed.
 
+    def address(self, corpus: str, language: str) -> Items:
+        return Items(corpus, language, self.split, self.unit, self.text_hash)
+
+    def fingerprints(self) -> set[str]:
+        """None, if it is damaged."""
+        with suppress(DamageError):
+            return set(read_about(self.path).fingerprints.values())
+        return set()
+
 
 def label_name(name: str) -> str:
     """The name that a column of labels is stored under."""

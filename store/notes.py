@@ -10,6 +10,7 @@ class Notes:
     rank: float = 0  # Among cells that differ only in layer, the highest is the best.
     fits: list[str] = field(default_factory=list)  # The addresses of the predictions that were scored.
     labels: str = ""  # A fingerprint of the test labels: only cells that share it can be compared in pairs.
+    label_parts: list[str] = field(default_factory=list)  # Each column's, where `labels` stands for several.
     credit: str = ""  # For data that the store holds no items of.
     dev: dict[str, float] = field(default_factory=dict)  # Scores that a choice of layer is checked against.
     if_chosen: str = ""  # Warnings, encoded, that hold if the rank makes this layer the best.
@@ -23,6 +24,11 @@ class Notes:
     train_sentences: int | None = None
     train_items: int | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # Settings, by the names that the warning gives them.
+
+    @property
+    def test_columns(self) -> list[str]:
+        """The fingerprints that the table of test has for those labels."""
+        return self.label_parts or [self.labels]
 
 
 # Extraction writes these, and analyses score them.

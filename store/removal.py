@@ -29,6 +29,7 @@ from probestore.store import writer as writing
 from probestore.store.cells import StoredCell
 from probestore.store.groups import Group
 from probestore.store.index import Index, Where, wanted_values
+from probestore.store.items import Items
 from probestore.store.set_aside import SetAside
 from probestore.store.shelves import Search
 
@@ -63,7 +64,7 @@ def remove(index: Index, **where: Any) -> None:
     for group in doomed:
         with groups.lock_pass(root, group.pass_key):
             groups.discard(group.path(root))
-    _tidy(root, doomed)
+    _tidy(root, doomed, cell_folders.tests_of(root, entries))
     size = size_in_words(sum(group.size for group in doomed))
     say(f"Removed {counted(len(doomed), 'group')} of vectors ({size}) and {counted(len(entries), 'cell')} of results.")
 
@@ -81,6 +82,8 @@ def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
     _, entries = named(index, [], [entry for entry in stored if entry.cell.task in names], where)
     entries = _with_dependants(entries, [], stored)
     _discard_cells(index.path, entries)
+    if tests := cell_folders.tests_of(index.path, entries):
+        _tidy(index.path, [], tests)
     say(f"Removed {counted(len(entries), 'cell')} of results.")
 
 
@@ -90,6 +93,7 @@ def prune(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
     table = doomed.table()
     if dry_run:
         return table
+    tests = cell_folders.tests_of(root, doomed.cells)
     # Under the lock and found again, as a command beside us may have brought some of it back.
     with holders.editing(root):
         _discard_cells(root, _set_aside(index, where).cells)
@@ -104,7 +108,7 @@ def prune(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
         shutil.rmtree(folder)
     _discard_abandoned(root)
     if doomed:
-        _tidy(root, doomed.groups)
+        _tidy(root, doomed.groups, tests)
     return table
 
 
@@ -187,22 +191,26 @@ def _discard_abandoned(root: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def _tidy(root: Path, gone: Sequence[Group]) -> None:
-    """Delete the text and the settings that only the groups that are `gone` used, and forget unused versions."""
+def _tidy(root: Path, gone: Sequence[Group], tests: set[Items]) -> None:
+    """Delete the text and the settings that nothing uses now, and forget unused versions.
+
+    `gone` are the groups that were deleted, and `tests` are the tables of the cells that were.
+    """
     with holders.editing(root) as names:
-        left = groups.begun(root)
-        used = {group.items.path(root) for group in left}
-        for path in {group.items.path(root) for group in gone} - used:
+        left, stored = groups.begun(root), cell_folders.readable(root)
+        used = {group.items for group in left} | cell_folders.tests_of(root, stored)
+        unused = {own.path(root) for own in (*(group.items for group in gone), *tests)}
+        for path in unused - {own.path(root) for own in used}:
             for table in items.tables_in(path.parent):
                 if table.path.name.startswith(path.stem):
                     table.path.unlink()
             _remove_if_empty(root, path.parent)
         for name in {name for group in gone for name in group.settings} - {n for g in left for n in g.settings}:
             settings.path(root, name).unlink(missing_ok=True)
-        made = {(entry.slot.model, entry.cell.weights) for entry in cell_folders.readable(root)}
+        made = {(entry.slot.model, entry.cell.weights) for entry in stored}
         names.keep_only(
             made | {(group.model, group.weights) for group in left},
-            {(group.items.name, group.text_hash) for group in left},
+            {(own.name, own.text_hash) for own in used},
         )
     for folder in [*(group.path(root).parent for group in gone), root / "settings", root / set_aside.DAMAGED]:
         _remove_if_empty(root, folder)

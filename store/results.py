@@ -127,7 +127,7 @@ def scores(
         found = [*entry.cautions, *filter(None, [method_caution(entry, declaration)])]
         found += [*choice.cautions, *unlike[entry.cell.address]]
         split = entry.notes.split if best and not every_split else ""
-        batches.setdefault((split, cautions.in_words(found)), []).append(entry)
+        batches.setdefault((split, cautions.in_words(found, declaration.cautions)), []).append(entry)
     parts = []
     for (split, warning), batch in sorted(batches.items()):
         rows = gather(batch, SCORES, declaration)

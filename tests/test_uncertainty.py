@@ -57,6 +57,17 @@ def test_independent_items_get_the_exact_binomial_interval(hits):
     assert share(np.arange(204), np.arange(204) < hits).interval == pytest.approx(tuple(exact), abs=0.002)
 
 
+def test_two_seeds_that_score_other_items_get_at_least_one_degree_of_freedom():
+    random, found = np.random.default_rng(0), []
+    for _ in range(TRIALS):
+        counts = random.poisson(1.5, (2, 25))
+        found.append(ratio(random.normal(0, np.sqrt(counts)), counts))
+    assert coverage("Two seeds with a mask each", found, 0) >= 0.93
+    errors = [np.hypot(own.draws.std() * 25 / 24, own.seed_sd / 2**0.5) for own in found]
+    arms = [own.interval[1] - own.value for own in found]
+    assert max(np.divide(arms, errors)) < stats.t.ppf(0.975, 1)
+
+
 def test_too_few_clusters_get_no_interval_and_no_p_value():
     ids = np.repeat(np.arange(3), 8)
     few = share(ids, ids > 0)

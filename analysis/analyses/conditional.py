@@ -44,6 +44,7 @@ from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
+from probestore.store.slots import Slot
 from probestore.studies.registry import Needs
 from probestore.studies.task_metrics import TASK_METRICS
 
@@ -58,9 +59,15 @@ _PART_OF_A_WORD = CautionKind(
     "layer 0 holds one subword, and {share:.0%} of words have more, so the information includes the rest of the "
     "word: use --pooling mean",
 )
+_NOTHING_ADDED = CautionKind("nothing_added", "on dev, no layer added more than a copy of layer 0 does")
 _PART_OF_A_TEXT = CautionKind(
     "part_of_a_text", "layer 0 holds one token, so the information includes the other words: use --pooling mean"
 )
+
+
+class _BestAddition(BestOnDev):
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+        return [_NOTHING_ADDED.of()] if slot.layer == 0 else []
 
 
 class _BesideLayer(Trainer):
@@ -124,11 +131,11 @@ class Conditional(OfTask, WithFolds, WithSamples):
         ),
         Metric("baseline_bits", "Bits from layer 0", headline=True, lower_is_better=True),
     )
-    cautions = (*fit_cautions.KINDS, _LEFT_OUT, _EMPTY_BASELINE, _PART_OF_A_WORD, _PART_OF_A_TEXT)
-    best = BestOnDev("information")
+    cautions = (*fit_cautions.KINDS, _LEFT_OUT, _EMPTY_BASELINE, _PART_OF_A_WORD, _PART_OF_A_TEXT, _NOTHING_ADDED)
+    best = _BestAddition("information")
     views = (
         BesideProbe("Beside the ordinary probe", "information"),
-        LayerCurves("Bits for each label", "The dashed line is layer 0 alone.", ("conditional_bits",), mean=False),
+        LayerCurves("Both probes' losses", "The dashed line is layer 0 alone.", ("conditional_bits",), mean=False),
         Summary(),
     )
     finding = Finding("{score} on test, at the layer that was best on dev; then the bits with it and without.")

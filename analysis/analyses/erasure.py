@@ -40,7 +40,9 @@ _LIKE_A_CONTROL = CautionKind(
     "like_a_control", "{count} of {seeds} controls did as much harm, so any grouping of words may do so", per_layer=True
 )
 _HIGH_RANK = CautionKind(
-    "high_rank", "each eraser takes {rank} of {width} dimensions, and so much beside the label", per_layer=True
+    "high_rank",
+    "each eraser takes {rank} of {width} dimensions, so it removes much more than the label",
+    per_layer=True,
 )
 
 

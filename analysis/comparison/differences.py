@@ -24,7 +24,7 @@ def difference(ours: Side, theirs: Side) -> Estimate:
         place = entries[0].slot.without("model", "layer", "pooling", "probe")
         raise ProbestoreError(
             f"{listing(entry.slot.model for entry in entries)} were scored on different text or labels for "
-            f"{' '.join(map(str, place.values.values()))}. Extract both again."
+            f"{' '.join(map(str, place.values.values()))}. Run both again on the same files."
         )
     return ours.estimate - theirs.estimate
 

@@ -41,6 +41,9 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
         own_tasks.remember(index.path, declared)
     elif plans:
         say("Every cell is in the store already.")
+    else:
+        for other in (own for own in study.analyses() if own.command != "analyse"):
+            say(f"{other.declaration.name} comes from `probestore {other.command}`, and not from `analyse`.")
     failures += _run(index, todo, study)
     _bring_forward(index, plans)
     failures += _follow_up(index, plans, study)

@@ -12,7 +12,7 @@ from probestore.analysis.methods.targets import Classes, Targets
 from probestore.analysis.methods.training import Fitted, Probe, train
 from probestore.errors import ProbestoreError
 
-# Some estimators rule a class out, and one such mistake would make a mean infinite.
+# Some estimators rule a class out, and some numbers are wild. One such item would decide a mean.
 _MOST_BITS = 20
 _SMALLEST_VARIANCE = 1e-6  # As a share of train's.
 
@@ -69,6 +69,6 @@ def _cost_of_numbers(numbers: Targets, features: Mapping[str, Features], labels:
     def bits(regressor: Any, split: str) -> Bits:
         variance = max(float(np.mean(errors(regressor, "dev") ** 2)), _SMALLEST_VARIANCE)
         nats = (np.log(2 * np.pi * variance) + errors(regressor, split) ** 2 / variance) / 2
-        return nats / np.log(2)
+        return (nats / np.log(2)).clip(max=_MOST_BITS)
 
     return bits

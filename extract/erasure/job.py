@@ -131,6 +131,7 @@ class Job:
         sentences = {name: int(data.splits[name].table["sentence"].max()) + 1 for name in SPLITS}
         return LossNotes(
             labels=data.fingerprint("test"),
+            label_parts=data.column_fingerprints("test"),
             credit=data.test.credit,
             train=data.fingerprint("train"),
             scored_on=data.scored_on,

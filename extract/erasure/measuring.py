@@ -31,7 +31,7 @@ class Text:
 
     @cached_property
     def is_labelled(self) -> NDArray[np.bool_]:
-        """By row. One more at the end answers for the positions that have no word."""
+        """By row. It ends in one more False, which is what the row NO_WORD (-1) finds."""
         return np.append(self.words["gold"].notna() & (self.words["gold"] != ""), False)
 
     @property

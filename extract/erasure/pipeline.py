@@ -33,7 +33,8 @@ def erase(study: Study, erasing: Erasing, root: Path) -> tuple[list[Cell], list[
     datasets = list(_usable(study, splits, failures))
     if not datasets and not failures:
         raise ProbestoreError(
-            "Erasure needs a label on single words. Give --task pos, ner, or a column such as deprel or Number."
+            "Erasure needs a label on single words. Name it with --task, not --of: pos, ner, or one column or feature, "
+            "such as deprel or Number."
         )
     for model in study.chosen_models() if datasets else ():
         try:

@@ -27,19 +27,19 @@ _FOR_A_HEAD = "Give the pretrained model, or one that was saved from AutoModelFo
 def require_head(source: Source) -> None:
     """As far as its configuration tells."""
     import transformers
+    from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
     config, name = source.config, source.name
     can_fill_masks = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or "AutoModelForMaskedLM" in getattr(
         config, "auto_map", {}
     )
     if config.is_encoder_decoder or not (can_fill_masks or checkpoints.is_decoder(config)):
-        raise ProbestoreError(
-            f"{name} is a {config.model_type}, which is neither a masked nor a causal language model."
-        )
+        raise ProbestoreError(f"{name} ({config.model_type}) is neither a masked nor a causal language model.")
     # A decoder's head is often its table of embeddings, and so would load, though it was trained out of use.
-    tuned = [own for own in config.architectures or () if own.endswith(("Classification", "Answering", "Choice"))]
-    if tuned:
-        raise ProbestoreError(f"{name} is a {tuned[0]}, and has no trained language-model head. {_FOR_A_HEAD}")
+    bare = MODEL_MAPPING_NAMES.get(config.model_type) if checkpoints.is_decoder(config) else None
+    for saved_as in config.architectures or ():
+        if saved_as == bare or saved_as.endswith(("Classification", "Answering", "Choice")):
+            raise ProbestoreError(f"{name} is a {saved_as}, and has no trained language-model head. {_FOR_A_HEAD}")
 
 
 class LanguageModel:
@@ -78,9 +78,7 @@ class LanguageModel:
             reason = first_line(error)
         if reason:
             kind = self._source.config.model_type
-            raise ProbestoreError(
-                f"{self._source.name} is a {kind}, which cannot go on from a changed layer ({reason})."
-            )
+            raise ProbestoreError(f"{self._source.name} ({kind}) cannot go on from a changed layer: {reason}.")
 
     def _try_going_on(self, batch: Batch) -> str:
         network, rounding = self.network, trial.rounding_of(self.network.precision)

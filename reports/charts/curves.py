@@ -136,4 +136,6 @@ def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, d
 
 
 def _layer_axis(scale: alt.Scale) -> alt.X:
-    return alt.X("x:Q", title="Layer", axis=alt.Axis(format="d", tickMinStep=1, tickCount=6), scale=scale)
+    # With few layers, Vega puts ticks between them in spite of the least step.
+    axis = alt.Axis(format="d", tickMinStep=1, tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label")
+    return alt.X("x:Q", title="Layer", axis=axis, scale=scale)

@@ -131,6 +131,26 @@ def test_a_number_gains_the_mutual_information_of_two_normal_variables():
     assert value(rows, "information") == pytest.approx(-np.log2(1 - correlation**2) / 2, abs=0.03)
 
 
+def test_one_wild_number_does_not_decide_the_information():
+    for number, (split, size) in enumerate(SIZES.items()):
+        random = np.random.default_rng(number)
+        vectors = random.normal(size=(2, size, 4))
+        lengths = vectors[1, :, 0] + random.normal(0, 0.5, size)
+        lengths[0] += 400 * (split == "test")
+        table = words_table([f"w{n}" for n in range(size)], length=lengths.astype(str))
+        plant(ROOT, table, vectors, split=split, pooling="mean")
+    rows = conditional(of="length", task_metric="r2", probe="linear", layers=1)
+    assert value(rows, "information") == pytest.approx(np.log2(5) / 2, abs=0.1)
+
+
+def test_it_is_said_when_no_layer_beats_the_copy_of_layer_0():
+    planted(lambda tags, noise: [tags + 0.6 * noise(), noise()], "idle", sizes=SIZES | {"train": 100})
+    planted(blurred_then_clear, "useful", sizes=SIZES | {"train": 100})
+    best = conditional().groupby("model").first()
+    assert best["layer"].to_dict() == {"idle": 0, "useful": 1}
+    assert best["warning"].str.contains("no layer added more").to_dict() == {"idle": True, "useful": False}
+
+
 def test_folds_and_samples_of_train_give_what_the_whole_gives():
     planted(blurred_then_clear)
     whole = value(conditional(layers=1), "information")

@@ -136,6 +136,7 @@ ALBERT = ("AlbertForMaskedLM", FAMILIES["bert"][1] | {"embedding_size": 16})
         ("roberta", "has no trained language-model head"),
         (("LlamaModel", FAMILIES["llama"][1]), "has no trained language-model head"),
         (("GPT2ForSequenceClassification", FAMILIES["gpt2"][1]), "has no trained language-model head"),
+        (("GPT2Model", FAMILIES["gpt2"][1]), "has no trained language-model head"),
         ("mt5", "neither a masked nor a causal"),
         (ALBERT, "cannot go on from a changed layer"),
         ("bert", "has no mask token"),
@@ -153,7 +154,7 @@ def test_data_that_cannot_serve_is_refused_before_a_model_loads(no_model_runs):
     no_model_runs()
     for data, given, message in [
         (frame.assign(pos="NOUN"), {}, "train has a single pos label"),
-        (frame[frame["split"] == "test"], {}, "has no train, dev split"),
+        (frame[frame["split"] == "test"], {}, "has no train or dev split"),
         (frame, {"task": "language"}, "needs a label on single words"),
         (frame, {"layers": 9}, "layer 9"),
     ]:
@@ -178,6 +179,71 @@ def test_other_weights_set_the_losses_aside_and_the_first_bring_them_back(no_mod
     assert len(api.results("erasure", metric="loss", split="test")) == 1
     no_model_runs()
     same(erase(f"mine={first}", frame, layers=1), rows)
+
+
+def relabelled(frame):
+    return frame.replace({"pos": {"ADJ": "NOUN"}})
+
+
+def dev_for_test(frame):
+    return frame.replace({"split": {"dev": "test", "test": "dev"}})
+
+
+@pytest.mark.parametrize("changed", [relabelled, dev_for_test])
+def test_other_text_or_labels_set_the_losses_aside_in_a_store_without_vectors(changed, caplog, no_model_runs):
+    source, frame = language_model("gpt2"), corpus(FEW)
+    rows = erase(source, frame, layers="1,2")
+    erase(source, changed(frame), layers=1)
+    assert "sets aside" in caplog.text and "2 cells of scores" in caplog.text
+    assert set(api.results("erasure")["layer"]) == {1}
+
+    extract(source, frame, poolings="last", **NAMES)
+    assert set(api.results("erasure")["layer"]) == {1, 2}
+    extract(source, changed(frame), poolings="last", **NAMES)
+    api.prune(model="model", vectors=True)
+    assert set(api.results("erasure")["layer"]) == {1}
+    no_model_runs()
+    same(erase(source, frame, layers="1,2"), rows)
+
+
+def test_the_text_stays_as_long_as_any_losses_of_it_do():
+    erased, probed, frame = language_model("gpt2", "erased"), language_model("gpt2", "probed"), corpus(FEW)
+    erase(erased, frame, layers=1)
+    extract(probed, frame, poolings="last", **NAMES)
+    erase(erased, dev_for_test(frame), layers=2)
+    api.remove(model="probed")
+    assert set(api.results("erasure")["layer"]) == {2}
+    api.prune()
+    assert len(list(ROOT.glob("items/**/*.parquet"))) == 1
+    api.remove(corpus="mine")
+    assert not list(ROOT.glob("items/**/*.parquet"))
+
+
+def test_a_copy_knows_which_text_its_losses_are_of():
+    source, frame = language_model("gpt2"), corpus(FEW)
+    erase(source, frame, layers=1)
+    api.copy(to="copy")
+    erase(source, dev_for_test(frame), layers=2, store="copy")
+    assert set(api.results("erasure", store="copy")["layer"]) == {2}
+    with pytest.raises(ProbestoreError, match="already holds mine swa test with other text"):
+        api.copy(to="copy")
+
+
+def test_other_labels_set_aside_the_losses_of_a_task_on_some_words():
+    source, frame = language_model("gpt2"), corpus(FEW).assign(kind="a")
+    write(Path("study.toml"), '[task.some]\ncolumn = "pos"\nwhere = {kind = "a"}\n')
+    erase(source, frame, study="study.toml", task="some", layers=1)
+    erase(source, relabelled(frame), study="study.toml", task="some", layers=2)
+    assert set(api.results("erasure")["layer"]) == {2}
+
+
+def test_a_table_and_its_warnings_say_which_label_was_erased():
+    source, frame = language_model("gpt2"), corpus(FEW)
+    erase(source, frame, layers=1)
+    assert "comes from `probestore erase`" in said("analyse", "--task", "erasure")
+    assert "Erasure of pos" in invoke("results", "--task", "erasure")
+    erase(source, frame.assign(spelling=frame["word"]), task="spelling", layers=1)
+    assert ", spelling: each eraser takes" in said("results", "--task", "erasure")
 
 
 def test_models_compare_in_pairs_and_a_smaller_train_leaves_the_probes_standing():
