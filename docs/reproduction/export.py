@@ -1,4 +1,7 @@
-"""Save a store's main scores beside this file, and draw the README's pictures: `python export.py STORE`."""
+"""Save a store's main scores beside this file, and draw the README's pictures.
+
+`python export.py STORE [TASK ...]` takes every task of the store, or those that are named.
+"""
 
 import sys
 from pathlib import Path
@@ -11,7 +14,7 @@ from probestore.reports import charts
 
 HERE = Path(__file__).parent
 # Breakdowns would make the tables ten times as large.
-LEFT_OUT = r"label_f1|language_f1|(un)?seen_.*|precision|recall|token_f1|unknown_.*|centred_mexa|.*_macro_f1"
+LEFT_OUT = r"label_(f1|effect)|language_f1|(un)?seen_.*|precision|recall|token_f1|unknown_.*|centred_mexa|.*_macro_f1"
 # poolings.toml adds to the results of pos, and its own table sums those up.
 ONE_POOLING = {"pos": "first", "retrieval": "mean"}
 
@@ -35,18 +38,19 @@ def main_rows(store: probestore.Store, task: str) -> pd.DataFrame:
     return rows.loc[:, (rows != "").any()]
 
 
-def main(path: str) -> None:
+def main(path: str, *named: str) -> None:
     store = probestore.open_store(path)
-    for task in store.tasks():
+    tasks = named or store.tasks()
+    for task in tasks:
         rows = main_rows(store, task)
         save(rows, HERE / (f"{task}-folds.csv" if "folds" in rows else f"{task}.csv"))
-    if "pos" in store.tasks():
+    if "pos" in tasks:
         curves = charts.layer_curves(pd.read_csv(HERE / "pos.csv"), "selectivity")
         curves.save(HERE / "selectivity.png", ppi=130)
-    if "language" in store.tasks():
+    if "language" in tasks:
         points = store.table("language", "umap", group="semitic", pooling="mean")
         charts.umap_grid(points).save(HERE / "umap.png", ppi=130)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
