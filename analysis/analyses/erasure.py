@@ -151,7 +151,9 @@ def _by_label(tables: Sequence[pd.DataFrame], sentences: int) -> Iterator[tuple[
         own = [table[table["label"] == label] for table in tables]
         # One seed may mask no word of a rare label, so all seeds share their count.
         subwords = _tally(own, "subwords", sentences).mean(0)
-        yield label, metrics.ratio(_tally(own, "effect", sentences), subwords, math.ceil(subwords.sum()))
+        # A score with no interval would be the largest in its chart, and look the surest.
+        if np.count_nonzero(subwords) >= metrics.FEWEST_CLUSTERS:
+            yield label, metrics.ratio(_tally(own, "effect", sentences), subwords, math.ceil(subwords.sum()))
 
 
 def _beside_each_control(tables: Sequence[pd.DataFrame], effect: Estimate) -> Iterator[Caution]:

@@ -32,7 +32,7 @@ def assert_sums(stored, expected):
 
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_each_sentences_losses_are_those_of_a_hook_with_concept_erasures_eraser(family):
-    source, frame = language_model(family), corpus(FEW)
+    source, frame = language_model(family), corpus(FEW | {"test": 16})
     train = frame[frame["split"] == "train"]
     frame["control"] = draw_control(frame["word"], train["pos"], 0)
     rows, plain = erase(source, frame, layers="0,2,3"), Plain(source, frame)
@@ -49,8 +49,10 @@ def test_each_sentences_losses_are_those_of_a_hook_with_concept_erasures_eraser(
         effects = by_hook["erased_loss"]["loss"].to_numpy() - by_hook["control_loss"]["loss"].to_numpy()
         assert np.abs(effects).max() > 0.05
         assert value(rows, "effect", layer=layer) == pytest.approx(effects.mean(), abs=1e-4)
-        for label, own in pd.Series(effects).groupby(by_hook["loss"]["label"].to_numpy()):
-            assert value(rows, "label_effect", layer=layer, label=label) == pytest.approx(own.mean(), abs=1e-3)
+        by_label = by_hook["loss"].assign(effect=effects).groupby("label")
+        common = by_label["effect"].mean()[by_label["sentence"].nunique() >= 5]
+        given = rows[(rows["metric"] == "label_effect") & (rows["layer"] == layer)].set_index("label")["value"]
+        assert len(given) and given.to_dict() == pytest.approx(common.to_dict(), abs=1e-3)
 
 
 @pytest.mark.parametrize(
