@@ -73,7 +73,7 @@ class Erasure(Seeded):
         LayerCurves("Losses", "The intact model's, and those under three erasers.", ("erased_loss",), mean=False),
         LayerMap(
             "By label and layer",
-            "The effect on test, by the label of the word that is predicted.",
+            "The effect on test, by the label of the word that is predicted. A rare label's can be far off.",
             "label",
             ("label_effect",),
         ),
