@@ -70,7 +70,11 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     assert not rows.duplicated(
         [column for column in rows if column not in DESCRIPTIVE] + ["metric", *{"split"} & set(rows)]
     ).any()
-    assert 0 < len(best) == len(best.merge(rows)) <= len(rows)
+    # A choice of layer can add a warning, and drops none.
+    chosen = best.merge(rows.rename(columns={"warning": "as_stored"}))
+    assert 0 < len(best) == len(chosen) <= len(rows)
+    if "as_stored" in chosen:
+        assert all(row.as_stored in row.warning for row in chosen.itertuples())
     if "layer" in rows:
         others = [dimension for dimension in dimensions if dimension != "layer"]
         assert (best.groupby([*others, "metric"])["layer"].nunique() == 1).all()
