@@ -1,5 +1,6 @@
 import gc
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -48,6 +49,15 @@ def tiny(tmp_path_factory):
     return cache(lambda architecture="bert": build(folder / architecture, architecture))
 
 
+# With Dask's own intervals, the idle processes would take a tenth of the suite's time to watch themselves.
+_CALM = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "2s",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "2s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
+}
+
+
 @contextmanager
 def _dask(folder, workers):
     dask, file = [sys.executable, "-m", "dask"], folder / "scheduler.json"
@@ -62,7 +72,9 @@ def _dask(folder, workers):
     ]
     lines = [[*dask, "scheduler", "--port", "0", *shared]]
     lines += [[*dask, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "3GB", *shared]] * workers
-    processes = [subprocess.Popen(line, cwd=folder, stderr=subprocess.DEVNULL) for line in lines]
+    processes = [
+        subprocess.Popen(line, cwd=folder, env=os.environ | _CALM, stderr=subprocess.DEVNULL) for line in lines
+    ]
     try:
         deadline = time.monotonic() + 120
         while not (file.exists() and file.read_text().endswith("}")):

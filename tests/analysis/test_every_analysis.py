@@ -85,7 +85,7 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     assert invoke(*asked).startswith(declaration.title)
     assert r"\toprule" in invoke(*asked, "--format", "latex")
 
-    api.copy(to="copy", model="one")
+    api.copy(to="copy", model="one", vectors=False)
     pd.testing.assert_frame_equal(api.results(name, store="copy", model="one"), rows)
     assert probestore.open_store("copy").declaration(name) == declaration
     page = api.report(store="copy").read_text("utf-8")
