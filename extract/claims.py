@@ -40,7 +40,7 @@ class Claim:
     root: Path
     models: Mapping[str, Weights] = field(default_factory=dict)
     splits: Sequence[Split] = ()
-    tests: Sequence[Split] = ()  # Those of them to store without vectors, so that a later change to them is seen.
+    stores_test: bool = False  # Even without vectors, so that a later change to it is seen.
 
     def take(self) -> None:
         """Whatever else held these names is set aside."""
@@ -48,7 +48,7 @@ class Claim:
             self._give(names, Contents(self.root))
         # All at once, so that no split is left with the earlier labels.
         for split in self.splits:
-            if split.items.path(self.root).exists() or any(split is test for test in self.tests):
+            if split.items.path(self.root).exists() or (self.stores_test and split.name == "test"):
                 write_items(self.root, split)
 
     def _give(self, names: Holders, contents: Contents) -> None:

@@ -68,7 +68,7 @@ class LabelledWords:
         """A train of its own, such as a smaller one, sets no probe's aside while the test is the same."""
         test = Claim(root, splits=[self.test])
         splits = list(self.splits.values()) if test.changes() else test.splits
-        return Claim(root, {model: weights}, splits, tests=test.splits)
+        return Claim(root, {model: weights}, splits, stores_test=True)
 
 
 def labels_words(task: Task) -> bool:

@@ -145,7 +145,7 @@ class TableFile:
         return Items(corpus, language, self.split, self.unit, self.text_hash)
 
     def fingerprints(self) -> set[str]:
-        """None, if it is damaged."""
+        """Empty if it is damaged."""
         with suppress(DamageError):
             return set(read_about(self.path).fingerprints.values())
         return set()

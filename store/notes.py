@@ -20,7 +20,7 @@ class Notes:
     # How it was trained. Results that meet and differ in these get a warning.
     seeds: int | None = None
     train: str = ""  # A fingerprint of the training text and labels.
-    scored_on: str = ""  # One of dev and test, where the store need not hold them and so cannot see them change.
+    scored_on: str = ""  # One of dev and test, where the store need not hold dev and so cannot see it change.
     train_sentences: int | None = None
     train_items: int | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # Settings, by the names that the warning gives them.

@@ -199,8 +199,8 @@ def _tidy(root: Path, gone: Sequence[Group], tests: set[Items]) -> None:
     with holders.editing(root) as names:
         left, stored = groups.begun(root), cell_folders.readable(root)
         used = {group.items for group in left} | cell_folders.tests_of(root, stored)
-        unused = {own.path(root) for own in (*(group.items for group in gone), *tests)}
-        for path in unused - {own.path(root) for own in used}:
+        released = {own.path(root) for own in (*(group.items for group in gone), *tests)}
+        for path in released - {own.path(root) for own in used}:
             for table in items.tables_in(path.parent):
                 if table.path.name.startswith(path.stem):
                     table.path.unlink()
