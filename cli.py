@@ -143,9 +143,9 @@ def audit(
         rows = probestore.api.audit(study, **settings)
     except ProbestoreError as error:
         if error.partial is not None:
-            terminal.show_results(error.partial, None, form)
+            terminal.show_unstored(error.partial, form)
         raise
-    terminal.show_results(rows, None, form)
+    terminal.show_unstored(rows, form)
 
 
 @command
@@ -172,7 +172,8 @@ def finetune(
     """Fine-tune an encoder for NER or POS, and score it as the probes are."""
     from probestore.reports import terminal
 
-    terminal.show_results(probestore.api.finetune(study, store=store, out=out, **settings), None, best=True)
+    rows = probestore.api.finetune(study, store=store, out=out, **settings)
+    terminal.show_results(rows, probestore.open_store(store), best=True)
 
 
 @command
@@ -190,7 +191,7 @@ def generate(
     """Sample continuations, and see whether they stay in the prompt's language."""
     from probestore.reports import terminal
 
-    terminal.show_results(probestore.api.generate(study, store=store, **settings), None)
+    terminal.show_results(probestore.api.generate(study, store=store, **settings), probestore.open_store(store))
 
 
 @command
@@ -199,11 +200,16 @@ def report(
     exports: Annotated[
         flags.Many, Option("--export", "--exports", help="Also save each figure as svg, pdf or png; repeatable.")
     ] = None,
+    width: Annotated[str, Option(help="That of exported figures: page (16 cm) or column (7.7 cm).")] = "page",
     text: Annotated[bool, Option("--text/--no-text", help="Whether to include corpus sentences.")] = True,
+    task: Annotated[flags.Many, Option("--task", "--tasks", help="Show only this task; repeatable.")] = None,
+    model: flags.Models = None,
+    language: flags.Languages = None,
     store: flags.Store = Path("features"),
 ) -> None:
     """Write the results as one page that opens with no network."""
-    print(probestore.api.report(store=store, out=out, exports=exports, text=text))
+    only = {"task": task, "model": model, "language": language}
+    print(probestore.api.report(store=store, out=out, exports=exports, width=width, text=text, **only))
 
 
 @command

@@ -31,6 +31,7 @@ from probestore.store.index import Index
 from probestore.store.notes import Notes
 from probestore.store.slots import Slot
 from probestore.studies.registry import Needs
+from probestore.studies.settings import declared_by
 from probestore.studies.tasks import Task
 
 
@@ -159,6 +160,14 @@ class Analysis:
     def describe(self, entry: StoredCell) -> Iterable[str]:
         """Sentences for the report's methods, from what a cell of scores recorded."""
         return ()
+
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        """The settings that make a cell of scores again, for the report's study file. Sets are joined over cells."""
+        recorded = {**entry.cell.settings.get(OWN_SETTINGS, {}), **entry.notes.recipe, **entry.slot.own}
+        found = {name: recorded[name] for name in declared_by(self) if recorded.get(name) is not None}
+        if not all(isinstance(value, str | int | float) for value in found.values()):
+            raise ProbestoreError("one of its settings is no plain text or number")
+        return found
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:

@@ -12,6 +12,8 @@ from probestore.extract import libraries
 from probestore.keyword_types import Location, keywords_of
 from probestore.messages import quietly, warn
 from probestore.spellings import local_folder
+from probestore.store import model_labels
+from probestore.store.root import is_store
 from probestore.studies.loading import inapplicable, load_study
 from probestore.studies.study import Study
 
@@ -27,14 +29,27 @@ def folder(location: Location) -> Path:
 
 @contextmanager
 def running(
-    command: str, study: StudySource, settings: Mapping[str, Any], quiet: bool, store: Location | None = None
+    command: str,
+    study: StudySource,
+    settings: Mapping[str, Any],
+    quiet: bool,
+    store: Location | None = None,
+    dry_run: bool = False,
 ) -> Iterator[Study]:
     """Gives the study for a command, with a warning about any of the `settings` that the command does not use."""
     with quietly(quiet), libraries.restored():
         chosen = load_study(study, settings, command, None if store is None else folder(store))
         if command != "run" and (unused := inapplicable(chosen, settings, command)):
             warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")
-        yield chosen
+        try:
+            yield chosen
+        finally:  # The command may have made the store, and a run that fails in part keeps the rest.
+            keep_labels(chosen, None if dry_run else store)
+
+
+def keep_labels(study: Study, store: Location | None) -> None:
+    if study.model_labels and store is not None and is_store(folder(store)):
+        model_labels.remember(folder(store), study.model_labels)
 
 
 def spelt_out(call: Call) -> Call:

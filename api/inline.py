@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports import tables
+from probestore.reports import facts, tables, warnings
 from probestore.reports.folder import PAGE
+from probestore.studies.display import names_in
 
 # Path itself can be subclassed only from Python 3.12 on.
 if TYPE_CHECKING:
@@ -25,21 +26,23 @@ class Page(_Path):
             return None
         # Without a base, the page's links to its own sections would lead to the notebook's address.
         page = self.read_text("utf-8").replace("<head>", '<head><base href="about:srcdoc">', 1)
-        return f'<iframe sandbox="allow-scripts" width="100%" height="800" srcdoc="{escape(page)}"></iframe>'
+        return f'<iframe sandbox="allow-scripts allow-downloads" width="100%" height="800" srcdoc="{escape(page)}"></iframe>'
 
 
 class BestRows(dict[str, pd.DataFrame]):
     """By task, the rows of its best layers."""
 
     shown: list[tuple[pd.DataFrame, Declaration]]  # For each task's table.
+    root: Path  # The store's.
 
     def _repr_html_(self) -> str:
-        return "".join(_summed_up(rows, declaration) for rows, declaration in self.shown)
+        with names_in(self.root):
+            return "".join(_summed_up(rows, declaration) for rows, declaration in self.shown)
 
 
 def _summed_up(rows: pd.DataFrame, declaration: Declaration) -> str:
-    heading = f"<p><b>{escape(declaration.title)}</b>{escape(tables.scope(rows))}</p>"
-    warnings = "".join(f"<li>{escape(warning)}</li>" for warning in tables.warnings(rows, declaration))
-    table = tables.summary(rows, declaration).to_html(index=False)
+    heading = f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(facts.scope(rows))}</p>"
+    notices = "".join(f"<li>{escape(str(notice))}</li>" for notice in warnings.in_results(rows, declaration))
+    table = tables.summary(rows, declaration).map(str).to_html(index=False)
     # The class keeps Jupyter from reading a $ in the user's text as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{warnings}</ul></div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{notices}</ul></div>'

@@ -13,6 +13,7 @@ from probestore.api.inline import Page
 from probestore.keyword_types import Layers, Location, Names
 from probestore.messages import quietly, warn
 from probestore.spellings import as_list, parse_layers, singular_or_plural
+from probestore.studies.display import names_in
 from probestore.studies.opening import open_index
 
 
@@ -112,8 +113,9 @@ def compare(
     layers = [] if layer is None else parse_layers(layer)
     question = questions.Question(as_list(models), as_list(metric), layers or [], layers is None, str(against or ""))
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
-    with quietly(quiet):
-        return open_index(store).at_one_moment(lambda index: questions.compare(index, task, question, where))
+    whole = open_index(store)
+    with quietly(quiet), names_in(whole.path):
+        return whole.at_one_moment(lambda index: questions.compare(index, task, question, where))
 
 
 @singular_or_plural
@@ -122,10 +124,14 @@ def report(
     store: Location = "features",
     out: Location = "reports/out",
     exports: str | Iterable[str] | None = (),
+    width: str = "page",
     text: bool = True,
+    task: Any = None,
+    model: Names | None = None,
+    language: Names | None = None,
     quiet: bool = False,
 ) -> Path:
-    """Write the results as one page that opens with no network, and each table as CSV and LaTeX.
+    """Write the results as one page that opens with no network, each table as CSV and LaTeX, and all the data.
 
     Parameters
     ----------
@@ -135,8 +141,12 @@ def report(
         The folder to write to.
     exports
         Formats to save each figure in: `svg`, `pdf`, `png`.
+    width
+        That of those figures: `page` for 16 cm, or `column` for 7.7 cm.
     text
         Whether to include corpus text.
+    task, model, language
+        Show, test and export only these.
     quiet
         Show only warnings and errors.
 
@@ -145,11 +155,15 @@ def report(
     pathlib.Path
         The page. A notebook shows the report itself.
     """
-    from probestore.reports.publishing import publish
+    from probestore.analysis.comparison.round_robin import round_robin
+    from probestore.analysis.redoing import study_files
+    from probestore.reports.narrowing import Only
+    from probestore.reports.publishing import Request, publish
 
+    only = Only(as_list(task), as_list(model), as_list(language))
+    request = Request(folder(out), as_list(exports), width, text, only)
     with quietly(quiet):
-        forms = as_list(exports)
-        return Page(open_index(store).at_one_moment(lambda index: publish(index, folder(out), forms, text)))
+        return Page(open_index(store).at_one_moment(lambda index: publish(index, request, round_robin, study_files)))
 
 
 def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:

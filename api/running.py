@@ -60,7 +60,7 @@ def extract(
         In a dry run, `bytes` is missing where a size could not be looked up. A model with work to do also
         has its `device`, and estimates of its `device_bytes`, `host_bytes` and `temporary_bytes` of disk.
     """
-    with running("extract", study, settings, quiet, store) as chosen:
+    with running("extract", study, settings, quiet, store, dry_run) as chosen:
         return extract_step(chosen, store, dry_run)
 
 
@@ -101,6 +101,7 @@ def analyse(
     with running("analyse", study, settings, quiet, store) as chosen:
         best = BestRows(analyse_step(chosen, store, force))
     reader = Reader(open_index(store))
+    best.root = reader.path
     best.shown = [with_probe_scores(reader, rows, reader.declaration(task)) for task, rows in best.items()]
     return best
 
@@ -161,7 +162,7 @@ def coverage(
     dict of pandas.DataFrame
         `languages`, `scores` (counts by family, branch and region), `countries`, `tree` and `shapes`.
     """
-    with running("coverage", study, settings, quiet) as chosen:
+    with running("coverage", study, settings, quiet, store) as chosen:
         tables = coverage_step(chosen, store)
         if out is not None:
             from probestore.reports.publishing import publish_maps
@@ -281,7 +282,7 @@ def generate(
     pandas.DataFrame
         The scores of all generated text in the store.
     """
-    with running("generate", study, settings, quiet) as chosen:
+    with running("generate", study, settings, quiet, store) as chosen:
         return generate_step(chosen, store)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 import pandas as pd
 
 from probestore import keywords
-from probestore.api.calls import StudySource, folder, running, spelt_out
+from probestore.api.calls import StudySource, folder, keep_labels, running, spelt_out
 from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, erase_step, extract_step, finetune_step, generate_step
 from probestore.errors import ProbestoreError
@@ -102,7 +102,7 @@ def run(
         "coverage": coverage_step,
     }
     failures: list[str] = []
-    with running("run", study, settings, quiet, store) as chosen:
+    with running("run", study, settings, quiet, store, dry_run) as chosen:
         if dry_run:
             return in_parts().plan() if discard_vectors else extract_step(study_for("extract"), store, dry_run)
         require_own_page(folder(out))
@@ -114,6 +114,7 @@ def run(
                 if command == "extract" and not _holds_vectors(store):
                     raise
                 failures.append(str(error))
+        keep_labels(chosen, store)
         try:
             page = report(store=store, out=out)
         except ProbestoreError as error:

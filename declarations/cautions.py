@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from string import Formatter
-from typing import Any
+from typing import Any, Literal
 
 from probestore.errors import listing
 from probestore.spellings import plain
 
+Weight = Literal["serious", "usual", "minor"]
 SEPARATOR = "; "
 _ENCODED = '[{"code":'
 _MOST_LISTED = 8
@@ -35,11 +36,15 @@ class CautionKind:
         A `str.format` template over its fields. A field that is a list is shown with commas.
     per_layer
         Whether it holds for single layers, which are then named beside it.
+    weight
+        `serious` if the score may not mean what it seems to, and `minor` if it hardly changes how to read it. The
+        report ranks warnings by this.
     """
 
     code: str
     wording: str
     per_layer: bool = False
+    weight: Weight = "usual"
 
     def of(self, **fields: Any) -> Caution:
         """A warning of this kind."""
@@ -58,9 +63,11 @@ class CautionKind:
 
 
 UNKNOWN_TOKENS = CautionKind("unknown_tokens", "{share:.0%} of subwords are unknown tokens")
-MOSTLY_UNKNOWN = CautionKind("mostly_unknown", "the text is mostly unknown tokens ({share:.0%})")
+MOSTLY_UNKNOWN = CautionKind("mostly_unknown", "the text is mostly unknown tokens ({share:.0%})", weight="serious")
 BARE_MARKERS = CautionKind(
-    "bare_markers", "{share:.0%} of words start with a bare marker, which `first` pooling takes for the word"
+    "bare_markers",
+    "{share:.0%} of words start with a bare marker, which `first` pooling takes for the word",
+    weight="minor",
 )
 EMPTY_WORDS = CautionKind("empty_words", "{share:.0%} of words yield no token")
 SHARED_SUBWORDS = CautionKind(
@@ -70,13 +77,15 @@ MERGED_WORDS = CautionKind(
     "merged_words", "the tokenizer makes distinct words equal ({share:.0%} of words), as by stripping tones or marks"
 )
 NO_LANGUAGE_TAG = CautionKind("no_language_tag", "the model has no tag for this language, and is given {tag}")
-TOLD_THE_LANGUAGE = CautionKind("told_the_language", "a tag in its input tells this model each text's language")
-MISREAD = CautionKind("misread", "an earlier release {how}, so run `probestore extract` again")
+TOLD_THE_LANGUAGE = CautionKind(
+    "told_the_language", "a tag in its input tells this model each text's language", weight="serious"
+)
+MISREAD = CautionKind("misread", "an earlier release {how}, so run `probestore extract` again", weight="serious")
 OVER_LIMIT = CautionKind("over_limit", "{share:.0%} of texts are over the model's length limit")
 TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored also occur in train")
 LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
-NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC")
-ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags")
+NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC", weight="minor")
+ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags", weight="minor")
 SHARED_DOCUMENTS = CautionKind(
     "shared_documents",
     "{share:.0%} of the sentences share a document, and intervals, which take them as independent, may be too narrow",
@@ -87,40 +96,53 @@ DOCUMENTS_CUT = CautionKind(
 TUNED_ON_FOLDS = CautionKind(
     "tuned_on_folds",
     "the model was fine-tuned, and if that was on this train split, folds score sentences that it learnt",
+    weight="serious",
 )
 CHOSEN_ACROSS_FOLDS = CautionKind(
     "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
 )
-SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True)
+SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True, weight="serious")
 OTHER_METHOD = CautionKind(
     "other_method",
     "from {age} method (version {stored}, not {current}), until `probestore {command}` is run with its settings",
+    weight="serious",
 )
 MIXED_METHODS = CautionKind(
     "mixed_methods", "the best layer was chosen among some from an earlier method, until `probestore {command}` is run"
 )
 MIXED_WEIGHTS = CautionKind(
-    "mixed_weights", "this model's name stands for several sets of weights, until it is extracted again with one"
+    "mixed_weights",
+    "this model's name stands for several sets of weights, until it is extracted again with one",
+    weight="serious",
 )
 SOURCE_SET_ASIDE = CautionKind(
     "source_set_aside", "it quotes results that are set aside, until `probestore analyse` is run"
 )
 MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
 OTHER_TRAIN = CautionKind(
-    "other_train", "its training text ({sentences} sentences) differs from that of other results in this language"
+    "other_train",
+    "its training text ({sentences} sentences) differs from that of other results in this language",
+    weight="serious",
 )
-OTHER_TEST = CautionKind("other_test", "its dev or test differs from that of other results in this language")
+OTHER_TEST = CautionKind(
+    "other_test", "its dev or test differs from that of other results in this language", weight="serious"
+)
 FEW_SUBWORDS = CautionKind(
     "few_subwords",
     "train has {subwords:,} labelled subwords for a width of {width:,}, so the erasers fit its accidents, and may "
     "leave the label in other text or do harm of their own",
+    weight="serious",
 )
 GROWS_WITH_TRAIN = CautionKind(
     "grows_with_train", "{metric} grows with the size of train ({items:,} items here), so it ranks no unequal sizes"
 )
-ONE_SEED = CautionKind("one_seed", "with one seed, seeds are not covered by the interval or the p-value")
+ONE_SEED = CautionKind(
+    "one_seed", "with one seed, seeds are not covered by the interval or the p-value", weight="minor"
+)
 DECODER_FIRST = CautionKind(
-    "decoder_first", "a decoder's first subword has not seen the rest of the {unit}, so use --pooling last"
+    "decoder_first",
+    "a decoder's first subword has not seen the rest of the {unit}, so use --pooling last",
+    weight="serious",
 )
 POOR_LAYER = CautionKind(
     "poor_layer",

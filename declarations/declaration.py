@@ -9,6 +9,8 @@ from probestore.declarations.cautions import CautionKind
 from probestore.declarations.dimensions import COMMON, LAYER, MODEL, POOLING, PROBE, Dimension
 from probestore.declarations.views import LayerCurves, Summary, View
 
+_SHARES = ("accuracy", "f1", "uuas")
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -27,7 +29,7 @@ class Metric:
     model_free
         Whether it is the same at every layer, and so is drawn as a grey line.
     terms
-        The two metrics that it compares, which the findings give beside it.
+        The two metrics that it compares, which the findings test against each other.
     with_interval
         Whether summaries give its interval even where it does not lead.
     unless
@@ -40,6 +42,9 @@ class Metric:
         Whether the layer that is best by it is the one where it is lowest.
     grows_with_train
         Whether results with trains of unequal size get a warning, even in different languages.
+    share
+        Whether it is a share, or a difference of two, which the report gives in per cent. An accuracy, an F1 or a
+        UUAS is one by its name, and so is a difference between those.
     """
 
     name: str
@@ -54,6 +59,7 @@ class Metric:
     compared: bool = False
     lower_is_better: bool = False
     grows_with_train: bool = False
+    share: bool = False
 
 
 @dataclass(frozen=True)
@@ -157,6 +163,10 @@ class Declaration:
     def metric(self, name: str) -> Metric:
         return next((metric for metric in self.metrics if metric.name == name), Metric(name))
 
+    def is_share(self, name: str) -> bool:
+        metric = self.metric(name)
+        return metric.share or any(own.rpartition("_")[2] in _SHARES for own in (name, *metric.terms))
+
     def headlines(self, present: Sequence[str]) -> list[str]:
         """Those of the metrics `present` that a summary shows, the most telling first."""
         return self.shown([metric.name for metric in self.metrics if metric.headline], present) or list(present)
@@ -176,5 +186,7 @@ class Declaration:
     def shown(self, wanted: Iterable[str], present: Collection[str]) -> list[str]:
         return [name for name in wanted if name in present and self.metric(name).unless not in present]
 
-    def concerns_a_layer(self, warning: str) -> bool:
-        return any(kind.per_layer and kind.says(warning) for kind in (*cautions.COMMON, *self.cautions))
+    def kind_of(self, warning: str) -> CautionKind:
+        """The kind that a warning in words is of. One that nothing declares is a kind of its own."""
+        fitting = (kind for kind in (*cautions.COMMON, *self.cautions) if kind.says(warning))
+        return max(fitting, key=lambda kind: len(kind.wording), default=CautionKind(warning, warning))

@@ -4,12 +4,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from probestore.reports.cells import Marked
 from probestore.reports.labels import named, words
+from probestore.reports.widths import ems
 
 _EXAMPLES = 8
 _WORDS_OF_CONTEXT = 8
 _MOST_CHARACTERS = 240
 _DRAWINGS, _WORDS_A_DRAWING = 3, (7, 14)
+_EMS_A_DRAWING, _EMS_BETWEEN = 58, 0.6
 
 
 def _some(rows: pd.DataFrame) -> pd.DataFrame:
@@ -17,11 +20,11 @@ def _some(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _short(texts: pd.Series) -> pd.Series:
-    return texts.map(_shortened, na_action="ignore")
+    return texts.map(shortened, na_action="ignore")
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"
+def shortened(text: str, most: int = _MOST_CHARACTERS) -> str:
+    return text if len(text) <= most else text[:most] + "…"
 
 
 def errors(wrong: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFrame:
@@ -38,17 +41,21 @@ def errors(wrong: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFra
     return table.rename(columns=words)
 
 
-def _context(sentences: np.ndarray, texts: ExtensionArray, row: int) -> str:
+def _context(sentences: np.ndarray, texts: ExtensionArray, row: int) -> Marked:
     start, stop = np.searchsorted(sentences, [sentences[row], sentences[row] + 1])
     first, last = max(start, row - _WORDS_OF_CONTEXT), min(stop, row + _WORDS_OF_CONTEXT + 1)
-    near = " ".join(map(_shortened, texts[first:last]))
-    return ("… " if start < first else "") + near + (" …" if last < stop else "")
+    before = ("… " if start < first else "") + "".join(f"{shortened(word)} " for word in texts[first:row])
+    after = "".join(f" {shortened(word)}" for word in texts[row + 1 : last]) + (" …" if last < stop else "")
+    return Marked(before, shortened(texts[row]), after)
 
 
 def short_sentences(words: pd.DataFrame) -> pd.DataFrame:
     """The words of a few sentences that fit a page. They are the same for every model, whatever it predicted."""
     lengths = words.groupby("sentence").size()
-    misfits = (lengths - lengths.clip(*_WORDS_A_DRAWING)).abs()
+    too_wide = (
+        words["text"].map(lambda word: ems(word) + _EMS_BETWEEN).groupby(words["sentence"]).sum() - _EMS_A_DRAWING
+    )
+    misfits = (lengths - lengths.clip(*_WORDS_A_DRAWING)).abs() + _WORDS_A_DRAWING[0] * too_wide.clip(lower=0)
     chosen = misfits[lengths <= 4 * max(_WORDS_A_DRAWING)].sample(frac=1, random_state=0).nsmallest(_DRAWINGS)
     return words[words["sentence"].isin(chosen.index)]
 

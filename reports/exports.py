@@ -5,70 +5,109 @@ import re
 import shutil
 import subprocess
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
+import psutil
 import vl_convert
 
-from probestore.errors import listing
+from probestore.errors import ProbestoreError, listing
 from probestore.messages import progress, warn
 from probestore.reports import formats
-from probestore.reports.content import Panel, Section
-from probestore.reports.page import specification, vega_lite_version
+from probestore.reports.charts.layout import TYPE, WIDTHS
+from probestore.reports.content import Panel, Report
+from probestore.reports.figures import Figure, specification
+from probestore.reports.formats.data import one_value_a_cell
+from probestore.reports.page import vega_lite_version
 from probestore.store.files import digest
 
-
-def _named_panels(sections: Sequence[Section]) -> Iterator[tuple[str, Panel]]:
-    taken: Counter[tuple[str, bool]] = Counter()
-    for section in sections:
-        for block in (block for block in section.blocks if not block.explorer):
-            for panel in block.panels:
-                words = " ".join([section.name, block.title, *panel.options.values(), panel.name]).lower()
-                name = re.sub(r"[^a-z0-9]+", "-", words).strip("-")[:180]
-                taken[key := (name, panel.table is None)] += 1
-                yield name if taken[key] == 1 else f"{name}--{taken[key]}", panel
+_LEAST_POINTS = 7
+_PIXELS_AN_INCH = 300
+_LEAST_ADDRESS_SPACE = 66 * 2**30
+_SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)" viewBox="[^"]*"')
 
 
-def table_files(sections: Sequence[Section]) -> Iterator[tuple[str, bytes]]:
-    for name, panel in _named_panels(sections):
+def data_files(report: Report) -> Iterator[tuple[str, bytes]]:
+    # With a byte order mark, or Excel garbles them.
+    for name, rows in report.data.items():
+        yield f"data/{name}.csv", formats.to_csv(rows).encode("utf-8-sig")
+    for name, text in report.studies.items():
+        yield f"data/{name}", text.encode()
+    for block, panel in report.panels():
         if panel.table is not None:
-            yield f"tables/{name}.csv", formats.to_csv(panel.table).encode("utf-8-sig")  # Or Excel garbles it.
-            yield f"tables/{name}.tex", formats.to_latex(panel.table).encode()
+            caption = " ".join(filter(None, [f"{block.title}.", block.caption, panel.facts and f"{panel.facts}."]))
+            yield f"tables/{panel.file}.csv", formats.to_csv(one_value_a_cell(panel.table)).encode("utf-8-sig")
+            yield f"tables/{panel.file}.tex", formats.to_latex(panel.table, caption, panel.file).encode()
 
 
-def figure_files(sections: Sequence[Section], forms: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-    figures = [(name, panel.chart) for name, panel in _named_panels(sections) if panel.chart and forms]
-    if not figures:
+def require_converter() -> None:
+    """It runs V8, which reserves more than 64 GB of addresses, and otherwise aborts the whole process."""
+    process = psutil.Process()
+    if hasattr(process, "rlimit") and 0 <= process.rlimit(psutil.RLIMIT_AS)[0] < _LEAST_ADDRESS_SPACE:
+        raise ProbestoreError(
+            "Figures cannot be exported under a `ulimit -v` of less than 66 GB. Raise it, or leave out --export and "
+            "save figures with the page's buttons."
+        )
+
+
+def _drawn(report: Report) -> dict[str, Panel]:
+    return {f"figures/{panel.file}": panel for _, panel in report.panels() if panel.chart}
+
+
+def _figure(panel: Panel) -> Figure:
+    assert panel.chart
+    return Figure(specification(panel.chart()), panel.facts)
+
+
+def figure_files(report: Report, forms: Sequence[str], width: str) -> Iterator[tuple[str, bytes]]:
+    if not (forms and (panels := _drawn(report))):
         return
     characters: set[str] = set()
-    with progress("Exporting figures", len(figures)) as advance:
-        for name, draw in figures:
-            svg = vl_convert.vegalite_to_svg(json.dumps(specification(draw())), vl_version=vega_lite_version())
-            characters.update(*re.findall(r"<text[^>]*>([^<]*)", svg))
+    too_small = []
+    with progress("Exporting figures", len(panels)) as advance:
+        for name, panel in panels.items():
+            svg, points = _for_paper(_figure(panel), width)
+            too_small += [panel.file] if points < _LEAST_POINTS else []
+            characters.update(*re.findall(r"<(?:text|tspan)[^>]*>([^<]*)", svg))
             for form in forms:
-                yield f"figures/{name}.{form}", _convert(svg, form)
+                yield f"{name}.{form}", _convert(svg, form)
             advance(1)
+    if too_small:
+        warn(f"To fit a page, these figures have text under {_LEAST_POINTS} pt: {listing(too_small, 4)}.")
     if set(forms) - {"svg"}:
         _check_fonts(characters)
 
 
-def chart_hashes(sections: Sequence[Section], files: Iterable[str]) -> dict[str, str]:
-    """For each of `files` that is a figure of these sections, a hash of its chart."""
-    charts = {f"figures/{name}": panel.chart for name, panel in _named_panels(sections) if panel.chart}
-    stems = {file: file.rpartition(".")[0] for file in files}
-    hashes = {stem: _chart_hash(charts[stem]()) for stem in set(stems.values()) if stem in charts}
+def _for_paper(figure: Figure, width: str) -> tuple[str, float]:
+    """SVG of exactly that width, and the size of its smallest text in points. A column gives way to a page."""
+    svg = vl_convert.vegalite_to_svg(json.dumps(figure.at(width)), vl_version=vega_lite_version())
+    size = _SIZE.search(svg)
+    assert size
+    drawn, height = map(float, size.groups())
+    scale = min(1, WIDTHS[width] / drawn)
+    points = scale * TYPE * 72 / 96
+    if points < _LEAST_POINTS and width != "page":
+        return _for_paper(figure, "page")
+    seen = WIDTHS[width] / scale
+    box = f'viewBox="{(drawn - seen) / 2:.2f} 0 {seen:.2f} {height}"'
+    sized = f'width="{WIDTHS[width] * 72 / 96:.2f}pt" height="{height * scale * 72 / 96:.2f}pt" {box}'
+    whole = f'<rect x="{(drawn - seen) / 2:.2f}" width="{seen:.2f}" height="{height}" fill="white"/>'
+    opening, _, rest = svg.replace(size[0], sized, 1).partition(">")
+    return f"{opening}>{whole}{rest}", points
+
+
+def chart_hashes(report: Report, files: Iterable[str]) -> dict[str, str]:
+    """For each of `files` that is a figure of this report, a hash of what it shows."""
+    panels, stems = _drawn(report), {file: file.rpartition(".")[0] for file in files}
+    hashes = {stem: digest(vars(_figure(panels[stem]))) for stem in set(stems.values()) if stem in panels}
     return {file: hashes[stem] for file, stem in stems.items() if stem in hashes}
-
-
-def _chart_hash(chart: Any) -> str:
-    return digest(specification(chart))
 
 
 def _convert(svg: str, form: str) -> bytes:
     if form == "svg":
         return svg.encode()
-    return vl_convert.svg_to_pdf(svg) if form == "pdf" else vl_convert.svg_to_png(svg, scale=2)
+    # The converter takes an SVG's pixel for a point, where an inch has 96 of the one and 72 of the other.
+    in_points = re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg, count=2)
+    return vl_convert.svg_to_pdf(in_points) if form == "pdf" else vl_convert.svg_to_png(in_points, ppi=_PIXELS_AN_INCH)
 
 
 def _check_fonts(characters: set[str]) -> None:

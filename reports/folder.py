@@ -20,7 +20,7 @@ _SECONDS_OF_SLACK = 0.5  # A copy of the folder gives its files nearly one time,
 @dataclass(frozen=True)
 class Manifest:
     stamp: str = ""  # Of what the page shows; "" while it is being written.
-    forms: list[str] = field(default_factory=list)  # Those in which every figure is exported.
+    forms: list[str] = field(default_factory=list)  # Those in which every figure is exported, as "svg" or "svg column".
     files: list[str] = field(default_factory=list)
     hashes: dict[str, list[str]] = field(default_factory=dict)  # What each file may hold. The first release kept none.
     charts: dict[str, str] = field(default_factory=dict)  # For each exported figure, a hash of the chart that it shows.
@@ -36,7 +36,7 @@ class Manifest:
 
     def own_files(self, out: Path) -> dict[str, str]:
         """The hash of each file that is there and is still as a report wrote it."""
-        paths = [out / PAGE, *out.glob("tables/*"), *out.glob("figures/*")]
+        paths = [out / PAGE, *out.glob("data/*"), *out.glob("tables/*"), *out.glob("figures/*")]
         listed = {name: path for path in paths if (name := path.relative_to(out).as_posix()) in self.files}
         found = {name: _hash(path.read_bytes()) for name, path in listed.items() if path.is_file()}
         if self.hashes or not found:

@@ -1,11 +1,16 @@
 """Words for codes, column names and metrics."""
 
+import re
+from collections.abc import Iterable
+
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import COMMON, Dimension
+from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.store.results import DESCRIPTIVE
-from probestore.studies import languages, models, registry, tasks
+from probestore.store.text import as_text
+from probestore.studies import display, languages, registry, tasks
 
 SAME = "Same"  # For the other side of a pair, where it has the model or the language of the first.
 # Columns that are no analysis's dimension.
@@ -21,9 +26,13 @@ _WORDS = {
     "model_kind": "Kind of model",
     "neighbour_language": "Neighbour's language",
     "p": "p",
+    "unlike": "They also differ in",
     "p_holm": "p (Holm)",
 }
-_HOLDS = {"other_model": "model", **dict.fromkeys(("cluster", "neighbour_language", "identified"), "language")}
+_HOLDS = {
+    **dict.fromkeys(("other_model", "series"), "model"),
+    **dict.fromkeys(("cluster", "neighbour_language", "identified"), "language"),
+}
 _VALUES = {
     "coverage": {"base-only": "base only"},
     "label_column": {"": "The task's own"},
@@ -80,17 +89,18 @@ def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.Data
     for column in rows:
         kind = holds.get(column) or column
         if kind in ("language", "model", *_VALUES):
-            names = {code: _shown(kind, code) for code in rows[column].dropna().unique()}
+            names = {code: name_of(kind, code) for code in rows[column].dropna().unique()}
             renamed[column] = rows[column].map(names | _told_apart(rows, column, names))
     for own in (own for own in dimensions if own.beside and own.holds and {own.name, own.beside} <= set(rows)):
         renamed[own.name] = renamed[own.name].mask(rows[own.name] == rows[own.beside], SAME)
     return rows.assign(**renamed)
 
 
-def _shown(kind: str, code: str) -> str:
+def name_of(kind: str, code: str) -> str:
+    """The name of a language, a model, a corpus or the like."""
     if kind == "language":
         return languages.display_name(code)
-    return models.display_name(code) if kind == "model" else _VALUES[kind].get(code, code)
+    return display.display_name(code) if kind == "model" else _VALUES.get(kind, {}).get(code, code)
 
 
 def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[str, str]:
@@ -100,11 +110,24 @@ def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[
     scope = ["corpus"] if "corpus" in rows and column != "corpus" else []
     distinct = rows[[*scope, column]].drop_duplicates().dropna()
     clashing = distinct.assign(**{column: distinct[column].map(names)}).duplicated(keep=False)
-    return {code: f"{names[code]} ({code})" for code in distinct[column][clashing]}
+    return {
+        code: code if code.endswith(f"/{names[code]}") else f"{names[code]} ({code})"
+        for code in distinct[column][clashing]
+    }
 
 
 def varying(rows: pd.DataFrame, columns: list[str]) -> list[str]:
     return [column for column in columns if column in rows and rows[column].nunique() > 1]
+
+
+def ranges(numbers: Iterable[int], dash: str = "-", comma: str = ",") -> str:
+    """Such as 0,4,8-12."""
+    present = set(numbers)
+    starts = sorted(number for number in present if number - 1 not in present)
+    stops = sorted(number for number in present if number + 1 not in present)
+    return comma.join(
+        str(start) if start == stop else f"{start}{dash}{stop}" for start, stop in zip(starts, stops, strict=True)
+    )
 
 
 def with_values(texts: pd.Series, rows: pd.DataFrame, columns: list[str], declaration: Declaration) -> pd.Series:
@@ -113,3 +136,26 @@ def with_values(texts: pd.Series, rows: pd.DataFrame, columns: list[str], declar
         name = f"{words(column, declaration).lower()} " if pd.api.types.is_numeric_dtype(rows[column]) else ""
         texts = texts + f", {name}" + rows[column].astype(str)
     return texts
+
+
+def with_fold_layers(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """Where folds were taken at different layers, all of those stand for the layer, as in 4/7."""
+    if (column := prefix + FOLD_LAYERS) not in rows:
+        return rows
+    texts = as_text(rows[column]).map(lambda text: "/".join(sorted(set(text.split(",")) - {""}, key=int)))
+    return rows.assign(**{f"{prefix}layer": texts.where(texts != "", as_text(rows[f"{prefix}layer"]))})
+
+
+def filled(rows: pd.DataFrame, column: str) -> bool:
+    return column in rows and bool((as_text(rows[column]) != "").any())
+
+
+def joined(names: Iterable[str], word: str = "and") -> str:
+    *rest, last = list(names) or [""]
+    return f"{', '.join(rest)} {word} {last}" if rest else last
+
+
+def in_a_sentence(heading: str) -> str:
+    """Without its first capital, unless that is part of a name such as F1 or BiLSTM."""
+    first = re.match(r"[^\s-]*", heading)
+    return heading[:1].lower() + heading[1:] if first and first[0][1:].islower() else heading

@@ -3,16 +3,22 @@
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
+import pandas as pd
+
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import OF
 from probestore.errors import listing
 from probestore.messages import counted
 from probestore.metrics import RESAMPLES
+from probestore.reports import facts
 from probestore.reports.content import Section
+from probestore.reports.labels import filled, joined, name_of
+from probestore.store import settings
 from probestore.store.groups import Group
 from probestore.store.holders import Holders
 from probestore.store.index import Index
 from probestore.studies.baselines import BILSTM, TWIN
-from probestore.studies.models import display_name
+from probestore.studies.display import display_name
 from probestore.studies.units import POOLINGS
 
 _PAPERS = (
@@ -21,18 +27,36 @@ _PAPERS = (
 )
 
 
-def methods_section(index: Index, declarations: Sequence[Declaration], has_intervals: bool) -> Section:
+def methods_section(index: Index, analyses: Sequence[tuple[Declaration, pd.DataFrame]]) -> Section:
+    """Each analysis comes with all its results."""
+    declarations = [declaration for declaration, _ in analyses]
     sentences = [*_vectors(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
-    if has_intervals:
+    if any(rows["low"].notna().any() for _, rows in analyses):
         sentences.append(
             f"95% intervals cover the choice of sentences (for generation, of prompts), by {RESAMPLES:,} bootstrap "
             "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the "
             "others are t intervals, paired for differences."
         )
-    paragraphs = [" ".join(dict.fromkeys(sentences))]
+    scored = (text for declaration, rows in analyses if "corpus" in rows for text in _scored(rows, declaration))
+    paragraphs = list(filter(None, [" ".join(dict.fromkeys(sentences)), " ".join(scored)]))
     if credits := sorted(set(_credits(index, declarations)) - {""}):
         paragraphs.append(f"Data: {'; '.join(credits)}.")
     return Section("methods", "Methods", [*paragraphs, f"{_PAPERS} Made with probestore {version('probestore')}."])
+
+
+def _scored(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
+    """A sentence for each corpus and set of models that were run alike."""
+    if declaration.from_figures or "model" not in rows:
+        return
+    alike: dict[tuple[str, str], list[str]] = {}
+    for (*_, model), own in rows.groupby([name for name in (OF.name, "corpus", "model") if name in rows], sort=False):
+        terms = list(facts.conditions(own.drop(columns=["model", "language"], errors="ignore"), declaration))
+        if filled(own, "language"):
+            terms.insert(1, joined(name_of("language", code) for code in own["language"].unique() if code))
+        name = own["series"].iloc[0] if filled(own, "series") else model
+        alike.setdefault((facts.subject(own, declaration), "; ".join(terms)), []).append(display_name(str(name)))
+    for (subject, conditions), models in alike.items():
+        yield f"{subject}, with {listing(models, 100)}: {conditions}."
 
 
 def _credits(index: Index, declarations: Sequence[Declaration]) -> Iterator[str]:
@@ -62,11 +86,21 @@ def _vectors(index: Index) -> Iterator[str]:
         yield f"The vectors of {imported} were made elsewhere, and imported."
     if normalised := listing(group.corpus for group in own if group.provenance.normalised):
         yield f"Text was normalised to Unicode NFC for {normalised}."
+    yield from _caps(index, own)
     kinds = {group.provenance.baseline for group in every}
     if TWIN.name in kinds:
         yield "A twin is the same architecture with seeded random weights."
     if BILSTM.name in kinds:
         yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
+
+
+def _caps(index: Index, groups: Sequence[Group]) -> Iterator[str]:
+    capped: dict[int, list[str]] = {}
+    for group in {group.items: group for group in groups if group.split == "train"}.values():
+        if cap := settings.behind(index.path, index.contents.holders, group).get("max_train_sentences"):
+            capped.setdefault(cap, []).append(name_of("corpus", group.corpus))
+    for cap, corpora in capped.items():
+        yield f"Train was capped at a seeded sample of {cap:,} sentences a language for {listing(corpora)}."
 
 
 def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
@@ -77,7 +111,9 @@ def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
         if series := holders.lineage(group.model).series:
             steps = [holders.lineage(own).step for own in holders.members(series)]
             return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
-        return f"{display_name(group.model)} ({group.identity['revision'].removeprefix('openai:')[:12]})"
+        name, revision = display_name(group.model), group.identity["revision"].removeprefix("openai:")[:12]
+        source = group.provenance.blueprint.source.partition("@")[0]
+        return f"{name} ({source}, revision {revision})" if source and source != name else f"{name} ({revision})"
 
     models = map(described, groups)
     library = listed(group.provenance.versions.get("transformers", "") for group in groups)

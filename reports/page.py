@@ -1,44 +1,54 @@
-"""Sections as one HTML page that needs no network."""
+"""A report as one HTML page that needs no network."""
 
 import json
-from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import vl_convert
 
-from probestore.reports import formats
-from probestore.reports.content import Block, Section
+from probestore.reports import figures
+from probestore.reports.charts.layout import WIDTHS
+from probestore.reports.content import Block, Panel, Report
+from probestore.reports.formats.html import to_html
 
 _ASSETS = Path(__file__).with_name("assets")
+_SCRIPTS = ("dom.js", "address.js", "tooltips.js", "saving.js", "charts.js", "tables.js", "page.js")
 
 
-def render(sections: Sequence[Section]) -> str:
+def render(report: Report) -> str:
     charts = _Charts()
-    blocks = [charts.block(block) for section in sections for block in section.blocks]
+    blocks = {block.name: charts.block(block) for section in report.sections for block in section.every_block}
     data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": charts.points}
-    template = jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
-    vega = vl_convert.javascript_bundle(vl_version=vega_lite_version())  # type: ignore[call-arg]
-    return template.render(
-        sections=sections,
-        cells=formats.cells,
+    return _template().render(
+        report=report,
+        to_html=to_html,
         style=(_ASSETS / "page.css").read_text("utf-8"),
-        script=(_ASSETS / "page.js").read_text("utf-8"),
-        vega=vega.replace("</script", "<\\/script"),
+        script="\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS),
+        vega=_vega(),
         # With no "<" left, no text can end the script element.
-        data=json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        data=json.dumps(data | {"widths": WIDTHS}, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace(
+            "<", "\\u003c"
+        ),
     )
+
+
+@cache
+def _template() -> jinja2.Template:
+    return jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
+
+
+@cache
+def _vega() -> str:
+    # Without a snippet, vl-convert starts V8, which aborts the process under `ulimit -v`.
+    bundle = vl_convert.javascript_bundle("window.vega = vega; window.vegaLite = vegaLite;", vega_lite_version())
+    return bundle.replace("</script", "<\\/script")
 
 
 def vega_lite_version() -> str:
     """The newest, even beside Altair 5: vl-convert has only Vega 6, which warns of an older Vega-Lite."""
     return vl_convert.get_vegalite_versions()[-1]
-
-
-def specification(chart: Any) -> dict[str, Any]:
-    """The Vega-Lite of a chart, with its data under `datasets`. The tests check it against the schema."""
-    return chart.to_dict(validate=False)
 
 
 def _packed(values: Any) -> dict[str, Any]:
@@ -61,22 +71,21 @@ class _Charts:
     def block(self, block: Block) -> list[dict[str, Any]]:
         if block.points and not any(block.points is points for points in self.points):
             self.points.append(block.points)
-        panels = []
-        for panel in block.panels:
-            entry: dict[str, Any] = {"options": panel.options}
-            if draw := panel.outline or panel.chart:
-                entry |= {"spec": self._number(draw), "views": list(panel.views), "explorer": block.explorer}
-                if block.points:
-                    entry["points"] = len(self.points) - 1
-            elif panel.table is not None:
-                entry["cells"] = formats.cells(panel.table) if panel.options else None
-            panels.append(entry)
-        return panels
+        return [{"options": panel.options, **self._chart(panel, block)} for panel in block.panels]
+
+    def _chart(self, panel: Panel, block: Block) -> dict[str, Any]:
+        if not (draw := panel.outline or panel.chart):
+            return {}
+        number = self._number(draw)
+        entry = {"spec": number, "heading": figures.heading(self.specs[number]["spec"], panel.facts)}
+        entry |= {"file": panel.file, "facts": panel.facts}
+        if block.points:
+            entry |= {"points": len(self.points) - 1, "views": list(panel.views), "explorer": block.explorer}
+        return entry
 
     def _number(self, draw: Any) -> int:
         if draw not in self._numbers:
-            spec = specification(draw())
-            del spec["$schema"]  # It names the version that Altair was made for.
+            spec = figures.specification(draw())
             own = spec.pop("datasets", {})
             self.datasets |= {name: _packed(values) for name, values in own.items()}
             self._numbers[draw] = len(self.specs)

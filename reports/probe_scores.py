@@ -17,6 +17,7 @@ from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.store.reader import Reader
 
 _SCORE = ["value", "low", "high", "n"]
+_IS_SHARE = "is_share"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,14 @@ class ProbeScores:
         """The task's score and its difference from its baseline, the leading one first."""
         present = self.declaration.headlines(list(self.rows["metric"].unique()))
         return self.declaration.compared(present)
+
+    def has_other_train(self, rows: pd.DataFrame) -> bool:
+        """Whether a probe's train differs in size from that of the analysis's `rows` beside it."""
+        ours, theirs = (
+            own.reindex(columns=[*self.keys, "train_sentences"]).drop_duplicates() for own in (rows, self.rows)
+        )
+        both = ours.fillna(dict.fromkeys(self.keys, "")).merge(theirs, on=self.keys).dropna()
+        return bool((both["train_sentences_x"] != both["train_sentences_y"]).any())
 
 
 def probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> ProbeScores | None:
@@ -65,7 +74,9 @@ def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
     if not added:
         return rows, declaration
     further = pd.concat(added)
-    metrics = [Metric(name, name, headline=True) for name in further["metric"].unique()]
+    shares = further.groupby("metric", sort=False)[_IS_SHARE].all()
+    metrics = [Metric(str(name), str(name), headline=True, share=bool(share)) for name, share in shares.items()]
+    further = further.drop(columns=_IS_SHARE)
     first, *rest = declaration.metrics
     return pd.concat([rows, further], ignore_index=True), replace(declaration, metrics=(first, *metrics, *rest))
 
@@ -77,4 +88,5 @@ def _in_place_of(rows: pd.DataFrame, found: ProbeScores) -> pd.DataFrame:
     others = [name for name in found.declaration.variants if name not in found.keys]
     scores = scores.assign(metric=with_values(names, scores, others, found.declaration))
     keys = [name for name in (*found.keys, LAYER.name, "split") if name in rows]
-    return rows.drop(columns=["metric", *_SCORE]).merge(scores[[*keys, "metric", *_SCORE]], on=keys)
+    merged = rows.drop(columns=["metric", *_SCORE]).merge(scores[[*keys, "metric", *_SCORE]], on=keys)
+    return merged.assign(**{_IS_SHARE: found.declaration.is_share(found.metrics[0])})

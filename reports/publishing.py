@@ -1,45 +1,71 @@
 """Writing a report's folder. It is left alone if nothing that it shows has changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
 from probestore.messages import say
-from probestore.reports.content import Section
+from probestore.reports.content import Report
 from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
-from probestore.store import cell_folders
+from probestore.reports.narrowing import NarrowedIndex, Only
+from probestore.store import cell_folders, model_labels
 from probestore.store.cells import StoredCell
 from probestore.store.files import digest
 from probestore.store.index import Index
-from probestore.store.reader import Reader
+from probestore.studies.display import names_in
 from probestore.studies.names import resolve
 
+if TYPE_CHECKING:
+    from probestore.reports.findings.boards import Tester
 
-def publish(index: Index, out: Path, exports: Sequence[str], text: bool) -> Path:
-    store = Reader(index)
-    forms = [resolve("export format", form, ["svg", "pdf", "png"]) for form in exports]
-    if out.resolve().is_relative_to(index.path):
+
+@dataclass(frozen=True)
+class Request:
+    out: Path
+    exports: Sequence[str] = ()
+    width: str = "page"
+    text: bool = True
+    only: Only = field(default_factory=Only)
+
+
+# Gives the study files that redo some tasks, by name, for a folder. They are the analysis stage's work.
+Redoer = Callable[[Index, Sequence[str], Path], Mapping[str, str]]
+
+
+def publish(whole: Index, request: Request, test: "Tester", redo: Redoer) -> Path:
+    forms = [resolve("export format", form, ["svg", "pdf", "png"]) for form in request.exports]
+    request = replace(request, exports=forms, width=resolve("width", request.width, ["page", "column"]))
+    out, tasks = request.out, cell_folders.tasks(whole.path)
+    if out.resolve().is_relative_to(whole.path):
         raise ProbestoreError(f"{out} is inside the store. Give --out a folder beside it.")
     # A cell that is refitted keeps its address, so its time counts too.
-    stored = [(entry.cell.address, entry.written) for entry in _shown_cells(index)]
-    if not store.tasks():
-        raise ProbestoreError(f"{index.path} holds no results. Run `probestore analyse` first.")
+    stored = [(entry.cell.address, entry.written) for entry in _shown_cells(whole)]
+    if not tasks:
+        raise ProbestoreError(f"{whole.path} holds no results. Run `probestore analyse` first.")
+    index = NarrowedIndex(whole, request.only)
 
-    def sections() -> Sequence[Section]:
+    def build() -> Report:
         from probestore.reports.outline import outline
 
-        return outline(store, index, text)
+        report = outline(index, request.text, test)
+        shown = [section.name for section in report.sections if section.name in tasks]
+        return replace(report, studies=redo(index, shown, out / "data"))
 
-    declared = [repr(index.declaration(task)) for task in store.tasks()]
-    extracted = [(group.fingerprint, group.provenance.as_record()) for group in index.groups()]
-    labels = [items.about(index.path) for items in dict.fromkeys(group.items for group in index.groups())]
-    steps = {model: index.contents.holders.lineage(model).columns for model in index.contents.holders.models}
-    return _write(out, sections, forms, digest([stored, declared, extracted, labels, steps, text]))
+    declared = [repr(whole.declaration(task)) for task in tasks]
+    extracted = [(group.fingerprint, group.provenance.as_record()) for group in whole.groups()]
+    labels = [items.about(whole.path) for items in dict.fromkeys(group.items for group in whole.groups())]
+    steps = {model: whole.contents.holders.lineage(model).columns for model in whole.contents.holders.models}
+    asked = [request.text, index.named_tasks, request.only.models, request.only.languages]
+    content = digest([stored, declared, extracted, labels, steps, model_labels.read(whole.path), asked])
+    with names_in(whole.path):
+        return _write(request, build, content)
 
 
 def _shown_cells(index: Index) -> Iterator[StoredCell]:
@@ -53,16 +79,19 @@ def _shown_cells(index: Index) -> Iterator[StoredCell]:
 def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out: Path) -> Path:
     from probestore.reports.outline import lone_outline
 
-    page = _write(out, lambda: lone_outline(declaration, tables), ["svg"], digest(tables["languages"].to_dict("list")))
+    content = digest(tables["languages"].to_dict("list"))
+    page = _write(Request(out, ["svg"]), lambda: lone_outline(declaration, tables), content)
     say(f"The maps and trees are in {page}, and as SVG in {out / 'figures'}.")
     return page
 
 
-def _write(out: Path, build: Callable[[], Sequence[Section]], forms: Sequence[str], content: str) -> Path:
+def _write(request: Request, build: Callable[[], Report], content: str) -> Path:
+    out, forms = request.out, request.exports
+    at_width = "" if request.width == "page" else f" {request.width}"
     require_own_page(out)
     stamp, earlier = digest([content, version("probestore")]), Manifest.read(out)
     is_whole = all((out / name).is_file() for name in earlier.files)
-    if earlier.stamp == stamp and is_whole and set(forms) <= set(earlier.forms):
+    if earlier.stamp == stamp and is_whole and {form + at_width for form in forms} <= set(earlier.forms):
         return out / PAGE
     from altair.utils.schemapi import debug_mode
 
@@ -72,15 +101,18 @@ def _write(out: Path, build: Callable[[], Sequence[Section]], forms: Sequence[st
     exported = [name for name in earlier.own_files(out) if name.startswith("figures/")]
     # The first release did not record what its figures show, so they are drawn again.
     forms = sorted({*forms, *(name.rpartition(".")[2] for name in exported if not earlier.hashes)})
+    if forms:
+        exports.require_converter()
     # Checking each piece of each chart against the schema would take most of the time.
     with debug_mode(False):
-        sections = build()
-        files = dict(chain(exports.table_files(sections), exports.figure_files(sections, forms)))
-        files[PAGE] = page.render(sections).encode()
-        charts = exports.chart_hashes(sections, [*files, *exported])
+        report = build()
+        files = dict(chain(exports.data_files(report), exports.figure_files(report, forms, request.width)))
+        files[PAGE] = page.render(report).encode()
+        charts = exports.chart_hashes(report, [*files, *exported])
     current = [name for name in exported if name in charts and charts[name] == earlier.charts.get(name)]
     if outdated := set(exported) - set(current) - set(files):
         say(f"{len(outdated)} exported figures may no longer show these results, and are removed. --export makes them.")
-    complete = [*forms, *(earlier.forms if earlier.stamp == stamp and is_whole else ())]
+    untouched = [own for own in earlier.forms if own.split()[0] not in forms and earlier.stamp == stamp and is_whole]
+    complete = [*(form + at_width for form in forms), *untouched]
     replace_files(out, files, current, Manifest(stamp, sorted(set(complete)), charts=charts))
     return out / PAGE

@@ -1,66 +1,84 @@
 """What each command prints: data on standard output, and notes on standard error."""
 
 import sys
+import textwrap
 from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
 
-from probestore.declarations.dimensions import OF
+from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import say, size_in_words, warn
-from probestore.reports import formats, labels, tables
+from probestore.reports import facts, formats, labels, tables, warnings
+from probestore.reports.formats.text import MOST_COLUMNS
 from probestore.reports.probe_scores import with_probe_scores
+from probestore.reports.warnings import Notice
 from probestore.store.reader import Reader
+from probestore.studies.display import names_in
 
 _MOST_WARNINGS = 12
 
 
-def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.DataFrame], caption: str = "") -> None:
     """CSV and JSON give the rows as they are; the other formats lay them out for people."""
-    sys.stdout.write(formats.FORMATS[form](rows if form in ("csv", "json") else layout(rows)))
+    if form in ("csv", "json"):
+        text = formats.to_csv(rows) if form == "csv" else formats.to_json(rows)
+    else:
+        text = formats.to_latex(layout(rows), caption) if form == "latex" else formats.to_text(layout(rows))
+    sys.stdout.write(text)
     sys.stdout.flush()
 
 
-def show_results(results: pd.DataFrame, store: Reader | None, form: str = "table", best: bool = False) -> None:
-    """`store` holds the declaration of an analysis that is not installed."""
-    declaration = store.declaration(results["task"].iloc[0]) if store else labels.declaration_of(results)
-    finding = declaration.finding if best else None
+def show_results(results: pd.DataFrame, store: Reader, form: str = "table", best: bool = False) -> None:
+    """`store` holds the models' labels, and the declaration of an analysis that is not installed."""
+    declaration = store.declaration(results["task"].iloc[0])
+    with names_in(store.path):
+        if form == "table":
+            _show_heading(results, declaration, best)
+            results, declaration = with_probe_scores(store, results, declaration)
+        _show_scores(results, declaration, form, best)
+
+
+def show_unstored(results: pd.DataFrame, form: str) -> None:
+    declaration = labels.declaration_of(results)
     if form == "table":
-        # A column names the task only where there are several.
-        of = results[OF.name].unique() if OF.name in results else []
-        heading = [f"{declaration.title} of {of[0]}" if len(of) == 1 else declaration.title]
-        if finding and finding.heading:
-            heading.append(finding.heading)
-        print(", ".join(heading) + tables.scope(results, best))
-    if form == "table" and store:
-        results, declaration = with_probe_scores(store, results, declaration)
+        _show_heading(results, declaration, best=False)
+    _show_scores(results, declaration, form, best=False)
+
+
+def _show_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -> None:
+    heading = [facts.subject(results, declaration)]
+    if best and declaration.finding and declaration.finding.heading:
+        heading.append(declaration.finding.heading)
+    _print(", ".join(heading) + facts.scope(results, best))
+
+
+def _print(line: str) -> None:
+    print(textwrap.fill(line, MOST_COLUMNS))
+
+
+def _show_scores(results: pd.DataFrame, declaration: Declaration, form: str, best: bool) -> None:
+    finding = declaration.finding if best else None
     gridded = finding and (finding.heading or form == "latex")
     layout = partial(tables.grid if gridded else tables.summary, declaration=declaration)
     if form in ("table", "latex") and "model" in results:
         # Rows about a corpus alone have other metrics than those about a model.
-        for _, part in results.groupby(results["model"] == ""):
-            show(part, form, layout)
+        parts = [part for _, part in results.groupby(results["model"] == "")]
     else:
-        show(results, form, layout)
+        parts = [results]
+    for part in parts:
+        show(part, form, layout, f"{facts.facts(part, declaration)}{facts.scope(part, best)}.")
     if "corpus" in results and (results["corpus"] == "sample").any():
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
-    _show_warnings(tables.warnings(results, declaration))
+    _show_warnings(warnings.in_results(results, declaration))
 
 
-def _show_warnings(warnings: list[str]) -> None:
-    for warning in warnings[:_MOST_WARNINGS]:
-        warn(warning)
-    if len(warnings) > _MOST_WARNINGS:
-        say(f"{len(warnings) - _MOST_WARNINGS} more warnings are in the `warning` column of --format csv.")
-
-
-def _layer_ranges(layers: tuple[int, ...]) -> str:
-    starts = [layer for layer in layers if layer - 1 not in layers]
-    stops = [layer for layer in layers if layer + 1 not in layers]
-    return ",".join(
-        str(start) if start == stop else f"{start}-{stop}" for start, stop in zip(starts, stops, strict=True)
-    )
+def _show_warnings(notices: list[Notice]) -> None:
+    for notice in notices[:_MOST_WARNINGS]:
+        warn(str(notice))
+    if len(notices) > _MOST_WARNINGS:
+        say(f"{len(notices) - _MOST_WARNINGS} more warnings are in the `warning` column of --format csv.")
 
 
 def _distinct(values: pd.Series) -> str:
@@ -69,14 +87,14 @@ def _distinct(values: pd.Series) -> str:
 
 def _catalog_layout(catalog: pd.DataFrame) -> pd.DataFrame:
     keys = ["model", "corpus", "language", "unit", "pooling", "layers", "precision"]
-    catalog = catalog.assign(layers=catalog["layers"].map(_layer_ranges))
+    catalog = catalog.assign(layers=catalog["layers"].map(labels.ranges))
     table = catalog.groupby(keys).agg(splits=("split", _distinct), rows=("rows", "sum"), size=("bytes", "sum"))
     return table.assign(size=table["size"].map(size_in_words)).reset_index().rename(columns=labels.words)
 
 
 def show_catalog(catalog: pd.DataFrame, form: str) -> None:
     if len(catalog) or form != "table":
-        show(catalog, form, _catalog_layout)
+        show(catalog, form, _catalog_layout, "The stored vectors.")
     say(f"{len(catalog)} groups of vectors, {size_in_words(catalog['bytes'].sum())} in all.")
 
 
@@ -95,7 +113,7 @@ def show_the_rest(store: Reader, form: str) -> None:
     pruned, set_aside = store.pruned(), store.set_aside()
     if len(pruned):
         say(f"{len(pruned)} groups of vectors are pruned, and their results are kept.")
-        keys = pruned.assign(layers=pruned["layers"].map(_layer_ranges)).groupby(
+        keys = pruned.assign(layers=pruned["layers"].map(labels.ranges)).groupby(
             ["model", "corpus", "layers", "settings"]
         )
         if form == "table":
@@ -113,8 +131,10 @@ def show_the_rest(store: Reader, form: str) -> None:
 
 def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
     declaration = store.declaration(rows["task"].iloc[0])
-    show(rows, form, partial(tables.comparison, declaration=declaration))
-    _show_warnings(tables.comparison_warnings(rows, declaration))
+    caption = f"Paired tests. {facts.subject(rows, declaration)}{facts.scope(rows)}."
+    with names_in(store.path):
+        show(rows, form, partial(tables.comparison, declaration=declaration), caption)
+        _show_warnings(warnings.in_comparison(rows, declaration))
 
 
 def show_plan(plan: pd.DataFrame) -> None:
@@ -155,7 +175,7 @@ def show_coverage(found: dict[str, pd.DataFrame], form: str) -> None:
     if form == "table":
         for level in ("family", "branch", "region"):
             print(formats.to_text(tables.coverage_counts(found["scores"], level)))
-    show(found["languages"], form, tables.seen_and_unseen)
+    show(found["languages"], form, tables.seen_and_unseen, "The languages that the models were trained on.")
 
 
 def show_damage(damage: pd.DataFrame, check_only: bool) -> None:

@@ -20,6 +20,7 @@ from probestore.store import (
     files,
     groups,
     holders,
+    model_labels,
     own_tasks,
     set_aside,
     settings,
@@ -51,6 +52,7 @@ def copy(index: Index, target: Path, with_vectors: bool, **where: Any) -> None:
         raise ProbestoreError(f"{lack} Copy less, pass --no-vectors, or free some with `probestore prune`.")
     upgrade.prepare(target)
     own_tasks.remember(target, own_tasks.read(root) | own_tasks.read(target))
+    model_labels.remember(target, model_labels.read(root) | model_labels.read(target))
     _give_names(index.contents, target, tables, models)
     with _naming_removals(root, chosen, entries), progress("Copying", len(chosen) + len(entries)) as advance:
         for group in chosen:

@@ -14,6 +14,7 @@ _MARKERS = {number: json.dumps({"format": number}).encode() + b"\n" for number i
 _OWN_NAMES = {
     MARKER,
     "probestore-holders.json",
+    "probestore-labels.json",
     "probestore-tasks.json",
     "vectors",
     "items",

@@ -31,7 +31,19 @@ def all_paths(root: Path) -> list[Path]:
 
 def portable(root: Path, location: str) -> str:
     """A path as a study file of the store gives it. It is never absolute, and so names no user."""
-    target, here, home = Path(location).expanduser().resolve(), root.resolve() / "settings", Path.home().resolve()
+    return _relative(root.resolve() / "settings", location)
+
+
+def seen_from(folder: Path, root: Path, recorded: str) -> str:
+    """Data or a model that the store at `root` recorded, as a study file in `folder` gives it."""
+    if not _is_path(recorded):
+        return recorded
+    relative = _relative(folder.resolve(), str(located(root, recorded)))
+    return relative if _is_path(relative) else f"./{relative}"
+
+
+def _relative(here: Path, location: str) -> str:
+    target, home = Path(location).expanduser().resolve(), Path.home().resolve()
     if target.is_relative_to(home) and not here.is_relative_to(home):
         return f"~/{target.relative_to(home).as_posix()}"
     if target.drive != here.drive:
@@ -101,6 +113,14 @@ def in_force(root: Path, holders: Holders, group: Group) -> str:
             if texts.get(group.split) == group.text_hash and all(held) and path(root, name).exists():
                 return name
     return ""
+
+
+def behind(root: Path, holders: Holders, group: Group) -> dict[str, Any]:
+    """The settings of that file, with the data that the group's labels last came from; empty if there is none."""
+    if not (name := in_force(root, holders, group)):
+        return {}
+    recorded = _read(root, name)
+    return recorded | {"data": group.items.about(root).data or recorded["data"]}
 
 
 def bringing_back(root: Path, group: Group) -> str:

@@ -20,6 +20,7 @@ from probestore.store import (
     groups,
     holders,
     items,
+    model_labels,
     own_tasks,
     settings,
 )
@@ -110,7 +111,7 @@ def _subjects(index: Index) -> Iterator[_Subject]:
     for path in declarations.all_paths(root):
         yield _Subject(partial(_check_if_there, path), _cure(index, path.parent.name))
     yield _Subject(partial(_check_holders, root), "extract")
-    for path in [root / own_tasks.FILE, *settings.all_paths(root)]:
+    for path in [root / own_tasks.FILE, root / model_labels.FILE, *settings.all_paths(root)]:
         yield _Subject(partial(_check_if_there, path), "extract")
     users: dict[Path, list[Path]] = {table.path: [] for table in items.all_tables(root)}
     for group in groups.readable(folders):

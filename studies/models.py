@@ -105,9 +105,8 @@ def hub_id(name: str) -> str:
     return name
 
 
-def display_name(name: str) -> str:
-    full, at, revision = name.partition("@")
-    return _built_in().get(full, {}).get("label", full) + at + revision
+def built_in_label(name: str) -> str:
+    return _built_in().get(name, {}).get("label", "")
 
 
 def known_base(source: str) -> str:

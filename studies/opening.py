@@ -6,10 +6,13 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from probestore.errors import UnknownNameError
 from probestore.spellings import local_folder, singular_or_plural
+from probestore.store import model_labels
 from probestore.store.index import Index
 from probestore.store.reader import Reader
 from probestore.studies import registry
+from probestore.studies.models import hub_id
 from probestore.studies.names import resolve
 from probestore.studies.stored_models import model_from_folder, models_behind
 
@@ -23,7 +26,14 @@ def open_index(path: str | Path, to_delete: bool = False) -> Index:
 def _resolve_in(root: Path, to_delete: bool, kind: str, name: Any, present: Sequence[Any]) -> Any:
     if kind == "model" and name not in present and "/" in str(name):
         name = model_from_folder(root, str(name), to_delete)
-    return resolve(kind, name, present)
+    try:
+        return resolve(kind, name, present)
+    except UnknownNameError:
+        labels = model_labels.read(root) if kind == "model" else {}
+        meant = [model for model in present if labels.get(hub_id(str(model)), "").casefold() == str(name).casefold()]
+        if len(meant) != 1:
+            raise
+        return meant[0]
 
 
 class Store(Reader):

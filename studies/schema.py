@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ByteSize,
@@ -38,6 +39,7 @@ RUN_MODELS = (*STORE_MODELS, "embed")
 CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
 CHOOSE_VECTORS = ("extract", "analyse", "embed")
 Metric = Annotated[str, one_of("metric", [*TASK_METRICS, AUTO])]
+_LONGEST_LABEL = 40
 _COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "index", "pos", "ner", "topic")
 
 
@@ -95,6 +97,13 @@ def _size(value: Any) -> int | None:
     if size < 1000 or (isinstance(value, str) and not value.strip()[-1].isalpha()):
         raise ValueError(f"'{value}' is no amount of memory; write it like 6GB, 1.5GB or 500MB")
     return size
+
+
+def _label(text: str) -> str:
+    label = " ".join(text.split())
+    if len(label) > _LONGEST_LABEL:
+        raise ValueError(f"give at most {_LONGEST_LABEL} characters, so that it fits a legend")
+    return label
 
 
 def spell_keys(given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
@@ -230,6 +239,7 @@ class TaskSettings(Section):
 
 class ModelSettings(Section):
     path: Text | None = None
+    label: Annotated[Text, AfterValidator(_label)] | None = None
     kind: Annotated[Literal["general", "community"] | None, Lower] = None
     max_length: Annotated[int, Field(ge=8)] | None = None
     tokenizer: dict[str, Any] | None = None

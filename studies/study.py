@@ -15,7 +15,7 @@ from probestore.spellings import as_list, plain
 from probestore.studies import registry, task_tables, tasks
 from probestore.studies.corpora import treebanks_in
 from probestore.studies.in_memory import LoadedModel
-from probestore.studies.models import DEFAULT_MODEL, Model
+from probestore.studies.models import DEFAULT_MODEL, Model, hub_id
 from probestore.studies.names import resolve
 from probestore.studies.registry import Named, Needs
 from probestore.studies.schema import CorpusSettings, StudySettings, TaskSettings, spell_keys
@@ -179,8 +179,12 @@ class Study(StudySettings):
 
     @property
     def model_facts(self) -> dict[str, dict[str, Any]]:
-        """The `[model.NAME]` tables, as plain data."""
-        return {name: settings.model_dump(exclude_none=True) for name, settings in self.model.items()}
+        """The `[model.NAME]` tables, as plain data. A label is no fact about a model."""
+        return {name: own.model_dump(exclude_none=True, exclude={"label"}) for name, own in self.model.items()}
+
+    @property
+    def model_labels(self) -> dict[str, str]:
+        return {hub_id(name): own.label for name, own in self.model.items() if own.label is not None}
 
     def named_models(self) -> list[list[Model]]:
         """For each `--model`, the models that it stands for."""

@@ -21,18 +21,18 @@ class Audit(Analysis):
     dimensions = (CORPUS, MODEL, LANGUAGE, Dimension("unit", sorts=False))
     metrics = (
         Metric("fertility", "Subwords a word"),
-        Metric("split_rate", "Split words"),
-        Metric("unknown_rate", "Unknown tokens"),
-        Metric("bare_rate", "Bare first subwords"),
-        Metric("empty_rate", "Words with no token"),
-        Metric("shared_rate", "No subword of their own"),
-        Metric("merged_rate", "Words made equal"),
-        Metric("over_limit_rate", "Over the length limit"),
-        Metric("train_overlap", "Also in train"),
-        Metric("unseen_rate", "Unseen words"),
-        Metric("non_nfc_rate", "Not NFC"),
-        Metric("ill_formed_rate", "Ill-formed entities"),
-        Metric("shared_document_rate", "Sentences that share a document"),
+        Metric("split_rate", "Split words", share=True),
+        Metric("unknown_rate", "Unknown tokens", share=True),
+        Metric("bare_rate", "Bare first subwords", share=True),
+        Metric("empty_rate", "Words with no token", share=True),
+        Metric("shared_rate", "No subword of their own", share=True),
+        Metric("merged_rate", "Words made equal", share=True),
+        Metric("over_limit_rate", "Over the length limit", share=True),
+        Metric("train_overlap", "Also in train", share=True),
+        Metric("unseen_rate", "Unseen words", share=True),
+        Metric("non_nfc_rate", "Not NFC", share=True),
+        Metric("ill_formed_rate", "Ill-formed entities", share=True),
+        Metric("shared_document_rate", "Sentences that share a document", share=True),
     )
     views = (RecordedFigures(),)
     finding = None

@@ -19,7 +19,7 @@ from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.log_loss import held_out_bits, require_probabilities
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
-from probestore.analysis.supervised.choice import choose_probe, probe_identity, probe_in_words
+from probestore.analysis.supervised.choice import choose_probe, probe_identity
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import FitNotes, joined_fits
 from probestore.analysis.supervised.settings import OfTask, WithFolds, WithSamples
@@ -42,24 +42,27 @@ from probestore.declarations.dimensions import (
 from probestore.declarations.views import BesideProbe, LayerCurves, Summary
 from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
-from probestore.store.cells import Cell, Part, StoredCell
+from probestore.store.cells import Cell, Part
 from probestore.store.figures import ratios
 from probestore.store.slots import Slot
 from probestore.studies.registry import Needs
-from probestore.studies.task_metrics import TASK_METRICS
 
 _BASELINE = "baseline"  # The probe of layer 0 beside zeros.
 _MOST_SPLIT_WORDS = 0.1
 _LEFT_OUT = CautionKind("left_out", "items whose label is absent from train are left out: {labels}")
 _EMPTY_BASELINE = CautionKind(
-    "empty_baseline", "layer 0 is the same for every item, so the information includes the words: use --pooling mean"
+    "empty_baseline",
+    "layer 0 is the same for every item, so the information includes the words: use --pooling mean",
+    weight="serious",
 )
 _PART_OF_A_WORD = CautionKind(
     "part_of_a_word",
     "layer 0 holds one subword, and {share:.0%} of words have more, so the information includes the rest of the "
     "word: use --pooling mean",
 )
-_NOTHING_ADDED = CautionKind("nothing_added", "on dev, no layer added more than a copy of layer 0 does")
+_NOTHING_ADDED = CautionKind(
+    "nothing_added", "on dev, no layer added more than a copy of layer 0 does", weight="serious"
+)
 _PART_OF_A_TEXT = CautionKind(
     "part_of_a_text", "layer 0 holds one token, so the information includes the other words: use --pooling mean"
 )
@@ -138,7 +141,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
         LayerCurves("Both probes' losses", "The dashed line is layer 0 alone.", ("conditional_bits",), mean=False),
         Summary(),
     )
-    finding = Finding("{score} on test, at the layer that was best on dev; then the bits with it and without.")
+    finding = Finding("{score} on test, at the layer that was best on dev.")
     methods_text = (
         "Conditional probing follows Hewitt et al. (2021): one probe got layer 0 beside zeros, another layer 0 beside "
         "the layer, and both were stopped on the log-loss of dev."
@@ -220,12 +223,6 @@ class Conditional(OfTask, WithFolds, WithSamples):
             fits=[cell.address for cell in made_from],
         )
         yield self.output(cells[0], scores, notes, **resamples.tables(estimates))
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
-        recipe = entry.notes.recipe
-        probe = {name.removeprefix("probe "): value for name, value in recipe.items()} | {"name": entry.slot.probe}
-        yield probe_in_words(probe, len(entry.notes.fits), TASK_METRICS[recipe["metric"]].is_numeric)
-        yield from super().describe(entry)
 
 
 def _fit(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -15,8 +16,9 @@ from probestore.declarations.views import Maps
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import warn
 from probestore.store import cell_folders, declarations, upgrade
-from probestore.store.cells import Part
+from probestore.store.cells import Part, StoredCell
 from probestore.store.files import digest
+from probestore.store.index import Index
 from probestore.store.slots import Slot
 from probestore.store.text import commonest_first
 from probestore.studies.corpora import COVERAGE_CREDIT
@@ -41,6 +43,9 @@ class Coverage(Analysis):
     views = (Maps(),)
     finding = None
     credit = COVERAGE_CREDIT
+
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        raise ProbestoreError("it needs only `probestore coverage`, with each model's list of languages")
 
     def cover(self, atlas: Atlas, models: Sequence[Model], root: Path | None) -> dict[str, pd.DataFrame]:
         """The models' tables, end to end. A store at `root` keeps them, so that its report needs no download."""

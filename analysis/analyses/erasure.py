@@ -31,13 +31,21 @@ _LARGEST_RANK = 0.25  # As a share of the width.
 _SMALL_LOSS = 0.1  # In nats.
 _MOST_LABELS = 100  # That get scores of their own.
 _NO_LANGUAGE_MODEL = CautionKind(
-    "no_language_model", "the intact model predicts no better than a uniform guess, so it has little to lose"
+    "no_language_model",
+    "the intact model predicts no better than a uniform guess, so it has little to lose",
+    weight="serious",
 )
 _FRAGILE = CautionKind(
-    "fragile", "a random eraser does over half as much harm, so any change may upset this layer", per_layer=True
+    "fragile",
+    "a random eraser does over half as much harm, so any change may upset this layer",
+    per_layer=True,
+    weight="serious",
 )
 _LIKE_A_CONTROL = CautionKind(
-    "like_a_control", "{count} of {seeds} controls did as much harm, so any grouping of words may do so", per_layer=True
+    "like_a_control",
+    "{count} of {seeds} controls did as much harm, so any grouping of words may do so",
+    per_layer=True,
+    weight="serious",
 )
 _HIGH_RANK = CautionKind(
     "high_rank",
@@ -86,9 +94,7 @@ class Erasure(Seeded):
         ),
         Summary(),
     )
-    finding = Finding(
-        "{score} on test, at the layer where it was largest on dev; then the erased and the control loss."
-    )
+    finding = Finding("{score} on test, at the layer where it was largest on dev.")
     methods_text = (
         "Erasure is amnesic probing (Elazar et al. 2021) with the least-squares eraser of Belrose et al. (2023), "
         "fitted on train at one layer, beside a random eraser and one of a control task, both of the same rank."

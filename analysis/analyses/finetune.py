@@ -106,6 +106,9 @@ class Finetune(Analysis):
         scores = pd.concat(parts).drop(columns="seed_sd").assign(**notes.facts)
         yield self.output(cells[0], scores, own, **resamples.tables({"test": estimates["test"]}))
 
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        return super().settings_in(entry, index) | {"seed": entry.notes_as(FinetuneNotes).training["seed"]}
+
     def describe(self, entry: StoredCell) -> Iterator[str]:
         training = entry.notes_as(FinetuneNotes).training
         frozen = " and frozen embeddings" if training["freeze_embeddings"] else ""

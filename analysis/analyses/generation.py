@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pandas as pd
 from pydantic import Field
@@ -14,9 +14,12 @@ from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
+from probestore.declarations import cautions
+from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
 from probestore.declarations.views import Breakdown, Continuations, Intervals, LanguageShares, Summary
+from probestore.errors import ProbestoreError
 from probestore.store import files
 from probestore.store.cells import Cell, StoredCell
 from probestore.store.index import Index
@@ -26,6 +29,13 @@ from probestore.studies.corpora import BUILT_IN_PROMPTS
 from probestore.studies.languages import variety
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Lower, Setting, Text
+
+_UNIDENTIFIED = CautionKind(
+    "unidentified",
+    "the language of {share:.0%} of continuations could not be identified, so the other shares say little",
+    weight="serious",
+)
+_MOST_UNIDENTIFIED = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,19 +54,20 @@ class Generation(Analysis):
         Literal["cld2", "geezswitch"], Lower, Setting("cld2, or geezswitch after `pip install geezswitch`.")
     ] = "cld2"
 
-    name, title, version, fit_version, position = "generation", "Generation", 2, 1, 75
+    name, title, version, fit_version, position = "generation", "Generation", 3, 1, 75
     command, fit_part = "generate", "samples"
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)
     metrics = (
-        Metric("same_language", "In the prompt's language", headline=True, compared=True),
-        Metric("other_language", "In another language", headline=True),
-        Metric("unidentified", headline=True),
-        Metric("mixed", headline=True),
-        Metric("repetitive", headline=True),
-        Metric("category_same_language", "In the prompt's language"),
-        Metric("written_in", "Share"),
+        Metric("same_language", "In the prompt's language", headline=True, compared=True, share=True),
+        Metric("other_language", "In another language", headline=True, share=True),
+        Metric("unidentified", headline=True, share=True),
+        Metric("mixed", headline=True, share=True),
+        Metric("repetitive", headline=True, share=True),
+        Metric("category_same_language", "In the prompt's language", share=True),
+        Metric("written_in", "Share", share=True),
     )
+    cautions = (_UNIDENTIFIED,)
     views = (
         LanguageShares(),
         Summary("Scores"),
@@ -114,8 +125,17 @@ class Generation(Analysis):
             rows.append(estimate.row("written_in", identified=other))
         notes = prompts[0].stored(root).notes_as(SampleNotes)
         scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
+        if unknown.mean() >= _MOST_UNIDENTIFIED:
+            scores = scores.assign(warning=cautions.encode([_UNIDENTIFIED.of(share=unknown.mean())]))
         notes = replace(notes, labels=files.digest_frame(table[["id", "prompt"]].drop_duplicates()))
         yield self.output(cells[0], scores, notes, generations=table, **resamples.tables({"": shares}))
+
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        if entry.slot.corpus != BUILT_IN_PROMPTS:
+            raise ProbestoreError("the store did not record where the prompts came from")
+        sampling = entry.notes_as(SampleNotes).sampling
+        own = {name: sampling[name] for name in ("seed", "samples", "max_new_tokens", "chat")}
+        return own | {"identifier": entry.cell.settings["identifier"]}
 
     def describe(self, entry: StoredCell) -> Iterator[str]:
         sampling = entry.notes_as(SampleNotes).sampling

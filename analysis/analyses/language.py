@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,10 @@ from probestore.declarations.views import Clusters, LayerCurves, Summary, Umap
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate
 from probestore.store import files
-from probestore.store.cells import Cell, Part
+from probestore.store.cells import SCORES, Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.groups import Group, shared_layers
+from probestore.store.index import Index
 from probestore.store.notes import Notes
 from probestore.store.text import text_array
 from probestore.studies.languages import GROUPS, display_name, resolve_language
@@ -65,9 +66,9 @@ class LanguageIdentity(Seeded):
         Metric("probe_accuracy", headline=True),
         Metric("ngram_f1", "Character n-gram F1", headline=True, model_free=True),
         Metric("chance_f1", headline=True, model_free=True),
-        Metric("stray_translation_rate", "Strays beside their translation"),
+        Metric("stray_translation_rate", "Strays beside their translation", share=True),
         Metric("language_f1", "F1"),
-        Metric("unknown_rate", "Unknown tokens"),
+        Metric("unknown_rate", "Unknown tokens", share=True),
     )
     best = LastLayer()  # Clustering has no dev score to choose on.
     views = (
@@ -107,6 +108,16 @@ class LanguageIdentity(Seeded):
         if selection.corpus.corpus or selection.corpus.data or not planned:
             selection.failures += reasons
         return planned
+
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        name, slot = str(entry.slot.own[GROUP.name]), entry.slot
+        members = sorted(set(entry.read(SCORES)["language"].dropna()) - {""})
+        own = {
+            "groups": {name},
+            "umap_layers": {slot.layer for own in index.cells(self.name, "umap") if own.slot == slot},
+        }
+        is_built_in = sorted(GROUPS.get(name, ())) == members
+        return super().settings_in(entry, index) | own | ({} if is_built_in else {"group": {name: members}})
 
     def _choose_groups(self, selection: Selection, present: list[str]) -> tuple[dict[str, list[str]], list[str]]:
         """The groups to cluster, and why any that were asked for cannot be."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import pandas as pd
 from pydantic import Field
@@ -16,7 +16,8 @@ from probestore.analysis.inputs.labelled import Dataset, Trial
 from probestore.declarations.dimensions import FEATURE, FOLDS
 from probestore.declarations.views import Details, LayerCurves, LayerMap, Predictions
 from probestore.messages import counted, say
-from probestore.store.cells import Cell, Part
+from probestore.store.cells import Cell, Part, StoredCell
+from probestore.store.index import Index
 from probestore.studies.grammar import POS, feature_counts, feature_values
 from probestore.studies.settings import Setting
 from probestore.studies.tasks import Task
@@ -47,7 +48,7 @@ class Morphology(Probing):
         Details(
             "Each feature at its best layer",
             "A feature that sits on a few short words can be looked up, so see which parts of speech carry it, and "
-            "how it scores on words that train lacks. Brackets hold 95% intervals.",
+            "how it scores on words that train lacks.",
             FEATURE.name,
             ("selectivity", "accuracy", "lookup_accuracy", "unseen_accuracy", "unseen_macro_f1"),
             _FEATURES,
@@ -73,6 +74,11 @@ class Morphology(Probing):
                 for own in self.of_each_size(selection, replace(dataset, task=replace(dataset.task, feature=feature))):
                     planned += self.plan_layers(selection, own, selection.layers(own.layers, own.group))
         return planned
+
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        surveys = (own for own in index.cells(self.name, _FEATURES) if own.slot.model == entry.slot.model)
+        least = min((own.cell.settings["min_examples"] for own in surveys), default=self.min_examples)
+        return super().settings_in(entry, index) | {"min_examples": least}
 
     def _plan_survey(self, selection: Selection, dataset: Dataset) -> Work:
         tags = filter(None, (selection.fingerprints(group).get(POS) for group in dataset.groups.values()))

@@ -31,19 +31,19 @@ from probestore.studies.units import POOLINGS
 
 # The two leading metrics of each kind of probing task. A twin's gain leads only where there is no accuracy.
 _COMPARED = (
-    Metric("selectivity"),
-    Metric("accuracy"),
-    Metric("macro_f1", "Macro-F1"),
-    Metric("bilstm_accuracy", "BiLSTM accuracy"),
-    Metric("gain", unless="accuracy"),
-    Metric("f1"),
+    Metric("selectivity", share=True),
+    Metric("accuracy", share=True),
+    Metric("macro_f1", "Macro-F1", share=True),
+    Metric("bilstm_accuracy", "BiLSTM accuracy", share=True),
+    Metric("gain", unless="accuracy", share=True),
+    Metric("f1", share=True),
     Metric("r2", "R²"),
     Metric("spearman"),
 )
 
 
 def _with_difference(metric: Metric) -> tuple[Metric, Metric]:
-    difference = Metric(f"{metric.name}_difference", headline=True, with_interval=True, unless=metric.unless)
+    difference = replace(metric, name=f"{metric.name}_difference", label="", headline=True, with_interval=True)
     return replace(metric, headline=True), difference
 
 

@@ -17,7 +17,7 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
-from probestore.analysis.supervised.choice import choose_probe, probe_identity, probe_in_words
+from probestore.analysis.supervised.choice import choose_probe, probe_identity
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import (
     ScoredSplit,
@@ -53,7 +53,7 @@ from probestore.studies.registry import Needs
 from probestore.studies.task_metrics import METRICS, TASK_METRICS
 from probestore.studies.tasks import Task
 
-_ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
+_ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}", weight="minor")
 _EXTREME_LABELS = CautionKind(
     "extreme_labels",
     "a few extreme labels decide R², whose interval may be too narrow: read spearman, or take logarithms",
@@ -117,7 +117,7 @@ class Probing(WithFolds, WithSamples):
         Summary(),
         Predictions(),
     )
-    finding = Finding("{score} on test, at the layer that was best on dev; then the probe against its baseline.")
+    finding = Finding("{score} on test, at the layer that was best on dev.")
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
@@ -252,7 +252,6 @@ class Probing(WithFolds, WithSamples):
     def describe(self, entry: StoredCell) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
-        yield probe_in_words(notes.probe, len(notes.fits), is_numeric)
         yield from super().describe(entry)
         yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
         if _BAG_OF_WORDS in entry.cell.settings["fits"]:

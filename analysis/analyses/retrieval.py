@@ -37,6 +37,7 @@ from probestore.studies.registry import Needs
 _ROUNDED = CautionKind(
     "rounded",
     "the vectors nearly coincide, so {precision} rounding can hide translations: extract with --precision fp32",
+    weight="serious",
     per_layer=True,
 )
 # The vectors' distance from their mean, as a share of their length. bf16 keeps under three digits.
@@ -58,9 +59,9 @@ class Retrieval(Analysis):
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
         Metric("accuracy", headline=True, compared=True),
-        Metric("mexa", "MEXA", headline=True),
+        Metric("mexa", "MEXA", headline=True, share=True),
         Metric("centred_accuracy", "Accuracy, centred", headline=True, compared=True),
-        Metric("centred_mexa", "MEXA, centred", headline=True),
+        Metric("centred_mexa", "MEXA, centred", headline=True, share=True),
     )
     cautions = (_ROUNDED,)
     best = BestOnDev("accuracy")

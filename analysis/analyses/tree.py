@@ -70,7 +70,7 @@ class Tree(WithFolds):
     cautions = (*fit_cautions.KINDS, fit_cautions.NO_PUNCTUATION)
     best = BestOnDev("uuas")
     views = (LayerCurves("By layer", "Dashed lines are baselines.", ("uuas", "spearman")), Summary(), Trees())
-    finding = Finding("UUAS on test, at the layer that was best on dev; then the probe against adjacent words.")
+    finding = Finding("UUAS on test, at the layer that was best on dev.")
     methods_text = (
         f"Trees are read by the structural probe of Hewitt and Manning (2019), of rank {RANK}, stopped on dev. UUAS is "
         "that of the minimum spanning tree, without words tagged PUNCT, and chose the layer on dev. Spearman's "

@@ -73,7 +73,7 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
         raise ProbestoreError(
             f"No layer has {listing(metrics)} on both sides. Check --layers, or extract and analyse both alike."
         )
-    return _table(rows, declaration)
+    return corrected_table(rows, declaration)
 
 
 def _may_mean_a_series(index: Index, names: Sequence[str]) -> bool:
@@ -183,7 +183,7 @@ def _opponent(own: Side, theirs: Team, layer: int | None, question: Question) ->
     return theirs.side(own.metric, layer if question.against_layer is None else question.against_layer)
 
 
-def _table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
+def corrected_table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
     table = pd.DataFrame(rows)
     optional = [own.name for own in declaration.dimensions if own.optional]
     table = table.assign(**{name: as_text(table[name].convert_dtypes()) for name in optional if name in table})

@@ -18,7 +18,7 @@ from probestore.store import best_layer, results
 from probestore.store.best_layer import Choice, Curve
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.fold_layers import FOLD_LAYERS
-from probestore.studies.models import display_name
+from probestore.studies.display import display_name
 
 CHOSEN_ON_ITSELF = CautionKind(
     "chosen_on_itself", "the layer was chosen on the very score that is tested, which flatters it: name --layers"
@@ -85,9 +85,9 @@ class Entrant:
         """At `layer`, or else where `metric` is best on dev. With no dev score, the analysis's own rule stands."""
         if layer is not None:
             return next((Choice(entry) for entry in self.curve if entry.slot.layer == layer), None)
-        return best_layer.by_metric(self.curve, self.declaration, metric) or self._by_rule_for_a_test()
+        return best_layer.by_metric(self.curve, self.declaration, metric) or self.by_rule_for_a_test()
 
-    def _by_rule_for_a_test(self) -> Choice:
+    def by_rule_for_a_test(self) -> Choice:
         choice, notes = self.by_rule, self.by_rule.entry.notes
         ranks_by_own_score = any(math.isclose(notes.rank, own.value) for own in self.usual.estimates.values())
         if notes.split == "train" and ranks_by_own_score and len(self.curve) > 1:
@@ -164,9 +164,15 @@ class Team:
 
     def side(self, metric: str, layer: int | None) -> Side | None:
         """Each model at `layer`, or at its best for `metric`. None if one of them has no such score."""
+        return self._side(metric, [entrant.choose(metric, layer) for entrant in self.entrants])
+
+    def usual_side(self, metric: str) -> Side | None:
+        """Each model at the layer that `--best` shows."""
+        return self._side(metric, [entrant.by_rule_for_a_test() for entrant in self.entrants])
+
+    def _side(self, metric: str, choices: Sequence[Choice | None]) -> Side | None:
         members, found = [], []
-        for entrant in self.entrants:
-            choice = entrant.choose(metric, layer)
+        for entrant, choice in zip(self.entrants, choices, strict=True):
             if choice is None or metric not in (scored := entrant.scored(choice.entry)).estimates:
                 return None
             members.append(scored)

@@ -91,11 +91,31 @@ def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> st
         return f"The probe {probe['name']} is the user's own estimator, {averaged}."
     linear = probe["kind"] == "linear"
     role = "regressor" if is_numeric else "classifier"
-    shape = f"a linear {role}" if linear else "a perceptron with one hidden layer of 50 ReLU units"
+    shape = f"a linear {role}" if linear else _perceptron(probe["parameters"])
+    solver = "SGD" if probe["parameters"].get("solver") == "sgd" else "Adam"
     changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
     return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with Adam after "
-        f"{probe['scaling']} scaling, stopped on dev with a patience of {probe['patience']} epochs, and {averaged}."
+        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} after "
+        f"{probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev with a patience of "
+        f"{probe['patience']} epochs, and {averaged}."
+    )
+
+
+def _perceptron(parameters: Mapping[str, Any]) -> str:
+    sizes = np.ravel(parameters.get("hidden_layer_sizes", 50)).tolist()
+    units = parameters.get("activation", "relu").replace("relu", "ReLU")
+    layers = "one hidden layer" if len(sizes) == 1 else f"{len(sizes)} hidden layers"
+    return f"a perceptron with {layers} of {' and '.join(map(str, sizes)) or 'no'} {units} units"
+
+
+def probe_setting(probe: Mapping[str, Any]) -> str | dict[str, Any]:
+    """The reverse of `choose_probe`, from an identity."""
+    if probe["estimator"]:
+        raise ProbestoreError("its probe was an estimator given in Python")
+    usual = vars(Probe(probe["kind"], name=probe["kind"]))
+    changed = {key: probe[key] for key in ("name", "scaling", "patience", "max_epochs") if probe[key] != usual[key]}
+    return (
+        {"kind": probe["kind"], **changed, **probe["parameters"]} if changed or probe["parameters"] else probe["kind"]
     )
 
 

@@ -7,11 +7,17 @@ from probestore.declarations.cautions import Caution, CautionKind
 from probestore.metrics import Estimate
 
 _ONLY_GUESSES = CautionKind(
-    "only_guesses", "all vectors at this layer are the same, so the probe can only guess", per_layer=True
+    "only_guesses",
+    "all vectors at this layer are the same, so the probe can only guess",
+    per_layer=True,
+    weight="serious",
 )
 _NOT_CONVERGED = CautionKind("not_converged", "{unsettled} of {probes} probes did not converge", per_layer=True)
 NO_BETTER = CautionKind(
-    "no_better", "{metric} is no better than the {baseline} baseline's, as far as this split can tell", per_layer=True
+    "no_better",
+    "{metric} is no better than the {baseline} baseline's, as far as this split can tell",
+    per_layer=True,
+    weight="serious",
 )
 NO_PUNCTUATION = CautionKind("no_punctuation", "no word is tagged PUNCT, so any punctuation is scored like a word")
 KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, NO_BETTER)

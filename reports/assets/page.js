@@ -1,113 +1,149 @@
-// Draws each figure's panels, and offers the others through menus. Text enters the page only as text.
-(() => {
-  "use strict";
-  const report = JSON.parse(document.getElementById("report-data").textContent);
+// Each figure shows the panels that its menus choose, and the address keeps those choices.
+const phone = matchMedia("screen and (max-width: 600px)");
+const widthMenu = document.querySelector("nav select");
+const folds = [...document.querySelectorAll(".fold")];
+const layout = () => (phone.matches ? "column" : widthMenu.value);
 
-  function element(tag, properties = {}, ...children) {
-    const made = Object.assign(document.createElement(tag), properties);
-    made.append(...children);
-    return made;
+class Figure {
+  constructor(node) {
+    this.node = node;
+    this.panels = report.blocks[node.id].map((panel, number) => ({ ...panel, number }));
+    this.names = [...new Set(this.panels.flatMap(({ options }) => Object.keys(options)))];
+    this.drawing = Promise.resolve([]);
+    prepareTables(node.querySelector(".panels"));
   }
 
-  function table([header, ...rows]) {
-    const cell = (text) => element("td", { dir: "auto", className: text.length > 45 ? "long" : "" }, text);
-    const head = element("thead", {}, element("tr", {}, ...header.map((text) => element("th", {}, text))));
-    const body = element("tbody", {}, ...rows.map((row) => element("tr", {}, ...row.map(cell))));
-    return element("div", { className: "table drawn" }, element("table", {}, head, body));
+  // Each menu lists what fits the choices to its left.
+  choose() {
+    let fitting = this.panels;
+    const menus = [];
+    for (const name of this.names) {
+      const values = [...new Set(fitting.map(({ options }) => options[name]))];
+      const wanted = address.choices.get(`${this.node.id}.${name}`);
+      const value = values.includes(wanted) ? wanted : values[0];
+      fitting = fitting.filter(({ options }) => options[name] === value);
+      const varies = new Set(this.panels.map(({ options }) => options[name])).size > 1;
+      if (varies && value !== undefined) menus.push({ name, value, values });
+    }
+    return [fitting, menus];
   }
 
-  function records({ values, columns, rows }) {
-    return values ?? rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
+  menu({ name, value, values }) {
+    const menu = element("select", { name }, ...values.map((own) => new Option(own, own)));
+    menu.value = value;
+    menu.onchange = () => {
+      address.keep({ [`${this.node.id}.${name}`]: menu.value, at: this.node.id });
+      this.show();
+      [...this.node.querySelectorAll("select")].find((own) => own.name === name).focus();
+    };
+    return element("label", {}, `${name} `, menu);
   }
 
-  function unpack(packed, number) {
-    const { model, layer, members, xy } = packed.views[number];
-    const bytes = new DataView(Uint8Array.from(atob(xy), (character) => character.charCodeAt(0)).buffer);
-    return packed.members[members].map((sentence, at) => ({
-      ...packed.sentences[sentence],
-      model,
-      layer,
-      x: bytes.getUint16(4 * at, true) / 65535,
-      y: bytes.getUint16(4 * at + 2, true) / 65535,
-    }));
+  show() {
+    const [[fitting, menus], width] = [this.choose(), layout()];
+    const view = JSON.stringify([fitting.map(({ number }) => number), width]);
+    if (view === this.view) return this.drawing;
+    this.view = view;
+    this.node.querySelector(".menus").replaceChildren(...menus.map((own) => this.menu(own)));
+    this.node.querySelector(".chosen").textContent = menus.map(({ name, value }) => `${name}: ${value}`).join(" · ");
+    this.node.ariaBusy = "true";
+    return (this.drawing = this.drawing.then((earlier) => this.draw(fitting, width, earlier)));
   }
 
-  function listTranslations(view, points, holder) {
-    let shown = null;
-    view.addEventListener("click", (_, item) => {
-      shown?.remove();
-      if (item?.datum?.text === undefined) return;
-      const rows = points.filter(({ id }) => id === item.datum.id).map(({ language, text }) => [language, text]);
-      holder.after((shown = table([["Language", "Sentence"], ...rows])));
-    });
-  }
-
-  async function chart(panel, holder) {
-    const { spec, datasets } = report.specs[panel.spec];
-    const points = panel.views.length ? panel.views.flatMap((view) => unpack(report.points[panel.points], view)) : null;
-    const values = Object.fromEntries(datasets.map((name) => [name, points ?? records(report.datasets[name])]));
-    const options = { mode: "vega-lite", actions: false, renderer: points ? "canvas" : "svg" };
-    const { view, finalize } = await vegaEmbed(holder, { ...spec, datasets: values }, options);
-    if (panel.explorer) listTranslations(view, points, holder);
-    return finalize;
-  }
-
-  // Returns a function that shows the figure. Each menu lists what fits the choices to its left.
-  function prepare(figure, panels) {
-    const [menus, area] = [".menus", ".panels"].map((name) => figure.querySelector(name));
-    const names = [...new Set(panels.flatMap(({ options }) => Object.keys(options)))];
-    const chosen = {};
-    let drawing = Promise.resolve([]);
-
-    function narrow() {
-      let fitting = panels;
-      menus.replaceChildren();
-      for (const name of names) {
-        const values = [...new Set(fitting.map(({ options }) => options[name]))];
-        if (!values.includes(chosen[name])) chosen[name] = values[0];
-        fitting = fitting.filter(({ options }) => options[name] === chosen[name]);
-        if (new Set(panels.map(({ options }) => options[name])).size < 2 || chosen[name] === undefined) continue;
-        const menu = element("select", { name }, ...values.map((value) => new Option(value, value)));
-        menu.value = chosen[name];
-        menu.onchange = () => {
-          chosen[name] = menu.value;
-          show();
-          menus.querySelector(`[name="${name}"]`).focus();
-        };
-        menus.append(element("label", {}, name, menu));
+  async draw(panels, width, earlier) {
+    const area = this.node.querySelector(".panels");
+    earlier.forEach((view) => view.finalize());
+    area.style.minHeight = `${area.offsetHeight}px`;
+    area.querySelectorAll(".drawn").forEach((old) => old.remove());
+    const started = [];
+    for (const panel of panels) {
+      const table = this.node.querySelector(`template[data-panel="${panel.number}"]`)?.content.firstElementChild;
+      if (table) {
+        const copy = area.appendChild(table.cloneNode(true));
+        copy.classList.add("drawn");
+        prepareTables(copy);
+      } else if (panel.spec !== undefined) {
+        started.push(drawChart(panel, area.appendChild(element("div", { className: "chart drawn" })), width));
       }
-      return fitting;
     }
-
-    function show() {
-      const fitting = narrow();
-      figure.ariaBusy = "true";
-      return (drawing = drawing.then(async (earlier) => {
-        earlier.forEach((finalize) => finalize());
-        area.style.minHeight = `${area.offsetHeight}px`;
-        area.querySelectorAll(".drawn").forEach((old) => old.remove());
-        const started = fitting.flatMap((panel) => {
-          if (panel.cells) area.append(table(panel.cells));
-          if (panel.spec === undefined) return [];
-          return chart(panel, area.appendChild(element("div", { className: "chart drawn" })));
-        });
-        const finalizers = await Promise.all(started);
-        area.style.minHeight = "";
-        figure.ariaBusy = "false";
-        return finalizers;
-      }));
-    }
-    return show;
+    const views = await Promise.all(started);
+    area.style.minHeight = "";
+    this.node.ariaBusy = "false";
+    return views;
   }
+}
 
-  // One figure at a time, those in view first, so that the page can be used at once.
-  (async () => {
-    const waiting = [...document.querySelectorAll("figure")].map((figure, at) => [figure, report.blocks[at]]);
-    while (waiting.length) {
-      const inView = waiting.findIndex(([figure]) => figure.getBoundingClientRect().bottom > 0);
-      await prepare(...waiting.splice(Math.max(inView, 0), 1)[0])();
-      await new Promise((resolve) => setTimeout(resolve));
+const figures = [...document.querySelectorAll("figure")].map((node) => new Figure(node));
+const sectionOf = (fold) => fold.closest("section").dataset.name;
+let showing = Promise.resolve();
+let isPrinting = false;
+
+// One figure at a time, those that are unfolded first. The rest are drawn too, so that the page can be printed.
+async function showAll(target) {
+  delete document.body.dataset.ready;
+  const waiting = [...figures];
+  const isUnfolded = ({ node }) => !node.closest(".fold:not([open])");
+  while (waiting.length) {
+    const next = waiting.findIndex(isUnfolded);
+    if (next < 0) {
+      target?.scrollIntoView();
+      target = null;
     }
-    document.body.dataset.ready = "true";
-  })();
-})();
+    await waiting.splice(Math.max(next, 0), 1)[0].show();
+    await new Promise((resolve) => setTimeout(resolve));
+  }
+  target?.scrollIntoView();
+  document.body.dataset.ready = "true";
+}
+
+function redraw(target) {
+  showing = showing.then(() => showAll(target));
+}
+
+function followAddress() {
+  const open = address.choices.get("open")?.split(",");
+  if (open) folds.forEach((fold) => (fold.open = open.includes(sectionOf(fold))));
+  const target = document.getElementById(address.choices.get("at"));
+  const fold = target?.closest(".fold");
+  if (fold && !open) fold.open = true;
+  widthMenu.value = address.choices.get("width") === "column" ? "column" : "page";
+  redraw(target);
+}
+
+function keepFolds(changes = {}) {
+  address.keep({ open: folds.filter((fold) => fold.open).map(sectionOf).join(","), ...changes });
+}
+
+for (const fold of folds) {
+  // The fold has not yet moved when its click is heard.
+  fold.firstElementChild.onclick = () => setTimeout(() => keepFolds({ at: fold.open ? fold.closest("section").id : null }));
+}
+for (const [at, link] of document.querySelectorAll("nav a").entries()) {
+  link.onclick = (event) => {
+    event.preventDefault();
+    const section = folds[at].closest("section");
+    folds[at].open ||= !section.querySelector(".answer");
+    keepFolds({ at: section.id });
+    section.scrollIntoView();
+  };
+}
+widthMenu.onchange = () => {
+  address.keep({ width: widthMenu.value });
+  redraw();
+};
+phone.onchange = () => isPrinting || redraw();
+addEventListener("hashchange", () => {
+  address.read();
+  followAddress();
+});
+addEventListener("beforeprint", () => {
+  isPrinting = true;
+  const closed = [...document.querySelectorAll("details:not([open], .warning)")];
+  closed.forEach((own) => (own.open = true));
+  const restore = () => {
+    closed.forEach((own) => (own.open = false));
+    isPrinting = false;
+  };
+  addEventListener("afterprint", restore, { once: true });
+});
+followAddress();

@@ -1,6 +1,7 @@
 """Maps and family trees of a model's languages."""
 
 import json
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -8,10 +9,11 @@ import altair as alt
 import pandas as pd
 
 from probestore.errors import UnknownNameError
-from probestore.reports.charts.style import GREY, PALETTE, Chart, finish, inline
+from probestore.reports.charts.layout import Changes, widest
+from probestore.reports.charts.style import GREY, PALETTE, Chart, finish, inline, layered, mark
 
-_NAMES_A_LINE = 5
-_LINE_HEIGHT, _NAME_WIDTH, _BRANCH_X, _LEAF_X = 18, 124, 150, 320
+_LINE, _STEM_X, _BRANCH_X, _LEAF_X = 14, 4, 16, 26  # In pixels.
+_STATES = ["In training", "Left out"]
 
 
 @lru_cache(maxsize=1)
@@ -19,7 +21,14 @@ def _shapes(topojson: str) -> dict[str, Any]:
     return {"values": json.loads(topojson), "format": {"type": "topojson", "feature": "countries"}}
 
 
-def coverage_map(countries: pd.DataFrame, shapes: pd.DataFrame, *, share: bool = False, world: bool = False) -> Chart:
+def coverage_map(
+    countries: pd.DataFrame,
+    shapes: pd.DataFrame,
+    *,
+    share: bool = False,
+    world: bool = False,
+    beside: pd.DataFrame | None = None,
+) -> Chart:
     """How many of each country's languages a model covers.
 
     Parameters
@@ -30,31 +39,37 @@ def coverage_map(countries: pd.DataFrame, shapes: pd.DataFrame, *, share: bool =
         Colour by the share of the country's living languages, rather than by their number.
     world
         Draw the world, rather than Africa.
+    beside
+        The `countries` of several models, whose maps then have one scale.
     """
-    rows = countries[countries["country"] != "Antarctica"] if world else countries[countries["in_africa"]]
-    fields = ["country", "covered", "spoken", "share", "names"]
+    rows, every = (_of_region(own, world) for own in (countries, countries if beside is None else beside))
+    headings = {"country": "Country", "covered": "Covered", "spoken": "Spoken", "share": "Share", "names": "Languages"}
     field, title = ("share", "Share covered") if share else ("covered", "Languages covered")
-    top = max(float(rows[field].max()), 0.01 if share else 1)
-    legend = alt.Legend(orient="bottom", **{"format": ".0%"} if share else {"format": "d", "tickMinStep": 1})
+    top = max(float(every[field].max()), 0.01 if share else 1)
+    legend = alt.Legend(**{"format": ".0%"} if share else {"format": "d", "tickMinStep": 1})
     shade = alt.Color(f"{field}:Q", title=title, scale=alt.Scale(scheme="blues", domain=[0, top]), legend=legend)
-    chart = (
-        alt.Chart(_shapes(shapes["topojson"].iloc[0]))
-        .transform_lookup(
-            "properties.name", alt.LookupData(inline(rows[fields].fillna({"share": 0})), "country", fields)
-        )
-        .transform_filter("isValid(datum.country)")
-        .mark_geoshape(stroke="#888", strokeWidth=0.4)
-        .encode(
-            color=alt.when("datum.covered > 0").then(shade).otherwise(alt.value("white")),
-            tooltip=[
-                alt.Tooltip("country:N", title="Country"),
-                alt.Tooltip("covered:Q", title="Covered"),
-                alt.Tooltip("spoken:Q", title="Spoken"),
-                alt.Tooltip("names:N", title="Languages"),
-            ],
-        )
+    key = alt.Legend(symbolType="square", symbolStrokeColor="#888", symbolStrokeWidth=0.6)
+    white = alt.Fill("none:N", title=None, scale=alt.Scale(domain=["None covered"], range=["white"]), legend=key)
+    tips = [alt.Tooltip(f"{name}:N", title=heading) for name, heading in headings.items() if name != "share"]
+    outline = {"type": "geoshape", "stroke": "#888", "strokeWidth": 0.4}
+    facts = alt.LookupData(inline(rows[list(headings)].fillna({"share": 0})), "country", list(headings))
+    chart = layered(
+        *([mark("datum.covered === 0", outline, fill=white, tooltip=tips)] if (rows["covered"] == 0).any() else []),
+        *([mark("datum.covered > 0", outline, color=shade, tooltip=tips)] if rows["covered"].any() else []),
+        data=_shapes(shapes["topojson"].iloc[0]),
+        transform=[{"lookup": "properties.name", "from": facts}, {"calculate": "'None covered'", "as": "none"}],
+        projection={"type": "equalEarth"},
     )
-    return finish(chart.project("equalEarth").properties(width=760 if world else 400, height=360 if world else 430))
+
+    def layout(room: int) -> Changes:
+        width = room if world else min(room, 285)
+        return {"width": width, "height": round(width * (0.47 if world else 1.08))}
+
+    return finish(chart, layout, headings)
+
+
+def _of_region(countries: pd.DataFrame, world: bool) -> pd.DataFrame:
+    return countries[countries["country"] != "Antarctica"] if world else countries[countries["in_africa"]]
 
 
 def family_tree(tree: pd.DataFrame, family: str) -> Chart:
@@ -73,45 +88,49 @@ def family_tree(tree: pd.DataFrame, family: str) -> Chart:
     rows = rows.assign(branch=rows["branch"].replace("", "Other")).sort_values(
         ["covered", "name"], ascending=[False, True]
     )
-    leaves, branches, line = [], [], 0.5
-    for name, own in sorted(rows.groupby("branch"), key=lambda pair: -pair[1]["covered"].sum()):
-        branches.append({"y": line, "text": f"{name} ({own['covered'].sum()})"})
-        for at, leaf in enumerate(own.itertuples()):
-            place = {"x": _LEAF_X + at % _NAMES_A_LINE * _NAME_WIDTH, "y": line + at // _NAMES_A_LINE}
-            leaves.append(place | {"text": leaf.name, "state": "In training" if leaf.covered else "Left out"})
-        line += (len(own) - 1) // _NAMES_A_LINE + 1.5
-    if others := int(rows["others"].iloc[0]):
-        branches.append({"y": line, "text": "Not shown"})
-        leaves.append({"x": _LEAF_X, "y": line, "text": f"{others:,} others", "state": "Left out"})
-        line += 1
-    return _draw_tree(f"{family} ({rows['covered'].sum()})", pd.DataFrame(branches), pd.DataFrame(leaves), line)
-
-
-def _draw_tree(root: str, branches: pd.DataFrame, leaves: pd.DataFrame, lines: float) -> Chart:
-    middle, width = (branches["y"].min() + branches["y"].max()) / 2, _LEAF_X + _NAMES_A_LINE * _NAME_WIDTH
-    stem = _BRANCH_X - 18
-    edges = [(stem, branches["y"].min(), stem, branches["y"].max()), (stem - 8, middle, stem, middle)]
-    edges += [(stem, y, _BRANCH_X - 5, y) for y in branches["y"]]
-    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, width], nice=False))
-    y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[lines, 0], nice=False))
-    states = ["In training", "Left out"]
-    ink = alt.Color("state:N", scale=alt.Scale(domain=states, range=[PALETTE[0], GREY]), legend=None)
-    fill = alt.Fill("state:N", scale=alt.Scale(domain=states, range=[PALETTE[0], "white"]), title=None)
-    names = alt.Chart(inline(leaves)).encode(x, y)
-    chart = alt.layer(
-        alt.Chart(inline(pd.DataFrame(edges, columns=["x", "y", "x2", "y2"])))
-        .mark_rule(color=GREY)
-        .encode(x, y, x2="x2:Q", y2="y2:Q"),
-        alt.Chart(inline(pd.DataFrame([{"x": stem - 12, "y": middle, "text": root}])))
-        .mark_text(align="right", fontSize=12, fontWeight="bold")
-        .encode(x, y, text="text:N"),
-        alt.Chart(inline(branches.assign(x=_BRANCH_X)))
-        .mark_text(align="left", fontSize=12, fontWeight="bold", limit=_LEAF_X - _BRANCH_X - 10)
-        .encode(x, y, text="text:N"),
-        names.mark_point(size=55, opacity=1, stroke=GREY, strokeWidth=1).encode(fill.legend(orient="top")),
-        names.mark_text(align="left", dx=8, fontSize=11, limit=_NAME_WIDTH - 16).encode(
-            ink, text="text:N", tooltip="text:N"
+    x, y = alt.X("x:Q", scale=None, axis=None), alt.Y("y:Q", scale=None, axis=None)
+    ink = alt.Color("state:N", scale=alt.Scale(domain=_STATES, range=[PALETTE[0], GREY]), legend=None)
+    fill = alt.Fill("state:N", scale=alt.Scale(domain=_STATES, range=[PALETTE[0], "white"]), title=None)
+    dot = {"type": "point", "size": 40, "opacity": 1, "stroke": GREY, "strokeWidth": 1}
+    chart = layered(
+        mark("isValid(datum.x2)", {"type": "rule", "color": GREY}, x=x, y=y, x2=alt.X2("x2:Q"), y2=alt.Y2("y2:Q")),
+        mark(
+            "datum.heading",
+            {"type": "text", "align": "left", "fontWeight": "bold"},
+            x=x,
+            y=y,
+            text=alt.Text("heading:N"),
         ),
+        mark("datum.name", dot, x=x, y=y, fill=fill),
+        mark("datum.name", {"type": "text", "align": "left", "dx": 7}, x=x, y=y, text=alt.Text("name:N"), color=ink),
+        resolve={"legend": {"color": "independent", "fill": "independent"}},
     )
-    chart = chart.resolve_legend(color="independent", fill="independent")
-    return finish(chart.properties(width=width, height=round(lines * _LINE_HEIGHT)))
+
+    def layout(room: int) -> Changes:
+        marks = pd.DataFrame(_tree_marks(rows, family, room))
+        return {"data": inline(marks), "width": room - 2, "height": round(marks["y"].max()) + _LINE // 2}
+
+    return finish(chart, layout, {"branch": "Branch", "name": "Language", "state": "State"})
+
+
+def _tree_marks(rows: pd.DataFrame, family: str, room: int) -> Iterator[dict[str, Any]]:
+    """The family, then each branch with its languages under it, placed in pixels."""
+    branches = [
+        (f"{name} ({own['covered'].sum()})", name, list(zip(own["name"], own["covered"], strict=True)))
+        for name, own in sorted(rows.groupby("branch"), key=lambda pair: -pair[1]["covered"].sum())
+    ]
+    if others := int(rows["others"].iloc[0]):
+        branches.append(("Not shown", "", [(f"{others:,} others", False)]))
+    name_width = widest(rows["name"]) + 18
+    a_line, y = max(1, (room - _LEAF_X) // name_width), _LINE / 2
+    yield {"x": 0, "y": y, "heading": f"{family} ({rows['covered'].sum()})"}
+    for heading, branch, leaves in branches:
+        y += 1.4 * _LINE
+        yield {"x": _STEM_X, "y": _LINE, "x2": _STEM_X, "y2": y}
+        yield {"x": _STEM_X, "y": y, "x2": _BRANCH_X - 4, "y2": y}
+        yield {"x": _BRANCH_X, "y": y, "heading": heading}
+        for at, (name, covered) in enumerate(leaves):
+            line, column = divmod(at, a_line)
+            place = {"x": _LEAF_X + column * name_width, "y": y + (line + 1) * _LINE}
+            yield place | {"branch": branch, "name": name, "state": _STATES[0 if covered else 1]}
+        y = place["y"]

@@ -4,9 +4,12 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.lines import draw_lines, in_panels, lines_of
-from probestore.reports.charts.style import GREY, Chart, Colours, assign_colours, finish, inline
+from probestore.reports.charts.layout import AXIS, GAP, TYPE, Changes, legend_within
+from probestore.reports.charts.lines import draw_lines, height_for, in_panels, line_headings, lines_of
+from probestore.reports.charts.style import GREY, Chart, Colours, finish, layered, mark
 from probestore.reports.labels import declaration_of
+
+_DEPTH = "Relative depth"
 
 
 def layer_curves(
@@ -33,7 +36,7 @@ def layer_curves(
     if declaration.source and "language" in rows:
         # Each panel is a language that scores are taken from, and shows their mean on the others.
         rows = _mean(rows[rows["panel"] != rows["language"]], "language", ["panel"], declaration)
-    return in_panels(_curves(rows, metric, relative, colours, declaration), rows)
+    return in_panels(_curves(rows, metric, relative, colours, declaration), rows, _headings(relative, declaration))
 
 
 def mean_curves(
@@ -49,8 +52,18 @@ def mean_curves(
     rows = lines_of(results, metric, declaration)
     chart = _curves(_mean(rows, "panel", [], declaration), metric, relative, colours, declaration)
     if _shared(rows, "panel", []).empty:
-        chart = chart.properties(title="The models share no language, so each has the mean of its own")
-    return finish(chart.properties(width=520, height=270))
+        chart.title = "The models share no language, so each has the mean of its own"
+    labels = [*rows["model"].unique(), *rows["measure"].unique()]
+
+    def layout(room: int) -> Changes:
+        width = room - AXIS - GAP
+        return {"width": width, "height": height_for(width), **legend_within(room - AXIS, labels)}
+
+    return finish(chart, layout, _headings(relative, declaration))
+
+
+def _headings(relative: bool, declaration: Declaration) -> dict[str, str]:
+    return line_headings(declaration, along=_DEPTH if relative else "Layer")
 
 
 def beside_probe(
@@ -76,28 +89,32 @@ def beside_probe(
     """
     declaration, probing = declaration or declaration_of(results), probing or declaration_of(probe_results)
     own, probed = lines_of(results, metric, declaration), lines_of(probe_results, probe_metric, probing)
-    models = pd.concat([own["model"], probed["model"]])
-    colours = assign_colours([sorted(set(models))]) | dict(colours or {})
+    models, languages = list(dict.fromkeys([*own["model"], *probed["model"]])), list(own["panel"].unique())
     x = _layer_axis(alt.Scale(nice=False, domain=[0, int(max(own["layer"].max(), probed["layer"].max(), 1))]))
 
     def side(rows: pd.DataFrame, score: str, of: Declaration, language: str) -> Chart:
-        rows = rows[rows["panel"] == language]
+        rows, is_last = rows[rows["panel"] == language], language == rows["panel"].iloc[-1]
         if rows.empty:
-            return alt.Chart(inline(pd.DataFrame({"text": ["Not stored"]}))).mark_text().encode(text="text:N")
-        return draw_lines(rows.assign(x=rows["layer"]), x, score, colours, of)
+            return layered(mark("", {"type": "text", "text": "Not stored"}), data={"values": [{}]})
+        return draw_lines(rows.assign(x=rows["layer"]), x, score, colours, of, every=models, names_dashes=is_last)
 
-    zero = alt.Chart(inline(pd.DataFrame({"value": [0]}))).mark_rule(color=GREY).encode(y="value:Q")
-    size = {"width": 300, "height": 175}
-    pairs = [
-        alt.hconcat(
-            side(probed, probe_metric, probing, language).properties(**size),
-            alt.layer(zero, side(own, metric, declaration, language), **size),
-            title=alt.Title(language, anchor="start"),
-            spacing=28,
-        ).resolve_scale(strokeDash="independent", color="independent")
-        for language in own["panel"].unique()
-    ]
-    return finish(alt.vconcat(*pairs, spacing=22).resolve_scale(strokeDash="independent", color="independent"))
+    sides = []
+    for language in languages:
+        sides += [side(probed, probe_metric, probing, language), side(own, metric, declaration, language)]
+        sides[-1].layer.insert(0, mark("datum.band", {"type": "rule", "color": GREY}, y=alt.YDatum(0)))
+        sides[-2].title = sides[-1].title = alt.Title(language, fontSize=TYPE + 1, fontWeight="bold", anchor="middle")
+
+    def layout(room: int) -> Changes:
+        columns = 2 if room > 400 else 1
+        width = room // columns - AXIS - GAP
+        sizes = {"width": width, "height": height_for(width)}
+        each = {f"concat.{at}.{name}": size for at in range(len(sides)) for name, size in sizes.items()}
+        return {"columns": columns, **each, **legend_within(width, [*models, *probed["measure"], *own["measure"]])}
+
+    resolve = {"scale": {"strokeDash": "independent", "color": "shared", "shape": "shared"}}
+    chart = alt.ConcatChart(spacing=GAP, resolve=resolve)
+    chart.concat = sides
+    return finish(chart, layout, line_headings(declaration))
 
 
 def _shared(rows: pd.DataFrame, over: str, keep: list[str]) -> pd.DataFrame:
@@ -129,7 +146,7 @@ def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, d
     # A service has one layer, which is its last.
     position = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1) if relative else rows["layer"]
     scale = alt.Scale(nice=False)
-    by_depth = alt.X("x:Q", title="Relative depth", axis=alt.Axis(format="%", tickCount=5), scale=scale)
+    by_depth = alt.X("x:Q", title=_DEPTH, axis=alt.Axis(format="%", tickCount=5), scale=scale)
     return draw_lines(
         rows.assign(x=position), by_depth if relative else _layer_axis(scale), metric, colours, declaration
     )

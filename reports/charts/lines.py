@@ -1,13 +1,29 @@
 """What all curves share: a line for each model, with its band and its baselines."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import altair as alt
 import pandas as pd
 
 from probestore.declarations.cautions import SAME_VECTORS
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.style import GREY, Chart, Colours, colour, finish, inline, scored
+from probestore.reports.charts.layout import AXIS, Changes, legend_within, panels_within
+from probestore.reports.charts.style import (
+    GREY,
+    SCORE_HEADINGS,
+    SOLID_POINT,
+    Chart,
+    Colours,
+    faceted,
+    finish,
+    inline,
+    layered,
+    mark,
+    score_format,
+    score_tips,
+    scored,
+    told_apart,
+)
 from probestore.reports.labels import named, with_values, words
 
 _DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])
@@ -54,9 +70,15 @@ def draw_lines(
     colours: Colours,
     declaration: Declaration,
     each: str = "Model",
-    along: str = "",
+    along: str = "Layer",
+    every: Sequence[str] = (),
+    names_dashes: bool = True,
 ) -> Chart:
-    """From `lines_of`, with a column `x`. `each` says what the column `model` holds, and `along` what `x` does."""
+    """From `lines_of`, with a column `x`. `each` says what the column `model` holds, and `along` what `x` does.
+
+    `every` lists the models of all the charts that share a legend.
+    """
+    is_share = declaration.is_share(metric)
     rows = rows.assign(x=rows["x"].astype(float), band=rows["metric"] == metric)
     panels = ["panel"] if "panel" in rows else []
     # A band of one point has no width, so that point gets a bar.
@@ -64,36 +86,53 @@ def draw_lines(
     rows = rows.assign(alone=(points == 1) & rows["band"] & rows["low"].notna())
     levels = _levels(rows, panels)
     columns = [*panels, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
-    drawn = pd.concat([rows.loc[~rows["grey"], columns], levels])
+    drawn = pd.concat([rows.loc[~rows["grey"], columns], levels]).assign(share=is_share)
     measures = list(drawn["measure"].unique())
     title, scale = words(metric, declaration), alt.Scale(zero=False)
-    y = alt.Y("value:Q", title=title, scale=scale)
+    y = alt.Y("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
     dashes = alt.Scale(domain=measures, range=[_DASHES[at % len(_DASHES)] for at in range(len(measures))])
-    legend = alt.Legend(symbolType="stroke", symbolStrokeColor="#444", symbolSize=700) if measures[1:] else None
-    dash = alt.StrokeDash("measure:N", scale=dashes, title=None, legend=legend)
-    model = colour("model", rows["model"], colours, each)
-    tips: list[Any] = [alt.Tooltip("model:N", title=each)]
-    tips += [alt.Tooltip(f"{name}:N", title=words(name)) for name in ("measure", "layer")]
-    tips += [alt.Tooltip("x:Q", title=along, format=",")] if along else []
-    tips += [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
-    own, headline = alt.Chart().transform_filter("!datum.grey"), alt.Chart().transform_filter("datum.band")
-    interval = (x, alt.Y("low:Q", title=title, scale=scale), alt.Y2("high:Q"), model)
-    bands = headline.mark_area(opacity=0.16).encode(*interval, detail="measure:N")
-    bars = headline.transform_filter("datum.alone").mark_rule(strokeWidth=1.7).encode(*interval)
-    rules = alt.Chart().transform_filter("datum.grey").mark_rule(color=GREY, strokeWidth=1.2).encode(y, dash)
+    legend = alt.Legend(symbolType="stroke", symbolStrokeColor="#444", symbolSize=500, symbolFillColor="transparent")
+    dash = alt.StrokeDash(
+        "measure:N", scale=dashes, title=None, legend=legend if measures[1:] and names_dashes else None
+    )
+    colour, shape = told_apart("model", every or rows["model"], colours, each)
+    tips = [alt.Tooltip("model:N", title=each), alt.Tooltip("measure:N", title="Measure")]
+    tips += [alt.Tooltip("layer:N", title="Layer"), *score_tips(is_share)]
+    tips += [alt.Tooltip("x:Q", title=along, format=",")] if along != "Layer" else []
+    interval = {"x": x, "y": alt.Y("low:Q", title=title, scale=scale), "y2": alt.Y2("high:Q"), "color": colour}
+    size = {"condition": {"test": "datum.band", "value": 30}, "value": 14}
+    bands = mark("datum.band", {"type": "area", "opacity": 0.16}, **interval, detail=alt.Detail("measure:N"))
+    bars = mark("datum.alone", {"type": "rule", "strokeWidth": 1.5}, **interval)
+    rules = mark("datum.grey", {"type": "rule", "color": GREY, "strokeWidth": 1.1}, y=y, strokeDash=dash)
+    lines = mark("!datum.grey", {"type": "line", "strokeWidth": 1.4}, x=x, y=y, color=colour, strokeDash=dash)
+    dots = mark("!datum.grey", SOLID_POINT, x=x, y=y, color=colour, shape=shape, size=size, tooltip=tips)
     # Vega complains of a layer that has no data.
-    return alt.layer(
+    return layered(
         *([bands] if drawn["low"].notna().any() else []),
         *([bars] if rows["alone"].any() else []),
         *([rules] if len(levels) else []),
-        own.mark_line(strokeWidth=1.7).encode(x, y, model, dash),
-        headline.mark_circle(size=22, opacity=1).encode(x, y, model, tooltip=tips),
+        lines,
+        dots,
         data=inline(drawn),
     )
 
 
-def in_panels(chart: Chart, rows: pd.DataFrame, wide_if_alone: bool = False) -> Chart:
-    facet = alt.Facet("panel:N", sort=list(rows["panel"].unique()), title=None)
-    width, height = (480, 260) if wide_if_alone and rows["panel"].nunique() == 1 else (235, 165)
-    chart = chart.properties(width=width, height=height)
-    return finish(chart.facet(facet, columns=3, spacing=18).resolve_axis(x="independent"))
+def line_headings(declaration: Declaration, each: str = "Model", along: str = "Layer") -> dict[str, str]:
+    panel = words(declaration.panel.name, declaration) if declaration.panel else "Panel"
+    places = {"panel": "Model" if each == "Language" else panel, "model": each, "measure": "Measure", "layer": "Layer"}
+    return places | ({} if along == "Layer" else {"x": along}) | SCORE_HEADINGS
+
+
+def in_panels(chart: Chart, rows: pd.DataFrame, headings: Mapping[str, str]) -> Chart:
+    panels, labels = list(rows["panel"].unique()), [*rows["model"].unique(), *rows["measure"].unique()]
+
+    def layout(room: int) -> Changes:
+        columns, width = panels_within(room - AXIS, panels)
+        sizes = {"columns": columns, "spec.width": width, "spec.height": height_for(width)}
+        return {**sizes, **legend_within(room - AXIS, labels)}
+
+    return finish(faceted(chart, panels, resolve={"axis": {"x": "independent"}}), layout, headings)
+
+
+def height_for(width: int) -> int:
+    return min(210, max(105, round(0.7 * width)))

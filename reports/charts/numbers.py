@@ -3,6 +3,7 @@
 import altair as alt
 import pandas as pd
 
+from probestore.reports.charts.layout import AXIS, GAP, Changes
 from probestore.reports.charts.style import GREY, PALETTE, Chart, finish, layered
 
 _MOST_POINTS = 500
@@ -25,4 +26,9 @@ def predicted_against_true(predictions: pd.DataFrame) -> Chart:
     points = base.mark_circle(color=PALETTE[0], opacity=0.45).encode(
         alt.Y("predicted:Q", title="Predicted", scale=scale), tooltip=["gold:Q", "predicted:Q"]
     )
-    return finish(layered(diagonal, points, data={"values": values}, width=300, height=300))
+
+    def layout(room: int) -> Changes:
+        return dict.fromkeys(("width", "height"), min(280, room - AXIS - 2 * GAP))
+
+    chart = layered(diagonal, points, data={"values": values})
+    return finish(chart, layout, {"gold": "True label", "predicted": "Predicted"})

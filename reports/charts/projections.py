@@ -3,10 +3,13 @@
 import altair as alt
 import pandas as pd
 
-from probestore.reports.charts.style import Chart, Colours, colour, finish, inline
+from probestore.reports.charts.layout import TYPE, Changes, legend_within
+from probestore.reports.charts.style import Chart, Colours, finish, inline, told_apart
 from probestore.reports.labels import named
 
 VIEW = ["corpus", "group", "model", "pooling", "layer"]
+_SPACING = 6
+_HEADINGS = {"language": "Language", "x": "x", "y": "y"}
 
 
 def unit_square(points: pd.DataFrame) -> pd.DataFrame:
@@ -22,11 +25,11 @@ def _scatter(points: pd.DataFrame, columns: list[str], colours: Colours, size: i
     scale = alt.Scale(domain=[-0.04, 1.04], nice=False)
     return (
         alt.Chart(inline(rows[["x", "y", "language", *columns]]))
-        .mark_circle(size=size, opacity=0.7)
+        .mark_point(filled=True, size=size, opacity=0.7)
         .encode(
             alt.X("x:Q", axis=None, scale=scale),
             alt.Y("y:Q", axis=None, scale=scale),
-            colour("language", sorted(rows["language"].unique()), colours),
+            *told_apart("language", sorted(rows["language"].unique()), colours),
         )
     )
 
@@ -39,20 +42,32 @@ def umap_grid(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
     points
         The `umap` table of `Store.table`, for one group and pooling.
     """
-    chart = _scatter(points, ["model", "layer"], colours, 9).properties(width=140, height=140)
+    chart = _scatter(points, ["model", "layer"], colours, 8)
     chart = chart.transform_calculate(heading="'Layer ' + datum.layer")
     rows = [
         chart.transform_filter(alt.FieldEqualPredicate(field="model", equal=model)).facet(
             alt.Facet(
                 "heading:N", sort=alt.EncodingSortField("layer", "min"), header=alt.Header(labelFontWeight="normal")
             ),
-            columns=5,
-            spacing=8,
-            title=alt.Title(model, anchor="start", fontSize=13),
+            spacing=_SPACING,
+            title=alt.Title(model, fontSize=TYPE + 1, fontWeight="bold", offset=2),
         )
         for model in named(points[["model"]].drop_duplicates())["model"]
     ]
-    return finish(alt.vconcat(*rows)).configure_view(stroke="#ddd")
+
+    def layout(room: int) -> Changes:
+        columns = 5 if room > 400 else 3
+        side = room // columns - _SPACING - 2
+        sizes = {"columns": columns, "spec.width": side, "spec.height": side}
+        each = {f"vconcat.{at}.{name}": size for at in range(len(rows)) for name, size in sizes.items()}
+        return {**each, **_framed(room, points)}
+
+    return finish(alt.vconcat(*rows), layout, {"model": "Model", "layer": "Layer", **_HEADINGS})
+
+
+def _framed(room: int, points: pd.DataFrame) -> Changes:
+    languages = named(points[["language"]].drop_duplicates())["language"]
+    return {"config.view.stroke": "#ddd", **legend_within(room, languages)}
 
 
 def umap_points(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
@@ -71,4 +86,8 @@ def umap_points(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
         size=alt.when(picked).then(alt.value(200)).otherwise(alt.value(36)),
         tooltip=[alt.Tooltip(f"{name}:N", title=name.capitalize()) for name in ("language", *shown)],
     )
-    return finish(chart.add_params(picked, anything).properties(width=620, height=440)).configure_view(stroke="#ddd")
+
+    def layout(room: int) -> Changes:
+        return {"width": room - 4, "height": min(room, 380), **_framed(room, points)}
+
+    return finish(chart.add_params(picked, anything), layout, _HEADINGS | {name: name.capitalize() for name in shown})

@@ -1,12 +1,28 @@
 """Scores that have no layer to run along."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.style import GREY, PALETTE, Chart, Colours, colour, finish, inline, layered, scored
+from probestore.reports.charts.layout import GAP, Changes, Layout, legend_within, panels_within, widest
+from probestore.reports.charts.style import (
+    PALETTE,
+    SCORE_HEADINGS,
+    SOLID_POINT,
+    Chart,
+    Colours,
+    faceted,
+    finish,
+    inline,
+    layered,
+    mark,
+    score_format,
+    score_tips,
+    scored,
+    told_apart,
+)
 from probestore.reports.labels import declaration_of, named, with_values, words
 
 
@@ -37,33 +53,34 @@ def intervals(
     others = [name for name in (*declaration.dimension_names, "metric") if name not in (down, panel, "model", "layer")]
     side = with_values(rows[down].astype(str), rows, others, declaration)
     rows = rows.assign(down=side, panel=rows[panel])[["down", "panel", "model", "value", "low", "high"]]
-    base = alt.Chart().encode(
-        alt.Y("down:N", title=None, sort=list(side.unique()), axis=alt.Axis(grid=True, bandPosition=0.5)),
-        alt.YOffset("model:N"),
-        colour("model", rows["model"], colours),
-    )
+    colour, shape = told_apart("model", rows["model"], colours)
+    y = alt.Y("down:N", title=None, sort=list(side.unique()), axis=alt.Axis(grid=True, bandPosition=0.5))
+    place = {"y": y, "yOffset": alt.YOffset("model:N", sort=list(rows["model"].unique())), "color": colour}
     title = None if panel == "metric" or metrics[1:] else words(metrics[0], declaration)
     # From zero where there are no intervals, as a lone point would leave the axis no length.
-    banded = bool(rows["low"].notna().any())
-    scale = alt.Scale(zero=not banded, padding=10)
-    tips = [alt.Tooltip(f"{name}:Q", title=words(name), format=".3f") for name in ("value", "low", "high")]
-    rules = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=title, scale=scale), alt.X2("high:Q"))
-    points = base.mark_circle(size=60, opacity=1).encode(
-        alt.X("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5)),
-        tooltip=[alt.Tooltip("model:N", title="Model"), *tips],
-    )
+    banded, is_share = bool(rows["low"].notna().any()), all(map(declaration.is_share, metrics))
+    scale, axis = alt.Scale(zero=not banded, padding=10), alt.Axis(tickCount=4, **score_format(is_share))
+    low, value = alt.X("low:Q", title=title, scale=scale), alt.X("value:Q", title=title, scale=scale, axis=axis)
+    tips = [alt.Tooltip("model:N", title="Model"), *score_tips(is_share)]
+    rules = mark("", {"type": "rule", "strokeWidth": 1.6}, **place, x=low, x2=alt.X2("high:Q"))
+    points = mark("", SOLID_POINT | {"size": 45}, **place, x=value, shape=shape, tooltip=tips)
+    height = side.nunique() * (7 + 8 * rows["model"].nunique())
+    chart = layered(*([rules] if banded else []), points, data=inline(rows), height=height)
     panels = list(rows["panel"].unique())
-    chart = alt.FacetChart(
-        inline(rows),
-        alt.LayerChart(),
-        alt.Facet("panel:N", sort=panels, title=None),
-        columns=3,
-        resolve={"scale" if panel == "metric" else "axis": {"x": "independent"}},
-    )
-    height = side.nunique() * (11 + 9 * rows["model"].nunique())
-    # Set afterwards, which spares two more copies. A large report has hundreds of these.
-    chart.spec = layered(*([rules] if banded else []), points, width=330 if len(panels) == 1 else 205, height=height)
-    return finish(chart)
+    chart = faceted(chart, panels, resolve={"scale" if panel == "metric" else "axis": {"x": "independent"}})
+    headings = {"down": words(down, declaration), "panel": words(panel, declaration), "model": "Model"}
+    return finish(chart, _beside_labels(side, panels, rows["model"]), headings | SCORE_HEADINGS)
+
+
+def _beside_labels(labels: Iterable[str], panels: Sequence[str], in_legend: Iterable[str]) -> Layout:
+    """For panels that have names down their left."""
+    taken, entries = widest(set(labels)) + GAP + 6, set(in_legend)
+
+    def layout(room: int) -> Changes:
+        columns, width = panels_within(room - taken, panels, most=300)
+        return {"columns": columns, "spec.width": width, **legend_within(room - taken, entries)}
+
+    return layout
 
 
 def generation_shares(results: pd.DataFrame, *, declaration: Declaration | None = None) -> Chart:
@@ -78,13 +95,18 @@ def generation_shares(results: pd.DataFrame, *, declaration: Declaration | None 
     declaration = declaration or declaration_of(results)
     rows, outcomes = named(scored(results, metrics)), {name: words(name, declaration) for name in metrics}
     rows = rows.assign(order=rows["metric"].map(metrics.index), outcome=rows["metric"].map(outcomes))
-    scale = alt.Scale(domain=list(outcomes.values()), range=[PALETTE[6], PALETTE[8], GREY])
-    bars = alt.Chart(inline(rows[["model", "language", "outcome", "order", "value"]])).mark_bar()
+    # Dark, middling and light, so that they differ in grey too.
+    scale = alt.Scale(domain=list(outcomes.values()), range=[PALETTE[6], PALETTE[8], "#d9d9d9"])
+    rows = rows.assign(panel=rows["model"])[["panel", "language", "outcome", "order", "value"]]
+    axis = alt.Axis(format="%", tickCount=3)
+    bars = alt.Chart(inline(rows), height=alt.Step(18)).mark_bar()
     chart = bars.encode(
-        alt.X("value:Q", title="Share of continuations", axis=alt.Axis(format="%"), scale=alt.Scale(domain=[0, 1])),
-        alt.Y("language:N", title="Prompt's language"),
+        alt.X("value:Q", title="Share of continuations", axis=axis, scale=alt.Scale(domain=[0, 1])),
+        alt.Y("language:N", title=None),
         alt.Color("outcome:N", scale=scale, title=None),
         alt.Order("order:Q"),
         tooltip=[alt.Tooltip("outcome:N", title="Outcome"), alt.Tooltip("value:Q", title="Share", format=".1%")],
     )
-    return finish(chart.properties(width=320, height=alt.Step(26)).facet(alt.Facet("model:N", title=None), columns=2))
+    panels = list(rows["panel"].unique())
+    headings = {"panel": "Model", "language": "Prompt's language", "outcome": "Outcome", "value": "Share"}
+    return finish(faceted(chart, panels), _beside_labels(rows["language"], panels, outcomes.values()), headings)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
-from probestore.reports.charts.lines import draw_lines, in_panels, lines_of
+from probestore.reports.charts.lines import draw_lines, in_panels, line_headings, lines_of
 from probestore.reports.charts.style import GREY, Chart, Colours, require_one_each
 from probestore.reports.labels import declaration_of
 
@@ -48,8 +48,9 @@ def learning_curves(
     axis = alt.Axis(format=",d", values=_ticks(int(rows["x"].min()), int(rows["x"].max())), labelOverlap="greedy")
     x = alt.X("x:Q", title=title, scale=alt.Scale(type="log", nice=False, padding=6), axis=axis)
     colours = {**(colours or {}), _NO_MODEL: GREY}
-    chart = draw_lines(rows, x, metric, colours, declaration, "Language" if by_language else "Model", title)
-    return in_panels(chart, rows, wide_if_alone=True)
+    each = "Language" if by_language else "Model"
+    chart = draw_lines(rows, x, metric, colours, declaration, each, title)
+    return in_panels(chart, rows, line_headings(declaration, each, title))
 
 
 def _ticks(least: int, most: int) -> list[int]:

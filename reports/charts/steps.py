@@ -5,12 +5,21 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
-from probestore.reports.charts.lines import draw_lines, in_panels, lines_of, main_scores
-from probestore.reports.charts.style import BLUES, Chart, Colours, finish, inline, require_one_each
+from probestore.reports.charts.layout import AXIS, GAP, Changes
+from probestore.reports.charts.lines import draw_lines, in_panels, line_headings, lines_of, main_scores
+from probestore.reports.charts.style import (
+    BLUES,
+    Chart,
+    Colours,
+    finish,
+    inline,
+    require_one_each,
+    score_format,
+    score_tips,
+)
 from probestore.reports.labels import declaration_of, words
 
 _STEP = "Training step"
-_WIDEST = 640
 
 
 def step_curves(
@@ -40,7 +49,8 @@ def step_curves(
             alt.Axis(labelExpr="format(datum.value, '~s')", values=powers),
         )
     x = alt.X("x:Q", title=_STEP, scale=scale, axis=axis)
-    return in_panels(draw_lines(rows, x, metric, colours, declaration, "Series", _STEP), rows, wide_if_alone=True)
+    chart = draw_lines(rows, x, metric, colours, declaration, "Series", _STEP)
+    return in_panels(chart, rows, line_headings(declaration, "Series", _STEP))
 
 
 def step_map(
@@ -68,20 +78,20 @@ def step_map(
         title, scale = f"{title}, change", alt.Scale(scheme="redblue", domain=[-reach, reach])
     x = alt.X("step:O", title=_STEP, axis=alt.Axis(labelAngle=0, labelOverlap="greedy", labelSeparation=8, format="~s"))
     tips = [alt.Tooltip("step:Q", title=_STEP, format=","), alt.Tooltip("layer:Q", title="Layer")]
-    chart = (
-        alt.Chart(inline(cells))
-        .mark_rect()
-        .encode(
-            x,
-            alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
-            alt.Color(
-                "value:Q", title=title, scale=scale, legend=alt.Legend(format=".3f", tickCount=5, gradientLength=140)
-            ),
-            tooltip=[*tips, alt.Tooltip("value:Q", title=title, format=".3f")],
-        )
+    is_share = declaration.is_share(metric)
+    chart = alt.Chart(inline(cells)).mark_rect()
+    chart = chart.encode(
+        x,
+        alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
+        alt.Color("value:Q", title=title, scale=scale, legend=alt.Legend(tickCount=4, **score_format(is_share))),
+        tooltip=[*tips, score_tips(is_share, title)[0]],
     )
-    width, height = min(_WIDEST, 44 * cells["step"].nunique()), min(360, 26 * cells["layer"].nunique())
-    return finish(chart.properties(width=width, height=height))
+
+    def layout(room: int) -> Changes:
+        width = min(room - AXIS - GAP, 40 * cells["step"].nunique())
+        return {"width": width, "height": min(260, 18 * cells["layer"].nunique())}
+
+    return finish(chart, layout, {"step": _STEP, "layer": "Layer", "value": title})
 
 
 def _of_series(results: pd.DataFrame) -> pd.DataFrame:

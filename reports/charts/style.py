@@ -7,6 +7,7 @@ import altair as alt
 import pandas as pd
 
 from probestore.errors import ProbestoreError, UnknownNameError
+from probestore.reports.charts.layout import GAP, PADDING, TYPE, Layout, change, room_in
 
 Chart = Any  # Any of Altair's top-level charts.
 Colours = Mapping[str, str] | None
@@ -15,6 +16,13 @@ Colours = Mapping[str, str] | None
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#882255", "#999933", "#000000")
 GREY = "#767676"
 BLUES = ["#f7fbff", "#08519c"]
+SOLID_POINT = {"type": "point", "filled": True, "opacity": 1}
+SCORE_HEADINGS = {"value": "Value", "low": "Interval's bottom", "high": "Interval's top"}
+_SHAPES = (
+    *("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left"),
+    "M-1,-1L1,1L1,-1L-1,1Z",  # A bow tie.
+    "M-1,-1L1,1L-1,1L1,-1Z",  # An hourglass.
+)
 
 
 def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
@@ -27,20 +35,38 @@ def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
     return chosen
 
 
-def colour(field: str, names: Iterable[str], colours: Colours, title: str = "") -> alt.Color:
+def told_apart(field: str, names: Iterable[str], colours: Colours, title: str = "") -> tuple[alt.Color, alt.Shape]:
+    """A colour for each name, and a shape that does the same in grey. They share one legend."""
     domain = list(dict.fromkeys(names))
     chosen = assign_colours([sorted(domain)]) | dict(colours or {})
-    scale = alt.Scale(domain=domain, range=[chosen[name] for name in domain])
-    legend = alt.Legend(symbolOpacity=1, symbolType="circle", symbolStrokeWidth=0, symbolSize=110)
-    return alt.Color(f"{field}:N", scale=scale, title=title or field.capitalize(), legend=legend)
+    hues = [chosen[name] for name in domain]
+    # A shape follows its colour from figure to figure, until colours repeat.
+    follows = set(hues) <= set(PALETTE) and len(set(hues)) == len(hues)
+    places = map(PALETTE.index, hues) if follows else (at + at // len(_SHAPES) for at in range(len(domain)))
+    shapes = [_SHAPES[at % len(_SHAPES)] for at in places]
+    title, legend = title or field.capitalize(), alt.Legend(symbolOpacity=1, symbolStrokeWidth=0, symbolSize=80)
+    return (
+        alt.Color(f"{field}:N", scale=alt.Scale(domain=domain, range=hues), title=title, legend=legend),
+        alt.Shape(f"{field}:N", scale=alt.Scale(domain=domain, range=shapes), title=title, legend=legend),
+    )
 
 
 def inline(rows: pd.DataFrame) -> dict[str, Any]:
-    """Rows as plain values, which Altair takes in any number."""
-    rows = rows.round(4).astype(object)
+    """Rows as plain values, which Altair takes in any number. Scores stay whole, to be rounded once when shown."""
+    rows = rows.round({name: 4 for name in rows if name not in SCORE_HEADINGS}).astype(object)
     values = rows.where(rows.notna(), None).to_numpy().tolist()
     names = list(rows)
     return {"values": [dict(zip(names, row, strict=True)) for row in values]}
+
+
+def score_tips(is_share: bool, title: str = "Value") -> list[alt.Tooltip]:
+    headings = SCORE_HEADINGS | {"value": title}
+    return [alt.Tooltip(f"{name}:Q", title=own, format=".1%" if is_share else ".3f") for name, own in headings.items()]
+
+
+def score_format(is_share: bool) -> dict[str, str]:
+    """For an axis or a legend."""
+    return {"format": "%"} if is_share else {}
 
 
 def scored(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
@@ -57,6 +83,20 @@ def require_one_each(rows: pd.DataFrame, keys: list[str], place: str, cure: str)
         raise ProbestoreError(f"This chart takes one score for each {place}. Give it the results of {cure}.")
 
 
+def mark(only: str, kind: Mapping[str, Any], **channels: Any) -> Chart:
+    """A layer for the rows where the expression `only` holds. Altair's chained calls would copy it at each step."""
+    filters = {"transform": [{"filter": only}]} if only else {}
+    return alt.Chart(mark=dict(kind), encoding=alt.FacetedEncoding(**channels), **filters)
+
+
+def faceted(chart: Chart, panels: Sequence[str], **properties: Any) -> Chart:
+    """A panel for each value of the column `panel`."""
+    facet = alt.Facet("panel:N", sort=list(panels), title=None)
+    outer = alt.FacetChart(chart.data, alt.LayerChart(), facet, spacing=GAP, **properties)
+    outer.spec, chart.data = chart, alt.Undefined  # Set afterwards, which spares two copies.
+    return outer
+
+
 def layered(*layers: Chart, **properties: Any) -> Chart:
     """For layers with no data or selection of their own. Altair's `layer` would copy each twice to look for those."""
     chart = alt.LayerChart(**properties)
@@ -64,16 +104,23 @@ def layered(*layers: Chart, **properties: Any) -> Chart:
     return chart
 
 
-def finish(chart: Chart) -> Chart:
-    labels = {"labelFontSize": 12, "titleFontSize": 12, "labelLimit": 260}
+def finish(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
+    """`headings` names the fields that make up the chart's data as CSV."""
+    labels = {"labelFontSize": TYPE, "titleFontSize": TYPE + 0.5, "labelLimit": 0, "titleLimit": 0}
+    lines = {"gridColor": "#ececec", "domainColor": "#aaa", "tickColor": "#aaa"}
+    under = {"orient": "bottom", "offset": 10, "layout": {"bottom": {"direction": "vertical", "margin": 6}}}
     chart.config = alt.Config(
         font="Helvetica, Arial, sans-serif",
         background="white",
+        padding=PADDING,
         view=alt.ViewConfig(stroke=None),
-        axis=alt.AxisConfig(
-            gridColor="#ececec", domainColor="#aaa", tickColor="#aaa", **labels | {"labelFontSize": 11}
-        ),
-        legend=alt.LegendConfig(**labels),
-        header=alt.HeaderConfig(labelFontSize=13, labelFontWeight="bold", title=None),
+        axis=alt.AxisConfig(maxExtent=600, **lines, **labels),
+        axisX=alt.AxisConfig(),
+        legend=alt.LegendConfig(gradientThickness=8, gradientLength=140, **under, **labels),
+        header=alt.HeaderConfig(labelFontSize=TYPE + 1, labelFontWeight="bold", labelPadding=4, title=None),
+        text=alt.MarkConfig(fontSize=TYPE),
+        title=alt.TitleConfig(fontSize=TYPE, fontWeight="normal", color="#444", anchor="start", offset=8),
     )
+    change(chart, layout(room_in("page")))
+    chart.usermeta = {"column": dict(layout(room_in("column"))), "headings": dict(headings)}
     return chart

@@ -20,8 +20,8 @@ def clusters(view: Clusters, shown: Shown) -> Iterator[Block]:
     for options, rows in parts(confusions, *_CLUSTERING):
         own = marks.merge(rows[_CLUSTERING].head(1))
         panels += [
-            Panel(options, partial(charts.cluster_confusion, rows)),
-            Panel(options, table=tables.listed(own, shown.declaration)),
+            Panel(options, partial(charts.cluster_confusion, rows), about=rows),
+            Panel(options, table=tables.listed(own, shown.declaration), about=rows),
         ]
     yield Block("Each language at the last layer", "Clusters are named by their best match.", panels)
     if not shown.text:
@@ -29,7 +29,8 @@ def clusters(view: Clusters, shown: Shown) -> Iterator[Block]:
     strays, sentences = shown.table("strays", best=True), shown.table("sentences")
     if strays is not None and len(strays):
         panels = [
-            Panel(options, table=examples.strays(rows, sentences)) for options, rows in parts(strays, *_CLUSTERING)
+            Panel(options, table=examples.strays(rows, sentences), about=rows)
+            for options, rows in parts(strays, *_CLUSTERING)
         ]
         caption = "A sample of sentences that fell in another language's cluster, at the last layer."
         yield Block("Strays and their nearest neighbours", caption, panels)

@@ -19,7 +19,7 @@ def layer_map(view: LayerMap, shown: Shown) -> Iterator[Block]:
         return
     chart = partial(charts.layer_map, down=view.down, declaration=shown.declaration)
     panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
+        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric), about=rows)
         for options, rows in shown.parts(shown.results, "model", "language", keeping=[view.down])
         for metric in present_in(rows[rows["split"] == "test"], view.metrics)
     ]
@@ -35,7 +35,7 @@ def details(view: Details, shown: Shown) -> Iterator[Block]:
     best = shown.best.assign(**{name: "" for name in keys if name not in shown.best})
     described = best[best["metric"].isin(view.metrics)].merge(facts[[*keys, *further]], on=keys)
     panels = [
-        Panel(options, table=tables.detailed(rows, view.down, view.metrics, further, shown.declaration))
+        Panel(options, table=tables.detailed(rows, view.down, view.metrics, further, shown.declaration), about=rows)
         for options, rows in shown.parts(described, "model", "language", keeping=[view.down])
         if len(rows)
     ]
@@ -44,7 +44,7 @@ def details(view: Details, shown: Shown) -> Iterator[Block]:
     is_scored = pd.MultiIndex.from_frame(facts[keys]).isin(pd.MultiIndex.from_frame(best[keys]))
     skipped = facts[(facts[_SKIPPED] != "") & ~is_scored]
     panels = [
-        Panel(options, table=tables.plain(rows, [view.down, *further, _SKIPPED], shown.declaration))
+        Panel(options, table=tables.plain(rows, [view.down, *further, _SKIPPED], shown.declaration), about=rows)
         for options, rows in shown.parts(skipped, keeping=[view.down, "pooling"])
         if len(rows)
     ]

@@ -23,7 +23,7 @@ def recorded_figures(view: RecordedFigures, shown: Shown) -> Iterator[Block]:
     yield Block("Tokenizers", _CAPTION, interval_panels(shown, tokenizers, ["fertility", "split_rate", "unknown_rate"]))
     for title, own in (("Tokenizer figures", tokenizers), ("Corpus figures", corpora)):
         panels = [
-            Panel(options, table=tables.summary(part, shown.declaration))
+            Panel(options, table=tables.summary(part, shown.declaration), about=part)
             for options, part in shown.parts(own)
             if len(part)
         ]

@@ -20,9 +20,11 @@ def maps_and_trees(view: Maps, shown: Shown) -> Iterator[Block]:
         # A model with most of its languages in Africa opens on Africa.
         african = countries.groupby("in_africa")["covered"].sum().idxmax()
         for region in ("Africa", "World") if african else ("World", "Africa"):
-            chart = partial(charts.coverage_map, countries, found["shapes"], world=region == "World")
+            chart = partial(
+                charts.coverage_map, countries, found["shapes"], world=region == "World", beside=found["countries"]
+            )
             maps += [
-                Panel(options | {"Region": region}, partial(chart, share=name == "share"), name=name)
+                Panel(options | {"Region": region}, partial(chart, share=name == "share"), about=countries, name=name)
                 for name in ("count", "share")
             ]
     for options, tree in parts(found["tree"], "model"):
@@ -30,7 +32,8 @@ def maps_and_trees(view: Maps, shown: Shown) -> Iterator[Block]:
             tree[tree["branch"] != ""].groupby("family")["covered"].sum().sort_values(ascending=False, kind="stable")
         )
         trees += [
-            Panel(options | {"Family": name}, partial(charts.family_tree, tree, name)) for name in sizes.index[:4]
+            Panel(options | {"Family": name}, partial(charts.family_tree, tree, name), about=tree)
+            for name in sizes.index
         ]
     counts = [
         Panel({"By": words(level)}, table=tables.coverage_counts(shown.results, level))

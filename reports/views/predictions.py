@@ -58,19 +58,26 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
     panels, captions = [], {}
     for options, rows, fits in _best_fits(shown, index):
         if not (rows["metric"] == R2.name).any():  # Every regression has that score.
-            captions["the confusion matrix, F1 for each label"] = "a sample of errors"
+            captions["the confusion matrix (items, as a mean over seeds), F1 for each label"] = "a sample of errors"
             panels += [
-                Panel(options, partial(counted_confusion, stored.confusion(fits, "test")), name="confusion"),
-                Panel(options, partial(by_label, rows), name="labels"),
+                Panel(
+                    options,
+                    partial(counted_confusion, stored.confusion(fits, "test"), len(fits)),
+                    about=rows,
+                    name="confusion",
+                ),
+                Panel(options, partial(by_label, rows), about=rows, name="labels"),
             ]
         else:
             captions["one seed's predictions against the true numbers"] = "the largest errors"
-            panels.append(Panel(options, partial(charts.predicted_against_true, stored.pairs(fits[0], "test"))))
+            panels.append(
+                Panel(options, partial(charts.predicted_against_true, stored.pairs(fits[0], "test")), about=rows)
+            )
         if shown.text:
             wrong = stored.errors(fits[0], "test")
             # Only what is made of words is marked as seen or not.
             corpus_words = scored_words(fits[0]) if "seen" in wrong else None
-            panels.append(Panel(options, table=examples.errors(wrong, corpus_words)))
+            panels.append(Panel(options, table=examples.errors(wrong, corpus_words), about=rows))
     caption = "; or ".join(f"{drawn}, and {listed}" if shown.text else drawn for drawn, listed in captions.items())
     yield Block("Inside the best layer", f"On test: {caption}.", panels)
 
@@ -80,8 +87,8 @@ def trees(view: Trees, shown: Shown) -> Iterator[Block]:
     if shown.index is None or not shown.text:
         return
     panels = [
-        Panel(options, partial(charts.tree_arcs, some))
-        for options, _, fits in _best_fits(shown, shown.index)
+        Panel(options, partial(charts.tree_arcs, some), about=rows)
+        for options, rows, fits in _best_fits(shown, shown.index)
         if len(some := examples.short_sentences(stored.whole(fits[0], "test")))
     ]
     caption = (

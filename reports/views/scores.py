@@ -7,7 +7,7 @@ import pandas as pd
 
 from probestore.declarations.cautions import NO_DEV, NOT_LAST
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, LayerPairs, SourceByTarget, Summary
-from probestore.reports import charts, tables
+from probestore.reports import charts, facts, tables
 from probestore.reports.content import Block, Panel, table_block
 from probestore.reports.labels import varying
 from probestore.reports.views.shown import Shown, draw, present_in
@@ -16,11 +16,11 @@ from probestore.reports.views.shown import Shown, draw, present_in
 @draw.register
 def summary(view: Summary, shown: Shown) -> Iterator[Block]:
     best = shown.best
-    caption = f"Brackets hold 95% intervals{tables.seeds_not_covered(best)}." if best["low"].notna().any() else ""
+    caption = facts.scope(best).removeprefix(", ").capitalize()
     warnings = best["warning"].unique() if "warning" in best else []
     falls_back = any(kind.says(warning) for kind in (NO_DEV, NOT_LAST) for warning in warnings)
     title = "At the last layer analysed" if falls_back else view.title
-    yield table_block(title, caption, tables.summary(best, shown.declaration))
+    yield table_block(title, caption and f"{caption}.", tables.summary(best, shown.declaration))
 
 
 @draw.register
@@ -46,7 +46,9 @@ def _curves(shown: Shown, chart: Callable[..., object], metrics: Sequence[str]) 
         axes = {"Layer": False, "Relative depth": True} if varying(rows, ["depth"]) else {"Layer": False}
         panels += [
             Panel(
-                options | {"Score": shown.words(metric), "Axis": axis}, partial(chart, rows, metric, relative=relative)
+                options | {"Score": shown.words(metric), "Axis": axis},
+                partial(chart, rows, metric, relative=relative),
+                about=rows,
             )
             for metric in present_in(rows, metrics)
             for axis, relative in axes.items()
@@ -66,7 +68,7 @@ def interval_panels(
 ) -> list[Panel]:
     chart = partial(charts.intervals, down=down, panel=panel, colours=shown.colours, declaration=shown.declaration)
     return [
-        Panel(options, partial(chart, own, present))
+        Panel(options, partial(chart, own, present), about=own)
         for options, own in shown.parts(rows, keeping=(down, panel))
         if (present := present_in(own, metrics))
     ]
@@ -83,7 +85,7 @@ def source_by_target(view: SourceByTarget, shown: Shown) -> Iterator[Block]:
     shown.require("source", "language")
     chart = partial(charts.transfer_matrix, declaration=shown.declaration)
     panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
+        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric), about=rows)
         for options, rows in shown.parts(shown.best, "model")
         for metric in present_in(rows, shown.metrics())
     ]
@@ -95,7 +97,7 @@ def layer_pairs(view: LayerPairs, shown: Shown) -> Iterator[Block]:
     shown.require("model", "other_model", "layer", "other_layer")
     chart = partial(charts.layer_pairs, declaration=shown.declaration)
     panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric))
+        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric), about=rows)
         for options, rows in shown.parts(shown.results, "model", "language")
         for metric in present_in(rows, shown.own_metrics)
         if rows.groupby("layer")["other_layer"].nunique().max() > 1

@@ -12,6 +12,7 @@ from probestore.reports.content import Block, Panel
 from probestore.reports.labels import varying
 from probestore.reports.views.shown import Shown, present_in
 from probestore.store.holders import Holders
+from probestore.studies.display import display_name
 
 _MOST_CHECKPOINTS = 4
 THINNED = (
@@ -54,7 +55,7 @@ def series_blocks(shown: Shown) -> Iterator[Block]:
     further = [own.name for own in declaration.places if own.name not in panel and not own.beside]
     curves = partial(charts.step_curves, colours=shown.colours, declaration=declaration)
     panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(curves, rows, metric))
+        Panel(options | {"Score": shown.words(metric)}, partial(curves, rows, metric), about=rows)
         for options, rows in shown.parts(best, *further)
         for metric in _along_steps(shown, rows, panel)
     ]
@@ -63,7 +64,7 @@ def series_blocks(shown: Shown) -> Iterator[Block]:
     if varying(shown.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
         yield Block("Step by layer", "Each layer's score at each step.", list(_maps(shown, [*panel, *further])))
     steps = [
-        Panel(options, table=tables.summary(rows, declaration))
+        Panel(options, table=tables.summary(rows, declaration), about=rows)
         for options, rows in (shown.parts(best, "series", *panel) if panels else ())
         if present_in(rows, shown.own_metrics) and varying(rows, ["step"])
     ]
@@ -78,7 +79,9 @@ def _by_relation(rows: pd.DataFrame, holders: Holders) -> pd.DataFrame:
     paired = (series != "") & (rows["series"] != "") & (rows["other_model"] != rows["model"])
     in_step = (steps == rows["step"]).fillna(False).groupby([rows["series"], series]).transform("all")
     others = rows["other_model"].mask(paired & (series == rows["series"]), "Its own step " + steps.astype(str))
-    return rows.assign(other_model=others.mask(paired & in_step.astype(bool), series + ", at the same step"))
+    return rows.assign(
+        other_model=others.mask(paired & in_step.astype(bool), series.map(display_name) + ", at the same step")
+    )
 
 
 def _which_layer(best: pd.DataFrame) -> str:
@@ -99,7 +102,7 @@ def _maps(shown: Shown, places: list[str]) -> Iterator[Panel]:
         for metric in _along_steps(shown, rows, ["layer"]) if varying(rows, ["layer"]) else ():
             for kind, change in kinds.items():
                 chart = partial(charts.step_map, rows, metric, change=change, declaration=declaration)
-                yield Panel(options | {"Score": shown.words(metric), "Show": kind}, chart)
+                yield Panel(options | {"Score": shown.words(metric), "Show": kind}, chart, about=rows)
 
 
 def _of_series(rows: pd.DataFrame) -> pd.DataFrame:

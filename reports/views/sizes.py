@@ -21,7 +21,7 @@ def size_blocks(shown: Shown) -> Iterator[Block]:
     if varying(best, ["language"]):
         caption = f"Sentences differ in length between languages. {caption}"
         yield Block("Languages at each size of train", caption, _panels(shown, by_language=True))
-    yield table_block("Every size of train", "", tables.summary(best, shown.declaration))
+    yield table_block("Every size of train", "", tables.summary(best, shown.declaration), best)
 
 
 def _panels(shown: Shown, by_language: bool) -> list[Panel]:
@@ -33,7 +33,11 @@ def _panels(shown: Shown, by_language: bool) -> list[Panel]:
         {"Sentences": False, "Labelled items": True} if (shown.best["split"] == "train").all() else {"Sentences": False}
     )
     return [
-        Panel(options | {"Score": shown.words(metric), "Axis": axis}, partial(chart, rows, metric, items=items))
+        Panel(
+            options | {"Score": shown.words(metric), "Axis": axis},
+            partial(chart, rows, metric, items=items),
+            about=rows,
+        )
         for options, rows in shown.parts(shown.best, keeping=[TRAIN_SAMPLE.name])
         for metric in present_in(rows, shown.own_metrics)
         for axis, items in axes.items()

@@ -12,7 +12,7 @@ from probestore.reports.views.shown import Shown, draw
 @draw.register
 def language_shares(view: LanguageShares, shown: Shown) -> Iterator[Block]:
     chart = partial(charts.generation_shares, declaration=shown.declaration)
-    panels = [Panel(options, partial(chart, rows)) for options, rows in shown.parts(shown.best)]
+    panels = [Panel(options, partial(chart, rows), about=rows) for options, rows in shown.parts(shown.best)]
     yield Block("Language of the continuations", "Empty and unidentifiable text is counted apart.", panels)
 
 
@@ -20,7 +20,7 @@ def language_shares(view: LanguageShares, shown: Shown) -> Iterator[Block]:
 def continuations(view: Continuations, shown: Shown) -> Iterator[Block]:
     if shown.text and (texts := shown.table(view.table)) is not None:
         panels = [
-            Panel(options, table=examples.continuations(rows))
+            Panel(options, table=examples.continuations(rows), about=rows)
             for options, rows in shown.parts(texts, "model", "language")
         ]
         yield Block("Sample generations", "The first continuation of a sample of prompts.", panels)

@@ -13,6 +13,7 @@ from probestore.reports import charts
 from probestore.reports.charts.projections import VIEW, unit_square
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Panel, parts
+from probestore.reports.examples import shortened
 from probestore.reports.labels import named
 from probestore.reports.views.shown import Shown, draw
 from probestore.store.files import digest
@@ -20,7 +21,7 @@ from probestore.store.files import digest
 _MOST_POINTS = 1_000_000
 _MOST_POINTS_A_PICTURE = 1500
 _LAYERS_IN_A_ROW = 5
-_MOST_CHARACTERS = 300
+_MOST_CHARACTERS = 1000  # Whole sentences, and the start of an article.
 
 
 @draw.register
@@ -35,26 +36,27 @@ def umap(view: Umap, shown: Shown) -> Iterator[Block]:
     points = points.assign(view=points.groupby(VIEW, sort=False).ngroup())
     note = f" Points are sampled: {len(points) / whole:.0%} of sentences, each with its translations."
     note = note if len(points) < whole else ""
+    if (points.groupby("view")[["x", "y"]].nunique() == 1).all(axis=1).any():
+        note += " A lone dot is a layer where all sentences have one vector, as the first token does at layer 0."
     grids, single = [], []
     for options, own in parts(points, "corpus", "group", "pooling"):
         firsts = own.drop_duplicates(["view", "language"])
         spread = firsts[firsts.groupby("model")["layer"].transform(_evenly_spread).astype(bool)]
         views = spread["view"].unique().tolist()
         chart = partial(_grid, own, views, colours)
-        grids.append(Panel(options, chart, views=views, outline=partial(charts.umap_grid, spread, colours=colours)))
+        outline = partial(charts.umap_grid, spread, colours=colours)
+        grids.append(Panel(options, chart, about=spread, views=views, outline=outline))
         head = firsts.drop_duplicates("language").assign(**({} if sentences is None else {"text": ""}))
         outline = cache(partial(charts.umap_points, head, colours=colours))
         # The last layer first, as that is the one in the table.
-        for row in (
-            named(firsts.drop_duplicates("view")).sort_values("layer", ascending=False, kind="stable").itertuples()
-        ):
-            single.append(
-                Panel(options | {"Model": row.model, "Layer": str(row.layer)}, views=[row.view], outline=outline)
-            )
+        pictures = firsts.drop_duplicates("view").drop(columns="language")
+        for row in named(pictures).sort_values("layer", ascending=False, kind="stable").itertuples():
+            chosen = options | {"Model": row.model, "Layer": str(row.layer)}
+            single.append(Panel(chosen, about=pictures.loc[[row.Index]], views=[row.view], outline=outline))
     reading = "Each point is a sentence. Only nearness within one picture means anything."
     using = "Click a point to light up its translations."
     if sentences is not None:
-        using = f"Hover to read a sentence. {using}"
+        using = f"Hover to read the sentences at a point. {using}"
     packed = _pack(points, sentences)
     yield Block("UMAP by layer", reading + note, grids, points=packed)
     yield Block("UMAP explorer", using + note, single, explorer=True, points=packed)
@@ -85,9 +87,9 @@ def _pack(points: pd.DataFrame, sentences: pd.DataFrame | None) -> dict[str, Any
     listed = points[keys].drop_duplicates()
     if sentences is not None:
         texts = sentences[[*keys, "text"]].drop_duplicates(keys)
-        listed = listed.merge(texts.assign(text=texts["text"].str[:_MOST_CHARACTERS]), "left", keys).fillna(
-            {"text": ""}
-        )
+        listed = listed.merge(
+            texts.assign(text=texts["text"].map(partial(shortened, most=_MOST_CHARACTERS))), "left", keys
+        ).fillna({"text": ""})
     numbers = pd.MultiIndex.from_frame(listed[keys]).get_indexer(pd.MultiIndex.from_frame(points[keys]))
     coordinates = (unit_square(points)[["x", "y"]].to_numpy() * 65535).round().astype("<u2")
     members: dict[tuple[int, ...], int] = {}

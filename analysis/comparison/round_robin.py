@@ -1,0 +1,84 @@
+"""Every model against every other, each at the layer that `--best` shows. The report's findings rest on these."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import pandas as pd
+
+from probestore.analysis import resamples
+from probestore.analysis.comparison import contests, differences
+from probestore.analysis.comparison.questions import corrected_table
+from probestore.analysis.comparison.sides import Entrant, Side, Team
+from probestore.declarations import cautions
+from probestore.declarations.declaration import Declaration
+from probestore.errors import ProbestoreError
+from probestore.store.best_layer import curves
+from probestore.store.cells import StoredCell
+from probestore.store.unlike import unlike_runs
+
+
+def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric: str) -> pd.DataFrame:
+    """As `compare` gives it, with the better side first. `unlike` says what else the two sides differ in.
+
+    A lone model meets its baseline instead. p-values are corrected over all the rows, since the test scores decide
+    which of them a reader looks at.
+    """
+    places: dict[str, list[Entrant]] = {}
+    for curve in curves(entry for entry in entries if resamples.DRAWS in entry.tables):
+        place = curve[0].slot.without("model", "layer", "pooling")
+        places.setdefault(place.digest, []).append(Entrant(curve, declaration))
+    meet = _with_baselines if len({entry.slot.model for entry in entries}) == 1 else _in_pairs
+    rows = []
+    for entrants in places.values():
+        place = contests.place_of(Team("", entrants))
+        shared = {"task": declaration.name, **place.values, "split": entrants[0].curve[0].notes.split or None}
+        sides = [(own, side) for own in entrants if (side := Team(own.model, [own]).usual_side(metric))]
+        rows += [shared | row for row in meet(sides, declaration)]
+    return corrected_table(rows, declaration) if rows else pd.DataFrame()
+
+
+def _in_pairs(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
+    if not sides:
+        return
+    lowest_first = declaration.metric(sides[0][1].metric).lower_is_better
+    ranked = sorted(sides, key=lambda own: own[1].estimate.value, reverse=not lowest_first)
+    for (one, ours), (other, theirs) in combinations(ranked, 2):
+        try:
+            row = differences.row(ours, theirs, declaration)
+        except ProbestoreError:  # They were scored on other text, or in another metric, and so have no pairs.
+            continue
+        yield row | {"unlike": cautions.SEPARATOR.join(dict.fromkeys(_unlike(one, other, declaration)))}
+
+
+def _with_baselines(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
+    for _, side in sides:
+        terms = [own for name in declaration.metric(side.metric).terms if (own := side.with_metric(name))]
+        if len(terms) == 2:
+            yield {"against": terms[1].metric} | differences.row(terms[0], terms[1], declaration)
+
+
+def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[str]:
+    """All but the models themselves that could make one score higher."""
+    ours, theirs = one.usual.entry, other.usual.entry
+    found = [caution for own in unlike_runs([ours, theirs], declaration).values() for caution in own]
+    codes = {caution.code for caution in found}
+    if cautions.OTHER_TRAIN.code in codes or ours.notes.train_sentences != theirs.notes.train_sentences:
+        yield "training sets"
+    if cautions.OTHER_TEST.code in codes:
+        yield "dev sets"
+    settings = (own for caution in found for own in caution.fields.get("settings", ()))
+    if any(not own.startswith("seeds=") for own in settings):  # More seeds favour neither side.
+        yield "settings"
+    if ours.slot.pooling != theirs.slot.pooling:
+        yield "pooling"
+    if ours.cell.version != theirs.cell.version:
+        yield "versions of the method"
+    depth = min(_depth(one), _depth(other))
+    if {layer for layer in one.layers if layer <= depth} != {layer for layer in other.layers if layer <= depth}:
+        yield "the layers that were analysed"
+
+
+def _depth(entrant: Entrant) -> int:
+    rows = entrant.usual.rows
+    return int(rows["depth"].max()) if "depth" in rows else max(entrant.layers, default=0)

@@ -1,0 +1,45 @@
+"""The key under a table: what its units, brackets, bold and marks mean."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from string import ascii_lowercase
+
+from probestore.reports import warnings
+from probestore.reports.cells import Score
+from probestore.reports.formats.columns import Column, scores_in
+from probestore.reports.warnings import Alike
+
+
+@dataclass(frozen=True)
+class Key:
+    scores: Sequence[Score]
+    footnotes: dict[str, Alike]  # By letter, the weightiest first.
+
+    @classmethod
+    def of(cls, columns: Sequence[Column]) -> "Key":
+        scores = list(scores_in(columns))
+        kinds = warnings.grouped(notice for score in scores for notice in score.notices)
+        return cls(scores, dict(zip(ascii_lowercase, kinds, strict=False)))
+
+    def letters(self, score: Score) -> str:
+        kinds = {notice.kind.wording for notice in score.notices}
+        return "".join(letter for letter, alike in self.footnotes.items() if alike.kind.wording in kinds)
+
+    def sentences(self) -> Iterator[str]:
+        if any(score.is_share for score in self.scores):
+            yield "Shares are in per cent, and their differences in points."
+        if any(score.interval(False) for score in self.scores):
+            yield "Brackets hold 95% intervals."
+        if extremes := sorted({score.extreme for score in self.scores} - {""}):
+            yield f"Bold is the {' or '.join(extremes)} among the models, whether or not its lead is significant."
+        remarks = {str(score.remark) for score in self.scores}
+        if "unseen" in remarks:
+            yield "Unseen: the model was not trained on the language."
+        if "base only" in remarks:
+            yield "Base only: just the model that it was adapted from was trained on the language."
+
+
+def heading_of(column: Column) -> str:
+    """With the unit, in the formats that give shares in per cent."""
+    is_one_share = len({score.metric for score in column.scores}) == 1 and column.scores[0].is_share
+    return f"{column.heading} (%)" if is_one_share else column.heading

@@ -1,0 +1,50 @@
+"""Tables for a terminal."""
+
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts
+
+MOST_COLUMNS = 100
+_GAP = 2
+_LEAST_FOR_TEXT = 26
+
+
+def to_text(table: pd.DataFrame) -> str:
+    """One that is too wide has what all its rows share said above it, and is then split if need be."""
+    # In a pipe or a log there is no narrower width to fit.
+    room = min(Console().width, MOST_COLUMNS) if Console().is_terminal else MOST_COLUMNS
+    console, columns, shared = Console(width=room), columns_of(table), []
+    if sum(_widths(column)[1] for column in columns) > room + _GAP:
+        shared = [column for column in columns[:-1] if not column.scores and len(set(column.texts)) == 1]
+        columns = [column for column in columns if not any(column is own for own in shared)]
+    with console.capture() as captured:
+        if shared:
+            console.print(Text("; ".join(f"{own.heading}: {own.texts[0]}" for own in shared if own.texts[0])))
+        for number, part in enumerate(in_parts(list(map(_widths, columns)), count_keys(columns), room + _GAP)):
+            console.line(min(number, 1))
+            console.print(_drawn(columns, part))
+    return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def _widths(column: Column) -> tuple[float, float]:
+    """Headings wrap between their words. Long text may wrap too, and a score never does."""
+    of_heading = min(max(map(cell_len, column.heading.split()), default=0), _LEAST_FOR_TEXT)
+    of_cells = max(map(cell_len, column.texts), default=0)
+    least = of_cells if column.scores else min(of_cells, _LEAST_FOR_TEXT)
+    return max(least, of_heading) + _GAP, max(of_cells, cell_len(column.heading)) + _GAP
+
+
+def _drawn(columns: Sequence[Column], widths: Mapping[int, float]) -> Table:
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for at, width in widths.items():
+        drawn.add_column(Text(columns[at].heading), overflow="fold", width=max(1, int(width) - _GAP))
+    for row in zip(*(columns[at].texts for at in widths), strict=True):
+        drawn.add_row(*map(Text, row))
+    return drawn

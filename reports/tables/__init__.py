@@ -1,0 +1,18 @@
+"""Results laid out for reading. A table is a DataFrame of text and of the cells in `reports/cells.py`."""
+
+from probestore.reports.tables.comparisons import comparison
+from probestore.reports.tables.coverage import coverage_counts, seen_and_unseen
+from probestore.reports.tables.grids import across_tasks, grid
+from probestore.reports.tables.lists import detailed, listed, plain, summary
+
+__all__ = [
+    "across_tasks",
+    "comparison",
+    "coverage_counts",
+    "detailed",
+    "grid",
+    "listed",
+    "plain",
+    "seen_and_unseen",
+    "summary",
+]

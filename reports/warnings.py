@@ -1,0 +1,148 @@
+"""The warnings in results: where each applies, which are alike, and which matter most."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import pandas as pd
+
+from probestore.declarations.cautions import SEPARATOR, CautionKind, Weight
+from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import FEATURE, OF, TRAIN_SAMPLE
+from probestore.errors import listing
+from probestore.reports.labels import declaration_of, named, varying, with_fold_layers
+
+_MOST_CHECKPOINTS = 5  # Named beside one warning.
+_NUMBER = re.compile(r"(\d[\d,]*\d%?|\d%?)")
+
+
+@dataclass(frozen=True)
+class Notice:
+    kind: CautionKind
+    text: str
+    place: str = ""
+
+    @property
+    def rank(self) -> int:
+        return get_args(Weight).index(self.kind.weight)
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.text}." if self.place else f"{self.text}."
+
+
+@dataclass(frozen=True)
+class Alike:
+    """Warnings of one kind."""
+
+    notices: Sequence[Notice]
+
+    @property
+    def kind(self) -> CautionKind:
+        return self.notices[0].kind
+
+    @property
+    def text(self) -> str:
+        """One wording for all: with the range of each number, or else the first as an example."""
+        pieces = [_NUMBER.split(text) for text in dict.fromkeys(_without_subject(own) for own in self.notices)]
+        if len({tuple(own[::2]) for own in pieces}) > 1:
+            return f"{''.join(pieces[0])}, and the like"
+        return "".join(_span(set(same)) for same in zip(*pieces, strict=True))
+
+    @property
+    def places(self) -> str:
+        return " · ".join(own.place for own in self.notices[:2]) + (" · …" if self.notices[2:] else "")
+
+
+def _without_subject(notice: Notice) -> str:
+    """In a row that sums up several languages, a warning starts with the one that it is about."""
+    _, colon, rest = notice.text.partition(": ")
+    return rest if colon and notice.kind.says(rest) else notice.text
+
+
+def _span(numbers: set[str]) -> str:
+    if len(numbers) == 1:
+        return numbers.pop()
+    least, *_, most = sorted(numbers, key=lambda text: int(re.sub(r"\D", "", text)))
+    return f"{least} to {most}"
+
+
+def grouped(notices: Iterable[Notice]) -> list[Alike]:
+    """By kind, the weightiest first."""
+    gathered: dict[str, list[Notice]] = {}
+    for notice in sorted(dict.fromkeys(notices), key=lambda notice: notice.rank):
+        gathered.setdefault(notice.kind.wording, []).append(notice)
+    return [Alike(own) for own in gathered.values()]
+
+
+def of_each_row(rows: pd.DataFrame, declaration: Declaration) -> list[tuple[Notice, ...]]:
+    """Those that are worth a mark beside the row's score."""
+    texts = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
+    found = {}
+    for text in texts.unique():
+        every = (Notice(declaration.kind_of(own), own) for own in text.split(SEPARATOR) if own)
+        found[text] = tuple(notice for notice in every if notice.kind.weight != "minor")
+    return [found[text] for text in texts]
+
+
+def in_results(results: pd.DataFrame, declaration: Declaration | None = None) -> list[Notice]:
+    """Each distinct warning with where it applies, the weightiest first."""
+    if "warning" not in results:
+        return []
+    declaration = declaration or declaration_of(results)
+    subjects = [OF.name, FEATURE.name]  # Each is named where a warning concerns only some of a language's.
+    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, *subjects, "series", "step", "warning"]
+    places = named(results.reindex(columns=["corpus", "language", *subjects], fill_value="").drop_duplicates())
+    every = places.groupby("language")[subjects].agg(set)
+    rows = with_fold_layers(results[results["warning"] != ""]).reindex(columns=columns, fill_value="")
+    if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
+        rows = rows[rows["language"] != ""]
+    rows = named(rows.drop_duplicates())
+    rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
+    several_layers = "layer" in results and results["layer"].nunique() > 1
+    found = []
+    for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
+        kind, place = declaration.kind_of(str(warning)), listing(filter(None, [*_models(same), str(language)]))
+        for subject in subjects:
+            if (concerned := set(same[subject])) != every[subject].get(language, {""}):
+                place += f", {listing(sorted(concerned), 8)}"
+        if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
+            place += f", on {listing(sizes)} sentences"
+        if several_layers and kind.per_layer:
+            place += f" (layer {listing(sorted(same['layer'], key=_layer_numbers), 6)})"
+        found.append(Notice(kind, str(warning), place))
+    return sorted(found, key=lambda notice: notice.rank)
+
+
+def _layer_numbers(layer: int | str) -> list[float]:
+    return [float(number) for number in str(layer).split("/") if number]
+
+
+def _models(rows: pd.DataFrame) -> Iterator[str]:
+    """Several checkpoints of a series are named together."""
+    for series, own in rows.groupby("series", sort=False):
+        if series and own["step"].nunique() > 1:
+            yield f"{series} (steps {listing(sorted(own['step']), _MOST_CHECKPOINTS)})"
+        else:
+            yield from own["model"]
+
+
+def in_comparison(rows: pd.DataFrame, declaration: Declaration) -> list[Notice]:
+    """Each distinct warning in the result of `api.compare`, after its place. Each names its model itself."""
+    places = [own.name for own in declaration.places if own.name in rows]
+    places = list(dict.fromkeys([*varying(rows, places), *places[-1:]]))
+    rows = named(rows[rows["warning"] != ""], declaration)
+    rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
+    distinct = rows[[*places, "warning"]].drop_duplicates().astype("str").itertuples(index=False)
+    checkpoints = {*rows["model"], *rows["other_model"]} if "step" in rows else set()
+    # The steps of a series often share a warning, which is then given once.
+    gathered: dict[tuple[str, str], list[str]] = {}
+    for *place, warning in distinct:
+        model, _, text = warning.partition(": ")
+        models, text = ([model], text) if model in checkpoints else ([], warning)
+        gathered.setdefault((listing(place) or declaration.name, text), []).extend(models)
+    found = [
+        Notice(declaration.kind_of(text), text, ": ".join(filter(None, [place, listing(models, _MOST_CHECKPOINTS)])))
+        for (place, text), models in gathered.items()
+    ]
+    return sorted(found, key=lambda notice: notice.rank)
