@@ -26,7 +26,8 @@ class Page(_Path):
             return None
         # Without a base, the page's links to its own sections would lead to the notebook's address.
         page = self.read_text("utf-8").replace("<head>", '<head><base href="about:srcdoc">', 1)
-        return f'<iframe sandbox="allow-scripts allow-downloads" width="100%" height="800" srcdoc="{escape(page)}"></iframe>'
+        frame = 'sandbox="allow-scripts allow-downloads" width="100%" height="800"'
+        return f'<iframe {frame} srcdoc="{escape(page)}"></iframe>'
 
 
 class BestRows(dict[str, pd.DataFrame]):

@@ -17,10 +17,8 @@ def specification(chart: Any) -> dict[str, Any]:
 def heading(spec: dict[str, Any], facts: str) -> dict[str, Changes]:
     """For each width, the change that puts `facts` above the chart, after any title of its own."""
     texts = list(filter(None, [spec.get("title"), facts]))
-    return {
-        width: {"title": [line for text in texts for line in wrapped(text, room_in(width))]} if texts else {}
-        for width in WIDTHS
-    }
+    lines = {width: [line for text in texts for line in wrapped(text, room_in(width))] for width in WIDTHS}
+    return {width: {"title": own} if own else {} for width, own in lines.items()}
 
 
 @dataclass(frozen=True)

@@ -21,16 +21,14 @@ def render(report: Report) -> str:
     charts = _Charts()
     blocks = {block.name: charts.block(block) for section in report.sections for block in section.every_block}
     data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": charts.points}
+    packed = json.dumps(data | {"widths": WIDTHS}, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     return _template().render(
         report=report,
         to_html=to_html,
         style=(_ASSETS / "page.css").read_text("utf-8"),
         script="\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS),
         vega=_vega(),
-        # With no "<" left, no text can end the script element.
-        data=json.dumps(data | {"widths": WIDTHS}, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace(
-            "<", "\\u003c"
-        ),
+        data=packed.replace("<", "\\u003c"),  # With no "<" left, no text can end the script element.
     )
 
 
@@ -42,7 +40,7 @@ def _template() -> jinja2.Template:
 @cache
 def _vega() -> str:
     # Without a snippet, vl-convert starts V8, which aborts the process under `ulimit -v`.
-    bundle = vl_convert.javascript_bundle("window.vega = vega; window.vegaLite = vegaLite;", vega_lite_version())
+    bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", vega_lite_version())
     return bundle.replace("</script", "<\\/script")
 
 

@@ -14,7 +14,8 @@ from probestore.errors import listing
 from probestore.reports.labels import declaration_of, named, varying, with_fold_layers
 
 _MOST_CHECKPOINTS = 5  # Named beside one warning.
-_NUMBER = re.compile(r"(\d[\d,]*\d%?|\d%?)")
+_MOST_WORDINGS = 3
+_NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class Alike:
 
     @property
     def places(self) -> str:
-        return " · ".join(own.place for own in self.notices[:2]) + (" · …" if self.notices[2:] else "")
+        more = f", and {len(self.notices) - 1} more" if self.notices[1:] else ""
+        return self.notices[0].place + more
 
 
 def _without_subject(notice: Notice) -> str:
@@ -68,11 +70,15 @@ def _span(numbers: set[str]) -> str:
 
 
 def grouped(notices: Iterable[Notice]) -> list[Alike]:
-    """By kind, the weightiest first."""
-    gathered: dict[str, list[Notice]] = {}
+    """Those that differ only in their numbers, the weightiest first. A kind with many wordings stays together."""
+    kinds: dict[str, dict[str, list[Notice]]] = {}
     for notice in sorted(dict.fromkeys(notices), key=lambda notice: notice.rank):
-        gathered.setdefault(notice.kind.wording, []).append(notice)
-    return [Alike(own) for own in gathered.values()]
+        wording = _NUMBER.sub("", _without_subject(notice))
+        kinds.setdefault(notice.kind.wording, {}).setdefault(wording, []).append(notice)
+    found = []
+    for wordings in (list(own.values()) for own in kinds.values()):
+        found += wordings if len(wordings) <= _MOST_WORDINGS else [[notice for own in wordings for notice in own]]
+    return list(map(Alike, found))
 
 
 def of_each_row(rows: pd.DataFrame, declaration: Declaration) -> list[tuple[Notice, ...]]:

@@ -95,8 +95,8 @@ def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> st
     solver = "SGD" if probe["parameters"].get("solver") == "sgd" else "Adam"
     changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
     return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} after "
-        f"{probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev with a patience of "
+        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} "
+        f"after {probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev with a patience of "
         f"{probe['patience']} epochs, and {averaged}."
     )
 

@@ -1,4 +1,6 @@
 // Drawing one panel's chart, laid out for a page or for a column.
+const SHARPNESS = 2.5;
+
 function records({ values, columns, rows }) {
   return values ?? rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
 }
@@ -40,17 +42,14 @@ async function drawChart(panel, holder, layout) {
   const points = panel.views?.flatMap((view) => unpack(report.points[panel.points], view));
   const spec = laidOut(panel, layout, points);
   const picture = holder.appendChild(element("div"));
-  const view = new vega.View(vega.parse(vegaLite.compile(spec).spec), { renderer: "none", logLevel: vega.Warn });
-  if (points && !panel.explorer) {
-    // Tens of thousands of points are too many for SVG elements.
-    picture.append(await view.toCanvas(2.5));
-    holder.style.setProperty("--drawn", picture.firstChild.width / 2.5);
-  } else {
-    view.renderer("svg").initialize(picture);
-    explain(view, picture, spec.usermeta.headings, panel.explorer);
-    await view.runAsync();
-    holder.style.setProperty("--drawn", picture.querySelector("svg").getAttribute("width"));
-  }
+  // UMAP's small pictures have too many points for SVG elements.
+  const isBitmap = points && !panel.explorer;
+  const tooltip = explainer(picture, spec.usermeta.headings, panel.explorer);
+  const options = { mode: "vega-lite", actions: false, defaultStyle: false, renderer: isBitmap ? "none" : "svg", tooltip };
+  const { view } = await vegaEmbed(picture, spec, options);
+  if (isBitmap) picture.append(await view.toCanvas(SHARPNESS));
+  const drawn = picture.querySelector("svg, canvas").getAttribute("width");
+  holder.style.setProperty("--drawn", isBitmap ? drawn / SHARPNESS : drawn);
   if (panel.explorer) listTranslations(view, points, holder);
   holder.append(saveButtons(view, spec, panel, layout));
   return view;

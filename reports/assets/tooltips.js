@@ -65,16 +65,18 @@ function sentencesAt(holder, event) {
   return [[], near.map(([, { language, text, id }]) => [language, text ?? id])];
 }
 
-function explain(view, holder, headings, isExplorer) {
+// Returns what Vega calls over a mark. Curves and UMAP say more than that one mark does.
+function explainer(holder, headings, isExplorer) {
   const reader = isExplorer ? sentencesAt : headings.measure ? curveValues : null;
   holder.onpointerleave = hideTooltip;
-  // A finger leaves as soon as it has tapped.
+  // A finger does not hover, so a tap counts too.
   holder.onpointermove = holder.onclick = reader && ((event) => showTooltip(event, ...reader(holder, event, headings)));
-  view.tooltip((_, event, __, value) => {
+  return (_, event, __, value) => {
     if (reader) return;
     const rows = Object.entries(value ?? {}).filter(([, text]) => !["", "null", "NaN"].includes(String(text)));
+    if (!event) return hideTooltip();
     showTooltip(event, [], rows.map((row) => row.map(String)));
-  });
+  };
 }
 
 addEventListener("scroll", hideTooltip);

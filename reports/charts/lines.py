@@ -135,4 +135,4 @@ def in_panels(chart: Chart, rows: pd.DataFrame, headings: Mapping[str, str]) -> 
 
 
 def height_for(width: int) -> int:
-    return min(210, max(105, round(0.7 * width)))
+    return min(210, max(105, round(0.85 * width)))

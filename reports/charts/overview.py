@@ -125,11 +125,9 @@ def _piece_marks(piece: _Piece, left: float, rows: dict[str, tuple[float, float]
         x, (y, y2) = left + piece.places.index(cell["place"]) * piece.step, rows[cell["model"]]
         yield cell | {"task": piece.tiles.heading, "x": x + 1, "x2": x + piece.step - 1, "y": y + 1, "y2": y2 - 1}
         middle, end = (y + y2 - _LINE) / 2 + 0.5, x + piece.step - widest(cells["layer"]) - 6
-        number = f"{'!' if cell['is_doubtful'] else ''}{cell['number']}"
-        ink = "#a33c00" if cell["is_doubtful"] else "#1b1f24"
-        yield from _lines(
-            [number], end, middle, align="right", ink=ink, fontWeight="bold" if cell["is_best"] else "normal"
-        )
+        weight = "bold" if cell["is_best"] else "normal"
+        yield from _lines(["!"] if cell["is_doubtful"] else [], x + 3, middle, ink="#a33c00", fontWeight="bold")
+        yield from _lines([cell["number"]], end, middle, align="right", fontWeight=weight)
         yield from _lines([cell["layer"]], x + piece.step - 3, middle, align="right", ink="#666d76")
 
 

@@ -115,7 +115,7 @@ def finish(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
         padding=PADDING,
         view=alt.ViewConfig(stroke=None),
         axis=alt.AxisConfig(maxExtent=600, **lines, **labels),
-        axisX=alt.AxisConfig(),
+        axisX=alt.AxisConfig(labelSeparation=3),
         legend=alt.LegendConfig(gradientThickness=8, gradientLength=140, **under, **labels),
         header=alt.HeaderConfig(labelFontSize=TYPE + 1, labelFontWeight="bold", labelPadding=4, title=None),
         text=alt.MarkConfig(fontSize=TYPE),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
@@ -30,19 +31,23 @@ class Board:
     best: pd.DataFrame  # With every metric.
     tests: pd.DataFrame
 
-    @property
+    @cached_property
     def rows(self) -> pd.DataFrame:
         return self.best[self.best["metric"] == self.metric]
 
-    @property
+    @cached_property
     def place(self) -> str:
         """The column; "" if the analysis has none."""
         return _place(self.best, self.declaration)
 
+    @cached_property
+    def _names(self) -> dict[str, dict[str, str]]:
+        codes = self.rows[list(filter(None, ["model", self.place]))]
+        return {name: dict(zip(codes[name], own, strict=True)) for name, own in named(codes, self.declaration).items()}
+
     def with_names(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Its rows or its tests, with each `place` and model as people read it."""
-        shown = named(self.rows, self.declaration)
-        names = {name: dict(zip(self.rows[name], shown[name], strict=True)) for name in ("model", self.place) if name}
+        names = self._names
         models = {column: rows[column].map(names["model"]) for column in ("model", "other_model") if column in rows}
         return rows.assign(**models, place=as_text(rows[self.place].map(names[self.place])) if self.place else "")
 

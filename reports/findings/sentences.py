@@ -18,8 +18,11 @@ _MOST_SENTENCES_OF_A_KIND = 3
 
 def sentences(board: Board) -> str:
     found = list(_of_one_model(board) if board.rows["model"].nunique() == 1 else _of_several(board))
-    if len(board.tests) and "seeds" in board.rows and (board.rows["seeds"] == 1).any():
-        found.append("With one seed, the tests cover the choice of sentences alone.")
+    seeds = set(board.rows["seeds"].dropna()) if len(board.tests) and "seeds" in board.rows else set()
+    if 1 in seeds:
+        found.append("With one seed, the tests do not cover the choice of seed.")
+    elif 2 in seeds and any(own.verdict == "level" for own in standings(board)):
+        found.append("Two seeds make these tests weak.")
     every = warnings.of_each_row(board.rows, board.declaration)
     if doubtful := sum(any(notice.kind.weight == "serious" for notice in own) for own in every):
         found.append(f"{doubtful} of {len(every)} scores {'has' if doubtful == 1 else 'have'} a serious warning (!).")
@@ -41,13 +44,7 @@ def _of_several(board: Board) -> Iterator[str]:
         places = _in(own.place for same in level for own in same)
         yield f"No model leads{places}: the best cannot be told apart from at least one other."
     else:
-        for same in level:
-            rivals = (
-                listing(same[0].level_with, _MOST_NAMED)
-                if same[0].level_with[_MOST_NAMED:]
-                else joined(same[0].level_with, "or")
-            )
-            yield f"{same[0].top} cannot be told apart from {rivals}{_in(own.place for own in same)}."
+        yield from map(_level, level)
     yield from (_unlike(own) for own in those("unlike", lambda own: tuple(own.unlike)))
     for same in those("untested", lambda _: ""):
         yield f"The models{_in(own.place for own in same)} could not all be tested in pairs, so none is said to lead."
@@ -69,7 +66,14 @@ def _leads(same: Sequence[Standing], board: Board) -> str:
     if len(same) == 1:
         low, high = sorted(runners_up[["low", "high"]].abs().iloc[0])
         sureness = f"95% interval {number(low, is_share)} to {number(high, is_share)}, {sureness}"
-    return f"{same[0].top} {verb}{_in(own.place for own in same)}, {gap} from {second} ({sureness})."
+    side = "over" if extreme == "highest" else "under"
+    return f"{same[0].top} {verb}{_in(own.place for own in same)}, by {gap} {side} {second} ({sureness})."
+
+
+def _level(same: Sequence[Standing]) -> str:
+    first = same[0]
+    rivals = "any other" if len(first.level_with) == len(first.others) > 1 else _few(first.level_with, "or")
+    return f"{first.top} scores best{_in(own.place for own in same)}, but cannot be told apart from {rivals}."
 
 
 def _unlike(same: Sequence[Standing]) -> str:
@@ -103,9 +107,11 @@ def _of_one_model(board: Board) -> Iterator[str]:
 
 def _in(places: Iterable[str]) -> str:
     names = [place for place in places if place]
-    if not names:
-        return ""
-    return f" in {listing(names, _MOST_NAMED) if names[_MOST_NAMED:] else joined(names)}"
+    return f" in {_few(names, 'and')}" if names else ""
+
+
+def _few(names: Sequence[str], word: str) -> str:
+    return listing(names, _MOST_NAMED) if names[_MOST_NAMED:] else joined(names, word)
 
 
 def _p(values: pd.Series) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from numbers import Number
 
 import pandas as pd
@@ -50,6 +51,13 @@ def unnamed_metric(columns: Sequence[Column]) -> str:
     metrics = {score.metric for score in scores_in(columns)}
     named = (text for column in columns for text in (column.heading, *(() if column.scores else column.texts)))
     return metrics.pop() if len(metrics) == 1 and metrics.isdisjoint(named) else ""
+
+
+def without_shared(columns: Sequence[Column]) -> tuple[list[Column], str]:
+    """To narrow a table: its other columns, and in words those that say the same in every row."""
+    is_shared = [not own.scores and len(set(own.texts)) == 1 and own is not columns[-1] for own in columns]
+    said = (f"{own.heading}: {own.texts[0]}" for own in compress(columns, is_shared) if own.texts[0])
+    return [own for own, shared in zip(columns, is_shared, strict=True) if not shared], "; ".join(said)
 
 
 def count_keys(columns: Sequence[Column]) -> int:

@@ -6,7 +6,15 @@ import pandas as pd
 from markupsafe import Markup
 
 from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, text_of, unnamed_metric
+from probestore.reports.formats.columns import (
+    Column,
+    columns_of,
+    count_keys,
+    in_parts,
+    text_of,
+    unnamed_metric,
+    without_shared,
+)
 from probestore.reports.formats.key import Key, heading_of
 from probestore.reports.widths import ems
 
@@ -19,11 +27,14 @@ _LEAST_FOR_TEXT = 11
 
 def to_html(table: pd.DataFrame) -> Markup:
     columns = columns_of(table)
-    key, metric, widths = Key.of(columns), unnamed_metric(columns), list(map(_widths, columns))
+    key, metric, shared = Key.of(columns), unnamed_metric(columns), ""
+    if sum(least for least, _ in map(_widths, columns)) > _ROOM:
+        columns, shared = without_shared(columns)
+    widths = list(map(_widths, columns))
     headings = [column.heading if metric else heading_of(column) for column in columns]
     if metric and key.scores[0].is_share:
         metric += " (%)"
-    pieces = [Markup('<p class="metric">{}</p>').format(metric)] if metric else []
+    pieces = [Markup('<p class="metric">{}</p>').format(line) for line in (metric, shared) if line]
     for part in in_parts(widths, count_keys(columns), _ROOM):
         is_wide = sum(widths[at][0] for at in part) > _ROOM_ON_A_PHONE
         pieces.append(_table({at: (headings[at], columns[at]) for at in part}, key, is_wide))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from string import ascii_lowercase
 
 from probestore.reports import warnings
@@ -22,8 +23,11 @@ class Key:
         return cls(scores, dict(zip(ascii_lowercase, kinds, strict=False)))
 
     def letters(self, score: Score) -> str:
-        kinds = {notice.kind.wording for notice in score.notices}
-        return "".join(letter for letter, alike in self.footnotes.items() if alike.kind.wording in kinds)
+        return "".join(sorted({self._letter_of.get(notice.text, "") for notice in score.notices}))
+
+    @cached_property
+    def _letter_of(self) -> dict[str, str]:
+        return {notice.text: letter for letter, alike in self.footnotes.items() for notice in alike.notices}
 
     def sentences(self) -> Iterator[str]:
         if any(score.is_share for score in self.scores):

@@ -25,7 +25,7 @@ _MOST_LINES = 44
 _FLOATS_AT_ONCE = 12  # LaTeX stops if too many are waiting for a page.
 _START = (
     "% In a float or a box of your own, this gives the bare tabular.\n"
-    r"\edef\barenumbers{\ifinner1\else0\fi}%"
+    r"\edef\isenclosed{\ifinner1\else0\fi}%"
 )
 _TYPE = rf"\fontsize{{{_POINTS}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2}em}}"
 
@@ -43,11 +43,12 @@ def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
         part = f" Part {number} of {len(pieces)}." if pieces[1:] else ""
         name = label and rf"\label{{tab:{label}{f'-{number}' if number > 1 else ''}}}"
         lines += [
-            rf"\ifnum\barenumbers=0 \begin{{table*}}[tp]\centering\caption{{{_prose(caption + part)}}}{name}\smallskip\fi",
+            r"\ifnum\isenclosed=0 \begin{table*}[tp]\centering",
+            rf"\caption{{{_prose(caption + part)}}}{name}\smallskip\fi",
             f"{{{_TYPE}%",
             *_tabular(typeset, widths, rows, metric),
             r"\end{tabular}}%",
-            rf"\ifnum\barenumbers=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_key(key)}}}",
+            rf"\ifnum\isenclosed=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_key(key)}}}",
             r"\end{table*}" + (r"\clearpage" if number % _FLOATS_AT_ONCE == 0 else "") + r"\else\par\fi",
         ]
     return with_definitions("\n".join([*lines, ""]))

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts
+from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, without_shared
 
 MOST_COLUMNS = 100
 _GAP = 2
@@ -20,13 +20,12 @@ def to_text(table: pd.DataFrame) -> str:
     """One that is too wide has what all its rows share said above it, and is then split if need be."""
     # In a pipe or a log there is no narrower width to fit.
     room = min(Console().width, MOST_COLUMNS) if Console().is_terminal else MOST_COLUMNS
-    console, columns, shared = Console(width=room), columns_of(table), []
+    console, columns, shared = Console(width=room), columns_of(table), ""
     if sum(_widths(column)[1] for column in columns) > room + _GAP:
-        shared = [column for column in columns[:-1] if not column.scores and len(set(column.texts)) == 1]
-        columns = [column for column in columns if not any(column is own for own in shared)]
+        columns, shared = without_shared(columns)
     with console.capture() as captured:
         if shared:
-            console.print(Text("; ".join(f"{own.heading}: {own.texts[0]}" for own in shared if own.texts[0])))
+            console.print(Text(shared))
         for number, part in enumerate(in_parts(list(map(_widths, columns)), count_keys(columns), room + _GAP)):
             console.line(min(number, 1))
             console.print(_drawn(columns, part))

@@ -87,9 +87,8 @@ def _pack(points: pd.DataFrame, sentences: pd.DataFrame | None) -> dict[str, Any
     listed = points[keys].drop_duplicates()
     if sentences is not None:
         texts = sentences[[*keys, "text"]].drop_duplicates(keys)
-        listed = listed.merge(
-            texts.assign(text=texts["text"].map(partial(shortened, most=_MOST_CHARACTERS))), "left", keys
-        ).fillna({"text": ""})
+        texts["text"] = texts["text"].map(partial(shortened, most=_MOST_CHARACTERS))
+        listed = listed.merge(texts, "left", keys).fillna({"text": ""})
     numbers = pd.MultiIndex.from_frame(listed[keys]).get_indexer(pd.MultiIndex.from_frame(points[keys]))
     coordinates = (unit_square(points)[["x", "y"]].to_numpy() * 65535).round().astype("<u2")
     members: dict[tuple[int, ...], int] = {}
