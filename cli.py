@@ -208,8 +208,10 @@ def report(
     store: flags.Store = Path("features"),
 ) -> None:
     """Write the results as one page that opens with no network."""
-    only = {"task": task, "model": model, "language": language}
-    print(probestore.api.report(store=store, out=out, exports=exports, width=width, text=text, **only))
+    page = probestore.api.report(
+        store=store, out=out, exports=exports, width=width, text=text, task=task, model=model, language=language
+    )
+    print(page)
 
 
 @command

@@ -184,7 +184,7 @@ class Declaration:
         return next((metric.name for metric in self.metrics if metric.baselines and metric.name in present), "")
 
     def shown(self, wanted: Iterable[str], present: Collection[str]) -> list[str]:
-        return [name for name in wanted if name in present and self.metric(name).unless not in present]
+        return [name for name in dict.fromkeys(wanted) if name in present and self.metric(name).unless not in present]
 
     def kind_of(self, warning: str) -> CautionKind:
         """The kind that a warning in words is of. One that nothing declares is a kind of its own."""

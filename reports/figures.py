@@ -11,6 +11,8 @@ def specification(chart: Any) -> dict[str, Any]:
     """With its data under `datasets`. The tests check it against the schema."""
     spec = chart.to_dict(validate=False)
     del spec["$schema"]  # It names the version that Altair was made for.
+    # One legend under another. Vega takes this, though Vega-Lite's schema and so Altair do not.
+    spec["config"]["legend"]["layout"] = {"bottom": {"direction": "vertical", "margin": 6, "offset": 10}}
     return spec
 
 

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from probestore.store import model_labels
+from probestore.store.contents import Contents
 from probestore.store.holders import Holders
 from probestore.studies.models import built_in_label, hub_id, step_in
 
@@ -26,7 +27,8 @@ def display_name(model: str) -> str:
 def names_in(root: Path) -> Iterator[None]:
     """Meanwhile models have the labels that studies gave them, and no two of the store's have one name."""
     holders = Holders.read(root)
-    models = [*holders.models, *filter(None, (holders.lineage(model).series for model in holders.models))]
+    models = list(holders.models) or [group.model for group in Contents(root).groups()]  # Format 1 has no holders.
+    models += filter(None, [holders.lineage(model).series for model in models])
     token = _in_use.set(_distinct_names(models, model_labels.read(root)))
     try:
         yield
@@ -37,7 +39,7 @@ def names_in(root: Path) -> Iterator[None]:
 def _distinct_names(models: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
     names = {model: _short_name(model, labels) for model in models}
     bearers = Counter(names.values())
-    # Labels come first, since the holders do not list a model that the first release stored.
+    # A model that only format 1 wrote may be missing from the holders, and keeps its label all the same.
     return dict(labels) | {model: name if bearers[name] == 1 else model for model, name in names.items()}
 
 

@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import pytest
+from browsing import chromium, ready
 from hypothesis import HealthCheck, settings
 from servers import Service, serving
 
@@ -126,6 +128,29 @@ def studied(tmp_path_factory, tiny, analyse):
 @pytest.fixture
 def store(studied, tmp_path):
     return shutil.copytree(studied, tmp_path / "features")
+
+
+@pytest.fixture
+def browse():
+    """Opens a page in Chromium; afterwards, it must have had no error and made no request."""
+    problems = []
+    with chromium() as browser:
+        page = browser.new_page()
+        page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on(
+            "request", lambda request: re.match(r"blob:|file:.*index.html", request.url) or problems.append(request.url)
+        )
+
+        def visit(path, view=""):
+            page.goto("about:blank")
+            page.emulate_media(media="screen")
+            page.set_viewport_size({"width": 1280, "height": 800})
+            page.goto(path.resolve().as_uri() + view)
+            return ready(page)
+
+        yield visit
+    assert problems == []
 
 
 @pytest.fixture

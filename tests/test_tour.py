@@ -44,6 +44,8 @@ def test_the_tour_runs_and_shows_its_progress_results_chart_and_report(tmp_path,
     assert "R²" in shown("numbers")[-1] and "Ridge-" in shown("numbers")[-1]
     assert re.search(r"mgeni +NOUN\nmzuri +ADJ\natarudi +VERB", shown("probe", "text/plain")[-1])
     assert "vegaEmbed" in shown("chart")[-1]
-    assert re.fullmatch(r'<iframe sandbox="allow-scripts" [^<>]* srcdoc="[^"<>]*"></iframe>', shown("report")[-1])
+    assert re.fullmatch(
+        r'<iframe sandbox="allow-scripts allow-downloads" [^<>]* srcdoc="[^"<>]*"></iframe>', shown("report")[-1]
+    )
     assert "&lt;b&gt;$x$" in shown("checks")[-1] and not any("<b>$" in html for html in shown("checks"))
     assert not any(html.startswith("Analysing") for html in shown("checks")), "quiet hides the bar"

@@ -108,7 +108,6 @@ def finish(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
     """`headings` names the fields that make up the chart's data as CSV."""
     labels = {"labelFontSize": TYPE, "titleFontSize": TYPE + 0.5, "labelLimit": 0, "titleLimit": 0}
     lines = {"gridColor": "#ececec", "domainColor": "#aaa", "tickColor": "#aaa"}
-    under = {"orient": "bottom", "offset": 10, "layout": {"bottom": {"direction": "vertical", "margin": 6}}}
     chart.config = alt.Config(
         font="Helvetica, Arial, sans-serif",
         background="white",
@@ -116,7 +115,7 @@ def finish(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
         view=alt.ViewConfig(stroke=None),
         axis=alt.AxisConfig(maxExtent=600, **lines, **labels),
         axisX=alt.AxisConfig(labelSeparation=3),
-        legend=alt.LegendConfig(gradientThickness=8, gradientLength=140, **under, **labels),
+        legend=alt.LegendConfig(gradientThickness=8, gradientLength=140, orient="bottom", **labels),
         header=alt.HeaderConfig(labelFontSize=TYPE + 1, labelFontWeight="bold", labelPadding=4, title=None),
         text=alt.MarkConfig(fontSize=TYPE),
         title=alt.TitleConfig(fontSize=TYPE, fontWeight="normal", color="#444", anchor="start", offset=8),

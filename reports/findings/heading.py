@@ -1,6 +1,7 @@
 """A report's title, and the few lines that say what was run."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -33,7 +34,7 @@ def what_was_run(analyses: Sequence[Shown]) -> dict[str, str]:
     return {name: text for name, text in lines.items() if text}
 
 
-def _values(analyses: Sequence[Shown], column: str) -> list[object]:
+def _values(analyses: Sequence[Shown], column: str) -> list[Any]:
     tables = (own.best for own in analyses if not own.declaration.from_figures)
     every = (value for rows in tables if column in rows for value in _counting_series_once(rows, column).unique())
     return [value for value in dict.fromkeys(every) if pd.notna(value) and value != ""]

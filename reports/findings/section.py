@@ -20,7 +20,7 @@ from probestore.reports.warnings import Notice
 _MOST_BOARDS = 3  # Of one analysis, in the picture.
 _TESTS = (
     "Tests are paired and two-sided. Each p is corrected by Holm's method over all of a task's pairs of models and "
-    "languages, and a lead needs p < 0.05 against every other model."
+    "languages, and a lead needs p\u00a0<\u00a00.05 against every other model."
 )
 
 

@@ -39,6 +39,7 @@ def _of_several(board: Board) -> Iterator[str]:
         return sorted(gathered.values(), key=len, reverse=True)
 
     yield from (_leads(own, board) for own in those("leads", lambda own: own.top))
+    yield from _other_term(board, [own for own in every if own.verdict == "leads"])
     level = those("level", lambda own: (own.top, frozenset(own.level_with)))
     if len(level) > _MOST_SENTENCES_OF_A_KIND:
         places = _in(own.place for same in level for own in same)
@@ -68,6 +69,18 @@ def _leads(same: Sequence[Standing], board: Board) -> str:
         sureness = f"95% interval {number(low, is_share)} to {number(high, is_share)}, {sureness}"
     side = "over" if extreme == "highest" else "under"
     return f"{same[0].top} {verb}{_in(own.place for own in same)}, by {gap} {side} {second} ({sureness})."
+
+
+def _other_term(board: Board, leaders: Sequence[Standing]) -> Iterator[str]:
+    """A lead in a difference, such as selectivity, is easily misread as one in its first term."""
+    term = next(iter(board.declaration.metric(board.metric).terms), board.metric)
+    rows = board.with_names(board.best[board.best["metric"] == term].dropna(subset="value"))
+    if term == board.metric or board.declaration.metric(term).lower_is_better:
+        return
+    lower = rows[rows["value"] < rows.groupby("place")["value"].transform("max")]
+    beaten = set(zip(lower["place"], lower["model"], strict=True))
+    if behind := [own.place for own in leaders if (own.place, own.top) in beaten]:
+        yield f"The leader{_in(behind)} does not have the highest {in_a_sentence(words(term, board.declaration))}."
 
 
 def _level(same: Sequence[Standing]) -> str:

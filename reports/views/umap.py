@@ -44,8 +44,8 @@ def umap(view: Umap, shown: Shown) -> Iterator[Block]:
         spread = firsts[firsts.groupby("model")["layer"].transform(_evenly_spread).astype(bool)]
         views = spread["view"].unique().tolist()
         chart = partial(_grid, own, views, colours)
-        outline = partial(charts.umap_grid, spread, colours=colours)
-        grids.append(Panel(options, chart, about=spread, views=views, outline=outline))
+        sketch = partial(charts.umap_grid, spread, colours=colours)
+        grids.append(Panel(options, chart, about=spread, views=views, outline=sketch))
         head = firsts.drop_duplicates("language").assign(**({} if sentences is None else {"text": ""}))
         outline = cache(partial(charts.umap_points, head, colours=colours))
         # The last layer first, as that is the one in the table.

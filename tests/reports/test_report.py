@@ -1,59 +1,30 @@
 import csv
 import io
 import re
-import shutil
-import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, put_in_series, real, stamps, words_table
+from browsing import as_printed, choose, clipped, on_a_phone, tooltip_over, unfold
+from made import plant, put_in_series, real, sections_of, stamps, words_table
+from written_tables import assert_tables_compile
 
 import probestore
 from probestore import api
 from probestore.analysis import Needs
 from probestore.reports import charts, formats
-from probestore.reports.outline import outline
-from probestore.store.index import Index
-from probestore.studies.names import resolve
 
 HOSTILE = ["</script><img src=x onerror=alert(1)>", "=1+1", "_ % & \\ {#} $ ~ ^", "[ሰላም] مرحبا ọ̀rọ̀"]
-
-
-@pytest.fixture
-def browse():
-    """Opens a page in Chromium; afterwards, it must have had no error and made no request."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no Chromium on PATH")
-    from playwright.sync_api import sync_playwright
-
-    problems = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: request.url.endswith("index.html") or problems.append(request.url))
-
-        def visit(path):
-            page.goto(path.resolve().as_uri())
-            page.wait_for_selector("body[data-ready]", timeout=120_000)
-            return page
-
-        yield visit
-    assert problems == []
-
-
-def choose(figure, name, option):
-    figure.locator(f"select[name='{name}']").select_option(option)
-    figure.and_(figure.page.locator("[aria-busy='false']")).wait_for()
+ARABIC = "هذه جملة طويلة تبدأ من اليمين، " * 12 + "وتنتهي هنا"
 
 
 def test_every_chart_draws_and_every_menu_works(store, browse, tiny):
     real("glottolog-cldf")
     api.coverage(models=["afrolm", "xlm-r"], store=store)
     api.generate(models=[tiny("gpt2")], samples=1, max_new_tokens=8)
-    page = browse(api.report())
-    assert page.locator("h2").all_inner_texts()[:4] == ["Findings", "Parts of speech", "Named entities", "Topics"]
+    page = unfold(browse(api.report()))
+    assert page.locator("h2").all_inner_texts()[:4] == ["Findings", "2 Parts of speech", "3 Named entities", "4 Topics"]
     assert "Fine-tuning" not in page.locator("nav").inner_text()
     assert page.locator(".chart").count() == page.locator(".chart:has(canvas, .role-mark > *)").count() > 25
     menus = 0
@@ -67,6 +38,10 @@ def test_every_chart_draws_and_every_menu_works(store, browse, tiny):
                 assert figure.locator("canvas, .role-mark > *, td").count()
                 menus += 1
     assert menus > 20
+    assert clipped(page) == []
+    assert clipped(as_printed(page)) == []
+    assert clipped(on_a_phone(page)) == []
+    assert_tables_compile(Path("reports/out"))
 
 
 @pytest.fixture
@@ -76,23 +51,24 @@ def hostile(tmp_path, analyse):
         table = words_table([f"secret {text}" for text in HOSTILE] * 10, pos=HOSTILE[:3] * 13 + HOSTILE[3:])
         plant(tmp_path / "features", table, np.ones((2, 40, 2)), model=HOSTILE[0], split=split)
     for language in HOSTILE[1:]:
-        table = pd.DataFrame(
-            {"sentence": range(2), "id": ["1", "2"], "text": [f"secret {HOSTILE[0]}", f"secret {HOSTILE[3]}"]}
-        )
+        table = pd.DataFrame({"sentence": range(2), "id": ["1", "2"], "text": [f"secret {HOSTILE[0]}", ARABIC]})
         plant(tmp_path / "features", table, [np.eye(2)], model=HOSTILE[0], language=language, unit="sentence")
     analyse()
 
 
 def test_text_stays_text_and_a_click_shows_translations(hostile, browse):
-    page = browse(api.report())
+    page = unfold(browse(api.report()))
     assert HOSTILE[0] in page.locator("[data-name=findings]").inner_text()
     explorer = page.locator("figure", has_text="UMAP explorer")
-    # Two distinct vectors: one at each end of the picture's middle line.
-    place = {"x": 5 + 620 * 0.04 / 1.08, "y": 5 + 220}
-    explorer.locator("canvas").hover(position=place)
-    assert "secret" in page.locator("#vg-tooltip-element").inner_text()
-    explorer.locator("canvas").click(position=place)
+    # There are two distinct vectors, so the three translations of a sentence lie on one another.
+    point = explorer.locator(".mark-symbol.role-mark > path").last
+    assert tooltip_over(point).count(ARABIC) == 3
+    sentence = page.locator("#tooltip td.long").first
+    assert sentence.evaluate("cell => getComputedStyle(cell).direction") == "rtl"
+    point.click()
     assert explorer.locator("tbody tr").count() == 3
+    assert clipped(on_a_phone(page)) == []
+    assert ARABIC in tooltip_over(point)
     assert page.locator("img").count() == 0
 
 
@@ -113,14 +89,7 @@ def test_figures_export_and_tables_compile(hostile, tmp_path):
     api.report(out="out", exports=["svg", "PDF", "png"])
     for form, start in (("svg", b"<svg"), ("pdf", b"%PDF"), ("png", b"\x89PNG")):
         assert {path.read_bytes()[:4] for path in tmp_path.glob(f"out/figures/*.{form}")} == {start}
-    if not shutil.which("pdflatex"):
-        pytest.skip("there is no pdflatex on PATH")
-    inputs = "\n\n".join(rf"\input{{{path}}}" for path in tmp_path.glob("out/tables/*.tex"))
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
-    )
-    compiled = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, check=False)
-    assert compiled.returncode == 0, compiled.stdout[-1000:]
+    assert_tables_compile(tmp_path / "out")
 
 
 def test_a_formula_in_csv_is_text_and_a_negative_score_a_number():
@@ -130,8 +99,8 @@ def test_a_formula_in_csv_is_text_and_a_negative_score_a_number():
 
 def test_charts_are_valid_vega_lite_with_one_colour_for_each_model(studied):
     colours = set()
-    for section in outline(probestore.open_store(studied), Index(studied, resolve), text=True):
-        for block in section.blocks:
+    for section in sections_of(studied):
+        for block in section.every_block:
             if draw := block.panels[0].chart:
                 for layer in draw().to_dict(validate=True).get("spec", {}).get("layer", []):
                     if (colour := layer["encoding"].get("color", {})).get("field") == "model":
@@ -203,8 +172,8 @@ def test_fifty_checkpoints_stay_readable(tmp_path, browse):
     with pytest.raises(probestore.ProbestoreError, match="one score for each step"):
         charts.step_curves(api.results("height"), "height")
 
-    page = browse(api.report())
-    assert page.locator(".chart").count() == page.locator(".chart:has(.role-mark > *)").count() == 7
+    page = unfold(browse(api.report()))
+    assert page.locator(".chart").count() == page.locator(".chart:has(.role-mark > *)").count() == 8
     assert max(figure.locator("option").count() for figure in page.locator("figure").all()) < 15
     assert max(chart.bounding_box()["width"] for chart in page.locator(".chart svg").all()) < 900
     legend = page.locator("[data-name=height] figure").nth(3).locator(".role-legend-label").all_text_contents()

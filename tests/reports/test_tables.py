@@ -1,12 +1,11 @@
 """Each number in a table for people, against the Python call's result for that row and column."""
 
-import csv
 import re
-from itertools import pairwise
 
 import pandas as pd
 import pytest
 from made import invoke
+from written_tables import read_latex, read_text
 
 from probestore import api
 
@@ -36,38 +35,20 @@ COLUMNS = {
         "MEXA, centred": "centred_mexa",
     },
 }
-
-
-def read_text(text):
-    """The rows of a printed table. A cell is what stands under its heading, so an empty one keeps its place."""
-    lines = text.splitlines()
-    (rule,) = (at for at, line in enumerate(lines) if set(line.strip()) == {"─"})
-    starts = [heading.start() for heading in re.finditer(r"\S+( \S+)*", lines[rule - 1])]
-    del lines[rule]
-    return records([line[start:stop] for start, stop in pairwise([*starts, None])] for line in lines[rule - 1 :])
-
-
-def read_latex(text):
-    lines = [line.removesuffix(r"\\") for line in text.splitlines() if line.endswith(r"\\")]
-    return records(line.replace("{[}", "[").replace("{]}", "]").split("&") for line in lines)
-
-
-def read_file(path):
-    text = path.read_text("utf-8-sig")
-    return read_latex(text) if path.suffix == ".tex" else records(csv.reader(text.splitlines()))
-
-
-def records(lines):
-    header, *rows = ([cell.strip() for cell in line] for line in lines)
-    return [dict(zip(header, row, strict=True)) for row in rows]
+NUMBER = r"-?\d+\.\d+"
 
 
 def printed(form, *arguments):
     return {"table": read_text, "latex": read_latex}[form](invoke(*arguments, "--format", form))
 
 
-def with_interval(row, value="value"):
-    return f"{row[value]:.3f} [{row['low']:.3f}, {row['high']:.3f}]"
+def assert_shows(cell, row, form, value="value", with_interval=True):
+    """To the last digit that it gives: three decimals in a terminal, and per cent with one in LaTeX."""
+    in_percent = form == "latex" and row["metric"] != "ami"
+    assert re.match(r"\*?-?\d+\.\d\b" if in_percent else r"\*?-?\d\.\d{3}\b", cell), cell
+    wanted = [row[name] for name in ((value, "low", "high") if with_interval else (value,))]
+    shown = [float(number) / (100 if in_percent else 1) for number in re.findall(NUMBER, cell)]
+    assert shown == pytest.approx(wanted, abs=0.00050001), cell
 
 
 def scores(results, metric, keys):
@@ -81,62 +62,65 @@ def scores(results, metric, keys):
 
 def column(table, heading, keys):
     """The cells under a heading that are not empty, by their row's `keys`."""
-    found = {tuple(row[key] for key in keys): row[heading] for row in table}
+    found = {tuple(row[key] for key in keys): row.get(heading, row.get(f"{heading} (%)")) for row in table}
     assert len(found) == len(table)
     return {place: cell for place, cell in found.items() if cell}
 
 
-def assert_a_column_for_each_metric(table, results, task):
+def assert_a_column_for_each_metric(table, results, task, form):
     keys = [key for key in ("Model", "Language", "Pooling", "Layer", "Split") if key in table[0]]
     assert "Layer" in keys
     for at, (heading, metric) in enumerate(COLUMNS[task].items()):
         shown, expected = column(table, heading, keys), scores(results, metric, keys)
         assert shown.keys() == expected.keys() != set(), heading
         for place, row in expected.items():
-            wanted = with_interval(row) if at == 0 or "[" in shown[place] else f"{row['value']:.3f}"
-            assert shown[place] == wanted, (heading, place)
+            assert_shows(shown[place], row, form, with_interval=at == 0 or "[" in shown[place])
 
 
-def assert_a_column_for_each_language(table, best, task, against=()):
-    """`against` names the two metrics that follow each score."""
-    keys, expected = ["Model", "Pooling", "Language"], {}
-    for place, row in scores(best, next(iter(COLUMNS[task].values())), keys).items():
-        terms = " against ".join(f"{scores(best, metric, keys)[place]['value']:.3f}" for metric in against)
-        expected[place] = f"{with_interval(row)} layer {row['layer']}" + (f": {terms}" if terms else "")
+def assert_a_column_for_each_language(table, best, task):
+    keys = ["Model", "Pooling", "Language"]
+    expected = scores(best, next(iter(COLUMNS[task].values())), keys)
     shown = {
         (*place, language): cell
         for language in table[0].keys() - keys
         for place, cell in column(table, language, keys[:2]).items()
     }
     assert len(expected) > 1
-    assert {place: shown.get(place) for place in expected} == expected
-    assert shown.keys() <= {place for metric in COLUMNS[task].values() for place in scores(best, metric, keys)}
+    assert shown.keys() == expected.keys()
+    for place, row in expected.items():
+        assert_shows(shown[place], row, "latex")
+        assert shown[place].endswith(f" layer {row['layer']}")
+        rivals = [own["value"] for other, own in expected.items() if other[1:] == place[1:]]
+        assert shown[place].startswith("*") == (len(rivals) > 1 and row["value"] == max(rivals))
 
 
-def assert_a_column_for_each_model(table, best):
+def assert_a_column_for_each_model(table, best, form):
     shown = {(row["Pooling"], model): row[model] for row in table for model in ("albert", "bert")}
+    expected = scores(best, "f1", ["Pooling", "Model"])
     assert len(table) == 2
-    assert shown == {place: with_interval(row) for place, row in scores(best, "f1", ["Pooling", "Model"]).items()}
+    assert shown.keys() == expected.keys()
+    for place, row in expected.items():
+        assert_shows(shown[place], row, form)
 
 
 @pytest.mark.parametrize("form", ["table", "latex"])
 @pytest.mark.parametrize("task", COLUMNS)
 def test_every_layer_s_scores_stand_in_their_row_and_column(task, form, studied):
     table = printed(form, "results", "--task", task, "--store", studied)
-    assert_a_column_for_each_metric(table, api.results(task, store=studied), task)
+    assert_a_column_for_each_metric(table, api.results(task, store=studied), task, form)
 
 
 @pytest.mark.parametrize("task", ["pos", "ner", "topic", "retrieval"])
 def test_the_best_layers_are_printed_by_metric_and_typeset_by_language(task, studied):
     asked, best = ["results", "--task", task, "--store", studied, "--best"], api.results(task, store=studied, best=True)
-    assert_a_column_for_each_metric(printed("table", *asked), best, task)
+    assert_a_column_for_each_metric(printed("table", *asked), best, task, "table")
     assert_a_column_for_each_language(printed("latex", *asked), best, task)
 
 
 @pytest.mark.parametrize("form", ["table", "latex"])
 def test_the_last_layer_s_clustering_has_a_column_for_each_model(form, studied):
     table = printed(form, "results", "--task", "language", "--store", studied, "--best")
-    assert_a_column_for_each_model(table, api.results("language", store=studied, best=True))
+    assert_a_column_for_each_model(table, api.results("language", store=studied, best=True), form)
 
 
 @pytest.mark.parametrize("form", ["table", "latex"])
@@ -144,8 +128,11 @@ def test_the_last_layer_s_clustering_has_a_column_for_each_model(form, studied):
 def test_a_comparison_shows_each_difference_with_its_layers_and_corrected_p(task, form, studied):
     table = printed(form, "compare", "--task", task, "--model", "bert", "--model", "albert", "--store", studied)
     headings = {metric: heading for heading, metric in COLUMNS[task].items()}
-    assert table == [
-        {
+    for shown, row in zip(table, api.compare(task, ["bert", "albert"], store=studied).to_dict("records"), strict=True):
+        assert_shows(shown.pop("Difference"), row, form, "difference")
+        assert_shows(shown.pop("Score"), row, form, "score", with_interval=False)
+        assert_shows(shown.pop("Other score"), row, form, "other_score", with_interval=False)
+        assert shown == {
             "Model": "bert",
             "Other model": "albert",
             "Language": LANGUAGES[row["language"]],
@@ -153,52 +140,78 @@ def test_a_comparison_shows_each_difference_with_its_layers_and_corrected_p(task
             "Layers": f"{row['layer']}, {row['other_layer']}",
             "Train sentences": "90, 90",
             "Seeds": "2, 2",
-            "Scores": f"{row['score']:.3f}, {row['other_score']:.3f}",
-            "Difference": with_interval(row, "difference"),
-            "p (Holm)": f"{row['p_holm']:.3f}"
-            if row["p_holm"] >= 0.001
-            else {"table": "<", "latex": r"\textless{}"}[form] + " 0.001",
+            "p (Holm)": f"{row['p_holm']:.3f}" if row["p_holm"] >= 0.001 else "< 0.001",
         }
-        for row in api.compare(task, ["bert", "albert"], store=studied).to_dict("records")
-    ]
 
 
 @pytest.fixture(scope="module")
 def report(studied, tmp_path_factory):
-    return api.report(store=studied, out=tmp_path_factory.mktemp("report"), text=False).parent
+    return api.report(store=studied, out=tmp_path_factory.mktemp("report"), text=False, task=list(COLUMNS)).parent
 
 
-@pytest.fixture(params=["csv", "tex"])
-def exported(report, request):
-    """Gives the rows of one of the report's tables."""
-    return lambda name: read_file(report / "tables" / f"{name}.{request.param}")
+def typeset(report, name):
+    return read_latex((report / "tables" / f"{name}.tex").read_text("utf-8"))
+
+
+def summary_of(task):
+    return f"{task}-at-the-{'last' if task == 'language' else 'best'}-layer"
 
 
 @pytest.mark.parametrize("task", COLUMNS)
-def test_the_report_s_files_hold_each_task_s_best_layers(task, exported, studied):
-    table = exported(f"{task}-at-the-{'last' if task == 'language' else 'best'}-layer")
-    assert_a_column_for_each_metric(table, api.results(task, store=studied, best=True), task)
-
-
-@pytest.mark.parametrize(
-    ("task", "name", "against"),
-    [
-        ("pos", "parts-of-speech", ["accuracy", "control_accuracy"]),
-        ("ner", "named-entities", ["f1", "untrained_f1"]),
-        ("topic", "topics", ["accuracy", "bilstm_accuracy"]),
-    ],
-)
-def test_the_report_s_findings_set_each_probe_against_its_own_baseline(task, name, against, exported, studied):
+def test_the_report_s_files_hold_each_task_s_best_layers(task, report, studied):
     best = api.results(task, store=studied, best=True)
-    assert_a_column_for_each_language(exported(f"findings-{name}"), best, task, against)
+    assert_a_column_for_each_metric(typeset(report, summary_of(task)), best, task, "latex")
+    table = pd.read_csv(report / "tables" / f"{summary_of(task)}.csv", dtype={"Layer": str})
+    keys = [key for key in ("Model", "Language", "Pooling", "Layer") if key in table]
+    for heading, metric in COLUMNS[task].items():
+        shown = table.dropna(subset=heading).set_index(keys)
+        expected = pd.DataFrame(scores(best, metric, keys)).T.loc[shown.index]
+        assert len(shown) == (best["metric"] == metric).sum()
+        for ours, theirs in ((heading, "value"), (f"{heading}: low", "low"), (f"{heading}: high", "high")):
+            if expected[theirs].notna().any():
+                assert shown[ours].tolist() == pytest.approx(expected[theirs].tolist(), nan_ok=True)
 
 
-def test_the_report_s_clustering_is_given_by_model_and_by_language(exported, studied):
+def test_no_cell_of_a_csv_holds_two_numbers(report):
+    cells = (pd.read_csv(path, dtype=str).filter(regex="^(?!.*warning)") for path in report.glob("tables/*.csv"))
+    texts = [cell for table in cells for cell in table.to_numpy().ravel() if isinstance(cell, str)]
+    assert len(texts) > 1000
+    assert [text for text in texts if re.search(r"\d[,\]]? +\[?-?\d|\d layer", text)] == []
+
+
+@pytest.mark.parametrize(("task", "name"), [("pos", "parts-of-speech"), ("ner", "named-entities"), ("topic", "topics")])
+def test_the_report_s_findings_set_models_against_languages(task, name, report, studied):
+    assert_a_column_for_each_language(
+        typeset(report, f"findings-{name}"), api.results(task, store=studied, best=True), task
+    )
+
+
+def test_one_table_has_the_three_tasks_of_the_probing_paper(report, studied):
+    assert (report / "tables/findings-across-tasks.tex").read_text("utf-8").count(r"\begin{tabular}") == 1
+    table = {(row["Model"], row["Score"]): row for row in typeset(report, "findings-across-tasks")}
+    lines = {"pos": "Parts of speech, selectivity", "ner": "Named entities, gain", "topic": "Topics, accuracy"}
+    checked = 0
+    for task, line in lines.items():
+        best = api.results(task, store=studied, best=True, pooling="first")
+        for (model, language), row in scores(best, line.rpartition(" ")[2], ["Model", "Language"]).items():
+            assert_shows(table[model, line][language], row, "latex", with_interval=False)
+            assert table[model, line][language].endswith(f" layer {row['layer']}")
+            checked += 1
+    assert checked >= 15
+
+
+def test_the_report_s_clustering_is_given_by_model_and_by_language(report, studied):
     best = api.results("language", store=studied, best=True)
-    assert_a_column_for_each_model(exported("findings-language-identity"), best)
+    assert_a_column_for_each_model(typeset(report, "findings-language-identity"), best, "latex")
     for (model, pooling), rows in best.groupby(["model", "pooling"]):
-        table = exported(f"language-each-language-at-the-last-layer-{model}-{pooling}")
-        assert column(table, "F1", ["Language"]) == {
-            place: with_interval(row) if pd.notna(row["low"]) else f"{row['value']:.3f}"
-            for place, row in scores(rows, "language_f1", ["Language"]).items()
-        }
+        table = typeset(report, f"language-each-language-at-the-last-layer-{model}-{pooling}")
+        shown = column(table, "F1", ["Language"])
+        for place, row in scores(rows, "language_f1", ["Language"]).items():
+            assert_shows(shown[place], row, "latex", with_interval=pd.notna(row["low"]))
+
+
+@pytest.mark.parametrize("task", COLUMNS)
+def test_the_folder_holds_every_score(task, report, studied):
+    kept, rows = pd.read_csv(report / f"data/scores-{task}.csv"), api.results(task, store=studied)
+    assert list(kept) == list(rows)
+    assert kept["value"].tolist() == pytest.approx(rows["value"].tolist(), nan_ok=True)

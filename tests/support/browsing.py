@@ -26,7 +26,7 @@ _CLIPPED = """() => {
 _TOOLTIP_FITS = """() => {
   const tip = document.getElementById("tooltip"), box = tip.getBoundingClientRect(), root = document.documentElement;
   const inside = box.left >= 0 && box.top >= 0 && box.right <= root.clientWidth && box.bottom <= root.clientHeight;
-  return !tip.hidden && inside && tip.scrollWidth <= tip.clientWidth;
+  return box.width > 0 && inside && tip.scrollWidth <= tip.clientWidth;
 }"""
 PRINTED_WIDTH = 680  # A4 within the page's margins, in pixels.
 
@@ -61,6 +61,14 @@ def as_printed(page):
     page.emulate_media(media="print")
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     return page
+
+
+def on_a_phone(page):
+    page.evaluate("dispatchEvent(new Event('afterprint'))")
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function("document.querySelector('.chart').style.getPropertyValue('--drawn') < 330")
+    return unfold(ready(page))
 
 
 def clipped(page):

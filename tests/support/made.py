@@ -12,14 +12,18 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
+from probestore.analysis.comparison.round_robin import round_robin
 from probestore.cli import app
 from probestore.extract.corpora.loading import load_corpora
+from probestore.reports.narrowing import NarrowedIndex, Only
+from probestore.reports.outline import outline
 from probestore.store import holders
 from probestore.store import root as store_root
 from probestore.store.groups import Group
 from probestore.store.items import Items, text_hash
 from probestore.store.writer import GroupWriter
 from probestore.studies.loading import load_study
+from probestore.studies.opening import open_index
 
 REPOSITORY = Path(__file__).parents[2]
 SIZES = {"train": 1500, "dev": 300, "test": 500}
@@ -136,6 +140,11 @@ def value(rows, metric, **where):
     for name, wanted in {"metric": metric, **where}.items():
         rows = rows[rows[name] == wanted]
     return rows["value"].item()
+
+
+def sections_of(root):
+    """Those of the store's report, before they are written out."""
+    return outline(NarrowedIndex(open_index(root).now(), Only()), True, round_robin).sections
 
 
 def command(*arguments, **options):
