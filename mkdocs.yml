@@ -41,6 +41,7 @@ nav:
       - notebooks.md
       - commands.md
       - studies.md
+      - report.md
       - comparisons.md
       - grammar.md
       - conditional-and-erasure.md

@@ -1,5 +1,6 @@
 """Tables for a terminal."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -43,7 +44,10 @@ def _widths(column: Column) -> tuple[float, float]:
 def _drawn(columns: Sequence[Column], widths: Mapping[int, float]) -> Table:
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for at, width in widths.items():
-        drawn.add_column(Text(columns[at].heading), overflow="fold", width=max(1, int(width) - _GAP))
+        heading, most = columns[at].heading, max(1, int(width) - _GAP)
+        # A heading that wraps may leave some of its room unused.
+        needed = max(map(cell_len, [*textwrap.wrap(heading, most), *columns[at].texts]), default=1)
+        drawn.add_column(Text(heading), overflow="fold", width=max(1, min(most, needed)))
     for row in zip(*(columns[at].texts for at in widths), strict=True):
         drawn.add_row(*map(Text, row))
     return drawn
