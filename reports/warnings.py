@@ -25,6 +25,10 @@ class Notice:
     place: str = ""
 
     @property
+    def is_serious(self) -> bool:
+        return self.kind.weight == "serious"
+
+    @property
     def rank(self) -> int:
         return get_args(Weight).index(self.kind.weight)
 

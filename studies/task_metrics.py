@@ -187,7 +187,7 @@ def _shown(
         Metric(control, f"Control {words}", headline=True),
         Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True),
         Metric(f"untrained_{score}", f"Untrained twin's {words}"),
-        Metric("bilstm_gain", "Gain over BiLSTM"),
+        Metric("bilstm_gain", "Gain over BiLSTM", terms=(score, bilstm)),
         *_trivial(score, trivial),
     )
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import altair as alt
@@ -11,8 +10,8 @@ import pandas as pd
 from probestore.reports.charts.layout import GAP, TYPE, Changes, widest, wrapped
 from probestore.reports.charts.style import SCORE_HEADINGS, Chart, finish, inline, layered, mark
 
-_CELL_WIDTH, _CELL_HEIGHT, _LINE = 44, 17, 12  # In pixels.
-_MOST_FOR_NAMES = 0.42  # Of the width.
+_CELL_WIDTH, _CELL_HEIGHT, _LINE, _LEAST_WIDTH = 44, 17, 12, 126  # In pixels.
+_MOST_FOR_NAMES = 120
 _TIPS = {"model": "Model", "place": "Of", "score": "Score", "against": "From", "standing": "Test", "warning": "Warning"}
 
 
@@ -37,7 +36,7 @@ class _Piece:
 
     @property
     def width(self) -> int:
-        return max(self.step * len(self.places), 3 * _CELL_WIDTH)
+        return max(self.step * len(self.places), _LEAST_WIDTH)
 
     @property
     def models(self) -> list[str]:
@@ -72,7 +71,7 @@ def overview(tasks: Sequence[Tiles]) -> Chart:
 
 def _marks(tasks: Sequence[Tiles], room: int) -> Iterator[dict[str, Any]]:
     names = {model for own in tasks for model in own.cells["model"]}
-    left = min(widest(names), round(_MOST_FOR_NAMES * room)) + 6
+    left = min(widest(names), _MOST_FOR_NAMES) + 6
     top = 0.0
     for band in _bands([piece for own in tasks for piece in _pieces(own, room - left)], room - left):
         lines = [piece.headings() for piece in band]
@@ -100,16 +99,16 @@ def _pieces(tiles: Tiles, room: int) -> Iterator[_Piece]:
         yield _Piece(tiles, places[start : start + room // step], step)
 
 
-def _bands(pieces: Sequence[_Piece], room: int) -> Iterator[list[_Piece]]:
-    """Pieces stand side by side while they fit and have the same models."""
-    for _, alike in groupby(pieces, key=lambda piece: piece.models):
-        band: list[_Piece] = []
-        for piece in alike:
-            if band and sum(own.width + GAP for own in band) + piece.width > room:
-                yield band
-                band = []
+def _bands(pieces: Sequence[_Piece], room: int) -> list[list[_Piece]]:
+    """Each piece joins the first band that has room for it, and a row for each of its models."""
+    bands: list[list[_Piece]] = []
+    for piece in pieces:
+        with_room = (band for band in bands if sum(own.width + GAP for own in band) + piece.width <= room)
+        if band := next((band for band in with_room if set(piece.models) <= set(band[0].models)), None):
             band.append(piece)
-        yield band
+        else:
+            bands.append([piece])
+    return bands
 
 
 def _piece_marks(piece: _Piece, left: float, rows: dict[str, tuple[float, float]]) -> Iterator[dict[str, Any]]:

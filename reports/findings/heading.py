@@ -35,7 +35,8 @@ def what_was_run(analyses: Sequence[Shown]) -> dict[str, str]:
 
 
 def _values(analyses: Sequence[Shown], column: str) -> list[Any]:
-    tables = (own.best for own in analyses if not own.declaration.from_figures)
+    scored = [own.best for own in analyses if "corpus" in own.best and not own.declaration.from_figures]
+    tables = scored or [own.best for own in analyses]
     every = (value for rows in tables if column in rows for value in _counting_series_once(rows, column).unique())
     return [value for value in dict.fromkeys(every) if pd.notna(value) and value != ""]
 

@@ -36,12 +36,12 @@ def tiles(board: Board) -> Tiles:
         is_best=[bool(cell.extreme) for cell in cells],
         leads=[own.verdict == "leads" and own.top == model for own, model in zip(places, shown["model"], strict=True)],
         standing=list(map(_against_the_top, places, shown["model"])),
-        is_doubtful=[any(notice.kind.weight == "serious" for notice in cell.notices) for cell in cells],
+        is_doubtful=[any(notice.is_serious for notice in cell.notices) for cell in cells],
         warning=["\n".join(notice.text for notice in cell.notices) for cell in cells],
     )
     # The tiles give the rest.
     plain = board.rows.drop(columns=[MODEL.name, LANGUAGE.name, board.place, "layer", "probe"], errors="ignore")
-    conditions = (own for own in facts.conditions(plain, declaration) if own not in board.heading)
+    conditions = (own for own in facts.conditions(plain, declaration) if own.rpartition(": ")[2] not in board.heading)
     return Tiles(board.heading, facts.SEPARATOR.join([words(board.metric, declaration) + unit, *conditions]), table)
 
 

@@ -1,12 +1,13 @@
 """The findings as a section."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import pandas as pd
 
-from probestore.declarations.dimensions import LANGUAGE
+from probestore.declarations.dimensions import CORPUS, LANGUAGE
 from probestore.reports import facts, tables, warnings
 from probestore.reports.charts.overview import overview
 from probestore.reports.content import Block, Panel, Section, Statement
@@ -38,10 +39,12 @@ def findings(every: Sequence[Found], notes: Sequence[str]) -> Section | None:
     leading = [own for own in with_boards if not _is_minor(own)] or with_boards
     if not leading:
         return None
-    drawn = [board for own in leading for board in own.boards[:_MOST_BOARDS]]
+    # An analysis with a board for each of many features would crowd out the rest.
+    pictured = [own for own in leading if not _has_many_variants(own)] or leading
+    drawn = [board for own in pictured for board in own.boards[:_MOST_BOARDS]]
     caption = f"Test scores. {picture.KEY}"
-    if any(own.boards[_MOST_BOARDS:] for own in leading):
-        caption += f" A task has at most {_MOST_BOARDS} parts here, and the tables below have them all."
+    if len(drawn) < sum(len(own.boards) for own in leading):
+        caption += " The tables below have results that this picture has no room for."
     chart = partial(overview, list(map(picture.tiles, drawn)))
     statements = [
         Statement(f"{board.heading}, {in_a_sentence(words(board.metric, board.declaration))}", sentences(board))
@@ -57,6 +60,11 @@ def findings(every: Sequence[Found], notes: Sequence[str]) -> Section | None:
 def _is_minor(found: Found) -> bool:
     finding = found.shown.declaration.finding
     return bool(finding and finding.minor)
+
+
+def _has_many_variants(found: Found) -> bool:
+    corpora = Counter(tuple(board.rows.iloc[0].filter([CORPUS.name])) for board in found.boards)
+    return max(corpora.values()) > _MOST_BOARDS
 
 
 def _notices(every: Sequence[Found]) -> Iterator[Notice]:

@@ -20,12 +20,17 @@ def sentences(board: Board) -> str:
     found = list(_of_one_model(board) if board.rows["model"].nunique() == 1 else _of_several(board))
     seeds = set(board.rows["seeds"].dropna()) if len(board.tests) and "seeds" in board.rows else set()
     if 1 in seeds:
-        found.append("With one seed, the tests do not cover the choice of seed.")
+        found.append("The tests cover one seed only.")
     elif 2 in seeds and any(own.verdict == "level" for own in standings(board)):
         found.append("Two seeds make these tests weak.")
     every = warnings.of_each_row(board.rows, board.declaration)
-    if doubtful := sum(any(notice.kind.weight == "serious" for notice in own) for own in every):
-        found.append(f"{doubtful} of {len(every)} scores {'has' if doubtful == 1 else 'have'} a serious warning (!).")
+    if doubtful := sum(any(notice.is_serious for notice in own) for own in every):
+        which = (
+            "The score has"
+            if len(every) == 1
+            else f"{doubtful} of {len(every)} scores {'has' if doubtful == 1 else 'have'}"
+        )
+        found.append(f"{which} a serious warning (!).")
     return " ".join(found)
 
 

@@ -53,11 +53,11 @@ def unnamed_metric(columns: Sequence[Column]) -> str:
     return metrics.pop() if len(metrics) == 1 and metrics.isdisjoint(named) else ""
 
 
-def without_shared(columns: Sequence[Column]) -> tuple[list[Column], str]:
+def without_shared(columns: Sequence[Column]) -> tuple[list[Column], list[str]]:
     """To narrow a table: its other columns, and in words those that say the same in every row."""
     is_shared = [not own.scores and len(set(own.texts)) == 1 and own is not columns[-1] for own in columns]
-    said = (f"{own.heading}: {own.texts[0]}" for own in compress(columns, is_shared) if own.texts[0])
-    return [own for own, shared in zip(columns, is_shared, strict=True) if not shared], "; ".join(said)
+    said = [f"{own.heading}: {own.texts[0]}" for own in compress(columns, is_shared) if own.texts[0]]
+    return [own for own, shared in zip(columns, is_shared, strict=True) if not shared], said
 
 
 def count_keys(columns: Sequence[Column]) -> int:

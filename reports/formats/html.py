@@ -27,14 +27,14 @@ _LEAST_FOR_TEXT = 11
 
 def to_html(table: pd.DataFrame) -> Markup:
     columns = columns_of(table)
-    key, metric, shared = Key.of(columns), unnamed_metric(columns), ""
+    key, metric, shared = Key.of(columns), unnamed_metric(columns), list[str]()
     if sum(least for least, _ in map(_widths, columns)) > _ROOM:
         columns, shared = without_shared(columns)
     widths = list(map(_widths, columns))
     headings = [column.heading if metric else heading_of(column) for column in columns]
     if metric and key.scores[0].is_share:
         metric += " (%)"
-    pieces = [Markup('<p class="metric">{}</p>').format(line) for line in (metric, shared) if line]
+    pieces = [Markup('<p class="metric">{}</p>').format(line) for line in (metric, "; ".join(shared)) if line]
     for part in in_parts(widths, count_keys(columns), _ROOM):
         is_wide = sum(widths[at][0] for at in part) > _ROOM_ON_A_PHONE
         pieces.append(_table({at: (headings[at], columns[at]) for at in part}, key, is_wide))

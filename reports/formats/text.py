@@ -21,16 +21,26 @@ def to_text(table: pd.DataFrame) -> str:
     """One that is too wide has what all its rows share said above it, and is then split if need be."""
     # In a pipe or a log there is no narrower width to fit.
     room = min(Console().width, MOST_COLUMNS) if Console().is_terminal else MOST_COLUMNS
-    console, columns, shared = Console(width=room), columns_of(table), ""
+    console, columns, shared = Console(width=room), columns_of(table), list[str]()
     if sum(_widths(column)[1] for column in columns) > room + _GAP:
         columns, shared = without_shared(columns)
     with console.capture() as captured:
-        if shared:
-            console.print(Text(shared))
+        for line in _lines(shared, room):
+            console.print(Text(line))
         for number, part in enumerate(in_parts(list(map(_widths, columns)), count_keys(columns), room + _GAP)):
             console.line(min(number, 1))
             console.print(_drawn(columns, part))
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+
+
+def _lines(phrases: Sequence[str], room: int) -> list[str]:
+    lines: list[str] = []
+    for phrase in phrases:
+        if lines and cell_len(joined := f"{lines[-1]}; {phrase}") <= room:
+            lines[-1] = joined
+        else:
+            lines.append(phrase)
+    return lines
 
 
 def _widths(column: Column) -> tuple[float, float]:

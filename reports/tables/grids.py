@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration, Finding
+from probestore.reports import warnings
 from probestore.reports.cells import Worded
 from probestore.reports.labels import declaration_of, filled, headline_metrics, named, varying, with_fold_layers
 from probestore.reports.tables.building import in_order, scores, spread, worded
@@ -50,7 +51,10 @@ def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.D
     for heading, best, declaration in tasks:
         rows = with_fold_layers(best)
         layers = as_text(rows["layer"]) if "layer" in rows else ""
-        parts.append(rows.assign(score=heading, cell=scores(rows, declaration, shows_interval=False, layer=layers)))
+        # The lesser warnings of several tasks would make a key longer than the table.
+        serious = [tuple(one for one in own if one.is_serious) for own in warnings.of_each_row(rows, declaration)]
+        cells = scores(rows, declaration, shows_interval=False, layer=layers, notices=pd.Series(serious, rows.index))
+        parts.append(rows.assign(score=heading, cell=cells))
     rows = named(in_order(pd.concat(parts, ignore_index=True)))
     if filled(rows, "coverage"):
         rows = pd.concat([rows.assign(score="Coverage", cell=as_text(rows["coverage"])).query("cell != ''"), rows])

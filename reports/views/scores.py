@@ -28,6 +28,8 @@ def layer_curves(view: LayerCurves, shown: Shown) -> Iterator[Block]:
     if not {"layer", "model"} <= set(shown.results):
         return
     metrics, title, panel = shown.metrics(view.metrics), view.title, shown.declaration.panel
+    own_score = shown.declaration.own_score(metrics)
+    metrics.sort(key=lambda name: name != own_score)
     if panel:
         shown.require(panel.name)
     bands = " Bands are 95% intervals." if shown.results["low"].notna().any() else ""
