@@ -24,6 +24,7 @@ class Panel:
     table: pd.DataFrame | None = None
     about: pd.DataFrame | None = None  # The rows that it is drawn from, if not the analysis's best ones.
     facts: str = ""  # What it shows, in a line. By default that is worked out from those rows.
+    caption: str = ""  # For its own file, where its block's is about other panels too.
     file: str = ""  # Its name in the folder, which `with_names` gives it.
     name: str = ""  # Tells its file from those of panels with the same options.
     # For UMAP, whose points the page packs apart: the pictures shown, and the chart with next to no points.

@@ -34,7 +34,8 @@ def data_files(report: Report) -> Iterator[tuple[str, bytes]]:
         yield f"data/{name}", text.encode()
     for block, panel in report.panels():
         if panel.table is not None:
-            caption = " ".join(filter(None, [f"{block.title}.", block.caption, panel.facts and f"{panel.facts}."]))
+            parts = [f"{block.title}.", panel.caption or block.caption, panel.facts and f"{panel.facts}."]
+            caption = " ".join(filter(None, parts))
             yield f"tables/{panel.file}.csv", formats.to_csv(one_value_a_cell(panel.table)).encode("utf-8-sig")
             yield f"tables/{panel.file}.tex", formats.to_latex(panel.table, caption, panel.file).encode()
 

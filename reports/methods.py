@@ -38,7 +38,7 @@ def methods_section(index: Index, analyses: Sequence[tuple[Declaration, pd.DataF
             "others are t intervals, paired for differences."
         )
     scored = (text for declaration, rows in analyses if "corpus" in rows for text in _scored(rows, declaration))
-    paragraphs = list(filter(None, [" ".join(dict.fromkeys(sentences)), " ".join(scored)]))
+    paragraphs = [" ".join(dict.fromkeys(sentences)), *scored]
     if credits := sorted(set(_credits(index, declarations)) - {""}):
         paragraphs.append(f"Data: {'; '.join(credits)}.")
     return Section("methods", "Methods", [*paragraphs, f"{_PAPERS} Made with probestore {version('probestore')}."])
@@ -53,6 +53,8 @@ def _scored(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
         terms = list(facts.conditions(own.drop(columns=["model", "language"], errors="ignore"), declaration))
         if filled(own, "language"):
             terms.insert(1, joined(name_of("language", code) for code in own["language"].unique() if code))
+        if filled(own, "seeds"):
+            terms.append(joined((counted(int(count), "seed") for count in own["seeds"].dropna().unique()), "or"))
         name = own["series"].iloc[0] if filled(own, "series") else model
         alike.setdefault((facts.subject(own, declaration), "; ".join(terms)), []).append(display_name(str(name)))
     for (subject, conditions), models in alike.items():

@@ -8,8 +8,8 @@ _EMS = {
     **dict.fromkeys("ijl.,:;'’|![]·", 0.29),
     **dict.fromkeys(" -ftrI()", 0.41),
     **dict.fromkeys("0123456789abcdeghknopqsuvxyz/*$–", 0.57),
-    **dict.fromkeys("ABCEFJLPSTZ", 0.75),
-    **dict.fromkeys('DGHKNOQRUVXYw&+=<>_#~^\\{}"?−', 0.81),
+    **dict.fromkeys("BCEFJLPSTZ", 0.75),
+    **dict.fromkeys('ADGHKNOQRUVXYw&+=<>_#~^\\{}"?−', 0.81),
     **dict.fromkeys("m%M", 0.95),
 }
 _WIDEST = 1.06

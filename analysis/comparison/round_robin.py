@@ -74,6 +74,8 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
         yield "pooling"
     if ours.cell.version != theirs.cell.version:
         yield "versions of the method"
+    if ours.notes.ranked_by != theirs.notes.ranked_by:
+        yield "the score that chose the layer"
     depth = min(_depth(one), _depth(other))
     if {layer for layer in one.layers if layer <= depth} != {layer for layer in other.layers if layer <= depth}:
         yield "the layers that were analysed"

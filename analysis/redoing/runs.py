@@ -154,7 +154,10 @@ class Runs:
         run.of_vectors["command"] = command
         if OF.name not in entry.slot.own:
             return
-        tests = [table.about(self._index.path) for table in cell_folders.tests_of(self._index.path, [entry])]
+        root, sources = self._index.path, entry.sources(self._index.path)
+        if (precision := sources[0].cell.settings.get("precision")) in _PRECISIONS:
+            run.of_vectors["precision"] = precision
+        tests = [table.about(root) for table in cell_folders.tests_of(root, sources)]
         if not (data := next((about.data for about in tests if about.data), "")):
             raise ProbestoreError("the store did not record where the data came from")
         run.corpus = {"data": self._path(data), "corpus": entry.slot.corpus}

@@ -15,6 +15,7 @@ from probestore.reports.tables.building import scores
 from probestore.reports.tables.comparisons import p_in_words
 from probestore.store.text import as_text
 
+_SHADE_OF_A_LONE_SCORE = 0.25
 KEY = (
     "Bold is the best score in its column, and darker is nearer to it. A frame means that it is ahead of every other "
     "in paired tests. The grey figure is the layer, and ! marks a serious warning."
@@ -49,7 +50,7 @@ def _shades(rows: pd.DataFrame, lower_is_better: bool) -> pd.Series:
     """By the gap to the best of each place. Gaps within the intervals stay faint, even if there is no wider one."""
     gaps = (rows["value"] - rows.groupby("place")["value"].transform("min" if lower_is_better else "max")).abs()
     reach = pd.Series([gaps.max(), 2 * (rows["high"] - rows["low"]).median()]).max()
-    return 1 - gaps / (reach or 1)
+    return (1 - gaps / (reach or 1)).where(rows["place"].duplicated(keep=False), _SHADE_OF_A_LONE_SCORE)
 
 
 def _terms(board: Board, rows: pd.DataFrame) -> Iterator[str]:

@@ -7,7 +7,7 @@ from functools import partial
 
 import pandas as pd
 
-from probestore.declarations.dimensions import CORPUS, LANGUAGE
+from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER
 from probestore.reports import facts, tables, warnings
 from probestore.reports.charts.overview import overview
 from probestore.reports.content import Block, Panel, Section, Statement
@@ -77,14 +77,14 @@ def _notices(every: Sequence[Found]) -> Iterator[Notice]:
 
 
 def _across_tasks(boards: Sequence[Board]) -> Iterator[Block]:
-    of_languages = [board for board in boards if board.place == LANGUAGE.name]
+    of_languages = [board for board in boards if board.place == LANGUAGE.name and LAYER.name in board.rows]
     if len(of_languages) < 2:
         return
     lines, described = [], []
     for board in of_languages:
         metric = in_a_sentence(words(board.metric, board.declaration))
         lines.append((f"{board.heading}, {metric}", board.rows, board.declaration))
-        described.append(facts.facts(board.rows.drop(columns="layer", errors="ignore"), board.declaration))
+        described.append(facts.facts(board.rows.drop(columns=LAYER.name), board.declaration))
     caption = (
         "Each task's leading score on test, at the layer that its rule chose, beside what the model was trained on."
     )

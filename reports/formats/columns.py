@@ -12,7 +12,7 @@ import pandas as pd
 from probestore.reports.cells import Score
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MOST_FOR_KEYS = 0.6  # Of the room, in a table that is split.
+_MOST_FOR_KEYS = 0.7  # Of the room, in a table that is split.
 
 
 def text_of(cell: object) -> str:
@@ -75,8 +75,8 @@ def in_parts(widths: Sequence[tuple[float, float]], keys: int, room: float) -> l
     `widths` has each column's least width, with its text wrapped, and the width that it would like.
     """
     least, liked = [own for own, _ in widths], [own for _, own in widths]
-    if sum(least) > room and (of_keys := sum(least[:keys])) > _MOST_FOR_KEYS * room:
-        least[:keys] = [own * _MOST_FOR_KEYS * room / of_keys for own in least[:keys]]
+    if sum(least) > room:  # The widest keys give way first.
+        least[:keys] = _widened({at: (0, least[at]) for at in range(keys)}, _MOST_FOR_KEYS * room).values()
     free = room - sum(least[:keys])
     least[keys:] = [min(own, free) for own in least[keys:]]
     parts: list[list[int]] = [[]]

@@ -46,4 +46,5 @@ class Key:
 def heading_of(column: Column) -> str:
     """With the unit, in the formats that give shares in per cent."""
     is_one_share = len({score.metric for score in column.scores}) == 1 and column.scores[0].is_share
-    return f"{column.heading} (%)" if is_one_share else column.heading
+    has_words = any(cell for cell in column.cells if isinstance(cell, str))
+    return f"{column.heading} (%)" if is_one_share and not has_words else column.heading

@@ -9,15 +9,24 @@ from itertools import product
 import pandas as pd
 
 from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, text_of, unnamed_metric
+from probestore.reports.formats.columns import (
+    Column,
+    columns_of,
+    count_keys,
+    in_parts,
+    text_of,
+    unnamed_metric,
+    without_shared,
+)
 from probestore.reports.formats.key import Key, heading_of
 from probestore.reports.formats.latex_text import escaped, with_definitions
 from probestore.reports.widths import ems
 
-# Widths are in ems of the table's type.
+# Widths are in multiples of the type's size.
 _POINTS = 9
-_ROOM = 16 / 2.54 * 72.27 / _POINTS
 _GAP = 0.9
+# Each column's width has a whole gap, of which the first needs only half. A millimetre is spare for rounding.
+_ROOM = 15.9 / 2.54 * 72.27 / _POINTS + _GAP / 2
 _SMALL = 0.82  # The type of intervals and marks, against the table's.
 _BOLD = 1.05
 _LEAST_FOR_TEXT, _LEAST_FOR_HEADING = 11, 6
@@ -27,14 +36,16 @@ _START = (
     "% In a float or a box of your own, this gives the bare tabular.\n"
     r"\edef\isenclosed{\ifinner1\else0\fi}%"
 )
-_TYPE = rf"\fontsize{{{_POINTS}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GAP / 2}em}}"
+_TYPE = rf"\fontsize{{{_POINTS}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GAP * _POINTS / 2:.2f}pt}}"
 
 
 def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     columns = columns_of(table)
-    key, metric = Key.of(columns), unnamed_metric(columns)
+    key, metric, shared = Key.of(columns), unnamed_metric(columns), list[str]()
+    if sum(_Typeset(column, key, heading_of(column)).widths[0] for column in columns) > _ROOM:
+        columns, shared = without_shared(columns)
     typeset = [_Typeset(column, key, column.heading if metric else heading_of(column)) for column in columns]
-    parts = in_parts([own.widths for own in typeset], count_keys(columns), _ROOM + _GAP)
+    parts = in_parts([own.widths for own in typeset], count_keys(columns), _ROOM)
     if metric and key.scores[0].is_share:
         metric += " (%)"
     pieces = list(product(_pages(typeset, parts, len(table)), parts))
@@ -46,7 +57,7 @@ def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
             r"\ifnum\isenclosed=0 \begin{table*}[tp]\centering",
             rf"\caption{{{_prose(caption + part)}}}{name}\smallskip\fi",
             f"{{{_TYPE}%",
-            *_tabular(typeset, widths, rows, metric),
+            *_tabular(typeset, widths, rows, "; ".join(filter(None, [metric, *shared]))),
             r"\end{tabular}}%",
             rf"\ifnum\isenclosed=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_key(key)}}}",
             r"\end{table*}" + (r"\clearpage" if number % _FLOATS_AT_ONCE == 0 else "") + r"\else\par\fi",
@@ -130,14 +141,15 @@ def _pages(typeset: Sequence[_Typeset], parts: Sequence[Mapping[int, float]], co
 
 
 def _tabular(
-    typeset: Sequence[_Typeset], widths: Mapping[int, float], rows: Sequence[int], metric: str
+    typeset: Sequence[_Typeset], widths: Mapping[int, float], rows: Sequence[int], above: str
 ) -> Iterator[str]:
     shown = [(typeset[at], width) for at, width in widths.items()]
     yield rf"\begin{{tabular}}{{@{{}}{''.join(own.alignment for own, _ in shown)}@{{}}}}"
     yield r"\toprule"
-    if metric:
+    if above:
+        text = _within(above, sum(widths.values()) - _GAP, "b", r"\raggedright")
         span = sum(2 if own.column.scores else 1 for own, _ in shown)
-        yield rf"\multicolumn{{{span}}}{{@{{}}l@{{}}}}{{\emph{{{escaped(metric)}}}}} \\"
+        yield rf"\multicolumn{{{span}}}{{@{{}}l@{{}}}}{{{text}}} \\"
     yield " & ".join(own.head(width) for own, width in shown) + r" \\"
     yield r"\midrule"
     leading = shown[0][0].column.texts
@@ -157,7 +169,7 @@ def _within(text: str, width: float, anchor: str, shape: str) -> str:
 
 
 def _box(source: str, width: float, anchor: str, shape: str) -> str:
-    return rf"\parbox[{anchor}]{{{width:.2f}em}}{{{shape}\strut {source}\strut}}"
+    return rf"\parbox[{anchor}]{{{width * _POINTS:.1f}pt}}{{{shape}\strut {source}\strut}}"
 
 
 def _prose(text: str, width: float = _LEAST_FOR_TEXT) -> str:

@@ -31,7 +31,8 @@ _ANY_SCRIPT = (
 
 
 def escaped(text: str) -> str:
-    return _BEYOND_PDFLATEX.sub(_any_script, unicodedata.normalize("NFC", text).translate(_ESCAPES))
+    plain = re.sub("-(?=-)", "-{}", unicodedata.normalize("NFC", text).translate(_ESCAPES))  # Or two make a dash.
+    return _BEYOND_PDFLATEX.sub(_any_script, plain)
 
 
 def _any_script(match: re.Match[str]) -> str:

@@ -50,7 +50,7 @@ def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.D
     parts = []
     for heading, best, declaration in tasks:
         rows = with_fold_layers(best)
-        layers = as_text(rows["layer"]) if "layer" in rows else ""
+        layers = as_text(rows["layer"])
         # The lesser warnings of several tasks would make a key longer than the table.
         serious = [tuple(one for one in own if one.is_serious) for own in warnings.of_each_row(rows, declaration)]
         cells = scores(rows, declaration, shows_interval=False, layer=layers, notices=pd.Series(serious, rows.index))

@@ -77,7 +77,8 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
             wrong = stored.errors(fits[0], "test")
             # Only what is made of words is marked as seen or not.
             corpus_words = scored_words(fits[0]) if "seen" in wrong else None
-            panels.append(Panel(options, table=examples.errors(wrong, corpus_words), about=rows))
+            table = examples.errors(wrong, corpus_words)
+            panels.append(Panel(options, table=table, about=rows, caption="Some of the first seed's errors on test."))
     caption = "; or ".join(f"{drawn}, and {listed}" if shown.text else drawn for drawn, listed in captions.items())
     yield Block("Inside the best layer", f"On test: {caption}.", panels)
 

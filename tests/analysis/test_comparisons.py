@@ -52,7 +52,7 @@ def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
     rows = analyse(task="pooling")["pooling"]
     assert value(rows, "accuracy_difference") == 0
     assert value(rows, "selectivity_difference") < -0.2
-    table = summary(rows).set_index("Pooling")
+    table = summary(rows).map(str).set_index("Pooling")
     assert table["Accuracy"]["first"] == "1.000 layer 1"
     assert table["Selectivity"]["first"].endswith("layer 0")
     assert value(rows, "selectivity", pooling="first", layer=0) == pytest.approx(

@@ -90,7 +90,7 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     assert probestore.open_store("copy").declaration(name) == declaration
     page = api.report(store="copy").read_text("utf-8")
     section = page.partition(f'data-name="{name}">')[2].partition("</section>")[0]
-    assert "<figure>" in section
+    assert "<figure " in section
     assert "does not suit" not in section
 
     api.remove(model="one")

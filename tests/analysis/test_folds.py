@@ -84,7 +84,9 @@ def test_every_sentence_of_every_split_is_scored_once_after_a_train_that_lacks_i
     assert len(probestore.open_store().predictions("pos", folds="0", split="test")) == len(banks["test"])
     assert not both["warning"].str.contains("training text").any()
     errors = pd.read_csv(next(api.report().parent.glob("tables/pos-inside-the-best-layer-5.csv")))
-    assert all(text in context.split() for text, context in zip(errors["Text"], errors["In its sentence"], strict=True))
+    assert all(
+        f"[{text}]" in context.split() for text, context in zip(errors["Text"], errors["In its sentence"], strict=True)
+    )
 
 
 @pytest.mark.parametrize(("documents", "stay_whole"), [(5, True), (30, True), (3, False)])

@@ -9,6 +9,7 @@ from made import cell_stamps, invoke, plant, plant_layers, value, words_table
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from small import same
+from written_tables import read_text
 
 import probestore
 from probestore import ProbestoreError, api
@@ -82,7 +83,7 @@ def test_the_whole_of_train_stays_as_it_was():
 def test_samples_alone_never_pass_for_the_whole():
     plant_layers(ROOT, [1])
     printed = invoke("analyse", "--task", "pos", "--train-sentences", "20, 8", "--workers", 0, "--seeds", 1)
-    assert [line.split()[2] for line in printed.splitlines() if line.startswith("m ")] == ["8", "20"]
+    assert [row["Train sentences"] for row in read_text(printed)] == ["8", "20"]
     with pytest.raises(ProbestoreError, match=r"all for samples of train \(8, 20 sentences\)"):
         api.results("pos", best=True)
     page = api.report().read_text("utf-8")

@@ -53,8 +53,8 @@ def test_the_report_says_what_carries_each_feature_and_why_the_rest_are_skipped(
     assert table.loc["NounClass", "Carried by"] == "DET 100%"
     assert table.loc["Number", "Words"] == sum(len(carrying(words, "Number")) for words in banks.values())
     best = store.results("morphology", best=True, feature="Number")
-    assert table.loc["Number", "Word's commonest label"] == round(value(best, "lookup_accuracy"), 3)
-    assert table.loc["Number", "Unseen accuracy"].startswith("1.000")
+    assert table.loc["Number", "Word's commonest label"] == pytest.approx(value(best, "lookup_accuracy"))
+    assert table.loc["Number", "Unseen accuracy"] == 1
     skipped = pd.read_csv(folder / "morphology-skipped.csv", index_col="Feature")["Skipped"].to_dict()
     assert skipped == {
         "Mood": "train has 1 word with its second value, under 10",

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import shutil
 from dataclasses import dataclass, make_dataclass
 from functools import partial
@@ -165,7 +166,9 @@ def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, mon
     assert "earlier method" in capsys.readouterr().err
     api.analyse(**ANALYSED[0] | {"tasks": "pos"}, workers=0)
     assert not api.results("pos")["warning"].str.contains("earlier method").any()
-    assert "warning" not in api.results("generation")
+    # Eight tokens of a random model are in no language, and their share of zero must not pass for another language.
+    (warning,) = api.results("generation")["warning"].unique()
+    assert re.fullmatch(r"the language of \d+% of continuations could not be identified, .*", warning)
     assert len(fits) > 100
     assert fits <= cell_stamps(root, "*/*")
 

@@ -5,15 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made import invoke, plant, put_in_series, stamps, value, words_table
+from made import invoke, plant, put_in_series, sections_of, stamps, value, words_table
 from scipy.stats import ortho_group
 from small import corpus, extract
 
 import probestore
 from probestore import ProbestoreError, api
 from probestore.analysis.methods.cka import Layers
-from probestore.reports.outline import outline
-from probestore.studies.opening import open_index
 
 ROOT = Path("features")
 
@@ -174,7 +172,7 @@ def test_two_series_at_equal_steps_make_one_curve():
     for series in "ab":
         put_in_series(ROOT, {f"{series}{step}": step for step in (1, 2, 3)}, series)
     assert pairs(similarity(["a", "b"])) >= {("a1", "b1"), ("a2", "b2"), ("a3", "b3")}
-    section = outline(probestore.open_store(), open_index(ROOT), text=True)[-2]
+    section = sections_of(ROOT)[-2]
     drawn = {}
     for panel in section.blocks[0].panels:
         (points,) = panel.chart().to_dict()["datasets"].values()

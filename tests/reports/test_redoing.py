@@ -30,7 +30,7 @@ def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     for fact in ("2 hidden layers of 7 and 5 tanh units", "sample of 25 sentences", "length of pos", "pivot: Swahili"):
         assert fact in methods
     assert "Parts of speech, with mine: Sample (model-written, model-labelled); Swahili; pooling: mean" in methods
-    assert "layer 2; 25 training sentences" in methods
+    assert "layer 2; 25 training sentences; 2 seeds." in methods
 
 
 def test_what_cannot_be_redone_is_named():

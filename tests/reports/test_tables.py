@@ -129,6 +129,7 @@ def test_a_comparison_shows_each_difference_with_its_layers_and_corrected_p(task
     table = printed(form, "compare", "--task", task, "--model", "bert", "--model", "albert", "--store", studied)
     headings = {metric: heading for heading, metric in COLUMNS[task].items()}
     for shown, row in zip(table, api.compare(task, ["bert", "albert"], store=studied).to_dict("records"), strict=True):
+        shown = {heading.removesuffix(" (%)"): cell for heading, cell in shown.items()}
         assert_shows(shown.pop("Difference"), row, form, "difference")
         assert_shows(shown.pop("Score"), row, form, "score", with_interval=False)
         assert_shows(shown.pop("Other score"), row, form, "other_score", with_interval=False)
@@ -189,11 +190,12 @@ def test_the_report_s_findings_set_models_against_languages(task, name, report, 
 def test_one_table_has_the_three_tasks_of_the_probing_paper(report, studied):
     assert (report / "tables/findings-across-tasks.tex").read_text("utf-8").count(r"\begin{tabular}") == 1
     table = {(row["Model"], row["Score"]): row for row in typeset(report, "findings-across-tasks")}
-    lines = {"pos": "Parts of speech, selectivity", "ner": "Named entities, gain", "topic": "Topics, accuracy"}
+    # One of the models has no twin, and so no gain.
+    lines = {"pos": "Parts of speech, selectivity", "ner": "Named entities, F1", "topic": "Topics, accuracy"}
     checked = 0
     for task, line in lines.items():
         best = api.results(task, store=studied, best=True, pooling="first")
-        for (model, language), row in scores(best, line.rpartition(" ")[2], ["Model", "Language"]).items():
+        for (model, language), row in scores(best, line.split()[-1].lower(), ["Model", "Language"]).items():
             assert_shows(table[model, line][language], row, "latex", with_interval=False)
             assert table[model, line][language].endswith(f" layer {row['layer']}")
             checked += 1

@@ -14,7 +14,7 @@ _PAGE = r"\documentclass[11pt]{article}\usepackage{booktabs}\textwidth=16cm\text
 def read_text(text):
     """A cell is what stands under its heading. What is said once above the table is put back in each row."""
     assert max(map(len, text.splitlines())) <= 100
-    shared = dict(re.findall(r"(?:^|; )([A-Z][\w ]+): ([^;\n]+)", text.partition("─")[0], re.MULTILINE))
+    shared = _shared(text.partition("─")[0])
     parts = []
     for part in text.split("\n\n"):
         lines = [line for line in part.splitlines() if ": " not in line and "95%" not in line and " split" not in line]
@@ -24,6 +24,10 @@ def read_text(text):
         header = [" ".join(words).strip() for words in zip(*cells[:rule], strict=True)]
         parts.append([shared | dict(zip(header, row, strict=True)) for row in cells[rule + 1 :]])
     return _side_by_side(parts)
+
+
+def _shared(text):
+    return dict(re.findall(r"(?:^|; )([A-Z][\w ]+): ([^;\n]+)", text, re.MULTILINE))
 
 
 def _side_by_side(parts):
@@ -38,10 +42,10 @@ def read_latex(text):
     ):
         kinds = re.findall(r"r@\{\}l|[lr]", shape)
         header = tuple(_cells(head.strip().splitlines()[-1], kinds))
-        rows = by_header.setdefault(header, [])
+        rows, shared = by_header.setdefault(header, []), _shared(_plain(head.strip().splitlines()[-2].rstrip("\\")))
         for line in (line for line in body.splitlines() if line.endswith(r"\\")):
             first, *rest = _cells(line, kinds)
-            rows.append(dict(zip(header, [first or rows[-1][header[0]], *rest], strict=True)))
+            rows.append(shared | dict(zip(header, [first or rows[-1][header[0]], *rest], strict=True)))
     return _side_by_side(by_header.values())
 
 
@@ -56,7 +60,7 @@ def _plain(source):
     layer = re.search(r"_\{([\d/]+)\}\$", source)
     source = re.sub(r"\$[_^].*?\$", "", source.replace("$-$", "-").replace(r"\textbf", "*"))
     source = source.replace(r"\textless", "<").replace(r"\%", "%").replace(r"\,", " ").replace(r"\allowbreak", "")
-    source = re.sub(r"\\(multicolumn|fontsize)\{.*?\}\{.*?\}|\\parbox\[.\]\{.*?\}|\\[a-z]+|[{}]", "", source)
+    source = re.sub(r"\\(multicolumn|fontsize)\{.*?\}\{(@\{\}|[^}])*\}|\\parbox\[.\]\{.*?\}|\\[a-z]+|[{}]", "", source)
     return " ".join(source.split()) + (f" layer {layer[1]}" if layer else "")
 
 
@@ -72,5 +76,6 @@ def assert_tables_compile(folder):
     compiled = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, check=False)
     log = Path("paper.log").read_text("latin-1")
     assert compiled.returncode == 0, log[-1000:]
-    assert re.findall(r".*(?:Overfull|Float too large|multiply defined).*\n.*", log) == []
+    problems = re.findall(r".*(?:Overfull|Float too large|multiply defined).*", log)
+    assert not problems, problems
     assert Path("paper.aux").read_text("latin-1").count(r"\contentsline {table}") > len(paths)
