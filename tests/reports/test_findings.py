@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from altair.utils.schemapi import debug_mode
 from made import plant, plant_layers, sections_of, words_table
 
 import probestore
@@ -21,8 +20,7 @@ QUICK = {"tasks": "pos", "seeds": 3, "workers": 0, "probe": {"max_epochs": 3, "l
 def said():
     findings = sections_of(ROOT)[0]
     (statement,) = findings.statements
-    with debug_mode(False):  # Checking each piece against the schema takes seconds.
-        (tiles,) = findings.lead.panels[0].chart().to_dict(validate=False)["datasets"].values()
+    (tiles,) = findings.lead.panels[0].chart().to_dict()["datasets"].values()
     return statement.text, [(tile["model"], tile["place"]) for tile in tiles if tile["leads"]]
 
 

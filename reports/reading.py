@@ -1,0 +1,97 @@
+"""Reading each analysis's results once, in the forms that a report's figures take."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import pandas as pd
+
+from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import TRAIN_SAMPLE
+from probestore.errors import UnknownNameError
+from probestore.reports import warnings
+from probestore.reports.charts.style import Colours, assign_colours
+from probestore.reports.labels import name_of, named
+from probestore.reports.narrowing import NarrowedIndex
+from probestore.reports.views import Shown
+from probestore.reports.views.series import with_few_checkpoints
+from probestore.reports.warnings import Notice
+from probestore.spellings import ALL
+from probestore.store.reader import Reader
+from probestore.studies import registry
+
+
+@dataclass(frozen=True)
+class Results:
+    """One analysis's results, as each kind of figure takes them."""
+
+    whole: pd.DataFrame
+    usual: Shown  # For the whole of train, and a few checkpoints of each series.
+    every_step: Shown
+    every_size: Shown | None = None
+
+    @property
+    def is_thinned(self) -> bool:
+        return len(self.usual.results) < len(self.every_step.results)
+
+    @cached_property
+    def notices(self) -> list[Notice]:
+        declaration = self.usual.declaration
+        return [] if declaration.warnings_in == "tables" else warnings.in_results(self.every_step.best, declaration)
+
+
+def read_results(index: NarrowedIndex, text: bool) -> list[Results]:
+    """Of each analysis that has any, in the order of their sections."""
+    store = Reader(index)
+    colours: dict[str, str] = {}  # Filled once all is read, since a model has one colour throughout.
+    every = (_read(store, index, declaration, text, colours) for declaration in _declarations(store, index))
+    analyses = [own for own in every if len(own.whole)]
+    results = [shown.results for own in analyses for shown in (own.usual, own.every_size) if shown]
+    colours |= _colours([rows for rows in results if {"corpus", "model"} <= set(rows)])
+    return analyses
+
+
+def _read(store: Reader, index: NarrowedIndex, declaration: Declaration, text: bool, colours: Colours) -> Results:
+    task, holders = declaration.name, index.contents.holders
+    results, table = index.rows(store.results(task), declaration), partial(_table, store, task)
+    if TRAIN_SAMPLE.name not in results:
+        best = index.rows(store.results(task, True), declaration)
+        shown = Shown(declaration, results, best, table, colours, text, store, index)
+        return Results(results, with_few_checkpoints(shown, holders), shown)
+    best = store.results(task, True, train_sentences=results[TRAIN_SAMPLE.name].replace("", ALL).unique())
+    sampled = Shown(declaration, results, best, table, colours, text, store, index)
+    shown = replace(sampled, results=_of_whole_train(results), best=_of_whole_train(best))
+    return Results(results, with_few_checkpoints(shown, holders), shown, with_few_checkpoints(sampled, holders))
+
+
+def _of_whole_train(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows[TRAIN_SAMPLE.name] == ""].drop(columns=TRAIN_SAMPLE.name)
+
+
+def _declarations(store: Reader, index: NarrowedIndex) -> list[Declaration]:
+    """Of all that has current results, in their order. Within one position, what is installed comes first."""
+    tasks = [task for task in store.tasks() if index.scores(task)]
+    installed = registry.declarations()
+    if any(group.counts and not group.provenance.baseline for group in index.groups()):
+        tasks += [name for name, declaration in installed.items() if declaration.from_figures]
+    tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
+    tasks = [task for task in tasks if task in index.named_tasks or not index.named_tasks]
+    return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)
+
+
+def _table(store: Reader, task: str, name: str, best: bool = False) -> pd.DataFrame | None:
+    with suppress(UnknownNameError):
+        return store.table(task, name, best)
+    return None
+
+
+def _colours(results: Sequence[pd.DataFrame]) -> dict[str, str]:
+    models = sorted({model for rows in results for model in named(rows[["model"]].drop_duplicates())["model"]} - {""})
+    columns = ["corpus", "group", "language"]
+    groups = [named(rows[columns].drop_duplicates()) for rows in results if set(columns) <= set(rows)]
+    languages = [sorted(set(own["language"]) - {""}) for rows in groups for _, own in rows.groupby(["corpus", "group"])]
+    series = sorted(
+        {name_of("model", own) for rows in results if "series" in rows for own in rows["series"].unique()} - {""}
+    )
+    return assign_colours(languages) | assign_colours([series]) | assign_colours([models])

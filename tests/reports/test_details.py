@@ -1,0 +1,59 @@
+"""Single charts and warnings, from small tables."""
+
+import re
+
+import pandas as pd
+import pytest
+from made import real
+
+from probestore import api
+from probestore.declarations import cautions
+from probestore.reports import charts, warnings
+
+
+def rows_of(chart):
+    return pd.DataFrame(next(own for own in chart.to_dict()["datasets"].values() if isinstance(own, list)))
+
+
+def test_warnings_are_ranked_and_those_of_one_kind_share_a_line():
+    given = {
+        "swa": [cautions.NOT_NFC.of(share=0.2), cautions.UNKNOWN_TOKENS.of(share=0.03)],
+        "xho": [cautions.UNKNOWN_TOKENS.of(share=0.12), cautions.Caution("a plug-in's own words")],
+        "amh": [cautions.MOSTLY_UNKNOWN.of(share=0.95)],
+    }
+    rows = pd.DataFrame({"language": list(given), "warning": map(cautions.in_words, given.values())})
+    rows = rows.assign(task="pos", model="m", metric="accuracy", value=0.5)
+    assert [(own.kind.weight, own.text, len(own.notices)) for own in warnings.grouped(warnings.in_results(rows))] == [
+        ("serious", "the text is mostly unknown tokens (95%)", 1),
+        ("usual", "3% to 12% of subwords are unknown tokens", 2),
+        ("usual", "a plug-in's own words", 1),
+        ("minor", "20% of the text is not in Unicode NFC", 1),
+    ]
+
+
+def test_a_confusion_matrix_counts_items_for_one_seed():
+    pairs = [("A", "A", 0), ("A", "A", 0), ("A", "B", 0), ("A", "A", 1), ("A", "A", 1), ("A", "A", 1)]
+    drawn = rows_of(charts.confusion(pd.DataFrame(pairs, columns=["gold", "predicted", "seed"]))).set_index("across")
+    assert drawn["count"].to_dict() == {"A": 2.5, "B": 0.5}
+    assert drawn["value"].to_dict() == pytest.approx({"A": 5 / 6, "B": 1 / 6})
+
+
+def test_a_score_is_rounded_once_and_a_rare_label_does_not_set_the_scale(tmp_path):
+    rows = pd.DataFrame({"label": ["common", "rare"], "value": [0.344996, 9.0], "n": [1000, 3]})
+    rows = rows.assign(task="erasure", metric="label_effect", layer=0, low=None, high=None)
+    chart = charts.layer_map(rows, "label_effect", "label")
+    assert chart.to_dict()["layer"][0]["encoding"]["color"]["scale"]["domain"] == [-0.344996, 0, 0.344996]
+    chart.save(tmp_path / "map.svg")
+    assert {"0.34", "9.00"} <= set(re.findall(r">([\d.]+)</text>", (tmp_path / "map.svg").read_text()))
+
+
+def test_maps_share_a_scale_with_white_in_its_key_and_every_family_with_branches_has_a_tree(tmp_path):
+    real("glottolog-cldf")
+    api.coverage(models=["afrolm", "xlm-r"], out="maps")
+    keys = []
+    for model in ("afrolm", "xlm-r-base"):
+        svg = (tmp_path / f"maps/figures/coverage-maps-{model}-africa-count.svg").read_text()
+        keys.append(re.findall(r"legend titled 'Languages covered'[^\"]*", svg))
+        assert ">None covered<" in svg
+    assert keys[0] == keys[1] != []
+    assert ">Swahili<" in (tmp_path / "maps/figures/coverage-family-tree-xlm-r-base-atlantic-congo.svg").read_text()
