@@ -20,7 +20,8 @@ from probestore.reports.formats.data import one_value_a_cell
 from probestore.reports.page import vega_lite_version
 from probestore.store.files import digest
 
-_LEAST_POINTS = 7
+_LEAST_POINTS, _POINTS_A_PIXEL = 7, 72 / 96
+_MOST_CENTIMETRES = 24  # In height.
 _PIXELS_AN_INCH = 300
 _LEAST_ADDRESS_SPACE = 66 * 2**30
 _SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)" viewBox="[^"]*"')
@@ -63,37 +64,39 @@ def figure_files(report: Report, forms: Sequence[str], width: str) -> Iterator[t
     if not (forms and (panels := _drawn(report))):
         return
     characters: set[str] = set()
-    too_small = []
+    too_large = []
     with progress("Exporting figures", len(panels)) as advance:
         for name, panel in panels.items():
-            svg, points = _for_paper(_figure(panel), width)
-            too_small += [panel.file] if points < _LEAST_POINTS else []
+            svg, fits = _for_paper(_figure(panel), width)
+            too_large += [] if fits else [panel.file]
             characters.update(*re.findall(r"<(?:text|tspan)[^>]*>([^<]*)", svg))
             for form in forms:
                 yield f"{name}.{form}", _convert(svg, form)
             advance(1)
-    if too_small:
-        warn(f"To fit a page, these figures have text under {_LEAST_POINTS} pt: {listing(too_small, 4)}.")
+    if too_large:
+        warn(
+            f"These figures are over {_MOST_CENTIMETRES} cm tall, or have text under {_LEAST_POINTS} pt to fit a "
+            f"page's width: {listing(too_large, 4)}. Fewer --language or --model make them smaller."
+        )
     if set(forms) - {"svg"}:
         _check_fonts(characters)
 
 
-def _for_paper(figure: Figure, width: str) -> tuple[str, float]:
-    """SVG of exactly that width, and the size of its smallest text in points. A column gives way to a page."""
+def _for_paper(figure: Figure, width: str) -> tuple[str, bool]:
+    """SVG of exactly that width, and whether a page holds it with readable text. A column gives way to a page."""
     svg = vl_convert.vegalite_to_svg(json.dumps(figure.at(width)), vl_version=vega_lite_version())
     size = _SIZE.search(svg)
     assert size
     drawn, height = map(float, size.groups())
     scale = min(1, WIDTHS[width] / drawn)
-    points = scale * TYPE * 72 / 96
-    if points < _LEAST_POINTS and width != "page":
+    fits = scale * TYPE * _POINTS_A_PIXEL >= _LEAST_POINTS and scale * height <= _MOST_CENTIMETRES / 2.54 * 96
+    if not fits and width != "page":
         return _for_paper(figure, "page")
-    seen = WIDTHS[width] / scale
-    box = f'viewBox="{(drawn - seen) / 2:.2f} 0 {seen:.2f} {height}"'
-    sized = f'width="{WIDTHS[width] * 72 / 96:.2f}pt" height="{height * scale * 72 / 96:.2f}pt" {box}'
-    whole = f'<rect x="{(drawn - seen) / 2:.2f}" width="{seen:.2f}" height="{height}" fill="white"/>'
-    opening, _, rest = svg.replace(size[0], sized, 1).partition(">")
-    return f"{opening}>{whole}{rest}", points
+    seen = WIDTHS[width] / scale  # A narrow chart is centred in white.
+    left = (drawn - seen) / 2
+    sized = f'width="{WIDTHS[width] * _POINTS_A_PIXEL:.2f}pt" height="{height * scale * _POINTS_A_PIXEL:.2f}pt"'
+    opening, _, rest = svg.replace(size[0], f'{sized} viewBox="{left:.2f} 0 {seen:.2f} {height}"', 1).partition(">")
+    return f'{opening}><rect x="{left:.2f}" width="{seen:.2f}" height="{height}" fill="white"/>{rest}', fits
 
 
 def chart_hashes(report: Report, files: Iterable[str]) -> dict[str, str]:

@@ -48,10 +48,10 @@ class Alike:
 
     @property
     def text(self) -> str:
-        """One wording for all: with the range of each number, or else the first as an example."""
+        """One wording for all: with the range of each number, or else with a gap for what varies."""
         pieces = [_NUMBER.split(text) for text in dict.fromkeys(_without_subject(own) for own in self.notices)]
         if len({tuple(own[::2]) for own in pieces}) > 1:
-            return f"{''.join(pieces[0])}, and the like"
+            return re.sub(r"\{.*?\}", "…", self.kind.wording)
         return "".join(_span(set(same)) for same in zip(*pieces, strict=True))
 
     @property
@@ -74,14 +74,15 @@ def _span(numbers: set[str]) -> str:
 
 
 def grouped(notices: Iterable[Notice]) -> list[Alike]:
-    """Those that differ only in their numbers, the weightiest first. A kind with many wordings stays together."""
+    """Those that differ only in their numbers, the weightiest first. A lesser kind with many wordings is one."""
     kinds: dict[str, dict[str, list[Notice]]] = {}
     for notice in sorted(dict.fromkeys(notices), key=lambda notice: notice.rank):
         wording = _NUMBER.sub("", _without_subject(notice))
         kinds.setdefault(notice.kind.wording, {}).setdefault(wording, []).append(notice)
     found = []
     for wordings in (list(own.values()) for own in kinds.values()):
-        found += wordings if len(wordings) <= _MOST_WORDINGS else [[notice for own in wordings for notice in own]]
+        stay_apart = len(wordings) <= _MOST_WORDINGS or wordings[0][0].is_serious
+        found += wordings if stay_apart else [[notice for own in wordings for notice in own]]
     return list(map(Alike, found))
 
 

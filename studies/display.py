@@ -39,8 +39,11 @@ def names_in(root: Path) -> Iterator[None]:
 def _distinct_names(models: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
     names = {model: _short_name(model, labels) for model in models}
     bearers = Counter(names.values())
+    for model, name in names.items():
+        if bearers[name] > 1:
+            names[model] = f"{name} ({model})" if hub_id(model) in labels else model
     # A model that only format 1 wrote may be missing from the holders, and keeps its label all the same.
-    return dict(labels) | {model: name if bearers[name] == 1 else model for model, name in names.items()}
+    return dict(labels) | names
 
 
 def _short_name(model: str, labels: Mapping[str, str]) -> str:

@@ -26,12 +26,14 @@ def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric:
     """
     places: dict[str, list[Entrant]] = {}
     for curve in curves(entry for entry in entries if resamples.DRAWS in entry.tables):
-        place = curve[0].slot.without("model", "layer", "pooling")
+        place = curve[0].slot.without("model", "layer", "pooling", "probe")
         places.setdefault(place.digest, []).append(Entrant(curve, declaration))
     meet = _with_baselines if len({entry.slot.model for entry in entries}) == 1 else _in_pairs
     rows = []
     for entrants in places.values():
         place = contests.place_of(Team("", entrants))
+        if len({own.curve[0].slot.probe for own in entrants}) > 1:
+            place = place.without("probe")
         shared = {"task": declaration.name, **place.values, "split": entrants[0].curve[0].notes.split or None}
         sides = [(own, side) for own in entrants if (side := Team(own.model, [own]).usual_side(metric))]
         rows += [shared | row for row in meet(sides, declaration)]
@@ -70,6 +72,8 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
     settings = (own for caution in found for own in caution.fields.get("settings", ()))
     if any(not own.startswith("seeds=") for own in settings):  # More seeds favour neither side.
         yield "settings"
+    if ours.slot.probe != theirs.slot.probe:
+        yield "probe"
     if ours.slot.pooling != theirs.slot.pooling:
         yield "pooling"
     if ours.cell.version != theirs.cell.version:

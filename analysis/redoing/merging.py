@@ -25,6 +25,8 @@ def study_files(index: Index, tasks: Sequence[str], folder: Path) -> dict[str, s
             _add(studies, _study(run, labels))
     names = ["study.toml", *(f"study-{number}.toml" for number in range(2, len(studies) + 1))]
     notes = ["`probestore run --study FILE --store NEW_FOLDER` makes the results of this report again."]
+    if not studies:
+        notes = ["No study file can make the results of this report again."]
     if names[1:]:
         notes.append(f"Their settings differ, so run each of these on that one store: {listing(names, len(names))}.")
     notes += [f"Some or all of {listing(left)} is left out, as {reason}." for reason, left in runs.left_out.items()]
@@ -55,10 +57,9 @@ def _poolings(run: Run) -> list[str]:
 
 
 def _study(run: Run, labels: dict[str, str]) -> Settings:
-    models = {
-        name: table | ({"label": labels[hub_id(name)]} if hub_id(name) in labels else {})
-        for name, table in sorted(run.models.items())
-    }
+    models = _with_series(run.models)
+    for name in (name for name in models if hub_id(name) in labels):
+        models[name]["label"] = labels[hub_id(name)]
     study: Settings = {"models": list(models), "model": models, **run.of_vectors}
     if run.layers and run.layers != set(range(run.depth)):
         study["layers"] = sorted(run.layers)
@@ -67,6 +68,20 @@ def _study(run: Run, labels: dict[str, str]) -> Settings:
     study |= {name: sorted(value, key=_by_size) if isinstance(value, set) else value for name, value in run.own.items()}
     reading = run.corpus | {"tasks": [run.task]} | ({"languages": sorted(run.languages)} if run.languages else {})
     return study | (reading if "command" in study else {"corpora": [reading]})
+
+
+def _with_series(models: dict[str, Settings]) -> dict[str, Settings]:
+    """Checkpoints share their series's table, unless a model has that name."""
+    tables: dict[str, Settings] = {}
+    for name, own in sorted(models.items()):
+        table = dict(own)
+        series, step = table.pop("series", ""), table.pop("step", None)
+        if series and series not in models:
+            path = table.pop("path")
+            tables.setdefault(series, table | {"steps": {}})["steps"][str(step)] = path
+        else:
+            tables[name] = table
+    return tables
 
 
 def _by_size(value: int | str) -> tuple[bool, int | str]:

@@ -25,7 +25,7 @@ _PRECISIONS = ("fp32", "bf16", "fp16")
 @dataclass
 class Run:
     task: str
-    models: dict[str, Settings]  # By name, as a study's `[model.NAME]` tables.
+    models: dict[str, Settings]  # By name, as a study's `[model.NAME]` tables, with any `series` and `step`.
     corpus: Settings
     of_vectors: Settings  # Settings that hold for every task of a study.
     own: Settings  # The analysis's. A set gathers what its cells had.
@@ -75,7 +75,7 @@ class Runs:
     def _run(self, entry: StoredCell, analysis: Analysis) -> Run:
         own, slot = analysis.settings_in(entry, self._index), entry.slot
         own |= self._task_table(entry, str(slot.own.get(OF.name, entry.cell.task)))
-        run = Run(entry.cell.task, {slot.model: self._model(slot.model)}, {}, {}, own, depth=0)
+        run = Run(entry.cell.task, {}, {}, {}, own, depth=0)
         # A cell that spans layers and poolings is made from cells that each have one.
         spanned = (
             [entry] if slot.layer is not None or analysis.command != "analyse" else entry.sources(self._index.path)
@@ -102,7 +102,9 @@ class Runs:
             raise ProbestoreError("the store did not record where a model came from")
         weights = versions[0]
         if not weights.source:
-            return {"path": self._path(weights.folder)}
+            return {"path": self._path(weights.folder), **weights.lineage.columns}
+        if weights.lineage.series:  # Its step is named by its revision, which a commit would hide.
+            return {"path": name, **weights.lineage.columns}
         is_service = weights.source == weights.revision
         return {"path": weights.source if is_service else f"{weights.source.partition('@')[0]}@{weights.revision}"}
 
@@ -150,7 +152,7 @@ class Runs:
 
     def _add_own_data(self, run: Run, entry: StoredCell, command: str) -> None:
         """For a command that reads its own data. Of that, the store holds at most the test split."""
-        run.languages = {entry.slot.language} - {""}
+        run.languages, run.models = {entry.slot.language} - {""}, {entry.slot.model: self._model(entry.slot.model)}
         run.of_vectors["command"] = command
         if OF.name not in entry.slot.own:
             return

@@ -1,5 +1,8 @@
 // Saving the chart on screen at a paper's width, as `report --export` does, or its data.
 const PIXELS_AN_INCH = 300;
+// A canvas gives no resolution, without which LaTeX would set the picture far too large. This is the chunk for 300.
+const RESOLUTION = Uint8Array.of(0, 0, 0, 9, 112, 72, 89, 115, 0, 0, 46, 35, 0, 0, 46, 35, 1, 120, 165, 63, 118);
+const PNG_HEADER = 33; // Bytes.
 const LEAST_SCALE = 7 / 7.5; // Any smaller, and text would be under 7 pt.
 
 function download(name, blob) {
@@ -28,7 +31,8 @@ async function paperPng(view, layout) {
   const canvas = element("canvas", { width, height });
   canvas.getContext("2d").drawImage(image, 0, 0, width, height);
   URL.revokeObjectURL(image.src);
-  return new Promise((resolve) => canvas.toBlob(resolve));
+  const png = await new Promise((resolve) => canvas.toBlob(resolve));
+  return new Blob([png.slice(0, PNG_HEADER), RESOLUTION, png.slice(PNG_HEADER)], { type: "image/png" });
 }
 
 function csvCell(value) {
@@ -42,7 +46,8 @@ function dataCsv(spec, facts) {
   const tables = spec.data?.values ? [spec.data.values] : Object.values(spec.datasets).filter(Array.isArray);
   const records = tables.flat().filter((row) => Object.keys(headings).some((name) => row[name] != null));
   const fields = Object.keys(headings).filter((name) => records.some((row) => row[name] != null));
-  const lines = [[...fields.map((name) => headings[name]), "Figure"], ...records.map((row) => [...fields.map((name) => row[name]), facts])];
+  const header = [...fields.map((name) => headings[name]), ...(facts ? ["Figure"] : [])];
+  const lines = [header, ...records.map((row) => [...fields.map((name) => row[name]), facts].slice(0, header.length))];
   return new Blob(["\ufeff", ...lines.map((line) => `${line.map(csvCell).join(",")}\n`)], { type: "text/csv" });
 }
 

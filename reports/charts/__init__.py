@@ -1,6 +1,7 @@
 """One function for each figure. Each takes a table from the store and returns an Altair chart.
 
-Those that colour by model or language take `colours`, a mapping from names as shown to CSS colours.
+Those that colour by model or language take `colours`, a mapping from names as shown, or models' stored names,
+to CSS colours.
 Those that draw results take `declaration`, from `Store.declaration`, for an analysis that is not installed.
 """
 

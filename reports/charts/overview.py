@@ -12,7 +12,14 @@ from probestore.reports.charts.style import SCORE_HEADINGS, Chart, finish, inlin
 
 _CELL_WIDTH, _CELL_HEIGHT, _LINE, _LEAST_WIDTH = 44, 17, 12, 126  # In pixels.
 _MOST_FOR_NAMES = 120
-_TIPS = {"model": "Model", "place": "Of", "score": "Score", "against": "From", "standing": "Test", "warning": "Warning"}
+_TIPS = {
+    "model": "Model",
+    "place": "Language or group",
+    "score": "Score",
+    "against": "From",
+    "standing": "Test",
+    "warning": "Warning",
+}
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,8 @@ class Tiles:
 
     heading: str
     facts: str
-    # A row for each tile, with the columns of `_TIPS` and of a score, and with its `number` as text, its `layer`,
-    # its `shade` from 0 to 1, and whether it `is_best`, `leads` and `is_doubtful`.
+    # A row for each tile, with the columns of `_TIPS` and of a score. It has its `number` as text, its `metric`,
+    # its `layer` and its `shade` from 0 to 1, and says whether it `is_best`, `leads` and `is_doubtful`.
     cells: pd.DataFrame
 
 
@@ -33,6 +40,7 @@ class _Piece:
     tiles: Tiles
     places: Sequence[str]
     step: int
+    goes_on: bool  # From the piece above it, whose heading it has.
 
     @property
     def width(self) -> int:
@@ -44,8 +52,10 @@ class _Piece:
 
     def headings(self) -> tuple[list[str], list[str], list[list[str]]]:
         """The lines of its title, of its facts, and of each column's name."""
-        title = wrapped(self.tiles.heading, self.width, 1.1 * TYPE)
-        return title, wrapped(self.tiles.facts, self.width), [wrapped(own, self.step - 3) for own in self.places]
+        names = [wrapped(own, self.step - 3) for own in self.places]
+        if self.goes_on:
+            return [], [], names
+        return wrapped(self.tiles.heading, self.width, 1.1 * TYPE), wrapped(self.tiles.facts, self.width), names
 
 
 def overview(tasks: Sequence[Tiles]) -> Chart:
@@ -65,7 +75,14 @@ def overview(tasks: Sequence[Tiles]) -> Chart:
         marks = pd.DataFrame(_marks(tasks, room))
         return {"data": inline(marks), "width": round(marks["x2"].max()), "height": round(marks["y2"].max())}
 
-    headings = {"task": "Task", "model": "Model", "place": "Of", "layer": "Layer", **SCORE_HEADINGS}
+    headings = {
+        "task": "Task",
+        "model": "Model",
+        "place": "Language or group",
+        "layer": "Layer",
+        "metric": "Metric",
+        **SCORE_HEADINGS,
+    }
     return finish(chart, layout, headings | {"standing": "Test", "warning": "Warning"})
 
 
@@ -96,14 +113,15 @@ def _pieces(tiles: Tiles, room: int) -> Iterator[_Piece]:
     of_numbers = widest(tiles.cells["number"]) + widest(tiles.cells["layer"]) + 14
     step = min(room, max(_CELL_WIDTH, of_words + 4, of_numbers))
     for start in range(0, len(places), room // step):
-        yield _Piece(tiles, places[start : start + room // step], step)
+        yield _Piece(tiles, places[start : start + room // step], step, goes_on=start > 0)
 
 
 def _bands(pieces: Sequence[_Piece], room: int) -> list[list[_Piece]]:
     """Each piece joins the first band that has room for it, and a row for each of its models."""
     bands: list[list[_Piece]] = []
     for piece in pieces:
-        with_room = (band for band in bands if sum(own.width + GAP for own in band) + piece.width <= room)
+        open_to_it = [] if piece.goes_on else bands
+        with_room = (band for band in open_to_it if sum(own.width + GAP for own in band) + piece.width <= room)
         if band := next((band for band in with_room if set(piece.models) <= set(band[0].models)), None):
             band.append(piece)
         else:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.reports.charts.layout import GAP, PADDING, TYPE, Layout, change, room_in
+from probestore.studies.display import display_name
 
 Chart = Any  # Any of Altair's top-level charts.
 Colours = Mapping[str, str] | None
@@ -38,7 +39,8 @@ def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
 def told_apart(field: str, names: Iterable[str], colours: Colours, title: str = "") -> tuple[alt.Color, alt.Shape]:
     """A colour for each name, and a shape that does the same in grey. They share one legend."""
     domain = list(dict.fromkeys(names))
-    chosen = assign_colours([sorted(domain)]) | dict(colours or {})
+    given = {display_name(name): hue for name, hue in (colours or {}).items()} | dict(colours or {})
+    chosen = assign_colours([sorted(domain)]) | given
     hues = [chosen[name] for name in domain]
     # A shape follows its colour from figure to figure, until colours repeat.
     follows = set(hues) <= set(PALETTE) and len(set(hues)) == len(hues)

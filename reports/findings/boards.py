@@ -9,7 +9,7 @@ import pandas as pd
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LAYER, MODEL, OF, POOLING, PROBE
 from probestore.reports import facts
-from probestore.reports.labels import filled, headline_metrics, named, varying, words
+from probestore.reports.labels import filled, headline_metrics, in_a_sentence, joined, named, varying, words
 from probestore.reports.tables.building import in_order
 from probestore.store.cells import StoredCell
 from probestore.store.index import Index
@@ -30,6 +30,12 @@ class Board:
     metric: str
     best: pd.DataFrame  # With every metric.
     tests: pd.DataFrame
+    chosen_among: Sequence[str]  # The columns, such as the pooling, in which the store has other values too.
+
+    @property
+    def subject(self) -> str:
+        choices = (f"{joined(self.rows[name].unique())} {name}" for name in self.chosen_among)
+        return ", ".join([self.heading, *choices, in_a_sentence(words(self.metric, self.declaration))])
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -57,44 +63,54 @@ def _place(rows: pd.DataFrame, declaration: Declaration) -> str:
 
 
 def boards(best: pd.DataFrame, declaration: Declaration, index: Index, test: Tester) -> list[Board]:
-    """One for each corpus and other variant, the fullest first. Of poolings and probes, only the usual one counts."""
+    """One for each corpus and other variant, the fullest first. Each model keeps one pooling and one probe."""
     if "model" not in best or best.empty:
         return []
     headlines = headline_metrics(best, declaration)
     offered = (declaration.finding and declaration.finding.metrics) or declaration.compared(headlines) or headlines
     best = best[best["metric"].isin(headlines)]
-    settled = (MODEL.name, LAYER.name, POOLING.name, PROBE.name, _place(best, declaration))
+    place = _place(best, declaration)
+    settled = (MODEL.name, LAYER.name, POOLING.name, PROBE.name, place)
     apart = varying(best, [name for name in declaration.dimension_names if name not in settled])
     decoders = {group.model for group in index.groups() if group.provenance.blueprint.decoder}
     found = []
-    for rows in [own for _, own in best.groupby(apart, sort=False, dropna=False)] if apart else [best]:
-        rows = in_order(_of_one_pooling(_of_one_probe(rows), decoders))
+    for every in _divided(best, apart):
+        chosen = (_one_result_each(own, decoders) for own in _divided(every, [place] if place else []))
+        rows = in_order(pd.concat(chosen).sort_index())
         # The leading metric, unless some of the models lack it.
         metric = max(offered, key=rows["metric"].tolist().count)
         own = rows[rows["metric"] == metric]
-        if len(own) and not own.filter([MODEL.name, _place(rows, declaration)]).duplicated().any():
+        if len(own) and not own.filter([MODEL.name, place]).duplicated().any():
             tests = test(list(_cells_of(own, declaration, index)), declaration, metric)
-            found.append(Board(declaration, _heading(own, apart, declaration), metric, rows, tests))
+            among = varying(every, [POOLING.name, PROBE.name])
+            found.append(Board(declaration, _heading(own, apart, declaration), metric, rows, tests, among))
     return sorted(found, key=lambda board: -len(board.rows))
 
 
-def _of_one_probe(rows: pd.DataFrame) -> pd.DataFrame:
-    if PROBE.name not in rows:
-        return rows
-    counts = rows[PROBE.name].value_counts(sort=False)
-    return rows[rows[PROBE.name] == max(counts.index, key=lambda name: (counts[name], name == _USUAL_PROBE))]
+def _divided(rows: pd.DataFrame, columns: list[str]) -> list[pd.DataFrame]:
+    return [own for _, own in rows.groupby(columns, sort=False, dropna=False)] if columns else [rows]
 
 
-def _of_one_pooling(rows: pd.DataFrame, decoders: Collection[str]) -> pd.DataFrame:
-    """One that all have, if there is one. Beside a decoder it is `last` rather than `first`, as in `compare`."""
+def _one_result_each(rows: pd.DataFrame, decoders: Collection[str]) -> pd.DataFrame:
+    """For the models of one place: a probe and a pooling that all have or, failing that, one of each model's own."""
+    if PROBE.name in rows:
+        rows = _in_common(rows, PROBE.name, lambda names: _USUAL_PROBE if _USUAL_PROBE in names else names[0])
     if not filled(rows, POOLING.name):
         return rows
-    stored = rows.groupby("model")[POOLING.name].agg(set)
-    has_decoder = any("last" in stored[model] for model in stored.index if model in decoders)
-    suited = stored.map(lambda own: own - {"first"} if has_decoder and "last" in own else own)
-    shared = set.intersection(*suited)
-    chosen = suited.map(lambda own: usual_pooling(sorted(shared or own)))
-    return rows[rows[POOLING.name] == rows["model"].map(chosen)]
+    # Beside a decoder, `last` stands in for `first`, as in `compare`.
+    with_last = set(rows.loc[rows[POOLING.name] == "last", "model"])
+    if not with_last.isdisjoint(decoders):
+        rows = rows[~(rows["model"].isin(with_last) & (rows[POOLING.name] == "first"))]
+    return _in_common(rows, POOLING.name, usual_pooling)
+
+
+def _in_common(rows: pd.DataFrame, column: str, prefer: Callable[[list[str]], str]) -> pd.DataFrame:
+    if rows[column].nunique() == 1:
+        return rows
+    stored = rows.groupby("model")[column].agg(set)
+    shared = set.intersection(*stored)
+    chosen = stored.map(lambda own: prefer(sorted(shared or own)))
+    return rows[rows[column] == rows["model"].map(chosen)]
 
 
 def _cells_of(rows: pd.DataFrame, declaration: Declaration, index: Index) -> Iterator[StoredCell]:

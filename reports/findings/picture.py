@@ -29,6 +29,7 @@ def tiles(board: Board) -> Tiles:
     places = [by_place[place] for place in shown["place"]]
     unit = " (%)" if declaration.is_share(board.metric) else ""
     table = shown[["model", "place", "value", "low", "high"]].assign(
+        metric=words(board.metric, declaration),
         layer=as_text(rows["layer"]) if "layer" in rows else "",
         number=[cell.number(True) for cell in cells],
         score=[" ".join([cell.number(True), *cell.details(True)]) for cell in cells],
@@ -40,8 +41,9 @@ def tiles(board: Board) -> Tiles:
         is_doubtful=[any(notice.is_serious for notice in cell.notices) for cell in cells],
         warning=["\n".join(notice.text for notice in cell.notices) for cell in cells],
     )
-    # The tiles give the rest.
-    plain = board.rows.drop(columns=[MODEL.name, LANGUAGE.name, board.place, "layer", "probe"], errors="ignore")
+    # The tiles give the rest, and the usual probe goes without saying.
+    unsaid = [] if "probe" in board.chosen_among else ["probe"]
+    plain = board.rows.drop(columns=[MODEL.name, LANGUAGE.name, board.place, "layer", *unsaid], errors="ignore")
     conditions = (own for own in facts.conditions(plain, declaration) if own.rpartition(": ")[2] not in board.heading)
     return Tiles(board.heading, facts.SEPARATOR.join([words(board.metric, declaration) + unit, *conditions]), table)
 

@@ -20,8 +20,8 @@ from probestore.reports.warnings import Notice
 
 _MOST_BOARDS = 3  # Of one analysis, in the picture.
 _TESTS = (
-    "Tests are paired and two-sided. Each p is corrected by Holm's method over all of a task's pairs of models and "
-    "languages, and a lead needs p\u00a0<\u00a00.05 against every other model."
+    "Tests are paired and two-sided. Each p is corrected by Holm's method over all the pairs of models and "
+    "languages of one task and corpus, and a lead needs p\u00a0<\u00a00.05 against every other model."
 )
 
 
@@ -46,10 +46,7 @@ def findings(every: Sequence[Found], notes: Sequence[str]) -> Section | None:
     if len(drawn) < sum(len(own.boards) for own in leading):
         caption += " The tables below have results that this picture has no room for."
     chart = partial(overview, list(map(picture.tiles, drawn)))
-    statements = [
-        Statement(f"{board.heading}, {in_a_sentence(words(board.metric, board.declaration))}", sentences(board))
-        for board in drawn
-    ]
+    statements = [Statement(board.subject, sentences(board)) for board in drawn]
     tested = [board for own in with_boards for board in own.boards if len(board.tests)]
     blocks = [*_across_tasks(drawn), *(_grid(own.shown) for own in leading), *_tests(tested)]
     paragraphs = [*notes, *([_TESTS] if tested else [])]
@@ -85,9 +82,7 @@ def _across_tasks(boards: Sequence[Board]) -> Iterator[Block]:
         metric = in_a_sentence(words(board.metric, board.declaration))
         lines.append((f"{board.heading}, {metric}", board.rows, board.declaration))
         described.append(facts.facts(board.rows.drop(columns=LAYER.name), board.declaration))
-    caption = (
-        "Each task's leading score on test, at the layer that its rule chose, beside what the model was trained on."
-    )
+    caption = "Each task's leading score on test, at the layer that its rule chose."
     yield Block("Across tasks", caption, [Panel(table=tables.across_tasks(lines), facts=". ".join(described))])
 
 

@@ -1,5 +1,6 @@
 """The findings in words. No sentence claims more than a corrected paired test supports."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 import pandas as pd
@@ -45,7 +46,7 @@ def _of_several(board: Board) -> Iterator[str]:
 
     yield from (_leads(own, board) for own in those("leads", lambda own: own.top))
     yield from _other_term(board, [own for own in every if own.verdict == "leads"])
-    level = those("level", lambda own: (own.top, frozenset(own.level_with)))
+    level = those("level", lambda own: (own.top, own.is_shared, frozenset(own.level_with)))
     if len(level) > _MOST_SENTENCES_OF_A_KIND:
         places = _in(own.place for same in level for own in same)
         yield f"No model leads{places}: the best cannot be told apart from at least one other."
@@ -91,7 +92,9 @@ def _other_term(board: Board, leaders: Sequence[Standing]) -> Iterator[str]:
 def _level(same: Sequence[Standing]) -> str:
     first = same[0]
     rivals = "any other" if len(first.level_with) == len(first.others) > 1 else _few(first.level_with, "or")
-    return f"{first.top} scores best{_in(own.place for own in same)}, but cannot be told apart from {rivals}."
+    places = _in(own.place for own in same)
+    standing = f"shares the best score{places}, and" if first.is_shared else f"scores best{places}, but"
+    return f"{first.top} {standing} cannot be told apart from {rivals}."
 
 
 def _unlike(same: Sequence[Standing]) -> str:
@@ -134,5 +137,6 @@ def _few(names: Sequence[str], word: str) -> str:
 
 def _p(values: pd.Series) -> str:
     """The largest, so that it holds for every test behind a sentence."""
-    text = p_in_words(values.max())
-    return f"p {text}" if text.startswith("<") else f"p {'=' if len(values) == 1 else '≤'} {text}"
+    if (text := p_in_words(values.max())).startswith("<"):
+        return f"p {text}"
+    return f"p = {text}" if len(values) == 1 else f"p ≤ {math.ceil(1000 * values.max()) / 1000:.3f}"

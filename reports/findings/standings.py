@@ -17,6 +17,7 @@ class Standing:
     place: str
     top: str  # The model with the best score.
     others: list[str]  # The best first.
+    is_shared: bool  # Whether the next has the very same score.
     tests: pd.DataFrame  # Of `top` against each of the others that it could be tested against, by `other_model`.
 
     @property
@@ -45,11 +46,14 @@ def standings(board: Board) -> Iterator[Standing]:
     ranked = rows.sort_values("value", ascending=board.declaration.metric(board.metric).lower_is_better, kind="stable")
     columns = ["place", "model", "other_model", "p_holm", "unlike"]
     tests = board.with_names(board.tests) if "unlike" in board.tests else pd.DataFrame(columns=columns)
-    by_place, of_place = dict(list(tests.groupby("place"))), ranked.groupby("place")["model"].agg(list)
+    by_place, of_place = dict(list(tests.groupby("place"))), ranked.groupby("place")[["model", "value"]].agg(list)
     for place in rows["place"].unique():
-        top, *others = of_place[place]
+        top, *others = of_place["model"][place]
+        values = of_place["value"][place]
         own = by_place.get(place, tests.iloc[:0])
         # Of two equal scores, either may stand first in its test.
         against = own["other_model"].where(own["model"] == top, own["model"].where(own["other_model"] == top))
         own = own.assign(other_model=against).dropna(subset="other_model").set_index("other_model")
-        yield Standing(place, top, others, own.reindex([model for model in others if model in own.index]))
+        yield Standing(
+            place, top, others, values[0] in values[1:], own.reindex([model for model in others if model in own.index])
+        )

@@ -35,7 +35,8 @@ class Key:
         if any(score.interval(False) for score in self.scores):
             yield "Brackets hold 95% intervals."
         if extremes := sorted({score.extreme for score in self.scores} - {""}):
-            yield f"Bold is the {' or '.join(extremes)} among the models, whether or not its lead is significant."
+            best = " or ".join(extremes)
+            yield f"Bold is the {best} among models with the same settings, whether or not its lead is significant."
         remarks = {str(score.remark) for score in self.scores}
         if "unseen" in remarks:
             yield "Unseen: the model was not trained on the language."

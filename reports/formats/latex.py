@@ -34,7 +34,7 @@ _MOST_LINES = 44
 _FLOATS_AT_ONCE = 12  # LaTeX stops if too many are waiting for a page.
 _START = (
     "% In a float or a box of your own, this gives the bare tabular.\n"
-    r"\edef\isenclosed{\ifinner1\else0\fi}%"
+    r"\edef\isenclosed{\ifcsname @captype\endcsname1\else\ifinner1\else0\fi\fi}%"
 )
 _TYPE = rf"\fontsize{{{_POINTS}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GAP * _POINTS / 2:.2f}pt}}"
 
@@ -60,7 +60,9 @@ def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
             *_tabular(typeset, widths, rows, "; ".join(filter(None, [metric, *shared]))),
             r"\end{tabular}}%",
             rf"\ifnum\isenclosed=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_key(key)}}}",
-            r"\end{table*}" + (r"\clearpage" if number % _FLOATS_AT_ONCE == 0 else "") + r"\else\par\fi",
+            r"\end{table*}"
+            + (r"\clearpage" if number % _FLOATS_AT_ONCE == 0 else "")
+            + (r"\else\par\fi" if number < len(pieces) else r"\fi"),
         ]
     return with_definitions("\n".join([*lines, ""]))
 

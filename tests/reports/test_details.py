@@ -7,6 +7,7 @@ import pytest
 from made import real
 
 from probestore import api
+from probestore.analysis.supervised.fit_cautions import NO_BETTER
 from probestore.declarations import cautions
 from probestore.reports import charts, warnings
 
@@ -29,6 +30,24 @@ def test_warnings_are_ranked_and_those_of_one_kind_share_a_line():
         ("usual", "a plug-in's own words", 1),
         ("minor", "20% of the text is not in Unicode NFC", 1),
     ]
+
+
+def test_no_warning_stands_for_one_that_says_something_else():
+    pairs = [("r2", "mean"), ("r2", "lookup"), ("accuracy", "majority"), ("accuracy", "lookup")]
+    given = [NO_BETTER.of(metric=metric, baseline=baseline) for metric, baseline in pairs]
+    given += [cautions.MIXED_SETTINGS.of(settings=[f"{name}=x"]) for name in "abcd"]
+    texts = [cautions.in_words([own], [NO_BETTER]) for own in given]
+    rows = pd.DataFrame({"warning": texts}).assign(task="pos", model="m", language="swa", metric="accuracy")
+    shown = [own.text for own in warnings.grouped(warnings.in_results(rows))]
+    assert shown == [*texts[:4], "made with …, unlike other results of this analysis"]
+
+
+def test_a_colour_can_be_given_by_the_stored_name():
+    rows = pd.DataFrame({"layer": [0, 1]}).assign(task="pos", model="owner/name", language="swa", metric="accuracy")
+    chart = charts.layer_curves(
+        rows.assign(value=0.5, low=0.4, high=0.6), "accuracy", colours={"owner/name": "#123456"}
+    )
+    assert "#123456" in chart.to_json()
 
 
 def test_a_confusion_matrix_counts_items_for_one_seed():

@@ -33,9 +33,10 @@ def test_a_clear_winner_is_named_with_its_lead_and_how_sure_that_is():
     lead = r"strong leads in Swahili, by (\S+) points over middling \(95% interval (\S+) to (\S+), p [<≤] (0.\d+)\)\."
     *numbers, p = map(float, re.match(lead, text).groups())
     assert numbers == pytest.approx((100 * pair[["difference", "low", "high"]]).tolist(), abs=0.051)
-    assert pair["p"] <= p + 0.0005 < 0.05
     assert framed == [("strong", "Swahili")]
-    assert len(pd.read_csv(api.report().parent / "data/comparisons.csv")) == 3
+    tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    assert len(tests) == 3
+    assert pair["p"] <= tests.query("model == 'strong'")["p_holm"].max() <= p < LEVEL
 
 
 def test_a_tie_has_no_winner_even_above_a_clear_loser():
@@ -66,6 +67,23 @@ def test_a_model_that_was_probed_at_fewer_layers_is_not_said_to_lose():
     api.analyse(**QUICK, model="whole")
     api.analyse(**QUICK, model="part", layers=0)
     assert "do not rank the models, which differ in the layers that were analysed." in said()[0]
+
+
+def test_a_model_with_another_probe_is_neither_left_out_nor_ranked():
+    for seed, (model, noise) in enumerate({"best": 0.1, "middling": 0.6, "weak": 3.0}.items()):
+        plant_layers(ROOT, [noise], model, train=200, seed=seed)
+    api.analyse(**QUICK, models=["middling", "weak"])
+    api.analyse(**QUICK | {"probe": QUICK["probe"] | {"kind": "linear"}}, model="best")
+    text, framed = said()
+    assert "do not rank the models, which differ in probe." in text
+    assert framed == []
+
+
+def test_equal_scores_have_no_best_model():
+    for model in ("one", "same"):
+        plant_layers(ROOT, [0.5], model, train=200)
+    api.analyse(**QUICK)
+    assert said()[0].startswith("one shares the best score in Swahili, and cannot be told apart from same.")
 
 
 def test_a_lone_model_meets_its_baseline():

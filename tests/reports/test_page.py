@@ -124,7 +124,9 @@ def test_a_saved_figure_is_the_one_on_screen(report, crowd, browse):
     width, smallest = printed_size(svg)
     assert width == 16
     assert smallest >= 7
-    assert struct.unpack(">I", saved(figure, "PNG")[16:20])[0] == pytest.approx(16 / 2.54 * 300, abs=3)
+    png = saved(figure, "PNG")
+    (pixels,), (a_metre,) = struct.unpack_from(">I", png, 16), struct.unpack_from(">I", png, png.index(b"pHYs") + 4)
+    assert pixels / a_metre == pytest.approx(0.16, abs=0.0005)
 
     data = pd.read_csv(io.BytesIO(saved(figure, "CSV"))).query("Measure == 'Macro-F1'")
     rows = api.results("pos", store=crowd, metric="macro_f1", split="test")

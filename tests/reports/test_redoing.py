@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 from made import plant_layers
+from training import run_folder
 
 from probestore import api
 
@@ -33,7 +34,19 @@ def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     assert "layer 2; 25 training sentences; 2 seeds." in methods
 
 
+def test_a_series_stays_a_series():
+    run_folder("run", [0, 10])
+    given = {"tasks": "retrieval", "languages": ["eng", "swa"], "layers": 1}
+    api.extract(model="run", **given, precision="fp32")
+    api.analyse(**given, workers=0)
+    study = api.report().parent / "data/study.toml"
+    api.extract(study, store="again")
+    api.analyse(study, store="again", workers=0)
+    assert set(api.results("retrieval")["step"]) == {0, 10}
+    pd.testing.assert_frame_equal(api.results("retrieval", store="again"), api.results("retrieval"))
+
+
 def test_what_cannot_be_redone_is_named():
     plant_layers(Path("features"), [1], train=50)
     api.analyse(tasks="pos", seeds=1, workers=0, probe={"max_epochs": 1})
-    assert "pos is left out, as the store did not record" in (api.report().parent / "data/study.toml").read_text()
+    assert "pos is left out, as its vectors were imported" in (api.report().parent / "data/study.toml").read_text()

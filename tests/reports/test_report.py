@@ -24,7 +24,12 @@ def test_every_chart_draws_and_every_menu_works(store, browse, tiny):
     api.coverage(models=["afrolm", "xlm-r"], store=store)
     api.generate(models=[tiny("gpt2")], samples=1, max_new_tokens=8)
     page = unfold(browse(api.report()))
-    assert page.locator("h2").all_inner_texts()[:4] == ["Findings", "2 Parts of speech", "3 Named entities", "4 Topics"]
+    assert page.locator("h2").all_inner_texts()[:4] == [
+        "1 Findings",
+        "2 Parts of speech",
+        "3 Named entities",
+        "4 Topics",
+    ]
     assert "Fine-tuning" not in page.locator("nav").inner_text()
     assert page.locator(".chart").count() == page.locator(".chart:has(canvas, .role-mark > *)").count() > 25
     menus = 0

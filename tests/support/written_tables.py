@@ -71,7 +71,7 @@ def assert_tables_compile(folder):
     paths = sorted(folder.resolve().glob("tables/*.tex"))
     alone = "\n".join(rf"\input{{{path}}}\clearpage" for path in paths)
     shortest = min(paths, key=lambda path: path.stat().st_size)
-    enclosed = rf"\begin{{table}}\centering\input{{{shortest}}}\caption{{Mine}}\end{{table}}"
+    enclosed = rf"\begin{{table}}\centering\noindent\input{{{shortest}}}\caption{{Mine}}\end{{table}}"
     Path("paper.tex").write_text(rf"{_PAGE}\begin{{document}}{alone}{enclosed}\end{{document}}")
     compiled = subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], capture_output=True, check=False)
     log = Path("paper.log").read_text("latin-1")
