@@ -2,7 +2,8 @@
 
     python benchmarks/report.py STORE
 
-STORE needs the results of docs/reproduction/. The copies serve for their size alone, and are thrown away.
+STORE needs XLM-R-base's results for pos, ner, topic, language and retrieval.
+The copies serve for their size alone, and are thrown away.
 """
 
 import shutil
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -27,27 +29,43 @@ from probestore.studies.opening import open_index
 
 DEPTHS = dict(zip("ABCDEFG", (12, 24, 12, 24, 24, 10, 10), strict=True))
 LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
-# The real results that stand for every language of a task.
-PATTERNS = {"pos": "xho", "ner": "lug", "topic": "lug"}
+PROBED = ("pos", "ner", "topic")
+
+
+@cache
+def pattern(source: Path, task: str) -> tuple[str, str]:
+    """The corpus and language whose real results stand for every language of a task."""
+    return max(
+        (own.slot.corpus, own.slot.language) for own in open_index(source).cells(task) if own.slot.model == MODEL
+    )
+
+
+@cache
+def groups_of(source: Path) -> list[groups.Group]:
+    return open_index(source).groups(model=MODEL)
 
 
 def copy_cell(entry: StoredCell, root: Path, fits: list[str], **changes: object) -> str:
-    cell = replace(entry.cell, slot=entry.slot.at(**changes), inputs=[])
+    slot = entry.slot.at(**changes)
+    # The sample of errors finds each word's sentence through the groups that a fit read.
+    read = (group for group in groups_of(entry.root) if group.fingerprint in entry.cell.inputs)
+    copies = [replace(group, model=slot.model, language=slot.language).fingerprint for group in read]
+    cell = replace(entry.cell, slot=slot, inputs=copies if entry.cell.part == "predictions" else [])
     tables = {name: entry.read(name) for name in entry.tables}
     if "scores" in tables:
         tables["scores"] = tables["scores"].assign(depth=DEPTHS[str(changes["model"])])
-    notes = entry.notes_as(ProbingNotes if cell.task in PATTERNS and cell.part == "scores" else Notes)
+    notes = entry.notes_as(ProbingNotes if cell.task in PROBED and cell.part == "scores" else Notes)
     cell.write(root, tables, replace(notes, fits=fits))
     return cell.address
 
 
 def copy_results(source: Path, root: Path, task: str, part: str) -> None:
     entries = [entry for entry in open_index(source).cells(task, part) if entry.slot.model == MODEL]
-    if task in PATTERNS:
-        entries = [entry for entry in entries if entry.slot.language == PATTERNS[task]]
+    if task in PROBED:
+        entries = [entry for entry in entries if (entry.slot.corpus, entry.slot.language) == pattern(source, task)]
         entries = [entry for entry in entries if task == "topic" or entry.slot.pooling == "first"]
     places = pd.Series([entry.slot.without("layer").digest for entry in entries])
-    languages = [{"language": language} for language in LANGUAGES] if task in PATTERNS else [{}]
+    languages = [{"language": language} for language in LANGUAGES] if task in PROBED else [{}]
     for (_, same), (model, depth), language in product(places.groupby(places), DEPTHS.items(), languages):
         own = [entries[at] for at in same.index]
         fits = [own[0].made_from(source, address) for address in own[0].notes.fits]
@@ -58,11 +76,9 @@ def copy_results(source: Path, root: Path, task: str, part: str) -> None:
 
 def copy_groups(source: Path, root: Path) -> None:
     """Their descriptions and words. A report reads no vector."""
-    for group in open_index(source).groups():
-        if group.model != MODEL:
-            continue
-        task = {"masakhapos": "pos", "masakhaner2": "ner", "masakhanews": "topic"}.get(group.corpus)
-        languages = [group.language] if task is None else LANGUAGES if group.language == PATTERNS[task] else []
+    for group in groups_of(source):
+        is_pattern = any((group.corpus, group.language) == pattern(source, task) for task in PROBED)
+        languages = dict.fromkeys([group.language, *(LANGUAGES if is_pattern else ())])
         for model, language in product(DEPTHS, languages):
             copy = replace(group, model=model, language=language)
             groups.write_group(copy.path(root) / groups.METADATA, copy, store_root.FORMAT)
@@ -89,8 +105,8 @@ def main(source: Path) -> None:
         root, page = Path(name, "store"), Path(name, "out", "index.html")
         store_root.create(root)
         copy_groups(source, root)
-        for task in (*PATTERNS, LanguageIdentity.name, Retrieval.name):
-            for part in set(cell_folders.parts(source, task)) - {"predictions"}:
+        for task in (*PROBED, LanguageIdentity.name, Retrieval.name):
+            for part in set(cell_folders.parts(source, task)) - {"predictions", "sampled"}:
                 copy_results(source, root, task, part)
         seconds = command("report", "--store", root, "--out", page.parent).seconds
         usable, drawn = time_in_browser(page)

@@ -34,10 +34,11 @@ class ProbeScores:
 
     def has_other_train(self, rows: pd.DataFrame) -> bool:
         """Whether a probe's train differs in size from that of the analysis's `rows` beside it."""
-        ours, theirs = (
-            own.reindex(columns=[*self.keys, "train_sentences"]).drop_duplicates() for own in (rows, self.rows)
-        )
-        both = ours.fillna(dict.fromkeys(self.keys, "")).merge(theirs, on=self.keys).dropna()
+        if "train_sentences" not in rows or "train_sentences" not in self.rows:
+            return False
+        columns = [*self.keys, "train_sentences"]
+        ours, theirs = (own.reindex(columns=columns, fill_value="").drop_duplicates() for own in (rows, self.rows))
+        both = ours.merge(theirs, on=self.keys).dropna()
         return bool((both["train_sentences_x"] != both["train_sentences_y"]).any())
 
 

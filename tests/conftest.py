@@ -120,7 +120,8 @@ def studied(tmp_path_factory, tiny, analyse):
     analyse(store=root, tasks=["language"], umap_layers="none", seeds=2)
     # In this process, since each worker would take a minute to compile UMAP.
     api.analyse(store=root, tasks=["language"], umap_layers="2", seeds=2, workers=0)
-    analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
+    analyse(store=root, tasks=["pooling"], models=["bert"], seeds=2)
+    analyse(store=root, tasks=["transfer"], models=["bert"], layers="0,2", seeds=2)
     analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])
     return root
 
@@ -130,26 +131,29 @@ def store(studied, tmp_path):
     return shutil.copytree(studied, tmp_path / "features")
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
 @pytest.fixture
-def browse():
+def browse(browser):
     """Opens a page in Chromium; afterwards, it must have had no error and made no request."""
-    problems = []
-    with chromium() as browser:
-        page = browser.new_page()
-        page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on(
-            "request", lambda request: re.match(r"blob:|file:.*index.html", request.url) or problems.append(request.url)
-        )
+    page, problems = browser.new_page(), []
+    page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("request", lambda own: re.match(r"blob:|file:.*index.html", own.url) or problems.append(own.url))
 
-        def visit(path, view=""):
-            page.goto("about:blank")
-            page.emulate_media(media="screen")
-            page.set_viewport_size({"width": 1280, "height": 800})
-            page.goto(path.resolve().as_uri() + view)
-            return ready(page)
+    def visit(path, view=""):
+        page.goto("about:blank")
+        page.emulate_media(media="screen")
+        page.set_viewport_size({"width": 1280, "height": 800})
+        page.goto(path.resolve().as_uri() + view)
+        return ready(page)
 
-        yield visit
+    yield visit
+    page.close()
     assert problems == []
 
 

@@ -1,7 +1,8 @@
 """Every model against every other, each at the layer that `--best` shows. The report's findings rest on these."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import pandas as pd
@@ -13,9 +14,12 @@ from probestore.analysis.comparison.sides import Entrant, Side, Team
 from probestore.declarations import cautions
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
+from probestore.metrics import holm
 from probestore.store.best_layer import curves
 from probestore.store.cells import StoredCell
 from probestore.store.unlike import unlike_runs
+
+_MOST_FOR_EVERY_PAIR = 12  # Among more models, only the best meets each other one.
 
 
 def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric: str) -> pd.DataFrame:
@@ -29,7 +33,7 @@ def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric:
         place = curve[0].slot.without("model", "layer", "pooling", "probe")
         places.setdefault(place.digest, []).append(Entrant(curve, declaration))
     meet = _with_baselines if len({entry.slot.model for entry in entries}) == 1 else _in_pairs
-    rows = []
+    rows, pairs = [], 0
     for entrants in places.values():
         place = contests.place_of(Team("", entrants))
         if len({own.curve[0].slot.probe for own in entrants}) > 1:
@@ -37,7 +41,13 @@ def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric:
         shared = {"task": declaration.name, **place.values, "split": entrants[0].curve[0].notes.split or None}
         sides = [(own, side) for own in entrants if (side := Team(own.model, [own]).usual_side(metric))]
         rows += [shared | row for row in meet(sides, declaration)]
-    return corrected_table(rows, declaration) if rows else pd.DataFrame()
+        pairs += math.comb(len(sides), 2)
+    if not rows:
+        return pd.DataFrame()
+    table = corrected_table(rows, declaration)
+    # A pair that was not tested still counts, as one with no sign of a difference.
+    untested = [1.0] * max(0, pairs - len(rows))
+    return table.assign(p_holm=holm([*table["p"], *untested])[: len(table)])
 
 
 def _in_pairs(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
@@ -45,7 +55,8 @@ def _in_pairs(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -
         return
     lowest_first = declaration.metric(sides[0][1].metric).lower_is_better
     ranked = sorted(sides, key=lambda own: own[1].estimate.value, reverse=not lowest_first)
-    for (one, ours), (other, theirs) in combinations(ranked, 2):
+    pairs = combinations(ranked, 2) if len(ranked) <= _MOST_FOR_EVERY_PAIR else product(ranked[:1], ranked[1:])
+    for (one, ours), (other, theirs) in pairs:
         try:
             row = differences.row(ours, theirs, declaration)
         except ProbestoreError:  # They were scored on other text, or in another metric, and so have no pairs.

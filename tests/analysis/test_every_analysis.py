@@ -37,7 +37,8 @@ def run(analysis, tiny):
     small = {"languages": ["eng"], "precision": "fp32"}
     quick = {"seeds": 1, "probe": {"max_epochs": 2}, "workers": 0}
     if analysis.command == "analyse":
-        api.analyse(tasks=analysis.name, model="one", umap_layers="none", **quick)
+        poolings = [] if analysis.name == "pooling" else ["first"]
+        api.analyse(tasks=analysis.name, model="one", umap_layers="none", poolings=poolings, **quick)
     elif analysis.command == "finetune":
         api.finetune(model=f"one={tiny()}", task="pos", epochs=1, max_train_sentences=20, **small)
     elif analysis.command == "erase":

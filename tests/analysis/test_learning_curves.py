@@ -96,8 +96,8 @@ def test_samples_alone_never_pass_for_the_whole():
     with pytest.raises(ProbestoreError, match="all for samples of train"):
         api.results("pos", best=True, model="m")
     api.analyse(tasks="pos", models="whole", train_sentences="5,20", **QUICK)
-    lines = invoke("results", "--task", "pos", "--where", "split=test").splitlines()
-    assert [line.split()[2] for line in lines if line.startswith("whole ")] == ["5", "20", "All"]
+    table = read_text(invoke("results", "--task", "pos", "--where", "split=test"))
+    assert [row["Train sentences"] for row in table if row["Model"] == "whole"] == ["5", "20", "All"]
 
 
 def test_sentence_labels_and_numbers_have_a_baseline_for_each_sample():

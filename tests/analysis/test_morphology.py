@@ -64,7 +64,7 @@ def test_the_report_says_what_carries_each_feature_and_why_the_rest_are_skipped(
     rows = store.results("morphology", split="test", metric="selectivity")
     (cells,) = charts.layer_map(rows, "selectivity", "feature").to_dict()["datasets"].values()
     assert [(own["down"], own["layer"], own["value"]) for own in cells] == list(
-        rows[["feature", "layer", "value"]].round(4).itertuples(index=False, name=None)
+        rows[["feature", "layer", "value"]].itertuples(index=False, name=None)
     )
 
 

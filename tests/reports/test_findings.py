@@ -104,6 +104,17 @@ class Hits(probestore.Analysis):
         return {"accuracy": metrics.share(layer.items(split)["sentence"], layer.vectors(split)[:, 0] > 0)}
 
 
+def test_among_many_models_only_the_best_meets_the_others_and_every_pair_counts():
+    random, table = np.random.default_rng(0), words_table([f"w{n}" for n in range(200)])
+    for number in range(13):
+        plant(ROOT, table, random.normal(1.0 * (number == 5), size=(1, 200, 2)), model=f"m{number}")
+    api.analyse(tasks=[Hits()], workers=0)
+    tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    assert tests["model"].tolist() == ["m5"] * 12
+    assert tests["p_holm"].min() == pytest.approx(tests["p"].min() * 13 * 12 / 2, rel=1e-6, abs=0)
+    assert said()[1] == [("m5", "Swahili")]
+
+
 def test_equal_models_have_no_leader_though_some_pairs_differ_by_chance():
     random, table = np.random.default_rng(0), words_table([f"w{n}" for n in range(200)])
     for language in ("swa", "xho", "zul", "hau", "yor", "ibo"):
