@@ -78,7 +78,9 @@ def copy_groups(source: Path, root: Path) -> None:
     """Their descriptions and words. A report reads no vector."""
     for group in groups_of(source):
         is_pattern = any((group.corpus, group.language) == pattern(source, task) for task in PROBED)
-        languages = dict.fromkeys([group.language, *(LANGUAGES if is_pattern else ())])
+        # A pattern's copies take the place of its corpus's own groups in those languages.
+        own = [] if group.language in LANGUAGES else [group.language]
+        languages = [*own, *(LANGUAGES if is_pattern else ())]
         for model, language in product(DEPTHS, languages):
             copy = replace(group, model=model, language=language)
             groups.write_group(copy.path(root) / groups.METADATA, copy, store_root.FORMAT)
