@@ -120,8 +120,7 @@ def studied(tmp_path_factory, tiny, analyse):
     analyse(store=root, tasks=["language"], umap_layers="none", seeds=2)
     # In this process, since each worker would take a minute to compile UMAP.
     api.analyse(store=root, tasks=["language"], umap_layers="2", seeds=2, workers=0)
-    analyse(store=root, tasks=["pooling"], models=["bert"], seeds=2)
-    analyse(store=root, tasks=["transfer"], models=["bert"], layers="0,2", seeds=2)
+    analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
     analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])
     return root
 
