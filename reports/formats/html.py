@@ -6,16 +6,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.columns import (
-    Column,
-    columns_of,
-    count_keys,
-    in_parts,
-    text_of,
-    unnamed_metric,
-    without_shared,
-)
-from probestore.reports.formats.key import Key, heading_of
+from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, text_of, without_shared
+from probestore.reports.formats.key import Key, heading_of, metric_line
 from probestore.reports.widths import ems
 
 # In ems of the table's type. page.css chooses that so that these fit.
@@ -27,13 +19,11 @@ _LEAST_FOR_TEXT = 11
 
 def to_html(table: pd.DataFrame) -> Markup:
     columns = columns_of(table)
-    key, metric, shared = Key.of(columns), unnamed_metric(columns), list[str]()
+    key, metric, shared = Key.of(columns), metric_line(columns), list[str]()
     if sum(least for least, _ in map(_widths, columns)) > _ROOM:
         columns, shared = without_shared(columns)
     widths = list(map(_widths, columns))
-    headings = [column.heading if metric else heading_of(column) for column in columns]
-    if metric and key.scores[0].is_share:
-        metric += " (%)"
+    headings = [heading_of(column, metric) for column in columns]
     pieces = [Markup('<p class="metric">{}</p>').format(line) for line in (metric, "; ".join(shared)) if line]
     for part in in_parts(widths, count_keys(columns), _ROOM):
         is_wide = sum(widths[at][0] for at in part) > _ROOM_ON_A_PHONE

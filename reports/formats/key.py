@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 from probestore.reports import warnings
 from probestore.reports.cells import Score
-from probestore.reports.formats.columns import Column, scores_in
+from probestore.reports.formats.columns import Column, scores_in, unnamed_metric
 from probestore.reports.warnings import Alike
 
 
@@ -44,8 +44,14 @@ class Key:
             yield "Base only: just the model that it was adapted from was trained on the language."
 
 
-def heading_of(column: Column) -> str:
-    """With the unit, in the formats that give shares in per cent."""
+def metric_line(columns: Sequence[Column]) -> str:
+    """What stands above a grid: its one metric, with the unit. It is "" for any other table."""
+    metric = unnamed_metric(columns)
+    return f"{metric} (%)" if metric and next(scores_in(columns)).is_share else metric
+
+
+def heading_of(column: Column, line_above: str = "") -> str:
+    """With the unit, in the formats that give shares in per cent, unless the `metric_line` above has it."""
     is_one_share = len({score.metric for score in column.scores}) == 1 and column.scores[0].is_share
     has_words = any(cell for cell in column.cells if isinstance(cell, str))
-    return f"{column.heading} (%)" if is_one_share and not has_words else column.heading
+    return f"{column.heading} (%)" if is_one_share and not (has_words or line_above) else column.heading

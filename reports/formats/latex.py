@@ -9,16 +9,8 @@ from itertools import product
 import pandas as pd
 
 from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.columns import (
-    Column,
-    columns_of,
-    count_keys,
-    in_parts,
-    text_of,
-    unnamed_metric,
-    without_shared,
-)
-from probestore.reports.formats.key import Key, heading_of
+from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, text_of, without_shared
+from probestore.reports.formats.key import Key, heading_of, metric_line
 from probestore.reports.formats.latex_text import escaped, with_definitions
 from probestore.reports.widths import ems
 
@@ -41,13 +33,11 @@ _TYPE = rf"\fontsize{{{_POINTS}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GA
 
 def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     columns = columns_of(table)
-    key, metric, shared = Key.of(columns), unnamed_metric(columns), list[str]()
+    key, metric, shared = Key.of(columns), metric_line(columns), list[str]()
     if sum(_Typeset(column, key, heading_of(column)).widths[0] for column in columns) > _ROOM:
         columns, shared = without_shared(columns)
-    typeset = [_Typeset(column, key, column.heading if metric else heading_of(column)) for column in columns]
+    typeset = [_Typeset(column, key, heading_of(column, metric)) for column in columns]
     parts = in_parts([own.widths for own in typeset], count_keys(columns), _ROOM)
-    if metric and key.scores[0].is_share:
-        metric += " (%)"
     pieces = list(product(_pages(typeset, parts, len(table)), parts))
     lines = [_START]
     for number, (rows, widths) in enumerate(pieces, 1):
