@@ -17,7 +17,7 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
-from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import (
     ScoredSplit,
@@ -208,7 +208,14 @@ class Probing(WithFolds, WithSamples):
         slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
         settings = {"task": dataset.task.identity, "probe": identity}
         cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
-        return Work(cells, partial(predict_cells, dataset, layer, probe, controlled), memory=dataset.memory)
+        trainer = trainer_of(probe)
+        return Work(
+            cells,
+            partial(predict_cells, dataset, partial(trainer, layer=layer, probe=probe), controlled),
+            memory=trainer.memory(dataset, self.seeds),
+            divisible=not trainer.seeds_share_work,
+            shares=(dataset.group.fingerprint, dataset.task.unit.name, layer) if trainer.seeds_share_work else None,
+        )
 
     def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         own = fits.cells[OWN]

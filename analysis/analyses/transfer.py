@@ -123,7 +123,7 @@ class Transfer(OfTask):
             inputs = [name for target in targets for name in target.inputs]
             own = self if scored.issuperset(inputs) else self.covering(earlier)
             cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
-            memory = source.memory + max(target.memory for target in targets)
+            memory = trainer_of(probe).memory(source, own.seeds) + max(target.memory for target in targets)
             # The same probes scored those, so their rows serve where their vectors are pruned.
             is_alike = earlier and (earlier.cell.settings, earlier.cell.version) == (cell.settings, cell.version)
             carried = dict.fromkeys(kept - named, earlier.cell) if earlier and is_alike else {}
@@ -140,7 +140,7 @@ class Transfer(OfTask):
         cells: Sequence[Cell],
     ) -> Iterator[Output]:
         trainer = trainer_of(probe)(source.trials(root)[0], layer, probe)
-        predictors = [trainer.fit(trainer.gold(), seed) for seed in range(self.seeds)]
+        predictors = trainer.fit_for_seeds(range(self.seeds))
         rows: list[dict[Any, Any]] = []
         for target in targets:
             language = target.group.language
@@ -170,7 +170,7 @@ def _shifts(root: Path, trainer: Trainer, source: Dataset, target: Dataset, laye
     if "train" not in target.groups or target.examples(root, "train").usable.empty:
         return {"": none}
     features = trainer.scaler.apply(target.examples(root, "train").features(layer))
-    shift = trainer.features["train"].mean(0, dtype=np.float64) - features.mean(0, dtype=np.float64)
+    shift = trainer.scaled_mean - features.mean(0, dtype=np.float64)
     return {"": none, "centred_": shift.astype(np.float32)}
 
 

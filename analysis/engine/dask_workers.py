@@ -1,13 +1,15 @@
 """The one module that talks to the Dask scheduler."""
 
+import gc
 import logging
 import os
 import sys
 import time
 import traceback
 import types
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,8 @@ from probestore.store.root import is_store
 _WORKER_OVERHEAD = 500_000_000
 _SECONDS_TO_WAIT_FOR_WORKERS = 600
 _SECONDS_BETWEEN_CHECKS = 3
+# Importing scikit-learn makes many lasting objects, and collecting among them is a third of its time.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LOCAL_SETTINGS = {
     # Tasks hold no results, so there is nothing to spill, and pausing would only stall the run.
     "distributed.worker.memory.target": False,
@@ -35,7 +39,13 @@ _LOCAL_SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # At Dask's own intervals, watching the workers takes a tenth of a core from them.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.worker.memory.monitor-interval": "500ms",
+    # glibc would hand each batch's buffers back to the system, and fault them in again for the next.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
 }
 
 
@@ -52,14 +62,14 @@ def run(
     with _remote(scheduler) if scheduler else _local(workers or 1) as client:
         if scheduler:
             _check_workers(client, root, largest.name, need)
-        return _submit(client, root, todo, description)
+        return _wait_for(client, _submit(client, root, todo), description)
 
 
 def _require_memory(name: str, need: int, limit: int) -> None:
     if need > limit:
         raise ProbestoreError(
             f"{name} needs about {size_in_words(need)} of memory, and a worker has {size_in_words(limit)}. "
-            "Use fewer or larger workers, or extract with --max-train-sentences."
+            "Use fewer or larger workers, or extract with --max-train-sentences. --probe ridge needs far less."
         )
 
 
@@ -74,9 +84,12 @@ def _packed(entry: Pending) -> bytes:
 
 
 def _execute(
-    root: Path, name: str, packed: bytes, cells: Sequence[Cell], again: bool, *earlier: str | None
+    root: Path, name: str, packed: bytes, cells: Sequence[Cell], again: bool, *earlier: str | None, beside: object
 ) -> str | None:
-    """Runs on a worker. Returns any failure in words, so that one cell cannot stop the rest."""
+    """Runs on a worker. Returns any failure in words, so that one cell cannot stop the rest.
+
+    `earlier` are the outcomes of what it needs. `beside` is for Dask alone, which runs a task where its inputs are.
+    """
     if failure := next(filter(None, earlier), None):
         return failure
     try:
@@ -102,23 +115,37 @@ def _place_of(error: Exception) -> str:
     return f"in {frame.f_code.co_name} at line {line} of {frame.f_globals.get('__name__')}"
 
 
-def _submit(client: Any, root: Path, todo: Mapping[str, Pending], description: str) -> list[str]:
-    futures: dict[str, Any] = {}
-    names = {}
-    for key, entry in todo.items():
-        work, earlier = entry.work, [futures[need] for need in entry.needs]
-        futures[key] = client.submit(
-            _execute, root, work.name, _packed(entry), entry.cells, entry.again, *earlier, pure=False
-        )
-        names[futures[key].key] = work.name
+def _submit(client: Any, root: Path, todo: Mapping[str, Pending]) -> dict[Any, str]:
+    """Hands every task to the scheduler. Returns their futures, each with its work's name."""
+    by_key: dict[str, list[Any]] = {}
+    last_to_share: dict[Hashable, Any] = {}
+    names, divided = {}, _to_divide(todo, sum(client.nthreads().values()))
+    for place, (key, entry) in enumerate(todo.items()):
+        work, earlier = entry.work, [future for need in entry.needs for future in by_key[need]]
+        submit = partial(client.submit, _execute, root, work.name, _packed(entry), pure=False, priority=-place)
+        parts = [[cell] for cell in entry.cells] if key in divided else [entry.cells]
+        by_key[key] = [submit(cells, entry.again, *earlier, beside=last_to_share.get(work.shares)) for cells in parts]
+        if work.shares is not None:
+            last_to_share[work.shares] = by_key[key][-1]
+        names |= dict.fromkeys(by_key[key], work.name)
+    return names
+
+
+def _to_divide(todo: Mapping[str, Pending], threads: int) -> set[str]:
+    """The last work is run a cell at a time, or some workers would wait while others finish long tasks."""
+    divisible = [key for key, entry in todo.items() if entry.work.divisible]
+    return set(divisible[-threads:]) if threads > 1 else set()
+
+
+def _wait_for(client: Any, names: Mapping[Any, str], description: str) -> list[str]:
     failures = []
-    with progress(description, len(futures)) as advance:
-        for future in _as_completed(client, futures.values()):
+    with progress(description, len(names)) as advance:
+        for future in _as_completed(client, names):
             try:
                 failures.append(future.result())
             except distributed.KilledWorker:
                 failures.append(
-                    f"{names[future.key]} killed its worker, most likely for lack of memory. Use fewer --workers."
+                    f"{names[future]} killed its worker, most likely for lack of memory. Use fewer --workers."
                 )
             except distributed.client.FutureCancelledError:
                 raise ProbestoreError("The scheduler was lost. Repeat the command: finished work is kept.") from None
@@ -134,7 +161,7 @@ def _as_completed(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
             yield next(completed)
             checked = time.monotonic()
         elif time.monotonic() - checked < _SECONDS_BETWEEN_CHECKS:
-            time.sleep(0.02)
+            time.sleep(0.05)
         else:
             # A lost scheduler shows in the futures, and a local cluster replaces its own workers.
             with suppress(OSError, RuntimeError):
@@ -170,6 +197,7 @@ def _local(workers: int) -> Iterator[Any]:
             ) as cluster,
             distributed.Client(cluster, set_as_default=False) as client,
         ):
+            client.run(gc.set_threshold, _OBJECTS_BETWEEN_COLLECTIONS)
             yield client
     finally:
         sys.modules["__main__"] = main

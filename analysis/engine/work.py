@@ -1,7 +1,7 @@
 """The one cell runner: compute the cells that the store lacks, and nothing else."""
 
 import errno
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,6 +46,10 @@ class Work:
         Something to tell the user before it starts.
     then
         Plans work that depends on what this gives. It gets a new `Selection`, once all that was planned has run.
+    divisible
+        Whether its cells take little longer apart than together. Then workers share out the last of such work.
+    shares
+        Work with equal keys runs in a row, and in one process unless another is idle, so that a cache can serve it.
     """
 
     cells: tuple[Cell, ...]
@@ -54,6 +58,8 @@ class Work:
     memory: int = 0
     notice: str = ""
     then: Callable[["Selection"], Iterable["Work"]] | None = None
+    divisible: bool = False
+    shares: Hashable = None
 
     def every_cell(self) -> Iterator[Cell]:
         """Its own, after those of all that it needs."""
@@ -102,7 +108,16 @@ def pending(root: Path, wanted: Iterable[Work], force: bool = False) -> dict[str
 
     for work in wanted:
         visit(work)
-    return found
+    return _with_sharers_in_a_row(found)
+
+
+def _with_sharers_in_a_row(todo: Mapping[str, Pending]) -> dict[str, Pending]:
+    """Work that needs no other can safely move forward."""
+    rows: dict[Hashable, dict[str, Pending]] = {}
+    for key, entry in todo.items():
+        can_move = entry.work.shares is not None and not entry.needs
+        rows.setdefault(("shares", entry.work.shares) if can_move else key, {})[key] = entry
+    return {key: entry for row in rows.values() for key, entry in row.items()}
 
 
 def fill(root: Path, compute: Compute, cells: Sequence[Cell], again: bool) -> str | None:

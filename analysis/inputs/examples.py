@@ -1,6 +1,6 @@
 """A task's examples, their labels, and their vectors, as a worker reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError
+from probestore.store.files import digest_frame
 from probestore.store.groups import Group
 from probestore.store.items import word_types
 from probestore.studies.grammar import tree_faults
@@ -66,6 +67,15 @@ class StoredSplit:
 
         return self.task.unit.features(usable, partial(read_layer, self.root, self.group, layer), self.group.empty_rows)
 
+    def runs(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
+        """As `features`, a stored block at a time."""
+        for _, own in usable.groupby(usable["row"] // self.group.block_rows):
+            yield self.features(own, layer)
+
+    @property
+    def address(self) -> tuple[Any, ...]:
+        return self.root, self.group.fingerprint, self.group.published
+
 
 @dataclass(frozen=True)
 class JoinedSplits:
@@ -95,6 +105,16 @@ class JoinedSplits:
         if layer not in self._layers:
             self._layers[layer] = np.concatenate([own.features(_usable(own.table), layer) for own in self.splits])
         return self._layers[layer][np.searchsorted(_usable(self.table)["row"], usable["row"])]
+
+    def runs(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
+        first_row = 0
+        for split in self.splits:
+            yield from split.runs(split.table[(split.table["row"] + first_row).isin(usable["row"])], layer)
+            first_row += split.group.rows
+
+    @property
+    def address(self) -> tuple[Any, ...]:
+        return tuple(split.address for split in self.splits)
 
 
 @dataclass(frozen=True)
@@ -139,6 +159,16 @@ class Examples:
     def features(self, layer: int) -> Features:
         """The usable examples' vectors."""
         return self.source.features(self.usable, layer)
+
+    def runs(self, layer: int) -> Iterator[Features]:
+        """The same, some rows at a time, for a layer that need not fit in memory."""
+        return self.source.runs(self.usable, layer)
+
+    @property
+    def address_of_vectors(self) -> tuple[Any, ...]:
+        """Equal for examples that have the same vectors in the same order, whatever their labels."""
+        places = self.usable.drop(columns="gold").select_dtypes("number")
+        return self.source.address, self.task.unit.name, digest_frame(places)
 
     def spread(self, predicted: Labels, otherwise: object) -> Labels:
         """Predictions for all examples, from those for the usable ones."""

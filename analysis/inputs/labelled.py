@@ -108,6 +108,12 @@ class Dataset:
         reading = self.task.unit.width - 1  # What an example's vector is put together from.
         return (copies * self.task.unit.width + reading) * memory_of(self.groups.values())
 
+    @property
+    def memory_of_labels(self) -> int:
+        """The part of `memory` that is not vectors. Each fold has its own tables."""
+        copies = 1 + len(self.folds.splits) if self.folds else 1
+        return copies * _BYTES_OF_TEXT_AND_LABELS * sum(group.rows for group in self.groups.values())
+
     def examples(self, root: Path, split: str) -> Examples:
         """Those of a stored split."""
         return Examples(self._stored(root, split), split, sample=self.sample if split == "train" else None)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -28,7 +29,7 @@ class _ProbeEstimator(BaseEstimator):
         self.probe, self.seed = probe, seed
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit anew on other vectors. A built-in probe holds out a tenth of them, to decide when to stop."""
+        """Fit anew on other vectors. A built-in probe holds out a tenth of them, to choose its epoch or penalty."""
         probe, features = as_probe(self.probe), _as_rows(X)
         targets, labels = probe.encode(as_labels(y, "y", len(features)), self._is_numeric)
         scaler = Scaler.fit(features, probe.scaling)
@@ -37,7 +38,8 @@ class _ProbeEstimator(BaseEstimator):
             features, dev, labels, wanted = train_test_split(
                 features, labels, test_size=_HELD_OUT, random_state=self.seed
             )
-        fitted = train(probe, self.seed, features, labels, lambda estimator: estimator.score(dev, wanted))
+        score = r2_score if self._is_numeric else accuracy_score
+        fitted = train(probe, self.seed, features, labels, lambda estimator: score(wanted, estimator.predict(dev)))
         return self.with_fit(scaler, fitted.estimator, targets)
 
     def with_fit(
@@ -83,7 +85,7 @@ class ProbeClassifier(ClassifierMixin, _ProbeEstimator):
 
     _is_numeric = False
 
-    @available_if(lambda self: hasattr(as_probe(self.probe).build(0, 1), "predict_proba"))
+    @available_if(lambda self: as_probe(self.probe).gives_probabilities)
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
         """For each vector, the probability of each of `classes_`."""
         features = self._checked(X)

@@ -8,8 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.methods.arrays import Codes, Features
+from probestore.analysis.methods.epochs import Fitted
 from probestore.analysis.methods.targets import Classes, Targets
-from probestore.analysis.methods.training import Fitted, Probe, train
+from probestore.analysis.methods.training import Probe, train
 from probestore.errors import ProbestoreError
 
 # Some estimators rule a class out, and some numbers are wild. One such item would decide a mean.
@@ -21,7 +22,9 @@ Labels = Mapping[str, NDArray[Any]]  # By split.
 
 
 def require_probabilities(probe: Probe, method: str) -> None:
-    if probe.estimator is not None and not hasattr(probe.estimator, "predict_proba"):
+    if probe.is_ridge:
+        raise ProbestoreError(f"{method} needs probabilities, and ridge gives none. Use the probe linear or mlp.")
+    if not probe.gives_probabilities:
         raise ProbestoreError(f"{method} needs probabilities. Choose an estimator that has predict_proba.")
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probestore.analysis.methods.arrays import Features
 
@@ -22,6 +23,11 @@ class Scaler:
         mean = features.mean(0, dtype=np.float64).astype(np.float32)
         runs = (features[at : at + _ROWS_AT_ONCE] - mean for at in range(0, len(features), _ROWS_AT_ONCE))
         spread = np.sqrt(sum(np.einsum("ij,ij->j", run, run).astype(float) for run in runs) / len(features))
+        return cls.of(mean, spread, scaling)
+
+    @classmethod
+    def of(cls, mean: Features, spread: NDArray[np.float64], scaling: str) -> "Scaler":
+        """From each dimension's mean and standard deviation."""
         # Below this, a dimension varies only by float16's rounding.
         varies = spread > 1e-3 * np.abs(mean) + 1e-12
         constant = not varies.any()

@@ -1,9 +1,9 @@
 """The probe, and the rule that trains it."""
 
-import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from probestore.analysis.methods.arrays import Features, as_features, as_labels
+from probestore.analysis.methods.epochs import Fitted, Judge, train_by_epoch
+from probestore.analysis.methods.ridge import PENALTIES, fit_ridges
 from probestore.analysis.methods.scaling import SCALINGS, Scaler
 from probestore.analysis.methods.targets import Classes, Numbers, Targets
 from probestore.errors import ProbestoreError, UnknownNameError
 
 HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
+RIDGE = "ridge"
+KINDS = (*HIDDEN_LAYERS, RIDGE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Probe:
     Parameters
     ----------
     kind
-        `mlp` or `linear`.
+        `mlp`, `linear` or `ridge`.
     name
         What its results are stored under.
     scaling
@@ -33,7 +37,8 @@ class Probe:
     patience, max_epochs
         Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all.
     parameters
-        For scikit-learn's `MLPClassifier` or, where the labels are numbers, `MLPRegressor`.
+        For scikit-learn's `MLPClassifier` or, where the labels are numbers, `MLPRegressor`. `ridge` takes only
+        `alpha`: a penalty, or several to choose from on dev.
     estimator
         Any scikit-learn classifier or regressor, in place of that one. It is fitted once, as it is, after the scaling.
     """
@@ -47,12 +52,35 @@ class Probe:
     estimator: Any = None
 
     def __post_init__(self) -> None:
-        if self.estimator is None and self.kind not in HIDDEN_LAYERS:
-            raise UnknownNameError.among("probe", self.kind, HIDDEN_LAYERS)
+        if self.estimator is None and self.kind not in KINDS:
+            raise UnknownNameError.among("probe", self.kind, KINDS)
         if self.scaling not in SCALINGS:
             raise UnknownNameError.among("scaling", self.scaling, SCALINGS)
         if not all(isinstance(count, int) and count > 0 for count in (self.patience, self.max_epochs)):
             raise ProbestoreError("The probe's patience and max_epochs must be whole numbers above zero.")
+        if self.is_ridge:
+            self._check_ridge()
+
+    def _check_ridge(self) -> None:
+        of_epochs = [name for name in ("patience", "max_epochs") if getattr(self, name) != getattr(Probe, name)]
+        if unknown := [*of_epochs, *(name for name in self.parameters if name != "alpha")]:
+            raise ProbestoreError(f"The ridge probe has no {unknown[0]}. It takes alpha and scaling.")
+        if not self.penalties or not all(isinstance(own, Real) and 0 < own < np.inf for own in self.penalties):
+            raise ProbestoreError("The ridge probe's alpha must be a number above zero, or a list of them.")
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.estimator is None and self.kind == RIDGE
+
+    @property
+    def penalties(self) -> Sequence[float]:
+        """Those that a ridge probe chooses from."""
+        given = self.parameters.get("alpha", PENALTIES)
+        return list(given) if np.iterable(given) else [given]
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return not self.is_ridge and (self.estimator is None or hasattr(self.estimator, "predict_proba"))
 
     def build(self, seed: int, examples: int, is_numeric: bool = False) -> Any:
         from sklearn.base import clone
@@ -90,7 +118,7 @@ def as_probe(given: Any) -> Probe:
 
 @dataclass(frozen=True)
 class TrainedProbe:
-    """A classifier with its scaling. `epochs` is the epoch that was kept."""
+    """A classifier with its scaling. `epochs` is the epoch that was kept, or 0 for a probe that has none."""
 
     classifier: Any
     scaler: Scaler
@@ -113,16 +141,16 @@ def train_probe(
     probe: Probe | str | Any = "mlp",
     seed: int = 0,
 ) -> TrainedProbe:
-    """Train a probe as `analyse` does: scale on train, and keep the epoch that is most accurate on dev.
+    """Train a probe as `analyse` does: scale on train, and keep the epoch or the penalty that is best on dev.
 
     Parameters
     ----------
     vectors, labels
         The training items, shapes (item, dim) and (item,).
     dev_vectors, dev_labels
-        The items that decide when to stop.
+        The items that decide when to stop, or on the penalty.
     probe
-        `mlp`, `linear`, a scikit-learn classifier, or a `Probe`.
+        `mlp`, `linear`, `ridge`, a scikit-learn classifier, or a `Probe`.
     seed
         For the first weights and the shuffles.
 
@@ -145,18 +173,14 @@ def train_probe(
     return TrainedProbe(fitted.estimator, scaler, classes, fitted.epochs, fitted.converged)
 
 
-@dataclass(frozen=True)
-class Fitted:
-    estimator: Any
-    epochs: int
-    converged: bool
-
-
-def train(probe: Probe, seed: int, features: Features, labels: NDArray[Any], judge: Callable[[Any], float]) -> Fitted:
+def train(probe: Probe, seed: int, features: Features, labels: NDArray[Any], judge: Judge) -> Fitted:
     """Fit a probe on scaled features, to codes of classes or to floats.
 
-    Ours train epoch by epoch, and keep the one that `judge` scores highest.
+    Ours keep the epoch or the penalty that `judge` scores highest.
     """
+    if probe.is_ridge:
+        _, (fits,) = fit_ridges([features], [labels], probe.penalties)
+        return Fitted(max(fits, key=judge), 0, True)
     import sklearn
     from sklearn.exceptions import ConvergenceWarning
 
@@ -167,27 +191,8 @@ def train(probe: Probe, seed: int, features: Features, labels: NDArray[Any], jud
         warnings.filterwarnings("error", "Training interrupted")
         try:
             if probe.estimator is None:
-                return _train_by_epoch(probe, estimator, features, labels, judge)
+                return train_by_epoch(estimator, features, labels, judge, probe.patience, probe.max_epochs)
             estimator.fit(features, labels)
         except UserWarning:
             raise KeyboardInterrupt from None
     return Fitted(estimator, 0, not any(issubclass(warning.category, ConvergenceWarning) for warning in caught))
-
-
-def _train_by_epoch(
-    probe: Probe, estimator: Any, features: Features, labels: NDArray[Any], judge: Callable[[Any], float]
-) -> Fitted:
-    best_score, best_epoch, best = -np.inf, 0, None
-    at_first = {} if labels.dtype.kind == "f" else {"classes": np.unique(labels)}
-    for epoch in range(1, probe.max_epochs + 1):
-        estimator.partial_fit(features, labels, **at_first if epoch == 1 else {})
-        score = judge(estimator)
-        # Entity F1 stays at zero until the first entity is found, and that is no reason to stop.
-        if best is None or best_score == 0 or score > best_score:
-            best_score, best_epoch = score, epoch
-            best = copy.deepcopy((estimator.coefs_, estimator.intercepts_))
-        elif epoch - best_epoch >= probe.patience:
-            break
-    assert best is not None
-    estimator.coefs_, estimator.intercepts_ = best
-    return Fitted(estimator, best_epoch, epoch - best_epoch >= probe.patience)

@@ -8,7 +8,8 @@ import numpy as np
 
 from probestore.analysis.engine.code_digests import code_digest
 from probestore.analysis.engine.fingerprints import parameters_described
-from probestore.analysis.methods.training import Probe
+from probestore.analysis.methods.training import RIDGE, Probe
+from probestore.analysis.supervised.ridge_trainer import RidgeTrainer
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.analysis.supervised.trees import TreeProbe, TreeTrainer
 from probestore.errors import ProbestoreError, first_line
@@ -17,21 +18,23 @@ from probestore.studies.tasks import Task
 
 
 def choose_probe(given: Any, task: Task) -> Probe:
-    """From `mlp`, `linear`, a study's table of settings, or an estimator. Trees have a probe of their own."""
+    """From `mlp`, `linear`, `ridge`, a study's table of settings, or an estimator. Trees have a probe of their own."""
     if task.holds == "heads":
         return TreeProbe()
     if isinstance(given, str | Mapping):
         return _from_table({"kind": given} if isinstance(given, str) else given, task.metric.is_numeric)
     if isinstance(given, type) or not all(hasattr(given, method) for method in ("fit", "predict", "get_params")):
         raise ProbestoreError(
-            "The probe must be 'mlp', 'linear', or a scikit-learn classifier or regressor, such as SVC()."
+            "The probe must be 'mlp', 'linear', 'ridge', or a scikit-learn classifier or regressor, such as SVC()."
         )
     _require_suited(given, task)
     return Probe("own", name=name_of(given), estimator=given)
 
 
 def trainer_of(probe: Probe) -> type[Trainer]:
-    return TreeTrainer if isinstance(probe, TreeProbe) else Trainer
+    if isinstance(probe, TreeProbe):
+        return TreeTrainer
+    return RidgeTrainer if probe.is_ridge else Trainer
 
 
 def name_of(estimator: Any) -> str:
@@ -63,7 +66,7 @@ def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
     name = settings.pop("name", None) or (f"{kind}-{digest(settings)[:6]}" if settings else kind)
     own = {key: settings.pop(key) for key in ("scaling", "patience", "max_epochs") if key in settings}
     probe = Probe(kind, name=str(name), parameters=settings, **own)
-    if settings:
+    if settings and not probe.is_ridge:
         try:
             with warnings.catch_warnings(action="ignore"):
                 probe.build(0, 2, is_numeric).partial_fit(
@@ -89,8 +92,10 @@ def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> st
     averaged = "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"
     if probe["estimator"]:
         return f"The probe {probe['name']} is the user's own estimator, {averaged}."
-    linear = probe["kind"] == "linear"
     role = "regressor" if is_numeric else "classifier"
+    if probe["kind"] == RIDGE:
+        return _ridge_in_words(probe, role)
+    linear = probe["kind"] == "linear"
     shape = f"a linear {role}" if linear else _perceptron(probe["parameters"])
     solver = "SGD" if probe["parameters"].get("solver") == "sgd" else "Adam"
     changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
@@ -98,6 +103,15 @@ def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> st
         f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} "
         f"after {probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev with a patience of "
         f"{probe['patience']} epochs, and {averaged}."
+    )
+
+
+def _ridge_in_words(probe: Mapping[str, Any], role: str) -> str:
+    *others, last = (f"{penalty:g}" for penalty in Probe(RIDGE, parameters=probe["parameters"]).penalties)
+    penalty = f"its penalty chosen on dev among {', '.join(others)} and {last}" if others else f"a penalty of {last}"
+    return (
+        f"The probe {probe['name']} is a ridge {role}, solved in closed form after {probe['scaling']} scaling, with "
+        f"{penalty}. Its fit does not depend on a seed."
     )
 
 

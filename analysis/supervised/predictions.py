@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,8 @@ import pandas as pd
 
 from probestore import metrics
 from probestore.analysis.engine.work import Output
-from probestore.analysis.inputs.labelled import Dataset, by_fold
+from probestore.analysis.inputs.labelled import Dataset, Trial, by_fold
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
-from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.estimator_text import written
 from probestore.analysis.supervised.trainer import SCORED, Trainer, check_trial
 from probestore.metrics import Estimate
@@ -30,18 +30,21 @@ Tables = list[pd.DataFrame]  # Predictions, a table for each seed.
 @dataclass(frozen=True, kw_only=True)
 class FitNotes(Notes):
     constant: bool  # Whether all training vectors were the same.
-    training: list[dict[str, Any]]  # `epochs` and `converged`, of the probe and then of its control.
+    training: list[dict[str, Any]]  # The `course` of the probe and then of its control.
     estimator: str = ""  # A user's, as `estimator_text.py` writes it, if it can.
 
 
 def predict_cells(
-    dataset: Dataset, layer: int, probe: Probe, controlled: bool, root: Path, cells: Sequence[Cell]
+    dataset: Dataset, trainer: Callable[[Trial], Trainer], controlled: bool, root: Path, cells: Sequence[Cell]
 ) -> Iterator[Output]:
     """One cell for each seed: its predictions on dev and test."""
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
     for own, seeds in dataset.for_seeds(by_seed):
-        for seed, trainers in Trainer.for_seeds(own.trials(root), layer, probe, seeds):
-            yield joined_fits(by_seed[seed], (_predict(trainer, controlled, seed) for trainer in trainers))
+        *earlier, last = own.trials(root)
+        # Each fold is finished before the next is loaded. With the last, each seed's cell is stored at once.
+        finished = [list(_predict(trainer(trial), controlled, seeds)) for trial in earlier]
+        for seed, *fits in zip(seeds, *finished, _predict(trainer(last), controlled, seeds), strict=True):
+            yield joined_fits(by_seed[seed], fits)
 
 
 def joined_fits(cell: Cell, fits: Iterable[tuple[pd.DataFrame, FitNotes]]) -> Output:
@@ -51,27 +54,22 @@ def joined_fits(cell: Cell, fits: Iterable[tuple[pd.DataFrame, FitNotes]]) -> Ou
     return Output({cell.part: pd.concat(tables)}, replace(notes[0], training=training))
 
 
-def _predict(trainer: Trainer, controlled: bool, seed: int) -> tuple[pd.DataFrame, FitNotes]:
+def _predict(trainer: Trainer, controlled: bool, seeds: Sequence[int]) -> Iterator[tuple[pd.DataFrame, FitNotes]]:
+    """One trial's predictions, for each seed."""
     examples, unit = trainer.examples, trainer.task.unit
-    tables = {
-        split: examples[split].table[["row", "sentence", "text", *unit.shown, "gold"]].assign(split=split)
-        for split in SCORED
-    }
+    columns = ["row", "sentence", "text", *unit.shown, "gold"]
+    items = {split: examples[split].table[columns].assign(split=split) for split in SCORED}
     if unit.recurs:
-        known = examples["train"].types.unique()
-        tables = {split: table.assign(seen=examples[split].types.isin(known)) for split, table in tables.items()}
-    variants = {"": trainer.gold()}
-    if controlled:
-        variants[CONTROL.prefix] = trainer.control(seed)
-    courses = []
-    for prefix, labels in variants.items():
-        predictor = trainer.fit(labels, seed)
-        courses.append({"epochs": predictor.epochs, "converged": predictor.converged})
-        for split in SCORED:
-            predicted = predictor.predict(examples[split], trainer.features[split])
-            tables[split] = tables[split].assign(**{f"{prefix}gold": labels[split], f"{prefix}predicted": predicted})
-    notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(trainer.probe.estimator))
-    return trainer.trial.marked(pd.concat(tables.values())), notes
+        known = pd.Index(examples["train"].types.unique())
+        items = {split: own.assign(seen=known.get_indexer(examples[split].types) >= 0) for split, own in items.items()}
+    for outcomes in trainer.outcomes(seeds, controlled):
+        tables = dict(items)
+        for (prefix, outcome), split in product(outcomes.items(), SCORED):
+            labels = {f"{prefix}gold": outcome.gold[split], f"{prefix}predicted": outcome.predicted[split]}
+            tables[split] = tables[split].assign(**labels)
+        courses = [outcome.predictor.course for outcome in outcomes.values()]
+        notes = FitNotes(constant=trainer.scaler.constant, training=courses, estimator=written(trainer.probe.estimator))
+        yield trainer.trial.marked(pd.concat(tables.values())), notes
 
 
 def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:

@@ -16,9 +16,9 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
-from probestore.analysis.supervised.choice import name_of
+from probestore.analysis.supervised.choice import name_of, trainer_of
 from probestore.analysis.supervised.predictions import FitNotes
-from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
+from probestore.analysis.supervised.trainer import SCORED, Outcome
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FOLDS
 from probestore.errors import ProbestoreError, listing, removed_meanwhile
@@ -46,9 +46,10 @@ def _fit_again(index: Index, fit: StoredCell, dataset: Dataset, estimator: Any) 
     probe, seed = _probe_of(fit, estimator), fit.slot.seed or 0
     # One thread, as in the first fit, or sums would round differently.
     with threadpool_limits(1):
-        trainer = Trainer(dataset.trials(index.path)[0], fit.slot.layer or 0, probe)
-        predictor = trainer.fit(trainer.gold(), seed)
-        _hold_to_stored(index.path, fit, trainer, predictor)
+        trainer = trainer_of(probe)(dataset.trials(index.path)[0], fit.slot.layer or 0, probe)
+        outcome = next(trainer.outcomes([seed], controlled=False))[""]
+    _hold_to_stored(index.path, fit, outcome, dataset.task.metric.is_numeric)
+    predictor = outcome.predictor
     kind = ProbeRegressor if dataset.task.metric.is_numeric else ProbeClassifier
     origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **fit.slot.values}
     # Imported vectors may be zero and still count.
@@ -112,10 +113,9 @@ def _probe_of(fit: StoredCell, estimator: Any) -> Probe:
     return Probe(**identity | {"estimator": estimator})
 
 
-def _hold_to_stored(root: Path, fit: StoredCell, trainer: Trainer, predictor: Predictor) -> None:
+def _hold_to_stored(root: Path, fit: StoredCell, outcome: Outcome, is_numeric: bool) -> None:
     stored = fit.cell.read(root)["predicted"].to_numpy()
-    again = np.concatenate([predictor.predict(trainer.examples[split], trainer.features[split]) for split in SCORED])
-    is_numeric = trainer.task.metric.is_numeric
+    again = np.concatenate([outcome.predicted[split] for split in SCORED])
     differing = np.abs(again - stored) > _ROUNDING * stored.std() if is_numeric else again != stored
     if differing.any():
         warn(

@@ -12,6 +12,7 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.examples import Examples, Sample
 from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.training import KINDS
 from probestore.analysis.supervised.choice import probe_in_words, probe_setting
 from probestore.declarations.dimensions import FOLDS, TRAIN_SAMPLE
 from probestore.errors import ProbestoreError, listing
@@ -100,7 +101,10 @@ class Supervised(Seeded):
     probe: Annotated[
         Any,
         Given("Any", "str"),
-        Setting("mlp or linear. A study can give a table of settings, and Python any scikit-learn estimator."),
+        Setting(
+            "mlp, linear, or ridge for a quick first look. A study can give a table of settings, and Python any "
+            "scikit-learn estimator."
+        ),
     ] = "mlp"
 
     def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
@@ -118,7 +122,7 @@ def _probe_of(entry: StoredCell) -> Mapping[str, Any]:
     """The identity of a cell's probe, if that is one that the setting chooses."""
     recipe = {name.removeprefix("probe "): own for name, own in entry.notes.recipe.items() if name.startswith("probe ")}
     probe = entry.recorded.get("probe") or entry.cell.settings.get("probe") or recipe | {"name": entry.slot.probe}
-    return probe if probe.get("kind") in ("mlp", "linear", "own") else {}
+    return probe if probe.get("kind") in (*KINDS, "own") else {}
 
 
 @dataclass(frozen=True)

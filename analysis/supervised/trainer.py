@@ -1,16 +1,18 @@
 """Training on one layer of a dataset: the path that every probing task and transfer share."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from probestore.analysis.inputs.examples import Examples
-from probestore.analysis.inputs.labelled import Trial
+from probestore.analysis.inputs.labelled import Dataset, Trial
 from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.controls import control_labels
+from probestore.analysis.methods.ridge import Ridge
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
@@ -18,6 +20,7 @@ from probestore.declarations.cautions import Caution
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import counted
 from probestore.metrics import Estimate
+from probestore.studies.baselines import CONTROL
 from probestore.studies.scorers import Labels
 from probestore.studies.tasks import Task
 
@@ -64,24 +67,60 @@ class Predictor:
     epochs: int = 0
     converged: bool = True
 
+    def using(self, estimator: Any) -> Self:
+        return replace(self, estimator=estimator)
+
     def predict(self, examples: Examples, features: Features) -> Labels:
         """A label for every example, from the usable ones' scaled features."""
         outputs = np.zeros(len(features), np.intp) if self.estimator is None else self.estimator.predict(features)
+        return self.labels_for(examples, outputs)
+
+    def labels_for(self, examples: Examples, outputs: NDArray[Any]) -> Labels:
         return examples.spread(self.targets.decode(outputs), self.no_label)
+
+    @property
+    def course(self) -> dict[str, Any]:
+        """How its training went, for a cell's notes."""
+        penalty = {"alpha": self.estimator.alpha} if isinstance(self.estimator, Ridge) else {}
+        return {"epochs": self.epochs, "converged": self.converged, **penalty}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One fit with, by split, the labels that it was given and those that it predicts for dev and test."""
+
+    predictor: Predictor
+    gold: Mapping[str, Labels]
+    predicted: Mapping[str, Labels]
 
 
 class Trainer:
     """One layer of a trial, loaded and scaled once for all its seeds and controls."""
 
     feels_shifts = True  # Whether predictions change when one vector is added to all.
+    seeds_share_work = False  # Whether several seeds cost little more than one.
 
     def __init__(self, trial: Trial, layer: int, probe: Probe) -> None:
         self.trial, self.task, self.examples, self.probe = trial, trial.task, trial.examples, probe
+        self.layer = layer
         self._check()
-        self.features = {split: examples.features(layer) for split, examples in self.examples.items()}
-        self.scaler = Scaler.fit(self.features["train"], probe.scaling)
+        self._load()
+
+    @classmethod
+    def memory(cls, dataset: Dataset, seeds: int) -> int:
+        """The bytes that it takes at its peak."""
+        return dataset.memory
+
+    def _load(self) -> None:
+        self.features = {split: examples.features(self.layer) for split, examples in self.examples.items()}
+        self.scaler = Scaler.fit(self.features["train"], self.probe.scaling)
         for features in self.features.values():
             self.scaler.apply(features)
+
+    @property
+    def scaled_mean(self) -> NDArray[np.float64]:
+        """That of train's features."""
+        return self.features["train"].mean(0, dtype=np.float64)
 
     @classmethod
     def for_seeds(
@@ -114,18 +153,39 @@ class Trainer:
         kind = float if self.task.metric.is_numeric else object
         return {split: labels.astype(kind, copy=False) for split, labels in drawn.items()}
 
+    def outcomes(self, seeds: Sequence[int], controlled: bool) -> Iterator[dict[str, Outcome]]:
+        """For each seed, the probe's and perhaps its control's, by the prefix of their columns."""
+        for seed in seeds:
+            labellings = {"": self.gold(), CONTROL.prefix: self.control(seed)} if controlled else {"": self.gold()}
+            yield {prefix: self._outcome(labels, seed) for prefix, labels in labellings.items()}
+
+    def _outcome(self, labels: dict[str, Labels], seed: int) -> Outcome:
+        predictor = self.fit(labels, seed)
+        predicted = {split: predictor.predict(self.examples[split], self.features[split]) for split in SCORED}
+        return Outcome(predictor, labels, predicted)
+
+    def fit_for_seeds(self, seeds: Sequence[int]) -> list[Predictor]:
+        """On the true labels."""
+        return [self.fit(self.gold(), seed) for seed in seeds]
+
     def fit(self, labels: dict[str, Labels], seed: int) -> Predictor:
         """Train on train, and stop on dev by the task's metric."""
-        metric, dev = self.task.metric, self.examples["dev"]
-        known = labels["train"][self.examples["train"].usable.index]
-        targets, encoded = self.probe.encode(known, metric.is_numeric)
-        no_label = known.mean() if metric.is_numeric else metric.no_label
+        unfitted, encoded = self._encoded(labels)
         if not encoded.any():  # A control can draw one label for a tiny vocabulary.
-            return Predictor(targets, no_label)
-        score = metric.judge(labels["dev"], dev.table["sentence"].to_numpy())
+            return unfitted
+        score = self._judge(labels)
 
         def judge(estimator: Any) -> float:
-            return score(Predictor(targets, no_label, estimator).predict(dev, self.features["dev"]))
+            return score(unfitted.using(estimator).predict(self.examples["dev"], self.features["dev"]))
 
         fitted = train(self.probe, seed, self.features["train"], encoded, judge)
-        return Predictor(targets, no_label, fitted.estimator, fitted.epochs, fitted.converged)
+        return replace(unfitted, estimator=fitted.estimator, epochs=fitted.epochs, converged=fitted.converged)
+
+    def _encoded(self, labels: dict[str, Labels]) -> tuple[Predictor, NDArray[Any]]:
+        """A predictor that lacks only its estimator, and train's labels as an estimator takes them."""
+        metric, known = self.task.metric, labels["train"][self.examples["train"].usable.index]
+        targets, encoded = self.probe.encode(known, metric.is_numeric)
+        return Predictor(targets, known.mean() if metric.is_numeric else metric.no_label), encoded
+
+    def _judge(self, labels: dict[str, Labels]) -> Callable[[Labels], float]:
+        return self.task.metric.judge(labels["dev"], self.examples["dev"].table["sentence"].to_numpy())
