@@ -36,6 +36,9 @@ class FreeNetwork:
     def reaches(self, layer: int) -> bool:
         return True
 
+    def check_ids(self, largest: int, model: str) -> None:
+        """It takes any."""
+
     def states(self, batches: list[Batch], last: int) -> list[list[torch.Tensor]]:
         return [[own[: batch.ids.size].unflatten(0, batch.ids.shape) for batch in batches] for own in self._states]
 

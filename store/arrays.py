@@ -13,6 +13,7 @@ from zarr.storage import LocalStore, MemoryStore, StorePath
 from probestore.errors import DamageError, ProbestoreError, removed_meanwhile
 from probestore.store import files, settings
 from probestore.store.groups import METADATA, Group, has_damaged_metadata, readable
+from probestore.store.shards import all_finite
 
 
 def _describe_vectors(group: Group, store: MemoryStore) -> zarr.Array:
@@ -30,11 +31,11 @@ def _describe_vectors(group: Group, store: MemoryStore) -> zarr.Array:
     )
 
 
-def open_vectors(root: Path, group: Group, read_only: bool = True) -> zarr.Array:
+def open_vectors(root: Path, group: Group) -> zarr.Array:
     """The array that `group` describes, whether or not its metadata is on disk yet."""
     metadata = _describe_vectors(group, MemoryStore()).metadata
-    place = StorePath(LocalStore(group.path(root), read_only=read_only), "vectors")
-    return zarr.Array(zarr.AsyncArray(metadata, place, {"write_empty_chunks": True}))  # type: ignore[call-overload]
+    place = StorePath(LocalStore(group.path(root), read_only=True), "vectors")
+    return zarr.Array(zarr.AsyncArray(metadata, place))
 
 
 def empty_mask(group: Group) -> NDArray[np.bool_]:
@@ -60,14 +61,6 @@ def derived_files(group: Group) -> dict[str, bytes]:
             config={"write_empty_chunks": True},
         )
     return {name: data.to_bytes() for name, data in contents.items() if "/" in name}
-
-
-def all_finite(values: NDArray[Any]) -> bool:
-    if values.dtype != np.float16:
-        return bool(np.isfinite(values).all())
-    # NumPy emulates float16, so comparing the bits is many times faster. An exponent of all ones
-    # is the top of the signed range for a positive value, and of the unsigned range for a negative.
-    return bool(values.view(np.int16).max(initial=0) < 0x7C00 and values.view(np.uint16).max(initial=0) < 0xFC00)
 
 
 def _as_it_is_now(root: Path, group: Group, layer: int) -> Group:

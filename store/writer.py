@@ -5,11 +5,11 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,10 +19,9 @@ from probestore.store import files, groups
 from probestore.store.groups import METADATA, UNFINISHED, Group
 from probestore.store.provenance import Machine, Training
 from probestore.store.root import FORMAT
+from probestore.store.shards import all_finite, write_shard
 
-if TYPE_CHECKING:
-    import zarr
-
+_SHARDS_AT_ONCE = 4
 _DERIVED = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
 
 
@@ -116,24 +115,25 @@ class GroupWriter:
         self, block: int, layers: Sequence[int], values: NDArray[Any], empty: list[int], counts: Mapping[str, int]
     ) -> None:
         """Store `values` (layers, rows, dim). `empty` lists the block's rows that had no token."""
-        from probestore.store.arrays import all_finite
-
         rows = self.group.block(block)
-        for layer, matrix in zip(layers, values, strict=True):
-            position = self.group.layers.index(layer) if layer in self.group.layers else None
-            if position is None or self.group.has_shard(self.root, position, block):
-                continue
-            with np.errstate(over="ignore"):
-                matrix = matrix.astype(self.group.dtype, copy=False)
-            if not all_finite(matrix):
-                raise NotFiniteError
-            # Zarr would try to merge with what is left of a damaged shard.
-            self.group.shard(self.root, position, block).unlink(missing_ok=True)
-            self._array[position, rows] = matrix
+        with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
+            pairs = zip(layers, values, strict=True)
+            for writing in [threads.submit(self._write_layer, block, *pair) for pair in pairs]:
+                writing.result()
         if block not in self._marked:  # A streamed model gives a block a layer at a time.
             mark = {"empty_rows": [rows.start + row for row in empty], "counts": dict(counts)}
             files.write_json(self._mark_path(block), {"attributes": mark})
             self._marked.add(block)
+
+    def _write_layer(self, block: int, layer: int, matrix: NDArray[Any]) -> None:
+        position = self.group.layers.index(layer) if layer in self.group.layers else None
+        if position is None or self.group.has_shard(self.root, position, block):
+            return
+        with np.errstate(over="ignore"):
+            matrix = matrix.astype(self.group.dtype, copy=False)
+        if not all_finite(matrix):
+            raise NotFiniteError
+        write_shard(self.root, self.group, position, block, matrix)
 
     def publish(self, training: Training | None = None) -> None:
         """Show the group to readers."""
@@ -156,12 +156,6 @@ class GroupWriter:
         groups.write_group(self.folder / METADATA, group, FORMAT)
         shutil.rmtree(self.folder / ".blocks", ignore_errors=True)
         (self.folder / UNFINISHED).unlink(missing_ok=True)
-
-    @cached_property
-    def _array(self) -> "zarr.Array":
-        from probestore.store.arrays import open_vectors
-
-        return open_vectors(self.root, self.group, read_only=False)
 
     def _mark_path(self, block: int) -> Path:
         return self.folder / ".blocks" / f"{block}.json"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.inputs.examples import Examples
@@ -148,10 +149,16 @@ class Trainer:
         return {split: examples.table["gold"].to_numpy() for split, examples in self.examples.items()}
 
     def control(self, seed: int) -> dict[str, Labels]:
-        training = self.examples["train"].table["gold"]
-        drawn = {split: control_labels(examples.types, training, seed) for split, examples in self.examples.items()}
-        kind = float if self.task.metric.is_numeric else object
-        return {split: labels.astype(kind, copy=False) for split, labels in drawn.items()}
+        types, places = self._types
+        drawn = control_labels(types, self.examples["train"].table["gold"], seed)
+        labels = drawn.astype(float if self.task.metric.is_numeric else object, copy=False)
+        return {split: labels[own] for split, own in places.items()}
+
+    @cached_property
+    def _types(self) -> tuple[pd.Index, dict[str, NDArray[np.intp]]]:
+        """The distinct types of all splits, and by split each example's place among them."""
+        types = pd.Index(pd.concat([examples.types for examples in self.examples.values()]).unique())
+        return types, {split: types.get_indexer(pd.Index(own.types)) for split, own in self.examples.items()}
 
     def outcomes(self, seeds: Sequence[int], controlled: bool) -> Iterator[dict[str, Outcome]]:
         """For each seed, the probe's and perhaps its control's, by the prefix of their columns."""

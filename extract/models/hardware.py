@@ -4,7 +4,6 @@ import shutil
 import warnings
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -104,12 +103,6 @@ def after_overflow(model: str, asked: str, in_use: str, device: torch.device) ->
 def mixed_precision(device: torch.device, precision: str) -> Any:
     is_narrow = precision in ("bf16", "fp16")
     return torch.autocast(device.type, DTYPES[precision] if is_narrow else None, is_narrow)
-
-
-def allocate(shape: tuple[int, ...], dtype: str, device: torch.device) -> torch.Tensor:
-    if device.type == "cpu":  # NumPy asks for huge pages, which are quicker to fill.
-        return torch.from_numpy(np.empty(shape, dtype))
-    return torch.empty(shape, dtype=getattr(torch, dtype), device=device)
 
 
 def send(values: NDArray[Any], device: torch.device) -> torch.Tensor:

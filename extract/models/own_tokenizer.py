@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from probestore.extract.models import checkpoints
 from probestore.extract.models.sentence_pieces import SentencePieces
 from probestore.extract.models.subwords import Subwords
-from probestore.extract.models.tokenizer_json import JSON, TokenizerJson, algorithm_of, read_backend
+from probestore.extract.models.tokenizer_json import JSON, TokenizerJson, algorithm_of, is_followed_by, read_backend
 from probestore.studies.models import Model
 
 _READ_THEIR_FILE = ("TokenizersBackend", "PreTrainedTokenizerFast")
@@ -44,7 +44,9 @@ def find_own(model: Model, revision: str | None, loaded: Any) -> OwnTokenizer | 
         config = json.loads(config_file.read_bytes()) if config_file else {}
         is_generic = type(loaded).__name__ in _READ_THEIR_FILE
         json_file = checkpoints.own_file(model, revision, JSON)
-        backend = loaded.backend_tokenizer if is_generic or not json_file else read_backend(json_file, loaded, config)
+        backend = loaded.backend_tokenizer
+        if json_file and not is_generic and not is_followed_by(loaded, json_file, config):
+            backend = read_backend(json_file, loaded, config)
         named = loaded.init_kwargs.get(checkpoints.TRAINED_WITH)
         name = named or loaded.vocab_files_names.get("vocab_file", "")
         file = checkpoints.own_file(model, revision, Path(name).name) if name.endswith(".model") else None

@@ -30,7 +30,11 @@ class Pooler:
         """Fill in the batch's rows of (pooling, row, dim)."""
         tokens = state[:, : self._width].to(self._device, torch.float32).flatten(0, 1)
         for gather, matrix in zip(self._gatherers, into, strict=True):
-            matrix.index_copy_(0, self._rows, gather(tokens).to(into.dtype))
+            vectors = gather(tokens).to(into.dtype)
+            if self._device.type == "cpu":  # NumPy copies whole rows, where torch would go value by value.
+                matrix.numpy()[self._rows.numpy()] = vectors.numpy()
+            else:
+                matrix.index_copy_(0, self._rows, vectors)
 
     def _gatherer(
         self, pooling: str, start: Indices, stop: Indices, piece: Indices

@@ -1,5 +1,6 @@
 """A checkpoint's tokenizer.json, run as it stands."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -26,9 +27,39 @@ def algorithm_of(backend: Any) -> str:
 
 
 def read_backend(file: Path, loaded: Any, config: Mapping[str, Any]) -> Any:
-    from tokenizers import Tokenizer, normalizers, pre_tokenizers
+    from tokenizers import Tokenizer
 
-    backend = Tokenizer.from_file(str(file))
+    return _configured(Tokenizer.from_file(str(file)), loaded, config)
+
+
+def is_followed_by(loaded: Any, file: Path, config: Mapping[str, Any]) -> bool:
+    """A quick proof that the `loaded` tokenizer has the file's rules and vocabulary. False proves nothing.
+
+    It is for Unigram, whose vocabulary takes seconds to build: the rules are read from a copy that has next to none.
+    """
+    from tokenizers import Tokenizer
+
+    theirs = loaded.backend_tokenizer
+    if algorithm_of(theirs) != "Unigram":
+        return False
+    written = json.loads(file.read_bytes())
+    model, added = written["model"], written.get("added_tokens", [])
+    if model.get("unk_id") is None or model.get("byte_fallback") or not isinstance(model["vocab"], list):
+        return False
+    pieces = [piece for piece, _ in model["vocab"]]
+    known = dict(enumerate(pieces)) | {token["id"]: token["content"] for token in added}
+    if theirs.get_vocab_size(with_added_tokens=False) != len(pieces):
+        return False
+    if any(theirs.id_to_token(number) != known.get(number) for number in (*known, *loaded.added_tokens_decoder)):
+        return False
+    model["vocab"] = model["vocab"][: model["unk_id"] + 1]
+    outline = _configured(Tokenizer.from_str(json.dumps(written)), loaded, config)
+    return _rules(outline) == _rules(theirs) and _has_same_special_tokens(outline, loaded)
+
+
+def _configured(backend: Any, loaded: Any, config: Mapping[str, Any]) -> Any:
+    from tokenizers import normalizers, pre_tokenizers
+
     backend.no_padding()
     backend.no_truncation()
     for step in (backend.normalizer, backend.pre_tokenizer):
@@ -65,27 +96,31 @@ def _rules(backend: Any) -> list[object]:
     return [algorithm_of(backend), *steps, *settings, unknown]
 
 
+def _has_tags(loaded: Any) -> bool:
+    return hasattr(loaded, "set_src_lang_special_tokens")
+
+
+def _has_same_special_tokens(backend: Any, loaded: Any) -> bool:
+    return _has_tags(loaded) or backend.encode("").ids == loaded("")["input_ids"]
+
+
 class TokenizerJson:
     file = JSON
 
     def __init__(self, backend: Any, loaded: Any, original_differs_on: Callable[[Sequence[str]], bool] | None) -> None:
         """`original_differs_on` is that of the SentencePiece file, if this one was converted from that."""
         self._backend, self._loaded, self._original_differs_on = backend, loaded, original_differs_on
-        self._has_tags = hasattr(loaded, "set_src_lang_special_tokens")
 
     @cached_property
     def _has_same_rules(self) -> bool:
         ours, theirs = self._backend, self._loaded.backend_tokenizer
         return _rules(ours) == _rules(theirs) and ours.get_vocab() == theirs.get_vocab()
 
-    def _has_same_special_tokens(self) -> bool:
-        return self._has_tags or self._backend.encode("").ids == self._loaded("")["input_ids"]
-
     def may_differ(self) -> bool:
-        return not (self._has_same_rules and self._has_same_special_tokens())
+        return not (self._has_same_rules and _has_same_special_tokens(self._backend, self._loaded))
 
     def differs_on(self, texts: Sequence[str]) -> bool:
-        if not self._has_same_special_tokens():
+        if not _has_same_special_tokens(self._backend, self._loaded):
             return True
         both = zip(texts, ids_of(self._backend, texts), ids_of(self._loaded.backend_tokenizer, texts), strict=True)
         differing = [text for text, ours, theirs in both if ours != theirs]
@@ -97,7 +132,7 @@ class TokenizerJson:
         return wrapped(self._backend, self._loaded)
 
     def as_transformers(self) -> Any:
-        if self._has_tags:  # The file holds one language's tag, and the loaded tokenizer the one that is meant.
+        if _has_tags(self._loaded):  # The file holds one language's tag, and the loaded tokenizer the one that is meant.
             self._tokenizer.backend_tokenizer.post_processor = self._loaded.backend_tokenizer.post_processor
         return self._tokenizer
 

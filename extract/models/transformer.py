@@ -13,6 +13,7 @@ from probestore.extract.models import batching, hardware, opening
 from probestore.extract.models.alignment import Indices
 from probestore.extract.models.allowance import Allowance
 from probestore.extract.models.batching import Batch
+from probestore.extract.models.buffers import Buffers
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, StartOver, Wanted
 from probestore.extract.models.network import Network
 from probestore.extract.models.pooling import Pooler, to_host
@@ -29,6 +30,7 @@ class TransformerEncoder(Encoder):
         self._source, self._tokenizing, self._limit, self._last_layer = source, tokenizing, limit, last_layer
         self._subwords = tokenizing.subwords(Tokens(), limit)
         self._device = hardware.choose_device(source.study.device)
+        self._buffers = Buffers(self._device)
         self._open(hardware.choose_precision(source.study.precision, self._device))
 
     def _open(self, precision: str) -> None:
@@ -127,7 +129,7 @@ class TransformerEncoder(Encoder):
 
     def _allocate(self, windows: Windows, wanted: Wanted, layers: int) -> torch.Tensor:
         shape = (len(wanted.poolings), layers, len(windows.window), self.dim)
-        pooled = hardware.allocate(shape, wanted.dtype, self._device)
+        pooled = self._buffers.empty(shape, wanted.dtype)
         pooled[:, :, np.flatnonzero(windows.window < 0).tolist()] = 0
         return pooled
 
