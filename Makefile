@@ -5,9 +5,10 @@ COLAB ?= .venv-colab
 
 .PHONY: demo test pytest test-colab check-wheels lint keywords site
 
+# UMAP would compile for over a minute, where its two small pictures take seconds as plain Python.
 demo: .venv/installed
 	$(BIN)/python cli.py extract
-	$(BIN)/python cli.py analyse
+	NUMBA_DISABLE_JIT=1 $(BIN)/python cli.py analyse --seeds 1 --layers 0,2,4,6,8,10,12 --umap-layers 12
 	$(BIN)/python cli.py report
 
 # Side by side, since the linters alone would leave a core idle.

@@ -201,7 +201,7 @@ class _ForAnalyse(TypedDict, total=False):
     probe: Annotated[
         Any | None,
         Keyword(
-            "mlp or linear. A study can give a table of settings, and Python any scikit-learn estimator. Default: mlp.",
+            "mlp, linear, or ridge for a quick first look. A study can give a table of settings, and Python any scikit-learn estimator. Default: mlp.",
             ("--probe",),
             str,
         ),

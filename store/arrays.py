@@ -1,6 +1,8 @@
 """A group's Zarr arrays. Their layout follows from the group's attributes alone."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +18,45 @@ from probestore.store.groups import METADATA, Group, has_damaged_metadata, reada
 from probestore.store.shards import all_finite
 
 
-def _describe_vectors(group: Group, store: MemoryStore) -> zarr.Array:
+@dataclass(frozen=True)
+class _Layout:
+    shape: tuple[int, int, int]
+    dtype: str
+    chunk_rows: int
+    block_rows: int
+    unit: str
+
+    @classmethod
+    def of(cls, group: Group) -> "_Layout":
+        shape = len(group.layers), group.rows, group.dim
+        return cls(shape, group.dtype, group.chunk_rows, group.block_rows, group.unit)
+
+
+def _describe_vectors(layout: _Layout, store: MemoryStore) -> zarr.Array:
     return zarr.create_array(
         store,
         name="vectors",
-        shape=(len(group.layers), group.rows, group.dim),
-        dtype=group.dtype,
-        chunks=(1, group.chunk_rows, group.dim),
-        shards=(1, group.block_rows, group.dim),
+        shape=layout.shape,
+        dtype=layout.dtype,
+        chunks=(1, layout.chunk_rows, layout.shape[2]),
+        shards=(1, layout.block_rows, layout.shape[2]),
         compressors=Crc32cCodec(),  # Compression would save only a tenth.
         fill_value=np.nan,
-        dimension_names=("layer", group.unit, "dim"),
+        dimension_names=("layer", layout.unit, "dim"),
         attributes={"coordinates": "empty"},
     )
 
 
 def open_vectors(root: Path, group: Group) -> zarr.Array:
     """The array that `group` describes, whether or not its metadata is on disk yet."""
-    metadata = _describe_vectors(group, MemoryStore()).metadata
     place = StorePath(LocalStore(group.path(root), read_only=True), "vectors")
-    return zarr.Array(zarr.AsyncArray(metadata, place))
+    return zarr.Array(zarr.AsyncArray(_metadata(_Layout.of(group)), place))
+
+
+@lru_cache(maxsize=64)
+def _metadata(layout: _Layout) -> Any:
+    """Describing an array takes as long as reading a small one, and the languages of a corpus often share a layout."""
+    return _describe_vectors(layout, MemoryStore()).metadata
 
 
 def empty_mask(group: Group) -> NDArray[np.bool_]:
@@ -48,7 +69,7 @@ def derived_files(group: Group) -> dict[str, bytes]:
     """The array's metadata and coordinates, which let plain xarray open the group."""
     contents: dict[str, Any] = {}
     store = MemoryStore(contents)
-    _describe_vectors(group, store)
+    _describe_vectors(_Layout.of(group), store)
     coordinates = (("layer", "layer", np.array(group.layers, np.int64)), ("empty", group.unit, empty_mask(group)))
     for name, dimension, values in coordinates:
         zarr.create_array(

@@ -18,7 +18,7 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.sentences import Sentences
 from probestore.analysis.methods.arrays import Features
-from probestore.analysis.methods.kmeans import Clustering
+from probestore.analysis.methods.kmeans import NGRAM_DIMENSIONS, Clustering, is_large, ngram_features
 from probestore.analysis.methods.neighbours import nearest_other
 from probestore.analysis.methods.projection import project
 from probestore.analysis.methods.scaling import Scaler
@@ -41,6 +41,7 @@ from probestore.studies.registry import Needs
 from probestore.studies.settings import Layers, Names, Setting
 
 _FOLDS = 5
+_LARGE = "large"  # In the settings of a large group's cells.
 _UMAP_NOTICE = "UMAP compiles for a minute or two before its first picture; --umap-layers limits or skips it."
 
 
@@ -119,6 +120,14 @@ class LanguageIdentity(Seeded):
         is_built_in = sorted(GROUPS.get(name, ())) == members
         return super().settings_in(entry, index) | own | ({} if is_built_in else {"group": {name: members}})
 
+    def describe(self, entry: StoredCell) -> Iterator[str]:
+        yield from super().describe(entry)
+        if _LARGE in entry.cell.settings:
+            yield (
+                f"The group {entry.slot.own[GROUP.name]} is large, so each seed had one start and no restart, and its "
+                f"character n-grams were reduced to {NGRAM_DIMENSIONS} dimensions by a truncated SVD."
+            )
+
     def _choose_groups(self, selection: Selection, present: list[str]) -> tuple[dict[str, list[str]], list[str]]:
         """The groups to cluster, and why any that were asked for cannot be."""
         declared = GROUPS | self.group
@@ -155,10 +164,11 @@ class LanguageIdentity(Seeded):
         place = context.slot_of(first).without("language").at(group=name)
         # The n-grams need no model, but take their sentences from one, whose empty rows are left out.
         scored_inputs = sentences.inputs(selection, scored.groups)
-        ngrams = Part(self.name, "sentences", self.version).cell(place, scored_inputs, {"seeds": self.seeds})
+        method = {"seeds": self.seeds} | ({_LARGE: True} if is_large(len(languages)) else {})
+        ngrams = Part(self.name, "sentences", self.version).cell(place, scored_inputs, method)
         needs = (Work((ngrams,), partial(self._cluster_ngrams, scored)),)
         memory = sum(group.rows for group in used) * first.dim * 4 * 4
-        settings = {"seeds": self.seeds, "training": context.training_identity(first)}
+        settings = method | {"training": context.training_identity(first)}
         for layer in selection.layers(shared_layers(used), first):
             cell = self.scores.cell(place.at(layer=layer), sentences.inputs(selection, used), settings)
             yield Work((cell,), partial(self._cluster, scored, training, ngrams, layer), needs, memory)
@@ -173,12 +183,8 @@ class LanguageIdentity(Seeded):
         return layer in self.umap_layers or (bool(self.umap_layers) and group.depth == 1)
 
     def _cluster_ngrams(self, scored: Sentences, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
-        from sklearn.feature_extraction.text import TfidfVectorizer
-
         table = scored.table(root)
-        features = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 3), dtype=np.float32).fit_transform(
-            table["text"]
-        )
+        features = ngram_features(table["text"], table["language"].nunique())
         f1 = Clustering.fit(features, table["language"], table["id"], self.seeds).f1()
         tables = {"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}
         kept = resamples.tables({scored.split: {"ngram_f1": f1}})

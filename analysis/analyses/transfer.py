@@ -167,9 +167,9 @@ def _shifts(root: Path, trainer: Trainer, source: Dataset, target: Dataset, laye
         return {"": none}
     if target.group.language == source.group.language:
         return {"": none, "centred_": none}
-    if "train" not in target.groups or target.examples(root, "train").usable.empty:
+    if "train" not in target.groups or (train := target.examples(root, "train")).usable.empty:
         return {"": none}
-    features = trainer.scaler.apply(target.examples(root, "train").features(layer))
+    features = trainer.scaler.apply(train.features(layer))
     shift = trainer.scaled_mean - features.mean(0, dtype=np.float64)
     return {"": none, "centred_": shift.astype(np.float32)}
 

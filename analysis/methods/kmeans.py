@@ -13,6 +13,9 @@ from probestore.analysis.methods.arrays import Codes, as_labels
 from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
 
+# The time of K-Means grows with the square of the languages. Past this many, a group is *large*, and gets less of it.
+MOST_IN_A_SMALL_GROUP = 32
+NGRAM_DIMENSIONS = 256  # Of a large group.
 _RESTARTS = 10
 _PERMUTATIONS = 100
 
@@ -55,11 +58,26 @@ def _match(languages: Codes, clusters: Codes, k: int) -> tuple[Codes, float]:
     return names[clusters], float(f1[rows, names].mean())
 
 
+def is_large(languages: int) -> bool:
+    return languages > MOST_IN_A_SMALL_GROUP
+
+
+def ngram_features(texts: pd.Series, languages: int) -> Any:
+    """TF-IDF of characters. A large group gets their main directions, as its sparse rows take hours to cluster."""
+    from sklearn.decomposition import TruncatedSVD
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    features = TfidfVectorizer(analyzer="char_wb", ngram_range=(1, 3), dtype=np.float32).fit_transform(texts)
+    if not is_large(languages) or min(features.shape) <= NGRAM_DIMENSIONS:
+        return features
+    return TruncatedSVD(NGRAM_DIMENSIONS, n_iter=2, random_state=0).fit_transform(features)
+
+
 @dataclass(frozen=True)
 class Clustering:
     names: list[str]
     languages: Codes  # (sentences,)
-    ids: NDArray[Any]  # Translations are resampled together.
+    ids: Codes  # Translations are resampled together.
     assigned: Codes  # (seeds, sentences)
 
     @classmethod
@@ -67,12 +85,13 @@ class Clustering:
         from sklearn.cluster import KMeans
 
         languages, names = pd.factorize(true_languages)
+        restarts = 1 if is_large(len(names)) else _RESTARTS
         with warnings.catch_warnings(action="ignore"):  # Too few distinct vectors are flagged in the results.
             found = [
-                KMeans(len(names), n_init=_RESTARTS, random_state=seed).fit_predict(features) for seed in range(seeds)
+                KMeans(len(names), n_init=restarts, random_state=seed).fit_predict(features) for seed in range(seeds)
             ]
         assigned = np.array([_match(languages, clusters, len(names))[0] for clusters in found])
-        return cls(list(names), languages, ids.to_numpy(), assigned)
+        return cls(list(names), languages, pd.factorize(ids)[0], assigned)
 
     def f1_by_language(self) -> dict[str, Estimate]:
         right = self.assigned == self.languages

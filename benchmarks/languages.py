@@ -1,0 +1,58 @@
+"""What each command costs as a corpus grows to SIB-200's 205 languages.
+
+    python benchmarks/languages.py [FOLDER]
+
+The languages are made up: each is a cipher of one of six in SIB-200's test split, with 204 translated sentences.
+The model is random and tiny, so what is left is the cost of having many languages. FOLDER keeps the stores.
+"""
+
+import os
+import string
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measuring import command, print_table
+from synthetic import random_model
+
+from probestore.extract.corpora.loading import load_corpora
+from probestore.studies.study import Study
+
+COUNTS = (41, 205)
+REAL = ["eng", "fra", "spa", "swh", "xho", "som"]
+STEPS = {
+    "`extract`": ("extract", "--task", "language", "--data", "sib", "--model", "../model", "--pooling", "mean"),
+    "`language`, one layer": ("analyse", "--task", "language", "--layers", 1, "--umap-layers", "none"),
+    "`retrieval`, one layer": ("analyse", "--task", "retrieval", "--layers", 1),
+    "`report`": ("report",),
+}
+
+
+def write_ciphers(folder: Path, real: list[pd.DataFrame], count: int) -> None:
+    for number in range(count):
+        table, letters = real[number % len(real)], string.ascii_lowercase
+        cipher = str.maketrans(letters, "".join(np.random.default_rng(number).permutation(list(letters))))
+        own = folder / (f"language-{number}" if number else "eng")
+        own.mkdir(parents=True)
+        table[["id"]].assign(text=table["text"].str.translate(cipher)).to_csv(own / "test.csv", index=False)
+
+
+def main(folder: Path) -> None:
+    splits, _ = load_corpora(Study(data="sib200", languages=REAL, tasks=["language"], splits=["test"]))
+    real = [split.table for split in splits]
+    random_model(folder / "model", pd.concat(real)["text"], layers=1, dim=64, vocabulary=2000)
+    seconds: dict[str, list[float]] = {name: [] for name in STEPS}
+    for count in COUNTS:
+        write_ciphers(folder / str(count) / "sib", real, count)
+        os.chdir(folder / str(count))
+        for name, arguments in STEPS.items():
+            seconds[name].append(command(*arguments).seconds)
+    header = ["", *(f"{count} languages" for count in COUNTS)]
+    print_table(header, ([name, *(f"{time:.0f} s" for time in own)] for name, own in seconds.items()))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(sys.argv[1] if sys.argv[1:] else temporary).resolve())

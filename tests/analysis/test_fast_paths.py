@@ -1,0 +1,55 @@
+"""What is done for speed gives what the plain way gives."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from made import plant, plant_layers, value
+from sklearn.neural_network import MLPClassifier
+
+from probestore import api
+from probestore.analysis.methods import Probe, epochs, train_probe
+
+ROOT = Path("features")
+
+
+@pytest.mark.parametrize("bytes_at_once", [1, 4000, 10**9])
+@pytest.mark.parametrize("settings", [{}, {"shuffle": False}, {"solver": "sgd", "learning_rate": "invscaling"}])
+def test_the_mlp_gets_the_weights_of_a_plain_loop_of_partial_fit(monkeypatch, bytes_at_once, settings):
+    monkeypatch.setattr(epochs, "_BYTES_SHUFFLED_AT_ONCE", bytes_at_once)
+    random = np.random.default_rng(0)
+    labels = random.integers(3, size=600)
+    vectors = (np.eye(10)[labels] + random.normal(size=(600, 10))).astype(np.float32)
+    probe = Probe(scaling="none", max_epochs=6, parameters=settings)
+    trained = train_probe(vectors[:201], labels[:201], vectors[201:], labels[201:], probe=probe, seed=4)
+    plain = MLPClassifier(**trained.classifier.get_params() | {"random_state": np.random.RandomState(4)})
+    for _ in range(trained.epochs):
+        plain.partial_fit(vectors[:201], labels[:201], classes=[0, 1, 2])
+    assert trained.epochs > 1
+    assert all(map(np.array_equal, trained.classifier.coefs_, plain.coefs_))
+
+
+def test_workers_that_share_out_a_layers_seeds_give_what_one_process_gives():
+    plant_layers(ROOT, [1, 0.5, 2], train=300)
+    found = []
+    for workers in (0, 2):
+        api.analyse(tasks="pos", probe={"max_epochs": 3}, workers=workers, force=True)
+        found.append(api.results("pos"))
+    assert found[0].equals(found[1])
+
+
+@pytest.mark.parametrize("differ", [True, False])
+def test_a_large_group_of_languages_is_told_apart_only_if_they_differ(differ):
+    random, count = np.random.default_rng(0), 40
+    for number in range(count):
+        letters = [chr(0x4E00 + 3 * number * differ + own) for own in range(3)]
+        texts = ["".join(random.choice(letters if differ else list("abcdefgh"), 200)) for _ in range(10)]
+        table = pd.DataFrame({"sentence": range(10), "text": texts, "id": list("abcdefghij")})
+        vectors = differ * np.eye(count)[number] + 0.02 * random.normal(size=(1, 10, count))
+        plant(ROOT, table, vectors, language=f"language-{number}", unit="sentence")
+    api.analyse(tasks="language", umap_layers="none", seeds=2, workers=0)
+    rows = api.results("language")
+    expected = 1 if differ else value(rows, "chance_f1")
+    assert [value(rows, "f1"), value(rows, "ngram_f1")] == pytest.approx([expected] * 2, abs=0.05)
+    assert "truncated SVD" in api.report().read_text("utf-8")
