@@ -1,8 +1,8 @@
-"""probestore beside NeuroX, minicons and a loop of default probes: XLM-R-base on MasakhaPOS isiXhosa.
+"""probestore beside an expert's script, its own first release and other tools: XLM-R-base on MasakhaPOS isiXhosa.
 
     python benchmarks/compare.py [--repeats 3]
 
-Every time is a whole command's, from start-up to the last byte written. Run it on an idle machine.
+Every time is a whole command's, from start-up to the last byte written. Run it on an idle machine, in a git checkout.
 """
 
 import argparse
@@ -13,7 +13,6 @@ import statistics
 import sys
 import tempfile
 import time
-import timeit
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ import numpy as np
 import pandas as pd
 from measuring import (
     MODEL,
+    REPOSITORY,
     Run,
     command,
     install_peers,
@@ -29,9 +29,11 @@ from measuring import (
     peer,
     print_table,
     read_words,
+    released,
     size_of,
     spread,
     timed,
+    unpack_release,
     write_conll,
     write_lines,
 )
@@ -40,64 +42,71 @@ from probestore import open_store
 from probestore.analysis.methods import control_labels
 
 STUDY = ("--task", "pos", "--data", "masakhapos", "--language", "xho", "--model", MODEL)
-LAYERS, DIM = 12, 768
+FEW = ("extract", "--data", "few", "--model", MODEL)
+HERE, RELEASE = Path(__file__).parent, Path("release")
 Runs = dict[str, list[Run]]
 
 
-def measure(words: pd.DataFrame, repeats: int) -> Runs:
-    """The two sides take turns, so that a change in the machine's speed falls on both."""
-    runs: Runs = defaultdict(list)
+def prepare(words: pd.DataFrame) -> None:
+    unpack_release(RELEASE)
     write_lines(Path("sentences.txt"), words)
+    write_conll(Path("conll"), words)
     write_conll(Path("few/xho"), words[words["sentence"].isin(words.groupby("split")["sentence"].first())])
-    few = ("extract", "--data", "few", "--model", MODEL, "--precision", "fp32", "--store")
-    command(*few, "warm-up")
-    for repeat in range(repeats):
-        for name in ("fp32", "auto"):
-            shutil.rmtree(name, ignore_errors=True)
-            runs[name].append(command("extract", *STUDY, "--precision", name, "--store", name))
-        runs["neurox"].append(peer("neurox", MODEL, "sentences.txt", "neurox.hdf5"))
-        runs["minicons"].append(peer("minicons", MODEL, "sentences.txt", "minicons.npy"))
-        Path("minicons.npy").unlink()
-        runs["start-up"].append(command(*few, f"few-{repeat}"))
-        runs["probes"].append(analyse("auto", "--seeds", 1))
-        command("report", "--store", "auto")
-        runs["rerun"].append(command("run", *STUDY, "--seeds", 1, "--store", "auto"))
-    one_seed = open_store("auto").results("pos")
     control = control_labels(words["text"], words.query("split == 'train'")["pos"], seed=0)
     labels = {"split": words["split"], "accuracy": words["pos"], "control_accuracy": control}
     np.savez("labels.npz", allow_pickle=False, **{name: np.array(list(values)) for name, values in labels.items()})
-    one_seed.to_parquet("one-seed.parquet")
-    # These take minutes and are made of many fits, so they run once.
-    runs["loop"].append(peer("loop", "neurox.hdf5", "labels.npz"))
-    runs["one worker"].append(analyse("fp32", "--workers", 1))
-    runs["two workers"].append(analyse("auto", "--workers", 2))
-    return runs
+    command(*FEW, *anew("warm-up"))
+    released(RELEASE, *FEW, *anew("warm-up"))
 
 
-def analyse(store: str, *arguments: object) -> Run:
+def anew(store: str) -> tuple[str, str]:
+    shutil.rmtree(store, ignore_errors=True)
+    return "--store", store
+
+
+def analysis(store: str, *arguments: object) -> tuple[object, ...]:
     shutil.rmtree(Path(store, "results"), ignore_errors=True)
-    return command("analyse", "--task", "pos", "--store", store, *arguments)
+    return "analyse", "--task", "pos", "--store", store, *arguments
 
 
-def product_rate() -> float:
-    """The most operations a second that float32 matrix products reach here, by either of torch's libraries."""
-    import torch
+def measure_in_turns(runs: Runs) -> None:
+    """Rivals run one after the other, so that a change in the machine's speed falls on both."""
+    runs["start-up"].append(command(*FEW, *anew("few-store")))
+    runs["released start-up"].append(released(RELEASE, *FEW, *anew("few-store")))
+    runs["released extraction"].append(released(RELEASE, "extract", *STUDY, *anew("released")))
+    runs["extraction"].append(command("extract", *STUDY, *anew("ours")))
+    runs["one seed"].append(analyse_and_keep("one seed", "--seeds", 1))
+    runs["rerun"].append(command("analyse", "--task", "pos", "--seeds", 1, "--store", "ours"))
+    runs["expert"].append(timed(sys.executable, HERE / "expert.py", MODEL, "conll", "expert"))
+    runs["ridge"].append(analyse_and_keep("ridge", "--probe", "ridge"))
+    runs["released MLP"].append(released(RELEASE, *analysis("released")))
+    runs["MLP"].append(analyse_and_keep("MLP", "--workers", 2))
+    runs["one worker"].append(command(*analysis("ours", "--workers", 1)))
 
-    states, weights = torch.randn(1024, DIM), torch.randn(4 * DIM, DIM)
-    products = [lambda: states @ weights.T]
-    if torch.backends.mkldnn.is_available():
-        packed = torch.ops.mkldnn._reorder_linear_weight(weights, len(states))
-        products.append(lambda: torch.ops.mkldnn._linear_pointwise(states, packed, None, "none", [], ""))
-    return 2 * len(states) * weights.numel() * 10 / min(min(timeit.repeat(p, number=10, repeat=10)) for p in products)
+
+def analyse_and_keep(name: str, *arguments: object) -> Run:
+    run = command(*analysis("ours", *arguments))
+    open_store("ours").results("pos").to_parquet(f"{name}.parquet")
+    return run
 
 
-def useful_operations() -> float:
-    """In the linear layers and in attention, with no padding."""
-    from transformers import AutoTokenizer
+def measure_once(runs: Runs) -> None:
+    """These take minutes each."""
+    runs["fp32"].append(command("extract", *STUDY, "--precision", "fp32", *anew("fp32")))
+    runs["minicons"].append(peer("minicons", MODEL, "sentences.txt", "minicons.npy"))
+    Path("minicons.npy").unlink()
+    runs["NeuroX"].append(peer("neurox", MODEL, "sentences.txt", "neurox.hdf5"))
+    runs["loop"].append(peer("loop", "neurox.hdf5", "labels.npz"))
+    runs["demo"].append(demo(REPOSITORY))
+    runs["released demo"].append(demo(RELEASE.resolve() / "probestore", f"PYTHONPATH={RELEASE.resolve()}"))
 
-    sentences = Path("sentences.txt").read_text("utf-8").splitlines()
-    lengths = np.array([len(ids) for ids in AutoTokenizer.from_pretrained(MODEL)(sentences)["input_ids"]], float)
-    return LAYERS * float((24 * DIM**2 * lengths + 4 * DIM * lengths**2).sum())
+
+def demo(source: Path, *environment: str) -> Run:
+    """As after a fresh install: nothing is stored, and UMAP has compiled nothing."""
+    folder = Path(tempfile.mkdtemp(dir=".")).resolve()
+    (folder / "cli.py").symlink_to(source / "cli.py")
+    make = ("make", "-C", folder, "-f", source / "Makefile", "--assume-old=.venv/installed", "demo")
+    return timed("env", f"NUMBA_CACHE_DIR={folder}/numba", *environment, *make, f"BIN={Path(sys.executable).parent}")
 
 
 def read_layer() -> None:
@@ -106,63 +115,65 @@ def read_layer() -> None:
     from probestore.store import lazy  # noqa: F401
 
     started = time.perf_counter()
-    store = open_store("auto")
+    store = open_store("ours")
     np.concatenate([store.words(split=split, layer=8).to_numpy()[0] for split in ("train", "dev", "test")])
     print(time.perf_counter() - started)
 
 
-def speeds(runs: Runs, repeats: int) -> Iterator[tuple[str, ...]]:
-    seconds = {name: median_seconds(own) for name, own in runs.items()}
+def in_turn(first: list[Run], second: list[Run]) -> list[Run]:
+    return [Run(one.seconds + other.seconds, 0, "") for one, other in zip(first, second, strict=True)]
 
-    def row(title: str, ours: str, theirs: str, *targets: str) -> tuple[str, ...]:
-        ratio = seconds[theirs] / seconds[ours]
-        return title, spread(runs[ours]), f"{theirs}: {spread(runs[theirs])}", f"{ratio:.2f}×", *targets
 
-    faster, slower = sorted(("neurox", "minicons"), key=seconds.__getitem__)
-    narrow = open_store("auto").catalog()["precision"].iloc[0]
-    yield row("Extraction, fp32", "fp32", faster, "1.7×", "2.2×")
-    yield row(f"Extraction, auto ({narrow})", "auto", faster, "3× with bf16", "4.5×")
-    yield row("The same, beside the slower peer", "auto", slower, "", "")
-    rate, most = useful_operations() / (seconds["fp32"] - seconds["start-up"]), product_rate()
-    rates = f"{rate / 1e9:.0f} GFLOP/s", f"matrix products: {most / 1e9:.0f}"
-    yield "Useful arithmetic after start-up, fp32", *rates, f"{rate / most:.0%}", "75%", "90%"
-    yield row("26 probes", "probes", "loop", "8×", "20×")
-    ours, theirs = seconds["auto"] + seconds["probes"], seconds["neurox"] + seconds["loop"]
-    times = f"{ours:.1f} s", f"neurox and loop: {theirs:.1f} s"
-    yield "Whole study, one seed", *times, f"{theirs / ours:.2f}×", "4.5× with bf16, else 3×", "10×"
-    ours = statistics.median(float(timed(sys.executable, __file__, "--read").output) for _ in range(repeats))
-    theirs = statistics.median(float(peer("read", "neurox.hdf5").output.split()[-1]) for _ in range(repeats))
-    yield "Reading one layer", f"{ours:.2f} s", f"neurox: {theirs:.2f} s", f"{theirs / ours:.1f}×", "5×", "15×"
-    ours, theirs = size_of(Path("auto/vectors")), size_of(Path("neurox.hdf5"))
-    yield "Disk", f"{ours / 1e6:.0f} MB", f"neurox: {theirs / 1e6:.0f} MB", f"{ours / theirs:.0%}", "about half", ""
-    yield row("Two Dask workers, three seeds", "two workers", "one worker", "1.7×", "1.95×")
-    yield "Rerun of a finished study", spread(runs["rerun"]), "", "", "no model loaded", "under 3 s"
-    ours, theirs = (max(run.peak_bytes for run in runs[name]) / 1e9 for name in ("fp32", "start-up"))
-    sizes = f"{ours:.2f} GB", f"three sentences: {theirs:.2f} GB"
-    yield "Peak memory of extraction, fp32", *sizes, f"{ours - theirs:.2f} GB more", "under 1 GB more", ""
+def speeds(runs: Runs) -> Iterator[tuple[str, ...]]:
+    runs["study"] = in_turn(runs["extraction"], runs["one seed"])
+    runs["NeuroX and the loop"] = in_turn(runs["NeuroX"], runs["loop"])
+    precision = open_store("ours").catalog()["precision"].iloc[0]
+    for title, ours, theirs in (
+        ("The whole study, one seed", "study", "NeuroX and the loop"),
+        ("The same", "study", "expert"),
+        (f"Extraction, {precision}", "extraction", "released extraction"),
+        ("The same", "extraction", "minicons"),
+        ("Extraction, fp32", "fp32", "minicons"),
+        ("Start-up", "start-up", "released start-up"),
+        ("MLP probes, three seeds", "MLP", "released MLP"),
+        ("Ridge probes, three seeds", "ridge", "released MLP"),
+        ("MLP probes, two workers", "MLP", "one worker"),
+        ("`make demo`", "demo", "released demo"),
+    ):
+        ratio = median_seconds(runs[theirs]) / median_seconds(runs[ours])
+        yield title, spread(runs[ours]), f"{theirs}: {spread(runs[theirs])}", f"{ratio:.2f}×"
+
+
+def rates_and_sizes(runs: Runs, repeats: int) -> Iterator[tuple[str, ...]]:
+    rates = [json.loads(timed(sys.executable, HERE / "pipeline.py").output) for _ in range(repeats)]
+    ours, plain = (statistics.median(own[name] for own in rates) for name in ("words a second", "with plain files"))
+    yield "Words a second, with a free model", f"{ours:,.0f}", f"plain files: {plain:,.0f}", f"{ours / plain:.0%}"
+    ours = float(timed(sys.executable, __file__, "--read").output)
+    theirs = float(peer("read", "neurox.hdf5").output.split()[-1])
+    yield "Reading one layer", f"{ours:.2f} s", f"NeuroX: {theirs:.1f} s", f"{theirs / ours:.0f}×"
+    ours, theirs = size_of(Path("ours/vectors")), size_of(Path("neurox.hdf5"))
+    yield "Disk", f"{ours / 1e6:.0f} MB", f"NeuroX: {theirs / 1e6:.0f} MB", f"{ours / theirs:.0%}"
+    yield "`analyse` with nothing left to do", spread(runs["rerun"]), "", ""
+    yield "Peak memory of extraction", f"{max(run.peak_bytes for run in runs['extraction']) / 1e9:.2f} GB", "", ""
 
 
 def centred_cosine(layer: int) -> float:
-    sides = [open_store(name).words(split="test", layer=layer).to_numpy()[0] for name in ("fp32", "auto")]
+    sides = [open_store(name).words(split="test", layer=layer).to_numpy()[0] for name in ("fp32", "ours")]
     exact, narrow = (side - side.mean(0) for side in sides)
     return float(((exact * narrow).sum(1) / np.linalg.norm(exact, axis=1) / np.linalg.norm(narrow, axis=1)).mean())
 
 
-def by_layer(results: pd.DataFrame, metric: str, column: str = "value") -> np.ndarray:
-    return results[(results["split"] == "test") & (results["metric"] == metric)][column].to_numpy()
-
-
-def print_fidelity(loop: dict[str, list[float]]) -> None:
-    print(f"\nMean centred cosine of auto with fp32, at the worst layer: {min(map(centred_cosine, range(13))):.5f}\n")
-    one_seed, rows = pd.read_parquet("one-seed.parquet"), []
-    exact, narrow = (open_store(name).results("pos") for name in ("fp32", "auto"))
-    for metric, theirs in loop.items():
-        ours, shift = by_layer(one_seed, metric), abs(by_layer(exact, metric) - by_layer(narrow, metric))
-        figures = [ours.mean(), np.mean(theirs), (ours - theirs).min(), shift.mean(), shift.max()]
-        figures.append(by_layer(exact, metric, "seed_sd").mean())
-        rows.append([metric, *(f"{100 * figure:.2f}" for figure in figures)])
-    header = ["Test, %, over 13 layers", "Ours", "Loop", "Ours − loop, worst layer", "auto from fp32, mean", "largest"]
-    print_table([*header, "Spread over seeds"], rows)
+def print_accuracies(runs: Runs) -> None:
+    results = {name: pd.read_parquet(f"{name}.parquet") for name in ("MLP", "ridge", "one seed")}
+    results["released MLP"] = open_store("released").results("pos")
+    metrics = ("accuracy", "control_accuracy")
+    by_layer = {
+        name: {metric: own["value"][(own["split"] == "test") & (own["metric"] == metric)] for metric in metrics}
+        for name, own in results.items()
+    }
+    by_layer |= {name: json.loads(runs[name][0].output.splitlines()[-1]) for name in ("expert", "loop")}
+    rows = ([metric, *(f"{100 * np.mean(own[metric]):.2f}" for own in by_layer.values())] for metric in metrics)
+    print_table(["Test, %, mean of the layers", *by_layer], rows)
 
 
 def main(repeats: int) -> None:
@@ -170,12 +181,16 @@ def main(repeats: int) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     words = read_words("masakhapos", "xho")
+    runs: Runs = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        runs = measure(words, repeats)
-        print_table(["Measure", "probestore", "Beside", "Result", "Must", "Aim"], list(speeds(runs, repeats)))
-        print_fidelity(json.loads(runs["loop"][0].output.splitlines()[-1]))
-        print(f"\nStart-up and loading the model: {spread(runs['start-up'])}")
+        prepare(words)
+        for _ in range(repeats):
+            measure_in_turns(runs)
+        measure_once(runs)
+        print_table(["Measure", "probestore", "Beside", "Ratio"], [*speeds(runs), *rates_and_sizes(runs, repeats)])
+        print(f"\nMean centred cosine with fp32, at the worst layer: {min(map(centred_cosine, range(13))):.5f}\n")
+        print_accuracies(runs)
 
 
 if __name__ == "__main__":

@@ -8,16 +8,13 @@ are then copied out under 7 and under 70 model names. The copies serve for their
 
 import json
 import os
-import subprocess
 import sys
-import tarfile
 import tempfile
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from measuring import REPOSITORY, command, median_seconds, print_table, read_words, timed
+from measuring import command, median_seconds, print_table, read_words, timed, unpack_release
 from synthetic import random_model
 
 from probestore.store import cell_folders, cells, files, groups, holders
@@ -25,7 +22,6 @@ from probestore.store import root as store_root
 from probestore.store.cells import Cell
 from probestore.store.contents import Contents
 
-RELEASED = "d0537ab"
 MODELS = (7, 70)
 REPORTS = 3
 STUDY = """
@@ -83,13 +79,6 @@ def seconds(sentences):
 
 print(json.dumps([seconds(16_000), seconds(17_000)]))
 """
-
-
-def unpack_release(folder: Path) -> Path:
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=REPOSITORY, capture_output=True, check=True).stdout
-    with tarfile.open(fileobj=BytesIO(archive)) as packed:
-        packed.extractall(folder / "probestore", filter="data")
-    return folder.resolve()
 
 
 def renamed(record: Any, names: dict[str, str]) -> Any:

@@ -4,15 +4,18 @@ import statistics
 import subprocess
 import sys
 import sysconfig
+import tarfile
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
 
 REPOSITORY = Path(__file__).parents[1]
 MODEL = "FacebookAI/xlm-roberta-base"
+RELEASED = "d0537ab"
 PEERS = REPOSITORY / ".venv-peers"
 # On Linux a process inherits its parent's peak memory, so a small one stands between us and the command.
 _LAUNCHER = """
@@ -42,6 +45,18 @@ def timed(*line: object) -> Run:
 
 def command(*arguments: object) -> Run:
     return timed(sys.executable, "-m", "probestore.cli", *arguments)
+
+
+def unpack_release(folder: Path) -> Path:
+    archive = subprocess.run(["git", "archive", RELEASED], cwd=REPOSITORY, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=BytesIO(archive)) as packed:
+        packed.extractall(folder / "probestore", filter="data")
+    return folder.resolve()
+
+
+def released(folder: Path, *arguments: object) -> Run:
+    """A command of the first release, which `unpack_release` has put in `folder`."""
+    return timed("env", f"PYTHONPATH={folder.resolve()}", sys.executable, "-m", "probestore.cli", *arguments)
 
 
 def peer(*arguments: object) -> Run:

@@ -5,6 +5,8 @@
 Tokenising, aligning, pooling and writing are the real ones, on MasakhaNER 2.0 isiXhosa at 13 × 768.
 """
 
+import gc
+import json
 import os
 import tempfile
 import time
@@ -17,9 +19,12 @@ import torch
 from measuring import MODEL, size_of
 
 from probestore import api
-from probestore.extract.models import opening
+from probestore.extract.models import cpu_kernels, opening
 from probestore.extract.models.batching import MOST_TOKENS, Batch, Company
 from probestore.extract.models.placement import Placement
+
+# A virtual machine fills memory that it has just freed ten times faster than other memory. Neither side gets any.
+_SECONDS_TO_SETTLE = 15
 
 
 class FreeNetwork:
@@ -31,6 +36,8 @@ class FreeNetwork:
 
     def __init__(self) -> None:
         self._states = torch.randn(self.depth, MOST_TOKENS["cuda"], self.dim)
+        cpu_kernels.tune_process()
+        time.sleep(_SECONDS_TO_SETTLE)
         self.made = time.perf_counter()
 
     def reaches(self, layer: int) -> bool:
@@ -44,6 +51,7 @@ class FreeNetwork:
 
 
 def plain_writing(folder: Path, size: int) -> float:
+    time.sleep(_SECONDS_TO_SETTLE)
     data, started = os.urandom(8192 * 768 * 2), time.perf_counter()
     for number in range(size // len(data)):
         (folder / str(number)).write_bytes(data)
@@ -51,6 +59,7 @@ def plain_writing(folder: Path, size: int) -> float:
 
 
 def main() -> None:
+    gc.set_threshold(500_000)  # As the command line does.
     networks: list[FreeNetwork] = []
 
     def load(*unused: Any) -> FreeNetwork:
@@ -66,8 +75,8 @@ def main() -> None:
         settings: dict[str, Any] = {"device": "cpu", "precision": "fp32", "twin": False}
         plan = api.extract(store=store, models=[MODEL], data="masakhaner2", languages=["xho"], **settings)
         seconds, words, size = time.perf_counter() - networks[0].made, plan["rows"].sum(), size_of(store)
-        print(f"{words / seconds:,.0f} words a second ({words:,} words, {size / 1e9:.1f} GB, {seconds:.1f} s)")
-        print(f"Writing as many bytes to plain files would allow {words / plain_writing(Path(name), size):,.0f}")
+        times = {"words a second": seconds, "with plain files": plain_writing(Path(name), size)}
+        print(json.dumps({title: round(words / own) for title, own in times.items()}))
 
 
 if __name__ == "__main__":
