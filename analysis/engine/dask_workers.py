@@ -119,7 +119,8 @@ def _submit(client: Any, root: Path, todo: Mapping[str, Pending]) -> dict[Any, s
     """Hands every task to the scheduler. Returns their futures, each with its work's name."""
     by_key: dict[str, list[Any]] = {}
     last_to_share: dict[Hashable, Any] = {}
-    names, divided = {}, _to_divide(todo, sum(client.nthreads().values()))
+    names: dict[Any, str] = {}
+    divided = _to_divide(todo, sum(client.nthreads().values()))
     for place, (key, entry) in enumerate(todo.items()):
         work, earlier = entry.work, [future for need in entry.needs for future in by_key[need]]
         submit = partial(client.submit, _execute, root, work.name, _packed(entry), pure=False, priority=-place)

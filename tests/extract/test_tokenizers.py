@@ -8,7 +8,7 @@ import transformers
 from made import conll, downloadable, value, write
 from pieces import SHAPE, given_ids, trained, under_xlm_r
 from tiny import build, sample_sentences
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import probestore
 from probestore import ProbestoreError, api
@@ -171,3 +171,15 @@ def test_a_conversion_does_not_overrule_the_file_that_it_was_made_from(tmp_path,
         api.extract(models=folder, data=write(tmp_path / "swa.txt", f"{text}\n"))
     assert ids(text) in seen
     assert "that file is used" not in capsys.readouterr().err
+
+
+def test_a_unigram_file_with_other_rules_than_its_class_is_used(tmp_path):
+    under_xlm_r(folder := tmp_path / "lowered", "unigram")
+    own = transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer
+    plain = tuple(own.encode("Serikali Ya").ids)
+    own.normalizer = normalizers.Lowercase()
+    own.save(str(folder / "tokenizer.json"))
+    next(folder.glob("*.model")).unlink()
+    with given_ids() as seen:
+        api.extract(models=folder, data=write(tmp_path / "swa.txt", "Serikali Ya\n"))
+    assert tuple(own.encode("Serikali Ya").ids) in seen and plain not in seen
