@@ -209,12 +209,15 @@ class Probing(WithFolds, WithSamples):
         settings = {"task": dataset.task.identity, "probe": identity}
         cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
         trainer = trainer_of(probe)
+        # Only tasks on all of train can have the same rows, and so the same factorisation.
+        is_whole = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
+        can_share = trainer.seeds_share_work and is_whole
         return Work(
             cells,
-            partial(predict_cells, dataset, partial(trainer, layer=layer, probe=probe), controlled),
+            partial(predict_cells, dataset, trainer, layer, probe, controlled),
             memory=trainer.memory(dataset, self.seeds),
             divisible=not trainer.seeds_share_work,
-            shares=(dataset.group.fingerprint, dataset.task.unit.name, layer) if trainer.seeds_share_work else None,
+            shares=(dataset.group.fingerprint, dataset.task.unit.name, layer) if can_share else None,
         )
 
     def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:

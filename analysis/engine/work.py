@@ -49,7 +49,7 @@ class Work:
     divisible
         Whether its cells take little longer apart than together. Then workers share out the last of such work.
     shares
-        Work with equal keys runs in a row, and in one process unless another is idle, so that a cache can serve it.
+        Work with equal keys runs one after another, and usually in one process, so that a cache can serve it.
     """
 
     cells: tuple[Cell, ...]

@@ -60,7 +60,7 @@ def _require_suited(estimator: Any, task: Task) -> None:
 
 
 def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
-    settings = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    settings = {key.lower().replace("-", "_"): _plain(value) for key, value in table.items()}
     kind = str(settings.pop("kind", "mlp")).lower()
     # Other settings get another name, so that their results never pass for the default's.
     name = settings.pop("name", None) or (f"{kind}-{digest(settings)[:6]}" if settings else kind)
@@ -76,6 +76,13 @@ def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
             suited = "MLPRegressor" if is_numeric else "MLPClassifier"
             raise ProbestoreError(f"The probe's settings do not suit {suited}: {first_line(error)}.") from None
     return probe
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and numbers, and ranges, as what a cell's settings can hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return [_plain(item) for item in value] if isinstance(value, list | range) else value
 
 
 def probe_identity(probe: Probe) -> dict[str, Any]:

@@ -12,8 +12,9 @@ import pandas as pd
 
 from probestore import metrics
 from probestore.analysis.engine.work import Output
-from probestore.analysis.inputs.labelled import Dataset, Trial, by_fold
+from probestore.analysis.inputs.labelled import Dataset, by_fold
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
+from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.estimator_text import written
 from probestore.analysis.supervised.trainer import SCORED, Trainer, check_trial
 from probestore.metrics import Estimate
@@ -35,16 +36,26 @@ class FitNotes(Notes):
 
 
 def predict_cells(
-    dataset: Dataset, trainer: Callable[[Trial], Trainer], controlled: bool, root: Path, cells: Sequence[Cell]
+    dataset: Dataset,
+    trainer: type[Trainer],
+    layer: int,
+    probe: Probe,
+    controlled: bool,
+    root: Path,
+    cells: Sequence[Cell],
 ) -> Iterator[Output]:
     """One cell for each seed: its predictions on dev and test."""
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
     for own, seeds in dataset.for_seeds(by_seed):
-        *earlier, last = own.trials(root)
-        # Each fold is finished before the next is loaded. With the last, each seed's cell is stored at once.
-        finished = [list(_predict(trainer(trial), controlled, seeds)) for trial in earlier]
-        for seed, *fits in zip(seeds, *finished, _predict(trainer(last), controlled, seeds), strict=True):
-            yield joined_fits(by_seed[seed], fits)
+        trials = own.trials(root)
+        if trainer.seeds_share_work or len(trials) == 1:
+            by_trial = (_predict(trainer(trial, layer, probe), controlled, seeds) for trial in trials)
+            for seed, *fits in zip(seeds, *by_trial, strict=True):
+                yield joined_fits(by_seed[seed], fits)
+            continue
+        for seed in seeds:  # Only one fold is held at a time, and each seed is stored before the next begins.
+            of_folds = (next(_predict(trainer(trial, layer, probe), controlled, [seed])) for trial in trials)
+            yield joined_fits(by_seed[seed], of_folds)
 
 
 def joined_fits(cell: Cell, fits: Iterable[tuple[pd.DataFrame, FitNotes]]) -> Output:

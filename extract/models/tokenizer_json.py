@@ -132,9 +132,8 @@ class TokenizerJson:
         return wrapped(self._backend, self._loaded)
 
     def as_transformers(self) -> Any:
-        if _has_tags(
-            self._loaded
-        ):  # The file holds one language's tag, and the loaded tokenizer the one that is meant.
+        # The file holds one language's tag, and the loaded tokenizer the one that is meant.
+        if _has_tags(self._loaded):
             self._tokenizer.backend_tokenizer.post_processor = self._loaded.backend_tokenizer.post_processor
         return self._tokenizer
 

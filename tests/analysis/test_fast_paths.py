@@ -10,6 +10,7 @@ from sklearn.neural_network import MLPClassifier
 
 from probestore import api
 from probestore.analysis.methods import Probe, epochs, train_probe
+from probestore.analysis.supervised.trainer import Trainer
 
 ROOT = Path("features")
 
@@ -53,3 +54,21 @@ def test_a_large_group_of_languages_is_told_apart_only_if_they_differ(differ):
     expected = 1 if differ else value(rows, "chance_f1")
     assert [value(rows, "f1"), value(rows, "ngram_f1")] == pytest.approx([expected] * 2, abs=0.05)
     assert "truncated SVD" in api.report().read_text("utf-8")
+
+
+def test_an_interrupted_cross_validation_keeps_the_seeds_that_it_finished(monkeypatch):
+    plant_layers(ROOT, [1], train=300)
+    fits, fit = [], Trainer.fit
+
+    def counted(*arguments):
+        fits.append(1)
+        if len(fits) == 7:  # The first seed has a task and a control in each of three folds.
+            raise KeyboardInterrupt
+        return fit(*arguments)
+
+    monkeypatch.setattr(Trainer, "fit", counted)
+    settings = {"tasks": "pos", "probe": {"max_epochs": 1}, "folds": 3, "seeds": 2, "workers": 0}
+    with pytest.raises(KeyboardInterrupt):
+        api.analyse(**settings)
+    api.analyse(**settings)
+    assert len(fits) == 7 + 6

@@ -134,7 +134,7 @@ def test_a_layer_that_does_not_fit_is_never_held(monkeypatch):
     tracemalloc.stop()
     assert peak < rows * dim * 4 / 3
     monkeypatch.setattr("probestore.analysis.engine.dask_workers.MEMORY_LIMIT", 560_000_000)
-    with pytest.raises(ProbestoreError, match="--probe ridge needs far less"):
+    with pytest.raises(ProbestoreError, match="--probe ridge needs less"):
         api.analyse(tasks="pos", seeds=1, workers=1)
     api.analyse(tasks="pos", probe="ridge", seeds=1, workers=1, force=True)
 
@@ -152,3 +152,10 @@ def test_what_ridge_cannot_do_is_refused(settings, message):
     plant_tags(ROOT)
     with pytest.raises(ProbestoreError, match=message):
         api.analyse(**{"tasks": "pos", "workers": 0} | settings)
+
+
+def test_penalties_from_numpy_are_the_same_as_a_list():
+    plant_tags(ROOT)
+    for alpha in ([1, 2], np.array([1, 2]), range(1, 3), list(np.arange(1, 3))):
+        api.analyse(tasks="pos", probe={"kind": "ridge", "alpha": alpha}, layers=1, seeds=1, workers=0)
+    assert api.results("pos")["probe"].nunique() == 1
