@@ -69,7 +69,8 @@ def _require_memory(name: str, need: int, limit: int) -> None:
     if need > limit:
         raise ProbestoreError(
             f"{name} needs about {size_in_words(need)} of memory, and a worker has {size_in_words(limit)}. "
-            "Use fewer or larger workers, or extract with --max-train-sentences. In place of an MLP, --probe ridge needs less."
+            "Use fewer or larger workers, or extract with --max-train-sentences. "
+            "In place of an MLP, --probe ridge needs less."
         )
 
 
