@@ -10,6 +10,7 @@ from probestore.studies.languages import resolve_language
 from probestore.studies.models import resolve_model
 
 SPLITS = ("train", "dev", "test")
+SCORED = ("dev", "test")
 SPLIT_SPELLINGS = {
     "train": "train",
     "training": "train",

@@ -23,7 +23,7 @@ from probestore.analysis.supervised.choice import choose_probe, probe_identity
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import FitNotes, joined_fits
 from probestore.analysis.supervised.settings import OfTask, WithFolds, WithSamples
-from probestore.analysis.supervised.trainer import SCORED, Trainer
+from probestore.analysis.supervised.trainer import Trainer
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
@@ -45,6 +45,7 @@ from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part
 from probestore.store.figures import ratios
 from probestore.store.slots import Slot
+from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
 
 _BASELINE = "baseline"  # The probe of layer 0 beside zeros.

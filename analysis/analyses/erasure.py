@@ -15,7 +15,6 @@ from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.supervised.settings import Seeded
-from probestore.analysis.supervised.trainer import SCORED
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
@@ -24,6 +23,7 @@ from probestore.declarations.views import BesideProbe, Intervals, LayerCurves, L
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell, StoredCell
 from probestore.store.notes import LossNotes, Notes
+from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
 
 _LOSSES = ("loss", "erased_loss", "random_loss", "control_loss")

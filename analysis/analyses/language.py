@@ -125,7 +125,7 @@ class LanguageIdentity(Seeded):
         if _LARGE in entry.cell.settings:
             yield (
                 f"The group {entry.slot.own[GROUP.name]} is large, so each seed had one start and no restart, and its "
-                f"character n-grams were reduced to {NGRAM_DIMENSIONS} dimensions by a truncated SVD."
+                f"character n-grams were held to {NGRAM_DIMENSIONS} dimensions by a truncated SVD."
             )
 
     def _choose_groups(self, selection: Selection, present: list[str]) -> tuple[dict[str, list[str]], list[str]]:

@@ -25,7 +25,6 @@ from probestore.analysis.supervised.predictions import (
     predict_from_words,
 )
 from probestore.analysis.supervised.settings import WithFolds, WithSamples
-from probestore.analysis.supervised.trainer import SCORED
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Finding, Metric
@@ -48,6 +47,7 @@ from probestore.store.figures import ratios
 from probestore.store.notes import Notes
 from probestore.store.slots import Slot
 from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
+from probestore.studies.names import SCORED
 from probestore.studies.numbers import is_quantity
 from probestore.studies.registry import Needs
 from probestore.studies.task_metrics import METRICS, TASK_METRICS

@@ -15,11 +15,12 @@ from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.transfer_target import SharedTargets, Target
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
 from probestore.analysis.supervised.settings import OfTask
-from probestore.analysis.supervised.trainer import SCORED, Predictor, Trainer
+from probestore.analysis.supervised.trainer import Predictor, Trainer
 from probestore.declarations import cautions
 from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Metric
@@ -98,10 +99,12 @@ class Transfer(OfTask):
         stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else found
         for datasets in by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
             asked = [dataset for dataset in datasets if dataset.group.key in keys]
+            shared, of_model = SharedTargets.among(datasets), list[Work]()
             for source in (dataset for dataset in asked if len(dataset.groups) == len(SPLITS)):
                 reachable = _with_like_labels(source, datasets)
                 if sum(dataset.group.key in keys for dataset in reachable) > 1:
-                    planned += self._plan_source(selection, source, reachable, asked)
+                    of_model += self._plan_source(selection, source, reachable, asked, shared)
+            planned += sorted(of_model, key=lambda work: work.cells[0].slot.layer or 0)  # Its targets are then at hand.
         if not planned and not selection.failures:
             raise ProbestoreError(
                 f"Transfer needs {task.name} vectors for two languages of one corpus. Extract another."
@@ -109,7 +112,12 @@ class Transfer(OfTask):
         return planned
 
     def _plan_source(
-        self, selection: Selection, source: Dataset, reachable: Sequence[Dataset], asked: Sequence[Dataset]
+        self,
+        selection: Selection,
+        source: Dataset,
+        reachable: Sequence[Dataset],
+        asked: Sequence[Dataset],
+        shared: SharedTargets,
     ) -> Iterator[Work]:
         probe = choose_probe(self.probe, source.task)
         identity, named = probe_identity(probe), {dataset.group.language for dataset in asked}
@@ -127,12 +135,14 @@ class Transfer(OfTask):
             # The same probes scored those, so their rows serve where their vectors are pruned.
             is_alike = earlier and (earlier.cell.settings, earlier.cell.version) == (cell.settings, cell.version)
             carried = dict.fromkeys(kept - named, earlier.cell) if earlier and is_alike else {}
-            yield Work((cell,), partial(own._transfer, source, targets, carried, layer, probe), memory=memory)
+            compute = partial(own._transfer, source, targets, shared, carried, layer, probe)
+            yield Work((cell,), compute, memory=memory + shared.memory)
 
     def _transfer(
         self,
         source: Dataset,
         targets: Sequence[Dataset],
+        shared: SharedTargets,
         carried: Mapping[str, Cell],
         layer: int,
         probe: Probe,
@@ -148,7 +158,7 @@ class Transfer(OfTask):
                 earlier = carried[language].read(root)
                 rows += earlier[earlier["language"] == language].to_dict("records")
             else:
-                rows += _target_rows(root, trainer, predictors, source, target, layer)
+                rows += _target_rows(trainer, predictors, source, shared.target(root, target, layer))
         notes = self.training_notes(source, [trainer.examples["train"]], cells[0].settings["probe"])
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
@@ -160,41 +170,41 @@ def _with_like_labels(source: Dataset, datasets: Sequence[Dataset]) -> list[Data
     return [dataset for dataset in datasets if dataset.task.labels == source.task.labels]
 
 
-def _shifts(root: Path, trainer: Trainer, source: Dataset, target: Dataset, layer: int) -> dict[str, Any]:
+def _shifts(trainer: Trainer, source: Dataset, target: Target) -> dict[str, Any]:
     """By the prefix of its scores, what is added to the target's scaled features. Centring needs the target's train."""
     none = np.float32(0)
     if not trainer.feels_shifts:
         return {"": none}
-    if target.group.language == source.group.language:
+    if target.dataset.group.language == source.group.language:
         return {"": none, "centred_": none}
-    if "train" not in target.groups or (train := target.examples(root, "train")).usable.empty:
+    if target.train_mean is None:
         return {"": none}
-    features = trainer.scaler.apply(train.features(layer))
-    shift = trainer.scaled_mean - features.mean(0, dtype=np.float64)
+    shift = trainer.scaled_mean - (target.train_mean - trainer.scaler.mean) / trainer.scaler.scale
     return {"": none, "centred_": shift.astype(np.float32)}
 
 
 def _target_rows(
-    root: Path, trainer: Trainer, predictors: Sequence[Predictor], source: Dataset, target: Dataset, layer: int
+    trainer: Trainer, predictors: Sequence[Predictor], source: Dataset, target: Target
 ) -> Iterator[dict[str, Any]]:
-    known = set(trainer.examples["train"].table["gold"].unique())
-    shifts = _shifts(root, trainer, source, target, layer)
-    for split in (split for split in SCORED if split in target.groups):
-        examples = target.examples(root, split)
-        if examples.usable.empty:
-            continue
-        features, table = trainer.scaler.apply(examples.features(layer)), examples.table
-        scores = {prefix: trainer.scores(predictors, examples, features + shift) for prefix, shift in shifts.items()}
-        warnings = target.cautions(root, split) + trainer.cautions(scores[""], examples)
-        if unknown := sorted(set(table["gold"].unique()) - known) if target.task.has_classes else []:
+    group, has_classes = target.dataset.group, target.dataset.task.has_classes
+    shifts = _shifts(trainer, source, target)
+    for split, own in target.splits.items():
+        examples, table = own.examples, own.examples.table
+        scores = {}
+        for prefix, shift in shifts.items():
+            features = trainer.scaler.apply(own.features.copy())
+            features += shift
+            scores[prefix] = trainer.scores(predictors, examples, features)
+        warnings = own.cautions + trainer.cautions(scores[""], examples)
+        if unknown := sorted(own.examples.labels - trainer.examples["train"].labels) if has_classes else []:
             warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
-        place = {"language": target.group.language, "split": split, "warning": cautions.encode(warnings)}
-        place |= context.training_facts(target.group)
+        place = {"language": group.language, "split": split, "warning": cautions.encode(warnings)}
+        place |= context.training_facts(group)
         for prefix, estimates in scores.items():
             for name, estimate in estimates.items():
                 yield estimate.row(prefix + name, **place)
-        if target.task.has_classes:
+        if has_classes:
             is_unknown = table["gold"].isin(unknown).to_numpy()
             yield metrics.share(table["sentence"].to_numpy(), is_unknown).row("unknown_label_rate", **place)

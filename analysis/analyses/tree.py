@@ -19,7 +19,6 @@ from probestore.analysis.supervised.choice import probe_identity
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
 from probestore.analysis.supervised.predictions import FitNotes, joined_fits
 from probestore.analysis.supervised.settings import WithFolds
-from probestore.analysis.supervised.trainer import SCORED
 from probestore.analysis.supervised.trees import (
     RANK,
     TreeProbe,
@@ -36,6 +35,7 @@ from probestore.declarations.views import LayerCurves, Summary, Trees
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
 from probestore.studies.baselines import TWIN
+from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
 from probestore.studies.tasks import Task
 

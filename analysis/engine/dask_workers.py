@@ -30,7 +30,7 @@ from probestore.store.root import is_store
 _WORKER_OVERHEAD = 500_000_000
 _SECONDS_TO_WAIT_FOR_WORKERS = 600
 _SECONDS_BETWEEN_CHECKS = 3
-# Importing scikit-learn makes many lasting objects, and collecting among them is a third of its time.
+# Importing scikit-learn makes many lasting objects, which each collection would go through again.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LOCAL_SETTINGS = {
     # Tasks hold no results, so there is nothing to spill, and pausing would only stall the run.
@@ -39,7 +39,7 @@ _LOCAL_SETTINGS = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
-    # At Dask's own intervals, watching the workers takes a tenth of a core from them.
+    # At Dask's own intervals, watching the workers takes time from them on a small machine.
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "5s",
     "distributed.worker.memory.monitor-interval": "500ms",

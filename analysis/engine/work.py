@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from probestore.analysis.engine.leftovers import clear_leftovers
 from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
 from probestore.store.cells import Cell
 from probestore.store.notes import Notes
@@ -49,7 +50,7 @@ class Work:
     divisible
         Whether its cells take little longer apart than together. Then workers share out the last of such work.
     shares
-        Work with equal keys runs one after another, and usually in one process, so that a cache can serve it.
+        Work with equal keys runs one after another, and usually in one process, so that `leftovers` can serve it.
     """
 
     cells: tuple[Cell, ...]
@@ -149,3 +150,4 @@ def run_here(root: Path, todo: Mapping[str, Pending]) -> Iterator[str | None]:
             error.add_note(f"This happened in {entry.work.name}. Finished work is kept.")
             raise
         yield failures[key]
+    clear_leftovers()

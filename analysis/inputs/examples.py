@@ -153,6 +153,10 @@ class Examples:
         return _usable(self.table)
 
     @cached_property
+    def labels(self) -> frozenset[Any]:
+        return frozenset(self.table["gold"].unique())
+
+    @cached_property
     def types(self) -> pd.Series:
         return word_types(self.table)
 

@@ -16,12 +16,13 @@ from probestore.analysis.inputs.labelled import Dataset, by_fold
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.estimator_text import written
-from probestore.analysis.supervised.trainer import SCORED, Trainer, check_trial
+from probestore.analysis.supervised.trainer import Trainer, check_trial
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
 from probestore.store.items import word_types
 from probestore.store.notes import Notes
 from probestore.studies.baselines import CONTROL, Baseline
+from probestore.studies.names import SCORED
 from probestore.studies.scorers import Labels, Scorer
 from probestore.studies.tasks import Task
 

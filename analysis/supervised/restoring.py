@@ -18,7 +18,7 @@ from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
 from probestore.analysis.supervised.choice import name_of, trainer_of
 from probestore.analysis.supervised.predictions import FitNotes
-from probestore.analysis.supervised.trainer import SCORED, Outcome
+from probestore.analysis.supervised.trainer import Outcome
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FOLDS
 from probestore.errors import ProbestoreError, listing, removed_meanwhile
@@ -28,6 +28,7 @@ from probestore.store.best_layer import best_cells
 from probestore.store.cells import StoredCell
 from probestore.store.index import Index, wanted_values
 from probestore.store.reader import usual_pooling
+from probestore.studies.names import SCORED
 from probestore.studies.task_metrics import TASK_METRICS
 from probestore.studies.tasks import Task, as_restriction
 from probestore.studies.units import UNITS

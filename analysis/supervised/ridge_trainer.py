@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from probestore.analysis.engine.leftovers import leftovers
 from probestore.analysis.inputs.labelled import Dataset
-from probestore.analysis.methods.ridge import Factorisation, Ridge, fit_ridges
+from probestore.analysis.methods.ridge import Ridge, fit_ridges
 from probestore.analysis.supervised.trainer import Outcome, Predictor, Trainer
 from probestore.studies.baselines import CONTROL
 from probestore.studies.scorers import Labels
@@ -15,9 +16,6 @@ from probestore.studies.scorers import Labels
 _BYTES_A_SEED = 64  # For each word: its control label, and what is predicted for it.
 _MATRICES = 5  # The Gram matrix, what factorising it takes, and the last factorisation.
 _BLOCKS = 4  # As stored, as read, and beside it the block that holds a head or the end of a span.
-
-# The last one that this process made, by all that determines it. The next task often has the same vectors.
-_kept: dict[tuple[Any, ...], Factorisation] = {}
 
 
 class RidgeTrainer(Trainer):
@@ -65,18 +63,18 @@ class RidgeTrainer(Trainer):
         dev, chosen = self.examples["dev"], []
         for labels, (unfitted, _), fits in zip(labellings, encodings, by_labelling, strict=True):
             score = self._judge(labels)
-            tried = ((unfitted.using(fit), unfitted.labels_for(dev, next(outputs))) for fit in fits)
+            tried = ((unfitted.using(fit, alpha=fit.alpha), unfitted.labels_for(dev, next(outputs))) for fit in fits)
             chosen.append(max(tried, key=lambda pair: score(pair[1])))
         return chosen
 
     def _fit_every_penalty(self, labellings: Sequence[NDArray[Any]]) -> list[list[Ridge]]:
         train, probe = self.examples["train"], self.probe
-        key = (train.address_of_vectors, self.layer, probe.scaling)
+        # The next task often has the same vectors.
+        kept = leftovers("ridge", (train.address_of_vectors, self.layer, probe.scaling))
         self._shared, fits = fit_ridges(
-            train.runs(self.layer), labellings, probe.penalties, probe.scaling, known=_kept.get(key)
+            train.runs(self.layer), labellings, probe.penalties, probe.scaling, known=kept.get("factorisation")
         )
-        _kept.clear()
-        _kept[key], self.scaler = self._shared, self._shared.scaler
+        kept["factorisation"], self.scaler = self._shared, self._shared.scaler
         return fits
 
     def _outputs(self, fits: Sequence[Ridge], split: str) -> list[NDArray[Any]]:

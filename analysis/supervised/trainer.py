@@ -1,7 +1,7 @@
 """Training on one layer of a dataset: the path that every probing task and transfer share."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -13,7 +13,6 @@ from probestore.analysis.inputs.examples import Examples
 from probestore.analysis.inputs.labelled import Dataset, Trial
 from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.controls import control_labels
-from probestore.analysis.methods.ridge import Ridge
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
@@ -22,10 +21,9 @@ from probestore.errors import ProbestoreError, listing
 from probestore.messages import counted
 from probestore.metrics import Estimate
 from probestore.studies.baselines import CONTROL
+from probestore.studies.names import SCORED
 from probestore.studies.scorers import Labels
 from probestore.studies.tasks import Task
-
-SCORED = ("dev", "test")
 
 
 def check_trial(trial: Trial) -> None:
@@ -67,9 +65,10 @@ class Predictor:
     estimator: Any = None  # None where there was one label to learn.
     epochs: int = 0
     converged: bool = True
+    chosen: Mapping[str, float] = field(default_factory=dict)  # Settings that were chosen on dev.
 
-    def using(self, estimator: Any) -> Self:
-        return replace(self, estimator=estimator)
+    def using(self, estimator: Any, **chosen: float) -> Self:
+        return replace(self, estimator=estimator, chosen=chosen)
 
     def predict(self, examples: Examples, features: Features) -> Labels:
         """A label for every example, from the usable ones' scaled features."""
@@ -82,8 +81,7 @@ class Predictor:
     @property
     def course(self) -> dict[str, Any]:
         """How its training went, for a cell's notes."""
-        penalty = {"alpha": self.estimator.alpha} if isinstance(self.estimator, Ridge) else {}
-        return {"epochs": self.epochs, "converged": self.converged, **penalty}
+        return {"epochs": self.epochs, "converged": self.converged, **self.chosen}
 
 
 @dataclass(frozen=True)
@@ -118,7 +116,7 @@ class Trainer:
         for features in self.features.values():
             self.scaler.apply(features)
 
-    @property
+    @cached_property
     def scaled_mean(self) -> NDArray[np.float64]:
         """That of train's features."""
         return self.features["train"].mean(0, dtype=np.float64)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from probestore.declarations import cautions
 from probestore.errors import ProbestoreError
-from probestore.extract.erasure.measuring import SCORED, Measured, Text
+from probestore.extract.erasure.measuring import Measured, Text
 from probestore.extract.erasure.passages import hidden_words, passages_of
 from probestore.extract.labelled_words import LabelledWords
 from probestore.extract.models import identity
@@ -25,7 +25,7 @@ from probestore.store.holders import Weights
 from probestore.store.notes import LossNotes
 from probestore.store.provenance import Blueprint
 from probestore.studies.models import training_facts
-from probestore.studies.names import SPLITS
+from probestore.studies.names import SCORED, SPLITS
 
 # With fewer, held-out states lie further along the erased directions than those of train, and are moved too far.
 _SUBWORDS_A_DIMENSION = 10

@@ -15,8 +15,8 @@ from probestore.extract.models.encoder import Advance
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.language_model import LanguageModel
 from probestore.studies.controls import draw_control
+from probestore.studies.names import SCORED
 
-SCORED = ("dev", "test")
 _TASK = "task"  # The concept that is asked about. Each control is named by its seed.
 _FITTING = 0.05  # Its share of the work, roughly.
 _COPIES_OF_STATES = 3  # A layer's states, their erased copy, and what that has become.

@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, plant_layers, value
+from made import plant, plant_layers, plant_tags, value
 from sklearn.neural_network import MLPClassifier
 
 from probestore import api
+from probestore.analysis.inputs import transfer_target
 from probestore.analysis.methods import Probe, epochs, train_probe
 from probestore.analysis.supervised.trainer import Trainer
+from probestore.store import arrays
 
 ROOT = Path("features")
 
@@ -38,6 +40,20 @@ def test_workers_that_share_out_a_layers_seeds_give_what_one_process_gives():
         api.analyse(tasks="pos", probe={"max_epochs": 3}, workers=workers, force=True)
         found.append(api.results("pos"))
     assert found[0].equals(found[1])
+
+
+def test_transfer_reads_a_target_once_for_all_sources_and_scores_as_if_it_read_it_each_time(monkeypatch):
+    for shift, language in enumerate(("swa", "xho", "ibo")):
+        plant_tags(ROOT, language=language, noise=0.5, shift=shift)
+    reads, read_layer, found = [], arrays.read_layer, []
+    monkeypatch.setattr(arrays, "read_layer", lambda *given: reads.append(1) or read_layer(*given))
+    for room in (0, 10**9):
+        monkeypatch.setattr(transfer_target, "_MOST_BYTES_KEPT", room)
+        reads.clear()
+        api.analyse(tasks="transfer", probe={"max_epochs": 2}, seeds=1, workers=0, force=True)
+        found.append(api.results("transfer"))
+    assert found[0].equals(found[1])
+    assert len(reads) == 2 * 3 * 3 * 2  # Each layer, language and split, as a source and as a target.
 
 
 @pytest.mark.parametrize("differ", [True, False])

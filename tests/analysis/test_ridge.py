@@ -159,3 +159,13 @@ def test_penalties_from_numpy_are_the_same_as_a_list():
     for alpha in ([1, 2], np.array([1, 2]), range(1, 3), list(np.arange(1, 3))):
         api.analyse(tasks="pos", probe={"kind": "ridge", "alpha": alpha}, layers=1, seeds=1, workers=0)
     assert api.results("pos")["probe"].nunique() == 1
+
+
+def test_a_control_that_draws_a_single_label_is_fitted_beside_its_task():
+    for split in SIZES:
+        codes = np.arange(40) % 2
+        table = words_table(["same"] * 40, pos=np.array(["NOUN", "VERB"])[codes])
+        plant(ROOT, table, np.eye(4)[codes][None], split=split)
+    api.analyse(tasks="pos", probe="ridge", workers=0)
+    rows = api.results("pos").query("split == 'test'").set_index("metric")["value"]
+    assert rows["accuracy"] == rows["control_accuracy"] == 1
