@@ -69,6 +69,11 @@ def analysis(store: str, *arguments: object) -> tuple[object, ...]:
     return "analyse", "--task", "pos", "--store", store, *arguments
 
 
+def precision() -> str:
+    """The one that probestore chose for this CPU. The expert's script gets it too."""
+    return str(open_store("ours").catalog()["precision"].iloc[0])
+
+
 def measure_in_turns(runs: Runs) -> None:
     """Rivals run one after the other, so that a change in the machine's speed falls on both."""
     runs["start-up"].append(command(*FEW, *anew("few-store")))
@@ -77,7 +82,7 @@ def measure_in_turns(runs: Runs) -> None:
     runs["extraction"].append(command("extract", *STUDY, *anew("ours")))
     runs["one seed"].append(analyse_and_keep("one seed", "--seeds", 1))
     runs["rerun"].append(command("analyse", "--task", "pos", "--seeds", 1, "--store", "ours"))
-    runs["expert"].append(timed(sys.executable, HERE / "expert.py", MODEL, "conll", "expert"))
+    runs["expert"].append(timed(sys.executable, HERE / "expert.py", MODEL, "conll", "expert", precision()))
     runs["ridge"].append(analyse_and_keep("ridge", "--probe", "ridge"))
     runs["released MLP"].append(released(RELEASE, *analysis("released")))
     runs["MLP"].append(analyse_and_keep("MLP", "--workers", 2))
@@ -92,7 +97,8 @@ def analyse_and_keep(name: str, *arguments: object) -> Run:
 
 def measure_once(runs: Runs) -> None:
     """These take minutes each."""
-    runs["fp32"].append(command("extract", *STUDY, "--precision", "fp32", *anew("fp32")))
+    if precision() != "fp32":
+        runs["fp32"].append(command("extract", *STUDY, "--precision", "fp32", *anew("fp32")))
     runs["minicons"].append(peer("minicons", MODEL, "sentences.txt", "minicons.npy"))
     Path("minicons.npy").unlink()
     runs["NeuroX"].append(peer("neurox", MODEL, "sentences.txt", "neurox.hdf5"))
@@ -127,11 +133,10 @@ def in_turn(first: list[Run], second: list[Run]) -> list[Run]:
 def speeds(runs: Runs) -> Iterator[tuple[str, ...]]:
     runs["study"] = in_turn(runs["extraction"], runs["one seed"])
     runs["NeuroX and the loop"] = in_turn(runs["NeuroX"], runs["loop"])
-    precision = open_store("ours").catalog()["precision"].iloc[0]
     for title, ours, theirs in (
         ("The whole study, one seed", "study", "NeuroX and the loop"),
         ("The same", "study", "expert"),
-        (f"Extraction, {precision}", "extraction", "released extraction"),
+        (f"Extraction, {precision()}", "extraction", "released extraction"),
         ("The same", "extraction", "minicons"),
         ("Extraction, fp32", "fp32", "minicons"),
         ("Start-up", "start-up", "released start-up"),
@@ -140,8 +145,9 @@ def speeds(runs: Runs) -> Iterator[tuple[str, ...]]:
         ("MLP probes, two workers", "MLP", "one worker"),
         ("`make demo`", "demo", "released demo"),
     ):
-        ratio = median_seconds(runs[theirs]) / median_seconds(runs[ours])
-        yield title, spread(runs[ours]), f"{theirs}: {spread(runs[theirs])}", f"{ratio:.2f}×"
+        if runs[ours]:
+            ratio = median_seconds(runs[theirs]) / median_seconds(runs[ours])
+            yield title, spread(runs[ours]), f"{theirs}: {spread(runs[theirs])}", f"{ratio:.2f}×"
 
 
 def rates_and_sizes(runs: Runs, repeats: int) -> Iterator[tuple[str, ...]]:
@@ -189,7 +195,10 @@ def main(repeats: int) -> None:
             measure_in_turns(runs)
         measure_once(runs)
         print_table(["Measure", "probestore", "Beside", "Ratio"], [*speeds(runs), *rates_and_sizes(runs, repeats)])
-        print(f"\nMean centred cosine with fp32, at the worst layer: {min(map(centred_cosine, range(13))):.5f}\n")
+        if runs["fp32"]:
+            print(f"\nMean centred cosine with fp32, at the worst layer: {min(map(centred_cosine, range(13))):.5f}\n")
+        else:
+            print("\nThis CPU has no fast bf16, so every model ran in fp32.\n")
         print_accuracies(runs)
 
 

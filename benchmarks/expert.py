@@ -1,9 +1,10 @@
 """The study of compare.py as a skilled researcher would script it, with nothing of probestore's.
 
-    python benchmarks/expert.py MODEL FOLDER_OF_CONLL_FILES OUT
+    python benchmarks/expert.py MODEL FOLDER_OF_CONLL_FILES OUT [bf16 | fp32]
 
-Batches are sorted by length, the model runs in bf16, each layer is a float16 `.npy` file, and the probes follow
-docs/methods.md under joblib. It prints the test accuracies. It has no intervals, no checks and no resuming.
+Batches are sorted by length, each layer is a float16 `.npy` file, and the probes follow docs/methods.md under joblib.
+The model runs in bf16; give fp32 on a CPU that only emulates that. It prints the test accuracies, and has no intervals,
+no checks and no resuming.
 """
 
 import copy
@@ -34,14 +35,15 @@ def batches(lengths: np.ndarray) -> Iterator[np.ndarray]:
         waiting = waiting[size:]
 
 
-def extract(name: str, sentences: list[list[str]], out: Path) -> int:
+def extract(name: str, sentences: list[list[str]], out: Path, precision: str) -> int:
     """Each word's first subword. Returns the number of layers."""
     import torch
     from transformers import AutoModel, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(name)
     # On a CPU, the fused kernel gains nothing from bf16.
-    model = AutoModel.from_pretrained(name, dtype=torch.bfloat16, add_pooling_layer=False, attn_implementation="eager")
+    dtype, attention = (torch.bfloat16, "eager") if precision == "bf16" else (torch.float32, "sdpa")
+    model = AutoModel.from_pretrained(name, dtype=dtype, add_pooling_layer=False, attn_implementation=attention)
     encoded = tokenizer(sentences, is_split_into_words=True, truncation=True)
     edges = np.cumsum([0, *map(len, sentences)])
     shape, depth = (int(edges[-1]), model.config.hidden_size), model.config.num_hidden_layers + 1
@@ -59,14 +61,19 @@ def extract(name: str, sentences: list[list[str]], out: Path) -> int:
     return depth
 
 
-def probe(file: Path, labels: np.ndarray, edges: list[int]) -> float:
+def probe_layer(file: Path, labellings: list[np.ndarray], edges: list[int]) -> list[float]:
+    gc.disable()  # As in `main`, since this runs in a worker.
+    features = np.load(file).astype(np.float32)
+    features -= features[: edges[0]].mean(0)
+    features /= np.median(features[: edges[0]].std(0))
+    return [probe(features, labels, edges) for labels in labellings]
+
+
+def probe(features: np.ndarray, labels: np.ndarray, edges: list[int]) -> float:
     import sklearn
     from sklearn.neural_network import MLPClassifier
 
     sklearn.set_config(assume_finite=True)
-    features = np.load(file).astype(np.float32)
-    features -= features[: edges[0]].mean(0)
-    features /= np.median(features[: edges[0]].std(0))
     (train, dev, test), (known, on_dev, on_test) = np.split(features, edges), np.split(labels, edges)
     classifier = MLPClassifier(
         (50,),
@@ -87,19 +94,19 @@ def probe(file: Path, labels: np.ndarray, edges: list[int]) -> float:
     return float((classifier.predict(test) == on_test).mean())
 
 
-def main(model: str, data: Path, out: Path) -> None:
+def main(model: str, data: Path, out: Path, precision: str = "bf16") -> None:
     gc.disable()  # It would spend seconds on the libraries' and the tokenizer's objects.
     splits = [read(data / f"{name}.txt") for name in SPLITS]
     sentences = [sentence for split in splits for sentence in split]
     out.mkdir(exist_ok=True)
-    depth = extract(model, [[word for word, _ in sentence] for sentence in sentences], out)
+    depth = extract(model, [[word for word, _ in sentence] for sentence in sentences], out, precision)
     edges = np.cumsum([sum(map(len, split)) for split in splits[:2]]).tolist()
     words, tags = (np.unique(own, return_inverse=True)[1] for own in np.concatenate(sentences).T)
     control = np.random.default_rng(0).choice(tags[: edges[0]], words.max() + 1)[words]
-    fits = [delayed(probe)(out / f"{n}.npy", labels, edges) for labels in (control, tags) for n in range(depth)]
-    scores = Parallel(n_jobs=-1)(fits)
-    print(json.dumps({"accuracy": scores[depth:], "control_accuracy": scores[:depth]}))
+    fits = [delayed(probe_layer)(out / f"{n}.npy", [tags, control], edges) for n in range(depth)]
+    accuracy, control_accuracy = zip(*Parallel(n_jobs=-1)(fits), strict=True)
+    print(json.dumps({"accuracy": accuracy, "control_accuracy": control_accuracy}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]))
+    main(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), *sys.argv[4:])
