@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -40,7 +41,9 @@ class Runs:
     """`folder` is where the study files will be, and so what their paths start from."""
 
     def __init__(self, index: Index, folder: Path) -> None:
-        self._index, self._folder = index, folder
+        self._index = index
+        # Each asks the file system, and a cell of a transfer has vectors of every language.
+        self._seen_from_folder = cache(partial(settings.seen_from, folder, index.path))
         self._groups = {group.fingerprint: group for group in index.groups() if not group.provenance.baseline}
         self._recorded: dict[str, Settings] = {}
         self._own_tasks = own_tasks.in_results(index.path) | own_tasks.read(index.path)
@@ -111,7 +114,7 @@ class Runs:
     def _path(self, recorded: str) -> str:
         if recorded == IN_MEMORY:
             raise ProbestoreError("a model or the data was given in memory")
-        return settings.seen_from(self._folder, self._index.path, recorded)
+        return self._seen_from_folder(recorded)
 
     def _add_vectors(self, run: Run, groups: Sequence[Group]) -> None:
         first, records = groups[0], [self._settings_of(group) for group in groups]
