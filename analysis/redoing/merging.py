@@ -24,7 +24,8 @@ def study_files(index: Index, tasks: Sequence[str], folder: Path) -> dict[str, s
         for run in _across_models(list(runs.of(task))):
             _add(studies, _study(run, labels))
     names = ["study.toml", *(f"study-{number}.toml" for number in range(2, len(studies) + 1))]
-    notes = ["`probestore run --study FILE --store NEW_FOLDER` makes the results of this report again."]
+    # Without --out, the new report could replace this one, and so the files that are still to be run.
+    notes = ["`probestore run --study FILE --store NEW_FOLDER --out NEW_FOLDER-report` makes these results again."]
     if not studies:
         notes = ["No study file can make the results of this report again."]
     if names[1:]:

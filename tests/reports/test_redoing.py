@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pandas as pd
-from made import plant_layers
+from made import plant_layers, said
 from training import run_folder
 
 from probestore import api
@@ -16,14 +16,14 @@ def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     api.extract(**given, max_train_sentences=25, layers="0,2", poolings="mean", precision="fp32")
     api.analyse(tasks="retrieval", pivot="swa", workers=0)
     api.analyse(tasks=["pos", "mdl"], language="swa", layers=2, seeds=2, probe=probe, workers=0)
-    page = api.report(out="paper")
+    page = api.report()
 
     studies = sorted(page.parent.glob("data/*.toml"))
     assert [path.name for path in studies] == ["study-2.toml", "study.toml"]
     for study in studies:
         assert tomllib.loads(study.read_text())["model"]["mine"]["path"].startswith("../")
-        api.extract(study, store="again")
-        api.analyse(study, store="again", workers=0)
+        advice = study.read_text().split("`")[1].replace("FILE", str(study)).replace("NEW_FOLDER", "again")
+        said(*advice.split()[1:], "--workers", 0)
     for task in ("pos", "mdl", "retrieval"):
         pd.testing.assert_frame_equal(api.results(task, store="again"), api.results(task))
 
