@@ -42,7 +42,7 @@ def extract(name: str, sentences: list[list[str]], out: Path, precision: str) ->
 
     tokenizer = AutoTokenizer.from_pretrained(name)
     # On a CPU, the fused kernel gains nothing from bf16.
-    dtype, attention = (torch.bfloat16, "eager") if precision == "bf16" else (torch.float32, "sdpa")
+    dtype, attention = {"bf16": (torch.bfloat16, "eager"), "fp32": (torch.float32, "sdpa")}[precision]
     model = AutoModel.from_pretrained(name, dtype=dtype, add_pooling_layer=False, attn_implementation=attention)
     encoded = tokenizer(sentences, is_split_into_words=True, truncation=True)
     edges = np.cumsum([0, *map(len, sentences)])
@@ -61,19 +61,15 @@ def extract(name: str, sentences: list[list[str]], out: Path, precision: str) ->
     return depth
 
 
-def probe_layer(file: Path, labellings: list[np.ndarray], edges: list[int]) -> list[float]:
+def probe(file: Path, labels: np.ndarray, edges: list[int]) -> float:
     gc.disable()  # As in `main`, since this runs in a worker.
-    features = np.load(file).astype(np.float32)
-    features -= features[: edges[0]].mean(0)
-    features /= np.median(features[: edges[0]].std(0))
-    return [probe(features, labels, edges) for labels in labellings]
-
-
-def probe(features: np.ndarray, labels: np.ndarray, edges: list[int]) -> float:
     import sklearn
     from sklearn.neural_network import MLPClassifier
 
     sklearn.set_config(assume_finite=True)
+    features = np.load(file).astype(np.float32)
+    features -= features[: edges[0]].mean(0)
+    features /= np.median(features[: edges[0]].std(0))
     (train, dev, test), (known, on_dev, on_test) = np.split(features, edges), np.split(labels, edges)
     classifier = MLPClassifier(
         (50,),
@@ -103,9 +99,10 @@ def main(model: str, data: Path, out: Path, precision: str = "bf16") -> None:
     edges = np.cumsum([sum(map(len, split)) for split in splits[:2]]).tolist()
     words, tags = (np.unique(own, return_inverse=True)[1] for own in np.concatenate(sentences).T)
     control = np.random.default_rng(0).choice(tags[: edges[0]], words.max() + 1)[words]
-    fits = [delayed(probe_layer)(out / f"{n}.npy", [tags, control], edges) for n in range(depth)]
-    accuracy, control_accuracy = zip(*Parallel(n_jobs=-1)(fits), strict=True)
-    print(json.dumps({"accuracy": accuracy, "control_accuracy": control_accuracy}))
+    # The controls take longer, so they go first, and no worker is left waiting at the end.
+    fits = [delayed(probe)(out / f"{n}.npy", labels, edges) for labels in (control, tags) for n in range(depth)]
+    scores = Parallel(n_jobs=-1)(fits)
+    print(json.dumps({"accuracy": scores[depth:], "control_accuracy": scores[:depth]}))
 
 
 if __name__ == "__main__":
