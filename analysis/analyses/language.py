@@ -18,7 +18,13 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.sentences import Sentences
 from probestore.analysis.methods.arrays import Features
-from probestore.analysis.methods.kmeans import NGRAM_DIMENSIONS, Clustering, is_large, ngram_features
+from probestore.analysis.methods.kmeans import (
+    MOST_IN_A_SMALL_GROUP,
+    NGRAM_DIMENSIONS,
+    Clustering,
+    is_large,
+    ngram_features,
+)
 from probestore.analysis.methods.neighbours import nearest_other
 from probestore.analysis.methods.projection import project
 from probestore.analysis.methods.scaling import Scaler
@@ -124,7 +130,7 @@ class LanguageIdentity(Seeded):
         yield from super().describe(entry)
         if _LARGE in entry.cell.settings:
             yield (
-                f"The group {entry.slot.own[GROUP.name]} is large, so each seed had one start and no restart, and its "
+                f"In a group of over {MOST_IN_A_SMALL_GROUP} languages, each seed had one start and no restart, and "
                 f"character n-grams were held to {NGRAM_DIMENSIONS} dimensions by a truncated SVD."
             )
 

@@ -99,12 +99,13 @@ class Transfer(OfTask):
         stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else found
         for datasets in by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
             asked = [dataset for dataset in datasets if dataset.group.key in keys]
-            shared, of_model = SharedTargets.among(datasets), list[Work]()
+            shared, of_model = SharedTargets.among(asked), list[Work]()
             for source in (dataset for dataset in asked if len(dataset.groups) == len(SPLITS)):
                 reachable = _with_like_labels(source, datasets)
                 if sum(dataset.group.key in keys for dataset in reachable) > 1:
                     of_model += self._plan_source(selection, source, reachable, asked, shared)
-            planned += sorted(of_model, key=lambda work: work.cells[0].slot.layer or 0)  # Its targets are then at hand.
+            # Layer by layer, since each worker keeps one layer of the targets. `shares` would give all to one worker.
+            planned += sorted(of_model, key=lambda work: work.cells[0].slot.layer or 0)
         if not planned and not selection.failures:
             raise ProbestoreError(
                 f"Transfer needs {task.name} vectors for two languages of one corpus. Extract another."
@@ -136,7 +137,7 @@ class Transfer(OfTask):
             is_alike = earlier and (earlier.cell.settings, earlier.cell.version) == (cell.settings, cell.version)
             carried = dict.fromkeys(kept - named, earlier.cell) if earlier and is_alike else {}
             compute = partial(own._transfer, source, targets, shared, carried, layer, probe)
-            yield Work((cell,), compute, memory=memory + shared.memory)
+            yield Work((cell,), compute, memory=memory, leaves=shared.memory)
 
     def _transfer(
         self,

@@ -21,6 +21,7 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from probestore.analysis.engine.code_digests import is_users
+from probestore.analysis.engine.leftovers import clear_leftovers
 from probestore.analysis.engine.work import Pending, fill
 from probestore.errors import ProbestoreError, first_line
 from probestore.messages import progress, say, size_in_words, warn
@@ -54,7 +55,7 @@ def run(
 ) -> list[str]:
     """Run the work, and return what failed."""
     largest = max((entry.work for entry in todo.values()), key=lambda work: work.memory)
-    need = largest.memory + _WORKER_OVERHEAD
+    need = largest.memory + max(entry.work.leaves for entry in todo.values()) + _WORKER_OVERHEAD
     if scheduler is None:
         memory = min(MEMORY_LIMIT, psutil.virtual_memory().total)
         workers = min(workers or max(1, min(CPU_COUNT, memory // need)), len(todo))
@@ -219,6 +220,8 @@ def _remote(address: str) -> Iterator[Any]:
         ) from None
     with client:
         yield client
+        with suppress(OSError, RuntimeError):  # The work is done, so a scheduler that has just gone is no failure.
+            client.run(clear_leftovers, on_error="ignore")
 
 
 def _sees(root: Path) -> bool:

@@ -9,7 +9,7 @@ _by_use: dict[str, tuple[Hashable, dict[Any, Any]]] = {}
 def leftovers(use: str, subject: Hashable) -> dict[Any, Any]:
     """A dictionary that lasts until this `use` has another `subject`, which names all that the values depend on.
 
-    It may be empty at any time, as in another worker. Threads can share it, so its values must not be changed.
+    It may be empty at any time, as in another worker. Threads can share it, so copy an array before you change it.
     """
     entry = _by_use.get(use)
     if entry is None or entry[0] != subject:

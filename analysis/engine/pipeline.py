@@ -1,6 +1,7 @@
 """`analyse` from start to end: choose the analyses, plan their cells, run what is missing."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -8,6 +9,7 @@ from typing import cast
 import pandas as pd
 
 from probestore.analysis.base import Analysis
+from probestore.analysis.engine.leftovers import clear_leftovers
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.stored_columns import with_columns_declared
 from probestore.analysis.engine.work import Pending, Work, pending, run_here
@@ -210,7 +212,8 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
     import sklearn.cluster  # noqa: F401
 
     failures = []
-    with progress(description, len(todo)) as advance:
+    with progress(description, len(todo)) as advance, ExitStack() as afterwards:
+        afterwards.callback(clear_leftovers)
         for failure in run_here(index.path, todo):
             failures += [failure] if failure else []
             advance(1)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from probestore.analysis.engine.leftovers import clear_leftovers
 from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
 from probestore.store.cells import Cell
 from probestore.store.notes import Notes
@@ -51,6 +50,8 @@ class Work:
         Whether its cells take little longer apart than together. Then workers share out the last of such work.
     shares
         Work with equal keys runs one after another, and usually in one process, so that `leftovers` can serve it.
+    leaves
+        Bytes that it keeps in `leftovers`, where they stay beside later work.
     """
 
     cells: tuple[Cell, ...]
@@ -61,6 +62,7 @@ class Work:
     then: Callable[["Selection"], Iterable["Work"]] | None = None
     divisible: bool = False
     shares: Hashable = None
+    leaves: int = 0
 
     def every_cell(self) -> Iterator[Cell]:
         """Its own, after those of all that it needs."""
@@ -150,4 +152,3 @@ def run_here(root: Path, todo: Mapping[str, Pending]) -> Iterator[str | None]:
             error.add_note(f"This happened in {entry.work.name}. Finished work is kept.")
             raise
         yield failures[key]
-    clear_leftovers()

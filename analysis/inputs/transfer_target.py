@@ -16,7 +16,7 @@ from probestore.analysis.methods.arrays import Features
 from probestore.declarations.cautions import Caution
 from probestore.studies.names import SCORED
 
-_MOST_BYTES_KEPT = 256_000_000  # All of SIB-200 at 768 dimensions.
+_MOST_BYTES_KEPT = 256_000_000  # Enough for SIB-200's dev and test at 768 dimensions.
 
 
 @dataclass(frozen=True)

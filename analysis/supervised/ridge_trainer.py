@@ -14,7 +14,7 @@ from probestore.studies.baselines import CONTROL
 from probestore.studies.scorers import Labels
 
 _BYTES_A_SEED = 64  # For each word: its control label, and what is predicted for it.
-_MATRICES = 5  # The Gram matrix, what factorising it takes, and the last factorisation.
+_MATRICES = 5  # The Gram matrix, and what factorising it takes.
 _BLOCKS = 4  # As stored, as read, and beside it the block that holds a head or the end of a span.
 
 

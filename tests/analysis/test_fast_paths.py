@@ -1,11 +1,13 @@
 """What is done for speed gives what the plain way gives."""
 
+import gc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
-from made import plant, plant_layers, plant_tags, value
+from made import SIZES, plant, plant_layers, plant_tags, value
 from sklearn.neural_network import MLPClassifier
 
 from probestore import api
@@ -13,6 +15,7 @@ from probestore.analysis.inputs import transfer_target
 from probestore.analysis.methods import Probe, epochs, train_probe
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.store import arrays
+from probestore.store.cells import Cell
 
 ROOT = Path("features")
 
@@ -43,17 +46,29 @@ def test_workers_that_share_out_a_layers_seeds_give_what_one_process_gives():
 
 
 def test_transfer_reads_a_target_once_for_all_sources_and_scores_as_if_it_read_it_each_time(monkeypatch):
-    for shift, language in enumerate(("swa", "xho", "ibo")):
+    asked = ["swa", "xho", "ibo"]
+    for shift, language in enumerate(["amh", *asked]):
         plant_tags(ROOT, language=language, noise=0.5, shift=shift)
     reads, read_layer, found = [], arrays.read_layer, []
     monkeypatch.setattr(arrays, "read_layer", lambda *given: reads.append(1) or read_layer(*given))
-    for room in (0, 10**9):
+    room_for_three = 3 * (SIZES["dev"] + SIZES["test"]) * 450
+    for room in (0, room_for_three):
         monkeypatch.setattr(transfer_target, "_MOST_BYTES_KEPT", room)
         reads.clear()
-        api.analyse(tasks="transfer", probe={"max_epochs": 2}, seeds=1, workers=0, force=True)
+        api.analyse(tasks="transfer", languages=asked, probe={"max_epochs": 2}, seeds=1, workers=0, force=True)
         found.append(api.results("transfer"))
     assert found[0].equals(found[1])
     assert len(reads) == 2 * 3 * 3 * 2  # Each layer, language and split, as a source and as a target.
+
+
+def test_an_interrupted_transfer_lets_go_of_its_targets(monkeypatch):
+    for language in ("swa", "xho"):
+        plant_tags(ROOT, language=language)
+    monkeypatch.setattr(Cell, "write", mock.Mock(side_effect=KeyboardInterrupt))
+    with pytest.raises(KeyboardInterrupt):
+        api.analyse(tasks="transfer", probe="ridge", workers=0)
+    gc.collect()
+    assert not [own for own in gc.get_objects() if type(own) is transfer_target.Target]
 
 
 @pytest.mark.parametrize("differ", [True, False])
