@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 
 import pandas as pd
-from made import plant_layers, said
+from made import invoke, plant_layers
 from training import run_folder
 
 from probestore import api
@@ -23,7 +23,7 @@ def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     for study in studies:
         assert tomllib.loads(study.read_text())["model"]["mine"]["path"].startswith("../")
         advice = study.read_text().split("`")[1].replace("FILE", str(study)).replace("NEW_FOLDER", "again")
-        said(*advice.split()[1:], "--workers", 0)
+        invoke(*advice.split()[1:], "--workers", 0)
     for task in ("pos", "mdl", "retrieval"):
         pd.testing.assert_frame_equal(api.results(task, store="again"), api.results(task))
 
