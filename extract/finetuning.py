@@ -27,7 +27,7 @@ from probestore.store.locks import lock
 from probestore.store.notes import TaggerNotes
 from probestore.store.slots import Slot
 from probestore.studies.models import Model, training_facts
-from probestore.studies.names import SPLITS
+from probestore.studies.names import SCORED, SPLITS
 from probestore.studies.study import Study
 
 
@@ -75,7 +75,7 @@ def _check_labels(data: LabelledWords) -> None:
         raise ProbestoreError(
             f"{data.place} train has a single {data.task.name} class, and needs two. Check the labels."
         )
-    for name in ("dev", "test"):
+    for name in SCORED:
         if not classes(name):
             raise ProbestoreError(f"{data.place} {name} has no word with a {data.task.name} label. Label some.")
         if new := sorted(classes(name) - known):
@@ -155,7 +155,7 @@ def _train_and_predict(
         tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
         tagger.save(workspace / "best")
         folder.fill_from(workspace / "best")
-    tables = [tagger.predict(words[name], workspace).assign(split=name) for name in ("dev", "test")]
+    tables = [tagger.predict(words[name], workspace).assign(split=name) for name in SCORED]
     notes = TaggerNotes(
         metric=data.task.metric.key,
         labels=data.fingerprint("test"),

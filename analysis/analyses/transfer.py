@@ -197,7 +197,7 @@ def _target_rows(
             features += shift
             scores[prefix] = trainer.scores(predictors, examples, features)
         warnings = own.cautions + trainer.cautions(scores[""], examples)
-        if unknown := sorted(own.examples.labels - trainer.examples["train"].labels) if has_classes else []:
+        if unknown := sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []:
             warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())

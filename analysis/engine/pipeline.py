@@ -1,7 +1,6 @@
 """`analyse` from start to end: choose the analyses, plan their cells, run what is missing."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import cast
@@ -212,11 +211,13 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
     import sklearn.cluster  # noqa: F401
 
     failures = []
-    with progress(description, len(todo)) as advance, ExitStack() as afterwards:
-        afterwards.callback(clear_leftovers)
-        for failure in run_here(index.path, todo):
-            failures += [failure] if failure else []
-            advance(1)
+    try:
+        with progress(description, len(todo)) as advance:
+            for failure in run_here(index.path, todo):
+                failures += [failure] if failure else []
+                advance(1)
+    finally:
+        clear_leftovers()
     return failures
 
 

@@ -13,6 +13,7 @@ from probestore.analysis.inputs.labelled import memory_of
 from probestore.errors import ProbestoreError, listing
 from probestore.store.groups import Group
 from probestore.store.slots import Slot
+from probestore.studies.names import SCORED
 from probestore.studies.tasks import Task
 from probestore.studies.units import Features
 
@@ -65,7 +66,7 @@ class StoredLayer:
 
     @property
     def scored_splits(self) -> list[str]:
-        return [split for split in ("dev", "test") if split in self.groups] or self.splits
+        return [split for split in SCORED if split in self.groups] or self.splits
 
     @property
     def slot(self) -> Slot:
