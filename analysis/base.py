@@ -214,7 +214,8 @@ class Analysis:
         checks.check_scores(self.name, scores, self.metrics)
         group = layer.group_of(split)
         own = checks.checked_cautions(self.name, self.check(layer, split))
-        warning = cautions.encode([*context.input_cautions(layer.root, group), *own])
+        of_layer = context.layer_cautions(layer.root, group, layer.number)
+        warning = cautions.encode([*context.input_cautions(layer.root, group), *of_layer, *own])
         shared = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
         rows = []
         for metric, score in scores.items():

@@ -10,12 +10,12 @@ import pandas as pd
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine import pipeline as analysing
 from probestore.errors import ProbestoreError, first_line, listing
+from probestore.extract.jobs import Job
 from probestore.extract.pipeline import Extraction, each_job_once
-from probestore.extract.plan import Job
+from probestore.extract.relatives import stored_models
 from probestore.messages import say, warn
 from probestore.store import removal
 from probestore.store.groups import Group, PassKey
-from probestore.store.holders import Holders
 from probestore.studies.opening import open_index
 from probestore.studies.pairs import Pair, first_of_series, model_pairs
 from probestore.studies.schema import CorpusSettings
@@ -69,7 +69,7 @@ class InParts:
         # With no task named, checkpoints are compared.
         if not any(any(analysis.spans_models for analysis in own) if own else has_series for own in named):
             return [], set()
-        known = {model: versions[0] for model, versions in Holders.read(self._root).models.items()} | chosen
+        known = stored_models(self._root) | chosen
         firsts = (model for model in chosen if first_of_series(model, known) == model)
         kept = {job.key for model in firsts for job in by_model[model]}
         return model_pairs(list(chosen), self._extraction.named, known), kept
@@ -113,6 +113,8 @@ class InParts:
     def run(self, force: bool) -> None:
         """A part that fails keeps its vectors, and the analysis of the whole study that follows says why."""
         extraction = self._extraction
+        extraction.recheck()
+        self._arrange()
         for part in self._parts:
             if not self._was_extracted(part):
                 extraction.check(extraction.plan(part.jobs))

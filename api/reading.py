@@ -11,8 +11,9 @@ from probestore.analysis.comparison import questions
 from probestore.api.calls import folder
 from probestore.api.inline import Page
 from probestore.keyword_types import Layers, Location, Names
-from probestore.messages import quietly, warn
+from probestore.messages import quietly
 from probestore.spellings import as_list, parse_layers, singular_or_plural
+from probestore.store.contents import warn_of_outdated
 from probestore.studies.display import names_in
 from probestore.studies.opening import open_index
 
@@ -182,7 +183,5 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
         A row for each model × corpus × language × split × unit × pooling.
     """
     with quietly(quiet):
-        index = open_index(store)
-        for warning in index.contents.warnings_of_misreadings(index.groups()):
-            warn(warning)
+        warn_of_outdated(open_index(store).groups())
         return open_store(store).catalog()

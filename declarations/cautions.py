@@ -80,7 +80,21 @@ NO_LANGUAGE_TAG = CautionKind("no_language_tag", "the model has no tag for this 
 TOLD_THE_LANGUAGE = CautionKind(
     "told_the_language", "a tag in its input tells this model each text's language", weight="serious"
 )
-MISREAD = CautionKind("misread", "an earlier release {how}, so run `probestore extract` again", weight="serious")
+EARLIER_EXTRACTION = CautionKind(
+    "earlier_extraction",
+    "its vectors are from an earlier version of extraction, and may be wrong until `probestore extract` is repeated",
+    weight="serious",
+)
+HUGE_ROWS = CautionKind(
+    "huge_rows",
+    "the model gives a few items huge vectors, which hold most of this layer's variance",
+    per_layer=True,
+)
+ONE_DIRECTION = CautionKind(
+    "one_direction",
+    "the model puts most of this layer's variance in one direction, which then decides distances",
+    per_layer=True,
+)
 OVER_LIMIT = CautionKind("over_limit", "{share:.0%} of texts are over the model's length limit")
 TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored also occur in train")
 LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
@@ -161,8 +175,8 @@ COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
     DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
-    SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, MISREAD, DOCUMENTS_CUT,
-    CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS,
+    SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
+    CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
 )  # fmt: skip
 
 

@@ -1,6 +1,5 @@
 """Giving names to the weights, text and labels of a command, and saying beforehand what that sets aside."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -21,6 +20,7 @@ from probestore.store.holders import Holders, SplitName, Text, Weights
 from probestore.store.items import About
 from probestore.store.provenance import IMPORTED, IN_MEMORY
 from probestore.store.shelves import Search
+from probestore.studies.models import SERVICE
 from probestore.studies.names import SPLITS
 
 _ABSENT = ""  # In place of the hash of a split that a corpus lacks.
@@ -119,15 +119,13 @@ class Claim:
     def _origin(self, weights: Weights) -> str:
         if weights.revision == IMPORTED:
             return f"imported, with {weights.options}"
-        is_service = weights.revision == weights.source
-        return weights.source if is_service else f"{self._location(weights)} at {weights.revision[:8]}"
+        if weights.source.startswith(SERVICE):
+            server = weights.also_known_as or weights.revision
+            return f"{weights.source} on server {server.removeprefix(weights.source).lstrip('@') or 'unknown'}"
+        return f"{self._location(weights)} at {weights.revision[:8]}"
 
     def _of_text(self, contents: Contents, after: Holders) -> Iterator[Change]:
         lost = [g for g in self._on_corpora(contents) if not after.holds_text(g.items.name, g.unit, g.text_hash)]
-        spaced = {(split.items.name, split.spaced_hash) for split in self.splits if split.unit == "word"}
-        respaced = {
-            group.corpus for group in lost if not group.checked and (group.items.name, group.text_hash) in spaced
-        }
         sizes = {(split.items.name, split.unit): len(split.table) for split in self.splits}
         for corpus in dict.fromkeys(group.corpus for group in lost):
             own, places = [group for group in lost if group.corpus == corpus], {}
@@ -136,12 +134,8 @@ class Claim:
                 if rows is not None:
                     places[place] = f"{place} ({rows:,} {group.unit}s; before, {group.rows:,})"
                 places.setdefault(place, place)
-            if corpus in respaced:
-                what = f"An earlier release ran the words of {corpus} apart, and not as they are written, in"
-                yield Change(f"{what} {listing(places, 6)}", "", own)
-            else:
-                what = f"The corpus {corpus} now has other text in {listing(places.values(), 6)}"
-                yield Change(what, "--corpus NEW_NAME", own)
+            what = f"The corpus {corpus} now has other text in {listing(places.values(), 6)}"
+            yield Change(what, "--corpus NEW_NAME", own)
 
     def _of_tests(self, contents: Contents, after: Holders) -> Iterator[Change]:
         """For text that has no vectors."""
@@ -229,18 +223,3 @@ def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:
             scores.setdefault(entry.cell.task, []).append(entry)
     shown = (entry for own in scores.values() for entry in shown_cells(own))
     return sum(not gone.isdisjoint(entry.cell.inputs) for entry in shown)
-
-
-def warn_of_guessed_labels(root: Path, splits: Iterable[Split]) -> None:
-    """Format 1 took spare columns for tasks. The store cannot tell those from labels that a user chose."""
-    found: dict[tuple[str, str], None] = {}
-    for split in (split for split in splits if split.unit == "word" and not split.settings.tasks):
-        with suppress(DamageError):  # Nothing is stored yet.
-            old = split.items.about(root)
-            gone = (name for name in ("pos", "ner") if name in old.fingerprints and name not in split.table)
-            found |= {} if old.data else dict.fromkeys((split.corpus, name) for name in gone)
-    for corpus, name in found:
-        warn(
-            f"The store has '{name}' labels for {corpus} that its files are no longer read to hold. If an earlier "
-            f"release took a spare column for them, run `probestore remove --corpus {shlex.quote(corpus)}`."
-        )

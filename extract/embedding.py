@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,13 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.extract import blocks
+from probestore.extract import blocks, relatives, samples
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
-from probestore.extract.models.encoder import Encoder, StartOver, Wanted
-from probestore.extract.plan import Planner, Subject
+from probestore.extract.jobs import Subject
+from probestore.extract.models import precision
+from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.plan import Planner
+from probestore.extract.samples import SAMPLED_SENTENCES, Sample
 from probestore.messages import progress, warn
 from probestore.spellings import as_list, plain
 from probestore.store import lazy, settings
@@ -26,6 +31,8 @@ from probestore.store.reader import usual_pooling
 from probestore.studies.models import Model, is_path, resolve_model
 from probestore.studies.study import Study
 from probestore.studies.units import POOLINGS
+
+_FEW_TEXTS = 4  # As a multiple of the size of a sample.
 
 
 def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
@@ -43,11 +50,16 @@ def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
         table = table.assign(text=word_types(table))
     language, layers = next(iter(study.languages), ""), subject.layers(study)
     tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
-    pooling, encoder = usual_pooling(subject.poolings(unit, study)), subject.load(layers[-1])
+    pooling = usual_pooling(subject.poolings(unit, study), subject.blueprint.decoder)
+    wanted = Wanted([pooling], layers, "float32")
+    encoder = subject.load(layers[-1], precision.starting_precision(study.precision))
+    # For a few texts, fp32 is quicker than checking another type.
+    if study.precision == "auto" and table["sentence"].nunique() > _FEW_TEXTS * SAMPLED_SENTENCES[unit]:
+        _narrow(subject, encoder, Sample.of(table, unit, tokens), wanted, root)
     encoder.turn_to(table, unit, tokens)
-    values, empty = _run(subject, encoder, table, unit, Wanted([pooling], layers, "float32"))
+    values, empty = _run(subject, encoder, table, unit, wanted)
     about = {"model": model.name, "language": language, "pooling": pooling}
-    return lazy.labelled(_as_stored(values, model.name), unit, layers, table.assign(empty=empty), about)
+    return lazy.labelled(_as_stored(values, unit, model.name), unit, layers, table.assign(empty=empty), about)
 
 
 def _as_table(texts: Any) -> tuple[str, pd.DataFrame]:
@@ -112,34 +124,37 @@ def _source_of(name: str, contents: Contents, root: Path) -> str:
     return name if source in ("", name) else f"{name}={source}"
 
 
+def _narrow(subject: Subject, encoder: Encoder, sample: Sample, wanted: Wanted, root: Path) -> None:
+    """Change the encoder to the precision that `auto` means for these texts."""
+    candidates = encoder.narrow_precisions()
+    if candidates is None or subject.weights is None:
+        return
+    reason = relatives.fp32_reason(subject.name, relatives.stored_models(root) | {subject.name: subject.weights})
+    run_sample = partial(samples.matrices, encoder, [sample], replace(wanted, is_trial=True))
+    chosen = precision.choose(subject.name, candidates, encoder.run_in, {"these texts": run_sample}, reason)
+    encoder.run_in(*chosen.values())
+
+
 def _run(
     subject: Subject, encoder: Encoder, table: pd.DataFrame, unit: str, wanted: Wanted
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """The vectors, shape (layer, row, dim), and which rows gave no token."""
     values, empty = np.empty((len(wanted.layers), len(table), encoder.dim), np.float32), np.zeros(len(table), bool)
     step = subject.block_rows(unit)
-    waiting = [slice(start, min(start + step, len(table))) for start in range(0, len(table), step)]
-    with progress(f"Embedding with {subject.name}", len(waiting)) as advance:
-        while waiting:
-            rows = waiting[0]
+    spans = [slice(start, min(start + step, len(table))) for start in range(0, len(table), step)]
+    with progress(f"Embedding with {subject.name}", len(spans)) as advance:
+        for rows in spans:
             prepared = encoder.prepare(blocks.block_of(table, unit, rows))
-            empty[rows][prepared.empty] = True
-            try:
-                for encoded in encoder.encode([prepared], wanted, advance):
-                    values[[wanted.layers.index(layer) for layer in encoded.layers], rows] = encoded.fetch()[0]
-            except StartOver as request:
-                before_the_next = request.first
-            else:
-                before_the_next, waiting = None, waiting[1:]
-            if before_the_next:  # Only now, since an error holds on to the memory of all that it interrupted.
-                before_the_next()
+            (vectors,) = samples.run_blocks(encoder, [prepared], [rows.stop - rows.start], wanted, advance)
+            values[:, rows], empty[rows] = vectors.values[0], ~vectors.has_token
     return values, empty
 
 
-def _as_stored(values: NDArray[np.float32], model: str) -> NDArray[np.float32]:
-    """Rounded to float16 where they fit, as those that a probe was fitted on."""
+def _as_stored(values: NDArray[np.float32], unit: str, model: str) -> NDArray[np.float32]:
+    """Round words to float16 where they fit, like those that a probe was fitted on."""
     if not np.isfinite(values).all():
         raise ProbestoreError(f"{model} gave inf or NaN. Check its weights.")
-    for layer in values if np.abs(values).max() <= np.finfo(np.float16).max else ():
-        layer[:] = layer.astype(np.float16)
+    if unit == "word" and np.abs(values).max() <= np.finfo(np.float16).max:
+        for layer in values:
+            layer[:] = layer.astype(np.float16)
     return values

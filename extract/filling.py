@@ -8,8 +8,8 @@ from pathlib import Path
 
 from probestore.errors import ProbestoreError
 from probestore.extract import blocks
+from probestore.extract.jobs import Job
 from probestore.extract.models.encoder import Advance, Encoder, StartOver
-from probestore.extract.plan import Job
 from probestore.messages import say
 from probestore.store import groups
 from probestore.store.writer import GroupWriter, NotFiniteError

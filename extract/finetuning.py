@@ -9,11 +9,13 @@ from typing import Any
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
+from probestore.extract import relatives
 from probestore.extract.claims import announce
 from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.labelled_words import LabelledWords, word_tasks_in
 from probestore.extract.model_folders import ModelFolder
-from probestore.extract.models import checkpoints, identity, origins
+from probestore.extract.models import checkpoints, freeing, identity
+from probestore.extract.models.source import Source
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
 from probestore.messages import say, warn
@@ -38,15 +40,14 @@ def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
     failures, datasets = list(unavailable.values()), list(map(_checked, word_tasks_in(splits)))
     if not datasets and not failures:
         raise ProbestoreError("Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them.")
-    for model in study.chosen_models():
+    for model, weights, fp32_because in relatives.identify(study.chosen_models(), root, failures):
         try:
             if model.is_service:
                 raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
-            model = origins.completed(model, root)
-            weights = identity.weights_in_use(model, root)
+            source = Source(model, weights.revision, study, fp32_because=fp32_because)
             tokenizing = Tokenizing(model, weights.revision)
             for data in datasets:
-                _run(model, weights, tokenizing, data, study, tuning, root, out)
+                _run(source, weights, tokenizing, data, tuning, root, out)
         except ProbestoreError as error:
             failures.append(str(error))
     return failures
@@ -93,29 +94,26 @@ def _slot(model: Model, data: LabelledWords, seed: int, runs: list[StoredCell]) 
     return slot if is_there else slot.at(seed=seed)
 
 
-def _stored_tokens(runs: list[StoredCell], slot: Slot, settings: Mapping[str, Any]) -> Tokens | None:
-    """Those of the last run that had these settings."""
+def _last_run(runs: list[StoredCell], slot: Slot, settings: Mapping[str, Any]) -> StoredCell | None:
+    """Find the last run that had these settings."""
     same = [run for run in runs if run.slot.digest == slot.digest and settings.items() <= run.cell.settings.items()]
-    return Tokens(**max(same, key=lambda run: run.written).cell.settings.get("tokens", {})) if same else None
+    return max(same, key=lambda run: run.written, default=None)
 
 
 def _run(
-    model: Model,
-    weights: Weights,
-    tokenizing: Tokenizing,
-    data: LabelledWords,
-    study: Study,
-    tuning: Tuning,
-    root: Path,
-    out: Path,
+    source: Source, weights: Weights, tokenizing: Tokenizing, data: LabelledWords, tuning: Tuning, root: Path, out: Path
 ) -> None:
-    task, test = data.task, data.splits["test"]
+    model, study, task, test = source.model, source.study, data.task, data.splits["test"]
     runs = Contents(root).stored(tuning.fits.task, tuning.fits.name, skip_damaged=True)
     settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
-    settings |= identity.as_settings(model, weights) | {"data": [data.fingerprint(name) for name in SPLITS]}
+    settings |= identity.as_settings(weights) | {"data": [data.fingerprint(name) for name in SPLITS]}
     slot = _slot(model, data, study.seed, runs)
-    tokens = tokenizing.tokens_or_stored(data.texts(), test.language, _stored_tokens(runs, slot, settings))
-    cell = tuning.fits.cell(slot, settings=settings | tokens.as_identity())
+    last = _last_run(runs, slot, settings)
+    if last and not tokenizing.can_load():  # Finished work stays finished where the model is out of reach.
+        cell = last.cell
+    else:
+        settings |= tokenizing.tokens_for(data.texts(), test.language).as_identity()
+        cell = tuning.fits.cell(slot, settings=settings | ({"subword": "last"} if tokenizing.is_causal else {}))
     claim = data.claim(root, model.name, weights)
     announce(root, claim.changes())
     name = "-".join(map(files.slug, (model.name, test.corpus, task.name, *task.place.values(), test.language)))
@@ -124,8 +122,9 @@ def _run(
         folder = ModelFolder.of(cell, out / name, runs)
         if not (folder.bring_back() and cell.is_done(root)):
             predictions, notes = _train_and_predict(
-                model, weights.revision, tokenizing, tokens, data, study, tuning, folder
+                source, tokenizing, Tokens.from_identity(cell.settings), data, tuning, folder
             )
+            freeing.free_networks()
             upgrade.prepare(root)
             cell.write(root, {cell.part: predictions}, notes)
             shutil.rmtree(folder.workspace, ignore_errors=True)
@@ -136,21 +135,16 @@ def _run(
 
 
 def _train_and_predict(
-    model: Model,
-    revision: str,
-    tokenizing: Tokenizing,
-    tokens: Tokens,
-    data: LabelledWords,
-    study: Study,
-    tuning: Tuning,
-    folder: ModelFolder,
+    source: Source, tokenizing: Tokenizing, tokens: Tokens, data: LabelledWords, tuning: Tuning, folder: ModelFolder
 ) -> tuple[pd.DataFrame, TaggerNotes]:
     from probestore.extract.models.tagger import Tagger
 
+    model, revision = source.model, source.revision
     test, workspace, trained = data.splits["test"], folder.workspace, folder.bring_back()
     words = {name: data.words(name) for name in SPLITS}
     gold, saved = words["train"]["gold"], folder.path if trained else None
-    tagger = Tagger(model, revision, tokenizing, tokens, gold, data.task, study, tuning, saved)
+    tagger = Tagger(source, tokenizing, tokens, gold, data.task, tuning, saved)
+    tagger.choose_precision(words["train"])
     if not trained:
         tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
         tagger.save(workspace / "best")

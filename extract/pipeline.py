@@ -1,7 +1,7 @@
 """An extraction from start to end."""
 
-import gc
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -9,11 +9,14 @@ import pandas as pd
 
 from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, is_out_of_memory, listing, raise_failures
-from probestore.extract import filling
-from probestore.extract.claims import Change, Claim, announce, warn_of_guessed_labels, write_items
+from probestore.extract import filling, job_precisions, rechecking
+from probestore.extract.claims import Change, Claim, announce, write_items
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
+from probestore.extract.jobs import Job, Subject, last_layer, pending_bytes
+from probestore.extract.models import freeing
 from probestore.extract.models.encoder import Advance, Encoder
-from probestore.extract.plan import Job, Planner, Subject, last_layer, pending_bytes
+from probestore.extract.models.precision import starting_precision
+from probestore.extract.plan import Planner
 from probestore.extract.runs import warn_of_other_runs
 from probestore.messages import progress, say, size_in_words, warn
 from probestore.store import groups, own_tasks, settings, upgrade
@@ -40,6 +43,8 @@ def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
 
 
 def carry_out(extraction: "Extraction", dry_run: bool = False) -> pd.DataFrame:
+    if not dry_run:
+        extraction.recheck()
     root, plan = extraction.root, extraction.plan(extraction.jobs)
     if dry_run:
         extraction.announce()
@@ -85,7 +90,7 @@ class Extraction:
                 by_model[model.name] = list(planner.jobs(model, offset))
             except ProbestoreError as error:
                 failures[model.name] = str(error)
-        extraction = cls(study, root, splits, unavailable, by_model)
+        extraction = cls(study, root, splits, unavailable, job_precisions.with_fp32_reasons(by_model, root))
         extraction._models = {model.name: model for model in models}
         for name, failure in failures.items():
             extraction._fail(name, failure)
@@ -98,7 +103,7 @@ class Extraction:
     def with_memory(self, plan: pd.DataFrame) -> pd.DataFrame:
         """With the device, the memory and the temporary disk of each model that has work to do."""
         found = {}
-        for name in plan["model"][plan["state"] == "to do"].unique():
+        for name in plan["model"][plan["state"] != "stored"].unique():
             jobs = [job for job in self.jobs if job.subject.name == name]
             try:
                 if footprint := _footprint(jobs, self.root):
@@ -125,6 +130,13 @@ class Extraction:
         whole = whole.join(plan.drop(columns=_PLAN_COLUMNS).convert_dtypes())
         return whole.astype(dict.fromkeys(("layers", "rows", "bytes", *_MEMORY_COLUMNS[1:]), "Int64"))
 
+    def recheck(self) -> None:
+        """Check the stored vectors that are in doubt. A model that cannot be checked fails, and keeps what it has."""
+        for name, jobs in _by_subject(self.jobs).items():
+            with self._going_on_past(name):
+                rechecking.recheck(jobs, self.root)
+        self.jobs = [job for job in self.jobs if job.subject.name not in self.failures]
+
     def check(self, plan: pd.DataFrame) -> None:
         """Refuse at once a plan that the device or the disk would stop later."""
         if self.study.device != "auto" and (plan["state"] == "to do").any():
@@ -142,7 +154,6 @@ class Extraction:
         changes = [*claim.changes(), *self._changes_of_method()]
         announce(self.root, changes)
         warn_of_other_runs(self.root, models)
-        warn_of_guessed_labels(self.root, claim.splits)
         return changes
 
     def _changes_of_method(self) -> Iterator[Change]:
@@ -158,28 +169,34 @@ class Extraction:
                 places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
                 yield Change(f"{model} now has other vectors for {places}", "another name", lost)
                 continue
-            if lost := [rival for own, rival in pairs if rival.tokens != own.tokens]:
-                yield Change(f"An earlier release gave {model} tokens that it was not trained with", "", lost)
-            if lost := [rival for own, rival in pairs if rival.tokens == own.tokens]:
+            if lost := [rival for _, rival in pairs if rival.is_outdated]:
+                what = (
+                    f"{model} has vectors from an earlier version of extraction, and any that are wrong are made again"
+                )
+                yield Change(what, "", lost)
+            if lost := [rival for _, rival in pairs if not rival.is_outdated]:
                 before = listing(group.provenance.precision for group in lost)
-                what = f"{model} is now taken at another precision ({self.study.precision}; before, {before})"
+                what = f"{model} is now taken at another precision ({jobs[0].precision}; before, {before})"
                 yield Change(what, "--model NEW_NAME=MODEL", lost)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        for name in dict.fromkeys(job.subject.name for job in jobs):
-            own = [job for job in jobs if job.subject.name == name]
-            efforts = [filling.effort(job, job.writers(self.root)) for job in own]
-            try:
-                self._run_subject(own, efforts)
-            except ProbestoreError as error:
-                self._fail(name, str(error))
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                self.failures[name] = f"{name} ran out of memory. Close other programs, or set a lower --max-memory."
-            if any(efforts):
-                gc.collect()  # Hooks tie a network in cycles, which would keep it beside the next one.
+        for name, of_subject in _by_subject(jobs).items():
+            with self._going_on_past(name):
+                self._run_subject(of_subject)
+        freeing.free_networks()
         _warn_of_tokens(jobs, self.root)
+
+    @contextmanager
+    def _going_on_past(self, name: str) -> Iterator[None]:
+        """Note a model's failure, so that the others still run."""
+        try:
+            yield
+        except ProbestoreError as error:
+            self._fail(name, str(error))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            self.failures[name] = f"{name} ran out of memory. Close other programs, or set a lower --max-memory."
 
     def _fail(self, name: str, reason: str) -> None:
         if name in self._models and self._models[name].is_deleted:
@@ -193,18 +210,27 @@ class Extraction:
         failures = [*self._unavailable.values(), *self.failures.values()]
         raise_failures(failures, "These are missing; all else is stored:")
 
-    def _run_subject(self, jobs: list[Job], efforts: list[int]) -> None:
-        subject = jobs[0].subject
-        if not any(efforts):
+    def _run_subject(self, jobs: list[Job]) -> None:
+        efforts = [filling.effort(job, job.writers(self.root)) for job in jobs]
+        unfinished = [job for job, effort in zip(jobs, efforts, strict=True) if effort]
+        if not unfinished:
             for job in jobs:
                 self._run_job(job, None, lambda amount: None)
             return
-        encoder = subject.load(last_layer(jobs, self.root))
+        subject = jobs[0].subject
+        encoder = subject.load(last_layer(jobs, self.root), starting_precision(self.study.precision))
+        precisions = job_precisions.choose_precisions(encoder, unfinished, self.root)
         measured = _measured(subject, encoder)
         doing = "Importing" if subject.blueprint.architecture == IMPORTED else "Extracting"
+        # First the unit whose precision is loaded, since another takes a new load.
+        units = list(dict.fromkeys(job.split.unit for job in jobs))
+        units.sort(key=lambda unit: precisions.get(unit) != encoder.machine.precision)
         with progress(f"{doing} {subject.name}", sum(efforts)) as advance:
-            for job in jobs:
-                self._run_job(replace(job, subject=measured), encoder, advance)
+            for unit in units:
+                if unit in precisions:
+                    encoder.run_in(precisions[unit])
+                for job in (job for job in jobs if job.split.unit == unit):
+                    self._run_job(replace(job, subject=measured), encoder, advance)
 
     def _run_job(self, job: Job, encoder: Encoder | None, advance: Advance) -> None:
         root = self.root
@@ -213,7 +239,8 @@ class Extraction:
             # Planned again under the lock, as another process may have done the work meanwhile.
             writers = job.writers(root)
             if any(writer.missing() for writer in writers):
-                writers = filling.fill(job, root, encoder or job.subject.load(last_layer([job], root)), advance)
+                encoder = encoder or job.subject.load(last_layer([job], root), starting_precision(job.precision))
+                writers = filling.fill(job, root, encoder, advance)
             # Only now, so that a model that cannot run sets nothing aside.
             self.claim(job)
             if any(job.recorded_as in writer.group.settings for writer in writers):
@@ -244,9 +271,18 @@ def each_job_once(by_model: Iterable[Sequence[Job]]) -> list[Job]:
     return list({(job.key, *job.poolings): job for jobs in by_model for job in jobs}.values())
 
 
+def _by_subject(jobs: Sequence[Job]) -> dict[str, list[Job]]:
+    gathered: dict[str, list[Job]] = {}
+    for job in jobs:
+        gathered.setdefault(job.subject.name, []).append(job)
+    return gathered
+
+
 def _describe(job: Job, root: Path) -> tuple[object, ...]:
     writers = job.writers(root)
-    state = "to do" if any(writer.missing() for writer in writers) else "stored"
+    state = "stored"
+    if any(writer.missing() for writer in writers):
+        state = "to check" if job.doubtful_groups(root) else "to do"
     size = pending_bytes(writers) if job.subject.blueprint.dim else None
     return *astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
 
@@ -255,7 +291,8 @@ def _footprint(jobs: Sequence[Job], root: Path) -> tuple[object, ...] | None:
     estimate = jobs[0].subject.footprint
     begun = [[writer.group for writer in job.writers(root)] for job in jobs]
     block_bytes = max(sum(len(group.layers) * group.shard_bytes(0) for group in own) for own in begun)
-    footprint = estimate(last_layer(jobs, root), block_bytes) if estimate else None
+    precision = "fp32" if any(job.fp32_because for job in jobs) else jobs[0].precision
+    footprint = estimate(last_layer(jobs, root), precision, block_bytes) if estimate else None
     return astuple(footprint) if footprint else None
 
 

@@ -113,7 +113,10 @@ def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
         if series := holders.lineage(group.model).series:
             steps = [holders.lineage(own).step for own in holders.members(series)]
             return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
-        name, revision = display_name(group.model), group.identity["revision"].removeprefix("openai:")[:12]
+        name, revision = (
+            display_name(group.model),
+            group.identity["revision"].removeprefix("openai:").partition("@")[0][:12],
+        )
         source = group.provenance.blueprint.source.partition("@")[0]
         return f"{name} ({source}, revision {revision})" if source and source != name else f"{name} ({revision})"
 

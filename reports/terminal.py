@@ -124,7 +124,7 @@ def show_the_rest(store: Reader, form: str) -> None:
             print("\nSet aside:")
             show_sizes(set_aside)
         say(
-            f"{size_in_words(set_aside['bytes'].sum())} is set aside. Unless it was misread, repeating the command "
+            f"{size_in_words(set_aside['bytes'].sum())} is set aside. Unless it was wrong, repeating the command "
             "that made it brings it back. `probestore prune` deletes all of it."
         )
 

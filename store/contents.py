@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from probestore.declarations.cautions import MIXED_WEIGHTS, SOURCE_SET_ASIDE, in_words
+from probestore.declarations.cautions import EARLIER_EXTRACTION, MIXED_WEIGHTS, SOURCE_SET_ASIDE, in_words
 from probestore.errors import listing
-from probestore.messages import warn_once
+from probestore.messages import warn, warn_once
 from probestore.store import cell_folders, cells, groups, items
 from probestore.store.cells import OWN_SETTINGS, StoredCell
 from probestore.store.groups import Group, GroupKey
 from probestore.store.holders import Holders, SplitName, Weights
-from probestore.store.misreadings import Misreadings
 from probestore.store.provenance import BILSTM_NAME
 from probestore.store.shelves import EVERYWHERE, LEVELS, Search
 from probestore.store.slots import Slot
@@ -37,8 +36,7 @@ class Contents:
         self._searched: set[tuple[str, ...]] = set()
         self._mixed: dict[str, bool] = {}
         self._cells: dict[Path, list[StoredCell]] = {}
-        self._unchecked: dict[str, Group] = {}  # By fingerprint.
-        self._misreadings = Misreadings(root, lambda model: self.published(Search({"model": [model]})))
+        self._outdated: set[str] = set()  # Fingerprints.
 
     @cached_property
     def holders(self) -> Holders:
@@ -76,7 +74,7 @@ class Contents:
             newest = {group.key: group.fingerprint for group in found if self.is_held(group)}
             self._fingerprints.shown.update(newest.values())
             self._fingerprints.set_aside.update({group.fingerprint for group in found} - set(newest.values()))
-            self._unchecked.update({group.fingerprint: group for group in found if not group.checked})
+            self._outdated.update(group.fingerprint for group in found if group.is_outdated)
             self._note_undecided([group for group in found if self.is_held(group)])
         return self._on_shelf[place]
 
@@ -91,13 +89,6 @@ class Contents:
                 f"{self.root} does not say which version of {group.model} on {group.corpus} is meant, and shows the "
                 "last that was extracted. Repeat the `extract` that you mean."
             )
-
-    def warnings_of_misreadings(self, found: Iterable[Group]) -> list[str]:
-        places: dict[tuple[str, str, str], list[str]] = {}
-        for group in found:
-            if cautions := self._misreadings.of(group):
-                places.setdefault((group.model, group.corpus, in_words(cautions)), []).append(group.language)
-        return [f"{model} on {corpus} {listing(own, 8)}: {words}." for (model, corpus, words), own in places.items()]
 
     def is_mixed(self, model: str) -> bool:
         """Whether a name stands for several sets of weights, as format 1 allowed."""
@@ -153,8 +144,8 @@ class Contents:
 
     def _in_context(self, entry: StoredCell) -> StoredCell:
         found = [MIXED_WEIGHTS.of()] if entry.slot.model and self.is_mixed(entry.slot.model) else []
-        for fingerprint in sorted(entry.cell.fingerprints & self._unchecked.keys()):
-            found += [caution for caution in self._misreadings.of(self._unchecked[fingerprint]) if caution not in found]
+        if not self._outdated.isdisjoint(entry.cell.fingerprints):
+            found.append(EARLIER_EXTRACTION.of())
         # A cell that reads no vector can quote results that are not among its inputs, as fine-tuning quotes probes.
         if not entry.cell.fingerprints:
             quoted = cells.ADDRESS.findall(json.dumps(entry.cell.settings))
@@ -203,6 +194,12 @@ class Contents:
         self.published(Search(wanted | {"model": sorted(baselines)}))
         for group in found:
             self._read_labels(group.corpus, group.language)
+
+
+def warn_of_outdated(found: Iterable[Group]) -> None:
+    """Give one warning for all the groups that an earlier version of extraction made."""
+    if models := [group.model for group in found if group.is_outdated]:
+        warn(f"{listing(models, 6)}: {in_words([EARLIER_EXTRACTION.of()])}.")
 
 
 def shown_cells(current: Iterable[StoredCell]) -> list[StoredCell]:

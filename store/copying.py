@@ -127,7 +127,7 @@ def _refuse_clashes(
     fingerprints = {group.key: group.fingerprint for group in theirs.groups()}
     for group in chosen:
         if fingerprints.get(group.key, group.fingerprint) != group.fingerprint:
-            refuse(f"{group.describe()} at another precision")
+            refuse(f"{group.describe()} at another precision, or from another version of extraction")
 
 
 def _give_names(ours: Contents, target: Path, tables: Sequence[Items], models: dict[str, set[Weights]]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from probestore.store.cells import MIXED, Cell, Part, StoredCell
+from probestore.store.slots import Slot
 
 FOLD_LAYERS = "fold_layers"  # The column that gives each fold's layer.
 
@@ -34,6 +35,13 @@ def mixed_cell(chosen: Sequence[StoredCell]) -> Cell:
     inputs = dict.fromkeys(name for entry in chosen for name in (entry.cell.address, *entry.cell.inputs))
     slot = first.slot.without("layer").at(**{FOLD_LAYERS: layers})
     return Part(first.task, MIXED, first.version).cell(slot, list(inputs))
+
+
+def layers_in(slot: Slot) -> list[int]:
+    """List the layers that a cell's scores come from: its own, or those that its folds chose."""
+    if slot.layer is not None:
+        return [slot.layer]
+    return sorted({int(layer) for layer in str(slot.own[FOLD_LAYERS]).split(",")})
 
 
 def standing_for(chosen: Sequence[StoredCell]) -> StoredCell | None:

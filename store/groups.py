@@ -20,6 +20,8 @@ from probestore.store.shelves import EVERYWHERE, Search, shelf
 METADATA = "zarr.json"
 UNFINISHED = "unfinished.json"
 CHUNK_ROWS = 256
+# Raise it whenever the same model and text would give other vectors. Stored ones are then checked again.
+EXTRACTION_VERSION = 2
 # By their path from a group's folder: all of its files but those that describe it.
 is_data_file = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json").fullmatch
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
@@ -50,7 +52,11 @@ class Tokens:
     file: str = ""  # The checkpoint's own tokenizer file, which gave them.
     tag: str = ""  # The language tag.
     is_other_language: bool = False  # Whether the model has no tag for the text's language.
-    is_unpadded: bool = False  # For an architecture that reads its padding, and that format 1 padded.
+
+    @classmethod
+    def from_identity(cls, identity: Mapping[str, Any]) -> "Tokens":
+        stored = identity.get("tokens", {})
+        return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
 
     def as_identity(self) -> dict[str, Any]:
         """Empty if they do not differ, so that such vectors have the fingerprint that they always had."""
@@ -84,8 +90,8 @@ class Group:
     # The names of the study files that made it, each with the text hash that it gives for each split.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
-    # Whether its text ran as written, and its tokens were checked against the checkpoint's own. Format 1 did neither.
-    checked: bool = True
+    extraction: int = EXTRACTION_VERSION  # The last version that made it, or found it right.
+    matches_fp32: bool = False  # Whether it was made in fp32, or a sample of it agreed with fp32.
 
     def __post_init__(self) -> None:
         if isinstance(self.provenance, Mapping):  # As it is stored.
@@ -109,7 +115,12 @@ class Group:
 
     @property
     def tokens(self) -> Tokens:
-        return Tokens(**self.identity.get("tokens", {}))
+        return Tokens.from_identity(self.identity)
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier version of extraction made it, and nothing has checked it since."""
+        return self.extraction < EXTRACTION_VERSION and self.provenance.blueprint.is_versioned
 
     @property
     def known_layers(self) -> list[int]:
@@ -182,7 +193,7 @@ def write_group(path: Path, group: Group, format_version: int) -> None:
 
 
 def read_group(path: Path) -> Group:
-    attributes: dict[str, Any] = {"checked": False} | files.read_zarr_attributes(path)
+    attributes: dict[str, Any] = {"extraction": 1} | files.read_zarr_attributes(path)
     return Group(**{entry.name: attributes[entry.name] for entry in fields(Group) if entry.name in attributes})
 
 

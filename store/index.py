@@ -80,6 +80,10 @@ class Index:
             return self.narrow(contents.groups(self._search(where)), vars, where)
         return self.narrow(contents.groups(), vars, where)  # So that the error lists all that there is.
 
+    def decoders(self) -> set[str]:
+        """Return the names of the causal models."""
+        return {group.model for group in self.groups() if group.provenance.blueprint.decoder}
+
     def cells(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredCell]:
         """The cell that each slot shows. With `near`, some that it rules out may be left unread."""
         search = self._search(near or {})

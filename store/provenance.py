@@ -26,6 +26,11 @@ class Blueprint:
     card_languages: list[str] = field(default_factory=list)
     fine_tuned: bool = False  # Whether it was saved with a classifier on top, and so has learnt from labels.
 
+    @property
+    def is_versioned(self) -> bool:
+        """Whether its vectors can change with the version of extraction. Imported ones and the BiLSTM's cannot."""
+        return self.architecture not in (IMPORTED, "bilstm")
+
 
 @dataclass(frozen=True)
 class Training:

@@ -9,11 +9,11 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.messages import warn
 from probestore.spellings import as_list, respelt, singular_or_plural
 from probestore.store import cell_folders, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
 from probestore.store.cells import MIXED, SAMPLED, SCORES, StoredCell
+from probestore.store.contents import warn_of_outdated
 from probestore.store.groups import Group, GroupKey, shared_layers
 from probestore.store.index import Index, Where, wanted_values
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _POOLINGS = ("first", "last", "mean")
+_DECODER_POOLINGS = ("last", "mean", "first")
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -36,9 +37,10 @@ def _query(method: Callable[Concatenate["Reader", P], R]) -> Callable[Concatenat
     return run
 
 
-def usual_pooling(stored: Sequence[str]) -> str:
-    """The one that a query takes if it names none."""
-    return next(name for name in (*_POOLINGS, *stored) if name in stored)
+def usual_pooling(stored: Sequence[str], is_decoder: bool = False) -> str:
+    """Return the pooling that a query takes if it names none. Only a decoder's last subword has seen the rest."""
+    preferred = _DECODER_POOLINGS if is_decoder else _POOLINGS
+    return next(name for name in (*preferred, *stored) if name in stored)
 
 
 class Reader:
@@ -184,7 +186,7 @@ class Reader:
         chosen = self._index.resolve("layer", asked[0], shared)
         for group in found:
             lazy.require_layers(self.path, group, [chosen])
-        self._warn_of_misreadings(found)
+        warn_of_outdated(found)
         return lazy.data_frame(self.path, chosen, list(zip(found, self._rows(found, labels), strict=True)))
 
     @singular_or_plural
@@ -304,7 +306,7 @@ class Reader:
         passes = {group.pass_key: group for group in self._index.groups() if not group.provenance.baseline}
         if not passes:
             raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore extract`.")
-        self._warn_of_misreadings(passes.values())
+        warn_of_outdated(passes.values())
         rows, texts = [], {}
         for key, group in passes.items():
             rows += figures.rows(declaration.name, asdict(key), figures.ratios(group.counts))
@@ -313,10 +315,6 @@ class Reader:
             place = {"corpus": items.corpus, "language": items.language, "split": items.split, "unit": items.unit}
             rows += figures.rows(declaration.name, place, items.about(self.path).figures)
         return results.tidy(pd.DataFrame(rows), declaration)
-
-    def _warn_of_misreadings(self, found: Iterable[Group]) -> None:
-        for warning in self._index.contents.warnings_of_misreadings(found):
-            warn(warning)
 
     def _one(self, kind: str, found: list[Group]) -> list[Group]:
         if kind == "model":
@@ -329,7 +327,7 @@ class Reader:
         return found
 
     def _pooled(self, found: list[Group], pooling: str | None) -> list[Group]:
-        default = usual_pooling([group.pooling for group in found])
+        default = usual_pooling([group.pooling for group in found], found[0].provenance.blueprint.decoder)
         return self._index.narrow(found, vars, {"pooling": as_list(pooling) or default})
 
     def _rows(self, found: Iterable[Group], labels: dict[str, Any]) -> list[pd.DataFrame]:
@@ -353,5 +351,5 @@ class Reader:
         asked = [self._index.resolve("layer", number, group.known_layers) for number in wanted_values("layer", layer)]
         layers = asked or sorted(group.layers) or group.pruned
         lazy.require_layers(self.path, group, layers)
-        self._warn_of_misreadings([group])
+        warn_of_outdated([group])
         return lazy.data_array(self.path, group, layers, *self._rows([group], labels))

@@ -15,7 +15,6 @@ from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
 from probestore.store.index import Index
 from probestore.store.items import Items
-from probestore.store.shelves import Search
 
 DAMAGED = "damaged"  # The folder that `verify` moves files to.
 _is_refuge = re.compile(r"\d{14}").fullmatch  # The time at which it did.
@@ -57,7 +56,8 @@ def find(index: Index) -> SetAside:
     stored, published = cell_folders.readable(root), contents.published()
     hidden = [group for group in published if not (contents.shows(group) or group.fingerprint in contents.undecided)]
     hidden = baselines.with_their_own(hidden, published)
-    hidden += [group for group in groups.begun(root) if not group.published and not contents.is_held(group)]
+    unfinished = [group for group in groups.begun(root) if not group.published]
+    hidden += [group for group in unfinished if group.is_outdated or not contents.is_held(group)]
     reasons = {group.fingerprint: _reason_for_group(contents, group) for group in hidden}
     doubtful, gone = _doubtful(contents) | contents.undecided, set(reasons)
     current = [entry for entry in contents.current(stored) if gone.isdisjoint(entry.cell.inputs)]
@@ -113,14 +113,13 @@ def _is_broken(root: Path, table: Items) -> bool:
 
 def _reason_for_group(contents: Contents, group: Group) -> str:
     if not contents.holders.holds_text(group.items.name, group.unit, group.text_hash):
-        return f"{'misread or other' if contents.warnings_of_misreadings([group]) else 'other'} text ({group.split})"
+        return f"other text ({group.split})"
     if not contents.holders.holds_model(group.model, group.weights):
         return f"other weights ({group.weights.revision[:8]})"
     if contents.shows(group):
         return "baseline of other weights"
-    rivals = contents.groups(Search({"model": [group.model], "corpus": [group.corpus], "language": [group.language]}))
-    if any(rival.key == group.key and rival.tokens != group.tokens for rival in rivals):
-        return "tokens that the model was not trained with"
+    if group.is_outdated:
+        return "an earlier version of extraction"
     return f"other precision ({group.provenance.precision or group.dtype})"
 
 

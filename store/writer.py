@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from probestore.errors import DamageError
 from probestore.store import files, groups
-from probestore.store.groups import METADATA, UNFINISHED, Group
+from probestore.store.groups import EXTRACTION_VERSION, METADATA, UNFINISHED, Group
 from probestore.store.provenance import Machine, Training
 from probestore.store.root import FORMAT
 from probestore.store.shards import all_finite, write_shard
@@ -36,7 +36,7 @@ class GroupWriter:
     """
 
     def __init__(self, root: Path, group: Group, layers: Sequence[int]) -> None:
-        """Of `group`, only its `settings` and whether it is `temporary` or `checked` can change one that is stored."""
+        """Of `group`, only `settings`, `temporary` and `extraction` can change one that is stored."""
         self.root, self.folder = root, group.path(root)
         self.stored = next(iter(groups.readable([self.folder])), None)
         kept = self.stored.layers if self.stored else []
@@ -48,7 +48,7 @@ class GroupWriter:
             settings=old.settings | group.settings if added else old.settings,
             # Vectors that were asked for to keep are never discarded.
             temporary=group.temporary and (old.temporary or not kept),
-            checked=old.checked or group.checked,
+            extraction=_version_of_both(old, group),
         )
         self._marked: set[int] = set()
         plan = next(iter(groups.readable([self.folder], UNFINISHED)), None)
@@ -81,7 +81,7 @@ class GroupWriter:
         )
 
     def later_rivals(self) -> list[Group]:
-        """The same weights on the same text, at another precision or in other tokens. The last published is shown."""
+        """The same weights on the same text, by another version or precision. The last published is shown."""
         own = self.group
         return [
             other
@@ -164,6 +164,24 @@ class GroupWriter:
         with suppress(DamageError):
             return files.read_json(self._mark_path(block))
         return None
+
+
+def _version_of_both(stored: Group, copied: Group) -> int:
+    """Return the version that vouches for every layer of two copies of a group, once they are joined."""
+    layers = {*stored.known_layers, *copied.known_layers}
+    whole = [group.extraction for group in (stored, copied) if layers <= set(group.known_layers)]
+    return max(whole, default=min(stored.extraction, copied.extraction))
+
+
+def confirm(root: Path, group: Group, is_decoder: bool, matches_fp32: bool) -> None:
+    """Record that today's extraction gives a group's vectors too. The caller holds its lock."""
+    folder = group.path(root)
+    if groups.readable([folder]) != [group]:  # Another process has changed it since it was checked.
+        return
+    (folder / UNFINISHED).unlink(missing_ok=True)  # Layers that were on their way were not checked.
+    provenance = replace(group.provenance, blueprint=replace(group.provenance.blueprint, decoder=is_decoder))
+    confirmed = replace(group, provenance=provenance, extraction=EXTRACTION_VERSION, matches_fp32=matches_fp32)
+    groups.write_group(folder / METADATA, confirmed, FORMAT)
 
 
 def prune(root: Path, group: Group) -> None:

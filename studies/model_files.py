@@ -29,13 +29,19 @@ def read_settings(path: Path) -> dict[str, Any]:
     return {}
 
 
-def weight_files(folder: Path) -> list[Path]:
-    """With the index and the shards that it lists, whether those are there or not."""
+def weight_sets(folder: Path) -> list[list[Path]]:
+    """List each set of weights in a folder: one file, or an index and the shards that it names, there or not."""
     known = ADAPTER_WEIGHTS if (folder / ADAPTER_CONFIG).is_file() else _WEIGHTS
-    names = [name for name in known if (folder / name).is_file()][:1]
-    if names and names[0].endswith(".json"):
-        names += sorted(set(read_settings(folder / names[0]).get("weight_map", {}).values()))
-    return [folder / name for name in names]
+    sets = []
+    for file in (folder / name for name in known if (folder / name).is_file()):
+        shards = read_settings(file).get("weight_map", {}).values() if file.suffix == ".json" else ()
+        sets.append([file, *(folder / name for name in sorted(set(shards)))])
+    return sets
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """List the set of weights that transformers or peft would load."""
+    return next(iter(weight_sets(folder)), [])
 
 
 def tokenizer_files(folder: Path) -> list[Path]:

@@ -30,12 +30,16 @@ def first_of_series(model: str, known: Mapping[str, Weights]) -> str:
     return min(members, key=lambda name: (known[name].lineage.step, name), default="")
 
 
+def base_of(model: str, known: Mapping[str, Weights]) -> str:
+    """Return the known model that `model` was trained from, or "" if there is none."""
+    base = known[model].lineage.base or known_base(known[model].source)
+    if not base or base in known:
+        return base
+    return next((name for name, weights in known.items() if base in _spellings(weights)), "")
+
+
 def _relatives(model: str, known: Mapping[str, Weights]) -> Iterator[str]:
-    if first := first_of_series(model, known):
-        yield first
-    if base := known[model].lineage.base or known_base(known[model].source):
-        found = [name for name, weights in known.items() if base in _spellings(weights)]
-        yield from [base] if base in known else found[:1]
+    return filter(None, (first_of_series(model, known), base_of(model, known)))
 
 
 def _spellings(weights: Weights) -> tuple[str, ...]:

@@ -44,6 +44,7 @@ from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part
 from probestore.store.figures import ratios
+from probestore.store.fold_layers import layers_in
 from probestore.store.slots import Slot
 from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
@@ -205,7 +206,8 @@ class Conditional(OfTask, WithFolds, WithSamples):
             scored = [table[table["split"] == split] for table in tables]
             estimates[split] = _estimates(scored)
             absent = sorted({label for table in scored for label in table["gold"][table["bits"].isna()]})
-            found = [*dataset.cautions(root, split), *warnings, *([_LEFT_OUT.of(labels=absent)] if absent else [])]
+            found = [*dataset.cautions(root, split, layers_in(cells[0].slot)), *warnings]
+            found += [_LEFT_OUT.of(labels=absent)] if absent else []
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
             parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(found)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)

@@ -62,7 +62,7 @@ class Erasure(Seeded):
     are in nats for each subword, and do not compare between tokenizers.
     """
 
-    name, title, position = "erasure", "Erasure", 54
+    name, title, version, fit_version, position = "erasure", "Erasure", 2, 2, 54
     command, fit_part = "erase", "losses"
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, LAYER)

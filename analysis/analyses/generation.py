@@ -27,12 +27,18 @@ from probestore.store.notes import SampleNotes
 from probestore.store.text import commonest_first
 from probestore.studies.corpora import BUILT_IN_PROMPTS
 from probestore.studies.languages import variety
+from probestore.studies.models import SERVICE
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Lower, Setting, Text
 
 _UNIDENTIFIED = CautionKind(
     "unidentified",
     "the language of {share:.0%} of continuations could not be identified, so the other shares say little",
+    weight="serious",
+)
+_EARLIER_SAMPLES = CautionKind(
+    "earlier_samples",
+    "its text was sampled by an earlier version, and may be wrong until `probestore generate` is repeated",
     weight="serious",
 )
 _MOST_UNIDENTIFIED = 0.5
@@ -54,7 +60,7 @@ class Generation(Analysis):
         Literal["cld2", "geezswitch"], Lower, Setting("cld2, or geezswitch after `pip install geezswitch`.")
     ] = "cld2"
 
-    name, title, version, fit_version, position = "generation", "Generation", 3, 1, 75
+    name, title, version, fit_version, position = "generation", "Generation", 4, 2, 75
     command, fit_part = "generate", "samples"
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)
@@ -67,7 +73,7 @@ class Generation(Analysis):
         Metric("category_same_language", "In the prompt's language", share=True),
         Metric("written_in", "Share", share=True),
     )
-    cautions = (_UNIDENTIFIED,)
+    cautions = (_UNIDENTIFIED, _EARLIER_SAMPLES)
     views = (
         LanguageShares(),
         Summary("Scores"),
@@ -125,8 +131,11 @@ class Generation(Analysis):
             rows.append(estimate.row("written_in", identified=other))
         notes = prompts[0].stored(root).notes_as(SampleNotes)
         scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
-        if unknown.mean() >= _MOST_UNIDENTIFIED:
-            scores = scores.assign(warning=cautions.encode([_UNIDENTIFIED.of(share=unknown.mean())]))
+        warnings = [_UNIDENTIFIED.of(share=unknown.mean())] if unknown.mean() >= _MOST_UNIDENTIFIED else []
+        if prompts[0].version < self.fit_version:
+            warnings.append(_EARLIER_SAMPLES.of())
+        if warnings:
+            scores = scores.assign(warning=cautions.encode(warnings))
         notes = replace(notes, labels=files.digest_frame(table[["id", "prompt"]].drop_duplicates()))
         yield self.output(cells[0], scores, notes, generations=table, **resamples.tables({"": shares}))
 
@@ -140,6 +149,8 @@ class Generation(Analysis):
     def describe(self, entry: StoredCell) -> Iterator[str]:
         sampling = entry.notes_as(SampleNotes).sampling
         template = "in its chat template" if sampling["chat"] else "with no chat template"
+        if sampling["source"].startswith(SERVICE) and not sampling["chat"]:
+            template = "as plain text, to which the service may have applied a chat template, as Ollama does"
         yield (
             f"Each prompt was continued {sampling['samples']} times, for up to {sampling['max_new_tokens']} tokens, "
             f"{template}, and languages were identified by {entry.cell.settings['identifier']}."

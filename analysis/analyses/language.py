@@ -214,7 +214,7 @@ class LanguageIdentity(Seeded):
             overall["stray_translation_rate"] = metrics.share(strays["id"], strays["is_translation"].to_numpy())
         summary = [estimate.row(name) for name, estimate in overall.items()]
         summary += ngrams.read(root, "ngrams").to_dict("records")
-        scores = _with_languages(root, summary, scored, clustering, constant)
+        scores = _with_languages(root, summary, scored, layer, clustering, constant)
         scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1)
         overall |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
         tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: overall})}
@@ -222,14 +222,14 @@ class LanguageIdentity(Seeded):
 
 
 def _with_languages(
-    root: Path, summary: list[dict[str, object]], scored: Sentences, clustering: Clustering, constant: bool
+    root: Path, summary: list[dict[str, object]], scored: Sentences, layer: int, clustering: Clustering, constant: bool
 ) -> pd.DataFrame:
     """The group's rows, which carry every language's warnings, and then each language's own."""
     shared = [cautions.SAME_VECTORS.of()] if constant else []
     shared += [cautions.TOLD_THE_LANGUAGE.of()] if any(group.tokens.tag for group in scored.groups) else []
     rows, every, by_language = [], list(shared), clustering.f1_by_language()
     for group in (group for group in scored.groups if group.language in by_language):
-        own = context.input_cautions(root, group)
+        own = context.input_cautions(root, group) + context.layer_cautions(root, group, layer, by_distance=True)
         every += [replace(caution, about=display_name(group.language)) for caution in own]
         place = {"language": group.language, "warning": cautions.encode(shared + own), **context.training_facts(group)}
         rows.append(by_language[group.language].row("language_f1", **place))

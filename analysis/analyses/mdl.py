@@ -37,6 +37,7 @@ from probestore.declarations.dimensions import (
 )
 from probestore.errors import ProbestoreError
 from probestore.store.cells import Cell
+from probestore.store.fold_layers import layers_in
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class DescriptionLength(OfTask, WithSamples):
             "compression": metrics.ratio(items * uniform, bits, size),
         }
         scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
-        warning = cautions.encode(dataset.cautions(root, "train"))
+        warning = cautions.encode(dataset.cautions(root, "train", layers_in(cells[0].slot)))
         scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
         scores = scores.assign(**context.training_facts(dataset.groups["train"]))
         notes = replace(

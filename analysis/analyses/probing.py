@@ -44,6 +44,7 @@ from probestore.declarations.views import LayerCurves, Predictions, Summary, Vie
 from probestore.errors import ProbestoreError
 from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
+from probestore.store.fold_layers import layers_in
 from probestore.store.notes import Notes
 from probestore.store.slots import Slot
 from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
@@ -237,7 +238,8 @@ class Probing(WithFolds, WithSamples):
             if dataset.group.unit == "sentence" and (cut := ratios(dataset.counts(name)).get("over_limit_rate")):
                 estimates["truncated_rate"] = metrics.exact(*cut)
             rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.label_rows()
-            warnings = [*dataset.cautions(root, name), *fit_cautions.of_training(fit_notes), *_label_cautions(split)]
+            warnings = dataset.cautions(root, name, layers_in(cells[0].slot))
+            warnings += [*fit_cautions.of_training(fit_notes), *_label_cautions(split)]
             warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)

@@ -115,7 +115,7 @@ class Retrieval(Analysis):
             for split, (pair, places) in aligned.items():
                 layer = cell.slot.layer or 0
                 sides = [filled_rows(root, group, layer)[at] for group, at in zip(pair, places, strict=True)]
-                estimates[split], place = _estimates(*sides), _place(root, pair[0], sides[0])
+                estimates[split], place = _estimates(*sides), _place(root, pair, layer, sides[0])
                 rows += [estimate.row(metric, **place) for metric, estimate in estimates[split].items()]
             scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1)
             yield self.output(cell, scores, notes, **resamples.tables({scored: estimates[scored]}))
@@ -127,8 +127,11 @@ def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
     return files.digest_frame(pd.concat(sides, ignore_index=True))
 
 
-def _place(root: Path, own: Group, queries: Features) -> dict[str, Any]:
+def _place(root: Path, pair: Pair, layer: int, queries: Features) -> dict[str, Any]:
+    own = pair[0]
     warnings = context.input_cautions(root, own)
+    for group in pair:
+        warnings += context.layer_cautions(root, group, layer, by_distance=True)
     if not np.ptp(queries, axis=0).any():
         warnings.append(cautions.SAME_VECTORS.of())
     elif "16" in own.provenance.precision and _nearly_coincide(queries):

@@ -191,7 +191,11 @@ class Similarity(Analysis):
         warnings = _input_cautions(root, pairing)
         shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
         for cell in cells:
-            yield self.output(cell, pd.DataFrame(_rows(pairing, cell, layers, warnings)).assign(**shared))
+            of_layers = context.layer_cautions(root, own, cell.slot.layer or 0, by_distance=True)
+            if pairing.between != _OWN_LAYERS:
+                of_layers += context.layer_cautions(root, other, cell.settings["counterpart"], by_distance=True)
+            scores = pd.DataFrame(_rows(pairing, cell, layers, [*warnings, *of_layers]))
+            yield self.output(cell, scores.assign(**shared))
 
 
 def _input_cautions(root: Path, pairing: _Pairing) -> list[Caution]:
@@ -232,10 +236,26 @@ def _pairing(selection: Selection, between: str, own: Group, other: Group) -> _P
     return _Pairing(between, own, other, (ours, theirs) if ours and theirs else None)
 
 
+def _comparable(groups: Sequence[Group]) -> Iterator[list[Group]]:
+    """Gather the groups of one text and pooling. A decoder's `last` words also meet the others' `first`."""
+    for of_text in by(groups, "items"):
+        have = {(group.model, group.pooling) for group in of_text}
+        stand_ins = [
+            group
+            for group in of_text
+            if group.provenance.blueprint.decoder and group.pooling == "last" and (group.model, "first") not in have
+        ]
+        # Those that share a pooling come first, and so take the slot.
+        yield from by(of_text, "pooling")
+        if stand_ins and of_text[0].unit == "word":
+            firsts = [group for group in of_text if group.pooling == "first" and (group.model, "last") not in have]
+            yield [*firsts, *stand_ins]
+
+
 def _between_models(selection: Selection, asked: Sequence[Group]) -> Iterator[_Pairing]:
     holders, keys = selection.index.contents.holders, {group.key for group in asked}
     named, met = selection.named_models(asked), set()
-    for groups in by(selection.stored(_any_group), "items", "pooling"):
+    for groups in _comparable(selection.stored(_any_group)):
         by_model = {group.model: group for group in groups}
         known = {model: holders.models.get(model, [group.weights])[0] for model, group in by_model.items()}
         chosen = [group.model for group in groups if group.key in keys]

@@ -34,6 +34,7 @@ from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANG
 from probestore.declarations.views import LayerCurves, Summary, Trees
 from probestore.metrics import Estimate
 from probestore.store.cells import Cell
+from probestore.store.fold_layers import layers_in
 from probestore.studies.baselines import TWIN
 from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
@@ -105,7 +106,8 @@ class Tree(WithFolds):
         for split in SCORED:
             scored = _of(own, split)
             found = estimates[split] = _beside_baselines(scored, _of(twin, split))
-            warnings: list[Caution] = [*dataset.cautions(root, split), *fit_cautions.of_training(fit_notes)]
+            warnings: list[Caution] = dataset.cautions(root, split, layers_in(cells[0].slot))
+            warnings += fit_cautions.of_training(fit_notes)
             warnings += tree_cautions(found, scored[0])
             rows = pd.DataFrame([estimate.row(metric) for metric, estimate in found.items()])
             parts.append(rows.assign(split=split, warning=cautions.encode(warnings)))

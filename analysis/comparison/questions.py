@@ -61,7 +61,7 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
     results.warn_of_other_methods((entry for curve in curves for entry in curve), declaration)
 
     names_pooling = bool(as_list(respelt(where, ["pooling"]).get("pooling")))
-    decoders = set() if names_pooling else {g.model for g in index.groups() if g.provenance.blueprint.decoder}
+    decoders = set() if names_pooling else index.decoders()
     # Against a layer or a baseline, each team meets itself.
     pairs = [(teams[0], teams[-1]) for lineup in lineups for teams in contests.meetings(lineup, decoders)]
     if not pairs:

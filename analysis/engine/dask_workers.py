@@ -16,7 +16,6 @@ from typing import Any
 import cloudpickle
 import dask
 import distributed
-import psutil
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
@@ -27,6 +26,7 @@ from probestore.errors import ProbestoreError, first_line
 from probestore.messages import progress, say, size_in_words, warn
 from probestore.store.cells import Cell
 from probestore.store.root import is_store
+from probestore.studies import host_memory
 
 _WORKER_OVERHEAD = 500_000_000
 _SECONDS_TO_WAIT_FOR_WORKERS = 600
@@ -57,13 +57,18 @@ def run(
     largest = max((entry.work for entry in todo.values()), key=lambda work: work.memory)
     need = largest.memory + max(entry.work.leaves for entry in todo.values()) + _WORKER_OVERHEAD
     if scheduler is None:
-        memory = min(MEMORY_LIMIT, psutil.virtual_memory().total)
+        memory = _memory_limit()
         workers = min(workers or max(1, min(CPU_COUNT, memory // need)), len(todo))
         _require_memory(largest.name, need, memory // workers)
     with _remote(scheduler) if scheduler else _local(workers or 1) as client:
         if scheduler:
             _check_workers(client, root, largest.name, need)
         return _wait_for(client, _submit(client, root, todo), description)
+
+
+def _memory_limit() -> int:
+    """Dask knows a limit that `ulimit` sets, but misses that of a SLURM job."""
+    return min(MEMORY_LIMIT, host_memory.memory_limit())
 
 
 def _require_memory(name: str, need: int, limit: int) -> None:
@@ -192,7 +197,7 @@ def _local(workers: int) -> Iterator[Any]:
             distributed.LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
-                memory_limit=MEMORY_LIMIT // workers,
+                memory_limit=_memory_limit() // workers,
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},

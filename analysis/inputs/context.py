@@ -4,12 +4,18 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from probestore.declarations.cautions import DECODER_FIRST, NO_LANGUAGE_TAG, Caution
+import numpy as np
+
+from probestore.analysis.methods.concentration import Concentration
+from probestore.declarations.cautions import DECODER_FIRST, HUGE_ROWS, NO_LANGUAGE_TAG, ONE_DIRECTION, Caution
 from probestore.store import figures
 from probestore.store.groups import Group
 from probestore.store.provenance import Training
 from probestore.store.slots import Slot
 from probestore.studies import models
+
+_ROWS_TO_JUDGE = 1024
+_MOST = 0.5
 
 
 def slot_of(group: Group) -> Slot:
@@ -34,3 +40,19 @@ def input_cautions(root: Path, group: Group) -> list[Caution]:
     if group.tokens.is_other_language:
         of_vectors.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
     return of_vectors + figures.cautions(group.items.about(root).figures, group.unit)
+
+
+def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[Caution]:
+    """Warn if a few rows hold most of a layer's variance or, for a score that is `by_distance`, one direction does.
+
+    A probe can scale a direction down, where K-Means, cosines and CKA cannot.
+    """
+    from probestore.store.arrays import read_layer
+
+    if layer not in group.layers:
+        return []
+    rows = np.setdiff1d(np.arange(min(group.rows, _ROWS_TO_JUDGE)), group.empty_rows)
+    shares = Concentration.of(read_layer(root, group, layer, rows))
+    if shares.in_huge_rows > _MOST:
+        return [HUGE_ROWS.of()]
+    return [ONE_DIRECTION.of()] if by_distance and shares.in_one_direction > _MOST else []

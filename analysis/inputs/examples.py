@@ -54,7 +54,7 @@ class StoredSplit:
     @cached_property
     def table(self) -> pd.DataFrame:
         items, task, group = self.items, self.task, self.group
-        # Extraction names the file of each fault, but an earlier release's did not look.
+        # Extraction names the file of each fault, but a store of format 1 has no record of them.
         for number, fault in tree_faults(items).items() if task.needs_trees else ():
             place = f"{group.corpus} {group.language} {group.split}"
             raise ProbestoreError(f"{place}, sentence {number + 1} is no tree: {fault}. Correct it, and extract again.")

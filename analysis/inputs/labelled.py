@@ -145,8 +145,15 @@ class Dataset:
             total.update(group.counts)
         return total
 
-    def cautions(self, root: Path, split: str) -> list[Caution]:
-        """What could mislead about a split's text and vectors."""
+    def cautions(self, root: Path, split: str, layers: Iterable[int]) -> list[Caution]:
+        """List what could mislead about a split's text, and about its vectors at `layers`."""
+        group = self.group if self.folds else self.groups[split]
+        found = self._input_cautions(root, split)
+        for layer in layers:
+            found += context.layer_cautions(root, group, layer)
+        return found
+
+    def _input_cautions(self, root: Path, split: str) -> list[Caution]:
         if self.folds is None:
             return context.input_cautions(root, self.groups[split])
         # Of each kind, the largest split's. Those that compare the stored splits do not hold for folds.

@@ -39,7 +39,7 @@ class Target:
         for split in (split for split in SCORED if split in self.dataset.groups):
             examples = self.dataset.examples(self.root, split)
             if not examples.usable.empty:
-                cautions = self.dataset.cautions(self.root, split)
+                cautions = self.dataset.cautions(self.root, split, [self.layer])
                 found[split] = TargetSplit(examples, examples.features(self.layer), cautions)
         return found
 

@@ -16,6 +16,7 @@ from probestore.store.groups import Group
 from probestore.store.index import Index
 from probestore.store.provenance import IN_MEMORY
 from probestore.studies import registry, tasks
+from probestore.studies.models import SERVICE
 from probestore.studies.names import SPLITS
 from probestore.studies.schema import CorpusSettings
 
@@ -108,7 +109,7 @@ class Runs:
             return {"path": self._path(weights.folder), **weights.lineage.columns}
         if weights.lineage.series:  # Its step is named by its revision, which a commit would hide.
             return {"path": name, **weights.lineage.columns}
-        is_service = weights.source == weights.revision
+        is_service = weights.source.startswith(SERVICE)
         return {"path": weights.source if is_service else f"{weights.source.partition('@')[0]}@{weights.revision}"}
 
     def _path(self, recorded: str) -> str:

@@ -93,7 +93,8 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
     if not where["label_column"]:  # The task's own labels have no name to give.
         entries = [entry for entry in entries if "label_column" not in entry.slot.values] or entries
     if not where["pooling"]:
-        usual = usual_pooling([entry.slot.pooling for entry in entries])
+        is_decoder = entries[0].slot.model in index.decoders()
+        usual = usual_pooling([entry.slot.pooling for entry in entries], is_decoder)
         if len({entry.slot.model for entry in entries}) == 1:
             entries = [entry for entry in entries if entry.slot.pooling == usual]
     for name in (own.name for own in declaration.nested):

@@ -12,10 +12,11 @@ from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.sources import Piece
 from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS, shown
 from probestore.messages import warn
-from probestore.store.misreadings import why_no_language
 from probestore.studies.names import SPLIT_VALUES, SPLITS
 
 _LONGEST_LIKELY_SENTENCE = 1000  # In words.
+_FEWEST_TO_JUDGE = 6
+_NUMBER = r"[\d.,: -]*\d[\d.,: -]*"
 
 
 def numbered(pieces: Sequence[Piece]) -> list[Piece]:
@@ -40,7 +41,7 @@ def require_language(piece: Piece, runs_words: bool) -> None:
     if words is not None and not runs_words and _has_own_text(piece.document):
         words = None
     texts = (piece.document.sentences if words is None else words)["text"]
-    if reason := why_no_language(texts, "sentence" if words is None else "word"):
+    if reason := _why_no_language(texts, "sentence" if words is None else "word"):
         raise ProbestoreError(
             f"{piece.origin} holds no language: {reason}. It was read as {piece.document.layout}, and starts: "
             f"{shown(' '.join(texts[:12]))}. Name the column that holds the text with --columns or --text-column, or "
@@ -118,3 +119,18 @@ def _divide(piece: Piece) -> Iterator[Piece]:
     for language, split in dict.fromkeys(zip(languages, splits, strict=True)):
         keep = ((languages == language) & (splits == split)).to_numpy()
         yield replace(piece, language=language, split=split or None, document=plain.select(keep))
+
+
+def _why_no_language(texts: pd.Series, unit: str) -> str:
+    """Why words or sentences cannot be language; "" if they can."""
+    counts = texts.value_counts().drop("", errors="ignore")
+    spellings, total = counts.index.astype("str"), counts.sum()
+    if unit == "word" and len(broken := spellings[spellings.str.contains("[\t\n]")]):
+        return f"the word {broken[0][:40]!r} has a tab or a line end in it"
+    if total > 1 and 2 * counts[spellings.str.fullmatch("[_ ]+")].sum() > total:
+        return f"its {unit}s are `_`"
+    if total < _FEWEST_TO_JUDGE:
+        return ""
+    if counts[spellings.str.fullmatch(_NUMBER)].sum() > 0.9 * total:
+        return f"its {unit}s are numbers"
+    return f"every {unit} is {spellings[0][:40]!r}" if len(counts) == 1 and " " not in spellings[0] else ""

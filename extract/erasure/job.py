@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from probestore.declarations import cautions
 from probestore.errors import ProbestoreError
@@ -12,18 +13,19 @@ from probestore.extract.erasure.measuring import Measured, Text
 from probestore.extract.erasure.passages import hidden_words, passages_of
 from probestore.extract.labelled_words import LabelledWords
 from probestore.extract.models import identity
-from probestore.extract.models.hardware import DTYPES
 from probestore.extract.models.language_model import LanguageModel
 from probestore.extract.models.source import Source
 from probestore.extract.models.subwords import Subwords
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Erasing
+from probestore.extract.samples import SAMPLED_SENTENCES
 from probestore.store import figures
 from probestore.store.cells import Cell
 from probestore.store.groups import Tokens
 from probestore.store.holders import Weights
 from probestore.store.notes import LossNotes
 from probestore.store.provenance import Blueprint
+from probestore.store.slots import Slot
 from probestore.studies.models import training_facts
 from probestore.studies.names import SCORED, SPLITS
 
@@ -56,19 +58,37 @@ class Job:
         return self.subject.tokenizing.subwords(self._tokens, self.subject.blueprint.limit)
 
     def cells(self, root: Path) -> list[Cell]:
-        """One for each seed and layer. As in extraction, `auto` accepts what is stored at any precision."""
+        """One for each seed and layer."""
         subject, study = self.subject, self.subject.source.study
-        settings = identity.as_settings(subject.source.model, subject.weights) | self._tokens.as_identity()
+        settings = identity.as_settings(subject.weights) | self._tokens.as_identity()
         settings |= {"task": self.data.task.identity, "data": [self.data.fingerprint(name) for name in SPLITS]}
-        precisions = [study.precision, *(DTYPES if study.precision == "auto" else ())]
         layers = [layer for layer in range(subject.blueprint.depth) if study.layers is None or layer in study.layers]
         found = []
         for seed in range(self.erasing.seeds):
             for layer in layers:
                 slot = self.data.slot(subject.source.name).at(layer=layer, seed=seed)
-                choices = [self.erasing.fits.cell(slot, settings=settings | {"precision": own}) for own in precisions]
-                found.append(next((cell for cell in choices if cell.is_done(root)), choices[0]))
+                found.append(self._cell(root, slot, settings))
         return found
+
+    def _cell(self, root: Path, slot: Slot, settings: dict[str, Any]) -> Cell:
+        """Under `auto`, take a stored cell that was checked against fp32, or that is in fp32 where it must be."""
+        source = self.subject.source
+        asked, in_fp32 = (
+            self.erasing.fits.cell(slot, settings=settings | {"precision": name})
+            for name in (source.study.precision, "fp32")
+        )
+        if source.study.precision != "auto":
+            return asked
+        if stored := asked.find(root):
+            is_narrow = "16" in stored.notes_as(LossNotes).precision
+            return in_fp32 if is_narrow and source.fp32_because else asked
+        return in_fp32 if in_fp32.is_done(root) else asked
+
+    def sample(self) -> list[list[int]]:
+        """Return a few inputs from all over train, as the model gets them."""
+        passages = self.texts(seed=0)["train"].passages
+        step = -(-len(passages) // SAMPLED_SENTENCES["word"])
+        return [passage.ids.tolist() for passage in passages[::step]]
 
     def sharing_a_mask(self, cells: Sequence[Cell]) -> list[list[Cell]]:
         """A causal model has no mask, so all its seeds go together."""
@@ -83,8 +103,6 @@ class Job:
         for name in SPLITS:
             words = self.data.words(name)
             passages, counts = passages_of(words, self.subwords)
-            if self.subject.blueprint.decoder:
-                passages = [passage.sparing_the_first() for passage in passages]
             found[name] = Text(words, passages), counts
         return found
 

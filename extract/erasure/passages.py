@@ -38,13 +38,6 @@ class Passage:
         ids, target_words = np.where(is_masked, mask_id, self.ids), np.where(is_masked, self.words, NO_WORD)
         return replace(self, ids=ids, targets=self.ids, target_words=target_words)
 
-    def sparing_the_first(self) -> "Passage":
-        """For a causal model, whose first position takes up spare attention, whatever token is there.
-
-        Its state is far longer than the others. An eraser that was fitted on it would add some of it to every token.
-        """
-        return replace(self, words=np.append(NO_WORD, self.words[1:]))
-
 
 @dataclass(frozen=True)
 class PassageBatch:

@@ -1,17 +1,17 @@
 """Erasure from start to end: a cell of losses for each model, task, language, layer and seed."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from probestore.declarations.cautions import in_words
 from probestore.errors import ProbestoreError, listing
+from probestore.extract import relatives
 from probestore.extract.claims import Claim, announce
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.erasure.job import Job, Subject
 from probestore.extract.erasure.measuring import Measuring
 from probestore.extract.labelled_words import LabelledWords, labels_words, word_tasks_in
-from probestore.extract.models import checkpoints, identity, origins
+from probestore.extract.models import checkpoints
 from probestore.extract.models.encoder import Advance, StartOver
 from probestore.extract.models.language_model import LanguageModel, require_head
 from probestore.extract.models.source import Source
@@ -21,6 +21,7 @@ from probestore.messages import progress, say, warn
 from probestore.store import cell_folders, upgrade
 from probestore.store import root as store_root
 from probestore.store.cells import Cell
+from probestore.store.holders import Weights
 from probestore.studies.models import Model
 from probestore.studies.study import Study
 
@@ -36,14 +37,13 @@ def erase(study: Study, erasing: Erasing, root: Path) -> tuple[list[Cell], list[
             "Erasure needs a label on single words. Name it with --task, not --of: pos, ner, or one column or feature, "
             "such as deprel or Number."
         )
-    for model in study.chosen_models() if datasets else ():
+    for model, weights, fp32_because in relatives.identify(study.chosen_models() if datasets else (), root, failures):
         try:
-            subject = _subject(model, study, root)
+            subject = _subject(model, weights, study, fp32_because)
             for finished in _run([Job(subject, data, erasing) for data in datasets], root):
                 cells += finished
         except ProbestoreError as error:
             failures.append(str(error))
-        gc.collect()  # Hooks tie a network in cycles, which would keep it beside the next one.
     return cells, failures
 
 
@@ -69,12 +69,11 @@ def _lack_of_labels(data: LabelledWords) -> str:
     return ""
 
 
-def _subject(model: Model, study: Study, root: Path) -> Subject:
+def _subject(model: Model, weights: Weights, study: Study, fp32_because: str) -> Subject:
     if model.is_service:
         raise ProbestoreError(f"{model.name} is a service, whose layers cannot be changed. Give a checkpoint.")
-    model = origins.completed(model, root)
-    weights = identity.weights_in_use(model, root)
-    source = Source(checkpoints.with_card_languages(model, weights.revision), weights.revision, study, with_head=True)
+    model = checkpoints.with_card_languages(model, weights.revision)
+    source = Source(model, weights.revision, study, with_head=True, fp32_because=fp32_because)
     require_head(source)
     tokenizing = Tokenizing(model, weights.revision)
     blueprint = checkpoints.inspect(source.model, weights.revision, source.config, tokenizing.loaded)
@@ -85,17 +84,29 @@ def _subject(model: Model, study: Study, root: Path) -> Subject:
 def _run(jobs: Sequence[Job], root: Path) -> Iterator[list[Cell]]:
     """One model's jobs. It is loaded when a cell is first missing."""
     model = None
-    for job in jobs:
+    for position, job in enumerate(jobs):
         source, cells = job.subject.source, job.cells(root)
         claim = job.data.claim(root, source.name, job.subject.weights)
         announce(root, claim.changes())
         if missing := [cell for cell in cells if not cell.is_done(root)]:
-            model = model or LanguageModel(source, job.subwords)
+            model = model or _load(jobs[position:], root)
             _fill(job, model, missing, claim)
         upgrade.prepare(root)
         claim.take()
         cell_folders.bring_forward(root, cells)
         yield cells
+
+
+def _load(jobs: Sequence[Job], root: Path) -> LanguageModel:
+    """Load the jobs' model, in a precision that suits all that they lack."""
+    samples, layers = [], set()
+    for job in jobs:
+        if missing := {cell.slot.layer or 0 for cell in job.cells(root) if not cell.is_done(root)}:
+            samples.append(job.sample())
+            layers |= missing
+    model = LanguageModel(jobs[0].subject.source, jobs[0].subwords)
+    model.choose_precision(samples, layers)
+    return model
 
 
 def _fill(job: Job, model: LanguageModel, missing: Sequence[Cell], claim: Claim) -> None:

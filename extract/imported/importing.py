@@ -18,8 +18,9 @@ from probestore.extract.corpora.text import shown
 from probestore.extract.imported.arrays import Arrays
 from probestore.extract.imported.neurox import Activations
 from probestore.extract.imported.vectors import Rows, Vectors, files_in
+from probestore.extract.jobs import Job, Subject
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.extract.plan import BILSTM_SUBJECT, Job, Subject
+from probestore.extract.plan import BILSTM_SUBJECT
 from probestore.extract.recorded import recorded_study
 from probestore.messages import counted, progress, say
 from probestore.spellings import MOST_LAYERS
@@ -143,7 +144,7 @@ def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matche
         revision=IMPORTED, options=width, depth=layers[-1] + 1, dim=vectors.dim, architecture=IMPORTED
     )
     encoder = _Imported(vectors, layers, matched)
-    return Subject(name, blueprint, lambda _: encoder, Training(), weights=Weights(IMPORTED, width))
+    return Subject(name, blueprint, lambda *_: encoder, Training(), weights=Weights(IMPORTED, width))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ import xxhash
 
 from probestore.errors import ProbestoreError, first_line, is_out_of_memory, listing
 from probestore.extract import libraries
+from probestore.extract.models import stray_weights
 from probestore.store.files import digest
 from probestore.store.provenance import Blueprint
 from probestore.studies.languages import iso_code
@@ -35,12 +36,9 @@ _NOT_ARCHITECTURE = (
     "name_or_path", "architectures", "version", "dtype", "label", "dropout", "use_cache", "output_",
     "problem_type", "finetuning", "gradient_checkpointing", "task_specific", "tie_word", "tokenizer_class",
 )  # fmt: skip
-
-# Parts of weights' names that change what other weights mean, with the cure if a network has no place for them.
-_NOT_TO_BE_IGNORED = {
-    r"lora_(A|B|embedding)": "Merge these LoRA weights with peft's merge_and_unload(), and save it again.",
-    r"weight_scale|scale_inv|qweight|\.SCB$|\.absmax$": "They are a quantised model's. Give the unquantised one.",
-}
+# torch.compile and DistributedDataParallel add these to the names of a model's weights.
+_WRAPPERS = {r"_orig_mod\.": "", r"^module\.": ""}
+_BUILT_IN_ATTENTION = (None, "eager", "sdpa")
 
 
 class LoadingError(ProbestoreError):
@@ -158,7 +156,14 @@ def load_config(model: Model, revision: str | None) -> Any:
 
         return adapters.config_of(model, revision)
     with loading(model):
-        return AutoConfig.from_pretrained(model.repository, **_pinned(model, revision))
+        config = AutoConfig.from_pretrained(model.repository, **_pinned(model, revision))
+    for part in (config, text_config(config)):
+        part.return_dict = True
+        if part._attn_implementation not in _BUILT_IN_ATTENTION:  # Any other needs a library, or a kernel from the hub.
+            part._attn_implementation = None
+        if part.model_type in ("gemma", "gemma2") and _is_bidirectional(part):
+            part.is_causal = False  # Or these would look ahead only in a batch that has no padding.
+    return config
 
 
 def load_tokenizer(model: Model, revision: str | None) -> Any:
@@ -218,20 +223,31 @@ def build(model: Model, revision: str, loader: Any, config: Any, dtype: Any) -> 
     coded, commit = lent_by(model.weights_from, model, revision)
     pinned = {"code_revision": commit} if has_code and not coded.is_local else {}
     with loading(model):
+        libraries.forbid_hub_kernels()
         if not hasattr(loader, "from_config"):
             return loader(deepcopy(config)).to(dtype)
         return loader.from_config(deepcopy(config), dtype=dtype, trust_remote_code=model.trust_remote_code, **pinned)
 
 
 def load_weights(
-    model: Model, revision: str, loader: Any, new: tuple[str, ...] = (), left_out: Sequence[str] = (), **options: Any
+    model: Model,
+    revision: str,
+    loader: Any,
+    config: Any,
+    new: tuple[str, ...] = (),
+    left_out: Sequence[str] = (),
+    **options: Any,
 ) -> Any:
-    """Weights may be absent only if their names start as in `new`. Those `left_out` are not asked for."""
+    """Load a network. Weights may be absent only if their names start as in `new`. Those `left_out` are not read."""
     model = _with_own_weights(model, revision)
+    options |= _pinned(model, revision) | {"config": config, "output_loading_info": True, "use_kernels": False}
     with loading(model):
-        network, report = loader.from_pretrained(
-            model.repository, **_pinned(model, revision), output_loading_info=True, **options
-        )
+        libraries.forbid_hub_kernels()
+        network, report = loader.from_pretrained(model.repository, **options)
+        if any(re.search("|".join(_WRAPPERS), name) for name in report["unexpected_keys"]):
+            del network
+            network, report = loader.from_pretrained(model.repository, key_mapping=_WRAPPERS, **options)
+            network._weight_conversions = None  # Or saving it would put the wrappers' names back.
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     if absent := sorted(name for name in absent if "pooler" not in name and not name.startswith(new)):
         failure = MissingWeightsError(
@@ -240,12 +256,7 @@ def load_weights(
         )
         failure.are_of_head = not any(name.startswith(f"{network.base_model_prefix}.") for name in absent)
         raise failure
-    for pattern, cure in _NOT_TO_BE_IGNORED.items():
-        stray = sorted(name for name in report["unexpected_keys"] if re.search(pattern, name))
-        if stray and not any(re.search(pattern, name) for name in (*network.state_dict(), *left_out)):
-            raise ProbestoreError(
-                f"The model {model.name} has weights that would be ignored ({listing(stray, 2)}). {cure}"
-            )
+    stray_weights.require_all_placed(model.name, network, report["unexpected_keys"], left_out)
     return network
 
 
@@ -256,7 +267,7 @@ def text_config(config: Any) -> Any:
     if config.is_encoder_decoder:
         return getattr(config, "encoder", config)
     inner = config.get_text_config()
-    return inner if _is_causal(inner) else config
+    return inner if _has_decoder_architecture(inner) else config
 
 
 def quantisation(config: Any) -> dict[str, Any]:
@@ -270,17 +281,31 @@ def _states_its_shape(config: Any) -> bool:
 
 
 def is_decoder(config: Any) -> bool:
-    return not config.is_encoder_decoder and (_is_causal(config) or _is_causal(text_config(config)))
+    """Tell whether a model is causal: whether each token sees only those before it."""
+    text = text_config(config)
+    if config.is_encoder_decoder or _is_bidirectional(text):
+        return False
+    return _has_decoder_architecture(config) or _has_decoder_architecture(text)
 
 
-def _is_causal(config: Any) -> bool:
+def _has_decoder_architecture(config: Any) -> bool:
     from transformers.models.auto import modeling_auto as auto
 
     causal = config.model_type in auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or any(
         name.endswith("ForCausalLM") for name in config.architectures or ()
     )
-    masked = config.model_type in auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    return causal and (not masked or getattr(config, "is_decoder", False))
+    can_be_either = config.model_type in (*auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES, "bert-generation")
+    is_set_to_decode = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
+    return causal and (not can_be_either or is_set_to_decode)
+
+
+def _is_bidirectional(config: Any) -> bool:
+    """Tell whether a decoder's architecture is set to look both ways, as in many embedding models and in XLNet."""
+    return (
+        getattr(config, "is_causal", True) is False
+        or getattr(config, "use_bidirectional_attention", None) in (True, "all")
+        or getattr(config, "attn_type", None) == "bi"
+    )
 
 
 def length_limit(model: Model, config: Any, tokenizer: Any) -> int:

@@ -44,6 +44,7 @@ class Wanted:
     poolings: Sequence[str]
     layers: Sequence[int]
     dtype: str
+    is_trial: bool = False  # Whether an overflow is to show in the vectors, and not to change the precision.
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Encoded:
 class StartOver(Exception):
     """An encoder is to be given the unwritten blocks again, after `first` has run."""
 
-    def __init__(self, first: Callable[[], None] | None = None) -> None:
+    def __init__(self, first: Callable[[], object] | None = None) -> None:
         self.first = first
 
 
@@ -65,6 +66,14 @@ class Encoder(Protocol):
     depth: int
     dim: int
     machine: Machine
+
+    def narrow_precisions(self) -> list[str] | None:
+        """List the types that `auto` may try in place of fp32. None if it has no precision to choose."""
+        return None
+
+    def run_in(self, precision: str) -> str:
+        """Change to a precision, and return the one that it then runs in."""
+        return self.machine.precision
 
     def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Get ready for one split's blocks. Returns the counts that only the whole split can give."""

@@ -22,11 +22,13 @@ class Footprint:
     temporary_bytes: int  # Of disk.
 
 
-def estimate(source: Source, last_layer: int, block_bytes: int) -> Footprint | None:
+def estimate(source: Source, last_layer: int, precision: str, block_bytes: int) -> Footprint | None:
     """At its peak. None for a quantised model, whose size only loading tells."""
     if source.quantised_by:
         return None
-    device, precision, free = _device(source)
+    device, free = _device(source)
+    if precision == "auto":  # Only running the model tells whether it keeps the narrow type.
+        precision = "fp16" if free else next(iter(hardware.narrow_precisions(device)), "fp32")
     skeleton = Skeleton.for_vectors(source, precision, last_layer)
     placed = weights.plan(source, skeleton, device, free)
     allowance = Allowance.within(placed, skeleton.text_config.hidden_size)
@@ -43,14 +45,12 @@ def estimate(source: Source, last_layer: int, block_bytes: int) -> Footprint | N
     return Footprint(str(device), on_device, _LIBRARIES + on_host, temporary)
 
 
-def _device(source: Source) -> tuple[torch.device, str, int]:
-    """With its precision and, for a GPU that is not here, the memory to assume. A login node can plan for one."""
-    asked, precision = source.study.device, source.study.precision
+def _device(source: Source) -> tuple[torch.device, int]:
+    """With, for a GPU that is not here, the memory to assume. A login node can plan for one."""
+    asked = source.study.device
     try:
-        device = hardware.choose_device(asked)
+        return hardware.choose_device(asked), 0
     except ProbestoreError:
         if not asked.startswith(("cuda", "mps")):
             raise
-        device = torch.device("mps" if asked == "mps" else "cuda:0")
-        return device, "fp16" if precision == "auto" else precision, _AMPLE
-    return device, hardware.choose_precision(precision, device), 0
+        return torch.device("mps" if asked == "mps" else "cuda:0"), _AMPLE

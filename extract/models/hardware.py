@@ -68,15 +68,10 @@ def _cannot_run(device: torch.device, reason: str) -> str:
     return f"torch {torch.__version__} cannot run on {device} ({reason}). {cure}"
 
 
-def choose_precision(name: str, device: torch.device) -> str:
-    if name != "auto":
-        return name
-    return "fp16" if device.type != "cpu" and not _has_fast_bf16(device) else wider_than_fp16(device)
-
-
-def wider_than_fp16(device: torch.device) -> str:
-    """bf16 has the range of fp32."""
-    return "bf16" if _has_fast_bf16(device) else "fp32"
+def narrow_precisions(device: torch.device) -> list[str]:
+    """List the types that are faster than fp32 on a device. fp16 is first, as it is eight times finer than bf16."""
+    fp16 = [] if device.type == "cpu" else ["fp16"]
+    return [*fp16, "bf16"] if _has_fast_bf16(device) else fp16
 
 
 def _has_fast_bf16(device: torch.device) -> bool:
@@ -89,15 +84,14 @@ def _has_fast_bf16(device: torch.device) -> bool:
     return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "Intel" not in cpu.get("cpu_name", "")))
 
 
-def after_overflow(model: str, asked: str, in_use: str, device: torch.device) -> str:
-    """The precision to go on in, now that a model gave inf or NaN."""
+def after_overflow(model: str, asked: str, in_use: str) -> str:
+    """Return the precision to go on in, now that a model gave inf or NaN. No sample has vouched for bf16."""
     if in_use != "fp16":
         raise ProbestoreError(f"{model} gave inf or NaN in {in_use}. Check its weights.")
-    wider = wider_than_fp16(device)
     if asked != "auto":
-        raise ProbestoreError(f"{model} gave inf or NaN in fp16. Use --precision {wider}, or leave it at auto.")
-    say(f"{model} overflows fp16, so it goes on in {wider}.")
-    return wider
+        raise ProbestoreError(f"{model} gave inf or NaN in fp16. Use --precision fp32, or leave it at auto.")
+    say(f"{model} overflows fp16, so it goes on in fp32.")
+    return "fp32"
 
 
 def mixed_precision(device: torch.device, precision: str) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 import xxhash
 
 from probestore.errors import ProbestoreError
-from probestore.extract.models import checkpoints
+from probestore.extract.models import checkpoints, service
 from probestore.store import settings
 from probestore.store.contents import Contents
 from probestore.store.files import digest
@@ -24,15 +24,27 @@ _FORMAT_1_LEFT_OUT = ("training_args", "trainer_state", "optimizer", "scheduler"
 
 def weights_in_use(model: Model, root: Path) -> Weights:
     """What `model` is now, under the hash by which the store at `root` knows it, if it does."""
-    if model.is_service:
-        return Weights(model.source, "", model.source)
     known = Contents(root).versions_of(model.name)
+    if model.is_service:
+        return _identify_service(model, known)
     try:
         weights = _identify(model, known, root)
     except FileNotFoundError:
         raise ProbestoreError(f"The files of {model.name} were deleted as they were read.") from None
     earlier = next((old.lineage for old in known if old == weights), Lineage())
     return replace(weights, lineage=_lineage(model, earlier, root))
+
+
+def _identify_service(model: Model, known: Sequence[Weights]) -> Weights:
+    """A service's model is known by its name and its server."""
+    at_server = f"{model.source}@{service.address_hash()}"
+    if model.max_length:
+        return Weights(at_server, digest([model.max_length]), model.source)
+    for old in known:
+        # One that was stored with no server gets this one. Its vectors are outdated, and so are checked against it.
+        if old.revision == model.source and old.also_known_as in ("", at_server):
+            return Weights(old.revision, "", model.source, also_known_as=at_server)
+    return Weights(at_server, "", model.source)
 
 
 def _lineage(model: Model, earlier: Lineage, root: Path) -> Lineage:
@@ -107,9 +119,9 @@ def _content_hash(model: Model) -> str:
     return _OF_CONTENT + digest([sorted(tensors.items()), architecture, tokenizer.chat_template])
 
 
-def as_settings(model: Model, weights: Weights) -> dict[str, str]:
+def as_settings(weights: Weights) -> dict[str, str]:
     """For a cell: all about a model that determines its output, and no path."""
-    return {"source": weights.source, "revision": weights.revision, "options": checkpoints.options_hash(model)}
+    return {"source": weights.source, "revision": weights.revision, "options": weights.options}
 
 
 def _format_1_files(folder: Path) -> list[Path]:

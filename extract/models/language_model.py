@@ -1,7 +1,6 @@
 """A masked or causal model with its head, which can go on from any layer's states to the loss of a prediction."""
 
-import gc
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import NoReturn
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 
 from probestore.errors import ProbestoreError, first_line, is_out_of_memory
-from probestore.extract.models import batching, checkpoints, hardware, opening, trial
+from probestore.extract.models import batching, checkpoints, hardware, opening, precision, trial
 from probestore.extract.models.alignment import Indices
 from probestore.extract.models.allowance import Allowance
 from probestore.extract.models.batching import Batch
@@ -48,11 +47,12 @@ class LanguageModel:
     def __init__(self, source: Source, subwords: Subwords) -> None:
         self._source, self._subwords = source, subwords
         self.device = hardware.choose_device(source.study.device)
-        self._open(hardware.choose_precision(source.study.precision, self.device))
+        self._open(precision.starting_precision(source.study.precision))
+        opening.tell_of_batching(source, self.network)
 
-    def _open(self, precision: str) -> None:
+    def _open(self, wanted: str) -> None:
         try:
-            self.network: Network = opening.open_network(self._source, self.device, precision, None, self._subwords)
+            self.network: Network = opening.open_network(self._source, self.device, wanted, None, self._subwords)
         except checkpoints.MissingWeightsError as error:
             if not error.are_of_head:
                 raise
@@ -61,15 +61,47 @@ class LanguageModel:
         self.padding = opening.padding_for(self.network, self._subwords)
         self._check_going_on()
 
-    def _reopen(self, precision: str) -> None:
-        del self.network
-        gc.collect()  # Or the old weights would stand beside the new.
-        self._open(precision)
+    def _run_in(self, wanted: str) -> str:
+        if wanted != self.network.precision:
+            self.network.close()
+            del self.network
+            self._open(wanted)
+        return self.network.precision
+
+    def choose_precision(self, samples: Sequence[Sequence[Sequence[int]]], layers: Collection[int]) -> None:
+        """Change to the precision that `auto` means for `layers`. Each of the `samples` is some inputs of one text."""
+        source = self._source
+        if source.study.precision == "auto" and not source.quantised_by:
+            runs = {"erasure": partial(self._sample_states, samples, layers)}
+            candidates = hardware.narrow_precisions(self.device)
+            chosen = precision.choose(source.name, candidates, self._run_in, runs, source.fp32_because)
+            self._run_in(chosen["erasure"])
+
+    def _sample_states(
+        self, samples: Sequence[Sequence[Sequence[int]]], layers: Collection[int]
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each sample's states at `layers` and at the last layer, which the loss is taken from."""
+        last = self.network.depth - 1
+        for inputs in samples:
+            self.network.check_ids(max(map(max, inputs)), self._source.name)
+            # One input to a batch, which needs no padding and the least memory.
+            batches = [Batch.of([ids], self.padding) for ids in inputs]
+            try:
+                for layer, states in enumerate(self.network.states(batches, last)):
+                    rows = np.concatenate([state[0].float().cpu().numpy() for state in states])
+                    if layer in layers or layer == last:
+                        yield f"the states of layer {layer}", rows
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise self._shortage(max(map(len, inputs))) from None
 
     def _check_going_on(self) -> None:
         """A run that goes on from a layer, and then through the head, must equal the model's own forward pass."""
         network, batch = self.network, Batch.of([opening.trial_input(self.network, self._subwords)], self.padding)
         reason = "" if network.pauses else "its layers do not simply hand their states on"
+        if network.projects_output:
+            reason = "its last layer's states are narrowed before its head gets them"
         try:
             reason = reason or self._try_going_on(batch)
         except Exception as error:  # A model's code may raise anything.
@@ -129,8 +161,8 @@ class LanguageModel:
     def widen(self) -> NoReturn:
         """For when it gave inf or NaN."""
         source = self._source
-        wider = hardware.after_overflow(source.name, source.study.precision, self.network.precision, self.device)
-        raise StartOver(partial(self._reopen, wider))
+        wider = hardware.after_overflow(source.name, source.study.precision, self.network.precision)
+        raise StartOver(partial(self._run_in, wider))
 
     @contextmanager
     def shrinking(self, longest: int) -> Iterator[None]:

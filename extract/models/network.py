@@ -10,7 +10,7 @@ from accelerate.utils import align_module_device, has_offloaded_params
 from greenlet import getcurrent, greenlet
 
 from probestore.errors import ProbestoreError
-from probestore.extract.models import cpu_kernels, hardware, weights
+from probestore.extract.models import cpu_kernels, freeing, hardware, weights
 from probestore.extract.models.batching import Batch, Company
 from probestore.extract.models.skeleton import Skeleton
 from probestore.extract.models.source import Source
@@ -19,7 +19,7 @@ States = Generator[torch.Tensor, None, None]  # One batch's, layer after layer.
 
 
 class Network:
-    """`depth`, `dim`, `company` and `pauses` hold for a familiar architecture. `trial.py` finds them for any other."""
+    """It starts with the facts that hold for a familiar architecture. `trial.py` finds them for any other."""
 
     def __init__(self, source: Source, skeleton: Skeleton, device: torch.device, precision: str) -> None:
         self.device, self.precision, self.skeleton = device, precision, skeleton
@@ -32,6 +32,7 @@ class Network:
         self.depth, self.dim = skeleton.text_config.num_hidden_layers + 1, skeleton.text_config.hidden_size
         self.company = Company.ANY
         self.pauses = True  # Whether its states are what its layers hand on, so that a run can pause at each.
+        self.projects_output = False  # Whether what leaves its last layer is then narrowed, as in OPT-350m.
         self.is_familiar = skeleton.is_familiar and not source.quantised_by
         self._packs = device.type == "cpu" and self.is_familiar and cpu_kernels.can_pack(precision)
         if device.type == "cpu":
@@ -45,6 +46,10 @@ class Network:
                     cpu_kernels.pack(layer, self.text.config)
         self._beside_state: tuple[None, ...] | None = None  # The rest of a layer's output, if that is a tuple.
         self._add_pauses()
+
+    def close(self) -> None:
+        """Give its memory back. It cannot run afterwards."""
+        freeing.dismantle(self.whole)
 
     @property
     def runs_in_step(self) -> bool:
@@ -124,6 +129,8 @@ class Network:
             layer.register_forward_hook(lambda _, inputs, output: self._note_form(output))
         for layer in self.layers[: self.depth - 2]:
             layer.register_forward_hook(lambda _, inputs, output: _pause(output))
+        for layer in self.layers[self.depth - 2 :]:
+            layer.register_forward_hook(lambda _, inputs, output: _pause(output) if self.projects_output else None)
 
     def _note_form(self, output: Any) -> None:
         if isinstance(output, tuple | list):

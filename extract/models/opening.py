@@ -1,7 +1,5 @@
 """Opening a network for extraction: as narrow and as short as its architecture allows."""
 
-import gc
-
 import torch
 
 from probestore.errors import ProbestoreError, first_line, is_out_of_memory
@@ -30,12 +28,11 @@ def open_network(
             skeleton = Skeleton.for_vectors(source, "fp32" if method else tried, last)
             network = Network(source, skeleton, device, tried)
             if not (failure := "" if network.is_familiar else _try_out(source, network, subwords)):
-                if tried != precisions[0]:
+                if tried != precisions[0] and source.study.precision != "auto":
                     say(f"{source.name} cannot run in {precision} ({reason}), so it runs in {tried}.")
                 return network
             reason = failure
             del network
-            gc.collect()
             if skeleton.kept_layers is None:
                 break
     raise ProbestoreError(f"{source.name} is a {config.model_type}, and does not run on text alone ({reason}).")
@@ -70,6 +67,9 @@ def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
             if isinstance(error, ProbestoreError) or is_out_of_memory(error):
                 raise
             return first_line(error)
+    return ""
+
+
+def tell_of_batching(source: Source, network: Network) -> None:
     if network.company is not Company.ANY:
         say(f"{source.name}'s vectors depend on their batch, so each input runs with {network.company.value}.")
-    return ""

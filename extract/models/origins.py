@@ -5,7 +5,7 @@ from pathlib import Path
 
 from probestore.errors import ProbestoreError
 from probestore.extract import libraries
-from probestore.extract.models import checkpoints, identity, in_memory
+from probestore.extract.models import checkpoints, folder_checks, identity, in_memory
 from probestore.messages import say
 from probestore.store import settings
 from probestore.store.contents import Contents
@@ -19,6 +19,8 @@ _SIGNS_OF_A_TOKENIZER = (
     "tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model", "spiece.model",
     "sentencepiece.bpe.model",
 )  # fmt: skip
+# These subtract from the base what a randomised SVD, or a pass over data, gave.
+_UNREPEATABLE_STARTS = ("pissa_niter", "corda", "astra", "lora_ga")
 # These last for one call, so that fifty checkpoints do not say one thing or load one tokenizer fifty times.
 _told: set[str] = set()
 _tokenizers: dict[tuple[str, str], str] = {}
@@ -30,6 +32,8 @@ def completed(model: Model, root: Path | None, with_weights: bool = True) -> Mod
         return in_memory.on_disk(model, with_weights)
     if model.is_deleted:
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
+    if model.is_local:
+        folder_checks.require_one_model(model)
     earlier = _as_stored(model, root) if root else None
     known_base = settings.located_source(root, earlier.lineage.base) if earlier and root else ""
     if earlier and not model.is_local and not earlier.lineage.borrowed:
@@ -68,6 +72,12 @@ def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Mod
             f"The model {model.name} is an adapter of the kind {kind}, and only LoRA is applied. Merge it into its "
             "base with peft's merge_and_unload(), save that with its tokenizer, and give the new folder."
         )
+    if (start := str(read_settings(adapter).get("init_lora_weights"))).startswith(_UNREPEATABLE_STARTS):
+        raise ProbestoreError(
+            f"The adapter {model.name} was initialised by {start}, which changed its base in a way that cannot be "
+            "repeated. Convert it to plain LoRA, with `path_initial_model_for_weight_conversion` in peft's "
+            "save_pretrained(), or merge it in the process that trained it."
+        )
     base = _base_of(model, "is a LoRA adapter")
     if checkpoints.adapter_settings(base, pins.get(base.source)):
         raise ProbestoreError(f"The base of {model.name}, {base.source}, is an adapter too. Merge that one first.")
@@ -101,9 +111,10 @@ def _require_same_vocabulary(model: Model, revision: str | None, base: Lender) -
     sides = (model, revision), checkpoints.lent_by(base, model, None)
     own, other = (getattr(checkpoints.text_config(checkpoints.load_config(*side)), "vocab_size", 0) for side in sides)
     if own != other:
+        added = f", so the tokens {other} to {own - 1} were added" if own > other else ""
         raise ProbestoreError(
             f"The model {model.name} has no tokenizer, and its base's would not fit: it has {own:,} tokens, and "
-            f"{base.source} has {other:,}. Save the one that it was trained with beside it."
+            f"{base.source} has {other:,}{added}. Save the one that it was trained with beside it."
         )
 
 
@@ -123,6 +134,8 @@ def _commit(owner: Model, pins: dict[str, str]) -> str:
 
 
 def _weights_lender(base: Model, pins: dict[str, str]) -> Lender:
+    if base.is_local:
+        folder_checks.require_one_model(base)
     commit = _commit(base, pins)
     return Lender(base.source, commit, commit or identity.hash_of(model_files(Path(base.source))))
 

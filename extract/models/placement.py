@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import psutil
 import torch
 from accelerate import infer_auto_device_map
 
@@ -11,6 +10,7 @@ from probestore.extract.models import hardware
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.skeleton import Skeleton, size_of
 from probestore.messages import size_in_words
+from probestore.studies.host_memory import available_memory
 
 Place = int | str  # As accelerate names it: a GPU's number, "mps", "cpu" or "disk".
 _MOST_FOR_BATCHES = 2_500_000_000
@@ -22,11 +22,9 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(device)[0]
-    from distributed.system import MEMORY_LIMIT  # It knows a container's or a batch job's share.
-
     if device.type == "mps":
         torch.mps.empty_cache()
-    free = min(MEMORY_LIMIT, psutil.virtual_memory().available)
+    free = available_memory()
     return min(free, torch.mps.recommended_max_memory()) if device.type == "mps" else free
 
 

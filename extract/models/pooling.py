@@ -56,9 +56,10 @@ def to_host(pooled: torch.Tensor) -> Callable[[], NDArray[Any]]:
 
     def copy() -> NDArray[Any]:
         # On a stream of its own, so that the next round's batches need not wait for it.
-        stream = torch.cuda.Stream(pooled.device)
-        stream.wait_event(computed)
-        with torch.cuda.stream(stream):
-            return torch.empty(pooled.shape, dtype=pooled.dtype, pin_memory=True).copy_(pooled).numpy()
+        with torch.cuda.device(pooled.device):  # A new thread starts on GPU 0, and would open a context there.
+            stream = torch.cuda.Stream(pooled.device)
+            stream.wait_event(computed)
+            with torch.cuda.stream(stream):
+                return torch.empty(pooled.shape, dtype=pooled.dtype, pin_memory=True).copy_(pooled).numpy()
 
     return copy

@@ -36,7 +36,7 @@ def load(source: Source, skeleton: Skeleton, device: torch.device) -> Any:
         warn_once(f"{what}, so it runs as it is and not in {study.precision}.")
     try:
         return checkpoints.load_weights(
-            model, source.revision, skeleton.loader, new=skeleton.may_lack(), device_map={"": device}
+            model, source.revision, skeleton.loader, source.config, new=skeleton.may_lack(), device_map={"": device}
         )
     except checkpoints.LoadingError as error:
         raise ProbestoreError(f"{what}, and cannot run on {device} here ({error.reason}). {_CURE}") from None

@@ -1,8 +1,8 @@
 """Sampling continuations from a local causal model."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import transformers
 import xxhash
 
 from probestore.errors import ProbestoreError, is_out_of_memory
-from probestore.extract.models import checkpoints, hardware, weights
+from probestore.extract.models import checkpoints, hardware, precision, thoughts, weights
 from probestore.extract.models.skeleton import Skeleton
 from probestore.extract.models.source import Source
+from probestore.extract.models.subwords import Subwords
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import TOP_K, Sampling
 from probestore.messages import say
@@ -22,6 +23,8 @@ from probestore.studies.study import Study
 
 _ROWS_A_BATCH = 64
 _MOST_STREAMED_ROWS = 1024
+# For the check of a narrow type, which compares a score for every token of the vocabulary at each position.
+_SAMPLED_PROMPTS, _SAMPLED_POSITIONS = 12, 8
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,19 @@ class _NotFiniteError(ArithmeticError):
     """The next token's scores hold inf or NaN, from which any choice is noise."""
 
 
-def from_checkpoint(
-    model: Model, revision: str, prompts: Sequence[str], study: Study, sampling: Sampling
-) -> Iterator[list[str]]:
+def from_checkpoint(source: Source, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
     """Each prompt's continuations, in order. They do not depend on which prompts share a batch."""
-    source = Source(model, revision, study)
-    config = source.config
+    model, study, config = source.model, source.study, source.config
     if not checkpoints.is_decoder(config):
         raise ProbestoreError(
             f"{model.name} is an encoder ({config.model_type}), which cannot continue a prompt. Give --model a "
             "causal model, such as BLOOM, or openai:NAME."
         )
-    tokenizer = Tokenizing(model, revision).as_trained()
+    tokenizing = Tokenizing(model, source.revision)
+    tokenizer = tokenizing.as_trained()
     room = checkpoints.length_limit(model, config, tokenizer) - sampling.max_new_tokens
-    inputs = [_prompt_ids(model, tokenizer, prompt, sampling.chat, room) for prompt in prompts]
+    start = () if sampling.chat else Subwords(tokenizer, room).prefix or (tokenizing.start_token(),)
+    inputs = [_prompt_ids(model, tokenizer, start, prompt, sampling.chat, room) for prompt in prompts]
     waiting = [
         _Row(ids, draws)
         for prompt, ids in zip(prompts, inputs, strict=True)
@@ -57,6 +59,7 @@ def from_checkpoint(
     ]
     longest = max(map(len, inputs)) + sampling.max_new_tokens
     writer = _Writer(source, tokenizer, sampling, longest)
+    writer.choose_precision(inputs[:: -(-len(inputs) // _SAMPLED_PROMPTS)])
     texts: list[str] = []
     while waiting:
         written = writer.continue_some(waiting)
@@ -73,12 +76,40 @@ class _Writer:
         self._source, self._tokenizer = source, tokenizer
         self._sampling, self._longest = sampling, longest
         self._device = hardware.choose_device(source.study.device)
-        self._load(hardware.choose_precision(source.study.precision, self._device))
+        self._load(precision.starting_precision(source.study.precision))
 
-    def _load(self, precision: str) -> None:
-        skeleton = Skeleton.for_sampling(self._source, precision)
+    def choose_precision(self, inputs: Sequence[list[int]]) -> None:
+        """Change to the precision that `auto` means: one that gives these prompts the predictions that fp32 does."""
+        source = self._source
+        if source.study.precision == "auto" and not source.quantised_by:
+            runs = {"generation": partial(self._predictions, inputs)}
+            candidates = hardware.narrow_precisions(self._device)
+            chosen = precision.choose(source.name, candidates, self._run_in, runs, source.fp32_because)
+            self._run_in(chosen["generation"])
+
+    def _predictions(self, inputs: Sequence[list[int]]) -> Iterator[tuple[str, np.ndarray]]:
+        rows = []
+        for ids in inputs:
+            try:
+                with torch.inference_mode():
+                    scores = self._loaded.network(input_ids=torch.tensor([ids], device=self._device)).logits
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                raise self._shortage() from None
+            rows.append(scores[0, -_SAMPLED_POSITIONS:].float().log_softmax(-1).cpu().numpy())
+        yield "the next token's log-probabilities", np.concatenate(rows)
+
+    def _run_in(self, wanted: str) -> str:
+        if wanted != self._precision:
+            del self._loaded
+            self._load(wanted)
+        return wanted
+
+    def _load(self, wanted: str) -> None:
+        skeleton = Skeleton.for_sampling(self._source, wanted)
         self._loaded = weights.load(self._source, skeleton, self._device)
-        self._precision = self._source.quantised_by or precision
+        self._precision = self._source.quantised_by or wanted
         network, placed = self._loaded.network, self._loaded.placement
         known = (self._tokenizer.pad_token_id, self._tokenizer.eos_token_id)
         self._padding = next((token for token in known if token and token < skeleton.vocabulary), 0)
@@ -106,20 +137,20 @@ class _Writer:
             self._halve(len(rows))
             return []
         name, asked = self._source.name, self._source.study.precision
-        wider = hardware.after_overflow(name, asked, self._precision, self._device)
-        del self._loaded
-        gc.collect()  # Or the old weights would stand beside the new.
-        self._load(wider)
+        self._run_in(hardware.after_overflow(name, asked, self._precision))
         return []
 
     def _halve(self, rows: int) -> None:
         if rows == 1:
-            raise ProbestoreError(
-                f"{self._source.name} ran out of memory on one prompt. Leave more room with a lower --max-memory, or "
-                "lower --max-new-tokens."
-            ) from None
+            raise self._shortage() from None
         self._rows = rows // 2
         say(f"Out of memory; going on with {self._rows} at a time.")
+
+    def _shortage(self) -> ProbestoreError:
+        return ProbestoreError(
+            f"{self._source.name} ran out of memory on one prompt. Leave more room with a lower --max-memory, or "
+            "lower --max-new-tokens."
+        )
 
     def _continue(self, rows: Sequence[_Row]) -> list[str]:
         width, device = max(len(row.ids) for row in rows), self._device
@@ -130,20 +161,33 @@ class _Writer:
             attention_mask=torch.tensor(mask, device=device),
             logits_processor=[_sampler(torch.tensor(np.stack([row.draws for row in rows]), device=device), width)],
         )
-        return self._tokenizer.batch_decode(made[:, width:], skip_special_tokens=True)
+        return [self._decode(new) for new in made[:, width:].tolist()]
+
+    def _decode(self, ids: list[int]) -> str:
+        """Return a continuation's text. That of a chat model leaves out any thought, whose marks may be special."""
+        tokenizer = self._tokenizer
+        whole = tokenizer.decode(ids)
+        if not (self._sampling.chat and thoughts.has_thought(whole)):
+            return tokenizer.decode(ids, skip_special_tokens=True)
+        answer_ids = tokenizer.encode(thoughts.without_thought(whole), add_special_tokens=False)
+        if not (answer := tokenizer.decode(answer_ids, skip_special_tokens=True)).strip():
+            raise thoughts.no_answer(self._source.name, self._sampling.max_new_tokens)
+        return answer
 
 
-def _prompt_ids(model: Model, tokenizer: Any, prompt: str, chat: bool, room: int) -> list[int]:
+def _prompt_ids(model: Model, tokenizer: Any, start: Sequence[int], prompt: str, chat: bool, room: int) -> list[int]:
+    """Tokenise a prompt after its `start`. It gets no end token, since the text is to go on."""
     if chat and not tokenizer.chat_template:
         raise ProbestoreError(f"{model.name} has no chat template. Leave out --chat.")
     if chat:
         messages = [{"role": "user", "content": prompt}]
-        prompt = tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-    ids = tokenizer(prompt, add_special_tokens=not chat)["input_ids"]
-    if not 0 < len(ids) <= room:
+        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        prompt = thoughts.with_thought_closed(tokenizer.apply_chat_template(messages, **options))
+    ids = [*start, *tokenizer.encode(prompt, add_special_tokens=False)]
+    if not len(start) < len(ids) <= room:
         raise ProbestoreError(
-            f"The prompt {prompt[:40]!r} has {len(ids)} tokens, and {model.name} has room for {max(room, 0)}. "
-            "Change it, or lower --max-new-tokens."
+            f"The prompt {prompt[:40]!r} has {len(ids) - len(start)} tokens, and {model.name} has room for "
+            f"{max(room - len(start), 0)}. Change it, or lower --max-new-tokens."
         )
     return ids
 

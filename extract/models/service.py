@@ -1,18 +1,20 @@
-"""An OpenAI-compatible service, as a model of one layer or one that continues prompts."""
+"""An OpenAI-compatible service: reaching it, and its embeddings as a model of one layer."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.extract.recipes import Sampling
+from probestore.store.files import digest
 from probestore.store.groups import Tokens
+from probestore.store.holders import Weights
 from probestore.store.provenance import Blueprint, Machine
 from probestore.studies.models import SERVICE, Model
 
@@ -22,12 +24,24 @@ _RETRIES = 6
 _BYTES_AN_INPUT = 8191
 _BYTES_A_REQUEST = 300_000
 _INPUTS_A_REQUEST = 2048
-_NAMES_A_LIMIT = re.compile(r"\b(max|limit|too |size|exceed|at most|more than|batch)", re.IGNORECASE)
-_NEW_LIMIT, _OLD_LIMIT = "max_completion_tokens", "max_tokens"
+_NAMES_A_LIMIT = re.compile(r"\b(max|limit|too |size|exceed|at most|more than|less than|batch|context)", re.IGNORECASE)
+_USUAL_ADDRESS = "https://api.openai.com/v1"
+_CUT_WITHIN = 0.05  # How near to the longest text that a service takes a cut one comes.
 
 
-class _LimitError(ProbestoreError):
+class RefusedError(ProbestoreError):
+    """The service would not take what a request held."""
+
+
+class LimitError(RefusedError):
     """A request was over a limit of the service's, or named a limit that the service does not know."""
+
+
+def address_hash() -> str:
+    """Return a hash of the service's address, which tells two servers' models of one name apart."""
+    address = urlsplit(os.environ.get("OPENAI_BASE_URL") or _USUAL_ADDRESS)
+    host = address.netloc.rpartition("@")[2].lower()  # Without any user and password.
+    return digest([host, address.path.rstrip("/")])[:8]
 
 
 def connect(model: Model) -> Any:
@@ -51,16 +65,19 @@ def requesting(model: Model) -> Iterator[None]:
         refused = isinstance(error, openai.AuthenticationError)
         reason = "it refused the key" if refused else first_line(error).replace(os.environ["OPENAI_API_KEY"], "[key]")
         status = getattr(error, "status_code", None)
-        is_about_limit = status in (413, 422) or (status == 400 and _NAMES_A_LIMIT.search(str(error)))
-        raise (_LimitError if is_about_limit else ProbestoreError)(
-            f"The service for {model.name} failed ({reason}). Check OPENAI_API_KEY, OPENAI_BASE_URL and the model's "
-            "name, then repeat the command: finished work is kept."
+        failure = f"The service for {model.name} failed ({reason})."
+        # llama.cpp answers a text that is too long with 500.
+        if status in (413, 422) or (status in (400, 500) and _NAMES_A_LIMIT.search(str(error))):
+            raise LimitError(f"{failure} The request is over a limit of its own. Finished work is kept.") from None
+        suspects = "OPENAI_API_KEY" if status in (401, 403) else "OPENAI_BASE_URL and the model's name"
+        raise (RefusedError if status == 400 else ProbestoreError)(
+            f"{failure} Check {suspects}, then repeat the command: finished work is kept."
         ) from None
 
 
-def blueprint(model: Model) -> Blueprint:
+def blueprint(weights: Weights) -> Blueprint:
     """Its width is unknown until it has answered once."""
-    return Blueprint(model.source, model.source, options="", depth=1, dim=0, architecture="service")
+    return Blueprint(weights.source, weights.revision, weights.options, depth=1, dim=0, architecture="service")
 
 
 class ServiceEncoder(Encoder):
@@ -70,36 +87,54 @@ class ServiceEncoder(Encoder):
         self.model, self.client = model, connect(model)
         self.machine = Machine("service", precision="")
         self._most_inputs = _INPUTS_A_REQUEST
+        self._most_bytes = min(model.max_length or _BYTES_AN_INPUT, _BYTES_AN_INPUT)
+        self._has_refused_a_text = False
         self.dim = len(self._embed(["a"])[0])
 
     def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         return {}
 
     def prepare(self, block: Block) -> Prepared:
-        texts = [text.encode()[:_BYTES_AN_INPUT].decode(errors="ignore") for text in block.sentences]
+        texts = [text.encode()[: self._most_bytes].decode(errors="ignore") for text in block.sentences]
         cut = sum(text != whole for text, whole in zip(texts, block.sentences, strict=True))
-        return Prepared(
-            texts, [row for row, text in enumerate(texts) if not text], {"texts": len(texts), "over_limit": cut}
-        )
+        empty = [row for row, text in enumerate(texts) if not text]
+        return Prepared((texts, block.sentences), empty, {"texts": len(texts), "over_limit": cut})
 
     def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
-        texts = blocks[0].inputs
+        (texts, originals), counts = blocks[0].inputs, blocks[0].counts
         vectors = np.zeros((1, 1, len(texts), self.dim), wanted.dtype)
         waiting = [row for row, text in enumerate(texts) if text]
         while waiting:
             sizes = np.cumsum([len(texts[row].encode()) for row in waiting[: self._most_inputs]])
             rows = waiting[: np.searchsorted(sizes, _BYTES_A_REQUEST, "right")]
             try:
-                with np.errstate(over="ignore"):  # The writer notices, and widens the group.
-                    vectors[0, 0, rows] = self._embed([texts[row] for row in rows])
-            except _LimitError:  # Other servers take fewer inputs than OpenAI's.
-                if len(rows) == 1:
-                    raise
-                self._most_inputs = len(rows) // 2
-                continue
+                found = self._embed([texts[row] for row in rows])
+            except LimitError:
+                if len(rows) > 1:  # Other servers take fewer inputs than OpenAI's, or one of these is too long.
+                    self._most_inputs = len(rows) // 2
+                    continue
+                found = [self._embed_start(texts[rows[0]])]
+                counts["over_limit"] += texts[rows[0]] == originals[rows[0]]
+                self._has_refused_a_text = True
+            else:
+                if self._has_refused_a_text:  # So it may not have been their number that the service minded.
+                    self._most_inputs = min(2 * self._most_inputs, _INPUTS_A_REQUEST)
+            with np.errstate(over="ignore"):  # The writer notices, and widens the group.
+                vectors[0, 0, rows] = found
             waiting = waiting[len(rows) :]
             advance(len(rows) / len(texts))
         yield Encoded(wanted.layers, lambda: vectors)
+
+    def _embed_start(self, text: str) -> list[float]:
+        """Embed as much of a text as the service takes. Only it knows its tokens, so the length is found by halving."""
+        vector, taken, refused = None, 0, len(text)
+        while refused - taken > max(1, _CUT_WITHIN * taken):
+            length = (taken + refused) // 2
+            try:
+                (vector,), taken = self._embed([text[:length]]), length
+            except LimitError:
+                refused = length
+        return vector or self._embed([text[:1]])[0]  # If it takes no part of the text, this raises its reason.
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
         with requesting(self.model):
@@ -111,54 +146,3 @@ class ServiceEncoder(Encoder):
                 f"The service for {self.model.name} did not give one vector for each text. Try again."
             )
         return [vectors[index] for index in range(len(texts))]
-
-
-def continuations(model: Model, prompts: Sequence[str], seed: int, sampling: Sampling) -> Iterator[list[str]]:
-    """Each prompt's continuations, in order."""
-    writer = _Writer(model, sampling)
-    for prompt in prompts:
-        texts: list[str] = []
-        # Some servers give one choice, whatever `n` asks for.
-        while (wanted := sampling.samples - len(texts)) > 0:
-            texts += writer.ask(prompt, wanted, seed + len(texts))
-        yield texts
-
-
-class _Writer:
-    """For chat, the limit on tokens has a new name. Where a server refuses or ignores that, it gets the old one."""
-
-    def __init__(self, model: Model, sampling: Sampling) -> None:
-        self._model, self._sampling, self._client = model, sampling, connect(model)
-        self._limit = _NEW_LIMIT if sampling.chat else _OLD_LIMIT
-
-    def ask(self, prompt: str, count: int, seed: int) -> list[str]:
-        try:
-            texts, tokens = self._request(prompt, count, seed)
-            if self._limit == _OLD_LIMIT or tokens <= len(texts) * self._sampling.max_new_tokens:
-                return texts[:count]
-        except _LimitError as error:
-            if self._limit == _OLD_LIMIT or _NEW_LIMIT not in str(error):
-                raise
-        self._limit = _OLD_LIMIT
-        return self.ask(prompt, count, seed)
-
-    def _request(self, prompt: str, count: int, seed: int) -> tuple[list[str], int]:
-        """The continuations, and how many tokens the server says that they have."""
-        is_chat, name = self._sampling.chat, self._model.source.removeprefix(SERVICE)
-        options = {
-            "model": name,
-            "n": count,
-            "temperature": 1,
-            "seed": seed,
-            self._limit: self._sampling.max_new_tokens,
-        }
-        with requesting(self._model):
-            if is_chat:
-                reply = self._client.chat.completions.create(messages=[{"role": "user", "content": prompt}], **options)
-            else:
-                reply = self._client.completions.create(prompt=prompt, **options)
-            choices = sorted(getattr(reply, "choices", None) or [], key=lambda choice: choice.index)
-            texts = [(choice.message.content if is_chat else choice.text) or "" for choice in choices]
-        if not texts:
-            raise ProbestoreError(f"The service for {self._model.name} gave no continuation. Try again.")
-        return texts, getattr(reply.usage, "completion_tokens", None) or 0

@@ -18,6 +18,7 @@ class Source:
     study: Study
     untrained: bool = False
     with_head: bool = False  # Whether its language-model head runs too.
+    fp32_because: str = ""  # Why `auto` tries no narrow type for it, if there is a reason.
 
     @property
     def name(self) -> str:

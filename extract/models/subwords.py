@@ -1,6 +1,6 @@
 """Turning a block of text into a model's inputs, with each row's place in them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -53,9 +53,20 @@ class Subwords:
         inner, whole = (tokenizer("a", add_special_tokens=add)["input_ids"] for add in (False, True))
         at = next(at for at in range(len(whole) + 1) if whole[at : at + len(inner)] == inner)
         self.prefix, self.suffix = tuple(whole[:at]), tuple(whole[at + len(inner) :])
-        self.room = limit - len(self.prefix) - len(self.suffix)
+        self._limit = limit
+        self._first_pooled = 0  # The position where a sentence's poolings start.
         ids = tokenizer.convert_tokens_to_ids(list(_MARKERS))
         self._bare = [n for n in ids if n is not None and tokenizer.convert_ids_to_tokens(n) in _MARKERS]
+
+    @property
+    def room(self) -> int:
+        """How many subwords of text an input can hold."""
+        return self._limit - len(self.prefix) - len(self.suffix)
+
+    def follow_start_token(self, find_token: Callable[[], int]) -> None:
+        """Put a causal model's text after a start token, if its tokenizer adds none, and keep that out of poolings."""
+        self.prefix = self.prefix or (find_token(),)
+        self._first_pooled = len(self.prefix)
 
     def prepare(self, block: Block) -> Prepared:
         alignment = self.align(block)
@@ -108,7 +119,8 @@ class Subwords:
         sentences = np.split(alignment.ids, alignment.sentence_edges[1:-1])
         window = np.array([self._window(ids, known) if len(ids) else -1 for ids in sentences])
         stop = np.diff(alignment.sentence_edges).clip(max=self.room) + len(self.prefix) + len(self.suffix)
-        return Windows(list(known), window, np.zeros_like(stop), stop, np.zeros_like(stop))
+        start = np.full_like(stop, self._first_pooled)
+        return Windows(list(known), window, start, stop, start)
 
     def _word_windows(self, alignment: Alignment, rows: slice) -> Windows:
         """Cut a long sentence between words. Only a word that is longer than a window loses subwords."""

@@ -17,15 +17,15 @@ from torch.utils.data import DataLoader
 
 from probestore.errors import ProbestoreError, is_out_of_memory
 from probestore.extract.blocks import block_of
-from probestore.extract.models import checkpoints, hardware
+from probestore.extract.models import checkpoints, freeing, hardware, precision
+from probestore.extract.models.source import Source
 from probestore.extract.models.subwords import Subwords
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
+from probestore.extract.samples import Sample
 from probestore.messages import progress, say
 from probestore.store.groups import Tokens
 from probestore.store.items import AS_WRITTEN
-from probestore.studies.models import Model
-from probestore.studies.study import Study
 from probestore.studies.tasks import Task
 
 _IGNORED = -100
@@ -33,12 +33,12 @@ _HEADS = ("classifier", "score")
 
 
 class _Windows:
-    """A table of words as model inputs. Each word's label stands on its first subword."""
+    """A table of words as model inputs. Each word's label stands on its first subword, or on a causal model's last."""
 
-    def __init__(self, subwords: Subwords, words: pd.DataFrame, labels: list[str]) -> None:
+    def __init__(self, subwords: Subwords, words: pd.DataFrame, labels: list[str], is_causal: bool) -> None:
         windows = subwords.prepare(block_of(words, "word", slice(0, len(words)))).inputs
         codes = pd.Index(labels).get_indexer(words["gold"])
-        self.words, self.position = words, windows.start
+        self.words, self.position = words, windows.stop - 1 if is_causal else windows.start
         self.example = np.full(len(words), -1)  # For each word; -1 if it has no token.
         self.examples: list[dict[str, list[int]]] = []
         groups = words.groupby([words["sentence"], windows.window]).indices
@@ -46,9 +46,9 @@ class _Windows:
         for (_, window), rows in sorted(groups.items(), key=lambda group: len(windows.ids[group[0][1]])):
             if window >= 0:
                 targets = np.full(len(windows.ids[window]), _IGNORED)
-                # Last word first, so that a subword that several words start with learns the first one's label.
+                # Last word first, so that a subword that several words share learns the first one's label.
                 for row in rows[codes[rows] >= 0][::-1]:
-                    targets[windows.start[row]] = codes[row]
+                    targets[self.position[row]] = codes[row]
                 self.example[rows] = len(self.examples)
                 self.examples.append({"input_ids": list(windows.ids[window]), "labels": targets.tolist()})
 
@@ -79,17 +79,18 @@ class Tagger:
 
     def __init__(
         self,
-        model: Model,
-        revision: str,
+        source: Source,
         tokenizing: Tokenizing,
         tokens: Tokens,
         gold: pd.Series,
         task: Task,
-        study: Study,
         tuning: Tuning,
         trained: Path | None,
     ) -> None:
+        model, revision, study = source.model, source.revision, source.study
         self.name, self.task, self.study, self.tuning = model.name, task, study, tuning
+        self._fp32_because, self._is_causal = source.fp32_because, tokenizing.is_causal
+        self._precision = precision.starting_precision(study.precision)
         self.labels = sorted(set(gold) - {""})
         self.device = hardware.choose_device(study.device)
         model = replace(model, source=str(trained.resolve())) if trained else model
@@ -100,21 +101,49 @@ class Tagger:
         self.tokenizer.model_max_length = checkpoints.length_limit(model, config, self.tokenizer)
         self.subwords = tokenizing.subwords(tokens, self.tokenizer.model_max_length)
         transformers.set_seed(study.seed)
+        config.id2label = dict(enumerate(self.labels))
+        config.label2id = {label: code for code, label in enumerate(self.labels)}
         self.network = checkpoints.load_weights(
             model,
             revision,
             transformers.AutoModelForTokenClassification,
+            config,
             new=_HEADS,
             dtype=torch.float32,
-            id2label=dict(enumerate(self.labels)),
-            label2id={label: code for code, label in enumerate(self.labels)},
             ignore_mismatched_sizes=True,
         )
         self.network.get_input_embeddings().requires_grad_(not tuning.freeze_embeddings)
+        freeing.track(self.network)
+
+    def choose_precision(self, words: pd.DataFrame) -> None:
+        """Change to the precision that `auto` means for these words. The weights stay in fp32 in any case."""
+        if self.study.precision == "auto":
+            sample = Sample.of(words, "word", Tokens()).table
+            runs = {"fine-tuning": partial(self._last_states, self._windows(sample))}
+            # bf16 first, since gradients can overflow fp16 where no sample does.
+            candidates = hardware.narrow_precisions(self.device)[::-1]
+            with self._within_memory():
+                chosen = precision.choose(self.name, candidates, self._run_in, runs, self._fp32_because)
+            self._run_in(chosen["fine-tuning"])
+
+    def _run_in(self, wanted: str) -> str:
+        self._precision = wanted
+        return wanted
+
+    def _last_states(self, windows: _Windows) -> Iterator[tuple[str, np.ndarray]]:
+        body, rows = self.network.to(self.device).base_model, []
+        for example in windows.examples:
+            ids = torch.tensor([example["input_ids"]], device=self.device)
+            with torch.no_grad(), hardware.mixed_precision(self.device, self._precision):
+                rows.append(body(input_ids=ids)[0][0].float().cpu().numpy())
+        yield "the last layer's states", np.concatenate(rows)
+
+    def _windows(self, words: pd.DataFrame) -> _Windows:
+        return _Windows(self.subwords, words, self.labels, self._is_causal)
 
     def train(self, train: pd.DataFrame, dev: pd.DataFrame, workspace: Path, description: str) -> None:
         """Train, going on from the last checkpoint in `workspace`, and keep the epoch that is best on dev."""
-        training, held = (_Windows(self.subwords, words, self.labels) for words in (train, dev))
+        training, held = self._windows(train), self._windows(dev)
         with self._within_memory(), ExitStack() as stack:
             trainer = self._trainer(
                 workspace,
@@ -124,9 +153,12 @@ class Tagger:
             )
             trainer.add_callback(_Progress(description, stack))
             trainer.train(resume_from_checkpoint=_last_whole_checkpoint(workspace))
+        # The optimiser holds two more copies of the weights, and its trainer is tied in cycles.
+        del trainer
+        freeing.free_networks()
 
     def predict(self, words: pd.DataFrame, workspace: Path) -> pd.DataFrame:
-        windows = _Windows(self.subwords, words, self.labels)
+        windows = self._windows(words)
         with self._within_memory():
             return self._table(windows, self._trainer(workspace).predict(windows.examples).predictions)
 
@@ -175,7 +207,7 @@ class Tagger:
         }
 
     def _trainer(self, workspace: Path, **data: Any) -> Any:
-        tuning, precision = self.tuning, hardware.choose_precision(self.study.precision, self.device)
+        tuning = self.tuning
         arguments = _OneDevice(
             str(workspace),
             num_train_epochs=tuning.epochs,
@@ -192,8 +224,8 @@ class Tagger:
             seed=self.study.seed,
             gpu=self.device.index,
             use_cpu=self.device.type == "cpu",
-            bf16=precision == "bf16",
-            fp16=precision == "fp16",
+            bf16=self._precision == "bf16",
+            fp16=self._precision == "fp16",
             dataloader_pin_memory=self.device.type == "cuda",
             logging_strategy="no",
             disable_tqdm=True,

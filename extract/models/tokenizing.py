@@ -11,6 +11,7 @@ from probestore.declarations.cautions import NO_LANGUAGE_TAG, in_words
 from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, language_tags
 from probestore.extract.models.own_tokenizer import OwnTokenizer, find_own
+from probestore.extract.models.start_token import start_token
 from probestore.extract.models.subwords import Subwords
 from probestore.messages import say, warn, warn_once
 from probestore.store.groups import Tokens
@@ -32,6 +33,14 @@ class Tokenizing:
         tokenizer = checkpoints.load_tokenizer(self._model, self._revision)
         self._first_tag = language_tags.tag_in_use(tokenizer)
         return tokenizer
+
+    @cached_property
+    def _config(self) -> Any:
+        return checkpoints.load_config(self._model, self._revision)
+
+    @property
+    def is_causal(self) -> bool:
+        return checkpoints.is_decoder(self._config)
 
     @cached_property
     def _own(self) -> OwnTokenizer | None:
@@ -71,10 +80,6 @@ class Tokenizing:
             )
         return Tokens(file, self._first_tag, is_other_language=True)
 
-    def tokens_or_stored(self, texts: Iterable[str], language: str, stored: Tokens | None) -> Tokens:
-        """As `tokens_for`, but finished work keeps its `stored` tokens where the model is out of reach."""
-        return self.tokens_for(texts, language) if stored is None or self.can_load() else stored
-
     def can_load(self) -> bool:
         try:
             return self.loaded is not None
@@ -94,7 +99,13 @@ class Tokenizing:
 
     def subwords(self, tokens: Tokens, limit: int) -> Subwords:
         own = self._chosen(tokens)
-        return own.subwords(limit) if own else Subwords(self.loaded, limit)
+        subwords = own.subwords(limit) if own else Subwords(self.loaded, limit)
+        if self.is_causal:
+            subwords.follow_start_token(self.start_token)
+        return subwords
+
+    def start_token(self) -> int:
+        return start_token(self.loaded, checkpoints.text_config(self._config), self._model.name)
 
     def as_trained(self) -> Any:
         """A transformers tokenizer that is right for any text."""

@@ -1,6 +1,5 @@
 """Any Hugging Face text model as an encoder: batch, run, and pool on the device."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -26,12 +25,13 @@ from probestore.store.provenance import Machine
 
 
 class TransformerEncoder(Encoder):
-    def __init__(self, source: Source, tokenizing: Tokenizing, limit: int, last_layer: int) -> None:
+    def __init__(self, source: Source, tokenizing: Tokenizing, limit: int, last_layer: int, precision: str) -> None:
         self._source, self._tokenizing, self._limit, self._last_layer = source, tokenizing, limit, last_layer
         self._subwords = tokenizing.subwords(Tokens(), limit)
         self._device = hardware.choose_device(source.study.device)
         self._buffers = Buffers(self._device)
-        self._open(hardware.choose_precision(source.study.precision, self._device))
+        self._open(precision)
+        opening.tell_of_batching(source, self._network)
 
     def _open(self, precision: str) -> None:
         self._network: Network = opening.open_network(
@@ -43,9 +43,17 @@ class TransformerEncoder(Encoder):
         self._padding = opening.padding_for(self._network, self._subwords)
 
     def _reopen(self, precision: str) -> None:
+        self._network.close()
         del self._network
-        gc.collect()  # Or the old weights would stand beside the new.
         self._open(precision)
+
+    def narrow_precisions(self) -> list[str] | None:
+        return None if self._source.quantised_by else hardware.narrow_precisions(self._device)
+
+    def run_in(self, precision: str) -> str:
+        if precision != self._network.precision:
+            self._reopen(precision)
+        return self._network.precision
 
     def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         self._subwords = self._tokenizing.subwords(tokens, self._limit)
@@ -96,7 +104,7 @@ class TransformerEncoder(Encoder):
         pooled = self._allocate(windows, wanted, len(wanted.layers))
         into = {layer: pooled[:, place] for place, layer in enumerate(wanted.layers)}
         for batches in passes:
-            watch = self._watch()
+            watch = self._watch(wanted)
             for layer, states in enumerate(self._states(windows, batches, wanted, advance)):
                 for pooler, state in states:
                     if layer in into:
@@ -109,7 +117,7 @@ class TransformerEncoder(Encoder):
     ) -> Iterator[Encoded]:
         """Each layer is written as it ends, which leaves the memory to the batches."""
         for layer, states in enumerate(self._states(windows, batches, wanted, advance)):
-            pooled, watch = self._allocate(windows, wanted, 1), self._watch()
+            pooled, watch = self._allocate(windows, wanted, 1), self._watch(wanted)
             for pooler, state in states:
                 pooler.pool(watch.note(state), pooled[:, 0])
             self._check(watch)
@@ -133,12 +141,12 @@ class TransformerEncoder(Encoder):
         pooled[:, :, np.flatnonzero(windows.window < 0).tolist()] = 0
         return pooled
 
-    def _watch(self) -> "_OverflowWatch":
-        return _OverflowWatch(self._network.precision == "fp16")
+    def _watch(self, wanted: Wanted) -> "_OverflowWatch":
+        return _OverflowWatch(self._network.precision == "fp16" and not wanted.is_trial)
 
     def _check(self, watch: "_OverflowWatch") -> None:
         if watch.has_overflowed():
-            wider = hardware.after_overflow(self._source.name, self._source.study.precision, "fp16", self._device)
+            wider = hardware.after_overflow(self._source.name, self._source.study.precision, "fp16")
             raise StartOver(partial(self._reopen, wider))
 
     def _shrink(self, blocks: int, lengths: Indices, passes: list[list[Indices]]) -> None:

@@ -10,7 +10,8 @@ import torch
 from accelerate.hooks import remove_hook_from_module
 from safetensors import safe_open
 
-from probestore.extract.models import checkpoints, placement, quantised, twins
+from probestore.extract import libraries
+from probestore.extract.models import checkpoints, freeing, placement, quantised, twins
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.placement import Placement
 from probestore.extract.models.scratch import require_disk
@@ -37,6 +38,16 @@ def twin_is_paged(source: Source, skeleton: Skeleton, placed: Placement) -> bool
 
 
 def load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
+    """Load a network, into the memory that earlier ones leave."""
+    freeing.free_networks()
+    loaded = _load(source, skeleton, device)
+    freeing.track(loaded.network)
+    return loaded
+
+
+def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
+    if device.type == "mps":  # Casting on Apple's GPU from several threads crashes (transformers#48029).
+        libraries.set_default_variable("HF_DEACTIVATE_ASYNC_LOAD", "1")
     if source.quantised_by:
         network = quantised.load(source, skeleton, device)
         free = placement.free_memory(device)
@@ -66,9 +77,9 @@ def load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
             model,
             source.revision,
             skeleton.as_class(),
+            quantised.without_quantisation(skeleton.network.config),
             new=skeleton.may_lack(),
             left_out=skeleton.whole_names,
-            config=quantised.without_quantisation(skeleton.network.config),
             dtype=skeleton.dtype,
             device_map=placed.device_map,
             offload_folder=scratch and scratch.name,

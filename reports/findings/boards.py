@@ -72,7 +72,7 @@ def boards(best: pd.DataFrame, declaration: Declaration, index: Index, test: Tes
     place = _place(best, declaration)
     settled = (MODEL.name, LAYER.name, POOLING.name, PROBE.name, place)
     apart = varying(best, [name for name in declaration.dimension_names if name not in settled])
-    decoders = {group.model for group in index.groups() if group.provenance.blueprint.decoder}
+    decoders = index.decoders()
     found = []
     for every in _divided(best, apart):
         chosen = (_one_result_each(own, decoders) for own in _divided(every, [place] if place else []))

@@ -1,0 +1,58 @@
+"""Checking stored vectors that nothing vouches for: those of an earlier extraction, or of a narrow type by request.
+
+A sample of each group is made again. A group that agrees is marked, and then serves like any other, with its results.
+One that does not is left as it is, so its job finds the vectors missing and makes new ones beside it.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from probestore.errors import DamageError
+from probestore.extract import samples
+from probestore.extract.jobs import Job
+from probestore.extract.models import precision
+from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.samples import Sample
+from probestore.messages import counted, progress, say
+from probestore.store import groups, upgrade, writer
+from probestore.store.groups import Group
+
+
+def recheck(jobs: Sequence[Job], root: Path) -> None:
+    """Check the doubtful groups of one subject's jobs, and mark those that are right."""
+    doubtful = [(job, found) for job in jobs if (found := job.doubtful_groups(root))]
+    if not doubtful:
+        return
+    subject, asked = jobs[0].subject, jobs[0].study.precision
+    every = [group for _, found in doubtful for group in found]
+    encoder = subject.load(max(max(group.layers) for group in every), precision.starting_precision(asked))
+    kept = 0
+    with progress(f"Checking the stored vectors of {subject.name}", len(doubtful)) as advance:
+        for job, found in doubtful:
+            for group in _agreeing(encoder, job, found, root):
+                upgrade.prepare(root)
+                with groups.lock_pass(root, job.key):
+                    writer.confirm(root, group, subject.blueprint.decoder, matches_fp32=asked in ("auto", "fp32"))
+                kept += 1
+            advance(1)
+    say(f"{subject.name}: {kept:,} of {counted(len(every), 'group')} of stored vectors agree with a new sample.")
+
+
+def _agreeing(encoder: Encoder, job: Job, found: Sequence[Group], root: Path) -> list[Group]:
+    from probestore.store.arrays import read_layer
+
+    # Within the first block, so that checking does not read the whole store.
+    sample = Sample.of(job.split.table, job.split.unit, job.tokens, found[0].block_rows)
+    poolings = sorted({group.pooling for group in found})
+    layers = sorted({layer for group in found for layer in group.layers})
+    (made,) = samples.run_samples(encoder, [sample], Wanted(poolings, layers, "float32", is_trial=True))
+
+    def agrees_at(group: Group, layer: int) -> bool:
+        try:
+            stored = read_layer(root, group, layer, sample.rows[made.has_token])
+        except DamageError:  # Only today's extraction could fill the gap, so the group is made again whole.
+            return False
+        new = made.values[poolings.index(group.pooling), layers.index(layer), made.has_token]
+        return precision.disagreement(stored, new) <= precision.TOLERANCE
+
+    return [group for group in found if all(agrees_at(group, layer) for layer in group.layers)]
