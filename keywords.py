@@ -135,7 +135,14 @@ class _ForExtractAuditFinetuneEraseGenerateEmbed(TypedDict, total=False):
 
 class _ForExtractFinetuneEraseGenerateEmbed(TypedDict, total=False):
     device: Annotated[str | None, Keyword("auto, cpu, mps, cuda or cuda:N. Default: auto.", ("--device",), str)]
-    precision: Annotated[str | None, Keyword("auto, fp32, bf16 or fp16. Default: auto.", ("--precision",), str)]
+    precision: Annotated[
+        str | None,
+        Keyword(
+            "fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample. Default: auto.",
+            ("--precision",),
+            str,
+        ),
+    ]
 
 
 class _ForExtractEraseGenerateEmbed(TypedDict, total=False):
@@ -157,7 +164,7 @@ class _ForExtractAnalyseEmbed(TypedDict, total=False):
     poolings: Annotated[
         Names | None,
         Keyword(
-            "first, last, mean or, for words, first-piece. Default: first for words, and last too for a decoder; first (last for a decoder) and mean for sentences.",
+            "first, last, mean or, for words, first-piece. Default: first (last for a decoder), and for sentences mean too.",
             ("--pooling", "--poolings"),
             list[str],
         ),

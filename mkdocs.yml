@@ -59,6 +59,7 @@ nav:
       - performance.md
       - store-format.md
       - studies/sample/README.md
+      - CHANGELOG.md
   - Develop:
       - CONTRIBUTING.md
       - architecture.md

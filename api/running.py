@@ -57,6 +57,7 @@ def extract(
     -------
     pandas.DataFrame
         The plan: a row for each model × corpus × language × split × unit, with the `bytes` that it adds.
+        Its `state` is `stored`, `to do` or, in a dry run, `to check` for vectors that a sample may show to be right.
         In a dry run, `bytes` is missing where a size could not be looked up. A model with work to do also
         has its `device`, and estimates of its `device_bytes`, `host_bytes` and `temporary_bytes` of disk.
     """

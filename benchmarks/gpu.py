@@ -1,4 +1,4 @@
-"""The CUDA tests, then extraction with XLM-R-large's architecture beside NeuroX. Needs no network.
+"""The GPU tests, then extraction with XLM-R-large's architecture beside NeuroX. Needs no network.
 
     python benchmarks/gpu.py
 
@@ -16,7 +16,9 @@ from synthetic import random_corpus, random_model
 
 
 def main(device: str, layers: int, size: int) -> None:
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda"], cwd=REPOSITORY, check=True)
+    # The other tests' conftest.py imports libraries that a GPU machine may lack.
+    tests = ["tests/gpu", "--confcutdir", "tests/gpu"]
+    subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=REPOSITORY, check=True)
     sample = read_words("sample", "swa")
     words = random_corpus(sample, size)
     with tempfile.TemporaryDirectory() as name:

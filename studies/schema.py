@@ -299,7 +299,9 @@ class StudySettings(CorpusSettings):
     )
     device: Annotated[str, Lower, Setting("auto, cpu, mps, cuda or cuda:N.", commands=RUN_MODELS)] = "auto"
     precision: Annotated[
-        Literal["auto", "fp32", "bf16", "fp16"], Lower, Setting("auto, fp32, bf16 or fp16.", commands=RUN_MODELS)
+        Literal["auto", "fp32", "bf16", "fp16"],
+        Lower,
+        Setting("fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample.", commands=RUN_MODELS),
     ] = "auto"
     max_memory: Annotated[
         int | None,
@@ -320,7 +322,7 @@ class StudySettings(CorpusSettings):
         one_of("pooling", POOLINGS["word"]),
         Setting(
             "first, last, mean or, for words, first-piece.",
-            "first for words, and last too for a decoder; first (last for a decoder) and mean for sentences",
+            "first (last for a decoder), and for sentences mean too",
             CHOOSE_VECTORS,
         ),
     ] = []

@@ -21,7 +21,7 @@ from probestore.cli import app
 from probestore.studies import keyword_writer
 from probestore.studies.loading import load_study
 
-PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def test_the_queries_run(store, tmp_path):

@@ -1,11 +1,17 @@
 """LoRA adapters, against peft's own forward pass with the adapter unmerged."""
 
+import copy
 import json
 import shutil
 from pathlib import Path
 
+import peft
 import pytest
 import safetensors.torch
+import torch
+import transformers
+from families import SENTENCES as TEXTS
+from families import assert_close, mean_states, save, stored_means
 from small import analyse, corpus, extract
 from tiny import build, tokenizer
 from training import adapter, assert_holds
@@ -26,6 +32,7 @@ def data():
         ("bert", {}),
         ("bert", {"loader": "AutoModelForMaskedLM", "use_dora": True, "target_modules": ["query", "dense"]}),
         ("bert", {"loader": "AutoModelForTokenClassification", "task_type": "TOKEN_CLS", "loading": {"num_labels": 7}}),
+        ("bert", {"loader": "AutoModelForMaskedLM", "task_type": "FEATURE_EXTRACTION"}),
         ("llama", {"loader": "AutoModelForCausalLM", "task_type": "CAUSAL_LM", "tokens": 950}),
     ],
 )
@@ -88,3 +95,44 @@ def test_the_same_tokenizer_in_another_place_changes_nothing(tiny, data):
     extract("run", data, **SENTENCES)
     tokenizer("wordpiece").save_pretrained("run")
     assert set(extract("run", data, **SENTENCES)["state"]) == {"stored"}
+
+
+def rewrite_weights(folder, change):
+    file = f"{folder}/adapter_model.safetensors"
+    safetensors.torch.save_file(dict(change(*entry) for entry in safetensors.torch.load_file(file).items()), file)
+
+
+def test_the_names_of_an_older_transformers_are_applied():
+    base = str(Path(save(Path("base"), "gemma3")).resolve())
+    settings = {"task_type": "CAUSAL_LM", "target_modules": r".*language_model.*q_proj"}
+    expected = mean_states(adapter("lora", base, "Gemma3ForConditionalGeneration", **settings), TEXTS)
+    rewrite_weights("lora", lambda name, own: (name.replace("model.language_model.", "language_model.model."), own))
+    assert_close(*stored_means("lora"), expected)
+
+
+def test_empty_weights_and_a_start_that_cannot_be_repeated_are_named(tiny):
+    adapter("empty", tiny())
+    rewrite_weights("empty", lambda name, _: (name, torch.zeros(0)))
+    with pytest.raises(ProbestoreError, match=r"are empty.* ZeRO-3"):
+        stored_means("empty")
+    settings = peft.LoraConfig(r=2, target_modules=["query"], init_lora_weights="pissa_niter_4")
+    peft.get_peft_model(transformers.AutoModel.from_pretrained(tiny()), settings).save_pretrained("pissa")
+    with pytest.raises(ProbestoreError, match=r"pissa_niter_4.* Convert it to plain LoRA"):
+        stored_means("pissa")
+
+
+def test_tokens_that_it_added_and_trained_are_applied_or_named(tiny):
+    tokens, size = copy.deepcopy(tokenizer("bytes")), len(tokenizer("bytes"))
+    tokens.add_tokens(["rafikiangu", "zuwazuwa"])
+    network = transformers.AutoModelForCausalLM.from_pretrained(tiny("llama"))
+    network.resize_token_embeddings(size + 2, mean_resizing=False)
+    settings = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False, trainable_token_indices=[size, size + 1])
+    peft.get_peft_model(network, settings).save_pretrained("lora", save_embedding_layers=False)
+    with pytest.raises(ProbestoreError, match=f"the tokens {size} to {size + 1} were added"):
+        stored_means("lora")
+    tokens.save_pretrained("lora")
+    (stored,) = stored_means("lora", sentences=["rafikiangu na zuwazuwa"])
+    with torch.no_grad():
+        ids = torch.tensor([[0, *tokens.encode("rafikiangu na zuwazuwa")]])
+        states = torch.stack(network.eval()(input_ids=ids, output_hidden_states=True).hidden_states)
+    assert_close(stored, states[:, :, 1:].mean(2).numpy())

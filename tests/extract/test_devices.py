@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from families import SENTENCES, assert_close, mean_states, plain, save, stored_means
+from families import SENTENCES, assert_close, mean_states, overflow_fp16, plain, save, stored_means
 from hypothesis import given
 from hypothesis import strategies as st
 from made import write
+from tiny import tokenizer
 
 import probestore
 from probestore import ProbestoreError, api, messages
@@ -55,21 +56,13 @@ def test_fine_tuning_keeps_to_the_gpu_that_was_named(monkeypatch):
 
 @pytest.fixture
 def like_a_t4(monkeypatch):
-    """`auto` starts in fp16, and there is no bf16."""
-    monkeypatch.setattr(hardware, "choose_precision", lambda name, device: "fp16" if name == "auto" else name)
-    monkeypatch.setattr(hardware, "wider_than_fp16", lambda device: "fp32")
-
-
-def loud(network):
-    """Its second layer's products pass 65,504."""
-    mlp = network.model.layers[1].mlp
-    for product in (mlp.up_proj, mlp.down_proj):
-        product.weight.mul_(3e4)
+    """`auto` tries fp16, and there is no bf16."""
+    monkeypatch.setattr(hardware, "narrow_precisions", lambda device: ["fp16"])
 
 
 @pytest.mark.parametrize("max_memory", [None, "40kB"])
 def test_extraction_goes_on_after_an_overflow(max_memory, like_a_t4, monkeypatch):
-    source, shares = save(Path("model"), "llama", loud), []
+    source, shares = save(Path("model"), "llama", overflow_fp16), []
 
     @contextmanager
     def progress(description, total):
@@ -86,8 +79,19 @@ def test_extraction_goes_on_after_an_overflow(max_memory, like_a_t4, monkeypatch
     assert np.cumsum(shares).max() == pytest.approx(sum(shares)) == 1
 
 
+def test_an_overflow_that_the_sample_lacks_is_noticed_later(like_a_t4, capsys):
+    (rare,) = tokenizer("unigram").encode("market", add_special_tokens=False)
+    source = save(Path("model"), "gpt2", lambda network: network.transformer.wte.weight[rare, 0].fill_(1e5))
+    sentences = [f"{SENTENCES[number % 4]} {number}" for number in range(100)]
+    sentences[1] = "market"
+    (stored,) = stored_means(source, sentences=sentences, precision="auto")
+    assert "runs in fp16" in (said := capsys.readouterr().err)
+    assert "overflows fp16, so it goes on in fp32" in said
+    assert_close(stored, mean_states(plain(source), sentences))
+
+
 def test_generation_stores_nothing_from_an_overflow_and_auto_goes_on(like_a_t4):
-    source = save(Path("model"), "llama", loud)
+    source = save(Path("model"), "llama", overflow_fp16)
     with pytest.raises(ProbestoreError, match="inf or NaN in fp16"):
         generate(source, precision="fp16")
     assert not list(Path().glob("features/results/**/*.parquet"))

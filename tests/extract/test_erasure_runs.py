@@ -9,7 +9,7 @@ import torch
 import transformers
 from accelerate.utils import OffloadedWeightsLoader
 from erasing import NAMES, corpus, erase, language_model, losses
-from families import FAMILIES, save
+from families import FAMILIES, overflow_fp16, save
 from made import cell_stamps, conll, invoke, said, stamps, value, write
 from small import analyse, extract, same
 
@@ -101,30 +101,16 @@ def test_running_out_of_memory_gives_smaller_batches(monkeypatch):
         erase(source, frame, layers=2)
 
 
-def test_an_overflow_stores_nothing_and_auto_goes_on_in_a_wider_type(monkeypatch):
-    monkeypatch.setattr(hardware, "choose_precision", lambda name, device: "fp16" if name == "auto" else name)
-    monkeypatch.setattr(hardware, "wider_than_fp16", lambda device: "fp32")
-
-    def loud(network):
-        for product in (network.model.layers[1].mlp.up_proj, network.model.layers[1].mlp.down_proj):
-            product.weight.mul_(3e3)
-
-    source, frame = language_model("llama", edit=loud), corpus(FEW)
+@pytest.mark.parametrize("family", ["llama", "olmo2"])  # A familiar architecture, and one that is tried out.
+def test_an_overflow_stores_nothing_and_auto_goes_on_in_a_wider_type(family, monkeypatch):
+    monkeypatch.setattr(hardware, "narrow_precisions", lambda device: ["fp16"])
+    source, frame = language_model(family, edit=overflow_fp16), corpus(FEW)
     with pytest.raises(ProbestoreError, match=r"inf or NaN in fp16\. Use --precision fp32"):
         erase(source, frame, layers=1, precision="fp16")
     assert not list(ROOT.glob("results/**/*.parquet"))
     erase(source, frame, layers=1, precision="auto")
     erase(source, frame, layers=1, store="wide")
     assert_same_losses("wide")
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("max_memory", [None, "40kB"])
-def test_cuda_gives_the_losses_of_the_cpu(max_memory):
-    source, frame = language_model("llama"), corpus(FEW)
-    erase(source, frame, device="cpu", store="cpu")
-    erase(source, frame, device="cuda", max_memory=max_memory)
-    assert_same_losses("cpu", atol=1e-2)
 
 
 ALBERT = ("AlbertForMaskedLM", FAMILIES["bert"][1] | {"embedding_size": 16})

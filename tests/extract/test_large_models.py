@@ -240,18 +240,6 @@ def test_a_size_that_could_be_misread_is_refused(typed):
         api.extract(max_memory=typed)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("host", [10 * GB, 1])
-@pytest.mark.parametrize("family", ["bert", "mixtral"])
-def test_streaming_to_cuda_from_the_host_and_from_disk(family, host, reads, monkeypatch):
-    source, free = save(Path("model"), family), placement.free_memory
-    on_cpu = stored_means(source, "cpu", device="cpu", twin=True)
-    monkeypatch.setattr(placement, "free_memory", lambda device: host if device.type == "cpu" else free(device))
-    streamed = stored_means(source, device="cuda:0", twin=True, max_memory="40kB")
-    assert reads
-    assert_close(np.array(streamed), np.array(on_cpu), share=2e-3)
-
-
 def test_a_block_that_is_too_long_for_one_pass_takes_several(reads, monkeypatch):
     source, waiting, states = save(Path("model"), "llama"), [], Network.states
     ordinary = stored_means(source, "ordinary", sentences=MANY[:200])

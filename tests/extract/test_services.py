@@ -1,11 +1,12 @@
 """Servers that speak OpenAI's protocol in their own ways."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from made import write
-from servers import embedding
+from servers import Service, embedding, serving
 
 import probestore
 from probestore import ProbestoreError, api
@@ -13,9 +14,9 @@ from probestore import ProbestoreError, api
 SENTENCES = [f"sentensi ya {number}" for number in range(100)]
 
 
-def embed():
-    write(Path("swa", "test.txt"), "\n".join(SENTENCES) + "\n")
-    api.extract(models=["openai:small"], data="swa", tasks=["language"])
+def embed(sentences=SENTENCES, **settings):
+    write(Path("swa", "test.txt"), "\n".join(sentences) + "\n")
+    api.extract(models=["openai:small"], data="swa", tasks=["language"], **settings)
 
 
 def chat():
@@ -57,3 +58,49 @@ def test_chat_is_cut_short_under_either_name_of_the_limit(known, refuses_the_oth
     service.answer = answer
     assert chat() == ["aaaaa"] * 2
     assert len(service.requests) == (3 if known == "max_tokens" else 2)
+
+
+def test_another_server_s_vectors_do_not_join_a_model_of_the_same_name(service, monkeypatch, caplog):
+    embed()
+    first_address, other = os.environ["OPENAI_BASE_URL"], Service()
+    with serving(other.handler()) as address:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{address}/v1")
+        embed()
+    assert sum(len(request["input"]) for request in other.requests) >= len(SENTENCES)
+    assert "This sets aside" in caplog.text
+    asked = len(service.requests)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{first_address}/")
+    embed()
+    assert len(service.requests) == asked
+    assert not any(b"127.0.0.1" in path.read_bytes() for path in Path("features").rglob("*") if path.is_file())
+
+
+def taking_at_most(service, characters, status):
+    answer, refusal = service.answer, (status, {"error": {"message": "input must have less than 512 tokens"}})
+    service.answer = lambda path, request: (
+        refusal if max(map(len, request["input"])) > characters else answer(path, request)
+    )
+
+
+@pytest.mark.parametrize("status", [400, 413])
+def test_a_text_that_is_too_long_for_a_server_is_cut_and_counted(status, service):
+    taking_at_most(service, 1000, status)
+    long = "neno " * 1000 + "mwisho"
+    embed([*SENTENCES, long])
+    store = probestore.open_store()
+    vectors = store.sentences(model="openai:small")[0].to_numpy()
+    np.testing.assert_allclose(vectors[:-1], list(map(embedding, SENTENCES)), atol=1e-6)
+    assert any(np.allclose(vectors[-1], embedding(long[:length])) for length in range(950, 1001))
+    assert store.results("audit", metric="over_limit_rate")["value"].tolist() == pytest.approx([1 / 101])
+
+
+def test_max_length_cuts_a_service_s_texts(service):
+    embed(model={"openai:small": {"max_length": 8}})
+    assert {text for request in service.requests[1:] for text in request["input"]} == {"sentensi"}
+
+
+def test_a_limit_is_not_blamed_on_the_key(service):
+    taking_at_most(service, 0, 413)
+    with pytest.raises(ProbestoreError, match="less than 512 tokens") as raised:
+        embed()
+    assert "KEY" not in str(raised.value)

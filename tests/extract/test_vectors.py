@@ -34,9 +34,19 @@ def close(stored, expected):
     np.testing.assert_allclose(stored, expected, rtol=1.5e-3, atol=2e-4 + 2e-6 * np.abs(expected).max())
 
 
+def as_input(source, tokens, words):
+    """The ids that a model gets. The decoders' tokenizers here add no start token themselves."""
+    return [*start_of(source), *tokens(" ".join(words))["input_ids"]]
+
+
+def start_of(source):
+    config = transformers.AutoConfig.from_pretrained(source)
+    return [config.bos_token_id] if config.model_type in ("gpt2", "bloom", "llama") else []
+
+
 def expected_words(source, tokens, words):
     """Each pooling's (layer, word, dim). Words are found by tokenising ever longer prefixes."""
-    whole = tokens(" ".join(words))["input_ids"]
+    whole = as_input(source, tokens, words)
     inner = tokens(" ".join(words), add_special_tokens=False)["input_ids"]
     lead = next(at for at in range(3) if whole[at : at + len(inner)] == inner)
     ends = [
@@ -64,7 +74,7 @@ def test_words_and_sentences_equal_plain_transformers(name, tiny, tmp_path):
         stored = store.words(pooling=pooling)
         assert stored["text"].to_numpy().tolist() == [word for words in AWKWARD for word in words]
         close(stored, np.concatenate([sentence[pooling] for sentence in expected], 1))
-    states = [plain_states(source, tokens(" ".join(words))["input_ids"]) for words in AWKWARD]
+    states = [plain_states(source, as_input(source, tokens, words))[:, len(start_of(source)) :] for words in AWKWARD]
     close(store.sentences(pooling="first"), np.stack([state[:, 0] for state in states], 1))
     close(store.sentences(pooling="last"), np.stack([state[:, -1] for state in states], 1))
     close(store.sentences(pooling="mean"), np.stack([state.mean(1) for state in states], 1))
@@ -128,7 +138,7 @@ def test_layers_added_later_equal_one_pass_and_rewrite_nothing(architecture, tin
     api.extract(store="whole", **given)
     api.extract(layers="1", **given)
     written = {shard: shard.stat().st_mtime_ns for shard in tmp_path.glob("features/vectors/**/vectors/c/0/0/0")}
-    assert len(written) == (2 if architecture == "gpt2" else 1)  # A decoder has two poolings.
+    assert len(written) == 1
     api.extract(**given)
     assert {shard: shard.stat().st_mtime_ns for shard in written} == written
     close(probestore.open_store().words(), probestore.open_store("whole").words().to_numpy())
@@ -150,12 +160,7 @@ def test_values_beyond_float16_widen_the_group(tmp_path):
     assert float(abs(store.words()).max()) > 65504
 
 
-@pytest.mark.parametrize(
-    ("device", "precision"), [("cpu", "bf16"), ("cuda", "fp32"), ("cuda", "bf16"), ("cuda", "fp16")]
-)
-def test_other_devices_and_precisions_stay_close_to_fp32(device, precision, tiny):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no CUDA device")
+def test_bf16_stays_close_to_fp32(tiny):
     given = {
         "models": [tiny("xlm-roberta")],
         "tasks": ["pos"],
@@ -164,7 +169,7 @@ def test_other_devices_and_precisions_stay_close_to_fp32(device, precision, tiny
         "poolings": POOLINGS,
     }
     api.extract(store="plain", device="cpu", precision="fp32", **given)
-    api.extract(device=device, precision=precision, **given)
+    api.extract(device="cpu", precision="bf16", **given)
     for pooling in POOLINGS:
         pair = [probestore.open_store(name).words(pooling=pooling).to_numpy() for name in ("plain", "features")]
         ours, theirs = (values - pair[0].mean(1, keepdims=True) for values in pair)

@@ -12,7 +12,7 @@ import probestore
 from probestore import api
 
 _SMALL = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 64}
-_DECODER = _SMALL | {"num_key_value_heads": 2, "head_dim": 16}
+DECODER = _SMALL | {"num_key_value_heads": 2, "head_dim": 16}
 _T5 = {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 3, "num_heads": 2}
 _TOWER = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
 _TRANSLATOR = {
@@ -41,18 +41,19 @@ FAMILIES = {
     "t5-encoder": ("T5EncoderModel", _T5),
     "marian": ("MarianMTModel", _TRANSLATOR | {"d_model": 32, "decoder_start_token_id": 1}),
     "m2m-100": ("M2M100ForConditionalGeneration", _TRANSLATOR | {"d_model": 32}),
-    "t5gemma": ("T5GemmaForConditionalGeneration", {"encoder": _DECODER, "decoder": _DECODER}),
+    "t5gemma": ("T5GemmaForConditionalGeneration", {"encoder": DECODER, "decoder": DECODER}),
     "gpt2": ("GPT2LMHeadModel", {"n_embd": 32, "n_layer": 3, "n_head": 2}),
     "bloom": ("BloomForCausalLM", {"hidden_size": 32, "n_layer": 3, "n_head": 2}),
-    "llama": ("LlamaForCausalLM", _DECODER),
-    "mistral": ("MistralForCausalLM", _DECODER | {"sliding_window": 4}),
-    "qwen2": ("Qwen2ForCausalLM", _DECODER),
-    "qwen3": ("Qwen3ForCausalLM", _DECODER),
-    "gemma": ("GemmaForCausalLM", _DECODER),
-    "gemma2": ("Gemma2ForCausalLM", _DECODER | {"sliding_window": 4}),
-    "gemma3-text": ("Gemma3ForCausalLM", _DECODER | {"sliding_window": 4}),
-    "gemma3": ("Gemma3ForConditionalGeneration", {"text_config": _DECODER, "vision_config": _TOWER}),
-    "mixtral": ("MixtralForCausalLM", _DECODER | {"num_local_experts": 4}),
+    "llama": ("LlamaForCausalLM", DECODER),
+    "mistral": ("MistralForCausalLM", DECODER | {"sliding_window": 4}),
+    "qwen2": ("Qwen2ForCausalLM", DECODER),
+    "qwen3": ("Qwen3ForCausalLM", DECODER),
+    "gemma": ("GemmaForCausalLM", DECODER),
+    "gemma2": ("Gemma2ForCausalLM", DECODER | {"sliding_window": 4}),
+    "gemma3-text": ("Gemma3ForCausalLM", DECODER | {"sliding_window": 4}),
+    "gemma3": ("Gemma3ForConditionalGeneration", {"text_config": DECODER, "vision_config": _TOWER}),
+    "olmo2": ("Olmo2ForCausalLM", DECODER),
+    "mixtral": ("MixtralForCausalLM", DECODER | {"num_local_experts": 4}),
     "gpt-neox": ("GPTNeoXForCausalLM", _SMALL),
 }
 CANINE = ("CanineModel", _SMALL | {"num_hash_buckets": 512, "max_position_embeddings": 512})
@@ -74,6 +75,13 @@ def save(folder, family, edit=None, dtype=torch.float32, **settings):
     return str(folder)
 
 
+def overflow_fp16(network):
+    """An edit after which the products of a decoder's second layer pass 65,504."""
+    mlp = network.model.layers[1].mlp
+    for product in (mlp.up_proj, mlp.down_proj):
+        product.weight.mul_(3e4)
+
+
 def plain(source):
     """The part of a saved model that reads text, from transformers alone."""
     kind = getattr(transformers, transformers.AutoConfig.from_pretrained(source).architectures[0])
@@ -81,12 +89,20 @@ def plain(source):
     return network.get_encoder() if network.config.is_encoder_decoder else network
 
 
+def first_pooled(network):
+    """A decoder's start token is in no mean. One is known by the last token's having no effect on the first."""
+    with torch.no_grad():
+        outputs = (network(input_ids=torch.tensor([[0, 5, last]]), output_hidden_states=True) for last in (6, 7))
+        return int(torch.allclose(*(output.hidden_states[-1][0, 0] for output in outputs), atol=1e-7))
+
+
 def mean_states(network, sentences):
     """(layer, sentence, dim), each sentence run alone."""
+    start = first_pooled(network)
     with torch.no_grad():
         inputs = (torch.tensor([tokenizer("unigram").encode(text)]) for text in sentences)
         states = [torch.cat(network(input_ids=ids, output_hidden_states=True).hidden_states) for ids in inputs]
-    return torch.stack([own.mean(1) for own in states], 1).numpy()
+    return torch.stack([own[:, start:].mean(1) for own in states], 1).numpy()
 
 
 SENTENCES = ["Habari ya asubuhi rafiki yangu mpendwa sana leo", "Ina zuwa", "Watoto wanacheza nje ya nyumba", "na"]

@@ -38,10 +38,11 @@ def assert_holds(model, weights, kind="wordpiece", **where):
     """That a model's mean sentence vectors are those of a folder or a network, by plain transformers."""
     stored = probestore.open_store().sentences(model=model, pooling="mean", **where)
     for row, text in enumerate(stored["text"].to_numpy()[:2]):
-        ids = tokenizer(kind)(text)["input_ids"]
+        start = [0] if kind == "bytes" else []  # The decoders' start token.
+        ids = [*start, *tokenizer(kind)(text)["input_ids"]]
         if isinstance(weights, str):
             states = plain_states(weights, ids)
         else:
             with torch.no_grad():
                 states = torch.cat(weights(input_ids=torch.tensor([ids]), output_hidden_states=True).hidden_states)
-        np.testing.assert_allclose(stored[:, row], np.asarray(states).mean(1), atol=3e-3, rtol=3e-3)
+        np.testing.assert_allclose(stored[:, row], np.asarray(states)[:, len(start) :].mean(1), atol=3e-3, rtol=3e-3)
