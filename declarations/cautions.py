@@ -82,7 +82,7 @@ TOLD_THE_LANGUAGE = CautionKind(
 )
 EARLIER_EXTRACTION = CautionKind(
     "earlier_extraction",
-    "its vectors are from an earlier version of extraction, and may be wrong until `probestore extract` is repeated",
+    "the vectors are from an earlier version of extraction, and may be wrong until `probestore extract` is repeated",
     weight="serious",
 )
 HUGE_ROWS = CautionKind(

@@ -33,6 +33,7 @@ class Change:
     groups: Sequence[Group] = ()
     labels: Sequence[str] = ()  # Fingerprints.
     model: Mapping[str, Weights] = field(default_factory=dict)  # The new holder, if it is a model that changes.
+    awaits_check: bool = False  # Whether a sample may yet show that the stored vectors will do.
 
 
 @dataclass(frozen=True)
@@ -208,7 +209,8 @@ def announce(root: Path, changes: Sequence[Change]) -> None:
             if change.keeping_both
             else "`probestore analyse` scores the new vectors, and only `probestore prune` deletes the old."
         )
-        warn(f"{change.what}. This sets aside {' and '.join(lost)}. {way_back}")
+        unless, at_most = (", unless a sample shows them right", "at most ") if change.awaits_check else ("", "")
+        warn(f"{change.what}{unless}. This sets aside {at_most}{' and '.join(lost)}. {way_back}")
 
 
 def _results_lost(change: Change, current: Iterable[StoredCell]) -> int:

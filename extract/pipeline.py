@@ -43,12 +43,11 @@ def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
 
 
 def carry_out(extraction: "Extraction", dry_run: bool = False) -> pd.DataFrame:
-    if not dry_run:
-        extraction.recheck()
-    root, plan = extraction.root, extraction.plan(extraction.jobs)
     if dry_run:
         extraction.announce()
-        return extraction.with_unknowns(extraction.with_memory(plan))
+        return extraction.with_unknowns(extraction.with_memory(extraction.plan(extraction.jobs)))
+    extraction.recheck()
+    root, plan = extraction.root, extraction.plan(extraction.jobs)
     extraction.check(plan)
     extraction.announce()
     extraction.run(extraction.jobs)
@@ -78,6 +77,7 @@ class Extraction:
         self._models: dict[str, Model] = {}
         self._claimed: set[tuple[str, str]] = set()
         self.jobs = each_job_once(self.by_model.values())
+        self._has_rechecked = False
 
     @classmethod
     def of_models(cls, study: Study, root: Path, temporary: bool = False) -> "Extraction":
@@ -98,7 +98,7 @@ class Extraction:
         return extraction
 
     def plan(self, jobs: Sequence[Job]) -> pd.DataFrame:
-        return pd.DataFrame([_describe(job, self.root) for job in jobs], columns=_PLAN_COLUMNS)
+        return pd.DataFrame([_describe(job, self.root, self._has_rechecked) for job in jobs], columns=_PLAN_COLUMNS)
 
     def with_memory(self, plan: pd.DataFrame) -> pd.DataFrame:
         """With the device, the memory and the temporary disk of each model that has work to do."""
@@ -136,6 +136,7 @@ class Extraction:
             with self._going_on_past(name):
                 rechecking.recheck(jobs, self.root)
         self.jobs = [job for job in self.jobs if job.subject.name not in self.failures]
+        self._has_rechecked = True
 
     def check(self, plan: pd.DataFrame) -> None:
         """Refuse at once a plan that the device or the disk would stop later."""
@@ -169,15 +170,14 @@ class Extraction:
                 places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
                 yield Change(f"{model} now has other vectors for {places}", "another name", lost)
                 continue
+            awaits_check = not self._has_rechecked and any(job.doubtful_groups(self.root) for job in jobs)
             if lost := [rival for _, rival in pairs if rival.is_outdated]:
-                what = (
-                    f"{model} has vectors from an earlier version of extraction, and any that are wrong are made again"
-                )
-                yield Change(what, "", lost)
+                what = f"Vectors that an earlier version of extraction made for {model} are made again"
+                yield Change(what, "", lost, awaits_check=awaits_check)
             if lost := [rival for _, rival in pairs if not rival.is_outdated]:
                 before = listing(group.provenance.precision for group in lost)
                 what = f"{model} is now taken at another precision ({jobs[0].precision}; before, {before})"
-                yield Change(what, "--model NEW_NAME=MODEL", lost)
+                yield Change(what, "--model NEW_NAME=MODEL", lost, awaits_check=awaits_check)
 
     def run(self, jobs: Sequence[Job]) -> None:
         for name, of_subject in _by_subject(jobs).items():
@@ -278,11 +278,11 @@ def _by_subject(jobs: Sequence[Job]) -> dict[str, list[Job]]:
     return gathered
 
 
-def _describe(job: Job, root: Path) -> tuple[object, ...]:
+def _describe(job: Job, root: Path, has_rechecked: bool) -> tuple[object, ...]:
     writers = job.writers(root)
-    state = "stored"
-    if any(writer.missing() for writer in writers):
-        state = "to check" if job.doubtful_groups(root) else "to do"
+    state = "to do" if any(writer.missing() for writer in writers) else "stored"
+    if state == "to do" and not has_rechecked and job.doubtful_groups(root):
+        state = "to check"
     size = pending_bytes(writers) if job.subject.blueprint.dim else None
     return *astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
 

@@ -99,12 +99,12 @@ def _run(jobs: Sequence[Job], root: Path) -> Iterator[list[Cell]]:
 
 def _load(jobs: Sequence[Job], root: Path) -> LanguageModel:
     """Load the jobs' model, in a precision that suits all that they lack."""
+    model = LanguageModel(jobs[0].subject.source, jobs[0].subwords)
     samples, layers = [], set()
     for job in jobs:
         if missing := {cell.slot.layer or 0 for cell in job.cells(root) if not cell.is_done(root)}:
             samples.append(job.sample())
             layers |= missing
-    model = LanguageModel(jobs[0].subject.source, jobs[0].subwords)
     model.choose_precision(samples, layers)
     return model
 

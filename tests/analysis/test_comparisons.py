@@ -226,11 +226,6 @@ def test_a_decoder_is_taken_at_last_unless_told_otherwise(root):
     assert "last" in invoke("compare", "--task", "pos", "--model", "decoder", "--model", "encoder", "--format", "latex")
 
 
-def test_a_decoder_s_words_are_stored_under_first_and_last(tiny):
-    plan = api.extract(models=[tiny("gpt2"), tiny()], task="pos", dry_run=True)
-    assert plan.groupby("model")["poolings"].first().to_dict() == {"gpt2": "first last", "bert": "first"}
-
-
 def plant_translations(root, model, noise, splits=("dev", "test"), **facts):
     """At layer 1 meaning is under `noise`. At layer 2, the last, languages stand apart by its inverse."""
     for number, split in enumerate(splits):

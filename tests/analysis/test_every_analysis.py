@@ -12,6 +12,7 @@ from released import FORMAT_1, made_up_atlas, unpack
 
 import probestore
 from probestore import ProbestoreError, api
+from probestore.declarations.cautions import SEPARATOR
 from probestore.store.results import DESCRIPTIVE
 from probestore.studies import registry
 
@@ -75,7 +76,7 @@ def test_it_plans_reruns_prints_copies_reports_and_is_removed(name, root, tiny):
     chosen = best.merge(rows.rename(columns={"warning": "as_stored"}))
     assert 0 < len(best) == len(chosen) <= len(rows)
     if "as_stored" in chosen:
-        assert all(row.as_stored in row.warning for row in chosen.itertuples())
+        assert all(part in row.warning for row in chosen.itertuples() for part in row.as_stored.split(SEPARATOR))
     if "layer" in rows:
         others = [dimension for dimension in dimensions if dimension != "layer"]
         assert (best.groupby([*others, "metric"])["layer"].nunique() == 1).all()

@@ -58,7 +58,8 @@ def test_transfer_reads_a_target_once_for_all_sources_and_scores_as_if_it_read_i
         api.analyse(tasks="transfer", languages=asked, probe={"max_epochs": 2}, seeds=1, workers=0, force=True)
         found.append(api.results("transfer"))
     assert found[0].equals(found[1])
-    assert len(reads) == 2 * 3 * 3 * 2  # Each layer, language and split, as a source and as a target.
+    # Each layer, language and split, as a source and as a target; and the start of dev and test, for their warnings.
+    assert len(reads) == 2 * 3 * (3 * 2 + 2)
 
 
 def test_an_interrupted_transfer_lets_go_of_its_targets(monkeypatch):

@@ -58,14 +58,14 @@ def test_words_are_stored_probed_and_returned_under_last(tiny):
     assert set(api.info()["pooling"]) == set(analyse()["pos"]["pooling"]) == {"last"}
     extract(tiny("gpt2"), data, layers="2", poolings=["first", "mean"])
     store = probestore.open_store()
-    np.testing.assert_array_equal(store.words(), store.words(pooling="last"))
-    assert not np.array_equal(store.words(), store.words(pooling="first"))
+    np.testing.assert_array_equal(store.words(split="dev"), store.words(split="dev", pooling="last"))
+    assert not np.array_equal(store.words(split="dev"), store.words(split="dev", pooling="first"))
     assert api.embed([["na", "market"]], model=tiny("gpt2")).attrs["pooling"] == "last"
 
 
 def test_a_decoder_s_words_are_compared_with_an_encoder_s(tiny):
     extract([tiny("bert"), tiny("gpt2")], corpus("data", languages=["swa"]), layers="2", twin=False)
-    rows = analyse("similarity")["similarity"].query("between == 'models'")
+    rows = analyse("similarity", models=["bert", "gpt2"])["similarity"].query("between == 'models'")
     assert {*rows["model"], *rows["other_model"]} == {"bert", "gpt2"}
 
 

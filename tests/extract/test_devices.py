@@ -80,10 +80,15 @@ def test_extraction_goes_on_after_an_overflow(max_memory, like_a_t4, monkeypatch
 
 
 def test_an_overflow_that_the_sample_lacks_is_noticed_later(like_a_t4, capsys):
-    (rare,) = tokenizer("unigram").encode("market", add_special_tokens=False)
-    source = save(Path("model"), "gpt2", lambda network: network.transformer.wte.weight[rare, 0].fill_(1e5))
+    (rare,) = tokenizer("unigram").encode("the", add_special_tokens=False)
+
+    def overflow_on_one_token(network):
+        network.model.embed_tokens.weight[:, 0] = torch.arange(network.config.vocab_size) == rare
+        network.model.layers[0].self_attn.v_proj.weight[:, 0] = 3e4
+
+    source = save(Path("model"), "llama", overflow_on_one_token)
     sentences = [f"{SENTENCES[number % 4]} {number}" for number in range(100)]
-    sentences[1] = "market"
+    sentences[1] = "the"
     (stored,) = stored_means(source, sentences=sentences, precision="auto")
     assert "runs in fp16" in (said := capsys.readouterr().err)
     assert "overflows fp16, so it goes on in fp32" in said

@@ -150,16 +150,17 @@ def grammar(sizes):
 
 @pytest.fixture(scope="module")
 def grammarian(tmp_path_factory):
-    """A decoder that has learnt `grammar`. It has no start token."""
+    """A decoder that has learnt `grammar`, after its start token."""
     folder = tmp_path_factory.mktemp("trained") / "grammarian"
     words = Tokenizer(models.WordLevel({f"w{at}": at for at in range(90)} | {"?": 90}, unk_token="?"))
     words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=words, unk_token="?").save_pretrained(folder)
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words, bos_token="?").save_pretrained(folder)
     torch.manual_seed(0)
     shape = FAMILIES["llama"][1] | {"num_hidden_layers": 1, "vocab_size": 91}
     network = transformers.LlamaForCausalLM(transformers.LlamaConfig(**shape))
     optimiser = torch.optim.Adam(network.parameters(), 3e-3)
     for ids in torch.tensor(grammar({"train": 3200})["id"].tolist()).reshape(-1, 32, 8):
+        ids = torch.nn.functional.pad(ids, (1, 0), value=90)
         optimiser.zero_grad()
         network(ids, labels=ids).loss.backward()
         optimiser.step()
@@ -171,9 +172,9 @@ def test_a_label_that_the_model_uses_costs_it_what_it_knew_and_an_idle_one_nothi
     frame = grammar({"train": 300, "dev": 30, "test": 100})
     rows = erase(grammarian, frame, task=["kind", "colour"], layers=1, seeds=5)
     used, idle = (rows.query("metric == 'effect' and of == @name").iloc[0] for name in ("kind", "colour"))
-    assert value(rows, "loss", of="kind") == pytest.approx(np.log(30), abs=0.1)
-    # Of seven predictions, the first is made from the position that is spared.
-    assert used["value"] == pytest.approx(np.log(3) * 6 / 7, abs=0.2) and used["low"] > 0.5
+    assert value(rows, "loss", of="kind") == pytest.approx(np.log(30) + np.log(3) / 8, abs=0.1)
+    # Of eight predictions, the first is made from the start token, which has no kind.
+    assert used["value"] == pytest.approx(np.log(3) * 7 / 8, abs=0.2) and used["low"] > 0.5
     assert idle["low"] < 0.01 and abs(idle["value"]) < 0.15
     assert used["warning"] == ""
 
@@ -189,9 +190,9 @@ def test_an_effect_that_one_control_matches_is_marked(grammarian, monkeypatch):
     assert effect["low"] > 0 and "1 of 8 controls" in effect["warning"]
 
 
-def test_a_decoders_first_position_is_neither_fitted_on_nor_erased(grammarian, erasers):
+def test_a_decoder_s_eraser_is_fitted_on_every_word_and_not_on_its_start_token(grammarian, erasers):
     frame = grammar({"train": 60, "dev": 5, "test": 5})
     erase(grammarian, frame, task="kind", layers=0)
     table = transformers.AutoModel.from_pretrained(grammarian).get_input_embeddings().weight.detach()
-    later = frame[(frame["split"] == "train") & (frame.index % 8 > 0)]
-    np.testing.assert_allclose(erasers[0].mean, table[later["id"].tolist()].mean(0), atol=1e-6)
+    train = frame[frame["split"] == "train"]
+    np.testing.assert_allclose(erasers[0].mean, table[train["id"].tolist()].mean(0), atol=1e-6)

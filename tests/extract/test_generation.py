@@ -64,7 +64,7 @@ def test_the_first_token_follows_the_model_s_top_50(tmp_path):
         transformers.GPT2LMHeadModel.from_pretrained(source),
     )
     with torch.no_grad():
-        best, ids = network(**tokens("The market", return_tensors="pt")).logits[0, -1].topk(50)
+        best, ids = network(torch.tensor([[0, *tokens.encode("The market")]])).logits[0, -1].topk(50)
     names = [tokens.decode(token, skip_special_tokens=True) for token in ids]
     expected = pd.Series(best.softmax(0).numpy(), names).groupby(level=0).sum()
     assert set(texts()["text"]) <= set(names)

@@ -107,12 +107,12 @@ def test_a_model_s_own_code_does_not_run_unasked(tiny, tmp_path):
 
 def test_a_study_sets_a_model_s_limit_and_tokenizer_options(tiny, tmp_path):
     study = f"[model.mine]\npath = '{tiny('gpt2')}'\nmax_length = 8\n"
-    study += "tokenizer = { add_bos_token = true, bos_token = '<s>' }"
-    api.extract(write(tmp_path / "s.toml", study), tasks=["language"], splits=["dev"], poolings=["first"])
+    study += "tokenizer = { add_eos_token = true }"
+    api.extract(write(tmp_path / "s.toml", study), tasks=["language"], splits=["dev"], poolings=["last"])
     store = probestore.open_store()
     assert set(store.results("audit", metric="over_limit_rate", model="mine")["value"]) == {1}
-    # With the added token, every sentence starts alike.
-    assert np.ptp(store.sentences(language="swa").to_numpy(), axis=1).max() < 1e-2
+    # With the added token, every sentence ends alike.
+    assert np.ptp(store.sentences(language="swa", layer=0).to_numpy(), axis=-2).max() < 1e-2
 
 
 @pytest.mark.parametrize(

@@ -41,15 +41,13 @@ def precisions(by="model"):
     return api.info().query("precision != '' and model != 'random-bilstm'").groupby(by)["precision"].agg(set).to_dict()
 
 
-def far_from_the_origin(distance):
-    """Make an edit after which every state of a BERT shares one long part, as XLM-R's first tokens do."""
+def with_a_long_constant(size):
+    """Make an edit that adds one long vector to a product of a BERT's last layer. Rounding it hides what varies."""
 
     def edit(network):
-        for name, weights in network.named_parameters():
-            if name.endswith("LayerNorm.bias"):
-                weights[0] = distance
-            elif name.endswith("LayerNorm.weight"):
-                weights[0] = 0
+        last = network.bert.encoder.layer[-1]
+        last.intermediate.dense.bias.fill_(size)
+        last.output.dense.weight.mul_(size)
 
     return edit
 
@@ -64,26 +62,21 @@ def test_disagreement_is_measured_against_spread_and_not_length():
 
 
 def test_words_and_sentences_each_get_the_fastest_type_that_agrees(data, capsys):
-    source = save(Path("model"), "bert", far_from_the_origin(3))
+    source = save(Path("model"), "bert", with_a_long_constant(3))
     auto(source, data, **BOTH)
     assert precisions("unit") == {"word": {"bf16"}, "sentence": {"fp32"}}
     (line,) = (line for line in capsys.readouterr().err.splitlines() if " runs in " in line)
     assert "bf16 for words (a sample is within" in line
     assert "fp32 for sentences (bf16 moves the `first` vectors of layer" in line
     extract(source, data, store="fp32", **BOTH)
-    found, expected = (probestore.open_store(name) for name in ("features", "fp32"))
-    np.testing.assert_array_equal(found.sentences(model="model"), expected.sentences(model="model"))
+    stores = [probestore.open_store(name) for name in ("features", "fp32")]
+    np.testing.assert_array_equal(*(store.sentences(model="model", split="test") for store in stores))
     assert api.info().groupby("unit")["dtype"].agg(set).to_dict() == {"word": {"float16"}, "sentence": {"float32"}}
 
 
 @pytest.mark.parametrize(("layers", "expected"), [("0-2", "bf16"), ("3", "fp32")])
 def test_only_the_wanted_layers_count(layers, expected, data):
-    def edit(network):
-        last = network.bert.encoder.layer[-1]
-        last.intermediate.dense.bias.fill_(30)  # Its products are then large, and their rounding hides the rest.
-        last.output.dense.weight.mul_(30)
-
-    auto(save(Path("model"), "bert", edit), data, layers=layers)
+    auto(save(Path("model"), "bert", with_a_long_constant(30)), data, layers=layers)
     assert precisions() == {"model": {expected}}
 
 
@@ -113,12 +106,16 @@ def test_an_adapter_and_its_base_run_in_fp32_even_if_the_base_was_stored_first(d
 
 
 def test_auto_keeps_stored_narrow_vectors_only_where_they_agree(data):
-    source = save(Path("model"), "bert", far_from_the_origin(3))
+    source = save(Path("model"), "bert", with_a_long_constant(3))
     extract(source, data, precision="bf16", **BOTH)
     shards = stamps(Path(), "features/vectors/**/vectors/c/*/*/0")
     assert "to check" in set(auto(source, data, dry_run=True, **BOTH)["state"])
     auto(source, data, **BOTH)
-    assert precisions("unit") == {"word": {"bf16"}, "sentence": {"fp32"}}
+    assert precisions(["unit", "pooling"]) == {
+        ("word", "first"): {"bf16"},
+        ("sentence", "first"): {"fp32"},
+        ("sentence", "mean"): {"bf16"},
+    }
     assert shards.items() < stamps(Path(), "features/vectors/**/vectors/c/*/*/0").items()
     assert set(auto(source, data, dry_run=True, **BOTH)["state"]) == {"stored"}
 
@@ -132,9 +129,9 @@ def test_a_laptop_does_not_redo_what_a_gpu_checked(data, tiny, narrow_types, no_
     assert precisions() == {"bert": {"fp16"}}
 
 
-@pytest.mark.parametrize(("distance", "expected"), [(0, "bf16"), (300, "fp32")])
-def test_erasure_follows_the_same_rule(distance, expected, narrow_types, capsys):
-    source = language_model(edit=far_from_the_origin(distance), initializer_range=0.05)
+@pytest.mark.parametrize(("size", "expected"), [(0, "bf16"), (30, "fp32")])
+def test_erasure_follows_the_same_rule(size, expected, narrow_types, capsys):
+    source = language_model(edit=with_a_long_constant(size), initializer_range=0.05)
     frame = erasure_corpus({"train": 30, "dev": 5, "test": 5})
     erase(source, frame, layers=1, precision="auto")
     assert f"runs in {expected} for erasure" in capsys.readouterr().err

@@ -49,7 +49,8 @@ def test_each_word_takes_the_subwords_that_it_overlaps(architecture, tiny, tmp_p
     )
     store = probestore.open_store()
     encoded = transformers.AutoTokenizer.from_pretrained(tiny(architecture))(TEXT, return_offsets_mapping=True)
-    states = plain_states(tiny(architecture), encoded["input_ids"])
+    start = [0] if architecture == "gpt2" else []
+    states = plain_states(tiny(architecture), [*start, *encoded["input_ids"]])[:, len(start) :]
     places = [overlapping(encoded, TEXT, *span) for *_, span in ROWS if span]
     means = np.stack([states[:, own].mean(1) for own in places], 1)
     np.testing.assert_allclose(store.words(pooling="mean"), means, atol=3e-3)

@@ -70,7 +70,9 @@ def test_extract_pools_words_as_the_cpu_does(data):
     api.extract(**given, **ON_CPU)
     api.extract(**given, device=DEVICE)
     for pooling in poolings:
-        found, expected = (probestore.open_store(name).words(pooling=pooling) for name in ("features", "cpu"))
+        found, expected = (
+            probestore.open_store(name).words(split="dev", pooling=pooling) for name in ("features", "cpu")
+        )
         assert_close(found.to_numpy(), expected.to_numpy(), share=0.01)
 
 

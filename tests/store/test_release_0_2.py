@@ -28,7 +28,7 @@ def repeat(name, **changes):
 
 def vectors(model, unit, pooling, store="features"):
     read = getattr(probestore.open_store(store), f"{unit}s")
-    return read(model=model, language="swa", pooling=pooling).to_numpy()
+    return read(model=model, language="swa", split="test", pooling=pooling).to_numpy()
 
 
 def test_it_gives_the_tables_that_the_release_gave_under_one_warning(root):
@@ -46,17 +46,24 @@ def test_it_gives_the_tables_that_the_release_gave_under_one_warning(root):
     assert stamps(root) == before
 
 
-def test_vectors_that_are_right_are_kept_with_their_results(root, no_model_runs):
+def test_vectors_that_are_right_are_kept_with_their_results(root, no_model_runs, caplog):
     shards, cells = stamps(root, SHARDS), cell_stamps(root, "*/*")
-    assert "to check" in set(repeat("one", dry_run=True)["state"])
-    assert set(repeat("one")["state"]) == {"stored"}
+    of_words = {"tasks": ["pos", "ner"]}
+    assert set(repeat("one", dry_run=True, **of_words)["state"]) == {"to check"}
+    assert "unless a sample shows them right" in caplog.text
+    assert set(repeat("one", **of_words)["state"]) == {"stored"}
     assert (stamps(root, SHARDS), cell_stamps(root, "*/*")) == (shards, cells)
-    rows = api.results("pos")
-    assert set(rows["model"][rows["warning"].str.contains(WARNING, na=False)]).isdisjoint({"one"})
-    assert rows.query("model == 'two'")["warning"].str.contains(WARNING).all()
+    assert not api.results("pos", model="one")["warning"].str.contains(WARNING).any()
+    assert api.results("pos", model="two")["warning"].str.contains(WARNING).all()
     assert probestore.open_store().set_aside().empty
     no_model_runs()
+    repeat("one", **of_words)
+
+
+def test_sentences_that_float16_blurred_are_made_again_as_float32(root):
     repeat("one")
+    dtypes = api.info().query("model == 'one' and unit == 'sentence'").groupby("pooling")["dtype"].agg(set)
+    assert dtypes.to_dict() == {"first": {"float32"}, "mean": {"float16"}}  # Its first tokens nearly coincide.
 
 
 def test_a_decoder_s_vectors_are_made_again_and_the_old_stay_on_disk(root):

@@ -61,9 +61,9 @@ def test_what_held_a_name_is_set_aside_aloud_and_comes_back(change, cause, cure,
 
 
 def test_automatic_precision_brings_back_what_it_made(runs, no_model_runs):
-    extract(runs[0], corpus("data"), precision="bf16")
+    extract(runs[0], corpus("data"), precision="auto")
     whole = api.info()
-    extract(runs[0], "data", precision="fp32", layers="1")
+    extract(runs[0], "data", precision="fp16", layers="1")
     no_model_runs()
     extract(runs[0], "data", precision="auto")
     same(api.info(), whole)
