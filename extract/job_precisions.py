@@ -14,11 +14,15 @@ from probestore.extract.samples import Sample
 from probestore.messages import warn_once
 from probestore.store.contents import Contents
 from probestore.store.items import Items
+from probestore.studies.models import Model
 
 
-def with_fp32_reasons(by_model: Mapping[str, list[Job]], root: Path) -> dict[str, list[Job]]:
+def with_fp32_reasons(by_model: Mapping[str, list[Job]], models: Sequence[Model], root: Path) -> dict[str, list[Job]]:
     """Mark the jobs of each model that has a near relative on the same text, in this command or in the store."""
     chosen = {name: jobs[0].subject.weights for name, jobs in by_model.items() if jobs and jobs[0].subject.weights}
+    # Models with no jobs are left to other shards. One checkpoint tells the base of a whole series.
+    elsewhere = {model.series or model.name: model for model in models if by_model.get(model.name) == []}
+    chosen |= {model.name: weights for model, weights, _ in relatives.identify(elsewhere.values(), root, [])}
     stored = relatives.stored_models(root)
     precisions: dict[Items, dict[str, str]] = {}  # Of the other models that are stored for each text.
     for group in Contents(root).groups():

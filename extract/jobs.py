@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +48,7 @@ class Subject:
         if only := {"bilstm": "mean", "service": service.POOLING}.get(self.blueprint.architecture):
             return [only]
         default = (_DECODER_POOLINGS if self.blueprint.decoder else _ENCODER_POOLINGS)[unit]
-        return [name for name in study.poolings if name in POOLINGS[unit]] or default
+        return [name for name in dict.fromkeys(study.poolings) if name in POOLINGS[unit]] or default
 
     def layers(self, study: Study) -> list[int]:
         every = list(range(self.blueprint.depth))
@@ -74,17 +74,12 @@ class Job:
     recorded_as: str  # Their file's name in the store.
     temporary: bool
     tokens: Tokens
+    poolings: list[str]
     fp32_because: str = ""  # Why `auto` tries no narrow type for it, if there is a reason.
-    # Those that an earlier extraction stored for this pass. They are brought up to date, asked for or not.
-    outdated_poolings: Sequence[str] = ()
 
     @property
     def key(self) -> PassKey:
         return PassKey(self.subject.name, self.split.corpus, self.split.language, self.split.name, self.split.unit)
-
-    @cached_property
-    def poolings(self) -> list[str]:
-        return list(dict.fromkeys([*self.subject.poolings(self.split.unit, self.study), *self.outdated_poolings]))
 
     @property
     def layers(self) -> list[int]:
@@ -115,20 +110,27 @@ class Job:
     def _writer(self, root: Path, group: Group, widen: bool) -> GroupWriter:
         begun, layers = _begun(root, group), set(self.layers)
         fitting = [old for old in begun if self._is_alike(old, group) and _is_trusted(old, group)]
-        if not any(old.published for old in fitting):  # It takes the place of any outdated one, at all its layers.
-            replaced = [old for old in begun if old.is_outdated and old.published and _has_same_input(old, group)]
-            layers.update(*(old.layers for old in replaced))
+        earlier = [old for old in begun if old.published and _has_same_input(old, group)]
+        if not any(old.published for old in fitting):
+            layers.update(*(old.layers for old in earlier if self._replaces_unasked(old)))
         if fitting:
             closest = max(fitting, key=partial(_closeness, group, layers))
             fitting = [old for old in fitting if old.identity == closest.identity]
             widest = max(fitting, key=lambda old: old.dtype)
             # Sentences that an earlier extraction stored as float16 were checked at their own layers only.
             widen = widen or (group.dtype > widest.dtype and not layers <= set(widest.known_layers))
-            group = replace(widest, settings=group.settings, temporary=self.temporary)
+            matches_fp32 = widest.matches_fp32 and group.matches_fp32
+            group = replace(widest, settings=group.settings, temporary=self.temporary, matches_fp32=matches_fp32)
+        if any(old.layers and not old.temporary for old in earlier):  # What replaces kept vectors is kept too.
+            group = replace(group, temporary=False)
         if widen or group.dtype == "float32":
             layers.update(*(old.layers for old in fitting if old.published))
             group = replace(group, dtype="float32")
         return GroupWriter(root, group, sorted(layers))
+
+    def _replaces_unasked(self, old: Group) -> bool:
+        """Tell whether a group is replaced though the user named no other type. All its layers are then made again."""
+        return old.is_outdated or (self.study.precision == "auto" and "16" in old.provenance.precision)
 
     def _is_alike(self, old: Group, new: Group) -> bool:
         """Tell whether a stored group is of the same input and tokens, and of a precision that will do."""

@@ -90,7 +90,7 @@ class Extraction:
                 by_model[model.name] = list(planner.jobs(model, offset))
             except ProbestoreError as error:
                 failures[model.name] = str(error)
-        extraction = cls(study, root, splits, unavailable, job_precisions.with_fp32_reasons(by_model, root))
+        extraction = cls(study, root, splits, unavailable, job_precisions.with_fp32_reasons(by_model, models, root))
         extraction._models = {model.name: model for model in models}
         for name, failure in failures.items():
             extraction._fail(name, failure)

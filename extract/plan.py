@@ -61,16 +61,22 @@ class Planner:
         subject, twin, tokenizing = self.subjects(model)
         for split in mine:
             baselines = {task.baseline for task in split.tasks}
-            recorded = recorded_study(self.study, model, split.settings, self._root)
-            name = settings.name_for(model.name, split.corpus, recorded)
             tokens = Tokens() if model.is_service else self._tokens(subject, split, tokenizing)
-            job = Job(subject, split, self.study, recorded, name, self._temporary, tokens)
-            yield replace(job, outdated_poolings=self._outdated_poolings(subject, split))
+            yield self._job(model, subject, split, tokens)
             if twin and (TWIN in baselines if self.study.twin is None else self.study.twin):
-                yield replace(job, subject=twin, outdated_poolings=self._outdated_poolings(twin, split))
+                yield self._job(model, twin, split, tokens)
             if BILSTM in baselines:
-                yield replace(job, subject=BILSTM_SUBJECT, tokens=Tokens())
+                yield self._job(model, BILSTM_SUBJECT, split, Tokens())
         tokenizing.release(keep_loaded=offset == 0)
+
+    def _job(self, model: Model, subject: Subject, split: Split, tokens: Tokens) -> Job:
+        """Plan one pass of a model or of its baseline. Outdated poolings are brought up to date, asked for or not."""
+        recorded = recorded_study(self.study, model, split.settings, self._root)
+        poolings = subject.poolings(split.unit, self.study)
+        if unasked := [pooling for pooling in self._outdated_poolings(subject, split) if pooling not in poolings]:
+            poolings = recorded["poolings"] = [*poolings, *unasked]
+        name = settings.name_for(model.name, split.corpus, recorded)
+        return Job(subject, split, self.study, recorded, name, self._temporary, tokens, poolings)
 
     def _stored_for(self, subject: Subject, split: Split) -> list[Group]:
         """List the groups that these very weights gave for a split, oldest first."""
@@ -80,7 +86,7 @@ class Planner:
     def _outdated_poolings(self, subject: Subject, split: Split) -> list[str]:
         published = [group for group in self._stored_for(subject, split) if group.published]
         shown = {group.pooling: group for group in sorted(published, key=lambda group: group.published)}
-        return [pooling for pooling, group in shown.items() if group.is_outdated and group.layers]
+        return [pooling for pooling, group in shown.items() if group.is_outdated]
 
     def _tokens(self, subject: Subject, split: Split, tokenizing: Tokenizing) -> Tokens:
         """Find how a split is tokenised. The answer is stored with its vectors, so that a rerun loads no tokenizer."""

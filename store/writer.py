@@ -36,7 +36,7 @@ class GroupWriter:
     """
 
     def __init__(self, root: Path, group: Group, layers: Sequence[int]) -> None:
-        """Of `group`, only `settings`, `temporary` and `extraction` can change one that is stored."""
+        """Of `group`, only `settings`, `temporary`, `extraction` and `matches_fp32` can change a stored one."""
         self.root, self.folder = root, group.path(root)
         self.stored = next(iter(groups.readable([self.folder])), None)
         kept = self.stored.layers if self.stored else []
@@ -49,6 +49,7 @@ class GroupWriter:
             # Vectors that were asked for to keep are never discarded.
             temporary=group.temporary and (old.temporary or not kept),
             extraction=_version_of_both(old, group),
+            matches_fp32=old.matches_fp32 and (group.matches_fp32 or set(layers) <= set(old.known_layers)),
         )
         self._marked: set[int] = set()
         plan = next(iter(groups.readable([self.folder], UNFINISHED)), None)

@@ -134,7 +134,7 @@ def _place(root: Path, pair: Pair, layer: int, queries: Features) -> dict[str, A
         warnings += context.layer_cautions(root, group, layer, by_distance=True)
     if not np.ptp(queries, axis=0).any():
         warnings.append(cautions.SAME_VECTORS.of())
-    elif "16" in own.provenance.precision and _nearly_coincide(queries):
+    elif "16" in own.provenance.precision and not own.matches_fp32 and _nearly_coincide(queries):
         warnings.append(_ROUNDED.of(precision=own.provenance.precision))
     return {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +66,8 @@ def import_vectors(
         recorded = recorded_study(study, Model(name, IN_MEMORY), split.settings, root)
         common = (split, study, recorded, settings.name_for(name, split.corpus, recorded), False, Tokens())
         dtype = "float16" if vectors.dtype == np.float16 else "float32"
-        jobs.append(_ImportJob(subject, *common, numbers=numbers, pooling=pooling, values=values, dtype=dtype))
-        jobs += [Job(BILSTM_SUBJECT, *common)] if unit == "sentence" else []
+        jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, dtype=dtype))
+        jobs += [Job(BILSTM_SUBJECT, *common, BILSTM_SUBJECT.poolings(unit, study))] if unit == "sentence" else []
     return pipeline.carry_out(pipeline.Extraction(study, root, [split for split, _ in matched], {}, {name: jobs}))
 
 
@@ -150,13 +149,8 @@ def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matche
 @dataclass(frozen=True, kw_only=True)
 class _ImportJob(Job):
     numbers: list[int]  # Of its layers.
-    pooling: str
     values: str  # Their hash.
     dtype: str  # Nothing is known of their scale, so they are not narrowed to float16.
-
-    @cached_property
-    def poolings(self) -> list[str]:
-        return [self.pooling]
 
     @property
     def layers(self) -> list[int]:

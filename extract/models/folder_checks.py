@@ -9,6 +9,8 @@ from probestore.extract.models import checkpoints
 from probestore.studies.model_files import ADAPTER_CONFIG, CONFIG, read_settings, weight_sets
 from probestore.studies.models import Model
 
+_LARGEST_POINTER = 1024  # Bytes. Git LFS leaves such a file in place of weights that were not fetched.
+
 
 def require_one_model(model: Model) -> None:
     """Raise an error if a local model's folder holds its model in a subfolder, or holds two sets of weights."""
@@ -36,6 +38,8 @@ def _may_be_meant(ignored: list[Path], taken: list[Path]) -> bool:
     """Tell whether files that transformers ignores could be the later save."""
     if not all(path.is_file() for path in (*ignored, *taken)):
         return False  # Saving one file deletes the earlier shards, and leaves their index.
+    if ignored[-1].stat().st_size < _LARGEST_POINTER:
+        return False
     # Saving never leaves older shards of its own format behind, but it does leave an older .bin.
     is_same_format = ignored[-1].suffix == taken[-1].suffix
     return is_same_format or ignored[-1].stat().st_mtime_ns >= taken[-1].stat().st_mtime_ns
@@ -46,11 +50,21 @@ def _differ(model: Model, files: list[Path], others: list[Path]) -> bool:
     with checkpoints.loading(model):
         weights, other_weights = read_tensors(files), read_tensors(others)
     shared = weights.keys() & other_weights.keys()
-    for name in shared:
-        narrow, wide = sorted((weights[name], other_weights[name]), key=lambda tensor: tensor.element_size())
-        if not narrow.equal(wide.to(narrow.dtype)):
-            return True
-    return not shared
+    return not shared or not all(_are_equal_but_for_rounding(weights[name], other_weights[name]) for name in shared)
+
+
+def _are_equal_but_for_rounding(one: Any, other: Any) -> bool:
+    import torch
+
+    if (
+        one.shape != other.shape
+        or one.dtype == other.dtype
+        or not (one.is_floating_point() and other.is_floating_point())
+    ):
+        return bool(one.equal(other))
+    types = torch.finfo(one.dtype), torch.finfo(other.dtype)
+    step, smallest = max(kind.eps for kind in types), max(kind.tiny for kind in types)
+    return torch.allclose(one.float(), other.float(), rtol=step, atol=step * smallest)
 
 
 def read_tensors(files: list[Path]) -> dict[str, Any]:

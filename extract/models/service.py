@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -25,6 +25,8 @@ _BYTES_AN_INPUT = 8191
 _BYTES_A_REQUEST = 300_000
 _INPUTS_A_REQUEST = 2048
 _NAMES_A_LIMIT = re.compile(r"\b(max|limit|too |size|exceed|at most|more than|less than|batch|context)", re.IGNORECASE)
+# llama.cpp answers a long text with 500. So does any server in trouble, as with "context deadline exceeded".
+_NAMES_A_LENGTH = re.compile(r"too (large|long)|context (length|size|window)", re.IGNORECASE)
 _USUAL_ADDRESS = "https://api.openai.com/v1"
 _CUT_WITHIN = 0.05  # How near to the longest text that a service takes a cut one comes.
 
@@ -66,13 +68,20 @@ def requesting(model: Model) -> Iterator[None]:
         reason = "it refused the key" if refused else first_line(error).replace(os.environ["OPENAI_API_KEY"], "[key]")
         status = getattr(error, "status_code", None)
         failure = f"The service for {model.name} failed ({reason})."
-        # llama.cpp answers a text that is too long with 500.
-        if status in (413, 422) or (status in (400, 500) and _NAMES_A_LIMIT.search(str(error))):
+        if _is_over_a_limit(status, str(error)):
             raise LimitError(f"{failure} The request is over a limit of its own. Finished work is kept.") from None
         suspects = "OPENAI_API_KEY" if status in (401, 403) else "OPENAI_BASE_URL and the model's name"
         raise (RefusedError if status == 400 else ProbestoreError)(
             f"{failure} Check {suspects}, then repeat the command: finished work is kept."
         ) from None
+
+
+def _is_over_a_limit(status: int | None, message: str) -> bool:
+    if status == 400:
+        return bool(_NAMES_A_LIMIT.search(message))
+    if status == 500:
+        return bool(_NAMES_A_LENGTH.search(message))
+    return status in (413, 422)
 
 
 def blueprint(weights: Weights) -> Blueprint:
@@ -113,8 +122,10 @@ class ServiceEncoder(Encoder):
                 if len(rows) > 1:  # Other servers take fewer inputs than OpenAI's, or one of these is too long.
                     self._most_inputs = len(rows) // 2
                     continue
-                found = [self._embed_start(texts[rows[0]])]
-                counts["over_limit"] += texts[rows[0]] == originals[rows[0]]
+                text = texts[rows[0]]
+                vector, length = self._embed_start(text)
+                found = [vector]
+                counts["over_limit"] += length < len(text) and text == originals[rows[0]]
                 self._has_refused_a_text = True
             else:
                 if self._has_refused_a_text:  # So it may not have been their number that the service minded.
@@ -125,8 +136,11 @@ class ServiceEncoder(Encoder):
             advance(len(rows) / len(texts))
         yield Encoded(wanted.layers, lambda: vectors)
 
-    def _embed_start(self, text: str) -> list[float]:
-        """Embed as much of a text as the service takes. Only it knows its tokens, so the length is found by halving."""
+    def _embed_start(self, text: str) -> tuple[list[float], int]:
+        """Embed as much of a text as the service takes, and return that length too.
+
+        Only the service knows its tokens, so the length is found by halving.
+        """
         vector, taken, refused = None, 0, len(text)
         while refused - taken > max(1, _CUT_WITHIN * taken):
             length = (taken + refused) // 2
@@ -134,7 +148,11 @@ class ServiceEncoder(Encoder):
                 (vector,), taken = self._embed([text[:length]]), length
             except LimitError:
                 refused = length
-        return vector or self._embed([text[:1]])[0]  # If it takes no part of the text, this raises its reason.
+        if vector is None:  # If it takes no part of the text, this raises its reason.
+            return self._embed([text[:1]])[0], 1
+        with suppress(LimitError):  # It answers now, so the refusals may have been a passing fault.
+            return self._embed([text])[0], len(text)
+        return vector, taken
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
         with requesting(self.model):

@@ -140,6 +140,17 @@ def test_a_bin_file_stops_it_only_if_it_is_newer_and_differs():
     assert_close(*stored_means(source), expected)
 
 
+def test_a_bin_file_that_is_a_pointer_or_another_rounding_does_not_stop_it():
+    source, file = save(Path("model"), "llama"), Path("model", "pytorch_model.bin")
+    in_fp16 = plain(source).half().state_dict()
+    rewrite_weights(source, lambda weights: {name: tensor.bfloat16() for name, tensor in weights.items()})
+    (expected,) = stored_means(source, "alone")
+    torch.save(in_fp16, file)
+    assert_close(*stored_means(source, "rounded"), expected)
+    file.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 123456\n")
+    assert_close(*stored_means(source, "pointer"), expected)
+
+
 def test_no_kernel_is_fetched_unless_the_user_asks(monkeypatch):
     from transformers.integrations import hub_kernels
 

@@ -105,6 +105,30 @@ def test_an_adapter_and_its_base_run_in_fp32_even_if_the_base_was_stored_first(d
     assert precisions() == {"bert": {"fp32"}, "lora": {"fp32"}}
 
 
+def test_a_base_runs_in_fp32_in_a_shard_that_lacks_its_adapter(data, tiny):
+    adapter("lora", tiny())
+    auto([tiny(), "lora"], data, shard="1/6")
+    assert precisions() == {"bert": {"fp32"}}
+
+
+def test_what_auto_makes_again_has_every_layer_of_what_it_replaces(data, tiny):
+    adapter("lora", tiny())
+    auto(tiny(), data)
+    auto([tiny(), "lora"], data, layers="1")
+    assert precisions()["bert"] == {"fp32"}
+    assert probestore.open_store().words(model="bert", split="test")["layer"].values.tolist() == [0, 1, 2]
+
+
+def test_a_check_does_not_vouch_for_layers_that_a_named_type_adds_later(data):
+    source = save(Path("model"), "bert", with_a_long_constant(30))
+    extract(source, data, precision="bf16", layers="0-2")
+    auto(source, data, layers="0-2")
+    assert precisions() == {"model": {"bf16"}}
+    extract(source, data, precision="bf16", layers="3")
+    auto(source, data)
+    assert precisions() == {"model": {"fp32"}}
+
+
 def test_auto_keeps_stored_narrow_vectors_only_where_they_agree(data):
     source = save(Path("model"), "bert", with_a_long_constant(3))
     extract(source, data, precision="bf16", **BOTH)

@@ -1,6 +1,7 @@
 """Servers that speak OpenAI's protocol in their own ways."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -104,3 +105,21 @@ def test_a_limit_is_not_blamed_on_the_key(service):
     with pytest.raises(ProbestoreError, match="less than 512 tokens") as raised:
         embed()
     assert "KEY" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(500, "context deadline exceeded"), (400, "the limit of requests at once is exceeded")]
+)
+def test_a_passing_error_cuts_no_text(status, message, service, monkeypatch):
+    monkeypatch.setattr("probestore.extract.models.service._RETRIES", 0)
+    answer, refusals = service.answer, [(status, {"error": {"message": message}})]
+    service.answer = lambda path, request: (
+        refusals.pop() if refusals and request["input"] != ["a"] else answer(path, request)
+    )
+    sentence = "watoto wanacheza mpira karibu na soko la mjini kila jioni"
+    with suppress(ProbestoreError):
+        embed([sentence])
+    embed([sentence])
+    store = probestore.open_store()
+    np.testing.assert_allclose(store.sentences(model="openai:small")[0, 0], embedding(sentence), atol=1e-6)
+    assert store.results("audit", metric="over_limit_rate")["value"].tolist() == [0]

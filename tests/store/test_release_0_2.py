@@ -9,6 +9,7 @@ import pytest
 from made import cell_stamps, said, stamps
 from released import tables, unpack
 from released_0_2 import ARCHIVE, EXTRACTED, SAMPLE
+from small import follow
 
 import probestore
 from probestore import ProbestoreError, api
@@ -78,6 +79,26 @@ def test_a_decoder_s_vectors_are_made_again_and_the_old_stay_on_disk(root):
     assert "an earlier version of extraction" in set(store.set_aside()["reason"])
     assert "writer" not in set(store.results("pos")["model"])
     assert api.verify().empty
+
+
+def test_a_run_that_discards_keeps_what_replaces_kept_vectors(root):
+    settings = EXTRACTED["writer"] | SAMPLE | {"tasks": "pos", "languages": "swa", "layers": "2"}
+    before = vectors("writer", "word", "first").shape
+    api.run(**settings, discard_vectors=True, workers=0, probe={"max_epochs": 2})
+    assert vectors("writer", "word", "first").shape == vectors("writer", "word", "last").shape == before
+
+
+@pytest.mark.parametrize("is_repeated_first", [False, True])
+def test_a_decoder_s_pruned_first_subwords_come_back_by_the_advised_command(is_repeated_first, root):
+    if is_repeated_first:
+        repeat("writer")
+        api.analyse(tasks="pos", models="writer", workers=0, probe={"max_epochs": 2})
+    api.prune(vectors=True, model="writer")
+    with pytest.raises(ProbestoreError, match="This brings them back") as raised:
+        vectors("writer", "word", "first")
+    follow(raised.value)
+    repeat("writer", store="fresh", poolings="first")
+    np.testing.assert_allclose(vectors("writer", "word", "first"), vectors("writer", "word", "first", "fresh"), 1e-3)
 
 
 def test_a_series_in_bf16_is_made_again_in_fp32(root):
