@@ -56,11 +56,8 @@ def _differ(model: Model, files: list[Path], others: list[Path]) -> bool:
 def _are_equal_but_for_rounding(one: Any, other: Any) -> bool:
     import torch
 
-    if (
-        one.shape != other.shape
-        or one.dtype == other.dtype
-        or not (one.is_floating_point() and other.is_floating_point())
-    ):
+    are_floats = one.is_floating_point() and other.is_floating_point()
+    if not are_floats or one.dtype == other.dtype or one.shape != other.shape:
         return bool(one.equal(other))
     types = torch.finfo(one.dtype), torch.finfo(other.dtype)
     step, smallest = max(kind.eps for kind in types), max(kind.tiny for kind in types)
