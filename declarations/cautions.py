@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from string import Formatter
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ _MOST_LISTED = 8
 
 @dataclass(frozen=True)
 class Caution:
-    """One warning. `about` names the language that it concerns, in a row that sums up several."""
+    """One warning. `about` names the language or model that it concerns, in a row that involves several."""
 
     code: str
     fields: Mapping[str, Any] = field(default_factory=dict)
@@ -87,7 +87,7 @@ EARLIER_EXTRACTION = CautionKind(
 )
 HUGE_ROWS = CautionKind(
     "huge_rows",
-    "the model gives a few items huge vectors, which hold most of this layer's variance",
+    "the model puts a few items far from the rest, and they hold most of this layer's variance",
     per_layer=True,
 )
 ONE_DIRECTION = CautionKind(
@@ -191,6 +191,11 @@ def in_words(cautions: Iterable[Caution], kinds: Iterable[CautionKind] = ()) -> 
             text = " ".join([caution.code, *(f"{name}={value}" for name, value in caution.fields.items())])
         texts.append(f"{caution.about}: {text}" if caution.about else text)
     return SEPARATOR.join(dict.fromkeys(texts))
+
+
+def of_two_sides(ours: list[Caution], theirs: list[Caution], other_side: str) -> list[Caution]:
+    """Join the warnings of two things that are compared. Those of the other side alone get its name."""
+    return [*ours, *(replace(caution, about=other_side) for caution in theirs if caution not in ours)]
 
 
 def encode(cautions: Iterable[Caution]) -> str:

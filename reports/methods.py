@@ -1,6 +1,6 @@
 """A methods paragraph, written from what the store recorded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 
 import pandas as pd
@@ -123,12 +123,33 @@ def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
     models = map(described, groups)
     library = listed(group.provenance.versions.get("transformers", "") for group in groups)
     device = listed(group.provenance.device for group in groups)
-    precision = listed(group.provenance.precision for group in groups) or "its own"
+    precision = _by_model(groups, holders, lambda group: group.provenance.precision) or "its own"
     yield (
         f"Representations were extracted from {listing(models, 100)}, with transformers {library} on {device} at "
         f"{precision} precision, and stored as {listing(group.dtype for group in groups)}. Layer 0 is the embedding "
         "output."
     )
+    after_start = [group for group in groups if group.provenance.blueprint.decoder and not group.is_outdated]
+    if decoders := listing((_name(group, holders) for group in after_start), 100):
+        yield f"The text of a decoder ({decoders}) followed a start token, which no pooling includes."
     for unit in POOLINGS:
-        if poolings := listing(group.pooling for group in groups if group.unit == unit):
+        of_unit = [group for group in groups if group.unit == unit]
+        if poolings := _by_model(of_unit, holders, lambda group: group.pooling):
             yield f"Pooling of subwords for {unit}s: {poolings}."
+
+
+def _name(group: Group, holders: Holders) -> str:
+    return display_name(holders.lineage(group.model).series or group.model)
+
+
+def _by_model(groups: Sequence[Group], holders: Holders, value_of: Callable[[Group], str]) -> str:
+    """List the groups' values, such as their poolings. One that not all models have is followed by its models."""
+    models_with: dict[str, set[str]] = {}
+    for group in groups:
+        for value in filter(None, value_of(group).split("+")):
+            models_with.setdefault(value, set()).add(_name(group, holders))
+    every_model = {_name(group, holders) for group in groups}
+    return ", ".join(
+        value if models == every_model else f"{value} ({listing(sorted(models), 100)})"
+        for value, models in sorted(models_with.items())
+    )

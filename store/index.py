@@ -265,7 +265,10 @@ class Index:
             with suppress(UnknownNameError):
                 meant.add((corpus, self.resolve(kind, name, values)))
         if not meant:
-            raise UnknownNameError.among(kind, name, (value for values in present.values() for value in values))
+            unknown = UnknownNameError.among(kind, name, (value for values in present.values() for value in values))
+            if kind == "pooling":
+                raise UnknownNameError(f"{unknown} `probestore extract --pooling` stores another.")
+            raise unknown
         return meant
 
     def narrow_cells(

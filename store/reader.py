@@ -124,7 +124,7 @@ class Reader:
         model, corpus, language, split
             Which vectors.
         pooling
-            By default `first`, if it is stored.
+            By default `first`, or `last` for a decoder, if it is stored.
         layer
             The layers to keep; by default all that are stored.
         **labels

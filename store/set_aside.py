@@ -13,6 +13,7 @@ from probestore.store import baselines, cell_folders, cells, files, groups, item
 from probestore.store.cells import StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
+from probestore.store.holders import Weights
 from probestore.store.index import Index
 from probestore.store.items import Items
 
@@ -65,12 +66,16 @@ def find(index: Index) -> SetAside:
     unsure = (entry for entry in stored if doubtful & entry.cell.fingerprints or contents.has_lost_inputs(entry))
     kept |= _with_their_sources(unsure, stored)
     others, replaced = [], {entry.cell.address for entry in current}
+    by_age = sorted((entry.cell for entry in current), key=lambda cell: cell.version)
+    versions = {(cell.task, cell.part): cell.version for cell in by_age}  # The latest of each.
     for entry in (entry for entry in stored if entry.cell.address not in kept):
         others.append(entry)
-        is_replaced = entry.cell.address in replaced
-        reasons[entry.cell.address] = (
-            "other or narrower settings" if is_replaced else _reason_for_cell(contents, entry, reasons)
-        )
+        if entry.cell.address not in replaced:
+            reasons[entry.cell.address] = _reason_for_cell(contents, entry, reasons)
+        elif entry.cell.version < versions.get((entry.cell.task, entry.cell.part), 0):
+            reasons[entry.cell.address] = "an earlier method"
+        else:
+            reasons[entry.cell.address] = "other or narrower settings"
     earlier = [table for table in items.all_tables(root) if table.is_earlier]
     return SetAside(hidden, others, earlier, files.folders_in(root / DAMAGED, _is_refuge), reasons)
 
@@ -115,7 +120,7 @@ def _reason_for_group(contents: Contents, group: Group) -> str:
     if not contents.holders.holds_text(group.items.name, group.unit, group.text_hash):
         return f"other text ({group.split})"
     if not contents.holders.holds_model(group.model, group.weights):
-        return f"other weights ({group.weights.revision[:8]})"
+        return _other_weights(group.weights)
     if contents.shows(group):
         return "baseline of other weights"
     if group.is_outdated:
@@ -125,5 +130,11 @@ def _reason_for_group(contents: Contents, group: Group) -> str:
 
 def _reason_for_cell(contents: Contents, entry: StoredCell, reasons: dict[str, str]) -> str:
     if (weights := entry.cell.weights) and not contents.holders.holds_model(entry.slot.model, weights):
-        return f"other weights ({weights.revision[:8]})"
+        return _other_weights(weights)
     return next((reasons[name] for name in entry.cell.inputs if name in reasons), "other labels or inputs")
+
+
+def _other_weights(weights: Weights) -> str:
+    if weights.source and weights.revision.startswith(weights.source):  # A service's revision starts with its name.
+        return "another server or max_length"
+    return f"other weights ({weights.revision[:8]})"

@@ -31,7 +31,7 @@ from probestore.store import files
 from probestore.store.cells import Cell
 from probestore.store.groups import Group, shared_layers
 from probestore.store.notes import Notes
-from probestore.studies.languages import resolve_language
+from probestore.studies.languages import display_name, resolve_language
 from probestore.studies.registry import Needs
 
 _ROUNDED = CautionKind(
@@ -128,10 +128,9 @@ def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
 
 
 def _place(root: Path, pair: Pair, layer: int, queries: Features) -> dict[str, Any]:
-    own = pair[0]
-    warnings = context.input_cautions(root, own)
-    for group in pair:
-        warnings += context.layer_cautions(root, group, layer, by_distance=True)
+    own, pivot = pair
+    ours, theirs = (context.layer_cautions(root, group, layer, by_distance=True) for group in pair)
+    warnings = context.input_cautions(root, own) + cautions.of_two_sides(ours, theirs, display_name(pivot.language))
     if not np.ptp(queries, axis=0).any():
         warnings.append(cautions.SAME_VECTORS.of())
     elif "16" in own.provenance.precision and not own.matches_fp32 and _nearly_coincide(queries):

@@ -1,7 +1,7 @@
 """Similarity of layers: between two models, within one, and between translations."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -188,20 +188,20 @@ class Similarity(Analysis):
             )
         groups = {group.fingerprint: group for group in pairing.groups}
         layers = Layers(lambda key, run: rows.read(groups[key[0]], key[1], run), rows.sentences)
-        warnings = _input_cautions(root, pairing)
+        warnings = _of_both_sides(pairing, context.input_cautions(root, own), context.input_cautions(root, other))
         shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
         for cell in cells:
             of_layers = context.layer_cautions(root, own, cell.slot.layer or 0, by_distance=True)
             if pairing.between != _OWN_LAYERS:
-                of_layers += context.layer_cautions(root, other, cell.settings["counterpart"], by_distance=True)
+                theirs = context.layer_cautions(root, other, cell.settings["counterpart"], by_distance=True)
+                of_layers = _of_both_sides(pairing, of_layers, theirs)
             scores = pd.DataFrame(_rows(pairing, cell, layers, [*warnings, *of_layers]))
             yield self.output(cell, scores.assign(**shared))
 
 
-def _input_cautions(root: Path, pairing: _Pairing) -> list[Caution]:
-    ours, theirs = (context.input_cautions(root, group) for group in (pairing.own, pairing.other))
+def _of_both_sides(pairing: _Pairing, ours: list[Caution], theirs: list[Caution]) -> list[Caution]:
     about = display_name(pairing.other.language) if pairing.between == _TRANSLATIONS else pairing.other.model
-    return [*ours, *(replace(caution, about=about) for caution in theirs if caution not in ours)]
+    return cautions.of_two_sides(ours, theirs, about)
 
 
 def _rows(pairing: _Pairing, cell: Cell, layers: Layers, warnings: list[Caution]) -> Iterator[dict[str, Any]]:

@@ -127,7 +127,10 @@ def _merge(model: Model, revision: str) -> Any:
     with checkpoints.loading(model), warnings.catch_warnings(action="ignore"), torch.no_grad():
         # A head may have other labels than the base's. No vector passes through it.
         adapted = peft.PeftModel.from_pretrained(network, file.parent, ignore_mismatched_sizes=True, torch_device="cpu")
-        saved = read_tensors([file])
+        as_saved = read_tensors([file])
+        saved = {checkpoints.unwrapped(name): weights for name, weights in as_saved.items()}
+        if saved.keys() != as_saved.keys():
+            peft.set_peft_model_state_dict(adapted, dict(saved), ignore_mismatched_sizes=True)
         has_table = any(map(_TOKEN_TABLE.search, saved))
         placed = peft.get_peft_model_state_dict(adapted, save_embedding_layers=has_table)
         _require_all_applied(model, saved, placed, within_body)
@@ -156,7 +159,8 @@ def _outline_as_trained(model: Model, revision: str, config: Any) -> Any:
         "AutoModelForCausalLM" if checkpoints.is_decoder(config) else "AutoModelForMaskedLM",
         "AutoModel",
     ]
-    adapted = {name.removeprefix(_SAVED_PREFIX).partition(".lora_")[0] for name in _shapes(model, revision)}
+    saved_names = map(checkpoints.unwrapped, _shapes(model, revision))
+    adapted = {name.removeprefix(_SAVED_PREFIX).partition(".lora_")[0] for name in saved_names}
     base, commit = checkpoints.lent_by(model.weights_from, model, revision)
     outlines, failures = [], []
     for loader in filter(None, (getattr(transformers, str(name), None) for name in dict.fromkeys(class_names))):

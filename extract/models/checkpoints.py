@@ -36,8 +36,7 @@ _NOT_ARCHITECTURE = (
     "name_or_path", "architectures", "version", "dtype", "label", "dropout", "use_cache", "output_",
     "problem_type", "finetuning", "gradient_checkpointing", "task_specific", "tie_word", "tokenizer_class",
 )  # fmt: skip
-# torch.compile and DistributedDataParallel add these to the names of a model's weights.
-_WRAPPERS = {r"_orig_mod\.": "", r"^module\.": ""}
+_WRAPPERS = {r"_orig_mod\.": "", r"^module\.": ""}  # See `unwrapped`.
 _BUILT_IN_ATTENTION = (None, "eager", "sdpa")
 
 
@@ -244,20 +243,27 @@ def load_weights(
     with loading(model):
         libraries.forbid_hub_kernels()
         network, report = loader.from_pretrained(model.repository, **options)
-        if any(re.search("|".join(_WRAPPERS), name) for name in report["unexpected_keys"]):
+        if any(name != unwrapped(name) for name in report["unexpected_keys"]):
             del network
             network, report = loader.from_pretrained(model.repository, key_mapping=_WRAPPERS, **options)
             network._weight_conversions = None  # Or saving it would put the wrappers' names back.
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     if absent := sorted(name for name in absent if "pooler" not in name and not name.startswith(new)):
+        others = sorted(report["unexpected_keys"])
+        instead = f" It holds weights under other names ({listing(others, 2)})." if others else ""
         failure = MissingWeightsError(
             f"The model {model.name} lacks {len(absent)} weights ({listing(absent, 2)}), which would be filled at "
-            "random. Save the whole model again with save_pretrained()."
+            f"random.{instead} Save the whole model again with save_pretrained()."
         )
         failure.are_of_head = not any(name.startswith(f"{network.base_model_prefix}.") for name in absent)
         raise failure
     stray_weights.require_all_placed(model.name, network, report["unexpected_keys"], left_out)
     return network
+
+
+def unwrapped(name: str) -> str:
+    """Return a weight's name without what torch.compile and DistributedDataParallel add to it."""
+    return re.sub("|".join(_WRAPPERS), "", name)
 
 
 def text_config(config: Any) -> Any:

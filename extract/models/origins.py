@@ -67,12 +67,15 @@ def _stated_base(model: Model, adapter: Path | None) -> str:
 
 
 def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Model:
-    if (kind := read_settings(adapter).get("peft_type")) != "LORA":
+    stated = read_settings(adapter)
+    if (kind := stated.get("peft_type")) != "LORA":
+        remedy = "Merge it with peft's merge_and_unload(), save that with its tokenizer, and give the new folder."
+        if "num_virtual_tokens" in stated or "adapter_len" in stated:
+            remedy = "A learnt prompt cannot be merged. Compute its hidden states, and give them to `import_vectors`."
         raise ProbestoreError(
-            f"The model {model.name} is an adapter of the kind {kind}, and only LoRA is applied. Merge it into its "
-            "base with peft's merge_and_unload(), save that with its tokenizer, and give the new folder."
+            f"The model {model.name} is an adapter of the kind {kind}, and only LoRA is applied. {remedy}"
         )
-    if (start := str(read_settings(adapter).get("init_lora_weights"))).startswith(_UNREPEATABLE_STARTS):
+    if (start := str(stated.get("init_lora_weights"))).startswith(_UNREPEATABLE_STARTS):
         raise ProbestoreError(
             f"The adapter {model.name} was initialised by {start}, which changed its base in a way that cannot be "
             "repeated. Convert it to plain LoRA, with `path_initial_model_for_weight_conversion` in peft's "

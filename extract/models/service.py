@@ -53,7 +53,16 @@ def connect(model: Model) -> Any:
         raise ProbestoreError(
             f"{model.name} needs a key. Set OPENAI_API_KEY, and OPENAI_BASE_URL for a service other than OpenAI's."
         )
-    return openai.OpenAI(max_retries=_RETRIES)
+    http_client = openai.DefaultHttpxClient(event_hooks={"response": [_mark_limit_as_final]})
+    return openai.OpenAI(max_retries=_RETRIES, http_client=http_client)
+
+
+def _mark_limit_as_final(response: Any) -> None:
+    """Tell the client not to retry a request that is too large. It would wait and retry after any status 500."""
+    if response.is_server_error:
+        response.read()
+        if _is_over_a_limit(response.status_code, response.text):
+            response.headers["x-should-retry"] = "false"
 
 
 @contextmanager

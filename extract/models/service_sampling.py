@@ -41,6 +41,8 @@ class _Choice:
         if not is_chat:
             return cls(choice.text or "", False, is_cut and not choice.text)
         reply = choice.message.content or ""
+        if isinstance(reply, list):  # Some servers give the thought and the answer as parts of their own.
+            reply = "".join(part.get("text", "") for part in reply if part.get("type") == "text")
         thought_apart = getattr(choice.message, "reasoning_content", None) or getattr(choice.message, "reasoning", None)
         has_thought, answer = bool(thought_apart) or thoughts.has_thought(reply), thoughts.without_thought(reply)
         return cls(answer, has_thought, (is_cut or has_thought) and not answer.strip())

@@ -136,3 +136,25 @@ def test_tokens_that_it_added_and_trained_are_applied_or_named(tiny):
         ids = torch.tensor([[0, *tokens.encode("rafikiangu na zuwazuwa")]])
         states = torch.stack(network.eval()(input_ids=ids, output_hidden_states=True).hidden_states)
     assert_close(stored, states[:, :, 1:].mean(2).numpy())
+
+
+@pytest.mark.parametrize(
+    "name", ["base_model.model._orig_mod.{}", "_orig_mod.base_model.model.{}", "module.base_model.model.{}"]
+)
+def test_the_names_that_compiling_and_parallel_training_add_are_dropped(name, tiny, data):
+    trained = adapter("lora", tiny(), "AutoModelForMaskedLM")
+    rewrite_weights("lora", lambda old, weights: (name.format(old.removeprefix("base_model.model.")), weights))
+    extract("lora", data, **SENTENCES)
+    assert_holds("lora", trained)
+
+
+def test_only_a_kind_that_can_be_merged_gets_that_advice(tiny):
+    kinds = {
+        "import_vectors": peft.PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2),
+        "merge_and_unload": peft.IA3Config(task_type="CAUSAL_LM"),
+    }
+    for advice, settings in kinds.items():
+        network = transformers.AutoModelForCausalLM.from_pretrained(tiny("llama"))
+        peft.get_peft_model(network, settings).save_pretrained(advice[:5])
+        with pytest.raises(ProbestoreError, match=advice):
+            stored_means(advice[:5])

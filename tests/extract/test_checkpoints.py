@@ -171,3 +171,9 @@ def test_no_kernel_is_fetched_unless_the_user_asks(monkeypatch):
     monkeypatch.setenv("USE_HUB_KERNELS", "1")
     stored_means(source)
     assert fetched == ["someone/rotary"]
+
+
+def test_weights_under_other_names_are_not_called_absent():
+    source = rewrite_weights(save(Path("model"), "bert"), lambda old: {f"net.{name}": old[name] for name in old})
+    with pytest.raises(ProbestoreError, match=r"under other names \(net\."):
+        stored_means(source)

@@ -125,7 +125,41 @@ def test_scores_say_where_a_few_rows_or_one_direction_hold_most_of_a_layer():
         def layers_with(words, rows=rows):
             return set(rows["layer"][rows["warning"].str.contains(words, na=False)])
 
-        assert layers_with("gives a few items huge vectors") == {1}, task
+        assert layers_with("puts a few items far from the rest") == {1}, task
         # A probe can scale a direction down.
         assert layers_with("variance in one direction") == (set() if task == "topic" else {2}), task
     assert len(results) == 3
+
+
+def test_a_score_of_two_sides_names_the_other_side_if_its_variance_is_concentrated():
+    random = np.random.default_rng(0)
+    for model, language in [("even", "eng"), ("even", "swa"), ("uneven", "eng"), ("uneven", "swa")]:
+        vectors = random.normal(size=(1, 80, 24))
+        if (model, language) == ("uneven", "eng"):
+            vectors[0, :3] *= 100
+        table = words_table([f"{language} {number}" for number in range(80)], 1, id=list(map(str, range(80))))
+        place = {"model": model, "language": language, "split": "test", "unit": "sentence", "pooling": "mean"}
+        plant(Path("features"), table, vectors, **place)
+    analyse(["retrieval", "similarity"], models=["even", "uneven"])
+    warning = "the model puts a few items far from the rest"
+    assert api.results("retrieval", model="uneven")["warning"].str.contains(f"English: {warning}").all()
+    between_models = api.results("similarity", between="models", model="even", language="eng")
+    assert between_models["warning"].str.contains(f"uneven: {warning}").all()
+
+
+def test_the_report_says_how_each_model_was_read(tiny):
+    data = corpus(Path("data"))
+    extract(tiny("llama"), data, tasks="pos", precision="fp32")
+    extract(tiny(), data, tasks="pos", precision="bf16")
+    analyse("pos", layers="1")
+    decoder, encoder = (Path(source).name for source in (tiny("llama"), tiny()))
+    page = api.report().read_text("utf-8")
+    assert f"The text of a decoder ({decoder}) followed a start token" in page
+    assert f"for words: first ({encoder}), last ({decoder})." in page
+    assert f"at bf16 ({encoder}), fp32 ({decoder}) precision" in page
+
+
+def test_asking_for_a_pooling_that_was_not_stored_names_the_flag(tiny):
+    extract(tiny("llama"), corpus(Path("data")), tasks="pos")
+    with pytest.raises(probestore.ProbestoreError, match="extract --pooling"):
+        probestore.open_store().words(language="swa", split="test", pooling="first")

@@ -69,6 +69,7 @@ def test_another_server_s_vectors_do_not_join_a_model_of_the_same_name(service, 
         embed()
     assert sum(len(request["input"]) for request in other.requests) >= len(SENTENCES)
     assert "This sets aside" in caplog.text
+    assert set(probestore.open_store().set_aside()["reason"]) == {"another server or max_length"}
     asked = len(service.requests)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{first_address}/")
     embed()
@@ -123,3 +124,11 @@ def test_a_passing_error_cuts_no_text(status, message, service, monkeypatch):
     store = probestore.open_store()
     np.testing.assert_allclose(store.sentences(model="openai:small")[0, 0], embedding(sentence), atol=1e-6)
     assert store.results("audit", metric="over_limit_rate")["value"].tolist() == [0]
+
+
+def test_a_text_that_a_server_calls_too_long_with_status_500_is_not_sent_again_and_again(service, monkeypatch):
+    monkeypatch.setattr("probestore.extract.models.service._RETRIES", 1)
+    answer, refusal = service.answer, (500, {"error": {"message": "input is too large to process"}})
+    service.answer = lambda path, request: refusal if len(request["input"]) > 60 else answer(path, request)
+    embed()
+    assert [len(request["input"]) for request in service.requests] == [1, 100, 50, 50]

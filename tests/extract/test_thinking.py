@@ -85,3 +85,9 @@ def test_a_reply_that_was_cut_before_its_answer_is_not_stored(content, service):
     with pytest.raises(ProbestoreError, match="Raise --max-new-tokens"):
         chat("openai:thinker")
     assert not list(Path().glob("features/results/**/*.parquet"))
+
+
+def test_a_reply_in_parts_keeps_its_text_parts(service):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}
+    service.answer = lambda path, request: replying([thought, {"type": "text", "text": ANSWER}])
+    assert chat("openai:thinker")[1] == ANSWER

@@ -129,3 +129,4 @@ def test_samples_and_losses_are_made_again_when_their_commands_are_repeated(root
     api.generate(models="./writer", languages="eng", samples=2, max_new_tokens=8, precision="fp32")
     for task in ("generation", "erasure"):
         assert not api.results(task)["warning"].str.contains("earlier").any()
+    assert set(probestore.open_store().set_aside()["reason"]) == {"an earlier method"}
