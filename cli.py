@@ -75,14 +75,16 @@ def analyse(
     """Fit probes, controls, baselines and clusterings from the store."""
     from probestore.reports import terminal
 
-    for best in probestore.api.analyse(study, store=store, force=force, **settings).values():
-        terminal.show_results(best, probestore.open_store(store), best=True)
+    by_task = probestore.api.analyse(study, store=store, force=force, **settings)
+    terminal.show_results(*by_task.values(), store=probestore.open_store(store), best=True)
 
 
 @command
 def results(
     task: flags.Task,
-    best: Annotated[bool, Option("--best", help="Only the test rows of the layer that was best on dev.")] = False,
+    best: Annotated[
+        bool, Option("--best", help="Only the test rows of the layer and pooling that were best on dev.")
+    ] = False,
     by: Annotated[str | None, Option("--by", help="As --best, but choose the layer by this metric on dev.")] = None,
     corpus: flags.Corpora = None,
     model: flags.Models = None,
@@ -99,7 +101,7 @@ def results(
     rows = probestore.api.results(
         task, store=store, best=best, by=by, corpus=corpus, model=model, language=language, layer=layer, **others
     )
-    terminal.show_results(rows, probestore.open_store(store), form, best or bool(by))
+    terminal.show_results(rows, store=probestore.open_store(store), form=form, best=best or bool(by))
 
 
 @command
@@ -118,7 +120,7 @@ def compare(
     ] = None,
     corpus: flags.Corpora = None,
     language: flags.Languages = None,
-    pooling: Annotated[flags.Many, Option("--pooling", "--poolings", help="Default: last for a decoder.")] = None,
+    pooling: Annotated[flags.Many, Option("--pooling", "--poolings", help="Default: each side's best on dev.")] = None,
     where: flags.Where = None,
     form: flags.Output = flags.Format.table,
     store: flags.Store = Path("features"),
@@ -173,7 +175,7 @@ def finetune(
     from probestore.reports import terminal
 
     rows = probestore.api.finetune(study, store=store, out=out, **settings)
-    terminal.show_results(rows, probestore.open_store(store), best=True)
+    terminal.show_results(rows, store=probestore.open_store(store), best=True)
 
 
 @command
@@ -181,7 +183,7 @@ def erase(study: flags.Study = None, store: flags.Store = Path("features"), **se
     """Erase a word label from each layer, and see what that costs the language model."""
     from probestore.reports import terminal
 
-    terminal.show_results(probestore.api.erase(study, store=store, **settings), probestore.open_store(store))
+    terminal.show_results(probestore.api.erase(study, store=store, **settings), store=probestore.open_store(store))
 
 
 @command
@@ -191,7 +193,7 @@ def generate(
     """Sample continuations, and see whether they stay in the prompt's language."""
     from probestore.reports import terminal
 
-    terminal.show_results(probestore.api.generate(study, store=store, **settings), probestore.open_store(store))
+    terminal.show_results(probestore.api.generate(study, store=store, **settings), store=probestore.open_store(store))
 
 
 @command

@@ -221,6 +221,14 @@ class _ForAnalyse(TypedDict, total=False):
             list[str],
         ),
     ]
+    best_by: Annotated[
+        str | None,
+        Keyword(
+            "What chooses the layer on dev: the task's own score, or selectivity, for which entities have their gain. Default: score.",
+            ("--best-by",),
+            str,
+        ),
+    ]
     min_examples: Annotated[
         int | None,
         Keyword(

@@ -1,8 +1,10 @@
 """Scores and their intervals. Pure functions, shared by every analysis.
 
-Every score is made of ratios of two sums over sentences, so one bootstrap serves them all.
+Every score is made of ratios of two sums over clusters, so one bootstrap serves them all. A cluster is what is
+resampled whole: a sentence, a prompt or a document.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -12,7 +14,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.uncertainty import Spread, correlation_interval, r2_interval, share_interval, t_interval, t_test
+from probestore.uncertainty import (
+    Spread,
+    correlation_interval,
+    r2_interval,
+    share_interval,
+    skewed_r2_interval,
+    t_interval,
+    t_test,
+)
 
 RESAMPLES = 2000
 FEWEST_CLUSTERS = 5
@@ -23,26 +33,29 @@ _CLUSTERS_AT_ONCE = 256
 # No resample can show a kind of sentence that the sample missed, so a share's variance allows for a part of one.
 _UNMET_CLUSTERS = 0.25
 
-Kind = Literal["number", "share", "difference of shares", "r2", "correlation"]
-_BOUNDED = {"r2": r2_interval, "correlation": correlation_interval}
+# A lead over a control is tested against any one seed's control, where the others are tested against the seeds' mean.
+Kind = Literal["number", "share", "difference of shares", "r2", "skewed r2", "correlation", "lead over a control"]
+_BOUNDED = {"r2": r2_interval, "skewed r2": skewed_r2_interval, "correlation": correlation_interval}
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score for each seed, and the mean over seeds in each bootstrap resample of whole sentences.
+    """A score for each seed, and the mean over seeds in each bootstrap resample of whole clusters.
 
-    Its interval and its p-value cover both. Estimates over the same sentences share their resamples, and those with
+    Its interval and its p-value cover both. Estimates over the same clusters share their resamples, and those with
     equally many seeds share their seeds, so a difference is paired.
     """
 
     by_seed: NDArray[np.float64]
     draws: NDArray[np.float64]
     n: int
-    clusters: int | None = None  # How many sentences or prompts hold the `n` items, if that is known.
+    clusters: int | None = None  # How many hold the `n` items, if that is known.
     kind: Kind = "number"
     unpaired: Spread | None = None  # Over seeds, where `by_seed` holds only their mean.
     seed_draws: NDArray[np.float64] | None = None  # (resamples, seeds). It is not stored.
     unmet_in_classes: float = 0  # The allowance for what rare classes' few items missed, as a variance.
+    evenness: float = 1  # What the clusters are worth, as a share of as many of one size.
+    jackknife: Spread | None = None  # Over clusters, where that is surer than the resamples. It is not stored.
 
     @property
     def value(self) -> float:
@@ -71,7 +84,7 @@ class Estimate:
 
     @cached_property
     def _spread(self) -> Spread | None:
-        """Over sentences and seeds; None if there is too little to tell it from."""
+        """Over clusters and seeds; None if there is too little to tell it from."""
         draws = self.draws[~np.isnan(self.draws)]
         if len(draws) < 2:
             return None
@@ -80,15 +93,32 @@ class Estimate:
             return Spread(variance) + self.over_seeds
         if self.clusters < FEWEST_CLUSTERS:
             return None
-        variance *= self.clusters / (self.clusters - 1)
-        return Spread(variance + self._unmet(self.clusters), self.clusters - 1) + self._beyond_sentences
+        freedom = max(self.clusters * self.evenness - 1, 1)
+        variance *= (freedom + 1) / freedom
+        over_clusters = self.jackknife or Spread(variance + self._unmet(self.clusters), freedom)
+        if self.kind == "lead over a control":
+            return self._with_one_more_seed(over_clusters)
+        return over_clusters + self._beyond_sentences
+
+    def _with_one_more_seed(self, over_clusters: Spread) -> Spread | None:
+        """Return the spread of a prediction interval: how far one more control could lie from the mean of these."""
+        seeds = len(self.by_seed)
+        if seeds < 2:
+            return None
+        of_one_more = self.over_seeds.times(math.sqrt(seeds + 1))
+        # A few seeds that agree by chance must not borrow the clusters' degrees of freedom.
+        return max(of_one_more, of_one_more + over_clusters, key=lambda spread: spread.margin)
+
+    def _independent_items(self, clusters: int) -> float:
+        """Return how many trials the items are taken for, where no resample shows it: between clusters and items."""
+        return math.sqrt(clusters * max(self.n, clusters))
 
     def _unmet(self, clusters: int) -> float:
         """The allowance for what the sample missed: in a difference, at least one more item that disagrees."""
         if self.kind not in ("share", "difference of shares"):
             return 0
         disagreement = 1 / max(self.n, clusters) ** 2 if self.kind == "difference of shares" else 0
-        return max(_UNMET_CLUSTERS / clusters**2, disagreement, self.unmet_in_classes)
+        return max(_UNMET_CLUSTERS / self._independent_items(clusters) ** 2, disagreement, self.unmet_in_classes)
 
     @property
     def has_interval(self) -> bool:
@@ -100,8 +130,8 @@ class Estimate:
         if self._spread is None:
             return np.nan, np.nan
         if self.kind == "share" and self.clusters:
-            # At a share of 0 or 1 this is the number of clusters: nothing shows that their items can differ.
-            trials = (self.value * (1 - self.value) + _UNMET_CLUSTERS / self.clusters) / self._spread.variance
+            unmet = _UNMET_CLUSTERS / self._independent_items(self.clusters)
+            trials = (self.value * (1 - self.value) + unmet) / self._spread.variance
             return share_interval(self.value, trials, self._spread.freedom, self.n)
         low, high = _BOUNDED.get(self.kind, t_interval)(self.value, self._spread)
         return (max(low, -1.0), min(high, 1.0)) if self.kind == "difference of shares" else (low, high)
@@ -121,6 +151,17 @@ class Estimate:
         """The difference from the score of another predictor, which may by chance be right on the same items."""
         difference = _weighted_sum([self, other], [1, -1])
         return replace(difference, kind="difference of shares") if self.kind == other.kind == "share" else difference
+
+    def widened(self, factor: float) -> "Estimate":
+        """Return it with `factor` times the variance over clusters. Its resamples spread, so differences widen too."""
+        if factor == 1:
+            return self
+        stretch = math.sqrt(factor)
+        draws = self.value + stretch * (self.draws - self.value)
+        seed_draws = None if self.seed_draws is None else self.seed_draws + (draws - self.draws)[:, None]
+        return replace(
+            self, draws=draws, seed_draws=seed_draws, jackknife=self.jackknife and self.jackknife.times(stretch)
+        )
 
     def row(self, metric: str, **keys: Any) -> dict[str, Any]:
         """This estimate as a row of the results table."""
@@ -153,16 +194,18 @@ def _weighted_sum(estimates: Sequence[Estimate], weights: Sequence[float]) -> Es
     draws, n = total(estimate.draws for estimate in estimates), estimates[0].n
     clusters = max((estimate.clusters for estimate in estimates if estimate.clusters is not None), default=None)
     unmet = max(estimate.unmet_in_classes for estimate in estimates)
+    even = min(estimate.evenness for estimate in estimates)
     # A baseline that has no seeds stands beside every seed of the others.
     counts = {len(estimate.by_seed) for estimate in estimates} - {1}
     if len(counts) > 1 or any(estimate.unpaired for estimate in estimates):
         spreads = (estimate.over_seeds.times(weight) for estimate, weight in zip(estimates, weights, strict=True))
         mean = total(estimate.value for estimate in estimates)
-        return Estimate(np.array([mean]), draws, n, clusters, unpaired=sum(spreads, Spread()), unmet_in_classes=unmet)
+        unpaired = sum(spreads, Spread())
+        return Estimate(np.array([mean]), draws, n, clusters, unpaired=unpaired, unmet_in_classes=unmet, evenness=even)
     parts = [estimate.seed_draws for estimate in estimates]
     seed_draws = None if any(part is None for part in parts) else total(parts)
     by_seed = total(estimate.by_seed for estimate in estimates)
-    return Estimate(by_seed, draws, n, clusters, seed_draws=seed_draws, unmet_in_classes=unmet)
+    return Estimate(by_seed, draws, n, clusters, seed_draws=seed_draws, unmet_in_classes=unmet, evenness=even)
 
 
 @lru_cache(maxsize=2)  # Dev and test.
@@ -193,7 +236,13 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike, n: int | None = None) ->
     draws[~bottoms.any(1)] = np.nan  # A resample with nothing to score.
     items = round(bottom.sum() / len(bottom)) if n is None else n
     by_seed, clusters = _divide(top.sum(1), bottom.sum(1)), int(bottom.any(0).sum())
-    return Estimate(by_seed, draws.mean(1), items, clusters, seed_draws=draws)
+    return Estimate(by_seed, draws.mean(1), items, clusters, seed_draws=draws, evenness=evenness(bottom.mean(0)))
+
+
+def evenness(sizes: NDArray[Any]) -> float:
+    """Return Kish's effective number of clusters, as a share of those that hold anything. Equal sizes give 1."""
+    filled = np.abs(sizes[sizes != 0]).astype(float)
+    return float(filled.mean() ** 2 / np.mean(filled**2)) if len(filled) else 1
 
 
 def _divide(top: NDArray[Any], bottom: NDArray[Any]) -> NDArray[np.float64]:
@@ -242,9 +291,8 @@ def macro_f1(clusters: ArrayLike, gold: NDArray[np.intp], predicted: NDArray[np.
     counts = np.unique(gold[0][gold[0] >= 0], return_counts=True)[1]
     # One more item could move a class's F1 by this much, and the mean by a share of it.
     unmet = float(np.sum((1 / (counts + 1) / len(counts)) ** 2))
-    return Estimate(
-        np.array(by_seed), seed_draws.mean(1), *sizes, kind="share", seed_draws=seed_draws, unmet_in_classes=unmet
-    )
+    estimate = Estimate(np.array(by_seed), seed_draws.mean(1), *sizes, kind="share", seed_draws=seed_draws)
+    return replace(estimate, unmet_in_classes=unmet, evenness=evenness(np.bincount(labelled)))
 
 
 def holm(p_values: ArrayLike) -> NDArray[np.float64]:

@@ -37,6 +37,11 @@ class Spread:
         """The spread of `factor` times the score."""
         return Spread(self.variance * factor**2, self.freedom)
 
+    @property
+    def margin(self) -> float:
+        """Half the width of its 95% t interval."""
+        return _t_quantile(self.freedom) * math.sqrt(self.variance)
+
 
 def _t_quantile(freedom: float) -> float:
     from scipy.special import stdtrit
@@ -45,8 +50,7 @@ def _t_quantile(freedom: float) -> float:
 
 
 def t_interval(value: float, spread: Spread) -> tuple[float, float]:
-    arm = _t_quantile(spread.freedom) * math.sqrt(spread.variance)
-    return value - arm, value + arm
+    return value - spread.margin, value + spread.margin
 
 
 def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
@@ -55,6 +59,12 @@ def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
         return 1.0, 1.0
     low, high = t_interval(math.log(1 - r2), spread.times(1 / (1 - r2)))
     return 1 - math.exp(min(high, _LARGEST_EXPONENT)), 1 - math.exp(low)
+
+
+def skewed_r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
+    """As `r2_interval`, but up to the end of a plain t interval. Extreme labels that a sample lacks can raise R²."""
+    low, _ = r2_interval(r2, spread)
+    return low, min(r2 + spread.margin, 1.0)
 
 
 def correlation_interval(correlation: float, spread: Spread) -> tuple[float, float]:

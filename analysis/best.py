@@ -1,4 +1,4 @@
-"""Rules for the best layer. A rule ranks each cell when it is written, and `--best` takes the highest."""
+"""Rules for the best layer. A rule ranks each cell as it is written, and `--best` takes the highest of any pooling."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar

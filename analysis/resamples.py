@@ -1,6 +1,7 @@
 """Keeping a cell's estimates, so that any two cells on the same sentences can be compared in pairs later."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ def tables(by_split: Mapping[str, Mapping[str, Estimate | float]]) -> dict[str, 
         draws.append(pd.DataFrame(columns).assign(split=split))
         for name, own in kept.items():
             about = {"split": split, "metric": name, "n": own.n, "clusters": own.clusters, "kind": own.kind}
-            about |= {"unmet_in_classes": own.unmet_in_classes}
+            about |= {"unmet_in_classes": own.unmet_in_classes, "evenness": float(own.evenness)}
             seeds += [about | {"seed": seed, "value": value} for seed, value in enumerate(own.by_seed)]
     return {DRAWS: pd.concat(draws), BY_SEED: pd.DataFrame(seeds).astype({"clusters": "Int64"})} if seeds else {}
 
@@ -39,7 +40,8 @@ def read(entry: StoredCell, split: str, prefix: str = "") -> dict[str, Estimate]
         clusters = None if pd.isna(about["clusters"]) else int(about["clusters"])
         own = draws[metric].to_numpy(float)
         by_seed, unmet = rows["value"].to_numpy(), float(about["unmet_in_classes"])
-        found[str(metric)] = Estimate(by_seed, own, int(about["n"]), clusters, about["kind"], unmet_in_classes=unmet)
+        estimate = Estimate(by_seed, own, int(about["n"]), clusters, about["kind"], unmet_in_classes=unmet)
+        found[str(metric)] = replace(estimate, evenness=float(about.get("evenness", 1)))
     return found
 
 

@@ -42,8 +42,11 @@ class BestRows(dict[str, pd.DataFrame]):
 
 
 def _summed_up(rows: pd.DataFrame, declaration: Declaration) -> str:
-    heading = f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(facts.scope(rows))}</p>"
-    notices = "".join(f"<li>{escape(str(notice))}</li>" for notice in warnings.in_results(rows, declaration))
+    heading = (
+        f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(facts.pooling(rows) + facts.scope(rows))}</p>"
+    )
+    kinds = warnings.grouped(warnings.in_results(rows, declaration))
+    notices = "".join(f"<li>{escape(str(alike))}</li>" for alike in kinds)
     table = tables.summary(rows, declaration).map(str).to_html(index=False)
     # The class keeps Jupyter from reading a $ in the user's text as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{notices}</ul></div>'

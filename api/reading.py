@@ -44,8 +44,9 @@ def results(
     store
         The store's folder.
     best
-        Keep only the best layer, among those that `layer` names if it is given. Its rows are those of test, unless
-        `split` names others.
+        Keep only the layer and the pooling that are best on dev, among the layers that `layer` names if it is given.
+        Each pooling that `pooling` names keeps its own best layer. The rows are those of test, unless `split` names
+        others.
     by
         A metric to choose that layer by on dev, in place of the task's rule. It implies `best`.
     corpus, model, language, layer, pooling, split, metric
@@ -93,13 +94,14 @@ def compare(
     store
         The store's folder.
     metric
-        One or more, such as `unseen_accuracy`. By default the task's leading ones.
+        One or more, such as `unseen_accuracy`. Each is taken where it is itself best on dev. By default the task's
+        leading ones, all where `results` shows the best.
     against
         A layer of the same model, as `layer:0`, or a baseline, such as `lookup` or `majority`.
     layer
-        Layers to compare at, or `all`. By default each side is taken at its best on dev for the metric.
+        Layers to compare at, or `all`. By default each side is taken at its best on dev.
     corpus, language, pooling
-        Compare only these. With no `pooling`, a decoder is taken at `last` rather than `first`.
+        Compare only these. With no `pooling`, each side is taken at its best on dev.
     quiet
         Show only warnings and errors.
     **where

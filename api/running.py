@@ -253,7 +253,7 @@ def erase_step(study: Study, store: Location) -> pd.DataFrame:
 
     analysis = study.configured(Erasure())
     cells, failures = pipeline.erase(study, analysis, folder(store))
-    work = analysis.plan_scores(cells)
+    work = analysis.plan_scores(folder(store), cells)
     if work:
         failures += analysing.run_light(open_index(store), analysis, work)
     raise_failures(failures, "These failed; all other results are stored:")

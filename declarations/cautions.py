@@ -100,9 +100,9 @@ TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored al
 LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
 NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC", weight="minor")
 ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags", weight="minor")
-SHARED_DOCUMENTS = CautionKind(
-    "shared_documents",
-    "{share:.0%} of the sentences share a document, and intervals, which take them as independent, may be too narrow",
+FEW_DOCUMENTS = CautionKind(
+    "few_documents",
+    "the {documents} documents are too few or too uneven to resample, so intervals hold for these documents alone",
 )
 DOCUMENTS_CUT = CautionKind(
     "documents_cut", "its documents are too few or too uneven to stay whole in folds, so scores may be too high"
@@ -154,13 +154,7 @@ ONE_SEED = CautionKind(
     "one_seed", "with one seed, seeds are not covered by the interval or the p-value", weight="minor"
 )
 DECODER_FIRST = CautionKind(
-    "decoder_first",
-    "a decoder's first subword has not seen the rest of the {unit}, so use --pooling last",
-    weight="serious",
-)
-POOR_LAYER = CautionKind(
-    "poor_layer",
-    "the chosen layer, {layer}, is {points:.0f} points below layer {highest} in {metric} on dev (see --by {metric})",
+    "decoder_first", "a decoder's first subword has not seen the rest of the {unit}", weight="serious"
 )
 NO_DEV = CautionKind("no_dev", "layer {layer} is the last analysed and not the best, as there is no dev split")
 NOT_LAST = CautionKind("not_last", "layer {layer} is the last analysed, but the model's last is {depth}")
@@ -174,10 +168,15 @@ NUMBERS_AS_CLASSES = CautionKind(
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
-    DECODER_FIRST, POOR_LAYER, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, SHARED_DOCUMENTS, MIXED_WEIGHTS,
+    DECODER_FIRST, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, FEW_DOCUMENTS, MIXED_WEIGHTS,
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
     CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
 )  # fmt: skip
+# Results of earlier methods hold these, and have a warning that says so in their place.
+_RETIRED = {
+    "empty_baseline", "extreme_labels", "like_a_control", "part_of_a_text", "part_of_a_word", "rounded",
+    "shared_documents",
+}  # fmt: skip
 
 
 def in_words(cautions: Iterable[Caution], kinds: Iterable[CautionKind] = ()) -> str:
@@ -207,7 +206,7 @@ def encode(cautions: Iterable[Caution]) -> str:
 def decode(stored: str) -> list[Caution]:
     """The first release stored the words alone, which then stand as the code."""
     if stored.startswith(_ENCODED):
-        return [Caution(**record) for record in json.loads(stored)]
+        return [Caution(**record) for record in json.loads(stored) if record["code"] not in _RETIRED]
     return [Caution(text) for text in stored.split(SEPARATOR) if text]
 
 

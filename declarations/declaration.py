@@ -29,13 +29,13 @@ class Metric:
     model_free
         Whether it is the same at every layer, and so is drawn as a grey line.
     terms
-        The two metrics that it compares, which the findings test against each other.
+        The metrics that it compares. The findings test the first against the next one that is there.
     with_interval
         Whether summaries give its interval even where it does not lead.
     unless
         A metric in whose presence this one is not shown.
     reading
-        How to read the section when this metric leads it, in place of the analysis's own text.
+        How to read it. The section gives this in place of the analysis's own text, if the metric is shown.
     compared
         Whether `compare` takes it when no metric is named. If none is marked, it takes the headline ones.
     lower_is_better
@@ -45,6 +45,8 @@ class Metric:
     share
         Whether it is a share, or a difference of two, which the report gives in per cent. An accuracy, an F1 or a
         UUAS is one by its name, and so is a difference between those.
+    shows_peak
+        Whether the best rows also give its score at the layer where it is itself best on dev.
     """
 
     name: str
@@ -60,6 +62,7 @@ class Metric:
     lower_is_better: bool = False
     grows_with_train: bool = False
     share: bool = False
+    shows_peak: bool = False
 
 
 @dataclass(frozen=True)

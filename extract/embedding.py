@@ -50,7 +50,7 @@ def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
         table = table.assign(text=word_types(table))
     language, layers = next(iter(study.languages), ""), subject.layers(study)
     tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
-    pooling = usual_pooling(subject.poolings(unit, study), subject.blueprint.decoder)
+    pooling = usual_pooling(subject.poolings(unit, study), unit, subject.blueprint.decoder)
     wanted = Wanted([pooling], layers, "float32")
     encoder = subject.load(layers[-1], precision.starting_precision(study.precision))
     # For a few texts, fp32 is quicker than checking another type.

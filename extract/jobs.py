@@ -47,8 +47,10 @@ class Subject:
     def poolings(self, unit: str, study: Study) -> list[str]:
         if only := {"bilstm": "mean", "service": service.POOLING}.get(self.blueprint.architecture):
             return [only]
-        default = (_DECODER_POOLINGS if self.blueprint.decoder else _ENCODER_POOLINGS)[unit]
-        return [name for name in dict.fromkeys(study.poolings) if name in POOLINGS[unit]] or default
+        usual = (_DECODER_POOLINGS if self.blueprint.decoder else _ENCODER_POOLINGS)[unit]
+        named = [name for name in study.poolings if name in POOLINGS[unit]]
+        needed = [name for name in study.needed_poolings if name in POOLINGS[unit]]
+        return list(dict.fromkeys(named or [*usual, *needed]))
 
     def layers(self, study: Study) -> list[int]:
         every = list(range(self.blueprint.depth))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.declarations.cautions import in_words
+from probestore.declarations.cautions import Caution, in_words
 from probestore.errors import ProbestoreError, is_out_of_memory, listing, raise_failures
 from probestore.extract import filling, job_precisions, rechecking
 from probestore.extract.claims import Change, Claim, announce, write_items
@@ -304,6 +304,11 @@ def _measured(subject: Subject, encoder: Encoder) -> Subject:
 def _warn_of_tokens(jobs: Sequence[Job], root: Path) -> None:
     keys = {job.key for job in jobs if not job.subject.baseline}
     shown = Contents(root).groups(Search({"model": sorted({key.model for key in keys})}))
-    for group in {(g.model, g.corpus, g.language): g for g in shown if g.pass_key in keys}.values():
+    by_kind: dict[str, dict[str, Caution]] = {}
+    for group in (group for group in shown if group.pass_key in keys):
         for caution in vector_cautions(group.counts, group.unit, group.pooling):
-            warn(f"{group.model} on {group.corpus} {group.language}: {in_words([caution])}.")
+            by_kind.setdefault(caution.code, {})[f"{group.model} on {group.corpus} {group.language}"] = caution
+    for by_place in by_kind.values():
+        worst, *others = sorted(by_place, key=lambda place: -by_place[place].fields["share"])
+        likewise = f" The same holds, at most as much, for {listing(others, 4)}." if others else ""
+        warn(f"{worst}: {in_words([by_place[worst]])}.{likewise}")

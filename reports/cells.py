@@ -49,6 +49,7 @@ class Score:
     shows_interval: bool = True  # CSV gives it in any case.
     extreme: str = ""  # "highest" or "lowest", if it is the best among the models beside it.
     layer: str = ""  # Where no column of the table gives it.
+    pooling: str = ""  # Likewise, where it was chosen with the layer and is not the same throughout.
     remark: Worded | None = None
     notices: tuple[Notice, ...] = ()
 
@@ -62,7 +63,7 @@ class Score:
 
     def details(self, percent: bool) -> list[str]:
         """What follows the number."""
-        every = [self.interval(percent), self.layer and f"layer {self.layer}", str(self.remark or "")]
+        every = [self.interval(percent), self.layer and f"layer {self.layer}", self.pooling, str(self.remark or "")]
         return list(filter(None, every))
 
     def __str__(self) -> str:

@@ -56,6 +56,12 @@ def _layers(rows: pd.DataFrame, layers: list[Any]) -> str:
     return f"layer{'s' if len(every) > 1 else ''} {ranges(every, '–', ', ')}"
 
 
+def pooling(rows: pd.DataFrame) -> str:
+    """Words to follow a task's title, if all its rows have one pooling. `first` goes without saying."""
+    poolings = _values(rows, "pooling")
+    return f", {poolings[0]} pooling" if len(poolings) == 1 and poolings != ["first"] else ""
+
+
 def seeds_not_covered(results: pd.DataFrame) -> str:
     """Words to follow "95% intervals", if some of these results have a single seed."""
     single = "seeds" in results and (results["seeds"] == 1).any()

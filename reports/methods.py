@@ -33,15 +33,23 @@ def methods_section(index: Index, analyses: Sequence[tuple[Declaration, pd.DataF
     sentences = [*_vectors(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
     if any(rows["low"].notna().any() for _, rows in analyses):
         sentences.append(
-            f"95% intervals cover the choice of sentences (for generation, of prompts), by {RESAMPLES:,} bootstrap "
-            "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the "
-            "others are t intervals, paired for differences."
+            f"95% intervals cover the choice of {_resampled(index, declarations)} (for generation, of prompts), by "
+            f"{RESAMPLES:,} bootstrap resamples, and the seeds, where there are several. Those of shares are Korn "
+            "and Graubard's, and the others are t intervals, paired for differences."
         )
     scored = (text for declaration, rows in analyses if "corpus" in rows for text in _scored(rows, declaration))
     paragraphs = [" ".join(dict.fromkeys(sentences)), *scored]
     if credits := sorted(set(_credits(index, declarations)) - {""}):
         paragraphs.append(f"Data: {'; '.join(credits)}.")
     return Section("methods", "Methods", [*paragraphs, f"{_PAPERS} Made with probestore {version('probestore')}."])
+
+
+def _resampled(index: Index, declarations: Sequence[Declaration]) -> str:
+    entries = (entry for declaration in declarations for entry in index.scores(declaration.name))
+    places = sorted(
+        {name_of("language", own.slot.language) or own.slot.corpus for own in entries if own.notes.documents}
+    )
+    return f"documents for {listing(places, 100)}, and otherwise of sentences" if places else "sentences"
 
 
 def _scored(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:

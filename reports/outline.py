@@ -43,7 +43,7 @@ def outline(index: NarrowedIndex, text: bool, test: Tester) -> Report:
 
 def lone_outline(declaration: Declaration, found: dict[str, pd.DataFrame]) -> Report:
     """For one analysis's tables, with no store."""
-    shown = Shown(declaration, found["scores"], found["scores"], found.get)
+    shown = Shown(declaration, found["scores"], found["scores"], found["scores"], found.get)
     sources = Section("methods", "Sources", [f"{declaration.credit}."])
     return Report(declaration.title, with_names([_section(Results(shown.results, shown, shown)), sources]))
 
@@ -65,7 +65,8 @@ def _section(analysis: Results) -> Section:
     if sampled := analysis.every_size:
         blocks += size_blocks(sampled)
         notices += warnings.in_results(sampled.best[sampled.best[TRAIN_SAMPLE.name] != ""], declaration)
-    reading = declaration.metric((sampled or shown).metrics()[0]).reading or declaration.reading
+    readings = (declaration.metric(name).reading for name in (sampled or shown).metrics())
+    reading = " ".join(filter(None, readings)) or declaration.reading
     paragraphs = list(filter(None, [reading, THINNED if analysis.is_thinned else ""]))
     blocks = [_with_facts(block, shown) for block in blocks if block.panels]
     return Section(declaration.name, declaration.title, paragraphs, blocks, warnings.grouped(notices))
@@ -84,7 +85,7 @@ def _with_facts(block: Block, shown: Shown) -> Block:
 
 def _found(analysis: Results, index: Index, test: Tester) -> Found:
     shown, declaration = analysis.usual, analysis.usual.declaration
-    own = boards(shown.best, declaration, index, test) if declaration.finding else []
+    own = boards(shown.leading, declaration, index, test) if declaration.finding else []
     return Found(shown, own, analysis.notices if declaration.warnings_in == "findings" else [])
 
 

@@ -8,17 +8,18 @@ from functools import cached_property, partial
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import TRAIN_SAMPLE
+from probestore.declarations.dimensions import POOLING, TRAIN_SAMPLE
 from probestore.errors import UnknownNameError
 from probestore.reports import warnings
 from probestore.reports.charts.style import Colours, assign_colours
-from probestore.reports.labels import name_of, named
+from probestore.reports.labels import name_of, named, varying
 from probestore.reports.narrowing import NarrowedIndex
 from probestore.reports.views import Shown
 from probestore.reports.views.series import with_few_checkpoints
 from probestore.reports.warnings import Notice
 from probestore.spellings import ALL
 from probestore.store.reader import Reader
+from probestore.store.text import commonest_first
 from probestore.studies import registry
 
 
@@ -38,7 +39,7 @@ class Results:
     @cached_property
     def notices(self) -> list[Notice]:
         declaration = self.usual.declaration
-        return [] if declaration.warnings_in == "tables" else warnings.in_results(self.every_step.best, declaration)
+        return [] if declaration.warnings_in == "tables" else warnings.in_results(self.every_step.leading, declaration)
 
 
 def read_results(index: NarrowedIndex, text: bool) -> list[Results]:
@@ -54,15 +55,37 @@ def read_results(index: NarrowedIndex, text: bool) -> list[Results]:
 
 def _read(store: Reader, index: NarrowedIndex, declaration: Declaration, text: bool, colours: Colours) -> Results:
     task, holders = declaration.name, index.contents.holders
-    results, table = index.rows(store.results(task), declaration), partial(_table, store, task)
-    if TRAIN_SAMPLE.name not in results:
-        best = index.rows(store.results(task, True), declaration)
-        shown = Shown(declaration, results, best, table, colours, text, store, index)
-        return Results(results, with_few_checkpoints(shown, holders), shown)
-    best = store.results(task, True, train_sentences=results[TRAIN_SAMPLE.name].replace("", ALL).unique())
-    sampled = Shown(declaration, results, best, table, colours, text, store, index)
-    shown = replace(sampled, results=_of_whole_train(results), best=_of_whole_train(best))
-    return Results(results, with_few_checkpoints(shown, holders), shown, with_few_checkpoints(sampled, holders))
+    whole = index.rows(store.results(task), declaration)
+    sizes = (
+        {"train_sentences": whole[TRAIN_SAMPLE.name].replace("", ALL).unique()} if TRAIN_SAMPLE.name in whole else {}
+    )
+    leading = index.rows(store.results(task, True, **sizes), declaration)
+    poolings = _poolings_in_order(whole, leading)
+    best = index.rows(store.results(task, True, pooling=poolings, **sizes), declaration) if poolings else leading
+    results, best = _by_pooling(whole, poolings), _by_pooling(best, poolings)
+    shown = Shown(
+        declaration, results, best, leading, partial(_table, store, task, poolings), colours, text, store, index
+    )
+    if not sizes:
+        return Results(whole, with_few_checkpoints(shown, holders), shown)
+    usual = replace(
+        shown, results=_of_whole_train(results), best=_of_whole_train(best), leading=_of_whole_train(leading)
+    )
+    return Results(whole, with_few_checkpoints(usual, holders), usual, with_few_checkpoints(shown, holders))
+
+
+def _poolings_in_order(whole: pd.DataFrame, leading: pd.DataFrame) -> list[str]:
+    """List the poolings, the most often chosen first, so that menus open on it. Empty if there is no choice."""
+    if not varying(whole, [POOLING.name]) or (whole[POOLING.name] == "").any():
+        return []
+    return list(dict.fromkeys([*commonest_first(leading[POOLING.name]).index, *whole[POOLING.name].unique()]))
+
+
+def _by_pooling(rows: pd.DataFrame, poolings: Sequence[str]) -> pd.DataFrame:
+    if not poolings or POOLING.name not in rows:
+        return rows
+    places = {name: place for place, name in enumerate(poolings)}
+    return rows.sort_values(POOLING.name, key=lambda names: names.map(places), kind="stable", ignore_index=True)
 
 
 def _of_whole_train(rows: pd.DataFrame) -> pd.DataFrame:
@@ -80,9 +103,10 @@ def _declarations(store: Reader, index: NarrowedIndex) -> list[Declaration]:
     return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)
 
 
-def _table(store: Reader, task: str, name: str, best: bool = False) -> pd.DataFrame | None:
+def _table(store: Reader, task: str, poolings: Sequence[str], name: str, best: bool = False) -> pd.DataFrame | None:
     with suppress(UnknownNameError):
-        return store.table(task, name, best)
+        rows = store.table(task, name, best, pooling=poolings) if best and poolings else store.table(task, name, best)
+        return _by_pooling(rows, poolings)
     return None
 
 

@@ -2,7 +2,8 @@
 
 import sys
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -30,14 +31,22 @@ def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.Data
     sys.stdout.flush()
 
 
-def show_results(results: pd.DataFrame, store: Reader, form: str = "table", best: bool = False) -> None:
-    """`store` holds the models' labels, and the declaration of an analysis that is not installed."""
-    declaration = store.declaration(results["task"].iloc[0])
+def show_results(*by_task: pd.DataFrame, store: Reader, form: str = "table", best: bool = False) -> None:
+    """Print each task's results, and then the warnings of all.
+
+    `store` holds the models' labels, and the declaration of an analysis that is not installed.
+    """
+    notices = []
     with names_in(store.path):
-        if form == "table":
-            _show_heading(results, declaration, best)
-            results, declaration = with_probe_scores(store, results, declaration)
-        _show_scores(results, declaration, form, best)
+        for rows in by_task:
+            results, declaration = rows, store.declaration(rows["task"].iloc[0])
+            if form == "table":
+                _show_heading(results, declaration, best)
+                results, declaration = with_probe_scores(store, results, declaration)
+            _show_scores(results, declaration, form, best)
+            for notice in warnings.in_results(results, declaration):
+                notices.append(replace(notice, place=f"{notice.place} ({declaration.name})") if by_task[1:] else notice)
+        _show_notes(by_task, notices)
 
 
 def show_unstored(results: pd.DataFrame, form: str) -> None:
@@ -45,13 +54,14 @@ def show_unstored(results: pd.DataFrame, form: str) -> None:
     if form == "table":
         _show_heading(results, declaration, best=False)
     _show_scores(results, declaration, form, best=False)
+    _show_notes([results], warnings.in_results(results, declaration))
 
 
 def _show_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -> None:
     heading = [facts.subject(results, declaration)]
     if best and declaration.finding and declaration.finding.heading:
         heading.append(declaration.finding.heading)
-    _print(", ".join(heading) + facts.scope(results, best))
+    _print(", ".join(heading) + facts.pooling(results) + facts.scope(results, best))
 
 
 def _print(line: str) -> None:
@@ -69,16 +79,21 @@ def _show_scores(results: pd.DataFrame, declaration: Declaration, form: str, bes
         parts = [results]
     for part in parts:
         show(part, form, layout, f"{facts.facts(part, declaration)}{facts.scope(part, best)}.")
-    if "corpus" in results and (results["corpus"] == "sample").any():
+
+
+def _show_notes(by_task: Iterable[pd.DataFrame], notices: list[Notice]) -> None:
+    if any("corpus" in results and (results["corpus"] == "sample").any() for results in by_task):
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
-    _show_warnings(warnings.in_results(results, declaration))
+    _show_warnings(notices)
 
 
 def _show_warnings(notices: list[Notice]) -> None:
-    for notice in notices[:_MOST_WARNINGS]:
-        warn(str(notice))
-    if len(notices) > _MOST_WARNINGS:
-        say(f"{len(notices) - _MOST_WARNINGS} more warnings are in the `warning` column of --format csv.")
+    """Say each thing once, with all the places that it holds for."""
+    kinds = warnings.grouped(notices)
+    for alike in kinds[:_MOST_WARNINGS]:
+        warn(str(alike))
+    if len(kinds) > _MOST_WARNINGS:
+        say(f"{len(kinds) - _MOST_WARNINGS} more warnings are in the `warning` column of --format csv.")
 
 
 def _distinct(values: pd.Series) -> str:

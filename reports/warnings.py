@@ -14,6 +14,7 @@ from probestore.errors import listing
 from probestore.reports.labels import declaration_of, named, varying, with_fold_layers
 
 _MOST_CHECKPOINTS = 5  # Named beside one warning.
+_MOST_PLACES = 4  # Likewise.
 _MOST_WORDINGS = 3
 _NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
 
@@ -59,6 +60,19 @@ class Alike:
         more = f", and {len(self.notices) - 1} more" if self.notices[1:] else ""
         return self.notices[0].place + more
 
+    def __str__(self) -> str:
+        """One line for all, after their first few places."""
+        if len(self.notices) == 1:
+            return str(self.notices[0])
+        places = list(dict.fromkeys(map(_place_and_subject, self.notices)))
+        more = f"; and {len(places) - _MOST_PLACES} more" if places[_MOST_PLACES:] else ""
+        return f"{'; '.join(places[:_MOST_PLACES])}{more}: {self.text}."
+
+
+def _place_and_subject(notice: Notice) -> str:
+    subject = notice.text.removesuffix(_without_subject(notice)).removesuffix(": ")
+    return ", ".join(filter(None, [notice.place, subject]))
+
 
 def _without_subject(notice: Notice) -> str:
     """In a row that sums up several languages, a warning starts with the one that it is about."""
@@ -102,7 +116,18 @@ def in_results(results: pd.DataFrame, declaration: Declaration | None = None) ->
         return []
     declaration = declaration or declaration_of(results)
     subjects = [OF.name, FEATURE.name]  # Each is named where a warning concerns only some of a language's.
-    columns = ["corpus", "model", "language", "layer", TRAIN_SAMPLE.name, *subjects, "series", "step", "warning"]
+    columns = [
+        "corpus",
+        "model",
+        "language",
+        "pooling",
+        "layer",
+        TRAIN_SAMPLE.name,
+        *subjects,
+        "series",
+        "step",
+        "warning",
+    ]
     places = named(results.reindex(columns=["corpus", "language", *subjects], fill_value="").drop_duplicates())
     every = places.groupby("language")[subjects].agg(set)
     rows = with_fold_layers(results[results["warning"] != ""]).reindex(columns=columns, fill_value="")
@@ -119,6 +144,8 @@ def in_results(results: pd.DataFrame, declaration: Declaration | None = None) ->
                 place += f", {listing(sorted(concerned), 8)}"
         if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
             place += f", on {listing(sizes)} sentences"
+        if kind.per_layer and varying(results, ["pooling"]):
+            place += f", {listing(same['pooling'])} pooling"
         if several_layers and kind.per_layer:
             place += f" (layer {listing(sorted(same['layer'], key=_layer_numbers), 6)})"
         found.append(Notice(kind, str(warning), place))

@@ -1,6 +1,12 @@
-"""Choosing among cells that differ only in layer, and what must be said of the choice."""
+"""The one rule for which result is shown: the layer and the pooling that are best on dev.
 
-from collections.abc import Iterable, Sequence
+1. Each cell has a rank, most often its task's own score on dev. A metric that is named takes its place.
+2. The highest wins. A tie, as where there is no dev score, goes to the most usual pooling and then the lowest layer.
+3. A pooling whose results are from an earlier method, or are a last resort, is taken only if there is no other.
+4. Folds choose their layers one by one. They share a pooling: the most usual of those that they would choose.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -13,10 +19,9 @@ from probestore.spellings import metric_name
 from probestore.store import fold_layers
 from probestore.store.cells import SCORES, StoredCell
 
-# How far, on dev, a chosen layer's own score may lie below the highest without a warning.
-_WELL_BELOW = 0.03
-
 Curve = Sequence[StoredCell]  # Cells that differ only in layer.
+Candidates = Sequence[StoredCell]  # Cells that differ only in layer and pooling.
+Ranks = Mapping[str, float]  # By a cell's address.
 
 
 @dataclass(frozen=True)
@@ -26,66 +31,114 @@ class Choice:
 
 
 def curves(entries: Iterable[StoredCell]) -> list[Curve]:
+    return _differing_in(entries, "layer")
+
+
+def candidates(entries: Iterable[StoredCell], each_pooling: bool = False) -> list[Candidates]:
+    """Gather the cells that one is chosen from. With `each_pooling`, every pooling keeps its own best layer."""
+    return curves(entries) if each_pooling else _differing_in(entries, "layer", "pooling")
+
+
+def _differing_in(entries: Iterable[StoredCell], *dimensions: str) -> list[Sequence[StoredCell]]:
     gathered: dict[str, list[StoredCell]] = {}
     for entry in sorted(entries, key=lambda entry: entry.slot.layer or 0):
-        gathered.setdefault(entry.slot.without("layer").digest, []).append(entry)
+        gathered.setdefault(entry.slot.without(*dimensions).digest, []).append(entry)
     return list(gathered.values())
 
 
-def _highest_ranked(curve: Curve) -> StoredCell:
-    chosen = fold_layers.chosen_by_folds(curve, _ranked_by(curve))
-    return fold_layers.commonest(chosen) if chosen else max(curve, key=lambda entry: entry.notes.rank)
+def best_cells(entries: Iterable[StoredCell], each_pooling: bool = False) -> list[StoredCell]:
+    """Return the cell that the rule chooses from each set of candidates. For folds, that of their commonest layer."""
+    chosen = []
+    for cells in candidates(entries, each_pooling):
+        metric = ranked_by(cells)
+        chosen.append(_best(cells, _ranks(cells, metric), metric)[0])
+    return chosen
 
 
-def _ranked_by(curve: Curve) -> str:
-    """The metric by which its folds choose, if it has any."""
-    return max(curve, key=lambda entry: entry.notes.rank).notes.ranked_by
+def by_rule(cells: Candidates, declaration: Declaration) -> Choice:
+    metric = ranked_by(cells)
+    entry, curve = _best(cells, _ranks(cells, metric), metric)
+    return _choice(entry, curve, metric, declaration, cautions.decode(entry.notes.if_chosen))
 
 
-def _for_folds(entry: StoredCell, curve: Curve, metric: str, found: Sequence[Caution]) -> Choice:
-    """`entry` is the best on all of dev. That is the choice, unless the results have folds."""
+def by_metric(cells: Candidates, declaration: Declaration, metric: str) -> Choice | None:
+    """Choose where `metric` is best on dev. Return None if it has no score on dev, or nothing else was scored."""
+    wanted = metric_name(metric)
+    is_loss = any(own.lower_is_better and metric_name(own.name) == wanted for own in declaration.metrics)
+    ranks = {}
+    for entry in cells:
+        on_dev = entry.notes.dev if wanted in entry.notes.dev else _on_dev(entry, declaration).rename(metric_name)
+        if wanted in on_dev:
+            ranks[entry.cell.address] = -on_dev[wanted] if is_loss else on_dev[wanted]
+    return _choice(*_best(cells, ranks, wanted), wanted, declaration) if ranks else None
+
+
+def choose(cells: Candidates, declaration: Declaration, metric: str = "") -> Choice:
+    """By `metric` if one is named, which must then be possible."""
+    choice = by_metric(cells, declaration, metric) if metric else by_rule(cells, declaration)
+    if choice is None:
+        place = listing(f"{name} {value}" for name, value in cells[0].slot.without("layer").values.items())
+        offered = listing(name for entry in cells for name in _on_dev(entry, declaration).index)
+        cure = f"Choose by one of: {offered}." if offered else "Leave out --by: it takes scores on both dev and test."
+        if cells[0].slot.layer is None:
+            cure = "Leave out --by: these results are not kept layer by layer."
+        raise ProbestoreError(f"{declaration.name} has no {metric} on dev to choose a layer by, for {place}. {cure}")
+    return choice
+
+
+def ranked_by(cells: Candidates) -> str:
+    """Return the metric that the last command chose layers by, or "" if the analysis records none."""
+    return max(cells, key=lambda entry: (entry.cell.version, entry.chosen)).notes.ranked_by
+
+
+def _ranks(cells: Candidates, metric: str) -> Ranks:
+    """Take all cells by one metric where they allow it, since they may have been ranked by several."""
+    on_dev = {entry.cell.address: entry.notes.dev[metric] for entry in cells if metric in entry.notes.dev}
+    return on_dev or {entry.cell.address: entry.notes.rank for entry in cells}
+
+
+def _best(cells: Candidates, ranks: Ranks, metric: str) -> tuple[StoredCell, Curve]:
+    """Return the best of the cells that have a rank, and all those of its pooling."""
+    ranked = _eligible([entry for entry in cells if entry.cell.address in ranks])
+    ranked.sort(key=_pooling_order)
+    best = max(ranked, key=lambda entry: ranks[entry.cell.address])
+    # One fold's dev is another's test, so all of dev together may choose nothing.
+    if votes := fold_layers.chosen_by_folds(ranked, metric):
+        pooling = min(votes, key=_pooling_order).slot.pooling
+        of_pooling = [entry for entry in ranked if entry.slot.pooling == pooling]
+        best = fold_layers.commonest(fold_layers.chosen_by_folds(of_pooling, metric))
+    return best, [entry for entry in cells if entry.slot.pooling == best.slot.pooling]
+
+
+def _eligible(cells: Candidates) -> list[StoredCell]:
+    def standing(entry: StoredCell) -> tuple[int, bool]:
+        return entry.cell.version, not entry.notes.is_last_resort
+
+    highest = max(map(standing, cells))
+    poolings = {entry.slot.pooling for entry in cells if standing(entry) == highest}
+    return [entry for entry in cells if entry.slot.pooling in poolings]
+
+
+def _pooling_order(entry: StoredCell) -> tuple[int, str]:
+    """Only a decoder's last subword has seen the rest, and only an encoder's first token is meant to sum them up."""
+    usual = ("mean", "last", "first") if entry.is_of_decoder else ("mean", "first", "last")
+    pooling = entry.slot.pooling
+    return usual.index(pooling) if pooling in usual else len(usual), pooling
+
+
+def _choice(
+    entry: StoredCell, curve: Curve, metric: str, declaration: Declaration, found: Sequence[Caution] = ()
+) -> Choice:
+    """Return `entry` with what must be said of choosing it or, where folds chose several layers, their mixture."""
+    is_current = entry.cell.version == declaration.version
+    if is_current and any(other.cell.version < declaration.version for other in curve):
+        found = [*found, cautions.MIXED_METHODS.of(command=declaration.rerun)]
     if not entry.notes.dev_by_fold or len(curve) == 1:
         return Choice(entry, tuple(found))
     chosen = fold_layers.chosen_by_folds(curve, metric)
     if chosen and (standing := fold_layers.standing_for(chosen)):
         return Choice(standing, tuple(found))
     return Choice(entry, (*found, cautions.CHOSEN_ACROSS_FOLDS.of()))
-
-
-def best_cells(entries: Iterable[StoredCell]) -> list[StoredCell]:
-    """Of each curve, the cell that its analysis ranked highest; the lowest layer on a tie."""
-    return [_highest_ranked(curve) for curve in curves(entries)]
-
-
-def by_rule(curve: Curve, declaration: Declaration) -> Choice:
-    entry = _highest_ranked(curve)
-    found = [*cautions.decode(entry.notes.if_chosen), *_doubts(entry, curve, declaration)]
-    return _for_folds(entry, curve, _ranked_by(curve), found)
-
-
-def by_metric(curve: Curve, declaration: Declaration, metric: str) -> Choice | None:
-    """The layer where `metric` is best on dev; None if it has no score on dev, or nothing else was scored."""
-    wanted = metric_name(metric)
-    lowest = any(own.lower_is_better and metric_name(own.name) == wanted for own in declaration.metrics)
-    on_dev = ((_on_dev(entry, declaration).rename(metric_name), entry) for entry in curve)
-    scored = [(values[wanted], entry) for values, entry in on_dev if wanted in values.index]
-    if not scored:
-        return None
-    _, entry = (min if lowest else max)(scored, key=lambda pair: pair[0])
-    return _for_folds(entry, curve, wanted, _doubts(entry, curve, declaration))
-
-
-def choose(curve: Curve, declaration: Declaration, metric: str = "") -> Choice:
-    """By `metric` if one is named, which must then be possible."""
-    choice = by_metric(curve, declaration, metric) if metric else by_rule(curve, declaration)
-    if choice is None:
-        place = listing(f"{name} {value}" for name, value in curve[0].slot.without("layer").values.items())
-        offered = listing(name for entry in curve for name in _on_dev(entry, declaration).index)
-        cure = f"Choose by one of: {offered}." if offered else "Leave out --by: it takes scores on both dev and test."
-        if curve[0].slot.layer is None:
-            cure = "Leave out --by: these results are not kept layer by layer."
-        raise ProbestoreError(f"{declaration.name} has no {metric} on dev to choose a layer by, for {place}. {cure}")
-    return choice
 
 
 def _on_dev(entry: StoredCell, declaration: Declaration) -> pd.Series:
@@ -98,15 +151,3 @@ def _on_dev(entry: StoredCell, declaration: Declaration) -> pd.Series:
         rows = rows[rows["language"] == entry.slot.values[source]]
     # A metric with several rows is a breakdown, such as by label.
     return rows.drop_duplicates("metric", keep=False).set_index("metric")["value"].dropna()
-
-
-def _doubts(chosen: StoredCell, curve: Curve, declaration: Declaration) -> list[Caution]:
-    found = []
-    if chosen.cell.version == declaration.version and any(entry.cell.version < declaration.version for entry in curve):
-        found.append(cautions.MIXED_METHODS.of(command=declaration.rerun))
-    if score := declaration.own_score(chosen.notes.dev):
-        highest = max(curve, key=lambda entry: entry.notes.dev.get(score, 0))
-        if (gap := highest.notes.dev[score] - chosen.notes.dev[score]) > _WELL_BELOW:
-            layers = {"layer": chosen.slot.layer, "highest": highest.slot.layer}
-            found.append(cautions.POOR_LAYER.of(metric=score, points=100 * gap, **layers))
-    return found

@@ -162,6 +162,7 @@ class StoredCell:
     is_of_format_1: bool = False  # Which deleted what it replaced, and so left cells without their inputs.
     cautions: tuple[Caution, ...] = ()  # What the rest of the store says against it.
     lineage: Lineage = field(default_factory=Lineage)  # Its model's, as the store has it now.
+    is_of_decoder: bool = False
 
     @property
     def place(self) -> dict[str, Any]:

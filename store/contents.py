@@ -37,6 +37,7 @@ class Contents:
         self._mixed: dict[str, bool] = {}
         self._cells: dict[Path, list[StoredCell]] = {}
         self._outdated: set[str] = set()  # Fingerprints.
+        self._decoders: set[str] = set()  # Models.
 
     @cached_property
     def holders(self) -> Holders:
@@ -75,6 +76,7 @@ class Contents:
             self._fingerprints.shown.update(newest.values())
             self._fingerprints.set_aside.update({group.fingerprint for group in found} - set(newest.values()))
             self._outdated.update(group.fingerprint for group in found if group.is_outdated)
+            self._decoders.update(own.model for own in found if own.provenance.blueprint.decoder and self.is_held(own))
             self._note_undecided([group for group in found if self.is_held(group)])
         return self._on_shelf[place]
 
@@ -151,7 +153,7 @@ class Contents:
             quoted = cells.ADDRESS.findall(json.dumps(entry.cell.settings))
             found += [] if all(self._is_current_at(address, entry) for address in quoted) else [SOURCE_SET_ASIDE.of()]
         lineage = self.holders.lineage(entry.slot.model)
-        return replace(entry, cautions=tuple(found), lineage=lineage) if found or lineage.series else entry
+        return replace(entry, cautions=tuple(found), lineage=lineage, is_of_decoder=entry.slot.model in self._decoders)
 
     def has_lost_inputs(self, entry: StoredCell) -> bool:
         """Whether vectors or labels that it was computed from have gone from the store, as no command makes them."""

@@ -26,11 +26,10 @@ _LIMITS = (
     ("shared_rate", 0.1, kinds.SHARED_SUBWORDS),
     ("merged_rate", 0.01, kinds.MERGED_WORDS),
     ("over_limit_rate", 0.05, kinds.OVER_LIMIT),
-    ("train_overlap", 0.05, kinds.TRAIN_OVERLAP),
+    ("train_overlap", 0.25, kinds.TRAIN_OVERLAP),
     ("label_shift", 0.2, kinds.LABEL_SHIFT),
     ("non_nfc_rate", 0.05, kinds.NOT_NFC),
     ("ill_formed_rate", 0.05, kinds.ILL_FORMED),
-    ("shared_document_rate", 0.5, kinds.SHARED_DOCUMENTS),
 )
 _HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate", "shared_rate")
 
@@ -51,7 +50,7 @@ def rows(task: str, place: Mapping[str, str], figures: Figures) -> list[dict[str
         {
             "task": task,
             **place,
-            "warning": kinds.in_words(cautions({name: (value, n)}, place["unit"])),
+            "warning": kinds.in_words(_cautions_of(name, figures, place["unit"])),
             "metric": name,
             "value": value,
             "n": n,
@@ -62,11 +61,15 @@ def rows(task: str, place: Mapping[str, str], figures: Figures) -> list[dict[str
 
 def cautions(figures: Figures, unit: str) -> list[Caution]:
     """A warning for each figure that is not harmless."""
-    found = []
-    for metric, (value, _) in figures.items():
-        if unit == "word" or metric not in _HARM_ONLY_WORD_VECTORS:
-            found += [kind.of(share=value) for name, limit, kind in _LIMITS if name == metric and value > limit][:1]
-    return found
+    return [caution for metric in figures for caution in _cautions_of(metric, figures, unit)]
+
+
+def _cautions_of(metric: str, figures: Figures, unit: str) -> list[Caution]:
+    value, _ = figures[metric]
+    by_chance, _ = figures.get(f"{metric}_by_chance", (0, 0))
+    if value <= by_chance or (unit != "word" and metric in _HARM_ONLY_WORD_VECTORS):
+        return []
+    return [kind.of(share=value) for name, limit, kind in _LIMITS if name == metric and value > limit][:1]
 
 
 def vector_cautions(counts: Mapping[str, int], unit: str, pooling: str) -> list[Caution]:

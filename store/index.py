@@ -80,10 +80,6 @@ class Index:
             return self.narrow(contents.groups(self._search(where)), vars, where)
         return self.narrow(contents.groups(), vars, where)  # So that the error lists all that there is.
 
-    def decoders(self) -> set[str]:
-        """Return the names of the causal models."""
-        return {group.model for group in self.groups() if group.provenance.blueprint.decoder}
-
     def cells(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredCell]:
         """The cell that each slot shows. With `near`, some that it rules out may be left unread."""
         search = self._search(near or {})
@@ -312,6 +308,11 @@ def _tell_of_hidden(contents: Contents, task: str, stored: list[StoredCell], cur
         warn(f"Some {task} results are left out, as files that they came from are missing. Run `probestore verify`.")
     elif hidden and current:
         say(f"Other {task} results are set aside, with the weights, text or labels that they came from.")
+
+
+def is_named(where: Where, column: str) -> bool:
+    """Return whether a query has a condition on a column."""
+    return bool(as_list(respelt(where, [column]).get(column)))
 
 
 def wanted_values(column: str, wanted: Any) -> list[Any]:

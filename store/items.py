@@ -1,13 +1,15 @@
 """Words and sentences with their labels, row for row with the vectors."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from probestore.errors import DamageError, ProbestoreError
@@ -79,8 +81,12 @@ class Items:
 
     def sentence_numbers(self, root: Path) -> NDArray[Any]:
         """Each row's, without reading its text."""
+        return self.read_columns(root, ["sentence"])["sentence"].to_numpy()
+
+    def read_columns(self, root: Path, names: Iterable[str | None]) -> pd.DataFrame:
+        """Read only these columns. None stands for one that the table lacks."""
         file, _ = files.read_described(self.path(root))
-        return file.read(["sentence"], use_threads=False)["sentence"].to_numpy()
+        return file.read([name for name in names if name], use_threads=False).to_pandas()
 
     def about(self, root: Path) -> About:
         return read_about(self.path(root))
@@ -183,6 +189,15 @@ def word_types(table: pd.DataFrame, column: str = "text") -> pd.Series:
     """A word's type is its NFC form, with its case kept. Each distinct spelling is normalised once, to save memory."""
     codes, spellings = pd.factorize(table[column])
     return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name=column)
+
+
+def sentence_texts(table: pd.DataFrame) -> pd.Series:
+    """Return each sentence in NFC. In a table of words, those are joined by spaces."""
+    import pyarrow.compute as pc
+
+    edges = np.flatnonzero(np.diff(table["sentence"], prepend=-1, append=-1))
+    flat = pa.table({"text": word_types(table)})["text"].combine_chunks()
+    return pc.binary_join(pa.LargeListArray.from_arrays(edges, flat), pa.scalar(" ", flat.type)).to_pandas()
 
 
 def text_hash(frame: pd.DataFrame) -> str:

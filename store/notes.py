@@ -7,16 +7,18 @@ from typing import Any
 @dataclass(frozen=True, kw_only=True)
 class Notes:
     split: str = ""  # The split whose rows stand for the cell.
-    rank: float = 0  # Among cells that differ only in layer, the highest is the best.
+    rank: float = 0  # Among cells that differ only in layer and pooling, the highest is the best.
     fits: list[str] = field(default_factory=list)  # The addresses of the predictions that were scored.
     labels: str = ""  # A fingerprint of the test labels: only cells that share it can be compared in pairs.
+    documents: str = ""  # One of the documents that its intervals resample, which they must share too.
     label_parts: list[str] = field(default_factory=list)  # Each column's, where `labels` stands for several.
     credit: str = ""  # For data that the store holds no items of.
-    dev: dict[str, float] = field(default_factory=dict)  # Scores that a choice of layer is checked against.
+    dev: dict[str, float] = field(default_factory=dict)  # Scores that may choose the layer, in place of the rank.
     if_chosen: str = ""  # Warnings, encoded, that hold if the rank makes this layer the best.
     # For results that were cross-validated: each fold's dev score in the metrics that may choose its layer.
     dev_by_fold: dict[str, list[float]] = field(default_factory=dict)
-    ranked_by: str = ""  # The one of those that its rank is by.
+    ranked_by: str = ""  # The metric that chooses its layer.
+    is_last_resort: bool = False  # Whether its pooling is shown only where it is named, or no other is stored.
     # How it was trained. Results that meet and differ in these get a warning.
     seeds: int | None = None
     train: str = ""  # A fingerprint of the training text and labels.

@@ -9,13 +9,13 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.spellings import as_list, respelt, singular_or_plural
+from probestore.spellings import as_list, singular_or_plural
 from probestore.store import cell_folders, figures, results, set_aside, settings
 from probestore.store.best_layer import best_cells
 from probestore.store.cells import MIXED, SAMPLED, SCORES, StoredCell
 from probestore.store.contents import warn_of_outdated
 from probestore.store.groups import Group, GroupKey, shared_layers
-from probestore.store.index import Index, Where, wanted_values
+from probestore.store.index import Index, Where, is_named, wanted_values
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -37,8 +37,11 @@ def _query(method: Callable[Concatenate["Reader", P], R]) -> Callable[Concatenat
     return run
 
 
-def usual_pooling(stored: Sequence[str], is_decoder: bool = False) -> str:
-    """Return the pooling that a query takes if it names none. Only a decoder's last subword has seen the rest."""
+def usual_pooling(stored: Sequence[str], unit: str, is_decoder: bool) -> str:
+    """Return the pooling of vectors that a query takes if it names none."""
+    if unit == "sentence" and "mean" in stored:
+        return "mean"
+    # Only a decoder's last subword has seen the rest.
     preferred = _DECODER_POOLINGS if is_decoder else _POOLINGS
     return next(name for name in (*preferred, *stored) if name in stored)
 
@@ -149,7 +152,10 @@ class Reader:
         layer: int | Sequence[int] | None = None,
         **labels: Any,
     ) -> "xr.DataArray":
-        """Sentence vectors, shape (layer, sentence, dim). See `words`; translations share an `id`."""
+        """Sentence vectors, shape (layer, sentence, dim). See `words`.
+
+        The pooling is `mean` by default, if it is stored. Translations share an `id`.
+        """
         return self._array("sentence", layer, labels, model, corpus, language, split, pooling)
 
     @singular_or_plural
@@ -199,7 +205,8 @@ class Reader:
         task
             One of those that `tasks` lists, or an analysis, whose settings then choose among its dimensions.
         best
-            Keep only the layer that the task's rule finds best, among those that `layer` names if it is given.
+            Keep only the layer and the pooling that are best on dev, among the layers that `layer` names if it is
+            given. Each pooling that `pooling` names keeps its own best layer.
             Its rows are those of test, unless `split` names others, and of the whole of train, unless
             `train_sentences` names samples.
         by
@@ -210,9 +217,9 @@ class Reader:
         declaration, where = self._index.resolve_question(task, where)
         if declaration.from_figures:
             return self._index.filter(self._recorded_figures(declaration), where, declaration)
+        each_pooling = is_named(where, "pooling")
         entries, where = self._index.cells_where(declaration, where, with_samples=not (best or by))
-        names_splits = bool(as_list(respelt(where, ["split"]).get("split")))
-        rows = results.scores(entries, declaration, best or bool(by), names_splits, by or "")
+        rows = results.scores(entries, declaration, best or bool(by), is_named(where, "split"), by or "", each_pooling)
         return self._index.filter(rows, where, declaration)
 
     @singular_or_plural
@@ -225,7 +232,8 @@ class Reader:
         task
             A probing task.
         **where
-            Such as `model`, `language`, `layer`, `seed` and `split`. With no `layer`, the best on dev.
+            Such as `model`, `language`, `layer`, `seed` and `split`. With no `layer`, those that `results`
+            shows as the best.
 
         Returns
         -------
@@ -234,9 +242,9 @@ class Reader:
             and mentions, `seen` (in train) and the control's labels.
         """
         declaration, where = self._index.resolve_question(task, where)
-        names_layers = bool(as_list(respelt(where, ["layer"]).get("layer")))
+        names_layers, each_pooling = is_named(where, "layer"), is_named(where, "pooling")
         scored, where = self._index.cells_where(declaration, where)
-        chosen = scored if names_layers else best_cells(scored)
+        chosen = scored if names_layers else best_cells(scored, each_pooling)
         fits = [entry.made_from(self.path, address) for entry in chosen for address in entry.notes.fits]
         if not fits:
             raise ProbestoreError(
@@ -258,11 +266,12 @@ class Reader:
             One of those that `tables` lists.
         """
         declaration, where = self._index.resolve_question(task, where)
+        each_pooling = is_named(where, "pooling")
         try:
             entries, where = self._index.narrow_cells(self._holding(declaration, name, where), where, declaration)
         except UnknownNameError:  # Again on every shelf, so that the error lists all that there is.
             entries, where = self._index.narrow_cells(self._holding(declaration, name, {}), where, declaration)
-        chosen = best_cells(entries) if best else entries
+        chosen = best_cells(entries, each_pooling) if best else entries
         results.warn_of_other_methods([entry for entry in chosen if entry.cell.part == SCORES], declaration)
         return self._index.filter(results.gather(chosen, name, declaration), where, declaration)
 
@@ -327,7 +336,9 @@ class Reader:
         return found
 
     def _pooled(self, found: list[Group], pooling: str | None) -> list[Group]:
-        default = usual_pooling([group.pooling for group in found], found[0].provenance.blueprint.decoder)
+        default = usual_pooling(
+            [group.pooling for group in found], found[0].unit, found[0].provenance.blueprint.decoder
+        )
         return self._index.narrow(found, vars, {"pooling": as_list(pooling) or default})
 
     def _rows(self, found: Iterable[Group], labels: dict[str, Any]) -> list[pd.DataFrame]:

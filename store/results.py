@@ -11,8 +11,9 @@ from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.messages import warn
+from probestore.spellings import metric_name
 from probestore.store import files
-from probestore.store.best_layer import Choice, choose, curves
+from probestore.store.best_layer import Choice, by_metric, candidates, choose, ranked_by
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.store.text import as_text
@@ -31,11 +32,14 @@ _NUMBERS = {
     "low": "float64",
     "high": "float64",
     "seed_sd": "float64",
+    "peak": "float64",
+    "peak_low": "float64",
+    "peak_high": "float64",
+    "peak_layer": "Int64",
 }
 # Columns that describe a score, where all others tell it from the rest.
-DESCRIPTIVE = {"task", "split", "warning", "coverage", "model_kind", "series", FOLD_LAYERS, *_SCORE, *_NUMBERS} - {
-    "layer"
-}
+_TEXTS = ["task", "split", "warning", "coverage", "model_kind", "series", FOLD_LAYERS, f"peak_{FOLD_LAYERS}"]
+DESCRIPTIVE = {*_TEXTS, *_SCORE, *_NUMBERS} - {"layer"}
 
 
 def _sorting(declaration: Declaration) -> list[str]:
@@ -116,10 +120,21 @@ def warn_of_other_methods(entries: Iterable[StoredCell], declaration: Declaratio
 
 
 def scores(
-    entries: Sequence[StoredCell], declaration: Declaration, best: bool = False, every_split: bool = False, by: str = ""
+    entries: Sequence[StoredCell],
+    declaration: Declaration,
+    best: bool = False,
+    every_split: bool = False,
+    by: str = "",
+    each_pooling: bool = False,
 ) -> pd.DataFrame:
-    """The cells' scores. With `best`, only the best layers', and unless `every_split` only the split that counts."""
-    choices = [choose(curve, declaration, by) for curve in curves(entries)] if best else map(Choice, entries)
+    """The cells' scores. With `best`, only the chosen ones', and unless `every_split` only the split that counts."""
+    choices, peaks = [], []
+    if best:
+        for cells in candidates(entries, each_pooling):
+            choices.append(choose(cells, declaration, by))
+            peaks += _peaks(cells, choices[-1].entry.slot.pooling, declaration, by or ranked_by(cells))
+    else:
+        choices = list(map(Choice, entries))
     unlike = unlike_runs(entries, declaration)
     batches: dict[tuple[str, str], list[StoredCell]] = {}
     for choice in choices:
@@ -136,7 +151,36 @@ def scores(
         if best and declaration.main_rows:
             rows = rows[rows[declaration.main_rows]]
         parts.append(_also_warned(rows, warning) if warning else rows)
-    return tidy(pd.concat(parts, ignore_index=True), declaration)
+    return tidy(_with_peaks(pd.concat(parts, ignore_index=True), peaks, declaration), declaration)
+
+
+def _peaks(
+    cells: Sequence[StoredCell], pooling: str, declaration: Declaration, by: str
+) -> list[tuple[str, StoredCell]]:
+    """List each metric that is also shown at its own best layer, with that layer's cell. `by` chose the other one."""
+    curve, found = [entry for entry in cells if entry.slot.pooling == pooling], []
+    for metric in declaration.metrics:
+        is_wanted = metric.shows_peak and metric.name != metric_name(by) and len(curve) > 1
+        if is_wanted and any(metric.name in entry.notes.dev for entry in curve):
+            peak = by_metric(curve, declaration, metric.name)
+            found += [(metric.name, peak.entry)] if peak else []
+    return found
+
+
+def _with_peaks(rows: pd.DataFrame, peaks: Sequence[tuple[str, StoredCell]], declaration: Declaration) -> pd.DataFrame:
+    """Give the rows of those metrics their score at their own best layer, in columns that start with `peak`."""
+    if not peaks:
+        return rows
+    parts = []
+    for metric in dict(peaks):
+        own = gather((entry for name, entry in peaks if name == metric), SCORES, declaration)
+        parts.append(own[own["metric"] == metric])
+    found = pd.concat(parts, ignore_index=True)
+    keys = [name for name in (*declaration.dimension_names, "split", "metric") if name in rows and name != "layer"]
+    places, places_of_peaks = (table.reindex(columns=keys).apply(as_text) for table in (rows, found))
+    renamed = {"value": "peak"} | {name: f"peak_{name}" for name in ("low", "high", "layer", FOLD_LAYERS)}
+    columns = pd.concat([places_of_peaks, found.filter(list(renamed)).rename(columns=renamed)], axis=1)
+    return rows.join(places.merge(columns, "left", on=keys).drop(columns=keys))
 
 
 def _also_warned(rows: pd.DataFrame, warning: str) -> pd.DataFrame:

@@ -8,13 +8,12 @@ class Baseline:
     name: str
     prefix: str  # Of its scores' names, as in `control_accuracy`.
     difference: str  # The name of the probe's score minus the baseline's.
-    chooses_layer: bool  # Whether the best layer is the one with the largest difference.
 
 
 # A control is a change of labels. The others are encoders, which are extracted and stored like any model.
-CONTROL = Baseline("control", "control_", "selectivity", chooses_layer=True)
-TWIN = Baseline("twin", "untrained_", "gain", chooses_layer=True)
-BILSTM = Baseline("bilstm", "bilstm_", "bilstm_gain", chooses_layer=False)
+CONTROL = Baseline("control", "control_", "selectivity")
+TWIN = Baseline("twin", "untrained_", "gain")
+BILSTM = Baseline("bilstm", "bilstm_", "bilstm_gain")
 BASELINES = (CONTROL, TWIN, BILSTM)
 
 # These need no vectors. A score of one is named as in `lookup_accuracy`; the values are their names for people.

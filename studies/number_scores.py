@@ -1,6 +1,7 @@
 """Scoring predicted numbers against the true ones. The resamples are those of `metrics.py`, so differences pair."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from probestore import metrics
 from probestore.metrics import Estimate, Kind
 from probestore.studies.scorers import Scorer
+from probestore.uncertainty import Spread
 
 Numbers = NDArray[np.float64]
-# Takes the sentences, the true and the predicted numbers, and which count. Gives the score, and that of each resample.
+# Takes the clusters, the true and the predicted numbers, and which count. Gives the score, and that of each resample.
 Resampled = Callable[[NDArray[Any], Numbers, Numbers, NDArray[np.bool_]], tuple[float, Numbers]]
+_MOST_KURTOSIS = 4  # Of labels that are taken as normal, whose own is 3.
 _ROUNDING = 1e-5  # Of sums in float32, as a share of them.
 
 
@@ -39,23 +42,60 @@ def _ranks(values: Numbers) -> Numbers:
     return _sums_below(values, np.ones(len(values))) / len(values)
 
 
-def _resampled_r2(sentences: NDArray[Any], gold: Numbers, predicted: Numbers, among: Any) -> tuple[float, Numbers]:
+def _sums_for_r2(clusters: NDArray[Any], gold: Numbers, predicted: Numbers, among: Any) -> Numbers:
+    """Return each cluster's count, and its sums of the labels, their squares and the squared errors."""
     centred, errors = (gold - gold[among].mean()) / gold[among].std(), (gold - predicted) / gold[among].std()
-    tallies = metrics.tally(sentences, np.array([np.ones(len(gold)), centred, centred**2, errors**2]) * among)
-    count, total, squares, squared_errors = metrics.resampled_sums(tallies).T
+    return metrics.tally(clusters, np.array([np.ones(len(gold)), centred, centred**2, errors**2]) * among)
+
+
+def _unexplained(count: Numbers, total: Numbers, squares: Numbers, squared_errors: Numbers) -> Numbers:
+    """Return 1 − R² for each set of sums."""
     variation = squares - total**2 / np.maximum(count, 1)
-    variation[variation <= _ROUNDING * squares] = np.nan  # A resample with a single true value.
-    return r2(gold[among], predicted[among]), 1 - squared_errors / variation
+    variation[variation <= _ROUNDING * squares] = np.nan  # A single true value is left.
+    return squared_errors / variation
 
 
-def _resampled_spearman(
-    sentences: NDArray[Any], gold: Numbers, predicted: Numbers, among: Any
-) -> tuple[float, Numbers]:
+def _resampled_r2(clusters: NDArray[Any], gold: Numbers, predicted: Numbers, among: Any) -> tuple[float, Numbers]:
+    resampled = metrics.resampled_sums(_sums_for_r2(clusters, gold, predicted, among))
+    return r2(gold[among], predicted[among]), 1 - _unexplained(*resampled.T)
+
+
+def _jackknife_of_r2(clusters: NDArray[Any], gold: Numbers, predicted: Numbers, among: Any) -> Spread | None:
+    """Return the spread of the seeds' mean R², from leaving out each cluster. `gold` and `predicted` are by seed.
+
+    Where a few extreme labels decide R², the bootstrap is too narrow. The same labels make the values left out
+    heavy-tailed, which lowers the degrees of freedom.
+    """
+    by_seed = []
+    for true, guessed in zip(gold, predicted, strict=True):
+        sums = _sums_for_r2(clusters, true, guessed, among)
+        sums = sums[:, sums[0] > 0]
+        by_seed.append(_unexplained(*(sums.sum(1, keepdims=True) - sums)))
+    left_out = np.mean(by_seed, axis=0)
+    if not (left_out > 0).all() or not np.ptp(left_out):
+        return None
+    count, deviations = len(left_out), np.log(left_out) - np.log(left_out).mean()
+    freedom = 2 * count / max(_kurtosis(deviations) - 1, 1)
+    if _is_heavy_tailed(gold[0, among]):  # Then a sample most often understates its own kurtosis.
+        freedom /= 2
+    return Spread((count - 1) * np.mean(deviations**2), np.clip(freedom, 1, count - 1)).times(left_out.mean())
+
+
+def _kurtosis(values: Numbers) -> float:
+    deviations = (values - values.mean()) / values.std()
+    return float(np.mean(deviations**4))
+
+
+def _is_heavy_tailed(labels: Numbers) -> bool:
+    return _kurtosis(labels) > _MOST_KURTOSIS
+
+
+def _resampled_spearman(clusters: NDArray[Any], gold: Numbers, predicted: Numbers, among: Any) -> tuple[float, Numbers]:
     """Ranking each resample anew would take longer than the probe, so a resample adds up its items' influence."""
     value, influence = spearman(gold[among], predicted[among]), np.zeros(len(gold))
     if np.ptp(predicted[among]):
         influence[among] = _influence(gold[among], predicted[among], value)
-    count, total = metrics.resampled_sums(metrics.tally(sentences, np.array([among, influence]))).T
+    count, total = metrics.resampled_sums(metrics.tally(clusters, np.array([among, influence]))).T
     return value, value + total / np.where(count > 0, count, np.nan)
 
 
@@ -82,8 +122,8 @@ class R2Scorer(Scorer):
     def scores(self) -> dict[str, Estimate]:
         return {"r2": self.r2(), "spearman": self.spearman()}
 
-    def label_rows(self) -> list[dict[str, Any]]:
-        return []
+    def f1_by_label(self) -> dict[str, Estimate]:
+        return {}
 
     def _estimate(self, score: Resampled, kind: Kind, among: Any) -> Estimate:
         """NaN if the true numbers do not vary, since then there is nothing to explain."""
@@ -92,10 +132,14 @@ class R2Scorer(Scorer):
         if not np.ptp(gold[:, among], axis=1).all():
             return metrics.exact(np.nan, int(among.sum()))
         by_seed, draws = zip(
-            *(score(self.sentences, *pair, among) for pair in zip(gold, predicted, strict=True)), strict=True
+            *(score(self.clusters, *pair, among) for pair in zip(gold, predicted, strict=True)), strict=True
         )
-        seed_draws, clusters = np.transpose(draws), len(np.unique(self.sentences[among]))
-        return Estimate(np.array(by_seed), seed_draws.mean(1), int(among.sum()), clusters, kind, seed_draws=seed_draws)
+        seed_draws, (_, sizes) = np.transpose(draws), np.unique(self.clusters[among], return_counts=True)
+        estimate = Estimate(np.array(by_seed), seed_draws.mean(1), int(among.sum()), len(sizes), kind)
+        if kind == "r2":
+            kind = "skewed r2" if _is_heavy_tailed(gold[0, among]) else kind
+            estimate = replace(estimate, kind=kind, jackknife=_jackknife_of_r2(self.clusters, gold, predicted, among))
+        return replace(estimate, seed_draws=seed_draws, evenness=metrics.evenness(sizes))
 
 
 class SpearmanScorer(R2Scorer):

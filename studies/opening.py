@@ -76,12 +76,10 @@ class Store(Reader):
             A probing task that has been analysed.
         model, language, corpus, label_column, feature
             Which score.
-        layer
-            By default the best on dev.
+        layer, pooling
+            By default the best on dev, as in `results`. The probe's `origin_` says which they are.
         seed
             From 0 to one less than the number of seeds.
-        pooling
-            By default the one that `words` and `sentences` give.
         probe
             A name from the `probe` column of the results. For an estimator with code of your own, give the estimator.
 

@@ -38,11 +38,14 @@ class Needs:
         The name of a probing task, for its labelled examples and their baselines.
     layers
         Those to store whichever `--layers` are asked for.
+    pooling
+        One to store beside the usual ones, unless `--pooling` names any.
     """
 
     unit: str = ""
     task: str = ""
     layers: tuple[int, ...] = ()
+    pooling: str = ""
 
 
 class Named(Protocol):

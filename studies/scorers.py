@@ -39,6 +39,11 @@ class Scorer:
     sentences: NDArray[Any]
     gold: Labels
     predicted: Labels
+    documents: NDArray[Any] | None = None  # Each item's, where intervals resample those in place of sentences.
+
+    @property
+    def clusters(self) -> NDArray[Any]:
+        return self.sentences if self.documents is None else self.documents
 
     @cached_property
     def compared(self) -> Comparison:
@@ -49,12 +54,12 @@ class Scorer:
         return self.accuracy(among)
 
     def accuracy(self, among: Any = True) -> Estimate:
-        return metrics.share(self.sentences, self.compared.right, among)
+        return metrics.share(self.clusters, self.compared.right, among)
 
     def macro_f1(self, among: Any = True) -> Estimate:
         compared = self.compared
         gold, predicted = (np.where(among, codes, -1) for codes in (compared.gold, compared.predicted))
-        return metrics.macro_f1(self.sentences, gold, predicted, compared.right)
+        return metrics.macro_f1(self.clusters, gold, predicted, compared.right)
 
     def scores(self) -> dict[str, Estimate]:
         """Those that a probe and the trivial baselines all get, whichever is the task's metric."""
@@ -63,14 +68,13 @@ class Scorer:
     def further_scores(self) -> dict[str, Estimate]:
         return {}
 
-    def label_rows(self) -> list[dict[str, Any]]:
-        """Rows of results with each label's F1."""
-        compared, rows = self.compared, []
+    def f1_by_label(self) -> dict[str, Estimate]:
+        compared, found = self.compared, {}
         for code in np.unique(compared.gold[compared.gold >= 0]):
             wanted = compared.gold == code
-            f1 = metrics.f1(self.sentences, wanted, compared.predicted == code, compared.right & wanted)
-            rows.append(f1.row("label_f1", label=compared.names[code]))
-        return rows
+            f1 = metrics.f1(self.clusters, wanted, compared.predicted == code, compared.right & wanted)
+            found[compared.names[code]] = f1
+        return found
 
 
 class MacroScorer(Scorer):
@@ -94,7 +98,7 @@ class EntityScorer(Scorer):
     def f1(self, among: Any = True) -> Estimate:
         compared = self.compared
         wanted, found = (compared.gold >= 0) & among, (compared.predicted >= 0) & among
-        return metrics.f1(self.sentences, wanted, found, compared.right & among)
+        return metrics.f1(self.clusters, wanted, found, compared.right & among)
 
     def scores(self) -> dict[str, Estimate]:
         return {"f1": self.f1(), "macro_f1": self.macro_f1()}
@@ -102,15 +106,15 @@ class EntityScorer(Scorer):
     def further_scores(self) -> dict[str, Estimate]:
         compared = self.compared
         return {
-            "precision": metrics.share(self.sentences, compared.right, compared.predicted >= 0),
-            "recall": metrics.share(self.sentences, compared.right, compared.gold >= 0),
+            "precision": metrics.share(self.clusters, compared.right, compared.predicted >= 0),
+            "recall": metrics.share(self.clusters, compared.right, compared.gold >= 0),
             "token_f1": self._token_f1(),
         }
 
     def _token_f1(self) -> Estimate:
         """Micro-F1 over words' entity types, without their B- or I-."""
         gold, predicted = map(np.vectorize(lambda tag: tag[2:], [object]), (self.gold, self.predicted))
-        return metrics.f1(self.sentences, gold != "", predicted != "", (gold == predicted) & (gold != ""))
+        return metrics.f1(self.clusters, gold != "", predicted != "", (gold == predicted) & (gold != ""))
 
 
 class EntityMacroScorer(EntityScorer):

@@ -154,14 +154,19 @@ class Study(StudySettings):
         return list(dict.fromkeys(self.probing_task(need.task) for need in needs if need.task))
 
     @cached_property
-    def _needed_layers(self) -> set[int]:
-        named = (analysis for corpus in (self, *self.corpora) for analysis in self.analyses(corpus))
-        return {layer for analysis in named for layer in analysis.needs.layers}
+    def _needs(self) -> list[Needs]:
+        return [analysis.needs for corpus in (self, *self.corpora) for analysis in self.analyses(corpus)]
+
+    @property
+    def needed_poolings(self) -> list[str]:
+        """Those that its analyses want beside the usual ones."""
+        return [needs.pooling for needs in self._needs if needs.pooling]
 
     @property
     def stored_layers(self) -> list[int] | None:
         """Those that it names, with any that its analyses cannot do without. None is all."""
-        return None if self.layers is None else sorted({*self.layers, *self._needed_layers})
+        needed = (layer for needs in self._needs for layer in needs.layers)
+        return None if self.layers is None else sorted({*self.layers, *needed})
 
     def check_layers(self, model: str, depth: int) -> None:
         beyond = [layer for layer in self.layers or [] if layer >= depth]

@@ -16,6 +16,9 @@ from probestore.studies.numbers import as_numbers
 from probestore.studies.scorers import EntityMacroScorer, EntityScorer, Labels, MacroScorer, Scorer
 from probestore.studies.units import WORD, Unit
 
+_FEW_ITEMS = 0.02  # As a share of those that are scored.
+NOVEL = "novel_"  # Starts the name of a score on the sentences that train lacks.
+
 
 @dataclass(frozen=True)
 class TaskMetric:
@@ -55,19 +58,30 @@ class TaskMetric:
         labels = counts.sort_values(ascending=False, kind="stable").rename("count").reset_index(level=1)[gold.name]
         return labels[~labels.index.duplicated()]
 
+    def feels_missing(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
+        """Return whether it matters to the score that train lacks the labels of the items in `is_missing`."""
+        return bool(is_missing.sum() > _FEW_ITEMS * (gold != self.no_label).sum())
+
     def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         """A quick score of predictions, with no interval, by which training is stopped."""
         return lambda predicted: float((predicted == gold).mean())
 
     def score(self, tables: list[pd.DataFrame], prefix: str = "") -> Scorer:
-        """From a table of predictions for each seed. With a `prefix`, each seed has gold labels of its own."""
+        """From a table of predictions for each seed. With a `prefix`, each seed has gold labels of its own.
+
+        Intervals resample the tables' `cluster` if they have that column, and else their sentences.
+        """
         gold = np.array([table[f"{prefix}gold"].to_numpy(object) for table in tables])
         predicted = np.array([table[f"{prefix}predicted"].to_numpy(object) for table in tables])
-        return self.scorer(tables[0]["sentence"].to_numpy(), gold if prefix else gold[0], predicted)
+        documents = tables[0]["cluster"].to_numpy() if "cluster" in tables[0] else None
+        return self.scorer(tables[0]["sentence"].to_numpy(), gold if prefix else gold[0], predicted, documents)
 
 
 class MacroMetric(TaskMetric):
     """Every class counts alike, however rare."""
+
+    def feels_missing(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
+        return bool(is_missing.any())
 
     def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         codes, classes = pd.factorize(gold)
@@ -98,6 +112,9 @@ class EntityMetric(TaskMetric):
 
 class EntityMacroMetric(EntityMetric):
     """Every type of entity counts alike."""
+
+    def feels_missing(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
+        return bool(is_missing.any())
 
     def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         numbers = sentences.tolist()
@@ -142,15 +159,13 @@ _SELECTIVITY = (
     "has one random label. It is high where the layer, and not the probe's memory, holds the answer. Compare it "
     "between models and layers, not between languages: words unseen in train cap the control."
 )
-_ACCURACY = (
-    "Accuracy of a probe on each layer's sentence vectors. What lies above the untrained BiLSTM is what the model "
-    "adds to a random encoding of the same words."
-)
+_ACCURACY = "Accuracy is the share of the labels that a probe on one layer gets right."
+_BILSTM = "What lies above the untrained BiLSTM is what the model adds to a random encoding of the same words."
 _GAIN = (
     "Gain is a probe's F1 minus that of the same probe on the model's untrained twin, so it is what training added. "
     "Read both terms: a weak probe on the twin would inflate it."
 )
-_F1 = "Entity-level F1 of a probe on each layer. No untrained twin was stored to compare it with."
+_F1 = "Entity-level F1 of a probe on each layer."
 
 _MACRO_SELECTIVITY = f"This task is scored by macro-F1, which stands for accuracy in what follows. {_SELECTIVITY}"
 _MACRO_GAIN = f"This task is scored by macro-F1 over the types of entity. {_GAIN}"
@@ -175,6 +190,11 @@ def _beside(score: str, trivial: Mapping[str, str] = TRIVIAL) -> tuple[str, ...]
     return *(baseline.prefix + score for baseline in BASELINES), *(f"{name}_{score}" for name in trivial)
 
 
+def _novel(score: str, label: str, trivial: Mapping[str, str] = TRIVIAL) -> Metric:
+    baselines = tuple(f"{name}_{NOVEL}{score}" for name in trivial)
+    return Metric(NOVEL + score, f"{label}, not in train", headline=True, baselines=baselines)
+
+
 def _shown(
     score: str, words: str, reading: str, selectivity: str, trivial: Mapping[str, str] = TRIVIAL
 ) -> tuple[Metric, ...]:
@@ -182,10 +202,13 @@ def _shown(
     control, bilstm = f"control_{score}", f"bilstm_{score}"
     own = Metric(score, words[0].upper() + words[1:], headline=True, compared=True)
     return (
-        Metric("selectivity", headline=True, terms=(score, control), reading=selectivity, compared=True),
-        replace(own, baselines=_beside(score, trivial), terms=(score, bilstm), reading=reading),
+        replace(own, baselines=_beside(score, trivial), terms=(score, bilstm, control), reading=reading),
+        _novel(score, own.label, trivial),
+        Metric(
+            "selectivity", headline=True, terms=(score, control), reading=selectivity, compared=True, shows_peak=True
+        ),
         Metric(control, f"Control {words}", headline=True),
-        Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True),
+        Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True, reading=_BILSTM),
         Metric(f"untrained_{score}", f"Untrained twin's {words}"),
         Metric("bilstm_gain", "Gain over BiLSTM", terms=(score, bilstm)),
         *_trivial(score, trivial),
@@ -207,8 +230,16 @@ MACRO_F1 = MacroMetric(
 ENTITY_F1 = EntityMetric(
     "f1",
     shown=(
-        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN, compared=True),
-        Metric("f1", headline=True, baselines=("untrained_f1", "lookup_f1"), reading=_F1, compared=True),
+        Metric(
+            "f1",
+            headline=True,
+            baselines=("untrained_f1", "lookup_f1"),
+            terms=("f1", "untrained_f1"),
+            reading=_F1,
+            compared=True,
+        ),
+        _novel("f1", "F1"),
+        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN, compared=True, shows_peak=True),
         Metric("untrained_f1", "Untrained twin's F1", headline=True),
         _MACRO_F1,
         *_trivial("f1", {name: TRIVIAL[name] for name in ("lookup", "majority")}),
@@ -224,8 +255,16 @@ ENTITY_F1 = EntityMetric(
 ENTITY_MACRO_F1 = EntityMacroMetric(
     "macro_f1",
     shown=(
-        Metric("gain", headline=True, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO_GAIN, compared=True),
-        replace(_MACRO_F1, reading=_MACRO, compared=True),
+        replace(_MACRO_F1, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO, compared=True),
+        _novel("macro_f1", "Macro-F1"),
+        Metric(
+            "gain",
+            headline=True,
+            terms=("macro_f1", "untrained_macro_f1"),
+            reading=_MACRO_GAIN,
+            compared=True,
+            shows_peak=True,
+        ),
         Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True),
         Metric("f1", headline=True, baselines=("lookup_f1",)),
     ),

@@ -1,6 +1,6 @@
 """Conditional probing (Hewitt et al. 2021): what a layer adds to the embeddings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,10 @@ from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial
-from probestore.analysis.methods.arrays import Features
-from probestore.analysis.methods.log_loss import held_out_bits, require_probabilities
+from probestore.analysis.inputs.documents import Clusters
+from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold
+from probestore.analysis.methods.added_information import bits_with_layer, fit_baseline, residuals
+from probestore.analysis.methods.log_loss import Bits, ClassLoss, Loss, NumberLoss, require_probabilities
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
@@ -49,77 +50,32 @@ from probestore.store.slots import Slot
 from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
 
-_BASELINE = "baseline"  # The probe of layer 0 beside zeros.
+_BASELINE = "baseline"  # The part for the probe of layer 0.
+_OUTPUTS = "baseline_outputs"  # Its table of logits or predicted numbers, which each layer's term is added to.
+_WHOLE = "mean"  # The pooling under which layer 0 holds all of a word or a sentence.
 _MOST_SPLIT_WORDS = 0.1
 _LEFT_OUT = CautionKind("left_out", "items whose label is absent from train are left out: {labels}")
-_EMPTY_BASELINE = CautionKind(
-    "empty_baseline",
-    "layer 0 is the same for every item, so the information includes the words: use --pooling mean",
+_PARTIAL_BASELINE = CautionKind(
+    "partial_baseline",
+    "under the pooling that was named, layer 0 holds only a part of each {unit}, so the information includes the rest",
     weight="serious",
 )
-_PART_OF_A_WORD = CautionKind(
-    "part_of_a_word",
-    "layer 0 holds one subword, and {share:.0%} of words have more, so the information includes the rest of the "
-    "word: use --pooling mean",
-)
-_NOTHING_ADDED = CautionKind(
-    "nothing_added", "on dev, no layer added more than a copy of layer 0 does", weight="serious"
-)
-_PART_OF_A_TEXT = CautionKind(
-    "part_of_a_text", "layer 0 holds one token, so the information includes the other words: use --pooling mean"
-)
+_NOTHING_ADDED = CautionKind("nothing_added", "on dev, no layer added anything to layer 0")
 
 
 class _BestAddition(BestOnDev):
     def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
-        return [_NOTHING_ADDED.of()] if slot.layer == 0 else []
-
-
-class _BesideLayer(Trainer):
-    """Its features are those of layer 0, and then those of another layer. Each is scaled by itself."""
-
-    def __init__(self, trial: Trial, layer: int, probe: Probe) -> None:
-        super().__init__(trial, 0, probe)
-        added = self._added(layer)
-        self.features = {split: np.hstack([own, added[split]]) for split, own in self.features.items()}
-
-    def _added(self, layer: int) -> dict[str, Features]:
-        return Trainer(self.trial, layer, self.probe).features
-
-    def costs(self, seed: int) -> tuple[pd.DataFrame, FitNotes]:
-        """The `bits` of each example of dev and test that has a vector."""
-        usable = {split: examples.usable for split, examples in self.examples.items()}
-        labels, is_numeric = (
-            {split: own["gold"].to_numpy() for split, own in usable.items()},
-            self.task.metric.is_numeric,
-        )
-        for split in SCORED:
-            if not is_numeric and not usable[split]["gold"].isin(labels["train"]).any():
-                place = f"{self.trial.place} {self.examples[split].name}"
-                raise ProbestoreError(f"{place} has no {self.task.name} label that train has. Check the labels.")
-        bits, fitted = held_out_bits(self.probe, seed, self.features, labels, is_numeric)
-        tables = [
-            usable[name][["row", "sentence", "text", "gold"]].assign(split=name, bits=bits[name]) for name in SCORED
-        ]
-        course = {"epochs": fitted.epochs, "converged": fitted.converged}
-        return self.trial.marked(pd.concat(tables)), FitNotes(constant=self.scaler.constant, training=[course])
-
-
-class _BesideZeros(_BesideLayer):
-    """So that the baseline's probe has the same size."""
-
-    def _added(self, layer: int) -> dict[str, Features]:
-        return {split: np.zeros_like(own) for split, own in self.features.items()}
+        return [_NOTHING_ADDED.of()] if self.rank(scores, slot) <= 0 else []
 
 
 @dataclass(frozen=True)
 class Conditional(OfTask, WithFolds, WithSamples):
     """Is it more than the word? Information is how many bits a probe saves on each label when it gets a layer beside
     the embeddings, and not the embeddings alone. It needs no control task, so words unseen in train do not cap it. It
-    can be negative. At layer 0 the embeddings stand beside themselves, which shows how far it moves with nothing added.
+    is 0 where dev shows no gain from the layer, and so always at layer 0.
     """
 
-    name, title, position = "conditional", "Conditional probing", 52
+    name, title, version, fit_version, position = "conditional", "Conditional probing", 2, 2, 52
     fit_part = "bits"
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False
@@ -136,7 +92,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
         ),
         Metric("baseline_bits", "Bits from layer 0", headline=True, lower_is_better=True),
     )
-    cautions = (*fit_cautions.KINDS, _LEFT_OUT, _EMPTY_BASELINE, _PART_OF_A_WORD, _PART_OF_A_TEXT, _NOTHING_ADDED)
+    cautions = (*fit_cautions.KINDS, _LEFT_OUT, _PARTIAL_BASELINE, _NOTHING_ADDED)
     best = _BestAddition("information")
     views = (
         BesideProbe("Beside the ordinary probe", "information"),
@@ -145,20 +101,21 @@ class Conditional(OfTask, WithFolds, WithSamples):
     )
     finding = Finding("{score} on test, at the layer that was best on dev.")
     methods_text = (
-        "Conditional probing follows Hewitt et al. (2021): one probe got layer 0 beside zeros, another layer 0 beside "
-        "the layer, and both were stopped on the log-loss of dev."
+        "Conditional probing follows Hewitt et al. (2021). A probe of layer 0 was stopped on the log-loss of dev and "
+        "frozen. A linear term for the layer was added to its cross-fitted outputs, with its penalty chosen on dev."
     )
 
     @property
     def needs(self) -> Needs:
-        return Needs(task=self.of, layers=(0,))
+        return Needs(task=self.of, layers=(0,), pooling=_WHOLE)
 
     def plan(self, selection: Selection) -> list[Work]:
         planned: list[Work] = []
-        for dataset in self.datasets(selection, self.task_in(selection)):
-            if problem := self._lack(dataset):
+        for whole in self._with_whole_items(selection, self.whole_datasets(selection, self.task_in(selection))):
+            if problem := self._lack(whole):
                 selection.failures.append(problem)
-            else:
+                continue
+            for dataset in self.of_each_size(selection, whole):
                 planned += self._plan_layers(dataset, selection.layers(dataset.layers, dataset.group))
         return planned
 
@@ -173,6 +130,26 @@ class Conditional(OfTask, WithFolds, WithSamples):
             )
         return ""
 
+    def _with_whole_items(self, selection: Selection, datasets: Sequence[Dataset]) -> Iterator[Dataset]:
+        """Unless a pooling is named, keep `mean`, or where that is not stored any other that holds whole items too."""
+        if selection.study.poolings:
+            yield from datasets
+            return
+        by_place: dict[str, list[Dataset]] = {}
+        for dataset in datasets:
+            by_place.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
+        for stored in by_place.values():
+            usable = [own for own in stored if own.group.pooling == _WHOLE and 0 in own.layers]
+            usable = usable or [own for own in stored if not _holds_a_part(own)]
+            yield from usable
+            if not usable:
+                group = stored[0].group
+                selection.failures.append(
+                    f"{group.model} on {stored[0].place} is stored with the pooling {group.pooling}, under which a "
+                    f"layer adds to layer 0 just by holding the rest of the {group.unit}. Repeat its `probestore "
+                    "extract` with --task conditional, which stores the mean."
+                )
+
     def _plan_layers(self, dataset: Dataset, layers: Sequence[int]) -> list[Work]:
         probe = choose_probe(self.probe, dataset.task)
         if not dataset.task.metric.is_numeric:
@@ -180,46 +157,52 @@ class Conditional(OfTask, WithFolds, WithSamples):
         slot = dataset.slot.at(of=dataset.task.name, probe=probe.name)
         settings = {"task": dataset.task.identity, "probe": probe_identity(probe)}
 
-        def fitting(part: Part, trainer: type[_BesideLayer], layer: int) -> Work:
+        def cells_of(part: Part, layer: int) -> tuple[Cell, ...]:
             slots = (slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-            cells = tuple(part.cell(own, dataset.inputs, settings) for own in slots)
-            # Two layers, and a copy of them side by side.
-            return Work(cells, partial(_fit, dataset, trainer, layer, probe), memory=4 * dataset.memory)
+            return tuple(part.cell(own, dataset.inputs, settings) for own in slots)
 
-        baseline = fitting(replace(self.fits, name=_BASELINE), _BesideZeros, 0)
+        of_baseline = cells_of(replace(self.fits, name=_BASELINE), 0)
+        baseline = Work(of_baseline, partial(_fit_baselines, dataset, probe), memory=2 * dataset.memory)
         planned, score = [], partial(self._score, dataset)
         for layer in layers:
-            needs = {OWN: fitting(self.fits, _BesideLayer, layer), _BASELINE: baseline}
+            add = partial(_add_layer, dataset, layer, probe, of_baseline)
+            # Two layers, their centred and rotated copies, and the residuals.
+            added = Work(cells_of(self.fits, layer), add, (baseline,), memory=6 * dataset.memory)
+            needs = {OWN: added, _BASELINE: baseline}
             fits = Fits.planned(needs)
             recorded = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).cell(slot.at(layer=layer), dataset.inputs, recorded)
+            cell = self.scores_for(dataset).cell(slot.at(layer=layer), dataset.inputs_of_scores, recorded)
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
         return with_mixtures(planned, dataset.group.depth, score)
 
     def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         own, baselines = fits.tables(root, OWN), fits.tables(root, _BASELINE)
         tables = [one.assign(baseline=other["bits"].to_numpy()) for one, other in zip(own, baselines, strict=True)]
-        fit_notes = fits.notes(root, OWN, _BASELINE)
-        warnings = [*_of_layer_0(dataset, fit_notes[0].constant), *fit_cautions.of_convergence(fit_notes)]
+        warnings = list(fit_cautions.of_convergence(fits.notes(root, _BASELINE)))
+        warnings += [_PARTIAL_BASELINE.of(unit=dataset.group.unit)] if _holds_a_part(dataset) else []
         parts, estimates = [], {}
         for split in SCORED:
             scored = [table[table["split"] == split] for table in tables]
-            estimates[split] = _estimates(scored)
-            absent = sorted({label for table in scored for label in table["gold"][table["bits"].isna()]})
+            estimates[split] = dataset.widened(_estimates(scored, dataset.clusters(root, split)))
+            every_seed = pd.concat(scored)
+            gold, is_absent = every_seed["gold"], every_seed["bits"].isna().to_numpy()
             found = [*dataset.cautions(root, split, layers_in(cells[0].slot)), *warnings]
-            found += [_LEFT_OUT.of(labels=absent)] if absent else []
+            if dataset.task.metric.feels_missing(is_absent, gold):
+                found.append(_LEFT_OUT.of(labels=sorted(gold[is_absent].unique())))
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
             parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(found)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
 
         def on_dev(fold: int) -> dict[str, float]:
             scored = [table[(table["split"] == "dev") & (table[FOLD] == fold)] for table in tables]
-            return {"information": _estimates(scored)["information"].value}
+            return {"information": _estimates(scored, Clusters())["information"].value}
 
         trains, made_from = [trial.examples["train"] for trial in dataset.trials(root)], fits.cells[OWN]
         notes = replace(
             self.training_notes(dataset, trains, made_from[0].settings["probe"]),
             labels=dataset.fingerprint("test"),
+            documents=dataset.clusters(root, "test").fingerprint,
+            is_last_resort=_holds_a_part(dataset),
             seeds=len(made_from),
             dev_by_fold=dev_by_fold(tables[0], on_dev),
             ranked_by="information",
@@ -228,34 +211,81 @@ class Conditional(OfTask, WithFolds, WithSamples):
         yield self.output(cells[0], scores, notes, **resamples.tables(estimates))
 
 
-def _fit(
-    dataset: Dataset, trainer: type[_BesideLayer], layer: int, probe: Probe, root: Path, cells: Sequence[Cell]
-) -> Iterator[Output]:
+def _loss_of(trainer: Trainer) -> Loss:
+    labels = {split: examples.usable["gold"].to_numpy() for split, examples in trainer.examples.items()}
+    if trainer.task.metric.is_numeric:
+        return NumberLoss(labels, trainer.probe)
+    for split in SCORED:
+        if not trainer.examples[split].usable["gold"].isin(labels["train"]).any():
+            place = f"{trainer.trial.place} {trainer.examples[split].name}"
+            raise ProbestoreError(f"{place} has no {trainer.task.name} label that train has. Check the labels.")
+    return ClassLoss(labels, trainer.probe)
+
+
+def _table_of_bits(trial: Trial, bits: Mapping[str, Bits]) -> pd.DataFrame:
+    """Return a row for each example of dev and test that has a vector."""
+    columns = ["row", "sentence", "text", "gold"]
+    tables = [trial.examples[split].usable[columns].assign(split=split, bits=bits[split]) for split in SCORED]
+    return trial.marked(pd.concat(tables))
+
+
+def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
     for own, seeds in dataset.for_seeds(by_seed):
-        for seed, trainers in trainer.for_seeds(own.trials(root), layer, probe, seeds):
-            yield joined_fits(by_seed[seed], (one.costs(seed) for one in trainers))
+        for seed, trainers in Trainer.for_seeds(own.trials(root), 0, probe, seeds):
+            fits, kept = [], []
+            for trainer in trainers:
+                loss, sentences = _loss_of(trainer), trainer.examples["train"].usable["sentence"].to_numpy()
+                outputs, fitted = fit_baseline(probe, seed, trainer.features, loss, sentences)
+                table = _table_of_bits(trainer.trial, {split: loss.bits(outputs, split) for split in SCORED})
+                course = {"epochs": fitted.epochs, "converged": fitted.converged}
+                fits.append((table, FitNotes(constant=trainer.scaler.constant, training=[course])))
+                for split, rows in outputs.items():
+                    kept.append(trainer.trial.marked(pd.DataFrame({"split": split, "outputs": list(rows)})))
+            joined = joined_fits(by_seed[seed], fits)
+            yield replace(joined, tables={**joined.tables, _OUTPUTS: pd.concat(kept)})
 
 
-def _estimates(tables: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
+def _add_layer(
+    dataset: Dataset, layer: int, probe: Probe, baselines: Sequence[Cell], root: Path, cells: Sequence[Cell]
+) -> Iterator[Output]:
+    """Fit the layer's term for each seed. The seeds of one train share its residuals."""
+    by_seed = {cell.slot.seed or 0: cell for cell in cells}
+    for own, seeds in dataset.for_seeds(by_seed):
+        stored = {seed: by_fold(baselines[seed].read(root, _OUTPUTS)) for seed in seeds}
+        tables: dict[int, list[pd.DataFrame]] = {seed: [] for seed in seeds}
+        for trial in own.trials(root):
+            embeddings = Trainer(trial, 0, probe)
+            loss, dev_sentences = _loss_of(embeddings), trial.examples["dev"].usable["sentence"].to_numpy()
+            added = residuals(Trainer(trial, layer, probe).features, embeddings.features) if layer else None
+            for seed in seeds:
+                rows = stored[seed][trial.fold]
+                outputs = {str(split): np.stack(list(part["outputs"])) for split, part in rows.groupby("split")}
+                if added is None:
+                    bits = {split: loss.bits(outputs, split) for split in SCORED}
+                else:
+                    bits = bits_with_layer(outputs, added, loss, dev_sentences)
+                tables[seed].append(_table_of_bits(trial, bits))
+        for seed in seeds:
+            yield Output({by_seed[seed].part: pd.concat(tables[seed])})
+
+
+def _estimates(tables: Sequence[pd.DataFrame], clusters: Clusters) -> dict[str, Estimate]:
     """From each seed's `bits` and `baseline`. Both are NaN for the same items."""
+    of_items = clusters.of(tables[0]["sentence"])
 
     def mean(column: str) -> Estimate:
-        bits, sentences = np.array([table[column] for table in tables]), tables[0]["sentence"]
-        return metrics.ratio(metrics.tally(sentences, np.nan_to_num(bits)), metrics.tally(sentences, ~np.isnan(bits)))
+        bits = np.array([table[column] for table in tables])
+        return metrics.ratio(metrics.tally(of_items, np.nan_to_num(bits)), metrics.tally(of_items, ~np.isnan(bits)))
 
     without, given = mean("baseline"), mean("bits")
     return {"information": without - given, "conditional_bits": given, "baseline_bits": without}
 
 
-def _of_layer_0(dataset: Dataset, is_constant: bool) -> Iterator[Caution]:
-    """Where layer 0 does not hold the whole word, a layer adds to it just by holding the rest."""
+def _holds_a_part(dataset: Dataset) -> bool:
+    """Return whether layer 0 lacks the rest of many words or sentences, which any later layer would then add."""
     group = dataset.group
-    if is_constant:
-        yield _EMPTY_BASELINE.of()
-    elif group.pooling != "mean" and group.unit == "sentence" and not group.provenance.is_imported:
-        yield _PART_OF_A_TEXT.of()
-    elif group.pooling != "mean":
-        share, _ = ratios(dataset.counts("test")).get("split_rate", (0, 0))
-        if share > _MOST_SPLIT_WORDS:
-            yield _PART_OF_A_WORD.of(share=share)
+    if group.pooling == _WHOLE or group.provenance.is_imported:
+        return False
+    split_words, _ = ratios(dataset.counts("test")).get("split_rate", (0, 0))
+    return group.unit == "sentence" or split_words > _MOST_SPLIT_WORDS

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.supervised.settings import Seeded
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
@@ -41,12 +42,6 @@ _FRAGILE = CautionKind(
     per_layer=True,
     weight="serious",
 )
-_LIKE_A_CONTROL = CautionKind(
-    "like_a_control",
-    "{count} of {seeds} controls did as much harm, so any grouping of words may do so",
-    per_layer=True,
-    weight="serious",
-)
 _HIGH_RANK = CautionKind(
     "high_rank",
     "each eraser takes {rank} of {width} dimensions, so it removes much more than the label",
@@ -58,11 +53,12 @@ _HIGH_RANK = CautionKind(
 class Erasure(Seeded):
     """Does the model use it? The label is erased from one layer as the model runs, so that no linear probe could read
     it there. The effect is how much more that raises the language-model loss than erasing a control task's labels
-    does. Later layers may rebuild what was erased, so a small effect does not show that the label goes unused. Losses
-    are in nats for each subword, and do not compare between tokenizers.
+    does, and its interval allows for how much controls differ. Later layers may rebuild what was erased, so a small
+    effect does not show that the label goes unused. Losses are in nats for each subword, and do not compare between
+    tokenizers.
     """
 
-    name, title, version, fit_version, position = "erasure", "Erasure", 2, 2, 54
+    name, title, version, fit_version, position = "erasure", "Erasure", 3, 2, 54
     command, fit_part = "erase", "losses"
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, LAYER)
@@ -74,7 +70,7 @@ class Erasure(Seeded):
         Metric("random_loss", headline=True),
         Metric("label_effect", "Effect (nats)"),
     )
-    cautions = (_NO_LANGUAGE_MODEL, _FRAGILE, _LIKE_A_CONTROL, _HIGH_RANK)
+    cautions = (_NO_LANGUAGE_MODEL, _FRAGILE, _HIGH_RANK)
     best = BestOnDev("effect")
     views = (
         BesideProbe("What can be read, and what erasing it costs", "effect"),
@@ -97,37 +93,42 @@ class Erasure(Seeded):
     finding = Finding("{score} on test, at the layer where it was largest on dev.")
     methods_text = (
         "Erasure is amnesic probing (Elazar et al. 2021) with the least-squares eraser of Belrose et al. (2023), "
-        "fitted on train at one layer, beside a random eraser and one of a control task, both of the same rank."
+        "fitted on train at one layer, beside a random eraser and one of a control task, both of the same rank. "
+        "The effect's interval is a prediction interval over the seeds' controls."
     )
 
-    def plan_scores(self, losses: Sequence[Cell]) -> list[Work]:
+    def plan_scores(self, root: Path, losses: Sequence[Cell]) -> list[Work]:
         """A cell of scores for each layer, over exactly these cells of losses."""
         gathered: dict[str, list[Cell]] = {}
         for cell in losses:
             gathered.setdefault(cell.slot.without("seed").digest, []).append(cell)
         planned = []
         for own in gathered.values():
-            scores = self.cell(own[0].slot.without("seed"), [cell.address for cell in own], own[0].settings)
-            planned.append(Work((scores,), partial(self._score, own)))
+            clusters, inputs = Clusters.of_test(root, own[0].stored(root)), [cell.address for cell in own]
+            scores = self.cell(own[0].slot.without("seed"), inputs, own[0].settings, clusters.fingerprint)
+            planned.append(Work((scores,), partial(self._score, own, clusters)))
         return planned
 
-    def _score(self, losses: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(self, losses: Sequence[Cell], of_test: Clusters, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         notes, by_seed = losses[0].stored(root).notes_as(LossNotes), [cell.read(root) for cell in losses]
         parts, estimates = [], {}
         for split in SCORED:
-            tables, sentences = [table[table["split"] == split] for table in by_seed], notes.sentences[split]
-            subwords = _tally(tables, "subwords", sentences)
-            means = {name: metrics.ratio(_tally(tables, name, sentences), subwords) for name in _LOSSES}
-            estimates[split] = {"effect": means["erased_loss"] - means["control_loss"], **means}
+            clusters = of_test if split == "test" else Clusters()
+            tables = [clusters.marked(table[table["split"] == split]) for table in by_seed]
+            count = int(clusters.of(np.arange(notes.sentences[split])).max()) + 1
+            subwords = _tally(tables, "subwords", count)
+            means = {name: metrics.ratio(_tally(tables, name, count), subwords) for name in _LOSSES}
+            effect = replace(means["erased_loss"] - means["control_loss"], kind="lead over a control")
+            estimates[split] = {"effect": effect, **means}
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
-            rows += [estimate.row("label_effect", label=label) for label, estimate in _by_label(tables, sentences)]
-            warnings = [*cautions.decode(notes.warnings[split]), *_doubts(notes, means)]
-            warnings += _beside_each_control(tables, estimates[split]["effect"])
+            rows += [estimate.row("label_effect", label=label) for label, estimate in _by_label(tables, count)]
+            warnings = [*cautions.decode(notes.warnings[split]), *clusters.cautions, *_doubts(notes, means)]
             parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**notes.facts, depth=notes.depth - 1)
         own = Notes(
             fits=[cell.address for cell in losses],
             labels=notes.labels,
+            documents=of_test.fingerprint,
             seeds=len(losses),
             train=notes.train,
             scored_on=notes.scored_on,
@@ -145,28 +146,22 @@ class Erasure(Seeded):
         yield f"For erasure, {entry.slot.model} ran at {notes.precision} precision and predicted {predicting}."
 
 
-def _tally(tables: Sequence[pd.DataFrame], column: str, sentences: int) -> NDArray[np.float64]:
-    """(seed, sentence). Every sentence has its place, so that all seeds, layers and models share their resamples."""
-    return np.array([np.bincount(table["sentence"], table[column], sentences) for table in tables], float)
+def _tally(tables: Sequence[pd.DataFrame], column: str, clusters: int) -> NDArray[np.float64]:
+    """(seed, cluster). Every cluster has its place, so that all seeds, layers and models share their resamples."""
+    return np.array([np.bincount(table["cluster"], table[column], clusters) for table in tables], float)
 
 
-def _by_label(tables: Sequence[pd.DataFrame], sentences: int) -> Iterator[tuple[str, Estimate]]:
+def _by_label(tables: Sequence[pd.DataFrame], clusters: int) -> Iterator[tuple[str, Estimate]]:
     tables = [table.assign(effect=table["erased_loss"] - table["control_loss"]) for table in tables]
     sizes = pd.concat(tables).groupby("label")["subwords"].sum().drop("", errors="ignore")
     for label in sorted(sizes.nlargest(_MOST_LABELS).index):
         own = [table[table["label"] == label] for table in tables]
         # One seed may mask no word of a rare label, so all seeds share their count.
-        subwords = _tally(own, "subwords", sentences).mean(0)
+        subwords = _tally(own, "subwords", clusters).mean(0)
         # A score with no interval would be the largest in its chart, and look the surest.
         if np.count_nonzero(subwords) >= metrics.FEWEST_CLUSTERS:
-            yield label, metrics.ratio(_tally(own, "effect", sentences), subwords, math.ceil(subwords.sum()))
-
-
-def _beside_each_control(tables: Sequence[pd.DataFrame], effect: Estimate) -> Iterator[Caution]:
-    """The interval is of the difference from the mean control. With enough seeds, any one grouping would leave it."""
-    count = sum(table["control_loss"].sum() >= table["erased_loss"].sum() for table in tables)
-    if count and effect.interval[0] > 0:
-        yield _LIKE_A_CONTROL.of(count=count, seeds=len(tables))
+            effect = metrics.ratio(_tally(own, "effect", clusters), subwords, math.ceil(subwords.sum()))
+            yield label, replace(effect, kind="lead over a control")
 
 
 def _doubts(notes: LossNotes, means: Mapping[str, Estimate]) -> Iterator[Caution]:

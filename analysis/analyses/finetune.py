@@ -13,6 +13,7 @@ from probestore.analysis import resamples
 from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
+from probestore.analysis.inputs.documents import Clusters
 from probestore.declarations import cautions
 from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
@@ -45,7 +46,7 @@ class Finetune(Analysis):
     batch_size: Annotated[PositiveInt, Setting("Sentences a step.")] = 16
     freeze_embeddings: Annotated[bool, Setting("Leave the embeddings as they are, to save time and memory.")] = False
 
-    name, title, version, fit_version, position = "finetune", "Fine-tuning", 2, 1, 70
+    name, title, version, fit_version, position = "finetune", "Fine-tuning", 3, 1, 70
     command = "finetune"
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, Dimension("seed"))
@@ -74,24 +75,28 @@ class Finetune(Analysis):
             best = _best_probes(run, probes[str(run.slot.own["of"])])
             addresses = {metric: entry.cell.address for metric, entry in best.items()}
             settings = {"probes": addresses, DIMENSIONS: sorted(dimension.name for dimension in self.dimensions)}
+            clusters = Clusters.of_test(index.path, run)
+            settings |= {"documents": clusters.fingerprint} if clusters.fingerprint else {}
             cell = self.scores.cell(run.slot.at(seed=run.cell.settings["seed"]), [run.cell.address], settings)
-            planned.append(Work((cell,), partial(self._score, run, best)))
+            planned.append(Work((cell,), partial(self._score, run, best, clusters)))
         return planned
 
     def _score(
-        self, run: StoredCell, probes: Mapping[str, StoredCell], root: Path, cells: Sequence[Cell]
+        self, run: StoredCell, probes: Mapping[str, StoredCell], clusters: Clusters, root: Path, cells: Sequence[Cell]
     ) -> Iterator[Output]:
         notes, parts, estimates = run.notes_as(TaggerNotes), [], {}
         metric = TASK_METRICS[notes.metric]
         for split, table in run.cell.read(root).groupby("split"):
-            scorer = metric.score([table])
+            scorer = metric.score([clusters.marked(table) if split == "test" else table])
             estimates[split] = scorer.scores() | scorer.further_scores()
-            rows = [estimate.row(name) for name, estimate in estimates[split].items()] + scorer.label_rows()
+            rows = [estimate.row(name) for name, estimate in estimates[split].items()]
+            rows += [f1.row("label_f1", label=label) for label, f1 in scorer.f1_by_label().items()]
             parts.append(pd.DataFrame(rows).assign(split=split, warning=""))
         training = run.cell.settings
         own = FinetuneNotes(
             fits=[run.cell.address],
             labels=notes.labels,
+            documents=clusters.fingerprint,
             scored_on=notes.scored_on,
             seeds=1,
             train=training["data"][0],
@@ -101,7 +106,7 @@ class Finetune(Analysis):
         )
         for name, probe in probes.items():
             parts.append(_probe_rows(probe, name, own))
-            if probe.cell.version == Probing.version:
+            if probe.cell.version == Probing.version and probe.notes.documents == clusters.fingerprint:
                 estimates["test"][f"probe_{name}"] = resamples.read(probe, "test")[name]
         scores = pd.concat(parts).drop(columns="seed_sd").assign(**notes.facts)
         yield self.output(cells[0], scores, own, **resamples.tables({"test": estimates["test"]}))

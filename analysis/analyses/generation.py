@@ -60,7 +60,7 @@ class Generation(Analysis):
         Literal["cld2", "geezswitch"], Lower, Setting("cld2, or geezswitch after `pip install geezswitch`.")
     ] = "cld2"
 
-    name, title, version, fit_version, position = "generation", "Generation", 4, 2, 75
+    name, title, version, fit_version, position = "generation", "Generation", 5, 2, 75
     command, fit_part = "generate", "samples"
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)

@@ -64,7 +64,7 @@ class LanguageIdentity(Seeded):
     group: Annotated[dict[str, Names], Setting("As a table, groups of your own.")] = field(default_factory=dict)
     umap_layers: Annotated[Layers, Setting("Layers to project: all, none, or such as 0,6,12.", "all")] = None
 
-    name, title, version, fit_version, position = "language", "Language identity", 2, 1, 20
+    name, title, version, fit_version, position = "language", "Language identity", 3, 1, 20
     needs = Needs("sentence")
     dimensions = (CORPUS, GROUP, MODEL, LANGUAGE, POOLING, LAYER)
     metrics = (
@@ -191,7 +191,7 @@ class LanguageIdentity(Seeded):
     def _cluster_ngrams(self, scored: Sentences, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         table = scored.table(root)
         features = ngram_features(table["text"], table["language"].nunique())
-        f1 = Clustering.fit(features, table["language"], table["id"], self.seeds).f1()
+        f1 = Clustering.fit(features, table["language"], scored.clusters(root, table), self.seeds).f1()
         tables = {"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}
         kept = resamples.tables({scored.split: {"ngram_f1": f1}})
         yield Output(tables | {f"ngram_{name}": own for name, own in kept.items()}, Notes(seeds=self.seeds))
@@ -201,31 +201,36 @@ class LanguageIdentity(Seeded):
     ) -> Iterator[Output]:
         table, features = scored.table(root), scored.features(root, layer)
         constant = Scaler.fit(features, "centre").constant
+        clusters = scored.clusters(root, table)
         accuracy = _probe_accuracy(
-            features, table, (training.features(root, layer), training.table(root)) if training else None
+            features, table, clusters, (training.features(root, layer), training.table(root)) if training else None
         )
         features -= features.mean(0)  # Moves no distance, and keeps float32 exact enough.
-        clustering = Clustering.fit(features, table["language"], table["id"], self.seeds)
+        clustering = Clustering.fit(features, table["language"], clusters, self.seeds)
         strays = _strays(features, table, clustering)
         overall = {"f1": clustering.f1(), "ami": clustering.ami(), "chance_f1": clustering.chance()}
         if accuracy:
             overall["probe_accuracy"] = accuracy
         if len(strays) and not constant:
-            overall["stray_translation_rate"] = metrics.share(strays["id"], strays["is_translation"].to_numpy())
+            of_strays = strays["id"].map(dict(zip(table["id"], clusters, strict=True)))
+            overall["stray_translation_rate"] = metrics.share(of_strays, strays["is_translation"].to_numpy())
         summary = [estimate.row(name) for name, estimate in overall.items()]
         summary += ngrams.read(root, "ngrams").to_dict("records")
         scores = _with_languages(root, summary, scored, layer, clustering, constant)
         scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1)
         overall |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
         tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: overall})}
-        yield self.output(cells[0], scores, Notes(seeds=self.seeds, labels=files.digest_frame(table)), **tables)
+        documents = "" if clusters.equals(table["id"]) else files.digest_frame(clusters.to_frame())
+        notes = Notes(seeds=self.seeds, labels=files.digest_frame(table), documents=documents)
+        yield self.output(cells[0], scores, notes, **tables)
 
 
 def _with_languages(
     root: Path, summary: list[dict[str, object]], scored: Sentences, layer: int, clustering: Clustering, constant: bool
 ) -> pd.DataFrame:
     """The group's rows, which carry every language's warnings, and then each language's own."""
-    shared = [cautions.SAME_VECTORS.of()] if constant else []
+    is_unexpected = constant and not context.is_constant_by_design(scored.groups[0], layer)
+    shared = [cautions.SAME_VECTORS.of()] if is_unexpected else []
     shared += [cautions.TOLD_THE_LANGUAGE.of()] if any(group.tokens.tag for group in scored.groups) else []
     rows, every, by_language = [], list(shared), clustering.f1_by_language()
     for group in (group for group in scored.groups if group.language in by_language):
@@ -241,7 +246,7 @@ def _with_languages(
 
 
 def _probe_accuracy(
-    features: Features, table: pd.DataFrame, training: tuple[Features, pd.DataFrame] | None
+    features: Features, table: pd.DataFrame, clusters: pd.Series, training: tuple[Features, pd.DataFrame] | None
 ) -> Estimate | None:
     """A linear probe's accuracy, with all translations of a sentence on one side of each split."""
     from sklearn.linear_model import RidgeClassifier
@@ -261,7 +266,7 @@ def _probe_accuracy(
             predicted[unknown] = predict(features[known], table["language"].iloc[known], features[unknown])
     else:
         return None
-    return metrics.share(table["id"], predicted == table["language"].to_numpy(object))
+    return metrics.share(clusters, predicted == table["language"].to_numpy(object))
 
 
 def _strays(features: Features, table: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
-from probestore.analysis.methods.description_length import code_lengths, sending_order
+from probestore.analysis.methods.description_length import code_lengths, frequency_lengths, sending_order
 from probestore.analysis.methods.log_loss import require_probabilities
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe
@@ -43,11 +43,12 @@ from probestore.store.fold_layers import layers_in
 @dataclass(frozen=True)
 class DescriptionLength(OfTask, WithSamples):
     """How much shorter the labels become when they are sent with a probe that learns as it goes. Compression is
-    higher the more easily the labels are read from a layer. It is measured against a uniform code, so uneven labels
-    alone lift it above 1. It grows with the size of train, so compare it only between trains of one size.
+    higher the more easily the labels are read from a layer. It is measured against a code that knows only how common
+    each label is, so a layer that holds nothing gets about 1. It grows with the size of train, so compare it only
+    between trains of one size.
     """
 
-    name, title, version, position = "mdl", "Description length", 2, 50
+    name, title, version, position = "mdl", "Description length", 3, 50
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False
     metrics = (
@@ -56,7 +57,9 @@ class DescriptionLength(OfTask, WithSamples):
     )
     best = Highest("compression")
     finding = Finding("Compression of the training labels, at the layer where it is highest.", minor=True)
-    methods_text = "Description length is the online code of Voita and Titov (2020)."
+    methods_text = (
+        "Description length is the online code of Voita and Titov (2020), set against that of the labels' frequencies."
+    )
 
     def plan(self, selection: Selection) -> list[Work]:
         planned = []
@@ -69,39 +72,44 @@ class DescriptionLength(OfTask, WithSamples):
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)
-                cell = self.scores_for(dataset).cell(slot, dataset.inputs, settings)
+                cell = self.scores_for(dataset).cell(slot, dataset.inputs_of_scores, settings)
                 planned.append(Work((cell,), partial(self._send, dataset, layer, probe), memory=2 * dataset.memory))
         return planned
 
     def _send(self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         whole = replace(dataset, sample=None).examples(root, "train")
         check_classes(dataset.task, dataset.place, [whole])
-        # Every sample is sent with the classes of the whole, and tallied among its sentences.
-        classes, sentences = pd.Index(whole.usable["gold"].unique()).sort_values(), whole.usable["sentence"].unique()
-        bits, items = np.zeros((2, self.seeds, len(sentences)))
+        # Every sample is sent with the classes of the whole, and tallied among its clusters.
+        classes = pd.Index(whole.usable["gold"].unique()).sort_values()
+        clusters = pd.Index(whole.clusters.of(whole.usable["sentence"])).unique()
+        bits, by_frequency, items = np.zeros((3, self.seeds, len(clusters)))
         for own, seeds in dataset.for_seeds(range(self.seeds)):
             examples = own.examples(root, "train") if own.sample else whole
             check_classes(dataset.task, dataset.place, [examples])
             features, labels = examples.features(layer), classes.get_indexer(examples.usable["gold"])
             Scaler.fit(features, probe.scaling).apply(features)
             numbers = examples.usable["sentence"].to_numpy()
-            places = pd.Index(sentences).get_indexer(numbers)
+            places = clusters.get_indexer(pd.Index(whole.clusters.of(numbers)))
             for seed in seeds:
-                costs = code_lengths(features, labels, sending_order(numbers, seed), probe, seed, len(classes))
-                bits[seed], items[seed] = (np.bincount(places, sums, len(sentences)) for sums in (costs, None))
+                order = sending_order(numbers, seed)
+                costs = code_lengths(features, labels, order, probe, seed, len(classes))
+                bits[seed] = np.bincount(places, costs, len(clusters))
+                by_frequency[seed] = np.bincount(places, frequency_lengths(labels, order, len(classes)), len(clusters))
+                items[seed] = np.bincount(places, minlength=len(clusters))
         uniform, sizes = np.log2(len(classes)), items.sum(1, keepdims=True)
         size = round(sizes.mean())
         estimates = {
             "codelength": metrics.ratio(bits * sizes, items, size),
             "uniform_codelength": metrics.exact(uniform * sizes.mean(), size),
-            "compression": metrics.ratio(items * uniform, bits, size),
+            "frequency_codelength": metrics.ratio(by_frequency * sizes, items, size),
+            "compression": metrics.ratio(by_frequency, bits, size),
+            "uniform_compression": metrics.ratio(items * uniform, bits, size),
         }
         scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
         warning = cautions.encode(dataset.cautions(root, "train", layers_in(cells[0].slot)))
         scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
         scores = scores.assign(**context.training_facts(dataset.groups["train"]))
-        notes = replace(
-            self.training_notes(dataset, [examples], cells[0].settings["probe"]), labels=dataset.fingerprint("train")
-        )
+        notes = self.training_notes(dataset, [examples], cells[0].settings["probe"])
+        notes = replace(notes, labels=dataset.fingerprint("train"), documents=whole.clusters.fingerprint)
         notes = replace(notes, train_items=size) if dataset.sample else notes
         yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))

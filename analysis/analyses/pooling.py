@@ -31,12 +31,12 @@ from probestore.studies.units import POOLINGS
 
 # The two leading metrics of each kind of probing task. A twin's gain leads only where there is no accuracy.
 _COMPARED = (
-    Metric("selectivity", share=True),
     Metric("accuracy", share=True),
+    Metric("selectivity", share=True),
     Metric("macro_f1", "Macro-F1", share=True),
     Metric("bilstm_accuracy", "BiLSTM accuracy", share=True),
-    Metric("gain", unless="accuracy", share=True),
     Metric("f1", share=True),
+    Metric("gain", unless="accuracy", share=True),
     Metric("r2", "R²"),
     Metric("spearman"),
 )
@@ -61,7 +61,7 @@ class Poolings(OfTask):
     difference whose interval leaves out zero is unlikely to be chance.
     """
 
-    name, title, version, position = "pooling", "Poolings compared", 2, 60
+    name, title, version, position = "pooling", "Poolings compared", 3, 60
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
     spans_languages = False
     metrics = tuple(shown for metric in _COMPARED for shown in _with_difference(metric))
@@ -119,12 +119,12 @@ class Poolings(OfTask):
         """Each pooling against the first."""
         declaration = probing.declaration
         entrants = [Entrant(curve, declaration) for curve in curves(cell.stored(root) for cell in scored)]
-        entrants.sort(key=lambda entrant: POOLINGS["word"].index(entrant.curve[0].slot.pooling))
+        entrants.sort(key=lambda entrant: POOLINGS["word"].index(entrant.cells[0].slot.pooling))
         usual, rows = entrants[0].usual, []
         for metric in usual.entry.notes.dev:
             # A baseline's score stands at the layer of the difference that it is a term of.
             chooser = next((own.difference for own in BASELINES if metric.startswith(own.prefix)), metric)
-            sides = (Team(entrant.model, [entrant]).side(chooser, None) for entrant in entrants)
+            sides = (Team(entrant.model, [entrant]).side(chooser, by=chooser) for entrant in entrants)
             first, *others = (side.with_metric(metric) if side else None for side in sides)
             if first:
                 rows += [row for side in (first, *others) if side for row in _rows(side, first, declaration)]

@@ -4,17 +4,18 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 import pandas as pd
 
 from probestore import metrics
 from probestore.analysis import resamples
-from probestore.analysis.best import Best, value_of
+from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import FOLD, Dataset, by_fold
+from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_cautions
 from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
@@ -42,27 +43,22 @@ from probestore.declarations.dimensions import (
 )
 from probestore.declarations.views import LayerCurves, Predictions, Summary, View
 from probestore.errors import ProbestoreError
+from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.fold_layers import layers_in
 from probestore.store.notes import Notes
-from probestore.store.slots import Slot
 from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
 from probestore.studies.names import SCORED
 from probestore.studies.numbers import is_quantity
 from probestore.studies.registry import Needs
+from probestore.studies.settings import Lower, Setting
 from probestore.studies.task_metrics import METRICS, TASK_METRICS
 from probestore.studies.tasks import Task
 
-_ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}", weight="minor")
-_EXTREME_LABELS = CautionKind(
-    "extreme_labels",
-    "a few extreme labels decide R², whose interval may be too narrow: read spearman, or take logarithms",
-)
+_ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
 _BAG_OF_WORDS = "bag_of_words"
-_MOST_KURTOSIS = 5  # Beyond a normal distribution's.
-# Scores and their differences lie between -1 and 1.
-_BELOW_ANY_DIFFERENCE = -2
+_MOST_REPEATED = 0.05  # Of a split's sentences, in train, before it gets scores without them.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,32 +68,19 @@ class ProbingNotes(Notes):
 
 
 @dataclass(frozen=True)
-class AgainstBaseline(Best):
-    """The layer that is furthest above the task's baseline on dev or, where that does not choose, scores highest."""
-
-    task: Task
-
-    def criterion(self, scores: pd.DataFrame) -> str:
-        baseline = self.task.baseline
-        if baseline.chooses_layer and (scores["metric"] == baseline.difference).any():
-            return baseline.difference
-        return self.task.metric.name
-
-    def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
-        criterion = self.criterion(scores)
-        value = value_of(scores[scores["split"] == "dev"], criterion)
-        # A twin may be stored for only some layers, and a raw score must not beat their gains.
-        lacks_baseline = self.task.baseline.chooses_layer and criterion != self.task.baseline.difference
-        return value + _BELOW_ANY_DIFFERENCE if lacks_baseline else value
-
-
-@dataclass(frozen=True)
 class Probing(WithFolds, WithSamples):
     """A probe on each layer. Every probing task is one of these, and its leading metric says how to read it."""
 
     task: Task = field(kw_only=True)
+    best_by: Annotated[
+        Literal["score", "selectivity"],
+        Lower,
+        Setting(
+            "What chooses the layer on dev: the task's own score, or selectivity, for which entities have their gain."
+        ),
+    ] = "score"
 
-    version, fit_version, position = 2, 1, 10
+    version, fit_version, position = 3, 2, 10
     recognised_by = "criterion"
     dimensions: ClassVar[tuple[Dimension, ...]] = (
         CORPUS,
@@ -111,10 +94,10 @@ class Probing(WithFolds, WithSamples):
         PROBE,
     )
     spans_languages = False
-    cautions = (*fit_cautions.KINDS, _ABSENT_LABELS, _EXTREME_LABELS)
+    cautions = (*fit_cautions.KINDS, _ABSENT_LABELS)
     views: ClassVar[tuple[View, ...]] = (
-        LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
         LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
+        LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
         Summary(),
         Predictions(),
     )
@@ -143,11 +126,26 @@ class Probing(WithFolds, WithSamples):
         for task_metric in (self.task.metric, *METRICS):
             for metric in task_metric.shown:
                 by_name.setdefault(metric.name, metric)
-        return tuple(by_name.values())
+        return tuple(sorted(by_name.values(), key=lambda metric: metric.name != self._criterion))
 
     @property
-    def best(self) -> AgainstBaseline:
-        return AgainstBaseline(self.task)
+    def _criterion(self) -> str:
+        """The metric that chooses the layer, and that leads the tables."""
+        if self.best_by == "score":
+            return self.task.metric.name
+        # A column's unit is not known until it is found, and only a sentence has no control or twin.
+        baseline = self.task.baseline if self.task.declared_unit else self.task.metric.baseline or CONTROL
+        return self.task.metric.name if baseline == BILSTM else baseline.difference
+
+    @property
+    def _own_choice(self) -> dict[str, str]:
+        """For what a cell records. The default goes unsaid."""
+        return {} if self._criterion == self.task.metric.name else {"best_by": self.best_by}
+
+    @property
+    def best(self) -> BestOnDev:
+        """This ranks by the score, which every layer has. `ranked_by` in a cell's notes comes before it."""
+        return BestOnDev(self.task.metric.name)
 
     def runs_by_default(self, selection: Selection) -> bool:
         suits = selection.suits(self.task)
@@ -175,9 +173,10 @@ class Probing(WithFolds, WithSamples):
         probe, baselines = choose_probe(self.probe, dataset.task), selection.baselines(dataset)
         identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
         # The dataset's task knows its unit, which a study may leave open.
-        planned, score = [], partial(replace(self, task=dataset.task)._score, dataset)
+        settled = replace(self, task=dataset.task)
+        planned, score = [], partial(settled._score, dataset)
         for layer in sorted(layers):
-            needs, inputs = {OWN: self._plan_fits(dataset, layer, probe, identity)}, dataset.inputs
+            needs, inputs = {OWN: self._plan_fits(dataset, layer, probe, identity)}, dataset.inputs_of_scores
             for baseline, other in baselines.items():
                 # The BiLSTM has one layer, which stands beside all of a model's.
                 other_layer = 0 if baseline == BILSTM else layer
@@ -186,7 +185,7 @@ class Probing(WithFolds, WithSamples):
                     inputs += other.inputs
             needs |= {_BAG_OF_WORDS + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
             fits = Fits.planned(needs)
-            settings = fits.settings | {"training": context.training_identity(dataset.group)}
+            settings = fits.settings | {"training": context.training_identity(dataset.group)} | settled._own_choice
             cell = self.scores_for(dataset).cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
         return with_mixtures(planned, dataset.group.depth, score)
@@ -229,63 +228,80 @@ class Probing(WithFolds, WithSamples):
         others = {kind: fits.tables(root, kind.name) for kind in (TWIN, BILSTM) if kind.name in fits.cells}
         lexical = [table for name in fits.cells if name.startswith(_BAG_OF_WORDS) for table in fits.tables(root, name)]
         predictions = ScoredSplit(self.task, trains, fits.tables(root, OWN), others, lexical)
-        fit_notes = fits.notes(root, OWN, TWIN.name, BILSTM.name)
+        fit_notes, layers = fits.notes(root, OWN, TWIN.name, BILSTM.name), layers_in(cells[0].slot)
+        only_guesses = context.is_constant_by_design(dataset.group, layers[0]) and fit_notes[0].constant
         parts, leading, every = [], {}, {}
         for name in SCORED:
-            split = predictions.narrowed(name)
-            leading[name] = split.against_baselines()
-            every[name] = estimates = leading[name] | split.other_scores()
+            split = predictions.narrowed(name).in_clusters(dataset.clusters(root, name))
+            leading[name] = dataset.widened(split.against_baselines())
+            others_too = split.other_scores() | self._novel_scores(dataset, root, by_seed[0], name, split)
+            every[name] = estimates = leading[name] | dataset.widened(others_too)
             if dataset.group.unit == "sentence" and (cut := ratios(dataset.counts(name)).get("over_limit_rate")):
                 estimates["truncated_rate"] = metrics.exact(*cut)
-            rows = [estimate.row(metric) for metric, estimate in estimates.items()] + split.scorer.label_rows()
-            warnings = dataset.cautions(root, name, layers_in(cells[0].slot))
-            warnings += [*fit_cautions.of_training(fit_notes), *_label_cautions(split)]
-            warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
+            rows = [estimate.row(metric) for metric, estimate in estimates.items()]
+            rows += [
+                f1.row("label_f1", label=label) for label, f1 in dataset.widened(split.scorer.f1_by_label()).items()
+            ]
+            warnings = [*dataset.cautions(root, name, layers), *_label_cautions(split)]
+            if not only_guesses:
+                warnings += fit_cautions.of_training(fit_notes)
+                warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
-        probe, criterion = own[0].settings["probe"], self.best.criterion(scores)
+        probe, criterion = own[0].settings["probe"], self._criterion
 
         def on_dev(fold: int) -> dict[str, float]:
             found = predictions.narrowed("dev").narrowed(fold, FOLD).against_baselines()
             return {own.name: found[own.name].value for own in self.metrics if own.compared and own.name in found}
 
+        notes = self.training_notes(dataset, [trial.examples["train"] for trial in by_seed[0]], probe)
         notes = replace(
-            self.training_notes(dataset, [trial.examples["train"] for trial in by_seed[0]], probe),
+            notes,
             dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
             labels=dataset.fingerprint("test"),
+            documents=dataset.clusters(root, "test").fingerprint,
             seeds=len(own),
             dev_by_fold=dev_by_fold(predictions.own[0], on_dev),
             ranked_by=criterion,
+            recipe=notes.recipe | self._own_choice,
             fits=[cell.address for cell in own],
         )
         notes = ProbingNotes(**vars(notes), criterion=criterion, probe=probe)
         yield self.output(cells[0], scores, notes, **resamples.tables({"dev": leading["dev"], "test": every["test"]}))
 
+    def _novel_scores(
+        self, dataset: Dataset, root: Path, trials: Sequence[Trial], name: str, split: ScoredSplit
+    ) -> dict[str, Estimate]:
+        """Score the sentences that train lacks, if many others are in train too."""
+        if dataset.sample or dataset.train_overlap(root, name) <= _MOST_REPEATED:
+            return {}
+        return split.novel_scores(np.concatenate([trial.is_novel(name) for trial in trials]))
+
     def describe(self, entry: StoredCell) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
         yield from super().describe(entry)
-        yield f"For {entry.cell.task}, the best layer was chosen by {notes.criterion} on dev."
+        yield f"For {entry.cell.task}, the layer and the pooling were chosen by {notes.criterion} on dev."
         if _BAG_OF_WORDS in entry.cell.settings["fits"]:
             of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
             yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."
         if is_numeric:
-            yield "Intervals of R² are taken on log(1 − R²), and those of Spearman's correlation on Fisher's z."
+            yield "Intervals of R² are from a jackknife, and those of Spearman's correlation are taken on Fisher's z."
         if where := notes.recipe.get("where"):
             conditions = (f"{column} is {' or '.join(values)}" for column, values in where.items())
             yield f"{entry.cell.task} takes only items whose {' and whose '.join(conditions)}."
-        if notes.criterion == CONTROL.difference:
+        if CONTROL.difference in (*notes.dev, notes.criterion):
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 
 
 def _label_cautions(split: ScoredSplit) -> Iterator[Caution]:
     if split.task.metric.is_numeric:
-        if split.train["gold"].kurt() > _MOST_KURTOSIS:
-            yield _EXTREME_LABELS.of()
         return
     trains = (own for train in split.trains for own in by_fold(train).values())
     in_every_train = set.intersection(*(set(train["gold"].unique()) for train in trains))
-    if absent := sorted(set(split.scorer.gold) - in_every_train):
-        yield _ABSENT_LABELS.of(labels=absent)
+    gold = split.own[0]["gold"]
+    is_absent = ~gold.isin(in_every_train).to_numpy()
+    if split.task.metric.feels_missing(is_absent, gold):
+        yield _ABSENT_LABELS.of(labels=sorted(gold[is_absent].unique()))
     if not split.task.feature and is_quantity(classes := split.train["gold"].unique()):
         yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))

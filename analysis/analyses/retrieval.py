@@ -18,11 +18,11 @@ from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.layer import filled_rows
 from probestore.analysis.methods.arrays import Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
 from probestore.declarations import cautions
-from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.errors import ProbestoreError, UnknownNameError
@@ -34,38 +34,29 @@ from probestore.store.notes import Notes
 from probestore.studies.languages import display_name, resolve_language
 from probestore.studies.registry import Needs
 
-_ROUNDED = CautionKind(
-    "rounded",
-    "the vectors nearly coincide, so {precision} rounding can hide translations: extract with --precision fp32",
-    weight="serious",
-    per_layer=True,
-)
-# The vectors' distance from their mean, as a share of their length. bf16 keeps under three digits.
-_NEARLY_COINCIDE = 0.01
-
 Pair = tuple[Group, Group]  # One split of a language, and of the pivot.
 
 
 @dataclass(frozen=True)
 class Retrieval(Analysis):
-    """How often a sentence's nearest neighbour in the pivot language is its own translation. MEXA asks for the match
-    to hold both ways. Centring first removes each language's mean vector.
+    """How often a sentence's nearest neighbour in the pivot language is its own translation. The leading score first
+    removes each language's mean vector, which would otherwise decide the cosines. MEXA asks for the match to hold both
+    ways.
     """
 
     pivot: sentences.Pivot = sentences.DEFAULT_PIVOT
 
-    name, title, version, position = "retrieval", "Translation retrieval", 2, 30
+    name, title, version, position = "retrieval", "Translation retrieval", 3, 30
     needs = Needs("sentence")
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
-        Metric("accuracy", headline=True, compared=True),
-        Metric("mexa", "MEXA", headline=True, share=True),
         Metric("centred_accuracy", "Accuracy, centred", headline=True, compared=True),
         Metric("centred_mexa", "MEXA, centred", headline=True, share=True),
+        Metric("accuracy", headline=True, compared=True),
+        Metric("mexa", "MEXA", headline=True, share=True),
     )
-    cautions = (_ROUNDED,)
-    best = BestOnDev("accuracy")
-    finding = Finding(f"Accuracy at {best.wording}.", minor=True)
+    best = BestOnDev("centred_accuracy")
+    finding = Finding(f"Centred accuracy at {best.wording}.", minor=True)
     languages_share_sentences = True
 
     def runs_by_default(self, selection: Selection) -> bool:
@@ -109,13 +100,16 @@ class Retrieval(Analysis):
     def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         aligned = {pair[0].split: (pair, sentences.aligned_rows(root, pair)) for pair in pairs}
         scored = "test" if "test" in aligned else pairs[0][0].split
-        notes = Notes(labels=_fingerprint(root, *aligned[scored]))
+        clusters = {own.split: Clusters.read(root, [own.items]) for own, _ in pairs}
+        notes = Notes(labels=_fingerprint(root, *aligned[scored]), documents=clusters[scored].fingerprint)
         for cell in cells:
             rows, estimates = [], {}
             for split, (pair, places) in aligned.items():
                 layer = cell.slot.layer or 0
                 sides = [filled_rows(root, group, layer)[at] for group, at in zip(pair, places, strict=True)]
-                estimates[split], place = _estimates(*sides), _place(root, pair, layer, sides[0])
+                numbers = np.delete(np.arange(pair[0].rows), pair[0].empty_rows)[places[0]]
+                estimates[split] = _estimates(sides[0], sides[1], clusters[split].of(numbers))
+                place = _place(root, pair, layer, sides[0], clusters[split])
                 rows += [estimate.row(metric, **place) for metric, estimate in estimates[split].items()]
             scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1)
             yield self.output(cell, scores, notes, **resamples.tables({scored: estimates[scored]}))
@@ -127,25 +121,20 @@ def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
     return files.digest_frame(pd.concat(sides, ignore_index=True))
 
 
-def _place(root: Path, pair: Pair, layer: int, queries: Features) -> dict[str, Any]:
+def _place(root: Path, pair: Pair, layer: int, queries: Features, clusters: Clusters) -> dict[str, Any]:
     own, pivot = pair
     ours, theirs = (context.layer_cautions(root, group, layer, by_distance=True) for group in pair)
     warnings = context.input_cautions(root, own) + cautions.of_two_sides(ours, theirs, display_name(pivot.language))
-    if not np.ptp(queries, axis=0).any():
+    warnings += clusters.cautions
+    if not np.ptp(queries, axis=0).any() and not context.is_constant_by_design(own, layer):
         warnings.append(cautions.SAME_VECTORS.of())
-    elif "16" in own.provenance.precision and not own.matches_fp32 and _nearly_coincide(queries):
-        warnings.append(_ROUNDED.of(precision=own.provenance.precision))
     return {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
 
 
-def _nearly_coincide(vectors: Features) -> bool:
-    return bool(np.linalg.norm(vectors - vectors.mean(0)) < _NEARLY_COINCIDE * np.linalg.norm(vectors))
-
-
-def _estimates(queries: Features, candidates: Features) -> dict[str, Estimate]:
+def _estimates(queries: Features, candidates: Features, clusters: NDArray[np.intp]) -> dict[str, Estimate]:
     found = {}
-    for prefix, centred in (("", False), ("centred_", True)):
+    for prefix, centred in (("centred_", True), ("", False)):
         retrieved = retrieve(queries, candidates, centred=centred)
         for name, hits in (("accuracy", retrieved.found), ("mexa", retrieved.mutual)):
-            found[prefix + name] = metrics.share(np.arange(len(hits)), hits)
+            found[prefix + name] = metrics.share(clusters, hits)
     return found

@@ -13,6 +13,7 @@ from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs.documents import document_fingerprints
 from probestore.analysis.inputs.paired import PairedRows
 from probestore.analysis.methods.cka import FEWEST_ROWS, RUNS_KEPT, Layers
 from probestore.declarations import cautions
@@ -87,7 +88,7 @@ class Similarity(Analysis):
 
     pivot: sentences.Pivot = sentences.DEFAULT_PIVOT
 
-    name, title, position = "similarity", "Similarity of layers", 35
+    name, title, version, position = "similarity", "Similarity of layers", 2, 35
     needs = Needs(ANY_UNIT)
     dimensions = (
         CORPUS,
@@ -166,6 +167,7 @@ class Similarity(Analysis):
     def _plan_pairing(self, selection: Selection, pairing: _Pairing) -> Iterator[Work]:
         own, other, cells = pairing.own, pairing.other, []
         inputs = sentences.inputs(selection, pairing.groups[:2]) if pairing.between == _TRANSLATIONS else []
+        inputs += document_fingerprints(selection.fingerprints(own))
         inputs = list(dict.fromkeys([*inputs, *(group.fingerprint for group in pairing.groups)]))
         asked = selection.layers(other.known_layers, other)
         for layer in selection.layers(own.known_layers, own):
@@ -214,8 +216,9 @@ def _rows(pairing: _Pairing, cell: Cell, layers: Layers, warnings: list[Caution]
         own = [*warnings, _OTHER_DEPTH.of(wanted=pairing.same_depth(layer))] if is_off else warnings
         for prefix, (ours, theirs) in sides.items():
             measured = layers.cka((ours.fingerprint, layer), (theirs.fingerprint, other))
+            is_expected = context.is_constant_by_design(ours, layer) or context.is_constant_by_design(theirs, other)
             for metric, found in zip(_METRICS, measured, strict=True):
-                warning = cautions.encode([*own, _NO_SPREAD.of()] if np.isnan(found.value) else own)
+                warning = cautions.encode([*own, _NO_SPREAD.of()] if np.isnan(found.value) and not is_expected else own)
                 place = {"metric": prefix + metric, "other_layer": other, "corresponds": corresponds}
                 yield place | asdict(found) | {"warning": warning}
 

@@ -62,7 +62,7 @@ class Transfer(OfTask):
     Centring first moves each language's training mean onto the source's.
     """
 
-    name, title, version, position = "transfer", "Cross-lingual transfer", 2, 40
+    name, title, version, position = "transfer", "Cross-lingual transfer", 3, 40
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
     metrics = (
         Metric("accuracy", headline=True),
@@ -129,7 +129,7 @@ class Transfer(OfTask):
             scored = set(earlier.cell.inputs if earlier else ())
             kept = named | {dataset.group.language for dataset in reachable if dataset.group.fingerprint in scored}
             targets = [dataset for dataset in reachable if dataset.group.language in kept and layer in dataset.layers]
-            inputs = [name for target in targets for name in target.inputs]
+            inputs = [name for target in targets for name in target.inputs_of_scores]
             own = self if scored.issuperset(inputs) else self.covering(earlier)
             cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
             memory = trainer_of(probe).memory(source, own.seeds) + max(target.memory for target in targets)
@@ -197,7 +197,9 @@ def _target_rows(
             features += shift
             scores[prefix] = trainer.scores(predictors, examples, features)
         warnings = own.cautions + trainer.cautions(scores[""], examples)
-        if unknown := sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []:
+        unknown = sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []
+        is_unknown = table["gold"].isin(unknown).to_numpy()
+        if examples.task.metric.feels_missing(is_unknown, table["gold"]):
             warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
@@ -207,5 +209,4 @@ def _target_rows(
             for name, estimate in estimates.items():
                 yield estimate.row(prefix + name, **place)
         if has_classes:
-            is_unknown = table["gold"].isin(unknown).to_numpy()
-            yield metrics.share(table["sentence"].to_numpy(), is_unknown).row("unknown_label_rate", **place)
+            yield metrics.share(examples.clusters.of(table["sentence"]), is_unknown).row("unknown_label_rate", **place)

@@ -49,7 +49,7 @@ class Tree(WithFolds):
     the untrained twin knows the words' positions too.
     """
 
-    name, title, position = "tree", "Dependency trees", 12
+    name, title, version, position = "tree", "Dependency trees", 2, 12
     needs = Needs(task="tree")
     dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, POOLING, LAYER)
     spans_languages = False
@@ -89,7 +89,7 @@ class Tree(WithFolds):
             for layer in selection.layers(dataset.layers, dataset.group):
                 probed = {OWN: dataset} | ({TWIN.name: twin} if twin and layer in twin.layers else {})
                 needs = {name: self._plan_fits(own, layer) for name, own in probed.items()}
-                fits, inputs = Fits.planned(needs), [name for own in probed.values() for name in own.inputs]
+                fits, inputs = Fits.planned(needs), [name for own in probed.values() for name in own.inputs_of_scores]
                 settings = fits.settings | {"training": context.training_identity(dataset.group)}
                 cell = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings)
                 planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
@@ -104,8 +104,9 @@ class Tree(WithFolds):
         own, twin, fit_notes = fits.tables(root, OWN), fits.tables(root, TWIN.name), fits.notes(root, OWN, TWIN.name)
         parts, estimates = [], {}
         for split in SCORED:
-            scored = _of(own, split)
-            found = estimates[split] = _beside_baselines(scored, _of(twin, split))
+            clusters = dataset.clusters(root, split)
+            scored, of_twin = ([clusters.marked(table) for table in _of(tables, split)] for tables in (own, twin))
+            found = estimates[split] = dataset.widened(_beside_baselines(scored, of_twin))
             warnings: list[Caution] = dataset.cautions(root, split, layers_in(cells[0].slot))
             warnings += fit_cautions.of_training(fit_notes)
             warnings += tree_cautions(found, scored[0])
@@ -121,6 +122,7 @@ class Tree(WithFolds):
         notes = replace(
             self.training_notes(dataset, trains, probe_identity(TreeProbe())),
             labels=dataset.fingerprint("test"),
+            documents=dataset.clusters(root, "test").fingerprint,
             fits=[cell.address for cell in fits.cells[OWN]],
             seeds=len(own),
             dev_by_fold=dev_by_fold(own[0], on_dev),

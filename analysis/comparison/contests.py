@@ -1,13 +1,13 @@
 """Which stored results meet in a comparison."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
 from probestore.analysis.comparison.sides import Entrant, Team
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError
-from probestore.store.best_layer import curves
+from probestore.store.best_layer import candidates
 from probestore.store.cells import StoredCell
 from probestore.store.holders import Lineage
 from probestore.store.index import Index
@@ -32,7 +32,7 @@ def by_model(entries: Sequence[StoredCell], declaration: Declaration) -> list[Pa
     for entry in sorted(entries, key=lambda entry: (entry.lineage.series or entry.slot.model, entry.lineage.step or 0)):
         gathered.setdefault(entry.slot.model, []).append(entry)
     return [
-        Party(model, [Entrant(curve, declaration) for curve in curves(own)], own[0].lineage)
+        Party(model, [Entrant(cells, declaration) for cells in candidates(own)], own[0].lineage)
         for model, own in gathered.items()
     ]
 
@@ -66,7 +66,7 @@ def parties(index: Index, entries: Sequence[StoredCell], name: str, declaration:
         kind = str(name).strip().lower().removesuffix("-centred")
         if kind not in KINDS:
             raise
-    every = (Entrant(curve, declaration) for curve in curves(entries))
+    every = (Entrant(cells, declaration) for cells in candidates(entries))
     entrants = [entrant for entrant in every if _stands_for(entrant, kind)]
     if not entrants:
         trained = " that was trained on one of these languages" if kind == "community" else ""
@@ -90,42 +90,20 @@ def place_of(team: Team) -> Slot:
 
 
 def _place(entrant: Entrant) -> Slot:
-    return entrant.curve[0].slot.without("model", "layer", "pooling")
+    return entrant.cells[0].slot.without("model", "layer", "pooling")
 
 
-def meetings(parties: Sequence[Party], decoders: Collection[str] = ()) -> Iterator[list[Team]]:
-    """A team of each party, for each place and pooling that they all have.
-
-    Where one of `decoders` has `last`, each model's `last` stands in for its `first`, if it has one.
-    """
-    places: dict[str, list[list[Entrant]]] = {}
+def meetings(parties: Sequence[Party], each_pooling: bool) -> Iterator[list[Team]]:
+    """A team of each party, for each place that they all have and, with `each_pooling`, each such pooling."""
+    places: dict[tuple[str, str], list[list[Entrant]]] = {}
     # Fine-tuned models meet seed by seed, unless each has only one.
     runs = {(entrant.model, _place(entrant).seed) for own in parties for entrant in own.entrants}
     ignored = ["seed"] if len(runs) == len(dict(runs)) else []
-    for position, own in enumerate(parties):
-        for entrant in own.entrants:
-            places.setdefault(_place(entrant).without(*ignored).digest, [[] for _ in parties])[position].append(entrant)
+    for position, party in enumerate(parties):
+        for whole in sorted(party.entrants, key=lambda entrant: entrant.model):
+            place = _place(whole).without(*ignored).digest
+            for pooling, entrant in whole.by_pooling().items() if each_pooling else [("", whole)]:
+                places.setdefault((place, pooling), [[] for _ in parties])[position].append(entrant)
     for present in places.values():
-        everyone = (entrant for entrants in present for entrant in entrants)
-        takes_last = any(entrant.model in decoders and _pooling(entrant) == "last" for entrant in everyone)
-        pooled = [_by_pooling(entrants, takes_last) for entrants in present]
-        for pooling in pooled[0]:
-            if all(pooling in own for own in pooled):
-                yield [Team(one.name, own[pooling]) for one, own in zip(parties, pooled, strict=True)]
-
-
-def _pooling(entrant: Entrant) -> str:
-    return entrant.curve[0].slot.pooling
-
-
-def _by_pooling(entrants: Sequence[Entrant], takes_last: bool) -> Mapping[str, list[Entrant]]:
-    have_last = {entrant.model for entrant in entrants if _pooling(entrant) == "last"}
-    found: dict[str, list[Entrant]] = {}
-    for entrant in sorted(entrants, key=lambda entrant: entrant.model):
-        pooling = _pooling(entrant)
-        if takes_last and pooling == "first":
-            if entrant.model in have_last:
-                continue
-            pooling = "last"
-        found.setdefault(pooling, []).append(entrant)
-    return found
+        if all(present):
+            yield [Team(party.name, entrants) for party, entrants in zip(parties, present, strict=True)]

@@ -12,18 +12,17 @@ from probestore.store.unlike import unlike_runs
 from probestore.studies.baselines import BASELINES
 
 _THESE_MODELS = CautionKind("these_models", "the test is about the mean of these very models, not others of their kind")
-_TOO_FEW = CautionKind("too_few", f"under {FEWEST_CLUSTERS} sentences have this score, which is too few for a test")
-_OTHER_POOLING = CautionKind("other_pooling", "`last` meets `first` of a model whose `last` is not stored")
+_TOO_FEW = CautionKind("too_few", f"under {FEWEST_CLUSTERS} sentences or documents have this score, too few for a test")
 _ITSELF = CautionKind("itself", "layer {layer} is itself the best on dev, so there is nothing to test")
-_KINDS = (_THESE_MODELS, _TOO_FEW, _OTHER_POOLING, _ITSELF, CHOSEN_ON_ITSELF)
+_KINDS = (_THESE_MODELS, _TOO_FEW, _ITSELF, CHOSEN_ON_ITSELF)
 
 
 def difference(ours: Side, theirs: Side) -> Estimate:
     entries = [*ours.entries, *theirs.entries]
-    if len({entry.notes.labels for entry in entries}) > 1:
+    if len({(entry.notes.labels, entry.notes.documents) for entry in entries}) > 1:
         place = entries[0].slot.without("model", "layer", "pooling", "probe")
         raise ProbestoreError(
-            f"{listing(entry.slot.model for entry in entries)} were scored on different text or labels for "
+            f"{listing(entry.slot.model for entry in entries)} were scored on different text, labels or documents for "
             f"{' '.join(map(str, place.values.values()))}. Run both again on the same files."
         )
     return ours.estimate - theirs.estimate
@@ -50,19 +49,17 @@ def _check_terms(ours: Side, theirs: Side, declaration: Declaration) -> None:
         )
 
 
-def row(ours: Side, theirs: Side, declaration: Declaration) -> dict[str, Any]:
-    """A row of `compare`, but for its place."""
+def row(ours: Side, theirs: Side, declaration: Declaration, gap: Estimate | None = None) -> dict[str, Any]:
+    """A row of `compare`, but for its place. `gap` is the difference, if the analysis has stored its own."""
     _check_terms(ours, theirs, declaration)
-    gap, found = difference(ours, theirs), doubts(ours, theirs, declaration)
+    gap, found = gap or difference(ours, theirs), doubts(ours, theirs, declaration)
     against_baseline = theirs.metric != ours.metric
     if "members" in ours.facts or "members" in theirs.facts:
         found.append(_THESE_MODELS.of())
-    if len({entry.slot.pooling for entry in (*ours.entries, *theirs.entries)}) > 1:
-        found.append(_OTHER_POOLING.of())
     if not against_baseline and ours.entries == theirs.entries:
         gap = exact(0, gap.n)
         found.append(about_model(_ITSELF.of(layer=ours.facts["layer"]), ours.name))
-    elif not gap.has_interval:
+    elif not gap.has_interval and (gap.clusters or 0) < FEWEST_CLUSTERS:
         found.append(_TOO_FEW.of())
     found += ours.cautions(declaration) + theirs.cautions(declaration)
     their_facts = theirs.facts_as_baseline(declaration) if against_baseline else theirs.facts

@@ -14,10 +14,10 @@ from probestore.analysis.comparison.sides import Side, Team
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.metrics import holm
-from probestore.spellings import as_list, metric_name, respelt
+from probestore.spellings import metric_name
 from probestore.store import results
 from probestore.store.cells import StoredCell
-from probestore.store.index import Index, wanted_values
+from probestore.store.index import Index, is_named, wanted_values
 from probestore.store.text import as_text
 from probestore.studies.baselines import BASELINES
 
@@ -29,7 +29,7 @@ class Question:
     """What to compare. With no `against`, the first of `models` meets each other one."""
 
     models: Sequence[str]
-    metrics: Sequence[str]  # Empty for those that the analysis declares.
+    metrics: Sequence[str]  # Each chooses its own layer. Empty for those that the analysis declares, which do not.
     layers: Sequence[int]  # Empty for each side's best.
     every_layer: bool = False
     against: str = ""
@@ -57,15 +57,13 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
     _require_two(bool(lineups))  # Two spellings may have meant one model.
     parties = list({party.name: party for lineup in lineups for party in lineup}.values())
     _check_layers(index, parties, question, declaration)
-    curves = (entrant.curve for party in parties for entrant in party.entrants)
-    results.warn_of_other_methods((entry for curve in curves for entry in curve), declaration)
 
-    names_pooling = bool(as_list(respelt(where, ["pooling"]).get("pooling")))
-    decoders = set() if names_pooling else index.decoders()
+    each_pooling = is_named(where, "pooling")
     # Against a layer or a baseline, each team meets itself.
-    pairs = [(teams[0], teams[-1]) for lineup in lineups for teams in contests.meetings(lineup, decoders)]
+    pairs = [(teams[0], teams[-1]) for lineup in lineups for teams in contests.meetings(lineup, each_pooling)]
     if not pairs:
-        shared = listing(name for name in entries[0].slot.values if name not in ("model", "layer"))
+        free = ("model", "layer") if each_pooling else ("model", "layer", "pooling")
+        shared = listing(name for name in entries[0].slot.values if name not in free)
         raise ProbestoreError(f"These models share no {shared}. Extract and analyse both alike.")
     metrics = _metrics(index, [ours for ours, _ in pairs], question, declaration)
     rows = [row for pair in pairs for row in _rows(*pair, metrics, question, declaration)]
@@ -169,18 +167,21 @@ def _rows(
     layers: list[int | None] = [layer for layer in named if layer != question.against_layer]
     if not (question.layers or question.every_layer):
         layers = [None]
-    first = ours.entrants[0].curve[0]
+    first = ours.entrants[0].cells[0]
     place = {"task": declaration.name, **contests.place_of(ours).values, "split": first.notes.split or None}
     for layer in dict.fromkeys(layers):
         for metric in metrics:
-            if (own := ours.side(metric, layer)) and (other := _opponent(own, theirs, layer, question)):
+            by = metric if question.metrics else ""
+            if (own := ours.side(metric, layer, by)) and (other := _opponent(own, theirs, layer, by, question)):
                 yield place | {"against": question.against or None} | differences.row(own, other, declaration)
 
 
-def _opponent(own: Side, theirs: Team, layer: int | None, question: Question) -> Side | None:
+def _opponent(own: Side, theirs: Team, layer: int | None, by: str, question: Question) -> Side | None:
     if question.baseline:
         return own.with_metric(question.baseline + own.metric)
-    return theirs.side(own.metric, layer if question.against_layer is None else question.against_layer)
+    if question.against_layer is not None:
+        return theirs.pooled_as(own).side(own.metric, question.against_layer)
+    return theirs.side(own.metric, layer, by)
 
 
 def corrected_table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:

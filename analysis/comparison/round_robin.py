@@ -1,4 +1,4 @@
-"""Every model against every other, each at the layer that `--best` shows. The report's findings rest on these."""
+"""Every model against every other, each as `--best` shows it. The report's findings rest on these."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from probestore.declarations import cautions
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
 from probestore.metrics import holm
-from probestore.store.best_layer import curves
+from probestore.store.best_layer import candidates
 from probestore.store.cells import StoredCell
 from probestore.store.unlike import unlike_runs
 
@@ -29,17 +29,17 @@ def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric:
     which of them a reader looks at.
     """
     places: dict[str, list[Entrant]] = {}
-    for curve in curves(entry for entry in entries if resamples.DRAWS in entry.tables):
-        place = curve[0].slot.without("model", "layer", "pooling", "probe")
-        places.setdefault(place.digest, []).append(Entrant(curve, declaration))
+    for cells in candidates(entry for entry in entries if resamples.DRAWS in entry.tables):
+        place = cells[0].slot.without("model", "layer", "pooling", "probe")
+        places.setdefault(place.digest, []).append(Entrant(cells, declaration))
     meet = _with_baselines if len({entry.slot.model for entry in entries}) == 1 else _in_pairs
     rows, pairs = [], 0
     for entrants in places.values():
         place = contests.place_of(Team("", entrants))
-        if len({own.curve[0].slot.probe for own in entrants}) > 1:
+        if len({own.cells[0].slot.probe for own in entrants}) > 1:
             place = place.without("probe")
-        shared = {"task": declaration.name, **place.values, "split": entrants[0].curve[0].notes.split or None}
-        sides = [(own, side) for own in entrants if (side := Team(own.model, [own]).usual_side(metric))]
+        shared = {"task": declaration.name, **place.values, "split": entrants[0].cells[0].notes.split or None}
+        sides = [(own, side) for own in entrants if (side := Team(own.model, [own]).side(metric))]
         rows += [shared | row for row in meet(sides, declaration)]
         pairs += math.comb(len(sides), 2)
     if not rows:
@@ -67,8 +67,10 @@ def _in_pairs(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -
 def _with_baselines(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
     for _, side in sides:
         terms = [own for name in declaration.metric(side.metric).terms if (own := side.with_metric(name))]
-        if len(terms) == 2:
-            yield {"against": terms[1].metric} | differences.row(terms[0], terms[1], declaration)
+        if len(terms) >= 2:
+            # A difference that is stored has its analysis's own interval.
+            gap = None if terms[0].metric == side.metric else side.estimate
+            yield {"against": terms[1].metric} | differences.row(terms[0], terms[1], declaration, gap)
 
 
 def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[str]:
@@ -85,7 +87,7 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
         yield "settings"
     if ours.slot.probe != theirs.slot.probe:
         yield "probe"
-    if ours.slot.pooling != theirs.slot.pooling:
+    if not (_has_pooling_like(one, theirs) and _has_pooling_like(other, ours)):
         yield "pooling"
     if ours.cell.version != theirs.cell.version:
         yield "versions of the method"
@@ -94,6 +96,19 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
     depth = min(_depth(one), _depth(other))
     if {layer for layer in one.layers if layer <= depth} != {layer for layer in other.layers if layer <= depth}:
         yield "the layers that were analysed"
+
+
+def _has_pooling_like(entrant: Entrant, chosen: StoredCell) -> bool:
+    """Return whether a model was tried with the pooling that another one is shown with, or has no choice of any."""
+
+    def role(entry: StoredCell) -> str:
+        """A decoder's `last` does the work of an encoder's `first`."""
+        return "first" if entry.is_of_decoder and entry.slot.pooling == "last" else entry.slot.pooling
+
+    is_service = entrant.layers == [0] and not _depth(entrant)
+    return is_service or any(
+        role(own) == role(chosen) or own.slot.pooling == chosen.slot.pooling for own in entrant.cells
+    )
 
 
 def _depth(entrant: Entrant) -> int:

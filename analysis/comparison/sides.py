@@ -15,7 +15,7 @@ from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Declaration
 from probestore.metrics import Estimate
 from probestore.store import best_layer, results
-from probestore.store.best_layer import Choice, Curve
+from probestore.store.best_layer import Candidates, Choice
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.fold_layers import FOLD_LAYERS
 from probestore.studies.display import display_name
@@ -55,42 +55,49 @@ class Scored:
 
 @dataclass(frozen=True)
 class Entrant:
-    """One model's cells at one place, such as a language and a pooling."""
+    """One model's cells at one place, such as a language: those of each layer and pooling."""
 
-    curve: Curve
+    cells: Candidates
     declaration: Declaration
     _read: dict[str, Scored] = field(default_factory=dict)
 
     @property
     def model(self) -> str:
-        return self.curve[0].slot.model
+        return self.cells[0].slot.model
 
     @property
     def layers(self) -> list[int]:
-        return [entry.slot.layer for entry in self.curve if entry.slot.layer is not None]
+        return sorted({entry.slot.layer for entry in self.cells if entry.slot.layer is not None})
+
+    def by_pooling(self) -> dict[str, "Entrant"]:
+        return {curve[0].slot.pooling: replace(self, cells=curve) for curve in best_layer.curves(self.cells)}
 
     def scored(self, entry: StoredCell) -> Scored:
         return self._read.setdefault(str(entry.folder), Scored(entry))
 
     @cached_property
     def by_rule(self) -> Choice:
-        return best_layer.by_rule(self.curve, self.declaration)
+        return best_layer.by_rule(self.cells, self.declaration)
 
     @property
     def usual(self) -> Scored:
         """The cell that `--best` shows."""
         return self.scored(self.by_rule.entry)
 
-    def choose(self, metric: str, layer: int | None) -> Choice | None:
-        """At `layer`, or else where `metric` is best on dev. With no dev score, the analysis's own rule stands."""
-        if layer is not None:
-            return next((Choice(entry) for entry in self.curve if entry.slot.layer == layer), None)
-        return best_layer.by_metric(self.curve, self.declaration, metric) or self.by_rule_for_a_test()
+    def choose(self, by: str, layer: int | None) -> Choice | None:
+        """Choose as `results --best` does, with its `--layer` and its `--by` if that metric has a dev score."""
+        if layer is None:
+            return (
+                best_layer.by_metric(self.cells, self.declaration, by) if by else None
+            ) or self._by_rule_for_a_test()
+        at_layer = [entry for entry in self.cells if entry.slot.layer == layer]
+        choice = replace(self, cells=at_layer).choose(by, None) if at_layer else None
+        return choice and Choice(choice.entry)
 
-    def by_rule_for_a_test(self) -> Choice:
+    def _by_rule_for_a_test(self) -> Choice:
         choice, notes = self.by_rule, self.by_rule.entry.notes
         ranks_by_own_score = any(math.isclose(notes.rank, own.value) for own in self.usual.estimates.values())
-        if notes.split == "train" and ranks_by_own_score and len(self.curve) > 1:
+        if notes.split == "train" and ranks_by_own_score and len(self.cells) > 1:
             return replace(choice, cautions=(*choice.cautions, CHOSEN_ON_ITSELF.of()))
         return choice
 
@@ -162,17 +169,16 @@ class Team:
     def layers(self) -> set[int]:
         return set.intersection(*(set(entrant.layers) for entrant in self.entrants))
 
-    def side(self, metric: str, layer: int | None) -> Side | None:
-        """Each model at `layer`, or at its best for `metric`. None if one of them has no such score."""
-        return self._side(metric, [entrant.choose(metric, layer) for entrant in self.entrants])
+    def pooled_as(self, side: Side) -> "Team":
+        """Keep only the pooling that each model has in `side`."""
+        pairs = zip(self.entrants, side.entries, strict=True)
+        return replace(self, entrants=[entrant.by_pooling()[entry.slot.pooling] for entrant, entry in pairs])
 
-    def usual_side(self, metric: str) -> Side | None:
-        """Each model at the layer that `--best` shows."""
-        return self._side(metric, [entrant.by_rule_for_a_test() for entrant in self.entrants])
-
-    def _side(self, metric: str, choices: Sequence[Choice | None]) -> Side | None:
+    def side(self, metric: str, layer: int | None = None, by: str = "") -> Side | None:
+        """Each model's `metric` where `Entrant.choose` takes it. None if one of them has no such score."""
         members, found = [], []
-        for entrant, choice in zip(self.entrants, choices, strict=True):
+        for entrant in self.entrants:
+            choice = entrant.choose(by, layer)
             if choice is None or metric not in (scored := entrant.scored(choice.entry)).estimates:
                 return None
             members.append(scored)

@@ -56,7 +56,8 @@ def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     raise_failures(failures, "These failed; all other results are stored:")
     names = dict.fromkeys(plan.analysis.name for plan in plans)
     by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
-    return index.at_one_moment(lambda now: {name: planned_rows(now, own, best=True) for name, own in by_name.items()})
+    rows_of = partial(planned_rows, best=True, each_pooling=bool(study.poolings))
+    return index.at_one_moment(lambda now: {name: rows_of(now, own) for name, own in by_name.items()})
 
 
 def _follow_up(index: Index, plans: Sequence[Plan], study: Study) -> list[str]:
@@ -190,8 +191,9 @@ def _prepare(index: Index, plans: Sequence[Plan], force: bool) -> dict[str, Pend
         upgrade.prepare(index.path)
     busy = {cell.task for entry in todo.values() for cell in entry.cells}
     for analysis in (plan.analysis for plan in plans):
-        # A plug-in's is always brought up to date, so that a new title or view needs no new scores.
-        if analysis.name in busy or not registry.is_built_in(analysis):
+        # A plug-in's is always brought up to date, so that a new title or view needs no new scores. So is a
+        # probing task's, whose leading metric follows its settings.
+        if analysis.name in busy or analysis.recognised_by or not registry.is_built_in(analysis):
             declarations.write(index.path, analysis.declaration)
     return todo
 
@@ -221,7 +223,7 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
     return failures
 
 
-def planned_rows(index: Index, plans: Sequence[Plan], best: bool) -> pd.DataFrame:
+def planned_rows(index: Index, plans: Sequence[Plan], best: bool, each_pooling: bool = False) -> pd.DataFrame:
     """Of the planned slots, and of the same ones under other probes, which are there to be compared."""
     declaration = index.declaration(plans[0].analysis.name)
     asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
@@ -235,4 +237,4 @@ def planned_rows(index: Index, plans: Sequence[Plan], best: bool) -> pd.DataFram
         entries = [narrower.get(own.cell.address, own) for own in entries]
     if not entries:
         raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")
-    return results.scores(entries, declaration, best)
+    return results.scores(entries, declaration, best, each_pooling=each_pooling)

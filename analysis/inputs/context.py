@@ -42,6 +42,11 @@ def input_cautions(root: Path, group: Group) -> list[Caution]:
     return of_vectors + figures.cautions(group.items.about(root).figures, group.unit)
 
 
+def is_constant_by_design(group: Group, layer: int) -> bool:
+    """Return whether every sentence may have one vector here, as a special token has before the first layer."""
+    return layer == 0 and group.unit == "sentence" and group.pooling != "mean" and not group.provenance.is_imported
+
+
 def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[Caution]:
     """Warn if a few rows hold most of a layer's variance or, for a score that is `by_distance`, one direction does.
 

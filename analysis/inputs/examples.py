@@ -1,7 +1,7 @@
 """A task's examples, their labels, and their vectors, as a worker reads them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,16 +10,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from probestore.analysis.inputs.documents import Clusters
 from probestore.errors import ProbestoreError
+from probestore.messages import counted
 from probestore.store.files import digest_frame
 from probestore.store.groups import Group
-from probestore.store.items import word_types
+from probestore.store.items import sentence_texts, word_types
 from probestore.studies.grammar import tree_faults
 from probestore.studies.scorers import Labels
 from probestore.studies.tasks import Task
 from probestore.studies.units import Features
 
-_SAMPLING = 1  # Keeps a sample apart from the shuffles of the same seed.
+_SAMPLING, _HOLDING_OUT = 1, 2  # These keep a sample apart from the shuffles of the same seed.
+_DEV_SHARE = 0.2  # Of a sample.
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,14 @@ class StoredSplit:
     def sentences(self) -> int:
         """How many it has, labelled or not."""
         return int(self.items["sentence"].nunique())
+
+    @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters.read(self.root, [self.group.items])
+
+    @cached_property
+    def sentence_texts(self) -> pd.Series:
+        return sentence_texts(self.items)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -93,6 +104,14 @@ class JoinedSplits:
         return sum(split.sentences for split in self.splits)
 
     @cached_property
+    def clusters(self) -> Clusters:
+        return Clusters.read(self.splits[0].root, [split.group.items for split in self.splits])
+
+    @cached_property
+    def sentence_texts(self) -> pd.Series:
+        return pd.concat([split.sentence_texts for split in self.splits], ignore_index=True)
+
+    @cached_property
     def table(self) -> pd.DataFrame:
         tables, rows, sentences = [], 0, 0
         for split in self.splits:
@@ -124,28 +143,48 @@ class Examples:
     source: StoredSplit | JoinedSplits
     name: str  # For messages, such as `dev` or `dev of fold 2`.
     chosen: NDArray[Any] | None = None  # Its sentences, if it does not have all of the source's.
-    sample: Sample | None = None
+    sample: Sample | None = None  # That they are a part of, for messages.
 
     @property
     def task(self) -> Task:
         return self.source.task
 
-    @cached_property
-    def _kept(self) -> NDArray[Any] | None:
-        if self.sample is None:
-            return self.chosen
-        return self.sample.among(np.arange(self.source.sentences) if self.chosen is None else self.chosen)
+    @property
+    def clusters(self) -> Clusters:
+        return self.source.clusters
 
     @property
     def sentences(self) -> int:
         """How many it has, labelled or not."""
-        return self.source.sentences if self._kept is None else len(self._kept)
+        return self.source.sentences if self.chosen is None else len(self.chosen)
+
+    def train_and_dev(self, sample: Sample) -> tuple["Examples", "Examples"]:
+        """Draw a sample of these, and hold a part of it out as dev, so that no label beyond the sample is used.
+
+        The dev sentences have labels, and are the same for every seed, so that all seeds choose one layer.
+        """
+        fewest = 2 if self.task.metric.is_numeric else 1
+        size = max(fewest, round(sample.sentences * _DEV_SHARE))
+        if size >= sample.sentences:
+            raise ProbestoreError(
+                f"A sample of {counted(sample.sentences, 'sentence')} is too small to train on and to choose a layer "
+                "by. Give larger --train-sentences."
+            )
+        every = np.arange(self.source.sentences) if self.chosen is None else self.chosen
+        shuffled = np.random.default_rng([0, _HOLDING_OUT]).permutation(every)
+        dev = shuffled[np.isin(shuffled, self.table["sentence"])][:size]
+        order = replace(sample, sentences=len(every)).among(every)
+        train = order[~np.isin(order, dev)][: sample.sentences - len(dev)]
+        return (
+            replace(self, chosen=train, sample=sample),
+            replace(self, chosen=dev, sample=sample, name=f"sample's dev, from {self.name},"),
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The labelled examples: `row`, `sentence`, `text`, `gold`, `empty`, and whatever their unit adds."""
         table = self.source.table
-        return table if self._kept is None else table[table["sentence"].isin(self._kept)].reset_index(drop=True)
+        return table if self.chosen is None else table[table["sentence"].isin(self.chosen)].reset_index(drop=True)
 
     @cached_property
     def usable(self) -> pd.DataFrame:

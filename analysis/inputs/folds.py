@@ -1,18 +1,20 @@
 """Dividing a corpus's sentences for cross-validation. It depends on the text alone, and so is one for all models."""
 
 import heapq
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from probestore.analysis.inputs.documents import document_names
 from probestore.errors import ProbestoreError
-from probestore.spellings import find_column
 from probestore.store.files import digest
-from probestore.store.items import DOCUMENT_COLUMNS, word_types
+from probestore.store.items import word_types
 
+# Each fold trains on the others' test sentences, so their errors go together, which no resample shows.
+VARIANCE_OF_FOLDS = 1.5
 _DEV_SHARE = 0.1
 _MOST_UNEVEN = 2  # How many times its share, or what part of it, a fold of whole documents may hold.
 Numbers = NDArray[np.intp]
@@ -23,10 +25,6 @@ class Folds:
     splits: list[dict[str, Numbers]]  # For each fold, the sentences of its train, dev and test.
     cuts_documents: bool
     overlap: float  # The share of sentences whose text is also in the train that they are scored after.
-
-
-def document_column(columns: Iterable[str]) -> str | None:
-    return find_column(columns, *DOCUMENT_COLUMNS)
 
 
 def divide(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Folds:
@@ -50,11 +48,7 @@ def divide(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Fold
 
 def _sentences(split: str, items: pd.DataFrame) -> pd.DataFrame:
     texts = word_types(items).str.casefold().groupby(items["sentence"]).agg(" ".join)
-    if (column := document_column(items)) is None:
-        return pd.DataFrame({"text": texts, "document": pd.Series(None, texts.index, "str")})
-    names = items[column].replace("", None).ffill().groupby(items["sentence"]).first().astype("str")
-    # Each file numbers its documents afresh.
-    return pd.DataFrame({"text": texts, "document": names.mask(names.str.isdigit().eq(True), f"{split} " + names)})
+    return pd.DataFrame({"text": texts, "document": document_names(items, split)})
 
 
 def _deal(sentences: pd.DataFrame, count: int) -> tuple[Numbers, bool]:

@@ -6,13 +6,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.analysis.inputs import context
+from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.examples import Examples, JoinedSplits, Sample, StoredSplit
-from probestore.analysis.inputs.folds import Folds, document_column
+from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS, Folds
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution
+from probestore.metrics import Estimate
 from probestore.store import figures
 from probestore.store.files import digest
 from probestore.store.groups import Group, shared_layers
@@ -46,6 +50,19 @@ class Trial:
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
         return table if self.fold is None else table.assign(**{FOLD: self.fold})
 
+    def is_novel(self, split: str) -> NDArray[np.bool_]:
+        """Return for each example of a split whether its sentence is missing from train."""
+        train, scored = self.examples["train"], self.examples[split]
+        known = train.source.sentence_texts.iloc[train.table["sentence"].unique()]
+        return ~scored.source.sentence_texts.isin(known).to_numpy()[scored.table["sentence"]]
+
+    def sampled(self, sample: Sample | None) -> "Trial":
+        """Return it with both its train and its dev drawn from a sample of train, if there is one."""
+        if sample is None:
+            return self
+        train, dev = self.examples["train"].train_and_dev(sample)
+        return replace(self, examples={**self.examples, "train": train, "dev": dev})
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -57,6 +74,7 @@ class Dataset:
     further: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Those of the other columns that it reads.
     sample: Sample | None = None  # None for the whole of train.
     folds: Folds | None = None  # If it has them, they take the place of its splits.
+    documents: Mapping[str, Sequence[str]] = field(default_factory=dict)  # The fingerprint of each split's, if any.
 
     @classmethod
     def of(
@@ -67,11 +85,15 @@ class Dataset:
         folds: Folds | None = None,
     ) -> "Dataset":
         """`columns` has the fingerprints of each split's columns."""
-        further = {}
+        labels, further, documents = {}, {}, {}
+        names = dict.fromkeys([*task.further_columns, *task.unit.uses])
         for split in groups:
-            names = [*task.further_columns, *task.unit.uses, document_column(columns[split]) if folds else None]
-            further[split] = [columns[split][name] for name in dict.fromkeys(names) if name and name in columns[split]]
-        return cls(task, groups, {split: columns[split][task.labels] for split in groups}, further, folds=folds)
+            labels[split] = columns[split][task.labels]
+            further[split] = [columns[split][name] for name in names if name in columns[split]]
+            documents[split] = document_fingerprints(columns[split])
+            if folds:  # Then documents decide what is trained on, and not only what is resampled.
+                further[split] += documents.pop(split)
+        return cls(task, groups, labels, further, folds=folds, documents=documents)
 
     @property
     def group(self) -> Group:
@@ -89,6 +111,11 @@ class Dataset:
     @property
     def inputs(self) -> list[str]:
         return [name for split in sorted(self.groups) for name in (self.groups[split].fingerprint, *self._read(split))]
+
+    @property
+    def inputs_of_scores(self) -> list[str]:
+        """Those of its fits, and the documents that intervals resample."""
+        return [*self.inputs, *(name for split in sorted(self.documents) for name in self.documents[split])]
 
     def _read(self, split: str) -> list[str]:
         return [self.labels[split], *self.further.get(split, ())]
@@ -115,8 +142,11 @@ class Dataset:
         return copies * _BYTES_OF_TEXT_AND_LABELS * sum(group.rows for group in self.groups.values())
 
     def examples(self, root: Path, split: str) -> Examples:
-        """Those of a stored split."""
-        return Examples(self._stored(root, split), split, sample=self.sample if split == "train" else None)
+        """Those of a stored split. For train, that is the whole of its sample, with no part held out."""
+        stored = self._stored(root, split)
+        if self.sample is None or split != "train":
+            return Examples(stored, split)
+        return Examples(stored, split, self.sample.among(np.arange(stored.sentences)), self.sample)
 
     def _stored(self, root: Path, split: str) -> StoredSplit:
         return StoredSplit(root, self.task, self.groups[split], self._read(split))
@@ -124,13 +154,32 @@ class Dataset:
     def trials(self, root: Path) -> list[Trial]:
         """One for each fold or, with no folds, one of the stored splits."""
         if self.folds is None:
-            return [Trial(self.task, self.place, {split: self.examples(root, split) for split in SPLITS})]
+            examples = {split: Examples(self._stored(root, split), split) for split in SPLITS}
+            return [Trial(self.task, self.place, examples).sampled(self.sample)]
         whole, found = JoinedSplits([self._stored(root, split) for split in SPLITS if split in self.groups]), []
         for number, fold in enumerate(self.folds.splits, 1):
             examples = {split: Examples(whole, f"{split} of fold {number}", fold[split]) for split in SPLITS}
-            examples["train"] = replace(examples["train"], sample=self.sample)
-            found.append(Trial(self.task, self.place, examples, number))
+            found.append(Trial(self.task, self.place, examples, number).sampled(self.sample))
         return found
+
+    def clusters(self, root: Path, split: str) -> Clusters:
+        """Return what the intervals of a trial's dev or test resample."""
+        if self.folds:
+            return Clusters.read(root, [self.groups[name].items for name in SPLITS if name in self.groups])
+        stored = "train" if self.sample and split == "dev" else split
+        return Clusters.read(root, [self.groups[stored].items])
+
+    def train_overlap(self, root: Path, split: str) -> float:
+        """Return the share of a split's sentences that are in train too."""
+        if self.folds:
+            return self.folds.overlap
+        share, _ = self.groups[split].items.about(root).figures.get("train_overlap", (0, 0))
+        return float(share)
+
+    def widened(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+        """Return its scores, with the further variance of cross-validation if it has folds."""
+        factor = VARIANCE_OF_FOLDS if self.folds else 1
+        return {name: estimate.widened(factor) for name, estimate in estimates.items()}
 
     def for_seeds(self, seeds: Iterable[int]) -> list[tuple["Dataset", list[int]]]:
         """Each train with the seeds that use it: all share the whole of it, and each draws its own sample."""
@@ -149,6 +198,8 @@ class Dataset:
         """List what could mislead about a split's text, and about its vectors at `layers`."""
         group = self.group if self.folds else self.groups[split]
         found = self._input_cautions(root, split)
+        if not (self.folds and self.folds.cuts_documents):  # Which has a warning of its own.
+            found += self.clusters(root, split).cautions
         for layer in layers:
             found += context.layer_cautions(root, group, layer)
         return found

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.analysis.inputs import context
+from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.examples import Examples, StoredSplit
 from probestore.analysis.inputs.labelled import memory_of
 from probestore.errors import ProbestoreError, listing
@@ -48,6 +50,10 @@ class StoredLayer:
         if self.task:
             return self._examples(self.task, split).features(self.number)
         return filled_rows(self.root, group, self.number)
+
+    def clusters(self, split: str) -> NDArray[np.intp]:
+        """For each vector, what to resample it with: its document if the corpus marks enough, and else its sentence."""
+        return Clusters.read(self.root, [self.group_of(split).items]).of(self.items(split)["sentence"])
 
     def _examples(self, task: Task, split: str) -> Examples:
         return Examples(StoredSplit(self.root, task, self.group_of(split), self.labels[split]), split)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.analysis.inputs import sentences
+from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.methods.arrays import Codes, Features
 from probestore.store.groups import Group
 
@@ -20,7 +21,7 @@ class PairedRows:
 
     root: Path
     runs: Mapping[str, Sequence[Codes]]  # By language, the rows of each run.
-    sentences: Sequence[Codes]  # For each run, each row's sentence, counted from 0.
+    sentences: Sequence[Codes]  # For each run, each row's sentence or, if those are resampled, document, from 0.
 
     @classmethod
     def of(cls, root: Path, own: Group, other: Group) -> "PairedRows":
@@ -29,7 +30,8 @@ class PairedRows:
         else:
             places = zip((own, other), sentences.aligned_rows(root, (own, other)), strict=True)
             rows = {side.language: np.delete(np.arange(side.rows), side.empty_rows)[at] for side, at in places}
-        numbers, _ = pd.factorize(own.items.sentence_numbers(root)[rows[own.language]])
+        clusters = Clusters.read(root, [own.items]).of(own.items.sentence_numbers(root))
+        numbers, _ = pd.factorize(clusters[rows[own.language]])
         cuts = np.flatnonzero(np.diff(rows[own.language] // cls.run_length(own, other))) + 1
         return cls(root, {language: np.split(own, cuts) for language, own in rows.items()}, np.split(numbers, cuts))
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.layer import filled_rows
 from probestore.errors import ProbestoreError, listing
 from probestore.store.groups import Group
@@ -72,7 +73,8 @@ def lack_of_pivot(pivot: str, corpus: str, languages: Sequence[str]) -> str:
 
 def inputs(selection: Selection, groups: Sequence[Group]) -> list[str]:
     ids = (selection.fingerprints(group).get("id") for group in groups)
-    return [*(group.fingerprint for group in groups), *filter(None, ids)]
+    documents = (name for group in groups for name in document_fingerprints(selection.fingerprints(group)))
+    return [*(group.fingerprint for group in groups), *filter(None, ids), *documents]
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,16 @@ class Sentences:
 
     def table(self, root: Path) -> pd.DataFrame:
         return pd.concat([sentence_table(root, group) for group in self.groups], ignore_index=True)
+
+    def clusters(self, root: Path, table: pd.DataFrame) -> pd.Series:
+        """Return what each row of its `table` is resampled with: its translations, and any document of theirs."""
+        for group in self.groups:
+            clusters = Clusters.read(root, [group.items])
+            if clusters.by_sentence is not None:
+                ids = sentence_table(root, group)["id"]
+                documents = {name: f"document {own}" for name, own in zip(ids, clusters.of(ids.index), strict=True)}
+                return table["id"].map(documents).fillna(table["id"])
+        return table["id"]
 
     def features(self, root: Path, layer: int) -> Features:
         return np.concatenate([filled_rows(root, group, layer) for group in self.groups])

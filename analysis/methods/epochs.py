@@ -1,7 +1,8 @@
 """Training one of scikit-learn's perceptrons an epoch at a time, and keeping the epoch that is best on dev."""
 
 import copy
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from probestore.analysis.methods.arrays import Features
 
-Judge = Callable[[Any], float]  # Scores an estimator on dev. Higher is better, and nothing is above `_PERFECT`.
+Judge = Callable[[Any], float]  # Scores an estimator on dev. Higher is better.
 
-_PERFECT = 1
+STEPS_IN_AN_EPOCH = 32  # At least. A small train is gone through as often as that takes.
+_FIRST_PAUSES = (2, 4, 8, 12, 16, 24)
+_FIRST_WEIGHTS = 0.01  # As a share of scikit-learn's.
 _BYTES_SHUFFLED_AT_ONCE = 48_000_000
 
 
@@ -24,48 +27,84 @@ class Fitted:
 
 
 def train_by_epoch(
-    estimator: Any, features: Features, labels: NDArray[Any], judge: Judge, patience: int, max_epochs: int
+    estimator: Any,
+    features: Features,
+    labels: NDArray[Any],
+    judge: Judge,
+    patience: int,
+    max_epochs: int,
+    judges_a_loss: bool = False,
 ) -> Fitted:
-    best_score, best_epoch, best, converged = -np.inf, 0, None, False
-    for epoch, _ in zip(range(1, max_epochs + 1), _epochs(estimator, features, labels), strict=False):
-        score = judge(estimator)
+    """Train until `patience` epochs bring no gain on dev, and return the best one. Of equally good ones, the last.
+
+    A loss, unlike an accuracy, can be past its best within the first epoch. So it is judged during that one too.
+    """
+    pauses = _FIRST_PAUSES if judges_a_loss else ()
+    averaged, best, best_epoch, best_score, last_gain = None, None, 0, -np.inf, 0
+    for epoch in _train(estimator, features, labels, max_epochs, pauses):
+        averaged = _halfway(estimator, averaged or estimator)
+        score = judge(averaged)
         # Entity F1 stays at zero until the first entity is found, and that is no reason to stop.
-        if best is None or best_score == 0 or score > best_score:
-            best_score, best_epoch = score, epoch
-            best = copy.deepcopy((estimator.coefs_, estimator.intercepts_))
-        if converged := bool(epoch - best_epoch >= patience or best_score == _PERFECT):
-            break
-    assert best is not None
-    estimator.coefs_, estimator.intercepts_ = best
-    return Fitted(estimator, best_epoch, converged)
+        has_gained = best is None or best_score == 0 or score > best_score
+        if has_gained or score == best_score:
+            best, best_epoch, best_score = averaged, epoch, score
+        if has_gained:
+            last_gain = epoch
+        if epoch - last_gain >= patience:
+            return Fitted(best, best_epoch, converged=True)
+    return Fitted(best, best_epoch, converged=False)
 
 
-def _epochs(estimator: Any, features: Features, labels: NDArray[Any]) -> Iterator[None]:
-    """Each step trains for one more epoch, to the very weights that one more `partial_fit` on all rows gives.
+def _halfway(estimator: Any, earlier: Any) -> Any:
+    """Return a copy of `estimator` whose weights lie halfway to those of `earlier`.
+
+    This evens out the noise of the last steps, as a falling rate would. `partial_fit` has no way to change Adam's rate.
+    """
+    averaged = copy.copy(estimator)
+    for name in ("coefs_", "intercepts_"):
+        pairs = zip(getattr(estimator, name), getattr(earlier, name), strict=True)
+        setattr(averaged, name, [(new + old) / 2 for new, old in pairs])
+    return averaged
+
+
+def _train(
+    estimator: Any, features: Features, labels: NDArray[Any], epochs: int, pauses: Sequence[int]
+) -> Iterator[int]:
+    """Train in place, and yield each epoch's number at its end. The first also yields after the steps in `pauses`.
 
     scikit-learn checks what kind of table it has before each shuffled batch, which on a small corpus takes as long as
-    the batch's arithmetic. So the rows are shuffled here, by the same generator, and it takes them in order.
+    the batch's arithmetic. So the rows are shuffled here, and it takes them in order.
     """
-    estimator.partial_fit(features, labels, **{} if labels.dtype.kind == "f" else {"classes": np.unique(labels)})
-    yield
-    if not _can_be_fed_in_runs(estimator):
-        while True:
-            estimator.partial_fit(features, labels)
-            yield
-    batches = max(1, _BYTES_SHUFFLED_AT_ONCE // (estimator.batch_size * features[0].nbytes))
-    shuffled = np.empty_like(features[: batches * estimator.batch_size], order="C")
-    while True:
-        order = estimator.random_state.permutation(len(features))
-        estimator.shuffle = False
-        for start in range(0, len(order), len(shuffled)):
-            rows = order[start : start + len(shuffled)]
-            # In its default mode, `take` writes to a copy first.
-            estimator.partial_fit(features.take(rows, 0, shuffled[: len(rows)], mode="clip"), labels[rows])
-        estimator.shuffle = True
-        yield
+    from sklearn.utils import check_random_state
+
+    batch_size = min(len(labels), 200 if estimator.batch_size == "auto" else estimator.batch_size)
+    random, shuffles = check_random_state(estimator.random_state), estimator.shuffle
+    estimator.set_params(shuffle=False, batch_size=batch_size)
+    _start(estimator, features[:batch_size], labels)
+
+    steps = max(STEPS_IN_AN_EPOCH, math.ceil(len(labels) / batch_size))
+    passes = math.ceil(steps * batch_size / len(labels))
+    batches_at_once = min(steps, max(1, _BYTES_SHUFFLED_AT_ONCE // (batch_size * features[0].nbytes)))
+    buffer = np.empty((batches_at_once * batch_size, features.shape[1]), features.dtype)
+    for epoch in range(1, epochs + 1):
+        orders = [random.permutation(len(labels)) if shuffles else np.arange(len(labels)) for _ in range(passes)]
+        # Every batch is full. scikit-learn divides the penalty by a batch's size, so a short one jolts the weights.
+        order = np.concatenate(orders)[: steps * batch_size]
+        for part in np.split(order, [step * batch_size for step in pauses if epoch == 1]):
+            for start in range(0, len(part), len(buffer)):
+                rows = part[start : start + len(buffer)]
+                # In its default mode, `take` writes to a copy first.
+                estimator.partial_fit(features.take(rows, 0, buffer[: len(rows)], mode="clip"), labels[rows])
+            yield epoch
 
 
-def _can_be_fed_in_runs(estimator: Any) -> bool:
-    """A study's settings can rule it out: SGD may change its rate after each call."""
-    is_plain = estimator.shuffle and estimator.solver == "adam" and isinstance(estimator.batch_size, int)
-    return is_plain and isinstance(estimator.random_state, np.random.RandomState)
+def _start(estimator: Any, first_batch: Features, labels: NDArray[Any]) -> None:
+    """Have scikit-learn make the weights, and shrink those of the input.
+
+    A small train spans few of the input's directions. Random weights along the others would stay, as noise.
+    """
+    classes = {} if labels.dtype.kind == "f" else {"classes": np.unique(labels)}
+    estimator.partial_fit(first_batch, labels[: len(first_batch)], **classes)
+    estimator.coefs_[0] *= _FIRST_WEIGHTS
+    for intercepts in estimator.intercepts_:
+        intercepts *= _FIRST_WEIGHTS

@@ -15,6 +15,7 @@ from probestore.analysis.methods.arrays import Features, as_features, as_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, Targets
 from probestore.analysis.methods.training import as_probe, train
+from probestore.errors import ProbestoreError
 from probestore.messages import warn
 
 _HELD_OUT = 0.1
@@ -67,7 +68,7 @@ class _ProbeEstimator(BaseEstimator):
         return labels
 
     def _checked(self, X: Any) -> Features:
-        """A DataArray says what it holds, so the probe takes its own layer, and warns of vectors of another kind."""
+        """A DataArray says what it holds, so the probe takes its own layer, and checks their kind."""
         check_is_fitted(self)
         if self.origin_ and "layer" in getattr(X, "coords", ()):
             layers, own = np.ravel(X["layer"]).tolist(), self.origin_
@@ -75,6 +76,11 @@ class _ProbeEstimator(BaseEstimator):
             given = {"layer": np.ravel(X["layer"])[0], "pooling": X.attrs.get("pooling", own["pooling"])}
             if own["unit"] != "span":  # The user makes those, under any name.
                 given["unit"] = next((unit for unit in ("word", "sentence") if unit in X.dims), own["unit"])
+            if given.pop("pooling") != own["pooling"]:
+                raise ProbestoreError(
+                    f"This probe is for the pooling {own['pooling']}, and these vectors are of {X.attrs['pooling']}. "
+                    f"Get them with pooling='{own['pooling']}', or the probe with pooling='{X.attrs['pooling']}'."
+                )
             for name in (name for name in given if given[name] != own[name]):
                 warn(f"This probe is for the {name} {own[name]}, and these vectors are of the {name} {given[name]}.")
         return _as_rows(X, self.n_features_in_)

@@ -77,7 +77,7 @@ def ngram_features(texts: pd.Series, languages: int) -> Any:
 class Clustering:
     names: list[str]
     languages: Codes  # (sentences,)
-    ids: Codes  # Translations are resampled together.
+    ids: Codes  # Sentences that share one are resampled together, as translations are.
     assigned: Codes  # (seeds, sentences)
 
     @classmethod

@@ -1,5 +1,6 @@
 """The probe, and the rule that trains it."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from probestore.analysis.methods.arrays import Features, as_features, as_labels
-from probestore.analysis.methods.epochs import Fitted, Judge, train_by_epoch
+from probestore.analysis.methods.epochs import STEPS_IN_AN_EPOCH, Fitted, Judge, train_by_epoch
 from probestore.analysis.methods.ridge import PENALTIES, fit_ridges
 from probestore.analysis.methods.scaling import SCALINGS, Scaler
 from probestore.analysis.methods.targets import Classes, Numbers, Targets
@@ -20,6 +21,8 @@ from probestore.errors import ProbestoreError, UnknownNameError
 HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
 RIDGE = "ridge"
 KINDS = (*HIDDEN_LAYERS, RIDGE)
+_RATE = 0.06
+_PENALTY_A_DIMENSION = 1 / 64
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,10 @@ class Probe:
     name
         What its results are stored under.
     scaling
-        `global`, `standard`, `centre` or `none`.
+        `standard`, `global`, `centre` or `none`.
     patience, max_epochs
-        Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all.
+        Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all. An epoch has at least 32
+        steps, so it goes through a small train several times.
     parameters
         For scikit-learn's `MLPClassifier` or, where the labels are numbers, `MLPRegressor`. `ridge` takes only
         `alpha`: a penalty, or several to choose from on dev.
@@ -45,7 +49,7 @@ class Probe:
 
     kind: str = "mlp"
     name: str = "mlp"
-    scaling: str = "global"
+    scaling: str = "standard"
     patience: int = 5
     max_epochs: int = 200
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -82,7 +86,8 @@ class Probe:
     def gives_probabilities(self) -> bool:
         return not self.is_ridge and (self.estimator is None or hasattr(self.estimator, "predict_proba"))
 
-    def build(self, seed: int, examples: int, is_numeric: bool = False) -> Any:
+    def build(self, seed: int, shape: tuple[int, ...], is_numeric: bool = False) -> Any:
+        """Return an unfitted estimator, for training vectors of this `shape`."""
         from sklearn.base import clone
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
@@ -92,11 +97,15 @@ class Probe:
                 name for name, value in own.get_params().items() if name.endswith("random_state") and value is None
             ]
             return own.set_params(**dict.fromkeys(unseeded, seed))
+        examples, width = shape
+        batch_size = min(examples, max(64, min(512, math.ceil(examples / STEPS_IN_AN_EPOCH))))
         recipe = {
             "hidden_layer_sizes": HIDDEN_LAYERS[self.kind],
-            "learning_rate_init": 2e-3,
-            # Small corpora get small batches, so that an epoch is more than a few steps.
-            "batch_size": min(examples, max(16, min(512, examples // 32))),
+            "batch_size": batch_size,
+            # Adam moves every weight about equally far, so a wider input needs a shorter step.
+            "learning_rate_init": _RATE / math.sqrt(width),
+            # scikit-learn sets this against one batch's loss, and the penalty is meant for all of train's.
+            "alpha": _PENALTY_A_DIMENSION * width * batch_size / examples,
             # Adam's defaults. As Python floats they would turn each of its steps into float64.
             "beta_1": np.float32(0.9),
             "beta_2": np.float32(0.999),
@@ -173,10 +182,12 @@ def train_probe(
     return TrainedProbe(fitted.estimator, scaler, classes, fitted.epochs, fitted.converged)
 
 
-def train(probe: Probe, seed: int, features: Features, labels: NDArray[Any], judge: Judge) -> Fitted:
+def train(
+    probe: Probe, seed: int, features: Features, labels: NDArray[Any], judge: Judge, by_log_loss: bool = False
+) -> Fitted:
     """Fit a probe on scaled features, to codes of classes or to floats.
 
-    Ours keep the epoch or the penalty that `judge` scores highest.
+    Ours keep the epoch or the penalty that `judge` scores highest. `by_log_loss` says that it goes by that loss.
     """
     if probe.is_ridge:
         _, (fits,) = fit_ridges([features], [labels], probe.penalties)
@@ -184,14 +195,18 @@ def train(probe: Probe, seed: int, features: Features, labels: NDArray[Any], jud
     import sklearn
     from sklearn.exceptions import ConvergenceWarning
 
-    estimator = probe.build(seed, len(labels), labels.dtype.kind == "f")
+    is_numeric = labels.dtype.kind == "f"
+    estimator = probe.build(seed, features.shape, is_numeric)
     with warnings.catch_warnings(record=True) as caught, sklearn.config_context(assume_finite=True):
         warnings.simplefilter("always")
         # MLPClassifier swallows Ctrl-C, warns, and hands back a half-trained model.
         warnings.filterwarnings("error", "Training interrupted")
         try:
             if probe.estimator is None:
-                return train_by_epoch(estimator, features, labels, judge, probe.patience, probe.max_epochs)
+                judges_a_loss = is_numeric or by_log_loss
+                return train_by_epoch(
+                    estimator, features, labels, judge, probe.patience, probe.max_epochs, judges_a_loss
+                )
             estimator.fit(features, labels)
         except UserWarning:
             raise KeyboardInterrupt from None

@@ -69,7 +69,7 @@ def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
     if settings and not probe.is_ridge:
         try:
             with warnings.catch_warnings(action="ignore"):
-                probe.build(0, 2, is_numeric).partial_fit(
+                probe.build(0, (2, 2), is_numeric).partial_fit(
                     np.eye(2), [0, 1], **{} if is_numeric else {"classes": [0, 1]}
                 )
         except (TypeError, ValueError, AttributeError) as error:

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore import metrics
 from probestore.analysis.engine.work import Output
+from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.labelled import Dataset, by_fold
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
@@ -24,6 +26,7 @@ from probestore.store.notes import Notes
 from probestore.studies.baselines import CONTROL, Baseline
 from probestore.studies.names import SCORED
 from probestore.studies.scorers import Labels, Scorer
+from probestore.studies.task_metrics import NOVEL
 from probestore.studies.tasks import Task
 
 Tables = list[pd.DataFrame]  # Predictions, a table for each seed.
@@ -110,12 +113,15 @@ class ScoredSplit:
 
     def narrowed(self, value: Any, column: str = "split") -> "ScoredSplit":
         """From tables that hold several splits, or several folds."""
+        return self._with_each_table(lambda table: table[table[column] == value])
 
-        def part(tables: Tables) -> Tables:
-            return [table[table[column] == value] for table in tables]
+    def in_clusters(self, clusters: Clusters) -> "ScoredSplit":
+        return self._with_each_table(clusters.marked)
 
-        baselines = {baseline: part(tables) for baseline, tables in self.baselines.items()}
-        return replace(self, own=part(self.own), baselines=baselines, bag_of_words=part(self.bag_of_words))
+    def _with_each_table(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "ScoredSplit":
+        baselines = {baseline: list(map(change, tables)) for baseline, tables in self.baselines.items()}
+        own, bag_of_words = list(map(change, self.own)), list(map(change, self.bag_of_words))
+        return replace(self, own=own, baselines=baselines, bag_of_words=bag_of_words)
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -138,6 +144,16 @@ class ScoredSplit:
 
     def other_scores(self) -> dict[str, Estimate]:
         return self.scorer.scores() | self._given_train() | self.scorer.further_scores()
+
+    def novel_scores(self, is_novel: NDArray[np.bool_]) -> dict[str, Estimate]:
+        """Score the probe and the trivial baselines on those items alone whose sentence is not in train."""
+        if not is_novel.any():
+            return {}
+        name = NOVEL + self.task.metric.name
+        found = {name: self.scorer.headline(is_novel)}
+        for baseline, labels in self._trivial_guesses.items():
+            found[f"{baseline}_{name}"] = replace(self.scorer, predicted=labels[None]).headline(is_novel)
+        return {} if np.isnan(found[name].value) else found
 
     @property
     def train(self) -> pd.DataFrame:
@@ -166,18 +182,21 @@ class ScoredSplit:
         by_type = self.task.metric.lookup(word_types(train), train["gold"])
         return word_types(scored).map(by_type).fillna(self.task.metric.constant_guess(train["gold"])).to_numpy(object)
 
-    def _trivial(self) -> dict[str, Estimate]:
-        """What can be had with no model."""
-        scorer, metric, usual = self.scorer, self.task.metric, self._guessed(self._usual)
-        guesses = {metric.constant: usual}
+    @cached_property
+    def _trivial_guesses(self) -> dict[str, Labels]:
+        """The predictions of each baseline that needs no model."""
+        guesses = {self.task.metric.constant: self._guessed(self._usual)}
         if self.task.unit.recurs:
             guesses["lookup"] = self._guessed(self._looked_up)
         for table in self.bag_of_words:
             guesses["bag_of_words"] = table["predicted"].to_numpy(object)
-        # An entity task has it too, over its tags.
-        found = (
-            {} if metric.is_numeric else {"majority_accuracy": metrics.share(scorer.sentences, scorer.gold == usual)}
-        )
+        return guesses
+
+    def _trivial(self) -> dict[str, Estimate]:
+        """What can be had with no model."""
+        scorer, guesses, found = self.scorer, self._trivial_guesses, {}
+        if not self.task.metric.is_numeric:  # An entity task has it too, over its tags.
+            found["majority_accuracy"] = metrics.share(scorer.clusters, scorer.gold == guesses["majority"])
         for baseline, labels in guesses.items():
             scores = replace(scorer, predicted=labels[None]).scores()
             found |= {f"{baseline}_{name}": score for name, score in scores.items()}
@@ -198,6 +217,6 @@ class ScoredSplit:
         if self.task.baseline == CONTROL and not self.task.metric.is_numeric:
             # The best guess for an unseen type is the label that is drawn most often.
             guessed = self._control.gold == self._guessed(self._usual)
-            found["control_ceiling"] = metrics.share(scorer.sentences, seen | guessed)
+            found["control_ceiling"] = metrics.share(scorer.clusters, seen | guessed)
         # Numbers that do not vary among these examples have no score.
         return {name: estimate for name, estimate in found.items() if not np.isnan(estimate.value)}

@@ -27,7 +27,6 @@ from probestore.store import results
 from probestore.store.best_layer import best_cells
 from probestore.store.cells import StoredCell
 from probestore.store.index import Index, wanted_values
-from probestore.store.reader import usual_pooling
 from probestore.studies.names import SCORED
 from probestore.studies.task_metrics import TASK_METRICS
 from probestore.studies.tasks import Task, as_restriction
@@ -88,15 +87,10 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
         raise ProbestoreError(
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
-    if not wanted_values("layer", where["layer"]):
-        entries = best_cells(entries)
+    if len(wanted_values("layer", where["layer"])) < 2:
+        entries = best_cells(entries, each_pooling=bool(where["pooling"]))
     if not where["label_column"]:  # The task's own labels have no name to give.
         entries = [entry for entry in entries if "label_column" not in entry.slot.values] or entries
-    if not where["pooling"]:
-        is_decoder = entries[0].slot.model in index.decoders()
-        usual = usual_pooling([entry.slot.pooling for entry in entries], is_decoder)
-        if len({entry.slot.model for entry in entries}) == 1:
-            entries = [entry for entry in entries if entry.slot.pooling == usual]
     for name in (own.name for own in declaration.nested):
         if len(values := {entry.slot.values.get(name, "") for entry in entries}) > 1:
             raise ProbestoreError(f"Say which {name}: pass {name}= one of {listing(map(repr, sorted(values)))}.")

@@ -11,6 +11,7 @@ from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.examples import Examples, Sample
+from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.training import KINDS
 from probestore.analysis.supervised.choice import probe_in_words, probe_setting
@@ -41,10 +42,11 @@ class Seeded(Analysis):
     def training_notes(self, dataset: Dataset, trains: Sequence[Examples], probe: Mapping[str, Any]) -> Notes:
         """How a cell was trained. `probe` is the probe's identity, and with folds the sizes are their means."""
         recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
+        sentences = round(fmean(train.sentences for train in trains))
         return Notes(
             seeds=self.seeds,
             train=dataset.fingerprint("train"),
-            train_sentences=round(fmean(train.sentences for train in trains)),
+            train_sentences=dataset.sample.sentences if dataset.sample else sentences,
             train_items=round(fmean(len(train.table) for train in trains)),
             recipe=recipe
             | {"metric": dataset.task.metric.name, "column": dataset.task.column}
@@ -92,7 +94,9 @@ class WithFolds(Seeded):
         if folds := entry.slot.own.get(FOLDS.name):
             yield (
                 f"In {folds}-fold cross-validation each sentence was scored once, by a probe that was stopped on a "
-                "part of its fold's training sentences. Each fold was taken at the layer that was best on that part."
+                "part of its fold's training sentences. Each fold was taken at the layer that was best on that part. "
+                f"Intervals allow {VARIANCE_OF_FOLDS} times the resampled variance, since folds share their training "
+                "text."
             )
 
 
@@ -162,7 +166,10 @@ class WithSamples(Supervised):
     def describe(self, entry: StoredCell) -> Iterator[str]:
         yield from super().describe(entry)
         if entry.cell.part == SAMPLED:
-            yield "For learning curves, each seed drew its own nested samples of the training sentences."
+            yield (
+                "For learning curves, each seed drew its own samples of the training sentences. Where a dev split was "
+                "needed, a fifth of the sample served as that, and was the same for every seed."
+            )
 
 
 def _train_size(selection: Selection, dataset: Dataset) -> int:

@@ -43,9 +43,10 @@ def check_classes(task: Task, place: str, examples: Sequence[Examples]) -> None:
             raise ProbestoreError(f"{place} {split.name} has no item with a {task.name} label. {cure}")
     for split in examples if task.metric.is_numeric else ():
         if split.usable["gold"].nunique() < 2:
+            cure = "Give larger --train-sentences." if split.sample else "Check the labels."
             raise ProbestoreError(
                 f"{place} {split.name} has a single {task.name} value "
-                f"({split.usable['gold'].iloc[0]:g}), so there is nothing to explain. Check the labels."
+                f"({split.usable['gold'].iloc[0]:g}), so there is nothing to explain. {cure}"
             )
     if (classes := examples[0].usable["gold"].unique()).size < 2:
         raise ProbestoreError(
@@ -137,7 +138,7 @@ class Trainer:
         gold, sentences = examples.table["gold"].to_numpy(object), examples.table["sentence"].to_numpy()
         predicted = np.array([predictor.predict(examples, features) for predictor in predictors])
         metric = examples.task.metric
-        return {metric.name: metric.scorer(sentences, gold, predicted).headline()}
+        return {metric.name: metric.scorer(sentences, gold, predicted, examples.clusters.of(sentences)).headline()}
 
     def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[Caution]:
         """Those that are particular to its kind of probe, for what `scores` gave."""

@@ -28,12 +28,13 @@ CORRELATED_LENGTHS = range(5, 51)  # Of the sentences that Spearman's correlatio
 class TreeProbe(Probe):
     kind: str = "structural"
     name: str = "structural"
+    scaling: str = "global"
     patience: int = 1
 
     def __post_init__(self) -> None:
         """It has no settings to check."""
 
-    def build(self, seed: int, examples: int, is_numeric: bool = False) -> Any:
+    def build(self, seed: int, shape: tuple[int, ...], is_numeric: bool = False) -> Any:
         from probestore.analysis.methods.structural import StructuralProbe
 
         return StructuralProbe(RANK, max_epochs=self.max_epochs, seed=seed)
@@ -76,7 +77,7 @@ def _judged(sentence: _Sentence, distances: Distances) -> dict[str, Any]:
 
 def _predictions(table: pd.DataFrame, judged: Sequence[dict[str, Any]]) -> pd.DataFrame:
     columns = {name: np.concatenate([own[name] for own in judged]) for name in judged[0]}
-    return table[["row", "sentence", "text", "gold", "punctuation"]].assign(**columns)
+    return table.filter(["row", "sentence", "cluster", "text", "gold", "punctuation"]).assign(**columns)
 
 
 def adjacent_predictions(table: pd.DataFrame) -> pd.DataFrame:
@@ -86,17 +87,20 @@ def adjacent_predictions(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def tree_scores(by_seed: Sequence[pd.DataFrame], prefix: str = "") -> dict[str, Estimate]:
-    """From each seed's predictions."""
+    """From each seed's predictions. Intervals resample their `cluster` if they have that column."""
     first, sentences = by_seed[0], by_seed[0]["sentence"].to_numpy()
     if not first["scored"].any():
         raise ProbestoreError("A split has no edge to score, as none joins two words that are not punctuation.")
-    found = {"uuas": metrics.share(sentences, np.array([own["found"] for own in by_seed]), first["scored"].to_numpy())}
+    clusters = first.get("cluster", first["sentence"]).to_numpy()
+    found = {"uuas": metrics.share(clusters, np.array([own["found"] for own in by_seed]), first["scored"].to_numpy())}
     lengths = metrics.tally(sentences, np.ones(len(first)))[0].astype(int)
     # Each length counts alike, however many sentences have it.
     weights = np.isin(lengths, CORRELATED_LENGTHS) / np.bincount(lengths)[lengths]
     if weights.any():
         means = metrics.tally(sentences, np.array([own["correlation"] for own in by_seed])) / lengths
-        found["spearman"] = metrics.ratio(means * weights, weights, int(np.count_nonzero(weights)))
+        of_sentences = clusters[~first["sentence"].duplicated()]
+        sums = metrics.tally(of_sentences, means * weights), metrics.tally(of_sentences, weights)
+        found["spearman"] = metrics.ratio(*sums, int(np.count_nonzero(weights)))
     return {prefix + name: estimate for name, estimate in found.items()}
 
 
@@ -132,7 +136,7 @@ class TreeTrainer(Trainer):
 
     def fit(self, labels: dict[str, Labels], seed: int) -> Any:
         """A tree has no control, so `labels` can only be the true ones."""
-        estimator = self.probe.build(seed, 0).fit(*self._pairs("train"), *self._pairs("dev"))
+        estimator = self.probe.build(seed, self.features["train"].shape).fit(*self._pairs("train"), *self._pairs("dev"))
         return TreePredictor(estimator, estimator.epochs_, estimator.converged_)
 
     def _pairs(self, split: str) -> tuple[list[Features], list[Distances]]:
@@ -142,8 +146,8 @@ class TreeTrainer(Trainer):
         return [vectors for _, vectors in pairs], distances
 
     def scores(self, predictors: Sequence[Any], examples: Examples, features: Features) -> dict[str, Estimate]:
-        own = tree_scores([predictor.predict(examples, features) for predictor in predictors])
-        return own | tree_scores([adjacent_predictions(examples.table)], "adjacent_")
+        tables = [examples.clusters.marked(predictor.predict(examples, features)) for predictor in predictors]
+        return tree_scores(tables) | tree_scores([adjacent_predictions(tables[0])], "adjacent_")
 
     def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[Caution]:
         return list(tree_cautions(estimates, examples.table))

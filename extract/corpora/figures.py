@@ -5,14 +5,14 @@ from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from probestore.metrics import entities
-from probestore.store.items import word_types
+from probestore.store.items import sentence_texts, word_types
 from probestore.studies.numbers import is_quantity, numbers_among
 
 Figures = dict[str, list[float]]  # Each is [value, n].
+_KOLMOGOROV_99 = 1.628  # The 99th percentile of his distribution.
+_DRAWS, _MOST_CLASSES = 1000, 5000
 
 
 def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, columns: Collection[str]) -> Figures:
@@ -27,10 +27,10 @@ def corpus_figures(table: pd.DataFrame, train: pd.DataFrame | None, unit: str, c
     texts, known = word_types(table), word_types(train)
     if unit == "word":
         figures["unseen_rate"] = [float((~texts.isin(known.unique())).mean()), len(table)]
-        texts, known = _sentences(texts, table), _sentences(known, train)
+        texts, known = sentence_texts(table), sentence_texts(train)
     figures["train_overlap"] = [float(texts.isin(known.unique()).mean()), len(texts)]
     shifts = [_shift(table[name], train[name]) for name in columns if name in table and name in train]
-    return figures | ({"label_shift": max(shifts)} if shifts else {})
+    return figures | max(shifts, key=lambda own: own["label_shift"][0] - own["label_shift_by_chance"][0], default={})
 
 
 def document_figures(documents: pd.Series) -> Figures:
@@ -39,22 +39,32 @@ def document_figures(documents: pd.Series) -> Figures:
     return {"shared_document_rate": [float(shared.mean()), len(shared)]} if documents.notna().any() else {}
 
 
-def _sentences(words: pd.Series, table: pd.DataFrame) -> pd.Series:
-    edges = np.flatnonzero(np.diff(table["sentence"], prepend=-1, append=-1))
-    flat = pa.table({"text": words})["text"].combine_chunks()
-    joined = pc.binary_join(pa.LargeListArray.from_arrays(edges, flat), pa.scalar(" ", flat.type))
-    return joined.to_pandas()
+def _shift(labels: pd.Series, train: pd.Series) -> Figures:
+    """Return how far a split's labels are from train's, and how far chance alone takes them once in a hundred times.
 
-
-def _shift(labels: pd.Series, train: pd.Series) -> list[float]:
-    """Total variation distance between two label distributions or, for quantities, Kolmogorov and Smirnov's."""
+    The distance is the total variation or, for quantities, Kolmogorov and Smirnov's.
+    """
     if is_quantity(train.unique()):
         own, known = (np.sort(numbers_among(column)) for column in (labels, train))
         points = np.concatenate([own, known])
         below = [np.searchsorted(numbers, points, "right") / max(len(numbers), 1) for numbers in (own, known)]
-        return [float(np.abs(below[0] - below[1]).max()), len(own)]
-    here, there = (column[column != ""].value_counts(normalize=True) for column in (labels, train))
-    return [float(here.sub(there, fill_value=0).abs().sum() / 2), int((labels != "").sum())]
+        size, distance = len(own), np.abs(below[0] - below[1]).max()
+        by_chance = _KOLMOGOROV_99 * np.sqrt(1 / max(size, 1) + 1 / max(len(known), 1))
+    else:
+        here, there = (column[column != ""].value_counts() for column in (labels, train))
+        size, distance = here.sum(), (here / here.sum()).sub(there / there.sum(), fill_value=0).abs().sum() / 2
+        by_chance = _variation_by_chance(here, there)
+    return {"label_shift": [float(distance), int(size)], "label_shift_by_chance": [min(float(by_chance), 1), int(size)]}
+
+
+def _variation_by_chance(here: pd.Series, there: pd.Series) -> float:
+    """From each label's count in two splits. Both are drawn again, many times, from the labels of both together."""
+    pooled = here.add(there, fill_value=0).sort_index().to_numpy(float)
+    if here.empty or there.empty or len(pooled) > _MOST_CLASSES:
+        return 1
+    random = np.random.default_rng(0)
+    one, other = (random.multinomial(own.sum(), pooled / pooled.sum(), _DRAWS) / own.sum() for own in (here, there))
+    return float(np.quantile(np.abs(one - other).sum(1) / 2, 0.99))
 
 
 def _ill_formed(words: pd.DataFrame) -> list[float]:

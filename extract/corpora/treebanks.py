@@ -18,13 +18,17 @@ from probestore.extract.corpora.conll import fields_of, first_lines, heading_of,
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.labels import is_entity_tag
 from probestore.extract.corpora.text import malformed, read_lines
-from probestore.store.items import AS_WRITTEN, label_name
+from probestore.spellings import find_column
+from probestore.store.items import AS_WRITTEN, DOCUMENT_COLUMNS, label_name
 
 _COLUMNS_KEY = "global.columns"
 _COMMENT_KEY = re.compile(r"\w[\w .\[\]-]*")
 _COMMENT_NAMES = {"text": "text", "parallel_id": "id"}
 _ENTITY_KEYS = {"ner", "ne", "name", "entity_tag"}
 _NOT_LABELS = {"id", "form", "deps", "misc"}
+# Ways in which a `sent_id` begins with its document: a file's name, or a recording's, such as HAU_BC_CONV_01.
+_DOCUMENT_IN_ID = r"^(.+\.(?:html?|txt|xml|eaf)(?=[\d:#_.-])|[A-Z]+_[A-Z]+_[A-Za-z]+_\d+(?=_))"
+_MOST_IDS = 0.8  # The share that must do so.
 _MOST_KEYS = 500  # Each is a column over the whole file.
 
 
@@ -180,9 +184,20 @@ def read_treebank(path: Path, encoding: str) -> Document:
     tally["sentences whose `# text` is spaced or spelt unlike their words"] = _unlike_their_text(read)
     kind = f"CoNLL-U Plus ({' '.join(declared)})" if declared else "CoNLL-U"
     layout = f"{kind}: FORM is the word" + (", and UPOS is pos" if "upos" in bank.names else "")
-    return replace(
-        read.in_documents(bank.documents), layout=layout, notes=heading.notes, tally=tally, tree_faults=bank.tree_faults
-    )
+    read = _with_documents_of_ids(read.in_documents(bank.documents))
+    return replace(read, layout=layout, notes=heading.notes, tally=tally, tree_faults=bank.tree_faults)
+
+
+def _with_documents_of_ids(read: Document) -> Document:
+    """Add the documents that the sentences' ids name, unless the file marks some itself."""
+    sentences = read.sentences
+    if "sent_id" not in sentences or any(find_column(table, *DOCUMENT_COLUMNS) for table in read.tables()):
+        return read
+    names = sentences["sent_id"].str.extract(_DOCUMENT_IN_ID)[0]
+    if not names.notna().mean() >= _MOST_IDS:
+        return read
+    without_number = sentences["sent_id"].str.replace(r"[\W_]*\d+[\W_]*$", "", regex=True)
+    return replace(read, sentences=sentences.assign(document=names.fillna(without_number)))
 
 
 def _unlike_their_text(read: Document) -> int:

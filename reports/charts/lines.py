@@ -50,10 +50,17 @@ def lines_of(results: pd.DataFrame, metric: str, declaration: Declaration, along
         panel=rows[declaration.panel.name].astype(str) if declaration.panel else "",
         measure=with_values(labels, rows, variants, declaration),
         variant=with_values(pd.Series("", rows.index), rows, variants, declaration),
-        degenerate=rows["warning"].fillna("").map(SAME_VECTORS.says) if "warning" in rows else False,
+        degenerate=_has_one_vector(rows),
         grey=rows["metric"].isin([name for name in metrics[1:] if declaration.metric(name).model_free]),
         depth=rows["depth"] if "depth" in rows else rows["layer"].max(),
     )
+
+
+def _has_one_vector(rows: pd.DataFrame) -> pd.Series:
+    """Mark the layers whose vectors are all the same. For a special token's embedding, that gets no warning."""
+    columns = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
+    is_special_token = rows["layer"].isin([0]) & columns["pooling"].isin(["first", "last"])
+    return columns["warning"].map(SAME_VECTORS.says).astype(bool) | is_special_token
 
 
 def _levels(rows: pd.DataFrame, panels: list[str]) -> pd.DataFrame:

@@ -1,19 +1,18 @@
 """Which scores stand side by side in the findings."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import LAYER, MODEL, OF, POOLING, PROBE
+from probestore.declarations.dimensions import FEATURE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.reports import facts
 from probestore.reports.labels import filled, headline_metrics, in_a_sentence, joined, named, varying, words
 from probestore.reports.tables.building import in_order
 from probestore.store.cells import StoredCell
 from probestore.store.index import Index
-from probestore.store.reader import usual_pooling
 from probestore.store.text import as_text
 
 # Gives the paired tests among some cells in one metric. They are the analysis stage's work.
@@ -34,7 +33,7 @@ class Board:
 
     @property
     def subject(self) -> str:
-        choices = (f"{joined(self.rows[name].unique())} {name}" for name in self.chosen_among)
+        choices = (f"{joined(self.rows[name].unique(), 'or')} {name}" for name in self.chosen_among)
         return ", ".join([self.heading, *choices, in_a_sentence(words(self.metric, self.declaration))])
 
     @cached_property
@@ -63,7 +62,7 @@ def _place(rows: pd.DataFrame, declaration: Declaration) -> str:
 
 
 def boards(best: pd.DataFrame, declaration: Declaration, index: Index, test: Tester) -> list[Board]:
-    """One for each corpus and other variant, the fullest first. Each model keeps one pooling and one probe."""
+    """One for each corpus and other variant, the fullest first. Each model keeps one probe."""
     if "model" not in best or best.empty:
         return []
     headlines = headline_metrics(best, declaration)
@@ -72,51 +71,50 @@ def boards(best: pd.DataFrame, declaration: Declaration, index: Index, test: Tes
     place = _place(best, declaration)
     settled = (MODEL.name, LAYER.name, POOLING.name, PROBE.name, place)
     apart = varying(best, [name for name in declaration.dimension_names if name not in settled])
-    decoders = index.decoders()
     found = []
-    for every in _divided(best, apart):
-        chosen = (_one_result_each(own, decoders) for own in _divided(every, [place] if place else []))
+    # A reader looks among all of a treebank's features for what is significant, so their tests are corrected together.
+    for family in _divided(best, [name for name in apart if name != FEATURE.name]):
+        chosen = (_one_probe_each(own) for own in _divided(family, varying(family, [place, FEATURE.name])))
         rows = in_order(pd.concat(chosen).sort_index())
         # The leading metric, unless some of the models lack it.
         metric = max(offered, key=rows["metric"].tolist().count)
         own = rows[rows["metric"] == metric]
-        if len(own) and not own.filter([MODEL.name, place]).duplicated().any():
-            tests = test(list(_cells_of(own, declaration, index)), declaration, metric)
-            among = varying(every, [POOLING.name, PROBE.name])
-            found.append(Board(declaration, _heading(own, apart, declaration), metric, rows, tests, among))
+        if own.empty or own.filter([MODEL.name, place, FEATURE.name]).duplicated().any():
+            continue
+        cells = list(_cells_of(own, declaration, index))
+        tests = test(cells, declaration, metric)
+        among = [POOLING.name] if len({entry.slot.pooling for entry in cells}) > 1 else []
+        among += varying(family, [PROBE.name])
+        for part in _divided(rows, varying(rows, [FEATURE.name])):
+            heading = _heading(part, apart, declaration)
+            found.append(Board(declaration, heading, metric, part, _of_feature(tests, part), among))
     return sorted(found, key=lambda board: -len(board.rows))
+
+
+def _of_feature(tests: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    if FEATURE.name not in tests:
+        return tests
+    return tests[tests[FEATURE.name].isin(rows[FEATURE.name])].reset_index(drop=True)
 
 
 def _divided(rows: pd.DataFrame, columns: list[str]) -> list[pd.DataFrame]:
     return [own for _, own in rows.groupby(columns, sort=False, dropna=False)] if columns else [rows]
 
 
-def _one_result_each(rows: pd.DataFrame, decoders: Collection[str]) -> pd.DataFrame:
-    """For the models of one place: a probe and a pooling that all have or, failing that, one of each model's own."""
-    if PROBE.name in rows:
-        rows = _in_common(rows, PROBE.name, lambda names: _USUAL_PROBE if _USUAL_PROBE in names else names[0])
-    if not filled(rows, POOLING.name):
+def _one_probe_each(rows: pd.DataFrame) -> pd.DataFrame:
+    """For the models of one place: a probe that all have or, failing that, one of each model's own."""
+    if not varying(rows, [PROBE.name]):
         return rows
-    # Beside a decoder, `last` stands in for `first`, as in `compare`.
-    with_last = set(rows.loc[rows[POOLING.name] == "last", "model"])
-    if not with_last.isdisjoint(decoders):
-        rows = rows[~(rows["model"].isin(with_last) & (rows[POOLING.name] == "first"))]
-    return _in_common(rows, POOLING.name, usual_pooling)
-
-
-def _in_common(rows: pd.DataFrame, column: str, prefer: Callable[[list[str]], str]) -> pd.DataFrame:
-    if rows[column].nunique() == 1:
-        return rows
-    stored = rows.groupby("model")[column].agg(set)
+    stored = rows.groupby("model")[PROBE.name].agg(set)
     shared = set.intersection(*stored)
-    chosen = stored.map(lambda own: prefer(sorted(shared or own)))
-    return rows[rows[column] == rows["model"].map(chosen)]
+    chosen = stored.map(lambda own: _USUAL_PROBE if _USUAL_PROBE in (shared or own) else min(shared or own))
+    return rows[rows[PROBE.name] == rows["model"].map(chosen)]
 
 
 def _cells_of(rows: pd.DataFrame, declaration: Declaration, index: Index) -> Iterator[StoredCell]:
-    """At every layer, so that the tests choose among them as the rows did."""
+    """At every layer and pooling, so that the tests choose among them as the rows did."""
     entries = index.cells(declaration.name)
-    in_slots = {name for entry in entries for name in entry.slot.values} - {LAYER.name}
+    in_slots = {name for entry in entries for name in entry.slot.values} - {LAYER.name, POOLING.name}
     keys = sorted(in_slots)
     places = set(rows.reindex(columns=keys).convert_dtypes().apply(as_text).itertuples(index=False, name=None))
     return (entry for entry in entries if tuple(str(entry.slot.values.get(key, "")) for key in keys) in places)

@@ -11,7 +11,7 @@ from probestore.reports.charts.overview import Tiles
 from probestore.reports.findings.boards import Board
 from probestore.reports.findings.standings import Standing, standings
 from probestore.reports.labels import with_fold_layers, words
-from probestore.reports.tables.building import scores
+from probestore.reports.tables.building import chosen_poolings, scores
 from probestore.reports.tables.comparisons import p_in_words
 from probestore.store.text import as_text
 
@@ -24,7 +24,7 @@ KEY = (
 
 def tiles(board: Board) -> Tiles:
     declaration, rows = board.declaration, with_fold_layers(board.rows).dropna(subset="value")
-    cells, shown = scores(rows, declaration), board.with_names(rows)
+    cells, shown = scores(rows, declaration, pooling=chosen_poolings(rows, declaration)), board.with_names(rows)
     by_place = {standing.place: standing for standing in standings(board)}
     places = [by_place[place] for place in shown["place"]]
     unit = " (%)" if declaration.is_share(board.metric) else ""

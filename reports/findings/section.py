@@ -21,7 +21,7 @@ from probestore.reports.warnings import Notice
 _MOST_BOARDS = 3  # Of one analysis, in the picture.
 _TESTS = (
     "Tests are paired and two-sided. Each p is corrected by Holm's method over all the pairs of models and "
-    "languages of one task and corpus, and a lead needs p\u00a0<\u00a00.05 against every other model."
+    "languages of one task and corpus, and any features, and a lead needs p\u00a0<\u00a00.05 against every other model."
 )
 
 
@@ -82,7 +82,7 @@ def _across_tasks(boards: Sequence[Board]) -> Iterator[Block]:
         metric = in_a_sentence(words(board.metric, board.declaration))
         lines.append((f"{board.heading}, {metric}", board.rows, board.declaration))
         described.append(facts.facts(board.rows.drop(columns=LAYER.name), board.declaration))
-    caption = "Each task's leading score on test, at the layer that its rule chose."
+    caption = "Each task's leading score on test, at the layer and pooling that its rule chose."
     yield Block("Across tasks", caption, [Panel(table=tables.across_tasks(lines), facts=". ".join(described))])
 
 
@@ -90,7 +90,7 @@ def _grid(shown: Shown) -> Block:
     declaration = shown.declaration
     assert declaration.finding
     caption = declaration.finding.caption.replace("{score}", shown.words(shown.metrics()[0]))
-    panel = Panel(table=tables.grid(shown.best, declaration), facts=facts.facts(shown.best, declaration))
+    panel = Panel(table=tables.grid(shown.leading, declaration), facts=facts.facts(shown.leading, declaration))
     return Block(declaration.title, caption, [panel])
 
 

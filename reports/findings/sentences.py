@@ -117,7 +117,8 @@ def _of_one_model(board: Board) -> Iterator[str]:
     if board.tests.empty:
         return
     tests = board.with_names(board.tests.dropna(subset="p_holm"))
-    own, baseline = (in_a_sentence(words(name, declaration)) for name in declaration.metric(board.metric).terms)
+    terms = board.tests[["metric", "against"]].iloc[0]
+    own, baseline = (in_a_sentence(words(name, declaration)) for name in terms)
     is_sure = tests["p_holm"] < LEVEL
     for relation, same in (("above", tests["difference"] > 0), ("below", tests["difference"] < 0)):
         if len(sure := tests[is_sure & same]):

@@ -47,7 +47,7 @@ def _taken_apart(heading: str, cells: list[Mapping[str, object]]) -> Iterator[pd
 
 def _values(cell: object) -> Mapping[str, object]:
     if isinstance(cell, Score):
-        own = {"": cell.value, "low": cell.low, "high": cell.high, "layer": cell.layer}
+        own = {"": cell.value, "low": cell.low, "high": cell.high, "layer": cell.layer, "pooling": cell.pooling}
         warning = SEPARATOR.join(notice.text for notice in cell.notices)
         return {**own, **(cell.remark.values if cell.remark else {}), "warning": warning}
     if isinstance(cell, Worded):

@@ -116,7 +116,7 @@ class _Typeset:
 
 
 def _details(score: Score) -> str:
-    return " ".join(filter(None, [score.interval(True), str(score.remark or "")]))
+    return " ".join(filter(None, [score.interval(True), score.pooling, str(score.remark or "")]))
 
 
 def _pages(typeset: Sequence[_Typeset], parts: Sequence[Mapping[int, float]], count: int) -> list[list[int]]:

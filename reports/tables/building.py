@@ -8,7 +8,7 @@ import pandas as pd
 from probestore.declarations.declaration import Declaration
 from probestore.reports import warnings
 from probestore.reports.cells import Score
-from probestore.reports.labels import words
+from probestore.reports.labels import varying, words
 from probestore.store.text import as_text
 
 
@@ -32,6 +32,19 @@ def scores(rows: pd.DataFrame, declaration: Declaration, **details: Any) -> pd.S
     return pd.Series([Score(**record) for record in fields.to_dict("records")], rows.index, object)
 
 
+def is_pooling_chosen(rows: pd.DataFrame, declaration: Declaration) -> bool:
+    """Return whether the rows have several poolings, but only one for each result."""
+    if not varying(rows, ["pooling"]):
+        return False
+    keys = [name for name in declaration.dimension_names if name in rows and name not in ("layer", "pooling")]
+    return not rows[[*keys, "pooling"]].drop_duplicates().duplicated(keys).any() if keys else False
+
+
+def chosen_poolings(rows: pd.DataFrame, declaration: Declaration) -> pd.Series | str:
+    """For `scores`: each row's pooling, where a table gives that beside the score and not in a column."""
+    return rows["pooling"] if is_pooling_chosen(rows, declaration) else ""
+
+
 def _extremes(rows: pd.DataFrame, declaration: Declaration) -> pd.Series:
     """Marks the best model of each place. No layer is marked as the best: that choice is not made on test."""
     marks = pd.Series("", rows.index, object)
@@ -40,6 +53,8 @@ def _extremes(rows: pd.DataFrame, declaration: Declaration) -> pd.Series:
         return marks
     places = (*declaration.dimension_names, "split", "metric")
     keys = [name for name in places if name in rows and name not in ("model", "layer")]
+    if is_pooling_chosen(rows, declaration):
+        keys.remove("pooling")
     if "layer" in rows and rows.duplicated([*keys, "model"]).any():
         keys.append("layer")
     if rows.duplicated([*keys, "model"]).any():  # A breakdown, such as by label.

@@ -8,7 +8,7 @@ from probestore.declarations.declaration import Declaration, Finding
 from probestore.reports import warnings
 from probestore.reports.cells import Worded
 from probestore.reports.labels import declaration_of, filled, headline_metrics, named, varying, with_fold_layers
-from probestore.reports.tables.building import in_order, scores, spread, worded
+from probestore.reports.tables.building import chosen_poolings, in_order, is_pooling_chosen, scores, spread, worded
 from probestore.store.text import as_text
 
 
@@ -22,7 +22,7 @@ def grid(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataF
     finding = declaration.finding or Finding("")
     metrics = finding.metrics or headline_metrics(best, declaration)[:1]
     rows = named(in_order(with_fold_layers(best)[best["metric"].isin(metrics)]), declaration)
-    details: dict[str, object] = {}
+    details: dict[str, object] = {"pooling": chosen_poolings(rows, declaration)}
     if "coverage" in rows:
         marks = as_text(rows["coverage"])
         details["remark"] = [Worded("" if mark == "seen" else mark, {"coverage": mark}) for mark in marks]
@@ -37,6 +37,7 @@ def grid(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataF
     places = (name for name in sides if name != "model" and name not in declaration.variants)
     across = "model" if finding.models_across else next(places, "metric")
     others = varying(rows, [*declaration.variants, "metric"])
+    others = [name for name in others if name != "pooling" or not is_pooling_chosen(rows, declaration)]
     down = [name for name in dict.fromkeys(sides + others) if name != across] or ["task"]
     rows = rows.assign(cell=cells, metric=[cell.metric for cell in cells])
     return worded(spread(rows, down, across), declaration, len(down))
@@ -53,7 +54,8 @@ def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.D
         layers = as_text(rows["layer"])
         # The lesser warnings of several tasks would make a key longer than the table.
         serious = [tuple(one for one in own if one.is_serious) for own in warnings.of_each_row(rows, declaration)]
-        cells = scores(rows, declaration, shows_interval=False, layer=layers, notices=pd.Series(serious, rows.index))
+        details = {"layer": layers, "pooling": chosen_poolings(rows, declaration)}
+        cells = scores(rows, declaration, shows_interval=False, notices=pd.Series(serious, rows.index), **details)
         parts.append(rows.assign(score=heading, cell=cells))
     rows = named(in_order(pd.concat(parts, ignore_index=True)))
     if filled(rows, "coverage"):

@@ -32,6 +32,8 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
     rows = rows.assign(
         cell=scores(rows, declaration, notices=_once_a_line(rows, keys, metrics, declaration), **details)
     )
+    if len(peaks := _peaks(rows, declaration)):
+        rows, metrics = pd.concat([rows, peaks]), [*metrics, *peaks["metric"].unique()]
     if len(trivial := _strongest_trivial(results, declaration)):
         rows, metrics = pd.concat([rows, trivial]), [*metrics, _TRIVIAL]
     return worded(spread(rows, keys, "metric", metrics), declaration)
@@ -65,6 +67,16 @@ def _once_a_line(rows: pd.DataFrame, keys: list[str], metrics: Sequence[str], de
     repeated = from_the_left.filter([*keys, "warning"]).duplicated().reindex(rows.index)
     every = zip(warnings.of_each_row(rows, declaration), repeated, strict=True)
     return pd.Series([() if is_repeated else own for own, is_repeated in every], rows.index, object)
+
+
+def _peaks(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Return the scores, such as the best selectivity, that stand beside the best rows with a layer of their own."""
+    if "peak" not in rows:
+        return rows.iloc[:0]
+    rows = with_fold_layers(rows[rows["peak"].notna()], "peak_")
+    at_peak = rows.assign(value=rows["peak"], low=rows["peak_low"], high=rows["peak_high"], warning="")
+    cells = scores(at_peak, declaration, extreme="", layer=as_text(rows["peak_layer"]))
+    return rows.assign(metric="best_" + rows["metric"], cell=cells)
 
 
 def _strongest_trivial(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:

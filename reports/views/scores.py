@@ -15,12 +15,12 @@ from probestore.reports.views.shown import Shown, draw, present_in
 
 @draw.register
 def summary(view: Summary, shown: Shown) -> Iterator[Block]:
-    best = shown.best
+    best = shown.leading
     caption = facts.scope(best).removeprefix(", ").capitalize()
     warnings = best["warning"].unique() if "warning" in best else []
     falls_back = any(kind.says(warning) for kind in (NO_DEV, NOT_LAST) for warning in warnings)
     title = "At the last layer analysed" if falls_back else view.title
-    yield table_block(title, caption and f"{caption}.", tables.summary(best, shown.declaration))
+    yield table_block(title, caption and f"{caption}.", tables.summary(best, shown.declaration), best)
 
 
 @draw.register

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,10 +38,8 @@ def with_few_checkpoints(shown: Shown, holders: Holders) -> Shown:
     def thinned(table: pd.DataFrame | None) -> pd.DataFrame | None:
         return table if table is None or "model" not in table else table[~table["model"].isin(left_out)]
 
-    results, best = thinned(shown.results), thinned(shown.best)
-    return replace(
-        shown, results=results, best=best, table=lambda *names, **given: thinned(shown.table(*names, **given))
-    )
+    rows_left: dict[str, Any] = {name: thinned(getattr(shown, name)) for name in ("results", "best", "leading")}
+    return replace(shown, **rows_left, table=lambda *names, **given: thinned(shown.table(*names, **given)))
 
 
 def series_blocks(shown: Shown) -> Iterator[Block]:

@@ -23,7 +23,8 @@ class Shown:
 
     declaration: Declaration
     results: pd.DataFrame
-    best: pd.DataFrame
+    best: pd.DataFrame  # Each pooling at its own best layer, for the figures that have a menu of poolings.
+    leading: pd.DataFrame  # Of those, what `results --best` shows.
     table: Callable[..., pd.DataFrame | None]  # As `Store.table` for this task, but None if there is no such table.
     colours: Colours = None
     text: bool = True  # Whether corpus text may be shown.
