@@ -1,67 +1,80 @@
-"""Compare probe recipes on dev, over the three tasks. The test split's scores are never looked at.
+"""Compare probe recipes on dev, and then the default with a standardised logistic regression on test.
 
     python benchmarks/recipe.py STORE
 
-STORE needs XLM-R-base on MasakhaPOS isiXhosa, MasakhaNER 2.0 Luganda and MasakhaNEWS Luganda.
+STORE needs XLM-R-base on the sample's topics, on some of SIB-200 and of MasakhaNEWS, on MasakhaPOS isiXhosa and on
+MasakhaNER 2.0 Luganda. Every stored language and pooling of the first three is taken, at layers 2, 4, 8 and 12.
 """
 
 import sys
-import time
+from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from probestore.analysis import Selection
+from probestore.analysis.inputs.labelled import Trial
 from probestore.analysis.supervised.choice import choose_probe
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.store.index import Index
 from probestore.studies.names import resolve
 from probestore.studies.study import Study
 
-# Column: task, language, pooling, layer, whether the labels are the control's, seeds.
-CASES = {
-    "POS": ("pos", "xho", "first", 8, False, 2),
-    "Control": ("pos", "xho", "first", 8, True, 2),
-    "NER": ("ner", "lug", "first", 8, False, 1),
-    "Topic, first": ("topic", "lug", "first", 11, False, 3),
-    "Topic, mean": ("topic", "lug", "mean", 8, False, 3),
+SENTENCES = {"Sample": "sample", "SIB-200": "sib200", "News": "masakhanews"}
+# Column: corpus, task, language, and whether the labels are the control's. All are at layer 8.
+WORDS = {
+    "POS": ("masakhapos", "pos", "xho", False),
+    "Its control": ("masakhapos", "pos", "xho", True),
+    "NER": ("masakhaner2", "ner", "lug", False),
 }
-# The default, then one change at a time.
-DEFAULT: dict[str, Any] = {"scaling": "global", "learning_rate_init": 0.002, "patience": 5}
-OTHERS: dict[str, list[Any]] = {
-    "scaling": ["standard", "centre", "none"],
-    "learning_rate_init": [0.001, 0.004],
-    "patience": [2, 15],
-}
-RECIPES = [DEFAULT, *(DEFAULT | {name: value} for name, values in OTHERS.items() for value in values)]
+LAYERS = (2, 4, 8, 12)
+# One change at a time.
+RECIPES: list[dict[str, Any]] = [{}, {"scaling": "global"}, {"alpha": 0.0001}, {"patience": 2}, {"patience": 10}]
 
 
-def dev_score(root: Path, recipe: dict[str, Any], case: str) -> float:
-    task, language, pooling, number, control, seeds = CASES[case]
-    study = Study(models=["xlm-r"], languages=[language], poolings=[pooling])
-    (dataset,) = Selection(Index(root, resolve), study, study).datasets(study.probing_task(task))
-    trainer = Trainer(dataset.trials(root)[0], number, choose_probe(recipe, dataset.task))
-    dev, scores = trainer.examples["dev"], []
-    for seed in range(seeds):
-        labels = trainer.control(seed) if control else trainer.gold()
-        predicted = trainer.fit(labels, seed).predict(dev, trainer.features["dev"])
-        scorer = dataset.task.metric.scorer(dev.table["sentence"].to_numpy(), labels["dev"], predicted[None])
-        scores.append(scorer.headline().value)
-    return 100 * sum(scores) / seeds
+def trials(root: Path, corpus: str, task: str, **settings: Any) -> Iterator[Trial]:
+    study = Study(models="xlm-r", corpus=corpus, **settings)
+    for dataset in Selection(Index(root, resolve), study, study).datasets(study.probing_task(task)):
+        yield dataset.trials(root)[0]
+
+
+def score(trial: Trial, layer: int, probe: Any, split: str, seed: int = 0, is_control: bool = False) -> float:
+    trainer = Trainer(trial, layer, choose_probe(probe, trial.task))
+    labels, examples = trainer.control(seed) if is_control else trainer.gold(), trial.examples[split]
+    predicted = trainer.fit(labels, seed).predict(examples, trainer.features[split])
+    scorer = trial.task.metric.scorer(examples.table["sentence"].to_numpy(), labels[split], predicted[None])
+    return 100 * scorer.headline().value
+
+
+def on_sentences(root: Path, probe: Any, split: str) -> dict[str, float]:
+    return {
+        name: fmean(score(trial, layer, probe, split) for trial in trials(root, corpus, "topic") for layer in LAYERS)
+        for name, corpus in SENTENCES.items()
+    }
+
+
+def on_words(root: Path, probe: Any) -> dict[str, float]:
+    found = {}
+    for name, (corpus, task, language, is_control) in WORDS.items():
+        (trial,) = trials(root, corpus, task, languages=language, poolings="first")
+        found[name] = fmean(score(trial, 8, probe, "dev", seed, is_control) for seed in range(2))
+    return found
 
 
 def main(root: Path) -> None:
-    rows = []
-    for recipe in RECIPES:
-        started = time.process_time()
-        with threadpool_limits(1):
-            scores = {case: dev_score(root, recipe, case) for case in CASES}
-        mean = sum(scores.values()) / len(scores)
-        rows.append(recipe | scores | {"Mean": mean, "Seconds": time.process_time() - started})
-    print(pd.DataFrame(rows).round(dict.fromkeys([*CASES, "Mean", "Seconds"], 1)).to_string(index=False))
+    on_dev = {str(recipe): on_sentences(root, recipe, "dev") | on_words(root, recipe) for recipe in RECIPES}
+    print(pd.DataFrame(on_dev).T.round(1).to_string(), flush=True)
+    plain = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    probes = {"mlp": "mlp", "linear": "linear", "logistic regression": plain}
+    print(pd.DataFrame({name: on_sentences(root, own, "test") for name, own in probes.items()}).T.round(1).to_string())
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    with threadpool_limits(1):
+        main(Path(sys.argv[1]))

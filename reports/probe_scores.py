@@ -28,9 +28,9 @@ class ProbeScores:
 
     @property
     def metrics(self) -> list[str]:
-        """The task's score and its difference from its baseline, the leading one first."""
+        """The task's difference from its control or twin, if it has one, and its score."""
         present = self.declaration.headlines(list(self.rows["metric"].unique()))
-        return self.declaration.compared(present)
+        return sorted(self.declaration.compared(present), key=lambda name: not self.declaration.metric(name).shows_peak)
 
     def has_other_train(self, rows: pd.DataFrame) -> bool:
         """Whether a probe's train differs in size from that of the analysis's `rows` beside it."""

@@ -190,6 +190,11 @@ def _beside(score: str, trivial: Mapping[str, str] = TRIVIAL) -> tuple[str, ...]
     return *(baseline.prefix + score for baseline in BASELINES), *(f"{name}_{score}" for name in trivial)
 
 
+def _difference(name: str, score: str, baseline: str, reading: str) -> Metric:
+    own = Metric(name, headline=True, terms=(score, baseline), reading=reading, compared=True)
+    return replace(own, with_interval=True, shows_peak=True)
+
+
 def _novel(score: str, label: str, trivial: Mapping[str, str] = TRIVIAL) -> Metric:
     baselines = tuple(f"{name}_{NOVEL}{score}" for name in trivial)
     return Metric(NOVEL + score, f"{label}, not in train", headline=True, baselines=baselines)
@@ -204,9 +209,7 @@ def _shown(
     return (
         replace(own, baselines=_beside(score, trivial), terms=(score, bilstm, control), reading=reading),
         _novel(score, own.label, trivial),
-        Metric(
-            "selectivity", headline=True, terms=(score, control), reading=selectivity, compared=True, shows_peak=True
-        ),
+        _difference("selectivity", score, control, selectivity),
         Metric(control, f"Control {words}", headline=True),
         Metric(bilstm, f"BiLSTM {words}", headline=True, model_free=True, reading=_BILSTM),
         Metric(f"untrained_{score}", f"Untrained twin's {words}"),
@@ -239,7 +242,7 @@ ENTITY_F1 = EntityMetric(
             compared=True,
         ),
         _novel("f1", "F1"),
-        Metric("gain", headline=True, terms=("f1", "untrained_f1"), reading=_GAIN, compared=True, shows_peak=True),
+        _difference("gain", "f1", "untrained_f1", _GAIN),
         Metric("untrained_f1", "Untrained twin's F1", headline=True),
         _MACRO_F1,
         *_trivial("f1", {name: TRIVIAL[name] for name in ("lookup", "majority")}),
@@ -257,14 +260,7 @@ ENTITY_MACRO_F1 = EntityMacroMetric(
     shown=(
         replace(_MACRO_F1, terms=("macro_f1", "untrained_macro_f1"), reading=_MACRO, compared=True),
         _novel("macro_f1", "Macro-F1"),
-        Metric(
-            "gain",
-            headline=True,
-            terms=("macro_f1", "untrained_macro_f1"),
-            reading=_MACRO_GAIN,
-            compared=True,
-            shows_peak=True,
-        ),
+        _difference("gain", "macro_f1", "untrained_macro_f1", _MACRO_GAIN),
         Metric("untrained_macro_f1", "Untrained twin's macro-F1", headline=True),
         Metric("f1", headline=True, baselines=("lookup_f1",)),
     ),

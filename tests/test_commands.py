@@ -60,9 +60,10 @@ def test_compare_takes_the_models_in_order_at_the_layer_and_languages_asked_for(
     assert set(rows["layer"]) == set(rows["other_layer"]) == {0}
     expected = api.compare("pos", ["albert", "bert"], store=studied, language=["swa", "fra"], layer=0)
     pd.testing.assert_frame_equal(rows, expected, check_dtype=False)
-    scores = api.results("pos", store=studied, layer=0, split="test", pooling="first")
+    scores = api.results("pos", store=studied, layer=0, split="test")
     for row in rows.itertuples():
-        albert, bert = (value(scores, row.metric, model=model, language=row.language) for model in ("albert", "bert"))
+        sides = {"albert": row.pooling, "bert": row.other_pooling}.items()
+        albert, bert = (value(scores, row.metric, model=m, language=row.language, pooling=p) for m, p in sides)
         assert row.difference == pytest.approx(albert - bert)
     with pytest.raises(ProbestoreError, match="elsewhere"):
         invoke(line, "--store", studied, "--corpus", "elsewhere")

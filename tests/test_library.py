@@ -69,7 +69,8 @@ def test_analyse_returns_what_it_was_asked_for(root):
 def test_the_best_layer_is_chosen_among_those_named(root):
     for layer in (0, 2):
         pd.testing.assert_frame_equal(
-            api.results("pos", best=True, layer=layer), api.results("pos", layer=layer, split="test")
+            api.results("pos", best=True, layer=layer, pooling=["first", "mean"]),
+            api.results("pos", layer=layer, split="test"),
         )
     dev, test = (api.results("pos", best=True, metric="accuracy", split=split) for split in ("dev", None))
     assert (set(dev["split"]), dev["layer"].tolist()) == ({"dev"}, test["layer"].tolist())

@@ -123,3 +123,19 @@ def test_four_disagreements_prove_nothing():
     """The exact sign test gives 0.125."""
     items = np.arange(200)
     assert (share(items, items >= 0) - share(items, items >= 4)).p_value > 0.05
+
+
+@pytest.mark.parametrize("sizes", [[100] * 12, [170, 87, 213, 80, 273, 878, 55, 134, 162, 356, 121, 145]])
+def test_a_dozen_documents_that_differ_are_covered_whether_even_or_not(sizes):
+    random, documents = np.random.default_rng(0), np.repeat(np.arange(12), sizes)
+    found = [share(documents, random.random(len(documents)) < random.beta(8, 2, 12)[documents]) for _ in range(TRIALS)]
+    assert 0.93 <= coverage(f"Documents of {min(sizes)} to {max(sizes)} items", found, 0.8) <= 0.98
+
+
+@pytest.mark.parametrize(("sentences", "truth"), [(30, 0.9), (100, 0.98)])
+def test_the_interval_of_many_words_in_few_sentences_is_hardly_wider_than_it_must_be(sentences, truth):
+    random, ids = np.random.default_rng(0), np.repeat(np.arange(sentences), 20)
+    found = [share(ids, random.random(len(ids)) < truth) for _ in range(300)]
+    assert coverage(f"{sentences} sentences of 20 words", found, truth) >= 0.93
+    needed = 2 * 1.96 * np.sqrt(truth * (1 - truth) / len(ids))
+    assert np.mean([np.ptp(own.interval) for own in found]) < 1.25 * needed

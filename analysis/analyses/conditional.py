@@ -57,7 +57,7 @@ _MOST_SPLIT_WORDS = 0.1
 _LEFT_OUT = CautionKind("left_out", "items whose label is absent from train are left out: {labels}")
 _PARTIAL_BASELINE = CautionKind(
     "partial_baseline",
-    "under the pooling that was named, layer 0 holds only a part of each {unit}, so the information includes the rest",
+    "layer 0 of these vectors lacks some or all of each {unit}, so the information includes the rest",
     weight="serious",
 )
 _NOTHING_ADDED = CautionKind("nothing_added", "on dev, no layer added anything to layer 0")
@@ -178,8 +178,10 @@ class Conditional(OfTask, WithFolds, WithSamples):
     def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
         own, baselines = fits.tables(root, OWN), fits.tables(root, _BASELINE)
         tables = [one.assign(baseline=other["bits"].to_numpy()) for one, other in zip(own, baselines, strict=True)]
-        warnings = list(fit_cautions.of_convergence(fits.notes(root, _BASELINE)))
-        warnings += [_PARTIAL_BASELINE.of(unit=dataset.group.unit)] if _holds_a_part(dataset) else []
+        fit_notes = fits.notes(root, _BASELINE)
+        warnings = list(fit_cautions.of_convergence(fit_notes))
+        is_partial = fit_notes[0].constant or _holds_a_part(dataset)
+        warnings += [_PARTIAL_BASELINE.of(unit=dataset.group.unit)] if is_partial else []
         parts, estimates = [], {}
         for split in SCORED:
             scored = [table[table["split"] == split] for table in tables]
@@ -202,7 +204,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
             self.training_notes(dataset, trains, made_from[0].settings["probe"]),
             labels=dataset.fingerprint("test"),
             documents=dataset.clusters(root, "test").fingerprint,
-            is_last_resort=_holds_a_part(dataset),
+            is_last_resort=is_partial,
             seeds=len(made_from),
             dev_by_fold=dev_by_fold(tables[0], on_dev),
             ranked_by="information",

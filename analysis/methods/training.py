@@ -36,7 +36,7 @@ class Probe:
     name
         What its results are stored under.
     scaling
-        `standard`, `global`, `centre` or `none`.
+        `standard`, `global`, `centre` or `none`. By default `standard` for `mlp` and `linear`, and else `global`.
     patience, max_epochs
         Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all. An epoch has at least 32
         steps, so it goes through a small train several times.
@@ -49,7 +49,7 @@ class Probe:
 
     kind: str = "mlp"
     name: str = "mlp"
-    scaling: str = "standard"
+    scaling: str = ""
     patience: int = 5
     max_epochs: int = 200
     parameters: dict[str, Any] = field(default_factory=dict)
@@ -58,6 +58,9 @@ class Probe:
     def __post_init__(self) -> None:
         if self.estimator is None and self.kind not in KINDS:
             raise UnknownNameError.among("probe", self.kind, KINDS)
+        if not self.scaling:
+            is_perceptron = self.estimator is None and self.kind in HIDDEN_LAYERS
+            object.__setattr__(self, "scaling", "standard" if is_perceptron else "global")
         if self.scaling not in SCALINGS:
             raise UnknownNameError.among("scaling", self.scaling, SCALINGS)
         if not all(isinstance(count, int) and count > 0 for count in (self.patience, self.max_epochs)):

@@ -75,7 +75,7 @@ def _peaks(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
         return rows.iloc[:0]
     rows = with_fold_layers(rows[rows["peak"].notna()], "peak_")
     at_peak = rows.assign(value=rows["peak"], low=rows["peak_low"], high=rows["peak_high"], warning="")
-    cells = scores(at_peak, declaration, extreme="", layer=as_text(rows["peak_layer"]))
+    cells = scores(at_peak, declaration, extreme="", shows_interval=False, layer=as_text(rows["peak_layer"]))
     return rows.assign(metric="best_" + rows["metric"], cell=cells)
 
 

@@ -5,9 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from made import SIZES, invoke, plant, plant_layers, said, value, words_table, write
+from made import SIZES, cell_stamps, invoke, plant, plant_layers, said, sections_of, value, words_table, write
 from sklearn.linear_model import RidgeClassifier
 
+import probestore
 from probestore import ProbestoreError, api
 from probestore.metrics import holm
 from probestore.reports.tables import summary
@@ -35,12 +36,15 @@ def plant_memorable(root, model="m", pooling="first", order=(0, 1)):
         plant(root, table, layers[list(order)], model=model, split=split, pooling=pooling)
 
 
-def test_each_metric_is_compared_at_its_own_best_layer(root):
+def test_models_meet_at_their_best_layers_and_a_metric_that_is_named_chooses_its_own(root):
     plant_memorable(root, "a")
     plant_memorable(root, "b", order=(1, 0))
     analyse()
     rows = api.compare("pos", ["a", "b"]).set_index("metric")
-    assert rows[["layer", "other_layer"]].T.to_dict("list") == {"accuracy": [1, 0], "selectivity": [0, 1]}
+    assert rows[["layer", "other_layer"]].T.to_dict("list") == {"accuracy": [1, 0], "selectivity": [1, 0]}
+    assert api.compare("pos", ["a", "b"], metric="selectivity")[["layer", "other_layer"]].to_numpy().tolist() == [
+        [0, 1]
+    ]
     assert rows["score"]["accuracy"] == 1
     (row,) = api.compare("pos", ["a", "b"], metric="Seen-Accuracy").to_dict("records")
     assert (row["metric"], row["layer"], row["train_sentences"], row["other_seeds"]) == ("seen_accuracy", 1, 300, 2)
@@ -53,7 +57,7 @@ def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
     assert value(rows, "accuracy_difference") == 0
     assert value(rows, "selectivity_difference") < -0.2
     table = summary(rows).map(str).set_index("Pooling")
-    assert table["Accuracy"]["first"] == "1.000 layer 1"
+    assert table["Accuracy"]["first"] == "1.000 [0.983, 1.000] layer 1"
     assert table["Selectivity"]["first"].endswith("layer 0")
     assert value(rows, "selectivity", pooling="first", layer=0) == pytest.approx(
         value(api.results("pos", split="test"), "accuracy", pooling="first", layer=0)
@@ -61,16 +65,58 @@ def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
     )
 
 
-def test_best_keeps_the_paper_s_rule_and_says_when_that_layer_is_poor(root):
+def test_the_most_accurate_layer_is_shown_with_the_best_selectivity_beside_it(root):
     plant_memorable(root)
     best = analyse()["pos"]
-    assert set(best["layer"]) == {0}
-    assert best["warning"].str.contains(r"points below layer 1 in accuracy on dev").all()
-    chosen = pd.read_csv(io.StringIO(invoke("results", "--task", "pos", "--by", "accuracy", "--format", "csv")))
-    assert (set(chosen["layer"]), set(chosen["split"])) == ({1}, {"test"})
-    assert not chosen["warning"].fillna("").str.contains("points below").any()
+    assert set(best["layer"]) == {1}
+    every = api.results("pos", split="test")
+    (row,) = best.dropna(subset="peak").to_dict("records")
+    assert (row["metric"], row["value"]) == ("selectivity", value(every, "selectivity", layer=1))
+    assert (row["peak_layer"], row["peak"]) == (0, value(every, "selectivity", layer=0))
+    assert f"{row['peak']:.3f} layer 0" in invoke("results", "--task", "pos", "--best")
+    chosen = pd.read_csv(io.StringIO(invoke("results", "--task", "pos", "--by", "selectivity", "--format", "csv")))
+    assert (set(chosen["layer"]), set(chosen["split"]), "peak" in chosen) == ({0}, {"test"}, False)
     with pytest.raises(ProbestoreError, match=r"no label_f1 on dev .* one of: accuracy"):
         api.results("pos", by="label_f1")
+
+
+def test_a_study_can_choose_by_selectivity_and_the_last_choice_stands_with_no_refit(root):
+    plant_memorable(root, "a")
+    plant_memorable(root, "b", order=(1, 0))
+    analyse()
+    fits = cell_stamps(root, "pos/predictions")
+    for best_by, layer, leading in [("selectivity", 0, "selectivity"), ("score", 1, "accuracy")] * 2:
+        analyse(best_by=best_by)
+        assert set(api.results("pos", best=True, model="a")["layer"]) == {layer}
+        assert set(api.compare("pos", ["a", "b"])["layer"]) == {layer}
+        assert probestore.open_store().probe("pos", "a").origin_["layer"] == layer
+        assert sections_of(root)[0].statements[0].subject.endswith(leading)
+    assert cell_stamps(root, "pos/predictions") == fits
+
+
+def test_results_compare_the_report_and_the_probe_agree_on_the_layer_and_the_pooling(root):
+    noises = {"a": {"first": [2, 0.3, 1], "mean": [1, 1, 0.8]}, "b": {"first": [2, 2, 1.5], "mean": [2, 1.5, 0.7]}}
+    for model, by_pooling in noises.items():
+        for pooling, own in by_pooling.items():
+            plant_layers(root, own, model, train=300, pooling=pooling)
+    analyse()
+    best = api.results("pos", best=True, metric="accuracy")
+    assert best[["model", "layer", "pooling"]].to_numpy().tolist() == [["a", 1, "first"], ["b", 2, "mean"]]
+    sides = ["layer", "pooling", "score", "other_layer", "other_pooling", "other_score"]
+    expected = best[["layer", "pooling", "value"]].to_numpy().ravel().tolist()
+    assert api.compare("pos", ["a", "b"]).loc[0, sides].tolist() == expected
+    tested = pd.read_csv(api.report().parent / "data/comparisons.csv")
+    assert tested.loc[0, sides].tolist() == pytest.approx(expected)
+    assert sections_of(root)[0].statements[0].text.startswith("a leads")
+    assert api.compare("pos", "b", against="layer:0").loc[0, ["pooling", "other_pooling"]].tolist() == ["mean"] * 2
+
+    store = probestore.open_store()
+    probe = store.probe("pos", "b")
+    assert (probe.origin_["layer"], probe.origin_["pooling"]) == (2, "mean")
+    assert set(store.predictions("pos", model="b")["pooling"]) == {"mean"}
+    with pytest.raises(ProbestoreError, match="Get them with pooling='mean'"):
+        probe.predict(store.words("b", split="test"))
+    assert len(api.results("pos", best=True, metric="accuracy", pooling=["first", "mean"])) == 4
 
 
 def test_a_layer_is_chosen_on_dev_even_where_test_prefers_another(root):
@@ -207,23 +253,21 @@ def test_a_layer_chosen_on_the_score_that_is_tested_is_flagged(root):
     assert "chosen" not in api.compare("mdl", against="layer:0", layers="all")["warning"].item()
 
 
-def test_a_decoder_is_taken_at_last_unless_told_otherwise(root):
-    plant_layers(root, [0.3], "encoder")
-    plant_layers(root, [3], "decoder", decoder=True)
-    plant_layers(root, [0.3], "decoder", decoder=True, pooling="last")
-    best = analyse()["pos"]
-    warned = best[best["warning"].str.contains("decoder's first subword")]
-    assert set(zip(warned["model"], warned["pooling"], strict=True)) == {("decoder", "first")}
+def test_a_decoder_s_last_is_ranked_beside_an_encoder_s_first_but_no_pooling_that_the_other_lacks(root):
+    plant_layers(root, [1, 1], "encoder")
+    plant_layers(root, [3, 3], "decoder", decoder=True)
+    plant_layers(root, [0.3, 0.3], "decoder", decoder=True, pooling="last")
+    assert not analyse()["pos"]["warning"].str.contains("decoder's first subword").any()
     (row,) = api.compare("pos", ["decoder", "encoder"], metric="accuracy").to_dict("records")
-    assert (row["pooling"], row["other_pooling"], row["difference"]) == ("last", "first", 0)
+    assert (row["pooling"], row["other_pooling"], row["warning"]) == ("last", "first", "")
     assert "last, first" in invoke("compare", "--task", "pos", "--model", "decoder", "--model", "encoder")
+    assert sections_of(root)[0].statements[0].text.startswith("decoder leads")
     (told,) = api.compare("pos", ["decoder", "encoder"], metric="accuracy", pooling="first").to_dict("records")
-    assert told["difference"] < -0.3
+    assert told["difference"] < -0.1
     assert "decoder's first subword" in told["warning"]
-    plant_layers(root, [0.3], "encoder", pooling="last")
+    plant_layers(root, [0.1, 0.1], "encoder", pooling="mean")
     analyse()
-    assert api.compare("pos", ["decoder", "encoder"], metric="accuracy")["other_pooling"].tolist() == ["last"]
-    assert "last" in invoke("compare", "--task", "pos", "--model", "decoder", "--model", "encoder", "--format", "latex")
+    assert "differ in pooling" in sections_of(root)[0].statements[0].text
 
 
 def plant_translations(root, model, noise, splits=("dev", "test"), **facts):

@@ -80,14 +80,19 @@ def test_the_bits_are_scikit_learns_and_the_interval_is_paired():
     assert widths["information"] < widths["baseline_bits"] / 20
 
 
-def test_noise_is_seldom_taken_for_information_and_can_cost_bits():
-    for draw in range(20):
-        planted(lambda tags, noise: [tags + 0.6 * noise(), noise()], draw=draw, sizes=dict.fromkeys(SIZES, 250))
-    conditional(layers=1)
+@pytest.mark.parametrize("copies", [0, 1], ids=["noise", "a noisy copy"])
+def test_a_wide_layer_that_adds_nothing_gains_and_costs_nothing_on_a_small_train(copies):
+    def layers(tags, noise):
+        own = np.hstack([tags + 0.6 * noise(), *(noise() for _ in range(7))])
+        return [own, copies * own + np.hstack([noise() for _ in range(8)])]
+
+    for draw in range(10):
+        planted(layers, draw=draw, sizes=dict.fromkeys(SIZES, 250))
+    conditional(layers=1, probe="mlp")
     rows = information()
-    assert len(rows) == 20
-    assert (rows["low"] > 0).sum() <= 1
-    assert rows["value"].mean() < 0
+    assert len(rows) == 10
+    assert ((rows["low"] > 0) | (rows["high"] < 0)).sum() <= 1
+    assert abs(rows["value"].mean()) < 0.005
 
 
 def test_the_baseline_is_fitted_once_for_all_layers(monkeypatch):
@@ -98,8 +103,8 @@ def test_the_baseline_is_fitted_once_for_all_layers(monkeypatch):
     before = cell_stamps(ROOT, "conditional")
     conditional()
     assert before < cell_stamps(ROOT, "conditional")
-    assert [features.shape[1] for features in fitted] == [16] * 5
-    assert sum(not features[:, 8:].any() for features in fitted) == 1
+    # Once on all of train, and once without each quarter of it.
+    assert [round(len(features) / SIZES["train"], 2) for features in fitted] == [1, 0.75, 0.75, 0.75, 0.75]
     assert api.results("conditional", metric="baseline_bits", split="test")["value"].nunique() == 1
 
 
@@ -143,12 +148,12 @@ def test_one_wild_number_does_not_decide_the_information():
     assert value(rows, "information") == pytest.approx(np.log2(5) / 2, abs=0.1)
 
 
-def test_it_is_said_when_no_layer_beats_the_copy_of_layer_0():
+def test_it_is_said_when_no_layer_adds_anything():
     planted(lambda tags, noise: [tags + 0.6 * noise(), noise()], "idle", sizes=SIZES | {"train": 100})
     planted(blurred_then_clear, "useful", sizes=SIZES | {"train": 100})
     best = conditional().groupby("model").first()
     assert best["layer"].to_dict() == {"idle": 0, "useful": 1}
-    assert best["warning"].str.contains("no layer added more").to_dict() == {"idle": True, "useful": False}
+    assert best["warning"].str.contains("no layer added anything").to_dict() == {"idle": True, "useful": False}
 
 
 def test_folds_and_samples_of_train_give_what_the_whole_gives():
@@ -162,26 +167,32 @@ def test_folds_and_samples_of_train_give_what_the_whole_gives():
 def test_a_label_that_train_lacks_is_left_out_and_named():
     test = planted(blurred_then_clear)["test"]
     vectors = probestore.open_store().words(split="test").to_numpy()
-    test.loc[:9, "pos"] = "INTJ"
+    test.loc[:49, "pos"] = "INTJ"
     plant(ROOT, test, vectors, language="l0", pooling="mean")
     rows = conditional(layers=1)
-    assert set(rows["n"]) == {len(test) - 10}
+    assert set(rows["n"]) == {len(test) - 50}
     assert "left out: INTJ" in rows["warning"].iloc[0]
 
 
-def test_extraction_adds_layer_0_and_a_pooling_that_drops_subwords_is_warned_of(tiny):
+def test_it_takes_the_mean_of_layer_0_unless_another_pooling_is_named(tiny):
     data = small.corpus("corpus", languages=["swa"])
-    small.extract(tiny(), data, layers=2, poolings=["first", "mean"])
-    with pytest.raises(ProbestoreError, match=r"Layer 0 of bert is not stored.* --layers 0"):
+    small.extract(tiny(), data)
+    with pytest.raises(ProbestoreError, match=r"the rest of the word.* with --task conditional"):
         small.analyse("conditional")
-    small.extract(tiny(), data, tasks="conditional", layers=2, poolings=["first", "mean"])
-    warnings = small.analyse("conditional", layers=2)["conditional"].groupby("pooling")["warning"].first()
-    assert "use --pooling mean" in warnings["first"] and "--pooling" not in warnings["mean"]
+    small.extract(tiny(), data, layers=2, poolings="mean")
+    with pytest.raises(ProbestoreError, match=r"Layer 0 of bert is not stored.* --layers 0"):
+        small.analyse("conditional", poolings="mean")
+    small.extract(tiny(), data, tasks="conditional", layers=2)
+    rows = small.analyse("conditional", layers=2)["conditional"]
+    assert set(rows["pooling"]) == {"mean"} and "lacks some" not in rows["warning"].iloc[0]
+    named = small.analyse("conditional", layers=2, poolings="first")["conditional"]
+    assert "lacks some or all of each word" in named["warning"].iloc[0]
+    assert set(api.results("conditional", best=True)["pooling"]) == {"mean"}
 
 
 def test_what_it_cannot_measure_is_refused_or_marked():
     planted(lambda tags, noise: [np.ones_like(tags), tags], "empty")
-    assert "layer 0 is the same for every item" in conditional(layers=1)["warning"].iloc[0]
+    assert "lacks some or all of each word" in conditional(layers=1)["warning"].iloc[0]
     with pytest.raises(ProbestoreError, match="needs probabilities"):
         conditional(probe=LinearSVC())
     with pytest.raises(ProbestoreError, match="tree"):

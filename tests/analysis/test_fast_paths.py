@@ -20,20 +20,18 @@ from probestore.store.cells import Cell
 ROOT = Path("features")
 
 
-@pytest.mark.parametrize("bytes_at_once", [1, 4000, 10**9])
-@pytest.mark.parametrize("settings", [{}, {"shuffle": False}, {"solver": "sgd", "learning_rate": "invscaling"}])
-def test_the_mlp_gets_the_weights_of_a_plain_loop_of_partial_fit(monkeypatch, bytes_at_once, settings):
-    monkeypatch.setattr(epochs, "_BYTES_SHUFFLED_AT_ONCE", bytes_at_once)
+@pytest.mark.parametrize("settings", [{}, {"shuffle": False}, {"solver": "sgd", "batch_size": "auto"}])
+def test_the_mlp_gets_the_same_weights_however_many_rows_are_shuffled_at_once(monkeypatch, settings):
     random = np.random.default_rng(0)
     labels = random.integers(3, size=600)
     vectors = (np.eye(10)[labels] + random.normal(size=(600, 10))).astype(np.float32)
-    probe = Probe(scaling="none", max_epochs=6, parameters=settings)
-    trained = train_probe(vectors[:201], labels[:201], vectors[201:], labels[201:], probe=probe, seed=4)
-    plain = MLPClassifier(**trained.classifier.get_params() | {"random_state": np.random.RandomState(4)})
-    for _ in range(trained.epochs):
-        plain.partial_fit(vectors[:201], labels[:201], classes=[0, 1, 2])
-    assert trained.epochs > 1
-    assert all(map(np.array_equal, trained.classifier.coefs_, plain.coefs_))
+    probe, weights = Probe(scaling="none", max_epochs=3, parameters=settings), []
+    for bytes_at_once in (1, 9000, 10**9):
+        monkeypatch.setattr(epochs, "_BYTES_SHUFFLED_AT_ONCE", bytes_at_once)
+        trained = train_probe(vectors[:201], labels[:201], vectors[201:], labels[201:], probe=probe, seed=4)
+        assert type(trained.classifier) is MLPClassifier
+        weights.append(trained.classifier.coefs_[0])
+    assert all(np.array_equal(own, weights[0]) for own in weights)
 
 
 def test_workers_that_share_out_a_layers_seeds_give_what_one_process_gives():

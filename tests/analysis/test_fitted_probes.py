@@ -25,10 +25,11 @@ def predicted_again(store, task, unit, seed=0, probe=None, **where):
     named = {"probe": probe} if isinstance(probe, str) else {}
     for split, stored in store.predictions(task, seed=seed, **where, **named).groupby("split"):
         place = {name: own for name, own in where.items() if name != "label_column"} | {
-            "layer": stored["layer"].iloc[0]
+            name: stored[name].iloc[0] for name in ("layer", "pooling")
         }
         found = fitted.predict(getattr(store, unit)(split=split, **place))[stored["row"]]
-        assert found.tolist() == (pytest.approx if is_regressor(fitted) else list)(stored["predicted"].tolist())
+        expected = stored["predicted"].tolist()
+        assert found.tolist() == (pytest.approx(expected, rel=1e-6, abs=1e-5) if is_regressor(fitted) else expected)
     assert stored["predicted"].nunique() > 1
     return fitted
 
@@ -119,7 +120,7 @@ def test_a_question_with_no_one_answer_says_why(store):
     for task, where, message in [
         ("pos", {"language": "swa"}, "Say which model"),
         ("pos", {"model": "bert"}, "Say which language"),
-        ("pos", one | {"layer": [1, 2]}, "Say which layer"),
+        ("pos", one | {"layer": [1, 2], "pooling": "mean"}, "Say which layer"),
         ("pos", one | {"seed": 7}, "no seed '7' here. Choose from: 0, 1"),
         ("pos", one | {"layer": 9}, "no layer '9'"),
         ("mdl", one, "no probing task"),

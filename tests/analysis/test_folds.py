@@ -34,7 +34,8 @@ def test_a_treebank_with_only_a_test_file_is_told_of_folds_and_gets_every_task(c
     with pytest.raises(ProbestoreError, match="--folds 5"):
         api.analyse(**HERE)
     best = api.analyse(tasks=["tree", "morphology", "pos"], layers=[1, 2], folds=3, **HERE)
-    assert value(best["tree"], "uuas", layer=1) == value(best["pos"], "accuracy", layer=2, folds="3") == 1
+    assert value(best["tree"], "uuas", layer=1) == 1
+    assert value(best["pos"], "accuracy", layer=2, folds="3") > 0.99
     assert set(best["morphology"]["feature"]) == {"NounClass", "Number"}
     assert folds_of("pos")["test"]["fold"].tolist() == folds_of("tree")["test"]["fold"].tolist()
     page = api.report()

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 from sklearn.metrics.pairwise import cosine_similarity
 
 import probestore
-from probestore import ProbestoreError
+from probestore import ProbestoreError, api
 from probestore.analysis.methods import match_clusters
 from probestore.analysis.methods.kmeans import Clustering
 from probestore.analysis.methods.projection import project
@@ -51,7 +51,7 @@ def test_it_tells_grouping_by_language_from_grouping_by_meaning(tmp_path, analys
     meaning = store.results("language", layer=1)
     assert value(meaning, "f1") < 0.4
     assert value(meaning, "stray_translation_rate") == 1
-    assert "are the same" in store.results("language", layer=0)["warning"].iloc[0]
+    assert not store.results("language", layer=0)["warning"].any()  # As a first token's embedding is.
     assert store.table("language", "confusion", layer=2).query("language == cluster")["sentences"].tolist() == [40] * 3
 
 
@@ -78,8 +78,7 @@ def test_retrieval_against_the_whole_matrix(tmp_path, analyse):
     assert value(rows, "accuracy", layer=0) == 0
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-def test_retrieval_tells_apart_vectors_that_nearly_coincide(precision, tmp_path, analyse):
+def test_retrieval_tells_apart_vectors_that_nearly_coincide(tmp_path, analyse):
     """As XLM-R's first tokens do. Only equal ones tie."""
     random = np.random.default_rng(0)
     shared, meaning = np.eye(64)[0] * 30, random.normal(size=(50, 64)) * 0.002
@@ -87,12 +86,11 @@ def test_retrieval_tells_apart_vectors_that_nearly_coincide(precision, tmp_path,
     sides[1][1] = sides[1][0]
     table = pd.DataFrame({"sentence": range(50), "id": np.arange(50).astype(str), "text": np.arange(50).astype(str)})
     for language, side in zip(["fra", "eng"], sides, strict=True):
-        plant(tmp_path / "features", table, side[None], language=language, unit="sentence", precision=precision)
+        plant(tmp_path / "features", table, side[None], language=language, unit="sentence")
     nearest = cosine_similarity(*np.array(sides, float)).argmax(1)
     expected = (nearest == np.arange(50))[2:].sum() / 50
     best = analyse(tasks=["retrieval"])["retrieval"]
     assert value(best, "accuracy") == expected > 0.3
-    assert set(best["warning"].str.contains("--precision fp32")) == {precision == "bf16"}
 
 
 def test_k_means_intervals_cover_the_seeds():
@@ -113,3 +111,16 @@ def test_umap_is_seeded_and_stored_with_ids(store):
 
 def test_equal_vectors_share_a_point():
     assert len(np.unique(project(np.ones((20, 4), np.float32)), axis=0)) == 1
+
+
+@pytest.mark.parametrize(("decoder", "otherwise"), [(False, "first"), (True, "last")])
+def test_with_no_dev_score_the_mean_leads_and_then_the_model_s_usual_token(tmp_path, decoder, otherwise):
+    table = pd.DataFrame({"sentence": range(20), "id": np.arange(20).astype(str), "text": np.arange(20).astype(str)})
+    for poolings, expected in ((["first", "last"], otherwise), (["mean"], "mean")):
+        for seed, (pooling, language) in enumerate((pooling, own) for pooling in poolings for own in ("fra", "eng")):
+            vectors = np.random.default_rng(seed).normal(size=(1, 20, 8))
+            facts = {"language": language, "unit": "sentence", "pooling": pooling, "decoder": decoder}
+            plant(tmp_path / "features", table, vectors, **facts)
+        best = api.analyse(tasks=["language", "retrieval"], umap_layers="none", seeds=1, workers=0)
+        assert set(best["language"]["pooling"]) == set(best["retrieval"]["pooling"]) == {expected}
+        assert probestore.open_store().sentences(language="fra").attrs["pooling"] == expected

@@ -29,7 +29,7 @@ def one_word_a_sentence():
             plant(ROOT, table, [np.eye(60).repeat(2, 0)], model=model, split=split)
 
 
-def test_samples_are_nested_seeded_and_all_that_the_probe_and_its_baselines_see(one_word_a_sentence):
+def test_samples_are_seeded_and_all_that_the_probe_and_its_baselines_see(one_word_a_sentence):
     api.analyse(tasks="pos", train_sentences="10,30,all", seeds=3, probe=KNeighborsClassifier(1), workers=0)
     store, seen = probestore.open_store(), {}
     for size in (10, 30):
@@ -37,7 +37,8 @@ def test_samples_are_nested_seeded_and_all_that_the_probe_and_its_baselines_see(
         for (model, seed), own in rows.groupby(["model", "seed"]):
             seen[model, seed, size] = set(own["sentence"][own["seen"]])
             right = own["gold"] == own["predicted"]
-            assert len(seen[model, seed, size]) == size
+            dev = set(store.predictions("pos", train_sentences=size, split="dev", model=model, seed=seed)["sentence"])
+            assert (len(dev), len(seen[model, seed, size] | dev)) == (size // 5, size)
             assert right[own["seen"]].all()
             assert right[~own["seen"]].mean() < 0.7
         # Lookup knows its seed's words, and gives the others that sample's commonest tag.
@@ -45,7 +46,7 @@ def test_samples_are_nested_seeded_and_all_that_the_probe_and_its_baselines_see(
         scores = store.results("pos", model="a", split="test", train_sentences=size)
         assert value(scores, "lookup_accuracy") == pytest.approx(np.mean(by_seed))
         assert value(scores, "seen_accuracy") == 1
-    assert all(seen["a", seed, 10] < seen["a", seed, 30] == seen["b", seed, 30] for seed in range(3))
+    assert all(seen["a", seed, 10] - dev < seen["a", seed, 30] == seen["b", seed, 30] for seed in range(3))
     assert len({frozenset(seen["a", seed, 10]) for seed in range(3)}) == 3
 
 
@@ -128,3 +129,18 @@ def test_sentence_labels_and_numbers_have_a_baseline_for_each_sample():
 def test_a_bad_size_is_one_message(one_word_a_sentence, sizes, cause):
     with pytest.raises(ProbestoreError, match=cause):
         api.analyse(tasks="pos", train_sentences=sizes, **QUICK)
+
+
+def test_no_label_of_the_stored_dev_reaches_a_sample_s_probe_or_its_choice_of_layer():
+    def curve():
+        api.analyse(tasks="pos", train_sentences=25, seeds=2, workers=0)
+        return api.results("pos", best=True, train_sentences=25).drop(columns="warning")
+
+    plant_layers(ROOT, [2, 0.5, 1])
+    before = curve()
+    dev = probestore.open_store().words(split="dev")
+    plant(ROOT, words_table(dev["text"].to_numpy(), pos=np.roll(dev["pos"], 1)), dev.to_numpy(), split="dev")
+    same(curve(), before)
+    assert set(before["train_sentences"]) == {25}
+    with pytest.raises(ProbestoreError, match="1 sentence is too small"):
+        api.analyse(tasks="pos", train_sentences=1, **QUICK)

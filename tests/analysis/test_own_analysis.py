@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from made import cell_stamps, command, invoke, plant, plant_tags, stamps, value, write
+from made import cell_stamps, command, invoke, plant, plant_tags, said, stamps, value, write
 from plug_ins import PLANNED, SOURCE, USE, installed
-from released import ANALYSED, FORMAT_1, unpack
+from released import FORMAT_1, unpack
 
 import probestore
 from probestore import Analysis, ProbestoreError, api
@@ -157,25 +157,27 @@ def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(
     pd.testing.assert_frame_equal(api.results("length", split="test"), old)
 
 
-def test_a_new_version_rescores_a_released_store_without_refitting(tmp_path, monkeypatch, capsys):
+def test_a_new_version_rescores_without_refitting_unless_its_fits_have_changed(tmp_path, monkeypatch):
     root = unpack(FORMAT_1, tmp_path)
-    fits = cell_stamps(root, "*/[ps][ra][em]*")
     for task in ("pos", "tag", "generation"):
         assert api.results(task)["warning"].str.contains("from an earlier method").all()
-    api.compare("pos", ["one", "two"])
-    assert "earlier method" in capsys.readouterr().err
-    api.analyse(**ANALYSED[0] | {"tasks": "pos"}, workers=0)
-    assert not api.results("pos")["warning"].str.contains("earlier method").any()
+    assert api.compare("pos", ["one", "two"])["warning"].str.contains("earlier method").all()
+    assert said("compare", "--task", "pos", "--model", "one", "--model", "two").count("from an earlier method") == 1
+    samples, one = cell_stamps(root, "*/samples"), {"task": "pos", "model": "two", "language": "swa", "workers": 0}
+    api.analyse(**one)
+    assert not api.results("pos", model="two", language="swa")["warning"].str.contains("earlier method").any()
     # Eight tokens of a random model are in no language, and their share of zero must not pass for another language.
     (warning,) = api.results("generation")["warning"].unique()
     assert re.fullmatch(r"the language of \d+% of continuations could not be identified, .*", warning)
-    assert len(fits) > 100
-    assert fits <= cell_stamps(root, "*/*")
+    assert samples == cell_stamps(root, "*/samples")
 
-    fits = stamps(root, "results/pos/predictions/**/*")
-    monkeypatch.setattr(Probing, "fit_version", 2)
-    api.analyse(task="pos", workers=0)
-    assert len(stamps(root, "results/pos/predictions/**/*")) == 2 * len(fits)
+    fits = cell_stamps(root, "pos/predictions")
+    monkeypatch.setattr(Probing, "version", Probing.version + 1)
+    api.analyse(**one)
+    assert cell_stamps(root, "pos/predictions") == fits
+    monkeypatch.setattr(Probing, "fit_version", Probing.fit_version + 1)
+    api.analyse(**one)
+    assert cell_stamps(root, "pos/predictions") > fits
 
 
 def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root):

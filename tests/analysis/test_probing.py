@@ -59,13 +59,18 @@ def test_entity_f1_agrees_with_nervaluate_and_gain_is_the_difference(studied):
     assert value(rows, "gain") == pytest.approx(value(rows, "f1") - value(rows, "untrained_f1"))
 
 
-@pytest.mark.parametrize(("task", "criterion"), [("pos", "selectivity"), ("ner", "gain"), ("topic", "accuracy")])
-def test_the_best_layer_is_chosen_on_dev(studied, task, criterion):
-    keys = ["model", "language", "pooling"]
-    dev = api.results(task, store=studied, split="dev", metric=criterion).set_index("layer")
-    best = api.results(task, store=studied, best=True, metric=criterion)
+@pytest.mark.parametrize(
+    ("task", "score"), [("pos", "accuracy"), ("ner", "f1"), ("topic", "accuracy"), ("retrieval", "centred_accuracy")]
+)
+def test_the_layer_and_the_pooling_are_chosen_on_dev_by_the_task_s_own_score(studied, task, score):
+    keys = ["model", "language"]
+    dev = api.results(task, store=studied, split="dev", metric=score)
+    # A tie goes to the mean, and then to the lower layer.
+    dev = dev.sort_values(["pooling", "layer"], ascending=[False, True]).set_index(["pooling", "layer"])
+    best = api.results(task, store=studied, best=True, metric=score)
     assert set(best["split"]) == {"test"}
-    assert best.set_index(keys)["layer"].to_dict() == dev.groupby(keys)["value"].idxmax().to_dict()
+    found = {(row.model, row.language): (row.pooling, row.layer) for row in best.itertuples()}
+    assert (len(best), found) == (len(found), dev.groupby(keys)["value"].idxmax().to_dict())
 
 
 def test_results_are_tidy_and_baselines_have_no_rows(studied):
@@ -77,7 +82,8 @@ def test_results_are_tidy_and_baselines_have_no_rows(studied):
         assert set(rows["model"]) <= {"bert", "albert"}
     topics = store.results("topic", model="bert", pooling="first", layer=0)
     assert {"bilstm_accuracy", "truncated_rate"} <= set(topics["metric"])
-    assert topics["warning"].str.contains("all vectors at this layer are the same").all()
+    # The first token is the same for every sentence here, by construction.
+    assert not topics["warning"].str.contains("are the same|no better").any()
 
 
 def test_control_labels_follow_the_type_and_the_training_distribution():
@@ -127,11 +133,11 @@ def test_ctrl_c_never_becomes_a_result(monkeypatch):
 
 def test_a_word_with_no_token_scores_as_wrong_and_new_labels_are_reported(tmp_path, analyse):
     for split in SIZES:
-        tags = ["NOUN", "VERB"] * 49 + (["NOUN", "SYM"] if split == "test" else ["NOUN", "VERB"])
+        tags = ["NOUN", "VERB"] * 47 + (["NOUN", "SYM"] if split == "test" else ["NOUN", "VERB"]) * 3
         vectors = np.eye(2)[np.arange(100) % 2][None]
         plant(tmp_path / "features", words_table(tags, pos=tags), vectors, split=split, empty=[0, 1, 2])
     best = analyse()["pos"]
-    assert value(best, "accuracy") == pytest.approx(0.96)
+    assert value(best, "accuracy") == pytest.approx(0.94)
     assert "labels absent from train: SYM" in best["warning"].iloc[0]
 
 
@@ -254,7 +260,9 @@ def test_random_labels_do_not_compress_and_separable_ones_do(tmp_path, analyse):
     rows = api.results("mdl")
     assert 0.93 < value(rows, "compression", layer=0) < 1.01
     assert value(rows, "compression", layer=1) > 8
-    assert value(rows, "codelength", layer=1) * value(rows, "compression", layer=1) == pytest.approx(1500 * np.log2(3))
+    assert value(rows, "codelength", layer=1) * value(rows, "uniform_compression", layer=1) == pytest.approx(
+        1500 * np.log2(3)
+    )
 
 
 def test_features_of_identity_alone_have_no_selectivity_on_seen_mentions(tmp_path, analyse):
@@ -276,7 +284,7 @@ def test_features_of_identity_alone_have_no_selectivity_on_seen_mentions(tmp_pat
 
 def test_poolings_differ_by_their_own_best_scores(studied):
     where = {"store": studied, "model": "bert", "language": "eng"}
-    rows, best = api.results("pooling", **where), api.results("pos", by="accuracy", **where)
+    rows, best = api.results("pooling", **where), api.results("pos", by="accuracy", pooling=["first", "mean"], **where)
     difference = value(best, "accuracy", pooling="mean") - value(best, "accuracy", pooling="first")
     assert value(rows, "accuracy_difference") == pytest.approx(difference)
 
@@ -288,3 +296,13 @@ def test_a_probe_that_has_found_no_entity_yet_trains_on(tmp_path, analyse):
         plant(tmp_path / "features", words_table(["a"] * 80, ner=tags), vectors, split=split)
     slow = {"kind": "linear", "patience": 1, "scaling": "none", "learning_rate_init": 0.02}
     assert value(analyse(tasks=["ner"], probe=slow, seeds=3)["ner"], "recall") > 0.6
+
+
+def test_noise_does_not_compress_uneven_labels(tmp_path):
+    random = np.random.default_rng(0)
+    for split, size in SIZES.items():
+        tags = random.choice(["NOUN", "VERB", "ADJ", "ADP"], size, p=[0.91, 0.03, 0.03, 0.03])
+        plant(tmp_path / "features", words_table(tags, pos=tags), random.normal(size=(1, size, 16)), split=split)
+    rows = api.analyse(tasks="mdl", seeds=2, workers=0)["mdl"]
+    assert 0.93 < value(rows, "compression") < 1.01
+    assert value(rows, "uniform_compression") > 2.5

@@ -214,7 +214,7 @@ def test_intervals_cover_the_truth_with_and_without_an_effect(sentences, words, 
     assert covered.between(0.92, 0.98).all()
 
 
-def test_with_extreme_labels_equal_probes_seldom_differ_and_r2_gets_a_warning():
+def test_with_extreme_labels_equal_probes_seldom_differ_and_r2_is_covered():
     random, variance, trials = np.random.default_rng(0), (np.e - 1) * np.e, []
     for _ in range(400):
         signal, noises = random.lognormal(size=100), random.standard_normal((3, 100))
@@ -227,6 +227,4 @@ def test_with_extreme_labels_equal_probes_seldom_differ_and_r2_gets_a_warning():
     shares = pd.DataFrame(trials).mean()
     print(shares.to_dict())
     assert max(shares["r2"], shares["spearman"]) < 0.07
-    assert shares["covered"] < 0.9, "which is why there is a warning"
-    imported(frames.texts().assign(score=random.lognormal(size=200)), "score")
-    assert "a few extreme labels decide R²" in analyse("score")["score"]["warning"].iloc[0]
+    assert 0.9 <= shares["covered"] <= 0.98

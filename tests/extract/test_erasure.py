@@ -1,5 +1,7 @@
 """What erasure measures: against concept-erasure and plain transformers, and on a model whose grammar is known."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,8 @@ import torch
 import transformers
 from erasing import Plain, corpus, erase, language_model, losses
 from families import FAMILIES
-from made import value
+from made import sections_of, value
+from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from tokenizers import Tokenizer, models, pre_tokenizers
 
@@ -179,15 +182,21 @@ def test_a_label_that_the_model_uses_costs_it_what_it_knew_and_an_idle_one_nothi
     assert used["warning"] == ""
 
 
-def test_an_effect_that_one_control_matches_is_marked(grammarian, monkeypatch):
+def test_an_effect_that_one_control_matches_is_not_significant_in_a_table_or_the_report(grammarian, monkeypatch):
     frame = grammar({"train": 100, "dev": 5, "test": 20})
 
     def once_the_label(texts, labels, seed):
         return draw_control(texts, labels, seed) if seed else labels.to_numpy()
 
+    one_seed = erase(grammarian, frame, task="kind", layers=1, seeds=1, store="other")
+    assert one_seed.query("metric == 'effect'")["low"].isna().all()
     monkeypatch.setattr(measuring, "draw_control", once_the_label)
     effect = erase(grammarian, frame, task="kind", layers=1, seeds=8).query("metric == 'effect'").iloc[0]
-    assert effect["low"] > 0 and "1 of 8 controls" in effect["warning"]
+    of_one_more_control = stats.t.ppf(0.975, 7) * effect["seed_sd"] * np.sqrt(1 + 1 / 8)
+    assert effect["high"] - effect["value"] == pytest.approx(of_one_more_control, rel=0.1)
+    assert effect["low"] < 0 < effect["value"]
+    (statement,) = sections_of(Path("features"))[0].statements
+    assert "cannot be told apart" in statement.text
 
 
 def test_a_decoder_s_eraser_is_fitted_on_every_word_and_not_on_its_start_token(grammarian, erasers):

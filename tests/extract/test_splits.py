@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made import read_corpus, real, write
 
-from probestore import ProbestoreError, api
+from probestore import ProbestoreError
 
 
 def rows(data, **settings):
@@ -81,11 +81,26 @@ def test_a_split_far_below_its_share_is_said(tmp_path, capsys):
     assert "its test split has under half of its usual 20%" in capsys.readouterr().err
 
 
-def test_scores_on_sentences_that_share_documents_are_flagged(tmp_path, tiny):
-    documents(tmp_path, "docstart.txt", [5] * 20)
-    api.extract(model=tiny(), data=tmp_path / "docstart.txt", language="swa", layers=1)
-    best = api.analyse(seeds=1, workers=0, probe={"max_epochs": 2})["pos"]
-    assert best["warning"].str.contains("100% of the sentences share a document").all()
+@pytest.mark.parametrize(
+    ("treebank", "sentence", "document", "count"),
+    [
+        ("Bambara-CRB", 0, "03dennyuman_ni_kononin.dis.html", 15),
+        ("Hausa-SouthernAutogramm", 9, "HAUZ_BC_CONV_01", 7),
+        ("Zaar-Autogramm", -1, "SAY_BC_READ_12", 6),
+    ],
+)
+def test_a_treebank_s_documents_are_found_in_its_sentences_ids(treebank, sentence, document, count):
+    (words,) = read_corpus(real(f"ud/UD_{treebank}"), tasks="pos", splits="test", folds=5).values()
+    assert (words.groupby("sentence")["document"].first().iloc[sentence], words["document"].nunique()) == (
+        document,
+        count,
+    )
+
+
+def test_ids_that_only_count_sentences_or_name_their_class_mark_no_documents(tmp_path):
+    ids = [f"{kind}-{number}" for kind in ("train", "sports", "health", "a.b", "x_1") for number in range(4)]
+    text = "".join(f"# sent_id = {name}\n1\tw{name}\t_\tNOUN\t_\t_\t0\troot\t_\t_\n\n" for name in ids)
+    assert "document" not in rows(write(tmp_path / "bank.conllu", text), language="swa")
 
 
 def test_wikigold_s_splits_share_no_document():

@@ -29,7 +29,7 @@ def test_a_clear_winner_is_named_with_its_lead_and_how_sure_that_is():
         plant_layers(ROOT, [noise], model, train=400, seed=seed)
     api.analyse(**QUICK)
     text, framed = said()
-    pair = api.compare("pos", ["strong", "middling"], metric="selectivity").iloc[0]
+    pair = api.compare("pos", ["strong", "middling"], metric="accuracy").iloc[0]
     lead = r"strong leads in Swahili, by (\S+) points over middling \(95% interval (\S+) to (\S+), p [<≤] (0.\d+)\)\."
     *numbers, p = map(float, re.match(lead, text).groups())
     assert numbers == pytest.approx((100 * pair[["difference", "low", "high"]]).tolist(), abs=0.051)
@@ -40,7 +40,7 @@ def test_a_clear_winner_is_named_with_its_lead_and_how_sure_that_is():
 
 
 def test_a_tie_has_no_winner_even_above_a_clear_loser():
-    for seed, (model, noise) in enumerate({"one": 0.6, "other": 0.6, "weak": 3.0}.items()):
+    for seed, (model, noise) in enumerate({"one": 0.6, "other": 0.6, "weak": 1.2}.items()):
         plant_layers(ROOT, [noise], model, train=400, seed=seed)
     api.analyse(**QUICK)
     text, framed = said()

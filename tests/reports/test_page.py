@@ -157,7 +157,7 @@ def test_exports_have_a_paper_s_width_with_readable_text_and_whole_legends(width
 
 def test_every_table_fits_a_page_and_a_terminal(report, crowd):
     assert_tables_compile(report.parent)
-    best = api.results("pos", store=crowd, best=True, metric="selectivity")
+    best = api.results("pos", store=crowd, best=True, metric="accuracy")
     grid = {
         row["Model"]: row for row in read_latex((report.parent / "tables/findings-parts-of-speech.tex").read_text())
     }

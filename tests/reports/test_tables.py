@@ -13,13 +13,13 @@ LANGUAGES = {"eng": "English", "fra": "French", "swa": "Swahili"}
 # Each task's columns and their metrics. The first leads: it has an interval, and fills the grids.
 COLUMNS = {
     "pos": {
-        "Selectivity": "selectivity",
         "Accuracy": "accuracy",
+        "Selectivity": "selectivity",
         "Control accuracy": "control_accuracy",
         "Gain": "gain",
         "Macro-F1": "macro_f1",
     },
-    "ner": {"Gain": "gain", "F1": "f1", "Untrained twin's F1": "untrained_f1"},
+    "ner": {"F1": "f1", "Gain": "gain", "Untrained twin's F1": "untrained_f1"},
     "topic": {"Accuracy": "accuracy", "BiLSTM accuracy": "bilstm_accuracy"},
     "language": {
         "F1": "f1",
@@ -29,10 +29,10 @@ COLUMNS = {
         "Chance F1": "chance_f1",
     },
     "retrieval": {
-        "Accuracy": "accuracy",
-        "MEXA": "mexa",
         "Accuracy, centred": "centred_accuracy",
         "MEXA, centred": "centred_mexa",
+        "Accuracy": "accuracy",
+        "MEXA": "mexa",
     },
 }
 NUMBER = r"-?\d+\.\d+"
@@ -77,27 +77,33 @@ def assert_a_column_for_each_metric(table, results, task, form):
             assert_shows(shown[place], row, form, with_interval=at == 0 or "[" in shown[place])
 
 
+def assert_says_where(cell, row, best):
+    """A grid's cell has its layer, and its pooling if the grid has several."""
+    assert cell.endswith(f" layer {row['layer']}")
+    assert (row["pooling"] in cell) == (best["pooling"].nunique() > 1)
+
+
 def assert_a_column_for_each_language(table, best, task):
-    keys = ["Model", "Pooling", "Language"]
+    keys = ["Model", "Language"]
     expected = scores(best, next(iter(COLUMNS[task].values())), keys)
     shown = {
         (*place, language): cell
         for language in table[0].keys() - keys
-        for place, cell in column(table, language, keys[:2]).items()
+        for place, cell in column(table, language, keys[:1]).items()
     }
     assert len(expected) > 1
     assert shown.keys() == expected.keys()
     for place, row in expected.items():
         assert_shows(shown[place], row, "latex")
-        assert shown[place].endswith(f" layer {row['layer']}")
+        assert_says_where(shown[place], row, best)
         rivals = [own["value"] for other, own in expected.items() if other[1:] == place[1:]]
         assert shown[place].startswith("*") == (len(rivals) > 1 and row["value"] == max(rivals))
 
 
 def assert_a_column_for_each_model(table, best, form):
-    shown = {(row["Pooling"], model): row[model] for row in table for model in ("albert", "bert")}
-    expected = scores(best, "f1", ["Pooling", "Model"])
-    assert len(table) == 2
+    shown = {(model,): row[model] for row in table for model in ("albert", "bert")}
+    expected = scores(best, "f1", ["Model"])
+    assert len(table) == 1
     assert shown.keys() == expected.keys()
     for place, row in expected.items():
         assert_shows(shown[place], row, form)
@@ -133,6 +139,7 @@ def test_a_comparison_shows_each_difference_with_its_layers_and_corrected_p(task
         assert_shows(shown.pop("Difference"), row, form, "difference")
         assert_shows(shown.pop("Score"), row, form, "score", with_interval=False)
         assert_shows(shown.pop("Other score"), row, form, "other_score", with_interval=False)
+        assert shown.pop("Pooling", "first, first") == f"{row['pooling']}, {row['other_pooling']}"
         assert shown == {
             "Model": "bert",
             "Other model": "albert",
@@ -176,7 +183,7 @@ def test_the_report_s_files_hold_each_task_s_best_layers(task, report, studied):
 def test_no_cell_of_a_csv_holds_two_numbers(report):
     cells = (pd.read_csv(path, dtype=str).filter(regex="^(?!.*warning)") for path in report.glob("tables/*.csv"))
     texts = [cell for table in cells for cell in table.to_numpy().ravel() if isinstance(cell, str)]
-    assert len(texts) > 1000
+    assert len(texts) > 800
     assert [text for text in texts if re.search(r"\d[,\]]? +\[?-?\d|\d layer", text)] == []
 
 
@@ -191,13 +198,13 @@ def test_one_table_has_the_three_tasks_of_the_probing_paper(report, studied):
     assert (report / "tables/findings-across-tasks.tex").read_text("utf-8").count(r"\begin{tabular}") == 1
     table = {(row["Model"], row["Score"]): row for row in typeset(report, "findings-across-tasks")}
     # One of the models has no twin, and so no gain.
-    lines = {"pos": "Parts of speech, selectivity", "ner": "Named entities, F1", "topic": "Topics, accuracy"}
+    lines = {"pos": "Parts of speech, accuracy", "ner": "Named entities, F1", "topic": "Topics, accuracy"}
     checked = 0
     for task, line in lines.items():
-        best = api.results(task, store=studied, best=True, pooling="first")
+        best = api.results(task, store=studied, best=True)
         for (model, language), row in scores(best, line.split()[-1].lower(), ["Model", "Language"]).items():
             assert_shows(table[model, line][language], row, "latex", with_interval=False)
-            assert table[model, line][language].endswith(f" layer {row['layer']}")
+            assert_says_where(table[model, line][language], row, best)
             checked += 1
     assert checked >= 15
 
@@ -205,7 +212,8 @@ def test_one_table_has_the_three_tasks_of_the_probing_paper(report, studied):
 def test_the_report_s_clustering_is_given_by_model_and_by_language(report, studied):
     best = api.results("language", store=studied, best=True)
     assert_a_column_for_each_model(typeset(report, "findings-language-identity"), best, "latex")
-    for (model, pooling), rows in best.groupby(["model", "pooling"]):
+    of_each_pooling = api.results("language", store=studied, best=True, pooling=["first", "mean"])
+    for (model, pooling), rows in of_each_pooling.groupby(["model", "pooling"]):
         table = typeset(report, f"language-each-language-at-the-last-layer-{model}-{pooling}")
         shown = column(table, "F1", ["Language"])
         for place, row in scores(rows, "language_f1", ["Language"]).items():

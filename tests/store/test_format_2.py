@@ -7,11 +7,12 @@ from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from released import unpack
 from small import analyse, corpus, extract
 
 import probestore
-from probestore import api
+from probestore import ProbestoreError, api
 
 ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
 
@@ -40,7 +41,10 @@ def test_it_opens_whole(tmp_path):
     assert store.words(split="test").shape == (1, 72, 4)
     assert store.pruned()["layers"].tolist() == [(1,)] * 3
     assert store.set_aside()[["groups", "cells"]].sum().tolist() == [3, 4]
-    assert len(analyse("tag", layers="1")["tag"])
+    # Its probes are of an earlier method, so new ones need the vectors. The old scores stay meanwhile.
+    with pytest.raises(ProbestoreError, match="This brings them back"):
+        analyse("tag", layers="1")
+    pd.testing.assert_series_equal(store.results("tag")["value"], pd.read_csv("results.csv")["value"])
 
 
 if __name__ == "__main__":

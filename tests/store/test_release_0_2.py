@@ -38,7 +38,9 @@ def test_it_gives_the_tables_that_the_release_gave_under_one_warning(root):
     assert len(expected) > 100
     for name, old in expected.items():
         new = pd.read_csv(io.StringIO(found[name].to_csv(index=False)))
-        pd.testing.assert_frame_equal(*(rows.drop(columns="warning", errors="ignore") for rows in (new, old)), obj=name)
+        # A comparison's test is worked out anew, from the stored resamples.
+        fresh = ["warning", *(["low", "high", "p", "p_holm"] if name.endswith(".compare") else [])]
+        pd.testing.assert_frame_equal(*(rows.drop(columns=fresh, errors="ignore") for rows in (new, old)), obj=name)
     assert found["pos.results"].query("model == 'one'")["warning"].str.contains(WARNING).all()
     assert not found["tree.results"]["warning"].str.contains(WARNING).any()  # Those vectors were imported.
     assert " ".join(said("info").split()).count(WARNING) == 1

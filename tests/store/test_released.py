@@ -89,12 +89,11 @@ def test_its_copy_gives_them_too(root, tmp_path):
     assert_same_tables(tmp_path / "copy", tmp_path / "tables")
 
 
-def test_analysing_it_again_corrects_it_and_refits_no_probe(root, tmp_path):
-    fits = set().union(*(cell_stamps(root, f"*/{part}") for part in ("predictions", "samples", "umap")))
-    vectors = stamps(root, "vectors/**/*")
+def test_analysing_it_again_brings_every_result_up_to_date_from_the_stored_vectors(root, tmp_path):
+    stored, vectors = cell_stamps(root, "*/*"), stamps(root, "vectors/**/*")
     for settings in ANALYSED:
         api.analyse(**settings, workers=0)
-    assert fits <= cell_stamps(root, "*/*")
+    assert stored <= cell_stamps(root, "*/*")
     assert stamps(root, "vectors/**/*") == vectors
     for name, old, new in released_and_found(root, tmp_path / "tables"):
         if name.endswith(".results"):
@@ -104,8 +103,10 @@ def test_analysing_it_again_corrects_it_and_refits_no_probe(root, tmp_path):
                 both = old.merge(new, on=keys)
                 assert len(both) == len(old)
                 assert (both["value_y"] >= both["value_x"] - 1e-9).all()
-            elif name != "pooling.results":  # Its layers are now chosen for each metric.
+            elif "probe" not in old and name != "finetune.results":  # Probes are now trained otherwise.
                 assert assert_same_values(old, new, keys, "value") == len(old), name
+            elif name != "pooling.results":  # Its rows name the layers that it chose.
+                assert len(old.merge(new, on=keys)) == len(old), name
 
 
 def test_its_report_has_a_section_for_each_analysis(root):
@@ -115,4 +116,4 @@ def test_its_report_has_a_section_for_each_analysis(root):
         *("pos", "ner", "topic", "entity-type", "tag", "language", "retrieval", "transfer", "mdl", "pooling"),
         *("finetune", "generation", "coverage", "audit", "methods"),
     ]
-    assert "For tag, the best layer was chosen by selectivity on dev." in page
+    assert "For tag, the layer and the pooling were chosen by selectivity on dev." in page

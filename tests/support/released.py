@@ -57,14 +57,17 @@ def tables(root):
     found = {"catalog": store.catalog()}
     for task in [*store.tasks(), "audit"]:
         found[f"{task}.results"] = store.results(task)
-        found[f"{task}.best"] = store.results(task, best=True)
+        # The releases gave each pooling's best layer, and no other layer's score beside it.
+        poolings = sorted(set(found[f"{task}.results"].get("pooling", ())) - {""})
+        each = {"pooling": poolings} if poolings[1:] else {}
+        found[f"{task}.best"] = store.results(task, best=True, **each).filter(regex="^(?!peak)")
         for name in set(store.tables(task)) - {"draws"}:  # Those are large, and behind every comparison.
             with suppress(ProbestoreError):  # The first release listed a table that it could not give.
-                found[f"{task}.table-{name}"] = store.table(task, name, best=True)
+                found[f"{task}.table-{name}"] = store.table(task, name, best=True, **each)
         with suppress(ProbestoreError):
-            found[f"{task}.predictions"] = store.predictions(task)
+            found[f"{task}.predictions"] = store.predictions(task, **each)
         with suppress(ProbestoreError):
-            found[f"{task}.compare"] = api.compare(task, ["one", "two"], store=root)
+            found[f"{task}.compare"] = api.compare(task, ["one", "two"], store=root, **each)
     return found
 
 
