@@ -50,7 +50,7 @@ class Probe:
     kind: str = "mlp"
     name: str = "mlp"
     scaling: str = ""
-    patience: int = 5
+    patience: int = 4
     max_epochs: int = 200
     parameters: dict[str, Any] = field(default_factory=dict)
     estimator: Any = None
