@@ -1,4 +1,4 @@
-"""What a tree probe costs beside a probe of parts of speech, and what cross-validation finds in noise.
+"""What a tree probe costs beside a probe of parts of speech.
 
     python benchmarks/grammar.py STORE
 
@@ -10,14 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 
 from probestore import api
 
 REPEATS = 5
-TRIALS, SENTENCES, LAYERS, WIDTH = 100, 200, 6, 16
 
 
 def costs(source: Path) -> pd.DataFrame:
@@ -45,24 +42,5 @@ def costs(source: Path) -> pd.DataFrame:
     return table.assign(ratio=table["median"] / table["median"]["pos"])
 
 
-def on_noise() -> pd.DataFrame:
-    """Two labels at random, and vectors that hold nothing, so that the true accuracy is one half."""
-    rows = []
-    for trial in range(TRIALS):
-        random = np.random.default_rng(trial)
-        data = pd.DataFrame({"text": [f"text {n}" for n in range(SENTENCES)], "split": "test"})
-        data["topic"] = random.choice(["a", "b"], SENTENCES)
-        with tempfile.TemporaryDirectory() as store:
-            vectors = random.normal(size=(LAYERS, SENTENCES, WIDTH))
-            api.import_vectors("noise", vectors, data=data, language="swa", store=store, folds=5, quiet=True)
-            api.analyse(store=store, task="topic", folds=5, seeds=1, probe=LogisticRegression(), workers=0, quiet=True)
-            for name, layer in {"a fixed layer": 0, "the best layer": None}.items():
-                best = api.results("topic", store=store, best=True, layer=layer, metric="accuracy").iloc[0]
-                rows.append((name, best["value"], best["low"] <= 0.5 <= best["high"], best["low"] > 0.5))
-    table = pd.DataFrame(rows, columns=["at", "accuracy", "interval holds", "lies above"])
-    return 100 * table.groupby("at").mean()
-
-
 if __name__ == "__main__":
     print(costs(Path(sys.argv[1])).round(2).to_string())
-    print(on_noise().round(1).to_string())

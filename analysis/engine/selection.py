@@ -216,9 +216,7 @@ class Selection:
             if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
                 found[kind] = replace(dataset, groups=groups)
             elif kind == dataset.task.baseline == TWIN and own.provenance.is_imported:
-                say(
-                    f"{own.model} was imported, so it has no untrained twin, and its best layer is chosen by its score."
-                )
+                say(f"{own.model} was imported, so it has no untrained twin, and no gain.")
             elif kind == dataset.task.baseline and self.study.twin is not False:
                 warn(
                     f"{own.model} has no {kind.name} for {own.corpus} {own.language}. "
