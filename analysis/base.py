@@ -115,6 +115,11 @@ class Analysis:
         return LastLayer()
 
     @property
+    def chosen_by(self) -> str:
+        """A metric among its cells' `dev` notes that chooses the layer in place of `best`, for all its results."""
+        return ""
+
+    @property
     def finding(self) -> Finding | None:
         return Finding(f"{{score}} at {self.best.wording}.")
 
@@ -233,7 +238,8 @@ class Analysis:
         rank = self.best.rank(scores, cell.slot)
         # A layer with no score comes last. JSON has no infinity.
         notes = replace(notes or Notes(), split=split, rank=-sys.float_info.max if pd.isna(rank) else rank)
-        notes = replace(notes, if_chosen=cautions.encode(self.best.if_chosen(scores, cell.slot)))
+        if_chosen = [*cautions.decode(notes.if_chosen), *self.best.if_chosen(scores, cell.slot)]
+        notes = replace(notes, if_chosen=cautions.encode(if_chosen))
         sizes = {"seeds": notes.seeds, "train_sentences": notes.train_sentences}
         scores = scores.assign(**{column: size for column, size in sizes.items() if size})
         return Output({SCORES: scores, **tables}, notes)

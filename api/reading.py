@@ -81,7 +81,7 @@ def compare(
     quiet: bool = False,
     **where: Any,
 ) -> pd.DataFrame:
-    """Test whether one score is above another, in pairs over the same test sentences and seeds.
+    """Test whether one score is above another, in pairs over the same test sentences or documents, and seeds.
 
     Parameters
     ----------

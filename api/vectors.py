@@ -85,7 +85,8 @@ def embed(
     Returns
     -------
     xarray.DataArray
-        As `Store.words` or `Store.sentences` gives it: float32, of the shape (layer, word or sentence, dim).
+        As `Store.words` or `Store.sentences` gives it: float32, of the shape (layer, word or sentence, dim), and
+        under the same default pooling.
     """
     from probestore.extract import embedding
 

@@ -2,7 +2,7 @@
 
     python benchmarks/expert.py MODEL FOLDER_OF_CONLL_FILES OUT [bf16 | fp32]
 
-Batches are sorted by length, each layer is a float16 `.npy` file, and the probes follow docs/methods.md under joblib.
+Batches are sorted by length, each layer is a float16 `.npy` file, and plain MLPs, stopped on dev, run under joblib.
 The model runs in bf16; give fp32 on a CPU that only emulates that. It prints the test accuracies, and has no intervals,
 no checks and no resuming.
 """

@@ -2,8 +2,8 @@
 
     python benchmarks/simulations.py [documents] [folds] [regression] [conditional] [erasure]
 
-Each trial is a made-up corpus with made-up vectors or, for erasure, made-up labels. It goes through the public calls with
-their default probe. With no name, all five run.
+Each trial is a made-up corpus with made-up vectors or, for erasure, made-up labels. It goes through the public calls
+with their default probe. With no name, all five run.
 """
 
 import sys
@@ -31,15 +31,12 @@ Random = np.random.Generator
 def corpus(labels: NDArray[Any], sizes: dict[str, int], **columns: Any) -> pd.DataFrame:
     texts = [f"text {number}" for number in range(len(labels))]
     return pd.DataFrame(
-        {"text": texts, "topic": labels, "split": np.repeat(list(sizes), list(sizes.values())), **columns}
+        {"text": texts, "kind": labels, "split": np.repeat(list(sizes), list(sizes.values())), **columns}
     )
 
 
 def store_vectors(name: str, vectors: NDArray[Any], data: pd.DataFrame, **settings: Any) -> None:
-    # With no task named, there is no BiLSTM to run.
-    api.import_vectors(
-        name, vectors, data=data.rename(columns={"topic": "kind"}), language="swa", quiet=True, **settings
-    )
+    api.import_vectors(name, vectors, data=data, language="swa", quiet=True, **settings)
 
 
 def analyse(task: str, metric: str, **settings: Any) -> pd.Series:
@@ -78,7 +75,7 @@ def folds(random: Random) -> Outcomes:
 
 
 def regression(random: Random) -> Outcomes:
-    """A log-normal signal under noise, and the exponential of a normal one. The truth is the probe's R² on new items."""
+    """A log-normal signal under noise, and the exponential of a normal one. The truth is the R² on new items."""
 
     def draw(count: int) -> dict[str, tuple[NDArray[Any], NDArray[Any]]]:
         vectors, noise = random.normal(size=(count, 4)), random.normal(size=count)
@@ -97,7 +94,7 @@ def regression(random: Random) -> Outcomes:
 
 
 def conditional(random: Random) -> Outcomes:
-    """Layer 0 gives one of the label's two bits. Beside it stand noise, a noisy copy, and a quarter of the other bit."""
+    """Layer 0 gives one of the label's two bits. The others hold noise, a noisy copy, and a quarter of a bit."""
     sizes, width = {"train": 600, "dev": 200, "test": 400}, 32
     first, second = random.integers(2, size=(2, sum(sizes.values())))
     vectors = random.normal(size=(4, len(first), width))
@@ -125,6 +122,7 @@ def erasure(random: Random) -> Outcomes:
     vocabulary = {word: number for number, word in enumerate(["<s>", *words])}
     backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<s>"))
     backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    transformers.logging.disable_progress_bar()
     transformers.set_seed(0)
     shape = {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 32, "bos_token_id": 0, "eos_token_id": 0}
     config = transformers.GPT2Config(vocab_size=len(vocabulary), initializer_range=0.3, **shape)

@@ -116,6 +116,7 @@ class Declaration:
     from_figures: bool = False
     recognised_by: str = ""
     main_rows: str = ""
+    chosen_by: str = ""
     # Code, and so there only where the analysis is installed: the methods paragraph's sentences for a stored cell.
     describe: Callable[[Any], Iterable[str]] | None = field(default=None, compare=False, repr=False)
 

@@ -57,9 +57,9 @@ def _layers(rows: pd.DataFrame, layers: list[Any]) -> str:
 
 
 def pooling(rows: pd.DataFrame) -> str:
-    """Words to follow a task's title, if all its rows have one pooling. `first` goes without saying."""
+    """Words to follow a task's title, if all its rows have one pooling."""
     poolings = _values(rows, "pooling")
-    return f", {poolings[0]} pooling" if len(poolings) == 1 and poolings != ["first"] else ""
+    return f", {poolings[0]} pooling" if len(poolings) == 1 else ""
 
 
 def seeds_not_covered(results: pd.DataFrame) -> str:

@@ -14,6 +14,7 @@ from probestore.reports import facts
 from probestore.reports.content import Section
 from probestore.reports.labels import filled, joined, name_of
 from probestore.store import settings
+from probestore.store.best_layer import candidates, ranked_by
 from probestore.store.groups import Group
 from probestore.store.holders import Holders
 from probestore.store.index import Index
@@ -83,6 +84,9 @@ def _analysis(index: Index, declaration: Declaration) -> Iterator[str]:
     if declaration.describe:
         for entry in index.scores(declaration.name):
             yield from declaration.describe(entry)
+    for cells in candidates(index.scores(declaration.name)) if declaration.recognised_by else ():
+        metric = ranked_by(cells, declaration) or cells[0].recorded[declaration.recognised_by]
+        yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
     if declaration.methods_text:
         yield declaration.methods_text
 

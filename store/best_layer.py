@@ -1,14 +1,16 @@
 """The one rule for which result is shown: the layer and the pooling that are best on dev.
 
-1. Each cell has a rank, most often its task's own score on dev. A metric that is named takes its place.
+1. Each cell has a rank, most often its task's own score on dev. A metric that a query names, or that a probing task's
+   declaration is `chosen_by`, takes its place.
 2. The highest wins. A tie, as where there is no dev score, goes to the most usual pooling and then the lowest layer.
-3. A pooling whose results are from an earlier method, or are a last resort, is taken only if there is no other.
-4. Folds choose their layers one by one. They share a pooling: the most usual of those that they would choose.
+3. A cell that is a last resort, or a pooling that only an earlier method analysed, is taken only if there is no other.
+4. Folds choose their layers one by one, under one pooling.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from probestore.declarations import cautions
@@ -46,17 +48,17 @@ def _differing_in(entries: Iterable[StoredCell], *dimensions: str) -> list[Seque
     return list(gathered.values())
 
 
-def best_cells(entries: Iterable[StoredCell], each_pooling: bool = False) -> list[StoredCell]:
+def best_cells(entries: Iterable[StoredCell], declaration: Declaration, each_pooling: bool = False) -> list[StoredCell]:
     """Return the cell that the rule chooses from each set of candidates. For folds, that of their commonest layer."""
     chosen = []
     for cells in candidates(entries, each_pooling):
-        metric = ranked_by(cells)
+        metric = ranked_by(cells, declaration)
         chosen.append(_best(cells, _ranks(cells, metric), metric)[0])
     return chosen
 
 
 def by_rule(cells: Candidates, declaration: Declaration) -> Choice:
-    metric = ranked_by(cells)
+    metric = ranked_by(cells, declaration)
     entry, curve = _best(cells, _ranks(cells, metric), metric)
     return _choice(entry, curve, metric, declaration, cautions.decode(entry.notes.if_chosen))
 
@@ -86,9 +88,14 @@ def choose(cells: Candidates, declaration: Declaration, metric: str = "") -> Cho
     return choice
 
 
-def ranked_by(cells: Candidates) -> str:
-    """Return the metric that the last command chose layers by, or "" if the analysis records none."""
-    return max(cells, key=lambda entry: (entry.cell.version, entry.chosen)).notes.ranked_by
+def ranked_by(cells: Candidates, declaration: Declaration) -> str:
+    """Return the metric that chooses among these cells, or "" if only their ranks are known."""
+    if any(declaration.chosen_by in entry.notes.dev for entry in cells):
+        return declaration.chosen_by
+    notes = max(cells, key=lambda entry: (entry.cell.version, entry.written)).notes
+    # A probing task's cells of an earlier method were ranked by selectivity, but noted their own score too.
+    own_score = notes.recipe.get("metric")
+    return own_score if own_score in notes.dev else notes.ranked_by
 
 
 def _ranks(cells: Candidates, metric: str) -> Ranks:
@@ -102,21 +109,30 @@ def _best(cells: Candidates, ranks: Ranks, metric: str) -> tuple[StoredCell, Cur
     ranked = _eligible([entry for entry in cells if entry.cell.address in ranks])
     ranked.sort(key=_pooling_order)
     best = max(ranked, key=lambda entry: ranks[entry.cell.address])
-    # One fold's dev is another's test, so all of dev together may choose nothing.
-    if votes := fold_layers.chosen_by_folds(ranked, metric):
-        pooling = min(votes, key=_pooling_order).slot.pooling
-        of_pooling = [entry for entry in ranked if entry.slot.pooling == pooling]
-        best = fold_layers.commonest(fold_layers.chosen_by_folds(of_pooling, metric))
+    noted = [entry for entry in ranked if metric in entry.notes.dev_by_fold]
+    if noted:
+        best = fold_layers.commonest(fold_layers.chosen_by_folds(_pooling_of_folds(noted, metric), metric))
     return best, [entry for entry in cells if entry.slot.pooling == best.slot.pooling]
 
 
-def _eligible(cells: Candidates) -> list[StoredCell]:
-    def standing(entry: StoredCell) -> tuple[int, bool]:
-        return entry.cell.version, not entry.notes.is_last_resort
+def _pooling_of_folds(cells: Candidates, metric: str) -> Curve:
+    """Return the curve of the pooling that is best on dev, whichever fold's dev is left out, or else the most usual.
 
-    highest = max(map(standing, cells))
-    poolings = {entry.slot.pooling for entry in cells if standing(entry) == highest}
-    return [entry for entry in cells if entry.slot.pooling in poolings]
+    One fold's dev is another's test, so a choice that rested on any one of them would flatter that other fold.
+    """
+    by_pooling = sorted(curves(cells), key=lambda curve: _pooling_order(curve[0]))
+    by_fold = np.array([np.max([entry.notes.dev_by_fold[metric] for entry in curve], axis=0) for curve in by_pooling])
+    without_each = by_fold.sum(1, keepdims=True) - by_fold
+    return by_pooling[without_each.round(9).argmax(0).min()]
+
+
+def _eligible(cells: Candidates) -> list[StoredCell]:
+    newest = max(entry.cell.version for entry in cells)
+    current = [entry for entry in cells if entry.cell.version == newest]
+    if all(entry.notes.is_last_resort for entry in current):
+        return current
+    poolings = {entry.slot.pooling for entry in current if not entry.notes.is_last_resort}
+    return [entry for entry in cells if entry.slot.pooling in poolings and not entry.notes.is_last_resort]
 
 
 def _pooling_order(entry: StoredCell) -> tuple[int, str]:

@@ -17,6 +17,7 @@ FOLD_LAYERS = "fold_layers"  # The column that gives each fold's layer.
 def chosen_by_folds(curve: Sequence[StoredCell], metric: str) -> list[StoredCell]:
     """For each fold, the cell with its highest dev score, and the lowest layer on a tie. Empty if none was noted."""
     noted = [entry for entry in curve if metric in entry.notes.dev_by_fold]
+    noted = [entry for entry in noted if not entry.notes.is_last_resort] or noted
     by_fold = zip(*(entry.notes.dev_by_fold[metric] for entry in noted), strict=True)
     return [noted[scores.index(max(scores))] for scores in by_fold]
 

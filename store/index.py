@@ -164,7 +164,8 @@ class Index:
             # A user's task can be older than the built-in analysis of that name.
             installed = self._of_a_family(task, stored) or installed
         if installed and stored and stored.recognised_by and installed.version == stored.version:
-            return replace(installed, metrics=stored.metrics)  # A study may have given the task another metric.
+            # A study may have given the task another metric, or another rule for its best layer.
+            return replace(installed, metrics=stored.metrics, chosen_by=stored.chosen_by)
         if installed and (stored is None or installed.version >= stored.version):
             return installed
         if stored and not stored.recognised_by:
@@ -178,7 +179,9 @@ class Index:
         for family in self.installed.values():
             if family.recognised_by in marks and (stored is None or family.version >= stored.version):
                 if stored and stored.version == family.version:
-                    return replace(family, name=task, title=stored.title, metrics=stored.metrics)
+                    return replace(
+                        family, name=task, title=stored.title, metrics=stored.metrics, chosen_by=stored.chosen_by
+                    )
                 return replace(family, name=task, title=stored.title if stored else task)
         return None
 

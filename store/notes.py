@@ -17,8 +17,8 @@ class Notes:
     if_chosen: str = ""  # Warnings, encoded, that hold if the rank makes this layer the best.
     # For results that were cross-validated: each fold's dev score in the metrics that may choose its layer.
     dev_by_fold: dict[str, list[float]] = field(default_factory=dict)
-    ranked_by: str = ""  # The metric that chooses its layer.
-    is_last_resort: bool = False  # Whether its pooling is shown only where it is named, or no other is stored.
+    ranked_by: str = ""  # The one of those that its rank is by.
+    is_last_resort: bool = False  # Whether it is chosen as the best only if there is no other.
     # How it was trained. Results that meet and differ in these get a warning.
     seeds: int | None = None
     train: str = ""  # A fingerprint of the training text and labels.

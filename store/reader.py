@@ -244,7 +244,7 @@ class Reader:
         declaration, where = self._index.resolve_question(task, where)
         names_layers, each_pooling = is_named(where, "layer"), is_named(where, "pooling")
         scored, where = self._index.cells_where(declaration, where)
-        chosen = scored if names_layers else best_cells(scored, each_pooling)
+        chosen = scored if names_layers else best_cells(scored, declaration, each_pooling)
         fits = [entry.made_from(self.path, address) for entry in chosen for address in entry.notes.fits]
         if not fits:
             raise ProbestoreError(
@@ -271,7 +271,7 @@ class Reader:
             entries, where = self._index.narrow_cells(self._holding(declaration, name, where), where, declaration)
         except UnknownNameError:  # Again on every shelf, so that the error lists all that there is.
             entries, where = self._index.narrow_cells(self._holding(declaration, name, {}), where, declaration)
-        chosen = best_cells(entries, each_pooling) if best else entries
+        chosen = best_cells(entries, declaration, each_pooling) if best else entries
         results.warn_of_other_methods([entry for entry in chosen if entry.cell.part == SCORES], declaration)
         return self._index.filter(results.gather(chosen, name, declaration), where, declaration)
 

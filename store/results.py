@@ -132,7 +132,7 @@ def scores(
     if best:
         for cells in candidates(entries, each_pooling):
             choices.append(choose(cells, declaration, by))
-            peaks += _peaks(cells, choices[-1].entry.slot.pooling, declaration, by or ranked_by(cells))
+            peaks += _peaks(cells, choices[-1].entry.slot.pooling, declaration, by or ranked_by(cells, declaration))
     else:
         choices = list(map(Choice, entries))
     unlike = unlike_runs(entries, declaration)

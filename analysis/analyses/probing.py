@@ -47,6 +47,7 @@ from probestore.metrics import Estimate
 from probestore.store.cells import Cell, Part, StoredCell
 from probestore.store.figures import ratios
 from probestore.store.fold_layers import layers_in
+from probestore.store.index import Index
 from probestore.store.notes import Notes
 from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
 from probestore.studies.names import SCORED
@@ -126,26 +127,23 @@ class Probing(WithFolds, WithSamples):
         for task_metric in (self.task.metric, *METRICS):
             for metric in task_metric.shown:
                 by_name.setdefault(metric.name, metric)
-        return tuple(sorted(by_name.values(), key=lambda metric: metric.name != self._criterion))
+        return tuple(sorted(by_name.values(), key=lambda metric: metric.name != self.chosen_by))
 
     @property
-    def _criterion(self) -> str:
-        """The metric that chooses the layer, and that leads the tables."""
+    def chosen_by(self) -> str:
         if self.best_by == "score":
-            return self.task.metric.name
+            return ""
         # A column's unit is not known until it is found, and only a sentence has no control or twin.
         baseline = self.task.baseline if self.task.declared_unit else self.task.metric.baseline or CONTROL
-        return self.task.metric.name if baseline == BILSTM else baseline.difference
-
-    @property
-    def _own_choice(self) -> dict[str, str]:
-        """For what a cell records. The default goes unsaid."""
-        return {} if self._criterion == self.task.metric.name else {"best_by": self.best_by}
+        return "" if baseline == BILSTM else baseline.difference
 
     @property
     def best(self) -> BestOnDev:
-        """This ranks by the score, which every layer has. `ranked_by` in a cell's notes comes before it."""
         return BestOnDev(self.task.metric.name)
+
+    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
+        rule = {"best_by": "selectivity"} if index.declaration(entry.cell.task).chosen_by else {}
+        return super().settings_in(entry, index) | rule
 
     def runs_by_default(self, selection: Selection) -> bool:
         suits = selection.suits(self.task)
@@ -173,8 +171,7 @@ class Probing(WithFolds, WithSamples):
         probe, baselines = choose_probe(self.probe, dataset.task), selection.baselines(dataset)
         identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
         # The dataset's task knows its unit, which a study may leave open.
-        settled = replace(self, task=dataset.task)
-        planned, score = [], partial(settled._score, dataset)
+        planned, score = [], partial(replace(self, task=dataset.task)._score, dataset)
         for layer in sorted(layers):
             needs, inputs = {OWN: self._plan_fits(dataset, layer, probe, identity)}, dataset.inputs_of_scores
             for baseline, other in baselines.items():
@@ -185,7 +182,7 @@ class Probing(WithFolds, WithSamples):
                     inputs += other.inputs
             needs |= {_BAG_OF_WORDS + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
             fits = Fits.planned(needs)
-            settings = fits.settings | {"training": context.training_identity(dataset.group)} | settled._own_choice
+            settings = fits.settings | {"training": context.training_identity(dataset.group)}
             cell = self.scores_for(dataset).cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
         return with_mixtures(planned, dataset.group.depth, score)
@@ -245,10 +242,10 @@ class Probing(WithFolds, WithSamples):
             warnings = [*dataset.cautions(root, name, layers), *_label_cautions(split)]
             if not only_guesses:
                 warnings += fit_cautions.of_training(fit_notes)
-                warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
+                warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)[:1]
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
-        probe, criterion = own[0].settings["probe"], self._criterion
+        probe, criterion = own[0].settings["probe"], self.task.metric.name
 
         def on_dev(fold: int) -> dict[str, float]:
             found = predictions.narrowed("dev").narrowed(fold, FOLD).against_baselines()
@@ -263,7 +260,8 @@ class Probing(WithFolds, WithSamples):
             seeds=len(own),
             dev_by_fold=dev_by_fold(predictions.own[0], on_dev),
             ranked_by=criterion,
-            recipe=notes.recipe | self._own_choice,
+            is_last_resort=only_guesses,
+            if_chosen=cautions.encode([cautions.SAME_VECTORS.of()] if only_guesses else []),
             fits=[cell.address for cell in own],
         )
         notes = ProbingNotes(**vars(notes), criterion=criterion, probe=probe)
@@ -281,7 +279,6 @@ class Probing(WithFolds, WithSamples):
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
         yield from super().describe(entry)
-        yield f"For {entry.cell.task}, the layer and the pooling were chosen by {notes.criterion} on dev."
         if _BAG_OF_WORDS in entry.cell.settings["fits"]:
             of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
             yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."

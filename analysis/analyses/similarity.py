@@ -189,7 +189,7 @@ class Similarity(Analysis):
                 f"{own.describe()} has {len(rows)} {own.unit}s to compare, and CKA needs {FEWEST_ROWS}."
             )
         groups = {group.fingerprint: group for group in pairing.groups}
-        layers = Layers(lambda key, run: rows.read(groups[key[0]], key[1], run), rows.sentences)
+        layers = Layers(lambda key, run: rows.read(groups[key[0]], key[1], run), rows.clusters)
         warnings = _of_both_sides(pairing, context.input_cautions(root, own), context.input_cautions(root, other))
         shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
         for cell in cells:

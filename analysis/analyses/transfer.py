@@ -1,7 +1,7 @@
 """Cross-lingual transfer: fit and select on one language, and score on every other."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -161,6 +161,7 @@ class Transfer(OfTask):
             else:
                 rows += _target_rows(trainer, predictors, source, shared.target(root, target, layer))
         notes = self.training_notes(source, [trainer.examples["train"]], cells[0].settings["probe"])
+        notes = replace(notes, is_last_resort=trainer.scaler.constant)
         yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
 

@@ -15,7 +15,7 @@ from probestore.declarations import cautions
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
 from probestore.metrics import holm
-from probestore.store.best_layer import candidates
+from probestore.store.best_layer import candidates, ranked_by
 from probestore.store.cells import StoredCell
 from probestore.store.unlike import unlike_runs
 
@@ -91,7 +91,7 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
         yield "pooling"
     if ours.cell.version != theirs.cell.version:
         yield "versions of the method"
-    if ours.notes.ranked_by != theirs.notes.ranked_by:
+    if ranked_by(one.cells, declaration) != ranked_by(other.cells, declaration):
         yield "the score that chose the layer"
     depth = min(_depth(one), _depth(other))
     if {layer for layer in one.layers if layer <= depth} != {layer for layer in other.layers if layer <= depth}:
@@ -105,8 +105,8 @@ def _has_pooling_like(entrant: Entrant, chosen: StoredCell) -> bool:
         """A decoder's `last` does the work of an encoder's `first`."""
         return "first" if entry.is_of_decoder and entry.slot.pooling == "last" else entry.slot.pooling
 
-    is_service = entrant.layers == [0] and not _depth(entrant)
-    return is_service or any(
+    has_one_layer = entrant.layers == [0] and not _depth(entrant)  # As a service has, with its own pooling.
+    return has_one_layer or any(
         role(own) == role(chosen) or own.slot.pooling == chosen.slot.pooling for own in entrant.cells
     )
 

@@ -91,8 +91,11 @@ class Entrant:
                 best_layer.by_metric(self.cells, self.declaration, by) if by else None
             ) or self._by_rule_for_a_test()
         at_layer = [entry for entry in self.cells if entry.slot.layer == layer]
-        choice = replace(self, cells=at_layer).choose(by, None) if at_layer else None
-        return choice and Choice(choice.entry)
+        if not at_layer or not (choice := replace(self, cells=at_layer).choose(by, None)):
+            return None
+        # The other warnings of a choice are about choosing the layer, which was named.
+        if_chosen = cautions.decode(choice.entry.notes.if_chosen)
+        return Choice(choice.entry, tuple(own for own in if_chosen if own.code == cautions.SAME_VECTORS.code))
 
     def _by_rule_for_a_test(self) -> Choice:
         choice, notes = self.by_rule, self.by_rule.entry.notes

@@ -21,7 +21,7 @@ class PairedRows:
 
     root: Path
     runs: Mapping[str, Sequence[Codes]]  # By language, the rows of each run.
-    sentences: Sequence[Codes]  # For each run, each row's sentence or, if those are resampled, document, from 0.
+    clusters: Sequence[Codes]  # For each run, each row's sentence or, if those are resampled, document, from 0.
 
     @classmethod
     def of(cls, root: Path, own: Group, other: Group) -> "PairedRows":
@@ -41,7 +41,7 @@ class PairedRows:
         return max(own.block_rows, other.block_rows, _SHORTEST_RUN)
 
     def __len__(self) -> int:
-        return sum(map(len, self.sentences))
+        return sum(map(len, self.clusters))
 
     def read(self, group: Group, layer: int, run: int) -> Features:
         """From any model's group for one of the two texts."""

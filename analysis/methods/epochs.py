@@ -15,6 +15,7 @@ Judge = Callable[[Any], float]  # Scores an estimator on dev. Higher is better.
 
 STEPS_IN_AN_EPOCH = 32  # At least. A small train is gone through as often as that takes.
 _FIRST_PAUSES = (2, 4, 8, 12, 16, 24)
+_EPOCHS_AT_ZERO = 16  # Entity F1 stays at zero until the first entity is found, which is no reason to stop.
 _FIRST_WEIGHTS = 0.01  # As a share of scikit-learn's.
 _BYTES_SHUFFLED_AT_ONCE = 48_000_000
 
@@ -44,8 +45,8 @@ def train_by_epoch(
     for epoch in _train(estimator, features, labels, max_epochs, pauses):
         averaged = _halfway(estimator, averaged or estimator)
         score = judge(averaged)
-        # Entity F1 stays at zero until the first entity is found, and that is no reason to stop.
-        has_gained = best is None or best_score == 0 or score > best_score
+        is_yet_to_start = best_score == 0 and epoch <= _EPOCHS_AT_ZERO
+        has_gained = best is None or is_yet_to_start or score > best_score
         if has_gained or score == best_score:
             best, best_epoch, best_score = averaged, epoch, score
         if has_gained:

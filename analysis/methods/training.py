@@ -21,6 +21,7 @@ from probestore.errors import ProbestoreError, UnknownNameError
 HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
 RIDGE = "ridge"
 KINDS = (*HIDDEN_LAYERS, RIDGE)
+EPOCH_SETTINGS = ("patience", "max_epochs")
 _RATE = 0.06
 _PENALTY_A_DIMENSION = 1 / 64
 
@@ -69,7 +70,7 @@ class Probe:
             self._check_ridge()
 
     def _check_ridge(self) -> None:
-        of_epochs = [name for name in ("patience", "max_epochs") if getattr(self, name) != getattr(Probe, name)]
+        of_epochs = [name for name in EPOCH_SETTINGS if getattr(self, name) != getattr(Probe, name)]
         if unknown := [*of_epochs, *(name for name in self.parameters if name != "alpha")]:
             raise ProbestoreError(f"The ridge probe has no {unknown[0]}. It takes alpha and scaling.")
         if not self.penalties or not all(isinstance(own, Real) and 0 < own < np.inf for own in self.penalties):

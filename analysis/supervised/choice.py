@@ -8,7 +8,7 @@ import numpy as np
 
 from probestore.analysis.engine.code_digests import code_digest
 from probestore.analysis.engine.fingerprints import parameters_described
-from probestore.analysis.methods.training import RIDGE, Probe
+from probestore.analysis.methods.training import EPOCH_SETTINGS, RIDGE, Probe
 from probestore.analysis.supervised.ridge_trainer import RidgeTrainer
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.analysis.supervised.trees import TreeProbe, TreeTrainer
@@ -64,7 +64,7 @@ def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
     kind = str(settings.pop("kind", "mlp")).lower()
     # Other settings get another name, so that their results never pass for the default's.
     name = settings.pop("name", None) or (f"{kind}-{digest(settings)[:6]}" if settings else kind)
-    own = {key: settings.pop(key) for key in ("scaling", "patience", "max_epochs") if key in settings}
+    own = {key: settings.pop(key) for key in ("scaling", *EPOCH_SETTINGS) if key in settings}
     probe = Probe(kind, name=str(name), parameters=settings, **own)
     if settings and not probe.is_ridge:
         try:
@@ -107,9 +107,9 @@ def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> st
     solver = "SGD" if probe["parameters"].get("solver") == "sgd" else "Adam"
     changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
     return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} "
-        f"after {probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev with a patience of "
-        f"{probe['patience']} epochs, and {averaged}."
+        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} and "
+        f"an L2 penalty after {probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev "
+        f"with a patience of {probe['patience']} epochs, and {averaged}."
     )
 
 
@@ -129,12 +129,21 @@ def _perceptron(parameters: Mapping[str, Any]) -> str:
     return f"a perceptron with {layers} of {' and '.join(map(str, sizes)) or 'no'} {units} units"
 
 
+def settings_in_use(probe: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fields of a `Probe` from its identity. That of ridge has defaults for epochs, which it lacks."""
+    unused = ("code", *EPOCH_SETTINGS) if probe["kind"] == RIDGE else ("code",)
+    return {name: value for name, value in probe.items() if name not in unused}
+
+
 def probe_setting(probe: Mapping[str, Any]) -> str | dict[str, Any]:
     """The reverse of `choose_probe`, from an identity."""
     if probe["estimator"]:
         raise ProbestoreError("its probe was an estimator given in Python")
     usual = vars(Probe(probe["kind"], name=probe["kind"]))
-    changed = {key: probe[key] for key in ("name", "scaling", "patience", "max_epochs") if probe[key] != usual[key]}
+    used = settings_in_use(probe)
+    changed = {
+        key: used[key] for key in ("name", "scaling", *EPOCH_SETTINGS) if used.get(key, usual[key]) != usual[key]
+    }
     return (
         {"kind": probe["kind"], **changed, **probe["parameters"]} if changed or probe["parameters"] else probe["kind"]
     )

@@ -16,7 +16,7 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
-from probestore.analysis.supervised.choice import name_of, trainer_of
+from probestore.analysis.supervised.choice import name_of, settings_in_use, trainer_of
 from probestore.analysis.supervised.predictions import FitNotes
 from probestore.analysis.supervised.trainer import Outcome
 from probestore.declarations.declaration import Declaration
@@ -88,7 +88,7 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
     if len(wanted_values("layer", where["layer"])) < 2:
-        entries = best_cells(entries, each_pooling=bool(where["pooling"]))
+        entries = best_cells(entries, declaration, each_pooling=bool(where["pooling"]))
     if not where["label_column"]:  # The task's own labels have no name to give.
         entries = [entry for entry in entries if "label_column" not in entry.slot.values] or entries
     for name in (own.name for own in declaration.nested):
@@ -98,7 +98,7 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
 
 
 def _probe_of(fit: StoredCell, estimator: Any) -> Probe:
-    identity = {name: value for name, value in fit.cell.settings["probe"].items() if name != "code"}
+    identity = settings_in_use(fit.cell.settings["probe"])
     if identity["estimator"] and estimator is None:
         estimator = estimator_text.read(fit.notes_as(FitNotes).estimator)
         if estimator is None:

@@ -57,10 +57,10 @@ def lines_of(results: pd.DataFrame, metric: str, declaration: Declaration, along
 
 
 def _has_one_vector(rows: pd.DataFrame) -> pd.Series:
-    """Mark the layers whose vectors are all the same. For a special token's embedding, that gets no warning."""
+    """Mark the layers whose vectors may all be the same. For a special token's embedding, no warning says so."""
     columns = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
-    is_special_token = rows["layer"].isin([0]) & columns["pooling"].isin(["first", "last"])
-    return columns["warning"].map(SAME_VECTORS.says).astype(bool) | is_special_token
+    may_be_special = rows["layer"].isin([0]) & columns["pooling"].isin(["first", "last"])
+    return columns["warning"].map(SAME_VECTORS.says).astype(bool) | may_be_special
 
 
 def _levels(rows: pd.DataFrame, panels: list[str]) -> pd.DataFrame:

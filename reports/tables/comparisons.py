@@ -24,10 +24,7 @@ def comparison(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     rows = rows.drop(columns=TRAIN_SAMPLE.name, errors="ignore")  # Both sides' sizes are given below.
     table = rows.filter(list(dict.fromkeys([*shown, *optional, *varying(rows, declaration.variants)])))
     table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
-    pairs = {"layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
-    # `first` goes without saying.
-    if (rows.filter(["pooling", "other_pooling"]) != "first").any(axis=None):
-        pairs = {"pooling": "pooling"} | pairs
+    pairs = {"pooling": "pooling", "layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
     for heading, name in pairs.items():
         if len((both := rows.filter([name, f"other_{name}"])).columns):
             table[heading] = _both_sides(both)

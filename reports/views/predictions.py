@@ -25,7 +25,7 @@ def _best_fits(shown: Shown, index: Index) -> Iterator[tuple[Options, pd.DataFra
     """For each result at its best layer: its rows, and each seed's predictions."""
     declaration = shown.declaration
     keys = [name for name in declaration.dimension_names if name != "layer" and name in shown.best]
-    entries = best_cells(index.cells(declaration.name), each_pooling=True)
+    entries = best_cells(index.cells(declaration.name), declaration, each_pooling=True)
     best = {tuple(str(own.slot.values.get(key, "")) for key in keys): own for own in entries}
     for options, rows in parts(shown.best, *keys, declaration=declaration):
         entry = best[tuple(map(str, rows.iloc[0][keys]))]

@@ -84,14 +84,18 @@ def test_a_study_can_choose_by_selectivity_and_the_last_choice_stands_with_no_re
     plant_memorable(root, "a")
     plant_memorable(root, "b", order=(1, 0))
     analyse()
-    fits = cell_stamps(root, "pos/predictions")
+    cells = cell_stamps(root, "pos/*")
     for best_by, layer, leading in [("selectivity", 0, "selectivity"), ("score", 1, "accuracy")] * 2:
         analyse(best_by=best_by)
         assert set(api.results("pos", best=True, model="a")["layer"]) == {layer}
         assert set(api.compare("pos", ["a", "b"])["layer"]) == {layer}
         assert probestore.open_store().probe("pos", "a").origin_["layer"] == layer
         assert sections_of(root)[0].statements[0].subject.endswith(leading)
-    assert cell_stamps(root, "pos/predictions") == fits
+    assert cell_stamps(root, "pos/*") == cells
+    plant_memorable(root, "a", pooling="mean")
+    analyse(task=["pos", "pooling"], best_by="selectivity", layers=0)
+    analyse(task="pooling")
+    assert set(api.results("pos", best=True, model="a")["layer"]) == {0}
 
 
 def test_results_compare_the_report_and_the_probe_agree_on_the_layer_and_the_pooling(root):
@@ -330,3 +334,14 @@ def test_fine_tuning_meets_another_model_and_its_own_probe(tiny):
     assert row["other_seeds"] == 2
     row = api.compare("finetune", "bert", against="probe", metric="macro_f1")
     assert row["other_score"].item() == pytest.approx(value(probe, "macro_f1"))
+
+
+def test_a_first_token_s_constant_embedding_is_shown_only_when_asked_for_and_then_with_a_warning(root):
+    for seed, (split, topics) in enumerate({"train": "aaab" * 10, "dev": "aaa", "test": "ab" * 10}.items()):
+        table = words_table([f"{split} {n}" for n in range(len(topics))], 1, topic=list(topics))
+        noise = np.random.default_rng(seed).normal(size=(len(topics), 30))
+        plant(root, table, [np.ones_like(noise), noise], split=split, unit="sentence")
+    assert set(analyse()["topic"]["layer"]) == {1}
+    assert value(api.results("topic", split="dev", layer=0), "accuracy") == 1
+    assert "are the same" in api.results("topic", best=True, layer=0)["warning"].iloc[0]
+    assert "are the same" in api.compare("topic", against="layer:0")["warning"].iloc[0]

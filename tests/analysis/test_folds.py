@@ -194,3 +194,15 @@ def test_a_control_that_is_right_on_the_same_words_still_leaves_selectivity_an_i
     table = table.assign(control_gold="b", control_predicted=["b"] * 19 + ["a"])
     low, high = ScoredSplit(BUILT_IN[0], [], [table], {}, []).against_baselines()["selectivity"].interval
     assert low < -0.05 and high > 0.05
+
+
+def test_folds_take_a_pooling_that_is_clearly_best_even_if_one_fold_s_dev_ties():
+    codes = np.arange(150) % 3
+    table = words_table([f"w{n}" for n in range(150)], 1, pos=np.array(["NOUN", "VERB", "ADJ"])[codes])
+    noise = np.random.default_rng(0).normal(size=(150, 3))
+    for pooling, blur in {"first": 0.05, "mean": 0.33}.items():
+        plant(Path("features"), table, [np.eye(3)[codes] + blur * noise], pooling=pooling)
+    best = api.analyse(tasks="pos", folds=5, probe=KNeighborsClassifier(), **HERE)["pos"]
+    dev = probestore.open_store().predictions("pos", pooling="mean", split="dev")
+    assert (dev["gold"] == dev["predicted"]).groupby(dev["fold"]).all().any()
+    assert set(best["pooling"]) == {"first"}

@@ -44,3 +44,9 @@ def test_a_regression_on_noise_stays_near_the_mean():
     random = np.random.default_rng(0)
     vectors, numbers = random.normal(size=(900, 64)), random.normal(size=900)
     assert ProbeRegressor().fit(vectors[:400], numbers[:400]).score(vectors[400:], numbers[400:]) > -0.1
+
+
+def test_a_tiny_dev_that_is_all_wrong_ends_training_soon():
+    vectors = np.random.default_rng(0).normal(size=(21, 4))
+    trained = train_probe(vectors[:20], ["a", "b"] * 10, vectors[20:], ["c"])
+    assert trained.converged and trained.epochs <= 20

@@ -14,6 +14,8 @@ from small import follow
 import probestore
 from probestore import ProbestoreError, api
 
+# The release chose these tasks' layers by another metric.
+CHOSEN_OTHERWISE = {"pos": "selectivity"}
 WARNING = "from an earlier version of extraction"
 SHARDS = "vectors/**/vectors/c/*/*/0"
 
@@ -38,9 +40,21 @@ def test_it_gives_the_tables_that_the_release_gave_under_one_warning(root):
     assert len(expected) > 100
     for name, old in expected.items():
         new = pd.read_csv(io.StringIO(found[name].to_csv(index=False)))
+        if name.partition(".")[0] in CHOSEN_OTHERWISE and not name.endswith(".results"):
+            continue
         # A comparison's test is worked out anew, from the stored resamples.
         fresh = ["warning", *(["low", "high", "p", "p_holm"] if name.endswith(".compare") else [])]
         pd.testing.assert_frame_equal(*(rows.drop(columns=fresh, errors="ignore") for rows in (new, old)), obj=name)
+    store = probestore.open_store(root)
+    for task, metric in CHOSEN_OTHERWISE.items():
+        best, predictions = expected[f"{task}.best"], expected[f"{task}.predictions"]
+        by_old_rule = store.results(task, by=metric, pooling=best["pooling"].unique())
+        assert by_old_rule["layer"].tolist() == best["layer"].tolist()
+        stored = pd.read_csv(io.StringIO(store.predictions(task, layer=best["layer"].unique()).to_csv(index=False)))
+        assert len(predictions.merge(stored)) == len(predictions)
+    ridge = {"model": "one", "language": "swa", "probe": "ridge"}
+    predicted = store.probe("pos", **ridge).predict(store.words("one", "sample", "swa", "test"))
+    assert predicted.tolist() == store.predictions("pos", **ridge, split="test")["predicted"].tolist()
     assert found["pos.results"].query("model == 'one'")["warning"].str.contains(WARNING).all()
     assert not found["tree.results"]["warning"].str.contains(WARNING).any()  # Those vectors were imported.
     assert " ".join(said("info").split()).count(WARNING) == 1
