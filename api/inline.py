@@ -42,9 +42,9 @@ class BestRows(dict[str, pd.DataFrame]):
 
 
 def _summed_up(rows: pd.DataFrame, declaration: Declaration) -> str:
-    heading = (
-        f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(facts.pooling(rows) + facts.scope(rows))}</p>"
-    )
+    pooling = facts.only_pooling(rows)
+    scope = (f", {pooling} pooling" if pooling else "") + facts.scope(rows)
+    heading = f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(scope)}</p>"
     kinds = warnings.grouped(warnings.in_results(rows, declaration))
     notices = "".join(f"<li>{escape(str(alike))}</li>" for alike in kinds)
     table = tables.summary(rows, declaration).map(str).to_html(index=False)

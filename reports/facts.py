@@ -56,10 +56,10 @@ def _layers(rows: pd.DataFrame, layers: list[Any]) -> str:
     return f"layer{'s' if len(every) > 1 else ''} {ranges(every, '–', ', ')}"
 
 
-def pooling(rows: pd.DataFrame) -> str:
-    """Words to follow a task's title, if all its rows have one pooling."""
+def only_pooling(rows: pd.DataFrame) -> str:
+    """Return the pooling that all the rows have, which no column of their table gives, or ""."""
     poolings = _values(rows, "pooling")
-    return f", {poolings[0]} pooling" if len(poolings) == 1 else ""
+    return poolings[0] if len(poolings) == 1 else ""
 
 
 def seeds_not_covered(results: pd.DataFrame) -> str:

@@ -61,7 +61,9 @@ def _show_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -
     heading = [facts.subject(results, declaration)]
     if best and declaration.finding and declaration.finding.heading:
         heading.append(declaration.finding.heading)
-    _print(", ".join(heading) + facts.pooling(results) + facts.scope(results, best))
+    _print(", ".join(heading) + facts.scope(results, best))
+    if pooling := facts.only_pooling(results):
+        _print(f"Pooling: {pooling}")
 
 
 def _print(line: str) -> None:

@@ -20,10 +20,12 @@ ONE_POOLING = {"pos": "first", "retrieval": "mean"}
 
 
 def save(rows: pd.DataFrame, path: Path) -> None:
-    """Models that the store lacks keep their rows, so that a study can be run one model at a time."""
+    """Results that the store lacks keep their rows, so that a study can be run one model and language at a time."""
     if path.exists():
         kept = pd.read_csv(path)
-        rows = pd.concat([kept[~kept["model"].isin(rows["model"])], rows])
+        keys = ["model", "language"] if "language" in rows and (rows["language"] != "").all() else ["model"]
+        is_replaced = pd.MultiIndex.from_frame(kept[keys]).isin(pd.MultiIndex.from_frame(rows[keys]))
+        rows = pd.concat([kept[~is_replaced], rows])
     rows.to_csv(path, index=False, float_format="%.10g")
 
 

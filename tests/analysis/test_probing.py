@@ -65,6 +65,7 @@ def test_entity_f1_agrees_with_nervaluate_and_gain_is_the_difference(studied):
 def test_the_layer_and_the_pooling_are_chosen_on_dev_by_the_task_s_own_score(studied, task, score):
     keys = ["model", "language"]
     dev = api.results(task, store=studied, split="dev", metric=score)
+    dev = dev.query("layer > 0 or pooling == 'mean' or task != 'topic'")  # That first token is a constant.
     # A tie goes to the mean, and then to the lower layer.
     dev = dev.sort_values(["pooling", "layer"], ascending=[False, True]).set_index(["pooling", "layer"])
     best = api.results(task, store=studied, best=True, metric=score)

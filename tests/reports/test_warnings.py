@@ -29,7 +29,7 @@ def test_one_fact_about_several_models_languages_and_metrics_is_one_line():
     compare = ["compare", "--task", "pos", "--model", "a", "--model", "b", "--model", "c"]
     for command in (["analyse", *QUICK], ["results", "--task", "pos"], compare):
         (line,) = warnings_of(*command)
-        assert "no better than the lookup" in line
+        assert "no better than the majority" in line
         assert "Swahili" in line and "a" in line.replace(",", " ").split()
 
 
