@@ -109,3 +109,7 @@ def _start(estimator: Any, first_batch: Features, labels: NDArray[Any]) -> None:
     estimator.coefs_[0] *= _FIRST_WEIGHTS
     for intercepts in estimator.intercepts_:
         intercepts *= _FIRST_WEIGHTS
+    # With fewer items than dimensions, a linear probe does best. So the hidden units start in their linear range.
+    if len(labels) < first_batch.shape[1] and len(estimator.coefs_) > 1 and estimator.activation == "relu":
+        estimator.intercepts_[0] += 1
+        estimator.intercepts_[1] -= estimator.coefs_[1].sum(0)

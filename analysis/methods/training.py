@@ -24,6 +24,7 @@ KINDS = (*HIDDEN_LAYERS, RIDGE)
 EPOCH_SETTINGS = ("patience", "max_epochs")
 _RATE = 0.06
 _PENALTY_A_DIMENSION = 1 / 64
+_LARGEST_ALPHA = 2
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Probe:
             # Adam moves every weight about equally far, so a wider input needs a shorter step.
             "learning_rate_init": _RATE / math.sqrt(width),
             # scikit-learn sets this against one batch's loss, and the penalty is meant for all of train's.
-            "alpha": _PENALTY_A_DIMENSION * width * batch_size / examples,
+            "alpha": min(_PENALTY_A_DIMENSION * width * batch_size / examples, _LARGEST_ALPHA),
             # Adam's defaults. As Python floats they would turn each of its steps into float64.
             "beta_1": np.float32(0.9),
             "beta_2": np.float32(0.999),
