@@ -242,7 +242,7 @@ class Probing(WithFolds, WithSamples):
             warnings = [*dataset.cautions(root, name, layers), *_label_cautions(split)]
             if not only_guesses:
                 warnings += fit_cautions.of_training(fit_notes)
-                warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)[:1]
+                warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
             parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
         probe, criterion = own[0].settings["probe"], self.task.metric.name

@@ -36,9 +36,8 @@ def of_convergence(fits: Sequence[FitNotes]) -> Iterator[Caution]:
         yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
 
 
-def unbeaten(estimates: Mapping[str, Estimate], metric: str, baselines: Iterable[str]) -> list[Caution]:
-    """Return a warning for each baseline that the score is not clearly above, the weakest first."""
-    leads = {name: estimates[metric] - estimates[own] for name in baselines if (own := f"{name}_{metric}") in estimates}
-    level = [name for name, lead in leads.items() if lead.value <= 0 or lead.interval[0] <= 0]
-    level.sort(key=lambda name: (-leads[name].value, name == "lookup"))  # Of new words, lookup is the majority.
-    return [NO_BETTER.of(metric=metric, baseline=name.replace("_", " ")) for name in level]
+def unbeaten(estimates: Mapping[str, Estimate], metric: str, baselines: Iterable[str]) -> Iterator[Caution]:
+    for baseline in (name for name in baselines if f"{name}_{metric}" in estimates):
+        lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
+        if lead.value <= 0 or lead.interval[0] <= 0:
+            yield NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))

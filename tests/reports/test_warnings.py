@@ -28,9 +28,9 @@ def test_one_fact_about_several_models_languages_and_metrics_is_one_line():
             plant_layers(ROOT, [50, 50], model, train=200, language=language)
     compare = ["compare", "--task", "pos", "--model", "a", "--model", "b", "--model", "c"]
     for command in (["analyse", *QUICK], ["results", "--task", "pos"], compare):
-        (line,) = warnings_of(*command)
-        assert "no better than the majority" in line
-        assert "Swahili" in line and "a" in line.replace(",", " ").split()
+        lookup, majority = sorted(warnings_of(*command), key=lambda line: "majority" in line)
+        assert "no better than the lookup" in lookup and "no better than the majority" in majority
+        assert "Swahili" in lookup and "a" in lookup.replace(",", " ").split()
 
 
 @pytest.mark.parametrize(
