@@ -47,7 +47,7 @@ def main(path: str, *named: str) -> None:
         rows = main_rows(store, task)
         save(rows, HERE / (f"{task}-folds.csv" if "folds" in rows else f"{task}.csv"))
     if "pos" in tasks:
-        curves = charts.layer_curves(pd.read_csv(HERE / "pos.csv"), "selectivity")
+        curves = charts.layer_curves(pd.read_csv(HERE / "pos.csv").query("depth == 12"), "selectivity")
         curves.save(HERE / "selectivity.png", ppi=130)
     if "language" in tasks:
         points = store.table("language", "umap", group="semitic", pooling="mean")
