@@ -13,6 +13,7 @@ from families import FAMILIES, overflow_fp16, save
 from made import cell_stamps, conll, invoke, said, stamps, value, write
 from small import analyse, extract, same
 
+import probestore
 from probestore import ProbestoreError, api
 from probestore.extract.models import hardware
 
@@ -254,3 +255,10 @@ def test_a_study_probes_and_erases_and_the_report_sets_the_two_side_by_side():
     assert f" {selectivity:.3f} " in said("erase")
     page = Path("reports/out/index.html").read_text("utf-8")
     assert "What can be read, and what erasing it costs" in page and "No probe is stored" not in page
+
+
+def test_the_losses_of_test_are_resampled_by_document():
+    frame = corpus({"train": 30, "dev": 6, "test": 24})
+    erase(language_model("gpt2"), frame.assign(document="d" + (frame["sentence"] // 3).astype(str)), layers=1, seeds=2)
+    by_seed = probestore.open_store().table("erasure", "by_seed")
+    assert by_seed.groupby("split")["clusters"].unique().map(list).to_dict() == {"dev": [6], "test": [8]}
