@@ -146,7 +146,8 @@ def run(simulation: Callable[[Random], Outcomes]) -> pd.Series:
             outcomes.append(dict(simulation(np.random.default_rng(trial))))
     table = pd.DataFrame(outcomes, dtype=float)
     # Where the truth is what the method scores on average, it is known only after all the trials.
-    for name in [name.removesuffix(": value") for name in table if name.endswith(": value")]:
+    with_intervals = [column.removesuffix(": value") for column in table if column.endswith(": value")]
+    for name in with_intervals:
         value, low, high = (table.pop(f"{name}: {part}") for part in ("value", "low", "high"))
         table[f"{name}: accuracy"] = value
         table[f"{name}: covered"] = (low <= value.mean()) & (value.mean() <= high)

@@ -191,8 +191,16 @@ def _beside(score: str, trivial: Mapping[str, str] = TRIVIAL) -> tuple[str, ...]
 
 
 def _difference(name: str, score: str, baseline: str, reading: str) -> Metric:
-    own = Metric(name, headline=True, terms=(score, baseline), reading=reading, compared=True)
-    return replace(own, with_interval=True, shows_peak=True)
+    """Declare the metric that is `score` minus `baseline`."""
+    return Metric(
+        name,
+        headline=True,
+        terms=(score, baseline),
+        reading=reading,
+        compared=True,
+        with_interval=True,
+        shows_peak=True,
+    )
 
 
 def _novel(score: str, label: str, trivial: Mapping[str, str] = TRIVIAL) -> Metric:

@@ -15,7 +15,7 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.documents import Clusters
-from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold
+from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold, by_place
 from probestore.analysis.methods.added_information import bits_with_layer, fit_baseline, residuals
 from probestore.analysis.methods.log_loss import Bits, ClassLoss, Loss, NumberLoss, require_probabilities
 from probestore.analysis.methods.training import Probe
@@ -135,12 +135,9 @@ class Conditional(OfTask, WithFolds, WithSamples):
         if selection.study.poolings:
             yield from datasets
             return
-        by_place: dict[str, list[Dataset]] = {}
-        for dataset in datasets:
-            by_place.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
-        for stored in by_place.values():
-            usable = [own for own in stored if own.group.pooling == _WHOLE and 0 in own.layers]
-            usable = usable or [own for own in stored if not _holds_a_part(own)]
+        for stored in by_place(datasets).values():
+            means = [dataset for dataset in stored if dataset.group.pooling == _WHOLE and 0 in dataset.layers]
+            usable = means or [dataset for dataset in stored if not _holds_a_part(dataset)]
             yield from usable
             if not usable:
                 group = stored[0].group
@@ -233,8 +230,8 @@ def _table_of_bits(trial: Trial, bits: Mapping[str, Bits]) -> pd.DataFrame:
 
 def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
-    for own, seeds in dataset.for_seeds(by_seed):
-        for seed, trainers in Trainer.for_seeds(own.trials(root), 0, probe, seeds):
+    for sampled, seeds in dataset.for_seeds(by_seed):
+        for seed, trainers in Trainer.for_seeds(sampled.trials(root), 0, probe, seeds):
             fits, kept = [], []
             for trainer in trainers:
                 loss, sentences = _loss_of(trainer), trainer.examples["train"].usable["sentence"].to_numpy()
@@ -253,10 +250,10 @@ def _add_layer(
 ) -> Iterator[Output]:
     """Fit the layer's term for each seed. The seeds of one train share its residuals."""
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
-    for own, seeds in dataset.for_seeds(by_seed):
+    for sampled, seeds in dataset.for_seeds(by_seed):
         stored = {seed: by_fold(baselines[seed].read(root, _OUTPUTS)) for seed in seeds}
         tables: dict[int, list[pd.DataFrame]] = {seed: [] for seed in seeds}
-        for trial in own.trials(root):
+        for trial in sampled.trials(root):
             embeddings = Trainer(trial, 0, probe)
             loss, dev_sentences = _loss_of(embeddings), trial.examples["dev"].usable["sentence"].to_numpy()
             added = residuals(Trainer(trial, layer, probe).features, embeddings.features) if layer else None

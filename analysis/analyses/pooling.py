@@ -14,7 +14,7 @@ from probestore.analysis.comparison import differences
 from probestore.analysis.comparison.sides import Entrant, Side, Team
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.labelled import Dataset, by_place
 from probestore.analysis.supervised.choice import choose_probe
 from probestore.analysis.supervised.settings import OfTask
 from probestore.declarations import cautions
@@ -79,8 +79,8 @@ class Poolings(OfTask):
 
     def plan(self, selection: Selection) -> list[Work]:
         task, planned = self.task_in(selection), []
-        asked = _by_place(selection.datasets(task))
-        stored = _by_place(selection.widened().datasets(task)) if selection.study.poolings else asked
+        asked = by_place(selection.datasets(task))
+        stored = by_place(selection.widened().datasets(task)) if selection.study.poolings else asked
         for place, datasets in asked.items():
             if len(datasets) > 1:
                 planned += self._plan_place(selection, datasets, stored[place])
@@ -131,14 +131,6 @@ class Poolings(OfTask):
         notes = usual.entry.notes
         own = Notes(seeds=notes.seeds, train=notes.train, train_sentences=notes.train_sentences, recipe=notes.recipe)
         yield self.output(cells[0], pd.DataFrame(rows).assign(split="test"), own)
-
-
-def _by_place(datasets: Sequence[Dataset]) -> dict[str, list[Dataset]]:
-    """Gather those that differ only in pooling."""
-    gathered: dict[str, list[Dataset]] = {}
-    for dataset in datasets:
-        gathered.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
-    return gathered
 
 
 def _rows(side: Side, first: Side, declaration: Declaration) -> Iterator[dict[str, Any]]:

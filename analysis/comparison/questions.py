@@ -192,7 +192,7 @@ def corrected_table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.
     table = table[[name for name in table if table[name].notna().any() or name in ("p", "low", "high")]]
     leading = [name for name in ("task", *declaration.dimension_names) if name in table]
     table = table[[*leading, *(name for name in table if name not in leading)]]
-    order = [own.name for own in declaration.nested if own.name in table]
-    order = [name for name in order if name not in ("model", "layer", "pooling")]
-    table = table.sort_values(order, key=lambda values: values.astype(str), kind="stable", ignore_index=True)
+    dimensions = [dimension.name for dimension in declaration.nested if dimension.name in table]
+    sort_by = [name for name in dimensions if name not in ("model", "layer", "pooling")]
+    table = table.sort_values(sort_by, key=lambda values: values.astype(str), kind="stable", ignore_index=True)
     return table.assign(p_holm=table.groupby("metric")["p"].transform(holm))

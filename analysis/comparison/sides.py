@@ -87,15 +87,15 @@ class Entrant:
     def choose(self, by: str, layer: int | None) -> Choice | None:
         """Choose as `results --best` does, with its `--layer` and its `--by` if that metric has a dev score."""
         if layer is None:
-            return (
-                best_layer.by_metric(self.cells, self.declaration, by) if by else None
-            ) or self._by_rule_for_a_test()
+            by_metric = best_layer.by_metric(self.cells, self.declaration, by) if by else None
+            return by_metric or self._by_rule_for_a_test()
         at_layer = [entry for entry in self.cells if entry.slot.layer == layer]
         if not at_layer or not (choice := replace(self, cells=at_layer).choose(by, None)):
             return None
         # The other warnings of a choice are about choosing the layer, which was named.
         if_chosen = cautions.decode(choice.entry.notes.if_chosen)
-        return Choice(choice.entry, tuple(own for own in if_chosen if own.code == cautions.SAME_VECTORS.code))
+        same_vectors = tuple(caution for caution in if_chosen if caution.code == cautions.SAME_VECTORS.code)
+        return Choice(choice.entry, same_vectors)
 
     def _by_rule_for_a_test(self) -> Choice:
         choice, notes = self.by_rule, self.by_rule.entry.notes

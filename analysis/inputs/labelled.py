@@ -219,3 +219,11 @@ class Dataset:
         if self.group.provenance.blueprint.fine_tuned and "train" in self.groups:
             kept.append(cautions.TUNED_ON_FOLDS.of())
         return kept
+
+
+def by_place(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
+    """Gather the datasets that differ only in pooling."""
+    gathered: dict[str, list[Dataset]] = {}
+    for dataset in datasets:
+        gathered.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
+    return gathered

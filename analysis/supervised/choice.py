@@ -64,8 +64,9 @@ def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
     kind = str(settings.pop("kind", "mlp")).lower()
     # Other settings get another name, so that their results never pass for the default's.
     name = settings.pop("name", None) or (f"{kind}-{digest(settings)[:6]}" if settings else kind)
-    own = {key: settings.pop(key) for key in ("scaling", *EPOCH_SETTINGS) if key in settings}
-    probe = Probe(kind, name=str(name), parameters=settings, **own)
+    # These say how the probe is trained. What remains goes to scikit-learn's estimator.
+    training = {key: settings.pop(key) for key in ("scaling", *EPOCH_SETTINGS) if key in settings}
+    probe = Probe(kind, name=str(name), parameters=settings, **training)
     if settings and not probe.is_ridge:
         try:
             with warnings.catch_warnings(action="ignore"):
