@@ -60,9 +60,14 @@ class _PackedLinear(torch.nn.Module):
 
 
 def can_pack(precision: str) -> bool:
-    """The operators are private to torch, and may go or change. So they must give the plain answer first."""
-    if precision not in ("fp32", "bf16") or torch.cpu.get_capabilities().get("architecture") != "x86_64":
+    """Say whether oneDNN's linear layers work on this CPU, and are faster than torch's own."""
+    cpu = torch.cpu.get_capabilities()
+    if precision not in ("fp32", "bf16") or cpu.get("architecture") != "x86_64":
         return False
+    # Without AVX-512, oneDNN multiplies fp32 more slowly than MKL does.
+    if precision == "fp32" and not cpu.get("avx512_f"):
+        return False
+    # The operators are private to torch, and may go or change. So they must give the plain answer first.
     weight = torch.linspace(-1, 1, 64).view(8, 8).to(DTYPES[precision])
     plain = torch.nn.functional.gelu(weight @ weight.T + weight[0])
     try:
