@@ -13,6 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from probestore.errors import DamageError, ProbestoreError
+from probestore.spellings import find_column
 from probestore.store import files
 from probestore.store.holders import SplitName
 from probestore.store.locks import lock
@@ -24,7 +25,7 @@ _TEXT = ("sentence", "text", AS_WRITTEN)
 # Every other column holds labels, with "" for an unlabelled item.
 STRUCTURE = ("sentence", "id", "text", AS_WRITTEN)
 # A column of one of these names says which document an item is from.
-DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
+_DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
 # Names that the store and its views use for themselves.
 _RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
@@ -202,3 +203,14 @@ def sentence_texts(table: pd.DataFrame) -> pd.Series:
 
 def text_hash(frame: pd.DataFrame) -> str:
     return files.digest_frame(frame[[name for name in _TEXT if name in frame]])
+
+
+def document_column(columns: Iterable[str]) -> str | None:
+    """Return the column that says which document an item is from, if there is one."""
+    return find_column(columns, *_DOCUMENT_COLUMNS)
+
+
+def documents_by_sentence(items: pd.DataFrame, column: str) -> pd.Series:
+    """Return each sentence's document, or NaN. A name may stand on a document's first row alone."""
+    names = items[column].replace("", None).ffill()
+    return names.groupby(items["sentence"]).first()

@@ -1,6 +1,6 @@
 """The documents that a corpus marks, and whether intervals resample them in place of sentences."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,18 +10,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from probestore.declarations.cautions import FEW_DOCUMENTS, Caution
 from probestore.metrics import FEWEST_CLUSTERS, evenness
-from probestore.spellings import find_column
 from probestore.store import cell_folders
 from probestore.store.cells import StoredCell
 from probestore.store.files import digest_frame
-from probestore.store.items import DOCUMENT_COLUMNS, Items
+from probestore.store.items import Items, document_column, documents_by_sentence
 
 # Documents must be worth this many of one size. If one holds nearly all the text, they show no spread.
 _FEWEST_EVEN_DOCUMENTS = 3
-
-
-def document_column(columns: Iterable[str]) -> str | None:
-    return find_column(columns, *DOCUMENT_COLUMNS)
 
 
 def document_fingerprints(fingerprints: Mapping[str, str]) -> list[str]:
@@ -31,11 +26,11 @@ def document_fingerprints(fingerprints: Mapping[str, str]) -> list[str]:
 
 
 def document_names(items: pd.DataFrame, split: str) -> pd.Series:
-    """Return each sentence's document, or NaN. A name may stand on a document's first row alone."""
+    """Return each sentence's document, or NaN, under names that can be set beside another split's."""
     column = document_column(items)
     if column is None:
         return pd.Series(None, pd.Index(items["sentence"].unique()), "str")
-    names = items[column].replace("", None).ffill().groupby(items["sentence"]).first().astype("str")
+    names = documents_by_sentence(items, column).astype("str")
     # Each file numbers its documents afresh.
     return names.mask(names.str.isdigit().eq(True), f"{split} " + names)
 

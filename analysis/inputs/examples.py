@@ -177,7 +177,7 @@ class Examples:
         train = order[~np.isin(order, dev)][: sample.sentences - len(dev)]
         return (
             replace(self, chosen=train, sample=sample),
-            replace(self, chosen=dev, sample=sample, name=f"sample's dev, from {self.name},"),
+            replace(self, chosen=dev, sample=sample, name=f"{self.name}'s held-out part"),
         )
 
     @cached_property

@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.extract.corpora.document import Document
-from probestore.spellings import find_column
 from probestore.store.files import digest
-from probestore.store.items import DOCUMENT_COLUMNS, word_types
+from probestore.store.items import document_column, documents_by_sentence, word_types
 
 HELD_OUT = {"dev": 0.1, "test": 0.2}
 # What binds sentences together. The last is given up first, if too few bundles are left to split.
@@ -82,10 +81,10 @@ def _ties_of(document: Document, number: int) -> pd.DataFrame:
 
 
 def document_names(document: Document) -> pd.Series:
-    """For each sentence, its document if that is known. A name may stand on a document's first row alone."""
+    """Return each sentence's document, or NaN, from the first table that has a column for it."""
     for table in document.tables():
-        if column := find_column(table, *DOCUMENT_COLUMNS):
-            return table[column].replace("", None).ffill().groupby(table["sentence"]).first()
+        if column := document_column(table):
+            return documents_by_sentence(table, column)
     return pd.Series(None, document.sentences.index, "str")
 
 

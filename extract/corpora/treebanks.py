@@ -18,8 +18,7 @@ from probestore.extract.corpora.conll import fields_of, first_lines, heading_of,
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.labels import is_entity_tag
 from probestore.extract.corpora.text import malformed, read_lines
-from probestore.spellings import find_column
-from probestore.store.items import AS_WRITTEN, DOCUMENT_COLUMNS, label_name
+from probestore.store.items import AS_WRITTEN, document_column, label_name
 
 _COLUMNS_KEY = "global.columns"
 _COMMENT_KEY = re.compile(r"\w[\w .\[\]-]*")
@@ -191,7 +190,7 @@ def read_treebank(path: Path, encoding: str) -> Document:
 def _with_documents_of_ids(read: Document) -> Document:
     """Add the documents that the sentences' ids name, unless the file marks some itself."""
     sentences = read.sentences
-    if "sent_id" not in sentences or any(find_column(table, *DOCUMENT_COLUMNS) for table in read.tables()):
+    if "sent_id" not in sentences or any(document_column(table) for table in read.tables()):
         return read
     names = sentences["sent_id"].str.extract(_DOCUMENT_IN_ID)[0]
     if not names.notna().mean() >= _MOST_IDS:
