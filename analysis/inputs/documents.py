@@ -25,8 +25,8 @@ def document_fingerprints(fingerprints: Mapping[str, str]) -> list[str]:
     return [fingerprints[column]] if column else []
 
 
-def document_names(items: pd.DataFrame, split: str) -> pd.Series:
-    """Return each sentence's document, or NaN, under names that can be set beside another split's."""
+def documents_of_split(items: pd.DataFrame, split: str) -> pd.Series:
+    """Return each sentence's document, or NaN. A name that is only a number gets the split as a prefix."""
     column = document_column(items)
     if column is None:
         return pd.Series(None, pd.Index(items["sentence"].unique()), "str")
@@ -49,7 +49,7 @@ class Clusters:
         if not any(columns):
             return cls()
         tables = [items.read_columns(root, ["sentence", column]) for items, column in zip(texts, columns, strict=True)]
-        names = pd.concat(document_names(table, items.split) for table, items in zip(tables, texts, strict=True))
+        names = pd.concat(documents_of_split(table, text.split) for table, text in zip(tables, texts, strict=True))
         documents, _ = pd.factorize(names)
         unmarked = documents < 0
         documents[unmarked] = documents.max() + 1 + np.arange(unmarked.sum())

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.inputs.documents import document_names
+from probestore.analysis.inputs.documents import documents_of_split
 from probestore.errors import ProbestoreError
 from probestore.store.files import digest
 from probestore.store.items import word_types
@@ -48,7 +48,7 @@ def divide(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Fold
 
 def _sentences(split: str, items: pd.DataFrame) -> pd.DataFrame:
     texts = word_types(items).str.casefold().groupby(items["sentence"]).agg(" ".join)
-    return pd.DataFrame({"text": texts, "document": document_names(items, split)})
+    return pd.DataFrame({"text": texts, "document": documents_of_split(items, split)})
 
 
 def _deal(sentences: pd.DataFrame, count: int) -> tuple[Numbers, bool]:

@@ -60,7 +60,7 @@ class _PackedLinear(torch.nn.Module):
 
 
 def can_pack(precision: str) -> bool:
-    """Say whether oneDNN's linear layers work on this CPU, and are faster than torch's own."""
+    """Say whether oneDNN's linear layers should take the place of torch's own on this CPU."""
     cpu = torch.cpu.get_capabilities()
     if precision not in ("fp32", "bf16") or cpu.get("architecture") != "x86_64":
         return False
@@ -95,7 +95,7 @@ def pack(layer: torch.nn.Module, config: Any, undo: ExitStack | None = None) -> 
 
 
 def use_onednn(linear: torch.nn.Linear) -> None:
-    """For an output layer, which is too large to pack a copy of. On AMD's CPUs this is twice as fast as MKL."""
+    """For an output layer, which is too large to pack a copy of. On AMD's AVX-512 it is twice as fast as MKL."""
 
     def forward(states: torch.Tensor) -> torch.Tensor:
         wide = states.to(linear.weight.dtype)

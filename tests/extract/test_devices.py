@@ -3,6 +3,7 @@
 import logging
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -162,11 +163,28 @@ def test_a_gpu_s_batches_hold_every_input_and_little_padding(lengths, device):
     assert len(batches) <= 60 + lengths.sum() / 1500  # Lengths that are a tenth apart, and full batches.
 
 
+def set_avx512(monkeypatch, has_it):
+    cpu = {**torch.cpu.get_capabilities(), "avx512_f": has_it}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+
+
+@pytest.mark.skipif(torch.cpu.get_capabilities()["architecture"] != "x86_64", reason="Only x86 packs its layers")
+@pytest.mark.parametrize("has_avx512", [True, False])
+def test_fp32_layers_are_packed_only_with_avx512(has_avx512, monkeypatch):
+    set_avx512(monkeypatch, has_avx512)
+    packed_product = mock.Mock(wraps=torch.ops.mkldnn._linear_pointwise)
+    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", packed_product)
+    source = save(Path("model"), "bert")
+    assert_close(*stored_means(source), mean_states(plain(source), SENTENCES))
+    assert packed_product.called == has_avx512
+
+
 @pytest.mark.parametrize("operator", ["_reorder_linear_weight", "_linear_pointwise"])
 def test_without_a_private_operator_the_plain_path_runs(operator, monkeypatch):
     def gone(*_):
         raise AttributeError(operator)
 
+    set_avx512(monkeypatch, True)
     source = save(Path("model"), "bert")
     monkeypatch.setattr(torch.ops.mkldnn, operator, gone)
     assert_close(*stored_means(source), mean_states(plain(source), SENTENCES))
