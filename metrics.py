@@ -120,6 +120,17 @@ class Estimate:
         disagreement = 1 / max(self.n, clusters) ** 2 if self.kind == "difference of shares" else 0
         return max(_UNMET_CLUSTERS / self._independent_items(clusters) ** 2, disagreement, self.unmet_in_classes)
 
+    def _variance_of_a_trial(self, clusters: int) -> float:
+        """Return the binomial variance of one trial of this share, with the allowance that keeps it above zero.
+
+        At 0 or 1 the allowance is the share's whole variance. It must then come to as many trials as the items are
+        worth, which rare classes make fewer.
+        """
+        items, allowance = self._independent_items(clusters), self._unmet(clusters)
+        trials_at_an_end = min(items, 1 / math.sqrt(allowance))
+        binomial = self.value * (1 - self.value) + _UNMET_CLUSTERS / items
+        return max(binomial, allowance * trials_at_an_end)
+
     @property
     def has_interval(self) -> bool:
         return self._spread is not None
@@ -130,8 +141,7 @@ class Estimate:
         if self._spread is None:
             return np.nan, np.nan
         if self.kind == "share" and self.clusters:
-            unmet = _UNMET_CLUSTERS / self._independent_items(self.clusters)
-            trials = (self.value * (1 - self.value) + unmet) / self._spread.variance
+            trials = self._variance_of_a_trial(self.clusters) / self._spread.variance
             return share_interval(self.value, trials, self._spread.freedom, self.n)
         low, high = _BOUNDED.get(self.kind, t_interval)(self.value, self._spread)
         return (max(low, -1.0), min(high, 1.0)) if self.kind == "difference of shares" else (low, high)

@@ -119,6 +119,18 @@ def test_macro_f1_is_covered_where_a_class_has_a_few_items(shares, recalls, size
     assert coverage("No difference in it", gaps, 0) >= 0.92
 
 
+@pytest.mark.parametrize(("classes", "size"), [(2, 60), (4, 204), (7, 20)])
+def test_a_perfect_macro_f1_is_no_more_in_doubt_than_one_with_errors(classes, size):
+    gold, sentences = np.repeat(np.arange(classes), size), np.tile(np.arange(size), classes)
+    lows = []
+    for errors in range(4):
+        predicted = gold[None].copy()
+        predicted[0, :errors] = 1
+        lows.append(macro_f1(sentences, gold, predicted, predicted == gold).interval[0])
+    assert lows[0] >= max(lows) - 0.005
+    assert lows[0] <= stats.binomtest(len(gold), len(gold)).proportion_ci().low
+
+
 def test_four_disagreements_prove_nothing():
     """The exact sign test gives 0.125."""
     items = np.arange(200)
