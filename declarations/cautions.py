@@ -156,7 +156,7 @@ ONE_SEED = CautionKind(
 DECODER_FIRST = CautionKind(
     "decoder_first", "a decoder's first subword has not seen the rest of the {unit}", weight="serious"
 )
-NO_DEV = CautionKind("no_dev", "layer {layer} is the last analysed and not the best, as there is no dev split")
+NO_DEV = CautionKind("no_dev", "there is no dev split to choose a layer by, so the last analysed is shown ({layer})")
 NOT_LAST = CautionKind("not_last", "layer {layer} is the last analysed, but the model's last is {depth}")
 NUMBERS_AS_CLASSES = CautionKind(
     "numbers_as_classes",

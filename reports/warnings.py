@@ -71,7 +71,7 @@ class Alike:
 
 def _place_and_subject(notice: Notice) -> str:
     subject = notice.text.removesuffix(_without_subject(notice)).removesuffix(": ")
-    return ", ".join(filter(None, [notice.place, subject]))
+    return ", in ".join(filter(None, [notice.place, subject]))
 
 
 def _without_subject(notice: Notice) -> str:
@@ -137,8 +137,8 @@ def in_results(results: pd.DataFrame, declaration: Declaration | None = None) ->
     rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
     several_layers = "layer" in results and results["layer"].nunique() > 1
     found = []
-    for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
-        kind, place = declaration.kind_of(str(warning)), listing(filter(None, [*_models(same), str(language)]))
+    for kind, warning, language, same in _by_place(rows, declaration):
+        place = listing(filter(None, [*_models(same), language]))
         for subject in subjects:
             if (concerned := set(same[subject])) != every[subject].get(language, {""}):
                 place += f", {listing(sorted(concerned), 8)}"
@@ -148,8 +148,23 @@ def in_results(results: pd.DataFrame, declaration: Declaration | None = None) ->
             place += f", {listing(same['pooling'])} pooling"
         if several_layers and kind.per_layer:
             place += f" (layer {listing(sorted(same['layer'], key=_layer_numbers), 6)})"
-        found.append(Notice(kind, str(warning), place))
+        found.append(Notice(kind, warning, place))
     return sorted(found, key=lambda notice: notice.rank)
+
+
+def _by_place(rows: pd.DataFrame, declaration: Declaration) -> Iterator[tuple[CautionKind, str, str, pd.DataFrame]]:
+    """Yield each warning's kind and text, a language, and the rows of that language that one place can name.
+
+    For a warning of single layers, models share a place only if it holds at the same pooling and layers in each.
+    """
+    for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
+        kind = declaration.kind_of(str(warning))
+        places: dict[object, list[pd.DataFrame]] = {}
+        for (_, pooling), of_model in same.groupby(["model", "pooling"], sort=False, dropna=False):
+            key = (pooling, frozenset(of_model["layer"])) if kind.per_layer else None
+            places.setdefault(key, []).append(of_model)
+        for parts in places.values():
+            yield kind, str(warning), str(language), pd.concat(parts)
 
 
 def _layer_numbers(layer: int | str) -> list[float]:

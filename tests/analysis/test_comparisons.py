@@ -309,7 +309,7 @@ def test_clusterings_retrieval_and_kinds_of_model_are_compared(root):
 def test_a_fallback_layer_is_called_what_it_is(root):
     plant_translations(root, "m", 0.5, splits=["test"])
     best = api.analyse(workers=0, umap_layers="none", layers="0,1")
-    assert best["retrieval"]["warning"].str.contains("layer 1 is the last analysed and not the best").all()
+    assert best["retrieval"]["warning"].str.contains("so the last analysed is shown (1)", regex=False).all()
     assert best["language"]["warning"].str.contains("the model's last is 2").all()
     assert "All languages: m: layer 1" in said("compare", "--task", "language", "--against", "ngram")
     assert "At the best layer" not in api.report().read_text("utf-8")

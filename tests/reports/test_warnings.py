@@ -91,3 +91,20 @@ def test_the_report_corrects_the_tests_of_all_features_together():
     tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
     assert tests["feature"].nunique() > 1 and 0 < tests["p"].min() < 0.05
     assert tests["p_holm"].tolist() == pytest.approx(holm(tests["p"]), abs=0)
+
+
+def test_a_warning_of_single_layers_names_no_layer_where_it_does_not_hold():
+    for model, pooling, constant_layer in (("a", "first", 1), ("a", "mean", 2), ("b", "first", 2)):
+        for number, (split, size) in enumerate(SIZES.items()):
+            codes = np.arange(size) % 2
+            vectors = np.eye(4)[codes] + np.random.default_rng(number).normal(0, 0.1, (3, size, 4))
+            vectors[constant_layer] = 1
+            table = words_table([f"{split}{n}" for n in range(size)], pos=np.array(["NOUN", "VERB"])[codes])
+            plant(ROOT, table, vectors, model=model, split=split, pooling=pooling)
+    api.analyse(tasks="pos", poolings=["first", "mean"], probe="ridge", seeds=1, workers=0)
+    (line,) = (line for line in warnings_of("results", "--task", "pos") if "are the same" in line)
+    assert set(line.split(": ")[1].split("; ")) == {
+        "a, Swahili, first pooling (layer 1)",
+        "a, Swahili, mean pooling (layer 2)",
+        "b, Swahili, first pooling (layer 2)",
+    }
