@@ -2,7 +2,7 @@
 
 1. Each cell has a rank, most often its task's own score on dev. A metric that a query names, or that a probing task's
    declaration is `chosen_by`, takes its place.
-2. The highest wins. A tie, as where there is no dev score, goes to the most usual pooling and then the lowest layer.
+2. The highest wins. A tie, as where there is no dev score, goes to the most usual pooling and then the middle layer.
 3. A cell that is a last resort, or a pooling that only an earlier method analysed, is taken only if there is no other.
 4. Folds choose their layers one by one, under one pooling.
 """
@@ -107,12 +107,22 @@ def _ranks(cells: Candidates, metric: str) -> Ranks:
 def _best(cells: Candidates, ranks: Ranks, metric: str) -> tuple[StoredCell, Curve]:
     """Return the best of the cells that have a rank, and all those of its pooling."""
     ranked = _eligible([entry for entry in cells if entry.cell.address in ranks])
-    ranked.sort(key=_pooling_order)
-    best = max(ranked, key=lambda entry: ranks[entry.cell.address])
+    best = _highest(ranked, ranks)
     noted = [entry for entry in ranked if metric in entry.notes.dev_by_fold]
     if noted:
         best = fold_layers.commonest(fold_layers.chosen_by_folds(_pooling_of_folds(noted, metric), metric))
     return best, [entry for entry in cells if entry.slot.pooling == best.slot.pooling]
+
+
+def _highest(cells: Candidates, ranks: Ranks) -> StoredCell:
+    """Return the cell with the highest rank: in a tie, that of the most usual pooling and its middle layer.
+
+    Dev often ties at its ceiling over many layers. The lowest of those is the likeliest to be there by luck.
+    """
+    top = max(sorted(cells, key=_pooling_order), key=lambda entry: ranks[entry.cell.address])
+    curve = [entry for entry in cells if entry.slot.pooling == top.slot.pooling]
+    tied = [entry for entry in curve if ranks[entry.cell.address] == ranks[top.cell.address]]
+    return tied[(len(tied) - 1) // 2] if tied else top  # A rank that is NaN ties with nothing.
 
 
 def _pooling_of_folds(cells: Candidates, metric: str) -> Curve:

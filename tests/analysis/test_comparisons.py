@@ -306,6 +306,24 @@ def test_clusterings_retrieval_and_kinds_of_model_are_compared(root):
     assert row["other_score"].item() == value(best["language"], "ngram_f1", model="big")
 
 
+def test_of_several_layers_that_tie_on_dev_the_middle_one_is_shown(root):
+    """A small dev is perfect at the edges of a plateau too, where a larger test is not."""
+    for model, noises in {"sloped": [0.9, 0.6, 0.1, 0.6, 0.9], "flat": [0.1] * 5}.items():
+        for split, size in {"dev": 5, "test": 300}.items():
+            random = np.random.default_rng(0)
+            meaning, blur = random.normal(size=(2, size, 16))
+            ids = [f"{split}{n}" for n in range(size)]
+            for language, layers in {"eng": [meaning] * 5, "swa": [meaning + n * blur for n in noises]}.items():
+                table = pd.DataFrame({"sentence": range(size), "id": ids, "text": [language + name for name in ids]})
+                plant(root, table, layers, model=model, language=language, split=split, unit="sentence")
+    best = api.analyse(tasks="retrieval", workers=0)["retrieval"]
+    every = api.results("retrieval", metric="centred_accuracy", model="sloped")
+    assert (every.loc[every["split"] == "dev", "value"] == 1).all() and every["value"].min() < 0.9
+    assert set(best["layer"]) == {2}
+    (row,) = api.compare("retrieval", ["sloped", "flat"], metric="centred_accuracy").to_dict("records")
+    assert (row["layer"], row["difference"]) == (2, 0)
+
+
 def test_a_fallback_layer_is_called_what_it_is(root):
     plant_translations(root, "m", 0.5, splits=["test"])
     best = api.analyse(workers=0, umap_layers="none", layers="0,1")
