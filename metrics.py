@@ -123,8 +123,8 @@ class Estimate:
     def _variance_of_a_trial(self, clusters: int) -> float:
         """Return the binomial variance of one trial of this share, with the allowance that keeps it above zero.
 
-        At 0 or 1 the allowance is the share's whole variance. It must then come to as many trials as the items are
-        worth, which rare classes make fewer.
+        At 0 or 1 the allowance is the share's whole variance, and a floor makes it as many trials as the items are
+        worth. Rare classes make those fewer: a score that one item moves by √allowance is like one of 1 / √allowance.
         """
         items, allowance = self._independent_items(clusters), self._unmet(clusters)
         trials_at_an_end = min(items, 1 / math.sqrt(allowance))

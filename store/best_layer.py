@@ -2,7 +2,8 @@
 
 1. Each cell has a rank, most often its task's own score on dev. A metric that a query names, or that a probing task's
    declaration is `chosen_by`, takes its place.
-2. The highest wins. A tie, as where there is no dev score, goes to the most usual pooling and then the middle layer.
+2. The highest wins. A tie goes to the most usual pooling and then the middle layer. With no dev score, the rank is the
+   layer's number, so the last layer wins.
 3. A cell that is a last resort, or a pooling that only an earlier method analysed, is taken only if there is no other.
 4. Folds choose their layers one by one, under one pooling.
 """
@@ -75,6 +76,13 @@ def by_metric(cells: Candidates, declaration: Declaration, metric: str) -> Choic
     return _choice(*_best(cells, ranks, wanted), wanted, declaration) if ranks else None
 
 
+def by_ranks(cells: Iterable[StoredCell], ranks: Ranks) -> StoredCell:
+    """Choose by ranks that the caller has found, among the cells that have one."""
+    by_layer = sorted(cells, key=lambda entry: entry.slot.layer or 0)
+    best, _ = _best(by_layer, ranks, metric="")
+    return best
+
+
 def choose(cells: Candidates, declaration: Declaration, metric: str = "") -> Choice:
     """By `metric` if one is named, which must then be possible."""
     choice = by_metric(cells, declaration, metric) if metric else by_rule(cells, declaration)
@@ -119,9 +127,13 @@ def _highest(cells: Candidates, ranks: Ranks) -> StoredCell:
 
     Dev often ties at its ceiling over many layers. The lowest of those is the likeliest to be there by luck.
     """
-    top = max(sorted(cells, key=_pooling_order), key=lambda entry: ranks[entry.cell.address])
+
+    def rank_of(entry: StoredCell) -> float:
+        return round(float(ranks[entry.cell.address]), 9)  # Equal means of seeds can differ in their last bits.
+
+    top = max(sorted(cells, key=_pooling_order), key=rank_of)
     curve = [entry for entry in cells if entry.slot.pooling == top.slot.pooling]
-    tied = [entry for entry in curve if ranks[entry.cell.address] == ranks[top.cell.address]]
+    tied = [entry for entry in curve if rank_of(entry) == rank_of(top)]
     return tied[(len(tied) - 1) // 2] if tied else top  # A rank that is NaN ties with nothing.
 
 

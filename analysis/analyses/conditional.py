@@ -64,6 +64,12 @@ _NOTHING_ADDED = CautionKind("nothing_added", "on dev, no layer added anything t
 
 
 class _BestAddition(BestOnDev):
+    """The layer that adds most on dev, or the lowest if none adds anything."""
+
+    def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
+        information = super().rank(scores, slot)
+        return -(slot.layer or 0) if information <= 0 else information
+
     def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
         return [_NOTHING_ADDED.of()] if self.rank(scores, slot) <= 0 else []
 

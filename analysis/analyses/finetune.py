@@ -19,6 +19,7 @@ from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, MODEL, OF, Dimension
 from probestore.declarations.views import Intervals, Summary
+from probestore.store.best_layer import by_ranks
 from probestore.store.cells import DIMENSIONS, SCORES, Cell, StoredCell
 from probestore.store.index import Index
 from probestore.store.notes import Notes, TaggerNotes
@@ -127,11 +128,14 @@ def _best_probes(run: StoredCell, probes: Sequence[StoredCell]) -> dict[str, Sto
     """For the run's metric and for macro-F1, the probe of the same model on the same labels that is best on dev."""
     notes = run.notes_as(TaggerNotes)
     rivals = [entry for entry in probes if entry.slot.model == run.slot.model and entry.notes.labels == notes.labels]
-    on_dev = [(entry.read(SCORES).query("split == 'dev'").set_index("metric")["value"], entry) for entry in rivals]
+    on_dev = {}
+    for entry in rivals:
+        on_dev[entry.cell.address] = entry.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
     best = {}
     for metric in (TASK_METRICS[notes.metric].name, "macro_f1"):
-        if scored := [(values[metric], entry) for values, entry in on_dev if metric in values]:
-            best[metric] = max(scored, key=lambda pair: pair[0])[1]
+        ranks = {address: values[metric] for address, values in on_dev.items() if metric in values}
+        if ranks:
+            best[metric] = by_ranks(rivals, ranks)
     return best
 
 

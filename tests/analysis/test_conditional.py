@@ -149,7 +149,11 @@ def test_one_wild_number_does_not_decide_the_information():
 
 
 def test_it_is_said_when_no_layer_adds_anything():
-    planted(lambda tags, noise: [tags + 0.6 * noise(), noise()], "idle", sizes=SIZES | {"train": 100})
+    planted(
+        lambda tags, noise: [tags + 0.6 * noise(), noise(), 0 * noise(), 0 * noise()],
+        "idle",
+        sizes=SIZES | {"train": 100},
+    )
     planted(blurred_then_clear, "useful", sizes=SIZES | {"train": 100})
     best = conditional().groupby("model").first()
     assert best["layer"].to_dict() == {"idle": 0, "useful": 1}

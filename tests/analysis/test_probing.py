@@ -1,4 +1,5 @@
 import os
+import statistics
 import unicodedata
 
 import distributed
@@ -66,12 +67,15 @@ def test_the_layer_and_the_pooling_are_chosen_on_dev_by_the_task_s_own_score(stu
     keys = ["model", "language"]
     dev = api.results(task, store=studied, split="dev", metric=score)
     dev = dev.query("layer > 0 or pooling == 'mean' or task != 'topic'")  # That first token is a constant.
-    # A tie goes to the mean, and then to the lower layer.
-    dev = dev.sort_values(["pooling", "layer"], ascending=[False, True]).set_index(["pooling", "layer"])
+    expected = {}
+    for place, rows in dev.groupby(keys):
+        tied = rows[rows["value"] > rows["value"].max() - 1e-9]
+        pooling = "mean" if "mean" in set(tied["pooling"]) else "first"
+        expected[place] = pooling, statistics.median_low(tied.loc[tied["pooling"] == pooling, "layer"])
     best = api.results(task, store=studied, best=True, metric=score)
     assert set(best["split"]) == {"test"}
     found = {(row.model, row.language): (row.pooling, row.layer) for row in best.itertuples()}
-    assert (len(best), found) == (len(found), dev.groupby(keys)["value"].idxmax().to_dict())
+    assert (len(best), found) == (len(found), expected)
 
 
 def test_results_are_tidy_and_baselines_have_no_rows(studied):
