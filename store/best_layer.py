@@ -127,13 +127,9 @@ def _highest(cells: Candidates, ranks: Ranks) -> StoredCell:
 
     Dev often ties at its ceiling over many layers. The lowest of those is the likeliest to be there by luck.
     """
-
-    def rank_of(entry: StoredCell) -> float:
-        return round(float(ranks[entry.cell.address]), 9)  # Equal means of seeds can differ in their last bits.
-
-    top = max(sorted(cells, key=_pooling_order), key=rank_of)
+    top = max(sorted(cells, key=_pooling_order), key=lambda entry: ranks[entry.cell.address])
     curve = [entry for entry in cells if entry.slot.pooling == top.slot.pooling]
-    tied = [entry for entry in curve if rank_of(entry) == rank_of(top)]
+    tied = [entry for entry in curve if ranks[entry.cell.address] == ranks[top.cell.address]]
     return tied[(len(tied) - 1) // 2] if tied else top  # A rank that is NaN ties with nothing.
 
 

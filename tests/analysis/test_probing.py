@@ -69,7 +69,7 @@ def test_the_layer_and_the_pooling_are_chosen_on_dev_by_the_task_s_own_score(stu
     dev = dev.query("layer > 0 or pooling == 'mean' or task != 'topic'")  # That first token is a constant.
     expected = {}
     for place, rows in dev.groupby(keys):
-        tied = rows[rows["value"] > rows["value"].max() - 1e-9]
+        tied = rows[rows["value"] == rows["value"].max()]
         pooling = "mean" if "mean" in set(tied["pooling"]) else "first"
         expected[place] = pooling, statistics.median_low(tied.loc[tied["pooling"] == pooling, "layer"])
     best = api.results(task, store=studied, best=True, metric=score)
