@@ -1,7 +1,6 @@
 """Applying a LoRA adapter. peft merges it into a temporary copy of its base, which then runs like any folder."""
 
 import re
-import tempfile
 import warnings
 from dataclasses import replace
 from itertools import chain
@@ -19,7 +18,7 @@ from probestore.extract.models import checkpoints, freeing
 from probestore.extract.models.folder_checks import read_tensors
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.placement import free_memory
-from probestore.extract.models.scratch import require_disk
+from probestore.extract.models.scratch import Scratch, require_disk, scratch_folder
 from probestore.messages import say, size_in_words
 from probestore.studies.model_files import ADAPTER_WEIGHTS, read_settings
 from probestore.studies.models import Model
@@ -36,7 +35,7 @@ _TOKEN_TABLE = re.compile(
 )
 _SAVED_PREFIX = "base_model.model."  # peft puts it before the network's own names.
 # Only the last is kept, so that a series needs the disk of one model.
-_last: dict[str, tempfile.TemporaryDirectory[str]] = {}
+_last: dict[str, Scratch] = {}
 
 
 def config_of(model: Model, revision: str | None) -> Any:
@@ -104,12 +103,12 @@ def merged(model: Model, revision: str) -> Model:
         freeing.free_networks()
         network = _merge(model, revision)
         freeing.track(network)
-        scratch = tempfile.TemporaryDirectory(prefix="probestore-merged-", ignore_cleanup_errors=True)
-        require_disk(f"Merging {model.name}", Path(scratch.name), sum(own.nbytes for own in network.parameters()))
+        scratch = scratch_folder("merged")
+        require_disk(f"Merging {model.name}", scratch.path, sum(weights.nbytes for weights in network.parameters()))
         with checkpoints.loading(model):
-            network.save_pretrained(scratch.name)
+            network.save_pretrained(scratch.path)
         _last[key] = scratch
-    return replace(model, source=str(Path(_last[key].name).resolve()), weights_from=None)
+    return replace(model, source=str(_last[key].path), weights_from=None)
 
 
 def _forget() -> None:

@@ -4,7 +4,6 @@ Extraction cuts a network short, narrows its weights and moves it between device
 which also takes a loaded model through all the checks that a folder gets, and gives the very same vectors.
 """
 
-import tempfile
 from copy import copy, deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract import libraries
-from probestore.extract.models.scratch import require_disk
+from probestore.extract.models.scratch import require_disk, scratch_folder
 from probestore.messages import warn
 from probestore.studies.models import Model
 
@@ -28,9 +27,9 @@ def on_disk(model: Model, with_weights: bool = True) -> Model:
 
     libraries.quiet(transformers)
     network = _plain_network(model.name, model.loaded.network)
-    scratch = tempfile.TemporaryDirectory(prefix="probestore-model-", ignore_cleanup_errors=True)
+    scratch = scratch_folder("model")
     libraries.afterwards(scratch.cleanup)
-    folder = Path(scratch.name).resolve()
+    folder = scratch.path
     if with_weights:
         require_disk(f"A copy of {model.name}", folder, sum(weights.nbytes for weights in network.parameters()))
     try:

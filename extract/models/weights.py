@@ -1,9 +1,7 @@
 """Giving a skeleton its weights, each where its placement says."""
 
-import tempfile
 import warnings
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +12,7 @@ from probestore.extract import libraries
 from probestore.extract.models import checkpoints, freeing, placement, quantised, twins
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.placement import Placement
-from probestore.extract.models.scratch import require_disk
+from probestore.extract.models.scratch import Scratch, require_disk, scratch_folder
 from probestore.extract.models.skeleton import Skeleton
 from probestore.extract.models.source import Source
 from probestore.messages import say, size_in_words, warn_once
@@ -24,7 +22,7 @@ from probestore.messages import say, size_in_words, warn_once
 class Loaded:
     network: Any
     placement: Placement
-    scratch: tempfile.TemporaryDirectory[str] | None = None  # Streamed weights that the checkpoint lacks as they are.
+    scratch: Scratch | None = None  # Streamed weights that the checkpoint lacks as they are.
 
 
 def plan(source: Source, skeleton: Skeleton, device: torch.device, free: int = 0) -> Placement:
@@ -61,12 +59,12 @@ def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
             return Loaded(network.to(device).eval().requires_grad_(False), placed)
     model, scratch = source.model, None
     if source.untrained or "disk" in placed.sizes:
-        scratch = tempfile.TemporaryDirectory(prefix="probestore-weights-", ignore_cleanup_errors=True)
+        scratch = scratch_folder("weights")
         if source.untrained:
             cures = ", ask for fewer --layers, or pass --no-twin"
-            require_disk(source.name, Path(scratch.name), twins.disk_needed(skeleton), cures)
-            twins.write(source, skeleton, Path(scratch.name), placed.room)
-            model = replace(model, source=scratch.name, weights_from=None)
+            require_disk(source.name, scratch.path, twins.disk_needed(skeleton), cures)
+            twins.write(source, skeleton, scratch.path, placed.room)
+            model = replace(model, source=str(scratch.path), weights_from=None)
     if placed.table_bytes and not source.untrained:
         # In the type that its file has, the table is mapped from there and takes no memory.
         skeleton.store_tables_as(_type_in_file(source, skeleton.vocabulary))
@@ -82,7 +80,7 @@ def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
             left_out=skeleton.whole_names,
             dtype=skeleton.dtype,
             device_map=placed.device_map,
-            offload_folder=scratch and scratch.name,
+            offload_folder=scratch and str(scratch.path),
         )
     network.requires_grad_(False)
     if placed.table_bytes:
