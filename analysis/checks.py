@@ -37,6 +37,7 @@ def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
         if not isinstance(given, tuple | list) or any(type(item) not in kinds for item in given):
             names = listing(sorted(known.__name__ for known in kinds))
             raise ProbestoreError(f"The {field} of {analysis.name} must be a tuple of: {names}.")
+    check_metric_names(analysis.name, [metric.name for metric in analysis.metrics])
     if taken := [dimension.name for dimension in analysis.dimensions if dimension.name in DESCRIPTIVE]:
         raise ProbestoreError(f"Results have a column '{taken[0]}' already. Rename that dimension of {analysis.name}.")
     if not isinstance(analysis.best, Best):
@@ -61,6 +62,7 @@ def check_scores(name: str, scores: Any, declared: Iterable[Metric]) -> None:
     """`scores` are what the analysis `name` measured on one split."""
     if not isinstance(scores, Mapping) or not scores:
         raise ProbestoreError(f"`measure` of {name} must return a dict of scores by metric.")
+    check_metric_names(name, scores)
     for metric, score in scores.items():
         if not isinstance(score, Estimate | Real | np.bool_):
             raise ProbestoreError(f"In {name}, {metric} must be a number or an Estimate, not {type(score).__name__}.")
@@ -69,6 +71,15 @@ def check_scores(name: str, scores: Any, declared: Iterable[Metric]) -> None:
         raise ProbestoreError(
             f"The headline metrics of {name} are {listing(headlines)}, but it gives only {listing(scores)}."
         )
+
+
+def check_metric_names(name: str, metrics: Iterable[Any]) -> None:
+    """Refuse the metrics of the analysis `name` unless they are text, which queries and the report rely on."""
+    for metric in metrics:
+        if not isinstance(metric, str):
+            raise ProbestoreError(
+                f"In {name}, the name of a metric must be text, and {metric} is not. Write it like 'recall_at_5'."
+            )
 
 
 def checked_cautions(name: str, given: Any) -> list[Caution]:

@@ -1,5 +1,6 @@
 """Vectors in an array or a `.npy` file. Nothing but their order says which row of the corpus each is for."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,12 +15,14 @@ from numpy.typing import NDArray
 from probestore.errors import ProbestoreError, first_line, listing
 from probestore.extract.corpora.loading import Split
 from probestore.extract.imported.vectors import Rows, files_in
-from probestore.messages import counted, say
+from probestore.messages import counted, say, size_in_words
+from probestore.studies import host_memory
 from probestore.studies.in_memory import LoadedData
 from probestore.studies.names import SPLIT_NAMES, SPLITS, resolve
 
 _SHAPES = "Give numbers in the shape (row, dim) or (layer, row, dim)."
 _WHOLE = ""  # In place of a split's name.
+_DENSE_COPIES = 4  # A sparse matrix is made dense, and its rows are copied again as they are checked and written.
 
 
 class Arrays:
@@ -135,11 +138,23 @@ def _as_layers(given: Any, origin: str) -> NDArray[Any]:
     """Shape (layer, row, dim). A file is mapped, so that it need not fit in memory."""
     try:
         array = _as_array(given)
-    except (ValueError, TypeError, RuntimeError, OSError, SyntaxError, TokenError) as error:
+    except (ValueError, TypeError, MemoryError, RuntimeError, OSError, SyntaxError, TokenError) as error:
         raise ProbestoreError(f"Cannot read {origin} as one array ({first_line(error)}). {_SHAPES}") from None
     if array.dtype.kind not in "fiub" or array.ndim not in (2, 3) or not array.size:
         raise ProbestoreError(f"Cannot use {origin}, of the type {array.dtype} and the shape {array.shape}. {_SHAPES}")
     return array[None] if array.ndim == 2 else array
+
+
+def _as_dense(matrix: Any) -> NDArray[Any]:
+    """Return a sparse matrix as an array, or refuse at once if memory would not hold that."""
+    size = math.prod(matrix.shape) * max(matrix.dtype.itemsize, 4)  # Narrower types are checked as float32.
+    if size * _DENSE_COPIES > host_memory.memory_limit():
+        raise ProbestoreError(
+            f"Vectors are stored dense, and this sparse matrix of the shape {matrix.shape} would take "
+            f"{size_in_words(size)}, which is too much for this machine's memory. Give it fewer columns, as with "
+            "scikit-learn's TruncatedSVD, or write it to a .npy file, which is read a block at a time."
+        )
+    return matrix.toarray()
 
 
 def _as_array(given: Any) -> NDArray[Any]:
@@ -153,7 +168,7 @@ def _as_array(given: Any) -> NDArray[Any]:
     if np.ma.isMaskedArray(given):
         return np.ma.filled(given.astype(float), np.nan)
     if hasattr(given, "toarray"):  # A sparse matrix.
-        return given.toarray()
+        return _as_dense(given)
     if isinstance(given, list | tuple) and len({own.shape for own in given if getattr(own, "ndim", 0) > 1}) > 1:
         raise ValueError("its parts differ in shape; join those of sentences with numpy.concatenate")
     if isinstance(given, list | tuple) and given and hasattr(given[0], "detach"):
