@@ -14,6 +14,10 @@ R = TypeVar("R")
 
 MOST_LAYERS = 1000
 ALL = "all"
+# A Path has already turned a URL's two slashes into one.
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+# As scp and rsync write it: `me@laptop:x` or `laptop:x`. One letter before the colon is a Windows drive.
+_ON_A_HOST = re.compile(r"(?:[^/\\:]+@)?\[[^/\\]+\]:|[^/\\:]{2,}:")
 
 
 def singular(name: str) -> str:
@@ -100,10 +104,16 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def local_folder(location: str | Path) -> Path:
-    # A Path has already turned an address's two slashes into one.
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(location)) and not Path(location).exists():
-        raise ProbestoreError(f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk.")
-    return Path(location).expanduser()
+    """Return a folder's path. Refuse a URL or a place on another machine, which would become a folder's name."""
+    text, path = str(location), Path(location)
+    refusal = f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk."
+    if _URL.match(text) and not path.exists():
+        raise ProbestoreError(refusal)
+    if _ON_A_HOST.match(text) and not Path(path.parts[0]).exists():
+        raise ProbestoreError(f"{refusal} For a new folder of that name here, give its absolute path.")
+    if text.startswith(".") and _ON_A_HOST.match(str(path)):
+        return path.absolute()  # A Path drops the ./ that showed it to be local, and it may be checked again.
+    return path.expanduser()
 
 
 def metric_name(text: str) -> str:

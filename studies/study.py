@@ -199,6 +199,8 @@ class Study(StudySettings):
         )
         named = [[self._with_own_settings(model) for model in models_named(given, facts)] for given in names]
         check_series(named)
+        for model in chain(*named):
+            _refuse_baselines_name(model.name)
         return named
 
     def _with_own_settings(self, model: Model) -> Model:
@@ -208,6 +210,14 @@ class Study(StudySettings):
 
     def chosen_models(self) -> list[Model]:
         return each_once(self.named_models())
+
+
+def _refuse_baselines_name(name: str) -> None:
+    """Refuse a model's name that could displace a baseline's vectors, also on a disk that ignores letter case."""
+    if name.casefold().startswith("untrained-"):
+        raise ProbestoreError(
+            f"Names that start with untrained- are the baselines'. Give {name} another, with NAME=PATH."
+        )
 
 
 def _with_languages(corpus: CorpusSettings) -> CorpusSettings:
