@@ -13,7 +13,7 @@ import pandas as pd
 
 from probestore.analysis import checks, resamples
 from probestore.analysis.best import Best, LastLayer
-from probestore.analysis.engine.fingerprints import described
+from probestore.analysis.engine.fingerprints import code_identity, described
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
@@ -199,7 +199,15 @@ class Analysis:
     def cell(self, slot: Slot, inputs: Sequence[str], *further: Any, fit: bool = False) -> Cell:
         """A cell of scores, or with `fit` one of `fits`. Its address holds the version, every setting and `further`."""
         names = sorted(dimension.name for dimension in self.dimensions)
-        recorded = {OWN_SETTINGS: described(_fields_of(self)), "further": described(further)}
+        settings = _fields_of(self)
+        recorded = {OWN_SETTINGS: described(settings), "further": described(further)}
+        # The analysis's version covers its best-layer rule, even where that is a field.
+        given = [setting for setting in settings.values() if not isinstance(setting, Best)]
+        # These go unsaid where there is no code of the user's, so that other addresses stay as they are stored.
+        if code := code_identity(given):
+            recorded[OWN_SETTINGS]["code in settings"] = code
+        if code := code_identity(further):
+            recorded["further"].append(code)
         if fit:
             return self.fits.cell(slot.at(**self.place), inputs, recorded)
         if undeclared := [name for name in slot.values if name not in names]:
@@ -233,6 +241,7 @@ class Analysis:
         """A cell's `scores` and further `tables`, ranked by the best-layer rule."""
         if not isinstance(scores, pd.DataFrame):
             raise ProbestoreError(f"`output` of {self.name} takes a DataFrame of scores, such as `self.rows` gives.")
+        checks.check_metric_names(self.name, scores.get("metric", ()))
         splits = list(scores["split"].unique()) if "split" in scores else [""]
         split = "test" if "test" in splits else splits[0]
         rank = self.best.rank(scores, cell.slot)

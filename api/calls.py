@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from probestore.analysis.engine import fingerprints
 from probestore.errors import listing
 from probestore.extract import libraries
 from probestore.keyword_types import Location, keywords_of
@@ -37,7 +38,7 @@ def running(
     dry_run: bool = False,
 ) -> Iterator[Study]:
     """Gives the study for a command, with a warning about any of the `settings` that the command does not use."""
-    with quietly(quiet), libraries.restored():
+    with quietly(quiet), libraries.restored(), fingerprints.within(fingerprints.PublicCall()):
         chosen = load_study(study, settings, command, None if store is None else folder(store))
         if command != "run" and (unused := inapplicable(chosen, settings, command)):
             warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")

@@ -1,15 +1,57 @@
-"""Describing a user's objects for a cell's address, so that a change in them is noticed in any process."""
+"""Describing a user's objects for the address of a result.
 
+Code counts by its name and by the `version` that it declares. Where it declares none, nothing shows whether it has
+changed, so the address holds a random mark of the public call instead, and no later call reuses the result.
+"""
+
+import inspect
+import sys
 import types
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from probestore.analysis.engine.code_digests import code_digest, parameters_of
+from probestore.messages import say
+from probestore.store.files import digest
+
+# These count as libraries wherever they are installed, as from a checkout.
+_LIBRARIES = {"probestore", "sklearn", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
+_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+
+@dataclass(frozen=True)
+class PublicCall:
+    """One public call, which may plan the same results several times."""
+
+    mark: str = field(default_factory=lambda: f"unversioned-{uuid.uuid4().hex[:16]}")
+    explained: set[str] = field(default_factory=set)  # The names of the unversioned code that it has mentioned.
+
+
+_call: ContextVar[PublicCall | None] = ContextVar("public call", default=None)
+
+
+def current_call() -> PublicCall:
+    """Return the call that is running. Outside any, return a new one, so that nothing is reused by mistake."""
+    return _call.get() or PublicCall()
+
+
+@contextmanager
+def within(call: PublicCall) -> Iterator[None]:
+    """Make `call` the one that is running."""
+    token = _call.set(call)
+    try:
+        yield
+    finally:
+        _call.reset(token)
 
 
 def described(value: Any) -> Any:
-    """A value as plain data that JSON can hold."""
+    """Return a value as plain data that JSON can hold. Classes and functions count by their names alone."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
@@ -19,10 +61,10 @@ def described(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [described(item) for item in value]
     if isinstance(value, type | types.FunctionType):
-        return [value.__qualname__, code_digest(value)]
+        return [value.__qualname__, None]  # Stored addresses have this None, where a hash of the code could stand.
     if isinstance(value, partial):
         return described([value.func, value.args, value.keywords])
-    if (parameters := parameters_of(value)) is not None:
+    if (parameters := _parameters_of(value)) is not None:
         return [described(type(value)), described(parameters)]
     import joblib
 
@@ -30,10 +72,109 @@ def described(value: Any) -> Any:
 
 
 def parameters_described(value: Any) -> Any:
-    """As `described`, but an estimator's class counts by its name alone, so that it can be redefined."""
+    """Describe an estimator for its name. It differs from `described` only in layout, which stored names rest on."""
     if isinstance(value, list | tuple):
         return [parameters_described(item) for item in value]
     if isinstance(value, type) or not hasattr(value, "get_params"):
         return described(value)
     parameters = value.get_params(deep=False)
     return [type(value).__qualname__, {name: parameters_described(item) for name, item in parameters.items()}]
+
+
+def code_identity(value: Any) -> str | None:
+    """Return what stands for the user's own classes and functions in `value`, or None if it holds none.
+
+    That is a hash of their versions or, if any has none, the mark of the running call.
+    """
+    call = current_call()
+    versions = []
+    for name, version in _versions_in(value):
+        versions.append([name, version])
+        if version is None and name not in call.explained:
+            call.explained.add(name)
+            say(_why_it_runs_again(name))
+    if any(version is None for _, version in versions):
+        return call.mark
+    return digest(versions) if versions else None
+
+
+def _why_it_runs_again(name: str) -> str:
+    remedy = "make it a named function, and set its" if name.endswith("<lambda>") else "set its"
+    return (
+        f"{name} has no `version`, so every call computes its results again, in case its code has changed. To reuse "
+        f"them, {remedy} attribute `version = 1`, and raise that whenever you change the code."
+    )
+
+
+def is_users(module: str | None) -> bool:
+    """Return whether a module is the user's own, rather than part of Python or of an installed library."""
+    name = module or ""
+    if name == "__main__":  # Under `python -m`, its file may be a library's, as a notebook's kernel is.
+        return True
+    package = name.partition(".")[0]
+    if package in _LIBRARIES:
+        return False
+    # A compiled submodule may have no file, and a namespace package has none.
+    file = getattr(sys.modules.get(name), "__file__", None) or getattr(sys.modules.get(package), "__file__", None) or ""
+    return _LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
+
+
+def _parameters_of(value: Any) -> dict[str, Any] | None:
+    """Return what an estimator or a dataclass was made with."""
+    if hasattr(value, "get_params"):
+        return value.get_params(deep=False)
+    if is_dataclass(value):
+        return {entry.name: getattr(value, entry.name) for entry in fields(value)}
+    return None
+
+
+def _versions_in(value: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the version, or None, of each of the user's classes and functions in `value`."""
+    if isinstance(value, type | types.FunctionType):
+        if is_users(value.__module__):
+            yield value.__qualname__, _version_of(value)
+        return
+    if _runs_users_code(value):
+        yield type(value).__qualname__, _version_of(value)
+    for part in _parts_of(value):
+        yield from _versions_in(part)
+
+
+def _parts_of(value: Any) -> list[Any]:
+    """Return the values that `value` is made of, in an order that is the same in every process."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=lambda item: str(described(item)))
+    if isinstance(value, Mapping):
+        return [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, types.MethodType):
+        return [value.__self__]
+    if inspect.isroutine(value) and hasattr(value, "__wrapped__"):  # As `functools.cache` makes.
+        return [value.__wrapped__]
+    parameters = _parameters_of(value)
+    return [parameters] if parameters else []
+
+
+def _runs_users_code(instance: Any) -> bool:
+    """Return whether an object is of a user's class that does something, rather than only holding data."""
+    users_classes = [kind for kind in type(instance).__mro__ if is_users(kind.__module__)]
+    if users_classes and (callable(instance) or hasattr(instance, "get_params")):
+        return True
+    for kind in users_classes:
+        for name, member in vars(kind).items():
+            is_code = inspect.isroutine(member) or isinstance(member, property)
+            if is_code and not name.startswith("_"):
+                return True
+    return False
+
+
+def _version_of(value: Any) -> Any:
+    version = getattr(value, "version", None)
+    # All lambdas have one name, so a version could not tell two apart.
+    is_lambda = getattr(value, "__name__", "") == "<lambda>"
+    if is_lambda or callable(version) or isinstance(version, property):
+        return None
+    return described(version)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probestore.analysis.engine.code_digests import code_digest
-from probestore.analysis.engine.fingerprints import parameters_described
+from probestore.analysis.engine.fingerprints import code_identity, parameters_described
 from probestore.analysis.methods.training import EPOCH_SETTINGS, RIDGE, Probe
 from probestore.analysis.supervised.ridge_trainer import RidgeTrainer
 from probestore.analysis.supervised.trainer import Trainer
@@ -87,11 +86,11 @@ def _plain(value: Any) -> Any:
 
 
 def probe_identity(probe: Probe) -> dict[str, Any]:
-    """For a cell's settings. A redefined estimator keeps its name and changes this, so its results are replaced."""
+    """Describe a probe for a cell's settings. A new version changes this but not its name, so replaces its results."""
     if probe.estimator is None:
         return dict(vars(probe))
     identity = vars(probe) | {"estimator": _parameters_hash(probe.estimator)}
-    code = code_digest(probe.estimator)
+    code = code_identity(probe.estimator)
     return identity | {"code": code} if code else identity
 
 

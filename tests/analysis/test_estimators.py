@@ -1,15 +1,21 @@
 """A user's own estimator: when it is refitted, and how it fails."""
 
+import importlib
 import subprocess
 import sys
 import traceback
 
+import numpy as np
 import pandas as pd
 import pytest
+import small
 from made import invoke, plant_tags, stamps, value, write
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, RidgeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
+import probestore
 from probestore import ProbestoreError, api
 
 SCRIPT = """
@@ -28,6 +34,7 @@ def narrowed(features):
 
 class Mine(ClassifierMixin, BaseEstimator):
     shift = 0
+    version = 1
 
     def fit(self, features, labels):
         global fits
@@ -38,7 +45,8 @@ class Mine(ClassifierMixin, BaseEstimator):
     def predict(self, features):
         return (self.inner_.predict(narrowed(features)) + self.shift) % 3
 
-probe = make_pipeline(FunctionTransformer(lambda features: features * 1), Mine())
+narrowed.version = "a"
+probe = make_pipeline(FunctionTransformer(narrowed), Mine())
 for _ in range(2):
     best = api.analyse(probe=probe, seeds=1, layers=1, workers=0)["pos"]
 """
@@ -57,15 +65,63 @@ def run(script):
     return found["fits"], value(found["best"], "accuracy")
 
 
-@pytest.mark.parametrize(
-    "change", [("+ self.shift", "+ 1"), ("shift = 0", "shift = 1"), ("KEPT = 8", "KEPT = 1"), (":KEPT]", "3:]")]
-)
-def test_a_redefined_estimator_is_refitted_and_an_unchanged_one_is_not(change, root):
+@pytest.mark.parametrize("change", [("version = 1", "version = 2"), ('version = "a"', 'version = "b"')])
+def test_a_new_version_is_refitted_and_the_same_one_is_not(change, root, caplog):
+    changed = SCRIPT.replace("shift = 0", "shift = 1")
     assert run(SCRIPT) == (2, 1)
-    assert run("# A comment moves every line.\n" + SCRIPT) == (0, 1)
-    fits, accuracy = run(SCRIPT.replace(*change))
-    assert fits == 2
-    assert accuracy < 0.8
+    assert run(changed) == (0, 1)
+    assert run(changed.replace(*change)) == (2, 0)
+    assert "no `version`" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        (("version = 1", ""), "Mine"),
+        (('narrowed.version = "a"', ""), "narrowed"),
+        (("Transformer(narrowed)", "Transformer(lambda features: features)"), "<lambda>"),
+    ],
+)
+def test_code_with_no_version_is_refitted_by_every_call_which_says_so_once(change, name, root, caplog):
+    assert run(SCRIPT.replace(*change)) == (4, 1)
+    assert caplog.text.count(f"{name} has no `version`") == 2
+    assert run(SCRIPT.replace(*change).replace("shift = 0", "shift = 1")) == (4, 0)
+
+
+def test_a_run_that_discards_vectors_fits_an_estimator_with_no_version_once(tiny):
+    fitted = []
+
+    class Mine(RidgeClassifier):
+        def fit(self, features, labels):
+            fitted.append(len(labels))
+            return super().fit(features, labels)
+
+    given = {"models": tiny(), "data": small.corpus("corpus"), "tasks": "pos", "layers": 1, "precision": "fp32"}
+    given |= {"probe": Mine(), "seeds": 1, "workers": 0}
+    api.run(store="kept", **given)
+    in_one_run = len(fitted)
+    for calls in (2, 3):
+        api.run(discard_vectors=True, **given)
+        assert len(fitted) == calls * in_one_run
+
+
+def test_an_installed_library_s_estimator_is_not_refitted(root, tmp_path, monkeypatch):
+    source = "from sklearn.linear_model import RidgeClassifier\nclass Boosted(RidgeClassifier): pass\n"
+    monkeypatch.syspath_prepend(write(tmp_path / "site-packages/boosting.py", source).parent)
+    probe = make_pipeline(FunctionTransformer(np.tanh), importlib.import_module("boosting").Boosted())
+    api.analyse(probe=probe, seeds=1, layers=1, workers=0)
+    before = stamps(root)
+    api.analyse(probe=probe, seeds=1, layers=1, workers=0)
+    assert stamps(root) == before
+    assert not any('"code"' in path.read_text("utf-8") for path in root.glob("results/pos/predictions/**/cell.json"))
+
+
+def test_the_probe_of_an_earlier_call_is_given_back(root):
+    class Mine(RidgeClassifier):
+        pass
+
+    api.analyse(probe=Mine(), seeds=1, layers=1, workers=0)
+    assert probestore.open_store("features").probe("pos", probe=Mine()).predict(np.eye(8)[:1]).tolist() == ["NOUN"]
 
 
 def test_a_script_s_estimator_is_known_again_in_another_process_and_reaches_the_workers(root, tmp_path):
@@ -76,7 +132,8 @@ def test_a_script_s_estimator_is_known_again_in_another_process_and_reaches_the_
     script = SCRIPT.replace("probe=probe", "probe=Mine()").replace("workers=0", "workers=1")
     first = run_script(script)
     assert run_script(script) == first
-    assert (first[1], run_script(script.replace("+ self.shift", "+ 1"))[1]) == (1, 0)
+    changed = script.replace("+ self.shift", "+ 1").replace("version = 1", "version = 2")
+    assert (first[1], run_script(changed)[1]) == (1, 0)
 
 
 def test_force_refits_and_what_was_computed_from_the_old_fits_follows(root, tmp_path):
@@ -122,40 +179,6 @@ def test_an_error_has_its_traceback_here_and_its_place_on_dask(root, scheduler):
         api.analyse(probe=Faulty(), scheduler=scheduler)
     with pytest.raises(ProbestoreError, match="is a regressor"):
         api.analyse(probe=LinearRegression())
-
-
-@pytest.mark.parametrize(
-    ("above", "member", "expression"),
-    [
-        ("import helpers", "pass", "helpers.width()"),
-        ("import helpers", "pass", "helpers.WIDTH"),
-        ("", "def find(self): from helpers import width; return width()", "self.find()"),
-        ("def kept(): return NUMBER", "pass", "kept()"),
-        ("kept = NUMBER", "pass", "kept"),
-        ("@functools.cache\ndef width(): return NUMBER", "pass", "width()"),
-        ("", "width = functools.cached_property(lambda self: NUMBER)", "self.width"),
-        ("", "inner = RidgeClassifier(max_iter=NUMBER)", "self.inner.max_iter"),
-    ],
-)
-def test_a_change_is_noticed_wherever_the_estimator_s_code_stands(
-    above, member, expression, root, tmp_path, monkeypatch
-):
-    script = SCRIPT.replace("KEPT = 8", f"import functools\n{above}").replace("shift = 0", f"shift = 0\n    {member}")
-    script = script.replace("fits += 1", f"fits += 1\n        self.kept = {expression}")
-    script = script.replace("narrowed(features), labels", "features[:, : self.kept], labels")
-    script = script.replace("predict(narrowed(features))", "predict(features[:, : self.kept])")
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
-    def run_with(number):
-        write(tmp_path / "mine/helpers.py", f"WIDTH = {number}\ndef width(): return WIDTH\n")
-        monkeypatch.syspath_prepend(tmp_path / "mine")
-        try:
-            return run(script.replace("NUMBER", number))
-        finally:
-            sys.modules.pop("helpers", None)
-
-    assert [run_with("8"), run_with("8")] == [(2, 1), (0, 1)]
-    assert run_with("1")[1] < 0.8
 
 
 def test_on_dask_an_error_in_a_library_names_the_user_s_line(root, scheduler):

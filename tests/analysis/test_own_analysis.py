@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, make_dataclass
 from functools import partial
 
@@ -398,3 +399,69 @@ def test_a_plan_cannot_put_two_languages_in_one_slot(root):
     plant_tags(root, language="eng")
     with pytest.raises(ProbestoreError, match="Two cells of length would overwrite each other"):
         api.analyse(tasks=Blind(), workers=0)
+
+
+@dataclass(frozen=True)
+class Applied(Analysis):
+    function: Callable = np.max
+
+    needs = Needs("word")
+
+    def measure(self, layer, split):
+        return {"result": self.function(layer.vectors(split))}
+
+
+def test_a_function_as_a_setting_is_run_by_every_call_unless_it_has_a_version(root):
+    def analysed(function):
+        return value(api.analyse(tasks=Applied(function), workers=0)["applied"], "result")
+
+    def constant(_):
+        return answers[0]
+
+    answers = [1]
+    assert [analysed(lambda _: 1), analysed(lambda _: 2), analysed(constant)] == [1, 2, 1]
+    answers[0] = 2
+    assert analysed(partial(constant)) == analysed(constant) == 2
+    constant.version = 1
+    assert analysed(constant) == 2
+    answers[0] = 3
+    assert analysed(constant) == 2
+    constant.version = 2
+    assert analysed(constant) == 3
+
+
+def test_a_worker_finds_the_cells_of_a_setting_with_no_version(root, scheduler):
+    @dataclass(frozen=True)
+    class Addressed(Analysis):
+        function: Callable = np.max
+
+        needs = Needs("word")
+
+        def plan(self, selection):
+            for layer in selection.stored_layers(self.name, self.needs):
+                yield Work((self.cell_for(layer),), partial(self.compute, layer))
+
+        def compute(self, layer, root, cells):
+            yield self.output(cells[0], self.rows(layer, "test", {"same": self.cell_for(layer) == cells[0]}))
+
+    assert value(api.analyse(tasks=Addressed(lambda _: 1), scheduler=scheduler)["addressed"], "same") == 1
+
+
+def test_a_rule_for_the_best_layer_and_plain_data_need_no_version(root):
+    class Mine(BestOnDev):
+        def rank(self, scores, slot):
+            return -super().rank(scores, slot)
+
+    @dataclass(frozen=True)
+    class Limits:
+        most: int = 3
+
+    @dataclass(frozen=True)
+    class Shortest(Length):
+        limits: Limits = Limits()
+        best: BestOnDev = Mine("length")  # noqa: RUF009
+
+    api.analyse(tasks=Shortest(), workers=0)
+    before = stamps(root)
+    api.analyse(tasks=Shortest(), workers=0)
+    assert stamps(root) == before
