@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 import types
+import uuid
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -19,13 +20,12 @@ import distributed
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
-from probestore.analysis.engine.code_digests import is_users
+from probestore.analysis.engine.fingerprints import current_call, is_users, within
 from probestore.analysis.engine.leftovers import clear_leftovers
-from probestore.analysis.engine.work import Pending, fill
+from probestore.analysis.engine.work import Pending, Work, fill
 from probestore.errors import ProbestoreError, first_line
 from probestore.messages import progress, say, size_in_words, warn
 from probestore.store.cells import Cell
-from probestore.store.root import is_store
 from probestore.studies import host_memory
 
 _WORKER_OVERHEAD = 500_000_000
@@ -59,11 +59,44 @@ def run(
     if scheduler is None:
         memory = _memory_limit()
         workers = min(workers or max(1, min(CPU_COUNT, memory // need)), len(todo))
-        _require_memory(largest.name, need, memory // workers)
-    with _remote(scheduler) if scheduler else _local(workers or 1) as client:
-        if scheduler:
-            _check_workers(client, root, largest.name, need)
-        return _wait_for(client, _submit(client, root, todo), description)
+        _require_memory(largest, need, memory // workers)
+        with _local(workers) as client:
+            return _wait_for(client, _submit(client, root, None, todo), description)
+    with _store_token(root) as token, _remote(scheduler) as client:
+        has_workers = bool(client.nthreads())
+        if has_workers:
+            _check_workers(client, root, token, largest, need)
+        # Before any wait, since an adaptive cluster starts workers only once it has tasks.
+        names = _submit(client, root, token, todo)
+        if not has_workers:
+            say("Waiting for a worker to join the scheduler.")
+            _wait_for_a_worker(client)
+            _check_workers(client, root, token, largest, need)
+        return _wait_for(client, names, description)
+
+
+@contextmanager
+def _store_token(root: Path) -> Iterator[str]:
+    """Leave a file with a random name in the store meanwhile, and yield that name. No copy of the store has it."""
+    path = root / ".locks" / f"{uuid.uuid4().hex}.run"
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    try:
+        yield path.name
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _sees_store(root: Path, token: str) -> bool:
+    """Return whether this process can write to the very store that `_store_token` left `token` in."""
+    return os.access(root, os.W_OK) and os.access(root / ".locks" / token, os.F_OK)
+
+
+def _cannot_see_store(address: str, root: Path) -> str:
+    return (
+        f"The worker at {address} cannot see the store at {root}, has only a copy of it, or cannot write to it. Put "
+        "the store on a file system that every worker mounts at that path."
+    )
 
 
 def _memory_limit() -> int:
@@ -71,19 +104,23 @@ def _memory_limit() -> int:
     return min(MEMORY_LIMIT, host_memory.memory_limit())
 
 
-def _require_memory(name: str, need: int, limit: int) -> None:
-    if need > limit:
-        raise ProbestoreError(
-            f"{name} needs about {size_in_words(need)} of memory, and a worker has {size_in_words(limit)}. "
-            "Use fewer or larger workers, or extract with --max-train-sentences. "
-            "In place of an MLP, --probe ridge needs less."
-        )
+def _require_memory(work: Work, need: int, limit: int) -> None:
+    if need <= limit:
+        return
+    message = (
+        f"{work.name} needs about {size_in_words(need)} of memory, and a worker has {size_in_words(limit)}. "
+        "Use fewer or larger workers, or extract with --max-train-sentences."
+    )
+    probe = work.cells[0].settings.get("probe")
+    if isinstance(probe, Mapping) and probe.get("kind") == "mlp":
+        message += " In place of an MLP, --probe ridge needs less."
+    raise ProbestoreError(message)
 
 
 def _packed(entry: Pending) -> bytes:
     """Packed here and unpacked in `_execute`, so that the scheduler need not be able to import a user's code."""
     try:
-        return cloudpickle.dumps(entry.work.compute)
+        return cloudpickle.dumps((entry.work.compute, current_call()))
     except Exception as error:  # Pickling runs the user's code.
         raise ProbestoreError(
             f"{entry.work.name} cannot be sent to a worker ({first_line(error)}). Pass --workers 0 to run it here."
@@ -91,22 +128,34 @@ def _packed(entry: Pending) -> bytes:
 
 
 def _execute(
-    root: Path, name: str, packed: bytes, cells: Sequence[Cell], again: bool, *earlier: str | None, beside: object
+    root: Path,
+    token: str | None,
+    name: str,
+    packed: bytes,
+    cells: Sequence[Cell],
+    again: bool,
+    *earlier: str | None,
+    beside: object,
 ) -> str | None:
     """Runs on a worker. Returns any failure in words, so that one cell cannot stop the rest.
 
     `earlier` are the outcomes of what it needs. `beside` is for Dask alone, which runs a task where its inputs are.
+    `token` is that of `_store_token`, or None on this machine.
     """
     if failure := next(filter(None, earlier), None):
         return failure
+    # Each task checks, since a worker can join at any time.
+    if token and not _sees_store(root, token):
+        return _cannot_see_store(distributed.get_worker().address, root)
     try:
-        compute = cloudpickle.loads(packed)
+        compute, call = cloudpickle.loads(packed)
     except (ImportError, AttributeError) as error:
         return (
             f"A worker lacks the code of {cells[0].task} ({first_line(error)}). Install it there, or pass --workers 0."
         )
     try:
-        return fill(root, compute, cells, again)
+        with within(call):  # An analysis may work out a cell's address here too.
+            return fill(root, compute, cells, again)
     except Exception as error:  # A user's estimator or analysis can raise anything.
         return (
             f"{name} failed with {type(error).__name__}: {first_line(error)}, {_place_of(error)}. "
@@ -117,12 +166,12 @@ def _execute(
 def _place_of(error: Exception) -> str:
     """The innermost line of the user's own code, or else the innermost of all."""
     frames = list(traceback.walk_tb(error.__traceback__))
-    own = [(frame, line) for frame, line in frames if is_users(frame.f_globals.get("__name__"))]
-    frame, line = (own or frames)[-1]
+    users_frames = [(frame, line) for frame, line in frames if is_users(frame.f_globals.get("__name__"))]
+    frame, line = (users_frames or frames)[-1]
     return f"in {frame.f_code.co_name} at line {line} of {frame.f_globals.get('__name__')}"
 
 
-def _submit(client: Any, root: Path, todo: Mapping[str, Pending]) -> dict[Any, str]:
+def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pending]) -> dict[Any, str]:
     """Hands every task to the scheduler. Returns their futures, each with its work's name."""
     by_key: dict[str, list[Any]] = {}
     last_to_share: dict[Hashable, Any] = {}
@@ -130,7 +179,7 @@ def _submit(client: Any, root: Path, todo: Mapping[str, Pending]) -> dict[Any, s
     divided = _to_divide(todo, sum(client.nthreads().values()))
     for place, (key, entry) in enumerate(todo.items()):
         work, earlier = entry.work, [future for need in entry.needs for future in by_key[need]]
-        submit = partial(client.submit, _execute, root, work.name, _packed(entry), pure=False, priority=-place)
+        submit = partial(client.submit, _execute, root, token, work.name, _packed(entry), pure=False, priority=-place)
         parts = [[cell] for cell in entry.cells] if key in divided else [entry.cells]
         by_key[key] = [submit(cells, entry.again, *earlier, beside=last_to_share.get(work.shares)) for cells in parts]
         if work.shares is not None:
@@ -229,23 +278,14 @@ def _remote(address: str) -> Iterator[Any]:
             client.run(clear_leftovers, on_error="ignore")
 
 
-def _sees(root: Path) -> bool:
-    return is_store(root) and os.access(root, os.W_OK)
-
-
-def _check_workers(client: Any, root: Path, name: str, need: int) -> None:
-    if not client.nthreads():
-        say("Waiting for a worker to join the scheduler.")
-    _wait_for_a_worker(client)
-    for address, answer in client.run(_sees, root, on_error="return").items():
+def _check_workers(client: Any, root: Path, token: str, largest: Work, need: int) -> None:
+    """Refuse the run if a worker that has joined lacks probestore, the store, or the memory for `largest`."""
+    for address, answer in client.run(_sees_store, root, token, on_error="return").items():
         if isinstance(answer, ImportError):
             raise ProbestoreError(f"The worker at {address} lacks probestore. Install the same version there.")
         if answer is not True:
-            raise ProbestoreError(
-                f"The worker at {address} cannot see the store at {root}, or cannot write to it. Put the store on "
-                "a file system that every worker mounts at that path."
-            )
+            raise ProbestoreError(_cannot_see_store(address, root))
     for worker in client.scheduler_info(n_workers=-1)["workers"].values():
         if worker["memory_limit"]:
             threads = worker["nthreads"]
-            _require_memory(name, (need - _WORKER_OVERHEAD) * threads + _WORKER_OVERHEAD, worker["memory_limit"])
+            _require_memory(largest, (need - _WORKER_OVERHEAD) * threads + _WORKER_OVERHEAD, worker["memory_limit"])
