@@ -265,10 +265,13 @@ def remove(
     task: Annotated[
         flags.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors; repeatable.")
     ] = None,
+    dry_run: flags.OnlyList = False,
     store: flags.Store = Path("features"),
 ) -> None:
     """Remove a model or a corpus from a store, with what was derived from it."""
-    probestore.api.remove(store=store, model=model, corpus=corpus, task=task)
+    from probestore.reports import terminal
+
+    terminal.show_sizes(probestore.api.remove(store=store, model=model, corpus=corpus, task=task, dry_run=dry_run))
 
 
 @command
@@ -276,7 +279,7 @@ def prune(
     vectors: Annotated[bool, Option("--vectors", help="Delete vectors instead, and keep every result.")] = False,
     model: flags.Models = None,
     corpus: flags.Corpora = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")] = False,
+    dry_run: flags.OnlyList = False,
     store: flags.Store = Path("features"),
 ) -> None:
     """Free disk: delete what is set aside, or the vectors."""

@@ -32,6 +32,7 @@ Study = Annotated[str | None, Option("--study", help="A TOML file or a built-in 
 Force = Annotated[bool, Option("--force", help="Fit and score again even what is stored.")]
 Output = Annotated[Format, Option("--format", case_sensitive=False, help="csv and json hold every row.")]
 Out = Annotated[Path, Option("--out", help="The folder to write to.")]
+OnlyList = Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")]
 _Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
 
 # These choose among what a store holds.

@@ -3,9 +3,10 @@
 import pandas as pd
 
 from probestore.api.calls import folder
+from probestore.errors import listing
 from probestore.keyword_types import Location, Names
 from probestore.messages import quietly, say, size_in_words
-from probestore.spellings import as_list, singular_or_plural
+from probestore.spellings import singular_or_plural
 from probestore.studies.opening import open_index
 
 
@@ -39,8 +40,9 @@ def remove(
     model: Names | None = None,
     corpus: Names | None = None,
     task: Names | None = None,
+    dry_run: bool = False,
     quiet: bool = False,
-) -> None:
+) -> pd.DataFrame:
     """Remove every version of models or corpora, with their baselines and results, or only the results of some tasks.
 
     Parameters
@@ -48,18 +50,25 @@ def remove(
     store, quiet
         As in `verify`.
     model, corpus
-        What to remove. Given both, those models on those corpora.
+        What to remove, by exact name, by glob or, for a model, by its path. Given both, those models on those corpora.
     task
         Remove only these tasks' results, with their fits, and keep the vectors.
+    dry_run
+        Only list what would be deleted.
+
+    Returns
+    -------
+    pandas.DataFrame
+        What was deleted, by `model` and `corpus`, with its `groups` of vectors, `cells` of results and `bytes`.
     """
     from probestore.store import removal
 
     with quietly(quiet):
-        index = open_index(store, to_delete=True)
-        if task is None:
-            removal.remove(index, corpus=corpus, model=model)
-        else:
-            removal.remove_results(index, as_list(task), corpus=corpus, model=model)
+        deleted = removal.remove(open_index(store), dry_run, model, corpus, task)
+        if len(deleted):
+            done, what = "This would remove" if dry_run else "Removed", "the results of " if task is not None else ""
+            say(f"{done} {what}{_places(deleted)} ({size_in_words(deleted['bytes'].sum())}).")
+        return deleted
 
 
 @singular_or_plural
@@ -94,15 +103,20 @@ def prune(
 
     with quietly(quiet):
         delete = removal.prune_vectors if vectors else removal.prune
-        deleted = delete(open_index(store, to_delete=True), dry_run, corpus=corpus, model=model)
+        deleted = delete(open_index(store), dry_run, corpus=corpus, model=model)
         size = size_in_words(deleted["bytes"].sum())
         if deleted.empty:
             say("There are no such vectors." if vectors else "Nothing is set aside. `prune --vectors` deletes vectors.")
         elif dry_run:
-            say(f"This would free {size}.")
+            say(f"This would free {size}, of {_places(deleted)}.")
         else:
-            say(f"Freed {size}, and kept every result." if vectors else f"Freed {size}.")
+            say(f"Freed {size}, of {_places(deleted)}." + (" Every result is kept." if vectors else ""))
         return deleted
+
+
+def _places(deleted: pd.DataFrame) -> str:
+    pairs = zip(deleted["model"], deleted["corpus"], strict=True)
+    return listing((" on ".join(filter(None, pair)) or "no one model" for pair in pairs), 12)
 
 
 @singular_or_plural

@@ -1,6 +1,6 @@
 """Cutting a split into blocks, and streaming them through an encoder into the store."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -58,8 +58,13 @@ def missing_blocks(writers: Sequence[GroupWriter]) -> dict[int, list[int]]:
     return {block: sorted(layers[block]) for block in sorted(layers)}
 
 
-def stream(encoder: Encoder, table: pd.DataFrame, writers: Sequence[GroupWriter], advance: Advance) -> None:
-    """While the model runs one round of blocks, the next is tokenised and the one before is written."""
+def stream(
+    encoder: Encoder, table: pd.DataFrame, writers: Sequence[GroupWriter], advance: Advance, check: Callable[[], None]
+) -> None:
+    """While the model runs one round of blocks, the next is tokenised and the one before is written.
+
+    `check` is called before each write, and may stop it.
+    """
     group, work = writers[0].group, missing_blocks(writers)
     poolings, dtype = [writer.group.pooling for writer in writers], max(writer.group.dtype for writer in writers)
     of_split = encoder.turn_to(table, group.unit, group.tokens)
@@ -80,6 +85,7 @@ def stream(encoder: Encoder, table: pd.DataFrame, writers: Sequence[GroupWriter]
 
     def write(blocks: Round, encoded: Encoded) -> None:
         vectors, start = encoded.fetch(), 0
+        check()
         for block, prepared in blocks.items():
             rows, counts = group.block(block), prepared.counts | (of_split if block == 0 else {})
             stop = start + rows.stop - rows.start

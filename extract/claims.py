@@ -16,7 +16,7 @@ from probestore.store import cell_folders, holders, items, settings
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import Contents, shown_cells
 from probestore.store.groups import Group
-from probestore.store.holders import Holders, SplitName, Text, Weights
+from probestore.store.holders import Holders, Import, ImportName, SplitName, Text, Weights
 from probestore.store.items import About
 from probestore.store.provenance import IMPORTED, IN_MEMORY
 from probestore.store.shelves import Search
@@ -42,6 +42,17 @@ class Claim:
     models: Mapping[str, Weights] = field(default_factory=dict)
     splits: Sequence[Split] = ()
     stores_test: bool = False  # Even without vectors, so that a later change to it is seen.
+    imports: Mapping[ImportName, Import] = field(default_factory=dict)
+
+    def reserve_imports(self) -> None:
+        """List the imports that are shown now, so that new vectors stay out of sight until `take`."""
+        with holders.editing(self.root) as names:
+            self._adopt_imports(names, Contents(self.root))
+
+    def _adopt_imports(self, names: Holders, contents: Contents) -> None:
+        for name in self.imports.keys() - names.imports.keys():
+            shown = [group for group in contents.groups(Search({"model": [name.model]})) if group.import_name == name]
+            names.imports[name] = [{group.split: group.values_hash for group in shown}]
 
     def take(self) -> None:
         """Whatever else held these names is set aside."""
@@ -58,6 +69,9 @@ class Claim:
             earlier = [] if model in names.models else contents.versions_of(model)
             for version in [*reversed(earlier), weights]:
                 names.give_model(model, version)
+        self._adopt_imports(names, contents)
+        for place, values in self.imports.items():
+            names.give_import(place, values)
         self._adopt(names, contents, {split.items.name for split in self.splits})
         texts: dict[SplitName, Text] = {}
         for split in self.splits:
@@ -87,7 +101,18 @@ class Claim:
         after = deepcopy(contents.holders)
         self._give(after, contents)
         of_text = [*self._of_text(contents, after)] or self._of_tests(contents, after)
-        return [*self._of_weights(contents), *of_text, *self._of_labels()]
+        return [*self._of_weights(contents), *of_text, *self._of_labels(), *self._of_imports(contents, after)]
+
+    def _of_imports(self, contents: Contents, after: Holders) -> Iterator[Change]:
+        for model in {name.model for name in self.imports}:
+            lost = []
+            for group in contents.groups(Search({"model": [model]})):
+                is_replaced = not after.holds_import(group.import_name, group.split, group.values_hash)
+                if is_replaced and after.holds_model(model, group.weights):
+                    lost.append(group)
+            if lost:
+                places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
+                yield Change(f"{model} now has other vectors for {places}", "another name", lost)
 
     def _of_weights(self, contents: Contents) -> Iterator[Change]:
         for model, weights in self.models.items():
@@ -111,11 +136,7 @@ class Claim:
     def _location(self, weights: Weights) -> str:
         if weights.folder == IN_MEMORY:
             return "a model in memory"
-        return (
-            str(settings.located(self.root, weights.folder))
-            if weights.folder
-            else weights.source or "an unrecorded folder"
-        )
+        return str(settings.folder_of(self.root, weights.folder) or weights.source or "an unrecorded folder")
 
     def _origin(self, weights: Weights) -> str:
         if weights.revision == IMPORTED:

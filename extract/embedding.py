@@ -120,7 +120,7 @@ def _source_of(name: str, contents: Contents, root: Path) -> str:
         raise ProbestoreError(
             f'{name} was given in memory. Give it again, as model={{"{name}": (network, tokenizer)}}.'
         )
-    source = str(settings.located(root, weights.folder)) if weights.folder else weights.source
+    source = str(settings.folder_of(root, weights.folder) or weights.folder or weights.source)
     return name if source in ("", name) else f"{name}={source}"
 
 

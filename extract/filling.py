@@ -30,7 +30,7 @@ def fill(job: Job, root: Path, encoder: Encoder, advance: Advance) -> list[Group
         for writer in unfinished:
             writer.begin(replace(encoder.machine, versions=_versions()))
         try:
-            blocks.stream(encoder, job.split.table, unfinished, progress.advance)
+            blocks.stream(encoder, job.split.table, unfinished, progress.advance, job.subject.require_unchanged)
             break
         except StartOver as request:
             before_the_next = request.first

@@ -148,6 +148,7 @@ def _train_and_predict(
     if not trained:
         tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
         tagger.save(workspace / "best")
+        model.require_unchanged()
         folder.fill_from(workspace / "best")
     tables = [tagger.predict(words[name], workspace).assign(split=name) for name in SCORED]
     notes = TaggerNotes(

@@ -73,6 +73,7 @@ def _sample(
         model = checkpoints.with_card_languages(model, source.revision)
     with progress(f"Generating with {model.name}", len(missing)) as advance:
         for (cell, row), samples in zip(missing, continuations, strict=True):
+            model.require_unchanged()
             upgrade.prepare(claim.root)
             claim.take()
             table = pd.DataFrame({"category": row["category"], "prompt": row["prompt"], "text": samples})

@@ -43,6 +43,7 @@ class Subject:
     weights: Weights | None = None  # None for a baseline, whose name says all about it.
     # Takes the last layer, the precision and the bytes of a block. None for one that needs no memory to speak of.
     footprint: Callable[[int, str, int], "Footprint | None"] | None = None
+    require_unchanged: Callable[[], None] = lambda: None  # Stops if the files that it is loaded from have changed.
 
     def poolings(self, unit: str, study: Study) -> list[str]:
         if only := {"bilstm": "mean", "service": service.POOLING}.get(self.blueprint.architecture):

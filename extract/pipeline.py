@@ -149,13 +149,16 @@ class Extraction:
 
     def announce(self) -> list[Change]:
         """Say what the jobs will set aside."""
-        models = {job.subject.name: job.subject.weights for job in self.jobs if job.subject.weights}
-        corpora = {job.split.corpus for job in self.jobs}
-        claim = Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
+        claim = self.whole_claim()
         changes = [*claim.changes(), *self._changes_of_method()]
         announce(self.root, changes)
-        warn_of_other_runs(self.root, models)
+        warn_of_other_runs(self.root, claim.models)
         return changes
+
+    def whole_claim(self) -> Claim:
+        models = {job.subject.name: job.subject.weights for job in self.jobs if job.subject.weights}
+        corpora = {job.split.corpus for job in self.jobs}
+        return Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
 
     def _changes_of_method(self) -> Iterator[Change]:
         """Of vectors that the same weights gave for the same text."""
@@ -165,11 +168,6 @@ class Extraction:
             pairs = [
                 (own.group, rival) for own in writers for rival in own.later_rivals() if rival.fingerprint in shown
             ]
-            if pairs and pairs[0][0].provenance.is_imported:
-                lost = [rival for _, rival in pairs]
-                places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
-                yield Change(f"{model} now has other vectors for {places}", "another name", lost)
-                continue
             awaits_check = not self._has_rechecked and any(job.doubtful_groups(self.root) for job in jobs)
             if lost := [rival for _, rival in pairs if rival.is_outdated]:
                 what = f"Vectors that an earlier version of extraction made for {model} are made again"
@@ -252,7 +250,8 @@ class Extraction:
     def claim(self, job: Job) -> None:
         """Give a job's model and text their names, and store its labels. A corpus's splits change hands together."""
         subject, corpus = job.subject, job.split.corpus
-        models = {subject.name: subject.weights} if subject.weights else {}
+        # Imported vectors get their name only once all their splits are there.
+        models = {subject.name: subject.weights} if subject.weights and subject.weights.revision != IMPORTED else {}
         if (subject.name, corpus) not in self._claimed:
             upgrade.prepare(self.root)
             columns = (task for split in self._splits for task in split.tasks if task.is_column)

@@ -111,9 +111,10 @@ class Planner:
         load = partial(_load_transformer, tokenizing=tokenizing, limit=stored.limit)
         training = replace(model.training, languages=model.languages or stored.card_languages)
         untrained = replace(stored, source="", revision=stored.twin, options="", card_languages=[])
+        subject_of = partial(Subject, require_unchanged=model.require_unchanged)
         return (
-            Subject(model.name, stored, partial(load, real), training, "", weights, partial(_footprint, real)),
-            Subject(stored.twin, untrained, partial(load, twin), None, TWIN.name, None, partial(_footprint, twin)),
+            subject_of(model.name, stored, partial(load, real), training, "", weights, partial(_footprint, real)),
+            subject_of(stored.twin, untrained, partial(load, twin), None, TWIN.name, None, partial(_footprint, twin)),
             tokenizing,
         )
 

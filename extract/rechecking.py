@@ -30,6 +30,7 @@ def recheck(jobs: Sequence[Job], root: Path) -> None:
     with progress(f"Checking the stored vectors of {subject.name}", len(doubtful)) as advance:
         for job, found in doubtful:
             for group in _agreeing(encoder, job, found, root):
+                subject.require_unchanged()
                 upgrade.prepare(root)
                 with groups.lock_pass(root, job.key):
                     writer.confirm(root, group, subject.blueprint.decoder, matches_fp32=asked in ("auto", "fp32"))

@@ -38,8 +38,7 @@ def recorded_study(study: Study, model: Model, corpus: CorpusSettings, root: Pat
 
 
 def recorded_data(corpus: CorpusSettings, root: Path) -> str:
-    is_path = not (corpus.is_built_in or corpus.source == IN_MEMORY or corpus.source.startswith("hf:"))
-    return settings.portable(root, corpus.source) if is_path else corpus.source
+    return settings.portable(root, corpus.source) if corpus.is_on_disk else corpus.source
 
 
 def _task_names(study: Study, corpus: CorpusSettings) -> list[str]:

@@ -213,7 +213,7 @@ class StoredCell:
             for path in [*self.paths, self.folder / DESCRIPTION]:
                 files.write_atomically(folder / path.name, files.read_sealed(path))
 
-        self.cell._publish(root, fill, again=False)
+        self.cell._publish(root, fill, again=True)
 
     def discard(self) -> None:
         files.discard(self.folder, {DESCRIPTION, *(path.name for path in self.paths)}.__contains__)

@@ -67,6 +67,8 @@ class Contents:
         """Whether its weights and its text are those that their names stand for."""
         holders = self.holders
         has_text = holders.holds_text(group.items.name, group.unit, group.text_hash)
+        if group.values_hash and not holders.holds_import(group.import_name, group.split, group.values_hash):
+            return False
         return has_text and holders.holds_model(group.model, group.weights)
 
     def _read_shelf(self, place: Path) -> list[Group]:

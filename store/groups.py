@@ -11,7 +11,7 @@ from typing import Any
 from probestore.errors import DamageError
 from probestore.messages import warn_once
 from probestore.store import files
-from probestore.store.holders import Weights
+from probestore.store.holders import ImportName, Weights
 from probestore.store.items import Items
 from probestore.store.locks import lock
 from probestore.store.provenance import Provenance
@@ -112,6 +112,15 @@ class Group:
     @property
     def weights(self) -> Weights:
         return Weights.of(self.identity, self.provenance.blueprint.source)
+
+    @property
+    def import_name(self) -> ImportName:
+        return ImportName(self.model, self.corpus, self.language, self.unit, self.pooling)
+
+    @property
+    def values_hash(self) -> str:
+        """That of imported vectors; "" for a model's."""
+        return self.identity.get("values", "")
 
     @property
     def tokens(self) -> Tokens:

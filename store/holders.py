@@ -7,13 +7,15 @@ from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from probestore.store import files
 from probestore.store.locks import lock
 
 FILE = "probestore-holders.json"
 Text = dict[str, str]  # One version of a split: the hash of its words, of its sentences, or both, by unit.
+Import = dict[str, str]  # One version of imported vectors: the hash of their values, by split.
+N = TypeVar("N")
 
 
 @dataclass(frozen=True)
@@ -62,12 +64,26 @@ class SplitName:
     split: str
 
 
+@dataclass(frozen=True, order=True)
+class ImportName:
+    """The imported vectors whose splits must come from one import."""
+
+    model: str
+    corpus: str
+    language: str
+    unit: str
+    pooling: str
+
+
 @dataclass
 class Holders:
     """Each name's versions, its holder first. A name that format 1 wrote has none until it is written again."""
 
     models: dict[str, list[Weights]] = field(default_factory=dict)
     texts: dict[SplitName, list[Text]] = field(default_factory=dict)
+    imports: dict[ImportName, list[Import]] = field(default_factory=dict)
+    # Names of models that were removed, and that would now fit others. A command that deletes refuses them.
+    retired: set[str] = field(default_factory=set)
 
     @classmethod
     def read(cls, root: Path) -> "Holders":
@@ -77,10 +93,15 @@ class Holders:
         return cls(
             {name: [Weights.from_record(own) for own in versions] for name, versions in record["models"].items()},
             {SplitName(*entry["name"]): entry["versions"] for entry in record["texts"]},
+            {ImportName(*entry["name"]): entry["versions"] for entry in record.get("imports", [])},
+            set(record.get("retired", [])),
         )
 
     def as_record(self) -> dict[str, Any]:
+        imports = [{"name": list(astuple(name)), "versions": self.imports[name]} for name in sorted(self.imports)]
         return {
+            "imports": imports,
+            "retired": sorted(self.retired),
             "models": {name: [asdict(own) for own in self.models[name]] for name in sorted(self.models)},
             "texts": [{"name": list(astuple(name)), "versions": self.texts[name]} for name in sorted(self.texts)],
         }
@@ -100,33 +121,60 @@ class Holders:
         versions = self.texts.get(name, [])
         return not any(unit in version for version in versions) or versions[0].get(unit) == text_hash
 
+    def holds_import(self, name: ImportName, split: str, values: str) -> bool:
+        return name not in self.imports or self.imports[name][0].get(split) == values
+
+    def give_import(self, name: ImportName, values: Import) -> None:
+        self.imports[name] = _with_first(self.imports.get(name, []), values)
+
     def give_model(self, name: str, weights: Weights) -> None:
+        self.retired -= {name, weights.lineage.series}
         self.models[name] = [weights, *(old for old in self.models.get(name, []) if old != weights)]
 
     def give_text(self, name: SplitName, text: Text) -> None:
-        """A version's words and sentences come and go together, though a command may read only one of them.
+        self.texts[name] = _with_first(self.texts.get(name, []), text)
 
-        So `{"word": a}` brings back `{"word": a, "sentence": b}` whole, and joins a holder that has only sentences.
-        """
-        versions = self.texts.get(name, [])
-        agreeing = [old for old in versions if all(old.get(unit, own) == own for unit, own in text.items())]
-        sharing_a_unit = [old for old in agreeing if not old.keys().isdisjoint(text)]
-        holder = [old for old in versions[:1] if old in agreeing]
-        known: Text = next(iter(sharing_a_unit or holder), {})
-        self.texts[name] = [known | text, *(old for old in versions if old != known)]
-
-    def keep_only(self, models: Set[tuple[str, Weights | None]], texts: Set[tuple[SplitName, str]]) -> None:
+    def keep_only(
+        self,
+        models: Set[tuple[str, Weights | None]],
+        texts: Set[tuple[SplitName, str]],
+        imports: Set[tuple[ImportName, str]],
+    ) -> None:
         """Forget the versions that nothing is stored of. A holder stays while it keeps others aside."""
         for model, all_weights in list(self.models.items()):
             stored = [weights for weights in all_weights if (model, weights) in models]
             self.models[model] = list(dict.fromkeys([all_weights[0], *stored]))
             if not stored:
                 del self.models[model]
-        for name, versions in list(self.texts.items()):
-            kept = [text for text in versions if any((name, own) in texts for own in text.values())]
-            self.texts[name] = [versions[0], *(text for text in kept if text != versions[0])]
-            if not kept:
-                del self.texts[name]
+        self.texts = _still_stored(self.texts, texts)
+        self.imports = _still_stored(self.imports, imports)
+        if not self.models:
+            self.retired.clear()
+
+
+def _with_first(versions: list[dict[str, str]], new: dict[str, str]) -> list[dict[str, str]]:
+    """Put a version first. Its parts come and go together, though a command may give only some of them.
+
+    So `{"word": a}` brings back `{"word": a, "sentence": b}` whole, joins a first version that has only sentences, and
+    replaces `{"word": c, "sentence": b}` whole. The same goes for the splits of an import.
+    """
+    agreeing = [old for old in versions if all(old.get(part, value) == value for part, value in new.items())]
+    sharing_a_part = [old for old in agreeing if not old.keys().isdisjoint(new)]
+    current = [old for old in versions[:1] if old in agreeing]
+    known: dict[str, str] = next(iter(sharing_a_part or current), {})
+    return [known | new, *(old for old in versions if old != known)]
+
+
+def _still_stored(
+    by_name: Mapping[N, list[dict[str, str]]], stored: Set[tuple[N, str]]
+) -> dict[N, list[dict[str, str]]]:
+    """Keep the versions that have a part among the `stored` hashes, and each first version that hides one."""
+    found = {}
+    for name, (first, *others) in by_name.items():
+        kept = [version for version in (first, *others) if any((name, value) in stored for value in version.values())]
+        if kept:
+            found[name] = [first, *(version for version in kept if version != first)]
+    return found
 
 
 @contextmanager

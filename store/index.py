@@ -1,9 +1,9 @@
 """Finding groups, cells and declarations by name. The stages share this; users get `Store`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,20 +25,25 @@ from probestore.store.shelves import EVERYWHERE, LEVELS, Resolver, Search
 
 # Gives the declarations of the analyses that are installed, by name.
 Installed = Callable[[], Mapping[str, Declaration]]
-# Gives the models that a name stands for, if it is that of several, such as a series.
-Members = Callable[[Holders, str], list[str]]
 Where = Mapping[str, Any]
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Lookup:
+    """How what a user typed is matched to stored names. The store itself knows no spellings."""
+
+    resolve: Resolver
+    members: Callable[[Holders, str], list[str]]  # The models of a series, a run's folder or a glob.
+    exact_models: Callable[[Holders, str, Collection[str]], list[str]]  # Those of the stored that may be deleted.
+
+
 class Index:
-    def __init__(
-        self, path: str | Path, resolve: Resolver, installed: Installed = dict, members: Members = lambda *_: []
-    ) -> None:
+    def __init__(self, path: str | Path, lookup: Lookup, installed: Installed = dict) -> None:
         root.require(Path(path).expanduser())
         self.path = Path(path).expanduser().resolve()
-        self.resolve = resolve
-        self._find_installed, self._find_members = installed, members
+        self.lookup, self.resolve = lookup, lookup.resolve
+        self._find_installed = installed
         self._moment: Contents | None = None
         self._shown: dict[tuple[str, str], list[StoredCell]] = {}
 
@@ -64,7 +69,7 @@ class Index:
 
     def members(self, name: Any) -> list[str]:
         """The models that a series, a run's folder or a glob stands for; none for any other name."""
-        return self._find_members(self.contents.holders, str(name))
+        return self.lookup.members(self.contents.holders, str(name))
 
     def _search(self, where: Where) -> Search:
         where = respelt(where, LEVELS)
@@ -239,7 +244,7 @@ class Index:
         where: Mapping[str, Any],
         declaration: Declaration | None = None,
     ) -> list[Any]:
-        """Keep what has the given names. A name is looked up corpus by corpus, as each has its own codes."""
+        """Keep what has the given names."""
         declared = {dimension.name: dimension for dimension in declaration.dimensions} if declaration else {}
         for column, wanted in where.items():
             if not (names := wanted_values(column, wanted)):
@@ -258,17 +263,30 @@ class Index:
         for corpus, value in dict.fromkeys(places):
             if value is not None and value != "":
                 present.setdefault(corpus, []).append(value)
-        members = self.members(name) if kind == "model" else []
-        meant = {place for place in places if place[1] in members}
-        for corpus, values in () if members else present.items():
-            with suppress(UnknownNameError):
-                meant.add((corpus, self.resolve(kind, name, values)))
+        meant = set()
+        if kind in ("model", "corpus"):
+            names = self._names_meant(kind, name, [value for values in present.values() for value in values])
+            meant = {place for place in places if place[1] in names}
+        else:  # Each corpus has its own codes of languages, and its own labels.
+            for corpus, values in present.items():
+                with suppress(UnknownNameError):
+                    meant.add((corpus, self.resolve(kind, name, values)))
         if not meant:
             unknown = UnknownNameError.among(kind, name, (value for values in present.values() for value in values))
             if kind == "pooling":
                 raise UnknownNameError(f"{unknown} `probestore extract --pooling` stores another.")
             raise unknown
         return meant
+
+    def _names_meant(self, kind: str, name: Any, present: Sequence[str]) -> list[str]:
+        """Resolve a model or a corpus over the whole store, so that it means the same in every task and corpus."""
+        if kind == "model" and (members := self.members(name)):
+            return members
+        holders = self.contents.holders
+        listed = holders.models if kind == "model" else [split.corpus for split in holders.texts]
+        with suppress(UnknownNameError):
+            return [self.resolve(kind, name, list(dict.fromkeys([*listed, *present])))]
+        return []
 
     def narrow_cells(
         self, entries: list[StoredCell], where: Mapping[str, Any], declaration: Declaration

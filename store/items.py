@@ -41,6 +41,7 @@ class About:
     # For a task's column, those that `--label-column` named in its place.
     label_columns: dict[str, list[str]] = field(default_factory=dict)
     data: str = ""  # Where its labels last came from, as a study file of the store gives it.
+    also_at: list[str] = field(default_factory=list)  # Other places that the same text and labels were read from.
     tree_fault: str = ""  # What is wrong with its trees, and where in their file.
 
     def columns_for(self, column: str) -> list[str]:
@@ -125,16 +126,23 @@ class Items:
             named = dict(old.label_columns)
             for column, own in (label_columns or {}).items():
                 named[column] = list(dict.fromkeys([*named.get(column, []), *own]))
-            new = About(old.fingerprints | fingerprints, old.figures | dict(figures), credit, named, old.data)
+            new = About(
+                old.fingerprints | fingerprints, old.figures | dict(figures), credit, named, old.data, old.also_at
+            )
             new = replace(new, tree_fault=tree_fault if "head" in frame else old.tree_fault)
-            if new == old and is_stored:
+            places = [] if old.conflicts(new) else [old.data, *old.also_at]
+            if new != old or not is_stored:
+                new = replace(new, data=data, also_at=[place for place in places if place not in ("", data)])
+            elif old.data and data not in ("", *places):
+                new = replace(new, also_at=[*old.also_at, data])
+            else:
                 return
             if old.conflicts(new):
                 earlier = path.with_suffix(f".earlier-{files.digest(old.fingerprints)}.parquet")
                 files.write_atomically(earlier, files.read_sealed(path))
             if kept := [name for name in old.fingerprints if name not in frame]:
                 frame = pd.concat([frame, files.read_table(path)[kept]], axis=1)
-            files.write_table(path, frame, asdict(replace(new, data=data)))
+            files.write_table(path, frame, asdict(new))
             path.with_suffix(f".earlier-{files.digest(new.fingerprints)}.parquet").unlink(missing_ok=True)
 
 

@@ -7,6 +7,12 @@ from typing import Any
 BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no blueprint names it.
 IMPORTED = "imported"  # The revision and the architecture of vectors that were made elsewhere.
 IN_MEMORY = "(in memory)"  # In place of the path of data or of a model that was given as a Python object.
+HIDDEN = "(folder {})"  # In place of a path in a copy, with a hash that tells one folder from another.
+
+
+def is_hidden(location: str) -> bool:
+    """Tell whether a recorded location is the mark that a copy has in place of a path."""
+    return location.startswith(HIDDEN.partition("{")[0])
 
 
 @dataclass(frozen=True)

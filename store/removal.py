@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
-from probestore.messages import counted, say, size_in_words, warn
+from probestore.messages import say, warn
+from probestore.spellings import as_list
 from probestore.store import (
     baselines,
     cell_folders,
@@ -27,21 +28,14 @@ from probestore.store import (
 )
 from probestore.store import writer as writing
 from probestore.store.cells import StoredCell
+from probestore.store.exact_names import Scope, exact_names, typed_names
 from probestore.store.groups import Group
-from probestore.store.index import Index, Where, wanted_values
+from probestore.store.index import Index, Where
 from probestore.store.items import Items
 from probestore.store.set_aside import SetAside
 from probestore.store.shelves import Search
 
 _SECONDS_UNTIL_ABANDONED = 3600
-
-
-def named(
-    index: Index, found: Sequence[Group], entries: Sequence[StoredCell], where: Where
-) -> tuple[list[Group], list[StoredCell]]:
-    """The groups and cells that have the given names."""
-    chosen = index.narrow([*found, *entries], lambda e: vars(e) if isinstance(e, Group) else e.slot.values, where)
-    return [e for e in chosen if isinstance(e, Group)], [e for e in chosen if isinstance(e, StoredCell)]
 
 
 def _with_dependants(chosen: Iterable[StoredCell], gone: Iterable[Group], stored: list[StoredCell]) -> list[StoredCell]:
@@ -50,41 +44,61 @@ def _with_dependants(chosen: Iterable[StoredCell], gone: Iterable[Group], stored
     return [entry for entry in stored if entry.cell.address in names or not names.isdisjoint(entry.cell.inputs)]
 
 
-def remove(index: Index, **where: Any) -> None:
-    """Every version of a model or a corpus."""
-    if not any(wanted_values(name, wanted) for name, wanted in where.items()):
+def remove(index: Index, dry_run: bool, model: Any = None, corpus: Any = None, task: Any = None) -> pd.DataFrame:
+    """Delete every version of models or corpora or, with `task`, only results. Return what went."""
+    if model is None and corpus is None and task is None:
         raise ProbestoreError("Name what to remove with --model, --corpus or both, or with --task.")
     root = index.path
     found, stored = groups.begun(root), cell_folders.readable(root)
-    doomed, entries = named(index, found, stored, where)
-    doomed = baselines.with_their_own(doomed, found)
+    scope = Scope.named(index, found, stored, model, corpus)
+    entries = [entry for entry in stored if scope.holds(entry.slot)]
+    doomed: list[Group] = []
+    idle: set[str] = set()  # Users' own tasks that are declared, and have no results.
+    if task is None:
+        doomed = baselines.with_their_own(list(filter(scope.holds, found)), found)
+    else:
+        with_results = {entry.cell.task for entry in stored}
+        given = [getattr(one, "name", one) for one in as_list(task)]
+        tasks = exact_names("task", given, sorted({*with_results, *own_tasks.read(root)}))
+        idle, entries = tasks - with_results, [entry for entry in entries if entry.cell.task in tasks]
     entries = _with_dependants(entries, doomed, stored)
+    if not (doomed or entries or idle):
+        raise ProbestoreError("The store holds nothing that has all of these names, so nothing was deleted.")
+    table = _listed(root, doomed, entries)
+    if dry_run:
+        return table
+    if idle:
+        own_tasks.forget(root, idle)
+        say(f"The store forgets {listing(sorted(idle))}, which had no results.")
     # Results first: after a crash, the same command still finds the names and finishes the job.
     _discard_cells(root, entries)
     for group in doomed:
         with groups.lock_pass(root, group.pass_key):
             groups.discard(group.path(root))
-    _tidy(root, doomed, cell_folders.tests_of(root, entries))
-    size = size_in_words(sum(group.size for group in doomed))
-    say(f"Removed {counted(len(doomed), 'group')} of vectors ({size}) and {counted(len(entries), 'cell')} of results.")
+    tests = cell_folders.tests_of(root, entries)
+    if doomed or tests or task is None:
+        _tidy(root, doomed, tests)
+    if model is not None:
+        _retire(index, typed_names("model", model), scope)
+    return table
 
 
-def remove_results(index: Index, tasks: Iterable[Any], **where: Any) -> None:
-    """Those of some analyses, with the cells that were computed from them. Vectors stay."""
-    with_results = cell_folders.tasks(index.path)
-    idle = {name.casefold(): name for name in own_tasks.read(index.path) if name not in with_results}
-    typed = [(str(task).casefold(), task) for task in tasks]
-    names = {index.resolve_task(task).name for folded, task in typed if folded not in idle}
-    if forgotten := [idle[folded] for folded, _ in typed if folded in idle]:
-        own_tasks.forget(index.path, forgotten)
-        say(f"The store forgets {listing(forgotten)}, which had no results.")
-    stored = cell_folders.readable(index.path)
-    _, entries = named(index, [], [entry for entry in stored if entry.cell.task in names], where)
-    entries = _with_dependants(entries, [], stored)
-    _discard_cells(index.path, entries)
-    if tests := cell_folders.tests_of(index.path, entries):
-        _tidy(index.path, [], tests)
-    say(f"Removed {counted(len(entries), 'cell')} of results.")
+def _listed(root: Path, doomed: Iterable[Group], entries: Iterable[StoredCell]) -> pd.DataFrame:
+    """Sum up groups and results, in a row for each model and corpus."""
+    rows = [(group.model, group.corpus, group.language, 1, 0, files.size_of(group.path(root))) for group in doomed]
+    for entry in entries:
+        rows.append((entry.slot.model, entry.slot.corpus, entry.slot.language, 0, 1, files.size_of(entry.folder)))
+    table = pd.DataFrame(rows, columns=["model", "corpus", "language", "groups", "cells", "bytes"])
+    return set_aside.summed_up(table, ["model", "corpus"])
+
+
+def _retire(index: Index, typed: Iterable[str], removed: Scope) -> None:
+    """Note the names that now fit other models, such as a series's, so that repeating the command deletes no more."""
+    with holders.editing(index.path) as names:
+        for text in typed:
+            with suppress(ProbestoreError):
+                if not set(index.lookup.exact_models(names, text, names.models)) <= set(removed.models or ()):
+                    names.retired.add(text)
 
 
 def prune(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
@@ -114,15 +128,16 @@ def prune(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
 
 def _set_aside(index: Index, where: Where) -> SetAside:
     found = set_aside.find(index := index.now())
-    if not any(wanted_values(name, wanted) for name, wanted in where.items()):
-        return found
     # Names are looked up in the whole store, so that one with nothing set aside is no mistake.
-    published = index.contents.published()
-    chosen, entries = named(index, published, cell_folders.readable(index.path), where)
+    published, stored = index.contents.published(), cell_folders.readable(index.path)
+    scope = Scope.named(index, published, stored, **where)
+    if scope.is_everything:
+        return found
+    chosen, entries = list(filter(scope.holds, published)), [entry for entry in stored if scope.holds(entry.slot)]
     hidden = {group.fingerprint for group in found.groups}
     doomed = baselines.with_their_own([group for group in chosen if group.fingerprint in hidden], published)
     doomed = [group for group in doomed if group.fingerprint in hidden]
-    places = set() if where.get("model") else {group.items.path(index.path).parent for group in chosen}
+    places = set() if scope.models else {group.items.path(index.path).parent for group in chosen}
     return replace(
         found,
         groups=doomed,
@@ -147,7 +162,7 @@ def prune_vectors(index: Index, dry_run: bool, **where: Any) -> pd.DataFrame:
     """Vectors, set aside or not. Every result stays. Returns a row for each model and corpus."""
     root = index.path
     found, stored = groups.begun(root), cell_folders.readable(root)
-    chosen, _ = named(index, found, stored, where)
+    chosen = filter(Scope.named(index, found, stored, **where).holds, found)
     holding = [group for group in found if group.layers or groups.has_shards(group.path(root))]
     fingerprints = {group.fingerprint for group in chosen}
     doomed = baselines.with_their_own([group for group in holding if group.fingerprint in fingerprints], holding)
@@ -211,6 +226,7 @@ def _tidy(root: Path, gone: Sequence[Group], tests: set[Items]) -> None:
         names.keep_only(
             made | {(group.model, group.weights) for group in left},
             {(own.name, own.text_hash) for own in used},
+            {(group.import_name, group.values_hash) for group in left},
         )
     for folder in [*(group.path(root).parent for group in gone), root / "settings", root / set_aside.DAMAGED]:
         _remove_if_empty(root, folder)

@@ -43,11 +43,14 @@ class SetAside:
             place = ("", table.path.parents[1].name, table.path.parent.name)
             rows.append((*place, "other labels", 0, 0, files.size_of(table.path)))
         rows += [("", "", "", "damaged files", 0, 0, files.size_of(path)) for path in self.damaged]
-        gathered = pd.DataFrame(rows, columns=_COLUMNS).groupby(["model", "corpus", "reason"], as_index=False)
-        return gathered.agg(
-            languages=("language", lambda codes: " ".join(sorted(set(codes) - {""}))),
-            **{name: (name, "sum") for name in ("groups", "cells", "bytes")},
-        )
+        return summed_up(pd.DataFrame(rows, columns=_COLUMNS), ["model", "corpus", "reason"])
+
+
+def summed_up(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Add up the rows that agree in `keys`, and join their languages."""
+    sums = {name: (name, "sum") for name in ("groups", "cells", "bytes")}
+    languages = ("language", lambda codes: " ".join(sorted(set(codes) - {""})))
+    return rows.groupby(keys, as_index=False).agg(languages=languages, **sums)
 
 
 def find(index: Index) -> SetAside:
@@ -121,6 +124,8 @@ def _reason_for_group(contents: Contents, group: Group) -> str:
         return f"other text ({group.split})"
     if not contents.holders.holds_model(group.model, group.weights):
         return _other_weights(group.weights)
+    if group.values_hash:
+        return "other imported vectors"
     if contents.shows(group):
         return "baseline of other weights"
     if group.is_outdated:

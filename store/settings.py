@@ -14,7 +14,7 @@ import tomli_w
 from probestore.store import files, groups
 from probestore.store.groups import Group
 from probestore.store.holders import Holders
-from probestore.store.provenance import IN_MEMORY
+from probestore.store.provenance import HIDDEN, IN_MEMORY, is_hidden
 
 _NAME = re.compile(r".+\.[0-9a-f]{16}\.toml")
 _HEADING = "# The settings that made some of this store's vectors. `probestore extract --study` takes this file.\n"
@@ -34,11 +34,24 @@ def portable(root: Path, location: str) -> str:
     return _relative(root.resolve() / "settings", location)
 
 
-def seen_from(folder: Path, root: Path, recorded: str) -> str:
-    """Data or a model that the store at `root` recorded, as a study file in `folder` gives it."""
+def seen_from(folder: Path, root: Path, recorded: str) -> str | None:
+    """Return recorded data or a model as a file in `folder` gives it, or None if that would tell too much.
+
+    A report is made to be handed on. So it has paths only inside the user's own folder, and none of them spells out
+    the way there.
+    """
+    if is_hidden(recorded):
+        return None
     if not _is_path(recorded):
         return recorded
-    relative = _relative(folder.resolve(), str(located(root, recorded)))
+    folder, target = folder.resolve(), located(root, recorded)
+    own_folders = [Path.cwd().resolve(), root.resolve().parent]
+    is_inside = [folder.is_relative_to(place) for place in own_folders]
+    way_down = [place for place in target.parents if not folder.is_relative_to(place)]
+    names_own_folder = any(own.is_relative_to(place) for own in own_folders for place in way_down)
+    relative = _relative(folder, str(target))
+    if not any(is_inside) or (names_own_folder and not relative.startswith("~")):
+        return None
     return relative if _is_path(relative) else f"./{relative}"
 
 
@@ -58,6 +71,8 @@ def portable_source(root: Path, source: str) -> str:
 
 def located_source(root: Path, source: str) -> str:
     """The reverse of `portable_source`."""
+    if is_hidden(source):
+        return ""
     return str(located(root, source)) if _is_path(source) else source
 
 
@@ -79,10 +94,30 @@ def _is_path(location: str) -> bool:
     return location.startswith(("../", "~/"))
 
 
-def moved(root: Path, target: Path, text: str) -> str:
-    """A corpus or a NAME=PATH of the store at `root`, as the store at `target` gives it."""
+def hidden(root: Path, text: str) -> str:
+    """Return a recorded corpus or NAME=PATH as a copy has it, with a mark in place of any path."""
     model, location = _name_and_source(text)
-    return (model and f"{model}=") + portable(target, str(located(root, location))) if _is_path(location) else text
+    if not _is_path(location):
+        return text
+    mark = HIDDEN.format(files.digest(located(root, location))[:8])
+    return f"{model}={mark}" if model else mark
+
+
+def folder_of(root: Path, recorded: str) -> Path | None:
+    """Return the place on disk that a recorded location means, if it means one."""
+    return located(root, recorded) if _is_path(recorded) else None
+
+
+def is_same_data(root: Path, recorded: str, given: str) -> bool:
+    """Tell whether two recorded locations are one corpus, or a corpus and a part of it."""
+    stored, asked = folder_of(root, recorded), folder_of(root, given)
+    if not (stored and asked):
+        return recorded in (given, hidden(root, given))
+    if stored.exists():
+        return stored.is_relative_to(asked) or asked.is_relative_to(stored)
+    # The store has moved, or the data has, so only the end of the path still holds.
+    end = tuple(part for part in Path(recorded).parts if part not in ("..", "~"))
+    return asked.parts[-len(end) :] == end
 
 
 def _name_and_source(text: str) -> tuple[str, str]:
@@ -95,10 +130,11 @@ def _name_and_source(text: str) -> tuple[str, str]:
 def copy(root: Path, target: Path, name: str) -> None:
     if path(root, name).exists():
         settings = _read(root, name)
-        models = [moved(root, target, model) for model in settings["models"]]
-        for facts in (facts for facts in settings.get("model", {}).values() if "base" in facts):
-            facts["base"] = moved(root, target, facts["base"])
-        write(target, name, settings | {"data": moved(root, target, settings["data"]), "models": models})
+        for facts in settings.get("model", {}).values():
+            if _is_path(facts.get("base", "")):
+                del facts["base"]
+        models = [hidden(root, model) for model in settings["models"]]
+        write(target, name, settings | {"data": hidden(root, settings["data"]), "models": models})
 
 
 def in_force(root: Path, holders: Holders, group: Group) -> str:
@@ -136,13 +172,13 @@ def bringing_back(root: Path, group: Group) -> str:
         data = group.items.about(root).data or recorded["data"]
         if IN_MEMORY in (data, recorded["models"][0].rpartition("=")[2]):
             return "Their data or model was given in memory, so repeat that `api.extract`."
-        if data != recorded["data"]:  # Its labels have been corrected since.
+        if data != recorded["data"] and not is_hidden(data):  # Its labels have been corrected since.
             flags += ["--data", str(located(root, data)) if _is_path(data) else data]
         sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
         name, source = _name_and_source(recorded["models"][0])
         places = {"--data PATH": data, f"--model {name}=PATH": source}
-        if gone := [flag for flag, own in places.items() if _is_path(own) and not located(root, own).exists()]:
-            return f"{sentence} Add {' and '.join(gone)}, as those files are not where the store last saw them."
+        if gone := [flag for flag, location in places.items() if _is_lost(root, location)]:
+            return f"{sentence} Add {' and '.join(gone)}, as the store does not know where those files are."
         return sentence
     source = group.provenance.blueprint.source
     model = source if source == group.model else f"{group.model}={source or 'FOLDER'}"
@@ -151,6 +187,10 @@ def bringing_back(root: Path, group: Group) -> str:
     flags = ["--model", "MODEL" if group.provenance.baseline else model, "--data", data, "--corpus", group.corpus]
     command = shlex.join([*flags, "--language", group.language, *layers, "--store", str(root)])
     return f"The store did not record their command. It was `probestore extract {command}`, perhaps with other flags."
+
+
+def _is_lost(root: Path, location: str) -> bool:
+    return is_hidden(location) or (_is_path(location) and not located(root, location).exists())
 
 
 def _read(root: Path, name: str) -> dict[str, Any]:

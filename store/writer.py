@@ -87,7 +87,7 @@ class GroupWriter:
         return [
             other
             for other in groups.versions_of(self.root, own.key)
-            if (other.weights, other.text_hash) == (own.weights, own.text_hash)
+            if (other.weights, other.text_hash, other.values_hash) == (own.weights, own.text_hash, own.values_hash)
             and other.fingerprint != own.fingerprint
             and (self.stored is None or other.published >= own.published)
         ]

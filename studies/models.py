@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.store.provenance import IN_MEMORY, Training
+from probestore.store.provenance import IN_MEMORY, Training, is_hidden
 from probestore.studies.in_memory import LoadedModel
 from probestore.studies.languages import variety
 from probestore.studies.model_files import what_is_unwritten
+from probestore.studies.watched_files import WatchedFiles
 
 SERVICE = "openai:"
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
@@ -40,6 +41,17 @@ class Model:
     # The models that it takes its weights (as an adapter) or its tokenizer from. `origins.py` finds them.
     weights_from: "Lender | None" = None
     tokenizer_from: "Lender | None" = None
+    files: WatchedFiles | None = field(default=None, compare=False)  # For a user's folder, once it has been hashed.
+
+    def require_unchanged(self) -> None:
+        """Stop if its files, or those that it borrows, are no longer the ones that its hash was taken from."""
+        lenders = filter(None, [self.weights_from, self.tokenizer_from])
+        watched = [self.files, *(lender.files for lender in lenders)]
+        if any(files and files.have_changed() for files in watched):
+            raise ProbestoreError(
+                f"The files of {self.name} changed while it was in use, so nothing more of it is stored. Repeat the "
+                "command on a folder that no other program writes to, such as a copy."
+            )
 
     @property
     def repository(self) -> str:
@@ -78,7 +90,8 @@ class Model:
 class Lender:
     source: str  # As a model's.
     commit: str  # "" for a folder.
-    content: str  # Tells what it lends from anything else.
+    content: str  # A fingerprint of the files that it provides.
+    files: WatchedFiles | None = field(default=None, compare=False)  # For a folder.
 
 
 def step_in(name: str) -> int | None:
@@ -181,6 +194,8 @@ def named_model(name: str, source: str, declared: Declared) -> Model:
         options = dict(declared.get(Path(source).resolve().name, {}))  # Under the name that the folder is stored by.
     if (path := options.pop("path", None)) and not name:
         name, source = source, path
+    if is_hidden(source):
+        raise ProbestoreError(f"A copy does not say where the model {name} is. Give its folder as {name}=PATH.")
     if source == IN_MEMORY:
         raise ProbestoreError(
             f"The model {name} was given in memory. Repeat that call, or give its folder as {name}=PATH."

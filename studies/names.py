@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from probestore.errors import UnknownNameError
+from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import metric_name
 from probestore.studies.languages import resolve_language
 from probestore.studies.models import resolve_model
@@ -44,7 +44,12 @@ def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
         name = next((candidate for candidate in present if metric_name(candidate) == metric_name(name)), name)
     typed = str(name).strip().casefold()
     typed = SPLIT_SPELLINGS.get(typed, typed) if kind == "split" else typed
-    for candidate in present:
+    matches = []
+    for candidate in dict.fromkeys(present):
         if str(candidate).casefold() == typed or (isinstance(candidate, float) and str(candidate) == f"{typed}.0"):
-            return candidate
-    raise UnknownNameError.among(kind, name, present)
+            matches.append(candidate)
+    if not matches:
+        raise UnknownNameError.among(kind, name, present)
+    if len(set(map(str, matches))) > 1:
+        raise ProbestoreError(f"The {kind} '{name}' could be any of {listing(matches)}. Give it as it is spelt there.")
+    return matches[0]

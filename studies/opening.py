@@ -9,31 +9,34 @@ from typing import Any
 from probestore.errors import UnknownNameError
 from probestore.spellings import local_folder, singular_or_plural
 from probestore.store import model_labels
-from probestore.store.index import Index
+from probestore.store.index import Index, Lookup
 from probestore.store.reader import Reader
 from probestore.studies import registry
 from probestore.studies.models import hub_id
 from probestore.studies.names import resolve
-from probestore.studies.stored_models import model_from_folder, models_behind
+from probestore.studies.stored_models import exact_models, model_from_folder, models_behind
 
 
-def open_index(path: str | Path, to_delete: bool = False) -> Index:
+def open_index(path: str | Path) -> Index:
     root = local_folder(path)
-    members = partial(models_behind, root.resolve(), to_delete)
-    return Index(root, partial(_resolve_in, root.resolve(), to_delete), registry.declarations, members)
+    whole = root.resolve()
+    lookup = Lookup(partial(_resolve_in, whole), partial(models_behind, whole), partial(exact_models, whole))
+    return Index(root, lookup, registry.declarations)
 
 
-def _resolve_in(root: Path, to_delete: bool, kind: str, name: Any, present: Sequence[Any]) -> Any:
+def _resolve_in(root: Path, kind: str, name: Any, present: Sequence[Any]) -> Any:
+    if kind == "model" and not str(name).strip():
+        raise UnknownNameError.among(kind, name, present)
     if kind == "model" and name not in present and "/" in str(name):
-        name = model_from_folder(root, str(name), to_delete)
+        name = model_from_folder(root, str(name))
     try:
         return resolve(kind, name, present)
     except UnknownNameError:
         labels = model_labels.read(root) if kind == "model" else {}
-        meant = [model for model in present if labels.get(hub_id(str(model)), "").casefold() == str(name).casefold()]
-        if len(meant) != 1:
+        meant = {model for model in present if labels.get(hub_id(str(model)), "").casefold() == str(name).casefold()}
+        if not labels or len(meant) != 1:
             raise
-        return meant[0]
+        return meant.pop()
 
 
 class Store(Reader):

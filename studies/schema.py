@@ -213,6 +213,11 @@ class CorpusSettings(Section):
     def is_built_in(self) -> bool:
         return self.source in CORPORA or bool(treebanks_in(self.source))
 
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether its source is a path."""
+        return not (self.is_built_in or self.source == IN_MEMORY or self.source.startswith("hf:"))
+
     def credit(self, language: str) -> str:
         return credit_of(self.source, language)
 

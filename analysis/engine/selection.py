@@ -11,7 +11,8 @@ from probestore.analysis.inputs.folds import Folds, divide
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.messages import say, warn
+from probestore.messages import say, warn, warn_once
+from probestore.store import origins, settings
 from probestore.store.cells import SCORES, StoredCell
 from probestore.store.contents import shown_cells
 from probestore.store.groups import Group, GroupKey, shared_layers
@@ -107,7 +108,28 @@ class Selection:
         }
         for kind, wanted in names.items():
             found = self._named(found, kind, wanted, task)
-        return found
+        return self._from_named_data(found) if self.corpus.data else found
+
+    def _from_named_data(self, found: list[Group]) -> list[Group]:
+        """Leave out the languages whose text came from other data of the same name."""
+        source = self.corpus.source
+        given = settings.portable(self.root, source) if self.corpus.is_on_disk else source
+        kept, problem = [], ""
+        for groups in by(found, "corpus", "language"):
+            corpus, language = groups[0].corpus, groups[0].language
+            if origin := origins.other_origin(self.root, {group.items for group in groups}, given):
+                problem = (
+                    f"--data names {source}, but the store's {corpus} {language} is from {origin}. Extract {source} "
+                    f"again, or name the stored one with --corpus {corpus} and no --data."
+                )
+                self.failures += [problem] if self.corpus.languages else []
+            else:
+                kept += groups
+        if not kept:
+            raise ProbestoreError(problem)
+        if problem and not self.corpus.languages:
+            warn_once(problem)
+        return kept
 
     def named_models(self, found: Sequence[Group]) -> list[list[str]]:
         """For each `--model`, those of the groups' models that it means."""

@@ -115,7 +115,7 @@ class Runs:
     def _path(self, recorded: str) -> str:
         if recorded == IN_MEMORY:
             raise ProbestoreError("a model or the data was given in memory")
-        return self._seen_from_folder(recorded)
+        return self._seen_from_folder(recorded) or "PATH"
 
     def _add_vectors(self, run: Run, groups: Sequence[Group]) -> None:
         first, records = groups[0], [self._settings_of(group) for group in groups]

@@ -133,6 +133,7 @@ def _measure(job: Job, model: LanguageModel, cells: Sequence[Cell], claim: Claim
     texts = job.texts(seeds[0])
     job.check_vocabulary(model, texts)
     for measured in Measuring(model, texts, seeds, job.data.task.metric.is_numeric, advance).layers(layers):
+        job.subject.source.model.require_unchanged()
         # Only now, so that a model that cannot run sets nothing aside.
         upgrade.prepare(claim.root)
         claim.take()

@@ -12,6 +12,7 @@ import xxhash
 
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.extract import pipeline
+from probestore.extract.claims import Claim
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.corpora.text import shown
 from probestore.extract.imported.arrays import Arrays
@@ -24,9 +25,9 @@ from probestore.extract.recorded import recorded_study
 from probestore.messages import counted, progress, say
 from probestore.spellings import MOST_LAYERS
 from probestore.store import root as store_root
-from probestore.store import settings
+from probestore.store import settings, upgrade
 from probestore.store.groups import Group, Tokens
-from probestore.store.holders import Weights
+from probestore.store.holders import Import, ImportName, Weights
 from probestore.store.provenance import IMPORTED, IN_MEMORY, Blueprint, Machine, Training
 from probestore.studies.in_memory import LoadedData
 from probestore.studies.models import Model
@@ -68,7 +69,7 @@ def import_vectors(
         dtype = "float16" if vectors.dtype == np.float16 else "float32"
         jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, dtype=dtype))
         jobs += [Job(BILSTM_SUBJECT, *common, BILSTM_SUBJECT.poolings(unit, study))] if unit == "sentence" else []
-    return pipeline.carry_out(pipeline.Extraction(study, root, [split for split, _ in matched], {}, {name: jobs}))
+    return pipeline.carry_out(_Import(study, root, [split for split, _ in matched], {}, {name: jobs}))
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -159,6 +160,26 @@ class _ImportJob(Job):
     def _new_group(self, pooling: str) -> Group:
         group = super()._new_group(pooling)
         return replace(group, identity=group.identity | {"values": self.values}, dtype=self.dtype)
+
+
+class _Import(pipeline.Extraction):
+    """An extraction whose splits become current together, at its end. Train and test are of no use from two imports."""
+
+    def whole_claim(self) -> Claim:
+        imports: dict[ImportName, Import] = {}
+        for job in self.jobs:
+            if isinstance(job, _ImportJob):
+                name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, *job.poolings)
+                imports.setdefault(name, {})[job.split.name] = job.values
+        return replace(super().whole_claim(), imports=imports)
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        claim = self.whole_claim()
+        upgrade.prepare(self.root)
+        claim.reserve_imports()
+        super().run(jobs)
+        if not self.failures:
+            claim.take()
 
 
 class _Imported(Encoder):

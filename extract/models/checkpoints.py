@@ -59,6 +59,7 @@ def loading(model: Model) -> Iterator[None]:
     except ProbestoreError:
         raise
     except Exception as error:  # The libraries have no common base for their errors.
+        model.require_unchanged()
         if is_out_of_memory(error):
             raise ProbestoreError(
                 f"The model {model.name} ran out of memory as it loaded. Close other programs or, to extract or "
@@ -238,7 +239,7 @@ def load_weights(
     **options: Any,
 ) -> Any:
     """Load a network. Weights may be absent only if their names start as in `new`. Those `left_out` are not read."""
-    model = _with_own_weights(model, revision)
+    given, model = model, _with_own_weights(model, revision)
     options |= _pinned(model, revision) | {"config": config, "output_loading_info": True, "use_kernels": False}
     with loading(model):
         libraries.forbid_hub_kernels()
@@ -247,6 +248,11 @@ def load_weights(
             del network
             network, report = loader.from_pretrained(model.repository, key_mapping=_WRAPPERS, **options)
             network._weight_conversions = None  # Or saving it would put the wrappers' names back.
+        # A model that is too large for its memory has to go on reading its files.
+        is_whole = "" in (options.get("device_map") or [""])
+        if is_whole and model.files and model is given:
+            _copy_out_of_files(network)
+    given.require_unchanged()
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     if absent := sorted(name for name in absent if "pooler" not in name and not name.startswith(new)):
         others = sorted(report["unexpected_keys"])
@@ -259,6 +265,15 @@ def load_weights(
         raise failure
     stray_weights.require_all_placed(model.name, network, report["unexpected_keys"], left_out)
     return network
+
+
+def _copy_out_of_files(network: Any) -> None:
+    """Give the weights memory of their own. They are mapped from files, and would change or crash along with those."""
+    import torch
+
+    for weights in (*network.parameters(), *network.buffers()):
+        if weights.device.type == "cpu" and type(weights) in (torch.nn.Parameter, torch.Tensor):
+            weights.data = weights.data.clone()
 
 
 def unwrapped(name: str) -> str:

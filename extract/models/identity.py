@@ -1,7 +1,7 @@
 """A model's identity: its weights, configuration and tokenizer, and no other file in its folder."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from probestore.store.holders import Lineage, Weights
 from probestore.store.provenance import IN_MEMORY
 from probestore.studies.model_files import model_files
 from probestore.studies.models import Model, step_in
+from probestore.studies.watched_files import hash_of
 
 _OF_CONTENT = "w"  # Starts a hash of the weights themselves. That of a folder's files has only hexadecimal digits.
 _FORMAT_1_SUFFIXES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
@@ -27,12 +28,19 @@ def weights_in_use(model: Model, root: Path) -> Weights:
     known = Contents(root).versions_of(model.name)
     if model.is_service:
         return _identify_service(model, known)
-    try:
+    with reading_files_of(model):
         weights = _identify(model, known, root)
-    except FileNotFoundError:
-        raise ProbestoreError(f"The files of {model.name} were deleted as they were read.") from None
     earlier = next((old.lineage for old in known if old == weights), Lineage())
     return replace(weights, lineage=_lineage(model, earlier, root))
+
+
+@contextmanager
+def reading_files_of(model: Model) -> Iterator[None]:
+    """Give a message if a file goes while it is read."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ProbestoreError(f"The files of {model.name} were deleted as they were read.") from None
 
 
 def _identify_service(model: Model, known: Sequence[Weights]) -> Weights:
@@ -67,7 +75,7 @@ def _identify(model: Model, known: Sequence[Weights], root: Path) -> Weights:
         own = _content_hash(model)
         return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, root), options, IN_MEMORY)
     folder = Path(model.source)
-    own = hash_of(model_files(folder))
+    own = _hash_of_files(model)
     revision = _known_as(own, known)
     if known and not revision:
         earlier = hash_of(_format_1_files(folder))
@@ -79,7 +87,11 @@ def _identify(model: Model, known: Sequence[Weights], root: Path) -> Weights:
 
 def is_unchanged(model: Model, earlier: Weights) -> bool:
     """Whether its own files are those that were stored. A hub model stays at its commit."""
-    return not model.is_local or bool(_known_as(hash_of(model_files(Path(model.source))), [earlier]))
+    return not model.is_local or bool(_known_as(_hash_of_files(model), [earlier]))
+
+
+def _hash_of_files(model: Model) -> str:
+    return model.files.hash if model.files else hash_of(model_files(Path(model.source)))
 
 
 def _known_as(own: str, known: Sequence[Weights]) -> str | None:
@@ -92,8 +104,9 @@ def _as_known(own: str, revision: str | None, options: str, place: str) -> Weigh
 
 def _saved_as(content: str, model: Model, known: Sequence[Weights], root: Path) -> str | None:
     """The revision of a folder that was extracted under the same name, if it still holds this very model."""
-    for old in (old for old in known if old.folder not in ("", IN_MEMORY)):
-        folder = settings.located(root, old.folder)
+    for old in known:
+        if not (folder := settings.folder_of(root, old.folder)):
+            continue
         with suppress(OSError, ProbestoreError):
             saved = replace(model, source=str(folder))
             if is_unchanged(saved, old) and _content_hash(saved) == content:
@@ -127,12 +140,3 @@ def as_settings(weights: Weights) -> dict[str, str]:
 def _format_1_files(folder: Path) -> list[Path]:
     kept = (path for path in folder.iterdir() if not path.name.startswith(_FORMAT_1_LEFT_OUT))
     return [path for path in kept if path.suffix in _FORMAT_1_SUFFIXES]
-
-
-def hash_of(paths: Iterable[Path]) -> str:
-    state = xxhash.xxh3_128()
-    for path in sorted(path for path in paths if path.is_file()):
-        with path.open("rb") as file:
-            while chunk := file.read(1 << 22):
-                state.update(chunk)
-    return state.hexdigest()

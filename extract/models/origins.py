@@ -13,6 +13,7 @@ from probestore.store.files import digest
 from probestore.store.holders import Weights
 from probestore.studies.model_files import CONFIG, model_files, read_settings, tokenizer_files
 from probestore.studies.models import Lender, Model, parse_model, source_of_base
+from probestore.studies.watched_files import ListFiles, WatchedFiles
 
 # A repository that has a tokenizer has one of these.
 _SIGNS_OF_A_TOKENIZER = (
@@ -21,9 +22,10 @@ _SIGNS_OF_A_TOKENIZER = (
 )  # fmt: skip
 # These subtract from the base what a randomised SVD, or a pass over data, gave.
 _UNREPEATABLE_STARTS = ("pissa_niter", "corda", "astra", "lora_ga")
-# These last for one call, so that fifty checkpoints do not say one thing or load one tokenizer fifty times.
+# These last for one call, so that fifty checkpoints do not each repeat a message, a load or a hash.
 _told: set[str] = set()
 _tokenizers: dict[tuple[str, str], str] = {}
+_watched: dict[tuple[str, ListFiles], WatchedFiles] = {}
 
 
 def completed(model: Model, root: Path | None, with_weights: bool = True) -> Model:
@@ -34,6 +36,7 @@ def completed(model: Model, root: Path | None, with_weights: bool = True) -> Mod
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
     if model.is_local:
         folder_checks.require_one_model(model)
+        model = replace(model, files=_watch(model, model_files)) if with_weights else model
     earlier = _as_stored(model, root) if root else None
     known_base = settings.located_source(root, earlier.lineage.base) if earlier and root else ""
     if earlier and not model.is_local and not earlier.lineage.borrowed:
@@ -137,20 +140,33 @@ def _commit(owner: Model, pins: dict[str, str]) -> str:
 
 
 def _weights_lender(base: Model, pins: dict[str, str]) -> Lender:
-    if base.is_local:
-        folder_checks.require_one_model(base)
-    commit = _commit(base, pins)
-    return Lender(base.source, commit, commit or identity.hash_of(model_files(Path(base.source))))
+    if not base.is_local:
+        commit = _commit(base, pins)
+        return Lender(base.source, commit, commit)
+    folder_checks.require_one_model(base)
+    files = _watch(base, model_files)
+    return Lender(base.source, "", files.hash, files)
+
+
+def _watch(model: Model, list_files: ListFiles) -> WatchedFiles:
+    """Hash a folder's files, unless this call has already and they are as they were."""
+    key = (model.source, list_files)
+    if key not in _watched or _watched[key].have_changed():
+        libraries.afterwards(_watched.clear)
+        with identity.reading_files_of(model):
+            _watched[key] = WatchedFiles(Path(model.source), list_files)
+    return _watched[key]
 
 
 def _tokenizer_lender(owner: Model, pins: dict[str, str]) -> Lender:
     """It is known by what it does, since a run often ends by saving a copy of its base's."""
     commit = _commit(owner, pins)
-    if (key := (owner.source, commit)) not in _tokenizers:
+    files = _watch(owner, tokenizer_files) if owner.is_local else None
+    if (key := (owner.source, files.hash if files else commit)) not in _tokenizers:
         libraries.afterwards(_tokenizers.clear)
         tokenizer = checkpoints.load_tokenizer(replace(owner, tokenizer={}), commit or None)
         _tokenizers[key] = digest([checkpoints.tokenizer_hash(tokenizer), tokenizer.chat_template])
-    return Lender(owner.source, commit, _tokenizers[key])
+    return Lender(owner.source, commit, _tokenizers[key], files)
 
 
 def _tell(model: Model, what: str) -> None:

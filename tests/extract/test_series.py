@@ -205,11 +205,11 @@ def test_a_sweep_s_folder_can_have_an_equals_sign(data):
         assert set(analyse(models=given)["pos"]["series"]) == {"lr=1e-3"}
     assert steps(model="lr=1e-3") == steps(model="lr=1e-3/checkpoint-1")
     assert api.embed(["na"], model="lr=1e-3/checkpoint-1").shape == (3, 1, 32)
-    api.copy(to="elsewhere/copy", vectors=False)
+    api.prune(vectors=True)
     with pytest.raises(ProbestoreError, match="pruned") as refusal:
-        probestore.open_store("elsewhere/copy").words(split="test")
+        probestore.open_store().words(split="test")
     small.follow(refusal.value)
-    assert set(api.info(store="elsewhere/copy")["model"]) == {"lr=1e-3/checkpoint-1"}
+    assert set(api.info()["model"]) == {"lr=1e-3/checkpoint-1"}
 
 
 @pytest.mark.parametrize("discard_vectors", [False, True])

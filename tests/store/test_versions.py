@@ -178,7 +178,7 @@ def test_a_copy_never_mixes_versions(clash, runs):
 
 def test_a_name_is_never_taken_for_another_model_s(runs):
     extract(runs[0], corpus("data"))
-    with pytest.raises(ProbestoreError, match="no model 'someone-else/final'"):
+    with pytest.raises(ProbestoreError, match=r"not .*someone-else/final"):
         api.remove(model="someone-else/final")
     with pytest.raises(ProbestoreError, match="runA"):
         api.remove(model=runs[1])

@@ -71,7 +71,9 @@ def test_what_needs_pruned_vectors_names_the_command_that_brings_them_back(runs,
             probestore.open_store(root).words(language="swa", split="dev")
         with pytest.raises(ProbestoreError, match="were pruned") as failure:
             analyse("tag", seeds=2, store=root)
-        follow(failure.value)
+        is_copy = root.name == "light"
+        assert ("Add --data PATH and --model mine=PATH" in str(failure.value)) == is_copy
+        follow(failure.value, *["--data", tmp_path / "my data", "--model", f"mine={runs[0]}"] * is_copy)
         assert_same_vectors(root, whole)
         same(api.results("tag", store=root), results)
         assert set(analyse("tag", seeds=2, store=root)["tag"]["seeds"]) == {2}

@@ -27,7 +27,7 @@ def _call(name, settings, largest_file):
         import resource
 
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-    getattr(api, name)(**settings)
+    (name if callable(name) else getattr(api, name))(**settings)
 
 
 def start(name, largest_file=None, **settings):

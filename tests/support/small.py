@@ -1,6 +1,7 @@
 """Corpora and models that clash in name, small enough to extract and probe in a fraction of a second."""
 
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +34,20 @@ def analyse(tasks="pos", **given):
     return api.analyse(tasks=tasks, **QUICK | {"seeds": 1} | given)
 
 
+def overwrite(folder, source):
+    """Save another model's files over a folder's, in place, as a training job does."""
+    for path in Path(source).iterdir():
+        shutil.copyfile(path, Path(folder, path.name))
+
+
 def same(found, expected):
     assert len(expected)
     pd.testing.assert_frame_equal(found.reset_index(drop=True), expected.reset_index(drop=True))
 
 
-def follow(advice):
-    """Run each `probestore extract` that a message gives."""
+def follow(advice, *flags):
+    """Run each `probestore extract` that a message gives, with any further flags."""
     commands = [text for text in str(advice).split("`") if text.startswith("probestore extract")]
     assert commands
     for command in commands:
-        invoke(*shlex.split(command)[1:])
+        invoke(*shlex.split(command)[1:], *flags)

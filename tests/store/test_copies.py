@@ -1,0 +1,92 @@
+"""A copy shows what its source shows, gives no name two meanings, and holds none of the user's folder names."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from made import stamps, write
+from small import QUICK, analyse, corpus, extract, same
+from training import adapter, run_folder
+
+from probestore import ProbestoreError, api
+
+ONE = {"languages": "swa", "layers": 1}
+
+
+def test_a_copy_follows_its_source_to_other_settings_and_back(runs):
+    extract(runs[0], corpus("data"), **ONE)
+    seen = []
+    for epochs in (3, 1, 3):
+        analyse(probe=QUICK["probe"] | {"max_epochs": epochs})
+        api.copy(to="copy")
+        same(api.results("pos", store="copy"), api.results("pos"))
+        seen.append(api.results("pos")["value"].tolist())
+    assert seen[0] == seen[2] != seen[1]
+    before = stamps(Path("copy"))
+    api.copy(to="copy")
+    assert stamps(Path("copy")) == before
+
+
+def two_runs(runs):
+    for author, steps in (("ours", [1, 2]), ("theirs", [3])):
+        run_folder(f"{author}/run", steps)
+        extract(f"{author}/run", corpus("data"), store=f"{author}/features", **ONE)
+    return "another series run"
+
+
+def two_tasks(runs):
+    for at, (author, metric) in enumerate((("ours", "accuracy"), ("theirs", "macro_f1"))):
+        study = write(Path(author, "study.toml"), f"[task.mine]\ncolumn = 'pos'\nmetric = '{metric}'")
+        extract(f"{author}={runs[at]}", corpus("data"), store=f"{author}/features", **ONE)
+        analyse("mine", study=study, store=f"{author}/features")
+    return "another task mine"
+
+
+def two_corpora(runs):
+    extract(runs[0], corpus("ours/data"), splits=["train", "dev"], store="ours/features", **ONE)
+    extract(runs[0], corpus("theirs/data", text=1, splits=["test"]), splits="test", store="theirs/features", **ONE)
+    return "data swa with other text"
+
+
+@pytest.mark.parametrize("make", [two_runs, two_tasks, two_corpora])
+def test_a_name_that_two_authors_use_for_two_things_is_refused(make, runs):
+    clash = make(runs)
+    for source, target in (("ours", "theirs"), ("theirs", "ours")):
+        before = stamps(Path(target))
+        with pytest.raises(ProbestoreError, match=f"{clash}.*nothing was copied"):
+            api.copy(store=f"{source}/features", to=f"{target}/features")
+        assert stamps(Path(target)) == before
+
+
+def test_parts_of_one_run_and_one_corpus_come_together():
+    run_folder("run", [1, 2])
+    corpus("data")
+    for shard in ("1/2", "2/2"):
+        extract("run", "data", shard=shard, store=f"shard{shard[0]}", **ONE)
+        api.copy(store=f"shard{shard[0]}", to="features")
+    assert len(api.info()) == 6
+    for step in (1, 2):
+        api.copy(to="by-steps", model=f"run/checkpoint-{step}")
+    same(api.info(store="by-steps"), api.info())
+
+
+@pytest.mark.parametrize("works_inside", [True, False])
+def test_what_leaves_the_project_holds_none_of_its_folders_names(works_inside, runs, tmp_path, monkeypatch):
+    project = tmp_path / "amina-private/thesis-draft"
+    base = shutil.copytree(runs[0], project / "secret-weights")
+    adapter(project / "secret-tuning", base)
+    monkeypatch.chdir(project if works_inside else tmp_path)
+    store, models = project / "features", [f"base={base}", f"tuned={project / 'secret-tuning'}"]
+    extract(models, corpus(project / "secret-text"), corpus="news", store=store, **ONE)
+    analyse(store=store)
+    shared = tmp_path / "shared"
+    api.copy(store=store, to=shared / "copy", vectors=False)
+    api.copy(store=store, to=shared / "whole")
+    api.report(store=store, out=shared / "report")
+    api.report(store=shared / "copy", out=shared / "second-report")
+    for path in filter(Path.is_file, shared.rglob("*")):
+        content = path.read_bytes()
+        assert not [name for name in (b"amina-private", b"thesis-draft", b"secret-") if name in content], path
+    # The copy still knows which model is the other's base.
+    related = analyse("similarity", store=shared / "whole", models="tuned")["similarity"]
+    assert "base" in set(related["other_model"])
