@@ -170,9 +170,8 @@ def _copy_cells(index: Index, target: Path, entries: Sequence[StoredCell]) -> in
             replaced.append(entry.cell.task)
     cell_folders.bring_forward(target, winners)
     if replaced:
-        warn(
-            f"{target} had {counted(len(replaced), 'score')} of {listing(replaced)} with other settings. It keeps both."
-        )
+        scores = f"{counted(len(replaced), 'score')} of {listing(replaced)}"
+        warn(f"{target} had {scores} with other settings. Those are now set aside there.")
     return copied.total()
 
 

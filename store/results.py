@@ -57,6 +57,8 @@ def gather(entries: Iterable[StoredCell], table: str, declaration: Declaration) 
         if table not in entry.tables:
             continue
         part = files.read_arrow(entry.path(table))
+        if "metric" in part.column_names:  # A plug-in could once give numbers for names.
+            part = part.set_column(part.column_names.index("metric"), "metric", part["metric"].cast(pa.large_string()))
         for name, value in reversed({"task": entry.cell.task, **slot_columns(entry, declaration)}.items()):
             if name not in part.column_names:
                 is_text = isinstance(value, str) or name in as_text

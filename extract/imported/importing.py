@@ -45,7 +45,7 @@ def import_vectors(
     study: Study, root: Path, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
 ) -> pd.DataFrame:
     """Returns the plan. Nothing is written unless every vector can be used."""
-    if name.startswith("untrained-"):
+    if name.casefold().startswith("untrained-"):
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
     store_root.is_store(root)
     paths = files_in(given)
