@@ -289,6 +289,16 @@ def prune(
 
 
 @command
+def restore(
+    versions: Annotated[list[str], Argument(help="The hashes that `info` lists for what is set aside.")],
+    name: Annotated[str | None, Option("--as", help="Make it a model of its own, under this name.")] = None,
+    store: flags.Store = Path("features"),
+) -> None:
+    """Bring back a version that was set aside. It needs none of its files."""
+    probestore.api.restore(versions, name=name, store=store)
+
+
+@command
 def copy(
     to: Annotated[Path, Option(help="The store to copy into, new or not.")],
     model: flags.Models = None,

@@ -13,7 +13,7 @@ from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, Summary
 from probestore.metrics import Estimate, ratio, share
-from probestore.store.slots import Slot
+from probestore.store.records import Slot
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Setting
 

@@ -25,13 +25,10 @@ from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, P
 from probestore.declarations.views import LayerCurves, Summary, View
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate, exact
-from probestore.store import files
-from probestore.store.cells import DIMENSIONS, OWN_SETTINGS, SCORES, Cell, Part, StoredCell
-from probestore.store.index import Index
-from probestore.store.notes import Notes
-from probestore.store.slots import Slot
+from probestore.store.hashing import digest_frame
+from probestore.store.records import DIMENSIONS, OWN_SETTINGS, SCORES, Notes, Part, Result, Slot, StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.registry import Needs
-from probestore.studies.settings import declared_by
 from probestore.studies.tasks import Task
 
 
@@ -158,21 +155,13 @@ class Analysis:
         """Itself, with whatever of its declaration follows from what is stored."""
         return self
 
-    def refresh(self, index: Index) -> list[Work]:
+    def refresh(self, repository: Repository) -> list[Work]:
         """Light work that brings its stored scores up to date from the store alone. It ends every `analyse`."""
         return []
 
-    def describe(self, entry: StoredCell) -> Iterable[str]:
+    def describe(self, entry: StoredResult) -> Iterable[str]:
         """Sentences for the report's methods, from what a cell of scores recorded."""
         return ()
-
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        """The settings that make a cell of scores again, for the report's study file. Sets are joined over cells."""
-        recorded = {**entry.cell.settings.get(OWN_SETTINGS, {}), **entry.notes.recipe, **entry.slot.own}
-        found = {name: recorded[name] for name in declared_by(self) if recorded.get(name) is not None}
-        if not all(isinstance(value, str | int | float) for value in found.values()):
-            raise ProbestoreError("one of its settings is no plain text or number")
-        return found
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
@@ -196,7 +185,7 @@ class Analysis:
         settings = _fields_of(self)
         return {own.name: _as_column(settings[own.name]) for own in self.dimensions if own.name in settings}
 
-    def cell(self, slot: Slot, inputs: Sequence[str], *further: Any, fit: bool = False) -> Cell:
+    def cell(self, slot: Slot, inputs: Sequence[str], *further: Any, fit: bool = False) -> Result:
         """A cell of scores, or with `fit` one of `fits`. Its address holds the version, every setting and `further`."""
         names = sorted(dimension.name for dimension in self.dimensions)
         settings = _fields_of(self)
@@ -209,13 +198,13 @@ class Analysis:
         if code := code_identity(further):
             recorded["further"].append(code)
         if fit:
-            return self.fits.cell(slot.at(**self.place), inputs, recorded)
+            return self.fits.result(slot.at(**self.place), inputs, recorded)
         if undeclared := [name for name in slot.values if name not in names]:
             raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
         recorded |= {DIMENSIONS: names, "best": described(self.best)}
-        return self.scores.cell(slot.at(**self.place), inputs, recorded)
+        return self.scores.result(slot.at(**self.place), inputs, recorded)
 
-    def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Cell:
+    def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Result:
         """The cell of `layer`, for work that reads the `others` too."""
         inputs = dict.fromkeys(name for read in (layer, *others) for name in read.inputs)
         # Scores say whether the model was trained on the language. Fits do not.
@@ -237,7 +226,7 @@ class Analysis:
             rows.append(score.row(metric, **shared))
         return pd.DataFrame(rows)
 
-    def output(self, cell: Cell, scores: pd.DataFrame, notes: Notes | None = None, **tables: pd.DataFrame) -> Output:
+    def output(self, cell: Result, scores: pd.DataFrame, notes: Notes | None = None, **tables: pd.DataFrame) -> Output:
         """A cell's `scores` and further `tables`, ranked by the best-layer rule."""
         if not isinstance(scores, pd.DataFrame):
             raise ProbestoreError(f"`output` of {self.name} takes a DataFrame of scores, such as `self.rows` gives.")
@@ -253,12 +242,12 @@ class Analysis:
         scores = scores.assign(**{column: size for column, size in sizes.items() if size})
         return Output({SCORES: scores, **tables}, notes)
 
-    def _measure_cell(self, layer: StoredLayer, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _measure_cell(self, layer: StoredLayer, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         splits = dict.fromkeys([*self.best.further_splits, *layer.scored_splits])
         measured = {split: self.measure(layer, split) for split in splits}
         scores = pd.concat(self.rows(layer, split, own) for split, own in measured.items())
         scored = "test" if "test" in splits else next(iter(splits))
-        notes = Notes(labels=files.digest_frame(layer.items(scored)[["sentence", "text"]]))
+        notes = Notes(labels=digest_frame(layer.items(scored)[["sentence", "text"]]))
         yield self.output(cells[0], scores, notes, **resamples.tables({scored: measured[scored]}))
 
     @property

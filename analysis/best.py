@@ -10,7 +10,7 @@ from probestore.declarations.cautions import Caution
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.views import Summary
 from probestore.errors import UnknownNameError
-from probestore.store.slots import Slot
+from probestore.store.records import Slot
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from probestore.declarations.views import KINDS
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate
 from probestore.spellings import singular
-from probestore.store.results import DESCRIPTIVE
+from probestore.store.query import DESCRIPTIVE
 from probestore.studies.registry import ANY_UNIT, Needs
 from probestore.studies.settings import declared_by
 from probestore.studies.units import POOLINGS

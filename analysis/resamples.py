@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.metrics import Estimate
-from probestore.store.cells import SCORES, StoredCell
+from probestore.store.records import SCORES, StoredResult
 from probestore.uncertainty import Spread
 
 DRAWS, BY_SEED = "draws", "by_seed"
@@ -27,7 +27,7 @@ def tables(by_split: Mapping[str, Mapping[str, Estimate | float]]) -> dict[str, 
     return {DRAWS: pd.concat(draws), BY_SEED: pd.DataFrame(seeds).astype({"clusters": "Int64"})} if seeds else {}
 
 
-def read(entry: StoredCell, split: str, prefix: str = "") -> dict[str, Estimate]:
+def read(entry: StoredResult, split: str, prefix: str = "") -> dict[str, Estimate]:
     """The estimates that a cell kept for a split, by metric. `prefix` is that of its tables' names."""
     if prefix + DRAWS not in entry.tables:
         return {}
@@ -45,13 +45,13 @@ def read(entry: StoredCell, split: str, prefix: str = "") -> dict[str, Estimate]
     return found
 
 
-def _of_split(entry: StoredCell, table: str, split: str) -> pd.DataFrame:
+def _of_split(entry: StoredResult, table: str, split: str) -> pd.DataFrame:
     rows = entry.read(table)
     return rows[rows["split"] == split]
 
 
-def _without_seeds(entry: StoredCell, draws: pd.DataFrame, split: str) -> dict[str, Estimate]:
-    """The first release kept only the seeds' standard deviation."""
+def _without_seeds(entry: StoredResult, draws: pd.DataFrame, split: str) -> dict[str, Estimate]:
+    """Build the estimates of a result that has no table of seeds, from their standard deviation."""
     found = {}
     for row in _of_split(entry, SCORES, split).itertuples():
         if row.metric in draws:

@@ -6,7 +6,7 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 
 from probestore.api.reading import compare, info, report, results
 from probestore.api.running import analyse, audit, coverage, erase, extract, finetune, generate
-from probestore.api.upkeep import copy, prune, remove, verify
+from probestore.api.upkeep import copy, prune, remove, restore, verify
 from probestore.api.vectors import embed, import_vectors
 from probestore.api.whole_study import run
 
@@ -26,6 +26,7 @@ __all__ = [
     "prune",
     "remove",
     "report",
+    "restore",
     "results",
     "run",
     "verify",

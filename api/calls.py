@@ -13,9 +13,9 @@ from probestore.extract import libraries
 from probestore.keyword_types import Location, keywords_of
 from probestore.messages import quietly, warn
 from probestore.spellings import local_folder
-from probestore.store import model_labels
-from probestore.store.root import is_store
+from probestore.store.repository import Repository
 from probestore.studies.loading import inapplicable, load_study
+from probestore.studies.opening import open_repository
 from probestore.studies.study import Study
 
 StudySource = Location | Study | None
@@ -26,6 +26,11 @@ _SETTINGS_ENTRY = "**settings\n    Those of docs/studies.md that apply to this c
 
 def folder(location: Location) -> Path:
     return local_folder(location)
+
+
+def to_write(store: Location) -> Repository:
+    """Open a store, or a new or empty folder that will become one."""
+    return open_repository(store, required=False)
 
 
 @contextmanager
@@ -49,8 +54,9 @@ def running(
 
 
 def keep_labels(study: Study, store: Location | None) -> None:
-    if study.model_labels and store is not None and is_store(folder(store)):
-        model_labels.remember(folder(store), study.model_labels)
+    if study.model_labels and store is not None and to_write(store).exists():
+        with to_write(store).writing(announce=False) as writer:
+            writer.record_labels(study.model_labels)
 
 
 def spelt_out(call: Call) -> Call:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import cast
 
 import pandas as pd
@@ -12,11 +11,10 @@ from probestore.analysis.engine import pipeline as analysing
 from probestore.errors import ProbestoreError, first_line, listing
 from probestore.extract.jobs import Job
 from probestore.extract.pipeline import Extraction, each_job_once
-from probestore.extract.relatives import stored_models
 from probestore.messages import say, warn
-from probestore.store import removal
-from probestore.store.groups import Group, PassKey
-from probestore.studies.opening import open_index
+from probestore.store import maintenance
+from probestore.store.records import Group, PassKey
+from probestore.store.repository import Repository
 from probestore.studies.pairs import Pair, first_of_series, model_pairs
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
@@ -47,10 +45,14 @@ class Part:
 class InParts:
     """`study` is for extraction, and `analysed` for the analyses."""
 
-    def __init__(self, study: Study, analysed: Study, root: Path) -> None:
+    def __init__(self, study: Study, analysed: Study, repository: Repository) -> None:
         if study.shard:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
-        self._extraction, self._study, self._root = Extraction.of_models(study, root, temporary=True), analysed, root
+        self._extraction, self._study, self._repository = (
+            Extraction.of_models(study, repository, temporary=True),
+            analysed,
+            repository,
+        )
         self._arrange()
 
     def _arrange(self) -> None:
@@ -69,7 +71,7 @@ class InParts:
         # With no task named, checkpoints are compared.
         if not any(any(analysis.spans_models for analysis in own) if own else has_series for own in named):
             return [], set()
-        known = stored_models(self._root) | chosen
+        known = self._repository.versions.current_models | chosen
         firsts = (model for model in chosen if first_of_series(model, known) == model)
         kept = {job.key for model in firsts for job in by_model[model]}
         return model_pairs(list(chosen), self._extraction.named, known), kept
@@ -131,8 +133,10 @@ class InParts:
             shared = {job.key for job in part.jobs}
             self._discard([job for job in finished if job.key not in shared])
             finished = [job for job in finished if job.key in shared]
-            if part.model not in extraction.failures and self._complete(part, number, force):
-                finished += part.jobs
+            # Another run on the same store waits before it discards these.
+            with self._repository.using(passes=shared):
+                if part.model not in extraction.failures and self._complete(part, number, force):
+                    finished += part.jobs
             if len(extraction.by_model) < models:
                 return False
         self._discard(finished)
@@ -143,7 +147,7 @@ class InParts:
         try:
             if not force and self._was_extracted(part):
                 for job in part.jobs:
-                    extraction.claim(job)
+                    extraction.activate(job)
                 if self._is_analysed(part):
                     return True
             say(f"Part {number} of {len(self._parts)}: {part.name}")
@@ -152,26 +156,30 @@ class InParts:
             is_deleted = not {part.model, *part.partners} <= extraction.by_model.keys()
             if is_deleted or any(job.subject.name in extraction.failures for job in part.jobs):
                 return False
-            analysing.analyse(open_index(self._root), study, force)
+            analysing.analyse(self._repository, study, force)
         except ProbestoreError as error:
             warn(f"{part.name} is unfinished, and keeps its vectors: {first_line(error)}.")
             return False
         return True
 
     def _is_analysed(self, part: Part) -> bool:
-        return analysing.is_finished(open_index(self._root), part.of(self._study))
+        return analysing.is_finished(self._repository, part.of(self._study))
 
     def _was_extracted(self, part: Part) -> bool:
         """Whether the store has all its vectors, or had them."""
         return all(
             writer.stored and set(job.layers) <= set(writer.stored.known_layers) and not writer.later_rivals()
             for job in part.jobs
-            for writer in job.writers(self._root)
+            for writer in job.writers(self._repository)
         )
 
     def _discard(self, jobs: Sequence[Job]) -> None:
         """Only what a run of this kind extracted. Vectors that were stored to keep stay."""
-        stored = (writer.stored for job in jobs if job.key not in self._kept for writer in job.writers(self._root))
-        # One with no layers may have been killed while it was pruned.
-        doomed: list[Group] = [group for group in stored if group and (group.temporary or not group.layers)]
-        removal.prune_groups(self._root, doomed)
+
+        def find() -> list[Group]:
+            discarded = (job for job in jobs if job.key not in self._kept)
+            stored = (writer.stored for job in discarded for writer in job.writers(self._repository))
+            # One with no layers may have been killed while it was pruned.
+            return [group for group in stored if group and (group.temporary or not group.layers)]
+
+        maintenance.discard_vectors(self._repository, find)

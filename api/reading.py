@@ -13,9 +13,9 @@ from probestore.api.inline import Page
 from probestore.keyword_types import Layers, Location, Names
 from probestore.messages import quietly
 from probestore.spellings import as_list, parse_layers, singular_or_plural
-from probestore.store.contents import warn_of_outdated
+from probestore.store.query import warn_of_outdated
 from probestore.studies.display import names_in
-from probestore.studies.opening import open_index
+from probestore.studies.opening import open_repository
 
 
 @singular_or_plural
@@ -116,9 +116,9 @@ def compare(
     layers = [] if layer is None else parse_layers(layer)
     question = questions.Question(as_list(models), as_list(metric), layers or [], layers is None, str(against or ""))
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
-    whole = open_index(store)
+    whole = open_repository(store)
     with quietly(quiet), names_in(whole.path):
-        return whole.at_one_moment(lambda index: questions.compare(index, task, question, where))
+        return whole.at_one_moment(lambda repository: questions.compare(repository, task, question, where))
 
 
 @singular_or_plural
@@ -159,14 +159,13 @@ def report(
         The page. A notebook shows the report itself.
     """
     from probestore.analysis.comparison.round_robin import round_robin
-    from probestore.analysis.redoing import study_files
     from probestore.reports.narrowing import Only
     from probestore.reports.publishing import Request, publish
 
     only = Only(as_list(task), as_list(model), as_list(language))
     request = Request(folder(out), as_list(exports), width, text, only)
     with quietly(quiet):
-        return Page(open_index(store).at_one_moment(lambda index: publish(index, request, round_robin, study_files)))
+        return Page(open_repository(store).at_one_moment(lambda repository: publish(repository, request, round_robin)))
 
 
 def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
@@ -185,5 +184,5 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
         A row for each model × corpus × language × split × unit × pooling.
     """
     with quietly(quiet):
-        warn_of_outdated(open_index(store).groups())
+        warn_of_outdated(open_repository(store).groups())
         return open_store(store).catalog()

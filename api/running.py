@@ -3,7 +3,7 @@
 Each imports its own stage, so that no command waits for another's libraries.
 """
 
-from typing import Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
@@ -16,17 +16,20 @@ from probestore.analysis.analyses.generation import Generation
 from probestore.analysis.engine import pipeline as analysing
 from probestore.analysis.inputs.atlas import Atlas
 from probestore.analysis.methods.identification import load_identifier
-from probestore.api.calls import StudySource, folder, running, spelt_out
+from probestore.api.calls import StudySource, folder, running, spelt_out, to_write
 from probestore.api.inline import BestRows
 from probestore.api.reading import results
 from probestore.errors import raise_failures
 from probestore.keyword_types import Location
 from probestore.reports.probe_scores import with_probe_scores
-from probestore.store.reader import Reader
-from probestore.store.root import is_store
+from probestore.store.query import Reader
 from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
-from probestore.studies.opening import open_index
+from probestore.studies.opening import open_repository
+from probestore.studies.recording import command_records
 from probestore.studies.study import Study
+
+if TYPE_CHECKING:
+    from probestore.extract.runner import ModelCommand
 
 
 @spelt_out
@@ -68,7 +71,7 @@ def extract(
 def extract_step(study: Study, store: Location, dry_run: bool = False) -> pd.DataFrame:
     from probestore.extract import pipeline
 
-    return pipeline.extract(study, folder(store), dry_run)
+    return pipeline.extract(study, to_write(store), dry_run)
 
 
 @spelt_out
@@ -101,14 +104,14 @@ def analyse(
     """
     with running("analyse", study, settings, quiet, store) as chosen:
         best = BestRows(analyse_step(chosen, store, force))
-    reader = Reader(open_index(store))
+    reader = Reader(open_repository(store))
     best.root = reader.path
     best.shown = [with_probe_scores(reader, rows, reader.declaration(task)) for task, rows in best.items()]
     return best
 
 
 def analyse_step(study: Study, store: Location, force: bool) -> dict[str, pd.DataFrame]:
-    return analysing.analyse(open_index(store), study, force)
+    return analysing.analyse(open_repository(store), study, force)
 
 
 @spelt_out
@@ -178,7 +181,7 @@ def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFram
 
     models = [with_card_languages(model) for model in study.chosen_models()]
     atlas = Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
-    return Coverage().cover(atlas, models, None if store is None else folder(store))
+    return Coverage().cover(atlas, models, None if store is None else to_write(store))
 
 
 @spelt_out
@@ -214,12 +217,21 @@ def finetune_step(study: Study, store: Location, out: Location = "checkpoints") 
     from probestore.extract import finetuning
 
     analysis = study.configured(Finetune())
-    failures = finetuning.finetune(study, analysis, folder(store), folder(out))
-    if is_store(folder(store)):
-        index = open_index(store)
-        failures += analysing.run_light(index, analysis, analysis.refresh(index))
-    raise_failures(failures, "These failed; all other runs are stored:")
+    _run_and_score(finetuning.Finetune(study, to_write(store), analysis, folder(out)), analysis)
     return results(analysis.name, store=store, best=True)
+
+
+def _run_and_score(command: "ModelCommand[Any]", analysis: Finetune | Erasure | Generation) -> analysing.Plan:
+    """Run a command's models, and then its analysis on what they gave. What failed is raised at the end."""
+    from probestore.extract import runner
+
+    repository, given = command.repository, runner.run(command)
+    work = analysis.plan_scores(repository, given) if repository.exists() else []
+    command.failures += analysing.run_light(repository, analysis, work)
+    with repository.writing(announce=False) as writer:
+        writer.record_studies(command_records(command.study, analysis, given, repository))
+    raise_failures(command.failures, "These failed; all other results are stored:")
+    return analysing.Plan(analysis, work)
 
 
 @spelt_out
@@ -249,15 +261,11 @@ def erase(
 
 
 def erase_step(study: Study, store: Location) -> pd.DataFrame:
-    from probestore.extract.erasure import pipeline
+    from probestore.extract.erasure.command import Erase
 
     analysis = study.configured(Erasure())
-    cells, failures = pipeline.erase(study, analysis, folder(store))
-    work = analysis.plan_scores(folder(store), cells)
-    if work:
-        failures += analysing.run_light(open_index(store), analysis, work)
-    raise_failures(failures, "These failed; all other results are stored:")
-    rows = analysing.planned_rows(open_index(store), [analysing.Plan(analysis, work)], best=False)
+    plan = _run_and_score(Erase(study, to_write(store), analysis), analysis)
+    rows = analysing.planned_rows(open_repository(store), [plan], best=False)
     return rows[rows["split"] == "test"].reset_index(drop=True)
 
 
@@ -294,8 +302,5 @@ def generate_step(study: Study, store: Location) -> pd.DataFrame:
     analysis = study.configured(Generation())
     prompts = read_prompts(analysis.prompts, study)
     load_identifier(analysis.identifier).require(prompts["language"].unique())
-    cells, failures = generation.generate(study, analysis, prompts, folder(store))
-    if cells:
-        failures += analysing.run_light(open_index(store), analysis, analysis.plan_scores(cells))
-    raise_failures(failures, "These failed; all other models' text is stored:")
+    _run_and_score(generation.Generate(study, to_write(store), analysis, prompts), analysis)
     return results(analysis.name, store=store)

@@ -6,8 +6,9 @@ from probestore.api.calls import folder
 from probestore.errors import listing
 from probestore.keyword_types import Location, Names
 from probestore.messages import quietly, say, size_in_words
-from probestore.spellings import singular_or_plural
-from probestore.studies.opening import open_index
+from probestore.spellings import as_list, singular_or_plural
+from probestore.store import maintenance
+from probestore.studies.opening import open_repository
 
 
 def verify(*, store: Location = "features", check_only: bool = False, quiet: bool = False) -> pd.DataFrame:
@@ -27,10 +28,8 @@ def verify(*, store: Location = "features", check_only: bool = False, quiet: boo
     pandas.DataFrame
         A row for each damaged or missing file: `path`, `problem`, and the command that is its `cure`.
     """
-    from probestore.store import verification
-
     with quietly(quiet):
-        return verification.verify(open_index(store), check_only)
+        return maintenance.verify(open_repository(store), check_only)
 
 
 @singular_or_plural
@@ -61,10 +60,8 @@ def remove(
     pandas.DataFrame
         What was deleted, by `model` and `corpus`, with its `groups` of vectors, `cells` of results and `bytes`.
     """
-    from probestore.store import removal
-
     with quietly(quiet):
-        deleted = removal.remove(open_index(store), dry_run, model, corpus, task)
+        deleted = maintenance.remove(open_repository(store), dry_run, model, corpus, task)
         if len(deleted):
             done, what = "This would remove" if dry_run else "Removed", "the results of " if task is not None else ""
             say(f"{done} {what}{_places(deleted)} ({size_in_words(deleted['bytes'].sum())}).")
@@ -99,11 +96,9 @@ def prune(
     pandas.DataFrame
         What was deleted, by `model` and `corpus`, with its `bytes`.
     """
-    from probestore.store import removal
-
     with quietly(quiet):
-        delete = removal.prune_vectors if vectors else removal.prune
-        deleted = delete(open_index(store), dry_run, corpus=corpus, model=model)
+        delete = maintenance.prune_vectors if vectors else maintenance.prune
+        deleted = delete(open_repository(store), dry_run, corpus=corpus, model=model)
         size = size_in_words(deleted["bytes"].sum())
         if deleted.empty:
             say("There are no such vectors." if vectors else "Nothing is set aside. `prune --vectors` deletes vectors.")
@@ -117,6 +112,22 @@ def prune(
 def _places(deleted: pd.DataFrame) -> str:
     pairs = zip(deleted["model"], deleted["corpus"], strict=True)
     return listing((" on ".join(filter(None, pair)) or "no one model" for pair in pairs), 12)
+
+
+def restore(versions: Names, *, name: str | None = None, store: Location = "features", quiet: bool = False) -> None:
+    """Bring back versions of models, texts or imports that were set aside, with their results. It needs no files.
+
+    Parameters
+    ----------
+    versions
+        Their hashes, from the column `versions` of `Store.set_aside`.
+    name
+        Make a model of its own of that version, under this name. The current version then stays as it is.
+    store, quiet
+        As in `verify`.
+    """
+    with quietly(quiet):
+        maintenance.restore(open_repository(store), [str(version) for version in as_list(versions)], name)
 
 
 @singular_or_plural
@@ -143,7 +154,5 @@ def copy(
     vectors
         If false, leave out the vectors. The copy still gives every result, prediction and report.
     """
-    from probestore.store import copying
-
     with quietly(quiet):
-        copying.copy(open_index(store), folder(to), vectors, corpus=corpus, model=model, language=language)
+        maintenance.copy(open_repository(store), folder(to), vectors, corpus=corpus, model=model, language=language)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 import pandas as pd
 
 from probestore import keywords
-from probestore.api.calls import StudySource, folder, running, spelt_out
+from probestore.api.calls import StudySource, folder, running, spelt_out, to_write
 from probestore.errors import ProbestoreError
 from probestore.keyword_types import Layers, Location
 from probestore.spellings import parse_layers, singular_or_plural
+from probestore.store.repository import Repository
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,7 +58,7 @@ def import_vectors(
     if not isinstance(name, str) or not name.strip() or "=" in name:
         raise ProbestoreError('Give the vectors a name with no =, as in import_vectors("fasttext", vectors, data=…).')
     with running("import-vectors", study, settings, quiet, store) as chosen:
-        return importing.import_vectors(chosen, folder(store), name.strip(), vectors, parse_layers(layers), pooling)
+        return importing.import_vectors(chosen, to_write(store), name.strip(), vectors, parse_layers(layers), pooling)
 
 
 @spelt_out
@@ -91,4 +92,4 @@ def embed(
     from probestore.extract import embedding
 
     with running("embed", study, settings, quiet) as chosen:
-        return embedding.embed(chosen, folder(store), texts)
+        return embedding.embed(chosen, Repository(folder(store)), texts)

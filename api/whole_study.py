@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 import pandas as pd
 
 from probestore import keywords
-from probestore.api.calls import StudySource, folder, keep_labels, running, spelt_out
+from probestore.api.calls import StudySource, folder, keep_labels, running, spelt_out, to_write
 from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, erase_step, extract_step, finetune_step, generate_step
 from probestore.errors import ProbestoreError
 from probestore.keyword_types import Location
-from probestore.reports.folder import require_own_page
+from probestore.reports.folder import require_not_replaced, require_own_page
 from probestore.studies.loading import load_study
-from probestore.studies.opening import open_index
+from probestore.studies.opening import open_repository
 from probestore.studies.study import Study
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def run(
     def in_parts() -> "InParts":
         from probestore.api.discarding import InParts
 
-        return InParts(study_for("extract"), study_for("analyse"), folder(store))
+        return InParts(study_for("extract"), study_for("analyse"), to_write(store))
 
     steps: dict[str, Callable[[Study, Location], object]] = {
         "extract": (lambda *_: in_parts().run(force)) if discard_vectors else extract_step,
@@ -106,6 +106,7 @@ def run(
         if dry_run:
             return in_parts().plan() if discard_vectors else extract_step(study_for("extract"), store, dry_run)
         require_own_page(folder(out))
+        require_not_replaced(study or "study.toml", folder(out))
         commands = _commands_for(chosen)
         for command in (command for command in steps if command in commands):
             try:
@@ -132,6 +133,6 @@ def _commands_for(study: Study) -> set[str]:
 
 def _holds_vectors(store: Location) -> bool:
     try:
-        return bool(open_index(store).groups())
+        return bool(open_repository(store).groups())
     except ProbestoreError:
         return False

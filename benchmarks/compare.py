@@ -118,8 +118,6 @@ def demo(source: Path, *environment: str) -> Run:
 def read_layer() -> None:
     import xarray  # noqa: F401  Imports are not timed, on either side.
 
-    from probestore.store import lazy  # noqa: F401
-
     started = time.perf_counter()
     store = open_store("ours")
     np.concatenate([store.words(split=split, layer=8).to_numpy()[0] for split in ("train", "dev", "test")])

@@ -17,10 +17,11 @@ from typing import Any
 from measuring import command, median_seconds, print_table, read_words, timed, unpack_release
 from synthetic import random_model
 
-from probestore.store import cell_folders, cells, files, groups, holders
-from probestore.store import root as store_root
-from probestore.store.cells import Cell
-from probestore.store.contents import Contents
+from probestore.store import checksums, versions
+from probestore.store.repository import Repository
+from probestore.store.results import result_folders
+from probestore.store.results.result import DESCRIPTION, Result
+from probestore.store.vectors import groups
 
 MODELS = (7, 70)
 REPORTS = 3
@@ -39,7 +40,10 @@ import json, shutil, statistics, sys, time
 from dataclasses import replace
 from pathlib import Path
 from probestore import api
-from probestore.store import cells
+try:
+    from probestore.store.results.result import read_result
+except ImportError:
+    from probestore.store.cells import read_cell as read_result
 
 root = Path(sys.argv[1]).resolve()
 
@@ -52,15 +56,16 @@ def median(call, times):
     return statistics.median(seconds)
 
 def write(number):
-    slot, layer = entry.cell.slot, 100 + number
+    slot, layer = result.slot, 100 + number
     slot = slot | {"layer": layer} if isinstance(slot, dict) else slot.at(layer=layer)
-    replace(entry.cell, slot=slot).write(root, tables)
+    replace(result, slot=slot).write(root, tables)
 
 one_model = median(lambda _: api.results("pos", store=root, model="model-0"), 9)
 one_language = median(lambda _: api.results("pos", store=root, model="model-0", language="xho"), 9)
 stored = set(root.glob("results/pos/scores/**/cell.json"))
-entry = cells.read_cell(min(stored).parent)
-tables = {name: entry.cell.read(root, name) for name in entry.tables}
+entry = read_result(min(stored).parent)
+result = getattr(entry, "result", None) or entry.cell
+tables = {name: result.read(root, name) for name in entry.tables}
 print(json.dumps([median(write, 41), one_model, one_language]))
 for path in set(root.glob("results/pos/scores/**/cell.json")) - stored:
     shutil.rmtree(path.parent)
@@ -91,27 +96,27 @@ def renamed(record: Any, names: dict[str, str]) -> Any:
 
 def add_models(root: Path, numbers: range, is_released: bool) -> None:
     """Copy the first model's cells, and the descriptions of its groups, since none of this reads a vector."""
-    found = [group for group in Contents(root).groups() if group.model == "model-0"]
+    found = [group for group in Repository(root).groups() if group.model == "model-0"]
     entries = sorted(
-        (own for own in cell_folders.readable(root) if own.slot.model == "model-0"), key=lambda own: own.written
+        (own for own in result_folders.readable(root) if own.slot.model == "model-0"), key=lambda own: own.written
     )
     for model in (f"model-{number}" for number in numbers):
         names = {"model-0": model}
         for group in found:
             copy = replace(group, model=model)
-            groups.write_group(copy.path(root) / groups.METADATA, copy, 1 if is_released else store_root.FORMAT)
+            groups.write_group(copy.path(root) / groups.METADATA, copy)
             names[group.fingerprint] = copy.fingerprint
         for entry in entries:
-            description = renamed(files.read_json(entry.folder / cells.DESCRIPTION), names)
-            cell = Cell.from_record(description["attributes"]["cell"])
-            names[entry.cell.address] = cell.address
+            description = renamed(checksums.read_json(entry.folder / DESCRIPTION), names)
+            cell = Result.from_record(description["attributes"]["cell"])
+            names[entry.result.address] = cell.address
             folder = root / cell.address if is_released else cell.home(root)
-            files.write_json(folder / cells.DESCRIPTION, description)
+            checksums.write_json(folder / DESCRIPTION, description)
             for path in entry.paths:
                 (folder / path.name).hardlink_to(path)
         if not is_released:
-            with holders.editing(root) as held:
-                held.give_model(model, found[0].weights)
+            with versions.editing(root) as held:
+                held.activate_model(model, found[0].weights)
 
 
 def measure(root: Path, is_released: bool) -> list[list[float]]:

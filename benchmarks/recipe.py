@@ -22,8 +22,7 @@ from probestore.analysis import Selection
 from probestore.analysis.inputs.labelled import Trial
 from probestore.analysis.supervised.choice import choose_probe
 from probestore.analysis.supervised.trainer import Trainer
-from probestore.store.index import Index
-from probestore.studies.names import resolve
+from probestore.studies.opening import open_repository
 from probestore.studies.study import Study
 
 SENTENCES = {"Sample": "sample", "SIB-200": "sib200", "News": "masakhanews"}
@@ -40,7 +39,7 @@ RECIPES: list[dict[str, Any]] = [{}, {"scaling": "global"}, {"alpha": 0.0001}, {
 
 def trials(root: Path, corpus: str, task: str, **settings: Any) -> Iterator[Trial]:
     study = Study(models="xlm-r", corpus=corpus, **settings)
-    for dataset in Selection(Index(root, resolve), study, study).datasets(study.probing_task(task)):
+    for dataset in Selection(open_repository(root), study, study).datasets(study.probing_task(task)):
         yield dataset.trials(root)[0]
 
 

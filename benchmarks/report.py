@@ -21,11 +21,12 @@ from measuring import MODEL, command, size_of
 from probestore.analysis.analyses.language import LanguageIdentity
 from probestore.analysis.analyses.probing import ProbingNotes
 from probestore.analysis.analyses.retrieval import Retrieval
-from probestore.store import cell_folders, groups
-from probestore.store import root as store_root
-from probestore.store.cells import StoredCell
-from probestore.store.notes import Notes
-from probestore.studies.opening import open_index
+from probestore.store import marker
+from probestore.store.results import result_folders
+from probestore.store.results.notes import Notes
+from probestore.store.results.result import StoredResult
+from probestore.store.vectors import groups
+from probestore.studies.opening import open_repository
 
 DEPTHS = dict(zip("ABCDEFG", (12, 24, 12, 24, 24, 10, 10), strict=True))
 LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
@@ -36,21 +37,21 @@ PROBED = ("pos", "ner", "topic")
 def pattern(source: Path, task: str) -> tuple[str, str]:
     """The corpus and language whose real results stand for every language of a task."""
     return max(
-        (own.slot.corpus, own.slot.language) for own in open_index(source).cells(task) if own.slot.model == MODEL
+        (own.slot.corpus, own.slot.language) for own in open_repository(source).results(task) if own.slot.model == MODEL
     )
 
 
 @cache
 def groups_of(source: Path) -> list[groups.Group]:
-    return open_index(source).groups(model=MODEL)
+    return open_repository(source).groups(model=MODEL)
 
 
-def copy_cell(entry: StoredCell, root: Path, fits: list[str], **changes: object) -> str:
+def copy_cell(entry: StoredResult, root: Path, fits: list[str], **changes: object) -> str:
     slot = entry.slot.at(**changes)
     # The sample of errors finds each word's sentence through the groups that a fit read.
-    read = (group for group in groups_of(entry.root) if group.fingerprint in entry.cell.inputs)
+    read = (group for group in groups_of(entry.root) if group.fingerprint in entry.result.inputs)
     copies = [replace(group, model=slot.model, language=slot.language).fingerprint for group in read]
-    cell = replace(entry.cell, slot=slot, inputs=copies if entry.cell.part == "predictions" else [])
+    cell = replace(entry.result, slot=slot, inputs=copies if entry.result.part == "predictions" else [])
     tables = {name: entry.read(name) for name in entry.tables}
     if "scores" in tables:
         tables["scores"] = tables["scores"].assign(depth=DEPTHS[str(changes["model"])])
@@ -60,7 +61,7 @@ def copy_cell(entry: StoredCell, root: Path, fits: list[str], **changes: object)
 
 
 def copy_results(source: Path, root: Path, task: str, part: str) -> None:
-    entries = [entry for entry in open_index(source).cells(task, part) if entry.slot.model == MODEL]
+    entries = [entry for entry in open_repository(source).results(task, part) if entry.slot.model == MODEL]
     if task in PROBED:
         entries = [entry for entry in entries if (entry.slot.corpus, entry.slot.language) == pattern(source, task)]
         entries = [entry for entry in entries if task == "topic" or entry.slot.pooling == "first"]
@@ -83,7 +84,7 @@ def copy_groups(source: Path, root: Path) -> None:
         languages = [*own, *(LANGUAGES if is_pattern else ())]
         for model, language in product(DEPTHS, languages):
             copy = replace(group, model=model, language=language)
-            groups.write_group(copy.path(root) / groups.METADATA, copy, store_root.FORMAT)
+            groups.write_group(copy.path(root) / groups.METADATA, copy)
             copy.items.path(root).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(group.items.path(source), copy.items.path(root))
 
@@ -105,10 +106,10 @@ def time_in_browser(page: Path) -> tuple[float, float]:
 def main(source: Path) -> None:
     with tempfile.TemporaryDirectory() as name:
         root, page = Path(name, "store"), Path(name, "out", "index.html")
-        store_root.create(root)
+        marker.write(root)
         copy_groups(source, root)
         for task in (*PROBED, LanguageIdentity.name, Retrieval.name):
-            for part in set(cell_folders.parts(source, task)) - {"predictions", "sampled"}:
+            for part in set(result_folders.parts(source, task)) - {"predictions", "sampled"}:
                 copy_results(source, root, task, part)
         seconds = command("report", "--store", root, "--out", page.parent).seconds
         usable, drawn = time_in_browser(page)

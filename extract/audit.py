@@ -12,7 +12,7 @@ from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.models import checkpoints, origins
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.messages import progress, warn
-from probestore.store import figures, results
+from probestore.store.query import figure_rows, tidy, token_figures
 from probestore.studies.models import Model
 from probestore.studies.study import Study
 
@@ -27,7 +27,7 @@ def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[st
         raise_failures(
             failures or ["There is nothing to audit. Give --task pos, ner, topic or language."], "No corpus:"
         )
-    rows = [row for split in splits for row in figures.rows(declaration.name, _place(split), split.figures)]
+    rows = [row for split in splits for row in figure_rows(declaration.name, _place(split), split.figures)]
     for model in study.chosen_models():
         if model.is_service:
             warn(f"{model.name} is a service, whose tokenizer cannot be audited.")
@@ -36,7 +36,7 @@ def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[st
             rows += _tokenizer_rows(declaration.name, origins.completed(model, None, with_weights=False), splits)
         except ProbestoreError as error:
             failures.append(str(error))
-    return results.tidy(pd.DataFrame(rows), declaration), failures
+    return tidy(pd.DataFrame(rows), declaration), failures
 
 
 def _place(split: Split) -> dict[str, str]:
@@ -55,6 +55,6 @@ def _tokenizer_rows(task: str, model: Model, splits: list[Split]) -> list[dict[s
             for start in range(0, size, step):
                 block = block_of(split.table, split.unit, slice(start, min(start + step, size)))
                 counts.update(subwords.count(subwords.align(block), block))
-            rows += figures.rows(task, {"model": model.name, **_place(split)}, figures.ratios(counts))
+            rows += figure_rows(task, {"model": model.name, **_place(split)}, token_figures(counts))
             advance(1)
     return rows

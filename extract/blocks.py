@@ -10,8 +10,8 @@ import pandas as pd
 
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
 from probestore.extract.models.spans import spell
-from probestore.store.items import AS_WRITTEN
-from probestore.store.writer import GroupWriter
+from probestore.store.records import AS_WRITTEN
+from probestore.store.repository import GroupWriter
 
 Round = dict[int, Prepared]  # The blocks that an encoder takes together, by their numbers.
 _WORDS_AT_ONCE = 32_768

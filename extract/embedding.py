@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,12 +21,9 @@ from probestore.extract.plan import Planner
 from probestore.extract.samples import SAMPLED_SENTENCES, Sample
 from probestore.messages import progress, warn
 from probestore.spellings import as_list, plain
-from probestore.store import lazy, settings
-from probestore.store.contents import Contents
-from probestore.store.groups import Tokens
-from probestore.store.items import word_types
-from probestore.store.provenance import IMPORTED, IN_MEMORY
-from probestore.store.reader import usual_pooling
+from probestore.store.query import labelled_array, usual_pooling
+from probestore.store.records import IMPORTED, IN_MEMORY, Tokens, word_types
+from probestore.store.repository import Repository
 from probestore.studies.models import Model, is_path, resolve_model
 from probestore.studies.study import Study
 from probestore.studies.units import POOLINGS
@@ -35,18 +31,21 @@ from probestore.studies.units import POOLINGS
 _FEW_TEXTS = 4  # As a multiple of the size of a sample.
 
 
-def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
+def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
     unit, table = _as_table(texts)
     if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
         raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {listing(POOLINGS[unit])}.")
-    contents = Contents(root)
-    model = _the_model(study, contents, root)
+    repository = repository.now()
+    model = _the_model(study, repository)
     if model.is_service and unit == "word":
         raise ProbestoreError(f"{model.name} gives sentence vectors only. Give each text as one string.")
-    subject, _, tokenizing = Planner(root, study, [], temporary=False).subjects(model)
-    if (stored := contents.versions_of(model.name)) and subject.weights != stored[0]:
-        warn(f"{root} has other weights or tokenizer options under the name {model.name}, so its probes may not fit.")
-    if study.normalise or _was_normalised(model, contents):
+    subject, _, tokenizing = Planner(repository, study, [], temporary=False).subjects(model)
+    if (stored := repository.weights_of(model.name)) and subject.weights != stored[0]:
+        warn(
+            f"{repository} has other weights or tokenizer options under the name {model.name}, so its probes may "
+            "not fit."
+        )
+    if study.normalise or _was_normalised(model, repository):
         table = table.assign(text=word_types(table))
     language, layers = next(iter(study.languages), ""), subject.layers(study)
     tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
@@ -55,11 +54,11 @@ def embed(study: Study, root: Path, texts: Any) -> xr.DataArray:
     encoder = subject.load(layers[-1], precision.starting_precision(study.precision))
     # For a few texts, fp32 is quicker than checking another type.
     if study.precision == "auto" and table["sentence"].nunique() > _FEW_TEXTS * SAMPLED_SENTENCES[unit]:
-        _narrow(subject, encoder, Sample.of(table, unit, tokens), wanted, root)
+        _narrow(subject, encoder, Sample.of(table, unit, tokens), wanted, repository)
     encoder.turn_to(table, unit, tokens)
     values, empty = _run(subject, encoder, table, unit, wanted)
     about = {"model": model.name, "language": language, "pooling": pooling}
-    return lazy.labelled(_as_stored(values, unit, model.name), unit, layers, table.assign(empty=empty), about)
+    return labelled_array(_as_stored(values, unit, model.name), unit, layers, table.assign(empty=empty), about)
 
 
 def _as_table(texts: Any) -> tuple[str, pd.DataFrame]:
@@ -90,46 +89,46 @@ def _as_lists(texts: Any) -> list[Any]:
     return plain(list(texts.to_numpy() if hasattr(texts, "to_numpy") else texts))
 
 
-def _the_model(study: Study, contents: Contents, root: Path) -> Model:
+def _the_model(study: Study, repository: Repository) -> Model:
     """A name of the store's means the model that was extracted under it, and may be left out if there is only one."""
-    stored = list(dict.fromkeys(group.model for group in contents.groups() if not group.provenance.baseline))
+    stored = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
     given: Sequence[Any] = study.models or stored or [None]
     if len(given) > 1:
         raise ProbestoreError(f"Say which model: pass model= one of {listing(given)}.")
     (named,) = given
     if isinstance(named, str) and (named in stored or not ("=" in named or is_path(named))):
         with suppress(UnknownNameError):
-            named = _source_of(resolve_model(named, stored), contents, root)
+            named = _source_of(resolve_model(named, stored), repository)
     chosen = study.model_copy(update={"models": as_list(named)}).chosen_models()
     if named and len(chosen) > 1:
         raise ProbestoreError(f"Say which model: pass model= one of {listing(model.name for model in chosen)}.")
     return chosen[0]
 
 
-def _was_normalised(model: Model, contents: Contents) -> bool:
+def _was_normalised(model: Model, repository: Repository) -> bool:
     """Whether all the text that the store holds for this model was turned into NFC."""
-    own = [group.provenance.normalised for group in contents.groups() if group.model == model.name]
+    own = [group.provenance.normalised for group in repository.groups() if group.model == model.name]
     return bool(own) and all(own)
 
 
-def _source_of(name: str, contents: Contents, root: Path) -> str:
-    weights = contents.versions_of(name)[0]
+def _source_of(name: str, repository: Repository) -> str:
+    weights = repository.weights_of(name)[0]
     if weights.revision == IMPORTED:
         raise ProbestoreError(f"{name} was imported, so there is no model to run. Make new vectors as you made those.")
     if weights.folder == IN_MEMORY:
         raise ProbestoreError(
             f'{name} was given in memory. Give it again, as model={{"{name}": (network, tokenizer)}}.'
         )
-    source = str(settings.folder_of(root, weights.folder) or weights.folder or weights.source)
+    source = str(repository.folder_of(weights.folder) or weights.folder or weights.source)
     return name if source in ("", name) else f"{name}={source}"
 
 
-def _narrow(subject: Subject, encoder: Encoder, sample: Sample, wanted: Wanted, root: Path) -> None:
+def _narrow(subject: Subject, encoder: Encoder, sample: Sample, wanted: Wanted, repository: Repository) -> None:
     """Change the encoder to the precision that `auto` means for these texts."""
     candidates = encoder.narrow_precisions()
     if candidates is None or subject.weights is None:
         return
-    reason = relatives.fp32_reason(subject.name, relatives.stored_models(root) | {subject.name: subject.weights})
+    reason = relatives.fp32_reason(subject.name, repository.versions.current_models | {subject.name: subject.weights})
     run_sample = partial(samples.matrices, encoder, [sample], replace(wanted, is_trial=True))
     chosen = precision.choose(subject.name, candidates, encoder.run_in, {"these texts": run_sample}, reason)
     encoder.run_in(*chosen.values())

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
 
 from probestore.errors import ProbestoreError
 from probestore.extract import blocks
 from probestore.extract.jobs import Job
 from probestore.extract.models.encoder import Advance, Encoder, StartOver
 from probestore.messages import say
-from probestore.store import groups
-from probestore.store.writer import GroupWriter, NotFiniteError
+from probestore.store.repository import GroupWriter, NotFiniteError, Repository
 
 
 def effort(job: Job, writers: Sequence[GroupWriter]) -> int:
@@ -21,9 +19,9 @@ def effort(job: Job, writers: Sequence[GroupWriter]) -> int:
     return sum(blocks.effort(job.split.table, job.split.unit, span) for span in rows)
 
 
-def fill(job: Job, root: Path, encoder: Encoder, advance: Advance) -> list[GroupWriter]:
+def fill(job: Job, repository: Repository, encoder: Encoder, advance: Advance) -> list[GroupWriter]:
     """The caller holds the job's lock. Returns the writers, which are ready to publish."""
-    writers, is_widened = job.writers(root), False
+    writers, is_widened = job.writers(repository), False
     progress = _Progress(advance, effort(job, writers))
     while unfinished := [writer for writer in writers if writer.missing()]:
         progress.has_left(effort(job, writers))
@@ -47,20 +45,19 @@ def fill(job: Job, root: Path, encoder: Encoder, advance: Advance) -> list[Group
             is_widened, before_the_next = True, None
         if before_the_next:  # Only now, since an error holds on to the memory of all that it interrupted.
             before_the_next()
-        writers = job.writers(root, widen=is_widened)
+        writers = job.writers(repository, widen=is_widened)
     progress.has_left(0)
     return writers
 
 
 def _discard_empty(writers: Sequence[GroupWriter]) -> None:
     """Or a group's record would name a precision that gave it nothing."""
-    _discard([writer for writer in writers if not groups.has_shards(writer.folder)])
+    _discard([writer for writer in writers if not writer.has_shards()])
 
 
 def _discard(writers: Sequence[GroupWriter]) -> None:
     for writer in writers:
-        if writer.stored is None:
-            groups.discard(writer.folder)
+        writer.abandon()
 
 
 class _Progress:

@@ -1,56 +1,94 @@
 """Fine-tuning a study's models on its word tasks: a model folder for each run, and predictions in the store."""
 
 import shutil
-from collections.abc import Mapping
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from probestore.errors import ProbestoreError, listing
-from probestore.extract import relatives
-from probestore.extract.claims import announce
 from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.labelled_words import LabelledWords, word_tasks_in
 from probestore.extract.model_folders import ModelFolder
-from probestore.extract.models import checkpoints, freeing, identity
+from probestore.extract.models import checkpoints
 from probestore.extract.models.source import Source
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
+from probestore.extract.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
 from probestore.messages import say, warn
-from probestore.store import cell_folders, files, upgrade
-from probestore.store import root as store_root
-from probestore.store.cells import StoredCell
-from probestore.store.contents import Contents
-from probestore.store.groups import Tokens
-from probestore.store.holders import Weights
-from probestore.store.locks import lock
-from probestore.store.notes import TaggerNotes
-from probestore.store.slots import Slot
-from probestore.studies.models import Model, training_facts
+from probestore.store.hashing import slug
+from probestore.store.records import Result, Slot, StoredResult, TaggerNotes, Tokens
+from probestore.store.repository import Repository, lock
+from probestore.studies.models import training_facts
 from probestore.studies.names import SCORED, SPLITS
 from probestore.studies.study import Study
 
 
-def finetune(study: Study, tuning: Tuning, root: Path, out: Path) -> list[str]:
-    """Returns what failed."""
-    store_root.is_store(root)
-    splits, unavailable = load_corpora(study)
-    failures, datasets = list(unavailable.values()), list(map(_checked, word_tasks_in(splits)))
-    if not datasets and not failures:
-        raise ProbestoreError("Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them.")
-    for model, weights, fp32_because in relatives.identify(study.chosen_models(), root, failures):
-        try:
-            if model.is_service:
-                raise ProbestoreError(f"{model.name} is a service, which cannot be fine-tuned here. Give an encoder.")
-            source = Source(model, weights.revision, study, fp32_because=fp32_because)
-            tokenizing = Tokenizing(model, weights.revision)
-            for data in datasets:
-                _run(source, weights, tokenizing, data, tuning, root, out)
-        except ProbestoreError as error:
-            failures.append(str(error))
-    return failures
+@dataclass(frozen=True)
+class _Run(Step):
+    data: LabelledWords
+    plain_folder: Path  # Where its model goes, unless another seed's is there.
+
+
+class Finetune(ModelCommand[_Run]):
+    def __init__(self, study: Study, repository: Repository, tuning: Tuning, out: Path) -> None:
+        super().__init__(study, repository)
+        splits, unavailable = load_corpora(study)
+        self.failures += unavailable.values()
+        self._tuning, self._out, self._datasets = tuning, out, list(map(_checked, word_tasks_in(splits)))
+        if not self._datasets and not self.failures:
+            raise ProbestoreError(
+                "Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them."
+            )
+
+    def plan(self, model: ModelToRun) -> list[_Run]:
+        name = model.source.model.name
+        if model.source.model.is_service:
+            raise ProbestoreError(f"{name} is a service, which cannot be fine-tuned here. Give an encoder.")
+        planned = []
+        for data in self._datasets:
+            parts = (name, data.test.corpus, data.task.name, *data.task.place.values(), data.test.language)
+            planned.append(_Run([self._result(model, data)], data, self._out / "-".join(map(slug, parts))))
+            self._folder(planned[-1])  # Refuses a user's own folder before anything is written.
+        return planned
+
+    def _stored_runs(self) -> list[StoredResult]:
+        return self.repository.every_result(self._tuning.fits.task, self._tuning.fits.name)
+
+    def _result(self, model: ModelToRun, data: LabelledWords) -> Result:
+        runs, tokenizing = self._stored_runs(), model.tokenizing
+        settings = {entry.name: getattr(self._tuning, entry.name) for entry in fields(Tuning)}
+        settings |= {"seed": self.study.seed, **model.settings, "data": [data.fingerprint(name) for name in SPLITS]}
+        slot = self.repository.slot_of_seed(data.slot(model.source.model.name).at(seed=self.study.seed), runs)
+        last = _last_run(runs, slot, settings)
+        if last and not tokenizing.can_load():  # Finished work stays finished where the model is out of reach.
+            return last.result
+        settings |= tokenizing.tokens_for(data.texts(), data.test.language).as_identity()
+        return self._tuning.fits.result(slot, settings=settings | ({"subword": "last"} if tokenizing.is_causal else {}))
+
+    def _folder(self, run: _Run) -> ModelFolder:
+        return ModelFolder.of(run.results[0], run.plain_folder, self._stored_runs())
+
+    def missing(self, step: _Run) -> list[Result]:
+        """A run is finished only if its model is in its folder too."""
+        return super().missing(step) if self._folder(step).holds_run else list(step.results)
+
+    def compute(self, loaded: ModelToRun, step: _Run, missing: Sequence[Result]) -> Outputs:
+        (result,) = missing
+        with lock(self._out, step.plain_folder.name):
+            folder = self._folder(step)
+            # Its model may only have been set aside, or another process may have finished it meanwhile.
+            if folder.bring_back() and result.is_done(self.repository.path):
+                return
+            tokens = Tokens.from_identity(result.settings)
+            table, notes = _train_and_predict(loaded.source, loaded.tokenizing, tokens, step.data, self._tuning, folder)
+            yield Computed(result, {result.part: table}, notes)
+            shutil.rmtree(folder.workspace, ignore_errors=True)
+
+    def finish(self, step: _Run) -> None:
+        say(f"The fine-tuned model is in {self._folder(step).path}; `extract --model` takes that folder.")
 
 
 def _checked(data: LabelledWords) -> LabelledWords:
@@ -87,51 +125,10 @@ def _check_labels(data: LabelledWords) -> None:
             warn(f"{cause}. They count as errors.")
 
 
-def _slot(model: Model, data: LabelledWords, seed: int, runs: list[StoredCell]) -> Slot:
-    """Format 1 had no seed in the slot, so that slot stays with the seed that is in it."""
-    slot = data.slot(model.name)
-    is_there = any(run.slot.digest == slot.digest and run.cell.settings["seed"] == seed for run in runs)
-    return slot if is_there else slot.at(seed=seed)
-
-
-def _last_run(runs: list[StoredCell], slot: Slot, settings: Mapping[str, Any]) -> StoredCell | None:
+def _last_run(runs: list[StoredResult], slot: Slot, settings: Mapping[str, Any]) -> StoredResult | None:
     """Find the last run that had these settings."""
-    same = [run for run in runs if run.slot.digest == slot.digest and settings.items() <= run.cell.settings.items()]
+    same = [run for run in runs if run.slot.digest == slot.digest and settings.items() <= run.result.settings.items()]
     return max(same, key=lambda run: run.written, default=None)
-
-
-def _run(
-    source: Source, weights: Weights, tokenizing: Tokenizing, data: LabelledWords, tuning: Tuning, root: Path, out: Path
-) -> None:
-    model, study, task, test = source.model, source.study, data.task, data.splits["test"]
-    runs = Contents(root).stored(tuning.fits.task, tuning.fits.name, skip_damaged=True)
-    settings = {entry.name: getattr(tuning, entry.name) for entry in fields(Tuning)} | {"seed": study.seed}
-    settings |= identity.as_settings(weights) | {"data": [data.fingerprint(name) for name in SPLITS]}
-    slot = _slot(model, data, study.seed, runs)
-    last = _last_run(runs, slot, settings)
-    if last and not tokenizing.can_load():  # Finished work stays finished where the model is out of reach.
-        cell = last.cell
-    else:
-        settings |= tokenizing.tokens_for(data.texts(), test.language).as_identity()
-        cell = tuning.fits.cell(slot, settings=settings | ({"subword": "last"} if tokenizing.is_causal else {}))
-    claim = data.claim(root, model.name, weights)
-    announce(root, claim.changes())
-    name = "-".join(map(files.slug, (model.name, test.corpus, task.name, *task.place.values(), test.language)))
-    ModelFolder.of(cell, out / name, runs)  # Refuses a user's own folder before anything is written.
-    with lock(out, name):
-        folder = ModelFolder.of(cell, out / name, runs)
-        if not (folder.bring_back() and cell.is_done(root)):
-            predictions, notes = _train_and_predict(
-                source, tokenizing, Tokens.from_identity(cell.settings), data, tuning, folder
-            )
-            freeing.free_networks()
-            upgrade.prepare(root)
-            cell.write(root, {cell.part: predictions}, notes)
-            shutil.rmtree(folder.workspace, ignore_errors=True)
-    upgrade.prepare(root)
-    claim.take()
-    cell_folders.bring_forward(root, [cell])
-    say(f"The fine-tuned model is in {folder.path}; `extract --model` takes that folder.")
 
 
 def _train_and_predict(

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from probestore.extract import relatives, samples
 from probestore.extract.blocks import missing_blocks
@@ -12,20 +11,22 @@ from probestore.extract.models import precision
 from probestore.extract.models.encoder import Encoder, Wanted
 from probestore.extract.samples import Sample
 from probestore.messages import warn_once
-from probestore.store.contents import Contents
-from probestore.store.items import Items
+from probestore.store.records import Items
+from probestore.store.repository import Repository
 from probestore.studies.models import Model
 
 
-def with_fp32_reasons(by_model: Mapping[str, list[Job]], models: Sequence[Model], root: Path) -> dict[str, list[Job]]:
+def with_fp32_reasons(
+    by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
+) -> dict[str, list[Job]]:
     """Mark the jobs of each model that has a near relative on the same text, in this command or in the store."""
     chosen = {name: jobs[0].subject.weights for name, jobs in by_model.items() if jobs and jobs[0].subject.weights}
     # Models with no jobs are left to other shards. One checkpoint tells the base of a whole series.
     elsewhere = {model.series or model.name: model for model in models if by_model.get(model.name) == []}
-    chosen |= {model.name: weights for model, weights, _ in relatives.identify(elsewhere.values(), root, [])}
-    stored = relatives.stored_models(root)
+    chosen |= {model.name: weights for model, weights, _ in relatives.identify(elsewhere.values(), repository, [])}
+    stored = repository.versions.current_models
     precisions: dict[Items, dict[str, str]] = {}  # Of the other models that are stored for each text.
-    for group in Contents(root).groups():
+    for group in repository.groups():
         if group.model in stored and group.model not in chosen:
             precisions.setdefault(group.items, {})[group.model] = group.provenance.precision
 
@@ -42,7 +43,7 @@ def with_fp32_reasons(by_model: Mapping[str, list[Job]], models: Sequence[Model]
     return {model: [marked(model, job) for job in jobs] for model, jobs in by_model.items()}
 
 
-def choose_precisions(encoder: Encoder, jobs: Sequence[Job], root: Path) -> dict[str, str]:
+def choose_precisions(encoder: Encoder, jobs: Sequence[Job], repository: Repository) -> dict[str, str]:
     """Return the precision for each unit of one subject's unfinished `jobs`. It is empty if there is no choice."""
     candidates = encoder.narrow_precisions()
     if candidates is None or jobs[0].study.precision != "auto":
@@ -50,16 +51,18 @@ def choose_precisions(encoder: Encoder, jobs: Sequence[Job], root: Path) -> dict
     runs = {}
     for unit in dict.fromkeys(job.split.unit for job in jobs):
         of_unit = [job for job in jobs if job.split.unit == unit]
-        runs[f"{unit}s"] = partial(samples.matrices, encoder, _one_sample_a_language(of_unit), _wanted(of_unit, root))
-    chosen = precision.choose(jobs[0].subject.name, candidates, encoder.run_in, runs, _fp32_reason(jobs, root))
+        runs[f"{unit}s"] = partial(
+            samples.matrices, encoder, _one_sample_a_language(of_unit), _wanted(of_unit, repository)
+        )
+    chosen = precision.choose(jobs[0].subject.name, candidates, encoder.run_in, runs, _fp32_reason(jobs, repository))
     return {job.split.unit: chosen[f"{job.split.unit}s"] for job in jobs}
 
 
-def _fp32_reason(jobs: Sequence[Job], root: Path) -> str:
+def _fp32_reason(jobs: Sequence[Job], repository: Repository) -> str:
     for job in jobs:
         if job.fp32_because:
             return job.fp32_because
-        if any(writer.missing() and writer.group.identity["precision"] == "fp32" for writer in job.writers(root)):
+        if any(writer.missing() and writer.group.identity["precision"] == "fp32" for writer in job.writers(repository)):
             return "it adds to vectors that were asked for in fp32"
     return ""
 
@@ -71,9 +74,9 @@ def _one_sample_a_language(jobs: Sequence[Job]) -> list[Sample]:
     return [Sample.of(job.split.table, job.split.unit, job.tokens) for job in largest.values()]
 
 
-def _wanted(jobs: Sequence[Job], root: Path) -> Wanted:
+def _wanted(jobs: Sequence[Job], repository: Repository) -> Wanted:
     poolings = sorted({pooling for job in jobs for pooling in job.poolings})
     layers: set[int] = set()
     for job in jobs:
-        layers.update(*missing_blocks(job.writers(root)).values())
+        layers.update(*missing_blocks(job.writers(repository)).values())
     return Wanted(poolings, sorted(layers), "float32", is_trial=True)

@@ -3,18 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from probestore.extract.blocks import missing_blocks
 from probestore.extract.corpora.loading import Split
 from probestore.extract.models import service
 from probestore.extract.models.encoder import Encoder
-from probestore.store import groups
-from probestore.store.groups import EXTRACTION_VERSION, UNFINISHED, Group, PassKey, Tokens
-from probestore.store.holders import Weights
-from probestore.store.provenance import Blueprint, Provenance, Training
-from probestore.store.writer import GroupWriter
+from probestore.store.records import (
+    EXTRACTION_VERSION,
+    Blueprint,
+    Group,
+    PassKey,
+    Provenance,
+    Tokens,
+    Training,
+    Weights,
+)
+from probestore.store.repository import GroupWriter, Repository
 from probestore.studies.study import Study
 from probestore.studies.units import POOLINGS
 
@@ -96,22 +101,22 @@ class Job:
         # A twin may be shared with other models, whose results should not be set aside.
         return "fp32" if self.fp32_because and not self.subject.baseline else self.study.precision
 
-    def writers(self, root: Path, widen: bool = False) -> list[GroupWriter]:
+    def writers(self, repository: Repository, widen: bool = False) -> list[GroupWriter]:
         """A writer for each pooling. It carries on with a stored group wherever that holds the same vectors."""
-        return [self._writer(root, self._new_group(pooling), widen) for pooling in self.poolings]
+        return [self._writer(repository, self._new_group(pooling), widen) for pooling in self.poolings]
 
-    def doubtful_groups(self, root: Path) -> list[Group]:
+    def doubtful_groups(self, repository: Repository) -> list[Group]:
         """List the stored groups that would save it work, if a sample shows that they are right."""
         doubtful = []
         for new in map(self._new_group, self.poolings):
-            alike = [old for old in _begun(root, new) if self._is_alike(old, new)]
+            alike = [old for old in repository.every_version_of(new.key, unfinished=True) if self._is_alike(old, new)]
             if not any(_is_trusted(old, new) for old in alike):
                 # Pruned layers cannot be checked, and their results would count as right.
-                doubtful += [old for old in groups.versions_of(root, new.key) if old in alike and not old.pruned]
+                doubtful += [old for old in repository.every_version_of(new.key) if old in alike and not old.pruned]
         return doubtful
 
-    def _writer(self, root: Path, group: Group, widen: bool) -> GroupWriter:
-        begun, layers = _begun(root, group), set(self.layers)
+    def _writer(self, repository: Repository, group: Group, widen: bool) -> GroupWriter:
+        begun, layers = repository.every_version_of(group.key, unfinished=True), set(self.layers)
         fitting = [old for old in begun if self._is_alike(old, group) and _is_trusted(old, group)]
         earlier = [old for old in begun if old.published and _has_same_input(old, group)]
         if not any(old.published for old in fitting):
@@ -129,7 +134,7 @@ class Job:
         if widen or group.dtype == "float32":
             layers.update(*(old.layers for old in fitting if old.published))
             group = replace(group, dtype="float32")
-        return GroupWriter(root, group, sorted(layers))
+        return repository.group_writer(group, sorted(layers))
 
     def _replaces_unasked(self, old: Group) -> bool:
         """Tell whether a group is replaced though the user named no other type. All its layers are then made again."""
@@ -172,10 +177,6 @@ class Job:
         )
 
 
-def _begun(root: Path, group: Group) -> list[Group]:
-    return groups.versions_of(root, group.key) + groups.versions_of(root, group.key, UNFINISHED)
-
-
 def _has_same_input(old: Group, new: Group) -> bool:
     same_weights = all(old.identity.get(name) == new.identity.get(name) for name in ("revision", "options"))
     return same_weights and old.text_hash == new.text_hash
@@ -197,7 +198,7 @@ def pending_bytes(writers: Sequence[GroupWriter]) -> int:
     return sum(len(layers) * w.group.shard_bytes(block) for w in writers for block, layers in w.missing().items())
 
 
-def last_layer(jobs: Sequence[Job], root: Path) -> int:
+def last_layer(jobs: Sequence[Job], repository: Repository) -> int:
     """The last that any of the jobs lacks."""
-    lacking = (layers for job in jobs for layers in missing_blocks(job.writers(root)).values())
+    lacking = (layers for job in jobs for layers in missing_blocks(job.writers(repository)).values())
     return max((layers[-1] for layers in lacking), default=0)

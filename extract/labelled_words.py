@@ -1,18 +1,15 @@
 """A word task's splits, for the commands that run a model on them and store no vectors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from probestore.extract.blocks import texts_of
-from probestore.extract.claims import Claim
 from probestore.extract.corpora.loading import Split
-from probestore.store.files import digest
-from probestore.store.holders import Weights
-from probestore.store.items import AS_WRITTEN
-from probestore.store.slots import Slot
+from probestore.store.hashing import digest
+from probestore.store.records import AS_WRITTEN, Slot, Update
+from probestore.store.repository import Repository
 from probestore.studies.names import SPLITS
 from probestore.studies.tasks import Task
 from probestore.studies.units import WORD
@@ -64,11 +61,13 @@ class LabelledWords:
         own = {"of": self.task.name, **self.task.place}
         return Slot(corpus=self.test.corpus, model=model, language=self.test.language, own=own)
 
-    def claim(self, root: Path, model: str, weights: Weights) -> Claim:
-        """A train of its own, such as a smaller one, sets no probe's aside while the test is the same."""
-        test = Claim(root, splits=[self.test])
-        splits = list(self.splits.values()) if test.changes() else test.splits
-        return Claim(root, {model: weights}, splits, stores_test=True)
+    def update(self, repository: Repository) -> Update:
+        """Register only the test split, so that a run on a smaller train does not hide the stored probes.
+
+        If the test is new, the other splits change along with it.
+        """
+        of_test = Update(splits=[self.test], tables=[self.test])
+        return replace(of_test, splits=list(self.splits.values())) if repository.changes(of_test) else of_test
 
 
 def labels_words(task: Task) -> bool:

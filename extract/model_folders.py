@@ -6,8 +6,8 @@ from pathlib import Path
 
 from probestore.errors import ProbestoreError
 from probestore.messages import say
-from probestore.store import files
-from probestore.store.cells import Cell, StoredCell
+from probestore.store.hashing import digest
+from probestore.store.records import Result, StoredResult
 
 # Holds the address of the run that wrote a model folder, and so marks it as ours.
 _RECORD = "finetuned-by-probestore"
@@ -23,11 +23,11 @@ class ModelFolder:
     run: str
 
     @classmethod
-    def of(cls, cell: Cell, plain: Path, runs: Iterable[StoredCell]) -> "ModelFolder":
+    def of(cls, cell: Result, plain: Path, runs: Iterable[StoredResult]) -> "ModelFolder":
         """The first seed to be trained gets the `plain` name, and the others say theirs."""
         seed = cell.settings["seed"]
         seeded = plain.with_name(f"{plain.name}-seed{seed}")
-        seeds = {run.cell.address: run.cell.settings["seed"] for run in runs} | {cell.address: seed}
+        seeds = {run.result.address: run.result.settings["seed"] for run in runs} | {cell.address: seed}
         is_taken = _run_in(plain) and seeds.get(_run_in(plain), 0) != seed
         path = seeded if is_taken or _run_in(seeded) else plain
         if path.exists() and not _run_in(path):
@@ -36,16 +36,20 @@ class ModelFolder:
 
     @property
     def workspace(self) -> Path:
-        return self.path.with_name(f".{self.path.name}.{files.digest(self.run)}")
+        return self.path.with_name(f".{self.path.name}.{digest(self.run)}")
+
+    @property
+    def holds_run(self) -> bool:
+        return _run_in(self.path) == self.run
 
     def _aside(self, run: str) -> Path:
-        return self.path.parent / ".earlier" / f"{self.path.name}-{files.digest(run)[:8]}"
+        return self.path.parent / ".earlier" / f"{self.path.name}-{digest(run)[:8]}"
 
     def bring_back(self) -> bool:
         """Whether this run's model is there, or was set aside and is now."""
-        if _run_in(self.path) != self.run and _run_in(self._aside(self.run)) == self.run:
+        if not self.holds_run and _run_in(self._aside(self.run)) == self.run:
             self.fill_from(self._aside(self.run))
-        return _run_in(self.path) == self.run
+        return self.holds_run
 
     def fill_from(self, source: Path) -> None:
         (source / _RECORD).write_text(self.run, "utf-8")

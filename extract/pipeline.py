@@ -3,28 +3,24 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, replace
-from pathlib import Path
 
 import pandas as pd
 
 from probestore.declarations.cautions import Caution, in_words
-from probestore.errors import ProbestoreError, is_out_of_memory, listing, raise_failures
+from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.extract import filling, job_precisions, rechecking
-from probestore.extract.claims import Change, Claim, announce, write_items
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
 from probestore.extract.jobs import Job, Subject, last_layer, pending_bytes
 from probestore.extract.models import freeing
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.models.precision import starting_precision
 from probestore.extract.plan import Planner
+from probestore.extract.runner import explaining_lack_of_memory
 from probestore.extract.runs import warn_of_other_runs
 from probestore.messages import progress, say, size_in_words, warn
-from probestore.store import groups, own_tasks, settings, upgrade
-from probestore.store import root as store_root
-from probestore.store.contents import Contents
-from probestore.store.figures import vector_cautions
-from probestore.store.provenance import IMPORTED
-from probestore.store.shelves import Search
+from probestore.store.query import vector_cautions
+from probestore.store.records import IMPORTED, Change, Update
+from probestore.store.repository import Repository, Writer
 from probestore.studies.column_tasks import as_table
 from probestore.studies.models import Model
 from probestore.studies.study import Study, each_once
@@ -37,9 +33,9 @@ _FOR_LACK_OF_SPACE = (
 )
 
 
-def extract(study: Study, root: Path, dry_run: bool) -> pd.DataFrame:
+def extract(study: Study, repository: Repository, dry_run: bool) -> pd.DataFrame:
     """Store what the study needs and the store lacks. Returns the plan."""
-    return carry_out(Extraction.of_models(study, root), dry_run)
+    return carry_out(Extraction.of_models(study, repository), dry_run)
 
 
 def carry_out(extraction: "Extraction", dry_run: bool = False) -> pd.DataFrame:
@@ -47,13 +43,17 @@ def carry_out(extraction: "Extraction", dry_run: bool = False) -> pd.DataFrame:
         extraction.announce()
         return extraction.with_unknowns(extraction.with_memory(extraction.plan(extraction.jobs)))
     extraction.recheck()
-    root, plan = extraction.root, extraction.plan(extraction.jobs)
+    repository, plan = extraction.repository, extraction.plan(extraction.jobs)
     extraction.check(plan)
     extraction.announce()
     extraction.run(extraction.jobs)
     if extraction.jobs and not extraction.failures:
         fresh = (plan["state"] != "stored").any()
-        say(f"Stored {size_in_words(plan['bytes'].sum())} in {root}." if fresh else f"All of it is in {root} already.")
+        say(
+            f"Stored {size_in_words(plan['bytes'].sum())} in {repository}."
+            if fresh
+            else f"All of it is in {repository} already."
+        )
     extraction.raise_failures()
     return plan
 
@@ -64,33 +64,34 @@ class Extraction:
     def __init__(
         self,
         study: Study,
-        root: Path,
+        repository: Repository,
         splits: Sequence[Split],
         unavailable: Unavailable,
         by_model: dict[str, list[Job]],
     ) -> None:
         """`by_model` has each model's jobs, with those of its baselines."""
-        self.study, self.root, self.by_model = study, root, by_model
+        self.study, self.repository, self.by_model = study, repository, by_model
         self._splits, self._unavailable = splits, unavailable
         self.failures: dict[str, str] = {}  # By model.
         self.named: list[list[str]] = []  # For each `--model`, the models that it stands for.
         self._models: dict[str, Model] = {}
-        self._claimed: set[tuple[str, str]] = set()
+        self._activated: set[tuple[str, str]] = set()
         self.jobs = each_job_once(self.by_model.values())
         self._has_rechecked = False
 
     @classmethod
-    def of_models(cls, study: Study, root: Path, temporary: bool = False) -> "Extraction":
-        store_root.is_store(root)
+    def of_models(cls, study: Study, repository: Repository, temporary: bool = False) -> "Extraction":
         named = study.named_models()
         models, (splits, unavailable) = each_once(named), load_corpora(study)
-        planner, by_model, failures = Planner(root, study, splits, temporary), {}, {}
+        planner, by_model, failures = Planner(repository, study, splits, temporary), {}, {}
         for offset, model in enumerate(models):
             try:
                 by_model[model.name] = list(planner.jobs(model, offset))
             except ProbestoreError as error:
                 failures[model.name] = str(error)
-        extraction = cls(study, root, splits, unavailable, job_precisions.with_fp32_reasons(by_model, models, root))
+        extraction = cls(
+            study, repository, splits, unavailable, job_precisions.with_fp32_reasons(by_model, models, repository)
+        )
         extraction._models = {model.name: model for model in models}
         for name, failure in failures.items():
             extraction._fail(name, failure)
@@ -98,7 +99,9 @@ class Extraction:
         return extraction
 
     def plan(self, jobs: Sequence[Job]) -> pd.DataFrame:
-        return pd.DataFrame([_describe(job, self.root, self._has_rechecked) for job in jobs], columns=_PLAN_COLUMNS)
+        return pd.DataFrame(
+            [_describe(job, self.repository, self._has_rechecked) for job in jobs], columns=_PLAN_COLUMNS
+        )
 
     def with_memory(self, plan: pd.DataFrame) -> pd.DataFrame:
         """With the device, the memory and the temporary disk of each model that has work to do."""
@@ -106,7 +109,7 @@ class Extraction:
         for name in plan["model"][plan["state"] != "stored"].unique():
             jobs = [job for job in self.jobs if job.subject.name == name]
             try:
-                if footprint := _footprint(jobs, self.root):
+                if footprint := _footprint(jobs, self.repository):
                     found[name] = footprint
             except ProbestoreError as error:
                 warn(f"The memory that {name} needs is unknown. {error}")
@@ -134,7 +137,7 @@ class Extraction:
         """Check the stored vectors that are in doubt. A model that cannot be checked fails, and keeps what it has."""
         for name, jobs in _by_subject(self.jobs).items():
             with self._going_on_past(name):
-                rechecking.recheck(jobs, self.root)
+                rechecking.recheck(jobs, self.repository)
         self.jobs = [job for job in self.jobs if job.subject.name not in self.failures]
         self._has_rechecked = True
 
@@ -144,31 +147,35 @@ class Extraction:
             from probestore.extract.models.hardware import choose_device
 
             choose_device(self.study.device)
-        if lack := store_root.lack_of_space(self.root, int(plan["bytes"].sum())):
+        self.repository.require_writable()
+        if lack := self.repository.lack_of_space(int(plan["bytes"].sum())):
             raise ProbestoreError(f"{lack} {_FOR_LACK_OF_SPACE}")
 
     def announce(self) -> list[Change]:
         """Say what the jobs will set aside."""
-        claim = self.whole_claim()
-        changes = [*claim.changes(), *self._changes_of_method()]
-        announce(self.root, changes)
-        warn_of_other_runs(self.root, claim.models)
+        update = self.update_for(self.jobs)
+        changes = [*self.repository.changes(update), *self._changes_of_method()]
+        self.repository.announce(changes)
+        warn_of_other_runs(self.repository, update.models)
         return changes
 
-    def whole_claim(self) -> Claim:
-        models = {job.subject.name: job.subject.weights for job in self.jobs if job.subject.weights}
-        corpora = {job.split.corpus for job in self.jobs}
-        return Claim(self.root, models, [split for split in self._splits if split.corpus in corpora])
+    def update_for(self, jobs: Sequence[Job]) -> Update:
+        """Return the names that some jobs give. A corpus's splits change together, so all of them are among those."""
+        models = {job.subject.name: job.subject.weights for job in jobs if job.subject.weights}
+        corpora = {job.split.corpus for job in jobs}
+        columns = (task for split in self._splits for task in split.tasks if task.is_column)
+        tasks = self.study.own_tasks | self.study.named_own_tasks | {task.name: as_table(task) for task in columns}
+        return Update(models, [split for split in self._splits if split.corpus in corpora], tasks=tasks)
 
     def _changes_of_method(self) -> Iterator[Change]:
         """Of vectors that the same weights gave for the same text."""
-        shown = {group.fingerprint for group in Contents(self.root).groups()}
+        shown = {group.fingerprint for group in self.repository.groups()}
         for model, jobs in self.by_model.items():
-            writers = [writer for job in jobs for writer in job.writers(self.root)]
+            writers = [writer for job in jobs for writer in job.writers(self.repository)]
             pairs = [
                 (own.group, rival) for own in writers for rival in own.later_rivals() if rival.fingerprint in shown
             ]
-            awaits_check = not self._has_rechecked and any(job.doubtful_groups(self.root) for job in jobs)
+            awaits_check = not self._has_rechecked and any(job.doubtful_groups(self.repository) for job in jobs)
             if lost := [rival for _, rival in pairs if rival.is_outdated]:
                 what = f"Vectors that an earlier version of extraction made for {model} are made again"
                 yield Change(what, "", lost, awaits_check=awaits_check)
@@ -182,19 +189,16 @@ class Extraction:
             with self._going_on_past(name):
                 self._run_subject(of_subject)
         freeing.free_networks()
-        _warn_of_tokens(jobs, self.root)
+        _warn_of_tokens(jobs, self.repository)
 
     @contextmanager
     def _going_on_past(self, name: str) -> Iterator[None]:
         """Note a model's failure, so that the others still run."""
         try:
-            yield
+            with explaining_lack_of_memory(name):
+                yield
         except ProbestoreError as error:
             self._fail(name, str(error))
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            self.failures[name] = f"{name} ran out of memory. Close other programs, or set a lower --max-memory."
 
     def _fail(self, name: str, reason: str) -> None:
         if name in self._models and self._models[name].is_deleted:
@@ -209,15 +213,15 @@ class Extraction:
         raise_failures(failures, "These are missing; all else is stored:")
 
     def _run_subject(self, jobs: list[Job]) -> None:
-        efforts = [filling.effort(job, job.writers(self.root)) for job in jobs]
+        efforts = [filling.effort(job, job.writers(self.repository)) for job in jobs]
         unfinished = [job for job, effort in zip(jobs, efforts, strict=True) if effort]
         if not unfinished:
             for job in jobs:
                 self._run_job(job, None, lambda amount: None)
             return
         subject = jobs[0].subject
-        encoder = subject.load(last_layer(jobs, self.root), starting_precision(self.study.precision))
-        precisions = job_precisions.choose_precisions(encoder, unfinished, self.root)
+        encoder = subject.load(last_layer(jobs, self.repository), starting_precision(self.study.precision))
+        precisions = job_precisions.choose_precisions(encoder, unfinished, self.repository)
         measured = _measured(subject, encoder)
         doing = "Importing" if subject.blueprint.architecture == IMPORTED else "Extracting"
         # First the unit whose precision is loaded, since another takes a new load.
@@ -231,35 +235,34 @@ class Extraction:
                     self._run_job(replace(job, subject=measured), encoder, advance)
 
     def _run_job(self, job: Job, encoder: Encoder | None, advance: Advance) -> None:
-        root = self.root
-        upgrade.prepare(root)
-        with groups.lock_pass(root, job.key):
+        with self._writing(job) as store_writer:
             # Planned again under the lock, as another process may have done the work meanwhile.
-            writers = job.writers(root)
+            writers = job.writers(self.repository)
             if any(writer.missing() for writer in writers):
-                encoder = encoder or job.subject.load(last_layer([job], root), starting_precision(job.precision))
-                writers = filling.fill(job, root, encoder, advance)
-            # Only now, so that a model that cannot run sets nothing aside.
-            self.claim(job)
+                last = last_layer([job], self.repository)
+                encoder = encoder or job.subject.load(last, starting_precision(job.precision))
+                writers = filling.fill(job, self.repository, encoder, advance)
+            store_writer.activate_names()
             if any(job.recorded_as in writer.group.settings for writer in writers):
-                settings.write(root, job.recorded_as, job.recorded)
+                store_writer.record_settings(job.recorded_as, job.recorded)
             for writer in writers:
                 if not writer.is_published(job.subject.training):
                     writer.publish(job.subject.training)
 
-    def claim(self, job: Job) -> None:
-        """Give a job's model and text their names, and store its labels. A corpus's splits change hands together."""
-        subject, corpus = job.subject, job.split.corpus
-        # Imported vectors get their name only once all their splits are there.
-        models = {subject.name: subject.weights} if subject.weights and subject.weights.revision != IMPORTED else {}
-        if (subject.name, corpus) not in self._claimed:
-            upgrade.prepare(self.root)
-            columns = (task for split in self._splits for task in split.tasks if task.is_column)
-            declared = self.study.own_tasks | self.study.named_own_tasks
-            own_tasks.remember(self.root, declared | {task.name: as_table(task) for task in columns})
-            Claim(self.root, models, [split for split in self._splits if split.corpus == corpus]).take()
-            self._claimed.add((subject.name, corpus))
-        write_items(self.root, job.split)
+    def activate(self, job: Job) -> None:
+        """Make current the model, the text and the labels of a job whose vectors are stored, or were."""
+        with self._writing(job):
+            pass
+
+    @contextmanager
+    def _writing(self, job: Job) -> Iterator[Writer]:
+        place = (job.subject.name, job.split.corpus)
+        update = Update() if place in self._activated else self.update_for([job])
+        if job.subject.blueprint.architecture == IMPORTED:  # They get their names once all their splits are there.
+            update = replace(update, models={}, imports={})
+        with self.repository.writing(replace(update, tables=[job.split]), announce=False, vectors=job.key) as writer:
+            yield writer
+        self._activated.add(place)
 
 
 def each_job_once(by_model: Iterable[Sequence[Job]]) -> list[Job]:
@@ -277,21 +280,21 @@ def _by_subject(jobs: Sequence[Job]) -> dict[str, list[Job]]:
     return gathered
 
 
-def _describe(job: Job, root: Path, has_rechecked: bool) -> tuple[object, ...]:
-    writers = job.writers(root)
+def _describe(job: Job, repository: Repository, has_rechecked: bool) -> tuple[object, ...]:
+    writers = job.writers(repository)
     state = "to do" if any(writer.missing() for writer in writers) else "stored"
-    if state == "to do" and not has_rechecked and job.doubtful_groups(root):
+    if state == "to do" and not has_rechecked and job.doubtful_groups(repository):
         state = "to check"
     size = pending_bytes(writers) if job.subject.blueprint.dim else None
     return *astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
 
 
-def _footprint(jobs: Sequence[Job], root: Path) -> tuple[object, ...] | None:
+def _footprint(jobs: Sequence[Job], repository: Repository) -> tuple[object, ...] | None:
     estimate = jobs[0].subject.footprint
-    begun = [[writer.group for writer in job.writers(root)] for job in jobs]
+    begun = [[writer.group for writer in job.writers(repository)] for job in jobs]
     block_bytes = max(sum(len(group.layers) * group.shard_bytes(0) for group in own) for own in begun)
     precision = "fp32" if any(job.fp32_because for job in jobs) else jobs[0].precision
-    footprint = estimate(last_layer(jobs, root), precision, block_bytes) if estimate else None
+    footprint = estimate(last_layer(jobs, repository), precision, block_bytes) if estimate else None
     return astuple(footprint) if footprint else None
 
 
@@ -300,9 +303,9 @@ def _measured(subject: Subject, encoder: Encoder) -> Subject:
     return replace(subject, blueprint=replace(subject.blueprint, depth=encoder.depth, dim=encoder.dim))
 
 
-def _warn_of_tokens(jobs: Sequence[Job], root: Path) -> None:
+def _warn_of_tokens(jobs: Sequence[Job], repository: Repository) -> None:
     keys = {job.key for job in jobs if not job.subject.baseline}
-    shown = Contents(root).groups(Search({"model": sorted({key.model for key in keys})}))
+    shown = repository.groups_of({key.model for key in keys})
     by_kind: dict[str, dict[str, Caution]] = {}
     for group in (group for group in shown if group.pass_key in keys):
         for caution in vector_cautions(group.counts, group.unit, group.pooling):

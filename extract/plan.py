@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from probestore.errors import ProbestoreError, listing
@@ -14,14 +13,11 @@ from probestore.extract.models import bilstm, checkpoints, identity, origins, se
 from probestore.extract.models.encoder import Encoder
 from probestore.extract.models.source import Source
 from probestore.extract.models.tokenizing import Tokenizing
-from probestore.extract.recorded import recorded_study
-from probestore.store import groups, settings
-from probestore.store.groups import Group, Tokens
-from probestore.store.holders import Weights
-from probestore.store.items import Items
-from probestore.store.provenance import Blueprint
+from probestore.store.records import Blueprint, Group, Items, Tokens, Weights
+from probestore.store.repository import Repository
 from probestore.studies.baselines import BILSTM, TWIN
 from probestore.studies.models import Model
+from probestore.studies.recording import extraction_study
 from probestore.studies.study import Study
 from probestore.studies.units import POOLINGS
 
@@ -32,9 +28,9 @@ BILSTM_SUBJECT = Subject(bilstm.NAME, bilstm.BLUEPRINT, lambda *_: bilstm.BiLstm
 
 
 class Planner:
-    def __init__(self, root: Path, study: Study, splits: Sequence[Split], temporary: bool) -> None:
-        self.study, self._root, self._temporary = study, root, temporary
-        self._stored = groups.begun(root)
+    def __init__(self, repository: Repository, study: Study, splits: Sequence[Split], temporary: bool) -> None:
+        self.study, self._repository, self._temporary = study, repository, temporary
+        self._stored = repository.every_group()
         self._by_text: dict[tuple[str, Items], list[Group]] = {}
         for group in self._stored:
             self._by_text.setdefault((group.model, group.items), []).append(group)
@@ -71,11 +67,11 @@ class Planner:
 
     def _job(self, model: Model, subject: Subject, split: Split, tokens: Tokens) -> Job:
         """Plan one pass of a model or of its baseline. Outdated poolings are brought up to date, asked for or not."""
-        recorded = recorded_study(self.study, model, split.settings, self._root)
+        recorded = extraction_study(self.study, model, split.settings, self._repository)
         poolings = subject.poolings(split.unit, self.study)
         if unasked := [pooling for pooling in self._outdated_poolings(subject, split) if pooling not in poolings]:
             poolings = recorded["poolings"] = [*poolings, *unasked]
-        name = settings.name_for(model.name, split.corpus, recorded)
+        name = self._repository.name_for_settings(model.name, split.corpus, recorded)
         return Job(subject, split, self.study, recorded, name, self._temporary, tokens, poolings)
 
     def _stored_for(self, subject: Subject, split: Split) -> list[Group]:
@@ -96,8 +92,8 @@ class Planner:
 
     def subjects(self, model: Model) -> tuple[Subject, Subject | None, Tokenizing]:
         """A model, its twin if it has one, and their tokenizers."""
-        model = origins.completed(model, self._root)
-        weights = identity.weights_in_use(model, self._root)
+        model = origins.completed(model, self._repository)
+        weights = identity.weights_in_use(model, self._repository)
         tokenizing, stored = Tokenizing(model, weights.revision), self._stored_blueprint(model, weights)
         if model.is_service:
             blueprint, facts = stored or service.blueprint(weights), model.training

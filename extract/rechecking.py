@@ -5,7 +5,6 @@ One that does not is left as it is, so its job finds the vectors missing and mak
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from probestore.errors import DamageError
 from probestore.extract import samples
@@ -14,13 +13,13 @@ from probestore.extract.models import precision
 from probestore.extract.models.encoder import Encoder, Wanted
 from probestore.extract.samples import Sample
 from probestore.messages import counted, progress, say
-from probestore.store import groups, upgrade, writer
-from probestore.store.groups import Group
+from probestore.store.records import Group
+from probestore.store.repository import Repository
 
 
-def recheck(jobs: Sequence[Job], root: Path) -> None:
+def recheck(jobs: Sequence[Job], repository: Repository) -> None:
     """Check the doubtful groups of one subject's jobs, and mark those that are right."""
-    doubtful = [(job, found) for job in jobs if (found := job.doubtful_groups(root))]
+    doubtful = [(job, found) for job in jobs if (found := job.doubtful_groups(repository))]
     if not doubtful:
         return
     subject, asked = jobs[0].subject, jobs[0].study.precision
@@ -29,19 +28,16 @@ def recheck(jobs: Sequence[Job], root: Path) -> None:
     kept = 0
     with progress(f"Checking the stored vectors of {subject.name}", len(doubtful)) as advance:
         for job, found in doubtful:
-            for group in _agreeing(encoder, job, found, root):
+            for group in _agreeing(encoder, job, found, repository):
                 subject.require_unchanged()
-                upgrade.prepare(root)
-                with groups.lock_pass(root, job.key):
-                    writer.confirm(root, group, subject.blueprint.decoder, matches_fp32=asked in ("auto", "fp32"))
+                with repository.writing(vectors=job.key) as writer:
+                    writer.confirm(group, subject.blueprint.decoder, matches_fp32=asked in ("auto", "fp32"))
                 kept += 1
             advance(1)
     say(f"{subject.name}: {kept:,} of {counted(len(every), 'group')} of stored vectors agree with a new sample.")
 
 
-def _agreeing(encoder: Encoder, job: Job, found: Sequence[Group], root: Path) -> list[Group]:
-    from probestore.store.arrays import read_layer
-
+def _agreeing(encoder: Encoder, job: Job, found: Sequence[Group], repository: Repository) -> list[Group]:
     # Within the first block, so that checking does not read the whole store.
     sample = Sample.of(job.split.table, job.split.unit, job.tokens, found[0].block_rows)
     poolings = sorted({group.pooling for group in found})
@@ -50,7 +46,7 @@ def _agreeing(encoder: Encoder, job: Job, found: Sequence[Group], root: Path) ->
 
     def agrees_at(group: Group, layer: int) -> bool:
         try:
-            stored = read_layer(root, group, layer, sample.rows[made.has_token])
+            stored = repository.read_layer(group, layer, sample.rows[made.has_token])
         except DamageError:  # Only today's extraction could fill the gap, so the group is made again whole.
             return False
         new = made.values[poolings.index(group.pooling), layers.index(layer), made.has_token]

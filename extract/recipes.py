@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from probestore.store.cells import Part
+from probestore.store.records import Part
 
 TOP_K = 50  # A local model's next token is drawn from this many.
 

@@ -1,11 +1,11 @@
 """Models that are compared with a near copy of themselves. Rounding would blur the difference, so they run in fp32."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from probestore.errors import ProbestoreError
 from probestore.extract.models import identity, origins
-from probestore.store.holders import Holders, Weights
+from probestore.store.records import Weights
+from probestore.store.repository import Repository
 from probestore.studies.models import Model
 from probestore.studies.pairs import base_of
 
@@ -33,18 +33,14 @@ def _is_near_its_base(weights: Weights) -> bool:
     return bool(weights.lineage.series) or weights.lineage.base in weights.lineage.borrowed
 
 
-def stored_models(root: Path) -> dict[str, Weights]:
-    return {name: versions[0] for name, versions in Holders.read(root).models.items()}
-
-
-def identify(models: Iterable[Model], root: Path, failures: list[str]) -> list[tuple[Model, Weights, str]]:
+def identify(models: Iterable[Model], repository: Repository, failures: list[str]) -> list[tuple[Model, Weights, str]]:
     """Return each model that can be found, with its weights and its `fp32_reason`. The others add to `failures`."""
     found = []
     for named in models:
         try:
-            model = origins.completed(named, root)
-            found.append((model, identity.weights_in_use(model, root)))
+            model = origins.completed(named, repository)
+            found.append((model, identity.weights_in_use(model, repository)))
         except ProbestoreError as error:
             failures.append(str(error))
-    known = stored_models(root) | {model.name: weights for model, weights in found}
+    known = repository.versions.current_models | {model.name: weights for model, weights in found}
     return [(model, weights, fp32_reason(model.name, known)) for model, weights in found]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from probestore.extract.blocks import block_of
 from probestore.extract.models.encoder import Advance, Encoder, Prepared, StartOver, Wanted
-from probestore.store.groups import Tokens
+from probestore.store.records import Tokens
 
 # In a sample. Each sentence gives many words, but only one sentence vector.
 SAMPLED_SENTENCES = {"word": 8, "sentence": 16}

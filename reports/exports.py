@@ -18,7 +18,7 @@ from probestore.reports.content import Panel, Report
 from probestore.reports.figures import Figure, specification
 from probestore.reports.formats.data import one_value_a_cell
 from probestore.reports.page import vega_lite_version
-from probestore.store.files import digest
+from probestore.store.hashing import digest
 
 _LEAST_POINTS, _POINTS_A_PIXEL = 7, 72 / 96
 _MOST_CENTIMETRES = 24  # In height.

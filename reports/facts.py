@@ -9,7 +9,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
 from probestore.errors import listing
 from probestore.reports.labels import name_of, ranges, words
-from probestore.store.fold_layers import FOLD_LAYERS
+from probestore.store.query import FOLD_LAYERS
 
 SEPARATOR = " · "
 _MOST_VALUES = 4

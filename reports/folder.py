@@ -57,6 +57,13 @@ def require_own_page(out: Path) -> None:
         )
 
 
+def require_not_replaced(study: object, out: Path) -> None:
+    """Refuse to run a report's own study file into that report, which would replace it and the files beside it."""
+    is_file = isinstance(study, str | Path) and Path(study).is_file()
+    if is_file and Path(str(study)).resolve() in [(out / name).resolve() for name in Manifest.read(out).files]:
+        raise ProbestoreError(f"{study} is part of the report in {out}, which this would replace. Give another --out.")
+
+
 def replace_files(out: Path, written: Mapping[str, bytes], kept: Iterable[str], manifest: Manifest) -> None:
     """Write these files, keep the `kept` ones of the earlier report, and remove its others."""
     earlier = Manifest.read(out)

@@ -7,10 +7,9 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import COMMON, Dimension
-from probestore.store.fold_layers import FOLD_LAYERS
-from probestore.store.results import DESCRIPTIVE
-from probestore.store.text import as_text
+from probestore.store.query import DESCRIPTIVE, FOLD_LAYERS
 from probestore.studies import display, languages, registry, tasks
+from probestore.text_columns import as_text
 
 SAME = "Same"  # For the other side of a pair, where it has the model or the language of the first.
 # Columns that are no analysis's dimension.

@@ -13,11 +13,9 @@ from probestore.metrics import RESAMPLES
 from probestore.reports import facts
 from probestore.reports.content import Section
 from probestore.reports.labels import filled, joined, name_of
-from probestore.store import settings
-from probestore.store.best_layer import candidates, ranked_by
-from probestore.store.groups import Group
-from probestore.store.holders import Holders
-from probestore.store.index import Index
+from probestore.store.query import candidates, ranked_by
+from probestore.store.records import Group, Versions
+from probestore.store.repository import Repository
 from probestore.studies.baselines import BILSTM, TWIN
 from probestore.studies.display import display_name
 from probestore.studies.units import POOLINGS
@@ -28,25 +26,29 @@ _PAPERS = (
 )
 
 
-def methods_section(index: Index, analyses: Sequence[tuple[Declaration, pd.DataFrame]]) -> Section:
+def methods_section(repository: Repository, analyses: Sequence[tuple[Declaration, pd.DataFrame]]) -> Section:
     """Each analysis comes with all its results."""
     declarations = [declaration for declaration, _ in analyses]
-    sentences = [*_vectors(index), *(text for declaration in declarations for text in _analysis(index, declaration))]
+    sentences = [
+        *_vectors(repository),
+        *(text for declaration in declarations for text in _analysis(repository, declaration)),
+    ]
     if any(rows["low"].notna().any() for _, rows in analyses):
         sentences.append(
-            f"95% intervals cover the choice of {_resampled(index, declarations)} (for generation, of prompts), by "
+            f"95% intervals cover the choice of {_resampled(repository, declarations)} (for generation, of "
+            "prompts), by "
             f"{RESAMPLES:,} bootstrap resamples, and the seeds, where there are several. Those of shares are Korn "
             "and Graubard's, and the others are t intervals, paired for differences."
         )
     scored = (text for declaration, rows in analyses if "corpus" in rows for text in _scored(rows, declaration))
     paragraphs = [" ".join(dict.fromkeys(sentences)), *scored]
-    if credits := sorted(set(_credits(index, declarations)) - {""}):
+    if credits := sorted(set(_credits(repository, declarations)) - {""}):
         paragraphs.append(f"Data: {'; '.join(credits)}.")
     return Section("methods", "Methods", [*paragraphs, f"{_PAPERS} Made with probestore {version('probestore')}."])
 
 
-def _resampled(index: Index, declarations: Sequence[Declaration]) -> str:
-    entries = (entry for declaration in declarations for entry in index.scores(declaration.name))
+def _resampled(repository: Repository, declarations: Sequence[Declaration]) -> str:
+    entries = (entry for declaration in declarations for entry in repository.scores(declaration.name))
     places = sorted(
         {name_of("language", own.slot.language) or own.slot.corpus for own in entries if own.notes.documents}
     )
@@ -70,37 +72,37 @@ def _scored(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
         yield f"{subject}, with {listing(models, 100)}: {conditions}."
 
 
-def _credits(index: Index, declarations: Sequence[Declaration]) -> Iterator[str]:
-    for items in {(group.corpus, group.language): group.items for group in index.groups()}.values():
-        yield items.about(index.path).credit or f"{items.corpus} (supplied by the user)"
+def _credits(repository: Repository, declarations: Sequence[Declaration]) -> Iterator[str]:
+    for items in {(group.corpus, group.language): group.items for group in repository.groups()}.values():
+        yield items.about(repository.path).credit or f"{items.corpus} (supplied by the user)"
     for declaration in declarations:
         yield declaration.credit
         # Another command reads its own data, of which the store holds no items.
         if declaration.command != "analyse":
-            yield from (entry.notes.credit for entry in index.cells(declaration.name, declaration.fit_part))
+            yield from (entry.notes.credit for entry in repository.results(declaration.name, declaration.fit_part))
 
 
-def _analysis(index: Index, declaration: Declaration) -> Iterator[str]:
+def _analysis(repository: Repository, declaration: Declaration) -> Iterator[str]:
     if declaration.describe:
-        for entry in index.scores(declaration.name):
+        for entry in repository.scores(declaration.name):
             yield from declaration.describe(entry)
-    for cells in candidates(index.scores(declaration.name)) if declaration.recognised_by else ():
+    for cells in candidates(repository.scores(declaration.name)) if declaration.recognised_by else ():
         metric = ranked_by(cells, declaration) or cells[0].recorded[declaration.recognised_by]
         yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
     if declaration.methods_text:
         yield declaration.methods_text
 
 
-def _vectors(index: Index) -> Iterator[str]:
-    every = index.groups()
+def _vectors(repository: Repository) -> Iterator[str]:
+    every = repository.groups()
     own = [group for group in every if not group.provenance.baseline]
     if extracted := [group for group in own if not group.provenance.is_imported]:
-        yield from _extraction(extracted, index.contents.holders)
+        yield from _extraction(extracted, repository.versions)
     if imported := listing(group.model for group in own if group.provenance.is_imported):
         yield f"The vectors of {imported} were made elsewhere, and imported."
     if normalised := listing(group.corpus for group in own if group.provenance.normalised):
         yield f"Text was normalised to Unicode NFC for {normalised}."
-    yield from _caps(index, own)
+    yield from _caps(repository, own)
     kinds = {group.provenance.baseline for group in every}
     if TWIN.name in kinds:
         yield "A twin is the same architecture with seeded random weights."
@@ -108,22 +110,22 @@ def _vectors(index: Index) -> Iterator[str]:
         yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
 
-def _caps(index: Index, groups: Sequence[Group]) -> Iterator[str]:
+def _caps(repository: Repository, groups: Sequence[Group]) -> Iterator[str]:
     capped: dict[int, list[str]] = {}
     for group in {group.items: group for group in groups if group.split == "train"}.values():
-        if cap := settings.behind(index.path, index.contents.holders, group).get("max_train_sentences"):
+        if cap := repository.settings_behind(group).get("max_train_sentences"):
             capped.setdefault(cap, []).append(name_of("corpus", group.corpus))
     for cap, corpora in capped.items():
         yield f"Train was capped at a seeded sample of {cap:,} sentences a language for {listing(corpora)}."
 
 
-def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
+def _extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:
     def listed(values: Iterator[str]) -> str:
         return listing(part for value in values for part in value.split("+") if part)
 
     def described(group: Group) -> str:
-        if series := holders.lineage(group.model).series:
-            steps = [holders.lineage(own).step for own in holders.members(series)]
+        if series := versions.lineage(group.model).series:
+            steps = [versions.lineage(own).step for own in versions.members(series)]
             return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
         name, revision = (
             display_name(group.model),
@@ -135,32 +137,32 @@ def _extraction(groups: Sequence[Group], holders: Holders) -> Iterator[str]:
     models = map(described, groups)
     library = listed(group.provenance.versions.get("transformers", "") for group in groups)
     device = listed(group.provenance.device for group in groups)
-    precision = _by_model(groups, holders, lambda group: group.provenance.precision) or "its own"
+    precision = _by_model(groups, versions, lambda group: group.provenance.precision) or "its own"
     yield (
         f"Representations were extracted from {listing(models, 100)}, with transformers {library} on {device} at "
         f"{precision} precision, and stored as {listing(group.dtype for group in groups)}. Layer 0 is the embedding "
         "output."
     )
     after_start = [group for group in groups if group.provenance.blueprint.decoder and not group.is_outdated]
-    if decoders := listing((_name(group, holders) for group in after_start), 100):
+    if decoders := listing((_name(group, versions) for group in after_start), 100):
         yield f"The text of a decoder ({decoders}) followed a start token, which no pooling includes."
     for unit in POOLINGS:
         of_unit = [group for group in groups if group.unit == unit]
-        if poolings := _by_model(of_unit, holders, lambda group: group.pooling):
+        if poolings := _by_model(of_unit, versions, lambda group: group.pooling):
             yield f"Pooling of subwords for {unit}s: {poolings}."
 
 
-def _name(group: Group, holders: Holders) -> str:
-    return display_name(holders.lineage(group.model).series or group.model)
+def _name(group: Group, versions: Versions) -> str:
+    return display_name(versions.lineage(group.model).series or group.model)
 
 
-def _by_model(groups: Sequence[Group], holders: Holders, value_of: Callable[[Group], str]) -> str:
+def _by_model(groups: Sequence[Group], versions: Versions, value_of: Callable[[Group], str]) -> str:
     """List the groups' values, such as their poolings. One that not all models have is followed by its models."""
     models_with: dict[str, set[str]] = {}
     for group in groups:
         for value in filter(None, value_of(group).split("+")):
-            models_with.setdefault(value, set()).add(_name(group, holders))
-    every_model = {_name(group, holders) for group in groups}
+            models_with.setdefault(value, set()).add(_name(group, versions))
+    every_model = {_name(group, versions) for group in groups}
     return ", ".join(
         value if models == every_model else f"{value} ({listing(sorted(models), 100)})"
         for value, models in sorted(models_with.items())

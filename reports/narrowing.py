@@ -8,10 +8,9 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
-from probestore.store import cell_folders
-from probestore.store.cells import SCORES, StoredCell
-from probestore.store.groups import Group
-from probestore.store.index import Index, Where
+from probestore.store.query import Where
+from probestore.store.records import SCORES, Group, StoredResult
+from probestore.store.repository import Repository
 
 
 @dataclass(frozen=True)
@@ -23,16 +22,16 @@ class Only:
     languages: Sequence[str] = ()
 
 
-class NarrowedIndex(Index):
-    """Made from an index that shows one moment. Whatever reads through it, such as a paired test, is narrowed too."""
+class NarrowedRepository(Repository):
+    """Made from a repository at one moment. Whatever reads through it, such as a paired test, is narrowed too."""
 
-    def __init__(self, whole: Index, only: Only) -> None:
+    def __init__(self, whole: Repository, only: Only) -> None:
         vars(self).update(vars(whole))
         self._whole = whole
         self._languages_of = {group.fingerprint: group.language for group in whole.groups()}
-        self._sources = {task: whole.declaration(task).source for task in cell_folders.tasks(whole.path)}
+        self._sources = {task: whole.declaration(task).source for task in whole.tasks()}
         self.named_tasks = [whole.resolve_task(task).name for task in only.tasks]
-        tasks = self.named_tasks or cell_folders.tasks(whole.path)
+        tasks = self.named_tasks or whole.tasks()
         places = [place for task in tasks for entry in whole.scores(task) for place in self._places(entry)]
         if any(task in whole.tasks_from_figures() for task in tasks):
             places += [vars(group.key) for group in whole.groups()]
@@ -43,11 +42,11 @@ class NarrowedIndex(Index):
         if not places:
             raise ProbestoreError(f"{whole.path} holds no current results. Run `probestore analyse` first.")
 
-    def _places(self, entry: StoredCell) -> list[dict[str, str]]:
+    def _places(self, entry: StoredResult) -> list[dict[str, str]]:
         """A result of several languages, such as a clustering, has a place in each."""
         slot = entry.slot
-        named = slot.language or slot.own.get(self._sources[entry.cell.task])
-        read = dict.fromkeys(self._languages_of[name] for name in entry.cell.inputs if name in self._languages_of)
+        named = slot.language or slot.own.get(self._sources[entry.result.task])
+        read = dict.fromkeys(self._languages_of[name] for name in entry.result.inputs if name in self._languages_of)
         languages = [str(named)] if named else list(read) or [""]
         return [{"corpus": slot.corpus, "model": slot.model, "language": language} for language in languages]
 
@@ -55,8 +54,8 @@ class NarrowedIndex(Index):
         of_model = self._models is None or not model or model in self._models
         return of_model and (self._languages is None or not language or (corpus, language) in self._languages)
 
-    def cells(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredCell]:
-        found = self._whole.cells(task, part, near)
+    def results(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredResult]:
+        found = self._whole.results(task, part, near)
         if self._models is None and self._languages is None:
             return found
         return [
@@ -71,8 +70,8 @@ class NarrowedIndex(Index):
         found = self._whole.groups(**where)
         if not self.named_tasks and self._models is None and self._languages is None:
             return found
-        tasks = self.named_tasks or cell_folders.tasks(self.path)
-        read = {name for task in tasks for entry in self.scores(task) for name in entry.cell.inputs}
+        tasks = self.named_tasks or self.tasks()
+        read = {name for task in tasks for entry in self.scores(task) for name in entry.result.inputs}
         shows_all = not self.named_tasks or any(task in self.tasks_from_figures() for task in tasks)
         return [
             own

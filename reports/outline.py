@@ -17,23 +17,23 @@ from probestore.reports.findings import heading
 from probestore.reports.findings.boards import Tester, boards
 from probestore.reports.findings.section import Found, all_tests, findings
 from probestore.reports.methods import methods_section
-from probestore.reports.narrowing import NarrowedIndex
+from probestore.reports.narrowing import NarrowedRepository
 from probestore.reports.reading import Results, read_results
 from probestore.reports.views import Shown, draw
 from probestore.reports.views.series import THINNED, series_blocks
 from probestore.reports.views.sizes import size_blocks
 from probestore.reports.warnings import Notice
-from probestore.store.files import slug
-from probestore.store.index import Index
+from probestore.store.hashing import slug
+from probestore.store.repository import Repository
 
 _SAMPLE = "The sample corpus is model-written and model-labelled: its scores are for trying the tool only."
 
 
-def outline(index: NarrowedIndex, text: bool, test: Tester) -> Report:
-    analyses = read_results(index, text)
-    found = [_found(own, index, test) for own in analyses]
+def outline(repository: NarrowedRepository, text: bool, test: Tester) -> Report:
+    analyses = read_results(repository, text)
+    found = [_found(own, repository, test) for own in analyses]
     first = findings(found, list(_notes(analyses)))
-    methods = methods_section(index, [(own.usual.declaration, own.whole) for own in analyses])
+    methods = methods_section(repository, [(own.usual.declaration, own.whole) for own in analyses])
     sections = with_names([*([first] if first else []), *map(_section, analyses), methods])
     data = {f"scores-{slug(own.usual.declaration.name)}": own.whole for own in analyses}
     data |= {"comparisons": tests} if len(tests := all_tests(found)) else {}
@@ -83,9 +83,9 @@ def _with_facts(block: Block, shown: Shown) -> Block:
     return replace(block, panels=panels)
 
 
-def _found(analysis: Results, index: Index, test: Tester) -> Found:
+def _found(analysis: Results, repository: Repository, test: Tester) -> Found:
     shown, declaration = analysis.usual, analysis.usual.declaration
-    own = boards(shown.leading, declaration, index, test) if declaration.finding else []
+    own = boards(shown.leading, declaration, repository, test) if declaration.finding else []
     return Found(shown, own, analysis.notices if declaration.warnings_in == "findings" else [])
 
 

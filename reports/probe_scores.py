@@ -13,8 +13,7 @@ from probestore.declarations.views import BesideProbe
 from probestore.errors import DamageError, ProbestoreError
 from probestore.messages import quietly
 from probestore.reports.labels import with_values, words
-from probestore.store.fold_layers import FOLD_LAYERS
-from probestore.store.reader import Reader
+from probestore.store.query import FOLD_LAYERS, Reader
 
 _SCORE = ["value", "low", "high", "n"]
 _IS_SHARE = "is_share"

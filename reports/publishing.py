@@ -1,6 +1,6 @@
 """Writing a report's folder. It is left alone if nothing that it shows has changed."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from itertools import chain
@@ -14,11 +14,11 @@ from probestore.errors import ProbestoreError
 from probestore.messages import say
 from probestore.reports.content import Report
 from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
-from probestore.reports.narrowing import NarrowedIndex, Only
-from probestore.store import cell_folders, model_labels
-from probestore.store.cells import StoredCell
-from probestore.store.files import digest
-from probestore.store.index import Index
+from probestore.reports.narrowing import NarrowedRepository, Only
+from probestore.reports.study_files import study_files
+from probestore.store.hashing import digest
+from probestore.store.records import StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.display import names_in
 from probestore.studies.names import resolve
 
@@ -35,45 +35,42 @@ class Request:
     only: Only = field(default_factory=Only)
 
 
-# Gives the study files that redo some tasks, by name, for a folder. They are the analysis stage's work.
-Redoer = Callable[[Index, Sequence[str], Path], Mapping[str, str]]
-
-
-def publish(whole: Index, request: Request, test: "Tester", redo: Redoer) -> Path:
+def publish(whole: Repository, request: Request, test: "Tester") -> Path:
     forms = [resolve("export format", form, ["svg", "pdf", "png"]) for form in request.exports]
     request = replace(request, exports=forms, width=resolve("width", request.width, ["page", "column"]))
-    out, tasks = request.out, cell_folders.tasks(whole.path)
+    out, tasks = request.out, whole.tasks()
     if out.resolve().is_relative_to(whole.path):
         raise ProbestoreError(f"{out} is inside the store. Give --out a folder beside it.")
     # A cell that is refitted keeps its address, so its time counts too.
-    stored = [(entry.cell.address, entry.written) for entry in _shown_cells(whole)]
+    stored = [(entry.result.address, entry.written) for entry in _shown_cells(whole)]
     if not tasks:
         raise ProbestoreError(f"{whole.path} holds no results. Run `probestore analyse` first.")
-    index = NarrowedIndex(whole, request.only)
+    repository = NarrowedRepository(whole, request.only)
 
     def build() -> Report:
         from probestore.reports.outline import outline
 
-        report = outline(index, request.text, test)
+        report = outline(repository, request.text, test)
         shown = [section.name for section in report.sections if section.name in tasks]
-        return replace(report, studies=redo(index, shown, out / "data"))
+        return replace(report, studies=study_files(repository, shown, out / "data"))
 
     declared = [repr(whole.declaration(task)) for task in tasks]
     extracted = [(group.fingerprint, group.provenance.as_record()) for group in whole.groups()]
     labels = [items.about(whole.path) for items in dict.fromkeys(group.items for group in whole.groups())]
-    steps = {model: whole.contents.holders.lineage(model).columns for model in whole.contents.holders.models}
-    asked = [request.text, index.named_tasks, request.only.models, request.only.languages]
-    content = digest([stored, declared, extracted, labels, steps, model_labels.read(whole.path), asked])
+    steps = {model: whole.versions.lineage(model).columns for model in whole.versions.models}
+    asked = [request.text, repository.named_tasks, request.only.models, request.only.languages]
+    studies = list(map(digest, whole.studies()))
+    content = digest([stored, declared, extracted, labels, steps, whole.model_labels(), asked, studies])
     with names_in(whole.path):
         return _write(request, build, content)
 
 
-def _shown_cells(index: Index) -> Iterator[StoredCell]:
+def _shown_cells(repository: Repository) -> Iterator[StoredResult]:
     """A probe's fits are left unread: its scores are written again whenever they are."""
-    for task in cell_folders.tasks(index.path):
-        for part in cell_folders.parts(index.path, task):
-            if part != index.declaration(task).fit_part:
-                yield from index.cells(task, part)
+    for task in repository.tasks():
+        for part in repository.parts(task):
+            if part != repository.declaration(task).fit_part:
+                yield from repository.results(task, part)
 
 
 def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out: Path) -> Path:

@@ -13,14 +13,14 @@ from probestore.errors import UnknownNameError
 from probestore.reports import warnings
 from probestore.reports.charts.style import Colours, assign_colours
 from probestore.reports.labels import name_of, named, varying
-from probestore.reports.narrowing import NarrowedIndex
+from probestore.reports.narrowing import NarrowedRepository
 from probestore.reports.views import Shown
 from probestore.reports.views.series import with_few_checkpoints
 from probestore.reports.warnings import Notice
 from probestore.spellings import ALL
-from probestore.store.reader import Reader
-from probestore.store.text import commonest_first
+from probestore.store.query import Reader
 from probestore.studies import registry
+from probestore.text_columns import commonest_first
 
 
 @dataclass(frozen=True)
@@ -42,36 +42,38 @@ class Results:
         return [] if declaration.warnings_in == "tables" else warnings.in_results(self.every_step.leading, declaration)
 
 
-def read_results(index: NarrowedIndex, text: bool) -> list[Results]:
+def read_results(repository: NarrowedRepository, text: bool) -> list[Results]:
     """Of each analysis that has any, in the order of their sections."""
-    store = Reader(index)
+    store = Reader(repository)
     colours: dict[str, str] = {}  # Filled once all is read, since a model has one colour throughout.
-    every = (_read(store, index, declaration, text, colours) for declaration in _declarations(store, index))
+    every = (_read(store, repository, declaration, text, colours) for declaration in _declarations(store, repository))
     analyses = [own for own in every if len(own.whole)]
     results = [shown.results for own in analyses for shown in (own.usual, own.every_size) if shown]
     colours |= _colours([rows for rows in results if {"corpus", "model"} <= set(rows)])
     return analyses
 
 
-def _read(store: Reader, index: NarrowedIndex, declaration: Declaration, text: bool, colours: Colours) -> Results:
-    task, holders = declaration.name, index.contents.holders
-    whole = index.rows(store.results(task), declaration)
+def _read(
+    store: Reader, repository: NarrowedRepository, declaration: Declaration, text: bool, colours: Colours
+) -> Results:
+    task, versions = declaration.name, repository.versions
+    whole = repository.rows(store.results(task), declaration)
     sizes = (
         {"train_sentences": whole[TRAIN_SAMPLE.name].replace("", ALL).unique()} if TRAIN_SAMPLE.name in whole else {}
     )
-    leading = index.rows(store.results(task, True, **sizes), declaration)
+    leading = repository.rows(store.results(task, True, **sizes), declaration)
     poolings = _poolings_in_order(whole, leading)
-    best = index.rows(store.results(task, True, pooling=poolings, **sizes), declaration) if poolings else leading
+    best = repository.rows(store.results(task, True, pooling=poolings, **sizes), declaration) if poolings else leading
     results, best = _by_pooling(whole, poolings), _by_pooling(best, poolings)
     shown = Shown(
-        declaration, results, best, leading, partial(_table, store, task, poolings), colours, text, store, index
+        declaration, results, best, leading, partial(_table, store, task, poolings), colours, text, store, repository
     )
     if not sizes:
-        return Results(whole, with_few_checkpoints(shown, holders), shown)
+        return Results(whole, with_few_checkpoints(shown, versions), shown)
     usual = replace(
         shown, results=_of_whole_train(results), best=_of_whole_train(best), leading=_of_whole_train(leading)
     )
-    return Results(whole, with_few_checkpoints(usual, holders), usual, with_few_checkpoints(shown, holders))
+    return Results(whole, with_few_checkpoints(usual, versions), usual, with_few_checkpoints(shown, versions))
 
 
 def _poolings_in_order(whole: pd.DataFrame, leading: pd.DataFrame) -> list[str]:
@@ -92,14 +94,14 @@ def _of_whole_train(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows[TRAIN_SAMPLE.name] == ""].drop(columns=TRAIN_SAMPLE.name)
 
 
-def _declarations(store: Reader, index: NarrowedIndex) -> list[Declaration]:
+def _declarations(store: Reader, repository: NarrowedRepository) -> list[Declaration]:
     """Of all that has current results, in their order. Within one position, what is installed comes first."""
-    tasks = [task for task in store.tasks() if index.scores(task)]
+    tasks = [task for task in store.tasks() if repository.scores(task)]
     installed = registry.declarations()
-    if any(group.counts and not group.provenance.baseline for group in index.groups()):
+    if any(group.counts and not group.provenance.baseline for group in repository.groups()):
         tasks += [name for name, declaration in installed.items() if declaration.from_figures]
     tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
-    tasks = [task for task in tasks if task in index.named_tasks or not index.named_tasks]
+    tasks = [task for task in tasks if task in repository.named_tasks or not repository.named_tasks]
     return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)
 
 

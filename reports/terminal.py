@@ -15,7 +15,7 @@ from probestore.reports import facts, formats, labels, tables, warnings
 from probestore.reports.formats.text import MOST_COLUMNS
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.reports.warnings import Notice
-from probestore.store.reader import Reader
+from probestore.store.query import Reader
 from probestore.studies.display import names_in
 
 _MOST_WARNINGS = 12
@@ -142,7 +142,8 @@ def show_the_rest(store: Reader, form: str) -> None:
             show_sizes(set_aside)
         say(
             f"{size_in_words(set_aside['bytes'].sum())} is set aside. Unless it was wrong, repeating the command "
-            "that made it brings it back. `probestore prune` deletes all of it."
+            "that made it brings it back, as does `probestore restore` with the hash of a version. `probestore prune` "
+            "deletes all of it."
         )
 
 

@@ -1,12 +1,11 @@
-"""Finding groups, cells and declarations by name. The stages share this; users get `Store`."""
+"""Finding groups, results and declarations by name."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 
@@ -15,61 +14,99 @@ from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE, Dimen
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
 from probestore.spellings import ALL, as_list, parse_layers, parse_sizes, respelt
-from probestore.store import cell_folders, declarations, files, root
-from probestore.store.cells import DIMENSIONS, SAMPLED, SCORES, StoredCell
-from probestore.store.contents import Contents, shown_cells
-from probestore.store.groups import Group
-from probestore.store.holders import Holders
-from probestore.store.results import DESCRIPTIVE
-from probestore.store.shelves import EVERYWHERE, LEVELS, Resolver, Search
+from probestore.store import checksums, files, marker
+from probestore.store.partitions import EVERYWHERE, LEVELS, Search
+from probestore.store.results import declarations, result_folders
+from probestore.store.results.result import SAMPLED, SCORES, StoredResult
+from probestore.store.snapshot import Snapshot
+from probestore.store.vectors.groups import Group
+from probestore.store.versions import Versions
 
-# Gives the declarations of the analyses that are installed, by name.
-Installed = Callable[[], Mapping[str, Declaration]]
 Where = Mapping[str, Any]
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
 class Lookup:
-    """How what a user typed is matched to stored names. The store itself knows no spellings."""
+    """What the store does not know itself: how names may be spelt, and which analyses are installed.
 
-    resolve: Resolver
-    members: Callable[[Holders, str], list[str]]  # The models of a series, a run's folder or a glob.
-    exact_models: Callable[[Holders, str, Collection[str]], list[str]]  # Those of the stored that may be deleted.
+    This one takes exact names only. `studies/opening.py` has the one that users get.
+    """
+
+    def resolve(self, repository: Any, kind: str, name: Any, present: Sequence[Any]) -> Any:
+        """Return the one of the names `present` that `name` means."""
+        if name not in present:
+            raise UnknownNameError.among(kind, name, present)
+        return name
+
+    def members(self, repository: Any, name: str) -> list[str]:
+        """List the models that a name of several stands for, such as a series."""
+        return []
+
+    def models_to_delete(self, repository: Any, name: str, stored: Collection[str]) -> list[str]:
+        """List those of the `stored` models that a command may delete for a name."""
+        return [name] if name in stored else []
+
+    def installed(self) -> Mapping[str, Declaration]:
+        return {}
 
 
 class Index:
-    def __init__(self, path: str | Path, lookup: Lookup, installed: Installed = dict) -> None:
-        root.require(Path(path).expanduser())
-        self.path = Path(path).expanduser().resolve()
-        self.lookup, self.resolve = lookup, lookup.resolve
-        self._find_installed = installed
-        self._moment: Contents | None = None
-        self._shown: dict[tuple[str, str], list[StoredCell]] = {}
+    """The half of `Repository` that finds things."""
+
+    def __init__(self, path: str | Path, lookup: Lookup | None = None) -> None:
+        self._as_given = Path(path).expanduser()
+        self.path = self._as_given.resolve()
+        self.lookup = lookup or Lookup()
+        self._moment: Snapshot | None = None
+        self._shown: dict[tuple[str, str], list[StoredResult]] = {}
+
+    def __str__(self) -> str:
+        return str(self._as_given)
+
+    def exists(self) -> bool:
+        """Tell whether the folder is a store yet. Refuse a newer format, and a folder that holds other things."""
+        return marker.is_store(self._as_given)
 
     @cached_property
     def installed(self) -> Mapping[str, Declaration]:
-        return self._find_installed()
+        return self.lookup.installed()
 
     @property
-    def contents(self) -> Contents:
-        return self._moment or Contents(self.path)
+    def snapshot(self) -> Snapshot:
+        """For the store's own modules."""
+        return self._moment or Snapshot(self.path, lambda task: frozenset(self.declaration(task).dimension_names))
 
-    def now(self) -> "Index":
-        """An index that goes on showing the store as it first finds it, and so reads nothing twice."""
+    @property
+    def versions(self) -> Versions:
+        return self.snapshot.versions
+
+    def now(self) -> Self:
+        """Return a copy that goes on showing the store as it first finds it, and so reads nothing twice."""
         fixed = copy(self)
-        fixed._moment, fixed._shown = Contents(self.path), {}
+        fixed._moment, fixed._shown = None, {}
+        fixed._moment = fixed.snapshot
         return fixed
 
-    def at_one_moment(self, query: Callable[["Index"], T]) -> T:
+    def at_one_moment(self, query: Callable[[Self], T]) -> T:
         """Run a query, and start it afresh if a writer took away one of its files."""
         if self._moment:
             return query(self)
-        return files.read_beside_writers(lambda: query(self.now()))
+        return checksums.read_beside_writers(lambda: query(self.now()))
+
+    def resolve(self, kind: str, name: Any, present: Sequence[Any]) -> Any:
+        """Return the one of the names `present` that `name` means."""
+        return self.lookup.resolve(self, kind, name, present)
 
     def members(self, name: Any) -> list[str]:
-        """The models that a series, a run's folder or a glob stands for; none for any other name."""
-        return self.lookup.members(self.contents.holders, str(name))
+        """List the models that a series, a run's folder or a glob stands for; none for any other name."""
+        return self.lookup.members(self, str(name))
+
+    def tasks(self) -> list[str]:
+        """List the tasks that have any result."""
+        return result_folders.tasks(self.path)
+
+    def parts(self, task: str) -> list[str]:
+        return result_folders.parts(self.path, task)
 
     def _search(self, where: Where) -> Search:
         where = respelt(where, LEVELS)
@@ -79,37 +116,37 @@ class Index:
         return Search(names, self.resolve) if names else EVERYWHERE
 
     def groups(self, **where: Any) -> list[Group]:
-        """Those that are shown, with their vectors or pruned of them."""
-        contents = self.contents
+        """List the groups that are shown, with their vectors or pruned of them."""
+        snapshot = self.snapshot
         with suppress(UnknownNameError):
-            return self.narrow(contents.groups(self._search(where)), vars, where)
-        return self.narrow(contents.groups(), vars, where)  # So that the error lists all that there is.
+            return self.narrow(snapshot.groups(self._search(where)), vars, where)
+        return self.narrow(snapshot.groups(), vars, where)  # So that the error lists all that there is.
 
-    def cells(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredCell]:
-        """The cell that each slot shows. With `near`, some that it rules out may be left unread."""
+    def results(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredResult]:
+        """List the results that are shown. With `near`, some that it rules out may be left unread."""
         search = self._search(near or {})
         seeds = [str(count) for count in as_list(respelt(near or {}, ["seeds"]).get("seeds"))]
         if not seeds and (task, part) in self._shown:
             return self._shown[task, part]
-        contents = self.contents
-        stored = contents.stored(task, part, search)
-        current = contents.current(stored)
+        snapshot = self.snapshot
+        stored = snapshot.stored(task, part, search)
+        shown = snapshot.shown(stored)
         if part == SCORES:
-            _tell_of_hidden(contents, task, stored, current)
-        current = [entry for entry in current if str(entry.notes.seeds) in seeds] or current
-        shown = self.not_superseded(task, shown_cells(current))
+            _tell_of_hidden(snapshot, task, stored, shown)
+        if seeds:
+            shown = snapshot.shown(entry for entry in stored if str(entry.notes.seeds) in seeds) or shown
         if self._moment and search is EVERYWHERE and not seeds:
             self._shown[task, part] = shown
         return shown
 
-    def scores(self, task: str, near: Where | None = None, with_samples: bool = True) -> list[StoredCell]:
-        """As `cells`, for those of the whole of train and those of its samples."""
-        return [*(self.cells(task, SAMPLED, near) if with_samples else ()), *self.cells(task, SCORES, near)]
+    def scores(self, task: str, near: Where | None = None, with_samples: bool = True) -> list[StoredResult]:
+        """List the scores that are shown: those of the whole of train and those of its samples."""
+        return [*(self.results(task, SAMPLED, near) if with_samples else ()), *self.results(task, SCORES, near)]
 
-    def cells_where(
+    def results_where(
         self, declaration: Declaration, where: Where, with_samples: bool = False
-    ) -> tuple[list[StoredCell], dict[str, Any]]:
-        """As `narrow_cells` on a task's scores, reading only the shelves that `where` allows.
+    ) -> tuple[list[StoredResult], dict[str, Any]]:
+        """As `narrow_results` on a task's scores, reading only the partitions that `where` allows.
 
         Samples of train count only `with_samples`, or where a size is named.
         """
@@ -121,18 +158,18 @@ class Index:
         scores = partial(self.scores, declaration.name, with_samples=with_samples or bool(sizes))
         with suppress(UnknownNameError):
             if near := scores(where):
-                return self.narrow_cells(_of_sizes(near, sizes), where, declaration)
+                return self.narrow_results(_of_sizes(near, sizes), where, declaration)
         every = scores()
         try:
             if every:
-                return self.narrow_cells(_of_sizes(every, sizes), where, declaration)
+                return self.narrow_results(_of_sizes(every, sizes), where, declaration)
         except UnknownNameError:
             if not (with_samples or sizes):
                 self._refuse_samples_alone(declaration, where)
             raise
         self._refuse_samples_alone(declaration, where)
-        contents = self.contents
-        set_aside = not all(map(contents.has_lost_inputs, contents.stored(declaration.name, SCORES)))
+        snapshot = self.snapshot
+        set_aside = not all(map(snapshot.has_lost_inputs, snapshot.stored(declaration.name, SCORES)))
         raise ProbestoreError(
             f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
             + (" Earlier ones are set aside, as `probestore info` shows." if set_aside else "")
@@ -140,9 +177,9 @@ class Index:
 
     def _refuse_samples_alone(self, declaration: Declaration, where: Where) -> None:
         """Where the whole of train was asked for and is not there, say so if samples of it are."""
-        sampled: list[StoredCell] = []
+        sampled: list[StoredResult] = []
         with suppress(UnknownNameError):
-            sampled, _ = self.narrow_cells(self.cells(declaration.name, SAMPLED), where, declaration)
+            sampled, _ = self.narrow_results(self.results(declaration.name, SAMPLED), where, declaration)
         if sampled:
             stored = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
             raise ProbestoreError(
@@ -150,64 +187,17 @@ class Index:
                 f"--where train_sentences=N, or run `probestore {declaration.rerun}` for the whole of it."
             )
 
-    def not_superseded(self, task: str, entries: list[StoredCell]) -> list[StoredCell]:
-        """When an analysis gains or loses a dimension, its new cells take other slots than those that they replace."""
-        layouts = [frozenset(entry.cell.settings.get(DIMENSIONS, ())) for entry in entries]
-        if len(set(layouts)) < 2:
-            return entries
-        declared = frozenset(self.declaration(task).dimension_names)
-        differing = frozenset.union(*layouts) - frozenset.intersection(*layouts)
-        places = [entry.slot.without(*differing).digest for entry in entries]
-        taken = {place for place, layout in zip(places, layouts, strict=True) if layout == declared}
-        described = zip(entries, places, layouts, strict=True)
-        return [entry for entry, place, layout in described if layout == declared or place not in taken]
-
     def declaration(self, task: str) -> Declaration:
-        """The installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
-        stored, installed = declarations.read(self.path, task), self.installed.get(task)
-        if installed and not installed.recognised_by and (stored is None or stored.recognised_by):
-            # A user's task can be older than the built-in analysis of that name.
-            installed = self._of_a_family(task, stored) or installed
-        if installed and stored and stored.recognised_by and installed.version == stored.version:
-            # A study may have given the task another metric, or another rule for its best layer.
-            return replace(installed, metrics=stored.metrics, chosen_by=stored.chosen_by)
-        if installed and (stored is None or installed.version >= stored.version):
-            return installed
-        if stored and not stored.recognised_by:
-            return stored
-        return self._of_a_family(task, stored) or stored or self.guess(task)
-
-    def _of_a_family(self, task: str, stored: Declaration | None) -> Declaration | None:
-        """A study's own task is installed under no name, but its cells show which analysis made them."""
-        entry = self._any_scores(task)
-        marks = entry.recorded if entry else {}
-        for family in self.installed.values():
-            if family.recognised_by in marks and (stored is None or family.version >= stored.version):
-                if stored and stored.version == family.version:
-                    return replace(
-                        family, name=task, title=stored.title, metrics=stored.metrics, chosen_by=stored.chosen_by
-                    )
-                return replace(family, name=task, title=stored.title if stored else task)
-        return None
-
-    def _any_scores(self, task: str) -> StoredCell | None:
-        parts = [cell_folders.part_folder(self.path, task, part) for part in (SCORES, SAMPLED)]
-        return cell_folders.any_in(self.path, parts)
-
-    def guess(self, task: str) -> Declaration:
-        entry = self._any_scores(task)
-        columns = list(entry.slot.values) if entry else []
-        if entry and SCORES in entry.tables:
-            columns += [name for name in entry.read(SCORES) if name not in DESCRIPTIVE and name not in columns]
-        return Declaration.guess(task, columns)
+        """Return the installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
+        return declarations.in_force(self.path, task, self.installed)
 
     def tasks_from_figures(self) -> list[str]:
-        """Analyses that have no cells, as their results are the figures that extraction recorded."""
+        """List the analyses that store nothing, as their results are the figures that extraction recorded."""
         return [name for name, declaration in self.installed.items() if declaration.from_figures]
 
     def resolve_task(self, task: str | Sequence[str]) -> Declaration:
-        """The declaration of the task that a user named."""
-        stored, names = cell_folders.tasks(self.path), as_list(task)
+        """Return the declaration of the task that a user named."""
+        stored, names = result_folders.tasks(self.path), as_list(task)
         if len(names) != 1:
             raise ProbestoreError(f"Name one task, as each has its own columns (stored: {listing(stored) or 'none'}).")
         try:
@@ -220,7 +210,7 @@ class Index:
             ) from None
 
     def resolve_question(self, task: Any, where: Where) -> tuple[Declaration, dict[str, Any]]:
-        """The task that a query means, and its conditions. An analysis adds its settings, and a label column itself."""
+        """Return the task that a query means, and its conditions, to which an analysis or a label column adds."""
         try:
             declaration = self.resolve_task(task)
         except UnknownNameError:
@@ -231,8 +221,8 @@ class Index:
         return declaration, place | dict(where)
 
     def _task_of_label_column(self, name: str) -> Declaration | None:
-        for declaration in map(self.declaration, cell_folders.tasks(self.path)):
-            entries = self.cells(declaration.name) if declaration.recognised_by else []
+        for declaration in map(self.declaration, result_folders.tasks(self.path)):
+            entries = self.results(declaration.name) if declaration.recognised_by else []
             if any(str(entry.slot.own.get(LABEL_COLUMN.name)).casefold() == name.casefold() for entry in entries):
                 return declaration
         return None
@@ -263,7 +253,7 @@ class Index:
         for corpus, value in dict.fromkeys(places):
             if value is not None and value != "":
                 present.setdefault(corpus, []).append(value)
-        meant = set()
+        meant: set[tuple[Any, Any]] = set()
         if kind in ("model", "corpus"):
             names = self._names_meant(kind, name, [value for values in present.values() for value in values])
             meant = {place for place in places if place[1] in names}
@@ -282,16 +272,16 @@ class Index:
         """Resolve a model or a corpus over the whole store, so that it means the same in every task and corpus."""
         if kind == "model" and (members := self.members(name)):
             return members
-        holders = self.contents.holders
-        listed = holders.models if kind == "model" else [split.corpus for split in holders.texts]
+        versions = self.versions
+        listed = versions.models if kind == "model" else [split.corpus for split in versions.texts]
         with suppress(UnknownNameError):
             return [self.resolve(kind, name, list(dict.fromkeys([*listed, *present])))]
         return []
 
-    def narrow_cells(
-        self, entries: list[StoredCell], where: Mapping[str, Any], declaration: Declaration
-    ) -> tuple[list[StoredCell], dict[str, Any]]:
-        """Keep the cells whose slots have the given values. Also returns the conditions that are not about slots."""
+    def narrow_results(
+        self, entries: list[StoredResult], where: Mapping[str, Any], declaration: Declaration
+    ) -> tuple[list[StoredResult], dict[str, Any]]:
+        """Keep the results whose slots have the given values. Also returns the conditions that are not about slots."""
         dimensions = {name for entry in entries for name in entry.place}
         dimensions |= {own.name for own in declaration.dimensions if own.absent}
         where = respelt(where, dimensions)
@@ -312,22 +302,23 @@ class Index:
         return rows
 
 
-def _of_sizes(entries: list[StoredCell], sizes: Sequence[int | str]) -> list[StoredCell]:
+def _of_sizes(entries: list[StoredResult], sizes: Sequence[int | str]) -> list[StoredResult]:
     """Those whose train has one of the `sizes`; all, if none is named."""
-    own = [{entry.notes.train_sentences, ALL if entry.cell.part == SCORES else None} - {None} for entry in entries]
+    own = [{entry.notes.train_sentences, ALL if entry.result.part == SCORES else None} - {None} for entry in entries]
     if lacking := [size for size in sizes if not any(size in names for names in own)]:
         stored = parse_sizes([name for names in own for name in names])
         raise UnknownNameError.among("size of train", lacking[0], stored)
     return [entry for entry, names in zip(entries, own, strict=True) if not sizes or names & set(sizes)]
 
 
-def _tell_of_hidden(contents: Contents, task: str, stored: list[StoredCell], current: list[StoredCell]) -> None:
-    filled = {entry.slot.digest for entry in current}
-    # A cell that has gone since it was listed went with its inputs, and so has lost none.
-    hidden = [entry for entry in stored if entry.slot.digest not in filled and entry.folder.exists()]
-    if any(map(contents.has_lost_inputs, hidden)):
+def _tell_of_hidden(snapshot: Snapshot, task: str, stored: list[StoredResult], shown: list[StoredResult]) -> None:
+    filled = {entry.key for entry in shown}
+    hidden = [entry for entry in stored if entry.key not in filled and not snapshot.is_current(entry)]
+    # A result that has gone since it was listed went with its inputs, and so has lost none.
+    hidden = [entry for entry in hidden if files.exists(entry.folder)]
+    if any(map(snapshot.has_lost_inputs, hidden)):
         warn(f"Some {task} results are left out, as files that they came from are missing. Run `probestore verify`.")
-    elif hidden and current:
+    elif hidden and shown:
         say(f"Other {task} results are set aside, with the weights, text or labels that they came from.")
 
 

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from probestore.errors import DamageError, ProbestoreError
 from probestore.spellings import find_column
-from probestore.store import files
-from probestore.store.holders import SplitName
+from probestore.store import checksums, files
+from probestore.store.hashing import digest, digest_frame, slug
 from probestore.store.locks import lock
 
 # The surface text that starts at each word, with any space after it; "" for a multiword token's later parts. A table
@@ -29,6 +29,13 @@ _DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "artic
 # Names that the store and its views use for themselves.
 _RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 _NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
+
+
+@dataclass(frozen=True, order=True)
+class SplitName:
+    corpus: str
+    language: str
+    split: str
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class Items:
 
         `expected` are fingerprints that an analysis was planned with.
         """
-        file, record = files.read_described(self.path(root))
+        file, record = checksums.read_described(self.path(root))
         frame, about = file.read(use_threads=False).to_pandas(), About(**record)
         if not set(expected) <= set(about.fingerprints.values()):
             raise ProbestoreError(f"The labels of {self.corpus} {self.language} changed meanwhile. Repeat the command.")
@@ -87,14 +94,14 @@ class Items:
 
     def read_columns(self, root: Path, names: Iterable[str | None]) -> pd.DataFrame:
         """Read only these columns. None stands for one that the table lacks."""
-        file, _ = files.read_described(self.path(root))
+        file, _ = checksums.read_described(self.path(root))
         return file.read([name for name in names if name], use_threads=False).to_pandas()
 
     def about(self, root: Path) -> About:
         return read_about(self.path(root))
 
     def fingerprint(self, frame: pd.DataFrame, column: str) -> str:
-        return files.digest([vars(self), column, files.digest_frame(frame[[column]])])
+        return digest([vars(self), column, digest_frame(frame[[column]])])
 
     def fingerprints(self, frame: pd.DataFrame) -> dict[str, str]:
         return {name: self.fingerprint(frame, name) for name in frame if name not in _TEXT}
@@ -138,12 +145,12 @@ class Items:
             else:
                 return
             if old.conflicts(new):
-                earlier = path.with_suffix(f".earlier-{files.digest(old.fingerprints)}.parquet")
-                files.write_atomically(earlier, files.read_sealed(path))
+                earlier = path.with_suffix(f".earlier-{digest(old.fingerprints)}.parquet")
+                files.write_atomically(earlier, checksums.read_checked(path))
             if kept := [name for name in old.fingerprints if name not in frame]:
-                frame = pd.concat([frame, files.read_table(path)[kept]], axis=1)
-            files.write_table(path, frame, asdict(new))
-            path.with_suffix(f".earlier-{files.digest(new.fingerprints)}.parquet").unlink(missing_ok=True)
+                frame = pd.concat([frame, checksums.read_table(path)[kept]], axis=1)
+            checksums.write_table(path, frame, asdict(new))
+            files.delete(path.with_suffix(f".earlier-{digest(new.fingerprints)}.parquet"))
 
 
 @dataclass(frozen=True)
@@ -172,7 +179,7 @@ def label_name(name: str) -> str:
 
 
 def folder(root: Path, corpus: str, language: str) -> Path:
-    return root / "items" / files.slug(corpus) / files.slug(language)
+    return root / "items" / slug(corpus) / slug(language)
 
 
 def tables_in(place: Path) -> list[TableFile]:
@@ -186,7 +193,7 @@ def all_tables(root: Path) -> list[TableFile]:
 
 
 def read_about(path: Path) -> About:
-    return About(**files.read_described(path)[1])
+    return About(**checksums.read_described(path)[1])
 
 
 def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
@@ -210,7 +217,7 @@ def sentence_texts(table: pd.DataFrame) -> pd.Series:
 
 
 def text_hash(frame: pd.DataFrame) -> str:
-    return files.digest_frame(frame[[name for name in _TEXT if name in frame]])
+    return digest_frame(frame[[name for name in _TEXT if name in frame]])
 
 
 def document_column(columns: Iterable[str]) -> str | None:

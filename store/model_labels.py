@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from probestore.store import files
+from probestore.store import checksums
 from probestore.store.locks import lock
 
 FILE = "probestore-labels.json"
 
 
 def read(root: Path) -> dict[str, str]:
-    record = files.read_attributes_if_there(root / FILE)
+    record = checksums.read_attributes_if_there(root / FILE)
     return record["labels"] if record else {}
 
 
@@ -22,4 +22,4 @@ def remember(root: Path, labels: Mapping[str, str]) -> None:
 
     if labels and merged() != read(root):
         with lock(root, FILE):
-            files.write_json(root / FILE, {"attributes": {"labels": merged()}})
+            checksums.write_json(root / FILE, {"attributes": {"labels": merged()}})

@@ -6,15 +6,16 @@ from typing import Any
 
 from probestore.errors import listing
 from probestore.messages import warn
-from probestore.store import cell_folders, files
+from probestore.store import checksums, files, legacy
 from probestore.store.locks import lock
+from probestore.store.results import result_folders
 
 FILE = "probestore-tasks.json"
 Tasks = dict[str, dict[str, Any]]  # By name, as a study's `[task.NAME]` tables give them.
 
 
 def read(root: Path) -> Tasks:
-    record = files.read_attributes_if_there(root / FILE)
+    record = checksums.read_attributes_if_there(root / FILE)
     return record["tasks"] if record else {}
 
 
@@ -27,18 +28,17 @@ def remember(root: Path, tasks: Mapping[str, dict[str, Any]], is_analysed: bool 
                 "analysed again, which sets them aside. To keep both in use, give the task another name."
             )
         with lock(root, FILE):
-            files.write_json(root / FILE, {"attributes": {"tasks": read(root) | dict(tasks)}})
+            checksums.write_json(root / FILE, {"attributes": {"tasks": read(root) | dict(tasks)}})
 
 
 def forget(root: Path, names: Collection[str]) -> None:
     with lock(root, FILE):
         kept = {name: task for name, task in read(root).items() if name not in names}
-        files.write_json(root / FILE, {"attributes": {"tasks": kept}})
+        checksums.write_json(root / FILE, {"attributes": {"tasks": kept}})
 
 
-def in_results(root: Path) -> Tasks:
-    """Format 1 has no such file, but each probe's cell describes its task."""
-    entries = (cell_folders.any_in(root, [task / "predictions"]) for task in files.folders_in(root / "results"))
-    of_format_1 = (entry for entry in entries if entry and entry.is_of_format_1)
-    described = (entry.cell.settings["task"] for entry in of_format_1 if "task" in entry.cell.settings)
-    return {task["name"]: {name: task[name] for name in ("column", "unit", "metric")} for task in described}
+def every(root: Path) -> Tasks:
+    """Return those that are listed, and those that only the results of an older format describe."""
+    parts = (task / "predictions" for task in files.folders_in(root / "results"))
+    fits = filter(None, (result_folders.any_in(root, [part]) for part in parts))
+    return legacy.declared_tasks((fit.result.settings, fit.may_lack_inputs) for fit in fits) | read(root)

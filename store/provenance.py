@@ -1,4 +1,4 @@
-"""Where a group's vectors came from. None of it is part of the group's identity."""
+"""What the store records of a model: its version, where it came from, and what ran it."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -13,6 +13,50 @@ HIDDEN = "(folder {})"  # In place of a path in a copy, with a hash that tells o
 def is_hidden(location: str) -> bool:
     """Tell whether a recorded location is the mark that a copy has in place of a path."""
     return location.startswith(HIDDEN.partition("{")[0])
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """Where a model comes from. A folder is given as `locations.portable` writes it."""
+
+    series: str = ""
+    step: int | None = None
+    base: str = ""  # The source of the model that it was trained from.
+    borrowed: dict[str, str] = field(default_factory=dict)  # What lent it weights or tokens, with any hub commit.
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """Those that stand beside its results."""
+        return {"series": self.series, "step": self.step} if self.series else {}
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One version of a model: its weights, configuration and tokenizer."""
+
+    revision: str
+    options: str
+    source: str = field(default="", compare=False)  # The hub id; "" for a folder.
+    folder: str = field(default="", compare=False)  # As `locations.portable` writes it, or IN_MEMORY.
+    # Its hash as it was last given, where `revision` is another: of more files, or of the same model in memory.
+    also_known_as: str = field(default="", compare=False)
+    lineage: Lineage = field(default_factory=Lineage, compare=False)
+
+    @property
+    def is_service(self) -> bool:
+        """Whether it is a model behind an API, whose revision starts with its name."""
+        return bool(self.source) and self.revision.startswith(self.source)
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Weights":
+        return cls(**{**record, "lineage": Lineage(**record.get("lineage", {}))})
+
+    @classmethod
+    def of(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
+        """From a group's identity, or from the settings of a result that a model filled."""
+        source = identity.get("source", source)
+        is_service = identity["revision"] == source
+        return cls(identity["revision"], "" if is_service else identity.get("options", ""), source)
 
 
 @dataclass(frozen=True)
@@ -49,6 +93,8 @@ class Training:
 
 @dataclass(frozen=True)
 class Provenance:
+    """Where a group's vectors came from. None of it is part of the group's identity."""
+
     blueprint: Blueprint = field(default_factory=Blueprint)
     baseline: str = ""  # The kind of baseline; "" for a model.
     normalised: bool = False

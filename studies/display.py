@@ -7,9 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from probestore.store import model_labels
-from probestore.store.contents import Contents
-from probestore.store.holders import Holders
+from probestore.store.repository import Repository
 from probestore.studies.models import built_in_label, hub_id, step_in
 
 _HUB_ID = re.compile(r"[\w.-]+/([\w.-]+)")
@@ -26,10 +24,11 @@ def display_name(model: str) -> str:
 @contextmanager
 def names_in(root: Path) -> Iterator[None]:
     """Meanwhile models have the labels that studies gave them, and no two of the store's have one name."""
-    holders = Holders.read(root)
-    models = list(holders.models) or [group.model for group in Contents(root).groups()]  # Format 1 has no holders.
-    models += filter(None, [holders.lineage(model).series for model in models])
-    token = _in_use.set(_distinct_names(models, model_labels.read(root)))
+    repository = Repository(root)
+    versions = repository.versions
+    models = list(versions.models) or [group.model for group in repository.groups()]
+    models += filter(None, [versions.lineage(model).series for model in models])
+    token = _in_use.set(_distinct_names(models, repository.model_labels()))
     try:
         yield
     finally:
@@ -42,7 +41,7 @@ def _distinct_names(models: Iterable[str], labels: Mapping[str, str]) -> dict[st
     for model, name in names.items():
         if bearers[name] > 1:
             names[model] = f"{name} ({model})" if hub_id(model) in labels else model
-    # A model that only format 1 wrote may be missing from the holders, and keeps its label all the same.
+    # A model that is not listed among the versions keeps its label all the same.
     return dict(labels) | names
 
 

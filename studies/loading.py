@@ -7,7 +7,7 @@ from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.spellings import as_list
-from probestore.store import own_tasks
+from probestore.store.repository import Repository
 from probestore.studies import registry
 from probestore.studies.corpora import CORPORA
 from probestore.studies.models import is_there, name_and_source
@@ -38,7 +38,7 @@ def load_study(
 
 def _remembered_tasks(root: Path) -> Settings:
     taken = registry.reserved_names()
-    found = own_tasks.in_results(root) | own_tasks.read(root)
+    found = Repository(root).own_tasks()
     return {name: task for name, task in found.items() if name.casefold() not in taken}
 
 

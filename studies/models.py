@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.store.provenance import IN_MEMORY, Training, is_hidden
+from probestore.store.records import IN_MEMORY, Training, is_hidden
 from probestore.studies.in_memory import LoadedModel
 from probestore.studies.languages import variety
 from probestore.studies.model_files import what_is_unwritten

@@ -1,42 +1,56 @@
 """Opening a store with what it does not know itself: names of languages and models, and the installed analyses."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from probestore.errors import UnknownNameError
+from probestore.declarations.declaration import Declaration
+from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.spellings import local_folder, singular_or_plural
-from probestore.store import model_labels
-from probestore.store.index import Index, Lookup
-from probestore.store.reader import Reader
+from probestore.store.query import Reader
+from probestore.store.repository import Lookup, Repository
 from probestore.studies import registry
 from probestore.studies.models import hub_id
 from probestore.studies.names import resolve
 from probestore.studies.stored_models import exact_models, model_from_folder, models_behind
 
 
-def open_index(path: str | Path) -> Index:
-    root = local_folder(path)
-    whole = root.resolve()
-    lookup = Lookup(partial(_resolve_in, whole), partial(models_behind, whole), partial(exact_models, whole))
-    return Index(root, lookup, registry.declarations)
+def open_repository(path: str | Path, required: bool = True) -> Repository:
+    """Open a store. Unless it is `required`, its folder may be new or empty."""
+    repository = Repository(local_folder(path), _Spellings())
+    if not repository.exists() and required:
+        raise ProbestoreError(f"There is no store at {repository}. Run `probestore extract` first, or pass --store.")
+    return repository
 
 
-def _resolve_in(root: Path, kind: str, name: Any, present: Sequence[Any]) -> Any:
-    if kind == "model" and not str(name).strip():
-        raise UnknownNameError.among(kind, name, present)
-    if kind == "model" and name not in present and "/" in str(name):
-        name = model_from_folder(root, str(name))
-    try:
-        return resolve(kind, name, present)
-    except UnknownNameError:
-        labels = model_labels.read(root) if kind == "model" else {}
-        meant = {model for model in present if labels.get(hub_id(str(model)), "").casefold() == str(name).casefold()}
-        if not labels or len(meant) != 1:
-            raise
-        return meant.pop()
+class _Spellings(Lookup):
+    def resolve(self, repository: Repository, kind: str, name: Any, present: Sequence[Any]) -> Any:
+        if kind != "model" or name in present:
+            return resolve(kind, name, present)
+        if not str(name).strip():
+            raise UnknownNameError.among(kind, name, present)
+        if "/" in str(name):
+            name = model_from_folder(repository, str(name))
+        try:
+            return resolve(kind, name, present)
+        except UnknownNameError:
+            labelled = {
+                model for model, label in repository.model_labels().items() if label.casefold() == str(name).casefold()
+            }
+            meant = {model for model in present if hub_id(str(model)) in labelled}
+            if len(meant) != 1:
+                raise
+            return meant.pop()
+
+    def members(self, repository: Repository, name: str) -> list[str]:
+        return models_behind(repository, name)
+
+    def models_to_delete(self, repository: Repository, name: str, stored: Collection[str]) -> list[str]:
+        return exact_models(repository, name, stored)
+
+    def installed(self) -> Mapping[str, Declaration]:
+        return registry.declarations()
 
 
 class Store(Reader):
@@ -52,7 +66,7 @@ class Store(Reader):
     """
 
     def __init__(self, path: str | Path = "features") -> None:
-        super().__init__(open_index(path))
+        super().__init__(open_repository(path))
 
     @singular_or_plural
     def probe(
@@ -95,4 +109,4 @@ class Store(Reader):
         restoring = import_module("probestore.analysis.supervised.restoring")
         where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
         where |= {"probe": probe, "label_column": label_column, "feature": feature}
-        return restoring.restore(self._index, task, seed, where)
+        return restoring.restore(self._repository, task, seed, where)

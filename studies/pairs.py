@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from itertools import combinations, product
 
-from probestore.store.holders import Lineage, Weights
+from probestore.store.records import Lineage, Weights
 from probestore.studies.models import known_base
 
 Pair = tuple[str, str]

@@ -21,7 +21,7 @@ from pydantic import (
 
 from probestore.errors import listing
 from probestore.spellings import as_list
-from probestore.store.provenance import IN_MEMORY
+from probestore.store.records import IN_MEMORY
 from probestore.studies.corpora import CORPORA, UD, credit_of, treebanks_in
 from probestore.studies.in_memory import UNNAMED, LoadedData, LoadedModel, as_data, as_models, holds_networks
 from probestore.studies.languages import iso_code
@@ -214,9 +214,10 @@ class CorpusSettings(Section):
         return self.source in CORPORA or bool(treebanks_in(self.source))
 
     @property
-    def is_on_disk(self) -> bool:
-        """Whether its source is a path."""
-        return not (self.is_built_in or self.source == IN_MEMORY or self.source.startswith("hf:"))
+    def location(self) -> str:
+        """Its source, with a path made absolute."""
+        is_path = not (self.is_built_in or self.source == IN_MEMORY or self.source.startswith("hf:"))
+        return str(Path(self.source).expanduser().resolve()) if is_path else self.source
 
     def credit(self, language: str) -> str:
         return credit_of(self.source, language)

@@ -2,6 +2,7 @@
 
 import glob
 import re
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -48,9 +49,10 @@ def _models_at(name: str, source: str, declared: Declared) -> list[Model]:
     if checkpoints and not model_files.weight_files(folder):
         return _run(name or folder.name, checkpoints, declared)
     if checkpoints:
+        pattern = f"{source.rstrip('/')}/{checkpoints[0].name.rstrip('0123456789')}*"
         say(
             f"{source} is itself a model. For the {counted(len(checkpoints), 'checkpoint')} in it, give "
-            f"--model '{source.rstrip('/')}/{checkpoints[0].name.rstrip('0123456789')}*'."
+            f"--model {shlex.quote(pattern)}."
         )
     return [named_model(name, source, declared)]
 

@@ -111,6 +111,11 @@ class Study(StudySettings):
         return {name: self.task[name].model_dump(exclude_none=True) for name in declared}
 
     @property
+    def tables_of_tasks(self) -> dict[str, dict[str, Any]]:
+        """Every `[task.NAME]` table as plain data, with `task_metric`, and with those that only rescore a task."""
+        return {name: table.model_dump(exclude_none=True, exclude_unset=True) for name, table in self._tables.items()}
+
+    @property
     def named_own_tasks(self) -> dict[str, dict[str, Any]]:
         """Those of `own_tasks` that are named, with `task_metric`."""
         named = (name for name in self.named_tasks if name in self.own_tasks)

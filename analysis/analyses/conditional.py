@@ -43,10 +43,8 @@ from probestore.declarations.dimensions import (
 from probestore.declarations.views import BesideProbe, LayerCurves, Summary
 from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
-from probestore.store.cells import Cell, Part
-from probestore.store.figures import ratios
-from probestore.store.fold_layers import layers_in
-from probestore.store.slots import Slot
+from probestore.store.query import layers_in, token_figures
+from probestore.store.records import Part, Result, Slot
 from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
 
@@ -160,9 +158,9 @@ class Conditional(OfTask, WithFolds, WithSamples):
         slot = dataset.slot.at(of=dataset.task.name, probe=probe.name)
         settings = {"task": dataset.task.identity, "probe": probe_identity(probe)}
 
-        def cells_of(part: Part, layer: int) -> tuple[Cell, ...]:
+        def cells_of(part: Part, layer: int) -> tuple[Result, ...]:
             slots = (slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-            return tuple(part.cell(own, dataset.inputs, settings) for own in slots)
+            return tuple(part.result(own, dataset.inputs, settings) for own in slots)
 
         of_baseline = cells_of(replace(self.fits, name=_BASELINE), 0)
         baseline = Work(of_baseline, partial(_fit_baselines, dataset, probe), memory=2 * dataset.memory)
@@ -174,11 +172,13 @@ class Conditional(OfTask, WithFolds, WithSamples):
             needs = {OWN: added, _BASELINE: baseline}
             fits = Fits.planned(needs)
             recorded = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).cell(slot.at(layer=layer), dataset.inputs_of_scores, recorded)
+            cell = self.scores_for(dataset).result(
+                slot.at(layer=layer), dataset.inputs_of_scores, recorded, fits.addresses
+            )
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
         return with_mixtures(planned, dataset.group.depth, score)
 
-    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         own, baselines = fits.tables(root, OWN), fits.tables(root, _BASELINE)
         tables = [one.assign(baseline=other["bits"].to_numpy()) for one, other in zip(own, baselines, strict=True)]
         fit_notes = fits.notes(root, _BASELINE)
@@ -234,7 +234,7 @@ def _table_of_bits(trial: Trial, bits: Mapping[str, Bits]) -> pd.DataFrame:
     return trial.marked(pd.concat(tables))
 
 
-def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
     for sampled, seeds in dataset.for_seeds(by_seed):
         for seed, trainers in Trainer.for_seeds(sampled.trials(root), 0, probe, seeds):
@@ -252,7 +252,7 @@ def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[C
 
 
 def _add_layer(
-    dataset: Dataset, layer: int, probe: Probe, baselines: Sequence[Cell], root: Path, cells: Sequence[Cell]
+    dataset: Dataset, layer: int, probe: Probe, baselines: Sequence[Result], root: Path, cells: Sequence[Result]
 ) -> Iterator[Output]:
     """Fit the layer's term for each seed. The seeds of one train share its residuals."""
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
@@ -292,5 +292,5 @@ def _holds_a_part(dataset: Dataset) -> bool:
     group = dataset.group
     if group.pooling == _WHOLE or group.provenance.is_imported:
         return False
-    split_words, _ = ratios(dataset.counts("test")).get("split_rate", (0, 0))
+    split_words, _ = token_figures(dataset.counts("test")).get("split_rate", (0, 0))
     return group.unit == "sentence" or split_words > _MOST_SPLIT_WORDS

@@ -3,8 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -15,16 +13,14 @@ from probestore.declarations.dimensions import MODEL
 from probestore.declarations.views import Maps
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import warn
-from probestore.store import cell_folders, declarations, upgrade
-from probestore.store.cells import Part, StoredCell
-from probestore.store.files import digest
-from probestore.store.index import Index
-from probestore.store.slots import Slot
-from probestore.store.text import commonest_first
+from probestore.store.hashing import digest
+from probestore.store.records import Part, Slot, StudyRecord, Update
+from probestore.store.repository import Repository
 from probestore.studies.corpora import COVERAGE_CREDIT
 from probestore.studies.languages import branches
 from probestore.studies.models import Model
 from probestore.studies.registry import Needs
+from probestore.text_columns import commonest_first
 
 # Shapes with no ISO number, and the code under which Glottolog lists their languages.
 _UNNUMBERED = {"Somaliland": "SO", "Kosovo": "XK", "N. Cyprus": "CY"}
@@ -44,21 +40,20 @@ class Coverage(Analysis):
     finding = None
     credit = COVERAGE_CREDIT
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        raise ProbestoreError("it needs only `probestore coverage`, with each model's list of languages")
-
-    def cover(self, atlas: Atlas, models: Sequence[Model], root: Path | None) -> dict[str, pd.DataFrame]:
-        """The models' tables, end to end. A store at `root` keeps them, so that its report needs no download."""
+    def cover(self, atlas: Atlas, models: Sequence[Model], repository: Repository | None) -> dict[str, pd.DataFrame]:
+        """The models' tables, end to end. A `repository` keeps them, so that its report needs no download."""
         found = [_tables(atlas, model) for model in models]
         shapes = {"shapes": pd.DataFrame({"topojson": [atlas.shapes]})}
-        if root is not None:
-            upgrade.prepare(root)
-            declarations.write(root, self.declaration)
-            outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
-            scores = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
-            for cell, tables in zip([outlines, *scores], [shapes, *found], strict=True):
-                cell.write(root, tables)
-            cell_folders.bring_forward(root, [outlines, *scores])
+        if repository is not None:
+            outlines = Part(self.name, "shapes", self.version).result(Slot(), settings={"hash": digest(atlas.shapes)})
+            scores = [self.scores.result(Slot(model=model.name), settings=asdict(model.training)) for model in models]
+            reason = "it needs only `probestore coverage`, with each model's list of languages"
+            with repository.writing(Update(results=[outlines, *scores]), announce=False) as writer:
+                writer.prepare()
+                writer.declare(self.declaration)
+                for result, tables in zip([outlines, *scores], [shapes, *found], strict=True):
+                    writer.write(result, tables)
+                writer.record_studies([StudyRecord(self.command, [score.address for score in scores], obstacle=reason)])
         return {name: pd.concat([own[name] for own in found], ignore_index=True) for name in found[0]} | shapes
 
 

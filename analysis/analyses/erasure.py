@@ -22,8 +22,8 @@ from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF
 from probestore.declarations.views import BesideProbe, Intervals, LayerCurves, LayerMap, Summary
 from probestore.metrics import Estimate
-from probestore.store.cells import Cell, StoredCell
-from probestore.store.notes import LossNotes, Notes
+from probestore.store.records import LossNotes, Notes, Result, StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
 
@@ -97,9 +97,10 @@ class Erasure(Seeded):
         "The effect's interval is a prediction interval over the seeds' controls."
     )
 
-    def plan_scores(self, root: Path, losses: Sequence[Cell]) -> list[Work]:
+    def plan_scores(self, repository: Repository, losses: Sequence[Result]) -> list[Work]:
         """A cell of scores for each layer, over exactly these cells of losses."""
-        gathered: dict[str, list[Cell]] = {}
+        root = repository.path
+        gathered: dict[str, list[Result]] = {}
         for cell in losses:
             gathered.setdefault(cell.slot.without("seed").digest, []).append(cell)
         planned = []
@@ -109,7 +110,9 @@ class Erasure(Seeded):
             planned.append(Work((scores,), partial(self._score, own, clusters)))
         return planned
 
-    def _score(self, losses: Sequence[Cell], of_test: Clusters, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(
+        self, losses: Sequence[Result], of_test: Clusters, root: Path, cells: Sequence[Result]
+    ) -> Iterator[Output]:
         notes, by_seed = losses[0].stored(root).notes_as(LossNotes), [cell.read(root) for cell in losses]
         parts, estimates = [], {}
         for split in SCORED:
@@ -140,7 +143,7 @@ class Erasure(Seeded):
         )
         yield self.output(cells[0], scores, own, **resamples.tables(estimates))
 
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         notes = entry.sources(entry.root)[0].notes_as(LossNotes)
         predicting = "each next token" if notes.is_causal else "a seeded 15% of whole words, masked in train too"
         yield f"For erasure, {entry.slot.model} ran at {notes.precision} precision and predicted {predicting}."

@@ -19,10 +19,9 @@ from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, MODEL, OF, Dimension
 from probestore.declarations.views import Intervals, Summary
-from probestore.store.best_layer import by_ranks
-from probestore.store.cells import DIMENSIONS, SCORES, Cell, StoredCell
-from probestore.store.index import Index
-from probestore.store.notes import Notes, TaggerNotes
+from probestore.store.query import by_ranks
+from probestore.store.records import DIMENSIONS, SCORES, Notes, Result, StoredResult, TaggerNotes
+from probestore.store.repository import Repository
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Setting
 from probestore.studies.task_metrics import TASK_METRICS
@@ -67,35 +66,44 @@ class Finetune(Analysis):
     )
     finding = Finding("On test, at the epoch that was best on dev.", ("f1", "accuracy"), models_across=True)
 
-    def refresh(self, index: Index) -> list[Work]:
+    def refresh(self, repository: Repository) -> list[Work]:
         """Score every stored run. New probes may have come to stand beside it."""
-        runs = index.cells(self.name, self.fit_part)
-        probes = {task: index.cells(task) for task in {str(run.slot.own["of"]) for run in runs}}
+        runs = repository.results(self.name, self.fit_part)
+        probes = {task: repository.results(task) for task in {str(run.slot.own["of"]) for run in runs}}
         planned = []
         for run in runs:
             best = _best_probes(run, probes[str(run.slot.own["of"])])
-            addresses = {metric: entry.cell.address for metric, entry in best.items()}
+            addresses = {metric: entry.result.address for metric, entry in best.items()}
             settings = {"probes": addresses, DIMENSIONS: sorted(dimension.name for dimension in self.dimensions)}
-            clusters = Clusters.of_test(index.path, run)
+            clusters = Clusters.of_test(repository.path, run)
             settings |= {"documents": clusters.fingerprint} if clusters.fingerprint else {}
-            cell = self.scores.cell(run.slot.at(seed=run.cell.settings["seed"]), [run.cell.address], settings)
+            slot = run.slot.at(seed=run.result.settings["seed"])
+            cell = self.scores.result(slot, [run.result.address], settings, reads=list(addresses.values()))
             planned.append(Work((cell,), partial(self._score, run, best, clusters)))
         return planned
 
+    def plan_scores(self, repository: Repository, runs: Sequence[Result]) -> list[Work]:
+        return self.refresh(repository)
+
     def _score(
-        self, run: StoredCell, probes: Mapping[str, StoredCell], clusters: Clusters, root: Path, cells: Sequence[Cell]
+        self,
+        run: StoredResult,
+        probes: Mapping[str, StoredResult],
+        clusters: Clusters,
+        root: Path,
+        cells: Sequence[Result],
     ) -> Iterator[Output]:
         notes, parts, estimates = run.notes_as(TaggerNotes), [], {}
         metric = TASK_METRICS[notes.metric]
-        for split, table in run.cell.read(root).groupby("split"):
+        for split, table in run.result.read(root).groupby("split"):
             scorer = metric.score([clusters.marked(table) if split == "test" else table])
             estimates[split] = scorer.scores() | scorer.further_scores()
             rows = [estimate.row(name) for name, estimate in estimates[split].items()]
             rows += [f1.row("label_f1", label=label) for label, f1 in scorer.f1_by_label().items()]
             parts.append(pd.DataFrame(rows).assign(split=split, warning=""))
-        training = run.cell.settings
+        training = run.result.settings
         own = FinetuneNotes(
-            fits=[run.cell.address],
+            fits=[run.result.address],
             labels=notes.labels,
             documents=clusters.fingerprint,
             scored_on=notes.scored_on,
@@ -107,15 +115,12 @@ class Finetune(Analysis):
         )
         for name, probe in probes.items():
             parts.append(_probe_rows(probe, name, own))
-            if probe.cell.version == Probing.version and probe.notes.documents == clusters.fingerprint:
+            if probe.result.version == Probing.version and probe.notes.documents == clusters.fingerprint:
                 estimates["test"][f"probe_{name}"] = resamples.read(probe, "test")[name]
         scores = pd.concat(parts).drop(columns="seed_sd").assign(**notes.facts)
         yield self.output(cells[0], scores, own, **resamples.tables({"test": estimates["test"]}))
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        return super().settings_in(entry, index) | {"seed": entry.notes_as(FinetuneNotes).training["seed"]}
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         training = entry.notes_as(FinetuneNotes).training
         frozen = " and frozen embeddings" if training["freeze_embeddings"] else ""
         yield (
@@ -124,13 +129,13 @@ class Finetune(Analysis):
         )
 
 
-def _best_probes(run: StoredCell, probes: Sequence[StoredCell]) -> dict[str, StoredCell]:
+def _best_probes(run: StoredResult, probes: Sequence[StoredResult]) -> dict[str, StoredResult]:
     """For the run's metric and for macro-F1, the probe of the same model on the same labels that is best on dev."""
     notes = run.notes_as(TaggerNotes)
     rivals = [entry for entry in probes if entry.slot.model == run.slot.model and entry.notes.labels == notes.labels]
     on_dev = {}
     for entry in rivals:
-        on_dev[entry.cell.address] = entry.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
+        on_dev[entry.result.address] = entry.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
     best = {}
     for metric in (TASK_METRICS[notes.metric].name, "macro_f1"):
         ranks = {address: values[metric] for address, values in on_dev.items() if metric in values}
@@ -139,9 +144,9 @@ def _best_probes(run: StoredCell, probes: Sequence[StoredCell]) -> dict[str, Sto
     return best
 
 
-def _probe_rows(probe: StoredCell, metric: str, run: Notes) -> pd.DataFrame:
+def _probe_rows(probe: StoredResult, metric: str, run: Notes) -> pd.DataFrame:
     warnings = []
-    if probe.cell.version != Probing.version:
+    if probe.result.version != Probing.version:
         warnings.append(_EARLIER_PROBE.of())
     elif probe.notes.train != run.train:
         warnings.append(_OTHER_TRAIN.of(sentences=probe.notes.train_sentences))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import Field
@@ -19,17 +19,15 @@ from probestore.declarations.cautions import CautionKind
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
 from probestore.declarations.views import Breakdown, Continuations, Intervals, LanguageShares, Summary
-from probestore.errors import ProbestoreError
-from probestore.store import files
-from probestore.store.cells import Cell, StoredCell
-from probestore.store.index import Index
-from probestore.store.notes import SampleNotes
-from probestore.store.text import commonest_first
+from probestore.store.hashing import digest_frame
+from probestore.store.records import Result, SampleNotes, StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.corpora import BUILT_IN_PROMPTS
 from probestore.studies.languages import variety
 from probestore.studies.models import SERVICE
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Lower, Setting, Text
+from probestore.text_columns import commonest_first
 
 _UNIDENTIFIED = CautionKind(
     "unidentified",
@@ -89,27 +87,27 @@ class Generation(Analysis):
     )
     finding = Finding("The share of continuations in the prompt's language.")
 
-    def plan_scores(self, prompts: Sequence[Cell]) -> list[Work]:
+    def plan_scores(self, repository: Repository, prompts: Sequence[Result]) -> list[Work]:
         """A cell of scores for each model and language, over exactly these cells of samples."""
-        gathered: dict[str, list[Cell]] = {}
+        gathered: dict[str, list[Result]] = {}
         for cell in prompts:
             gathered.setdefault(cell.slot.without("id").digest, []).append(cell)
         planned = []
         for own in gathered.values():
             inputs = [cell.address for cell in own]
-            scores = self.scores.cell(own[0].slot.without("id"), inputs, {"identifier": self.identifier})
+            scores = self.scores.result(own[0].slot.without("id"), inputs, {"identifier": self.identifier})
             planned.append(Work((scores,), partial(self._score, own)))
         return planned
 
-    def refresh(self, index: Index) -> list[Work]:
+    def refresh(self, repository: Repository) -> list[Work]:
         """Score again, from the stored samples, what an earlier version scored."""
         planned = []
-        for entry in (entry for entry in index.cells(self.name) if entry.cell.version < self.version):
-            prompts = [source.cell for source in entry.sources(index.path)]
-            planned += replace(self, identifier=entry.cell.settings["identifier"]).plan_scores(prompts)
+        for entry in (entry for entry in repository.results(self.name) if entry.result.version < self.version):
+            prompts = [source.result for source in entry.sources(repository.path)]
+            planned += replace(self, identifier=entry.result.settings["identifier"]).plan_scores(repository, prompts)
         return planned
 
-    def _score(self, prompts: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(self, prompts: Sequence[Result], root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         identifier = load_identifier(self.identifier)
         table = pd.concat([cell.read(root).assign(id=cell.slot.own["id"]) for cell in prompts], ignore_index=True)
         table = table.assign(
@@ -136,24 +134,17 @@ class Generation(Analysis):
             warnings.append(_EARLIER_SAMPLES.of())
         if warnings:
             scores = scores.assign(warning=cautions.encode(warnings))
-        notes = replace(notes, labels=files.digest_frame(table[["id", "prompt"]].drop_duplicates()))
+        notes = replace(notes, labels=digest_frame(table[["id", "prompt"]].drop_duplicates()))
         yield self.output(cells[0], scores, notes, generations=table, **resamples.tables({"": shares}))
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        if entry.slot.corpus != BUILT_IN_PROMPTS:
-            raise ProbestoreError("the store did not record where the prompts came from")
-        sampling = entry.notes_as(SampleNotes).sampling
-        own = {name: sampling[name] for name in ("seed", "samples", "max_new_tokens", "chat")}
-        return own | {"identifier": entry.cell.settings["identifier"]}
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         sampling = entry.notes_as(SampleNotes).sampling
         template = "in its chat template" if sampling["chat"] else "with no chat template"
         if sampling["source"].startswith(SERVICE) and not sampling["chat"]:
             template = "as plain text, to which the service may have applied a chat template, as Ollama does"
         yield (
             f"Each prompt was continued {sampling['samples']} times, for up to {sampling['max_new_tokens']} tokens, "
-            f"{template}, and languages were identified by {entry.cell.settings['identifier']}."
+            f"{template}, and languages were identified by {entry.result.settings['identifier']}."
         )
         if entry.slot.corpus == BUILT_IN_PROMPTS:
             yield "The built-in prompts are model-written and model-translated."

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -35,16 +35,13 @@ from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, M
 from probestore.declarations.views import Clusters, LayerCurves, Summary, Umap
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate
-from probestore.store import files
-from probestore.store.cells import SCORES, Cell, Part, StoredCell
-from probestore.store.figures import ratios
-from probestore.store.groups import Group, shared_layers
-from probestore.store.index import Index
-from probestore.store.notes import Notes
-from probestore.store.text import text_array
+from probestore.store.hashing import digest_frame
+from probestore.store.query import token_figures
+from probestore.store.records import Group, Notes, Part, Result, StoredResult, shared_layers
 from probestore.studies.languages import GROUPS, display_name, resolve_language
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Layers, Names, Setting
+from probestore.text_columns import text_array
 
 _FOLDS = 5
 _LARGE = "large"  # In the settings of a large group's cells.
@@ -116,19 +113,9 @@ class LanguageIdentity(Seeded):
             selection.failures += reasons
         return planned
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        name, slot = str(entry.slot.own[GROUP.name]), entry.slot
-        members = sorted(set(entry.read(SCORES)["language"].dropna()) - {""})
-        own = {
-            "groups": {name},
-            "umap_layers": {slot.layer for own in index.cells(self.name, "umap") if own.slot == slot},
-        }
-        is_built_in = sorted(GROUPS.get(name, ())) == members
-        return super().settings_in(entry, index) | own | ({} if is_built_in else {"group": {name: members}})
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         yield from super().describe(entry)
-        if _LARGE in entry.cell.settings:
+        if _LARGE in entry.result.settings:
             yield (
                 f"In a group of over {MOST_IN_A_SMALL_GROUP} languages, each seed had one start and no restart, and "
                 f"character n-grams were held to {NGRAM_DIMENSIONS} dimensions by a truncated SVD."
@@ -137,7 +124,9 @@ class LanguageIdentity(Seeded):
     def _choose_groups(self, selection: Selection, present: list[str]) -> tuple[dict[str, list[str]], list[str]]:
         """The groups to cluster, and why any that were asked for cannot be."""
         declared = GROUPS | self.group
-        asked = [selection.index.resolve("group", name, list(declared)) for name in self.groups] or list(self.group)
+        asked = [selection.repository.resolve("group", name, list(declared)) for name in self.groups] or list(
+            self.group
+        )
         complete = {}
         for name, members in declared.items():
             with suppress(ProbestoreError):
@@ -171,15 +160,15 @@ class LanguageIdentity(Seeded):
         # The n-grams need no model, but take their sentences from one, whose empty rows are left out.
         scored_inputs = sentences.inputs(selection, scored.groups)
         method = {"seeds": self.seeds} | ({_LARGE: True} if is_large(len(languages)) else {})
-        ngrams = Part(self.name, "sentences", self.version).cell(place, scored_inputs, method)
+        ngrams = Part(self.name, "sentences", self.version).result(place, scored_inputs, method)
         needs = (Work((ngrams,), partial(self._cluster_ngrams, scored)),)
         memory = sum(group.rows for group in used) * first.dim * 4 * 4
         settings = method | {"training": context.training_identity(first)}
         for layer in selection.layers(shared_layers(used), first):
-            cell = self.scores.cell(place.at(layer=layer), sentences.inputs(selection, used), settings)
+            cell = self.scores.result(place.at(layer=layer), sentences.inputs(selection, used), settings)
             yield Work((cell,), partial(self._cluster, scored, training, ngrams, layer), needs, memory)
             if self._projects(layer, first):
-                picture = Part(self.name, "umap", self.fit_version).cell(cell.slot, scored_inputs)
+                picture = Part(self.name, "umap", self.fit_version).result(cell.slot, scored_inputs)
                 yield Work((picture,), partial(_project, scored, layer), memory=memory, notice=_UMAP_NOTICE)
 
     def _projects(self, layer: int, group: Group) -> bool:
@@ -188,7 +177,7 @@ class LanguageIdentity(Seeded):
         # A service's one layer stands for any.
         return layer in self.umap_layers or (bool(self.umap_layers) and group.depth == 1)
 
-    def _cluster_ngrams(self, scored: Sentences, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _cluster_ngrams(self, scored: Sentences, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         table = scored.table(root)
         features = ngram_features(table["text"], table["language"].nunique())
         f1 = Clustering.fit(features, table["language"], scored.clusters(root, table), self.seeds).f1()
@@ -197,7 +186,13 @@ class LanguageIdentity(Seeded):
         yield Output(tables | {f"ngram_{name}": own for name, own in kept.items()}, Notes(seeds=self.seeds))
 
     def _cluster(
-        self, scored: Sentences, training: Sentences | None, ngrams: Cell, layer: int, root: Path, cells: Sequence[Cell]
+        self,
+        scored: Sentences,
+        training: Sentences | None,
+        ngrams: Result,
+        layer: int,
+        root: Path,
+        cells: Sequence[Result],
     ) -> Iterator[Output]:
         table, features = scored.table(root), scored.features(root, layer)
         constant = Scaler.fit(features, "centre").constant
@@ -220,8 +215,8 @@ class LanguageIdentity(Seeded):
         scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1)
         overall |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
         tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: overall})}
-        documents = "" if clusters.equals(table["id"]) else files.digest_frame(clusters.to_frame())
-        notes = Notes(seeds=self.seeds, labels=files.digest_frame(table), documents=documents)
+        documents = "" if clusters.equals(table["id"]) else digest_frame(clusters.to_frame())
+        notes = Notes(seeds=self.seeds, labels=digest_frame(table), documents=documents)
         yield self.output(cells[0], scores, notes, **tables)
 
 
@@ -238,7 +233,7 @@ def _with_languages(
         every += [replace(caution, about=display_name(group.language)) for caution in own]
         place = {"language": group.language, "warning": cautions.encode(shared + own), **context.training_facts(group)}
         rows.append(by_language[group.language].row("language_f1", **place))
-        if unknown := ratios(group.counts).get("unknown_rate"):
+        if unknown := token_figures(group.counts).get("unknown_rate"):
             rows.append(metrics.exact(*unknown).row("unknown_rate", **place))
     kind = context.training_facts(scored.groups[0])["model_kind"]
     whole = {"language": "", "warning": cautions.encode(every), "model_kind": kind}
@@ -281,7 +276,7 @@ def _strays(features: Features, table: pd.DataFrame, clustering: Clustering) -> 
     return strays.assign(is_translation=strays["id"] == strays["neighbour_id"])
 
 
-def _project(scored: Sentences, layer: int, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _project(scored: Sentences, layer: int, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
     points = project(scored.features(root, layer))
     table = scored.table(root)[["language", "id"]].assign(split=scored.split, x=points[:, 0], y=points[:, 1])
     yield Output({"umap": table}, Notes(rank=layer))

@@ -36,8 +36,8 @@ from probestore.declarations.dimensions import (
     TRAIN_SAMPLE,
 )
 from probestore.errors import ProbestoreError
-from probestore.store.cells import Cell
-from probestore.store.fold_layers import layers_in
+from probestore.store.query import layers_in
+from probestore.store.records import Result
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,13 @@ class DescriptionLength(OfTask, WithSamples):
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)
-                cell = self.scores_for(dataset).cell(slot, dataset.inputs_of_scores, settings)
+                cell = self.scores_for(dataset).result(slot, dataset.inputs_of_scores, settings)
                 planned.append(Work((cell,), partial(self._send, dataset, layer, probe), memory=2 * dataset.memory))
         return planned
 
-    def _send(self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _send(
+        self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Result]
+    ) -> Iterator[Output]:
         whole = replace(dataset, sample=None).examples(root, "train")
         check_classes(dataset.task, dataset.place, [whole])
         # Every sample is sent with the classes of the whole, and tallied among its clusters.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import pandas as pd
 from pydantic import Field
@@ -16,8 +16,7 @@ from probestore.analysis.inputs.labelled import Dataset, Trial
 from probestore.declarations.dimensions import FEATURE, FOLDS
 from probestore.declarations.views import Details, LayerCurves, LayerMap, Predictions
 from probestore.messages import counted, say
-from probestore.store.cells import Cell, Part, StoredCell
-from probestore.store.index import Index
+from probestore.store.records import Part, Result
 from probestore.studies.grammar import POS, feature_counts, feature_values
 from probestore.studies.settings import Setting
 from probestore.studies.tasks import Task
@@ -75,18 +74,13 @@ class Morphology(Probing):
                     planned += self.plan_layers(selection, own, selection.layers(own.layers, own.group))
         return planned
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        surveys = (own for own in index.cells(self.name, _FEATURES) if own.slot.model == entry.slot.model)
-        least = min((own.cell.settings["min_examples"] for own in surveys), default=self.min_examples)
-        return super().settings_in(entry, index) | {"min_examples": least}
-
     def _plan_survey(self, selection: Selection, dataset: Dataset) -> Work:
         tags = filter(None, (selection.fingerprints(group).get(POS) for group in dataset.groups.values()))
         settings = {"min_examples": self.min_examples}
-        cell = Part(self.name, _FEATURES, 1).cell(dataset.slot, [*dataset.inputs, *tags], settings)
+        cell = Part(self.name, _FEATURES, 1).result(dataset.slot, [*dataset.inputs, *tags], settings)
         return Work((cell,), partial(self._store_survey, dataset))
 
-    def _store_survey(self, dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _store_survey(self, dataset: Dataset, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         yield Output({_FEATURES: self._survey(root, dataset)})
 
     def _survey(self, root: Path, dataset: Dataset) -> pd.DataFrame:

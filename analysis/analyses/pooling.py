@@ -22,10 +22,8 @@ from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.declarations.views import Intervals, Summary
 from probestore.errors import ProbestoreError
-from probestore.store.best_layer import curves
-from probestore.store.cells import Cell
-from probestore.store.notes import Notes
-from probestore.store.slots import Slot
+from probestore.store.query import curves
+from probestore.store.records import Notes, Result, Slot
 from probestore.studies.baselines import BASELINES
 from probestore.studies.units import POOLINGS
 
@@ -112,10 +110,12 @@ class Poolings(OfTask):
         if not (scored := [work.cells[0] for work in needs]):
             return []
         inputs = [cell.address for cell in scored] + [name for cell in scored for name in cell.inputs]
-        cell = self.scores.cell(slot, list(dict.fromkeys(inputs)))
+        cell = self.scores.result(slot, list(dict.fromkeys(inputs)))
         return [Work((cell,), partial(self._compare, probing, scored), tuple(needs))]
 
-    def _compare(self, probing: Probing, scored: Sequence[Cell], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _compare(
+        self, probing: Probing, scored: Sequence[Result], root: Path, cells: Sequence[Result]
+    ) -> Iterator[Output]:
         """Each pooling against the first."""
         declaration = probing.declaration
         entrants = [Entrant(curve, declaration) for curve in curves(cell.stored(root) for cell in scored)]

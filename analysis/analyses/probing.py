@@ -44,11 +44,8 @@ from probestore.declarations.dimensions import (
 from probestore.declarations.views import LayerCurves, Predictions, Summary, View
 from probestore.errors import ProbestoreError
 from probestore.metrics import Estimate
-from probestore.store.cells import Cell, Part, StoredCell
-from probestore.store.figures import ratios
-from probestore.store.fold_layers import layers_in
-from probestore.store.index import Index
-from probestore.store.notes import Notes
+from probestore.store.query import layers_in, token_figures
+from probestore.store.records import Notes, Part, Result, StoredResult
 from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
 from probestore.studies.names import SCORED
 from probestore.studies.numbers import is_quantity
@@ -141,10 +138,6 @@ class Probing(WithFolds, WithSamples):
     def best(self) -> BestOnDev:
         return BestOnDev(self.task.metric.name)
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        rule = {"best_by": "selectivity"} if index.declaration(entry.cell.task).chosen_by else {}
-        return super().settings_in(entry, index) | rule
-
     def runs_by_default(self, selection: Selection) -> bool:
         suits = selection.suits(self.task)
         if not self.task.by_default or not selection.stored(suits):
@@ -183,7 +176,9 @@ class Probing(WithFolds, WithSamples):
             needs |= {_BAG_OF_WORDS + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
             fits = Fits.planned(needs)
             settings = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).cell(dataset.slot.at(layer=layer, probe=probe.name), inputs, settings)
+            cell = self.scores_for(dataset).result(
+                dataset.slot.at(layer=layer, probe=probe.name), inputs, settings, fits.addresses
+            )
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
         return with_mixtures(planned, dataset.group.depth, score)
 
@@ -196,7 +191,7 @@ class Probing(WithFolds, WithSamples):
         planned = []
         for own, _ in dataset.for_seeds(range(self.seeds)):
             slot = own.slot.at(seed=own.sample and own.sample.seed)
-            cell = part.cell(slot, own.inputs, {"column": own.task.column, **kind})
+            cell = part.result(slot, own.inputs, {"column": own.task.column, **kind})
             planned.append(Work((cell,), partial(predict_from_words, own)))
         return planned
 
@@ -204,7 +199,7 @@ class Probing(WithFolds, WithSamples):
         controlled = dataset.task.baseline == CONTROL and not dataset.group.provenance.baseline
         slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
         settings = {"task": dataset.task.identity, "probe": identity}
-        cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
+        cells = tuple(self.fits.result(slot, dataset.inputs, settings) for slot in slots)
         trainer = trainer_of(probe)
         # Only tasks on all of train can have the same rows, and so the same factorisation.
         is_whole = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
@@ -217,7 +212,7 @@ class Probing(WithFolds, WithSamples):
             shares=(dataset.group.fingerprint, dataset.task.unit.name, layer) if can_share else None,
         )
 
-    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         own = fits.cells[OWN]
         by_seed = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(len(own)))]
         trains = [pd.concat(one.marked(one.examples["train"].table) for one in trials) for trials in by_seed]
@@ -233,7 +228,7 @@ class Probing(WithFolds, WithSamples):
             leading[name] = dataset.widened(split.against_baselines())
             others_too = split.other_scores() | self._novel_scores(dataset, root, by_seed[0], name, split)
             every[name] = estimates = leading[name] | dataset.widened(others_too)
-            if dataset.group.unit == "sentence" and (cut := ratios(dataset.counts(name)).get("over_limit_rate")):
+            if dataset.group.unit == "sentence" and (cut := token_figures(dataset.counts(name)).get("over_limit_rate")):
                 estimates["truncated_rate"] = metrics.exact(*cut)
             rows = [estimate.row(metric) for metric, estimate in estimates.items()]
             rows += [
@@ -275,18 +270,18 @@ class Probing(WithFolds, WithSamples):
             return {}
         return split.novel_scores(np.concatenate([trial.is_novel(name) for trial in trials]))
 
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
         yield from super().describe(entry)
-        if _BAG_OF_WORDS in entry.cell.settings["fits"]:
+        if _BAG_OF_WORDS in entry.result.settings["fits"]:
             of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
             yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."
         if is_numeric:
             yield "Intervals of R² are from a jackknife, and those of Spearman's correlation are taken on Fisher's z."
         if where := notes.recipe.get("where"):
             conditions = (f"{column} is {' or '.join(values)}" for column, values in where.items())
-            yield f"{entry.cell.task} takes only items whose {' and whose '.join(conditions)}."
+            yield f"{entry.result.task} takes only items whose {' and whose '.join(conditions)}."
         if CONTROL.difference in (*notes.dev, notes.criterion):
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 

@@ -27,10 +27,8 @@ from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.metrics import Estimate
-from probestore.store import files
-from probestore.store.cells import Cell
-from probestore.store.groups import Group, shared_layers
-from probestore.store.notes import Notes
+from probestore.store.hashing import digest_frame
+from probestore.store.records import Group, Notes, Result, shared_layers
 from probestore.studies.languages import display_name, resolve_language
 from probestore.studies.registry import Needs
 
@@ -93,11 +91,11 @@ class Retrieval(Analysis):
         slot = context.slot_of(own).at(pivot=pivot.language)
         inputs, settings = sentences.inputs(selection, groups), {"training": context.training_identity(own)}
         layers = selection.layers(shared_layers(groups), own)
-        if cells := tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers):
+        if cells := tuple(self.scores.result(slot.at(layer=layer), inputs, settings) for layer in layers):
             memory = max(group.rows for group in groups) * own.dim * 8 * 7 + SIMILARITIES_AT_ONCE * 8
             yield Work(cells, partial(self._retrieve, pairs), memory=memory)
 
-    def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         aligned = {pair[0].split: (pair, sentences.aligned_rows(root, pair)) for pair in pairs}
         scored = "test" if "test" in aligned else pairs[0][0].split
         clusters = {own.split: Clusters.read(root, [own.items]) for own, _ in pairs}
@@ -118,7 +116,7 @@ class Retrieval(Analysis):
 def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
     """Of the pairs of sentences that are scored."""
     sides = [sentences.sentence_table(root, group).iloc[at] for group, at in zip(pair, places, strict=True)]
-    return files.digest_frame(pd.concat(sides, ignore_index=True))
+    return digest_frame(pd.concat(sides, ignore_index=True))
 
 
 def _place(root: Path, pair: Pair, layer: int, queries: Features, clusters: Clusters) -> dict[str, Any]:

@@ -23,9 +23,7 @@ from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, P
 from probestore.declarations.views import LayerCurves, LayerPairs, Summary
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn
-from probestore.store.cells import Cell
-from probestore.store.groups import Group
-from probestore.store.slots import Slot
+from probestore.store.records import Group, Result, Slot
 from probestore.studies.languages import display_name, resolve_language
 from probestore.studies.pairs import model_pairs
 from probestore.studies.registry import ANY_UNIT, Needs
@@ -128,11 +126,11 @@ class Similarity(Analysis):
     )
 
     def runs_by_default(self, selection: Selection) -> bool:
-        holders = selection.index.contents.holders
-        if not any(holders.lineage(model).series for model in holders.models):
+        versions = selection.repository.versions
+        if not any(versions.lineage(model).series for model in versions.models):
             return False
-        series = {holders.lineage(group.model).series for group in selection.groups(self.name, _any_group)}
-        return any(len(holders.members(own)) > 1 for own in series)
+        series = {versions.lineage(group.model).series for group in selection.groups(self.name, _any_group)}
+        return any(len(versions.members(own)) > 1 for own in series)
 
     def plan(self, selection: Selection) -> list[Work]:
         asked = selection.groups(self.name, _any_group)
@@ -173,15 +171,15 @@ class Similarity(Analysis):
         for layer in selection.layers(own.known_layers, own):
             slot = _slot(pairing).at(layer=layer)
             # One cell holds all of the other side's layers, so it keeps those that it had.
-            had = earlier.cell.settings["other_layers"] if (earlier := selection.shown(self.name, slot)) else []
+            had = earlier.result.settings["other_layers"] if (earlier := selection.shown(self.name, slot)) else []
             if (settings := pairing.settings(layer, [*asked, *had]))["other_layers"]:
-                cells.append(self.scores.cell(slot, inputs, settings))
+                cells.append(self.scores.result(slot, inputs, settings))
         if cells:
             width = max(own.dim, other.dim)
             memory = 8 * width * (6 * width + (RUNS_KEPT + 4) * PairedRows.run_length(own, other))
             yield Work(tuple(cells), partial(self._measure, pairing), memory=memory)
 
-    def _measure(self, pairing: _Pairing, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _measure(self, pairing: _Pairing, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         own, other = pairing.own, pairing.other
         rows = PairedRows.of(root, own, other)
         if len(rows) < FEWEST_ROWS:
@@ -206,7 +204,7 @@ def _of_both_sides(pairing: _Pairing, ours: list[Caution], theirs: list[Caution]
     return cautions.of_two_sides(ours, theirs, about)
 
 
-def _rows(pairing: _Pairing, cell: Cell, layers: Layers, warnings: list[Caution]) -> Iterator[dict[str, Any]]:
+def _rows(pairing: _Pairing, cell: Result, layers: Layers, warnings: list[Caution]) -> Iterator[dict[str, Any]]:
     layer = cell.slot.layer or 0
     for other in cell.settings["other_layers"]:
         corresponds, sides = other == cell.settings["counterpart"], {"": (pairing.own, pairing.other)}
@@ -256,11 +254,11 @@ def _comparable(groups: Sequence[Group]) -> Iterator[list[Group]]:
 
 
 def _between_models(selection: Selection, asked: Sequence[Group]) -> Iterator[_Pairing]:
-    holders, keys = selection.index.contents.holders, {group.key for group in asked}
+    versions, keys = selection.repository.versions, {group.key for group in asked}
     named, met = selection.named_models(asked), set()
     for groups in _comparable(selection.stored(_any_group)):
         by_model = {group.model: group for group in groups}
-        known = {model: holders.models.get(model, [group.weights])[0] for model, group in by_model.items()}
+        known = {model: versions.models.get(model, [group.weights])[0] for model, group in by_model.items()}
         chosen = [group.model for group in groups if group.key in keys]
         for model, other in model_pairs(chosen, named, known) if chosen else ():
             met |= {model, other}

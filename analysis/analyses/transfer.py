@@ -37,8 +37,7 @@ from probestore.declarations.dimensions import (
 )
 from probestore.declarations.views import LayerCurves, SourceByTarget, Summary
 from probestore.errors import ProbestoreError
-from probestore.store.cells import Cell
-from probestore.store.slots import Slot
+from probestore.store.records import Result, Slot
 from probestore.studies.languages import display_name
 from probestore.studies.names import SPLITS
 
@@ -126,16 +125,16 @@ class Transfer(OfTask):
         for layer in selection.layers(source.layers, source.group):
             # One cell holds all of a source's targets, so it keeps those that it had.
             earlier = selection.shown(self.name, place.at(layer=layer))
-            scored = set(earlier.cell.inputs if earlier else ())
+            scored = set(earlier.result.inputs if earlier else ())
             kept = named | {dataset.group.language for dataset in reachable if dataset.group.fingerprint in scored}
             targets = [dataset for dataset in reachable if dataset.group.language in kept and layer in dataset.layers]
             inputs = [name for target in targets for name in target.inputs_of_scores]
             own = self if scored.issuperset(inputs) else self.covering(earlier)
-            cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
+            cell = self.scores.result(place.at(layer=layer), inputs, own.cell_settings(source, identity))
             memory = trainer_of(probe).memory(source, own.seeds) + max(target.memory for target in targets)
             # The same probes scored those, so their rows serve where their vectors are pruned.
-            is_alike = earlier and (earlier.cell.settings, earlier.cell.version) == (cell.settings, cell.version)
-            carried = dict.fromkeys(kept - named, earlier.cell) if earlier and is_alike else {}
+            is_alike = earlier and (earlier.result.settings, earlier.result.version) == (cell.settings, cell.version)
+            carried = dict.fromkeys(kept - named, earlier.result) if earlier and is_alike else {}
             compute = partial(own._transfer, source, targets, shared, carried, layer, probe)
             yield Work((cell,), compute, memory=memory, leaves=shared.memory)
 
@@ -144,11 +143,11 @@ class Transfer(OfTask):
         source: Dataset,
         targets: Sequence[Dataset],
         shared: SharedTargets,
-        carried: Mapping[str, Cell],
+        carried: Mapping[str, Result],
         layer: int,
         probe: Probe,
         root: Path,
-        cells: Sequence[Cell],
+        cells: Sequence[Result],
     ) -> Iterator[Output]:
         trainer = trainer_of(probe)(source.trials(root)[0], layer, probe)
         predictors = trainer.fit_for_seeds(range(self.seeds))

@@ -33,8 +33,8 @@ from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING
 from probestore.declarations.views import LayerCurves, Summary, Trees
 from probestore.metrics import Estimate
-from probestore.store.cells import Cell
-from probestore.store.fold_layers import layers_in
+from probestore.store.query import layers_in
+from probestore.store.records import Result
 from probestore.studies.baselines import TWIN
 from probestore.studies.names import SCORED
 from probestore.studies.registry import Needs
@@ -91,16 +91,16 @@ class Tree(WithFolds):
                 needs = {name: self._plan_fits(own, layer) for name, own in probed.items()}
                 fits, inputs = Fits.planned(needs), [name for own in probed.values() for name in own.inputs_of_scores]
                 settings = fits.settings | {"training": context.training_identity(dataset.group)}
-                cell = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings)
+                cell = self.scores.result(dataset.slot.at(layer=layer), inputs, settings, fits.addresses)
                 planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
             yield from with_mixtures(planned, dataset.group.depth, score)
 
     def _plan_fits(self, dataset: Dataset, layer: int) -> Work:
         slots = (dataset.slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-        cells = tuple(self.fits.cell(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
+        cells = tuple(self.fits.result(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
         return Work(cells, partial(_predict_cells, dataset, layer), memory=dataset.memory)
 
-    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
         own, twin, fit_notes = fits.tables(root, OWN), fits.tables(root, TWIN.name), fits.notes(root, OWN, TWIN.name)
         parts, estimates = [], {}
         for split in SCORED:
@@ -143,7 +143,7 @@ def _beside_baselines(own: Sequence[pd.DataFrame], twin: Sequence[pd.DataFrame])
     return found
 
 
-def _predict_cells(dataset: Dataset, layer: int, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _predict_cells(dataset: Dataset, layer: int, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
     for seed, trainers in TreeTrainer.for_seeds(dataset.trials(root), layer, TreeProbe(), list(by_seed)):
         yield joined_fits(by_seed[seed], (_predict(trainer, seed) for trainer in trainers))

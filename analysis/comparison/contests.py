@@ -7,11 +7,9 @@ from itertools import product
 from probestore.analysis.comparison.sides import Entrant, Team
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError
-from probestore.store.best_layer import candidates
-from probestore.store.cells import StoredCell
-from probestore.store.holders import Lineage
-from probestore.store.index import Index
-from probestore.store.slots import Slot
+from probestore.store.query import candidates
+from probestore.store.records import Lineage, Slot, StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.pairs import meet_when_named
 
 KINDS = ("general", "community")
@@ -26,9 +24,9 @@ class Party:
     lineage: Lineage = field(default_factory=Lineage)
 
 
-def by_model(entries: Sequence[StoredCell], declaration: Declaration) -> list[Party]:
+def by_model(entries: Sequence[StoredResult], declaration: Declaration) -> list[Party]:
     """Checkpoints come in the order of their steps."""
-    gathered: dict[str, list[StoredCell]] = {}
+    gathered: dict[str, list[StoredResult]] = {}
     for entry in sorted(entries, key=lambda entry: (entry.lineage.series or entry.slot.model, entry.lineage.step or 0)):
         gathered.setdefault(entry.slot.model, []).append(entry)
     return [
@@ -57,10 +55,12 @@ def rivals(named: Sequence[Sequence[Party]]) -> list[list[Party]]:
     return list({(one.name, other.name): [one, other] for one, other in pairs if one.name != other.name}.values())
 
 
-def parties(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> list[Party]:
+def parties(
+    repository: Repository, entries: Sequence[StoredResult], name: str, declaration: Declaration
+) -> list[Party]:
     """What `name` means: a stored model, the steps of a series or, failing those, a kind of model."""
     try:
-        own, _ = index.narrow_cells(list(entries), {"model": name}, declaration)
+        own, _ = repository.narrow_results(list(entries), {"model": name}, declaration)
         return by_model(own, declaration)
     except UnknownNameError:
         kind = str(name).strip().lower().removesuffix("-centred")

@@ -8,7 +8,7 @@ from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, listing
 from probestore.metrics import FEWEST_CLUSTERS, Estimate, exact
-from probestore.store.unlike import unlike_runs
+from probestore.store.query import unlike_runs
 from probestore.studies.baselines import BASELINES
 
 _THESE_MODELS = CautionKind("these_models", "the test is about the mean of these very models, not others of their kind")
@@ -32,7 +32,7 @@ def doubts(ours: Side, theirs: Side, declaration: Declaration) -> list[Caution]:
     """The warnings about the two together."""
     entries = [*ours.entries, *theirs.entries]
     unlike = unlike_runs(entries, declaration)
-    found = [about_model(caution, entry.slot.model) for entry in entries for caution in unlike[entry.cell.address]]
+    found = [about_model(caution, entry.slot.model) for entry in entries for caution in unlike[entry.result.address]]
     if any(member.seeds == 1 for member in (*ours.members, *theirs.members)):
         found.append(cautions.ONE_SEED.of())
     return found

@@ -15,11 +15,11 @@ from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.metrics import holm
 from probestore.spellings import metric_name
-from probestore.store import results
-from probestore.store.cells import StoredCell
-from probestore.store.index import Index, is_named, wanted_values
-from probestore.store.text import as_text
+from probestore.store.query import is_named, wanted_values, warn_of_other_methods
+from probestore.store.records import StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.baselines import BASELINES
+from probestore.text_columns import as_text
 
 _COUNTS = ("layer", "train_sentences", "seeds", "step")
 
@@ -48,15 +48,15 @@ class Question:
         return next((baseline.prefix for baseline in BASELINES if baseline.name == name), f"{name}_")
 
 
-def compare(index: Index, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
-    if not (question.against or _may_mean_a_series(index, question.models)):
+def compare(repository: Repository, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
+    if not (question.against or _may_mean_a_series(repository, question.models)):
         _require_two(len(set(question.models)) > 1)
-    declaration, where = index.resolve_question(task, where)
-    entries = _comparable(index, declaration, where)
-    lineups = _lineups(index, entries, question, declaration)
+    declaration, where = repository.resolve_question(task, where)
+    entries = _comparable(repository, declaration, where)
+    lineups = _lineups(repository, entries, question, declaration)
     _require_two(bool(lineups))  # Two spellings may have meant one model.
     parties = list({party.name: party for lineup in lineups for party in lineup}.values())
-    _check_layers(index, parties, question, declaration)
+    _check_layers(repository, parties, question, declaration)
 
     each_pooling = is_named(where, "pooling")
     # Against a layer or a baseline, each team meets itself.
@@ -65,7 +65,7 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
         free = ("model", "layer") if each_pooling else ("model", "layer", "pooling")
         shared = listing(name for name in entries[0].slot.values if name not in free)
         raise ProbestoreError(f"These models share no {shared}. Extract and analyse both alike.")
-    metrics = _metrics(index, [ours for ours, _ in pairs], question, declaration)
+    metrics = _metrics(repository, [ours for ours, _ in pairs], question, declaration)
     rows = [row for pair in pairs for row in _rows(*pair, metrics, question, declaration)]
     if not rows:
         raise ProbestoreError(
@@ -74,9 +74,11 @@ def compare(index: Index, task: str, question: Question, where: Mapping[str, Any
     return corrected_table(rows, declaration)
 
 
-def _may_mean_a_series(index: Index, names: Sequence[str]) -> bool:
-    holders = index.contents.holders
-    return any(map(index.members, names)) if names else any(holders.lineage(own).series for own in holders.models)
+def _may_mean_a_series(repository: Repository, names: Sequence[str]) -> bool:
+    versions = repository.versions
+    return (
+        any(map(repository.members, names)) if names else any(versions.lineage(own).series for own in versions.models)
+    )
 
 
 def _require_two(has_two: bool) -> None:
@@ -88,10 +90,10 @@ def _require_two(has_two: bool) -> None:
 
 
 def _lineups(
-    index: Index, entries: Sequence[StoredCell], question: Question, declaration: Declaration
+    repository: Repository, entries: Sequence[StoredResult], question: Question, declaration: Declaration
 ) -> list[list[Party]]:
     """The two parties of each comparison, or the one that meets itself."""
-    named = [_parties(index, entries, name, declaration) for name in question.models]
+    named = [_parties(repository, entries, name, declaration) for name in question.models]
     if not named:
         named = [contests.by_model([own for own in entries if question.against or own.lineage.series], declaration)]
     if question.against:
@@ -99,31 +101,35 @@ def _lineups(
     return contests.rivals(named)
 
 
-def _parties(index: Index, entries: Sequence[StoredCell], name: str, declaration: Declaration) -> list[Party]:
+def _parties(
+    repository: Repository, entries: Sequence[StoredResult], name: str, declaration: Declaration
+) -> list[Party]:
     try:
-        return contests.parties(index, entries, name, declaration)
+        return contests.parties(repository, entries, name, declaration)
     except UnknownNameError:
-        stored, *_ = contests.parties(index, index.scores(declaration.name), name, declaration)
+        stored, *_ = contests.parties(repository, repository.scores(declaration.name), name, declaration)
         raise UnknownNameError(
             f"{stored.name} has {declaration.name} results, but none that can be compared with this corpus, language "
             "and pooling, and this size of train. Name fewer of those, or extract and analyse what it lacks."
         ) from None
 
 
-def _comparable(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredCell]:
-    entries, rest = index.cells_where(declaration, where)
+def _comparable(repository: Repository, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredResult]:
+    entries, rest = repository.results_where(declaration, where)
     if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
         raise UnknownNameError.among("dimension", unknown[0], (name for one in entries for name in one.slot.values))
     lacking = [entry for entry in entries if resamples.DRAWS not in entry.tables]
-    earlier = [entry for entry in lacking if entry.cell.version < declaration.version]
+    earlier = [entry for entry in lacking if entry.result.version < declaration.version]
     if len(lacking) == len(entries):
         cure = f"Run `probestore {declaration.rerun}` again." if earlier else "`results` gives each score's interval."
         raise ProbestoreError(f"These {declaration.name} results keep no resamples to compare in pairs. {cure}")
-    results.warn_of_other_methods(earlier, declaration)
+    warn_of_other_methods(earlier, declaration)
     return [entry for entry in entries if resamples.DRAWS in entry.tables]
 
 
-def _check_layers(index: Index, parties: Sequence[Party], question: Question, declaration: Declaration) -> None:
+def _check_layers(
+    repository: Repository, parties: Sequence[Party], question: Question, declaration: Declaration
+) -> None:
     if question.layers and set(question.layers) == {question.against_layer}:
         raise ProbestoreError(f"Layer {question.against_layer} would meet itself. Name other --layers.")
     named = [*question.layers, *([] if question.against_layer is None else [question.against_layer])]
@@ -132,17 +138,17 @@ def _check_layers(index: Index, parties: Sequence[Party], question: Question, de
         if not stored and (named or question.every_layer):
             raise ProbestoreError(f"{declaration.name} results have no layers, so name none.")
         for layer in named:
-            index.resolve("layer", layer, stored)
+            repository.resolve("layer", layer, stored)
 
 
-def _metrics(index: Index, teams: Sequence[Team], question: Question, declaration: Declaration) -> list[str]:
+def _metrics(repository: Repository, teams: Sequence[Team], question: Question, declaration: Declaration) -> list[str]:
     cells = [entrant.usual for team in teams for entrant in team.entrants]
     kept = list(dict.fromkeys(name for cell in cells for name in cell.estimates))
     scored = sorted({name for cell in cells for name in cell.values("metric")})
-    earlier = any(cell.entry.cell.version < declaration.version for cell in cells)
+    earlier = any(cell.entry.result.version < declaration.version for cell in cells)
     renew = f" `probestore {declaration.rerun}` adds more to results of an earlier method." if earlier else ""
 
-    asked = list(dict.fromkeys(index.resolve("metric", name, scored) for name in question.metrics))
+    asked = list(dict.fromkeys(repository.resolve("metric", name, scored) for name in question.metrics))
     if lacking := [name for name in asked if name not in kept]:
         raise ProbestoreError(f"{lacking[0]} keeps no resamples to compare in pairs. These do: {listing(kept)}.{renew}")
     chosen = asked or declaration.compared(kept)

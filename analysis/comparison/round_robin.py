@@ -15,14 +15,13 @@ from probestore.declarations import cautions
 from probestore.declarations.declaration import Declaration
 from probestore.errors import ProbestoreError
 from probestore.metrics import holm
-from probestore.store.best_layer import candidates, ranked_by
-from probestore.store.cells import StoredCell
-from probestore.store.unlike import unlike_runs
+from probestore.store.query import candidates, ranked_by, unlike_runs
+from probestore.store.records import StoredResult
 
 _MOST_FOR_EVERY_PAIR = 12  # Among more models, only the best meets each other one.
 
 
-def round_robin(entries: Sequence[StoredCell], declaration: Declaration, metric: str) -> pd.DataFrame:
+def round_robin(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> pd.DataFrame:
     """As `compare` gives it, with the better side first. `unlike` says what else the two sides differ in.
 
     A lone model meets its baseline instead. p-values are corrected over all the rows, since the test scores decide
@@ -89,7 +88,7 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
         yield "probe"
     if not (_has_pooling_like(one, theirs) and _has_pooling_like(other, ours)):
         yield "pooling"
-    if ours.cell.version != theirs.cell.version:
+    if ours.result.version != theirs.result.version:
         yield "versions of the method"
     if ranked_by(one.cells, declaration) != ranked_by(other.cells, declaration):
         yield "the score that chose the layer"
@@ -98,10 +97,10 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
         yield "the layers that were analysed"
 
 
-def _has_pooling_like(entrant: Entrant, chosen: StoredCell) -> bool:
+def _has_pooling_like(entrant: Entrant, chosen: StoredResult) -> bool:
     """Return whether a model was tried with the pooling that another one is shown with, or has no choice of any."""
 
-    def role(entry: StoredCell) -> str:
+    def role(entry: StoredResult) -> str:
         """A decoder's `last` does the work of an encoder's `first`."""
         return "first" if entry.is_of_decoder and entry.slot.pooling == "last" else entry.slot.pooling
 

@@ -14,10 +14,8 @@ from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution, CautionKind
 from probestore.declarations.declaration import Declaration
 from probestore.metrics import Estimate
-from probestore.store import best_layer, results
-from probestore.store.best_layer import Candidates, Choice
-from probestore.store.cells import SCORES, StoredCell
-from probestore.store.fold_layers import FOLD_LAYERS
+from probestore.store.query import FOLD_LAYERS, Candidates, Choice, by_metric, by_rule, curves, method_caution
+from probestore.store.records import SCORES, StoredResult
 from probestore.studies.display import display_name
 
 CHOSEN_ON_ITSELF = CautionKind(
@@ -29,7 +27,7 @@ CHOSEN_ON_ITSELF = CautionKind(
 class Scored:
     """What a cell holds for the split that counts, read when it is first needed."""
 
-    entry: StoredCell
+    entry: StoredResult
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
@@ -49,7 +47,7 @@ class Scored:
 
     @property
     def seeds(self) -> int | None:
-        """From the table, as the first release kept no note of it."""
+        """From the table, which has it even where the notes do not."""
         return int(self.rows["seeds"].iloc[0]) if "seeds" in self.rows else None
 
 
@@ -70,14 +68,14 @@ class Entrant:
         return sorted({entry.slot.layer for entry in self.cells if entry.slot.layer is not None})
 
     def by_pooling(self) -> dict[str, "Entrant"]:
-        return {curve[0].slot.pooling: replace(self, cells=curve) for curve in best_layer.curves(self.cells)}
+        return {curve[0].slot.pooling: replace(self, cells=curve) for curve in curves(self.cells)}
 
-    def scored(self, entry: StoredCell) -> Scored:
+    def scored(self, entry: StoredResult) -> Scored:
         return self._read.setdefault(str(entry.folder), Scored(entry))
 
     @cached_property
     def by_rule(self) -> Choice:
-        return best_layer.by_rule(self.cells, self.declaration)
+        return by_rule(self.cells, self.declaration)
 
     @property
     def usual(self) -> Scored:
@@ -87,8 +85,8 @@ class Entrant:
     def choose(self, by: str, layer: int | None) -> Choice | None:
         """Choose as `results --best` does, with its `--layer` and its `--by` if that metric has a dev score."""
         if layer is None:
-            by_metric = best_layer.by_metric(self.cells, self.declaration, by) if by else None
-            return by_metric or self._by_rule_for_a_test()
+            of_metric = by_metric(self.cells, self.declaration, by) if by else None
+            return of_metric or self._by_rule_for_a_test()
         at_layer = [entry for entry in self.cells if entry.slot.layer == layer]
         if not at_layer or not (choice := replace(self, cells=at_layer).choose(by, None)):
             return None
@@ -115,7 +113,7 @@ class Side:
     of_choice: Sequence[Caution]  # Warnings about the cells and the choice of them.
 
     @property
-    def entries(self) -> list[StoredCell]:
+    def entries(self) -> list[StoredResult]:
         return [member.entry for member in self.members]
 
     @cached_property
@@ -185,7 +183,7 @@ class Team:
             if choice is None or metric not in (scored := entrant.scored(choice.entry)).estimates:
                 return None
             members.append(scored)
-            method = results.method_caution(choice.entry, entrant.declaration)
+            method = method_caution(choice.entry, entrant.declaration)
             own = [*choice.entry.cautions, *filter(None, [method]), *choice.cautions]
             found += [about_model(caution, entrant.model) for caution in own]
         return Side(self.name, members, metric, found)

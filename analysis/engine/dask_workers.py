@@ -7,7 +7,6 @@ import sys
 import time
 import traceback
 import types
-import uuid
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -25,7 +24,8 @@ from probestore.analysis.engine.leftovers import clear_leftovers
 from probestore.analysis.engine.work import Pending, Work, fill
 from probestore.errors import ProbestoreError, first_line
 from probestore.messages import progress, say, size_in_words, warn
-from probestore.store.cells import Cell
+from probestore.store.records import Result
+from probestore.store.repository import Repository
 from probestore.studies import host_memory
 
 _WORKER_OVERHEAD = 500_000_000
@@ -62,7 +62,7 @@ def run(
         _require_memory(largest, need, memory // workers)
         with _local(workers) as client:
             return _wait_for(client, _submit(client, root, None, todo), description)
-    with _store_token(root) as token, _remote(scheduler) as client:
+    with Repository(root).token() as token, _remote(scheduler) as client:
         has_workers = bool(client.nthreads())
         if has_workers:
             _check_workers(client, root, token, largest, need)
@@ -75,21 +75,10 @@ def run(
         return _wait_for(client, names, description)
 
 
-@contextmanager
-def _store_token(root: Path) -> Iterator[str]:
-    """Leave a file with a random name in the store meanwhile, and yield that name. No copy of the store has it."""
-    path = root / ".locks" / f"{uuid.uuid4().hex}.run"
-    path.parent.mkdir(exist_ok=True)
-    path.touch()
-    try:
-        yield path.name
-    finally:
-        path.unlink(missing_ok=True)
-
-
 def _sees_store(root: Path, token: str) -> bool:
-    """Return whether this process can write to the very store that `_store_token` left `token` in."""
-    return os.access(root, os.W_OK) and os.access(root / ".locks" / token, os.F_OK)
+    """Return whether this process can write to the very store that gave `token`."""
+    repository = Repository(root)
+    return repository.has_token(token) and not repository.is_read_only()
 
 
 def _cannot_see_store(address: str, root: Path) -> str:
@@ -132,7 +121,7 @@ def _execute(
     token: str | None,
     name: str,
     packed: bytes,
-    cells: Sequence[Cell],
+    cells: Sequence[Result],
     again: bool,
     *earlier: str | None,
     beside: object,
@@ -140,7 +129,7 @@ def _execute(
     """Runs on a worker. Returns any failure in words, so that one cell cannot stop the rest.
 
     `earlier` are the outcomes of what it needs. `beside` is for Dask alone, which runs a task where its inputs are.
-    `token` is that of `_store_token`, or None on this machine.
+    `token` is that of `Repository.token`, or None on this machine.
     """
     if failure := next(filter(None, earlier), None):
         return failure

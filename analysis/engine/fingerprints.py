@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from probestore.messages import say
-from probestore.store.files import digest
+from probestore.store.hashing import digest
 
 # These count as libraries wherever they are installed, as from a checkout.
 _LIBRARIES = {"probestore", "sklearn", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}

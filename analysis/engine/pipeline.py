@@ -1,9 +1,10 @@
 """`analyse` from start to end: choose the analyses, plan their cells, run what is missing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import pandas as pd
 
@@ -14,11 +15,11 @@ from probestore.analysis.engine.stored_columns import with_columns_declared
 from probestore.analysis.engine.work import Pending, Work, pending, run_here
 from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.messages import progress, say
-from probestore.store import cell_folders, declarations, own_tasks, results, upgrade
-from probestore.store.cells import SAMPLED, SCORES, Cell
-from probestore.store.contents import shown_cells
-from probestore.store.index import Index
+from probestore.store.query import score_table
+from probestore.store.records import SAMPLED, SCORES, Result, StudyRecord, Update
+from probestore.store.repository import Repository
 from probestore.studies import registry
+from probestore.studies.recording import AnalysisRecorder
 from probestore.studies.study import Study
 
 
@@ -28,83 +29,96 @@ class Plan:
     work: list[Work]
 
     @property
-    def scores(self) -> list[Cell]:
+    def scores(self) -> list[Result]:
         own = (cell for work in self.work for cell in work.cells if cell.task == self.analysis.name)
         return [cell for cell in own if cell.part in (SCORES, SAMPLED)]
 
 
-def analyse(index: Index, study: Study, force: bool) -> dict[str, pd.DataFrame]:
+def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.DataFrame]:
     """For each analysis, the best rows of what the study asked for."""
-    declared, study = study.own_tasks, with_columns_declared(index, study)
-    plans, failures = index.at_one_moment(partial(_plan, study=study, force=force))
-    todo = _prepare(index, plans, force)
-    if todo:
-        own_tasks.remember(index.path, declared)
-    elif plans:
+    declared, study = study.own_tasks, with_columns_declared(repository, study)
+    plans, failures = repository.at_one_moment(partial(_plan, study=study, force=force))
+    todo = _pending(repository, plans, force)
+    if plans and not todo:
         say("Every cell is in the store already.")
-    else:
+    elif not plans:
         for other in (own for own in study.analyses() if own.command != "analyse"):
             say(f"{other.declaration.name} comes from `probestore {other.command}`, and not from `analyse`.")
-    failures += _run(index, todo, study)
-    _bring_forward(index, plans)
-    failures += _follow_up(index, plans, study)
-    if todo or study.task_metric:
-        _remember_what_worked(index, study, plans)
+    with _in_use(repository, plans, todo), repository.writing(announce=False) as writer:
+        if todo:
+            writer.record_tasks(declared)
+        failures += _carry_out(repository, plans, todo, partial(_run, repository, study=study))
+        failures += _follow_up(repository, plans, study)
+        if todo or study.task_metric:
+            writer.record_tasks(_tasks_that_worked(repository, study, plans), is_analysed=True)
+        writer.record_studies(_records(repository, study, plans))
     for analysis in cast(list[Analysis], study.every_analysis()):
-        if (work := index.at_one_moment(analysis.refresh)) and not _later_version(index, analysis):
-            failures += run_light(index, analysis, work, force)
+        if (work := repository.at_one_moment(analysis.refresh)) and not _later_version(repository, analysis):
+            failures += run_light(repository, analysis, work, force)
     raise_failures(failures, "These failed; all other results are stored:")
     names = dict.fromkeys(plan.analysis.name for plan in plans)
     by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
     rows_of = partial(planned_rows, best=True, each_pooling=bool(study.poolings))
-    return index.at_one_moment(lambda now: {name: rows_of(now, own) for name, own in by_name.items()})
+    return repository.at_one_moment(lambda now: {name: rows_of(now, own) for name, own in by_name.items()})
 
 
-def _follow_up(index: Index, plans: Sequence[Plan], study: Study) -> list[str]:
-    def plan_again(now: Index) -> list[Plan]:
+def _follow_up(repository: Repository, plans: Sequence[Plan], study: Study) -> list[str]:
+    def plan_again(now: Repository) -> list[Plan]:
         selection = Selection(now, study, study)
         return [
             Plan(plan.analysis, [later for work in plan.work if work.then for later in work.then(selection)])
             for plan in plans
         ]
 
-    further = [plan for plan in index.at_one_moment(plan_again) if plan.work]
-    return _run(index, _prepare(index, further, force=False), study)
+    further = [plan for plan in repository.at_one_moment(plan_again) if plan.work]
+    todo = _pending(repository, further, force=False)
+    return _carry_out(repository, further, todo, partial(_run, repository, study=study))
 
 
-def _remember_what_worked(index: Index, study: Study, plans: Sequence[Plan]) -> None:
-    """A column or a metric that cannot work would fail each later `analyse` too."""
+def _records(repository: Repository, study: Study, plans: Sequence[Plan]) -> list[StudyRecord]:
+    recorder = AnalysisRecorder(study, repository)
+    for plan in plans:
+        layers = {cell.slot.layer for cell in _every_cell([plan]) if cell.slot.layer is not None}
+        recorder.add(plan.analysis, plan.scores, layers)
+    return recorder.records()
+
+
+def _tasks_that_worked(repository: Repository, study: Study, plans: Sequence[Plan]) -> dict[str, dict[str, Any]]:
+    """Leave out a column or a metric that cannot work, which would fail each later `analyse` too."""
     worked = {
-        plan.analysis.needs.task.casefold() for plan in plans if any(cell.is_done(index.path) for cell in plan.scores)
+        plan.analysis.needs.task.casefold()
+        for plan in plans
+        if any(cell.is_done(repository.path) for cell in plan.scores)
     }
-    named = {name: table for name, table in study.named_own_tasks.items() if name.casefold() in worked}
-    own_tasks.remember(index.path, named, is_analysed=True)
+    return {name: table for name, table in study.named_own_tasks.items() if name.casefold() in worked}
 
 
-def is_finished(index: Index, study: Study) -> bool:
+def is_finished(repository: Repository, study: Study) -> bool:
     """Whether the store holds all the results that the study asks for."""
-    plans, failures = index.at_one_moment(partial(_plan, study=with_columns_declared(index, study), force=False))
-    return not failures and not pending(index.path, [work for plan in plans for work in plan.work])
+    plans, failures = repository.at_one_moment(
+        partial(_plan, study=with_columns_declared(repository, study), force=False)
+    )
+    return not failures and not pending(repository.path, [work for plan in plans for work in plan.work])
 
 
-def run_light(index: Index, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
+def run_light(repository: Repository, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
     """For work too light to start workers for. Returns what failed."""
     plans = [Plan(analysis, work)] if work else []
-    failures = list(filter(None, run_here(index.path, _prepare(index, plans, force))))
-    _bring_forward(index, plans)
-    return failures
+    todo = _pending(repository, plans, force)
+    with _in_use(repository, plans, todo):
+        return _carry_out(repository, plans, todo, lambda todo: list(filter(None, run_here(repository.path, todo))))
 
 
-def _plan(index: Index, study: Study, force: bool) -> tuple[list[Plan], list[str]]:
+def _plan(repository: Repository, study: Study, force: bool) -> tuple[list[Plan], list[str]]:
     """The plans that have work, and why any could not be made."""
     plans, failures = [], []
     for corpus in study.chosen_corpora():
-        selection = Selection(index, study, corpus)
+        selection = Selection(repository, study, corpus)
         for analysis in cast(list[Analysis], study.analyses(corpus)) or _by_default(selection):
             if analysis.command != "analyse":
                 continue
             try:
-                if not force and (later := _later_version(index, analysis)):
+                if not force and (later := _later_version(repository, analysis)):
                     raise ProbestoreError(
                         f"The store holds {analysis.name} results of version {later}, and this is version "
                         f"{analysis.version}. Upgrade it, or pass --force to replace them."
@@ -120,7 +134,7 @@ def _plan(index: Index, study: Study, force: bool) -> tuple[list[Plan], list[str
 
 
 def _unmixed(selection: Selection, planned: list[Work]) -> list[Work]:
-    """Leave out a model if the plan would take several sets of weights for it, as format 1 could store."""
+    """Leave out a model if the plan would take several sets of weights for it, as an unlisted name can have."""
     read = {name for work in planned for cell in work.cells for name in cell.inputs}
     for own in by(selection.stored(lambda group: group.fingerprint in read), "model"):
         versions = by(own, "weights")
@@ -133,12 +147,6 @@ def _unmixed(selection: Selection, planned: list[Work]) -> list[Work]:
             mixed = {group.fingerprint for group in own}
             planned = [work for work in planned if all(mixed.isdisjoint(cell.inputs) for cell in work.cells)]
     return planned
-
-
-def _bring_forward(index: Index, plans: Sequence[Plan]) -> None:
-    """What was asked for is shown, even if it was stored before and has been set aside since."""
-    needed = {cell.address: cell for plan in plans for work in plan.work for cell in work.every_cell()}
-    cell_folders.bring_forward(index.path, needed.values())
 
 
 def _by_default(selection: Selection) -> list[Analysis]:
@@ -156,13 +164,11 @@ def _by_default(selection: Selection) -> list[Analysis]:
     return chosen
 
 
-def _later_version(index: Index, analysis: Analysis) -> int | None:
+def _later_version(repository: Repository, analysis: Analysis) -> int | None:
     """The version of the stored results, if some are from a later one than the analysis is."""
-    contents = index.contents
-    stored = contents.stored(analysis.name, SCORES, skip_damaged=True)
-    if all(entry.cell.version <= analysis.version for entry in stored):
+    if all(entry.result.version <= analysis.version for entry in repository.every_result(analysis.name)):
         return None
-    newest = max((entry.cell.version for entry in shown_cells(contents.current(stored))), default=0)
+    newest = max((entry.result.version for entry in repository.whole_results(analysis.name)), default=0)
     return newest if newest > analysis.version else None
 
 
@@ -184,21 +190,39 @@ def _refuse_rivals(plans: Sequence[Plan]) -> None:
                 )
 
 
-def _prepare(index: Index, plans: Sequence[Plan], force: bool) -> dict[str, Pending]:
-    """The work that is left. The declarations of its analyses are stored first, so that no cell is without one."""
-    todo = pending(index.path, [work for plan in plans for work in plan.work], force)
-    if todo:
-        upgrade.prepare(index.path)
+def _pending(repository: Repository, plans: Sequence[Plan], force: bool) -> dict[str, Pending]:
+    return pending(repository.path, [work for plan in plans for work in plan.work], force)
+
+
+def _every_cell(plans: Sequence[Plan]) -> list[Result]:
+    return list({cell.address: cell for plan in plans for work in plan.work for cell in work.every_cell()}.values())
+
+
+def _in_use(repository: Repository, plans: Sequence[Plan], todo: Mapping[str, Pending]) -> AbstractContextManager[None]:
+    """Keep other commands from deleting what the plans read, if there is anything to compute."""
+    return repository.using(results=_every_cell(plans)) if todo else nullcontext()
+
+
+def _carry_out(
+    repository: Repository,
+    plans: Sequence[Plan],
+    todo: Mapping[str, Pending],
+    run: Callable[[Mapping[str, Pending]], list[str]],
+) -> list[str]:
+    """Run what is left to do, and return what failed. All that was planned is then shown, even if it was set aside."""
     busy = {cell.task for entry in todo.values() for cell in entry.cells}
-    for analysis in (plan.analysis for plan in plans):
-        # A plug-in's is always brought up to date, so that a new title or view needs no new scores. So is a
-        # probing task's, whose leading metric follows its settings.
-        if analysis.name in busy or analysis.recognised_by or not registry.is_built_in(analysis):
-            declarations.write(index.path, analysis.declaration)
-    return todo
+    with repository.writing(Update(results=_every_cell(plans)), announce=False) as writer:
+        if todo:
+            writer.prepare()
+        # Declarations come first, so that no result is without one. A plug-in's is always brought up to date, so that
+        # a new title or view needs no new scores. So is a probing task's, whose leading metric follows its settings.
+        for analysis in (plan.analysis for plan in plans):
+            if analysis.name in busy or analysis.recognised_by or not registry.is_built_in(analysis):
+                writer.declare(analysis.declaration)
+        return run(todo)
 
 
-def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
+def _run(repository: Repository, todo: Mapping[str, Pending], study: Study) -> list[str]:
     if not todo:
         return []
     for notice in dict.fromkeys(entry.work.notice for entry in todo.values() if entry.work.notice):
@@ -208,14 +232,14 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
     if study.workers != 0:
         from probestore.analysis.engine import dask_workers
 
-        return dask_workers.run(index.path, todo, description, study.workers, study.scheduler)
+        return dask_workers.run(repository.path, todo, description, study.workers, study.scheduler)
     # Threads are limited only in libraries that are loaded, and this one loads all that scikit-learn uses.
     import sklearn.cluster  # noqa: F401
 
     failures = []
     try:
         with progress(description, len(todo)) as advance:
-            for failure in run_here(index.path, todo):
+            for failure in run_here(repository.path, todo):
                 failures += [failure] if failure else []
                 advance(1)
     finally:
@@ -223,18 +247,18 @@ def _run(index: Index, todo: Mapping[str, Pending], study: Study) -> list[str]:
     return failures
 
 
-def planned_rows(index: Index, plans: Sequence[Plan], best: bool, each_pooling: bool = False) -> pd.DataFrame:
+def planned_rows(repository: Repository, plans: Sequence[Plan], best: bool, each_pooling: bool = False) -> pd.DataFrame:
     """Of the planned slots, and of the same ones under other probes, which are there to be compared."""
-    declaration = index.declaration(plans[0].analysis.name)
+    declaration = repository.declaration(plans[0].analysis.name)
     asked = {cell.slot.without("probe").digest for plan in plans for cell in plan.scores}
-    entries = [entry for entry in index.scores(declaration.name) if entry.slot.without("probe").digest in asked]
+    entries = [entry for entry in repository.scores(declaration.name) if entry.slot.without("probe").digest in asked]
     # With fewer seeds or baselines than the store shows, what was asked for is not what is shown.
     planned = {cell.slot.digest: cell for plan in plans for cell in plan.scores}
-    wider = [own for own in entries if planned.get(own.slot.digest, own.cell).address != own.cell.address]
+    wider = [own for own in entries if planned.get(own.slot.digest, own.result).address != own.result.address]
     if wider:
         say(f"The store also holds {declaration.name} with more seeds or baselines, as `results` and the report show.")
-        narrower = {own.cell.address: planned[own.slot.digest].stored(index.path) for own in wider}
-        entries = [narrower.get(own.cell.address, own) for own in entries]
+        narrower = {own.result.address: planned[own.slot.digest].stored(repository.path) for own in wider}
+        entries = [narrower.get(own.result.address, own) for own in entries]
     if not entries:
         raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")
-    return results.scores(entries, declaration, best, each_pooling=each_pooling)
+    return score_table(entries, declaration, best, each_pooling=each_pooling)

@@ -12,13 +12,8 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.errors import ProbestoreError, UnknownNameError, listing
 from probestore.messages import say, warn, warn_once
-from probestore.store import origins, settings
-from probestore.store.cells import SCORES, StoredCell
-from probestore.store.contents import shown_cells
-from probestore.store.groups import Group, GroupKey, shared_layers
-from probestore.store.index import Index
-from probestore.store.items import About, Items
-from probestore.store.slots import Slot
+from probestore.store.records import SAMPLED, SCORES, About, Group, GroupKey, Items, Slot, StoredResult, shared_layers
+from probestore.store.repository import Repository
 from probestore.studies import column_tasks
 from probestore.studies.baselines import BILSTM, TWIN, Baseline
 from probestore.studies.names import SPLITS
@@ -31,18 +26,19 @@ from probestore.studies.tasks import Task
 class Selection:
     """One of a study's corpora, as far as the store holds it."""
 
-    def __init__(self, index: Index, study: Study, corpus: CorpusSettings) -> None:
-        self.index, self.root, self.study, self.corpus = index, index.path, study, corpus
+    def __init__(self, repository: Repository, study: Study, corpus: CorpusSettings) -> None:
+        self.repository, self.root, self.study, self.corpus = repository, repository.path, study, corpus
         self.failures: list[str] = []
         self._about: dict[Items, About] = {}
         self._sentences: dict[Items, int] = {}
-        self._shown: dict[tuple[str, str], dict[str, StoredCell]] = {}
+        self._shown: dict[tuple[str, str], dict[str, StoredResult]] = {}
+        self._inputs: dict[str, set[frozenset[str]]] = {}  # Those of each shown score, by task.
         self._settled: dict[tuple[str, str], Task] = {}
         self._folds: dict[tuple[Any, ...], Folds] = {}
 
     @cached_property
     def _all(self) -> list[Group]:
-        return self.index.groups()
+        return self.repository.groups()
 
     def fingerprints(self, group: Group) -> dict[str, str]:
         return self._about_items(group).fingerprints
@@ -74,18 +70,16 @@ class Selection:
         place = f"{group.corpus} {group.language} {group.split}"
         return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
 
-    def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredCell | None:
+    def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
         """The scores that the store shows in a slot, so that a plan can keep all that they cover."""
         if (task, part) not in self._shown:
-            contents = self.index.contents
-            current = contents.current(contents.stored(task, part, skip_damaged=True))
-            self._shown[task, part] = {entry.slot.digest: entry for entry in shown_cells(current)}
+            self._shown[task, part] = {entry.slot.digest: entry for entry in self.repository.whole_results(task, part)}
         return self._shown[task, part].get(slot.digest)
 
     def widened(self) -> "Selection":
         """The same models and corpus, in every language and pooling and at every layer. Its failures go untold."""
         study = self.study.model_copy(update={"poolings": [], "layers": None})
-        wider = Selection(self.index, study, self.corpus.model_copy(update={"languages": []}))
+        wider = Selection(self.repository, study, self.corpus.model_copy(update={"languages": []}))
         wider._settled = self._settled
         return wider
 
@@ -113,11 +107,10 @@ class Selection:
     def _from_named_data(self, found: list[Group]) -> list[Group]:
         """Leave out the languages whose text came from other data of the same name."""
         source = self.corpus.source
-        given = settings.portable(self.root, source) if self.corpus.is_on_disk else source
         kept, problem = [], ""
         for groups in by(found, "corpus", "language"):
             corpus, language = groups[0].corpus, groups[0].language
-            if origin := origins.other_origin(self.root, {group.items for group in groups}, given):
+            if origin := self.repository.other_origin({group.items for group in groups}, self.corpus.location):
                 problem = (
                     f"--data names {source}, but the store's {corpus} {language} is from {origin}. Extract {source} "
                     f"again, or name the stored one with --corpus {corpus} and no --data."
@@ -136,7 +129,7 @@ class Selection:
         named = []
         for name in self.study.models:
             with suppress(UnknownNameError):
-                meant = self.index.narrow(list(found), vars, {"model": str(name)})
+                meant = self.repository.narrow(list(found), vars, {"model": str(name)})
                 named.append(list(dict.fromkeys(group.model for group in meant)))
         return named
 
@@ -145,7 +138,7 @@ class Selection:
         kept, missing = [], []
         for name in names:
             try:
-                kept += self.index.narrow(found, vars, {kind: name})
+                kept += self.repository.narrow(found, vars, {kind: name})
             except UnknownNameError:
                 missing.append(name)
         if missing and (kind != "pooling" or not kept):
@@ -196,10 +189,7 @@ class Selection:
 
     def _lack_of_splits(self, own: Group, lacking: Sequence[str]) -> str:
         lack = f"{own.corpus} {own.language} has no {listing(lacking)} split for {own.model}, which a probe needs."
-        stored = (
-            replace(group.key, split=own.split) for group in self.index.contents.published() if group.split in lacking
-        )
-        if own.key in stored:
+        if any(self.repository.every_version_of(replace(own.key, split=split)) for split in lacking):
             return f"{lack} An earlier version of it is set aside. Extract all splits of the version that you mean."
         return (
             f"{lack} Cross-validate a probing task with --folds 5, extract all splits, or extract a single file with "
@@ -226,7 +216,10 @@ class Selection:
         return self._folds[key]
 
     def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
-        """The twin and the BiLSTM, if they are stored for the very same text."""
+        """The twin and the BiLSTM, if they are stored for the very same text.
+
+        One that the task does not need is left out once its vectors are pruned, unless it was scored before that.
+        """
         own, found = dataset.group, {}
         wanted: dict[Baseline, Callable[[Group], bool]] = {
             TWIN: lambda g: g.model == own.provenance.blueprint.twin and g.pooling == own.pooling,
@@ -236,7 +229,9 @@ class Selection:
         for kind, matches in wanted.items():
             groups = {g.split: g for g in self._all if matches(g) and g.items in texts}
             if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
-                found[kind] = replace(dataset, groups=groups)
+                is_needed = kind == dataset.task.baseline or (kind == TWIN and self.study.twin)
+                if is_needed or self._can_serve(dataset.task.name, own, groups[own.split]):
+                    found[kind] = replace(dataset, groups=groups)
             elif kind == dataset.task.baseline == TWIN and own.provenance.is_imported:
                 say(f"{own.model} was imported, so it has no untrained twin, and no gain.")
             elif kind == dataset.task.baseline and self.study.twin is not False:
@@ -245,6 +240,15 @@ class Selection:
                     f"`extract --task {dataset.task.name}` adds it."
                 )
         return found
+
+    def _can_serve(self, task: str, group: Group, baseline: Group) -> bool:
+        """Tell whether a baseline still has the layers that are asked for, or has stood beside a group in the task."""
+        if baseline.layers and set(baseline.pruned).isdisjoint(self.study.layers or group.known_layers):
+            return True
+        if task not in self._inputs:
+            scores = [*self.repository.whole_results(task), *self.repository.whole_results(task, SAMPLED)]
+            self._inputs[task] = {entry.result.fingerprints for entry in scores}
+        return any({group.fingerprint, baseline.fingerprint} <= inputs for inputs in self._inputs[task])
 
     def twin_of(self, group: Group) -> Group | None:
         """The untrained twin's vectors for the same text, if they are stored and wanted."""

@@ -3,28 +3,28 @@
 from dataclasses import replace
 
 from probestore.analysis.engine.selection import Selection
-from probestore.store.index import Index
-from probestore.store.items import STRUCTURE, label_name
+from probestore.store.records import STRUCTURE, label_name
+from probestore.store.repository import Repository
 from probestore.studies import column_tasks
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
 
 
-def with_columns_declared(index: Index, study: Study) -> Study:
+def with_columns_declared(repository: Repository, study: Study) -> Study:
     """The study, with a `[task.NAME]` table for each task that is only the name of a column."""
     if not study.column_tasks:
         return study
     tables = {
-        name: column_tasks.as_table(_found(index, study, study.probing_task(name))) for name in study.column_tasks
+        name: column_tasks.as_table(_found(repository, study, study.probing_task(name))) for name in study.column_tasks
     }
     return Study(**study.given() | {"task": study.task | tables})
 
 
-def _found(index: Index, study: Study, task: Task) -> Task:
-    selections = (Selection(index, study, corpus) for corpus in study.chosen_corpora())
+def _found(repository: Repository, study: Study, task: Task) -> Task:
+    selections = (Selection(repository, study, corpus) for corpus in study.chosen_corpora())
     texts = dict.fromkeys(group.items for own in selections for group in own.groups(task.name, lambda group: True))
     columns = {
-        items: [name for name in items.about(index.path).fingerprints if name not in STRUCTURE] for items in texts
+        items: [name for name in items.about(repository.path).fingerprints if name not in STRUCTURE] for items in texts
     }
     stored = [name for names in columns.values() for name in names]
     matching = [name for name in stored if name.casefold() == label_name(task.name).casefold()]

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
-from probestore.store.cells import Cell
-from probestore.store.notes import Notes
+from probestore.store.records import Notes, Result
 
 if TYPE_CHECKING:
     from probestore.analysis.engine.selection import Selection
@@ -24,7 +23,7 @@ class Output:
     notes: Notes = field(default_factory=Notes)
 
 
-Compute = Callable[[Path, Sequence[Cell]], Iterable[Output]]
+Compute = Callable[[Path, Sequence[Result]], Iterable[Output]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Work:
         Bytes that it keeps in `leftovers`, where they stay beside later work.
     """
 
-    cells: tuple[Cell, ...]
+    cells: tuple[Result, ...]
     compute: Compute
     needs: tuple["Work", ...] = ()
     memory: int = 0
@@ -64,7 +63,7 @@ class Work:
     shares: Hashable = None
     leaves: int = 0
 
-    def every_cell(self) -> Iterator[Cell]:
+    def every_cell(self) -> Iterator[Result]:
         """Its own, after those of all that it needs."""
         for other in self.needs:
             yield from other.every_cell()
@@ -82,7 +81,7 @@ class Work:
 @dataclass(frozen=True)
 class Pending:
     work: Work
-    cells: list[Cell]
+    cells: list[Result]
     needs: list[str]  # The keys of other pending work.
     again: bool  # Whether some of the cells are stored, and are to be replaced.
 
@@ -123,7 +122,7 @@ def _with_sharers_in_a_row(todo: Mapping[str, Pending]) -> dict[str, Pending]:
     return {key: entry for row in rows.values() for key, entry in row.items()}
 
 
-def fill(root: Path, compute: Compute, cells: Sequence[Cell], again: bool) -> str | None:
+def fill(root: Path, compute: Compute, cells: Sequence[Result], again: bool) -> str | None:
     """Compute and store cells. Returns in words a failure that the user can mend; any other is raised."""
     from threadpoolctl import threadpool_limits
 

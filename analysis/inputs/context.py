@@ -8,10 +8,9 @@ import numpy as np
 
 from probestore.analysis.methods.concentration import Concentration
 from probestore.declarations.cautions import DECODER_FIRST, HUGE_ROWS, NO_LANGUAGE_TAG, ONE_DIRECTION, Caution
-from probestore.store import figures
-from probestore.store.groups import Group
-from probestore.store.provenance import Training
-from probestore.store.slots import Slot
+from probestore.store.query import figure_cautions, vector_cautions
+from probestore.store.records import Group, Slot, Training
+from probestore.store.repository import Repository
 from probestore.studies import models
 
 _ROWS_TO_JUDGE = 1024
@@ -34,12 +33,12 @@ def training_identity(group: Group) -> list[Any]:
 
 def input_cautions(root: Path, group: Group) -> list[Caution]:
     """Warnings from the figures that extraction recorded for a group and its text."""
-    of_vectors = figures.vector_cautions(group.counts, group.unit, group.pooling)
+    of_vectors = vector_cautions(group.counts, group.unit, group.pooling)
     if group.provenance.blueprint.decoder and group.pooling in ("first", "first-piece"):
         of_vectors.append(DECODER_FIRST.of(unit=group.unit))
     if group.tokens.is_other_language:
         of_vectors.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
-    return of_vectors + figures.cautions(group.items.about(root).figures, group.unit)
+    return of_vectors + figure_cautions(group.items.about(root).figures, group.unit)
 
 
 def is_constant_by_design(group: Group, layer: int) -> bool:
@@ -52,12 +51,10 @@ def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = Fal
 
     A probe can scale a direction down, where K-Means, cosines and CKA cannot.
     """
-    from probestore.store.arrays import read_layer
-
     if layer not in group.layers:
         return []
     rows = np.setdiff1d(np.arange(min(group.rows, _ROWS_TO_JUDGE)), group.empty_rows)
-    shares = Concentration.of(read_layer(root, group, layer, rows))
+    shares = Concentration.of(Repository(root).read_layer(group, layer, rows))
     if shares.in_huge_rows > _MOST:
         return [HUGE_ROWS.of()]
     return [ONE_DIRECTION.of()] if by_distance and shares.in_one_direction > _MOST else []

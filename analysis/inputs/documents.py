@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from probestore.declarations.cautions import FEW_DOCUMENTS, Caution
 from probestore.metrics import FEWEST_CLUSTERS, evenness
-from probestore.store import cell_folders
-from probestore.store.cells import StoredCell
-from probestore.store.files import digest_frame
-from probestore.store.items import Items, document_column, documents_by_sentence
+from probestore.store.hashing import digest_frame
+from probestore.store.records import Items, StoredResult, document_column, documents_by_sentence
+from probestore.store.repository import Repository
 
 # Documents must be worth this many of one size. If one holds nearly all the text, they show no spread.
 _FEWEST_EVEN_DOCUMENTS = 3
@@ -61,9 +60,9 @@ class Clusters:
         return cls(documents)
 
     @classmethod
-    def of_test(cls, root: Path, fit: StoredCell) -> "Clusters":
+    def of_test(cls, root: Path, fit: StoredResult) -> "Clusters":
         """Read those of the test split that `finetune` or `erase` scored. The store keeps no other split of theirs."""
-        return cls.read(root, list(cell_folders.tests_of(root, [fit]))[:1])
+        return cls.read(root, list(Repository(root).tests_of([fit]))[:1])
 
     def of(self, sentences: ArrayLike) -> NDArray[np.intp]:
         """Return the cluster of each of these sentences."""

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from probestore.analysis.inputs.documents import Clusters
 from probestore.errors import ProbestoreError
 from probestore.messages import counted
-from probestore.store.files import digest_frame
-from probestore.store.groups import Group
-from probestore.store.items import sentence_texts, word_types
+from probestore.store.hashing import digest_frame
+from probestore.store.records import Group, sentence_texts, word_types
+from probestore.store.repository import Repository
 from probestore.studies.grammar import tree_faults
 from probestore.studies.scorers import Labels
 from probestore.studies.tasks import Task
@@ -65,7 +65,7 @@ class StoredSplit:
     @cached_property
     def table(self) -> pd.DataFrame:
         items, task, group = self.items, self.task, self.group
-        # Extraction names the file of each fault, but a store of format 1 has no record of them.
+        # Extraction names the file of each fault, but the store may have no record of that.
         for number, fault in tree_faults(items).items() if task.needs_trees else ():
             place = f"{group.corpus} {group.language} {group.split}"
             raise ProbestoreError(f"{place}, sentence {number + 1} is no tree: {fault}. Correct it, and extract again.")
@@ -74,9 +74,9 @@ class StoredSplit:
         return task.unit.examples(items, task.metric.gold(task.labels_among(items), items["sentence"]), empty)
 
     def features(self, usable: pd.DataFrame, layer: int) -> Features:
-        from probestore.store.arrays import read_layer
-
-        return self.task.unit.features(usable, partial(read_layer, self.root, self.group, layer), self.group.empty_rows)
+        return self.task.unit.features(
+            usable, partial(Repository(self.root).read_layer, self.group, layer), self.group.empty_rows
+        )
 
     def runs(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
         """As `features`, a stored block at a time."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from probestore.analysis.inputs.documents import documents_of_split
 from probestore.errors import ProbestoreError
-from probestore.store.files import digest
-from probestore.store.items import word_types
+from probestore.store.hashing import digest
+from probestore.store.records import word_types
 
 # Each fold trains on the others' test sentences, so their errors go together, which no resample shows.
 VARIANCE_OF_FOLDS = 1.5

@@ -17,10 +17,9 @@ from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS, Folds
 from probestore.declarations import cautions
 from probestore.declarations.cautions import Caution
 from probestore.metrics import Estimate
-from probestore.store import figures
-from probestore.store.files import digest
-from probestore.store.groups import Group, shared_layers
-from probestore.store.slots import Slot
+from probestore.store.hashing import digest
+from probestore.store.query import figure_cautions
+from probestore.store.records import Group, Slot, shared_layers
 from probestore.studies.names import SPLITS
 from probestore.studies.tasks import Task
 
@@ -213,7 +212,7 @@ class Dataset:
         kept = [
             own for code, own in found.items() if code not in (cautions.TRAIN_OVERLAP.code, cautions.LABEL_SHIFT.code)
         ]
-        kept += figures.cautions({"train_overlap": (self.folds.overlap, 0)}, self.group.unit)
+        kept += figure_cautions({"train_overlap": (self.folds.overlap, 0)}, self.group.unit)
         if self.folds.cuts_documents:
             kept.append(cautions.DOCUMENTS_CUT.of())
         if self.group.provenance.blueprint.fine_tuned and "train" in self.groups:

@@ -13,8 +13,8 @@ from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.examples import Examples, StoredSplit
 from probestore.analysis.inputs.labelled import memory_of
 from probestore.errors import ProbestoreError, listing
-from probestore.store.groups import Group
-from probestore.store.slots import Slot
+from probestore.store.records import Group, Slot
+from probestore.store.repository import Repository
 from probestore.studies.names import SCORED
 from probestore.studies.tasks import Task
 from probestore.studies.units import Features
@@ -91,6 +91,4 @@ class StoredLayer:
 
 def filled_rows(root: Path, group: Group, layer: int) -> Features:
     """The vectors of the items that gave a token."""
-    from probestore.store.arrays import read_layer
-
-    return read_layer(root, group, layer, np.setdiff1d(np.arange(group.rows), group.empty_rows))
+    return Repository(root).read_layer(group, layer, np.setdiff1d(np.arange(group.rows), group.empty_rows))

@@ -10,7 +10,8 @@ import pandas as pd
 from probestore.analysis.inputs import sentences
 from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.methods.arrays import Codes, Features
-from probestore.store.groups import Group
+from probestore.store.records import Group
+from probestore.store.repository import Repository
 
 _SHORTEST_RUN = 1024
 
@@ -45,9 +46,7 @@ class PairedRows:
 
     def read(self, group: Group, layer: int, run: int) -> Features:
         """From any model's group for one of the two texts."""
-        from probestore.store.arrays import read_layer
-
         rows = self.runs[group.language][run]
         order = np.argsort(rows)
-        features = read_layer(self.root, group, layer, rows[order])
+        features = Repository(self.root).read_layer(group, layer, rows[order])
         return features if (np.diff(rows) > 0).all() else features[np.argsort(order)]

@@ -13,7 +13,7 @@ from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.layer import filled_rows
 from probestore.errors import ProbestoreError, listing
-from probestore.store.groups import Group
+from probestore.store.records import Group
 from probestore.studies.languages import display_name
 from probestore.studies.settings import Setting
 from probestore.studies.units import Features

@@ -12,7 +12,7 @@ from probestore.analysis.supervised.ridge_trainer import RidgeTrainer
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.analysis.supervised.trees import TreeProbe, TreeTrainer
 from probestore.errors import ProbestoreError, first_line
-from probestore.store.files import digest
+from probestore.store.hashing import digest
 from probestore.studies.tasks import Task
 
 
@@ -133,20 +133,6 @@ def settings_in_use(probe: Mapping[str, Any]) -> dict[str, Any]:
     """Return the fields of a `Probe` from its identity. That of ridge has defaults for epochs, which it lacks."""
     unused = ("code", *EPOCH_SETTINGS) if probe["kind"] == RIDGE else ("code",)
     return {name: value for name, value in probe.items() if name not in unused}
-
-
-def probe_setting(probe: Mapping[str, Any]) -> str | dict[str, Any]:
-    """The reverse of `choose_probe`, from an identity."""
-    if probe["estimator"]:
-        raise ProbestoreError("its probe was an estimator given in Python")
-    usual = vars(Probe(probe["kind"], name=probe["kind"]))
-    used = settings_in_use(probe)
-    changed = {
-        key: used[key] for key in ("name", "scaling", *EPOCH_SETTINGS) if used.get(key, usual[key]) != usual[key]
-    }
-    return (
-        {"kind": probe["kind"], **changed, **probe["parameters"]} if changed or probe["parameters"] else probe["kind"]
-    )
 
 
 def _parameters_hash(estimator: Any) -> str:

@@ -14,12 +14,12 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import FOLD
 from probestore.analysis.supervised.predictions import FitNotes
 from probestore.declarations.dimensions import FOLDS
-from probestore.store import fold_layers
-from probestore.store.cells import SCORES, Cell, StoredCell
+from probestore.store.query import FOLD_LAYERS, chosen_by_folds, is_mixture, mixed_result
+from probestore.store.records import SCORES, Result, StoredResult
 
 OWN = "own"  # The model's. The others are named after their baselines.
 _KEY = "fits"  # In the settings of a cell of scores.
-Named = Mapping[str, Sequence[Cell]]  # A cell for each seed.
+Named = Mapping[str, Sequence[Result]]  # A cell for each seed.
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Fits:
         return cls([{name: own.cells for name, own in work.items()}])
 
     @classmethod
-    def behind(cls, root: Path, entries: Sequence[StoredCell]) -> "Fits":
-        def of(entry: StoredCell) -> Named:
-            named = entry.cell.settings[_KEY].items()
-            return {name: [entry.made_from(root, address).cell for address in own] for name, own in named}
+    def behind(cls, root: Path, entries: Sequence[StoredResult]) -> "Fits":
+        def of(entry: StoredResult) -> Named:
+            named = entry.result.settings[_KEY].items()
+            return {name: [entry.made_from(root, address).result for address in own] for name, own in named}
 
         return cls(list(map(of, entries)))
 
@@ -48,6 +48,10 @@ class Fits:
     def settings(self) -> dict[str, Any]:
         """For the cell of scores."""
         return {_KEY: {name: [cell.address for cell in own] for name, own in self.cells.items()}}
+
+    @property
+    def addresses(self) -> list[str]:
+        return [result.address for results in self.cells.values() for result in results]
 
     def tables(self, root: Path, name: str) -> list[pd.DataFrame]:
         """Each seed's predictions; none if it has no fits of that name."""
@@ -65,7 +69,7 @@ def _fold(table: pd.DataFrame, fold: int) -> pd.DataFrame:
     return table[table[FOLD] == fold]
 
 
-Score = Callable[[Fits, Path, Sequence[Cell]], Iterator[Output]]
+Score = Callable[[Fits, Path, Sequence[Result]], Iterator[Output]]
 
 
 def dev_by_fold(table: pd.DataFrame, score: Callable[[int], Mapping[str, float]]) -> dict[str, list[float]]:
@@ -80,7 +84,7 @@ def with_mixtures(layers: Sequence[Work], depth: int, score: Score) -> list[Work
     return [*layers[:-1], replace(layers[-1], then=partial(_plan_mixtures, cells, depth, score))] if layers else []
 
 
-def _plan_mixtures(cells: Sequence[Cell], depth: int, score: Score, selection: Selection) -> Iterator[Work]:
+def _plan_mixtures(cells: Sequence[Result], depth: int, score: Score, selection: Selection) -> Iterator[Work]:
     """For the layers that were asked for, and for all that the store shows."""
     root, first = selection.root, cells[0]
     if FOLDS.name not in first.slot.own or not (asked := [entry for cell in cells if (entry := cell.find(root))]):
@@ -88,21 +92,21 @@ def _plan_mixtures(cells: Sequence[Cell], depth: int, score: Score, selection: S
     shown = list(filter(None, (selection.shown(first.task, first.slot.at(layer=n), first.part) for n in range(depth))))
     for curve in (asked, shown):
         for metric in asked[0].notes.dev_by_fold:
-            chosen = fold_layers.chosen_by_folds(curve, metric)
-            if fold_layers.is_mixture(chosen) and _are_alike(chosen, asked[0]):
+            chosen = chosen_by_folds(curve, metric)
+            if is_mixture(chosen) and _are_alike(chosen, asked[0]):
                 # As needs, they have the mixture scored again whenever they are.
-                needs = tuple(Work((own.cell,), partial(score, Fits.behind(root, [own]))) for own in chosen)
-                yield Work((fold_layers.mixed_cell(chosen),), partial(_mix, score, Fits.behind(root, chosen)), needs)
+                needs = tuple(Work((own.result,), partial(score, Fits.behind(root, [own]))) for own in chosen)
+                yield Work((mixed_result(chosen),), partial(_mix, score, Fits.behind(root, chosen)), needs)
 
 
-def _are_alike(chosen: Sequence[StoredCell], planned: StoredCell) -> bool:
+def _are_alike(chosen: Sequence[StoredResult], planned: StoredResult) -> bool:
     """Whether they were made as `planned` was, and all with the same seeds and baselines."""
-    shapes = [{name: len(own) for name, own in entry.cell.settings[_KEY].items()} for entry in chosen]
-    methods = [(entry.cell.version, entry.notes.recipe, entry.notes.labels) for entry in (planned, *chosen)]
+    shapes = [{name: len(own) for name, own in entry.result.settings[_KEY].items()} for entry in chosen]
+    methods = [(entry.result.version, entry.notes.recipe, entry.notes.labels) for entry in (planned, *chosen)]
     return all(shape == shapes[0] for shape in shapes) and all(method == methods[0] for method in methods)
 
 
-def _mix(score: Score, fits: Fits, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def _mix(score: Score, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
     (output,) = score(fits, root, cells)
-    layers = {fold_layers.FOLD_LAYERS: cells[0].slot.own[fold_layers.FOLD_LAYERS]}
+    layers = {FOLD_LAYERS: cells[0].slot.own[FOLD_LAYERS]}
     yield replace(output, tables={**output.tables, SCORES: output.tables[SCORES].assign(**layers)})

@@ -20,9 +20,7 @@ from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.estimator_text import written
 from probestore.analysis.supervised.trainer import Trainer, check_trial
 from probestore.metrics import Estimate
-from probestore.store.cells import Cell
-from probestore.store.items import word_types
-from probestore.store.notes import Notes
+from probestore.store.records import Notes, Result, word_types
 from probestore.studies.baselines import CONTROL, Baseline
 from probestore.studies.names import SCORED
 from probestore.studies.scorers import Labels, Scorer
@@ -46,7 +44,7 @@ def predict_cells(
     probe: Probe,
     controlled: bool,
     root: Path,
-    cells: Sequence[Cell],
+    cells: Sequence[Result],
 ) -> Iterator[Output]:
     """One cell for each seed: its predictions on dev and test."""
     by_seed = {cell.slot.seed or 0: cell for cell in cells}
@@ -62,7 +60,7 @@ def predict_cells(
             yield joined_fits(by_seed[seed], of_folds)
 
 
-def joined_fits(cell: Cell, fits: Iterable[tuple[pd.DataFrame, FitNotes]]) -> Output:
+def joined_fits(cell: Result, fits: Iterable[tuple[pd.DataFrame, FitNotes]]) -> Output:
     """A cell from the predictions of each trial."""
     tables, notes = zip(*fits, strict=True)
     training = [course for own in notes for course in own.training]
@@ -87,7 +85,7 @@ def _predict(trainer: Trainer, controlled: bool, seeds: Sequence[int]) -> Iterat
         yield trainer.trial.marked(pd.concat(tables.values())), notes
 
 
-def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Cell]) -> Iterator[Output]:
+def predict_from_words(dataset: Dataset, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
     """The bag of words' predictions on dev and test."""
     tables = []
     for trial in dataset.trials(root):

@@ -23,10 +23,9 @@ from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FOLDS
 from probestore.errors import ProbestoreError, listing, removed_meanwhile
 from probestore.messages import warn
-from probestore.store import results
-from probestore.store.best_layer import best_cells
-from probestore.store.cells import StoredCell
-from probestore.store.index import Index, wanted_values
+from probestore.store.query import best_results, wanted_values, warn_of_other_methods
+from probestore.store.records import StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.names import SCORED
 from probestore.studies.task_metrics import TASK_METRICS
 from probestore.studies.tasks import Task, as_restriction
@@ -35,20 +34,22 @@ from probestore.studies.units import UNITS
 _ROUNDING = 1e-4  # Of a regression's predictions, as a share of their spread.
 
 
-def restore(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> ProbeClassifier | ProbeRegressor:
+def restore(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> ProbeClassifier | ProbeRegressor:
     """`where` chooses among the scores. Its `probe` may be the estimator that they were fitted with."""
     estimator = where["probe"] if hasattr(where["probe"], "fit") else None
     named = {**where, "probe": where["probe"] if estimator is None else name_of(estimator)}
-    return index.at_one_moment(lambda now: _fit_again(now, *_find(now, task, seed, named), estimator))
+    return repository.at_one_moment(lambda now: _fit_again(now, *_find(now, task, seed, named), estimator))
 
 
-def _fit_again(index: Index, fit: StoredCell, dataset: Dataset, estimator: Any) -> ProbeClassifier | ProbeRegressor:
+def _fit_again(
+    repository: Repository, fit: StoredResult, dataset: Dataset, estimator: Any
+) -> ProbeClassifier | ProbeRegressor:
     probe, seed = _probe_of(fit, estimator), fit.slot.seed or 0
     # One thread, as in the first fit, or sums would round differently.
     with threadpool_limits(1):
-        trainer = trainer_of(probe)(dataset.trials(index.path)[0], fit.slot.layer or 0, probe)
+        trainer = trainer_of(probe)(dataset.trials(repository.path)[0], fit.slot.layer or 0, probe)
         outcome = next(trainer.outcomes([seed], controlled=False))[""]
-    _hold_to_stored(index.path, fit, outcome, dataset.task.metric.is_numeric)
+    _hold_to_stored(repository.path, fit, outcome, dataset.task.metric.is_numeric)
     predictor = outcome.predictor
     kind = ProbeRegressor if dataset.task.metric.is_numeric else ProbeClassifier
     origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **fit.slot.values}
@@ -57,30 +58,30 @@ def _fit_again(index: Index, fit: StoredCell, dataset: Dataset, estimator: Any) 
     return kind(probe, seed).with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)
 
 
-def _find(index: Index, task: str, seed: int, where: Mapping[str, Any]) -> tuple[StoredCell, Dataset]:
-    declaration = index.resolve_task(task)
+def _find(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> tuple[StoredResult, Dataset]:
+    declaration = repository.resolve_task(task)
     if not declaration.recognised_by:
         raise ProbestoreError(
             f"{declaration.name} is no probing task with a label for each item, so it has no probe to give back."
         )
-    scored = _only(index, declaration, where)
-    fits = {fit.slot.seed: fit for fit in (scored.made_from(index.path, address) for address in scored.notes.fits)}
-    results.warn_of_other_methods([scored], declaration)
-    fit = fits[index.resolve("seed", seed, list(fits))]
-    groups = {group.split: group for group in index.groups() if group.fingerprint in fit.cell.inputs}
+    scored = _only(repository, declaration, where)
+    fits = {fit.slot.seed: fit for fit in (scored.made_from(repository.path, address) for address in scored.notes.fits)}
+    warn_of_other_methods([scored], declaration)
+    fit = fits[repository.resolve("seed", seed, list(fits))]
+    groups = {group.split: group for group in repository.groups() if group.fingerprint in fit.result.inputs}
     if not groups:
         raise removed_meanwhile(f"{fit.slot.model} on {fit.slot.corpus}")
-    own = fit.cell.settings["task"]
+    own = fit.result.settings["task"]
     fitted = Task(own["name"], own["column"], UNITS[own["unit"]], TASK_METRICS[own["metric"]])
     label_column, feature = (str(fit.slot.own.get(name, "")) for name in ("label_column", "feature"))
     fitted = replace(fitted, label_column=label_column, feature=feature, where=as_restriction(own.get("where")))
-    columns = {split: group.items.about(index.path).fingerprints for split, group in groups.items()}
+    columns = {split: group.items.about(repository.path).fingerprints for split, group in groups.items()}
     return fit, Dataset.of(fitted, groups, columns)
 
 
-def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> StoredCell:
+def _only(repository: Repository, declaration: Declaration, where: Mapping[str, Any]) -> StoredResult:
     """The one cell of scores that `where` means."""
-    entries, rest = index.cells_where(declaration, where)
+    entries, rest = repository.results_where(declaration, where)
     if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
         raise ProbestoreError(f"The {declaration.name} results have no {unknown[0]} to choose by. Leave it out.")
     if not (entries := [entry for entry in entries if FOLDS.name not in entry.slot.own]):
@@ -88,7 +89,7 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
     if len(wanted_values("layer", where["layer"])) < 2:
-        entries = best_cells(entries, declaration, each_pooling=bool(where["pooling"]))
+        entries = best_results(entries, declaration, each_pooling=bool(where["pooling"]))
     if not where["label_column"]:  # The task's own labels have no name to give.
         entries = [entry for entry in entries if "label_column" not in entry.slot.values] or entries
     for name in (own.name for own in declaration.nested):
@@ -97,8 +98,8 @@ def _only(index: Index, declaration: Declaration, where: Mapping[str, Any]) -> S
     return entries[0]
 
 
-def _probe_of(fit: StoredCell, estimator: Any) -> Probe:
-    identity = settings_in_use(fit.cell.settings["probe"])
+def _probe_of(fit: StoredResult, estimator: Any) -> Probe:
+    identity = settings_in_use(fit.result.settings["probe"])
     if identity["estimator"] and estimator is None:
         estimator = estimator_text.read(fit.notes_as(FitNotes).estimator)
         if estimator is None:
@@ -109,8 +110,8 @@ def _probe_of(fit: StoredCell, estimator: Any) -> Probe:
     return Probe(**identity | {"estimator": estimator})
 
 
-def _hold_to_stored(root: Path, fit: StoredCell, outcome: Outcome, is_numeric: bool) -> None:
-    stored = fit.cell.read(root)["predicted"].to_numpy()
+def _hold_to_stored(root: Path, fit: StoredResult, outcome: Outcome, is_numeric: bool) -> None:
+    stored = fit.result.read(root)["predicted"].to_numpy()
     again = np.concatenate([outcome.predicted[split] for split in SCORED])
     differing = np.abs(again - stored) > _ROUNDING * stored.std() if is_numeric else again != stored
     if differing.any():

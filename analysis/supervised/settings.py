@@ -14,14 +14,12 @@ from probestore.analysis.inputs.examples import Examples, Sample
 from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.training import KINDS
-from probestore.analysis.supervised.choice import probe_in_words, probe_setting
-from probestore.declarations.dimensions import FOLDS, TRAIN_SAMPLE
+from probestore.analysis.supervised.choice import probe_in_words
+from probestore.declarations.dimensions import FOLDS
 from probestore.errors import ProbestoreError, listing
 from probestore.messages import warn_once
 from probestore.spellings import ALL, parse_sizes
-from probestore.store.cells import SAMPLED, Part, StoredCell
-from probestore.store.index import Index
-from probestore.store.notes import Notes
+from probestore.store.records import SAMPLED, Notes, Part, StoredResult
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Given, Setting
 from probestore.studies.task_metrics import TASK_METRICS
@@ -32,12 +30,9 @@ from probestore.studies.tasks import Task
 class Seeded(Analysis):
     seeds: Annotated[int, Field(ge=1, le=100), Setting("How many seeds to average.")] = 3
 
-    def covering(self, earlier: StoredCell | None) -> Self:
+    def covering(self, earlier: StoredResult | None) -> Self:
         """For a cell that takes the place of `earlier` by adding to it, and so must not have fewer seeds."""
         return replace(self, seeds=max(self.seeds, (earlier and earlier.notes.seeds) or 0))
-
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        return super().settings_in(entry, index) | {"seeds": seeds_of(entry) or self.seeds}
 
     def training_notes(self, dataset: Dataset, trains: Sequence[Examples], probe: Mapping[str, Any]) -> Notes:
         """How a cell was trained. `probe` is the probe's identity, and with folds the sizes are their means."""
@@ -55,11 +50,6 @@ class Seeded(Analysis):
 
     def whole_datasets(self, selection: Selection, task: Task) -> list[Dataset]:
         return selection.datasets(task)
-
-
-def seeds_of(entry: StoredCell) -> int:
-    """The first release kept no note of them."""
-    return entry.notes.seeds or entry.cell.settings.get("seeds") or len(entry.notes.fits)
 
 
 def _not_one(folds: int) -> int:
@@ -86,10 +76,7 @@ class WithFolds(Seeded):
     def whole_datasets(self, selection: Selection, task: Task) -> list[Dataset]:
         return selection.datasets(task, folds=self.folds)
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        return super().settings_in(entry, index) | {"folds": int(entry.slot.own.get(FOLDS.name, 0))}
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         yield from super().describe(entry)
         if folds := entry.slot.own.get(FOLDS.name):
             yield (
@@ -111,21 +98,17 @@ class Supervised(Seeded):
         ),
     ] = "mlp"
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        probe = _probe_of(entry)
-        return super().settings_in(entry, index) | ({"probe": probe_setting(probe)} if probe else {})
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         if probe := _probe_of(entry):
             metric = TASK_METRICS[entry.notes.recipe.get("metric", "accuracy")]
-            yield probe_in_words(probe, seeds_of(entry), metric.is_numeric)
+            yield probe_in_words(probe, entry.seeds, metric.is_numeric)
         yield from super().describe(entry)
 
 
-def _probe_of(entry: StoredCell) -> Mapping[str, Any]:
+def _probe_of(entry: StoredResult) -> Mapping[str, Any]:
     """The identity of a cell's probe, if that is one that the setting chooses."""
     recipe = {name.removeprefix("probe "): own for name, own in entry.notes.recipe.items() if name.startswith("probe ")}
-    probe = entry.recorded.get("probe") or entry.cell.settings.get("probe") or recipe | {"name": entry.slot.probe}
+    probe = entry.recorded.get("probe") or entry.result.settings.get("probe") or recipe | {"name": entry.slot.probe}
     return probe if probe.get("kind") in (*KINDS, "own") else {}
 
 
@@ -159,13 +142,9 @@ class WithSamples(Supervised):
     def scores_for(self, dataset: Dataset) -> Part:
         return replace(self.scores, name=SAMPLED) if dataset.sample else self.scores
 
-    def settings_in(self, entry: StoredCell, index: Index) -> dict[str, Any]:
-        size = entry.slot.own.get(TRAIN_SAMPLE.name)
-        return super().settings_in(entry, index) | {"train_sentences": {int(size) if size else ALL}}
-
-    def describe(self, entry: StoredCell) -> Iterator[str]:
+    def describe(self, entry: StoredResult) -> Iterator[str]:
         yield from super().describe(entry)
-        if entry.cell.part == SAMPLED:
+        if entry.result.part == SAMPLED:
             yield (
                 "For learning curves, each seed drew its own samples of the training sentences. Where a dev split was "
                 "needed, a fifth of the sample served as that, and was the same for every seed."

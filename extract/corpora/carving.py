@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.extract.corpora.document import Document
-from probestore.store.files import digest
-from probestore.store.items import document_column, documents_by_sentence, word_types
+from probestore.store.hashing import digest
+from probestore.store.records import document_column, documents_by_sentence, word_types
 
 HELD_OUT = {"dev": 0.1, "test": 0.2}
 # What binds sentences together. The last is given up first, if too few bundles are left to split.

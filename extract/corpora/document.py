@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.errors import ProbestoreError, listing
-from probestore.store.items import AS_WRITTEN
-from probestore.store.text import text_array
+from probestore.store.records import AS_WRITTEN
+from probestore.text_columns import text_array
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.metrics import entities
-from probestore.store.items import sentence_texts, word_types
+from probestore.store.records import sentence_texts, word_types
 from probestore.studies.numbers import is_quantity, numbers_among
 
 Figures = dict[str, list[float]]  # Each is [value, n].

@@ -10,7 +10,7 @@ from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.labels import holds_entity_tags
 from probestore.extract.corpora.request import Request
 from probestore.spellings import find_column
-from probestore.store.items import label_name
+from probestore.store.records import label_name
 
 TEXT = ("text", "sentence")
 WORDS = ("tokens", "words")

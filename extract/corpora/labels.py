@@ -11,7 +11,7 @@ import pandas as pd
 
 from probestore.errors import listing
 from probestore.messages import warn
-from probestore.store.items import STRUCTURE
+from probestore.store.records import STRUCTURE
 from probestore.studies.column_tasks import MOST_CLASSES
 from probestore.studies.grammar import FEATS, features_in
 

@@ -28,9 +28,9 @@ from probestore.extract.corpora.task_columns import (
 )
 from probestore.extract.corpora.trees import tree_fault, with_trees_checked
 from probestore.messages import quietly, say, warn
-from probestore.store.items import AS_WRITTEN, STRUCTURE, Items, text_hash, word_types
-from probestore.store.provenance import IN_MEMORY
+from probestore.store.records import ABSENT, AS_WRITTEN, IN_MEMORY, STRUCTURE, Items, text_hash, word_types
 from probestore.studies.corpora import CORPORA
+from probestore.studies.names import SPLITS
 from probestore.studies.schema import CorpusSettings
 from probestore.studies.study import Study
 from probestore.studies.tasks import Task
@@ -69,10 +69,18 @@ class Split:
     def items(self) -> Items:
         return Items(self.corpus, self.language, self.name, self.unit, self.text_hashes[self.name])
 
-    @cached_property
-    def spaced_hash(self) -> str:
-        """The hash that its text had in format 1, which put a space after each word of a treebank."""
-        return text_hash(self.table.drop(columns=AS_WRITTEN)) if AS_WRITTEN in self.table else self.items.text_hash
+    @property
+    def location(self) -> str:
+        return self.settings.location
+
+    @property
+    def label_columns(self) -> dict[str, str]:
+        return {task.column: task.label_column for task in self.tasks if task.label_column}
+
+    @property
+    def sibling_hashes(self) -> dict[str, str]:
+        """With `--split`, the files may be only part of their corpus, so no split is known to be absent."""
+        return ({} if self.settings.splits else dict.fromkeys(SPLITS, ABSENT)) | self.text_hashes
 
     @cached_property
     def figures(self) -> Figures:

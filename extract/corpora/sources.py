@@ -15,7 +15,7 @@ from probestore.extract.corpora.file_names import DataFile, data_files, is_data,
 from probestore.extract.corpora.formats import read_file
 from probestore.extract.corpora.request import Request
 from probestore.messages import say, warn
-from probestore.store.provenance import IN_MEMORY
+from probestore.store.records import IN_MEMORY
 from probestore.studies.corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, treebanks_in
 from probestore.studies.in_memory import LoadedData
 from probestore.studies.languages import iso_code, resolve_language

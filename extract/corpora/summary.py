@@ -9,8 +9,7 @@ from probestore.extract.corpora.document import Document, total_tally
 from probestore.extract.corpora.sources import Piece, Source
 from probestore.extract.corpora.text import shown
 from probestore.messages import counted, say, warn
-from probestore.store.items import STRUCTURE
-from probestore.store.provenance import IN_MEMORY
+from probestore.store.records import IN_MEMORY, STRUCTURE
 from probestore.studies.grammar import feature_counts
 from probestore.studies.numbers import numbers_among
 from probestore.studies.tasks import Task

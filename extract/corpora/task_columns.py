@@ -9,7 +9,7 @@ from probestore.errors import ProbestoreError, listing
 from probestore.extract.corpora.labels import no_entity_tag, odd_entity_tags
 from probestore.extract.corpora.sources import Piece
 from probestore.spellings import find_column
-from probestore.store.items import STRUCTURE, label_name
+from probestore.store.records import STRUCTURE, label_name
 from probestore.studies import column_tasks
 from probestore.studies.grammar import HEAD
 from probestore.studies.numbers import as_numbers

@@ -18,7 +18,7 @@ from probestore.extract.corpora.conll import fields_of, first_lines, heading_of,
 from probestore.extract.corpora.document import Document, from_columns
 from probestore.extract.corpora.labels import is_entity_tag
 from probestore.extract.corpora.text import malformed, read_lines
-from probestore.store.items import AS_WRITTEN, document_column, label_name
+from probestore.store.records import AS_WRITTEN, document_column, label_name
 
 _COLUMNS_KEY = "global.columns"
 _COMMENT_KEY = re.compile(r"\w[\w .\[\]-]*")

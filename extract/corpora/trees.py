@@ -7,7 +7,7 @@ from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.sources import Piece
 from probestore.extract.corpora.text import shown
 from probestore.spellings import find_column
-from probestore.store.items import label_name
+from probestore.store.records import label_name
 from probestore.studies.grammar import HEAD, id_faults, tree_faults
 
 

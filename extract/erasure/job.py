@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from probestore.declarations import cautions
@@ -19,13 +18,9 @@ from probestore.extract.models.subwords import Subwords
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Erasing
 from probestore.extract.samples import SAMPLED_SENTENCES
-from probestore.store import figures
-from probestore.store.cells import Cell
-from probestore.store.groups import Tokens
-from probestore.store.holders import Weights
-from probestore.store.notes import LossNotes
-from probestore.store.provenance import Blueprint
-from probestore.store.slots import Slot
+from probestore.store.query import figure_cautions, vector_cautions
+from probestore.store.records import Blueprint, LossNotes, Result, Slot, Tokens, Weights
+from probestore.store.repository import Repository
 from probestore.studies.models import training_facts
 from probestore.studies.names import SCORED, SPLITS
 
@@ -57,7 +52,7 @@ class Job:
     def subwords(self) -> Subwords:
         return self.subject.tokenizing.subwords(self._tokens, self.subject.blueprint.limit)
 
-    def cells(self, root: Path) -> list[Cell]:
+    def cells(self, repository: Repository) -> list[Result]:
         """One for each seed and layer."""
         subject, study = self.subject, self.subject.source.study
         settings = identity.as_settings(subject.weights) | self._tokens.as_identity()
@@ -67,22 +62,22 @@ class Job:
         for seed in range(self.erasing.seeds):
             for layer in layers:
                 slot = self.data.slot(subject.source.name).at(layer=layer, seed=seed)
-                found.append(self._cell(root, slot, settings))
+                found.append(self._cell(repository, slot, settings))
         return found
 
-    def _cell(self, root: Path, slot: Slot, settings: dict[str, Any]) -> Cell:
+    def _cell(self, repository: Repository, slot: Slot, settings: dict[str, Any]) -> Result:
         """Under `auto`, take a stored cell that was checked against fp32, or that is in fp32 where it must be."""
         source = self.subject.source
         asked, in_fp32 = (
-            self.erasing.fits.cell(slot, settings=settings | {"precision": name})
+            self.erasing.fits.result(slot, settings=settings | {"precision": name})
             for name in (source.study.precision, "fp32")
         )
         if source.study.precision != "auto":
             return asked
-        if stored := asked.find(root):
+        if stored := asked.find(repository.path):
             is_narrow = "16" in stored.notes_as(LossNotes).precision
             return in_fp32 if is_narrow and source.fp32_because else asked
-        return in_fp32 if in_fp32.is_done(root) else asked
+        return in_fp32 if in_fp32.is_done(repository.path) else asked
 
     def sample(self) -> list[list[int]]:
         """Return a few inputs from all over train, as the model gets them."""
@@ -90,7 +85,7 @@ class Job:
         step = -(-len(passages) // SAMPLED_SENTENCES["word"])
         return [passage.ids.tolist() for passage in passages[::step]]
 
-    def sharing_a_mask(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+    def sharing_a_mask(self, cells: Sequence[Result]) -> list[list[Result]]:
         """A causal model has no mask, so all its seeds go together."""
         if self.subject.blueprint.decoder:
             return [list(cells)]
@@ -139,10 +134,10 @@ class Job:
     def _cautions(self, split: str) -> Iterator[cautions.Caution]:
         yield from self.of_train
         # A bare marker misleads only where it stands for its word.
-        yield from figures.vector_cautions(self._unmasked[split][1], "word", pooling="")
+        yield from vector_cautions(self._unmasked[split][1], "word", pooling="")
         if self._tokens.is_other_language:
             yield cautions.NO_LANGUAGE_TAG.of(tag=self._tokens.tag)
-        yield from figures.cautions(self.data.splits[split].figures, "word")
+        yield from figure_cautions(self.data.splits[split].figures, "word")
 
     def notes(self, model: LanguageModel, measured: Measured) -> LossNotes:
         data, blueprint = self.data, self.subject.blueprint

@@ -12,7 +12,6 @@ import xxhash
 
 from probestore.errors import ProbestoreError, raise_failures
 from probestore.extract import pipeline
-from probestore.extract.claims import Claim
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.corpora.text import shown
 from probestore.extract.imported.arrays import Arrays
@@ -21,17 +20,25 @@ from probestore.extract.imported.vectors import Rows, Vectors, files_in
 from probestore.extract.jobs import Job, Subject
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
 from probestore.extract.plan import BILSTM_SUBJECT
-from probestore.extract.recorded import recorded_study
 from probestore.messages import counted, progress, say
 from probestore.spellings import MOST_LAYERS
-from probestore.store import root as store_root
-from probestore.store import settings, upgrade
-from probestore.store.groups import Group, Tokens
-from probestore.store.holders import Import, ImportName, Weights
-from probestore.store.provenance import IMPORTED, IN_MEMORY, Blueprint, Machine, Training
+from probestore.store.records import (
+    IMPORTED,
+    IN_MEMORY,
+    Blueprint,
+    Group,
+    ImportName,
+    Machine,
+    Tokens,
+    Training,
+    Update,
+    Weights,
+)
+from probestore.store.repository import Repository
 from probestore.studies.in_memory import LoadedData
 from probestore.studies.models import Model
 from probestore.studies.names import resolve
+from probestore.studies.recording import extraction_study
 from probestore.studies.study import Study
 from probestore.studies.units import POOLINGS
 
@@ -42,12 +49,11 @@ Matched = Sequence[tuple[Split, Rows]]
 
 
 def import_vectors(
-    study: Study, root: Path, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
+    study: Study, repository: Repository, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
 ) -> pd.DataFrame:
     """Returns the plan. Nothing is written unless every vector can be used."""
     if name.casefold().startswith("untrained-"):
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
-    store_root.is_store(root)
     paths = files_in(given)
     vectors: Vectors = Activations(paths) if any(map(_is_hdf5, paths)) else Arrays(given)
     numbers = _layer_numbers(layers, vectors.depth)
@@ -64,12 +70,12 @@ def import_vectors(
     subject = _subject(name, vectors, numbers, matched)
     jobs: list[Job] = []
     for (split, _), values in zip(matched, hashes, strict=True):
-        recorded = recorded_study(study, Model(name, IN_MEMORY), split.settings, root)
-        common = (split, study, recorded, settings.name_for(name, split.corpus, recorded), False, Tokens())
+        recorded = extraction_study(study, Model(name, IN_MEMORY), split.settings, repository)
+        common = (split, study, recorded, repository.name_for_settings(name, split.corpus, recorded), False, Tokens())
         dtype = "float16" if vectors.dtype == np.float16 else "float32"
         jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, dtype=dtype))
         jobs += [Job(BILSTM_SUBJECT, *common, BILSTM_SUBJECT.poolings(unit, study))] if unit == "sentence" else []
-    return pipeline.carry_out(_Import(study, root, [split for split, _ in matched], {}, {name: jobs}))
+    return pipeline.carry_out(_Import(study, repository, [split for split, _ in matched], {}, {name: jobs}))
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -165,21 +171,23 @@ class _ImportJob(Job):
 class _Import(pipeline.Extraction):
     """An extraction whose splits become current together, at its end. Train and test are of no use from two imports."""
 
-    def whole_claim(self) -> Claim:
-        imports: dict[ImportName, Import] = {}
-        for job in self.jobs:
+    def update_for(self, jobs: Sequence[Job]) -> Update:
+        imports: dict[ImportName, dict[str, str]] = {}
+        for job in jobs:
             if isinstance(job, _ImportJob):
                 name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, *job.poolings)
                 imports.setdefault(name, {})[job.split.name] = job.values
-        return replace(super().whole_claim(), imports=imports)
+        return replace(super().update_for(jobs), imports=imports)
 
     def run(self, jobs: Sequence[Job]) -> None:
-        claim = self.whole_claim()
-        upgrade.prepare(self.root)
-        claim.reserve_imports()
-        super().run(jobs)
-        if not self.failures:
-            claim.take()
+        # Until they are current they count as set aside, so `prune` has to wait.
+        with (
+            self.repository.using(passes=[job.key for job in jobs]),
+            self.repository.writing(self.update_for(jobs), announce=False) as writer,
+        ):
+            writer.hold_back_imports()
+            super().run(jobs)
+            self.raise_failures()
 
 
 class _Imported(Encoder):

@@ -10,8 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.store.groups import Tokens
-from probestore.store.provenance import BILSTM_NAME, Blueprint, Machine
+from probestore.store.records import BILSTM_NAME, Blueprint, Machine, Tokens
 
 NAME = BILSTM_NAME
 BLUEPRINT = Blueprint(source="", revision="seed-0", options="", depth=1, dim=768, architecture="bilstm", limit=512)

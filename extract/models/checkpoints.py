@@ -17,8 +17,8 @@ import xxhash
 from probestore.errors import ProbestoreError, first_line, is_out_of_memory, listing
 from probestore.extract import libraries
 from probestore.extract.models import stray_weights
-from probestore.store.files import digest
-from probestore.store.provenance import Blueprint
+from probestore.store.hashing import digest
+from probestore.store.records import Blueprint
 from probestore.studies.languages import iso_code
 from probestore.studies.model_files import ADAPTER_CONFIG, CONFIG
 from probestore.studies.models import Lender, Model

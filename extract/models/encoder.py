@@ -7,8 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.store.groups import Tokens
-from probestore.store.provenance import Machine
+from probestore.store.records import Machine, Tokens
 
 Advance = Callable[[float], None]
 

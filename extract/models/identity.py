@@ -9,29 +9,25 @@ import xxhash
 
 from probestore.errors import ProbestoreError
 from probestore.extract.models import checkpoints, service
-from probestore.store import settings
-from probestore.store.contents import Contents
-from probestore.store.files import digest
-from probestore.store.holders import Lineage, Weights
-from probestore.store.provenance import IN_MEMORY
+from probestore.store.hashing import digest
+from probestore.store.records import IN_MEMORY, Lineage, Weights
+from probestore.store.repository import Repository
 from probestore.studies.model_files import model_files
 from probestore.studies.models import Model, step_in
 from probestore.studies.watched_files import hash_of
 
 _OF_CONTENT = "w"  # Starts a hash of the weights themselves. That of a folder's files has only hexadecimal digits.
-_FORMAT_1_SUFFIXES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
-_FORMAT_1_LEFT_OUT = ("training_args", "trainer_state", "optimizer", "scheduler")
 
 
-def weights_in_use(model: Model, root: Path) -> Weights:
-    """What `model` is now, under the hash by which the store at `root` knows it, if it does."""
-    known = Contents(root).versions_of(model.name)
+def weights_in_use(model: Model, repository: Repository) -> Weights:
+    """What `model` is now, under the hash by which the store at `repository` knows it, if it does."""
+    known = repository.weights_of(model.name)
     if model.is_service:
         return _identify_service(model, known)
     with reading_files_of(model):
-        weights = _identify(model, known, root)
+        weights = _identify(model, known, repository)
     earlier = next((old.lineage for old in known if old == weights), Lineage())
-    return replace(weights, lineage=_lineage(model, earlier, root))
+    return replace(weights, lineage=_lineage(model, earlier, repository))
 
 
 @contextmanager
@@ -55,17 +51,17 @@ def _identify_service(model: Model, known: Sequence[Weights]) -> Weights:
     return Weights(at_server, "", model.source)
 
 
-def _lineage(model: Model, earlier: Lineage, root: Path) -> Lineage:
+def _lineage(model: Model, earlier: Lineage, repository: Repository) -> Lineage:
     """A checkpoint stays in its series when it is named alone. Revisions that name a step make one of their own."""
     series, step = (model.series, model.step) if model.series else (earlier.series, earlier.step)
     if not series and (step := step_in(model.wanted_revision or "")) is not None:
         series = model.repository
     lenders = filter(None, [model.tokenizer_from, model.weights_from])
-    borrowed = {settings.portable_source(root, lender.source): lender.commit for lender in lenders}
-    return Lineage(series, step, settings.portable_source(root, model.base), borrowed)
+    borrowed = {repository.portable(lender.source): lender.commit for lender in lenders}
+    return Lineage(series, step, repository.portable(model.base), borrowed)
 
 
-def _identify(model: Model, known: Sequence[Weights], root: Path) -> Weights:
+def _identify(model: Model, known: Sequence[Weights], repository: Repository) -> Weights:
     options = checkpoints.options_hash(model)
     if not model.is_local:
         # A stored revision stays in use, so that a rerun needs no hub and a laptop never redoes a GPU's work.
@@ -73,16 +69,16 @@ def _identify(model: Model, known: Sequence[Weights], root: Path) -> Weights:
         return Weights(stored or checkpoints.hub_revision(model), options, model.source)
     if model.loaded:
         own = _content_hash(model)
-        return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, root), options, IN_MEMORY)
+        return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, repository), options, IN_MEMORY)
     folder = Path(model.source)
     own = _hash_of_files(model)
     revision = _known_as(own, known)
     if known and not revision:
-        earlier = hash_of(_format_1_files(folder))
+        earlier = hash_of(repository.earlier_model_files(folder))
         revision = next((old.revision for old in known if old.revision == earlier), None)
     if not revision and not model.weights_from and any(old.revision.startswith(_OF_CONTENT) for old in known):
         revision = _known_as(_content_hash(model), known)
-    return _as_known(own, revision, options, settings.portable(root, model.source))
+    return _as_known(own, revision, options, repository.portable(model.source))
 
 
 def is_unchanged(model: Model, earlier: Weights) -> bool:
@@ -102,10 +98,10 @@ def _as_known(own: str, revision: str | None, options: str, place: str) -> Weigh
     return Weights(revision or own, options, folder=place, also_known_as="" if revision in (None, own) else own)
 
 
-def _saved_as(content: str, model: Model, known: Sequence[Weights], root: Path) -> str | None:
+def _saved_as(content: str, model: Model, known: Sequence[Weights], repository: Repository) -> str | None:
     """The revision of a folder that was extracted under the same name, if it still holds this very model."""
     for old in known:
-        if not (folder := settings.folder_of(root, old.folder)):
+        if not (folder := repository.folder_of(old.folder)):
             continue
         with suppress(OSError, ProbestoreError):
             saved = replace(model, source=str(folder))
@@ -135,8 +131,3 @@ def _content_hash(model: Model) -> str:
 def as_settings(weights: Weights) -> dict[str, str]:
     """For a cell: all about a model that determines its output, and no path."""
     return {"source": weights.source, "revision": weights.revision, "options": weights.options}
-
-
-def _format_1_files(folder: Path) -> list[Path]:
-    kept = (path for path in folder.iterdir() if not path.name.startswith(_FORMAT_1_LEFT_OUT))
-    return [path for path in kept if path.suffix in _FORMAT_1_SUFFIXES]

@@ -7,10 +7,9 @@ from probestore.errors import ProbestoreError
 from probestore.extract import libraries
 from probestore.extract.models import checkpoints, folder_checks, identity, in_memory
 from probestore.messages import say
-from probestore.store import settings
-from probestore.store.contents import Contents
-from probestore.store.files import digest
-from probestore.store.holders import Weights
+from probestore.store.hashing import digest
+from probestore.store.records import Weights
+from probestore.store.repository import Repository
 from probestore.studies.model_files import CONFIG, model_files, read_settings, tokenizer_files
 from probestore.studies.models import Lender, Model, parse_model, source_of_base
 from probestore.studies.watched_files import ListFiles, WatchedFiles
@@ -28,8 +27,8 @@ _tokenizers: dict[tuple[str, str], str] = {}
 _watched: dict[tuple[str, ListFiles], WatchedFiles] = {}
 
 
-def completed(model: Model, root: Path | None, with_weights: bool = True) -> Model:
-    """The model as one that can be loaded. The store at `root` keeps a lender on the hub at one commit."""
+def completed(model: Model, repository: Repository | None, with_weights: bool = True) -> Model:
+    """The model as one that can be loaded. The store at `repository` keeps a lender on the hub at one commit."""
     if model.is_service or model.loaded:
         return in_memory.on_disk(model, with_weights)
     if model.is_deleted:
@@ -37,8 +36,8 @@ def completed(model: Model, root: Path | None, with_weights: bool = True) -> Mod
     if model.is_local:
         folder_checks.require_one_model(model)
         model = replace(model, files=_watch(model, model_files)) if with_weights else model
-    earlier = _as_stored(model, root) if root else None
-    known_base = settings.located_source(root, earlier.lineage.base) if earlier and root else ""
+    earlier = _as_stored(model, repository) if repository else None
+    known_base = repository.located(earlier.lineage.base) if earlier and repository else ""
     if earlier and not model.is_local and not earlier.lineage.borrowed:
         return replace(model, base=model.base or known_base)  # So that a rerun needs no hub.
     revision, pins = (earlier.revision, earlier.lineage.borrowed) if earlier else (None, {})
@@ -53,10 +52,10 @@ def completed(model: Model, root: Path | None, with_weights: bool = True) -> Mod
     return model if _has_tokenizer(model, revision) else _with_a_tokenizer(model, revision, pins)
 
 
-def _as_stored(model: Model, root: Path) -> Weights | None:
+def _as_stored(model: Model, repository: Repository) -> Weights | None:
     """The last version that came from the same place under this name."""
-    place = settings.portable_source(root, model.source)
-    return next((old for old in Contents(root).versions_of(model.name) if place in (old.source, old.folder)), None)
+    place = repository.portable(model.source)
+    return next((old for old in repository.weights_of(model.name) if place in (old.source, old.folder)), None)
 
 
 def _stated_base(model: Model, adapter: Path | None) -> str:

@@ -12,10 +12,8 @@ import pandas as pd
 
 from probestore.errors import ProbestoreError, first_line
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.store.files import digest
-from probestore.store.groups import Tokens
-from probestore.store.holders import Weights
-from probestore.store.provenance import Blueprint, Machine
+from probestore.store.hashing import digest
+from probestore.store.records import Blueprint, Machine, Tokens, Weights
 from probestore.studies.models import SERVICE, Model
 
 POOLING = "service"

@@ -24,8 +24,7 @@ from probestore.extract.models.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
 from probestore.extract.samples import Sample
 from probestore.messages import progress, say
-from probestore.store.groups import Tokens
-from probestore.store.items import AS_WRITTEN
+from probestore.store.records import AS_WRITTEN, Tokens
 from probestore.studies.tasks import Task
 
 _IGNORED = -100

@@ -14,7 +14,7 @@ from probestore.extract.models.own_tokenizer import OwnTokenizer, find_own
 from probestore.extract.models.start_token import start_token
 from probestore.extract.models.subwords import Subwords
 from probestore.messages import say, warn, warn_once
-from probestore.store.groups import Tokens
+from probestore.store.records import Tokens
 from probestore.studies.models import Model
 
 _TEXTS_AT_ONCE = 512

@@ -20,8 +20,7 @@ from probestore.extract.models.source import Source
 from probestore.extract.models.subwords import Windows
 from probestore.extract.models.tokenizing import Tokenizing
 from probestore.messages import say
-from probestore.store.groups import Tokens
-from probestore.store.provenance import Machine
+from probestore.store.records import Machine, Tokens
 
 
 class TransformerEncoder(Encoder):

@@ -11,12 +11,12 @@ from probestore.declarations.dimensions import FEATURE, LAYER, MODEL, OF, POOLIN
 from probestore.reports import facts
 from probestore.reports.labels import filled, headline_metrics, in_a_sentence, joined, named, varying, words
 from probestore.reports.tables.building import in_order
-from probestore.store.cells import StoredCell
-from probestore.store.index import Index
-from probestore.store.text import as_text
+from probestore.store.records import StoredResult
+from probestore.store.repository import Repository
+from probestore.text_columns import as_text
 
 # Gives the paired tests among some cells in one metric. They are the analysis stage's work.
-Tester = Callable[[Sequence[StoredCell], Declaration, str], pd.DataFrame]
+Tester = Callable[[Sequence[StoredResult], Declaration, str], pd.DataFrame]
 _USUAL_PROBE = "mlp"
 
 
@@ -61,7 +61,7 @@ def _place(rows: pd.DataFrame, declaration: Declaration) -> str:
     return declaration.panel.name if declaration.panel and filled(rows, declaration.panel.name) else ""
 
 
-def boards(best: pd.DataFrame, declaration: Declaration, index: Index, test: Tester) -> list[Board]:
+def boards(best: pd.DataFrame, declaration: Declaration, repository: Repository, test: Tester) -> list[Board]:
     """One for each corpus and other variant, the fullest first. Each model keeps one probe."""
     if "model" not in best or best.empty:
         return []
@@ -81,7 +81,7 @@ def boards(best: pd.DataFrame, declaration: Declaration, index: Index, test: Tes
         own = rows[rows["metric"] == metric]
         if own.empty or own.filter([MODEL.name, place, FEATURE.name]).duplicated().any():
             continue
-        cells = list(_cells_of(own, declaration, index))
+        cells = list(_cells_of(own, declaration, repository))
         tests = test(cells, declaration, metric)
         among = [POOLING.name] if len({entry.slot.pooling for entry in cells}) > 1 else []
         among += varying(family, [PROBE.name])
@@ -111,9 +111,9 @@ def _one_probe_each(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows[PROBE.name] == rows["model"].map(chosen)]
 
 
-def _cells_of(rows: pd.DataFrame, declaration: Declaration, index: Index) -> Iterator[StoredCell]:
+def _cells_of(rows: pd.DataFrame, declaration: Declaration, repository: Repository) -> Iterator[StoredResult]:
     """At every layer and pooling, so that the tests choose among them as the rows did."""
-    entries = index.cells(declaration.name)
+    entries = repository.results(declaration.name)
     in_slots = {name for entry in entries for name in entry.slot.values} - {LAYER.name, POOLING.name}
     keys = sorted(in_slots)
     places = set(rows.reindex(columns=keys).convert_dtypes().apply(as_text).itertuples(index=False, name=None))

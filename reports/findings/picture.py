@@ -13,7 +13,7 @@ from probestore.reports.findings.standings import Standing, standings
 from probestore.reports.labels import with_fold_layers, words
 from probestore.reports.tables.building import chosen_poolings, scores
 from probestore.reports.tables.comparisons import p_in_words
-from probestore.store.text import as_text
+from probestore.text_columns import as_text
 
 _SHADE_OF_A_LONE_SCORE = 0.25
 KEY = (

@@ -9,7 +9,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.reports import warnings
 from probestore.reports.cells import Score
 from probestore.reports.labels import varying, words
-from probestore.store.text import as_text
+from probestore.text_columns import as_text
 
 
 def in_order(rows: pd.DataFrame) -> pd.DataFrame:

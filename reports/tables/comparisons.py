@@ -8,7 +8,7 @@ from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.reports.cells import Worded, number
 from probestore.reports.labels import filled, named, varying, with_fold_layers, words
 from probestore.reports.tables.building import scores, worded
-from probestore.store.text import as_text
+from probestore.text_columns import as_text
 
 _LEAST_P = 0.001
 

@@ -9,7 +9,7 @@ from probestore.reports import warnings
 from probestore.reports.cells import Worded
 from probestore.reports.labels import SAME, declaration_of, filled, headline_metrics, named, varying, with_fold_layers
 from probestore.reports.tables.building import in_order, scores, spread, worded
-from probestore.store.text import as_text
+from probestore.text_columns import as_text
 
 _TRIVIAL = "trivial_baseline"
 

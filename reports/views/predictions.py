@@ -12,57 +12,55 @@ from probestore.reports import charts, examples
 from probestore.reports.charts.matrices import counted_confusion
 from probestore.reports.content import Block, Options, Panel, parts
 from probestore.reports.views.shown import Shown, draw
-from probestore.store import predictions as stored
-from probestore.store.best_layer import best_cells
-from probestore.store.cells import StoredCell
-from probestore.store.index import Index
-from probestore.store.items import Items
+from probestore.store.query import best_results, read_confusion, read_errors, read_pairs, read_split
+from probestore.store.records import Items, StoredResult
+from probestore.store.repository import Repository
 from probestore.studies.names import SPLITS
 from probestore.studies.task_metrics import R2
 
 
-def _best_fits(shown: Shown, index: Index) -> Iterator[tuple[Options, pd.DataFrame, list[StoredCell]]]:
+def _best_fits(shown: Shown, repository: Repository) -> Iterator[tuple[Options, pd.DataFrame, list[StoredResult]]]:
     """For each result at its best layer: its rows, and each seed's predictions."""
     declaration = shown.declaration
     keys = [name for name in declaration.dimension_names if name != "layer" and name in shown.best]
-    entries = best_cells(index.cells(declaration.name), declaration, each_pooling=True)
+    entries = best_results(repository.results(declaration.name), declaration, each_pooling=True)
     best = {tuple(str(own.slot.values.get(key, "")) for key in keys): own for own in entries}
     for options, rows in parts(shown.best, *keys, declaration=declaration):
         entry = best[tuple(map(str, rows.iloc[0][keys]))]
         if not entry.notes.fits:
             raise ProbestoreError(f"No {declaration.name} predictions are stored")
-        yield options, rows, [entry.made_from(index.path, address) for address in entry.notes.fits]
+        yield options, rows, [entry.made_from(repository.path, address) for address in entry.notes.fits]
 
 
 @draw.register
 def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
-    if (index := shown.index) is None:
+    if (repository := shown.repository) is None:
         return
     by_label = partial(
         charts.intervals, metrics=["label_f1"], down="label", colours=shown.colours, declaration=shown.declaration
     )
-    groups = {group.fingerprint: group for group in index.groups()}
+    groups = {group.fingerprint: group for group in repository.groups()}
 
     @cache
     def read_words(*texts: Items) -> pd.DataFrame:
-        words = pd.concat(items.read(index.path)[["sentence", "text"]] for items in texts)
+        words = pd.concat(items.read(repository.path)[["sentence", "text"]] for items in texts)
         # Numbered through the splits, each of which has its rows from 0.
         starts = (words["sentence"].diff() != 0) | (words.index == 0)
         return words.assign(sentence=starts.cumsum().to_numpy()).reset_index(drop=True)
 
-    def scored_words(fit: StoredCell) -> pd.DataFrame:
-        texts = {groups[name].split: groups[name].items for name in fit.cell.inputs if name in groups}
+    def scored_words(fit: StoredResult) -> pd.DataFrame:
+        texts = {groups[name].split: groups[name].items for name in fit.result.inputs if name in groups}
         splits = SPLITS if FOLDS.name in fit.slot.own else ["test"]
         return read_words(*(texts[split] for split in splits if split in texts))
 
     panels, captions = [], {}
-    for options, rows, fits in _best_fits(shown, index):
+    for options, rows, fits in _best_fits(shown, repository):
         if not (rows["metric"] == R2.name).any():  # Every regression has that score.
             captions["the confusion matrix (items, as a mean over seeds), F1 for each label"] = "a sample of errors"
             panels += [
                 Panel(
                     options,
-                    partial(counted_confusion, stored.confusion(fits, "test"), len(fits)),
+                    partial(counted_confusion, read_confusion(fits, "test"), len(fits)),
                     about=rows,
                     name="confusion",
                 ),
@@ -71,10 +69,10 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
         else:
             captions["one seed's predictions against the true numbers"] = "the largest errors"
             panels.append(
-                Panel(options, partial(charts.predicted_against_true, stored.pairs(fits[0], "test")), about=rows)
+                Panel(options, partial(charts.predicted_against_true, read_pairs(fits[0], "test")), about=rows)
             )
         if shown.text:
-            wrong = stored.errors(fits[0], "test")
+            wrong = read_errors(fits[0], "test")
             # Only what is made of words is marked as seen or not.
             corpus_words = scored_words(fits[0]) if "seen" in wrong else None
             table = examples.errors(wrong, corpus_words)
@@ -85,12 +83,12 @@ def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
 
 @draw.register
 def trees(view: Trees, shown: Shown) -> Iterator[Block]:
-    if shown.index is None or not shown.text:
+    if shown.repository is None or not shown.text:
         return
     panels = [
         Panel(options, partial(charts.tree_arcs, some), about=rows)
-        for options, rows, fits in _best_fits(shown, shown.index)
-        if len(some := examples.short_sentences(stored.whole(fits[0], "test")))
+        for options, rows, fits in _best_fits(shown, shown.repository)
+        if len(some := examples.short_sentences(read_split(fits[0], "test")))
     ]
     caption = (
         "A seeded sample of short test sentences, at the best layer with the first seed. True edges are above the "

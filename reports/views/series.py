@@ -12,7 +12,7 @@ from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel
 from probestore.reports.labels import varying
 from probestore.reports.views.shown import Shown, present_in
-from probestore.store.holders import Holders
+from probestore.store.records import Versions
 from probestore.studies.display import display_name
 
 _MOST_CHECKPOINTS = 4
@@ -22,15 +22,15 @@ THINNED = (
 )
 
 
-def with_few_checkpoints(shown: Shown, holders: Holders) -> Shown:
+def with_few_checkpoints(shown: Shown, versions: Versions) -> Shown:
     """The first and the last of each series, and some evenly between them."""
     if "model" not in shown.results:
         return shown
     rows = shown.results.filter(["model", "corpus", "language"]).drop_duplicates()
-    rows = rows.assign(series=[holders.lineage(model).series for model in rows["model"]])
+    rows = rows.assign(series=[versions.lineage(model).series for model in rows["model"]])
     rows, kept = rows[rows["series"] != ""], set()
     for _, own in rows.groupby([name for name in rows if name != "model"]):
-        models = sorted(own["model"], key=lambda model: holders.lineage(model).step or 0)
+        models = sorted(own["model"], key=lambda model: versions.lineage(model).step or 0)
         kept |= {models[round(at)] for at in np.linspace(0, len(models) - 1, _MOST_CHECKPOINTS)}
     if not (left_out := set(rows["model"]) - kept):
         return shown
@@ -45,8 +45,8 @@ def with_few_checkpoints(shown: Shown, holders: Holders) -> Shown:
 def series_blocks(shown: Shown) -> Iterator[Block]:
     if "step" not in shown.results:
         return
-    if "other_model" in shown.results and shown.index:
-        relabelled = partial(_by_relation, holders=shown.index.contents.holders)
+    if "other_model" in shown.results and shown.repository:
+        relabelled = partial(_by_relation, versions=shown.repository.versions)
         shown = replace(shown, results=relabelled(shown.results), best=relabelled(shown.best))
     declaration, best = shown.declaration, _of_series(shown.best)
     panel = [declaration.panel.name] if declaration.panel else []
@@ -70,9 +70,9 @@ def series_blocks(shown: Shown) -> Iterator[Block]:
     yield Block("Every step", "", steps)
 
 
-def _by_relation(rows: pd.DataFrame, holders: Holders) -> pd.DataFrame:
+def _by_relation(rows: pd.DataFrame, versions: Versions) -> pd.DataFrame:
     """With the other checkpoint named by how it stands to each row's own, so that like pairs make one curve."""
-    lineages = {model: holders.lineage(model) for model in rows["other_model"].unique()}
+    lineages = {model: versions.lineage(model) for model in rows["other_model"].unique()}
     series = rows["other_model"].map({model: own.series for model, own in lineages.items()})
     steps = rows["other_model"].map({model: own.step for model, own in lineages.items()}).astype("Int64")
     paired = (series != "") & (rows["series"] != "") & (rows["other_model"] != rows["model"])

@@ -13,8 +13,8 @@ from probestore.errors import UnknownNameError
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Options, parts
 from probestore.reports.labels import headline_metrics, words
-from probestore.store.index import Index
-from probestore.store.reader import Reader
+from probestore.store.query import Reader
+from probestore.store.repository import Repository
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Shown:
     colours: Colours = None
     text: bool = True  # Whether corpus text may be shown.
     store: Reader | None = None
-    index: Index | None = None
+    repository: Repository | None = None
 
     def metrics(self, wanted: Sequence[str] = ()) -> list[str]:
         """Those of `wanted` that there are to show; by default, the headline ones."""

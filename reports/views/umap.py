@@ -16,7 +16,7 @@ from probestore.reports.content import Block, Panel, parts
 from probestore.reports.examples import shortened
 from probestore.reports.labels import named
 from probestore.reports.views.shown import Shown, draw
-from probestore.store.files import digest
+from probestore.store.hashing import digest
 
 _MOST_POINTS = 1_000_000
 _MOST_POINTS_A_PICTURE = 1500

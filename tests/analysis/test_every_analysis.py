@@ -13,7 +13,7 @@ from released import FORMAT_1, made_up_atlas, unpack
 import probestore
 from probestore import ProbestoreError, api
 from probestore.declarations.cautions import SEPARATOR
-from probestore.store.results import DESCRIPTIVE
+from probestore.store.query import DESCRIPTIVE
 from probestore.studies import registry
 
 

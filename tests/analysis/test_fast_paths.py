@@ -14,8 +14,8 @@ from probestore import api
 from probestore.analysis.inputs import transfer_target
 from probestore.analysis.methods import Probe, epochs, train_probe
 from probestore.analysis.supervised.trainer import Trainer
-from probestore.store import arrays
-from probestore.store.cells import Cell
+from probestore.store.results.result import Result
+from probestore.store.vectors import arrays
 
 ROOT = Path("features")
 
@@ -63,7 +63,7 @@ def test_transfer_reads_a_target_once_for_all_sources_and_scores_as_if_it_read_i
 def test_an_interrupted_transfer_lets_go_of_its_targets(monkeypatch):
     for language in ("swa", "xho"):
         plant_tags(ROOT, language=language)
-    monkeypatch.setattr(Cell, "write", mock.Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr(Result, "write", mock.Mock(side_effect=KeyboardInterrupt))
     with pytest.raises(KeyboardInterrupt):
         api.analyse(tasks="transfer", probe="ridge", workers=0)
     gc.collect()

@@ -14,8 +14,8 @@ from small import analyse, corpus, extract
 import probestore
 from probestore import ProbestoreError, api
 from probestore.errors import DamageError
-from probestore.store import arrays, groups
-from probestore.store.writer import GroupWriter
+from probestore.store.vectors import arrays, groups
+from probestore.store.vectors.writer import GroupWriter
 
 ROOT = Path("features")
 VECTORS = np.arange(3 * 8 * 2, dtype=np.float16).reshape(3, 8, 2)  # Layer, word, dim.

@@ -73,6 +73,6 @@ def test_a_format_1_store_opens_whole_and_a_newer_one_is_refused(tmp_path):
     np.testing.assert_array_equal(words[1, :2], [[1, 0], [0, 1]])
     assert value(store.results("pos", best=True), "accuracy") == 1
     assert len(store.predictions("pos")) == 16
-    (root / "probestore.json").write_text(json.dumps({"format": 3}))
+    (root / "probestore.json").write_text(json.dumps({"format": 4}))
     with pytest.raises(ProbestoreError, match="Upgrade probestore"):
         probestore.open_store()

@@ -11,7 +11,7 @@ from made import cell_stamps, invoke, stamps
 from released import ANALYSED, FORMAT_1, tables, unpack
 
 from probestore import ProbestoreError, api
-from probestore.store.results import DESCRIPTIVE
+from probestore.store.query import DESCRIPTIVE
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_an_upgrade_that_is_interrupted_loses_nothing(root, tmp_path, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Path, "rename", interrupted)
         api.prune(vectors=True)
-    assert json.loads((root / "probestore.json").read_text()) == {"format": 2}
+    assert json.loads((root / "probestore.json").read_text()) == {"format": 3}
     assert list(root.glob("results/*/*/*/cell.json"))
     assert_same_tables(root, tmp_path / "tables")
     api.prune(vectors=True)

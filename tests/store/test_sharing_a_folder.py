@@ -14,7 +14,8 @@ from small import analyse, corpus, extract, same
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.store import files, verification
+from probestore.store import checksums, files
+from probestore.store.maintenance import verification
 
 ROOT = Path("features")
 
@@ -148,14 +149,14 @@ def test_a_reader_beside_a_writer_sees_the_old_state_or_the_new(results, runs):
 
 
 def test_a_cell_that_goes_while_it_is_read_is_no_damage(results, monkeypatch):
-    read, removed = files.read_arrow, []
+    read, removed = checksums.read_arrow, []
 
     def read_beside_a_removal(path):
         if not removed:
             removed.append(shutil.rmtree(path.parent))
         return read(path)
 
-    monkeypatch.setattr(files, "read_arrow", read_beside_a_removal)
+    monkeypatch.setattr(checksums, "read_arrow", read_beside_a_removal)
     assert len(api.results("pos")) == len(results) * 3 // 4
 
 

@@ -13,7 +13,7 @@ from tiny import build
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.store import files
+from probestore.store.hashing import slug
 
 HOLDERS = Path("features/probestore-holders.json")
 
@@ -132,8 +132,8 @@ def test_a_folder_that_format_1_hashed_with_its_other_files_is_still_known(runs,
 
 
 def test_names_that_differ_in_case_stay_apart_on_a_disk_that_ignores_it(runs, monkeypatch):
-    slug = files.slug
-    monkeypatch.setattr(files, "slug", lambda name: slug(name).lower())
+    for module in ("partitions", "items", "extraction_settings"):
+        monkeypatch.setattr(f"probestore.store.{module}.slug", lambda name: slug(name).lower())
     extract(f"Final={runs[0]}", corpus("data"))
     analyse()
     first = api.results("pos")

@@ -15,7 +15,7 @@ from small import QUICK, analyse, corpus, extract, follow, same
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.store import writer
+from probestore.store.vectors import writer
 
 ROOT = Path("features")
 SHARDS = "vectors/**/vectors/c/*/*/0"

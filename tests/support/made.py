@@ -15,15 +15,15 @@ from typer.testing import CliRunner
 from probestore.analysis.comparison.round_robin import round_robin
 from probestore.cli import app
 from probestore.extract.corpora.loading import load_corpora
-from probestore.reports.narrowing import NarrowedIndex, Only
+from probestore.reports.narrowing import NarrowedRepository, Only
 from probestore.reports.outline import outline
-from probestore.store import holders
-from probestore.store import root as store_root
-from probestore.store.groups import Group
+from probestore.store import marker, versions
 from probestore.store.items import Items, text_hash
-from probestore.store.writer import GroupWriter
+from probestore.store.records import Lineage, Weights
+from probestore.store.vectors.groups import Group
+from probestore.store.vectors.writer import GroupWriter
 from probestore.studies.loading import load_study
-from probestore.studies.opening import open_index
+from probestore.studies.opening import open_repository
 
 REPOSITORY = Path(__file__).parents[2]
 SIZES = {"train": 1500, "dev": 300, "test": 500}
@@ -66,7 +66,7 @@ def plant(
         provenance |= {"model_kind": facts["model_kind"], "languages": facts.get("trained_on", [])}
     place = (model, "made", language, split, unit, facts.get("pooling", "first"), items.text_hash)
     group = Group(*place, identity, rows, dim, depth, block_rows, provenance=provenance)
-    store_root.create(root)
+    marker.write(root)
     items.write(root, table, {}, "")
     writer = GroupWriter(root, group, range(depth))
     writer.begin({})
@@ -103,9 +103,9 @@ def plant_layers(root, noises, model="m", *, train=1500, seed=0, **facts):
 
 def put_in_series(root, steps, series="run", **facts):
     """Make planted models, given with their steps, the checkpoints of a run."""
-    with holders.editing(root) as names:
+    with versions.editing(root) as names:
         for model, step in steps.items():
-            names.give_model(model, holders.Weights("1", "", lineage=holders.Lineage(series, step, **facts)))
+            names.activate_model(model, Weights("1", "", lineage=Lineage(series, step, **facts)))
 
 
 def vectors_in(root):
@@ -144,7 +144,7 @@ def value(rows, metric, **where):
 
 def sections_of(root):
     """Those of the store's report, before they are written out."""
-    return outline(NarrowedIndex(open_index(root).now(), Only()), True, round_robin).sections
+    return outline(NarrowedRepository(open_repository(root).now(), Only()), True, round_robin).sections
 
 
 def command(*arguments, **options):

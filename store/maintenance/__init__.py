@@ -1,0 +1,8 @@
+"""The commands that check a store, copy from it, bring a version back, or delete."""
+
+from probestore.store.maintenance.copying import copy
+from probestore.store.maintenance.removal import discard_vectors, prune, prune_vectors, remove
+from probestore.store.maintenance.restoring import restore
+from probestore.store.maintenance.verification import verify
+
+__all__ = ["copy", "discard_vectors", "prune", "prune_vectors", "remove", "restore", "verify"]

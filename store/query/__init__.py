@@ -1,0 +1,61 @@
+"""What is read from a store for users: tables of scores, predictions and vectors, and which layer is the best."""
+
+from probestore.store.index import Where, is_named, wanted_values
+from probestore.store.query.best_layer import (
+    Candidates,
+    Choice,
+    best_results,
+    by_metric,
+    by_ranks,
+    by_rule,
+    candidates,
+    curves,
+    ranked_by,
+)
+from probestore.store.query.figures import figure_cautions, figure_rows, token_figures, vector_cautions
+from probestore.store.query.labelled_arrays import labelled_array
+from probestore.store.query.predictions import read_confusion, read_errors, read_pairs, read_split
+from probestore.store.query.reader import Reader, usual_pooling
+from probestore.store.query.score_tables import method_caution, score_table, tidy, warn_of_other_methods
+from probestore.store.query.unlike import unlike_runs
+from probestore.store.results.columns import DESCRIPTIVE
+from probestore.store.results.fold_layers import FOLD_LAYERS, chosen_by_folds, is_mixture, layers_in, mixed_result
+from probestore.store.vectors.groups import warn_of_outdated
+
+__all__ = [
+    "DESCRIPTIVE",
+    "FOLD_LAYERS",
+    "Candidates",
+    "Choice",
+    "Reader",
+    "Where",
+    "best_results",
+    "by_metric",
+    "by_ranks",
+    "by_rule",
+    "candidates",
+    "chosen_by_folds",
+    "curves",
+    "figure_cautions",
+    "figure_rows",
+    "is_mixture",
+    "is_named",
+    "labelled_array",
+    "layers_in",
+    "method_caution",
+    "mixed_result",
+    "ranked_by",
+    "read_confusion",
+    "read_errors",
+    "read_pairs",
+    "read_split",
+    "score_table",
+    "tidy",
+    "token_figures",
+    "unlike_runs",
+    "usual_pooling",
+    "vector_cautions",
+    "wanted_values",
+    "warn_of_other_methods",
+    "warn_of_outdated",
+]

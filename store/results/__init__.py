@@ -1,0 +1,1 @@
+"""Results: their keys, folders and notes, and the declarations of the analyses that made them."""
