@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from probestore.errors import DamageError
-from probestore.store import items, locations
+from probestore.store import files, items, locations
 from probestore.store.items import About, Items
 
 
@@ -19,7 +19,9 @@ def other_origin(root: Path, current: Collection[Items], given: str) -> str:
     for table, origin in others.items():
         folder = locations.folder_of(root, origin)
         # A folder that is gone may just have been moved to the given place.
-        is_elsewhere = len(others) == len(current) and folder and folder.exists() and locations.folder_of(root, given)
+        is_elsewhere = (
+            len(others) == len(current) and folder and files.exists(folder) and locations.folder_of(root, given)
+        )
         if origin and (is_elsewhere or any(map(is_from_given, _every_version(root, table)))):
             return str(folder or origin)
     return ""

@@ -1,4 +1,4 @@
-"""Shelves: the folders <model>/<corpus>/<language> in which groups and results stand, so that a query opens few."""
+"""Partitions: the folders <model>/<corpus>/<language> in which groups and results stand, so that a query opens few."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -14,6 +14,11 @@ def texts_in(path):
     return {node.value for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Constant)}
 
 
+def source_files():
+    folders = ("analysis", "api", "declarations", "extract", "reports", "store", "studies")
+    return [*REPOSITORY.glob("*.py"), *(path for folder in folders for path in REPOSITORY.glob(f"{folder}/**/*.py"))]
+
+
 def test_the_store_and_the_reports_name_no_task():
     tasks = set(registry.available()) - ALSO_COLUMNS
     paths = [*REPOSITORY.glob("store/**/*.py"), *REPOSITORY.glob("reports/**/*.py")]
@@ -22,7 +27,40 @@ def test_the_store_and_the_reports_name_no_task():
 
 
 def test_an_analysis_that_analyse_runs_is_named_in_its_own_file_alone():
-    folders = ("analysis", "api", "declarations", "extract", "reports", "store", "studies")
-    paths = [*REPOSITORY.glob("*.py"), *(path for folder in folders for path in REPOSITORY.glob(f"{folder}/**/*.py"))]
+    paths = source_files()
     for name in ("retrieval", "transfer", "mdl"):
         assert [path.name for path in paths if name in texts_in(path)] == [f"{name}.py"]
+
+
+FILE_SYSTEM_CALLS = {
+    *("exists", "is_dir", "is_file", "stat", "iterdir", "glob", "rglob", "open", "read_bytes", "read_text"),
+    *("write_bytes", "write_text", "mkdir", "touch", "unlink", "rmdir"),
+}
+
+
+def test_the_store_calls_the_file_system_in_one_module():
+    callers = set()
+    for path in REPOSITORY.glob("store/**/*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Attribute) and node.attr in FILE_SYSTEM_CALLS:
+                is_ours = isinstance(node.value, ast.Name) and node.value.id == "files"
+            elif isinstance(node, ast.Import):
+                is_ours = not {"shutil", "tempfile", "glob"} & {alias.name for alias in node.names}
+            else:
+                continue
+            if not is_ours:
+                callers.add(path.name)
+    assert callers == {"files.py"}
+
+
+def test_the_other_stages_import_at_most_six_of_the_store_s_modules():
+    imported = set()
+    for path in source_files():
+        for node in (
+            ast.walk(ast.parse(path.read_text("utf-8"))) if path.parts[len(REPOSITORY.parts)] != "store" else ()
+        ):
+            if isinstance(node, ast.ImportFrom) and node.module == "probestore.store":
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.module.startswith("probestore.store."):
+                imported.add(node.module.removeprefix("probestore.store."))
+    assert imported == {"files", "hashing", "maintenance", "query", "records", "repository"}

@@ -10,7 +10,7 @@ from typing import Any
 
 from probestore.errors import DamageError, ProbestoreError, listing, removed_meanwhile
 from probestore.messages import counted, progress, say, warn
-from probestore.store import checksums, extraction_settings, files, locations, own_tasks, set_aside
+from probestore.store import checksums, extraction_settings, files, locations, marker, own_tasks, set_aside
 from probestore.store.activation import Update
 from probestore.store.items import Items
 from probestore.store.maintenance.clashes import refuse_clashes, weights_by_name
@@ -29,7 +29,7 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
     source, target = source.now(), source.at(folder)
     if target.path.is_relative_to(source.path):
         raise ProbestoreError(f"{target} is the store itself, or inside it. Give --to another folder.")
-    target.exists()
+    marker.is_store(folder)  # Refuses a folder that holds other things.
     chosen, results = _choose(source, where)
     tables = list(dict.fromkeys([*(group.items for group in chosen), *source.tests_of(results)]))
     refuse_clashes(source.snapshot, target.now().snapshot, chosen, results, tables)

@@ -1,13 +1,17 @@
 """The report's study files and its methods say what was really run."""
 
+import shutil
 import tomllib
 from pathlib import Path
 
 import pandas as pd
-from made import invoke, plant_layers
+from made import invoke, plant_layers, stamps, write
+from small import WORDS, analyse, corpus, extract
 from training import run_folder
 
 from probestore import api
+
+TAGGED = [(f"{WORDS[at % 12]}{at % 13}", ["NOUN", "VERB"][at % 2]) for at in range(300)]
 
 
 def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
@@ -50,3 +54,34 @@ def test_what_cannot_be_redone_is_named():
     plant_layers(Path("features"), [1], train=50)
     api.analyse(tasks="pos", seeds=1, workers=0, probe={"max_epochs": 1})
     assert "pos is left out, as its vectors were imported" in (api.report().parent / "data/study.toml").read_text()
+
+
+def test_commands_that_run_a_model_are_recorded_with_their_data_and_flags(tiny):
+    write(
+        Path("my/swa.conll"),
+        "".join(f"{word}\tx\t{tag}\n" + "\n" * (at % 5 == 4) for at, (word, tag) in enumerate(TAGGED)),
+    )
+    prompts = write(Path("my/prompts.csv"), "prompt,language\nThe market,eng\nThe school,eng\n")
+    given = {"models": f"mine={tiny('gpt2')}", "precision": "fp32"}
+    data = {"data": "my/swa.conll", "columns": "text,_,pos", "tasks": "pos"}
+    api.finetune(**given, **data, epochs=1, seed=3)
+    api.erase(**given, **data, layers=1, seeds=2)
+    api.generate(**given, prompts=prompts, samples=1, max_new_tokens=3, seed=2)
+    studies = sorted(api.report().parent.glob("data/*.toml"))
+    assert len(studies) == 3
+    for study in studies:
+        api.run(study, store="again", out="again-report")
+    for task in ("finetune", "erasure", "generation"):
+        pd.testing.assert_frame_equal(api.results(task, store="again"), api.results(task))
+
+
+def test_results_with_no_record_get_one_when_their_command_is_repeated(runs):
+    extract(runs[0], corpus("data"), layers=1)
+    analyse()
+    shutil.rmtree("features/studies")
+    study, before = api.report().parent / "data/study.toml", stamps(Path("features/results"))
+    assert "Repeating that `probestore analyse` records it" in study.read_text()
+    analyse()
+    api.report()
+    assert tomllib.loads(study.read_text())["probe"]["max_epochs"] == 3
+    assert stamps(Path("features/results")) == before

@@ -1,7 +1,9 @@
 """Random sequences of commands on two stores, with names that clash, beside a plain model of what they must hold."""
 
 import os
+import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import combinations, product
@@ -12,14 +14,18 @@ import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
-from small import analyse, corpus, extract
+from small import SIZES, analyse, corpus, extract, overwrite
 
 import probestore
 from probestore import ProbestoreError, api
+from probestore.extract.models import checkpoints
 
 LANGUAGES, LAYERS = ("swa", "xho"), (0, 1)
 either, stores = st.sampled_from([0, 1]), st.sampled_from([0, 0, 0, 1])
-models = st.sampled_from(["final", "final", "other"])
+IMPORTED, SERIES = "mine", ["run/checkpoint-1", "run/checkpoint-2"]
+# A loose match would take most of these for another.
+NAMES = ["final", "Final", "checkpoint-1", *SERIES, IMPORTED]
+models = st.sampled_from(["final", *NAMES])
 
 
 def some(values):
@@ -38,12 +44,18 @@ def scores_in(store):
     }
 
 
+def naming(version):
+    """The name that a version is of, and what it means. An import has a name of its own in each language."""
+    name, weights, code, text, _ = version
+    return ((name, code), (weights, text)) if name == IMPORTED else (name, weights)
+
+
 @dataclass
 class Expected:
     """What a store must hold. A version of vectors is (name, weights, language, text, layer)."""
 
     path: Path
-    weights: dict = field(default_factory=dict)  # By name.
+    weights: dict = field(default_factory=dict)  # As `naming` gives them.
     text: dict = field(default_factory=dict)  # By language.
     labels: dict = field(default_factory=dict)  # By language and text.
     vectors: set = field(default_factory=set)
@@ -51,7 +63,18 @@ class Expected:
     scores: dict = field(default_factory=dict)  # The most seeds, by version and labels.
 
     def shown(self, versions):
-        return {own for own in versions if (self.weights[own[0]], self.text[own[2]]) == (own[1], own[3])}
+        return {one for one in versions if naming(one) in self.weights.items() and self.text[one[2]] == one[3]}
+
+    def series(self):
+        return {(name, self.weights[name]) for name in SERIES if name in self.weights}
+
+    def note(self, versions, labels):
+        """Take in what a command stored."""
+        self.weights |= dict(map(naming, versions))
+        self.text |= {code: text for _, _, code, text, _ in versions}
+        self.labels |= {version[2:4]: labels for version in versions}
+        self.vectors |= versions
+        self.pruned -= versions
 
     def labels_of(self, version):
         return self.labels[version[2], version[3]]
@@ -64,7 +87,7 @@ class Expected:
         self.vectors, self.pruned = set(filter(wanted, self.vectors)), set(filter(wanted, self.pruned))
         self.scores = {key: seeds for key, seeds in self.scores.items() if wanted(key[0])}
         left = self.vectors | self.pruned
-        self.weights = {name: own for name, own in self.weights.items() if any(name == one[0] for one in left)}
+        self.weights = {name: own for name, own in self.weights.items() if any(name == naming(one)[0] for one in left)}
         self.text = {code: own for code, own in self.text.items() if any(code == one[2] for one in left)}
         self.labels = {key: own for key, own in self.labels.items() if any(key == one[2:4] for one in left)}
 
@@ -80,8 +103,8 @@ def truth(runs, tmp_path):
         return store
 
     @cache
-    def vectors(weights, language, text):
-        return probestore.open_store(clean(weights, text, 0)).words(language=language, split="test").to_numpy()
+    def vectors(weights, language, text, split="test"):
+        return probestore.open_store(clean(weights, text, 0)).words(language=language, split=split).to_numpy()
 
     @cache
     def scores(weights, text, labels, seeds):
@@ -96,15 +119,27 @@ def truth(runs, tmp_path):
 
 def test_no_sequence_of_commands_loses_or_mixes_finished_work(runs, truth, tmp_path):
     true_vectors, true_scores = truth
+    for weights, name in product([0, 1], SERIES):
+        shutil.copytree(runs[weights], tmp_path / f"author{weights}" / name)
+
+    def source_of(name, weights):
+        # A glob, since a checkpoint that is named alone joins no series.
+        return f"{tmp_path}/author{weights}/{name[:-1]}[{name[-1]}]" if name in SERIES else f"{name}={runs[weights]}"
+
+    def bring_in(store, weights, text, labels, code, **given):
+        """Import the very vectors that the weights give, so that the same truth holds for them."""
+        arrays = {split: true_vectors(weights, code, text, split) for split in SIZES}
+        data = tmp_path / f"{text}{labels}/data"
+        api.import_vectors(IMPORTED, arrays, data=data, languages=code, tasks="pos", store=store.path, **given)
 
     class Commands(RuleBasedStateMachine):
-        @initialize(weights=either, text=either)
-        def begin(self, weights, text):
+        @initialize(name=models, weights=either, text=either)
+        def begin(self, name, weights, text):
             folder = Path(tempfile.mkdtemp(dir=tmp_path))
             self.stores = [Expected(folder / "ours"), Expected(folder / "theirs")]
             self.extract(0, "final", 0, 0, 0, LANGUAGES, LAYERS)
             self.analyse(0, LANGUAGES, 1)
-            self.extract(1, "other", weights, text, 0, ["xho"], [1])
+            self.extract(1, name, weights, text, 0, ["xho"], [1])
 
         @rule(
             at=stores,
@@ -117,14 +152,69 @@ def test_no_sequence_of_commands_loses_or_mixes_finished_work(runs, truth, tmp_p
         )
         def extract(self, at, name, weights, text, labels, codes, layers):
             store, data = self.stores[at], tmp_path / f"{text}{labels}/data"
-            plan = extract(f"{name}={runs[weights]}", data, languages=codes, layers=layers, store=store.path)
+            layers = LAYERS if name == IMPORTED else layers
             asked = {(name, weights, code, text, layer) for code in codes for layer in layers}
-            assert (set(plan["state"]) == {"stored"}) == (asked <= store.vectors)
-            store.weights[name] = weights
-            store.text |= dict.fromkeys(codes, text)
-            store.labels |= {(code, text): labels for code in codes}
-            store.vectors |= asked
-            store.pruned -= asked
+            if name == IMPORTED:
+                for code in codes:
+                    bring_in(store, weights, text, labels, code)
+            else:
+                plan = extract(source_of(name, weights), data, languages=codes, layers=layers, store=store.path)
+                assert (set(plan["state"]) == {"stored"}) == (asked <= store.vectors)
+            store.note(asked, labels)
+
+        @rule(at=stores, weights=either, code=st.sampled_from(LANGUAGES), is_interrupted=st.booleans())
+        def import_in_two_goes(self, at, weights, code, is_interrupted):
+            store, replace = self.stores[at], Path.replace
+            text = store.text.get(code, 0)
+            labels = store.labels.get((code, text), 0)
+
+            def interrupt_at_test(path, target):
+                if f"{IMPORTED}/data/{code}/test" in Path(target).as_posix():
+                    raise KeyboardInterrupt
+                return replace(path, target)
+
+            with pytest.MonkeyPatch.context() as patch, suppress(KeyboardInterrupt):
+                if is_interrupted:
+                    patch.setattr(Path, "replace", interrupt_at_test)
+                bring_in(store, weights, text, labels, code, **{} if is_interrupted else {"splits": "test"})
+            opened, origins = probestore.open_store(store.path), set()
+            for split in opened.catalog().query("model == @IMPORTED and language == @code")["split"]:
+                found = opened.words(IMPORTED, language=code, split=split).to_numpy()
+                origins.add(np.array_equal(found, true_vectors(weights, code, text, split)))
+            assert len(origins) <= 1, "its splits are from two imports"
+            self.extract(at, IMPORTED, weights, text, labels, [code], LAYERS)
+
+        @rule(at=stores, weights=either, text=either, code=st.sampled_from(LANGUAGES), is_early=st.booleans())
+        def extract_beside_a_training_job(self, at, weights, text, code, is_early):
+            store, load = self.stores[at], checkpoints.load_weights
+            best = shutil.copytree(runs[weights], tmp_path / "best", dirs_exist_ok=True)
+
+            def load_and_save_over(*arguments, **keywords):
+                if is_early:
+                    overwrite(best, runs[1 - weights])
+                network = load(*arguments, **keywords)
+                network.get_input_embeddings().register_forward_hook(lambda *_: overwrite(best, runs[1 - weights]))
+                return network
+
+            asked = {("final", weights, code, text, layer) for layer in LAYERS}
+            given = {"data": tmp_path / f"{text}0/data", "languages": code, "layers": LAYERS, "store": store.path}
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(checkpoints, "load_weights", load_and_save_over)
+                if asked <= store.vectors:
+                    extract(f"final={best}", **given)
+                    store.note(asked, 0)
+                else:
+                    with pytest.raises(ProbestoreError, match="files of final changed"):
+                        extract(f"final={best}", **given)
+
+        @rule(at=stores)
+        def restore(self, at):
+            store = self.stores[at]
+            aside = probestore.open_store(store.path).set_aside()
+            aside = aside[aside["reason"].str.startswith("other weights") & (aside["versions"] != "")]
+            for row in aside.head(1).itertuples():
+                api.restore(row.versions, store=store.path)
+                store.weights[row.model] = 1 - store.weights[row.model]
 
         @rule(at=stores, codes=some(LANGUAGES), seeds=st.sampled_from([1, 2]))
         def analyse(self, at, codes, seeds):
@@ -141,12 +231,18 @@ def test_no_sequence_of_commands_loses_or_mixes_finished_work(runs, truth, tmp_p
 
         @rule(at=either, vectors=st.booleans())
         def copy(self, at, vectors):
+            """Both stores have work of their own, so this merges them."""
             source, target = self.stores[at], self.stores[1 - at]
             known = source.shown(source.vectors | source.pruned)
-            names = {own[0]: own[1] for own in known}, {own[2]: own[3] for own in known}
+            names = dict(map(naming, known)), {own[2]: own[3] for own in known}
             labels = {own[2:4]: source.labels_of(own) for own in known}
             pairs = list(zip((*names, labels), (target.weights, target.text, target.labels), strict=True))
-            if any(ours | theirs != theirs | ours for ours, theirs in pairs):
+            # An import that the target does not show is in no one's way.
+            imports = {naming(one)[0] for one in target.shown(target.vectors | target.pruned)}
+            taken = {name: meant for name, meant in target.weights.items() if isinstance(name, str) or name in imports}
+            clashing = [(names[0], taken), *pairs[1:]]
+            is_other_run = names[0].keys() & SERIES and target.series() and not target.series() & source.series()
+            if is_other_run or any(ours | theirs != theirs | ours for ours, theirs in clashing):
                 with pytest.raises(ProbestoreError, match="nothing was copied"):
                     api.copy(store=source.path, to=target.path, vectors=vectors)
                 return
@@ -173,15 +269,17 @@ def test_no_sequence_of_commands_loses_or_mixes_finished_work(runs, truth, tmp_p
                 store.scores = {(own, store.labels_of(own)): seeds for own, seeds in store.shown_scores().items()}
                 store.keep(lambda version: bool(store.shown([version])))
 
-        @rule(at=stores)
-        def remove(self, at):
-            store = self.stores[at]
-            if any(own[0] == "other" for own in store.vectors | store.pruned):
-                api.remove(store=store.path, model="other")
-                store.keep(lambda version: version[0] != "other")
+        @rule(at=stores, name=st.sampled_from([*NAMES, "run", "FINAL", ""]))
+        def remove(self, at, name):
+            store, meant = self.stores[at], SERIES if name == "run" else [name]
+            if any(version[0] in meant for version in store.vectors | store.pruned):
+                api.remove(store=store.path, model=name)
+                store.keep(lambda version: version[0] not in meant)
+            with pytest.raises(ProbestoreError):
+                api.remove(store=store.path, model=name)
 
         @invariant()
-        def each_store_shows_all_of_its_holders_work_and_no_other(self):
+        def each_store_shows_all_of_its_current_work_and_no_other(self):
             for store in self.stores:
                 self.check(store)
 
