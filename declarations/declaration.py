@@ -1,5 +1,6 @@
 """An analysis's declaration: all that the store, the tables and the report know of it."""
 
+import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -130,7 +131,7 @@ class Declaration:
     @property
     def rerun(self) -> str:
         """The command that makes its results."""
-        return f"analyse --task {self.name}" if self.command == "analyse" else self.command
+        return f"analyse --task {shlex.quote(self.name)}" if self.command == "analyse" else self.command
 
     @property
     def dimension_names(self) -> list[str]:

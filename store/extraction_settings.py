@@ -103,7 +103,7 @@ def bringing_back(root: Path, group: Group) -> str:
             flags += ["--data", str(locations.located(root, data)) if locations.is_path(data) else data]
         sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
         name, source = locations.name_and_source(recorded["models"][0])
-        places = {"--data PATH": data, f"--model {name}=PATH": source}
+        places = {"--data PATH": data, f"--model {shlex.quote(f'{name}=PATH')}": source}
         if gone := [flag for flag, location in places.items() if locations.is_lost(root, location)]:
             return f"{sentence} Add {' and '.join(gone)}, as the store does not know where those files are."
         return sentence

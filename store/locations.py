@@ -29,7 +29,7 @@ def seen_from(folder: Path, root: Path, recorded: str) -> str | None:
     folder, target = folder.resolve(), located(root, recorded)
     own_folders = [Path.cwd().resolve(), root.resolve().parent]
     is_inside = [folder.is_relative_to(place) for place in own_folders]
-    way_down = [place for place in target.parents if not folder.is_relative_to(place)]
+    way_down = [place for place in (target, *target.parents) if not folder.is_relative_to(place)]
     names_own_folder = any(own.is_relative_to(place) for own in own_folders for place in way_down)
     relative = _relative(folder, str(target))
     if not any(is_inside) or (names_own_folder and not relative.startswith("~")):

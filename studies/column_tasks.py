@@ -1,6 +1,7 @@
 """A task that is only the name of a column. Its labels say whether it has classes, entities or numbers."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -45,7 +46,7 @@ def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool
     if len(classes) > MOST_CLASSES:
         cure = "Name the column that holds the labels with --label-column."
         if are_numbers(classes):
-            cure = f"They are numbers: --task {task.name} --task-metric r2 makes it a regression."
+            cure = f"They are numbers: --task {shlex.quote(task.name)} --task-metric r2 makes it a regression."
         raise ProbestoreError(
             f"{place} has {len(classes):,} '{task.column}' classes, over the limit of {MOST_CLASSES:,}. {cure}"
         )

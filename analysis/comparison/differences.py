@@ -1,5 +1,6 @@
 """One side minus another, with all that could make the difference mislead."""
 
+import shlex
 from typing import Any
 
 from probestore.analysis.comparison.sides import CHOSEN_ON_ITSELF, Side, about_model
@@ -45,7 +46,7 @@ def _check_terms(ours: Side, theirs: Side, declaration: Declaration) -> None:
         one, other, *_ = terms
         raise ProbestoreError(
             f"{ours.metric} is a difference in {one} on one side and in {other} on the other. Analyse both with one "
-            f"`metric`, or give --metric {one}."
+            f"`metric`, or give --metric {shlex.quote(one)}."
         )
 
 

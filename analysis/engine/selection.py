@@ -1,5 +1,6 @@
 """Finding, among all that a store holds, what an analysis was asked to work on."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -92,7 +93,8 @@ class Selection:
         found = self.stored(fits)
         if not found:
             raise ProbestoreError(
-                f"The store holds no vectors for the task {task}. Run `probestore extract --task {task}` first."
+                f"The store holds no vectors for the task {task}. Run `probestore extract --task {shlex.quote(task)}` "
+                "first."
             )
         names = {
             "corpus": [self.corpus.name] if self.corpus.corpus or self.corpus.data else [],
@@ -113,7 +115,7 @@ class Selection:
             if origin := self.repository.other_origin({group.items for group in groups}, self.corpus.location):
                 problem = (
                     f"--data names {source}, but the store's {corpus} {language} is from {origin}. Extract {source} "
-                    f"again, or name the stored one with --corpus {corpus} and no --data."
+                    f"again, or name the stored one with --corpus {shlex.quote(corpus)} and no --data."
                 )
                 self.failures += [problem] if self.corpus.languages else []
             else:
@@ -237,7 +239,7 @@ class Selection:
             elif kind == dataset.task.baseline and self.study.twin is not False:
                 warn(
                     f"{own.model} has no {kind.name} for {own.corpus} {own.language}. "
-                    f"`extract --task {dataset.task.name}` adds it."
+                    f"`extract --task {shlex.quote(dataset.task.name)}` adds it."
                 )
         return found
 

@@ -63,7 +63,7 @@ def test_commands_that_run_a_model_are_recorded_with_their_data_and_flags(tiny):
     )
     prompts = write(Path("my/prompts.csv"), "prompt,language\nThe market,eng\nThe school,eng\n")
     given = {"models": f"mine={tiny('gpt2')}", "precision": "fp32"}
-    data = {"data": "my/swa.conll", "columns": "text,_,pos", "tasks": "pos"}
+    data = {"data": "my/swa.conll", "columns": "word,_,pos", "tasks": "pos"}
     api.finetune(**given, **data, epochs=1, seed=3)
     api.erase(**given, **data, layers=1, seeds=2)
     api.generate(**given, prompts=prompts, samples=1, max_new_tokens=3, seed=2)
