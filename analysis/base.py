@@ -198,11 +198,11 @@ class Analysis:
         if code := code_identity(further):
             recorded["further"].append(code)
         if fit:
-            return self.fits.result(slot.at(**self.place), inputs, recorded)
+            return self.fits.cell(slot.at(**self.place), inputs, recorded)
         if undeclared := [name for name in slot.values if name not in names]:
             raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
         recorded |= {DIMENSIONS: names, "best": described(self.best)}
-        return self.scores.result(slot.at(**self.place), inputs, recorded)
+        return self.scores.cell(slot.at(**self.place), inputs, recorded)
 
     def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Result:
         """The cell of `layer`, for work that reads the `others` too."""

@@ -225,9 +225,10 @@ def _run_and_score(command: "ModelCommand[Any]", analysis: Finetune | Erasure | 
     """Run a command's models, and then its analysis on what they gave. What failed is raised at the end."""
     from probestore.extract import runner
 
-    repository, given = command.repository, runner.run(command)
-    work = analysis.plan_scores(repository, given) if repository.exists() else []
-    command.failures += analysing.run_light(repository, analysis, work)
+    repository = command.repository
+    with runner.run(command) as given:
+        work = analysis.plan_scores(repository, given) if repository.exists() else []
+        command.failures += analysing.run_light(repository, analysis, work)
     with repository.writing(announce=False) as writer:
         writer.record_studies(command_records(command.study, analysis, given, repository))
     raise_failures(command.failures, "These failed; all other results are stored:")

@@ -63,8 +63,11 @@ def remove(
     with quietly(quiet):
         deleted = maintenance.remove(open_repository(store), dry_run, model, corpus, task)
         if len(deleted):
-            done, what = "This would remove" if dry_run else "Removed", "the results of " if task is not None else ""
-            say(f"{done} {what}{_places(deleted)} ({size_in_words(deleted['bytes'].sum())}).")
+            has_vectors = deleted["groups"] > 0
+            parts = [_places(deleted[has_vectors])] if has_vectors.any() else []
+            parts += [] if has_vectors.all() else [f"results of {_places(deleted[~has_vectors])}"]
+            done = "This would remove" if dry_run else "Removed"
+            say(f"{done} {', and '.join(parts)} ({size_in_words(deleted['bytes'].sum())}).")
         return deleted
 
 

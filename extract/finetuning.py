@@ -66,7 +66,7 @@ class Finetune(ModelCommand[_Run]):
         if last and not tokenizing.can_load():  # Finished work stays finished where the model is out of reach.
             return last.result
         settings |= tokenizing.tokens_for(data.texts(), data.test.language).as_identity()
-        return self._tuning.fits.result(slot, settings=settings | ({"subword": "last"} if tokenizing.is_causal else {}))
+        return self._tuning.fits.cell(slot, settings=settings | ({"subword": "last"} if tokenizing.is_causal else {}))
 
     def _folder(self, run: _Run) -> ModelFolder:
         return ModelFolder.of(run.results[0], run.plain_folder, self._stored_runs())

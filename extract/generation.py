@@ -40,7 +40,7 @@ class Generate(ModelCommand[_Prompts]):
         results, rows = [], {}
         for row in self._prompts.to_dict("records"):
             slot = Slot(corpus=row["corpus"], model=name, language=row["language"], own={"id": digest(row["prompt"])})
-            results.append(self._sampling.fits.result(slot, settings=settings | {"category": row["category"]}))
+            results.append(self._sampling.fits.cell(slot, settings=settings | {"category": row["category"]}))
             rows[results[-1].address] = row
         return [_Prompts(results, None, rows, settings)]
 

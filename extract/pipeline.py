@@ -216,8 +216,9 @@ class Extraction:
         efforts = [filling.effort(job, job.writers(self.repository)) for job in jobs]
         unfinished = [job for job, effort in zip(jobs, efforts, strict=True) if effort]
         if not unfinished:
-            for job in jobs:
-                self._run_job(job, None, lambda amount: None)
+            with self.repository.using(passes=[job.key for job in jobs]):
+                for job in jobs:
+                    self._run_job(job, None, lambda amount: None)
             return
         subject = jobs[0].subject
         encoder = subject.load(last_layer(jobs, self.repository), starting_precision(self.study.precision))
@@ -227,7 +228,10 @@ class Extraction:
         # First the unit whose precision is loaded, since another takes a new load.
         units = list(dict.fromkeys(job.split.unit for job in jobs))
         units.sort(key=lambda unit: precisions.get(unit) != encoder.machine.precision)
-        with progress(f"{doing} {subject.name}", sum(efforts)) as advance:
+        with (
+            self.repository.using(passes=[job.key for job in jobs]),
+            progress(f"{doing} {subject.name}", sum(efforts)) as advance,
+        ):
             for unit in units:
                 if unit in precisions:
                     encoder.run_in(precisions[unit])

@@ -5,7 +5,7 @@ A new one is a subclass of `ModelCommand`, and an analysis that scores its resul
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -86,28 +86,33 @@ class ModelCommand(ABC, Generic[S]):
         """Do what remains once all of a step's results are stored, by this run or an earlier one."""
 
 
-def run(command: ModelCommand[Any]) -> list[Result]:
-    """Run a command on each of its study's models, and return the results of the steps that finished.
+@contextmanager
+def run(command: ModelCommand[Any]) -> Iterator[list[Result]]:
+    """Run a command on each of its study's models, and give the results of the steps that finished.
 
-    A model that fails adds to `command.failures`, and does not stop the others.
+    A model that fails adds to `command.failures`, and does not stop the others. Until the block ends, as after
+    scoring, no other command deletes the results.
     """
-    study = command.study
+    study, repository = command.study, command.repository
     finished: list[Result] = []
-    for model, weights, fp32_because in relatives.identify(study.chosen_models(), command.repository, command.failures):
-        to_run = ModelToRun(Source(model, weights.revision, study, fp32_because=fp32_because), weights)
-        try:
-            with explaining_lack_of_memory(model.name):
-                for results in _run_model(command, to_run):
-                    finished += results
-        except ProbestoreError as error:
-            command.failures.append(str(error))
-        freeing.free_networks()
-    return finished
+    with ExitStack() as in_use:
+        for model, weights, fp32_because in relatives.identify(study.chosen_models(), repository, command.failures):
+            to_run = ModelToRun(Source(model, weights.revision, study, fp32_because=fp32_because), weights)
+            try:
+                with explaining_lack_of_memory(model.name):
+                    for results in _run_model(command, to_run, in_use):
+                        finished += results
+            except ProbestoreError as error:
+                command.failures.append(str(error))
+            freeing.free_networks()
+        yield finished
 
 
-def _run_model(command: ModelCommand[S], model: ModelToRun) -> Iterator[Iterable[Result]]:
+def _run_model(command: ModelCommand[S], model: ModelToRun, in_use: ExitStack) -> Iterator[Iterable[Result]]:
     """Yield the results of each step as it ends. The model is loaded when one is first missing."""
     repository, steps, loaded = command.repository, command.plan(model), None
+    if repository.exists():
+        in_use.enter_context(repository.using(result for step in steps for result in step.results))
     for position, step in enumerate(steps):
         update = step.data.update(repository) if step.data else Update()
         update = replace(update, models={model.source.model.name: model.weights}, results=step.results)

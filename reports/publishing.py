@@ -59,7 +59,7 @@ def publish(whole: Repository, request: Request, test: "Tester") -> Path:
     labels = [items.about(whole.path) for items in dict.fromkeys(group.items for group in whole.groups())]
     steps = {model: whole.versions.lineage(model).columns for model in whole.versions.models}
     asked = [request.text, repository.named_tasks, request.only.models, request.only.languages]
-    studies = list(map(digest, whole.studies()))
+    studies = [*map(digest, whole.studies()), *(weights.folder for weights in whole.versions.current_models.values())]
     content = digest([stored, declared, extracted, labels, steps, whole.model_labels(), asked, studies])
     with names_in(whole.path):
         return _write(request, build, content)

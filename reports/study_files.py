@@ -7,7 +7,7 @@ from typing import Any
 import tomli_w
 
 from probestore.errors import listing
-from probestore.store.records import StoredResult, StudyRecord
+from probestore.store.records import IN_MEMORY, StoredResult, StudyRecord, Weights
 from probestore.store.repository import Repository
 from probestore.studies.models import hub_id
 
@@ -20,8 +20,8 @@ def study_files(repository: Repository, tasks: Sequence[str], folder: Path) -> d
     records, left_out = _covering(
         repository, [entry for task in tasks for entry in _recorded_results(repository, task)]
     )
-    labels = repository.model_labels()
-    studies = [repository.with_paths_from(folder, _as_study(record, labels), _UNSAID) for record in records]
+    labels, current = repository.model_labels(), repository.versions.current_models
+    studies = [repository.with_paths_from(folder, _as_study(record, labels, current), _UNSAID) for record in records]
     texts = list(map(tomli_w.dumps, studies))
     names = ["study.toml", *(f"study-{number}.toml" for number in range(2, len(studies) + 1))]
     notes = ["`probestore run --study FILE --store NEW_FOLDER --out NEW_FOLDER-report` makes these results again."]
@@ -32,7 +32,9 @@ def study_files(repository: Repository, tasks: Sequence[str], folder: Path) -> d
             f"Several commands made them, so run each of these on that one store: {listing(names, len(names))}."
         )
     if any(_UNSAID in text for text in texts):
-        notes.append(f"Replace each {_UNSAID} first. A report that is handed on does not name its author's folders.")
+        notes.append(
+            f"Replace each {_UNSAID} first. It stands for a folder that is private, or holds other weights now."
+        )
     notes += [f"Some or all of {listing(left)} is left out, as {reason}." for reason, left in left_out.items()]
     heading = "".join(f"# {' '.join(note.split())}\n" for note in notes)
     return {name: heading + text for name, text in zip(names, texts or [""], strict=True)}
@@ -61,13 +63,18 @@ def _covering(repository: Repository, shown: Iterable[StoredResult]) -> tuple[li
             chosen.append((max(entry.activated for entry in given), record.narrowed(given)))
     for task in dict.fromkeys(entry.result.task for entry in waiting.values()):
         command = repository.declaration(task).command
-        reason = f"its command was not recorded. Repeating that `probestore {command}` records it, and redoes nothing"
+        reason = f"its command was not recorded. Repeating that `probestore {command}` records it"
         left_out.setdefault(reason, []).append(task)
     return [record for _, record in sorted(chosen, key=lambda pair: pair[0])], left_out
 
 
-def _as_study(record: StudyRecord, labels: dict[str, str]) -> Settings:
-    models = _with_series(record.models)
+def _as_study(record: StudyRecord, labels: dict[str, str], current: dict[str, Weights]) -> Settings:
+    located = {}
+    for name, table in record.models.items():
+        # A folder may have moved since, or have been overwritten.
+        folder = current[name].folder if name in current else ""
+        located[name] = table if folder in ("", IN_MEMORY) else table | {"path": folder}
+    models = _with_series(located)
     for name, table in models.items():
         if hub_id(name) in labels:
             table["label"] = labels[hub_id(name)]

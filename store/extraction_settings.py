@@ -43,19 +43,22 @@ def copy(root: Path, target: Path, name: str) -> None:
     if files.exists(path(root, name)):
         settings = _read(root, name)
         for facts in settings.get("model", {}).values():
-            if locations.is_path(facts.get("base", "")):
+            if locations.is_recorded_path(facts.get("base", "")):
                 del facts["base"]
         models = [locations.hidden(root, model) for model in settings["models"]]
         write(target, name, settings | {"data": locations.hidden(root, settings["data"]), "models": models})
 
 
-def write_renamed(root: Path, group: Group, model: str) -> dict[str, dict[str, str]]:
-    """Write a group's study files again for another name of its model, and return them as `Group.settings`."""
+def write_renamed(root: Path, group: Group, model: str, source: str) -> dict[str, dict[str, str]]:
+    """Write a group's study files again for another name of its model, and return them as `Group.settings`.
+
+    `source` is the model's folder, or "" for one on the hub.
+    """
     renamed = {}
     for name, texts in group.settings.items():
         if files.exists(path(root, name)):
             settings = _read(root, name)
-            _, source = locations.name_and_source(settings["models"][0])
+            source = source or locations.split_name(settings["models"][0])[1]
             settings["models"] = [f"{model}={source}"]
             settings["model"] = dict.fromkeys([model], settings.get("model", {}).get(group.model, {}))
             new_name = name_for(model, group.corpus, settings)
@@ -100,9 +103,11 @@ def bringing_back(root: Path, group: Group) -> str:
         if IN_MEMORY in (data, recorded["models"][0].rpartition("=")[2]):
             return "Their data or model was given in memory, so repeat that `api.extract`."
         if data != recorded["data"] and not is_hidden(data):  # Its labels have been corrected since.
-            flags += ["--data", str(locations.located(root, data)) if locations.is_path(data) else data]
+            flags += ["--data", str(locations.located(root, data)) if locations.is_recorded_path(data) else data]
         sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
-        name, source = locations.name_and_source(recorded["models"][0])
+        name, source = locations.split_name(recorded["models"][0])
+        listed = Versions.read(root).models.get(name, [])[:1]
+        source = listed[0].folder if listed and is_hidden(listed[0].folder) else source
         places = {"--data PATH": data, f"--model {shlex.quote(f'{name}=PATH')}": source}
         if gone := [flag for flag, location in places.items() if locations.is_lost(root, location)]:
             return f"{sentence} Add {' and '.join(gone)}, as the store does not know where those files are."

@@ -114,10 +114,15 @@ def free_space(folder: Path) -> int:
     return shutil.disk_usage(_nearest_existing(folder)).free
 
 
+def may_write(path: Path) -> bool:
+    """Tell whether a file or a folder is there, and its permissions let this process write to it."""
+    return os.access(path, os.W_OK)
+
+
 def is_read_only(folder: Path) -> bool:
     """Tell whether this process is barred from writing in a folder, or from making it."""
     if not folder.exists():
-        return not os.access(_nearest_existing(folder), os.W_OK)
+        return not may_write(_nearest_existing(folder))
     trial = partial_name(folder / "trial")  # Network drives can refuse what `os.access` allows.
     try:
         trial.open("wb").close()

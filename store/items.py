@@ -138,12 +138,10 @@ class Items:
             )
             new = replace(new, tree_fault=tree_fault if "head" in frame else old.tree_fault)
             places = [] if old.conflicts(new) else [old.data, *old.also_at]
-            if new != old or not is_stored:
-                new = replace(new, data=data, also_at=[place for place in places if place not in ("", data)])
-            elif old.data and data not in ("", *places):
-                new = replace(new, also_at=[*old.also_at, data])
-            else:
+            is_from_a_new_place = old.data and data not in ("", *places)
+            if new == old and is_stored and not is_from_a_new_place:
                 return
+            new = replace(new, data=data, also_at=[place for place in places if place not in ("", data)])
             if old.conflicts(new):
                 earlier = path.with_suffix(f".earlier-{digest(old.fingerprints)}.parquet")
                 files.write_atomically(earlier, checksums.read_checked(path))

@@ -24,7 +24,7 @@ def seen_from(folder: Path, root: Path, recorded: str) -> str | None:
     """
     if is_hidden(recorded):
         return None
-    if not is_path(recorded):
+    if not is_recorded_path(recorded):
         return recorded
     folder, target = folder.resolve(), located(root, recorded)
     own_folders = [Path.cwd().resolve(), root.resolve().parent]
@@ -34,7 +34,7 @@ def seen_from(folder: Path, root: Path, recorded: str) -> str | None:
     relative = _relative(folder, str(target))
     if not any(is_inside) or (names_own_folder and not relative.startswith("~")):
         return None
-    return relative if is_path(relative) else f"./{relative}"
+    return relative if is_recorded_path(relative) else f"./{relative}"
 
 
 def _relative(here: Path, location: str) -> str:
@@ -55,7 +55,7 @@ def located_source(root: Path, source: str) -> str:
     """Undo `portable_source`. A folder that a copy hides gives an empty text."""
     if is_hidden(source):
         return ""
-    return str(located(root, source)) if is_path(source) else source
+    return str(located(root, source)) if is_recorded_path(source) else source
 
 
 def located(root: Path, location: str) -> Path:
@@ -63,14 +63,14 @@ def located(root: Path, location: str) -> Path:
     return Path(os.path.normpath(root.resolve() / "settings" / Path(location).expanduser()))
 
 
-def is_path(location: str) -> bool:
+def is_recorded_path(location: str) -> bool:
     return location.startswith(("../", "~/"))
 
 
 def hidden(root: Path, text: str) -> str:
     """Return a recorded corpus or NAME=PATH as a copy has it, with a mark in place of any path."""
-    model, location = name_and_source(text)
-    if not is_path(location):
+    model, location = split_name(text)
+    if not is_recorded_path(location):
         return text
     mark = HIDDEN.format(digest(located(root, location))[:8])
     return f"{model}={mark}" if model else mark
@@ -78,7 +78,7 @@ def hidden(root: Path, text: str) -> str:
 
 def folder_of(root: Path, recorded: str) -> Path | None:
     """Return the place on disk that a recorded location means, if it means one."""
-    return located(root, recorded) if is_path(recorded) else None
+    return located(root, recorded) if is_recorded_path(recorded) else None
 
 
 def is_same_data(root: Path, recorded: str, given: str) -> bool:
@@ -93,7 +93,7 @@ def is_same_data(root: Path, recorded: str, given: str) -> bool:
     return asked.parts[-len(end) :] == end
 
 
-def name_and_source(text: str) -> tuple[str, str]:
+def split_name(text: str) -> tuple[str, str]:
     """Split NAME=PATH. Either part may hold an =, so a path is told by how it starts."""
     match = re.fullmatch(r"(?:(.*?)=)??((?:\.\.|~)/.*)", text)
     name, source = match.groups("") if match else text.rpartition("=")[::2]
@@ -101,7 +101,7 @@ def name_and_source(text: str) -> tuple[str, str]:
 
 
 def is_lost(root: Path, location: str) -> bool:
-    return is_hidden(location) or (is_path(location) and not files.exists(located(root, location)))
+    return is_hidden(location) or (is_recorded_path(location) and not files.exists(located(root, location)))
 
 
 def with_each_path(settings: Any, change: Callable[[str], str]) -> Any:
@@ -110,5 +110,5 @@ def with_each_path(settings: Any, change: Callable[[str], str]) -> Any:
         return {name: with_each_path(value, change) for name, value in settings.items()}
     if isinstance(settings, list):
         return [with_each_path(value, change) for value in settings]
-    is_location = isinstance(settings, str) and (is_path(settings) or is_hidden(settings))
+    is_location = isinstance(settings, str) and (is_recorded_path(settings) or is_hidden(settings))
     return change(settings) if is_location else settings

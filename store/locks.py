@@ -91,9 +91,8 @@ def token(root: Path) -> Iterator[str]:
 
 
 def has_token(root: Path, name: str) -> bool:
-    with suppress(OSError):
-        return files.exists(root / _FOLDER / name)
-    return False
+    """Tell whether this process sees a token, and may write to its store."""
+    return files.may_write(root) and files.exists(root / _FOLDER / name)
 
 
 @contextmanager

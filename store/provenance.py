@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+from probestore.store.hashing import digest
+
 BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no blueprint names it.
 IMPORTED = "imported"  # The revision and the architecture of vectors that were made elsewhere.
 IN_MEMORY = "(in memory)"  # In place of the path of data or of a model that was given as a Python object.
-HIDDEN = "(folder {})"  # In place of a path in a copy, with a hash that tells one folder from another.
+HIDDEN = "(folder {})"  # In place of a path that a copy hides or that holds other weights now, with a hash of it.
 
 
 def is_hidden(location: str) -> bool:
-    """Tell whether a recorded location is the mark that a copy has in place of a path."""
+    """Tell whether a recorded location is a mark in place of a path."""
     return location.startswith(HIDDEN.partition("{")[0])
 
 
@@ -41,6 +43,15 @@ class Weights:
     # Its hash as it was last given, where `revision` is another: of more files, or of the same model in memory.
     also_known_as: str = field(default="", compare=False)
     lineage: Lineage = field(default_factory=Lineage, compare=False)
+
+    def was_overwritten_by(self, other: "Weights") -> bool:
+        """Tell whether `other` has other files than these, in the same folder."""
+        hashes = {self.revision, self.also_known_as} - {""}
+        is_folder = self.folder not in ("", IN_MEMORY) and not is_hidden(self.folder)
+        return is_folder and self.folder == other.folder and hashes.isdisjoint([other.revision, other.also_known_as])
+
+    def without_folder(self) -> "Weights":
+        return replace(self, folder=HIDDEN.format(digest([self.folder, self.revision])[:8]))
 
     @property
     def is_service(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -164,11 +165,12 @@ class Repository(Index):
             return ""
         return f"This needs {size_in_words(size)} of disk, and {self} has {size_in_words(free)} free."
 
+    @cached_property
     def is_read_only(self) -> bool:
         return files.is_read_only(self.path)
 
     def require_writable(self) -> None:
-        if self.is_read_only():
+        if self.is_read_only:
             raise ProbestoreError(
                 f"{self} is read-only, or not yours to write to. Give --store a folder of your own; "
                 "`probestore copy --to FOLDER` fills one from a store."
@@ -205,10 +207,12 @@ class Repository(Index):
             store_writer.activate_names()
         result_folders.activate(self.path, update.results)
 
-    def using(self, results: Iterable[Result] = (), passes: Iterable[PassKey] = ()) -> AbstractContextManager[None]:
+    def using(
+        self, results: Iterable[Result] = (), groups: Iterable[Group] = (), passes: Iterable[PassKey] = ()
+    ) -> AbstractContextManager[None]:
         """Make commands that would delete these results, their inputs or these vectors wait meanwhile."""
-        Writer(self, Update()).prepare()
-        names = {key.name for key in passes}
+        self.require_writable()
+        names = {key.name for key in passes} | {group.fingerprint for group in groups}
         for result in results:
             names.update([result.address, *result.inputs])
         return locks.using(self.path, names)
@@ -264,7 +268,7 @@ class Writer:
 
     def declare(self, declaration: Declaration) -> None:
         """Keep an analysis's declaration beside its results, unless it is there already or the store is read-only."""
-        if not declarations.is_stored(self._root, declaration) and not self._repository.is_read_only():
+        if not declarations.is_stored(self._root, declaration) and not self._repository.is_read_only:
             self.prepare()
             declarations.write(self._root, declaration)
 
@@ -274,7 +278,7 @@ class Writer:
 
     def record_studies(self, records: Iterable[StudyRecord]) -> None:
         """Keep the studies that gave some scores. A read-only store does without."""
-        if (missing := study_records.missing(self._root, records)) and not self._repository.is_read_only():
+        if (missing := study_records.missing(self._root, records)) and not self._repository.is_read_only:
             self.prepare()
             study_records.write(self._root, missing)
 

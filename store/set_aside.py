@@ -12,7 +12,7 @@ from probestore.errors import DamageError
 from probestore.store import files, items
 from probestore.store.earlier_versions import EarlierVersion, earlier_versions
 from probestore.store.items import Items
-from probestore.store.provenance import Weights
+from probestore.store.provenance import IMPORTED, Weights
 from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import StoredResult
@@ -53,7 +53,7 @@ class SetAside:
         return summed_up(rows, ["model", "corpus", "reason"], versions=("versions", _joined))
 
     def _why(self, name: str) -> Row:
-        return {"reason": self.reasons[name], "versions": " ".join(one.hash for one in self.versions.get(name, []))}
+        return {"reason": self.reasons[name], "versions": " ".join(map(str, self.versions.get(name, [])))}
 
 
 def row_of(record: Group | StoredResult) -> Row:
@@ -141,7 +141,7 @@ def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
     if not snapshot.versions.is_current_text(group.items.name, group.unit, group.text_hash):
         return f"other text ({group.split})"
     if not snapshot.versions.is_current_model(group.model, group.weights):
-        return _other_weights(group.weights)
+        return _other_weights(group.model, group.weights)
     if group.values_hash:
         return "other imported vectors"
     if snapshot.shows(group):
@@ -153,11 +153,13 @@ def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
 
 def _reason_for_result(snapshot: Snapshot, entry: StoredResult, reasons: dict[str, str]) -> str:
     if (weights := entry.result.weights) and not snapshot.versions.is_current_model(entry.slot.model, weights):
-        return _other_weights(weights)
+        return _other_weights(entry.slot.model, weights)
     return next((reasons[name] for name in entry.result.inputs if name in reasons), "other labels or inputs")
 
 
-def _other_weights(weights: Weights) -> str:
+def _other_weights(model: str, weights: Weights) -> str:
     if weights.is_service:
         return "another server or max_length"
-    return f"other weights ({weights.revision[:8]})"
+    if weights.revision == IMPORTED:
+        return "other imported vectors"
+    return f"other weights ({EarlierVersion.of_model(model, weights).hash})"

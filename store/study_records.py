@@ -62,7 +62,17 @@ def read_all(root: Path) -> dict[Path, StudyRecord]:
 def missing(root: Path, records: Iterable[StudyRecord]) -> list[StudyRecord]:
     """Keep the records whose results no single stored one gives as well."""
     stored = list(read_all(root).values())
-    return [record for record in records if record.results and not any(_serves_for(old, record) for old in stored)]
+    found = []
+    for record in records:
+        # One whose data has moved since no longer runs.
+        alike = (old for old in stored if _data_of(record) <= _data_of(old))
+        if record.results and not any(_serves_for(old, record) for old in alike):
+            found.append(record)
+    return found
+
+
+def _data_of(record: StudyRecord) -> set[str]:
+    return {corpus.get("data", "") for corpus in record.corpora}
 
 
 def write(root: Path, records: Iterable[StudyRecord]) -> None:

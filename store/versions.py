@@ -88,6 +88,9 @@ class Versions:
 
     def activate_model(self, name: str, weights: Weights) -> None:
         self.retired -= {name, weights.lineage.series}
+        # Under any name, earlier weights from the same folder are no longer there.
+        for listed in self.models.values():
+            listed[:] = [old.without_folder() if old.was_overwritten_by(weights) else old for old in listed]
         self.models[name] = [weights, *(old for old in self.models.get(name, []) if old != weights)]
 
     def activate_text(self, name: SplitName, text: Text) -> None:

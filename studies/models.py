@@ -195,7 +195,7 @@ def named_model(name: str, source: str, declared: Declared) -> Model:
     if (path := options.pop("path", None)) and not name:
         name, source = source, path
     if is_hidden(source):
-        raise ProbestoreError(f"A copy does not say where the model {name} is. Give its folder as {name}=PATH.")
+        raise ProbestoreError(f"The store does not say where the model {name} is. Give its folder as {name}=PATH.")
     if source == IN_MEMORY:
         raise ProbestoreError(
             f"The model {name} was given in memory. Repeat that call, or give its folder as {name}=PATH."

@@ -1,6 +1,6 @@
 """Writing down what a command was asked for, with every choice resolved, so that a study file can do it again."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,7 @@ class _Obstacle(ProbestoreError):
 class _Gathered:
     """Analyses whose settings one study can hold, with all that they read."""
 
-    declared: Settings = field(default_factory=dict)  # Every setting of the analyses, changed or not.
+    declared: dict[str, str] = field(default_factory=dict)  # Every setting of the analyses, changed or not, as text.
     settings: Settings = field(default_factory=dict)
     scores: list[str] = field(default_factory=list)
     groups: dict[str, Group] = field(default_factory=dict)
@@ -96,15 +96,14 @@ class AnalysisRecorder:
         self._gathered: list[_Gathered] = []
         self._left_out: dict[str, list[str]] = {}
 
-    def add(self, analysis: Named, scores: Iterable[Result], layers: Iterable[int]) -> None:
+    def add(self, analysis: Named, scores: Iterable[Result], layers: Collection[int]) -> None:
         """Note the scores that an analysis was asked for, and the `layers` that it reads for them."""
-        declared = {name: getattr(analysis, name) for name in declared_by(analysis)}
-        gathered = next((one for one in self._gathered if _agree(one.declared, declared)), _Gathered())
         try:
             settings = _changed_settings(analysis, self._repository)
         except _Obstacle as obstacle:
             self._left_out.setdefault(str(obstacle), []).extend(score.address for score in scores)
             return
+        declared = {name: repr(getattr(analysis, name)) for name in declared_by(analysis)}
         for score in scores:
             groups = [self._groups[name] for name in score.inputs if name in self._groups]
             try:
@@ -114,16 +113,23 @@ class AnalysisRecorder:
             except _Obstacle as obstacle:
                 self._left_out.setdefault(str(obstacle), []).append(score.address)
                 continue
-            if not gathered.scores:
-                self._gathered.append(gathered)
-            if column := score.slot.own.get(LABEL_COLUMN.name):
+            if column := score.slot.own.get(LABEL_COLUMN.name, ""):
                 corpus[LABEL_COLUMN.name] = column
-            gathered.declared |= declared
+            # One study reads a corpus with one label column.
+            gathered = self._that_can_hold(declared | {f"label column of {score.slot.corpus}": str(column)})
             gathered.settings |= settings
             gathered.scores.append(score.address)
             gathered.groups |= {group.fingerprint: group for group in groups}
+            gathered.layers.update(layers)
             gathered.add_corpus(corpus, score.task, (group.language for group in groups))
-        gathered.layers.update(layers)
+
+    def _that_can_hold(self, declared: dict[str, str]) -> _Gathered:
+        for gathered in self._gathered:
+            if gathered.declared | declared == declared | gathered.declared:
+                gathered.declared |= declared
+                return gathered
+        self._gathered.append(_Gathered(dict(declared)))
+        return self._gathered[-1]
 
     def records(self) -> list[StudyRecord]:
         found = [StudyRecord("analyse", sorted(scores), obstacle=reason) for reason, scores in self._left_out.items()]
@@ -208,10 +214,6 @@ def _command_record(
         facts = _declared_facts(study, name, lineage.series, lineage.base) | _languages(study.trained_on)
         models[name] = _model_table(repository, name) | facts
     return StudyRecord(analysis.command, sorted(result.address for result in results), models, [reading], settings)
-
-
-def _agree(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    return all(repr(one[name]) == repr(other[name]) for name in one.keys() & other.keys())
 
 
 def _changed_settings(analysis: Named, repository: Repository) -> Settings:

@@ -1,11 +1,12 @@
 """Which of a store's models a folder, a glob or a series's name means. The folders need not be there any more."""
 
+import os
 import shlex
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from probestore.errors import ProbestoreError
+from probestore.errors import ProbestoreError, listing
 from probestore.store.repository import Repository
 from probestore.studies.models import hub_id, is_path, name_and_source
 from probestore.studies.series import is_glob
@@ -42,9 +43,14 @@ def exact_models(repository: Repository, text: str, stored: Collection[str]) -> 
     if hub_id(text) in stored:
         return [hub_id(text)]
     _, source = name_and_source(text)
+    # What a name means must not depend on the working folder.
+    is_spelt_as_path = bool({"/", os.sep} & set(source)) or source.startswith((".", "~"))
     if is_glob(source):
-        return _matching(repository, stored, text)
-    is_spelt_as_path = len(Path(source).parts) > 1 or source.startswith((".", "~"))
+        return (
+            _matching(repository, stored, text)
+            if is_spelt_as_path
+            else [model for model in stored if fnmatchcase(model, text)]
+        )
     return _extracted_from(repository, text) if is_spelt_as_path else versions.members(hub_id(text))
 
 
@@ -53,18 +59,17 @@ def _extracted_from(repository: Repository, text: str) -> list[str]:
     given, source = name_and_source(text)
     versions = repository.versions
     place, folders = Path(source).expanduser().resolve(), _folders(repository)
-    name = model_from_folder(repository, text)
-    if name in folders and folders[name] == place:
-        return [name]
-    checkpoints = []
-    for model, folder in folders.items():
+    models = [model for model, folder in folders.items() if folder == place and given in ("", model)]
+    if models[1:]:
+        raise ProbestoreError(f"{listing(models)} all came from {source}. Name the one that you mean.")
+    for model, folder in () if models else folders.items():
         series = versions.lineage(model).series
         if series and folder and folder.parent == place and given in ("", series):
-            checkpoints.append(model)
+            models.append(model)
     name = given or place.name
-    if not checkpoints and folders.get(name):
+    if not models and folders.get(name):
         raise ProbestoreError(f"The store's {name} is from {folders[name]}, not {place}. If you mean it, give {name}.")
-    return checkpoints or versions.members(hub_id(text))
+    return models or versions.members(hub_id(text))
 
 
 def _matching(repository: Repository, models: Collection[str], text: str) -> list[str]:

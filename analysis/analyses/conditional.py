@@ -160,7 +160,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
         def cells_of(part: Part, layer: int) -> tuple[Result, ...]:
             slots = (slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-            return tuple(part.result(own, dataset.inputs, settings) for own in slots)
+            return tuple(part.cell(own, dataset.inputs, settings) for own in slots)
 
         of_baseline = cells_of(replace(self.fits, name=_BASELINE), 0)
         baseline = Work(of_baseline, partial(_fit_baselines, dataset, probe), memory=2 * dataset.memory)
@@ -172,7 +172,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
             needs = {OWN: added, _BASELINE: baseline}
             fits = Fits.planned(needs)
             recorded = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).result(
+            cell = self.scores_for(dataset).cell(
                 slot.at(layer=layer), dataset.inputs_of_scores, recorded, fits.addresses
             )
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))

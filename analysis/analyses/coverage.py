@@ -45,8 +45,8 @@ class Coverage(Analysis):
         found = [_tables(atlas, model) for model in models]
         shapes = {"shapes": pd.DataFrame({"topojson": [atlas.shapes]})}
         if repository is not None:
-            outlines = Part(self.name, "shapes", self.version).result(Slot(), settings={"hash": digest(atlas.shapes)})
-            scores = [self.scores.result(Slot(model=model.name), settings=asdict(model.training)) for model in models]
+            outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
+            scores = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
             reason = "it needs only `probestore coverage`, with each model's list of languages"
             with repository.writing(Update(results=[outlines, *scores]), announce=False) as writer:
                 writer.prepare()

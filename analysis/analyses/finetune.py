@@ -78,7 +78,7 @@ class Finetune(Analysis):
             clusters = Clusters.of_test(repository.path, run)
             settings |= {"documents": clusters.fingerprint} if clusters.fingerprint else {}
             slot = run.slot.at(seed=run.result.settings["seed"])
-            cell = self.scores.result(slot, [run.result.address], settings, reads=list(addresses.values()))
+            cell = self.scores.cell(slot, [run.result.address], settings, reads=list(addresses.values()))
             planned.append(Work((cell,), partial(self._score, run, best, clusters)))
         return planned
 

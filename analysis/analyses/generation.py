@@ -95,7 +95,7 @@ class Generation(Analysis):
         planned = []
         for own in gathered.values():
             inputs = [cell.address for cell in own]
-            scores = self.scores.result(own[0].slot.without("id"), inputs, {"identifier": self.identifier})
+            scores = self.scores.cell(own[0].slot.without("id"), inputs, {"identifier": self.identifier})
             planned.append(Work((scores,), partial(self._score, own)))
         return planned
 

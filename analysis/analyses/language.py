@@ -160,15 +160,15 @@ class LanguageIdentity(Seeded):
         # The n-grams need no model, but take their sentences from one, whose empty rows are left out.
         scored_inputs = sentences.inputs(selection, scored.groups)
         method = {"seeds": self.seeds} | ({_LARGE: True} if is_large(len(languages)) else {})
-        ngrams = Part(self.name, "sentences", self.version).result(place, scored_inputs, method)
+        ngrams = Part(self.name, "sentences", self.version).cell(place, scored_inputs, method)
         needs = (Work((ngrams,), partial(self._cluster_ngrams, scored)),)
         memory = sum(group.rows for group in used) * first.dim * 4 * 4
         settings = method | {"training": context.training_identity(first)}
         for layer in selection.layers(shared_layers(used), first):
-            cell = self.scores.result(place.at(layer=layer), sentences.inputs(selection, used), settings)
+            cell = self.scores.cell(place.at(layer=layer), sentences.inputs(selection, used), settings)
             yield Work((cell,), partial(self._cluster, scored, training, ngrams, layer), needs, memory)
             if self._projects(layer, first):
-                picture = Part(self.name, "umap", self.fit_version).result(cell.slot, scored_inputs)
+                picture = Part(self.name, "umap", self.fit_version).cell(cell.slot, scored_inputs)
                 yield Work((picture,), partial(_project, scored, layer), memory=memory, notice=_UMAP_NOTICE)
 
     def _projects(self, layer: int, group: Group) -> bool:

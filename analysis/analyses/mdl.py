@@ -72,7 +72,7 @@ class DescriptionLength(OfTask, WithSamples):
             settings = self.cell_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)
-                cell = self.scores_for(dataset).result(slot, dataset.inputs_of_scores, settings)
+                cell = self.scores_for(dataset).cell(slot, dataset.inputs_of_scores, settings)
                 planned.append(Work((cell,), partial(self._send, dataset, layer, probe), memory=2 * dataset.memory))
         return planned
 

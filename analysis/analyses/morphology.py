@@ -77,7 +77,7 @@ class Morphology(Probing):
     def _plan_survey(self, selection: Selection, dataset: Dataset) -> Work:
         tags = filter(None, (selection.fingerprints(group).get(POS) for group in dataset.groups.values()))
         settings = {"min_examples": self.min_examples}
-        cell = Part(self.name, _FEATURES, 1).result(dataset.slot, [*dataset.inputs, *tags], settings)
+        cell = Part(self.name, _FEATURES, 1).cell(dataset.slot, [*dataset.inputs, *tags], settings)
         return Work((cell,), partial(self._store_survey, dataset))
 
     def _store_survey(self, dataset: Dataset, root: Path, cells: Sequence[Result]) -> Iterator[Output]:

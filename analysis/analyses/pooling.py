@@ -110,7 +110,7 @@ class Poolings(OfTask):
         if not (scored := [work.cells[0] for work in needs]):
             return []
         inputs = [cell.address for cell in scored] + [name for cell in scored for name in cell.inputs]
-        cell = self.scores.result(slot, list(dict.fromkeys(inputs)))
+        cell = self.scores.cell(slot, list(dict.fromkeys(inputs)))
         return [Work((cell,), partial(self._compare, probing, scored), tuple(needs))]
 
     def _compare(

@@ -176,7 +176,7 @@ class Probing(WithFolds, WithSamples):
             needs |= {_BAG_OF_WORDS + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
             fits = Fits.planned(needs)
             settings = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).result(
+            cell = self.scores_for(dataset).cell(
                 dataset.slot.at(layer=layer, probe=probe.name), inputs, settings, fits.addresses
             )
             planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
@@ -191,7 +191,7 @@ class Probing(WithFolds, WithSamples):
         planned = []
         for own, _ in dataset.for_seeds(range(self.seeds)):
             slot = own.slot.at(seed=own.sample and own.sample.seed)
-            cell = part.result(slot, own.inputs, {"column": own.task.column, **kind})
+            cell = part.cell(slot, own.inputs, {"column": own.task.column, **kind})
             planned.append(Work((cell,), partial(predict_from_words, own)))
         return planned
 
@@ -199,7 +199,7 @@ class Probing(WithFolds, WithSamples):
         controlled = dataset.task.baseline == CONTROL and not dataset.group.provenance.baseline
         slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
         settings = {"task": dataset.task.identity, "probe": identity}
-        cells = tuple(self.fits.result(slot, dataset.inputs, settings) for slot in slots)
+        cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
         trainer = trainer_of(probe)
         # Only tasks on all of train can have the same rows, and so the same factorisation.
         is_whole = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)

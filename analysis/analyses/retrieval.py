@@ -91,7 +91,7 @@ class Retrieval(Analysis):
         slot = context.slot_of(own).at(pivot=pivot.language)
         inputs, settings = sentences.inputs(selection, groups), {"training": context.training_identity(own)}
         layers = selection.layers(shared_layers(groups), own)
-        if cells := tuple(self.scores.result(slot.at(layer=layer), inputs, settings) for layer in layers):
+        if cells := tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers):
             memory = max(group.rows for group in groups) * own.dim * 8 * 7 + SIMILARITIES_AT_ONCE * 8
             yield Work(cells, partial(self._retrieve, pairs), memory=memory)
 

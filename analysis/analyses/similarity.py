@@ -173,7 +173,7 @@ class Similarity(Analysis):
             # One cell holds all of the other side's layers, so it keeps those that it had.
             had = earlier.result.settings["other_layers"] if (earlier := selection.shown(self.name, slot)) else []
             if (settings := pairing.settings(layer, [*asked, *had]))["other_layers"]:
-                cells.append(self.scores.result(slot, inputs, settings))
+                cells.append(self.scores.cell(slot, inputs, settings))
         if cells:
             width = max(own.dim, other.dim)
             memory = 8 * width * (6 * width + (RUNS_KEPT + 4) * PairedRows.run_length(own, other))

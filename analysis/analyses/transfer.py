@@ -130,7 +130,7 @@ class Transfer(OfTask):
             targets = [dataset for dataset in reachable if dataset.group.language in kept and layer in dataset.layers]
             inputs = [name for target in targets for name in target.inputs_of_scores]
             own = self if scored.issuperset(inputs) else self.covering(earlier)
-            cell = self.scores.result(place.at(layer=layer), inputs, own.cell_settings(source, identity))
+            cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
             memory = trainer_of(probe).memory(source, own.seeds) + max(target.memory for target in targets)
             # The same probes scored those, so their rows serve where their vectors are pruned.
             is_alike = earlier and (earlier.result.settings, earlier.result.version) == (cell.settings, cell.version)

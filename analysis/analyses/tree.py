@@ -91,13 +91,13 @@ class Tree(WithFolds):
                 needs = {name: self._plan_fits(own, layer) for name, own in probed.items()}
                 fits, inputs = Fits.planned(needs), [name for own in probed.values() for name in own.inputs_of_scores]
                 settings = fits.settings | {"training": context.training_identity(dataset.group)}
-                cell = self.scores.result(dataset.slot.at(layer=layer), inputs, settings, fits.addresses)
+                cell = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings, fits.addresses)
                 planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
             yield from with_mixtures(planned, dataset.group.depth, score)
 
     def _plan_fits(self, dataset: Dataset, layer: int) -> Work:
         slots = (dataset.slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-        cells = tuple(self.fits.result(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
+        cells = tuple(self.fits.cell(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
         return Work(cells, partial(_predict_cells, dataset, layer), memory=dataset.memory)
 
     def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:

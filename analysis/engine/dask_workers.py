@@ -77,8 +77,7 @@ def run(
 
 def _sees_store(root: Path, token: str) -> bool:
     """Return whether this process can write to the very store that gave `token`."""
-    repository = Repository(root)
-    return repository.has_token(token) and not repository.is_read_only()
+    return Repository(root).has_token(token)
 
 
 def _cannot_see_store(address: str, root: Path) -> str:

@@ -46,6 +46,7 @@ def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.D
             say(f"{other.declaration.name} comes from `probestore {other.command}`, and not from `analyse`.")
     with _in_use(repository, plans, todo), repository.writing(announce=False) as writer:
         if todo:
+            writer.prepare()
             writer.record_tasks(declared)
         failures += _carry_out(repository, plans, todo, partial(_run, repository, study=study))
         failures += _follow_up(repository, plans, study)

@@ -69,7 +69,7 @@ class Job:
         """Under `auto`, take a stored cell that was checked against fp32, or that is in fp32 where it must be."""
         source = self.subject.source
         asked, in_fp32 = (
-            self.erasing.fits.result(slot, settings=settings | {"precision": name})
+            self.erasing.fits.cell(slot, settings=settings | {"precision": name})
             for name in (source.study.precision, "fp32")
         )
         if source.study.precision != "auto":

@@ -40,6 +40,7 @@ class Arrays:
         self.depth, self.dim = shapes.pop()
         self.dtype = np.result_type(*self._parts.values())
         self._edges = np.cumsum([0, *(part.shape[1] for part in self._parts.values())])
+        self.count = int(self._edges[-1])
 
     def read(self, rows: Rows) -> NDArray[Any]:
         values = np.empty((self.depth, len(rows), self.dim), self.dtype)

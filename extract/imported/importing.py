@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from probestore.errors import ProbestoreError, raise_failures
+from probestore.errors import ProbestoreError, listing, raise_failures
 from probestore.extract import pipeline
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.corpora.text import shown
@@ -20,7 +20,7 @@ from probestore.extract.imported.vectors import Rows, Vectors, files_in
 from probestore.extract.jobs import Job, Subject
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
 from probestore.extract.plan import BILSTM_SUBJECT
-from probestore.messages import counted, progress, say
+from probestore.messages import counted, progress, say, warn
 from probestore.spellings import MOST_LAYERS
 from probestore.store.records import (
     IMPORTED,
@@ -37,7 +37,7 @@ from probestore.store.records import (
 from probestore.store.repository import Repository
 from probestore.studies.in_memory import LoadedData
 from probestore.studies.models import Model
-from probestore.studies.names import resolve
+from probestore.studies.names import SPLITS, resolve
 from probestore.studies.recording import extraction_study
 from probestore.studies.study import Study
 from probestore.studies.units import POOLINGS
@@ -67,13 +67,14 @@ def import_vectors(
         f"{name} has a vector for each {unit}, with {counted(vectors.dim, 'dimension')} at "
         f"{counted(vectors.depth, 'layer')}. They are stored under the pooling {pooling}."
     )
+    whole = _hash_of_all(vectors, matched)
     subject = _subject(name, vectors, numbers, matched)
     jobs: list[Job] = []
     for (split, _), values in zip(matched, hashes, strict=True):
         recorded = extraction_study(study, Model(name, IN_MEMORY), split.settings, repository)
         common = (split, study, recorded, repository.name_for_settings(name, split.corpus, recorded), False, Tokens())
         dtype = "float16" if vectors.dtype == np.float16 else "float32"
-        jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, dtype=dtype))
+        jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, whole=whole, dtype=dtype))
         jobs += [Job(BILSTM_SUBJECT, *common, BILSTM_SUBJECT.poolings(unit, study))] if unit == "sentence" else []
     return pipeline.carry_out(_Import(study, repository, [split for split, _ in matched], {}, {name: jobs}))
 
@@ -143,6 +144,18 @@ def _checked_hashes(name: str, vectors: Vectors, layers: Sequence[int], matched:
     return hashes
 
 
+def _hash_of_all(vectors: Vectors, matched: Matched) -> str:
+    """Hash all the given vectors, if `--split` takes only some. Splits that are chosen from others then never join."""
+    settings = matched[0][0].settings
+    # Under a cap there are spare rows even in a file for one split.
+    if not settings.splits or settings.max_train_sentences or vectors.count == sum(len(rows) for _, rows in matched):
+        return ""
+    state, step = xxhash.xxh3_64(), max(1, _VALUES_AT_ONCE // (vectors.depth * vectors.dim))
+    for start in range(0, vectors.count, step):
+        state.update(np.ascontiguousarray(vectors.read(np.arange(start, min(start + step, vectors.count)))).data)
+    return state.hexdigest()
+
+
 def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matched) -> Subject:
     """One name can gather many corpora and languages, so only another width makes it another model."""
     width = counted(vectors.dim, "dimension")
@@ -157,6 +170,7 @@ def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matche
 class _ImportJob(Job):
     numbers: list[int]  # Of its layers.
     values: str  # Their hash.
+    whole: str  # That of all the vectors that its own were chosen from, if `--split` chose.
     dtype: str  # Nothing is known of their scale, so they are not narrowed to float16.
 
     @property
@@ -176,18 +190,28 @@ class _Import(pipeline.Extraction):
         for job in jobs:
             if isinstance(job, _ImportJob):
                 name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, *job.poolings)
-                imports.setdefault(name, {})[job.split.name] = job.values
+                imports.setdefault(name, {"all": job.whole} if job.whole else {})[job.split.name] = job.values
         return replace(super().update_for(jobs), imports=imports)
 
     def run(self, jobs: Sequence[Job]) -> None:
+        update = self.update_for(jobs)
         # Until they are current they count as set aside, so `prune` has to wait.
         with (
             self.repository.using(passes=[job.key for job in jobs]),
-            self.repository.writing(self.update_for(jobs), announce=False) as writer,
+            self.repository.writing(update, announce=False) as writer,
         ):
             writer.hold_back_imports()
             super().run(jobs)
             self.raise_failures()
+        for name, given in update.imports.items():
+            current = self.repository.versions.imports[name][0]
+            if (
+                joined := [split for split in SPLITS if split in current and split not in given]
+            ) and "all" not in given:
+                warn(
+                    f"{name.model} also has {name.language} {listing(joined)} from an earlier import. Unless the same "
+                    "encoder made both, import those again, or the scores will mean nothing."
+                )
 
 
 class _Imported(Encoder):

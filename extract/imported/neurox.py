@@ -66,6 +66,7 @@ class Activations:
         self.depth, self.dim = shapes.pop()
         self.dtype = np.dtype(np.float32)
         self._edges = np.cumsum([0, *(line.shape[1] for line in self._lines)])
+        self.count = int(self._edges[-1])
         self._starting_at = dict(zip(self._edges.tolist(), self._lines, strict=False))
 
     def match(self, splits: Sequence[Split]) -> list[tuple[Split, Rows]]:

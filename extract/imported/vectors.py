@@ -20,6 +20,7 @@ class Vectors(Protocol):
     depth: int
     dim: int
     dtype: np.dtype[Any]
+    count: int  # Of rows.
 
     def match(self, splits: Sequence[Split]) -> list[tuple[Split, Rows]]:
         """The splits of the unit that these vectors are for, each with its items' rows."""

@@ -56,18 +56,20 @@ def _in_weights(target: Snapshot, models: dict[str, set[Weights]]) -> Iterator[s
 
 
 def _in_series(source: Snapshot, target: Snapshot, models: Iterable[str]) -> Iterator[str]:
-    """Two series are one run if they share a checkpoint, or are revisions of one model on the hub."""
+    """Two series are one run if they share a checkpoint past step 0, or are revisions of one model on the hub."""
 
     def marks(snapshot: Snapshot, series: str) -> set[object]:
         found: set[object] = set()
         for model in snapshot.versions.members(series):
             weights = snapshot.versions.models[model][0]
-            found.add(weights.source.partition("@")[0] or (weights.lineage.step, weights))
+            repository, is_revision, _ = weights.source.partition("@")
+            if weights.lineage.step:  # Many runs start from one base.
+                found.add(repository if is_revision else (weights.lineage.step, weights))
         return found
 
     for series in sorted({source.versions.lineage(model).series for model in models}):
-        theirs = marks(target, series)
-        if theirs and theirs.isdisjoint(marks(source, series)):
+        ours, theirs = marks(source, series), marks(target, series)
+        if ours and theirs and ours.isdisjoint(theirs):
             yield f"another series {series}, or at least one that shares no checkpoint with this one"
 
 

@@ -124,7 +124,9 @@ def _without_paths(root: Path, weights: Weights) -> Weights:
 def _copy_table(root: Path, target: Path, table: Items) -> None:
     about = table.about(root)
     rows, data = checksums.read_table(table.path(root)), locations.hidden(root, about.data)
-    table.write(target, rows, about.figures, about.credit, about.label_columns, data)
+    # The fault as it is stored names the user's file.
+    fault = f"{table.corpus} {table.language} {table.split} has a sentence that is no tree. Extracting it says which."
+    table.write(target, rows, about.figures, about.credit, about.label_columns, data, about.tree_fault and fault)
 
 
 def _copy_results(source: Repository, target: Repository, results: Sequence[StoredResult]) -> int:

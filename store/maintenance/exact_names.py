@@ -60,4 +60,6 @@ def exact_names(kind: str, given: Any, stored: Collection[str]) -> set[str]:
 
 
 def _refuse(kind: str, text: str, stored: Collection[str]) -> list[str]:
-    raise UnknownNameError(f"{UnknownNameError.among(kind, text, stored)} Deleting takes only exact names and globs.")
+    raise UnknownNameError(
+        f"{UnknownNameError.among(kind, text, stored)} Deleting takes only exact names, paths and globs."
+    )

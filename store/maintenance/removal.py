@@ -49,7 +49,10 @@ def deleting(repository: Repository, find: Callable[[], Any], dry_run: bool = Fa
 def _names_in(doomed: Doomed | SetAside) -> set[str]:
     names = {entry.result.address for entry in doomed.results}
     for group in doomed.groups:
-        names.update([group.fingerprint, group.pass_key.name])
+        names.add(group.fingerprint)
+        # An extraction needs no version that is set aside, but an import counts as that until it ends.
+        if group.values_hash or not isinstance(doomed, SetAside):
+            names.add(group.pass_key.name)
     return names
 
 
@@ -169,7 +172,11 @@ def _set_aside(repository: Repository, model: Any, corpus: Any) -> SetAside:
 
 
 def _is_still_set_aside(repository: Repository, group: Group) -> bool:
-    shown = repository.snapshot.groups(Search({"corpus": [group.corpus], "language": [group.language]}))
+    # A baseline stays while any model on its text needs it.
+    models = [] if group.provenance.baseline else [group.model]
+    shown = repository.snapshot.groups(
+        Search({"model": models, "corpus": [group.corpus], "language": [group.language]})
+    )
     if group.provenance.baseline and not baselines.beside(shown, [group]):
         return True
     return group.fingerprint not in {other.fingerprint for other in shown}

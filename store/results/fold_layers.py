@@ -35,7 +35,7 @@ def mixed_result(chosen: Sequence[StoredResult]) -> Result:
     first, layers = chosen[0].result, ",".join(str(entry.slot.layer) for entry in chosen)
     inputs = dict.fromkeys(name for entry in chosen for name in (entry.result.address, *entry.result.inputs))
     slot = first.slot.without("layer").at(**{FOLD_LAYERS: layers})
-    return Part(first.task, MIXED, first.version).result(slot, list(inputs))
+    return Part(first.task, MIXED, first.version).cell(slot, list(inputs))
 
 
 def layers_in(slot: Slot) -> list[int]:

@@ -137,13 +137,14 @@ class Part:
     name: str
     version: int
 
-    def result(
+    def cell(
         self,
         slot: Slot,
         inputs: Sequence[str] = (),
         settings: Mapping[str, Any] | None = None,
         reads: Sequence[str] = (),
     ) -> Result:
+        """Return one of its results. Plug-ins call this by the word that `Analysis` uses for them."""
         return Result(self.task, self.name, slot, list(inputs), dict(settings or {}), self.version, reads)
 
 

@@ -148,9 +148,9 @@ def test_each_fold_is_taken_at_the_layer_that_its_own_dev_chose():
     assert "/".join(sorted(set(layers.split(",")))) in invoke("results", "--task", "topic", "--best")
 
     # It lasts, and is not made twice.
-    before = stamps(Path("features"))
+    before = stamps(Path("features/results"))
     api.analyse(**given)
-    assert stamps(Path("features")) == before
+    assert stamps(Path("features/results")) == before
     api.prune(vectors=True)
     api.copy(to="copy")
     assert best_accuracy(store="copy") == expected

@@ -341,7 +341,7 @@ def test_one_analysis_s_results_are_removed_and_nothing_else(root):
     api.analyse(tasks="pos", seeds=1, layers=0, workers=0)
     before = stamps(root)
     api.analyse(tasks=Length(), workers=0)
-    invoke("remove", "--task", "Length", "--model", "other")
+    invoke("remove", "--task", "length", "--model", "other")
     assert set(api.results("length")["model"]) == {"m"}
     with pytest.raises(ProbestoreError, match="no results for the task 'lenght'"):
         api.remove(tasks=["length", "lenght"])

@@ -165,7 +165,7 @@ def test_a_column_that_cannot_be_probed_spoils_no_later_command(tiny, capsys):
             analyse(**settings)
     assert set(analyse(None, layers=0)) == {"pos", "ner", "share"}
     imported(frame, "pos", task="duration")
-    api.remove(task="Duration")
+    api.remove(task="duration")
     assert "duration" not in analyse(None, layers=0)
 
 

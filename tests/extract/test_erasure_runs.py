@@ -181,7 +181,7 @@ def test_other_text_or_labels_set_the_losses_aside_in_a_store_without_vectors(ch
     source, frame = language_model("gpt2"), corpus(FEW)
     rows = erase(source, frame, layers="1,2")
     erase(source, changed(frame), layers=1)
-    assert "sets aside" in caplog.text and "2 cells of scores" in caplog.text
+    assert "sets aside" in caplog.text and "2 scores" in caplog.text
     assert set(api.results("erasure")["layer"]) == {1}
 
     extract(source, frame, poolings="last", **NAMES)

@@ -85,3 +85,19 @@ def test_results_with_no_record_get_one_when_their_command_is_repeated(runs):
     api.report()
     assert tomllib.loads(study.read_text())["probe"]["max_epochs"] == 3
     assert stamps(Path("features/results")) == before
+
+
+def test_each_label_column_gets_a_study_and_moved_files_their_new_paths(runs):
+    frames = {"pos": [tag for _, tag in TAGGED], "coarse": ["a", "a", "b"] * 100}
+    rows = pd.DataFrame({"sentence_id": [at // 5 for at in range(300)], "word": [word for word, _ in TAGGED], **frames})
+    write(Path("old/swa.csv"), rows.to_csv(index=False))
+    shutil.copytree(runs[0], "old/final")
+    for place in ("old", "new"):
+        Path("old").rename(place)
+        for given in ({}, {"label_column": "coarse"}):
+            extract(f"{place}/final", f"{place}/swa.csv", layers=1, **given)
+        analyse()
+    for study in api.report().parent.glob("data/*.toml"):
+        api.run(study, store="again", out="again-report", workers=0)
+    assert api.results("pos")["label_column"].nunique() == 2
+    pd.testing.assert_frame_equal(api.results("pos", store="again"), api.results("pos"))

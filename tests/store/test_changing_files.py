@@ -117,3 +117,10 @@ def test_one_split_of_another_import_never_meets_the_earlier_splits(caplog):
     assert versions_shown() == {"train": 1, "test": 1}
     bring_in(0, splits="dev")
     assert versions_shown() == dict.fromkeys(SIZES, 0)
+
+
+def test_splits_that_were_chosen_from_two_sets_of_vectors_never_meet():
+    corpus("data")
+    bring_in(0, splits=["train", "dev"])
+    bring_in(1, splits="test")
+    assert versions_shown() == {"test": 1}

@@ -90,3 +90,12 @@ def test_what_leaves_the_project_holds_none_of_its_folders_names(works_inside, r
     # The copy still knows which model is the other's base.
     related = analyse("similarity", store=shared / "whole", models="tuned")["similarity"]
     assert "base" in set(related["other_model"])
+
+
+def test_two_runs_from_one_base_are_two_runs(runs):
+    for author, step in (("ours", 5), ("theirs", 6)):
+        folder = run_folder(f"{author}/run", [step])[step]
+        study = write(Path(f"{author}.toml"), f"[model.mine.steps]\n0 = '{runs[0]}'\n{step} = '{folder}'")
+        extract("mine", corpus("data"), study=study, splits="dev", store=f"{author}/features", **ONE)
+    with pytest.raises(ProbestoreError, match="another series mine"):
+        api.copy(store="ours/features", to="theirs/features")

@@ -104,3 +104,10 @@ def test_a_corpus_s_path_means_only_the_languages_that_came_from_it(runs):
     extract(runs[0], corpus("bible/data", languages=["xho"]), layers=1)
     assert set(analyse(data="news/data")["pos"]["language"]) == {"swa"}
     assert set(analyse(corpus="data")["pos"]["language"]) == {"swa", "xho"}
+
+
+def test_a_path_names_what_came_from_it_and_a_glob_of_names_no_folder(runs):
+    extract(f"keeper={shutil.copytree(runs[0], 'tmp_final')}", corpus("data"), splits="dev", **ONE)
+    extract(f"tmp1={runs[1]}", "data", splits="dev", **ONE)
+    for given, meant in {"tmp*": "tmp1", "./tmp*": "keeper", "./tmp_final": "keeper", "tmp_final/": "keeper"}.items():
+        assert list(api.remove(model=given, dry_run=True)["model"]) == [meant]

@@ -1,6 +1,7 @@
 """A version that was set aside comes back by its hash, under its own name or a new one, with none of its files."""
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -64,3 +65,17 @@ def test_an_earlier_text_comes_back_with_all_its_splits(runs):
         scores.append(analyse()["pos"])
     api.restore(hashes())
     same(api.results("pos", best=True), scores[0])
+
+
+@pytest.mark.parametrize("name", [None, "early"])
+def test_a_folder_that_holds_other_weights_now_is_never_given_for_the_earlier_ones(name, both):
+    api.restore(hashes(), name=name)
+    models = {}
+    for study in api.report().parent.glob("data/*.toml"):
+        assert "not recorded" not in study.read_text()
+        models |= tomllib.loads(study.read_text())["model"]
+    assert models[name or "best"]["path"] == "PATH_TO_FILL_IN"
+    assert not name or models["best"]["path"].endswith("../best")
+    api.prune(vectors=True)
+    with pytest.raises(ProbestoreError, match=f"Add --model {name or 'best'}=PATH"):
+        probestore.open_store().words(name or "best", split="test")

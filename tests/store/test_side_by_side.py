@@ -18,6 +18,7 @@ from tiny import build
 from training import adapter, run_folder
 
 from probestore import ProbestoreError, api
+from probestore.store import versions
 
 ROOT = Path("features")
 ONE = {"languages": "swa", "layers": 1}
@@ -98,28 +99,31 @@ def test_an_advised_flag_is_quoted_for_the_shell(runs, tmp_path, caplog):
     assert shlex.split(advice) == ["--model", f"NEW_NAME={folder}"]
 
 
-def beside_the_first_fit(command, monkeypatch):
-    """Start a command when a probe is about to be fitted, and go on once it has ended or says that it waits."""
-    pool, started, fit = ThreadPoolExecutor(1), [], MLPClassifier.partial_fit
+def beside(owner, name, command, monkeypatch):
+    """Start a command at the first call of a function, and go on once it has ended or says that it waits."""
+    pool, started, function = ThreadPoolExecutor(1), [], getattr(owner, name)
     waits = threading.Event()
     monkeypatch.setattr("probestore.store.locks._SECONDS_BEFORE_SAYING", 0.01)
     monkeypatch.setattr("probestore.store.locks.say", lambda message: waits.set())
 
-    def fit_later(*arguments, **keywords):
+    def call_later(*arguments, **keywords):
         if not started:
-            started.append(pool.submit(command))
+            started.append(None)
+            started[0] = pool.submit(command)
             while not (started[0].done() or waits.is_set()):
                 time.sleep(0.01)
-        return fit(*arguments, **keywords)
+        return function(*arguments, **keywords)
 
-    monkeypatch.setattr(MLPClassifier, "partial_fit", fit_later)
+    monkeypatch.setattr(owner, name, call_later)
     return started
 
 
 def test_remove_waits_for_an_analysis_of_what_it_removes(runs, monkeypatch):
     extract(runs[0], corpus("data"), **ONE)
     extract(f"other={runs[1]}", "data", **ONE)
-    started = beside_the_first_fit(lambda: [api.remove(model="other"), api.remove(model="final")], monkeypatch)
+    started = beside(
+        MLPClassifier, "partial_fit", lambda: [api.remove(model="other"), api.remove(model="final")], monkeypatch
+    )
     assert len(analyse(models="final")["pos"])
     started[0].result()
     assert list(stamps(ROOT)) == [ROOT / "probestore.json"]
@@ -127,7 +131,10 @@ def test_remove_waits_for_an_analysis_of_what_it_removes(runs, monkeypatch):
 
 def test_two_runs_that_discard_leave_each_other_their_vectors(runs, monkeypatch):
     given = {"models": runs[0], "data": corpus("data"), "tasks": "pos", "precision": "fp32", **QUICK}
-    started = beside_the_first_fit(lambda: api.run(discard_vectors=True, seeds=1, out="one", **given), monkeypatch)
+    given["languages"] = "swa"  # One part, since two threads cannot load models at once.
+    started = beside(
+        MLPClassifier, "partial_fit", lambda: api.run(discard_vectors=True, seeds=1, out="one", **given), monkeypatch
+    )
     api.run(discard_vectors=True, seeds=2, out="two", **given)
     started[0].result()
     assert set(api.results("pos")["seeds"]) == {2}
@@ -194,4 +201,15 @@ def test_a_file_that_a_reader_has_open_on_windows_is_replaced_a_moment_later(run
     extract(runs[0], corpus("data"), **ONE)
     assert len(analyse()["pos"])
     api.remove(model="final")
+    assert list(stamps(ROOT)) == [ROOT / "probestore.json"]
+
+
+@pytest.mark.parametrize("command", ["extract", "erase"])
+def test_remove_waits_for_a_command_that_runs_the_model(command, tiny, monkeypatch):
+    given = {"models": f"mine={tiny('gpt2')}", "data": corpus("data"), "tasks": "pos", "precision": "fp32", "layers": 1}
+    given |= {"seeds": 1} if command == "erase" else {}
+    getattr(api, command)(**given, languages="swa")
+    started = beside(versions, "editing", lambda: api.remove(model="mine"), monkeypatch)
+    getattr(api, command)(**given)
+    started[0].result()
     assert list(stamps(ROOT)) == [ROOT / "probestore.json"]

@@ -13,6 +13,8 @@ from tiny import build
 
 import probestore
 from probestore import ProbestoreError, api
+from probestore.extract.models import origins
+from probestore.store import legacy
 from probestore.store.hashing import slug
 
 HOLDERS = Path("features/probestore-holders.json")
@@ -44,7 +46,7 @@ def test_what_held_a_name_is_set_aside_aloud_and_comes_back(change, cause, cure,
         assert stamps(Path("features")) == before
         caplog.clear()
         extract(**first | change(runs), dry_run=dry_run)
-        assert all(words in caplog.text for words in (cause, "6 cells of scores", cure))
+        assert all(words in caplog.text for words in (cause, "6 scores", cure))
     with pytest.raises(ProbestoreError, match="set aside"):
         api.results("pos")
     assert probestore.open_store().set_aside()["cells"].sum() == 12
@@ -116,12 +118,11 @@ def test_only_weights_configuration_and_tokenizer_identify_a_model(runs):
 
 
 def test_a_folder_that_format_1_hashed_with_its_other_files_is_still_known(runs, monkeypatch, no_model_runs):
-    from probestore.extract.models import identity
 
     folder = Path(shutil.copytree(runs[0], "mine"))
     write(folder / "eval_results.json", "{}")
     with monkeypatch.context() as patch:
-        patch.setattr(identity, "model_files", identity._format_1_files)
+        patch.setattr(origins, "model_files", legacy.earlier_model_files)
         extract(folder, corpus("data"))
     forget_holders()
     no_model_runs()

@@ -228,7 +228,7 @@ def test_an_abandoned_extraction_of_other_weights_is_pruned(runs, monkeypatch):
     extract(runs[0], corpus("data"))
     size = shard_bytes()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("probestore.extract.claims.Claim.take", mock.Mock(side_effect=KeyboardInterrupt))
+        patch.setattr("probestore.store.repository.Writer.activate_names", mock.Mock(side_effect=KeyboardInterrupt))
         extract(runs[1], "data")
     assert shard_bytes() > size
     api.prune()
