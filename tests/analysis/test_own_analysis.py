@@ -343,7 +343,7 @@ def test_one_analysis_s_results_are_removed_and_nothing_else(root):
     api.analyse(tasks=Length(), workers=0)
     invoke("remove", "--task", "length", "--model", "other")
     assert set(api.results("length")["model"]) == {"m"}
-    with pytest.raises(ProbestoreError, match="no results for the task 'lenght'"):
+    with pytest.raises(ProbestoreError, match="no task 'lenght'"):
         api.remove(tasks=["length", "lenght"])
     api.remove(task="length")
     assert stamps(root) == before
