@@ -133,13 +133,15 @@ def test_no_sequence_of_commands_loses_or_mixes_finished_work(runs, truth, tmp_p
         api.import_vectors(IMPORTED, arrays, data=data, languages=code, tasks="pos", store=store.path, **given)
 
     class Commands(RuleBasedStateMachine):
-        @initialize(name=models, weights=either, text=either)
-        def begin(self, name, weights, text):
+        @initialize(name=models, weights=either, text=either, two_runs=st.sampled_from([False, False, True]))
+        def begin(self, name, weights, text, two_runs):
             folder = Path(tempfile.mkdtemp(dir=tmp_path))
             self.stores = [Expected(folder / "ours"), Expected(folder / "theirs")]
             self.extract(0, "final", 0, 0, 0, LANGUAGES, LAYERS)
             self.analyse(0, LANGUAGES, 1)
             self.extract(1, name, weights, text, 0, ["xho"], [1])
+            for at, step in enumerate(SERIES if two_runs else ()):
+                self.extract(at, step, weights, 0, 0, ["swa"], [1])
 
         @rule(
             at=stores,
