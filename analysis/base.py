@@ -155,6 +155,13 @@ class Analysis:
         """Itself, with whatever of its declaration follows from what is stored."""
         return self
 
+    def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
+        """Return itself with the settings that the store's content chose, for the record of its study.
+
+        `languages` has the slot of each of one corpus's scores, with the languages that it read.
+        """
+        return self
+
     def refresh(self, repository: Repository) -> list[Work]:
         """Light work that brings its stored scores up to date from the store alone. It ends every `analyse`."""
         return []

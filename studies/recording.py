@@ -96,6 +96,9 @@ class AnalysisRecorder:
         self._gathered: list[_Gathered] = []
         self._left_out: dict[str, list[str]] = {}
 
+    def languages_of(self, score: Result) -> list[str]:
+        return sorted({self._groups[name].language for name in score.inputs if name in self._groups})
+
     def add(self, analysis: Named, scores: Iterable[Result], layers: Collection[int]) -> None:
         """Note the scores that an analysis was asked for, and the `layers` that it reads for them."""
         try:
@@ -121,7 +124,7 @@ class AnalysisRecorder:
             gathered.scores.append(score.address)
             gathered.groups |= {group.fingerprint: group for group in groups}
             gathered.layers.update(layers)
-            gathered.add_corpus(corpus, score.task, (group.language for group in groups))
+            gathered.add_corpus(corpus, score.task, self.languages_of(score))
 
     def _that_can_hold(self, declared: dict[str, str]) -> _Gathered:
         for gathered in self._gathered:

@@ -1,11 +1,11 @@
 """Language identity: does a layer group sentences by their language?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 import pandas as pd
@@ -37,7 +37,7 @@ from probestore.errors import ProbestoreError, listing
 from probestore.metrics import Estimate
 from probestore.store.hashing import digest_frame
 from probestore.store.query import token_figures
-from probestore.store.records import Group, Notes, Part, Result, StoredResult, shared_layers
+from probestore.store.records import Group, Notes, Part, Result, Slot, StoredResult, shared_layers
 from probestore.studies.languages import GROUPS, display_name, resolve_language
 from probestore.studies.registry import Needs
 from probestore.studies.settings import Layers, Names, Setting
@@ -96,6 +96,11 @@ class LanguageIdentity(Seeded):
         "K-Means was run in the original space with k set to the number of languages, with restarts, and clusters "
         "were matched to languages one to one."
     )
+
+    def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
+        members = {str(slot.own[GROUP.name]): list(codes) for slot, codes in languages}
+        declared = {name: codes for name, codes in members.items() if name not in GROUPS or name in self.group}
+        return replace(self, groups=list(members), group=declared)
 
     def runs_by_default(self, selection: Selection) -> bool:
         return bool(sentences.translated_languages(selection))

@@ -80,7 +80,10 @@ def _records(repository: Repository, study: Study, plans: Sequence[Plan]) -> lis
     recorder = AnalysisRecorder(study, repository)
     for plan in plans:
         layers = {cell.slot.layer for cell in _every_cell([plan]) if cell.slot.layer is not None}
-        recorder.add(plan.analysis, plan.scores, layers)
+        for corpus in dict.fromkeys(score.slot.corpus for score in plan.scores):
+            scores = [score for score in plan.scores if score.slot.corpus == corpus]
+            analysis = plan.analysis.resolved((score.slot, recorder.languages_of(score)) for score in scores)
+            recorder.add(analysis, scores, layers)
     return recorder.records()
 
 

@@ -38,16 +38,17 @@ def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     assert "layer 2; 25 training sentences; 2 seeds." in methods
 
 
-def test_a_series_stays_a_series():
+def test_a_series_stays_a_series_and_a_group_of_languages_keeps_its_name():
     run_folder("run", [0, 10])
-    given = {"tasks": "retrieval", "languages": ["eng", "swa"], "layers": 1}
-    api.extract(model="run", **given, precision="fp32")
-    api.analyse(**given, workers=0)
+    given = {"tasks": ["retrieval", "language"], "layers": 1}
+    api.extract(model="run", **given, languages=["eng", "swa"], precision="fp32")
+    api.analyse(**given, seeds=1, umap_layers="none", workers=0)
     study = api.report().parent / "data/study.toml"
     api.extract(study, store="again")
     api.analyse(study, store="again", workers=0)
     assert set(api.results("retrieval")["step"]) == {0, 10}
-    pd.testing.assert_frame_equal(api.results("retrieval", store="again"), api.results("retrieval"))
+    for task in given["tasks"]:
+        pd.testing.assert_frame_equal(api.results(task, store="again"), api.results(task))
 
 
 def test_what_cannot_be_redone_is_named():
