@@ -127,7 +127,7 @@ def test_run_all_carries_on_after_a_disconnect_and_shows_the_report(folder, tiny
     with monkeypatch.context() as patched, pytest.raises(DeadKernelError):
         patched.setenv("DISCONNECT_AFTER", ".blocks/1.json")  # The second of xho's three blocks of train.
         run_all(study)
-    assert len(list(features.glob(".locks/*.lease"))) == 1
+    assert len(list(features.glob(".locks/*.lease"))) == 2  # For writing the split, and for using the model's vectors.
     shards = "vectors/*/*/*/*.zarr/vectors/c/*/*/0"
     finished = stamps(features, shards)
     assert len(finished) == 2 * (3 + 2)

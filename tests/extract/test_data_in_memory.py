@@ -102,9 +102,12 @@ def test_a_frame_goes_wherever_data_does_and_its_file_then_needs_no_model(tiny, 
     assert set(analyse(data=frame, **names)["pos"]["corpus"]) == {"mine"}
     assert set(api.audit(data=frame, models=tiny(), languages="swa")["corpus"]) == {"in-memory"}
 
+    api.copy(to="copied", vectors=False)
+    with pytest.raises(ProbestoreError, match="given in memory, so repeat"):
+        probestore.open_store("copied").words(split="test")
+
     no_model_runs()
     assert set(extract(tiny(), "mine.parquet", layers=2, **names)["state"]) == {"stored"}
-    api.copy(to="copied")
     api.prune(vectors=True)
-    with pytest.raises(ProbestoreError, match="given in memory, so repeat"):
+    with pytest.raises(ProbestoreError, match=r"brings them back.*--data \S*mine.parquet"):
         probestore.open_store().words(split="test")
