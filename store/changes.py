@@ -45,10 +45,6 @@ def changes_of(update: Update, snapshot: Snapshot) -> list[Change]:
     return [*of_names, *_of_imports(update, snapshot, after)] or [*_of_settings(update, snapshot)]
 
 
-def _groups_of(model: str, snapshot: Snapshot) -> list[Group]:
-    return [group for group in snapshot.groups(Search({"model": [model]})) if group.model == model]
-
-
 def _of_weights(update: Update, snapshot: Snapshot) -> Iterator[Change]:
     root = snapshot.root
     for model, weights in update.models.items():
@@ -60,7 +56,7 @@ def _of_weights(update: Update, snapshot: Snapshot) -> Iterator[Change]:
         yield Change(
             f"The name {model} now means other {_what_differs(weights, others)} ({now}; before, {before})",
             "another name" if has_no_path else f"--model {shlex.quote(f'NEW_NAME={_location(root, weights)}')}",
-            [group for group in _groups_of(model, snapshot) if group.weights != weights],
+            [group for group in snapshot.groups_of([model]) if group.weights != weights],
             model={model: weights},
             version="" if others[0].revision == IMPORTED else EarlierVersion.of_model(model, others[0]).hash,
         )
@@ -136,7 +132,7 @@ def _of_labels(update: Update, root: Path) -> Iterator[Change]:
 
 def _of_imports(update: Update, snapshot: Snapshot, after: Versions) -> Iterator[Change]:
     for model in {name.model for name in update.imports}:
-        same_width = [group for group in _groups_of(model, snapshot) if after.is_current_model(model, group.weights)]
+        same_width = [group for group in snapshot.groups_of([model]) if after.is_current_model(model, group.weights)]
         if lost := [group for group in same_width if not after.is_current_import(group)]:
             places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
             yield Change(f"{model} now has other vectors for {places}", "another name", lost)

@@ -15,13 +15,16 @@ def other_origin(root: Path, current: Collection[Items], given: str) -> str:
     def is_from_given(about: About) -> bool:
         return any(locations.is_same_data(root, place, given) for place in (about.data, *about.also_at))
 
-    others = {table: about.data for table in current if not is_from_given(about := table.about(root))}
+    others = {}
+    for table in current:
+        about = table.about(root)
+        if not is_from_given(about):
+            others[table] = about.data
+    is_another_folder = len(others) == len(current) and locations.folder_of(root, given)
     for table, origin in others.items():
         folder = locations.folder_of(root, origin)
         # A folder that is gone may just have been moved to the given place.
-        is_elsewhere = (
-            len(others) == len(current) and folder and files.exists(folder) and locations.folder_of(root, given)
-        )
+        is_elsewhere = is_another_folder and folder and files.exists(folder)
         if origin and (is_elsewhere or any(map(is_from_given, _every_version(root, table)))):
             return str(folder or origin)
     return ""

@@ -71,10 +71,12 @@ def in_force(root: Path, versions: Versions, group: Group) -> str:
     """The last study file that gives a group's text and would set no other split's aside; "" if there is none."""
     neighbours = groups.published_on(group.path(root).parent)
     alike = [
-        own for own in neighbours if (own.weights, own.unit, own.pooling) == (group.weights, group.unit, group.pooling)
+        other
+        for other in neighbours
+        if (other.weights, other.unit, other.pooling) == (group.weights, group.unit, group.pooling)
     ]
-    for own in [group, *reversed(alike)]:
-        for name, texts in reversed(own.settings.items()):
+    for candidate in [group, *reversed(alike)]:
+        for name, texts in reversed(candidate.settings.items()):
             held = (versions.is_current_text(replace(group.items.name, split=s), group.unit, texts[s]) for s in texts)
             if texts.get(group.split) == group.text_hash and all(held) and files.exists(path(root, name)):
                 return name
@@ -94,7 +96,8 @@ def bringing_back(root: Path, group: Group) -> str:
     if group.provenance.is_imported:
         return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
     layers = ["--layers", ",".join(map(str, group.known_layers))] if group.depth > 1 else []
-    if name := in_force(root, Versions.read(root), group):
+    versions = Versions.read(root)
+    if name := in_force(root, versions, group):
         recorded = _read(root, name)
         flags = ["--study", str(path(root, name))]
         flags += [] if set(group.pruned) <= set(recorded.get("layers", group.pruned)) else layers
@@ -106,7 +109,7 @@ def bringing_back(root: Path, group: Group) -> str:
             flags += ["--data", str(locations.located(root, data)) if locations.is_recorded_path(data) else data]
         sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
         name, source = locations.split_name(recorded["models"][0])
-        listed = Versions.read(root).models.get(name, [])[:1]
+        listed = versions.models.get(name, [])[:1]
         source = listed[0].folder if listed and is_hidden(listed[0].folder) else source
         places = {"--data PATH": data, f"--model {shlex.quote(f'{name}=PATH')}": source}
         if gone := [flag for flag, location in places.items() if locations.is_lost(root, location)]:

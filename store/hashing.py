@@ -7,6 +7,9 @@ from typing import Any
 import pandas as pd
 import xxhash
 
+# The hash of its slot, and that of its inputs and settings.
+is_result_folder = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}").fullmatch
+
 
 def digest(value: Any) -> str:
     """Return a short, stable hash of anything that JSON can hold."""

@@ -14,11 +14,11 @@ from typing import Any
 
 from probestore.messages import progress
 from probestore.store import files
+from probestore.store.hashing import is_result_folder
 
 Record = dict[str, Any]
 
 _ADDRESS = re.compile(r"results/[^/\"]+/[^/\"]+/[0-9a-f]{16}-[0-9a-f]{16}")
-_is_result = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}").fullmatch
 _MODEL_SUFFIXES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
 _NO_PART_OF_A_MODEL = ("training_args", "trainer_state", "optimizer", "scheduler")
 
@@ -83,7 +83,7 @@ def earlier_text_columns(columns: Iterable[str]) -> list[str]:
 
 def unpartitioned_results(part: Path) -> list[Path]:
     """List the results that format 1 wrote straight into a part's folder."""
-    return files.folders_in(part, _is_result)
+    return files.folders_in(part, is_result_folder)
 
 
 def result_places(root: Path, address: str, home: Path) -> Iterator[Path]:

@@ -12,6 +12,11 @@ IN_MEMORY = "(in memory)"  # In place of the path of data or of a model that was
 HIDDEN = "(folder {})"  # In place of a path that a copy hides or that holds other weights now, with a hash of it.
 
 
+def is_baselines_name(name: str) -> bool:
+    """Tell whether a name could displace a baseline's vectors, also on a disk that ignores letter case."""
+    return name.casefold().startswith("untrained-")
+
+
 def is_hidden(location: str) -> bool:
     """Tell whether a recorded location is a mark in place of a path."""
     return location.startswith(HIDDEN.partition("{")[0])

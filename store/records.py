@@ -30,6 +30,7 @@ from probestore.store.provenance import (
     Provenance,
     Training,
     Weights,
+    is_baselines_name,
     is_hidden,
 )
 from probestore.store.results.notes import LossNotes, Notes, SampleNotes, TaggerNotes
@@ -86,6 +87,7 @@ __all__ = [
     "Weights",
     "document_column",
     "documents_by_sentence",
+    "is_baselines_name",
     "is_hidden",
     "label_name",
     "sentence_texts",

@@ -32,7 +32,6 @@ from probestore.store.changes import Change
 from probestore.store.index import Index, Lookup
 from probestore.store.items import Items
 from probestore.store.locks import lock
-from probestore.store.partitions import Search
 from probestore.store.provenance import Weights
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.notes import Notes
@@ -69,7 +68,7 @@ class Repository(Index):
 
     def groups_of(self, models: Collection[str]) -> list[Group]:
         """List the groups that are shown for models of exactly these names."""
-        return [group for group in self.snapshot.groups(Search({"model": sorted(models)})) if group.model in models]
+        return self.snapshot.groups_of(models)
 
     def every_group(self) -> list[Group]:
         """List all groups, oldest first, be they set aside or unfinished."""

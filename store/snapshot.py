@@ -1,6 +1,6 @@
 """A store at one moment. It reads each file once, and only when it is asked for what is in it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +59,10 @@ class Snapshot:
     def groups(self, search: Search = EVERYWHERE) -> list[Group]:
         """List those that are shown, with their vectors or pruned of them."""
         return sorted(filter(self.shows, self.published(search)), key=lambda group: group.key)
+
+    def groups_of(self, models: Collection[str]) -> list[Group]:
+        """List the groups that are shown for models of exactly these names."""
+        return [group for group in self.groups(Search({"model": sorted(models)})) if group.model in models]
 
     def shows(self, group: Group) -> bool:
         """Tell whether a group that `published` gave is shown."""

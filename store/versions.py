@@ -62,6 +62,10 @@ class Versions:
     def current_models(self) -> dict[str, Weights]:
         return {name: versions[0] for name, versions in self.models.items()}
 
+    @property
+    def has_series(self) -> bool:
+        return any(weights.lineage.series for weights in self.current_models.values())
+
     def lineage(self, name: str) -> Lineage:
         return self.models[name][0].lineage if name in self.models else Lineage()
 

@@ -188,10 +188,11 @@ def command_records(
     by_data: dict[tuple[str, str], list[Result]] = {}
     for result in results:
         by_data.setdefault((result.slot.corpus, str(result.slot.own.get(OF.name, ""))), []).append(result)
+    repository = repository.now()
     records = []
     for (corpus, task), given in by_data.items():
         try:
-            records.append(_command_record(study, analysis, corpus, task, given, repository.now()))
+            records.append(_command_record(study, analysis, corpus, task, given, repository))
         except _Obstacle as obstacle:
             addresses = sorted(result.address for result in given)
             records.append(StudyRecord(analysis.command, addresses, obstacle=str(obstacle)))

@@ -62,7 +62,9 @@ def _extracted_from(repository: Repository, text: str) -> list[str]:
     models = [model for model, folder in folders.items() if folder == place and given in ("", model)]
     if models[1:]:
         raise ProbestoreError(f"{listing(models)} all came from {source}. Name the one that you mean.")
-    for model, folder in () if models else folders.items():
+    if models:
+        return models
+    for model, folder in folders.items():
         series = versions.lineage(model).series
         if series and folder and folder.parent == place and given in ("", series):
             models.append(model)

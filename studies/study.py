@@ -12,6 +12,7 @@ from pydantic import ConfigDict, ValidationError, create_model
 
 from probestore.errors import ProbestoreError, listing
 from probestore.spellings import as_list, plain
+from probestore.store.records import is_baselines_name
 from probestore.studies import registry, task_tables, tasks
 from probestore.studies.corpora import treebanks_in
 from probestore.studies.in_memory import LoadedModel
@@ -205,7 +206,10 @@ class Study(StudySettings):
         named = [[self._with_own_settings(model) for model in models_named(given, facts)] for given in names]
         check_series(named)
         for model in chain(*named):
-            _refuse_baselines_name(model.name)
+            if is_baselines_name(model.name):
+                raise ProbestoreError(
+                    f"Names that start with untrained- are the baselines'. Give {model.name} another, with NAME=PATH."
+                )
         return named
 
     def _with_own_settings(self, model: Model) -> Model:
@@ -215,14 +219,6 @@ class Study(StudySettings):
 
     def chosen_models(self) -> list[Model]:
         return each_once(self.named_models())
-
-
-def _refuse_baselines_name(name: str) -> None:
-    """Refuse a model's name that could displace a baseline's vectors, also on a disk that ignores letter case."""
-    if name.casefold().startswith("untrained-"):
-        raise ProbestoreError(
-            f"Names that start with untrained- are the baselines'. Give {name} another, with NAME=PATH."
-        )
 
 
 def _with_languages(corpus: CorpusSettings) -> CorpusSettings:

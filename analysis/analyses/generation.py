@@ -102,7 +102,9 @@ class Generation(Analysis):
     def refresh(self, repository: Repository) -> list[Work]:
         """Score again, from the stored samples, what an earlier version scored."""
         planned = []
-        for entry in (entry for entry in repository.results(self.name) if entry.result.version < self.version):
+        for entry in repository.results(self.name):
+            if entry.result.version >= self.version:
+                continue
             prompts = [source.result for source in entry.sources(repository.path)]
             planned += replace(self, identifier=entry.result.settings["identifier"]).plan_scores(repository, prompts)
         return planned

@@ -127,10 +127,10 @@ class Similarity(Analysis):
 
     def runs_by_default(self, selection: Selection) -> bool:
         versions = selection.repository.versions
-        if not any(versions.lineage(model).series for model in versions.models):
+        if not versions.has_series:
             return False
         series = {versions.lineage(group.model).series for group in selection.groups(self.name, _any_group)}
-        return any(len(versions.members(own)) > 1 for own in series)
+        return any(len(versions.members(name)) > 1 for name in series)
 
     def plan(self, selection: Selection) -> list[Work]:
         asked = selection.groups(self.name, _any_group)

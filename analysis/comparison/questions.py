@@ -75,10 +75,9 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
 
 
 def _may_mean_a_series(repository: Repository, names: Sequence[str]) -> bool:
-    versions = repository.versions
-    return (
-        any(map(repository.members, names)) if names else any(versions.lineage(own).series for own in versions.models)
-    )
+    if names:
+        return any(repository.members(name) for name in names)
+    return repository.versions.has_series
 
 
 def _require_two(has_two: bool) -> None:

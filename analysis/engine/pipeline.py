@@ -258,11 +258,14 @@ def planned_rows(repository: Repository, plans: Sequence[Plan], best: bool, each
     entries = [entry for entry in repository.scores(declaration.name) if entry.slot.without("probe").digest in asked]
     # With fewer seeds or baselines than the store shows, what was asked for is not what is shown.
     planned = {cell.slot.digest: cell for plan in plans for cell in plan.scores}
-    wider = [own for own in entries if planned.get(own.slot.digest, own.result).address != own.result.address]
-    if wider:
+    has_wider = False
+    for position, entry in enumerate(entries):
+        wanted = planned.get(entry.slot.digest, entry.result)
+        if wanted.address != entry.result.address:
+            entries[position] = wanted.stored(repository.path)
+            has_wider = True
+    if has_wider:
         say(f"The store also holds {declaration.name} with more seeds or baselines, as `results` and the report show.")
-        narrower = {own.result.address: planned[own.slot.digest].stored(repository.path) for own in wider}
-        entries = [narrower.get(own.result.address, own) for own in entries]
     if not entries:
         raise ProbestoreError(f"The plan of {declaration.name} gave no current cell of scores. Check their inputs.")
     return score_table(entries, declaration, best, each_pooling=each_pooling)

@@ -95,8 +95,13 @@ def _plan_mixtures(cells: Sequence[Result], depth: int, score: Score, selection:
             chosen = chosen_by_folds(curve, metric)
             if is_mixture(chosen) and _are_alike(chosen, asked[0]):
                 # As needs, they have the mixture scored again whenever they are.
-                needs = tuple(Work((own.result,), partial(score, Fits.behind(root, [own]))) for own in chosen)
+                needs = tuple(_rescoring(entry, score, root) for entry in chosen)
                 yield Work((mixed_result(chosen),), partial(_mix, score, Fits.behind(root, chosen)), needs)
+
+
+def _rescoring(entry: StoredResult, score: Score, root: Path) -> Work:
+    """Return the work that computes a stored score from its own fits."""
+    return Work((entry.result,), partial(score, Fits.behind(root, [entry])))
 
 
 def _are_alike(chosen: Sequence[StoredResult], planned: StoredResult) -> bool:

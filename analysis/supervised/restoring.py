@@ -71,10 +71,10 @@ def _find(repository: Repository, task: str, seed: int, where: Mapping[str, Any]
     groups = {group.split: group for group in repository.groups() if group.fingerprint in fit.result.inputs}
     if not groups:
         raise removed_meanwhile(f"{fit.slot.model} on {fit.slot.corpus}")
-    own = fit.result.settings["task"]
-    fitted = Task(own["name"], own["column"], UNITS[own["unit"]], TASK_METRICS[own["metric"]])
+    recorded = fit.result.settings["task"]
+    fitted = Task(recorded["name"], recorded["column"], UNITS[recorded["unit"]], TASK_METRICS[recorded["metric"]])
     label_column, feature = (str(fit.slot.own.get(name, "")) for name in ("label_column", "feature"))
-    fitted = replace(fitted, label_column=label_column, feature=feature, where=as_restriction(own.get("where")))
+    fitted = replace(fitted, label_column=label_column, feature=feature, where=as_restriction(recorded.get("where")))
     columns = {split: group.items.about(repository.path).fingerprints for split, group in groups.items()}
     return fit, Dataset.of(fitted, groups, columns)
 

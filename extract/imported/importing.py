@@ -33,6 +33,7 @@ from probestore.store.records import (
     Training,
     Update,
     Weights,
+    is_baselines_name,
 )
 from probestore.store.repository import Repository
 from probestore.studies.in_memory import LoadedData
@@ -45,6 +46,7 @@ from probestore.studies.units import POOLINGS
 # Those that every model is stored with, so that `compare` finds both sides.
 _USUAL_POOLINGS = {"word": "first", "sentence": "mean"}
 _VALUES_AT_ONCE = 2**24
+_EVERY_SPLIT = "all"  # In place of a split's name, for the hash of all the vectors that `--split` chose from.
 Matched = Sequence[tuple[Split, Rows]]
 
 
@@ -52,7 +54,7 @@ def import_vectors(
     study: Study, repository: Repository, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
 ) -> pd.DataFrame:
     """Returns the plan. Nothing is written unless every vector can be used."""
-    if name.casefold().startswith("untrained-"):
+    if is_baselines_name(name):
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
     paths = files_in(given)
     vectors: Vectors = Activations(paths) if any(map(_is_hdf5, paths)) else Arrays(given)
@@ -190,7 +192,8 @@ class _Import(pipeline.Extraction):
         for job in jobs:
             if isinstance(job, _ImportJob):
                 name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, *job.poolings)
-                imports.setdefault(name, {"all": job.whole} if job.whole else {})[job.split.name] = job.values
+                hashes = imports.setdefault(name, {_EVERY_SPLIT: job.whole} if job.whole else {})
+                hashes[job.split.name] = job.values
         return replace(super().update_for(jobs), imports=imports)
 
     def run(self, jobs: Sequence[Job]) -> None:
@@ -203,11 +206,11 @@ class _Import(pipeline.Extraction):
             writer.hold_back_imports()
             super().run(jobs)
             self.raise_failures()
+        imports = self.repository.versions.imports
         for name, given in update.imports.items():
-            current = self.repository.versions.imports[name][0]
-            if (
-                joined := [split for split in SPLITS if split in current and split not in given]
-            ) and "all" not in given:
+            current = imports[name][0]
+            joined = [split for split in SPLITS if split in current and split not in given]
+            if joined and _EVERY_SPLIT not in given:
                 warn(
                     f"{name.model} also has {name.language} {listing(joined)} from an earlier import. Unless the same "
                     "encoder made both, import those again, or the scores will mean nothing."

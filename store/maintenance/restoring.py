@@ -10,6 +10,7 @@ from probestore.store import extraction_settings, set_aside
 from probestore.store.activation import Update
 from probestore.store.earlier_versions import EarlierVersion
 from probestore.store.maintenance import removal
+from probestore.store.provenance import is_baselines_name
 from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import Result, StoredResult
@@ -68,7 +69,7 @@ def _rename(repository: Repository, update: Update, name: str) -> None:
     """
     if update.texts or len(update.models) != 1:
         raise ProbestoreError("--as renames a version of one model. To keep two texts, extract one with --corpus NAME.")
-    if not name or set(name) & set("=*?[") or name.casefold().startswith("untrained-"):
+    if not name or set(name) & set("=*?[") or is_baselines_name(name):
         raise ProbestoreError("Give --as a name that has none of = * ? [ and does not start with untrained-.")
     ((model, weights),) = update.models.items()
     old = _work_of(repository, update)

@@ -63,9 +63,9 @@ def verify(repository: Repository, check_only: bool) -> pd.DataFrame:
         rows += [(path.relative_to(root).as_posix(), problem, subject.cure) for path, problem in faults.items()]
     if not any(cure == "extract" for *_, cure in rows):  # Or that fault explains it.
         lost = _partitions_that_lost_a_group(repository)
-        rows += [
-            (place, "missing", "extract") for place in sorted(lost and lost & _partitions_that_lost_a_group(repository))
-        ]
+        if lost:  # A second look tells a loss from a command that was deleting beside us.
+            lost &= _partitions_that_lost_a_group(repository)
+        rows += [(place, "missing", "extract") for place in sorted(lost)]
     if files.exists(refuge):
         say(f"The damaged files are now in {refuge}, which you can delete.")
     return pd.DataFrame(rows, columns=["path", "problem", "cure"])

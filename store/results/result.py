@@ -1,6 +1,5 @@
 """A result: a folder of Parquet tables, named by a hash of all that determines it."""
 
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -14,7 +13,7 @@ import pandas as pd
 from probestore.declarations.cautions import Caution
 from probestore.errors import DamageError
 from probestore.store import checksums, files, legacy
-from probestore.store.hashing import digest, slug
+from probestore.store.hashing import digest, is_result_folder, slug
 from probestore.store.locks import lock
 from probestore.store.partitions import EVERYWHERE, partition
 from probestore.store.provenance import Lineage, Weights
@@ -29,7 +28,6 @@ SAMPLED = "sampled"
 MIXED = "mixed"
 # Keys of a result's settings, where its analysis recorded all its settings and the names of its dimensions.
 OWN_SETTINGS, DIMENSIONS = "settings", "dimensions"
-is_result_folder = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}").fullmatch
 N = TypeVar("N", bound=Notes)
 
 

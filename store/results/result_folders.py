@@ -6,10 +6,10 @@ from pathlib import Path
 
 from probestore.errors import DamageError
 from probestore.store import checksums, files, items, legacy, marker
-from probestore.store.hashing import slug
+from probestore.store.hashing import is_result_folder, slug
 from probestore.store.locks import time_after
 from probestore.store.partitions import EVERYWHERE, Search
-from probestore.store.results.result import DESCRIPTION, Result, StoredResult, is_result_folder, lock_task, read_result
+from probestore.store.results.result import DESCRIPTION, Result, StoredResult, lock_task, read_result
 
 
 def folders_in(part: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
