@@ -3,6 +3,8 @@
 Each imports its own stage, so that no command waits for another's libraries.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
@@ -103,10 +105,11 @@ def analyse(
         shows them as tables, with their warnings.
     """
     with running("analyse", study, settings, quiet, store) as chosen:
-        best = BestRows(analyse_step(chosen, store, force))
-    reader = Reader(open_repository(store))
-    best.root = reader.path
-    best.shown = [with_probe_scores(reader, rows, reader.declaration(task)) for task, rows in best.items()]
+        repository = open_repository(store)
+        with analysing.analysed(repository, chosen, force) as best_rows:
+            best, reader = BestRows(best_rows), Reader(repository)
+            best.root = reader.path
+            best.shown = [with_probe_scores(reader, rows, reader.declaration(task)) for task, rows in best.items()]
     return best
 
 
@@ -217,22 +220,26 @@ def finetune_step(study: Study, store: Location, out: Location = "checkpoints") 
     from probestore.extract import finetuning
 
     analysis = study.configured(Finetune())
-    _run_and_score(finetuning.Finetune(study, to_write(store), analysis, folder(out)), analysis)
-    return results(analysis.name, store=store, best=True)
+    with _run_and_score(finetuning.Finetune(study, to_write(store), analysis, folder(out)), analysis):
+        return results(analysis.name, store=store, best=True)
 
 
-def _run_and_score(command: "ModelCommand[Any]", analysis: Finetune | Erasure | Generation) -> analysing.Plan:
-    """Run a command's models, and then its analysis on what they gave. What failed is raised at the end."""
+@contextmanager
+def _run_and_score(command: "ModelCommand[Any]", analysis: Finetune | Erasure | Generation) -> Iterator[analysing.Plan]:
+    """Run a command's models, and then its analysis on what they gave. What failed is raised before the block.
+
+    Until the block ends, no other command deletes the results.
+    """
     from probestore.extract import runner
 
     repository = command.repository
     with runner.run(command) as given:
         work = analysis.plan_scores(repository, given) if repository.exists() else []
         command.failures += analysing.run_light(repository, analysis, work)
-    with repository.writing(announce=False) as writer:
-        writer.record_studies(command_records(command.study, analysis, given, repository))
-    raise_failures(command.failures, "These failed; all other results are stored:")
-    return analysing.Plan(analysis, work)
+        with repository.writing(announce=False) as writer:
+            writer.record_studies(command_records(command.study, analysis, given, repository))
+        raise_failures(command.failures, "These failed; all other results are stored:")
+        yield analysing.Plan(analysis, work)
 
 
 @spelt_out
@@ -265,8 +272,8 @@ def erase_step(study: Study, store: Location) -> pd.DataFrame:
     from probestore.extract.erasure.command import Erase
 
     analysis = study.configured(Erasure())
-    plan = _run_and_score(Erase(study, to_write(store), analysis), analysis)
-    rows = analysing.planned_rows(open_repository(store), [plan], best=False)
+    with _run_and_score(Erase(study, to_write(store), analysis), analysis) as plan:
+        rows = analysing.planned_rows(open_repository(store), [plan], best=False)
     return rows[rows["split"] == "test"].reset_index(drop=True)
 
 
@@ -303,5 +310,5 @@ def generate_step(study: Study, store: Location) -> pd.DataFrame:
     analysis = study.configured(Generation())
     prompts = read_prompts(analysis.prompts, study)
     load_identifier(analysis.identifier).require(prompts["language"].unique())
-    _run_and_score(generation.Generate(study, to_write(store), analysis, prompts), analysis)
-    return results(analysis.name, store=store)
+    with _run_and_score(generation.Generate(study, to_write(store), analysis, prompts), analysis):
+        return results(analysis.name, store=store)

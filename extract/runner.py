@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
@@ -111,8 +111,13 @@ def run(command: ModelCommand[Any]) -> Iterator[list[Result]]:
 def _run_model(command: ModelCommand[S], model: ModelToRun, in_use: ExitStack) -> Iterator[Iterable[Result]]:
     """Yield the results of each step as it ends. The model is loaded when one is first missing."""
     repository, steps, loaded = command.repository, command.plan(model), None
-    if repository.exists():
+
+    @cache
+    def keep_from_deletion() -> None:
         in_use.enter_context(repository.using(result for step in steps for result in step.results))
+
+    if repository.exists():  # A new store waits for its first result, so that a model that fails leaves no folder.
+        keep_from_deletion()
     for position, step in enumerate(steps):
         update = step.data.update(repository) if step.data else Update()
         update = replace(update, models={model.source.model.name: model.weights}, results=step.results)
@@ -123,6 +128,7 @@ def _run_model(command: ModelCommand[S], model: ModelToRun, in_use: ExitStack) -
                 with closing(command.compute(loaded, step, missing)) as outputs:
                     for computed in outputs:
                         model.source.model.require_unchanged()
+                        keep_from_deletion()
                         writer.write(computed.result, computed.tables, computed.notes)
                 freeing.free_networks()
         command.finish(step)

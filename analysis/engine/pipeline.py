@@ -1,7 +1,7 @@
 """`analyse` from start to end: choose the analyses, plan their cells, run what is missing."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
@@ -35,7 +35,14 @@ class Plan:
 
 
 def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.DataFrame]:
-    """For each analysis, the best rows of what the study asked for."""
+    """Compute what the study asks for, and return each analysis's best rows."""
+    with analysed(repository, study, force) as best_rows:
+        return best_rows
+
+
+@contextmanager
+def analysed(repository: Repository, study: Study, force: bool) -> Iterator[dict[str, pd.DataFrame]]:
+    """Do as `analyse` does. Until the block ends, no other command deletes what it computed."""
     declared, study = study.own_tasks, with_columns_declared(repository, study)
     plans, failures = repository.at_one_moment(partial(_plan, study=study, force=force))
     todo = _pending(repository, plans, force)
@@ -44,23 +51,24 @@ def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.D
     elif not plans:
         for other in (own for own in study.analyses() if own.command != "analyse"):
             say(f"{other.declaration.name} comes from `probestore {other.command}`, and not from `analyse`.")
-    with _in_use(repository, plans, todo), repository.writing(announce=False) as writer:
-        if todo:
-            writer.prepare()
-            writer.record_tasks(declared)
-        failures += _carry_out(repository, plans, todo, partial(_run, repository, study=study))
-        failures += _follow_up(repository, plans, study)
-        if todo or study.task_metric:
-            writer.record_tasks(_tasks_that_worked(repository, study, plans), is_analysed=True)
-        writer.record_studies(_records(repository, study, plans))
-    for analysis in cast(list[Analysis], study.every_analysis()):
-        if (work := repository.at_one_moment(analysis.refresh)) and not _later_version(repository, analysis):
-            failures += run_light(repository, analysis, work, force)
-    raise_failures(failures, "These failed; all other results are stored:")
-    names = dict.fromkeys(plan.analysis.name for plan in plans)
-    by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
-    rows_of = partial(planned_rows, best=True, each_pooling=bool(study.poolings))
-    return repository.at_one_moment(lambda now: {name: rows_of(now, own) for name, own in by_name.items()})
+    with _in_use(repository, plans, todo):
+        with repository.writing(announce=False) as writer:
+            if todo:
+                writer.prepare()
+                writer.record_tasks(declared)
+            failures += _carry_out(repository, plans, todo, partial(_run, repository, study=study))
+            failures += _follow_up(repository, plans, study)
+            if todo or study.task_metric:
+                writer.record_tasks(_tasks_that_worked(repository, study, plans), is_analysed=True)
+            writer.record_studies(_records(repository, study, plans))
+        for analysis in cast(list[Analysis], study.every_analysis()):
+            if (work := repository.at_one_moment(analysis.refresh)) and not _later_version(repository, analysis):
+                failures += run_light(repository, analysis, work, force)
+        raise_failures(failures, "These failed; all other results are stored:")
+        names = dict.fromkeys(plan.analysis.name for plan in plans)
+        by_name = {name: [plan for plan in plans if plan.analysis.name == name] for name in names}
+        rows_of = partial(planned_rows, best=True, each_pooling=bool(study.poolings))
+        yield repository.at_one_moment(lambda now: {name: rows_of(now, same) for name, same in by_name.items()})
 
 
 def _follow_up(repository: Repository, plans: Sequence[Plan], study: Study) -> list[str]:

@@ -19,6 +19,7 @@ from training import adapter, run_folder
 
 from probestore import ProbestoreError, api
 from probestore.store import versions
+from probestore.store.query import Reader
 
 ROOT = Path("features")
 ONE = {"languages": "swa", "layers": 1}
@@ -118,13 +119,20 @@ def beside(owner, name, command, monkeypatch):
     return started
 
 
-def test_remove_waits_for_an_analysis_of_what_it_removes(runs, monkeypatch):
+@pytest.mark.parametrize("moment", [(MLPClassifier, "partial_fit"), (Reader, "declaration")], ids=["fits", "reads"])
+def test_remove_waits_for_an_analysis_of_what_it_removes(moment, runs, monkeypatch):
     extract(runs[0], corpus("data"), **ONE)
     extract(f"other={runs[1]}", "data", **ONE)
-    started = beside(
-        MLPClassifier, "partial_fit", lambda: [api.remove(model="other"), api.remove(model="final")], monkeypatch
-    )
+    started = beside(*moment, lambda: [api.remove(model="other"), api.remove(model="final")], monkeypatch)
     assert len(analyse(models="final")["pos"])
+    started[0].result()
+    assert list(stamps(ROOT)) == [ROOT / "probestore.json"]
+
+
+def test_remove_waits_until_a_command_that_runs_a_model_has_its_table(monkeypatch):
+    folder = build(Path("writer"), "gpt2")
+    started = beside(Reader, "results", lambda: api.remove(model="writer"), monkeypatch)
+    assert len(api.generate(models=folder, languages="eng", samples=1, max_new_tokens=2, precision="fp32"))
     started[0].result()
     assert list(stamps(ROOT)) == [ROOT / "probestore.json"]
 
