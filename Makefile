@@ -37,7 +37,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf .typing && mkdir -p .typing/probestore
-	for name in *.py analysis api declarations extract reports store studies; do ln -s ../../$$name .typing/probestore/; done
+	for name in *.py analysis api common core declarations extract reports store; do ln -s ../../$$name .typing/probestore/; done
 	cd .typing && ../$(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache probestore ../benchmarks
 	$(BIN)/lint-imports
 
@@ -45,8 +45,8 @@ site: .venv/installed-dev
 	$(BIN)/mkdocs build
 
 keywords: .venv/installed-dev
-	$(BIN)/python -m probestore.studies.keyword_writer
-	$(BIN)/ruff format --quiet keywords.py
+	$(BIN)/python -m probestore.core.settings.keyword_writer
+	$(BIN)/ruff format --quiet core/settings/keywords.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -9,20 +9,20 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from probestore.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from probestore import api
     from probestore.analysis.base import Analysis
-    from probestore.studies.opening import Store
-    from probestore.studies.study import Study
+    from probestore.api.store import Store
+    from probestore.core.settings.study import Study
 
 __all__ = ["Analysis", "ProbestoreError", "Store", "Study", "api", "open_store"]
 
 # These load when they are first used, so that `--help` does not wait for pandas.
-_HOMES = {"Analysis": "analysis.base", "Store": "studies.opening", "Study": "studies.study"}
+_HOMES = {"Analysis": "analysis.base", "Store": "api.store", "Study": "core.settings.study"}
 
 
 def __getattr__(name: str) -> Any:
@@ -50,6 +50,6 @@ def open_store(path: str | Path = "features") -> Store:
     Store
         Its lookups accept short model names, and any unambiguous code or name of a language.
     """
-    from probestore.studies.opening import Store
+    from probestore.api.store import Store
 
     return Store(path)

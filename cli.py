@@ -13,8 +13,8 @@ import typer
 from typer import Argument, Option
 
 import probestore
-from probestore import flags, keywords
-from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
+from probestore.common.errors import FOR_A_FULL_DISK, ProbestoreError
+from probestore.core.settings import flags, keywords
 
 app = typer.Typer(
     help="See what multilingual language models know about a language, layer by layer.",
@@ -329,7 +329,7 @@ def main() -> None:
     try:
         app(prog_name="probestore")
     except (ProbestoreError, OSError) as error:
-        from probestore.messages import complain
+        from probestore.common.messages import complain
 
         full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         complain(f"The disk is full ({error}). {FOR_A_FULL_DISK}" if full else str(error))

@@ -58,7 +58,7 @@ nav:
       - reproduction.md
       - performance.md
       - store-format.md
-      - studies/sample/README.md
+      - core/resources/sample/README.md
       - CHANGELOG.md
   - Develop:
       - CONTRIBUTING.md

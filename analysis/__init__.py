@@ -8,14 +8,14 @@ from probestore.analysis.best import Best, BestOnDev, Highest, LastLayer
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.layer import StoredLayer
-from probestore.declarations.cautions import CautionKind
+from probestore.core.settings.declaring import Setting
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks.metrics import Estimate, ratio, share
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, Summary
-from probestore.metrics import Estimate, ratio, share
 from probestore.store.records import Slot
-from probestore.studies.registry import Needs
-from probestore.studies.settings import Setting
 
 __all__ = [
     "CORPUS",

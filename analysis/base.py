@@ -18,18 +18,18 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.layer import StoredLayer
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.common.errors import ProbestoreError, listing
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks.metrics import Estimate, exact
+from probestore.core.tasks.probing_tasks import Task
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration, Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import LayerCurves, Summary, View
-from probestore.errors import ProbestoreError, listing
-from probestore.metrics import Estimate, exact
 from probestore.store.hashing import digest_frame
 from probestore.store.records import DIMENSIONS, OWN_SETTINGS, SCORES, Notes, Part, Result, Slot, StoredResult
 from probestore.store.repository import Repository
-from probestore.studies.registry import Needs
-from probestore.studies.tasks import Task
 
 
 class Analysis:
@@ -79,7 +79,7 @@ class Analysis:
     from_figures: ClassVar[bool] = False  # Whether its results are what extraction recorded, rather than cells.
     recognised_by: ClassVar[str] = ""  # A note that marks its cells under any task's name.
     main_rows: ClassVar[str] = ""  # A column that is true in the rows that `--best` and the curves keep.
-    spans_models: ClassVar[bool] = False  # Whether it reads the pairs of models that `studies/pairs.py` gives.
+    spans_models: ClassVar[bool] = False  # Whether it reads the pairs of models that `model_pairs.py` gives.
 
     # These are properties so that they can follow from settings. A plain attribute overrides each.
 
@@ -138,7 +138,7 @@ class Analysis:
         """
         raise ProbestoreError(f"The analysis {self.name} has nothing to do. Give it a `measure` or a `plan` method.")
 
-    def check(self, layer: StoredLayer, split: str) -> Iterable[Caution]:
+    def check(self, layer: StoredLayer, split: str) -> Iterable[ScoreWarning]:
         """Warnings to stand beside what `measure` gives, of the kinds in `cautions`."""
         return ()
 
@@ -224,7 +224,7 @@ class Analysis:
         group = layer.group_of(split)
         own = checks.checked_cautions(self.name, self.check(layer, split))
         of_layer = context.layer_cautions(layer.root, group, layer.number)
-        warning = cautions.encode([*context.input_cautions(layer.root, group), *of_layer, *own])
+        warning = score_warnings.encode([*context.input_cautions(layer.root, group), *of_layer, *own])
         shared = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
         rows = []
         for metric, score in scores.items():
@@ -243,8 +243,8 @@ class Analysis:
         rank = self.best.rank(scores, cell.slot)
         # A layer with no score comes last. JSON has no infinity.
         notes = replace(notes or Notes(), split=split, rank=-sys.float_info.max if pd.isna(rank) else rank)
-        if_chosen = [*cautions.decode(notes.if_chosen), *self.best.if_chosen(scores, cell.slot)]
-        notes = replace(notes, if_chosen=cautions.encode(if_chosen))
+        if_chosen = [*score_warnings.decode(notes.if_chosen), *self.best.if_chosen(scores, cell.slot)]
+        notes = replace(notes, if_chosen=score_warnings.encode(if_chosen))
         sizes = {"seeds": notes.seeds, "train_sentences": notes.train_sentences}
         scores = scores.assign(**{column: size for column, size in sizes.items() if size})
         return Output({SCORES: scores, **tables}, notes)

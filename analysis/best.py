@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import pandas as pd
 
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
+from probestore.common.errors import UnknownNameError
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.declarations.views import Summary
-from probestore.errors import UnknownNameError
 from probestore.store.records import Slot
 
 
@@ -22,7 +22,7 @@ class Best:
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         raise NotImplementedError
 
-    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[ScoreWarning]:
         """Warnings that hold if this layer's rank turns out to be the highest."""
         return []
 
@@ -43,10 +43,10 @@ class LastLayer(Best):
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         return slot.layer or 0
 
-    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[ScoreWarning]:
         if slot.layer is None or "depth" not in scores or slot.layer >= scores["depth"].max():
             return []
-        return [cautions.NOT_LAST.of(layer=slot.layer, depth=scores["depth"].max())]
+        return [score_warnings.NOT_LAST.of(layer=slot.layer, depth=scores["depth"].max())]
 
     def declared(self, declaration: Declaration) -> Declaration:
         views = (Summary("At the last layer") if view == Summary() else view for view in declaration.views)
@@ -73,10 +73,10 @@ class BestOnDev(Best):
         value = value_of(scores[scores["split"] == "dev"], self.metric)
         return -value if self.lowest else value
 
-    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[ScoreWarning]:
         if slot.layer is None or _has_dev_and_test(scores):
             return []
-        return [cautions.NO_DEV.of(layer=slot.layer), *LastLayer().if_chosen(scores, slot)]
+        return [score_warnings.NO_DEV.of(layer=slot.layer), *LastLayer().if_chosen(scores, slot)]
 
     def declared(self, declaration: Declaration) -> Declaration:
         if not self.lowest:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from probestore.analysis.best import Best
-from probestore.declarations.cautions import Caution
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.spellings import singular
+from probestore.core.settings.declaring import declared_by
+from probestore.core.settings.registry import ANY_UNIT, Needs
+from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import Dimension
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.declarations.views import KINDS
-from probestore.errors import ProbestoreError, listing
-from probestore.metrics import Estimate
-from probestore.spellings import singular
 from probestore.store.query import DESCRIPTIVE
-from probestore.studies.registry import ANY_UNIT, Needs
-from probestore.studies.settings import declared_by
-from probestore.studies.units import POOLINGS
 
 # A setting of one of these names would take over a keyword of `analyse`, or relabel the results. In the singular.
 _RESERVED = {"corpus", "model", "language", "pooling", "layer", "task", "worker", "scheduler"}
@@ -82,8 +82,8 @@ def check_metric_names(name: str, metrics: Iterable[Any]) -> None:
             )
 
 
-def checked_cautions(name: str, given: Any) -> list[Caution]:
+def checked_cautions(name: str, given: Any) -> list[ScoreWarning]:
     found = list(given or ())
-    if not all(isinstance(caution, Caution) for caution in found):
+    if not all(isinstance(caution, ScoreWarning) for caution in found):
         raise ProbestoreError(f"`check` of {name} must yield warnings that are made by `CautionKind.of`.")
     return found

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from probestore.metrics import Estimate
+from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.uncertainty import Spread
 from probestore.store.records import SCORES, StoredResult
-from probestore.uncertainty import Spread
 
 DRAWS, BY_SEED = "draws", "by_seed"
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from probestore.analysis.engine import fingerprints
-from probestore.errors import listing
+from probestore.api.store import open_repository
+from probestore.common.errors import listing
+from probestore.common.messages import quietly, warn
+from probestore.common.spellings import local_folder
+from probestore.core.settings.keyword_types import Location, keywords_of
+from probestore.core.settings.study import Study
+from probestore.core.settings.study_loading import inapplicable, load_study
 from probestore.extract import libraries
-from probestore.keyword_types import Location, keywords_of
-from probestore.messages import quietly, warn
-from probestore.spellings import local_folder
 from probestore.store.repository import Repository
-from probestore.studies.loading import inapplicable, load_study
-from probestore.studies.opening import open_repository
-from probestore.studies.study import Study
 
 StudySource = Location | Study | None
 Call = TypeVar("Call", bound=Callable[..., Any])

@@ -7,17 +7,17 @@ from typing import cast
 import pandas as pd
 
 from probestore.analysis.base import Analysis
-from probestore.analysis.engine import pipeline as analysing
-from probestore.errors import ProbestoreError, first_line, listing
-from probestore.extract.jobs import Job
-from probestore.extract.pipeline import Extraction, each_job_once
-from probestore.messages import say, warn
+from probestore.analysis.engine import analysing as analysing
+from probestore.common.errors import ProbestoreError, first_line, listing
+from probestore.common.messages import say, warn
+from probestore.core.resources.model_pairs import Pair, first_of_series, model_pairs
+from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.study import Study
+from probestore.extract.jobs.extraction import Extraction, each_job_once
+from probestore.extract.jobs.job import Job
 from probestore.store import maintenance
 from probestore.store.records import Group, PassKey
 from probestore.store.repository import Repository
-from probestore.studies.pairs import Pair, first_of_series, model_pairs
-from probestore.studies.schema import CorpusSettings
-from probestore.studies.study import Study
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class InParts:
     def _divide(self) -> Iterator[Part]:
         # Models that share a twin follow each other, so that it is extracted once.
         by_model = {model: jobs for model, jobs in self._extraction.by_model.items() if jobs}
-        models = sorted(by_model, key=lambda model: by_model[model][0].subject.blueprint.twin)
+        models = sorted(by_model, key=lambda model: by_model[model][0].subject.model_info.twin)
         for name in dict.fromkeys(job.split.corpus for job in self._extraction.jobs):
             corpora = [
                 own.model_copy(update={"corpus": name}) for own in self._study.chosen_corpora() if own.name == name

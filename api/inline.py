@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from probestore.core.resources.display_names import names_in
 from probestore.declarations.declaration import Declaration
 from probestore.reports import facts, tables, warnings
 from probestore.reports.folder import PAGE
-from probestore.studies.display import names_in
 
 # Path itself can be subclassed only from Python 3.12 on.
 if TYPE_CHECKING:

@@ -10,12 +10,12 @@ from probestore import open_store
 from probestore.analysis.comparison import questions
 from probestore.api.calls import folder
 from probestore.api.inline import Page
-from probestore.keyword_types import Layers, Location, Names
-from probestore.messages import quietly
-from probestore.spellings import as_list, parse_layers, singular_or_plural
+from probestore.api.store import open_repository
+from probestore.common.messages import quietly
+from probestore.common.spellings import as_list, parse_layers, singular_or_plural
+from probestore.core.resources.display_names import names_in
+from probestore.core.settings.keyword_types import Layers, Location, Names
 from probestore.store.query import warn_of_outdated
-from probestore.studies.display import names_in
-from probestore.studies.opening import open_repository
 
 
 @singular_or_plural

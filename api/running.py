@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from probestore import keywords
 from probestore.analysis.analyses.audit import Audit
 from probestore.analysis.analyses.coverage import Coverage
 from probestore.analysis.analyses.erasure import Erasure
 from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
-from probestore.analysis.engine import pipeline as analysing
+from probestore.analysis.engine import analysing as analysing
 from probestore.analysis.inputs.atlas import Atlas
 from probestore.analysis.methods.identification import load_identifier
 from probestore.api.calls import StudySource, folder, running, spelt_out, to_write
 from probestore.api.inline import BestRows
 from probestore.api.reading import results
-from probestore.errors import raise_failures
-from probestore.keyword_types import Location
+from probestore.api.store import open_repository
+from probestore.common.errors import raise_failures
+from probestore.core.resources.known_corpora import COUNTRY_SHAPES, GLOTTOLOG
+from probestore.core.settings import keywords
+from probestore.core.settings.keyword_types import Location
+from probestore.core.settings.recording import command_records
+from probestore.core.settings.study import Study
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.store.query import Reader
-from probestore.studies.corpora import COUNTRY_SHAPES, GLOTTOLOG
-from probestore.studies.opening import open_repository
-from probestore.studies.recording import command_records
-from probestore.studies.study import Study
 
 if TYPE_CHECKING:
-    from probestore.extract.runner import ModelCommand
+    from probestore.extract.jobs.runner import ModelCommand
 
 
 @spelt_out
@@ -71,9 +71,9 @@ def extract(
 
 
 def extract_step(study: Study, store: Location, dry_run: bool = False) -> pd.DataFrame:
-    from probestore.extract import pipeline
+    from probestore.extract.jobs import extraction
 
-    return pipeline.extract(study, to_write(store), dry_run)
+    return extraction.extract(study, to_write(store), dry_run)
 
 
 @spelt_out
@@ -134,7 +134,7 @@ def audit(study: StudySource = None, *, quiet: bool = False, **settings: Unpack[
         In the long form of `results`. Rows with no `model` describe the corpus.
         If some models or languages fail, the error's `partial` holds the rest.
     """
-    from probestore.extract import audit as auditing
+    from probestore.extract import auditing as auditing
 
     with running("audit", study, settings, quiet) as chosen:
         rows, failures = auditing.audit(chosen, Audit().declaration)
@@ -180,7 +180,7 @@ def coverage(
 
 def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFrame]:
     from probestore.extract.corpora.downloads import fetch
-    from probestore.extract.models.checkpoints import with_card_languages
+    from probestore.extract.models.loading.checkpoints import with_card_languages
 
     models = [with_card_languages(model) for model in study.chosen_models()]
     atlas = Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
@@ -217,10 +217,10 @@ def finetune(
 
 
 def finetune_step(study: Study, store: Location, out: Location = "checkpoints") -> pd.DataFrame:
-    from probestore.extract import finetuning
+    from probestore.extract.finetuning import finetune_command
 
     analysis = study.configured(Finetune())
-    with _run_and_score(finetuning.Finetune(study, to_write(store), analysis, folder(out)), analysis):
+    with _run_and_score(finetune_command.Finetune(study, to_write(store), analysis, folder(out)), analysis):
         return results(analysis.name, store=store, best=True)
 
 
@@ -230,7 +230,7 @@ def _run_and_score(command: "ModelCommand[Any]", analysis: Finetune | Erasure | 
 
     Until the block ends, no other command deletes the results.
     """
-    from probestore.extract import runner
+    from probestore.extract.jobs import runner
 
     repository = command.repository
     with runner.run(command) as given:
@@ -269,7 +269,7 @@ def erase(
 
 
 def erase_step(study: Study, store: Location) -> pd.DataFrame:
-    from probestore.extract.erasure.command import Erase
+    from probestore.extract.erasure.erase_command import Erase
 
     analysis = study.configured(Erasure())
     with _run_and_score(Erase(study, to_write(store), analysis), analysis) as plan:
@@ -304,11 +304,11 @@ def generate(
 
 
 def generate_step(study: Study, store: Location) -> pd.DataFrame:
-    from probestore.extract import generation
     from probestore.extract.corpora.prompts import read_prompts
+    from probestore.extract.generation import generate_command
 
     analysis = study.configured(Generation())
     prompts = read_prompts(analysis.prompts, study)
     load_identifier(analysis.identifier).require(prompts["language"].unique())
-    with _run_and_score(generation.Generate(study, to_write(store), analysis, prompts), analysis):
+    with _run_and_score(generate_command.Generate(study, to_write(store), analysis, prompts), analysis):
         return results(analysis.name, store=store)

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from probestore.api.calls import folder
-from probestore.errors import listing
-from probestore.keyword_types import Location, Names
-from probestore.messages import quietly, say, size_in_words
-from probestore.spellings import as_list, singular_or_plural
+from probestore.api.store import open_repository
+from probestore.common.errors import listing
+from probestore.common.messages import quietly, say, size_in_words
+from probestore.common.spellings import as_list, singular_or_plural
+from probestore.core.settings.keyword_types import Location, Names
 from probestore.store import maintenance
-from probestore.studies.opening import open_repository
 
 
 def verify(*, store: Location = "features", check_only: bool = False, quiet: bool = False) -> pd.DataFrame:

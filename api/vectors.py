@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from probestore import keywords
 from probestore.api.calls import StudySource, folder, running, spelt_out, to_write
-from probestore.errors import ProbestoreError
-from probestore.keyword_types import Layers, Location
-from probestore.spellings import parse_layers, singular_or_plural
+from probestore.common.errors import ProbestoreError
+from probestore.common.spellings import parse_layers, singular_or_plural
+from probestore.core.settings import keywords
+from probestore.core.settings.keyword_types import Layers, Location
 from probestore.store.repository import Repository
 
 if TYPE_CHECKING:

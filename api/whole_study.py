@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import pandas as pd
 
-from probestore import keywords
 from probestore.api.calls import StudySource, folder, keep_labels, running, spelt_out, to_write
 from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, erase_step, extract_step, finetune_step, generate_step
-from probestore.errors import ProbestoreError
-from probestore.keyword_types import Location
+from probestore.api.store import open_repository
+from probestore.common.errors import ProbestoreError
+from probestore.core.settings import keywords
+from probestore.core.settings.keyword_types import Location
+from probestore.core.settings.study import Study
+from probestore.core.settings.study_loading import load_study
 from probestore.reports.folder import require_not_replaced, require_own_page
-from probestore.studies.loading import load_study
-from probestore.studies.opening import open_repository
-from probestore.studies.study import Study
 
 if TYPE_CHECKING:
     from probestore.api.discarding import InParts

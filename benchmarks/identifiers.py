@@ -6,9 +6,9 @@ python benchmarks/identifiers.py
 from measuring import print_table
 
 from probestore.analysis.methods.identification import load_identifier
+from probestore.core.resources.languages import variety
+from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import load_corpora
-from probestore.studies.languages import variety
-from probestore.studies.study import Study
 
 LANGUAGES = ["eng", "spa", "fra", "ita", "amh", "tir", "hau", "ibo", "lug", "swh", "xho"]
 

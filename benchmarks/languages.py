@@ -17,8 +17,8 @@ import pandas as pd
 from measuring import command, print_table
 from synthetic import random_model
 
+from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import load_corpora
-from probestore.studies.study import Study
 
 COUNTS = (41, 205)
 REAL = ["eng", "fra", "spa", "swh", "xho", "som"]

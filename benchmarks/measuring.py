@@ -93,8 +93,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def read_words(data: object, language: str, task: str = "pos") -> pd.DataFrame:
     """A corpus's words, split after split, with sentences numbered throughout."""
+    from probestore.core.settings.study import Study
     from probestore.extract.corpora.loading import load_corpora
-    from probestore.studies.study import Study
 
     splits, _ = load_corpora(Study(data=str(data), languages=[language], tasks=[task]))
     words = pd.concat([split.table.assign(split=split.name) for split in splits], ignore_index=True)

@@ -19,9 +19,9 @@ import torch
 from measuring import MODEL, size_of
 
 from probestore import api
-from probestore.extract.models import cpu_kernels, opening
-from probestore.extract.models.batching import MOST_TOKENS, Batch, Company
-from probestore.extract.models.placement import Placement
+from probestore.extract.models.loading.placement import Placement
+from probestore.extract.models.runtime import cpu_kernels, network_setup
+from probestore.extract.models.runtime.batching import MOST_TOKENS, Batch, Company
 
 # A virtual machine fills memory that it has just freed ten times faster than other memory. Neither side gets any.
 _SECONDS_TO_SETTLE = 15
@@ -68,7 +68,7 @@ def main() -> None:
 
     with (
         tempfile.TemporaryDirectory() as name,
-        mock.patch.object(opening, "open_network", load),
+        mock.patch.object(network_setup, "open_network", load),
         mock.patch.dict(MOST_TOKENS, cpu=MOST_TOKENS["cuda"]),
     ):
         store = Path(name, "store")

@@ -14,7 +14,7 @@ from measuring import MODEL, Run, command, median_seconds, print_table, spread
 
 import probestore
 from probestore import api
-from probestore.extract.models.precision import disagreement
+from probestore.extract.models.runtime.precision import disagreement
 
 MODELS = [MODEL, "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m"]
 WORDS = {"data": "masakhapos", "language": "xho", "task": "pos"}

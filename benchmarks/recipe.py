@@ -22,8 +22,8 @@ from probestore.analysis import Selection
 from probestore.analysis.inputs.labelled import Trial
 from probestore.analysis.supervised.choice import choose_probe
 from probestore.analysis.supervised.trainer import Trainer
-from probestore.studies.opening import open_repository
-from probestore.studies.study import Study
+from probestore.api.store import open_repository
+from probestore.core.settings.study import Study
 
 SENTENCES = {"Sample": "sample", "SIB-200": "sib200", "News": "masakhanews"}
 # Column: corpus, task, language, and whether the labels are the control's. All are at layer 8.

@@ -21,12 +21,12 @@ from measuring import MODEL, command, size_of
 from probestore.analysis.analyses.language import LanguageIdentity
 from probestore.analysis.analyses.probing import ProbingNotes
 from probestore.analysis.analyses.retrieval import Retrieval
+from probestore.api.store import open_repository
 from probestore.store import marker
 from probestore.store.results import result_folders
 from probestore.store.results.notes import Notes
 from probestore.store.results.result import StoredResult
 from probestore.store.vectors import groups
-from probestore.studies.opening import open_repository
 
 DEPTHS = dict(zip("ABCDEFG", (12, 24, 12, 24, 24, 10, 10), strict=True))
 LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")

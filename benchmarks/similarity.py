@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from probestore import api, open_store
-from probestore.analysis.methods.arrays import Codes, Features
+from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.analysis.methods.cka import Cka, Layers
 
 TRIALS, SENTENCES = 100, 100

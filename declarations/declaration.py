@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from probestore.declarations import cautions
-from probestore.declarations.cautions import CautionKind
+from probestore.declarations import score_warnings
 from probestore.declarations.dimensions import COMMON, LAYER, MODEL, POOLING, PROBE, Dimension
+from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import LayerCurves, Summary, View
 
 _SHARES = ("accuracy", "f1", "uuas")
@@ -193,5 +193,5 @@ class Declaration:
 
     def kind_of(self, warning: str) -> CautionKind:
         """The kind that a warning in words is of. One that nothing declares is a kind of its own."""
-        fitting = (kind for kind in (*cautions.COMMON, *self.cautions) if kind.says(warning))
+        fitting = (kind for kind in (*score_warnings.COMMON, *self.cautions) if kind.says(warning))
         return max(fitting, key=lambda kind: len(kind.wording), default=CautionKind(warning, warning))

@@ -11,22 +11,22 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.extract import blocks, relatives, samples
-from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
-from probestore.extract.jobs import Subject
-from probestore.extract.models import precision
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.messages import progress, warn
+from probestore.common.spellings import as_list, plain
+from probestore.core.resources.models import Model, is_path, resolve_model
+from probestore.core.settings.study import Study
+from probestore.core.tasks.units import POOLINGS
+from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS
+from probestore.extract.jobs import blocks, relatives, samples
+from probestore.extract.jobs.job import Subject
+from probestore.extract.jobs.plan import Planner
+from probestore.extract.jobs.samples import SAMPLED_SENTENCES, Sample
 from probestore.extract.models.encoder import Encoder, Wanted
-from probestore.extract.plan import Planner
-from probestore.extract.samples import SAMPLED_SENTENCES, Sample
-from probestore.messages import progress, warn
-from probestore.spellings import as_list, plain
+from probestore.extract.models.runtime import precision
 from probestore.store.query import labelled_array, usual_pooling
 from probestore.store.records import IMPORTED, IN_MEMORY, Tokens, word_types
 from probestore.store.repository import Repository
-from probestore.studies.models import Model, is_path, resolve_model
-from probestore.studies.study import Study
-from probestore.studies.units import POOLINGS
 
 _FEW_TEXTS = 4  # As a multiple of the size of a sample.
 
@@ -49,7 +49,7 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
         table = table.assign(text=word_types(table))
     language, layers = next(iter(study.languages), ""), subject.layers(study)
     tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
-    pooling = usual_pooling(subject.poolings(unit, study), unit, subject.blueprint.decoder)
+    pooling = usual_pooling(subject.poolings(unit, study), unit, subject.model_info.decoder)
     wanted = Wanted([pooling], layers, "float32")
     encoder = subject.load(layers[-1], precision.starting_precision(study.precision))
     # For a few texts, fp32 is quicker than checking another type.

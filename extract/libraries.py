@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 from unittest import mock
 
-from probestore.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError
 
 # Each library is quieted only when first used, since importing it takes seconds that a rerun does not need.
 _undo: list[Callable[[], object]] = []

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import psutil
 import vl_convert
 
-from probestore.errors import ProbestoreError, listing
-from probestore.messages import progress, warn
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import progress, warn
 from probestore.reports import formats
 from probestore.reports.charts.layout import TYPE, WIDTHS
 from probestore.reports.content import Panel, Report

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from probestore.common.errors import listing
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
-from probestore.errors import listing
 from probestore.reports.labels import name_of, ranges, words
 from probestore.store.query import FOLD_LAYERS
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import xxhash
 
-from probestore.errors import ProbestoreError, listing
-from probestore.messages import warn
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import warn
 from probestore.store.files import write_atomically
 
 PAGE = "index.html"

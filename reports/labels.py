@@ -5,11 +5,13 @@ from collections.abc import Iterable
 
 import pandas as pd
 
+from probestore.common.text_columns import as_text
+from probestore.core.resources import display_names, languages
+from probestore.core.settings import registry
+from probestore.core.tasks import probing_tasks
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import COMMON, Dimension
 from probestore.store.query import DESCRIPTIVE, FOLD_LAYERS
-from probestore.studies import display, languages, registry, tasks
-from probestore.text_columns import as_text
 
 SAME = "Same"  # For the other side of a pair, where it has the model or the language of the first.
 # Columns that are no analysis's dimension.
@@ -48,7 +50,7 @@ _VALUES = {
         "wikiann": "WikiANN",
         "ud": "Universal Dependencies",
     },
-    "task": {task.name: task.title for task in tasks.BUILT_IN},
+    "task": {task.name: task.title for task in probing_tasks.BUILT_IN},
     "group": {name: name.replace("-d", " d").title().replace("Dialects", "dialects") for name in languages.GROUPS}
     | {"all": "All languages"},
 }
@@ -99,7 +101,7 @@ def name_of(kind: str, code: str) -> str:
     """The name of a language, a model, a corpus or the like."""
     if kind == "language":
         return languages.display_name(code)
-    return display.display_name(code) if kind == "model" else _VALUES.get(kind, {}).get(code, code)
+    return display_names.display_name(code) if kind == "model" else _VALUES.get(kind, {}).get(code, code)
 
 
 def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[str, str]:

@@ -5,20 +5,20 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from probestore.common.errors import listing
+from probestore.common.messages import counted
+from probestore.core.resources.display_names import display_name
+from probestore.core.tasks.baselines import BILSTM, TWIN
+from probestore.core.tasks.metrics import RESAMPLES
+from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import OF
-from probestore.errors import listing
-from probestore.messages import counted
-from probestore.metrics import RESAMPLES
 from probestore.reports import facts
 from probestore.reports.content import Section
 from probestore.reports.labels import filled, joined, name_of
 from probestore.store.query import candidates, ranked_by
 from probestore.store.records import Group, Versions
 from probestore.store.repository import Repository
-from probestore.studies.baselines import BILSTM, TWIN
-from probestore.studies.display import display_name
-from probestore.studies.units import POOLINGS
 
 _PAPERS = (
     'The analyses follow Aduah and Meyer, "Designing and Contextualising Probes for African Languages", and '
@@ -131,7 +131,7 @@ def _extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:
             display_name(group.model),
             group.identity["revision"].removeprefix("openai:").partition("@")[0][:12],
         )
-        source = group.provenance.blueprint.source.partition("@")[0]
+        source = group.provenance.model_info.source.partition("@")[0]
         return f"{name} ({source}, revision {revision})" if source and source != name else f"{name} ({revision})"
 
     models = map(described, groups)
@@ -143,7 +143,7 @@ def _extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:
         f"{precision} precision, and stored as {listing(group.dtype for group in groups)}. Layer 0 is the embedding "
         "output."
     )
-    after_start = [group for group in groups if group.provenance.blueprint.decoder and not group.is_outdated]
+    after_start = [group for group in groups if group.provenance.model_info.decoder and not group.is_outdated]
     if decoders := listing((_name(group, versions) for group in after_start), 100):
         yield f"The text of a decoder ({decoders}) followed a start token, which no pooling includes."
     for unit in POOLINGS:

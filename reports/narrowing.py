@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError
 from probestore.store.query import Where
 from probestore.store.records import SCORES, Group, StoredResult
 from probestore.store.repository import Repository

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from probestore.declarations.cautions import CautionKind
+from probestore.common.errors import DamageError, ProbestoreError, first_line
+from probestore.common.messages import warn
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
-from probestore.errors import DamageError, ProbestoreError, first_line
-from probestore.messages import warn
+from probestore.declarations.score_warnings import CautionKind
 from probestore.reports import warnings
 from probestore.reports.content import Block, Report, Section, with_names
 from probestore.reports.facts import facts
@@ -18,10 +18,10 @@ from probestore.reports.findings.boards import Tester, boards
 from probestore.reports.findings.section import Found, all_tests, findings
 from probestore.reports.methods import methods_section
 from probestore.reports.narrowing import NarrowedRepository
-from probestore.reports.reading import Results, read_results
+from probestore.reports.task_results import Results, read_results
 from probestore.reports.views import Shown, draw
-from probestore.reports.views.series import THINNED, series_blocks
-from probestore.reports.views.sizes import size_blocks
+from probestore.reports.views.series_views import THINNED, series_blocks
+from probestore.reports.views.size_views import size_blocks
 from probestore.reports.warnings import Notice
 from probestore.store.hashing import slug
 from probestore.store.repository import Repository

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.messages import quietly
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import LAYER, OF
 from probestore.declarations.views import BesideProbe
-from probestore.errors import DamageError, ProbestoreError
-from probestore.messages import quietly
 from probestore.reports.labels import with_values, words
 from probestore.store.query import FOLD_LAYERS, Reader
 

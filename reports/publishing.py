@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError
+from probestore.common.messages import say
+from probestore.core.resources.display_names import names_in
+from probestore.core.resources.names import resolve
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError
-from probestore.messages import say
 from probestore.reports.content import Report
 from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
 from probestore.reports.narrowing import NarrowedRepository, Only
@@ -19,8 +21,6 @@ from probestore.reports.study_files import study_files
 from probestore.store.hashing import digest
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
-from probestore.studies.display import names_in
-from probestore.studies.names import resolve
 
 if TYPE_CHECKING:
     from probestore.reports.findings.boards import Tester

@@ -6,10 +6,10 @@ from typing import Any
 
 import tomli_w
 
-from probestore.errors import listing
+from probestore.common.errors import listing
+from probestore.core.resources.models import hub_id
 from probestore.store.records import IN_MEMORY, StoredResult, StudyRecord, Weights
 from probestore.store.repository import Repository
-from probestore.studies.models import hub_id
 
 Settings = dict[str, Any]
 _UNSAID = "PATH_TO_FILL_IN"

@@ -8,15 +8,15 @@ from functools import partial
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import say, size_in_words, warn
+from probestore.core.resources.display_names import names_in
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, listing
-from probestore.messages import say, size_in_words, warn
 from probestore.reports import facts, formats, labels, tables, warnings
-from probestore.reports.formats.text import MOST_COLUMNS
+from probestore.reports.formats.plain_text import MOST_COLUMNS
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.reports.warnings import Notice
 from probestore.store.query import Reader
-from probestore.studies.display import names_in
 
 _MOST_WARNINGS = 12
 

@@ -7,10 +7,10 @@ from typing import get_args
 
 import pandas as pd
 
-from probestore.declarations.cautions import SEPARATOR, CautionKind, Weight
+from probestore.common.errors import listing
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, OF, TRAIN_SAMPLE
-from probestore.errors import listing
+from probestore.declarations.score_warnings import SEPARATOR, CautionKind, Weight
 from probestore.reports.labels import declaration_of, named, varying, with_fold_layers
 
 _MOST_CHECKPOINTS = 5  # Named beside one warning.

@@ -7,8 +7,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from probestore.errors import DamageError, listing
-from probestore.messages import counted, size_in_words, warn
+from probestore.common.errors import DamageError, listing
+from probestore.common.messages import counted, size_in_words, warn
 from probestore.store import items, locations
 from probestore.store.activation import Update, activate_versions, as_stored
 from probestore.store.earlier_versions import EarlierVersion

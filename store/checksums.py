@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store import files
 
 _PREFIX = b"probestore-crc32:"

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store import files, items, locations
 from probestore.store.items import About, Items
 

@@ -115,7 +115,7 @@ def bringing_back(root: Path, group: Group) -> str:
         if gone := [flag for flag, location in places.items() if locations.is_lost(root, location)]:
             return f"{sentence} Add {' and '.join(gone)}, as the store does not know where those files are."
         return sentence
-    source = group.provenance.blueprint.source
+    source = group.provenance.model_info.source
     model = source if source == group.model else f"{group.model}={source or 'FOLDER'}"
     # Only a built-in corpus has a credit.
     data = group.corpus if group.items.about(root).credit else "DATA"

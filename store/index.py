@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.messages import say, warn
+from probestore.common.spellings import ALL, as_list, parse_layers, parse_sizes, respelt
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE, Dimension
-from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.messages import say, warn
-from probestore.spellings import ALL, as_list, parse_layers, parse_sizes, respelt
 from probestore.store import checksums, files, marker
 from probestore.store.partitions import EVERYWHERE, LEVELS, Search
 from probestore.store.results import declarations, result_folders
@@ -29,7 +29,7 @@ T = TypeVar("T")
 class Lookup:
     """What the store does not know itself: how names may be spelt, and which analyses are installed.
 
-    This one takes exact names only. `studies/opening.py` has the one that users get.
+    This one takes exact names only. `api/store.py` has the one that users get.
     """
 
     def resolve(self, repository: Any, kind: str, name: Any, present: Sequence[Any]) -> Any:

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from probestore.errors import DamageError, ProbestoreError
-from probestore.spellings import find_column
+from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.spellings import find_column
 from probestore.store import checksums, files
 from probestore.store.hashing import digest, digest_frame, slug
 from probestore.store.locks import lock

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from probestore.messages import progress
+from probestore.common.messages import progress
 from probestore.store import files
 from probestore.store.hashing import is_result_folder
 

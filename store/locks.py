@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
-from probestore.messages import say
+from probestore.common.messages import say
 from probestore.store import files
 from probestore.store.hashing import digest
 

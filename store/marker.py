@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from probestore.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, listing
 from probestore.store import files
 
 FORMAT = 3

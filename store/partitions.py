@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from probestore.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError
 from probestore.store import files
 from probestore.store.hashing import slug
 

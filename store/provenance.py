@@ -6,7 +6,7 @@ from typing import Any
 
 from probestore.store.hashing import digest
 
-BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no blueprint names it.
+BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no `ModelInfo` names it.
 IMPORTED = "imported"  # The revision and the architecture of vectors that were made elsewhere.
 IN_MEMORY = "(in memory)"  # In place of the path of data or of a model that was given as a Python object.
 HIDDEN = "(folder {})"  # In place of a path that a copy hides or that holds other weights now, with a hash of it.
@@ -76,7 +76,7 @@ class Weights:
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelInfo:
     """What can be known of a model without its weights. It is stored, so that a rerun needs no hub."""
 
     source: str = ""  # The hub id; "" for a folder, whose path never enters a store.
@@ -111,7 +111,7 @@ class Training:
 class Provenance:
     """Where a group's vectors came from. None of it is part of the group's identity."""
 
-    blueprint: Blueprint = field(default_factory=Blueprint)
+    model_info: ModelInfo = field(default_factory=ModelInfo)
     baseline: str = ""  # The kind of baseline; "" for a model.
     normalised: bool = False
     training: Training | None = None  # None for a baseline.
@@ -122,14 +122,14 @@ class Provenance:
 
     @property
     def is_imported(self) -> bool:
-        return self.blueprint.architecture == IMPORTED
+        return self.model_info.architecture == IMPORTED
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Provenance":
         """From the flat form in a group's attributes."""
         training = {entry.name: record[entry.name] for entry in fields(Training) if entry.name in record}
         return cls(
-            blueprint=Blueprint(**record["blueprint"]),
+            model_info=ModelInfo(**record["blueprint"]),
             baseline=record["baseline"],
             normalised=record["normalised"],
             training=Training(**training) if training else None,
@@ -139,7 +139,8 @@ class Provenance:
         )
 
     def as_record(self) -> dict[str, Any]:
-        record = asdict(self)
+        fields_by_name = asdict(self)
+        record = {"blueprint": fields_by_name.pop("model_info"), **fields_by_name}  # The key is part of the format.
         training, versions = record.pop("training") or {}, record.pop("versions")
         return record | training | {f"{library}_version": version for library, version in versions.items()}
 

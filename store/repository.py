@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from probestore.common.errors import ProbestoreError
+from probestore.common.messages import size_in_words
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError
-from probestore.messages import size_in_words
 from probestore.store import (
     activation,
     changes,
@@ -23,8 +23,8 @@ from probestore.store import (
     locations,
     locks,
     model_labels,
-    own_tasks,
     study_records,
+    user_tasks,
     versions,
 )
 from probestore.store.activation import Update
@@ -116,7 +116,7 @@ class Repository(Index):
 
     def own_tasks(self) -> dict[str, dict[str, Any]]:
         """Return the probing tasks that users' studies declared, as `[task.NAME]` tables."""
-        return own_tasks.every(self.path)
+        return user_tasks.every(self.path)
 
     def model_labels(self) -> dict[str, str]:
         return model_labels.read(self.path)
@@ -243,7 +243,7 @@ class Writer:
         if self._has_activated or not (self._update.has_versions or self._update.tables or self._update.tasks):
             return
         self.prepare()
-        own_tasks.remember(self._root, self._update.tasks)
+        user_tasks.remember(self._root, self._update.tasks)
         if self._update.has_versions:
             with versions.editing(self._root) as listed:
                 activation.activate_versions(self._update, listed, self._repository.now().snapshot)
@@ -282,7 +282,7 @@ class Writer:
             study_records.write(self._root, missing)
 
     def record_tasks(self, tasks: Mapping[str, dict[str, Any]], is_analysed: bool = False) -> None:
-        own_tasks.remember(self._root, tasks, is_analysed)
+        user_tasks.remember(self._root, tasks, is_analysed)
 
     def record_labels(self, labels: Mapping[str, str]) -> None:
         model_labels.remember(self._root, labels)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store import files, items
 from probestore.store.earlier_versions import EarlierVersion, earlier_versions
 from probestore.store.items import Items
@@ -17,7 +17,7 @@ from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import StoredResult
 from probestore.store.snapshot import Snapshot
-from probestore.store.vectors import baselines, groups
+from probestore.store.vectors import groups, shared_baselines
 from probestore.store.vectors.groups import Group
 
 DAMAGED = "damaged"  # The folder that `verify` moves files to.
@@ -82,7 +82,7 @@ def find(repository: Repository) -> SetAside:
     # Results first: all that a result was made from is stored before it is.
     stored, published = result_folders.readable(root), snapshot.published()
     hidden = [group for group in published if not (snapshot.shows(group) or group.fingerprint in snapshot.undecided)]
-    hidden = baselines.with_their_own(hidden, published)
+    hidden = shared_baselines.with_their_own(hidden, published)
     unfinished = [group for group in groups.begun(root) if not group.published]
     hidden += [group for group in unfinished if group.is_outdated or not snapshot.versions.is_current_group(group)]
     reasons = {group.fingerprint: _reason_for_group(snapshot, group) for group in hidden}

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from probestore.declarations.cautions import EARLIER_EXTRACTION, MIXED_WEIGHTS, SOURCE_SET_ASIDE
-from probestore.messages import warn_once
+from probestore.common.messages import warn_once
+from probestore.declarations.score_warnings import EARLIER_EXTRACTION, MIXED_WEIGHTS, SOURCE_SET_ASIDE
 from probestore.store import items, versions
 from probestore.store.items import SplitName
 from probestore.store.partitions import EVERYWHERE, LEVELS, Search
@@ -76,7 +76,7 @@ class Snapshot:
             self._shown |= shown
             self._set_aside |= {group.fingerprint for group in found} - shown
             self._outdated |= {group.fingerprint for group in found if group.is_outdated}
-            self._decoders |= {group.model for group in current if group.provenance.blueprint.decoder}
+            self._decoders |= {group.model for group in current if group.provenance.model_info.decoder}
             self._note_undecided(current)
         return self._in_partition[place]
 
@@ -197,7 +197,7 @@ class Snapshot:
         self._searched.add(names)
         wanted = {level: [name] for level, name in zip(LEVELS, names, strict=True) if name}
         found = self.published(Search(wanted))
-        baselines = {BILSTM_NAME, *(group.provenance.blueprint.twin for group in found)} - {""}
+        baselines = {BILSTM_NAME, *(group.provenance.model_info.twin for group in found)} - {""}
         self.published(Search(wanted | {"model": sorted(baselines)}))
         for group in found:
             self._read_labels(group.corpus, group.language)

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store import checksums, files
 from probestore.store.hashing import digest
 from probestore.store.results.result import StoredResult

@@ -177,6 +177,6 @@ def runs(tmp_path_factory):
 @pytest.fixture
 def no_model_runs(monkeypatch):
     """Call it, and from then on loading a model's weights fails the test."""
-    from probestore.extract.models import checkpoints
+    from probestore.extract.models.loading import checkpoints
 
     return lambda: monkeypatch.setattr(checkpoints, "load_weights", lambda *_, **__: pytest.fail("a model was loaded"))

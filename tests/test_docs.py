@@ -18,8 +18,8 @@ from small import QUICK
 
 from probestore import Store, api
 from probestore.cli import app
-from probestore.studies import keyword_writer
-from probestore.studies.loading import load_study
+from probestore.core.settings import keyword_writer
+from probestore.core.settings.study_loading import load_study
 
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -80,7 +80,7 @@ def test_the_study_files_load(tmp_path):
 
 def test_the_keywords_and_the_table_of_settings_follow_from_the_declarations():
     """If this fails, run `make keywords`."""
-    page, source = ((REPOSITORY / name).read_text("utf-8") for name in ("docs/studies.md", "keywords.py"))
+    page, source = ((REPOSITORY / name).read_text("utf-8") for name in ("docs/studies.md", "core/settings/keywords.py"))
     assert keyword_writer.with_table(page) == page
     assert "| `pivot` | The language whose translations the others are set beside. | eng | analyse |" in page
     assert ast.dump(ast.parse(source)) == ast.dump(ast.parse(keyword_writer.keywords_source()))

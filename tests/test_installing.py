@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from probestore import ProbestoreError
 from probestore.analysis.methods.identification import load_identifier
-from probestore.text_columns import as_text, commonest_first, text_array
+from probestore.common.text_columns import as_text, commonest_first, text_array
 
 
 @pytest.mark.parametrize("file", ["constraints.txt", "constraints-colab.txt"])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nervaluate.utils import collect_named_entities
 
-from probestore import metrics
+from probestore.core.tasks import metrics
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from nbclient.exceptions import DeadKernelError
 from small import SIZES, corpus
 
 from probestore import api
-from probestore.studies.loading import load_study
+from probestore.core.settings.study_loading import load_study
 
 NOTEBOOK = REPOSITORY / "notebooks/colab.ipynb"
 STAND_IN = REPOSITORY / "tests/support/colab"

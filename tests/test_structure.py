@@ -4,7 +4,7 @@ import ast
 
 from made import REPOSITORY
 
-from probestore.studies import registry
+from probestore.core.settings import registry
 
 # These are columns of the results too.
 ALSO_COLUMNS = {"language", "pooling", "coverage"}
@@ -15,7 +15,7 @@ def texts_in(path):
 
 
 def source_files():
-    folders = ("analysis", "api", "declarations", "extract", "reports", "store", "studies")
+    folders = ("analysis", "api", "common", "core", "declarations", "extract", "reports", "store")
     return [*REPOSITORY.glob("*.py"), *(path for folder in folders for path in REPOSITORY.glob(f"{folder}/**/*.py"))]
 
 

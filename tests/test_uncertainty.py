@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 from probestore.analysis import ratio, share
-from probestore.metrics import holm, macro_f1
+from probestore.core.tasks.metrics import holm, macro_f1
 
 TRIALS = 1000
 

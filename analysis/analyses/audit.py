@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from probestore.analysis.base import Analysis
+from probestore.core.settings.registry import Needs
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL, Dimension
 from probestore.declarations.views import RecordedFigures
-from probestore.studies.registry import Needs
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
@@ -19,14 +18,18 @@ from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold, b
 from probestore.analysis.methods.added_information import bits_with_layer, fit_baseline, residuals
 from probestore.analysis.methods.log_loss import Bits, ClassLoss, Loss, NumberLoss, require_probabilities
 from probestore.analysis.methods.training import Probe
-from probestore.analysis.supervised import fit_cautions
+from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
-from probestore.analysis.supervised.predictions import FitNotes, joined_fits
-from probestore.analysis.supervised.settings import OfTask, WithFolds, WithSamples
+from probestore.analysis.supervised.probe_predictions import FitNotes, joined_fits
+from probestore.analysis.supervised.shared_settings import OfTask, WithFolds, WithSamples
 from probestore.analysis.supervised.trainer import Trainer
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.common.errors import ProbestoreError
+from probestore.core.resources.names import SCORED
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
     CORPUS,
@@ -40,13 +43,10 @@ from probestore.declarations.dimensions import (
     PROBE,
     TRAIN_SAMPLE,
 )
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import BesideProbe, LayerCurves, Summary
-from probestore.errors import ProbestoreError
-from probestore.metrics import Estimate
 from probestore.store.query import layers_in, token_figures
 from probestore.store.records import Part, Result, Slot
-from probestore.studies.names import SCORED
-from probestore.studies.registry import Needs
 
 _BASELINE = "baseline"  # The part for the probe of layer 0.
 _OUTPUTS = "baseline_outputs"  # Its table of logits or predicted numbers, which each layer's term is added to.
@@ -68,7 +68,7 @@ class _BestAddition(BestOnDev):
         information = super().rank(scores, slot)
         return -(slot.layer or 0) if information <= 0 else information
 
-    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[Caution]:
+    def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[ScoreWarning]:
         return [_NOTHING_ADDED.of()] if self.rank(scores, slot) <= 0 else []
 
 
@@ -96,7 +96,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
         ),
         Metric("baseline_bits", "Bits from layer 0", headline=True, lower_is_better=True),
     )
-    cautions = (*fit_cautions.KINDS, _LEFT_OUT, _PARTIAL_BASELINE, _NOTHING_ADDED)
+    cautions = (*fit_warnings.KINDS, _LEFT_OUT, _PARTIAL_BASELINE, _NOTHING_ADDED)
     best = _BestAddition("information")
     views = (
         BesideProbe("Beside the ordinary probe", "information"),
@@ -182,7 +182,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
         own, baselines = fits.tables(root, OWN), fits.tables(root, _BASELINE)
         tables = [one.assign(baseline=other["bits"].to_numpy()) for one, other in zip(own, baselines, strict=True)]
         fit_notes = fits.notes(root, _BASELINE)
-        warnings = list(fit_cautions.of_convergence(fit_notes))
+        warnings = list(fit_warnings.of_convergence(fit_notes))
         is_partial = fit_notes[0].constant or _holds_a_part(dataset)
         warnings += [_PARTIAL_BASELINE.of(unit=dataset.group.unit)] if is_partial else []
         parts, estimates = [], {}
@@ -195,7 +195,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
             if dataset.task.metric.feels_missing(is_absent, gold):
                 found.append(_LEFT_OUT.of(labels=sorted(gold[is_absent].unique())))
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
-            parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(found)))
+            parts.append(pd.DataFrame(rows).assign(split=split, warning=score_warnings.encode(found)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
 
         def on_dev(fold: int) -> dict[str, float]:

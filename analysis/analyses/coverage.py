@@ -8,19 +8,19 @@ import pandas as pd
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.inputs.atlas import Atlas
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import warn
+from probestore.common.text_columns import commonest_first
+from probestore.core.resources.known_corpora import COVERAGE_CREDIT
+from probestore.core.resources.languages import branches
+from probestore.core.resources.models import Model
+from probestore.core.settings.registry import Needs
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import MODEL
 from probestore.declarations.views import Maps
-from probestore.errors import ProbestoreError, listing
-from probestore.messages import warn
 from probestore.store.hashing import digest
 from probestore.store.records import Part, Slot, StudyRecord, Update
 from probestore.store.repository import Repository
-from probestore.studies.corpora import COVERAGE_CREDIT
-from probestore.studies.languages import branches
-from probestore.studies.models import Model
-from probestore.studies.registry import Needs
-from probestore.text_columns import commonest_first
 
 # Shapes with no ISO number, and the code under which Glottolog lists their languages.
 _UNNUMBERED = {"Somaliland": "SO", "Kosovo": "XK", "N. Cyprus": "CY"}

@@ -10,22 +10,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.documents import Clusters
-from probestore.analysis.supervised.settings import Seeded
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.analysis.supervised.shared_settings import Seeded
+from probestore.core.resources.names import SCORED
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import BesideProbe, Intervals, LayerCurves, LayerMap, Summary
-from probestore.metrics import Estimate
 from probestore.store.records import LossNotes, Notes, Result, StoredResult
 from probestore.store.repository import Repository
-from probestore.studies.names import SCORED
-from probestore.studies.registry import Needs
 
 _LOSSES = ("loss", "erased_loss", "random_loss", "control_loss")
 _LARGEST_RANK = 0.25  # As a share of the width.
@@ -125,8 +125,8 @@ class Erasure(Seeded):
             estimates[split] = {"effect": effect, **means}
             rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
             rows += [estimate.row("label_effect", label=label) for label, estimate in _by_label(tables, count)]
-            warnings = [*cautions.decode(notes.warnings[split]), *clusters.cautions, *_doubts(notes, means)]
-            parts.append(pd.DataFrame(rows).assign(split=split, warning=cautions.encode(warnings)))
+            warnings = [*score_warnings.decode(notes.warnings[split]), *clusters.cautions, *_doubts(notes, means)]
+            parts.append(pd.DataFrame(rows).assign(split=split, warning=score_warnings.encode(warnings)))
         scores = pd.concat(parts).assign(**notes.facts, depth=notes.depth - 1)
         own = Notes(
             fits=[cell.address for cell in losses],
@@ -167,7 +167,7 @@ def _by_label(tables: Sequence[pd.DataFrame], clusters: int) -> Iterator[tuple[s
             yield label, replace(effect, kind="lead over a control")
 
 
-def _doubts(notes: LossNotes, means: Mapping[str, Estimate]) -> Iterator[Caution]:
+def _doubts(notes: LossNotes, means: Mapping[str, Estimate]) -> Iterator[ScoreWarning]:
     loss = means["loss"].value
     if loss > math.log(notes.vocabulary) - _SMALL_LOSS:
         yield _NO_LANGUAGE_MODEL.of()

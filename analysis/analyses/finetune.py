@@ -14,17 +14,17 @@ from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.documents import Clusters
-from probestore.declarations import cautions
-from probestore.declarations.cautions import CautionKind
+from probestore.core.settings.declaring import Setting
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks.task_metrics import TASK_METRICS
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, MODEL, OF, Dimension
+from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import Intervals, Summary
 from probestore.store.query import by_ranks
 from probestore.store.records import DIMENSIONS, SCORES, Notes, Result, StoredResult, TaggerNotes
 from probestore.store.repository import Repository
-from probestore.studies.registry import Needs
-from probestore.studies.settings import Setting
-from probestore.studies.task_metrics import TASK_METRICS
 
 _EARLIER_PROBE = CautionKind("earlier_probe", "the probe's score is from another method, until it is analysed again")
 _OTHER_TRAIN = CautionKind("probe_train", "the probe's training text ({sentences} sentences) is not fine-tuning's")
@@ -152,4 +152,4 @@ def _probe_rows(probe: StoredResult, metric: str, run: Notes) -> pd.DataFrame:
         warnings.append(_OTHER_TRAIN.of(sentences=probe.notes.train_sentences))
     rows = probe.read(SCORES)
     rows = rows.loc[rows["metric"] == metric, ["split", "value", "low", "high", "n"]]
-    return rows.assign(metric=f"probe_{metric}", warning=cautions.encode(warnings))
+    return rows.assign(metric=f"probe_{metric}", warning=score_warnings.encode(warnings))

@@ -9,25 +9,25 @@ from typing import Annotated, Literal
 import pandas as pd
 from pydantic import Field
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
-from probestore.declarations import cautions
-from probestore.declarations.cautions import CautionKind
+from probestore.common.text_columns import commonest_first
+from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS
+from probestore.core.resources.languages import variety
+from probestore.core.resources.models import SERVICE
+from probestore.core.settings.declaring import Lower, Setting, Text
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks import metrics
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
+from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import Breakdown, Continuations, Intervals, LanguageShares, Summary
 from probestore.store.hashing import digest_frame
 from probestore.store.records import Result, SampleNotes, StoredResult
 from probestore.store.repository import Repository
-from probestore.studies.corpora import BUILT_IN_PROMPTS
-from probestore.studies.languages import variety
-from probestore.studies.models import SERVICE
-from probestore.studies.registry import Needs
-from probestore.studies.settings import Lower, Setting, Text
-from probestore.text_columns import commonest_first
 
 _UNIDENTIFIED = CautionKind(
     "unidentified",
@@ -135,7 +135,7 @@ class Generation(Analysis):
         if prompts[0].version < self.fit_version:
             warnings.append(_EARLIER_SAMPLES.of())
         if warnings:
-            scores = scores.assign(warning=cautions.encode(warnings))
+            scores = scores.assign(warning=score_warnings.encode(warnings))
         notes = replace(notes, labels=digest_frame(table[["id", "prompt"]].drop_duplicates()))
         yield self.output(cells[0], scores, notes, generations=table, **resamples.tables({"": shares}))
 

@@ -10,14 +10,13 @@ from typing import Annotated, Self
 import numpy as np
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.best import LastLayer
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.sentences import Sentences
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.kmeans import (
     MOST_IN_A_SMALL_GROUP,
     NGRAM_DIMENSIONS,
@@ -28,20 +27,21 @@ from probestore.analysis.methods.kmeans import (
 from probestore.analysis.methods.neighbours import nearest_other
 from probestore.analysis.methods.projection import project
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.supervised.settings import Seeded
-from probestore.declarations import cautions
+from probestore.analysis.supervised.shared_settings import Seeded
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.text_columns import text_array
+from probestore.core.resources.languages import GROUPS, display_name, resolve_language
+from probestore.core.settings.declaring import Layers, Names, Setting
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, POOLING
 from probestore.declarations.views import Clusters, LayerCurves, Summary, Umap
-from probestore.errors import ProbestoreError, listing
-from probestore.metrics import Estimate
 from probestore.store.hashing import digest_frame
 from probestore.store.query import token_figures
 from probestore.store.records import Group, Notes, Part, Result, Slot, StoredResult, shared_layers
-from probestore.studies.languages import GROUPS, display_name, resolve_language
-from probestore.studies.registry import Needs
-from probestore.studies.settings import Layers, Names, Setting
-from probestore.text_columns import text_array
 
 _FOLDS = 5
 _LARGE = "large"  # In the settings of a large group's cells.
@@ -230,18 +230,22 @@ def _with_languages(
 ) -> pd.DataFrame:
     """The group's rows, which carry every language's warnings, and then each language's own."""
     is_unexpected = constant and not context.is_constant_by_design(scored.groups[0], layer)
-    shared = [cautions.SAME_VECTORS.of()] if is_unexpected else []
-    shared += [cautions.TOLD_THE_LANGUAGE.of()] if any(group.tokens.tag for group in scored.groups) else []
+    shared = [score_warnings.SAME_VECTORS.of()] if is_unexpected else []
+    shared += [score_warnings.TOLD_THE_LANGUAGE.of()] if any(group.tokens.tag for group in scored.groups) else []
     rows, every, by_language = [], list(shared), clustering.f1_by_language()
     for group in (group for group in scored.groups if group.language in by_language):
         own = context.input_cautions(root, group) + context.layer_cautions(root, group, layer, by_distance=True)
         every += [replace(caution, about=display_name(group.language)) for caution in own]
-        place = {"language": group.language, "warning": cautions.encode(shared + own), **context.training_facts(group)}
+        place = {
+            "language": group.language,
+            "warning": score_warnings.encode(shared + own),
+            **context.training_facts(group),
+        }
         rows.append(by_language[group.language].row("language_f1", **place))
         if unknown := token_figures(group.counts).get("unknown_rate"):
             rows.append(metrics.exact(*unknown).row("unknown_rate", **place))
     kind = context.training_facts(scored.groups[0])["model_kind"]
-    whole = {"language": "", "warning": cautions.encode(every), "model_kind": kind}
+    whole = {"language": "", "warning": score_warnings.encode(every), "model_kind": kind}
     return pd.DataFrame([row | whole for row in summary] + rows)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.best import Highest
 from probestore.analysis.engine.selection import Selection
@@ -20,9 +19,11 @@ from probestore.analysis.methods.log_loss import require_probabilities
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
-from probestore.analysis.supervised.settings import OfTask, WithSamples
+from probestore.analysis.supervised.shared_settings import OfTask, WithSamples
 from probestore.analysis.supervised.trainer import check_classes
-from probestore.declarations import cautions
+from probestore.common.errors import ProbestoreError
+from probestore.core.tasks import metrics
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
     CORPUS,
@@ -35,7 +36,6 @@ from probestore.declarations.dimensions import (
     PROBE,
     TRAIN_SAMPLE,
 )
-from probestore.errors import ProbestoreError
 from probestore.store.query import layers_in
 from probestore.store.records import Result
 
@@ -108,7 +108,7 @@ class DescriptionLength(OfTask, WithSamples):
             "uniform_compression": metrics.ratio(items * uniform, bits, size),
         }
         scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
-        warning = cautions.encode(dataset.cautions(root, "train", layers_in(cells[0].slot)))
+        warning = score_warnings.encode(dataset.cautions(root, "train", layers_in(cells[0].slot)))
         scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
         scores = scores.assign(**context.training_facts(dataset.groups["train"]))
         notes = self.training_notes(dataset, [examples], cells[0].settings["probe"])

@@ -13,13 +13,13 @@ from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import Dataset, Trial
+from probestore.common.messages import counted, say
+from probestore.core.settings.declaring import Setting
+from probestore.core.tasks.grammar import POS, feature_counts, feature_values
+from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations.dimensions import FEATURE, FOLDS
 from probestore.declarations.views import Details, LayerCurves, LayerMap, Predictions
-from probestore.messages import counted, say
 from probestore.store.records import Part, Result
-from probestore.studies.grammar import POS, feature_counts, feature_values
-from probestore.studies.settings import Setting
-from probestore.studies.tasks import Task
 
 _FEATURES = "features"  # The table that says which were probed, and on which words.
 _RARER_SHARE = 5  # Of `min_examples`, a second value needs one in so many, and so does test.

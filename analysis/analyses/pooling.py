@@ -16,16 +16,16 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import Dataset, by_place
 from probestore.analysis.supervised.choice import choose_probe
-from probestore.analysis.supervised.settings import OfTask
-from probestore.declarations import cautions
+from probestore.analysis.supervised.shared_settings import OfTask
+from probestore.common.errors import ProbestoreError
+from probestore.core.tasks.baselines import BASELINES
+from probestore.core.tasks.units import POOLINGS
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.declarations.views import Intervals, Summary
-from probestore.errors import ProbestoreError
 from probestore.store.query import curves
 from probestore.store.records import Notes, Result, Slot
-from probestore.studies.baselines import BASELINES
-from probestore.studies.units import POOLINGS
 
 # The two leading metrics of each kind of probing task. A twin's gain leads only where there is no accuracy.
 _COMPARED = (
@@ -143,4 +143,4 @@ def _rows(side: Side, first: Side, declaration: Declaration) -> Iterator[dict[st
         warnings = [*differences.doubts(side, first, declaration), *member.warnings(side.metric)]
         row = differences.difference(side, first).row(f"{side.metric}_difference", **place)
         del row["seed_sd"]
-        yield row | {"warning": cautions.encode(warnings)}
+        yield row | {"warning": score_warnings.encode(warnings)}

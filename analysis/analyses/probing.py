@@ -9,7 +9,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
@@ -17,17 +16,26 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold
 from probestore.analysis.methods.training import Probe
-from probestore.analysis.supervised import fit_cautions
+from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
-from probestore.analysis.supervised.predictions import (
+from probestore.analysis.supervised.probe_predictions import (
     ScoredSplit,
     predict_cells,
     predict_from_words,
 )
-from probestore.analysis.supervised.settings import WithFolds, WithSamples
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.analysis.supervised.shared_settings import WithFolds, WithSamples
+from probestore.common.errors import ProbestoreError
+from probestore.core.resources.names import SCORED
+from probestore.core.settings.declaring import Lower, Setting
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks import metrics
+from probestore.core.tasks.baselines import BASELINES, BILSTM, CONTROL, TWIN
+from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.numeric_labels import is_quantity
+from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.task_metrics import METRICS, TASK_METRICS
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
     CORPUS,
@@ -41,18 +49,10 @@ from probestore.declarations.dimensions import (
     TRAIN_SAMPLE,
     Dimension,
 )
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import LayerCurves, Predictions, Summary, View
-from probestore.errors import ProbestoreError
-from probestore.metrics import Estimate
 from probestore.store.query import layers_in, token_figures
 from probestore.store.records import Notes, Part, Result, StoredResult
-from probestore.studies.baselines import BASELINES, BILSTM, CONTROL, TWIN
-from probestore.studies.names import SCORED
-from probestore.studies.numbers import is_quantity
-from probestore.studies.registry import Needs
-from probestore.studies.settings import Lower, Setting
-from probestore.studies.task_metrics import METRICS, TASK_METRICS
-from probestore.studies.tasks import Task
 
 _ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
 _BAG_OF_WORDS = "bag_of_words"
@@ -92,7 +92,7 @@ class Probing(WithFolds, WithSamples):
         PROBE,
     )
     spans_languages = False
-    cautions = (*fit_cautions.KINDS, _ABSENT_LABELS)
+    cautions = (*fit_warnings.KINDS, _ABSENT_LABELS)
     views: ClassVar[tuple[View, ...]] = (
         LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
         LayerCurves("Against the baseline", metrics=tuple(baseline.difference for baseline in BASELINES)),
@@ -236,9 +236,9 @@ class Probing(WithFolds, WithSamples):
             ]
             warnings = [*dataset.cautions(root, name, layers), *_label_cautions(split)]
             if not only_guesses:
-                warnings += fit_cautions.of_training(fit_notes)
-                warnings += fit_cautions.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
-            parts.append(pd.DataFrame(rows).assign(split=name, warning=cautions.encode(warnings)))
+                warnings += fit_warnings.of_training(fit_notes)
+                warnings += fit_warnings.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
+            parts.append(pd.DataFrame(rows).assign(split=name, warning=score_warnings.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
         probe, criterion = own[0].settings["probe"], self.task.metric.name
 
@@ -256,7 +256,7 @@ class Probing(WithFolds, WithSamples):
             dev_by_fold=dev_by_fold(predictions.own[0], on_dev),
             ranked_by=criterion,
             is_last_resort=only_guesses,
-            if_chosen=cautions.encode([cautions.SAME_VECTORS.of()] if only_guesses else []),
+            if_chosen=score_warnings.encode([score_warnings.SAME_VECTORS.of()] if only_guesses else []),
             fits=[cell.address for cell in own],
         )
         notes = ProbingNotes(**vars(notes), criterion=criterion, probe=probe)
@@ -286,7 +286,7 @@ class Probing(WithFolds, WithSamples):
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 
 
-def _label_cautions(split: ScoredSplit) -> Iterator[Caution]:
+def _label_cautions(split: ScoredSplit) -> Iterator[ScoreWarning]:
     if split.task.metric.is_numeric:
         return
     trains = (own for train in split.trains for own in by_fold(train).values())
@@ -296,4 +296,4 @@ def _label_cautions(split: ScoredSplit) -> Iterator[Caution]:
     if split.task.metric.feels_missing(is_absent, gold):
         yield _ABSENT_LABELS.of(labels=sorted(gold[is_absent].unique()))
     if not split.task.feature and is_quantity(classes := split.train["gold"].unique()):
-        yield cautions.NUMBERS_AS_CLASSES.of(classes=len(classes))
+        yield score_warnings.NUMBERS_AS_CLASSES.of(classes=len(classes))

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore import metrics
 from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.best import BestOnDev
@@ -20,17 +19,18 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.layer import filled_rows
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
-from probestore.declarations import cautions
+from probestore.common.errors import ProbestoreError, UnknownNameError
+from probestore.core.resources.languages import display_name, resolve_language
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
-from probestore.errors import ProbestoreError, UnknownNameError
-from probestore.metrics import Estimate
 from probestore.store.hashing import digest_frame
 from probestore.store.records import Group, Notes, Result, shared_layers
-from probestore.studies.languages import display_name, resolve_language
-from probestore.studies.registry import Needs
 
 Pair = tuple[Group, Group]  # One split of a language, and of the pivot.
 
@@ -122,11 +122,13 @@ def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
 def _place(root: Path, pair: Pair, layer: int, queries: Features, clusters: Clusters) -> dict[str, Any]:
     own, pivot = pair
     ours, theirs = (context.layer_cautions(root, group, layer, by_distance=True) for group in pair)
-    warnings = context.input_cautions(root, own) + cautions.of_two_sides(ours, theirs, display_name(pivot.language))
+    warnings = context.input_cautions(root, own) + score_warnings.of_two_sides(
+        ours, theirs, display_name(pivot.language)
+    )
     warnings += clusters.cautions
     if not np.ptp(queries, axis=0).any() and not context.is_constant_by_design(own, layer):
-        warnings.append(cautions.SAME_VECTORS.of())
-    return {"split": own.split, "warning": cautions.encode(warnings), **context.training_facts(own)}
+        warnings.append(score_warnings.SAME_VECTORS.of())
+    return {"split": own.split, "warning": score_warnings.encode(warnings), **context.training_facts(own)}
 
 
 def _estimates(queries: Features, candidates: Features, clusters: NDArray[np.intp]) -> dict[str, Estimate]:

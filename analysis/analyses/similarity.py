@@ -16,17 +16,17 @@ from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.documents import document_fingerprints
 from probestore.analysis.inputs.paired import PairedRows
 from probestore.analysis.methods.cka import FEWEST_ROWS, RUNS_KEPT, Layers
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.messages import say, warn
+from probestore.core.resources.languages import display_name, resolve_language
+from probestore.core.resources.model_pairs import model_pairs
+from probestore.core.settings.registry import ANY_UNIT, Needs
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import LayerCurves, LayerPairs, Summary
-from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.messages import say, warn
 from probestore.store.records import Group, Result, Slot
-from probestore.studies.languages import display_name, resolve_language
-from probestore.studies.pairs import model_pairs
-from probestore.studies.registry import ANY_UNIT, Needs
 
 _MODELS, _OWN_LAYERS, _TRANSLATIONS = "models", "own layers", "translations"
 _METRICS = ("cka", "standardised_cka")
@@ -199,12 +199,12 @@ class Similarity(Analysis):
             yield self.output(cell, scores.assign(**shared))
 
 
-def _of_both_sides(pairing: _Pairing, ours: list[Caution], theirs: list[Caution]) -> list[Caution]:
+def _of_both_sides(pairing: _Pairing, ours: list[ScoreWarning], theirs: list[ScoreWarning]) -> list[ScoreWarning]:
     about = display_name(pairing.other.language) if pairing.between == _TRANSLATIONS else pairing.other.model
-    return cautions.of_two_sides(ours, theirs, about)
+    return score_warnings.of_two_sides(ours, theirs, about)
 
 
-def _rows(pairing: _Pairing, cell: Result, layers: Layers, warnings: list[Caution]) -> Iterator[dict[str, Any]]:
+def _rows(pairing: _Pairing, cell: Result, layers: Layers, warnings: list[ScoreWarning]) -> Iterator[dict[str, Any]]:
     layer = cell.slot.layer or 0
     for other in cell.settings["other_layers"]:
         corresponds, sides = other == cell.settings["counterpart"], {"": (pairing.own, pairing.other)}
@@ -216,7 +216,9 @@ def _rows(pairing: _Pairing, cell: Result, layers: Layers, warnings: list[Cautio
             measured = layers.cka((ours.fingerprint, layer), (theirs.fingerprint, other))
             is_expected = context.is_constant_by_design(ours, layer) or context.is_constant_by_design(theirs, other)
             for metric, found in zip(_METRICS, measured, strict=True):
-                warning = cautions.encode([*own, _NO_SPREAD.of()] if np.isnan(found.value) and not is_expected else own)
+                warning = score_warnings.encode(
+                    [*own, _NO_SPREAD.of()] if np.isnan(found.value) and not is_expected else own
+                )
                 place = {"metric": prefix + metric, "other_layer": other, "corresponds": corresponds}
                 yield place | asdict(found) | {"warning": warning}
 
@@ -244,7 +246,7 @@ def _comparable(groups: Sequence[Group]) -> Iterator[list[Group]]:
         stand_ins = [
             group
             for group in of_text
-            if group.provenance.blueprint.decoder and group.pooling == "last" and (group.model, "first") not in have
+            if group.provenance.model_info.decoder and group.pooling == "last" and (group.model, "first") not in have
         ]
         # Those that share a pooling come first, and so take the slot.
         yield from by(of_text, "pooling")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis.best import Best
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.engine.work import Output, Work
@@ -17,12 +16,15 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.transfer_target import SharedTargets, Target
 from probestore.analysis.methods.training import Probe
-from probestore.analysis.supervised import fit_cautions
+from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
-from probestore.analysis.supervised.settings import OfTask
+from probestore.analysis.supervised.shared_settings import OfTask
 from probestore.analysis.supervised.trainer import Predictor, Trainer
-from probestore.declarations import cautions
-from probestore.declarations.cautions import CautionKind
+from probestore.common.errors import ProbestoreError
+from probestore.core.resources.languages import display_name
+from probestore.core.resources.names import SPLITS
+from probestore.core.tasks import metrics
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import (
     CORPUS,
@@ -35,11 +37,9 @@ from probestore.declarations.dimensions import (
     PROBE,
     Dimension,
 )
+from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import LayerCurves, SourceByTarget, Summary
-from probestore.errors import ProbestoreError
 from probestore.store.records import Result, Slot
-from probestore.studies.languages import display_name
-from probestore.studies.names import SPLITS
 
 _SOURCE = Dimension("source", holds="language", variant=False)
 _UNKNOWN_LABELS = CautionKind("unknown_labels", "labels that {source} train lacks count as errors: {labels}")
@@ -77,7 +77,7 @@ class Transfer(OfTask):
         Metric("centred_r2", "R², centred", headline=True),
         Metric("centred_spearman", "Spearman, centred", headline=True),
     )
-    cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED, fit_cautions.NO_BETTER, fit_cautions.NO_PUNCTUATION)
+    cautions = (_UNKNOWN_LABELS, _NOT_CONVERGED, fit_warnings.NO_BETTER, fit_warnings.NO_PUNCTUATION)
     best = BestOnSourceDev()
     views = (
         SourceByTarget("On test, at the layer that was best on each source's own dev split."),
@@ -203,7 +203,7 @@ def _target_rows(
             warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
-        place = {"language": group.language, "split": split, "warning": cautions.encode(warnings)}
+        place = {"language": group.language, "split": split, "warning": score_warnings.encode(warnings)}
         place |= context.training_facts(group)
         for prefix, estimates in scores.items():
             for name, estimate in estimates.items():

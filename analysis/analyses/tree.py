@@ -14,12 +14,12 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset
-from probestore.analysis.supervised import fit_cautions
+from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.choice import probe_identity
 from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
-from probestore.analysis.supervised.predictions import FitNotes, joined_fits
-from probestore.analysis.supervised.settings import WithFolds
-from probestore.analysis.supervised.trees import (
+from probestore.analysis.supervised.probe_predictions import FitNotes, joined_fits
+from probestore.analysis.supervised.shared_settings import WithFolds
+from probestore.analysis.supervised.tree_trainer import (
     RANK,
     TreeProbe,
     TreeTrainer,
@@ -27,18 +27,18 @@ from probestore.analysis.supervised.trees import (
     tree_cautions,
     tree_scores,
 )
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
+from probestore.core.resources.names import SCORED
+from probestore.core.settings.registry import Needs
+from probestore.core.tasks.baselines import TWIN
+from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.probing_tasks import Task
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.declarations.views import LayerCurves, Summary, Trees
-from probestore.metrics import Estimate
 from probestore.store.query import layers_in
 from probestore.store.records import Result
-from probestore.studies.baselines import TWIN
-from probestore.studies.names import SCORED
-from probestore.studies.registry import Needs
-from probestore.studies.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Tree(WithFolds):
         Metric("adjacent_spearman", "Adjacent words' Spearman", headline=True, model_free=True),
         Metric("untrained_spearman", "Untrained twin's Spearman"),
     )
-    cautions = (*fit_cautions.KINDS, fit_cautions.NO_PUNCTUATION)
+    cautions = (*fit_warnings.KINDS, fit_warnings.NO_PUNCTUATION)
     best = BestOnDev("uuas")
     views = (LayerCurves("By layer", "Dashed lines are baselines.", ("uuas", "spearman")), Summary(), Trees())
     finding = Finding("UUAS on test, at the layer that was best on dev.")
@@ -107,11 +107,11 @@ class Tree(WithFolds):
             clusters = dataset.clusters(root, split)
             scored, of_twin = ([clusters.marked(table) for table in _of(tables, split)] for tables in (own, twin))
             found = estimates[split] = dataset.widened(_beside_baselines(scored, of_twin))
-            warnings: list[Caution] = dataset.cautions(root, split, layers_in(cells[0].slot))
-            warnings += fit_cautions.of_training(fit_notes)
+            warnings: list[ScoreWarning] = dataset.cautions(root, split, layers_in(cells[0].slot))
+            warnings += fit_warnings.of_training(fit_notes)
             warnings += tree_cautions(found, scored[0])
             rows = pd.DataFrame([estimate.row(metric) for metric, estimate in found.items()])
-            parts.append(rows.assign(split=split, warning=cautions.encode(warnings)))
+            parts.append(rows.assign(split=split, warning=score_warnings.encode(warnings)))
         scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
 
         def on_dev(fold: int) -> dict[str, float]:

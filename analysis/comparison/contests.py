@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from probestore.analysis.comparison.sides import Entrant, Team
+from probestore.common.errors import ProbestoreError, UnknownNameError
+from probestore.core.resources.model_pairs import meet_when_named
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, UnknownNameError
 from probestore.store.query import candidates
 from probestore.store.records import Lineage, Slot, StoredResult
 from probestore.store.repository import Repository
-from probestore.studies.pairs import meet_when_named
 
 KINDS = ("general", "community")
 

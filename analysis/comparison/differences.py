@@ -4,13 +4,13 @@ import shlex
 from typing import Any
 
 from probestore.analysis.comparison.sides import CHOSEN_ON_ITSELF, Side, about_model
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.common.errors import ProbestoreError, listing
+from probestore.core.tasks.baselines import BASELINES
+from probestore.core.tasks.metrics import FEWEST_CLUSTERS, Estimate, exact
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, listing
-from probestore.metrics import FEWEST_CLUSTERS, Estimate, exact
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.store.query import unlike_runs
-from probestore.studies.baselines import BASELINES
 
 _THESE_MODELS = CautionKind("these_models", "the test is about the mean of these very models, not others of their kind")
 _TOO_FEW = CautionKind("too_few", f"under {FEWEST_CLUSTERS} sentences or documents have this score, too few for a test")
@@ -29,13 +29,13 @@ def difference(ours: Side, theirs: Side) -> Estimate:
     return ours.estimate - theirs.estimate
 
 
-def doubts(ours: Side, theirs: Side, declaration: Declaration) -> list[Caution]:
+def doubts(ours: Side, theirs: Side, declaration: Declaration) -> list[ScoreWarning]:
     """The warnings about the two together."""
     entries = [*ours.entries, *theirs.entries]
     unlike = unlike_runs(entries, declaration)
     found = [about_model(caution, entry.slot.model) for entry in entries for caution in unlike[entry.result.address]]
     if any(member.seeds == 1 for member in (*ours.members, *theirs.members)):
-        found.append(cautions.ONE_SEED.of())
+        found.append(score_warnings.ONE_SEED.of())
     return found
 
 
@@ -76,5 +76,5 @@ def row(ours: Side, theirs: Side, declaration: Declaration, gap: Estimate | None
         "low": low,
         "high": high,
         "n": gap.n,
-        "warning": cautions.in_words(found, (*declaration.cautions, *_KINDS)),
+        "warning": score_warnings.in_words(found, (*declaration.cautions, *_KINDS)),
     }

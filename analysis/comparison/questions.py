@@ -11,15 +11,15 @@ from probestore.analysis import resamples
 from probestore.analysis.comparison import contests, differences
 from probestore.analysis.comparison.contests import Party
 from probestore.analysis.comparison.sides import Side, Team
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.spellings import metric_name
+from probestore.common.text_columns import as_text
+from probestore.core.tasks.baselines import BASELINES
+from probestore.core.tasks.metrics import holm
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.metrics import holm
-from probestore.spellings import metric_name
 from probestore.store.query import is_named, wanted_values, warn_of_other_methods
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
-from probestore.studies.baselines import BASELINES
-from probestore.text_columns import as_text
 
 _COUNTS = ("layer", "train_sentences", "seeds", "step")
 

@@ -11,10 +11,10 @@ from probestore.analysis import resamples
 from probestore.analysis.comparison import contests, differences
 from probestore.analysis.comparison.questions import corrected_table
 from probestore.analysis.comparison.sides import Entrant, Side, Team
-from probestore.declarations import cautions
+from probestore.common.errors import ProbestoreError
+from probestore.core.tasks.metrics import holm
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError
-from probestore.metrics import holm
 from probestore.store.query import candidates, ranked_by, unlike_runs
 from probestore.store.records import StoredResult
 
@@ -60,7 +60,7 @@ def _in_pairs(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -
             row = differences.row(ours, theirs, declaration)
         except ProbestoreError:  # They were scored on other text, or in another metric, and so have no pairs.
             continue
-        yield row | {"unlike": cautions.SEPARATOR.join(dict.fromkeys(_unlike(one, other, declaration)))}
+        yield row | {"unlike": score_warnings.SEPARATOR.join(dict.fromkeys(_unlike(one, other, declaration)))}
 
 
 def _with_baselines(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
@@ -77,9 +77,9 @@ def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[
     ours, theirs = one.usual.entry, other.usual.entry
     found = [caution for own in unlike_runs([ours, theirs], declaration).values() for caution in own]
     codes = {caution.code for caution in found}
-    if cautions.OTHER_TRAIN.code in codes or ours.notes.train_sentences != theirs.notes.train_sentences:
+    if score_warnings.OTHER_TRAIN.code in codes or ours.notes.train_sentences != theirs.notes.train_sentences:
         yield "training sets"
-    if cautions.OTHER_TEST.code in codes:
+    if score_warnings.OTHER_TEST.code in codes:
         yield "dev sets"
     settings = (own for caution in found for own in caution.fields.get("settings", ()))
     if any(not own.startswith("seeds=") for own in settings):  # More seeds favour neither side.

@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from probestore import metrics
 from probestore.analysis import resamples
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution, CautionKind
+from probestore.core.resources.display_names import display_name
+from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
-from probestore.metrics import Estimate
+from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.store.query import FOLD_LAYERS, Candidates, Choice, by_metric, by_rule, curves, method_caution
 from probestore.store.records import SCORES, StoredResult
-from probestore.studies.display import display_name
 
 CHOSEN_ON_ITSELF = CautionKind(
     "chosen_on_itself", "the layer was chosen on the very score that is tested, which flatters it: name --layers"
@@ -41,9 +41,9 @@ class Scored:
     def values(self, column: str) -> set[str]:
         return set(self.rows[column].dropna()) - {""} if column in self.rows else set()
 
-    def warnings(self, metric: str) -> list[Caution]:
+    def warnings(self, metric: str) -> list[ScoreWarning]:
         stored = self.rows.loc[self.rows["metric"] == metric].get("warning", pd.Series()).dropna()
-        return [caution for text in stored for caution in cautions.decode(text)]
+        return [caution for text in stored for caution in score_warnings.decode(text)]
 
     @property
     def seeds(self) -> int | None:
@@ -91,8 +91,8 @@ class Entrant:
         if not at_layer or not (choice := replace(self, cells=at_layer).choose(by, None)):
             return None
         # The other warnings of a choice are about choosing the layer, which was named.
-        if_chosen = cautions.decode(choice.entry.notes.if_chosen)
-        same_vectors = tuple(caution for caution in if_chosen if caution.code == cautions.SAME_VECTORS.code)
+        if_chosen = score_warnings.decode(choice.entry.notes.if_chosen)
+        same_vectors = tuple(caution for caution in if_chosen if caution.code == score_warnings.SAME_VECTORS.code)
         return Choice(choice.entry, same_vectors)
 
     def _by_rule_for_a_test(self) -> Choice:
@@ -110,7 +110,7 @@ class Side:
     name: str
     members: Sequence[Scored]
     metric: str
-    of_choice: Sequence[Caution]  # Warnings about the cells and the choice of them.
+    of_choice: Sequence[ScoreWarning]  # Warnings about the cells and the choice of them.
 
     @property
     def entries(self) -> list[StoredResult]:
@@ -120,8 +120,8 @@ class Side:
     def estimate(self) -> Estimate:
         return metrics.average([member.estimates[self.metric] for member in self.members])
 
-    def cautions(self, declaration: Declaration) -> list[Caution]:
-        per_layer = {kind.code for kind in (*cautions.COMMON, *declaration.cautions) if kind.per_layer}
+    def cautions(self, declaration: Declaration) -> list[ScoreWarning]:
+        per_layer = {kind.code for kind in (*score_warnings.COMMON, *declaration.cautions) if kind.per_layer}
         found = list(self.of_choice)
         for member in self.members:
             slot = member.entry.slot
@@ -189,5 +189,5 @@ class Team:
         return Side(self.name, members, metric, found)
 
 
-def about_model(caution: Caution, model: str, layer: int | None = None) -> Caution:
+def about_model(caution: ScoreWarning, model: str, layer: int | None = None) -> ScoreWarning:
     return replace(caution, about=", ".join(filter(None, [_with_layer(model, layer), caution.about])))

@@ -20,13 +20,13 @@ from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
 from probestore.analysis.engine.fingerprints import current_call, is_users, within
-from probestore.analysis.engine.leftovers import clear_leftovers
 from probestore.analysis.engine.work import Pending, Work, fill
-from probestore.errors import ProbestoreError, first_line
-from probestore.messages import progress, say, size_in_words, warn
+from probestore.analysis.engine.worker_cache import clear_leftovers
+from probestore.common import host_memory
+from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.messages import progress, say, size_in_words, warn
 from probestore.store.records import Result
 from probestore.store.repository import Repository
-from probestore.studies import host_memory
 
 _WORKER_OVERHEAD = 500_000_000
 _SECONDS_TO_WAIT_FOR_WORKERS = 600

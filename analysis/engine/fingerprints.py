@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from probestore.messages import say
+from probestore.common.messages import say
 from probestore.store.hashing import digest
 
 # These count as libraries wherever they are installed, as from a checkout.

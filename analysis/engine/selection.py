@@ -11,17 +11,17 @@ from typing import Any
 from probestore.analysis.inputs.folds import Folds, divide
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
-from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.messages import say, warn, warn_once
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.messages import say, warn, warn_once
+from probestore.core.resources.names import SPLITS
+from probestore.core.settings import column_tasks
+from probestore.core.settings.registry import ANY_UNIT, Needs
+from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.study import Study
+from probestore.core.tasks.baselines import BILSTM, TWIN, Baseline
+from probestore.core.tasks.probing_tasks import Task
 from probestore.store.records import SAMPLED, SCORES, About, Group, GroupKey, Items, Slot, StoredResult, shared_layers
 from probestore.store.repository import Repository
-from probestore.studies import column_tasks
-from probestore.studies.baselines import BILSTM, TWIN, Baseline
-from probestore.studies.names import SPLITS
-from probestore.studies.registry import ANY_UNIT, Needs
-from probestore.studies.schema import CorpusSettings
-from probestore.studies.study import Study
-from probestore.studies.tasks import Task
 
 
 class Selection:
@@ -224,7 +224,7 @@ class Selection:
         """
         own, found = dataset.group, {}
         wanted: dict[Baseline, Callable[[Group], bool]] = {
-            TWIN: lambda g: g.model == own.provenance.blueprint.twin and g.pooling == own.pooling,
+            TWIN: lambda g: g.model == own.provenance.model_info.twin and g.pooling == own.pooling,
             BILSTM: lambda g: g.provenance.baseline == BILSTM.name,
         }
         texts = {group.items for group in dataset.groups.values()}
@@ -254,7 +254,7 @@ class Selection:
 
     def twin_of(self, group: Group) -> Group | None:
         """The untrained twin's vectors for the same text, if they are stored and wanted."""
-        twin = self._twins.get(replace(group.key, model=group.provenance.blueprint.twin))
+        twin = self._twins.get(replace(group.key, model=group.provenance.model_info.twin))
         return twin if twin and twin.items == group.items and self.study.twin is not False else None
 
     @cached_property

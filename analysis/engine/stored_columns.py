@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from probestore.analysis.engine.selection import Selection
+from probestore.core.settings import column_tasks
+from probestore.core.settings.study import Study
+from probestore.core.tasks.probing_tasks import Task
 from probestore.store.records import STRUCTURE, label_name
 from probestore.store.repository import Repository
-from probestore.studies import column_tasks
-from probestore.studies.study import Study
-from probestore.studies.tasks import Task
 
 
 def with_columns_declared(repository: Repository, study: Study) -> Study:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from probestore.errors import FOR_A_FULL_DISK, ProbestoreError
+from probestore.common.errors import FOR_A_FULL_DISK, ProbestoreError
 from probestore.store.records import Notes, Result
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.studies.languages import branches, display_name, iso_code, variety
+from probestore.core.resources.languages import branches, display_name, iso_code, variety
 
 # Glottolog files these as families, though they hold no natural language that is attested.
 _NOT_LANGUAGES = ["Bookkeeping", "Unattested", "Unclassifiable", "Artificial Language", "Speech Register"]

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from probestore.analysis.methods.concentration import Concentration
-from probestore.declarations.cautions import DECODER_FIRST, HUGE_ROWS, NO_LANGUAGE_TAG, ONE_DIRECTION, Caution
+from probestore.core.resources import models
+from probestore.declarations.score_warnings import (
+    DECODER_FIRST,
+    HUGE_ROWS,
+    NO_LANGUAGE_TAG,
+    ONE_DIRECTION,
+    ScoreWarning,
+)
 from probestore.store.query import figure_cautions, vector_cautions
 from probestore.store.records import Group, Slot, Training
 from probestore.store.repository import Repository
-from probestore.studies import models
 
 _ROWS_TO_JUDGE = 1024
 _MOST = 0.5
@@ -31,10 +37,10 @@ def training_identity(group: Group) -> list[Any]:
     return list(astuple(training)) if training else [None, None, None]
 
 
-def input_cautions(root: Path, group: Group) -> list[Caution]:
+def input_cautions(root: Path, group: Group) -> list[ScoreWarning]:
     """Warnings from the figures that extraction recorded for a group and its text."""
     of_vectors = vector_cautions(group.counts, group.unit, group.pooling)
-    if group.provenance.blueprint.decoder and group.pooling in ("first", "first-piece"):
+    if group.provenance.model_info.decoder and group.pooling in ("first", "first-piece"):
         of_vectors.append(DECODER_FIRST.of(unit=group.unit))
     if group.tokens.is_other_language:
         of_vectors.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
@@ -46,7 +52,7 @@ def is_constant_by_design(group: Group, layer: int) -> bool:
     return layer == 0 and group.unit == "sentence" and group.pooling != "mean" and not group.provenance.is_imported
 
 
-def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[Caution]:
+def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[ScoreWarning]:
     """Warn if a few rows hold most of a layer's variance or, for a score that is `by_distance`, one direction does.
 
     A probe can scale a direction down, where K-Means, cosines and CKA cannot.

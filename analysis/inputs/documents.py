@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.declarations.cautions import FEW_DOCUMENTS, Caution
-from probestore.metrics import FEWEST_CLUSTERS, evenness
+from probestore.core.tasks.metrics import FEWEST_CLUSTERS, evenness
+from probestore.declarations.score_warnings import FEW_DOCUMENTS, ScoreWarning
 from probestore.store.hashing import digest_frame
 from probestore.store.records import Items, StoredResult, document_column, documents_by_sentence
 from probestore.store.repository import Repository
@@ -79,5 +79,5 @@ class Clusters:
         return "" if self.by_sentence is None else digest_frame(pd.DataFrame({"document": self.by_sentence}))
 
     @property
-    def cautions(self) -> list[Caution]:
+    def cautions(self) -> list[ScoreWarning]:
         return [FEW_DOCUMENTS.of(documents=self.too_few)] if self.too_few else []

@@ -11,15 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.inputs.documents import Clusters
-from probestore.errors import ProbestoreError
-from probestore.messages import counted
+from probestore.common.errors import ProbestoreError
+from probestore.common.messages import counted
+from probestore.core.tasks.grammar import tree_faults
+from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.scorers import Labels
+from probestore.core.tasks.units import Features
 from probestore.store.hashing import digest_frame
 from probestore.store.records import Group, sentence_texts, word_types
 from probestore.store.repository import Repository
-from probestore.studies.grammar import tree_faults
-from probestore.studies.scorers import Labels
-from probestore.studies.tasks import Task
-from probestore.studies.units import Features
 
 _SAMPLING, _HOLDING_OUT = 1, 2  # These keep a sample apart from the shuffles of the same seed.
 _DEV_SHARE = 0.2  # Of a sample.

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.inputs.documents import documents_of_split
-from probestore.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError
 from probestore.store.hashing import digest
 from probestore.store.records import word_types
 

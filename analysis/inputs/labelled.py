@@ -14,14 +14,14 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.examples import Examples, JoinedSplits, Sample, StoredSplit
 from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS, Folds
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
-from probestore.metrics import Estimate
+from probestore.core.resources.names import SPLITS
+from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.probing_tasks import Task
+from probestore.declarations import score_warnings
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.hashing import digest
 from probestore.store.query import figure_cautions
 from probestore.store.records import Group, Slot, shared_layers
-from probestore.studies.names import SPLITS
-from probestore.studies.tasks import Task
 
 FOLD = "fold"  # The column that says which fold an example was scored in, from 1.
 _BYTES_OF_TEXT_AND_LABELS = 400
@@ -193,7 +193,7 @@ class Dataset:
             total.update(group.counts)
         return total
 
-    def cautions(self, root: Path, split: str, layers: Iterable[int]) -> list[Caution]:
+    def cautions(self, root: Path, split: str, layers: Iterable[int]) -> list[ScoreWarning]:
         """List what could mislead about a split's text, and about its vectors at `layers`."""
         group = self.group if self.folds else self.groups[split]
         found = self._input_cautions(root, split)
@@ -203,20 +203,22 @@ class Dataset:
             found += context.layer_cautions(root, group, layer)
         return found
 
-    def _input_cautions(self, root: Path, split: str) -> list[Caution]:
+    def _input_cautions(self, root: Path, split: str) -> list[ScoreWarning]:
         if self.folds is None:
             return context.input_cautions(root, self.groups[split])
         # Of each kind, the largest split's. Those that compare the stored splits do not hold for folds.
         by_size = sorted(self.groups.values(), key=lambda group: group.rows)
         found = {own.code: own for group in by_size for own in context.input_cautions(root, group)}
         kept = [
-            own for code, own in found.items() if code not in (cautions.TRAIN_OVERLAP.code, cautions.LABEL_SHIFT.code)
+            own
+            for code, own in found.items()
+            if code not in (score_warnings.TRAIN_OVERLAP.code, score_warnings.LABEL_SHIFT.code)
         ]
         kept += figure_cautions({"train_overlap": (self.folds.overlap, 0)}, self.group.unit)
         if self.folds.cuts_documents:
-            kept.append(cautions.DOCUMENTS_CUT.of())
-        if self.group.provenance.blueprint.fine_tuned and "train" in self.groups:
-            kept.append(cautions.TUNED_ON_FOLDS.of())
+            kept.append(score_warnings.DOCUMENTS_CUT.of())
+        if self.group.provenance.model_info.fine_tuned and "train" in self.groups:
+            kept.append(score_warnings.TUNED_ON_FOLDS.of())
         return kept
 
 

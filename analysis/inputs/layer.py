@@ -12,12 +12,12 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.examples import Examples, StoredSplit
 from probestore.analysis.inputs.labelled import memory_of
-from probestore.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, listing
+from probestore.core.resources.names import SCORED
+from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.units import Features
 from probestore.store.records import Group, Slot
 from probestore.store.repository import Repository
-from probestore.studies.names import SCORED
-from probestore.studies.tasks import Task
-from probestore.studies.units import Features
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from probestore.analysis.inputs import sentences
 from probestore.analysis.inputs.documents import Clusters
-from probestore.analysis.methods.arrays import Codes, Features
+from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.store.records import Group
 from probestore.store.repository import Repository
 

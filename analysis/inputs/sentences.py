@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from probestore.analysis.engine.selection import Selection, by
 from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.layer import filled_rows
-from probestore.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, listing
+from probestore.core.resources.languages import display_name
+from probestore.core.settings.declaring import Setting
+from probestore.core.tasks.units import Features
 from probestore.store.records import Group
-from probestore.studies.languages import display_name
-from probestore.studies.settings import Setting
-from probestore.studies.units import Features
 
 Pivot = Annotated[str, Setting("The language whose translations the others are set beside.")]
 DEFAULT_PIVOT = "eng"

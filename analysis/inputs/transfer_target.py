@@ -9,12 +9,12 @@ from uuid import UUID, uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.engine.leftovers import leftovers
+from probestore.analysis.engine.worker_cache import leftovers
 from probestore.analysis.inputs.examples import Examples
 from probestore.analysis.inputs.labelled import Dataset, memory_of
-from probestore.analysis.methods.arrays import Features
-from probestore.declarations.cautions import Caution
-from probestore.studies.names import SCORED
+from probestore.analysis.methods.array_checks import Features
+from probestore.core.resources.names import SCORED
+from probestore.declarations.score_warnings import ScoreWarning
 
 _MOST_BYTES_KEPT = 256_000_000  # Enough for SIB-200's dev and test at 768 dimensions.
 
@@ -23,7 +23,7 @@ _MOST_BYTES_KEPT = 256_000_000  # Enough for SIB-200's dev and test at 768 dimen
 class TargetSplit:
     examples: Examples
     features: Features  # As stored. Each source scales a copy.
-    cautions: list[Caution]
+    cautions: list[ScoreWarning]
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore import metrics
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.epochs import Fitted
 from probestore.analysis.methods.log_loss import Bits, Loss, Outputs
 from probestore.analysis.methods.training import Probe, train
+from probestore.core.tasks import metrics
 
 _PARTS = 4  # Of train, for cross-fitting.
 _RESIDUAL_PENALTIES = np.geomspace(1e-4, 1e3, 8)  # For each row of train.

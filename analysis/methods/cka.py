@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.methods.arrays import Codes, Features
-from probestore.metrics import FEWEST_CLUSTERS
-from probestore.uncertainty import Spread, correlation_interval
+from probestore.analysis.methods.array_checks import Codes, Features
+from probestore.core.tasks.metrics import FEWEST_CLUSTERS
+from probestore.core.tasks.uncertainty import Spread, correlation_interval
 
 FEWEST_ROWS = 4
 RUNS_KEPT = 4

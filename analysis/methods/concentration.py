@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 
 _FEWEST = 16  # Rows and dimensions. Among fewer, one direction can hold half the variance by chance.
 _HUGE = 10  # A huge row is this many times as far from the centre as the median row.

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.methods.arrays import refuse_missing
-from probestore.studies.controls import draw_control
+from probestore.analysis.methods.array_checks import refuse_missing
+from probestore.core.tasks.baselines import draw_control
 
 
 def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: int = 0) -> NDArray[np.object_]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.analysis.methods.arrays import Codes, Features, as_features, as_labels
+from probestore.analysis.methods.array_checks import Codes, Features, as_features, as_labels
 from probestore.analysis.methods.log_loss import likelihoods, require_probabilities
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe, as_probe, train

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 
 Judge = Callable[[Any], float]  # Scores an estimator on dev. Higher is better.
 

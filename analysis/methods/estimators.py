@@ -11,12 +11,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from probestore.analysis.methods.arrays import Features, as_features, as_labels
+from probestore.analysis.methods.array_checks import Features, as_features, as_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, Targets
 from probestore.analysis.methods.training import as_probe, train
-from probestore.errors import ProbestoreError
-from probestore.messages import warn
+from probestore.common.errors import ProbestoreError
+from probestore.common.messages import warn
 
 _HELD_OUT = 0.1
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import groupby
 
-from probestore.errors import ProbestoreError, listing
-from probestore.studies.languages import display_name, variety
+from probestore.common.errors import ProbestoreError, listing
+from probestore.core.resources.languages import display_name, variety
 
 _FEWEST_LETTERS = 3
 _FEWEST_LETTERS_A_PIECE = 20

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore import metrics
-from probestore.analysis.methods.arrays import Codes, as_labels
-from probestore.errors import ProbestoreError
-from probestore.metrics import Estimate
+from probestore.analysis.methods.array_checks import Codes, as_labels
+from probestore.common.errors import ProbestoreError
+from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
 
 # The time of K-Means grows with the square of the languages. Past this many, a group is *large*, and gets less of it.
 MOST_IN_A_SMALL_GROUP = 32

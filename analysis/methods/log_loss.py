@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.methods.arrays import Codes, Features
+from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.analysis.methods.training import Probe
-from probestore.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError
 
 # Some estimators rule a class out, and some numbers are wild. One such item would decide a mean.
 _MOST_BITS = 20

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.analysis.methods.arrays import Codes, Features, check_features
-from probestore.errors import ProbestoreError
+from probestore.analysis.methods.array_checks import Codes, Features, check_features
+from probestore.common.errors import ProbestoreError
 
 SIMILARITIES_AT_ONCE = 8_000_000
 _ROWS_AT_ONCE = 256

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 
 _NEIGHBOURS = 15
 _FEWEST_POINTS = 5

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.scaling import Scaler
 
 PENALTIES = (1, 10, 100, 1_000, 10_000, 100_000)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 
 SCALINGS = ("standard", "global", "centre", "none")
 _ROWS_AT_ONCE = 4096

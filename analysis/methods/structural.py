@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import check_is_fitted
 
-from probestore.analysis.methods.arrays import Features, as_features
-from probestore.analysis.methods.trees import (
+from probestore.analysis.methods.array_checks import Features, as_features
+from probestore.analysis.methods.tree_metrics import (
     Distances,
     Heads,
     edges_found,
@@ -19,7 +19,7 @@ from probestore.analysis.methods.trees import (
     squared_distances,
     tree_distances,
 )
-from probestore.errors import ProbestoreError
+from probestore.common.errors import ProbestoreError
 
 Sentences = Sequence[ArrayLike]
 _HELD_OUT = 0.1

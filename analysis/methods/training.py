@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.analysis.methods.arrays import Features, as_features, as_labels
+from probestore.analysis.methods.array_checks import Features, as_features, as_labels
 from probestore.analysis.methods.epochs import STEPS_IN_AN_EPOCH, Fitted, Judge, train_by_epoch
 from probestore.analysis.methods.ridge import PENALTIES, fit_ridges
 from probestore.analysis.methods.scaling import SCALINGS, Scaler
 from probestore.analysis.methods.targets import Classes, Numbers, Targets
-from probestore.errors import ProbestoreError, UnknownNameError
+from probestore.common.errors import ProbestoreError, UnknownNameError
 
 HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
 RIDGE = "ridge"

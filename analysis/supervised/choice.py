@@ -10,10 +10,10 @@ from probestore.analysis.engine.fingerprints import code_identity, parameters_de
 from probestore.analysis.methods.training import EPOCH_SETTINGS, RIDGE, Probe
 from probestore.analysis.supervised.ridge_trainer import RidgeTrainer
 from probestore.analysis.supervised.trainer import Trainer
-from probestore.analysis.supervised.trees import TreeProbe, TreeTrainer
-from probestore.errors import ProbestoreError, first_line
+from probestore.analysis.supervised.tree_trainer import TreeProbe, TreeTrainer
+from probestore.common.errors import ProbestoreError, first_line
+from probestore.core.tasks.probing_tasks import Task
 from probestore.store.hashing import digest
-from probestore.studies.tasks import Task
 
 
 def choose_probe(given: Any, task: Task) -> Probe:

@@ -12,7 +12,7 @@ import pandas as pd
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import FOLD
-from probestore.analysis.supervised.predictions import FitNotes
+from probestore.analysis.supervised.probe_predictions import FitNotes
 from probestore.declarations.dimensions import FOLDS
 from probestore.store.query import FOLD_LAYERS, chosen_by_folds, is_mixture, mixed_result
 from probestore.store.records import SCORES, Result, StoredResult

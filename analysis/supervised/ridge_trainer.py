@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.engine.leftovers import leftovers
+from probestore.analysis.engine.worker_cache import leftovers
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.ridge import Ridge, fit_ridges
 from probestore.analysis.supervised.trainer import Outcome, Predictor, Trainer
-from probestore.studies.baselines import CONTROL
-from probestore.studies.scorers import Labels
+from probestore.core.tasks.baselines import CONTROL
+from probestore.core.tasks.scorers import Labels
 
 _BYTES_A_SEED = 64  # For each word: its control label, and what is predicted for it.
 _MATRICES = 5  # The Gram matrix, and what factorising it takes.

@@ -11,19 +11,19 @@ from numpy.typing import NDArray
 
 from probestore.analysis.inputs.examples import Examples
 from probestore.analysis.inputs.labelled import Dataset, Trial
-from probestore.analysis.methods.arrays import Features
+from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
-from probestore.declarations.cautions import Caution
-from probestore.errors import ProbestoreError, listing
-from probestore.messages import counted
-from probestore.metrics import Estimate
-from probestore.studies.baselines import CONTROL
-from probestore.studies.names import SCORED
-from probestore.studies.scorers import Labels
-from probestore.studies.tasks import Task
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import counted
+from probestore.core.resources.names import SCORED
+from probestore.core.tasks.baselines import CONTROL
+from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.scorers import Labels
+from probestore.declarations.score_warnings import ScoreWarning
 
 
 def check_trial(trial: Trial) -> None:
@@ -140,7 +140,7 @@ class Trainer:
         metric = examples.task.metric
         return {metric.name: metric.scorer(sentences, gold, predicted, examples.clusters.of(sentences)).headline()}
 
-    def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[Caution]:
+    def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[ScoreWarning]:
         """Those that are particular to its kind of probe, for what `scores` gave."""
         return []
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import probestore
-from probestore.declarations.cautions import SAME_VECTORS
+from probestore.declarations.score_warnings import SAME_VECTORS
 from probestore.reports import charts
 
 HERE = Path(__file__).parent

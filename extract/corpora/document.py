@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.text_columns import text_array
 from probestore.store.records import AS_WRITTEN
-from probestore.text_columns import text_array
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import logging
 import os
 from pathlib import Path
 
-from probestore.errors import DownloadError, ProbestoreError, first_line
+from probestore.common.errors import DownloadError, ProbestoreError, first_line
+from probestore.common.messages import say
+from probestore.core.resources.known_corpora import address_of, checksums
 from probestore.extract import libraries
-from probestore.messages import say
-from probestore.studies.corpora import address_of, checksums
 
 
 def data_folder() -> Path:

@@ -9,15 +9,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.errors import ProbestoreError, listing
-from probestore.extract.corpora.carving import document_names
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import quietly, say, warn
+from probestore.core.resources.known_corpora import CORPORA
+from probestore.core.resources.names import SPLITS
+from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.study import Study
+from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.units import POOLINGS
+from probestore.extract.corpora.corpus_statistics import Figures, corpus_figures, document_figures
+from probestore.extract.corpora.detection.tag_sets import unify_spellings
 from probestore.extract.corpora.document import Document
-from probestore.extract.corpora.figures import Figures, corpus_figures, document_figures
-from probestore.extract.corpora.labels import unify_spellings
 from probestore.extract.corpora.pieces import divided, numbered, require_language
 from probestore.extract.corpora.request import Request
 from probestore.extract.corpora.sources import Piece, Source
-from probestore.extract.corpora.splits import in_splits
+from probestore.extract.corpora.splitting.grouped_split import document_names
+from probestore.extract.corpora.splitting.splits import in_splits
 from probestore.extract.corpora.summary import say_what_was_read
 from probestore.extract.corpora.task_columns import (
     check_classes,
@@ -26,15 +33,8 @@ from probestore.extract.corpora.task_columns import (
     supported_tasks,
     with_metrics,
 )
-from probestore.extract.corpora.trees import tree_fault, with_trees_checked
-from probestore.messages import quietly, say, warn
+from probestore.extract.corpora.tree_checks import tree_fault, with_trees_checked
 from probestore.store.records import ABSENT, AS_WRITTEN, IN_MEMORY, STRUCTURE, Items, text_hash, word_types
-from probestore.studies.corpora import CORPORA
-from probestore.studies.names import SPLITS
-from probestore.studies.schema import CorpusSettings
-from probestore.studies.study import Study
-from probestore.studies.tasks import Task
-from probestore.studies.units import POOLINGS
 
 
 @dataclass(frozen=True)

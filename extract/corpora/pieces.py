@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from probestore.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import warn
+from probestore.core.resources.names import SPLIT_VALUES, SPLITS
 from probestore.extract.corpora.document import Document
 from probestore.extract.corpora.sources import Piece
-from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS, shown
-from probestore.messages import warn
-from probestore.studies.names import SPLIT_VALUES, SPLITS
+from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS, shown
 
 _LONGEST_LIKELY_SENTENCE = 1000  # In words.
 _FEWEST_TO_JUDGE = 6

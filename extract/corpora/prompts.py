@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.errors import ProbestoreError, listing
-from probestore.extract.corpora.labels import unify_spellings
-from probestore.extract.corpora.tables import read_table
-from probestore.extract.corpora.text import MOST_TEXT_CHARACTERS
-from probestore.spellings import find_column
-from probestore.studies.corpora import BUILT_IN_PROMPTS, PROMPTS
-from probestore.studies.languages import iso_code, resolve_language, variety
-from probestore.studies.study import Study
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.spellings import find_column
+from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS, PROMPTS
+from probestore.core.resources.languages import iso_code, resolve_language, variety
+from probestore.core.settings.study import Study
+from probestore.extract.corpora.detection.tag_sets import unify_spellings
+from probestore.extract.corpora.readers.tables import read_table
+from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS
 
 _COLUMNS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "category": ("category", "topic")}
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from probestore.studies.schema import CorpusSettings
+from probestore.core.settings.schema import CorpusSettings
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,28 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from probestore.errors import DownloadError, ProbestoreError, UnknownNameError, listing
-from probestore.extract.corpora import file_names, frames, hub, records
+from probestore.common.errors import DownloadError, ProbestoreError, UnknownNameError, listing
+from probestore.common.messages import say, warn
+from probestore.core.resources.known_corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, treebanks_in
+from probestore.core.resources.languages import iso_code, resolve_language
+from probestore.core.resources.names import SPLIT_NAMES, SPLITS, uncompressed
+from probestore.core.resources.python_objects import LoadedData
+from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.columns import Columns, Table
 from probestore.extract.corpora.document import Document, joined
 from probestore.extract.corpora.downloads import fetch
-from probestore.extract.corpora.file_names import DataFile, data_files, is_data, labels_beside, left_out, words_beside
-from probestore.extract.corpora.formats import read_file
+from probestore.extract.corpora.readers import file_names, frames, hub, text_tables
+from probestore.extract.corpora.readers.file_names import (
+    DataFile,
+    data_files,
+    is_data,
+    labels_beside,
+    left_out,
+    words_beside,
+)
+from probestore.extract.corpora.readers.formats import read_file
 from probestore.extract.corpora.request import Request
-from probestore.messages import say, warn
 from probestore.store.records import IN_MEMORY
-from probestore.studies.corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, treebanks_in
-from probestore.studies.in_memory import LoadedData
-from probestore.studies.languages import iso_code, resolve_language
-from probestore.studies.names import SPLIT_NAMES, SPLITS, uncompressed
-from probestore.studies.schema import CorpusSettings
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,7 @@ class Source:
         if not chosen:
             raise ProbestoreError(f"{origin} has the splits {listing(splits)}. Name them train, dev and test.")
         for split, name in chosen.items():
-            document = records.to_document(splits[name], origin, self.request)
+            document = text_tables.to_document(splits[name], origin, self.request)
             place = f"{language} {split or 'all'}" if self.settings.source != IN_MEMORY else name
             yield Piece(f"{origin} ({place})" if place else str(origin), name or str(origin), language, split, document)
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from probestore.errors import listing
+from probestore.common.errors import listing
+from probestore.common.messages import counted, say, warn
+from probestore.core.tasks.grammar import feature_counts
+from probestore.core.tasks.numeric_labels import numbers_among
+from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.document import Document, total_tally
 from probestore.extract.corpora.sources import Piece, Source
-from probestore.extract.corpora.text import shown
-from probestore.messages import counted, say, warn
+from probestore.extract.corpora.text_files import shown
 from probestore.store.records import IN_MEMORY, STRUCTURE
-from probestore.studies.grammar import feature_counts
-from probestore.studies.numbers import numbers_among
-from probestore.studies.tasks import Task
 
 _MOST_LANGUAGES = 12
 _MOST_LABELS = 6

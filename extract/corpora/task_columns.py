@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pandas as pd
 
-from probestore.errors import ProbestoreError, listing
-from probestore.extract.corpora.labels import no_entity_tag, odd_entity_tags
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.spellings import find_column
+from probestore.core.settings import column_tasks
+from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.study import Study
+from probestore.core.tasks.grammar import HEAD
+from probestore.core.tasks.numeric_labels import as_numbers
+from probestore.core.tasks.probing_tasks import Task
+from probestore.extract.corpora.detection.tag_sets import no_entity_tag, odd_entity_tags
 from probestore.extract.corpora.sources import Piece
-from probestore.spellings import find_column
 from probestore.store.records import STRUCTURE, label_name
-from probestore.studies import column_tasks
-from probestore.studies.grammar import HEAD
-from probestore.studies.numbers import as_numbers
-from probestore.studies.schema import CorpusSettings
-from probestore.studies.study import Study
-from probestore.studies.tasks import Task
 
 
 def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[Task]:

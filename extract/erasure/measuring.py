@@ -9,13 +9,13 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
+from probestore.core.resources.names import SCORED
+from probestore.core.tasks.baselines import draw_control
 from probestore.extract.erasure.leace import Concept, Eraser, Moments
 from probestore.extract.erasure.passages import NO_WORD, Passage, PassageBatch
 from probestore.extract.models.encoder import Advance
 from probestore.extract.models.hardware import CPU
-from probestore.extract.models.language_model import LanguageModel
-from probestore.studies.controls import draw_control
-from probestore.studies.names import SCORED
+from probestore.extract.models.runtime.language_model import LanguageModel
 
 _TASK = "task"  # The concept that is asked about. Each control is named by its seed.
 _FITTING = 0.05  # Its share of the work, roughly.

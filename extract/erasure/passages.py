@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.extract.blocks import block_of
-from probestore.extract.models.alignment import Indices
-from probestore.extract.models.batching import Batch
-from probestore.extract.models.subwords import Subwords, Windows
+from probestore.extract.jobs.blocks import block_of
+from probestore.extract.models.runtime.batching import Batch
+from probestore.extract.models.tokenizers.alignment import Indices
+from probestore.extract.models.tokenizers.subwords import Subwords, Windows
 
 MASKED_SHARE = 0.15
 NO_WORD = -1  # In place of a word's row, for a special token or padding.

@@ -10,25 +10,31 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from probestore.errors import ProbestoreError, listing, raise_failures
-from probestore.extract import pipeline
+from probestore.common.errors import ProbestoreError, listing, raise_failures
+from probestore.common.messages import counted, progress, say, warn
+from probestore.common.spellings import MOST_LAYERS
+from probestore.core.resources.models import Model
+from probestore.core.resources.names import SPLITS, resolve
+from probestore.core.resources.python_objects import LoadedData
+from probestore.core.settings.recording import extraction_study
+from probestore.core.settings.study import Study
+from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.loading import Split, load_corpora
-from probestore.extract.corpora.text import shown
-from probestore.extract.imported.arrays import Arrays
+from probestore.extract.corpora.text_files import shown
 from probestore.extract.imported.neurox import Activations
-from probestore.extract.imported.vectors import Rows, Vectors, files_in
-from probestore.extract.jobs import Job, Subject
+from probestore.extract.imported.npy_vectors import Arrays
+from probestore.extract.imported.vector_source import Rows, Vectors, files_in
+from probestore.extract.jobs import extraction
+from probestore.extract.jobs.job import Job, Subject
+from probestore.extract.jobs.plan import BILSTM_SUBJECT
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.extract.plan import BILSTM_SUBJECT
-from probestore.messages import counted, progress, say, warn
-from probestore.spellings import MOST_LAYERS
 from probestore.store.records import (
     IMPORTED,
     IN_MEMORY,
-    Blueprint,
     Group,
     ImportName,
     Machine,
+    ModelInfo,
     Tokens,
     Training,
     Update,
@@ -36,12 +42,6 @@ from probestore.store.records import (
     is_baselines_name,
 )
 from probestore.store.repository import Repository
-from probestore.studies.in_memory import LoadedData
-from probestore.studies.models import Model
-from probestore.studies.names import SPLITS, resolve
-from probestore.studies.recording import extraction_study
-from probestore.studies.study import Study
-from probestore.studies.units import POOLINGS
 
 # Those that every model is stored with, so that `compare` finds both sides.
 _USUAL_POOLINGS = {"word": "first", "sentence": "mean"}
@@ -78,7 +78,7 @@ def import_vectors(
         dtype = "float16" if vectors.dtype == np.float16 else "float32"
         jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, whole=whole, dtype=dtype))
         jobs += [Job(BILSTM_SUBJECT, *common, BILSTM_SUBJECT.poolings(unit, study))] if unit == "sentence" else []
-    return pipeline.carry_out(_Import(study, repository, [split for split, _ in matched], {}, {name: jobs}))
+    return extraction.carry_out(_Import(study, repository, [split for split, _ in matched], {}, {name: jobs}))
 
 
 def _is_hdf5(path: Path) -> bool:
@@ -161,11 +161,11 @@ def _hash_of_all(vectors: Vectors, matched: Matched) -> str:
 def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matched) -> Subject:
     """One name can gather many corpora and languages, so only another width makes it another model."""
     width = counted(vectors.dim, "dimension")
-    blueprint = Blueprint(
+    model_info = ModelInfo(
         revision=IMPORTED, options=width, depth=layers[-1] + 1, dim=vectors.dim, architecture=IMPORTED
     )
     encoder = _Imported(vectors, layers, matched)
-    return Subject(name, blueprint, lambda *_: encoder, Training(), weights=Weights(IMPORTED, width))
+    return Subject(name, model_info, lambda *_: encoder, Training(), weights=Weights(IMPORTED, width))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,7 +184,7 @@ class _ImportJob(Job):
         return replace(group, identity=group.identity | {"values": self.values}, dtype=self.dtype)
 
 
-class _Import(pipeline.Extraction):
+class _Import(extraction.Extraction):
     """An extraction whose splits become current together, at its end. Train and test are of no use from two imports."""
 
     def update_for(self, jobs: Sequence[Job]) -> Update:

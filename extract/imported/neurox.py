@@ -19,10 +19,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers.decoders import ByteLevel
 
-from probestore.errors import ProbestoreError, first_line, listing
+from probestore.common.errors import ProbestoreError, first_line, listing
 from probestore.extract.corpora.loading import Split
-from probestore.extract.corpora.text import shown
-from probestore.extract.imported.vectors import Rows
+from probestore.extract.corpora.text_files import shown
+from probestore.extract.imported.vector_source import Rows
 
 _INDEX = "sentence_to_index"
 # What follows a line that has come before, and tokens such as [UNK], <unk> and <0xE1>.

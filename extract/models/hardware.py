@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from probestore.errors import ProbestoreError, first_line
-from probestore.messages import say, warn_once
+from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.messages import say, warn_once
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU = torch.device("cpu")

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import numpy as np
 import pandas as pd
 
-from probestore.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, first_line
+from probestore.core.resources.models import SERVICE, Model
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
 from probestore.store.hashing import digest
-from probestore.store.records import Blueprint, Machine, Tokens, Weights
-from probestore.studies.models import SERVICE, Model
+from probestore.store.records import Machine, ModelInfo, Tokens, Weights
 
 POOLING = "service"
 _RETRIES = 6
@@ -91,9 +91,9 @@ def _is_over_a_limit(status: int | None, message: str) -> bool:
     return status in (413, 422)
 
 
-def blueprint(weights: Weights) -> Blueprint:
+def model_info(weights: Weights) -> ModelInfo:
     """Its width is unknown until it has answered once."""
-    return Blueprint(weights.source, weights.revision, weights.options, depth=1, dim=0, architecture="service")
+    return ModelInfo(weights.source, weights.revision, weights.options, depth=1, dim=0, architecture="service")
 
 
 class ServiceEncoder(Encoder):

@@ -6,13 +6,13 @@ Those that draw results take `declaration`, from `Store.declaration`, for an ana
 """
 
 from probestore.reports.charts.arcs import tree_arcs
-from probestore.reports.charts.coverage import coverage_map, family_tree
+from probestore.reports.charts.coverage_charts import coverage_map, family_tree
 from probestore.reports.charts.curves import beside_probe, layer_curves, mean_curves
+from probestore.reports.charts.interval_charts import generation_shares, intervals
 from probestore.reports.charts.matrices import cluster_confusion, confusion, layer_map, layer_pairs, transfer_matrix
-from probestore.reports.charts.numbers import predicted_against_true
 from probestore.reports.charts.projections import umap_grid, umap_points
-from probestore.reports.charts.scores import generation_shares, intervals
-from probestore.reports.charts.sizes import learning_curves
+from probestore.reports.charts.regression import predicted_against_true
+from probestore.reports.charts.size_curves import learning_curves
 from probestore.reports.charts.steps import step_curves, step_map
 
 __all__ = [

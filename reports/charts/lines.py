@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import altair as alt
 import pandas as pd
 
-from probestore.declarations.cautions import SAME_VECTORS
 from probestore.declarations.declaration import Declaration
+from probestore.declarations.score_warnings import SAME_VECTORS
 from probestore.reports.charts.layout import AXIS, Changes, legend_within, panels_within
 from probestore.reports.charts.style import (
     GREY,

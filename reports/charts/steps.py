@@ -3,8 +3,8 @@
 import altair as alt
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError
 from probestore.reports.charts.layout import AXIS, GAP, Changes
 from probestore.reports.charts.lines import draw_lines, in_panels, line_headings, lines_of, main_scores
 from probestore.reports.charts.style import (

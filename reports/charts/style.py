@@ -6,9 +6,9 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from probestore.errors import ProbestoreError, UnknownNameError
+from probestore.common.errors import ProbestoreError, UnknownNameError
+from probestore.core.resources.display_names import display_name
 from probestore.reports.charts.layout import GAP, PADDING, TYPE, Layout, change, room_in
-from probestore.studies.display import display_name
 
 Chart = Any  # Any of Altair's top-level charts.
 Colours = Mapping[str, str] | None

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.reports import facts
@@ -13,7 +14,6 @@ from probestore.reports.labels import filled, headline_metrics, in_a_sentence, j
 from probestore.reports.tables.building import in_order
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
-from probestore.text_columns import as_text
 
 # Gives the paired tests among some cells in one metric. They are the analysis stage's work.
 Tester = Callable[[Sequence[StoredResult], Declaration, str], pd.DataFrame]

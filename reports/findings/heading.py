@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.errors import listing
-from probestore.messages import counted
+from probestore.common.errors import listing
+from probestore.common.messages import counted
 from probestore.reports.labels import joined, name_of
 from probestore.reports.views import Shown
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from probestore.common.text_columns import as_text
 from probestore.declarations.dimensions import LANGUAGE, MODEL
 from probestore.reports import facts
 from probestore.reports.cells import number
@@ -13,7 +14,6 @@ from probestore.reports.findings.standings import Standing, standings
 from probestore.reports.labels import with_fold_layers, words
 from probestore.reports.tables.building import chosen_poolings, scores
 from probestore.reports.tables.comparisons import p_in_words
-from probestore.text_columns import as_text
 
 _SHADE_OF_A_LONE_SCORE = 0.25
 KEY = (

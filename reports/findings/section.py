@@ -13,7 +13,7 @@ from probestore.reports.charts.overview import overview
 from probestore.reports.content import Block, Panel, Section, Statement
 from probestore.reports.findings import picture
 from probestore.reports.findings.boards import Board
-from probestore.reports.findings.sentences import sentences
+from probestore.reports.findings.wording import sentences
 from probestore.reports.labels import in_a_sentence, words
 from probestore.reports.views import Shown
 from probestore.reports.warnings import Notice

@@ -6,7 +6,7 @@ from typing import Literal
 
 import pandas as pd
 
-from probestore.declarations.cautions import SEPARATOR
+from probestore.declarations.score_warnings import SEPARATOR
 from probestore.reports.findings.boards import Board
 
 LEVEL = 0.05

@@ -2,6 +2,6 @@
 
 from probestore.reports.formats.data import to_csv, to_json
 from probestore.reports.formats.latex import to_latex
-from probestore.reports.formats.text import to_text
+from probestore.reports.formats.plain_text import to_text
 
 __all__ = ["to_csv", "to_json", "to_latex", "to_text"]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from probestore.declarations.cautions import SEPARATOR
+from probestore.declarations.score_warnings import SEPARATOR
 from probestore.reports.cells import Marked, Score, Worded
-from probestore.reports.formats.columns import columns_of, unnamed_metric
+from probestore.reports.formats.column_widths import columns_of, unnamed_metric
 
 _FORMULA = re.compile(r"\s*[=+@\t\r-]")
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")

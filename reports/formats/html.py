@@ -6,7 +6,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, text_of, without_shared
+from probestore.reports.formats.column_widths import Column, columns_of, count_keys, in_parts, text_of, without_shared
 from probestore.reports.formats.key import Key, heading_of, metric_line
 from probestore.reports.widths import ems
 

@@ -7,7 +7,7 @@ from string import ascii_lowercase
 
 from probestore.reports import warnings
 from probestore.reports.cells import Score
-from probestore.reports.formats.columns import Column, scores_in, unnamed_metric
+from probestore.reports.formats.column_widths import Column, scores_in, unnamed_metric
 from probestore.reports.warnings import Alike
 
 

@@ -9,7 +9,7 @@ from itertools import product
 import pandas as pd
 
 from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.columns import Column, columns_of, count_keys, in_parts, text_of, without_shared
+from probestore.reports.formats.column_widths import Column, columns_of, count_keys, in_parts, text_of, without_shared
 from probestore.reports.formats.key import Key, heading_of, metric_line
 from probestore.reports.formats.latex_text import escaped, with_definitions
 from probestore.reports.widths import ems

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
 from probestore.reports import warnings
 from probestore.reports.cells import Score
 from probestore.reports.labels import varying, words
-from probestore.text_columns import as_text
 
 
 def in_order(rows: pd.DataFrame) -> pd.DataFrame:

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from probestore.declarations.cautions import ONE_SEED
+from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
+from probestore.declarations.score_warnings import ONE_SEED
 from probestore.reports.cells import Worded, number
 from probestore.reports.labels import filled, named, varying, with_fold_layers, words
 from probestore.reports.tables.building import scores, worded
-from probestore.text_columns import as_text
 
 _LEAST_P = 0.001
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration, Finding
 from probestore.reports import warnings
 from probestore.reports.cells import Worded
 from probestore.reports.labels import declaration_of, filled, headline_metrics, named, varying, with_fold_layers
 from probestore.reports.tables.building import chosen_poolings, in_order, is_pooling_chosen, scores, spread, worded
-from probestore.text_columns import as_text
 
 
 def grid(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from probestore.common.errors import listing
 from probestore.declarations.dimensions import OF
 from probestore.declarations.views import BesideProbe
-from probestore.errors import listing
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel
 from probestore.reports.labels import words

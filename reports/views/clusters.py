@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from probestore.declarations.views import Clusters
-from probestore.reports import charts, examples, tables
+from probestore.reports import charts, tables, text_samples
 from probestore.reports.content import Block, Panel, parts
 from probestore.reports.views.shown import Shown, draw
 
@@ -29,7 +29,7 @@ def clusters(view: Clusters, shown: Shown) -> Iterator[Block]:
     strays, sentences = shown.table("strays", best=True), shown.table("sentences")
     if strays is not None and len(strays):
         panels = [
-            Panel(options, table=examples.strays(rows, sentences), about=rows)
+            Panel(options, table=text_samples.strays(rows, sentences), about=rows)
             for options, rows in parts(strays, *_CLUSTERING)
         ]
         caption = "A sample of sentences that fell in another language's cluster, at the last layer."

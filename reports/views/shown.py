@@ -7,9 +7,9 @@ from functools import singledispatch
 
 import pandas as pd
 
+from probestore.common.errors import UnknownNameError
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.views import View
-from probestore.errors import UnknownNameError
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Options, parts
 from probestore.reports.labels import headline_metrics, words

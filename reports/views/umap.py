@@ -13,8 +13,8 @@ from probestore.reports import charts
 from probestore.reports.charts.projections import VIEW, unit_square
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Panel, parts
-from probestore.reports.examples import shortened
 from probestore.reports.labels import named
+from probestore.reports.text_samples import shortened
 from probestore.reports.views.shown import Shown, draw
 from probestore.store.hashing import digest
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from probestore.errors import ProbestoreError
-from probestore.store import files, own_tasks
+from probestore.common.errors import ProbestoreError
+from probestore.store import files, user_tasks
 from probestore.store.items import Items
 from probestore.store.provenance import Weights
 from probestore.store.results import result_folders
@@ -121,7 +121,7 @@ def _in_vectors(source: Snapshot, target: Snapshot, groups: Iterable[Group]) -> 
 def _in_tasks(source: Snapshot, target: Snapshot, results: Iterable[StoredResult]) -> Iterator[str]:
     # An analysis such as `mdl` names the task that it is of in its slots.
     used = {name for entry in results for name in (entry.result.task, entry.slot.own.get("of"))}
-    theirs = {name.casefold(): task for name, task in own_tasks.read(target.root).items()}
-    for name, task in own_tasks.read(source.root).items():
+    theirs = {name.casefold(): task for name, task in user_tasks.read(target.root).items()}
+    for name, task in user_tasks.read(source.root).items():
         if name in used and theirs.get(name.casefold(), task) != task:
             yield f"another task {name}"

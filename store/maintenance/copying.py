@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from probestore.errors import DamageError, ProbestoreError, listing, removed_meanwhile
-from probestore.messages import counted, progress, say, warn
-from probestore.store import checksums, extraction_settings, files, locations, marker, own_tasks, set_aside
+from probestore.common.errors import DamageError, ProbestoreError, listing, removed_meanwhile
+from probestore.common.messages import counted, progress, say, warn
+from probestore.store import checksums, extraction_settings, files, locations, marker, set_aside, user_tasks
 from probestore.store.activation import Update
 from probestore.store.items import Items
 from probestore.store.maintenance.clashes import refuse_clashes, weights_by_name
@@ -19,7 +19,7 @@ from probestore.store.repository import Repository, Writer
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.result import SCORES, StoredResult
 from probestore.store.study_records import StudyRecord
-from probestore.store.vectors import baselines, groups
+from probestore.store.vectors import groups, shared_baselines
 from probestore.store.vectors.copies import copy_group
 from probestore.store.vectors.groups import Group
 
@@ -77,7 +77,7 @@ def _choose(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
     stored = [entry for entry in result_folders.readable(source.path) if entry.result.address not in aside]
     named = source.narrow([*found, *stored], _names_of, where)
     chosen = [record for record in named if isinstance(record, Group)]
-    chosen = list({group.key: group for group in chosen + baselines.beside(chosen, found)}.values())
+    chosen = list({group.key: group for group in chosen + shared_baselines.beside(chosen, found)}.values())
     wanted = {group.fingerprint for group in chosen}
     wanted |= {record.result.address for record in named if isinstance(record, StoredResult)}
     results = []
@@ -110,7 +110,7 @@ def _names(
         if table.name in ours.texts and table.name not in unlisted:
             texts.setdefault(table.name, {})[table.unit] = table.text_hash
     imports = {name: ours.imports[name][0] for name in ours.imports.keys() & {group.import_name for group in chosen}}
-    tasks = own_tasks.read(source.path) | own_tasks.read(target.path)
+    tasks = user_tasks.read(source.path) | user_tasks.read(target.path)
     return Update(models=models, texts=texts, imports=imports, tasks=tasks)
 
 

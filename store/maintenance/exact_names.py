@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from probestore.errors import ProbestoreError, UnknownNameError
-from probestore.spellings import as_list
+from probestore.common.errors import ProbestoreError, UnknownNameError
+from probestore.common.spellings import as_list
 from probestore.store.repository import Repository
 from probestore.store.results.result import StoredResult
 from probestore.store.results.slots import Slot

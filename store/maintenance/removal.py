@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.errors import ProbestoreError, listing
-from probestore.messages import say, warn
-from probestore.spellings import as_list
-from probestore.store import extraction_settings, files, items, locks, own_tasks, set_aside, study_records, versions
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.messages import say, warn
+from probestore.common.spellings import as_list
+from probestore.store import extraction_settings, files, items, locks, set_aside, study_records, user_tasks, versions
 from probestore.store.items import Items
 from probestore.store.maintenance.exact_names import Scope, exact_names, typed_names
 from probestore.store.partitions import Search
@@ -20,7 +20,7 @@ from probestore.store.repository import Repository
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.result import StoredResult
 from probestore.store.set_aside import SetAside
-from probestore.store.vectors import baselines, groups, writer
+from probestore.store.vectors import groups, shared_baselines, writer
 from probestore.store.vectors.groups import Group
 
 _SECONDS_UNTIL_ABANDONED = 3600
@@ -80,11 +80,11 @@ def _named(repository: Repository, model: Any, corpus: Any, task: Any) -> Doomed
     scope = Scope.named(repository, found, stored, model, corpus)
     results = [entry for entry in stored if scope.holds(entry.slot)]
     if task is None:
-        doomed = Doomed(baselines.with_their_own(list(filter(scope.holds, found)), found), results)
+        doomed = Doomed(shared_baselines.with_their_own(list(filter(scope.holds, found)), found), results)
     else:
         with_results = {entry.result.task for entry in stored}
         given = [getattr(analysis, "name", analysis) for analysis in as_list(task)]
-        tasks = exact_names("task", given, sorted({*with_results, *own_tasks.read(root)}))
+        tasks = exact_names("task", given, sorted({*with_results, *user_tasks.read(root)}))
         doomed = Doomed([], [entry for entry in results if entry.result.task in tasks], tasks - with_results)
     if not (doomed.groups or doomed.results or doomed.idle_tasks):
         raise ProbestoreError("The store holds nothing that has all of these names, so nothing was deleted.")
@@ -102,7 +102,7 @@ def _with_dependants(
 def delete(root: Path, doomed: Doomed) -> None:
     """Delete groups and results, with the text and the records that only they used."""
     if doomed.idle_tasks:
-        own_tasks.forget(root, doomed.idle_tasks)
+        user_tasks.forget(root, doomed.idle_tasks)
         say(f"The store forgets {listing(sorted(doomed.idle_tasks))}, which had no results.")
     # Results first: after a crash, the same command still finds the names and finishes the job.
     _discard_results(root, doomed.results)
@@ -159,7 +159,7 @@ def _set_aside(repository: Repository, model: Any, corpus: Any) -> SetAside:
     scope = Scope.named(repository, published, stored, model, corpus)
     named = list(filter(scope.holds, published))
     hidden = {group.fingerprint for group in found.groups}
-    doomed = baselines.with_their_own([group for group in named if group.fingerprint in hidden], published)
+    doomed = shared_baselines.with_their_own([group for group in named if group.fingerprint in hidden], published)
     doomed = [group for group in doomed if group.fingerprint in hidden]
     places = set() if scope.models else {group.items.path(repository.path).parent for group in named}
     return replace(
@@ -177,7 +177,7 @@ def _is_still_set_aside(repository: Repository, group: Group) -> bool:
     shown = repository.snapshot.groups(
         Search({"model": models, "corpus": [group.corpus], "language": [group.language]})
     )
-    if group.provenance.baseline and not baselines.beside(shown, [group]):
+    if group.provenance.baseline and not shared_baselines.beside(shown, [group]):
         return True
     return group.fingerprint not in {other.fingerprint for other in shown}
 
@@ -201,7 +201,7 @@ def _vectors_named(repository: Repository, model: Any, corpus: Any) -> Doomed:
     stored = [] if model is None and corpus is None else result_folders.readable(root)
     scope = Scope.named(repository, found, stored, model, corpus)
     holding = [group for group in found if group.layers or groups.has_shards(group.path(root))]
-    return Doomed(baselines.with_their_own(list(filter(scope.holds, holding)), holding))
+    return Doomed(shared_baselines.with_their_own(list(filter(scope.holds, holding)), holding))
 
 
 def _warn_of_no_results(root: Path, doomed: Iterable[Group]) -> None:

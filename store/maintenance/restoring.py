@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from probestore.errors import ProbestoreError, UnknownNameError
-from probestore.messages import counted, progress, say
+from probestore.common.errors import ProbestoreError, UnknownNameError
+from probestore.common.messages import counted, progress, say
 from probestore.store import extraction_settings, set_aside
 from probestore.store.activation import Update
 from probestore.store.earlier_versions import EarlierVersion

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.errors import DamageError, ProbestoreError
-from probestore.messages import progress, say
+from probestore.common.errors import DamageError, ProbestoreError
+from probestore.common.messages import progress, say
 from probestore.store import (
     checksums,
     extraction_settings,
@@ -18,8 +18,8 @@ from probestore.store import (
     items,
     marker,
     model_labels,
-    own_tasks,
     study_records,
+    user_tasks,
     versions,
 )
 from probestore.store.hashing import slug
@@ -113,7 +113,7 @@ def _subjects(repository: Repository) -> Iterator[_Subject]:
         yield _Subject(partial(_check_if_there, path), _cure(repository, path.parent.name))
     yield _Subject(partial(_check_versions, root), "extract")
     recorded = [*extraction_settings.all_paths(root), *study_records.all_paths(root)]
-    for path in [root / own_tasks.FILE, root / model_labels.FILE, *recorded]:
+    for path in [root / user_tasks.FILE, root / model_labels.FILE, *recorded]:
         yield _Subject(partial(_check_if_there, path), "extract")
     users: dict[Path, list[Path]] = {table.path: [] for table in items.all_tables(root)}
     for group in groups.readable(folders):

@@ -1,6 +1,7 @@
 """What is read from a store for users: tables of scores, predictions and vectors, and which layer is the best."""
 
 from probestore.store.index import Where, is_named, wanted_values
+from probestore.store.query.audit_rows import figure_cautions, figure_rows, token_figures, vector_cautions
 from probestore.store.query.best_layer import (
     Candidates,
     Choice,
@@ -12,14 +13,13 @@ from probestore.store.query.best_layer import (
     curves,
     ranked_by,
 )
-from probestore.store.query.figures import figure_cautions, figure_rows, token_figures, vector_cautions
 from probestore.store.query.labelled_arrays import labelled_array
-from probestore.store.query.predictions import read_confusion, read_errors, read_pairs, read_split
+from probestore.store.query.prediction_counts import read_confusion, read_errors, read_pairs, read_split
 from probestore.store.query.reader import Reader, usual_pooling
 from probestore.store.query.score_tables import method_caution, score_table, tidy, warn_of_other_methods
 from probestore.store.query.unlike import unlike_runs
-from probestore.store.results.columns import DESCRIPTIVE
 from probestore.store.results.fold_layers import FOLD_LAYERS, chosen_by_folds, is_mixture, layers_in, mixed_result
+from probestore.store.results.score_columns import DESCRIPTIVE
 from probestore.store.vectors.groups import warn_of_outdated
 
 __all__ = [

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
+from probestore.common.errors import ProbestoreError, listing
+from probestore.common.spellings import metric_name
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, listing
-from probestore.spellings import metric_name
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.results import fold_layers
 from probestore.store.results.result import SCORES, StoredResult
 
@@ -30,7 +30,7 @@ Ranks = Mapping[str, float]  # By a result's address.
 @dataclass(frozen=True)
 class Choice:
     entry: StoredResult
-    cautions: tuple[Caution, ...] = ()
+    cautions: tuple[ScoreWarning, ...] = ()
 
 
 def curves(entries: Iterable[StoredResult]) -> list[Curve]:
@@ -63,7 +63,7 @@ def best_results(
 def by_rule(results: Candidates, declaration: Declaration) -> Choice:
     metric = ranked_by(results, declaration)
     entry, curve = _best(results, _ranks(results, metric), metric)
-    return _choice(entry, curve, metric, declaration, cautions.decode(entry.notes.if_chosen))
+    return _choice(entry, curve, metric, declaration, score_warnings.decode(entry.notes.if_chosen))
 
 
 def by_metric(results: Candidates, declaration: Declaration, metric: str) -> Choice | None:
@@ -163,18 +163,18 @@ def _pooling_order(entry: StoredResult) -> tuple[int, str]:
 
 
 def _choice(
-    entry: StoredResult, curve: Curve, metric: str, declaration: Declaration, found: Sequence[Caution] = ()
+    entry: StoredResult, curve: Curve, metric: str, declaration: Declaration, found: Sequence[ScoreWarning] = ()
 ) -> Choice:
     """Return `entry` with what must be said of choosing it or, where folds chose several layers, their mixture."""
     is_current = entry.result.version == declaration.version
     if is_current and any(other.result.version < declaration.version for other in curve):
-        found = [*found, cautions.MIXED_METHODS.of(command=declaration.rerun)]
+        found = [*found, score_warnings.MIXED_METHODS.of(command=declaration.rerun)]
     if not entry.notes.dev_by_fold or len(curve) == 1:
         return Choice(entry, tuple(found))
     chosen = fold_layers.chosen_by_folds(curve, metric)
     if chosen and (standing := fold_layers.standing_for(chosen)):
         return Choice(standing, tuple(found))
-    return Choice(entry, (*found, cautions.CHOSEN_ACROSS_FOLDS.of()))
+    return Choice(entry, (*found, score_warnings.CHOSEN_ACROSS_FOLDS.of()))
 
 
 def _on_dev(entry: StoredResult, declaration: Declaration) -> pd.Series:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.spellings import as_list, singular_or_plural
 from probestore.declarations.declaration import Declaration
-from probestore.errors import ProbestoreError, UnknownNameError, listing
-from probestore.spellings import as_list, singular_or_plural
 from probestore.store import extraction_settings, set_aside
 from probestore.store.index import Where, is_named, wanted_values
-from probestore.store.query import figures, score_tables
+from probestore.store.query import audit_rows, score_tables
 from probestore.store.query.best_layer import best_results
 from probestore.store.repository import Repository
 from probestore.store.results.result import MIXED, SAMPLED, SCORES, StoredResult
@@ -325,11 +325,11 @@ class Reader:
         warn_of_outdated(passes.values())
         rows, texts = [], {}
         for key, group in passes.items():
-            rows += figures.figure_rows(declaration.name, asdict(key), figures.token_figures(group.counts))
+            rows += audit_rows.figure_rows(declaration.name, asdict(key), audit_rows.token_figures(group.counts))
             texts[group.corpus, group.language, group.split, group.unit] = group.items
         for items in texts.values():
             place = {"corpus": items.corpus, "language": items.language, "split": items.split, "unit": items.unit}
-            rows += figures.figure_rows(declaration.name, place, items.about(self.path).figures)
+            rows += audit_rows.figure_rows(declaration.name, place, items.about(self.path).figures)
         return score_tables.tidy(pd.DataFrame(rows), declaration)
 
     def _one(self, kind: str, found: list[Group]) -> list[Group]:
@@ -344,7 +344,7 @@ class Reader:
 
     def _pooled(self, found: list[Group], pooling: str | None) -> list[Group]:
         default = usual_pooling(
-            [group.pooling for group in found], found[0].unit, found[0].provenance.blueprint.decoder
+            [group.pooling for group in found], found[0].unit, found[0].provenance.model_info.decoder
         )
         return self._repository.narrow(found, vars, {"pooling": as_list(pooling) or default})
 

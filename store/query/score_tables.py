@@ -6,19 +6,19 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
+from probestore.common.messages import warn
+from probestore.common.spellings import metric_name
+from probestore.common.text_columns import as_text
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
-from probestore.messages import warn
-from probestore.spellings import metric_name
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store import checksums
 from probestore.store.query.best_layer import Choice, by_metric, candidates, choose, ranked_by
 from probestore.store.query.unlike import unlike_runs
-from probestore.store.results.columns import LEADING, NUMBERS, SCORE
 from probestore.store.results.fold_layers import FOLD_LAYERS
 from probestore.store.results.result import SCORES, StoredResult
-from probestore.text_columns import as_text
+from probestore.store.results.score_columns import LEADING, NUMBERS, SCORE
 
 
 def _sorting(declaration: Declaration) -> list[str]:
@@ -75,15 +75,15 @@ def _position(entry: StoredResult, dimension: str) -> tuple[bool, Any, int]:
 
 
 def _in_words(stored: pd.Series, declaration: Declaration) -> pd.Series:
-    texts = {text: cautions.stored_in_words(text, declaration.cautions) for text in stored.dropna().unique()}
+    texts = {text: score_warnings.stored_in_words(text, declaration.cautions) for text in stored.dropna().unique()}
     return pd.Series([texts.get(text) for text in stored], stored.index, "str")
 
 
-def method_caution(entry: StoredResult, declaration: Declaration) -> Caution | None:
+def method_caution(entry: StoredResult, declaration: Declaration) -> ScoreWarning | None:
     """A warning if the result's version is not the declared one."""
     if entry.result.version == declaration.version:
         return None
-    return cautions.OTHER_METHOD.of(
+    return score_warnings.OTHER_METHOD.of(
         age="an earlier" if entry.result.version < declaration.version else "a later",
         stored=entry.result.version,
         current=declaration.version,
@@ -95,9 +95,9 @@ def warn_of_other_methods(entries: Iterable[StoredResult], declaration: Declarat
     """For tables that have no column of warnings."""
     entries = list(entries)
     if found := [caution for entry in entries if (caution := method_caution(entry, declaration))]:
-        warn(f"Some of these {declaration.name} results are {cautions.in_words(found)}.")
+        warn(f"Some of these {declaration.name} results are {score_warnings.in_words(found)}.")
     for model, own in {entry.slot.model: entry.cautions for entry in entries if entry.cautions}.items():
-        warn(f"{model}: {cautions.in_words(own)}.")
+        warn(f"{model}: {score_warnings.in_words(own)}.")
 
 
 def score_table(
@@ -123,7 +123,7 @@ def score_table(
         found = [*entry.cautions, *filter(None, [method_caution(entry, declaration)])]
         found += [*choice.cautions, *unlike[entry.result.address]]
         split = entry.notes.split if best and not every_split else ""
-        batches.setdefault((split, cautions.in_words(found, declaration.cautions)), []).append(entry)
+        batches.setdefault((split, score_warnings.in_words(found, declaration.cautions)), []).append(entry)
     parts = []
     for (split, warning), batch in sorted(batches.items()):
         rows = gather(batch, SCORES, declaration)
@@ -168,7 +168,9 @@ def _with_peaks(
 
 def _also_warned(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
     earlier = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
-    return rows.assign(warning=(warning + cautions.SEPARATOR + earlier).str.removesuffix(cautions.SEPARATOR))
+    return rows.assign(
+        warning=(warning + score_warnings.SEPARATOR + earlier).str.removesuffix(score_warnings.SEPARATOR)
+    )
 
 
 def tidy(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from probestore.declarations import cautions
-from probestore.declarations.cautions import Caution
+from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.results.result import OWN_SETTINGS, StoredResult
 
-Flagged = Iterator[tuple[StoredResult, Caution]]
+Flagged = Iterator[tuple[StoredResult, ScoreWarning]]
 
 
-def unlike_runs(entries: Sequence[StoredResult], declaration: Declaration) -> dict[str, list[Caution]]:
+def unlike_runs(entries: Sequence[StoredResult], declaration: Declaration) -> dict[str, list[ScoreWarning]]:
     """For the address of each of `entries`, how it differs from the others in a way that no column shows."""
-    found: dict[str, list[Caution]] = {entry.result.address: [] for entry in entries}
+    found: dict[str, list[ScoreWarning]] = {entry.result.address: [] for entry in entries}
     for check in (_in_text, _in_size, _in_seeds, _in_settings):
         for of_one_size in _peers(entries, TRAIN_SAMPLE.name):
             for entry, caution in check(of_one_size, declaration):
@@ -40,20 +40,20 @@ def _differing(entries: Sequence[StoredResult], fact: Callable[[StoredResult], H
 def _in_text(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
     for peers in _peers(entries, "of", "corpus", "label_column", "folds", "group", declaration.source or "language"):
         for entry in _differing(peers, lambda entry: entry.notes.train):
-            yield entry, cautions.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
+            yield entry, score_warnings.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
         for entry in _differing(peers, lambda entry: entry.notes.scored_on):
-            yield entry, cautions.OTHER_TEST.of()
+            yield entry, score_warnings.OTHER_TEST.of()
 
 
 def _in_size(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
     for metric in (metric for metric in declaration.metrics if metric.grows_with_train):
         for entry in _differing(entries, lambda entry: entry.notes.train_items):
-            yield entry, cautions.GROWS_WITH_TRAIN.of(metric=metric.name, items=entry.notes.train_items)
+            yield entry, score_warnings.GROWS_WITH_TRAIN.of(metric=metric.name, items=entry.notes.train_items)
 
 
 def _in_seeds(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
     for entry in _differing(entries, lambda entry: entry.notes.seeds):
-        yield entry, cautions.MIXED_SETTINGS.of(settings=[f"seeds={entry.notes.seeds}"])
+        yield entry, score_warnings.MIXED_SETTINGS.of(settings=[f"seeds={entry.notes.seeds}"])
 
 
 def _in_settings(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
@@ -68,4 +68,4 @@ def _in_settings(entries: Sequence[StoredResult], declaration: Declaration) -> F
         unequal = [name for name, found in values.items() if len(found) > 1 and name not in declaration.dimension_names]
         for entry in peers:
             if own := [f"{name}={value}" for name, value in settings(entry).items() if name in unequal]:
-                yield entry, cautions.MIXED_SETTINGS.of(settings=own)
+                yield entry, score_warnings.MIXED_SETTINGS.of(settings=own)

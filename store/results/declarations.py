@@ -6,14 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from probestore.common.errors import DamageError
 from probestore.declarations import views
 from probestore.declarations.declaration import Declaration
-from probestore.errors import DamageError
 from probestore.store import checksums, files
 from probestore.store.hashing import digest, slug
 from probestore.store.results import result_folders
-from probestore.store.results.columns import DESCRIPTIVE
 from probestore.store.results.result import SAMPLED, SCORES, StoredResult
+from probestore.store.results.score_columns import DESCRIPTIVE
 
 _NAME = "analysis.json"
 

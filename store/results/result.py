@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from probestore.declarations.cautions import Caution
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store import checksums, files, legacy
 from probestore.store.hashing import digest, is_result_folder, slug
 from probestore.store.locks import lock
@@ -159,7 +159,7 @@ class StoredResult:
     activated: float  # When a command last asked for it while its key had others.
     may_lack_inputs: bool = False  # Whether the loss of its vectors is no sign of damage.
     # What the rest of the store says of it, once it is shown.
-    cautions: tuple[Caution, ...] = ()
+    cautions: tuple[ScoreWarning, ...] = ()
     lineage: Lineage = field(default_factory=Lineage)
     is_of_decoder: bool = False
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store import checksums, files, items, legacy, marker
 from probestore.store.hashing import is_result_folder, slug
 from probestore.store.locks import time_after

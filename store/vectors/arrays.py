@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.storage import MemoryStore, StorePath
 
-from probestore.errors import DamageError, ProbestoreError, removed_meanwhile
+from probestore.common.errors import DamageError, ProbestoreError, removed_meanwhile
 from probestore.store import checksums, extraction_settings, files
 from probestore.store.vectors.groups import METADATA, Group, has_damaged_metadata, readable
 from probestore.store.vectors.shards import all_finite

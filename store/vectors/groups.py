@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from probestore.declarations.cautions import EARLIER_EXTRACTION, in_words
-from probestore.errors import DamageError, listing
-from probestore.messages import warn, warn_once
+from probestore.common.errors import DamageError, listing
+from probestore.common.messages import warn, warn_once
+from probestore.declarations.score_warnings import EARLIER_EXTRACTION, in_words
 from probestore.store import checksums, files, legacy
 from probestore.store.hashing import digest
 from probestore.store.items import Items
@@ -129,7 +129,7 @@ class Group:
 
     @property
     def weights(self) -> Weights:
-        return Weights.of(self.identity, self.provenance.blueprint.source)
+        return Weights.of(self.identity, self.provenance.model_info.source)
 
     @property
     def import_name(self) -> ImportName:
@@ -147,7 +147,7 @@ class Group:
     @property
     def is_outdated(self) -> bool:
         """Whether an earlier version of extraction made it, and nothing has checked it since."""
-        return self.extraction < EXTRACTION_VERSION and self.provenance.blueprint.is_versioned
+        return self.extraction < EXTRACTION_VERSION and self.provenance.model_info.is_versioned
 
     @property
     def known_layers(self) -> list[int]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store import checksums, files
 from probestore.store.locks import time_after
 from probestore.store.provenance import Machine, Training
@@ -184,7 +184,7 @@ def confirm(root: Path, group: Group, is_decoder: bool, matches_fp32: bool) -> N
     if groups.readable([folder]) != [group]:  # Another process has changed it since it was checked.
         return
     files.delete(folder / UNFINISHED)  # Layers that were on their way were not checked.
-    provenance = replace(group.provenance, blueprint=replace(group.provenance.blueprint, decoder=is_decoder))
+    provenance = replace(group.provenance, model_info=replace(group.provenance.model_info, decoder=is_decoder))
     confirmed = replace(group, provenance=provenance, extraction=EXTRACTION_VERSION, matches_fp32=matches_fp32)
     groups.write_group(folder / METADATA, confirmed)
 

@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeClassifier
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.metrics import holm
+from probestore.core.tasks.metrics import holm
 from probestore.reports.tables import summary
 
 ROOT = "features"

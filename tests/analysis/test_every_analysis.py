@@ -12,9 +12,9 @@ from released import FORMAT_1, made_up_atlas, unpack
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.declarations.cautions import SEPARATOR
+from probestore.core.settings import registry
+from probestore.declarations.score_warnings import SEPARATOR
 from probestore.store.query import DESCRIPTIVE
-from probestore.studies import registry
 
 
 @pytest.fixture(scope="module")

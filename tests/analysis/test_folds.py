@@ -12,8 +12,8 @@ from treebanks import SIZES, stored
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.supervised.predictions import ScoredSplit
-from probestore.studies.tasks import BUILT_IN
+from probestore.analysis.supervised.probe_predictions import ScoredSplit
+from probestore.core.tasks.probing_tasks import BUILT_IN
 
 HERE = {"workers": 0, "seeds": 1}
 QUICK = {"probe": {"max_epochs": 3}, **HERE}

@@ -9,8 +9,8 @@ from treebanks import stored
 
 import probestore
 from probestore import ProbestoreError, api
+from probestore.core.tasks.grammar import features_in
 from probestore.reports import charts
-from probestore.studies.grammar import features_in
 
 HERE = {"workers": 0, "seeds": 1}
 

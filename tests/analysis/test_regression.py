@@ -15,9 +15,9 @@ from small import analyse, extract
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.metrics import _weights
+from probestore.core.tasks.metrics import _weights
+from probestore.core.tasks.number_scores import R2Scorer
 from probestore.reports import tables
-from probestore.studies.number_scores import R2Scorer
 
 NAMES = {"corpus": "mine", "language": "swa"}
 SCORES = {"r2": r2_score, "spearman": lambda *pair, **_: spearmanr(*pair)[0]}

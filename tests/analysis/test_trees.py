@@ -17,7 +17,7 @@ from treebanks import conllu, stored, tree_vectors, treebank
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.methods import structural, trees
+from probestore.analysis.methods import structural, tree_metrics
 from probestore.analysis.methods.structural import StructuralProbe
 from probestore.reports import charts
 
@@ -54,18 +54,18 @@ def probed(tmp_path_factory):
 def test_distances_spanning_trees_and_correlations_are_scipy_s():
     random = np.random.default_rng(0)
     for _, sentence in treebank(20).groupby("sentence"):
-        gold = trees.tree_distances(sentence["head"])
+        gold = tree_metrics.tree_distances(sentence["head"])
         np.testing.assert_array_equal(gold, graph_distances(sentence["head"]))
-        other = trees.squared_distances(random.normal(size=(len(gold), 4)).astype(np.float32))
+        other = tree_metrics.squared_distances(random.normal(size=(len(gold), 4)).astype(np.float32))
         expected = {frozenset(pair + 1) for pair in np.argwhere(minimum_spanning_tree(other).toarray())}
-        assert edges(trees.spanning_tree(other)) == expected
+        assert edges(tree_metrics.spanning_tree(other)) == expected
         rows = [spearmanr(*pair).statistic for pair in zip(gold, other, strict=True)]
-        np.testing.assert_allclose(trees.distance_correlations(gold, other), rows, atol=1e-9)
+        np.testing.assert_allclose(tree_metrics.distance_correlations(gold, other), rows, atol=1e-9)
 
 
 def test_words_with_one_vector_are_joined():
     points = np.array([[0], [5], [0]], np.float32)
-    assert frozenset((1, 3)) in edges(trees.spanning_tree(trees.squared_distances(points)))
+    assert frozenset((1, 3)) in edges(tree_metrics.spanning_tree(tree_metrics.squared_distances(points)))
 
 
 def test_the_gradient_is_that_of_the_paper_s_loss():

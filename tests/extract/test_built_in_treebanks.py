@@ -8,9 +8,9 @@ from made import read_corpus, real, write
 from servers import mirroring
 
 from probestore import ProbestoreError
+from probestore.core.resources.known_corpora import TREEBANKS, address_of, checksums
+from probestore.core.settings.study_loading import load_study
 from probestore.extract.corpora.loading import load_corpora
-from probestore.studies.corpora import TREEBANKS, address_of, checksums
-from probestore.studies.loading import load_study
 
 
 def test_treebanks_are_downloaded_once_checked_and_credited(tmp_path, monkeypatch):

@@ -16,9 +16,12 @@ from made import write
 from tiny import tokenizer
 
 import probestore
-from probestore import ProbestoreError, api, messages
-from probestore.extract import pipeline
-from probestore.extract.models import batching, hardware, tagger
+from probestore import ProbestoreError, api
+from probestore.common import messages
+from probestore.extract.finetuning import tagger
+from probestore.extract.jobs import extraction
+from probestore.extract.models import hardware
+from probestore.extract.models.runtime import batching
 
 SHORTAGES = [
     torch.OutOfMemoryError("CUDA out of memory"),
@@ -69,7 +72,7 @@ def test_extraction_goes_on_after_an_overflow(max_memory, like_a_t4, monkeypatch
     def progress(description, total):
         yield lambda amount: shares.append(amount / total)
 
-    monkeypatch.setattr(pipeline, "progress", progress)
+    monkeypatch.setattr(extraction, "progress", progress)
     with pytest.raises(ProbestoreError, match=r"inf or NaN in fp16\. Use --precision fp32"):
         stored_means(source, "refused", precision="fp16", max_memory=max_memory)
     shares.clear()

@@ -14,8 +14,8 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from probestore.core.tasks.baselines import draw_control
 from probestore.extract.erasure import leace, measuring
-from probestore.studies.controls import draw_control
 
 FEW = {"train": 30, "dev": 3, "test": 8}
 LOSSES = ["loss", "erased_loss", "random_loss", "control_loss"]

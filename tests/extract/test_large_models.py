@@ -17,13 +17,14 @@ from safetensors.torch import load_file, save_file
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.extract.models import hardware, placement, weights
-from probestore.extract.models.allowance import Allowance
-from probestore.extract.models.network import Network
-from probestore.extract.models.skeleton import Skeleton
-from probestore.extract.models.source import Source
-from probestore.studies.models import Model
-from probestore.studies.study import Study
+from probestore.core.resources.models import Model
+from probestore.core.settings.study import Study
+from probestore.extract.models import hardware
+from probestore.extract.models.loading import placement, weights
+from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.source import Source
+from probestore.extract.models.runtime.memory_budget import Allowance
+from probestore.extract.models.runtime.network import Network
 
 GB = 10**9
 MANY = [" ".join(np.random.default_rng(n).choice(["na", "ya", "kwa", "ni"], 3 + n % 17)) for n in range(600)]

@@ -13,7 +13,7 @@ from cases import advised, expected, folder, in_lines, labelled, lines, lists, r
 from made import read_corpus, said, write
 
 from probestore import ProbestoreError, api
-from probestore.extract.corpora import text as text_files
+from probestore.extract.corpora import text_files as text_files
 
 NER, POS, PENN = expected(ner="ner"), expected(pos="upos"), expected(pos="penn")
 TAGGED = rows("{word}\t{ner}")

@@ -16,14 +16,15 @@ from made import write
 from small import corpus
 
 from probestore import api
+from probestore.common import host_memory
+from probestore.core.resources.models import Model
+from probestore.core.settings.study import Study
 from probestore.extract import libraries
-from probestore.extract.models import checkpoints, placement, pooling, weights
 from probestore.extract.models.hardware import CPU
-from probestore.extract.models.skeleton import Skeleton
-from probestore.extract.models.source import Source
-from probestore.studies import host_memory
-from probestore.studies.models import Model
-from probestore.studies.study import Study
+from probestore.extract.models.loading import checkpoints, placement, weights
+from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.source import Source
+from probestore.extract.models.runtime import pooled_vectors
 
 MB = 10**6
 
@@ -111,8 +112,8 @@ def test_the_writing_thread_keeps_to_the_gpu_that_was_named(monkeypatch):
         return mock.Mock()
 
     cuda = mock.Mock(device=on_device, stream=lambda _: nullcontext())
-    monkeypatch.setattr(pooling, "torch", SimpleNamespace(cuda=cuda, empty=allocate))
-    thread = threading.Thread(target=pooling.to_host(mock.Mock(device=torch.device("cuda:1"))))
+    monkeypatch.setattr(pooled_vectors, "torch", SimpleNamespace(cuda=cuda, empty=allocate))
+    thread = threading.Thread(target=pooled_vectors.to_host(mock.Mock(device=torch.device("cuda:1"))))
     thread.start()
     thread.join()
     assert current_at_allocation == [torch.device("cuda:1")]

@@ -12,7 +12,7 @@ from tiny import build
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.extract.models import checkpoints
+from probestore.extract.models.loading import checkpoints
 
 SMALL = {"tasks": ["pos"], "languages": ["swa"], "splits": ["dev"]}
 

@@ -15,7 +15,7 @@ from training import adapter, run_folder
 import probestore
 from probestore import api
 from probestore.extract.models import hardware
-from probestore.extract.models.precision import disagreement
+from probestore.extract.models.runtime.precision import disagreement
 
 BOTH = {"tasks": ["pos", "language"], "twin": False}
 

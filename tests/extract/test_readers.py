@@ -15,8 +15,8 @@ from made import real, write
 from servers import mirroring
 
 from probestore import ProbestoreError
+from probestore.core.settings.study_loading import load_study
 from probestore.extract.corpora.loading import load_corpora
-from probestore.studies.loading import load_study
 
 
 def one(tmp_path, name, text, *columns, encoding="utf-8", **settings):

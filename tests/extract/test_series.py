@@ -13,7 +13,7 @@ from training import assert_holds, checkpoint, run_folder
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.extract.pipeline import Extraction
+from probestore.extract.jobs.extraction import Extraction
 
 SENTENCES = {"tasks": "language", "poolings": "mean"}
 

@@ -9,7 +9,7 @@ from tiny import plain_states, tokenizer
 import probestore
 from probestore import api
 from probestore.extract.models.encoder import Block
-from probestore.extract.models.subwords import Subwords
+from probestore.extract.models.tokenizers.subwords import Subwords
 
 TEXT = "(Daniel) parle du government, the end."
 # Id, form, whether a space follows, and the characters of TEXT whose subwords it takes.

@@ -14,7 +14,7 @@ from tiny import ARCHITECTURES, build, plain_states, tokenizer
 import probestore
 from probestore import api
 from probestore.extract.models.encoder import Block
-from probestore.extract.models.subwords import Subwords
+from probestore.extract.models.tokenizers.subwords import Subwords
 
 AWKWARD = [
     ["Ina", "\u200b", "zuwa"],

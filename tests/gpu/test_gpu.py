@@ -14,7 +14,7 @@ from small import corpus
 
 import probestore
 from probestore import api
-from probestore.extract.models import checkpoints, placement
+from probestore.extract.models.loading import checkpoints, placement
 
 DEVICE = "cuda:0" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else ""
 pytestmark = pytest.mark.skipif(not DEVICE, reason="there is no GPU")

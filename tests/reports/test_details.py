@@ -7,8 +7,8 @@ import pytest
 from made import real
 
 from probestore import api
-from probestore.analysis.supervised.fit_cautions import NO_BETTER
-from probestore.declarations import cautions
+from probestore.analysis.supervised.fit_warnings import NO_BETTER
+from probestore.declarations import score_warnings
 from probestore.reports import charts, warnings
 
 
@@ -18,11 +18,11 @@ def rows_of(chart):
 
 def test_warnings_are_ranked_and_those_of_one_kind_share_a_line():
     given = {
-        "swa": [cautions.NOT_NFC.of(share=0.2), cautions.UNKNOWN_TOKENS.of(share=0.03)],
-        "xho": [cautions.UNKNOWN_TOKENS.of(share=0.12), cautions.Caution("a plug-in's own words")],
-        "amh": [cautions.MOSTLY_UNKNOWN.of(share=0.95)],
+        "swa": [score_warnings.NOT_NFC.of(share=0.2), score_warnings.UNKNOWN_TOKENS.of(share=0.03)],
+        "xho": [score_warnings.UNKNOWN_TOKENS.of(share=0.12), score_warnings.ScoreWarning("a plug-in's own words")],
+        "amh": [score_warnings.MOSTLY_UNKNOWN.of(share=0.95)],
     }
-    rows = pd.DataFrame({"language": list(given), "warning": map(cautions.in_words, given.values())})
+    rows = pd.DataFrame({"language": list(given), "warning": map(score_warnings.in_words, given.values())})
     rows = rows.assign(task="pos", model="m", metric="accuracy", value=0.5)
     assert [(own.kind.weight, own.text, len(own.notices)) for own in warnings.grouped(warnings.in_results(rows))] == [
         ("serious", "the text is mostly unknown tokens (95%)", 1),
@@ -35,8 +35,8 @@ def test_warnings_are_ranked_and_those_of_one_kind_share_a_line():
 def test_no_warning_stands_for_one_that_says_something_else():
     pairs = [("r2", "mean"), ("r2", "lookup"), ("accuracy", "majority"), ("accuracy", "lookup")]
     given = [NO_BETTER.of(metric=metric, baseline=baseline) for metric, baseline in pairs]
-    given += [cautions.MIXED_SETTINGS.of(settings=[f"{name}=x"]) for name in "abcd"]
-    texts = [cautions.in_words([own], [NO_BETTER]) for own in given]
+    given += [score_warnings.MIXED_SETTINGS.of(settings=[f"{name}=x"]) for name in "abcd"]
+    texts = [score_warnings.in_words([own], [NO_BETTER]) for own in given]
     rows = pd.DataFrame({"warning": texts}).assign(task="pos", model="m", language="swa", metric="accuracy")
     shown = [own.text for own in warnings.grouped(warnings.in_results(rows))]
     assert shown == [*texts[:4], "made with …, unlike other results of this analysis"]

@@ -9,8 +9,9 @@ import pytest
 from made import plant, plant_layers, sections_of, words_table
 
 import probestore
-from probestore import api, metrics
+from probestore import api
 from probestore.analysis import Needs
+from probestore.core.tasks import metrics
 from probestore.reports.findings.standings import LEVEL
 
 ROOT = Path("features")

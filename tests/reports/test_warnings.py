@@ -12,7 +12,7 @@ from treebanks import stored
 
 import probestore
 from probestore import api
-from probestore.metrics import holm
+from probestore.core.tasks.metrics import holm
 
 ROOT = Path("features")
 QUICK = ["--probe", "ridge", "--seeds", "2", "--workers", "0"]

@@ -13,7 +13,7 @@ from small import analyse, corpus, extract
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.errors import DamageError
+from probestore.common.errors import DamageError
 from probestore.store.vectors import arrays, groups
 from probestore.store.vectors.writer import GroupWriter
 

@@ -13,7 +13,7 @@ from truncating import extract_while_truncating
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.extract.models import checkpoints
+from probestore.extract.models.loading import checkpoints
 
 COMMANDS = {
     "extract": {"tasks": "pos"},

@@ -130,7 +130,7 @@ def test_a_model_that_cannot_be_checked_keeps_its_vectors_and_its_warning(root, 
     def out_of_reach(*_, **__):
         raise ProbestoreError("There is no network.")
 
-    monkeypatch.setattr("probestore.extract.models.checkpoints.load_weights", out_of_reach)
+    monkeypatch.setattr("probestore.extract.models.loading.checkpoints.load_weights", out_of_reach)
     before = stamps(root, "vectors/**/*")
     with pytest.raises(ProbestoreError, match="no network"):
         repeat("writer")

@@ -18,7 +18,7 @@ from small import SIZES, analyse, corpus, extract, overwrite
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.extract.models import checkpoints
+from probestore.extract.models.loading import checkpoints
 
 LANGUAGES, LAYERS = ("swa", "xho"), (0, 1)
 either, stores = st.sampled_from([0, 1]), st.sampled_from([0, 0, 0, 1])

@@ -13,7 +13,7 @@ from tiny import build
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.extract.models import origins
+from probestore.extract.models.loading import origins
 from probestore.store import legacy
 from probestore.store.hashing import slug
 

@@ -2,9 +2,9 @@ import pytest
 from made import write
 
 from probestore import ProbestoreError
-from probestore.studies.languages import resolve_language
-from probestore.studies.loading import load_study
-from probestore.studies.models import coverage_mark
+from probestore.core.resources.languages import resolve_language
+from probestore.core.resources.models import coverage_mark
+from probestore.core.settings.study_loading import load_study
 
 
 @pytest.mark.parametrize("name", ["sw", "swa", "SWH", "swh_Latn", "Swahili", "kiswahili"])

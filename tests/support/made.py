@@ -13,7 +13,9 @@ import xarray as xr
 from typer.testing import CliRunner
 
 from probestore.analysis.comparison.round_robin import round_robin
+from probestore.api.store import open_repository
 from probestore.cli import app
+from probestore.core.settings.study_loading import load_study
 from probestore.extract.corpora.loading import load_corpora
 from probestore.reports.narrowing import NarrowedRepository, Only
 from probestore.reports.outline import outline
@@ -22,8 +24,6 @@ from probestore.store.items import Items, text_hash
 from probestore.store.records import Lineage, Weights
 from probestore.store.vectors.groups import Group
 from probestore.store.vectors.writer import GroupWriter
-from probestore.studies.loading import load_study
-from probestore.studies.opening import open_repository
 
 REPOSITORY = Path(__file__).parents[2]
 SIZES = {"train": 1500, "dev": 300, "test": 500}

@@ -7,7 +7,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from probestore.studies.corpora import SAMPLE_FOLDER
+from probestore.core.resources.known_corpora import SAMPLE_FOLDER
 
 _BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 # Each is a kind of tokenizer, and a configuration.

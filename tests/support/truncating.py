@@ -6,7 +6,7 @@ import pytest
 from small import extract
 
 from probestore import ProbestoreError
-from probestore.extract.models import checkpoints
+from probestore.extract.models.loading import checkpoints
 
 
 def extract_while_truncating(folder):

@@ -1,0 +1,112 @@
+"""Opening a store with what it does not know itself: names of languages and models, and the installed analyses."""
+
+from collections.abc import Collection, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from probestore.common.errors import ProbestoreError, UnknownNameError
+from probestore.common.spellings import local_folder, singular_or_plural
+from probestore.core.resources.models import hub_id
+from probestore.core.resources.names import resolve
+from probestore.core.resources.stored_models import exact_models, model_from_folder, models_behind
+from probestore.core.settings import registry
+from probestore.declarations.declaration import Declaration
+from probestore.store.query import Reader
+from probestore.store.repository import Lookup, Repository
+
+
+def open_repository(path: str | Path, required: bool = True) -> Repository:
+    """Open a store. Unless it is `required`, its folder may be new or empty."""
+    repository = Repository(local_folder(path), _Spellings())
+    if not repository.exists() and required:
+        raise ProbestoreError(f"There is no store at {repository}. Run `probestore extract` first, or pass --store.")
+    return repository
+
+
+class _Spellings(Lookup):
+    def resolve(self, repository: Repository, kind: str, name: Any, present: Sequence[Any]) -> Any:
+        if kind != "model" or name in present:
+            return resolve(kind, name, present)
+        if not str(name).strip():
+            raise UnknownNameError.among(kind, name, present)
+        if "/" in str(name):
+            name = model_from_folder(repository, str(name))
+        try:
+            return resolve(kind, name, present)
+        except UnknownNameError:
+            labelled = {
+                model for model, label in repository.model_labels().items() if label.casefold() == str(name).casefold()
+            }
+            meant = {model for model in present if hub_id(str(model)) in labelled}
+            if len(meant) != 1:
+                raise
+            return meant.pop()
+
+    def members(self, repository: Repository, name: str) -> list[str]:
+        return models_behind(repository, name)
+
+    def models_to_delete(self, repository: Repository, name: str, stored: Collection[str]) -> list[str]:
+        return exact_models(repository, name, stored)
+
+    def installed(self) -> Mapping[str, Declaration]:
+        return registry.declarations()
+
+
+class Store(Reader):
+    """A folder of vectors and results.
+
+    Wherever a call takes a model, language or other name, it may be left out if only one fits.
+    Keywords work in the singular and the plural: `language` is `languages`.
+
+    Parameters
+    ----------
+    path
+        The folder that `extract` wrote.
+    """
+
+    def __init__(self, path: str | Path = "features") -> None:
+        super().__init__(open_repository(path))
+
+    @singular_or_plural
+    def probe(
+        self,
+        task: str,
+        model: str | None = None,
+        language: str | None = None,
+        layer: int | None = None,
+        seed: int = 0,
+        *,
+        corpus: str | None = None,
+        pooling: str | None = None,
+        probe: Any = None,
+        label_column: str | None = None,
+        feature: str | None = None,
+    ) -> Any:
+        """The probe behind a stored score, as a fitted scikit-learn estimator that holds its scaling.
+
+        It is fitted again from the stored vectors and the same seed, and checked against the stored predictions.
+
+        Parameters
+        ----------
+        task
+            A probing task that has been analysed.
+        model, language, corpus, label_column, feature
+            Which score.
+        layer, pooling
+            By default the best on dev, as in `results`. The probe's `origin_` says which they are.
+        seed
+            From 0 to one less than the number of seeds.
+        probe
+            A name from the `probe` column of the results. For an estimator with code of your own, give the estimator.
+
+        Returns
+        -------
+        sklearn.base.BaseEstimator
+            Its `predict` takes one layer of `words`, `sentences` or `api.embed`, and gives labels or numbers.
+        """
+        # Looked up at run time, as the analyses are, since they stand above this layer.
+        restoring = import_module("probestore.analysis.supervised.fitted_probes")
+        where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
+        where |= {"probe": probe, "label_column": label_column, "feature": feature}
+        return restoring.restore(self._repository, task, seed, where)

@@ -1,0 +1,1 @@
+"""Facts about corpora, languages and models. Nothing here loads a model."""

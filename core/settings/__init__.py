@@ -1,0 +1,1 @@
+"""What to run: the declared settings, study files, and the registry of analyses."""

@@ -1,0 +1,1 @@
+"""Probing tasks: the units that they label, their metrics, and the uncertainty of their scores."""

@@ -1,0 +1,214 @@
+"""Warnings that stand beside scores. Each is stored as a code and fields, and is put into words when shown."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from string import Formatter
+from typing import Any, Literal
+
+from probestore.common.errors import listing
+from probestore.common.spellings import plain
+
+Weight = Literal["serious", "usual", "minor"]
+SEPARATOR = "; "
+_ENCODED = '[{"code":'
+_MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class ScoreWarning:
+    """One warning. `about` names the language or model that it concerns, in a row that involves several."""
+
+    code: str
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    about: str = ""
+
+
+@dataclass(frozen=True)
+class CautionKind:
+    """A kind of warning.
+
+    Parameters
+    ----------
+    code
+        The name that it is stored under.
+    wording
+        A `str.format` template over its fields. A field that is a list is shown with commas.
+    per_layer
+        Whether it holds for single layers, which are then named beside it.
+    weight
+        `serious` if the score may not mean what it seems to, and `minor` if it hardly changes how to read it. The
+        report ranks warnings by this.
+    """
+
+    code: str
+    wording: str
+    per_layer: bool = False
+    weight: Weight = "usual"
+
+    def of(self, **fields: Any) -> ScoreWarning:
+        """A warning of this kind."""
+        return ScoreWarning(self.code, {name: plain(value) for name, value in fields.items()})
+
+    def words(self, caution: ScoreWarning) -> str:
+        fields = {
+            name: listing(value, _MOST_LISTED) if isinstance(value, list) else value
+            for name, value in caution.fields.items()
+        }
+        return self.wording.format(**fields)
+
+    def says(self, text: str) -> bool:
+        """Whether `text` is in this kind's words."""
+        return all(literal in text for literal, *_ in Formatter().parse(self.wording))
+
+
+UNKNOWN_TOKENS = CautionKind("unknown_tokens", "{share:.0%} of subwords are unknown tokens")
+MOSTLY_UNKNOWN = CautionKind("mostly_unknown", "the text is mostly unknown tokens ({share:.0%})", weight="serious")
+BARE_MARKERS = CautionKind(
+    "bare_markers",
+    "{share:.0%} of words start with a bare marker, which `first` pooling takes for the word",
+    weight="minor",
+)
+EMPTY_WORDS = CautionKind("empty_words", "{share:.0%} of words yield no token")
+SHARED_SUBWORDS = CautionKind(
+    "shared_subwords", "{share:.0%} of words have no subword of their own, and take that of a neighbour"
+)
+MERGED_WORDS = CautionKind(
+    "merged_words", "the tokenizer makes distinct words equal ({share:.0%} of words), as by stripping tones or marks"
+)
+NO_LANGUAGE_TAG = CautionKind("no_language_tag", "the model has no tag for this language, and is given {tag}")
+TOLD_THE_LANGUAGE = CautionKind(
+    "told_the_language", "a tag in its input tells this model each text's language", weight="serious"
+)
+EARLIER_EXTRACTION = CautionKind(
+    "earlier_extraction",
+    "the vectors are from an earlier version of extraction, and may be wrong until `probestore extract` is repeated",
+    weight="serious",
+)
+HUGE_ROWS = CautionKind(
+    "huge_rows",
+    "the model puts a few items far from the rest, and they hold most of this layer's variance",
+    per_layer=True,
+)
+ONE_DIRECTION = CautionKind(
+    "one_direction",
+    "the model puts most of this layer's variance in one direction, which then decides distances",
+    per_layer=True,
+)
+OVER_LIMIT = CautionKind("over_limit", "{share:.0%} of texts are over the model's length limit")
+TRAIN_OVERLAP = CautionKind("train_overlap", "{share:.0%} of the texts scored also occur in train")
+LABEL_SHIFT = CautionKind("label_shift", "the labels' distribution differs from train's by {share:.0%}")
+NOT_NFC = CautionKind("not_nfc", "{share:.0%} of the text is not in Unicode NFC", weight="minor")
+ILL_FORMED = CautionKind("ill_formed", "{share:.0%} of entities have ill-formed tags", weight="minor")
+FEW_DOCUMENTS = CautionKind(
+    "few_documents",
+    "the {documents} documents are too few or too uneven to resample, so intervals hold for these documents alone",
+)
+DOCUMENTS_CUT = CautionKind(
+    "documents_cut", "its documents are too few or too uneven to stay whole in folds, so scores may be too high"
+)
+TUNED_ON_FOLDS = CautionKind(
+    "tuned_on_folds",
+    "the model was fine-tuned, and if that was on this train split, folds score sentences that it learnt",
+    weight="serious",
+)
+CHOSEN_ACROSS_FOLDS = CautionKind(
+    "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
+)
+SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True, weight="serious")
+OTHER_METHOD = CautionKind(
+    "other_method",
+    "from {age} method (version {stored}, not {current}), until `probestore {command}` is run with its settings",
+    weight="serious",
+)
+MIXED_METHODS = CautionKind(
+    "mixed_methods", "the best layer was chosen among some from an earlier method, until `probestore {command}` is run"
+)
+MIXED_WEIGHTS = CautionKind(
+    "mixed_weights",
+    "this model's name stands for several sets of weights, until it is extracted again with one",
+    weight="serious",
+)
+SOURCE_SET_ASIDE = CautionKind(
+    "source_set_aside", "it quotes results that are set aside, until `probestore analyse` is run"
+)
+MIXED_SETTINGS = CautionKind("mixed_settings", "made with {settings}, unlike other results of this analysis")
+OTHER_TRAIN = CautionKind(
+    "other_train",
+    "its training text ({sentences} sentences) differs from that of other results in this language",
+    weight="serious",
+)
+OTHER_TEST = CautionKind(
+    "other_test", "its dev or test differs from that of other results in this language", weight="serious"
+)
+FEW_SUBWORDS = CautionKind(
+    "few_subwords",
+    "train has {subwords:,} labelled subwords for a width of {width:,}, so the erasers fit its accidents, and may "
+    "leave the label in other text or do harm of their own",
+    weight="serious",
+)
+GROWS_WITH_TRAIN = CautionKind(
+    "grows_with_train", "{metric} grows with the size of train ({items:,} items here), so it ranks no unequal sizes"
+)
+ONE_SEED = CautionKind(
+    "one_seed", "with one seed, seeds are not covered by the interval or the p-value", weight="minor"
+)
+DECODER_FIRST = CautionKind(
+    "decoder_first", "a decoder's first subword has not seen the rest of the {unit}", weight="serious"
+)
+NO_DEV = CautionKind("no_dev", "there is no dev split to choose a layer by, so the last analysed is shown ({layer})")
+NOT_LAST = CautionKind("not_last", "layer {layer} is the last analysed, but the model's last is {depth}")
+NUMBERS_AS_CLASSES = CautionKind(
+    "numbers_as_classes",
+    "the labels are numbers, read as {classes} classes with no order: a near miss counts as wrong "
+    "(--task-metric r2 makes it a regression)",
+)
+
+# Those that any analysis may give without declaring them.
+COMMON = (
+    UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
+    ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
+    DECODER_FIRST, NO_DEV, NOT_LAST, NUMBERS_AS_CLASSES, FEW_DOCUMENTS, MIXED_WEIGHTS,
+    SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
+    CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
+)  # fmt: skip
+# Results of earlier methods hold these, and have a warning that says so in their place.
+_RETIRED = {
+    "empty_baseline", "extreme_labels", "like_a_control", "part_of_a_text", "part_of_a_word", "rounded",
+    "shared_documents",
+}  # fmt: skip
+
+
+def in_words(cautions: Iterable[ScoreWarning], kinds: Iterable[CautionKind] = ()) -> str:
+    """The warnings as one text. `kinds` adds to the common ones."""
+    by_code = {kind.code: kind for kind in (*COMMON, *kinds)}
+    texts = []
+    for caution in cautions:
+        try:
+            text = by_code[caution.code].words(caution)
+        except (LookupError, ValueError):  # Another version wrote it, and a warning must not be lost.
+            text = " ".join([caution.code, *(f"{name}={value}" for name, value in caution.fields.items())])
+        texts.append(f"{caution.about}: {text}" if caution.about else text)
+    return SEPARATOR.join(dict.fromkeys(texts))
+
+
+def of_two_sides(ours: list[ScoreWarning], theirs: list[ScoreWarning], other_side: str) -> list[ScoreWarning]:
+    """Join the warnings of two things that are compared. Those of the other side alone get its name."""
+    return [*ours, *(replace(caution, about=other_side) for caution in theirs if caution not in ours)]
+
+
+def encode(cautions: Iterable[ScoreWarning]) -> str:
+    """For the `warning` column of a stored table."""
+    records = [asdict(caution) for caution in cautions]
+    return json.dumps(records) if records else ""
+
+
+def decode(stored: str) -> list[ScoreWarning]:
+    """The first release stored the words alone, which then stand as the code."""
+    if stored.startswith(_ENCODED):
+        return [ScoreWarning(**record) for record in json.loads(stored) if record["code"] not in _RETIRED]
+    return [ScoreWarning(text) for text in stored.split(SEPARATOR) if text]
+
+
+def stored_in_words(stored: str, kinds: Iterable[CautionKind]) -> str:
+    return in_words(decode(stored), kinds)

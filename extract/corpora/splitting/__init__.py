@@ -1,0 +1,1 @@
+"""Dividing a corpus into train, dev and test."""

@@ -1,0 +1,1 @@
+"""`finetune`: training a model to tag words."""

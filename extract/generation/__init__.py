@@ -1,0 +1,1 @@
+"""`generate`: sampling continuations of prompts."""

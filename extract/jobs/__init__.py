@@ -1,0 +1,1 @@
+"""Planning and running the work of a command that runs a model."""

@@ -1,0 +1,1 @@
+"""Running a loaded network in batches, and pooling its hidden states."""

@@ -1,0 +1,1 @@
+"""Turning text into subwords, and finding the subwords of each word."""
