@@ -40,7 +40,7 @@ def embed_loaded(folder):
 STOPPING = """
 import signal, tempfile, transformers
 from probestore import api
-from probestore.extract.models import checkpoints
+from probestore.extract.models.loading import checkpoints
 
 def stop(*_, **__):
     copied.set()
