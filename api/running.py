@@ -180,9 +180,11 @@ def coverage(
 
 def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFrame]:
     from probestore.extract.corpora.downloads import fetch
-    from probestore.extract.models.loading.checkpoints import with_card_languages
+    from probestore.extract.models.loading.model_cards import with_card_languages
 
-    models = [with_card_languages(model) for model in study.chosen_models()]
+    models = []
+    for model in study.chosen_models():
+        models.append(model if model.is_service else with_card_languages(model))
     atlas = Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
     return Coverage().cover(atlas, models, None if store is None else to_write(store))
 

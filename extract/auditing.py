@@ -13,6 +13,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.jobs.blocks import block_of, texts_of
 from probestore.extract.models.loading import checkpoints, origins
+from probestore.extract.models.loading.model_configs import find_length_limit
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
 from probestore.store.query import figure_rows, tidy, token_figures
 
@@ -45,7 +46,7 @@ def _place(split: Split) -> dict[str, str]:
 
 def _tokenizer_rows(task: str, model: Model, splits: list[Split]) -> list[dict[str, Any]]:
     config, tokenizing = checkpoints.load_config(model, None), Tokenizing(model, None)
-    limit, rows = checkpoints.length_limit(model, config, tokenizing.loaded), []
+    limit, rows = find_length_limit(model, config, tokenizing.loaded), []
     with progress(f"Auditing {model.name}", len(splits)) as advance:
         for split in splits:
             tokens = tokenizing.tokens_for(texts_of(split.table, split.unit), split.language)

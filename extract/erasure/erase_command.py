@@ -13,7 +13,8 @@ from probestore.extract.erasure.measuring import Measuring
 from probestore.extract.jobs.labelled_words import LabelledWords, labels_words, word_tasks_in
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
 from probestore.extract.models.encoder import Advance, StartOver
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.inspection import inspect_model
+from probestore.extract.models.loading.model_cards import with_card_languages
 from probestore.extract.models.runtime.language_model import LanguageModel, require_head
 from probestore.extract.recipes import Erasing
 from probestore.store.records import Result
@@ -98,9 +99,9 @@ def _subject(to_run: ModelToRun) -> Subject:
     model, revision = to_run.source.model, to_run.weights.revision
     if model.is_service:
         raise ProbestoreError(f"{model.name} is a service, whose layers cannot be changed. Give a checkpoint.")
-    source = replace(to_run.source, model=checkpoints.with_card_languages(model, revision), with_head=True)
+    source = replace(to_run.source, model=with_card_languages(model, revision), with_head=True)
     require_head(source)
-    model_info = checkpoints.inspect(source.model, revision, source.config, to_run.tokenizing.loaded)
+    model_info = inspect_model(source.model, revision, source.config, to_run.tokenizing.loaded)
     source.study.check_layers(model.name, model_info.depth)
     return Subject(source, to_run.weights, to_run.tokenizing, model_info)
 

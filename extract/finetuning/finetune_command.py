@@ -17,7 +17,7 @@ from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.finetuning.model_folders import ModelFolder
 from probestore.extract.jobs.labelled_words import LabelledWords, word_tasks_in
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.model_cards import with_card_languages
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
@@ -153,7 +153,7 @@ def _train_and_predict(
         labels=data.fingerprint("test"),
         scored_on=data.scored_on,
         credit=test.credit,
-        facts=training_facts(checkpoints.with_card_languages(model, revision).training, test.language),
+        facts=training_facts(with_card_languages(model, revision).training, test.language),
         train_sentences=words["train"]["sentence"].nunique(),
     )
     return pd.concat(tables), notes

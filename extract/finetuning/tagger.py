@@ -22,6 +22,7 @@ from probestore.extract.jobs.blocks import block_of
 from probestore.extract.jobs.samples import Sample
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import checkpoints, freeing
+from probestore.extract.models.loading.model_configs import find_length_limit, get_quantisation
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import precision
 from probestore.extract.models.tokenizers.subwords import Subwords
@@ -96,10 +97,10 @@ class Tagger:
         self.device = hardware.choose_device(study.device)
         model = replace(model, source=str(trained.resolve())) if trained else model
         config, self.tokenizer = checkpoints.load_config(model, revision), tokenizing.loaded
-        if checkpoints.quantisation(config):
+        if get_quantisation(config):
             raise ProbestoreError(f"{model.name} is quantised, so it cannot be fine-tuned. Give a plain one.")
         self._save_tokenizer = partial(tokenizing.save, tokens)
-        self.tokenizer.model_max_length = checkpoints.length_limit(model, config, self.tokenizer)
+        self.tokenizer.model_max_length = find_length_limit(model, config, self.tokenizer)
         self.subwords = tokenizing.subwords(tokens, self.tokenizer.model_max_length)
         transformers.set_seed(study.seed)
         config.id2label = dict(enumerate(self.labels))
@@ -109,7 +110,7 @@ class Tagger:
             revision,
             transformers.AutoModelForTokenClassification,
             config,
-            new=_HEADS,
+            may_lack=_HEADS,
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
         )

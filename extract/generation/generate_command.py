@@ -12,7 +12,7 @@ from probestore.core.resources.models import training_facts
 from probestore.core.settings.study import Study
 from probestore.extract.generation import service_sampling
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.model_cards import with_card_languages
 from probestore.extract.recipes import TOP_K, Sampling
 from probestore.store.hashing import digest
 from probestore.store.records import Result, SampleNotes, Slot
@@ -54,7 +54,7 @@ class Generate(ModelCommand[_Prompts]):
             from probestore.extract.generation.sampling import from_checkpoint
 
             continuations = from_checkpoint(source, texts, self._sampling)
-            model = checkpoints.with_card_languages(model, source.revision)
+            model = with_card_languages(model, source.revision)
         with progress(f"Generating with {model.name}", len(missing)) as advance:
             for result, row, samples in zip(missing, rows, continuations, strict=True):
                 table = pd.DataFrame({"category": row["category"], "prompt": row["prompt"], "text": samples})

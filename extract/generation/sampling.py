@@ -16,8 +16,9 @@ from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.extract.generation import thoughts
 from probestore.extract.models import hardware
-from probestore.extract.models.loading import checkpoints, weights
+from probestore.extract.models.loading import weights
 from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.model_configs import find_length_limit, is_decoder
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import precision
 from probestore.extract.models.tokenizers.subwords import Subwords
@@ -45,14 +46,14 @@ class _NotFiniteError(ArithmeticError):
 def from_checkpoint(source: Source, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
     """Each prompt's continuations, in order. They do not depend on which prompts share a batch."""
     model, study, config = source.model, source.study, source.config
-    if not checkpoints.is_decoder(config):
+    if not is_decoder(config):
         raise ProbestoreError(
             f"{model.name} is an encoder ({config.model_type}), which cannot continue a prompt. Give --model a "
             "causal model, such as BLOOM, or openai:NAME."
         )
     tokenizing = Tokenizing(model, source.revision)
     tokenizer = tokenizing.as_trained()
-    room = checkpoints.length_limit(model, config, tokenizer) - sampling.max_new_tokens
+    room = find_length_limit(model, config, tokenizer) - sampling.max_new_tokens
     start = () if sampling.chat else Subwords(tokenizer, room).prefix or (tokenizing.start_token(),)
     inputs = [_prompt_ids(model, tokenizer, start, prompt, sampling.chat, room) for prompt in prompts]
     waiting = [

@@ -16,7 +16,8 @@ from probestore.extract.jobs.blocks import texts_of
 from probestore.extract.jobs.job import Job, Subject
 from probestore.extract.models import service
 from probestore.extract.models.encoder import Encoder
-from probestore.extract.models.loading import checkpoints, identity, origins
+from probestore.extract.models.loading import checkpoints, identity, model_configs, origins
+from probestore.extract.models.loading.inspection import inspect_model
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import bilstm
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
@@ -103,7 +104,7 @@ class Planner:
             return subject, None, tokenizing
         if stored is None:
             config = checkpoints.load_config(model, weights.revision)
-            stored = checkpoints.inspect(model, weights.revision, config, tokenizing.loaded)
+            stored = inspect_model(model, weights.revision, config, tokenizing.loaded)
         self.study.check_layers(model.name, stored.depth)
         real, twin = (Source(model, stored.revision, self.study, untrained) for untrained in (False, True))
         load = partial(_load_transformer, tokenizing=tokenizing, limit=stored.limit)
@@ -124,7 +125,7 @@ class Planner:
         if current := [group for group in stored if not group.is_outdated or model.is_service]:
             return current[-1].provenance.model_info
         # The rest stays as it was stored, since the twin's name would change with the version of transformers.
-        is_decoder = checkpoints.is_decoder(checkpoints.load_config(model, weights.revision))
+        is_decoder = model_configs.is_decoder(checkpoints.load_config(model, weights.revision))
         return replace(stored[-1].provenance.model_info, decoder=is_decoder)
 
 

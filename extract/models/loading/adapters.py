@@ -18,9 +18,19 @@ from probestore.core.resources.model_files import ADAPTER_WEIGHTS, read_settings
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
 from probestore.extract.models.hardware import CPU
-from probestore.extract.models.loading import checkpoints, freeing
+from probestore.extract.models.loading import freeing
+from probestore.extract.models.loading.checkpoint_files import base_or_model, fetch_file, find_adapter_config
 from probestore.extract.models.loading.folder_checks import read_tensors
+from probestore.extract.models.loading.inspection import hash_options
+from probestore.extract.models.loading.loading_errors import LoadingError, explain_loading_errors
+from probestore.extract.models.loading.model_configs import (
+    get_quantisation,
+    get_text_config,
+    is_decoder,
+    load_plain_config,
+)
 from probestore.extract.models.loading.placement import free_memory
+from probestore.extract.models.loading.plain_weights import build_network, load_plain_weights, strip_wrappers
 from probestore.extract.models.loading.scratch import Scratch, require_disk, scratch_folder
 
 _LOADERS = {
@@ -38,14 +48,14 @@ _SAVED_PREFIX = "base_model.model."  # peft puts it before the network's own nam
 _last: dict[str, Scratch] = {}
 
 
-def config_of(model: Model, revision: str | None) -> Any:
+def load_adapter_config(model: Model, revision: str | None) -> Any:
     """Its base's, with any tokens that were added."""
-    config = checkpoints.load_config(*checkpoints.lent_by(model.weights_from, model, revision))
-    if checkpoints.quantisation(config):
+    config = load_plain_config(*base_or_model(model.weights_from, model, revision))
+    if get_quantisation(config):
         raise ProbestoreError(
             f"The base of {model.name} is quantised. Name the unquantised one as its `base` in a study."
         )
-    shapes, text_config = _shapes(model, revision), checkpoints.text_config(config)
+    shapes, text_config = _shapes(model, revision), get_text_config(config)
     if any(0 in shape for shape in shapes.values()):
         raise ProbestoreError(
             f"The weights of the adapter {model.name} are empty, as when it is saved under DeepSpeed's ZeRO-3 without "
@@ -59,7 +69,7 @@ def config_of(model: Model, revision: str | None) -> Any:
 
 
 def _settings(model: Model, revision: str | None) -> dict[str, Any]:
-    file = checkpoints.adapter_settings(model, revision)
+    file = find_adapter_config(model, revision)
     return read_settings(file) if file else {}
 
 
@@ -79,23 +89,23 @@ def _count_added_tokens(model: Model, revision: str | None, vocabulary: int) -> 
 
 def _weights_file(model: Model, revision: str | None) -> Path:
     for name in ADAPTER_WEIGHTS:
-        if file := checkpoints.fetched(model, revision, name):
+        if file := fetch_file(model, revision, name):
             return file
     raise ProbestoreError(f"The model {model.name} is a LoRA adapter with no {ADAPTER_WEIGHTS[0]}. Save it again.")
 
 
 def _shapes(model: Model, revision: str | None) -> dict[str, tuple[int, ...]]:
     file = _weights_file(model, revision)
-    with checkpoints.loading(model):
+    with explain_loading_errors(model):
         if file.suffix == ".bin":
             return {name: tuple(own.shape) for name, own in torch.load(file, "meta", weights_only=True).items()}
         with safe_open(file, "pt") as opened:
             return {name: tuple(opened.get_slice(name).get_shape()) for name in opened.keys()}  # noqa: SIM118
 
 
-def merged(model: Model, revision: str) -> Model:
+def merge_into_base(model: Model, revision: str) -> Model:
     """The model as a folder of whole weights, which lasts until the next is made or the call ends."""
-    key = f"{model.source} {revision} {checkpoints.options_hash(model)}"
+    key = f"{model.source} {revision} {hash_options(model)}"
     if key not in _last:
         _forget()
         libraries.afterwards(_forget)
@@ -105,7 +115,7 @@ def merged(model: Model, revision: str) -> Model:
         freeing.track(network)
         scratch = scratch_folder("merged")
         require_disk(f"Merging {model.name}", scratch.path, sum(weights.nbytes for weights in network.parameters()))
-        with checkpoints.loading(model):
+        with explain_loading_errors(model):
             network.save_pretrained(scratch.path)
         _last[key] = scratch
     return replace(model, source=str(_last[key].path), weights_from=None)
@@ -123,11 +133,11 @@ def _merge(model: Model, revision: str) -> Any:
     network = _base_network(model, revision)
     body = network.base_model
     within_body = _SAVED_PREFIX + ("" if body is network else f"{network.base_model_prefix}.")
-    with checkpoints.loading(model), warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with explain_loading_errors(model), warnings.catch_warnings(action="ignore"), torch.no_grad():
         # A head may have other labels than the base's. No vector passes through it.
         adapted = peft.PeftModel.from_pretrained(network, file.parent, ignore_mismatched_sizes=True, torch_device="cpu")
         as_saved = read_tensors([file])
-        saved = {checkpoints.unwrapped(name): weights for name, weights in as_saved.items()}
+        saved = {strip_wrappers(name): weights for name, weights in as_saved.items()}
         if saved.keys() != as_saved.keys():
             peft.set_peft_model_state_dict(adapted, dict(saved), ignore_mismatched_sizes=True)
         has_table = any(map(_TOKEN_TABLE.search, saved))
@@ -141,8 +151,8 @@ def _merge(model: Model, revision: str) -> Any:
             f"Merging {model.name} into its base changes what it computes, as when an adapter is on one of two tied "
             "matrices. Compute its hidden states yourself, and give them to `import_vectors`."
         )
-    base_config = checkpoints.load_config(*checkpoints.lent_by(model.weights_from, model, revision))
-    has_grown = checkpoints.text_config(network.config).vocab_size > checkpoints.text_config(base_config).vocab_size
+    base_config = load_plain_config(*base_or_model(model.weights_from, model, revision))
+    has_grown = get_text_config(network.config).vocab_size > get_text_config(base_config).vocab_size
     if has_grown and not has_table and not getattr(network.config, "tie_word_embeddings", False):
         return network.base_model  # Its head's rows for the added tokens were never saved, and are now random.
     return network
@@ -155,18 +165,18 @@ def _outline_as_trained(model: Model, revision: str, config: Any) -> Any:
         (settings.get("auto_mapping") or {}).get("base_model_class"),
         _LOADERS.get(settings.get("task_type", ""), "AutoModel"),
         *(config.architectures or ()),  # A task type such as FEATURE_EXTRACTION does not name the head.
-        "AutoModelForCausalLM" if checkpoints.is_decoder(config) else "AutoModelForMaskedLM",
+        "AutoModelForCausalLM" if is_decoder(config) else "AutoModelForMaskedLM",
         "AutoModel",
     ]
-    saved_names = map(checkpoints.unwrapped, _shapes(model, revision))
+    saved_names = map(strip_wrappers, _shapes(model, revision))
     adapted = {name.removeprefix(_SAVED_PREFIX).partition(".lora_")[0] for name in saved_names}
-    base, commit = checkpoints.lent_by(model.weights_from, model, revision)
+    base, commit = base_or_model(model.weights_from, model, revision)
     outlines, failures = [], []
     for loader in filter(None, (getattr(transformers, str(name), None) for name in dict.fromkeys(class_names))):
         try:
             with torch.device("meta"):
-                outlines.append(checkpoints.build(base, commit or "", loader, config, torch.float32))
-        except checkpoints.LoadingError as error:  # The architecture has no such head.
+                outlines.append(build_network(base, commit or "", loader, config, torch.float32))
+        except LoadingError as error:  # The architecture has no such head.
             failures.append(error)
     if not outlines:
         raise failures[0]
@@ -175,8 +185,8 @@ def _outline_as_trained(model: Model, revision: str, config: Any) -> Any:
 
 def _base_network(model: Model, revision: str) -> Any:
     """In float32, since a narrower type would round away much of a small update."""
-    base, commit = checkpoints.lent_by(model.weights_from, model, revision)
-    config = checkpoints.load_config(base, commit)
+    base, commit = base_or_model(model.weights_from, model, revision)
+    config = load_plain_config(base, commit)
     outline = _outline_as_trained(model, revision, config)
     if (size := sum(own.nbytes for own in outline.parameters())) > (free := free_memory(CPU)):
         raise ProbestoreError(
@@ -184,9 +194,9 @@ def _base_network(model: Model, revision: str) -> Any:
             "larger machine, merge it with peft's merge_and_unload() and save that. The new folder can be streamed."
         )
     heads = tuple(name for name, part in outline.named_children() if outline.base_model not in (outline, part))
-    network = checkpoints.load_weights(base, commit or "", type(outline), config, heads, dtype=torch.float32).eval()
-    tokens = checkpoints.text_config(config_of(model, revision)).vocab_size
-    if tokens != checkpoints.text_config(config).vocab_size:
+    network = load_plain_weights(base, commit or "", type(outline), config, heads, dtype=torch.float32).eval()
+    tokens = get_text_config(load_adapter_config(model, revision)).vocab_size
+    if tokens != get_text_config(config).vocab_size:
         network.resize_token_embeddings(tokens, mean_resizing=False)
     return network
 

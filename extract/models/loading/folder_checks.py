@@ -7,7 +7,7 @@ from zipfile import is_zipfile
 from probestore.common.errors import ProbestoreError, listing
 from probestore.core.resources.model_files import ADAPTER_CONFIG, CONFIG, read_settings, weight_sets
 from probestore.core.resources.models import Model
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.loading_errors import explain_loading_errors
 
 _LARGEST_POINTER = 1024  # Bytes. Git LFS leaves such a file in place of weights that were not fetched.
 
@@ -47,7 +47,7 @@ def _may_be_meant(ignored: list[Path], taken: list[Path]) -> bool:
 
 def _differ(model: Model, files: list[Path], others: list[Path]) -> bool:
     """Compare two sets of weights. A download often holds the same ones in two formats, or in two types."""
-    with checkpoints.loading(model):
+    with explain_loading_errors(model):
         weights, other_weights = read_tensors(files), read_tensors(others)
     shared = weights.keys() & other_weights.keys()
     return not shared or not all(_are_equal_but_for_rounding(weights[name], other_weights[name]) for name in shared)

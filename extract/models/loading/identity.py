@@ -13,6 +13,10 @@ from probestore.core.resources.models import Model, step_in
 from probestore.core.resources.watched_files import hash_of
 from probestore.extract.models import service
 from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.checkpoint_files import fetch_hub_commit
+from probestore.extract.models.loading.inspection import hash_options, inspect_model
+from probestore.extract.models.loading.loading_errors import explain_loading_errors
+from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
 from probestore.store.hashing import digest
 from probestore.store.records import IN_MEMORY, Lineage, Weights
 from probestore.store.repository import Repository
@@ -63,11 +67,11 @@ def _lineage(model: Model, earlier: Lineage, repository: Repository) -> Lineage:
 
 
 def _identify(model: Model, known: Sequence[Weights], repository: Repository) -> Weights:
-    options = checkpoints.options_hash(model)
+    options = hash_options(model)
     if not model.is_local:
         # A stored revision stays in use, so that a rerun needs no hub and a laptop never redoes a GPU's work.
         stored = next((old.revision for old in known if old.source == model.source), None)
-        return Weights(stored or checkpoints.hub_revision(model), options, model.source)
+        return Weights(stored or fetch_hub_commit(model), options, model.source)
     if model.loaded:
         own = _content_hash(model)
         return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, repository), options, IN_MEMORY)
@@ -120,12 +124,12 @@ def _content_hash(model: Model) -> str:
     from safetensors import safe_open
 
     tensors = {}
-    for file in checkpoints.safetensors_files(model, ""):
-        with checkpoints.loading(model), safe_open(file, "pt") as opened:
+    for file in checkpoints.fetch_safetensors(model, ""):
+        with explain_loading_errors(model), safe_open(file, "pt") as opened:
             for name in (name for name in opened.keys() if "pooler" not in name):  # noqa: SIM118
                 tensors[name] = xxhash.xxh3_128_hexdigest(opened.get_tensor(name).flatten().view(torch.uint8).numpy())
-    config, tokenizer = checkpoints.load_config(model, None), checkpoints.load_tokenizer(model, None)
-    architecture = checkpoints.inspect(model, "", config, tokenizer).twin
+    config, tokenizer = checkpoints.load_config(model, None), load_tokenizer(model, None)
+    architecture = inspect_model(model, "", config, tokenizer).twin
     return _OF_CONTENT + digest([sorted(tensors.items()), architecture, tokenizer.chat_template])
 
 

@@ -8,7 +8,8 @@ import torch
 import transformers
 
 from probestore.extract.models.hardware import DTYPES
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
+from probestore.extract.models.loading.plain_weights import build_network
 from probestore.extract.models.loading.source import Source
 
 # The tests hold these to plain transformers. Any other architecture is tried out when it is loaded.
@@ -24,10 +25,10 @@ class Skeleton:
     def __init__(self, source: Source, loader: Any, dtype: torch.dtype) -> None:
         self.config, self.loader, self.dtype = source.config, loader, dtype
         with torch.device("meta"):
-            self.network = checkpoints.build(source.model, source.revision, loader, source.config, dtype)
+            self.network = build_network(source.model, source.revision, loader, source.config, dtype)
         self.whole_bytes = size_of(self.network.parameters())
         self.whole_names = list(self.network.state_dict())
-        self.text_config = checkpoints.text_config(source.config)
+        self.text_config = get_text_config(source.config)
         self.has_head = source.with_head
         self.text = self._path_of(self._text_part())
         self.stack = self._find_stack()
@@ -169,7 +170,7 @@ def _loader_for_vectors(config: Any) -> Any:
 
 
 def _loader_with_head(config: Any) -> Any:
-    return transformers.AutoModelForCausalLM if checkpoints.is_decoder(config) else transformers.AutoModelForMaskedLM
+    return transformers.AutoModelForCausalLM if is_decoder(config) else transformers.AutoModelForMaskedLM
 
 
 def _products(network: torch.nn.Module) -> list[torch.nn.Parameter]:

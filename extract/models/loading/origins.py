@@ -10,6 +10,14 @@ from probestore.core.resources.models import BaseCheckpoint, Model, parse_model,
 from probestore.core.resources.watched_files import ListFiles, WatchedFiles
 from probestore.extract import libraries
 from probestore.extract.models.loading import checkpoints, folder_checks, identity, in_memory
+from probestore.extract.models.loading.checkpoint_files import (
+    base_or_model,
+    fetch_file,
+    fetch_hub_commit,
+    find_adapter_config,
+)
+from probestore.extract.models.loading.model_configs import get_text_config
+from probestore.extract.models.loading.tokenizer_loading import hash_tokenizer, load_tokenizer
 from probestore.store.hashing import digest
 from probestore.store.records import Weights
 from probestore.store.repository import Repository
@@ -41,7 +49,7 @@ def completed(model: Model, repository: Repository | None, with_weights: bool = 
     if earlier and not model.is_local and not earlier.lineage.borrowed:
         return replace(model, base=model.base or known_base)  # So that a rerun needs no hub.
     revision, pins = (earlier.revision, earlier.lineage.borrowed) if earlier else (None, {})
-    adapter = checkpoints.adapter_settings(model, revision)
+    adapter = find_adapter_config(model, revision)
     if not model.base:
         stated = _stated_base(model, adapter)
         # A study may once have named another. That holds for those files, and not for new ones in their folder.
@@ -84,7 +92,7 @@ def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Mod
             "save_pretrained(), or merge it in the process that trained it."
         )
     base = _base_of(model, "is a LoRA adapter")
-    if checkpoints.adapter_settings(base, pins.get(base.source)):
+    if find_adapter_config(base, pins.get(base.source)):
         raise ProbestoreError(f"The base of {model.name}, {base.source}, is an adapter too. Merge that one first.")
     _tell(model, f"is a LoRA adapter, and is applied to {base.source}")
     return replace(model, weights_from=_weights_lender(base, pins))
@@ -93,7 +101,7 @@ def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Mod
 def _has_tokenizer(model: Model, revision: str | None) -> bool:
     if model.is_local:
         return bool(tokenizer_files(Path(model.source)))
-    return any(checkpoints.fetched(model, revision, name) for name in _SIGNS_OF_A_TOKENIZER)
+    return any(fetch_file(model, revision, name) for name in _SIGNS_OF_A_TOKENIZER)
 
 
 def _with_a_tokenizer(model: Model, revision: str | None, pins: dict[str, str]) -> Model:
@@ -113,8 +121,8 @@ def _with_a_tokenizer(model: Model, revision: str | None, pins: dict[str, str]) 
 
 
 def _require_same_vocabulary(model: Model, revision: str | None, base: BaseCheckpoint) -> None:
-    sides = (model, revision), checkpoints.lent_by(base, model, None)
-    own, other = (getattr(checkpoints.text_config(checkpoints.load_config(*side)), "vocab_size", 0) for side in sides)
+    sides = (model, revision), base_or_model(base, model, None)
+    own, other = (getattr(get_text_config(checkpoints.load_config(*side)), "vocab_size", 0) for side in sides)
     if own != other:
         added = f", so the tokens {other} to {own - 1} were added" if own > other else ""
         raise ProbestoreError(
@@ -135,7 +143,7 @@ def _base_of(model: Model, because: str) -> Model:
 
 
 def _commit(owner: Model, pins: dict[str, str]) -> str:
-    return "" if owner.is_local else pins.get(owner.source) or checkpoints.hub_revision(owner)
+    return "" if owner.is_local else pins.get(owner.source) or fetch_hub_commit(owner)
 
 
 def _weights_lender(base: Model, pins: dict[str, str]) -> BaseCheckpoint:
@@ -163,8 +171,8 @@ def _tokenizer_lender(owner: Model, pins: dict[str, str]) -> BaseCheckpoint:
     files = _watch(owner, tokenizer_files) if owner.is_local else None
     if (key := (owner.source, files.hash if files else commit)) not in _tokenizers:
         libraries.afterwards(_tokenizers.clear)
-        tokenizer = checkpoints.load_tokenizer(replace(owner, tokenizer={}), commit or None)
-        _tokenizers[key] = digest([checkpoints.tokenizer_hash(tokenizer), tokenizer.chat_template])
+        tokenizer = load_tokenizer(replace(owner, tokenizer={}), commit or None)
+        _tokenizers[key] = digest([hash_tokenizer(tokenizer), tokenizer.chat_template])
     return BaseCheckpoint(owner.source, commit, _tokenizers[key], files)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.model_configs import get_quantisation
 
 
 @dataclass(frozen=True)
@@ -31,5 +32,5 @@ class Source:
     @property
     def quantised_by(self) -> str:
         """Such as `fp8` or `bitsandbytes`; "" for plain weights, which a twin always has."""
-        settings = {} if self.untrained else checkpoints.quantisation(self.config)
+        settings = {} if self.untrained else get_quantisation(self.config)
         return str(settings.get("quant_method", "quantised")) if settings else ""

@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 from transformers.initialization import TORCH_INIT_FUNCTIONS
 
 from probestore.common.messages import progress
-from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.meta_model import Skeleton, size_of
+from probestore.extract.models.loading.plain_weights import build_network
 from probestore.extract.models.loading.source import Source
 
 SEED = 0
@@ -23,7 +23,7 @@ def build(source: Source, skeleton: Skeleton) -> Any:
     """All of it, in float32 on the host. Each weight depends on all that were drawn before it."""
     with torch.random.fork_rng(devices=[]), torch.device("cpu"), _fixed_truncation():
         torch.default_generator.manual_seed(SEED)
-        return checkpoints.build(source.model, source.revision, skeleton.loader, source.config, torch.float32)
+        return build_network(source.model, source.revision, skeleton.loader, source.config, torch.float32)
 
 
 def disk_needed(skeleton: Skeleton) -> int:

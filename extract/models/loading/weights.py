@@ -12,6 +12,7 @@ from probestore.common.messages import say, size_in_words, warn_once
 from probestore.extract import libraries
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.loading import checkpoints, freeing, placement, quantised, twins
+from probestore.extract.models.loading.loading_errors import explain_loading_errors
 from probestore.extract.models.loading.meta_model import Skeleton
 from probestore.extract.models.loading.placement import Placement
 from probestore.extract.models.loading.scratch import Scratch, require_disk, scratch_folder
@@ -55,7 +56,7 @@ def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
     if source.untrained and not twin_is_paged(source, skeleton, placed):
         network = twins.build(source, skeleton)
         skeleton.reshape(network)
-        with checkpoints.loading(source.model):
+        with explain_loading_errors(source.model):
             return Loaded(network.to(device).eval().requires_grad_(False), placed)
     model, scratch = source.model, None
     if source.untrained or "disk" in placed.sizes:
@@ -76,7 +77,7 @@ def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
             source.revision,
             skeleton.as_class(),
             quantised.without_quantisation(skeleton.network.config),
-            new=skeleton.may_lack(),
+            may_lack=skeleton.may_lack(),
             left_out=skeleton.whole_names,
             dtype=skeleton.dtype,
             device_map=placed.device_map,
@@ -91,8 +92,8 @@ def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
 def _type_in_file(source: Source, rows: int) -> torch.dtype:
     """A type that holds the table exactly. The configuration may name a narrower one than the file has."""
     found = set()
-    for file in checkpoints.safetensors_files(source.model, source.revision):
-        with checkpoints.loading(source.model), safe_open(file, "pt") as opened:
+    for file in checkpoints.fetch_safetensors(source.model, source.revision):
+        with explain_loading_errors(source.model), safe_open(file, "pt") as opened:
             tensors = map(opened.get_slice, opened.keys())
             found |= {own.get_dtype() for own in tensors if len(own.get_shape()) == 2 and own.get_shape()[0] == rows}
     return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(found), torch.float32)

@@ -12,7 +12,8 @@ from probestore.common.errors import ProbestoreError, first_line, is_out_of_memo
 from probestore.common.messages import say
 from probestore.extract.models import hardware
 from probestore.extract.models.encoder import StartOver
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.loading_errors import MissingWeightsError
+from probestore.extract.models.loading.model_configs import is_decoder
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import architecture_checks, batching, network_setup, precision
 from probestore.extract.models.runtime.batching import Batch
@@ -34,10 +35,10 @@ def require_head(source: Source) -> None:
     can_fill_masks = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or "AutoModelForMaskedLM" in getattr(
         config, "auto_map", {}
     )
-    if config.is_encoder_decoder or not (can_fill_masks or checkpoints.is_decoder(config)):
+    if config.is_encoder_decoder or not (can_fill_masks or is_decoder(config)):
         raise ProbestoreError(f"{name} ({config.model_type}) is neither a masked nor a causal language model.")
     # A decoder's head is often its table of embeddings, and so would load, though it was trained out of use.
-    bare = MODEL_MAPPING_NAMES.get(config.model_type) if checkpoints.is_decoder(config) else None
+    bare = MODEL_MAPPING_NAMES.get(config.model_type) if is_decoder(config) else None
     for saved_as in config.architectures or ():
         if saved_as == bare or saved_as.endswith(("Classification", "Answering", "Choice")):
             raise ProbestoreError(f"{name} is a {saved_as}, and has no trained language-model head. {_FOR_A_HEAD}")
@@ -55,8 +56,8 @@ class LanguageModel:
     def _open(self, wanted: str) -> None:
         try:
             self.network: Network = network_setup.open_network(self._source, self.device, wanted, None, self._subwords)
-        except checkpoints.MissingWeightsError as error:
-            if not error.are_of_head:
+        except MissingWeightsError as error:
+            if not error.only_head_is_missing:
                 raise
             raise ProbestoreError(f"{self._source.name} has no trained language-model head. {_FOR_A_HEAD}") from None
         self.allowance = Allowance.within(self.network.placement, self.network.dim)

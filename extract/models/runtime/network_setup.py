@@ -4,7 +4,7 @@ import torch
 
 from probestore.common.errors import ProbestoreError, first_line, is_out_of_memory
 from probestore.common.messages import say, warn_once
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.loading_errors import explain_loading_errors
 from probestore.extract.models.loading.meta_model import Skeleton
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import architecture_checks
@@ -61,7 +61,7 @@ def trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEXT) ->
 def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
     """Why it does not run; "" if it does."""
     short, long = (trial_input(network, subwords, text) for text in (_SHORT_TEXT, _LONG_TEXT))
-    with checkpoints.loading(source.model):
+    with explain_loading_errors(source.model):
         try:
             architecture_checks.try_out(
                 network, source.name, short[: len(long) // 2], long, padding_for(network, subwords)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from probestore.extract.models.loading.checkpoints import TRAINED_WITH
+from probestore.extract.models.loading.tokenizer_loading import TRAINED_WITH
 from probestore.extract.models.tokenizers.alignment import Segments
 from probestore.extract.models.tokenizers.subwords import Subwords
 from probestore.extract.models.tokenizers.tokenizer_json import algorithm_of, ids_of, wrapped

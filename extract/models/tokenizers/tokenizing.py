@@ -12,6 +12,8 @@ from probestore.common.messages import say, warn, warn_once
 from probestore.core.resources.models import Model
 from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, in_words
 from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
+from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
 from probestore.extract.models.tokenizers import language_tags
 from probestore.extract.models.tokenizers.start_token import start_token
 from probestore.extract.models.tokenizers.subwords import Subwords
@@ -31,7 +33,7 @@ class Tokenizing:
     @cached_property
     def loaded(self) -> Any:
         """As transformers gives it."""
-        tokenizer = checkpoints.load_tokenizer(self._model, self._revision)
+        tokenizer = load_tokenizer(self._model, self._revision)
         self._first_tag = language_tags.tag_in_use(tokenizer)
         return tokenizer
 
@@ -41,7 +43,7 @@ class Tokenizing:
 
     @property
     def is_causal(self) -> bool:
-        return checkpoints.is_decoder(self._config)
+        return is_decoder(self._config)
 
     @cached_property
     def _own(self) -> OwnTokenizer | None:
@@ -106,7 +108,7 @@ class Tokenizing:
         return subwords
 
     def start_token(self) -> int:
-        return start_token(self.loaded, checkpoints.text_config(self._config), self._model.name)
+        return start_token(self.loaded, get_text_config(self._config), self._model.name)
 
     def as_trained(self) -> Any:
         """A transformers tokenizer that is right for any text."""

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from probestore.core.resources.models import Model
-from probestore.extract.models.loading import checkpoints
+from probestore.extract.models.loading.checkpoint_files import find_tokenizer_file
+from probestore.extract.models.loading.loading_errors import explain_loading_errors
+from probestore.extract.models.loading.tokenizer_loading import TRAINED_WITH
 from probestore.extract.models.tokenizers.sentence_pieces import SentencePieces
 from probestore.extract.models.tokenizers.subwords import Subwords
 from probestore.extract.models.tokenizers.tokenizer_json import (
@@ -45,17 +47,17 @@ def find_own(model: Model, revision: str | None, loaded: Any) -> OwnTokenizer | 
     """None where there is no such file, or where the `loaded` tokenizer is known to follow it."""
     if not loaded.is_fast or type(loaded).__module__.startswith("transformers_modules"):
         return None  # It runs the file itself, or the model's own code.
-    with checkpoints.loading(model):
-        config_file = checkpoints.own_file(model, revision, "tokenizer_config.json")
+    with explain_loading_errors(model):
+        config_file = find_tokenizer_file(model, revision, "tokenizer_config.json")
         config = json.loads(config_file.read_bytes()) if config_file else {}
         is_generic = type(loaded).__name__ in _READ_THEIR_FILE
-        json_file = checkpoints.own_file(model, revision, JSON)
+        json_file = find_tokenizer_file(model, revision, JSON)
         backend = loaded.backend_tokenizer
         if json_file and not is_generic and not is_followed_by(loaded, json_file, config):
             backend = read_backend(json_file, loaded, config)
-        named = loaded.init_kwargs.get(checkpoints.TRAINED_WITH)
+        named = loaded.init_kwargs.get(TRAINED_WITH)
         name = named or loaded.vocab_files_names.get("vocab_file", "")
-        file = checkpoints.own_file(model, revision, Path(name).name) if name.endswith(".model") else None
+        file = find_tokenizer_file(model, revision, Path(name).name) if name.endswith(".model") else None
         pieces = SentencePieces.read(file, loaded) if file else None
     # A study's options are the user's word on all but the algorithm.
     has_options = bool(model.tokenizer.keys() - {"src_lang"})
