@@ -14,7 +14,7 @@ from probestore.store.activation import Update, activate_versions, as_stored
 from probestore.store.earlier_versions import EarlierVersion
 from probestore.store.items import About, SplitName
 from probestore.store.partitions import Search
-from probestore.store.provenance import IMPORTED, IN_MEMORY, Weights
+from probestore.store.provenance import IN_MEMORY, Weights
 from probestore.store.results import result_folders
 from probestore.store.results.result import SCORES, Result, StoredResult
 from probestore.store.snapshot import Snapshot
@@ -52,24 +52,15 @@ def _of_weights(update: Update, snapshot: Snapshot) -> Iterator[Change]:
         if not (others := [old for old in current if old != weights]):
             continue
         now, before = _origin(root, weights), listing(_origin(root, old) for old in others)
-        has_no_path = weights.revision == IMPORTED or weights.folder == IN_MEMORY
+        difference = weights.kind.describe_difference(weights, others)
+        has_no_path = not weights.kind.is_extracted or weights.folder == IN_MEMORY
         yield Change(
-            f"The name {model} now means other {_what_differs(weights, others)} ({now}; before, {before})",
+            f"The name {model} now means other {difference} ({now}; before, {before})",
             "another name" if has_no_path else f"--model {shlex.quote(f'NEW_NAME={_location(root, weights)}')}",
             [group for group in snapshot.groups_of([model]) if group.weights != weights],
             model={model: weights},
-            version="" if others[0].revision == IMPORTED else EarlierVersion.of_model(model, others[0]).hash,
+            version=EarlierVersion.of_model(model, others[0]).hash if others[0].kind.is_restored_whole else "",
         )
-
-
-def _what_differs(weights: Weights, others: Sequence[Weights]) -> str:
-    if weights.revision == IMPORTED:
-        return "vectors"
-    if any(old.revision != weights.revision for old in others):
-        return "weights"
-    if any(version.lineage.borrowed for version in (weights, *others)):
-        return "files of its base or its run, or other tokenizer options"
-    return "tokenizer options or another length limit"
 
 
 def _location(root: Path, weights: Weights) -> str:
@@ -79,12 +70,7 @@ def _location(root: Path, weights: Weights) -> str:
 
 
 def _origin(root: Path, weights: Weights) -> str:
-    if weights.revision == IMPORTED:
-        return f"imported, with {weights.options}"
-    if weights.is_service:
-        server = weights.also_known_as or weights.revision
-        return f"{weights.source} on server {server.removeprefix(weights.source).lstrip('@') or 'unknown'}"
-    return f"{_location(root, weights)} at {weights.revision[:8]}"
+    return weights.kind.describe_version(weights, _location(root, weights))
 
 
 def _of_text(update: Update, snapshot: Snapshot, after: Versions) -> Iterator[Change]:

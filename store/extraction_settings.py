@@ -93,7 +93,7 @@ def behind(root: Path, versions: Versions, group: Group) -> dict[str, Any]:
 
 def bringing_back(root: Path, group: Group) -> str:
     """A sentence with the command that computes a group's pruned vectors again."""
-    if group.provenance.is_imported:
+    if not group.provenance.kind.is_extracted:
         return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
     layers = ["--layers", ",".join(map(str, group.known_layers))] if group.depth > 1 else []
     versions = Versions.read(root)

@@ -1,119 +1,253 @@
-"""What the store records of a model: its version, where it came from, and what ran it."""
+"""What the store records about a model: its version, its kind, where it came from and what ran it.
 
-from collections.abc import Mapping
+`Weights` identifies one version of a model. `Provenance` is stored with each group (the vectors of one model on one
+split). Both have a `kind`, which says how a checkpoint, a service and imported vectors differ. A twin is a copy of a
+model with random weights, which serves as its baseline.
+
+The names of the dataclasses' fields are written to disk, so renaming one changes the store's format.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from probestore.store.hashing import digest
 
-BILSTM_NAME = "untrained-bilstm"  # Every model has the same one, so no `ModelInfo` names it.
-IMPORTED = "imported"  # The revision and the architecture of vectors that were made elsewhere.
-IN_MEMORY = "(in memory)"  # In place of the path of data or of a model that was given as a Python object.
-HIDDEN = "(folder {})"  # In place of a path that a copy hides or that holds other weights now, with a hash of it.
+BILSTM_NAME = "untrained-bilstm"  # All models share this baseline, so no `ModelInfo` names it.
+IMPORTED = "imported"  # Stands for both the revision and the architecture of vectors that were made elsewhere.
+IN_MEMORY = "(in memory)"  # Stands for the path of data or of a model that was given as a Python object.
+# Stands for a path that a copy of the store hides, or that holds other weights now. The braces take a hash of the path.
+HIDDEN = "(folder {})"
 
 
 def is_baselines_name(name: str) -> bool:
-    """Tell whether a name could displace a baseline's vectors, also on a disk that ignores letter case."""
+    """Return whether a model of this name could displace a baseline's vectors, also on a disk that ignores case."""
     return name.casefold().startswith("untrained-")
 
 
 def is_hidden(location: str) -> bool:
-    """Tell whether a recorded location is a mark in place of a path."""
+    """Return whether a recorded location is the placeholder `HIDDEN` rather than a path."""
     return location.startswith(HIDDEN.partition("{")[0])
+
+
+class SourceKind:
+    """The kind of source that stored vectors came from, with all that depends on it.
+
+    This base class describes a checkpoint: a model from the hub, from a folder or in memory. The subclasses override
+    what differs. A kind is never stored: `Weights.kind` and `Provenance.kind` work it out from what is.
+    """
+
+    # Whether `extract` made the vectors, so that `--model` names their source and they can be made again.
+    is_extracted = True
+    # Whether the architecture is at hand, so that an untrained twin can be built.
+    can_have_twin = True
+    # Whether the name of the pooling tells how the vectors were really made from tokens.
+    has_known_pooling = True
+    # Whether a vector of zeros marks a row that gave no token, rather than being a value like any other.
+    zero_vector_is_empty = True
+    # Whether `restore` takes one hash for a version of the whole model, rather than one for each language.
+    is_restored_whole = True
+
+    def describe_version(self, weights: "Weights", location: str) -> str:
+        """Describe one version for a message. `location` is its folder or hub id, as the user would write it."""
+        return f"{location} at {weights.revision[:8]}"
+
+    def describe_difference(self, weights: "Weights", earlier: Sequence["Weights"]) -> str:
+        """Name what differs between a version and earlier ones, to complete "The name now means other …"."""
+        if any(old.revision != weights.revision for old in earlier):
+            return "weights"
+        if any(version.lineage.borrowed for version in (weights, *earlier)):
+            return "files of its base or its run, or other tokenizer options"
+        return "tokenizer options or another length limit"
+
+    def set_aside_reason(self, version_hash: str) -> str:
+        """Say why the work of a version that is no longer current is not shown. `restore` takes `version_hash`."""
+        return f"other weights ({version_hash})"
+
+    def pinned_source(self, weights: "Weights") -> str:
+        """Return the `--model` that asks for exactly this version, for a model that is not in a folder."""
+        hub_id = weights.source.partition("@")[0]
+        return f"{hub_id}@{weights.revision}"
+
+
+class _ServiceKind(SourceKind):
+    """A model behind an API. Its revision is its name and a hash of its server's address."""
+
+    can_have_twin = False
+
+    def describe_version(self, weights: "Weights", location: str) -> str:
+        revision = weights.also_known_as or weights.revision
+        server = revision.removeprefix(weights.source).lstrip("@")
+        return f"{weights.source} on server {server or 'unknown'}"
+
+    def set_aside_reason(self, version_hash: str) -> str:
+        return "another server or max_length"
+
+    def pinned_source(self, weights: "Weights") -> str:
+        return weights.source
+
+
+class _ImportedKind(SourceKind):
+    """Vectors that were made elsewhere. Their `Weights.options` gives their width."""
+
+    is_extracted = False
+    can_have_twin = False
+    has_known_pooling = False
+    zero_vector_is_empty = False
+    is_restored_whole = False
+
+    def describe_version(self, weights: "Weights", location: str) -> str:
+        return f"imported, with {weights.options}"
+
+    def describe_difference(self, weights: "Weights", earlier: Sequence["Weights"]) -> str:
+        return "vectors"
+
+    def set_aside_reason(self, version_hash: str) -> str:
+        return "other imported vectors"
+
+
+_CHECKPOINT_KIND = SourceKind()
+_SERVICE_KIND = _ServiceKind()
+_IMPORTED_KIND = _ImportedKind()
+_KINDS_BY_ARCHITECTURE = {IMPORTED: _IMPORTED_KIND, "service": _SERVICE_KIND}
 
 
 @dataclass(frozen=True)
 class Lineage:
-    """Where a model comes from. A folder is given as `locations.portable` writes it."""
+    """Which training run and which other models a model comes from.
 
-    series: str = ""
-    step: int | None = None
-    base: str = ""  # The source of the model that it was trained from.
-    borrowed: dict[str, str] = field(default_factory=dict)  # What lent it weights or tokens, with any hub commit.
+    A folder is given as a recorded path, which is never absolute (see `store/locations.py`).
+    """
+
+    series: str = ""  # The name of the training run that it is a checkpoint of.
+    step: int | None = None  # Its training step in that series.
+    base: str = ""  # The hub id or folder of the model that it was trained from.
+    # Each model that it takes weights or a tokenizer from, with that model's hub commit if it has one.
+    borrowed: dict[str, str] = field(default_factory=dict)
 
     @property
     def columns(self) -> dict[str, Any]:
-        """Those that stand beside its results."""
-        return {"series": self.series, "step": self.step} if self.series else {}
+        """The columns `series` and `step` for the model's rows in a table of results. Empty outside a series."""
+        if not self.series:
+            return {}
+        return {"series": self.series, "step": self.step}
 
 
 @dataclass(frozen=True)
 class Weights:
-    """One version of a model: its weights, configuration and tokenizer."""
+    """Identifies one version of a model: its weights, configuration and tokenizer. It holds no tensors.
 
-    revision: str
-    options: str
-    source: str = field(default="", compare=False)  # The hub id; "" for a folder.
-    folder: str = field(default="", compare=False)  # As `locations.portable` writes it, or IN_MEMORY.
-    # Its hash as it was last given, where `revision` is another: of more files, or of the same model in memory.
+    Two versions are equal if their `revision` and `options` are. The other fields only say where the model was found.
+    """
+
+    revision: str  # The hub's commit, or a hash of the model's files.
+    options: str  # A hash of the tokenizer options and any declared length limit.
+    source: str = field(default="", compare=False)  # The hub id, or "" for a folder.
+    folder: str = field(default="", compare=False)  # A recorded path, or IN_MEMORY.
+    # The model's hash when it was last given, if `revision` is another hash of the same model: one that was taken
+    # from more files, or from the model in memory.
     also_known_as: str = field(default="", compare=False)
     lineage: Lineage = field(default_factory=Lineage, compare=False)
 
-    def was_overwritten_by(self, other: "Weights") -> bool:
-        """Tell whether `other` has other files than these, in the same folder."""
-        hashes = {self.revision, self.also_known_as} - {""}
-        is_folder = self.folder not in ("", IN_MEMORY) and not is_hidden(self.folder)
-        return is_folder and self.folder == other.folder and hashes.isdisjoint([other.revision, other.also_known_as])
-
-    def without_folder(self) -> "Weights":
-        return replace(self, folder=HIDDEN.format(digest([self.folder, self.revision])[:8]))
+    @property
+    def kind(self) -> SourceKind:
+        """Whether this is a checkpoint, a service or imported vectors, with the behaviour that follows."""
+        if self.revision == IMPORTED:
+            return _IMPORTED_KIND
+        if self.source and self.revision.startswith(self.source):
+            return _SERVICE_KIND
+        return _CHECKPOINT_KIND
 
     @property
     def is_service(self) -> bool:
-        """Whether it is a model behind an API, whose revision starts with its name."""
-        return bool(self.source) and self.revision.startswith(self.source)
+        """Whether it is a model behind an API."""
+        return self.kind is _SERVICE_KIND
+
+    def was_overwritten_by(self, other: "Weights") -> bool:
+        """Return whether `other` was read from the same folder as this version, but from different files."""
+        is_folder = self.folder not in ("", IN_MEMORY) and not is_hidden(self.folder)
+        if not is_folder or self.folder != other.folder:
+            return False
+        hashes = {self.revision, self.also_known_as} - {""}
+        return hashes.isdisjoint([other.revision, other.also_known_as])
+
+    def without_folder(self) -> "Weights":
+        """Return this version with a placeholder for its folder, for when the folder holds other weights now."""
+        folder_hash = digest([self.folder, self.revision])[:8]
+        return replace(self, folder=HIDDEN.format(folder_hash))
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Weights":
-        return cls(**{**record, "lineage": Lineage(**record.get("lineage", {}))})
+        """Build a version from its entry in the store's list of versions."""
+        lineage = Lineage(**record.get("lineage", {}))
+        return cls(**{**record, "lineage": lineage})
 
     @classmethod
     def of(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
-        """From a group's identity, or from the settings of a result that a model filled."""
+        """Build a version from a group's `identity`, or from the settings of a result that a model produced.
+
+        `source` is the hub id to use if `identity` has none.
+        """
         source = identity.get("source", source)
-        is_service = identity["revision"] == source
-        return cls(identity["revision"], "" if is_service else identity.get("options", ""), source)
+        revision = identity["revision"]
+        if revision == source:  # A service that was stored without its server. Its options are no part of its version.
+            return cls(revision, "", source)
+        return cls(revision, identity.get("options", ""), source)
 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What can be known of a model without its weights. It is stored, so that a rerun needs no hub."""
+    """What can be known about a model without loading its weights. It is stored, so that a rerun needs no hub."""
 
-    source: str = ""  # The hub id; "" for a folder, whose path never enters a store.
+    source: str = ""  # The hub id, or "" for a folder, whose path never enters a group.
     revision: str = ""
     options: str = ""  # A hash of the tokenizer options and any declared length limit.
-    depth: int = 0
-    dim: int = 0
-    architecture: str = ""
-    decoder: bool = False
-    limit: int = 0
-    tokenizer: str = ""
-    twin: str = ""
-    card_languages: list[str] = field(default_factory=list)
+    depth: int = 0  # The number of layers, counting the embedding output.
+    dim: int = 0  # The width of the hidden states.
+    architecture: str = ""  # The model's type, or "service", "bilstm" or IMPORTED.
+    decoder: bool = False  # Whether a token sees only the tokens before it.
+    limit: int = 0  # The most tokens that the model takes at once.
+    tokenizer: str = ""  # A hash of the tokenizer.
+    twin: str = ""  # The name under which its twin's vectors are stored.
+    card_languages: list[str] = field(default_factory=list)  # The languages that its model card lists.
     fine_tuned: bool = False  # Whether it was saved with a classifier on top, and so has learnt from labels.
+
+    @property
+    def kind(self) -> SourceKind:
+        """Whether this is a checkpoint, a service or imported vectors. Baselines count as checkpoints."""
+        return _KINDS_BY_ARCHITECTURE.get(self.architecture, _CHECKPOINT_KIND)
 
     @property
     def is_versioned(self) -> bool:
         """Whether its vectors can change with the version of extraction. Imported ones and the BiLSTM's cannot."""
-        return self.architecture not in (IMPORTED, "bilstm")
+        return self.kind.is_extracted and self.architecture != "bilstm"
 
 
 @dataclass(frozen=True)
 class Training:
     """What a model was trained on. It is stored, so that an analysis needs no hub."""
 
-    model_kind: str = ""
+    model_kind: str = ""  # A description for the column of this name in tables of results.
     languages: list[str] = field(default_factory=list)
-    base_languages: list[str] = field(default_factory=list)
+    base_languages: list[str] = field(default_factory=list)  # The languages of the model that it was trained from.
+
+
+@dataclass(frozen=True)
+class Machine:
+    """The device, precision and libraries with which one process runs a model."""
+
+    device: str
+    precision: str
+    versions: Mapping[str, str] = field(default_factory=dict)  # By library.
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where a group's vectors came from. None of it is part of the group's identity."""
+    """Where a group's vectors came from. None of this enters the group's fingerprint."""
 
     model_info: ModelInfo = field(default_factory=ModelInfo)
-    baseline: str = ""  # The kind of baseline; "" for a model.
-    normalised: bool = False
+    baseline: str = ""  # "twin" or "bilstm", or "" for a model that is no baseline.
+    normalised: bool = False  # Whether the text was normalised to Unicode NFC.
     training: Training | None = None  # None for a baseline.
     # What ran the model. Where several machines wrote one group, their values are joined by "+".
     device: str = ""
@@ -121,13 +255,19 @@ class Provenance:
     versions: Mapping[str, str] = field(default_factory=dict)  # By library.
 
     @property
+    def kind(self) -> SourceKind:
+        """Whether a checkpoint, a service or an import gave the vectors, with the behaviour that follows."""
+        return self.model_info.kind
+
+    @property
     def is_imported(self) -> bool:
-        return self.model_info.architecture == IMPORTED
+        return self.kind is _IMPORTED_KIND
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Provenance":
-        """From the flat form in a group's attributes."""
+        """Build it from the flat dict in a group's attributes. This undoes `as_record`."""
         training = {entry.name: record[entry.name] for entry in fields(Training) if entry.name in record}
+        versions = {name.removesuffix("_version"): record[name] for name in record if name.endswith("_version")}
         return cls(
             model_info=ModelInfo(**record["blueprint"]),
             baseline=record["baseline"],
@@ -135,33 +275,34 @@ class Provenance:
             training=Training(**training) if training else None,
             device=record.get("device", ""),
             precision=record.get("precision", ""),
-            versions={name.removesuffix("_version"): record[name] for name in record if name.endswith("_version")},
+            versions=versions,
         )
 
     def as_record(self) -> dict[str, Any]:
-        fields_by_name = asdict(self)
-        record = {"blueprint": fields_by_name.pop("model_info"), **fields_by_name}  # The key is part of the format.
-        training, versions = record.pop("training") or {}, record.pop("versions")
-        return record | training | {f"{library}_version": version for library, version in versions.items()}
+        """Return the flat dict that a group's attributes hold."""
+        values = asdict(self)
+        model_info = values.pop("model_info")
+        training = values.pop("training") or {}
+        versions = values.pop("versions")
+        record = {"blueprint": model_info, **values, **training}  # "blueprint" is the format's key for the model info.
+        for library, version in versions.items():
+            record[f"{library}_version"] = version
+        return record
 
-    def also_run_on(self, machine: "Machine") -> "Provenance":
-        versions = {name: _joined(self.versions.get(name, ""), new) for name, new in machine.versions.items()}
+    def with_machine(self, machine: Machine) -> "Provenance":
+        """Return this provenance with `machine` added to those that have written the group."""
+        versions = dict(self.versions)
+        for library, version in machine.versions.items():
+            versions[library] = _add_value(versions.get(library, ""), version)
         return replace(
             self,
-            device=_joined(self.device, machine.device),
-            precision=_joined(self.precision, machine.precision),
-            versions={**self.versions, **versions},
+            device=_add_value(self.device, machine.device),
+            precision=_add_value(self.precision, machine.precision),
+            versions=versions,
         )
 
 
-@dataclass(frozen=True)
-class Machine:
-    """What runs a model."""
-
-    device: str
-    precision: str
-    versions: Mapping[str, str] = field(default_factory=dict)
-
-
-def _joined(earlier: str, value: str) -> str:
-    return "+".join(sorted({*earlier.split("+"), value} - {""}))
+def _add_value(joined: str, value: str) -> str:
+    """Add a value to a sorted set of values that are joined by "+", such as "cpu+cuda"."""
+    values = {*joined.split("+"), value} - {""}
+    return "+".join(sorted(values))

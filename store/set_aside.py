@@ -12,7 +12,7 @@ from probestore.common.errors import DamageError
 from probestore.store import files, items
 from probestore.store.earlier_versions import EarlierVersion, earlier_versions
 from probestore.store.items import Items
-from probestore.store.provenance import IMPORTED, Weights
+from probestore.store.provenance import Weights
 from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import StoredResult
@@ -158,8 +158,4 @@ def _reason_for_result(snapshot: Snapshot, entry: StoredResult, reasons: dict[st
 
 
 def _other_weights(model: str, weights: Weights) -> str:
-    if weights.is_service:
-        return "another server or max_length"
-    if weights.revision == IMPORTED:
-        return "other imported vectors"
-    return f"other weights ({EarlierVersion.of_model(model, weights).hash})"
+    return weights.kind.set_aside_reason(EarlierVersion.of_model(model, weights).hash)

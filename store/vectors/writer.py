@@ -101,7 +101,7 @@ class GroupWriter:
     def begin(self, machine: Machine | None = None) -> None:
         """Record the plan, and the `machine` that runs the model; a copy has none."""
         if machine:
-            self.group = replace(self.group, provenance=self.group.provenance.also_run_on(machine))
+            self.group = replace(self.group, provenance=self.group.provenance.with_machine(machine))
         files.delete_partial_files(self.folder)
         for position in files.folders_in(self.folder / "vectors" / "c", str.isdecimal):
             if int(position.name) not in self._trusted:
