@@ -7,14 +7,15 @@ import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Unpack
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import probestore
 from probestore.common.errors import FOR_A_FULL_DISK, ProbestoreError
-from probestore.core.settings import flags, keywords
+from probestore.core.settings import flags
+from probestore.core.settings import shared_options as options
 
 app = typer.Typer(
     help="See what multilingual language models know about a language, layer by layer.",
@@ -32,10 +33,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 @command
 def extract(
-    study: flags.Study = None,
+    study: options.Study = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the disk that it needs.")] = False,
-    store: flags.Store = Path("features"),
-    **settings: Unpack[keywords.Extract],
+    store: options.Store = Path("features"),
+    **settings: Any,
 ) -> None:
     """Run models over corpora and store every layer's vectors."""
     from probestore.reports import terminal
@@ -50,14 +51,14 @@ def import_vectors(
     name: Annotated[str, Argument(help="The model's name to store them under.")],
     vectors: Annotated[list[Path], Argument(help="A .npy file, or one for each split; or NeuroX's .hdf5 files.")],
     layers: Annotated[
-        flags.Many, Option("--layer", "--layers", help="The numbers of the layers that they hold. Default: from 0.")
+        options.Many, Option("--layer", "--layers", help="The numbers of the layers that they hold. Default: from 0.")
     ] = None,
     pooling: Annotated[
         str | None, Option(help="The one to store them under. Default: first for words, and mean for sentences.")
     ] = None,
-    study: flags.Study = None,
-    store: flags.Store = Path("features"),
-    **settings: Unpack[keywords.ImportVectors],
+    study: options.Study = None,
+    store: options.Store = Path("features"),
+    **settings: Any,
 ) -> None:
     """Store vectors from elsewhere, to analyse them like a model's."""
     probestore.api.import_vectors(
@@ -67,10 +68,10 @@ def import_vectors(
 
 @command
 def analyse(
-    study: flags.Study = None,
-    force: flags.Force = False,
-    store: flags.Store = Path("features"),
-    **settings: Unpack[keywords.Analyse],
+    study: options.Study = None,
+    force: options.Force = False,
+    store: options.Store = Path("features"),
+    **settings: Any,
 ) -> None:
     """Fit probes, controls, baselines and clusterings from the store."""
     from probestore.reports import terminal
@@ -81,23 +82,23 @@ def analyse(
 
 @command
 def results(
-    task: flags.Task,
+    task: options.Task,
     best: Annotated[
         bool, Option("--best", help="Only the test rows of the layer and pooling that were best on dev.")
     ] = False,
     by: Annotated[str | None, Option("--by", help="As --best, but choose the layer by this metric on dev.")] = None,
-    corpus: flags.Corpora = None,
-    model: flags.Models = None,
-    language: flags.Languages = None,
-    layer: flags.Layers = None,
-    where: flags.Where = None,
-    form: flags.Output = flags.Format.table,
-    store: flags.Store = Path("features"),
+    corpus: options.Corpora = None,
+    model: options.Models = None,
+    language: options.Languages = None,
+    layer: options.Layers = None,
+    where: options.Where = None,
+    form: options.Output = options.Format.table,
+    store: options.Store = Path("features"),
 ) -> None:
     """Print a task's scores."""
     from probestore.reports import terminal
 
-    others = flags.conditions(where, ["by"])
+    others = options.parse_where(where, ["by"])
     rows = probestore.api.results(
         task, store=store, best=best, by=by, corpus=corpus, model=model, language=language, layer=layer, **others
     )
@@ -106,38 +107,40 @@ def results(
 
 @command
 def compare(
-    task: flags.Task,
+    task: options.Task,
     models: Annotated[
-        flags.Many,
+        options.Many,
         Option("--model", "--models", help="The first meets each other one. general and community name kinds."),
     ] = None,
     against: Annotated[
         str | None, Option("--against", help="In place of another model: layer:0, lookup, majority, bag-of-words, …")
     ] = None,
-    metric: Annotated[flags.Many, Option("--metric", "--metrics", help="Such as unseen_accuracy; repeatable.")] = None,
-    layer: Annotated[
-        flags.Many, Option("--layer", "--layers", help="all, or such as 0,4,8-12. Default: each side's best on dev.")
+    metric: Annotated[
+        options.Many, Option("--metric", "--metrics", help="Such as unseen_accuracy; repeatable.")
     ] = None,
-    corpus: flags.Corpora = None,
-    language: flags.Languages = None,
-    pooling: Annotated[flags.Many, Option("--pooling", "--poolings", help="Default: each side's best on dev.")] = None,
-    where: flags.Where = None,
-    form: flags.Output = flags.Format.table,
-    store: flags.Store = Path("features"),
+    layer: Annotated[
+        options.Many, Option("--layer", "--layers", help="all, or such as 0,4,8-12. Default: each side's best on dev.")
+    ] = None,
+    corpus: options.Corpora = None,
+    language: options.Languages = None,
+    pooling: Annotated[
+        options.Many, Option("--pooling", "--poolings", help="Default: each side's best on dev.")
+    ] = None,
+    where: options.Where = None,
+    form: options.Output = options.Format.table,
+    store: options.Store = Path("features"),
 ) -> None:
     """Test whether a model beats another, a layer another, or a probe its baseline."""
     from probestore.reports import terminal
 
-    others = flags.conditions(where, ["against", "metric", "pooling"])
+    others = options.parse_where(where, ["against", "metric", "pooling"])
     others |= {"corpus": corpus, "language": language, "pooling": pooling}
     rows = probestore.api.compare(task, models, store=store, metric=metric, against=against, layer=layer, **others)
     terminal.show_comparison(rows, probestore.open_store(store), form)
 
 
 @command
-def audit(
-    study: flags.Study = None, form: flags.Output = flags.Format.table, **settings: Unpack[keywords.Audit]
-) -> None:
+def audit(study: options.Study = None, form: options.Output = options.Format.table, **settings: Any) -> None:
     """Check a corpus and its tokenisation. Needs no weights and no store."""
     from probestore.reports import terminal
 
@@ -152,11 +155,11 @@ def audit(
 
 @command
 def coverage(
-    study: flags.Study = None,
-    form: flags.Output = flags.Format.table,
+    study: options.Study = None,
+    form: options.Output = options.Format.table,
     out: Annotated[Path | None, Option(help="Write the maps and family trees to this folder.")] = None,
     store: Annotated[Path | None, Option(help="Keep the tables in this store, for its report.")] = None,
-    **settings: Unpack[keywords.Coverage],
+    **settings: Any,
 ) -> None:
     """Show which languages a model was trained on, and which it leaves out."""
     from probestore.reports import terminal
@@ -166,10 +169,10 @@ def coverage(
 
 @command
 def finetune(
-    study: flags.Study = None,
-    out: flags.Out = Path("checkpoints"),
-    store: flags.Store = Path("features"),
-    **settings: Unpack[keywords.Finetune],
+    study: options.Study = None,
+    out: options.Out = Path("checkpoints"),
+    store: options.Store = Path("features"),
+    **settings: Any,
 ) -> None:
     """Fine-tune an encoder for NER or POS, and score it as the probes are."""
     from probestore.reports import terminal
@@ -179,7 +182,7 @@ def finetune(
 
 
 @command
-def erase(study: flags.Study = None, store: flags.Store = Path("features"), **settings: Unpack[keywords.Erase]) -> None:
+def erase(study: options.Study = None, store: options.Store = Path("features"), **settings: Any) -> None:
     """Erase a word label from each layer, and see what that costs the language model."""
     from probestore.reports import terminal
 
@@ -187,9 +190,7 @@ def erase(study: flags.Study = None, store: flags.Store = Path("features"), **se
 
 
 @command
-def generate(
-    study: flags.Study = None, store: flags.Store = Path("features"), **settings: Unpack[keywords.Generate]
-) -> None:
+def generate(study: options.Study = None, store: options.Store = Path("features"), **settings: Any) -> None:
     """Sample continuations, and see whether they stay in the prompt's language."""
     from probestore.reports import terminal
 
@@ -198,16 +199,16 @@ def generate(
 
 @command
 def report(
-    out: flags.Out = Path("reports/out"),
+    out: options.Out = Path("reports/out"),
     exports: Annotated[
-        flags.Many, Option("--export", "--exports", help="Also save each figure as svg, pdf or png; repeatable.")
+        options.Many, Option("--export", "--exports", help="Also save each figure as svg, pdf or png; repeatable.")
     ] = None,
     width: Annotated[str, Option(help="That of exported figures: page (16 cm) or column (7.7 cm).")] = "page",
     text: Annotated[bool, Option("--text/--no-text", help="Whether to include corpus sentences.")] = True,
-    task: Annotated[flags.Many, Option("--task", "--tasks", help="Show only this task; repeatable.")] = None,
-    model: flags.Models = None,
-    language: flags.Languages = None,
-    store: flags.Store = Path("features"),
+    task: Annotated[options.Many, Option("--task", "--tasks", help="Show only this task; repeatable.")] = None,
+    model: options.Models = None,
+    language: options.Languages = None,
+    store: options.Store = Path("features"),
 ) -> None:
     """Write the results as one page that opens with no network."""
     page = probestore.api.report(
@@ -218,15 +219,15 @@ def report(
 
 @command
 def run(
-    study: flags.Study = None,
-    force: flags.Force = False,
+    study: options.Study = None,
+    force: options.Force = False,
     discard_vectors: Annotated[
         bool, Option("--discard-vectors", help="Work a part at a time, and keep only each part's results.")
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and the most disk that it needs.")] = False,
-    out: flags.Out = Path("reports/out"),
-    store: flags.Store = Path("features"),
-    **settings: Unpack[keywords.Run],
+    out: options.Out = Path("reports/out"),
+    store: options.Store = Path("features"),
+    **settings: Any,
 ) -> None:
     """Extract, analyse and report."""
     from probestore.reports import terminal
@@ -239,7 +240,7 @@ def run(
 
 
 @command
-def info(form: flags.Output = flags.Format.table, store: flags.Store = Path("features")) -> None:
+def info(form: options.Output = options.Format.table, store: options.Store = Path("features")) -> None:
     """List what a store holds, what it has set aside, and which vectors were pruned."""
     from probestore.reports import terminal
 
@@ -250,7 +251,7 @@ def info(form: flags.Output = flags.Format.table, store: flags.Store = Path("fea
 @command
 def verify(
     check_only: Annotated[bool, Option("--check-only", help="Change nothing.")] = False,
-    store: flags.Store = Path("features"),
+    store: options.Store = Path("features"),
 ) -> None:
     """Check every file of a store, and move damaged ones aside for repair."""
     from probestore.reports import terminal
@@ -260,13 +261,13 @@ def verify(
 
 @command
 def remove(
-    model: flags.Models = None,
-    corpus: flags.Corpora = None,
+    model: options.Models = None,
+    corpus: options.Corpora = None,
     task: Annotated[
-        flags.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors; repeatable.")
+        options.Many, Option("--task", "--tasks", help="Remove only its results, and keep the vectors; repeatable.")
     ] = None,
-    dry_run: flags.OnlyList = False,
-    store: flags.Store = Path("features"),
+    dry_run: options.OnlyList = False,
+    store: options.Store = Path("features"),
 ) -> None:
     """Remove a model or a corpus from a store, with what was derived from it."""
     from probestore.reports import terminal
@@ -277,10 +278,10 @@ def remove(
 @command
 def prune(
     vectors: Annotated[bool, Option("--vectors", help="Delete vectors instead, and keep every result.")] = False,
-    model: flags.Models = None,
-    corpus: flags.Corpora = None,
-    dry_run: flags.OnlyList = False,
-    store: flags.Store = Path("features"),
+    model: options.Models = None,
+    corpus: options.Corpora = None,
+    dry_run: options.OnlyList = False,
+    store: options.Store = Path("features"),
 ) -> None:
     """Free disk: delete what is set aside, or the vectors."""
     from probestore.reports import terminal
@@ -292,7 +293,7 @@ def prune(
 def restore(
     versions: Annotated[list[str], Argument(help="The hashes that `info` lists for what is set aside.")],
     name: Annotated[str | None, Option("--as", help="Make it a model of its own, under this name.")] = None,
-    store: flags.Store = Path("features"),
+    store: options.Store = Path("features"),
 ) -> None:
     """Bring back a version that was set aside. It needs none of its files."""
     probestore.api.restore(versions, name=name, store=store)
@@ -301,13 +302,13 @@ def restore(
 @command
 def copy(
     to: Annotated[Path, Option(help="The store to copy into, new or not.")],
-    model: flags.Models = None,
-    corpus: flags.Corpora = None,
-    language: flags.Languages = None,
+    model: options.Models = None,
+    corpus: options.Corpora = None,
+    language: options.Languages = None,
     vectors: Annotated[
         bool, Option("--vectors/--no-vectors", help="Without vectors, the copy is small and still gives every result.")
     ] = True,
-    store: flags.Store = Path("features"),
+    store: options.Store = Path("features"),
 ) -> None:
     """Copy part of a store into another."""
     probestore.api.copy(to=to, store=store, model=model, corpus=corpus, language=language, vectors=vectors)

@@ -19,7 +19,7 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.common.errors import ProbestoreError, listing
-from probestore.core.settings.registry import Needs
+from probestore.core.settings.registry import AnalysisBase, Needs
 from probestore.core.tasks.metrics import Estimate, exact
 from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations import score_warnings
@@ -32,7 +32,7 @@ from probestore.store.records import DIMENSIONS, OWN_SETTINGS, SCORES, Notes, Pa
 from probestore.store.repository import Repository
 
 
-class Analysis:
+class Analysis(AnalysisBase):
     """One kind of result: its settings, what it needs, how it is computed, and how it is shown.
 
     Make a frozen dataclass of it, whose fields are the settings and whose docstring tells readers of the report how

@@ -10,7 +10,7 @@ import numpy as np
 from probestore.analysis.best import Best
 from probestore.common.errors import ProbestoreError, listing
 from probestore.common.spellings import singular
-from probestore.core.settings.declaring import declared_by
+from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import ANY_UNIT, Needs
 from probestore.core.tasks.metrics import Estimate
 from probestore.core.tasks.units import POOLINGS
@@ -48,11 +48,11 @@ def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
 
 def _check_settings(analysis: Any, inherited: Iterable[str]) -> None:
     kind = type(analysis)
-    known = {*inherited, *vars(analysis), *declared_by(analysis)}
+    known = {*inherited, *vars(analysis), *settings_of(analysis)}
     annotated = (name for name, hint in inspect.get_annotations(kind).items() if "ClassVar" not in str(hint))
     if loose := [name for name in annotated if name not in known]:
         raise ProbestoreError(f"Put @dataclass(frozen=True) on {kind.__name__}, to make {listing(loose)} settings.")
-    if reserved := [name for name in declared_by(analysis) if singular(name) in _RESERVED]:
+    if reserved := [name for name in settings_of(analysis) if singular(name) in _RESERVED]:
         raise ProbestoreError(
             f"Rename the setting '{reserved[0]}' of {kind.__name__}: `analyse` uses that name to choose what to run."
         )

@@ -12,9 +12,10 @@ from probestore.api.store import open_repository
 from probestore.common.errors import listing
 from probestore.common.messages import quietly, warn
 from probestore.common.spellings import local_folder
-from probestore.core.settings.keyword_types import Location, keywords_of
+from probestore.core.settings.keyword_types import Location
+from probestore.core.settings.setting_groups import keywords_of
 from probestore.core.settings.study import Study
-from probestore.core.settings.study_loading import inapplicable, load_study
+from probestore.core.settings.study_loading import load_study, unused_settings
 from probestore.extract import libraries
 from probestore.store.repository import Repository
 
@@ -45,7 +46,7 @@ def running(
     """Gives the study for a command, with a warning about any of the `settings` that the command does not use."""
     with quietly(quiet), libraries.restored(), fingerprints.within(fingerprints.PublicCall()):
         chosen = load_study(study, settings, command, None if store is None else folder(store))
-        if command != "run" and (unused := inapplicable(chosen, settings, command)):
+        if command != "run" and (unused := unused_settings(chosen, settings, command)):
             warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")
         try:
             yield chosen
@@ -59,19 +60,19 @@ def keep_labels(study: Study, store: Location | None) -> None:
             writer.record_labels(study.model_labels)
 
 
-def spelt_out(call: Call) -> Call:
-    """Put a call's typed `**settings` into its signature and its docstring, where `help` and notebooks look."""
-    signature, keywords = inspect.signature(call), keywords_of(call)
-    own = [parameter for parameter in signature.parameters.values() if parameter.kind is not parameter.VAR_KEYWORD]
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, (kind, _) in keywords.items()
-    ]
-    entries = "".join(
-        f"{name}\n{textwrap.fill(about.help, 100, initial_indent='    ', subsequent_indent='    ')}\n"
-        for name, (_, about) in keywords.items()
-    )
-    call.__doc__ = (inspect.getdoc(call) or "").replace(_SETTINGS_ENTRY, entries)
-    call.__annotations__ |= {parameter.name: parameter.annotation for parameter in added}
-    call.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+def document_settings(call: Call) -> Call:
+    """Replace `**settings` in a call's signature and docstring by its keywords, so that `help()` shows each."""
+    keywords = keywords_of(call.__name__.replace("_", "-"))
+    signature = inspect.signature(call)
+    parameters = [parameter for parameter in signature.parameters.values() if parameter.name != "settings"]
+    docstring_entries = ""
+    for name, keyword in keywords.items():
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=keyword.annotation)
+        )
+        call.__annotations__[name] = keyword.annotation
+        description = textwrap.fill(keyword.help, 100, initial_indent="    ", subsequent_indent="    ")
+        docstring_entries += f"{name}\n{description}\n"
+    call.__doc__ = (inspect.getdoc(call) or "").replace(_SETTINGS_ENTRY, docstring_entries)
+    call.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     return call

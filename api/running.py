@@ -14,16 +14,16 @@ from probestore.analysis.analyses.coverage import Coverage
 from probestore.analysis.analyses.erasure import Erasure
 from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
-from probestore.analysis.engine import analysing as analysing
+from probestore.analysis.engine import analysing
 from probestore.analysis.inputs.atlas import Atlas
 from probestore.analysis.methods.identification import load_identifier
-from probestore.api.calls import StudySource, folder, running, spelt_out, to_write
+from probestore.api.calls import StudySource, document_settings, folder, running, to_write
 from probestore.api.inline import BestRows
 from probestore.api.reading import results
 from probestore.api.store import open_repository
 from probestore.common.errors import raise_failures
 from probestore.core.resources.known_corpora import COUNTRY_SHAPES, GLOTTOLOG
-from probestore.core.settings import keywords
+from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.recording import command_records
 from probestore.core.settings.study import Study
@@ -34,14 +34,14 @@ if TYPE_CHECKING:
     from probestore.extract.jobs.runner import ModelCommand
 
 
-@spelt_out
+@document_settings
 def extract(
     study: StudySource = None,
     *,
     store: Location = "features",
     dry_run: bool = False,
     quiet: bool = False,
-    **settings: Unpack[keywords.Extract],
+    **settings: Unpack[setting_groups.ExtractKeywords],
 ) -> pd.DataFrame:
     """Run models over corpora, and store the vectors that the store lacks.
 
@@ -76,14 +76,14 @@ def extract_step(study: Study, store: Location, dry_run: bool = False) -> pd.Dat
     return extraction.extract(study, to_write(store), dry_run)
 
 
-@spelt_out
+@document_settings
 def analyse(
     study: StudySource = None,
     *,
     store: Location = "features",
     force: bool = False,
     quiet: bool = False,
-    **settings: Unpack[keywords.Analyse],
+    **settings: Unpack[setting_groups.AnalyseKeywords],
 ) -> dict[str, pd.DataFrame]:
     """Fit probes, controls, baselines and clusterings, wherever the store lacks them or has an older version.
 
@@ -117,8 +117,10 @@ def analyse_step(study: Study, store: Location, force: bool) -> dict[str, pd.Dat
     return analysing.analyse(open_repository(store), study, force)
 
 
-@spelt_out
-def audit(study: StudySource = None, *, quiet: bool = False, **settings: Unpack[keywords.Audit]) -> pd.DataFrame:
+@document_settings
+def audit(
+    study: StudySource = None, *, quiet: bool = False, **settings: Unpack[setting_groups.AuditKeywords]
+) -> pd.DataFrame:
     """Measure how each model's tokenizer treats a corpus, and what in the corpus could mislead.
 
     Parameters
@@ -134,7 +136,7 @@ def audit(study: StudySource = None, *, quiet: bool = False, **settings: Unpack[
         In the long form of `results`. Rows with no `model` describe the corpus.
         If some models or languages fail, the error's `partial` holds the rest.
     """
-    from probestore.extract import auditing as auditing
+    from probestore.extract import auditing
 
     with running("audit", study, settings, quiet) as chosen:
         rows, failures = auditing.audit(chosen, Audit().declaration)
@@ -142,14 +144,14 @@ def audit(study: StudySource = None, *, quiet: bool = False, **settings: Unpack[
     return rows
 
 
-@spelt_out
+@document_settings
 def coverage(
     study: StudySource = None,
     *,
     store: Location | None = None,
     out: Location | None = None,
     quiet: bool = False,
-    **settings: Unpack[keywords.Coverage],
+    **settings: Unpack[setting_groups.ModelGroup],
 ) -> dict[str, pd.DataFrame]:
     """Place each model's training languages among the world's families and countries.
 
@@ -189,14 +191,14 @@ def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFram
     return Coverage().cover(atlas, models, None if store is None else to_write(store))
 
 
-@spelt_out
+@document_settings
 def finetune(
     study: StudySource = None,
     *,
     store: Location = "features",
     out: Location = "checkpoints",
     quiet: bool = False,
-    **settings: Unpack[keywords.Finetune],
+    **settings: Unpack[setting_groups.FinetuneKeywords],
 ) -> pd.DataFrame:
     """Fine-tune each model on each language's word task, and score it as the probes are.
 
@@ -244,13 +246,13 @@ def _run_and_score(command: "ModelCommand[Any]", analysis: Finetune | Erasure | 
         yield analysing.Plan(analysis, work)
 
 
-@spelt_out
+@document_settings
 def erase(
     study: StudySource = None,
     *,
     store: Location = "features",
     quiet: bool = False,
-    **settings: Unpack[keywords.Erase],
+    **settings: Unpack[setting_groups.EraseKeywords],
 ) -> pd.DataFrame:
     """Erase a word task's labels from each layer in turn, and measure what that costs the language model.
 
@@ -279,13 +281,13 @@ def erase_step(study: Study, store: Location) -> pd.DataFrame:
     return rows[rows["split"] == "test"].reset_index(drop=True)
 
 
-@spelt_out
+@document_settings
 def generate(
     study: StudySource = None,
     *,
     store: Location = "features",
     quiet: bool = False,
-    **settings: Unpack[keywords.Generate],
+    **settings: Unpack[setting_groups.GenerateKeywords],
 ) -> pd.DataFrame:
     """Sample continuations of prompts, and identify the language of each.
 

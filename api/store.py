@@ -1,10 +1,10 @@
 """Opening a store with what it does not know itself: names of languages and models, and the installed analyses."""
 
 from collections.abc import Collection, Mapping, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from probestore.analysis.supervised import fitted_probes
 from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.common.spellings import local_folder, singular_or_plural
 from probestore.core.resources.models import hub_id
@@ -105,8 +105,6 @@ class Store(Reader):
         sklearn.base.BaseEstimator
             Its `predict` takes one layer of `words`, `sentences` or `api.embed`, and gives labels or numbers.
         """
-        # Looked up at run time, as the analyses are, since they stand above this layer.
-        restoring = import_module("probestore.analysis.supervised.fitted_probes")
         where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
         where |= {"probe": probe, "label_column": label_column, "feature": feature}
-        return restoring.restore(self._repository, task, seed, where)
+        return fitted_probes.restore(self._repository, task, seed, where)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from probestore.api.calls import StudySource, folder, running, spelt_out, to_write
+from probestore.api.calls import StudySource, document_settings, folder, running, to_write
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import parse_layers, singular_or_plural
-from probestore.core.settings import keywords
+from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Layers, Location
 from probestore.store.repository import Repository
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-@spelt_out
+@document_settings
 @singular_or_plural
 def import_vectors(
     name: str,
@@ -27,7 +27,7 @@ def import_vectors(
     study: StudySource = None,
     store: Location = "features",
     quiet: bool = False,
-    **settings: Unpack[keywords.ImportVectors],
+    **settings: Unpack[setting_groups.ImportKeywords],
 ) -> pd.DataFrame:
     """Store vectors that were made elsewhere, so that they can be analysed like a model's.
 
@@ -61,14 +61,14 @@ def import_vectors(
         return importing.import_vectors(chosen, to_write(store), name.strip(), vectors, parse_layers(layers), pooling)
 
 
-@spelt_out
+@document_settings
 def embed(
     texts: str | Iterable[str] | Iterable[Iterable[str]],
     *,
     study: StudySource = None,
     store: Location = "features",
     quiet: bool = False,
-    **settings: Unpack[keywords.Embed],
+    **settings: Unpack[setting_groups.EmbedKeywords],
 ) -> "xr.DataArray":
     """Run one model on new text, and give vectors like the stored ones. Nothing is written.
 

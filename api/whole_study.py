@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import pandas as pd
 
-from probestore.api.calls import StudySource, folder, keep_labels, running, spelt_out, to_write
+from probestore.api.calls import StudySource, document_settings, folder, keep_labels, running, to_write
 from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, erase_step, extract_step, finetune_step, generate_step
 from probestore.api.store import open_repository
 from probestore.common.errors import ProbestoreError
-from probestore.core.settings import keywords
+from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.study import Study
 from probestore.core.settings.study_loading import load_study
@@ -32,7 +32,7 @@ def run(
     discard_vectors: bool = False,
     dry_run: Literal[False] = False,
     quiet: bool = False,
-    **settings: Unpack[keywords.Run],
+    **settings: Unpack[setting_groups.AllKeywords],
 ) -> Path: ...
 
 
@@ -44,11 +44,11 @@ def run(
     discard_vectors: bool = False,
     dry_run: Literal[True],
     quiet: bool = False,
-    **settings: Unpack[keywords.Run],
+    **settings: Unpack[setting_groups.AllKeywords],
 ) -> pd.DataFrame: ...
 
 
-@spelt_out
+@document_settings
 def run(
     study: StudySource = None,
     *,
@@ -58,7 +58,7 @@ def run(
     discard_vectors: bool = False,
     dry_run: bool = False,
     quiet: bool = False,
-    **settings: Unpack[keywords.Run],
+    **settings: Unpack[setting_groups.AllKeywords],
 ) -> Path | pd.DataFrame:
     """Do all that a study declares, then write the report. What fails does not stop the rest, and is raised at the end.
 

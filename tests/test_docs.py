@@ -1,6 +1,5 @@
 """The manual's examples run, and what it names exists."""
 
-import ast
 import re
 import shlex
 import subprocess
@@ -18,7 +17,7 @@ from small import QUICK
 
 from probestore import Store, api
 from probestore.cli import app
-from probestore.core.settings import keyword_writer
+from probestore.core.settings.setting_groups import ALL_SETTINGS
 from probestore.core.settings.study_loading import load_study
 
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -78,12 +77,11 @@ def test_the_study_files_load(tmp_path):
         assert load_study(path, {}).models
 
 
-def test_the_keywords_and_the_table_of_settings_follow_from_the_declarations():
-    """If this fails, run `make keywords`."""
-    page, source = ((REPOSITORY / name).read_text("utf-8") for name in ("docs/studies.md", "core/settings/keywords.py"))
-    assert keyword_writer.with_table(page) == page
-    assert "| `pivot` | The language whose translations the others are set beside. | eng | analyse |" in page
-    assert ast.dump(ast.parse(source)) == ast.dump(ast.parse(keyword_writer.keywords_source()))
+def test_the_manual_lists_each_setting_with_its_default():
+    page = (REPOSITORY / "docs/studies.md").read_text("utf-8")
+    for name, declared in ALL_SETTINGS.items():
+        (row,) = [row for row in re.findall(rf"^\| `{name}` \|.*", page, re.MULTILINE) if declared.help in row]
+        assert f"| {declared.shown_default} |" in row
 
 
 def test_the_files_that_the_architecture_names_exist():

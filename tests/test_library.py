@@ -5,6 +5,7 @@ import logging
 import shutil
 import subprocess
 import sys
+import typing
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from servers import mirroring
 import probestore
 from probestore import ProbestoreError, api
 from probestore.cli import app
+from probestore.core.settings.setting_groups import keywords_of
 
 
 @pytest.fixture
@@ -46,6 +48,12 @@ def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
     if name != "embed":  # It gives an array, so it has no command.
         flags = {option.name for option in typer.main.get_command(app).commands[name.replace("_", "-")].params}
         assert flags - {"form"} <= set(parameters)
+
+
+@pytest.mark.parametrize("name", [name for name in api.__all__ if "settings" in getattr(api, name).__annotations__])
+def test_type_checkers_know_each_keyword_that_help_shows(name):
+    (groups,) = typing.get_args(getattr(api, name).__annotations__["settings"])
+    assert set() < set(keywords_of(name.replace("_", "-"))) <= set(groups.__annotations__)
 
 
 def test_a_setting_that_does_not_apply_is_named(root, capsys):

@@ -1,1 +1,1 @@
-"""One file for each analysis. A new file here is found by itself."""
+"""One file for each analysis. `built_in.py` lists them."""

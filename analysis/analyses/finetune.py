@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import pandas as pd
-from pydantic import Field, PositiveInt
 
 from probestore.analysis import resamples
 from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.documents import Clusters
-from probestore.core.settings.declaring import Setting
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.task_metrics import TASK_METRICS
 from probestore.declarations import score_warnings
@@ -41,10 +40,10 @@ class Finetune(Analysis):
     the frozen model, the gap between them is what fine-tuning adds.
     """
 
-    epochs: Annotated[float, Field(gt=0), Setting("Passes over train.")] = 5
-    learning_rate: Annotated[float, Field(gt=0), Setting("At its peak.")] = 5e-5
-    batch_size: Annotated[PositiveInt, Setting("Sentences a step.")] = 16
-    freeze_embeddings: Annotated[bool, Setting("Leave the embeddings as they are, to save time and memory.")] = False
+    epochs: float = setting("epochs")
+    learning_rate: float = setting("learning_rate")
+    batch_size: int = setting("batch_size")
+    freeze_embeddings: bool = setting("freeze_embeddings")
 
     name, title, version, fit_version, position = "finetune", "Fine-tuning", 3, 1, 70
     command = "finetune"

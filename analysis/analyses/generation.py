@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
 
 import pandas as pd
-from pydantic import Field
 
 from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
@@ -17,7 +15,7 @@ from probestore.common.text_columns import commonest_first
 from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS
 from probestore.core.resources.languages import variety
 from probestore.core.resources.models import SERVICE
-from probestore.core.settings.declaring import Lower, Setting, Text
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.declarations import score_warnings
@@ -48,15 +46,11 @@ class Generation(Analysis):
     read the samples.
     """
 
-    prompts: Annotated[
-        Text | None, Setting("A table with prompt, language and, if you like, category columns.", "the built-in ones")
-    ] = None
-    samples: Annotated[int, Field(ge=1, le=128), Setting("Continuations of each prompt.")] = 8
-    max_new_tokens: Annotated[int, Field(ge=1, le=4096), Setting("The longest continuation.")] = 64
-    chat: Annotated[bool, Setting("Put each prompt in the model's chat template.")] = False
-    identifier: Annotated[
-        Literal["cld2", "geezswitch"], Lower, Setting("cld2, or geezswitch after `pip install geezswitch`.")
-    ] = "cld2"
+    prompts: str | None = setting("prompts")
+    samples: int = setting("samples")
+    max_new_tokens: int = setting("max_new_tokens")
+    chat: bool = setting("chat")
+    identifier: str = setting("identifier")
 
     name, title, version, fit_version, position = "generation", "Generation", 5, 2, 75
     command, fit_part = "generate", "samples"

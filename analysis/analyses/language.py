@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -31,7 +31,7 @@ from probestore.analysis.supervised.shared_settings import Seeded
 from probestore.common.errors import ProbestoreError, listing
 from probestore.common.text_columns import text_array
 from probestore.core.resources.languages import GROUPS, display_name, resolve_language
-from probestore.core.settings.declaring import Layers, Names, Setting
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.metrics import Estimate
@@ -54,12 +54,9 @@ class LanguageIdentity(Seeded):
     language; low F1 with an accurate probe means that language is there, but meaning or something else dominates.
     """
 
-    groups: Annotated[
-        Names,
-        Setting(f"Languages to cluster: {listing(GROUPS)}.", "each that the store holds whole, else all languages"),
-    ] = field(default_factory=list)
-    group: Annotated[dict[str, Names], Setting("As a table, groups of your own.")] = field(default_factory=dict)
-    umap_layers: Annotated[Layers, Setting("Layers to project: all, none, or such as 0,6,12.", "all")] = None
+    groups: list[str] = setting("groups")
+    group: dict[str, list[str]] = setting("group")
+    umap_layers: list[int] | None = setting("umap_layers")
 
     name, title, version, fit_version, position = "language", "Language identity", 3, 1, 20
     needs = Needs("sentence")

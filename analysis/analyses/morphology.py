@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 import pandas as pd
-from pydantic import Field
 
 from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import Dataset, Trial
 from probestore.common.messages import counted, say
-from probestore.core.settings.declaring import Setting
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.tasks.grammar import POS, feature_counts, feature_values
 from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations.dimensions import FEATURE, FOLDS
@@ -28,9 +27,7 @@ _SMALLEST_SHARE = 0.01  # Of a feature's words, for a part of speech to be named
 
 @dataclass(frozen=True)
 class Morphology(Probing):
-    min_examples: Annotated[
-        int, Field(ge=5), Setting("The fewest training words that a feature of morphology is probed with.")
-    ] = 50
+    min_examples: int = setting("min_examples")
 
     position = 14
     methods_text = "Each morphological feature was probed on the words that carry it."

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ from probestore.analysis.supervised.probe_predictions import (
 from probestore.analysis.supervised.shared_settings import WithFolds, WithSamples
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.names import SCORED
-from probestore.core.settings.declaring import Lower, Setting
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.baselines import BASELINES, BILSTM, CONTROL, TWIN
@@ -70,13 +70,7 @@ class Probing(WithFolds, WithSamples):
     """A probe on each layer. Every probing task is one of these, and its leading metric says how to read it."""
 
     task: Task = field(kw_only=True)
-    best_by: Annotated[
-        Literal["score", "selectivity"],
-        Lower,
-        Setting(
-            "What chooses the layer on dev: the task's own score, or selectivity, for which entities have their gain."
-        ),
-    ] = "score"
+    best_by: str = setting("best_by")
 
     version, fit_version, position = 3, 2, 10
     recognised_by = "criterion"

@@ -23,6 +23,7 @@ from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
 from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.core.resources.languages import display_name, resolve_language
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.metrics import Estimate
@@ -42,7 +43,7 @@ class Retrieval(Analysis):
     ways.
     """
 
-    pivot: sentences.Pivot = sentences.DEFAULT_PIVOT
+    pivot: str = setting("pivot")
 
     name, title, version, position = "retrieval", "Translation retrieval", 3, 30
     needs = Needs("sentence")

@@ -20,7 +20,9 @@ from probestore.common.errors import ProbestoreError, UnknownNameError, listing
 from probestore.common.messages import say, warn
 from probestore.core.resources.languages import display_name, resolve_language
 from probestore.core.resources.model_pairs import model_pairs
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import ANY_UNIT, Needs
+from probestore.core.settings.setting_groups import ALL_SETTINGS
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
@@ -84,7 +86,7 @@ class Similarity(Analysis):
     against its first step starts at the second: at the first it is 1.
     """
 
-    pivot: sentences.Pivot = sentences.DEFAULT_PIVOT
+    pivot: str = setting("pivot")
 
     name, title, version, position = "similarity", "Similarity of layers", 2, 35
     needs = Needs(ANY_UNIT)
@@ -159,7 +161,7 @@ class Similarity(Analysis):
             for group in (group for group in own if group.language != pivot and group.split in pivots):
                 yield _pairing(selection, _TRANSLATIONS, group, pivots[group.split])
         for corpus, languages in without_pivot.items():
-            tell = say if self.pivot == sentences.DEFAULT_PIVOT else selection.failures.append
+            tell = say if self.pivot == ALL_SETTINGS["pivot"].default else selection.failures.append
             tell(sentences.lack_of_pivot(self.pivot, corpus, languages))
 
     def _plan_pairing(self, selection: Selection, pairing: _Pairing) -> Iterator[Work]:

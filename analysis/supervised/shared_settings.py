@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Annotated, Any, Self
-
-from pydantic import AfterValidator, BeforeValidator, Field
+from typing import Any, Self
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection
@@ -17,8 +15,8 @@ from probestore.analysis.methods.training import KINDS
 from probestore.analysis.supervised.choice import probe_in_words
 from probestore.common.errors import ProbestoreError, listing
 from probestore.common.messages import warn_once
-from probestore.common.spellings import ALL, parse_sizes
-from probestore.core.settings.declaring import Given, Setting
+from probestore.common.spellings import ALL
+from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.task_metrics import TASK_METRICS
@@ -28,7 +26,7 @@ from probestore.store.records import SAMPLED, Notes, Part, StoredResult
 
 @dataclass(frozen=True)
 class Seeded(Analysis):
-    seeds: Annotated[int, Field(ge=1, le=100), Setting("How many seeds to average.")] = 3
+    seeds: int = setting("seeds")
 
     def covering(self, earlier: StoredResult | None) -> Self:
         """For a cell that takes the place of `earlier` by adding to it, and so must not have fewer seeds."""
@@ -52,26 +50,11 @@ class Seeded(Analysis):
         return selection.datasets(task)
 
 
-def _not_one(folds: int) -> int:
-    if folds == 1:
-        raise ValueError("give two folds or more, or 0 for the stored splits")
-    return folds
-
-
 @dataclass(frozen=True)
 class WithFolds(Seeded):
     """An analysis that can be cross-validated. Its dimensions include `FOLDS`."""
 
-    folds: Annotated[
-        int,
-        Field(ge=0, le=20),
-        AfterValidator(_not_one),
-        Setting(
-            "Cross-validate probing tasks over all the stored splits, in so many folds.",
-            "0, for the stored splits",
-            commands=("extract", "import-vectors", "audit"),
-        ),
-    ] = 0
+    folds: int = setting("folds")
 
     def whole_datasets(self, selection: Selection, task: Task) -> list[Dataset]:
         return selection.datasets(task, folds=self.folds)
@@ -89,14 +72,7 @@ class WithFolds(Seeded):
 
 @dataclass(frozen=True)
 class Supervised(Seeded):
-    probe: Annotated[
-        Any,
-        Given("Any", "str"),
-        Setting(
-            "mlp, linear, or ridge for a quick first look. A study can give a table of settings, and Python any "
-            "scikit-learn estimator."
-        ),
-    ] = "mlp"
+    probe: Any = setting("probe")
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
         if probe := _probe_of(entry):
@@ -116,12 +92,7 @@ def _probe_of(entry: StoredResult) -> Mapping[str, Any]:
 class WithSamples(Supervised):
     """An analysis that can give a learning curve. Its dimensions include `TRAIN_SAMPLE`."""
 
-    train_sentences: Annotated[
-        Sequence[int | str],
-        BeforeValidator(parse_sizes),
-        Given("Sizes", "list[str]"),
-        Setting("Fit on seeded samples of the stored train, such as 25,100,400,all.", "all"),
-    ] = ()
+    train_sentences: Sequence[int | str] = setting("train_sentences")
 
     def datasets(self, selection: Selection, task: Task) -> Iterator[Dataset]:
         for dataset in self.whole_datasets(selection, task):
@@ -161,12 +132,7 @@ def _train_size(selection: Selection, dataset: Dataset) -> int:
 class OfTask(Supervised):
     """An analysis of any probing task."""
 
-    of: Annotated[
-        str,
-        Setting(
-            "The task behind transfer, mdl, conditional or pooling.", commands=("extract", "import-vectors", "audit")
-        ),
-    ] = "pos"
+    of: str = setting("of")
 
     @property
     def needs(self) -> Needs:

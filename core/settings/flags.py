@@ -1,129 +1,120 @@
-"""The command line's flags: those that several commands share, and those that follow from settings."""
+"""Giving each command of the command line a flag for each of its settings.
+
+Typer reads a command's flags from its function's signature. `with_flags` adds a parameter there for each declaration
+in `setting_groups.py`, and `Command` adds those of plug-ins when a line needs them.
+"""
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Sequence
-from enum import StrEnum
+from collections.abc import Callable, Collection, Mapping
 from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Option
 from typer.core import TyperCommand
 
-from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import singular
-from probestore.core.settings.keyword_types import Keyword, keywords_of
+from probestore.core.settings import registry
+from probestore.core.settings.declaring import Declared
+from probestore.core.settings.setting_groups import ALL_SETTINGS
 
-_PLUG_IN_SETTINGS = "probestore.plug_in_settings"
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    latex = "latex"
+_PLUG_IN_VALUES = "probestore.plug_in_settings"  # The key under which `Command` passes them to `with_flags`.
+_KEYWORD_ONLY = inspect.Parameter.KEYWORD_ONLY
+_Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")]
 
 
-Many = list[str] | None
-Store = Annotated[Path, Option("--store", help="The store's folder.")]
-Study = Annotated[str | None, Option("--study", help="A TOML file or a built-in study. Default: ./study.toml.")]
-Force = Annotated[bool, Option("--force", help="Fit and score again even what is stored.")]
-Output = Annotated[Format, Option("--format", case_sensitive=False, help="csv and json hold every row.")]
-Out = Annotated[Path, Option("--out", help="The folder to write to.")]
-OnlyList = Annotated[bool, Option("--dry-run", help="Only list what would be deleted.")]
-_Quiet = Annotated[bool, Option("--quiet", "-q", help="Show only warnings and errors.")]
+def with_flags(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command's function `--quiet` and, if it takes `**settings`, a flag for each setting of that command."""
 
-# These choose among what a store holds.
-Task = Annotated[str, Option("--task", "--tasks", help="pos, ner, topic, language, …")]
-Corpora = Annotated[Many, Option("--corpus", "--corpora", help="A corpus's name in the store; repeatable.")]
-Models = Annotated[Many, Option("--model", "--models", help="A model's name in the store; repeatable.")]
-Languages = Annotated[Many, Option("--language", "--languages", help="A code or a name; repeatable.")]
-Layers = Annotated[Many, Option("--layer", "--layers", help="Such as 8 or 0,4,8-12; repeatable.")]
-Where = Annotated[Many, Option("--where", help="Any other column's value, such as probe=linear; repeatable.")]
-_HAVE_FLAGS = {"task", "best", "corpus", "model", "language", "layer", "store", "quiet"}
-
-
-def conditions(where: Many, own_flags: Sequence[str] = ()) -> dict[str, Any]:
-    """The values that `--where` gives for each column that has no flag."""
-    found: dict[str, list[str]] = {}
-    for text in where or []:
-        column, equals, value = (part.strip() for part in text.partition("="))
-        if not (column and equals and value):
-            raise ProbestoreError(f"--where takes a column and a value, such as probe=linear, not '{text}'.")
-        if singular(column) in (*_HAVE_FLAGS, *own_flags):
-            raise ProbestoreError(f"Give {column} with --{singular(column)}, not with --where.")
-        found.setdefault(column, []).append(value)
-    return found
-
-
-def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `--quiet`, and a flag for each keyword of its `**settings`."""
-
-    @wraps(command)
+    @wraps(function)
     def run(context: typer.Context, quiet: bool, **arguments: Any) -> None:
         from probestore.common.messages import quietly
 
         with quietly(quiet):
-            command(**arguments, **context.meta[_PLUG_IN_SETTINGS])
+            function(**arguments, **context.meta[_PLUG_IN_VALUES])
 
-    parameters = inspect.signature(command).parameters.values()
-    own = [entry.replace(kind=entry.KEYWORD_ONLY) for entry in parameters if entry.kind is not entry.VAR_KEYWORD]
-    settings = [_parameter(name, about) for name, (_, about) in keywords_of(command).items() if about.flags]
-    quiet = inspect.Parameter("quiet", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=_Quiet)
-    context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
-    return _taking(run, [context, *settings, *own, quiet])
-
-
-def _parameter(name: str, about: Keyword) -> inspect.Parameter:
-    text = f"{about.help} Repeatable." if about.flag_type == list[str] else about.help
-    optional = about.flag_type | None
-    annotation = Annotated[optional, Option(*about.flags, help=text, show_default=False)]  # type: ignore[valid-type]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    written = dict(inspect.signature(function).parameters)
+    parameters = [inspect.Parameter("context", _KEYWORD_ONLY, annotation=typer.Context)]
+    if written.pop("settings", None):
+        command = function.__name__.replace("_", "-")
+        parameters += _flag_parameters(ALL_SETTINGS, command).values()
+    parameters += [parameter.replace(kind=_KEYWORD_ONLY) for parameter in written.values()]
+    parameters.append(inspect.Parameter("quiet", _KEYWORD_ONLY, default=False, annotation=_Quiet))
+    return _with_signature(run, parameters)
 
 
-def _taking(function: Any, parameters: list[inspect.Parameter]) -> Any:
-    """Typer reads a function's flags from these two."""
-    function.__signature__ = inspect.Signature(parameters)
+def _flag_parameters(settings: Mapping[str, Declared], command: str) -> dict[str, inspect.Parameter]:
+    """Return a Typer parameter for each of the `settings` that has a flag in `command`, by name."""
+    parameters = {}
+    for name, declared in settings.items():
+        flag_type = declared.kind.flag_type
+        if flag_type is None or not declared.applies_to(command):
+            continue
+        text = declared.help_with_default
+        if flag_type == list[str]:
+            text += " Repeatable."
+        option = typer.Option(*_spellings(name, declared), help=text, show_default=False)
+        annotation = Annotated[flag_type | None, option]  # type: ignore[valid-type]
+        # A flag that is left out gives None, so that the study file's value stands.
+        parameters[name] = inspect.Parameter(name, _KEYWORD_ONLY, default=None, annotation=annotation)
+    return parameters
+
+
+def _spellings(name: str, declared: Declared) -> list[str]:
+    flag = name.replace("_", "-")
+    if declared.kind.flag_type is bool:
+        return [f"--{flag}/--no-{flag}"]
+    if declared.has_singular:
+        return [f"--{flag.removesuffix('s')}", f"--{flag}"]
+    return [f"--{flag}"]
+
+
+def _with_signature(function: Any, parameters: Collection[inspect.Parameter]) -> Any:
+    """Make a function show Typer these parameters."""
+    function.__signature__ = inspect.Signature(list(parameters))
     function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return function
 
 
 class Command(TyperCommand):
-    """Takes the flags of plug-ins too, and says so when a flag for one value is given twice."""
+    """A command that takes the flags of plug-ins too, and warns when a flag for one value is given twice."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        known = {flag for option in self.get_params(ctx) for flag in (*option.opts, *option.secondary_opts)}
         # Plug-ins load slowly, so they are looked for only when a flag is not one of ours.
-        unknown = any(word.startswith("--") and word.partition("=")[0].lower() not in known for word in args)
-        added = self._plug_in_options() if unknown else []
-        self.params += added
-        self._point_out_repeats(ctx, args)
-        rest = super().parse_args(ctx, args)
-        ctx.meta[_PLUG_IN_SETTINGS] = {option.name: ctx.params.pop(option.name) for option in added}
-        return rest
+        plug_in_options = self._plug_in_options() if self._has_unknown_flag(ctx, args) else []
+        self.params += plug_in_options
+        self._warn_of_repeats(ctx, args)
+        remaining = super().parse_args(ctx, args)
+        ctx.meta[_PLUG_IN_VALUES] = {option.name: ctx.params.pop(option.name) for option in plug_in_options}
+        return remaining
 
-    def _point_out_repeats(self, ctx: Any, args: list[str]) -> None:
-        *_, given = self.make_parser(ctx).parse_args(list(args))
-        for option, times in Counter(given).items():
+    def _has_unknown_flag(self, ctx: Any, args: list[str]) -> bool:
+        our_flags: set[str] = set()
+        for option in self.get_params(ctx):
+            our_flags.update(option.opts, option.secondary_opts)
+        typed_flags = {word.partition("=")[0].lower() for word in args if word.startswith("--")}
+        return not typed_flags <= our_flags
+
+    def _warn_of_repeats(self, ctx: Any, args: list[str]) -> None:
+        *_, typed_options = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(typed_options).items():
             if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
                 from probestore.common.messages import warn
 
                 warn(f"{option.opts[0]} takes one value and is given {times} times, so only the last counts.")
 
     def _plug_in_options(self) -> list[Any]:
-        taken = {option.name for option in self.params}
-        if "tasks" not in taken:
+        """Return an option for each setting of an installed analysis that applies here and has no flag yet."""
+        taken_names = {option.name for option in self.params}
+        if "tasks" not in taken_names:  # Then this command runs no analysis.
             return []
-        from probestore.core.settings import registry
-        from probestore.core.settings.keyword_writer import offered_by
+        from probestore.core.settings.analysis_settings import settings_of
 
-        added = []
-        for name, own in offered_by(list(registry.available().values())).items():
-            if name not in taken and own.given.flag and self.name in (*own.commands, "run"):
-                kind = {"bool": bool, "list[str]": list[str]}.get(own.given.flag, str)
-                added.append(_parameter(name, Keyword(own.help, own.flags, kind)))
-        holder = typer.Typer(add_completion=False)
-        holder.command()(_taking(lambda **_: None, added))
-        return typer.main.get_command(holder).params
+        parameters: dict[str, inspect.Parameter] = {}
+        for analysis in registry.available().values():
+            for name, parameter in _flag_parameters(settings_of(analysis), self.name or "").items():
+                if name not in taken_names:
+                    parameters.setdefault(name, parameter)
+        # Typer makes options only from a command's function, so it is given an empty one.
+        scratch_app = typer.Typer(add_completion=False)
+        scratch_app.command()(_with_signature(lambda **_: None, parameters.values()))
+        return typer.main.get_command(scratch_app).params

@@ -10,8 +10,8 @@ from probestore.common.spellings import plain
 from probestore.core.resources.models import Model, facts_of
 from probestore.core.resources.names import SPLITS
 from probestore.core.settings import registry
-from probestore.core.settings.declaring import declared_by
-from probestore.core.settings.registry import Named
+from probestore.core.settings.analysis_settings import settings_of
+from probestore.core.settings.registry import AnalysisBase
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
 from probestore.declarations.dimensions import LABEL_COLUMN, OF
@@ -99,14 +99,14 @@ class AnalysisRecorder:
     def languages_of(self, score: Result) -> list[str]:
         return sorted({self._groups[name].language for name in score.inputs if name in self._groups})
 
-    def add(self, analysis: Named, scores: Iterable[Result], layers: Collection[int]) -> None:
+    def add(self, analysis: AnalysisBase, scores: Iterable[Result], layers: Collection[int]) -> None:
         """Note the scores that an analysis was asked for, and the `layers` that it reads for them."""
         try:
             settings = _changed_settings(analysis, self._repository)
         except _Obstacle as obstacle:
             self._left_out.setdefault(str(obstacle), []).extend(score.address for score in scores)
             return
-        declared = {name: repr(getattr(analysis, name)) for name in declared_by(analysis)}
+        declared = {name: repr(getattr(analysis, name)) for name in settings_of(analysis)}
         for score in scores:
             groups = [self._groups[name] for name in score.inputs if name in self._groups]
             try:
@@ -182,7 +182,7 @@ class AnalysisRecorder:
 
 
 def command_records(
-    study: Study, analysis: Named, results: Iterable[Result], repository: Repository
+    study: Study, analysis: AnalysisBase, results: Iterable[Result], repository: Repository
 ) -> list[StudyRecord]:
     """Return the records of a command that ran models on data of its own: one for each corpus and task."""
     by_data: dict[tuple[str, str], list[Result]] = {}
@@ -200,7 +200,7 @@ def command_records(
 
 
 def _command_record(
-    study: Study, analysis: Named, corpus: str, task: str, results: Sequence[Result], repository: Repository
+    study: Study, analysis: AnalysisBase, corpus: str, task: str, results: Sequence[Result], repository: Repository
 ) -> StudyRecord:
     reading: Settings = {"tasks": [results[0].task], "languages": sorted({result.slot.language for result in results})}
     settings = _changed_settings(analysis, repository)
@@ -220,12 +220,12 @@ def _command_record(
     return StudyRecord(analysis.command, sorted(result.address for result in results), models, [reading], settings)
 
 
-def _changed_settings(analysis: Named, repository: Repository) -> Settings:
+def _changed_settings(analysis: AnalysisBase, repository: Repository) -> Settings:
     """Return those of an analysis's settings that are not at their default."""
     if type(analysis) not in map(type, registry.available().values()):
         raise _Obstacle("the analysis is not installed")
     changed = {}
-    for name, setting in declared_by(analysis).items():
+    for name, setting in settings_of(analysis).items():
         value = _as_data(getattr(analysis, name))
         if value != _as_data(setting.default):
             changed[name] = value

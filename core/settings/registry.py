@@ -1,28 +1,27 @@
-"""Finding analyses by name: the built-in ones, and those that other packages install.
+"""Finding analyses by name: the built-in ones, and the plug-ins that other packages install.
 
-Both are found when first asked for, so that nothing below `analysis/` imports it or names an analysis.
+A study must know the analyses, but they live in `analysis/`, which `core/` may not import. So they subclass
+`AnalysisBase`, and `probestore/__init__.py` tells this module how to load the built-in ones.
 """
 
-import pkgutil
+from __future__ import annotations
+
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from importlib import import_module
-from importlib.metadata import entry_points
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from probestore.common.errors import ProbestoreError, first_line
-from probestore.common.messages import warn
-from probestore.core.tasks import probing_tasks
-from probestore.core.tasks.probing_tasks import Task
-from probestore.declarations.declaration import Declaration
+
+if TYPE_CHECKING:  # `--help` loads this file, and must not wait for pandas.
+    from probestore.core.tasks.probing_tasks import Task
+    from probestore.declarations.declaration import Declaration
 
 ENTRY_POINTS = "probestore.analyses"
 ANY_UNIT = "any"
-_BUILT_IN = "probestore.analysis.analyses"
-# The first release let a user's task have these names, so such a task takes the built-in one's place.
-YIELDING_NAMES = {"relation", "tree", "morphology", "similarity", "conditional", "erasure"}
+# Stored studies may have tasks of their own under these names, so such a task takes the built-in one's place.
+_REPLACEABLE_NAMES = {"relation", "tree", "morphology", "similarity", "conditional", "erasure"}
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,20 @@ class Needs:
     Parameters
     ----------
     unit
-        `word` or `sentence`, for vectors that need no labels. `any` takes those of the other analyses that are named
-        or, if there are none, those that `extract` stores by default.
+        `word` or `sentence`, for vectors that need no labels. `any` takes the units of the other analyses that are
+        named or, if there are none, those that `extract` stores by default.
     task
         The name of a probing task, for its labelled examples and their baselines.
     layers
-        Those to store whichever `--layers` are asked for.
+        Layers to store, whichever `--layers` are asked for.
     pooling
-        One to store beside the usual ones, unless `--pooling` names any.
+        A pooling to store beside the usual ones, unless `--pooling` names any.
+
+    Examples
+    --------
+    >>> from probestore.analysis import Needs
+    >>> Needs(task="pos", layers=(0,))
+    Needs(unit='', task='pos', layers=(0,), pooling='')
     """
 
     unit: str = ""
@@ -48,85 +53,100 @@ class Needs:
     pooling: str = ""
 
 
-class Named(Protocol):
-    """The part of `probestore.Analysis` that a study uses."""
+class AnalysisBase:
+    """The part of `probestore.Analysis` that a study uses. That class documents and implements each member."""
+
+    command: ClassVar[str]
+    position: ClassVar[int]
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        raise NotImplementedError
 
     @property
-    def command(self) -> str: ...
+    def needs(self) -> Needs:
+        raise NotImplementedError
 
     @property
-    def needs(self) -> Needs: ...
+    def declaration(self) -> Declaration:
+        raise NotImplementedError
 
-    @property
-    def declaration(self) -> Declaration: ...
+
+_load_built_in: Callable[[Sequence[Task]], Sequence[AnalysisBase]]
+
+
+def set_built_in(load: Callable[[Sequence[Task]], Sequence[AnalysisBase]]) -> None:
+    """Register the function that returns the built-in analyses, given a study's own probing tasks."""
+    global _load_built_in
+    _load_built_in = load
 
 
 def is_analysis(value: Any) -> bool:
-    """Whether it is an analysis, or the class of one."""
-    base = import_module("probestore.analysis").Analysis
-    return issubclass(value if isinstance(value, type) else type(value), base)
+    """Tell whether a value is an analysis, or the class of one."""
+    value_class = value if isinstance(value, type) else type(value)
+    return issubclass(value_class, AnalysisBase)
 
 
-def available(own_tasks: Sequence[Task] = ()) -> dict[str, Named]:
-    """Every analysis that can be named, with its default settings. `own_tasks` are a study's probing tasks."""
-    probing = list({task.name: task for task in (*probing_tasks.BUILT_IN, *own_tasks)}.values())
-    found = [analysis for kind in _built_in() for analysis in kind.offered(probing)]
-    found += _plug_ins(tuple(sys.path))
-    by_name: dict[str, Named] = {}
-    for analysis in sorted(found, key=lambda analysis: analysis.position):
+def instantiate(analysis: Any) -> AnalysisBase:
+    """Return an analysis object, given one or its class."""
+    return analysis() if isinstance(analysis, type) else analysis
+
+
+def available(user_tasks: Sequence[Task] = ()) -> dict[str, AnalysisBase]:
+    """Return every analysis that can be named, with its default settings, in the order of the report's sections.
+
+    Each of `user_tasks`, the probing tasks that a study declares, gives an analysis too.
+    """
+    analyses = [*_load_built_in(user_tasks), *_plug_ins(tuple(sys.path))]
+    by_name: dict[str, AnalysisBase] = {}
+    for analysis in sorted(analyses, key=lambda analysis: analysis.position):
         by_name.setdefault(analysis.name, analysis)
     return by_name
 
 
 def reserved_names() -> set[str]:
-    """Those that no task of a user's can have, in lower case."""
-    return {name.casefold() for name in available()} - YIELDING_NAMES
-
-
-def built_in() -> list[Named]:
-    found = [analysis for kind in _built_in() for analysis in kind.offered(probing_tasks.BUILT_IN)]
-    return sorted(found, key=lambda analysis: analysis.position)
+    """Return the names that a user's task may not have, in lower case."""
+    return {name.casefold() for name in available()} - _REPLACEABLE_NAMES
 
 
 def is_built_in(analysis: object) -> bool:
-    return type(analysis) in _built_in()
+    return type(analysis) in _built_in_classes()
 
 
 def declarations() -> dict[str, Declaration]:
+    """Return what each installed analysis declares about itself, by its name."""
     return {name: analysis.declaration for name, analysis in available().items()}
 
 
 @cache
-def _built_in() -> list[Any]:
-    """The analysis that each file of `analysis/analyses/` defines."""
-    names = [module.name for module in pkgutil.iter_modules(import_module(_BUILT_IN).__path__)]
-    modules = [import_module(f"{_BUILT_IN}.{name}") for name in names]
-    return [
-        value
-        for module in modules
-        for value in vars(module).values()
-        if isinstance(value, type) and value.__module__ == module.__name__ and is_analysis(value)
-    ]
+def _built_in_classes() -> set[type]:
+    return {type(analysis) for analysis in _load_built_in(())}
 
 
 @lru_cache(maxsize=1)
-def _plug_ins(search_path: tuple[str, ...]) -> list[Any]:
-    """Looked for again when Python's `search_path` changes. One that is broken must not stop other work."""
-    found, taken = [], {analysis.name.casefold() for analysis in built_in()}
-    for entry in entry_points(group=ENTRY_POINTS):
+def _plug_ins(search_path: tuple[str, ...]) -> list[AnalysisBase]:
+    """Load the installed plug-ins. A broken one is left out with a warning, so that it stops no other work.
+
+    `search_path` is only the cache's key: plug-ins are looked for again when Python's path changes.
+    """
+    from importlib.metadata import entry_points
+
+    from probestore.common.messages import warn
+
+    plug_ins = []
+    taken_names = {analysis.name.casefold() for analysis in _load_built_in(())}
+    for entry_point in entry_points(group=ENTRY_POINTS):
         try:
-            loaded = entry.load()
+            loaded = entry_point.load()
             if not is_analysis(loaded):
                 raise ProbestoreError("it is no probestore.Analysis")
-            analysis = loaded() if isinstance(loaded, type) else loaded
-            if (name := analysis.declaration.name.casefold()) in taken:
+            analysis = instantiate(loaded)
+            name = analysis.declaration.name.casefold()
+            if name in taken_names:
                 raise ProbestoreError(f"another analysis is named '{name}'")
         except Exception as error:  # Another package's code can raise anything.
-            warn(f"The plug-in {entry.value} is left out: {first_line(error)}.")
+            warn(f"The plug-in {entry_point.value} is left out: {first_line(error)}.")
             continue
-        taken.add(name)
-        found.append(analysis)
-    return found
+        taken_names.add(name)
+        plug_ins.append(analysis)
+    return plug_ins

@@ -1,220 +1,85 @@
-"""A study's settings, apart from those that single analyses declare."""
+"""The pydantic models of a study file: its top level, and its `[[corpora]]`, `[task.NAME]` and `[model.NAME]` tables.
 
-import re
+The fields of `CorpusSettings` and `StudySettings`, such as `data` and `precision`, are made from the declarations in
+`setting_groups.py`. `study.py` adds the analyses' settings, and all that follows from a study.
+"""
+
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
-    ByteSize,
     ConfigDict,
     Field,
-    InstanceOf,
     NonNegativeInt,
-    PositiveInt,
-    TypeAdapter,
+    create_model,
     model_validator,
 )
 
-from probestore.common.errors import listing
 from probestore.common.spellings import as_list
 from probestore.core.resources.known_corpora import CORPORA, UD, credit_of, treebanks_in
-from probestore.core.resources.languages import iso_code
-from probestore.core.resources.names import SKIP, SPLITS, uncompressed
-from probestore.core.resources.python_objects import (
-    UNNAMED,
-    LoadedData,
-    LoadedModel,
-    as_data,
-    as_models,
-    holds_networks,
-)
+from probestore.core.resources.names import uncompressed
+from probestore.core.resources.python_objects import UNNAMED, LoadedData
 from probestore.core.resources.series import STEP_FIELD
-from probestore.core.settings.declaring import Declared, Given, Layers, Lower, Names, Setting, Text, one_of
-from probestore.core.settings.registry import is_analysis
-from probestore.core.tasks.task_metrics import AUTO, TASK_METRICS
-from probestore.core.tasks.units import POOLINGS, UNITS
+from probestore.core.settings import value_kinds
+from probestore.core.settings.declaring import Declared
+from probestore.core.settings.setting_groups import CORPUS_SETTINGS, STUDY_SETTINGS
+from probestore.core.settings.validation import normalise_keys, pydantic_type
 from probestore.store.records import IN_MEMORY
 
-READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase")
-CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
-STORE_MODELS = ("extract", "finetune", "erase", "generate")
-RUN_MODELS = (*STORE_MODELS, "embed")
-CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
-CHOOSE_VECTORS = ("extract", "analyse", "embed")
-Metric = Annotated[str, one_of("metric", [*TASK_METRICS, AUTO])]
 _LONGEST_LABEL = 40
-_COLUMN_ROLES = ("word", "text", "sentence", "document", "split", "index", "pos", "ner", "topic")
+# These are in the corpus group, but apply to the whole study. The rest may also stand in each `[[corpora]]` table.
+_NOT_PER_CORPUS = ("corpora", "task", "task_metric")
+_PER_CORPUS = [name for name in CORPUS_SETTINGS if name not in _NOT_PER_CORPUS]
+_PER_STUDY = [name for name in STUDY_SETTINGS if name not in _PER_CORPUS]
 
-
-def _tasks(value: Any) -> list[Any]:
-    """Names, and analyses given as objects."""
-    found: list[Any] = []
-    for item in as_list(value):
-        if isinstance(item, str):
-            found += [] if item.strip() in found else [item.strip()]
-        elif is_analysis(item):
-            found.append(item() if isinstance(item, type) else item)
-        else:
-            raise ValueError(f"give names or probestore.Analysis objects, not a {type(item).__name__}")
-    return found
-
-
-def _corpora(value: Any) -> list[Any]:
-    return [own if _is_settings(own) else {"data": own} for own in as_list(value)]
-
-
-def _is_settings(corpus: Any) -> bool:
-    """A DatasetDict is a dict too."""
-    return isinstance(corpus, CorpusSettings) or (isinstance(corpus, Mapping) and not hasattr(corpus, "num_rows"))
-
-
-def _columns(value: Any) -> list[str]:
-    names = [name.strip() for item in as_list(value) for name in str(item).split(",")]
-    names = [name.lower() if name.lower() in _COLUMN_ROLES else name for name in names]
-    named = [name.casefold() for name in names if name != SKIP]
-    if "" in names or len(set(named)) < len(named):
-        raise ValueError(f"give each column a name of its own, or {SKIP} to skip it, such as {SKIP},word,ner,{SKIP}")
-    languages = [name for name in named if name not in _COLUMN_ROLES and iso_code(name)]
-    if names and len({"word", "text"} & set(names)) != 1 and len(languages) < 2:
-        raise ValueError("name one column `word` or `text`, or each by its language")
-    return names
-
-
-def _shard(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", value)
-    if not match or not int(match[1]) <= int(match[2]) > 0:
-        raise ValueError(f"'{value}' is no shard; write I/N, such as 1/4, with I at most N")
-    return int(match[1]), int(match[2])
-
-
-def _size(value: Any) -> int | None:
-    """In bytes. A small bare number is more likely to mean gigabytes."""
-    if value is None:
-        return None
-    size = 0
-    # pydantic would read the 1 of `1,5GB` and drop the rest.
-    if re.fullmatch(r"\s*\d*\.?\d+\s*([kmgt]i?b|[kmgtb])?\s*", str(value), re.IGNORECASE):
-        size = int(TypeAdapter(ByteSize).validate_python(str(value)))
-    if size < 1000 or (isinstance(value, str) and not value.strip()[-1].isalpha()):
-        raise ValueError(f"'{value}' is no amount of memory; write it like 6GB, 1.5GB or 500MB")
-    return size
-
-
-def _label(text: str) -> str:
-    label = " ".join(text.split())
-    if len(label) > _LONGEST_LABEL:
-        raise ValueError(f"give at most {_LONGEST_LABEL} characters, so that it fits a legend")
-    return label
-
-
-def spell_keys(given: Mapping[str, Any], known: Mapping[str, Declared]) -> dict[str, Any]:
-    """Accept `Max-Train-Sentences` for `max_train_sentences`, and `language` for `languages`."""
-    spelt = {}
-    for key, value in given.items():
-        name = key if key in known else key.strip().lower().replace("-", "_")
-        many = known.get(f"{name}s")
-        # `model`, `task` and `group` are also the names of tables.
-        if many and many.has_singular and (not isinstance(value, Mapping) or holds_networks(value)):
-            name = many.name
-        if name in spelt:
-            raise ValueError(f"{name} is given twice among {listing(given)}")
-        spelt[name] = value
-    return spelt
+_Text = Annotated[str, BeforeValidator(value_kinds.parse_text)]
+_Names = Annotated[list[str], BeforeValidator(value_kinds.parse_names)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    """One table of a study file. Its keys may be in any letter case, and with hyphens for underscores."""
 
-    @classmethod
-    def own_settings(cls) -> dict[str, Declared]:
-        return {
-            name: Declared(name, field.rebuild_annotation(), field.default) for name, field in cls.model_fields.items()
-        }
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _spell_keys(cls, given: Any) -> Any:
-        return spell_keys(given, cls.own_settings()) if isinstance(given, dict) else given
+    def _normalise_keys(cls, table: Any) -> Any:
+        return normalise_keys(table, cls.model_fields) if isinstance(table, dict) else table
 
     def given(self) -> dict[str, Any]:
-        """The settings that were given, rather than left at their default."""
+        """Return the settings that were given, rather than left at their default."""
         return {name: value for name, value in self if name in self.model_fields_set}
 
 
-class CorpusSettings(Section):
-    """What to read, and how. A study's own values are the defaults for each of its `corpora`."""
+def _section_with(names: list[str], **table_types: Any) -> Any:
+    """Return a `Section` class with a field for each named setting. `table_types` are the types of nested tables."""
+    fields: dict[str, Any] = {}
+    for name in names:
+        declared = STUDY_SETTINGS[name]
+        fields[name] = (table_types.get(name) or pydantic_type(declared), declared.default)
+    return create_model("DeclaredFields", __base__=Section, **fields)
 
-    data: Annotated[
-        str | InstanceOf[LoadedData] | None,
-        BeforeValidator(as_data),
-        Given("Data", "str"),
-        Setting(
-            "A built-in corpus, ud:TREEBANK, hf:owner/name, a folder or a file; in Python, also a DataFrame or a "
-            "Dataset.",
-            "sample",
-            CHOOSE_CORPORA,
-        ),
-    ] = None
-    corpus: Annotated[Text | None, Setting("The corpus's name in the store.", "that of the data", CHOOSE_CORPORA)] = (
-        None
-    )
-    tasks: Annotated[
-        list[Any],
-        BeforeValidator(_tasks),
-        Given("Tasks", "list[str]", has_singular=True),
-        Setting(
-            "Analyses, such as pos, ner, topic or language; or any column's name.",
-            "all that the labels support",
-            CHOOSE_CORPORA,
-        ),
-    ] = []
-    languages: Annotated[Names, Setting("Codes or names.", "all", (*CHOOSE_CORPORA, "generate", "embed"))] = []
-    splits: Annotated[Names, one_of("split", SPLITS), Setting("train, dev or test.", "all", READ_CORPORA)] = []
-    columns: Annotated[
-        list[str],
-        BeforeValidator(_columns),
-        Given("Names", "str"),
-        Setting(
-            "For a file with no header, such as _,word,ner,_. Each is word, text, sentence, document, split, a label's "
-            "name, or _ to skip it.",
-            "guessed, if one reading is plausible",
-            READ_CORPORA,
-        ),
-    ] = []
-    text_column: Annotated[Text | None, Setting("A table's column of text.", "found by name", READ_CORPORA)] = None
-    label_column: Annotated[
-        Text | None, Setting("The labels' column; in CoNLL, its number.", "found by name", READ_CORPORA)
-    ] = None
-    outside_tag: Annotated[
-        Text | None, Setting("The tag of words outside entities, such as OUT.", "O", READ_CORPORA)
-    ] = None
-    literal_quotes: Annotated[
-        bool | None,
-        Setting("Read a table's quotation marks as text.", "where they would otherwise merge rows", READ_CORPORA),
-    ] = None
-    encoding: Annotated[str, Setting("That of the input files.", commands=(*READ_CORPORA, "generate"))] = "utf-8"
-    normalise: Annotated[bool, Setting("Turn the text into Unicode NFC.", commands=(*READ_CORPORA, "embed"))] = False
-    exact_labels: Annotated[
-        bool, Setting("Keep apart labels that differ only in case, spaces or a final stop.", commands=READ_CORPORA)
-    ] = False
-    max_train_sentences: Annotated[
-        PositiveInt | None, Setting("Keep a seeded sample of train.", "all", READ_CORPORA)
-    ] = None
+
+_CorpusFields: Any = _section_with(_PER_CORPUS)
+
+
+class CorpusSettings(_CorpusFields, Section):
+    """Which corpus to read, and how. A study's own values are the defaults for each of its `corpora`."""
 
     @property
     def source(self) -> str:
+        """The `data` setting as text: a built-in corpus's name, `ud:…`, `hf:…`, a path, or `IN_MEMORY`."""
         if isinstance(self.data, LoadedData):
             return IN_MEMORY
-        given = self.data or "sample"
-        if treebanks := treebanks_in(given):
-            return f"{UD}:{','.join(own.name for own in treebanks)}"
-        return given.lower() if given.lower() in CORPORA else given
+        data = self.data or "sample"
+        treebank_names = [treebank.name for treebank in treebanks_in(data)]
+        if treebank_names:
+            return f"{UD}:{','.join(treebank_names)}"
+        return data.lower() if data.lower() in CORPORA else data
 
     @property
     def is_built_in(self) -> bool:
@@ -222,11 +87,13 @@ class CorpusSettings(Section):
 
     @property
     def location(self) -> str:
-        """Its source, with a path made absolute."""
-        is_path = not (self.is_built_in or self.source == IN_MEMORY or self.source.startswith("hf:"))
-        return str(Path(self.source).expanduser().resolve()) if is_path else self.source
+        """The `source`, with a path made absolute."""
+        if self.is_built_in or self.source == IN_MEMORY or self.source.startswith("hf:"):
+            return self.source
+        return str(Path(self.source).expanduser().resolve())
 
     def credit(self, language: str) -> str:
+        """Return whom to credit for a built-in corpus in this language."""
         return credit_of(self.source, language)
 
     @property
@@ -236,7 +103,7 @@ class CorpusSettings(Section):
             return self.corpus
         if self.source == IN_MEMORY:
             return UNNAMED
-        if treebanks_in(self.source):  # They are one corpus, so that they stand side by side.
+        if treebanks_in(self.source):  # Treebanks count as one corpus, so that they stand side by side.
             return UD
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
         is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
@@ -244,26 +111,37 @@ class CorpusSettings(Section):
 
 
 class TaskSettings(Section):
-    column: Text | None = None
-    unit: Annotated[str, one_of("unit", UNITS)] | None = None
-    metric: Metric = "accuracy"
-    where: dict[str, Annotated[Names, Field(min_length=1)]] | None = None
+    """A `[task.NAME]` table: a probing task of the user's. `where` keeps only the rows with these column values."""
+
+    column: _Text | None = None
+    unit: Annotated[str, AfterValidator(value_kinds.check_unit)] | None = None
+    metric: Annotated[str, AfterValidator(value_kinds.check_metric)] = "accuracy"
+    where: dict[str, Annotated[_Names, Field(min_length=1)]] | None = None
+
+
+def _check_label(text: str) -> str:
+    label = " ".join(text.split())
+    if len(label) > _LONGEST_LABEL:
+        raise ValueError(f"give at most {_LONGEST_LABEL} characters, so that it fits a legend")
+    return label
 
 
 class ModelSettings(Section):
-    path: Text | None = None
-    label: Annotated[Text, AfterValidator(_label)] | None = None
-    kind: Annotated[Literal["general", "community"] | None, Lower] = None
+    """A `[model.NAME]` table: facts about one model, or about a series of checkpoints. docs/studies.md lists them."""
+
+    path: _Text | None = None
+    label: Annotated[_Text, AfterValidator(_check_label)] | None = None
+    kind: Annotated[Literal["general", "community"] | None, BeforeValidator(value_kinds.parse_keyword)] = None
     max_length: Annotated[int, Field(ge=8)] | None = None
     tokenizer: dict[str, Any] | None = None
-    languages: Names | None = None
-    base: Text | None = None
-    steps: dict[NonNegativeInt, Text] | list[NonNegativeInt] | None = None
+    languages: _Names | None = None
+    base: _Text | None = None
+    steps: dict[NonNegativeInt, _Text] | list[NonNegativeInt] | None = None
 
     @model_validator(mode="after")
-    def _check_steps(self) -> "ModelSettings":
-        has_field = bool(STEP_FIELD.search(self.path or ""))
-        if isinstance(self.steps, list) != has_field or (isinstance(self.steps, dict) and self.path):
+    def _check_steps(self) -> Self:
+        path_has_step = bool(STEP_FIELD.search(self.path or ""))
+        if isinstance(self.steps, list) != path_has_step or (isinstance(self.steps, dict) and self.path):
             raise ValueError(
                 'give a list of steps with a path such as "owner/name@step{step}", or a table of paths by step alone'
             )
@@ -272,101 +150,34 @@ class ModelSettings(Section):
         return self
 
 
-class StudySettings(CorpusSettings):
-    corpora: Annotated[
-        list[CorpusSettings],
-        BeforeValidator(_corpora),
-        Given("Sequence[Data | Mapping[str, Any]]", ""),
-        Setting("Several corpora: the data of each, or a table of its own settings.", commands=CHOOSE_CORPORA),
-    ] = []
-    task: Annotated[
-        dict[str, TaskSettings], Setting("As a table, probing tasks of your own.", commands=CHOOSE_CORPORA)
-    ] = {}
-    task_metric: Annotated[
-        Metric | None,
-        Setting(
-            "For every task that is named: accuracy, macro_f1, entity-f1, auto or, for a regression, r2 or spearman.",
-            "the task's own",
-            CHOOSE_CORPORA,
-        ),
-    ] = None
+def _parse_corpora(value: Any) -> list[Any]:
+    """Return a table of settings for each corpus. One that is given as bare data becomes `{"data": …}`."""
+    tables = []
+    for corpus in as_list(value):
+        is_dataset_dict = hasattr(corpus, "num_rows")  # It is a Mapping too, but holds data.
+        is_table = isinstance(corpus, CorpusSettings) or (isinstance(corpus, Mapping) and not is_dataset_dict)
+        tables.append(corpus if is_table else {"data": corpus})
+    return tables
 
-    models: Annotated[
-        list[str | InstanceOf[LoadedModel]],
-        BeforeValidator(as_models),
-        Given("Models", "list[str]", has_singular=True),
-        Setting(
-            "Hub ids, ID@REVISION, short names, folders of models or runs, globs, NAME=PATH or openai:NAME; in Python, "
-            "also {NAME: (network, tokenizer)}.",
-            "XLM-R-base; analyse takes all that are stored",
-            CHOOSE_MODELS,
-        ),
-    ] = []
-    model: Annotated[dict[str, ModelSettings], Setting("As a table, facts about models.", commands=CHOOSE_MODELS)] = {}
-    trained_on: Annotated[
-        Names,
-        Setting("Your own list of one model's languages, such as am,ti,om.", commands=(*STORE_MODELS, "coverage")),
-    ] = []
-    trust_remote_code: Annotated[bool, Setting("Let a model run its own code.", commands=(*RUN_MODELS, "audit"))] = (
-        False
-    )
-    device: Annotated[str, Lower, Setting("auto, cpu, mps, cuda or cuda:N.", commands=RUN_MODELS)] = "auto"
-    precision: Annotated[
-        Literal["auto", "fp32", "bf16", "fp16"],
-        Lower,
-        Setting("fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample.", commands=RUN_MODELS),
-    ] = "auto"
-    max_memory: Annotated[
-        int | None,
-        BeforeValidator(_size),
-        Given("str | int", "str"),
-        Setting(
-            "The most that weights may take on a device, such as 6GB. The rest is streamed.",
-            "what is free, less room for batches",
-            ("extract", "erase", "generate", "embed"),
-        ),
-    ] = None
-    seed: Annotated[
-        int, Field(ge=0, lt=2**32), Setting("For fine-tuning and sampling.", commands=("finetune", "generate"))
-    ] = 0
 
-    poolings: Annotated[
-        Names,
-        one_of("pooling", POOLINGS["word"]),
-        Setting(
-            "first, last, mean or, for words, first-piece.",
-            "first (last for a decoder), and for sentences mean too",
-            CHOOSE_VECTORS,
-        ),
-    ] = []
-    layers: Annotated[
-        Layers, Setting("Such as 0,4,8-12. Layer 0 is the embedding output.", "all", (*CHOOSE_VECTORS, "erase"))
-    ] = None
-    twin: Annotated[
-        bool | None,
-        Setting(
-            "Set a re-initialised model beside the real one.", "for entity tasks and trees", ("extract", "analyse")
-        ),
-    ] = None
-    shard: Annotated[
-        tuple[int, int] | None,
-        BeforeValidator(_shard),
-        Given("str | tuple[int, int]", "str"),
-        Setting("Do only part I of N, such as 1/4.", commands=("extract",)),
-    ] = None
+_StudyFields: Any = _section_with(
+    _PER_STUDY,
+    corpora=Annotated[list[CorpusSettings], BeforeValidator(_parse_corpora)],
+    task=dict[str, TaskSettings],
+    model=dict[str, ModelSettings],
+)
 
-    workers: Annotated[
-        NonNegativeInt | None,
-        Setting(
-            "Local Dask workers. 0 runs in this process, with full tracebacks.",
-            "what the CPUs and memory allow",
-            ("analyse",),
-        ),
-    ] = None
-    scheduler: Annotated[str | None, Setting("A running Dask scheduler's address.", commands=("analyse",))] = None
+
+class StudySettings(_StudyFields, CorpusSettings):
+    """The top level of a study file, apart from the settings of analyses."""
+
+    @classmethod
+    def own_settings(cls) -> dict[str, Declared]:
+        """Return the declarations of the settings that a study holds itself, rather than hands to an analysis."""
+        return dict(STUDY_SETTINGS)
 
     @model_validator(mode="after")
-    def _check_together(self) -> "StudySettings":
+    def _check_together(self) -> Self:
         if self.workers is not None and self.scheduler:
             raise ValueError("give --workers for a local cluster or --scheduler for a running one, not both")
         if self.trained_on and len(self.models) != 1:

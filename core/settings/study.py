@@ -1,34 +1,36 @@
-"""A study: its settings, checked, and the corpora, models and analyses that they choose."""
+"""A study: checked settings, and the corpora, models and analyses that they choose.
 
-import difflib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+A *probing task* is a column of labels with its unit and metric, such as `pos`. An *analysis* is anything that `--task`
+can name: each probing task is one, and so are `transfer`, `language` and the like. `study_loading.py` builds a study
+from a file and a call's keywords.
+"""
+
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, TypeVar
 
-from pydantic import ConfigDict, ValidationError, create_model
+from pydantic import ConfigDict
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import as_list, plain
 from probestore.core.resources.known_corpora import treebanks_in
 from probestore.core.resources.models import DEFAULT_MODEL, Model, hub_id
 from probestore.core.resources.names import resolve
-from probestore.core.resources.python_objects import LoadedModel
 from probestore.core.resources.series import check_series, models_named
 from probestore.core.settings import registry, task_tables
-from probestore.core.settings.declaring import Declared, declared_by
-from probestore.core.settings.registry import Named, Needs
-from probestore.core.settings.schema import CorpusSettings, StudySettings, TaskSettings, spell_keys
+from probestore.core.settings.analysis_settings import settings_of, with_settings
+from probestore.core.settings.registry import AnalysisBase, Needs
+from probestore.core.settings.schema import CorpusSettings, StudySettings, TaskSettings
+from probestore.core.settings.setting_groups import ALL_SETTINGS, COMMANDS_WITH_A_TABLE
+from probestore.core.settings.validation import normalise_keys, plain_errors, unknown_setting, validate
 from probestore.core.tasks import probing_tasks
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.task_metrics import AUTO
 from probestore.store.records import is_baselines_name
 
-# Tables whose settings apply to one command alone.
-STAGES = ("finetune", "erase", "generate", "coverage")
-A = TypeVar("A")
+AnyAnalysis = TypeVar("AnyAnalysis")
 
 
 class Study(StudySettings):
@@ -37,274 +39,298 @@ class Study(StudySettings):
     Parameters
     ----------
     **settings
-        Those of docs/studies.md, and those that analyses declare: ``Study(models="xlm-r", tasks="pos", seeds=1)``.
-        A mistake raises `probestore.ProbestoreError`.
+        Any of the settings in docs/studies.md, or of a plug-in. A mistake raises `probestore.ProbestoreError`.
+
+    Examples
+    --------
+    >>> from probestore import Study, api
+    >>> study = Study(model="./bert", task="pos", language="swa", seeds=1)
+    >>> study.languages
+    ['swa']
+    >>> api.extract(study, dry_run=True)["split"].tolist()
+    ['train', 'dev', 'test']
     """
 
-    # The analyses' settings are not known until the analyses are.
+    # The settings of analyses are kept as pydantic's extras, since a plug-in can bring any.
     model_config = ConfigDict(extra="allow")
 
     def __init__(self, **settings: Any) -> None:
-        with explained():
-            super().__init__(**spelt(settings))
+        with plain_errors():
+            super().__init__(**normalise_settings(settings))
         self._check_tasks()
         for name, value in (self.model_extra or {}).items():
-            if name not in STAGES:
-                self._check_extra(name, value)
+            if name not in COMMANDS_WITH_A_TABLE:
+                self._check_analysis_setting(name, value)
 
     def _check_tasks(self) -> None:
-        taken = registry.reserved_names()
-        declared = (name for name, table in self.task.items() if not task_tables.rescores(name, table))
-        if clashing := [name for name in declared if name.casefold() in taken]:
-            raise ProbestoreError(f"The task name '{clashing[0]}' is built in or installed. Choose another.")
-        self.default_tasks()  # Refuses a metric that does not suit its task.
+        """Refuse a task whose name is taken or unknown, or whose metric does not suit it."""
+        reserved_names = registry.reserved_names()
+        for name in self.own_tasks:
+            if name.casefold() in reserved_names:
+                raise ProbestoreError(f"The task name '{name}' is built in or installed. Choose another.")
+        # These are called for the errors that they raise.
+        self.default_tasks()
         for corpus in (self, *self.corpora):
             self.needed_tasks(self.analyses(corpus))
 
-    def _check_extra(self, name: str, value: Any) -> None:
-        """Analyses may share a setting's name, and then it must suit one of them."""
+    def _check_analysis_setting(self, name: str, value: Any) -> None:
+        """Refuse a value unless it suits one of the analyses that have a setting of this name."""
+        analysis_objects = [task for task in self._requested() if not isinstance(task, str)]
         errors = []
-        for analysis in [*self._named_objects, *self._available.values()]:
-            if setting := declared_by(analysis).get(name):
+        for analysis in [*analysis_objects, *self._available.values()]:
+            settings = settings_of(analysis)
+            if name in settings:
                 try:
-                    checked({name: value}, [setting])
+                    validate({name: value}, settings)
                     return
                 except ProbestoreError as error:
                     errors.append(error)
-        raise errors[0] if errors else _no_such_setting(name, known_settings(self._named_objects))
+        raise errors[0] if errors else unknown_setting(name, _setting_names(analysis_objects))
+
+    # Probing tasks
+
+    def _requested(self) -> list[str | AnalysisBase]:
+        """Return the `tasks` of the study and of each of its corpora: names, and analyses given as objects."""
+        return list(chain(self.tasks, *(corpus.tasks for corpus in self.corpora)))
 
     @cached_property
     def named_tasks(self) -> list[str]:
-        """The probing tasks that it asks for, by name or behind another analysis."""
+        """The names of the probing tasks that the study asks for, directly or as the input of another analysis."""
         installed = {name.casefold(): analysis for name, analysis in registry.available().items()}
-        spellings = {name.casefold(): name for name in (*(task.name for task in probing_tasks.BUILT_IN), *self.task)}
+        spellings = {name.casefold(): name for name in [*_built_in_task_names(), *self.task]}
         names = []
-        for task in (task for corpus in (self, *self.corpora) for task in corpus.tasks):
-            if isinstance(task, str):
-                task = self.configured(installed[task.casefold()]) if task.casefold() in installed else task
-            name = task if isinstance(task, str) else task.needs.task
-            if name and (name.casefold() in spellings or name.casefold() not in installed):
-                names.append(spellings.setdefault(name.casefold(), name))
+        for requested in self._requested():
+            if not isinstance(requested, str):
+                name = requested.needs.task
+            elif requested.casefold() in installed:
+                name = self.configured(installed[requested.casefold()]).needs.task
+            else:
+                name = requested
+            key = name.casefold()
+            # A name that is neither declared nor installed is taken as that of a column.
+            if name and (key in spellings or key not in installed):
+                names.append(spellings.setdefault(key, name))
         return list(dict.fromkeys(names))
 
     @cached_property
     def column_tasks(self) -> list[str]:
-        """Those of `named_tasks` that nothing declares."""
-        built_in = [task.name for task in probing_tasks.BUILT_IN]
-        return [name for name in self.named_tasks if name not in (*built_in, *self.task)]
+        """The `named_tasks` that nothing declares. Each is the name of a column of labels."""
+        declared_names = [*_built_in_task_names(), *self.task]
+        return [name for name in self.named_tasks if name not in declared_names]
 
     @cached_property
-    def _tables(self) -> dict[str, TaskSettings]:
-        """The `[task.NAME]` tables, with `task_metric` for each task that is named."""
-        tables = dict(self.task) | {name: TaskSettings(column=name, metric=AUTO) for name in self.column_tasks}
-        for name in self.named_tasks if self.task_metric else ():
-            tables[name] = tables.get(name, TaskSettings()).model_copy(update={"metric": self.task_metric})
+    def _task_tables(self) -> dict[str, TaskSettings]:
+        """The `[task.NAME]` tables, with one for each column task, and with `task_metric` in each that is named."""
+        tables = dict(self.task)
+        for name in self.column_tasks:
+            tables[name] = TaskSettings(column=name, metric=AUTO)
+        if self.task_metric:
+            for name in self.named_tasks:
+                table = tables.get(name, TaskSettings())
+                tables[name] = table.model_copy(update={"metric": self.task_metric})
         return tables
 
     @cached_property
-    def _tasks(self) -> dict[str, Task]:
-        found = task_tables.with_built_in(self._tables)
-        return found | {name: replace(found[name], by_default=False, is_column=True) for name in self.column_tasks}
+    def _probing_tasks(self) -> dict[str, Task]:
+        """Every probing task that the study could run, by name."""
+        tasks = task_tables.build_tasks(self._task_tables)
+        for name in self.column_tasks:
+            tasks[name] = replace(tasks[name], by_default=False, is_column=True)
+        return tasks
 
     @property
     def own_tasks(self) -> dict[str, dict[str, Any]]:
-        """The `[task.NAME]` tables that declare a task, as plain data."""
-        declared = (name for name, table in self.task.items() if not task_tables.rescores(name, table))
-        return {name: self.task[name].model_dump(exclude_none=True) for name in declared}
+        """The `[task.NAME]` tables that declare a new task, as plain data."""
+        tables = {}
+        for name, table in self.task.items():
+            if not task_tables.only_changes_metric(name, table):
+                tables[name] = table.model_dump(exclude_none=True)
+        return tables
 
     @property
     def tables_of_tasks(self) -> dict[str, dict[str, Any]]:
-        """Every `[task.NAME]` table as plain data, with `task_metric`, and with those that only rescore a task."""
-        return {name: table.model_dump(exclude_none=True, exclude_unset=True) for name, table in self._tables.items()}
+        """Every `[task.NAME]` table as plain data, with `task_metric`, even if it only changes a task's metric."""
+        tables = self._task_tables
+        return {name: table.model_dump(exclude_none=True, exclude_unset=True) for name, table in tables.items()}
 
     @property
     def named_own_tasks(self) -> dict[str, dict[str, Any]]:
-        """Those of `own_tasks` that are named, with `task_metric`."""
-        named = (name for name in self.named_tasks if name in self.own_tasks)
-        return {name: self._tables[name].model_dump(exclude_none=True) for name in named}
-
-    @cached_property
-    def _available(self) -> dict[str, Named]:
-        return registry.available([self._tasks[name] for name in self._tables])
-
-    @property
-    def _named_objects(self) -> list[Named]:
-        return [task for corpus in (self, *self.corpora) for task in corpus.tasks if not isinstance(task, str)]
-
-    def configured(self, analysis: A) -> A:
-        """An analysis with those of its settings that the study gives."""
-        return with_settings(analysis, self.given())
-
-    def every_analysis(self) -> list[Named]:
-        """All that could be named, for choosing among when none is."""
-        return list(self._available.values())
-
-    def analyses(self, corpus: CorpusSettings | None = None) -> list[Named]:
-        """Those that the study, or one of its corpora, names. One given as an object keeps its own settings."""
-        return [self._analysis(task) for task in (corpus or self).tasks]
-
-    def _analysis(self, task: str | Named) -> Named:
-        if isinstance(task, str):
-            return self.configured(self._available[resolve("task", task, list(self._available))])
-        name = task.declaration.name
-        holder = next((known for key, known in self._available.items() if key.casefold() == name.casefold()), None)
-        if registry.is_built_in(holder) and not isinstance(task, type(holder)):
-            raise ProbestoreError(f"The name '{name}' is built in. Give {type(task).__name__} another.")
-        return with_settings(task, {})
+        """The `own_tasks` that the study asks for, with `task_metric`."""
+        names = [name for name in self.named_tasks if name in self.own_tasks]
+        return {name: self._task_tables[name].model_dump(exclude_none=True) for name in names}
 
     def probing_task(self, name: str) -> Task:
-        return self._tasks[resolve("probing task", name, list(self._tasks))]
+        """Return the probing task of this name, in any letter case."""
+        return self._probing_tasks[resolve("probing task", name, list(self._probing_tasks))]
 
-    def needed_tasks(self, analyses: Iterable[Named]) -> list[Task]:
-        """The probing tasks whose labels `analyses` need."""
-        needs: list[Needs] = [analysis.needs for analysis in analyses]
-        return list(dict.fromkeys(self.probing_task(need.task) for need in needs if need.task))
+    def needed_tasks(self, analyses: Iterable[AnalysisBase]) -> list[Task]:
+        """Return the probing tasks whose labels `analyses` need."""
+        tasks = [self.probing_task(analysis.needs.task) for analysis in analyses if analysis.needs.task]
+        return list(dict.fromkeys(tasks))
+
+    def default_tasks(self) -> list[Task]:
+        """Return the probing tasks to run, where a corpus has their labels, if none is named."""
+        return [task for task in self._probing_tasks.values() if task.by_default]
+
+    # Analyses
+
+    @cached_property
+    def _available(self) -> dict[str, AnalysisBase]:
+        return registry.available([self._probing_tasks[name] for name in self._task_tables])
+
+    def configured(self, analysis: AnyAnalysis) -> AnyAnalysis:
+        """Return a copy of an analysis with the settings that the study gives it."""
+        return with_settings(analysis, self.given())
+
+    def every_analysis(self) -> list[AnalysisBase]:
+        """Return all the analyses that could be named, with their default settings."""
+        return list(self._available.values())
+
+    def analyses(self, corpus: CorpusSettings | None = None) -> list[AnalysisBase]:
+        """Return the analyses that the study, or one of its corpora, names. An object keeps its own settings."""
+        analyses = []
+        for requested in (corpus or self).tasks:
+            if isinstance(requested, str):
+                name = resolve("task", requested, list(self._available))
+                analyses.append(self.configured(self._available[name]))
+            else:
+                self._refuse_built_in_name(requested)
+                analyses.append(with_settings(requested, {}))
+        return analyses
+
+    def _refuse_built_in_name(self, analysis: AnalysisBase) -> None:
+        """Raise if a user's analysis has the name of a built-in one, unless it is a subclass of that one."""
+        name = analysis.declaration.name
+        for other_name, other in self._available.items():
+            if other_name.casefold() == name.casefold():
+                if registry.is_built_in(other) and not isinstance(analysis, type(other)):
+                    raise ProbestoreError(f"The name '{name}' is built in. Give {type(analysis).__name__} another.")
+                return
+
+    # Vectors
 
     @cached_property
     def _needs(self) -> list[Needs]:
-        return [analysis.needs for corpus in (self, *self.corpora) for analysis in self.analyses(corpus)]
+        needs = []
+        for corpus in (self, *self.corpora):
+            needs += [analysis.needs for analysis in self.analyses(corpus)]
+        return needs
 
     @property
     def needed_poolings(self) -> list[str]:
-        """Those that its analyses want beside the usual ones."""
+        """The poolings that the study's analyses need beside the usual ones."""
         return [needs.pooling for needs in self._needs if needs.pooling]
 
     @property
     def stored_layers(self) -> list[int] | None:
-        """Those that it names, with any that its analyses cannot do without. None is all."""
-        needed = (layer for needs in self._needs for layer in needs.layers)
-        return None if self.layers is None else sorted({*self.layers, *needed})
+        """The layers to extract: those named, and any that an analysis needs. None means all."""
+        if self.layers is None:
+            return None
+        layers = set(self.layers)
+        for needs in self._needs:
+            layers.update(needs.layers)
+        return sorted(layers)
 
     def check_layers(self, model: str, depth: int) -> None:
-        beyond = [layer for layer in self.layers or [] if layer >= depth]
-        # Among models of several depths, each gives the layers that it has.
-        if beyond and (len(self.models) < 2 or beyond == self.layers):
-            raise ProbestoreError(f"{model} has no layer {beyond[0]}. Choose --layers from 0-{depth - 1}.")
+        """Refuse `layers` that a model lacks. Its `depth` counts the embedding layer too."""
+        missing = [layer for layer in self.layers or [] if layer >= depth]
+        # Among several models, which may differ in depth, each gives the layers that it has.
+        if missing and (len(self.models) < 2 or missing == self.layers):
+            raise ProbestoreError(f"{model} has no layer {missing[0]}. Choose --layers from 0-{depth - 1}.")
 
-    def default_tasks(self) -> list[Task]:
-        return [task for task in self._tasks.values() if task.by_default]
+    # Corpora and models
 
     def chosen_corpora(self) -> list[CorpusSettings]:
-        own = {name: getattr(self, name) for name in CorpusSettings.model_fields}
-        chosen = [CorpusSettings(**own | corpus.given()) for corpus in self.corpora] or [CorpusSettings(**own)]
-        return list(map(_with_languages, chosen))
+        """Return the settings of each corpus to read, with the study's own values where its table has none."""
+        defaults = {name: getattr(self, name) for name in CorpusSettings.model_fields}
+        tables = [corpus.given() for corpus in self.corpora] or [{}]
+        return [_with_treebank_languages(CorpusSettings(**defaults | table)) for table in tables]
 
     @property
     def model_facts(self) -> dict[str, dict[str, Any]]:
-        """The `[model.NAME]` tables, as plain data. A label is no fact about a model."""
-        return {name: own.model_dump(exclude_none=True, exclude={"label"}) for name, own in self.model.items()}
+        """The `[model.NAME]` tables as plain data, without `label`, which only affects how a model is shown."""
+        return {name: table.model_dump(exclude_none=True, exclude={"label"}) for name, table in self.model.items()}
 
     @property
     def model_labels(self) -> dict[str, str]:
-        return {hub_id(name): own.label for name, own in self.model.items() if own.label is not None}
+        """The names to show in tables and figures, by model."""
+        return {hub_id(name): table.label for name, table in self.model.items() if table.label is not None}
 
     def named_models(self) -> list[list[Model]]:
-        """For each `--model`, the models that it stands for."""
+        """Return, for each `--model`, the models that it stands for. A training run's folder stands for several."""
         facts = self.model_facts
-        names: Sequence[str | LoadedModel] = (
-            self.models or [name for name in facts if facts[name].keys() & {"path", "steps"}] or [DEFAULT_MODEL]
-        )
-        named = [[self._with_own_settings(model) for model in models_named(given, facts)] for given in names]
-        check_series(named)
-        for model in chain(*named):
+        names_with_a_location = [name for name in facts if facts[name].keys() & {"path", "steps"}]
+        models_by_argument = []
+        for argument in self.models or names_with_a_location or [DEFAULT_MODEL]:
+            models_by_argument.append([self._apply_model_settings(model) for model in models_named(argument, facts)])
+        check_series(models_by_argument)
+        for model in chain(*models_by_argument):
             if is_baselines_name(model.name):
                 raise ProbestoreError(
                     f"Names that start with untrained- are the baselines'. Give {model.name} another, with NAME=PATH."
                 )
-        return named
+        return models_by_argument
 
-    def _with_own_settings(self, model: Model) -> Model:
+    def _apply_model_settings(self, model: Model) -> Model:
         model = replace(model, trust_remote_code=self.trust_remote_code)
-        listed = [name.strip() for names in self.trained_on for name in names.split(",") if name.strip()]
-        return replace(model, languages=listed, base_languages=[]) if self.trained_on else model
+        if not self.trained_on:
+            return model
+        languages = [name for name in split_at_commas(self.trained_on) if name]
+        return replace(model, languages=languages, base_languages=[])
 
     def chosen_models(self) -> list[Model]:
+        """Return each model to run, once."""
         return each_once(self.named_models())
 
 
-def _with_languages(corpus: CorpusSettings) -> CorpusSettings:
-    """Treebanks share a name in the store, so naming some of them chooses their languages."""
+def _built_in_task_names() -> list[str]:
+    return [task.name for task in probing_tasks.BUILT_IN]
+
+
+def _with_treebank_languages(corpus: CorpusSettings) -> CorpusSettings:
+    """Narrow a corpus to the languages of the treebanks that it names, since treebanks share a name in the store."""
     languages = corpus.languages or [treebank.language for treebank in treebanks_in(corpus.source)]
     return corpus.model_copy(update={"languages": languages})
 
 
-def each_once(named: Iterable[Iterable[Model]]) -> list[Model]:
-    chosen: dict[str, Model] = {}
-    for model in chain(*named):
-        first = chosen.setdefault(model.name, model)
+def split_at_commas(entries: Iterable[str]) -> list[str]:
+    """Turn `["am, ti", "om"]` into `["am", "ti", "om"]`."""
+    names = []
+    for entry in entries:
+        names += [name.strip() for name in entry.split(",")]
+    return names
+
+
+def each_once(models_by_argument: Iterable[Iterable[Model]]) -> list[Model]:
+    """Return the models with no repeats. Refuse one name for two models, and one model in two series."""
+    by_name: dict[str, Model] = {}
+    for model in chain(*models_by_argument):
+        first = by_name.setdefault(model.name, model)
         if (first.source, first.loaded) != (model.source, model.loaded):
             raise ProbestoreError(f"Two models would be stored as '{model.name}'. Tell them apart with NAME=PATH.")
         if first.series and model.series not in ("", first.series):
             raise ProbestoreError(
                 f"{model.name} is in both {first.series} and {model.series}. It can be in one series."
             )
-        chosen[model.name] = model if model.series else first
-    return list(chosen.values())
+        if model.series:
+            by_name[model.name] = model
+    return list(by_name.values())
 
 
-def objects_in(settings: Mapping[str, Any]) -> list[Named]:
-    """The analyses that unchecked settings give as objects."""
-    named = [*as_list(settings.get("tasks")), *as_list(settings.get("task"))]
-    return [task() if isinstance(task, type) else task for task in named if registry.is_analysis(task)]
+def _setting_names(analysis_objects: Iterable[AnalysisBase]) -> list[str]:
+    """Return the names of the built-in settings, and of those of the plug-ins and of `analysis_objects`."""
+    names = list(ALL_SETTINGS)
+    for analysis in [*analysis_objects, *registry.available().values()]:
+        names.extend(settings_of(analysis))
+    return names
 
 
-def known_settings(objects: Iterable[Named] = ()) -> dict[str, Declared]:
-    """A study's own settings, and those of every analysis that is installed or among `objects`."""
-    analyses = [*objects, *registry.available().values()]
-    return {name: own for analysis in analyses for name, own in declared_by(analysis).items()} | Study.own_settings()
-
-
-def spelt(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings under their declared names, with plain values for NumPy's."""
+def normalise_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return unchecked settings under their declared names, with Python's values in place of NumPy's."""
     settings = {name: plain(value) for name, value in settings.items()}
+    tasks = [*as_list(settings.get("tasks")), *as_list(settings.get("task"))]
+    analysis_objects = [registry.instantiate(task) for task in tasks if registry.is_analysis(task)]
     try:
-        return spell_keys(settings, known_settings(objects_in(settings)))
+        return normalise_keys(settings, _setting_names(analysis_objects))
     except ValueError as error:
         raise ProbestoreError(f"Settings: {error}.") from None
-
-
-def with_settings(analysis: Any, given: Mapping[str, Any]) -> Any:
-    """An analysis with those of the `given` settings that it declares, and with all its settings checked."""
-    settings = declared_by(analysis)
-    changed = {name: value for name, own in settings.items() if (value := getattr(analysis, name)) is not own.default}
-    changed |= {name: value for name, value in given.items() if name in settings}
-    return replace(analysis, **checked(changed, settings.values())) if changed else analysis
-
-
-def checked(values: Mapping[str, Any], settings: Iterable[Declared]) -> dict[str, Any]:
-    """Values as their settings' types keep them."""
-    fields: dict[str, Any] = {own.name: (own.annotation, ...) for own in settings if own.name in values}
-    config = ConfigDict(arbitrary_types_allowed=True, protected_namespaces=())
-    with explained():
-        return dict(create_model("Settings", __config__=config, **fields)(**values))
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    """Turn pydantic's list of errors into one message."""
-    try:
-        yield
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        setting = ".".join(part for part in error["loc"] if isinstance(part, str))
-        cause = error.get("ctx", {}).get("error")
-        if error["type"] == "extra_forbidden" and error["loc"][0] == "task":
-            raise ProbestoreError(
-                f"There is no setting '{setting}'. A task has {listing(TaskSettings.model_fields)}, as in "
-                'where = {pos = "VERB"}.'
-            ) from None
-        if error["type"] == "extra_forbidden":
-            raise _no_such_setting(setting, known_settings()) from None
-        if isinstance(cause, ProbestoreError):
-            raise cause from None
-        if cause:
-            raise ProbestoreError(f"{setting or 'Settings'}: {cause}.") from None
-        value = error["input"]
-        shown = repr(value) if isinstance(value, str | int | float | list | dict) else f"a {type(value).__name__}"
-        raise ProbestoreError(f"{setting} cannot be {shown}. {error['msg']}.") from None
-
-
-def _no_such_setting(name: str, known: Iterable[str]) -> ProbestoreError:
-    close = difflib.get_close_matches(name.rpartition(".")[2], list(known), 1)
-    hint = f"Did you mean '{close[0]}'?" if close else "docs/studies.md lists them."
-    return ProbestoreError(f"There is no setting '{name}'. {hint}")

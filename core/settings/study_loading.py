@@ -1,205 +1,193 @@
-"""From a study file and a call's settings to one checked `Study`."""
+"""Building the `Study` for one command, from a study file and the command's keywords or flags."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.common.spellings import as_list
-from probestore.core.resources.known_corpora import CORPORA
-from probestore.core.resources.models import is_there, name_and_source
-from probestore.core.resources.series import STEP_FIELD
 from probestore.core.settings import registry
-from probestore.core.settings.declaring import declared_by
-from probestore.core.settings.registry import ANY_UNIT, Named
-from probestore.core.settings.schema import CHOOSE_CORPORA, CorpusSettings
-from probestore.core.settings.study import STAGES, Study, spelt, with_settings
+from probestore.core.settings.analysis_settings import settings_of, with_settings
+from probestore.core.settings.registry import ANY_UNIT, AnalysisBase
+from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.setting_groups import CHOOSE_CORPORA, COMMANDS_WITH_A_TABLE, STUDY_SETTINGS
+from probestore.core.settings.study import Study, normalise_settings
+from probestore.core.settings.study_file import find_study_file, read_study_file
 from probestore.store.repository import Repository
 
-_BUILT_IN = Path(__file__).with_name("builtin")
 Settings = dict[str, Any]
 
 
 def load_study(
     study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None = None, root: Path | None = None
 ) -> Study:
-    """The study's settings, then those of its table for `command`, then the `overrides`.
+    """Return the checked study for a command.
 
-    The store at `root` adds the tasks that earlier studies declared: for `analyse`, or if one of them is named.
+    Parameters
+    ----------
+    study
+        A `Study`, a file or a built-in study's name. With None, `./study.toml` is read if it exists.
+    overrides
+        A call's keywords. They win over the study's table for `command`, which wins over its top level.
+    command
+        The command's name, such as `erase`.
+    root
+        A store's folder. It remembers the probing tasks that earlier studies declared. `analyse` gets them all, and
+        other commands get them if they name a task that the study does not declare.
     """
-    chosen = _load(study, overrides, command, _remembered_tasks(root) if root and command == "analyse" else {})
-    if root and command != "analyse" and chosen.column_tasks:
-        chosen = _load(study, overrides, command, _remembered_tasks(root))
-    if chosen.task_metric and not chosen.named_tasks and command in CHOOSE_CORPORA:
+    if root and command == "analyse":
+        loaded = _merge(study, overrides, command, _remembered_tasks(root))
+    else:
+        loaded = _merge(study, overrides, command, {})
+        if root and loaded.column_tasks:
+            loaded = _merge(study, overrides, command, _remembered_tasks(root))
+    if loaded.task_metric and not loaded.named_tasks and command in CHOOSE_CORPORA:
         raise ProbestoreError("--task-metric scores the probing tasks that are named, so give one with --task.")
-    return chosen
+    return loaded
+
+
+def unused_settings(study: Study, keywords: Mapping[str, Any], command: str) -> list[str]:
+    """Return the names of a call's keywords that have no effect on `command`."""
+    corpora = study.chosen_corpora()
+    could_run = list(registry.available().values())
+    if all(corpus.tasks for corpus in corpora):
+        # `analyse` then runs only what is named. The other commands each have one analysis, which they always run.
+        could_run = [analysis for analysis in could_run if command != "analyse" and analysis.command == command]
+    for corpus in corpora:
+        could_run += study.analyses(corpus)
+
+    used = {name for name, declared in STUDY_SETTINGS.items() if declared.applies_to(command)}
+    for analysis in could_run:
+        used.update(name for name, declared in settings_of(analysis).items() if declared.applies_to(command))
+    return [name for name in _keywords_as_settings(keywords) if name not in used]
 
 
 def _remembered_tasks(root: Path) -> Settings:
-    taken = registry.reserved_names()
-    found = Repository(root).own_tasks()
-    return {name: task for name, task in found.items() if name.casefold() not in taken}
+    """Return the `[task.NAME]` tables that a store keeps, except those whose name is now reserved."""
+    reserved_names = registry.reserved_names()
+    tables = Repository(root).own_tasks()
+    return {name: table for name, table in tables.items() if name.casefold() not in reserved_names}
 
 
-def _load(
-    study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None, tasks: Settings
+def _merge(
+    study: str | Path | Study | None, overrides: Mapping[str, Any], command: str | None, remembered_tasks: Settings
 ) -> Study:
+    """Lay the table for `command`, and then `overrides`, over a study's settings."""
+    path = None if isinstance(study, Study) else find_study_file(study)
+    settings: Settings = {}
     if isinstance(study, Study):
-        settings, source = study.given(), ""
+        settings = study.given()
         if study.tasks:
-            settings["tasks"] = [_changed_too(task, settings) for task in study.tasks]
-    elif path := _find(study):
-        settings, source = _read(path), f"{path.name}: "
-    else:
-        settings, source = {}, ""
-    if tasks:
-        declared = settings.get("task", {})
-        spellings = {name.casefold() for name in declared}
-        settings["task"] = {name: task for name, task in tasks.items() if name.casefold() not in spellings} | declared
+            settings["tasks"] = [_apply_to_object(task, settings) for task in study.tasks]
+    elif path:
+        settings = read_study_file(path)
+
+    if remembered_tasks:
+        declared_tasks = settings.get("task", {})
+        declared_names = {name.casefold() for name in declared_tasks}
+        undeclared = {name: task for name, task in remembered_tasks.items() if name.casefold() not in declared_names}
+        settings["task"] = undeclared | declared_tasks
+
+    # The study is checked without the overrides first, so that its own mistakes are reported with its file's name.
     try:
-        # The file alone first, so that its mistakes are told as its own.
-        stages = {name: _stage(name, settings.pop(name)) for name in STAGES if name in settings}
-        settings = Study(**settings).given()
-        by_command = {name: _overridden(settings, stage).given() for name, stage in stages.items()}
+        settings = _settings_for_command(settings, command)
     except ProbestoreError as error:
-        raise type(error)(f"{source}{error}") from None
-    return _overridden(by_command.get(command or "", settings), given_settings(overrides))
+        prefix = f"{path.name}: " if path else ""
+        raise type(error)(f"{prefix}{error}") from None
+    return _override(settings, _keywords_as_settings(overrides))
 
 
-def _stage(name: str, table: Any) -> Settings:
-    if not isinstance(table, Mapping):
-        raise ProbestoreError(f"{name} must be a table of settings.")
-    return spelt(table)
+def _settings_for_command(settings: Settings, command: str | None) -> Settings:
+    """Check a study's settings and each command's table, and return the settings that apply to `command`."""
+    tables = {}
+    for name in COMMANDS_WITH_A_TABLE:
+        if name in settings:
+            table = settings.pop(name)
+            if not isinstance(table, Mapping):
+                raise ProbestoreError(f"{name} must be a table of settings.")
+            tables[name] = normalise_settings(table)
+    top_level = Study(**settings).given()
+    by_command = {name: _override(top_level, table).given() for name, table in tables.items()}
+    return by_command.get(command or "", top_level)
 
 
-def given_settings(keywords: Mapping[str, Any]) -> Settings:
-    """A call's keywords under their declared names. None is no setting, and nor is an empty list of names."""
-    named = spelt({name: value for name, value in keywords.items() if value is not None})
-    return {name: value for name, value in named.items() if not _names_nothing(name, value)}
+def _keywords_as_settings(keywords: Mapping[str, Any]) -> Settings:
+    """Return a call's keywords under their declared names, without those that are None or an empty list."""
+    settings = {}
+    not_none = {name: value for name, value in keywords.items() if value is not None}
+    for name, value in normalise_settings(not_none).items():
+        is_empty_list = isinstance(value, list) and not value
+        # An empty list of languages narrows nothing, but an empty list of layers asks for none.
+        if not is_empty_list or name.endswith("layers"):
+            settings[name] = value
+    return settings
 
 
-def _names_nothing(name: str, value: Any) -> bool:
-    # No layers is a choice, where no languages means that they are not narrowed.
-    return isinstance(value, list) and not value and not name.endswith("layers")
-
-
-def inapplicable(study: Study, keywords: Mapping[str, Any], command: str) -> list[str]:
-    """Those of a call's keywords that have no effect on `command`."""
-    applying = {name for name, own in Study.own_settings().items() if command in own.about.commands}
-    named = [analysis for corpus in study.chosen_corpora() for analysis in study.analyses(corpus)]
-    others = list(registry.available().values())
-    if all(corpus.tasks for corpus in study.chosen_corpora()):
-        # `analyse` then runs only what is named. The other commands each have one analysis, which they always run.
-        others = [analysis for analysis in others if analysis.command != "analyse"]
-    for analysis in [*named, *others]:
-        for name, own in declared_by(analysis).items():
-            if command in (analysis.command, *own.about.commands):
-                applying.add(name)
-    return [name for name in given_settings(keywords) if name not in applying]
-
-
-def _find(study: str | Path | None) -> Path | None:
-    if study is None:
-        return Path("study.toml") if Path("study.toml").is_file() else None
-    built_in = {path.stem: path for path in sorted(_BUILT_IN.glob("*.toml"))}
-    if Path(study).is_file():
-        return Path(study)
-    if str(study).lower() not in built_in:
-        raise UnknownNameError(f"There is no study '{study}'. Give a TOML file, or one of: {listing(built_in)}.")
-    return built_in[str(study).lower()]
-
-
-def _read(path: Path) -> Settings:
-    try:
-        return _anchored(tomllib.loads(path.read_text("utf-8-sig")), path.parent.resolve())
-    except UnicodeDecodeError:
-        raise ProbestoreError(f"{path} is not UTF-8, as TOML must be whatever --encoding says. Save it so.") from None
-    except RecursionError:
-        raise ProbestoreError(f"{path} is nested too deeply to be a study file. See docs/studies.md.") from None
-    except (ValueError, TypeError, AttributeError) as error:
-        reason = str(error).rstrip(".")
-        raise ProbestoreError(f"{path} is not a valid study file: {reason}. See docs/studies.md.") from None
-
-
-def _anchored(table: Settings, folder: Path) -> Settings:
-    """Make paths relative to the study file, so that it runs from anywhere."""
-
-    def anchor(text: Any) -> Any:
-        if not isinstance(text, str) or text in CORPORA:
-            return text
-        name, path = name_and_source(text, folder)
-        if path.startswith("~") or not is_there(STEP_FIELD.sub("*", path), folder):
-            return text
-        return f"{name}={folder / path}" if name else str(folder / path)
-
-    table = spelt(table)
-    for key, value in table.items():
-        if key in ("data", "prompts", "path", "models", "base"):
-            table[key] = [anchor(text) for text in value] if isinstance(value, list) else anchor(value)
-        elif key == "steps" and isinstance(value, dict):
-            table[key] = {step: anchor(text) for step, text in value.items()}
-        elif key in STAGES:
-            table[key] = _anchored(value, folder)
-        elif key == "corpora":
-            table[key] = [_anchored(own, folder) if isinstance(own, dict) else anchor(own) for own in as_list(value)]
-        elif key == "model":
-            table[key] = {name: _anchored(facts, folder) for name, facts in value.items()}
-    return table
-
-
-def _overridden(settings: Settings, changes: Settings) -> Study:
-    """The study that results from laying `changes` over checked `settings`."""
+def _override(settings: Settings, changes: Settings) -> Study:
+    """Return the study that results from laying `changes` over checked `settings`."""
     merged = settings | changes
-    # Each of these names a place to run, so a new one replaces the other.
+    # Each of these two says where to run, so a new one replaces the other.
     if "workers" in changes and "scheduler" not in changes:
         merged.pop("scheduler", None)
     if "scheduler" in changes and "workers" not in changes:
         merged.pop("workers", None)
     if "tasks" in merged:
-        merged["tasks"] = [_changed_too(task, changes) for task in as_list(merged["tasks"])]
+        merged["tasks"] = [_apply_to_object(task, changes) for task in as_list(merged["tasks"])]
     if "corpora" in changes or not merged.get("corpora"):
         return Study(**merged)
     corpora = merged.pop("corpora")
-    study = Study(**merged)
-    if "data" in changes:  # Other data stands in for the whole list.
-        return study
-    return Study(**merged, corpora=_changed_corpora(corpora, study, changes))
+    without_corpora = Study(**merged)
+    if "data" in changes:  # Other data replaces the whole list.
+        return without_corpora
+    return Study(**merged, corpora=_override_corpora(corpora, without_corpora, changes))
 
 
-def _changed_too(task: Any, changes: Settings) -> Any:
-    """An analysis that is given as an object keeps its settings, unless the call names one."""
+def _apply_to_object(task: Any, changes: Settings) -> Any:
+    """Apply `changes` to a task that is given as an analysis object. Return a task's name as it is."""
     if not registry.is_analysis(task):
         return task
-    return with_settings(task() if isinstance(task, type) else task, changes)
+    return with_settings(registry.instantiate(task), changes)
 
 
-def _changed_corpora(corpora: list[CorpusSettings], study: Study, changes: Settings) -> list[Settings]:
-    """A change reaches into each corpus. A corpus's name, or tasks, also choose among the corpora."""
+def _override_corpora(corpora: list[CorpusSettings], study: Study, changes: Settings) -> list[Settings]:
+    """Return the `[[corpora]]` tables with `changes` applied. `study` holds the changes' checked values.
+
+    `corpus` keeps only the corpus of that name, and `tasks` only the corpora that are declared for those tasks.
+    """
     if "corpus" in changes:
         names = [corpus.name for corpus in corpora]
         corpora = [corpus for corpus in corpora if corpus.name == study.corpus]
         if not corpora:
             raise UnknownNameError.among("corpus", study.corpus, names)
-    shared = {name: getattr(study, name) for name in changes if name in CorpusSettings.model_fields}
-    changed = [corpus.given() | shared for corpus in corpora]
+    corpus_changes = {name: getattr(study, name) for name in changes if name in CorpusSettings.model_fields}
+    tables = [corpus.given() | corpus_changes for corpus in corpora]
     if "tasks" not in changes:
-        return changed
-    served = [_tasks_served(corpus, study) for corpus in corpora]
-    if not any(served):
-        return changed
-    return [corpus | {"tasks": tasks} for corpus, tasks in zip(changed, served, strict=True) if tasks]
+        return tables
+
+    serving_tables = []
+    for corpus, table in zip(corpora, tables, strict=True):
+        tasks = _tasks_served(corpus, study)
+        if tasks:
+            serving_tables.append(table | {"tasks": tasks})
+    return serving_tables or tables
 
 
 def _tasks_served(corpus: CorpusSettings, study: Study) -> list[Any]:
-    """Those of the study's tasks that a corpus is declared for: they need the labels or vectors that its own do."""
+    """Return those of the study's tasks that need the same labels or vectors as the corpus's own tasks do."""
     if not corpus.tasks:
         return study.tasks
+    offered = _inputs_of(study.analyses(corpus), study)
+    if offered:
+        offered.add(("vectors", ANY_UNIT))
+    served = []
+    for task, analysis in zip(study.tasks, study.analyses(), strict=True):
+        if _inputs_of([analysis], study) & offered:
+            served.append(task)
+    return served
 
-    def needed(analyses: list[Named]) -> set[tuple[str, str]]:
-        labels = {("labels", task.column) for task in study.needed_tasks(analyses)}
-        return labels | {("vectors", analysis.needs.unit) for analysis in analyses if analysis.needs.unit}
 
-    offered = needed(study.analyses(corpus))
-    offered |= {("vectors", ANY_UNIT)} if offered else set()
-    return [task for task, analysis in zip(study.tasks, study.analyses(), strict=True) if needed([analysis]) & offered]
+def _inputs_of(analyses: list[AnalysisBase], study: Study) -> set[tuple[str, str]]:
+    """Return what analyses read, as `("labels", column)` and `("vectors", unit)`."""
+    labels = {("labels", task.column) for task in study.needed_tasks(analyses)}
+    vectors = {("vectors", analysis.needs.unit) for analysis in analyses if analysis.needs.unit}
+    return labels | vectors

@@ -1,4 +1,4 @@
-"""From a study's `[task.NAME]` tables to probing tasks."""
+"""Turning a study's `[task.NAME]` tables into probing tasks."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,44 +11,44 @@ from probestore.core.tasks.task_metrics import ACCURACY, AUTO, ENTITY_MACRO_F1, 
 from probestore.core.tasks.units import UNITS
 
 
-def rescores(name: str, table: TaskSettings) -> bool:
-    """Whether a table only gives a built-in task another metric."""
+def only_changes_metric(name: str, table: TaskSettings) -> bool:
+    """Tell whether a table only gives a built-in task another metric, rather than declaring a new task."""
     return set(table.given()) == {"metric"} and any(task.name == name for task in probing_tasks.BUILT_IN)
 
 
-def with_built_in(tables: Mapping[str, TaskSettings]) -> dict[str, Task]:
-    found = {task.name: task for task in probing_tasks.BUILT_IN}
+def build_tasks(tables: Mapping[str, TaskSettings]) -> dict[str, Task]:
+    """Return the built-in probing tasks and those that `tables` declare or change, by name."""
+    tasks = {task.name: task for task in probing_tasks.BUILT_IN}
     for name, table in tables.items():
-        found[name] = _rescored(found[name], table.metric) if rescores(name, table) else _declared(name, table)
-        if found[name].metric.is_numeric and found[name].reads_entity_tags:
+        is_built_in = only_changes_metric(name, table)
+        task = _with_metric(tasks[name], table.metric) if is_built_in else _new_task(name, table)
+        if task.reads_entity_tags and task.metric.is_numeric:
             raise ProbestoreError(f"The task {name} labels entities, so it cannot be scored by {table.metric}.")
-        if found[name].where and found[name].reads_entity_tags:
+        if task.reads_entity_tags and task.where:
             raise ProbestoreError(f"The task {name} labels entities, which `where` would cut apart. Leave it out.")
-    return found
+        tasks[name] = task
+    return tasks
 
 
-def _declared(name: str, table: TaskSettings) -> Task:
-    metric = ACCURACY if table.metric == AUTO else TASK_METRICS[table.metric]
+def _new_task(name: str, table: TaskSettings) -> Task:
+    """Return the task that a table declares. With the metric `auto`, accuracy stands in until its labels are read."""
+    labels_decide = table.metric == AUTO
+    metric = ACCURACY if labels_decide else TASK_METRICS[table.metric]
     unit = UNITS[table.unit] if table.unit else metric.unit
-    return Task(
-        name,
-        table.column or name,
-        unit,
-        metric,
-        labels_decide=table.metric == AUTO,
-        where=probing_tasks.as_restriction(table.where),
-    )
+    where = probing_tasks.as_restriction(table.where)
+    return Task(name, table.column or name, unit, metric, labels_decide=labels_decide, where=where)
 
 
-def _rescored(task: Task, key: str) -> Task:
-    metric = task.metric if key == AUTO else TASK_METRICS[key]
+def _with_metric(task: Task, metric_name: str) -> Task:
+    """Return a built-in task with another metric. Refuse a metric that does not suit its labels."""
+    metric = task.metric if metric_name == AUTO else TASK_METRICS[metric_name]
     if task.holds == "heads" and metric != task.metric:
-        raise ProbestoreError(f"The task {task.name} is scored by {task.metric.name} alone, and not by {key}.")
+        raise ProbestoreError(f"The task {task.name} is scored by {task.metric.name} alone, and not by {metric_name}.")
     if metric == MACRO_F1 and task.metric.reads_entity_tags:
         return replace(task, metric=ENTITY_MACRO_F1)
     if metric.reads_entity_tags != task.metric.reads_entity_tags:
         raise ProbestoreError(
-            f"The task {task.name} cannot be scored by {key}. Choose macro_f1, or give a task of your own the same "
-            "column."
+            f"The task {task.name} cannot be scored by {metric_name}. Choose macro_f1, or give a task of your own the "
+            "same column."
         )
     return replace(task, metric=metric)

@@ -1,0 +1,544 @@
+"""Every built-in setting, declared once, in groups.
+
+An entry such as ``seeds: Annotated[int | None, Declared(...)]`` gives three things:
+
+- the keyword `seeds=` of the Python calls, whose type editors and mypy read here;
+- the flag `--seeds`, which `flags.py` builds;
+- the key `seeds` of a study file. Those of `STUDY_SETTINGS` become attributes of `Study` (see `schema.py`). The
+  others belong to the analyses that ask for them with ``seeds: int = setting("seeds")``.
+
+An entry with no `Declared` only gives a type to the singular of another. `--help` loads this file, so it must import
+nothing slow.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, NamedTuple, TypedDict, get_args, get_origin
+
+from probestore.common.errors import listing
+from probestore.core.resources.languages import GROUPS
+from probestore.core.settings import value_kinds as kinds
+from probestore.core.settings.declaring import Declared
+from probestore.core.settings.keyword_types import Data, Layers, Models, Names, Sizes, Table, Tasks, Text
+
+# Sets of commands. A new command joins the sets that describe it, and so gets their settings.
+READ_CORPORA = ("extract", "import-vectors", "audit", "finetune", "erase")
+STORE_MODELS = ("extract", "finetune", "erase", "generate")  # These run a model, and write to the store.
+STREAM_WEIGHTS = ("extract", "erase", "generate", "embed")
+CHOOSE_VECTORS = ("extract", "analyse", "embed")
+CHOOSE_EXAMPLES = ("extract", "analyse", "audit", "import-vectors")
+CHOOSE_CORPORA = (*READ_CORPORA, "analyse")
+RUN_MODELS = (*STORE_MODELS, "embed")
+CHOOSE_MODELS = (*RUN_MODELS, "analyse", "audit", "coverage")
+# In a study file, a table with one of these names holds settings for that command alone.
+COMMANDS_WITH_A_TABLE = ("finetune", "erase", "generate", "coverage")
+
+
+class CorpusGroup(TypedDict, total=False):
+    """Which text to read, how to read it, and which tasks to run on it."""
+
+    data: Annotated[
+        Data | None,
+        Declared(
+            kinds.DATA,
+            "A built-in corpus, ud:TREEBANK, hf:owner/name, a folder or a file; in Python, also a DataFrame or a "
+            "Dataset.",
+            commands=CHOOSE_CORPORA,
+            default_text="sample",
+        ),
+    ]
+    corpus: Annotated[
+        Text | None,
+        Declared(
+            kinds.TEXT, "The corpus's name in the store.", commands=CHOOSE_CORPORA, default_text="that of the data"
+        ),
+    ]
+    tasks: Annotated[
+        Tasks | None,
+        Declared(
+            kinds.TASKS,
+            "Analyses, such as pos, ner, topic or language; or any column's name.",
+            commands=CHOOSE_CORPORA,
+            default=[],
+            default_text="all that the labels support",
+            has_singular=True,
+        ),
+    ]
+    task: Annotated[
+        Tasks | Table | None,
+        Declared(kinds.NESTED, "As a table, probing tasks of your own.", commands=CHOOSE_CORPORA, default={}),
+    ]
+    corpora: Annotated[
+        Sequence[Data | Table] | None,
+        Declared(
+            kinds.NESTED,
+            "Several corpora: the data of each, or a table of its own settings.",
+            commands=CHOOSE_CORPORA,
+            default=[],
+        ),
+    ]
+    task_metric: Annotated[
+        str | None,
+        Declared(
+            kinds.METRIC,
+            "For every task that is named: accuracy, macro_f1, entity-f1, auto or, for a regression, r2 or spearman.",
+            commands=CHOOSE_CORPORA,
+            default_text="the task's own",
+        ),
+    ]
+    languages: Annotated[
+        Names | None,
+        Declared(
+            kinds.NAMES,
+            "Codes or names.",
+            commands=(*CHOOSE_CORPORA, "generate", "embed"),
+            default=[],
+            default_text="all",
+            has_singular=True,
+        ),
+    ]
+    language: Names | None
+    splits: Annotated[
+        Names | None,
+        Declared(
+            kinds.SPLIT_NAMES,
+            "train, dev or test.",
+            commands=READ_CORPORA,
+            default=[],
+            default_text="all",
+            has_singular=True,
+        ),
+    ]
+    split: Names | None
+    columns: Annotated[
+        Names | None,
+        Declared(
+            kinds.COLUMNS,
+            "For a file with no header, such as _,word,ner,_. Each is word, text, sentence, document, split, a label's "
+            "name, or _ to skip it.",
+            commands=READ_CORPORA,
+            default=[],
+            default_text="guessed, if one reading is plausible",
+        ),
+    ]
+    text_column: Annotated[
+        Text | None,
+        Declared(kinds.TEXT, "A table's column of text.", commands=READ_CORPORA, default_text="found by name"),
+    ]
+    label_column: Annotated[
+        Text | None,
+        Declared(
+            kinds.TEXT, "The labels' column; in CoNLL, its number.", commands=READ_CORPORA, default_text="found by name"
+        ),
+    ]
+    outside_tag: Annotated[
+        Text | None,
+        Declared(
+            kinds.TEXT, "The tag of words outside entities, such as OUT.", commands=READ_CORPORA, default_text="O"
+        ),
+    ]
+    literal_quotes: Annotated[
+        bool | None,
+        Declared(
+            kinds.SWITCH,
+            "Read a table's quotation marks as text.",
+            commands=READ_CORPORA,
+            default_text="where they would otherwise merge rows",
+        ),
+    ]
+    exact_labels: Annotated[
+        bool | None,
+        Declared(
+            kinds.SWITCH,
+            "Keep apart labels that differ only in case, spaces or a final stop.",
+            commands=READ_CORPORA,
+            default=False,
+        ),
+    ]
+    max_train_sentences: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(above=0), "Keep a seeded sample of train.", commands=READ_CORPORA, default_text="all"
+        ),
+    ]
+    encoding: Annotated[
+        str | None,
+        Declared(kinds.STRING, "That of the input files.", commands=(*READ_CORPORA, "generate"), default="utf-8"),
+    ]
+    normalise: Annotated[
+        bool | None,
+        Declared(kinds.SWITCH, "Turn the text into Unicode NFC.", commands=(*READ_CORPORA, "embed"), default=False),
+    ]
+
+
+class ModelGroup(TypedDict, total=False):
+    """Which models to run, and on what hardware."""
+
+    models: Annotated[
+        Models | None,
+        Declared(
+            kinds.MODELS,
+            "Hub ids, ID@REVISION, short names, folders of models or runs, globs, NAME=PATH or openai:NAME; in Python, "
+            "also {NAME: (network, tokenizer)}.",
+            commands=CHOOSE_MODELS,
+            default=[],
+            default_text="XLM-R-base; analyse takes all that are stored",
+            has_singular=True,
+        ),
+    ]
+    model: Annotated[
+        Models | Table | None,
+        Declared(kinds.NESTED, "As a table, facts about models.", commands=CHOOSE_MODELS, default={}),
+    ]
+    trained_on: Annotated[
+        Names | None,
+        Declared(
+            kinds.NAMES,
+            "Your own list of one model's languages, such as am,ti,om.",
+            commands=(*STORE_MODELS, "coverage"),
+            default=[],
+        ),
+    ]
+    trust_remote_code: Annotated[
+        bool | None,
+        Declared(kinds.SWITCH, "Let a model run its own code.", commands=(*RUN_MODELS, "audit"), default=False),
+    ]
+    device: Annotated[
+        str | None, Declared(kinds.KEYWORD, "auto, cpu, mps, cuda or cuda:N.", commands=RUN_MODELS, default="auto")
+    ]
+    precision: Annotated[
+        str | None,
+        Declared(
+            kinds.one_of("auto", "fp32", "bf16", "fp16"),
+            "fp32, bf16, fp16, or auto: the fastest that agrees with fp32 on a sample.",
+            commands=RUN_MODELS,
+            default="auto",
+        ),
+    ]
+    max_memory: Annotated[
+        str | int | None,
+        Declared(
+            kinds.MEMORY,
+            "The most that weights may take on a device, such as 6GB. The rest is streamed.",
+            commands=STREAM_WEIGHTS,
+            default_text="what is free, less room for batches",
+        ),
+    ]
+    seed: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(at_least=0, below=2**32),
+            "For fine-tuning and sampling.",
+            commands=("finetune", "generate"),
+            default=0,
+        ),
+    ]
+
+
+class VectorGroup(TypedDict, total=False):
+    """Which hidden states to store or to analyse."""
+
+    poolings: Annotated[
+        Names | None,
+        Declared(
+            kinds.POOLING_NAMES,
+            "first, last, mean or, for words, first-piece.",
+            commands=CHOOSE_VECTORS,
+            default=[],
+            default_text="first (last for a decoder), and for sentences mean too",
+            has_singular=True,
+        ),
+    ]
+    pooling: Names | None
+    layers: Annotated[
+        Layers | None,
+        Declared(
+            kinds.LAYERS,
+            "Such as 0,4,8-12. Layer 0 is the embedding output.",
+            commands=(*CHOOSE_VECTORS, "erase"),
+            default_text="all",
+            has_singular=True,
+        ),
+    ]
+    layer: Layers | None
+    twin: Annotated[
+        bool | None,
+        Declared(
+            kinds.SWITCH,
+            "Set a re-initialised model beside the real one.",
+            commands=("extract", "analyse"),
+            default_text="for entity tasks and trees",
+        ),
+    ]
+    shard: Annotated[
+        str | tuple[int, int] | None, Declared(kinds.SHARD, "Do only part I of N, such as 1/4.", commands=("extract",))
+    ]
+
+
+class WorkerGroup(TypedDict, total=False):
+    """Where the analyses run."""
+
+    workers: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(at_least=0),
+            "Local Dask workers. 0 runs in this process, with full tracebacks.",
+            commands=("analyse",),
+            default_text="what the CPUs and memory allow",
+        ),
+    ]
+    scheduler: Annotated[
+        str | None, Declared(kinds.STRING, "A running Dask scheduler's address.", commands=("analyse",))
+    ]
+
+
+class ProbeGroup(TypedDict, total=False):
+    """How probes and the other analyses of stored vectors are fitted."""
+
+    probe: Annotated[
+        Any | None,
+        Declared(
+            kinds.ANYTHING,
+            "mlp, linear, or ridge for a quick first look. A study can give a table of settings, and Python any "
+            "scikit-learn estimator.",
+            commands=("analyse",),
+            default="mlp",
+        ),
+    ]
+    train_sentences: Annotated[
+        Sizes | None,
+        Declared(
+            kinds.SIZES,
+            "Fit on seeded samples of the stored train, such as 25,100,400,all.",
+            commands=("analyse",),
+            default=(),
+            default_text="all",
+        ),
+    ]
+    best_by: Annotated[
+        str | None,
+        Declared(
+            kinds.one_of("score", "selectivity"),
+            "What chooses the layer on dev: the task's own score, or selectivity, for which entities have their gain.",
+            commands=("analyse",),
+            default="score",
+        ),
+    ]
+    min_examples: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(at_least=5),
+            "The fewest training words that a feature of morphology is probed with.",
+            commands=("analyse",),
+            default=50,
+        ),
+    ]
+    groups: Annotated[
+        Names | None,
+        Declared(
+            kinds.NAMES,
+            f"Languages to cluster: {listing(GROUPS)}.",
+            commands=("analyse",),
+            default=[],
+            default_text="each that the store holds whole, else all languages",
+            has_singular=True,
+        ),
+    ]
+    group: Annotated[
+        Names | Table | None,
+        Declared(kinds.TABLE_OF_NAMES, "As a table, groups of your own.", commands=("analyse",), default={}),
+    ]
+    umap_layers: Annotated[
+        Layers | None,
+        Declared(
+            kinds.LAYERS,
+            "Layers to project: all, none, or such as 0,6,12.",
+            commands=("analyse",),
+            default_text="all",
+            has_singular=True,
+        ),
+    ]
+    umap_layer: Layers | None
+    pivot: Annotated[
+        str | None,
+        Declared(
+            kinds.STRING,
+            "The language whose translations the others are set beside.",
+            commands=("analyse",),
+            default="eng",
+        ),
+    ]
+    seeds: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(at_least=1, at_most=100),
+            "How many seeds to average.",
+            commands=("analyse", "erase"),
+            default=3,
+        ),
+    ]
+
+
+class ExampleGroup(TypedDict, total=False):
+    """Which labelled examples an analysis uses. `extract` needs these too, to know what to store."""
+
+    folds: Annotated[
+        int | None,
+        Declared(
+            kinds.FOLDS,
+            "Cross-validate probing tasks over all the stored splits, in so many folds.",
+            commands=CHOOSE_EXAMPLES,
+            default=0,
+            default_text="0, for the stored splits",
+        ),
+    ]
+    of: Annotated[
+        str | None,
+        Declared(
+            kinds.STRING,
+            "The task behind transfer, mdl, conditional or pooling.",
+            commands=CHOOSE_EXAMPLES,
+            default="pos",
+        ),
+    ]
+
+
+class FinetuneGroup(TypedDict, total=False):
+    """How `finetune` trains."""
+
+    epochs: Annotated[
+        float | None, Declared(kinds.POSITIVE_NUMBER, "Passes over train.", commands=("finetune",), default=5)
+    ]
+    learning_rate: Annotated[
+        float | None, Declared(kinds.POSITIVE_NUMBER, "At its peak.", commands=("finetune",), default=5e-5)
+    ]
+    batch_size: Annotated[
+        int | None, Declared(kinds.whole_number(above=0), "Sentences a step.", commands=("finetune",), default=16)
+    ]
+    freeze_embeddings: Annotated[
+        bool | None,
+        Declared(
+            kinds.SWITCH,
+            "Leave the embeddings as they are, to save time and memory.",
+            commands=("finetune",),
+            default=False,
+        ),
+    ]
+
+
+class GenerateGroup(TypedDict, total=False):
+    """How `generate` samples."""
+
+    prompts: Annotated[
+        Text | None,
+        Declared(
+            kinds.TEXT,
+            "A table with prompt, language and, if you like, category columns.",
+            commands=("generate",),
+            default_text="the built-in ones",
+        ),
+    ]
+    samples: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(at_least=1, at_most=128),
+            "Continuations of each prompt.",
+            commands=("generate",),
+            default=8,
+        ),
+    ]
+    max_new_tokens: Annotated[
+        int | None,
+        Declared(
+            kinds.whole_number(at_least=1, at_most=4096),
+            "The longest continuation.",
+            commands=("generate",),
+            default=64,
+        ),
+    ]
+    chat: Annotated[
+        bool | None,
+        Declared(kinds.SWITCH, "Put each prompt in the model's chat template.", commands=("generate",), default=False),
+    ]
+    identifier: Annotated[
+        str | None,
+        Declared(
+            kinds.one_of("cld2", "geezswitch"),
+            "cld2, or geezswitch after `pip install geezswitch`.",
+            commands=("generate",),
+            default="cld2",
+        ),
+    ]
+
+
+# The groups that each call's `**settings` are typed with. Of these, a call uses the settings that name its command.
+
+
+class ExtractKeywords(CorpusGroup, ModelGroup, VectorGroup, ExampleGroup): ...
+
+
+class AnalyseKeywords(CorpusGroup, ModelGroup, VectorGroup, WorkerGroup, ProbeGroup, ExampleGroup): ...
+
+
+class AuditKeywords(CorpusGroup, ModelGroup, ExampleGroup): ...
+
+
+class ImportKeywords(CorpusGroup, ExampleGroup): ...
+
+
+class EmbedKeywords(CorpusGroup, ModelGroup, VectorGroup): ...
+
+
+class FinetuneKeywords(CorpusGroup, ModelGroup, FinetuneGroup): ...
+
+
+class EraseKeywords(CorpusGroup, ModelGroup, VectorGroup, ProbeGroup): ...
+
+
+class GenerateKeywords(CorpusGroup, ModelGroup, GenerateGroup): ...
+
+
+class AllKeywords(AnalyseKeywords, FinetuneGroup, GenerateGroup):
+    """Every group, in the order that `--help` lists them. `run` takes them all."""
+
+
+def _declarations(*groups: type) -> dict[str, Declared]:
+    """Return the settings that some groups declare, by name."""
+    declarations = {}
+    for group in groups:
+        for name, annotation in group.__annotations__.items():
+            if get_origin(annotation) is Annotated:
+                declarations[name] = get_args(annotation)[1]
+    return declarations
+
+
+ALL_SETTINGS = _declarations(AllKeywords)
+CORPUS_SETTINGS = _declarations(CorpusGroup)
+STUDY_SETTINGS = _declarations(CorpusGroup, ModelGroup, VectorGroup, WorkerGroup)
+
+
+class Keyword(NamedTuple):
+    """A keyword of a Python call, as `help()` shows it."""
+
+    annotation: Any
+    help: str
+
+
+def keywords_of(command: str) -> dict[str, Keyword]:
+    """Return the keywords that the settings give to a command's Python call, singulars included."""
+    keywords = {}
+    for name, declared in ALL_SETTINGS.items():
+        if name in keywords or not declared.applies_to(command):
+            continue
+        keywords[name] = Keyword(_keyword_type(name), declared.help_with_default)
+        if declared.has_singular:
+            singular = name.removesuffix("s")
+            text = f"The same as `{name}`."
+            if singular in ALL_SETTINGS:  # `task`, `model` and `group` are also the names of tables.
+                text += f" {ALL_SETTINGS[singular].help}"
+            keywords[singular] = Keyword(_keyword_type(singular), text)
+    return keywords
+
+
+def _keyword_type(name: str) -> Any:
+    annotation = AllKeywords.__annotations__[name]
+    return get_args(annotation)[0] if name in ALL_SETTINGS else annotation
