@@ -1,4 +1,9 @@
-"""What the pipeline asks of a model, whether pretrained, untrained or remote."""
+"""Defines `Encoder`, the interface through which extraction gets vectors, and the values that pass through it.
+
+An encoder may be a pretrained transformer, an untrained baseline, a remote service or a file of imported vectors. A
+split of a corpus is a table with one row for each word or sentence, and `extract/jobs/blocks.py` hands it to the
+encoder one block of rows at a time: first to `prepare`, and then to `encode`.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,80 +14,102 @@ from numpy.typing import NDArray
 
 from probestore.store.records import Machine, Tokens
 
-Advance = Callable[[float], None]
+Advance = Callable[[float], None]  # Moves a progress bar on by the given amount.
 
 
 @dataclass(frozen=True)
 class Block:
-    """A run of rows, with the whole sentences that hold them.
+    """Consecutive rows of a split, with the whole sentences that hold them.
 
-    Word rows come as one list of words for each sentence; `rows` says which of these words are the
-    block's own, and `written` has each word's `as_written`, if the table does. Sentence rows come as texts.
+    Attributes
+    ----------
+    unit
+        What one row is: "word" or "sentence".
+    sentences
+        For words, one list of words for each sentence. For sentences, their texts.
+    rows
+        Which of these words or texts are the block's rows. The first and last sentence may have words outside them.
+    written
+        Each word's `as_written`, if the table has that column: the text that starts at the word, with any space after.
+    first_row
+        The position of the block's first row in the split's table.
     """
 
     unit: str
     sentences: Sequence[Any]
     rows: slice
     written: Sequence[Sequence[str]] | None = None
-    first_row: int = 0  # In the split's table.
+    first_row: int = 0
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A block that is ready for the model."""
+    """A block that has been tokenised, and so is ready for the model."""
 
-    inputs: Any
-    empty: list[int]
-    counts: dict[str, int]
+    inputs: Any  # In whatever form the same encoder's `encode` takes.
+    empty: list[int]  # The rows that gave the model nothing to read. Their vectors are zeros.
+    counts: dict[str, int]  # Figures for the tokenizer audit, such as the number of unknown tokens.
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The vectors to take from some blocks."""
+    """Which vectors to take from some blocks, and in which NumPy type."""
 
-    poolings: Sequence[str]
-    layers: Sequence[int]
+    poolings: Sequence[str]  # How a row's subwords become one vector, such as "first" or "mean".
+    layers: Sequence[int]  # In rising order. Layer 0 is the embeddings.
     dtype: str
-    is_trial: bool = False  # Whether an overflow is to show in the vectors, and not to change the precision.
+    is_trial: bool = False  # In a trial of a precision, an overflow stays in the vectors and causes no `StartOver`.
 
 
 @dataclass(frozen=True)
 class Encoded:
-    """Some layers of some blocks. `fetch`, run by the writing thread, gives (poolings, layers, rows, dim)."""
+    """The vectors of some blocks at some layers, which may still be on the GPU."""
 
     layers: Sequence[int]
-    fetch: Callable[[], NDArray[Any]]
+    fetch: Callable[[], NDArray[Any]]  # Returns them as (pooling, layer, row, dim). The writing thread calls it.
 
 
 class StartOver(Exception):
-    """An encoder is to be given the unwritten blocks again, after `first` has run."""
+    """Asks the caller to give the unwritten blocks again, as the encoder is changing its batch size or precision.
+
+    If the exception carries a function, the caller runs that before it tries again. It does so outside its `except`
+    clause, since the function reloads the model and the traceback still holds the old weights.
+    """
 
     def __init__(self, first: Callable[[], object] | None = None) -> None:
         self.first = first
 
 
 class Encoder(Protocol):
-    depth: int
-    dim: int
-    machine: Machine
+    """Anything that turns blocks of text into vectors. A subclass inherits the methods that have a body here."""
+
+    depth: int  # The number of layers that have vectors, counting the embeddings.
+    dim: int  # The width of a vector.
+    machine: Machine  # The device and the precision that it runs in now.
 
     def narrow_precisions(self) -> list[str] | None:
-        """List the types that `auto` may try in place of fp32. None if it has no precision to choose."""
+        """Return the 16-bit types that `--precision auto` may try, or None if there is no precision to choose."""
         return None
 
     def run_in(self, precision: str) -> str:
-        """Change to a precision, and return the one that it then runs in."""
+        """Change to `precision` if that is possible, and return the precision now in use."""
         return self.machine.precision
 
     def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
-        """Get ready for one split's blocks. Returns the counts that only the whole split can give."""
+        """Get ready for one split's blocks, and return the audit's counts that only the whole split can give.
+
+        `tokens` names the tokenizer file and the language tag that this split needs.
+        """
 
     def prepare(self, block: Block) -> Prepared:
-        """Do the host's share of the work. Runs beside `encode`, in another thread."""
+        """Do the CPU's share of the work, such as tokenising. This runs in another thread while `encode` runs."""
 
-    def takes_together(self, blocks: Sequence[Prepared], wanted: Wanted) -> bool:
-        """Whether `encode` should get all of these at once. Unless it says so, it gets one."""
+    def takes_together(self, blocks: Sequence[Prepared], request: Wanted) -> bool:
+        """Return whether `encode` should get all these blocks in one call. By default, it gets one at a time."""
         return False
 
-    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
-        """Run the blocks, whose rows then follow each other, and report progress in shares of them."""
+    def encode(self, blocks: Sequence[Prepared], request: Wanted, advance: Advance) -> Iterator[Encoded]:
+        """Run the blocks and yield their vectors, with each block's rows after those of the one before.
+
+        The layers may come all at once or a few at a time. `advance` gets shares of the work, which add up to 1.
+        """

@@ -1,4 +1,7 @@
-"""Choosing a device and a precision."""
+"""Chooses the device that a model runs on, and knows which precisions (floating-point types) are fast there.
+
+A "narrow" precision is a 16-bit one: fp16 or bf16.
+"""
 
 import shutil
 import warnings
@@ -12,47 +15,60 @@ from probestore.common.messages import say, warn_once
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU = torch.device("cpu")
+_AMPERE = 8  # The first CUDA compute capability with fast bf16.
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` takes the first GPU that can run, and says why it passes one over."""
+    """Return the device that `--device` names, or raise if it is absent or cannot run.
+
+    "auto" takes the first GPU that can run, or else the CPU, and warns of each GPU that it passes over.
+    """
     if name == "auto":
-        return _best_device()
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+        return _find_best_device()
+    device_counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     kind, _, number = name.partition(":")
-    if not (number or "0").isdigit() or int(number or 0) >= present.get(kind, 0):
-        usable = ", ".join(kind for kind in present if present[kind])
+    number = number or "0"
+    if not number.isdigit() or int(number) >= device_counts.get(kind, 0):
+        usable = ", ".join(kind for kind, count in device_counts.items() if count)
         raise ProbestoreError(f"There is no device '{name}' on this machine. Use --device auto, or one of: {usable}.")
-    device = torch.device(kind, int(number or 0)) if kind == "cuda" else torch.device(kind)
-    if reason := _why_unusable(device):
-        raise ProbestoreError(f"{_cannot_run(device, reason)} Or use --device cpu.")
+    device = torch.device(kind, int(number)) if kind == "cuda" else torch.device(kind)
+    reason = _why_unusable(device)
+    if reason:
+        raise ProbestoreError(f"{_describe_unusable(device, reason)} Or use --device cpu.")
     return device
 
 
-def _gpus() -> list[torch.device]:
-    cuda = [torch.device("cuda", number) for number in range(torch.cuda.device_count())]
-    return cuda + ([torch.device("mps")] if torch.backends.mps.is_available() else [])
+def _list_gpus() -> list[torch.device]:
+    gpus = [torch.device("cuda", number) for number in range(torch.cuda.device_count())]
+    if torch.backends.mps.is_available():
+        gpus.append(torch.device("mps"))
+    return gpus
 
 
-def _best_device() -> torch.device:
-    for device in _gpus():
-        if not (reason := _why_unusable(device)):
+def _find_best_device() -> torch.device:
+    """Return the first GPU that can run, or else the CPU."""
+    for device in _list_gpus():
+        reason = _why_unusable(device)
+        if not reason:
             return device
-        warn_once(f"{_cannot_run(device, reason)} Going on without it.")
+        warn_once(f"{_describe_unusable(device, reason)} Going on without it.")
     if not torch.backends.cuda.is_built() and shutil.which("nvidia-smi"):
         warn_once(f"This machine has NVIDIA's driver, but torch {torch.__version__} was built for the CPU alone.")
     return CPU
 
 
-def other_gpus(name: str, first: torch.device) -> list[torch.device]:
-    """Those that a model may spread to. `cuda:N` keeps it to that one."""
-    if first.type != "cuda" or ":" in name:
+def find_other_gpus(device_name: str, main_device: torch.device) -> list[torch.device]:
+    """Return the further GPUs that a large model may spread to. There are none if the user named one, as "cuda:N"."""
+    if main_device.type != "cuda" or ":" in device_name:
         return []
-    return [device for device in _gpus() if device.type == "cuda" and device != first and not _why_unusable(device)]
+    return [gpu for gpu in _list_gpus() if gpu.type == "cuda" and gpu != main_device and not _why_unusable(gpu)]
 
 
 def _why_unusable(device: torch.device) -> str:
-    """A GPU is listed even if its driver is too old or this torch has no kernels for it, so compute on it."""
+    """Try a small product on a device, and return torch's error message, or "" if it works.
+
+    torch lists a GPU even if its driver is too old or this build has no kernels for it, so only computing tells.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
@@ -63,42 +79,55 @@ def _why_unusable(device: torch.device) -> str:
     return ""
 
 
-def _cannot_run(device: torch.device, reason: str) -> str:
-    cure = "Close what else uses it." if "memory" in reason else "Install a torch that suits the GPU and its driver."
-    return f"torch {torch.__version__} cannot run on {device} ({reason}). {cure}"
+def _describe_unusable(device: torch.device, reason: str) -> str:
+    remedy = "Close what else uses it." if "memory" in reason else "Install a torch that suits the GPU and its driver."
+    return f"torch {torch.__version__} cannot run on {device} ({reason}). {remedy}"
 
 
 def narrow_precisions(device: torch.device) -> list[str]:
-    """List the types that are faster than fp32 on a device. fp16 is first, as it is eight times finer than bf16."""
-    fp16 = [] if device.type == "cpu" else ["fp16"]
-    return [*fp16, "bf16"] if _has_fast_bf16(device) else fp16
+    """Return the types that are faster than fp32 on a device. fp16 is first, as it is eight times finer than bf16."""
+    precisions = []
+    if device.type != "cpu":
+        precisions.append("fp16")
+    if _has_fast_bf16(device):
+        precisions.append("bf16")
+    return precisions
 
 
 def _has_fast_bf16(device: torch.device) -> bool:
+    """Return whether a device has instructions that make bf16 faster than fp32."""
     if device.type == "cuda":
-        return torch.cuda.get_device_capability(device)[0] >= 8
+        return torch.cuda.get_device_capability(device)[0] >= _AMPERE
     if device.type != "cpu":
         return False
     # Intel's bf16 instructions are slower than its fp32 ones unless it has AMX. AMD's are faster.
     cpu = torch.cpu.get_capabilities()
-    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "Intel" not in cpu.get("cpu_name", "")))
+    is_intel = "Intel" in cpu.get("cpu_name", "")
+    return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not is_intel))
 
 
-def after_overflow(model: str, asked: str, in_use: str) -> str:
-    """Return the precision to go on in, now that a model gave inf or NaN. No sample has vouched for bf16."""
+def after_overflow(model_name: str, requested: str, in_use: str) -> str:
+    """Return the precision to go on in after a model gave inf or NaN, or raise if it cannot go on.
+
+    Only fp16 that `--precision auto` chose is replaced. It is replaced by fp32, since no sample has shown that bf16 is
+    accurate enough. `requested` is the value of `--precision`.
+    """
     if in_use != "fp16":
-        raise ProbestoreError(f"{model} gave inf or NaN in {in_use}. Check its weights.")
-    if asked != "auto":
-        raise ProbestoreError(f"{model} gave inf or NaN in fp16. Use --precision fp32, or leave it at auto.")
-    say(f"{model} overflows fp16, so it goes on in fp32.")
+        raise ProbestoreError(f"{model_name} gave inf or NaN in {in_use}. Check its weights.")
+    if requested != "auto":
+        raise ProbestoreError(f"{model_name} gave inf or NaN in fp16. Use --precision fp32, or leave it at auto.")
+    say(f"{model_name} overflows fp16, so it goes on in fp32.")
     return "fp32"
 
 
 def mixed_precision(device: torch.device, precision: str) -> Any:
-    is_narrow = precision in ("bf16", "fp16")
-    return torch.autocast(device.type, DTYPES[precision] if is_narrow else None, is_narrow)
+    """Return a context in which matrix products run in `precision` if that is narrow, and otherwise as they are."""
+    if precision in ("bf16", "fp16"):
+        return torch.autocast(device.type, DTYPES[precision])
+    return torch.autocast(device.type, enabled=False)
 
 
 def send(values: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """Return a NumPy array as a tensor on `device`, without waiting for the GPU where that is safe."""
     # CUDA takes its own copy before it returns. MPS would read the array later, when it may have been freed.
     return torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")

@@ -1,4 +1,4 @@
-"""Refusing a folder in which transformers would find no model, or another one than its user means."""
+"""Refuses a local folder in which transformers would find no model, or would load other weights than the user means."""
 
 from pathlib import Path
 from typing import Any
@@ -9,24 +9,28 @@ from probestore.core.resources.model_files import ADAPTER_CONFIG, CONFIG, read_s
 from probestore.core.resources.models import Model
 from probestore.extract.models.loading.loading_errors import explain_loading_errors
 
-_LARGEST_POINTER = 1024  # Bytes. Git LFS leaves such a file in place of weights that were not fetched.
+# Git LFS leaves a pointer file, which is smaller than this, in place of weights that were not fetched.
+_MAX_LFS_POINTER_BYTES = 1024
 
 
 def require_one_model(model: Model) -> None:
-    """Raise an error if a local model's folder holds its model in a subfolder, or holds two sets of weights."""
+    """Raise if a local model's folder holds its model only in a subfolder, or holds two different sets of weights."""
     folder = Path(model.source)
     if not _describes_a_model(folder):
-        inner = [path for path in sorted(folder.iterdir()) if _describes_a_model(path)]
-        if inner:
+        subfolders = [path for path in sorted(folder.iterdir()) if _describes_a_model(path)]
+        if subfolders:
             raise ProbestoreError(
-                f"The folder of {model.name} holds no model itself. Give --model the one inside it: {listing(inner, 3)}"
+                f"The folder of {model.name} holds no model itself. Give --model the one inside it: "
+                f"{listing(subfolders, 3)}"
             )
-    taken, *ignored = weight_sets(folder) or [[]]
-    for files in ignored:
-        if _may_be_meant(files, taken) and _differ(model, files, taken):
+    # Each set is one weights file, or an index followed by its shards. transformers loads the first set.
+    file_sets = weight_sets(folder)
+    for ignored in file_sets[1:]:
+        loaded = file_sets[0]
+        if _may_be_newer(ignored, loaded) and _weights_differ(model, ignored, loaded):
             raise ProbestoreError(
-                f"The folder of {model.name} holds two different sets of weights, {taken[0].name} and "
-                f"{files[0].name}, and transformers would take the first. Move the stale one out of {folder}."
+                f"The folder of {model.name} holds two different sets of weights, {loaded[0].name} and "
+                f"{ignored[0].name}, and transformers would take the first. Move the stale one out of {folder}."
             )
 
 
@@ -34,38 +38,42 @@ def _describes_a_model(folder: Path) -> bool:
     return "model_type" in read_settings(folder / CONFIG) or (folder / ADAPTER_CONFIG).is_file()
 
 
-def _may_be_meant(ignored: list[Path], taken: list[Path]) -> bool:
-    """Tell whether files that transformers ignores could be the later save."""
-    if not all(path.is_file() for path in (*ignored, *taken)):
+def _may_be_newer(ignored: list[Path], loaded: list[Path]) -> bool:
+    """Return whether the files that transformers ignores could have been saved after those that it loads."""
+    if not all(path.is_file() for path in (*ignored, *loaded)):
         return False  # Saving one file deletes the earlier shards, and leaves their index.
-    if ignored[-1].stat().st_size < _LARGEST_POINTER:
+    if ignored[-1].stat().st_size < _MAX_LFS_POINTER_BYTES:
         return False
     # Saving never leaves older shards of its own format behind, but it does leave an older .bin.
-    is_same_format = ignored[-1].suffix == taken[-1].suffix
-    return is_same_format or ignored[-1].stat().st_mtime_ns >= taken[-1].stat().st_mtime_ns
+    is_same_format = ignored[-1].suffix == loaded[-1].suffix
+    return is_same_format or ignored[-1].stat().st_mtime_ns >= loaded[-1].stat().st_mtime_ns
 
 
-def _differ(model: Model, files: list[Path], others: list[Path]) -> bool:
-    """Compare two sets of weights. A download often holds the same ones in two formats, or in two types."""
+def _weights_differ(model: Model, files: list[Path], other_files: list[Path]) -> bool:
+    """Return whether two sets of files hold different weights. A download often has one set in two formats or types."""
     with explain_loading_errors(model):
-        weights, other_weights = read_tensors(files), read_tensors(others)
-    shared = weights.keys() & other_weights.keys()
-    return not shared or not all(_are_equal_but_for_rounding(weights[name], other_weights[name]) for name in shared)
+        weights = read_tensors(files)
+        other_weights = read_tensors(other_files)
+    shared_names = weights.keys() & other_weights.keys()
+    if not shared_names:
+        return True
+    return not all(_are_equal_but_for_rounding(weights[name], other_weights[name]) for name in shared_names)
 
 
 def _are_equal_but_for_rounding(one: Any, other: Any) -> bool:
+    """Return whether two tensors are equal or, if their float types differ, as close as the coarser type allows."""
     import torch
 
     are_floats = one.is_floating_point() and other.is_floating_point()
     if not are_floats or one.dtype == other.dtype or one.shape != other.shape:
         return bool(one.equal(other))
-    types = torch.finfo(one.dtype), torch.finfo(other.dtype)
-    step, smallest = max(kind.eps for kind in types), max(kind.tiny for kind in types)
-    return torch.allclose(one.float(), other.float(), rtol=step, atol=step * smallest)
+    epsilon = max(torch.finfo(one.dtype).eps, torch.finfo(other.dtype).eps)
+    smallest_normal = max(torch.finfo(one.dtype).tiny, torch.finfo(other.dtype).tiny)
+    return torch.allclose(one.float(), other.float(), rtol=epsilon, atol=epsilon * smallest_normal)
 
 
 def read_tensors(files: list[Path]) -> dict[str, Any]:
-    """Map the tensors of weight files into memory, by name. An index holds none."""
+    """Memory-map the tensors of weight files, and return them by name. An index file among them is skipped."""
     import torch
     from safetensors.torch import load_file
 

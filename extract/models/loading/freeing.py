@@ -1,4 +1,8 @@
-"""Giving back the memory of networks that are done with. Hooks tie a network in cycles, so it does not go by itself."""
+"""Gives back the memory of networks (loaded torch models) that are no longer needed.
+
+Hooks tie a network into reference cycles, so dropping the last reference does not free it. Without these functions,
+the next model would load while the last one still filled the device.
+"""
 
 import gc
 from typing import Any
@@ -6,23 +10,23 @@ from weakref import WeakSet
 
 from probestore.extract import libraries
 
-_networks: WeakSet[Any] = WeakSet()
+_live_networks: WeakSet[Any] = WeakSet()
 
 
 def track(network: Any) -> None:
-    """Note a network that has been loaded, so that it is freed by the end of the call at the latest."""
-    _networks.add(network)
+    """Note a network that has been loaded, so that it is freed by the end of the user's command at the latest."""
+    _live_networks.add(network)
     libraries.afterwards(free_networks)
 
 
 def free_networks() -> None:
     """Free each network that nothing uses any more. Collecting garbage is slow, so it is done only if one is left."""
-    if _networks:
+    if _live_networks:
         gc.collect()
 
 
 def dismantle(network: Any) -> None:
-    """Free a network that will not run again, at once and with no collection."""
-    _networks.discard(network)
+    """Free a network at once, with no garbage collection, by emptying all its modules. It can never run again."""
+    _live_networks.discard(network)
     for module in list(network.modules()):
         vars(module).clear()

@@ -1,7 +1,8 @@
-"""A model that was given as Python objects.
+"""Saves a model that the user gave as Python objects to a temporary folder, so that it loads like any checkpoint.
 
-Extraction cuts a network short, narrows its weights and moves it between devices. So it works on a temporary copy,
-which also takes a loaded model through all the checks that a folder gets, and gives the very same vectors.
+Extraction cuts a network short, narrows its weights and moves it between devices, so it must never touch the user's
+objects. The copy also goes through all the checks that a folder gets, and gives the very same vectors. A model that a
+copy would not reproduce, such as one with a replaced layer, is refused.
 """
 
 from copy import copy, deepcopy
@@ -13,39 +14,44 @@ from probestore.common.errors import ProbestoreError, first_line
 from probestore.common.messages import warn
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
-from probestore.extract.models.loading.scratch import require_disk, scratch_folder
+from probestore.extract.models.loading.scratch import make_scratch_folder, require_disk
 
 _SHARD_SIZE = "2GB"  # The most that is on its way from a GPU at once.
-_OWN_LIBRARIES = ("transformers", "transformers_modules", "accelerate", "torch")
+# A class or a hook from any other package is the user's code.
+_KNOWN_PACKAGES = ("transformers", "transformers_modules", "accelerate", "torch")
 
 
 def on_disk(model: Model, with_weights: bool = True) -> Model:
-    """The model as one that can be loaded. A loaded one gets a folder, which lasts until the call ends."""
+    """Return `model` with a temporary folder as its source if it was given as objects, and otherwise unchanged.
+
+    The folder lasts until the user's command ends. Without weights, it holds only the configuration and the tokenizer.
+    """
     if model.loaded is None:
         return model
     import transformers
 
     libraries.quiet(transformers)
-    network = _plain_network(model.name, model.loaded.network)
-    scratch = scratch_folder("model")
+    network = _unwrap_and_check(model.name, model.loaded.network)
+    scratch = make_scratch_folder("model")
     libraries.afterwards(scratch.cleanup)
-    folder = scratch.path
     if with_weights:
-        require_disk(f"A copy of {model.name}", folder, sum(weights.nbytes for weights in network.parameters()))
+        size = sum(weights.nbytes for weights in network.parameters())
+        require_disk(f"A copy of {model.name}", scratch.path, size)
     try:
-        _save(network, model.loaded.tokenizer, folder, with_weights)
+        _save(network, model.loaded.tokenizer, scratch.path, with_weights)
     except Exception as error:  # The libraries have no common base for their errors.
         raise ProbestoreError(
             f"The model {model.name} could not be copied ({first_line(error)}). It must work with save_pretrained()."
         ) from None
-    return replace(model, source=str(folder))
+    return replace(model, source=str(scratch.path))
 
 
-def _plain_network(name: str, given: Any) -> Any:
+def _unwrap_and_check(name: str, wrapped: Any) -> Any:
+    """Return the transformers model inside any parallel or compiled wrapper, or raise if a copy would differ."""
     from accelerate.utils import extract_model_from_parallel
     from transformers import PreTrainedModel
 
-    network = extract_model_from_parallel(given, keep_torch_compile=False)
+    network = extract_model_from_parallel(wrapped, keep_torch_compile=False)
     if hasattr(network, "peft_config") and any("lora_" in key for key in network.state_dict()):
         raise ProbestoreError(f"The model {name} has a LoRA adapter. Give copy.deepcopy(model).merge_and_unload().")
     if not isinstance(network, PreTrainedModel):
@@ -54,29 +60,36 @@ def _plain_network(name: str, given: Any) -> Any:
             "inside it, or compute its vectors yourself and give them to `import_vectors`."
         )
     _require_as_configured(name, network)
-    if own := _own_code(network.base_model):
+    user_code = _find_user_code(network.base_model)
+    if user_code:
         warn(
-            f"{name} runs as its weights and configuration describe it, without your own code ({own}). If that changes "
-            "its hidden states, compute them yourself and give them to `import_vectors`."
+            f"{name} runs as its weights and configuration describe it, without your own code ({user_code}). If that "
+            "changes its hidden states, compute them yourself and give them to `import_vectors`."
         )
     return network
 
 
 def _require_as_configured(name: str, network: Any) -> None:
-    """A copy is built from the configuration, so it would lack an ablation, and seem to show that it does nothing."""
+    """Raise if the user has removed or replaced a module, or a module's `forward`.
+
+    The copy is built from the configuration. So it would lack such an ablation, and seem to show that it does nothing.
+    """
     import torch
 
-    if getattr(network, "hf_quantizer", None):  # It has layers of other types, and saving keeps those.
+    if getattr(network, "hf_quantizer", None):  # A quantised model has layers of other types, and saving keeps those.
         return
-    base = network.base_model
+    body = network.base_model
     try:
         with torch.device("meta"):
-            built = dict(type(base)(deepcopy(base.config)).named_modules(remove_duplicate=False))
-    except TypeError:  # A class of the user's that takes other arguments. `_own_code` names it.
+            rebuilt = type(body)(deepcopy(body.config))
+    except TypeError:  # A class of the user's that takes other arguments. `_find_user_code` names it.
         return
-    own = dict(base.named_modules(remove_duplicate=False))
-    for path in (path for path in built if "pooler" not in path):
-        if path not in own or type(own[path]) is not type(built[path]) or _has_another_forward(own[path]):
+    modules = dict(body.named_modules(remove_duplicate=False))
+    for path, expected in rebuilt.named_modules(remove_duplicate=False):
+        if "pooler" in path:
+            continue
+        module = modules.get(path)
+        if type(module) is not type(expected) or _has_replaced_forward(module):
             raise ProbestoreError(
                 f"{path or 'The forward method'} of {name} is not as its configuration describes it, so a copy would "
                 "be another model. If you cut layers, set config.num_hidden_layers too. Otherwise compute its hidden "
@@ -84,23 +97,28 @@ def _require_as_configured(name: str, network: Any) -> None:
             )
 
 
-def _has_another_forward(module: Any) -> bool:
-    """accelerate wraps `forward` to move or narrow tensors, and keeps the one that it wrapped."""
+def _has_replaced_forward(module: Any) -> bool:
+    """Return whether the user has given a module another `forward` than its class has."""
+    if "forward" not in vars(module):
+        return False
+    # accelerate also replaces `forward`, to move or narrow tensors, but it keeps the one that it wraps.
     forward = getattr(module, "_old_forward", None) or getattr(module, "_original_forward", None) or module.forward
-    return "forward" in vars(module) and getattr(forward, "__func__", None) is not type(module).forward
+    return getattr(forward, "__func__", None) is not type(module).forward
 
 
-def _own_code(network: Any) -> str:
-    """The name of a user's class or hook within the network; "" if there is none."""
+def _find_user_code(network: Any) -> str:
+    """Return the name of a class or a hook of the user's within the network, or "" if there is none."""
     for module in network.modules():
         for code in (type(module), *module._forward_hooks.values(), *module._forward_pre_hooks.values()):
-            if (getattr(code, "__module__", "") or "").partition(".")[0] not in _OWN_LIBRARIES:
+            defined_in = getattr(code, "__module__", "") or ""
+            if defined_in.partition(".")[0] not in _KNOWN_PACKAGES:
                 return getattr(code, "__name__", "a hook")
     return ""
 
 
 def _save(network: Any, tokenizer: Any, folder: Path, with_weights: bool) -> None:
-    # Saving writes to the configuration, so it is done by a stand-in that shares only the weights.
+    """Save a model and its tokenizer in `folder`, without changing the user's objects."""
+    # Saving changes the configuration, so a shallow copy is saved, which shares the weights and has its own of that.
     stand_in = copy(network)
     for name in ("config", "generation_config"):
         if hasattr(network, name):

@@ -1,8 +1,12 @@
-"""A model's modules with no weights in them: which ones a run needs, in which types, and how large they are."""
+"""Builds a model on torch's meta device, where tensors have shapes and types but take no memory.
+
+Before any weight is read, this settles which modules a run needs, which type each weight has, and how large they are.
+`placement.py` plans memory from it, and `weights.py` then loads only the weights that it has.
+"""
 
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import torch
 import transformers
@@ -12,174 +16,232 @@ from probestore.extract.models.loading.model_configs import get_text_config, is_
 from probestore.extract.models.loading.plain_weights import build_network
 from probestore.extract.models.loading.source import Source
 
-# The tests hold these to plain transformers. Any other architecture is tried out when it is loaded.
-_FAMILIAR = {
+# The tests check that these give the hidden states of plain transformers. Any other is tried out when it is loaded.
+_TESTED_ARCHITECTURES = {
     "bert", "bloom", "camembert", "distilbert", "gemma", "gemma2", "gemma3_text", "gpt2", "llama", "mistral",
     "mixtral", "modernbert", "mt5", "qwen2", "qwen3", "roberta", "t5", "xlm-roberta",
 }  # fmt: skip
 
 
 class Skeleton:
-    """`network` is on the meta device. Paths lead from it: `text` reads the text, and `stack` lists its layers."""
+    """A meta-device model: a network with no weights, and where its parts are. Make one with a class method.
+
+    A path is a dotted name that `network.get_submodule` takes, and so it finds the same part in the loaded network.
+
+    Attributes
+    ----------
+    network
+        The transformers model, on the meta device.
+    loader
+        The Auto class that built it.
+    untrimmed_bytes, untrimmed_names
+        The size and the names of the weights, before any module was dropped or any type changed.
+    has_head
+        Whether the language-model head runs too.
+    text_path
+        The path of the part that turns token ids into hidden states.
+    layers_path
+        The path of the list of transformer layers, or "" if there is no such list.
+    kept_layers
+        How many of the layers run, or None if all do.
+    embedding_paths
+        The paths of the token embeddings, which tied modules share. Empty if they cannot be left in their file.
+    vocabulary_size
+        How many token ids the embeddings have rows for. It has no limit in a model without such a matrix.
+    """
 
     def __init__(self, source: Source, loader: Any, dtype: torch.dtype) -> None:
-        self.config, self.loader, self.dtype = source.config, loader, dtype
+        self.config = source.config
+        self.text_config = get_text_config(source.config)
+        self.loader = loader
+        self.dtype = dtype
+        self.has_head = source.with_head
         with torch.device("meta"):
             self.network = build_network(source.model, source.revision, loader, source.config, dtype)
-        self.whole_bytes = size_of(self.network.parameters())
-        self.whole_names = list(self.network.state_dict())
-        self.text_config = get_text_config(source.config)
-        self.has_head = source.with_head
-        self.text = self._path_of(self._text_part())
-        self.stack = self._find_stack()
-        self.kept_layers: int | None = None  # None keeps them all.
-        self.tables = self._find_tables()
+        self.untrimmed_bytes = count_bytes(self.network.parameters())
+        self.untrimmed_names = list(self.network.state_dict())
+        self.text_path = self._find_path(self._find_text_part())
+        self.layers_path = self._find_layers_path()
+        self.kept_layers: int | None = None
+        self.tables = self._find_embedding_paths()
         self.vocabulary = len(self.network.get_submodule(self.tables[0]).weight) if self.tables else sys.maxsize
 
     @classmethod
-    def for_vectors(cls, source: Source, precision: str, last_layer: int | None) -> "Skeleton":
-        """Matrix products are narrowed to `precision`. Norms, the residual stream and any head stay in float32."""
-        loader = _loader_with_head if source.with_head else _loader_for_vectors
-        skeleton = cls(source, loader(source.config), torch.float32)
-        if last_layer is not None:
-            # The last state may follow a final norm. Unless states are read from the layers, that takes one to spare.
-            wanted = max(1, last_layer) if skeleton.is_familiar else last_layer + 1
-            skeleton.kept_layers = wanted if last_layer < len(skeleton.layers) else None
-        skeleton.trim(skeleton.network)
-        for parameter in _products(skeleton.layers if source.with_head else skeleton.network):
+    def for_vectors(cls, source: Source, precision: str, last_layer: int | None) -> Self:
+        """Build what is needed to read hidden states up to `last_layer`, or at every layer if that is None.
+
+        The weights of matrix products get `precision`. Norms, the residual stream and any head stay in float32.
+        """
+        loader = _choose_class_with_head(source.config) if source.with_head else _choose_headless_class(source.config)
+        meta_model = cls(source, loader, torch.float32)
+        if last_layer is not None and last_layer < len(meta_model.layers):
+            if meta_model.is_tested_architecture:
+                meta_model.kept_layers = max(1, last_layer)
+            else:
+                # Its states may have to come from `output_hidden_states`, whose last entry has been through any final
+                # norm. One more layer keeps the state that is needed from being that entry.
+                meta_model.kept_layers = last_layer + 1
+        meta_model._trim(meta_model.network)
+        part_to_narrow = meta_model.layers if source.with_head else meta_model.network
+        for parameter in _list_matmul_weights(part_to_narrow):
             parameter.data = parameter.data.to(DTYPES[precision])
-        if source.with_head and skeleton.network.all_tied_weights_keys:
-            skeleton.tables = []  # The head multiplies by the whole table.
-        return skeleton
+        if source.with_head and meta_model.network.all_tied_weights_keys:
+            meta_model.tables = []  # The head multiplies by the whole embedding matrix.
+        return meta_model
 
     @classmethod
-    def for_sampling(cls, source: Source, precision: str) -> "Skeleton":
-        skeleton = cls(source, transformers.AutoModelForCausalLM, DTYPES[precision])
-        # The output layer is needed too, and may multiply by the whole table of embeddings.
-        skeleton.text, skeleton.tables = "", []
-        return skeleton
+    def for_sampling(cls, source: Source, precision: str) -> Self:
+        """Build a whole causal language model in `precision`, to generate text with."""
+        meta_model = cls(source, transformers.AutoModelForCausalLM, DTYPES[precision])
+        # The output layer is needed too, and may multiply by the whole embedding matrix.
+        meta_model.text_path = ""
+        meta_model.tables = []
+        return meta_model
 
     @property
-    def is_familiar(self) -> bool:
+    def is_tested_architecture(self) -> bool:
+        """Whether this project's tests cover the architecture, in transformers' code and not in custom code."""
         is_built_in = type(self.network).__module__.startswith("transformers.")
-        return is_built_in and self.text_config.model_type in _FAMILIAR
+        return is_built_in and self.text_config.model_type in _TESTED_ARCHITECTURES
 
     @property
     def layers(self) -> torch.nn.ModuleList:
-        return self.network.get_submodule(self.stack) if self.stack else torch.nn.ModuleList()
+        """The transformer layers, or an empty list if they could not be found."""
+        return self.network.get_submodule(self.layers_path) if self.layers_path else torch.nn.ModuleList()
 
     @property
-    def table_bytes(self) -> int:
-        return size_of(self.network.get_submodule(path).weight for path in self.tables[:1])
+    def embedding_bytes(self) -> int:
+        """The size of the token embeddings, or 0 if they cannot be left in their file."""
+        return self.network.get_submodule(self.tables[0]).weight.nbytes if self.tables else 0
 
-    def store_tables_as(self, dtype: torch.dtype) -> None:
-        for table in map(self.network.get_submodule, self.tables):
-            table.weight.data = table.weight.data.to(dtype)
+    def set_embedding_dtype(self, dtype: torch.dtype) -> None:
+        """Have the token embeddings loaded in `dtype`."""
+        for path in self.tables:
+            embedding = self.network.get_submodule(path)
+            embedding.weight.data = embedding.weight.data.to(dtype)
 
-    def may_lack(self) -> tuple[str, ...]:
-        """The weights that no text passes through, and those that a formula gives."""
-        running = self.network if self.has_head else self.network.get_submodule(self.text)
-        used = {id(parameter) for parameter in running.parameters()}
-        return tuple(
-            f"{path}.{name}"
-            for path, module in self.network.named_modules(remove_duplicate=False)
-            for name, parameter in module.named_parameters(recurse=False)
-            if id(parameter) not in used or "Sinusoidal" in type(module).__name__
-        )
+    def list_optional_weights(self) -> tuple[str, ...]:
+        """Return the names of the weights that a checkpoint may lack: unused ones, and those that a formula gives."""
+        running_part = self.network if self.has_head else self.network.get_submodule(self.text_path)
+        used_ids = {id(parameter) for parameter in running_part.parameters()}
+        names = []
+        for path, module in self.network.named_modules(remove_duplicate=False):
+            for name, parameter in module.named_parameters(recurse=False):
+                if id(parameter) not in used_ids or "Sinusoidal" in type(module).__name__:
+                    names.append(f"{path}.{name}")
+        return tuple(names)
 
-    def trim(self, network: Any) -> None:
-        """Drop the layers that do not run: later ones, a translator's decoder, a vision tower and the pooler."""
-        used = set(network.get_submodule(self.text).modules())
-        for module in list(network.modules()):
-            if isinstance(module, torch.nn.ModuleList) and module not in used:
-                del module[:]
-        if self.kept_layers is not None:
-            del network.get_submodule(self.stack)[self.kept_layers :]
-        if self.is_familiar and hasattr(network, "pooler"):  # Others may call theirs whatever it is.
-            network.pooler = None
-        names, ties = network.state_dict(), network.all_tied_weights_keys
-        network.all_tied_weights_keys = {one: other for one, other in ties.items() if one in names and other in names}
-
-    def reshape(self, network: Any) -> None:
-        """Make a network of the same class like this skeleton."""
-        self.trim(network)
+    def apply_to(self, network: Any) -> None:
+        """Give another network of the same class the modules and the weight types of this one."""
+        self._trim(network)
         for name, parameter in network.named_parameters():
             parameter.data = parameter.data.to(self.network.get_parameter(name).dtype)
 
-    def as_class(self) -> Any:
-        """The network's class, with `reshape` as the last step of building it.
+    def make_trimmed_class(self) -> Any:
+        """Return a subclass of the network's class whose constructor ends with `apply_to`.
 
-        `from_pretrained` reads only the weights that a network has, each in the type that it has there.
+        `from_pretrained` reads only the weights that a network has, each in the type that it has there. So loading
+        with this class never brings a dropped layer, or a wider copy of a weight, into memory.
         """
-        plain = type(self.network)
+        original_class = type(self.network)
 
-        def build(network: Any, *arguments: Any, **keywords: Any) -> None:
-            plain.__init__(network, *arguments, **keywords)
-            self.reshape(network)
+        def initialise(network: Any, *arguments: Any, **keywords: Any) -> None:
+            original_class.__init__(network, *arguments, **keywords)
+            self.apply_to(network)
 
-        # transformers looks things up by a class's name and module.
-        return type(plain.__name__, (plain,), {"__init__": build, "__module__": plain.__module__})
+        # transformers looks things up by a class's name and module, so the subclass keeps both.
+        members = {"__init__": initialise, "__module__": original_class.__module__}
+        return type(original_class.__name__, (original_class,), members)
 
-    def _text_part(self) -> Any:
+    def _trim(self, network: Any) -> None:
+        """Drop the layers that do not run: later ones, a translator's decoder, a vision tower and the pooler."""
+        used_modules = set(network.get_submodule(self.text_path).modules())
+        for module in list(network.modules()):
+            if isinstance(module, torch.nn.ModuleList) and module not in used_modules:
+                del module[:]
+        if self.kept_layers is not None:
+            del network.get_submodule(self.layers_path)[self.kept_layers :]
+        # Other architectures may call their pooler without checking for None.
+        if self.is_tested_architecture and hasattr(network, "pooler"):
+            network.pooler = None
+        remaining = network.state_dict()
+        remaining_ties = {}
+        for name, tied_name in network.all_tied_weights_keys.items():
+            if name in remaining and tied_name in remaining:
+                remaining_ties[name] = tied_name
+        network.all_tied_weights_keys = remaining_ties
+
+    def _find_text_part(self) -> Any:
+        """Return the module that turns token ids into hidden states, without any head, decoder or vision tower."""
         if self.config.is_encoder_decoder or _was_saved_as_encoder(self.config):
             return self.network.get_encoder()
         if self.has_head:
-            is_masked = self.loader is transformers.AutoModelForMaskedLM
-            return self.network.base_model if is_masked else self.network.base_model.get_decoder()
-        return self.network if self.text_config is self.config else self.network.get_decoder()
+            if self.loader is transformers.AutoModelForMaskedLM:
+                return self.network.base_model
+            return self.network.base_model.get_decoder()
+        is_text_only = self.text_config is self.config
+        return self.network if is_text_only else self.network.get_decoder()
 
-    def _path_of(self, wanted: Any) -> str:
-        return next(path for path, module in self.network.named_modules() if module is wanted)
+    def _find_path(self, part: Any) -> str:
+        return next(path for path, module in self.network.named_modules() if module is part)
 
-    def _find_stack(self) -> str:
-        count = getattr(self.text_config, "num_hidden_layers", None)
-        lists = [
-            module
-            for module in self.network.get_submodule(self.text).modules()
-            if isinstance(module, torch.nn.ModuleList) and len(module) == count
-        ]
-        return self._path_of(max(lists, key=lambda found: size_of(found.parameters()))) if lists else ""
+    def _find_layers_path(self) -> str:
+        """Return the path of the largest module list with one entry for each layer, or "" if there is none."""
+        layer_count = getattr(self.text_config, "num_hidden_layers", None)
+        candidates = []
+        for module in self.network.get_submodule(self.text_path).modules():
+            if isinstance(module, torch.nn.ModuleList) and len(module) == layer_count:
+                candidates.append(module)
+        if not candidates:
+            return ""
+        largest = max(candidates, key=lambda modules: count_bytes(modules.parameters()))
+        return self._find_path(largest)
 
-    def _find_tables(self) -> list[str]:
-        """The table of token embeddings, under each name that it has."""
+    def _find_embedding_paths(self) -> list[str]:
+        """Return the path of each module that holds the matrix of token embeddings."""
         try:
-            table = self.network.get_submodule(self.text).get_input_embeddings()
+            embedding = self.network.get_submodule(self.text_path).get_input_embeddings()
         except NotImplementedError:  # CANINE hashes its characters.
             return []
-        return [
-            path
-            for path, module in self.network.named_modules()
-            if isinstance(module, torch.nn.Embedding) and module.weight is getattr(table, "weight", None)
-        ]
+        matrix = getattr(embedding, "weight", None)
+        paths = []
+        for path, module in self.network.named_modules():
+            if isinstance(module, torch.nn.Embedding) and module.weight is matrix:
+                paths.append(path)
+        return paths
 
 
-def size_of(tensors: Iterable[torch.Tensor]) -> int:
+def count_bytes(tensors: Iterable[torch.Tensor]) -> int:
+    """Return the memory that some tensors take, or would take if they were not on the meta device."""
     return sum(tensor.nbytes for tensor in tensors)
 
 
 def _was_saved_as_encoder(config: Any) -> bool:
+    """Return whether a checkpoint is the encoder of a T5 model, saved without its decoder."""
     return config.model_type in ("t5", "mt5", "umt5", "t5gemma") and not config.is_encoder_decoder
 
 
-def _loader_for_vectors(config: Any) -> Any:
+def _choose_headless_class(config: Any) -> Any:
+    """Return the Auto class with no head and, where transformers offers that, with no translator's decoder."""
     # T5Gemma's encoder class refuses a whole model's configuration.
-    can_go_alone = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING and config.model_type != "t5gemma"
-    if _was_saved_as_encoder(config) or (config.is_encoder_decoder and can_go_alone):
+    has_encoder_class = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING and config.model_type != "t5gemma"
+    if _was_saved_as_encoder(config) or (config.is_encoder_decoder and has_encoder_class):
         return transformers.AutoModelForTextEncoding
     return transformers.AutoModel
 
 
-def _loader_with_head(config: Any) -> Any:
+def _choose_class_with_head(config: Any) -> Any:
     return transformers.AutoModelForCausalLM if is_decoder(config) else transformers.AutoModelForMaskedLM
 
 
-def _products(network: torch.nn.Module) -> list[torch.nn.Parameter]:
-    """The weights of linear layers and of experts, unless an embedding shares them."""
-    shared = {id(module.weight) for module in network.modules() if isinstance(module, torch.nn.Embedding)}
-    return [
-        parameter
-        for module in network.modules()
-        if isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D" or "Expert" in type(module).__name__
-        for parameter in module.parameters(recurse=False)
-        if id(parameter) not in shared
-    ]
+def _list_matmul_weights(network: torch.nn.Module) -> list[torch.nn.Parameter]:
+    """Return the parameters of linear layers and of experts, except those that an embedding shares."""
+    embedding_ids = {id(module.weight) for module in network.modules() if isinstance(module, torch.nn.Embedding)}
+    parameters = []
+    for module in network.modules():
+        class_name = type(module).__name__
+        if isinstance(module, torch.nn.Linear) or class_name == "Conv1D" or "Expert" in class_name:  # Conv1D: GPT-2.
+            for parameter in module.parameters(recurse=False):
+                if id(parameter) not in embedding_ids:
+                    parameters.append(parameter)
+    return parameters

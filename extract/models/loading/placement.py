@@ -1,4 +1,8 @@
-"""Where a model's weights go: on one device, over several GPUs, or streamed from the host or the disk."""
+"""Decides where each of a model's weights goes: on one device, over several GPUs, in host memory or on disk.
+
+A layer that does not fit on a device is *streamed*: it waits in host memory or on disk, and is brought to the main
+device only while it runs. This module only plans, from a model with no weights. `weights.py` carries the plan out.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,108 +14,150 @@ from probestore.common.host_memory import available_memory
 from probestore.common.messages import size_in_words
 from probestore.extract.models import hardware
 from probestore.extract.models.hardware import CPU
-from probestore.extract.models.loading.meta_model import Skeleton, size_of
+from probestore.extract.models.loading.meta_model import Skeleton, count_bytes
 
 Place = int | str  # As accelerate names it: a GPU's number, "mps", "cpu" or "disk".
-_MOST_FOR_BATCHES = 2_500_000_000
-# A CPU gains more from a long pass than from keeping a few more layers, so it gives up this much of them.
-_FOR_WAITING_BATCHES = 800_000_000
+_PLACE_IN_WORDS = {"cpu": "in host memory", "disk": "on disk", "mps": "on the GPU"}
+_MAX_BYTES_FOR_BATCHES = 2_500_000_000
+# A CPU that streams gains more from sending many batches through each layer than from keeping a few more layers in
+# memory. So it gives this much of the layers' room to the batches that wait between two layers.
+_CPU_BYTES_FOR_WAITING_BATCHES = 800_000_000
 
 
 def free_memory(device: torch.device) -> int:
+    """Return how many bytes a device has free, after emptying torch's cache on it."""
     if device.type == "cuda":
         torch.cuda.empty_cache()
         return torch.cuda.mem_get_info(device)[0]
     if device.type == "mps":
         torch.mps.empty_cache()
-    free = available_memory()
-    return min(free, torch.mps.recommended_max_memory()) if device.type == "mps" else free
+        return min(available_memory(), torch.mps.recommended_max_memory())
+    return available_memory()
 
 
 def room_for_weights(free: int, max_memory: int | None = None) -> int:
-    """What is left when batches have had their share."""
-    room = free - min(_MOST_FOR_BATCHES, free // 3)
+    """Return how many of the `free` bytes weights may take, after a share for batches and within `--max-memory`."""
+    room = free - min(_MAX_BYTES_FOR_BATCHES, free // 3)
     return min(room, max_memory or room)
 
 
 @dataclass(frozen=True)
 class Placement:
-    device: torch.device  # Where inputs go, and where streamed layers run.
-    free: int  # What it had free.
-    room: int  # What weights may take of that.
-    device_map: dict[str, Place]
-    sizes: dict[Place, int]
-    streamed_layer: int = 0  # The bytes of the largest layer that is brought in for its turn, if any is.
-    table_bytes: int = 0  # Of the token embeddings, if they stay in their file and only a batch's rows are read.
+    """Where a model's weights go. All sizes are in bytes."""
+
+    device: torch.device  # The main device: where inputs go, and where streamed layers run.
+    free: int  # What the main device had free before loading.
+    room: int  # How much of that the weights may take.
+    device_map: dict[str, Place]  # For `from_pretrained`: each module's place, by its path. The path "" is all of it.
+    sizes: dict[Place, int]  # How much stays in each place.
+    streamed_layer: int = 0  # The size of the largest streamed layer, or 0 if none is streamed.
+    embedding_bytes: int = 0  # The size of the token embeddings if they stay in their file, to be read row by row.
 
     @property
     def is_whole(self) -> bool:
+        """Whether the whole model is on the main device."""
         return "" in self.device_map
 
     @property
-    def on_device(self) -> int:
-        """The most bytes of weights that `device` holds at once."""
-        return self.sizes.get(_place(self.device), 0) + self.streamed_layer
+    def bytes_on_device(self) -> int:
+        """The most bytes of weights that the main device holds at once."""
+        return self.sizes.get(_as_place(self.device), 0) + self.streamed_layer
 
     @property
     def for_batches(self) -> int:
-        return max(self.free - self.on_device, 1)
+        """The bytes that the weights leave free on the main device."""
+        return max(self.free - self.bytes_on_device, 1)
 
     def describe(self) -> str:
-        named = {"cpu": "in host memory", "disk": "on disk", "mps": "on the GPU"}
-        sizes = {named.get(str(place), f"on cuda:{place}"): size for place, size in self.sizes.items()}
-        sizes["of embeddings read as needed"] = self.table_bytes
-        return ", ".join(f"{size_in_words(size)} {where}" for where, size in sizes.items() if size)
+        """Return a phrase such as "6 GB on cuda:0, 8 GB in host memory"."""
+        phrases = []
+        for location, size in self.sizes.items():
+            where = _PLACE_IN_WORDS.get(str(location), f"on cuda:{location}")
+            if size:
+                phrases.append(f"{size_in_words(size)} {where}")
+        if self.embedding_bytes:
+            phrases.append(f"{size_in_words(self.embedding_bytes)} of embeddings read as needed")
+        return ", ".join(phrases)
 
 
-def place(skeleton: Skeleton, device: torch.device, asked: str, max_memory: int | None, free: int = 0) -> Placement:
-    """`asked` is the device as the user named it. `free` stands in for the memory of a device that is not here."""
-    is_here, free = not free, free or free_memory(device)
-    main, total, room = _place(device), size_of(skeleton.network.parameters()), room_for_weights(free, max_memory)
-    if total <= room:
-        return Placement(device, free, room, {"": main}, {main: total})
-    # Only the layers move. All else stays on the device, but for the embeddings, whose rows are read from their file.
-    # accelerate would move a table from the host to Apple's GPU in any case.
-    tables, table_bytes = ([], 0) if device.type == "mps" else (skeleton.tables, skeleton.table_bytes)
-    fixed = total - table_bytes - size_of(skeleton.layers.parameters())
-    rooms = {main: max(room - fixed, 0)}
-    for gpu in hardware.other_gpus(asked, device) if is_here else []:
-        rooms[_place(gpu)] = room_for_weights(free_memory(gpu), max_memory)
+def place(
+    meta_model: Skeleton, device: torch.device, device_name: str, max_memory: int | None, assumed_free: int = 0
+) -> Placement:
+    """Plan where a model's weights go.
+
+    If the model does not fit on the main device, only its layers are shared out. All else stays on the main device,
+    except the token embeddings, whose rows are read from their file as they are needed.
+
+    Parameters
+    ----------
+    device
+        The main device.
+    device_name
+        The value of `--device`. "cuda:N" keeps the model off other GPUs.
+    max_memory
+        The most bytes of weights for the main device and for each further GPU, if the user set a limit.
+    assumed_free
+        For a dry run that plans for a GPU which this machine lacks, the bytes to assume that it has free.
+    """
+    free = assumed_free or free_memory(device)
+    room = room_for_weights(free, max_memory)
+    main = _as_place(device)
+    total_bytes = count_bytes(meta_model.network.parameters())
+    if total_bytes <= room:
+        return Placement(device, free, room, {"": main}, {main: total_bytes})
+
+    embedding_paths = meta_model.tables
+    embedding_bytes = meta_model.embedding_bytes
+    if device.type == "mps":  # accelerate would move the embeddings from the host to Apple's GPU in any case.
+        embedding_paths = []
+        embedding_bytes = 0
+    fixed_bytes = total_bytes - embedding_bytes - count_bytes(meta_model.layers.parameters())
+
+    room_for_layers = {main: max(room - fixed_bytes, 0)}
+    if not assumed_free:
+        for gpu in hardware.find_other_gpus(device_name, device):
+            room_for_layers[_as_place(gpu)] = room_for_weights(free_memory(gpu), max_memory)
     if device.type not in ("cpu", "mps"):  # Apple's GPU has no memory but the host's.
-        rooms["cpu"] = room_for_weights(free_memory(CPU))
-    places = _place_layers(skeleton.layers, rooms)
-    sizes, streamed = {main: fixed}, [0]
-    for layer, own in zip(skeleton.layers, places, strict=True):
-        sizes[own] = sizes.get(own, 0) + size_of(layer.parameters())
-        if own in ("cpu", "disk") and own != main:
-            streamed.append(size_of(layer.parameters()))
-    device_map = dict.fromkeys(_all_but(skeleton.network, [skeleton.stack, *tables]), main)
-    device_map |= dict.fromkeys(tables, "cpu")
-    device_map |= {f"{skeleton.stack}.{number}": own for number, own in enumerate(places)}
-    return Placement(device, free, room, device_map, sizes, max(streamed), table_bytes)
+        room_for_layers["cpu"] = room_for_weights(free_memory(CPU))
+    layer_places = _place_layers(meta_model.layers, room_for_layers)
+
+    fixed_paths = _list_paths_outside(meta_model.network, [meta_model.layers_path, *embedding_paths])
+    device_map = dict.fromkeys(fixed_paths, main)
+    device_map |= dict.fromkeys(embedding_paths, "cpu")
+    sizes = {main: fixed_bytes}
+    largest_streamed = 0
+    for number, location in enumerate(layer_places):
+        layer_bytes = count_bytes(meta_model.layers[number].parameters())
+        device_map[f"{meta_model.layers_path}.{number}"] = location
+        sizes[location] = sizes.get(location, 0) + layer_bytes
+        if location in ("cpu", "disk") and location != main:
+            largest_streamed = max(largest_streamed, layer_bytes)
+    return Placement(device, free, room, device_map, sizes, largest_streamed, embedding_bytes)
 
 
-def _place(device: torch.device) -> Place:
+def _as_place(device: torch.device) -> Place:
     return device.index if device.type == "cuda" else device.type
 
 
 def _place_layers(layers: torch.nn.ModuleList, rooms: dict[Place, int]) -> list[Place]:
+    """Return each layer's place. The `rooms` (bytes by place) fill up in order, and any further layers go on disk."""
     main = next(iter(rooms))
-    if size_of(layers.parameters()) <= rooms[main]:
+    if count_bytes(layers.parameters()) <= rooms[main]:
         return [main] * len(layers)
     if main == "cpu":
-        rooms = {main: max(rooms[main] - _FOR_WAITING_BATCHES, 0)}
-    whole = [type(layer).__name__ for layer in layers]
-    found = infer_auto_device_map(layers, rooms, no_split_module_classes=whole, clean_result=False)
-    return [found[str(number)] for number in range(len(layers))]
+        rooms = {main: max(rooms[main] - _CPU_BYTES_FOR_WAITING_BATCHES, 0)}
+    layer_classes = [type(layer).__name__ for layer in layers]
+    device_map = infer_auto_device_map(layers, rooms, no_split_module_classes=layer_classes, clean_result=False)
+    return [device_map[str(number)] for number in range(len(layers))]
 
 
-def _all_but(module: torch.nn.Module, paths: Sequence[str], prefix: str = "") -> Iterator[str]:
-    """The fewest names that cover all of `module` outside `paths`."""
+def _list_paths_outside(module: torch.nn.Module, excluded: Sequence[str], prefix: str = "") -> Iterator[str]:
+    """Yield the fewest paths of submodules and tensors that cover all of `module` but the `excluded` submodules."""
     for name, _ in (*module.named_parameters(recurse=False), *module.named_buffers(recurse=False)):
         yield prefix + name
     for name, child in module.named_children():
-        if any(path.startswith(f"{prefix}{name}.") for path in paths):
-            yield from _all_but(child, paths, f"{prefix}{name}.")
-        elif prefix + name not in paths:
-            yield prefix + name
+        child_path = prefix + name
+        if any(path.startswith(f"{child_path}.") for path in excluded):
+            yield from _list_paths_outside(child, excluded, f"{child_path}.")
+        elif child_path not in excluded:
+            yield child_path

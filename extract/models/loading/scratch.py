@@ -1,4 +1,13 @@
-"""The temporary disk that weights wait on."""
+"""Makes temporary folders for model weights, and deletes those that killed processes have left behind.
+
+Weights can take many gigabytes, so an abandoned folder must not stay for ever. Each folder holds a lock, which ends
+when its process does, however that ends. A later process that can take the lock knows that it may delete the folder.
+
+    probestore-PURPOSE-xxxx/    The root.
+        owner.lock
+        owner.txt               The marker: it shows that probestore made this folder, on this host.
+        weights/                What callers get as `path`.
+"""
 
 import os
 import shutil
@@ -14,75 +23,85 @@ from probestore.common.errors import ProbestoreError
 from probestore.common.messages import size_in_words
 
 _PREFIX = "probestore-"
-_LOCK, _MARKER, _CONTENTS = "owner.lock", "owner.txt", "weights"
+_LOCK = "owner.lock"
+_MARKER = "owner.txt"
+_CONTENTS = "weights"
 
 
-class Scratch:
+class ScratchFolder:
     """A temporary folder at `path`. It is deleted by `cleanup`, or else when this object or the process ends."""
 
-    def __init__(self, outer: Path, lock: BaseFileLock) -> None:
-        self.path = outer / _CONTENTS
-        self._finalizer = weakref.finalize(self, _delete, outer, lock)
+    def __init__(self, root: Path, lock: BaseFileLock) -> None:
+        self.path = root / _CONTENTS
+        self._finalizer = weakref.finalize(self, _delete, root, lock)
 
     def cleanup(self) -> None:
-        """Delete the folder now. Whoever holds this method keeps the folder until then."""
+        """Delete the folder now. A reference to this bound method keeps the object, and so the folder, until then."""
         self._finalizer()
 
 
-def scratch_folder(purpose: str) -> Scratch:
-    """Make a temporary folder, after deleting those that killed processes of this user have left.
-
-    Each folder holds a lock that ends when its process does, however that ends.
-    """
+def make_scratch_folder(purpose: str) -> ScratchFolder:
+    """Make a temporary folder with `purpose` in its name, after deleting this user's abandoned ones."""
     _delete_abandoned()
-    outer = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{purpose}-")).resolve()
-    lock = _lock_of(outer)
-    scratch = Scratch(outer, lock)
-    # Where there are no locks it gets no marker, and so no other process ever deletes it.
+    root = Path(tempfile.mkdtemp(prefix=f"{_PREFIX}{purpose}-")).resolve()
+    lock = _make_lock(root)
+    scratch = ScratchFolder(root, lock)
+    # On a file system without locks the folder gets no marker, and so no other process ever deletes it.
     with suppress(OSError, NotImplementedError):
         lock.acquire()
-        (outer / _MARKER).write_bytes(_marker_of(outer))
+        (root / _MARKER).write_bytes(_marker_text(root))
     scratch.path.mkdir()
     return scratch
 
 
-def _lock_of(outer: Path) -> BaseFileLock:
-    # The garbage collector may release it from any thread.
-    return FileLock(outer / _LOCK, blocking=False, thread_local=False, fallback_to_soft=False)
+def _make_lock(root: Path) -> BaseFileLock:
+    # Not thread-local, since the garbage collector may release it from any thread.
+    return FileLock(root / _LOCK, blocking=False, thread_local=False, fallback_to_soft=False)
 
 
-def _marker_of(outer: Path) -> bytes:
-    """Name the host, as a shared disk may hide another's locks, and the folder, as a user's copy is not ours."""
-    return f"{socket.gethostname()} {outer.name}\n".encode()
+def _marker_text(root: Path) -> bytes:
+    """Return what a folder's marker must hold for this process to delete the folder.
+
+    It names the host, since a shared disk may hide another host's locks. It names the folder, so that a copy that the
+    user made under another name is never deleted.
+    """
+    return f"{socket.gethostname()} {root.name}\n".encode()
 
 
 def _delete_abandoned() -> None:
-    for outer in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        with suppress(OSError):  # Its owner holds the lock, or it has no marker, or it has just gone.
-            if _is_ours(outer):
-                lock = _lock_of(outer)
+    """Delete each of this user's folders whose lock no process holds."""
+    for root in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):  # Its process holds the lock, or it has no marker, or it has just gone.
+            if _is_ours(root):
+                lock = _make_lock(root)
                 lock.acquire()
-                _delete(outer, lock)
+                _delete(root, lock)
 
 
-def _is_ours(outer: Path) -> bool:
-    # On Windows, each user has a temporary folder to themselves.
-    is_another_users = hasattr(os, "getuid") and outer.lstat().st_uid != os.getuid()
-    if is_another_users or outer.is_symlink():
+def _is_ours(root: Path) -> bool:
+    """Return whether probestore made this folder, for this user and on this host."""
+    # Windows has no getuid, and gives each user a separate temporary folder.
+    is_another_users = hasattr(os, "getuid") and root.lstat().st_uid != os.getuid()
+    if is_another_users or root.is_symlink():
         return False
-    return (outer / _MARKER).read_bytes() == _marker_of(outer)
+    return (root / _MARKER).read_bytes() == _marker_text(root)
 
 
-def _delete(outer: Path, lock: BaseFileLock) -> None:
+def _delete(root: Path, lock: BaseFileLock) -> None:
     # The marker outlasts the weights, so that a deletion that is killed is finished later.
-    shutil.rmtree(outer / _CONTENTS, ignore_errors=True)
+    shutil.rmtree(root / _CONTENTS, ignore_errors=True)
     lock.release()
-    shutil.rmtree(outer, ignore_errors=True)
+    shutil.rmtree(root, ignore_errors=True)
 
 
-def require_disk(what: str, folder: Path, size: int, other_cures: str = "") -> None:
-    if size > (free := shutil.disk_usage(folder).free):
+def require_disk(subject: str, folder: Path, size: int, other_remedies: str = "") -> None:
+    """Raise if the disk of `folder` has fewer than `size` bytes free.
+
+    `subject` opens the message and says what needs the space. `other_remedies` continues its last sentence.
+    """
+    free = shutil.disk_usage(folder).free
+    if size > free:
         raise ProbestoreError(
-            f"{what} needs {size_in_words(size)} of temporary disk, and {tempfile.gettempdir()} has "
-            f"{size_in_words(free)} free. Set TMPDIR to a roomier folder{other_cures}."
+            f"{subject} needs {size_in_words(size)} of temporary disk, and {tempfile.gettempdir()} has "
+            f"{size_in_words(free)} free. Set TMPDIR to a roomier folder{other_remedies}."
         )

@@ -1,4 +1,4 @@
-"""Which weights to run."""
+"""Holds all that is needed to load one network: which model, at which revision, and under which study's settings."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,25 +12,31 @@ from probestore.extract.models.loading.model_configs import get_quantisation
 
 @dataclass(frozen=True)
 class Source:
-    """A model or its untrained twin, with the study that says where and how it runs."""
+    """A checkpoint to run, or its untrained twin: the same architecture with random weights, which is a baseline."""
 
     model: Model
-    revision: str
-    study: Study
-    untrained: bool = False
-    with_head: bool = False  # Whether its language-model head runs too.
-    fp32_because: str = ""  # Why `auto` tries no narrow type for it, if there is a reason.
+    revision: str  # The hub commit to load. It is not used to load a local folder.
+    study: Study  # The user's settings, which give the device, the precision and the memory limit.
+    untrained: bool = False  # Whether to run the twin.
+    with_head: bool = False  # Whether the language-model head runs too.
+    fp32_because: str = ""  # If set, the reason why `--precision auto` must not try a 16-bit type.
 
     @property
     def name(self) -> str:
+        """How a message starts when it speaks of this network."""
         return f"The twin of {self.model.name}" if self.untrained else self.model.name
 
     @cached_property
     def config(self) -> Any:
+        """The model's transformers configuration."""
         return checkpoints.load_config(self.model, self.revision)
 
     @property
     def quantised_by(self) -> str:
-        """Such as `fp8` or `bitsandbytes`; "" for plain weights, which a twin always has."""
-        settings = {} if self.untrained else get_quantisation(self.config)
-        return str(settings.get("quant_method", "quantised")) if settings else ""
+        """The quantisation method, such as "fp8" or "bitsandbytes", or "" for plain weights. A twin's are plain."""
+        if self.untrained:
+            return ""
+        settings = get_quantisation(self.config)
+        if not settings:
+            return ""
+        return str(settings.get("quant_method", "quantised"))

@@ -1,6 +1,12 @@
-"""Giving a skeleton its weights, each where its placement says."""
+"""Loads the weights that a meta-device model calls for, each on the device that `placement.py` chooses.
+
+There are three ways. A quantised checkpoint runs as transformers loads it, or not at all. An untrained twin (the same
+architecture with random weights) is built in memory if it fits. All else is read from a checkpoint's files, and the
+layers that do not fit are streamed: brought to the device from host memory or disk each time that they run.
+"""
 
 import warnings
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,118 +14,194 @@ import torch
 from accelerate.hooks import remove_hook_from_module
 from safetensors import safe_open
 
+from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say, size_in_words, warn_once
 from probestore.extract import libraries
 from probestore.extract.models.hardware import CPU
-from probestore.extract.models.loading import checkpoints, freeing, placement, quantised, twins
-from probestore.extract.models.loading.loading_errors import explain_loading_errors
+from probestore.extract.models.loading import checkpoints, freeing, placement, twins
+from probestore.extract.models.loading.loading_errors import LoadingError, explain_loading_errors
 from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.model_configs import get_quantisation, get_text_config
 from probestore.extract.models.loading.placement import Placement
-from probestore.extract.models.loading.scratch import Scratch, require_disk, scratch_folder
+from probestore.extract.models.loading.scratch import ScratchFolder, make_scratch_folder, require_disk
 from probestore.extract.models.loading.source import Source
+
+_USE_UNQUANTISED = "Give the unquantised model, which is streamed if it does not fit."
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedNetwork:
+    """A transformers model with its weights, and where they are."""
+
     network: Any
     placement: Placement
-    scratch: Scratch | None = None  # Streamed weights that the checkpoint lacks as they are.
+    # Holds the weights on disk that the checkpoint lacks in the form that is needed. It lasts as long as this object.
+    scratch: ScratchFolder | None = None
 
 
-def plan(source: Source, skeleton: Skeleton, device: torch.device, free: int = 0) -> Placement:
-    return placement.place(skeleton, device, source.study.device, source.study.max_memory, free)
+def plan(source: Source, meta_model: Skeleton, device: torch.device, assumed_free: int = 0) -> Placement:
+    """Plan where the weights go under the study's settings. `assumed_free` is for a GPU that this machine lacks."""
+    return placement.place(meta_model, device, source.study.device, source.study.max_memory, assumed_free)
 
 
-def twin_is_paged(source: Source, skeleton: Skeleton, placed: Placement) -> bool:
-    """The budget is for the host too where the twin is drawn, which is in float32."""
-    room = placement.room_for_weights(placement.free_memory(CPU), source.study.max_memory)
-    return source.untrained and (not placed.is_whole or skeleton.whole_bytes > room)
+def is_twin_built_on_disk(source: Source, meta_model: Skeleton, planned: Placement) -> bool:
+    """Return whether `source` is an untrained twin that is too large to build in memory.
+
+    A twin is drawn whole, in float32 and on the host, so `--max-memory` limits the host's memory here too.
+    """
+    host_room = placement.room_for_weights(placement.free_memory(CPU), source.study.max_memory)
+    return source.untrained and (not planned.is_whole or meta_model.untrimmed_bytes > host_room)
 
 
-def load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
-    """Load a network, into the memory that earlier ones leave."""
+def load(source: Source, meta_model: Skeleton, device: torch.device) -> LoadedNetwork:
+    """Load a network with `device` as its main device, after freeing any earlier ones that are no longer used."""
     freeing.free_networks()
-    loaded = _load(source, skeleton, device)
+    if device.type == "mps":  # Casting on Apple's GPU from several threads crashes (transformers#48029).
+        libraries.set_default_variable("HF_DEACTIVATE_ASYNC_LOAD", "1")
+    if source.quantised_by:
+        loaded = _load_quantised(source, meta_model, device)
+    else:
+        planned = plan(source, meta_model, device)
+        _report_placement(source, planned)
+        if source.untrained and not is_twin_built_on_disk(source, meta_model, planned):
+            loaded = _build_twin_in_memory(source, meta_model, planned)
+        else:
+            loaded = _load_from_files(source, meta_model, planned)
     freeing.track(loaded.network)
     return loaded
 
 
-def _load(source: Source, skeleton: Skeleton, device: torch.device) -> Loaded:
-    if device.type == "mps":  # Casting on Apple's GPU from several threads crashes (transformers#48029).
-        libraries.set_default_variable("HF_DEACTIVATE_ASYNC_LOAD", "1")
-    if source.quantised_by:
-        network = quantised.load(source, skeleton, device)
-        free = placement.free_memory(device)
-        return Loaded(network, Placement(device, free, free, {"": device.type}, {}))
-    placed = plan(source, skeleton, device)
-    _announce(source, placed)
-    if source.untrained and not twin_is_paged(source, skeleton, placed):
-        network = twins.build(source, skeleton)
-        skeleton.reshape(network)
-        with explain_loading_errors(source.model):
-            return Loaded(network.to(device).eval().requires_grad_(False), placed)
-    model, scratch = source.model, None
-    if source.untrained or "disk" in placed.sizes:
-        scratch = scratch_folder("weights")
-        if source.untrained:
-            cures = ", ask for fewer --layers, or pass --no-twin"
-            require_disk(source.name, scratch.path, twins.disk_needed(skeleton), cures)
-            twins.write(source, skeleton, scratch.path, placed.room)
-            model = replace(model, source=str(scratch.path), weights_from=None)
-    if placed.table_bytes and not source.untrained:
-        # In the type that its file has, the table is mapped from there and takes no memory.
-        skeleton.store_tables_as(_type_in_file(source, skeleton.vocabulary))
+def _load_quantised(source: Source, meta_model: Skeleton, device: torch.device) -> LoadedNetwork:
+    """Load a quantised checkpoint whole onto one device, in the types that it was saved in."""
+    from transformers.quantizers import AutoHfQuantizer
+
+    subject = f"The model {source.model.name} is quantised ({source.quantised_by})"
+    if source.study.max_memory:
+        raise ProbestoreError(
+            f"{subject}, and cannot be streamed. Leave out --max-memory. Or {_USE_UNQUANTISED.lower()}"
+        )
+    with explain_loading_errors(source.model):
+        # transformers would take the weights of a method that it does not know for plain ones.
+        if not AutoHfQuantizer.supports_quant_method(get_quantisation(source.config)):
+            raise ProbestoreError(f"{subject} in a way that transformers does not know. {_USE_UNQUANTISED}")
+    if source.study.precision != "auto":
+        warn_once(f"{subject}, so it runs as it is and not in {source.study.precision}.")
+    try:
+        network = checkpoints.load_weights(
+            source.model,
+            source.revision,
+            meta_model.loader,
+            source.config,
+            may_lack=meta_model.list_optional_weights(),
+            device_map={"": device},
+        )
+    except LoadingError as error:
+        raise ProbestoreError(
+            f"{subject}, and cannot run on {device} here ({error.reason}). {_USE_UNQUANTISED}"
+        ) from None
+    # Its size was not known before loading, so what is free now is simply all left for batches.
+    free = placement.free_memory(device)
+    return LoadedNetwork(network, Placement(device, free, room=free, device_map={"": device.type}, sizes={}))
+
+
+def _build_twin_in_memory(source: Source, meta_model: Skeleton, planned: Placement) -> LoadedNetwork:
+    network = twins.build_twin(source, meta_model)
+    meta_model.apply_to(network)
+    with explain_loading_errors(source.model):
+        return LoadedNetwork(network.to(planned.device).eval().requires_grad_(False), planned)
+
+
+def _load_from_files(source: Source, meta_model: Skeleton, planned: Placement) -> LoadedNetwork:
+    """Load a checkpoint as `planned`. A twin is first written to a temporary folder, to be loaded from there."""
+    model = source.model
+    scratch = None
+    if source.untrained:
+        scratch = make_scratch_folder("weights")
+        other_remedies = ", ask for fewer --layers, or pass --no-twin"
+        require_disk(source.name, scratch.path, twins.count_disk_bytes(meta_model), other_remedies)
+        twins.write_twin(source, meta_model, scratch.path, planned.room)
+        model = replace(model, source=str(scratch.path), weights_from=None)
+    elif "disk" in planned.sizes:
+        scratch = make_scratch_folder("weights")
+    if planned.embedding_bytes and not source.untrained:
+        # In the type that their file has, the embeddings are mapped from there and take no memory.
+        meta_model.set_embedding_dtype(_read_embedding_dtype(source, meta_model.vocabulary))
     with warnings.catch_warnings():
         # transformers needs a place for buffers that no checkpoint holds, and accelerate does not know them.
         warnings.filterwarnings("ignore", "The following device_map keys do not match")
         network = checkpoints.load_weights(
             model,
             source.revision,
-            skeleton.as_class(),
-            quantised.without_quantisation(skeleton.network.config),
-            may_lack=skeleton.may_lack(),
-            left_out=skeleton.whole_names,
-            dtype=skeleton.dtype,
-            device_map=placed.device_map,
-            offload_folder=scratch and str(scratch.path),
+            meta_model.make_trimmed_class(),
+            _without_quantisation(meta_model.network.config),
+            may_lack=meta_model.list_optional_weights(),
+            left_out=meta_model.untrimmed_names,
+            dtype=meta_model.dtype,
+            device_map=planned.device_map,
+            offload_folder=str(scratch.path) if scratch else None,
         )
     network.requires_grad_(False)
-    if placed.table_bytes:
-        _read_rows_when_needed([network.get_submodule(path) for path in skeleton.tables], device)
-    return Loaded(network, placed, scratch)
+    if planned.embedding_bytes:
+        embeddings = [network.get_submodule(path) for path in meta_model.tables]
+        _read_rows_when_needed(embeddings, planned.device)
+    return LoadedNetwork(network, planned, scratch)
 
 
-def _type_in_file(source: Source, rows: int) -> torch.dtype:
-    """A type that holds the table exactly. The configuration may name a narrower one than the file has."""
-    found = set()
+def _without_quantisation(config: Any) -> Any:
+    """Return a copy of a configuration with no quantisation settings, as the twin of a quantised model needs."""
+    plain_config = deepcopy(config)
+    for part in (plain_config, get_text_config(plain_config)):
+        vars(part).pop("quantization_config", None)
+    return plain_config
+
+
+def _read_embedding_dtype(source: Source, vocabulary_size: int) -> torch.dtype:
+    """Return a type that holds the saved embeddings exactly. The configuration may name a narrower one than they have.
+
+    Their name in the file is not known, so every matrix with one row for each token is looked at.
+    """
+    saved_types = set()
     for file in checkpoints.fetch_safetensors(source.model, source.revision):
         with explain_loading_errors(source.model), safe_open(file, "pt") as opened:
-            tensors = map(opened.get_slice, opened.keys())
-            found |= {own.get_dtype() for own in tensors if len(own.get_shape()) == 2 and own.get_shape()[0] == rows}
-    return {("BF16",): torch.bfloat16, ("F16",): torch.float16}.get(tuple(found), torch.float32)
+            for name in opened.keys():  # noqa: SIM118
+                tensor = opened.get_slice(name)
+                shape = tensor.get_shape()
+                if len(shape) == 2 and shape[0] == vocabulary_size:
+                    saved_types.add(tensor.get_dtype())
+    if saved_types == {"BF16"}:
+        return torch.bfloat16
+    if saved_types == {"F16"}:
+        return torch.float16
+    return torch.float32
 
 
-def _announce(source: Source, placed: Placement) -> None:
-    if not placed.is_whole:
-        say(f"{source.name} has {size_in_words(placed.room)} for its weights, and needs more: {placed.describe()}.")
-    if placed.on_device > placed.room:
+def _report_placement(source: Source, planned: Placement) -> None:
+    """Tell the user if the model does not fit on its device, and warn if even one layer at a time does not."""
+    if not planned.is_whole:
+        say(f"{source.name} has {size_in_words(planned.room)} for its weights, and needs more: {planned.describe()}.")
+    if planned.bytes_on_device > planned.room:
         warn_once(
-            f"{source.name} holds {size_in_words(placed.on_device)} of weights at once, which is over that: "
-            "it runs a whole layer at a time."
+            f"{source.name} holds {size_in_words(planned.bytes_on_device)} of weights at once, which is over its "
+            "limit, since it must run a whole layer at a time."
         )
 
 
-def _read_rows_when_needed(tables: list[torch.nn.Embedding], device: torch.device) -> None:
-    """Each batch gets a table of its own tokens' rows. A large vocabulary's would take gigabytes."""
-    for table in tables:
-        remove_hook_from_module(table)
-    whole = tables[0].weight.data
+def _read_rows_when_needed(embeddings: list[torch.nn.Embedding], device: torch.device) -> None:
+    """Make modules that share one embedding matrix copy only each batch's rows of it to `device`.
 
-    def take_rows(table: torch.nn.Embedding, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
+    The whole matrix of a large vocabulary would take gigabytes there.
+    """
+    for embedding in embeddings:
+        remove_hook_from_module(embedding)
+    whole_matrix = embeddings[0].weight.data
+
+    def load_rows(embedding: torch.nn.Embedding, inputs: tuple[torch.Tensor, ...]) -> torch.Tensor:
+        """Give the module one row for each token of the batch, and replace the ids by the numbers of those rows."""
         ids = inputs[0]
-        table.weight.data = whole[ids.flatten().cpu()].to(device, torch.float32)
+        embedding.weight.data = whole_matrix[ids.flatten().cpu()].to(device, torch.float32)
         return torch.arange(ids.numel(), device=device).view(ids.shape)
 
-    for table in tables:
-        table.weight, table.padding_idx = torch.nn.Parameter(torch.empty(0, table.embedding_dim), False), None
-        table.to(device).register_forward_pre_hook(take_rows)
+    for embedding in embeddings:
+        embedding.weight = torch.nn.Parameter(torch.empty(0, embedding.embedding_dim), requires_grad=False)
+        embedding.padding_idx = None
+        embedding.to(device).register_forward_pre_hook(load_rows)

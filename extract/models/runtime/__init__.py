@@ -1,1 +1,4 @@
-"""Running a loaded network in batches, and pooling its hidden states."""
+"""Runs a loaded network in batches, and pools its hidden states into one vector for each word or sentence.
+
+Start with `transformer.py`, which extraction calls. Erasure calls `language_model.py`. Both run on `network.py`.
+"""

@@ -1,20 +1,26 @@
-"""Which inputs share a batch."""
+"""Sorts a model's inputs (lists of token ids) into padded batches that waste little on padding."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from probestore.extract.models.tokenizers.alignment import Indices
 
-# In a batch. On a CPU, larger batches fall out of the cache and run slower.
+# The most tokens in a batch, by type of device. On a CPU, larger batches fall out of the cache and run slower.
 MOST_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+_CPU_TOKENS_PER_PADDING = 20  # On a CPU, a batch may have one token of padding for this many that it has room for.
+_GPU_TOKENS_PER_PADDING = 10  # On a GPU, it may have one for this many tokens of text in it.
 
 
 class Company(Enum):
-    """What an input may share a batch with, if its vectors are to stay the same."""
+    """A batching rule: what an input may share a batch with, if its hidden states are to stay the same.
+
+    Some architectures let padding or other inputs leak into a state. The values are phrases for a message.
+    """
 
     ANY = "any input"
     EQUAL_LENGTH = "inputs of its own length"
@@ -23,45 +29,56 @@ class Company(Enum):
 
 @dataclass(frozen=True)
 class Batch:
+    """Some inputs, padded to one length. Both arrays are (input, token), and `mask` is false at the padding."""
+
     ids: Indices
     mask: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, inputs: Sequence[Sequence[int]], padding: int) -> "Batch":
-        """Always padded on the right, so that positions do not depend on the batch."""
+    def of(cls, inputs: Sequence[Sequence[int]], padding_id: int) -> Self:
+        """Pad inputs into a batch. Padding goes on the right, so that a token's position does not depend on it."""
         lengths = np.array([len(ids) for ids in inputs])
         mask = np.arange(lengths.max()) < lengths[:, None]
-        ids = np.full(mask.shape, padding, np.int64)
+        ids = np.full(mask.shape, padding_id, np.int64)
         ids[mask] = np.concatenate(inputs)
         return cls(ids, mask)
 
 
-def divide(lengths: Indices, most_tokens: int, device: str, company: Company) -> Iterator[Indices]:
-    """Each batch's places in `lengths`. Longest first, so that a lack of memory shows at once."""
-    waiting = np.argsort(-lengths, kind="stable")
-    while len(waiting):
-        room = 1 if company is Company.NONE else max(1, most_tokens // int(lengths[waiting[0]]))
-        candidates = lengths[waiting[:room]]
-        padding = np.cumsum(candidates[0] - candidates)
-        if company is Company.EQUAL_LENGTH:
+def divide(lengths: Indices, max_tokens: int, device_type: str, rule: Company) -> Iterator[Indices]:
+    """Divide inputs of these lengths into batches, and yield each batch as indices into `lengths`.
+
+    A batch has at most `max_tokens` with its padding, unless it is one input. The longest inputs come first, so that a
+    lack of memory shows at once.
+    """
+    remaining = np.argsort(-lengths, kind="stable")
+    while len(remaining):
+        longest = int(lengths[remaining[0]])
+        max_inputs = 1 if rule is Company.NONE else max(1, max_tokens // longest)
+        candidate_lengths = lengths[remaining[:max_inputs]]
+        padding = np.cumsum(longest - candidate_lengths)  # Of the batch that would end at each candidate.
+        if rule is Company.EQUAL_LENGTH:
             fits = padding == 0
-        elif device == "cpu":
-            fits = padding <= most_tokens / 20
+        elif device_type == "cpu":
+            fits = padding <= max_tokens / _CPU_TOKENS_PER_PADDING
         else:
-            fits = padding <= np.cumsum(candidates) / 10
-        yield waiting[: fits.sum()]
-        waiting = waiting[fits.sum() :]
+            fits = padding <= np.cumsum(candidate_lengths) / _GPU_TOKENS_PER_PADDING
+        size = fits.sum()
+        yield remaining[:size]
+        remaining = remaining[size:]
 
 
-def in_passes(batches: Sequence[Indices], lengths: Indices, most_tokens: int) -> list[list[Indices]]:
-    """Runs of batches that share a pass over the weights."""
+def group_into_passes(batches: Sequence[Indices], lengths: Indices, max_tokens: int) -> list[list[Indices]]:
+    """Group consecutive batches into passes of at most `max_tokens`. With 0, each batch is a pass by itself.
+
+    The batches of a pass go through each layer together, so weights that are streamed are fetched once for them all.
+    """
     passes: list[list[Indices]] = []
     room = 0
     for batch in batches:
         tokens = int(lengths[batch].sum())
         if tokens > room:
             passes.append([])
-            room = most_tokens
+            room = max_tokens
         passes[-1].append(batch)
         room -= tokens
     return passes

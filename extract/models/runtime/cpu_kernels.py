@@ -1,4 +1,8 @@
-"""Making a network quick on a CPU."""
+"""Speeds a network up on a CPU, with faster kernels and with settings for the process's memory.
+
+The faster kernels are those of oneDNN, Intel's library inside torch, which torch still calls `mkldnn`. To "pack" a
+matrix is to lay it out once in the order that oneDNN multiplies fastest. `network.py` decides when to use all this.
+"""
 
 import ctypes
 import os
@@ -14,98 +18,116 @@ from transformers.masking_utils import eager_mask
 from probestore.extract.models.hardware import DTYPES
 from probestore.extract.models.runtime.batching import MOST_TOKENS
 
+# The architectures whose attention is no more than `_attend` computes.
 _PLAIN_ATTENTION = ("bert", "camembert", "roberta", "xlm-roberta")
+# The parameters of `mallopt`, as glibc's malloc.h numbers them.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_MIB = 1 << 20
+# How oneDNN's linear operator is told what to apply to its product: a name, its scalars and its algorithm.
+_THEN_GELU: tuple[Any, ...] = ("gelu", [], "none")
+_THEN_NOTHING: tuple[Any, ...] = ("none", [], "")
 
 
 def tune_process() -> None:
+    """Set this process up to run many batches on the CPU. Calling it again does no harm."""
     _reuse_freed_memory()
-    _keep_few_kernels()
-    _settle_vector_maths()
+    _limit_kernel_caches()
+    _warm_up_maths_functions()
 
 
 def _reuse_freed_memory() -> None:
-    """glibc hands each batch's buffers back to the system, and faulting them in again costs a tenth of the time."""
+    """Stop glibc from returning each batch's buffers to the system. Getting them again costs a tenth of the time."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 * _MIB)
 
 
-def _keep_few_kernels() -> None:
-    """torch and oneDNN each keep a kernel for every shape of batch, which adds most of a gigabyte to a long run."""
+def _limit_kernel_caches() -> None:
+    """Stop torch and oneDNN from keeping a kernel for each shape of batch, which adds most of a gigabyte to a run."""
     for setting in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
         os.environ.setdefault(setting, "32")
 
 
-def _settle_vector_maths() -> None:
-    """If threads share the first call to one of MKL's functions, one may get a coarser kernel (pytorch#188792)."""
+def _warm_up_maths_functions() -> None:
+    """Call each of MKL's vector functions once, from one thread.
+
+    If several threads share the first call to one, some may get a less accurate kernel (pytorch#188792).
+    """
     for function in (torch.cos, torch.sin, torch.exp, torch.log, torch.sqrt, torch.tanh, torch.erf):
         function(torch.ones(1))
 
 
 class _PackedLinear(torch.nn.Module):
-    """A linear layer whose weights are laid out once for oneDNN, and that can apply GELU as it goes."""
+    """A linear layer whose weights are packed for oneDNN, and that can apply GELU in the same step."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> None:
         super().__init__()
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.data, MOST_TOKENS["cpu"])
         self.bias = None if bias is None else bias.data.clone()
         self.weight = torch.empty(0, dtype=weight.dtype)  # Some models look up its type.
-        self.activation: tuple[Any, ...] = ("gelu", [], "none") if gelu else ("none", [], "")
+        self.activation = _THEN_GELU if gelu else _THEN_NOTHING
 
     def forward(self, states: torch.Tensor) -> torch.Tensor:
-        narrow = states.to(self.weight.dtype)
-        return torch.ops.mkldnn._linear_pointwise(narrow, self.packed, self.bias, *self.activation)
+        states = states.to(self.weight.dtype)
+        return torch.ops.mkldnn._linear_pointwise(states, self.packed, self.bias, *self.activation)
 
 
-def can_pack(precision: str) -> bool:
-    """Say whether oneDNN's linear layers should take the place of torch's own on this CPU."""
+def can_use_onednn(precision: str) -> bool:
+    """Return whether oneDNN's linear layers work on this CPU in `precision`, and are faster than torch's."""
     cpu = torch.cpu.get_capabilities()
     if precision not in ("fp32", "bf16") or cpu.get("architecture") != "x86_64":
         return False
     # Without AVX-512, oneDNN multiplies fp32 more slowly than MKL does.
     if precision == "fp32" and not cpu.get("avx512_f"):
         return False
-    # The operators are private to torch, and may go or change. So they must give the plain answer first.
+    # The operators are private to torch, and may go or change. So they must first give the right answer on a toy.
     weight = torch.linspace(-1, 1, 64).view(8, 8).to(DTYPES[precision])
-    plain = torch.nn.functional.gelu(weight @ weight.T + weight[0])
+    expected = torch.nn.functional.gelu(weight @ weight.T + weight[0])
     try:
-        return torch.allclose(_PackedLinear(weight, weight[0], gelu=True)(weight), plain, rtol=0.05, atol=0.05)
+        return torch.allclose(_PackedLinear(weight, weight[0], gelu=True)(weight), expected, rtol=0.05, atol=0.05)
     except (AttributeError, RuntimeError, TypeError):
         return False
 
 
-def pack(layer: torch.nn.Module, config: Any, undo: ExitStack | None = None) -> None:
-    """For architectures that are known to call their linear layers, not read their weights."""
+def pack_layer(layer: torch.nn.Module, config: Any, undo: ExitStack | None = None) -> None:
+    """Replace the linear modules of a transformer layer by packed ones. Closing `undo` puts the originals back.
 
-    def swap(parent: torch.nn.Module, name: str, new: torch.nn.Module) -> None:
+    This is only for architectures that are known to call their linear modules, and not to read their weights.
+    """
+
+    def replace_child(parent: torch.nn.Module, name: str, replacement: torch.nn.Module) -> None:
         if undo is not None:
             undo.callback(setattr, parent, name, getattr(parent, name))
-        setattr(parent, name, new)
+        setattr(parent, name, replacement)
 
     for module in list(layer.modules()):
+        # In BERT's family, this module is one linear module and its activation, which oneDNN can do in one step.
         ends_in_gelu = hasattr(module, "intermediate_act_fn") and config.hidden_act == "gelu"
         for name, child in list(module.named_children()):
             if type(child) is torch.nn.Linear:
-                with align_module_device(child):
-                    swap(module, name, _PackedLinear(child.weight, child.bias, ends_in_gelu))
+                with align_module_device(child):  # This fetches the weights if they are on disk.
+                    replace_child(module, name, _PackedLinear(child.weight, child.bias, ends_in_gelu))
         if ends_in_gelu:
-            swap(module, "intermediate_act_fn", torch.nn.Identity())
+            replace_child(module, "intermediate_act_fn", torch.nn.Identity())
 
 
-def use_onednn(linear: torch.nn.Linear) -> None:
-    """For an output layer, which is too large to pack a copy of. On AMD's AVX-512 it is twice as fast as MKL."""
+def use_onednn_unpacked(linear: torch.nn.Linear) -> None:
+    """Have an output layer, which is too large to pack a copy of, multiply with oneDNN as it is.
+
+    With AMD's AVX-512, that is twice as fast as MKL.
+    """
 
     def forward(states: torch.Tensor) -> torch.Tensor:
-        wide = states.to(linear.weight.dtype)
-        return torch.ops.mkldnn._linear_pointwise(wide, linear.weight, linear.bias, "none", [], "")
+        states = states.to(linear.weight.dtype)
+        return torch.ops.mkldnn._linear_pointwise(states, linear.weight, linear.bias, *_THEN_NOTHING)
 
     linear.forward = forward
 
 
 def use_plain_attention(network: Any, precision: str) -> None:
-    """On a CPU, torch's fused kernel gains nothing from bf16."""
+    """In bf16, compute BERT-like attention with plain products, since torch's fused kernel gains nothing from bf16."""
     if precision == "bf16" and network.config.model_type in _PLAIN_ATTENTION:
         transformers.AttentionInterface.register("probestore", _attend)
         transformers.AttentionMaskInterface.register("probestore", eager_mask)
@@ -115,6 +137,7 @@ def use_plain_attention(network: Any, precision: str) -> None:
 def _attend(
     module: Any, query: Any, key: Any, value: Any, mask: Any, scaling: float, **unused: Any
 ) -> tuple[torch.Tensor, None]:
+    """Compute scaled dot-product attention, as transformers calls for it. No attention weights are returned."""
     scores = (query * scaling) @ key.transpose(2, 3)
     if mask is not None:
         scores += mask.to(scores.dtype)

@@ -1,4 +1,4 @@
-"""The memory that an extraction will take, worked out from a model's configuration alone."""
+"""Estimates the memory and temporary disk that an extraction will take, for `--dry-run`. It reads no weights."""
 
 from dataclasses import dataclass
 
@@ -8,50 +8,72 @@ from probestore.common.errors import ProbestoreError
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import twins, weights
 from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.placement import Placement
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime.memory_budget import Allowance
 
-_LIBRARIES = 700_000_000  # Python, torch, transformers and a tokenizer.
-_AMPLE = 10**15
+_LIBRARY_BYTES = 700_000_000  # Python, torch, transformers and a tokenizer.
+_UNLIMITED_BYTES = 10**15  # The memory to assume for a GPU that this machine lacks.
 
 
 @dataclass(frozen=True)
 class Footprint:
+    """What an extraction takes at its peak."""
+
     device: str
     device_bytes: int
-    host_bytes: int  # On a CPU, it includes `device_bytes`.
+    host_bytes: int  # On a CPU or Apple's GPU, this includes `device_bytes`.
     temporary_bytes: int  # Of disk.
 
 
 def estimate(source: Source, last_layer: int, precision: str, block_bytes: int) -> Footprint | None:
-    """At its peak. None for a quantised model, whose size only loading tells."""
+    """Estimate an extraction's peak use. Return None for a quantised model, whose size only loading tells.
+
+    `block_bytes` is the size of the vectors of one block of rows, at all the layers and poolings that are extracted.
+    """
     if source.quantised_by:
         return None
-    device, free = _device(source)
-    if precision == "auto":  # Only running the model tells whether it keeps the narrow type.
-        precision = "fp16" if free else next(iter(hardware.narrow_precisions(device)), "fp32")
-    skeleton = Skeleton.for_vectors(source, precision, last_layer)
-    placed = weights.plan(source, skeleton, device, free)
-    allowance = Allowance.within(placed, skeleton.text_config.hidden_size)
-    if placed.streamed_layer:
-        rounds = allowance.round_bytes * (2 if device.type == "cpu" else 1)  # They leave holes in the host's heap.
-    else:  # One is computed while another is written.
-        rounds = 2 * (block_bytes if device.type == "cpu" else max(block_bytes, allowance.vector_bytes))
-    on_device = placed.on_device + allowance.batch_bytes + rounds
-    on_host = placed.sizes.get("cpu", 0) + rounds // 2 if device.type == "cuda" else on_device
-    is_paged = weights.twin_is_paged(source, skeleton, placed)
-    if source.untrained and not is_paged:
-        on_host = max(on_host, skeleton.whole_bytes)
-    temporary = twins.disk_needed(skeleton) if is_paged else 0
-    return Footprint(str(device), on_device, _LIBRARIES + on_host, temporary)
+    device, assumed_free = _choose_device_to_plan_for(source)
+    if precision == "auto":  # Only running the model tells whether a 16-bit type is accurate enough, so assume so.
+        narrow_precisions = ["fp16"] if assumed_free else hardware.narrow_precisions(device)
+        precision = narrow_precisions[0] if narrow_precisions else "fp32"
+    meta_model = Skeleton.for_vectors(source, precision, last_layer)
+    placement = weights.plan(source, meta_model, device, assumed_free)
+    budget = Allowance.within(placement, meta_model.text_config.hidden_size)
+
+    result_bytes = _estimate_result_bytes(placement, budget, block_bytes)
+    device_bytes = placement.bytes_on_device + budget.batch_bytes + result_bytes
+    host_bytes = device_bytes
+    if device.type == "cuda":  # The host holds only the layers that are streamed, and the vectors being written.
+        host_bytes = placement.sizes.get("cpu", 0) + result_bytes // 2
+    temporary_bytes = 0
+    if weights.is_twin_built_on_disk(source, meta_model, placement):
+        temporary_bytes = twins.count_disk_bytes(meta_model)
+    elif source.untrained:  # An untrained twin is first built whole on the host.
+        host_bytes = max(host_bytes, meta_model.untrimmed_bytes)
+    return Footprint(str(device), device_bytes, _LIBRARY_BYTES + host_bytes, temporary_bytes)
 
 
-def _device(source: Source) -> tuple[torch.device, int]:
-    """With, for a GPU that is not here, the memory to assume. A login node can plan for one."""
-    asked = source.study.device
+def _estimate_result_bytes(placement: Placement, budget: Allowance, block_bytes: int) -> int:
+    """Return the device memory for what batches have computed: pooled vectors, and states that wait between layers."""
+    is_cpu = placement.device.type == "cpu"
+    if placement.streamed_layer:
+        # On a CPU, the waiting states also leave holes in the heap.
+        return 2 * budget.round_bytes if is_cpu else budget.round_bytes
+    # One set of vectors is computed while another is written. A GPU takes several blocks together if they fit.
+    one_set = block_bytes if is_cpu else max(block_bytes, budget.vector_bytes)
+    return 2 * one_set
+
+
+def _choose_device_to_plan_for(source: Source) -> tuple[torch.device, int]:
+    """Return the study's device, and the free bytes to assume for it, which are 0 if it is here to be asked.
+
+    A GPU need not be here, so that a cluster's login node can plan for one.
+    """
+    device_name = source.study.device
     try:
-        return hardware.choose_device(asked), 0
+        return hardware.choose_device(device_name), 0
     except ProbestoreError:
-        if not asked.startswith(("cuda", "mps")):
+        if not device_name.startswith(("cuda", "mps")):
             raise
-        return torch.device("mps" if asked == "mps" else "cuda:0"), _AMPLE
+        return torch.device("mps" if device_name == "mps" else "cuda:0"), _UNLIMITED_BYTES

@@ -1,4 +1,8 @@
-"""A masked or causal model with its head, which can go on from any layer's states to the loss of a prediction."""
+"""Runs a masked or causal language model with its head, from any layer's hidden states to the loss of a prediction.
+
+The `erase` command uses this. It changes the hidden states of one layer, resumes the model from there, and measures how
+much worse the predictions get.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,172 +21,194 @@ from probestore.extract.models.loading.model_configs import is_decoder
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import architecture_checks, batching, network_setup, precision
 from probestore.extract.models.runtime.batching import Batch
-from probestore.extract.models.runtime.memory_budget import Allowance
-from probestore.extract.models.runtime.network import Network, standing_in
+from probestore.extract.models.runtime.memory_budget import Allowance, make_out_of_memory_error
+from probestore.extract.models.runtime.network import Network, replace_forward
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Subwords
 
-_COPIES_OF_SCORES = 3  # The head's scores, their log-probabilities, and one for a head that caps or scales them.
-_FOR_A_HEAD = "Give the pretrained model, or one that was saved from AutoModelForMaskedLM or AutoModelForCausalLM."
+_COPIES_OF_LOGITS = 3  # The head's logits, their log-probabilities, and one for a head that caps or scales them.
+_FLOAT32_BYTES = 4
+_NO_HEAD_REMEDY = "Give the pretrained model, or one that was saved from AutoModelForMaskedLM or AutoModelForCausalLM."
+
+_Sample = Sequence[Sequence[int]]  # The token ids of some inputs from one text.
 
 
 def require_head(source: Source) -> None:
-    """As far as its configuration tells."""
+    """Raise if a model's configuration shows that it has no trained language-model head."""
     import transformers
     from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
 
-    config, name = source.config, source.name
-    can_fill_masks = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or "AutoModelForMaskedLM" in getattr(
-        config, "auto_map", {}
-    )
+    config = source.config
+    has_custom_masked_class = "AutoModelForMaskedLM" in getattr(config, "auto_map", {})
+    can_fill_masks = type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING or has_custom_masked_class
     if config.is_encoder_decoder or not (can_fill_masks or is_decoder(config)):
-        raise ProbestoreError(f"{name} ({config.model_type}) is neither a masked nor a causal language model.")
-    # A decoder's head is often its table of embeddings, and so would load, though it was trained out of use.
-    bare = MODEL_MAPPING_NAMES.get(config.model_type) if is_decoder(config) else None
-    for saved_as in config.architectures or ():
-        if saved_as == bare or saved_as.endswith(("Classification", "Answering", "Choice")):
-            raise ProbestoreError(f"{name} is a {saved_as}, and has no trained language-model head. {_FOR_A_HEAD}")
+        raise ProbestoreError(f"{source.name} ({config.model_type}) is neither a masked nor a causal language model.")
+    # A decoder's head is often tied to its embeddings. So one that was saved without a head would still load with one,
+    # although its training may have made that useless.
+    headless_class = MODEL_MAPPING_NAMES.get(config.model_type) if is_decoder(config) else None
+    for saved_class in config.architectures or ():
+        if saved_class == headless_class or saved_class.endswith(("Classification", "Answering", "Choice")):
+            raise ProbestoreError(
+                f"{source.name} is a {saved_class}, and has no trained language-model head. {_NO_HEAD_REMEDY}"
+            )
 
 
 class LanguageModel:
-    """When memory runs out or fp16 overflows, it changes how it runs and raises `StartOver`."""
+    """A loaded network with its language-model head, and the memory budget that it runs in.
+
+    When memory runs out or fp16 overflows, it changes how it runs and raises `StartOver`, and the caller repeats its
+    work. A change of precision replaces `network`, so callers must not keep that.
+    """
 
     def __init__(self, source: Source, subwords: Subwords) -> None:
-        self._source, self._subwords = source, subwords
+        self._source = source
+        self._subwords = subwords
         self.device = hardware.choose_device(source.study.device)
-        self._open(precision.starting_precision(source.study.precision))
-        network_setup.tell_of_batching(source, self.network)
+        self._load(precision.starting_precision(source.study.precision))
+        network_setup.report_batching_rule(source, self.network)
 
-    def _open(self, wanted: str) -> None:
+    def _load(self, requested_precision: str) -> None:
+        """Load the network with all its layers, set its memory budget, and check that it can resume from a layer."""
         try:
-            self.network: Network = network_setup.open_network(self._source, self.device, wanted, None, self._subwords)
+            self.network: Network = network_setup.open_network(
+                self._source, self.device, requested_precision, None, self._subwords
+            )
         except MissingWeightsError as error:
             if not error.only_head_is_missing:
                 raise
-            raise ProbestoreError(f"{self._source.name} has no trained language-model head. {_FOR_A_HEAD}") from None
+            raise ProbestoreError(
+                f"{self._source.name} has no trained language-model head. {_NO_HEAD_REMEDY}"
+            ) from None
         self.allowance = Allowance.within(self.network.placement, self.network.dim)
-        self.padding = network_setup.padding_for(self.network, self._subwords)
-        self._check_going_on()
+        self.padding = network_setup.choose_padding_id(self.network, self._subwords)
+        self._require_resumable()
 
-    def _run_in(self, wanted: str) -> str:
-        if wanted != self.network.precision:
+    def _set_precision(self, requested_precision: str) -> str:
+        """Reload the network if it is in another precision, and return the one that it then runs in."""
+        if requested_precision != self.network.precision:
             self.network.close()
             del self.network
-            self._open(wanted)
+            self._load(requested_precision)
         return self.network.precision
 
-    def choose_precision(self, samples: Sequence[Sequence[Sequence[int]]], layers: Collection[int]) -> None:
-        """Change to the precision that `auto` means for `layers`. Each of the `samples` is some inputs of one text."""
+    def choose_precision(self, samples: Sequence[_Sample], layers: Collection[int]) -> None:
+        """Under `--precision auto`, change to the fastest type that is accurate enough at `layers` on the samples."""
         source = self._source
-        if source.study.precision == "auto" and not source.quantised_by:
-            runs = {"erasure": partial(self._sample_states, samples, layers)}
-            candidates = hardware.narrow_precisions(self.device)
-            chosen = precision.choose(source.name, candidates, self._run_in, runs, source.fp32_because)
-            self._run_in(chosen["erasure"])
+        if source.study.precision != "auto" or source.quantised_by:
+            return
+        sample_runs = {"erasure": partial(self._run_samples, samples, layers)}
+        candidates = hardware.narrow_precisions(self.device)
+        chosen = precision.choose(source.name, candidates, self._set_precision, sample_runs, source.fp32_because)
+        self._set_precision(chosen["erasure"])
 
-    def _sample_states(
-        self, samples: Sequence[Sequence[Sequence[int]]], layers: Collection[int]
-    ) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield each sample's states at `layers` and at the last layer, which the loss is taken from."""
-        last = self.network.depth - 1
+    def _run_samples(self, samples: Sequence[_Sample], layers: Collection[int]) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each sample's hidden states at `layers` and at the last layer, which the loss is taken from."""
+        last_layer = self.network.depth - 1
         for inputs in samples:
-            self.network.check_ids(max(map(max, inputs)), self._source.name)
+            self.network.check_ids(max(max(ids) for ids in inputs), self._source.name)
             # One input to a batch, which needs no padding and the least memory.
             batches = [Batch.of([ids], self.padding) for ids in inputs]
             try:
-                for layer, states in enumerate(self.network.states(batches, last)):
+                for layer, states in enumerate(self.network.states(batches, last_layer)):
                     rows = np.concatenate([state[0].float().cpu().numpy() for state in states])
-                    if layer in layers or layer == last:
+                    if layer in layers or layer == last_layer:
                         yield f"the states of layer {layer}", rows
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                raise self._shortage(max(map(len, inputs))) from None
+                longest = max(len(ids) for ids in inputs)
+                raise make_out_of_memory_error(self._source.name, longest) from None
 
-    def _check_going_on(self) -> None:
-        """A run that goes on from a layer, and then through the head, must equal the model's own forward pass."""
-        network, batch = self.network, Batch.of([network_setup.trial_input(self.network, self._subwords)], self.padding)
-        reason = "" if network.pauses else "its layers do not simply hand their states on"
-        if network.projects_output:
-            reason = "its last layer's states are narrowed before its head gets them"
+    def _require_resumable(self) -> None:
+        """Raise unless resuming from a layer, and then running the head, equals the model's ordinary forward pass."""
+        batch = Batch.of([network_setup.make_trial_input(self.network, self._subwords)], self.padding)
         try:
-            reason = reason or self._try_going_on(batch)
+            reason = self._try_resuming(batch)
         except Exception as error:  # A model's code may raise anything.
             if is_out_of_memory(error):
-                raise self._shortage(batch.ids.size) from None
+                raise make_out_of_memory_error(self._source.name, batch.ids.size) from None
             reason = first_line(error)
         if reason:
-            kind = self._source.config.model_type
-            raise ProbestoreError(f"{self._source.name} ({kind}) cannot go on from a changed layer: {reason}.")
+            model_type = self._source.config.model_type
+            raise ProbestoreError(f"{self._source.name} ({model_type}) cannot go on from a changed layer: {reason}.")
 
-    def _try_going_on(self, batch: Batch) -> str:
-        network, rounding = self.network, architecture_checks.rounding_of(self.network.precision)
+    def _try_resuming(self, batch: Batch) -> str:
+        """Return why the network cannot resume from a layer, or "" if it can. This also sets `_output_class`."""
+        network = self.network
+        if network.projects_output:
+            return "its last layer's states are narrowed before its head gets them"
+        if not network.can_pause:
+            return "its layers do not simply hand their states on"
+        tolerance = architecture_checks.get_rounding_tolerance(network.precision)
         with network.computing():
             output = network.forward(batch)
-            self._kind_of_output, expected = type(output), output.last_hidden_state[0].float()
-            scores = network.whole(input_ids=hardware.send(batch.ids, self.device), use_cache=False).logits[0]
-            if architecture_checks.differs(self._scores(expected), scores.float(), rounding):
+            self._output_class = type(output)
+            expected = output.last_hidden_state[0].float()
+            logits = network.model(input_ids=hardware.send(batch.ids, self.device), use_cache=False).logits[0]
+            if architecture_checks.states_differ(self._compute_logits(expected), logits.float(), tolerance):
                 return "its head needs more than the last layer"
         for layer in (0, network.depth // 2):
-            (last,) = network.last_states([batch], layer, network.states_at([batch], layer))
-            if architecture_checks.differs(last[0].float(), expected, rounding):
+            (resumed,) = network.last_states([batch], layer, network.states_at([batch], layer))
+            if architecture_checks.states_differ(resumed[0].float(), expected, tolerance):
                 return f"the layers after layer {layer} need more than its states"
         return ""
 
     def passes(self, lengths: Indices, copies: int = 1) -> list[list[Indices]]:
-        """The batches of inputs with these lengths, in runs that go through a streamed layer together.
+        """Divide inputs of these lengths into batches, and group those into passes that go through a layer together.
 
-        `copies` is how many states of each batch wait at once.
+        A batch is an array of indices into `lengths`. A pass has several only if layers are streamed. `copies` is how
+        many hidden states the caller holds for each batch at once.
         """
         batches = batching.divide(lengths, self.allowance.batch_tokens, self.device.type, self.network.company)
-        room = self.allowance.tokens_in_step // copies if self.network.runs_in_step else 0
-        return batching.in_passes(list(batches), lengths, room)
+        pass_tokens = self.allowance.lockstep_tokens // copies if self.network.runs_in_step else 0
+        return batching.group_into_passes(list(batches), lengths, pass_tokens)
 
     def losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
-        """In nats, of predicting each target from its state (prediction, dim)."""
-        row_bytes = _COPIES_OF_SCORES * 4 * self.network.skeleton.vocabulary
-        rows, losses = max(1, self.allowance.round_bytes // row_bytes), np.empty(len(targets))
-        for at in range(0, len(targets), rows):
-            scores = self._scores(last_states[at : at + rows])
-            wanted = hardware.send(targets[at : at + rows], scores.device)
-            losses[at : at + rows] = torch.nn.functional.cross_entropy(scores, wanted, reduction="none").cpu()
+        """Return the loss in nats of predicting each target id from its row of `last_states` (target, dim)."""
+        row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.skeleton.vocabulary
+        rows_at_once = max(1, self.allowance.round_bytes // row_bytes)
+        losses = np.empty(len(targets))
+        for start in range(0, len(targets), rows_at_once):
+            rows = slice(start, start + rows_at_once)
+            logits = self._compute_logits(last_states[rows])
+            target_ids = hardware.send(targets[rows], logits.device)
+            losses[rows] = torch.nn.functional.cross_entropy(logits, target_ids, reduction="none").cpu()
         if not np.isfinite(losses).all():
             self.widen()
         return losses
 
-    def _scores(self, last_states: torch.Tensor) -> torch.Tensor:
-        """The model's own code runs its head, on these states in place of a text's.
+    def _compute_logits(self, last_states: torch.Tensor) -> torch.Tensor:
+        """Run the head on (row, dim), and return (row, vocabulary).
 
-        It runs in float32: bf16 would round a score of 40 to the nearest quarter.
+        Heads differ, so the whole model is called on dummy ids, while its text part returns these states. The head
+        runs in float32, since bf16 would round a logit of 40 to the nearest quarter.
         """
-        network, states = self.network, last_states[:, None].to(self.device, self.network.whole.dtype)
-        ids = torch.zeros(states.shape[:2], dtype=torch.long, device=self.device)
-        output = self._kind_of_output(last_hidden_state=states)
-        with torch.inference_mode(), standing_in(network.text, lambda *_, **__: output):
-            return network.whole(input_ids=ids, use_cache=False).logits[:, 0].float()
+        network = self.network
+        states = last_states[:, None].to(self.device, network.model.dtype)  # Each row is an input of one token.
+        dummy_ids = torch.zeros(states.shape[:2], dtype=torch.long, device=self.device)
+        output = self._output_class(last_hidden_state=states)
+        with torch.inference_mode(), replace_forward(network.text_part, lambda *_, **__: output):
+            return network.model(input_ids=dummy_ids, use_cache=False).logits[:, 0].float()
 
     def widen(self) -> NoReturn:
-        """For when it gave inf or NaN."""
+        """React to inf or NaN: raise `StartOver` to go on in a wider type, or an error if there is none to go to."""
         source = self._source
         wider = hardware.after_overflow(source.name, source.study.precision, self.network.precision)
-        raise StartOver(partial(self._run_in, wider))
+        raise StartOver(partial(self._set_precision, wider))
 
     @contextmanager
-    def shrinking(self, longest: int) -> Iterator[None]:
-        """For work on inputs of up to so many tokens."""
+    def shrinking(self, longest_input: int) -> Iterator[None]:
+        """If memory runs out inside the block, halve the budget and raise `StartOver`.
+
+        Once a batch is smaller than the `longest_input`, in tokens, halving cannot help, and an error is raised.
+        """
         try:
             yield
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            if self.allowance.batch_tokens < longest:
-                raise self._shortage(longest) from None
-            self.allowance = self.allowance.halved(self.allowance.batch_tokens)
+            if self.allowance.batch_tokens < longest_input:
+                raise make_out_of_memory_error(self._source.name, longest_input) from None
+            self.allowance = self.allowance.halve(self.allowance.batch_tokens)
             say(f"Out of memory; going on with {self.allowance.batch_tokens} tokens a batch.")
             raise StartOver from None
-
-    def _shortage(self, tokens: int) -> ProbestoreError:
-        return ProbestoreError(
-            f"{self._source.name} ran out of memory on single texts of up to {tokens} tokens. Leave more room with a "
-            "lower --max-memory, or set a lower max_length for it in a study."
-        )

@@ -1,42 +1,64 @@
-"""How much work goes at once, in the memory that the weights leave."""
+"""Works out how much text a network may work on at once, in the memory that its weights leave on the device.
+
+Two amounts are limited. A *batch* is the inputs of one forward call. A *round* is all the batches whose results are
+held until they are written together. If layers are streamed from the host or the disk, a round's batches run *in
+lockstep*: all go through one layer before any goes on to the next, so that each layer is fetched only once.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
+from probestore.common.errors import ProbestoreError
 from probestore.extract.models.loading.placement import Placement
 from probestore.extract.models.runtime.batching import MOST_TOKENS
 
-# Bytes for each token and dimension: inside a layer, and while a batch waits between two.
-_RUNNING, _WAITING = 40, 12
-# A round that runs in step is lost whole if it is interrupted, and a CPU takes minutes over this much.
-_MOST_FOR_A_ROUND = {"cpu": 400_000_000, "mps": 1_000_000_000, "cuda": 4_000_000_000}
-_MOST_VECTOR_BYTES = 1_000_000_000  # The host gets a copy.
+# The bytes that each value of a hidden state (one token, one dimension) costs, with all its temporaries.
+_BYTES_INSIDE_A_LAYER = 40
+_BYTES_BETWEEN_LAYERS = 12  # While a batch in lockstep waits for the others.
+# A round in lockstep is lost whole if it is interrupted, and a CPU takes minutes over this much.
+_MAX_ROUND_BYTES = {"cpu": 400_000_000, "mps": 1_000_000_000, "cuda": 4_000_000_000}
+_MAX_VECTOR_BYTES = 1_000_000_000  # The host gets a copy of the vectors, so they must fit there too.
 
 
 @dataclass(frozen=True)
 class Allowance:
-    dim: int
-    batch_tokens: int
-    round_bytes: int
+    """The memory budget of a loaded network."""
+
+    dim: int  # The width of its hidden states.
+    batch_tokens: int  # The most tokens in a batch, padding included.
+    round_bytes: int  # The most memory for what a round holds on to.
 
     @classmethod
-    def within(cls, placed: Placement, dim: int) -> "Allowance":
-        """A third for the running batch, a third for its round, and a third for the round that is being written."""
-        kind, third = placed.device.type, placed.for_batches // 3
-        tokens = max(1, min(MOST_TOKENS[kind], third // (dim * _RUNNING)))
-        return cls(dim, tokens, min(third, _MOST_FOR_A_ROUND[kind]))
+    def within(cls, placement: Placement, dim: int) -> Self:
+        """Share out the free memory: a third each for the running batch, its round, and the round being written."""
+        device_type = placement.device.type
+        third = placement.for_batches // 3
+        batch_tokens = min(MOST_TOKENS[device_type], third // (dim * _BYTES_INSIDE_A_LAYER))
+        return cls(dim, max(1, batch_tokens), min(third, _MAX_ROUND_BYTES[device_type]))
 
     @property
     def batch_bytes(self) -> int:
-        return self.batch_tokens * self.dim * _RUNNING
+        """The memory that a full batch takes while it runs."""
+        return self.batch_tokens * self.dim * _BYTES_INSIDE_A_LAYER
 
     @property
-    def tokens_in_step(self) -> int:
-        return self.round_bytes // (self.dim * _WAITING)
+    def lockstep_tokens(self) -> int:
+        """The most tokens that may wait between two layers, in all the batches that run in lockstep."""
+        return self.round_bytes // (self.dim * _BYTES_BETWEEN_LAYERS)
 
     @property
     def vector_bytes(self) -> int:
-        """For a round that keeps every layer's vectors until it ends."""
-        return min(self.round_bytes, _MOST_VECTOR_BYTES)
+        """The most memory for pooled vectors, in a round that keeps those of every layer until it ends."""
+        return min(self.round_bytes, _MAX_VECTOR_BYTES)
 
-    def halved(self, batch_tokens: int) -> "Allowance":
-        return replace(self, batch_tokens=max(1, batch_tokens // 2), round_bytes=self.round_bytes // 2)
+    def halve(self, failed_batch_tokens: int) -> Self:
+        """Return the budget to go on with after a batch of so many tokens ran out of memory."""
+        return replace(self, batch_tokens=max(1, failed_batch_tokens // 2), round_bytes=self.round_bytes // 2)
+
+
+def make_out_of_memory_error(model_name: str, longest_input: int) -> ProbestoreError:
+    """Return the error for a model that runs out of memory even on one input at a time."""
+    return ProbestoreError(
+        f"{model_name} ran out of memory on single texts of up to {longest_input} tokens. Leave more room with a "
+        "lower --max-memory, or set a lower max_length for it in a study."
+    )

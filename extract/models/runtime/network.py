@@ -1,4 +1,13 @@
-"""A network with its weights in place, which gives its states a layer at a time."""
+"""Runs a loaded transformers model, and gives its hidden states one layer at a time.
+
+Each batch runs the model's own `forward` inside a greenlet, a coroutine that can be paused from any depth of calls.
+Hooks on the layers pause it after each one and hand the hidden states out. This needs no code for any one architecture,
+and has two gains. A layer's states can be pooled and dropped before the next is computed. And several batches can run
+*in lockstep*, taking turns at each layer, so that a layer that is streamed from the host or the disk is fetched once.
+
+Layer 0 is the embeddings, and layer n is the output of the nth transformer layer. The last layer's states are the
+model's output, and so have been through any final norm.
+"""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -17,174 +26,252 @@ from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import cpu_kernels
 from probestore.extract.models.runtime.batching import Batch, Company
 
-States = Generator[torch.Tensor, None, None]  # One batch's, layer after layer.
+_BatchRun = Generator[torch.Tensor, None, None]  # Yields one batch's hidden states, layer after layer.
+_StatesByLayer = Iterator[Iterator[torch.Tensor]]  # For each layer, each batch's hidden states.
 
 
 class Network:
-    """It starts with the facts that hold for a familiar architecture. `trial.py` finds them for any other."""
+    """A model with its weights in place. Creating one loads them.
 
-    def __init__(self, source: Source, skeleton: Skeleton, device: torch.device, precision: str) -> None:
-        self.device, self.precision, self.skeleton = device, precision, skeleton
-        self._loaded = weights.load(source, skeleton, device)
+    The attributes start with the values that hold for the architectures that the tests cover. For any other,
+    `architecture_checks.py` runs the network and corrects them.
+
+    Attributes
+    ----------
+    model
+        The whole transformers model, with its head if it has one.
+    text_part
+        The part of it that turns token ids into hidden states.
+    layers
+        The transformer layers that were loaded.
+    depth, dim
+        The number of hidden states in the untrimmed model, counting the embeddings, and their width.
+    can_pause
+        Whether the hidden states are simply what each layer hands to the next, so that a run can pause at each. If
+        not, they are taken from `output_hidden_states`.
+    projects_output
+        Whether the last layer's output is then projected to another width, as in OPT-350m. The states of the last
+        layer are then taken from before that.
+    is_tested
+        Whether the tests cover this architecture, and the model is not quantised.
+    """
+
+    def __init__(self, source: Source, meta_model: Skeleton, device: torch.device, precision: str) -> None:
+        self.device = device
+        self.precision = precision
+        self.skeleton = meta_model
+        self._loaded = weights.load(source, meta_model, device)  # This also keeps any temporary folder of weights.
         self.placement = self._loaded.placement
-        self.whole = self._loaded.network
-        self.text = self.whole.get_submodule(skeleton.text)
-        self.text.config.use_cache = False
-        self.layers = list(self.whole.get_submodule(skeleton.stack)) if skeleton.stack else []
-        self.depth, self.dim = skeleton.text_config.num_hidden_layers + 1, skeleton.text_config.hidden_size
-        self.company = Company.ANY
-        self.pauses = True  # Whether its states are what its layers hand on, so that a run can pause at each.
-        self.projects_output = False  # Whether what leaves its last layer is then narrowed, as in OPT-350m.
-        self.is_familiar = skeleton.is_familiar and not source.quantised_by
-        self._packs = device.type == "cpu" and self.is_familiar and cpu_kernels.can_pack(precision)
+        self.model = self._loaded.network
+        self.text_part = self.model.get_submodule(meta_model.text_path)
+        self.text_part.config.use_cache = False
+        self.layers = list(self.model.get_submodule(meta_model.layers_path)) if meta_model.layers_path else []
+
+        self.depth = meta_model.text_config.num_hidden_layers + 1
+        self.dim = meta_model.text_config.hidden_size
+        self.company = Company.ANY  # Which inputs may share a batch.
+        self.can_pause = True
+        self.projects_output = False
+        self.is_tested = meta_model.is_tested_architecture and not source.quantised_by
+
+        self._uses_onednn = device.type == "cpu" and self.is_tested and cpu_kernels.can_use_onednn(precision)
         if device.type == "cpu":
             cpu_kernels.tune_process()
-        if self._packs:
-            cpu_kernels.use_plain_attention(self.text, precision)
-            if skeleton.has_head:
-                cpu_kernels.use_onednn(self.whole.get_output_embeddings())
-            for layer in self.layers:
-                if not _streamed_parts(layer):
-                    cpu_kernels.pack(layer, self.text.config)
-        self._beside_state: tuple[None, ...] | None = None  # The rest of a layer's output, if that is a tuple.
-        self._add_pauses()
+        if self._uses_onednn:
+            self._switch_to_onednn()
+        # If a layer returns a tuple, how many items follow the hidden states in it. The first run finds this out.
+        self._extra_output_count: int | None = None
+        self._add_pausing_hooks()
 
     def close(self) -> None:
-        """Give its memory back. It cannot run afterwards."""
-        freeing.dismantle(self.whole)
+        """Give the network's memory back. It cannot run afterwards."""
+        freeing.dismantle(self.model)
 
     @property
     def runs_in_step(self) -> bool:
-        """Whether batches should go through each layer together, so that its weights are fetched once for all."""
-        return self.pauses and self.placement.streamed_layer > 0
+        """Whether batches should run in lockstep, since some layers are streamed."""
+        return self.can_pause and self.placement.streamed_layer > 0
 
     def reaches(self, layer: int) -> bool:
-        kept = self.skeleton.kept_layers
-        return kept is None or layer < kept or (layer == kept and self.is_familiar)
+        """Return whether enough layers were loaded to give the hidden states of `layer`."""
+        kept_layers = self.skeleton.kept_layers
+        if kept_layers is None:
+            return True
+        # An untested architecture is loaded with one layer to spare.
+        return layer <= kept_layers if self.is_tested else layer < kept_layers
 
-    def check_ids(self, largest: int, model: str) -> None:
-        if largest >= self.skeleton.vocabulary:
+    def check_ids(self, largest_id: int, model_name: str) -> None:
+        """Raise if the embeddings have no row for a token id."""
+        if largest_id >= self.skeleton.vocabulary:
             raise ProbestoreError(
-                f"{model}'s tokenizer has more tokens than its weights. Save the two that belong together."
+                f"{model_name}'s tokenizer has more tokens than its weights. Save the two that belong together."
             )
 
-    def states(self, batches: Sequence[Batch], last: int) -> Iterator[Iterator[torch.Tensor]]:
-        """For each layer up to `last`, each batch's (input, token, dim). Use up one layer's before the next."""
-        return self._in_step([self._run(batch) for batch in batches], last)
+    def states(self, batches: Sequence[Batch], last_layer: int) -> _StatesByLayer:
+        """Run batches in lockstep, and for each layer up to `last_layer`, yield an iterator over their hidden states.
+
+        Each batch's states are (input, token, dim). Use up one layer's iterator before asking for the next.
+        """
+        return self._run_in_lockstep([self._run(batch) for batch in batches], last_layer)
 
     def states_at(self, batches: Sequence[Batch], layer: int) -> list[torch.Tensor]:
-        return _last_of(self.states(batches, layer))
+        """Return each batch's hidden states at one layer."""
+        return _take_last_layer(self.states(batches, layer))
 
-    def last_states(self, batches: Sequence[Batch], layer: int, given: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Those of the last layer, if `layer` had the `given` ones. No layer up to that one runs."""
+    def last_states(
+        self, batches: Sequence[Batch], layer: int, hidden_states: Sequence[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        """Return each batch's states at the last layer, as they would be if `layer` had given `hidden_states`.
+
+        No layer up to that one is computed. The states enter the first layer, and are passed through unchanged.
+        """
         if layer == self.depth - 1:
-            return list(given)
+            return list(hidden_states)
         with ExitStack() as skipping:
-            # The given state goes into the first layer, and these hand it on as it is.
             for skipped in self.layers[:layer]:
-                skipping.enter_context(standing_in(skipped, self._hand_on))
-            runs = [self._run(batch, state) for batch, state in zip(batches, given, strict=True)]
-            return _last_of(self._in_step(runs, self.depth - 1, skipped=layer))
-
-    def _hand_on(self, state: torch.Tensor, *_: Any, **__: Any) -> Any:
-        return state if self._beside_state is None else (state, *self._beside_state)
-
-    def _in_step(self, runs: Sequence[States], last: int, skipped: int = 0) -> Iterator[Iterator[torch.Tensor]]:
-        with ExitStack() as running:
-            for run in runs:
-                running.enter_context(closing(run))
-            for layer in range(last + 1):
-                with self._holding(self.layers[layer - 1 : layer] if layer > skipped and self.pauses else []):
-                    yield (next(run) for run in runs)
+                skipping.enter_context(replace_forward(skipped, self._pass_through))
+            runs = [self._run(batch, states) for batch, states in zip(batches, hidden_states, strict=True)]
+            return _take_last_layer(self._run_in_lockstep(runs, self.depth - 1, skipped_layers=layer))
 
     def forward(self, batch: Batch, **options: Any) -> Any:
-        """The plain call."""
-        ids, mask = (hardware.send(values.astype(np.int64), self.device) for values in (batch.ids, batch.mask))
-        return self.text(input_ids=ids, attention_mask=mask, **options)
+        """Call the text part on a batch in the ordinary way, and return its output. Use it inside `computing`."""
+        ids = hardware.send(batch.ids.astype(np.int64), self.device)
+        mask = hardware.send(batch.mask.astype(np.int64), self.device)
+        return self.text_part(input_ids=ids, attention_mask=mask, **options)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
+        """Compute without gradients and in the network's precision inside the block."""
         with torch.inference_mode(), hardware.mixed_precision(self.device, self.precision):
             yield
 
-    def _run(self, batch: Batch, given: torch.Tensor | None = None) -> States:
-        if not self.pauses:
+    def _switch_to_onednn(self) -> None:
+        """Use faster CPU kernels. Streamed layers get theirs later, each time that they are fetched."""
+        cpu_kernels.use_plain_attention(self.text_part, self.precision)
+        if self.skeleton.has_head:
+            cpu_kernels.use_onednn_unpacked(self.model.get_output_embeddings())
+        for layer in self.layers:
+            if not _list_streamed_modules(layer):
+                cpu_kernels.pack_layer(layer, self.text_part.config)
+
+    def _pass_through(self, hidden_states: torch.Tensor, *_: Any, **__: Any) -> Any:
+        """Stand in for a skipped layer: return its input, in the form that a layer's output has."""
+        if self._extra_output_count is None:
+            return hidden_states
+        extra_outputs = [None] * self._extra_output_count
+        return (hidden_states, *extra_outputs)
+
+    def _run_in_lockstep(self, runs: Sequence[_BatchRun], last_layer: int, skipped_layers: int = 0) -> _StatesByLayer:
+        """Advance all `runs` one layer at a time. The weights of the first `skipped_layers` are not fetched."""
+        with ExitStack() as running:
+            for run in runs:
+                running.enter_context(closing(run))
+            for layer in range(last_layer + 1):
+                needs_weights = layer > skipped_layers and self.can_pause
+                # The module that gives the states of layer n has the index n - 1.
+                modules = self.layers[layer - 1 : layer] if needs_weights else []
+                with self._keep_on_device(modules):
+                    yield (next(run) for run in runs)
+
+    def _run(self, batch: Batch, first_layer_input: torch.Tensor | None = None) -> _BatchRun:
+        """Yield a batch's hidden states, computing each layer only when it is asked for if the network can pause."""
+        if not self.can_pause:
             with self.computing():
-                states = self.forward(batch, output_hidden_states=True).hidden_states
-            yield from states
+                all_states = self.forward(batch, output_hidden_states=True).hidden_states
+            yield from all_states
             return
-        run = _Run(lambda: self.forward(batch).last_hidden_state)
-        run.given = given
+        forward_pass = _ForwardPass(lambda: self.forward(batch).last_hidden_state)
+        forward_pass.first_layer_input = first_layer_input
         try:
-            while not run.dead:
+            while not forward_pass.dead:
                 with self.computing():
-                    state = run.switch()
-                yield state
+                    hidden_states = forward_pass.switch()  # It runs to the next pause, or returns the last layer.
+                yield hidden_states
         finally:
             with self.computing():
-                run.throw()
+                forward_pass.throw()  # This ends a pass that was left at an earlier layer.
 
-    def _add_pauses(self) -> None:
-        """A run hands over what goes into the first layer, and what comes out of each. A final norm is waited for."""
-        for layer in self.layers[:1]:
-            layer.register_forward_pre_hook(lambda _, inputs: _enter(inputs))
-            layer.register_forward_hook(lambda _, inputs, output: self._note_form(output))
-        for layer in self.layers[: self.depth - 2]:
-            layer.register_forward_hook(lambda _, inputs, output: _pause(output))
-        for layer in self.layers[self.depth - 2 :]:
-            layer.register_forward_hook(lambda _, inputs, output: _pause(output) if self.projects_output else None)
+    def _add_pausing_hooks(self) -> None:
+        """Make a forward pass pause at the input of the first layer, and at the output of each but the model's last.
 
-    def _note_form(self, output: Any) -> None:
+        The last layer's states come from the end of the pass, after any final norm, unless they would be projected.
+        """
+        if not self.layers:
+            return
+        self.layers[0].register_forward_pre_hook(_pause_at_first_input)
+        self.layers[0].register_forward_hook(self._note_output_form)
+        last_index = self.depth - 2
+        for layer in self.layers[:last_index]:
+            layer.register_forward_hook(_pause_at_output)
+        for layer in self.layers[last_index:]:
+            layer.register_forward_hook(self._pause_before_projection)
+
+    def _note_output_form(self, layer: torch.nn.Module, inputs: Any, output: Any) -> None:
         if isinstance(output, tuple | list):
-            self._beside_state = (None,) * (len(output) - 1)
+            self._extra_output_count = len(output) - 1
+
+    def _pause_before_projection(self, layer: torch.nn.Module, inputs: Any, output: Any) -> None:
+        if self.projects_output:
+            _pause(output)
 
     @contextmanager
-    def _holding(self, layers: Sequence[torch.nn.Module]) -> Iterator[None]:
-        """accelerate would fetch a streamed layer's weights anew for each batch."""
+    def _keep_on_device(self, layers: Sequence[torch.nn.Module]) -> Iterator[None]:
+        """Keep streamed weights on the device inside the block. accelerate would fetch them again for each batch."""
         with ExitStack() as undo:
             for layer in layers:
-                if self._packs and _streamed_parts(layer):
-                    cpu_kernels.pack(layer, self.text.config, undo)
-                for part in _streamed_parts(layer):
-                    undo.enter_context(align_module_device(part))
-                    undo.callback(setattr, part._hf_hook, "offload", True)
-                    part._hf_hook.offload = False
+                if self._uses_onednn and _list_streamed_modules(layer):
+                    cpu_kernels.pack_layer(layer, self.text_part.config, undo)
+                for module in _list_streamed_modules(layer):
+                    undo.enter_context(align_module_device(module))
+                    undo.callback(setattr, module._hf_hook, "offload", True)
+                    module._hf_hook.offload = False
             yield
 
 
-class _Run(greenlet):
-    """One batch's way through the model's own `forward`, which can be left and taken up again."""
+class _ForwardPass(greenlet):
+    """One batch's way through the model's `forward`, which can be paused and resumed."""
 
-    given: torch.Tensor | None = None  # What goes into the first layer, in place of the embeddings.
+    first_layer_input: torch.Tensor | None = None  # If set, it goes into the first layer in place of the embeddings.
 
 
-def _enter(inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+def _pause_at_first_input(layer: torch.nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
+    """Hand out the embeddings, and then replace them if the running pass has other states for the first layer."""
     _pause(inputs)
-    run = getcurrent()
-    return (run.given, *inputs[1:]) if isinstance(run, _Run) and run.given is not None else None
+    current = getcurrent()
+    if isinstance(current, _ForwardPass) and current.first_layer_input is not None:
+        return (current.first_layer_input, *inputs[1:])
+    return None
 
 
-def _pause(handed_on: Any) -> None:
-    if isinstance(run := getcurrent(), _Run):
-        run.parent.switch(handed_on[0] if isinstance(handed_on, tuple | list) else handed_on)
+def _pause_at_output(layer: torch.nn.Module, inputs: Any, output: Any) -> None:
+    _pause(output)
 
 
-def _last_of(layers: Iterator[Iterator[torch.Tensor]]) -> list[torch.Tensor]:
-    for layer in layers:
-        states = list(layer)
-    return states
+def _pause(values: Any) -> None:
+    """Pause the running `_ForwardPass`, if any, and hand out the hidden states: `values`, or the first of them."""
+    current = getcurrent()
+    if isinstance(current, _ForwardPass):
+        hidden_states = values[0] if isinstance(values, tuple | list) else values
+        current.parent.switch(hidden_states)
+
+
+def _take_last_layer(states_by_layer: _StatesByLayer) -> list[torch.Tensor]:
+    """Run through all the layers, and return each batch's states at the last."""
+    for layer_states in states_by_layer:
+        latest = list(layer_states)
+    return latest
 
 
 @contextmanager
-def standing_in(module: torch.nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    """Meanwhile the module calls `forward` in place of its own. Its hooks still run."""
-    own = module.forward
+def replace_forward(module: torch.nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    """Make a module call another `forward` inside the block. Its hooks still run."""
+    original = module.forward
     module.forward = forward
     try:
         yield
     finally:
-        module.forward = own
+        module.forward = original
 
 
-def _streamed_parts(layer: torch.nn.Module) -> list[Any]:
+def _list_streamed_modules(layer: torch.nn.Module) -> list[Any]:
     return [module for module in layer.modules() if has_offloaded_params(module)]

@@ -1,4 +1,8 @@
-"""Opening a network for extraction: as narrow and as short as its architecture allows."""
+"""Loads a network in the requested precision and with as few layers as are needed, as far as its architecture allows.
+
+An architecture that the tests do not cover is tried out first. If it fails, it is loaded again with all its layers, and
+after that in fp32. Both extraction (`transformer.py`) and erasure (`language_model.py`) get their network here.
+"""
 
 import torch
 
@@ -19,27 +23,42 @@ _LONG_TEXT = "Many children of the village walk to their school early in the mor
 def open_network(
     source: Source, device: torch.device, precision: str, last_layer: int | None, subwords: Subwords
 ) -> Network:
-    config, method = source.config, source.quantised_by
-    if config.model_type == "xmod":
-        _tell_of_adapter(source, config.default_language)
-    precisions = [method] if method else list(dict.fromkeys([precision, "fp32"]))
-    reason = ""
-    for tried in precisions:
-        for last in [None] if method else [last_layer, None]:
-            skeleton = Skeleton.for_vectors(source, "fp32" if method else tried, last)
-            network = Network(source, skeleton, device, tried)
-            if not (failure := "" if network.is_familiar else _try_out(source, network, subwords)):
-                if tried != precisions[0] and source.study.precision != "auto":
-                    say(f"{source.name} cannot run in {precision} ({reason}), so it runs in {tried}.")
+    """Return a network that is known to run. Its `precision` may be fp32 in place of the one that was asked for.
+
+    `last_layer` is the last one whose hidden states are needed, or None for all. `subwords` tokenises the trial inputs.
+    """
+    if source.config.model_type == "xmod":
+        _check_language_adapter(source, source.config.default_language)
+    if source.quantised_by:  # It runs whole and as it was saved, and its method's name stands for its precision.
+        precisions = [source.quantised_by]
+        last_layer = None
+    elif precision == "fp32":
+        precisions = ["fp32"]
+    else:
+        precisions = [precision, "fp32"]
+
+    last_failure = ""
+    for candidate in precisions:
+        weight_precision = "fp32" if source.quantised_by else candidate
+        for last_loaded_layer in (last_layer, None):
+            meta_model = Skeleton.for_vectors(source, weight_precision, last_loaded_layer)
+            network = Network(source, meta_model, device, candidate)
+            failure = _try_out(source, network, subwords)
+            if not failure:
+                if candidate != precisions[0] and source.study.precision != "auto":
+                    say(f"{source.name} cannot run in {precision} ({last_failure}), so it runs in {candidate}.")
                 return network
-            reason = failure
-            del network
-            if skeleton.kept_layers is None:
+            last_failure = failure
+            del network  # So that it can be freed before the next one loads.
+            if meta_model.kept_layers is None:  # It already had all its layers.
                 break
-    raise ProbestoreError(f"{source.name} is a {config.model_type}, and does not run on text alone ({reason}).")
+    raise ProbestoreError(
+        f"{source.name} is a {source.config.model_type}, and does not run on text alone ({last_failure})."
+    )
 
 
-def _tell_of_adapter(source: Source, language: str | None) -> None:
+def _check_language_adapter(source: Source, language: str | None) -> None:
+    """Warn that an X-MOD model uses its default language's adapter for all text, or raise if it has no default."""
     if not language:
         raise ProbestoreError(
             f"{source.name} has an adapter for each language. Copy its folder, and name one as default_language in "
@@ -48,24 +67,16 @@ def _tell_of_adapter(source: Source, language: str | None) -> None:
     warn_once(f"{source.name} runs all text through its adapter for {language}, whatever the text's language.")
 
 
-def padding_for(network: Network, subwords: Subwords) -> int:
-    """The mask hides it, so any id will do for one that the weights lack."""
-    padding = subwords.tokenizer.pad_token_id or 0
-    return padding if padding < network.skeleton.vocabulary else 0
-
-
-def trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEXT) -> list[int]:
-    return [token % network.skeleton.vocabulary for token in subwords.input_for(text)]
-
-
 def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
-    """Why it does not run; "" if it does."""
-    short, long = (trial_input(network, subwords, text) for text in (_SHORT_TEXT, _LONG_TEXT))
+    """Examine a network that the tests do not cover. Return why it does not run, or "" if it does."""
+    if network.is_tested:
+        return ""
+    long = make_trial_input(network, subwords, _LONG_TEXT)
+    short = make_trial_input(network, subwords, _SHORT_TEXT)[: len(long) // 2]
     with explain_loading_errors(source.model):
         try:
-            architecture_checks.try_out(
-                network, source.name, short[: len(long) // 2], long, padding_for(network, subwords)
-            )
+            padding_id = choose_padding_id(network, subwords)
+            architecture_checks.examine_network(network, source.name, short, long, padding_id)
         except Exception as error:  # A model's code may raise anything.
             if isinstance(error, ProbestoreError) or is_out_of_memory(error):
                 raise
@@ -73,6 +84,18 @@ def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
     return ""
 
 
-def tell_of_batching(source: Source, network: Network) -> None:
+def choose_padding_id(network: Network, subwords: Subwords) -> int:
+    """Return the tokenizer's padding id, or 0 if the embeddings lack it. The mask hides padding, so any id will do."""
+    padding_id = subwords.tokenizer.pad_token_id or 0
+    return padding_id if padding_id < network.skeleton.vocabulary else 0
+
+
+def make_trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEXT) -> list[int]:
+    """Return token ids for a text to try the network on. Any id that the embeddings lack is wrapped round."""
+    return [token % network.skeleton.vocabulary for token in subwords.make_input(text)]
+
+
+def report_batching_rule(source: Source, network: Network) -> None:
+    """Tell the user if the network cannot take ordinary padded batches, which makes it slower."""
     if network.company is not Company.ANY:
         say(f"{source.name}'s vectors depend on their batch, so each input runs with {network.company.value}.")

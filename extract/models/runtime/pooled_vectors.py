@@ -1,5 +1,11 @@
-"""From a batch's states to its rows' vectors, on the device."""
+"""Pools a batch's hidden states into one vector for each word or sentence, and brings those vectors to the host.
 
+A *row* is one word or sentence of a split. Pooling happens on the device, so that only the pooled vectors are copied.
+"""
+
+import math
+import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,53 +17,103 @@ from probestore.extract.models.hardware import send
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Windows
 
+# Takes a batch's hidden states, flattened to (token, dim), and returns (row, dim).
+_Pooling = Callable[[torch.Tensor], torch.Tensor]
+
 
 class Pooler:
-    """Knows where each row of one batch stands. `batch` lists its windows."""
+    """Pools the rows of one batch. It works their positions out once, and is then used for every layer.
+
+    Parameters
+    ----------
+    windows
+        All the model inputs of the blocks that are being encoded, and where each row's subwords stand in them.
+    batch
+        The numbers of the inputs that make up this batch, in its order.
+    poolings
+        Any of "first", "last", "first-piece" and "mean".
+    """
 
     def __init__(self, windows: Windows, batch: Indices, poolings: Sequence[str], device: torch.device) -> None:
         self._device = device
-        place = np.full(len(windows.ids) + 1, -1)
-        place[batch] = np.arange(len(batch))
-        rows = np.flatnonzero(place[windows.window] >= 0)
         self._width = max(len(windows.ids[window]) for window in batch)
-        base = place[windows.window[rows]] * self._width
-        spans = [base + positions[rows] for positions in (windows.start, windows.stop, windows.piece)]
+        # -1 stands for an input that is not in this batch. The extra entry is for an empty row, whose window is -1.
+        position_in_batch = np.full(len(windows.ids) + 1, -1)
+        position_in_batch[batch] = np.arange(len(batch))
+        rows = np.flatnonzero(position_in_batch[windows.window] >= 0)
         self._rows = send(rows, device)
-        self._gatherers = [self._gatherer(pooling, *spans) for pooling in poolings]
 
-    def pool(self, state: torch.Tensor, into: torch.Tensor) -> None:
-        """Fill in the batch's rows of (pooling, row, dim)."""
-        tokens = state[:, : self._width].to(self._device, torch.float32).flatten(0, 1)
-        for gather, matrix in zip(self._gatherers, into, strict=True):
-            vectors = gather(tokens).to(into.dtype)
+        # Each row's positions among the batch's tokens, once its inputs are laid end to end.
+        input_start = position_in_batch[windows.window[rows]] * self._width
+        start = input_start + windows.start[rows]
+        stop = input_start + windows.stop[rows]
+        single_tokens = {"first": start, "last": stop - 1, "first-piece": input_start + windows.first_piece[rows]}
+        self._poolings = []
+        for pooling in poolings:
+            if pooling == "mean":
+                self._poolings.append(_make_mean_pooling(start, stop, device))
+            else:
+                self._poolings.append(_make_single_token_pooling(single_tokens[pooling], device))
+
+    def pool(self, hidden_states: torch.Tensor, into: torch.Tensor) -> None:
+        """Pool one layer's (input, token, dim), and write the batch's rows of `into`, which is (pooling, row, dim)."""
+        tokens = hidden_states[:, : self._width].to(self._device, torch.float32).flatten(0, 1)
+        for pooling, matrix in zip(self._poolings, into, strict=True):
+            vectors = pooling(tokens).to(into.dtype)
             if self._device.type == "cpu":  # NumPy copies whole rows, where torch would go value by value.
                 matrix.numpy()[self._rows.numpy()] = vectors.numpy()
             else:
                 matrix.index_copy_(0, self._rows, vectors)
 
-    def _gatherer(
-        self, pooling: str, start: Indices, stop: Indices, piece: Indices
-    ) -> Callable[[torch.Tensor], torch.Tensor]:
-        if pooling != "mean":
-            chosen = send({"first": start, "last": stop - 1, "first-piece": piece}[pooling], self._device)
-            return lambda states: states.index_select(0, chosen)
-        sizes = stop - start
-        offsets = np.cumsum(sizes) - sizes
-        members = send(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes), self._device)
-        starts = send(offsets, self._device)
-        return lambda states: torch.nn.functional.embedding_bag(members, states, starts, mode="mean")
+
+def _make_single_token_pooling(positions: Indices, device: torch.device) -> _Pooling:
+    on_device = send(positions, device)
+    return lambda tokens: tokens.index_select(0, on_device)
+
+
+def _make_mean_pooling(start: Indices, stop: Indices, device: torch.device) -> _Pooling:
+    """Return a pooling that averages `tokens[start[r]:stop[r]]` for each row r."""
+    sizes = stop - start
+    # `embedding_bag` takes all the rows' positions in one list, and the offset in that list at which each row begins.
+    offsets = np.cumsum(sizes) - sizes
+    positions = send(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes), device)
+    offsets_on_device = send(offsets, device)
+    return lambda tokens: torch.nn.functional.embedding_bag(positions, tokens, offsets_on_device, mode="mean")
+
+
+class VectorAllocator:
+    """Allocates the tensors that pooled vectors are written into.
+
+    On a CPU, it reuses the memory of the last tensor that was freed, since new memory costs as much as filling it.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._spare: deque[NDArray[np.uint8]] = deque(maxlen=1)
+
+    def allocate(self, shape: tuple[int, ...], dtype: str) -> torch.Tensor:
+        """Return an uninitialised tensor on the device."""
+        if self._device.type != "cpu":
+            return torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        memory = self._spare.pop() if self._spare else None
+        if memory is None or len(memory) < size:
+            memory = np.empty(size, np.uint8)  # NumPy asks for huge pages, which are quicker to fill.
+        values = np.ndarray(shape, dtype, memory)
+        # The tensor keeps `values` alive, and every view of it keeps the tensor. So this runs only when all are gone.
+        weakref.finalize(values, self._spare.append, memory)
+        return torch.from_numpy(values)
 
 
 def to_host(pooled: torch.Tensor) -> Callable[[], NDArray[Any]]:
+    """Return a function that gives `pooled` as a NumPy array. With CUDA, the copy is made when that is called."""
     if pooled.device.type != "cuda":
         return pooled.cpu().numpy
     computed = torch.cuda.current_stream(pooled.device).record_event()
 
     def copy() -> NDArray[Any]:
-        # On a stream of its own, so that the next round's batches need not wait for it.
         with torch.cuda.device(pooled.device):  # A new thread starts on GPU 0, and would open a context there.
-            stream = torch.cuda.Stream(pooled.device)
+            stream = torch.cuda.Stream(pooled.device)  # A separate stream, so that later batches need not wait for it.
             stream.wait_event(computed)
             with torch.cuda.stream(stream):
                 return torch.empty(pooled.shape, dtype=pooled.dtype, pin_memory=True).copy_(pooled).numpy()

@@ -1,4 +1,9 @@
-"""Any Hugging Face text model as an encoder: batch, run, and pool on the device."""
+"""Makes any Hugging Face text model an `Encoder`: batches its inputs, runs them, and pools their hidden states.
+
+A *window* is one model input: a sentence, or part of one that is too long. A *pass* is the batches that go through the
+layers together. That is one batch, unless layers are streamed from the host or the disk. Then many run in lockstep, so
+that each layer is fetched once for them all.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -7,170 +12,219 @@ import numpy as np
 import pandas as pd
 import torch
 
-from probestore.common.errors import ProbestoreError, is_out_of_memory
+from probestore.common.errors import is_out_of_memory
 from probestore.common.messages import say
 from probestore.extract.models import hardware
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, StartOver, Wanted
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import batching, network_setup
 from probestore.extract.models.runtime.batching import Batch
-from probestore.extract.models.runtime.buffers import Buffers
-from probestore.extract.models.runtime.memory_budget import Allowance
+from probestore.extract.models.runtime.memory_budget import Allowance, make_out_of_memory_error
 from probestore.extract.models.runtime.network import Network
-from probestore.extract.models.runtime.pooled_vectors import Pooler, to_host
+from probestore.extract.models.runtime.pooled_vectors import Pooler, VectorAllocator, to_host
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Windows
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
 from probestore.store.records import Machine, Tokens
 
-
-class TransformerEncoder(Encoder):
-    def __init__(self, source: Source, tokenizing: Tokenizing, limit: int, last_layer: int, precision: str) -> None:
-        self._source, self._tokenizing, self._limit, self._last_layer = source, tokenizing, limit, last_layer
-        self._subwords = tokenizing.subwords(Tokens(), limit)
-        self._device = hardware.choose_device(source.study.device)
-        self._buffers = Buffers(self._device)
-        self._open(precision)
-        network_setup.tell_of_batching(source, self._network)
-
-    def _open(self, precision: str) -> None:
-        self._network: Network = network_setup.open_network(
-            self._source, self._device, precision, self._last_layer, self._subwords
-        )
-        self.depth, self.dim = self._network.depth, self._network.dim
-        self.machine = Machine(self._device.type, self._network.precision)
-        self._allowance = Allowance.within(self._network.placement, self.dim)
-        self._padding = network_setup.padding_for(self._network, self._subwords)
-
-    def _reopen(self, precision: str) -> None:
-        self._network.close()
-        del self._network
-        self._open(precision)
-
-    def narrow_precisions(self) -> list[str] | None:
-        return None if self._source.quantised_by else hardware.narrow_precisions(self._device)
-
-    def run_in(self, precision: str) -> str:
-        if precision != self._network.precision:
-            self._reopen(precision)
-        return self._network.precision
-
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
-        self._subwords = self._tokenizing.subwords(tokens, self._limit)
-        return self._subwords.count_split(table["text"], unit)
-
-    def prepare(self, block: Block) -> Prepared:
-        prepared = self._subwords.prepare(block)
-        self._network.check_ids(max(map(max, prepared.inputs.ids), default=0), self._source.model.name)
-        return prepared
-
-    def takes_together(self, blocks: Sequence[Prepared], wanted: Wanted) -> bool:
-        if self._network.runs_in_step:
-            return sum(block.inputs.lengths.sum() for block in blocks) <= self._allowance.tokens_in_step
-        # A GPU needs many sentences to choose from, to fill a batch with little padding.
-        rows = sum(len(block.inputs.window) for block in blocks)
-        row_bytes = len(wanted.poolings) * len(wanted.layers) * self.dim * np.dtype(wanted.dtype).itemsize
-        return self._device.type != "cpu" and rows * row_bytes <= self._allowance.vector_bytes
-
-    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
-        if not self._network.reaches(max(wanted.layers)):
-            self._last_layer = max(wanted.layers)
-            raise StartOver(partial(self._reopen, self._network.precision))
-        windows = Windows.joined([block.inputs for block in blocks])
-        batches = self._divide([block.inputs for block in blocks] if self._device.type == "cpu" else [windows])
-        is_in_step = self._network.runs_in_step
-        passes = batching.in_passes(batches, windows.lengths, self._allowance.tokens_in_step if is_in_step else 0)
-        try:
-            if is_in_step and len(passes) == 1:
-                yield from self._layer_by_layer(windows, batches, wanted, advance)
-            else:
-                yield self._all_layers(windows, passes, wanted, advance)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            self._shrink(len(blocks), windows.lengths, passes)
-            raise StartOver from None
-
-    def _divide(self, parts: Sequence[Windows]) -> list[Indices]:
-        """On a CPU each block is a part, so that streaming changes no batch, and so no vector."""
-        batches, first = [], 0
-        for part in parts:
-            own = batching.divide(part.lengths, self._allowance.batch_tokens, self._device.type, self._network.company)
-            batches += [first + batch for batch in own]
-            first += len(part.ids)
-        return batches
-
-    def _all_layers(self, windows: Windows, passes: list[list[Indices]], wanted: Wanted, advance: Advance) -> Encoded:
-        pooled = self._allocate(windows, wanted, len(wanted.layers))
-        into = {layer: pooled[:, place] for place, layer in enumerate(wanted.layers)}
-        for batches in passes:
-            watch = self._watch(wanted)
-            for layer, states in enumerate(self._states(windows, batches, wanted, advance)):
-                for pooler, state in states:
-                    if layer in into:
-                        pooler.pool(watch.note(state), into[layer])
-            self._check(watch)
-        return Encoded(wanted.layers, to_host(pooled))
-
-    def _layer_by_layer(
-        self, windows: Windows, batches: list[Indices], wanted: Wanted, advance: Advance
-    ) -> Iterator[Encoded]:
-        """Each layer is written as it ends, which leaves the memory to the batches."""
-        for layer, states in enumerate(self._states(windows, batches, wanted, advance)):
-            pooled, watch = self._allocate(windows, wanted, 1), self._watch(wanted)
-            for pooler, state in states:
-                pooler.pool(watch.note(state), pooled[:, 0])
-            self._check(watch)
-            if layer in wanted.layers:
-                yield Encoded([layer], to_host(pooled))
-
-    def _states(
-        self, windows: Windows, batches: list[Indices], wanted: Wanted, advance: Advance
-    ) -> Iterator[Iterator[tuple[Pooler, torch.Tensor]]]:
-        """One pass over the weights: for each layer, each batch's state with what pools it."""
-        poolers = [Pooler(windows, batch, wanted.poolings, self._device) for batch in batches]
-        inputs = [Batch.of([windows.ids[window] for window in batch], self._padding) for batch in batches]
-        share, last = sum(batch.mask.sum() for batch in inputs) / windows.lengths.sum(), wanted.layers[-1]
-        for states in self._network.states(inputs, last):
-            yield zip(poolers, states, strict=True)
-            advance(share / (last + 1))
-
-    def _allocate(self, windows: Windows, wanted: Wanted, layers: int) -> torch.Tensor:
-        shape = (len(wanted.poolings), layers, len(windows.window), self.dim)
-        pooled = self._buffers.empty(shape, wanted.dtype)
-        pooled[:, :, np.flatnonzero(windows.window < 0).tolist()] = 0
-        return pooled
-
-    def _watch(self, wanted: Wanted) -> "_OverflowWatch":
-        return _OverflowWatch(self._network.precision == "fp16" and not wanted.is_trial)
-
-    def _check(self, watch: "_OverflowWatch") -> None:
-        if watch.has_overflowed():
-            wider = hardware.after_overflow(self._source.name, self._source.study.precision, "fp16")
-            raise StartOver(partial(self._reopen, wider))
-
-    def _shrink(self, blocks: int, lengths: Indices, passes: list[list[Indices]]) -> None:
-        shared = [len(batch) * int(lengths[batch[0]]) for batches in passes for batch in batches if len(batch) > 1]
-        if blocks == 1 and not shared and all(len(batches) == 1 for batches in passes):
-            raise ProbestoreError(
-                f"{self._source.name} ran out of memory on single texts of up to {lengths.max(initial=0)} tokens. "
-                "Leave more room with a lower --max-memory, or set a lower max_length for it in a study."
-            ) from None
-        self._allowance = self._allowance.halved(max(shared, default=1))
-        say(f"Out of memory; going on with {self._allowance.batch_tokens} tokens a batch.")
+_Pass = list[Indices]  # Its batches, each as the numbers of its windows.
 
 
 class _OverflowWatch:
-    """Tells a model's own overflow from a value that is only too large to store as float16."""
+    """Checks hidden states for inf or NaN before they are pooled.
+
+    This tells an overflow in the model, which needs a wider precision, from a value that is only too large to store as
+    float16, which needs a wider type in the store.
+    """
 
     def __init__(self, is_on: bool) -> None:
         self._is_on = is_on
-        self._finite: list[torch.Tensor] = []  # Left on the device, so that no layer waits for the answer.
+        self._are_finite: list[torch.Tensor] = []  # Left on the device, so that no layer waits for the answer.
 
-    def note(self, state: torch.Tensor) -> torch.Tensor:
+    def observe(self, hidden_states: torch.Tensor) -> None:
         if self._is_on:
-            self._finite.append(state.isfinite().all())
-        return state
+            self._are_finite.append(hidden_states.isfinite().all())
 
     def has_overflowed(self) -> bool:
-        return not all(self._finite)
+        return not all(self._are_finite)
+
+
+class TransformerEncoder(Encoder):
+    """A loaded checkpoint, or its untrained twin, that turns blocks of rows into vectors.
+
+    When memory runs out, fp16 overflows or a later layer is asked for than was loaded, `encode` raises `StartOver`.
+
+    Parameters
+    ----------
+    length_limit
+        The most tokens in one input.
+    last_layer
+        The last layer whose hidden states are expected to be needed. Later ones are not loaded.
+    """
+
+    def __init__(
+        self, source: Source, tokenizers: Tokenizing, length_limit: int, last_layer: int, precision: str
+    ) -> None:
+        self._source = source
+        self._tokenizers = tokenizers
+        self._length_limit = length_limit
+        self._last_layer = last_layer
+        self._subwords = tokenizers.subwords(Tokens(), length_limit)
+        self._device = hardware.choose_device(source.study.device)
+        self._allocator = VectorAllocator(self._device)
+        self._load(precision)
+        network_setup.report_batching_rule(source, self._network)
+
+    def _load(self, precision: str) -> None:
+        """Load the network, and set all that depends on it, such as the memory budget."""
+        self._network: Network = network_setup.open_network(
+            self._source, self._device, precision, self._last_layer, self._subwords
+        )
+        self.depth = self._network.depth
+        self.dim = self._network.dim
+        self.machine = Machine(self._device.type, self._network.precision)
+        self._budget = Allowance.within(self._network.placement, self.dim)
+        self._padding_id = network_setup.choose_padding_id(self._network, self._subwords)
+
+    def _reload(self, precision: str) -> None:
+        self._network.close()
+        del self._network
+        self._load(precision)
+
+    def narrow_precisions(self) -> list[str] | None:
+        """Return the 16-bit types that are fast on the device, or None for a quantised model, which has no choice."""
+        return None if self._source.quantised_by else hardware.narrow_precisions(self._device)
+
+    def run_in(self, precision: str) -> str:
+        """Reload the network if it is in another precision, and return the one that it then runs in."""
+        if precision != self._network.precision:
+            self._reload(precision)
+        return self._network.precision
+
+    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        """Change to the tokenizer that a split needs, and return the audit's counts for the whole split."""
+        self._subwords = self._tokenizers.subwords(tokens, self._length_limit)
+        return self._subwords.count_split(table["text"], unit)
+
+    def prepare(self, block: Block) -> Prepared:
+        """Tokenise a block into `Windows`, and raise if the embeddings lack any of its tokens."""
+        prepared = self._subwords.prepare(block)
+        largest_id = max(map(max, prepared.inputs.ids), default=0)
+        self._network.check_ids(largest_id, self._source.model.name)
+        return prepared
+
+    def takes_together(self, blocks: Sequence[Prepared], request: Wanted) -> bool:
+        """Return whether encoding these blocks in one call gains time, and fits the memory budget."""
+        if self._network.runs_in_step:
+            return sum(block.inputs.lengths.sum() for block in blocks) <= self._budget.lockstep_tokens
+        if self._device.type == "cpu":
+            return False
+        # A GPU needs many sentences to choose from, to fill a batch with little padding.
+        row_count = sum(len(block.inputs.window) for block in blocks)
+        row_bytes = len(request.poolings) * len(request.layers) * self.dim * np.dtype(request.dtype).itemsize
+        return row_count * row_bytes <= self._budget.vector_bytes
+
+    def encode(self, blocks: Sequence[Prepared], request: Wanted, advance: Advance) -> Iterator[Encoded]:
+        """Yield the blocks' vectors: layer by layer if all their batches run in lockstep, and otherwise all at once."""
+        if not self._network.reaches(max(request.layers)):
+            self._last_layer = max(request.layers)
+            raise StartOver(partial(self._reload, self._network.precision))
+        windows_by_block = [block.inputs for block in blocks]
+        windows = Windows.concatenate(windows_by_block)
+        # On a CPU no batch mixes blocks. So taking more blocks together changes no batch, and so no vector.
+        batches = self._make_batches(windows_by_block if self._device.type == "cpu" else [windows])
+        is_lockstep = self._network.runs_in_step
+        pass_tokens = self._budget.lockstep_tokens if is_lockstep else 0
+        passes = batching.group_into_passes(batches, windows.lengths, pass_tokens)
+        try:
+            if is_lockstep and len(passes) == 1:
+                yield from self._encode_layer_by_layer(windows, batches, request, advance)
+            else:
+                yield self._encode_all_layers(windows, passes, request, advance)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            self._halve_budget(len(blocks), windows.lengths, passes)
+            raise StartOver from None
+
+    def _make_batches(self, parts: Sequence[Windows]) -> list[Indices]:
+        """Divide each part's windows into batches. The windows are numbered on from one part to the next."""
+        batches = []
+        first_window = 0
+        for part in parts:
+            rule = self._network.company
+            for batch in batching.divide(part.lengths, self._budget.batch_tokens, self._device.type, rule):
+                batches.append(first_window + batch)
+            first_window += len(part.ids)
+        return batches
+
+    def _encode_all_layers(self, windows: Windows, passes: list[_Pass], request: Wanted, advance: Advance) -> Encoded:
+        """Run one pass after another, and keep the vectors of every requested layer until the end."""
+        pooled = self._allocate(windows, request, len(request.layers))
+        pooled_by_layer = {layer: pooled[:, index] for index, layer in enumerate(request.layers)}
+        for batches in passes:
+            watch = self._start_watch(request)
+            for layer, batch_states in enumerate(self._run_pass(windows, batches, request, advance)):
+                for pooler, hidden_states in batch_states:  # Iterating computes the layer, so none can be left out.
+                    if layer in pooled_by_layer:
+                        watch.observe(hidden_states)
+                        pooler.pool(hidden_states, pooled_by_layer[layer])
+            self._start_over_if_overflowed(watch)
+        return Encoded(request.layers, to_host(pooled))
+
+    def _encode_layer_by_layer(
+        self, windows: Windows, batches: _Pass, request: Wanted, advance: Advance
+    ) -> Iterator[Encoded]:
+        """Run a single pass, and yield each layer's vectors as it ends, which leaves more memory to the batches."""
+        for layer, batch_states in enumerate(self._run_pass(windows, batches, request, advance)):
+            pooled = self._allocate(windows, request, 1)
+            watch = self._start_watch(request)
+            for pooler, hidden_states in batch_states:
+                watch.observe(hidden_states)
+                pooler.pool(hidden_states, pooled[:, 0])
+            self._start_over_if_overflowed(watch)
+            if layer in request.layers:
+                yield Encoded([layer], to_host(pooled))
+
+    def _run_pass(
+        self, windows: Windows, batches: _Pass, request: Wanted, advance: Advance
+    ) -> Iterator[Iterator[tuple[Pooler, torch.Tensor]]]:
+        """For each layer up to the last requested one, yield an iterator over each batch's pooler and hidden states."""
+        poolers = []
+        padded_batches = []
+        for batch in batches:
+            poolers.append(Pooler(windows, batch, request.poolings, self._device))
+            padded_batches.append(Batch.of([windows.ids[window] for window in batch], self._padding_id))
+        share_of_tokens = sum(batch.mask.sum() for batch in padded_batches) / windows.lengths.sum()
+        last_layer = request.layers[-1]
+        for layer_states in self._network.states(padded_batches, last_layer):
+            yield zip(poolers, layer_states, strict=True)
+            advance(share_of_tokens / (last_layer + 1))
+
+    def _allocate(self, windows: Windows, request: Wanted, layer_count: int) -> torch.Tensor:
+        """Return a tensor of (pooling, layer, row, dim) to pool into. Empty rows, which no batch fills, are zeros."""
+        shape = (len(request.poolings), layer_count, len(windows.window), self.dim)
+        pooled = self._allocator.allocate(shape, request.dtype)
+        pooled[:, :, windows.empty_rows] = 0
+        return pooled
+
+    def _start_watch(self, request: Wanted) -> _OverflowWatch:
+        return _OverflowWatch(is_on=self._network.precision == "fp16" and not request.is_trial)
+
+    def _start_over_if_overflowed(self, watch: _OverflowWatch) -> None:
+        if watch.has_overflowed():
+            wider = hardware.after_overflow(self._source.name, self._source.study.precision, "fp16")
+            raise StartOver(partial(self._reload, wider))
+
+    def _halve_budget(self, block_count: int, lengths: Indices, passes: list[_Pass]) -> None:
+        """Halve the memory budget after running out, or raise if the work was already as small as it can be."""
+        divisible_sizes = []  # The padded tokens of each batch that has several inputs.
+        for batches in passes:
+            for batch in batches:
+                if len(batch) > 1:
+                    divisible_sizes.append(len(batch) * int(lengths[batch[0]]))
+        has_shared_pass = any(len(batches) > 1 for batches in passes)
+        if block_count == 1 and not divisible_sizes and not has_shared_pass:
+            raise make_out_of_memory_error(self._source.name, int(lengths.max(initial=0))) from None
+        self._budget = self._budget.halve(max(divisible_sizes, default=1))
+        say(f"Out of memory; going on with {self._budget.batch_tokens} tokens a batch.")

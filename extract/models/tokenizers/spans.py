@@ -1,4 +1,9 @@
-"""Where each word stands in the text that a model is given."""
+"""Rebuilds the text of each sentence as a model is given it, and finds where each word stands in that text.
+
+A treebank's words do not always spell its text. French "du" is the two words "de" and "le". So a text is divided into
+*parts*: a part is a word, or a whole multiword token whose words do not spell it. `alignment.py` then finds each part's
+subwords.
+"""
 
 import re
 from collections.abc import Sequence
@@ -12,53 +17,76 @@ from probestore.extract.models.encoder import Block
 
 
 @dataclass(frozen=True)
-class Spelt:
-    """A sentence's text, and its parts: words, or multiword tokens that their words do not spell."""
+class SentenceSpans:
+    """A sentence's text, and where its parts stand in it."""
 
     text: str
     parts: Sequence[str]
-    ends: NDArray[np.int64]  # Of each part, in characters.
-    glued: NDArray[np.bool_]  # Whether the next part follows with no space.
-    part_of_word: NDArray[np.int64]
+    ends: NDArray[np.int64]  # For each part, the position in `text` just past its last character.
+    joins_next: NDArray[np.bool_]  # For each part, whether the next follows with no space.
+    part_of_word: NDArray[np.int64]  # For each word, the index of its part.
 
 
-def spell(block: Block) -> list[Spelt]:
+def spell(block: Block) -> list[SentenceSpans]:
+    """Return the text and the word positions of each sentence in a block."""
     if block.unit == "sentence":
-        return [_of_text(text) for text in block.sentences]
+        return [_split_at_spaces(text) for text in block.sentences]
     if block.written is None:
-        return [_of_words(words) for words in block.sentences]
-    return [_as_written(words, written) for words, written in zip(block.sentences, block.written, strict=True)]
+        return [_join_with_spaces(words) for words in block.sentences]
+    return [_join_as_written(words, written) for words, written in zip(block.sentences, block.written, strict=True)]
 
 
-def _spaced(text: str, words: Sequence[str], ends: Sequence[int] | NDArray[np.int64]) -> Spelt:
-    return Spelt(text, words, np.asarray(ends, np.int64), np.zeros(len(words), bool), np.arange(len(words)))
+def _make_spaced_sentence(text: str, words: Sequence[str], ends: Sequence[int] | NDArray[np.int64]) -> SentenceSpans:
+    """Return the spans of a sentence in which each word is one part, with a space after it."""
+    joins_next = np.zeros(len(words), bool)
+    return SentenceSpans(text, words, np.asarray(ends, np.int64), joins_next, part_of_word=np.arange(len(words)))
 
 
-def _of_text(text: str) -> Spelt:
+def _split_at_spaces(text: str) -> SentenceSpans:
     matches = list(re.finditer(r"\S+", text))
-    return _spaced(text, [match[0] for match in matches], [match.end() for match in matches])
+    words = [match[0] for match in matches]
+    ends = [match.end() for match in matches]
+    return _make_spaced_sentence(text, words, ends)
 
 
-def _of_words(words: Sequence[str]) -> Spelt:
-    ends = np.cumsum([len(word) + bool(word) for word in words]) - 1
-    return _spaced(" ".join(filter(None, words)), words, ends.clip(min=0))
+def _join_with_spaces(words: Sequence[str]) -> SentenceSpans:
+    """Join words with a space between them. An empty word takes no room, and ends where the one before it does."""
+    text = " ".join(word for word in words if word)
+    lengths_with_space = [len(word) + bool(word) for word in words]
+    ends = np.cumsum(lengths_with_space) - 1
+    return _make_spaced_sentence(text, words, ends.clip(min=0))
 
 
-def _as_written(words: Sequence[str], written: Sequence[str]) -> Spelt:
+def _join_as_written(words: Sequence[str], written: Sequence[str]) -> SentenceSpans:
+    """Join a treebank's sentence as it was written.
+
+    `written` holds the text that starts at each word, with any space after it, and "" for the later words of a
+    multiword token. For the words ["de", "le", "pain", "."], it is ["du ", "", "pain", "."].
+    """
     parts: list[str] = []
+    ends: list[int] = []
+    joins_next: list[bool] = []
     part_of_word: list[int] = []
-    ends, glued, position = [], [], 0
-    firsts = [at for at, token in enumerate(written) if token or not at]
-    for first, stop in pairwise([*firsts, len(words)]):
-        token, own = written[first].removesuffix(" "), words[first:stop]
-        is_spelt = "".join(own) == token
-        part_of_word += range(len(parts), len(parts) + len(own)) if is_spelt else [len(parts)] * len(own)
-        for part in own if is_spelt else [token]:
+    position = 0
+    token_starts = [index for index, text in enumerate(written) if text or index == 0]
+    for first_word, stop_word in pairwise([*token_starts, len(words)]):
+        token = written[first_word].removesuffix(" ")
+        token_words = words[first_word:stop_word]
+        if "".join(token_words) == token:
+            token_parts = token_words
+            part_of_word += range(len(parts), len(parts) + len(token_words))
+        else:
+            token_parts = [token]
+            part_of_word += [len(parts)] * len(token_words)
+        for part in token_parts:
             position += len(part)
             parts.append(part)
             ends.append(position)
-            glued.append(True)
-        if token != written[first]:
-            position, glued[-1] = position + 1, False
+            joins_next.append(True)
+        if written[first_word].endswith(" "):
+            position += 1
+            joins_next[-1] = False
     text = "".join(written).removesuffix(" ")
-    return Spelt(text, parts, np.array(ends, np.int64), np.array(glued, bool), np.array(part_of_word, np.int64))
+    return SentenceSpans(
+        text, parts, np.array(ends, np.int64), np.array(joins_next, bool), np.array(part_of_word, np.int64)
+    )

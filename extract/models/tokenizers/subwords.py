@@ -1,9 +1,15 @@
-"""Turning a block of text into a model's inputs, with each row's place in them."""
+"""Turns a block of words or sentences into a model's inputs, and records where each row's subwords stand in them.
+
+A *row* is one word or one sentence of a split. A *window* is one model input: a sentence's subwords with the special
+tokens around them. For word rows, a sentence that is too long is cut into several windows. For sentence rows, it is
+truncated. A *bare marker* is a subword that is only the sign for the start of a word, with none of the word's letters.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,77 +22,138 @@ from probestore.extract.models.tokenizers.alignment import (
     Indices,
     Segmenter,
     Segments,
-    by_offsets,
-    without_offsets,
+    align_by_offsets,
+    align_without_offsets,
 )
 from probestore.extract.models.tokenizers.spans import spell
 
-_MARKERS = ("▁", "Ġ")
+_WORD_START_MARKERS = ("▁", "Ġ")  # SentencePiece's, and that of byte-level BPE.
+_NO_WINDOW = -1
+
+_WindowNumbers = dict[tuple[int, ...], int]  # The number of each distinct window so far, by its token ids.
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Distinct model inputs, and each row's place in them: `ids[window[r]][start[r]:stop[r]]`.
+    """Distinct model inputs, and each row's place in them. Row r's subwords are `ids[window[r]][start[r]:stop[r]]`."""
 
-    `piece` is `start`, or the next position if the subword there is a bare marker. An empty row's window is -1.
-    """
-
-    ids: list[tuple[int, ...]]
-    window: Indices
+    ids: list[tuple[int, ...]]  # The token ids of each window.
+    window: Indices  # It is -1 for a row with no subwords.
     start: Indices
     stop: Indices
-    piece: Indices
+    first_piece: Indices  # `start`, or the next position if a word's first subword is a bare marker.
 
     @classmethod
-    def joined(cls, parts: Sequence["Windows"]) -> "Windows":
-        firsts = np.cumsum([0, *(len(part.ids) for part in parts[:-1])])
-        numbers = [
-            np.where(part.window < 0, -1, part.window + first) for part, first in zip(parts, firsts, strict=True)
-        ]
-        places = (np.concatenate([getattr(part, name) for part in parts]) for name in ("start", "stop", "piece"))
-        return cls([ids for part in parts for ids in part.ids], np.concatenate(numbers), *places)
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join the windows of several blocks, with each block's rows after those of the one before."""
+        ids: list[tuple[int, ...]] = []
+        renumbered = []
+        for part in parts:
+            renumbered.append(np.where(part.window == _NO_WINDOW, _NO_WINDOW, part.window + len(ids)))
+            ids += part.ids
+        return cls(
+            ids,
+            window=np.concatenate(renumbered),
+            start=np.concatenate([part.start for part in parts]),
+            stop=np.concatenate([part.stop for part in parts]),
+            first_piece=np.concatenate([part.first_piece for part in parts]),
+        )
 
     @cached_property
     def lengths(self) -> Indices:
+        """The number of tokens in each window."""
         return np.array([len(ids) for ids in self.ids], np.int64)
+
+    @property
+    def empty_rows(self) -> list[int]:
+        """The rows that have no subwords."""
+        return np.flatnonzero(self.window == _NO_WINDOW).tolist()
 
 
 class Subwords:
+    """Makes one model's inputs with one tokenizer, and counts what the tokenizer audit reports.
+
+    Parameters
+    ----------
+    tokenizer
+        A transformers tokenizer.
+    limit
+        The most tokens in an input, special ones included.
+    segment
+        If given, this splits text into subwords, and `tokenizer` gives only the special tokens.
+
+    Attributes
+    ----------
+    prefix, suffix
+        The ids of the special tokens before and after the text of each input.
+    """
+
     def __init__(self, tokenizer: Any, limit: int, segment: Segmenter | None = None) -> None:
-        """`segment` splits text in the place of `tokenizer`, which then gives only the special tokens."""
-        self.tokenizer, self._segment = tokenizer, segment or self._segment_by_tokenizer
-        self._encode = partial(tokenizer.encode, add_special_tokens=False)
-        # Told apart by position, since a literal "<s>" in the text has a special token's id.
-        inner, whole = (tokenizer("a", add_special_tokens=add)["input_ids"] for add in (False, True))
-        at = next(at for at in range(len(whole) + 1) if whole[at : at + len(inner)] == inner)
-        self.prefix, self.suffix = tuple(whole[:at]), tuple(whole[at + len(inner) :])
+        self.tokenizer = tokenizer
+        self.prefix, self.suffix = _find_special_tokens(tokenizer)
         self._limit = limit
-        self._first_pooled = 0  # The position where a sentence's poolings start.
-        ids = tokenizer.convert_tokens_to_ids(list(_MARKERS))
-        self._bare = [n for n in ids if n is not None and tokenizer.convert_ids_to_tokens(n) in _MARKERS]
+        self._segment = segment or self._segment_by_tokenizer
+        self._encode = partial(tokenizer.encode, add_special_tokens=False)
+        self._bare_marker_ids = _find_bare_marker_ids(tokenizer)
+        self._sentence_start = 0  # The first position that a sentence's vector is pooled from.
 
     @property
-    def room(self) -> int:
-        """How many subwords of text an input can hold."""
+    def max_text_tokens(self) -> int:
+        """How many subwords of text an input can hold beside its special tokens."""
         return self._limit - len(self.prefix) - len(self.suffix)
 
-    def follow_start_token(self, find_token: Callable[[], int]) -> None:
-        """Put a causal model's text after a start token, if its tokenizer adds none, and keep that out of poolings."""
+    def use_start_token(self, find_token: Callable[[], int]) -> None:
+        """Put a causal model's text after a start token, and leave that out when a sentence is pooled.
+
+        `find_token` is called only if the tokenizer puts no token before the text by itself.
+        """
         self.prefix = self.prefix or (find_token(),)
-        self._first_pooled = len(self.prefix)
+        self._sentence_start = len(self.prefix)
 
     def prepare(self, block: Block) -> Prepared:
+        """Tokenise a block. The result's `inputs` are its `Windows`."""
         alignment = self.align(block)
-        windows = self._word_windows(alignment, block.rows) if block.unit == "word" else self._whole_windows(alignment)
-        return Prepared(windows, np.flatnonzero(windows.window < 0).tolist(), self.count(alignment, block))
+        if block.unit == "word":
+            windows = self._make_word_windows(alignment, block.rows)
+        else:
+            windows = self._make_sentence_windows(alignment)
+        return Prepared(windows, windows.empty_rows, self.count(alignment, block))
 
-    def input_for(self, text: str) -> tuple[int, ...]:
-        return (*self.prefix, *self._encode(text)[: self.room], *self.suffix)
+    def make_input(self, text: str) -> tuple[int, ...]:
+        """Return the token ids of one text, truncated to fit and with its special tokens."""
+        return (*self.prefix, *self._encode(text)[: self.max_text_tokens], *self.suffix)
 
     def align(self, block: Block) -> Alignment:
+        """Tokenise a block's sentences whole, and find the subwords of each of their words."""
         if self.tokenizer.is_fast:
-            return by_offsets(spell(block), self._segment)
-        return without_offsets(spell(block), self._encode)
+            return align_by_offsets(spell(block), self._segment)
+        return align_without_offsets(spell(block), self._encode)
+
+    def count(self, alignment: Alignment, block: Block) -> dict[str, int]:
+        """Return the audit's counts for a block's rows, by name.
+
+        Beside those of `token_counts.count_words`, they are the words that start with a bare marker, the sentences
+        ("texts"), and the sentences that are too long for one input.
+        """
+        words = block.rows if block.unit == "word" else slice(0, len(alignment.start))
+        # A sentence that straddles two blocks counts in the one where it starts.
+        starts_in_block = alignment.word_edges[:-1] >= words.start
+        sentence_lengths = np.diff(alignment.sentence_edges)[starts_in_block]
+        return token_counts.count_words(alignment, words, self.tokenizer.unk_token_id) | {
+            "bare_words": int(self._starts_with_bare_marker(alignment)[words].sum()),
+            "texts": len(sentence_lengths),
+            "over_limit": int((sentence_lengths > self.max_text_tokens).sum()),
+        }
+
+    def count_split(self, texts: pd.Series, unit: str) -> dict[str, int]:
+        """Return the audit's counts that only a whole split can give. `texts` has the text of each row."""
+        merged_words = token_counts.count_merged_words(texts, unit, self._encode_words, self.tokenizer.unk_token_id)
+        return {"merged_words": merged_words}
+
+    def _encode_words(self, words: Sequence[str]) -> Sequence[Sequence[int]]:
+        if self.tokenizer.is_fast:
+            return self._segment(words).ids
+        return [self._encode(word) for word in words]
 
     def _segment_by_tokenizer(self, texts: Sequence[str]) -> Segments:
         encoded = self.tokenizer(
@@ -94,54 +161,79 @@ class Subwords:
         )
         return Segments(encoded["input_ids"], encoded["offset_mapping"])
 
-    def _starts_bare(self, alignment: Alignment) -> NDArray[np.bool_]:
-        bare = np.append(np.isin(alignment.ids, self._bare), False)
-        return bare[alignment.start] & (alignment.stop > alignment.start)
+    def _starts_with_bare_marker(self, alignment: Alignment) -> NDArray[np.bool_]:
+        """Return, for each word, whether its first subword is a bare marker."""
+        # The extra entry is for an empty word at the very end, which starts past the last subword.
+        is_bare_marker = np.append(np.isin(alignment.ids, self._bare_marker_ids), False)
+        return is_bare_marker[alignment.start] & (alignment.stop > alignment.start)
 
-    def count(self, alignment: Alignment, block: Block) -> dict[str, int]:
-        """The counts behind the audit's figures, for the block's own rows."""
-        rows = block.rows if block.unit == "word" else slice(0, len(alignment.start))
-        # A sentence that straddles two blocks counts in the one where it starts.
-        lengths = np.diff(alignment.sentence_edges)[alignment.word_edges[:-1] >= rows.start]
-        return token_counts.of_words(alignment, rows, self.tokenizer.unk_token_id) | {
-            "bare_words": int(self._starts_bare(alignment)[rows].sum()),
-            "texts": len(lengths),
-            "over_limit": int((lengths > self.room).sum()),
-        }
+    def _add_window(self, text_ids: Indices, numbers: _WindowNumbers) -> int:
+        """Make a window of these subwords, truncated to fit, and return its number. Equal windows share one."""
+        window_ids = (*self.prefix, *text_ids[: self.max_text_tokens].tolist(), *self.suffix)
+        return numbers.setdefault(window_ids, len(numbers))
 
-    def count_split(self, texts: pd.Series, unit: str) -> dict[str, int]:
-        """The counts that take a whole split."""
+    def _make_sentence_windows(self, alignment: Alignment) -> Windows:
+        """Make one window for each sentence. Its row covers the special tokens too, except a causal model's first."""
+        numbers: _WindowNumbers = {}
+        window = []
+        for ids in np.split(alignment.ids, alignment.sentence_edges[1:-1]):
+            window.append(self._add_window(ids, numbers) if len(ids) else _NO_WINDOW)
+        text_lengths = np.diff(alignment.sentence_edges).clip(max=self.max_text_tokens)
+        stop = len(self.prefix) + text_lengths + len(self.suffix)
+        start = np.full_like(stop, self._sentence_start)
+        return Windows(list(numbers), np.array(window), start, stop, first_piece=start)
 
-        def encode(words: Sequence[str]) -> Sequence[Sequence[int]]:
-            return self._segment(words).ids if self.tokenizer.is_fast else [self._encode(word) for word in words]
+    def _make_word_windows(self, alignment: Alignment, rows: slice) -> Windows:
+        """Make the windows that hold the words in `rows`.
 
-        return {"merged_words": token_counts.merged_words(texts, unit, encode, self.tokenizer.unk_token_id)}
+        A long sentence is cut between words, so only a word that is longer than a whole window loses subwords.
+        """
+        numbers: _WindowNumbers = {}
+        start = alignment.start
+        stop = alignment.stop
+        window = np.full(len(start), _NO_WINDOW)
+        # For each word, what to subtract from a position in `alignment.ids` to get the position in the word's window.
+        shift = np.zeros(len(start), np.int64)
+        for sentence_first, sentence_end in pairwise(alignment.word_edges):
+            first = sentence_first  # The next window holds the words `first:end`.
+            while first < sentence_end:
+                subword_limit = start[first] + self.max_text_tokens
+                fitting_words = int(np.searchsorted(stop[first:sentence_end], subword_limit, "right"))
+                end = first + max(1, fitting_words)
+                has_subwords = stop[end - 1] > start[first]
+                if has_subwords and first < rows.stop and end > rows.start:
+                    window[first:end] = self._add_window(alignment.ids[start[first] : stop[end - 1]], numbers)
+                    shift[first:end] = start[first] - len(self.prefix)
+                first = end
+        window[start == stop] = _NO_WINDOW
+        skips_marker = self._starts_with_bare_marker(alignment) & (stop - start > 1)
+        truncated_stop = np.minimum(stop, start + self.max_text_tokens)
+        return Windows(
+            list(numbers),
+            window=window[rows],
+            start=(start - shift)[rows],
+            stop=(truncated_stop - shift)[rows],
+            first_piece=(start + skips_marker - shift)[rows],
+        )
 
-    def _window(self, ids: Indices, known: dict[tuple[int, ...], int]) -> int:
-        """The number of the input for `ids`, cut to fit. Duplicates share one."""
-        return known.setdefault((*self.prefix, *ids[: self.room].tolist(), *self.suffix), len(known))
 
-    def _whole_windows(self, alignment: Alignment) -> Windows:
-        known: dict[tuple[int, ...], int] = {}
-        sentences = np.split(alignment.ids, alignment.sentence_edges[1:-1])
-        window = np.array([self._window(ids, known) if len(ids) else -1 for ids in sentences])
-        stop = np.diff(alignment.sentence_edges).clip(max=self.room) + len(self.prefix) + len(self.suffix)
-        start = np.full_like(stop, self._first_pooled)
-        return Windows(list(known), window, start, stop, start)
+def _find_special_tokens(tokenizer: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the ids that a tokenizer puts before a text, and those that it puts after.
 
-    def _word_windows(self, alignment: Alignment, rows: slice) -> Windows:
-        """Cut a long sentence between words. Only a word that is longer than a window loses subwords."""
-        known: dict[tuple[int, ...], int] = {}
-        start, stop = alignment.start, alignment.stop
-        window, origin = np.full(len(start), -1), np.zeros(len(start), np.int64)
-        for first, end in zip(alignment.word_edges[:-1], alignment.word_edges[1:], strict=True):
-            while first < end:
-                last = first + max(1, int(np.searchsorted(stop[first:end], start[first] + self.room, "right")))
-                if stop[last - 1] > start[first] and first < rows.stop and last > rows.start:
-                    window[first:last] = self._window(alignment.ids[start[first] : stop[last - 1]], known)
-                    origin[first:last] = start[first] - len(self.prefix)
-                first = last
-        window[start == stop] = -1
-        piece = start + (self._starts_bare(alignment) & (stop - start > 1))
-        stop = np.minimum(stop, start + self.room)
-        return Windows(list(known), window[rows], *((places - origin)[rows] for places in (start, stop, piece)))
+    They are found by position and not by id, since a literal "<s>" in a text has a special token's id too.
+    """
+    text_ids = tokenizer("a", add_special_tokens=False)["input_ids"]
+    all_ids = tokenizer("a", add_special_tokens=True)["input_ids"]
+    length = len(text_ids)
+    start = next(start for start in range(len(all_ids) + 1) if all_ids[start : start + length] == text_ids)
+    return tuple(all_ids[:start]), tuple(all_ids[start + length :])
+
+
+def _find_bare_marker_ids(tokenizer: Any) -> list[int]:
+    """Return the ids of the word-start markers that the vocabulary has as tokens by themselves."""
+    marker_ids = []
+    for token_id in tokenizer.convert_tokens_to_ids(list(_WORD_START_MARKERS)):
+        # A marker that is not in the vocabulary gives None, or the id of the unknown token.
+        if token_id is not None and tokenizer.convert_ids_to_tokens(token_id) in _WORD_START_MARKERS:
+            marker_ids.append(token_id)
+    return marker_ids

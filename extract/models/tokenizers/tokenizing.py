@@ -1,11 +1,16 @@
-"""Choosing how a model's text is tokenised: by the tokenizer that it was trained with, under its language's tag."""
+"""Chooses how a model's text is tokenised: by the tokenizer that it was trained with, and under the right language tag.
 
-from collections.abc import Iterable, Sequence
+A model may have two tokenizers. The *loaded* one is what transformers builds. The *trained* one runs the checkpoint's
+tokenizer file as it stands, and is used for any text that the two split differently. The choice for one split is a
+`Tokens` record, which is stored with its vectors.
+"""
+
+from collections.abc import Iterable
 from copy import copy
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say, warn, warn_once
@@ -14,10 +19,9 @@ from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, in_words
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
 from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
-from probestore.extract.models.tokenizers import language_tags
-from probestore.extract.models.tokenizers.start_token import start_token
+from probestore.extract.models.tokenizers.special_tokens import find_language_tag, find_start_token, get_current_tag
 from probestore.extract.models.tokenizers.subwords import Subwords
-from probestore.extract.models.tokenizers.trained_tokenizer import OwnTokenizer, find_own
+from probestore.extract.models.tokenizers.trained_tokenizer import TrainedTokenizer, find_trained_tokenizer
 from probestore.store.records import Tokens
 
 _TEXTS_AT_ONCE = 512
@@ -27,15 +31,21 @@ class Tokenizing:
     """One model's tokenizers. Each is loaded when it is first needed."""
 
     def __init__(self, model: Model, revision: str | None) -> None:
-        self._model, self._revision = model, revision
-        self._told: set[str] = set()
+        self._model = model
+        self._revision = revision
+        self._default_tag = ""  # The language tag that the loaded tokenizer starts with, if any. `loaded` sets it.
+        self._reported: set[str] = set()  # The files and languages that the user has been told about.
 
     @cached_property
     def loaded(self) -> Any:
-        """As transformers gives it."""
+        """The tokenizer as transformers builds it."""
         tokenizer = load_tokenizer(self._model, self._revision)
-        self._first_tag = language_tags.tag_in_use(tokenizer)
+        self._default_tag = get_current_tag(tokenizer)
         return tokenizer
+
+    @cached_property
+    def _trained(self) -> TrainedTokenizer | None:
+        return find_trained_tokenizer(self._model, self._revision, self.loaded)
 
     @cached_property
     def _config(self) -> Any:
@@ -43,90 +53,112 @@ class Tokenizing:
 
     @property
     def is_causal(self) -> bool:
+        """Whether each of the model's tokens sees only those before it."""
         return is_decoder(self._config)
 
-    @cached_property
-    def _own(self) -> OwnTokenizer | None:
-        return find_own(self._model, self._revision, self.loaded)
-
     def release(self, keep_loaded: bool) -> None:
-        """Tokenizers are large, so a model that waits for its turn loads them again."""
-        vars(self).pop("_own", None)
+        """Drop the trained tokenizer, and the loaded one unless `keep_loaded`. Each loads again when it is needed.
+
+        Tokenizers are large, so a model that waits for its turn should not hold them.
+        """
+        vars(self).pop("_trained", None)
         if not keep_loaded:
             vars(self).pop("loaded", None)
 
-    def handed_over(self) -> "Tokenizing":
-        """A copy that takes what is loaded, so that a long list of models holds no tokenizer past its turn."""
-        taker = copy(self)
-        vars(self).pop("loaded", None)
-        return taker
+    def handed_over(self) -> Self:
+        """Return a copy that takes the loaded tokenizer from this object, so that it is freed along with the copy.
 
-    def tokens_for(self, texts: Iterable[str], language: str) -> Tokens:
-        """What `texts` need, beyond the loaded tokenizer. Where they need nothing, both give the same ids."""
-        file = self._own.file if self._own and _differs(self._own, texts) else ""
-        if file:
-            self._tell(
-                file,
-                f"{self._model.name}: transformers' {type(self.loaded).__name__} splits this text differently from the "
-                f"checkpoint's own {file}, so that file is used.",
-            )
-        if not self._first_tag or "src_lang" in self._model.tokenizer:
-            return Tokens(file)
-        if tag := language_tags.tag_for(self.loaded, language, self._model.name):
-            self._tell(language, f"{self._model.name}: {language} gets the tag {tag}.")
-            return Tokens(file, "" if tag == self._first_tag else tag)
-        if language not in self._told:
-            self._told.add(language)
-            warn(
-                f"{self._model.name} on {language}: {in_words([NO_LANGUAGE_TAG.of(tag=self._first_tag)])}. Name the "
-                'language with --language, or choose a tag in a study with `tokenizer = { src_lang = "…" }`.'
-            )
-        return Tokens(file, self._first_tag, is_other_language=True)
+        A long list of models then holds no tokenizer past its turn.
+        """
+        receiver = copy(self)
+        vars(self).pop("loaded", None)
+        return receiver
 
     def can_load(self) -> bool:
+        """Return whether the tokenizer can be loaded. If not, warn that stored work goes unchecked."""
         try:
             return self.loaded is not None
         except ProbestoreError as error:
             warn_once(f"What is stored of {self._model.name} could not be checked against its tokenizer. {error}")
             return False
 
-    def _tell(self, subject: str, message: str) -> None:
-        if subject not in self._told:
-            self._told.add(subject)
+    def tokens_for(self, texts: Iterable[str], language: str) -> Tokens:
+        """Choose the tokenizer file and the language tag for some texts, and tell the user of each choice once.
+
+        The record names only what differs from the loaded tokenizer, so it is empty if that is right as it is.
+        """
+        name = self._model.name
+        file = ""
+        if self._trained and _splits_any_differently(self._trained, texts):
+            file = self._trained.file
+            self._say_once(
+                file,
+                f"{name}: transformers' {type(self.loaded).__name__} splits this text differently from the "
+                f"checkpoint's own {file}, so that file is used.",
+            )
+        is_tag_set_by_study = "src_lang" in self._model.tokenizer
+        if not self._default_tag or is_tag_set_by_study:
+            return Tokens(file)
+        tag = find_language_tag(self.loaded, language, name)
+        if tag:
+            self._say_once(language, f"{name}: {language} gets the tag {tag}.")
+            return Tokens(file, "" if tag == self._default_tag else tag)
+        if language not in self._reported:
+            self._reported.add(language)
+            warn(
+                f"{name} on {language}: {in_words([NO_LANGUAGE_TAG.of(tag=self._default_tag)])}. Name the "
+                'language with --language, or choose a tag in a study with `tokenizer = { src_lang = "…" }`.'
+            )
+        return Tokens(file, self._default_tag, is_other_language=True)
+
+    def _say_once(self, subject: str, message: str) -> None:
+        if subject not in self._reported:
+            self._reported.add(subject)
             say(message)
 
-    def _chosen(self, tokens: Tokens) -> OwnTokenizer | None:
-        if language_tags.tag_in_use(self.loaded):
-            self.loaded.src_lang = tokens.tag or self._first_tag
-        return self._own if tokens.file else None
+    def _set_language_tag(self, tokens: Tokens) -> None:
+        """Have the loaded tokenizer add the tag that `tokens` names, or its default, if it adds a tag at all."""
+        if get_current_tag(self.loaded):
+            self.loaded.src_lang = tokens.tag or self._default_tag
 
     def subwords(self, tokens: Tokens, limit: int) -> Subwords:
-        own = self._chosen(tokens)
-        subwords = own.subwords(limit) if own else Subwords(self.loaded, limit)
+        """Return a `Subwords` that makes inputs of at most `limit` tokens, with the file and the tag in `tokens`."""
+        self._set_language_tag(tokens)
+        trained = self._trained if tokens.file else None
+        subwords = trained.make_subwords(limit) if trained else Subwords(self.loaded, limit)
         if self.is_causal:
-            subwords.follow_start_token(self.start_token)
+            subwords.use_start_token(self.start_token)
         return subwords
 
     def start_token(self) -> int:
-        return start_token(self.loaded, get_text_config(self._config), self._model.name)
+        """Return the id of the token to put before a causal model's text."""
+        return find_start_token(self.loaded, get_text_config(self._config), self._model.name)
 
     def as_trained(self) -> Any:
-        """A transformers tokenizer that is right for any text."""
-        return self._own.as_transformers() if self._own and self._own.may_differ() else self.loaded
+        """Return a transformers tokenizer that is right for any text, for when the text is not known beforehand."""
+        if self._trained and self._trained.may_differ():
+            return self._trained.as_transformers()
+        return self.loaded
 
     def save(self, tokens: Tokens, folder: Path) -> None:
-        """Keep the checkpoint's own file wherever it could matter, since the folder may later be given other text."""
-        self._chosen(tokens)
-        if self._own and (tokens.file or self._own.may_differ()):
-            self._own.save(folder)
+        """Save a tokenizer beside a fine-tuned model.
+
+        The trained one is saved wherever it could matter, since the folder may later be given other text.
+        """
+        self._set_language_tag(tokens)
+        if self._trained and (tokens.file or self._trained.may_differ()):
+            self._trained.save(folder)
         else:
             self.loaded.save_pretrained(folder)
 
 
-def _differs(own: OwnTokenizer, texts: Iterable[str]) -> bool:
+def _splits_any_differently(trained: TrainedTokenizer, texts: Iterable[str]) -> bool:
+    """Return whether the trained and the loaded tokenizer differ on any text. It reads no more texts than it must."""
     remaining = iter(texts)
-    batch: Sequence[str]
-    while own.may_differ() and (batch := list(islice(remaining, _TEXTS_AT_ONCE))):
-        if own.differs_on(batch):
+    while trained.may_differ():
+        batch = list(islice(remaining, _TEXTS_AT_ONCE))
+        if not batch:
+            break
+        if trained.differs_on(batch):
             return True
     return False
