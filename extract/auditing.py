@@ -1,4 +1,8 @@
-"""What a tokenizer makes of a corpus, and what could mislead in the corpus itself. No weights are read."""
+"""The `audit` command: measure how each model's tokenizer treats a corpus, and what in the corpus could mislead.
+
+For a tokenizer it counts such things as subwords for each word, and unknown tokens. For a corpus it reports the figures
+that were gathered as it was read. No weights are loaded, and nothing is stored.
+"""
 
 from collections import Counter
 from typing import Any
@@ -11,51 +15,63 @@ from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.declarations.declaration import Declaration
 from probestore.extract.corpora.loading import Split, load_corpora
-from probestore.extract.jobs.blocks import block_of, texts_of
-from probestore.extract.models.loading import checkpoints, origins
+from probestore.extract.jobs.blocks import make_block, row_slices, sentence_texts
+from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import find_length_limit
+from probestore.extract.models.model_kinds import kind_of
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
 from probestore.store.query import figure_rows, tidy, token_figures
 
-_ROWS_AT_ONCE = {"word": 32_768, "sentence": 256}
+_ROWS_AT_ONCE = {"word": 32_768, "sentence": 256}  # By unit. This bounds the memory that tokenising takes.
 
 
 def audit(study: Study, declaration: Declaration) -> tuple[pd.DataFrame, list[str]]:
-    """Returns the figures in the long form of results, and what could not be audited."""
+    """Return a table with a row for each figure, and a message for each corpus or model that could not be audited.
+
+    `declaration` is that of the audit analysis, which gives the table its task name and its columns.
+    """
     splits, unavailable = load_corpora(study)
     failures = list(unavailable.values())
     if not splits:
         raise_failures(
             failures or ["There is nothing to audit. Give --task pos, ner, topic or language."], "No corpus:"
         )
-    rows = [row for split in splits for row in figure_rows(declaration.name, _place(split), split.figures)]
+    rows: list[dict[str, Any]] = []
+    for split in splits:
+        rows += figure_rows(declaration.name, _key_columns(split), split.figures)
     for model in study.chosen_models():
-        if model.is_service:
-            warn(f"{model.name} is a service, whose tokenizer cannot be audited.")
+        kind = kind_of(model)
+        refusal = kind.refusal("audit")
+        if refusal:
+            warn(refusal)
             continue
         try:
-            rows += _tokenizer_rows(declaration.name, origins.completed(model, None, with_weights=False), splits)
+            located = kind.locate(repository=None, with_weights=False)
+            rows += _audit_tokenizer(declaration.name, located.model, splits)
         except ProbestoreError as error:
             failures.append(str(error))
     return tidy(pd.DataFrame(rows), declaration), failures
 
 
-def _place(split: Split) -> dict[str, str]:
+def _key_columns(split: Split) -> dict[str, str]:
+    """Return the columns that say which split a row is about."""
     return {"corpus": split.corpus, "language": split.language, "split": split.name, "unit": split.unit}
 
 
-def _tokenizer_rows(task: str, model: Model, splits: list[Split]) -> list[dict[str, Any]]:
-    config, tokenizing = checkpoints.load_config(model, None), Tokenizing(model, None)
-    limit, rows = find_length_limit(model, config, tokenizing.loaded), []
+def _audit_tokenizer(task: str, model: Model, splits: list[Split]) -> list[dict[str, Any]]:
+    """Tokenise each split as extraction would, and return a row for each of the tokenizer's figures on it."""
+    config = checkpoints.load_config(model, None)
+    tokenizing = Tokenizing(model, None)
+    length_limit = find_length_limit(model, config, tokenizing.loaded)
+    rows: list[dict[str, Any]] = []
     with progress(f"Auditing {model.name}", len(splits)) as advance:
         for split in splits:
-            tokens = tokenizing.tokens_for(texts_of(split.table, split.unit), split.language)
-            subwords = tokenizing.subwords(tokens, limit)
+            tokens = tokenizing.tokens_for(sentence_texts(split.table, split.unit), split.language)
+            subwords = tokenizing.subwords(tokens, length_limit)
             counts = Counter(subwords.count_split(split.table["text"], split.unit))
-            size, step = len(split.table), _ROWS_AT_ONCE[split.unit]
-            for start in range(0, size, step):
-                block = block_of(split.table, split.unit, slice(start, min(start + step, size)))
+            for block_rows in row_slices(len(split.table), _ROWS_AT_ONCE[split.unit]):
+                block = make_block(split.table, split.unit, block_rows)
                 counts.update(subwords.count(subwords.align(block), block))
-            rows += figure_rows(task, {"model": model.name, **_place(split)}, token_figures(counts))
+            rows += figure_rows(task, {"model": model.name, **_key_columns(split)}, token_figures(counts))
             advance(1)
     return rows

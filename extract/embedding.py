@@ -1,4 +1,8 @@
-"""Vectors for new text, made as the stored ones are. Nothing is written."""
+"""The `embed` call: run one model on a user's new text, and return its hidden states. Nothing is written.
+
+The vectors are made as the stored ones were, with the same revision, tokenisation, pooling and rounding. So a probe
+that was fitted on the store can be applied to them.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -18,100 +22,125 @@ from probestore.core.resources.models import Model, is_path, resolve_model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS
-from probestore.extract.jobs import blocks, relatives, samples
-from probestore.extract.jobs.job import Subject
-from probestore.extract.jobs.plan import Planner
-from probestore.extract.jobs.samples import SAMPLED_SENTENCES, Sample
+from probestore.extract.jobs import blocks, fp32_reasons, samples
+from probestore.extract.jobs.planner import Planner
+from probestore.extract.jobs.samples import SENTENCES_PER_SAMPLE, Sample
 from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.models.extractor import Extractor
+from probestore.extract.models.model_kinds import kind_of
 from probestore.extract.models.runtime import precision
 from probestore.store.query import labelled_array, usual_pooling
-from probestore.store.records import IMPORTED, IN_MEMORY, Tokens, word_types
+from probestore.store.records import IMPORTED, IN_MEMORY, word_types
 from probestore.store.repository import Repository
 
-_FEW_TEXTS = 4  # As a multiple of the size of a sample.
+# Up to this many samples' worth of text, running all of it in fp32 is quicker than checking a 16-bit type.
+_SAMPLES_TO_RUN_IN_FP32 = 4
 
 
 def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
-    unit, table = _as_table(texts)
+    """Return the vectors of `texts`, of the shape (layer, word or sentence, dim).
+
+    Strings give sentence vectors, and lists of words give word vectors. The store need not exist.
+    """
+    unit, table = _read_texts(texts)
     if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
         raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {listing(POOLINGS[unit])}.")
     repository = repository.now()
-    model = _the_model(study, repository)
-    if model.is_service and unit == "word":
-        raise ProbestoreError(f"{model.name} gives sentence vectors only. Give each text as one string.")
-    subject, _, tokenizing = Planner(repository, study, [], temporary=False).subjects(model)
-    if (stored := repository.weights_of(model.name)) and subject.weights != stored[0]:
+    model = _choose_model(study, repository)
+    kind = kind_of(model)
+    kind.require_command("embed")
+    kind.require_any_unit([unit], "Give each text as one string.")
+    extractors = Planner(repository, study, splits=[], temporary=False).extractors(model)
+    extractor = extractors.model
+    stored_versions = repository.weights_of(model.name)
+    if stored_versions and extractor.weights != stored_versions[0]:
         warn(
             f"{repository} has other weights or tokenizer options under the name {model.name}, so its probes may "
             "not fit."
         )
     if study.normalise or _was_normalised(model, repository):
         table = table.assign(text=word_types(table))
-    language, layers = next(iter(study.languages), ""), subject.layers(study)
-    tokens = Tokens() if model.is_service else tokenizing.tokens_for(blocks.texts_of(table, unit), language)
-    pooling = usual_pooling(subject.poolings(unit, study), unit, subject.model_info.decoder)
-    wanted = Wanted([pooling], layers, "float32")
-    encoder = subject.load(layers[-1], precision.starting_precision(study.precision))
-    # For a few texts, fp32 is quicker than checking another type.
-    if study.precision == "auto" and table["sentence"].nunique() > _FEW_TEXTS * SAMPLED_SENTENCES[unit]:
-        _narrow(subject, encoder, Sample.of(table, unit, tokens), wanted, repository)
+
+    language = study.languages[0] if study.languages else ""
+    layers = extractor.layers(study)
+    tokens = extractors.tokens_for(blocks.sentence_texts(table, unit), language)
+    pooling = usual_pooling(extractor.poolings(unit, study), unit, extractor.model_info.decoder)
+    request = Wanted([pooling], layers, "float32")
+    encoder = extractor.load(layers[-1], precision.starting_precision(study.precision))
+    has_many_texts = table["sentence"].nunique() > _SAMPLES_TO_RUN_IN_FP32 * SENTENCES_PER_SAMPLE[unit]
+    if study.precision == "auto" and has_many_texts:
+        _choose_precision(extractor, encoder, samples.take_sample(table, unit, tokens), request, repository)
     encoder.turn_to(table, unit, tokens)
-    values, empty = _run(subject, encoder, table, unit, wanted)
-    about = {"model": model.name, "language": language, "pooling": pooling}
-    return labelled_array(_as_stored(values, unit, model.name), unit, layers, table.assign(empty=empty), about)
+    values, is_empty = _encode(extractor, encoder, table, unit, request)
+    _round_like_stored(values, unit, model.name)
+    attributes = {"model": model.name, "language": language, "pooling": pooling}
+    return labelled_array(values, unit, layers, table.assign(empty=is_empty), attributes)
 
 
-def _as_table(texts: Any) -> tuple[str, pd.DataFrame]:
-    """The unit, and its rows."""
-    given = _as_lists(texts)
-    if given and all(isinstance(text, str) for text in given):
-        unit, rows = "sentence", list(enumerate(given))
-    elif given and all(
-        isinstance(words, list) and words and all(isinstance(word, str) for word in words) for words in given
-    ):
-        unit, rows = "word", [(number, word) for number, words in enumerate(given) for word in words]
+def _read_texts(texts: Any) -> tuple[str, pd.DataFrame]:
+    """Return the unit, `word` or `sentence`, and a table of those, with the columns `sentence` and `text`."""
+    items = _as_python_list(texts)
+    if _is_list_of_strings(items):
+        unit = "sentence"
+        rows = [(number, text.strip()) for number, text in enumerate(items)]
+    elif items and all(map(_is_list_of_strings, items)):
+        unit = "word"
+        rows = []
+        for number, words in enumerate(items):
+            rows += [(number, word.strip()) for word in words]
     else:
         raise ProbestoreError(
             'Give texts, as ["Habari za asubuhi"], or the words of each, as [["Habari", "za", "asubuhi"]].'
         )
-    table = pd.DataFrame([(number, text.strip()) for number, text in rows], columns=["sentence", "text"])
-    if table["text"].str.len().groupby(table["sentence"]).sum().max() > MOST_TEXT_CHARACTERS:
+    table = pd.DataFrame(rows, columns=["sentence", "text"])
+    characters_by_sentence = table["text"].str.len().groupby(table["sentence"]).sum()
+    if characters_by_sentence.max() > MOST_TEXT_CHARACTERS:
         raise ProbestoreError(f"A text is over the limit of {MOST_TEXT_CHARACTERS:,} characters. Divide it.")
     return unit, table
 
 
-def _as_lists(texts: Any) -> list[Any]:
-    """From any run of texts, such as a column of pandas, xarray or datasets. A whole table gives none."""
+def _is_list_of_strings(value: Any) -> bool:
+    """Return whether a value is a list of one or more strings."""
+    return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)
+
+
+def _as_python_list(texts: Any) -> list[Any]:
+    """Convert one text, or any sequence such as a column of pandas, xarray or datasets, to plain lists and strings.
+
+    Anything else, a whole table included, gives an empty list.
+    """
     if isinstance(texts, str):
         return [texts]
     if isinstance(texts, pd.DataFrame | Mapping) or not isinstance(texts, Iterable):
         return []
-    return plain(list(texts.to_numpy() if hasattr(texts, "to_numpy") else texts))
+    if hasattr(texts, "to_numpy"):
+        texts = texts.to_numpy()
+    return plain(list(texts))
 
 
-def _the_model(study: Study, repository: Repository) -> Model:
-    """A name of the store's means the model that was extracted under it, and may be left out if there is only one."""
-    stored = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
-    given: Sequence[Any] = study.models or stored or [None]
-    if len(given) > 1:
-        raise ProbestoreError(f"Say which model: pass model= one of {listing(given)}.")
-    (named,) = given
-    if isinstance(named, str) and (named in stored or not ("=" in named or is_path(named))):
-        with suppress(UnknownNameError):
-            named = _source_of(resolve_model(named, stored), repository)
-    chosen = study.model_copy(update={"models": as_list(named)}).chosen_models()
-    if named and len(chosen) > 1:
-        raise ProbestoreError(f"Say which model: pass model= one of {listing(model.name for model in chosen)}.")
-    return chosen[0]
+def _choose_model(study: Study, repository: Repository) -> Model:
+    """Return the one model to run.
+
+    A stored name means the model that was extracted under it. If the store has only one, it need not be named.
+    """
+    stored_names = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
+    candidates: Sequence[Any] = study.models or stored_names
+    if len(candidates) > 1:
+        raise ProbestoreError(f"Say which model: pass model= one of {listing(candidates)}.")
+    argument = candidates[0] if candidates else None  # None stands for the default model.
+    if isinstance(argument, str):
+        names_a_place = "=" in argument or is_path(argument)
+        if argument in stored_names or not names_a_place:
+            with suppress(UnknownNameError):  # It is not in the store, so it is a hub id or a short name.
+                argument = _argument_for_stored_model(resolve_model(argument, stored_names), repository)
+    models = study.model_copy(update={"models": as_list(argument)}).chosen_models()
+    if argument and len(models) > 1:
+        raise ProbestoreError(f"Say which model: pass model= one of {listing(model.name for model in models)}.")
+    return models[0]
 
 
-def _was_normalised(model: Model, repository: Repository) -> bool:
-    """Whether all the text that the store holds for this model was turned into NFC."""
-    own = [group.provenance.normalised for group in repository.groups() if group.model == model.name]
-    return bool(own) and all(own)
-
-
-def _source_of(name: str, repository: Repository) -> str:
+def _argument_for_stored_model(name: str, repository: Repository) -> str:
+    """Return the value of `--model` that loads a stored model again: its hub id, or NAME=PATH."""
     weights = repository.weights_of(name)[0]
     if weights.revision == IMPORTED:
         raise ProbestoreError(f"{name} was imported, so there is no model to run. Make new vectors as you made those.")
@@ -123,37 +152,46 @@ def _source_of(name: str, repository: Repository) -> str:
     return name if source in ("", name) else f"{name}={source}"
 
 
-def _narrow(subject: Subject, encoder: Encoder, sample: Sample, wanted: Wanted, repository: Repository) -> None:
-    """Change the encoder to the precision that `auto` means for these texts."""
+def _was_normalised(model: Model, repository: Repository) -> bool:
+    """Return whether the store has vectors of this model, and all their text was normalised to Unicode NFC."""
+    groups = [group for group in repository.groups() if group.model == model.name]
+    return bool(groups) and all(group.provenance.normalised for group in groups)
+
+
+def _choose_precision(
+    extractor: Extractor, encoder: Encoder, sample: Sample, request: Wanted, repository: Repository
+) -> None:
+    """Change the encoder to the fastest precision that agrees with fp32 on a sample of the texts."""
     candidates = encoder.narrow_precisions()
-    if candidates is None or subject.weights is None:
+    if candidates is None or extractor.weights is None:
         return
-    reason = relatives.fp32_reason(subject.name, repository.versions.current_models | {subject.name: subject.weights})
-    run_sample = partial(samples.matrices, encoder, [sample], replace(wanted, is_trial=True))
-    chosen = precision.choose(subject.name, candidates, encoder.run_in, {"these texts": run_sample}, reason)
-    encoder.run_in(*chosen.values())
+    weights_by_name = repository.versions.current_models | {extractor.name: extractor.weights}
+    fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)
+    checks = {"these texts": partial(samples.named_matrices, encoder, [sample], replace(request, is_trial=True))}
+    chosen = precision.choose(extractor.name, candidates, encoder.run_in, checks, fp32_because)
+    encoder.run_in(chosen["these texts"])
 
 
-def _run(
-    subject: Subject, encoder: Encoder, table: pd.DataFrame, unit: str, wanted: Wanted
+def _encode(
+    extractor: Extractor, encoder: Encoder, table: pd.DataFrame, unit: str, request: Wanted
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """The vectors, shape (layer, row, dim), and which rows gave no token."""
-    values, empty = np.empty((len(wanted.layers), len(table), encoder.dim), np.float32), np.zeros(len(table), bool)
-    step = subject.block_rows(unit)
-    spans = [slice(start, min(start + step, len(table))) for start in range(0, len(table), step)]
-    with progress(f"Embedding with {subject.name}", len(spans)) as advance:
-        for rows in spans:
-            prepared = encoder.prepare(blocks.block_of(table, unit, rows))
-            (vectors,) = samples.run_blocks(encoder, [prepared], [rows.stop - rows.start], wanted, advance)
-            values[:, rows], empty[rows] = vectors.values[0], ~vectors.has_token
-    return values, empty
+    """Return the vectors, of the shape (layer, row, dim), and for each row whether it gave no token."""
+    values = np.empty((len(request.layers), len(table), encoder.dim), np.float32)
+    is_empty = np.zeros(len(table), bool)
+    slices = blocks.row_slices(len(table), extractor.block_rows(unit))
+    with progress(f"Embedding with {extractor.name}", len(slices)) as advance:
+        for rows in slices:
+            prepared = encoder.prepare(blocks.make_block(table, unit, rows))
+            (vectors,) = samples.run_blocks(encoder, [prepared], [rows.stop - rows.start], request, advance)
+            values[:, rows] = vectors.values[0]  # There is one pooling.
+            is_empty[rows] = ~vectors.has_token
+    return values, is_empty
 
 
-def _as_stored(values: NDArray[np.float32], unit: str, model: str) -> NDArray[np.float32]:
-    """Round words to float16 where they fit, like those that a probe was fitted on."""
+def _round_like_stored(values: NDArray[np.float32], unit: str, model_name: str) -> None:
+    """Round word vectors in place to float16 if they fit it, as the store does. Raise if any value is not finite."""
     if not np.isfinite(values).all():
-        raise ProbestoreError(f"{model} gave inf or NaN. Check its weights.")
+        raise ProbestoreError(f"{model_name} gave inf or NaN. Check its weights.")
     if unit == "word" and np.abs(values).max() <= np.finfo(np.float16).max:
         for layer in values:
             layer[:] = layer.astype(np.float16)
-    return values

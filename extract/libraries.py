@@ -1,4 +1,8 @@
-"""Changing other libraries' settings while a call runs, and leaving them as they were afterwards."""
+"""Change other libraries' global settings for the length of one probestore call, and then put them back.
+
+Every public call runs inside `restored()`. Code within it can silence a logger, set an environment variable or register
+a clean-up, and all of that is undone when the call ends. So a user's notebook is left as it was.
+"""
 
 import logging
 import os
@@ -10,29 +14,31 @@ from unittest import mock
 
 from probestore.common.errors import ProbestoreError
 
-# Each library is quieted only when first used, since importing it takes seconds that a rerun does not need.
-_undo: list[Callable[[], object]] = []
+# What to do when the call ends, oldest first. Changes are listed as they are made, and not all made at the start,
+# because importing a library just to silence it takes seconds that a rerun does not need.
+_clean_ups: list[Callable[[], object]] = []
 
 
 @contextmanager
 def restored() -> Iterator[None]:
-    """On leaving, put back whatever was quieted meanwhile."""
-    earlier = len(_undo)
+    """When the block ends, undo the changes that this module made during it, the latest first."""
+    outer_count = len(_clean_ups)
     try:
         yield
     finally:
-        while len(_undo) > earlier:
-            _undo.pop()()
+        while len(_clean_ups) > outer_count:
+            clean_up = _clean_ups.pop()
+            clean_up()
 
 
 def afterwards(action: Callable[[], object]) -> None:
-    """Do something when the call ends."""
-    _undo.append(action)
+    """Run `action` when the call ends."""
+    _clean_ups.append(action)
 
 
 def set_level(logger: logging.Logger, level: int) -> None:
     """Set a library's log level until the call ends."""
-    _undo.append(partial(logger.setLevel, logger.level))
+    afterwards(partial(logger.setLevel, logger.level))
     logger.setLevel(level)
 
 
@@ -40,7 +46,7 @@ def set_default_variable(name: str, value: str) -> None:
     """Set an environment variable until the call ends, unless it is set already."""
     if name not in os.environ:
         os.environ[name] = value
-        _undo.append(partial(os.environ.pop, name, None))
+        afterwards(partial(os.environ.pop, name, None))
 
 
 def forbid_hub_kernels() -> None:
@@ -50,10 +56,10 @@ def forbid_hub_kernels() -> None:
     from transformers.utils import ENV_VARS_TRUE_VALUES
 
     if os.environ["USE_HUB_KERNELS"].upper() not in ENV_VARS_TRUE_VALUES:
-        # RWKV and some quantisers fetch theirs whatever that variable says.
+        # RWKV and some quantisers download their kernels whatever that variable says.
         patch = mock.patch.object(hub_kernels, "get_kernel_hub", _refuse_kernel, create=True)
         patch.start()
-        _undo.append(patch.stop)
+        afterwards(patch.stop)
 
 
 def _refuse_kernel(name: str, *_: object, **__: object) -> NoReturn:
@@ -63,13 +69,17 @@ def _refuse_kernel(name: str, *_: object, **__: object) -> NoReturn:
 
 
 def quiet(library: Any) -> None:
-    """Silence the log and the progress bars of `transformers` or `datasets`, and of the hub's client."""
+    """Silence the log and the progress bars of a library, and of the hub's client, until the call ends.
+
+    `library` is the module `transformers` or `datasets`.
+    """
     from huggingface_hub import utils as hub
 
-    if hub.are_progress_bars_disabled():  # transformers switches these on and off with its own.
-        _undo.append(hub.disable_progress_bars)
+    # transformers switches the hub's bars on along with its own. If the user had them off, they must end up off.
+    if hub.are_progress_bars_disabled():
+        afterwards(hub.disable_progress_bars)
     for name in (library.__name__, "huggingface_hub", "accelerate"):
         set_level(logging.getLogger(name), logging.ERROR)
     if library.logging.is_progress_bar_enabled():
-        _undo.append(library.logging.enable_progress_bar)
+        afterwards(library.logging.enable_progress_bar)
         library.logging.disable_progress_bar()

@@ -1,90 +1,124 @@
-"""What the files of a model's folder say, with no model library loaded."""
+"""List the files of a Hugging Face model folder, and check that they are completely written.
+
+No model library is loaded. The lists decide which files a model's hash is taken from. The check lets a command leave
+out a checkpoint that a training job is still saving.
+"""
 
 import json
 import re
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
-# In the order in which transformers and peft look for them.
+CONFIG = "config.json"
+ADAPTER_CONFIG = "adapter_config.json"
+# The names of weight files, in the order in which transformers and peft look for them.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_TOKENIZER = re.compile(
+# Matches the name of any file that a tokenizer in transformers reads.
+_TOKENIZER_FILE = re.compile(
     r"(tokenizer|tokenizer_config|special_tokens_map|added_tokens|normalizer|emoji|byte_maps|tekken|word_shape"
     r"|word_pronunciation|(entity_|target_)?vocab(-src|-tgt)?)\.json|(vocab|merges|dict)\.txt|bpe\.codes"
     r"|chat_template\.jinja|(tokenizer|spiece|spm|spm_char|sentencepiece|sentencepiece\.bpe|tiktoken)\.model"
     r"|\w+\.(spm|tiktoken|tokenizer)"
 )
-_TRAINER_STATE = "trainer_state.json"  # A Trainer writes it last.
+_TRAINER_STATE = "trainer_state.json"  # The last file that a transformers Trainer writes in a checkpoint.
+_ZIP_SIGNATURE = b"PK"
+_TAIL_BYTES = 64  # How much of a JSON file's end is read to find its closing brace.
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing or faulty. Loading the model names such a fault."""
-    with suppress(OSError, ValueError, TypeError, RecursionError):
+    """Read a JSON file such as config.json. A missing or faulty one gives {}, since loading the model reports that."""
+    try:
         return dict(json.loads(path.read_bytes()))
-    return {}
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
 
 
 def weight_sets(folder: Path) -> list[list[Path]]:
-    """List each set of weights in a folder: one file, or an index and the shards that it names, there or not."""
-    known = ADAPTER_WEIGHTS if (folder / ADAPTER_CONFIG).is_file() else _WEIGHTS
+    """List each set of weights in a folder.
+
+    A set is one file, or an index followed by the shards that it names, whether or not those exist.
+    """
+    names = ADAPTER_WEIGHTS if (folder / ADAPTER_CONFIG).is_file() else _WEIGHTS
     sets = []
-    for file in (folder / name for name in known if (folder / name).is_file()):
-        shards = read_settings(file).get("weight_map", {}).values() if file.suffix == ".json" else ()
-        sets.append([file, *(folder / name for name in sorted(set(shards)))])
+    for name in names:
+        file = folder / name
+        if not file.is_file():
+            continue
+        files = [file]
+        if file.suffix == ".json":
+            shard_names = set(read_settings(file).get("weight_map", {}).values())
+            files += [folder / shard_name for shard_name in sorted(shard_names)]
+        sets.append(files)
     return sets
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """List the set of weights that transformers or peft would load."""
-    return next(iter(weight_sets(folder)), [])
+    """List the set of weights that transformers or peft would load. It is empty if the folder has none."""
+    sets = weight_sets(folder)
+    return sets[0] if sets else []
 
 
 def tokenizer_files(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if _TOKENIZER.fullmatch(path.name)]
+    """List the files of the tokenizer in a folder."""
+    return [path for path in folder.iterdir() if _TOKENIZER_FILE.fullmatch(path.name)]
 
 
 def model_files(folder: Path) -> list[Path]:
-    """Its weights, configuration, tokenizer and any code of its own."""
-    has_code = any("auto_map" in read_settings(folder / name) for name in (CONFIG, "tokenizer_config.json"))
-    code = [path for path in folder.iterdir() if has_code and re.fullmatch(r"\w+\.py", path.name)]
-    configuration = [folder / name for name in (CONFIG, "generation_config.json", ADAPTER_CONFIG)]
-    every = [*weight_files(folder), *configuration, *tokenizer_files(folder), *code]
-    return [path for path in every if path.parent == folder and path.is_file()]
+    """List the files that make up the model in a folder: weights, configuration, tokenizer and any custom code."""
+    files = weight_files(folder)
+    files += [folder / name for name in (CONFIG, "generation_config.json", ADAPTER_CONFIG)]
+    files += tokenizer_files(folder)
+    has_custom_code = any("auto_map" in read_settings(folder / name) for name in (CONFIG, "tokenizer_config.json"))
+    if has_custom_code:
+        files += [path for path in folder.iterdir() if re.fullmatch(r"\w+\.py", path.name)]
+    return [path for path in files if path.parent == folder and path.is_file()]
 
 
-def what_is_unwritten(folder: Path, earlier: Path | None = None) -> str:
-    """Why a checkpoint is not whole; "" if it is. Until a Trainer marks it so, it must match an `earlier` one."""
+def why_incomplete(folder: Path, previous: Path | None = None) -> str:
+    """Return why the checkpoint in `folder` is not completely saved, as a clause for a message, or "" if it is.
+
+    `previous` is the checkpoint before it in the same run. Until a Trainer has marked `folder` as finished, it must
+    have the tokenizer files and the Trainer's state that `previous` has.
+    """
     try:
         if not folder.is_dir():
             return f"there is no folder {folder}"
-        if not (weights := weight_files(folder)):
+        weights = weight_files(folder)
+        if not weights:
             return "it has no weights"
-        config = folder / (ADAPTER_CONFIG if weights[0].name in ADAPTER_WEIGHTS else CONFIG)
-        needed = [config, *weights, *tokenizer_files(folder)]
-        if earlier and earlier.parent == folder.parent and not _is_whole(folder / _TRAINER_STATE):
-            closing = [*tokenizer_files(earlier), *earlier.glob(_TRAINER_STATE)]
-            needed += [folder / path.name for path in closing]
-        return next((f"its {path.name} is missing or cut short" for path in needed if not _is_whole(path)), "")
+        config_name = ADAPTER_CONFIG if weights[0].name in ADAPTER_WEIGHTS else CONFIG
+        required = [folder / config_name, *weights, *tokenizer_files(folder)]
+        if previous and previous.parent == folder.parent and not _is_complete(folder / _TRAINER_STATE):
+            written_last = [*tokenizer_files(previous), *previous.glob(_TRAINER_STATE)]
+            required += [folder / path.name for path in written_last]
+        for path in required:
+            if not _is_complete(path):
+                return f"its {path.name} is missing or cut short"
     except FileNotFoundError:  # A Trainer deletes old checkpoints as it goes.
         return "its files are being deleted"
+    return ""
 
 
-def _is_whole(path: Path) -> bool:
+def _is_complete(path: Path) -> bool:
+    """Return whether a file exists and, as far as its format can show, has been written to its end."""
     if not path.is_file():
         return False
     if path.suffix == ".safetensors":
-        with suppress(SafetensorError), safe_open(path, "np"):
-            return True
-        return False
+        try:
+            with safe_open(path, "np"):
+                return True
+        except SafetensorError:
+            return False
     with path.open("rb") as file:
-        start = file.read(2)
-        file.seek(max(path.stat().st_size - 64, 0))
-        end = file.read().rstrip()
+        head = file.read(len(_ZIP_SIGNATURE))
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        tail = file.read().rstrip()
     if path.suffix == ".json":
-        return end.endswith(b"}")
-    return zipfile.is_zipfile(path) if path.suffix == ".bin" and start == b"PK" else bool(start)
+        return tail.endswith(b"}")
+    if path.suffix == ".bin" and head == _ZIP_SIGNATURE:  # torch.save writes a zip archive.
+        return zipfile.is_zipfile(path)
+    return bool(head)

@@ -1,4 +1,9 @@
-"""What `--model` names, and what is known of each model's training."""
+"""Turn what a user gives as `--model` into a `Model`, and say which languages a model was trained on.
+
+A model can be given as a hub id, a short name such as `xlm-r`, a folder, `openai:NAME`, or any of these as NAME=PATH.
+Its facts (languages, base model, tokenizer options) come from `models.toml` beside this file, for the built-in models,
+and from a study's `[model.NAME]` tables, which override those. Nothing here loads a model or reaches the hub.
+"""
 
 import glob
 import re
@@ -11,42 +16,70 @@ from typing import Any
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, listing
 from probestore.core.resources.languages import variety
-from probestore.core.resources.model_files import what_is_unwritten
+from probestore.core.resources.model_files import why_incomplete
 from probestore.core.resources.python_objects import LoadedModel
 from probestore.core.resources.watched_files import WatchedFiles
 from probestore.store.records import IN_MEMORY, Training, is_hidden
 
-SERVICE = "openai:"
+SERVICE = "openai:"  # Starts the source of a model behind an OpenAI-compatible API.
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
-# The name of a checkpoint's folder or revision.
+# Matches the name of a checkpoint's folder or revision, such as `checkpoint-500`, and captures its training step.
 _STEP = re.compile(r"(?:checkpoint|ckpt|(?:global[-_]?)?step|iter)[-_]?(\d{1,15})(?:-tokens\w+)?", re.IGNORECASE)
 
-Declared = Mapping[str, Mapping[str, Any]]  # A study's `[model.NAME]` tables.
+ModelTables = Mapping[str, Mapping[str, Any]]  # A study's `[model.NAME]` tables, by NAME.
 
 
 @dataclass(frozen=True)
 class Model:
-    name: str  # In the store.
-    source: str  # A hub id with any @REVISION, an absolute folder, `openai:` and a service's model, or IN_MEMORY.
+    """A model that the user named: where it is, and what is known about it. It holds no weights.
+
+    Attributes
+    ----------
+    name
+        The name that its vectors and results are stored under.
+    source
+        A hub id with any @REVISION, an absolute folder, `openai:` followed by a service's model, or `IN_MEMORY`.
+    kind
+        A label for how it was trained, which reports show beside its scores.
+    max_length
+        A limit on the tokens of one input, if its files do not state the right one.
+    tokenizer
+        Keyword arguments for loading its tokenizer.
+    languages, base_languages
+        The languages that it was trained on, and those that its base models were trained on.
+    loaded
+        The user's own Python objects, for a model that was given in memory. Before it runs, it is saved to a
+        temporary folder, which becomes its `source`.
+    series, step
+        For a checkpoint of a training run: the name of the run, and the training step.
+    base
+        The source of the model that it was trained from.
+    weights_from, tokenizer_from
+        The models that provide what it lacks: the weights under a LoRA adapter, or a tokenizer.
+        `extract/models/loading/origins.py` fills these in.
+    files
+        For a folder whose files have been hashed: the means to notice that they change.
+    """
+
+    name: str
+    source: str
     kind: str = ""
     max_length: int | None = None
     tokenizer: dict[str, Any] = field(default_factory=dict)
     languages: list[str] = field(default_factory=list)
     base_languages: list[str] = field(default_factory=list)
     trust_remote_code: bool = False
-    loaded: LoadedModel | None = None  # The user's objects. To run, it gets a temporary folder for a `source`.
+    loaded: LoadedModel | None = None
     series: str = ""
     step: int | None = None
-    base: str = ""  # The source of the model that it was trained from.
-    # The models that it takes its weights (as an adapter) or its tokenizer from. `origins.py` finds them.
+    base: str = ""
     weights_from: "BaseCheckpoint | None" = None
     tokenizer_from: "BaseCheckpoint | None" = None
-    files: WatchedFiles | None = field(default=None, compare=False)  # For a user's folder, once it has been hashed.
+    files: WatchedFiles | None = field(default=None, compare=False)
 
     def require_unchanged(self) -> None:
-        """Stop if its files, or those that it borrows, are no longer the ones that its hash was taken from."""
-        lenders = filter(None, [self.weights_from, self.tokenizer_from])
-        watched = [self.files, *(lender.files for lender in lenders)]
+        """Raise if the model's files, or those that it takes from a base model, have changed since they were hashed."""
+        watched = [self.files] + [base.files for base in self.base_checkpoints]
         if any(files and files.have_changed() for files in watched):
             raise ProbestoreError(
                 f"The files of {self.name} changed while it was in use, so nothing more of it is stored. Repeat the "
@@ -54,186 +87,279 @@ class Model:
             )
 
     @property
+    def base_checkpoints(self) -> list["BaseCheckpoint"]:
+        """The models that provide its weights and its tokenizer, in that order, where it has none itself."""
+        return [base for base in (self.weights_from, self.tokenizer_from) if base]
+
+    @property
     def repository(self) -> str:
-        """What the libraries take beside a revision: the hub id, or the folder."""
-        return self.source if self.is_local else self.source.partition("@")[0]
+        """The first argument of `from_pretrained`: the folder, or the hub id without its @REVISION."""
+        return self.source if self.is_local else _without_revision(self.source)
 
     @property
     def wanted_revision(self) -> str | None:
-        return None if self.is_local or self.is_service else self.source.partition("@")[2] or None
+        """The REVISION of a hub model that was given as ID@REVISION, and otherwise None."""
+        if self.is_local or self.source.startswith(SERVICE):
+            return None
+        return self.source.partition("@")[2] or None
 
     @property
     def is_deleted(self) -> bool:
-        """Whether a checkpoint has lost files since it was found. A Trainer deletes old ones as it goes."""
-        return bool(self.series) and self.is_local and bool(what_is_unwritten(Path(self.source)))
+        """Whether a checkpoint of a run has lost files since it was found. A Trainer deletes old ones as it goes."""
+        return bool(self.series) and self.is_local and bool(why_incomplete(Path(self.source)))
 
     @property
     def run_folder(self) -> Path | None:
-        """The folder that it is a checkpoint in."""
+        """The folder of the training run, such as `run` for `run/checkpoint-500`. None for any other model."""
         folder = Path(self.source)
-        return folder.parent if self.is_local and step_in(folder.name) is not None else None
+        if self.is_local and step_in(folder.name) is not None:
+            return folder.parent
+        return None
 
     @property
     def is_service(self) -> bool:
+        """Whether it is behind an API. What follows from that stands in `extract/models/model_kinds.py`."""
         return self.source.startswith(SERVICE)
 
     @property
     def is_local(self) -> bool:
+        """Whether its source is a folder."""
         return Path(self.source).is_absolute()
 
     @property
     def training(self) -> Training:
+        """What the store records of its training."""
         return Training(self.kind, self.languages, self.base_languages)
 
 
 @dataclass(frozen=True)
 class BaseCheckpoint:
-    source: str  # As a model's.
-    commit: str  # "" for a folder.
+    """A model that provides another with weights or with a tokenizer."""
+
+    source: str  # A hub id or an absolute folder.
+    commit: str  # Its commit on the hub, or "" for a folder.
     content: str  # A fingerprint of the files that it provides.
-    files: WatchedFiles | None = field(default=None, compare=False)  # For a folder.
+    files: WatchedFiles | None = field(default=None, compare=False)  # For a folder: the means to notice a change.
 
 
 def step_in(name: str) -> int | None:
-    """From the name of a folder or a revision, such as `checkpoint-500` or `step1000`."""
+    """Return the training step in a folder's or revision's name, such as `checkpoint-500` or `step1000`, or None."""
     match = _STEP.fullmatch(name)
     return int(match[1]) if match else None
 
 
+# The built-in models.
+
+
 @cache
-def _built_in() -> dict[str, dict[str, Any]]:
+def _built_in_models() -> dict[str, dict[str, Any]]:
+    """Return the facts in `models.toml`, by hub id."""
     return tomllib.loads(Path(__file__).with_name("models.toml").read_text("utf-8"))
 
 
-def _squash(name: str) -> str:
+def _built_in_facts(model_id: str) -> dict[str, Any]:
+    return _built_in_models().get(model_id, {})
+
+
+def _without_revision(source: str) -> str:
+    return source.partition("@")[0]
+
+
+def _normalise_name(name: str) -> str:
+    """Drop case, spaces, hyphens and underscores, so that `XLM-R` and `xlmr` are equal."""
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
 def hub_id(name: str) -> str:
-    """The hub id behind a short name; any other name as it is."""
-    short, at, revision = name.partition("@")
-    for full, facts in _built_in().items():
-        if _squash(short) in map(_squash, [full, full.split("/")[-1], facts["label"], *facts.get("aliases", [])]):
-            return full + at + revision
+    """Expand a built-in model's short name to its hub id, keeping any @REVISION. Return any other name unchanged."""
+    short_name, at_sign, revision = name.partition("@")
+    for model_id, facts in _built_in_models().items():
+        spellings = [model_id, model_id.split("/")[-1], facts["label"], *facts.get("aliases", [])]
+        if _normalise_name(short_name) in map(_normalise_name, spellings):
+            return model_id + at_sign + revision
     return name
 
 
 def built_in_label(name: str) -> str:
-    return _built_in().get(name, {}).get("label", "")
+    """Return the label that reports show for a built-in model's hub id, or "" for any other name."""
+    return _built_in_facts(name).get("label", "")
 
 
 def known_base(source: str) -> str:
-    """The hub id of the model that a built-in one was adapted from; "" if there is none."""
-    return _built_in().get(source.partition("@")[0], {}).get("base", "")
+    """Return the hub id of the model that a built-in model was adapted from, or "" if there is none."""
+    return _built_in_facts(_without_revision(source)).get("base", "")
 
 
-def _languages(name: str) -> list[str]:
-    facts = _built_in().get(name, {})
-    return _languages(facts["languages_as"]) if "languages_as" in facts else facts.get("languages", "").split()
+def _built_in_languages(model_id: str) -> list[str]:
+    """Return the languages that a built-in model was trained on. Any other model gives an empty list."""
+    facts = _built_in_facts(model_id)
+    if "languages_as" in facts:
+        return _built_in_languages(facts["languages_as"])
+    return facts.get("languages", "").split()
+
+
+def _inherited_languages(base: str) -> list[str]:
+    """Return the languages of a built-in base model, followed by those of each model that it descends from."""
+    if base not in _built_in_models():
+        return []
+    return _built_in_languages(base) + _inherited_languages(_built_in_facts(base).get("base", ""))
+
+
+# Reading `--model`.
 
 
 def is_path(text: str) -> bool:
-    """Whether `text` can only be a place on disk, and no hub id."""
-    return text.startswith((".", "~", "/")) or text.partition("@")[0].count("/") > 1 or Path(text).exists()
-
-
-def _folder(text: str) -> str | None:
-    path = Path(text).expanduser()
-    if path.is_dir():
-        return str(path.resolve())
-    if not text.startswith(SERVICE) and is_path(text):
-        raise ProbestoreError(
-            f"The model folder {text} does not exist. Give a folder that holds config.json, or a hub id."
-        )
-    return None
-
-
-def name_and_source(text: str, folder: Path = Path()) -> tuple[str, str]:
-    """The two parts of NAME=PATH; the name is "" if none is given. A path from `folder` may hold an = of its own."""
-    for at in (-1, *(at for at, letter in enumerate(text) if letter == "=")) if "=" in text else ():
-        if is_there(source := text[at + 1 :].strip(), folder):
-            return text[: max(at, 0)].strip(), source
-    name, _, source = ("", "", text) if Path(text).is_dir() else map(str.strip, text.rpartition("="))
-    return name, source
+    """Return whether `text` must be a place on disk, and cannot be a hub id."""
+    return text.startswith((".", "~", "/")) or _without_revision(text).count("/") > 1 or Path(text).exists()
 
 
 def is_there(path: str, folder: Path = Path()) -> bool:
-    """Whether a path from `folder` exists, or any that it is a glob for."""
-    own = Path(path).expanduser()
-    return bool(path) and ((folder / own).exists() or bool(glob.glob(str(own), root_dir=folder)))  # noqa: PTH207
+    """Return whether a path exists, or is a glob that matches something. A relative path starts from `folder`."""
+    if not path:
+        return False
+    expanded = Path(path).expanduser()
+    return (folder / expanded).exists() or bool(glob.glob(str(expanded), root_dir=folder))  # noqa: PTH207
 
 
-def source_of_base(base: str, declared: Declared) -> str:
-    """It need not exist, unless something is borrowed from it."""
-    base = declared.get(base, {}).get("path", base)
-    return str(Path(base).expanduser().resolve()) if base and is_path(base) else hub_id(base)
+def name_and_source(text: str, folder: Path = Path()) -> tuple[str, str]:
+    """Split NAME=PATH into the name and the source. The name is "" if none is given.
+
+    A path may itself hold an =, as in `runs/lr=0.1`. So the longest ending of `text` that exists in `folder` is taken
+    as the source. If none exists, `text` is split at its last =.
+    """
+    if "=" in text:
+        if is_there(text.strip(), folder):
+            return "", text.strip()
+        for equals_sign in re.finditer("=", text):
+            source = text[equals_sign.end() :].strip()
+            if is_there(source, folder):
+                return text[: equals_sign.start()].strip(), source
+    if Path(text).is_dir():
+        return "", text
+    name, _, source = text.rpartition("=")
+    return name.strip(), source.strip()
 
 
-def facts_of(name: str, declared: Declared) -> dict[str, Any]:
-    """A revision takes those of its hub id, unless it has its own."""
-    by_id = {hub_id(key): facts for key, facts in reversed(list(declared.items()))}
-    of_every_revision = {
-        key: own for key, own in by_id.get(hub_id(name.partition("@")[0]), {}).items() if key != "path"
-    }
-    return {key: own for key, own in by_id.get(hub_id(name), of_every_revision).items() if key != "steps"}
+def source_of_base(base: str, tables: ModelTables) -> str:
+    """Return the hub id or the absolute folder of a base model, which may be named by one of the study's `tables`.
+
+    The folder need not exist, unless weights or a tokenizer are later taken from it.
+    """
+    base = tables.get(base, {}).get("path", base)
+    if base and is_path(base):
+        return str(Path(base).expanduser().resolve())
+    return hub_id(base)
 
 
-def parse_model(text: str | LoadedModel, declared: Declared) -> Model:
-    """Read a hub id, short name, folder or NAME=PATH, and add what a study `declared` about it."""
+def facts_of(name: str, tables: ModelTables) -> dict[str, Any]:
+    """Return a copy of the study's `[model.NAME]` table for a model, without `steps`. It is empty if there is none.
+
+    ID@REVISION takes the table of ID, without its `path`, unless it has a table itself.
+    """
+    tables_by_id: dict[str, Mapping[str, Any]] = {}
+    for table_name, table in tables.items():
+        tables_by_id.setdefault(hub_id(table_name), table)
+    if hub_id(name) in tables_by_id:
+        facts = dict(tables_by_id[hub_id(name)])
+    else:
+        facts = dict(tables_by_id.get(hub_id(_without_revision(name)), {}))
+        facts.pop("path", None)
+    facts.pop("steps", None)
+    return facts
+
+
+def parse_model(text: str | LoadedModel, tables: ModelTables) -> Model:
+    """Return the `Model` for a hub id, short name, folder, NAME=PATH or loaded model, with the study's facts."""
     if isinstance(text, LoadedModel):
-        options = {name: own for name, own in facts_of(text.name, declared).items() if name != "path"}
-        base = source_of_base(options.pop("base", ""), declared)
-        return Model(text.name, IN_MEMORY, base_languages=_inherited(base), loaded=text, base=base, **options)
-    return named_model(*name_and_source(text), declared)
+        facts = facts_of(text.name, tables)
+        facts.pop("path", None)
+        base = source_of_base(facts.pop("base", ""), tables)
+        return Model(text.name, IN_MEMORY, base_languages=_inherited_languages(base), loaded=text, base=base, **facts)
+    name, source = name_and_source(text)
+    return build_model(name, source, tables)
 
 
-def named_model(name: str, source: str, declared: Declared) -> Model:
-    """With no `name`, it takes that of its source."""
-    options = facts_of(name or source, declared)
-    if not (options or name) and Path(source).is_dir() and "path" not in declared.get(Path(source).resolve().name, {}):
-        options = dict(declared.get(Path(source).resolve().name, {}))  # Under the name that the folder is stored by.
-    if (path := options.pop("path", None)) and not name:
-        name, source = source, path
+def build_model(name: str, source: str, tables: ModelTables) -> Model:
+    """Return the `Model` at `source`, with its built-in facts and then those of the study's `tables`.
+
+    If `name` is "", the model is named after its hub id or its folder. `source` may then also be the name of a table
+    that gives a `path`.
+    """
+    study_facts = _find_study_facts(name, source, tables)
+    path = study_facts.pop("path", None)
+    if path and not name:
+        name = source
+        source = path
+    _require_recorded_place(name, source)
+    folder = _find_folder(source) if source else None
+    if not folder and not all(source.split("@")):  # The source is empty, or lacks the ID or the REVISION.
+        raise ProbestoreError(
+            f"The model '{name or source}' names nothing. Give a hub id, ID@REVISION, a folder, or NAME=PATH."
+        )
+    source = folder or hub_id(source)
+    default_name = Path(folder).name if folder else source
+    built_in = _built_in_facts(_without_revision(source))
+    base = source_of_base(study_facts.pop("base", known_base(source)), tables)
+    model = Model(
+        name=name or default_name,
+        source=source,
+        kind=built_in.get("kind", ""),
+        max_length=built_in.get("max_length"),
+        tokenizer=built_in.get("tokenizer", {}) | study_facts.pop("tokenizer", {}),
+        languages=_built_in_languages(_without_revision(source)),
+        base_languages=_inherited_languages(base),
+        base=base,
+    )
+    return replace(model, **study_facts)
+
+
+def _find_study_facts(name: str, source: str, tables: ModelTables) -> dict[str, Any]:
+    """Return a copy of the study's table for a model. A folder with no name may have one under the folder's name."""
+    facts = facts_of(name or source, tables)
+    if facts or name or not Path(source).is_dir():
+        return facts
+    folder_table = tables.get(Path(source).resolve().name, {})
+    return {} if "path" in folder_table else dict(folder_table)
+
+
+def _require_recorded_place(name: str, source: str) -> None:
+    """Raise if `source` is one of the marks that a store records in place of a path."""
     if is_hidden(source):
         raise ProbestoreError(f"The store does not say where the model {name} is. Give its folder as {name}=PATH.")
     if source == IN_MEMORY:
         raise ProbestoreError(
             f"The model {name} was given in memory. Repeat that call, or give its folder as {name}=PATH."
         )
-    folder = _folder(source) if source else None
-    if not (folder or (source and all(source.split("@")))):
+
+
+def _find_folder(source: str) -> str | None:
+    """Return the absolute folder that `source` names, or None for a hub id or a service. Raise for a missing folder."""
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return str(path.resolve())
+    if not source.startswith(SERVICE) and is_path(source):
         raise ProbestoreError(
-            f"The model '{name or source}' names nothing. Give a hub id, ID@REVISION, a folder, or NAME=PATH."
+            f"The model folder {source} does not exist. Give a folder that holds config.json, or a hub id."
         )
-    source = folder or hub_id(source)
-    facts = _built_in().get(source.partition("@")[0], {})
-    base = source_of_base(options.pop("base", known_base(source)), declared)
-    model = Model(
-        name=name or (Path(folder).name if folder else source),
-        source=source,
-        kind=facts.get("kind", ""),
-        max_length=facts.get("max_length"),
-        tokenizer=facts.get("tokenizer", {}) | options.pop("tokenizer", {}),
-        languages=_languages(source.partition("@")[0]),
-        base_languages=_inherited(base),
-        base=base,
-    )
-    return replace(model, **options)
-
-
-def _inherited(base: str) -> list[str]:
-    return _languages(base) + _inherited(_built_in()[base].get("base", "")) if base in _built_in() else []
+    return None
 
 
 def resolve_model(name: str, present: Sequence[str]) -> str:
-    """The stored model that `name` means."""
-    before, equals, _ = name.partition("=")
-    # A folder is stored under its last part. Another owner's hub id is another model.
-    folder = Path(name).expanduser().resolve().name if is_path(name) else ""
-    for spelling in (name, before.strip() if equals else hub_id(name), folder):
+    """Return the name, among the stored names in `present`, that the user means by `name`.
+
+    Raise if none fits, or if several do.
+    """
+    full_name = name.partition("=")[0].strip() if "=" in name else hub_id(name)
+    # A folder is stored under its last part. That does not hold for a hub id: another owner's is another model.
+    folder_name = Path(name).expanduser().resolve().name if is_path(name) else ""
+    for spelling in (name, full_name, folder_name):
         if spelling in present:
             return spelling
-    matches = {stored for stored in present if _squash(name) in (_squash(stored), _squash(stored.split("/")[-1]))}
+    matches = set()
+    for stored in present:
+        without_owner = stored.split("/")[-1]
+        if _normalise_name(name) in (_normalise_name(stored), _normalise_name(without_owner)):
+            matches.add(stored)
     if len(matches) > 1:
         raise ProbestoreError(f"The model '{name}' could be any of {listing(sorted(matches))}. Give its full name.")
     if not matches:
@@ -241,16 +367,24 @@ def resolve_model(name: str, present: Sequence[str]) -> str:
     return matches.pop()
 
 
+# Which languages a model has seen.
+
+
 def coverage_mark(training: Training, language: str) -> str:
-    """`seen`, `base-only` (seen only before adaptation) or `unseen`; "" if there is no telling."""
+    """Return whether a model was trained on a language: `seen`, `base-only` or `unseen`, or "" if that is unknown.
+
+    `base-only` means that only the model that it was adapted from saw the language.
+    """
     code = variety(language)
     if code is None or not training.languages:
         return ""
     if code in map(variety, training.languages):
         return "seen"
-    return "base-only" if code in map(variety, training.base_languages) else "unseen"
+    if code in map(variety, training.base_languages):
+        return "base-only"
+    return "unseen"
 
 
 def training_facts(training: Training, language: str) -> dict[str, str]:
-    """The columns that stand beside a model's scores in a language."""
+    """Return the columns `model_kind` and `coverage`, which stand beside a model's scores in a language."""
     return {"model_kind": training.model_kind, "coverage": coverage_mark(training, language)}

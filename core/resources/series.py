@@ -1,150 +1,217 @@
-"""The models behind one `--model` that names several: a run's folder, a glob, or a study's list of steps."""
+"""Expand one `--model` into all the models that it stands for.
+
+Most values stand for one model. A training run's folder, a glob, or a study's `[model.NAME]` table with `steps` stands
+for several. The checkpoints of one run form a *series*: each `Model` in it has the run's name in `series`, and its
+training step in `step`. `Study.named_models` calls this module.
+"""
 
 import glob
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, say, warn
 from probestore.core.resources import model_files
 from probestore.core.resources.models import (
     SERVICE,
-    Declared,
     Model,
+    ModelTables,
+    build_model,
     is_path,
     name_and_source,
-    named_model,
     parse_model,
     step_in,
 )
 from probestore.core.resources.python_objects import LoadedModel
 
-STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Such as {step} or {step:06}.
+STEP_FIELD = re.compile(r"\{step(?::(0\d)d?)?\}")  # Matches {step} or {step:06} in a table's `path`.
+
+
+class _Checkpoint(NamedTuple):
+    """One member of a series, before it is made a `Model`."""
+
+    step: int
+    name: str
+    source: str
 
 
 def is_glob(text: str) -> bool:
-    return bool(re.search(r"[*?\[]", text)) and not text.startswith(SERVICE) and not Path(text).expanduser().exists()
+    """Return whether `text` is a pattern. A service's name or an existing path is not one, whatever it holds."""
+    has_wildcard = bool(re.search(r"[*?\[]", text))
+    return has_wildcard and not text.startswith(SERVICE) and not Path(text).expanduser().exists()
 
 
-def models_named(given: str | LoadedModel, declared: Declared) -> list[Model]:
-    """Checkpoints come in the order of their steps, without those that are still being written."""
-    if isinstance(given, LoadedModel):
-        return [parse_model(given, declared)]
-    return _models_at(*name_and_source(given), declared)
+def models_named(argument: str | LoadedModel, tables: ModelTables) -> list[Model]:
+    """Return the models that one `--model` stands for. `tables` are the study's `[model.NAME]` tables.
+
+    Checkpoints come in the order of their steps. Those that are still being written are left out, with a warning.
+    """
+    if isinstance(argument, LoadedModel):
+        return [parse_model(argument, tables)]
+    name, source = name_and_source(argument)
+    return _expand_source(name, source, tables)
 
 
-def _models_at(name: str, source: str, declared: Declared) -> list[Model]:
-    if not name and declared.get(source, {}).keys() & {"path", "steps"}:
-        name, source = source, declared[source].get("path", "")
-        if "steps" in declared[name]:
-            return _declared_series(name, declared)
+def _expand_source(name: str, source: str, tables: ModelTables) -> list[Model]:
+    """Return the models at a source: a table's name, a glob, a run's folder or one model. `name` may be ""."""
+    table = tables.get(source, {})
+    if not name and "steps" in table:
+        return _series_from_table(source, tables)
+    if not name and "path" in table:
+        name = source
+        source = table["path"]
     if is_glob(source):
-        return _matches(name, source, declared)
+        return _expand_glob(name, source, tables)
     folder = Path(source).expanduser().resolve()
-    checkpoints = _checkpoints_in(folder) if source else []
+    checkpoints = _list_checkpoint_folders(folder) if source else []
     if checkpoints and not model_files.weight_files(folder):
-        return _run(name or folder.name, checkpoints, declared)
+        return _series_from_folders(name or folder.name, checkpoints, tables)
     if checkpoints:
         pattern = f"{source.rstrip('/')}/{checkpoints[0].name.rstrip('0123456789')}*"
         say(
             f"{source} is itself a model. For the {counted(len(checkpoints), 'checkpoint')} in it, give "
             f"--model {shlex.quote(pattern)}."
         )
-    return [named_model(name, source, declared)]
+    return [build_model(name, source, tables)]
 
 
-def _checkpoints_in(folder: Path) -> list[Path]:
-    found = [path for path in folder.iterdir() if _is_checkpoint(path)] if folder.is_dir() else []
-    return sorted(found, key=lambda path: (step_in(path.name), path.name))
+def _list_checkpoint_folders(run: Path) -> list[Path]:
+    """List the folders such as `checkpoint-500` in a run's folder, in the order of their steps."""
+    if not run.is_dir():
+        return []
+    folders = [path for path in run.iterdir() if _is_checkpoint_folder(path)]
+    return sorted(folders, key=lambda path: (step_in(path.name), path.name))
 
 
-def _is_checkpoint(path: Path) -> bool:
+def _is_checkpoint_folder(path: Path) -> bool:
     return step_in(path.name) is not None and path.is_dir()
 
 
-def _matches(name: str, pattern: str, declared: Declared) -> list[Model]:
-    """Checkpoints make a series for each run. Any other folder counts as if it were given alone."""
-    parts = Path(pattern).expanduser().absolute().parts
-    paths = sorted(path for path in map(Path, glob.glob(str(Path(*parts)))) if path.is_dir())  # noqa: PTH207
-    fixed = next(at for at, part in enumerate(parts) if glob.has_magic(part) and not Path(*parts[: at + 1]).exists())
+def _expand_glob(name: str, pattern: str, tables: ModelTables) -> list[Model]:
+    """Return the models in the folders that match a pattern.
 
-    def named(path: Path) -> str:
-        """By all that the pattern leaves open, so that `runs/*/final` gives names that differ."""
-        open_part = "/".join(path.parts[fixed:])
-        return "/".join(filter(None, [name, open_part])) or path.resolve().name
+    Matching checkpoints form one series for each run. Any other folder is treated as if it had been given alone.
+    """
+    absolute_pattern = Path(pattern).expanduser().absolute()
+    matches = map(Path, glob.glob(str(absolute_pattern)))  # noqa: PTH207
+    folders = sorted(path for path in matches if path.is_dir())
+    fixed_parts = _count_fixed_parts(absolute_pattern)
+
+    def name_for(folder: Path) -> str:
+        """Name a folder by its path from the first wildcard on, so that `runs/*/final` gives names that differ."""
+        parts = list(folder.parts[fixed_parts:])
+        if name:
+            parts.insert(0, name)
+        return "/".join(parts) or folder.resolve().name
 
     models: list[Model] = []
-    for run in dict.fromkeys(path.parent for path in paths if _is_checkpoint(path)):
-        models += _run(named(run), [path for path in _checkpoints_in(run) if path in paths], declared)
-    for path in (path for path in paths if not _is_checkpoint(path)):
-        if model_files.weight_files(path) or _checkpoints_in(path):
-            models += _models_at(named(path), str(path), declared)
+    runs = dict.fromkeys(folder.parent for folder in folders if _is_checkpoint_folder(folder))
+    for run in runs:
+        checkpoints = [folder for folder in _list_checkpoint_folders(run) if folder in folders]
+        models += _series_from_folders(name_for(run), checkpoints, tables)
+    for folder in folders:
+        if _is_checkpoint_folder(folder):
+            continue
+        if model_files.weight_files(folder) or _list_checkpoint_folders(folder):
+            models += _expand_source(name_for(folder), str(folder), tables)
     if not models:
         raise ProbestoreError(f"No model's folder matches {pattern}. Check the pattern.")
     return models
 
 
-def _run(series: str, checkpoints: Sequence[Path], declared: Declared) -> list[Model]:
-    sources = [(step_in(path.name) or 0, f"{series}/{path.name}", str(path)) for path in checkpoints]
-    return _series(series, sources, declared)
+def _count_fixed_parts(pattern: Path) -> int:
+    """Count the parts of a pattern before its first wildcard. An existing folder such as `run[1]` is no wildcard."""
+    for position, part in enumerate(pattern.parts):
+        if glob.has_magic(part) and not Path(*pattern.parts[: position + 1]).exists():
+            return position
+    return len(pattern.parts)
 
 
-def _declared_series(series: str, declared: Declared) -> list[Model]:
-    steps, path = declared[series]["steps"], declared[series].get("path", "")
-    by_step = steps if isinstance(steps, Mapping) else {step: _at_step(path, step) for step in steps}
-    sources = [
-        (step, source if "@" in source and not is_path(source) else f"{series}/checkpoint-{step}", source)
-        for step, source in sorted(by_step.items())
-    ]
-    return _series(series, sources, declared)
+def _series_from_folders(series: str, folders: Sequence[Path], tables: ModelTables) -> list[Model]:
+    """Return the models of a series whose checkpoints are in `folders`."""
+    checkpoints = []
+    for folder in folders:
+        checkpoints.append(_Checkpoint(step_in(folder.name) or 0, f"{series}/{folder.name}", str(folder)))
+    return _build_series(series, checkpoints, tables)
 
 
-def _at_step(path: str, step: int) -> str:
+def _series_from_table(series: str, tables: ModelTables) -> list[Model]:
+    """Return the models of a table's `steps`: either a source for each step, or a list of steps to put in `path`."""
+    steps = tables[series]["steps"]
+    if isinstance(steps, Mapping):
+        source_by_step = steps
+    else:
+        path = tables[series].get("path", "")
+        source_by_step = {step: _fill_in_step(path, step) for step in steps}
+    checkpoints = []
+    for step, source in sorted(source_by_step.items()):
+        is_hub_revision = "@" in source and not is_path(source)
+        name = source if is_hub_revision else f"{series}/checkpoint-{step}"
+        checkpoints.append(_Checkpoint(step, name, source))
+    return _build_series(series, checkpoints, tables)
+
+
+def _fill_in_step(path: str, step: int) -> str:
     return STEP_FIELD.sub(lambda field: format(step, field[1] or ""), path)
 
 
-def _series(series: str, sources: Sequence[tuple[int, str, str]], declared: Declared) -> list[Model]:
-    """`sources` has each checkpoint's step, name and source. They take what is declared of the series."""
-    shared: dict[str, Any] = {key: own for key, own in declared.get(series, {}).items() if key not in ("path", "steps")}
+def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: ModelTables) -> list[Model]:
+    """Return a model for each complete checkpoint. Each takes the facts in the series' table, unless it has others."""
+    series_facts = dict(tables.get(series, {}))
+    series_facts.pop("path", None)
+    series_facts.pop("steps", None)
     models = []
-    for step, name, source in _finished(sources):
-        facts = {**declared, name: shared | dict(declared.get(name, {}))} if shared else declared
-        model = named_model(name, source, facts)
-        models.append(replace(model, name=model.source if model.wanted_revision else name, series=series, step=step))
+    for step, name, source in _skip_incomplete(checkpoints):
+        checkpoint_tables = dict(tables)
+        if series_facts:
+            checkpoint_tables[name] = series_facts | dict(tables.get(name, {}))
+        model = build_model(name, source, checkpoint_tables)
+        stored_name = model.source if model.wanted_revision else name
+        models.append(replace(model, name=stored_name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")
     return models
 
 
-def _finished(sources: Sequence[tuple[int, str, str]]) -> Iterator[tuple[int, str, str]]:
-    earlier = None
-    for step, name, source in sources:
-        folder = Path(source).expanduser()
-        if is_path(source):
-            # Only the last can be in the middle of being saved. Others may have been tidied by hand.
-            is_last = step == sources[-1][0]
-            if lacking := model_files.what_is_unwritten(folder, earlier if is_last else None):
-                warn(f"{name} is left out, as {lacking}. The same command takes it once it is whole.")
+def _skip_incomplete(checkpoints: Sequence[_Checkpoint]) -> Iterator[_Checkpoint]:
+    """Yield the checkpoints, but warn of and leave out each folder that is not completely saved."""
+    previous_folder = None
+    for checkpoint in checkpoints:
+        if is_path(checkpoint.source):
+            folder = Path(checkpoint.source).expanduser()
+            # Only the last can be in the middle of being saved, so only it must have all the files of the one before.
+            # The others may have been tidied by hand.
+            is_last = checkpoint.step == checkpoints[-1].step
+            reason = model_files.why_incomplete(folder, previous_folder if is_last else None)
+            if reason:
+                warn(f"{checkpoint.name} is left out, as {reason}. The same command takes it once it is whole.")
                 continue
-            earlier = folder
-        yield step, name, source
+            previous_folder = folder
+        yield checkpoint
 
 
-def check_series(named: Sequence[Sequence[Model]]) -> None:
-    """A series is one run, with one model at each step. `named` has the models of each `--model`."""
-    runs: dict[str, set[Path | None]] = {}
-    for models in named:
-        for series in {model.series for model in models} - {""}:
-            folders = {model.run_folder for model in models if model.series == series}
-            if runs.setdefault(series, folders) != folders:
+def check_series(models_by_argument: Sequence[Sequence[Model]]) -> None:
+    """Raise if two runs would share the name of a series, or if a series would have two models at one step.
+
+    `models_by_argument` holds what `models_named` returned for each `--model`.
+    """
+    run_folders_by_series: dict[str, set[Path | None]] = {}
+    for models in models_by_argument:
+        for series in {model.series for model in models if model.series}:
+            run_folders = {model.run_folder for model in models if model.series == series}
+            if run_folders_by_series.setdefault(series, run_folders) != run_folders:
                 raise ProbestoreError(f"Two runs would be stored as '{series}'. Tell them apart with NAME=PATH.")
-    holders: dict[tuple[str, int | None], Model] = {}
-    for model in (model for models in named for model in models if model.series):
-        if (other := holders.setdefault((model.series, model.step), model)).name != model.name:
+    model_by_step: dict[tuple[str, int | None], Model] = {}
+    for model in chain.from_iterable(models_by_argument):
+        if not model.series:
+            continue
+        first = model_by_step.setdefault((model.series, model.step), model)
+        if first.name != model.name:
             raise ProbestoreError(
-                f"{other.name} and {model.name} are both step {model.step} of {model.series}. Choose with a glob."
+                f"{first.name} and {model.name} are both step {model.step} of {model.series}. Choose with a glob."
             )

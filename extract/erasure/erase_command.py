@@ -1,6 +1,10 @@
-"""Erasure from start to end: a result of losses for each model, task, language, layer and seed."""
+"""The `erase` command: store a language model's losses after a word label is erased from one of its layers.
 
-from collections.abc import Iterator, Sequence
+There is one result for each model, task, language, layer and seed. `extract/jobs/runner.py` calls the methods of
+`Erase`. `analysis/analyses/erasure.py` declares the settings, and afterwards scores the stored losses.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from probestore.common.errors import ProbestoreError, listing, raise_failures
@@ -8,110 +12,138 @@ from probestore.common.messages import progress, say, warn
 from probestore.core.settings.study import Study
 from probestore.declarations.score_warnings import in_words
 from probestore.extract.corpora.loading import Split, load_corpora
-from probestore.extract.erasure.erasure_job import Job, Subject
-from probestore.extract.erasure.measuring import Measuring
-from probestore.extract.jobs.labelled_words import LabelledWords, labels_words, word_tasks_in
+from probestore.extract.erasure.erasure_job import ErasureJob
+from probestore.extract.erasure.measuring import LossMeter
+from probestore.extract.jobs.labelled_words import LabelledWords, find_word_tasks, is_word_task
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
 from probestore.extract.models.encoder import Advance, StartOver
 from probestore.extract.models.loading.inspection import inspect_model
-from probestore.extract.models.loading.model_cards import with_card_languages
 from probestore.extract.models.runtime.language_model import LanguageModel, require_head
 from probestore.extract.recipes import Erasing
 from probestore.store.records import Result
 from probestore.store.repository import Repository
 
-
-@dataclass(frozen=True)
-class _Erasure(Step):
-    job: Job
+_MIN_DISTINCT_LABELS = {"train": 2, "dev": 1, "test": 1}
 
 
-class Erase(ModelCommand[_Erasure]):
+@dataclass(frozen=True, kw_only=True)
+class _EraseStep(Step):
+    """One model on one task in one language."""
+
+    job: ErasureJob
+
+
+class Erase(ModelCommand[_EraseStep]):
+    """Erase each of a study's word tasks from each of its models. `erasing` is the analysis with its settings."""
+
+    name = "erase"
+
     def __init__(self, study: Study, repository: Repository, erasing: Erasing) -> None:
         super().__init__(study, repository)
+        self._erasing = erasing
         splits, unavailable = load_corpora(study)
         self.failures += unavailable.values()
-        self._erasing, self._datasets = erasing, list(_usable(study, splits, self.failures))
-        if not self._datasets and not self.failures:
+        self._datasets = self._choose_datasets(splits)
+        if not self._datasets and self.failures:
+            raise_failures(self.failures, "Nothing can be erased:")
+        if not self._datasets:
             raise ProbestoreError(
                 "Erasure needs a label on single words. Name it with --task, not --of: pos, ner, or one column or "
                 "feature, such as deprel or Number."
             )
-        if not self._datasets:
-            raise_failures(self.failures, "Nothing can be erased:")
 
-    def plan(self, model: ModelToRun) -> list[_Erasure]:
-        subject = _subject(model)
-        jobs = [Job(subject, data, self._erasing) for data in self._datasets]
-        return [_Erasure(job.cells(self.repository), job.data, job) for job in jobs]
+    def _choose_datasets(self, splits: Sequence[Split]) -> list[LabelledWords]:
+        """Return the word tasks that can be erased. Those that lack a split or labels add to `failures`."""
+        candidates = find_word_tasks(splits)
+        left_out = []
+        for split in splits:
+            for task in split.tasks:
+                if not is_word_task(task) and task.name in self.study.named_tasks:
+                    left_out.append(task.name)
+        if candidates and left_out:
+            say(f"Erasure needs a label on single words, so it leaves out {listing(left_out)}.")
+        datasets = []
+        for data in candidates:
+            failure = data.explain_missing_splits("erasure") or _explain_missing_labels(data)
+            if failure:
+                self.failures.append(failure)
+            else:
+                datasets.append(data)
+        return datasets
 
-    def load(self, model: ModelToRun, steps: Sequence[_Erasure]) -> LanguageModel:
-        """Load the model in a precision that suits all that the steps lack."""
-        first = steps[0].job
-        loaded = LanguageModel(first.subject.source, first.subwords)
-        layers = {result.slot.layer or 0 for step in steps for result in self.missing(step)}
-        loaded.choose_precision([step.job.sample() for step in steps], layers)
-        return loaded
+    def plan(self, model: ModelToRun) -> list[_EraseStep]:
+        """Return a step for each task and language. Raise if the model has no language-model head."""
+        revision = model.weights.revision
+        source = replace(model.source, model=model.kind.with_languages(revision), with_head=True)
+        require_head(source)
+        model_info = inspect_model(source.model, revision, source.config, model.tokenizing.loaded)
+        self.study.check_layers(model.name, model_info.depth)
+        steps = []
+        for data in self._datasets:
+            job = ErasureJob(source, model.settings, model.tokenizing, model_info, data, self._erasing)
+            steps.append(_EraseStep(results=job.plan_results(self.repository), test_data=data, job=job))
+        return steps
 
-    def compute(self, loaded: LanguageModel, step: _Erasure, missing: Sequence[Result]) -> Outputs:
+    def load(self, model: ModelToRun, steps: Sequence[_EraseStep]) -> LanguageModel:
+        """Load the model once, in a precision that suits all the languages and layers that are missing."""
+        first_job = steps[0].job
+        language_model = LanguageModel(first_job.source, first_job.subwords)
+        layers: set[int] = set()
+        for step in steps:
+            layers.update(result.slot.layer or 0 for result in self.missing(step))
+        language_model.choose_precision([step.job.sample_inputs() for step in steps], layers)
+        return language_model
+
+    def compute(self, model: LanguageModel, step: _EraseStep, missing: Sequence[Result]) -> Outputs:
+        """Yield a table of losses for each missing layer and seed."""
         job = step.job
-        what = f"{job.data.task.name} from {job.subject.source.name} on {job.data.place}"
-        for caution in job.of_train:
-            warn(f"Erasing {what}: {in_words([caution])}.")
-        masks = job.sharing_a_mask(missing)
-        layers = sum(len({result.slot.layer for result in results}) for results in masks)
-        with progress(f"Erasing {what}", layers) as advance:
-            for results in masks:
-                while left := self.missing(replace(step, results=results)):
-                    try:
-                        yield from _measure(job, loaded, left, advance)
-                    except StartOver as again:
-                        first = again.first
-                    else:
-                        break
-                    if first:  # Outside the handler, whose traceback holds the old weights.
-                        first()
+        activity = f"Erasing {job.data.task.name} from {job.source.name} on {job.data.description}"
+        for warning in job.train_warnings:
+            warn(f"{activity}: {in_words([warning])}.")
+        results_by_mask = job.group_by_mask(missing)
+        layer_count = sum(len(_layers_of(results)) for results in results_by_mask)
+        with progress(activity, layer_count) as advance:
+            for results in results_by_mask:
+                yield from self._measure_until_done(model, replace(step, results=results), advance)
+
+    def _measure_until_done(self, model: LanguageModel, step: _EraseStep, advance: Advance) -> Iterator[Computed]:
+        """Compute a step's results. If the model runs out of memory or overflows, go on with those that remain."""
+        while remaining := self.missing(step):
+            recover: Callable[[], object] | None = None
+            try:
+                yield from _measure(step.job, model, remaining, advance)
+                return
+            except StartOver as start_over:
+                recover = start_over.first
+            if recover:  # Outside the handler, where the error's traceback no longer holds the old weights.
+                recover()
 
 
-def _usable(study: Study, splits: Sequence[Split], failures: list[str]) -> Iterator[LabelledWords]:
-    found = word_tasks_in(splits)
-    others = [task.name for split in splits for task in split.tasks if not labels_words(task)]
-    if found and (named := [name for name in others if name in study.named_tasks]):
-        say(f"Erasure needs a label on single words, so it leaves out {listing(named)}.")
-    for data in found:
-        if lack := data.lack_of_splits("erasure") or _lack_of_labels(data):
-            failures.append(lack)
-        else:
-            yield data
-
-
-def _lack_of_labels(data: LabelledWords) -> str:
-    for name, fewest in {"train": 2, "dev": 1, "test": 1}.items():
-        if (count := len(set(data.words(name)["gold"].dropna()) - {""})) < fewest:
-            has = "a single" if count else "no"
+def _explain_missing_labels(data: LabelledWords) -> str:
+    """Return a message if a split has too few distinct labels for erasure, and otherwise ""."""
+    for split_name, minimum in _MIN_DISTINCT_LABELS.items():
+        labels = set(data.words(split_name)["gold"].dropna()) - {""}
+        if len(labels) < minimum:
+            how_many = "a single" if labels else "no"
             return (
-                f"{data.place} {name} has {has} {data.task.name} label, so there is nothing to erase. Check the labels."
+                f"{data.description} {split_name} has {how_many} {data.task.name} label, so there is nothing to erase. "
+                "Check the labels."
             )
     return ""
 
 
-def _subject(to_run: ModelToRun) -> Subject:
-    model, revision = to_run.source.model, to_run.weights.revision
-    if model.is_service:
-        raise ProbestoreError(f"{model.name} is a service, whose layers cannot be changed. Give a checkpoint.")
-    source = replace(to_run.source, model=with_card_languages(model, revision), with_head=True)
-    require_head(source)
-    model_info = inspect_model(source.model, revision, source.config, to_run.tokenizing.loaded)
-    source.study.check_layers(model.name, model_info.depth)
-    return Subject(source, to_run.weights, to_run.tokenizing, model_info)
+def _layers_of(results: Sequence[Result]) -> list[int]:
+    return sorted({result.slot.layer or 0 for result in results})
 
 
-def _measure(job: Job, model: LanguageModel, results: Sequence[Result], advance: Advance) -> Iterator[Computed]:
-    """Compute results that share a mask, a layer at a time."""
-    seeds, layers = (sorted({getattr(result.slot, name) for result in results}) for name in ("seed", "layer"))
-    texts = job.texts(seeds[0])
-    job.check_vocabulary(model, texts)
-    for measured in Measuring(model, texts, seeds, job.data.task.metric.is_numeric, advance).layers(layers):
-        notes = job.notes(model, measured)
-        for result in (result for result in results if result.slot.layer == measured.layer):
-            yield Computed(result, {result.part: measured.losses[result.slot.seed or 0]}, notes)
+def _measure(job: ErasureJob, model: LanguageModel, results: Sequence[Result], advance: Advance) -> Iterator[Computed]:
+    """Compute results that have the same words masked, a layer at a time."""
+    seeds = sorted({result.slot.seed or 0 for result in results})
+    splits = job.tokenised_splits(seeds[0])
+    job.check_vocabulary(model, splits)
+    meter = LossMeter(model, splits, seeds, job.data.task.metric.is_numeric, advance)
+    for measured in meter.measure_layers(_layers_of(results)):
+        notes = job.make_notes(model, measured.rank)
+        for result in results:
+            if result.slot.layer == measured.layer:
+                yield Computed(result, {result.part: measured.losses_by_seed[result.slot.seed or 0]}, notes)

@@ -1,7 +1,12 @@
-"""One model on one task in one language: its cells, its inputs, and what must be said beside its losses."""
+"""`ErasureJob`: all that `erase` needs to know about one model on one task in one language, short of running it.
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+That is which results there are to compute, the tokenised text, and the notes and warnings that are stored beside the
+losses. A causal model predicts each next subword. A masked model predicts the subwords of masked words, and each seed
+masks other words.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,152 +15,167 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.resources.models import training_facts
 from probestore.core.resources.names import SCORED, SPLITS
 from probestore.declarations import score_warnings
-from probestore.extract.erasure.measuring import Measured, Text
-from probestore.extract.erasure.passages import hidden_words, passages_of
+from probestore.declarations.score_warnings import ScoreWarning
+from probestore.extract.erasure.passages import TokenisedSplit, hidden_words, tokenise_split
+from probestore.extract.jobs.fp32_reasons import uses_16_bits
 from probestore.extract.jobs.labelled_words import LabelledWords
-from probestore.extract.jobs.samples import SAMPLED_SENTENCES
-from probestore.extract.models.loading import identity
+from probestore.extract.jobs.samples import SENTENCES_PER_SAMPLE
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.tokenizers.subwords import Subwords
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
 from probestore.extract.recipes import Erasing
 from probestore.store.query import figure_cautions, vector_cautions
-from probestore.store.records import LossNotes, ModelInfo, Result, Slot, Tokens, Weights
+from probestore.store.records import LossNotes, ModelInfo, Result, Slot, Tokens
 from probestore.store.repository import Repository
 
-# With fewer, held-out states lie further along the erased directions than those of train, and are moved too far.
-_SUBWORDS_A_DIMENSION = 10
+# With fewer labelled subwords in train, held-out states lie further along the erased directions than those of train do,
+# and the eraser moves them too far.
+_MIN_SUBWORDS_PER_DIMENSION = 10
 
 
 @dataclass(frozen=True)
-class Subject:
-    """A model, before its weights are loaded."""
+class ErasureJob:
+    """One model on one word task in one language."""
 
-    source: Source
-    weights: Weights
+    source: Source  # The model, not yet loaded, with the study.
+    model_settings: dict[str, Any]  # The entries that identify the model in a result's settings.
     tokenizing: Tokenizing
     model_info: ModelInfo
-
-
-@dataclass(frozen=True)
-class Job:
-    subject: Subject
     data: LabelledWords
     erasing: Erasing
 
+    # The results.
+
+    def plan_results(self, repository: Repository) -> list[Result]:
+        """Return a result, stored or not, for each seed and each layer that the study asks for."""
+        settings = self.model_settings | self._tokens.as_identity()
+        settings["task"] = self.data.task.identity
+        settings["data"] = [self.data.fingerprint(name) for name in SPLITS]
+        study_layers = self.source.study.layers
+        layers = [layer for layer in range(self.model_info.depth) if study_layers is None or layer in study_layers]
+        results = []
+        for seed in range(self.erasing.seeds):
+            for layer in layers:
+                key = self.data.result_key(self.source.name).at(layer=layer, seed=seed)
+                results.append(self._choose_result(repository, key, settings))
+        return results
+
+    def _choose_result(self, repository: Repository, key: Slot, settings: dict[str, Any]) -> Result:
+        """Return the result for the requested precision. Under `auto`, it may be the one for fp32.
+
+        That is so if only the fp32 result is stored, or if `auto` once chose 16 bits for a model that now needs fp32.
+        """
+        precision = self.source.study.precision
+        as_requested = self.erasing.fits.cell(key, settings=settings | {"precision": precision})
+        if precision != "auto":
+            return as_requested
+        in_fp32 = self.erasing.fits.cell(key, settings=settings | {"precision": "fp32"})
+        stored = as_requested.find(repository.path)
+        if stored:
+            ran_in_16_bits = uses_16_bits(stored.notes_as(LossNotes).precision)
+            return in_fp32 if ran_in_16_bits and self.source.fp32_because else as_requested
+        return in_fp32 if in_fp32.is_done(repository.path) else as_requested
+
+    def group_by_mask(self, results: Sequence[Result]) -> list[list[Result]]:
+        """Group results that have the same inputs: by seed, or all together for a causal model, which masks nothing."""
+        if self.model_info.decoder:
+            return [list(results)]
+        results_by_seed: dict[int | None, list[Result]] = {}
+        for result in results:
+            results_by_seed.setdefault(result.slot.seed, []).append(result)
+        return list(results_by_seed.values())
+
+    # The inputs.
+
     @cached_property
     def _tokens(self) -> Tokens:
-        return self.subject.tokenizing.tokens_for(self.data.texts(), self.data.test.language)
+        """Any tokenizer file or language tag that this text needs in place of the default."""
+        return self.tokenizing.tokens_for(self.data.texts(), self.data.test.language)
 
     @cached_property
     def subwords(self) -> Subwords:
-        return self.subject.tokenizing.subwords(self._tokens, self.subject.model_info.limit)
-
-    def cells(self, repository: Repository) -> list[Result]:
-        """One for each seed and layer."""
-        subject, study = self.subject, self.subject.source.study
-        settings = identity.as_settings(subject.weights) | self._tokens.as_identity()
-        settings |= {"task": self.data.task.identity, "data": [self.data.fingerprint(name) for name in SPLITS]}
-        layers = [layer for layer in range(subject.model_info.depth) if study.layers is None or layer in study.layers]
-        found = []
-        for seed in range(self.erasing.seeds):
-            for layer in layers:
-                slot = self.data.slot(subject.source.name).at(layer=layer, seed=seed)
-                found.append(self._cell(repository, slot, settings))
-        return found
-
-    def _cell(self, repository: Repository, slot: Slot, settings: dict[str, Any]) -> Result:
-        """Under `auto`, take a stored cell that was checked against fp32, or that is in fp32 where it must be."""
-        source = self.subject.source
-        asked, in_fp32 = (
-            self.erasing.fits.cell(slot, settings=settings | {"precision": name})
-            for name in (source.study.precision, "fp32")
-        )
-        if source.study.precision != "auto":
-            return asked
-        if stored := asked.find(repository.path):
-            is_narrow = "16" in stored.notes_as(LossNotes).precision
-            return in_fp32 if is_narrow and source.fp32_because else asked
-        return in_fp32 if in_fp32.is_done(repository.path) else asked
-
-    def sample(self) -> list[list[int]]:
-        """Return a few inputs from all over train, as the model gets them."""
-        passages = self.texts(seed=0)["train"].passages
-        step = -(-len(passages) // SAMPLED_SENTENCES["word"])
-        return [passage.ids.tolist() for passage in passages[::step]]
-
-    def sharing_a_mask(self, cells: Sequence[Result]) -> list[list[Result]]:
-        """A causal model has no mask, so all its seeds go together."""
-        if self.subject.model_info.decoder:
-            return [list(cells)]
-        seeds = dict.fromkeys(cell.slot.seed for cell in cells)
-        return [[cell for cell in cells if cell.slot.seed == seed] for seed in seeds]
+        """The tokenizer, set up to align this text's words with their subwords."""
+        return self.tokenizing.subwords(self._tokens, self.model_info.limit)
 
     @cached_property
-    def _unmasked(self) -> dict[str, tuple[Text, Counter[str]]]:
-        found = {}
-        for name in SPLITS:
-            words = self.data.words(name)
-            passages, counts = passages_of(words, self.subwords)
-            found[name] = Text(words, passages), counts
-        return found
+    def _unmasked_splits(self) -> dict[str, TokenisedSplit]:
+        return {name: tokenise_split(self.data.words(name), self.subwords) for name in SPLITS}
 
-    def texts(self, seed: int) -> dict[str, Text]:
-        """Each split as the model gets it."""
-        texts = {name: text for name, (text, _) in self._unmasked.items()}
-        if not self.subject.model_info.decoder:
-            texts = {name: self._masked(text, seed) for name, text in texts.items()}
-        for name, text in texts.items():
-            if not text.labelled_subwords or not text.predicted_subwords:
+    def tokenised_splits(self, seed: int) -> dict[str, TokenisedSplit]:
+        """Return train, dev and test as the model gets them. For a masked model, `seed` chooses the masked words."""
+        splits = self._unmasked_splits
+        if not self.model_info.decoder:
+            splits = {name: self._mask(split, seed) for name, split in splits.items()}
+        for name, split in splits.items():
+            if not split.count_labelled_subwords() or not split.count_predicted_subwords():
                 raise ProbestoreError(
-                    f"{self.data.place} {name} gives {self.subject.source.name} no subword with a "
+                    f"{self.data.description} {name} gives {self.source.name} no subword with a "
                     f"{self.data.task.name} label, or none to predict. Check the text and the labels."
                 )
-        return texts
+        return splits
 
-    def _masked(self, text: Text, seed: int) -> Text:
-        if (mask_id := self.subwords.tokenizer.mask_token_id) is None:
-            raise ProbestoreError(f"{self.subject.source.name}'s tokenizer has no mask token. Save it with its own.")
-        hidden = hidden_words(len(text.words), seed)
-        return replace(text, passages=[passage.masked(hidden, mask_id) for passage in text.passages])
+    def _mask(self, split: TokenisedSplit, seed: int) -> TokenisedSplit:
+        mask_id = self.subwords.tokenizer.mask_token_id
+        if mask_id is None:
+            raise ProbestoreError(f"{self.source.name}'s tokenizer has no mask token. Save it with its own.")
+        is_word_masked = hidden_words(len(split.words), seed)
+        return replace(split, passages=[passage.mask_words(is_word_masked, mask_id) for passage in split.passages])
 
-    def check_vocabulary(self, model: LanguageModel, texts: dict[str, Text]) -> None:
-        passages = (passage for text in texts.values() for passage in text.passages)
-        model.network.check_ids(max(int(passage.ids.max()) for passage in passages), self.subject.source.name)
+    def sample_inputs(self) -> list[list[int]]:
+        """Return the token ids of a few inputs from all over train, on which to check a precision."""
+        passages = self.tokenised_splits(seed=0)["train"].passages
+        stride = math.ceil(len(passages) / SENTENCES_PER_SAMPLE["word"])
+        return [passage.ids.tolist() for passage in passages[::stride]]
+
+    def check_vocabulary(self, model: LanguageModel, splits: Mapping[str, TokenisedSplit]) -> None:
+        """Raise if the tokenizer gave an id that the model has no embedding for."""
+        largest_id = 0
+        for split in splits.values():
+            for passage in split.passages:
+                largest_id = max(largest_id, int(passage.ids.max()))
+        model.network.check_ids(largest_id, self.source.name)
+
+    # What is stored beside the losses.
 
     @cached_property
-    def of_train(self) -> list[score_warnings.ScoreWarning]:
+    def train_warnings(self) -> list[ScoreWarning]:
         """The warning that train is too small to fit an eraser on, if it is."""
-        subwords, width = self._unmasked["train"][0].labelled_subwords, self.subject.model_info.dim
-        is_small = subwords < _SUBWORDS_A_DIMENSION * width
-        return [score_warnings.FEW_SUBWORDS.of(subwords=subwords, width=width)] if is_small else []
+        subword_count = self._unmasked_splits["train"].count_labelled_subwords()
+        width = self.model_info.dim
+        if subword_count < _MIN_SUBWORDS_PER_DIMENSION * width:
+            return [score_warnings.FEW_SUBWORDS.of(subwords=subword_count, width=width)]
+        return []
 
-    def _cautions(self, split: str) -> Iterator[score_warnings.ScoreWarning]:
-        yield from self.of_train
-        # A bare marker misleads only where it stands for its word.
-        yield from vector_cautions(self._unmasked[split][1], "word", pooling="")
+    def _warnings_for(self, split_name: str) -> list[ScoreWarning]:
+        """Return the warnings that hold for the losses on dev or on test."""
+        warnings = list(self.train_warnings)
+        # No pooling is named, since erasure uses every subword. A first subword that is only a word-start marker
+        # misleads only where it stands for its whole word.
+        warnings += vector_cautions(self._unmasked_splits[split_name].tokenizer_counts, "word", pooling="")
         if self._tokens.is_other_language:
-            yield score_warnings.NO_LANGUAGE_TAG.of(tag=self._tokens.tag)
-        yield from figure_cautions(self.data.splits[split].figures, "word")
+            warnings.append(score_warnings.NO_LANGUAGE_TAG.of(tag=self._tokens.tag))
+        warnings += figure_cautions(self.data.splits[split_name].figures, "word")
+        return warnings
 
-    def notes(self, model: LanguageModel, measured: Measured) -> LossNotes:
-        data, model_info = self.data, self.subject.model_info
-        sentences = {name: int(data.splits[name].table["sentence"].max()) + 1 for name in SPLITS}
+    def make_notes(self, model: LanguageModel, erased_rank: int) -> LossNotes:
+        """Return the facts to store with one layer's losses. `erased_rank` is the number of directions erased."""
+        data = self.data
+        sentence_counts = {name: int(data.splits[name].table["sentence"].max()) + 1 for name in SPLITS}
         return LossNotes(
             labels=data.fingerprint("test"),
             label_parts=data.column_fingerprints("test"),
             credit=data.test.credit,
             train=data.fingerprint("train"),
             scored_on=data.scored_on,
-            train_sentences=sentences["train"],
-            facts=training_facts(self.subject.source.model.training, data.test.language),
-            sentences=sentences,
-            warnings={name: score_warnings.encode(self._cautions(name)) for name in SCORED},
-            is_causal=model_info.decoder,
-            depth=model_info.depth,
-            width=model_info.dim,
+            train_sentences=sentence_counts["train"],
+            facts=training_facts(self.source.model.training, data.test.language),
+            sentences=sentence_counts,
+            warnings={name: score_warnings.encode(self._warnings_for(name)) for name in SCORED},
+            is_causal=self.model_info.decoder,
+            depth=self.model_info.depth,
+            width=self.model_info.dim,
             vocabulary=model.network.skeleton.vocabulary,
             precision=model.network.precision,
-            erased_rank=measured.rank,
+            erased_rank=erased_rank,
         )

@@ -1,8 +1,11 @@
-"""The least-squares eraser (LEACE, Belrose et al. 2023), from sums that are gathered a batch at a time.
+"""Fit least-squares concept erasers (LEACE, Belrose et al. 2023) to hidden states, a batch at a time.
 
-In whitened space, where the states have unit variance in every direction, an eraser projects a few directions out.
-LEACE takes those that covary with the label. concept-erasure is the tests' oracle: here several labels share one
-covariance, and each eraser has a given rank.
+An eraser changes the states as little as it can, so that no linear probe can read a *concept*, which is a label, from
+them. `Moments` gathers the sums that this needs. They give a `WhitenedSpace`, in which the states have unit variance in
+every direction. There, the directions that covary with the label are projected out.
+
+The tests compare this with the concept-erasure library. It differs in that several concepts share one covariance
+matrix, and an eraser can be given any rank, as the baselines need.
 """
 
 from collections.abc import Hashable, Mapping
@@ -11,30 +14,41 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-# As a share of the largest variance. Below it a direction is rounding, such as the one that a layer norm leaves empty.
-_NO_VARIANCE = 1e-12
-_NO_CORRELATION = 1e-6
-_RANDOM_DIRECTIONS = 2  # Keeps these apart from the other draws of a seed.
+# A variance below this share of the largest is only rounding, as in the direction that a layer norm leaves empty.
+_MIN_RELATIVE_VARIANCE = 1e-12
+_MIN_CORRELATION = 1e-6
+_RANDOM_DIRECTIONS_STREAM = 2  # Joined to a seed, it keeps these draws apart from the seed's other draws.
 
 
 @dataclass(frozen=True)
 class Eraser:
-    """`read` (dim, rank) measures a state along the erased directions, and `write` (rank, dim) takes that away."""
+    """The map `x - (x - mean) @ read @ write`, which removes some directions from hidden states.
+
+    `read`, of the shape (dim, rank), measures a state along those directions. `write`, of the shape (rank, dim), turns
+    the measurements back into the part of the state to subtract.
+    """
 
     mean: torch.Tensor
     read: torch.Tensor
     write: torch.Tensor
 
+    @property
+    def rank(self) -> int:
+        """The number of directions that it removes."""
+        return len(self.write)
+
     def __call__(self, states: torch.Tensor) -> torch.Tensor:
-        mean, read, write = (part.to(states.device, torch.float32) for part in (self.mean, self.read, self.write))
+        mean = self.mean.to(states.device, torch.float32)
+        read = self.read.to(states.device, torch.float32)
+        write = self.write.to(states.device, torch.float32)
         return states - ((states - mean) @ read @ write).to(states.dtype)
 
 
 @dataclass(frozen=True)
 class Concept:
-    """A label for each of some states, as a sparse matrix: row n has `values[n]` in the column `columns[n]`.
+    """The labels of some states, as a sparse matrix whose row n has `values[n]` in the column `columns[n]`.
 
-    Classes have a column each, with ones. Numbers share a single column.
+    Classes are one-hot: each has its own column, and every value is 1. Numeric labels are the values of one column.
     """
 
     columns: torch.Tensor
@@ -42,66 +56,90 @@ class Concept:
 
 
 class Moments:
-    """The sums over states that erasers are made from. Their size does not grow with the number of states."""
+    """Running sums over hidden states and their labels. Their size does not grow with the number of states."""
 
-    def __init__(self, dim: int, widths: Mapping[Hashable, int], device: torch.device) -> None:
-        """`widths` has the number of columns of each concept."""
+    def __init__(self, dim: int, column_counts: Mapping[Hashable, int], device: torch.device) -> None:
+        """`column_counts` has the number of columns of each concept, by its name."""
 
         def zeros(*shape: int) -> torch.Tensor:
             return torch.zeros(shape, dtype=torch.float64, device=device)
 
-        self.count, self._sum, self._squares = 0, zeros(dim), zeros(dim, dim)
-        self._products = {name: zeros(width, dim) for name, width in widths.items()}
-        self._label_sums = {name: zeros(width, 2) for name, width in widths.items()}  # Of values, and of their squares.
+        self._count = 0
+        self._state_sum = zeros(dim)
+        self._outer_product_sum = zeros(dim, dim)
+        # For each column of each concept: the sum of value times state, and those of the values and of their squares.
+        self._label_state_sums = {name: zeros(count, dim) for name, count in column_counts.items()}
+        self._label_sums = {name: zeros(count, 2) for name, count in column_counts.items()}
 
     def add(self, states: torch.Tensor, concepts: Mapping[Hashable, Concept]) -> None:
-        states = states.to(self._sum.device).double()
-        self.count += len(states)
-        self._sum += states.sum(0)
-        self._squares.addmm_(states.T, states)
+        """Add states, of the shape (row, dim), and each concept's labels for those rows."""
+        states = states.to(self._state_sum.device).double()
+        self._count += len(states)
+        self._state_sum += states.sum(0)
+        self._outer_product_sum.addmm_(states.T, states)
         for name, concept in concepts.items():
-            columns, values = concept.columns.to(states.device), concept.values.to(states)[:, None]
-            self._products[name].index_add_(0, columns, values * states)
+            columns = concept.columns.to(states.device)
+            values = concept.values.to(states)[:, None]
+            self._label_state_sums[name].index_add_(0, columns, values * states)
             self._label_sums[name].index_add_(0, columns, torch.hstack([values, values**2]))
 
     @property
     def is_finite(self) -> bool:
-        return bool(self._squares.isfinite().all())
+        """Whether no state has held inf or NaN."""
+        return bool(self._outer_product_sum.isfinite().all())
 
-    def whitened(self) -> "WhitenedSpace":
-        mean = self._sum / self.count
-        variances, axes = torch.linalg.eigh(self._squares / self.count - torch.outer(mean, mean))
-        varies = variances > _NO_VARIANCE * max(variances[-1], mean.square().max())
-        covariances = {name: self._covariance(name, mean).cpu() for name in self._products}
+    def whiten(self) -> "WhitenedSpace":
+        """Return the principal axes of the states so far, with each concept's covariance. The result is on the CPU."""
+        mean = self._state_sum / self._count
+        covariance = self._outer_product_sum / self._count - torch.outer(mean, mean)
+        variances, axes = torch.linalg.eigh(covariance)  # In ascending order.
+        varies = variances > _MIN_RELATIVE_VARIANCE * max(variances[-1], mean.square().max())
+        covariances = {name: self._covariance_with(name, mean).cpu() for name in self._label_state_sums}
         return WhitenedSpace(mean.cpu(), axes[:, varies].cpu(), variances[varies].sqrt().cpu(), covariances)
 
-    def _covariance(self, name: Hashable, mean: torch.Tensor) -> torch.Tensor:
-        """Of the states with each standardised column, so that a rare class is erased as fully as a common one."""
-        means, squares = (self._label_sums[name] / self.count).T
-        variances = squares - means**2
-        varies = variances > _NO_VARIANCE * squares
-        covariance = self._products[name] / self.count - torch.outer(means, mean)
+    def _covariance_with(self, concept: Hashable, state_mean: torch.Tensor) -> torch.Tensor:
+        """Return the covariance (dim, column) of the states with each of a concept's columns that is not constant.
+
+        The columns are standardised, so that a rare class is erased as fully as a common one.
+        """
+        means, mean_squares = (self._label_sums[concept] / self._count).T
+        variances = mean_squares - means**2
+        varies = variances > _MIN_RELATIVE_VARIANCE * mean_squares
+        covariance = self._label_state_sums[concept] / self._count - torch.outer(means, state_mean)
         return (covariance[varies] / variances[varies, None].sqrt()).T
 
 
 @dataclass(frozen=True)
 class WhitenedSpace:
-    mean: torch.Tensor
-    axes: torch.Tensor  # (dim, axis), those along which the states vary.
-    spreads: torch.Tensor
-    covariances: Mapping[Hashable, torch.Tensor]  # (dim, column), for each concept.
+    """Coordinates in which the hidden states have zero mean and unit variance.
+
+    A set of directions in it is a matrix of the shape (axis, rank), with orthonormal columns.
+    """
+
+    mean: torch.Tensor  # (dim,)
+    axes: torch.Tensor  # (dim, axis): the principal axes along which the states vary at all.
+    spreads: torch.Tensor  # (axis,): the standard deviation along each.
+    covariances: Mapping[Hashable, torch.Tensor]  # (dim, column) for each concept, before whitening.
 
     def directions_of(self, concept: Hashable) -> torch.Tensor:
-        """(axis, rank): all that a linear probe could read the concept from, the most telling first."""
+        """Return all the directions that a linear probe could read a concept from, the most correlated first."""
         correlations = self.axes.T @ self.covariances[concept] / self.spreads[:, None]
         directions, strengths, _ = torch.linalg.svd(correlations, full_matrices=False)
-        return directions[:, strengths > _NO_CORRELATION]
+        return directions[:, strengths > _MIN_CORRELATION]
 
-    def of_rank(self, rank: int, seed: int, directions: torch.Tensor | None = None) -> torch.Tensor:
-        """`directions`, cut to `rank` or filled up with random ones. A control need not draw every label."""
-        random = np.random.default_rng([seed, _RANDOM_DIRECTIONS]).normal(size=(len(self.spreads), rank))
-        given = [] if directions is None else [directions]
-        return torch.linalg.qr(torch.hstack([*given, torch.from_numpy(random)])[:, :rank]).Q
+    def directions_of_rank(self, rank: int, seed: int, first: torch.Tensor | None = None) -> torch.Tensor:
+        """Return exactly `rank` directions: as many of `first` as fit, and then random ones.
+
+        A control task's random labels may miss a class, and so give fewer directions than the real labels do.
+        """
+        generator = np.random.default_rng([seed, _RANDOM_DIRECTIONS_STREAM])
+        directions = torch.from_numpy(generator.normal(size=(len(self.spreads), rank)))
+        if first is not None:
+            directions = torch.hstack([first, directions])
+        return torch.linalg.qr(directions[:, :rank]).Q
 
     def eraser(self, directions: torch.Tensor) -> Eraser:
-        return Eraser(self.mean, self.axes / self.spreads @ directions, directions.T @ (self.axes * self.spreads).T)
+        """Return the eraser that whitens a state, projects these directions out, and undoes the whitening."""
+        read = self.axes / self.spreads @ directions
+        write = directions.T @ (self.axes * self.spreads).T
+        return Eraser(self.mean, read, write)

@@ -1,8 +1,13 @@
-"""Fine-tuning a study's models on its word tasks: a model folder for each run, and predictions in the store."""
+"""The `finetune` command: fine-tune each of a study's models on each of its word tasks.
+
+Each training run leaves a model folder under `--out`, and one result in the store: its predictions on dev and test.
+`extract/jobs/runner.py` calls the methods of `Finetune`. `analysis/analyses/finetune.py` declares the settings, and
+afterwards scores the stored predictions.
+"""
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,146 +19,181 @@ from probestore.core.resources.models import training_facts
 from probestore.core.resources.names import SCORED, SPLITS
 from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import load_corpora
-from probestore.extract.finetuning.model_folders import ModelFolder
-from probestore.extract.jobs.labelled_words import LabelledWords, word_tasks_in
+from probestore.extract.finetuning.model_folders import ModelFolder, choose_folder
+from probestore.extract.jobs.labelled_words import LabelledWords, find_word_tasks
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
-from probestore.extract.models.loading.model_cards import with_card_languages
-from probestore.extract.models.loading.source import Source
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
-from probestore.extract.recipes import Tuning
+from probestore.extract.recipes import Tuning, settings_of
 from probestore.store.hashing import slug
 from probestore.store.records import Result, Slot, StoredResult, TaggerNotes, Tokens
 from probestore.store.repository import Repository, lock
 
 
-@dataclass(frozen=True)
-class _Run(Step):
+@dataclass(frozen=True, kw_only=True)
+class _FinetuneStep(Step):
+    """One training run: one model on one task in one language. It has a single result."""
+
     data: LabelledWords
-    plain_folder: Path  # Where its model goes, unless another seed's is there.
+    default_folder: Path  # Where its model is saved, unless another seed's model is there.
 
 
-class Finetune(ModelCommand[_Run]):
+class Finetune(ModelCommand[_FinetuneStep]):
+    """Fine-tune a study's models. `tuning` is the analysis with its settings, and `out` holds the model folders."""
+
+    name = "finetune"
+
     def __init__(self, study: Study, repository: Repository, tuning: Tuning, out: Path) -> None:
         super().__init__(study, repository)
+        self._tuning = tuning
+        self._out = out
         splits, unavailable = load_corpora(study)
         self.failures += unavailable.values()
-        self._tuning, self._out, self._datasets = tuning, out, list(map(_checked, word_tasks_in(splits)))
+        self._datasets = find_word_tasks(splits)
+        for data in self._datasets:
+            _require_usable_task(data)
+            _require_usable_labels(data)
         if not self._datasets and not self.failures:
             raise ProbestoreError(
                 "Fine-tuning needs labelled words. Give --task ner or pos, and a corpus that has them."
             )
 
-    def plan(self, model: ModelToRun) -> list[_Run]:
-        name = model.source.model.name
-        if model.source.model.is_service:
-            raise ProbestoreError(f"{name} is a service, which cannot be fine-tuned here. Give an encoder.")
-        planned = []
+    def plan(self, model: ModelToRun) -> list[_FinetuneStep]:
+        """Return a step for each task and language."""
+        steps = []
         for data in self._datasets:
-            parts = (name, data.test.corpus, data.task.name, *data.task.place.values(), data.test.language)
-            planned.append(_Run([self._result(model, data)], data, self._out / "-".join(map(slug, parts))))
-            self._folder(planned[-1])  # Refuses a user's own folder before anything is written.
-        return planned
+            name_parts = [model.name, data.test.corpus, data.task.name, *data.task.place.values(), data.test.language]
+            step = _FinetuneStep(
+                results=[self._plan_result(model, data)],
+                test_data=data,
+                data=data,
+                default_folder=self._out / "-".join(map(slug, name_parts)),
+            )
+            self._folder_for(step)  # If a folder of the user's is in the way, this raises before anything is written.
+            steps.append(step)
+        return steps
+
+    def _plan_result(self, model: ModelToRun, data: LabelledWords) -> Result:
+        """Return the result of one training run, whether or not it is stored."""
+        settings = settings_of(self._tuning, Tuning)
+        settings["seed"] = self.study.seed
+        settings |= model.settings
+        settings["data"] = [data.fingerprint(name) for name in SPLITS]
+        stored_runs = self._stored_runs()
+        key = self.repository.slot_of_seed(data.result_key(model.name).at(seed=self.study.seed), stored_runs)
+        # The remaining settings need the tokenizer. If that is out of reach, as offline, a finished run stays finished.
+        latest = _find_latest_run(stored_runs, key, settings)
+        if latest and not model.tokenizing.can_load():
+            return latest.result
+        settings |= model.tokenizing.tokens_for(data.texts(), data.test.language).as_identity()
+        if model.tokenizing.is_causal:
+            settings["subword"] = "last"
+        return self._tuning.fits.cell(key, settings=settings)
 
     def _stored_runs(self) -> list[StoredResult]:
+        """Return the results of all earlier training runs, including those that are set aside."""
         return self.repository.every_result(self._tuning.fits.task, self._tuning.fits.name)
 
-    def _result(self, model: ModelToRun, data: LabelledWords) -> Result:
-        runs, tokenizing = self._stored_runs(), model.tokenizing
-        settings = {entry.name: getattr(self._tuning, entry.name) for entry in fields(Tuning)}
-        settings |= {"seed": self.study.seed, **model.settings, "data": [data.fingerprint(name) for name in SPLITS]}
-        slot = self.repository.slot_of_seed(data.slot(model.source.model.name).at(seed=self.study.seed), runs)
-        last = _last_run(runs, slot, settings)
-        if last and not tokenizing.can_load():  # Finished work stays finished where the model is out of reach.
-            return last.result
-        settings |= tokenizing.tokens_for(data.texts(), data.test.language).as_identity()
-        return self._tuning.fits.cell(slot, settings=settings | ({"subword": "last"} if tokenizing.is_causal else {}))
+    def _folder_for(self, step: _FinetuneStep) -> ModelFolder:
+        return choose_folder(step.results[0], step.default_folder, self._stored_runs())
 
-    def _folder(self, run: _Run) -> ModelFolder:
-        return ModelFolder.of(run.results[0], run.plain_folder, self._stored_runs())
+    def missing(self, step: _FinetuneStep) -> list[Result]:
+        """Count a run as finished only if its model is in its folder, besides its result being stored."""
+        if self._folder_for(step).holds_run:
+            return super().missing(step)
+        return list(step.results)
 
-    def missing(self, step: _Run) -> list[Result]:
-        """A run is finished only if its model is in its folder too."""
-        return super().missing(step) if self._folder(step).holds_run else list(step.results)
-
-    def compute(self, loaded: ModelToRun, step: _Run, missing: Sequence[Result]) -> Outputs:
+    def compute(self, model: ModelToRun, step: _FinetuneStep, missing: Sequence[Result]) -> Outputs:
+        """Train the model, unless its folder has it already, and yield its predictions."""
         (result,) = missing
-        with lock(self._out, step.plain_folder.name):
-            folder = self._folder(step)
-            # Its model may only have been set aside, or another process may have finished it meanwhile.
-            if folder.bring_back() and result.is_done(self.repository.path):
+        with lock(self._out, step.default_folder.name):
+            folder = self._folder_for(step)
+            # The model may only have been moved aside, or another process may have finished the run meanwhile.
+            if folder.restore() and result.is_done(self.repository.path):
                 return
             tokens = Tokens.from_identity(result.settings)
-            table, notes = _train_and_predict(loaded.source, loaded.tokenizing, tokens, step.data, self._tuning, folder)
-            yield Computed(result, {result.part: table}, notes)
-            shutil.rmtree(folder.workspace, ignore_errors=True)
+            predictions = self._train_and_predict(model, tokens, step.data, folder)
+            yield Computed(result, {result.part: predictions}, _make_notes(model, step.data))
+            shutil.rmtree(folder.workspace, ignore_errors=True)  # The result has been stored by now.
 
-    def finish(self, step: _Run) -> None:
-        say(f"The fine-tuned model is in {self._folder(step).path}; `extract --model` takes that folder.")
+    def _train_and_predict(
+        self, model: ModelToRun, tokens: Tokens, data: LabelledWords, folder: ModelFolder
+    ) -> pd.DataFrame:
+        """Train and save a tagger, or load the one in `folder`. Return its predictions on dev and test."""
+        from probestore.extract.finetuning.tagger import Tagger  # This imports torch.
+
+        is_trained = folder.restore()
+        words = {name: data.words(name) for name in SPLITS}
+        trained_folder = folder.path if is_trained else None
+        tagger = Tagger(
+            model.source, model.tokenizing, tokens, words["train"]["gold"], data.task, self._tuning, trained_folder
+        )
+        tagger.choose_precision(words["train"])
+        if not is_trained:
+            description = f"Fine-tuning {model.name} on {data.test.language}"
+            tagger.train(words["train"], words["dev"], folder.workspace, description)
+            tagger.save(folder.workspace / "best")
+            model.source.model.require_unchanged()
+            folder.move_in(folder.workspace / "best")
+        return pd.concat([tagger.predict(words[name], folder.workspace).assign(split=name) for name in SCORED])
+
+    def finish(self, step: _FinetuneStep) -> None:
+        """Tell the user where the model is."""
+        say(f"The fine-tuned model is in {self._folder_for(step).path}; `extract --model` takes that folder.")
 
 
-def _checked(data: LabelledWords) -> LabelledWords:
-    if lack := data.lack_of_splits("fine-tuning"):
-        raise ProbestoreError(lack)
-    _check_labels(data)
-    return data
-
-
-def _check_labels(data: LabelledWords) -> None:
-    def classes(name: str) -> set[str]:
-        labels = set(data.splits[name].table[data.task.column].unique()) - {""}
-        return set(map(data.task.metric.class_of, labels))
-
+def _require_usable_task(data: LabelledWords) -> None:
+    """Raise unless a task has all three splits, and gives classes to all its labelled words."""
+    missing_splits = data.explain_missing_splits("fine-tuning")
+    if missing_splits:
+        raise ProbestoreError(missing_splits)
     if data.task.where:
         raise ProbestoreError(
             f"Fine-tuning takes every labelled word, and {data.task.name} has a `where`. Leave it out."
         )
     if data.task.metric.is_numeric:
         raise ProbestoreError(f"Fine-tuning needs classes, and {data.task.name} is a regression. Name another --task.")
-    known = classes("train")
-    if len(known) < 2:
+
+
+def _require_usable_labels(data: LabelledWords) -> None:
+    """Raise unless train has two classes or more, and dev and test have labels, all of them among train's."""
+    train_classes = _classes_in(data, "train")
+    if len(train_classes) < 2:
         raise ProbestoreError(
-            f"{data.place} train has a single {data.task.name} class, and needs two. Check the labels."
+            f"{data.description} train has a single {data.task.name} class, and needs two. Check the labels."
         )
     for name in SCORED:
-        if not classes(name):
-            raise ProbestoreError(f"{data.place} {name} has no word with a {data.task.name} label. Label some.")
-        if new := sorted(classes(name) - known):
-            cause = f"The label sets of {data.place} differ: {name} has {listing(new)}, which train lacks"
-            # A built-in corpus is as it was published, and not the user's to correct.
+        classes = _classes_in(data, name)
+        if not classes:
+            raise ProbestoreError(f"{data.description} {name} has no word with a {data.task.name} label. Label some.")
+        unseen = sorted(classes - train_classes)
+        if unseen:
+            cause = f"The label sets of {data.description} differ: {name} has {listing(unseen)}, which train lacks"
+            # Only a built-in corpus has a credit. It is as it was published, and not the user's to correct.
             if not data.splits[name].credit:
                 raise ProbestoreError(f"{cause}. Correct those labels, or add examples of them to train.")
             warn(f"{cause}. They count as errors.")
 
 
-def _last_run(runs: list[StoredResult], slot: Slot, settings: Mapping[str, Any]) -> StoredResult | None:
-    """Find the last run that had these settings."""
-    same = [run for run in runs if run.slot.digest == slot.digest and settings.items() <= run.result.settings.items()]
-    return max(same, key=lambda run: run.written, default=None)
+def _classes_in(data: LabelledWords, split_name: str) -> set[str]:
+    """Return the classes in a split. For named entities, B-PER and I-PER are one class."""
+    labels = set(data.splits[split_name].table[data.task.column].unique()) - {""}
+    return set(map(data.task.metric.class_of, labels))
 
 
-def _train_and_predict(
-    source: Source, tokenizing: Tokenizing, tokens: Tokens, data: LabelledWords, tuning: Tuning, folder: ModelFolder
-) -> tuple[pd.DataFrame, TaggerNotes]:
-    from probestore.extract.finetuning.tagger import Tagger
+def _find_latest_run(runs: list[StoredResult], key: Slot, settings: Mapping[str, Any]) -> StoredResult | None:
+    """Return the latest run that has this key, and these settings among its own."""
+    same_key = [run for run in runs if run.slot.digest == key.digest]
+    same_settings = [run for run in same_key if settings.items() <= run.result.settings.items()]
+    return max(same_settings, key=lambda run: run.written, default=None)
 
-    model, revision = source.model, source.revision
-    test, workspace, trained = data.splits["test"], folder.workspace, folder.bring_back()
-    words = {name: data.words(name) for name in SPLITS}
-    gold, saved = words["train"]["gold"], folder.path if trained else None
-    tagger = Tagger(source, tokenizing, tokens, gold, data.task, tuning, saved)
-    tagger.choose_precision(words["train"])
-    if not trained:
-        tagger.train(words["train"], words["dev"], workspace, f"Fine-tuning {model.name} on {test.language}")
-        tagger.save(workspace / "best")
-        model.require_unchanged()
-        folder.fill_from(workspace / "best")
-    tables = [tagger.predict(words[name], workspace).assign(split=name) for name in SCORED]
-    notes = TaggerNotes(
+
+def _make_notes(model: ModelToRun, data: LabelledWords) -> TaggerNotes:
+    """Return the facts to store beside a tagger's predictions."""
+    training = model.kind.with_languages(model.weights.revision).training
+    return TaggerNotes(
         metric=data.task.metric.key,
         labels=data.fingerprint("test"),
         scored_on=data.scored_on,
-        credit=test.credit,
-        facts=training_facts(with_card_languages(model, revision).training, test.language),
-        train_sentences=words["train"]["sentence"].nunique(),
+        credit=data.test.credit,
+        facts=training_facts(training, data.test.language),
+        train_sentences=data.splits["train"].table["sentence"].nunique(),
     )
-    return pd.concat(tables), notes

@@ -1,4 +1,9 @@
-"""The folders that fine-tuning writes. No run overwrites another's."""
+"""Choose and fill the folders that `finetune` saves its models in, so that no run overwrites another's model.
+
+A run is known by the address of its result in the store, and a marker file in each folder holds that address. When a
+run with other settings needs the same folder, the old model is moved to `.earlier/`. It comes back from there if its
+run is repeated. A folder with no marker is the user's own, and is never touched.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,52 +14,67 @@ from probestore.common.messages import say
 from probestore.store.hashing import digest
 from probestore.store.records import Result, StoredResult
 
-# Holds the address of the run that wrote a model folder, and so marks it as ours.
-_RECORD = "finetuned-by-probestore"
-
-
-def _run_in(folder: Path) -> str:
-    return (folder / _RECORD).read_text("utf-8") if (folder / _RECORD).is_file() else ""
+_MARKER_FILE = "finetuned-by-probestore"
 
 
 @dataclass(frozen=True)
 class ModelFolder:
-    path: Path
-    run: str
+    """The folder for one run's model. It may not exist yet, or may still hold an earlier run's model."""
 
-    @classmethod
-    def of(cls, cell: Result, plain: Path, runs: Iterable[StoredResult]) -> "ModelFolder":
-        """The first seed to be trained gets the `plain` name, and the others say theirs."""
-        seed = cell.settings["seed"]
-        seeded = plain.with_name(f"{plain.name}-seed{seed}")
-        seeds = {run.result.address: run.result.settings["seed"] for run in runs} | {cell.address: seed}
-        is_taken = _run_in(plain) and seeds.get(_run_in(plain), 0) != seed
-        path = seeded if is_taken or _run_in(seeded) else plain
-        if path.exists() and not _run_in(path):
-            raise ProbestoreError(f"{path} exists and was not written by finetune. Move it, or give another --out.")
-        return cls(path, cell.address)
+    path: Path
+    run_address: str
 
     @property
     def workspace(self) -> Path:
-        return self.path.with_name(f".{self.path.name}.{digest(self.run)}")
+        """A hidden folder beside it for the Trainer's checkpoints, from which an interrupted run goes on."""
+        return self.path.with_name(f".{self.path.name}.{digest(self.run_address)}")
 
     @property
     def holds_run(self) -> bool:
-        return _run_in(self.path) == self.run
+        """Whether this run's model is in the folder now."""
+        return _read_marker(self.path) == self.run_address
 
-    def _aside(self, run: str) -> Path:
-        return self.path.parent / ".earlier" / f"{self.path.name}-{digest(run)[:8]}"
-
-    def bring_back(self) -> bool:
-        """Whether this run's model is there, or was set aside and is now."""
-        if not self.holds_run and _run_in(self._aside(self.run)) == self.run:
-            self.fill_from(self._aside(self.run))
+    def restore(self) -> bool:
+        """Move this run's model back from `.earlier/`, if it is there. Return whether the folder now holds it."""
+        moved_aside = self._path_aside(self.run_address)
+        if not self.holds_run and _read_marker(moved_aside) == self.run_address:
+            self.move_in(moved_aside)
         return self.holds_run
 
-    def fill_from(self, source: Path) -> None:
-        (source / _RECORD).write_text(self.run, "utf-8")
-        if earlier := _run_in(self.path):
-            self._aside(earlier).parent.mkdir(exist_ok=True)
-            self.path.rename(self._aside(earlier))
-            say(f"The model that was in {self.path} is now in {self._aside(earlier)}.")
-        source.rename(self.path)
+    def move_in(self, saved_model: Path) -> None:
+        """Mark the folder `saved_model` as this run's, and rename it to `path`. Any model there is moved aside."""
+        (saved_model / _MARKER_FILE).write_text(self.run_address, "utf-8")
+        earlier_run = _read_marker(self.path)
+        if earlier_run:
+            aside = self._path_aside(earlier_run)
+            aside.parent.mkdir(exist_ok=True)
+            self.path.rename(aside)
+            say(f"The model that was in {self.path} is now in {aside}.")
+        saved_model.rename(self.path)
+
+    def _path_aside(self, run_address: str) -> Path:
+        """Return where a run's model is kept while another run's is in this folder."""
+        return self.path.parent / ".earlier" / f"{self.path.name}-{digest(run_address)[:8]}"
+
+
+def choose_folder(result: Result, default_path: Path, stored_runs: Iterable[StoredResult]) -> ModelFolder:
+    """Return the folder for the run that gives `result`. Raise if a folder of the user's is in its place.
+
+    The first seed to be trained gets `default_path`. Any other gets that name with `-seedN` added.
+    """
+    seed = result.settings["seed"]
+    seed_by_address = {run.result.address: run.result.settings["seed"] for run in stored_runs}
+    seed_by_address[result.address] = seed
+    run_in_default = _read_marker(default_path)
+    is_default_taken = bool(run_in_default) and seed_by_address.get(run_in_default, 0) != seed
+    path_with_seed = default_path.with_name(f"{default_path.name}-seed{seed}")
+    path = path_with_seed if is_default_taken or _read_marker(path_with_seed) else default_path
+    if path.exists() and not _read_marker(path):
+        raise ProbestoreError(f"{path} exists and was not written by finetune. Move it, or give another --out.")
+    return ModelFolder(path, result.address)
+
+
+def _read_marker(folder: Path) -> str:
+    """Return the address of the run that wrote a folder, or "" if `finetune` did not write it."""
+    marker = folder / _MARKER_FILE
+    return marker.read_text("utf-8") if marker.is_file() else ""

@@ -1,8 +1,12 @@
-"""A word tagger, trained with the transformers Trainer."""
+"""`Tagger`: a model with a token-classification head, trained with the transformers Trainer to label words.
+
+`finetune_command.py` makes one for each training run. Its methods take tables with a row for each word, and the columns
+`sentence`, `text` and `gold`, which is the label. The classes at the end adapt the Trainer.
+"""
 
 import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,234 +22,257 @@ from torch.utils.data import DataLoader
 from probestore.common.errors import ProbestoreError, is_out_of_memory
 from probestore.common.messages import progress, say
 from probestore.core.tasks.probing_tasks import Task
-from probestore.extract.jobs.blocks import block_of
-from probestore.extract.jobs.samples import Sample
+from probestore.extract.finetuning.tagger_examples import IGNORED_LABEL, Example, TaggerExamples
+from probestore.extract.jobs.samples import take_sample
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import checkpoints, freeing
 from probestore.extract.models.loading.model_configs import find_length_limit, get_quantisation
 from probestore.extract.models.loading.source import Source
 from probestore.extract.models.runtime import precision
-from probestore.extract.models.tokenizers.subwords import Subwords
 from probestore.extract.models.tokenizers.tokenizing import Tokenizing
 from probestore.extract.recipes import Tuning
-from probestore.store.records import AS_WRITTEN, Tokens
+from probestore.store.records import Tokens
 
-_IGNORED = -100
-_HEADS = ("classifier", "score")
-
-
-class _Windows:
-    """A table of words as model inputs. Each word's label stands on its first subword, or on a causal model's last."""
-
-    def __init__(self, subwords: Subwords, words: pd.DataFrame, labels: list[str], is_causal: bool) -> None:
-        windows = subwords.prepare(block_of(words, "word", slice(0, len(words)))).inputs
-        codes = pd.Index(labels).get_indexer(words["gold"])
-        self.words, self.position = words, windows.stop - 1 if is_causal else windows.start
-        self.example = np.full(len(words), -1)  # For each word; -1 if it has no token.
-        self.examples: list[dict[str, list[int]]] = []
-        groups = words.groupby([words["sentence"], windows.window]).indices
-        # Shortest first, so that scoring pads little. Training shuffles.
-        for (_, window), rows in sorted(groups.items(), key=lambda group: len(windows.ids[group[0][1]])):
-            if window >= 0:
-                targets = np.full(len(windows.ids[window]), _IGNORED)
-                # Last word first, so that a subword that several words share learns the first one's label.
-                for row in rows[codes[rows] >= 0][::-1]:
-                    targets[self.position[row]] = codes[row]
-                self.example[rows] = len(self.examples)
-                self.examples.append({"input_ids": list(windows.ids[window]), "labels": targets.tolist()})
-
-    def predictions(self, chosen: np.ndarray, labels: list[str], fallback: str) -> pd.DataFrame:
-        """The labelled words with `predicted`, from the label chosen for each (example, position)."""
-        predicted, read = np.full(len(self.words), fallback, object), self.example >= 0
-        predicted[read] = np.array(labels, object)[chosen[self.example[read], self.position[read]]]
-        table = self.words.drop(columns=AS_WRITTEN, errors="ignore").assign(predicted=predicted)
-        return table[table["gold"] != ""].reset_index(names="row")
-
-
-class _Progress(transformers.TrainerCallback):
-    def __init__(self, description: str, stack: ExitStack) -> None:
-        self.description, self.stack = description, stack
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.advance = self.stack.enter_context(progress(self.description, state.max_steps - state.global_step))
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.advance(1)
-
-    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
-        say(f"Epoch {state.epoch:.3g}: {metrics['eval_score']:.3f} on dev")
+_HEAD_NAMES = ("classifier", "score")  # What architectures call the head, whose weights a pretrained model lacks.
+_WARM_UP_SHARE = 0.1  # The share of the steps over which the learning rate rises.
 
 
 class Tagger:
-    """`trained` is a folder that `save` wrote; without it, the tagger starts from `model` with a new head."""
+    """A loaded model that labels words. Its weights are in fp32, and it may compute in mixed precision.
+
+    Parameters
+    ----------
+    source
+        The pretrained model, with the study that gives the device, the precision and the seed.
+    tokenizing, tokens
+        Its tokenizer, and any tokenizer file or language tag that the text needs in place of the default.
+    train_labels
+        The label of each word in train, or "". These become the classes of the head.
+    task
+        Its metric chooses the best epoch.
+    tuning
+        The settings of the training.
+    trained_folder
+        A folder that `save` wrote, to load in place of the pretrained model. With None, the head starts at random.
+    """
 
     def __init__(
         self,
         source: Source,
         tokenizing: Tokenizing,
         tokens: Tokens,
-        gold: pd.Series,
+        train_labels: pd.Series,
         task: Task,
         tuning: Tuning,
-        trained: Path | None,
+        trained_folder: Path | None,
     ) -> None:
-        model, revision, study = source.model, source.revision, source.study
-        self.name, self.task, self.study, self.tuning = model.name, task, study, tuning
-        self._fp32_because, self._is_causal = source.fp32_because, tokenizing.is_causal
-        self._precision = precision.starting_precision(study.precision)
-        self.labels = sorted(set(gold) - {""})
-        self.device = hardware.choose_device(study.device)
-        model = replace(model, source=str(trained.resolve())) if trained else model
-        config, self.tokenizer = checkpoints.load_config(model, revision), tokenizing.loaded
+        model = source.model
+        if trained_folder:
+            model = replace(model, source=str(trained_folder.resolve()))
+        self._name = model.name
+        self._study = source.study
+        self._fp32_because = source.fp32_because
+        self._tokenizing = tokenizing
+        self._tokens = tokens
+        self._task = task
+        self._tuning = tuning
+        self._labels = sorted(set(train_labels) - {""})
+        self._precision = precision.starting_precision(source.study.precision)
+        self._device = hardware.choose_device(source.study.device)
+
+        config = checkpoints.load_config(model, source.revision)
+        self._tokenizer = tokenizing.loaded
         if get_quantisation(config):
             raise ProbestoreError(f"{model.name} is quantised, so it cannot be fine-tuned. Give a plain one.")
-        self._save_tokenizer = partial(tokenizing.save, tokens)
-        self.tokenizer.model_max_length = find_length_limit(model, config, self.tokenizer)
-        self.subwords = tokenizing.subwords(tokens, self.tokenizer.model_max_length)
-        transformers.set_seed(study.seed)
-        config.id2label = dict(enumerate(self.labels))
-        config.label2id = {label: code for code, label in enumerate(self.labels)}
-        self.network = checkpoints.load_weights(
+        self._tokenizer.model_max_length = find_length_limit(model, config, self._tokenizer)
+        self._subwords = tokenizing.subwords(tokens, self._tokenizer.model_max_length)
+
+        transformers.set_seed(source.study.seed)  # Loading draws the weights of the new head.
+        config.id2label = dict(enumerate(self._labels))
+        config.label2id = {label: number for number, label in enumerate(self._labels)}
+        self._network = checkpoints.load_weights(
             model,
-            revision,
+            source.revision,
             transformers.AutoModelForTokenClassification,
             config,
-            may_lack=_HEADS,
+            may_lack=_HEAD_NAMES,
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
         )
-        self.network.get_input_embeddings().requires_grad_(not tuning.freeze_embeddings)
-        freeing.track(self.network)
+        self._network.get_input_embeddings().requires_grad_(not tuning.freeze_embeddings)
+        freeing.track(self._network)
 
     def choose_precision(self, words: pd.DataFrame) -> None:
-        """Change to the precision that `auto` means for these words. The weights stay in fp32 in any case."""
-        if self.study.precision == "auto":
-            sample = Sample.of(words, "word", Tokens()).table
-            runs = {"fine-tuning": partial(self._last_states, self._windows(sample))}
-            # bf16 first, since gradients can overflow fp16 where no sample does.
-            candidates = hardware.narrow_precisions(self.device)[::-1]
-            with self._within_memory():
-                chosen = precision.choose(self.name, candidates, self._run_in, runs, self._fp32_because)
-            self._run_in(chosen["fine-tuning"])
+        """Under `--precision auto`, change to a mixed precision that agrees with fp32 on a sample of these words."""
+        if self._study.precision != "auto":
+            return
+        sample = take_sample(words, "word", Tokens())
+        checks = {"fine-tuning": partial(self._last_hidden_states, self._make_examples(sample.table))}
+        # Reversed, to try bf16 first. Gradients can overflow fp16 where no sample of hidden states does.
+        candidates = hardware.narrow_precisions(self._device)[::-1]
+        with self._explaining_lack_of_memory():
+            chosen = precision.choose(self._name, candidates, self._set_precision, checks, self._fp32_because)
+        self._set_precision(chosen["fine-tuning"])
 
-    def _run_in(self, wanted: str) -> str:
-        self._precision = wanted
-        return wanted
+    def _set_precision(self, new_precision: str) -> str:
+        self._precision = new_precision
+        return new_precision
 
-    def _last_states(self, windows: _Windows) -> Iterator[tuple[str, np.ndarray]]:
-        body, rows = self.network.to(self.device).base_model, []
-        for example in windows.examples:
-            ids = torch.tensor([example["input_ids"]], device=self.device)
-            with torch.no_grad(), hardware.mixed_precision(self.device, self._precision):
-                rows.append(body(input_ids=ids)[0][0].float().cpu().numpy())
-        yield "the last layer's states", np.concatenate(rows)
-
-    def _windows(self, words: pd.DataFrame) -> _Windows:
-        return _Windows(self.subwords, words, self.labels, self._is_causal)
+    def _last_hidden_states(self, examples: TaggerExamples) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield one matrix (token, dim) of the examples' last hidden states, with its name for a message."""
+        without_head = self._network.to(self._device).base_model
+        matrices = []
+        for example in examples.examples:
+            ids = torch.tensor([example["input_ids"]], device=self._device)
+            with torch.no_grad(), hardware.mixed_precision(self._device, self._precision):
+                last_hidden_state = without_head(input_ids=ids)[0]
+                matrices.append(last_hidden_state[0].float().cpu().numpy())
+        yield "the last layer's states", np.concatenate(matrices)
 
     def train(self, train: pd.DataFrame, dev: pd.DataFrame, workspace: Path, description: str) -> None:
-        """Train, going on from the last checkpoint in `workspace`, and keep the epoch that is best on dev."""
-        training, held = self._windows(train), self._windows(dev)
-        with self._within_memory(), ExitStack() as stack:
-            trainer = self._trainer(
+        """Train, going on from the last checkpoint in `workspace`, and keep the epoch that scores best on dev.
+
+        `description` labels the progress bar.
+        """
+        train_examples = self._make_examples(train).examples
+        dev_examples = self._make_examples(dev)
+        with self._explaining_lack_of_memory(), ExitStack() as progress_bar:
+            trainer = self._make_trainer(
                 workspace,
-                train_dataset=[example for example in training.examples if max(example["labels"]) >= 0],
-                eval_dataset=held.examples,
-                compute_metrics=lambda output: {"score": self._score(self._table(held, output.predictions))},
+                train_dataset=[example for example in train_examples if max(example["labels"]) != IGNORED_LABEL],
+                eval_dataset=dev_examples.examples,
+                compute_metrics=partial(self._score, dev_examples),
             )
-            trainer.add_callback(_Progress(description, stack))
-            trainer.train(resume_from_checkpoint=_last_whole_checkpoint(workspace))
-        # The optimiser holds two more copies of the weights, and its trainer is tied in cycles.
+            trainer.add_callback(_ProgressCallback(description, progress_bar))
+            trainer.train(resume_from_checkpoint=_find_last_checkpoint(workspace))
+        # The optimiser holds two more copies of the weights. Its trainer has reference cycles, so they need collecting.
         del trainer
         freeing.free_networks()
 
     def predict(self, words: pd.DataFrame, workspace: Path) -> pd.DataFrame:
-        windows = self._windows(words)
-        with self._within_memory():
-            return self._table(windows, self._trainer(workspace).predict(windows.examples).predictions)
+        """Return the labelled words, with their `row` in the split and their `predicted` label."""
+        examples = self._make_examples(words)
+        with self._explaining_lack_of_memory():
+            output = self._make_trainer(workspace).predict(examples.examples)
+            return examples.tabulate(output.predictions, self._task.metric.no_label)
 
     def save(self, folder: Path) -> None:
-        self.network.save_pretrained(folder)
-        self._save_tokenizer(folder)
+        """Write the model and its tokenizer to a folder."""
+        self._network.save_pretrained(folder)
+        self._tokenizing.save(self._tokens, folder)
+
+    def _make_examples(self, words: pd.DataFrame) -> TaggerExamples:
+        return TaggerExamples(self._subwords, words, self._labels, self._tokenizing.is_causal)
 
     @contextmanager
-    def _within_memory(self) -> Iterator[None]:
-        """The batch's size is part of the recipe, so it is not changed unasked."""
+    def _explaining_lack_of_memory(self) -> Iterator[None]:
+        """Turn an out-of-memory error into a message. The batch size affects the result, so only the user lowers it."""
         try:
             yield
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
             raise ProbestoreError(
-                f"Fine-tuning {self.name} ran out of memory on {self.device}. Lower --batch-size (now "
-                f"{self.tuning.batch_size}), or pass --freeze-embeddings."
+                f"Fine-tuning {self._name} ran out of memory on {self._device}. Lower --batch-size (now "
+                f"{self._tuning.batch_size}), or pass --freeze-embeddings."
             ) from None
 
-    def _choose_labels(self, output: Any, gold: Any) -> torch.Tensor:
-        logits = output[0] if isinstance(output, tuple) else output
-        if not logits.isfinite().all():
-            raise ProbestoreError(
-                f"{self.name} gave inf or NaN in fine-tuning. Use --precision fp32, or a lower --learning-rate."
-            )
-        return logits.argmax(-1)
+    # The Trainer, and the functions that it calls back.
 
-    def _table(self, windows: _Windows, chosen: np.ndarray) -> pd.DataFrame:
-        return windows.predictions(chosen, self.labels, self.task.metric.no_label)
-
-    def _score(self, table: pd.DataFrame) -> float:
-        judge = self.task.metric.judge(table["gold"].to_numpy(object), table["sentence"].to_numpy())
-        return judge(table["predicted"].to_numpy(object))
-
-    def _collate(self, examples: list[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
-        def padded(rows: list[list[int]], value: int) -> torch.Tensor:
-            return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value)
-
-        padding = self.tokenizer.pad_token_id or 0
-        padding = padding if padding < len(self.network.get_input_embeddings().weight) else 0
-        return {
-            "input_ids": padded([example["input_ids"] for example in examples], padding),
-            "attention_mask": padded([[1] * len(example["input_ids"]) for example in examples], 0),
-            "labels": padded([example["labels"] for example in examples], _IGNORED),
-        }
-
-    def _trainer(self, workspace: Path, **data: Any) -> Any:
-        tuning = self.tuning
+    def _make_trainer(self, workspace: Path, **training_options: Any) -> Any:
+        """Return a Trainer. `training_options` are its datasets and metric. Without them, it can only predict."""
+        tuning = self._tuning
+        is_training = bool(training_options)
+        strategy = "epoch" if is_training else "no"
         arguments = _OneDevice(
             str(workspace),
             num_train_epochs=tuning.epochs,
             learning_rate=tuning.learning_rate,
-            warmup_steps=0.1,
+            warmup_steps=_WARM_UP_SHARE,
             per_device_train_batch_size=tuning.batch_size,
             per_device_eval_batch_size=2 * tuning.batch_size,
             train_sampling_strategy="group_by_length",
-            eval_strategy="epoch" if data else "no",
-            save_strategy="epoch" if data else "no",
+            eval_strategy=strategy,
+            save_strategy=strategy,
             save_total_limit=2,
-            load_best_model_at_end=bool(data),
+            load_best_model_at_end=is_training,
             metric_for_best_model="score",
-            seed=self.study.seed,
-            gpu=self.device.index,
-            use_cpu=self.device.type == "cpu",
+            seed=self._study.seed,
+            gpu=self._device.index,
+            use_cpu=self._device.type == "cpu",
             bf16=self._precision == "bf16",
             fp16=self._precision == "fp16",
-            dataloader_pin_memory=self.device.type == "cuda",
+            dataloader_pin_memory=self._device.type == "cuda",
             logging_strategy="no",
             disable_tqdm=True,
             report_to="none",
         )
-        trainer = _ScoringInOrder(
-            self.network,
+        trainer = _InOrderTrainer(
+            self._network,
             arguments,
             self._collate,
             preprocess_logits_for_metrics=self._choose_labels,
-            **data,
+            **training_options,
         )
         trainer.remove_callback(transformers.PrinterCallback)
         return trainer
 
+    def _collate(self, examples: list[Example]) -> dict[str, torch.Tensor]:
+        """Pad examples on the right to make a batch."""
 
-class _ScoringInOrder(transformers.Trainer):
-    """Grouping by length would shuffle dev and test too, and part predictions from their words."""
+        def pad(rows: list[list[int]], value: int) -> torch.Tensor:
+            return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=value)
+
+        padding_id = self._tokenizer.pad_token_id or 0
+        if padding_id >= len(self._network.get_input_embeddings().weight):  # The model has no embedding for it.
+            padding_id = 0
+        input_ids = [example["input_ids"] for example in examples]
+        return {
+            "input_ids": pad(input_ids, padding_id),
+            "attention_mask": pad([[1] * len(ids) for ids in input_ids], 0),
+            "labels": pad([example["labels"] for example in examples], IGNORED_LABEL),
+        }
+
+    def _choose_labels(self, output: Any, gold: Any) -> torch.Tensor:
+        """Return the number of the likeliest label at each position, so that the Trainer need not keep the logits."""
+        logits = output[0] if isinstance(output, tuple) else output
+        if not logits.isfinite().all():
+            raise ProbestoreError(
+                f"{self._name} gave inf or NaN in fine-tuning. Use --precision fp32, or a lower --learning-rate."
+            )
+        return logits.argmax(-1)
+
+    def _score(self, examples: TaggerExamples, output: Any) -> dict[str, float]:
+        """Return the task's metric for the Trainer's predictions on some examples, under the name `score`."""
+        metric = self._task.metric
+        table = examples.tabulate(output.predictions, metric.no_label)
+        score_predictions = metric.judge(table["gold"].to_numpy(object), table["sentence"].to_numpy())
+        return {"score": score_predictions(table["predicted"].to_numpy(object))}
+
+
+class _ProgressCallback(transformers.TrainerCallback):
+    """Shows the steps on probestore's progress bar, which `stack` closes, and says each epoch's score on dev."""
+
+    def __init__(self, description: str, stack: ExitStack) -> None:
+        self._description = description
+        self._stack = stack
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        remaining_steps = state.max_steps - state.global_step
+        self._advance = self._stack.enter_context(progress(self._description, remaining_steps))
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._advance(1)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
+        say(f"Epoch {state.epoch:.3g}: {metrics['eval_score']:.3f} on dev")
+
+
+class _InOrderTrainer(transformers.Trainer):
+    """A Trainer that keeps dev and test in order.
+
+    Grouping train by length would otherwise shuffle them too, and separate the predictions from their words.
+    """
 
     def get_test_dataloader(self, test_dataset: Any) -> DataLoader:
         loader = DataLoader(test_dataset, self.args.eval_batch_size, collate_fn=self.data_collator)
@@ -257,16 +284,19 @@ class _ScoringInOrder(transformers.Trainer):
 
 @dataclass
 class _OneDevice(transformers.TrainingArguments):
-    """The Trainer would take GPU 0, and several visible GPUs would multiply the batch size."""
+    """Training arguments that use exactly one device: the GPU with the index `gpu`, if that is set.
+
+    The Trainer would otherwise take GPU 0, and multiply the batch size by the number of visible GPUs.
+    """
 
     gpu: int | None = None
 
     @property
     def device(self) -> torch.device:
-        first = super().device
+        default_device = super().device
         if self.gpu is None:
-            return first
-        torch.cuda.set_device(self.gpu)  # accelerate sends batches to whichever is current.
+            return default_device
+        torch.cuda.set_device(self.gpu)  # accelerate sends batches to whichever GPU is current.
         return torch.device("cuda", self.gpu)
 
     @property
@@ -274,10 +304,13 @@ class _OneDevice(transformers.TrainingArguments):
         return min(super().n_gpu, 1)
 
 
-def _last_whole_checkpoint(workspace: Path) -> str | None:
-    for folder in sorted(workspace.glob("checkpoint-*"), key=lambda path: -int(path.name.partition("-")[2])):
-        # The Trainer writes its state last.
-        with suppress(OSError, ValueError):
-            json.loads((folder / "trainer_state.json").read_bytes())
-            return str(folder)
+def _find_last_checkpoint(workspace: Path) -> str | None:
+    """Return the latest checkpoint in a folder that was saved completely, or None."""
+    folders = workspace.glob("checkpoint-*")
+    for folder in sorted(folders, key=lambda path: int(path.name.removeprefix("checkpoint-")), reverse=True):
+        try:
+            json.loads((folder / "trainer_state.json").read_bytes())  # The Trainer writes this file last.
+        except (OSError, ValueError):
+            continue
+        return str(folder)
     return None

@@ -1,1 +1,4 @@
-"""`generate`: sampling continuations of prompts."""
+"""The `generate` command: continue prompts with each model, and store the text.
+
+The samplers themselves are `checkpoint_sampling.py` and `service_sampling.py` in `extract/models/`.
+"""

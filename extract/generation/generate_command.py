@@ -1,7 +1,11 @@
-"""Generating from prompts into the store, a result for each prompt."""
+"""The `generate` command: sample continuations of each prompt, and store one result for each prompt.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+`analysis/analyses/generation.py` declares the settings, and afterwards scores the stored text. This is the simplest
+`ModelCommand`, and the one to copy for a new command. `extract/jobs/runner.py` calls its methods, and lists the steps.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -10,54 +14,63 @@ from probestore.common.errors import ProbestoreError
 from probestore.common.messages import progress
 from probestore.core.resources.models import training_facts
 from probestore.core.settings.study import Study
-from probestore.extract.generation import service_sampling
 from probestore.extract.jobs.runner import Computed, ModelCommand, ModelToRun, Outputs, Step
-from probestore.extract.models.loading.model_cards import with_card_languages
-from probestore.extract.recipes import TOP_K, Sampling
+from probestore.extract.recipes import Sampling, settings_of
 from probestore.store.hashing import digest
 from probestore.store.records import Result, SampleNotes, Slot
 from probestore.store.repository import Repository
 
 
-@dataclass(frozen=True)
-class _Prompts(Step):
-    rows: dict[str, Any]  # Of the table of prompts, by the address of their result.
-    settings: dict[str, Any]
+@dataclass(frozen=True, kw_only=True)
+class _GenerateStep(Step):
+    """All the prompts for one model. Its fields carry to `compute` what `plan` has worked out."""
+
+    prompt_by_address: Mapping[str, Mapping[str, Any]]  # For each result, its row of the table of prompts.
+    settings: dict[str, Any]  # All that determines the text, besides the prompt.
 
 
-class Generate(ModelCommand[_Prompts]):
+class Generate(ModelCommand[_GenerateStep]):
+    """Continue prompts with each of a study's models.
+
+    `sampling` is the analysis with its settings. `prompts` has the columns prompt, corpus, language and category.
+    """
+
+    name = "generate"
+
     def __init__(self, study: Study, repository: Repository, sampling: Sampling, prompts: pd.DataFrame) -> None:
         super().__init__(study, repository)
         if not study.models:
             raise ProbestoreError("Name a causal model with --model, such as BLOOM or openai:NAME.")
-        self._sampling, self._prompts = sampling, prompts
+        self._sampling = sampling
+        self._prompts = prompts
 
-    def plan(self, model: ModelToRun) -> list[_Prompts]:
-        name, is_service = model.source.model.name, model.source.model.is_service
-        settings = {entry.name: getattr(self._sampling, entry.name) for entry in fields(Sampling)}
-        settings |= {"seed": self.study.seed, **model.settings, "top_k": None if is_service else TOP_K}
-        if self.study.precision in ("bf16", "fp16") and not is_service:  # `auto` must not take these for its own.
-            settings["precision"] = self.study.precision
-        results, rows = [], {}
+    def plan(self, model: ModelToRun) -> list[_GenerateStep]:
+        """Return a single step, with a result for each prompt."""
+        # A stored result is reused only if its settings are equal, so they must hold all that changes the output.
+        settings = settings_of(self._sampling, Sampling)
+        settings["seed"] = self.study.seed
+        settings |= model.settings
+        settings |= model.kind.sampling_settings(self.study)
+        results = []
+        prompt_by_address = {}
         for row in self._prompts.to_dict("records"):
-            slot = Slot(corpus=row["corpus"], model=name, language=row["language"], own={"id": digest(row["prompt"])})
-            results.append(self._sampling.fits.cell(slot, settings=settings | {"category": row["category"]}))
-            rows[results[-1].address] = row
-        return [_Prompts(results, None, rows, settings)]
+            # The key says what a result is about. The store shows one result for each key.
+            key = Slot(
+                corpus=row["corpus"], model=model.name, language=row["language"], own={"id": digest(row["prompt"])}
+            )
+            result = self._sampling.fits.cell(key, settings=settings | {"category": row["category"]})
+            results.append(result)
+            prompt_by_address[result.address] = row
+        return [_GenerateStep(results=results, prompt_by_address=prompt_by_address, settings=settings)]
 
-    def compute(self, loaded: ModelToRun, step: _Prompts, missing: Sequence[Result]) -> Outputs:
-        source, rows = loaded.source, [step.rows[result.address] for result in missing]
-        model, texts = source.model, [row["prompt"] for row in rows]
-        if model.is_service:
-            continuations = service_sampling.continuations(model, texts, self.study.seed, self._sampling)
-        else:
-            from probestore.extract.generation.sampling import from_checkpoint
-
-            continuations = from_checkpoint(source, texts, self._sampling)
-            model = with_card_languages(model, source.revision)
+    def compute(self, model: ModelToRun, step: _GenerateStep, missing: Sequence[Result]) -> Outputs:
+        """Load the model, and yield a table of continuations for each prompt that the store lacks."""
+        rows = [step.prompt_by_address[result.address] for result in missing]
+        continuations = model.kind.sample(model.source, [row["prompt"] for row in rows], self._sampling)
+        training = model.kind.with_languages(model.weights.revision).training
         with progress(f"Generating with {model.name}", len(missing)) as advance:
-            for result, row, samples in zip(missing, rows, continuations, strict=True):
-                table = pd.DataFrame({"category": row["category"], "prompt": row["prompt"], "text": samples})
-                notes = SampleNotes(facts=training_facts(model.training, row["language"]), sampling=step.settings)
+            for result, row, texts in zip(missing, rows, continuations, strict=True):
+                table = pd.DataFrame({"category": row["category"], "prompt": row["prompt"], "text": texts})
+                notes = SampleNotes(facts=training_facts(training, row["language"]), sampling=step.settings)
                 yield Computed(result, {result.part: table.reset_index(names="sample")}, notes)
                 advance(1)

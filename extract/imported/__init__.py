@@ -1,1 +1,4 @@
-"""Vectors that were made elsewhere: reading them, matching them to a corpus, and storing them like a model's."""
+"""The `import-vectors` command: store vectors that were made elsewhere, so that they are analysed like a model's.
+
+`importing.py` is the entry point. Each format has a class that follows the protocol in `vector_source.py`.
+"""

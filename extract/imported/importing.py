@@ -1,7 +1,10 @@
-"""Storing vectors from elsewhere. They stand in for an encoder, so they are planned and written as a model's are."""
+"""The `import-vectors` command: check vectors that were made elsewhere against a corpus, and store them.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+The vectors are opened as a `VectorSource`, matched to the corpus's words or sentences, and read once to check and hash
+them. Only then are they written, by the classes in `import_extraction.py`.
+"""
+
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,83 +12,111 @@ import h5py
 import numpy as np
 import pandas as pd
 import xxhash
+from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, listing, raise_failures
-from probestore.common.messages import counted, progress, say, warn
+from probestore.common.errors import ProbestoreError, raise_failures
+from probestore.common.messages import counted, progress, say
 from probestore.common.spellings import MOST_LAYERS
 from probestore.core.resources.models import Model
-from probestore.core.resources.names import SPLITS, resolve
+from probestore.core.resources.names import resolve
 from probestore.core.resources.python_objects import LoadedData
 from probestore.core.settings.recording import extraction_study
 from probestore.core.settings.study import Study
 from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.corpora.text_files import shown
-from probestore.extract.imported.neurox import Activations
-from probestore.extract.imported.npy_vectors import Arrays
-from probestore.extract.imported.vector_source import Rows, Vectors, files_in
-from probestore.extract.jobs import extraction
-from probestore.extract.jobs.job import Job, Subject
-from probestore.extract.jobs.plan import BILSTM_SUBJECT
-from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.store.records import (
-    IMPORTED,
-    IN_MEMORY,
-    Group,
-    ImportName,
-    Machine,
-    ModelInfo,
-    Tokens,
-    Training,
-    Update,
-    Weights,
-    is_baselines_name,
-)
+from probestore.extract.imported.import_extraction import ImportEncoder, ImportExtraction, ImportJob
+from probestore.extract.imported.neurox import NeuroxActivations
+from probestore.extract.imported.npy_vectors import ArrayVectors
+from probestore.extract.imported.vector_source import MatchedSplit, VectorSource, find_files
+from probestore.extract.jobs.blocks import row_slices
+from probestore.extract.jobs.job import Job
+from probestore.extract.jobs.planner import BILSTM_EXTRACTOR
+from probestore.extract.models.model_kinds import ImportedVectors
+from probestore.store.records import IN_MEMORY, Tokens, is_baselines_name
 from probestore.store.repository import Repository
 
-# Those that every model is stored with, so that `compare` finds both sides.
-_USUAL_POOLINGS = {"word": "first", "sentence": "mean"}
-_VALUES_AT_ONCE = 2**24
-_EVERY_SPLIT = "all"  # In place of a split's name, for the hash of all the vectors that `--split` chose from.
-Matched = Sequence[tuple[Split, Rows]]
+# By unit. Models are stored with these poolings too, so that `compare` finds both sides.
+_DEFAULT_POOLINGS = {"word": "first", "sentence": "mean"}
+_VALUES_AT_ONCE = 2**24  # Bounds the memory that checking and hashing take.
 
 
 def import_vectors(
-    study: Study, repository: Repository, name: str, given: Any, layers: Sequence[int] | None, pooling: str | None
+    study: Study, repository: Repository, name: str, vectors: Any, layers: Sequence[int] | None, pooling: str | None
 ) -> pd.DataFrame:
-    """Returns the plan. Nothing is written unless every vector can be used."""
+    """Store vectors under a model's `name`, and return the plan. Nothing is written unless every vector can be used.
+
+    `study` names the corpus. The other parameters are those of `api.import_vectors`.
+    """
     if is_baselines_name(name):
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
-    paths = files_in(given)
-    vectors: Vectors = Activations(paths) if any(map(_is_hdf5, paths)) else Arrays(given)
-    numbers = _layer_numbers(layers, vectors.depth)
-    splits = _splits_of(study)
-    _require_same_order(given, splits[0].settings.data)
-    matched = vectors.match(splits)
-    unit = matched[0][0].unit
-    pooling = resolve("pooling", pooling or _USUAL_POOLINGS[unit], POOLINGS[unit])
-    hashes = _checked_hashes(name, vectors, numbers, matched)
+    source = _open_source(vectors)
+    layer_numbers = _number_layers(layers, source.depth)
+    splits = _load_splits(study)
+    _require_same_order(vectors, splits[0].settings.data)
+    matched_splits = source.match(splits)
+    unit = matched_splits[0].split.unit
+    pooling = resolve("pooling", pooling or _DEFAULT_POOLINGS[unit], POOLINGS[unit])
+    values_hashes = _check_and_hash_splits(name, source, layer_numbers, matched_splits)
     say(
-        f"{name} has a vector for each {unit}, with {counted(vectors.dim, 'dimension')} at "
-        f"{counted(vectors.depth, 'layer')}. They are stored under the pooling {pooling}."
+        f"{name} has a vector for each {unit}, with {counted(source.dim, 'dimension')} at "
+        f"{counted(source.depth, 'layer')}. They are stored under the pooling {pooling}."
     )
-    whole = _hash_of_all(vectors, matched)
-    subject = _subject(name, vectors, numbers, matched)
+    source_hash = _hash_whole_source(source, matched_splits)
+
+    model = Model(name, IN_MEMORY)
+    kind = ImportedVectors(model, ImportEncoder(source, layer_numbers, matched_splits))
+    extractor = kind.extractors(kind.identify(repository), stored_groups=[], study=study).model
+    splits = [matched.split for matched in matched_splits]
     jobs: list[Job] = []
-    for (split, _), values in zip(matched, hashes, strict=True):
-        recorded = extraction_study(study, Model(name, IN_MEMORY), split.settings, repository)
-        common = (split, study, recorded, repository.name_for_settings(name, split.corpus, recorded), False, Tokens())
-        dtype = "float16" if vectors.dtype == np.float16 else "float32"
-        jobs.append(_ImportJob(subject, *common, [pooling], numbers=numbers, values=values, whole=whole, dtype=dtype))
-        jobs += [Job(BILSTM_SUBJECT, *common, BILSTM_SUBJECT.poolings(unit, study))] if unit == "sentence" else []
-    return extraction.carry_out(_Import(study, repository, [split for split, _ in matched], {}, {name: jobs}))
+    for split, values_hash in zip(splits, values_hashes, strict=True):
+        recorded_settings = extraction_study(study, model, split.settings, repository)
+        job = ImportJob(
+            subject=extractor,
+            split=split,
+            study=study,
+            poolings=[pooling],
+            tokens=Tokens(),
+            recorded_settings=recorded_settings,
+            settings_name=repository.name_for_settings(name, split.corpus, recorded_settings),
+            layer_numbers=layer_numbers,
+            values_hash=values_hash,
+            source_hash=source_hash,
+            dtype="float16" if source.dtype == np.float16 else "float32",
+        )
+        jobs.append(job)
+        if unit == "sentence":
+            jobs.append(_make_bilstm_job(job))
+    return ImportExtraction(study, repository, splits, unavailable={}, by_model={name: jobs}).run_all()
+
+
+def _open_source(vectors: Any) -> VectorSource:
+    """Return the reader for the format that the user's vectors are in. A new format gets its turn here."""
+    paths = find_files(vectors)
+    if any(map(_is_hdf5, paths)):
+        return NeuroxActivations(paths)
+    return ArrayVectors(vectors)
 
 
 def _is_hdf5(path: Path) -> bool:
     return path.suffix.lower() in (".hdf5", ".h5") or h5py.is_hdf5(path)
 
 
-def _splits_of(study: Study) -> list[Split]:
+def _make_bilstm_job(job: Job) -> Job:
+    """Return the job of the untrained BiLSTM on the same split. It is the baseline for sentence vectors."""
+    return Job(
+        subject=BILSTM_EXTRACTOR,
+        split=job.split,
+        study=job.study,
+        poolings=BILSTM_EXTRACTOR.poolings(job.split.unit, job.study),
+        tokens=Tokens(),
+        recorded_settings=job.recorded_settings,
+        settings_name=job.settings_name,
+    )
+
+
+def _load_splits(study: Study) -> list[Split]:
+    """Read the one corpus that the vectors are for."""
     corpora = study.chosen_corpora()
     if len(corpora) > 1 or not corpora[0].data:
         raise ProbestoreError("Give --data the one corpus that these vectors are for.")
@@ -97,139 +128,88 @@ def _splits_of(study: Study) -> list[Split]:
 
 
 def _require_same_order(vectors: Any, data: Any) -> None:
-    """Only two frames can show that their rows differ in order. One that is numbered 0, 1, … shows nothing."""
+    """Raise if the vectors and the data are both pandas objects with the same index, but in different orders.
+
+    No other input can show that. Nor can vectors with the default index 0, 1, 2, …, which says nothing of their rows.
+    """
     frame = data.splits.get("") if isinstance(data, LoadedData) else None
-    if isinstance(vectors, pd.DataFrame | pd.Series) and isinstance(frame, pd.DataFrame):
-        own, theirs = vectors.index, frame.index
-        if not (own.equals(theirs) or own.equals(pd.RangeIndex(len(own)))) and set(own) == set(theirs):
-            raise ProbestoreError("The vectors have the data's index in another order. Give vectors.loc[data.index].")
+    if not (isinstance(vectors, pd.DataFrame | pd.Series) and isinstance(frame, pd.DataFrame)):
+        return
+    if vectors.index.equals(frame.index) or vectors.index.equals(pd.RangeIndex(len(vectors))):
+        return
+    if set(vectors.index) == set(frame.index):
+        raise ProbestoreError("The vectors have the data's index in another order. Give vectors.loc[data.index].")
 
 
-def _layer_numbers(given: Sequence[int] | None, depth: int) -> list[int]:
+def _number_layers(layers: Sequence[int] | None, depth: int) -> list[int]:
+    """Return the number of each of the vectors' `depth` layers: those of `--layers`, or else from 0 upwards."""
     if depth > MOST_LAYERS:
         raise ProbestoreError(
             f"The vectors have {depth:,} layers. If their rows come first, give vectors.swapaxes(0, 1)."
         )
-    if given is None:
+    if layers is None:
         return list(range(depth))
-    are_layers = all(isinstance(number, int) and 0 <= number <= MOST_LAYERS for number in given)
-    if not are_layers or len(given) != depth or list(given) != sorted(set(given)):
+    are_in_range = all(isinstance(number, int) and 0 <= number <= MOST_LAYERS for number in layers)
+    if not are_in_range or len(layers) != depth or list(layers) != sorted(set(layers)):
         raise ProbestoreError(
             f"--layers numbers the layers that the vectors hold, so give {counted(depth, 'number')}, in rising order. "
             "`analyse --layers` chooses among them."
         )
-    return list(given)
+    return list(layers)
 
 
-def _checked_hashes(name: str, vectors: Vectors, layers: Sequence[int], matched: Matched) -> list[str]:
-    """A hash of each split's vectors, which tells them from others under the same name."""
-    hashes, step = [], max(1, _VALUES_AT_ONCE // (vectors.depth * vectors.dim))
-    with progress(f"Checking {name}", sum(len(rows) for _, rows in matched)) as advance:
-        for split, rows in matched:
-            state = xxhash.xxh3_64(str(layers).encode())
-            for start in range(0, len(rows), step):
-                with np.errstate(over="ignore"):
-                    values = np.ascontiguousarray(vectors.read(rows[start : start + step]), np.float32)
-                if len(faults := np.argwhere(~np.isfinite(values).all(2).T)):
-                    at, layer = faults[0]
-                    text, kind = (
-                        split.table["text"].iloc[start + at],
-                        "NaN" if np.isnan(values[layer, at]).any() else "inf",
-                    )
-                    raise ProbestoreError(
-                        f"There is {kind} in {vectors.place(rows[start + at])}, at layer {layers[layer]}. It is for "
-                        f"'{shown(text)}' in {split.language} {split.name}. Give it a finite vector, such as zeros."
-                    )
-                state.update(values.data)
-                advance(values.shape[1])
-            hashes.append(state.hexdigest())
+def _rows_at_once(source: VectorSource) -> int:
+    return max(1, _VALUES_AT_ONCE // (source.depth * source.dim))
+
+
+def _check_and_hash_splits(
+    name: str, source: VectorSource, layers: Sequence[int], matched_splits: Sequence[MatchedSplit]
+) -> list[str]:
+    """Return a hash of each split's vectors and layer numbers. Raise if any value is inf or NaN."""
+    hashes = []
+    with progress(f"Checking {name}", sum(len(matched.rows) for matched in matched_splits)) as advance:
+        for matched in matched_splits:
+            hasher = xxhash.xxh3_64(str(layers).encode())
+            for chunk in row_slices(len(matched.rows), _rows_at_once(source)):
+                with np.errstate(over="ignore"):  # A value beyond float32 becomes inf, which is refused next.
+                    values = np.ascontiguousarray(source.read(matched.rows[chunk]), np.float32)
+                _require_finite(values, chunk.start, matched, source, layers)
+                hasher.update(values.data)
+                advance(chunk.stop - chunk.start)
+            hashes.append(hasher.hexdigest())
     return hashes
 
 
-def _hash_of_all(vectors: Vectors, matched: Matched) -> str:
-    """Hash all the given vectors, if `--split` takes only some. Splits that are chosen from others then never join."""
-    settings = matched[0][0].settings
-    # Under a cap there are spare rows even in a file for one split.
-    if not settings.splits or settings.max_train_sentences or vectors.count == sum(len(rows) for _, rows in matched):
-        return ""
-    state, step = xxhash.xxh3_64(), max(1, _VALUES_AT_ONCE // (vectors.depth * vectors.dim))
-    for start in range(0, vectors.count, step):
-        state.update(np.ascontiguousarray(vectors.read(np.arange(start, min(start + step, vectors.count)))).data)
-    return state.hexdigest()
-
-
-def _subject(name: str, vectors: Vectors, layers: Sequence[int], matched: Matched) -> Subject:
-    """One name can gather many corpora and languages, so only another width makes it another model."""
-    width = counted(vectors.dim, "dimension")
-    model_info = ModelInfo(
-        revision=IMPORTED, options=width, depth=layers[-1] + 1, dim=vectors.dim, architecture=IMPORTED
+def _require_finite(
+    values: NDArray[np.float32], first_row: int, matched: MatchedSplit, source: VectorSource, layers: Sequence[int]
+) -> None:
+    """Raise for the first row with inf or NaN. `values` (layer, row, dim) start at the split's `first_row`."""
+    is_finite = np.isfinite(values).all(axis=2)
+    faults = np.argwhere(~is_finite.T)  # Pairs of row and layer, with the first row first.
+    if not len(faults):
+        return
+    row_in_values, layer_position = faults[0]
+    fault = "NaN" if np.isnan(values[layer_position, row_in_values]).any() else "inf"
+    split = matched.split
+    row = first_row + row_in_values
+    text = split.table["text"].iloc[row]
+    raise ProbestoreError(
+        f"There is {fault} in {source.describe_row(matched.rows[row])}, at layer {layers[layer_position]}. It is for "
+        f"'{shown(text)}' in {split.language} {split.name}. Give it a finite vector, such as zeros."
     )
-    encoder = _Imported(vectors, layers, matched)
-    return Subject(name, model_info, lambda *_: encoder, Training(), weights=Weights(IMPORTED, width))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _ImportJob(Job):
-    numbers: list[int]  # Of its layers.
-    values: str  # Their hash.
-    whole: str  # That of all the vectors that its own were chosen from, if `--split` chose.
-    dtype: str  # Nothing is known of their scale, so they are not narrowed to float16.
+def _hash_whole_source(source: VectorSource, matched_splits: Sequence[MatchedSplit]) -> str:
+    """Return a hash of all the given vectors if `--split` takes only some of them, and otherwise "".
 
-    @property
-    def layers(self) -> list[int]:
-        return self.numbers
-
-    def _new_group(self, pooling: str) -> Group:
-        group = super()._new_group(pooling)
-        return replace(group, identity=group.identity | {"values": self.values}, dtype=self.dtype)
-
-
-class _Import(extraction.Extraction):
-    """An extraction whose splits become current together, at its end. Train and test are of no use from two imports."""
-
-    def update_for(self, jobs: Sequence[Job]) -> Update:
-        imports: dict[ImportName, dict[str, str]] = {}
-        for job in jobs:
-            if isinstance(job, _ImportJob):
-                name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, *job.poolings)
-                hashes = imports.setdefault(name, {_EVERY_SPLIT: job.whole} if job.whole else {})
-                hashes[job.split.name] = job.values
-        return replace(super().update_for(jobs), imports=imports)
-
-    def run(self, jobs: Sequence[Job]) -> None:
-        update = self.update_for(jobs)
-        # Until they are current they count as set aside, so `prune` has to wait.
-        with (
-            self.repository.using(passes=[job.key for job in jobs]),
-            self.repository.writing(update, announce=False) as writer,
-        ):
-            writer.hold_back_imports()
-            super().run(jobs)
-            self.raise_failures()
-        imports = self.repository.versions.imports
-        for name, given in update.imports.items():
-            current = imports[name][0]
-            joined = [split for split in SPLITS if split in current and split not in given]
-            if joined and _EVERY_SPLIT not in given:
-                warn(
-                    f"{name.model} also has {name.language} {listing(joined)} from an earlier import. Unless the same "
-                    "encoder made both, import those again, or the scores will mean nothing."
-                )
-
-
-class _Imported(Encoder):
-    def __init__(self, vectors: Vectors, layers: Sequence[int], matched: Matched) -> None:
-        self._vectors, self._layers, self._matched = vectors, layers, matched
-        self.depth, self.dim, self.machine = layers[-1] + 1, vectors.dim, Machine("", "")
-
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
-        self._rows = next(rows for split, rows in self._matched if split.table is table)
-        return {}
-
-    def prepare(self, block: Block) -> Prepared:
-        return Prepared(self._rows[block.first_row :][: block.rows.stop - block.rows.start], [], {})
-
-    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
-        values = self._vectors.read(blocks[0].inputs)
-        advance(1)
-        yield Encoded(self._layers, lambda: values[None])
+    The store then lets later splits join these only if they were chosen from the same vectors.
+    """
+    settings = matched_splits[0].split.settings
+    has_spare_rows = source.row_count != sum(len(matched.rows) for matched in matched_splits)
+    # Under --max-train-sentences, even a file for a single split has spare rows.
+    if not settings.splits or not has_spare_rows or settings.max_train_sentences:
+        return ""
+    hasher = xxhash.xxh3_64()
+    for chunk in row_slices(source.row_count, _rows_at_once(source)):
+        hasher.update(np.ascontiguousarray(source.read(np.arange(chunk.start, chunk.stop))).data)
+    return hasher.hexdigest()

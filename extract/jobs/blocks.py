@@ -1,4 +1,9 @@
-"""Cutting a split into blocks, and streaming them through an encoder into the store."""
+"""Cut a split into blocks, and stream them through an encoder into the store.
+
+A split's table has a row for each word or each sentence; that is its *unit*. A *block* is a fixed run of rows, which
+the store keeps as one file for each layer. A *round* is the blocks that the encoder runs together: usually one, but
+several for a model whose weights are streamed through the device.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,106 +18,170 @@ from probestore.extract.models.tokenizers.spans import spell
 from probestore.store.records import AS_WRITTEN
 from probestore.store.repository import GroupWriter
 
-Round = dict[int, Prepared]  # The blocks that an encoder takes together, by their numbers.
-_WORDS_AT_ONCE = 32_768
+Round = dict[int, Prepared]  # Tokenised blocks, by their numbers.
+
+_WORDS_AT_ONCE = 32_768  # Bounds the memory that joining words into sentences takes.
+# For the progress bar, a sentence's words are guessed from its characters.
+_CHARACTERS_PER_WORD = 6
+_MAX_WORDS_PER_SENTENCE = 300
 
 
-def block_of(table: pd.DataFrame, unit: str, rows: slice) -> Block:
-    """The whole sentences that hold `rows`. One that straddles two blocks is run in both."""
+def row_slices(row_count: int, size: int) -> list[slice]:
+    """Divide a table's rows into slices of `size` rows. The last may be shorter."""
+    return [slice(start, min(start + size, row_count)) for start in range(0, row_count, size)]
+
+
+def make_block(table: pd.DataFrame, unit: str, rows: slice) -> Block:
+    """Return some rows of a split with the whole sentences that hold them.
+
+    A word needs its whole sentence as context, so a sentence that straddles two blocks is run in both.
+    """
     if unit == "sentence":
         return Block(unit, table["text"].iloc[rows].tolist(), slice(0, rows.stop - rows.start), first_row=rows.start)
-    numbers = table["sentence"].to_numpy()
-    edges = np.searchsorted(numbers, np.arange(numbers[rows.start], numbers[rows.stop - 1] + 2)).tolist()
+    sentence_of_row = table["sentence"].to_numpy()
+    first_sentence = sentence_of_row[rows.start]
+    last_sentence = sentence_of_row[rows.stop - 1]
+    # The row at which each of these sentences starts, and then the row after the last of them.
+    boundaries = np.searchsorted(sentence_of_row, np.arange(first_sentence, last_sentence + 2)).tolist()
+    offset = boundaries[0]
 
-    def by_sentence(column: str) -> list[list[str]]:
-        cells = table[column].iloc[edges[0] : edges[-1]].tolist()
-        return [cells[start - edges[0] : stop - edges[0]] for start, stop in pairwise(edges)]
+    def split_into_sentences(column: str) -> list[list[str]]:
+        values = table[column].iloc[offset : boundaries[-1]].tolist()
+        return [values[start - offset : stop - offset] for start, stop in pairwise(boundaries)]
 
-    written = by_sentence(AS_WRITTEN) if AS_WRITTEN in table else None
-    return Block(unit, by_sentence("text"), slice(rows.start - edges[0], rows.stop - edges[0]), written, rows.start)
+    as_written = split_into_sentences(AS_WRITTEN) if AS_WRITTEN in table else None
+    rows_in_block = slice(rows.start - offset, rows.stop - offset)
+    return Block(unit, split_into_sentences("text"), rows_in_block, as_written, rows.start)
 
 
-def texts_of(table: pd.DataFrame, unit: str) -> Iterator[str]:
-    """Each sentence, as a model gets it."""
+def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
+    """Yield each sentence of a split as the string that a model gets. A sentence of words may come twice."""
     if unit == "sentence":
         yield from table["text"]
         return
-    for start in range(0, len(table), _WORDS_AT_ONCE):
-        block = block_of(table, unit, slice(start, min(start + _WORDS_AT_ONCE, len(table))))
-        yield from (sentence.text for sentence in spell(block))
+    for rows in row_slices(len(table), _WORDS_AT_ONCE):
+        for sentence in spell(make_block(table, unit, rows)):
+            yield sentence.text
 
 
-def effort(table: pd.DataFrame, unit: str, rows: slice) -> int:
-    """Roughly how many words the model reads for `rows`, for the progress bar."""
+def estimate_words(table: pd.DataFrame, unit: str, rows: slice) -> int:
+    """Return roughly how many words the model reads for `rows`. This is the unit of the progress bar."""
     if unit == "word":
         return rows.stop - rows.start
-    return int((table["text"].iloc[rows].str.len() // 6 + 1).clip(upper=300).sum())
+    words = table["text"].iloc[rows].str.len() // _CHARACTERS_PER_WORD + 1
+    return int(words.clip(upper=_MAX_WORDS_PER_SENTENCE).sum())
 
 
-def missing_blocks(writers: Sequence[GroupWriter]) -> dict[int, list[int]]:
-    """For each block that any pooling lacks, the layers to compute."""
-    layers: dict[int, set[int]] = {}
+def missing_layers_by_block(writers: Sequence[GroupWriter]) -> dict[int, list[int]]:
+    """Return the layers to compute for each block that any of the writers lacks, in the order of the blocks."""
+    layers_by_block: dict[int, set[int]] = {}
     for writer in writers:
-        for block, missing in writer.missing().items():
-            layers.setdefault(block, set()).update(missing)
-    return {block: sorted(layers[block]) for block in sorted(layers)}
+        for block, layers in writer.missing().items():
+            layers_by_block.setdefault(block, set()).update(layers)
+    return {block: sorted(layers_by_block[block]) for block in sorted(layers_by_block)}
 
 
-def stream(
-    encoder: Encoder, table: pd.DataFrame, writers: Sequence[GroupWriter], advance: Advance, check: Callable[[], None]
+def stream_to_store(
+    encoder: Encoder,
+    table: pd.DataFrame,
+    writers: Sequence[GroupWriter],
+    advance: Advance,
+    before_write: Callable[[], None],
 ) -> None:
-    """While the model runs one round of blocks, the next is tokenised and the one before is written.
+    """Compute and write all the blocks of one split that the writers lack.
 
-    `check` is called before each write, and may stop it.
+    While the model runs one round, one thread tokenises the next, and another writes the one before.
+
+    Parameters
+    ----------
+    encoder, table
+        The loaded model, and the split's rows.
+    writers
+        One for each pooling.
+    advance
+        Moves the progress bar on by a number of words.
+    before_write
+        Is called before each write, and may raise to prevent it.
     """
-    group, work = writers[0].group, missing_blocks(writers)
-    poolings, dtype = [writer.group.pooling for writer in writers], max(writer.group.dtype for writer in writers)
-    of_split = encoder.turn_to(table, group.unit, group.tokens)
+    stream = _Stream(encoder, table, writers, before_write)
+    with ThreadPoolExecutor(1) as tokenising_thread, ThreadPoolExecutor(1) as writing_thread:
+        last_write: Future[None] | None = None
+        for blocks in _prefetch(stream.tokenise_rounds(), tokenising_thread):
+            advance_by_share = partial(_advance_by_share, advance, stream.count_words(blocks))
+            for encoded in encoder.encode(list(blocks.values()), stream.request_for(blocks), advance_by_share):
+                if last_write:
+                    last_write.result()
+                last_write = writing_thread.submit(stream.write, blocks, encoded)
+                del encoded  # Otherwise this name would keep a third round's vectors in memory.
+        if last_write:
+            last_write.result()
 
-    def wanted_of(blocks: Iterable[int]) -> Wanted:
-        return Wanted(poolings, sorted({layer for block in blocks for layer in work[block]}), dtype)
 
-    def rounds() -> Iterator[Round]:
-        together: Round = {}
-        for block in work:
-            larger = together | {block: encoder.prepare(block_of(table, group.unit, group.block(block)))}
-            if together and not encoder.takes_together(list(larger.values()), wanted_of(larger)):
-                yield together
-                larger = {block: larger[block]}
-            together = larger
-        if together:
-            yield together
+class _Stream:
+    """The stages of `stream_to_store`, with the state that they share."""
 
-    def write(blocks: Round, encoded: Encoded) -> None:
-        vectors, start = encoded.fetch(), 0
-        check()
-        for block, prepared in blocks.items():
-            rows, counts = group.block(block), prepared.counts | (of_split if block == 0 else {})
+    def __init__(
+        self, encoder: Encoder, table: pd.DataFrame, writers: Sequence[GroupWriter], before_write: Callable[[], None]
+    ) -> None:
+        self._encoder = encoder
+        self._table = table
+        self._writers = writers
+        self._before_write = before_write
+        self._group = writers[0].group  # All the writers' groups have the same rows and blocks.
+        self._layers_by_block = missing_layers_by_block(writers)
+        # Counts, such as of unknown tokens, are stored with each block. Those of the whole split go with block 0.
+        self._split_counts = encoder.turn_to(table, self._group.unit, self._group.tokens)
+
+    def request_for(self, blocks: Iterable[int]) -> Wanted:
+        """Return the poolings, layers and type to compute for the blocks of these numbers."""
+        layers: set[int] = set()
+        for block in blocks:
+            layers.update(self._layers_by_block[block])
+        poolings = [writer.group.pooling for writer in self._writers]
+        widest_dtype = max(writer.group.dtype for writer in self._writers)  # "float32" sorts after "float16".
+        return Wanted(poolings, sorted(layers), widest_dtype)
+
+    def count_words(self, blocks: Iterable[int]) -> int:
+        return sum(estimate_words(self._table, self._group.unit, self._group.block(block)) for block in blocks)
+
+    def tokenise_rounds(self) -> Iterator[Round]:
+        """Tokenise the missing blocks, and yield them in rounds that are as large as the encoder takes."""
+        blocks: Round = {}
+        for number in self._layers_by_block:
+            prepared = self._encoder.prepare(make_block(self._table, self._group.unit, self._group.block(number)))
+            with_next = blocks | {number: prepared}
+            if blocks and not self._encoder.takes_together(list(with_next.values()), self.request_for(with_next)):
+                yield blocks
+                blocks = {number: prepared}
+            else:
+                blocks = with_next
+        if blocks:
+            yield blocks
+
+    def write(self, blocks: Round, encoded: Encoded) -> None:
+        """Write some layers of one round. In `encoded`, the rows of its blocks follow each other."""
+        vectors_by_pooling = encoded.fetch()
+        self._before_write()
+        start = 0
+        for number, prepared in blocks.items():
+            rows = self._group.block(number)
             stop = start + rows.stop - rows.start
-            for writer, values in zip(writers, vectors, strict=True):
-                writer.write(block, encoded.layers, values[:, start:stop], prepared.empty, counts)
+            counts = dict(prepared.counts)
+            if number == 0:
+                counts |= self._split_counts
+            for writer, vectors in zip(self._writers, vectors_by_pooling, strict=True):
+                writer.write(number, encoded.layers, vectors[:, start:stop], prepared.empty, counts)
             start = stop
 
-    with ThreadPoolExecutor(1) as tokenising, ThreadPoolExecutor(1) as writing:
-        written: Future[None] | None = None
-        for blocks in _one_ahead(rounds(), tokenising):
-            weight = sum(effort(table, group.unit, group.block(block)) for block in blocks)
-            advance_round = partial(_advance_by_share, advance, weight)
-            for encoded in encoder.encode(list(blocks.values()), wanted_of(blocks), advance_round):
-                if written:
-                    written.result()
-                written = writing.submit(write, blocks, encoded)
-                del encoded  # Or it would hold a third round in memory.
-        if written:
-            written.result()
 
-
-def _one_ahead(rounds: Iterator[Round], thread: ThreadPoolExecutor) -> Iterator[Round]:
+def _prefetch(rounds: Iterator[Round], thread: ThreadPoolExecutor) -> Iterator[Round]:
+    """Yield the rounds, while `thread` makes the next one. An empty round marks the end."""
     upcoming: Future[Round] = thread.submit(next, rounds, {})
     while blocks := upcoming.result():
         upcoming = thread.submit(next, rounds, {})
         yield blocks
 
 
-def _advance_by_share(advance: Advance, whole: int, share: float) -> None:
-    advance(share * whole)
+def _advance_by_share(advance: Advance, round_words: int, share: float) -> None:
+    """Move the progress bar on by a share of a round, which is what an encoder reports."""
+    advance(share * round_words)

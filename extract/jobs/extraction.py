@@ -1,8 +1,14 @@
-"""An extraction from start to end."""
+"""The `extract` command from start to end: plan the jobs, check them, run them, and publish their vectors.
+
+A *job* is one pass of a model, or of a baseline, over one split. It gives a *group* of vectors for each pooling. Only
+what the store lacks is computed. New weights or text under a stored name *set aside* the old vectors and results: those
+are hidden, but kept until `prune`. `import_vectors` and `run --discard-vectors` also work through `Extraction`.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, replace
+from dataclasses import replace
+from itertools import chain
 
 import pandas as pd
 
@@ -13,53 +19,51 @@ from probestore.core.settings.column_tasks import as_table
 from probestore.core.settings.study import Study, each_once
 from probestore.declarations.score_warnings import ScoreWarning, in_words
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
-from probestore.extract.jobs import filling, job_precisions, rechecking
-from probestore.extract.jobs.job import Job, Subject, last_layer, pending_bytes
+from probestore.extract.jobs import filling, job_precisions, plan_table, rechecking
+from probestore.extract.jobs.job import Job, last_missing_layer
 from probestore.extract.jobs.mixed_runs import warn_of_other_runs
-from probestore.extract.jobs.plan import Planner
+from probestore.extract.jobs.planner import Planner
 from probestore.extract.jobs.runner import explaining_lack_of_memory
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.models.loading import freeing
 from probestore.extract.models.runtime.precision import starting_precision
 from probestore.store.query import vector_cautions
-from probestore.store.records import IMPORTED, Change, Update
+from probestore.store.records import Change, Group, Update
 from probestore.store.repository import Repository, Writer
 
-_PLAN_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
-_MEMORY_COLUMNS = ["device", "device_bytes", "host_bytes", "temporary_bytes"]
-_FOR_LACK_OF_SPACE = (
+_REMEDY_FOR_FULL_DISK = (
     "`probestore prune` deletes what is set aside, and `prune --vectors` the vectors whose results you have. Or ask "
     "for less with --layers, --language or --max-train-sentences, or use `run --discard-vectors`."
 )
+_PLACES_TO_LIST = 4
 
 
 def extract(study: Study, repository: Repository, dry_run: bool) -> pd.DataFrame:
-    """Store what the study needs and the store lacks. Returns the plan."""
-    return carry_out(Extraction.of_models(study, repository), dry_run)
-
-
-def carry_out(extraction: "Extraction", dry_run: bool = False) -> pd.DataFrame:
+    """Store the vectors that a study needs and the store lacks, and return the plan. A dry run writes nothing."""
+    extraction = Extraction.of_models(study, repository)
     if dry_run:
         extraction.announce()
-        return extraction.with_unknowns(extraction.with_memory(extraction.plan(extraction.jobs)))
-    extraction.recheck()
-    repository, plan = extraction.repository, extraction.plan(extraction.jobs)
-    extraction.check(plan)
-    extraction.announce()
-    extraction.run(extraction.jobs)
-    if extraction.jobs and not extraction.failures:
-        fresh = (plan["state"] != "stored").any()
-        say(
-            f"Stored {size_in_words(plan['bytes'].sum())} in {repository}."
-            if fresh
-            else f"All of it is in {repository} already."
-        )
-    extraction.raise_failures()
-    return plan
+        plan = extraction.with_memory(extraction.plan(extraction.jobs))
+        return extraction.with_unknowns(plan)
+    return extraction.run_all()
 
 
 class Extraction:
-    """A study's jobs, planned once and run together or a few at a time. One model's failure does not stop the rest."""
+    """A study's jobs, which are planned once, and then run all together or a few at a time.
+
+    A model that fails does not stop the others. Its error is kept until `raise_failures`.
+
+    Attributes
+    ----------
+    by_model
+        Each model's jobs, with those of its baselines.
+    jobs
+        All the jobs. One that several models share, as they may a baseline's, comes once.
+    failures
+        The error of each model that has failed, by its name.
+    named
+        For each `--model` that the user gave, the names of the models that it stands for.
+    """
 
     def __init__(
         self,
@@ -69,252 +73,281 @@ class Extraction:
         unavailable: Unavailable,
         by_model: dict[str, list[Job]],
     ) -> None:
-        """`by_model` has each model's jobs, with those of its baselines."""
-        self.study, self.repository, self.by_model = study, repository, by_model
-        self._splits, self._unavailable = splits, unavailable
-        self.failures: dict[str, str] = {}  # By model.
-        self.named: list[list[str]] = []  # For each `--model`, the models that it stands for.
-        self._models: dict[str, Model] = {}
-        self._activated: set[tuple[str, str]] = set()
-        self.jobs = each_job_once(self.by_model.values())
+        """`splits` are those that were read. `unavailable` has the error of each corpus and language that was not."""
+        self.study = study
+        self.repository = repository
+        self.by_model = by_model
+        self.jobs = each_job_once(by_model.values())
+        self.failures: dict[str, str] = {}
+        self.named: list[list[str]] = []
+        self._splits = splits
+        self._unavailable = unavailable
+        self._models_by_name: dict[str, Model] = {}
+        self._activated: set[tuple[str, str]] = set()  # Each (model, corpus) that has been made current.
         self._has_rechecked = False
 
     @classmethod
     def of_models(cls, study: Study, repository: Repository, temporary: bool = False) -> "Extraction":
-        named = study.named_models()
-        models, (splits, unavailable) = each_once(named), load_corpora(study)
-        planner, by_model, failures = Planner(repository, study, splits, temporary), {}, {}
-        for offset, model in enumerate(models):
+        """Read a study's corpora, and plan its models' jobs. `temporary` vectors may be deleted once analysed."""
+        models_by_argument = study.named_models()
+        models = each_once(models_by_argument)
+        splits, unavailable = load_corpora(study)
+        planner = Planner(repository, study, splits, temporary)
+        jobs_by_model = {}
+        failures = {}
+        for number, model in enumerate(models):
             try:
-                by_model[model.name] = list(planner.jobs(model, offset))
+                jobs_by_model[model.name] = list(planner.jobs(model, number))
             except ProbestoreError as error:
                 failures[model.name] = str(error)
-        extraction = cls(
-            study, repository, splits, unavailable, job_precisions.with_fp32_reasons(by_model, models, repository)
-        )
-        extraction._models = {model.name: model for model in models}
+        jobs_by_model = job_precisions.mark_fp32_jobs(jobs_by_model, models, repository)
+        extraction = cls(study, repository, splits, unavailable, jobs_by_model)
+        extraction._models_by_name = {model.name: model for model in models}
         for name, failure in failures.items():
-            extraction._fail(name, failure)
-        extraction.named = [[model.name for model in own] for own in named] if study.models else []
+            extraction._record_failure(name, failure)
+        if study.models:
+            for argument_models in models_by_argument:
+                extraction.named.append([model.name for model in argument_models])
         return extraction
 
+    def run_all(self) -> pd.DataFrame:
+        """Check and run all the jobs, and return the plan. Any failures are raised at the end."""
+        self.recheck()
+        plan = self.plan(self.jobs)
+        self.check(plan)
+        self.announce()
+        self.run(self.jobs)
+        if self.jobs and not self.failures:
+            if (plan["state"] == plan_table.STORED).all():
+                say(f"All of it is in {self.repository} already.")
+            else:
+                say(f"Stored {size_in_words(plan['bytes'].sum())} in {self.repository}.")
+        self.raise_failures()
+        return plan
+
+    # The plan.
+
     def plan(self, jobs: Sequence[Job]) -> pd.DataFrame:
-        return pd.DataFrame(
-            [_describe(job, self.repository, self._has_rechecked) for job in jobs], columns=_PLAN_COLUMNS
-        )
+        """Return a table with a row for each of the jobs: its size, and whether it is stored."""
+        return plan_table.describe_jobs(jobs, self.repository, self._has_rechecked)
 
     def with_memory(self, plan: pd.DataFrame) -> pd.DataFrame:
-        """With the device, the memory and the temporary disk of each model that has work to do."""
-        found = {}
-        for name in plan["model"][plan["state"] != "stored"].unique():
-            jobs = [job for job in self.jobs if job.subject.name == name]
-            try:
-                if footprint := _footprint(jobs, self.repository):
-                    found[name] = footprint
-            except ProbestoreError as error:
-                warn(f"The memory that {name} needs is unknown. {error}")
-        return plan.join(pd.DataFrame.from_dict(found, orient="index", columns=_MEMORY_COLUMNS), on="model")
+        """Return a plan with the device, the memory and the temporary disk of each model that has work to do."""
+        return plan_table.add_memory_columns(plan, self.jobs, self.repository)
 
     def with_unknowns(self, plan: pd.DataFrame) -> pd.DataFrame:
-        """With rows for what could not be looked up."""
-        rows: list[tuple[object, ...]] = [
-            (name, s.corpus, s.language, s.name, s.unit, "", None, len(s.table), None, "model not looked up")
-            for name in self.failures
-            for s in self._splits
-        ]
-        rows += [
-            (name, *place, "", "", "", None, None, None, "corpus not looked up")
-            for name in (*self.by_model, *self.failures)
-            for place in self._unavailable
-        ]
-        for reason in dict.fromkeys([*self._unavailable.values(), *self.failures.values()]):
-            warn(reason)
-        whole = pd.DataFrame([*plan[_PLAN_COLUMNS].itertuples(index=False), *rows], columns=_PLAN_COLUMNS)
-        whole = whole.join(plan.drop(columns=_PLAN_COLUMNS).convert_dtypes())
-        return whole.astype(dict.fromkeys(("layers", "rows", "bytes", *_MEMORY_COLUMNS[1:]), "Int64"))
+        """Return a plan with rows for the models and corpora that could not be looked up, and warn of each."""
+        rows = plan_table.rows_for_failed_models(self.failures, self._splits)
+        rows += plan_table.rows_for_failed_corpora([*self.by_model, *self.failures], list(self._unavailable))
+        for message in dict.fromkeys(self._failure_messages()):
+            warn(message)
+        return plan_table.append_rows(plan, rows)
+
+    # Before anything is written.
 
     def recheck(self) -> None:
         """Check the stored vectors that are in doubt. A model that cannot be checked fails, and keeps what it has."""
-        for name, jobs in _by_subject(self.jobs).items():
-            with self._going_on_past(name):
-                rechecking.recheck(jobs, self.repository)
+        for name, jobs in _group_by_extractor(self.jobs).items():
+            with self._catching_failure_of(name):
+                rechecking.recheck_groups(jobs, self.repository)
         self.jobs = [job for job in self.jobs if job.subject.name not in self.failures]
         self._has_rechecked = True
 
     def check(self, plan: pd.DataFrame) -> None:
-        """Refuse at once a plan that the device or the disk would stop later."""
-        if self.study.device != "auto" and (plan["state"] == "to do").any():
-            from probestore.extract.models.hardware import choose_device
+        """Raise now if a plan would be stopped later by a missing device, or by a full or read-only disk."""
+        if self.study.device != "auto" and (plan["state"] == plan_table.TO_DO).any():
+            from probestore.extract.models.hardware import choose_device  # This imports torch.
 
             choose_device(self.study.device)
         self.repository.require_writable()
-        if lack := self.repository.lack_of_space(int(plan["bytes"].sum())):
-            raise ProbestoreError(f"{lack} {_FOR_LACK_OF_SPACE}")
+        lack_of_space = self.repository.lack_of_space(int(plan["bytes"].sum()))
+        if lack_of_space:
+            raise ProbestoreError(f"{lack_of_space} {_REMEDY_FOR_FULL_DISK}")
 
     def announce(self) -> list[Change]:
-        """Say what the jobs will set aside."""
-        update = self.update_for(self.jobs)
+        """Tell the user which stored vectors and results the jobs will set aside, and return those changes."""
+        update = self._update_for(self.jobs)
         changes = [*self.repository.changes(update), *self._changes_of_method()]
         self.repository.announce(changes)
         warn_of_other_runs(self.repository, update.models)
         return changes
 
-    def update_for(self, jobs: Sequence[Job]) -> Update:
-        """Return the names that some jobs give. A corpus's splits change together, so all of them are among those."""
+    def _update_for(self, jobs: Sequence[Job]) -> Update:
+        """Return the models, splits and tasks that some jobs make current in the store.
+
+        A corpus's splits change together, so it includes all the splits of the jobs' corpora.
+        """
         models = {job.subject.name: job.subject.weights for job in jobs if job.subject.weights}
         corpora = {job.split.corpus for job in jobs}
-        columns = (task for split in self._splits for task in split.tasks if task.is_column)
-        tasks = self.study.own_tasks | self.study.named_own_tasks | {task.name: as_table(task) for task in columns}
-        return Update(models, [split for split in self._splits if split.corpus in corpora], tasks=tasks)
+        splits = [split for split in self._splits if split.corpus in corpora]
+        tasks = self.study.own_tasks | self.study.named_own_tasks
+        for split in self._splits:
+            tasks |= {task.name: as_table(task) for task in split.tasks if task.is_column}
+        return Update(models, splits, tasks=tasks)
 
     def _changes_of_method(self) -> Iterator[Change]:
-        """Of vectors that the same weights gave for the same text."""
-        shown = {group.fingerprint for group in self.repository.groups()}
-        for model, jobs in self.by_model.items():
-            writers = [writer for job in jobs for writer in job.writers(self.repository)]
-            pairs = [
-                (own.group, rival) for own in writers for rival in own.later_rivals() if rival.fingerprint in shown
-            ]
-            awaits_check = not self._has_rechecked and any(job.doubtful_groups(self.repository) for job in jobs)
-            if lost := [rival for _, rival in pairs if rival.is_outdated]:
-                what = f"Vectors that an earlier version of extraction made for {model} are made again"
-                yield Change(what, "", lost, awaits_check=awaits_check)
-            if lost := [rival for _, rival in pairs if not rival.is_outdated]:
-                before = listing(group.provenance.precision for group in lost)
-                what = f"{model} is now taken at another precision ({jobs[0].precision}; before, {before})"
-                yield Change(what, "--model NEW_NAME=MODEL", lost, awaits_check=awaits_check)
+        """Yield the changes that replace vectors of the same weights and text: a newer extraction, or a precision."""
+        shown_fingerprints = {group.fingerprint for group in self.repository.groups()}
+        for model_name, jobs in self.by_model.items():
+            replaced = [group for group in self._groups_replaced_by(jobs) if group.fingerprint in shown_fingerprints]
+            awaits_check = not self._has_rechecked and any(job.groups_to_recheck(self.repository) for job in jobs)
+            outdated = [group for group in replaced if group.is_outdated]
+            if outdated:
+                cause = f"Vectors that an earlier version of extraction made for {model_name} are made again"
+                yield Change(cause, "", outdated, awaits_check=awaits_check)
+            in_other_precision = [group for group in replaced if not group.is_outdated]
+            if in_other_precision:
+                before = listing(group.provenance.precision for group in in_other_precision)
+                cause = f"{model_name} is now taken at another precision ({jobs[0].precision}; before, {before})"
+                yield Change(cause, "--model NEW_NAME=MODEL", in_other_precision, awaits_check=awaits_check)
+
+    def _groups_replaced_by(self, jobs: Sequence[Job]) -> Iterator[Group]:
+        """Yield the stored groups of the same weights and text that the jobs' groups will take the place of."""
+        for job in jobs:
+            for writer in job.writers(self.repository):
+                yield from writer.later_rivals()
+
+    # Running.
 
     def run(self, jobs: Sequence[Job]) -> None:
-        for name, of_subject in _by_subject(jobs).items():
-            with self._going_on_past(name):
-                self._run_subject(of_subject)
+        """Run some of the jobs, one model after another."""
+        for name, jobs_of_model in _group_by_extractor(jobs).items():
+            with self._catching_failure_of(name):
+                self._run_model(jobs_of_model)
         freeing.free_networks()
-        _warn_of_tokens(jobs, self.repository)
+        _warn_of_tokenisation(jobs, self.repository)
 
-    @contextmanager
-    def _going_on_past(self, name: str) -> Iterator[None]:
-        """Note a model's failure, so that the others still run."""
-        try:
-            with explaining_lack_of_memory(name):
-                yield
-        except ProbestoreError as error:
-            self._fail(name, str(error))
-
-    def _fail(self, name: str, reason: str) -> None:
-        if name in self._models and self._models[name].is_deleted:
-            warn(f"{name} is left out, as its folder has been deleted meanwhile.")
-            self.by_model.pop(name, None)
-            self.jobs = each_job_once(self.by_model.values())
-        else:
-            self.failures[name] = reason
-
-    def raise_failures(self) -> None:
-        failures = [*self._unavailable.values(), *self.failures.values()]
-        raise_failures(failures, "These are missing; all else is stored:")
-
-    def _run_subject(self, jobs: list[Job]) -> None:
-        efforts = [filling.effort(job, job.writers(self.repository)) for job in jobs]
-        unfinished = [job for job, effort in zip(jobs, efforts, strict=True) if effort]
-        if not unfinished:
-            with self.repository.using(passes=[job.key for job in jobs]):
+    def _run_model(self, jobs: list[Job]) -> None:
+        """Run the jobs of one model or baseline. It is loaded only if one of them lacks vectors."""
+        keys = [job.key for job in jobs]
+        missing_words = [filling.count_missing_words(job, job.writers(self.repository)) for job in jobs]
+        unfinished = [job for job, words in zip(jobs, missing_words, strict=True) if words]
+        if not unfinished:  # The stored vectors may still have to be made current.
+            with self.repository.using(passes=keys):
                 for job in jobs:
-                    self._run_job(job, None, lambda amount: None)
+                    self._run_job(job, encoder=None, advance=lambda words: None)
             return
-        subject = jobs[0].subject
-        encoder = subject.load(last_layer(jobs, self.repository), starting_precision(self.study.precision))
-        precisions = job_precisions.choose_precisions(encoder, unfinished, self.repository)
-        measured = _measured(subject, encoder)
-        doing = "Importing" if subject.model_info.architecture == IMPORTED else "Extracting"
-        # First the unit whose precision is loaded, since another takes a new load.
+
+        extractor = jobs[0].subject
+        encoder = extractor.load(last_missing_layer(jobs, self.repository), starting_precision(self.study.precision))
+        precision_by_unit = job_precisions.choose_precisions(encoder, unfinished, self.repository)
+        # The hidden states that a model returns may differ in number or width from what its configuration says.
+        measured_info = replace(extractor.model_info, depth=encoder.depth, dim=encoder.dim)
+        extractor = replace(extractor, model_info=measured_info)
+        # Start with the unit whose precision is loaded, since a change of precision loads the model again.
         units = list(dict.fromkeys(job.split.unit for job in jobs))
-        units.sort(key=lambda unit: precisions.get(unit) != encoder.machine.precision)
+        units.sort(key=lambda unit: precision_by_unit.get(unit) != encoder.machine.precision)
         with (
-            self.repository.using(passes=[job.key for job in jobs]),
-            progress(f"{doing} {subject.name}", sum(efforts)) as advance,
+            self.repository.using(passes=keys),
+            progress(f"{extractor.activity} {extractor.name}", sum(missing_words)) as advance,
         ):
             for unit in units:
-                if unit in precisions:
-                    encoder.run_in(precisions[unit])
-                for job in (job for job in jobs if job.split.unit == unit):
-                    self._run_job(replace(job, subject=measured), encoder, advance)
+                if unit in precision_by_unit:
+                    encoder.run_in(precision_by_unit[unit])
+                for job in jobs:
+                    if job.split.unit == unit:
+                        self._run_job(replace(job, subject=extractor), encoder, advance)
 
     def _run_job(self, job: Job, encoder: Encoder | None, advance: Advance) -> None:
+        """Lock a job's vectors, compute any that are missing, and publish them."""
         with self._writing(job) as store_writer:
-            # Planned again under the lock, as another process may have done the work meanwhile.
+            # Look again under the lock, since another process may have written or deleted vectors meanwhile.
             writers = job.writers(self.repository)
             if any(writer.missing() for writer in writers):
-                last = last_layer([job], self.repository)
-                encoder = encoder or job.subject.load(last, starting_precision(job.precision))
-                writers = filling.fill(job, self.repository, encoder, advance)
+                if encoder is None:
+                    last_layer = last_missing_layer([job], self.repository)
+                    encoder = job.subject.load(last_layer, starting_precision(job.precision))
+                writers = filling.fill_job(job, self.repository, encoder, advance)
             store_writer.activate_names()
-            if any(job.recorded_as in writer.group.settings for writer in writers):
-                store_writer.record_settings(job.recorded_as, job.recorded)
+            if any(job.settings_name in writer.group.settings for writer in writers):
+                store_writer.record_settings(job.settings_name, job.recorded_settings)
             for writer in writers:
                 if not writer.is_published(job.subject.training):
                     writer.publish(job.subject.training)
 
     def activate(self, job: Job) -> None:
-        """Make current the model, the text and the labels of a job whose vectors are stored, or were."""
+        """Make a job's model, text and labels current, without computing. Its vectors are stored, or once were."""
         with self._writing(job):
-            pass
+            pass  # Leaving the block makes them current.
 
     @contextmanager
     def _writing(self, job: Job) -> Iterator[Writer]:
-        place = (job.subject.name, job.split.corpus)
-        update = Update() if place in self._activated else self.update_for([job])
-        if job.subject.model_info.architecture == IMPORTED:  # They get their names once all their splits are there.
-            update = replace(update, models={}, imports={})
+        """Lock a job's vectors. By the end of the block, its model and corpus are current, and its table is stored."""
+        model_and_corpus = (job.subject.name, job.split.corpus)
+        update = Update() if model_and_corpus in self._activated else self._update_for_first_write(job)
         with self.repository.writing(replace(update, tables=[job.split]), announce=False, vectors=job.key) as writer:
             yield writer
-        self._activated.add(place)
+        self._activated.add(model_and_corpus)
+
+    def _update_for_first_write(self, job: Job) -> Update:
+        """Return what becomes current with a model's first job on a corpus. An import overrides this."""
+        return self._update_for([job])
+
+    # Failures.
+
+    @contextmanager
+    def _catching_failure_of(self, model_name: str) -> Iterator[None]:
+        """Record a model's failure in the block and carry on, so that the other models still run."""
+        try:
+            with explaining_lack_of_memory(model_name):
+                yield
+        except ProbestoreError as error:
+            self._record_failure(model_name, str(error))
+
+    def _record_failure(self, model_name: str, message: str) -> None:
+        """Keep a model's error. A checkpoint that a Trainer has deleted meanwhile is only left out, with a warning."""
+        model = self._models_by_name.get(model_name)
+        if model and model.is_deleted:
+            warn(f"{model_name} is left out, as its folder has been deleted meanwhile.")
+            self.by_model.pop(model_name, None)
+            self.jobs = each_job_once(self.by_model.values())
+        else:
+            self.failures[model_name] = message
+
+    def _failure_messages(self) -> list[str]:
+        return [*self._unavailable.values(), *self.failures.values()]
+
+    def raise_failures(self) -> None:
+        """Raise one error for all the corpora and models that have failed, if any has."""
+        raise_failures(self._failure_messages(), "These are missing; all else is stored:")
 
 
-def each_job_once(by_model: Iterable[Sequence[Job]]) -> list[Job]:
-    """Models that share a baseline share its job, unless they want different poolings.
+def each_job_once(job_lists: Iterable[Sequence[Job]]) -> list[Job]:
+    """Join several models' jobs. Models that share a baseline share its job, unless they want different poolings.
 
-    It takes the last one's, whose folder a Trainer is the least likely to have deleted by then.
+    Of equal jobs the last is kept. A twin is built from its model's folder, and the last checkpoint's folder is the
+    least likely to have been deleted by a Trainer when its turn comes.
     """
-    return list({(job.key, *job.poolings): job for jobs in by_model for job in jobs}.values())
+    job_by_key = {}
+    for job in chain.from_iterable(job_lists):
+        job_by_key[job.key, tuple(job.poolings)] = job
+    return list(job_by_key.values())
 
 
-def _by_subject(jobs: Sequence[Job]) -> dict[str, list[Job]]:
-    gathered: dict[str, list[Job]] = {}
+def _group_by_extractor(jobs: Sequence[Job]) -> dict[str, list[Job]]:
+    """Return the jobs by the name of their model or baseline."""
+    jobs_by_name: dict[str, list[Job]] = {}
     for job in jobs:
-        gathered.setdefault(job.subject.name, []).append(job)
-    return gathered
+        jobs_by_name.setdefault(job.subject.name, []).append(job)
+    return jobs_by_name
 
 
-def _describe(job: Job, repository: Repository, has_rechecked: bool) -> tuple[object, ...]:
-    writers = job.writers(repository)
-    state = "to do" if any(writer.missing() for writer in writers) else "stored"
-    if state == "to do" and not has_rechecked and job.doubtful_groups(repository):
-        state = "to check"
-    size = pending_bytes(writers) if job.subject.model_info.dim else None
-    return *astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), size, state
+def _warn_of_tokenisation(jobs: Sequence[Job], repository: Repository) -> None:
+    """Warn of faults in how the jobs' text was tokenised, such as many unknown tokens.
 
-
-def _footprint(jobs: Sequence[Job], repository: Repository) -> tuple[object, ...] | None:
-    estimate = jobs[0].subject.footprint
-    begun = [[writer.group for writer in job.writers(repository)] for job in jobs]
-    block_bytes = max(sum(len(group.layers) * group.shard_bytes(0) for group in own) for own in begun)
-    precision = "fp32" if any(job.fp32_because for job in jobs) else jobs[0].precision
-    footprint = estimate(last_layer(jobs, repository), precision, block_bytes) if estimate else None
-    return astuple(footprint) if footprint else None
-
-
-def _measured(subject: Subject, encoder: Encoder) -> Subject:
-    """The states that a model returns count for more than its configuration."""
-    return replace(subject, model_info=replace(subject.model_info, depth=encoder.depth, dim=encoder.dim))
-
-
-def _warn_of_tokens(jobs: Sequence[Job], repository: Repository) -> None:
+    Each kind of fault gets one warning, which describes the worst model and language, and lists the others.
+    """
     keys = {job.key for job in jobs if not job.subject.baseline}
-    shown = repository.groups_of({key.model for key in keys})
-    by_kind: dict[str, dict[str, ScoreWarning]] = {}
-    for group in (group for group in shown if group.pass_key in keys):
-        for caution in vector_cautions(group.counts, group.unit, group.pooling):
-            by_kind.setdefault(caution.code, {})[f"{group.model} on {group.corpus} {group.language}"] = caution
-    for by_place in by_kind.values():
-        worst, *others = sorted(by_place, key=lambda place: -by_place[place].fields["share"])
-        likewise = f" The same holds, at most as much, for {listing(others, 4)}." if others else ""
-        warn(f"{worst}: {in_words([by_place[worst]])}.{likewise}")
+    warnings_by_code: dict[str, dict[str, ScoreWarning]] = {}
+    for group in repository.groups_of({key.model for key in keys}):
+        if group.pass_key not in keys:
+            continue
+        place = f"{group.model} on {group.corpus} {group.language}"
+        for warning in vector_cautions(group.counts, group.unit, group.pooling):
+            warnings_by_code.setdefault(warning.code, {})[place] = warning
+    for warning_by_place in warnings_by_code.values():
+        worst, *others = sorted(warning_by_place, key=lambda place: -warning_by_place[place].fields["share"])
+        message = f"{worst}: {in_words([warning_by_place[worst]])}."
+        if others:
+            message += f" The same holds, at most as much, for {listing(others, _PLACES_TO_LIST)}."
+        warn(message)

@@ -1,6 +1,10 @@
-"""Filling one job's groups, and starting over where a value overflows or memory runs out."""
+"""Compute the vectors that one extraction job lacks, and recover when a value overflows or memory runs out.
 
-from collections.abc import Sequence
+A job is one model on one split. It has a `GroupWriter` for each pooling, which knows which blocks of rows are stored.
+So after a setback the job simply asks for new writers, and goes on with the blocks that are still missing.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -13,67 +17,79 @@ from probestore.extract.models.encoder import Advance, Encoder, StartOver
 from probestore.store.repository import GroupWriter, NotFiniteError, Repository
 
 
-def effort(job: Job, writers: Sequence[GroupWriter]) -> int:
-    """Of the blocks that they lack."""
-    rows = (writers[0].group.block(block) for block in blocks.missing_blocks(writers))
-    return sum(blocks.effort(job.split.table, job.split.unit, span) for span in rows)
+def count_missing_words(job: Job, writers: Sequence[GroupWriter]) -> int:
+    """Return roughly how many words the model must read to fill the blocks that a job's writers lack."""
+    words = 0
+    for block in blocks.missing_layers_by_block(writers):
+        words += blocks.estimate_words(job.split.table, job.split.unit, writers[0].group.block(block))
+    return words
 
 
-def fill(job: Job, repository: Repository, encoder: Encoder, advance: Advance) -> list[GroupWriter]:
-    """The caller holds the job's lock. Returns the writers, which are ready to publish."""
-    writers, is_widened = job.writers(repository), False
-    progress = _Progress(advance, effort(job, writers))
+def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advance) -> list[GroupWriter]:
+    """Write all the blocks that a job lacks, and return its writers, which are then ready to publish.
+
+    The caller must hold the store's lock on the job's vectors. `advance` moves the progress bar on, in words.
+    """
+    writers = job.writers(repository)
+    job_progress = _JobProgress(advance, count_missing_words(job, writers))
+    force_float32 = False
     while unfinished := [writer for writer in writers if writer.missing()]:
-        progress.has_left(effort(job, writers))
+        job_progress.set_remaining(count_missing_words(job, writers))
         for writer in unfinished:
-            writer.begin(replace(encoder.machine, versions=_versions()))
+            writer.begin(replace(encoder.machine, versions=_library_versions()))
+        recover: Callable[[], object] | None = None
         try:
-            blocks.stream(encoder, job.split.table, unfinished, progress.advance, job.subject.require_unchanged)
+            blocks.stream_to_store(
+                encoder, job.split.table, unfinished, job_progress.advance, job.subject.require_unchanged
+            )
             break
-        except StartOver as request:
-            before_the_next = request.first
-            _discard_empty(writers)
+        except StartOver as request:  # The encoder needs smaller batches or a wider precision.
+            recover = request.first
+            _abandon_empty(writers)
         except ProbestoreError:
-            _discard_empty(writers)
+            _abandon_empty(writers)
             raise
-        except NotFiniteError:
-            if is_widened:
-                _discard(writers)
+        except NotFiniteError:  # A value does not fit the type that it is stored in.
+            if force_float32:
+                _abandon(writers)
                 raise ProbestoreError(f"{job.subject.name} gave inf or NaN. Check its weights.") from None
-            _discard([writer for writer in writers if writer.group.dtype != "float32"])
+            _abandon([writer for writer in writers if writer.group.dtype != "float32"])
             say(f"{writers[0].group.describe()} has values beyond float16, so it is stored as float32.")
-            is_widened, before_the_next = True, None
-        if before_the_next:  # Only now, since an error holds on to the memory of all that it interrupted.
-            before_the_next()
-        writers = job.writers(repository, widen=is_widened)
-    progress.has_left(0)
+            force_float32 = True
+        if recover:  # Outside the handler, where the error's traceback no longer holds the interrupted run's memory.
+            recover()
+        writers = job.writers(repository, force_float32=force_float32)
+    job_progress.set_remaining(0)
     return writers
 
 
-def _discard_empty(writers: Sequence[GroupWriter]) -> None:
-    """Or a group's record would name a precision that gave it nothing."""
-    _discard([writer for writer in writers if not writer.has_shards()])
+def _abandon_empty(writers: Sequence[GroupWriter]) -> None:
+    """Delete the groups that hold no block yet. Their records would name a precision that gave them nothing."""
+    _abandon([writer for writer in writers if not writer.has_shards()])
 
 
-def _discard(writers: Sequence[GroupWriter]) -> None:
+def _abandon(writers: Sequence[GroupWriter]) -> None:
     for writer in writers:
         writer.abandon()
 
 
-class _Progress:
-    """One job's part of the bar, which steps back over work that is done again."""
+class _JobProgress:
+    """One job's part of the progress bar, which can step back over work that has to be done again."""
 
-    def __init__(self, advance: Advance, effort: int) -> None:
-        self._advance, self._left = advance, float(effort)
+    def __init__(self, advance: Advance, words: int) -> None:
+        self._advance = advance
+        self._remaining = float(words)
 
-    def advance(self, amount: float) -> None:
-        self._left -= amount
-        self._advance(amount)
+    def advance(self, words: float) -> None:
+        self._remaining -= words
+        self._advance(words)
 
-    def has_left(self, effort: int) -> None:
-        self.advance(self._left - effort)
+    def set_remaining(self, words: int) -> None:
+        """Move the bar, forwards or backwards, so that this many of the job's words remain."""
+        self.advance(self._remaining - words)
 
 
 @cache
-def _versions() -> dict[str, str]:
+def _library_versions() -> dict[str, str]:
+    """Return the versions that are recorded with the vectors."""
     return {name: version(name) for name in ("probestore", "torch", "transformers", "tokenizers", "zarr")}

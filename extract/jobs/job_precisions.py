@@ -1,64 +1,102 @@
-"""Settling the precision of an extraction's jobs under `auto`. Words and sentences each get their own."""
+"""Decide what `--precision auto` means for the jobs of an extraction.
 
-from collections.abc import Mapping, Sequence
+There are two steps. While planning, `mark_fp32_jobs` marks the models that must run in fp32 because they are compared
+with a near copy. Once a model is loaded, `choose_precisions` tries the 16-bit types on a sample of its text. Words and
+sentences each get their own answer.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from probestore.common.messages import warn_once
 from probestore.core.resources.models import Model
-from probestore.extract.jobs import relatives, samples
-from probestore.extract.jobs.blocks import missing_blocks
-from probestore.extract.jobs.job import Job
+from probestore.extract.jobs import fp32_reasons, samples
+from probestore.extract.jobs.job import Job, missing_layers
 from probestore.extract.jobs.samples import Sample
 from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.models.model_kinds import identify_models
 from probestore.extract.models.runtime import precision
-from probestore.store.records import Items
+from probestore.store.records import Items, Weights
 from probestore.store.repository import Repository
 
 
-def with_fp32_reasons(
-    by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
+def mark_fp32_jobs(
+    jobs_by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
 ) -> dict[str, list[Job]]:
-    """Mark the jobs of each model that has a near relative on the same text, in this command or in the store."""
-    chosen = {name: jobs[0].subject.weights for name, jobs in by_model.items() if jobs and jobs[0].subject.weights}
-    # Models with no jobs are left to other shards. One checkpoint tells the base of a whole series.
-    elsewhere = {model.series or model.name: model for model in models if by_model.get(model.name) == []}
-    chosen |= {model.name: weights for model, weights, _ in relatives.identify(elsewhere.values(), repository, [])}
-    stored = repository.versions.current_models
-    precisions: dict[Items, dict[str, str]] = {}  # Of the other models that are stored for each text.
-    for group in repository.groups():
-        if group.model in stored and group.model not in chosen:
-            precisions.setdefault(group.items, {})[group.model] = group.provenance.precision
+    """Return the jobs, with `fp32_because` set where a near copy of the model is run on the same text.
 
-    def marked(model: str, job: Job) -> Job:
+    The near copy may be another of this command's `models`, or be in the store.
+    """
+    command_weights = _weights_in_command(jobs_by_model, models, repository)
+    stored_weights = repository.versions.current_models
+    precisions_by_text = _stored_precisions(repository, stored_weights.keys() - command_weights.keys())
+
+    def mark(model_name: str, job: Job) -> Job:
         if job.study.precision != "auto":
             return job
-        others = precisions.get(job.split.items, {})
-        known = {name: stored[name] for name in others} | chosen
-        if base := relatives.narrow_base(model, known, others):
-            name = known[model].lineage.series or model
-            warn_once(f"{base}, the base of {name}, is stored in {others[base]}. Extract it too, to have both in fp32.")
-        return replace(job, fp32_because=relatives.fp32_reason(model, known))
+        precision_by_name = precisions_by_text.get(job.split.items, {})
+        weights_by_name = {name: stored_weights[name] for name in precision_by_name} | command_weights
+        base = fp32_reasons.find_16_bit_base(model_name, weights_by_name, precision_by_name)
+        if base:
+            near_copy = weights_by_name[model_name].lineage.series or model_name
+            warn_once(
+                f"{base}, the base of {near_copy}, is stored in {precision_by_name[base]}. Extract it too, to have "
+                "both in fp32."
+            )
+        return replace(job, fp32_because=fp32_reasons.why_fp32(model_name, weights_by_name))
 
-    return {model: [marked(model, job) for job in jobs] for model, jobs in by_model.items()}
+    marked = {}
+    for model_name, jobs in jobs_by_model.items():
+        marked[model_name] = [mark(model_name, job) for job in jobs]
+    return marked
+
+
+def _weights_in_command(
+    jobs_by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
+) -> dict[str, Weights]:
+    """Return the versions of the command's models, by name, including those that `--shard` leaves to other shards."""
+    weights_by_name = {}
+    for model_name, jobs in jobs_by_model.items():
+        if jobs and jobs[0].subject.weights:
+            weights_by_name[model_name] = jobs[0].subject.weights
+    # Hashing takes time, and one checkpoint is enough to tell the base model of a whole series.
+    in_other_shards = {model.series or model.name: model for model in models if jobs_by_model.get(model.name) == []}
+    for kind, weights in identify_models(in_other_shards.values(), repository, failures=[]):
+        weights_by_name[kind.model.name] = weights
+    return weights_by_name
+
+
+def _stored_precisions(repository: Repository, model_names: Collection[str]) -> dict[Items, dict[str, str]]:
+    """Return, for each stored text, the precision that each of these models was run in on it."""
+    precisions_by_text: dict[Items, dict[str, str]] = {}
+    for group in repository.groups():
+        if group.model in model_names:
+            precisions_by_text.setdefault(group.items, {})[group.model] = group.provenance.precision
+    return precisions_by_text
 
 
 def choose_precisions(encoder: Encoder, jobs: Sequence[Job], repository: Repository) -> dict[str, str]:
-    """Return the precision for each unit of one subject's unfinished `jobs`. It is empty if there is no choice."""
+    """Return the precision for each unit among one model's unfinished `jobs`. It is empty if there is no choice."""
     candidates = encoder.narrow_precisions()
     if candidates is None or jobs[0].study.precision != "auto":
         return {}
-    runs = {}
-    for unit in dict.fromkeys(job.split.unit for job in jobs):
-        of_unit = [job for job in jobs if job.split.unit == unit]
-        runs[f"{unit}s"] = partial(
-            samples.matrices, encoder, _one_sample_a_language(of_unit), _wanted(of_unit, repository)
+    units = list(dict.fromkeys(job.split.unit for job in jobs))
+    checks = {}  # Under the names that the message gives them: `words` and `sentences`.
+    for unit in units:
+        jobs_of_unit = [job for job in jobs if job.split.unit == unit]
+        checks[f"{unit}s"] = partial(
+            samples.named_matrices,
+            encoder,
+            _sample_each_language(jobs_of_unit),
+            _request_for_check(jobs_of_unit, repository),
         )
-    chosen = precision.choose(jobs[0].subject.name, candidates, encoder.run_in, runs, _fp32_reason(jobs, repository))
-    return {job.split.unit: chosen[f"{job.split.unit}s"] for job in jobs}
+    chosen = precision.choose(jobs[0].subject.name, candidates, encoder.run_in, checks, _why_fp32(jobs, repository))
+    return {unit: chosen[f"{unit}s"] for unit in units}
 
 
-def _fp32_reason(jobs: Sequence[Job], repository: Repository) -> str:
+def _why_fp32(jobs: Sequence[Job], repository: Repository) -> str:
+    """Return the first reason why one of the jobs must run in fp32, or "" if none must."""
     for job in jobs:
         if job.fp32_because:
             return job.fp32_because
@@ -67,16 +105,16 @@ def _fp32_reason(jobs: Sequence[Job], repository: Repository) -> str:
     return ""
 
 
-def _one_sample_a_language(jobs: Sequence[Job]) -> list[Sample]:
-    """Sample each language's largest split. Its vectors may lie much closer together than another language's."""
-    by_size = sorted(jobs, key=lambda job: len(job.split.table))
-    largest = {(job.split.corpus, job.split.language): job for job in by_size}
-    return [Sample.of(job.split.table, job.split.unit, job.tokens) for job in largest.values()]
+def _sample_each_language(jobs: Sequence[Job]) -> list[Sample]:
+    """Sample each language's largest split. One language's vectors may lie much closer together than another's."""
+    smallest_first = sorted(jobs, key=lambda job: len(job.split.table))
+    largest_by_language = {(job.split.corpus, job.split.language): job for job in smallest_first}
+    return [samples.take_sample(job.split.table, job.split.unit, job.tokens) for job in largest_by_language.values()]
 
 
-def _wanted(jobs: Sequence[Job], repository: Repository) -> Wanted:
-    poolings = sorted({pooling for job in jobs for pooling in job.poolings})
-    layers: set[int] = set()
+def _request_for_check(jobs: Sequence[Job], repository: Repository) -> Wanted:
+    """Return the vectors to compare with fp32: all the jobs' poolings, at the layers that are missing."""
+    poolings: set[str] = set()
     for job in jobs:
-        layers.update(*missing_blocks(job.writers(repository)).values())
-    return Wanted(poolings, sorted(layers), "float32", is_trial=True)
+        poolings.update(job.poolings)
+    return Wanted(sorted(poolings), sorted(missing_layers(jobs, repository)), "float32", is_trial=True)

@@ -1,4 +1,7 @@
-"""A word task's splits, for the commands that run a model on them and store no vectors."""
+"""The train, dev and test splits of a task that labels words, such as part-of-speech tagging.
+
+`finetune` and `erase` read their data through this. They run a model on it and store results, but no vectors.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +12,7 @@ from probestore.core.resources.names import SPLITS
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.units import WORD
 from probestore.extract.corpora.loading import Split
-from probestore.extract.jobs.blocks import texts_of
+from probestore.extract.jobs.blocks import sentence_texts
 from probestore.store.hashing import digest
 from probestore.store.records import AS_WRITTEN, Slot, Update
 from probestore.store.repository import Repository
@@ -17,67 +20,82 @@ from probestore.store.repository import Repository
 
 @dataclass(frozen=True)
 class LabelledWords:
+    """One word task in one language of one corpus."""
+
     task: Task
-    splits: Mapping[str, Split]
+    splits: Mapping[str, Split]  # By name: train, dev and test, as far as the corpus has them.
 
     @property
     def test(self) -> Split:
         return self.splits["test"]
 
     @property
-    def place(self) -> str:
+    def description(self) -> str:
+        """The corpus and the language, for a message."""
         split = next(iter(self.splits.values()))
         return f"{split.corpus} {split.language}"
 
-    def lack_of_splits(self, method: str) -> str:
-        lacking = [name for name in SPLITS if name not in self.splits]
-        return f"{self.place} has no {' or '.join(lacking)} split, which {method} needs." if lacking else ""
+    def explain_missing_splits(self, method: str) -> str:
+        """Return a message that names the splits that `method` needs and the corpus lacks, or "" if it has all."""
+        missing = [name for name in SPLITS if name not in self.splits]
+        if not missing:
+            return ""
+        return f"{self.description} has no {' or '.join(missing)} split, which {method} needs."
 
-    def words(self, name: str) -> pd.DataFrame:
-        """A split's `sentence`, `text`, any `as_written`, and `gold`."""
-        table = self.splits[name].table
-        labels = self.task.labels_among(table)
-        return table.filter(["sentence", "text", AS_WRITTEN]).assign(
-            gold=self.task.metric.gold(labels, table["sentence"])
-        )
+    def words(self, split_name: str) -> pd.DataFrame:
+        """Return a split's words, with the columns `sentence`, `text`, any `as_written`, and the label as `gold`."""
+        table = self.splits[split_name].table
+        gold = self.task.metric.gold(self.task.labels_among(table), table["sentence"])
+        return table.filter(["sentence", "text", AS_WRITTEN]).assign(gold=gold)
 
     def texts(self) -> Iterator[str]:
-        return (text for split in self.splits.values() for text in texts_of(split.table, "word"))
+        """Yield the sentences of all the splits."""
+        for split in self.splits.values():
+            yield from sentence_texts(split.table, "word")
 
-    def column_fingerprints(self, name: str) -> list[str]:
-        split = self.splits[name]
-        return [split.items.fingerprint(split.table, column) for column in (self.task.labels, *dict(self.task.where))]
+    def column_fingerprints(self, split_name: str) -> list[str]:
+        """Return a hash of a split's label column, and one of each column that the task's `where` selects by."""
+        split = self.splits[split_name]
+        columns = [self.task.labels, *dict(self.task.where)]
+        return [split.items.fingerprint(split.table, column) for column in columns]
 
-    def fingerprint(self, name: str) -> str:
-        """Of a split's text and labels."""
-        own = self.column_fingerprints(name)
-        return digest(own) if own[1:] else own[0]
+    def fingerprint(self, split_name: str) -> str:
+        """Return one hash of a split's text and labels."""
+        fingerprints = self.column_fingerprints(split_name)
+        return fingerprints[0] if len(fingerprints) == 1 else digest(fingerprints)
 
     @property
     def scored_on(self) -> str:
+        """One hash of the text and labels of dev and test."""
         return digest([self.fingerprint("dev"), self.fingerprint("test")])
 
-    def slot(self, model: str) -> Slot:
-        own = {"of": self.task.name, **self.task.place}
-        return Slot(corpus=self.test.corpus, model=model, language=self.test.language, own=own)
+    def result_key(self, model_name: str) -> Slot:
+        """Return the key under which a model's results on this data are stored."""
+        task_fields = {"of": self.task.name, **self.task.place}
+        return Slot(corpus=self.test.corpus, model=model_name, language=self.test.language, own=task_fields)
 
-    def update(self, repository: Repository) -> Update:
-        """Register only the test split, so that a run on a smaller train does not hide the stored probes.
+    def make_update(self, repository: Repository) -> Update:
+        """Return the splits to make current in the store.
 
-        If the test is new, the other splits change along with it.
+        That is only the test split, so that a run on a smaller train does not hide the stored probes. But if the test
+        split replaces a stored one, the other splits change along with it.
         """
-        of_test = Update(splits=[self.test], tables=[self.test])
-        return replace(of_test, splits=list(self.splits.values())) if repository.changes(of_test) else of_test
+        test_only = Update(splits=[self.test], tables=[self.test])
+        if repository.changes(test_only):
+            return replace(test_only, splits=list(self.splits.values()))
+        return test_only
 
 
-def labels_words(task: Task) -> bool:
+def is_word_task(task: Task) -> bool:
+    """Return whether a task gives single words a label. A task on pairs of words, or on trees, does not."""
     return task.unit == WORD and task.holds == "labels"
 
 
-def word_tasks_in(splits: Sequence[Split]) -> list[LabelledWords]:
-    """One for each corpus, language and task."""
-    gathered: dict[tuple[str, str, Task], dict[str, Split]] = {}
+def find_word_tasks(splits: Sequence[Split]) -> list[LabelledWords]:
+    """Gather splits into one `LabelledWords` for each corpus, language and word task."""
+    splits_by_task: dict[tuple[str, str, Task], dict[str, Split]] = {}
     for split in splits:
-        for task in filter(labels_words, split.tasks):
-            gathered.setdefault((split.corpus, split.language, task), {})[split.name] = split
-    return [LabelledWords(task, own) for (*_, task), own in gathered.items()]
+        for task in split.tasks:
+            if is_word_task(task):
+                splits_by_task.setdefault((split.corpus, split.language, task), {})[split.name] = split
+    return [LabelledWords(task, task_splits) for (_, _, task), task_splits in splits_by_task.items()]

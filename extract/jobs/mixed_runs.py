@@ -1,39 +1,63 @@
-"""Noticing that a series holds two runs. It keeps what a Trainer has deleted, so a new run can join an old one."""
+"""Warn when the checkpoints of two training runs may be stored as one series.
+
+A *series* is the checkpoints of one run, stored under the name of the run's folder. The store keeps a checkpoint after
+a Trainer has deleted it. So a new run in a folder of the same name can join an old run's checkpoints unnoticed.
+`Extraction.announce` calls this before anything is written.
+"""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from probestore.common.errors import listing
 from probestore.common.messages import warn
 from probestore.store.records import Weights
 from probestore.store.repository import Repository
 
+_NAMES_TO_LIST = 4
+
 
 def warn_of_other_runs(repository: Repository, models: Mapping[str, Weights]) -> None:
-    """`models` are those of a command."""
-    names = repository.versions
+    """Warn for each series among a command's `models` that also has stored checkpoints from what seems another run."""
+    versions = repository.versions
     for series in dict.fromkeys(weights.lineage.series for weights in models.values()):
-        given = {name: weights for name, weights in models.items() if weights.lineage.series == series}
-        stored = {name: names.models[name][0] for name in names.members(series)}
-        left = [name for name in stored if name not in given]
-        if left and _is_another_run(repository, given, stored):
+        in_command = {name: weights for name, weights in models.items() if weights.lineage.series == series}
+        in_store = {name: versions.models[name][0] for name in versions.members(series)}  # The current versions.
+        only_in_store = [name for name in in_store if name not in in_command]
+        if only_in_store and _seems_another_run(repository, in_command, in_store):
             warn(
-                f"The series {series} also holds {listing(left, 4)}, which may be from another run. If so, give "
-                "this run a name of its own with NAME=PATH."
+                f"The series {series} also holds {listing(only_in_store, _NAMES_TO_LIST)}, which may be from another "
+                "run. If so, give this run a name of its own with NAME=PATH."
             )
 
 
-def _is_another_run(repository: Repository, given: Mapping[str, Weights], stored: Mapping[str, Weights]) -> bool:
-    if any(name in stored and stored[name].revision != weights.revision for name, weights in given.items()):
-        return True
-    runs = {folder.parent for weights in given.values() if (folder := repository.folder_of(weights.folder))}
-    deleted = []
-    for old in (weights for name, weights in stored.items() if name not in given):
-        # Paths are recorded from the store, so after it has moved they lead nowhere, and tell nothing.
-        folder = repository.folder_of(old.folder)
-        if folder and len(runs) == 1 and folder.parent not in runs and folder.parent.exists():
+def _seems_another_run(
+    repository: Repository, in_command: Mapping[str, Weights], in_store: Mapping[str, Weights]
+) -> bool:
+    """Return whether a series' checkpoints in the command and in the store show one of three signs of two runs."""
+    # First sign: a checkpoint of the same name now has other weights.
+    for name, weights in in_command.items():
+        if name in in_store and in_store[name].revision != weights.revision:
             return True
-        if folder and folder.parent in runs and not folder.exists():
-            deleted.append(old.lineage.step or 0)
-    # Within one run, no step is saved after a later one has been deleted.
-    new = (weights.lineage.step or 0 for name, weights in given.items() if name not in stored)
-    return any(step < max(deleted, default=0) for step in new)
+
+    run_folders = _find_run_folders(repository, in_command)
+    last_deleted_step = 0
+    for name, weights in in_store.items():
+        folder = repository.folder_of(weights.folder)
+        if name in in_command or not folder:
+            continue
+        # Second sign: a stored checkpoint came from another run's folder. That folder must exist: paths are recorded
+        # relative to the store, so after the store has moved they lead nowhere, and tell nothing.
+        if len(run_folders) == 1 and folder.parent not in run_folders and folder.parent.exists():
+            return True
+        if folder.parent in run_folders and not folder.exists():
+            last_deleted_step = max(last_deleted_step, weights.lineage.step or 0)
+
+    # Third sign: a new checkpoint is earlier than a deleted one. Within one run, the earliest are deleted first.
+    new_steps = [weights.lineage.step or 0 for name, weights in in_command.items() if name not in in_store]
+    return any(step < last_deleted_step for step in new_steps)
+
+
+def _find_run_folders(repository: Repository, checkpoints: Mapping[str, Weights]) -> set[Path]:
+    """Return the folders that hold these checkpoints' folders. Checkpoints on the hub have none."""
+    folders = [repository.folder_of(weights.folder) for weights in checkpoints.values()]
+    return {folder.parent for folder in folders if folder}

@@ -1,7 +1,9 @@
-"""Checking stored vectors that nothing vouches for: those of an earlier extraction, or of a narrow type by request.
+"""Check stored vectors that are in doubt against a new sample, so that those that are right need not be made again.
 
-A sample of each group is made again. A group that agrees is marked, and then serves like any other, with its results.
-One that does not is left as it is, so its job finds the vectors missing and makes new ones beside it.
+A group of vectors (one model, split and pooling) is in doubt if an earlier version of extraction made it, or if
+`--precision auto` finds it in a 16-bit type that was never compared with fp32. If a few of its rows come out the same
+today, it is marked as confirmed, and serves like any other, with its results. If not, it is left as it is. Its job then
+finds the vectors missing, and makes new ones beside it.
 """
 
 from collections.abc import Sequence
@@ -10,46 +12,62 @@ from probestore.common.errors import DamageError
 from probestore.common.messages import counted, progress, say
 from probestore.extract.jobs import samples
 from probestore.extract.jobs.job import Job
-from probestore.extract.jobs.samples import Sample
 from probestore.extract.models.encoder import Encoder, Wanted
 from probestore.extract.models.runtime import precision
 from probestore.store.records import Group
 from probestore.store.repository import Repository
 
 
-def recheck(jobs: Sequence[Job], repository: Repository) -> None:
-    """Check the doubtful groups of one subject's jobs, and mark those that are right."""
-    doubtful = [(job, found) for job in jobs if (found := job.doubtful_groups(repository))]
-    if not doubtful:
+def recheck_groups(jobs: Sequence[Job], repository: Repository) -> None:
+    """Check the doubtful groups of one model's jobs, and confirm those that are right."""
+    jobs_with_groups = []
+    all_groups = []
+    for job in jobs:
+        groups = job.groups_to_recheck(repository)
+        if groups:
+            jobs_with_groups.append((job, groups))
+            all_groups += groups
+    if not all_groups:
         return
-    subject, asked = jobs[0].subject, jobs[0].study.precision
-    every = [group for _, found in doubtful for group in found]
-    encoder = subject.load(max(max(group.layers) for group in every), precision.starting_precision(asked))
-    kept = 0
-    with progress(f"Checking the stored vectors of {subject.name}", len(doubtful)) as advance:
-        for job, found in doubtful:
-            for group in _agreeing(encoder, job, found, repository):
-                subject.require_unchanged()
+    extractor = jobs[0].subject
+    requested_precision = jobs[0].study.precision
+    runs_in_fp32 = requested_precision in ("auto", "fp32")
+    last_layer = max(max(group.layers) for group in all_groups)
+    encoder = extractor.load(last_layer, precision.starting_precision(requested_precision))
+    confirmed_count = 0
+    with progress(f"Checking the stored vectors of {extractor.name}", len(jobs_with_groups)) as advance:
+        for job, groups in jobs_with_groups:
+            for group in _find_agreeing_groups(encoder, job, groups, repository):
+                extractor.require_unchanged()
                 with repository.writing(vectors=job.key) as writer:
-                    writer.confirm(group, subject.model_info.decoder, matches_fp32=asked in ("auto", "fp32"))
-                kept += 1
+                    writer.confirm(group, extractor.model_info.decoder, matches_fp32=runs_in_fp32)
+                confirmed_count += 1
             advance(1)
-    say(f"{subject.name}: {kept:,} of {counted(len(every), 'group')} of stored vectors agree with a new sample.")
+    total = counted(len(all_groups), "group")
+    say(f"{extractor.name}: {confirmed_count:,} of {total} of stored vectors agree with a new sample.")
 
 
-def _agreeing(encoder: Encoder, job: Job, found: Sequence[Group], repository: Repository) -> list[Group]:
-    # Within the first block, so that checking does not read the whole store.
-    sample = Sample.of(job.split.table, job.split.unit, job.tokens, found[0].block_rows)
-    poolings = sorted({group.pooling for group in found})
-    layers = sorted({layer for group in found for layer in group.layers})
-    (made,) = samples.run_samples(encoder, [sample], Wanted(poolings, layers, "float32", is_trial=True))
+def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], repository: Repository) -> list[Group]:
+    """Run a sample of a job's split, and return the groups that agree with it at every layer that they hold."""
+    # The sample comes from the first block, so that checking does not read the whole store.
+    sample = samples.take_sample(job.split.table, job.split.unit, job.tokens, first_rows=groups[0].block_rows)
+    poolings = sorted({group.pooling for group in groups})
+    layer_set: set[int] = set()
+    for group in groups:
+        layer_set.update(group.layers)
+    layers = sorted(layer_set)
+    (fresh,) = samples.run_samples(encoder, [sample], Wanted(poolings, layers, "float32", is_trial=True))
 
     def agrees_at(group: Group, layer: int) -> bool:
         try:
-            stored = repository.read_layer(group, layer, sample.rows[made.has_token])
-        except DamageError:  # Only today's extraction could fill the gap, so the group is made again whole.
+            stored = repository.read_layer(group, layer, sample.rows[fresh.has_token])
+        except DamageError:  # Only today's extraction could fill the gap, so the whole group is made again.
             return False
-        new = made.values[poolings.index(group.pooling), layers.index(layer), made.has_token]
-        return precision.disagreement(stored, new) <= precision.TOLERANCE
+        recomputed = fresh.values[poolings.index(group.pooling), layers.index(layer), fresh.has_token]
+        return precision.disagreement(stored, recomputed) <= precision.TOLERANCE
 
-    return [group for group in found if all(agrees_at(group, layer) for layer in group.layers)]
+    agreeing = []
+    for group in groups:
+        if all(agrees_at(group, layer) for layer in group.layers):
+            agreeing.append(group)
+    return agreeing

@@ -1,9 +1,15 @@
-"""An OpenAI-compatible service: reaching it, and its embeddings as a model of one layer."""
+"""Talk to an OpenAI-compatible service, which the user names as `--model openai:NAME`.
+
+This file makes the client, turns its failures into messages, and has `ServiceEncoder`, which presents the service's
+embeddings as a model with one layer. The address and the key come from OPENAI_BASE_URL and OPENAI_API_KEY.
+`service_sampling.py` generates text with the same client.
+"""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,160 +20,185 @@ from probestore.common.errors import ProbestoreError, first_line
 from probestore.core.resources.models import SERVICE, Model
 from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
 from probestore.store.hashing import digest
-from probestore.store.records import Machine, ModelInfo, Tokens, Weights
+from probestore.store.records import Machine, Tokens
 
-POOLING = "service"
+_DEFAULT_ADDRESS = "https://api.openai.com/v1"
 _RETRIES = 6
-# The service counts tokens. A token is at least a byte, so bytes bound them for any tokenizer.
-_BYTES_AN_INPUT = 8191
-_BYTES_A_REQUEST = 300_000
-_INPUTS_A_REQUEST = 2048
-_NAMES_A_LIMIT = re.compile(r"\b(max|limit|too |size|exceed|at most|more than|less than|batch|context)", re.IGNORECASE)
-# llama.cpp answers a long text with 500. So does any server in trouble, as with "context deadline exceeded".
-_NAMES_A_LENGTH = re.compile(r"too (large|long)|context (length|size|window)", re.IGNORECASE)
-_USUAL_ADDRESS = "https://api.openai.com/v1"
-_CUT_WITHIN = 0.05  # How near to the longest text that a service takes a cut one comes.
+# OpenAI's limits are in tokens. A token is at least one byte, so the same number of bytes is safe for any tokenizer.
+_MAX_BYTES_PER_TEXT = 8191
+_MAX_BYTES_PER_REQUEST = 300_000
+_MAX_TEXTS_PER_REQUEST = 2048
+_CUT_TOLERANCE = 0.05  # A text that is too long is cut to within this share of the most that the service takes.
+# With status 400, any of these words means that the request was over a limit.
+_MENTIONS_LIMIT = re.compile(r"\b(max|limit|too |size|exceed|at most|more than|less than|batch|context)", re.IGNORECASE)
+# llama.cpp answers a long text with status 500. So does any server in trouble, as with "context deadline exceeded", so
+# this pattern is narrower.
+_MENTIONS_LENGTH = re.compile(r"too (large|long)|context (length|size|window)", re.IGNORECASE)
 
 
 class RefusedError(ProbestoreError):
-    """The service would not take what a request held."""
+    """The service rejected the content of a request."""
 
 
 class LimitError(RefusedError):
-    """A request was over a limit of the service's, or named a limit that the service does not know."""
+    """A request was over one of the service's limits, or set a limit by a name that the service does not know."""
 
 
 def address_hash() -> str:
-    """Return a hash of the service's address, which tells two servers' models of one name apart."""
-    address = urlsplit(os.environ.get("OPENAI_BASE_URL") or _USUAL_ADDRESS)
+    """Return a hash of the service's address, which tells apart two servers' models of the same name."""
+    address = urlsplit(os.environ.get("OPENAI_BASE_URL") or _DEFAULT_ADDRESS)
     host = address.netloc.rpartition("@")[2].lower()  # Without any user and password.
     return digest([host, address.path.rstrip("/")])[:8]
 
 
 def connect(model: Model) -> Any:
+    """Return an `openai.OpenAI` client, or raise if no key is set."""
     import openai
 
     if not os.environ.get("OPENAI_API_KEY"):
         raise ProbestoreError(
             f"{model.name} needs a key. Set OPENAI_API_KEY, and OPENAI_BASE_URL for a service other than OpenAI's."
         )
-    http_client = openai.DefaultHttpxClient(event_hooks={"response": [_mark_limit_as_final]})
+    http_client = openai.DefaultHttpxClient(event_hooks={"response": [_stop_retries_if_over_limit]})
     return openai.OpenAI(max_retries=_RETRIES, http_client=http_client)
 
 
-def _mark_limit_as_final(response: Any) -> None:
+def _stop_retries_if_over_limit(response: Any) -> None:
     """Tell the client not to retry a request that is too large. It would wait and retry after any status 500."""
     if response.is_server_error:
         response.read()
-        if _is_over_a_limit(response.status_code, response.text):
+        if _is_over_limit(response.status_code, response.text):
             response.headers["x-should-retry"] = "false"
 
 
 @contextmanager
-def requesting(model: Model) -> Iterator[None]:
+def explaining_failures(model: Model) -> Iterator[None]:
+    """Turn a failed request in the block into a `LimitError`, a `RefusedError` or a plain `ProbestoreError`."""
     import openai
 
     try:
         yield
-    except (openai.OpenAIError, ValueError, TypeError, AttributeError) as error:  # The last three: an odd reply.
-        # A refusal can quote the key, whole or in part.
-        refused = isinstance(error, openai.AuthenticationError)
-        reason = "it refused the key" if refused else first_line(error).replace(os.environ["OPENAI_API_KEY"], "[key]")
-        status = getattr(error, "status_code", None)
+    except (openai.OpenAIError, ValueError, TypeError, AttributeError) as error:  # The last three: a malformed reply.
+        # The service's message can quote the key, whole or in part, and the key must not be shown.
+        if isinstance(error, openai.AuthenticationError):
+            reason = "it refused the key"
+        else:
+            reason = first_line(error).replace(os.environ["OPENAI_API_KEY"], "[key]")
         failure = f"The service for {model.name} failed ({reason})."
-        if _is_over_a_limit(status, str(error)):
+        status = getattr(error, "status_code", None)
+        if _is_over_limit(status, str(error)):
             raise LimitError(f"{failure} The request is over a limit of its own. Finished work is kept.") from None
-        suspects = "OPENAI_API_KEY" if status in (401, 403) else "OPENAI_BASE_URL and the model's name"
-        raise (RefusedError if status == 400 else ProbestoreError)(
-            f"{failure} Check {suspects}, then repeat the command: finished work is kept."
-        ) from None
+        is_about_key = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+        to_check = "OPENAI_API_KEY" if is_about_key else "OPENAI_BASE_URL and the model's name"
+        message = f"{failure} Check {to_check}, then repeat the command: finished work is kept."
+        if status == HTTPStatus.BAD_REQUEST:
+            raise RefusedError(message) from None
+        raise ProbestoreError(message) from None
 
 
-def _is_over_a_limit(status: int | None, message: str) -> bool:
-    if status == 400:
-        return bool(_NAMES_A_LIMIT.search(message))
-    if status == 500:
-        return bool(_NAMES_A_LENGTH.search(message))
-    return status in (413, 422)
-
-
-def model_info(weights: Weights) -> ModelInfo:
-    """Its width is unknown until it has answered once."""
-    return ModelInfo(weights.source, weights.revision, weights.options, depth=1, dim=0, architecture="service")
+def _is_over_limit(status: int | None, message: str) -> bool:
+    """Return whether an HTTP error says that the request was too large."""
+    if status == HTTPStatus.BAD_REQUEST:
+        return bool(_MENTIONS_LIMIT.search(message))
+    if status == HTTPStatus.INTERNAL_SERVER_ERROR:
+        return bool(_MENTIONS_LENGTH.search(message))
+    return status in (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 class ServiceEncoder(Encoder):
+    """An encoder whose one layer is a service's sentence embedding.
+
+    Servers have limits that they do not publish, so it learns them from refusals. It halves the number of texts in a
+    request, and cuts a text that is refused on its own.
+    """
+
     depth = 1
 
     def __init__(self, model: Model) -> None:
-        self.model, self.client = model, connect(model)
+        self.model = model
+        self.client = connect(model)
         self.machine = Machine("service", precision="")
-        self._most_inputs = _INPUTS_A_REQUEST
-        self._most_bytes = min(model.max_length or _BYTES_AN_INPUT, _BYTES_AN_INPUT)
-        self._has_refused_a_text = False
+        self._texts_per_request = _MAX_TEXTS_PER_REQUEST
+        self._bytes_per_text = min(model.max_length or _MAX_BYTES_PER_TEXT, _MAX_BYTES_PER_TEXT)
+        self._has_refused_single_text = False
         self.dim = len(self._embed(["a"])[0])
 
     def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        """Do nothing, since a service tokenises each text itself."""
         return {}
 
     def prepare(self, block: Block) -> Prepared:
-        texts = [text.encode()[: self._most_bytes].decode(errors="ignore") for text in block.sentences]
-        cut = sum(text != whole for text, whole in zip(texts, block.sentences, strict=True))
-        empty = [row for row, text in enumerate(texts) if not text]
-        return Prepared((texts, block.sentences), empty, {"texts": len(texts), "over_limit": cut})
+        """Cut each text to the known limit. The `inputs` of the result are the cut texts and the original ones."""
+        texts = [text.encode()[: self._bytes_per_text].decode(errors="ignore") for text in block.sentences]
+        cut_count = sum(text != original for text, original in zip(texts, block.sentences, strict=True))
+        empty_rows = [row for row, text in enumerate(texts) if not text]
+        return Prepared((texts, block.sentences), empty_rows, {"texts": len(texts), "over_limit": cut_count})
 
     def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
-        (texts, originals), counts = blocks[0].inputs, blocks[0].counts
-        vectors = np.zeros((1, 1, len(texts), self.dim), wanted.dtype)
-        waiting = [row for row, text in enumerate(texts) if text]
-        while waiting:
-            sizes = np.cumsum([len(texts[row].encode()) for row in waiting[: self._most_inputs]])
-            rows = waiting[: np.searchsorted(sizes, _BYTES_A_REQUEST, "right")]
+        """Embed the texts of one block, in as few requests as the service allows. An empty text gets zeros."""
+        block = blocks[0]
+        texts, originals = block.inputs
+        vectors = np.zeros((1, 1, len(texts), self.dim), wanted.dtype)  # (pooling, layer, row, dim)
+        waiting_rows = [row for row, text in enumerate(texts) if text]
+        while waiting_rows:
+            rows = self._rows_for_next_request(texts, waiting_rows)
             try:
-                found = self._embed([texts[row] for row in rows])
+                embeddings = self._embed([texts[row] for row in rows])
             except LimitError:
-                if len(rows) > 1:  # Other servers take fewer inputs than OpenAI's, or one of these is too long.
-                    self._most_inputs = len(rows) // 2
+                if len(rows) > 1:  # This server takes fewer texts than OpenAI's, or one of these is too long.
+                    self._texts_per_request = len(rows) // 2
                     continue
                 text = texts[rows[0]]
-                vector, length = self._embed_start(text)
-                found = [vector]
-                counts["over_limit"] += length < len(text) and text == originals[rows[0]]
-                self._has_refused_a_text = True
+                embedding, length = self._embed_longest_prefix(text)
+                embeddings = [embedding]
+                if length < len(text) and text == originals[rows[0]]:  # `prepare` has counted those that it cut.
+                    block.counts["over_limit"] += 1
+                self._has_refused_single_text = True
             else:
-                if self._has_refused_a_text:  # So it may not have been their number that the service minded.
-                    self._most_inputs = min(2 * self._most_inputs, _INPUTS_A_REQUEST)
-            with np.errstate(over="ignore"):  # The writer notices, and widens the group.
-                vectors[0, 0, rows] = found
-            waiting = waiting[len(rows) :]
+                if self._has_refused_single_text:  # Then one long text, not their number, may have caused the halving.
+                    self._texts_per_request = min(2 * self._texts_per_request, _MAX_TEXTS_PER_REQUEST)
+            with np.errstate(over="ignore"):  # The store's writer notices an overflow, and changes to float32.
+                vectors[0, 0, rows] = embeddings
+            waiting_rows = waiting_rows[len(rows) :]
             advance(len(rows) / len(texts))
         yield Encoded(wanted.layers, lambda: vectors)
 
-    def _embed_start(self, text: str) -> tuple[list[float], int]:
-        """Embed as much of a text as the service takes, and return that length too.
+    def _rows_for_next_request(self, texts: Sequence[str], waiting_rows: list[int]) -> list[int]:
+        """Return as many of the first waiting rows as fit in one request, by number and by bytes."""
+        rows = waiting_rows[: self._texts_per_request]
+        total_bytes = np.cumsum([len(texts[row].encode()) for row in rows])
+        return rows[: np.searchsorted(total_bytes, _MAX_BYTES_PER_REQUEST, "right")]
 
-        Only the service knows its tokens, so the length is found by halving.
+    def _embed_longest_prefix(self, text: str) -> tuple[list[float], int]:
+        """Embed as much of a text as the service takes. Return the embedding, and the number of characters taken.
+
+        Only the service knows its tokens, so the length is found by bisection.
         """
-        vector, taken, refused = None, 0, len(text)
-        while refused - taken > max(1, _CUT_WITHIN * taken):
-            length = (taken + refused) // 2
+        embedding = None
+        longest_accepted = 0
+        shortest_refused = len(text)
+        while shortest_refused - longest_accepted > max(1, _CUT_TOLERANCE * longest_accepted):
+            length = (longest_accepted + shortest_refused) // 2
             try:
-                (vector,), taken = self._embed([text[:length]]), length
+                embedding = self._embed([text[:length]])[0]
+                longest_accepted = length
             except LimitError:
-                refused = length
-        if vector is None:  # If it takes no part of the text, this raises its reason.
+                shortest_refused = length
+        if embedding is None:  # If the service takes no part of the text, this raises with the service's reason.
             return self._embed([text[:1]])[0], 1
-        with suppress(LimitError):  # It answers now, so the refusals may have been a passing fault.
+        with suppress(LimitError):  # The service answers now, so its refusals may have been a passing fault.
             return self._embed([text])[0], len(text)
-        return vector, taken
+        return embedding, longest_accepted
 
     def _embed(self, texts: list[str]) -> list[list[float]]:
-        with requesting(self.model):
+        """Send one request, and return an embedding for each text, in order."""
+        with explaining_failures(self.model):
             reply = self.client.embeddings.create(model=self.model.source.removeprefix(SERVICE), input=texts)
-            vectors = {item.index: item.embedding for item in getattr(reply, "data", None) or []}
-            widths = {len(vector) for vector in vectors.values()}
-        if set(vectors) != set(range(len(texts))) or len(widths) > 1 or 0 in widths:
+            items = getattr(reply, "data", None) or []
+            embeddings = {item.index: item.embedding for item in items}
+            widths = {len(embedding) for embedding in embeddings.values()}
+        if set(embeddings) != set(range(len(texts))) or len(widths) > 1 or 0 in widths:
             raise ProbestoreError(
                 f"The service for {self.model.name} did not give one vector for each text. Try again."
             )
-        return [vectors[index] for index in range(len(texts))]
+        return [embeddings[index] for index in range(len(texts))]

@@ -1,4 +1,14 @@
-"""A model's identity: its weights, configuration and tokenizer, and no other file in its folder."""
+"""Work out which version of a checkpoint is there now, so that stored work is reused only for the same model.
+
+The answer is a `Weights` record, whose `revision` is:
+
+- for a hub model, its commit;
+- for a folder, a hash of its weights, configuration and tokenizer files, and of no other file in it;
+- for a model given in memory, a hash of its tensors, architecture and tokenizer.
+
+One model can so have several hashes. If the store already knows it under another, that one stays its `revision`, and
+the new hash goes in `also_known_as`.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,8 +20,7 @@ import xxhash
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.model_files import model_files
 from probestore.core.resources.models import Model, step_in
-from probestore.core.resources.watched_files import hash_of
-from probestore.extract.models import service
+from probestore.core.resources.watched_files import hash_files
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.checkpoint_files import fetch_hub_commit
 from probestore.extract.models.loading.inspection import hash_options, inspect_model
@@ -21,118 +30,136 @@ from probestore.store.hashing import digest
 from probestore.store.records import IN_MEMORY, Lineage, Weights
 from probestore.store.repository import Repository
 
-_OF_CONTENT = "w"  # Starts a hash of the weights themselves. That of a folder's files has only hexadecimal digits.
+_TENSOR_HASH_PREFIX = "w"  # Marks a hash of tensors. A hash of files has only hexadecimal digits.
 
 
-def weights_in_use(model: Model, repository: Repository) -> Weights:
-    """What `model` is now, under the hash by which the store at `repository` knows it, if it does."""
-    known = repository.weights_of(model.name)
-    if model.is_service:
-        return _identify_service(model, known)
-    with reading_files_of(model):
-        weights = _identify(model, known, repository)
-    earlier = next((old.lineage for old in known if old == weights), Lineage())
-    return replace(weights, lineage=_lineage(model, earlier, repository))
+def identify_checkpoint(model: Model, repository: Repository) -> Weights:
+    """Return the version of a checkpoint that is there now, under the revision that the store knows it by, if any."""
+    stored_versions = repository.weights_of(model.name)
+    with explaining_deleted_files(model):
+        if not model.is_local:
+            weights = _identify_on_hub(model, stored_versions)
+        elif model.loaded:
+            weights = _identify_in_memory(model, stored_versions, repository)
+        else:
+            weights = _identify_folder(model, stored_versions, repository)
+    stored_lineage = next((stored.lineage for stored in stored_versions if stored == weights), Lineage())
+    return replace(weights, lineage=_find_lineage(model, stored_lineage, repository))
+
+
+def has_same_files(model: Model, stored: Weights) -> bool:
+    """Return whether a model's files are those of a stored version. A hub model's are: it stays at its commit."""
+    return not model.is_local or bool(_find_revision(_hash_model_files(model), [stored]))
 
 
 @contextmanager
-def reading_files_of(model: Model) -> Iterator[None]:
-    """Give a message if a file goes while it is read."""
+def explaining_deleted_files(model: Model) -> Iterator[None]:
+    """Raise a `ProbestoreError` if one of the model's files is deleted while the block reads it."""
     try:
         yield
     except FileNotFoundError:
         raise ProbestoreError(f"The files of {model.name} were deleted as they were read.") from None
 
 
-def _identify_service(model: Model, known: Sequence[Weights]) -> Weights:
-    """A service's model is known by its name and its server."""
-    at_server = f"{model.source}@{service.address_hash()}"
-    if model.max_length:
-        return Weights(at_server, digest([model.max_length]), model.source)
-    for old in known:
-        # One that was stored with no server gets this one. Its vectors are outdated, and so are checked against it.
-        if old.revision == model.source and old.also_known_as in ("", at_server):
-            return Weights(old.revision, "", model.source, also_known_as=at_server)
-    return Weights(at_server, "", model.source)
+def _identify_on_hub(model: Model, stored_versions: Sequence[Weights]) -> Weights:
+    """Keep to a stored commit, so that a rerun needs no hub, and a laptop never redoes a GPU's work."""
+    stored_commit = next((stored.revision for stored in stored_versions if stored.source == model.source), None)
+    return Weights(stored_commit or fetch_hub_commit(model), hash_options(model), model.source)
 
 
-def _lineage(model: Model, earlier: Lineage, repository: Repository) -> Lineage:
-    """A checkpoint stays in its series when it is named alone. Revisions that name a step make one of their own."""
-    series, step = (model.series, model.step) if model.series else (earlier.series, earlier.step)
-    if not series and (step := step_in(model.wanted_revision or "")) is not None:
-        series = model.repository
-    lenders = filter(None, [model.tokenizer_from, model.weights_from])
-    borrowed = {repository.portable(lender.source): lender.commit for lender in lenders}
-    return Lineage(series, step, repository.portable(model.base), borrowed)
+def _identify_in_memory(model: Model, stored_versions: Sequence[Weights], repository: Repository) -> Weights:
+    """Identify a loaded model by its tensors. It may have been extracted from a folder before."""
+    tensor_hash = _hash_tensors(model)
+    revision = _find_revision(tensor_hash, stored_versions)
+    if not revision:
+        revision = _find_folder_revision(tensor_hash, model, stored_versions, repository)
+    return _make_weights(model, tensor_hash, revision, IN_MEMORY)
 
 
-def _identify(model: Model, known: Sequence[Weights], repository: Repository) -> Weights:
-    options = hash_options(model)
-    if not model.is_local:
-        # A stored revision stays in use, so that a rerun needs no hub and a laptop never redoes a GPU's work.
-        stored = next((old.revision for old in known if old.source == model.source), None)
-        return Weights(stored or fetch_hub_commit(model), options, model.source)
-    if model.loaded:
-        own = _content_hash(model)
-        return _as_known(own, _known_as(own, known) or _saved_as(own, model, known, repository), options, IN_MEMORY)
-    folder = Path(model.source)
-    own = _hash_of_files(model)
-    revision = _known_as(own, known)
-    if known and not revision:
-        earlier = hash_of(repository.earlier_model_files(folder))
-        revision = next((old.revision for old in known if old.revision == earlier), None)
-    if not revision and not model.weights_from and any(old.revision.startswith(_OF_CONTENT) for old in known):
-        revision = _known_as(_content_hash(model), known)
-    return _as_known(own, revision, options, repository.portable(model.source))
+def _identify_folder(model: Model, stored_versions: Sequence[Weights], repository: Repository) -> Weights:
+    """Identify a folder by its files. It may have been extracted in an older format, or from memory, before."""
+    file_hash = _hash_model_files(model)
+    revision = _find_revision(file_hash, stored_versions)
+    if not revision and stored_versions:
+        # An older format of the store hashed more of the folder's files.
+        older_hash = hash_files(repository.earlier_model_files(Path(model.source)))
+        if any(stored.revision == older_hash for stored in stored_versions):
+            revision = older_hash
+    was_given_in_memory = any(stored.revision.startswith(_TENSOR_HASH_PREFIX) for stored in stored_versions)
+    if not revision and was_given_in_memory and not model.weights_from:
+        revision = _find_revision(_hash_tensors(model), stored_versions)
+    return _make_weights(model, file_hash, revision, repository.portable(model.source))
 
 
-def is_unchanged(model: Model, earlier: Weights) -> bool:
-    """Whether its own files are those that were stored. A hub model stays at its commit."""
-    return not model.is_local or bool(_known_as(_hash_of_files(model), [earlier]))
+def _make_weights(model: Model, new_hash: str, stored_revision: str | None, folder: str) -> Weights:
+    """Return the record of a local model, under the revision that the store knows it by, or else its new hash."""
+    if stored_revision and stored_revision != new_hash:
+        return Weights(stored_revision, hash_options(model), folder=folder, also_known_as=new_hash)
+    return Weights(new_hash, hash_options(model), folder=folder)
 
 
-def _hash_of_files(model: Model) -> str:
-    return model.files.hash if model.files else hash_of(model_files(Path(model.source)))
-
-
-def _known_as(own: str, known: Sequence[Weights]) -> str | None:
-    return next((old.revision for old in known if own in (old.revision, old.also_known_as)), None)
-
-
-def _as_known(own: str, revision: str | None, options: str, place: str) -> Weights:
-    return Weights(revision or own, options, folder=place, also_known_as="" if revision in (None, own) else own)
-
-
-def _saved_as(content: str, model: Model, known: Sequence[Weights], repository: Repository) -> str | None:
-    """The revision of a folder that was extracted under the same name, if it still holds this very model."""
-    for old in known:
-        if not (folder := repository.folder_of(old.folder)):
-            continue
-        with suppress(OSError, ProbestoreError):
-            saved = replace(model, source=str(folder))
-            if is_unchanged(saved, old) and _content_hash(saved) == content:
-                return old.revision
+def _find_revision(model_hash: str, stored_versions: Sequence[Weights]) -> str | None:
+    """Return the revision of the stored version that has this hash, or None."""
+    for stored in stored_versions:
+        if model_hash in (stored.revision, stored.also_known_as):
+            return stored.revision
     return None
 
 
-def _content_hash(model: Model) -> str:
-    """Of a folder's tensors, architecture and tokens, since its files change with each saving and loading.
+def _find_folder_revision(
+    tensor_hash: str, model: Model, stored_versions: Sequence[Weights], repository: Repository
+) -> str | None:
+    """Return the revision of a stored version whose folder is unchanged and holds these very tensors, or None."""
+    for stored in stored_versions:
+        folder = repository.folder_of(stored.folder)
+        if not folder:
+            continue
+        with suppress(OSError, ProbestoreError):
+            saved = replace(model, source=str(folder))
+            if has_same_files(saved, stored) and _hash_tensors(saved) == tensor_hash:
+                return stored.revision
+    return None
+
+
+def _hash_model_files(model: Model) -> str:
+    if model.files:
+        return model.files.hash
+    return hash_files(model_files(Path(model.source)))
+
+
+def _hash_tensors(model: Model) -> str:
+    """Hash a folder's tensors, architecture and tokenizer. Unlike its files, these survive loading and saving.
 
     The pooler is left out: no vector passes through it, and loading often draws it at random.
     """
     import torch
     from safetensors import safe_open
 
-    tensors = {}
-    for file in checkpoints.fetch_safetensors(model, ""):
-        with explain_loading_errors(model), safe_open(file, "pt") as opened:
-            for name in (name for name in opened.keys() if "pooler" not in name):  # noqa: SIM118
-                tensors[name] = xxhash.xxh3_128_hexdigest(opened.get_tensor(name).flatten().view(torch.uint8).numpy())
-    config, tokenizer = checkpoints.load_config(model, None), load_tokenizer(model, None)
+    hash_by_name = {}
+    for path in checkpoints.fetch_safetensors(model, ""):
+        with explain_loading_errors(model), safe_open(path, "pt") as file:
+            for name in file.keys():  # noqa: SIM118
+                if "pooler" not in name:
+                    tensor_bytes = file.get_tensor(name).flatten().view(torch.uint8).numpy()
+                    hash_by_name[name] = xxhash.xxh3_128_hexdigest(tensor_bytes)
+    config = checkpoints.load_config(model, None)
+    tokenizer = load_tokenizer(model, None)
+    # The name of the untrained twin is a hash of the architecture and the tokenizer.
     architecture = inspect_model(model, "", config, tokenizer).twin
-    return _OF_CONTENT + digest([sorted(tensors.items()), architecture, tokenizer.chat_template])
+    return _TENSOR_HASH_PREFIX + digest([sorted(hash_by_name.items()), architecture, tokenizer.chat_template])
 
 
-def as_settings(weights: Weights) -> dict[str, str]:
-    """For a cell: all about a model that determines its output, and no path."""
-    return {"source": weights.source, "revision": weights.revision, "options": weights.options}
+def _find_lineage(model: Model, stored_lineage: Lineage, repository: Repository) -> Lineage:
+    """Return the model's training run and step, its base model, and the models that it takes files from."""
+    if model.series:
+        series = model.series
+        step = model.step
+    else:  # A checkpoint stays in its series when it is later named alone.
+        series = stored_lineage.series
+        step = stored_lineage.step
+    if not series:  # Hub revisions that name a step, such as `step1000`, form a series named after their repository.
+        step = step_in(model.wanted_revision or "")
+        if step is not None:
+            series = model.repository
+    commit_by_source = {repository.portable(base.source): base.commit for base in model.base_checkpoints}
+    return Lineage(series, step, repository.portable(model.base), commit_by_source)

@@ -1,5 +1,11 @@
-"""Finding what a checkpoint lacks: the base of an adapter, and a tokenizer that was not saved with it."""
+"""Find what a checkpoint needs from another model: the weights under a LoRA adapter, or a tokenizer that it lacks.
 
+`complete_checkpoint` runs before a checkpoint is hashed or loaded, and records its findings in the `Model`'s `base`,
+`weights_from` and `tokenizer_from`. The store remembers the hub commit of each model that was drawn on, and later runs
+keep to it. Here those are the *pinned commits*.
+"""
+
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,80 +28,153 @@ from probestore.store.hashing import digest
 from probestore.store.records import Weights
 from probestore.store.repository import Repository
 
-# A repository that has a tokenizer has one of these.
+PinnedCommits = Mapping[str, str]  # By hub id.
+
+# A hub repository that has a tokenizer has at least one of these files.
 _SIGNS_OF_A_TOKENIZER = (
     "tokenizer_config.json", "tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model", "spiece.model",
     "sentencepiece.bpe.model",
 )  # fmt: skip
-# These subtract from the base what a randomised SVD, or a pass over data, gave.
-_UNREPEATABLE_STARTS = ("pissa_niter", "corda", "astra", "lora_ga")
-# These last for one call, so that fifty checkpoints do not each repeat a message, a load or a hash.
-_told: set[str] = set()
-_tokenizers: dict[tuple[str, str], str] = {}
-_watched: dict[tuple[str, ListFiles], WatchedFiles] = {}
+# These ways to initialise LoRA subtract from the base's weights what a randomised SVD, or a pass over data, gave.
+_UNREPEATABLE_INITIALISATIONS = ("pissa_niter", "corda", "astra", "lora_ga")
+
+# These caches are cleared when the call ends. They keep fifty checkpoints from each repeating a message or a hash.
+_messages_said: set[str] = set()
+_tokenizer_hashes: dict[tuple[str, str], str] = {}  # By source, and by commit or hash of files.
+_watched_folders: dict[tuple[str, ListFiles], WatchedFiles] = {}
 
 
-def completed(model: Model, repository: Repository | None, with_weights: bool = True) -> Model:
-    """The model as one that can be loaded. The store at `repository` keeps a lender on the hub at one commit."""
-    if model.is_service or model.loaded:
+def complete_checkpoint(model: Model, repository: Repository | None, with_weights: bool = True) -> Model:
+    """Return a checkpoint with all that is needed to load it.
+
+    Parameters
+    ----------
+    model
+        As the user named it. One that was given in memory is saved to a temporary folder.
+    repository
+        The store, if there is one. It supplies the base model and the commits that were used before.
+    with_weights
+        False if only the tokenizer and the configuration will be read. The weights are then not hashed or saved.
+    """
+    if model.loaded:
         return in_memory.on_disk(model, with_weights)
     if model.is_deleted:
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
     if model.is_local:
         folder_checks.require_one_model(model)
-        model = replace(model, files=_watch(model, model_files)) if with_weights else model
-    earlier = _as_stored(model, repository) if repository else None
-    known_base = repository.located(earlier.lineage.base) if earlier and repository else ""
-    if earlier and not model.is_local and not earlier.lineage.borrowed:
-        return replace(model, base=model.base or known_base)  # So that a rerun needs no hub.
-    revision, pins = (earlier.revision, earlier.lineage.borrowed) if earlier else (None, {})
-    adapter = find_adapter_config(model, revision)
+        if with_weights:
+            model = replace(model, files=_watch_files(model, model_files))
+    stored = _find_stored_version(model, repository) if repository else None
+    if stored is None or repository is None:
+        return _add_missing_parts(model, None, "")
+    stored_base = repository.located(stored.lineage.base)
+    if not model.is_local and not stored.lineage.borrowed:  # It lacked nothing before, so a rerun needs no hub.
+        return replace(model, base=model.base or stored_base)
+    return _add_missing_parts(model, stored, stored_base)
+
+
+def _find_stored_version(model: Model, repository: Repository) -> Weights | None:
+    """Return the latest stored version that has the model's name and came from the same hub id or folder."""
+    source = repository.portable(model.source)
+    for stored in repository.weights_of(model.name):
+        if source in (stored.source, stored.folder):
+            return stored
+    return None
+
+
+def _add_missing_parts(model: Model, stored: Weights | None, stored_base: str) -> Model:
+    """Fill in the base model, and where any weights and tokenizer come from. `stored_base` is that of `stored`."""
+    revision = stored.revision if stored else None
+    pinned_commits = stored.lineage.borrowed if stored else {}
+    adapter_config = find_adapter_config(model, revision)
     if not model.base:
-        stated = _stated_base(model, adapter)
-        # A study may once have named another. That holds for those files, and not for new ones in their folder.
-        is_known = earlier and known_base not in ("", stated) and identity.is_unchanged(model, earlier)
-        model = replace(model, base=known_base if is_known else stated)
-    if adapter:
-        model = _with_base_weights(model, adapter, pins)
-    return model if _has_tokenizer(model, revision) else _with_a_tokenizer(model, revision, pins)
+        base = _read_stated_base(model, adapter_config)
+        # A study may once have named another base. That holds for the same files, but not for new ones in the folder.
+        if stored and stored_base not in ("", base) and identity.has_same_files(model, stored):
+            base = stored_base
+        model = replace(model, base=base)
+    if adapter_config:
+        model = _add_base_weights(model, adapter_config, pinned_commits)
+    if not _has_tokenizer(model, revision):
+        model = _add_tokenizer(model, revision, pinned_commits)
+    return model
 
 
-def _as_stored(model: Model, repository: Repository) -> Weights | None:
-    """The last version that came from the same place under this name."""
-    place = repository.portable(model.source)
-    return next((old for old in repository.weights_of(model.name) if place in (old.source, old.folder)), None)
+# The base model.
 
 
-def _stated_base(model: Model, adapter: Path | None) -> str:
-    """An adapter names its base. So does a configuration that transformers 4 wrote."""
-    if adapter:
-        stated = read_settings(adapter).get("base_model_name_or_path")
-    else:
-        stated = read_settings(Path(model.source, CONFIG)).get("_name_or_path") if model.is_local else ""
+def _read_stated_base(model: Model, adapter_config: Path | None) -> str:
+    """Return the base that a model's files name, or "". An adapter names one, as does a config from transformers 4."""
+    stated = None
+    if adapter_config:
+        stated = read_settings(adapter_config).get("base_model_name_or_path")
+    elif model.is_local:
+        stated = read_settings(Path(model.source, CONFIG)).get("_name_or_path")
     base = source_of_base(str(stated or ""), {})
     return "" if base == model.source else base
 
 
-def _with_base_weights(model: Model, adapter: Path, pins: dict[str, str]) -> Model:
-    stated = read_settings(adapter)
-    if (kind := stated.get("peft_type")) != "LORA":
-        remedy = "Merge it with peft's merge_and_unload(), save that with its tokenizer, and give the new folder."
-        if "num_virtual_tokens" in stated or "adapter_len" in stated:
+def _require_base(model: Model, why_needed: str) -> Model:
+    """Return a model's base, or raise if it is unknown or gone. `why_needed` continues "The model NAME …"."""
+    remedy = f"""Name it in a study, as [model."{model.series or model.name}"] base = "…"."""
+    if not model.base:
+        raise ProbestoreError(f"The model {model.name} {why_needed}, and does not say what its base is. {remedy}")
+    if Path(model.base).is_absolute() and not Path(model.base).is_dir():
+        raise ProbestoreError(f"The model {model.name} {why_needed}, and its base is not at {model.base}. {remedy}")
+    # The user never typed the base's name, so any message about it has to say where it comes from.
+    name_in_messages = f"{model.base}, which {model.name} has as its base unless a study names another,"
+    return replace(parse_model(model.base, {}), name=name_in_messages, trust_remote_code=model.trust_remote_code)
+
+
+def _choose_commit(model: Model, pinned_commits: PinnedCommits) -> str:
+    """Return a hub model's pinned commit, or else its latest. A folder gives ""."""
+    if model.is_local:
+        return ""
+    return pinned_commits.get(model.source) or fetch_hub_commit(model)
+
+
+# The weights under an adapter.
+
+
+def _add_base_weights(model: Model, adapter_config: Path, pinned_commits: PinnedCommits) -> Model:
+    """Return an adapter with `weights_from` set to its base."""
+    _require_plain_lora(model, adapter_config)
+    base = _require_base(model, "is a LoRA adapter")
+    if find_adapter_config(base, pinned_commits.get(base.source)):
+        raise ProbestoreError(f"The base of {model.name}, {base.source}, is an adapter too. Merge that one first.")
+    _say_once_per_series(model, f"is a LoRA adapter, and is applied to {base.source}")
+    if base.is_local:
+        folder_checks.require_one_model(base)
+        files = _watch_files(base, model_files)
+        weights_from = BaseCheckpoint(base.source, commit="", content=files.hash, files=files)
+    else:
+        commit = _choose_commit(base, pinned_commits)
+        weights_from = BaseCheckpoint(base.source, commit=commit, content=commit)
+    return replace(model, weights_from=weights_from)
+
+
+def _require_plain_lora(model: Model, adapter_config: Path) -> None:
+    """Raise unless an adapter is LoRA that can be applied to its base as that was published."""
+    settings = read_settings(adapter_config)
+    peft_type = settings.get("peft_type")
+    if peft_type != "LORA":
+        if "num_virtual_tokens" in settings or "adapter_len" in settings:
             remedy = "A learnt prompt cannot be merged. Compute its hidden states, and give them to `import_vectors`."
+        else:
+            remedy = "Merge it with peft's merge_and_unload(), save that with its tokenizer, and give the new folder."
         raise ProbestoreError(
-            f"The model {model.name} is an adapter of the kind {kind}, and only LoRA is applied. {remedy}"
+            f"The model {model.name} is an adapter of the kind {peft_type}, and only LoRA is applied. {remedy}"
         )
-    if (start := str(stated.get("init_lora_weights"))).startswith(_UNREPEATABLE_STARTS):
+    initialisation = str(settings.get("init_lora_weights"))
+    if initialisation.startswith(_UNREPEATABLE_INITIALISATIONS):
         raise ProbestoreError(
-            f"The adapter {model.name} was initialised by {start}, which changed its base in a way that cannot be "
-            "repeated. Convert it to plain LoRA, with `path_initial_model_for_weight_conversion` in peft's "
+            f"The adapter {model.name} was initialised by {initialisation}, which changed its base in a way that "
+            "cannot be repeated. Convert it to plain LoRA, with `path_initial_model_for_weight_conversion` in peft's "
             "save_pretrained(), or merge it in the process that trained it."
         )
-    base = _base_of(model, "is a LoRA adapter")
-    if find_adapter_config(base, pins.get(base.source)):
-        raise ProbestoreError(f"The base of {model.name}, {base.source}, is an adapter too. Merge that one first.")
-    _tell(model, f"is a LoRA adapter, and is applied to {base.source}")
-    return replace(model, weights_from=_weights_lender(base, pins))
+
+
+# The tokenizer.
 
 
 def _has_tokenizer(model: Model, revision: str | None) -> bool:
@@ -104,81 +183,79 @@ def _has_tokenizer(model: Model, revision: str | None) -> bool:
     return any(fetch_file(model, revision, name) for name in _SIGNS_OF_A_TOKENIZER)
 
 
-def _with_a_tokenizer(model: Model, revision: str | None, pins: dict[str, str]) -> Model:
-    """Its run's, or else its base's. A revision's run is the main branch of its repository."""
-    run = str(model.run_folder or "") if model.is_local else model.repository
-    owner = replace(model, source=run, weights_from=None)
-    if run in ("", model.source) or not _has_tokenizer(owner, pins.get(run)):
+def _add_tokenizer(model: Model, revision: str | None, pinned_commits: PinnedCommits) -> Model:
+    """Return a model with `tokenizer_from` set to its training run or, if that has no tokenizer, to its base.
+
+    The run of a checkpoint's folder is the folder around it. That of a hub revision is the repository's main branch.
+    """
+    run_source = str(model.run_folder or "") if model.is_local else model.repository
+    provider = replace(model, source=run_source, weights_from=None)
+    has_run = run_source not in ("", model.source)
+    if not (has_run and _has_tokenizer(provider, pinned_commits.get(run_source))):
         if not model.base:
-            return model  # Loading it says what is wrong.
-        owner = _base_of(model, "has no tokenizer")
-    lender = _tokenizer_lender(owner, pins)
-    if owner.source != run:
-        _require_same_vocabulary(model, revision, lender)
-    whose = "run" if owner.source == run else "base"
-    _tell(model, f"has no tokenizer, so it takes that of its {whose}, {owner.source}")
-    return replace(model, tokenizer_from=lender, tokenizer=owner.tokenizer | model.tokenizer)
+            return model  # Loading its tokenizer will say what is wrong.
+        provider = _require_base(model, "has no tokenizer")
+    tokenizer_from = _identify_tokenizer(provider, pinned_commits)
+    relation = "run" if provider.source == run_source else "base"
+    if relation == "base":
+        _require_same_vocabulary(model, revision, tokenizer_from)
+    _say_once_per_series(model, f"has no tokenizer, so it takes that of its {relation}, {provider.source}")
+    return replace(model, tokenizer_from=tokenizer_from, tokenizer=provider.tokenizer | model.tokenizer)
+
+
+def _identify_tokenizer(provider: Model, pinned_commits: PinnedCommits) -> BaseCheckpoint:
+    """Return the record of a model that provides a tokenizer.
+
+    The fingerprint is of the loaded tokenizer and not of its files. A run often ends by saving a copy of its base's
+    tokenizer, and that must not make its checkpoints look new.
+    """
+    commit = _choose_commit(provider, pinned_commits)
+    files = _watch_files(provider, tokenizer_files) if provider.is_local else None
+    cache_key = (provider.source, files.hash if files else commit)
+    if cache_key not in _tokenizer_hashes:
+        libraries.afterwards(_tokenizer_hashes.clear)
+        tokenizer = load_tokenizer(replace(provider, tokenizer={}), commit or None)
+        _tokenizer_hashes[cache_key] = digest([hash_tokenizer(tokenizer), tokenizer.chat_template])
+    return BaseCheckpoint(provider.source, commit, _tokenizer_hashes[cache_key], files)
 
 
 def _require_same_vocabulary(model: Model, revision: str | None, base: BaseCheckpoint) -> None:
-    sides = (model, revision), base_or_model(base, model, None)
-    own, other = (getattr(get_text_config(checkpoints.load_config(*side)), "vocab_size", 0) for side in sides)
-    if own != other:
-        added = f", so the tokens {other} to {own - 1} were added" if own > other else ""
+    """Raise if a model's vocabulary differs in size from its base's, since the base's tokenizer would not fit it."""
+    size = _read_vocabulary_size(model, revision)
+    base_model, base_revision = base_or_model(base, model, None)
+    base_size = _read_vocabulary_size(base_model, base_revision)
+    if size != base_size:
+        added = f", so the tokens {base_size} to {size - 1} were added" if size > base_size else ""
         raise ProbestoreError(
-            f"The model {model.name} has no tokenizer, and its base's would not fit: it has {own:,} tokens, and "
-            f"{base.source} has {other:,}{added}. Save the one that it was trained with beside it."
+            f"The model {model.name} has no tokenizer, and its base's would not fit: it has {size:,} tokens, and "
+            f"{base.source} has {base_size:,}{added}. Save the one that it was trained with beside it."
         )
 
 
-def _base_of(model: Model, because: str) -> Model:
-    cure = f"""Name it in a study, as [model."{model.series or model.name}"] base = "…"."""
-    if not model.base:
-        raise ProbestoreError(f"The model {model.name} {because}, and does not say what its base is. {cure}")
-    if Path(model.base).is_absolute() and not Path(model.base).is_dir():
-        raise ProbestoreError(f"The model {model.name} {because}, and its base is not at {model.base}. {cure}")
-    base = parse_model(model.base, {})
-    name = f"{model.base}, which {model.name} has as its base unless a study names another,"
-    return replace(base, name=name, trust_remote_code=model.trust_remote_code)
+def _read_vocabulary_size(model: Model, revision: str | None) -> int:
+    config = get_text_config(checkpoints.load_config(model, revision))
+    return getattr(config, "vocab_size", 0)
 
 
-def _commit(owner: Model, pins: dict[str, str]) -> str:
-    return "" if owner.is_local else pins.get(owner.source) or fetch_hub_commit(owner)
+# What is done only once in a call.
 
 
-def _weights_lender(base: Model, pins: dict[str, str]) -> BaseCheckpoint:
-    if not base.is_local:
-        commit = _commit(base, pins)
-        return BaseCheckpoint(base.source, commit, commit)
-    folder_checks.require_one_model(base)
-    files = _watch(base, model_files)
-    return BaseCheckpoint(base.source, "", files.hash, files)
+def _watch_files(model: Model, list_files: ListFiles) -> WatchedFiles:
+    """Hash the files of a model's folder, unless this call has done so already and they have not changed."""
+    cache_key = (model.source, list_files)
+    if cache_key not in _watched_folders or _watched_folders[cache_key].have_changed():
+        libraries.afterwards(_watched_folders.clear)
+        with identity.explaining_deleted_files(model):
+            _watched_folders[cache_key] = WatchedFiles(Path(model.source), list_files)
+    return _watched_folders[cache_key]
 
 
-def _watch(model: Model, list_files: ListFiles) -> WatchedFiles:
-    """Hash a folder's files, unless this call has already and they are as they were."""
-    key = (model.source, list_files)
-    if key not in _watched or _watched[key].have_changed():
-        libraries.afterwards(_watched.clear)
-        with identity.reading_files_of(model):
-            _watched[key] = WatchedFiles(Path(model.source), list_files)
-    return _watched[key]
-
-
-def _tokenizer_lender(owner: Model, pins: dict[str, str]) -> BaseCheckpoint:
-    """It is known by what it does, since a run often ends by saving a copy of its base's."""
-    commit = _commit(owner, pins)
-    files = _watch(owner, tokenizer_files) if owner.is_local else None
-    if (key := (owner.source, files.hash if files else commit)) not in _tokenizers:
-        libraries.afterwards(_tokenizers.clear)
-        tokenizer = load_tokenizer(replace(owner, tokenizer={}), commit or None)
-        _tokenizers[key] = digest([hash_tokenizer(tokenizer), tokenizer.chat_template])
-    return BaseCheckpoint(owner.source, commit, _tokenizers[key], files)
-
-
-def _tell(model: Model, what: str) -> None:
-    others = " The same goes for later checkpoints like it." if model.series else ""
-    if (subject := f"{model.series or model.name} {what}") not in _told:
-        _told.add(subject)
-        libraries.afterwards(_told.clear)
-        say(f"{model.name} {what}.{others}")
+def _say_once_per_series(model: Model, predicate: str) -> None:
+    """Say "NAME `predicate`", unless that has been said of this model or of another checkpoint of its run."""
+    cache_key = f"{model.series or model.name} {predicate}"
+    if cache_key in _messages_said:
+        return
+    _messages_said.add(cache_key)
+    libraries.afterwards(_messages_said.clear)
+    about_the_rest = " The same goes for later checkpoints like it." if model.series else ""
+    say(f"{model.name} {predicate}.{about_the_rest}")

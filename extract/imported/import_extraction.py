@@ -1,0 +1,131 @@
+"""The encoder, the job and the extraction through which imported vectors are written to the store.
+
+An import runs as an ordinary extraction, whose encoder reads the user's vectors in place of running a model. So the
+vectors are stored, resumed and versioned like a model's. `importing.py` checks them first, and then builds these.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from probestore.common.errors import listing
+from probestore.common.messages import warn
+from probestore.core.resources.names import SPLITS
+from probestore.extract.imported.vector_source import MatchedSplit, VectorSource
+from probestore.extract.jobs.extraction import Extraction
+from probestore.extract.jobs.job import Job
+from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
+from probestore.store.records import Group, ImportName, Machine, Tokens, Update
+
+_WHOLE_SOURCE = "all"  # In place of a split's name, for the hash of all the vectors that `--split` chose from.
+
+
+class ImportEncoder(Encoder):
+    """An encoder that looks each row up in the user's vectors. `layers` numbers the layers that those hold."""
+
+    def __init__(self, source: VectorSource, layers: Sequence[int], matched_splits: Sequence[MatchedSplit]) -> None:
+        self._source = source
+        self._layers = layers
+        self._matched_splits = matched_splits
+        self.depth = layers[-1] + 1
+        self.dim = source.dim
+        self.machine = Machine(device="", precision="")
+
+    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+        """Select the split that has this table."""
+        self._source_rows = next(rows for split, rows in self._matched_splits if split.table is table)
+        return {}
+
+    def prepare(self, block: Block) -> Prepared:
+        """Return the source's rows for a block of the split, as its `inputs`."""
+        row_count = block.rows.stop - block.rows.start
+        return Prepared(self._source_rows[block.first_row : block.first_row + row_count], [], {})
+
+    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
+        """Read one block's vectors."""
+        values = self._source.read(blocks[0].inputs)
+        advance(1)
+        yield Encoded(self._layers, lambda: values[np.newaxis])  # The new axis is for the single pooling.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportJob(Job):
+    """The import of one split.
+
+    Attributes
+    ----------
+    layer_numbers
+        The numbers of the layers that the vectors hold.
+    values_hash
+        A hash of this split's vectors. It tells them from others under the same name, as a model's revision does.
+    source_hash
+        A hash of all the vectors that were given, if `--split` chose only some of them. Otherwise "".
+    dtype
+        The type to store. Nothing is known of the vectors' scale, so they are not narrowed to float16.
+    """
+
+    layer_numbers: list[int]
+    values_hash: str
+    source_hash: str
+    dtype: str
+
+    @property
+    def layers(self) -> list[int]:
+        return self.layer_numbers
+
+    def _new_group(self, pooling: str) -> Group:
+        group = super()._new_group(pooling)
+        return replace(group, identity=group.identity | {"values": self.values_hash}, dtype=self.dtype)
+
+
+class ImportExtraction(Extraction):
+    """An extraction whose splits all become current together, at its end.
+
+    If it is interrupted, readers still see the earlier import whole. A train and a test from two imports are useless.
+    """
+
+    def _update_for(self, jobs: Sequence[Job]) -> Update:
+        """Add the hash of each split's vectors to what the jobs make current."""
+        hashes_by_import: dict[ImportName, dict[str, str]] = {}
+        for job in jobs:
+            if not isinstance(job, ImportJob):  # It is the BiLSTM baseline's.
+                continue
+            name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, job.poolings[0])
+            hash_by_split = hashes_by_import.setdefault(name, {})
+            if job.source_hash:
+                hash_by_split[_WHOLE_SOURCE] = job.source_hash
+            hash_by_split[job.split.name] = job.values_hash
+        return replace(super()._update_for(jobs), imports=hashes_by_import)
+
+    def _update_for_first_write(self, job: Job) -> Update:
+        """Make only the text and the labels current. The vectors wait until `run` has written all the splits."""
+        return replace(self._update_for([job]), models={}, imports={})
+
+    def run(self, jobs: Sequence[Job]) -> None:
+        """Write all the splits out of readers' sight, and make them current unless any has failed."""
+        update = self._update_for(jobs)
+        # Until the vectors are current they count as set aside, so `using` has to make `prune` wait.
+        with (
+            self.repository.using(passes=[job.key for job in jobs]),
+            self.repository.writing(update, announce=False) as writer,
+        ):
+            writer.hold_back_imports()
+            super().run(jobs)
+            self.raise_failures()
+        self._warn_of_earlier_splits(update)
+
+    def _warn_of_earlier_splits(self, update: Update) -> None:
+        """Warn if the new splits have joined others that may come from a different encoder."""
+        stored_imports = self.repository.versions.imports
+        for name, new_hashes in update.imports.items():
+            if _WHOLE_SOURCE in new_hashes:  # Then only splits of the very same vectors can join.
+                continue
+            current_hashes = stored_imports[name][0]
+            earlier_splits = [split for split in SPLITS if split in current_hashes and split not in new_hashes]
+            if earlier_splits:
+                warn(
+                    f"{name.model} also has {name.language} {listing(earlier_splits)} from an earlier import. Unless "
+                    "the same encoder made both, import those again, or the scores will mean nothing."
+                )

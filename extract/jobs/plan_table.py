@@ -1,0 +1,110 @@
+"""Build the table that `extract` returns: a row for each job, with its size and whether it is stored already.
+
+A job is one model on one split. For `--dry-run` the table also estimates each model's memory, and has rows for the
+models and corpora that could not be looked up.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple
+
+import pandas as pd
+
+from probestore.common.errors import ProbestoreError
+from probestore.common.messages import warn
+from probestore.extract.corpora.loading import Split
+from probestore.extract.jobs.job import Job, last_missing_layer
+from probestore.store.repository import GroupWriter, Repository
+
+# The values of the column `state`.
+STORED = "stored"
+TO_DO = "to do"
+TO_CHECK = "to check"  # Vectors are stored, and will serve if a new sample agrees with them.
+
+_COLUMNS = ["model", "corpus", "language", "split", "unit", "poolings", "layers", "rows", "bytes", "state"]
+_BYTE_COLUMNS = ["device_bytes", "host_bytes", "temporary_bytes"]
+_MEMORY_COLUMNS = ["device", *_BYTE_COLUMNS]  # In the order of the fields of `Footprint`.
+
+Row = tuple[object, ...]  # A value for each of `_COLUMNS`.
+
+
+def describe_jobs(jobs: Sequence[Job], repository: Repository, has_rechecked: bool) -> pd.DataFrame:
+    """Return a row for each job. `has_rechecked` says whether doubtful stored vectors have been checked already."""
+    return pd.DataFrame([_describe_job(job, repository, has_rechecked) for job in jobs], columns=_COLUMNS)
+
+
+def _describe_job(job: Job, repository: Repository, has_rechecked: bool) -> Row:
+    writers = job.writers(repository)
+    if not any(writer.missing() for writer in writers):
+        state = STORED
+    elif not has_rechecked and job.groups_to_recheck(repository):
+        state = TO_CHECK
+    else:
+        state = TO_DO
+    # The width of a service's vectors is unknown until it has answered once.
+    new_bytes = _count_missing_bytes(writers) if job.subject.model_info.dim else None
+    return (*astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), new_bytes, state)
+
+
+def _count_missing_bytes(writers: Sequence[GroupWriter]) -> int:
+    """Return the bytes of disk that the writers have yet to fill."""
+    total = 0
+    for writer in writers:
+        for block, layers in writer.missing().items():
+            total += len(layers) * writer.group.shard_bytes(block)
+    return total
+
+
+def add_memory_columns(plan: pd.DataFrame, jobs: Sequence[Job], repository: Repository) -> pd.DataFrame:
+    """Return the plan with the device, the memory and the temporary disk of each model that has work to do."""
+    memory_by_model = {}
+    for name in plan["model"][plan["state"] != STORED].unique():
+        try:
+            memory = _estimate_memory([job for job in jobs if job.subject.name == name], repository)
+        except ProbestoreError as error:
+            warn(f"The memory that {name} needs is unknown. {error}")
+            continue
+        if memory:
+            memory_by_model[name] = memory
+    return plan.join(pd.DataFrame.from_dict(memory_by_model, orient="index", columns=_MEMORY_COLUMNS), on="model")
+
+
+def _estimate_memory(jobs: Sequence[Job], repository: Repository) -> tuple[object, ...] | None:
+    """Return a value for each of `_MEMORY_COLUMNS` for one model's jobs, or None if it needs next to no memory."""
+    estimate = jobs[0].subject.estimate_memory
+    if estimate is None:
+        return None
+    largest_block_bytes = 0
+    for job in jobs:
+        groups = [writer.group for writer in job.writers(repository)]
+        block_bytes = sum(len(group.layers) * group.shard_bytes(0) for group in groups)
+        largest_block_bytes = max(largest_block_bytes, block_bytes)
+    precision = "fp32" if any(job.fp32_because for job in jobs) else jobs[0].precision
+    footprint = estimate(last_missing_layer(jobs, repository), precision, largest_block_bytes)
+    return astuple(footprint) if footprint else None
+
+
+def rows_for_failed_models(model_names: Iterable[str], splits: Sequence[Split]) -> list[Row]:
+    """Return a row for each split of each model that could not be looked up."""
+    rows: list[Row] = []
+    for name in model_names:
+        for split in splits:
+            key = (name, split.corpus, split.language, split.name, split.unit)
+            rows.append((*key, "", None, len(split.table), None, "model not looked up"))
+    return rows
+
+
+def rows_for_failed_corpora(model_names: Iterable[str], corpora: Sequence[tuple[str, str]]) -> list[Row]:
+    """Return a row for each model on each (corpus, language) that could not be looked up."""
+    rows: list[Row] = []
+    for name in model_names:
+        for corpus, language in corpora:
+            rows.append((name, corpus, language, "", "", "", None, None, None, "corpus not looked up"))
+    return rows
+
+
+def append_rows(plan: pd.DataFrame, rows: Sequence[Row]) -> pd.DataFrame:
+    """Return a plan that has its memory columns, with further rows. Its counts become integers that can be missing."""
+    all_rows = [*plan[_COLUMNS].itertuples(index=False), *rows]
+    other_columns = plan.drop(columns=_COLUMNS).convert_dtypes()
+    table = pd.DataFrame(all_rows, columns=_COLUMNS).join(other_columns)
+    return table.astype(dict.fromkeys(["layers", "rows", "bytes", *_BYTE_COLUMNS], "Int64"))
