@@ -61,7 +61,8 @@ def _join_as_written(words: Sequence[str], written: Sequence[str]) -> SentenceSp
     """Join a treebank's sentence as it was written.
 
     `written` holds the text that starts at each word, with any space after it, and "" for the later words of a
-    multiword token. For the words ["de", "le", "pain", "."], it is ["du ", "", "pain", "."].
+    multiword token. A sentence's last token always has a space. For the words ["de", "le", "pain", "."], it is
+    ["du ", "", "pain", ". "].
     """
     parts: list[str] = []
     ends: list[int] = []
