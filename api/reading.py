@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from probestore import open_store
-from probestore.analysis.comparison import questions
+from probestore.analysis.comparison import compare_command
 from probestore.api.calls import folder
 from probestore.api.inline import Page
 from probestore.api.store import open_repository
@@ -114,11 +114,13 @@ def compare(
         corrected over all the rows of that metric. docs/comparisons.md lists the rest.
     """
     layers = [] if layer is None else parse_layers(layer)
-    question = questions.Question(as_list(models), as_list(metric), layers or [], layers is None, str(against or ""))
+    question = compare_command.Question(
+        as_list(models), as_list(metric), layers or [], layers is None, str(against or "")
+    )
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
     whole = open_repository(store)
     with quietly(quiet), names_in(whole.path):
-        return whole.at_one_moment(lambda repository: questions.compare(repository, task, question, where))
+        return whole.at_one_moment(lambda repository: compare_command.compare(repository, task, question, where))
 
 
 @singular_or_plural

@@ -1,6 +1,11 @@
-"""Paired comparisons of stored scores: who meets whom, at which layers, and how surely one is ahead.
+"""Paired comparisons of stored scores, for the `compare` command and for the report's findings.
 
-An `Entrant` is one model's cells, layer by layer, at one place such as a language. A `Party` is every entrant of the
-model, or kind of model, that the user named, and a `Team` is those at one place. For a metric, a team gives a `Side`:
-one cell of each entrant. A row of `compare` is one side minus another.
+Both use the same two types and the same two steps:
+
+- `model_results.py`: `ModelResults`, the results of one model.
+- `result_pair.py`: `ResultPair`, two of those, whose difference is tested.
+- `pairing.py` decides which results can be compared.
+- `paired_tests.py` tests the pairs, and corrects their p-values.
+
+`compare_command.py` and `round_robin.py` only say which pairs the command and the report ask for.
 """

@@ -1,115 +1,112 @@
-"""Every model against every other, each as `--best` shows it. The report's findings rest on these."""
+"""The paired tests behind the report's findings: every model against every other, each at its best layer.
+
+`reports/` may not import `analysis/`, so `api.report` hands `round_robin` to the report as a function.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, product
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
-from probestore.analysis import resamples
-from probestore.analysis.comparison import contests, differences
-from probestore.analysis.comparison.questions import corrected_table
-from probestore.analysis.comparison.sides import Entrant, Side, Team
-from probestore.common.errors import ProbestoreError
-from probestore.core.tasks.metrics import holm
-from probestore.declarations import score_warnings
+from probestore.analysis.comparison import pairing
+from probestore.analysis.comparison.model_results import ModelResults
+from probestore.analysis.comparison.paired_tests import run_paired_tests
+from probestore.analysis.comparison.result_pair import ResultPair
+from probestore.core.tasks.score_groups import ScoreGroup
 from probestore.declarations.declaration import Declaration
-from probestore.store.query import candidates, ranked_by, unlike_runs
+from probestore.declarations.dimensions import FEATURE, MODEL, POOLING, PROBE
 from probestore.store.records import StoredResult
+from probestore.store.repository import Repository
 
-_MOST_FOR_EVERY_PAIR = 12  # Among more models, only the best meets each other one.
+_MOST_MODELS_FOR_EVERY_PAIR = 12  # Among more models, only the best is tested against each other one.
 
 
-def round_robin(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> pd.DataFrame:
-    """As `compare` gives it, with the better side first. `unlike` says what else the two sides differ in.
+def round_robin(
+    repository: Repository, declaration: Declaration, best: pd.DataFrame, metrics: Sequence[str]
+) -> list[ScoreGroup]:
+    """Split an analysis's best scores into groups that can be compared, and test the pairs of models in each.
 
-    A lone model meets its baseline instead. p-values are corrected over all the rows, since the test scores decide
-    which of them a reader looks at.
+    Parameters
+    ----------
+    repository, declaration
+        The store, and the analysis whose results are tested.
+    best
+        The rows that `results --best` gives.
+    metrics
+        The metrics that may be tested, the preferred one first. Each group is tested in one of them.
     """
-    places: dict[str, list[Entrant]] = {}
-    for cells in candidates(entry for entry in entries if resamples.DRAWS in entry.tables):
-        place = cells[0].slot.without("model", "layer", "pooling", "probe")
-        places.setdefault(place.digest, []).append(Entrant(cells, declaration))
-    meet = _with_baselines if len({entry.slot.model for entry in entries}) == 1 else _in_pairs
-    rows, pairs = [], 0
-    for entrants in places.values():
-        place = contests.place_of(Team("", entrants))
-        if len({own.cells[0].slot.probe for own in entrants}) > 1:
-            place = place.without("probe")
-        shared = {"task": declaration.name, **place.values, "split": entrants[0].cells[0].notes.split or None}
-        sides = [(own, side) for own in entrants if (side := Team(own.model, [own]).side(metric))]
-        rows += [shared | row for row in meet(sides, declaration)]
-        pairs += math.comb(len(sides), 2)
-    if not rows:
-        return pd.DataFrame()
-    table = corrected_table(rows, declaration)
-    # A pair that was not tested still counts, as one with no sign of a difference.
-    untested = [1.0] * max(0, pairs - len(rows))
-    return table.assign(p_holm=holm([*table["p"], *untested])[: len(table)])
-
-
-def _in_pairs(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
-    if not sides:
-        return
-    lowest_first = declaration.metric(sides[0][1].metric).lower_is_better
-    ranked = sorted(sides, key=lambda own: own[1].estimate.value, reverse=not lowest_first)
-    pairs = combinations(ranked, 2) if len(ranked) <= _MOST_FOR_EVERY_PAIR else product(ranked[:1], ranked[1:])
-    for (one, ours), (other, theirs) in pairs:
-        try:
-            row = differences.row(ours, theirs, declaration)
-        except ProbestoreError:  # They were scored on other text, or in another metric, and so have no pairs.
-            continue
-        yield row | {"unlike": score_warnings.SEPARATOR.join(dict.fromkeys(_unlike(one, other, declaration)))}
-
-
-def _with_baselines(sides: Sequence[tuple[Entrant, Side]], declaration: Declaration) -> Iterator[dict[str, Any]]:
-    for _, side in sides:
-        terms = [own for name in declaration.metric(side.metric).terms if (own := side.with_metric(name))]
-        if len(terms) >= 2:
-            # A difference that is stored has its analysis's own interval.
-            gap = None if terms[0].metric == side.metric else side.estimate
-            yield {"against": terms[1].metric} | differences.row(terms[0], terms[1], declaration, gap)
-
-
-def _unlike(one: Entrant, other: Entrant, declaration: Declaration) -> Iterator[str]:
-    """All but the models themselves that could make one score higher."""
-    ours, theirs = one.usual.entry, other.usual.entry
-    found = [caution for own in unlike_runs([ours, theirs], declaration).values() for caution in own]
-    codes = {caution.code for caution in found}
-    if score_warnings.OTHER_TRAIN.code in codes or ours.notes.train_sentences != theirs.notes.train_sentences:
-        yield "training sets"
-    if score_warnings.OTHER_TEST.code in codes:
-        yield "dev sets"
-    settings = (own for caution in found for own in caution.fields.get("settings", ()))
-    if any(not own.startswith("seeds=") for own in settings):  # More seeds favour neither side.
-        yield "settings"
-    if ours.slot.probe != theirs.slot.probe:
-        yield "probe"
-    if not (_has_pooling_like(one, theirs) and _has_pooling_like(other, ours)):
-        yield "pooling"
-    if ours.result.version != theirs.result.version:
-        yield "versions of the method"
-    if ranked_by(one.cells, declaration) != ranked_by(other.cells, declaration):
-        yield "the score that chose the layer"
-    depth = min(_depth(one), _depth(other))
-    if {layer for layer in one.layers if layer <= depth} != {layer for layer in other.layers if layer <= depth}:
-        yield "the layers that were analysed"
-
-
-def _has_pooling_like(entrant: Entrant, chosen: StoredResult) -> bool:
-    """Return whether a model was tried with the pooling that another one is shown with, or has no choice of any."""
-
-    def role(entry: StoredResult) -> str:
-        """A decoder's `last` does the work of an encoder's `first`."""
-        return "first" if entry.is_of_decoder and entry.slot.pooling == "last" else entry.slot.pooling
-
-    has_one_layer = entrant.layers == [0] and not _depth(entrant)  # As a service has, with its own pooling.
-    return has_one_layer or any(
-        role(own) == role(chosen) or own.slot.pooling == chosen.slot.pooling for own in entrant.cells
+    panel = pairing.panel_dimension(declaration)
+    within_a_group = (*pairing.FREE_DIMENSIONS, PROBE.name, panel)
+    variants = pairing.varying_columns(
+        best, [name for name in declaration.dimension_names if name not in within_a_group]
     )
 
+    groups = []
+    # A reader looks among all of a treebank's features for what is significant, so their tests are corrected together.
+    for group_rows in pairing.split_rows(best, [name for name in variants if name != FEATURE.name]):
+        rows = pairing.keep_one_probe(group_rows, declaration)
+        # Take the metric with the most scores. That is the preferred one, unless some of the models lack it.
+        metric = max(metrics, key=rows["metric"].tolist().count)
+        scores = rows[rows["metric"] == metric]
+        # A metric that has several rows for one model and language cannot rank the models.
+        if scores.empty or scores.filter([MODEL.name, panel, FEATURE.name]).duplicated().any():
+            continue
 
-def _depth(entrant: Entrant) -> int:
-    rows = entrant.usual.rows
-    return int(rows["depth"].max()) if "depth" in rows else max(entrant.layers, default=0)
+        entries = pairing.results_behind(scores, repository.results(declaration.name))
+        chosen_among = pairing.varying_columns(group_rows, [PROBE.name])
+        if len({entry.slot.pooling for entry in entries}) > 1:
+            chosen_among.insert(0, POOLING.name)
+        groups.append(ScoreGroup(rows, metric, _test_all_pairs(entries, declaration, metric), variants, chosen_among))
+    return groups
+
+
+def _test_all_pairs(entries: Sequence[StoredResult], declaration: Declaration, metric: str) -> pd.DataFrame:
+    """Test the models against each other at each place, such as a language, or a lone model against its baseline.
+
+    All the p-values are corrected together, because the test scores decide which of them a reader looks at. For the
+    same reason, a pair that was not tested still counts.
+    """
+    is_lone_model = len({entry.slot.model for entry in entries}) == 1
+    pairs: list[ResultPair] = []
+    possible_pairs = 0
+    for models in pairing.at_each_place(entries, declaration):
+        probes = {model.first_result.slot.probe for model in models}
+        ignored = [PROBE.name] if len(probes) > 1 else []
+        labels = pairing.place_labels(models[0], *ignored)
+
+        selected = [model.select(metric) for model in models]
+        scores = [score for score in selected if score is not None]
+        possible_pairs += math.comb(len(scores), 2)
+        if is_lone_model:
+            pairs += _pair_with_baselines(scores, labels)
+        else:
+            pairs += _pair_by_rank(scores, labels, declaration.metric(metric).lower_is_better)
+
+    if not pairs:
+        return pd.DataFrame()
+    return run_paired_tests(pairs, declaration, family_size=possible_pairs, with_confounds=not is_lone_model)
+
+
+def _pair_by_rank(scores: Sequence[ModelResults], labels: dict[str, Any], lower_is_better: bool) -> list[ResultPair]:
+    """Return the pairs of models that can be compared, each with the better score first."""
+    ranked = sorted(scores, key=lambda score: score.estimate.value, reverse=not lower_is_better)
+    if len(ranked) <= _MOST_MODELS_FOR_EVERY_PAIR:
+        pairs = [ResultPair(better, worse, labels) for better, worse in combinations(ranked, 2)]
+    else:
+        pairs = [ResultPair(ranked[0], worse, labels) for worse in ranked[1:]]
+    return [pair for pair in pairs if not pairing.why_not_comparable(pair)]
+
+
+def _pair_with_baselines(scores: Sequence[ModelResults], labels: dict[str, Any]) -> Iterator[ResultPair]:
+    """For each score, yield the two terms that its metric declares, such as accuracy and the control's accuracy."""
+    for score in scores:
+        declared_terms = [score.with_metric(name) for name in score.declaration.metric(score.metric).terms]
+        terms = [term for term in declared_terms if term is not None]
+        if len(terms) < 2:
+            continue
+        probe, baseline = terms[:2]
+        # A metric such as selectivity is itself the difference, and was stored with its analysis's own interval.
+        stored_difference = None if probe.metric == score.metric else score.estimate
+        yield ResultPair(probe, baseline, labels | {"against": baseline.metric}, stored_difference)

@@ -1,130 +1,146 @@
-"""Which scores stand side by side in the findings."""
+"""Leaderboards: one task's best scores for each model and language, with the paired tests among them.
 
-from collections.abc import Callable, Iterator, Sequence
+The findings draw one grid of tiles, and write one paragraph, for each leaderboard. A *place* is one column of that
+grid. It is usually a language, but an analysis can declare another dimension, such as a group of languages.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
 
 from probestore.common.text_columns import as_text
+from probestore.core.tasks.score_groups import ScoreGroup
 from probestore.declarations.declaration import Declaration
-from probestore.declarations.dimensions import FEATURE, LAYER, MODEL, OF, POOLING, PROBE
+from probestore.declarations.dimensions import FEATURE, OF
 from probestore.reports import facts
 from probestore.reports.labels import filled, headline_metrics, in_a_sentence, joined, named, varying, words
 from probestore.reports.tables.building import in_order
-from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
-# Gives the paired tests among some cells in one metric. They are the analysis stage's work.
-Tester = Callable[[Sequence[StoredResult], Declaration, str], pd.DataFrame]
-_USUAL_PROBE = "mlp"
+# Takes an analysis's best rows and the metrics that may be tested. Returns the groups of scores that can be compared,
+# with their tests. `api.report` passes in the analysis stage's function, because `reports/` may not import that stage.
+Tester = Callable[[Repository, Declaration, pd.DataFrame, Sequence[str]], Sequence[ScoreGroup]]
 
 
 @dataclass(frozen=True)
-class Board:
-    """One score for each model and place, all of one task, corpus and metric. A place is most often a language."""
+class Leaderboard:
+    """One score for each model and place, all of one task, corpus and metric.
+
+    Attributes
+    ----------
+    declaration
+        The declaration of the analysis that gave the scores.
+    heading
+        The task's title, and whatever tells this leaderboard from the analysis's others.
+    metric
+        The metric that ranks the models.
+    best
+        The rows at each model's best layer, with the other headline metrics too.
+    tests, chosen_among
+        As in `ScoreGroup`: the paired tests, and the dimensions in which the store has other values too.
+    """
 
     declaration: Declaration
     heading: str
     metric: str
-    best: pd.DataFrame  # With every metric.
+    best: pd.DataFrame
     tests: pd.DataFrame
-    chosen_among: Sequence[str]  # The columns, such as the pooling, in which the store has other values too.
+    chosen_among: Sequence[str]
 
     @property
     def subject(self) -> str:
-        choices = (f"{joined(self.rows[name].unique(), 'or')} {name}" for name in self.chosen_among)
-        return ", ".join([self.heading, *choices, in_a_sentence(words(self.metric, self.declaration))])
+        """What the scores are, such as "Parts of speech, last pooling, accuracy"."""
+        parts = [self.heading]
+        for dimension in self.chosen_among:
+            parts.append(f"{joined(self.rows[dimension].unique(), 'or')} {dimension}")
+        parts.append(in_a_sentence(words(self.metric, self.declaration)))
+        return ", ".join(parts)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
+        """The rows of the metric that ranks the models."""
         return self.best[self.best["metric"] == self.metric]
 
     @cached_property
-    def place(self) -> str:
-        """The column; "" if the analysis has none."""
-        return _place(self.best, self.declaration)
+    def place_column(self) -> str:
+        """The column that holds the place, or "" if the scores have none."""
+        panel = self.declaration.panel
+        return panel.name if panel and filled(self.best, panel.name) else ""
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that tell one score from another."""
+        return ["model", self.place_column] if self.place_column else ["model"]
 
     @cached_property
-    def _names(self) -> dict[str, dict[str, str]]:
-        codes = self.rows[list(filter(None, ["model", self.place]))]
-        return {name: dict(zip(codes[name], own, strict=True)) for name, own in named(codes, self.declaration).items()}
+    def _display_names(self) -> dict[str, dict[str, str]]:
+        """For each key column, the display name of each of its values."""
+        codes = self.rows[self.key_columns]
+        names = named(codes, self.declaration)
+        return {column: dict(zip(codes[column], names[column], strict=True)) for column in self.key_columns}
 
     def with_names(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Its rows or its tests, with each `place` and model as people read it."""
-        names = self._names
-        models = {column: rows[column].map(names["model"]) for column in ("model", "other_model") if column in rows}
-        return rows.assign(**models, place=as_text(rows[self.place].map(names[self.place])) if self.place else "")
+        """Return rows of scores or of tests with the models' display names, and the place's in a column `place`."""
+        rows = rows.copy()
+        for column in ("model", "other_model"):
+            if column in rows:
+                rows[column] = rows[column].map(self._display_names["model"])
+        if not self.place_column:
+            return rows.assign(place="")
+        places = rows[self.place_column].map(self._display_names[self.place_column])
+        return rows.assign(place=as_text(places))
 
 
-def _place(rows: pd.DataFrame, declaration: Declaration) -> str:
-    return declaration.panel.name if declaration.panel and filled(rows, declaration.panel.name) else ""
+def boards(best: pd.DataFrame, declaration: Declaration, repository: Repository, test: Tester) -> list[Leaderboard]:
+    """Return an analysis's leaderboards, the largest first: one for each corpus, feature or other variant.
 
-
-def boards(best: pd.DataFrame, declaration: Declaration, repository: Repository, test: Tester) -> list[Board]:
-    """One for each corpus and other variant, the fullest first. Each model keeps one probe."""
+    `best` has the rows that `results --best` gives.
+    """
     if "model" not in best or best.empty:
         return []
     headlines = headline_metrics(best, declaration)
-    offered = (declaration.finding and declaration.finding.metrics) or declaration.compared(headlines) or headlines
-    best = best[best["metric"].isin(headlines)]
-    place = _place(best, declaration)
-    settled = (MODEL.name, LAYER.name, POOLING.name, PROBE.name, place)
-    apart = varying(best, [name for name in declaration.dimension_names if name not in settled])
-    found = []
-    # A reader looks among all of a treebank's features for what is significant, so their tests are corrected together.
-    for family in _divided(best, [name for name in apart if name != FEATURE.name]):
-        chosen = (_one_probe_each(own) for own in _divided(family, varying(family, [place, FEATURE.name])))
-        rows = in_order(pd.concat(chosen).sort_index())
-        # The leading metric, unless some of the models lack it.
-        metric = max(offered, key=rows["metric"].tolist().count)
-        own = rows[rows["metric"] == metric]
-        if own.empty or own.filter([MODEL.name, place, FEATURE.name]).duplicated().any():
-            continue
-        cells = list(_cells_of(own, declaration, repository))
-        tests = test(cells, declaration, metric)
-        among = [POOLING.name] if len({entry.slot.pooling for entry in cells}) > 1 else []
-        among += varying(family, [PROBE.name])
-        for part in _divided(rows, varying(rows, [FEATURE.name])):
-            heading = _heading(part, apart, declaration)
-            found.append(Board(declaration, heading, metric, part, _of_feature(tests, part), among))
-    return sorted(found, key=lambda board: -len(board.rows))
+    metrics: Sequence[str]
+    if declaration.finding and declaration.finding.metrics:
+        metrics = declaration.finding.metrics
+    else:
+        metrics = declaration.compared(headlines) or headlines
+
+    leaderboards = []
+    for group in test(repository, declaration, best[best["metric"].isin(headlines)], metrics):
+        for rows in _split_by_feature(in_order(group.rows)):
+            heading = _heading(rows, group.variants, declaration)
+            tests = _tests_of_feature(group.tests, rows)
+            leaderboards.append(Leaderboard(declaration, heading, group.metric, rows, tests, group.chosen_among))
+    return sorted(leaderboards, key=lambda board: -len(board.rows))
 
 
-def _of_feature(tests: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+def _split_by_feature(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """Split the rows by morphological feature. Features are tested as one group, but each has its own leaderboard."""
+    if not varying(rows, [FEATURE.name]):
+        return [rows]
+    return [part for _, part in rows.groupby(FEATURE.name, sort=False, dropna=False)]
+
+
+def _tests_of_feature(tests: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the tests of the feature that `rows` has, or all of them if the task has no features."""
     if FEATURE.name not in tests:
         return tests
     return tests[tests[FEATURE.name].isin(rows[FEATURE.name])].reset_index(drop=True)
 
 
-def _divided(rows: pd.DataFrame, columns: list[str]) -> list[pd.DataFrame]:
-    return [own for _, own in rows.groupby(columns, sort=False, dropna=False)] if columns else [rows]
-
-
-def _one_probe_each(rows: pd.DataFrame) -> pd.DataFrame:
-    """For the models of one place: a probe that all have or, failing that, one of each model's own."""
-    if not varying(rows, [PROBE.name]):
-        return rows
-    stored = rows.groupby("model")[PROBE.name].agg(set)
-    shared = set.intersection(*stored)
-    chosen = stored.map(lambda own: _USUAL_PROBE if _USUAL_PROBE in (shared or own) else min(shared or own))
-    return rows[rows[PROBE.name] == rows["model"].map(chosen)]
-
-
-def _cells_of(rows: pd.DataFrame, declaration: Declaration, repository: Repository) -> Iterator[StoredResult]:
-    """At every layer and pooling, so that the tests choose among them as the rows did."""
-    entries = repository.results(declaration.name)
-    in_slots = {name for entry in entries for name in entry.slot.values} - {LAYER.name, POOLING.name}
-    keys = sorted(in_slots)
-    places = set(rows.reindex(columns=keys).convert_dtypes().apply(as_text).itertuples(index=False, name=None))
-    return (entry for entry in entries if tuple(str(entry.slot.values.get(key, "")) for key in keys) in places)
-
-
-def _heading(rows: pd.DataFrame, apart: Sequence[str], declaration: Declaration) -> str:
-    first = named(rows.head(1), declaration).iloc[0]
-    others = [
-        str(first[name]) if isinstance(first[name], str) else f"{words(name, declaration).lower()} {first[name]}"
-        for name in apart
-        if name != OF.name and filled(rows, name)
-    ]
-    return ", ".join([facts.subject(rows, declaration), *others])
+def _heading(rows: pd.DataFrame, variants: Sequence[str], declaration: Declaration) -> str:
+    """Return the task's title, followed by the rows' value in each of the dimensions `variants`."""
+    first_row = named(rows.head(1), declaration).iloc[0]
+    parts = [facts.subject(rows, declaration)]
+    for dimension in variants:
+        # The title already names the task that the results are `of`.
+        if dimension == OF.name or not filled(rows, dimension):
+            continue
+        value = first_row[dimension]
+        if isinstance(value, str):
+            parts.append(value)
+        else:
+            parts.append(f"{words(dimension, declaration).lower()} {value}")
+    return ", ".join(parts)

@@ -1,4 +1,4 @@
-"""A report's title, and the few lines that say what was run."""
+"""A report's title, and the few lines under it that say which models, languages and corpora were run."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,42 +10,60 @@ from probestore.common.messages import counted
 from probestore.reports.labels import joined, name_of
 from probestore.reports.views import Shown
 
-_MOST_IN_A_TITLE = 3
+# A title counts any more than these, and does not name them.
+_MOST_MODELS_IN_A_TITLE = 2
+_MOST_LANGUAGES_IN_A_TITLE = 3
 _MOST_LISTED = 12
 
 
 def title(analyses: Sequence[Shown]) -> str:
-    models, languages = _names(analyses, "model"), _names(analyses, "language")
+    """Return a title such as "mBERT and XLM-R in 5 languages, layer by layer"."""
+    models = _display_names(analyses, "model")
     if not models:
         return "Results"
-    who = joined(models) if len(models) < _MOST_IN_A_TITLE else counted(len(models), "model")
-    where = joined(languages) if len(languages) <= _MOST_IN_A_TITLE else counted(len(languages), "language")
-    return f"{who} in {where}, layer by layer" if languages else who
+    who = _names_or_count(models, "model", _MOST_MODELS_IN_A_TITLE)
+    languages = _display_names(analyses, "language")
+    if not languages:
+        return who
+    where = _names_or_count(languages, "language", _MOST_LANGUAGES_IN_A_TITLE)
+    return f"{who} in {where}, layer by layer"
 
 
 def what_was_run(analyses: Sequence[Shown]) -> dict[str, str]:
-    seeds = sorted({int(count) for count in _values(analyses, "seeds")})
+    """Return the lines under the title, by their labels. Empty lines are left out."""
+    seed_counts = sorted({int(count) for count in _distinct_values(analyses, "seeds")})
     lines = {
-        "Models": listing(_names(analyses, "model"), _MOST_LISTED),
-        "Languages": listing(_names(analyses, "language"), _MOST_LISTED),
-        "Data": listing(_names(analyses, "corpus"), _MOST_LISTED),
-        "Seeds": joined(map(str, seeds), "or"),
+        "Models": listing(_display_names(analyses, "model"), _MOST_LISTED),
+        "Languages": listing(_display_names(analyses, "language"), _MOST_LISTED),
+        "Data": listing(_display_names(analyses, "corpus"), _MOST_LISTED),
+        "Seeds": joined(map(str, seed_counts), "or"),
     }
-    return {name: text for name, text in lines.items() if text}
+    return {label: text for label, text in lines.items() if text}
 
 
-def _values(analyses: Sequence[Shown], column: str) -> list[Any]:
-    scored = [own.best for own in analyses if "corpus" in own.best and not own.declaration.from_figures]
-    tables = scored or [own.best for own in analyses]
-    every = (value for rows in tables if column in rows for value in _counting_series_once(rows, column).unique())
-    return [value for value in dict.fromkeys(every) if pd.notna(value) and value != ""]
+def _names_or_count(names: Sequence[str], noun: str, most: int) -> str:
+    return joined(names) if len(names) <= most else counted(len(names), noun)
 
 
-def _counting_series_once(rows: pd.DataFrame, column: str) -> pd.Series:
+def _display_names(analyses: Sequence[Shown], column: str) -> list[str]:
+    return list(dict.fromkeys(name_of(column, str(value)) for value in _distinct_values(analyses, column)))
+
+
+def _distinct_values(analyses: Sequence[Shown], column: str) -> list[Any]:
+    """Return a column's values over all the analyses' best rows, in order of appearance and without blanks.
+
+    An analysis that was not computed on a corpus, such as coverage, counts only if there is no other.
+    """
+    of_corpora = [shown for shown in analyses if "corpus" in shown.best and not shown.declaration.from_figures]
+    values: list[Any] = []
+    for shown in of_corpora or analyses:
+        if column in shown.best:
+            values.extend(_column_with_series_names(shown.best, column).unique())
+    return [value for value in dict.fromkeys(values) if pd.notna(value) and value != ""]
+
+
+def _column_with_series_names(rows: pd.DataFrame, column: str) -> pd.Series:
+    """Return a column. Among models, each checkpoint takes its series's name, so that a training run counts once."""
     if column == "model" and "series" in rows:
         return rows["series"].where(rows["series"] != "", rows["model"])
     return rows[column]
-
-
-def _names(analyses: Sequence[Shown], column: str) -> list[str]:
-    return list(dict.fromkeys(name_of(column, str(value)) for value in _values(analyses, column)))

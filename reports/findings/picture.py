@@ -1,74 +1,120 @@
-"""From boards to the tiles of the first picture."""
+"""Turns a leaderboard into the data of the report's first picture: a tile for each model and language.
+
+`reports/charts/overview.py` draws the tiles. A *place* is a column of tiles, and is usually a language.
+"""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from probestore.common.text_columns import as_text
-from probestore.declarations.dimensions import LANGUAGE, MODEL
+from probestore.declarations.dimensions import LANGUAGE, LAYER, MODEL, PROBE
 from probestore.reports import facts
 from probestore.reports.cells import number
 from probestore.reports.charts.overview import Tiles
-from probestore.reports.findings.boards import Board
-from probestore.reports.findings.standings import Standing, standings
+from probestore.reports.findings.boards import Leaderboard
+from probestore.reports.findings.standings import Ranking, rank_models
 from probestore.reports.labels import with_fold_layers, words
 from probestore.reports.tables.building import chosen_poolings, scores
 from probestore.reports.tables.comparisons import p_in_words
 
 _SHADE_OF_A_LONE_SCORE = 0.25
-KEY = (
+LEGEND = (
     "Bold is the best score in its column, and darker is nearer to it. A frame means that it is ahead of every other "
     "in paired tests. The grey figure is the layer, and ! marks a serious warning."
 )
 
 
-def tiles(board: Board) -> Tiles:
-    declaration, rows = board.declaration, with_fold_layers(board.rows).dropna(subset="value")
-    cells, shown = scores(rows, declaration, pooling=chosen_poolings(rows, declaration)), board.with_names(rows)
-    by_place = {standing.place: standing for standing in standings(board)}
-    places = [by_place[place] for place in shown["place"]]
-    unit = " (%)" if declaration.is_share(board.metric) else ""
-    table = shown[["model", "place", "value", "low", "high"]].assign(
+def build_tiles(board: Leaderboard) -> Tiles:
+    """Return a leaderboard's tiles: what each shows, how dark it is, and what its tooltip says."""
+    declaration = board.declaration
+    rows = with_fold_layers(board.rows).dropna(subset="value")
+    named_rows = board.with_names(rows)
+    table_scores = scores(rows, declaration, pooling=chosen_poolings(rows, declaration))
+
+    rankings = {ranking.place: ranking for ranking in rank_models(board)}
+    leads = []
+    test_texts = []
+    for place, model in zip(named_rows["place"], named_rows["model"], strict=True):
+        ranking = rankings[place]
+        leads.append(ranking.top == model and ranking.verdict == "leads")
+        test_texts.append(_describe_test_against_top(ranking, model))
+
+    is_doubtful = []
+    warning_texts = []
+    for score in table_scores:
+        is_doubtful.append(any(warning.is_serious for warning in score.notices))
+        warning_texts.append("\n".join(warning.text for warning in score.notices))
+
+    table = named_rows[["model", "place", "value", "low", "high"]].assign(
         metric=words(board.metric, declaration),
         layer=as_text(rows["layer"]) if "layer" in rows else "",
-        number=[cell.number(True) for cell in cells],
-        score=[" ".join([cell.number(True), *cell.details(True)]) for cell in cells],
-        against=list(_terms(board, rows)),
-        shade=_shades(shown, declaration.metric(board.metric).lower_is_better),
-        is_best=[bool(cell.extreme) for cell in cells],
-        leads=[own.verdict == "leads" and own.top == model for own, model in zip(places, shown["model"], strict=True)],
-        standing=list(map(_against_the_top, places, shown["model"])),
-        is_doubtful=[any(notice.is_serious for notice in cell.notices) for cell in cells],
-        warning=["\n".join(notice.text for notice in cell.notices) for cell in cells],
+        number=[score.number(True) for score in table_scores],
+        score=[" ".join([score.number(True), *score.details(True)]) for score in table_scores],
+        against=list(_describe_terms(board, rows)),
+        shade=_shades(named_rows, declaration.metric(board.metric).lower_is_better),
+        is_best=[bool(score.extreme) for score in table_scores],
+        leads=leads,
+        standing=test_texts,
+        is_doubtful=is_doubtful,
+        warning=warning_texts,
     )
-    # The tiles give the rest, and the usual probe goes without saying.
-    unsaid = [] if "probe" in board.chosen_among else ["probe"]
-    plain = board.rows.drop(columns=[MODEL.name, LANGUAGE.name, board.place, "layer", *unsaid], errors="ignore")
-    conditions = (own for own in facts.conditions(plain, declaration) if own.rpartition(": ")[2] not in board.heading)
-    return Tiles(board.heading, facts.SEPARATOR.join([words(board.metric, declaration) + unit, *conditions]), table)
+    return Tiles(board.heading, _subtitle(board), table)
+
+
+def _subtitle(board: Leaderboard) -> str:
+    """Return the metric, and those conditions of the run that neither the tiles nor the heading give."""
+    declaration = board.declaration
+    metric = words(board.metric, declaration)
+    if declaration.is_share(board.metric):
+        metric += " (%)"
+
+    left_out = [MODEL.name, LANGUAGE.name, board.place_column, LAYER.name]
+    if PROBE.name not in board.chosen_among:  # The only probe goes without saying.
+        left_out.append(PROBE.name)
+    parts = [metric]
+    for condition in facts.conditions(board.rows.drop(columns=left_out, errors="ignore"), declaration):
+        _, _, value = condition.rpartition(": ")
+        if value not in board.heading:
+            parts.append(condition)
+    return facts.SEPARATOR.join(parts)
 
 
 def _shades(rows: pd.DataFrame, lower_is_better: bool) -> pd.Series:
-    """By the gap to the best of each place. Gaps within the intervals stay faint, even if there is no wider one."""
-    gaps = (rows["value"] - rows.groupby("place")["value"].transform("min" if lower_is_better else "max")).abs()
-    reach = pd.Series([gaps.max(), 2 * (rows["high"] - rows["low"]).median()]).max()
-    return (1 - gaps / (reach or 1)).where(rows["place"].duplicated(keep=False), _SHADE_OF_A_LONE_SCORE)
+    """Return how dark each tile is: 1 for the best score of its place, and less the further a score is behind."""
+    best = rows.groupby("place")["value"].transform("min" if lower_is_better else "max")
+    gaps = (rows["value"] - best).abs()
+    # The scale spans at least two intervals, so that gaps within the noise stay faint even if there is no wider one.
+    interval_width = (rows["high"] - rows["low"]).median()
+    scale = pd.Series([gaps.max(), 2 * interval_width]).max()
+    shades = 1 - gaps / (scale or 1)
+    has_rival = rows["place"].duplicated(keep=False)
+    return shades.where(has_rival, _SHADE_OF_A_LONE_SCORE)
 
 
-def _terms(board: Board, rows: pd.DataFrame) -> Iterator[str]:
-    """The two scores that each row's compares."""
-    declaration, keys = board.declaration, list(filter(None, ["model", board.place]))
-    values = board.best.set_index([*keys, "metric"])["value"].to_dict()
-    terms = declaration.metric(board.metric).terms
-    for place in rows[keys].itertuples(index=False):
-        found = {name: values[*place, name] for name in terms if (*place, name) in values}
-        yield ", ".join(
-            f"{words(name, declaration)} {number(own, declaration.is_share(name))}" for name, own in found.items()
-        )
+def _describe_terms(board: Leaderboard, rows: pd.DataFrame) -> Iterator[str]:
+    """For each row, yield the scores that its metric compares, such as "Accuracy 91.2, Control accuracy 60.3"."""
+    declaration = board.declaration
+    values = board.best.set_index([*board.key_columns, "metric"])["value"].to_dict()
+    terms = dict.fromkeys(declaration.metric(board.metric).terms)
+    for key in rows[board.key_columns].itertuples(index=False):
+        parts = []
+        for term in terms:
+            if (*key, term) in values:
+                value = number(values[*key, term], declaration.is_share(term))
+                parts.append(f"{words(term, declaration)} {value}")
+        yield ", ".join(parts)
 
 
-def _against_the_top(standing: Standing, model: str) -> str:
-    if model not in standing.tests.index or pd.isna(p := standing.tests.loc[model, "p_holm"]):
+def _describe_test_against_top(ranking: Ranking, model: str) -> str:
+    """Return a tooltip's line about the test of a model against the best one, or "" if there was no test."""
+    if model not in ranking.tests.index:
         return ""
-    unlike = standing.tests.loc[model, "unlike"]
-    return f"against {standing.top}, p (Holm) {p_in_words(p)}" + (f", but they differ in {unlike}" if unlike else "")
+    p_value = ranking.tests.loc[model, "p_holm"]
+    if pd.isna(p_value):
+        return ""
+    text = f"against {ranking.top}, p (Holm) {p_in_words(p_value)}"
+    confounds = ranking.tests.loc[model, "unlike"]
+    if confounds:
+        text += f", but they differ in {confounds}"
+    return text

@@ -1,4 +1,8 @@
-"""The findings as a section."""
+"""Assembles the report's first section, "Findings", from every analysis's leaderboards.
+
+A leaderboard is one task's best scores for each model and language. The section has a picture of them, a paragraph on
+each, tables of the scores and of the paired tests, and the warnings. `reports/outline.py` calls this.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,14 +16,14 @@ from probestore.reports import facts, tables, warnings
 from probestore.reports.charts.overview import overview
 from probestore.reports.content import Block, Panel, Section, Statement
 from probestore.reports.findings import picture
-from probestore.reports.findings.boards import Board
-from probestore.reports.findings.wording import sentences
+from probestore.reports.findings.boards import Leaderboard
+from probestore.reports.findings.wording import describe_scores
 from probestore.reports.labels import in_a_sentence, words
 from probestore.reports.views import Shown
 from probestore.reports.warnings import Notice
 
-_MOST_BOARDS = 3  # Of one analysis, in the picture.
-_TESTS = (
+_MOST_BOARDS = 3  # The picture shows at most this many leaderboards of one analysis.
+_ABOUT_THE_TESTS = (
     "Tests are paired and two-sided. Each p is corrected by Holm's method over all the pairs of models and "
     "languages of one task and corpus, and any features, and a lead needs p\u00a0<\u00a00.05 against every other model."
 )
@@ -27,66 +31,111 @@ _TESTS = (
 
 @dataclass(frozen=True)
 class Found:
-    """What one analysis brings to the findings."""
+    """What one analysis contributes to the findings.
+
+    Attributes
+    ----------
+    shown
+        The analysis's results.
+    boards
+        Its leaderboards, the largest first. An analysis that declares no finding has none.
+    warnings
+        Its warnings, if it declares that they belong in the findings.
+    """
 
     shown: Shown
-    boards: Sequence[Board]
-    notices: Sequence[Notice]
+    boards: Sequence[Leaderboard]
+    warnings: Sequence[Notice]
 
 
-def findings(every: Sequence[Found], notes: Sequence[str]) -> Section | None:
-    with_boards = [own for own in every if own.boards]
-    leading = [own for own in with_boards if not _is_minor(own)] or with_boards
-    if not leading:
+def findings(analyses: Sequence[Found], notes: Sequence[str]) -> Section | None:
+    """Return the findings section, which begins with the paragraphs `notes`, or None if there is no leaderboard."""
+    with_boards = [analysis for analysis in analyses if analysis.boards]
+    if not with_boards:
         return None
-    # An analysis with a board for each of many features would crowd out the rest.
-    pictured = [own for own in leading if not _has_many_variants(own)] or leading
-    drawn = [board for own in pictured for board in own.boards[:_MOST_BOARDS]]
-    caption = f"Test scores. {picture.KEY}"
-    if len(drawn) < sum(len(own.boards) for own in leading):
+    main_analyses = [analysis for analysis in with_boards if not _is_minor(analysis)] or with_boards
+
+    drawn = _boards_to_draw(main_analyses)
+    caption = f"Test scores. {picture.LEGEND}"
+    if len(drawn) < sum(len(analysis.boards) for analysis in main_analyses):
         caption += " The tables below have results that this picture has no room for."
-    chart = partial(overview, list(map(picture.tiles, drawn)))
-    statements = [Statement(board.subject, sentences(board)) for board in drawn]
-    tested = [board for own in with_boards for board in own.boards if len(board.tests)]
-    blocks = [*_across_tasks(drawn), *(_grid(own.shown) for own in leading), *_tests(tested)]
-    paragraphs = [*notes, *([_TESTS] if tested else [])]
+    chart = partial(overview, [picture.build_tiles(board) for board in drawn])
     lead = Block("Overview", caption, [Panel(chart=chart)])
-    return Section("findings", "Findings", paragraphs, blocks, warnings.grouped(_notices(every)), lead, statements)
+    statements = [Statement(board.subject, describe_scores(board)) for board in drawn]
+
+    paragraphs = list(notes)
+    blocks = list(_across_tasks_block(drawn))
+    blocks += [_scores_block(analysis.shown) for analysis in main_analyses]
+    tested = _tested_boards(analyses)
+    if tested:
+        paragraphs.append(_ABOUT_THE_TESTS)
+        blocks.append(_tests_block(tested))
+    grouped_warnings = warnings.grouped(_merge_warnings(analyses))
+    return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, lead, statements)
 
 
-def _is_minor(found: Found) -> bool:
-    finding = found.shown.declaration.finding
-    return bool(finding and finding.minor)
+def all_tests(analyses: Sequence[Found]) -> pd.DataFrame:
+    """Return every leaderboard's paired tests as one table, for the report's data files."""
+    tests = [board.tests for board in _tested_boards(analyses)]
+    return pd.concat(tests, ignore_index=True) if tests else pd.DataFrame()
 
 
-def _has_many_variants(found: Found) -> bool:
-    corpora = Counter(tuple(board.rows.iloc[0].filter([CORPUS.name])) for board in found.boards)
-    return max(corpora.values()) > _MOST_BOARDS
+def _is_minor(analysis: Found) -> bool:
+    """Return whether the analysis declares that it belongs in the findings only when no other does."""
+    finding = analysis.shown.declaration.finding
+    return finding is not None and finding.minor
 
 
-def _notices(every: Sequence[Found]) -> Iterator[Notice]:
-    """Each once, with the tasks that it concerns."""
-    titles: dict[Notice, list[str]] = {}
-    for found in every:
-        for notice in found.notices:
-            titles.setdefault(notice, []).append(found.shown.declaration.title)
-    return (replace(notice, place=f"{notice.place} ({', '.join(own)})") for notice, own in titles.items())
+def _boards_to_draw(analyses: Sequence[Found]) -> list[Leaderboard]:
+    """Return the leaderboards that the picture has room for."""
+    # An analysis with a leaderboard for each of many features would crowd out the rest.
+    compact = [analysis for analysis in analyses if not _has_many_variants(analysis)]
+    drawn: list[Leaderboard] = []
+    for analysis in compact or analyses:
+        drawn += analysis.boards[:_MOST_BOARDS]
+    return drawn
 
 
-def _across_tasks(boards: Sequence[Board]) -> Iterator[Block]:
-    of_languages = [board for board in boards if board.place == LANGUAGE.name and LAYER.name in board.rows]
-    if len(of_languages) < 2:
+def _has_many_variants(analysis: Found) -> bool:
+    """Return whether a single corpus has more leaderboards than the picture shows."""
+    boards_by_corpus = Counter(board.rows.iloc[0].get(CORPUS.name) for board in analysis.boards)
+    return max(boards_by_corpus.values()) > _MOST_BOARDS
+
+
+def _tested_boards(analyses: Sequence[Found]) -> list[Leaderboard]:
+    tested = []
+    for analysis in analyses:
+        tested += [board for board in analysis.boards if len(board.tests)]
+    return tested
+
+
+def _merge_warnings(analyses: Sequence[Found]) -> Iterator[Notice]:
+    """Yield each warning once, with the titles of the tasks that it concerns."""
+    titles_by_warning: dict[Notice, list[str]] = {}
+    for analysis in analyses:
+        for warning in analysis.warnings:
+            titles_by_warning.setdefault(warning, []).append(analysis.shown.declaration.title)
+    for warning, titles in titles_by_warning.items():
+        yield replace(warning, place=f"{warning.place} ({', '.join(titles)})")
+
+
+def _across_tasks_block(boards: Sequence[Leaderboard]) -> Iterator[Block]:
+    """Yield one table of every task's scores, if at least two leaderboards are by language and have layers."""
+    by_language = [board for board in boards if board.place_column == LANGUAGE.name and LAYER.name in board.rows]
+    if len(by_language) < 2:
         return
-    lines, described = [], []
-    for board in of_languages:
+    lines = []
+    conditions = []
+    for board in by_language:
         metric = in_a_sentence(words(board.metric, board.declaration))
         lines.append((f"{board.heading}, {metric}", board.rows, board.declaration))
-        described.append(facts.facts(board.rows.drop(columns=LAYER.name), board.declaration))
+        conditions.append(facts.facts(board.rows.drop(columns=LAYER.name), board.declaration))
     caption = "Each task's leading score on test, at the layer and pooling that its rule chose."
-    yield Block("Across tasks", caption, [Panel(table=tables.across_tasks(lines), facts=". ".join(described))])
+    yield Block("Across tasks", caption, [Panel(table=tables.across_tasks(lines), facts=". ".join(conditions))])
 
 
-def _grid(shown: Shown) -> Block:
+def _scores_block(shown: Shown) -> Block:
+    """Return the table of one analysis's best scores."""
     declaration = shown.declaration
     assert declaration.finding
     caption = declaration.finding.caption.replace("{score}", shown.words(shown.metrics()[0]))
@@ -94,21 +143,12 @@ def _grid(shown: Shown) -> Block:
     return Block(declaration.title, caption, [panel])
 
 
-def _tests(boards: Sequence[Board]) -> Iterator[Block]:
-    panels = [
-        Panel(
-            {"Task": board.heading},
-            table=tables.comparison(board.tests, board.declaration),
-            facts=facts.facts(board.rows, board.declaration),
-        )
-        for board in boards
-    ]
-    if panels:
-        yield Block(
-            "Paired tests", "Each model against each that scored worse or, if alone, against its baseline.", panels
-        )
-
-
-def all_tests(every: Sequence[Found]) -> pd.DataFrame:
-    parts = [board.tests for own in every for board in own.boards if len(board.tests)]
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+def _tests_block(boards: Sequence[Leaderboard]) -> Block:
+    """Return the tables of paired tests, one for each leaderboard."""
+    panels = []
+    for board in boards:
+        table = tables.comparison(board.tests, board.declaration)
+        panels.append(Panel({"Task": board.heading}, table=table, facts=facts.facts(board.rows, board.declaration)))
+    return Block(
+        "Paired tests", "Each model against each that scored worse or, if alone, against its baseline.", panels
+    )

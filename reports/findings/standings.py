@@ -1,4 +1,4 @@
-"""Who is ahead in each place, as far as the paired tests can tell."""
+"""Says which model is ahead in each place of a leaderboard (usually a language), as far as the paired tests tell."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,53 +7,94 @@ from typing import Literal
 import pandas as pd
 
 from probestore.declarations.score_warnings import SEPARATOR
-from probestore.reports.findings.boards import Board
+from probestore.reports.findings.boards import Leaderboard
 
-LEVEL = 0.05
+LEVEL = 0.05  # A test is significant if its corrected p-value is below this.
+
+# alone:      Only one model was scored.
+# confounded: The best model was not run like every other, so the scores do not rank them.
+# tied:       The best model cannot be told apart from some other.
+# untested:   Some model could not be tested against the best.
+# leads:      The best model was run like every other, and is significantly ahead of each.
+Verdict = Literal["alone", "confounded", "tied", "untested", "leads"]
 
 
 @dataclass(frozen=True)
-class Standing:
+class Ranking:
+    """The order of the models in one place. Places and models go by their display names.
+
+    Attributes
+    ----------
+    place
+        The language or other place, or "" if the analysis has none.
+    top
+        The model with the best score.
+    others
+        The other models, the best first.
+    shares_best_score
+        Whether the next model has the very same score.
+    tests
+        The test of `top` against each of `others` that it could be tested against, in that order and indexed by it.
+    """
+
     place: str
-    top: str  # The model with the best score.
-    others: list[str]  # The best first.
-    is_shared: bool  # Whether the next has the very same score.
-    tests: pd.DataFrame  # Of `top` against each of the others that it could be tested against, by `other_model`.
+    top: str
+    others: list[str]
+    shares_best_score: bool
+    tests: pd.DataFrame
 
     @property
-    def unlike(self) -> list[str]:
-        """What else the top model and some other differ in."""
-        return list(dict.fromkeys(own for text in self.tests["unlike"] for own in text.split(SEPARATOR) if own))
+    def confounds(self) -> list[str]:
+        """What else the runs of the top model and of some other differ in, such as "training sets"."""
+        confounds = []
+        for text in self.tests["unlike"]:
+            confounds += text.split(SEPARATOR)
+        return [confound for confound in dict.fromkeys(confounds) if confound]
 
     @property
-    def level_with(self) -> list[str]:
+    def tied_with(self) -> list[str]:
+        """The models whose test against the top one is not significant."""
         return list(self.tests.index[self.tests["p_holm"] >= LEVEL])
 
     @property
-    def verdict(self) -> Literal["alone", "unlike", "level", "untested", "leads"]:
-        """A model leads only if it was run like every other, and is ahead of each in a corrected test."""
+    def verdict(self) -> Verdict:
+        """What may be said of the top model."""
         if not self.others:
             return "alone"
-        if self.unlike:
-            return "unlike"
-        if self.level_with:
-            return "level"
-        return "leads" if self.tests["p_holm"].count() == len(self.others) else "untested"
+        if self.confounds:
+            return "confounded"
+        if self.tied_with:
+            return "tied"
+        if self.tests["p_holm"].count() < len(self.others):
+            return "untested"
+        return "leads"
 
 
-def standings(board: Board) -> Iterator[Standing]:
+def rank_models(board: Leaderboard) -> Iterator[Ranking]:
+    """Yield the ranking of each place."""
     rows = board.with_names(board.rows.dropna(subset="value"))
-    ranked = rows.sort_values("value", ascending=board.declaration.metric(board.metric).lower_is_better, kind="stable")
-    columns = ["place", "model", "other_model", "p_holm", "unlike"]
-    tests = board.with_names(board.tests) if "unlike" in board.tests else pd.DataFrame(columns=columns)
-    by_place, of_place = dict(list(tests.groupby("place"))), ranked.groupby("place")[["model", "value"]].agg(list)
+    lower_is_better = board.declaration.metric(board.metric).lower_is_better
+    ranked = rows.sort_values("value", ascending=lower_is_better, kind="stable")
+    ranked_by_place = ranked.groupby("place")[["model", "value"]].agg(list)
+
+    if "unlike" in board.tests:
+        tests = board.with_names(board.tests)
+    else:  # Nothing was tested, or a lone model was tested against its baseline.
+        tests = pd.DataFrame(columns=["place", "model", "other_model", "p_holm", "unlike"])
+    tests_by_place = dict(list(tests.groupby("place")))
+    no_tests = tests.iloc[:0]
+
     for place in rows["place"].unique():
-        top, *others = of_place["model"][place]
-        values = of_place["value"][place]
-        own = by_place.get(place, tests.iloc[:0])
-        # Of two equal scores, either may stand first in its test.
-        against = own["other_model"].where(own["model"] == top, own["model"].where(own["other_model"] == top))
-        own = own.assign(other_model=against).dropna(subset="other_model").set_index("other_model")
-        yield Standing(
-            place, top, others, values[0] in values[1:], own.reindex([model for model in others if model in own.index])
-        )
+        top, *others = ranked_by_place["model"][place]
+        best_value, *other_values = ranked_by_place["value"][place]
+        top_tests = _tests_of_model(tests_by_place.get(place, no_tests), top, others)
+        yield Ranking(place, top, others, best_value in other_values, top_tests)
+
+
+def _tests_of_model(tests: pd.DataFrame, model: str, others: list[str]) -> pd.DataFrame:
+    """Return the tests that involve `model`, indexed by the other model and in the order of `others`."""
+    # The better model stands first in a test, but of two equal scores either may.
+    other_if_second = tests["model"].where(tests["other_model"] == model)
+    other = tests["other_model"].where(tests["model"] == model, other_if_second)
+    tests = tests.assign(other_model=other).dropna(subset="other_model").set_index("other_model")
+    return tests.reindex([name for name in others if name in tests.index])

@@ -1,143 +1,223 @@
-"""The findings in words. No sentence claims more than a corrected paired test supports."""
+"""Writes the paragraph that sums up a leaderboard: one task's best scores for each model and language.
+
+No sentence claims more than a corrected paired test supports. A *place* is what the models are ranked in, usually a
+language. Places of which the same can be said share one sentence.
+"""
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import pandas as pd
 
 from probestore.common.errors import listing
 from probestore.reports import warnings
 from probestore.reports.cells import number
-from probestore.reports.findings.boards import Board
-from probestore.reports.findings.standings import LEVEL, Standing, standings
+from probestore.reports.findings.boards import Leaderboard
+from probestore.reports.findings.standings import LEVEL, Ranking, Verdict, rank_models
 from probestore.reports.labels import in_a_sentence, joined, words
 from probestore.reports.tables.comparisons import p_in_words
 
-_MOST_NAMED = 4
-_MOST_SENTENCES_OF_A_KIND = 3
+_MOST_NAMED = 4  # A sentence names this many places or models, and counts the rest.
+_MOST_SENTENCES_ABOUT_TIES = 3
 
 
-def sentences(board: Board) -> str:
-    found = list(_of_one_model(board) if board.rows["model"].nunique() == 1 else _of_several(board))
-    seeds = set(board.rows["seeds"].dropna()) if len(board.tests) and "seeds" in board.rows else set()
-    if 1 in seeds:
-        found.append("The tests cover one seed only.")
-    elif 2 in seeds and any(own.verdict == "level" for own in standings(board)):
-        found.append("Two seeds make these tests weak.")
-    every = warnings.of_each_row(board.rows, board.declaration)
-    if doubtful := sum(any(notice.is_serious for notice in own) for own in every):
-        which = (
-            "The score has"
-            if len(every) == 1
-            else f"{doubtful} of {len(every)} scores {'has' if doubtful == 1 else 'have'}"
-        )
-        found.append(f"{which} a serious warning (!).")
-    return " ".join(found)
-
-
-def _of_several(board: Board) -> Iterator[str]:
-    every = list(standings(board))
-
-    def those(verdict: str, alike: Callable[[Standing], Hashable]) -> list[list[Standing]]:
-        gathered: dict[Hashable, list[Standing]] = {}
-        for standing in (own for own in every if own.verdict == verdict):
-            gathered.setdefault(alike(standing), []).append(standing)
-        return sorted(gathered.values(), key=len, reverse=True)
-
-    yield from (_leads(own, board) for own in those("leads", lambda own: own.top))
-    yield from _other_term(board, [own for own in every if own.verdict == "leads"])
-    level = those("level", lambda own: (own.top, own.is_shared, frozenset(own.level_with)))
-    if len(level) > _MOST_SENTENCES_OF_A_KIND:
-        places = _in(own.place for same in level for own in same)
-        yield f"No model leads{places}: the best cannot be told apart from at least one other."
+def describe_scores(board: Leaderboard) -> str:
+    """Return a paragraph that says which model is ahead where, and what weakens that conclusion."""
+    if board.rows["model"].nunique() == 1:
+        sentences = list(_describe_lone_model(board))
     else:
-        yield from map(_level, level)
-    yield from (_unlike(own) for own in those("unlike", lambda own: tuple(own.unlike)))
-    for same in those("untested", lambda _: ""):
-        yield f"The models{_in(own.place for own in same)} could not all be tested in pairs, so none is said to lead."
-    for same in those("alone", lambda own: own.top):
-        yield f"Only {same[0].top} was scored{_in(own.place for own in same)}."
+        sentences = list(_describe_rankings(board))
+    sentences += _describe_caveats(board)
+    return " ".join(sentences)
 
 
-def _leads(same: Sequence[Standing], board: Board) -> str:
-    is_share = board.declaration.is_share(board.metric)
-    # More of a share is better. Of another score, that is not known.
-    extreme = "lowest" if board.declaration.metric(board.metric).lower_is_better else "highest"
-    verb, unit = ("leads", " points") if is_share and extreme == "highest" else (f"is {extreme}", " points" * is_share)
-    runners_up = pd.concat(own.tests.head(1) for own in same)
-    gaps = runners_up["difference"].abs()
-    least, most = number(gaps.min(), is_share), number(gaps.max(), is_share)
-    gap = f"{least}{unit}" if least == most else f"{least} to {most}{unit}"
-    second = runners_up.index[0] if runners_up.index.nunique() == 1 else "the next model"
-    sureness = _p(pd.concat(own.tests["p_holm"] for own in same))
-    if len(same) == 1:
-        low, high = sorted(runners_up[["low", "high"]].abs().iloc[0])
-        sureness = f"95% interval {number(low, is_share)} to {number(high, is_share)}, {sureness}"
-    side = "over" if extreme == "highest" else "under"
-    return f"{same[0].top} {verb}{_in(own.place for own in same)}, by {gap} {side} {second} ({sureness})."
+def _describe_caveats(board: Leaderboard) -> Iterator[str]:
+    """Yield the sentences about too few seeds, and about scores with serious warnings."""
+    if len(board.tests) and "seeds" in board.rows:
+        seed_counts = set(board.rows["seeds"].dropna())
+        if 1 in seed_counts:
+            yield "The tests cover one seed only."
+        elif 2 in seed_counts and any(ranking.verdict == "tied" for ranking in rank_models(board)):
+            yield "Two seeds make these tests weak."
 
-
-def _other_term(board: Board, leaders: Sequence[Standing]) -> Iterator[str]:
-    """A lead in a difference, such as selectivity, is easily misread as one in its first term."""
-    term = next(iter(board.declaration.metric(board.metric).terms), board.metric)
-    rows = board.with_names(board.best[board.best["metric"] == term].dropna(subset="value"))
-    if term == board.metric or board.declaration.metric(term).lower_is_better:
+    warnings_by_row = warnings.of_each_row(board.rows, board.declaration)
+    doubtful = 0
+    for row_warnings in warnings_by_row:
+        if any(warning.is_serious for warning in row_warnings):
+            doubtful += 1
+    if not doubtful:
         return
-    lower = rows[rows["value"] < rows.groupby("place")["value"].transform("max")]
-    beaten = set(zip(lower["place"], lower["model"], strict=True))
-    if behind := [own.place for own in leaders if (own.place, own.top) in beaten]:
-        yield f"The leader{_in(behind)} does not have the highest {in_a_sentence(words(term, board.declaration))}."
+    if len(warnings_by_row) == 1:
+        yield "The score has a serious warning (!)."
+    else:
+        verb = "has" if doubtful == 1 else "have"
+        yield f"{doubtful} of {len(warnings_by_row)} scores {verb} a serious warning (!)."
 
 
-def _level(same: Sequence[Standing]) -> str:
-    first = same[0]
-    rivals = "any other" if len(first.level_with) == len(first.others) > 1 else _few(first.level_with, "or")
-    places = _in(own.place for own in same)
-    standing = f"shares the best score{places}, and" if first.is_shared else f"scores best{places}, but"
-    return f"{first.top} {standing} cannot be told apart from {rivals}."
+def _describe_rankings(board: Leaderboard) -> Iterator[str]:
+    """Yield the sentences about several models: first the leads, then the places where no model leads."""
+    rankings = list(rank_models(board))
+
+    for alike in _group(rankings, "leads", key=lambda ranking: ranking.top):
+        yield _describe_lead(alike, board)
+    yield from _describe_misleading_lead(board, [ranking for ranking in rankings if ranking.verdict == "leads"])
+
+    ties = _group(rankings, "tied", key=_tie_key)
+    if len(ties) > _MOST_SENTENCES_ABOUT_TIES:
+        tied = chain.from_iterable(ties)
+        yield f"No model leads{_in_places_of(tied)}: the best cannot be told apart from at least one other."
+    else:
+        yield from map(_describe_tie, ties)
+
+    for alike in _group(rankings, "confounded", key=lambda ranking: tuple(ranking.confounds)):
+        yield _describe_confounds(alike)
+    untested = [ranking for ranking in rankings if ranking.verdict == "untested"]
+    if untested:
+        yield f"The models{_in_places_of(untested)} could not all be tested in pairs, so none is said to lead."
+    for alike in _group(rankings, "alone", key=lambda ranking: ranking.top):
+        yield f"Only {alike[0].top} was scored{_in_places_of(alike)}."
 
 
-def _unlike(same: Sequence[Standing]) -> str:
-    tests = pd.concat(own.tests for own in same)
-    sizes = tests[tests["unlike"] != ""].filter(["train_sentences", "other_train_sentences"]).dropna()
-    differences = list(same[0].unlike)
-    if len(same) == 1 and len(counts := sorted(set(sizes.to_numpy().ravel()))) > 1:
-        differences[0] += f" ({joined(f'{count:,}' for count in counts)} sentences)"
-    return f"The scores{_in(own.place for own in same)} do not rank the models, which differ in {joined(differences)}."
+def _group(rankings: Sequence[Ranking], verdict: Verdict, key: Callable[[Ranking], Hashable]) -> list[list[Ranking]]:
+    """Group the rankings that have a verdict by `key`. Each group gets one sentence, the largest first."""
+    groups: dict[Hashable, list[Ranking]] = {}
+    for ranking in rankings:
+        if ranking.verdict == verdict:
+            groups.setdefault(key(ranking), []).append(ranking)
+    return sorted(groups.values(), key=len, reverse=True)
 
 
-def _of_one_model(board: Board) -> Iterator[str]:
-    declaration, rows = board.declaration, board.with_names(board.rows.dropna(subset="value")).sort_values("value")
+def _tie_key(ranking: Ranking) -> Hashable:
+    return ranking.top, ranking.shares_best_score, frozenset(ranking.tied_with)
+
+
+def _describe_lead(rankings: Sequence[Ranking], board: Leaderboard) -> str:
+    """Return a sentence such as "A leads in Zulu, by 2.1 points over B (…)", for places with the same leader."""
+    is_share = board.declaration.is_share(board.metric)
+    lower_is_better = board.declaration.metric(board.metric).lower_is_better
+    if lower_is_better:
+        verb = "is lowest"
+    elif is_share:
+        verb = "leads"
+    else:
+        verb = "is highest"  # More of a share is better. Of another score, that is not known.
+
+    runner_up_tests = pd.concat(ranking.tests.head(1) for ranking in rankings)
+    runner_up = runner_up_tests.index[0] if runner_up_tests.index.nunique() == 1 else "the next model"
+    gaps = runner_up_tests["difference"].abs()
+    smallest = number(gaps.min(), is_share)
+    largest = number(gaps.max(), is_share)
+    gap = smallest if smallest == largest else f"{smallest} to {largest}"
+    if is_share:
+        gap += " points"
+
+    evidence = _describe_p_values(pd.concat(ranking.tests["p_holm"] for ranking in rankings))
+    if len(rankings) == 1:
+        low, high = sorted(runner_up_tests[["low", "high"]].abs().iloc[0])
+        evidence = f"95% interval {number(low, is_share)} to {number(high, is_share)}, {evidence}"
+    direction = "under" if lower_is_better else "over"
+    return f"{rankings[0].top} {verb}{_in_places_of(rankings)}, by {gap} {direction} {runner_up} ({evidence})."
+
+
+def _describe_misleading_lead(board: Leaderboard, leads: Sequence[Ranking]) -> Iterator[str]:
+    """Yield a sentence if the leader in a difference, such as selectivity, is behind in its first term, accuracy.
+
+    A lead in the one is easily misread as a lead in the other.
+    """
+    declaration = board.declaration
+    terms = declaration.metric(board.metric).terms
+    if not terms or terms[0] == board.metric or declaration.metric(terms[0]).lower_is_better:
+        return
+    rows = board.with_names(board.best[board.best["metric"] == terms[0]].dropna(subset="value"))
+    beaten_rows = rows[rows["value"] < rows.groupby("place")["value"].transform("max")]
+    beaten = set(zip(beaten_rows["place"], beaten_rows["model"], strict=True))
+    misleading = [ranking for ranking in leads if (ranking.place, ranking.top) in beaten]
+    if misleading:
+        term = in_a_sentence(words(terms[0], declaration))
+        yield f"The leader{_in_places_of(misleading)} does not have the highest {term}."
+
+
+def _describe_tie(rankings: Sequence[Ranking]) -> str:
+    """Return a sentence for places where the same model is best, and cannot be told apart from the same others."""
+    first = rankings[0]
+    is_tied_with_all = len(first.tied_with) == len(first.others)
+    rivals = "any other" if is_tied_with_all and len(first.others) > 1 else _list_names(first.tied_with, "or")
+    places = _in_places_of(rankings)
+    if first.shares_best_score:
+        return f"{first.top} shares the best score{places}, and cannot be told apart from {rivals}."
+    return f"{first.top} scores best{places}, but cannot be told apart from {rivals}."
+
+
+def _describe_confounds(rankings: Sequence[Ranking]) -> str:
+    """Return a sentence for places where the models' runs differ in the same ways."""
+    confounds = rankings[0].confounds
+    if len(rankings) == 1:
+        tests = rankings[0].tests
+        size_columns = tests[tests["unlike"] != ""].filter(["train_sentences", "other_train_sentences"]).dropna()
+        sizes = sorted(set(size_columns.to_numpy().ravel()))
+        if len(sizes) > 1:  # Then the first confound is "training sets".
+            sizes_text = joined(f"{size:,}" for size in sizes)
+            confounds[0] += f" ({sizes_text} sentences)"
+    return f"The scores{_in_places_of(rankings)} do not rank the models, which differ in {joined(confounds)}."
+
+
+def _describe_lone_model(board: Leaderboard) -> Iterator[str]:
+    """Yield the sentences about a single model: the range of its scores, and how they compare with its baseline."""
+    rows = board.with_names(board.rows.dropna(subset="value")).sort_values("value")
     if rows.empty:
         return
-    is_share = declaration.is_share(board.metric)
-    scores = [f"{number(row.value, is_share)}{'%' if is_share else ''}{_in([row.place])}" for row in rows.itertuples()]
-    reach = scores[0] if len(scores) == 1 else f"from {scores[0]} to {scores[-1]}"
-    yield f"{rows['model'].iloc[0]} scores {reach}."
-    if board.tests.empty:
-        return
+    is_share = board.declaration.is_share(board.metric)
+    unit = "%" if is_share else ""
+    scores = [f"{number(row.value, is_share)}{unit}{_in_places([row.place])}" for row in rows.itertuples()]
+    score_range = scores[0] if len(scores) == 1 else f"from {scores[0]} to {scores[-1]}"
+    yield f"{rows['model'].iloc[0]} scores {score_range}."
+    if not board.tests.empty:
+        yield from _describe_baseline_tests(board)
+
+
+def _describe_baseline_tests(board: Leaderboard) -> Iterator[str]:
+    """Yield the sentences that say where a lone model is above its baseline, below it, or neither."""
+    score = in_a_sentence(words(board.tests["metric"].iloc[0], board.declaration))
+    baseline = in_a_sentence(words(board.tests["against"].iloc[0], board.declaration))
     tests = board.with_names(board.tests.dropna(subset="p_holm"))
-    terms = board.tests[["metric", "against"]].iloc[0]
-    own, baseline = (in_a_sentence(words(name, declaration)) for name in terms)
-    is_sure = tests["p_holm"] < LEVEL
-    for relation, same in (("above", tests["difference"] > 0), ("below", tests["difference"] < 0)):
-        if len(sure := tests[is_sure & same]):
-            yield f"Its {own} is {relation} the {baseline}{_in(sure['place'])} ({_p(sure['p_holm'])})."
-    if len(unsure := tests[~is_sure]):
-        yield f"Its {own} cannot be told apart from the {baseline}{_in(unsure['place'])}."
+    is_significant = tests["p_holm"] < LEVEL
+    significant = {
+        "above": tests[is_significant & (tests["difference"] > 0)],
+        "below": tests[is_significant & (tests["difference"] < 0)],
+    }
+    for relation, rows in significant.items():
+        if len(rows):
+            evidence = _describe_p_values(rows["p_holm"])
+            yield f"Its {score} is {relation} the {baseline}{_in_places(rows['place'])} ({evidence})."
+    undecided = tests[~is_significant]
+    if len(undecided):
+        yield f"Its {score} cannot be told apart from the {baseline}{_in_places(undecided['place'])}."
 
 
-def _in(places: Iterable[str]) -> str:
+def _in_places_of(rankings: Iterable[Ranking]) -> str:
+    return _in_places(ranking.place for ranking in rankings)
+
+
+def _in_places(places: Iterable[str]) -> str:
+    """Return a phrase such as " in Swahili and Zulu", with its leading space, or "" if the analysis has no places."""
     names = [place for place in places if place]
-    return f" in {_few(names, 'and')}" if names else ""
+    return f" in {_list_names(names, 'and')}" if names else ""
 
 
-def _few(names: Sequence[str], word: str) -> str:
-    return listing(names, _MOST_NAMED) if names[_MOST_NAMED:] else joined(names, word)
+def _list_names(names: Sequence[str], conjunction: str) -> str:
+    if len(names) > _MOST_NAMED:
+        return listing(names, _MOST_NAMED)
+    return joined(names, conjunction)
 
 
-def _p(values: pd.Series) -> str:
-    """The largest, so that it holds for every test behind a sentence."""
-    if (text := p_in_words(values.max())).startswith("<"):
+def _describe_p_values(p_values: pd.Series) -> str:
+    """Return a phrase such as "p = 0.012". Of several p-values it bounds the largest, so that it is true of all."""
+    largest = p_values.max()
+    text = p_in_words(largest)
+    if text.startswith("<"):
         return f"p {text}"
-    return f"p = {text}" if len(values) == 1 else f"p ≤ {math.ceil(1000 * values.max()) / 1000:.3f}"
+    if len(p_values) == 1:
+        return f"p = {text}"
+    rounded_up = math.ceil(1000 * largest) / 1000
+    return f"p ≤ {rounded_up:.3f}"

@@ -1,0 +1,300 @@
+"""The `compare` command: turns what the user asked for into pairs of scores, and has them tested.
+
+`api.compare` calls this. `pairing.py` says which results can be compared, and `paired_tests.py` makes the table.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, product
+from typing import Any
+
+import pandas as pd
+
+from probestore.analysis import resamples
+from probestore.analysis.comparison import pairing
+from probestore.analysis.comparison.model_results import ModelResults, ResultReader, layers_of
+from probestore.analysis.comparison.paired_tests import run_paired_tests
+from probestore.analysis.comparison.result_pair import ResultPair
+from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.spellings import metric_name
+from probestore.core.tasks.baselines import BASELINES
+from probestore.declarations.declaration import Declaration
+from probestore.store.query import candidates, is_named, wanted_values, warn_of_other_methods
+from probestore.store.records import StoredResult
+from probestore.store.repository import Repository
+
+_MODEL_KINDS = ("general", "community")
+_NEEDS_TWO_MODELS = (
+    "A comparison needs two models. Give --model twice, a series with results at two steps, or --against. "
+    "If a model has its series's name, 'NAME/*' is the series."
+)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the user asked `compare` for.
+
+    Attributes
+    ----------
+    models
+        Names of models, of series (the checkpoints of a training run) or of kinds of model. Without `against`, the
+        first is compared with each other one.
+    metrics
+        Each is taken at the layer where it is itself best on dev. If empty, the analysis's leading metrics are
+        compared, all at the layer that its rule chooses.
+    layers
+        The layers to compare at. If empty, each model is taken at its best.
+    every_layer
+        Whether to compare at every layer that both models have.
+    against
+        Compare each model with one of its own layers (`layer:0`) or baselines (`lookup`), not with another model.
+    """
+
+    models: Sequence[str]
+    metrics: Sequence[str]
+    layers: Sequence[int]
+    every_layer: bool = False
+    against: str = ""
+
+    @property
+    def against_layer(self) -> int | None:
+        """The layer that `against` names, if it names one."""
+        match = re.fullmatch(r"\s*layer\s*[:= ]\s*(\d+)\s*", self.against, re.IGNORECASE)
+        return int(match[1]) if match else None
+
+    @property
+    def baseline_prefix(self) -> str:
+        """The prefix of the baseline's metrics, as in `lookup_accuracy`, or "" if `against` names no baseline."""
+        if not self.against or self.against_layer is not None:
+            return ""
+        name = metric_name(self.against)
+        prefixes = {baseline.name: baseline.prefix for baseline in BASELINES}
+        return prefixes.get(name, f"{name}_")
+
+
+def compare(repository: Repository, task: str, question: Question, where: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the table of paired tests that answers `question`. `where` narrows the results, as by language."""
+    if not _may_name_a_pair(repository, question):
+        raise ProbestoreError(_NEEDS_TWO_MODELS)
+    declaration, where = repository.resolve_question(task, where)
+    entries = _read_results(repository, declaration, where)
+
+    model_pairs = _pair_models(repository, entries, question, declaration)
+    if not model_pairs:  # Two spellings may have meant one model.
+        raise ProbestoreError(_NEEDS_TWO_MODELS)
+    _check_layers(repository, _distinct(chain.from_iterable(model_pairs)), question, declaration)
+
+    each_pooling = is_named(where, "pooling")
+    placed_pairs: list[list[ModelResults]] = []
+    for models in model_pairs:
+        placed_pairs += pairing.at_shared_places(models, each_pooling)
+    if not placed_pairs:
+        may_differ = ("model", "layer") if each_pooling else pairing.FREE_DIMENSIONS
+        must_agree = listing(name for name in entries[0].slot.values if name not in may_differ)
+        raise ProbestoreError(f"These models share no {must_agree}. Extract and analyse both alike.")
+
+    metrics = _choose_metrics(repository, [first for first, _ in placed_pairs], question, declaration)
+    pairs: list[ResultPair] = []
+    for first, second in placed_pairs:
+        pairs += _pair_scores(first, second, metrics, question)
+    if not pairs:
+        raise ProbestoreError(
+            f"No layer has {listing(metrics)} on both sides. Check --layers, or extract and analyse both alike."
+        )
+    return run_paired_tests(pairs, declaration)
+
+
+def _may_name_a_pair(repository: Repository, question: Question) -> bool:
+    """Return whether the question could ask for two scores, as far as can be told without reading any result."""
+    if question.against:
+        return True
+    if not question.models:
+        return repository.versions.has_series
+    names_a_series = any(repository.members(name) for name in question.models)
+    return names_a_series or len(set(question.models)) > 1
+
+
+def _read_results(repository: Repository, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredResult]:
+    """Return the results that match `where` and keep resamples. Raise if there are none."""
+    entries, unmatched = repository.results_where(declaration, where)
+    unknown = [name for name, values in unmatched.items() if wanted_values(name, values)]
+    if unknown:
+        dimensions = chain.from_iterable(entry.slot.values for entry in entries)
+        raise UnknownNameError.among("dimension", unknown[0], dimensions)
+
+    usable = pairing.with_resamples(entries)
+    outdated = [
+        entry for entry in entries if resamples.DRAWS not in entry.tables and entry.result.version < declaration.version
+    ]
+    if not usable:
+        remedy = (
+            f"Run `probestore {declaration.rerun}` again." if outdated else "`results` gives each score's interval."
+        )
+        raise ProbestoreError(f"These {declaration.name} results keep no resamples to compare in pairs. {remedy}")
+    warn_of_other_methods(outdated, declaration)
+    return usable
+
+
+def _pair_models(
+    repository: Repository, entries: Sequence[StoredResult], question: Question, declaration: Declaration
+) -> list[Sequence[ModelResults]]:
+    """Return the two models of each comparison. With `--against`, each model is paired with itself."""
+    if question.models:
+        named = [_find_models(repository, entries, name, declaration) for name in question.models]
+    elif question.against:
+        named = [pairing.group_by_model(entries, declaration)]
+    else:
+        checkpoints = [entry for entry in entries if entry.lineage.series]
+        named = [pairing.group_by_model(checkpoints, declaration)]
+
+    if question.against:
+        return [(model, model) for model in _distinct(chain.from_iterable(named))]
+    return pairing.pair_named_models(named)
+
+
+def _distinct(models: Iterable[ModelResults]) -> list[ModelResults]:
+    return list({model.name: model for model in models}.values())
+
+
+def _find_models(
+    repository: Repository, entries: Sequence[StoredResult], name: str, declaration: Declaration
+) -> list[ModelResults]:
+    """Return what one `--model` means among `entries`. If only other results have it, raise an error that says so."""
+    try:
+        return _resolve_model_name(repository, entries, name, declaration)
+    except UnknownNameError:
+        stored = _resolve_model_name(repository, repository.scores(declaration.name), name, declaration)
+        raise UnknownNameError(
+            f"{stored[0].name} has {declaration.name} results, but none that can be compared with this corpus, "
+            "language and pooling, and this size of train. Name fewer of those, or extract and analyse what it lacks."
+        ) from None
+
+
+def _resolve_model_name(
+    repository: Repository, entries: Sequence[StoredResult], name: str, declaration: Declaration
+) -> list[ModelResults]:
+    """Return the results of a stored model, of each checkpoint of a series or, failing those, of a kind of model."""
+    try:
+        matching, _ = repository.narrow_results(list(entries), {"model": name}, declaration)
+        return pairing.group_by_model(matching, declaration)
+    except UnknownNameError:
+        kind = str(name).strip().lower().removesuffix("-centred")
+        if kind not in _MODEL_KINDS:
+            raise
+
+    every_model = ModelResults(kind, candidates(entries), declaration)
+    of_kind = []
+    for results, best in zip(every_model.candidate_sets, every_model.best_by_rule, strict=True):
+        if _counts_as_kind(best, kind):
+            of_kind.append(results)
+    if not of_kind:
+        trained = " that was trained on one of these languages" if kind == "community" else ""
+        raise ProbestoreError(
+            f"There are no {declaration.name} results of a {kind} model{trained}. A study's [model.NAME] table gives "
+            "a model its `kind` and `languages`; extract and analyse again after changing it."
+        )
+    return [replace(every_model, candidate_sets=of_kind)]
+
+
+def _counts_as_kind(result: ResultReader, kind: str) -> bool:
+    """Return whether a result counts towards the mean of a kind of model.
+
+    A community-centred model counts only for a language that it was trained on, or if its languages are not known.
+    """
+    if result.values("model_kind") != {kind}:
+        return False
+    coverage = result.values("coverage")
+    return kind == "general" or not coverage or "seen" in coverage
+
+
+def _check_layers(
+    repository: Repository, models: Sequence[ModelResults], question: Question, declaration: Declaration
+) -> None:
+    """Raise if the question names a layer that a model has no results for, or compares a layer only with itself."""
+    if set(question.layers) == {question.against_layer}:
+        raise ProbestoreError(f"Layer {question.against_layer} would meet itself. Name other --layers.")
+    named_layers = list(question.layers)
+    if question.against_layer is not None:
+        named_layers.append(question.against_layer)
+
+    for model in models:
+        stored_layers = sorted(layers_of(list(chain.from_iterable(model.candidate_sets))))
+        if not stored_layers and (named_layers or question.every_layer):
+            raise ProbestoreError(f"{declaration.name} results have no layers, so name none.")
+        for layer in named_layers:
+            repository.resolve("layer", layer, stored_layers)
+
+
+def _choose_metrics(
+    repository: Repository, models: Sequence[ModelResults], question: Question, declaration: Declaration
+) -> list[str]:
+    """Return the metrics to compare. Raise if one that was asked for lacks resamples, or lacks the baseline."""
+    best_results = list(chain.from_iterable(model.best_by_rule for model in models))
+    resampled = list(dict.fromkeys(chain.from_iterable(result.estimates for result in best_results)))
+    scored = sorted(set(chain.from_iterable(result.values("metric") for result in best_results)))
+    rerun_hint = ""
+    if any(result.entry.result.version < declaration.version for result in best_results):
+        rerun_hint = f" `probestore {declaration.rerun}` adds more to results of an earlier method."
+
+    asked = list(dict.fromkeys(repository.resolve("metric", name, scored) for name in question.metrics))
+    for name in asked:
+        if name not in resampled:
+            raise ProbestoreError(
+                f"{name} keeps no resamples to compare in pairs. These do: {listing(resampled)}.{rerun_hint}"
+            )
+    metrics = asked or declaration.compared(resampled)
+    if not question.baseline_prefix:
+        return metrics
+
+    baseline_metrics = [name for name in resampled if declaration.is_baseline(name)]
+    with_baseline = [name for name in metrics if question.baseline_prefix + name in baseline_metrics]
+    without_baseline = [name for name in metrics if name not in with_baseline]
+    if not with_baseline or (asked and without_baseline):
+        offered = ["layer:N"]
+        for baseline_metric, name in product(baseline_metrics, without_baseline):
+            if baseline_metric.endswith(f"_{name}"):
+                offered.append(baseline_metric.removesuffix(f"_{name}"))
+        raise ProbestoreError(
+            f"There is no baseline '{question.against}' for {listing(without_baseline)}. "
+            f"--against takes {listing(offered)}; another model goes in a second --model.{rerun_hint}"
+        )
+    return with_baseline
+
+
+def _pair_scores(
+    first: ModelResults, second: ModelResults, metrics: Sequence[str], question: Question
+) -> Iterator[ResultPair]:
+    """Yield a pair for each layer and metric that two models have at one place. Raise if they cannot be compared."""
+    labels = pairing.place_labels(first) | {"against": question.against or None}
+    for layer, metric in product(_layers_to_compare(first, second, question), metrics):
+        by = metric if question.metrics else ""
+        score = first.select(metric, layer, by)
+        if score is None:
+            continue
+
+        if question.baseline_prefix:
+            other_score = score.with_metric(question.baseline_prefix + metric)
+        elif question.against_layer is not None:
+            other_score = score.with_chosen_pooling().select(metric, question.against_layer)
+        else:
+            other_score = second.select(metric, layer, by)
+        if other_score is None:
+            continue
+
+        pair = ResultPair(score, other_score, labels)
+        problem = pairing.why_not_comparable(pair)
+        if problem:
+            raise ProbestoreError(problem)
+        yield pair
+
+
+def _layers_to_compare(first: ModelResults, second: ModelResults, question: Question) -> Sequence[int | None]:
+    """Return the layers to compare at. None stands for each model's best."""
+    if question.every_layer:
+        layers = sorted(first.layers & second.layers)
+    elif question.layers:
+        layers = list(dict.fromkeys(question.layers))
+    else:
+        return [None]
+    return [layer for layer in layers if layer != question.against_layer]
