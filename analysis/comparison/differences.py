@@ -4,7 +4,7 @@ from probestore.analysis.comparison.model_results import ModelResults
 from probestore.analysis.comparison.pairing import why_not_comparable
 from probestore.analysis.comparison.result_pair import ResultPair
 from probestore.common.errors import ProbestoreError
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import ScoreWarning
 

@@ -15,7 +15,7 @@ import pandas as pd
 from probestore.analysis import resamples
 from probestore.core.resources.display_names import display_name
 from probestore.core.tasks import metrics
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning

@@ -9,7 +9,8 @@ from probestore.analysis.comparison.model_results import CHOSEN_ON_ITSELF, about
 from probestore.analysis.comparison.pairing import FREE_DIMENSIONS
 from probestore.analysis.comparison.result_pair import ResultPair
 from probestore.common.text_columns import as_text
-from probestore.core.tasks.metrics import FEWEST_CLUSTERS, exact, holm
+from probestore.core.tasks.estimates import FEWEST_CLUSTERS, exact
+from probestore.core.tasks.metrics import holm
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import CautionKind

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from probestore.analysis.comparison.model_results import ModelResults, about_model
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.query import ranked_by, unlike_runs

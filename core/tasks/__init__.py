@@ -1,1 +1,1 @@
-"""Probing tasks: the units that they label, their metrics, and the uncertainty of their scores."""
+"""Probing tasks: the units that they label (such as words), their metrics, and the uncertainty of their scores."""

@@ -1,4 +1,9 @@
-"""Reading a treebank's `head` and `feats` columns."""
+"""Reads a treebank's `head` and `feats` columns, and checks that the heads form trees.
+
+The functions take a table with one row for each word, in order, whose column `sentence` numbers the sentences. As in
+CoNLL-U, `head` is the position of a word's head in its sentence, counted from 1, or 0 for the root. `feats` holds the
+word's morphological features, such as `Number=Plur|Person=3`.
+"""
 
 import re
 
@@ -6,80 +11,120 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-HEAD, FEATS, POS = "head", "feats", "pos"
-ROOT = -1  # In place of the row of a root's head.
-MOST_WORDS_A_TREE = 1000  # Its distances grow with their square.
+HEAD = "head"
+FEATS = "feats"
+POS = "pos"
+ROOT = -1  # What `head_rows` gives a root, whose head has no row.
+MOST_WORDS_A_TREE = 1000  # The table of distances between a sentence's words grows with the square of their number.
+
+_MOST_CHARACTERS_QUOTED = 20
 _FEATURE = re.compile(r"([^=\s]+)\s*=\s*(.+)")
-# A comma also joins the values of one feature, so it and a space divide only where a name and its = follow.
+# A comma also joins the values of one feature, so a comma or a space separates features only before a name and its =.
 _BETWEEN_FEATURES = re.compile(r"[|;]|[,\s]+(?=[^|;,=\s]+\s*=)")
 
 
 def head_rows(words: pd.DataFrame) -> NDArray[np.intp]:
-    """The row of each word's head, in sentences that have no fault. A word with no head gets `ROOT` too."""
-    heads = _numbers(words[HEAD]).fillna(0).to_numpy(np.intp)
-    firsts = np.searchsorted(words["sentence"], words["sentence"])
-    return np.where(heads > 0, firsts + heads - 1, ROOT)
-
-
-def _numbers(heads: pd.Series) -> pd.Series:
-    return pd.to_numeric(heads.where(heads.str.fullmatch(r"[0-9]{1,9}(\.0+)?")))
+    """Return the row of each word's head, or `ROOT` for a root or a word with no head. The trees must be valid."""
+    heads = _parse_whole_numbers(words[HEAD]).fillna(0).to_numpy(np.intp)
+    sentence_starts = np.searchsorted(words["sentence"], words["sentence"])
+    return np.where(heads > 0, sentence_starts + heads - 1, ROOT)
 
 
 def tree_faults(words: pd.DataFrame) -> dict[int, str]:
-    """By sentence, why its heads are no tree. A sentence with no heads at all is unlabelled, which is no fault."""
-    sentences, heads = words["sentence"], _numbers(words[HEAD])
-    is_given = ~words[HEAD].isin(["", "_"])
-    sizes, roots = sentences.groupby(sentences).transform("size"), (heads == 0).groupby(sentences).transform("sum")
+    """Return, by sentence number, the first reason why a sentence's heads form no tree.
+
+    A sentence with no heads at all is unlabelled, which is no fault.
+    """
+    sentences = words["sentence"]
+    heads = _parse_whole_numbers(words[HEAD])
+    has_head = ~words[HEAD].isin(["", "_"])
+    sizes = sentences.groupby(sentences).transform("size")
+    roots = (heads == 0).groupby(sentences).transform("sum")
     in_range = heads <= sizes
-    facts = pd.DataFrame({"word": sentences.groupby(sentences).cumcount() + 1, "size": sizes, "roots": roots})
-    facts = facts.assign(head=words[HEAD].str[:20], sentence=sentences)
+
+    # For each message, the words that it is true of. Its fields are the columns of `details`.
     checks = {
         f"it has {{size:,}} words, over the limit of {MOST_WORDS_A_TREE:,}": sizes > MOST_WORDS_A_TREE,
-        "word {word} has no head": ~is_given,
+        "word {word} has no head": ~has_head,
         "the head of word {word}, '{head}', is out of range (0 to {size})": ~in_range,
         "it has no root": roots == 0,
         "it has {roots} roots": roots > 1,
-        "the heads above word {word} form a cycle": _never_reach_a_root(words.assign(head=words[HEAD][in_range])),
+        "the heads above word {word} form a cycle": _never_reaches_a_root(words.assign(head=words[HEAD][in_range])),
     }
+    details = pd.DataFrame(
+        {
+            "sentence": sentences,
+            "word": _positions(sentences),
+            "head": words[HEAD].str[:_MOST_CHARACTERS_QUOTED],
+            "size": sizes,
+            "roots": roots,
+        }
+    )
+
     faults: dict[int, str] = {}
-    is_labelled = is_given.groupby(sentences).transform("any")
-    for wording, is_wrong in checks.items():
-        for first in facts[is_wrong & is_labelled].drop_duplicates("sentence").to_dict("records"):
-            faults.setdefault(first["sentence"], wording.format(**{str(name): first[name] for name in first}))
+    is_labelled = has_head.groupby(sentences).transform("any")
+    for message, is_wrong in checks.items():
+        first_wrong_words = details[is_wrong & is_labelled].drop_duplicates("sentence")
+        for word in first_wrong_words.to_dict("records"):
+            fields = {str(name): value for name, value in word.items()}
+            faults.setdefault(word["sentence"], message.format(**fields))
     return dict(sorted(faults.items()))
 
 
 def id_faults(sentences: pd.Series, ids: pd.Series) -> dict[int, str]:
-    """By sentence, where a table's IDs do not count from 1. Unless most start at 1, they number something else."""
-    positions = sentences.groupby(sentences).cumcount() + 1
-    is_wrong = _numbers(ids) != positions
+    """Return, by sentence number, a message about the first word whose ID is not its position, counted from 1.
+
+    If most sentences do not start at 1, the IDs number something else, and nothing is reported.
+    """
+    positions = _positions(sentences)
+    is_wrong = _parse_whole_numbers(ids) != positions
     if is_wrong[positions == 1].mean() > 0.5:
         return {}
-    firsts = sentences[is_wrong].drop_duplicates()
-    return {int(firsts[at]): f"its word {positions[at]} has the ID {ids[at][:20]}" for at in firsts.index}
+    faults = {}
+    for row in sentences[is_wrong].drop_duplicates().index:
+        faults[int(sentences[row])] = f"its word {positions[row]} has the ID {ids[row][:_MOST_CHARACTERS_QUOTED]}"
+    return faults
 
 
-def _never_reach_a_root(words: pd.DataFrame) -> NDArray[np.bool_]:
-    above = head_rows(words.fillna({HEAD: ""}))
-    for _ in range(MOST_WORDS_A_TREE.bit_length()):  # Each step doubles the way up.
-        above = np.where(above == ROOT, ROOT, above[above])
-    return above != ROOT
+def _positions(sentences: pd.Series) -> pd.Series:
+    """Return each word's position in its sentence, counted from 1."""
+    return sentences.groupby(sentences).cumcount() + 1
 
 
-def features_in(bundle: str) -> dict[str, str]:
-    """From one word's `feats`, such as `Number=Plur|Person=3`."""
-    pairs = (_FEATURE.fullmatch(part.strip()) for part in _BETWEEN_FEATURES.split(bundle))
-    return {pair[1]: pair[2] for pair in pairs if pair}
+def _parse_whole_numbers(texts: pd.Series) -> pd.Series:
+    """Return texts such as `3` or `3.0` as numbers, and any other as NaN."""
+    return pd.to_numeric(texts.where(texts.str.fullmatch(r"[0-9]{1,9}(\.0+)?")))
 
 
-def feature_values(bundles: pd.Series, feature: str) -> pd.Series:
-    """Each word's value of a feature, or "" if it does not carry it."""
-    return bundles.map({bundle: features_in(bundle).get(feature, "") for bundle in bundles.unique()}).astype("str")
+def _never_reaches_a_root(words: pd.DataFrame) -> NDArray[np.bool_]:
+    """Return for each word whether following its heads leads into a cycle."""
+    ancestors = head_rows(words.fillna({HEAD: ""}))
+    for _ in range(MOST_WORDS_A_TREE.bit_length()):  # Each step doubles the distance to the ancestor.
+        ancestors = np.where(ancestors == ROOT, ROOT, ancestors[ancestors])
+    return ancestors != ROOT
 
 
-def feature_counts(bundles: pd.Series) -> pd.Series:
-    """The number of words with each `feature` and `value`."""
-    rows = [
-        (*pair, count) for bundle, count in bundles.value_counts().items() for pair in features_in(str(bundle)).items()
-    ]
-    return pd.DataFrame(rows, columns=["feature", "value", "words"]).groupby(["feature", "value"])["words"].sum()
+def features_in(feats: str) -> dict[str, str]:
+    """Parse one word's `feats`, such as `Number=Plur|Person=3`, into values by feature."""
+    features = {}
+    for part in _BETWEEN_FEATURES.split(feats):
+        match = _FEATURE.fullmatch(part.strip())
+        if match:
+            features[match[1]] = match[2]
+    return features
+
+
+def feature_values(feats: pd.Series, feature: str) -> pd.Series:
+    """Return each word's value of one feature, or "" for a word that lacks it."""
+    values = {text: features_in(text).get(feature, "") for text in feats.unique()}
+    return feats.map(values).astype("str")
+
+
+def feature_counts(feats: pd.Series) -> pd.Series:
+    """Return the number of words with each value of each feature, indexed by `feature` and `value`."""
+    rows = []
+    for text, count in feats.value_counts().items():
+        for feature, value in features_in(str(text)).items():
+            rows.append((feature, value, count))
+    counts = pd.DataFrame(rows, columns=["feature", "value", "words"])
+    return counts.groupby(["feature", "value"])["words"].sum()

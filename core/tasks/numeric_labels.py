@@ -1,4 +1,4 @@
-"""Labels that are numbers: telling them from classes, and reading them."""
+"""Tells labels that are numbers from labels that are classes, and parses the numbers. Labels are stored as text."""
 
 import numpy as np
 import pandas as pd
@@ -7,54 +7,68 @@ from numpy.typing import ArrayLike
 from probestore.common.errors import ProbestoreError, listing
 
 _MOST_NUMBERED_CLASSES = 20
-_NO_NUMBER = ["", "_", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"]
-_THOUSANDS = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
-
-
-def _given(labels: pd.Series) -> pd.Series:
-    return labels[~labels.str.lower().isin(_NO_NUMBER)]
-
-
-def _parsed(labels: pd.Series) -> pd.Series:
-    return pd.to_numeric(labels.str.replace(",", ".").str.replace("−", "-"), errors="coerce").astype(float)
-
-
-def _distinct(classes: ArrayLike) -> pd.Series:
-    return _parsed(_given(pd.Series(classes, dtype="str").drop_duplicates()))
+_LEAST_SHARE_OF_NUMBERS = 0.8  # More of the distinct labels than this must be numbers.
+_MISSING_VALUES = ["", "_", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"]
+_WITH_THOUSANDS_SEPARATORS = r"[+-]?[1-9]\d{0,2}(?:,\d{3})+"
 
 
 def are_numbers(classes: ArrayLike) -> bool:
-    """Whether most of three or more distinct labels are numbers. Two have no order to lose."""
-    numbers = _distinct(classes)
-    return len(numbers) > 2 and np.isfinite(numbers).mean() > 0.8
+    """Return whether there are at least three distinct labels, and most of them are numbers.
+
+    Two labels have no order that would be lost by treating them as classes.
+    """
+    numbers = _parse_distinct(classes)
+    return len(numbers) > 2 and np.isfinite(numbers).mean() > _LEAST_SHARE_OF_NUMBERS
 
 
 def is_quantity(classes: ArrayLike) -> bool:
-    """Whether they are numbers that are unlikely to be mere names of classes: fractions, or very many."""
-    numbers = _distinct(classes)
-    return are_numbers(classes) and (len(numbers) > _MOST_NUMBERED_CLASSES or bool((numbers % 1 > 0).any()))
+    """Return whether the labels are numbers that are unlikely to be mere names of classes: fractions, or very many."""
+    if not are_numbers(classes):
+        return False
+    numbers = _parse_distinct(classes)
+    return len(numbers) > _MOST_NUMBERED_CLASSES or bool((numbers % 1 > 0).any())
 
 
 def as_numbers(labels: pd.Series) -> pd.Series:
-    """With NaN for an unlabelled item. A comma is a decimal mark, unless it could part thousands."""
-    given = _given(labels)
-    commas = given[given.str.contains(",")]
-    could_be_thousands = commas.str.fullmatch(_THOUSANDS).astype(bool)
-    if could_be_thousands.any() and (could_be_thousands.all() or given.str.contains(".", regex=False).any()):
+    """Return the labels as numbers, with NaN for an unlabelled item. Raise if any other label is not a number.
+
+    A comma is read as a decimal mark. Raise too if it could as well separate thousands.
+    """
+    present = _drop_missing(labels)
+    with_commas = present[present.str.contains(",")]
+    could_be_thousands = with_commas.str.fullmatch(_WITH_THOUSANDS_SEPARATORS).astype(bool)
+    # A label such as 1,5 shows that commas are decimal marks, unless other labels use a point for that.
+    if could_be_thousands.any() and (could_be_thousands.all() or present.str.contains(".", regex=False).any()):
         raise ProbestoreError(
-            f"The comma in {commas[could_be_thousands].iloc[0]!r} of '{labels.name}' could be a decimal mark or part "
-            "thousands. Write the numbers without commas."
+            f"The comma in {with_commas[could_be_thousands].iloc[0]!r} of '{labels.name}' could be a decimal mark or "
+            "part thousands. Write the numbers without commas."
         )
-    numbers = _parsed(given)
-    if len(odd := given[~np.isfinite(numbers)]):
+
+    numbers = _parse(present)
+    not_numbers = present[~np.isfinite(numbers)]
+    if len(not_numbers):
         raise ProbestoreError(
-            f"'{labels.name}' is read as numbers, but holds {listing(map(repr, odd), 5)}. Correct or empty those "
-            "cells, or read the labels as classes with --task-metric accuracy."
+            f"'{labels.name}' is read as numbers, but holds {listing(map(repr, not_numbers), 5)}. Correct or empty "
+            "those cells, or read the labels as classes with --task-metric accuracy."
         )
     return numbers.reindex(labels.index)
 
 
 def numbers_among(labels: pd.Series) -> pd.Series:
-    """Those labels that can be read as numbers."""
-    numbers = _parsed(_given(labels))
+    """Return the labels that can be read as numbers, as numbers, and leave out the rest."""
+    numbers = _parse(_drop_missing(labels))
     return numbers[np.isfinite(numbers)]
+
+
+def _drop_missing(labels: pd.Series) -> pd.Series:
+    return labels[~labels.str.lower().isin(_MISSING_VALUES)]
+
+
+def _parse(labels: pd.Series) -> pd.Series:
+    """Return each label as a number or NaN. A decimal comma and a typographic minus sign are accepted."""
+    normalised = labels.str.replace(",", ".").str.replace("−", "-")
+    return pd.to_numeric(normalised, errors="coerce").astype(float)
+
+
+def _parse_distinct(classes: ArrayLike) -> pd.Series:
+    return _parse(_drop_missing(pd.Series(classes, dtype="str").drop_duplicates()))

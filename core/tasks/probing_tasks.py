@@ -1,4 +1,7 @@
-"""Probing tasks: a unit, a column of labels and a metric."""
+"""`Task`, which defines a probing task by a unit (such as the word), a column of labels and a metric.
+
+The built-in tasks are listed here too. A study can declare more, in its `[task.NAME]` tables.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,97 +14,139 @@ from probestore.core.tasks.task_metrics import ACCURACY, ENTITY_F1, UUAS, TaskMe
 from probestore.core.tasks.units import ARC, POOLINGS, SENTENCE, SPAN, TREE, UNITS, WORD, Unit
 from probestore.declarations.dimensions import FEATURE, LABEL_COLUMN
 
-# Columns, each with the values that an item must have in it.
+# Pairs of a column and the values that an item must have in it, such as (("pos", ("NOUN", "PROPN")),).
 Restriction = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 @dataclass(frozen=True)
 class Task:
-    """What a probe predicts, from what, and against which baseline."""
+    """What a probe predicts, from which vectors, and how it is scored.
+
+    Attributes
+    ----------
+    name
+        What users give to `--task`.
+    column
+        The column of labels, such as `pos`.
+    declared_unit
+        What gets a label: a word, a span, an arc or a sentence. None until a corpus shows where the column is.
+    metric
+        How predictions are scored.
+    title
+        The task's heading in a report.
+    by_default
+        Whether it is extracted and analysed when no task is named.
+    label_column
+        The column to read in place of `column`, if `--label-column` named one.
+    is_column
+        Whether nothing declares the task, so that its name is taken for a column's.
+    labels_decide
+        Whether each corpus's labels choose the metric, by being classes, entity tags or numbers.
+    holds
+        What the column holds for each item: a label, the number of its head, or morphological features.
+    feature
+        The feature to probe, such as `Number`, if the column holds features.
+    where
+        Only the items that have these values in these columns are labelled.
+    """
 
     name: str
     column: str
-    declared_unit: Unit | None  # None until a corpus shows where the column is.
+    declared_unit: Unit | None
     metric: TaskMetric = ACCURACY
     title: str = ""
-    by_default: bool = True  # Whether it is extracted and analysed when no task is named.
-    label_column: str = ""  # The column that stands in for its own, if `--label-column` named one.
-    is_column: bool = False  # Whether nothing declares it, so that its name is taken for a column's.
-    labels_decide: bool = False  # Whether each corpus's labels choose its metric.
-    holds: Literal["labels", "heads", "features"] = "labels"  # What its column has for each item.
-    feature: str = ""  # The one that it probes, if its column holds features.
+    by_default: bool = True
+    label_column: str = ""
+    is_column: bool = False
+    labels_decide: bool = False
+    holds: Literal["labels", "heads", "features"] = "labels"
+    feature: str = ""
     where: Restriction = ()
 
     @property
     def labels(self) -> str:
-        """The stored column that it reads."""
+        """The name of the stored column that the labels are read from."""
         return self.label_column or self.column
 
     @property
     def unit(self) -> Unit:
-        assert self.declared_unit, "call `found_among` first"
+        """The unit, which must be known by now."""
+        assert self.declared_unit, "the task's unit is not known until its column is found in a corpus"
         return self.declared_unit
 
     @property
     def stored_units(self) -> list[str]:
-        """The kinds of row among which its column may be."""
+        """The kinds of stored row, `word` or `sentence`, that may have the task's column."""
         return [self.declared_unit.stored] if self.declared_unit else list(POOLINGS)
 
     def found_among(self, stored_unit: str) -> "Task":
-        """The task, once its column is found among words or among sentences."""
+        """Return the task with `word` or `sentence`, where its column was found, as its unit, unless it has one."""
         return replace(self, declared_unit=self.declared_unit or UNITS[stored_unit])
 
     def reading(self, column: str) -> "Task":
+        """Return the task with its labels read from `column`."""
         return replace(self, label_column="" if column == self.column else column)
 
     @property
     def place(self) -> dict[str, str]:
-        """For the slots of its results."""
-        own = {LABEL_COLUMN.name: self.label_column, FEATURE.name: self.feature}
-        return {name: value for name, value in own.items() if value}
+        """What the task adds to the keys of its results: any label column and feature."""
+        values = {LABEL_COLUMN.name: self.label_column, FEATURE.name: self.feature}
+        return {dimension: value for dimension, value in values.items() if value}
 
     @property
     def needs_trees(self) -> bool:
-        return bool(self.declared_unit and self.declared_unit.needs_trees)
+        return self.declared_unit is not None and self.declared_unit.needs_trees
 
     @property
     def further_columns(self) -> list[str]:
-        """Those that it cannot do without, beside that of its labels."""
-        needed = [*([HEAD] if self.needs_trees else []), *dict(self.where)]
-        return [name for name in dict.fromkeys(needed) if name != self.column]
+        """The columns that a corpus must have for this task, beside that of the labels."""
+        columns = [HEAD] if self.needs_trees else []
+        columns += [column for column, _ in self.where]
+        return [column for column in dict.fromkeys(columns) if column != self.column]
 
     @property
     def has_classes(self) -> bool:
+        """Whether the labels are classes, and not heads or numbers."""
         return self.holds != "heads" and not self.metric.is_numeric
 
     def labels_among(self, items: pd.DataFrame) -> pd.Series:
-        """Each item's label as the corpus writes it, or "" for one that is not the task's."""
-        labels = feature_values(items[self.labels], self.feature) if self.feature else items[self.labels]
+        """Return each item's label as the corpus writes it, or "" if the item lacks the feature or fails `where`."""
+        labels = items[self.labels]
+        if self.feature:
+            labels = feature_values(labels, self.feature)
         for column, values in self.where:
-            # A store keeps one spelling of each label, unless --exact-labels kept several apart.
-            exact = set(values) & set(items[column].unique())
-            folded = [value.casefold() for value in values if value not in exact]
-            labels = labels.where(items[column].isin(exact) | items[column].str.casefold().isin(folded), "")
+            # A store keeps one spelling of each label, unless --exact-labels kept several apart. So a value matches in
+            # any letter case, unless it is stored exactly as it was written.
+            exact_values = set(values) & set(items[column].unique())
+            folded_values = [value.casefold() for value in values if value not in exact_values]
+            matches = items[column].isin(exact_values) | items[column].str.casefold().isin(folded_values)
+            labels = labels.where(matches, "")
         return labels
 
     @property
     def baseline(self) -> Baseline:
+        """The baseline that the probe is compared with by default."""
         return self.metric.baseline or self.unit.baseline
 
     @property
     def reads_entity_tags(self) -> bool:
-        return self.metric.reads_entity_tags or bool(self.declared_unit and self.declared_unit.reads_entity_tags)
+        """Whether the column must hold tags such as B-LOC."""
+        if self.metric.reads_entity_tags:
+            return True
+        return self.declared_unit is not None and self.declared_unit.reads_entity_tags
 
     @property
     def identity(self) -> dict[str, Any]:
-        """For the addresses of its cells."""
-        own = {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.key}
-        return own | self.restriction
+        """What the task adds to the addresses of its results. Changing this hides every stored result."""
+        identity = {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.key}
+        return identity | self.restriction
 
     @property
     def restriction(self) -> dict[str, Any]:
-        """As its study's table gives it."""
-        return {"where": {column: list(values) for column, values in self.where}} if self.where else {}
+        """`where` as a study file writes it, under the key "where". It is empty if the task has no restriction."""
+        if not self.where:
+            return {}
+        return {"where": {column: list(values) for column, values in self.where}}
 
 
 BUILT_IN = (
@@ -116,4 +161,7 @@ BUILT_IN = (
 
 
 def as_restriction(table: dict[str, list[str]] | None) -> Restriction:
-    return tuple((column, tuple(values)) for column, values in sorted((table or {}).items()))
+    """Convert a study's `where` table to the hashable form that `Task.where` has."""
+    if not table:
+        return ()
+    return tuple((column, tuple(values)) for column, values in sorted(table.items()))

@@ -1,4 +1,8 @@
-"""Scoring predicted labels against the true ones, as classes or as entities."""
+"""Scores a probe's predicted labels against the true ones, as classes or as entities.
+
+Every score is an `Estimate`, with an interval. A method's `among` is a mask of the items that count, or True for all.
+`number_scores.py` has the scorers for regression.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,14 +13,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.core.tasks import metrics
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.entity_tags import entity_arrays
+from probestore.core.tasks.estimates import Estimate
 
 Labels = NDArray[np.object_]
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Gold and predicted labels as positions in `names`, with -1 for none, and which predictions are right."""
+class EncodedLabels:
+    """Gold and predicted labels as numbers.
+
+    Attributes
+    ----------
+    names
+        The distinct labels, sorted.
+    gold, predicted
+        Each label's position in `names`, or -1 for no label. The shape is (seeds, items), or (1, items) for gold
+        labels that all seeds share.
+    right
+        Whether each prediction is right.
+    """
 
     names: list[str]
     gold: NDArray[np.intp]
@@ -24,99 +40,136 @@ class Comparison:
     right: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, gold: Labels, predicted: Labels, same_extent: Any = True) -> "Comparison":
+    def encode(cls, gold: Labels, predicted: Labels, same_extent: Any = True) -> "EncodedLabels":
+        """Encode labels, of which "" means none. A prediction can be right only where `same_extent` is true."""
         labels = np.vstack([gold, predicted])
         codes, names = pd.factorize(np.where(labels == "", np.nan, labels).ravel(), sort=True)
-        gold_codes, predicted_codes = np.split(codes.reshape(labels.shape), [len(labels) - len(predicted)])
+        gold_rows = len(labels) - len(predicted)
+        gold_codes, predicted_codes = np.split(codes.reshape(labels.shape), [gold_rows])
         right = (gold_codes == predicted_codes) & (gold_codes >= 0) & same_extent
         return cls(list(names), gold_codes, predicted_codes, right)
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores `predicted` (seeds, items) against `gold` (items, or seeds × items) by accuracy."""
+    """Scores predicted classes, with accuracy as the task's metric. Subclasses have other metrics.
+
+    Attributes
+    ----------
+    sentences
+        The number of each item's sentence.
+    gold
+        The true labels, with shape (items,). In a control task each seed has its own, with shape (seeds, items).
+    predicted
+        The predicted labels, with shape (seeds, items).
+    documents
+        Each item's document, if intervals resample documents in place of sentences.
+    """
 
     sentences: NDArray[Any]
     gold: Labels
     predicted: Labels
-    documents: NDArray[Any] | None = None  # Each item's, where intervals resample those in place of sentences.
+    documents: NDArray[Any] | None = None
 
     @property
     def clusters(self) -> NDArray[Any]:
+        """What each item is resampled with: its document or its sentence."""
         return self.sentences if self.documents is None else self.documents
 
     @cached_property
-    def compared(self) -> Comparison:
-        return Comparison.of(self.gold, self.predicted)
+    def compared(self) -> EncodedLabels:
+        """The labels as numbers, and which predictions are right."""
+        return EncodedLabels.encode(self.gold, self.predicted)
 
     def headline(self, among: Any = True) -> Estimate:
-        """The metric itself, over all items or `among` some."""
+        """Return the score in the task's own metric."""
         return self.accuracy(among)
 
     def accuracy(self, among: Any = True) -> Estimate:
         return metrics.share(self.clusters, self.compared.right, among)
 
     def macro_f1(self, among: Any = True) -> Estimate:
-        compared = self.compared
-        gold, predicted = (np.where(among, codes, -1) for codes in (compared.gold, compared.predicted))
-        return metrics.macro_f1(self.clusters, gold, predicted, compared.right)
+        labels = self.compared
+        gold = np.where(among, labels.gold, -1)
+        predicted = np.where(among, labels.predicted, -1)
+        return metrics.macro_f1(self.clusters, gold, predicted, labels.right)
 
     def scores(self) -> dict[str, Estimate]:
-        """Those that a probe and the trivial baselines all get, whichever is the task's metric."""
+        """Return, by name, the scores that both a probe and the trivial baselines get, whatever the task's metric."""
         return {"accuracy": self.accuracy(), "macro_f1": self.macro_f1()}
 
     def further_scores(self) -> dict[str, Estimate]:
+        """Return, by name, the scores that only the probe gets."""
         return {}
 
     def f1_by_label(self) -> dict[str, Estimate]:
-        compared, found = self.compared, {}
-        for code in np.unique(compared.gold[compared.gold >= 0]):
-            wanted = compared.gold == code
-            f1 = metrics.f1(self.clusters, wanted, compared.predicted == code, compared.right & wanted)
-            found[compared.names[code]] = f1
-        return found
+        """Return the F1 of each label that occurs among the gold labels."""
+        labels = self.compared
+        scores = {}
+        for code in np.unique(labels.gold[labels.gold >= 0]):
+            is_gold = labels.gold == code
+            is_predicted = labels.predicted == code
+            scores[labels.names[code]] = metrics.f1(self.clusters, is_gold, is_predicted, labels.right & is_gold)
+        return scores
 
 
 class MacroScorer(Scorer):
+    """Scores predicted classes, with macro-F1 as the task's metric."""
+
     def headline(self, among: Any = True) -> Estimate:
         return self.macro_f1(among)
 
 
 class EntityScorer(Scorer):
-    """An entity's type stands on its first word, and is right only if the whole span is."""
+    """Scores predicted tags such as B-LOC, with entity-level F1 as the task's metric.
+
+    An entity counts as one label, its type, on its first word. It is right only if its whole span is.
+    """
 
     @cached_property
-    def compared(self) -> Comparison:
-        tags = np.vstack([self.gold, self.predicted])
-        marks = [metrics.entity_marks(row.tolist(), self.sentences.tolist()) for row in tags]
-        kinds, stops = (np.array(part) for part in zip(*marks, strict=True))
-        return Comparison.of(kinds[0], kinds[1:], same_extent=stops[1:] == stops[0])
+    def compared(self) -> EncodedLabels:
+        """The entities' types as numbers, and which predicted entities are right."""
+        sentences = self.sentences.tolist()
+        types_by_row = []
+        stops_by_row = []
+        for tags in np.vstack([self.gold, self.predicted]):  # The gold tags, and then each seed's.
+            row_types, row_stops = entity_arrays(tags.tolist(), sentences)
+            types_by_row.append(row_types)
+            stops_by_row.append(row_stops)
+        types = np.array(types_by_row)
+        stops = np.array(stops_by_row)
+        return EncodedLabels.encode(types[0], types[1:], same_extent=stops[1:] == stops[0])
 
     def headline(self, among: Any = True) -> Estimate:
         return self.f1(among)
 
     def f1(self, among: Any = True) -> Estimate:
-        compared = self.compared
-        wanted, found = (compared.gold >= 0) & among, (compared.predicted >= 0) & among
-        return metrics.f1(self.clusters, wanted, found, compared.right & among)
+        labels = self.compared
+        is_gold = (labels.gold >= 0) & among
+        is_predicted = (labels.predicted >= 0) & among
+        return metrics.f1(self.clusters, is_gold, is_predicted, labels.right & among)
 
     def scores(self) -> dict[str, Estimate]:
         return {"f1": self.f1(), "macro_f1": self.macro_f1()}
 
     def further_scores(self) -> dict[str, Estimate]:
-        compared = self.compared
+        labels = self.compared
         return {
-            "precision": metrics.share(self.clusters, compared.right, compared.predicted >= 0),
-            "recall": metrics.share(self.clusters, compared.right, compared.gold >= 0),
+            "precision": metrics.share(self.clusters, labels.right, among=labels.predicted >= 0),
+            "recall": metrics.share(self.clusters, labels.right, among=labels.gold >= 0),
             "token_f1": self._token_f1(),
         }
 
     def _token_f1(self) -> Estimate:
-        """Micro-F1 over words' entity types, without their B- or I-."""
-        gold, predicted = map(np.vectorize(lambda tag: tag[2:], [object]), (self.gold, self.predicted))
+        """Return micro-F1 over single words' entity types, without their B- or I-."""
+        strip_prefix = np.vectorize(lambda tag: tag[2:], [object])
+        gold = strip_prefix(self.gold)
+        predicted = strip_prefix(self.predicted)
         return metrics.f1(self.clusters, gold != "", predicted != "", (gold == predicted) & (gold != ""))
 
 
 class EntityMacroScorer(EntityScorer):
+    """Scores predicted tags such as B-LOC, with macro-F1 over the types of entity as the task's metric."""
+
     def headline(self, among: Any = True) -> Estimate:
         return self.macro_f1(among)

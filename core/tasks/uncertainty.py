@@ -1,52 +1,72 @@
-"""From variances to intervals and p-values. docs/methods.md gives the method, and how often it is right."""
+"""Turns a score's variance into a 95% interval and a p-value. docs/methods.md gives the method and its error rates.
+
+SciPy is imported inside the functions, because most commands only read intervals that are already stored.
+"""
 
 import math
 from dataclasses import dataclass
 
-_TAIL = 0.025
+_TAIL = 0.025  # The probability beyond each end of a 95% interval.
 _LARGEST_EXPONENT = 700  # Beyond it, a float overflows.
-
-# SciPy is imported where it is used, since most commands only read intervals that are stored.
+_MOST_FREEDOM = 1e9  # Given to SciPy in place of infinitely many degrees of freedom.
 
 
 @dataclass(frozen=True)
 class Spread:
-    """The variance of a score from one source of chance, and the degrees of freedom that it was estimated with."""
+    """The variance of a score from one source of chance, such as the seeds or the choice of test sentences.
+
+    Attributes
+    ----------
+    variance
+        The variance of the score itself: the square of its standard error.
+    freedom
+        The degrees of freedom with which the variance was estimated. Infinity means that it is taken as known.
+    """
 
     variance: float = 0
     freedom: float = math.inf
 
     @classmethod
     def of_mean(cls, deviation: float, count: int) -> "Spread":
-        """From the standard deviation of `count` values. A single value shows none."""
-        return cls(deviation**2 / count, count - 1) if count > 1 else cls()
+        """Return the spread of the mean of `count` values with this standard deviation. One value shows no spread."""
+        if count <= 1:
+            return cls()
+        return cls(deviation**2 / count, count - 1)
 
     def __add__(self, other: "Spread") -> "Spread":
-        """Independent sources together, with Satterthwaite's degrees of freedom."""
+        """Return the spread of two independent sources together, with Satterthwaite's degrees of freedom."""
         variance = self.variance + other.variance
-        doubt = sum(part.variance**2 / part.freedom for part in (self, other))
-        # After `less`, two seeds can give a fraction of one, at which a t interval grows without bound.
-        return Spread(variance, max(1, variance**2 / doubt) if doubt else math.inf)
+        denominator = sum(part.variance**2 / part.freedom for part in (self, other))
+        if not denominator:
+            return Spread(variance)
+        # After `less`, two seeds can give under one degree of freedom, at which a t interval grows without bound.
+        return Spread(variance, max(1, variance**2 / denominator))
 
     def less(self, variance: float) -> "Spread":
-        """What is left without a part that is known. It is as much in doubt as the whole was."""
+        """Return the spread without a known part of its variance.
+
+        The rest is as uncertain as the whole was, and is smaller, so it has fewer degrees of freedom.
+        """
         rest = self.variance - variance
-        return Spread(rest, self.freedom * (rest / self.variance) ** 2) if rest > 0 else Spread()
+        if rest > 0:
+            return Spread(rest, self.freedom * (rest / self.variance) ** 2)
+        return Spread()
 
     def times(self, factor: float) -> "Spread":
-        """The spread of `factor` times the score."""
+        """Return the spread of `factor` times the score."""
         return Spread(self.variance * factor**2, self.freedom)
 
     @property
     def margin(self) -> float:
-        """Half the width of its 95% t interval."""
+        """Half the width of the 95% t interval."""
         return _t_quantile(self.freedom) * math.sqrt(self.variance)
 
 
 def _t_quantile(freedom: float) -> float:
+    """Return how many standard errors a 95% t interval reaches on each side."""
     from scipy.special import stdtrit
 
-    return float(stdtrit(min(freedom, 1e9), 1 - _TAIL))
+    return float(stdtrit(min(freedom, _MOST_FREEDOM), 1 - _TAIL))
 
 
 def t_interval(value: float, spread: Spread) -> tuple[float, float]:
@@ -54,7 +74,10 @@ def t_interval(value: float, spread: Spread) -> tuple[float, float]:
 
 
 def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
-    """A t interval for the logarithm of 1 − R², which is a ratio of two sums of squares and so is skewed."""
+    """Return an interval for R², from a t interval for log(1 − R²).
+
+    1 − R² is a ratio of two sums of squares, and so is skewed.
+    """
     if r2 >= 1:
         return 1.0, 1.0
     low, high = t_interval(math.log(1 - r2), spread.times(1 / (1 - r2)))
@@ -62,34 +85,50 @@ def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
 
 
 def skewed_r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
-    """As `r2_interval`, but up to the end of a plain t interval. Extreme labels that a sample lacks can raise R²."""
+    """Return an interval for R² on heavy-tailed labels.
+
+    Its upper end is that of a plain t interval, because extreme labels that the sample lacks could raise R².
+    """
     low, _ = r2_interval(r2, spread)
     return low, min(r2 + spread.margin, 1.0)
 
 
 def correlation_interval(correlation: float, spread: Spread) -> tuple[float, float]:
-    """A t interval for Fisher's z, so that it stays between -1 and 1."""
+    """Return an interval for a correlation, from a t interval for Fisher's z, so that it stays between -1 and 1."""
     if abs(correlation) >= 1:
         return correlation, correlation
     low, high = t_interval(math.atanh(correlation), spread.times(1 / (1 - correlation**2)))
     return math.tanh(low), math.tanh(high)
 
 
+def share_interval(share: float, trials: float, freedom: float, items: int) -> tuple[float, float]:
+    """Return Korn and Graubard's interval for a proportion: the exact binomial one, at the effective sample size.
+
+    Parameters
+    ----------
+    share
+        The proportion, such as an accuracy.
+    trials
+        How many independent trials would give the share the variance that it has.
+    freedom
+        The degrees of freedom of that variance. With fewer than the items would give, the trials count for less.
+    items
+        The number of items that were scored.
+    """
+    from scipy.special import betaincinv
+
+    trials *= min(1, (_t_quantile(max(items - 1, 1)) / _t_quantile(freedom)) ** 2)
+    hits = share * trials
+    misses = (1 - share) * trials
+    low = float(betaincinv(hits, misses + 1, _TAIL)) if hits > 0 else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - _TAIL)) if misses > 0 else 1.0
+    return low, high
+
+
 def t_test(value: float, spread: Spread) -> float:
-    """The two-sided p-value against a true value of zero."""
+    """Return the two-sided p-value against a true value of zero."""
     from scipy.special import stdtr
 
     if not spread.variance:
         return 1.0 if math.isclose(value, 0, abs_tol=1e-9) else 0.0
-    return float(2 * stdtr(min(spread.freedom, 1e9), -abs(value) / math.sqrt(spread.variance)))
-
-
-def share_interval(share: float, trials: float, freedom: float, items: int) -> tuple[float, float]:
-    """Korn and Graubard's interval: the exact binomial one, for as many independent `trials` as the items are worth."""
-    from scipy.special import betaincinv
-
-    trials *= min(1, (_t_quantile(max(items - 1, 1)) / _t_quantile(freedom)) ** 2)
-    hits, misses = share * trials, (1 - share) * trials
-    low = float(betaincinv(hits, misses + 1, _TAIL)) if hits > 0 else 0.0
-    high = float(betaincinv(hits + 1, misses, 1 - _TAIL)) if misses > 0 else 1.0
-    return low, high
+    return float(2 * stdtr(min(spread.freedom, _MOST_FREEDOM), -abs(value) / math.sqrt(spread.variance)))
