@@ -1,1 +1,1 @@
-"""What analyses read: stored vectors as arrays, with their text, labels and warnings."""
+"""What analyses read from the store: hidden states as arrays, with their text, labels and warnings."""

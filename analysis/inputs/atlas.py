@@ -1,4 +1,4 @@
-"""The world's languages and countries, by Glottolog."""
+"""Looks languages up in Glottolog, for the coverage analysis: their family, region and countries."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,13 +7,23 @@ import pandas as pd
 
 from probestore.core.resources.languages import branches, display_name, iso_code, variety
 
-# Glottolog files these as families, though they hold no natural language that is attested.
+# Glottolog files these as families, though they hold no attested natural language.
 _NOT_LANGUAGES = ["Bookkeeping", "Unattested", "Unclassifiable", "Artificial Language", "Speech Register"]
 
 
 @dataclass(frozen=True)
 class Atlas:
-    """Glottolog's languages and dialects by ISO code, the living languages, and the countries' shapes."""
+    """Glottolog's table of languages, and a map of the world.
+
+    Attributes
+    ----------
+    by_code
+        The languages and dialects that have an ISO 639-3 code, indexed by it.
+    living
+        The living natural languages, indexed by Glottocode.
+    shapes
+        The text of the file of the countries' outlines.
+    """
 
     by_code: pd.DataFrame
     living: pd.DataFrame
@@ -21,42 +31,52 @@ class Atlas:
 
     @classmethod
     def read(cls, glottolog: Path, shapes: Path) -> "Atlas":
+        """Read Glottolog's table of languages, and the file of the countries' outlines."""
         rows = pd.read_csv(glottolog, dtype=str, keep_default_na=False, index_col="ID")
+        # A dialect takes its language's Glottocode, and that language is its parent. Anything else is its own parent.
         rows = rows.assign(glottocode=rows["Language_ID"].where(rows["Level"] == "dialect", rows.index))
-        parent = rows.reindex(rows["glottocode"]).set_axis(rows.index)
+        parents = rows.reindex(rows["glottocode"]).set_axis(rows.index)
         rows = rows.assign(
             family=rows["Family_ID"].map(rows["Name"]).fillna("Isolate"),
-            parent=parent["Name"],
-            countries=rows["Countries"].where(rows["Countries"] != "", parent["Countries"]),
+            parent=parents["Name"],
+            countries=rows["Countries"].where(rows["Countries"] != "", parents["Countries"]),
         )
-        rows.loc[parent["Family_ID"] == "", "family"] = "Isolate"
-        spoken = (rows["Last_Year_Of_Documentation"] == "") & ~rows["family"].isin(_NOT_LANGUAGES)
-        coded = rows[(rows["ISO639P3code"] != "") & (rows["Level"] != "family")]
+        rows.loc[parents["Family_ID"] == "", "family"] = "Isolate"
+
+        is_spoken = (rows["Last_Year_Of_Documentation"] == "") & ~rows["family"].isin(_NOT_LANGUAGES)
+        with_code = rows[(rows["ISO639P3code"] != "") & (rows["Level"] != "family")]
         return cls(
-            coded.drop_duplicates("ISO639P3code").set_index("ISO639P3code"),
-            rows[spoken & (rows["Level"] == "language")],
-            shapes.read_text("utf-8"),
+            by_code=with_code.drop_duplicates("ISO639P3code").set_index("ISO639P3code"),
+            living=rows[is_spoken & (rows["Level"] == "language")],
+            shapes=shapes.read_text("utf-8"),
         )
 
-    def place(self, given: str) -> dict[str, str]:
-        """Where a code or a name stands in Glottolog, with a note on any step that it took."""
-        code = iso_code(given)
-        found = next((c for c in (code, variety(given)) if c in self.by_code.index), None)
-        if found is None:
-            return {"language": code or given, "name": display_name(given), "note": "could not be placed"}
-        entry = self.by_code.loc[found]
-        notes = [
-            f"macrolanguage {code}, taken as {found}" if found != code else "",
-            f"dialect of {entry['parent']}" if entry["Level"] == "dialect" else "",
-            "extinct or artificial" if entry["glottocode"] not in self.living.index else "",
-        ]
+    def place(self, language: str) -> dict[str, str]:
+        """Return Glottolog's facts about a language, given by code or by name, as one row of a table.
+
+        The row's `note` says if the language is missing, extinct or a dialect, or was replaced by one of its varieties.
+        """
+        code = iso_code(language)
+        # Glottolog has no entry for a macrolanguage, such as Arabic, so one of its varieties stands for it.
+        listed_code = code if code in self.by_code.index else variety(language)
+        if listed_code is None or listed_code not in self.by_code.index:
+            return {"language": code or language, "name": display_name(language), "note": "could not be placed"}
+
+        entry = self.by_code.loc[listed_code]
+        notes = []
+        if listed_code != code:
+            notes.append(f"macrolanguage {code}, taken as {listed_code}")
+        if entry["Level"] == "dialect":
+            notes.append(f"dialect of {entry['parent']}")
+        if entry["glottocode"] not in self.living.index:
+            notes.append("extinct or artificial")
         return {
-            "language": found,
+            "language": listed_code,
             "name": display_name(str(code)),
             "family": entry["family"],
-            "branch": branches().get(found, ""),
+            "branch": branches().get(listed_code, ""),
             "region": entry["Macroarea"],
             "countries": entry["countries"].replace(";", " "),
             "glottocode": entry["glottocode"],
-            "note": "; ".join(filter(None, notes)),
+            "note": "; ".join(notes),
         }

@@ -1,4 +1,9 @@
-"""A task's examples, their labels, and their vectors, as a worker reads them."""
+"""Reads a probing task's examples from the store, with their labels and vectors. This runs on the workers.
+
+`Examples` is what a probe is trained or scored on. It takes some or all of the sentences of a source, which is one
+stored split (`StoredSplit`) or, for cross-validation, several joined together (`JoinedSplits`). An example is *usable*
+if it has a vector. One whose text gave no token has none.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,37 +26,57 @@ from probestore.store.hashing import digest_frame
 from probestore.store.records import Group, sentence_texts, word_types
 from probestore.store.repository import Repository
 
-_SAMPLING, _HOLDING_OUT = 1, 2  # These keep a sample apart from the shuffles of the same seed.
-_DEV_SHARE = 0.2  # Of a sample.
+# Each is joined to a seed, to keep these random draws independent of the other shuffles with that seed.
+_SAMPLING_STREAM = 1
+_HOLDING_OUT_STREAM = 2
+_DEV_SHARE = 0.2  # The part of a sample that is held out as dev.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some of train's sentences. One seed's samples are nested, and the same for every model."""
+    """A random sample of train, by its number of sentences and its seed.
+
+    It is the same for every model, and one seed's smaller samples are part of its larger ones.
+    """
 
     sentences: int
     seed: int = 0
 
     def among(self, sentences: Any) -> NDArray[Any]:
-        return np.random.default_rng([self.seed, _SAMPLING]).permutation(np.unique(sentences))[: self.sentences]
+        """Draw the sample from these sentence numbers."""
+        shuffled = np.random.default_rng([self.seed, _SAMPLING_STREAM]).permutation(np.unique(sentences))
+        return shuffled[: self.sentences]
 
 
 @dataclass(frozen=True)
 class StoredSplit:
-    """All of a task's examples in one group."""
+    """All of a task's examples in one stored split.
+
+    Attributes
+    ----------
+    root
+        The store's folder.
+    task
+        The task, whose unit and labels make the examples.
+    group
+        The split's stored hidden states.
+    labels
+        The fingerprints of the label columns that the work was planned with, so that the same versions are read.
+    """
 
     root: Path
     task: Task
     group: Group
-    labels: Sequence[str] = ()  # The fingerprints that the work was planned with.
+    labels: Sequence[str] = ()
 
     @cached_property
     def items(self) -> pd.DataFrame:
+        """The stored words or sentences, with their label columns."""
         return self.group.items.read(self.root, self.labels)
 
     @property
     def sentences(self) -> int:
-        """How many it has, labelled or not."""
+        """The number of sentences, labelled or not."""
         return int(self.items["sentence"].nunique())
 
     @cached_property
@@ -64,36 +89,49 @@ class StoredSplit:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        items, task, group = self.items, self.task, self.group
-        # Extraction names the file of each fault, but the store may have no record of that.
-        for number, fault in tree_faults(items).items() if task.needs_trees else ():
-            place = f"{group.corpus} {group.language} {group.split}"
-            raise ProbestoreError(f"{place}, sentence {number + 1} is no tree: {fault}. Correct it, and extract again.")
-        empty = np.zeros(len(items), bool)
-        empty[group.empty_rows] = True
-        return task.unit.examples(items, task.metric.gold(task.labels_among(items), items["sentence"]), empty)
+        """A row for each labelled example, as `Unit.examples` makes it."""
+        if self.task.needs_trees:
+            self._check_trees()
+        is_empty = np.zeros(len(self.items), bool)
+        is_empty[self.group.empty_rows] = True
+        gold = self.task.metric.gold(self.task.labels_among(self.items), self.items["sentence"])
+        return self.task.unit.examples(self.items, gold, is_empty)
+
+    def _check_trees(self) -> None:
+        """Raise if a sentence's heads form no tree. Extraction checks too, but the store may have no record of that."""
+        faults = tree_faults(self.items)
+        if faults:
+            first = min(faults)
+            raise ProbestoreError(
+                f"{self.group.corpus} {self.group.language} {self.group.split}, sentence {first + 1} is no tree: "
+                f"{faults[first]}. Correct it, and extract again."
+            )
 
     def features(self, usable: pd.DataFrame, layer: int) -> Features:
-        return self.task.unit.features(
-            usable, partial(Repository(self.root).read_layer, self.group, layer), self.group.empty_rows
-        )
+        """Return the vectors of some usable rows of `table`."""
+        read_rows = partial(Repository(self.root).read_layer, self.group, layer)
+        return self.task.unit.features(usable, read_rows, self.group.empty_rows)
 
-    def runs(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
-        """As `features`, a stored block at a time."""
-        for _, own in usable.groupby(usable["row"] // self.group.block_rows):
-            yield self.features(own, layer)
+    def feature_blocks(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
+        """Yield the same vectors as `features`, one stored block at a time."""
+        for _, block_examples in usable.groupby(usable["row"] // self.group.block_rows):
+            yield self.features(block_examples, layer)
 
     @property
     def address(self) -> tuple[Any, ...]:
+        """A key that identifies the stored vectors, and changes if they are written again."""
         return self.root, self.group.fingerprint, self.group.published
 
 
 @dataclass(frozen=True)
 class JoinedSplits:
-    """Several as one, for folds. Rows and sentences are numbered through them, and a layer is read once for all."""
+    """Several stored splits as one, to be divided into folds. It has the same interface as `StoredSplit`.
+
+    Rows and sentences are numbered through the splits. A layer is read once, and kept for all the folds.
+    """
 
     splits: Sequence[StoredSplit]
-    _layers: dict[int, Features] = field(default_factory=dict)
+    _features_by_layer: dict[int, Features] = field(default_factory=dict)
 
     @property
     def task(self) -> Task:
@@ -113,22 +151,32 @@ class JoinedSplits:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        tables, rows, sentences = [], 0, 0
+        """The splits' tables end to end, with `row` and `sentence` numbered through them."""
+        tables = []
+        first_row = 0
+        first_sentence = 0
         for split in self.splits:
-            own = split.table
-            tables.append(own.assign(row=own["row"] + rows, sentence=own["sentence"] + sentences))
-            rows, sentences = rows + split.group.rows, sentences + split.sentences
+            table = split.table
+            tables.append(table.assign(row=table["row"] + first_row, sentence=table["sentence"] + first_sentence))
+            first_row += split.group.rows
+            first_sentence += split.sentences
         return pd.concat(tables, ignore_index=True)
 
     def features(self, usable: pd.DataFrame, layer: int) -> Features:
-        if layer not in self._layers:
-            self._layers[layer] = np.concatenate([own.features(_usable(own.table), layer) for own in self.splits])
-        return self._layers[layer][np.searchsorted(_usable(self.table)["row"], usable["row"])]
+        """Return the vectors of some usable rows of `table`."""
+        if layer not in self._features_by_layer:
+            self._features_by_layer[layer] = np.concatenate(
+                [split.features(_usable_rows(split.table), layer) for split in self.splits]
+            )
+        positions = np.searchsorted(_usable_rows(self.table)["row"], usable["row"])
+        return self._features_by_layer[layer][positions]
 
-    def runs(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
+    def feature_blocks(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
+        """Yield the same vectors as `features`, one stored block at a time, without keeping the layer."""
         first_row = 0
         for split in self.splits:
-            yield from split.runs(split.table[(split.table["row"] + first_row).isin(usable["row"])], layer)
+            is_asked_for = (split.table["row"] + first_row).isin(usable["row"])
+            yield from split.feature_blocks(split.table[is_asked_for], layer)
             first_row += split.group.rows
 
     @property
@@ -138,12 +186,24 @@ class JoinedSplits:
 
 @dataclass(frozen=True)
 class Examples:
-    """Those of a train, a dev or a test."""
+    """The examples of a probe's train, dev or test set.
+
+    Attributes
+    ----------
+    source
+        The stored split, or the joined splits, that they are taken from.
+    name
+        What messages call them, such as `dev` or `dev of fold 2`.
+    chosen
+        The numbers of their sentences, or None for all of the source's.
+    sample
+        The sample of train that they are part of, if any. Messages mention it.
+    """
 
     source: StoredSplit | JoinedSplits
-    name: str  # For messages, such as `dev` or `dev of fold 2`.
-    chosen: NDArray[Any] | None = None  # Its sentences, if it does not have all of the source's.
-    sample: Sample | None = None  # That they are a part of, for messages.
+    name: str
+    chosen: NDArray[Any] | None = None
+    sample: Sample | None = None
 
     @property
     def task(self) -> Task:
@@ -155,26 +215,30 @@ class Examples:
 
     @property
     def sentences(self) -> int:
-        """How many it has, labelled or not."""
+        """The number of sentences, labelled or not."""
         return self.source.sentences if self.chosen is None else len(self.chosen)
 
     def train_and_dev(self, sample: Sample) -> tuple["Examples", "Examples"]:
-        """Draw a sample of these, and hold a part of it out as dev, so that no label beyond the sample is used.
+        """Draw a sample of these examples, and split it into a train and a dev set.
 
-        The dev sentences have labels, and are the same for every seed, so that all seeds choose one layer.
+        Dev is part of the sample, so that no label beyond the sample is used. Its sentences have labels, and are the
+        same for every seed, so that all seeds choose one layer.
         """
-        fewest = 2 if self.task.metric.is_numeric else 1
-        size = max(fewest, round(sample.sentences * _DEV_SHARE))
-        if size >= sample.sentences:
+        smallest_dev = 2 if self.task.metric.is_numeric else 1
+        dev_size = max(smallest_dev, round(sample.sentences * _DEV_SHARE))
+        if dev_size >= sample.sentences:
             raise ProbestoreError(
                 f"A sample of {counted(sample.sentences, 'sentence')} is too small to train on and to choose a layer "
                 "by. Give larger --train-sentences."
             )
-        every = np.arange(self.source.sentences) if self.chosen is None else self.chosen
-        shuffled = np.random.default_rng([0, _HOLDING_OUT]).permutation(every)
-        dev = shuffled[np.isin(shuffled, self.table["sentence"])][:size]
-        order = replace(sample, sentences=len(every)).among(every)
-        train = order[~np.isin(order, dev)][: sample.sentences - len(dev)]
+        sentences = np.arange(self.source.sentences) if self.chosen is None else self.chosen
+
+        dev_order = np.random.default_rng([0, _HOLDING_OUT_STREAM]).permutation(sentences)
+        has_labels = np.isin(dev_order, self.table["sentence"])
+        dev = dev_order[has_labels][:dev_size]
+
+        train_order = Sample(len(sentences), sample.seed).among(sentences)
+        train = train_order[~np.isin(train_order, dev)][: sample.sentences - len(dev)]
         return (
             replace(self, chosen=train, sample=sample),
             replace(self, chosen=dev, sample=sample, name=f"{self.name}'s held-out part"),
@@ -182,43 +246,47 @@ class Examples:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The labelled examples: `row`, `sentence`, `text`, `gold`, `empty`, and whatever their unit adds."""
+        """A row for each labelled example: `row`, `sentence`, `text`, `gold`, `empty`, and whatever the unit adds."""
         table = self.source.table
-        return table if self.chosen is None else table[table["sentence"].isin(self.chosen)].reset_index(drop=True)
+        if self.chosen is None:
+            return table
+        return table[table["sentence"].isin(self.chosen)].reset_index(drop=True)
 
     @cached_property
     def usable(self) -> pd.DataFrame:
-        """The examples that have a vector."""
-        return _usable(self.table)
+        """The rows of `table` that have a vector, with their index unchanged."""
+        return _usable_rows(self.table)
 
     @cached_property
     def labels(self) -> frozenset[Any]:
+        """The distinct gold labels."""
         return frozenset(self.table["gold"].unique())
 
     @cached_property
     def types(self) -> pd.Series:
+        """Each example's word type: its text in Unicode's NFC form."""
         return word_types(self.table)
 
     def features(self, layer: int) -> Features:
-        """The usable examples' vectors."""
+        """Return the usable examples' vectors."""
         return self.source.features(self.usable, layer)
 
     def runs(self, layer: int) -> Iterator[Features]:
-        """The same, some rows at a time, for a layer that need not fit in memory."""
-        return self.source.runs(self.usable, layer)
+        """Yield the usable examples' vectors one stored block at a time, so that the layer need not fit in memory."""
+        return self.source.feature_blocks(self.usable, layer)
 
     @property
     def address_of_vectors(self) -> tuple[Any, ...]:
-        """Equal for examples that have the same vectors in the same order, whatever their labels."""
-        places = self.usable.drop(columns="gold").select_dtypes("number")
-        return self.source.address, self.task.unit.name, digest_frame(places)
+        """A cache key that is equal for examples with the same vectors in the same order, whatever their labels."""
+        positions = self.usable.drop(columns="gold").select_dtypes("number")
+        return self.source.address, self.task.unit.name, digest_frame(positions)
 
     def spread(self, predicted: Labels, otherwise: object) -> Labels:
-        """Predictions for all examples, from those for the usable ones."""
-        whole = np.full(len(self.table), otherwise, predicted.dtype)
-        whole[self.usable.index] = predicted
-        return whole
+        """Return a prediction for every example: `predicted` for the usable ones, and `otherwise` for the rest."""
+        predictions = np.full(len(self.table), otherwise, predicted.dtype)
+        predictions[self.usable.index] = predicted
+        return predictions
 
 
-def _usable(table: pd.DataFrame) -> pd.DataFrame:
+def _usable_rows(table: pd.DataFrame) -> pd.DataFrame:
     return table[~table["empty"]]

@@ -1,4 +1,8 @@
-"""Dividing a corpus's sentences for cross-validation. It depends on the text alone, and so is one for all models."""
+"""Divides a corpus's sentences into folds for cross-validation.
+
+The folds depend on the text alone, so they are the same for every model. A document stays within one fold where that
+leaves the folds even enough, and a sentence outside any document stays with its repeats.
+"""
 
 import heapq
 from collections.abc import Mapping
@@ -13,58 +17,101 @@ from probestore.common.errors import ProbestoreError
 from probestore.store.hashing import digest
 from probestore.store.records import word_types
 
-# Each fold trains on the others' test sentences, so their errors go together, which no resample shows.
+# A cross-validated score's variance is multiplied by this. Each fold trains on the other folds' test sentences, so
+# their errors are correlated, which no resample shows.
 VARIANCE_OF_FOLDS = 1.5
-_DEV_SHARE = 0.1
-_MOST_UNEVEN = 2  # How many times its share, or what part of it, a fold of whole documents may hold.
-Numbers = NDArray[np.intp]
+_DEV_SHARE = 0.1  # Of the whole corpus, roughly.
+_MOST_UNEVEN = 2  # A fold of whole documents may be this many times larger, or smaller, than an even share.
+_FEWEST_SENTENCES_PER_FOLD = 3
+
+Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
 class Folds:
-    splits: list[dict[str, Numbers]]  # For each fold, the sentences of its train, dev and test.
+    """A corpus divided for cross-validation.
+
+    Attributes
+    ----------
+    splits
+        For each fold, the sentence numbers of its `train`, `dev` and `test`.
+    cuts_documents
+        Whether the corpus has documents that could not be kept whole.
+    overlap
+        The share of sentences whose text is also in the train set of the fold that tests them.
+    """
+
+    splits: list[dict[str, Indices]]
     cuts_documents: bool
-    overlap: float  # The share of sentences whose text is also in the train that they are scored after.
+    overlap: float
 
 
 def divide(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Folds:
-    """From each stored split's items. Sentences are numbered through the splits, in their order."""
-    sentences = pd.concat([_sentences(split, items) for split, items in by_split.items()], ignore_index=True)
-    if (distinct := sentences["text"].nunique()) < 3 * count:
-        raise ProbestoreError(f"{place} has {distinct} distinct sentences, too few for {count} folds. Give fewer.")
-    folds, is_whole = _deal(sentences, count)
-    splits, repeated = [], 0
-    for number in range(count):
-        # Each dev is a part of the next fold, so that no two share a sentence.
-        following = np.flatnonzero(folds == (number + 1) % count)
-        parts = min(round(1 / count / _DEV_SHARE), sentences["text"][following].nunique())
-        dev = following[_deal(sentences.loc[following], max(parts, 1))[0] == 0]
-        train, test = np.setdiff1d(np.flatnonzero(folds != number), dev), np.flatnonzero(folds == number)
+    """Divide a corpus into `count` folds.
+
+    `by_split` has each stored split's words or sentences. Sentences are numbered through the splits, in that order.
+    `place` names the corpus and the language, for messages.
+    """
+    sentences = pd.concat([_sentence_table(split, items) for split, items in by_split.items()], ignore_index=True)
+    texts = sentences["text"]
+    if texts.nunique() < _FEWEST_SENTENCES_PER_FOLD * count:
+        raise ProbestoreError(
+            f"{place} has {texts.nunique()} distinct sentences, too few for {count} folds. Give fewer."
+        )
+    fold_of_sentence, keeps_documents_whole = _assign_parts(sentences, count)
+
+    splits = []
+    seen_in_train = 0
+    for fold in range(count):
+        # Each dev set is a part of the next fold, so that no two share a sentence.
+        next_fold = np.flatnonzero(fold_of_sentence == (fold + 1) % count)
+        dev = _choose_dev(sentences, next_fold, count)
+        train = np.setdiff1d(np.flatnonzero(fold_of_sentence != fold), dev)
+        test = np.flatnonzero(fold_of_sentence == fold)
         splits.append({"train": train, "dev": dev, "test": test})
-        repeated += int(sentences["text"][test].isin(sentences["text"][train]).sum())
+        seen_in_train += int(texts[test].isin(texts[train]).sum())
+
     has_documents = bool(sentences["document"].dropna().duplicated().any())
-    return Folds(splits, has_documents and not is_whole, repeated / len(sentences))
+    return Folds(splits, has_documents and not keeps_documents_whole, seen_in_train / len(sentences))
 
 
-def _sentences(split: str, items: pd.DataFrame) -> pd.DataFrame:
+def _sentence_table(split: str, items: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each sentence, with its `text` in lower case and its `document`."""
     texts = word_types(items).str.casefold().groupby(items["sentence"]).agg(" ".join)
     return pd.DataFrame({"text": texts, "document": documents_of_split(items, split)})
 
 
-def _deal(sentences: pd.DataFrame, count: int) -> tuple[Numbers, bool]:
-    """Each sentence's part, and whether documents stayed whole. If they cannot, a sentence stays with its repeats."""
-    parts = _even_parts(sentences["document"].fillna(sentences["text"]), count)
-    shares = np.bincount(parts, minlength=count) * count / len(parts)
-    if shares.min() >= 1 / _MOST_UNEVEN and shares.max() <= _MOST_UNEVEN:
+def _choose_dev(sentences: pd.DataFrame, fold_sentences: Indices, fold_count: int) -> Indices:
+    """Return as much of one fold's sentences as makes about `_DEV_SHARE` of the corpus."""
+    distinct_texts = sentences["text"][fold_sentences].nunique()
+    part_count = min(round(1 / fold_count / _DEV_SHARE), distinct_texts)
+    parts, _ = _assign_parts(sentences.loc[fold_sentences], max(part_count, 1))
+    return fold_sentences[parts == 0]
+
+
+def _assign_parts(sentences: pd.DataFrame, count: int) -> tuple[Indices, bool]:
+    """Return which of `count` parts each sentence goes to, and whether documents stayed whole.
+
+    If whole documents would make the parts too uneven, only the repeats of a sentence are kept together.
+    """
+    parts = _balance(sentences["document"].fillna(sentences["text"]), count)
+    relative_sizes = np.bincount(parts, minlength=count) * count / len(parts)
+    if relative_sizes.min() >= 1 / _MOST_UNEVEN and relative_sizes.max() <= _MOST_UNEVEN:
         return parts, True
-    return _even_parts(sentences["text"], count), False
+    return _balance(sentences["text"], count), False
 
 
-def _even_parts(bundles: pd.Series, count: int) -> Numbers:
-    """From the largest bundle down, each goes to the part that is smallest so far. A hash shuffles equal ones."""
-    sizes, parts = bundles.value_counts().to_dict(), {}
-    smallest = [(0, part) for part in range(count)]
-    for bundle in sorted(sizes, key=lambda name: (-sizes[name], digest(name))):
-        size, parts[bundle] = smallest[0]
-        heapq.heapreplace(smallest, (size + sizes[bundle], parts[bundle]))
-    return bundles.map(parts).to_numpy(np.intp)
+def _balance(keys: pd.Series, count: int) -> Indices:
+    """Return a part for each sentence, so that sentences with one key stay together and the parts are about even.
+
+    From the largest set of sentences down, each goes to the part that is smallest so far. A hash of the key shuffles
+    sets of equal size.
+    """
+    size_by_key = keys.value_counts().to_dict()
+    part_by_key = {}
+    heap = [(0, part) for part in range(count)]  # Each part's size so far, and its number.
+    for key in sorted(size_by_key, key=lambda key: (-size_by_key[key], digest(key))):
+        part_size, part = heap[0]
+        part_by_key[key] = part
+        heapq.heapreplace(heap, (part_size + size_by_key[key], part))
+    return keys.map(part_by_key).to_numpy(np.intp)

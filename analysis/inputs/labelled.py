@@ -1,4 +1,8 @@
-"""What a probe is fitted and scored on: one model's vectors for a task in one language."""
+"""`Dataset`: what a probe is trained and scored on. It is one model's hidden states for a task in one language.
+
+A dataset holds only addresses, so it is cheap to send to a worker. There it gives one or more *trials*, each a train,
+a dev and a test set: one trial for the stored splits, or one for each fold of a cross-validation.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +19,7 @@ from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.examples import Examples, JoinedSplits, Sample, StoredSplit
 from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS, Folds
 from probestore.core.resources.names import SPLITS
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
@@ -23,40 +27,58 @@ from probestore.store.hashing import digest
 from probestore.store.query import figure_cautions
 from probestore.store.records import Group, Slot, shared_layers
 
-FOLD = "fold"  # The column that says which fold an example was scored in, from 1.
-_BYTES_OF_TEXT_AND_LABELS = 400
+FOLD = "fold"  # The column that says which fold an example was scored in, counted from 1.
+_BYTES_PER_FLOAT = 4
+_BYTES_OF_TEXT_AND_LABELS = 400  # For one row.
 
 
-def memory_of(groups: Iterable[Group]) -> int:
-    """The bytes that one layer of the groups takes, with their items."""
-    return sum(group.rows * (group.dim * 4 + _BYTES_OF_TEXT_AND_LABELS) for group in groups)
+def layer_bytes(groups: Iterable[Group]) -> int:
+    """Estimate the memory that one layer of the groups takes, with their text and labels."""
+    return sum(group.rows * (group.dim * _BYTES_PER_FLOAT + _BYTES_OF_TEXT_AND_LABELS) for group in groups)
 
 
 def by_fold(table: pd.DataFrame) -> dict[Any, pd.DataFrame]:
-    """A table that trials have marked, in their order. One with no folds comes whole, under None."""
-    return dict(list(table.groupby(FOLD, sort=False))) if FOLD in table else {None: table}
+    """Split a table by its column `fold`, in order of appearance. A table with no folds comes whole, under None."""
+    if FOLD not in table:
+        return {None: table}
+    return dict(list(table.groupby(FOLD, sort=False)))
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The train, dev and test of one probe."""
+    """The train, dev and test sets of one probe.
+
+    Attributes
+    ----------
+    task
+        The probing task.
+    place
+        The corpus and the language, for messages.
+    examples
+        The examples of `train`, `dev` and `test`.
+    fold
+        The number of the fold, counted from 1, or None without cross-validation.
+    """
 
     task: Task
-    place: str  # The corpus and the language, for messages.
+    place: str
     examples: Mapping[str, Examples]
     fold: int | None = None
 
     def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a table with the column `fold` added, if this trial is a fold."""
         return table if self.fold is None else table.assign(**{FOLD: self.fold})
 
     def is_novel(self, split: str) -> NDArray[np.bool_]:
-        """Return for each example of a split whether its sentence is missing from train."""
-        train, scored = self.examples["train"], self.examples[split]
-        known = train.source.sentence_texts.iloc[train.table["sentence"].unique()]
-        return ~scored.source.sentence_texts.isin(known).to_numpy()[scored.table["sentence"]]
+        """Return for each example of a split whether the text of its sentence is missing from train."""
+        train = self.examples["train"]
+        scored = self.examples[split]
+        train_texts = train.source.sentence_texts.iloc[train.table["sentence"].unique()]
+        sentence_is_in_train = scored.source.sentence_texts.isin(train_texts).to_numpy()
+        return ~sentence_is_in_train[scored.table["sentence"]]
 
     def sampled(self, sample: Sample | None) -> "Trial":
-        """Return it with both its train and its dev drawn from a sample of train, if there is one."""
+        """Return the trial with both train and dev drawn from a sample of train, or unchanged if there is no sample."""
         if sample is None:
             return self
         train, dev = self.examples["train"].train_and_dev(sample)
@@ -65,15 +87,33 @@ class Trial:
 
 @dataclass(frozen=True)
 class Dataset:
-    """One model's vectors for a task in one language, by split. It holds addresses only."""
+    """The addresses of one model's hidden states and of a task's labels, in one language.
+
+    Attributes
+    ----------
+    task
+        The probing task.
+    groups
+        The stored hidden states, by split.
+    labels
+        The fingerprint (a hash of the values) of the column of labels, by split.
+    further
+        The fingerprints of the other columns that training reads, by split.
+    sample
+        The sample of train to use, or None for the whole of it.
+    folds
+        The folds of a cross-validation, which then take the place of the stored splits.
+    documents
+        The fingerprint of any column of documents that only intervals read, by split.
+    """
 
     task: Task
     groups: Mapping[str, Group]
-    labels: Mapping[str, str]  # A fingerprint of each split's labels.
-    further: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Those of the other columns that it reads.
-    sample: Sample | None = None  # None for the whole of train.
-    folds: Folds | None = None  # If it has them, they take the place of its splits.
-    documents: Mapping[str, Sequence[str]] = field(default_factory=dict)  # The fingerprint of each split's, if any.
+    labels: Mapping[str, str]
+    further: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    sample: Sample | None = None
+    folds: Folds | None = None
+    documents: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -83,90 +123,119 @@ class Dataset:
         columns: Mapping[str, Mapping[str, str]],
         folds: Folds | None = None,
     ) -> "Dataset":
-        """`columns` has the fingerprints of each split's columns."""
-        labels, further, documents = {}, {}, {}
-        names = dict.fromkeys([*task.further_columns, *task.unit.uses])
+        """Build a dataset from groups by split. `columns` has, for each split, every column's fingerprint by name."""
+        labels = {}
+        further = {}
+        documents = {}
+        further_names = dict.fromkeys([*task.further_columns, *task.unit.uses])
         for split in groups:
-            labels[split] = columns[split][task.labels]
-            further[split] = [columns[split][name] for name in names if name in columns[split]]
-            documents[split] = document_fingerprints(columns[split])
+            fingerprints = columns[split]
+            labels[split] = fingerprints[task.labels]
+            further[split] = [fingerprints[name] for name in further_names if name in fingerprints]
             if folds:  # Then documents decide what is trained on, and not only what is resampled.
-                further[split] += documents.pop(split)
+                further[split] += document_fingerprints(fingerprints)
+            else:
+                documents[split] = document_fingerprints(fingerprints)
         return cls(task, groups, labels, further, folds=folds, documents=documents)
 
     @property
     def group(self) -> Group:
+        """The test split's group, or else any, from which to read what all the splits have in common."""
         return self.groups.get("test") or next(iter(self.groups.values()))
 
     @property
     def place(self) -> str:
+        """The corpus and the language, for messages."""
         return f"{self.group.corpus} {self.group.language}"
 
     @property
     def slot(self) -> Slot:
-        sizes = {"train_sample": self.sample and self.sample.sentences, "folds": self.folds and len(self.folds.splits)}
-        return context.slot_of(self.group).at(**self.task.place, **sizes)
+        """The part of a result's key that the dataset decides."""
+        sample_size = self.sample.sentences if self.sample else None
+        fold_count = len(self.folds.splits) if self.folds else None
+        return context.slot_of(self.group).at(**self.task.place, train_sample=sample_size, folds=fold_count)
 
     @property
     def inputs(self) -> list[str]:
-        return [name for split in sorted(self.groups) for name in (self.groups[split].fingerprint, *self._read(split))]
+        """The fingerprints of all that a trained probe depends on: the hidden states and the columns."""
+        fingerprints = []
+        for split in sorted(self.groups):
+            fingerprints.append(self.groups[split].fingerprint)
+            fingerprints += self._column_fingerprints(split)
+        return fingerprints
 
     @property
     def inputs_of_scores(self) -> list[str]:
-        """Those of its fits, and the documents that intervals resample."""
-        return [*self.inputs, *(name for split in sorted(self.documents) for name in self.documents[split])]
+        """The fingerprints of all that a score depends on: `inputs`, and the documents that intervals resample."""
+        fingerprints = self.inputs
+        for split in sorted(self.documents):
+            fingerprints += self.documents[split]
+        return fingerprints
 
-    def _read(self, split: str) -> list[str]:
+    def _column_fingerprints(self, split: str) -> list[str]:
         return [self.labels[split], *self.further.get(split, ())]
 
     def fingerprint(self, split: str) -> str:
-        """Of a split's examples and their labels. It is the same for every model."""
-        read = [name for own in (sorted(self.groups) if self.folds else [split]) for name in self._read(own)]
-        return digest([read, self.task.restriction]) if read[1:] or self.task.where else read[0]
+        """Return a hash of a split's examples and their labels. It is the same for every model."""
+        # Any part of a fold can come from any stored split.
+        stored_splits = sorted(self.groups) if self.folds else [split]
+        fingerprints = []
+        for stored_split in stored_splits:
+            fingerprints += self._column_fingerprints(stored_split)
+        if len(fingerprints) == 1 and not self.task.where:
+            return fingerprints[0]
+        return digest([fingerprints, self.task.restriction])
 
     @property
     def layers(self) -> list[int]:
+        """The layers that are stored for every split."""
         return shared_layers(self.groups.values())
 
     @property
     def memory(self) -> int:
-        copies = 3 if self.folds else 1  # The whole, and one fold's while the next is made.
-        reading = self.task.unit.width - 1  # What an example's vector is put together from.
-        return (copies * self.task.unit.width + reading) * memory_of(self.groups.values())
+        """An estimate of the bytes that the examples of one layer take."""
+        width = self.task.unit.width
+        copies = 3 if self.folds else 1  # With folds: the whole, one fold, and the next while it is made.
+        # An example that joins several stored vectors is put together from a further copy of those.
+        while_reading = width - 1
+        return (copies * width + while_reading) * layer_bytes(self.groups.values())
 
     @property
     def memory_of_labels(self) -> int:
-        """The part of `memory` that is not vectors. Each fold has its own tables."""
+        """An estimate of the bytes that the text and labels take. Each fold has tables of its own."""
         copies = 1 + len(self.folds.splits) if self.folds else 1
         return copies * _BYTES_OF_TEXT_AND_LABELS * sum(group.rows for group in self.groups.values())
 
     def examples(self, root: Path, split: str) -> Examples:
-        """Those of a stored split. For train, that is the whole of its sample, with no part held out."""
-        stored = self._stored(root, split)
+        """Return a stored split's examples. If train is sampled, it gives the whole sample, with no dev held out."""
+        stored = self._stored_split(root, split)
         if self.sample is None or split != "train":
             return Examples(stored, split)
         return Examples(stored, split, self.sample.among(np.arange(stored.sentences)), self.sample)
 
-    def _stored(self, root: Path, split: str) -> StoredSplit:
-        return StoredSplit(root, self.task, self.groups[split], self._read(split))
+    def _stored_split(self, root: Path, split: str) -> StoredSplit:
+        return StoredSplit(root, self.task, self.groups[split], self._column_fingerprints(split))
 
     def trials(self, root: Path) -> list[Trial]:
-        """One for each fold or, with no folds, one of the stored splits."""
+        """Return a trial for each fold or, with no folds, a single trial of the stored splits."""
         if self.folds is None:
-            examples = {split: Examples(self._stored(root, split), split) for split in SPLITS}
+            examples = {split: Examples(self._stored_split(root, split), split) for split in SPLITS}
             return [Trial(self.task, self.place, examples).sampled(self.sample)]
-        whole, found = JoinedSplits([self._stored(root, split) for split in SPLITS if split in self.groups]), []
+
+        corpus = JoinedSplits([self._stored_split(root, split) for split in SPLITS if split in self.groups])
+        trials = []
         for number, fold in enumerate(self.folds.splits, 1):
-            examples = {split: Examples(whole, f"{split} of fold {number}", fold[split]) for split in SPLITS}
-            found.append(Trial(self.task, self.place, examples, number).sampled(self.sample))
-        return found
+            examples = {split: Examples(corpus, f"{split} of fold {number}", fold[split]) for split in SPLITS}
+            trials.append(Trial(self.task, self.place, examples, number).sampled(self.sample))
+        return trials
 
     def clusters(self, root: Path, split: str) -> Clusters:
-        """Return what the intervals of a trial's dev or test resample."""
+        """Return what the intervals of a trial's dev or test resample: documents or sentences."""
         if self.folds:
             return Clusters.read(root, [self.groups[name].items for name in SPLITS if name in self.groups])
-        stored = "train" if self.sample and split == "dev" else split
-        return Clusters.read(root, [self.groups[stored].items])
+        # A sample's dev is held out from train.
+        stored_split = "train" if self.sample and split == "dev" else split
+        return Clusters.read(root, [self.groups[stored_split].items])
 
     def train_overlap(self, root: Path, split: str) -> float:
         """Return the share of a split's sentences that are in train too."""
@@ -176,55 +245,69 @@ class Dataset:
         return float(share)
 
     def widened(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
-        """Return its scores, with the further variance of cross-validation if it has folds."""
+        """Return the estimates with the further variance of cross-validation, if the dataset has folds."""
         factor = VARIANCE_OF_FOLDS if self.folds else 1
         return {name: estimate.widened(factor) for name, estimate in estimates.items()}
 
     def for_seeds(self, seeds: Iterable[int]) -> list[tuple["Dataset", list[int]]]:
-        """Each train with the seeds that use it: all share the whole of it, and each draws its own sample."""
+        """Return pairs of a dataset and the seeds that train on it.
+
+        All seeds share the whole of train, but each draws its own sample.
+        """
         if self.sample is None:
             return [(self, list(seeds))]
-        return [(replace(self, sample=replace(self.sample, seed=seed)), [seed]) for seed in seeds]
+        pairs = []
+        for seed in seeds:
+            sample = replace(self.sample, seed=seed)
+            pairs.append((replace(self, sample=sample), [seed]))
+        return pairs
 
     def counts(self, split: str) -> Counter[str]:
-        """What the tokenizer did to the groups that a split's examples come from."""
+        """Return the tokenizer's counts, such as of unknown tokens, for the text that a split's examples come from."""
+        groups = list(self.groups.values()) if self.folds else [self.groups[split]]
         total: Counter[str] = Counter()
-        for group in self.groups.values() if self.folds else [self.groups[split]]:
+        for group in groups:
             total.update(group.counts)
         return total
 
     def cautions(self, root: Path, split: str, layers: Iterable[int]) -> list[ScoreWarning]:
-        """List what could mislead about a split's text, and about its vectors at `layers`."""
-        group = self.group if self.folds else self.groups[split]
-        found = self._input_cautions(root, split)
-        if not (self.folds and self.folds.cuts_documents):  # Which has a warning of its own.
-            found += self.clusters(root, split).cautions
+        """Return the warnings about a split's text, and about its hidden states at `layers`."""
+        if self.folds:
+            group = self.group
+            warnings = self._fold_warnings(root, self.folds)
+        else:
+            group = self.groups[split]
+            warnings = context.input_cautions(root, group)
+        # Folds that cut documents have a warning of their own about those.
+        if not (self.folds and self.folds.cuts_documents):
+            warnings += self.clusters(root, split).cautions
         for layer in layers:
-            found += context.layer_cautions(root, group, layer)
-        return found
+            warnings += context.layer_cautions(root, group, layer)
+        return warnings
 
-    def _input_cautions(self, root: Path, split: str) -> list[ScoreWarning]:
-        if self.folds is None:
-            return context.input_cautions(root, self.groups[split])
-        # Of each kind, the largest split's. Those that compare the stored splits do not hold for folds.
-        by_size = sorted(self.groups.values(), key=lambda group: group.rows)
-        found = {own.code: own for group in by_size for own in context.input_cautions(root, group)}
-        kept = [
-            own
-            for code, own in found.items()
-            if code not in (score_warnings.TRAIN_OVERLAP.code, score_warnings.LABEL_SHIFT.code)
-        ]
-        kept += figure_cautions({"train_overlap": (self.folds.overlap, 0)}, self.group.unit)
-        if self.folds.cuts_documents:
-            kept.append(score_warnings.DOCUMENTS_CUT.of())
+    def _fold_warnings(self, root: Path, folds: Folds) -> list[ScoreWarning]:
+        """Return the warnings about the text of a cross-validation, which mixes the stored splits."""
+        # Of each kind of warning, keep that of the largest split.
+        warning_by_code = {}
+        for group in sorted(self.groups.values(), key=lambda group: group.rows):
+            for warning in context.input_cautions(root, group):
+                warning_by_code[warning.code] = warning
+        # These two compare the stored splits with each other, so they do not hold for folds.
+        warning_by_code.pop(score_warnings.TRAIN_OVERLAP.code, None)
+        warning_by_code.pop(score_warnings.LABEL_SHIFT.code, None)
+
+        warnings = list(warning_by_code.values())
+        warnings += figure_cautions({"train_overlap": (folds.overlap, 0)}, self.group.unit)
+        if folds.cuts_documents:
+            warnings.append(score_warnings.DOCUMENTS_CUT.of())
         if self.group.provenance.model_info.fine_tuned and "train" in self.groups:
-            kept.append(score_warnings.TUNED_ON_FOLDS.of())
-        return kept
+            warnings.append(score_warnings.TUNED_ON_FOLDS.of())
+        return warnings
 
 
 def by_place(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
-    """Gather the datasets that differ only in pooling."""
-    gathered: dict[str, list[Dataset]] = {}
+    """Group the datasets that differ only in pooling. The keys are hashes of what each group has in common."""
+    grouped: dict[str, list[Dataset]] = {}
     for dataset in datasets:
-        gathered.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
-    return gathered
+        grouped.setdefault(dataset.slot.without("pooling").digest, []).append(dataset)
+    return grouped

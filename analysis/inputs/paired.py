@@ -1,4 +1,7 @@
-"""The rows that two groups have in common, read a run at a time."""
+"""Lines up the rows of two groups of hidden states, and reads them in chunks, for the similarity analysis.
+
+The two groups are either two models on the same text, or two languages whose sentences are translations.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,40 +16,60 @@ from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.store.records import Group
 from probestore.store.repository import Repository
 
-_SHORTEST_RUN = 1024
+_FEWEST_ROWS_PER_CHUNK = 1024
 
 
 @dataclass(frozen=True)
 class PairedRows:
-    """The same items or, in two languages, translations. Those with no vector on either side are left out."""
+    """The rows that two groups have in common, in chunks. A row with no vector in either group is left out.
+
+    Attributes
+    ----------
+    root
+        The store's folder.
+    rows_by_language
+        For each language, the stored row numbers of each chunk. Equal positions are the same item, or translations.
+    clusters
+        For each chunk, what each row is resampled with: its sentence or its document, numbered from 0.
+    """
 
     root: Path
-    runs: Mapping[str, Sequence[Codes]]  # By language, the rows of each run.
-    clusters: Sequence[Codes]  # For each run, each row's sentence or, if those are resampled, document, from 0.
+    rows_by_language: Mapping[str, Sequence[Codes]]
+    clusters: Sequence[Codes]
 
     @classmethod
-    def of(cls, root: Path, own: Group, other: Group) -> "PairedRows":
-        if own.language == other.language:
-            rows = {own.language: np.setdiff1d(np.arange(own.rows), [*own.empty_rows, *other.empty_rows])}
+    def of(cls, root: Path, first: Group, second: Group) -> "PairedRows":
+        """Line up two groups' rows. The chunks and the clusters follow the first group."""
+        rows = {}
+        if first.language == second.language:
+            rows[first.language] = np.setdiff1d(np.arange(first.rows), [*first.empty_rows, *second.empty_rows])
         else:
-            places = zip((own, other), sentences.aligned_rows(root, (own, other)), strict=True)
-            rows = {side.language: np.delete(np.arange(side.rows), side.empty_rows)[at] for side, at in places}
-        clusters = Clusters.read(root, [own.items]).of(own.items.sentence_numbers(root))
-        numbers, _ = pd.factorize(clusters[rows[own.language]])
-        cuts = np.flatnonzero(np.diff(rows[own.language] // cls.run_length(own, other))) + 1
-        return cls(root, {language: np.split(own, cuts) for language, own in rows.items()}, np.split(numbers, cuts))
+            pair = (first, second)
+            for group, positions in zip(pair, sentences.aligned_rows(root, pair), strict=True):
+                rows_with_vectors = np.delete(np.arange(group.rows), group.empty_rows)
+                rows[group.language] = rows_with_vectors[positions]
+        first_rows = rows[first.language]
+
+        cluster_of_row = Clusters.read(root, [first.items]).of(first.items.sentence_numbers(root))
+        clusters, _ = pd.factorize(cluster_of_row[first_rows])
+        chunk_of_row = first_rows // cls.run_length(first, second)
+        chunk_starts = np.flatnonzero(np.diff(chunk_of_row)) + 1
+        chunks = {language: np.split(numbers, chunk_starts) for language, numbers in rows.items()}
+        return cls(root, chunks, np.split(clusters, chunk_starts))
 
     @staticmethod
-    def run_length(own: Group, other: Group) -> int:
-        """Whole blocks of both, so that none is read twice."""
-        return max(own.block_rows, other.block_rows, _SHORTEST_RUN)
+    def run_length(first: Group, second: Group) -> int:
+        """Return the number of rows in a chunk: whole stored blocks of both groups, so that none is read twice."""
+        return max(first.block_rows, second.block_rows, _FEWEST_ROWS_PER_CHUNK)
 
     def __len__(self) -> int:
         return sum(map(len, self.clusters))
 
-    def read(self, group: Group, layer: int, run: int) -> Features:
-        """From any model's group for one of the two texts."""
-        rows = self.runs[group.language][run]
-        order = np.argsort(rows)
+    def read(self, group: Group, layer: int, chunk: int) -> Features:
+        """Read one chunk of a layer. `group` may be that of any model, for either of the two texts."""
+        rows = self.rows_by_language[group.language][chunk]
+        order = np.argsort(rows)  # The store reads rows only in rising order.
         features = Repository(self.root).read_layer(group, layer, rows[order])
-        return features if (np.diff(rows) > 0).all() else features[np.argsort(order)]
+        if (np.diff(rows) > 0).all():
+            return features
+        return features[np.argsort(order)]

@@ -1,4 +1,8 @@
-"""Sentences in several languages, with the ids that link translations."""
+"""Reads sentence vectors in several languages, with the ids that link translations.
+
+The analyses that compare languages use these: language identification, retrieval and similarity. A *group* is the
+stored hidden states of one model for one language and split. The *pivot* is the language that others are compared with.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,44 +31,55 @@ def is_sentences(group: Group) -> bool:
 
 
 def has_ids(selection: Selection, group: Group) -> bool:
+    """Return whether a group holds sentences with an `id` column, by which translations can be found."""
     return is_sentences(group) and "id" in selection.fingerprints(group)
 
 
 def translated_languages(selection: Selection) -> list[list[str]]:
-    """The chosen languages of each corpus that has translations in two or more of them."""
+    """Return the selected languages of each corpus that has sentence ids in two or more of them."""
     try:
-        linked = selection.groups("language", lambda group: has_ids(selection, group))
+        groups = selection.groups("language", lambda group: has_ids(selection, group))
     except ProbestoreError:
         return []
-    languages = [list(dict.fromkeys(group.language for group in same)) for same in by(linked, "corpus")]
-    return [own for own in languages if len(own) > 1]
+    languages_by_corpus = []
+    for corpus_groups in by(groups, "corpus"):
+        languages = list(dict.fromkeys(group.language for group in corpus_groups))
+        if len(languages) > 1:
+            languages_by_corpus.append(languages)
+    return languages_by_corpus
 
 
 def sentence_table(root: Path, group: Group) -> pd.DataFrame:
-    """The sentences that have a vector, by row. With no ids, none is a translation of another."""
+    """Return the `language`, `id` and `text` of each sentence that has a vector, indexed by its stored row.
+
+    A sentence with no id gets a unique one, so that it is the translation of no other.
+    """
     items = group.items.read(root).drop(index=group.empty_rows)
-    own = f"{group.language} {group.split} " + items["sentence"].astype(str)
-    ids = items["id"].where(items["id"] != "", own) if "id" in items else own
+    ids = f"{group.language} {group.split} " + items["sentence"].astype(str)
+    if "id" in items:
+        ids = items["id"].where(items["id"] != "", ids)
     return pd.DataFrame({"language": group.language, "id": ids, "text": items["text"]})
 
 
 def aligned_rows(root: Path, pair: tuple[Group, Group]) -> list[NDArray[np.intp]]:
-    """Where, among each side's vectors, the sentences that both sides have stand."""
-    own, pivot = pair
-    ids = [pd.Index(sentence_table(root, group)["id"]) for group in pair]
-    if not all(side.is_unique for side in ids):
+    """Return, for each of two groups, the positions among its vectors of the sentences that both have, in one order."""
+    group, pivot = pair
+    ids = pd.Index(sentence_table(root, group)["id"])
+    pivot_ids = pd.Index(sentence_table(root, pivot)["id"])
+    if not (ids.is_unique and pivot_ids.is_unique):
         raise ProbestoreError(
-            f"{own.corpus} repeats an id within one language, so translations are ambiguous. Make them unique."
+            f"{group.corpus} repeats an id within one language, so translations are ambiguous. Make them unique."
         )
-    shared = ids[0].intersection(ids[1])
-    if len(shared) < 2:
+    shared_ids = ids.intersection(pivot_ids)
+    if len(shared_ids) < 2:
         raise ProbestoreError(
-            f"{own.corpus} {own.language} shares no translations with {pivot.language}. Check the ids."
+            f"{group.corpus} {group.language} shares no translations with {pivot.language}. Check the ids."
         )
-    return [side.get_indexer(shared) for side in ids]
+    return [ids.get_indexer(shared_ids), pivot_ids.get_indexer(shared_ids)]
 
 
 def lack_of_pivot(pivot: str, corpus: str, languages: Sequence[str]) -> str:
+    """Return the message for a pivot that is not among a corpus's stored `languages`."""
     return (
         f"The pivot {display_name(pivot)} is not stored for {corpus}. Extract it, or choose --pivot from: "
         f"{listing(languages)}."
@@ -72,14 +87,20 @@ def lack_of_pivot(pivot: str, corpus: str, languages: Sequence[str]) -> str:
 
 
 def inputs(selection: Selection, groups: Sequence[Group]) -> list[str]:
-    ids = (selection.fingerprints(group).get("id") for group in groups)
-    documents = (name for group in groups for name in document_fingerprints(selection.fingerprints(group)))
-    return [*(group.fingerprint for group in groups), *filter(None, ids), *documents]
+    """Return the fingerprints of the groups' vectors, ids and documents, for the address of a result."""
+    of_ids = []
+    of_documents = []
+    for group in groups:
+        columns = selection.fingerprints(group)
+        if "id" in columns:
+            of_ids.append(columns["id"])
+        of_documents += document_fingerprints(columns)
+    return [group.fingerprint for group in groups] + of_ids + of_documents
 
 
 @dataclass(frozen=True)
 class Sentences:
-    """One split of several languages, end to end."""
+    """One split of several languages, end to end. `groups` has one group for each language."""
 
     groups: tuple[Group, ...]
 
@@ -88,17 +109,25 @@ class Sentences:
         return self.groups[0].split
 
     def table(self, root: Path) -> pd.DataFrame:
+        """Return the `language`, `id` and `text` of each sentence that has a vector."""
         return pd.concat([sentence_table(root, group) for group in self.groups], ignore_index=True)
 
+    def features(self, root: Path, layer: int) -> Features:
+        """Return a vector for each row of `table`."""
+        return np.concatenate([filled_rows(root, group, layer) for group in self.groups])
+
     def clusters(self, root: Path, table: pd.DataFrame) -> pd.Series:
-        """Return what each row of its `table` is resampled with: its translations, and any document of theirs."""
+        """Return for each row of `table` a name that it shares with the rows that it is resampled with.
+
+        Those are its translations and, if any language marks documents, the rest of its document.
+        """
         for group in self.groups:
             clusters = Clusters.read(root, [group.items])
-            if clusters.by_sentence is not None:
-                ids = sentence_table(root, group)["id"]
-                documents = {name: f"document {own}" for name, own in zip(ids, clusters.of(ids.index), strict=True)}
-                return table["id"].map(documents).fillna(table["id"])
+            if clusters.by_sentence is None:
+                continue
+            ids = sentence_table(root, group)["id"]
+            document_by_id = {}
+            for sentence_id, document in zip(ids, clusters.of(ids.index), strict=True):
+                document_by_id[sentence_id] = f"document {document}"
+            return table["id"].map(document_by_id).fillna(table["id"])
         return table["id"]
-
-    def features(self, root: Path, layer: int) -> Features:
-        return np.concatenate([filled_rows(root, group, layer) for group in self.groups])

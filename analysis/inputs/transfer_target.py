@@ -1,4 +1,8 @@
-"""A language that probes of other languages are scored on. It is read once for many of them."""
+"""Reads the target languages of cross-lingual transfer, and keeps them in memory from one source language to the next.
+
+In transfer, a probe is trained on a *source* language, and scored on the dev and test sets of every *target* language.
+Without a cache, each target would be read once for every source.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +15,7 @@ from numpy.typing import NDArray
 
 from probestore.analysis.engine.worker_cache import leftovers
 from probestore.analysis.inputs.examples import Examples
-from probestore.analysis.inputs.labelled import Dataset, memory_of
+from probestore.analysis.inputs.labelled import Dataset, layer_bytes
 from probestore.analysis.methods.array_checks import Features
 from probestore.core.resources.names import SCORED
 from probestore.declarations.score_warnings import ScoreWarning
@@ -21,60 +25,88 @@ _MOST_BYTES_KEPT = 256_000_000  # Enough for SIB-200's dev and test at 768 dimen
 
 @dataclass(frozen=True)
 class TargetSplit:
+    """A target language's dev or test set at one layer, with the warnings about it.
+
+    `features` are the vectors as stored. They are shared, so each source's probe must scale a copy.
+    """
+
     examples: Examples
-    features: Features  # As stored. Each source scales a copy.
+    features: Features
     cautions: list[ScoreWarning]
 
 
 @dataclass(frozen=True)
 class Target:
+    """One layer of a target language, which is read from the store at `root` on first use."""
+
     root: Path
     dataset: Dataset
     layer: int
 
     @cached_property
     def splits(self) -> dict[str, TargetSplit]:
-        """Its dev and its test, if they have anything to score."""
-        found = {}
-        for split in (split for split in SCORED if split in self.dataset.groups):
+        """The dev and the test set, by name. One with nothing to score is left out."""
+        splits = {}
+        for split in SCORED:
+            if split not in self.dataset.groups:
+                continue
             examples = self.dataset.examples(self.root, split)
             if not examples.usable.empty:
-                cautions = self.dataset.cautions(self.root, split, [self.layer])
-                found[split] = TargetSplit(examples, examples.features(self.layer), cautions)
-        return found
+                warnings = self.dataset.cautions(self.root, split, [self.layer])
+                splits[split] = TargetSplit(examples, examples.features(self.layer), warnings)
+        return splits
 
     @cached_property
     def train_mean(self) -> NDArray[np.float64] | None:
-        """Of its training vectors, if it has any."""
-        if "train" not in self.dataset.groups or (train := self.dataset.examples(self.root, "train")).usable.empty:
+        """The mean of the language's training vectors, or None if it has none."""
+        if "train" not in self.dataset.groups:
+            return None
+        train = self.dataset.examples(self.root, "train")
+        if train.usable.empty:
             return None
         return train.features(self.layer).mean(0, dtype=np.float64)
 
 
 @dataclass(frozen=True)
 class SharedTargets:
-    """One model's targets in one run. A process keeps a layer of the first ones, for the sources that follow."""
+    """Which of one model's targets a worker keeps in its cache, one layer at a time, during one run.
 
-    kept: frozenset[tuple[str, str]]  # By language and label column.
+    Attributes
+    ----------
+    cached
+        The language and the label column of each target that is kept.
+    memory
+        The bytes that one layer of those takes.
+    run
+        A random id for the cache's key, because a worker may outlive the run, and the store may then change.
+    """
+
+    cached: frozenset[tuple[str, str]]
     memory: int
-    run: UUID = field(default_factory=uuid4)  # A worker may outlive the run, and the store may change.
+    run: UUID = field(default_factory=uuid4)
 
     @classmethod
     def among(cls, datasets: Iterable[Dataset]) -> "SharedTargets":
-        kept, memory = set(), 0
+        """Choose the targets to keep: each in turn, if it still fits in the memory budget."""
+        cached = set()
+        memory = 0
         for dataset in datasets:
-            size = dataset.task.unit.width * memory_of(own for split, own in dataset.groups.items() if split in SCORED)
+            scored_groups = [group for split, group in dataset.groups.items() if split in SCORED]
+            size = dataset.task.unit.width * layer_bytes(scored_groups)
             if memory + size <= _MOST_BYTES_KEPT:
-                kept.add(_name(dataset))
+                cached.add(_target_key(dataset))
                 memory += size
-        return cls(frozenset(kept), memory)
+        return cls(frozenset(cached), memory)
 
     def target(self, root: Path, dataset: Dataset, layer: int) -> Target:
-        unread = Target(root, dataset, layer)
-        if _name(dataset) not in self.kept:
-            return unread
-        return leftovers("targets", (self.run, layer)).setdefault(_name(dataset), unread)
+        """Return a target at one layer, from the worker's cache if it is one of those that are kept."""
+        target = Target(root, dataset, layer)
+        key = _target_key(dataset)
+        if key not in self.cached:
+            return target
+        cache = leftovers("targets", (self.run, layer))
+        return cache.setdefault(key, target)
 
 
-def _name(dataset: Dataset) -> tuple[str, str]:
+def _target_key(dataset: Dataset) -> tuple[str, str]:
     return dataset.group.language, dataset.task.labels
