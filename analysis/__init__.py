@@ -1,6 +1,6 @@
-"""From stored vectors and predictions to result rows. These are the names that an analysis of your own needs.
+"""Turns stored hidden states and predictions into scores. This module exports what an analysis of your own needs.
 
-scikit-learn and Dask load only if there is work.
+docs/own-analysis.md shows how to write one. scikit-learn and Dask are imported only if there is work to do.
 """
 
 from probestore.analysis.base import Analysis
@@ -10,7 +10,8 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.core.settings.declaring import Setting
 from probestore.core.settings.registry import Needs
-from probestore.core.tasks.metrics import Estimate, ratio, share
+from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.metrics import ratio, share
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
 from probestore.declarations.score_warnings import CautionKind

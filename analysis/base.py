@@ -1,4 +1,8 @@
-"""The type that every analysis has, whether built in or a user's own."""
+"""`Analysis`: the base class of every analysis, whether built in or a user's own.
+
+An analysis plans results, computes them, and declares how they are shown. The engine in `engine/` does the rest: it
+skips the results that are stored, runs the others on workers, and writes them to the store.
+"""
 
 import inspect
 import re
@@ -20,7 +24,7 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.common.errors import ProbestoreError, listing
 from probestore.core.settings.registry import AnalysisBase, Needs
-from probestore.core.tasks.metrics import Estimate, exact
+from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration, Finding, Metric
@@ -35,31 +39,54 @@ from probestore.store.repository import Repository
 class Analysis(AnalysisBase):
     """One kind of result: its settings, what it needs, how it is computed, and how it is shown.
 
-    Make a frozen dataclass of it, whose fields are the settings and whose docstring tells readers of the report how
-    to read it. Then write `measure`, or `plan` for work that is not one layer at a time. docs/own-analysis.md has an
-    example.
+    Subclass it as a frozen dataclass. Its fields are the settings, and the first paragraph of its docstring tells
+    readers of the report how to read the results. Then write `measure`, or `plan` for work that is not one layer at a
+    time. docs/own-analysis.md has a longer example.
+
+    In the names of members, a *cell* is one result: the tables that are stored under one key, or `Slot`, such as one
+    model's layer in one language. A *caution* is a warning.
 
     Attributes
     ----------
     name, title
-        What `--task` and `results` call it, and its heading.
+        What `--task` and `results` call the analysis, and its heading. Both follow from the class's name by default.
     version
-        Raise it when scores change. `analyse` then redoes older cells, which until then are marked.
+        Raise it when the scores change. `analyse` then computes older results again. Until then they carry a warning.
     fit_version
-        Raise it too when what is stored in `fits` changes. Until then those cells are reused.
+        Raise it too when what is stored in `fits` changes. Until then those results are reused.
     needs
         What `extract` must store for it.
-    dimensions, metrics, cautions
-        What tells its results apart, the scores that they hold, and the kinds of warning beside them.
+    dimensions
+        The columns that tell its results apart. A setting becomes one if a `Dimension` has its name.
+    metrics, cautions
+        The scores that its results hold, and the kinds of warning that can stand beside them.
     best
-        How its best layer is chosen.
+        The rule that chooses its best layer.
     views, finding
-        Its section of the report, and its grid among the findings, if any.
+        The blocks of its section of the report, and its table among the report's findings, or None.
     spans_languages
         Whether a result can need several languages' vectors, which `run --discard-vectors` then keeps together.
-        By default, whether it has its own `plan`.
+        By default this is true if the class has its own `plan`.
     methods_text, credit
-        Its sentence in the report's methods, and any data that it brings of its own.
+        Its sentence in the report's methods, and the credit for any data that it brings of its own.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> import numpy as np
+    >>> from probestore import api
+    >>> from probestore.analysis import Analysis, BestOnDev, ratio
+    >>> @dataclass(frozen=True)
+    ... class VectorLength(Analysis):
+    ...     '''The mean length of the sentences' vectors.'''
+    ...     order: int = 2
+    ...     best = BestOnDev("length")
+    ...     def measure(self, layer, split):
+    ...         lengths = np.linalg.norm(layer.vectors(split), self.order, axis=1)
+    ...         return {"length": ratio(lengths, 1)}
+    >>> tables = api.analyse(task=VectorLength(), model="bert", language="eng", layers=[1], workers=0, quiet=True)
+    >>> set(api.results("vector-length", best=True)["metric"])
+    {'length'}
     """
 
     version: ClassVar[int] = 1
@@ -70,21 +97,32 @@ class Analysis(AnalysisBase):
     methods_text: ClassVar[str] = ""
     credit: ClassVar[str] = ""
 
-    # Few analyses change these.
-    command: ClassVar[str] = "analyse"  # The one that runs it.
-    position: ClassVar[int] = 80  # Sections stand in this order.
-    fit_part: ClassVar[str] = "predictions"  # The folder of `fits`.
-    warnings_in: ClassVar[Literal["findings", "section", "tables"]] = "findings"
-    languages_share_sentences: ClassVar[bool] = False  # Then their errors do not average out.
-    from_figures: ClassVar[bool] = False  # Whether its results are what extraction recorded, rather than cells.
-    recognised_by: ClassVar[str] = ""  # A note that marks its cells under any task's name.
-    main_rows: ClassVar[str] = ""  # A column that is true in the rows that `--best` and the curves keep.
-    spans_models: ClassVar[bool] = False  # Whether it reads the pairs of models that `model_pairs.py` gives.
+    # Few analyses change the following.
 
-    # These are properties so that they can follow from settings. A plain attribute overrides each.
+    # The command that runs the analysis.
+    command: ClassVar[str] = "analyse"
+    # The report's sections are sorted by this.
+    position: ClassVar[int] = 80
+    # The name of the folder that holds `fits`.
+    fit_part: ClassVar[str] = "predictions"
+    # Where the report lists the analysis's warnings.
+    warnings_in: ClassVar[Literal["findings", "section", "tables"]] = "findings"
+    # Whether its languages are scored on the same sentences, so that their errors do not average out.
+    languages_share_sentences: ClassVar[bool] = False
+    # Whether its scores are figures that extraction recorded, rather than stored results.
+    from_figures: ClassVar[bool] = False
+    # The name of a note by which its stored results are recognised, under whatever task's name.
+    recognised_by: ClassVar[str] = ""
+    # The name of a column that is true in the rows that `--best` and the curves keep.
+    main_rows: ClassVar[str] = ""
+    # Whether it reads pairs of models, such as a model and its base, as `model_pairs.py` gives them.
+    spans_models: ClassVar[bool] = False
+
+    # These are properties so that they can follow from the settings. A plain class attribute can override each.
 
     @property
     def name(self) -> str:
+        """By default the class's name with hyphens, so `VectorLength` gives `vector-length`."""
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", type(self).__name__).lower()
 
     @property
@@ -93,11 +131,13 @@ class Analysis(AnalysisBase):
 
     @property
     def reading(self) -> str:
-        written = type(self).__doc__ or ""
+        """The report's paragraph on how to read the results. By default, the first of the class's docstring."""
+        docstring = type(self).__doc__ or ""
         # A dataclass with no docstring is given its signature as one.
-        if written.startswith(f"{type(self).__name__}("):
+        if docstring.startswith(f"{type(self).__name__}("):
             return ""
-        return " ".join(inspect.cleandoc(written).partition("\n\n")[0].split())
+        first_paragraph, _, _ = inspect.cleandoc(docstring).partition("\n\n")
+        return " ".join(first_paragraph.split())
 
     @property
     def needs(self) -> Needs:
@@ -113,7 +153,7 @@ class Analysis(AnalysisBase):
 
     @property
     def chosen_by(self) -> str:
-        """A metric among its cells' `dev` notes that chooses the layer in place of `best`, for all its results."""
+        """A metric that chooses the layer in place of `best`, even for stored results. Their notes must have it."""
         return ""
 
     @property
@@ -124,152 +164,237 @@ class Analysis(AnalysisBase):
     def spans_languages(self) -> bool:
         return type(self).plan is not Analysis.plan
 
-    # What an analysis does. Most write only `measure`, or only `plan`.
+    @property
+    def declaration(self) -> Declaration:
+        """The attributes above as plain data. It is stored with the results, so they can be shown without the class."""
+        checks.check_declared(self, dir(Analysis))
+        attributes = {entry.name: getattr(self, entry.name) for entry in fields(Declaration)}
+        return self.best.declared(Declaration(**attributes))
+
+    # Methods to override. Most analyses write only `measure`, or only `plan`.
 
     def measure(self, layer: StoredLayer, split: str) -> Mapping[str, Estimate | float]:
-        """Score one split at one layer of one model, corpus, language and pooling.
+        """Score one split at one layer of one model, corpus, language and pooling. This runs on a worker.
 
-        It runs on a worker, for dev and for test, and for train where there is neither or `best` looks at it.
+        Parameters
+        ----------
+        layer
+            Gives the hidden states, and their text and labels.
+        split
+            It is called for `dev` and for `test`. It is called for `train` if there is neither, or if `best` needs it.
 
         Returns
         -------
         dict
-            By metric, an `Estimate`, or a number that has no interval.
+            By metric, an `Estimate`, or a plain number, which gets no interval.
         """
         raise ProbestoreError(f"The analysis {self.name} has nothing to do. Give it a `measure` or a `plan` method.")
 
     def check(self, layer: StoredLayer, split: str) -> Iterable[ScoreWarning]:
-        """Warnings to stand beside what `measure` gives, of the kinds in `cautions`."""
+        """Yield the warnings to show beside what `measure` gives. Each must be of a kind that `cautions` declares."""
         return ()
 
     def plan(self, selection: Selection) -> Iterable[Work]:
-        """All the work that the selection calls for. The engine leaves out what the store holds."""
+        """Yield all the work that the selection calls for. The engine leaves out what is already stored.
+
+        By default there is one result for each selected layer, which `measure` computes.
+        """
         for layer in selection.stored_layers(self.name, self.needs):
-            yield Work((self.cell_for(layer),), partial(self._measure_cell, layer), memory=layer.memory)
+            yield Work((self.cell_for(layer),), partial(self._measure_layer, layer), memory=layer.memory)
 
     def runs_by_default(self, selection: Selection) -> bool:
-        """Whether `analyse` runs it when no task is named."""
+        """Return whether `analyse` runs the analysis when no task is named."""
         return False
 
     def for_selection(self, selection: Selection) -> Self:
-        """Itself, with whatever of its declaration follows from what is stored."""
+        """Return the analysis to plan with. Override this if its declaration depends on what is stored."""
         return self
 
     def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
-        """Return itself with the settings that the store's content chose, for the record of its study.
+        """Return the analysis with the settings that the store's content chose filled in, for the study's record.
 
-        `languages` has the slot of each of one corpus's scores, with the languages that it read.
+        `languages` has the key of each of one corpus's scores, with the languages that the score read.
         """
         return self
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Light work that brings its stored scores up to date from the store alone. It ends every `analyse`."""
+        """Return light work that brings stored scores up to date from the store alone. Every `analyse` ends with it."""
         return []
 
     def describe(self, entry: StoredResult) -> Iterable[str]:
-        """Sentences for the report's methods, from what a cell of scores recorded."""
+        """Yield sentences for the report's methods, from what a stored result recorded."""
         return ()
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
-        """The analyses that a built-in class gives, if these are the probing tasks."""
+        """Return the analyses that a built-in class provides, given the study's probing tasks. By default, just one."""
         return [cls()]
 
-    # What `plan` builds with.
+    # Helpers for `plan` to name results with.
 
     @property
     def scores(self) -> Part:
+        """The part of the store that holds the analysis's scores."""
         return Part(self.name, SCORES, self.version)
 
     @property
     def fits(self) -> Part:
-        """For what is costly and is scored afterwards. Unlike `cell`, its cells hold only the settings given them."""
+        """The part of the store for costly steps that are scored afterwards, such as a trained probe's predictions.
+
+        The address of `fits.cell(…)` depends only on the settings that are passed to it, unlike that of `cell(…)`.
+        """
         return Part(self.name, self.fit_part, self.fit_version)
 
     @property
     def place(self) -> dict[str, str | int | float]:
-        """The columns that tell its results from those of other settings, with their values."""
-        settings = _fields_of(self)
-        return {own.name: _as_column(settings[own.name]) for own in self.dimensions if own.name in settings}
+        """The settings that are also dimensions, by name. They are added to the key of every result."""
+        settings = _settings_of(self)
+        names = [dimension.name for dimension in self.dimensions if dimension.name in settings]
+        return {name: _as_column_value(settings[name]) for name in names}
 
     def cell(self, slot: Slot, inputs: Sequence[str], *further: Any, fit: bool = False) -> Result:
-        """A cell of scores, or with `fit` one of `fits`. Its address holds the version, every setting and `further`."""
-        names = sorted(dimension.name for dimension in self.dimensions)
-        settings = _fields_of(self)
-        recorded = {OWN_SETTINGS: described(settings), "further": described(further)}
-        # The analysis's version covers its best-layer rule, even where that is a field.
-        given = [setting for setting in settings.values() if not isinstance(setting, Best)]
-        # These go unsaid where there is no code of the user's, so that other addresses stay as they are stored.
-        if code := code_identity(given):
-            recorded[OWN_SETTINGS]["code in settings"] = code
-        if code := code_identity(further):
-            recorded["further"].append(code)
+        """Return the address of a result. It depends on the version, on every setting, and on the arguments.
+
+        Parameters
+        ----------
+        slot
+            The result's key: what it is about, such as a model, a language and a layer.
+        inputs
+            The fingerprints of the hidden states and labels that it reads, and the addresses of other results.
+        *further
+            Any other values that it depends on.
+        fit
+            Whether the result belongs in `fits`, and not among the scores.
+        """
+        recorded = _recorded_settings(self, further)
         if fit:
             return self.fits.cell(slot.at(**self.place), inputs, recorded)
-        if undeclared := [name for name in slot.values if name not in names]:
+
+        dimensions = sorted(dimension.name for dimension in self.dimensions)
+        undeclared = [name for name in slot.values if name not in dimensions]
+        if undeclared:
             raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
-        recorded |= {DIMENSIONS: names, "best": described(self.best)}
+        recorded |= {DIMENSIONS: dimensions, "best": described(self.best)}
         return self.scores.cell(slot.at(**self.place), inputs, recorded)
 
     def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Result:
-        """The cell of `layer`, for work that reads the `others` too."""
-        inputs = dict.fromkeys(name for read in (layer, *others) for name in read.inputs)
-        # Scores say whether the model was trained on the language. Fits do not.
+        """Return the address of a result about one layer.
+
+        Parameters
+        ----------
+        layer
+            The layer that gives the result its key.
+        *others
+            Any other layers that the work reads.
+        fit
+            Whether the result belongs in `fits`, and not among the scores.
+        """
+        inputs = layer.inputs
+        for other in others:
+            inputs += other.inputs
+        # Scores have a column that says whether the model was trained on the language. Fits do not.
         training = None if fit else context.training_identity(layer.group)
-        return self.cell(layer.slot, list(inputs), training, [other.slot.values for other in others], fit=fit)
+        other_keys = [other.slot.values for other in others]
+        return self.cell(layer.slot, list(dict.fromkeys(inputs)), training, other_keys, fit=fit)
+
+    # Helpers for the work that `plan` yields.
 
     def rows(self, layer: StoredLayer, split: str, scores: Mapping[str, Estimate | float]) -> pd.DataFrame:
-        """One split's scores as a table, with the warnings about its input and those of `check`."""
+        """Return one split's scores as a table for `output`, with the warnings about the input and those of `check`.
+
+        Parameters
+        ----------
+        layer, split
+            What was scored.
+        scores
+            By metric, an `Estimate` or a plain number, as `measure` returns them.
+        """
         checks.check_scores(self.name, scores, self.metrics)
         group = layer.group_of(split)
-        own = checks.checked_cautions(self.name, self.check(layer, split))
-        of_layer = context.layer_cautions(layer.root, group, layer.number)
-        warning = score_warnings.encode([*context.input_cautions(layer.root, group), *of_layer, *own])
-        shared = {"split": split, "warning": warning, "depth": group.depth - 1, **context.training_facts(group)}
+        analysis_warnings = checks.as_warnings(self.name, self.check(layer, split))
+        layer_warnings = context.layer_cautions(layer.root, group, layer.number)
+        input_warnings = context.input_cautions(layer.root, group)
+        shared_columns = {
+            "split": split,
+            "warning": score_warnings.encode([*input_warnings, *layer_warnings, *analysis_warnings]),
+            "depth": group.depth - 1,  # The number of the model's last layer.
+            **context.training_facts(group),
+        }
         rows = []
         for metric, score in scores.items():
             if not isinstance(score, Estimate):
                 score = exact(float(score), len(layer.items(split)))
-            rows.append(score.row(metric, **shared))
+            rows.append(score.row(metric, **shared_columns))
         return pd.DataFrame(rows)
 
     def output(self, cell: Result, scores: pd.DataFrame, notes: Notes | None = None, **tables: pd.DataFrame) -> Output:
-        """A cell's `scores` and further `tables`, ranked by the best-layer rule."""
+        """Return the contents of a result of scores, ranked by the rule `best`.
+
+        Parameters
+        ----------
+        cell
+            The result's address.
+        scores
+            Its table of scores, such as `rows` gives.
+        notes
+            Small facts to store with it, such as the number of seeds.
+        **tables
+            Any other tables to store with it.
+        """
         if not isinstance(scores, pd.DataFrame):
             raise ProbestoreError(f"`output` of {self.name} takes a DataFrame of scores, such as `self.rows` gives.")
         checks.check_metric_names(self.name, scores.get("metric", ()))
         splits = list(scores["split"].unique()) if "split" in scores else [""]
-        split = "test" if "test" in splits else splits[0]
+
         rank = self.best.rank(scores, cell.slot)
-        # A layer with no score comes last. JSON has no infinity.
-        notes = replace(notes or Notes(), split=split, rank=-sys.float_info.max if pd.isna(rank) else rank)
+        if pd.isna(rank):  # A layer with no score comes last. JSON has no infinity.
+            rank = -sys.float_info.max
+        notes = notes or Notes()
         if_chosen = [*score_warnings.decode(notes.if_chosen), *self.best.if_chosen(scores, cell.slot)]
-        notes = replace(notes, if_chosen=score_warnings.encode(if_chosen))
+        notes = replace(notes, split=_reported_split(splits), rank=rank, if_chosen=score_warnings.encode(if_chosen))
+
         sizes = {"seeds": notes.seeds, "train_sentences": notes.train_sentences}
         scores = scores.assign(**{column: size for column, size in sizes.items() if size})
         return Output({SCORES: scores, **tables}, notes)
 
-    def _measure_cell(self, layer: StoredLayer, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        splits = dict.fromkeys([*self.best.further_splits, *layer.scored_splits])
-        measured = {split: self.measure(layer, split) for split in splits}
-        scores = pd.concat(self.rows(layer, split, own) for split, own in measured.items())
-        scored = "test" if "test" in splits else next(iter(splits))
-        notes = Notes(labels=digest_frame(layer.items(scored)[["sentence", "text"]]))
-        yield self.output(cells[0], scores, notes, **resamples.tables({scored: measured[scored]}))
+    def _measure_layer(self, layer: StoredLayer, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Compute the one result of the default plan's work, by calling `measure` on each split."""
+        splits = list(dict.fromkeys([*self.best.further_splits, *layer.scored_splits]))
+        scores_by_split = {split: self.measure(layer, split) for split in splits}
+        table = pd.concat(self.rows(layer, split, scores) for split, scores in scores_by_split.items())
 
-    @property
-    def declaration(self) -> Declaration:
-        """All of the above that is data. It is stored with the results."""
-        checks.check_declared(self, dir(Analysis))
-        own = {entry.name: getattr(self, entry.name) for entry in fields(Declaration)}
-        return self.best.declared(Declaration(**own))
+        # `compare` needs the resamples, and a hash of the text to tell whether two results can be paired.
+        split = _reported_split(splits)
+        notes = Notes(labels=digest_frame(layer.items(split)[["sentence", "text"]]))
+        yield self.output(results[0], table, notes, **resamples.tables({split: scores_by_split[split]}))
 
 
-def _as_column(setting: Any) -> str | int | float:
-    return setting if isinstance(setting, str | int | float) else str(described(setting))
+def _reported_split(splits: Sequence[str]) -> str:
+    """Return the split whose scores `--best` and the report show: test if it was scored, and else the first."""
+    return "test" if "test" in splits else splits[0]
 
 
-def _fields_of(analysis: Analysis) -> dict[str, Any]:
+def _recorded_settings(analysis: Analysis, further: tuple[Any, ...]) -> dict[str, Any]:
+    """Return an analysis's settings, and the `further` values, as the plain data that a result's address hashes."""
+    settings = _settings_of(analysis)
+    recorded = {OWN_SETTINGS: described(settings), "further": described(further)}
+    # The analysis's version covers the code of its best-layer rule, even if that rule is one of the settings.
+    code_in_settings = code_identity([value for value in settings.values() if not isinstance(value, Best)])
+    code_in_further = code_identity(further)
+    # These are added only if there is code of the user's, so that all other addresses stay as they are stored.
+    if code_in_settings:
+        recorded[OWN_SETTINGS]["code in settings"] = code_in_settings
+    if code_in_further:
+        recorded["further"].append(code_in_further)
+    return recorded
+
+
+def _settings_of(analysis: Analysis) -> dict[str, Any]:
+    """Return the values of a dataclass's fields, or else of the instance's attributes, by name."""
     if is_dataclass(analysis):
         return {entry.name: getattr(analysis, entry.name) for entry in fields(analysis)}
     return vars(analysis)
+
+
+def _as_column_value(setting: Any) -> str | int | float:
+    return setting if isinstance(setting, str | int | float) else str(described(setting))

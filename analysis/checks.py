@@ -1,7 +1,11 @@
-"""Refusing the mistakes in a user's analysis that would otherwise show only after the work, or never."""
+"""Checks a user's own analysis for mistakes that would otherwise show only after the work is done, or never.
+
+`Analysis` calls these on its declaration, and on what its `measure` and `check` return. Each raises a
+`ProbestoreError` that says what to change.
+"""
 
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -12,7 +16,7 @@ from probestore.common.errors import ProbestoreError, listing
 from probestore.common.spellings import singular
 from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import ANY_UNIT, Needs
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import Dimension
@@ -20,46 +24,76 @@ from probestore.declarations.score_warnings import ScoreWarning
 from probestore.declarations.views import KINDS
 from probestore.store.query import DESCRIPTIVE
 
-# A setting of one of these names would take over a keyword of `analyse`, or relabel the results. In the singular.
-_RESERVED = {"corpus", "model", "language", "pooling", "layer", "task", "worker", "scheduler"}
-_RESERVED |= {"study", "store", "force", "quiet"}
+# A setting with one of these names, or its plural, would take over a keyword of `analyse`, or relabel the results.
+_RESERVED_NAMES = {
+    "corpus",
+    "model",
+    "language",
+    "pooling",
+    "layer",
+    "task",
+    "worker",
+    "scheduler",
+    "study",
+    "store",
+    "force",
+    "quiet",
+}
 
 
 def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
-    """`inherited` are the names that every analysis has."""
+    """Raise if an analysis's settings or class attributes are invalid. `inherited` lists every analysis's members."""
     _check_settings(analysis, inherited)
     if not isinstance(analysis.name, str) or not analysis.name.strip():
         raise ProbestoreError(f"The name of {type(analysis).__name__} must be text.")
-    if not all(isinstance(number, int) and number > 0 for number in (analysis.version, analysis.fit_version)):
+    if not all(isinstance(version, int) and version > 0 for version in (analysis.version, analysis.fit_version)):
         raise ProbestoreError(f"The version of {analysis.name} must be a whole number above zero.")
-    for field, kinds in (("dimensions", {Dimension}), ("metrics", {Metric}), ("views", set(KINDS.values()))):
-        given = getattr(analysis, field)
-        if not isinstance(given, tuple | list) or any(type(item) not in kinds for item in given):
-            names = listing(sorted(known.__name__ for known in kinds))
-            raise ProbestoreError(f"The {field} of {analysis.name} must be a tuple of: {names}.")
+
+    _check_is_tuple_of(analysis, "dimensions", {Dimension})
+    _check_is_tuple_of(analysis, "metrics", {Metric})
+    _check_is_tuple_of(analysis, "views", set(KINDS.values()))
     check_metric_names(analysis.name, [metric.name for metric in analysis.metrics])
-    if taken := [dimension.name for dimension in analysis.dimensions if dimension.name in DESCRIPTIVE]:
-        raise ProbestoreError(f"Results have a column '{taken[0]}' already. Rename that dimension of {analysis.name}.")
+    for dimension in analysis.dimensions:
+        if dimension.name in DESCRIPTIVE:
+            raise ProbestoreError(
+                f"Results have a column '{dimension.name}' already. Rename that dimension of {analysis.name}."
+            )
+
     if not isinstance(analysis.best, Best):
         raise ProbestoreError(f"The best-layer rule of {analysis.name} must be one such as BestOnDev('accuracy').")
     if not isinstance(analysis.needs, Needs) or analysis.needs.unit not in ("", ANY_UNIT, *POOLINGS):
         raise ProbestoreError(f"{analysis.name} must need Needs('word'), Needs('sentence') or Needs(task=NAME).")
 
 
+def _check_is_tuple_of(analysis: Any, attribute: str, classes: Collection[type]) -> None:
+    """Raise unless an attribute is a tuple or a list whose items are of exactly these classes."""
+    items = getattr(analysis, attribute)
+    if not isinstance(items, tuple | list) or any(type(item) not in classes for item in items):
+        names = listing(sorted(cls.__name__ for cls in classes))
+        raise ProbestoreError(f"The {attribute} of {analysis.name} must be a tuple of: {names}.")
+
+
 def _check_settings(analysis: Any, inherited: Iterable[str]) -> None:
-    kind = type(analysis)
-    known = {*inherited, *vars(analysis), *settings_of(analysis)}
-    annotated = (name for name, hint in inspect.get_annotations(kind).items() if "ClassVar" not in str(hint))
-    if loose := [name for name in annotated if name not in known]:
-        raise ProbestoreError(f"Put @dataclass(frozen=True) on {kind.__name__}, to make {listing(loose)} settings.")
-    if reserved := [name for name in settings_of(analysis) if singular(name) in _RESERVED]:
-        raise ProbestoreError(
-            f"Rename the setting '{reserved[0]}' of {kind.__name__}: `analyse` uses that name to choose what to run."
-        )
+    """Raise if a class annotates settings but is no dataclass, or if a setting has a reserved name."""
+    class_name = type(analysis).__name__
+    settings = settings_of(analysis)
+    accounted_for = {*inherited, *vars(analysis), *settings}
+    annotations = inspect.get_annotations(type(analysis))
+    stray = [name for name, hint in annotations.items() if "ClassVar" not in str(hint) and name not in accounted_for]
+    if stray:
+        raise ProbestoreError(f"Put @dataclass(frozen=True) on {class_name}, to make {listing(stray)} settings.")
+    for name in settings:
+        if singular(name) in _RESERVED_NAMES:
+            raise ProbestoreError(
+                f"Rename the setting '{name}' of {class_name}: `analyse` uses that name to choose what to run."
+            )
 
 
 def check_scores(name: str, scores: Any, declared: Iterable[Metric]) -> None:
-    """`scores` are what the analysis `name` measured on one split."""
+    """Raise unless `scores`, which the analysis `name` measured on one split, is a dict of numbers or estimates.
+
+    If any of the `declared` metrics are headlines, it must have one of those.
+    """
     if not isinstance(scores, Mapping) or not scores:
         raise ProbestoreError(f"`measure` of {name} must return a dict of scores by metric.")
     check_metric_names(name, scores)
@@ -67,14 +101,14 @@ def check_scores(name: str, scores: Any, declared: Iterable[Metric]) -> None:
         if not isinstance(score, Estimate | Real | np.bool_):
             raise ProbestoreError(f"In {name}, {metric} must be a number or an Estimate, not {type(score).__name__}.")
     headlines = [metric.name for metric in declared if metric.headline]
-    if headlines and not set(headlines) & set(scores):
+    if headlines and set(headlines).isdisjoint(scores):
         raise ProbestoreError(
             f"The headline metrics of {name} are {listing(headlines)}, but it gives only {listing(scores)}."
         )
 
 
 def check_metric_names(name: str, metrics: Iterable[Any]) -> None:
-    """Refuse the metrics of the analysis `name` unless they are text, which queries and the report rely on."""
+    """Raise unless the metrics of the analysis `name` are named by text, which queries and the report rely on."""
     for metric in metrics:
         if not isinstance(metric, str):
             raise ProbestoreError(
@@ -82,8 +116,9 @@ def check_metric_names(name: str, metrics: Iterable[Any]) -> None:
             )
 
 
-def checked_cautions(name: str, given: Any) -> list[ScoreWarning]:
-    found = list(given or ())
-    if not all(isinstance(caution, ScoreWarning) for caution in found):
+def as_warnings(name: str, returned: Any) -> list[ScoreWarning]:
+    """Return, as a list, what the method `check` of the analysis `name` returned. Raise unless it is all warnings."""
+    warnings = list(returned or ())
+    if not all(isinstance(warning, ScoreWarning) for warning in warnings):
         raise ProbestoreError(f"`check` of {name} must yield warnings that are made by `CautionKind.of`.")
-    return found
+    return warnings

@@ -132,6 +132,7 @@ def at_shared_places(models: Sequence[ModelResults], each_pooling: bool) -> Iter
 
 
 def _any_has_several_seeds(models: Sequence[ModelResults]) -> bool:
+    """Return whether any model has results under more than one seed."""
     seeds_by_model: dict[str, set[int | None]] = {}
     for model in models:
         for results in model.candidate_sets:

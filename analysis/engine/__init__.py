@@ -1,1 +1,1 @@
-"""What to work on, which cells are missing, and running them in this process or on Dask."""
+"""Runs analyses: finds what to work on and which results are missing, and computes them here or on Dask workers."""

@@ -1,4 +1,8 @@
-"""The one module that talks to the Dask scheduler."""
+"""Runs pending work on Dask workers: those of a local cluster that it starts, or those of the user's scheduler.
+
+No other module talks to the scheduler. Workers read from the store and write to it themselves, so a task is sent only
+addresses, and returns only None or the message of its failure.
+"""
 
 import gc
 import logging
@@ -19,19 +23,21 @@ import distributed
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
-from probestore.analysis.engine.fingerprints import current_call, is_users, within
-from probestore.analysis.engine.work import Pending, Work, fill
-from probestore.analysis.engine.worker_cache import clear_leftovers
+from probestore.analysis.engine.fingerprints import current_call, is_users_module, within
+from probestore.analysis.engine.work import Pending, Work, compute_and_store, first_failure
+from probestore.analysis.engine.worker_cache import clear_worker_cache
 from probestore.common import host_memory
 from probestore.common.errors import ProbestoreError, first_line
 from probestore.common.messages import progress, say, size_in_words, warn
 from probestore.store.records import Result
 from probestore.store.repository import Repository
 
-_WORKER_OVERHEAD = 500_000_000
+_WORKER_OVERHEAD_BYTES = 500_000_000
+_SECONDS_TO_CONNECT = 10
 _SECONDS_TO_WAIT_FOR_WORKERS = 600
-_SECONDS_BETWEEN_CHECKS = 3
-# Importing scikit-learn makes many lasting objects, which each collection would go through again.
+_SECONDS_BETWEEN_WORKER_CHECKS = 3
+_SECONDS_BETWEEN_POLLS = 0.05
+# Importing scikit-learn makes many lasting objects, which each garbage collection would go through again.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _LOCAL_SETTINGS = {
     # Tasks hold no results, so there is nothing to spill, and pausing would only stall the run.
@@ -53,179 +59,56 @@ _LOCAL_SETTINGS = {
 def run(
     root: Path, todo: Mapping[str, Pending], description: str, workers: int | None, scheduler: str | None
 ) -> list[str]:
-    """Run the work, and return what failed."""
-    largest = max((entry.work for entry in todo.values()), key=lambda work: work.memory)
-    need = largest.memory + max(entry.work.leaves for entry in todo.values()) + _WORKER_OVERHEAD
+    """Run the work, and return the messages of what failed.
+
+    Parameters
+    ----------
+    root
+        The store's folder.
+    todo
+        The pending work by key, each after all that it needs.
+    description
+        The label of the progress bar.
+    workers
+        How many local workers to start. None starts as many as the cores and the memory allow.
+    scheduler
+        The address of a running scheduler, whose workers are then used in place of local ones.
+    """
+    largest = max((pending.work for pending in todo.values()), key=lambda work: work.memory)
+    task_bytes = largest.memory + max(pending.work.leaves for pending in todo.values())
+
     if scheduler is None:
+        worker_bytes = task_bytes + _WORKER_OVERHEAD_BYTES
         memory = _memory_limit()
-        workers = min(workers or max(1, min(CPU_COUNT, memory // need)), len(todo))
-        _require_memory(largest, need, memory // workers)
-        with _local(workers) as client:
-            return _wait_for(client, _submit(client, root, None, todo), description)
-    with Repository(root).token() as token, _remote(scheduler) as client:
+        if not workers:
+            workers = max(1, min(CPU_COUNT, memory // worker_bytes))
+        workers = min(workers, len(todo))
+        _require_memory(largest, worker_bytes, memory // workers)
+        with _start_local_cluster(workers) as client:
+            return _collect_failures(client, _submit(client, root, None, todo), description)
+
+    # The token is written in the store, so that each worker can prove that it sees this very store.
+    with Repository(root).token() as token, _connect(scheduler) as client:
         has_workers = bool(client.nthreads())
         if has_workers:
-            _check_workers(client, root, token, largest, need)
-        # Before any wait, since an adaptive cluster starts workers only once it has tasks.
-        names = _submit(client, root, token, todo)
+            _check_workers(client, root, token, largest, task_bytes)
+        # Submit before any wait, because an adaptive cluster starts workers only once it has tasks.
+        futures = _submit(client, root, token, todo)
         if not has_workers:
             say("Waiting for a worker to join the scheduler.")
             _wait_for_a_worker(client)
-            _check_workers(client, root, token, largest, need)
-        return _wait_for(client, names, description)
+            _check_workers(client, root, token, largest, task_bytes)
+        return _collect_failures(client, futures, description)
 
 
-def _sees_store(root: Path, token: str) -> bool:
-    """Return whether this process can write to the very store that gave `token`."""
-    return Repository(root).has_token(token)
-
-
-def _cannot_see_store(address: str, root: Path) -> str:
-    return (
-        f"The worker at {address} cannot see the store at {root}, has only a copy of it, or cannot write to it. Put "
-        "the store on a file system that every worker mounts at that path."
-    )
-
-
-def _memory_limit() -> int:
-    """Dask knows a limit that `ulimit` sets, but misses that of a SLURM job."""
-    return min(MEMORY_LIMIT, host_memory.memory_limit())
-
-
-def _require_memory(work: Work, need: int, limit: int) -> None:
-    if need <= limit:
-        return
-    message = (
-        f"{work.name} needs about {size_in_words(need)} of memory, and a worker has {size_in_words(limit)}. "
-        "Use fewer or larger workers, or extract with --max-train-sentences."
-    )
-    probe = work.cells[0].settings.get("probe")
-    if isinstance(probe, Mapping) and probe.get("kind") == "mlp":
-        message += " In place of an MLP, --probe ridge needs less."
-    raise ProbestoreError(message)
-
-
-def _packed(entry: Pending) -> bytes:
-    """Packed here and unpacked in `_execute`, so that the scheduler need not be able to import a user's code."""
-    try:
-        return cloudpickle.dumps((entry.work.compute, current_call()))
-    except Exception as error:  # Pickling runs the user's code.
-        raise ProbestoreError(
-            f"{entry.work.name} cannot be sent to a worker ({first_line(error)}). Pass --workers 0 to run it here."
-        ) from None
-
-
-def _execute(
-    root: Path,
-    token: str | None,
-    name: str,
-    packed: bytes,
-    cells: Sequence[Result],
-    again: bool,
-    *earlier: str | None,
-    beside: object,
-) -> str | None:
-    """Runs on a worker. Returns any failure in words, so that one cell cannot stop the rest.
-
-    `earlier` are the outcomes of what it needs. `beside` is for Dask alone, which runs a task where its inputs are.
-    `token` is that of `Repository.token`, or None on this machine.
-    """
-    if failure := next(filter(None, earlier), None):
-        return failure
-    # Each task checks, since a worker can join at any time.
-    if token and not _sees_store(root, token):
-        return _cannot_see_store(distributed.get_worker().address, root)
-    try:
-        compute, call = cloudpickle.loads(packed)
-    except (ImportError, AttributeError) as error:
-        return (
-            f"A worker lacks the code of {cells[0].task} ({first_line(error)}). Install it there, or pass --workers 0."
-        )
-    try:
-        with within(call):  # An analysis may work out a cell's address here too.
-            return fill(root, compute, cells, again)
-    except Exception as error:  # A user's estimator or analysis can raise anything.
-        return (
-            f"{name} failed with {type(error).__name__}: {first_line(error)}, {_place_of(error)}. "
-            "--workers 0 gives the whole traceback."
-        )
-
-
-def _place_of(error: Exception) -> str:
-    """The innermost line of the user's own code, or else the innermost of all."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    users_frames = [(frame, line) for frame, line in frames if is_users(frame.f_globals.get("__name__"))]
-    frame, line = (users_frames or frames)[-1]
-    return f"in {frame.f_code.co_name} at line {line} of {frame.f_globals.get('__name__')}"
-
-
-def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pending]) -> dict[Any, str]:
-    """Hands every task to the scheduler. Returns their futures, each with its work's name."""
-    by_key: dict[str, list[Any]] = {}
-    last_to_share: dict[Hashable, Any] = {}
-    names: dict[Any, str] = {}
-    divided = _to_divide(todo, sum(client.nthreads().values()))
-    for place, (key, entry) in enumerate(todo.items()):
-        work, earlier = entry.work, [future for need in entry.needs for future in by_key[need]]
-        submit = partial(client.submit, _execute, root, token, work.name, _packed(entry), pure=False, priority=-place)
-        parts = [[cell] for cell in entry.cells] if key in divided else [entry.cells]
-        by_key[key] = [submit(cells, entry.again, *earlier, beside=last_to_share.get(work.shares)) for cells in parts]
-        if work.shares is not None:
-            last_to_share[work.shares] = by_key[key][-1]
-        names |= dict.fromkeys(by_key[key], work.name)
-    return names
-
-
-def _to_divide(todo: Mapping[str, Pending], threads: int) -> set[str]:
-    """The last work is run a cell at a time, or some workers would wait while others finish long tasks."""
-    divisible = [key for key, entry in todo.items() if entry.work.divisible]
-    return set(divisible[-threads:]) if threads > 1 else set()
-
-
-def _wait_for(client: Any, names: Mapping[Any, str], description: str) -> list[str]:
-    failures = []
-    with progress(description, len(names)) as advance:
-        for future in _as_completed(client, names):
-            try:
-                failures.append(future.result())
-            except distributed.KilledWorker:
-                failures.append(
-                    f"{names[future]} killed its worker, most likely for lack of memory. Use fewer --workers."
-                )
-            except distributed.client.FutureCancelledError:
-                raise ProbestoreError("The scheduler was lost. Repeat the command: finished work is kept.") from None
-            advance(1)
-    return [failure for failure in failures if failure]
-
-
-def _as_completed(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
-    """Dask's own would wait for ever, and in silence, once the last worker has gone."""
-    completed, checked = distributed.as_completed(futures, loop=client.loop), time.monotonic()
-    while not completed.is_empty():
-        if completed.has_ready():
-            yield next(completed)
-            checked = time.monotonic()
-        elif time.monotonic() - checked < _SECONDS_BETWEEN_CHECKS:
-            time.sleep(0.05)
-        else:
-            # A lost scheduler shows in the futures, and a local cluster replaces its own workers.
-            with suppress(OSError, RuntimeError):
-                if client.cluster is None and client.status == "running" and not client.nthreads():
-                    warn("The scheduler has no worker left. Waiting for one to join; finished work is kept.")
-                    _wait_for_a_worker(client)
-            checked = time.monotonic()
-
-
-def _wait_for_a_worker(client: Any) -> None:
-    try:
-        client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_WORKERS)
-    except TimeoutError:
-        raise ProbestoreError("No worker joined the scheduler. Start some with `dask worker ADDRESS`.") from None
+# Starting or joining a cluster.
 
 
 @contextmanager
-def _local(workers: int) -> Iterator[Any]:
-    environment, main = dict(os.environ), sys.modules["__main__"]
+def _start_local_cluster(workers: int) -> Iterator[Any]:
+    """Start single-threaded worker processes, which share the memory equally, and yield their client."""
+    environment = dict(os.environ)
+    main_module = sys.modules["__main__"]
     # Spawned workers would run the user's script again, unless it had a `__main__` guard.
     sys.modules["__main__"] = types.ModuleType("__main__")
     try:
@@ -245,7 +128,7 @@ def _local(workers: int) -> Iterator[Any]:
             client.run(gc.set_threshold, _OBJECTS_BETWEEN_COLLECTIONS)
             yield client
     finally:
-        sys.modules["__main__"] = main
+        sys.modules["__main__"] = main_module
         # The cluster leaves its one-thread settings in this process's environment.
         for name in set(os.environ) - set(environment):
             del os.environ[name]
@@ -253,9 +136,10 @@ def _local(workers: int) -> Iterator[Any]:
 
 
 @contextmanager
-def _remote(address: str) -> Iterator[Any]:
+def _connect(address: str) -> Iterator[Any]:
+    """Yield a client of the user's scheduler. Afterwards, empty the caches of its workers, which live on."""
     try:
-        client = distributed.Client(address, timeout=10, set_as_default=False)
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError):
         raise ProbestoreError(
             f"No Dask scheduler answers at {address}. Start one with `dask scheduler`, or leave out --scheduler."
@@ -263,17 +147,203 @@ def _remote(address: str) -> Iterator[Any]:
     with client:
         yield client
         with suppress(OSError, RuntimeError):  # The work is done, so a scheduler that has just gone is no failure.
-            client.run(clear_leftovers, on_error="ignore")
+            client.run(clear_worker_cache, on_error="ignore")
 
 
-def _check_workers(client: Any, root: Path, token: str, largest: Work, need: int) -> None:
-    """Refuse the run if a worker that has joined lacks probestore, the store, or the memory for `largest`."""
+def _wait_for_a_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT_FOR_WORKERS)
+    except TimeoutError:
+        raise ProbestoreError("No worker joined the scheduler. Start some with `dask worker ADDRESS`.") from None
+
+
+def _check_workers(client: Any, root: Path, token: str, largest: Work, task_bytes: int) -> None:
+    """Raise if a worker that has joined lacks probestore, the store, or `task_bytes` for each of its threads."""
     for address, answer in client.run(_sees_store, root, token, on_error="return").items():
         if isinstance(answer, ImportError):
             raise ProbestoreError(f"The worker at {address} lacks probestore. Install the same version there.")
         if answer is not True:
-            raise ProbestoreError(_cannot_see_store(address, root))
+            raise ProbestoreError(_cannot_see_store_message(address, root))
     for worker in client.scheduler_info(n_workers=-1)["workers"].values():
         if worker["memory_limit"]:
-            threads = worker["nthreads"]
-            _require_memory(largest, (need - _WORKER_OVERHEAD) * threads + _WORKER_OVERHEAD, worker["memory_limit"])
+            worker_bytes = task_bytes * worker["nthreads"] + _WORKER_OVERHEAD_BYTES
+            _require_memory(largest, worker_bytes, worker["memory_limit"])
+
+
+def _sees_store(root: Path, token: str) -> bool:
+    """Return whether this process can write to the very store that gave `token`."""
+    return Repository(root).has_token(token)
+
+
+def _cannot_see_store_message(address: str, root: Path) -> str:
+    return (
+        f"The worker at {address} cannot see the store at {root}, has only a copy of it, or cannot write to it. Put "
+        "the store on a file system that every worker mounts at that path."
+    )
+
+
+def _memory_limit() -> int:
+    """Return the bytes that this machine allows. Dask knows a limit that `ulimit` sets, but misses a SLURM job's."""
+    return min(MEMORY_LIMIT, host_memory.memory_limit())
+
+
+def _require_memory(work: Work, needed_bytes: int, available_bytes: int) -> None:
+    """Raise if a worker has less memory than `work` needs."""
+    if needed_bytes <= available_bytes:
+        return
+    message = (
+        f"{work.name} needs about {size_in_words(needed_bytes)} of memory, and a worker has "
+        f"{size_in_words(available_bytes)}. Use fewer or larger workers, or extract with --max-train-sentences."
+    )
+    probe = work.cells[0].settings.get("probe")
+    if isinstance(probe, Mapping) and probe.get("kind") == "mlp":
+        message += " In place of an MLP, --probe ridge needs less."
+    raise ProbestoreError(message)
+
+
+# Submitting tasks, and waiting for them.
+
+
+def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pending]) -> dict[Any, str]:
+    """Hand every task to the scheduler, with earlier work at a higher priority. Return each future's work's name."""
+    futures_by_key: dict[str, list[Any]] = {}
+    last_future_by_shares: dict[Hashable, Any] = {}
+    name_by_future: dict[Any, str] = {}
+    keys_to_divide = _choose_work_to_divide(todo, sum(client.nthreads().values()))
+
+    for position, (key, pending) in enumerate(todo.items()):
+        work = pending.work
+        needed_futures = []
+        for need in pending.needs:
+            needed_futures += futures_by_key[need]
+        batches = [pending.results]
+        if key in keys_to_divide:
+            batches = [[result] for result in pending.results]
+
+        submit = partial(client.submit, _execute, root, token, work.name, _pickle(work), pure=False, priority=-position)
+        beside = last_future_by_shares.get(work.shares)
+        futures = [submit(results, pending.overwrites, *needed_futures, beside=beside) for results in batches]
+        futures_by_key[key] = futures
+        if work.shares is not None:
+            last_future_by_shares[work.shares] = futures[-1]
+        name_by_future |= dict.fromkeys(futures, work.name)
+    return name_by_future
+
+
+def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str]:
+    """Return the keys of the work to run as one task for each result: the last divisible work for each thread.
+
+    Otherwise some workers would be idle at the end, while others finish long tasks.
+    """
+    if threads <= 1:
+        return set()
+    divisible = [key for key, pending in todo.items() if pending.work.divisible]
+    return set(divisible[-threads:])
+
+
+def _pickle(work: Work) -> bytes:
+    """Pickle the work's function, with the running public call.
+
+    Only `_execute` unpickles it, on the worker, so the scheduler need not be able to import a user's code.
+    """
+    try:
+        return cloudpickle.dumps((work.compute, current_call()))
+    except Exception as error:  # Pickling runs the user's code.
+        raise ProbestoreError(
+            f"{work.name} cannot be sent to a worker ({first_line(error)}). Pass --workers 0 to run it here."
+        ) from None
+
+
+def _collect_failures(client: Any, name_by_future: Mapping[Any, str], description: str) -> list[str]:
+    """Wait for all the tasks, with a progress bar, and return the messages of those that failed."""
+    failures = []
+    with progress(description, len(name_by_future)) as advance:
+        for future in _as_completed(client, name_by_future):
+            try:
+                failure = future.result()
+            except distributed.KilledWorker:
+                name = name_by_future[future]
+                failure = f"{name} killed its worker, most likely for lack of memory. Use fewer --workers."
+            except distributed.client.FutureCancelledError:
+                raise ProbestoreError("The scheduler was lost. Repeat the command: finished work is kept.") from None
+            if failure:
+                failures.append(failure)
+            advance(1)
+    return failures
+
+
+def _as_completed(client: Any, futures: Iterable[Any]) -> Iterator[Any]:
+    """Yield futures as they finish. Dask's own would wait for ever, in silence, once the last worker is gone."""
+    completed = distributed.as_completed(futures, loop=client.loop)
+    last_sign_of_life = time.monotonic()
+    while not completed.is_empty():
+        if completed.has_ready():
+            yield next(completed)
+            last_sign_of_life = time.monotonic()
+        elif time.monotonic() - last_sign_of_life < _SECONDS_BETWEEN_WORKER_CHECKS:
+            time.sleep(_SECONDS_BETWEEN_POLLS)
+        else:
+            # A lost scheduler shows in the futures, and a local cluster replaces its own workers.
+            with suppress(OSError, RuntimeError):
+                if client.cluster is None and client.status == "running" and not client.nthreads():
+                    warn("The scheduler has no worker left. Waiting for one to join; finished work is kept.")
+                    _wait_for_a_worker(client)
+            last_sign_of_life = time.monotonic()
+
+
+# On a worker.
+
+
+def _execute(
+    root: Path,
+    token: str | None,
+    name: str,
+    pickled: bytes,
+    results: Sequence[Result],
+    overwrite: bool,
+    *needed_outcomes: str | None,
+    beside: object,
+) -> str | None:
+    """Compute and store some results. Return any failure as a message, so that one task cannot stop the rest.
+
+    Parameters
+    ----------
+    root, token
+        The store's folder, and the token that proves it to be the client's. A local worker gets no token.
+    name, pickled
+        The work's name, and what `_pickle` made of it.
+    results, overwrite
+        The results to compute, and whether they may replace stored ones.
+    *needed_outcomes
+        What the tasks that this one needs returned. If any of them failed, this returns the same message.
+    beside
+        Unused. It is the outcome of an earlier task whose worker cache this can use: Dask runs a task where its inputs
+        are.
+    """
+    failure = first_failure(needed_outcomes)
+    if failure:
+        return failure
+    # Each task checks, because a worker can join at any time.
+    if token and not _sees_store(root, token):
+        return _cannot_see_store_message(distributed.get_worker().address, root)
+    try:
+        compute, call = cloudpickle.loads(pickled)
+    except (ImportError, AttributeError) as error:
+        task = results[0].task
+        return f"A worker lacks the code of {task} ({first_line(error)}). Install it there, or pass --workers 0."
+    try:
+        with within(call):  # An analysis may work out a result's address here too.
+            return compute_and_store(root, compute, results, overwrite)
+    except Exception as error:  # A user's estimator or analysis can raise anything.
+        return (
+            f"{name} failed with {type(error).__name__}: {first_line(error)}, {_describe_origin(error)}. "
+            "--workers 0 gives the whole traceback."
+        )
+
+
+def _describe_origin(error: Exception) -> str:
+    """Say where an error arose: at the innermost line of the user's own code, or else at the innermost of all."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    users_frames = [(frame, line) for frame, line in frames if is_users_module(frame.f_globals.get("__name__"))]
+    frame, line = (users_frames or frames)[-1]
+    return f"in {frame.f_code.co_name} at line {line} of {frame.f_globals.get('__name__')}"

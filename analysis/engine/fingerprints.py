@@ -1,7 +1,11 @@
-"""Describing a user's objects for the address of a result.
+"""Describes a user's own objects, such as an estimator or an analysis's settings, for the address of a result.
 
-Code counts by its name and by the `version` that it declares. Where it declares none, nothing shows whether it has
-changed, so the address holds a random mark of the public call instead, and no later call reuses the result.
+A result's address is a hash of all that determines it, and a result that is stored under that address is reused. A
+user's class or function counts by its name and by the `version` attribute that it declares. If it declares none,
+nothing shows whether its code has changed. The address then holds a random mark of the running call to `api`, so no
+later call reuses the result.
+
+Changing what these functions return hides the stored results.
 """
 
 import inspect
@@ -19,17 +23,25 @@ from typing import Any
 from probestore.common.messages import say
 from probestore.store.hashing import digest
 
-# These count as libraries wherever they are installed, as from a checkout.
+# These count as libraries, and not as the user's code, even if they are installed from a checkout.
 _LIBRARIES = {"probestore", "sklearn", "numpy", "scipy", "pandas", *sys.stdlib_module_names} - {"__main__"}
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
 @dataclass(frozen=True)
 class PublicCall:
-    """One public call, which may plan the same results several times."""
+    """One call to `api`, which may plan the same results several times and must get the same addresses each time.
+
+    Attributes
+    ----------
+    mark
+        A random text that stands in addresses for any code with no version.
+    explained
+        The names of the unversioned classes and functions that the user has been told about.
+    """
 
     mark: str = field(default_factory=lambda: f"unversioned-{uuid.uuid4().hex[:16]}")
-    explained: set[str] = field(default_factory=set)  # The names of the unversioned code that it has mentioned.
+    explained: set[str] = field(default_factory=set)
 
 
 _call: ContextVar[PublicCall | None] = ContextVar("public call", default=None)
@@ -42,7 +54,7 @@ def current_call() -> PublicCall:
 
 @contextmanager
 def within(call: PublicCall) -> Iterator[None]:
-    """Make `call` the one that is running."""
+    """Make `call` the running call until the block ends."""
     token = _call.set(call)
     try:
         yield
@@ -64,7 +76,8 @@ def described(value: Any) -> Any:
         return [value.__qualname__, None]  # Stored addresses have this None, where a hash of the code could stand.
     if isinstance(value, partial):
         return described([value.func, value.args, value.keywords])
-    if (parameters := _parameters_of(value)) is not None:
+    parameters = _parameters_of(value)
+    if parameters is not None:
         return [described(type(value)), described(parameters)]
     import joblib
 
@@ -72,7 +85,10 @@ def described(value: Any) -> Any:
 
 
 def parameters_described(value: Any) -> Any:
-    """Describe an estimator for its name. It differs from `described` only in layout, which stored names rest on."""
+    """Return an estimator's class and parameters as plain data, from which the name of its probe is made.
+
+    This differs from `described` only in layout. The stored names of probes depend on that layout.
+    """
     if isinstance(value, list | tuple):
         return [parameters_described(item) for item in value]
     if isinstance(value, type) or not hasattr(value, "get_params"):
@@ -92,13 +108,13 @@ def code_identity(value: Any) -> str | None:
         versions.append([name, version])
         if version is None and name not in call.explained:
             call.explained.add(name)
-            say(_why_it_runs_again(name))
+            say(_unversioned_code_message(name))
     if any(version is None for _, version in versions):
         return call.mark
     return digest(versions) if versions else None
 
 
-def _why_it_runs_again(name: str) -> str:
+def _unversioned_code_message(name: str) -> str:
     remedy = "make it a named function, and set its" if name.endswith("<lambda>") else "set its"
     return (
         f"{name} has no `version`, so every call computes its results again, in case its code has changed. To reuse "
@@ -106,7 +122,7 @@ def _why_it_runs_again(name: str) -> str:
     )
 
 
-def is_users(module: str | None) -> bool:
+def is_users_module(module: str | None) -> bool:
     """Return whether a module is the user's own, rather than part of Python or of an installed library."""
     name = module or ""
     if name == "__main__":  # Under `python -m`, its file may be a library's, as a notebook's kernel is.
@@ -115,12 +131,17 @@ def is_users(module: str | None) -> bool:
     if package in _LIBRARIES:
         return False
     # A compiled submodule may have no file, and a namespace package has none.
-    file = getattr(sys.modules.get(name), "__file__", None) or getattr(sys.modules.get(package), "__file__", None) or ""
+    file = _file_of(name) or _file_of(package)
     return _LIBRARY_FOLDERS.isdisjoint(Path(file).parts)
 
 
+def _file_of(module: str) -> str:
+    """Return the path of an imported module's file, or "" if it has none."""
+    return getattr(sys.modules.get(module), "__file__", None) or ""
+
+
 def _parameters_of(value: Any) -> dict[str, Any] | None:
-    """Return what an estimator or a dataclass was made with."""
+    """Return the parameters of an estimator or the fields of a dataclass, or None for any other value."""
     if hasattr(value, "get_params"):
         return value.get_params(deep=False)
     if is_dataclass(value):
@@ -131,7 +152,7 @@ def _parameters_of(value: Any) -> dict[str, Any] | None:
 def _versions_in(value: Any) -> Iterator[tuple[str, Any]]:
     """Yield the name and the version, or None, of each of the user's classes and functions in `value`."""
     if isinstance(value, type | types.FunctionType):
-        if is_users(value.__module__):
+        if is_users_module(value.__module__):
             yield value.__qualname__, _version_of(value)
         return
     if _runs_users_code(value):
@@ -152,7 +173,7 @@ def _parts_of(value: Any) -> list[Any]:
         return [value.func, value.args, value.keywords]
     if isinstance(value, types.MethodType):
         return [value.__self__]
-    if inspect.isroutine(value) and hasattr(value, "__wrapped__"):  # As `functools.cache` makes.
+    if inspect.isroutine(value) and hasattr(value, "__wrapped__"):  # A decorator such as `functools.cache`.
         return [value.__wrapped__]
     parameters = _parameters_of(value)
     return [parameters] if parameters else []
@@ -160,11 +181,11 @@ def _parts_of(value: Any) -> list[Any]:
 
 def _runs_users_code(instance: Any) -> bool:
     """Return whether an object is of a user's class that does something, rather than only holding data."""
-    users_classes = [kind for kind in type(instance).__mro__ if is_users(kind.__module__)]
+    users_classes = [cls for cls in type(instance).__mro__ if is_users_module(cls.__module__)]
     if users_classes and (callable(instance) or hasattr(instance, "get_params")):
         return True
-    for kind in users_classes:
-        for name, member in vars(kind).items():
+    for cls in users_classes:
+        for name, member in vars(cls).items():
             is_code = inspect.isroutine(member) or isinstance(member, property)
             if is_code and not name.startswith("_"):
                 return True
@@ -172,6 +193,7 @@ def _runs_users_code(instance: Any) -> bool:
 
 
 def _version_of(value: Any) -> Any:
+    """Return the `version` that a class, a function or an object declares, or None if it has no usable one."""
     version = getattr(value, "version", None)
     # All lambdas have one name, so a version could not tell two apart.
     is_lambda = getattr(value, "__name__", "") == "<lambda>"

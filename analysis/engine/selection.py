@@ -1,292 +1,408 @@
-"""Finding, among all that a store holds, what an analysis was asked to work on."""
+"""`Selection`: finds, among all that a store holds, what an analysis was asked to work on.
+
+The store keeps hidden states in *groups*: one for each model, corpus, language, split, unit (word or sentence) and
+pooling. A study names some of those, and an analysis's `plan` asks its selection for the ones that it can use.
+"""
 
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
+from probestore.analysis.engine.stored_baselines import StoredBaselines
 from probestore.analysis.inputs.folds import Folds, divide
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.layer import StoredLayer
 from probestore.common.errors import ProbestoreError, UnknownNameError, listing
-from probestore.common.messages import say, warn, warn_once
+from probestore.common.messages import warn, warn_once
 from probestore.core.resources.names import SPLITS
 from probestore.core.settings import column_tasks
 from probestore.core.settings.registry import ANY_UNIT, Needs
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
-from probestore.core.tasks.baselines import BILSTM, TWIN, Baseline
+from probestore.core.tasks.baselines import Baseline
 from probestore.core.tasks.probing_tasks import Task
-from probestore.store.records import SAMPLED, SCORES, About, Group, GroupKey, Items, Slot, StoredResult, shared_layers
+from probestore.store.records import SCORES, About, Group, Items, Slot, StoredResult, shared_layers
 from probestore.store.repository import Repository
+
+# Groups that agree in these are the splits of one dataset.
+_ALL_BUT_SPLIT = ("corpus", "model", "language", "unit", "pooling")
 
 
 class Selection:
-    """One of a study's corpora, as far as the store holds it."""
+    """What the store holds of one of a study's corpora, narrowed to the models, languages and layers that it names.
+
+    `Analysis.plan` is given one. Most analyses need only `stored_layers`. A *group* is the stored hidden states of one
+    model for one corpus, language, split, unit and pooling.
+
+    Parameters
+    ----------
+    repository
+        The store.
+    study
+        The settings of the command that is running.
+    corpus
+        The settings of the corpus that is being planned.
+
+    Attributes
+    ----------
+    root
+        The store's folder.
+    failures
+        Messages about what was asked for but cannot be done. They are raised once all the other work has run.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> from probestore.analysis import Analysis, Needs
+    >>> class ListLayers(Analysis):
+    ...     def plan(self, selection):
+    ...         layers = selection.stored_layers(self.name, Needs("word"))
+    ...         print(sorted({(layer.group.model, layer.number) for layer in layers}))
+    ...         return []
+    >>> tables = api.analyse(task=ListLayers(), model="bert", layers=[0, 1], quiet=True)
+    [('bert', 0), ('bert', 1)]
+    """
 
     def __init__(self, repository: Repository, study: Study, corpus: CorpusSettings) -> None:
-        self.repository, self.root, self.study, self.corpus = repository, repository.path, study, corpus
+        self.repository = repository
+        self.root = repository.path
+        self.study = study
+        self.corpus = corpus
         self.failures: list[str] = []
-        self._about: dict[Items, About] = {}
-        self._sentences: dict[Items, int] = {}
-        self._shown: dict[tuple[str, str], dict[str, StoredResult]] = {}
-        self._inputs: dict[str, set[frozenset[str]]] = {}  # Those of each shown score, by task.
-        self._settled: dict[tuple[str, str], Task] = {}
-        self._folds: dict[tuple[Any, ...], Folds] = {}
+
+        # Caches, so that planning reads each thing from the store once.
+        self._about_by_text: dict[Items, About] = {}
+        self._sentence_counts: dict[Items, int] = {}
+        self._shown_results: dict[tuple[str, str], dict[str, StoredResult]] = {}  # By task and part, and then by key.
+        self._tasks_with_metric: dict[tuple[str, str], Task] = {}  # By the task's name and the corpus.
+        self._folds: dict[tuple[Any, ...], Folds] = {}  # By the number of folds and the splits' texts.
+
+    # Groups.
 
     @cached_property
-    def _all(self) -> list[Group]:
+    def _all_groups(self) -> list[Group]:
         return self.repository.groups()
 
-    def fingerprints(self, group: Group) -> dict[str, str]:
-        return self._about_items(group).fingerprints
-
-    def _about_items(self, group: Group) -> About:
-        if group.items not in self._about:
-            self._about[group.items] = group.items.about(self.root)
-        return self._about[group.items]
-
-    def sentences_in(self, group: Group) -> int:
-        if group.items not in self._sentences:
-            self._sentences[group.items] = len(set(group.items.sentence_numbers(self.root)))
-        return self._sentences[group.items]
-
-    def _label_columns(self, task: Task, groups: Iterable[Group]) -> list[str]:
-        return list(dict.fromkeys(name for own in groups for name in self._about_items(own).columns_for(task.column)))
-
-    def settled(self, task: Task, group: Group) -> Task:
-        """The task as it is for a group's corpus. If it leaves its metric open, all of that corpus's labels decide."""
-        if task.labels_decide and (task.name, group.corpus) not in self._settled:
-            texts = dict.fromkeys(own.items for own in self.stored(self.suits(task)) if own.corpus == group.corpus)
-            labels = {items: items.read(self.root)[task.column].unique() for items in texts}
-            own = column_tasks.with_metric_of(task, chain(*labels.values()), group.corpus)
-            for items, found in () if own.metric.is_numeric else labels.items():
-                place, classes = f"{items.corpus} {items.language} {items.split}", [label for label in found if label]
-                column_tasks.check_classes(own, classes, place, items.split == "train")
-            self._settled[task.name, group.corpus] = own
-        task = self._settled.get((task.name, group.corpus), task).found_among(group.unit)
-        place = f"{group.corpus} {group.language} {group.split}"
-        return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
-
-    def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
-        """The scores that the store shows in a slot, so that a plan can keep all that they cover."""
-        if (task, part) not in self._shown:
-            self._shown[task, part] = {entry.slot.digest: entry for entry in self.repository.whole_results(task, part)}
-        return self._shown[task, part].get(slot.digest)
-
-    def widened(self) -> "Selection":
-        """The same models and corpus, in every language and pooling and at every layer. Its failures go untold."""
-        study = self.study.model_copy(update={"poolings": [], "layers": None})
-        wider = Selection(self.repository, study, self.corpus.model_copy(update={"languages": []}))
-        wider._settled = self._settled
-        return wider
-
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
-        """The models' groups that `fits`, whatever the study names."""
-        return [group for group in self._all if not group.provenance.baseline and fits(group)]
+        """Return the groups for which `fits` is true, whatever the study names. Baselines' groups are left out."""
+        return [group for group in self._all_groups if not group.provenance.baseline and fits(group)]
 
     def groups(self, task: str, fits: Callable[[Group], bool], by_language: bool = True) -> list[Group]:
-        """The models' groups that `fits`, among those that the study names."""
-        found = self.stored(fits)
-        if not found:
+        """Return the groups that the study names, and for which `fits` is true. Raise if there are none.
+
+        Parameters
+        ----------
+        task
+            The name of the task, for messages.
+        fits
+            Says whether a group suits the task.
+        by_language
+            Whether to keep only the study's languages.
+        """
+        groups = self.stored(fits)
+        if not groups:
             raise ProbestoreError(
                 f"The store holds no vectors for the task {task}. Run `probestore extract --task {shlex.quote(task)}` "
                 "first."
             )
-        names = {
-            "corpus": [self.corpus.name] if self.corpus.corpus or self.corpus.data else [],
-            "model": [str(model) for model in self.study.models],
-            "language": self.corpus.languages if by_language else [],
-            "pooling": self.study.poolings,
-        }
-        for kind, wanted in names.items():
-            found = self._named(found, kind, wanted, task)
-        return self._from_named_data(found) if self.corpus.data else found
+        if self.corpus.corpus or self.corpus.data:
+            groups = self._keep_named(groups, "corpus", [self.corpus.name], task)
+        groups = self._keep_named(groups, "model", [str(model) for model in self.study.models], task)
+        if by_language:
+            groups = self._keep_named(groups, "language", self.corpus.languages, task)
+        groups = self._keep_named(groups, "pooling", self.study.poolings, task)
+        if self.corpus.data:
+            groups = self._keep_from_named_data(groups)
+        return groups
 
-    def _from_named_data(self, found: list[Group]) -> list[Group]:
-        """Leave out the languages whose text came from other data of the same name."""
-        source = self.corpus.source
-        kept, problem = [], ""
-        for groups in by(found, "corpus", "language"):
-            corpus, language = groups[0].corpus, groups[0].language
-            if origin := self.repository.other_origin({group.items for group in groups}, self.corpus.location):
-                problem = (
-                    f"--data names {source}, but the store's {corpus} {language} is from {origin}. Extract {source} "
-                    f"again, or name the stored one with --corpus {shlex.quote(corpus)} and no --data."
-                )
-                self.failures += [problem] if self.corpus.languages else []
-            else:
-                kept += groups
-        if not kept:
-            raise ProbestoreError(problem)
-        if problem and not self.corpus.languages:
-            warn_once(problem)
-        return kept
+    def _keep_named(self, groups: list[Group], dimension: str, names: Sequence[str], task: str) -> list[Group]:
+        """Return the groups that have one of `names` in a dimension, or all of them if there are no names.
 
-    def named_models(self, found: Sequence[Group]) -> list[list[str]]:
-        """For each `--model`, those of the groups' models that it means."""
-        named = []
-        for name in self.study.models:
-            with suppress(UnknownNameError):
-                meant = self.repository.narrow(list(found), vars, {"model": str(name)})
-                named.append(list(dict.fromkeys(group.model for group in meant)))
-        return named
-
-    def _named(self, found: list[Group], kind: str, names: Sequence[str], task: str) -> list[Group]:
-        """Keep what is named. A name that is missing is a failure, which does not stop the others."""
-        kept, missing = [], []
+        Raise if no name matches. A name that is missing beside others is only a failure, and a pooling not even that.
+        """
+        if not names:
+            return groups
+        matching: list[Group] = []
+        missing = []
         for name in names:
             try:
-                kept += self.repository.narrow(found, vars, {kind: name})
+                matching += self.repository.narrow(groups, vars, {dimension: name})
             except UnknownNameError:
                 missing.append(name)
-        if missing and (kind != "pooling" or not kept):
+
+        if missing:
+            stored_names = listing(getattr(group, dimension) for group in groups)
             problem = (
-                f"The store has no {task} vectors for the {kind} {listing(missing)} "
-                f"(it has {listing(getattr(group, kind) for group in found)}). Check the name, or extract them first."
+                f"The store has no {task} vectors for the {dimension} {listing(missing)} (it has {stored_names}). "
+                "Check the name, or extract them first."
             )
-            if not kept:
+            if not matching:
                 raise ProbestoreError(problem)
-            self.failures.append(problem)
-        return list({group.key: group for group in kept}.values()) if names else found
+            if dimension != "pooling":
+                self.failures.append(problem)
+        return list({group.key: group for group in matching}.values())
 
-    def suits(self, task: Task) -> Callable[[Group], bool]:
-        return lambda group: group.unit in task.stored_units and bool(self._label_columns(task, [group]))
+    def _keep_from_named_data(self, groups: list[Group]) -> list[Group]:
+        """Return the groups without the languages whose text came not from `--data`, but from other data of its name.
 
-    def stored_layers(self, name: str, needs: Needs) -> list[StoredLayer]:
-        """Each chosen layer of each model × corpus × language × pooling that has what the analysis `name` needs."""
-        task = self.study.probing_task(needs.task) if needs.task else None
-        groups = self.groups(name, self.suits(task) if task else lambda group: needs.unit in (group.unit, ANY_UNIT))
-        found = []
-        for splits in by(groups, "corpus", "model", "language", "unit", "pooling"):
-            by_split = {group.split: group for group in splits}
-            # Any column can be read, so a change in any counts.
-            labels = {group.split: sorted(self.fingerprints(group).values()) for group in splits}
-            own_task = self.settled(task, splits[0]).reading(self._label_columns(task, splits)[-1]) if task else None
-            for number in self.layers(shared_layers(splits), splits[0]):
-                found.append(StoredLayer(self.root, by_split, number, own_task, labels))
-        return found
-
-    def datasets(self, task: Task, needed: Sequence[str] = SPLITS, folds: int = 0) -> list[Dataset]:
-        """A dataset for each model × corpus × language × pooling × label column that has the `needed` splits.
-
-        With `folds`, any splits will do.
+        Such a language is a failure if the study names its languages, and otherwise gets a warning.
         """
-        found = []
-        for splits in by(self.groups(task.name, self.suits(task)), "corpus", "model", "language", "unit", "pooling"):
-            for column in self._label_columns(task, splits):
-                groups = {group.split: group for group in splits if column in self.fingerprints(group)}
-                if not folds and (lacking := [split for split in needed if split not in groups]):
-                    self.failures.append(self._lack_of_splits(splits[0], lacking))
-                    continue
-                try:
-                    found.append(self._dataset(self._checked(task, groups).reading(column), groups, folds))
-                except ProbestoreError as error:
-                    self.failures.append(str(error))
-        _warn_of_unequal_text(dataset.groups[split] for dataset in found for split in dataset.groups)
-        return found
+        source = self.corpus.source
+        matching = []
+        problems = []
+        for language_groups in by(groups, "corpus", "language"):
+            texts = {group.items for group in language_groups}
+            other_origin = self.repository.other_origin(texts, self.corpus.location)
+            if not other_origin:
+                matching += language_groups
+                continue
+            corpus = language_groups[0].corpus
+            problems.append(
+                f"--data names {source}, but the store's {corpus} {language_groups[0].language} is from "
+                f"{other_origin}. Extract {source} again, or name the stored one with --corpus {shlex.quote(corpus)} "
+                "and no --data."
+            )
 
-    def _lack_of_splits(self, own: Group, lacking: Sequence[str]) -> str:
-        lack = f"{own.corpus} {own.language} has no {listing(lacking)} split for {own.model}, which a probe needs."
-        if any(self.repository.every_version_of(replace(own.key, split=split)) for split in lacking):
-            return f"{lack} An earlier version of it is set aside. Extract all splits of the version that you mean."
-        return (
-            f"{lack} Cross-validate a probing task with --folds 5, extract all splits, or extract a single file with "
-            "--task, so that it is split by seed."
-        )
+        if self.corpus.languages:
+            self.failures += problems
+        if not matching:
+            raise ProbestoreError(problems[-1])
+        if problems and not self.corpus.languages:
+            warn_once(problems[-1])
+        return matching
 
-    def _checked(self, task: Task, groups: Mapping[str, Group]) -> Task:
-        """The task as it is for these splits, if they all allow it."""
-        own, *_ = (self.settled(task, group) for group in groups.values())
-        faults = (self._about_items(group).tree_fault for group in groups.values())
-        if own.needs_trees and (fault := next(filter(None, faults), "")):
-            raise ProbestoreError(fault)
-        return own
+    def named_models(self, found: Sequence[Group]) -> list[list[str]]:
+        """Return, for each `--model` that matches any of the groups `found`, the names of the models that it means."""
+        models_by_flag = []
+        for name in self.study.models:
+            try:
+                matching = self.repository.narrow(list(found), vars, {"model": str(name)})
+            except UnknownNameError:
+                continue
+            models_by_flag.append(list(dict.fromkeys(group.model for group in matching)))
+        return models_by_flag
 
-    def _dataset(self, task: Task, groups: Mapping[str, Group], folds: int = 0) -> Dataset:
-        columns = {split: self.fingerprints(group) for split, group in groups.items()}
-        return Dataset.of(task, groups, columns, self._divided(groups, folds) if folds else None)
+    def widened(self) -> "Selection":
+        """Return a selection of the same models and corpus, in every language and pooling and at every layer.
 
-    def _divided(self, groups: Mapping[str, Group], count: int) -> Folds:
-        texts = [groups[split].items for split in SPLITS if split in groups]
-        if (key := (count, *texts)) not in self._folds:
-            place = f"{texts[0].corpus} {texts[0].language}"
-            self._folds[key] = divide({items.split: items.read(self.root) for items in texts}, count, place)
-        return self._folds[key]
-
-    def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
-        """The twin and the BiLSTM, if they are stored for the very same text.
-
-        One that the task does not need is left out once its vectors are pruned, unless it was scored before that.
+        Its failures are not reported.
         """
-        own, found = dataset.group, {}
-        wanted: dict[Baseline, Callable[[Group], bool]] = {
-            TWIN: lambda g: g.model == own.provenance.model_info.twin and g.pooling == own.pooling,
-            BILSTM: lambda g: g.provenance.baseline == BILSTM.name,
-        }
-        texts = {group.items for group in dataset.groups.values()}
-        for kind, matches in wanted.items():
-            groups = {g.split: g for g in self._all if matches(g) and g.items in texts}
-            if len(groups) == len(dataset.groups) and (kind != TWIN or self.study.twin is not False):
-                is_needed = kind == dataset.task.baseline or (kind == TWIN and self.study.twin)
-                if is_needed or self._can_serve(dataset.task.name, own, groups[own.split]):
-                    found[kind] = replace(dataset, groups=groups)
-            elif kind == dataset.task.baseline == TWIN and own.provenance.is_imported:
-                say(f"{own.model} was imported, so it has no untrained twin, and no gain.")
-            elif kind == dataset.task.baseline and self.study.twin is not False:
-                warn(
-                    f"{own.model} has no {kind.name} for {own.corpus} {own.language}. "
-                    f"`extract --task {shlex.quote(dataset.task.name)}` adds it."
-                )
-        return found
+        study = self.study.model_copy(update={"poolings": [], "layers": None})
+        wider = Selection(self.repository, study, self.corpus.model_copy(update={"languages": []}))
+        wider._tasks_with_metric = self._tasks_with_metric
+        return wider
 
-    def _can_serve(self, task: str, group: Group, baseline: Group) -> bool:
-        """Tell whether a baseline still has the layers that are asked for, or has stood beside a group in the task."""
-        if baseline.layers and set(baseline.pruned).isdisjoint(self.study.layers or group.known_layers):
-            return True
-        if task not in self._inputs:
-            scores = [*self.repository.whole_results(task), *self.repository.whole_results(task, SAMPLED)]
-            self._inputs[task] = {entry.result.fingerprints for entry in scores}
-        return any({group.fingerprint, baseline.fingerprint} <= inputs for inputs in self._inputs[task])
+    def fingerprints(self, group: Group) -> dict[str, str]:
+        """Return the fingerprint, a hash of the values, of each column of a group's words or sentences, by name."""
+        return self._about_text(group).fingerprints
 
-    def twin_of(self, group: Group) -> Group | None:
-        """The untrained twin's vectors for the same text, if they are stored and wanted."""
-        twin = self._twins.get(replace(group.key, model=group.provenance.model_info.twin))
-        return twin if twin and twin.items == group.items and self.study.twin is not False else None
+    def _about_text(self, group: Group) -> About:
+        if group.items not in self._about_by_text:
+            self._about_by_text[group.items] = group.items.about(self.root)
+        return self._about_by_text[group.items]
 
-    @cached_property
-    def _twins(self) -> dict[GroupKey, Group]:
-        return {group.key: group for group in self._all if group.provenance.baseline == TWIN.name}
+    def sentences_in(self, group: Group) -> int:
+        """Return the number of sentences in a group."""
+        if group.items not in self._sentence_counts:
+            self._sentence_counts[group.items] = len(set(group.items.sentence_numbers(self.root)))
+        return self._sentence_counts[group.items]
+
+    def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
+        """Return any result that the store shows under the key `slot`, so that a plan can keep what it covers."""
+        if (task, part) not in self._shown_results:
+            entries = self.repository.whole_results(task, part)
+            self._shown_results[task, part] = {entry.slot.digest: entry for entry in entries}
+        return self._shown_results[task, part].get(slot.digest)
+
+    # Layers.
 
     def layers(self, stored: Sequence[int], group: Group) -> list[int]:
-        """Those of a group's `stored` layers that the study asks for."""
+        """Return those of a group's `stored` layers that the study asks for.
+
+        A layer that is asked for but not stored is a failure, unless this model is too shallow for it and another in
+        the store is not. A model with a single layer, such as an embedding service, always gives that.
+        """
         asked = self.study.layers
         if asked is None or group.depth == 1:
             return sorted(stored)
-        deepest = max(other.depth for other in self._all)
-        if lacking := [n for n in asked if n not in stored and (n < group.depth or n >= deepest)]:
+        only_in_deeper_models = range(group.depth, max(other.depth for other in self._all_groups))
+        missing = [layer for layer in asked if layer not in stored and layer not in only_in_deeper_models]
+        if missing:
             self.failures.append(
-                f"Layer {listing(lacking)} of {group.model} is not stored for {group.corpus} "
+                f"Layer {listing(missing)} of {group.model} is not stored for {group.corpus} "
                 f"(it has {listing(sorted(stored))}). Extract it, or change --layers."
             )
         return sorted(set(stored) & set(asked))
 
+    def stored_layers(self, name: str, needs: Needs) -> list[StoredLayer]:
+        """Return each selected layer of each model, corpus, language and pooling that has what an analysis needs.
+
+        Parameters
+        ----------
+        name
+            The analysis's name, for messages.
+        needs
+            The unit whose hidden states it reads, or the probing task whose examples it reads.
+        """
+        task = self.study.probing_task(needs.task) if needs.task else None
+        if task:
+            groups = self.groups(name, self.suits(task))
+        else:
+            groups = self.groups(name, lambda group: needs.unit in (group.unit, ANY_UNIT))
+
+        layers = []
+        for splits in by(groups, *_ALL_BUT_SPLIT):
+            by_split = {group.split: group for group in splits}
+            # The analysis can read any column, so a change in any must change its results' addresses.
+            labels = {group.split: sorted(self.fingerprints(group).values()) for group in splits}
+            corpus_task = None
+            if task:
+                corpus_task = self.settled(task, splits[0]).reading(self._label_columns(task, splits)[-1])
+            for number in self.layers(shared_layers(splits), splits[0]):
+                layers.append(StoredLayer(self.root, by_split, number, corpus_task, labels))
+        return layers
+
+    # Probing tasks and their datasets.
+
+    def suits(self, task: Task) -> Callable[[Group], bool]:
+        """Return a function that says whether a group has a probing task's unit and labels."""
+        return lambda group: group.unit in task.stored_units and bool(self._label_columns(task, [group]))
+
+    def _label_columns(self, task: Task, groups: Iterable[Group]) -> list[str]:
+        """Return the columns that hold the task's labels in any of the groups. `--label-column` can add several."""
+        columns: list[str] = []
+        for group in groups:
+            columns += self._about_text(group).columns_for(task.column)
+        return list(dict.fromkeys(columns))
+
+    def settled(self, task: Task, group: Group) -> Task:
+        """Return a probing task as it applies to a group, with its metric, its unit and its columns decided.
+
+        If the task leaves its metric open, all the labels of the group's corpus decide it.
+        """
+        key = (task.name, group.corpus)
+        if task.labels_decide and key not in self._tasks_with_metric:
+            self._tasks_with_metric[key] = self._choose_metric(task, group.corpus)
+        task = self._tasks_with_metric.get(key, task).found_among(group.unit)
+        place = f"{group.corpus} {group.language} {group.split}"
+        return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
+
+    def _choose_metric(self, task: Task, corpus: str) -> Task:
+        """Return the task with the metric that suits a corpus's labels. If they are classes, check that they can be."""
+        texts = dict.fromkeys(group.items for group in self.stored(self.suits(task)) if group.corpus == corpus)
+        labels_by_text = {items: items.read(self.root)[task.column].unique() for items in texts}
+        task = column_tasks.with_metric_of(task, chain(*labels_by_text.values()), corpus)
+        if not task.metric.is_numeric:
+            for items, labels in labels_by_text.items():
+                classes = [label for label in labels if label]
+                place = f"{items.corpus} {items.language} {items.split}"
+                column_tasks.check_classes(task, classes, place, items.split == "train")
+        return task
+
+    def datasets(self, task: Task, needed: Sequence[str] = SPLITS, folds: int = 0) -> list[Dataset]:
+        """Return a probing task's dataset for each selected model, corpus, language, pooling and column of labels.
+
+        Parameters
+        ----------
+        task
+            The probing task.
+        needed
+            The splits that a dataset must have. One that lacks any is a failure, and is left out.
+        folds
+            The number of folds for cross-validation, for which any splits will do. 0 keeps the stored splits.
+        """
+        datasets = []
+        used_groups: list[Group] = []
+        for splits in by(self.groups(task.name, self.suits(task)), *_ALL_BUT_SPLIT):
+            for column in self._label_columns(task, splits):
+                groups = {group.split: group for group in splits if column in self.fingerprints(group)}
+                missing = [split for split in needed if split not in groups]
+                if missing and not folds:
+                    self.failures.append(self._missing_splits_message(splits[0], missing))
+                    continue
+                try:
+                    datasets.append(self._build_dataset(task, column, groups, folds))
+                    used_groups += groups.values()
+                except ProbestoreError as error:
+                    self.failures.append(str(error))
+        _warn_of_unequal_text(used_groups)
+        return datasets
+
+    def _missing_splits_message(self, group: Group, missing: Sequence[str]) -> str:
+        """Return the message for a dataset that lacks splits, whose remedy depends on whether it ever had them."""
+        cause = (
+            f"{group.corpus} {group.language} has no {listing(missing)} split for {group.model}, which a probe needs."
+        )
+        if any(self.repository.every_version_of(replace(group.key, split=split)) for split in missing):
+            return f"{cause} An earlier version of it is set aside. Extract all splits of the version that you mean."
+        return (
+            f"{cause} Cross-validate a probing task with --folds 5, extract all splits, or extract a single file with "
+            "--task, so that it is split by seed."
+        )
+
+    def _build_dataset(self, task: Task, column: str, groups: Mapping[str, Group], fold_count: int) -> Dataset:
+        """Return the dataset of some splits, with its labels from `column`. Raise if a split does not suit the task."""
+        # Settling the task for a split checks that the split has its columns, so every split is tried.
+        tasks = [self.settled(task, group) for group in groups.values()]
+        task = tasks[0].reading(column)
+        if task.needs_trees:
+            for group in groups.values():
+                fault = self._about_text(group).tree_fault
+                if fault:
+                    raise ProbestoreError(fault)
+        columns = {split: self.fingerprints(group) for split, group in groups.items()}
+        folds = self._divide_into_folds(groups, fold_count) if fold_count else None
+        return Dataset.of(task, groups, columns, folds)
+
+    def _divide_into_folds(self, groups: Mapping[str, Group], count: int) -> Folds:
+        """Return the folds of the splits' text. They are made once, and shared by all the models."""
+        texts = [groups[split].items for split in SPLITS if split in groups]
+        key = (count, *texts)
+        if key not in self._folds:
+            place = f"{texts[0].corpus} {texts[0].language}"
+            self._folds[key] = divide({items.split: items.read(self.root) for items in texts}, count, place)
+        return self._folds[key]
+
+    # Baselines: a model's twin (the same architecture with random weights), and an untrained BiLSTM.
+
+    def baselines(self, dataset: Dataset) -> dict[Baseline, Dataset]:
+        """Return a dataset's counterparts for the untrained twin and the BiLSTM, if they are stored for the same text.
+
+        Warn if the one that the task needs is missing. One that it does not need is left out once its vectors are
+        pruned, unless it was scored before that.
+        """
+        return self._stored_baselines.datasets_for(dataset)
+
+    def twin_of(self, group: Group) -> Group | None:
+        """Return the untrained twin's group for the same text, or None if it is not stored or twins are turned off."""
+        return self._stored_baselines.twin_of(group)
+
+    @cached_property
+    def _stored_baselines(self) -> StoredBaselines:
+        return StoredBaselines(self.repository, self.study, self._all_groups)
+
 
 def by(groups: Iterable[Any], *names: str, of: Callable[[Any], Group] = lambda group: group) -> list[list[Any]]:
-    """Gather those that agree in the attributes `names`."""
-    gathered: dict[tuple[Any, ...], list[Any]] = {}
+    """Return lists of the groups that agree in the attributes `names`, in order of first appearance.
+
+    To gather other objects, such as datasets, pass a function `of` that gives each one's group.
+    """
+    lists_by_key: dict[tuple[Any, ...], list[Any]] = {}
     for group in groups:
-        gathered.setdefault(tuple(getattr(of(group), name) for name in names), []).append(group)
-    return list(gathered.values())
+        key = tuple(getattr(of(group), name) for name in names)
+        lists_by_key.setdefault(key, []).append(group)
+    return list(lists_by_key.values())
 
 
 def _warn_of_unequal_text(groups: Iterable[Group]) -> None:
-    for same in by(groups, "corpus", "language", "split", "unit"):
-        if len({group.text_hash for group in same}) > 1:
+    """Warn if models were extracted from different versions of one split."""
+    for split_groups in by(groups, "corpus", "language", "split", "unit"):
+        if len({group.text_hash for group in split_groups}) > 1:
+            first = split_groups[0]
             warn(
-                f"{listing(group.model for group in same)} were extracted from different versions of "
-                f"{same[0].corpus} {same[0].language} {same[0].split}. Extract them again before you compare them."
+                f"{listing(group.model for group in split_groups)} were extracted from different versions of "
+                f"{first.corpus} {first.language} {first.split}. Extract them again before you compare them."
             )

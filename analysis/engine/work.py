@@ -1,4 +1,8 @@
-"""The one cell runner: compute the cells that the store lacks, and nothing else."""
+"""`Work`, the unit that an analysis plans, and the code that finds out which of it is left to do and runs that.
+
+A *cell*, in the public names here, is one result: a set of tables, stored under a hash of all that determines them. So
+a result that the store has under that address is finished, and only the others are computed.
+"""
 
 import errno
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -17,7 +21,23 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Output:
-    """What a cell holds."""
+    """The contents of one result, ready to be stored. For a result with scores, `Analysis.output` makes it.
+
+    Parameters
+    ----------
+    tables
+        The result's tables, by name.
+    notes
+        Small facts about the result, which can be read without opening its tables.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.analysis import Output
+    >>> output = Output({"means": pd.DataFrame({"mean": [0.1, 0.2]})})
+    >>> list(output.tables)
+    ['means']
+    """
 
     tables: Mapping[str, pd.DataFrame]
     notes: Notes = field(default_factory=Notes)
@@ -28,29 +48,48 @@ Compute = Callable[[Path, Sequence[Result]], Iterable[Output]]
 
 @dataclass(frozen=True)
 class Work:
-    """Cells that one task computes together, as they share what it loads.
+    """Results that one task on a worker computes together, because they share what it loads.
+
+    `Analysis.plan` returns these. A *cell* is one result, as `Analysis.cell` and `Analysis.cell_for` name it.
 
     Parameters
     ----------
     cells
-        All that it can fill.
+        All the results that the work can give.
     compute
-        Takes the store's folder and those of the cells that are missing, and yields an `Output` for each.
-        It travels to a worker, so it carries addresses, never arrays.
+        A function that takes the store's folder and those of `cells` that are missing, and yields an `Output` for each.
+        It is sent to a worker, so it should hold addresses, never arrays.
     needs
-        Work whose cells it reads.
+        Other work, whose results this reads. That runs first.
     memory
-        Bytes at its peak.
+        The bytes that it takes at its peak.
     notice
-        Something to tell the user before it starts.
+        A message for the user, shown before the work starts.
     then
-        Plans work that depends on what this gives. It gets a new `Selection`, once all that was planned has run.
+        A function that plans work which depends on these results. It gets a new `Selection`, once all that was first
+        planned has run.
     divisible
-        Whether its cells take little longer apart than together. Then workers share out the last of such work.
+        Whether its results take little longer one by one than together. Then idle workers share out the last such work.
     shares
-        Work with equal keys runs one after another, and usually in one process, so that `leftovers` can serve it.
+        Work with equal values of this runs in a row, and usually in one process, so that it can use the worker cache.
     leaves
-        Bytes that it keeps in `leftovers`, where they stay beside later work.
+        The bytes that it leaves in the worker cache, where they stay during later work.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> from probestore import api
+    >>> from probestore.analysis import Analysis, Work
+    >>> class Width(Analysis):
+    ...     def plan(self, selection):
+    ...         for layer in selection.stored_layers(self.name, self.needs):
+    ...             yield Work((self.cell_for(layer),), partial(self.compute, layer), memory=layer.memory)
+    ...     def compute(self, layer, root, cells):
+    ...         scores = {"width": layer.vectors("test").shape[1]}
+    ...         yield self.output(cells[0], self.rows(layer, "test", scores))
+    >>> tables = api.analyse(task=Width(), model="bert", language="eng", layers=[1], workers=0, quiet=True)
+    >>> set(api.results("width")["metric"])
+    {'width'}
     """
 
     cells: tuple[Result, ...]
@@ -64,73 +103,112 @@ class Work:
     leaves: int = 0
 
     def every_cell(self) -> Iterator[Result]:
-        """Its own, after those of all that it needs."""
-        for other in self.needs:
-            yield from other.every_cell()
+        """Yield the results of all the work that this needs, and then its own."""
+        for needed in self.needs:
+            yield from needed.every_cell()
         yield from self.cells
 
     @property
     def name(self) -> str:
-        cell = self.cells[0]
-        place = cell.slot.without("seed").values
-        return " ".join(
-            [cell.task, *(f"layer {value}" if key == "layer" else str(value) for key, value in place.items())]
-        )
+        """What messages call the work: its task, followed by the key of its first result."""
+        result = self.cells[0]
+        parts = [result.task]
+        for dimension, value in result.slot.without("seed").values.items():
+            parts.append(f"layer {value}" if dimension == "layer" else str(value))
+        return " ".join(parts)
 
 
 @dataclass(frozen=True)
 class Pending:
-    work: Work
-    cells: list[Result]
-    needs: list[str]  # The keys of other pending work.
-    again: bool  # Whether some of the cells are stored, and are to be replaced.
+    """Work that has results left to compute.
 
-
-def pending(root: Path, wanted: Iterable[Work], force: bool = False) -> dict[str, Pending]:
-    """The work that is left, by key, each after all that it needs. With `force`, all of it.
-
-    A cell is also redone if one that it reads is, or has been since, so that scores always follow from the stored fits.
+    Attributes
+    ----------
+    work
+        The work as it was planned.
+    results
+        Those of its results that are to be computed.
+    needs
+        The keys of the other pending work that must run first. A key is the address of a work's first result.
+    overwrites
+        Whether some of `results` are stored already, and are to be replaced.
     """
-    found: dict[str, Pending] = {}
-    newest: dict[str, float] = {}  # For each work visited, when its last cell was written.
+
+    work: Work
+    results: list[Result]
+    needs: list[str]
+    overwrites: bool
+
+
+def find_pending(root: Path, planned: Iterable[Work], force: bool = False) -> dict[str, Pending]:
+    """Return the work that is left to do, by key, each after all the work that it needs. With `force`, that is all.
+
+    A stored result is computed again if one that it reads is pending, or was written after it. So scores always follow
+    from the stored fits.
+    """
+    todo: dict[str, Pending] = {}
+    last_written: dict[str, float] = {}  # For each work that has been visited, when its newest result was written.
 
     def visit(work: Work) -> str:
+        """Add the work, and all that it needs, to `todo` unless it is finished. Return its key."""
         key = work.cells[0].address
-        if key in newest:
+        if key in last_written:
             return key
-        needs = [visit(other) for other in work.needs]
-        waiting = [need for need in needs if need in found]
-        read_at = max((newest[need] for need in needs), default=0)
-        written = {cell.address: entry.written for cell in work.cells if (entry := cell.find(root))}
-        newest[key] = max(written.values(), default=0)
-        kept = set() if force or waiting else {address for address, time in written.items() if time >= read_at}
-        if cells := [cell for cell in work.cells if cell.address not in kept]:
-            found[key] = Pending(work, cells, waiting, again=len(kept) < len(written))
+        needs = [visit(needed) for needed in work.needs]
+        pending_needs = [need for need in needs if need in todo]
+        written_at = _times_written(root, work.cells)
+        last_written[key] = max(written_at.values(), default=0)
+
+        up_to_date = set()
+        if not force and not pending_needs:
+            inputs_written_at = max((last_written[need] for need in needs), default=0)
+            up_to_date = {address for address, time in written_at.items() if time >= inputs_written_at}
+        results = [result for result in work.cells if result.address not in up_to_date]
+        if results:
+            todo[key] = Pending(work, results, pending_needs, overwrites=len(up_to_date) < len(written_at))
         return key
 
-    for work in wanted:
+    for work in planned:
         visit(work)
-    return _with_sharers_in_a_row(found)
+    return _order_for_sharing(todo)
 
 
-def _with_sharers_in_a_row(todo: Mapping[str, Pending]) -> dict[str, Pending]:
-    """Work that needs no other can safely move forward."""
-    rows: dict[Hashable, dict[str, Pending]] = {}
-    for key, entry in todo.items():
-        can_move = entry.work.shares is not None and not entry.needs
-        rows.setdefault(("shares", entry.work.shares) if can_move else key, {})[key] = entry
-    return {key: entry for row in rows.values() for key, entry in row.items()}
+def _times_written(root: Path, results: Iterable[Result]) -> dict[str, float]:
+    """Return, by address, when each of the results that are stored was written."""
+    times = {}
+    for result in results:
+        entry = result.find(root)
+        if entry:
+            times[result.address] = entry.written
+    return times
 
 
-def fill(root: Path, compute: Compute, cells: Sequence[Result], again: bool) -> str | None:
-    """Compute and store cells. Returns in words a failure that the user can mend; any other is raised."""
+def _order_for_sharing(todo: Mapping[str, Pending]) -> dict[str, Pending]:
+    """Return `todo` with work that has equal `shares` in a row. Only work that waits for no other can move forward."""
+    batches: dict[Hashable, dict[str, Pending]] = {}
+    for key, pending in todo.items():
+        can_move = pending.work.shares is not None and not pending.needs
+        batch_key = ("shares", pending.work.shares) if can_move else key
+        batches.setdefault(batch_key, {})[key] = pending
+
+    ordered: dict[str, Pending] = {}
+    for batch in batches.values():
+        ordered |= batch
+    return ordered
+
+
+def compute_and_store(root: Path, compute: Compute, results: Sequence[Result], overwrite: bool) -> str | None:
+    """Compute results and write them to the store.
+
+    Return None, or the message of a failure that the user can mend. Any other failure is raised.
+    """
     from threadpoolctl import threadpool_limits
 
     try:
-        # One thread, or sums would depend on the worker's size.
+        # With more than one thread, floating-point sums would depend on the number of cores.
         with threadpool_limits(1):
-            for cell, output in zip(cells, compute(root, cells), strict=True):
-                cell.write(root, output.tables, output.notes, again=again)
+            for result, output in zip(results, compute(root, results), strict=True):
+                result.write(root, output.tables, output.notes, again=overwrite)
     except ProbestoreError as error:
         return str(error)
     except OSError as error:
@@ -140,14 +218,27 @@ def fill(root: Path, compute: Compute, cells: Sequence[Result], again: bool) -> 
     return None
 
 
+def first_failure(outcomes: Iterable[str | None]) -> str | None:
+    """Return the first message among the outcomes of some work, or None if all of it succeeded."""
+    for outcome in outcomes:
+        if outcome:
+            return outcome
+    return None
+
+
 def run_here(root: Path, todo: Mapping[str, Pending]) -> Iterator[str | None]:
-    """Run the work in this process, and yield the failure of each, or None."""
-    failures: dict[str, str | None] = {}
-    for key, entry in todo.items():
-        earlier = next(filter(None, (failures[need] for need in entry.needs)), None)
-        try:
-            failures[key] = earlier or fill(root, entry.work.compute, entry.cells, entry.again)
-        except Exception as error:
-            error.add_note(f"This happened in {entry.work.name}. Finished work is kept.")
-            raise
-        yield failures[key]
+    """Run each work in this process, and yield the message of its failure, or None.
+
+    Work that needs some that failed is not run, and yields the same message.
+    """
+    outcomes: dict[str, str | None] = {}
+    for key, pending in todo.items():
+        outcome = first_failure(outcomes[need] for need in pending.needs)
+        if outcome is None:
+            try:
+                outcome = compute_and_store(root, pending.work.compute, pending.results, pending.overwrites)
+            except Exception as error:
+                error.add_note(f"This happened in {pending.work.name}. Finished work is kept.")
+                raise
+        outcomes[key] = outcome
+        yield outcome

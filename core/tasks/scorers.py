@@ -153,6 +153,7 @@ class EntityScorer(Scorer):
         return {"f1": self.f1(), "macro_f1": self.macro_f1()}
 
     def further_scores(self) -> dict[str, Estimate]:
+        """Return precision and recall over entities, and F1 over single words."""
         labels = self.compared
         return {
             "precision": metrics.share(self.clusters, labels.right, among=labels.predicted >= 0),

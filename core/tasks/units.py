@@ -69,9 +69,9 @@ class Unit:
         is_labelled = labels.notna() & (labels != "")
         return table[is_labelled].reset_index(names="row")
 
-    def features(self, examples: pd.DataFrame, read: ReadRows, empty_rows: list[int]) -> Features:
+    def features(self, examples: pd.DataFrame, read_rows: ReadRows, empty_rows: list[int]) -> Features:
         """Return a vector for each of `examples`, none of which may be empty."""
-        return read(examples["row"].to_numpy())
+        return read_rows(examples["row"].to_numpy())
 
 
 class Mentions(Unit):
@@ -88,16 +88,16 @@ class Mentions(Unit):
         columns = {"row": int, "sentence": int, "text": "str", "gold": "str", "empty": bool, "stop": int}
         return pd.DataFrame(mentions, columns=list(columns)).astype(columns)
 
-    def features(self, examples: pd.DataFrame, read: ReadRows, empty_rows: list[int]) -> Features:
+    def features(self, examples: pd.DataFrame, read_rows: ReadRows, empty_rows: list[int]) -> Features:
         """Return for each span the mean of its words' vectors, without the empty words."""
         starts = examples["row"].to_numpy()
         if examples.empty:
-            return read(starts)
+            return read_rows(starts)
         spans = [np.arange(start, stop) for start, stop in zip(starts, examples["stop"], strict=True)]
         rows = np.setdiff1d(np.concatenate(spans), empty_rows)
         span_offsets = np.searchsorted(rows, starts)  # Where each span begins among `rows`.
         span_sizes = np.diff(span_offsets, append=len(rows)).astype(np.float32)
-        return np.add.reduceat(read(rows), span_offsets) / span_sizes[:, None]
+        return np.add.reduceat(read_rows(rows), span_offsets) / span_sizes[:, None]
 
 
 class Arcs(Unit):
@@ -111,10 +111,10 @@ class Arcs(Unit):
         example_heads = heads[table["row"]]
         return table.assign(head_row=example_heads, head_word=items["text"].array.take(example_heads))
 
-    def features(self, examples: pd.DataFrame, read: ReadRows, empty_rows: list[int]) -> Features:
+    def features(self, examples: pd.DataFrame, read_rows: ReadRows, empty_rows: list[int]) -> Features:
         """Return for each arc the head's vector, followed by the dependent's."""
         rows, positions = np.unique(examples[["head_row", "row"]], return_inverse=True)
-        vectors = read(rows)
+        vectors = read_rows(rows)
         return vectors[positions].reshape(len(examples), self.width * vectors.shape[1])
 
 

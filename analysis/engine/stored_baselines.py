@@ -1,0 +1,87 @@
+"""Finds the stored hidden states of the baselines that go with a model's, for `Selection`.
+
+Two baselines have hidden states of their own: the model's *twin*, which is the same architecture with random weights,
+and an untrained BiLSTM. A *group* is the stored hidden states of one model for one language, split and pooling.
+"""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.common.messages import say, warn
+from probestore.core.settings.study import Study
+from probestore.core.tasks.baselines import BILSTM, TWIN, Baseline
+from probestore.store.records import SAMPLED, Group
+from probestore.store.repository import Repository
+
+
+class StoredBaselines:
+    """The baselines among a store's `groups`.
+
+    The study's `twin` is True if twins were asked for, False if they were turned off, and None if each task decides.
+    """
+
+    def __init__(self, repository: Repository, study: Study, groups: Sequence[Group]) -> None:
+        self._repository = repository
+        self._study = study
+        self._groups = groups
+        self._twins = {group.key: group for group in groups if group.provenance.baseline == TWIN.name}
+        self._inputs_of_scores: dict[str, set[frozenset[str]]] = {}  # By task, the inputs of each shown score.
+
+    def twin_of(self, group: Group) -> Group | None:
+        """Return the twin's group for the same text, or None if it is not stored or twins are turned off."""
+        twin = self._twins.get(replace(group.key, model=group.provenance.model_info.twin))
+        if twin is None or twin.items != group.items or self._study.twin is False:
+            return None
+        return twin
+
+    def datasets_for(self, dataset: Dataset) -> dict[Baseline, Dataset]:
+        """Return the dataset with each baseline's hidden states in place of the model's. See `Selection.baselines`."""
+        datasets = {}
+        for baseline in (TWIN, BILSTM):
+            groups = self._find_groups(dataset, baseline)
+            is_the_tasks_baseline = baseline == dataset.task.baseline
+            if len(groups) != len(dataset.groups):
+                if is_the_tasks_baseline:
+                    self._report_missing(dataset, baseline)
+                continue
+            is_needed = is_the_tasks_baseline or (baseline == TWIN and self._study.twin)
+            if is_needed or self._is_still_usable(dataset, groups[dataset.group.split]):
+                datasets[baseline] = replace(dataset, groups=groups)
+        return datasets
+
+    def _find_groups(self, dataset: Dataset, baseline: Baseline) -> dict[str, Group]:
+        """Return, by split, a baseline's groups for the dataset's text. A twin that is turned off has none."""
+        if baseline != TWIN:
+            groups = [group for group in self._groups if group.provenance.baseline == baseline.name]
+        elif self._study.twin is False:
+            return {}
+        else:
+            twin = dataset.group.provenance.model_info.twin
+            pooling = dataset.group.pooling
+            groups = [group for group in self._groups if group.model == twin and group.pooling == pooling]
+        texts = {group.items for group in dataset.groups.values()}
+        return {group.split: group for group in groups if group.items in texts}
+
+    def _report_missing(self, dataset: Dataset, baseline: Baseline) -> None:
+        """Say why a task's baseline is missing or, unless twins are turned off, how to add it."""
+        group = dataset.group
+        if baseline == TWIN and group.provenance.is_imported:
+            say(f"{group.model} was imported, so it has no untrained twin, and no gain.")
+        elif self._study.twin is not False:
+            warn(
+                f"{group.model} has no {baseline.name} for {group.corpus} {group.language}. "
+                f"`extract --task {shlex.quote(dataset.task.name)}` adds it."
+            )
+
+    def _is_still_usable(self, dataset: Dataset, baseline: Group) -> bool:
+        """Return whether a baseline still has the layers that are asked for, or was already scored with the dataset."""
+        group = dataset.group
+        if baseline.layers and set(baseline.pruned).isdisjoint(self._study.layers or group.known_layers):
+            return True
+        task = dataset.task.name
+        if task not in self._inputs_of_scores:
+            scores = [*self._repository.whole_results(task), *self._repository.whole_results(task, SAMPLED)]
+            self._inputs_of_scores[task] = {entry.result.fingerprints for entry in scores}
+        return any({group.fingerprint, baseline.fingerprint} <= inputs for inputs in self._inputs_of_scores[task])
