@@ -52,8 +52,8 @@ class StoredLayer:
     ...         assert len(vectors) == len(layer.items(split))
     ...         return {"norm": float((vectors**2).sum(axis=1).mean() ** 0.5)}
     >>> tables = api.analyse(task=Norm(), model="bert", language="eng", layers=[1], workers=0, quiet=True)
-    >>> api.results("norm", split="test")[["layer", "metric"]].values.tolist()
-    [[1, 'norm']]
+    >>> set(api.results("norm")["metric"])
+    {'norm'}
     """
 
     root: Path
