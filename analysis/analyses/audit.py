@@ -1,4 +1,7 @@
-"""The audit of tokenizers and corpora. Extraction measures its figures, so it has no cells to compute."""
+"""The audit: figures about how a tokenizer treats a corpus, and about the corpus itself.
+
+Extraction measures and stores these figures. So this analysis computes nothing, and only says how to show them.
+"""
 
 from dataclasses import dataclass
 
@@ -15,8 +18,11 @@ class Audit(Analysis):
     change what a score means.
     """
 
-    name, title, position = "audit", "Audit", 100
-    command, from_figures = "audit", True
+    name = "audit"
+    title = "Audit"
+    position = 100
+    command = "audit"
+    from_figures = True
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE, Dimension("unit", sorts=False))
     metrics = (
@@ -36,4 +42,4 @@ class Audit(Analysis):
     )
     views = (RecordedFigures(),)
     finding = None
-    warnings_in = "tables"  # The other analyses repeat those that bear on their scores.
+    warnings_in = "tables"  # The other analyses repeat the warnings that bear on their scores.

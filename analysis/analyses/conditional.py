@@ -1,4 +1,13 @@
-"""Conditional probing (Hewitt et al. 2021): what a layer adds to the embeddings."""
+"""Conditional probing (Hewitt et al. 2021): how many bits about a label a layer adds to the embeddings (layer 0).
+
+The work has three steps, and each stores its own results:
+
+1. `_fit_baselines` fits a probe on layer 0, for each seed.
+2. `_add_layer` adds a linear term for one layer to that probe's outputs, and stores what each label then costs.
+3. `Conditional._score` averages the bits that the layer saved.
+
+The mathematics is in `methods/added_information.py`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,13 +24,14 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold, by_place
-from probestore.analysis.methods.added_information import bits_with_layer, fit_baseline, residuals
-from probestore.analysis.methods.log_loss import Bits, ClassLoss, Loss, NumberLoss, require_probabilities
-from probestore.analysis.methods.training import Probe
+from probestore.analysis.methods.added_information import compute_bits_with_layer, compute_residuals, fit_baseline
+from probestore.analysis.methods.log_loss import Bits, ClassLoss, Loss, NumberLoss, Outputs
+from probestore.analysis.methods.training import Probe, require_probabilities
 from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
-from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
-from probestore.analysis.supervised.probe_predictions import FitNotes, joined_fits
+from probestore.analysis.supervised.fits import MODEL_FITS, Fits, add_mixtures, score_dev_by_fold, select_rows
+from probestore.analysis.supervised.predicting import FitNotes, index_by_seed, join_trials
+from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import OfTask, WithFolds, WithSamples
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.common.errors import ProbestoreError
@@ -29,7 +39,6 @@ from probestore.core.resources.names import SCORED
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.metrics import Estimate
-from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
     CORPUS,
@@ -46,12 +55,12 @@ from probestore.declarations.dimensions import (
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import BesideProbe, LayerCurves, Summary
 from probestore.store.query import layers_in, token_figures
-from probestore.store.records import Part, Result, Slot
+from probestore.store.records import Notes, Part, Result, Slot
 
-_BASELINE = "baseline"  # The part for the probe of layer 0.
-_OUTPUTS = "baseline_outputs"  # Its table of logits or predicted numbers, which each layer's term is added to.
-_WHOLE = "mean"  # The pooling under which layer 0 holds all of a word or a sentence.
-_MOST_SPLIT_WORDS = 0.1
+_BASELINE = "baseline"  # The stored name of the results of step 1.
+_BASELINE_OUTPUTS = "baseline_outputs"  # Their table of logits or predicted numbers, which step 2 adds to.
+_WHOLE_POOLING = "mean"  # Under this pooling, layer 0 holds all of a word or sentence, and not just one subword.
+_MAX_SPLIT_WORDS = 0.1  # If a larger share of words has several subwords, other poolings leave out too much.
 _LEFT_OUT = CautionKind("left_out", "items whose label is absent from train are left out: {labels}")
 _PARTIAL_BASELINE = CautionKind(
     "partial_baseline",
@@ -62,7 +71,7 @@ _NOTHING_ADDED = CautionKind("nothing_added", "on dev, no layer added anything t
 
 
 class _BestAddition(BestOnDev):
-    """The layer that adds most on dev, or the lowest if none adds anything."""
+    """The rule for the best layer: the one that adds most on dev, or the lowest if none adds anything."""
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         information = super().rank(scores, slot)
@@ -79,7 +88,11 @@ class Conditional(OfTask, WithFolds, WithSamples):
     is 0 where dev shows no gain from the layer, and so always at layer 0.
     """
 
-    name, title, version, fit_version, position = "conditional", "Conditional probing", 2, 2, 52
+    name = "conditional"
+    title = "Conditional probing"
+    version = 2
+    fit_version = 2
+    position = 52
     fit_part = "bits"
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False
@@ -111,186 +124,235 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
     @property
     def needs(self) -> Needs:
-        return Needs(task=self.of, layers=(0,), pooling=_WHOLE)
+        return Needs(task=self.of, layers=(0,), pooling=_WHOLE_POOLING)
 
     def plan(self, selection: Selection) -> list[Work]:
+        """Return the work for each selected dataset, size of train and layer."""
         planned: list[Work] = []
-        for whole in self._with_whole_items(selection, self.whole_datasets(selection, self.task_in(selection))):
-            if problem := self._lack(whole):
+        datasets = self.whole_datasets(selection, self.find_task(selection))
+        for dataset in _choose_poolings(selection, datasets):
+            problem = _explain_missing_layers(dataset)
+            if problem:
                 selection.failures.append(problem)
                 continue
-            for dataset in self.of_each_size(selection, whole):
-                planned += self._plan_layers(dataset, selection.layers(dataset.layers, dataset.group))
+            for sampled in self.sample_each_size(selection, dataset):
+                planned += self._plan_layers(sampled, selection.layers(sampled.layers, sampled.group))
         return planned
 
-    def _lack(self, dataset: Dataset) -> str:
-        model = dataset.group.model
-        if dataset.group.depth == 1:
-            return f"{model} has a single layer, and conditional probing sets a layer beside layer 0."
-        if 0 not in dataset.layers:
-            return (
-                f"Layer 0 of {model} is not stored for {dataset.place}, and conditional probing sets each layer beside "
-                "it. Extract it with --layers 0."
-            )
-        return ""
-
-    def _with_whole_items(self, selection: Selection, datasets: Sequence[Dataset]) -> Iterator[Dataset]:
-        """Unless a pooling is named, keep `mean`, or where that is not stored any other that holds whole items too."""
-        if selection.study.poolings:
-            yield from datasets
-            return
-        for stored in by_place(datasets).values():
-            means = [dataset for dataset in stored if dataset.group.pooling == _WHOLE and 0 in dataset.layers]
-            usable = means or [dataset for dataset in stored if not _holds_a_part(dataset)]
-            yield from usable
-            if not usable:
-                group = stored[0].group
-                selection.failures.append(
-                    f"{group.model} on {stored[0].place} is stored with the pooling {group.pooling}, under which a "
-                    f"layer adds to layer 0 just by holding the rest of the {group.unit}. Repeat its `probestore "
-                    "extract` with --task conditional, which stores the mean."
-                )
-
     def _plan_layers(self, dataset: Dataset, layers: Sequence[int]) -> list[Work]:
+        """Return the work that scores each layer of a dataset. It needs the work of the first two steps."""
         probe = choose_probe(self.probe, dataset.task)
         if not dataset.task.metric.is_numeric:
             require_probabilities(probe, self.title)
         slot = dataset.slot.at(of=dataset.task.name, probe=probe.name)
-        settings = {"task": dataset.task.identity, "probe": probe_identity(probe)}
+        fit_settings = {"task": dataset.task.identity, "probe": probe_identity(probe)}
 
-        def cells_of(part: Part, layer: int) -> tuple[Result, ...]:
-            slots = (slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-            return tuple(part.cell(own, dataset.inputs, settings) for own in slots)
+        def result_per_seed(part: Part, layer: int) -> tuple[Result, ...]:
+            slots = [slot.at(layer=layer, seed=seed) for seed in range(self.seeds)]
+            return tuple(part.cell(seed_slot, dataset.inputs, fit_settings) for seed_slot in slots)
 
-        of_baseline = cells_of(replace(self.fits, name=_BASELINE), 0)
-        baseline = Work(of_baseline, partial(_fit_baselines, dataset, probe), memory=2 * dataset.memory)
-        planned, score = [], partial(self._score, dataset)
+        baseline_results = result_per_seed(replace(self.fits, name=_BASELINE), 0)
+        fit_layer_0 = Work(baseline_results, partial(_fit_baselines, dataset, probe), memory=2 * dataset.memory)
+        score = partial(self._score, dataset)
+        planned = []
         for layer in layers:
-            add = partial(_add_layer, dataset, layer, probe, of_baseline)
-            # Two layers, their centred and rotated copies, and the residuals.
-            added = Work(cells_of(self.fits, layer), add, (baseline,), memory=6 * dataset.memory)
-            needs = {OWN: added, _BASELINE: baseline}
-            fits = Fits.planned(needs)
-            recorded = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).cell(
-                slot.at(layer=layer), dataset.inputs_of_scores, recorded, fits.addresses
+            add_layer = Work(
+                result_per_seed(self.fits, layer),
+                partial(_add_layer, dataset, layer, probe, baseline_results),
+                needs=(fit_layer_0,),
+                memory=6 * dataset.memory,  # Two layers, their centred and rotated copies, and the residuals.
             )
-            planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
-        return with_mixtures(planned, dataset.group.depth, score)
+            fits = Fits.from_work({MODEL_FITS: add_layer, _BASELINE: fit_layer_0})
+            settings = fits.settings | {"training": context.training_identity(dataset.group)}
+            result = self.scores_for(dataset).cell(
+                slot.at(layer=layer), dataset.inputs_of_scores, settings, fits.addresses
+            )
+            planned.append(Work((result,), partial(score, fits), needs=(add_layer, fit_layer_0)))
+        return add_mixtures(planned, dataset.group.depth, score)
 
-    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        own, baselines = fits.tables(root, OWN), fits.tables(root, _BASELINE)
-        tables = [one.assign(baseline=other["bits"].to_numpy()) for one, other in zip(own, baselines, strict=True)]
-        fit_notes = fits.notes(root, _BASELINE)
-        warnings = list(fit_warnings.of_convergence(fit_notes))
-        is_partial = fit_notes[0].constant or _holds_a_part(dataset)
-        warnings += [_PARTIAL_BASELINE.of(unit=dataset.group.unit)] if is_partial else []
-        parts, estimates = [], {}
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield one layer's scores, from the stored cost of each label with and without that layer."""
+        with_layer = fits.read_predictions(root, MODEL_FITS)
+        without_layer = fits.read_predictions(root, _BASELINE)
+        tables = []
+        for table, baseline_table in zip(with_layer, without_layer, strict=True):
+            tables.append(table.assign(baseline=baseline_table["bits"].to_numpy()))
+
+        baseline_notes = fits.read_notes(root, _BASELINE)
+        baseline_warnings = list(fit_warnings.check_convergence(baseline_notes))
+        baseline_is_partial = baseline_notes[0].constant or _layer_0_is_partial(dataset)
+        if baseline_is_partial:
+            baseline_warnings.append(_PARTIAL_BASELINE.of(unit=dataset.group.unit))
+
+        score_tables = []
+        estimates = {}
         for split in SCORED:
-            scored = [table[table["split"] == split] for table in tables]
-            estimates[split] = dataset.widened(_estimates(scored, dataset.clusters(root, split)))
-            every_seed = pd.concat(scored)
-            gold, is_absent = every_seed["gold"], every_seed["bits"].isna().to_numpy()
-            found = [*dataset.cautions(root, split, layers_in(cells[0].slot)), *warnings]
-            if dataset.task.metric.feels_missing(is_absent, gold):
-                found.append(_LEFT_OUT.of(labels=sorted(gold[is_absent].unique())))
-            rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
-            parts.append(pd.DataFrame(rows).assign(split=split, warning=score_warnings.encode(found)))
-        scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
+            split_tables = select_rows(tables, "split", split)
+            estimates[split] = dataset.widened(_average_bits(split_tables, dataset.clusters(root, split)))
+            warnings = [*dataset.cautions(root, split, layers_in(results[0].slot)), *baseline_warnings]
+            warnings += _check_left_out(dataset, split_tables)
+            score_tables.append(tabulate_split(to_rows(estimates[split]), split, warnings))
 
-        def on_dev(fold: int) -> dict[str, float]:
-            scored = [table[(table["split"] == "dev") & (table[FOLD] == fold)] for table in tables]
-            return {"information": _estimates(scored, Clusters())["information"].value}
+        notes = replace(self._make_notes(dataset, fits, root, tables), is_last_resort=baseline_is_partial)
+        yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.tables(estimates))
 
-        trains, made_from = [trial.examples["train"] for trial in dataset.trials(root)], fits.cells[OWN]
-        notes = replace(
-            self.training_notes(dataset, trains, made_from[0].settings["probe"]),
+    def _make_notes(self, dataset: Dataset, fits: Fits, root: Path, tables: Sequence[pd.DataFrame]) -> Notes:
+        """Return the notes that are stored beside a layer's scores. `tables` has each seed's bits."""
+
+        def score_fold(fold: int) -> dict[str, float]:
+            fold_tables = select_rows(select_rows(tables, "split", "dev"), FOLD, fold)
+            return {"information": _average_bits(fold_tables, Clusters())["information"].value}
+
+        model_fits = fits.results[MODEL_FITS]
+        trains = [trial.examples["train"] for trial in dataset.trials(root)]
+        return replace(
+            self.training_notes(dataset, trains, model_fits[0].settings["probe"]),
             labels=dataset.fingerprint("test"),
             documents=dataset.clusters(root, "test").fingerprint,
-            is_last_resort=is_partial,
-            seeds=len(made_from),
-            dev_by_fold=dev_by_fold(tables[0], on_dev),
+            seeds=len(model_fits),
+            dev_by_fold=score_dev_by_fold(tables[0], score_fold),
             ranked_by="information",
-            fits=[cell.address for cell in made_from],
+            fits=[fit.address for fit in model_fits],
         )
-        yield self.output(cells[0], scores, notes, **resamples.tables(estimates))
 
 
-def _loss_of(trainer: Trainer) -> Loss:
+def _choose_poolings(selection: Selection, datasets: Sequence[Dataset]) -> Iterator[Dataset]:
+    """Yield the datasets whose layer 0 holds whole words or sentences, preferring `mean`. A named pooling is kept."""
+    if selection.study.poolings:
+        yield from datasets
+        return
+    for poolings in by_place(datasets).values():
+        usable = [dataset for dataset in poolings if dataset.group.pooling == _WHOLE_POOLING and 0 in dataset.layers]
+        if not usable:
+            usable = [dataset for dataset in poolings if not _layer_0_is_partial(dataset)]
+        yield from usable
+        if not usable:
+            group = poolings[0].group
+            selection.failures.append(
+                f"{group.model} on {poolings[0].place} is stored with the pooling {group.pooling}, under which a "
+                f"layer adds to layer 0 just by holding the rest of the {group.unit}. Repeat its `probestore "
+                "extract` with --task conditional, which stores the mean."
+            )
+
+
+def _layer_0_is_partial(dataset: Dataset) -> bool:
+    """Return whether layer 0 holds only one subword of many words or sentences. Any later layer would add the rest."""
+    group = dataset.group
+    if group.pooling == _WHOLE_POOLING or group.provenance.is_imported:
+        return False
+    split_rate, _ = token_figures(dataset.counts("test")).get("split_rate", (0, 0))
+    return group.unit == "sentence" or split_rate > _MAX_SPLIT_WORDS
+
+
+def _explain_missing_layers(dataset: Dataset) -> str:
+    """Return why the dataset's layers cannot be compared with layer 0, or "" if they can."""
+    model = dataset.group.model
+    if dataset.group.depth == 1:
+        return f"{model} has a single layer, and conditional probing sets a layer beside layer 0."
+    if 0 not in dataset.layers:
+        return (
+            f"Layer 0 of {model} is not stored for {dataset.place}, and conditional probing sets each layer beside "
+            "it. Extract it with --layers 0."
+        )
+    return ""
+
+
+def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+    """Step 1: yield, for each seed, what each label costs under a probe of layer 0, and that probe's outputs."""
+    result_by_seed = index_by_seed(results)
+    for sampled, seeds in dataset.for_seeds(result_by_seed):
+        for seed, trainers in Trainer.for_each_seed(sampled.trials(root), 0, probe, seeds):
+            by_trial = []
+            output_tables = []
+            for trainer in trainers:
+                loss = _make_loss(trainer)
+                sentences = trainer.examples["train"].usable["sentence"].to_numpy()
+                outputs, fitted = fit_baseline(probe, seed, trainer.features, loss, sentences)
+                bits = {split: loss.bits(outputs, split) for split in SCORED}
+                summary = {"epochs": fitted.epochs, "converged": fitted.converged}
+                notes = FitNotes(constant=trainer.scaler.constant, training=[summary])
+                by_trial.append((_tabulate_bits(trainer.trial, bits), notes))
+                for split, rows in outputs.items():
+                    output_tables.append(trainer.trial.marked(pd.DataFrame({"split": split, "outputs": list(rows)})))
+            joined = join_trials(result_by_seed[seed], by_trial)
+            yield replace(joined, tables={**joined.tables, _BASELINE_OUTPUTS: pd.concat(output_tables)})
+
+
+def _add_layer(
+    dataset: Dataset, layer: int, probe: Probe, baselines: Sequence[Result], root: Path, results: Sequence[Result]
+) -> Iterator[Output]:
+    """Step 2: yield, for each seed, what each label costs with the layer. `baselines` are the results of step 1."""
+    result_by_seed = index_by_seed(results)
+    for sampled, seeds in dataset.for_seeds(result_by_seed):
+        stored_outputs = {seed: by_fold(baselines[seed].read(root, _BASELINE_OUTPUTS)) for seed in seeds}
+        tables_by_seed: dict[int, list[pd.DataFrame]] = {seed: [] for seed in seeds}
+        for trial in sampled.trials(root):
+            layer_0 = Trainer(trial, 0, probe)  # The trainers here only load and scale their layers.
+            loss = _make_loss(layer_0)
+            dev_sentences = trial.examples["dev"].usable["sentence"].to_numpy()
+            # The seeds of one train share the residuals. Layer 0 has none, as it adds nothing to itself.
+            residuals = None
+            if layer:
+                residuals = compute_residuals(Trainer(trial, layer, probe).features, layer_0.features)
+            for seed in seeds:
+                outputs = _stack_outputs(stored_outputs[seed][trial.fold])
+                if residuals is None:
+                    bits = {split: loss.bits(outputs, split) for split in SCORED}
+                else:
+                    bits = compute_bits_with_layer(outputs, residuals, loss, dev_sentences)
+                tables_by_seed[seed].append(_tabulate_bits(trial, bits))
+        for seed in seeds:
+            yield Output({result_by_seed[seed].part: pd.concat(tables_by_seed[seed])})
+
+
+def _stack_outputs(table: pd.DataFrame) -> dict[str, Outputs]:
+    """Return the stored outputs of step 1 as a matrix for each split."""
+    return {str(split): np.stack(list(rows["outputs"])) for split, rows in table.groupby("split")}
+
+
+def _make_loss(trainer: Trainer) -> Loss:
+    """Return the loss for the trainer's labels. Raise if dev or test shares no class with train."""
     labels = {split: examples.usable["gold"].to_numpy() for split, examples in trainer.examples.items()}
     if trainer.task.metric.is_numeric:
         return NumberLoss(labels, trainer.probe)
     for split in SCORED:
-        if not trainer.examples[split].usable["gold"].isin(labels["train"]).any():
-            place = f"{trainer.trial.place} {trainer.examples[split].name}"
-            raise ProbestoreError(f"{place} has no {trainer.task.name} label that train has. Check the labels.")
+        examples = trainer.examples[split]
+        if not examples.usable["gold"].isin(labels["train"]).any():
+            raise ProbestoreError(
+                f"{trainer.trial.place} {examples.name} has no {trainer.task.name} label that train has. "
+                "Check the labels."
+            )
     return ClassLoss(labels, trainer.probe)
 
 
-def _table_of_bits(trial: Trial, bits: Mapping[str, Bits]) -> pd.DataFrame:
-    """Return a row for each example of dev and test that has a vector."""
+def _tabulate_bits(trial: Trial, bits: Mapping[str, Bits]) -> pd.DataFrame:
+    """Return a row for each example of dev and test that has a vector, with what its label costs."""
     columns = ["row", "sentence", "text", "gold"]
     tables = [trial.examples[split].usable[columns].assign(split=split, bits=bits[split]) for split in SCORED]
     return trial.marked(pd.concat(tables))
 
 
-def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-    by_seed = {cell.slot.seed or 0: cell for cell in cells}
-    for sampled, seeds in dataset.for_seeds(by_seed):
-        for seed, trainers in Trainer.for_seeds(sampled.trials(root), 0, probe, seeds):
-            fits, kept = [], []
-            for trainer in trainers:
-                loss, sentences = _loss_of(trainer), trainer.examples["train"].usable["sentence"].to_numpy()
-                outputs, fitted = fit_baseline(probe, seed, trainer.features, loss, sentences)
-                table = _table_of_bits(trainer.trial, {split: loss.bits(outputs, split) for split in SCORED})
-                course = {"epochs": fitted.epochs, "converged": fitted.converged}
-                fits.append((table, FitNotes(constant=trainer.scaler.constant, training=[course])))
-                for split, rows in outputs.items():
-                    kept.append(trainer.trial.marked(pd.DataFrame({"split": split, "outputs": list(rows)})))
-            joined = joined_fits(by_seed[seed], fits)
-            yield replace(joined, tables={**joined.tables, _OUTPUTS: pd.concat(kept)})
+def _average_bits(tables: Sequence[pd.DataFrame], clusters: Clusters) -> dict[str, Estimate]:
+    """Return the three metrics, from each seed's columns `bits` (with the layer) and `baseline` (without it).
 
+    Both columns are NaN for an item whose label is absent from train, and such items are left out.
+    """
+    cluster_of_item = clusters.of(tables[0]["sentence"])
 
-def _add_layer(
-    dataset: Dataset, layer: int, probe: Probe, baselines: Sequence[Result], root: Path, cells: Sequence[Result]
-) -> Iterator[Output]:
-    """Fit the layer's term for each seed. The seeds of one train share its residuals."""
-    by_seed = {cell.slot.seed or 0: cell for cell in cells}
-    for sampled, seeds in dataset.for_seeds(by_seed):
-        stored = {seed: by_fold(baselines[seed].read(root, _OUTPUTS)) for seed in seeds}
-        tables: dict[int, list[pd.DataFrame]] = {seed: [] for seed in seeds}
-        for trial in sampled.trials(root):
-            embeddings = Trainer(trial, 0, probe)
-            loss, dev_sentences = _loss_of(embeddings), trial.examples["dev"].usable["sentence"].to_numpy()
-            added = residuals(Trainer(trial, layer, probe).features, embeddings.features) if layer else None
-            for seed in seeds:
-                rows = stored[seed][trial.fold]
-                outputs = {str(split): np.stack(list(part["outputs"])) for split, part in rows.groupby("split")}
-                if added is None:
-                    bits = {split: loss.bits(outputs, split) for split in SCORED}
-                else:
-                    bits = bits_with_layer(outputs, added, loss, dev_sentences)
-                tables[seed].append(_table_of_bits(trial, bits))
-        for seed in seeds:
-            yield Output({by_seed[seed].part: pd.concat(tables[seed])})
-
-
-def _estimates(tables: Sequence[pd.DataFrame], clusters: Clusters) -> dict[str, Estimate]:
-    """From each seed's `bits` and `baseline`. Both are NaN for the same items."""
-    of_items = clusters.of(tables[0]["sentence"])
-
-    def mean(column: str) -> Estimate:
+    def average(column: str) -> Estimate:
         bits = np.array([table[column] for table in tables])
-        return metrics.ratio(metrics.tally(of_items, np.nan_to_num(bits)), metrics.tally(of_items, ~np.isnan(bits)))
+        totals = metrics.tally(cluster_of_item, np.nan_to_num(bits))
+        counts = metrics.tally(cluster_of_item, ~np.isnan(bits))
+        return metrics.ratio(totals, counts)
 
-    without, given = mean("baseline"), mean("bits")
-    return {"information": without - given, "conditional_bits": given, "baseline_bits": without}
+    without_layer = average("baseline")
+    with_layer = average("bits")
+    return {"information": without_layer - with_layer, "conditional_bits": with_layer, "baseline_bits": without_layer}
 
 
-def _holds_a_part(dataset: Dataset) -> bool:
-    """Return whether layer 0 lacks the rest of many words or sentences, which any later layer would then add."""
-    group = dataset.group
-    if group.pooling == _WHOLE or group.provenance.is_imported:
-        return False
-    split_words, _ = token_figures(dataset.counts("test")).get("split_rate", (0, 0))
-    return group.unit == "sentence" or split_words > _MOST_SPLIT_WORDS
+def _check_left_out(dataset: Dataset, tables: Sequence[pd.DataFrame]) -> Iterator[ScoreWarning]:
+    """Yield a warning if enough items to matter were left out, because train lacks their label."""
+    items = pd.concat(tables)
+    is_left_out = items["bits"].isna().to_numpy()
+    if dataset.task.metric.feels_missing(is_left_out, items["gold"]):
+        yield _LEFT_OUT.of(labels=sorted(items["gold"][is_left_out].unique()))

@@ -1,4 +1,8 @@
-"""Which of the world's languages a model was trained on."""
+"""Language coverage: which of the world's languages a model was trained on, by family, region and country.
+
+`probestore coverage` runs this. It needs no vectors, only each model's list of languages and an `Atlas`, which holds
+Glottolog's catalogue of languages and the outlines of countries.
+"""
 
 import json
 from collections.abc import Sequence
@@ -22,8 +26,8 @@ from probestore.store.hashing import digest
 from probestore.store.records import Part, Slot, StudyRecord, Update
 from probestore.store.repository import Repository
 
-# Shapes with no ISO number, and the code under which Glottolog lists their languages.
-_UNNUMBERED = {"Somaliland": "SO", "Kosovo": "XK", "N. Cyprus": "CY"}
+# Outlines that have no ISO number, with the country code under which Glottolog lists their languages.
+_UNNUMBERED_COUNTRIES = {"Somaliland": "SO", "Kosovo": "XK", "N. Cyprus": "CY"}
 _COLUMNS = ["model", "language", "name", "coverage", "family", "branch", "region", "countries", "glottocode", "note"]
 
 
@@ -31,7 +35,10 @@ _COLUMNS = ["model", "language", "name", "coverage", "family", "branch", "region
 class Coverage(Analysis):
     """Which languages each model was trained on, by its makers' list. A list says nothing of how much text."""
 
-    name, title, version, position = "coverage", "Language coverage", 1, 90
+    name = "coverage"
+    title = "Language coverage"
+    version = 1
+    position = 90
     command = "coverage"
     needs = Needs()
     dimensions = (MODEL,)
@@ -41,77 +48,126 @@ class Coverage(Analysis):
     credit = COVERAGE_CREDIT
 
     def cover(self, atlas: Atlas, models: Sequence[Model], repository: Repository | None) -> dict[str, pd.DataFrame]:
-        """The models' tables, end to end. A `repository` keeps them, so that its report needs no download."""
-        found = [_tables(atlas, model) for model in models]
-        shapes = {"shapes": pd.DataFrame({"topojson": [atlas.shapes]})}
+        """Return the tables of all the models, by name. With a `repository`, store them too, for an offline report."""
+        tables_by_model = [_make_tables(atlas, model) for model in models]
         if repository is not None:
-            outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
-            scores = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
-            reason = "it needs only `probestore coverage`, with each model's list of languages"
-            with repository.writing(Update(results=[outlines, *scores]), announce=False) as writer:
-                writer.prepare()
-                writer.declare(self.declaration)
-                for result, tables in zip([outlines, *scores], [shapes, *found], strict=True):
-                    writer.write(result, tables)
-                writer.record_studies([StudyRecord(self.command, [score.address for score in scores], obstacle=reason)])
-        return {name: pd.concat([own[name] for own in found], ignore_index=True) for name in found[0]} | shapes
+            self._store(repository, atlas, models, tables_by_model)
+        joined = {}
+        for name in tables_by_model[0]:
+            joined[name] = pd.concat([tables[name] for tables in tables_by_model], ignore_index=True)
+        return joined | _tabulate_shapes(atlas)
+
+    def _store(
+        self,
+        repository: Repository,
+        atlas: Atlas,
+        models: Sequence[Model],
+        tables_by_model: Sequence[dict[str, pd.DataFrame]],
+    ) -> None:
+        """Write a result for the countries' outlines, and one for each model."""
+        outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
+        results = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
+        # This tells users why no study file can make these results again.
+        obstacle = "it needs only `probestore coverage`, with each model's list of languages"
+        with repository.writing(Update(results=[outlines, *results]), announce=False) as writer:
+            writer.prepare()
+            writer.declare(self.declaration)
+            writer.write(outlines, _tabulate_shapes(atlas))
+            for result, tables in zip(results, tables_by_model, strict=True):
+                writer.write(result, tables)
+            addresses = [result.address for result in results]
+            writer.record_studies([StudyRecord(self.command, addresses, obstacle=obstacle)])
 
 
-def _tables(atlas: Atlas, model: Model) -> dict[str, pd.DataFrame]:
-    """A model's `languages`, their counts (`scores`), `countries` and `tree`."""
+def _tabulate_shapes(atlas: Atlas) -> dict[str, pd.DataFrame]:
+    return {"shapes": pd.DataFrame({"topojson": [atlas.shapes]})}
+
+
+def _make_tables(atlas: Atlas, model: Model) -> dict[str, pd.DataFrame]:
+    """Return one model's tables: its `languages`, their counts (`scores`), its `countries` and its family `tree`."""
+    languages = _list_languages(atlas, model)
+    seen = languages[languages["coverage"] == "seen"]
+    return {
+        "languages": languages,
+        "scores": _count_languages(seen).assign(model=model.name),
+        "countries": _count_by_country(atlas, seen).assign(model=model.name),
+        "tree": _list_family_members(atlas, seen).assign(model=model.name),
+    }
+
+
+def _list_languages(atlas: Atlas, model: Model) -> pd.DataFrame:
+    """Return a row for each of the model's languages, with its place in Glottolog.
+
+    `coverage` is `seen` if the model was trained on the language, and `base-only` if only its base model was.
+    """
     if not model.languages:
         raise ProbestoreError(
             f"No list of languages is known for {model.name}, and no card of it could be read that has one. "
             "Give the list with --trained-on."
         )
-    marked = [(code, "seen") for code in model.languages] + [(code, "base-only") for code in model.base_languages]
-    placed = [{"model": model.name, "coverage": mark, **atlas.place(code)} for code, mark in marked]
-    languages = pd.DataFrame(placed, columns=_COLUMNS).fillna("").astype("str")
+    rows = []
+    for coverage, codes in (("seen", model.languages), ("base-only", model.base_languages)):
+        for code in codes:
+            rows.append({"model": model.name, "coverage": coverage, **atlas.place(code)})
+    languages = pd.DataFrame(rows, columns=_COLUMNS).fillna("").astype("str")
     languages = languages.drop_duplicates("language", ignore_index=True)
-    if len(lost := languages[languages["family"] == ""]):
-        warn(f"{model.name}: these could not be placed in Glottolog: {listing(lost['language'], len(lost))}.")
-    seen = languages[languages["coverage"] == "seen"]
-    found = {"scores": _counts(seen), "countries": _countries(atlas, seen), "tree": _tree(atlas, seen)}
-    return {"languages": languages} | {name: table.assign(model=model.name) for name, table in found.items()}
+    unplaced = languages.loc[languages["family"] == "", "language"]
+    if len(unplaced):
+        warn(f"{model.name}: these could not be placed in Glottolog: {listing(unplaced, len(unplaced))}.")
+    return languages
 
 
-def _counts(seen: pd.DataFrame) -> pd.DataFrame:
-    seen = seen.assign(branch=(seen["family"] + ": " + seen["branch"]).where(seen["branch"] != "", seen["family"]))
-    rows = [
-        {"label": label or "Not placed", "metric": f"{level}_languages", "value": count}
-        for level in ("family", "branch", "region")
-        for label, count in commonest_first(seen[level]).items()
-    ]
-    return pd.DataFrame([{"label": "", "metric": "languages", "value": len(seen)}, *rows]).assign(n=len(seen))
+def _count_languages(seen: pd.DataFrame) -> pd.DataFrame:
+    """Return how many languages the model saw: in all, and in each family, branch and region."""
+    full_branch = seen["family"] + ": " + seen["branch"]
+    seen = seen.assign(branch=full_branch.where(seen["branch"] != "", seen["family"]))
+    rows = [{"label": "", "metric": "languages", "value": len(seen)}]
+    for level in ("family", "branch", "region"):
+        for label, count in commonest_first(seen[level]).items():
+            rows.append({"label": label or "Not placed", "metric": f"{level}_languages", "value": count})
+    return pd.DataFrame(rows).assign(n=len(seen))
 
 
-def _countries(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
-    """For each shape: living languages spoken there, and how many of them the model covers."""
+def _count_by_country(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each country on the map: how many living languages it has, and how many the model saw."""
     import pycountry
 
+    # Both tables get a row for each language and country.
     living = atlas.living[["glottocode", "Macroarea"]].assign(country=atlas.living["countries"].str.split(";"))
     living = living.explode("country").astype("str")
     covered = seen[seen["glottocode"].isin(atlas.living.index)]
     covered = covered[["glottocode", "name"]].assign(country=covered["countries"].str.split()).explode("country")
+
     rows = []
     for shape in json.loads(atlas.shapes)["objects"]["countries"]["geometries"]:
-        name, country = shape["properties"]["name"], pycountry.countries.get(numeric=shape.get("id", ""))
-        code = country.alpha_2 if country else _UNNUMBERED.get(name)
-        spoken, own = living[living["country"] == code], covered[covered["country"] == code]
-        # A standard variety can be listed for a country where its parent language is not.
-        total, count = len({*spoken["glottocode"], *own["glottocode"]}), own["glottocode"].nunique()
-        african = bool((spoken["Macroarea"] == "Africa").mean() >= 0.5)
-        rows.append((name, code or "", african, count, total, count / total if total else None, ", ".join(own["name"])))
+        name = shape["properties"]["name"]
+        country = pycountry.countries.get(numeric=shape.get("id", ""))
+        code = country.alpha_2 if country else _UNNUMBERED_COUNTRIES.get(name)
+        spoken_here = living[living["country"] == code]
+        covered_here = covered[covered["country"] == code]
+        # Glottolog can list a standard variety for a country where it does not list the parent language.
+        n_spoken = len(set(spoken_here["glottocode"]) | set(covered_here["glottocode"]))
+        n_covered = covered_here["glottocode"].nunique()
+        share = n_covered / n_spoken if n_spoken else None
+        in_africa = bool((spoken_here["Macroarea"] == "Africa").mean() >= 0.5)
+        rows.append((name, code or "", in_africa, n_covered, n_spoken, share, ", ".join(covered_here["name"])))
     return pd.DataFrame(rows, columns=["country", "code", "in_africa", "covered", "spoken", "share", "names"])
 
 
-def _tree(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
-    """Each covered family's languages: those that are in, well-known ones that are not, and a count of the rest."""
-    inside = seen[seen["family"] != ""]
-    # Those with no note first, so that a language is not shown under the name of its dialect.
-    known = pd.DataFrame([atlas.place(code) for code in branches()]).sort_values("note", kind="stable")
-    outside = known[known["family"].isin(inside["family"]) & ~known["glottocode"].isin(inside["glottocode"])]
-    leaves = pd.concat([inside.assign(covered=True), outside.drop_duplicates("glottocode").assign(covered=False)])
-    rest = atlas.living[~atlas.living.index.isin(leaves["glottocode"])]["family"].value_counts()
-    leaves = leaves.assign(others=leaves["family"].map(rest).fillna(0).astype(int))
+def _list_family_members(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
+    """Return the leaves of the family tree: the languages that the model saw, and their well-known relatives.
+
+    `covered` tells the two apart. `others` counts the family's living languages that have no row.
+    """
+    covered = seen[seen["family"] != ""]
+    # Those with no note come first, so that a language is not shown under the name of its dialect.
+    well_known = pd.DataFrame([atlas.place(code) for code in branches()]).sort_values("note", kind="stable")
+    is_relative = well_known["family"].isin(covered["family"])
+    is_covered = well_known["glottocode"].isin(covered["glottocode"])
+    relatives = well_known[is_relative & ~is_covered].drop_duplicates("glottocode")
+    leaves = pd.concat([covered.assign(covered=True), relatives.assign(covered=False)])
+
+    unlisted = atlas.living[~atlas.living.index.isin(leaves["glottocode"])]
+    others_by_family = unlisted["family"].value_counts()
+    leaves = leaves.assign(others=leaves["family"].map(others_by_family).fillna(0).astype(int))
     return leaves[["family", "branch", "name", "covered", "others"]].reset_index(drop=True)

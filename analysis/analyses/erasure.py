@@ -1,10 +1,16 @@
-"""Scoring erasures (Elazar et al. 2021): what the language model loses when a label is taken out of one layer."""
+"""Score erasure (Elazar et al. 2021): how much a language model's loss rises when a label is erased from one layer.
+
+`probestore erase` runs the model, in `extract/erasure/`, and stores its losses for each layer and seed. This file turns
+those into scores. The model is run four ways: intact, with the label erased, with random directions erased, and with a
+control task's labels erased. A *cluster* is a sentence or a document: what the intervals resample.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Final
 
 import numpy as np
 import pandas as pd
@@ -14,6 +20,8 @@ from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.documents import Clusters
+from probestore.analysis.supervised.fits import select_rows
+from probestore.analysis.supervised.score_rows import tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import Seeded
 from probestore.core.resources.names import SCORED
 from probestore.core.settings.registry import Needs
@@ -27,10 +35,12 @@ from probestore.declarations.views import BesideProbe, Intervals, LayerCurves, L
 from probestore.store.records import LossNotes, Notes, Result, StoredResult
 from probestore.store.repository import Repository
 
-_LOSSES = ("loss", "erased_loss", "random_loss", "control_loss")
-_LARGEST_RANK = 0.25  # As a share of the width.
-_SMALL_LOSS = 0.1  # In nats.
-_MOST_LABELS = 100  # That get scores of their own.
+_LOSS_COLUMNS = ("loss", "erased_loss", "random_loss", "control_loss")
+_MAX_RANK_SHARE = 0.25  # An eraser that takes a larger share of the layer's dimensions gets a warning.
+_SMALL_LOSS = 0.1  # In nats. A smaller difference in loss counts as none.
+_MAX_LABELS = 100  # Only the commonest labels get scores of their own.
+# An `Estimate` of this kind gets an interval that allows for how much controls differ.
+_EFFECT_KIND: Final = "lead over a control"
 _NO_LANGUAGE_MODEL = CautionKind(
     "no_language_model",
     "the intact model predicts no better than a uniform guess, so it has little to lose",
@@ -58,8 +68,13 @@ class Erasure(Seeded):
     tokenizers.
     """
 
-    name, title, version, fit_version, position = "erasure", "Erasure", 3, 2, 54
-    command, fit_part = "erase", "losses"
+    name = "erasure"
+    title = "Erasure"
+    version = 3
+    fit_version = 2
+    position = 54
+    command = "erase"
+    fit_part = "losses"
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, LAYER)
     metrics = (
@@ -98,50 +113,55 @@ class Erasure(Seeded):
     )
 
     def plan_scores(self, repository: Repository, losses: Sequence[Result]) -> list[Work]:
-        """A cell of scores for each layer, over exactly these cells of losses."""
+        """Return the work that scores exactly these results of losses. One layer's seeds are scored together."""
         root = repository.path
-        gathered: dict[str, list[Result]] = {}
-        for cell in losses:
-            gathered.setdefault(cell.slot.without("seed").digest, []).append(cell)
+        losses_by_layer: dict[str, list[Result]] = {}
+        for result in losses:
+            losses_by_layer.setdefault(result.slot.without("seed").digest, []).append(result)
         planned = []
-        for own in gathered.values():
-            clusters, inputs = Clusters.of_test(root, own[0].stored(root)), [cell.address for cell in own]
-            scores = self.cell(own[0].slot.without("seed"), inputs, own[0].settings, clusters.fingerprint)
-            planned.append(Work((scores,), partial(self._score, own, clusters)))
+        for seed_losses in losses_by_layer.values():
+            first = seed_losses[0]
+            clusters = Clusters.of_test(root, first.stored(root))
+            inputs = [result.address for result in seed_losses]
+            scores = self.cell(first.slot.without("seed"), inputs, first.settings, clusters.fingerprint)
+            planned.append(Work((scores,), partial(self._score, seed_losses, clusters)))
         return planned
 
     def _score(
-        self, losses: Sequence[Result], of_test: Clusters, root: Path, cells: Sequence[Result]
+        self, losses: Sequence[Result], test_clusters: Clusters, root: Path, results: Sequence[Result]
     ) -> Iterator[Output]:
-        notes, by_seed = losses[0].stored(root).notes_as(LossNotes), [cell.read(root) for cell in losses]
-        parts, estimates = [], {}
+        """Yield one layer's scores on dev and test, from each seed's stored losses."""
+        loss_notes = losses[0].stored(root).notes_as(LossNotes)
+        tables_by_seed = [result.read(root) for result in losses]
+        score_tables = []
+        estimates = {}
         for split in SCORED:
-            clusters = of_test if split == "test" else Clusters()
-            tables = [clusters.marked(table[table["split"] == split]) for table in by_seed]
-            count = int(clusters.of(np.arange(notes.sentences[split])).max()) + 1
-            subwords = _tally(tables, "subwords", count)
-            means = {name: metrics.ratio(_tally(tables, name, count), subwords) for name in _LOSSES}
-            effect = replace(means["erased_loss"] - means["control_loss"], kind="lead over a control")
-            estimates[split] = {"effect": effect, **means}
-            rows = [estimate.row(metric) for metric, estimate in estimates[split].items()]
-            rows += [estimate.row("label_effect", label=label) for label, estimate in _by_label(tables, count)]
-            warnings = [*score_warnings.decode(notes.warnings[split]), *clusters.cautions, *_doubts(notes, means)]
-            parts.append(pd.DataFrame(rows).assign(split=split, warning=score_warnings.encode(warnings)))
-        scores = pd.concat(parts).assign(**notes.facts, depth=notes.depth - 1)
-        own = Notes(
-            fits=[cell.address for cell in losses],
-            labels=notes.labels,
-            documents=of_test.fingerprint,
+            clusters = test_clusters if split == "test" else Clusters()
+            tables = [clusters.marked(table) for table in select_rows(tables_by_seed, "split", split)]
+            n_clusters = int(clusters.of(np.arange(loss_notes.sentences[split])).max()) + 1
+            estimates[split] = _average_losses(tables, n_clusters)
+            rows = to_rows(estimates[split])
+            for label, effect in _measure_label_effects(tables, n_clusters).items():
+                rows.append(effect.row("label_effect", label=label))
+            warnings = [*score_warnings.decode(loss_notes.warnings[split]), *clusters.cautions]
+            warnings += _check_losses(loss_notes, estimates[split])
+            score_tables.append(tabulate_split(rows, split, warnings))
+
+        scores = pd.concat(score_tables).assign(**loss_notes.facts, depth=loss_notes.depth - 1)
+        notes = Notes(
+            fits=[result.address for result in losses],
+            labels=loss_notes.labels,
+            documents=test_clusters.fingerprint,
             seeds=len(losses),
-            train=notes.train,
-            scored_on=notes.scored_on,
-            train_sentences=notes.train_sentences,
+            train=loss_notes.train,
+            scored_on=loss_notes.scored_on,
+            train_sentences=loss_notes.train_sentences,
             recipe={
-                "predicting": "the next token" if notes.is_causal else "masked words",
-                "vocabulary": notes.vocabulary,
+                "predicting": "the next token" if loss_notes.is_causal else "masked words",
+                "vocabulary": loss_notes.vocabulary,
             },
         )
-        yield self.output(cells[0], scores, own, **resamples.tables(estimates))
+        yield self.output(results[0], scores, notes, **resamples.tables(estimates))
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
         notes = entry.sources(entry.root)[0].notes_as(LossNotes)
@@ -149,29 +169,49 @@ class Erasure(Seeded):
         yield f"For erasure, {entry.slot.model} ran at {notes.precision} precision and predicted {predicting}."
 
 
-def _tally(tables: Sequence[pd.DataFrame], column: str, clusters: int) -> NDArray[np.float64]:
-    """(seed, cluster). Every cluster has its place, so that all seeds, layers and models share their resamples."""
-    return np.array([np.bincount(table["cluster"], table[column], clusters) for table in tables], float)
+def _sum_by_cluster(tables: Sequence[pd.DataFrame], column: str, n_clusters: int) -> NDArray[np.float64]:
+    """Return a column's sums, of shape (seed, cluster).
+
+    A cluster with no rows still gets a zero, so that all seeds, layers and models share their resamples.
+    """
+    return np.array([np.bincount(table["cluster"], table[column], n_clusters) for table in tables], float)
 
 
-def _by_label(tables: Sequence[pd.DataFrame], clusters: int) -> Iterator[tuple[str, Estimate]]:
+def _average_losses(tables: Sequence[pd.DataFrame], n_clusters: int) -> dict[str, Estimate]:
+    """Return the effect and the four mean losses for each subword, from each seed's table of losses."""
+    subwords = _sum_by_cluster(tables, "subwords", n_clusters)
+    means = {name: metrics.ratio(_sum_by_cluster(tables, name, n_clusters), subwords) for name in _LOSS_COLUMNS}
+    effect = replace(means["erased_loss"] - means["control_loss"], kind=_EFFECT_KIND)
+    return {"effect": effect, **means}
+
+
+def _measure_label_effects(tables: Sequence[pd.DataFrame], n_clusters: int) -> dict[str, Estimate]:
+    """Return the effect on the words of each label, such as on nouns alone."""
     tables = [table.assign(effect=table["erased_loss"] - table["control_loss"]) for table in tables]
-    sizes = pd.concat(tables).groupby("label")["subwords"].sum().drop("", errors="ignore")
-    for label in sorted(sizes.nlargest(_MOST_LABELS).index):
-        own = [table[table["label"] == label] for table in tables]
-        # One seed may mask no word of a rare label, so all seeds share their count.
-        subwords = _tally(own, "subwords", clusters).mean(0)
-        # A score with no interval would be the largest in its chart, and look the surest.
-        if np.count_nonzero(subwords) >= metrics.FEWEST_CLUSTERS:
-            effect = metrics.ratio(_tally(own, "effect", clusters), subwords, math.ceil(subwords.sum()))
-            yield label, replace(effect, kind="lead over a control")
+    subwords_by_label = pd.concat(tables).groupby("label")["subwords"].sum().drop("", errors="ignore")
+    effects = {}
+    for label in sorted(subwords_by_label.nlargest(_MAX_LABELS).index):
+        label_tables = select_rows(tables, "label", label)
+        # One seed may mask no word of a rare label, so all seeds share their mean count.
+        subwords = _sum_by_cluster(label_tables, "subwords", n_clusters).mean(0)
+        # Too few clusters give no interval. Such a score would be the largest in its chart, and look the surest.
+        if np.count_nonzero(subwords) < metrics.FEWEST_CLUSTERS:
+            continue
+        totals = _sum_by_cluster(label_tables, "effect", n_clusters)
+        effect = metrics.ratio(totals, subwords, math.ceil(subwords.sum()))
+        effects[label] = replace(effect, kind=_EFFECT_KIND)
+    return effects
 
 
-def _doubts(notes: LossNotes, means: Mapping[str, Estimate]) -> Iterator[ScoreWarning]:
-    loss = means["loss"].value
-    if loss > math.log(notes.vocabulary) - _SMALL_LOSS:
+def _check_losses(notes: LossNotes, estimates: Mapping[str, Estimate]) -> Iterator[ScoreWarning]:
+    """Yield a warning for each sign that the effect does not measure the use of the label."""
+    intact_loss = estimates["loss"].value
+    uniform_loss = math.log(notes.vocabulary)
+    if intact_loss > uniform_loss - _SMALL_LOSS:
         yield _NO_LANGUAGE_MODEL.of()
-    if means["random_loss"].value - loss > max(_SMALL_LOSS, (means["erased_loss"].value - loss) / 2):
+    random_harm = estimates["random_loss"].value - intact_loss
+    label_harm = estimates["erased_loss"].value - intact_loss
+    if random_harm > max(_SMALL_LOSS, label_harm / 2):
         yield _FRAGILE.of()
-    if notes.erased_rank > _LARGEST_RANK * notes.width:
+    if notes.erased_rank > _MAX_RANK_SHARE * notes.width:
         yield _HIGH_RANK.of(rank=notes.erased_rank, width=notes.width)

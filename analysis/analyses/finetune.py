@@ -1,4 +1,8 @@
-"""Scoring fine-tuned models, beside the best probe on the same labels."""
+"""Score fine-tuned models, beside the best probe of the same model on the same labels.
+
+`probestore finetune` trains the model, in `extract/finetuning/`, and stores its predictions. Each such stored result
+is a *run*. This file declares the training's settings, and turns runs into scores.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -13,6 +17,7 @@ from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.documents import Clusters
+from probestore.analysis.supervised.score_rows import to_rows
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.task_metrics import TASK_METRICS
@@ -31,7 +36,9 @@ _OTHER_TRAIN = CautionKind("probe_train", "the probe's training text ({sentences
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneNotes(Notes):
-    training: dict[str, Any]  # The settings of the run that was scored.
+    """What is stored beside a run's scores."""
+
+    training: dict[str, Any]  # The settings of the run.
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,11 @@ class Finetune(Analysis):
     batch_size: int = setting("batch_size")
     freeze_embeddings: bool = setting("freeze_embeddings")
 
-    name, title, version, fit_version, position = "finetune", "Fine-tuning", 3, 1, 70
+    name = "finetune"
+    title = "Fine-tuning"
+    version = 3
+    fit_version = 1
+    position = 70
     command = "finetune"
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, Dimension("seed"))
@@ -66,60 +77,75 @@ class Finetune(Analysis):
     finding = Finding("On test, at the epoch that was best on dev.", ("f1", "accuracy"), models_across=True)
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Score every stored run. New probes may have come to stand beside it."""
+        """Return the work that scores every stored run. A run is scored anew when it has another best probe."""
         runs = repository.results(self.name, self.fit_part)
-        probes = {task: repository.results(task) for task in {str(run.slot.own["of"]) for run in runs}}
+        tasks = {str(run.slot.own["of"]) for run in runs}
+        probes_by_task = {task: repository.results(task) for task in tasks}
         planned = []
         for run in runs:
-            best = _best_probes(run, probes[str(run.slot.own["of"])])
-            addresses = {metric: entry.result.address for metric, entry in best.items()}
-            settings = {"probes": addresses, DIMENSIONS: sorted(dimension.name for dimension in self.dimensions)}
+            best_probes = _find_best_probes(run, probes_by_task[str(run.slot.own["of"])])
+            probe_addresses = {metric: probe.result.address for metric, probe in best_probes.items()}
+            settings: dict[str, Any] = {
+                "probes": probe_addresses,
+                DIMENSIONS: sorted(dimension.name for dimension in self.dimensions),
+            }
             clusters = Clusters.of_test(repository.path, run)
-            settings |= {"documents": clusters.fingerprint} if clusters.fingerprint else {}
+            if clusters.fingerprint:
+                settings["documents"] = clusters.fingerprint
             slot = run.slot.at(seed=run.result.settings["seed"])
-            cell = self.scores.cell(slot, [run.result.address], settings, reads=list(addresses.values()))
-            planned.append(Work((cell,), partial(self._score, run, best, clusters)))
+            result = self.scores.cell(slot, [run.result.address], settings, reads=list(probe_addresses.values()))
+            planned.append(Work((result,), partial(self._score, run, best_probes, clusters)))
         return planned
 
     def plan_scores(self, repository: Repository, runs: Sequence[Result]) -> list[Work]:
+        """Return the work that follows the command. It covers every stored run, and not only the new `runs`."""
         return self.refresh(repository)
 
     def _score(
         self,
         run: StoredResult,
-        probes: Mapping[str, StoredResult],
-        clusters: Clusters,
+        best_probes: Mapping[str, StoredResult],
+        test_clusters: Clusters,
         root: Path,
-        cells: Sequence[Result],
+        results: Sequence[Result],
     ) -> Iterator[Output]:
-        notes, parts, estimates = run.notes_as(TaggerNotes), [], {}
-        metric = TASK_METRICS[notes.metric]
-        for split, table in run.result.read(root).groupby("split"):
-            scorer = metric.score([clusters.marked(table) if split == "test" else table])
+        """Yield a run's scores, with those of the best probe for each metric in `best_probes`."""
+        run_notes = run.notes_as(TaggerNotes)
+        task_metric = TASK_METRICS[run_notes.metric]
+        score_tables = []
+        estimates = {}
+        for split, predictions in run.result.read(root).groupby("split"):
+            if split == "test":
+                predictions = test_clusters.marked(predictions)
+            scorer = task_metric.score([predictions])
             estimates[split] = scorer.scores() | scorer.further_scores()
-            rows = [estimate.row(name) for name, estimate in estimates[split].items()]
-            rows += [f1.row("label_f1", label=label) for label, f1 in scorer.f1_by_label().items()]
-            parts.append(pd.DataFrame(rows).assign(split=split, warning=""))
+            rows = to_rows(estimates[split])
+            for label, f1 in scorer.f1_by_label().items():
+                rows.append(f1.row("label_f1", label=label))
+            score_tables.append(pd.DataFrame(rows).assign(split=split, warning=""))
+
         training = run.result.settings
-        own = FinetuneNotes(
+        notes = FinetuneNotes(
             fits=[run.result.address],
-            labels=notes.labels,
-            documents=clusters.fingerprint,
-            scored_on=notes.scored_on,
+            labels=run_notes.labels,
+            documents=test_clusters.fingerprint,
+            scored_on=run_notes.scored_on,
             seeds=1,
             train=training["data"][0],
-            train_sentences=notes.train_sentences,
-            recipe={setting.name: training[setting.name] for setting in fields(self)},
+            train_sentences=run_notes.train_sentences,
+            recipe={field.name: training[field.name] for field in fields(self)},
             training=training,
         )
-        for name, probe in probes.items():
-            parts.append(_probe_rows(probe, name, own))
-            if probe.result.version == Probing.version and probe.notes.documents == clusters.fingerprint:
-                estimates["test"][f"probe_{name}"] = resamples.read(probe, "test")[name]
-        scores = pd.concat(parts).drop(columns="seed_sd").assign(**notes.facts)
-        yield self.output(cells[0], scores, own, **resamples.tables({"test": estimates["test"]}))
+        for metric, probe in best_probes.items():
+            score_tables.append(_copy_probe_rows(probe, metric, notes))
+            # A paired test of the two needs resamples that were drawn in the same way, from the same clusters.
+            if probe.result.version == Probing.version and probe.notes.documents == test_clusters.fingerprint:
+                estimates["test"][f"probe_{metric}"] = resamples.read(probe, "test")[metric]
+        scores = pd.concat(score_tables).drop(columns="seed_sd").assign(**run_notes.facts)
+        yield self.output(results[0], scores, notes, **resamples.tables({"test": estimates["test"]}))
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
+        """Yield a sentence for the report's methods, with the run's settings."""
         training = entry.notes_as(FinetuneNotes).training
         frozen = " and frozen embeddings" if training["freeze_embeddings"] else ""
         yield (
@@ -128,27 +154,33 @@ class Finetune(Analysis):
         )
 
 
-def _best_probes(run: StoredResult, probes: Sequence[StoredResult]) -> dict[str, StoredResult]:
-    """For the run's metric and for macro-F1, the probe of the same model on the same labels that is best on dev."""
-    notes = run.notes_as(TaggerNotes)
-    rivals = [entry for entry in probes if entry.slot.model == run.slot.model and entry.notes.labels == notes.labels]
-    on_dev = {}
-    for entry in rivals:
-        on_dev[entry.result.address] = entry.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
-    best = {}
-    for metric in (TASK_METRICS[notes.metric].name, "macro_f1"):
-        ranks = {address: values[metric] for address, values in on_dev.items() if metric in values}
+def _find_best_probes(run: StoredResult, probes: Sequence[StoredResult]) -> dict[str, StoredResult]:
+    """Return the probe scores that are best on dev, by the run's metric and by macro-F1.
+
+    Only probes of the run's model on the run's test labels count.
+    """
+    run_notes = run.notes_as(TaggerNotes)
+    candidates = []
+    dev_scores = {}
+    for probe in probes:
+        if probe.slot.model == run.slot.model and probe.notes.labels == run_notes.labels:
+            candidates.append(probe)
+            dev_scores[probe.result.address] = probe.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
+    best_probes = {}
+    for metric in (TASK_METRICS[run_notes.metric].name, "macro_f1"):
+        ranks = {address: scores[metric] for address, scores in dev_scores.items() if metric in scores}
         if ranks:
-            best[metric] = by_ranks(rivals, ranks)
-    return best
+            best_probes[metric] = by_ranks(candidates, ranks)
+    return best_probes
 
 
-def _probe_rows(probe: StoredResult, metric: str, run: Notes) -> pd.DataFrame:
+def _copy_probe_rows(probe: StoredResult, metric: str, run_notes: Notes) -> pd.DataFrame:
+    """Return the probe's scores in one metric, renamed `probe_<metric>`, with a warning if it is no fair baseline."""
     warnings = []
     if probe.result.version != Probing.version:
         warnings.append(_EARLIER_PROBE.of())
-    elif probe.notes.train != run.train:
+    elif probe.notes.train != run_notes.train:
         warnings.append(_OTHER_TRAIN.of(sentences=probe.notes.train_sentences))
-    rows = probe.read(SCORES)
-    rows = rows.loc[rows["metric"] == metric, ["split", "value", "low", "high", "n"]]
+    scores = probe.read(SCORES)
+    rows = scores.loc[scores["metric"] == metric, ["split", "value", "low", "high", "n"]]
     return rows.assign(metric=f"probe_{metric}", warning=score_warnings.encode(warnings))

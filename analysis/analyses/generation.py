@@ -1,4 +1,8 @@
-"""Scoring generated text: is it in the language of its prompt?"""
+"""Score generated text: does a model continue a prompt in the prompt's language?
+
+`probestore generate` samples the continuations, in `extract/generation/`, and stores one result for each prompt. This
+file declares the sampling's settings, identifies each continuation's language, and scores each model and language.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,6 +15,7 @@ from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
+from probestore.analysis.supervised.score_rows import Row, to_rows
 from probestore.common.text_columns import commonest_first
 from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS
 from probestore.core.resources.languages import variety
@@ -18,6 +23,7 @@ from probestore.core.resources.models import SERVICE
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, MODEL
@@ -37,7 +43,7 @@ _EARLIER_SAMPLES = CautionKind(
     "its text was sampled by an earlier version, and may be wrong until `probestore generate` is repeated",
     weight="serious",
 )
-_MOST_UNIDENTIFIED = 0.5
+_UNIDENTIFIED_LIMIT = 0.5  # From this share of unidentified continuations on, the scores get a warning.
 
 
 @dataclass(frozen=True)
@@ -52,8 +58,13 @@ class Generation(Analysis):
     chat: bool = setting("chat")
     identifier: str = setting("identifier")
 
-    name, title, version, fit_version, position = "generation", "Generation", 5, 2, 75
-    command, fit_part = "generate", "samples"
+    name = "generation"
+    title = "Generation"
+    version = 5
+    fit_version = 2
+    position = 75
+    command = "generate"
+    fit_part = "samples"
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)
     metrics = (
@@ -82,65 +93,99 @@ class Generation(Analysis):
     finding = Finding("The share of continuations in the prompt's language.")
 
     def plan_scores(self, repository: Repository, prompts: Sequence[Result]) -> list[Work]:
-        """A cell of scores for each model and language, over exactly these cells of samples."""
-        gathered: dict[str, list[Result]] = {}
-        for cell in prompts:
-            gathered.setdefault(cell.slot.without("id").digest, []).append(cell)
+        """Return the work that scores exactly these prompts' continuations, for each model and language."""
+        prompts_by_language: dict[str, list[Result]] = {}
+        for prompt in prompts:
+            prompts_by_language.setdefault(prompt.slot.without("id").digest, []).append(prompt)
         planned = []
-        for own in gathered.values():
-            inputs = [cell.address for cell in own]
-            scores = self.scores.cell(own[0].slot.without("id"), inputs, {"identifier": self.identifier})
-            planned.append(Work((scores,), partial(self._score, own)))
+        for language_prompts in prompts_by_language.values():
+            slot = language_prompts[0].slot.without("id")
+            inputs = [prompt.address for prompt in language_prompts]
+            result = self.scores.cell(slot, inputs, {"identifier": self.identifier})
+            planned.append(Work((result,), partial(self._score, language_prompts)))
         return planned
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Score again, from the stored samples, what an earlier version scored."""
+        """Return the work that scores again, from the stored continuations, whatever an earlier version scored."""
         planned = []
-        for entry in repository.results(self.name):
-            if entry.result.version >= self.version:
+        for scores in repository.results(self.name):
+            if scores.result.version >= self.version:
                 continue
-            prompts = [source.result for source in entry.sources(repository.path)]
-            planned += replace(self, identifier=entry.result.settings["identifier"]).plan_scores(repository, prompts)
+            prompts = [source.result for source in scores.sources(repository.path)]
+            analysis = replace(self, identifier=scores.result.settings["identifier"])
+            planned += analysis.plan_scores(repository, prompts)
         return planned
 
-    def _score(self, prompts: Sequence[Result], root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        identifier = load_identifier(self.identifier)
-        table = pd.concat([cell.read(root).assign(id=cell.slot.own["id"]) for cell in prompts], ignore_index=True)
-        table = table.assign(
-            identified=table["text"].map(identifier.identify),
-            mixed=table["text"].map(identifier.is_mixed),
-            repetitive=table["text"].map(is_repetitive),
-        )
-        same, unknown = table["identified"] == variety(cells[0].slot.language), table["identified"] == ""
-        flags = {"same_language": same, "other_language": ~same & ~unknown, "unidentified": unknown}
-        flags |= {name: table[name] for name in ("mixed", "repetitive")}
-        # Samples of one prompt go together, so prompts are what is resampled.
-        shares = {name: metrics.share(table["id"], hits.to_numpy()) for name, hits in flags.items()}
-        rows = [estimate.row(name) for name, estimate in shares.items()]
-        for category, own in table[table["category"] != ""].groupby("category"):
-            estimate = metrics.share(own["id"], same[own.index].to_numpy())
-            rows.append(estimate.row("category_same_language", category=category))
-        for other in commonest_first(table["identified"][flags["other_language"]]).index:
-            estimate = metrics.share(table["id"], (table["identified"] == other).to_numpy())
-            rows.append(estimate.row("written_in", identified=other))
+    def _score(self, prompts: Sequence[Result], root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield the scores of one model and language, with its continuations and what each was identified as."""
+        continuations = self._identify(prompts, root)
+        is_same = continuations["identified"] == variety(results[0].slot.language)
+        is_unidentified = continuations["identified"] == ""
+        is_other = ~is_same & ~is_unidentified
+        masks = {
+            "same_language": is_same,
+            "other_language": is_other,
+            "unidentified": is_unidentified,
+            "mixed": continuations["mixed"],
+            "repetitive": continuations["repetitive"],
+        }
+        shares = {name: _estimate_share(continuations, mask) for name, mask in masks.items()}
+        rows = to_rows(shares) + _break_down(continuations, is_same, is_other)
         notes = prompts[0].stored(root).notes_as(SampleNotes)
         scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
-        warnings = [_UNIDENTIFIED.of(share=unknown.mean())] if unknown.mean() >= _MOST_UNIDENTIFIED else []
+
+        warnings = []
+        if is_unidentified.mean() >= _UNIDENTIFIED_LIMIT:
+            warnings.append(_UNIDENTIFIED.of(share=is_unidentified.mean()))
         if prompts[0].version < self.fit_version:
             warnings.append(_EARLIER_SAMPLES.of())
         if warnings:
             scores = scores.assign(warning=score_warnings.encode(warnings))
-        notes = replace(notes, labels=digest_frame(table[["id", "prompt"]].drop_duplicates()))
-        yield self.output(cells[0], scores, notes, generations=table, **resamples.tables({"": shares}))
+        notes = replace(notes, labels=digest_frame(continuations[["id", "prompt"]].drop_duplicates()))
+        yield self.output(results[0], scores, notes, generations=continuations, **resamples.tables({"": shares}))
+
+    def _identify(self, prompts: Sequence[Result], root: Path) -> pd.DataFrame:
+        """Return a row for each continuation, with its prompt's `id`, and `identified`, `mixed` and `repetitive`."""
+        identifier = load_identifier(self.identifier)
+        tables = [prompt.read(root).assign(id=prompt.slot.own["id"]) for prompt in prompts]
+        continuations = pd.concat(tables, ignore_index=True)
+        texts = continuations["text"]
+        return continuations.assign(
+            identified=texts.map(identifier.identify),
+            mixed=texts.map(identifier.is_mixed),
+            repetitive=texts.map(is_repetitive),
+        )
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
+        """Yield sentences for the report's methods, on how the text was sampled."""
         sampling = entry.notes_as(SampleNotes).sampling
-        template = "in its chat template" if sampling["chat"] else "with no chat template"
-        if sampling["source"].startswith(SERVICE) and not sampling["chat"]:
+        if sampling["chat"]:
+            template = "in its chat template"
+        elif sampling["source"].startswith(SERVICE):
             template = "as plain text, to which the service may have applied a chat template, as Ollama does"
+        else:
+            template = "with no chat template"
         yield (
             f"Each prompt was continued {sampling['samples']} times, for up to {sampling['max_new_tokens']} tokens, "
             f"{template}, and languages were identified by {entry.result.settings['identifier']}."
         )
         if entry.slot.corpus == BUILT_IN_PROMPTS:
             yield "The built-in prompts are model-written and model-translated."
+
+
+def _estimate_share(continuations: pd.DataFrame, mask: pd.Series) -> Estimate:
+    """Return the share of continuations that `mask` marks. One prompt's are alike, so intervals resample prompts."""
+    return metrics.share(continuations["id"], mask.to_numpy())
+
+
+def _break_down(continuations: pd.DataFrame, is_same: pd.Series, is_other: pd.Series) -> list[Row]:
+    """Return rows for each category of prompt, and for each other language that the model wrote in."""
+    rows = []
+    categorised = continuations[continuations["category"] != ""]
+    for category, in_category in categorised.groupby("category"):
+        share = _estimate_share(in_category, is_same[in_category.index])
+        rows.append(share.row("category_same_language", category=category))
+    for language in commonest_first(continuations["identified"][is_other]).index:
+        share = _estimate_share(continuations, continuations["identified"] == language)
+        rows.append(share.row("written_in", identified=language))
+    return rows

@@ -1,4 +1,11 @@
-"""Language identity: does a layer group sentences by their language?"""
+"""Language identity: does a layer group sentences by their language?
+
+For each layer, K-Means clusters the sentences of a set of languages, and a linear probe predicts their language. UMAP
+draws them. The baseline clusters the sentences' character n-grams, with no model.
+
+Two things are called a group here. A *language group* is a named set of languages, which users choose with `--groups`.
+A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -18,15 +25,16 @@ from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.sentences import Sentences
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.kmeans import (
-    MOST_IN_A_SMALL_GROUP,
+    MAX_SMALL_GROUP,
     NGRAM_DIMENSIONS,
     Clustering,
     is_large,
-    ngram_features,
+    make_ngram_features,
 )
-from probestore.analysis.methods.neighbours import nearest_other
+from probestore.analysis.methods.neighbours import find_nearest_other
 from probestore.analysis.methods.projection import project
 from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.supervised.score_rows import Row, to_rows
 from probestore.analysis.supervised.shared_settings import Seeded
 from probestore.common.errors import ProbestoreError, listing
 from probestore.common.text_columns import text_array
@@ -34,7 +42,6 @@ from probestore.core.resources.languages import GROUPS, display_name, resolve_la
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
-from probestore.core.tasks.metrics import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, POOLING
@@ -43,9 +50,10 @@ from probestore.store.hashing import digest_frame
 from probestore.store.query import token_figures
 from probestore.store.records import Group, Notes, Part, Result, Slot, StoredResult, shared_layers
 
-_FOLDS = 5
-_LARGE = "large"  # In the settings of a large group's cells.
-_UMAP_NOTICE = "UMAP compiles for a minute or two before its first picture; --umap-layers limits or skips it."
+_PROBE_FOLDS = 5  # The probe is cross-validated if there is no other split to train it on.
+_LARGE = "large"  # The setting that marks the results of a large language group, which is clustered more cheaply.
+_COPIES_IN_MEMORY = 4  # Of a layer's vectors, at the peak.
+_UMAP_MESSAGE = "UMAP compiles for a minute or two before its first picture; --umap-layers limits or skips it."
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,11 @@ class LanguageIdentity(Seeded):
     group: dict[str, list[str]] = setting("group")
     umap_layers: list[int] | None = setting("umap_layers")
 
-    name, title, version, fit_version, position = "language", "Language identity", 3, 1, 20
+    name = "language"
+    title = "Language identity"
+    version = 3
+    fit_version = 1
+    position = 20
     needs = Needs("sentence")
     dimensions = (CORPUS, GROUP, MODEL, LANGUAGE, POOLING, LAYER)
     metrics = (
@@ -95,194 +107,257 @@ class LanguageIdentity(Seeded):
     )
 
     def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
+        """Return the analysis with the language groups that were clustered, so that its study can be repeated."""
         members = {str(slot.own[GROUP.name]): list(codes) for slot, codes in languages}
-        declared = {name: codes for name, codes in members.items() if name not in GROUPS or name in self.group}
-        return replace(self, groups=list(members), group=declared)
+        # A built-in language group needs only its name, unless the user redefined it.
+        custom = {name: codes for name, codes in members.items() if name not in GROUPS or name in self.group}
+        return replace(self, groups=list(members), group=custom)
 
     def runs_by_default(self, selection: Selection) -> bool:
         return bool(sentences.translated_languages(selection))
 
     def plan(self, selection: Selection) -> list[Work]:
+        """Return the work for each selected corpus, model, pooling, language group and layer."""
         planned: list[Work] = []
-        reasons = []
-        found = selection.groups(self.name, sentences.is_sentences, by_language=not (self.groups or self.group))
-        for groups in by(found, "corpus", "model", "pooling"):
-            chosen, missing = self._choose_groups(selection, list(dict.fromkeys(group.language for group in groups)))
-            reasons += [f"{groups[0].model} on {groups[0].corpus}: {reason}" for reason in missing]
-            for name, languages in chosen.items():
-                planned += self._plan_group(selection, name, [group for group in groups if group.language in languages])
+        problems = []
+        names_groups = bool(self.groups or self.group)
+        selected = selection.groups(self.name, sentences.is_sentences, by_language=not names_groups)
+        for groups in by(selected, "corpus", "model", "pooling"):
+            stored_languages = list(dict.fromkeys(group.language for group in groups))
+            language_groups, reasons = self._choose_language_groups(selection, stored_languages)
+            problems += [f"{groups[0].model} on {groups[0].corpus}: {reason}" for reason in reasons]
+            for name, languages in language_groups.items():
+                members = [group for group in groups if group.language in languages]
+                planned += self._plan_language_group(selection, name, members)
+        # A corpus that cannot be clustered is a failure only if it was named, or if no other can be.
         if selection.corpus.corpus or selection.corpus.data or not planned:
-            selection.failures += reasons
+            selection.failures += problems
         return planned
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
+        """Add a sentence to the report's methods if the language group was large."""
         yield from super().describe(entry)
         if _LARGE in entry.result.settings:
             yield (
-                f"In a group of over {MOST_IN_A_SMALL_GROUP} languages, each seed had one start and no restart, and "
+                f"In a group of over {MAX_SMALL_GROUP} languages, each seed had one start and no restart, and "
                 f"character n-grams were held to {NGRAM_DIMENSIONS} dimensions by a truncated SVD."
             )
 
-    def _choose_groups(self, selection: Selection, present: list[str]) -> tuple[dict[str, list[str]], list[str]]:
-        """The groups to cluster, and why any that were asked for cannot be."""
-        declared = GROUPS | self.group
-        asked = [selection.repository.resolve("group", name, list(declared)) for name in self.groups] or list(
-            self.group
-        )
-        complete = {}
-        for name, members in declared.items():
+    def _choose_language_groups(
+        self, selection: Selection, stored_languages: list[str]
+    ) -> tuple[dict[str, list[str]], list[str]]:
+        """Return the languages to cluster, by the name of their group, and why any that were asked for cannot be."""
+        definitions = GROUPS | self.group
+        requested = [selection.repository.resolve("group", name, list(definitions)) for name in self.groups]
+        if not requested:
+            requested = list(self.group)
+        complete = {}  # The language groups whose languages are all stored.
+        for name, members in definitions.items():
             with suppress(ProbestoreError):
-                complete[name] = [resolve_language(language, present) for language in members]
-        if asked:
-            missing = [name for name in asked if name not in complete]
-            reasons = [f"the group {name} needs {listing(declared[name])}. Extract them all." for name in missing]
-            return {name: complete[name] for name in asked if name in complete}, reasons
+                complete[name] = [resolve_language(language, stored_languages) for language in members]
+
+        if requested:
+            incomplete = [name for name in requested if name not in complete]
+            reasons = [f"the group {name} needs {listing(definitions[name])}. Extract them all." for name in incomplete]
+            return {name: complete[name] for name in requested if name in complete}, reasons
         if complete and not selection.corpus.languages:
             return complete, []
-        if len(present) < 2:
-            return {}, [f"clustering needs two languages, and there is only {present[0]}. Extract another."]
-        own_name = "+".join(sorted(present)) if selection.corpus.languages else "all"
-        name = next((name for name, members in complete.items() if set(members) == set(present)), own_name)
-        return {name: present}, []
+        if len(stored_languages) < 2:
+            return {}, [f"clustering needs two languages, and there is only {stored_languages[0]}. Extract another."]
+        # Cluster all the selected languages, under the name of any language group that has exactly those.
+        for name, members in complete.items():
+            if set(members) == set(stored_languages):
+                return {name: stored_languages}, []
+        name = "+".join(sorted(stored_languages)) if selection.corpus.languages else "all"
+        return {name: stored_languages}, []
 
-    def _plan_group(self, selection: Selection, name: str, groups: list[Group]) -> Iterator[Work]:
-        languages = {group.language for group in groups}
-        splits = {same[0].split: Sentences(tuple(same)) for same in by(groups, "split") if len(same) == len(languages)}
-        if not splits:
+    def _plan_language_group(self, selection: Selection, name: str, groups: list[Group]) -> Iterator[Work]:
+        """Yield the work for each layer of one language group. `groups` has its languages' vectors, in every split."""
+        n_languages = len({group.language for group in groups})
+        shared_splits = _find_shared_splits(groups, n_languages)
+        if not shared_splits:
             selection.failures.append(
                 f"The languages of the group {name} share no split. Extract the same split for each."
             )
             return
-        scored = next(splits[split] for split in ("test", "dev", "train") if split in splits)
-        training = next(
-            (splits[split] for split in ("train", "dev") if split in splits and split != scored.split), None
-        )
-        used, first = [*scored.groups, *(training.groups if training else ())], scored.groups[0]
-        place = context.slot_of(first).without("language").at(group=name)
-        # The n-grams need no model, but take their sentences from one, whose empty rows are left out.
-        scored_inputs = sentences.inputs(selection, scored.groups)
-        method = {"seeds": self.seeds} | ({_LARGE: True} if is_large(len(languages)) else {})
-        ngrams = Part(self.name, "sentences", self.version).cell(place, scored_inputs, method)
-        needs = (Work((ngrams,), partial(self._cluster_ngrams, scored)),)
-        memory = sum(group.rows for group in used) * first.dim * 4 * 4
-        settings = method | {"training": context.training_identity(first)}
-        for layer in selection.layers(shared_layers(used), first):
-            cell = self.scores.cell(place.at(layer=layer), sentences.inputs(selection, used), settings)
-            yield Work((cell,), partial(self._cluster, scored, training, ngrams, layer), needs, memory)
-            if self._projects(layer, first):
-                picture = Part(self.name, "umap", self.fit_version).cell(cell.slot, scored_inputs)
-                yield Work((picture,), partial(_project, scored, layer), memory=memory, notice=_UMAP_NOTICE)
+        # Test is scored if it is there. The probe trains on the split at the other end: train, or else dev.
+        scored = shared_splits[0]
+        training = shared_splits[-1] if len(shared_splits) > 1 else None
+        used_groups = list(scored.groups)
+        if training:
+            used_groups += training.groups
+        first = scored.groups[0]
+        slot = context.slot_of(first).without("language").at(group=name)
+        method = {"seeds": self.seeds}
+        if is_large(n_languages):
+            method[_LARGE] = True
 
-    def _projects(self, layer: int, group: Group) -> bool:
+        # The n-grams need no model. They still depend on one, since sentences that it gave no vector are left out.
+        scored_inputs = sentences.inputs(selection, scored.groups)
+        ngrams = Part(self.name, "sentences", self.version).cell(slot, scored_inputs, method)
+        cluster_ngrams = Work((ngrams,), partial(self._cluster_ngrams, scored))
+        memory = sum(group.rows for group in used_groups) * first.dim * 4 * _COPIES_IN_MEMORY
+        settings = method | {"training": context.training_identity(first)}
+        for layer in selection.layers(shared_layers(used_groups), first):
+            result = self.scores.cell(slot.at(layer=layer), sentences.inputs(selection, used_groups), settings)
+            compute = partial(self._cluster_layer, scored, training, ngrams, layer)
+            yield Work((result,), compute, needs=(cluster_ngrams,), memory=memory)
+            if self._wants_umap(layer, first):
+                picture = Part(self.name, "umap", self.fit_version).cell(result.slot, scored_inputs)
+                yield Work((picture,), partial(_project_layer, scored, layer), memory=memory, notice=_UMAP_MESSAGE)
+
+    def _wants_umap(self, layer: int, group: Group) -> bool:
+        """Return whether `umap_layers` asks for a picture of this layer."""
         if self.umap_layers is None:
             return True
-        # A service's one layer stands for any.
-        return layer in self.umap_layers or (bool(self.umap_layers) and group.depth == 1)
+        if group.depth == 1:  # An embedding service has one layer, which stands for any that was named.
+            return bool(self.umap_layers)
+        return layer in self.umap_layers
 
-    def _cluster_ngrams(self, scored: Sentences, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
+    def _cluster_ngrams(self, scored: Sentences, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield the baseline's F1, from clustering character n-grams, together with the sentences themselves."""
         table = scored.table(root)
-        features = ngram_features(table["text"], table["language"].nunique())
+        features = make_ngram_features(table["text"], table["language"].nunique())
         f1 = Clustering.fit(features, table["language"], scored.clusters(root, table), self.seeds).f1()
         tables = {"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}
-        kept = resamples.tables({scored.split: {"ngram_f1": f1}})
-        yield Output(tables | {f"ngram_{name}": own for name, own in kept.items()}, Notes(seeds=self.seeds))
+        for name, resampled in resamples.tables({scored.split: {"ngram_f1": f1}}).items():
+            tables[f"ngram_{name}"] = resampled
+        yield Output(tables, Notes(seeds=self.seeds))
 
-    def _cluster(
+    def _cluster_layer(
         self,
         scored: Sentences,
         training: Sentences | None,
         ngrams: Result,
         layer: int,
         root: Path,
-        cells: Sequence[Result],
+        results: Sequence[Result],
     ) -> Iterator[Output]:
-        table, features = scored.table(root), scored.features(root, layer)
-        constant = Scaler.fit(features, "centre").constant
-        clusters = scored.clusters(root, table)
-        accuracy = _probe_accuracy(
-            features, table, clusters, (training.features(root, layer), training.table(root)) if training else None
-        )
-        features -= features.mean(0)  # Moves no distance, and keeps float32 exact enough.
-        clustering = Clustering.fit(features, table["language"], clusters, self.seeds)
-        strays = _strays(features, table, clustering)
-        overall = {"f1": clustering.f1(), "ami": clustering.ami(), "chance_f1": clustering.chance()}
-        if accuracy:
-            overall["probe_accuracy"] = accuracy
-        if len(strays) and not constant:
-            of_strays = strays["id"].map(dict(zip(table["id"], clusters, strict=True)))
-            overall["stray_translation_rate"] = metrics.share(of_strays, strays["is_translation"].to_numpy())
-        summary = [estimate.row(name) for name, estimate in overall.items()]
-        summary += ngrams.read(root, "ngrams").to_dict("records")
-        scores = _with_languages(root, summary, scored, layer, clustering, constant)
+        """Yield one layer's scores, with its confusion table and its stray sentences. `ngrams` is the baseline's."""
+        table = scored.table(root)
+        features = scored.features(root, layer)
+        is_constant = Scaler.fit(features, "centre").constant
+        # Intervals resample sentences together with their translations, and with any document that they are in.
+        resampling_ids = scored.clusters(root, table)
+        predicted = _predict_languages(features, table, training, root, layer)
+        features -= features.mean(0)  # This moves no distance, and keeps float32 exact enough.
+        clustering = Clustering.fit(features, table["language"], resampling_ids, self.seeds)
+        strays = _find_strays(features, table, clustering)
+
+        estimates = {"f1": clustering.f1(), "ami": clustering.ami(), "chance_f1": clustering.chance_f1()}
+        if predicted is not None:
+            estimates["probe_accuracy"] = metrics.share(resampling_ids, predicted == table["language"].to_numpy(object))
+        if len(strays) and not is_constant:
+            stray_ids = strays["id"].map(dict(zip(table["id"], resampling_ids, strict=True)))
+            estimates["stray_translation_rate"] = metrics.share(stray_ids, strays["is_translation"].to_numpy())
+        overall_rows = to_rows(estimates)
+        overall_rows += ngrams.read(root, "ngrams").to_dict("records")
+        scores = _tabulate_scores(root, overall_rows, scored, layer, clustering, is_constant)
         scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1)
-        overall |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
-        tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: overall})}
-        documents = "" if clusters.equals(table["id"]) else digest_frame(clusters.to_frame())
+
+        estimates |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
+        tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: estimates})}
+        documents = "" if resampling_ids.equals(table["id"]) else digest_frame(resampling_ids.to_frame())
         notes = Notes(seeds=self.seeds, labels=digest_frame(table), documents=documents)
-        yield self.output(cells[0], scores, notes, **tables)
+        yield self.output(results[0], scores, notes, **tables)
 
 
-def _with_languages(
-    root: Path, summary: list[dict[str, object]], scored: Sentences, layer: int, clustering: Clustering, constant: bool
+def _find_shared_splits(groups: Sequence[Group], n_languages: int) -> list[Sentences]:
+    """Return the sentences of each split that all the languages have, in the order test, dev, train."""
+    shared_splits = []
+    for split in ("test", "dev", "train"):
+        split_groups = tuple(group for group in groups if group.split == split)
+        if len(split_groups) == n_languages:
+            shared_splits.append(Sentences(split_groups))
+    return shared_splits
+
+
+def _tabulate_scores(
+    root: Path, overall_rows: list[Row], scored: Sentences, layer: int, clustering: Clustering, is_constant: bool
 ) -> pd.DataFrame:
-    """The group's rows, which carry every language's warnings, and then each language's own."""
-    is_unexpected = constant and not context.is_constant_by_design(scored.groups[0], layer)
-    shared = [score_warnings.SAME_VECTORS.of()] if is_unexpected else []
-    shared += [score_warnings.TOLD_THE_LANGUAGE.of()] if any(group.tokens.tag for group in scored.groups) else []
-    rows, every, by_language = [], list(shared), clustering.f1_by_language()
-    for group in (group for group in scored.groups if group.language in by_language):
-        own = context.input_cautions(root, group) + context.layer_cautions(root, group, layer, by_distance=True)
-        every += [replace(caution, about=display_name(group.language)) for caution in own]
-        place = {
+    """Return the overall rows, which carry every language's warnings, and then each language's own rows."""
+    shared_warnings = []
+    if is_constant and not context.is_constant_by_design(scored.groups[0], layer):
+        shared_warnings.append(score_warnings.SAME_VECTORS.of())
+    if any(group.tokens.tag for group in scored.groups):  # The tokenizer put a language tag in the input.
+        shared_warnings.append(score_warnings.TOLD_THE_LANGUAGE.of())
+
+    all_warnings = list(shared_warnings)
+    language_rows = []
+    f1_by_language = clustering.f1_by_language()
+    for group in scored.groups:
+        if group.language not in f1_by_language:  # None of its sentences has a vector.
+            continue
+        warnings = context.input_cautions(root, group) + context.layer_cautions(root, group, layer, by_distance=True)
+        all_warnings += [replace(warning, about=display_name(group.language)) for warning in warnings]
+        columns = {
             "language": group.language,
-            "warning": score_warnings.encode(shared + own),
+            "warning": score_warnings.encode(shared_warnings + warnings),
             **context.training_facts(group),
         }
-        rows.append(by_language[group.language].row("language_f1", **place))
-        if unknown := token_figures(group.counts).get("unknown_rate"):
-            rows.append(metrics.exact(*unknown).row("unknown_rate", **place))
-    kind = context.training_facts(scored.groups[0])["model_kind"]
-    whole = {"language": "", "warning": score_warnings.encode(every), "model_kind": kind}
-    return pd.DataFrame([row | whole for row in summary] + rows)
+        language_rows.append(f1_by_language[group.language].row("language_f1", **columns))
+        rate_and_count = token_figures(group.counts).get("unknown_rate")
+        if rate_and_count:
+            language_rows.append(metrics.exact(*rate_and_count).row("unknown_rate", **columns))
+
+    model_kind = context.training_facts(scored.groups[0])["model_kind"]
+    overall_columns = {"language": "", "warning": score_warnings.encode(all_warnings), "model_kind": model_kind}
+    return pd.DataFrame([row | overall_columns for row in overall_rows] + language_rows)
 
 
-def _probe_accuracy(
-    features: Features, table: pd.DataFrame, clusters: pd.Series, training: tuple[Features, pd.DataFrame] | None
-) -> Estimate | None:
-    """A linear probe's accuracy, with all translations of a sentence on one side of each split."""
-    from sklearn.linear_model import RidgeClassifier
+def _predict_languages(
+    features: Features, table: pd.DataFrame, training: Sentences | None, root: Path, layer: int
+) -> np.ndarray | None:
+    """Return the language that a linear probe predicts for each row, or None if it has nothing to train on.
+
+    The probe never trains on a translation of a sentence that it predicts. It trains on the `training` split or,
+    failing that, is cross-validated.
+    """
     from sklearn.model_selection import GroupKFold
 
-    def predict(known: Features, languages: pd.Series, unknown: Features) -> np.ndarray:
-        scaler = Scaler.fit(known, "standard")
-        # A penalty of one for each dimension keeps its strength alike across models.
-        classifier = RidgeClassifier(alpha=known.shape[1]).fit(scaler.apply(known), languages.to_numpy(object))
-        return classifier.predict(scaler.apply(unknown))
+    if training is not None:
+        train_table = training.table(root)
+        is_new = ~train_table["id"].isin(table["id"]).to_numpy()
+        if is_new.any():
+            train_features = training.features(root, layer)[is_new]
+            return _fit_and_predict(train_features, train_table["language"][is_new], features.copy())
 
-    predicted = np.empty(len(table), object)
-    if training is not None and (apart := ~training[1]["id"].isin(table["id"]).to_numpy()).any():
-        predicted = predict(training[0][apart], training[1]["language"][apart], features.copy())
-    elif (ids := table["id"].nunique()) > 1:
-        for known, unknown in GroupKFold(min(_FOLDS, ids)).split(features, groups=table["id"].to_numpy()):
-            predicted[unknown] = predict(features[known], table["language"].iloc[known], features[unknown])
-    else:
+    n_ids = table["id"].nunique()
+    if n_ids < 2:
         return None
-    return metrics.share(clusters, predicted == table["language"].to_numpy(object))
+    predicted = np.empty(len(table), object)
+    folds = GroupKFold(min(_PROBE_FOLDS, n_ids)).split(features, groups=table["id"].to_numpy())
+    for train, test in folds:
+        predicted[test] = _fit_and_predict(features[train], table["language"].iloc[train], features[test])
+    return predicted
 
 
-def _strays(features: Features, table: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:
-    """Sentences in another language's cluster under the first seed, each with its nearest neighbour."""
-    rows = np.flatnonzero(clustering.assigned[0] != clustering.languages)
-    nearest = nearest_other(features, rows)
+def _fit_and_predict(train_features: Features, languages: pd.Series, test_features: Features) -> np.ndarray:
+    """Fit a ridge classifier, and return its predictions. Both arrays of features are scaled in place."""
+    from sklearn.linear_model import RidgeClassifier
+
+    scaler = Scaler.fit(train_features, "standard")
+    # A penalty of one for each dimension keeps its strength alike across models.
+    classifier = RidgeClassifier(alpha=train_features.shape[1])
+    classifier.fit(scaler.apply(train_features), languages.to_numpy(object))
+    return classifier.predict(scaler.apply(test_features))
+
+
+def _find_strays(features: Features, table: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:
+    """Return the sentences that the first seed put in another language's cluster, each with its nearest neighbour."""
+    assigned = clustering.assigned[0]
+    rows = np.flatnonzero(assigned != clustering.languages)
+    nearest = find_nearest_other(features, rows)
     strays = table.iloc[rows][["language", "id"]].assign(
-        cluster=text_array(np.array(clustering.names)[clustering.assigned[0][rows]]),
+        cluster=text_array(np.array(clustering.names)[assigned[rows]]),
         neighbour_language=table["language"].array[nearest],
         neighbour_id=table["id"].array[nearest],
     )
     return strays.assign(is_translation=strays["id"] == strays["neighbour_id"])
 
 
-def _project(scored: Sentences, layer: int, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
+def _project_layer(scored: Sentences, layer: int, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+    """Yield each sentence's UMAP coordinates at one layer."""
     points = project(scored.features(root, layer))
     table = scored.table(root)[["language", "id"]].assign(split=scored.split, x=points[:, 0], y=points[:, 1])
     yield Output({"umap": table}, Notes(rank=layer))

@@ -1,4 +1,8 @@
-"""Description length: how cheaply a layer lets a task's labels be sent."""
+"""Minimum description length (MDL): how few bits it takes to send a task's training labels, given a layer's vectors.
+
+This file plans and stores the analysis. The code itself is in `methods/description_length.py`. A *cluster* is a
+sentence or a document: what the intervals resample.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.analysis import resamples
 from probestore.analysis.best import Highest
@@ -14,15 +19,16 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import Dataset
-from probestore.analysis.methods.description_length import code_lengths, frequency_lengths, sending_order
-from probestore.analysis.methods.log_loss import require_probabilities
+from probestore.analysis.methods.description_length import draw_sending_order, send_by_frequency, send_with_probe
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.methods.training import Probe
+from probestore.analysis.methods.training import Probe, require_probabilities
 from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.score_rows import to_rows
 from probestore.analysis.supervised.shared_settings import OfTask, WithSamples
-from probestore.analysis.supervised.trainer import check_classes
+from probestore.analysis.supervised.trainer import check_labels
 from probestore.common.errors import ProbestoreError
 from probestore.core.tasks import metrics
+from probestore.core.tasks.metrics import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
@@ -41,6 +47,34 @@ from probestore.store.records import Result
 
 
 @dataclass(frozen=True)
+class _Totals:
+    """Sums over the items of each cluster. Each array has the shape (seed, cluster)."""
+
+    probe_bits: NDArray[np.float64]
+    frequency_bits: NDArray[np.float64]  # Under a code that knows only how common each label is.
+    items: NDArray[np.float64]
+
+    @property
+    def mean_items(self) -> int:
+        """How many items a seed sent, on average."""
+        return round(self.items.sum(1).mean())
+
+    def estimate(self, n_classes: int) -> dict[str, Estimate]:
+        """Return the code lengths, and the compression against the frequency code and against a uniform code."""
+        uniform_bits_per_item = np.log2(n_classes)
+        items_by_seed = self.items.sum(1, keepdims=True)
+        n = self.mean_items
+        # A code length is taken as bits for each item times the items, so that resampling leaves its size fixed.
+        return {
+            "codelength": metrics.ratio(self.probe_bits * items_by_seed, self.items, n),
+            "uniform_codelength": metrics.exact(uniform_bits_per_item * items_by_seed.mean(), n),
+            "frequency_codelength": metrics.ratio(self.frequency_bits * items_by_seed, self.items, n),
+            "compression": metrics.ratio(self.frequency_bits, self.probe_bits, n),
+            "uniform_compression": metrics.ratio(self.items * uniform_bits_per_item, self.probe_bits, n),
+        }
+
+
+@dataclass(frozen=True)
 class DescriptionLength(OfTask, WithSamples):
     """How much shorter the labels become when they are sent with a probe that learns as it goes. Compression is
     higher the more easily the labels are read from a layer. It is measured against a code that knows only how common
@@ -48,7 +82,10 @@ class DescriptionLength(OfTask, WithSamples):
     between trains of one size.
     """
 
-    name, title, version, position = "mdl", "Description length", 3, 50
+    name = "mdl"
+    title = "Description length"
+    version = 3
+    position = 50
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
     spans_languages = False
     metrics = (
@@ -62,56 +99,56 @@ class DescriptionLength(OfTask, WithSamples):
     )
 
     def plan(self, selection: Selection) -> list[Work]:
+        """Return the work for each selected dataset, size of train and layer."""
         planned = []
-        for dataset in self.datasets(selection, self.task_in(selection)):
+        for dataset in self.datasets(selection, self.find_task(selection)):
             if dataset.task.metric.is_numeric:
                 raise ProbestoreError(
                     f"Description length needs classes, and {self.of} is a regression. Give another --of."
                 )
-            require_probabilities(probe := choose_probe(self.probe, dataset.task), self.title)
-            settings = self.cell_settings(dataset, probe_identity(probe))
+            probe = choose_probe(self.probe, dataset.task)
+            require_probabilities(probe, self.title)
+            settings = self.result_settings(dataset, probe_identity(probe))
             for layer in selection.layers(dataset.layers, dataset.group):
                 slot = dataset.slot.at(of=dataset.task.name, layer=layer, probe=probe.name)
-                cell = self.scores_for(dataset).cell(slot, dataset.inputs_of_scores, settings)
-                planned.append(Work((cell,), partial(self._send, dataset, layer, probe), memory=2 * dataset.memory))
+                result = self.scores_for(dataset).cell(slot, dataset.inputs_of_scores, settings)
+                planned.append(Work((result,), partial(self._score, dataset, layer, probe), memory=2 * dataset.memory))
         return planned
 
-    def _send(
-        self, dataset: Dataset, layer: int, probe: Probe, root: Path, cells: Sequence[Result]
+    def _score(
+        self, dataset: Dataset, layer: int, probe: Probe, root: Path, results: Sequence[Result]
     ) -> Iterator[Output]:
-        whole = replace(dataset, sample=None).examples(root, "train")
-        check_classes(dataset.task, dataset.place, [whole])
-        # Every sample is sent with the classes of the whole, and tallied among its clusters.
-        classes = pd.Index(whole.usable["gold"].unique()).sort_values()
-        clusters = pd.Index(whole.clusters.of(whole.usable["sentence"])).unique()
-        bits, by_frequency, items = np.zeros((3, self.seeds, len(clusters)))
-        for own, seeds in dataset.for_seeds(range(self.seeds)):
-            examples = own.examples(root, "train") if own.sample else whole
-            check_classes(dataset.task, dataset.place, [examples])
-            features, labels = examples.features(layer), classes.get_indexer(examples.usable["gold"])
+        """Send the training labels once for each seed, and yield the layer's scores."""
+        whole_train = replace(dataset, sample=None).examples(root, "train")
+        check_labels(dataset.task, dataset.place, [whole_train])
+        # A sample of train is sent with the classes of the whole, and is summed over the clusters of the whole.
+        classes = pd.Index(whole_train.usable["gold"].unique()).sort_values()
+        clusters = pd.Index(whole_train.clusters.of(whole_train.usable["sentence"])).unique()
+        shape = (self.seeds, len(clusters))
+        totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(shape))
+
+        for sampled, seeds in dataset.for_seeds(range(self.seeds)):
+            train = sampled.examples(root, "train") if sampled.sample else whole_train
+            check_labels(dataset.task, dataset.place, [train])
+            features = train.features(layer)
             Scaler.fit(features, probe.scaling).apply(features)
-            numbers = examples.usable["sentence"].to_numpy()
-            places = clusters.get_indexer(pd.Index(whole.clusters.of(numbers)))
+            labels = classes.get_indexer(train.usable["gold"])
+            sentences = train.usable["sentence"].to_numpy()
+            cluster_of_item = clusters.get_indexer(pd.Index(whole_train.clusters.of(sentences)))
             for seed in seeds:
-                order = sending_order(numbers, seed)
-                costs = code_lengths(features, labels, order, probe, seed, len(classes))
-                bits[seed] = np.bincount(places, costs, len(clusters))
-                by_frequency[seed] = np.bincount(places, frequency_lengths(labels, order, len(classes)), len(clusters))
-                items[seed] = np.bincount(places, minlength=len(clusters))
-        uniform, sizes = np.log2(len(classes)), items.sum(1, keepdims=True)
-        size = round(sizes.mean())
-        estimates = {
-            "codelength": metrics.ratio(bits * sizes, items, size),
-            "uniform_codelength": metrics.exact(uniform * sizes.mean(), size),
-            "frequency_codelength": metrics.ratio(by_frequency * sizes, items, size),
-            "compression": metrics.ratio(by_frequency, bits, size),
-            "uniform_compression": metrics.ratio(items * uniform, bits, size),
-        }
-        scores = pd.DataFrame([estimate.row(metric) for metric, estimate in estimates.items()])
-        warning = score_warnings.encode(dataset.cautions(root, "train", layers_in(cells[0].slot)))
-        scores = scores.assign(split="train", depth=dataset.group.depth - 1, warning=warning)
+                order = draw_sending_order(sentences, seed)
+                probe_bits = send_with_probe(features, labels, order, probe, seed, len(classes))
+                frequency_bits = send_by_frequency(labels, order, len(classes))
+                totals.probe_bits[seed] = np.bincount(cluster_of_item, probe_bits, len(clusters))
+                totals.frequency_bits[seed] = np.bincount(cluster_of_item, frequency_bits, len(clusters))
+                totals.items[seed] = np.bincount(cluster_of_item, minlength=len(clusters))
+
+        estimates = totals.estimate(len(classes))
+        warning = score_warnings.encode(dataset.cautions(root, "train", layers_in(results[0].slot)))
+        scores = pd.DataFrame(to_rows(estimates)).assign(split="train", depth=dataset.group.depth - 1, warning=warning)
         scores = scores.assign(**context.training_facts(dataset.groups["train"]))
-        notes = self.training_notes(dataset, [examples], cells[0].settings["probe"])
-        notes = replace(notes, labels=dataset.fingerprint("train"), documents=whole.clusters.fingerprint)
-        notes = replace(notes, train_items=size) if dataset.sample else notes
-        yield self.output(cells[0], scores, notes, **resamples.tables({"train": estimates}))
+        notes = self.training_notes(dataset, [train], results[0].settings["probe"])
+        notes = replace(notes, labels=dataset.fingerprint("train"), documents=whole_train.clusters.fingerprint)
+        if dataset.sample:  # Each seed's sample has its own number of items.
+            notes = replace(notes, train_items=totals.mean_items)
+        yield self.output(results[0], scores, notes, **resamples.tables({"train": estimates}))

@@ -1,10 +1,14 @@
-"""Poolings compared: does the choice of subword change a probing task's answer?"""
+"""Compare poolings: does a probing task's score depend on how a word's subwords are made into one vector?
 
+This analysis trains nothing itself. It has the probing analysis score every stored pooling, takes each one at its best
+layer, and tests it against the first pooling in pairs. One result holds all the poolings of one model and language.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -16,6 +20,7 @@ from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import Dataset, by_place
 from probestore.analysis.supervised.choice import choose_probe
+from probestore.analysis.supervised.score_rows import Row
 from probestore.analysis.supervised.shared_settings import OfTask
 from probestore.common.errors import ProbestoreError
 from probestore.core.tasks.baselines import BASELINES
@@ -27,7 +32,7 @@ from probestore.declarations.views import Intervals, Summary
 from probestore.store.query import curves
 from probestore.store.records import Notes, Result, Slot
 
-# The two leading metrics of each kind of probing task. A twin's gain leads only where there is no accuracy.
+# The two leading metrics of each kind of probing task. The gain over the twin leads only where there is no accuracy.
 _COMPARED = (
     Metric("accuracy", share=True),
     Metric("selectivity", share=True),
@@ -40,14 +45,18 @@ _COMPARED = (
 )
 
 
-def _with_difference(metric: Metric) -> tuple[Metric, Metric]:
-    difference = replace(metric, name=f"{metric.name}_difference", label="", headline=True, with_interval=True)
-    return replace(metric, headline=True), difference
+def _declare_metrics() -> tuple[Metric, ...]:
+    """Return each compared metric, followed by its difference from the first pooling."""
+    declared = []
+    for metric in _COMPARED:
+        declared.append(replace(metric, headline=True))
+        declared.append(replace(metric, name=f"{metric.name}_difference", label="", headline=True, with_interval=True))
+    return tuple(declared)
 
 
 @dataclass(frozen=True)
 class _ChosenWithin(Best):
-    """A cell spans the layers, and its rows name those that it chose."""
+    """A rule for the best layer that chooses nothing: one result spans all layers, and its rows name the best ones."""
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         return 0
@@ -59,10 +68,13 @@ class Poolings(OfTask):
     difference whose interval leaves out zero is unlikely to be chance.
     """
 
-    name, title, version, position = "pooling", "Poolings compared", 3, 60
+    name = "pooling"
+    title = "Poolings compared"
+    version = 3
+    position = 60
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
     spans_languages = False
-    metrics = tuple(shown for metric in _COMPARED for shown in _with_difference(metric))
+    metrics = _declare_metrics()
     cautions = Probing.cautions
     best = _ChosenWithin()
     views = (
@@ -76,12 +88,15 @@ class Poolings(OfTask):
     finding = None
 
     def plan(self, selection: Selection) -> list[Work]:
-        task, planned = self.task_in(selection), []
-        asked = by_place(selection.datasets(task))
-        stored = by_place(selection.widened().datasets(task)) if selection.study.poolings else asked
-        for place, datasets in asked.items():
+        """Return the work for each model and language that has two or more of the selected poolings."""
+        task = self.find_task(selection)
+        selected = by_place(selection.datasets(task))
+        # Poolings that were not named may still be in an earlier result.
+        stored = by_place(selection.widened().datasets(task)) if selection.study.poolings else selected
+        planned = []
+        for place, datasets in selected.items():
             if len(datasets) > 1:
-                planned += self._plan_place(selection, datasets, stored[place])
+                planned += self._plan_comparison(selection, datasets, stored[place])
         if not planned and not selection.failures:
             raise ProbestoreError(
                 "Only one pooling is stored, so there is nothing to compare. Run `probestore extract` with "
@@ -89,58 +104,101 @@ class Poolings(OfTask):
             )
         return planned
 
-    def _plan_place(self, selection: Selection, asked: Sequence[Dataset], stored: Sequence[Dataset]) -> list[Work]:
-        task = asked[0].task
-        slot = asked[0].slot.without("pooling").at(of=task.name, probe=choose_probe(self.probe, task).name)
-        # One cell holds all the poolings and layers, so it keeps those that it had.
+    def _plan_comparison(
+        self, selection: Selection, selected: Sequence[Dataset], stored: Sequence[Dataset]
+    ) -> list[Work]:
+        """Return the one piece of work for a model and language, or none if it has no layer to score.
+
+        `selected` has a dataset for each pooling that was asked for, and `stored` one for each that the store holds.
+        """
+        task = selected[0].task
+        slot = selected[0].slot.without("pooling").at(of=task.name, probe=choose_probe(self.probe, task).name)
+        # The new result replaces any earlier one, so it must also hold the poolings and layers of the earlier one.
         earlier = selection.shown(self.name, slot)
-        had: dict[str, set[int]] = {}
-        for probed in earlier.sources(selection.root) if earlier else ():
-            had.setdefault(probed.slot.pooling, set()).add(probed.slot.layer or 0)
-        layers = {own.group.pooling: set(selection.layers(own.layers, own.group)) for own in asked}
-        adds = any(own - had.get(pooling, set()) for pooling, own in layers.items())
-        probing = Probing(seeds=(self.covering(earlier) if adds else self).seeds, probe=self.probe, task=task)
-        needs = [
-            work
-            for own in sorted(stored, key=lambda dataset: POOLINGS["word"].index(dataset.group.pooling))
-            for work in probing.plan_layers(
-                selection, own, layers.get(own.group.pooling, set()) | had.get(own.group.pooling, set())
-            )
-        ]
-        if not (scored := [work.cells[0] for work in needs]):
+        layers_by_pooling: defaultdict[str, set[int]] = defaultdict(set)
+        if earlier:
+            for scores in earlier.sources(selection.root):
+                layers_by_pooling[scores.slot.pooling].add(scores.slot.layer or 0)
+        adds_layers = False
+        for dataset in selected:
+            layers = set(selection.layers(dataset.layers, dataset.group))
+            adds_layers |= not layers <= layers_by_pooling[dataset.group.pooling]
+            layers_by_pooling[dataset.group.pooling] |= layers
+
+        seeds = self.with_seeds_of(earlier).seeds if adds_layers else self.seeds
+        probing = Probing(seeds=seeds, probe=self.probe, task=task)
+        needs = []
+        for dataset in sorted(stored, key=lambda dataset: _pooling_order(dataset.group.pooling)):
+            needs += probing.plan_layers(selection, dataset, layers_by_pooling[dataset.group.pooling])
+        if not needs:
             return []
-        inputs = [cell.address for cell in scored] + [name for cell in scored for name in cell.inputs]
-        cell = self.scores.cell(slot, list(dict.fromkeys(inputs)))
-        return [Work((cell,), partial(self._compare, probing, scored), tuple(needs))]
+
+        layer_scores = [work.cells[0] for work in needs]
+        inputs = [scores.address for scores in layer_scores]
+        for layer_result in layer_scores:
+            inputs += layer_result.inputs
+        result = self.scores.cell(slot, list(dict.fromkeys(inputs)))
+        return [Work((result,), partial(self._compare, probing, layer_scores), tuple(needs))]
 
     def _compare(
-        self, probing: Probing, scored: Sequence[Result], root: Path, cells: Sequence[Result]
+        self, probing: Probing, layer_scores: Sequence[Result], root: Path, results: Sequence[Result]
     ) -> Iterator[Output]:
-        """Each pooling against the first."""
+        """Yield each pooling's test scores and their differences from the first pooling's, from its layers' scores."""
         declaration = probing.declaration
-        entrants = [Entrant(curve, declaration) for curve in curves(cell.stored(root) for cell in scored)]
-        entrants.sort(key=lambda entrant: POOLINGS["word"].index(entrant.cells[0].slot.pooling))
-        usual, rows = entrants[0].usual, []
-        for metric in usual.entry.notes.dev:
-            # A baseline's score stands at the layer of the difference that it is a term of.
-            chooser = next((own.difference for own in BASELINES if metric.startswith(own.prefix)), metric)
-            sides = (Team(entrant.model, [entrant]).side(chooser, by=chooser) for entrant in entrants)
-            first, *others = (side.with_metric(metric) if side else None for side in sides)
-            if first:
-                rows += [row for side in (first, *others) if side for row in _rows(side, first, declaration)]
-        notes = usual.entry.notes
-        own = Notes(seeds=notes.seeds, train=notes.train, train_sentences=notes.train_sentences, recipe=notes.recipe)
-        yield self.output(cells[0], pd.DataFrame(rows).assign(split="test"), own)
+        stored = [scores.stored(root) for scores in layer_scores]
+        poolings = [Entrant(layers, declaration) for layers in curves(stored)]
+        poolings.sort(key=lambda pooling: _pooling_order(pooling.cells[0].slot.pooling))
+        first_notes = poolings[0].usual.entry.notes
+
+        rows: list[Row] = []
+        for metric in first_notes.dev:
+            sides = [_take_best_layer(pooling, metric) for pooling in poolings]
+            reference = sides[0]
+            if reference is None:
+                continue
+            for side in sides:
+                if side is not None:
+                    rows += _make_rows(side, reference, declaration)
+        notes = Notes(
+            seeds=first_notes.seeds,
+            train=first_notes.train,
+            train_sentences=first_notes.train_sentences,
+            recipe=first_notes.recipe,
+        )
+        yield self.output(results[0], pd.DataFrame(rows).assign(split="test"), notes)
 
 
-def _rows(side: Side, first: Side, declaration: Declaration) -> Iterator[dict[str, Any]]:
+def _pooling_order(pooling: str) -> int:
+    return POOLINGS["word"].index(pooling)
+
+
+def _take_best_layer(pooling: Entrant, metric: str) -> Side | None:
+    """Return one pooling's score in `metric` at the layer that is best on dev, or None if it has no such score.
+
+    A baseline's score is taken at the layer where the probe leads it most: `control_accuracy` goes by `selectivity`.
+    """
+    choose_by = metric
+    for baseline in BASELINES:
+        if metric.startswith(baseline.prefix):
+            choose_by = baseline.difference
+            break
+    side = Team(pooling.model, [pooling]).side(choose_by, by=choose_by)
+    return side.with_metric(metric) if side else None
+
+
+def _make_rows(side: Side, reference: Side, declaration: Declaration) -> Iterator[Row]:
+    """Yield a row for one pooling's score and, unless it is the reference, a row for its difference from that."""
     (member,) = side.members
-    stored = member.rows[member.rows["metric"] == side.metric].iloc[0]
-    place = {"pooling": member.entry.slot.pooling, "layer": member.entry.slot.layer}
-    place |= {"against": first.entries[0].slot.pooling, **stored[["coverage", "model_kind", "warning"]]}
-    yield place | stored[["metric", "value", "low", "high", "n"]].to_dict()
-    if side is not first:
-        warnings = [*differences.doubts(side, first, declaration), *member.warnings(side.metric)]
-        row = differences.difference(side, first).row(f"{side.metric}_difference", **place)
+    stored_row = member.rows[member.rows["metric"] == side.metric].iloc[0]
+    columns = {
+        "pooling": member.entry.slot.pooling,
+        "layer": member.entry.slot.layer,
+        "against": reference.entries[0].slot.pooling,
+        **stored_row[["coverage", "model_kind", "warning"]],
+    }
+    yield columns | stored_row[["metric", "value", "low", "high", "n"]].to_dict()
+    if side is not reference:
+        warnings = [*differences.doubts(side, reference, declaration), *member.warnings(side.metric)]
+        row = differences.difference(side, reference).row(f"{side.metric}_difference", **columns)
         del row["seed_sd"]
         yield row | {"warning": score_warnings.encode(warnings)}

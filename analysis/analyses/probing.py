@@ -1,4 +1,9 @@
-"""A probing task: each layer's score, beside its control or its baseline."""
+"""The main analysis: train a probe on each layer for a task such as `pos`, and score it beside its baselines.
+
+The work has two steps, and each stores its own results. First probes are fitted, and their predictions (*fits*) are
+stored: for the model, with its control task, and for any baseline, such as its untrained twin. Then `Probing._score`
+scores one layer from those predictions. A *dataset* is one model's stored vectors for the task in one language.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,13 +22,11 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_warnings
-from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
-from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
-from probestore.analysis.supervised.probe_predictions import (
-    ScoredSplit,
-    predict_cells,
-    predict_from_words,
-)
+from probestore.analysis.supervised.choice import choose_probe, choose_trainer, probe_identity
+from probestore.analysis.supervised.fits import FITS_SETTING, MODEL_FITS, Fits, add_mixtures, score_dev_by_fold
+from probestore.analysis.supervised.predicting import predict_with_bag_of_words, predict_with_probe
+from probestore.analysis.supervised.probe_predictions import ScoredSplit
+from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import WithFolds, WithSamples
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.names import SCORED
@@ -55,14 +58,17 @@ from probestore.store.query import layers_in, token_figures
 from probestore.store.records import Notes, Part, Result, StoredResult
 
 _ABSENT_LABELS = CautionKind("absent_labels", "labels absent from train: {labels}")
-_BAG_OF_WORDS = "bag_of_words"
-_MOST_REPEATED = 0.05  # Of a split's sentences, in train, before it gets scores without them.
+_BAG_OF_WORDS = "bag_of_words"  # The stored name of that baseline's fits.
+# If a larger share of a split's sentences is in train too, the other sentences also get scores of their own.
+_MAX_TRAIN_OVERLAP = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProbingNotes(Notes):
-    criterion: str  # The metric that the layer is ranked by.
-    probe: dict[str, Any]  # Its identity.
+    """What is stored beside a layer's scores."""
+
+    criterion: str  # The metric that layers are ranked by.
+    probe: dict[str, Any]  # The probe's settings, from `probe_identity`.
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,9 @@ class Probing(WithFolds, WithSamples):
     task: Task = field(kw_only=True)
     best_by: str = setting("best_by")
 
-    version, fit_version, position = 3, 2, 10
+    version = 3
+    fit_version = 2
+    position = 10
     recognised_by = "criterion"
     dimensions: ClassVar[tuple[Dimension, ...]] = (
         CORPUS,
@@ -97,6 +105,7 @@ class Probing(WithFolds, WithSamples):
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
+        """Return an analysis for each task that has one label for each item."""
         return [cls(task=task) for task in tasks if task.holds == "labels"]
 
     @property
@@ -113,7 +122,10 @@ class Probing(WithFolds, WithSamples):
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
-        """Those of its own metric, then the others': a format-1 store does not say which metric a user's task had."""
+        """The scores to show: any that chooses the layer, then those of the task's own metric, then all the others.
+
+        The others are there because a store in format 1 does not say which metric a user's task had.
+        """
         by_name: dict[str, Metric] = {}
         for task_metric in (self.task.metric, *METRICS):
             for metric in task_metric.shown:
@@ -122,10 +134,12 @@ class Probing(WithFolds, WithSamples):
 
     @property
     def chosen_by(self) -> str:
+        """The lead over a baseline that chooses the layer, such as `selectivity`, or "" if the task's score does."""
         if self.best_by == "score":
             return ""
-        # A column's unit is not known until it is found, and only a sentence has no control or twin.
-        baseline = self.task.baseline if self.task.declared_unit else self.task.metric.baseline or CONTROL
+        # The unit of a task that is named after a column is not known until that column is found. It is taken for a
+        # word here, since only a sentence has neither a control nor a twin.
+        baseline = self.task.baseline if self.task.declared_unit else (self.task.metric.baseline or CONTROL)
         return "" if baseline == BILSTM else baseline.difference
 
     @property
@@ -133,161 +147,224 @@ class Probing(WithFolds, WithSamples):
         return BestOnDev(self.task.metric.name)
 
     def runs_by_default(self, selection: Selection) -> bool:
-        suits = selection.suits(self.task)
-        if not self.task.by_default or not selection.stored(suits):
+        """Return whether this is a default task with stored vectors. Raise if those have no train split."""
+        suits_task = selection.suits(self.task)
+        if not self.task.by_default or not selection.stored(suits_task):
             return False
-        if self.folds or any(group.split == "train" for group in selection.groups(self.name, suits)):
+        if self.folds or any(group.split == "train" for group in selection.groups(self.name, suits_task)):
             return True
-        # The engine gives this only if no other analysis can run.
+        # The engine shows this error only if no other analysis can run.
         raise ProbestoreError(f"The store has no train split for {self.name}. Cross-validate it with --folds 5.")
 
     def for_selection(self, selection: Selection) -> Self:
-        """Where labels decide the metric, that of the first corpus leads the tables."""
+        """Where the stored labels decide the task's metric, take the first corpus's metric to lead the tables."""
         if not self.task.labels_decide:
             return self
-        first = selection.groups(self.name, selection.suits(self.task))[0]
-        return replace(self, task=replace(self.task, metric=selection.settled(self.task, first).metric))
+        first_group = selection.groups(self.name, selection.suits(self.task))[0]
+        metric = selection.settled(self.task, first_group).metric
+        return replace(self, task=replace(self.task, metric=metric))
 
     def plan(self, selection: Selection) -> list[Work]:
+        """Return the work for each selected dataset, size of train and layer."""
         planned: list[Work] = []
         for dataset in self.datasets(selection, self.task):
             planned += self.plan_layers(selection, dataset, selection.layers(dataset.layers, dataset.group))
         return planned
 
     def plan_layers(self, selection: Selection, dataset: Dataset, layers: Collection[int]) -> list[Work]:
-        probe, baselines = choose_probe(self.probe, dataset.task), selection.baselines(dataset)
-        identity, lexical = probe_identity(probe), self._plan_bag_of_words(dataset)
-        # The dataset's task knows its unit, which a study may leave open.
-        planned, score = [], partial(replace(self, task=dataset.task)._score, dataset)
-        for layer in sorted(layers):
-            needs, inputs = {OWN: self._plan_fits(dataset, layer, probe, identity)}, dataset.inputs_of_scores
-            for baseline, other in baselines.items():
-                # The BiLSTM has one layer, which stands beside all of a model's.
-                other_layer = 0 if baseline == BILSTM else layer
-                if other_layer in other.layers:
-                    needs[baseline.name] = self._plan_fits(other, other_layer, probe, identity)
-                    inputs += other.inputs
-            needs |= {_BAG_OF_WORDS + (str(seed) if seed else ""): work for seed, work in enumerate(lexical)}
-            fits = Fits.planned(needs)
-            settings = fits.settings | {"training": context.training_identity(dataset.group)}
-            cell = self.scores_for(dataset).cell(
-                dataset.slot.at(layer=layer, probe=probe.name), inputs, settings, fits.addresses
-            )
-            planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
-        return with_mixtures(planned, dataset.group.depth, score)
+        """Return the work that scores each of these layers. Each piece `needs` the work that fits its probes."""
+        probe = choose_probe(self.probe, dataset.task)
+        baselines = selection.baselines(dataset)
+        identity = probe_identity(probe)
+        bag_of_words = self._plan_bag_of_words(dataset)
+        # Score with the dataset's task. That knows its unit, which a study may leave open.
+        score = partial(replace(self, task=dataset.task)._score, dataset)
 
-    def _plan_bag_of_words(self, dataset: Dataset) -> list[Work]:
-        """None for a unit that recurs, whose lexical baseline is the lookup."""
-        if dataset.task.unit.recurs:
-            return []
-        part = Part(self.name, _BAG_OF_WORDS, self.fit_version)
-        kind = {"regression": True} if dataset.task.metric.is_numeric else {}
         planned = []
-        for own, _ in dataset.for_seeds(range(self.seeds)):
-            slot = own.slot.at(seed=own.sample and own.sample.seed)
-            cell = part.cell(slot, own.inputs, {"column": own.task.column, **kind})
-            planned.append(Work((cell,), partial(predict_from_words, own)))
+        for layer in sorted(layers):
+            needs = {MODEL_FITS: self._plan_fits(dataset, layer, probe, identity)}
+            inputs = dataset.inputs_of_scores
+            for baseline, baseline_dataset in baselines.items():
+                # The BiLSTM has one layer, which is the baseline for all of a model's.
+                baseline_layer = 0 if baseline == BILSTM else layer
+                if baseline_layer in baseline_dataset.layers:
+                    needs[baseline.name] = self._plan_fits(baseline_dataset, baseline_layer, probe, identity)
+                    inputs += baseline_dataset.inputs
+            needs |= bag_of_words
+            fits = Fits.from_work(needs)
+            settings = fits.settings | {"training": context.training_identity(dataset.group)}
+            slot = dataset.slot.at(layer=layer, probe=probe.name)
+            result = self.scores_for(dataset).cell(slot, inputs, settings, fits.addresses)
+            planned.append(Work((result,), partial(score, fits), tuple(needs.values())))
+        return add_mixtures(planned, dataset.group.depth, score)
+
+    def _plan_bag_of_words(self, dataset: Dataset) -> dict[str, Work]:
+        """Return the work for the bag-of-words baseline by its stored name: one piece, or one for each seed's sample.
+
+        A task on words gets none. Its lexical baseline is a lookup of each word's label in train.
+        """
+        if dataset.task.unit.recurs:
+            return {}
+        part = Part(self.name, _BAG_OF_WORDS, self.fit_version)
+        settings: dict[str, Any] = {"column": dataset.task.column}
+        if dataset.task.metric.is_numeric:
+            settings["regression"] = True
+        planned = {}
+        for sampled, seeds in dataset.for_seeds(range(self.seeds)):
+            slot = sampled.slot.at(seed=sampled.sample.seed if sampled.sample else None)
+            result = part.cell(slot, sampled.inputs, settings)
+            name = _BAG_OF_WORDS if seeds[0] == 0 else f"{_BAG_OF_WORDS}{seeds[0]}"
+            planned[name] = Work((result,), partial(predict_with_bag_of_words, sampled))
         return planned
 
     def _plan_fits(self, dataset: Dataset, layer: int, probe: Probe, identity: dict[str, Any]) -> Work:
-        controlled = dataset.task.baseline == CONTROL and not dataset.group.provenance.baseline
+        """Return the work that fits a probe on one layer for each seed, and stores its predictions."""
+        is_baseline = dataset.group.provenance.baseline
+        with_control = dataset.task.baseline == CONTROL and not is_baseline
         slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
         settings = {"task": dataset.task.identity, "probe": identity}
-        cells = tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots)
-        trainer = trainer_of(probe)
-        # Only tasks on all of train can have the same rows, and so the same factorisation.
-        is_whole = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
-        can_share = trainer.seeds_share_work and is_whole
+        trainer_class = choose_trainer(probe)
+        # Tasks that use all of train can have the same rows. Run on one worker, they share ridge's factorisation.
+        uses_all_rows = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
+        sharing_key = None
+        if trainer_class.seeds_share_work and uses_all_rows:
+            sharing_key = (dataset.group.fingerprint, dataset.task.unit.name, layer)
         return Work(
-            cells,
-            partial(predict_cells, dataset, trainer, layer, probe, controlled),
-            memory=trainer.memory(dataset, self.seeds),
-            divisible=not trainer.seeds_share_work,
-            shares=(dataset.group.fingerprint, dataset.task.unit.name, layer) if can_share else None,
+            tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots),
+            partial(predict_with_probe, dataset, trainer_class, layer, probe, with_control),
+            memory=trainer_class.estimate_memory(dataset, self.seeds),
+            divisible=not trainer_class.seeds_share_work,
+            shares=sharing_key,
         )
 
-    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        own = fits.cells[OWN]
-        by_seed = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(len(own)))]
-        trains = [pd.concat(one.marked(one.examples["train"].table) for one in trials) for trials in by_seed]
-        trains = [train.reset_index(drop=True) for train in trains]
-        others = {kind: fits.tables(root, kind.name) for kind in (TWIN, BILSTM) if kind.name in fits.cells}
-        lexical = [table for name in fits.cells if name.startswith(_BAG_OF_WORDS) for table in fits.tables(root, name)]
-        predictions = ScoredSplit(self.task, trains, fits.tables(root, OWN), others, lexical)
-        fit_notes, layers = fits.notes(root, OWN, TWIN.name, BILSTM.name), layers_in(cells[0].slot)
-        only_guesses = context.is_constant_by_design(dataset.group, layers[0]) and fit_notes[0].constant
-        parts, leading, every = [], {}, {}
-        for name in SCORED:
-            split = predictions.narrowed(name).in_clusters(dataset.clusters(root, name))
-            leading[name] = dataset.widened(split.against_baselines())
-            others_too = split.other_scores() | self._novel_scores(dataset, root, by_seed[0], name, split)
-            every[name] = estimates = leading[name] | dataset.widened(others_too)
-            if dataset.group.unit == "sentence" and (cut := token_figures(dataset.counts(name)).get("over_limit_rate")):
-                estimates["truncated_rate"] = metrics.exact(*cut)
-            rows = [estimate.row(metric) for metric, estimate in estimates.items()]
-            rows += [
-                f1.row("label_f1", label=label) for label, f1 in dataset.widened(split.scorer.f1_by_label()).items()
-            ]
-            warnings = [*dataset.cautions(root, name, layers), *_label_cautions(split)]
-            if not only_guesses:
-                warnings += fit_warnings.of_training(fit_notes)
-                warnings += fit_warnings.unbeaten(estimates, self.task.metric.name, self.task.metric.trivial)
-            parts.append(pd.DataFrame(rows).assign(split=name, warning=score_warnings.encode(warnings)))
-        scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
-        probe, criterion = own[0].settings["probe"], self.task.metric.name
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield one layer's scores on dev and test, from the stored predictions."""
+        n_seeds = len(fits.results[MODEL_FITS])
+        # All seeds share one train, unless each has its own sample.
+        trials_by_train = [sampled.trials(root) for sampled, _ in dataset.for_seeds(range(n_seeds))]
+        trials = trials_by_train[0]
+        predictions = _read_predictions(self.task, fits, root, trials_by_train)
+        fit_notes = fits.read_notes(root, MODEL_FITS, TWIN.name, BILSTM.name)
+        layers = layers_in(results[0].slot)
+        # Some layers are the same for every text, such as the CLS token at layer 0. That is expected, so it brings no
+        # warning unless the layer is chosen as the best.
+        is_constant_by_design = context.is_constant_by_design(dataset.group, layers[0]) and fit_notes[0].constant
 
-        def on_dev(fold: int) -> dict[str, float]:
-            found = predictions.narrowed("dev").narrowed(fold, FOLD).against_baselines()
-            return {own.name: found[own.name].value for own in self.metrics if own.compared and own.name in found}
+        tables = []
+        main_scores = {}
+        all_scores = {}
+        for split in SCORED:
+            scored = predictions.select("split", split).with_clusters(dataset.clusters(root, split))
+            main_scores[split] = dataset.widened(scored.against_baselines())
+            all_scores[split] = main_scores[split] | _score_further(dataset, root, trials, split, scored)
+            rows = to_rows(all_scores[split])
+            for label, f1 in dataset.widened(scored.scorer.f1_by_label()).items():
+                rows.append(f1.row("label_f1", label=label))
+            warnings = [*dataset.cautions(root, split, layers), *_check_labels(scored)]
+            if not is_constant_by_design:
+                warnings += fit_warnings.check_training(fit_notes)
+                metric = self.task.metric
+                warnings += fit_warnings.check_baselines(all_scores[split], metric.name, metric.trivial)
+            tables.append(tabulate_split(rows, split, warnings))
 
-        notes = self.training_notes(dataset, [trial.examples["train"] for trial in by_seed[0]], probe)
         notes = replace(
-            notes,
-            dev={metric: estimate.value for metric, estimate in leading["dev"].items()},
+            self._make_notes(dataset, fits, root, trials, predictions),
+            dev={name: estimate.value for name, estimate in main_scores["dev"].items()},
+            is_last_resort=is_constant_by_design,
+            if_chosen=score_warnings.encode([score_warnings.SAME_VECTORS.of()] if is_constant_by_design else []),
+        )
+        resampled = resamples.tables({"dev": main_scores["dev"], "test": all_scores["test"]})
+        yield self.output(results[0], join_splits(tables, dataset.group), notes, **resampled)
+
+    def _make_notes(
+        self, dataset: Dataset, fits: Fits, root: Path, trials: Sequence[Trial], predictions: ScoredSplit
+    ) -> ProbingNotes:
+        """Return the notes on how a layer's scores were made, with each fold's dev scores if there are folds."""
+
+        def score_fold(fold: int) -> dict[str, float]:
+            scores = predictions.select("split", "dev").select(FOLD, fold).against_baselines()
+            compared = [metric.name for metric in self.metrics if metric.compared]
+            return {name: scores[name].value for name in compared if name in scores}
+
+        model_fits = fits.results[MODEL_FITS]
+        identity = model_fits[0].settings["probe"]
+        notes = replace(
+            self.training_notes(dataset, [trial.examples["train"] for trial in trials], identity),
             labels=dataset.fingerprint("test"),
             documents=dataset.clusters(root, "test").fingerprint,
-            seeds=len(own),
-            dev_by_fold=dev_by_fold(predictions.own[0], on_dev),
-            ranked_by=criterion,
-            is_last_resort=only_guesses,
-            if_chosen=score_warnings.encode([score_warnings.SAME_VECTORS.of()] if only_guesses else []),
-            fits=[cell.address for cell in own],
+            seeds=len(model_fits),
+            dev_by_fold=score_dev_by_fold(predictions.predictions[0], score_fold),
+            ranked_by=self.task.metric.name,
+            fits=[fit.address for fit in model_fits],
         )
-        notes = ProbingNotes(**vars(notes), criterion=criterion, probe=probe)
-        yield self.output(cells[0], scores, notes, **resamples.tables({"dev": leading["dev"], "test": every["test"]}))
-
-    def _novel_scores(
-        self, dataset: Dataset, root: Path, trials: Sequence[Trial], name: str, split: ScoredSplit
-    ) -> dict[str, Estimate]:
-        """Score the sentences that train lacks, if many others are in train too."""
-        if dataset.sample or dataset.train_overlap(root, name) <= _MOST_REPEATED:
-            return {}
-        return split.novel_scores(np.concatenate([trial.is_novel(name) for trial in trials]))
+        return ProbingNotes(**vars(notes), criterion=self.task.metric.name, probe=identity)
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
+        """Yield sentences for the report's methods, on the baselines and intervals that this result has."""
         notes = entry.notes_as(ProbingNotes)
         is_numeric = TASK_METRICS[notes.recipe.get("metric", "accuracy")].is_numeric
         yield from super().describe(entry)
-        if _BAG_OF_WORDS in entry.result.settings["fits"]:
-            of_numbers = "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
-            yield of_numbers if is_numeric else "The bag-of-words baseline is a linear SVM on TF-IDF."
+        if _BAG_OF_WORDS in entry.result.settings[FITS_SETTING]:
+            if is_numeric:
+                yield "For numbers, the bag-of-words baseline is a ridge regression on TF-IDF."
+            else:
+                yield "The bag-of-words baseline is a linear SVM on TF-IDF."
         if is_numeric:
             yield "Intervals of R² are from a jackknife, and those of Spearman's correlation are taken on Fisher's z."
-        if where := notes.recipe.get("where"):
-            conditions = (f"{column} is {' or '.join(values)}" for column, values in where.items())
+        where = notes.recipe.get("where")
+        if where:
+            conditions = [f"{column} is {' or '.join(values)}" for column, values in where.items()]
             yield f"{entry.result.task} takes only items whose {' and whose '.join(conditions)}."
         if CONTROL.difference in (*notes.dev, notes.criterion):
             yield "Control tasks follow Hewitt and Liang (2019), with a new random map for each seed."
 
 
-def _label_cautions(split: ScoredSplit) -> Iterator[ScoreWarning]:
-    if split.task.metric.is_numeric:
+def _read_predictions(task: Task, fits: Fits, root: Path, trials_by_train: Sequence[Sequence[Trial]]) -> ScoredSplit:
+    """Read the predictions of the model and of every baseline, for both dev and test."""
+    trains = []
+    for trials in trials_by_train:
+        train_by_fold = [trial.marked(trial.examples["train"].table) for trial in trials]
+        trains.append(pd.concat(train_by_fold, ignore_index=True))
+    encoders = {}
+    for baseline in (TWIN, BILSTM):
+        if baseline.name in fits.results:
+            encoders[baseline] = fits.read_predictions(root, baseline.name)
+    bag_of_words = []
+    for name in fits.results:
+        if name.startswith(_BAG_OF_WORDS):
+            bag_of_words += fits.read_predictions(root, name)
+    return ScoredSplit(task, trains, fits.read_predictions(root, MODEL_FITS), encoders, bag_of_words)
+
+
+def _score_further(
+    dataset: Dataset, root: Path, trials: Sequence[Trial], split: str, scored: ScoredSplit
+) -> dict[str, Estimate]:
+    """Return all of a split's scores besides the main ones."""
+    scores = scored.other_scores()
+    if not dataset.sample and dataset.train_overlap(root, split) > _MAX_TRAIN_OVERLAP:
+        is_novel = np.concatenate([trial.is_novel(split) for trial in trials])
+        scores |= scored.novel_scores(is_novel)
+    scores = dataset.widened(scores)
+    if dataset.group.unit == "sentence":
+        rate_and_count = token_figures(dataset.counts(split)).get("over_limit_rate")
+        if rate_and_count:
+            scores["truncated_rate"] = metrics.exact(*rate_and_count)
+    return scores
+
+
+def _check_labels(scored: ScoredSplit) -> Iterator[ScoreWarning]:
+    """Yield warnings if train lacks some of the split's classes, or if the classes look like numbers."""
+    if scored.task.metric.is_numeric:
         return
-    trains = (own for train in split.trains for own in by_fold(train).values())
-    in_every_train = set.intersection(*(set(train["gold"].unique()) for train in trains))
-    gold = split.own[0]["gold"]
-    is_absent = ~gold.isin(in_every_train).to_numpy()
-    if split.task.metric.feels_missing(is_absent, gold):
+    classes_by_train = []
+    for train in scored.trains:
+        for fold_train in by_fold(train).values():
+            classes_by_train.append(set(fold_train["gold"].unique()))
+    gold = scored.predictions[0]["gold"]
+    is_absent = ~gold.isin(set.intersection(*classes_by_train)).to_numpy()
+    if scored.task.metric.feels_missing(is_absent, gold):
         yield _ABSENT_LABELS.of(labels=sorted(gold[is_absent].unique()))
-    if not split.task.feature and is_quantity(classes := split.train["gold"].unique()):
+
+    classes = scored.trains[0]["gold"].unique()
+    if not scored.task.feature and is_quantity(classes):  # A feature's values, such as Person's, are real classes.
         yield score_warnings.NUMBERS_AS_CLASSES.of(classes=len(classes))

@@ -1,15 +1,18 @@
-"""Retrieval: is a sentence's nearest neighbour in the pivot language its own translation?"""
+"""Translation retrieval: is a sentence's nearest neighbour in the pivot language its own translation?
+
+The *pivot* is the language that every other is matched against, English by default. Translations are linked by their
+`id`. A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
@@ -19,8 +22,9 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.layer import filled_rows
-from probestore.analysis.methods.array_checks import Features
+from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
+from probestore.analysis.supervised.score_rows import to_rows
 from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.core.resources.languages import display_name, resolve_language
 from probestore.core.settings.analysis_settings import setting
@@ -30,10 +34,69 @@ from probestore.core.tasks.metrics import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, POOLING, Dimension
+from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.hashing import digest_frame
-from probestore.store.records import Group, Notes, Result, shared_layers
+from probestore.store.records import Group, GroupKey, Notes, Result, shared_layers
 
-Pair = tuple[Group, Group]  # One split of a language, and of the pivot.
+_FLOAT64_COPIES = 7  # Of one side's vectors, at the peak.
+
+
+class _Pair(NamedTuple):
+    """One split in two languages."""
+
+    queries: Group
+    pivot: Group
+
+
+@dataclass(frozen=True)
+class _AlignedSplit:
+    """A pair, with the sentences that both of its languages have."""
+
+    pair: _Pair
+    # Where those sentences stand among each side's sentences that have a vector. Equal positions are translations.
+    query_rows: Codes
+    pivot_rows: Codes
+    clusters: Clusters  # What the intervals resample: sentences or documents.
+
+    @classmethod
+    def read(cls, root: Path, pair: _Pair) -> "_AlignedSplit":
+        query_rows, pivot_rows = sentences.aligned_rows(root, pair)
+        return cls(pair, query_rows, pivot_rows, Clusters.read(root, [pair.queries.items]))
+
+    def fingerprint(self, root: Path) -> str:
+        """Return a hash of the sentences that are scored, in both languages."""
+        queries = sentences.sentence_table(root, self.pair.queries).iloc[self.query_rows]
+        translations = sentences.sentence_table(root, self.pair.pivot).iloc[self.pivot_rows]
+        return digest_frame(pd.concat([queries, translations], ignore_index=True))
+
+    def score(self, root: Path, layer: int) -> tuple[dict[str, Estimate], list[ScoreWarning]]:
+        """Return the scores at one layer, by metric, and the warnings to stand beside them."""
+        group = self.pair.queries
+        queries = filled_rows(root, group, layer)[self.query_rows]
+        candidates = filled_rows(root, self.pair.pivot, layer)[self.pivot_rows]
+        sentence_numbers = np.delete(np.arange(group.rows), group.empty_rows)[self.query_rows]
+        cluster_of_query = self.clusters.of(sentence_numbers)
+        estimates = {}
+        for prefix, centred in (("centred_", True), ("", False)):
+            retrieved = retrieve(queries, candidates, centred=centred)
+            estimates[f"{prefix}accuracy"] = metrics.share(cluster_of_query, retrieved.found)
+            estimates[f"{prefix}mexa"] = metrics.share(cluster_of_query, retrieved.mutual)
+        return estimates, self._check(root, layer, queries)
+
+    def _check(self, root: Path, layer: int, queries: Features) -> list[ScoreWarning]:
+        """Return warnings about the queries' text, and about both languages' vectors at this layer."""
+        group, pivot = self.pair
+        query_warnings = context.layer_cautions(root, group, layer, by_distance=True)
+        pivot_warnings = context.layer_cautions(root, pivot, layer, by_distance=True)
+        warnings = [
+            *context.input_cautions(root, group),
+            *score_warnings.of_two_sides(query_warnings, pivot_warnings, display_name(pivot.language)),
+            *self.clusters.cautions,
+        ]
+        are_all_same = not np.ptp(queries, axis=0).any()
+        if are_all_same and not context.is_constant_by_design(group, layer):
+            warnings.append(score_warnings.SAME_VECTORS.of())
+        return warnings
 
 
 @dataclass(frozen=True)
@@ -45,7 +108,10 @@ class Retrieval(Analysis):
 
     pivot: str = setting("pivot")
 
-    name, title, version, position = "retrieval", "Translation retrieval", 3, 30
+    name = "retrieval"
+    title = "Translation retrieval"
+    version = 3
+    position = 30
     needs = Needs("sentence")
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
@@ -59,83 +125,73 @@ class Retrieval(Analysis):
     languages_share_sentences = True
 
     def runs_by_default(self, selection: Selection) -> bool:
+        """Return whether some corpus has translations into the pivot."""
         for languages in sentences.translated_languages(selection):
             with suppress(ProbestoreError):
                 return bool(resolve_language(self.pivot, languages))
         return False
 
     def plan(self, selection: Selection) -> list[Work]:
+        """Return the work for each selected corpus, model, pooling and language."""
         has_ids = partial(sentences.has_ids, selection)
         if selection.stored(sentences.is_sentences) and not selection.stored(has_ids):
             raise ProbestoreError(
                 "Retrieval needs translations, and no stored corpus has ids that link them. Extract parallel text."
             )
-        asked = {group.key for group in selection.groups(self.name, has_ids)}
+        selected_keys = {group.key for group in selection.groups(self.name, has_ids)}
+        # The pivot need not be among the selected languages.
+        in_any_language = selection.groups(self.name, has_ids, by_language=False)
         planned: list[Work] = []
-        for groups in by(selection.groups(self.name, has_ids, by_language=False), "corpus", "model", "pooling"):
+        for groups in by(in_any_language, "corpus", "model", "pooling"):
             languages = list(dict.fromkeys(group.language for group in groups))
             try:
                 pivot = resolve_language(self.pivot, languages)
             except UnknownNameError:
                 selection.failures.append(sentences.lack_of_pivot(self.pivot, groups[0].corpus, languages))
                 continue
-            pivots = {group.split: group for group in groups if group.language == pivot}
-            others = [g for g in groups if g.language != pivot and g.key in asked and g.split in pivots]
-            for own in by(others, "language"):
-                held_out = [group for group in own if group.split != "train"]
-                planned += self._plan_language(selection, [(group, pivots[group.split]) for group in held_out or own])
+            for pairs in _pair_with_pivot(groups, pivot, selected_keys):
+                planned += self._plan_language(selection, pairs)
         return planned
 
-    def _plan_language(self, selection: Selection, pairs: list[Pair]) -> Iterator[Work]:
-        groups = [group for pair in pairs for group in pair]
-        own, pivot = pairs[0]
-        slot = context.slot_of(own).at(pivot=pivot.language)
-        inputs, settings = sentences.inputs(selection, groups), {"training": context.training_identity(own)}
-        layers = selection.layers(shared_layers(groups), own)
-        if cells := tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers):
-            memory = max(group.rows for group in groups) * own.dim * 8 * 7 + SIMILARITIES_AT_ONCE * 8
-            yield Work(cells, partial(self._retrieve, pairs), memory=memory)
+    def _plan_language(self, selection: Selection, pairs: list[_Pair]) -> Iterator[Work]:
+        """Yield one piece of work for all of a language's layers. `pairs` has its splits."""
+        groups: list[Group] = []
+        for pair in pairs:
+            groups += pair
+        queries, pivot = pairs[0]
+        slot = context.slot_of(queries).at(pivot=pivot.language)
+        inputs = sentences.inputs(selection, groups)
+        settings = {"training": context.training_identity(queries)}
+        layers = selection.layers(shared_layers(groups), queries)
+        results = tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers)
+        if results:
+            n_floats = max(group.rows for group in groups) * queries.dim * _FLOAT64_COPIES + SIMILARITIES_AT_ONCE
+            yield Work(results, partial(self._retrieve, pairs), memory=8 * n_floats)
 
-    def _retrieve(self, pairs: list[Pair], root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        aligned = {pair[0].split: (pair, sentences.aligned_rows(root, pair)) for pair in pairs}
-        scored = "test" if "test" in aligned else pairs[0][0].split
-        clusters = {own.split: Clusters.read(root, [own.items]) for own, _ in pairs}
-        notes = Notes(labels=_fingerprint(root, *aligned[scored]), documents=clusters[scored].fingerprint)
-        for cell in cells:
-            rows, estimates = [], {}
-            for split, (pair, places) in aligned.items():
-                layer = cell.slot.layer or 0
-                sides = [filled_rows(root, group, layer)[at] for group, at in zip(pair, places, strict=True)]
-                numbers = np.delete(np.arange(pair[0].rows), pair[0].empty_rows)[places[0]]
-                estimates[split] = _estimates(sides[0], sides[1], clusters[split].of(numbers))
-                place = _place(root, pair, layer, sides[0], clusters[split])
-                rows += [estimate.row(metric, **place) for metric, estimate in estimates[split].items()]
-            scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=pairs[0][0].depth - 1)
-            yield self.output(cell, scores, notes, **resamples.tables({scored: estimates[scored]}))
-
-
-def _fingerprint(root: Path, pair: Pair, places: list[NDArray[np.intp]]) -> str:
-    """Of the pairs of sentences that are scored."""
-    sides = [sentences.sentence_table(root, group).iloc[at] for group, at in zip(pair, places, strict=True)]
-    return digest_frame(pd.concat(sides, ignore_index=True))
+    def _retrieve(self, pairs: list[_Pair], root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield the scores of every split, for the layer of each of `results`."""
+        splits = {pair.queries.split: _AlignedSplit.read(root, pair) for pair in pairs}
+        first = pairs[0].queries
+        main_split = "test" if "test" in splits else first.split
+        notes = Notes(labels=splits[main_split].fingerprint(root), documents=splits[main_split].clusters.fingerprint)
+        for result in results:
+            rows = []
+            estimates = {}
+            for split, aligned in splits.items():
+                estimates[split], warnings = aligned.score(root, result.slot.layer or 0)
+                facts = context.training_facts(aligned.pair.queries)
+                rows += to_rows(estimates[split], split=split, warning=score_warnings.encode(warnings), **facts)
+            scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=first.depth - 1)
+            yield self.output(result, scores, notes, **resamples.tables({main_split: estimates[main_split]}))
 
 
-def _place(root: Path, pair: Pair, layer: int, queries: Features, clusters: Clusters) -> dict[str, Any]:
-    own, pivot = pair
-    ours, theirs = (context.layer_cautions(root, group, layer, by_distance=True) for group in pair)
-    warnings = context.input_cautions(root, own) + score_warnings.of_two_sides(
-        ours, theirs, display_name(pivot.language)
-    )
-    warnings += clusters.cautions
-    if not np.ptp(queries, axis=0).any() and not context.is_constant_by_design(own, layer):
-        warnings.append(score_warnings.SAME_VECTORS.of())
-    return {"split": own.split, "warning": score_warnings.encode(warnings), **context.training_facts(own)}
-
-
-def _estimates(queries: Features, candidates: Features, clusters: NDArray[np.intp]) -> dict[str, Estimate]:
-    found = {}
-    for prefix, centred in (("centred_", True), ("", False)):
-        retrieved = retrieve(queries, candidates, centred=centred)
-        for name, hits in (("accuracy", retrieved.found), ("mexa", retrieved.mutual)):
-            found[prefix + name] = metrics.share(clusters, hits)
-    return found
+def _pair_with_pivot(groups: Sequence[Group], pivot: str, selected_keys: set[GroupKey]) -> Iterator[list[_Pair]]:
+    """Yield, for each selected language, the splits that it shares with the pivot. Train is only a last resort."""
+    pivot_by_split = {group.split: group for group in groups if group.language == pivot}
+    others = []
+    for group in groups:
+        if group.language != pivot and group.key in selected_keys and group.split in pivot_by_split:
+            others.append(group)
+    for splits in by(others, "language"):
+        held_out = [group for group in splits if group.split != "train"]
+        yield [_Pair(group, pivot_by_split[group.split]) for group in held_out or splits]

@@ -1,4 +1,11 @@
-"""Similarity of layers: between two models, within one, and between translations."""
+"""Similarity of layers, by CKA: between two models, between the layers of one model, and between translations.
+
+A *pairing* is two sets of stored vectors for the same sentences, or for their translations. Each result is for one
+layer of the first set, and holds its CKA with layers of the other. The *counterpart* is the one of those layers that
+the report's curves follow. The mathematics is in `methods/cka.py`.
+
+A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -15,7 +22,9 @@ from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs import context, sentences
 from probestore.analysis.inputs.documents import document_fingerprints
 from probestore.analysis.inputs.paired import PairedRows
-from probestore.analysis.methods.cka import FEWEST_ROWS, RUNS_KEPT, Layers
+from probestore.analysis.methods.array_checks import Features
+from probestore.analysis.methods.cka import CACHED_CHUNKS, MIN_ROWS, Layers
+from probestore.analysis.supervised.score_rows import Row
 from probestore.common.errors import ProbestoreError, UnknownNameError, listing
 from probestore.common.messages import say, warn
 from probestore.core.resources.languages import display_name, resolve_language
@@ -30,9 +39,14 @@ from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import LayerCurves, LayerPairs, Summary
 from probestore.store.records import Group, Result, Slot
 
-_MODELS, _OWN_LAYERS, _TRANSLATIONS = "models", "own layers", "translations"
-_METRICS = ("cka", "standardised_cka")
-_FLOOR = "untrained_"
+# The three values of the column `between`.
+_MODELS = "models"
+_OWN_LAYERS = "own layers"
+_TRANSLATIONS = "translations"
+
+_METRICS = ("cka", "standardised_cka")  # In the order in which `Layers.cka` returns them.
+_TWIN_PREFIX = "untrained_"
+_SPLIT_PREFERENCE = ("test", "dev", "train")
 _NO_SPREAD = CautionKind("no_spread", "all vectors of one side are the same, so there is no CKA", per_layer=True)
 _OTHER_DEPTH = CautionKind(
     "other_depth", "the other model's layer at this depth, {wanted}, is not stored, so the nearest stands in", True
@@ -41,41 +55,79 @@ _OTHER_DEPTH = CautionKind(
 
 @dataclass(frozen=True)
 class _Pairing:
-    """Two sides, on one split."""
+    """Two groups of vectors to compare, on one split.
+
+    Attributes
+    ----------
+    between
+        What differs between them: `_MODELS`, `_OWN_LAYERS` (nothing, so they are one group) or `_TRANSLATIONS`.
+    baseline
+        The same pair with an untrained twin in place of `other`, or of both. None if that twin is not stored.
+    """
 
     between: str
-    own: Group
+    group: Group
     other: Group
-    floor: tuple[Group, Group] | None  # The same, with the untrained twin in place of the other side or of both.
+    baseline: tuple[Group, Group] | None
+
+    @classmethod
+    def with_twins(cls, selection: Selection, between: str, group: Group, other: Group) -> "_Pairing":
+        """Return the pairing, with its baseline if the store has it."""
+        # Translations share names, numbers and lengths, which an untrained model shows too. So there both are twins.
+        first = selection.twin_of(group) if between == _TRANSLATIONS else group
+        second = selection.twin_of(other)
+        baseline = (first, second) if first and second else None
+        return cls(between, group, other, baseline)
 
     @property
-    def groups(self) -> list[Group]:
-        return [self.own, self.other, *(self.floor or ())]
+    def all_groups(self) -> list[Group]:
+        return [self.group, self.other, *(self.baseline or ())]
 
-    def same_depth(self, layer: int) -> int:
-        """The other side's layer at the same share of its depth."""
-        share = layer / (self.own.depth - 1) if self.own.depth > 1 else 1
-        return round(share * (self.other.depth - 1))
+    @property
+    def slot(self) -> Slot:
+        """The key of its results, apart from the layer."""
+        return context.slot_of(self.group).at(
+            between=self.between,
+            unit=self.group.unit,
+            other_model=self.other.model,
+            other_language=self.other.language,
+        )
 
-    def counterpart(self, layer: int) -> int | None:
-        """Of the other side's stored layers, the nearest in depth or, within one model, the one before."""
+    def match_depth(self, layer: int) -> int:
+        """Return the other model's layer at the same relative depth, whether or not it is stored."""
+        relative_depth = layer / (self.group.depth - 1) if self.group.depth > 1 else 1
+        return round(relative_depth * (self.other.depth - 1))
+
+    def find_counterpart(self, layer: int) -> int | None:
+        """Return the other group's stored layer that is nearest in depth or, within one model, the one before."""
         stored = self.other.known_layers
         if self.between == _OWN_LAYERS and len(stored) > 1:
-            return max((other for other in stored if other < layer), default=None)
-        return min(stored, key=lambda other: abs(other - self.same_depth(layer)))
+            earlier = [other_layer for other_layer in stored if other_layer < layer]
+            return max(earlier, default=None)
+        return min(stored, key=lambda other_layer: abs(other_layer - self.match_depth(layer)))
 
-    def settings(self, layer: int, others: Collection[int]) -> dict[str, Any]:
-        """For a layer's cell. It is set beside the `others` and its counterpart."""
-        counterpart = self.counterpart(layer)
-        wanted = {layer} if self.between == _TRANSLATIONS else {*others, counterpart}
-        # A twin may be stored for only some layers.
-        floor = zip((layer, counterpart), self.floor or (), strict=False)
+    def make_settings(self, layer: int, other_layers: Collection[int]) -> dict[str, Any]:
+        """Return the settings of a layer's result, which compares it with `other_layers` and with its counterpart.
+
+        Translations are compared at the same layer only.
+        """
+        counterpart = self.find_counterpart(layer)
+        compared = {layer} if self.between == _TRANSLATIONS else {*other_layers, counterpart}
+        has_baseline = False
+        if self.baseline:  # A twin may be stored for only some layers.
+            first, second = self.baseline
+            has_baseline = layer in first.known_layers and counterpart in second.known_layers
         return {
-            "other_layers": [other for other in self.other.known_layers if other in wanted],
+            "other_layers": [other_layer for other_layer in self.other.known_layers if other_layer in compared],
             "counterpart": counterpart,
-            "has_floor": bool(self.floor) and all(own in side.known_layers for own, side in floor),
-            "training": context.training_identity(self.own),
+            "has_floor": has_baseline,
+            "training": context.training_identity(self.group),
         }
+
+    def merge_warnings(self, warnings: list[ScoreWarning], other_warnings: list[ScoreWarning]) -> list[ScoreWarning]:
+        """Return the warnings of both groups. Those of the other alone name its language or its model."""
+        other_name = display_name(self.other.language) if self.between == _TRANSLATIONS else self.other.model
+        return score_warnings.of_two_sides(warnings, other_warnings, other_name)
 
 
 @dataclass(frozen=True)
@@ -88,7 +140,10 @@ class Similarity(Analysis):
 
     pivot: str = setting("pivot")
 
-    name, title, version, position = "similarity", "Similarity of layers", 2, 35
+    name = "similarity"
+    title = "Similarity of layers"
+    version = 2
+    position = 35
     needs = Needs(ANY_UNIT)
     dimensions = (
         CORPUS,
@@ -110,7 +165,8 @@ class Similarity(Analysis):
     )
     cautions = (_NO_SPREAD, _OTHER_DEPTH)
     main_rows = "corresponds"
-    spans_models = languages_share_sentences = True
+    spans_models = True
+    languages_share_sentences = True
     views = (
         LayerCurves(
             caption="Each layer against the other side's at its depth or, in one model, the last stored before it.",
@@ -128,6 +184,7 @@ class Similarity(Analysis):
     )
 
     def runs_by_default(self, selection: Selection) -> bool:
+        """Return whether a selected model belongs to a series of checkpoints that has two or more steps."""
         versions = selection.repository.versions
         if not versions.has_series:
             return False
@@ -135,137 +192,177 @@ class Similarity(Analysis):
         return any(len(versions.members(name)) > 1 for name in series)
 
     def plan(self, selection: Selection) -> list[Work]:
-        asked = selection.groups(self.name, _any_group)
-        pairings = [
-            *_between_models(selection, asked),
-            *(_pairing(selection, _OWN_LAYERS, group, group) for group in asked),
-            *self._between_languages(selection, asked),
-        ]
-        by_slot: dict[str, _Pairing] = {}
-        for pairing in sorted(pairings, key=lambda pairing: ("test", "dev", "train").index(pairing.own.split)):
-            by_slot.setdefault(_slot(pairing).digest, pairing)
-        return [work for pairing in by_slot.values() for work in self._plan_pairing(selection, pairing)]
+        """Return the work for every pairing of the selected vectors. Each is measured on one split, test if it can."""
+        selected = selection.groups(self.name, _any_group)
+        pairings = list(_pair_models(selection, selected))
+        pairings += [_Pairing.with_twins(selection, _OWN_LAYERS, group, group) for group in selected]
+        pairings += self._pair_translations(selection, selected)
+        pairings.sort(key=lambda pairing: _SPLIT_PREFERENCE.index(pairing.group.split))
+        first_by_slot: dict[str, _Pairing] = {}
+        for pairing in pairings:
+            first_by_slot.setdefault(pairing.slot.digest, pairing)
+        planned: list[Work] = []
+        for pairing in first_by_slot.values():
+            planned += self._plan_pairing(selection, pairing)
+        return planned
 
-    def _between_languages(self, selection: Selection, asked: Sequence[Group]) -> Iterator[_Pairing]:
-        keys = {group.key for group in asked}
-        without_pivot: dict[str, list[str]] = {}
+    def _pair_translations(self, selection: Selection, selected: Sequence[Group]) -> Iterator[_Pairing]:
+        """Yield a pairing of each selected language with the pivot, and report the corpora that lack the pivot."""
+        selected_keys = {group.key for group in selected}
+        without_pivot: dict[str, list[str]] = {}  # The languages of each such corpus.
         for groups in by(selection.stored(partial(sentences.has_ids, selection)), "corpus", "model", "pooling"):
             languages = list(dict.fromkeys(group.language for group in groups))
-            own = [group for group in groups if group.key in keys]
+            selected_here = [group for group in groups if group.key in selected_keys]
             try:
                 pivot = resolve_language(self.pivot, languages)
             except UnknownNameError:
-                without_pivot |= {group.corpus: languages for group in own if len(languages) > 1}
+                if selected_here and len(languages) > 1:
+                    without_pivot[groups[0].corpus] = languages
                 continue
-            pivots = {group.split: group for group in groups if group.language == pivot}
-            for group in (group for group in own if group.language != pivot and group.split in pivots):
-                yield _pairing(selection, _TRANSLATIONS, group, pivots[group.split])
+            pivot_by_split = {group.split: group for group in groups if group.language == pivot}
+            for group in selected_here:
+                if group.language != pivot and group.split in pivot_by_split:
+                    yield _Pairing.with_twins(selection, _TRANSLATIONS, group, pivot_by_split[group.split])
+
         for corpus, languages in without_pivot.items():
-            tell = say if self.pivot == ALL_SETTINGS["pivot"].default else selection.failures.append
-            tell(sentences.lack_of_pivot(self.pivot, corpus, languages))
+            message = sentences.lack_of_pivot(self.pivot, corpus, languages)
+            if self.pivot == ALL_SETTINGS["pivot"].default:  # The user did not ask for it, so this is no failure.
+                say(message)
+            else:
+                selection.failures.append(message)
 
     def _plan_pairing(self, selection: Selection, pairing: _Pairing) -> Iterator[Work]:
-        own, other, cells = pairing.own, pairing.other, []
-        inputs = sentences.inputs(selection, pairing.groups[:2]) if pairing.between == _TRANSLATIONS else []
-        inputs += document_fingerprints(selection.fingerprints(own))
-        inputs = list(dict.fromkeys([*inputs, *(group.fingerprint for group in pairing.groups)]))
-        asked = selection.layers(other.known_layers, other)
-        for layer in selection.layers(own.known_layers, own):
-            slot = _slot(pairing).at(layer=layer)
-            # One cell holds all of the other side's layers, so it keeps those that it had.
-            had = earlier.result.settings["other_layers"] if (earlier := selection.shown(self.name, slot)) else []
-            if (settings := pairing.settings(layer, [*asked, *had]))["other_layers"]:
-                cells.append(self.scores.cell(slot, inputs, settings))
-        if cells:
-            width = max(own.dim, other.dim)
-            memory = 8 * width * (6 * width + (RUNS_KEPT + 4) * PairedRows.run_length(own, other))
-            yield Work(tuple(cells), partial(self._measure, pairing), memory=memory)
+        """Yield one piece of work for all of a pairing's layers."""
+        group = pairing.group
+        other = pairing.other
+        inputs = sentences.inputs(selection, [group, other]) if pairing.between == _TRANSLATIONS else []
+        inputs += document_fingerprints(selection.fingerprints(group))
+        inputs += [member.fingerprint for member in pairing.all_groups]
+        inputs = list(dict.fromkeys(inputs))
 
-    def _measure(self, pairing: _Pairing, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        own, other = pairing.own, pairing.other
-        rows = PairedRows.of(root, own, other)
-        if len(rows) < FEWEST_ROWS:
+        selected_other_layers = selection.layers(other.known_layers, other)
+        results = []
+        for layer in selection.layers(group.known_layers, group):
+            slot = pairing.slot.at(layer=layer)
+            # The new result replaces any earlier one, so it must also hold the layers that the earlier one had.
+            other_layers = list(selected_other_layers)
+            earlier = selection.shown(self.name, slot)
+            if earlier:
+                other_layers += earlier.result.settings["other_layers"]
+            settings = pairing.make_settings(layer, other_layers)
+            if settings["other_layers"]:
+                results.append(self.scores.cell(slot, inputs, settings))
+        if results:
+            # In float64: six matrices of dimensions by dimensions, the cached chunks of rows, and four more chunks.
+            width = max(group.dim, other.dim)
+            memory = 8 * width * (6 * width + (CACHED_CHUNKS + 4) * PairedRows.run_length(group, other))
+            yield Work(tuple(results), partial(self._measure, pairing), memory=memory)
+
+    def _measure(self, pairing: _Pairing, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield the scores for the layer of each of `results`."""
+        group = pairing.group
+        other = pairing.other
+        rows = PairedRows.of(root, group, other)
+        if len(rows) < MIN_ROWS:
             raise ProbestoreError(
-                f"{own.describe()} has {len(rows)} {own.unit}s to compare, and CKA needs {FEWEST_ROWS}."
+                f"{group.describe()} has {len(rows)} {group.unit}s to compare, and CKA needs {MIN_ROWS}."
             )
-        groups = {group.fingerprint: group for group in pairing.groups}
-        layers = Layers(lambda key, run: rows.read(groups[key[0]], key[1], run), rows.clusters)
-        warnings = _of_both_sides(pairing, context.input_cautions(root, own), context.input_cautions(root, other))
-        shared = {"split": own.split, "n": len(rows), "depth": own.depth - 1, **context.training_facts(own)}
-        for cell in cells:
-            of_layers = context.layer_cautions(root, own, cell.slot.layer or 0, by_distance=True)
+        group_by_fingerprint = {member.fingerprint: member for member in pairing.all_groups}
+
+        def read_chunk(key: tuple[str, int], chunk: int) -> Features:
+            fingerprint, layer = key
+            return rows.read(group_by_fingerprint[fingerprint], layer, chunk)
+
+        layers = Layers(read_chunk, rows.clusters)
+        input_warnings = pairing.merge_warnings(
+            context.input_cautions(root, group), context.input_cautions(root, other)
+        )
+        columns = {"split": group.split, "n": len(rows), "depth": group.depth - 1, **context.training_facts(group)}
+        for result in results:
+            layer_warnings = context.layer_cautions(root, group, result.slot.layer or 0, by_distance=True)
             if pairing.between != _OWN_LAYERS:
-                theirs = context.layer_cautions(root, other, cell.settings["counterpart"], by_distance=True)
-                of_layers = _of_both_sides(pairing, of_layers, theirs)
-            scores = pd.DataFrame(_rows(pairing, cell, layers, [*warnings, *of_layers]))
-            yield self.output(cell, scores.assign(**shared))
+                other_warnings = context.layer_cautions(root, other, result.settings["counterpart"], by_distance=True)
+                layer_warnings = pairing.merge_warnings(layer_warnings, other_warnings)
+            scores = pd.DataFrame(_score_layer(pairing, result, layers, [*input_warnings, *layer_warnings]))
+            yield self.output(result, scores.assign(**columns))
 
 
-def _of_both_sides(pairing: _Pairing, ours: list[ScoreWarning], theirs: list[ScoreWarning]) -> list[ScoreWarning]:
-    about = display_name(pairing.other.language) if pairing.between == _TRANSLATIONS else pairing.other.model
-    return score_warnings.of_two_sides(ours, theirs, about)
+def _score_layer(pairing: _Pairing, result: Result, layers: Layers, warnings: list[ScoreWarning]) -> Iterator[Row]:
+    """Yield the rows of one result. The twin's baseline is measured for the counterpart only."""
+    layer = result.slot.layer or 0
+    for other_layer in result.settings["other_layers"]:
+        is_counterpart = other_layer == result.settings["counterpart"]
+        pair_by_prefix = {"": (pairing.group, pairing.other)}
+        if is_counterpart and pairing.baseline and result.settings["has_floor"]:
+            pair_by_prefix[_TWIN_PREFIX] = pairing.baseline
+        pair_warnings = list(warnings)
+        if is_counterpart and pairing.between == _MODELS and other_layer != pairing.match_depth(layer):
+            pair_warnings.append(_OTHER_DEPTH.of(wanted=pairing.match_depth(layer)))
 
-
-def _rows(pairing: _Pairing, cell: Result, layers: Layers, warnings: list[ScoreWarning]) -> Iterator[dict[str, Any]]:
-    layer = cell.slot.layer or 0
-    for other in cell.settings["other_layers"]:
-        corresponds, sides = other == cell.settings["counterpart"], {"": (pairing.own, pairing.other)}
-        if corresponds and pairing.floor and cell.settings["has_floor"]:
-            sides[_FLOOR] = pairing.floor
-        is_off = corresponds and pairing.between == _MODELS and other != pairing.same_depth(layer)
-        own = [*warnings, _OTHER_DEPTH.of(wanted=pairing.same_depth(layer))] if is_off else warnings
-        for prefix, (ours, theirs) in sides.items():
-            measured = layers.cka((ours.fingerprint, layer), (theirs.fingerprint, other))
-            is_expected = context.is_constant_by_design(ours, layer) or context.is_constant_by_design(theirs, other)
-            for metric, found in zip(_METRICS, measured, strict=True):
-                warning = score_warnings.encode(
-                    [*own, _NO_SPREAD.of()] if np.isnan(found.value) and not is_expected else own
-                )
-                place = {"metric": prefix + metric, "other_layer": other, "corresponds": corresponds}
-                yield place | asdict(found) | {"warning": warning}
+        for prefix, (group, other) in pair_by_prefix.items():
+            variants = layers.cka((group.fingerprint, layer), (other.fingerprint, other_layer))
+            nan_is_expected = context.is_constant_by_design(group, layer)
+            nan_is_expected |= context.is_constant_by_design(other, other_layer)
+            for metric, cka in zip(_METRICS, variants, strict=True):
+                row_warnings = list(pair_warnings)
+                if np.isnan(cka.value) and not nan_is_expected:
+                    row_warnings.append(_NO_SPREAD.of())
+                yield {
+                    "metric": prefix + metric,
+                    "other_layer": other_layer,
+                    "corresponds": is_counterpart,
+                    **asdict(cka),
+                    "warning": score_warnings.encode(row_warnings),
+                }
 
 
 def _any_group(group: Group) -> bool:
     return True
 
 
-def _slot(pairing: _Pairing) -> Slot:
-    own, other = pairing.own, pairing.other
-    sides = {"other_model": other.model, "other_language": other.language}
-    return context.slot_of(own).at(between=pairing.between, unit=own.unit, **sides)
+def _pair_models(selection: Selection, selected: Sequence[Group]) -> Iterator[_Pairing]:
+    """Yield the pairings of two models that `model_pairs` chooses, and warn of a named model that is in none."""
+    versions = selection.repository.versions
+    selected_keys = {group.key for group in selected}
+    models_by_name = selection.named_models(selected)  # One `--model` can mean several, such as a series's steps.
+    paired_models = set()
+    for groups in _gather_comparable(selection.stored(_any_group)):
+        selected_models = [group.model for group in groups if group.key in selected_keys]
+        if not selected_models:
+            continue
+        group_by_model = {group.model: group for group in groups}
+        weights = {model: versions.models.get(model, [group.weights])[0] for model, group in group_by_model.items()}
+        for model, other_model in model_pairs(selected_models, models_by_name, weights):
+            paired_models |= {model, other_model}
+            yield _Pairing.with_twins(selection, _MODELS, group_by_model[model], group_by_model[other_model])
+
+    unpaired = []
+    for models in models_by_name:
+        if paired_models.isdisjoint(models):
+            unpaired += models
+    if unpaired and len(models_by_name) > 1:
+        warn(
+            f"{listing(unpaired)} cannot be set beside the other models named: none has the same text, pooling and "
+            "step."
+        )
 
 
-def _pairing(selection: Selection, between: str, own: Group, other: Group) -> _Pairing:
-    """Translations share names, numbers and lengths, which an untrained model shows too. So there both are twins."""
-    ours, theirs = selection.twin_of(own) if between == _TRANSLATIONS else own, selection.twin_of(other)
-    return _Pairing(between, own, other, (ours, theirs) if ours and theirs else None)
+def _gather_comparable(groups: Sequence[Group]) -> Iterator[list[Group]]:
+    """Yield lists of groups that can be compared: those of one text and pooling.
 
-
-def _comparable(groups: Sequence[Group]) -> Iterator[list[Group]]:
-    """Gather the groups of one text and pooling. A decoder's `last` words also meet the others' `first`."""
-    for of_text in by(groups, "items"):
-        have = {(group.model, group.pooling) for group in of_text}
-        stand_ins = [
-            group
-            for group in of_text
-            if group.provenance.model_info.decoder and group.pooling == "last" and (group.model, "first") not in have
-        ]
-        # Those that share a pooling come first, and so take the slot.
-        yield from by(of_text, "pooling")
-        if stand_ins and of_text[0].unit == "word":
-            firsts = [group for group in of_text if group.pooling == "first" and (group.model, "last") not in have]
-            yield [*firsts, *stand_ins]
-
-
-def _between_models(selection: Selection, asked: Sequence[Group]) -> Iterator[_Pairing]:
-    versions, keys = selection.repository.versions, {group.key for group in asked}
-    named, met = selection.named_models(asked), set()
-    for groups in _comparable(selection.stored(_any_group)):
-        by_model = {group.model: group for group in groups}
-        known = {model: versions.models.get(model, [group.weights])[0] for model, group in by_model.items()}
-        chosen = [group.model for group in groups if group.key in keys]
-        for model, other in model_pairs(chosen, named, known) if chosen else ():
-            met |= {model, other}
-            yield _pairing(selection, _MODELS, by_model[model], by_model[other])
-    if alone := [model for models in named if len(named) > 1 and met.isdisjoint(models) for model in models]:
-        warn(f"{listing(alone)} cannot be set beside the other models named: none has the same text, pooling and step.")
+    A decoder's words are stored by their `last` subword, and an encoder's by their `first`, so those are compared too.
+    """
+    for same_text in by(groups, "items"):
+        # Those that share a pooling come first, so that they are preferred where two pairings would share a result.
+        yield from by(same_text, "pooling")
+        stored = {(group.model, group.pooling) for group in same_text}
+        first_only = []
+        last_only = []
+        for group in same_text:
+            if group.pooling == "first" and (group.model, "last") not in stored:
+                first_only.append(group)
+            is_decoder = group.provenance.model_info.decoder
+            if is_decoder and group.pooling == "last" and (group.model, "first") not in stored:
+                last_only.append(group)
+        if last_only and same_text[0].unit == "word":
+            yield first_only + last_only

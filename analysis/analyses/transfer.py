@@ -1,4 +1,8 @@
-"""Cross-lingual transfer: fit and select on one language, and score on every other."""
+"""Cross-lingual transfer: fit a probe on one language (the *source*), and score it on each language (the *targets*).
+
+The source is one of its own targets. One result holds one source and layer, with rows for all its targets. A *dataset*
+is one model's stored vectors for the task in one language.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +21,8 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.inputs.transfer_target import SharedTargets, Target
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_warnings
-from probestore.analysis.supervised.choice import choose_probe, probe_identity, trainer_of
+from probestore.analysis.supervised.choice import choose_probe, choose_trainer, probe_identity
+from probestore.analysis.supervised.score_rows import Row
 from probestore.analysis.supervised.shared_settings import OfTask
 from probestore.analysis.supervised.trainer import Predictor, Trainer
 from probestore.common.errors import ProbestoreError
@@ -39,20 +44,21 @@ from probestore.declarations.dimensions import (
 )
 from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import LayerCurves, SourceByTarget, Summary
-from probestore.store.records import Result, Slot
+from probestore.store.records import GroupKey, Result, Slot
 
 _SOURCE = Dimension("source", holds="language", variant=False)
 _UNKNOWN_LABELS = CautionKind("unknown_labels", "labels that {source} train lacks count as errors: {labels}")
 _NOT_CONVERGED = CautionKind("not_converged", "a probe did not converge", per_layer=True)
+_CENTRED = "centred_"  # The prefix of the scores for which the target's mean vector was moved onto the source's.
 
 
 @dataclass(frozen=True)
 class BestOnSourceDev(Best):
-    """Chosen on the source's dev alone: a target's labels would not be there in real use."""
+    """The rule for the best layer: by the source's dev alone, since in real use a target would have no labels."""
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
-        own = scores[(scores["language"] == slot.own["source"]) & (scores["split"] == "dev")]
-        return float(own["value"].iloc[0])  # The task's own metric comes first.
+        source_dev = scores[(scores["language"] == slot.own["source"]) & (scores["split"] == "dev")]
+        return float(source_dev["value"].iloc[0])  # The task's own metric comes first.
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,10 @@ class Transfer(OfTask):
     Centring first moves each language's training mean onto the source's.
     """
 
-    name, title, version, position = "transfer", "Cross-lingual transfer", 3, 40
+    name = "transfer"
+    title = "Cross-lingual transfer"
+    version = 3
+    position = 40
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
     metrics = (
         Metric("accuracy", headline=True),
@@ -87,126 +96,163 @@ class Transfer(OfTask):
         Summary(),
     )
     finding = None
-    # There can be one for each pair of languages, which would bury the others among the findings.
+    # There can be a warning for each pair of languages. Among the findings, those would bury all the others.
     warnings_in = "section"
 
     def plan(self, selection: Selection) -> list[Work]:
-        task = self.task_in(selection, takes_trees=True)
+        """Return the work for each selected source language and layer."""
+        task = self.find_task(selection, takes_trees=True)
+        selected = selection.datasets(task, needed=["test"])
+        selected_keys = {dataset.group.key for dataset in selected}
+        # Languages that were not named may still be the targets of an earlier result.
+        stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else selected
         planned: list[Work] = []
-        found = selection.datasets(task, needed=["test"])
-        keys = {dataset.group.key for dataset in found}
-        stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else found
         for datasets in by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
-            asked = [dataset for dataset in datasets if dataset.group.key in keys]
-            shared, of_model = SharedTargets.among(asked), list[Work]()
-            for source in (dataset for dataset in asked if len(dataset.groups) == len(SPLITS)):
-                reachable = _with_like_labels(source, datasets)
-                if sum(dataset.group.key in keys for dataset in reachable) > 1:
-                    of_model += self._plan_source(selection, source, reachable, asked, shared)
-            # Layer by layer, since each worker keeps one layer of the targets. `shares` would give all to one worker.
-            planned += sorted(of_model, key=lambda work: work.cells[0].slot.layer or 0)
+            planned += self._plan_model(selection, datasets, selected_keys)
         if not planned and not selection.failures:
             raise ProbestoreError(
                 f"Transfer needs {task.name} vectors for two languages of one corpus. Extract another."
             )
         return planned
 
+    def _plan_model(self, selection: Selection, stored: Sequence[Dataset], selected_keys: set[GroupKey]) -> list[Work]:
+        """Return the work for one corpus, model and pooling. `stored` has a dataset for each of its languages."""
+        selected = [dataset for dataset in stored if dataset.group.key in selected_keys]
+        selected_languages = {dataset.group.language for dataset in selected}
+        target_cache = SharedTargets.among(selected)
+        planned: list[Work] = []
+        for source in selected:
+            if len(source.groups) < len(SPLITS):  # A source needs train, dev and test.
+                continue
+            candidates = _filter_by_label_column(source, stored)
+            n_selected = sum(dataset.group.key in selected_keys for dataset in candidates)
+            if n_selected > 1:
+                planned += self._plan_source(selection, source, candidates, selected_languages, target_cache)
+        # Go layer by layer, since each worker caches one layer of the targets. `Work.shares` is no use for that: it
+        # would give all the work to one worker.
+        return sorted(planned, key=lambda work: work.cells[0].slot.layer or 0)
+
     def _plan_source(
         self,
         selection: Selection,
         source: Dataset,
-        reachable: Sequence[Dataset],
-        asked: Sequence[Dataset],
-        shared: SharedTargets,
+        candidates: Sequence[Dataset],
+        selected_languages: set[str],
+        target_cache: SharedTargets,
     ) -> Iterator[Work]:
+        """Yield the work for each layer of one source. Its targets are among the `candidates`."""
         probe = choose_probe(self.probe, source.task)
-        identity, named = probe_identity(probe), {dataset.group.language for dataset in asked}
-        place = source.slot.without("language").at(of=source.task.name, source=source.group.language, probe=probe.name)
+        identity = probe_identity(probe)
+        slot = source.slot.without("language").at(of=source.task.name, source=source.group.language, probe=probe.name)
         for layer in selection.layers(source.layers, source.group):
-            # One cell holds all of a source's targets, so it keeps those that it had.
-            earlier = selection.shown(self.name, place.at(layer=layer))
-            scored = set(earlier.result.inputs if earlier else ())
-            kept = named | {dataset.group.language for dataset in reachable if dataset.group.fingerprint in scored}
-            targets = [dataset for dataset in reachable if dataset.group.language in kept and layer in dataset.layers]
-            inputs = [name for target in targets for name in target.inputs_of_scores]
-            own = self if scored.issuperset(inputs) else self.covering(earlier)
-            cell = self.scores.cell(place.at(layer=layer), inputs, own.cell_settings(source, identity))
-            memory = trainer_of(probe).memory(source, own.seeds) + max(target.memory for target in targets)
-            # The same probes scored those, so their rows serve where their vectors are pruned.
-            is_alike = earlier and (earlier.result.settings, earlier.result.version) == (cell.settings, cell.version)
-            carried = dict.fromkeys(kept - named, earlier.result) if earlier and is_alike else {}
-            compute = partial(own._transfer, source, targets, shared, carried, layer, probe)
-            yield Work((cell,), compute, memory=memory, leaves=shared.memory)
+            # The new result replaces any earlier one, so it must also hold the targets that the earlier one had.
+            earlier = selection.shown(self.name, slot.at(layer=layer))
+            earlier_inputs = set(earlier.result.inputs if earlier else ())
+            languages = set(selected_languages)
+            for dataset in candidates:
+                if dataset.group.fingerprint in earlier_inputs:
+                    languages.add(dataset.group.language)
+            targets = []
+            inputs = []
+            for dataset in candidates:
+                if dataset.group.language in languages and layer in dataset.layers:
+                    targets.append(dataset)
+                    inputs += dataset.inputs_of_scores
+            analysis = self if earlier_inputs.issuperset(inputs) else self.with_seeds_of(earlier)
+            result = self.scores.cell(slot.at(layer=layer), inputs, analysis.result_settings(source, identity))
+
+            # If the same probes scored those earlier targets, their rows can be copied where their vectors are pruned.
+            copyable = {}
+            if earlier and earlier.result.settings == result.settings and earlier.result.version == result.version:
+                copyable = dict.fromkeys(languages - selected_languages, earlier.result)
+            compute = partial(analysis._transfer, source, targets, target_cache, copyable, layer, probe)
+            memory = choose_trainer(probe).estimate_memory(source, analysis.seeds)
+            memory += max(target.memory for target in targets)
+            yield Work((result,), compute, memory=memory, leaves=target_cache.memory)
 
     def _transfer(
         self,
         source: Dataset,
         targets: Sequence[Dataset],
-        shared: SharedTargets,
-        carried: Mapping[str, Result],
+        target_cache: SharedTargets,
+        copyable: Mapping[str, Result],
         layer: int,
         probe: Probe,
         root: Path,
-        cells: Sequence[Result],
+        results: Sequence[Result],
     ) -> Iterator[Output]:
-        trainer = trainer_of(probe)(source.trials(root)[0], layer, probe)
+        """Fit the source's probes at one layer, and yield their scores on all the targets.
+
+        `copyable` maps a language to an earlier result, whose rows serve if the language's vectors are pruned.
+        """
+        trainer = choose_trainer(probe)(source.trials(root)[0], layer, probe)
         predictors = trainer.fit_for_seeds(range(self.seeds))
         rows: list[dict[Any, Any]] = []
         for target in targets:
             language = target.group.language
-            if language in carried and layer not in target.group.layers:
-                earlier = carried[language].read(root)
+            if language in copyable and layer not in target.group.layers:
+                earlier = copyable[language].read(root)
                 rows += earlier[earlier["language"] == language].to_dict("records")
             else:
-                rows += _target_rows(trainer, predictors, source, shared.target(root, target, layer))
-        notes = self.training_notes(source, [trainer.examples["train"]], cells[0].settings["probe"])
+                rows += _score_target(trainer, predictors, source, target_cache.target(root, target, layer))
+        notes = self.training_notes(source, [trainer.examples["train"]], results[0].settings["probe"])
         notes = replace(notes, is_last_resort=trainer.scaler.constant)
-        yield self.output(cells[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
+        yield self.output(results[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 
 
-def _with_like_labels(source: Dataset, datasets: Sequence[Dataset]) -> list[Dataset]:
-    """Those with the source's label column. If no language has several, each one's stands for the task."""
-    if len({dataset.group.language for dataset in datasets}) == len(datasets):
+def _filter_by_label_column(source: Dataset, datasets: Sequence[Dataset]) -> list[Dataset]:
+    """Return the datasets that have the source's label column. If no language has several such columns, return all."""
+    languages = {dataset.group.language for dataset in datasets}
+    if len(languages) == len(datasets):
         return list(datasets)
     return [dataset for dataset in datasets if dataset.task.labels == source.task.labels]
 
 
-def _shifts(trainer: Trainer, source: Dataset, target: Target) -> dict[str, Any]:
-    """By the prefix of its scores, what is added to the target's scaled features. Centring needs the target's train."""
-    none = np.float32(0)
-    if not trainer.feels_shifts:
-        return {"": none}
+def _find_shifts(trainer: Trainer, source: Dataset, target: Target) -> dict[str, Any]:
+    """Return what to add to the target's scaled vectors, by the prefix of the scores that this gives.
+
+    The plain scores add nothing. The centred ones move the target's training mean onto the source's, and so are left
+    out if the target has no train split.
+    """
+    no_shift = np.float32(0)
+    shifts: dict[str, Any] = {"": no_shift}
+    if trainer.is_shift_invariant:
+        return shifts
     if target.dataset.group.language == source.group.language:
-        return {"": none, "centred_": none}
-    if target.train_mean is None:
-        return {"": none}
-    shift = trainer.scaled_mean - (target.train_mean - trainer.scaler.mean) / trainer.scaler.scale
-    return {"": none, "centred_": shift.astype(np.float32)}
+        shifts[_CENTRED] = no_shift
+    elif target.train_mean is not None:
+        scaled_target_mean = (target.train_mean - trainer.scaler.mean) / trainer.scaler.scale
+        shifts[_CENTRED] = (trainer.scaled_mean - scaled_target_mean).astype(np.float32)
+    return shifts
 
 
-def _target_rows(
-    trainer: Trainer, predictors: Sequence[Predictor], source: Dataset, target: Target
-) -> Iterator[dict[str, Any]]:
-    group, has_classes = target.dataset.group, target.dataset.task.has_classes
-    shifts = _shifts(trainer, source, target)
-    for split, own in target.splits.items():
-        examples, table = own.examples, own.examples.table
-        scores = {}
+def _score_target(trainer: Trainer, predictors: Sequence[Predictor], source: Dataset, target: Target) -> Iterator[Row]:
+    """Yield the rows of one target's scores on dev and test. `predictors` has the source's probe for each seed."""
+    group = target.dataset.group
+    has_classes = target.dataset.task.has_classes
+    shifts = _find_shifts(trainer, source, target)
+    for split, target_split in target.splits.items():
+        examples = target_split.examples
+        scores_by_prefix = {}
         for prefix, shift in shifts.items():
-            features = trainer.scaler.apply(own.features.copy())
+            features = trainer.scaler.apply(target_split.features.copy())
             features += shift
-            scores[prefix] = trainer.scores(predictors, examples, features)
-        warnings = own.cautions + trainer.cautions(scores[""], examples)
-        unknown = sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []
-        is_unknown = table["gold"].isin(unknown).to_numpy()
-        if examples.task.metric.feels_missing(is_unknown, table["gold"]):
-            warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown))
+            scores_by_prefix[prefix] = trainer.score(predictors, examples, features)
+
+        gold = examples.table["gold"]
+        unknown_labels = sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []
+        is_unknown = gold.isin(unknown_labels).to_numpy()
+        warnings = target_split.cautions + trainer.check_scores(scores_by_prefix[""], examples)
+        if examples.task.metric.feels_missing(is_unknown, gold):
+            warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown_labels))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
-        place = {"language": group.language, "split": split, "warning": score_warnings.encode(warnings)}
-        place |= context.training_facts(group)
-        for prefix, estimates in scores.items():
-            for name, estimate in estimates.items():
-                yield estimate.row(prefix + name, **place)
+
+        columns = {"language": group.language, "split": split, "warning": score_warnings.encode(warnings)}
+        columns |= context.training_facts(group)
+        for prefix, estimates in scores_by_prefix.items():
+            for metric, estimate in estimates.items():
+                yield estimate.row(prefix + metric, **columns)
         if has_classes:
-            yield metrics.share(examples.clusters.of(table["sentence"]), is_unknown).row("unknown_label_rate", **place)
+            unknown_rate = metrics.share(examples.clusters.of(examples.table["sentence"]), is_unknown)
+            yield unknown_rate.row("unknown_label_rate", **columns)

@@ -1,4 +1,9 @@
-"""Dependency trees: the structural probe, beside the chain of adjacent words and the untrained twin."""
+"""Dependency trees: fit the structural probe on each layer, and score its trees beside two baselines.
+
+The baselines are the chain that joins each word to the next, and the same probe on the model's untrained twin. The work
+has two steps: `_predict_trees` stores each seed's predictions (*fits*), and `Tree._score` scores one layer from them.
+The fitting and the metrics are in `supervised/tree_trainer.py`.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,26 +21,25 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.labelled import FOLD, Dataset
 from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.choice import probe_identity
-from probestore.analysis.supervised.fits import OWN, Fits, dev_by_fold, with_mixtures
-from probestore.analysis.supervised.probe_predictions import FitNotes, joined_fits
+from probestore.analysis.supervised.fits import MODEL_FITS, Fits, add_mixtures, score_dev_by_fold, select_rows
+from probestore.analysis.supervised.predicting import FitNotes, TrialPredictions, index_by_seed, join_trials
+from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import WithFolds
 from probestore.analysis.supervised.tree_trainer import (
     RANK,
     TreeProbe,
     TreeTrainer,
-    adjacent_predictions,
-    tree_cautions,
-    tree_scores,
+    check_tree_scores,
+    score_adjacent_baseline,
+    score_trees,
 )
 from probestore.core.resources.names import SCORED
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.baselines import TWIN
 from probestore.core.tasks.metrics import Estimate
 from probestore.core.tasks.probing_tasks import Task
-from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING
-from probestore.declarations.score_warnings import ScoreWarning
 from probestore.declarations.views import LayerCurves, Summary, Trees
 from probestore.store.query import layers_in
 from probestore.store.records import Result
@@ -49,7 +53,10 @@ class Tree(WithFolds):
     the untrained twin knows the words' positions too.
     """
 
-    name, title, version, position = "tree", "Dependency trees", 2, 12
+    name = "tree"
+    title = "Dependency trees"
+    version = 2
+    position = 12
     needs = Needs(task="tree")
     dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, POOLING, LAYER)
     spans_languages = False
@@ -83,77 +90,91 @@ class Tree(WithFolds):
         return [cls() for task in tasks if task.holds == "heads"]
 
     def plan(self, selection: Selection) -> Iterator[Work]:
+        """Yield the work for each selected model, language and layer."""
         for dataset in self.whole_datasets(selection, selection.study.probing_task(self.name)):
-            twin, planned = selection.baselines(dataset).get(TWIN), []
-            score = partial(self._score, dataset)
-            for layer in selection.layers(dataset.layers, dataset.group):
-                probed = {OWN: dataset} | ({TWIN.name: twin} if twin and layer in twin.layers else {})
-                needs = {name: self._plan_fits(own, layer) for name, own in probed.items()}
-                fits, inputs = Fits.planned(needs), [name for own in probed.values() for name in own.inputs_of_scores]
-                settings = fits.settings | {"training": context.training_identity(dataset.group)}
-                cell = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings, fits.addresses)
-                planned.append(Work((cell,), partial(score, fits), tuple(needs.values())))
-            yield from with_mixtures(planned, dataset.group.depth, score)
+            twin = selection.baselines(dataset).get(TWIN)
+            layers = selection.layers(dataset.layers, dataset.group)
+            planned = [self._plan_layer(dataset, twin, layer) for layer in layers]
+            yield from add_mixtures(planned, dataset.group.depth, partial(self._score, dataset))
+
+    def _plan_layer(self, dataset: Dataset, twin: Dataset | None, layer: int) -> Work:
+        """Return the work that scores one layer. It needs the fits of the model and, if that is stored, of its twin."""
+        needs = {MODEL_FITS: self._plan_fits(dataset, layer)}
+        inputs = dataset.inputs_of_scores
+        if twin and layer in twin.layers:
+            needs[TWIN.name] = self._plan_fits(twin, layer)
+            inputs += twin.inputs_of_scores
+        fits = Fits.from_work(needs)
+        settings = fits.settings | {"training": context.training_identity(dataset.group)}
+        result = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings, fits.addresses)
+        return Work((result,), partial(self._score, dataset, fits), tuple(needs.values()))
 
     def _plan_fits(self, dataset: Dataset, layer: int) -> Work:
-        slots = (dataset.slot.at(layer=layer, seed=seed) for seed in range(self.seeds))
-        cells = tuple(self.fits.cell(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
-        return Work(cells, partial(_predict_cells, dataset, layer), memory=dataset.memory)
+        """Return the work that fits the probe on one layer for each seed, and stores its predictions."""
+        slots = [dataset.slot.at(layer=layer, seed=seed) for seed in range(self.seeds)]
+        results = tuple(self.fits.cell(slot, dataset.inputs, {"rank": RANK}) for slot in slots)
+        return Work(results, partial(_predict_trees, dataset, layer), memory=dataset.memory)
 
-    def _score(self, dataset: Dataset, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-        own, twin, fit_notes = fits.tables(root, OWN), fits.tables(root, TWIN.name), fits.notes(root, OWN, TWIN.name)
-        parts, estimates = [], {}
+    def _score(self, dataset: Dataset, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+        """Yield one layer's scores on dev and test, from the stored predictions."""
+        model_predictions = fits.read_predictions(root, MODEL_FITS)
+        twin_predictions = fits.read_predictions(root, TWIN.name)
+        fit_notes = fits.read_notes(root, MODEL_FITS, TWIN.name)
+        score_tables = []
+        estimates = {}
         for split in SCORED:
             clusters = dataset.clusters(root, split)
-            scored, of_twin = ([clusters.marked(table) for table in _of(tables, split)] for tables in (own, twin))
-            found = estimates[split] = dataset.widened(_beside_baselines(scored, of_twin))
-            warnings: list[ScoreWarning] = dataset.cautions(root, split, layers_in(cells[0].slot))
-            warnings += fit_warnings.of_training(fit_notes)
-            warnings += tree_cautions(found, scored[0])
-            rows = pd.DataFrame([estimate.row(metric) for metric, estimate in found.items()])
-            parts.append(rows.assign(split=split, warning=score_warnings.encode(warnings)))
-        scores = pd.concat(parts).assign(**context.training_facts(dataset.group), depth=dataset.group.depth - 1)
+            model_tables = [clusters.marked(table) for table in select_rows(model_predictions, "split", split)]
+            twin_tables = [clusters.marked(table) for table in select_rows(twin_predictions, "split", split)]
+            estimates[split] = dataset.widened(_score_with_baselines(model_tables, twin_tables))
+            warnings = dataset.cautions(root, split, layers_in(results[0].slot))
+            warnings += fit_warnings.check_training(fit_notes)
+            warnings += check_tree_scores(estimates[split], model_tables[0])
+            score_tables.append(tabulate_split(to_rows(estimates[split]), split, warnings))
 
-        def on_dev(fold: int) -> dict[str, float]:
-            found = tree_scores([table[table[FOLD] == fold] for table in _of(own, "dev")])
-            return {name: estimate.value for name, estimate in found.items()}
+        def score_fold(fold: int) -> dict[str, float]:
+            fold_tables = select_rows(select_rows(model_predictions, "split", "dev"), FOLD, fold)
+            return {name: estimate.value for name, estimate in score_trees(fold_tables).items()}
 
         trains = [trial.examples["train"] for trial in dataset.trials(root)]
         notes = replace(
             self.training_notes(dataset, trains, probe_identity(TreeProbe())),
             labels=dataset.fingerprint("test"),
             documents=dataset.clusters(root, "test").fingerprint,
-            fits=[cell.address for cell in fits.cells[OWN]],
-            seeds=len(own),
-            dev_by_fold=dev_by_fold(own[0], on_dev),
+            fits=[fit.address for fit in fits.results[MODEL_FITS]],
+            seeds=len(model_predictions),
+            dev_by_fold=score_dev_by_fold(model_predictions[0], score_fold),
             ranked_by="uuas",
         )
-        yield self.output(cells[0], scores, notes, **resamples.tables(estimates))
+        yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.tables(estimates))
 
 
-def _of(tables: Sequence[pd.DataFrame], split: str) -> list[pd.DataFrame]:
-    return [table[table["split"] == split] for table in tables]
+def _score_with_baselines(
+    model_tables: Sequence[pd.DataFrame], twin_tables: Sequence[pd.DataFrame]
+) -> dict[str, Estimate]:
+    """Return the scores of the model and its baselines, from each seed's predictions. `twin_tables` may be empty."""
+    scores = score_trees(model_tables) | score_adjacent_baseline(model_tables[0])
+    if twin_tables:
+        scores |= score_trees(twin_tables, TWIN.prefix)
+        scores[TWIN.difference] = scores["uuas"] - scores[f"{TWIN.prefix}uuas"]
+    return scores
 
 
-def _beside_baselines(own: Sequence[pd.DataFrame], twin: Sequence[pd.DataFrame]) -> dict[str, Estimate]:
-    found = tree_scores(own) | tree_scores([adjacent_predictions(own[0])], "adjacent_")
-    if twin:
-        found |= tree_scores(twin, TWIN.prefix)
-        found[TWIN.difference] = found["uuas"] - found[f"{TWIN.prefix}uuas"]
-    return found
+def _predict_trees(dataset: Dataset, layer: int, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+    """Fit the probe for the seed of each of `results`, and yield its predictions, over all folds if there are any."""
+    result_by_seed = index_by_seed(results)
+    for seed, trainers in TreeTrainer.for_each_seed(dataset.trials(root), layer, TreeProbe(), list(result_by_seed)):
+        by_trial = [_predict_trial(trainer, seed) for trainer in trainers]
+        yield join_trials(result_by_seed[seed], by_trial)
 
 
-def _predict_cells(dataset: Dataset, layer: int, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-    by_seed = {cell.slot.seed or 0: cell for cell in cells}
-    for seed, trainers in TreeTrainer.for_seeds(dataset.trials(root), layer, TreeProbe(), list(by_seed)):
-        yield joined_fits(by_seed[seed], (_predict(trainer, seed) for trainer in trainers))
-
-
-def _predict(trainer: TreeTrainer, seed: int) -> tuple[pd.DataFrame, FitNotes]:
+def _predict_trial(trainer: TreeTrainer, seed: int) -> TrialPredictions:
+    """Fit the probe on one train split, and return its predictions on that split's dev and test."""
     predictor = trainer.fit(trainer.gold(), seed)
-    tables = [
-        predictor.predict(trainer.examples[split], trainer.features[split]).assign(split=split) for split in SCORED
-    ]
-    course = {"epochs": predictor.epochs, "converged": predictor.converged}
-    notes = FitNotes(constant=trainer.scaler.constant, training=[course])
+    tables = []
+    for split in SCORED:
+        table = predictor.predict(trainer.examples[split], trainer.features[split])
+        tables.append(table.assign(split=split))
+    summary = {"epochs": predictor.epochs, "converged": predictor.converged}
+    notes = FitNotes(constant=trainer.scaler.constant, training=[summary])
     return trainer.trial.marked(pd.concat(tables)), notes

@@ -1,4 +1,7 @@
-"""The methods themselves: arrays in, numbers out, with no store and no Dask."""
+"""The numerical methods behind the analyses: arrays in, numbers out, with no store and no Dask.
+
+The names exported here are public, for users who have vectors of their own.
+"""
 
 from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.description_length import online_code

@@ -1,8 +1,10 @@
-"""What a layer adds to a baseline: the two steps of conditional probing.
+"""Measure what a layer adds to layer 0 (the embeddings): the two steps of conditional probing.
 
-A probe is fitted to layer 0 and frozen. A linear term for the other layer is then added to its outputs, and is kept
-only if dev shows that it helps. One probe on both layers would have more to overfit, and so lose bits where nothing is
-added.
+1. `fit_baseline` fits a probe on layer 0, and freezes it.
+2. `compute_bits_with_layer` adds a linear term for the other layer to that probe's outputs. The term is kept only if
+   dev shows that it helps. Its input is the layer after `compute_residuals`.
+
+One probe on both layers would have more to overfit, and so would lose bits where the layer adds nothing.
 """
 
 from collections.abc import Iterator, Mapping
@@ -17,110 +19,153 @@ from probestore.analysis.methods.log_loss import Bits, Loss, Outputs
 from probestore.analysis.methods.training import Probe, train
 from probestore.core.tasks import metrics
 
-_PARTS = 4  # Of train, for cross-fitting.
-_RESIDUAL_PENALTIES = np.geomspace(1e-4, 1e3, 8)  # For each row of train.
-_TERM_PENALTIES = np.geomspace(10, 1e-4, 11)  # Against the mean loss.
-_PATIENCE = 2  # Penalties with no gain on dev.
-_MOST_ITERATIONS = 50
+_CROSS_FITTING_PARTS = 4
+_RESIDUAL_PENALTIES = np.geomspace(1e-4, 1e3, 8)  # Each is multiplied by the number of training rows.
+_TERM_PENALTIES = np.geomspace(10, 1e-4, 11)  # From strong to weak. They are weighed against the mean loss.
+_PATIENCE = 2  # The search stops after this many penalties in a row bring no gain on dev.
+_MAX_ITERATIONS = 50  # Of L-BFGS, for each penalty.
 
-BySplit = Mapping[str, NDArray[Any]]
+BySplit = Mapping[str, NDArray[Any]]  # An array for each of train, dev and test.
 
 
 def fit_baseline(
     probe: Probe, seed: int, features: BySplit, loss: Loss, sentences: NDArray[Any]
 ) -> tuple[dict[str, Outputs], Fitted]:
-    """Fit the probe of layer 0, and return its calibrated outputs for each split.
+    """Fit the probe of layer 0. Return its calibrated outputs for each split, and the fit on all of train.
 
-    Those for train come from probes that did not see the item's sentence, so that they err as much as those for test.
-    `sentences` has the sentence of each row of train.
+    The outputs for train are cross-fitted: each comes from a probe that did not see the item's sentence, so that they
+    err as much as the outputs for test.
+
+    Parameters
+    ----------
+    features
+        The scaled vectors of layer 0.
+    loss
+        Holds the labels, and turns outputs into bits.
+    sentences
+        The sentence number of each training row.
     """
 
-    def judge(estimator: Any) -> float:
-        on_dev = {"dev": loss.outputs(estimator, features["dev"])}
-        return -float(np.nanmean(loss.bits(on_dev, "dev")))
+    def score_on_dev(estimator: Any) -> float:
+        dev_outputs = {"dev": loss.outputs(estimator, features["dev"])}
+        return -float(np.nanmean(loss.bits(dev_outputs, "dev")))
 
-    def outputs_of(estimator: Any, vectors: Features) -> Outputs:
-        return loss.calibration(loss.outputs(estimator, features["dev"])) * loss.outputs(estimator, vectors)
+    def calibrate_outputs(estimator: Any, vectors: Features) -> Outputs:
+        factor = loss.fit_calibration(loss.outputs(estimator, features["dev"]))
+        return factor * loss.outputs(estimator, vectors)
 
-    whole = train(probe, seed, features["train"], loss.targets, judge, by_log_loss=True)
-    outputs = {split: outputs_of(whole.estimator, features[split]) for split in ("dev", "test")}
+    full_fit = train(probe, seed, features["train"], loss.targets, score_on_dev, by_log_loss=True)
+    outputs = {split: calibrate_outputs(full_fit.estimator, features[split]) for split in ("dev", "test")}
 
+    # A part keeps these constant outputs if the rest of train has only one label to learn from.
     outputs["train"] = np.tile(loss.constant_outputs().astype(np.float32), (len(sentences), 1))
-    parts = np.random.default_rng(seed).permutation(sentences.max() + 1)[sentences] % _PARTS
-    for part in np.unique(parts):
-        held_out = parts == part
-        if len(np.unique(loss.targets[~held_out])) > 1:
-            fitted = train(probe, seed, features["train"][~held_out], loss.targets[~held_out], judge, by_log_loss=True)
-            outputs["train"][held_out] = outputs_of(fitted.estimator, features["train"][held_out])
-    return outputs, whole
+    sentence_ranks = np.random.default_rng(seed).permutation(sentences.max() + 1)
+    part_of_row = sentence_ranks[sentences] % _CROSS_FITTING_PARTS
+    for part in np.unique(part_of_row):
+        held_out = part_of_row == part
+        other_targets = loss.targets[~held_out]
+        if len(np.unique(other_targets)) > 1:
+            fitted = train(probe, seed, features["train"][~held_out], other_targets, score_on_dev, by_log_loss=True)
+            outputs["train"][held_out] = calibrate_outputs(fitted.estimator, features["train"][held_out])
+    return outputs, full_fit
 
 
-def residuals(layer: BySplit, baseline: BySplit) -> dict[str, Features]:
-    """Return what is left of `layer` when all that is linear in `baseline` is taken out.
+def compute_residuals(layer: BySplit, baseline: BySplit) -> dict[str, Features]:
+    """Return the part of `layer` that a ridge regression on `baseline` (layer 0) cannot predict, by split.
 
-    Otherwise a mere copy of layer 0 would add something, by mending the errors of its probe. The ridge regression's
-    penalty is the best on dev, and train gets its leave-one-out residuals, which are as large as those of new items.
+    Without this step, a mere copy of layer 0 would seem to add something, by mending the errors of its probe. The
+    penalty is the best on dev. Train gets leave-one-out residuals, which are as large as those of new items.
     """
-    inputs, wanted = (_centred(own) for own in (baseline, layer))
+    inputs = _centre(baseline)
+    targets = _centre(layer)
+    # Along the eigenvectors of the inputs' Gram matrix, ridge regression is one division for each direction.
     variances, directions = np.linalg.eigh((inputs["train"].T @ inputs["train"]).astype(float))
-    rotated = {split: own @ directions.astype(np.float32) for split, own in inputs.items()}
-    products = rotated["train"].T @ wanted["train"]
+    rotated = {split: vectors @ directions.astype(np.float32) for split, vectors in inputs.items()}
+    products = rotated["train"].T @ targets["train"]
 
-    def left(split: str, shrinkage: Features) -> Features:
-        return wanted[split] - rotated[split] @ (shrinkage[:, None] * products)
+    def subtract_prediction(split: str, shrinkage: Features) -> Features:
+        return targets[split] - rotated[split] @ (shrinkage[:, None] * products)
 
-    rows = len(wanted["train"])
-    choices = [(1 / (variances.clip(min=0) + penalty * rows)).astype(np.float32) for penalty in _RESIDUAL_PENALTIES]
-    shrinkage = min(choices, key=lambda choice: float(np.square(left("dev", choice)).sum()))
-    found = {split: left(split, shrinkage) for split in wanted}
-    leverage = np.einsum("ij,ij,j->i", rotated["train"], rotated["train"], shrinkage)
-    found["train"] /= (1 - leverage).clip(min=1e-6)[:, None]
-    return found
+    def dev_error(shrinkage: Features) -> float:
+        return float(np.square(subtract_prediction("dev", shrinkage)).sum())
+
+    n_rows = len(targets["train"])
+    shrinkages = []
+    for penalty in _RESIDUAL_PENALTIES:
+        shrinkages.append((1 / (variances.clip(min=0) + penalty * n_rows)).astype(np.float32))
+    best_shrinkage = min(shrinkages, key=dev_error)
+
+    residuals = {split: subtract_prediction(split, best_shrinkage) for split in targets}
+    leverage = np.einsum("ij,ij,j->i", rotated["train"], rotated["train"], best_shrinkage)
+    residuals["train"] /= (1 - leverage).clip(min=1e-6)[:, None]
+    return residuals
 
 
-def _centred(features: BySplit) -> dict[str, Features]:
+def _centre(features: BySplit) -> dict[str, Features]:
+    """Subtract the mean of train from every split."""
     mean = features["train"].mean(0, dtype=float).astype(np.float32)
-    return {split: own - mean for split, own in features.items()}
+    return {split: vectors - mean for split, vectors in features.items()}
 
 
-def bits_with_layer(
-    baseline: Mapping[str, Outputs], layer: BySplit, loss: Loss, dev_sentences: NDArray[Any]
+def compute_bits_with_layer(
+    baseline: Mapping[str, Outputs], residuals: BySplit, loss: Loss, dev_sentences: NDArray[Any]
 ) -> dict[str, Bits]:
-    """Return what each label of dev and test costs once the layer's term is added. `layer` has its `residuals`."""
-    best, best_cost, misses = baseline, np.inf, 0
-    for outputs in _fits_by_penalty(baseline, layer, loss):
+    """Return what each label of dev and test costs, in bits, once the layer's term is added to the baseline's outputs.
+
+    Parameters
+    ----------
+    baseline
+        The outputs that `fit_baseline` gave.
+    residuals
+        What `compute_residuals` gave for the layer.
+    dev_sentences
+        The sentence number of each dev row.
+    """
+    best_outputs = baseline
+    best_cost = np.inf
+    misses = 0
+    for outputs in _fit_each_penalty(baseline, residuals, loss):
         cost = float(np.nanmean(loss.bits(outputs, "dev")))
-        misses = 0 if cost < best_cost else misses + 1
-        if not misses:
-            best, best_cost = outputs, cost
+        if cost < best_cost:
+            best_outputs = outputs
+            best_cost = cost
+            misses = 0
+        else:
+            misses += 1
         if misses == _PATIENCE:
             break
-    saved = np.nan_to_num(loss.bits(baseline, "dev") - loss.bits(best, "dev"))
-    by_sentence = metrics.tally(dev_sentences, saved)[0]
-    # Within a standard error, a gain on dev is as likely luck, which test would pay for.
-    helps = by_sentence.mean() > by_sentence.std() / np.sqrt(len(by_sentence))
-    return {split: loss.bits(best if helps else baseline, split) for split in ("dev", "test")}
+
+    saved_bits = np.nan_to_num(loss.bits(baseline, "dev") - loss.bits(best_outputs, "dev"))
+    saved_by_sentence = metrics.tally(dev_sentences, saved_bits)[0]
+    standard_error = saved_by_sentence.std() / np.sqrt(len(saved_by_sentence))
+    # A gain on dev that is within a standard error may well be luck, and would then cost bits on test.
+    layer_helps = saved_by_sentence.mean() > standard_error
+    final_outputs = best_outputs if layer_helps else baseline
+    return {split: loss.bits(final_outputs, split) for split in ("dev", "test")}
 
 
-def _fits_by_penalty(baseline: Mapping[str, Outputs], layer: BySplit, loss: Loss) -> Iterator[dict[str, Outputs]]:
-    """Yield the outputs for dev and test of `factor × baseline + layer @ weights`, under ever weaker penalties."""
+def _fit_each_penalty(baseline: Mapping[str, Outputs], residuals: BySplit, loss: Loss) -> Iterator[dict[str, Outputs]]:
+    """Fit `factor × baseline + residuals @ weights` under ever weaker penalties, and yield its dev and test outputs."""
     from scipy.optimize import minimize
 
-    shape = layer["train"].shape[1], baseline["train"].shape[1]
+    weights_shape = (residuals["train"].shape[1], baseline["train"].shape[1])
 
-    def outputs(parameters: NDArray[np.float64], split: str) -> Outputs:
-        factor, weights = float(parameters[0]), parameters[1:].reshape(shape).astype(np.float32)
-        return factor * baseline[split] + layer[split] @ weights
+    # SciPy optimises one flat vector: the factor, and then the weights.
+    def compute_outputs(parameters: NDArray[np.float64], split: str) -> Outputs:
+        factor = float(parameters[0])
+        weights = parameters[1:].reshape(weights_shape).astype(np.float32)
+        return factor * baseline[split] + residuals[split] @ weights
 
-    def objective(parameters: NDArray[np.float64], penalty: float) -> tuple[float, NDArray[np.float64]]:
-        value, slopes = loss.on_train(outputs(parameters, "train"))
+    def loss_and_gradient(parameters: NDArray[np.float64], penalty: float) -> tuple[float, NDArray[np.float64]]:
+        mean_loss, output_gradient = loss.train_loss_and_gradient(compute_outputs(parameters, "train"))
         weights = parameters[1:]
-        of_factor = np.vdot(slopes, baseline["train"])
-        of_weights = (layer["train"].T @ slopes).ravel() + penalty * weights
-        return value + penalty * float(weights @ weights) / 2, np.append(of_factor, of_weights)
+        factor_gradient = np.vdot(output_gradient, baseline["train"])
+        weights_gradient = (residuals["train"].T @ output_gradient).ravel() + penalty * weights
+        return mean_loss + penalty * float(weights @ weights) / 2, np.append(factor_gradient, weights_gradient)
 
-    parameters = np.append(1.0, np.zeros(shape))
-    options = {"maxiter": _MOST_ITERATIONS, "ftol": 1e-5}
+    # The first fit starts from the baseline alone, and each later one from the fit before it.
+    parameters = np.append(1.0, np.zeros(weights_shape))
+    options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-5}
     for penalty in _TERM_PENALTIES:
-        parameters = minimize(objective, parameters, (penalty,), "L-BFGS-B", jac=True, options=options).x
-        yield {split: outputs(parameters, split) for split in ("dev", "test")}
+        parameters = minimize(loss_and_gradient, parameters, (penalty,), "L-BFGS-B", jac=True, options=options).x
+        yield {split: compute_outputs(parameters, split) for split in ("dev", "test")}

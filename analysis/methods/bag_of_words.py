@@ -1,4 +1,4 @@
-"""A model of texts that knows only which words they hold."""
+"""The bag-of-words baseline: a model that predicts a text's label from its words alone, with no language model."""
 
 import sys
 import unicodedata
@@ -8,25 +8,31 @@ from functools import cache
 from typing import Any
 
 
-@cache
-def _punctuation_to_spaces() -> dict[int, str]:
-    return {code: " " for code in range(sys.maxunicode + 1) if unicodedata.category(chr(code))[0] == "P"}
-
-
-def _words(text: str) -> list[str]:
-    """scikit-learn's own pattern would cut words at tone marks and vowel signs."""
-    return unicodedata.normalize("NFC", text).casefold().translate(_punctuation_to_spaces()).split() or [""]
-
-
 def fit_bag_of_words(texts: Iterable[str], labels: Any, is_numeric: bool = False) -> Any:
-    """A linear SVM on TF-IDF or, for numbers, a ridge regression, with nothing tuned. Its `predict` takes texts."""
+    """Fit a linear SVM on TF-IDF or, for numbers, a ridge regression, and return a pipeline that predicts from texts.
+
+    Nothing is tuned.
+    """
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import Ridge
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
     estimator = Ridge() if is_numeric else LinearSVC(random_state=0)
-    pipeline = make_pipeline(TfidfVectorizer(analyzer=_words, sublinear_tf=True), estimator)
-    # Of not converging, and of many classes, which the task's own warnings tell of.
+    pipeline = make_pipeline(TfidfVectorizer(analyzer=_split_words, sublinear_tf=True), estimator)
+    # scikit-learn warns of not converging, and of having many classes. The task's own warnings cover that.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return pipeline.fit(texts, labels)
+
+
+def _split_words(text: str) -> list[str]:
+    """Split at spaces and punctuation. scikit-learn's own pattern would cut words at tone marks and vowel signs."""
+    folded = unicodedata.normalize("NFC", text).casefold()
+    words = folded.translate(_map_punctuation_to_spaces()).split()
+    return words or [""]  # So that the vocabulary is never empty.
+
+
+@cache
+def _map_punctuation_to_spaces() -> dict[int, str]:
+    """Return a table for `str.translate` that turns every Unicode punctuation mark into a space."""
+    return {code: " " for code in range(sys.maxunicode + 1) if unicodedata.category(chr(code))[0] == "P"}

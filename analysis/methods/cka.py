@@ -1,9 +1,12 @@
-"""Linear CKA (Kornblith et al. 2019) with the unbiased estimator (Song et al. 2012), a run of rows at a time.
+"""Linear CKA (Kornblith et al. 2019): how similar two layers' vectors for the same rows are, with an interval.
 
-The estimator sums, over all pairs of different rows, the product of their U-centred kernels on the two sides. For
-centred rows x, such a kernel is x_i·x_j + a_i + a_j, where a_i follows from the length of x_i. With 1 and a_i as
-further columns that is a plain inner product, so the sum needs a matrix of dimensions by dimensions, and none of rows
-by rows.
+It uses the unbiased estimator of HSIC (Song et al. 2012), and reads the rows a chunk at a time, so that no layer need
+fit in memory. Every value comes in two *variants*: for the features as they are, and for standardised features.
+
+The estimator sums, over all pairs of different rows, the product of their U-centred kernels in the two layers. For
+centred rows x, such a kernel is x_i·x_j + a_i + a_j, where the offset a_i follows from the length of x_i. With 1 and
+a_i as further columns, that is a plain weighted inner product. So the sum needs a matrix of dimensions by dimensions,
+and none of rows by rows.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -19,19 +22,26 @@ from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.core.tasks.metrics import FEWEST_CLUSTERS
 from probestore.core.tasks.uncertainty import Spread, correlation_interval
 
-FEWEST_ROWS = 4
-RUNS_KEPT = 4
-_ROWS_IN_CACHE = 256
+MIN_ROWS = 4  # The unbiased estimator is undefined for fewer.
+CACHED_CHUNKS = 4  # How many prepared chunks stay in memory.
+_ROWS_IN_CPU_CACHE = 256
+
 Numbers = NDArray[np.float64]
-# Results come in this order: for the features as they are, and for standardised ones.
-_VARIANTS = range(2)
-# A run's columns: the features, then 1, and then each variant's a_i.
-_FEATURES, _ONE, _OFFSETS = slice(-3), -3, [-2, -1]
+
+_N_VARIANTS = 2  # The features as they are, and then standardised.
+# A prepared chunk's columns are the features, then a column of ones, then each variant's offsets.
+_EXTRA_COLUMNS = 1 + _N_VARIANTS
+_FEATURE_COLUMNS = slice(-_EXTRA_COLUMNS)
+_ONES_COLUMN = -_EXTRA_COLUMNS
+_OFFSET_COLUMNS = [-2, -1]
 
 
 @dataclass(frozen=True)
 class Cka:
-    """NaN where all of a side's vectors are the same; and so is the interval, with too few sentences."""
+    """A CKA value with its 95% interval.
+
+    The value is NaN if all of one layer's vectors are the same. The interval is NaN too if there are too few sentences.
+    """
 
     value: float
     low: float = np.nan
@@ -39,108 +49,167 @@ class Cka:
 
 
 @dataclass(frozen=True)
-class _Overlap:
-    """The sum over all pairs of rows, and the part of it that each sentence's rows have."""
+class _Hsic:
+    """Unnormalised HSIC: the sum, over all pairs of different rows, of the product of two layers' kernels."""
 
     total: float
-    by_sentence: Numbers
+    by_sentence: Numbers  # The part of the total that each sentence's rows contribute.
 
 
 @dataclass(frozen=True)
-class _Run:
-    columns: Numbers
-    with_itself: Numbers  # Each row's kernel with itself, in each variant.
+class _Chunk:
+    """Some rows of one layer, ready to be multiplied."""
+
+    columns: Numbers  # The centred features, a column of ones, and the offsets.
+    diagonal: Numbers  # Each row's kernel with itself, of shape (row, variant).
 
 
 @dataclass(frozen=True)
 class _Kernel:
-    """One layer's. In a variant it is columns @ W @ columns.T."""
+    """One layer's U-centred kernel. In each variant it equals `columns @ W @ columns.T`, for a fixed matrix W."""
 
-    rows: int
+    n_rows: int
     mean: Numbers
-    weights: Numbers  # What each dimension counts for, in each variant. A row's mean squared length is then 1.
+    # The weight of each dimension, of shape (variant, dim). Under these weights a row's mean squared length is 1.
+    weights: Numbers
 
     @classmethod
-    def of(cls, runs: Iterator[Features]) -> "_Kernel":
-        first = next(runs)
-        origin = first[0].astype(float)  # So that a large mean costs no digits.
-        count, (sums, squares) = 0, np.zeros((2, len(origin)))
-        for rows in (run - origin for run in chain([first], runs)):
-            count, sums, squares = count + len(rows), sums + rows.sum(0), squares + np.einsum("ij,ij->j", rows, rows)
-        variance = squares / count - (sums / count) ** 2
-        weights = np.ones(len(origin)), np.divide(1, variance, out=np.zeros(len(origin)), where=variance > 0)
-        return cls(count, origin + sums / count, np.array([own / (own @ variance or np.inf) for own in weights]))
+    def fit(cls, chunks: Iterator[Features]) -> "_Kernel":
+        """Find the layer's mean and weights, in one pass over its rows."""
+        first_chunk = next(chunks)
+        origin = first_chunk[0].astype(float)  # Rows are measured from here, so that a large mean costs no digits.
+        dim = len(origin)
+        n_rows = 0
+        sums = np.zeros(dim)
+        squares = np.zeros(dim)
+        for chunk in chain([first_chunk], chunks):
+            shifted = chunk - origin
+            n_rows += len(shifted)
+            sums += shifted.sum(0)
+            squares += np.einsum("ij,ij->j", shifted, shifted)
+        variance = squares / n_rows - (sums / n_rows) ** 2
 
-    def prepared(self, features: Features) -> _Run:
-        columns, n = np.empty((len(features), len(self.mean) + 3)), self.rows
-        centred = np.subtract(features, self.mean, out=columns[:, _FEATURES])
-        pieces = np.array_split(centred, len(centred) // _ROWS_IN_CACHE + 1)
-        lengths = np.concatenate([np.square(piece) @ self.weights.T for piece in pieces])
-        offsets = (lengths - self.weights.any(1) * n / (2 * (n - 1))) / (n - 2)
-        columns[:, _ONE], columns[:, _OFFSETS] = 1, offsets
-        return _Run(columns, lengths + 2 * offsets)
+        equal_weights = np.ones(dim)
+        standardising_weights = np.divide(1, variance, out=np.zeros(dim), where=variance > 0)
+        normalised = []
+        for weights in (equal_weights, standardising_weights):
+            mean_squared_length = weights @ variance
+            normalised.append(weights / (mean_squared_length or np.inf))  # A constant layer gets weights of zero.
+        return cls(n_rows, origin + sums / n_rows, np.array(normalised))
 
-    def weighed(self, matrix: Numbers, variant: int) -> Numbers:
-        """W @ matrix."""
-        product, offset = np.zeros_like(matrix), _OFFSETS[variant]
-        product[_FEATURES] = self.weights[variant, :, None] * matrix[_FEATURES]
-        product[_ONE], product[offset] = matrix[offset], matrix[_ONE]
+    def prepare(self, features: Features) -> _Chunk:
+        """Centre some of the layer's rows, and append the ones and the offsets."""
+        n = self.n_rows
+        columns = np.empty((len(features), len(self.mean) + _EXTRA_COLUMNS))
+        centred = np.subtract(features, self.mean, out=columns[:, _FEATURE_COLUMNS])
+        pieces = np.array_split(centred, len(centred) // _ROWS_IN_CPU_CACHE + 1)
+        squared_lengths = np.concatenate([np.square(piece) @ self.weights.T for piece in pieces])
+        mean_squared_length = self.weights.any(1)  # 1 in each variant, or 0 for a constant layer.
+        offsets = (squared_lengths - mean_squared_length * n / (2 * (n - 1))) / (n - 2)
+        columns[:, _ONES_COLUMN] = 1
+        columns[:, _OFFSET_COLUMNS] = offsets
+        return _Chunk(columns, diagonal=squared_lengths + 2 * offsets)
+
+    def apply_weights(self, matrix: Numbers, variant: int) -> Numbers:
+        """Return `W @ matrix`. W weighs each feature, and swaps the ones with the variant's offsets."""
+        offset_column = _OFFSET_COLUMNS[variant]
+        product = np.zeros_like(matrix)
+        product[_FEATURE_COLUMNS] = self.weights[variant, :, None] * matrix[_FEATURE_COLUMNS]
+        product[_ONES_COLUMN] = matrix[offset_column]
+        product[offset_column] = matrix[_ONES_COLUMN]
         return product
 
 
 class Layers:
-    """Any number of layers for the same rows.
+    """Computes CKA between any two of several layers that have the same rows, and reuses what the pairs share.
 
-    `read` takes a layer's key and a run's number. `sentences` has the sentence of each run's rows, counted from 0.
+    Parameters
+    ----------
+    read
+        Takes a layer's key, which is any hashable, and a chunk's number. Returns that chunk's vectors.
+    sentences
+        For each chunk, the sentence number of each of its rows, counted from 0.
     """
 
     def __init__(self, read: Callable[[Any, int], Features], sentences: Sequence[Codes]) -> None:
-        self._sentences, runs = sentences, range(len(sentences))
-        self._kernel = kernel = cache(lambda key: _Kernel.of(read(key, run) for run in runs))
-        self._run = lru_cache(RUNS_KEPT)(lambda key, run: kernel(key).prepared(read(key, run)))
-        self._with_itself: dict[Any, list[_Overlap]] = {}
-        self._found: dict[frozenset[Any], list[Cka]] = {}
+        # These two do not refer to `self`, so their caches are freed as soon as this object is.
+        @cache
+        def get_kernel(key: Hashable) -> _Kernel:
+            return _Kernel.fit(read(key, number) for number in range(len(sentences)))
 
-    def cka(self, one: Hashable, other: Hashable) -> list[Cka]:
-        """On the features as they are, and on standardised ones."""
-        if (pair := frozenset([one, other])) not in self._found:
-            for key in (one, other):
-                self._with_itself[key] = self._with_itself.get(key) or self._overlaps(key, key)
-            ours, theirs = self._with_itself[one], self._with_itself[other]
-            shared = ours if one == other else self._overlaps(one, other)
-            self._found[pair] = [_from_overlaps(*three) for three in zip(shared, ours, theirs, strict=True)]
-        return self._found[pair]
+        @lru_cache(CACHED_CHUNKS)
+        def get_chunk(key: Hashable, number: int) -> _Chunk:
+            return get_kernel(key).prepare(read(key, number))
 
-    def _overlaps(self, one: Hashable, other: Hashable) -> list[_Overlap]:
-        """For each variant. One pass gives the total, and a second each sentence's part."""
-        # In float64: one row can be thousands of times as long as the rest, and its own term is taken off afterwards.
-        cross, of_single_rows = np.zeros(()), np.zeros(len(_VARIANTS))
-        for run in range(len(self._sentences)):
-            ours, theirs = self._run(one, run), self._run(other, run)
-            cross = cross + ours.columns.T @ theirs.columns
-            of_single_rows += (ours.with_itself * theirs.with_itself).sum(0)
-        weighed = [self._kernel(one).weighed(self._kernel(other).weighed(cross.T, own).T, own) for own in _VARIANTS]
-        totals = [np.vdot(cross, matrix) for matrix in weighed] - of_single_rows
+        self._get_kernel = get_kernel
+        self._get_chunk = get_chunk
+        self._sentences = sentences
+        self._hsic_with_itself: dict[Hashable, list[_Hsic]] = {}
+        self._cka_by_pair: dict[frozenset[Hashable], list[Cka]] = {}
 
-        parts = np.zeros((len(_VARIANTS), max(own.max() for own in self._sentences) + 1))
-        for run, sentences in reversed(list(enumerate(self._sentences))):  # The last are still at hand.
-            ours, theirs = self._run(one, run), self._run(other, run)
-            narrow = ours.columns.astype(np.float32)  # Enough for an interval, and twice as fast.
-            for variant, matrix in enumerate(weighed):
-                by_row = np.einsum("ij,ij->i", narrow @ matrix.astype(np.float32), theirs.columns)
-                by_row -= ours.with_itself[:, variant] * theirs.with_itself[:, variant]
-                parts[variant] += np.bincount(sentences, by_row, parts.shape[1])
-        return [_Overlap(*pair) for pair in zip(totals, parts, strict=True)]
+    def cka(self, first: Hashable, second: Hashable) -> list[Cka]:
+        """Return the CKA of the layers with these keys: on the features as they are, and on standardised ones."""
+        pair = frozenset([first, second])
+        if pair in self._cka_by_pair:
+            return self._cka_by_pair[pair]
+        for key in (first, second):
+            if key not in self._hsic_with_itself:
+                self._hsic_with_itself[key] = self._compute_hsic(key, key)
+        within_first = self._hsic_with_itself[first]
+        within_second = self._hsic_with_itself[second]
+        between = within_first if first == second else self._compute_hsic(first, second)
+        self._cka_by_pair[pair] = list(map(_normalise, between, within_first, within_second))
+        return self._cka_by_pair[pair]
+
+    def _compute_hsic(self, first: Hashable, second: Hashable) -> list[_Hsic]:
+        """Return two layers' HSIC in each variant. One pass gives the total, and a second each sentence's part."""
+        # This is in float64: one row can be thousands of times as long as the rest, and its product with itself is
+        # taken off only afterwards.
+        cross_products = np.zeros(())
+        diagonal_sums = np.zeros(_N_VARIANTS)
+        for number in range(len(self._sentences)):
+            first_chunk = self._get_chunk(first, number)
+            second_chunk = self._get_chunk(second, number)
+            cross_products = cross_products + first_chunk.columns.T @ second_chunk.columns
+            diagonal_sums += (first_chunk.diagonal * second_chunk.diagonal).sum(0)
+
+        weighted_products = []
+        totals = []
+        for variant in range(_N_VARIANTS):
+            half_weighted = self._get_kernel(second).apply_weights(cross_products.T, variant).T
+            weighted = self._get_kernel(first).apply_weights(half_weighted, variant)
+            weighted_products.append(weighted)
+            totals.append(np.vdot(cross_products, weighted) - diagonal_sums[variant])
+        by_sentence = self._sum_by_sentence(first, second, weighted_products)
+        return list(map(_Hsic, totals, by_sentence))
+
+    def _sum_by_sentence(self, first: Hashable, second: Hashable, weighted_products: Sequence[Numbers]) -> Numbers:
+        """Return each sentence's part of the HSIC, of shape (variant, sentence)."""
+        n_sentences = max(sentences.max() for sentences in self._sentences) + 1
+        sums = np.zeros((_N_VARIANTS, n_sentences))
+        for number in reversed(range(len(self._sentences))):  # The last chunks are still in the cache.
+            first_chunk = self._get_chunk(first, number)
+            second_chunk = self._get_chunk(second, number)
+            first_columns = first_chunk.columns.astype(np.float32)  # Enough for an interval, and twice as fast.
+            for variant, weighted in enumerate(weighted_products):
+                by_row = np.einsum("ij,ij->i", first_columns @ weighted.astype(np.float32), second_chunk.columns)
+                by_row -= first_chunk.diagonal[:, variant] * second_chunk.diagonal[:, variant]
+                sums[variant] += np.bincount(self._sentences[number], by_row, n_sentences)
+        return sums
 
 
-def _from_overlaps(shared: _Overlap, ours: _Overlap, theirs: _Overlap) -> Cka:
-    if min(ours.total, theirs.total) <= 0:
+def _normalise(between: _Hsic, within_first: _Hsic, within_second: _Hsic) -> Cka:
+    """Return CKA and its interval, from the HSIC between two layers and that of each with itself."""
+    if min(within_first.total, within_second.total) <= 0:
         return Cka(np.nan)
-    scale, sentences = np.sqrt(ours.total * theirs.total), len(shared.by_sentence)
-    value = float(np.clip(shared.total / scale, -1, 1))
-    if sentences < FEWEST_CLUSTERS:
+    scale = np.sqrt(within_first.total * within_second.total)
+    value = float(np.clip(between.total / scale, -1, 1))
+    n_sentences = len(between.by_sentence)
+    if n_sentences < FEWEST_CLUSTERS:
         return Cka(value)
-    # How far the value moves with each sentence's weight. A pair of rows counts for both of its sentences.
-    own_shares = ours.by_sentence / ours.total + theirs.by_sentence / theirs.total
-    influence = 2 * shared.by_sentence / scale - value * own_shares
-    return Cka(value, *correlation_interval(value, Spread(sentences * influence.var(ddof=1), sentences - 1)))
+    # A sentence's influence is how far the value moves with its weight. A pair of rows counts for both its sentences.
+    within_shares = within_first.by_sentence / within_first.total + within_second.by_sentence / within_second.total
+    influence = 2 * between.by_sentence / scale - value * within_shares
+    spread = Spread(n_sentences * influence.var(ddof=1), n_sentences - 1)
+    low, high = correlation_interval(value, spread)
+    return Cka(value, low, high)

@@ -1,4 +1,8 @@
-"""Control tasks (Hewitt and Liang 2019)."""
+"""Make the labels of a control task (Hewitt and Liang 2019).
+
+A control task gives each word type a random label, so a probe can solve it only by memorising words. Selectivity is
+the probe's score on the real task minus its score on the control.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +16,7 @@ from probestore.core.tasks.baselines import draw_control
 
 
 def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: int = 0) -> NDArray[np.object_]:
-    """Give each word type one random label, drawn from the training distribution.
+    """Give each word type one random label, drawn from the distribution of the training labels.
 
     The draw is a hash of the type, so it is the same in every split and for every model.
 
@@ -29,8 +33,16 @@ def control_labels(words: Iterable[str], training_labels: Iterable[Any], seed: i
     -------
     numpy.ndarray
         A label for each of `words`.
+
+    Examples
+    --------
+    >>> from probestore.analysis.methods import control_labels
+    >>> labels = control_labels(["the", "dog", "saw", "the", "cat"], ["DET", "NOUN", "VERB", "DET", "NOUN"])
+    >>> len(labels), labels[0] == labels[3]
+    (5, True)
     """
-    texts, labels = pd.Series(words), pd.Series(training_labels)
+    texts = pd.Series(words)
+    labels = pd.Series(training_labels)
     refuse_missing(texts, "words")
     refuse_missing(labels, "training_labels")
     return draw_control(texts, labels, seed)

@@ -1,7 +1,10 @@
-"""Online description length (Voita and Titov 2020)."""
+"""Online description length (Voita and Titov 2020): how many bits it takes to send labels, given their vectors.
 
-from collections.abc import Callable
-from functools import partial
+Picture a sender who has the labels, and a receiver who has only the vectors. Labels are sent in blocks of growing size.
+Before each block, both train the same probe on what has been sent, and a label costs -log2 of the probability that the
+probe gives it. The *frequency code* uses no probe, only the frequencies of the labels sent so far.
+"""
+
 from itertools import pairwise
 from typing import Any
 
@@ -10,15 +13,18 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from probestore.analysis.methods.array_checks import Codes, Features, as_features, as_labels
-from probestore.analysis.methods.log_loss import likelihoods, require_probabilities
 from probestore.analysis.methods.scaling import Scaler
-from probestore.analysis.methods.training import Probe, as_probe, train
+from probestore.analysis.methods.training import Probe, as_probe, require_probabilities, train
 
-_PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50, 100)
-_SMALLEST_BLOCK = 20
-_HELD_OUT = 0.1
-# Shares of the frequency code to mix in. Never zero, so that a class not yet seen has a finite cost.
-_MIXTURES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0])
+_BLOCK_ENDS_PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50)  # The last block ends at 100.
+_MIN_BLOCK_SIZE = 20
+_HELD_OUT_SHARE = 0.1
+_MIN_HELD_OUT = 5
+# The probe's probabilities are smoothed by mixing in the frequency code with one of these weights. None is zero, so
+# that a class that has not been sent yet has a finite cost.
+_SMOOTHING_WEIGHTS = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0])
+
+Floats = NDArray[np.float64]
 
 
 def online_code(
@@ -29,96 +35,129 @@ def online_code(
     probe: Probe | str | Any = "mlp",
     seed: int = 0,
 ) -> NDArray[np.float64]:
-    """What each label costs to send, with a probe that learns from those sent before it.
+    """Return what each label costs to send, in bits, with a probe that learns from the labels sent before it.
 
     Parameters
     ----------
     vectors, labels
-        Shapes (item, dim) and (item,).
+        Of shapes (item, dim) and (item,).
     sentences
-        Each item's sentence, as a number or a name. Sentences are shuffled whole; by default, items are.
+        Each item's sentence, as a number or a name. Sentences are shuffled whole. By default, items are shuffled.
     probe
-        As in `train_probe`, if it gives probabilities.
+        As in `train_probe`. It must give probabilities, so it cannot be `ridge`.
     seed
-        For the order of sending, and for training.
+        Seeds the order of sending, and the training.
 
     Returns
     -------
     numpy.ndarray, shape (item,)
-        Bits. Their sum is the code's length, and a uniform code takes log2(classes) for each item.
+        Bits. Their sum is the code's length. A uniform code would take log2(classes) for each item.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from probestore.analysis.methods import online_code
+    >>> vectors = np.random.default_rng(0).normal(size=(200, 8))
+    >>> tags = np.where(vectors[:, 0] > 0, "NOUN", "VERB")
+    >>> bits = online_code(vectors, tags, probe=LogisticRegression())
+    >>> bits.shape, bool(bits.sum() < 200)  # A uniform code takes one bit for each label.
+    ((200,), True)
     """
     probe = as_probe(probe)
     require_probabilities(probe, "Description length")
     features = as_features(vectors, "vectors").copy()
     codes, _ = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
-    names = np.arange(len(codes)) if sentences is None else as_labels(sentences, "sentences", len(codes))
-    numbers, _ = pd.factorize(names, sort=True)
+    if sentences is None:
+        sentence_numbers = np.arange(len(codes))
+    else:
+        sentence_numbers, _ = pd.factorize(as_labels(sentences, "sentences", len(codes)), sort=True)
     Scaler.fit(features, probe.scaling).apply(features)
-    return code_lengths(features, codes, sending_order(numbers, seed), probe, seed)
+    order = draw_sending_order(sentence_numbers, seed)
+    return send_with_probe(features, codes, order, probe, seed, n_classes=int(codes.max()) + 1)
 
 
-def sending_order(sentences: NDArray[Any], seed: int) -> Codes:
-    """The items, with their sentences shuffled."""
-    places = np.random.default_rng(seed).permutation(sentences.max() + 1)
-    return np.argsort(places[sentences], kind="stable")
+def draw_sending_order(sentences: NDArray[Any], seed: int) -> Codes:
+    """Return the items' indices in the order of sending: sentences are shuffled, and each one's items stay together."""
+    sentence_ranks = np.random.default_rng(seed).permutation(sentences.max() + 1)
+    return np.argsort(sentence_ranks[sentences], kind="stable")
 
 
-def block_ends(items: int) -> list[int]:
-    """Where each block ends. Blocks that would be too small merge with the next."""
-    ends = [0]
-    for per_cent in _PER_CENT[:-1]:
-        end = round(items * per_cent / 100)
-        if min(end - ends[-1], items - end) >= _SMALLEST_BLOCK:
-            ends.append(end)
-    return [*ends[1:], items]
-
-
-def frequency_lengths(labels: Codes, order: Codes, classes: int) -> NDArray[np.float64]:
-    """Each item's cost in bits with no probe: by the frequencies of the labels in the blocks before its own."""
+def send_by_frequency(labels: Codes, order: Codes, n_classes: int) -> Floats:
+    """Return each item's cost in bits under the frequency code, which knows only the labels of earlier blocks."""
     bits = np.zeros(len(labels))
-    for sent, end in pairwise([0, *block_ends(len(labels))]):
-        block = order[sent:end]
-        bits[block] = -np.log2(_frequencies(labels[order[:sent]], classes)[labels[block]])
+    for start, end in pairwise([0, *_find_block_ends(len(labels))]):
+        block = order[start:end]
+        frequencies = _estimate_frequencies(labels[order[:start]], n_classes)
+        bits[block] = -np.log2(frequencies[labels[block]])
     return bits
 
 
-def _frequencies(labels: Codes, classes: int) -> NDArray[np.float64]:
-    """Half an imagined item of each class keeps one that is not yet seen possible."""
-    return (np.bincount(labels, minlength=classes) + 0.5) / (len(labels) + classes / 2)
-
-
-def code_lengths(
-    features: Features, labels: Codes, order: Codes, probe: Probe, seed: int, classes: int = 0
-) -> NDArray[np.float64]:
-    """Each item's cost in bits, when labels are sent block by block in `order`. The features are scaled."""
-    classes = classes or int(labels.max()) + 1
-    bits = frequency_lengths(labels, order, classes)
-    for sent, end in pairwise(block_ends(len(labels))):
-        # Stopping and smoothing are chosen on the last of what was sent, which the receiver has too.
-        fitting, held = np.split(order[:sent], [sent - max(_SMALLEST_BLOCK // 4, round(sent * _HELD_OUT))])
-        if len(np.unique(labels[fitting])) < 2:
+def send_with_probe(features: Features, labels: Codes, order: Codes, probe: Probe, seed: int, n_classes: int) -> Floats:
+    """Return each item's cost in bits when the labels are sent block by block, in `order`. The features are scaled."""
+    # The first block keeps these costs, and so does any block before which there was only one class to learn.
+    bits = send_by_frequency(labels, order, n_classes)
+    for start, end in pairwise(_find_block_ends(len(labels))):
+        sent = order[:start]
+        # Stopping and smoothing are chosen on the last of the items that were sent, which the receiver has too.
+        n_held_out = max(_MIN_HELD_OUT, round(start * _HELD_OUT_SHARE))
+        train_rows, held_out_rows = np.split(sent, [start - n_held_out])
+        if len(np.unique(labels[train_rows])) < 2:
             continue
-        by_frequency = _frequencies(labels[order[:sent]], classes)
-        costs = partial(_mixed_costs, features=features[held], labels=labels[held], by_frequency=by_frequency)
-        classifier, mixture = _fit_code(probe, seed, features[fitting], labels[fitting], costs)
-        block = order[sent:end]
-        given = likelihoods(classifier, features[block], labels[block])
-        bits[block] = -np.log2((1 - mixture) * given + mixture * by_frequency[labels[block]])
+        frequencies = _estimate_frequencies(labels[sent], n_classes)
+        classifier, smoothing = _fit_smoothed(probe, seed, features, labels, train_rows, held_out_rows, frequencies)
+        block = order[start:end]
+        by_probe = _predict_true_label(classifier, features[block], labels[block])
+        bits[block] = -np.log2((1 - smoothing) * by_probe + smoothing * frequencies[labels[block]])
     return bits
 
 
-def _fit_code(
-    probe: Probe, seed: int, features: Features, labels: Codes, costs: Callable[[Any], NDArray[np.float64]]
+def _find_block_ends(n_items: int) -> list[int]:
+    """Return where each block ends. A block that would be too small merges with the next."""
+    ends = []
+    previous_end = 0
+    for per_cent in _BLOCK_ENDS_PER_CENT:
+        end = round(n_items * per_cent / 100)
+        if min(end - previous_end, n_items - end) >= _MIN_BLOCK_SIZE:
+            ends.append(end)
+            previous_end = end
+    return [*ends, n_items]
+
+
+def _estimate_frequencies(labels: Codes, n_classes: int) -> Floats:
+    """Return each class's probability. Half an imagined item of each keeps a class that is not yet seen possible."""
+    return (np.bincount(labels, minlength=n_classes) + 0.5) / (len(labels) + n_classes / 2)
+
+
+def _fit_smoothed(
+    probe: Probe,
+    seed: int,
+    features: Features,
+    labels: Codes,
+    train_rows: Codes,
+    held_out_rows: Codes,
+    frequencies: Floats,
 ) -> tuple[Any, float]:
-    """The classifier and the share of the frequency code that cost least."""
-    classifier = train(probe, seed, features, labels, lambda model: -costs(model).min(), by_log_loss=True).estimator
-    return classifier, _MIXTURES[costs(classifier).argmin()]
+    """Return the classifier and the smoothing weight under which the held-out rows cost least."""
+    held_out_features = features[held_out_rows]
+    held_out_labels = labels[held_out_rows]
+
+    def cost_by_smoothing(classifier: Any) -> Floats:
+        # One imagined miss is appended, so that a handful of lucky items cannot rule out smoothing.
+        by_probe = np.append(_predict_true_label(classifier, held_out_features, held_out_labels), 0.0)
+        by_frequency = np.append(frequencies[held_out_labels], 1 / len(frequencies))
+        mixed = np.outer(1 - _SMOOTHING_WEIGHTS, by_probe) + np.outer(_SMOOTHING_WEIGHTS, by_frequency)
+        return -np.log2(mixed).sum(1)
+
+    def score(classifier: Any) -> float:
+        return -cost_by_smoothing(classifier).min()
+
+    classifier = train(probe, seed, features[train_rows], labels[train_rows], score, by_log_loss=True).estimator
+    return classifier, _SMOOTHING_WEIGHTS[cost_by_smoothing(classifier).argmin()]
 
 
-def _mixed_costs(
-    classifier: Any, features: Features, labels: Codes, by_frequency: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    # One imagined miss keeps a handful of lucky items from ruling out smoothing.
-    given = np.append(likelihoods(classifier, features, labels), 0.0)
-    otherwise = np.append(by_frequency[labels], 1 / len(by_frequency))
-    return -np.log2(np.outer(1 - _MIXTURES, given) + np.outer(_MIXTURES, otherwise)).sum(1)
+def _predict_true_label(classifier: Any, features: Features, labels: Codes) -> Floats:
+    """Return the probability that the classifier gives each item's true label: zero for a class that it never saw."""
+    columns = pd.Index(classifier.classes_).get_indexer(labels)
+    probabilities = classifier.predict_proba(features)[np.arange(len(labels)), columns]
+    return np.where(columns >= 0, probabilities, 0.0)

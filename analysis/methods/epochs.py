@@ -1,4 +1,4 @@
-"""Training one of scikit-learn's perceptrons an epoch at a time, and keeping the epoch that is best on dev."""
+"""Train scikit-learn's `MLPClassifier` or `MLPRegressor` an epoch at a time, and keep the epoch that is best on dev."""
 
 import copy
 import math
@@ -10,56 +10,68 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.analysis.methods.array_checks import Features
+from probestore.analysis.methods.targets import are_numbers
 
-Judge = Callable[[Any], float]  # Scores an estimator on dev. Higher is better.
+DevScorer = Callable[[Any], float]  # Scores a fitted estimator on dev. Higher is better.
 
-STEPS_IN_AN_EPOCH = 32  # At least. A small train is gone through as often as that takes.
-_FIRST_PAUSES = (2, 4, 8, 12, 16, 24)
-_EPOCHS_AT_ZERO = 16  # Entity F1 stays at zero until the first entity is found, which is no reason to stop.
-_FIRST_WEIGHTS = 0.01  # As a share of scikit-learn's.
+MIN_STEPS_PER_EPOCH = 32  # An epoch goes through a small train split as often as this takes.
+_EARLY_CHECK_STEPS = (2, 4, 8, 12, 16, 24)  # The steps of the first epoch after which a loss is scored too.
+_GRACE_EPOCHS = 16  # For this long, a score of zero is no reason to stop: entity F1 is zero until an entity is found.
+_INITIAL_WEIGHT_SCALE = 0.01  # Relative to scikit-learn's initial weights.
+_SKLEARN_AUTO_BATCH_SIZE = 200
 _BYTES_SHUFFLED_AT_ONCE = 48_000_000
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A fitted estimator, and how its training went."""
+
     estimator: Any
-    epochs: int
-    converged: bool
+    epochs: int  # The epoch that was kept, or 0 for a probe that has no epochs.
+    converged: bool  # False if training reached its limit before it stopped improving.
 
 
 def train_by_epoch(
     estimator: Any,
     features: Features,
     labels: NDArray[Any],
-    judge: Judge,
+    score_on_dev: DevScorer,
     patience: int,
     max_epochs: int,
-    judges_a_loss: bool = False,
+    scores_a_loss: bool = False,
 ) -> Fitted:
-    """Train until `patience` epochs bring no gain on dev, and return the best one. Of equally good ones, the last.
+    """Train until `patience` epochs bring no gain on dev, and return the best epoch. A tie goes to the later one.
 
-    A loss, unlike an accuracy, can be past its best within the first epoch. So it is judged during that one too.
+    `scores_a_loss` says that `score_on_dev` goes by a loss. Unlike an accuracy, a loss can be past its best within the
+    first epoch, so it is scored several times during that epoch.
     """
-    pauses = _FIRST_PAUSES if judges_a_loss else ()
-    averaged, best, best_epoch, best_score, last_gain = None, None, 0, -np.inf, 0
-    for epoch in _train(estimator, features, labels, max_epochs, pauses):
-        averaged = _halfway(estimator, averaged or estimator)
-        score = judge(averaged)
-        is_yet_to_start = best_score == 0 and epoch <= _EPOCHS_AT_ZERO
-        has_gained = best is None or is_yet_to_start or score > best_score
+    check_steps = _EARLY_CHECK_STEPS if scores_a_loss else ()
+    averaged = estimator
+    best = None
+    best_epoch = 0
+    best_score = -np.inf
+    epoch_of_last_gain = 0
+    for epoch in _run_epochs(estimator, features, labels, max_epochs, check_steps):
+        averaged = _average_weights(estimator, averaged)
+        score = score_on_dev(averaged)
+        is_in_grace = best_score == 0 and epoch <= _GRACE_EPOCHS
+        has_gained = best is None or is_in_grace or score > best_score
         if has_gained or score == best_score:
-            best, best_epoch, best_score = averaged, epoch, score
+            best = averaged
+            best_epoch = epoch
+            best_score = score
         if has_gained:
-            last_gain = epoch
-        if epoch - last_gain >= patience:
+            epoch_of_last_gain = epoch
+        if epoch - epoch_of_last_gain >= patience:
             return Fitted(best, best_epoch, converged=True)
     return Fitted(best, best_epoch, converged=False)
 
 
-def _halfway(estimator: Any, earlier: Any) -> Any:
-    """Return a copy of `estimator` whose weights lie halfway to those of `earlier`.
+def _average_weights(estimator: Any, earlier: Any) -> Any:
+    """Return a copy of `estimator` whose weights are the mean of its own and those of `earlier`.
 
-    This evens out the noise of the last steps, as a falling rate would. `partial_fit` has no way to change Adam's rate.
+    This evens out the noise of the last steps, as a falling learning rate would. `partial_fit` has no way to change
+    Adam's rate.
     """
     averaged = copy.copy(estimator)
     for name in ("coefs_", "intercepts_"):
@@ -68,48 +80,66 @@ def _halfway(estimator: Any, earlier: Any) -> Any:
     return averaged
 
 
-def _train(
-    estimator: Any, features: Features, labels: NDArray[Any], epochs: int, pauses: Sequence[int]
+def _run_epochs(
+    estimator: Any, features: Features, labels: NDArray[Any], max_epochs: int, check_steps: Sequence[int]
 ) -> Iterator[int]:
-    """Train in place, and yield each epoch's number at its end. The first also yields after the steps in `pauses`.
+    """Train in place, and yield each epoch's number at its end. The first epoch also yields after `check_steps`.
 
-    scikit-learn checks what kind of table it has before each shuffled batch, which on a small corpus takes as long as
-    the batch's arithmetic. So the rows are shuffled here, and it takes them in order.
+    The rows are shuffled here, and scikit-learn takes them in order. When it shuffles for itself, it checks what kind
+    of table it has before each batch, and on a small corpus that takes as long as the batch's arithmetic.
     """
     from sklearn.utils import check_random_state
 
-    batch_size = min(len(labels), 200 if estimator.batch_size == "auto" else estimator.batch_size)
-    random, shuffles = check_random_state(estimator.random_state), estimator.shuffle
+    n_rows = len(labels)
+    batch_size = _SKLEARN_AUTO_BATCH_SIZE if estimator.batch_size == "auto" else estimator.batch_size
+    batch_size = min(n_rows, batch_size)
+    random = check_random_state(estimator.random_state)
+    shuffle = estimator.shuffle
     estimator.set_params(shuffle=False, batch_size=batch_size)
-    _start(estimator, features[:batch_size], labels)
+    _initialise_weights(estimator, features[:batch_size], labels)
 
-    steps = max(STEPS_IN_AN_EPOCH, math.ceil(len(labels) / batch_size))
-    passes = math.ceil(steps * batch_size / len(labels))
-    batches_at_once = min(steps, max(1, _BYTES_SHUFFLED_AT_ONCE // (batch_size * features[0].nbytes)))
+    steps = max(MIN_STEPS_PER_EPOCH, math.ceil(n_rows / batch_size))
+    batches_that_fit = _BYTES_SHUFFLED_AT_ONCE // (batch_size * features[0].nbytes)
+    batches_at_once = min(steps, max(1, batches_that_fit))
     buffer = np.empty((batches_at_once * batch_size, features.shape[1]), features.dtype)
-    for epoch in range(1, epochs + 1):
-        orders = [random.permutation(len(labels)) if shuffles else np.arange(len(labels)) for _ in range(passes)]
+    for epoch in range(1, max_epochs + 1):
         # Every batch is full. scikit-learn divides the penalty by a batch's size, so a short one jolts the weights.
-        order = np.concatenate(orders)[: steps * batch_size]
-        for part in np.split(order, [step * batch_size for step in pauses if epoch == 1]):
+        order = _draw_order(n_rows, steps * batch_size, random, shuffle)
+        pauses = []
+        if epoch == 1:
+            pauses = [step * batch_size for step in check_steps]
+        for part in np.split(order, pauses):
             for start in range(0, len(part), len(buffer)):
                 rows = part[start : start + len(buffer)]
-                # In its default mode, `take` writes to a copy first.
-                estimator.partial_fit(features.take(rows, 0, buffer[: len(rows)], mode="clip"), labels[rows])
+                # In its default mode, `take` would write to a copy first. No row is out of range, so none is clipped.
+                shuffled = features.take(rows, axis=0, out=buffer[: len(rows)], mode="clip")
+                estimator.partial_fit(shuffled, labels[rows])
             yield epoch
 
 
-def _start(estimator: Any, first_batch: Features, labels: NDArray[Any]) -> None:
-    """Have scikit-learn make the weights, and shrink those of the input.
+def _draw_order(n_rows: int, length: int, random: np.random.RandomState, shuffle: bool) -> NDArray[Any]:
+    """Return `length` row numbers for one epoch, going through all the rows as many times as that takes."""
+    passes = []
+    for _ in range(math.ceil(length / n_rows)):
+        passes.append(random.permutation(n_rows) if shuffle else np.arange(n_rows))
+    return np.concatenate(passes)[:length]
 
-    A small train spans few of the input's directions. Random weights along the others would stay, as noise.
+
+def _initialise_weights(estimator: Any, first_batch: Features, labels: NDArray[Any]) -> None:
+    """Have scikit-learn create the weights by fitting one batch, then shrink the input weights and the intercepts.
+
+    A small train split spans few of the input's directions. Random weights along the others would stay, as noise.
     """
-    classes = {} if labels.dtype.kind == "f" else {"classes": np.unique(labels)}
-    estimator.partial_fit(first_batch, labels[: len(first_batch)], **classes)
-    estimator.coefs_[0] *= _FIRST_WEIGHTS
+    fit_options = {} if are_numbers(labels) else {"classes": np.unique(labels)}
+    estimator.partial_fit(first_batch, labels[: len(first_batch)], **fit_options)
+    estimator.coefs_[0] *= _INITIAL_WEIGHT_SCALE
     for intercepts in estimator.intercepts_:
-        intercepts *= _FIRST_WEIGHTS
-    # With fewer items than dimensions, a linear probe does best. So the hidden units start in their linear range.
-    if len(labels) < first_batch.shape[1] and len(estimator.coefs_) > 1 and estimator.activation == "relu":
+        intercepts *= _INITIAL_WEIGHT_SCALE
+
+    # With fewer items than dimensions, a linear probe does best. So the hidden units start in their linear range, and
+    # the next layer's intercepts cancel that shift.
+    has_few_items = len(labels) < first_batch.shape[1]
+    has_relu_layer = len(estimator.coefs_) > 1 and estimator.activation == "relu"
+    if has_few_items and has_relu_layer:
         estimator.intercepts_[0] += 1
         estimator.intercepts_[1] -= estimator.coefs_[1].sum(0)

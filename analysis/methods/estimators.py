@@ -1,4 +1,7 @@
-"""A probe as a scikit-learn estimator: vectors in, labels out."""
+"""Wrap a probe and its scaling as a scikit-learn estimator, which takes raw vectors and predicts labels.
+
+`Store.probe` returns one of these, already fitted.
+"""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
@@ -12,99 +15,136 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from probestore.analysis.methods.array_checks import Features, as_features, as_labels
+from probestore.analysis.methods.probe_kinds import kind_of
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Classes, Targets
 from probestore.analysis.methods.training import as_probe, train
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import warn
 
-_HELD_OUT = 0.1
+_HELD_OUT_SHARE = 0.1
 
 
 class _ProbeEstimator(BaseEstimator):
-    """`probe` is as in `train_probe`. Once fitted, it has a `scaler_`, an `estimator_` and an `origin_`."""
+    """What `ProbeClassifier` and `ProbeRegressor` share.
+
+    Parameters
+    ----------
+    probe, seed
+        As in `train_probe`.
+
+    Attributes
+    ----------
+    scaler_, estimator_
+        The fitted scaling, and the fitted estimator that takes the scaled vectors.
+    targets_
+        Turns that estimator's outputs into labels.
+    no_label_
+        What to predict for a vector of zeros, which is what a text with no token has. None predicts it like any other.
+    origin_
+        Which stored vectors the probe was fitted on: their `layer`, `unit`, `pooling` and so on. Empty after `fit`.
+    """
 
     _is_numeric: ClassVar[bool]
 
     def __init__(self, probe: Any = "mlp", seed: int = 0) -> None:
-        self.probe, self.seed = probe, seed
+        self.probe = probe
+        self.seed = seed
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit anew on other vectors. A built-in probe holds out a tenth of them, to choose its epoch or penalty."""
-        probe, features = as_probe(self.probe), _as_rows(X)
+        probe = as_probe(self.probe)
+        features = _copy_as_features(X)
         targets, labels = probe.encode(as_labels(y, "y", len(features)), self._is_numeric)
         scaler = Scaler.fit(features, probe.scaling)
         scaler.apply(features)
-        if probe.estimator is None:
-            features, dev, labels, wanted = train_test_split(
-                features, labels, test_size=_HELD_OUT, random_state=self.seed
+        if kind_of(probe).needs_dev:
+            features, dev_features, labels, dev_labels = train_test_split(
+                features, labels, test_size=_HELD_OUT_SHARE, random_state=self.seed
             )
-        score = r2_score if self._is_numeric else accuracy_score
-        fitted = train(probe, self.seed, features, labels, lambda estimator: score(wanted, estimator.predict(dev)))
+        metric = r2_score if self._is_numeric else accuracy_score
+
+        def score_on_dev(estimator: Any) -> float:  # A kind that needs no dev split never calls this.
+            return metric(dev_labels, estimator.predict(dev_features))
+
+        fitted = train(probe, self.seed, features, labels, score_on_dev)
         return self.with_fit(scaler, fitted.estimator, targets)
 
     def with_fit(
         self, scaler: Scaler, estimator: Any, targets: Targets, no_label: Any = None, origin: Mapping[str, Any] = {}
     ) -> Self:
-        """Take a fit that was made elsewhere.
-
-        `no_label` is for a vector of zeros, which a text with no token has. `origin` says which vectors it was fitted
-        on, by `layer`, `unit`, `pooling` and so on.
-        """
+        """Adopt a fit that was made elsewhere, and return self. Each parameter becomes the attribute of that name."""
+        self.scaler_ = scaler
+        self.estimator_ = estimator
+        self.targets_ = targets
+        self.no_label_ = no_label
         self.origin_ = dict(origin)
-        self.scaler_, self.estimator_, self.targets_, self.no_label_ = scaler, estimator, targets, no_label
         self.n_features_in_ = len(scaler.mean)
         if isinstance(targets, Classes):
-            self.classes_ = targets.names[getattr(estimator, "classes_", slice(None))]
+            # The estimator may have seen only some of the classes. Ridge has no `classes_`, and knows them all.
+            seen_codes = getattr(estimator, "classes_", slice(None))
+            self.classes_ = targets.names[seen_codes]
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """A label for each vector. `X` has the shape (item, dim), or is a DataArray of the store's or of `embed`."""
-        features = self._checked(X)
+        """Return a label for each row of `X`: an array (item, dim), or a DataArray from the store or from `embed`."""
+        features = self._read_features(X)
         is_empty = ~features.any(1)
-        labels = self.targets_.decode(self.estimator_.predict(self.scaler_.apply(features)))
+        self.scaler_.apply(features)
+        labels = self.targets_.decode(self.estimator_.predict(features))
         if self.no_label_ is not None:
             labels[is_empty] = self.no_label_
         return labels
 
-    def _checked(self, X: Any) -> Features:
-        """A DataArray says what it holds, so the probe takes its own layer, and checks their kind."""
+    def _read_features(self, X: Any) -> Features:
+        """Return a checked copy of the vectors. From a DataArray of several layers, take the probe's own layer."""
         check_is_fitted(self)
         if self.origin_ and "layer" in getattr(X, "coords", ()):
-            layers, own = np.ravel(X["layer"]).tolist(), self.origin_
-            X = X.sel(layer=own["layer"]) if own["layer"] in layers and layers[1:] else X
-            given = {"layer": np.ravel(X["layer"])[0], "pooling": X.attrs.get("pooling", own["pooling"])}
-            if own["unit"] != "span":  # The user makes those, under any name.
-                given["unit"] = next((unit for unit in ("word", "sentence") if unit in X.dims), own["unit"])
-            if given.pop("pooling") != own["pooling"]:
-                raise ProbestoreError(
-                    f"This probe is for the pooling {own['pooling']}, and these vectors are of {X.attrs['pooling']}. "
-                    f"Get them with pooling='{own['pooling']}', or the probe with pooling='{X.attrs['pooling']}'."
-                )
-            for name in (name for name in given if given[name] != own[name]):
-                warn(f"This probe is for the {name} {own[name]}, and these vectors are of the {name} {given[name]}.")
-        return _as_rows(X, self.n_features_in_)
+            layers = np.ravel(X["layer"]).tolist()
+            if len(layers) > 1 and self.origin_["layer"] in layers:
+                X = X.sel(layer=self.origin_["layer"])
+            self._compare_with_origin(X)
+        return _copy_as_features(X, self.n_features_in_)
+
+    def _compare_with_origin(self, vectors: Any) -> None:
+        """Raise if a DataArray has another pooling than the probe was fitted on, and warn of another layer or unit."""
+        origin = self.origin_
+        pooling = vectors.attrs.get("pooling", origin["pooling"])
+        if pooling != origin["pooling"]:
+            raise ProbestoreError(
+                f"This probe is for the pooling {origin['pooling']}, and these vectors are of {pooling}. "
+                f"Get them with pooling='{origin['pooling']}', or the probe with pooling='{pooling}'."
+            )
+        actual = {"layer": np.ravel(vectors["layer"])[0]}
+        units = [unit for unit in ("word", "sentence") if unit in vectors.dims]
+        if units and origin["unit"] != "span":  # Users make the vectors of spans themselves, under any name.
+            actual["unit"] = units[0]
+        for name, value in actual.items():
+            if value != origin[name]:
+                warn(f"This probe is for the {name} {origin[name]}, and these vectors are of the {name} {value}.")
 
 
 class ProbeClassifier(ClassifierMixin, _ProbeEstimator):
-    """A probe for classes, with its scaling."""
+    """A probe that predicts classes, with its scaling."""
 
     _is_numeric = False
 
     @available_if(lambda self: as_probe(self.probe).gives_probabilities)
     def predict_proba(self, X: ArrayLike) -> NDArray[Any]:
-        """For each vector, the probability of each of `classes_`."""
-        features = self._checked(X)
+        """Return the probability of each of `classes_`, for each vector."""
+        features = self._read_features(X)
         return self.estimator_.predict_proba(self.scaler_.apply(features))
 
 
 class ProbeRegressor(RegressorMixin, _ProbeEstimator):
-    """A probe for numbers, with its scaling."""
+    """A probe that predicts numbers, with its scaling."""
 
     _is_numeric = True
 
 
-def _as_rows(vectors: ArrayLike, dim: int | None = None) -> Features:
-    """A copy, since scaling works in place."""
+def _copy_as_features(vectors: ArrayLike, dim: int | None = None) -> Features:
+    """Return a checked float32 copy, since scaling works in place. A leading axis with one layer is dropped."""
     features = np.array(vectors, np.float32)
-    return as_features(features[0] if features.ndim == 3 and len(features) == 1 else features, "X", dim)
+    if features.ndim == 3 and len(features) == 1:
+        features = features[0]
+    return as_features(features, "X", dim)

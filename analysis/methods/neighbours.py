@@ -1,4 +1,4 @@
-"""Nearest neighbours among sentence vectors."""
+"""Find nearest neighbours among sentence vectors: a sentence's translation, or the closest other sentence."""
 
 from dataclasses import dataclass
 
@@ -10,71 +10,99 @@ from probestore.common.errors import ProbestoreError
 
 SIMILARITIES_AT_ONCE = 8_000_000
 _ROWS_AT_ONCE = 256
-# Equal vectors can differ by this much in float64 products, and a tie is a miss. float32 is too coarse: the cosines
-# of XLM-R's first tokens differ only from the sixth decimal on.
-_TIE = 1e-14
+# Cosines this close are a tie: equal vectors can differ by so much in float64 products. float32 would be too coarse,
+# since the cosines of XLM-R's first tokens differ only from the sixth decimal on.
+_TIE_TOLERANCE = 1e-14
 
 Vectors = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
 class Retrieved:
-    """For each pair, whether its cosine is strictly the highest of its query, and of both its sides (MEXA)."""
+    """What `retrieve` returns. Each array has a value for each pair of a query and its translation.
+
+    Attributes
+    ----------
+    found
+        Whether the translation is strictly the closest candidate to the query. Its mean is `accuracy`.
+    mutual
+        Whether, as well, the query is strictly the closest query to the translation. Its mean is `mexa`.
+    """
 
     found: NDArray[np.bool_]
     mutual: NDArray[np.bool_]
 
 
 def retrieve(queries: ArrayLike, candidates: ArrayLike, *, centred: bool = False) -> Retrieved:
-    """Look for each sentence's translation by cosine. A tie is a miss.
+    """Look for each sentence's translation by cosine similarity. A tie is a miss.
 
     Parameters
     ----------
     queries, candidates
-        Shape (sentence, dim), with translations in the same row.
+        Each of shape (sentence, dim), with translations in the same row.
     centred
-        Whether to subtract each side's mean first.
+        Whether to subtract each language's mean vector first.
 
     Returns
     -------
     Retrieved
         The means of its two arrays are `accuracy` and `mexa`.
+
+    Examples
+    --------
+    >>> from probestore.analysis.methods import retrieve
+    >>> english = [[1, 0], [0, 1], [1, 1]]
+    >>> swahili = [[1, 0.1], [0.1, 1], [-1, 0]]
+    >>> retrieve(english, swahili).found.tolist()
+    [True, True, False]
     """
-    sides = [np.asarray(side, np.float64) for side in (queries, candidates)]
-    for side, name in zip(sides, ("queries", "candidates"), strict=True):
-        check_features(side, name)
-    if sides[0].shape != sides[1].shape:
-        raise ProbestoreError(f"queries and candidates must have one shape, not {sides[0].shape} and {sides[1].shape}.")
+    query_vectors = np.asarray(queries, np.float64)
+    candidate_vectors = np.asarray(candidates, np.float64)
+    check_features(query_vectors, "queries")
+    check_features(candidate_vectors, "candidates")
+    if query_vectors.shape != candidate_vectors.shape:
+        raise ProbestoreError(
+            f"queries and candidates must have one shape, not {query_vectors.shape} and {candidate_vectors.shape}."
+        )
     if centred:
-        sides = [side - side.mean(0) for side in sides]
-    return _match(*map(_unit_length, sides))
+        query_vectors = query_vectors - query_vectors.mean(0)
+        candidate_vectors = candidate_vectors - candidate_vectors.mean(0)
+    return _compare_cosines(_normalise(query_vectors), _normalise(candidate_vectors))
 
 
-def _unit_length(features: Vectors) -> Vectors:
-    lengths = np.linalg.norm(features, axis=1, keepdims=True)
-    return np.divide(features, lengths, out=np.zeros_like(features), where=lengths > 0)
+def _normalise(vectors: Vectors) -> Vectors:
+    """Return the vectors at unit length. A vector of zeros stays as it is."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.divide(vectors, lengths, out=np.zeros_like(vectors), where=lengths > 0)
 
 
-def _match(queries: Vectors, candidates: Vectors) -> Retrieved:
-    size = len(queries)
-    own, in_row, in_column = np.empty(size), np.empty(size), np.full(size, -np.inf)
-    step = max(1, SIMILARITIES_AT_ONCE // size)
-    for start in range(0, size, step):
-        rows = np.arange(start, min(start + step, size))
-        similarity = queries[rows] @ candidates.T
-        own[rows] = similarity[rows - start, rows]
-        similarity[rows - start, rows] = -np.inf
-        in_row[rows], in_column = similarity.max(1), np.maximum(in_column, similarity.max(0))
-    found = own > in_row + _TIE
-    return Retrieved(found, found & (own > in_column + _TIE))
+def _compare_cosines(queries: Vectors, candidates: Vectors) -> Retrieved:
+    """Compare each true pair's cosine with the best wrong one in its row and its column, some rows at a time."""
+    n_pairs = len(queries)
+    true_pair = np.empty(n_pairs)
+    best_wrong_candidate = np.empty(n_pairs)
+    best_wrong_query = np.full(n_pairs, -np.inf)
+    rows_at_once = max(1, SIMILARITIES_AT_ONCE // n_pairs)
+    for start in range(0, n_pairs, rows_at_once):
+        rows = np.arange(start, min(start + rows_at_once, n_pairs))
+        cosines = queries[rows] @ candidates.T
+        true_pair[rows] = cosines[rows - start, rows]
+        cosines[rows - start, rows] = -np.inf
+        best_wrong_candidate[rows] = cosines.max(1)
+        best_wrong_query = np.maximum(best_wrong_query, cosines.max(0))
+    beats_candidates = true_pair > best_wrong_candidate + _TIE_TOLERANCE
+    beats_queries = true_pair > best_wrong_query + _TIE_TOLERANCE
+    return Retrieved(found=beats_candidates, mutual=beats_candidates & beats_queries)
 
 
-def nearest_other(features: Features, rows: Codes) -> Codes:
-    """For each of `rows`, the other row that is nearest by Euclidean distance."""
-    squares, nearest = np.einsum("ij,ij->i", features, features), np.empty(len(rows), np.intp)
-    for at in range(0, len(rows), _ROWS_AT_ONCE):
-        run = rows[at : at + _ROWS_AT_ONCE]
-        distances = squares - 2 * features[run] @ features.T
-        distances[np.arange(len(run)), run] = np.inf
-        nearest[at : at + len(run)] = distances.argmin(1)
+def find_nearest_other(features: Features, rows: Codes) -> Codes:
+    """Return, for each of `rows`, the other row of `features` that is nearest by Euclidean distance."""
+    squared_lengths = np.einsum("ij,ij->i", features, features)
+    nearest = np.empty(len(rows), np.intp)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        chunk = rows[start : start + _ROWS_AT_ONCE]
+        # These squared distances leave out the row's own squared length, which does not change what is nearest to it.
+        distances = squared_lengths - 2 * features[chunk] @ features.T
+        distances[np.arange(len(chunk)), chunk] = np.inf
+        nearest[start : start + len(chunk)] = distances.argmin(1)
     return nearest

@@ -1,4 +1,4 @@
-"""Seeded UMAP coordinates."""
+"""Project vectors to two dimensions with UMAP, so that the same vectors always give the same picture."""
 
 import warnings
 
@@ -7,28 +7,30 @@ import numpy as np
 from probestore.analysis.methods.array_checks import Features
 
 _NEIGHBOURS = 15
-_FEWEST_POINTS = 5
-_MOST_FOR_EXACT_DISTANCES = 4096
+_MIN_POINTS = 5  # With fewer distinct vectors, the points are simply put on a line.
+_EXACT_DISTANCES_BELOW = 4096  # UMAP itself computes all pairwise distances for fewer points than this.
 
 
 def project(features: Features) -> Features:
-    """Two coordinates for each row. Equal rows share a point, as duplicates would defeat the seed."""
-    _, first, inverse = np.unique(features, axis=0, return_index=True, return_inverse=True)
-    distinct = features[first] - features.mean(0)
-    if len(distinct) < _FEWEST_POINTS:
-        return np.column_stack([inverse, np.zeros(len(inverse))]).astype(np.float32)
+    """Return two coordinates for each row. Equal rows share a point, since duplicates would defeat UMAP's seed."""
+    _, first_rows, point_of_row = np.unique(features, axis=0, return_index=True, return_inverse=True)
+    points = features[first_rows] - features.mean(0)
+    if len(points) < _MIN_POINTS:
+        return np.column_stack([point_of_row, np.zeros(len(point_of_row))]).astype(np.float32)
+
     from sklearn.metrics import euclidean_distances
     from umap import UMAP
 
     # One matrix product gives the same distances as UMAP's own pairwise loop, much sooner.
-    exact = len(distinct) < _MOST_FOR_EXACT_DISTANCES
+    precompute = len(points) < _EXACT_DISTANCES_BELOW
     mapper = UMAP(
-        n_neighbors=min(_NEIGHBOURS, len(distinct) - 1),
-        metric="precomputed" if exact else "euclidean",
+        n_neighbors=min(_NEIGHBOURS, len(points) - 1),
+        metric="precomputed" if precompute else "euclidean",
         random_state=0,
         n_jobs=1,
     )
     if hasattr(mapper, "compatibility_layout"):  # Before 0.6, UMAP has no other layout.
         mapper.set_params(compatibility_layout=True)
     with warnings.catch_warnings(action="ignore"):
-        return mapper.fit_transform(euclidean_distances(distinct) if exact else distinct)[inverse]
+        coordinates = mapper.fit_transform(euclidean_distances(points) if precompute else points)
+    return coordinates[point_of_row]

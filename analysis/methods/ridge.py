@@ -1,10 +1,11 @@
-"""The ridge probe: least squares with a penalty, in closed form, from one pass over the vectors.
+"""The ridge probe: penalised least squares, solved in closed form from one pass over the vectors.
 
-Its weights are those of scikit-learn's `RidgeClassifier` or `Ridge` on the scaled features. They would need all the
-vectors in memory, and would start afresh for each set of labels and each penalty.
+The weights equal those of scikit-learn's `RidgeClassifier` or `Ridge` on the scaled features. Those classes would need
+all the vectors in memory, and would start afresh for each penalty and each *labelling*. A labelling is one label for
+every row, such as the true tags or a control task's.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,116 +14,164 @@ from numpy.typing import NDArray
 
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.scaling import Scaler
+from probestore.analysis.methods.targets import are_numbers
 
-PENALTIES = (1, 10, 100, 1_000, 10_000, 100_000)
-# Products are in float32, at twice the speed. Each sums only so many rows before it joins a total in float64.
+PENALTIES = (1, 10, 100, 1_000, 10_000, 100_000)  # The values of alpha that are tried by default.
+# Products are taken in float32, at twice the speed. Each sums only this many rows before it joins a total in float64.
 _ROWS_AT_ONCE = 2048
 
-Exact = NDArray[np.float64]
+Float64s = NDArray[np.float64]
+
+
+def read_penalties(parameters: Mapping[str, Any]) -> list[float]:
+    """Return the penalties to try, from a probe's `parameters`, whose `alpha` may be one number or several."""
+    alpha = parameters.get("alpha", PENALTIES)
+    return list(alpha) if np.iterable(alpha) else [alpha]
 
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
-    """A fit under the penalty `alpha`. `coef_` has a row for each class, or is one vector for numbers."""
+    """A fit under the penalty `alpha`. `coef_` has a row for each class, or is one vector for a regression."""
 
     coef_: Features
     intercept_: Features
     alpha: float
 
     def decision_function(self, features: Features) -> Features:
+        """Return each class's score, or the predicted number, for scaled features."""
         return features @ self.coef_.T + self.intercept_
 
     def predict(self, features: Features) -> NDArray[Any]:
-        """Numbers, or the codes of classes."""
+        """Return the code of each row's class, or its predicted number."""
         outputs = self.decision_function(features)
         return outputs if outputs.ndim == 1 else outputs.argmax(1)
 
 
 @dataclass(frozen=True, eq=False)
 class Factorisation:
-    """All that fits on the same vectors share: their scaling, and the eigenvectors of their centred Gram matrix."""
+    """The costly part of a fit, which all labellings and penalties on the same vectors share."""
 
     scaler: Scaler
-    scaled_mean: Exact
-    eigenvalues: Exact
-    eigenvectors: Exact
+    scaled_mean: Float64s  # The mean training vector, after scaling.
+    eigenvalues: Float64s  # Of the Gram matrix XᵀX of the centred and scaled vectors.
+    eigenvectors: Float64s
 
 
 def fit_ridges(
-    runs: Iterable[Features],
+    chunks: Iterable[Features],
     labellings: Sequence[NDArray[Any]],
     penalties: Sequence[float],
     scaling: str = "none",
-    known: Factorisation | None = None,
+    factorisation: Factorisation | None = None,
 ) -> tuple[Factorisation, list[list[Ridge]]]:
-    """For each labelling, a fit under each penalty, from the strongest down. The fits take scaled features.
+    """Fit a ridge model for every labelling and every penalty.
 
-    `runs` are the training vectors, some rows at a time. A labelling has a float or a class's code for each row.
-    `known` is what an earlier call gave for the same vectors and scaling, and spares most of the work.
+    Parameters
+    ----------
+    chunks
+        The unscaled training vectors, some rows at a time.
+    labellings
+        Each has a float, or a class's code, for every row.
+    factorisation
+        What an earlier call returned for the same vectors and scaling. It spares most of the work.
+
+    Returns
+    -------
+    tuple
+        The factorisation and, for each labelling, its fits from the strongest penalty to the weakest. The fits take
+        features that were scaled by the factorisation's `scaler`.
     """
-    sums = _Sums(labellings, with_gram=known is None)
-    for run in runs:
-        for start in range(0, len(run), _ROWS_AT_ONCE):
-            sums.add(run[start : start + _ROWS_AT_ONCE])
-    shared, strongest_first = known or sums.factorised(scaling), sorted(penalties, reverse=True)
-    return shared, [list(_solved(shared, *sums.of_targets(at), strongest_first)) for at in range(len(labellings))]
+    sums = _RunningSums(labellings, with_gram=factorisation is None)
+    for chunk in chunks:
+        for start in range(0, len(chunk), _ROWS_AT_ONCE):
+            sums.add(chunk[start : start + _ROWS_AT_ONCE])
+    if factorisation is None:
+        factorisation = sums.factorise(scaling)
+
+    strongest_first = sorted(penalties, reverse=True)
+    fits_by_labelling = []
+    for index in range(len(labellings)):
+        products, target_means = sums.summarise_targets(index)
+        fits_by_labelling.append(_solve(factorisation, products, target_means, strongest_first))
+    return factorisation, fits_by_labelling
 
 
-def _solved(shared: Factorisation, products: Exact, means: Exact, penalties: Sequence[float]) -> Iterator[Ridge]:
-    rotated = products / shared.scaler.scale @ shared.eigenvectors
+def _solve(
+    factorisation: Factorisation, products: Float64s, target_means: Float64s, penalties: Sequence[float]
+) -> list[Ridge]:
+    """Return one labelling's fit under each penalty, from what `_RunningSums.summarise_targets` gave."""
+    rotated = (products / factorisation.scaler.scale) @ factorisation.eigenvectors
+    fits = []
     for penalty in penalties:
-        weights = rotated / (shared.eigenvalues + penalty) @ shared.eigenvectors.T
-        intercept = means - weights @ shared.scaled_mean
-        yield Ridge(weights.astype(np.float32), intercept.astype(np.float32), penalty)
+        weights = (rotated / (factorisation.eigenvalues + penalty)) @ factorisation.eigenvectors.T
+        intercept = target_means - weights @ factorisation.scaled_mean
+        fits.append(Ridge(weights.astype(np.float32), intercept.astype(np.float32), penalty))
+    return fits
 
 
-class _Sums:
-    """Running totals over the rows. They are taken from the first rows' mean, or a large mean would drown the rest."""
+class _RunningSums:
+    """Totals over the training rows: of the vectors, their Gram matrix, and their products with each labelling.
+
+    Vectors are measured from the mean of the first chunk. Otherwise a large mean would drown their variation.
+    """
 
     def __init__(self, labellings: Sequence[NDArray[Any]], with_gram: bool) -> None:
-        self._labellings, self._with_gram = labellings, with_gram
-        self._classes = [0 if labels.dtype.kind == "f" else int(labels.max()) + 1 for labels in labellings]
-        self._rows = 0
+        self._labellings = labellings
+        self._with_gram = with_gram
+        self._n_rows = 0
 
-    def _begin(self, run: Features) -> None:
-        dim = run.shape[1]
-        self._origin = run.mean(0, dtype=np.float64).astype(np.float32)
-        self._total = np.zeros(dim)
+    def _allocate(self, first_chunk: Features) -> None:
+        """Choose the origin and make the totals, once the vectors' width is known."""
+        dim = first_chunk.shape[1]
+        self._origin = first_chunk.mean(0, dtype=np.float64).astype(np.float32)
+        self._vector_sum = np.zeros(dim)
         self._gram = np.zeros((dim, dim) if self._with_gram else 0)
-        self._by_labelling = [np.zeros((classes, dim) if classes else dim) for classes in self._classes]
+        # For classes, the sum of each class's vectors. For numbers, the sum of each vector times its number.
+        self._label_sums: list[Float64s] = []
+        for labels in self._labellings:
+            shape = (dim,) if are_numbers(labels) else (int(labels.max()) + 1, dim)
+            self._label_sums.append(np.zeros(shape))
 
-    def add(self, run: Features) -> None:
+    def add(self, chunk: Features) -> None:
+        """Add the next rows to the totals."""
         from scipy.sparse import csr_array
 
-        if not self._rows:
-            self._begin(run)
-        shifted, places = run - self._origin, np.arange(len(run))
-        self._total += shifted.sum(0, dtype=np.float64)
+        if not self._n_rows:
+            self._allocate(chunk)
+        size = len(chunk)
+        shifted = chunk - self._origin
+        self._vector_sum += shifted.sum(0, dtype=np.float64)
         if self._with_gram:
             self._gram += shifted.T @ shifted
-        for labels, classes, total in zip(self._labellings, self._classes, self._by_labelling, strict=True):
-            own = labels[self._rows : self._rows + len(run)]
-            if classes:
-                total += csr_array((np.ones(len(run), np.float32), (own, places)), (classes, len(run))) @ shifted
+        for labels, label_sum in zip(self._labellings, self._label_sums, strict=True):
+            chunk_labels = labels[self._n_rows : self._n_rows + size]
+            if are_numbers(labels):
+                label_sum += chunk_labels.astype(np.float32) @ shifted
             else:
-                total += own.astype(np.float32) @ shifted
-        self._rows += len(run)
+                ones = np.ones(size, np.float32)
+                one_hot = csr_array((ones, (chunk_labels, np.arange(size))), shape=(len(label_sum), size))
+                label_sum += one_hot @ shifted
+        self._n_rows += size
 
-    def factorised(self, scaling: str) -> Factorisation:
-        shift = self._total / self._rows
-        mean, gram = self._origin + shift, self._gram
-        gram -= np.outer(self._total, shift)
-        scaler = Scaler.of(mean.astype(np.float32), np.sqrt(gram.diagonal().clip(min=0) / self._rows), scaling)
+    def factorise(self, scaling: str) -> Factorisation:
+        """Fit the scaler, and factorise the Gram matrix. That is centred and scaled in place, so call this once."""
+        shift = self._vector_sum / self._n_rows
+        mean = self._origin + shift
+        gram = self._gram
+        gram -= np.outer(self._vector_sum, shift)
+        deviation = np.sqrt(gram.diagonal().clip(min=0) / self._n_rows)
+        scaler = Scaler.from_moments(mean.astype(np.float32), deviation, scaling)
         gram /= np.outer(scaler.scale, scaler.scale)
         eigenvalues, eigenvectors = np.linalg.eigh(gram)
         return Factorisation(scaler, (mean - scaler.mean) / scaler.scale, eigenvalues.clip(min=0), eigenvectors)
 
-    def of_targets(self, at: int) -> tuple[Exact, Exact]:
-        """One labelling's targets: their products with the centred vectors, and their means."""
-        labels, totals = self._labellings[at], self._by_labelling[at]
-        if not self._classes[at]:
+    def summarise_targets(self, index: int) -> tuple[Float64s, Float64s]:
+        """Return the products of one labelling's targets with the centred vectors, and the means of those targets."""
+        labels = self._labellings[index]
+        label_sum = self._label_sums[index]
+        if are_numbers(labels):
             mean = np.asarray(labels.mean(dtype=np.float64))
-            return totals - mean * self._total, mean
+            return label_sum - mean * self._vector_sum, mean
         # A class's target is 1 for its own rows, and -1 for the others.
-        shares = np.bincount(labels) / self._rows
-        return 2 * (totals - np.outer(shares, self._total)), 2 * shares - 1
+        class_shares = np.bincount(labels) / self._n_rows
+        return 2 * (label_sum - np.outer(class_shares, self._vector_sum)), 2 * class_shares - 1

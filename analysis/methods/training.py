@@ -1,32 +1,26 @@
-"""The probe, and the rule that trains it."""
+"""A probe's settings (`Probe`), and the functions that train one on arrays.
 
-import math
-import warnings
+A probe is a small model that predicts labels from a language model's hidden states. What differs between an MLP, ridge
+and a user's estimator is in `probe_kinds.py`.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from probestore.analysis.methods.array_checks import Features, as_features, as_labels
-from probestore.analysis.methods.epochs import STEPS_IN_AN_EPOCH, Fitted, Judge, train_by_epoch
-from probestore.analysis.methods.ridge import PENALTIES, fit_ridges
+from probestore.analysis.methods.epochs import DevScorer, Fitted
+from probestore.analysis.methods.probe_kinds import EPOCH_DEFAULTS, RidgeKind, kind_of
+from probestore.analysis.methods.ridge import read_penalties
 from probestore.analysis.methods.scaling import SCALINGS, Scaler
 from probestore.analysis.methods.targets import Classes, Numbers, Targets
 from probestore.common.errors import ProbestoreError, UnknownNameError
 
-HIDDEN_LAYERS = {"mlp": (50,), "linear": ()}
-RIDGE = "ridge"
-KINDS = (*HIDDEN_LAYERS, RIDGE)
-EPOCH_SETTINGS = ("patience", "max_epochs")
-_RATE = 0.06
-_PENALTY_A_DIMENSION = 1 / 64
-_LARGEST_ALPHA = 2
 
-
+# The fields are hashed into the addresses of stored results, so adding or renaming one hides finished work.
 @dataclass(frozen=True)
 class Probe:
     """Which estimator to train, and how. The defaults are the recipe in docs/methods.md.
@@ -36,103 +30,129 @@ class Probe:
     kind
         `mlp`, `linear` or `ridge`.
     name
-        What its results are stored under.
+        The name that the probe's results are stored under.
     scaling
-        `standard`, `global`, `centre` or `none`. By default `standard` for `mlp` and `linear`, and else `global`.
+        How features are scaled: `standard`, `global`, `centre` or `none`. The default is `standard` for `mlp` and
+        `linear`, and `global` otherwise.
     patience, max_epochs
         Training stops after `patience` epochs with no gain on dev, or `max_epochs` in all. An epoch has at least 32
-        steps, so it goes through a small train several times.
+        steps, so it goes through a small train split several times.
     parameters
-        For scikit-learn's `MLPClassifier` or, where the labels are numbers, `MLPRegressor`. `ridge` takes only
+        Passed to scikit-learn's `MLPClassifier` or, where the labels are numbers, `MLPRegressor`. `ridge` takes only
         `alpha`: a penalty, or several to choose from on dev.
     estimator
-        Any scikit-learn classifier or regressor, in place of that one. It is fitted once, as it is, after the scaling.
+        Any scikit-learn classifier or regressor, to use in place of `kind`. It is fitted once, as it is, on the scaled
+        features.
+
+    Examples
+    --------
+    >>> from probestore.analysis.methods import Probe
+    >>> Probe("mlp", parameters={"hidden_layer_sizes": (100, 100)}).scaling
+    'standard'
+    >>> Probe("ridge", parameters={"alpha": [1, 100]}).penalties
+    [1, 100]
     """
 
     kind: str = "mlp"
     name: str = "mlp"
     scaling: str = ""
-    patience: int = 4
-    max_epochs: int = 200
+    patience: int = EPOCH_DEFAULTS["patience"]
+    max_epochs: int = EPOCH_DEFAULTS["max_epochs"]
     parameters: dict[str, Any] = field(default_factory=dict)
     estimator: Any = None
 
     def __post_init__(self) -> None:
-        if self.estimator is None and self.kind not in KINDS:
-            raise UnknownNameError.among("probe", self.kind, KINDS)
+        kind = kind_of(self)
         if not self.scaling:
-            is_perceptron = self.estimator is None and self.kind in HIDDEN_LAYERS
-            object.__setattr__(self, "scaling", "standard" if is_perceptron else "global")
+            object.__setattr__(self, "scaling", kind.default_scaling)  # The dataclass is frozen.
         if self.scaling not in SCALINGS:
             raise UnknownNameError.among("scaling", self.scaling, SCALINGS)
-        if not all(isinstance(count, int) and count > 0 for count in (self.patience, self.max_epochs)):
-            raise ProbestoreError("The probe's patience and max_epochs must be whole numbers above zero.")
-        if self.is_ridge:
-            self._check_ridge()
-
-    def _check_ridge(self) -> None:
-        of_epochs = [name for name in EPOCH_SETTINGS if getattr(self, name) != getattr(Probe, name)]
-        if unknown := [*of_epochs, *(name for name in self.parameters if name != "alpha")]:
-            raise ProbestoreError(f"The ridge probe has no {unknown[0]}. It takes alpha and scaling.")
-        if not self.penalties or not all(isinstance(own, Real) and 0 < own < np.inf for own in self.penalties):
-            raise ProbestoreError("The ridge probe's alpha must be a number above zero, or a list of them.")
+        for count in (self.patience, self.max_epochs):
+            if not isinstance(count, int) or count <= 0:
+                raise ProbestoreError("The probe's patience and max_epochs must be whole numbers above zero.")
+        kind.check_settings(self)
 
     @property
     def is_ridge(self) -> bool:
-        return self.estimator is None and self.kind == RIDGE
+        """Whether this is the built-in ridge probe."""
+        return isinstance(kind_of(self), RidgeKind)
 
     @property
     def penalties(self) -> Sequence[float]:
-        """Those that a ridge probe chooses from."""
-        given = self.parameters.get("alpha", PENALTIES)
-        return list(given) if np.iterable(given) else [given]
+        """The values of `alpha` that a ridge probe chooses from."""
+        return read_penalties(self.parameters)
 
     @property
     def gives_probabilities(self) -> bool:
-        return not self.is_ridge and (self.estimator is None or hasattr(self.estimator, "predict_proba"))
+        """Whether the trained classifier has `predict_proba`."""
+        return kind_of(self).gives_probabilities(self)
 
     def build(self, seed: int, shape: tuple[int, ...], is_numeric: bool = False) -> Any:
-        """Return an unfitted estimator, for training vectors of this `shape`."""
-        from sklearn.base import clone
-        from sklearn.neural_network import MLPClassifier, MLPRegressor
+        """Return an unfitted scikit-learn estimator. Ridge has none.
 
-        if self.estimator is not None:
-            own = clone(self.estimator)
-            unseeded = [
-                name for name, value in own.get_params().items() if name.endswith("random_state") and value is None
-            ]
-            return own.set_params(**dict.fromkeys(unseeded, seed))
-        examples, width = shape
-        batch_size = min(examples, max(64, min(512, math.ceil(examples / STEPS_IN_AN_EPOCH))))
-        recipe = {
-            "hidden_layer_sizes": HIDDEN_LAYERS[self.kind],
-            "batch_size": batch_size,
-            # Adam moves every weight about equally far, so a wider input needs a shorter step.
-            "learning_rate_init": _RATE / math.sqrt(width),
-            # scikit-learn sets this against one batch's loss, and the penalty is meant for all of train's.
-            "alpha": min(_PENALTY_A_DIMENSION * width * batch_size / examples, _LARGEST_ALPHA),
-            # Adam's defaults. As Python floats they would turn each of its steps into float64.
-            "beta_1": np.float32(0.9),
-            "beta_2": np.float32(0.999),
-            # With an integer, every `partial_fit` would repeat one shuffle.
-            "random_state": np.random.RandomState(seed),
-        }
-        return (MLPRegressor if is_numeric else MLPClassifier)(**recipe | self.parameters)
+        Parameters
+        ----------
+        seed
+            Seeds the first weights and the shuffles.
+        shape
+            The shape of the training vectors, (item, dim). The batch size, learning rate and penalty follow from it.
+        is_numeric
+            Whether the labels are numbers, which need a regressor.
+        """
+        return kind_of(self).build(self, seed, shape, is_numeric)
 
     def encode(self, labels: NDArray[Any], is_numeric: bool) -> tuple[Targets, NDArray[Any]]:
-        """The labels as `train` takes them. A user's regressor gets them as they are."""
-        return Numbers.encode(labels, standardise=self.estimator is None) if is_numeric else Classes.encode(labels)
+        """Convert labels to what the estimator is fitted on: codes for classes, or floats for numbers.
+
+        Parameters
+        ----------
+        labels
+            The training labels.
+        is_numeric
+            Whether they are numbers. Those are standardised, except for a user's own regressor.
+
+        Returns
+        -------
+        tuple
+            An object whose `decode` turns the estimator's outputs back into labels, and the encoded labels.
+        """
+        if is_numeric:
+            return Numbers.encode(labels, standardise=kind_of(self).standardises_numbers)
+        return Classes.encode(labels)
 
 
-def as_probe(given: Any) -> Probe:
-    if isinstance(given, Probe):
-        return given
-    return Probe(estimator=given) if hasattr(given, "fit") else Probe(given)
+def as_probe(probe: Any) -> Probe:
+    """Return a `Probe`, given one, the name of a kind, or a scikit-learn estimator."""
+    if isinstance(probe, Probe):
+        return probe
+    if hasattr(probe, "fit"):
+        return Probe(estimator=probe)
+    return Probe(probe)
+
+
+def require_probabilities(probe: Probe, method: str) -> None:
+    """Raise if the probe gives no probabilities. `method` names what needs them, for the message."""
+    if not probe.gives_probabilities:
+        raise ProbestoreError(kind_of(probe).no_probabilities_message.format(method=method, kind=probe.kind))
 
 
 @dataclass(frozen=True)
 class TrainedProbe:
-    """A classifier with its scaling. `epochs` is the epoch that was kept, or 0 for a probe that has none."""
+    """A trained classifier with its scaling, as `train_probe` returns it.
+
+    Attributes
+    ----------
+    classifier
+        The fitted estimator. It takes scaled vectors, and predicts positions in `classes`.
+    scaler
+        The scaling that was fitted on the training vectors.
+    classes
+        The distinct training labels, sorted.
+    epochs
+        The epoch that was kept, or 0 for a probe that has no epochs.
+    converged
+        False if training reached its limit before it stopped improving.
+    """
 
     classifier: Any
     scaler: Scaler
@@ -141,8 +161,15 @@ class TrainedProbe:
     converged: bool
 
     def predict(self, vectors: ArrayLike) -> NDArray[Any]:
-        """A label for each row of `vectors`."""
-        features = self.scaler.apply(as_features(vectors, "vectors", len(self.scaler.mean)).copy())
+        """Return a label for each vector.
+
+        Parameters
+        ----------
+        vectors
+            Unscaled vectors, of shape (item, dim).
+        """
+        features = as_features(vectors, "vectors", len(self.scaler.mean)).copy()
+        self.scaler.apply(features)
         return self.classes[self.classifier.predict(features)]
 
 
@@ -160,59 +187,67 @@ def train_probe(
     Parameters
     ----------
     vectors, labels
-        The training items, shapes (item, dim) and (item,).
+        The training items, of shapes (item, dim) and (item,).
     dev_vectors, dev_labels
-        The items that decide when to stop, or on the penalty.
+        The items that decide when to stop, or which penalty to take.
     probe
         `mlp`, `linear`, `ridge`, a scikit-learn classifier, or a `Probe`.
     seed
-        For the first weights and the shuffles.
+        Seeds the first weights and the shuffles.
 
     Returns
     -------
     TrainedProbe
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from probestore.analysis.methods import train_probe
+    >>> vectors = np.random.default_rng(0).normal(size=(200, 8))
+    >>> tags = np.where(vectors[:, 0] > 0, "NOUN", "VERB")
+    >>> probe = train_probe(vectors[:150], tags[:150], vectors[150:], tags[150:], probe="ridge")
+    >>> probe.predict([[3, 0, 0, 0, 0, 0, 0, 0]]).tolist()
+    ['NOUN']
     """
     probe = as_probe(probe)
+    # These are copies, since scaling works in place.
     features = as_features(vectors, "vectors").copy()
-    dev = as_features(dev_vectors, "dev_vectors", features.shape[1]).copy()
+    dev_features = as_features(dev_vectors, "dev_vectors", features.shape[1]).copy()
     codes, classes = pd.factorize(as_labels(labels, "labels", len(features)), sort=True)
-    wanted = as_labels(dev_labels, "dev_labels", len(dev))
+    dev_gold = as_labels(dev_labels, "dev_labels", len(dev_features))
     if len(classes) < 2:
         raise ProbestoreError("A probe needs two classes or more.")
+
     scaler = Scaler.fit(features, probe.scaling)
-    scaler.apply(dev)
-    fitted = train(
-        probe, seed, scaler.apply(features), codes, lambda model: (classes[model.predict(dev)] == wanted).mean()
-    )
+    scaler.apply(features)
+    scaler.apply(dev_features)
+
+    def dev_accuracy(classifier: Any) -> float:
+        return (classes[classifier.predict(dev_features)] == dev_gold).mean()
+
+    fitted = train(probe, seed, features, codes, dev_accuracy)
     return TrainedProbe(fitted.estimator, scaler, classes, fitted.epochs, fitted.converged)
 
 
 def train(
-    probe: Probe, seed: int, features: Features, labels: NDArray[Any], judge: Judge, by_log_loss: bool = False
+    probe: Probe,
+    seed: int,
+    features: Features,
+    labels: NDArray[Any],
+    score_on_dev: DevScorer,
+    by_log_loss: bool = False,
 ) -> Fitted:
-    """Fit a probe on scaled features, to codes of classes or to floats.
+    """Fit a probe on features that are already scaled and labels that are already encoded.
 
-    Ours keep the epoch or the penalty that `judge` scores highest. `by_log_loss` says that it goes by that loss.
+    Parameters
+    ----------
+    features
+        Of shape (item, dim).
+    labels
+        Integer codes for classes, or floats for a regression.
+    score_on_dev
+        Scores a fitted estimator; higher is better. The built-in probes keep the epoch or penalty that scores highest.
+    by_log_loss
+        Whether that score is a negated log-loss. An MLP is then scored during its first epoch too.
     """
-    if probe.is_ridge:
-        _, (fits,) = fit_ridges([features], [labels], probe.penalties)
-        return Fitted(max(fits, key=judge), 0, True)
-    import sklearn
-    from sklearn.exceptions import ConvergenceWarning
-
-    is_numeric = labels.dtype.kind == "f"
-    estimator = probe.build(seed, features.shape, is_numeric)
-    with warnings.catch_warnings(record=True) as caught, sklearn.config_context(assume_finite=True):
-        warnings.simplefilter("always")
-        # MLPClassifier swallows Ctrl-C, warns, and hands back a half-trained model.
-        warnings.filterwarnings("error", "Training interrupted")
-        try:
-            if probe.estimator is None:
-                judges_a_loss = is_numeric or by_log_loss
-                return train_by_epoch(
-                    estimator, features, labels, judge, probe.patience, probe.max_epochs, judges_a_loss
-                )
-            estimator.fit(features, labels)
-        except UserWarning:
-            raise KeyboardInterrupt from None
-    return Fitted(estimator, 0, not any(issubclass(warning.category, ConvergenceWarning) for warning in caught))
+    return kind_of(probe).fit(probe, seed, features, labels, score_on_dev, by_log_loss)

@@ -1,6 +1,7 @@
-"""One sentence's tree as distances and edges, and the scores that compare two trees.
+"""Convert one sentence's dependency tree between heads and distances, and compare two trees.
 
-Heads are written as in CoNLL-U: words count from 1, and the root's head is 0.
+A tree is given as *heads*, as in CoNLL-U: for each word, the number of its head. Words count from 1, and the root's
+head is 0.
 """
 
 from typing import Any
@@ -10,75 +11,90 @@ from numpy.typing import ArrayLike, NDArray
 
 from probestore.common.errors import ProbestoreError
 
-Distances = NDArray[np.float32]  # (word, word)
+Distances = NDArray[np.float32]  # Of shape (word, word).
 Heads = NDArray[np.intp]
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]  # A truth value for each word.
 
 
 def tree_distances(heads: ArrayLike) -> Distances:
-    """The number of edges between each two words."""
-    parents = np.asarray(heads, np.intp) - 1
-    size = len(parents)
-    if (parents == -1).sum() != 1 or parents.min() < -1 or parents.max() >= size:
+    """Return the number of edges between each two words. Raise if the heads do not form a tree."""
+    parents = np.asarray(heads, np.intp) - 1  # Counted from 0, with -1 for the root.
+    n_words = len(parents)
+    if (parents == -1).sum() != 1 or parents.min() < -1 or parents.max() >= n_words:
         raise ProbestoreError("A tree needs one head of 0, and every other from 1 to the number of its words.")
-    ancestors = np.eye(size, dtype=np.float32)
-    words, above = np.arange(size), parents
-    for _ in range(size):
-        words, above = words[above >= 0], above[above >= 0]
-        if not len(words):
-            # The path between two words passes those ancestors that only one of them has.
-            return squared_distances(ancestors)
-        ancestors[words, above] = 1
-        above = parents[above]
+
+    # All words climb towards the root together. Row i marks word i and its ancestors.
+    is_ancestor = np.eye(n_words, dtype=np.float32)
+    climbing = np.arange(n_words)
+    ancestors = parents
+    for _ in range(n_words):
+        has_ancestor = ancestors >= 0
+        climbing = climbing[has_ancestor]
+        ancestors = ancestors[has_ancestor]
+        if not len(climbing):
+            # The path between two words has an edge for each mark that only one of their rows has.
+            return squared_distances(is_ancestor)
+        is_ancestor[climbing, ancestors] = 1
+        ancestors = parents[ancestors]
     raise ProbestoreError("These heads form a cycle, so they are no tree.")
 
 
 def squared_distances(points: NDArray[np.float32]) -> Distances:
+    """Return the squared Euclidean distance between each two rows."""
     products = points @ points.T
     norms = products.diagonal()
     return norms[:, None] + norms - 2 * products
 
 
-def chain_distances(size: int) -> Distances:
-    """Those of the tree that joins each word to the next."""
-    positions = np.arange(size, dtype=np.float32)
+def chain_distances(n_words: int) -> Distances:
+    """Return the distances in the tree that joins each word to the next."""
+    positions = np.arange(n_words, dtype=np.float32)
     return np.abs(positions[:, None] - positions)
 
 
-def spanning_tree(distances: Distances, among: Flags | None = None) -> Heads:
-    """The minimum spanning tree of the words `among`, by Prim's method, as heads.
+def spanning_tree(distances: Distances, among: Mask | None = None) -> Heads:
+    """Return the minimum spanning tree as heads, by Prim's method. `among` marks the words to join; by default, all.
 
-    Its edges have no direction, so the first word stands as the root. Words that are left out get 0 too.
+    The edges have no direction, so the first word stands as the root. Words that are left out get the head 0 too.
+    SciPy's function is no use here: it reads a distance of zero as no edge, and at layer 0 a repeated word has that
+    distance to itself.
     """
     heads = np.zeros(len(distances), np.intp)
     words = np.arange(len(distances)) if among is None else np.flatnonzero(among)
-    # SciPy's would read a distance of zero, which one word has to its repetition at layer 0, as no edge.
     remaining = distances[np.ix_(words, words)].astype(float)
-    shortest, nearest, newest = np.full(len(words), np.inf), np.zeros(len(words), np.intp), 0
+    # For each word outside the tree so far: how far it is from the tree, and which word in the tree is nearest.
+    distance_to_tree = np.full(len(words), np.inf)
+    nearest_in_tree = np.zeros(len(words), np.intp)
+    newest = 0
     for _ in range(len(words) - 1):
-        remaining[:, newest] = shortest[newest] = np.inf
-        is_closer = remaining[newest] < shortest
-        shortest[is_closer], nearest[is_closer] = remaining[newest, is_closer], newest
-        newest = int(shortest.argmin())
-        heads[words[newest]] = words[nearest[newest]] + 1
+        remaining[:, newest] = np.inf
+        distance_to_tree[newest] = np.inf
+        is_closer = remaining[newest] < distance_to_tree
+        distance_to_tree[is_closer] = remaining[newest, is_closer]
+        nearest_in_tree[is_closer] = newest
+        newest = int(distance_to_tree.argmin())
+        heads[words[newest]] = words[nearest_in_tree[newest]] + 1
     return heads
 
 
-def edges_among(heads: Heads, among: Flags) -> Flags:
-    """For each word, whether it and its head are both `among` those that count."""
+def mark_edges_among(heads: Heads, among: Mask) -> Mask:
+    """Return, for each word, whether it has a head and `among` marks both the word and that head."""
     return among & (heads > 0) & among[heads - 1]
 
 
-def edges_found(heads: Heads, other: Heads) -> Flags:
-    """For each word, whether the `other` tree has the edge to its head, in either direction."""
-    is_reversed = other[heads - 1] == np.arange(1, len(heads) + 1)
-    return (heads > 0) & ((other == heads) | is_reversed)
+def mark_shared_edges(heads: Heads, other_heads: Heads) -> Mask:
+    """Return, for each word, whether the edge to its head is in the other tree too, in either direction."""
+    is_same = other_heads == heads
+    is_reversed = other_heads[heads - 1] == np.arange(1, len(heads) + 1)
+    return (heads > 0) & (is_same | is_reversed)
 
 
 def distance_correlations(gold: Distances, predicted: Distances) -> NDArray[Any]:
-    """For each word, Spearman's correlation between its true and its predicted distances; 0 where those all tie."""
+    """Return, for each word, Spearman's correlation of its true and predicted distances, or 0 if those all tie."""
     from scipy.stats import rankdata
 
-    one, other = rankdata(np.stack([gold, predicted]), axis=2) - (len(gold) + 1) / 2
-    spread = np.sqrt((one**2).sum(1) * (other**2).sum(1))
-    return np.divide((one * other).sum(1), spread, out=np.zeros(len(gold)), where=spread > 0)
+    mean_rank = (len(gold) + 1) / 2
+    gold_ranks, predicted_ranks = rankdata(np.stack([gold, predicted]), axis=2) - mean_rank
+    covariance = (gold_ranks * predicted_ranks).sum(1)
+    spread = np.sqrt((gold_ranks**2).sum(1) * (predicted_ranks**2).sum(1))
+    return np.divide(covariance, spread, out=np.zeros(len(gold)), where=spread > 0)

@@ -1,1 +1,1 @@
-"""What the analyses that train a probe share: their settings, the choice of probe, and training on a layer."""
+"""What the analyses that train a probe share: their settings, the choice of probe, training on a layer, and scoring."""

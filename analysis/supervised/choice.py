@@ -1,49 +1,71 @@
-"""From the `probe` setting to a probe, with the name and the identity that its results are stored under."""
+"""Turn the user's `probe` setting into a `Probe`, and describe that probe for the store.
 
-import warnings
+Stored results know their probe in two ways. Its *name*, such as `mlp` or `mlp-3fa2c1`, is what users see and filter by.
+Its *identity* is a dict of all its settings, which is hashed into the result's address.
+"""
+
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from probestore.analysis.engine.fingerprints import code_identity, parameters_described
-from probestore.analysis.methods.training import EPOCH_SETTINGS, RIDGE, Probe
+from probestore.analysis.methods.probe_kinds import (
+    EPOCH_DEFAULTS,
+    PROBE_KINDS,
+    USER_KIND_NAME,
+    ProbeKind,
+    find_kind,
+    kind_of,
+)
+from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised.ridge_trainer import RidgeTrainer
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.analysis.supervised.tree_trainer import TreeProbe, TreeTrainer
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError
 from probestore.core.tasks.probing_tasks import Task
 from probestore.store.hashing import digest
 
+# The plain `Trainer` can fit any kind of probe that users choose. Ridge has a faster one, and trees need their own.
+_SPECIAL_TRAINERS: dict[str, type[Trainer]] = {"ridge": RidgeTrainer, TreeProbe.kind: TreeTrainer}
+_HASH_LENGTH_IN_NAME = 6
 
-def choose_probe(given: Any, task: Task) -> Probe:
-    """From `mlp`, `linear`, `ridge`, a study's table of settings, or an estimator. Trees have a probe of their own."""
+
+def choose_probe(setting: Any, task: Task) -> Probe:
+    """Return the probe for a task. Trees always get the structural probe.
+
+    `setting` is the name of a kind such as `mlp`, a study's table of settings, or a scikit-learn estimator.
+    """
     if task.holds == "heads":
         return TreeProbe()
-    if isinstance(given, str | Mapping):
-        return _from_table({"kind": given} if isinstance(given, str) else given, task.metric.is_numeric)
-    if isinstance(given, type) or not all(hasattr(given, method) for method in ("fit", "predict", "get_params")):
-        raise ProbestoreError(
-            "The probe must be 'mlp', 'linear', 'ridge', or a scikit-learn classifier or regressor, such as SVC()."
-        )
-    _require_suited(given, task)
-    return Probe("own", name=name_of(given), estimator=given)
+    if isinstance(setting, str):
+        setting = {"kind": setting}
+    if isinstance(setting, Mapping):
+        return _read_table(setting, task.metric.is_numeric)
+    _check_estimator(setting, task)
+    return Probe(USER_KIND_NAME, name=name_estimator(setting), estimator=setting)
 
 
-def trainer_of(probe: Probe) -> type[Trainer]:
-    if isinstance(probe, TreeProbe):
-        return TreeTrainer
-    return RidgeTrainer if probe.is_ridge else Trainer
+def choose_trainer(probe: Probe) -> type[Trainer]:
+    """Return the class that fits this probe on stored vectors."""
+    return _SPECIAL_TRAINERS.get(probe.kind, Trainer)
 
 
-def name_of(estimator: Any) -> str:
-    return f"{type(estimator).__name__}-{_parameters_hash(estimator)[:6]}"
+def name_estimator(estimator: Any) -> str:
+    """Return the name that a user's estimator is stored under: its class, and a short hash of its parameters."""
+    return f"{type(estimator).__name__}-{_hash_estimator(estimator)[:_HASH_LENGTH_IN_NAME]}"
 
 
-def _require_suited(estimator: Any, task: Task) -> None:
+def _check_estimator(estimator: Any, task: Task) -> None:
+    """Raise unless this is an estimator that suits the task: a classifier for classes, or a regressor for numbers."""
+    has_methods = all(hasattr(estimator, method) for method in ("fit", "predict", "get_params"))
+    if isinstance(estimator, type) or not has_methods:
+        kinds = ", ".join(map(repr, PROBE_KINDS))
+        raise ProbestoreError(f"The probe must be {kinds}, or a scikit-learn classifier or regressor, such as SVC().")
+
     from sklearn.base import BaseEstimator, is_classifier, is_regressor
 
-    if not isinstance(estimator, BaseEstimator):  # It does not say what it is.
+    if not isinstance(estimator, BaseEstimator):  # Then it does not say which of the two it is.
         return
     name = type(estimator).__name__
     if is_classifier(estimator) and task.metric.is_numeric:
@@ -58,84 +80,64 @@ def _require_suited(estimator: Any, task: Task) -> None:
         )
 
 
-def _from_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
-    settings = {key.lower().replace("-", "_"): _plain(value) for key, value in table.items()}
+def _read_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
+    """Return the probe that a table of settings describes, such as `{"kind": "mlp", "max-epochs": 50}`."""
+    settings = {key.lower().replace("-", "_"): _to_builtin(value) for key, value in table.items()}
     kind = str(settings.pop("kind", "mlp")).lower()
-    # Other settings get another name, so that their results never pass for the default's.
-    name = settings.pop("name", None) or (f"{kind}-{digest(settings)[:6]}" if settings else kind)
-    # These say how the probe is trained. What remains goes to scikit-learn's estimator.
-    training = {key: settings.pop(key) for key in ("scaling", *EPOCH_SETTINGS) if key in settings}
-    probe = Probe(kind, name=str(name), parameters=settings, **training)
-    if settings and not probe.is_ridge:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                probe.build(0, (2, 2), is_numeric).partial_fit(
-                    np.eye(2), [0, 1], **{} if is_numeric else {"classes": [0, 1]}
-                )
-        except (TypeError, ValueError, AttributeError) as error:
-            suited = "MLPRegressor" if is_numeric else "MLPClassifier"
-            raise ProbestoreError(f"The probe's settings do not suit {suited}: {first_line(error)}.") from None
+    name = settings.pop("name", None)
+    if not name:
+        # Changed settings get another name, so that their results never pass for the default's.
+        name = f"{kind}-{digest(settings)[:_HASH_LENGTH_IN_NAME]}" if settings else kind
+    # These are fields of `Probe`. All other settings go to the estimator.
+    fields = {}
+    for key in ("scaling", *EPOCH_DEFAULTS):
+        if key in settings:
+            fields[key] = settings.pop(key)
+    probe = Probe(kind, name=str(name), parameters=settings, **fields)
+    kind_of(probe).try_parameters(probe, is_numeric)
     return probe
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's arrays and numbers, and ranges, as what a cell's settings can hold."""
+def _to_builtin(value: Any) -> Any:
+    """Convert NumPy's arrays and numbers, and ranges, to the lists and numbers that a result's settings can hold."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
-    return [_plain(item) for item in value] if isinstance(value, list | range) else value
+    if isinstance(value, list | range):
+        return [_to_builtin(item) for item in value]
+    return value
 
 
 def probe_identity(probe: Probe) -> dict[str, Any]:
-    """Describe a probe for a cell's settings. A new version changes this but not its name, so replaces its results."""
-    if probe.estimator is None:
-        return dict(vars(probe))
-    identity = vars(probe) | {"estimator": _parameters_hash(probe.estimator)}
-    code = code_identity(probe.estimator)
-    return identity | {"code": code} if code else identity
+    """Return the probe's fields, for a result's settings. A user's estimator appears as a hash, with that of its code.
+
+    A new version of that code changes the identity but not the name, so its results replace the old ones.
+    """
+    identity = dict(vars(probe))
+    if probe.estimator is not None:
+        identity["estimator"] = _hash_estimator(probe.estimator)
+        code = code_identity(probe.estimator)
+        if code:
+            identity["code"] = code
+    return identity
 
 
-def probe_in_words(probe: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
-    """For the report's methods, from its identity."""
-    averaged = "averaged over 1 seed" if seeds == 1 else f"averaged over {seeds} seeds"
-    if probe["estimator"]:
-        return f"The probe {probe['name']} is the user's own estimator, {averaged}."
-    role = "regressor" if is_numeric else "classifier"
-    if probe["kind"] == RIDGE:
-        return _ridge_in_words(probe, role)
-    linear = probe["kind"] == "linear"
-    shape = f"a linear {role}" if linear else _perceptron(probe["parameters"])
-    solver = "SGD" if probe["parameters"].get("solver") == "sgd" else "Adam"
-    changes = f" with the settings {probe['parameters']}" if probe["parameters"] else ""
-    return (
-        f"The probe {probe['name']} is {shape} (scikit-learn's MLP{role.title()}){changes}, trained with {solver} and "
-        f"an L2 penalty after {probe['scaling']} scaling for at most {probe['max_epochs']} epochs, stopped on dev "
-        f"with a patience of {probe['patience']} epochs, and {averaged}."
-    )
+def describe_probe(identity: Mapping[str, Any], seeds: int, is_numeric: bool) -> str:
+    """Return a sentence about a stored probe, for the report's methods."""
+    return _find_stored_kind(identity).describe(identity, seeds, is_numeric)
 
 
-def _ridge_in_words(probe: Mapping[str, Any], role: str) -> str:
-    *others, last = (f"{penalty:g}" for penalty in Probe(RIDGE, parameters=probe["parameters"]).penalties)
-    penalty = f"its penalty chosen on dev among {', '.join(others)} and {last}" if others else f"a penalty of {last}"
-    return (
-        f"The probe {probe['name']} is a ridge {role}, solved in closed form after {probe['scaling']} scaling, with "
-        f"{penalty}. Its fit does not depend on a seed."
-    )
+def drop_unused_settings(identity: Mapping[str, Any]) -> dict[str, Any]:
+    """Return only those fields of `Probe` that a stored probe's kind uses. Ridge, for one, has no epochs."""
+    unused = ("code", *_find_stored_kind(identity).unused_fields)
+    return {name: value for name, value in identity.items() if name not in unused}
 
 
-def _perceptron(parameters: Mapping[str, Any]) -> str:
-    sizes = np.ravel(parameters.get("hidden_layer_sizes", 50)).tolist()
-    units = parameters.get("activation", "relu").replace("relu", "ReLU")
-    layers = "one hidden layer" if len(sizes) == 1 else f"{len(sizes)} hidden layers"
-    return f"a perceptron with {layers} of {' and '.join(map(str, sizes)) or 'no'} {units} units"
+def _find_stored_kind(identity: Mapping[str, Any]) -> ProbeKind:
+    return find_kind(identity["kind"], has_estimator=bool(identity["estimator"]))
 
 
-def settings_in_use(probe: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the fields of a `Probe` from its identity. That of ridge has defaults for epochs, which it lacks."""
-    unused = ("code", *EPOCH_SETTINGS) if probe["kind"] == RIDGE else ("code",)
-    return {name: value for name, value in probe.items() if name not in unused}
-
-
-def _parameters_hash(estimator: Any) -> str:
+def _hash_estimator(estimator: Any) -> str:
+    """Return a hash of the estimator's class and parameters, which ignores anything that it has learnt."""
     import joblib
     from sklearn.base import clone
 

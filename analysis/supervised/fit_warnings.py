@@ -1,8 +1,11 @@
-"""Warnings about how probes trained, and about scores that a baseline matches."""
+"""The warnings that stand beside a probe's scores: training went badly, or a baseline does as well as the probe.
+
+A `CautionKind` is a kind of warning, with its stored code and its text. Its `of` fills in the text's fields.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from probestore.analysis.supervised.probe_predictions import FitNotes
+from probestore.analysis.supervised.predicting import FitNotes
 from probestore.core.tasks.metrics import Estimate
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 
@@ -20,24 +23,34 @@ NO_BETTER = CautionKind(
     weight="serious",
 )
 NO_PUNCTUATION = CautionKind("no_punctuation", "no word is tagged PUNCT, so any punctuation is scored like a word")
-KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, NO_BETTER)
+KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, NO_BETTER)  # Those that any analysis with a probe may give.
 
 
-def of_training(fits: Sequence[FitNotes]) -> Iterator[ScoreWarning]:
-    """The model's own fits come first."""
+def check_training(fits: Sequence[FitNotes]) -> Iterator[ScoreWarning]:
+    """Yield warnings if the layer is constant or a probe did not converge. The model's fits come first."""
     if fits[0].constant:
         yield _ONLY_GUESSES.of()
-    yield from of_convergence(fits)
+    yield from check_convergence(fits)
 
 
-def of_convergence(fits: Sequence[FitNotes]) -> Iterator[ScoreWarning]:
-    converged = [course["converged"] for notes in fits for course in notes.training]
+def check_convergence(fits: Sequence[FitNotes]) -> Iterator[ScoreWarning]:
+    """Yield one warning if any of the probes did not converge."""
+    converged = []
+    for notes in fits:
+        converged += [summary["converged"] for summary in notes.training]
     if not all(converged):
         yield _NOT_CONVERGED.of(unsettled=converged.count(False), probes=len(converged))
 
 
-def unbeaten(estimates: Mapping[str, Estimate], metric: str, baselines: Iterable[str]) -> Iterator[ScoreWarning]:
-    for baseline in (name for name in baselines if f"{name}_{metric}" in estimates):
-        lead = estimates[metric] - estimates[f"{baseline}_{metric}"]
+def check_baselines(estimates: Mapping[str, Estimate], metric: str, baselines: Iterable[str]) -> Iterator[ScoreWarning]:
+    """Yield a warning for each baseline that the probe does not clearly beat.
+
+    `estimates` has the probe's score under `metric`, and a baseline's, if it was scored, under `<baseline>_<metric>`.
+    """
+    for baseline in baselines:
+        baseline_score = estimates.get(f"{baseline}_{metric}")
+        if baseline_score is None:
+            continue
+        lead = estimates[metric] - baseline_score
         if lead.value <= 0 or lead.interval[0] <= 0:
             yield NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))

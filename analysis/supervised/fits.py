@@ -1,4 +1,12 @@
-"""The cells of predictions behind one cell of scores, and the mixtures of them that folds choose."""
+"""Link a result of scores to the stored predictions (*fits*) behind it, and plan the scoring of mixtures of layers.
+
+An analysis that trains probes stores one result of predictions for each seed, for the model and for each baseline. A
+result of scores lists their addresses in its settings.
+
+Under cross-validation, each fold takes the layer that is best on its own dev split. If the folds differ, the best score
+is that of a *mixture*, which takes each fold's predictions from that fold's layer. Which layers those are is known only
+once every layer is scored, so mixtures are planned in a second round.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,106 +20,175 @@ import pandas as pd
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import FOLD
-from probestore.analysis.supervised.probe_predictions import FitNotes
+from probestore.analysis.supervised.predicting import FitNotes
 from probestore.declarations.dimensions import FOLDS
 from probestore.store.query import FOLD_LAYERS, chosen_by_folds, is_mixture, mixed_result
 from probestore.store.records import SCORES, Result, StoredResult
 
-OWN = "own"  # The model's. The others are named after their baselines.
-_KEY = "fits"  # In the settings of a cell of scores.
-Named = Mapping[str, Sequence[Result]]  # A cell for each seed.
+MODEL_FITS = "own"  # The stored name of the model's fits. The other fits are named after their baselines.
+FITS_SETTING = "fits"  # The setting of a result of scores that lists its fits.
+
+FitsByName = Mapping[str, Sequence[Result]]  # Under each name, a result of predictions for each seed.
 
 
 @dataclass(frozen=True)
 class Fits:
-    """Those of one layer or, for a mixture, of each fold's."""
+    """The results of predictions behind one result of scores.
 
-    by_fold: Sequence[Named]
+    Attributes
+    ----------
+    by_fold
+        For a mixture, the fits of the layer that each fold chose. Otherwise a single entry, with the fits of one layer.
+    """
+
+    by_fold: Sequence[FitsByName]
 
     @classmethod
-    def planned(cls, work: Mapping[str, Work]) -> "Fits":
-        return cls([{name: own.cells for name, own in work.items()}])
+    def from_work(cls, work_by_name: Mapping[str, Work]) -> "Fits":
+        """Return the fits that this planned work will store."""
+        return cls([{name: work.cells for name, work in work_by_name.items()}])
 
     @classmethod
-    def behind(cls, root: Path, entries: Sequence[StoredResult]) -> "Fits":
-        def of(entry: StoredResult) -> Named:
-            named = entry.result.settings[_KEY].items()
-            return {name: [entry.made_from(root, address).result for address in own] for name, own in named}
-
-        return cls(list(map(of, entries)))
+    def from_scores(cls, root: Path, scores_by_fold: Sequence[StoredResult]) -> "Fits":
+        """Return the fits behind stored scores: one layer's or, for a mixture, each fold's."""
+        by_fold = []
+        for scores in scores_by_fold:
+            fits = {}
+            for name, addresses in scores.result.settings[FITS_SETTING].items():
+                fits[name] = [scores.made_from(root, address).result for address in addresses]
+            by_fold.append(fits)
+        return cls(by_fold)
 
     @property
-    def cells(self) -> Named:
+    def results(self) -> FitsByName:
+        """The fits of the one layer or, for a mixture, of the first fold's layer."""
         return self.by_fold[0]
 
     @property
     def settings(self) -> dict[str, Any]:
-        """For the cell of scores."""
-        return {_KEY: {name: [cell.address for cell in own] for name, own in self.cells.items()}}
+        """What the result of scores records about its fits."""
+        addresses = {}
+        for name, results in self.results.items():
+            addresses[name] = [result.address for result in results]
+        return {FITS_SETTING: addresses}
 
     @property
     def addresses(self) -> list[str]:
-        return [result.address for results in self.cells.values() for result in results]
+        """The addresses of all the fits."""
+        addresses = []
+        for results in self.results.values():
+            addresses += [result.address for result in results]
+        return addresses
 
-    def tables(self, root: Path, name: str) -> list[pd.DataFrame]:
-        """Each seed's predictions; none if it has no fits of that name."""
+    def read_predictions(self, root: Path, name: str) -> list[pd.DataFrame]:
+        """Return a table of predictions for each seed, or an empty list if there are no fits of this name."""
         if len(self.by_fold) == 1:
-            return [cell.read(root) for cell in self.cells.get(name, ())]
-        by_seed = zip(*(named.get(name, ()) for named in self.by_fold), strict=True)
-        return [pd.concat(_fold(cell.read(root), fold) for fold, cell in enumerate(own, 1)) for own in by_seed]
+            return [result.read(root) for result in self.results.get(name, ())]
+        results_by_fold = [fits.get(name, ()) for fits in self.by_fold]
+        return [_read_mixture(root, results) for results in zip(*results_by_fold, strict=True)]
 
-    def notes(self, root: Path, *names: str) -> list[FitNotes]:
-        cells = {cell.address: cell for name in names for named in self.by_fold for cell in named.get(name, ())}
-        return [cell.stored(root).notes_as(FitNotes) for cell in cells.values()]
-
-
-def _fold(table: pd.DataFrame, fold: int) -> pd.DataFrame:
-    return table[table[FOLD] == fold]
-
-
-Score = Callable[[Fits, Path, Sequence[Result]], Iterator[Output]]
+    def read_notes(self, root: Path, *names: str) -> list[FitNotes]:
+        """Return the notes of the fits with these names, in that order. A fit that several folds chose comes once."""
+        by_address = {}
+        for name in names:
+            for fits in self.by_fold:
+                for result in fits.get(name, ()):
+                    by_address[result.address] = result
+        return [result.stored(root).notes_as(FitNotes) for result in by_address.values()]
 
 
-def dev_by_fold(table: pd.DataFrame, score: Callable[[int], Mapping[str, float]]) -> dict[str, list[float]]:
-    """For `Notes`. `table` has one seed's predictions, and `score` gives a fold's dev scores."""
-    scores = pd.DataFrame([score(fold) for fold in table[FOLD].unique()] if FOLD in table else []).dropna(axis=1)
-    return {str(metric): np.asarray(own).tolist() for metric, own in scores.items()}
+def _read_mixture(root: Path, result_by_fold: Sequence[Result]) -> pd.DataFrame:
+    """Return one seed's predictions, taking each fold's rows from that fold's result."""
+    parts = []
+    for fold, result in enumerate(result_by_fold, 1):
+        table = result.read(root)
+        parts.append(table[table[FOLD] == fold])
+    return pd.concat(parts)
 
 
-def with_mixtures(layers: Sequence[Work], depth: int, score: Score) -> list[Work]:
-    """The work that scores a curve's `layers`. Where it has folds, their own choices of layer are scored after it."""
-    cells = [work.cells[0] for work in layers]
-    return [*layers[:-1], replace(layers[-1], then=partial(_plan_mixtures, cells, depth, score))] if layers else []
+def select_rows(tables: Sequence[pd.DataFrame], column: str, value: Any) -> list[pd.DataFrame]:
+    """Return the rows of each table that have this value in a column, such as one split's or one fold's."""
+    return [table[table[column] == value] for table in tables]
 
 
-def _plan_mixtures(cells: Sequence[Result], depth: int, score: Score, selection: Selection) -> Iterator[Work]:
-    """For the layers that were asked for, and for all that the store shows."""
-    root, first = selection.root, cells[0]
-    if FOLDS.name not in first.slot.own or not (asked := [entry for cell in cells if (entry := cell.find(root))]):
+def score_dev_by_fold(table: pd.DataFrame, score_fold: Callable[[int], Mapping[str, float]]) -> dict[str, list[float]]:
+    """Return each fold's dev score, by metric, for `Notes.dev_by_fold`. A metric that some fold lacks is left out.
+
+    `table` has one seed's predictions, and only tells which folds there are. With no folds, the dict is empty.
+    """
+    if FOLD not in table:
+        return {}
+    scores = pd.DataFrame([score_fold(fold) for fold in table[FOLD].unique()]).dropna(axis=1)
+    return {str(metric): np.asarray(values).tolist() for metric, values in scores.items()}
+
+
+# An analysis's scoring function. It takes the fits, the store's folder and the one result to fill.
+ScoreFits = Callable[[Fits, Path, Sequence[Result]], Iterator[Output]]
+
+
+def add_mixtures(work_by_layer: Sequence[Work], depth: int, score: ScoreFits) -> list[Work]:
+    """Return the work that scores each layer, set to plan any mixtures afterwards. The model has `depth` layers."""
+    if not work_by_layer:
+        return []
+    layer_results = [work.cells[0] for work in work_by_layer]
+    last = replace(work_by_layer[-1], then=partial(_plan_mixtures, layer_results, depth, score))
+    return [*work_by_layer[:-1], last]
+
+
+def _plan_mixtures(
+    layer_results: Sequence[Result], depth: int, score: ScoreFits, selection: Selection
+) -> Iterator[Work]:
+    """Yield the work for each mixture that the folds choose, by any metric.
+
+    They choose twice: among the layers that this run asked for, and among all the layers that the store shows.
+    """
+    root = selection.root
+    first = layer_results[0]
+    if FOLDS.name not in first.slot.own:
         return
-    shown = list(filter(None, (selection.shown(first.task, first.slot.at(layer=n), first.part) for n in range(depth))))
-    for curve in (asked, shown):
-        for metric in asked[0].notes.dev_by_fold:
-            chosen = chosen_by_folds(curve, metric)
-            if is_mixture(chosen) and _are_alike(chosen, asked[0]):
-                # As needs, they have the mixture scored again whenever they are.
-                needs = tuple(_rescoring(entry, score, root) for entry in chosen)
-                yield Work((mixed_result(chosen),), partial(_mix, score, Fits.behind(root, chosen)), needs)
+    stored = [result.find(root) for result in layer_results]
+    requested_layers = [scores for scores in stored if scores]
+    if not requested_layers:
+        return
+    shown = [selection.shown(first.task, first.slot.at(layer=layer), first.part) for layer in range(depth)]
+    shown_layers = [scores for scores in shown if scores]
+
+    for candidates in (requested_layers, shown_layers):
+        for metric in requested_layers[0].notes.dev_by_fold:
+            scores_by_fold = chosen_by_folds(candidates, metric)
+            if is_mixture(scores_by_fold) and _can_be_mixed(scores_by_fold, requested_layers[0]):
+                yield _plan_mixture(root, scores_by_fold, score)
 
 
-def _rescoring(entry: StoredResult, score: Score, root: Path) -> Work:
-    """Return the work that computes a stored score from its own fits."""
-    return Work((entry.result,), partial(score, Fits.behind(root, [entry])))
+def _plan_mixture(root: Path, scores_by_fold: Sequence[StoredResult], score: ScoreFits) -> Work:
+    """Return the work that scores one mixture, given the scores of the layer that each fold chose."""
+    # The mixture needs its layers' scores, so that it is scored again whenever they are.
+    needs = []
+    for scores in scores_by_fold:
+        needs.append(Work((scores.result,), partial(score, Fits.from_scores(root, [scores]))))
+    compute = partial(_score_mixture, score, Fits.from_scores(root, scores_by_fold))
+    return Work((mixed_result(scores_by_fold),), compute, tuple(needs))
 
 
-def _are_alike(chosen: Sequence[StoredResult], planned: StoredResult) -> bool:
-    """Whether they were made as `planned` was, and all with the same seeds and baselines."""
-    shapes = [{name: len(own) for name, own in entry.result.settings[_KEY].items()} for entry in chosen]
-    methods = [(entry.result.version, entry.notes.recipe, entry.notes.labels) for entry in (planned, *chosen)]
-    return all(shape == shapes[0] for shape in shapes) and all(method == methods[0] for method in methods)
+def _can_be_mixed(scores_by_fold: Sequence[StoredResult], reference: StoredResult) -> bool:
+    """Return whether all were made by the same method as `reference`, and with the same seeds and baselines."""
+
+    def describe_method(scores: StoredResult) -> tuple[Any, ...]:
+        return scores.result.version, scores.notes.recipe, scores.notes.labels
+
+    def count_seeds(scores: StoredResult) -> dict[str, int]:
+        return {name: len(addresses) for name, addresses in scores.result.settings[FITS_SETTING].items()}
+
+    for scores in scores_by_fold:
+        if count_seeds(scores) != count_seeds(scores_by_fold[0]):
+            return False
+        if describe_method(scores) != describe_method(reference):
+            return False
+    return True
 
 
-def _mix(score: Score, fits: Fits, root: Path, cells: Sequence[Result]) -> Iterator[Output]:
-    (output,) = score(fits, root, cells)
-    layers = {FOLD_LAYERS: cells[0].slot.own[FOLD_LAYERS]}
-    yield replace(output, tables={**output.tables, SCORES: output.tables[SCORES].assign(**layers)})
+def _score_mixture(score: ScoreFits, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+    """Score a mixture like a single layer, and add a column that lists each fold's layer."""
+    (output,) = score(fits, root, results)
+    scores = output.tables[SCORES].assign(**{FOLD_LAYERS: results[0].slot.own[FOLD_LAYERS]})
+    yield replace(output, tables={**output.tables, SCORES: scores})

@@ -1,7 +1,7 @@
-"""Getting back the probe behind a stored score.
+"""Get back the fitted probe behind a stored score. This is what `Store.probe` calls.
 
 A store keeps a probe's predictions and not its weights, which would be most of its size once the vectors are pruned.
-Training is seeded, so the probe is fitted again, and is then held to those predictions.
+Training is seeded, so the probe is fitted again, and is then checked against those predictions.
 """
 
 from collections.abc import Mapping
@@ -16,9 +16,9 @@ from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
-from probestore.analysis.supervised.choice import name_of, settings_in_use, trainer_of
-from probestore.analysis.supervised.probe_predictions import FitNotes
-from probestore.analysis.supervised.trainer import Outcome
+from probestore.analysis.supervised.choice import choose_trainer, drop_unused_settings, name_estimator
+from probestore.analysis.supervised.predicting import FitNotes
+from probestore.analysis.supervised.trainer import NO_PREFIX, Outcome
 from probestore.common.errors import ProbestoreError, listing, removed_meanwhile
 from probestore.common.messages import warn
 from probestore.core.resources.names import SCORED
@@ -31,91 +31,127 @@ from probestore.store.query import best_results, wanted_values, warn_of_other_me
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
-_ROUNDING = 1e-4  # Of a regression's predictions, as a share of their spread.
+# A regression's predictions count as the same within this share of their standard deviation.
+_ROUNDING_TOLERANCE = 1e-4
 
 
 def restore(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> ProbeClassifier | ProbeRegressor:
-    """`where` chooses among the scores. Its `probe` may be the estimator that they were fitted with."""
-    estimator = where["probe"] if hasattr(where["probe"], "fit") else None
-    named = {**where, "probe": where["probe"] if estimator is None else name_of(estimator)}
-    return repository.at_one_moment(lambda now: _fit_again(now, *_find(now, task, seed, named), estimator))
+    """Fit again the probe behind one stored score, and return it as a scikit-learn estimator.
+
+    `where` has the filters of `Store.probe`, such as `model` and `layer`, which must leave one score. Its `probe` is a
+    name, or the user's estimator that the score was fitted with.
+    """
+    filters = dict(where)
+    estimator = None
+    if hasattr(where["probe"], "fit"):
+        estimator = where["probe"]
+        filters["probe"] = name_estimator(estimator)
+
+    def find_and_refit(snapshot: Repository) -> ProbeClassifier | ProbeRegressor:
+        predictions = _find_predictions(snapshot, task, seed, filters)
+        return _refit(snapshot.path, predictions, _rebuild_dataset(snapshot, predictions), estimator)
+
+    return repository.at_one_moment(find_and_refit)
 
 
-def _fit_again(
-    repository: Repository, fit: StoredResult, dataset: Dataset, estimator: Any
-) -> ProbeClassifier | ProbeRegressor:
-    probe, seed = _probe_of(fit, estimator), fit.slot.seed or 0
-    # One thread, as in the first fit, or sums would round differently.
-    with threadpool_limits(1):
-        trainer = trainer_of(probe)(dataset.trials(repository.path)[0], fit.slot.layer or 0, probe)
-        outcome = next(trainer.outcomes([seed], controlled=False))[""]
-    _hold_to_stored(repository.path, fit, outcome, dataset.task.metric.is_numeric)
-    predictor = outcome.predictor
-    kind = ProbeRegressor if dataset.task.metric.is_numeric else ProbeClassifier
-    origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **fit.slot.values}
-    # Imported vectors may be zero and still count.
-    no_label = None if dataset.group.provenance.is_imported else predictor.no_label
-    return kind(probe, seed).with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)
-
-
-def _find(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> tuple[StoredResult, Dataset]:
+def _find_predictions(repository: Repository, task: str, seed: int, filters: Mapping[str, Any]) -> StoredResult:
+    """Return one seed's stored predictions, of the score that the filters choose."""
     declaration = repository.resolve_task(task)
-    if not declaration.recognised_by:
+    if not declaration.recognised_by:  # Only the probing analysis sets this.
         raise ProbestoreError(
             f"{declaration.name} is no probing task with a label for each item, so it has no probe to give back."
         )
-    scored = _only(repository, declaration, where)
-    fits = {fit.slot.seed: fit for fit in (scored.made_from(repository.path, address) for address in scored.notes.fits)}
-    warn_of_other_methods([scored], declaration)
-    fit = fits[repository.resolve("seed", seed, list(fits))]
-    groups = {group.split: group for group in repository.groups() if group.fingerprint in fit.result.inputs}
-    if not groups:
-        raise removed_meanwhile(f"{fit.slot.model} on {fit.slot.corpus}")
-    recorded = fit.result.settings["task"]
-    fitted = Task(recorded["name"], recorded["column"], UNITS[recorded["unit"]], TASK_METRICS[recorded["metric"]])
-    label_column, feature = (str(fit.slot.own.get(name, "")) for name in ("label_column", "feature"))
-    fitted = replace(fitted, label_column=label_column, feature=feature, where=as_restriction(recorded.get("where")))
-    columns = {split: group.items.about(repository.path).fingerprints for split, group in groups.items()}
-    return fit, Dataset.of(fitted, groups, columns)
+    scores = _find_scores(repository, declaration, filters)
+    by_seed = {}
+    for address in scores.notes.fits:
+        predictions = scores.made_from(repository.path, address)
+        by_seed[predictions.slot.seed] = predictions
+    warn_of_other_methods([scores], declaration)
+    return by_seed[repository.resolve("seed", seed, list(by_seed))]
 
 
-def _only(repository: Repository, declaration: Declaration, where: Mapping[str, Any]) -> StoredResult:
-    """The one cell of scores that `where` means."""
-    entries, rest = repository.results_where(declaration, where)
-    if unknown := [name for name, wanted in rest.items() if wanted_values(name, wanted)]:
-        raise ProbestoreError(f"The {declaration.name} results have no {unknown[0]} to choose by. Leave it out.")
-    if not (entries := [entry for entry in entries if FOLDS.name not in entry.slot.own]):
+def _find_scores(repository: Repository, declaration: Declaration, filters: Mapping[str, Any]) -> StoredResult:
+    """Return the one result of scores that the filters choose. The layer is the best one, unless they name it."""
+    matches, unused_filters = repository.results_where(declaration, filters)
+    for name, value in unused_filters.items():
+        if wanted_values(name, value):
+            raise ProbestoreError(f"The {declaration.name} results have no {name} to choose by. Leave it out.")
+    matches = [scores for scores in matches if FOLDS.name not in scores.slot.own]
+    if not matches:
         raise ProbestoreError(
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
-    if len(wanted_values("layer", where["layer"])) < 2:
-        entries = best_results(entries, declaration, each_pooling=bool(where["pooling"]))
-    if not where["label_column"]:  # The task's own labels have no name to give.
-        entries = [entry for entry in entries if "label_column" not in entry.slot.values] or entries
-    for name in (own.name for own in declaration.nested):
-        if len(values := {entry.slot.values.get(name, "") for entry in entries}) > 1:
+    if len(wanted_values("layer", filters["layer"])) < 2:
+        matches = best_results(matches, declaration, each_pooling=bool(filters["pooling"]))
+    if not filters["label_column"]:  # The task's default labels have no name that the user could give, so prefer them.
+        matches = [scores for scores in matches if "label_column" not in scores.slot.values] or matches
+    for dimension in declaration.nested:
+        name = dimension.name
+        values = {scores.slot.values.get(name, "") for scores in matches}
+        if len(values) > 1:
             raise ProbestoreError(f"Say which {name}: pass {name}= one of {listing(map(repr, sorted(values)))}.")
-    return entries[0]
+    return matches[0]
 
 
-def _probe_of(fit: StoredResult, estimator: Any) -> Probe:
-    identity = settings_in_use(fit.result.settings["probe"])
-    if identity["estimator"] and estimator is None:
-        estimator = estimator_text.read(fit.notes_as(FitNotes).estimator)
+def _rebuild_dataset(repository: Repository, predictions: StoredResult) -> Dataset:
+    """Return the vectors and the task that stored predictions were made from."""
+    slot = predictions.slot
+    groups = {group.split: group for group in repository.groups() if group.fingerprint in predictions.result.inputs}
+    if not groups:
+        raise removed_meanwhile(f"{slot.model} on {slot.corpus}")
+    recorded = predictions.result.settings["task"]
+    task = Task(recorded["name"], recorded["column"], UNITS[recorded["unit"]], TASK_METRICS[recorded["metric"]])
+    task = replace(
+        task,
+        label_column=str(slot.own.get("label_column", "")),
+        feature=str(slot.own.get("feature", "")),
+        where=as_restriction(recorded.get("where")),
+    )
+    fingerprints = {split: group.items.about(repository.path).fingerprints for split, group in groups.items()}
+    return Dataset.of(task, groups, fingerprints)
+
+
+def _refit(root: Path, predictions: StoredResult, dataset: Dataset, estimator: Any) -> ProbeClassifier | ProbeRegressor:
+    """Fit the probe that gave the stored predictions. `estimator` is the user's own, if they passed it."""
+    probe = _rebuild_probe(predictions, estimator)
+    seed = predictions.slot.seed or 0
+    is_numeric = dataset.task.metric.is_numeric
+    # One thread, as in the first fit, or sums would round differently.
+    with threadpool_limits(1):
+        trainer = choose_trainer(probe)(dataset.trials(root)[0], predictions.slot.layer or 0, probe)
+        outcome = next(trainer.fit_and_predict([seed], with_control=False))[NO_PREFIX]
+    _warn_if_different(root, predictions, outcome, is_numeric)
+
+    predictor = outcome.predictor
+    origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **predictions.slot.values}
+    # A vector of zeros marks a text with no token, except among imported vectors, where it may be a real one.
+    no_label = None if dataset.group.provenance.is_imported else predictor.no_label
+    wrapper = ProbeRegressor(probe, seed) if is_numeric else ProbeClassifier(probe, seed)
+    return wrapper.with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)
+
+
+def _rebuild_probe(predictions: StoredResult, estimator: Any) -> Probe:
+    """Return the `Probe` whose settings are stored with the predictions."""
+    settings = drop_unused_settings(predictions.result.settings["probe"])
+    # For a user's estimator, the settings hold only a hash.
+    if settings["estimator"] and estimator is None:
+        estimator = estimator_text.read(predictions.notes_as(FitNotes).estimator)
         if estimator is None:
             raise ProbestoreError(
-                f"The store cannot make the estimator {identity['name']} again, as it keeps no code. Pass the one that "
+                f"The store cannot make the estimator {settings['name']} again, as it keeps no code. Pass the one that "
                 "you gave to `analyse` as probe=."
             )
-    return Probe(**identity | {"estimator": estimator})
+    settings["estimator"] = estimator
+    return Probe(**settings)
 
 
-def _hold_to_stored(root: Path, fit: StoredResult, outcome: Outcome, is_numeric: bool) -> None:
-    stored = fit.result.read(root)["predicted"].to_numpy()
-    again = np.concatenate([outcome.predicted[split] for split in SCORED])
-    differing = np.abs(again - stored) > _ROUNDING * stored.std() if is_numeric else again != stored
-    if differing.any():
+def _warn_if_different(root: Path, predictions: StoredResult, outcome: Outcome, is_numeric: bool) -> None:
+    """Warn if the refitted probe does not give the stored predictions."""
+    stored = predictions.result.read(root)["predicted"].to_numpy()
+    refitted = np.concatenate([outcome.predicted[split] for split in SCORED])
+    differs = np.abs(refitted - stored) > _ROUNDING_TOLERANCE * stored.std() if is_numeric else refitted != stored
+    if differs.any():
         warn(
-            f"This probe differs from the stored one in {differing.sum():,} of {len(stored):,} predictions. That one "
+            f"This probe differs from the stored one in {differs.sum():,} of {len(stored):,} predictions. That one "
             "was fitted on another kind of processor, or with other libraries or code. `analyse --force` fits it here."
         )

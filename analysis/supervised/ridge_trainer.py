@@ -1,6 +1,11 @@
-"""Training the ridge probe on one layer, which is read a block at a time and never held whole."""
+"""Train the ridge probe on one layer of stored vectors, which is read a block at a time and never held whole.
+
+Ridge is solved in closed form. So the true labels and every seed's control labels are fitted together, under every
+penalty, from one pass over train.
+"""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,76 +14,112 @@ from numpy.typing import NDArray
 from probestore.analysis.engine.worker_cache import leftovers
 from probestore.analysis.inputs.labelled import Dataset
 from probestore.analysis.methods.ridge import Ridge, fit_ridges
-from probestore.analysis.supervised.trainer import Outcome, Predictor, Trainer
+from probestore.analysis.supervised.trainer import NO_PREFIX, Labelling, Outcome, Predictor, Trainer
 from probestore.core.tasks.baselines import CONTROL
 from probestore.core.tasks.scorers import Labels
 
-_BYTES_A_SEED = 64  # For each word: its control label, and what is predicted for it.
-_MATRICES = 5  # The Gram matrix, and what factorising it takes.
-_BLOCKS = 4  # As stored, as read, and beside it the block that holds a head or the end of a span.
+# What is in memory at the peak.
+_BYTES_PER_ROW_AND_SEED = 64  # A word's control label, and what is predicted for it.
+_MATRICES = 5  # Of dimensions by dimensions, in float64: the Gram matrix, and what factorising it takes.
+_BLOCKS = 4  # A block as stored and as read, and the same for the block that holds a head or the end of a span.
 
 
 class RidgeTrainer(Trainer):
-    """It has no `features`, and has a `scaler` once it has fitted."""
+    """A `Trainer` that streams the layer. It has no `features`, and has a `scaler` only once it has fitted."""
 
     seeds_share_work = True
 
     @classmethod
-    def memory(cls, dataset: Dataset, seeds: int) -> int:
+    def estimate_memory(cls, dataset: Dataset, seeds: int) -> int:
+        """Return the bytes that training takes at its peak. They grow with the rows only through the labels."""
         width = dataset.task.unit.width * dataset.group.dim
-        rows = sum(group.rows for group in dataset.groups.values())
-        block = min(dataset.group.block_rows, rows) * width * 4
-        return dataset.memory_of_labels + rows * seeds * _BYTES_A_SEED + _BLOCKS * block + _MATRICES * width**2 * 8
+        n_rows = sum(group.rows for group in dataset.groups.values())
+        label_bytes = dataset.memory_of_labels + n_rows * seeds * _BYTES_PER_ROW_AND_SEED
+        block_bytes = min(dataset.group.block_rows, n_rows) * width * 4
+        matrix_bytes = width**2 * 8
+        return label_bytes + _BLOCKS * block_bytes + _MATRICES * matrix_bytes
 
-    def _load(self) -> None:
-        """Each fit reads the layer as it goes."""
+    def _load_features(self) -> None:
+        """Load nothing: each fit reads the layer as it goes."""
 
     @property
     def scaled_mean(self) -> NDArray[np.float64]:
-        return self._shared.scaled_mean
+        return self._factorisation.scaled_mean
 
-    def fit(self, labels: dict[str, Labels], seed: int) -> Predictor:
-        return self._fit_together([labels])[0][0]
+    def fit(self, labels: Labelling, seed: int) -> Predictor:
+        predictor, _ = self._fit_together([labels])[0]
+        return predictor
 
     def fit_for_seeds(self, seeds: Sequence[int]) -> list[Predictor]:
+        """Return the same probe for every seed, since the fit does not depend on one."""
         return [self.fit(self.gold(), 0)] * len(seeds)
 
-    def outcomes(self, seeds: Sequence[int], controlled: bool) -> Iterator[dict[str, Outcome]]:
-        """A seed changes only the control's labels."""
-        labellings = [self.gold(), *(self.control(seed) for seed in seeds if controlled)]
-        predictors, on_dev = zip(*self._fit_together(labellings), strict=True)
-        on_test = self._outputs([predictor.estimator for predictor in predictors], "test")
-        own, *controls = (
-            Outcome(predictor, labels, {"dev": dev, "test": predictor.labels_for(self.examples["test"], test)})
-            for predictor, labels, dev, test in zip(predictors, labellings, on_dev, on_test, strict=True)
+    def fit_and_predict(self, seeds: Sequence[int], with_control: bool) -> Iterator[dict[str, Outcome]]:
+        """Yield each seed's outcomes, as `Trainer` does. A seed changes only the control's labels."""
+        labellings = [self.gold()]
+        if with_control:
+            labellings += [self.control(seed) for seed in seeds]
+        best_fits = self._fit_together(labellings)
+        test_outputs = self._predict_split([predictor.estimator for predictor, _ in best_fits], "test")
+
+        outcomes = []
+        for labels, (predictor, dev_predicted), outputs in zip(labellings, best_fits, test_outputs, strict=True):
+            predicted = {"dev": dev_predicted, "test": predictor.decode(self.examples["test"], outputs)}
+            outcomes.append(Outcome(predictor, labels, predicted))
+        task_outcome, *control_outcomes = outcomes
+        for index in range(len(seeds)):
+            by_prefix = {NO_PREFIX: task_outcome}
+            if with_control:
+                by_prefix[CONTROL.prefix] = control_outcomes[index]
+            yield by_prefix
+
+    def _fit_together(self, labellings: Sequence[Labelling]) -> list[tuple[Predictor, Labels]]:
+        """Return, for each labelling, the probe whose penalty is best on dev, and its predictions for dev."""
+        encodings = [self._encode_labels(labels) for labels in labellings]
+        fits_by_labelling = self._fit_every_penalty([encoded for _, encoded in encodings])
+        all_fits = []
+        for fits in fits_by_labelling:
+            all_fits += fits
+        dev_outputs = dict(zip(all_fits, self._predict_split(all_fits, "dev"), strict=True))
+
+        best_fits = []
+        for labels, (unfitted, _), fits in zip(labellings, encodings, fits_by_labelling, strict=True):
+            best_fits.append(self._choose_penalty(labels, unfitted, fits, dev_outputs))
+        return best_fits
+
+    def _choose_penalty(
+        self, labels: Labelling, unfitted: Predictor, fits: Sequence[Ridge], dev_outputs: dict[Ridge, NDArray[Any]]
+    ) -> tuple[Predictor, Labels]:
+        """Return the best of one labelling's fits, and its predictions for dev. A tie goes to the stronger penalty."""
+        score_predictions = self._make_dev_scorer(labels)
+
+        def predict_dev(fit: Ridge) -> Labels:
+            return unfitted.decode(self.examples["dev"], dev_outputs[fit])
+
+        best = max(fits, key=lambda fit: score_predictions(predict_dev(fit)))
+        return replace(unfitted, estimator=best, tuned={"alpha": best.alpha}), predict_dev(best)
+
+    def _fit_every_penalty(self, encoded_labellings: Sequence[NDArray[Any]]) -> list[list[Ridge]]:
+        """Return each labelling's fit under each penalty, from one pass over train. This also sets `scaler`."""
+        train = self.examples["train"]
+        # The next task that this worker runs often has the same vectors, and can then reuse their factorisation.
+        worker_cache = leftovers("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
+        self._factorisation, fits_by_labelling = fit_ridges(
+            train.runs(self.layer),
+            encoded_labellings,
+            self.probe.penalties,
+            self.probe.scaling,
+            factorisation=worker_cache.get("factorisation"),
         )
-        for at in range(len(seeds)):
-            yield {"": own, CONTROL.prefix: controls[at]} if controlled else {"": own}
+        worker_cache["factorisation"] = self._factorisation
+        self.scaler = self._factorisation.scaler
+        return fits_by_labelling
 
-    def _fit_together(self, labellings: Sequence[dict[str, Labels]]) -> list[tuple[Predictor, Labels]]:
-        """For each labelling, the fit whose penalty is best on dev, and what it predicts there."""
-        encodings = [self._encoded(labels) for labels in labellings]
-        by_labelling = self._fit_every_penalty([encoded for _, encoded in encodings])
-        outputs = iter(self._outputs([fit for fits in by_labelling for fit in fits], "dev"))
-        dev, chosen = self.examples["dev"], []
-        for labels, (unfitted, _), fits in zip(labellings, encodings, by_labelling, strict=True):
-            score = self._judge(labels)
-            tried = ((unfitted.using(fit, alpha=fit.alpha), unfitted.labels_for(dev, next(outputs))) for fit in fits)
-            chosen.append(max(tried, key=lambda pair: score(pair[1])))
-        return chosen
-
-    def _fit_every_penalty(self, labellings: Sequence[NDArray[Any]]) -> list[list[Ridge]]:
-        train, probe = self.examples["train"], self.probe
-        # The next task often has the same vectors.
-        kept = leftovers("ridge", (train.address_of_vectors, self.layer, probe.scaling))
-        self._shared, fits = fit_ridges(
-            train.runs(self.layer), labellings, probe.penalties, probe.scaling, known=kept.get("factorisation")
-        )
-        kept["factorisation"], self.scaler = self._shared, self._shared.scaler
-        return fits
-
-    def _outputs(self, fits: Sequence[Ridge], split: str) -> list[NDArray[Any]]:
-        """Each fit's, from one pass over the split."""
-        scaled = map(self.scaler.apply, self.examples[split].runs(self.layer))
-        by_run = [[fit.predict(features) for fit in fits] for features in scaled]
-        return [np.concatenate(own) for own in zip(*by_run, strict=True)]
+    def _predict_split(self, fits: Sequence[Ridge], split: str) -> list[NDArray[Any]]:
+        """Return each fit's outputs for the split's usable examples, from one pass over its vectors."""
+        pieces_by_fit: list[list[NDArray[Any]]] = [[] for _ in fits]
+        for features in self.examples[split].runs(self.layer):
+            self.scaler.apply(features)
+            for fit, pieces in zip(fits, pieces_by_fit, strict=True):
+                pieces.append(fit.predict(features))
+        return [np.concatenate(pieces) for pieces in pieces_by_fit]

@@ -1,4 +1,9 @@
-"""Settings that several analyses share."""
+"""Base classes for the analyses that share a setting: `seeds`, `folds`, `probe`, `train_sentences` or `of`.
+
+Each class adds one setting to `Analysis`, with the behaviour that goes with it. An analysis inherits from those that it
+needs, as in `class Conditional(OfTask, WithFolds, WithSamples)`. A *dataset* is one model's stored vectors for one task
+in one language.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +16,8 @@ from probestore.analysis.inputs import context
 from probestore.analysis.inputs.examples import Examples, Sample
 from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS
 from probestore.analysis.inputs.labelled import Dataset
-from probestore.analysis.methods.training import KINDS
-from probestore.analysis.supervised.choice import probe_in_words
+from probestore.analysis.methods.probe_kinds import PROBE_KINDS, USER_KIND_NAME
+from probestore.analysis.supervised.choice import describe_probe
 from probestore.common.errors import ProbestoreError, listing
 from probestore.common.messages import warn_once
 from probestore.common.spellings import ALL
@@ -23,36 +28,49 @@ from probestore.core.tasks.task_metrics import TASK_METRICS
 from probestore.declarations.dimensions import FOLDS
 from probestore.store.records import SAMPLED, Notes, Part, StoredResult
 
+_PROBE_PREFIX = "probe "  # Before the names of the probe's settings, in `Notes.recipe`.
+
 
 @dataclass(frozen=True)
 class Seeded(Analysis):
+    """An analysis whose scores are averaged over several random seeds."""
+
     seeds: int = setting("seeds")
 
-    def covering(self, earlier: StoredResult | None) -> Self:
-        """For a cell that takes the place of `earlier` by adding to it, and so must not have fewer seeds."""
-        return replace(self, seeds=max(self.seeds, (earlier and earlier.notes.seeds) or 0))
+    def with_seeds_of(self, earlier: StoredResult | None) -> Self:
+        """Return this analysis with at least as many seeds as `earlier`, for a result that extends and replaces it."""
+        if earlier is None:
+            return self
+        return replace(self, seeds=max(self.seeds, earlier.notes.seeds or 0))
 
-    def training_notes(self, dataset: Dataset, trains: Sequence[Examples], probe: Mapping[str, Any]) -> Notes:
-        """How a cell was trained. `probe` is the probe's identity, and with folds the sizes are their means."""
-        recipe = {f"probe {name}": probe.get(name) for name in (*probe, "code") if name != "name"}
-        sentences = round(fmean(train.sentences for train in trains))
+    def training_notes(self, dataset: Dataset, trains: Sequence[Examples], identity: Mapping[str, Any]) -> Notes:
+        """Return notes on how a result was trained, by which comparisons warn of results that were trained differently.
+
+        `trains` has each fold's training examples, whose sizes are averaged. `identity` is from `probe_identity`.
+        """
+        recipe = {}
+        for name in (*identity, "code"):
+            if name != "name":
+                recipe[_PROBE_PREFIX + name] = identity.get(name)
+        recipe |= {"metric": dataset.task.metric.name, "column": dataset.task.column}
+        recipe |= dataset.task.restriction
+        mean_sentences = round(fmean(train.sentences for train in trains))
         return Notes(
             seeds=self.seeds,
             train=dataset.fingerprint("train"),
-            train_sentences=dataset.sample.sentences if dataset.sample else sentences,
+            train_sentences=dataset.sample.sentences if dataset.sample else mean_sentences,
             train_items=round(fmean(len(train.table) for train in trains)),
-            recipe=recipe
-            | {"metric": dataset.task.metric.name, "column": dataset.task.column}
-            | dataset.task.restriction,
+            recipe=recipe,
         )
 
     def whole_datasets(self, selection: Selection, task: Task) -> list[Dataset]:
+        """Return the selected datasets for a task, each with all of its train split."""
         return selection.datasets(task)
 
 
 @dataclass(frozen=True)
 class WithFolds(Seeded):
-    """An analysis that can be cross-validated. Its dimensions include `FOLDS`."""
+    """An analysis that can be cross-validated. Its dimensions must include `FOLDS`."""
 
     folds: int = setting("folds")
 
@@ -60,8 +78,10 @@ class WithFolds(Seeded):
         return selection.datasets(task, folds=self.folds)
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
+        """Add a sentence on cross-validation to the report's methods, if the result has folds."""
         yield from super().describe(entry)
-        if folds := entry.slot.own.get(FOLDS.name):
+        folds = entry.slot.own.get(FOLDS.name)
+        if folds:
             yield (
                 f"In {folds}-fold cross-validation each sentence was scored once, by a probe that was stopped on a "
                 "part of its fold's training sentences. Each fold was taken at the layer that was best on that part. "
@@ -72,48 +92,68 @@ class WithFolds(Seeded):
 
 @dataclass(frozen=True)
 class Supervised(Seeded):
+    """An analysis that trains a probe of the user's choice."""
+
     probe: Any = setting("probe")
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
-        if probe := _probe_of(entry):
+        """Add a sentence on the probe to the report's methods, unless it is the structural probe of trees."""
+        identity = _read_probe_identity(entry)
+        if identity.get("kind") in (*PROBE_KINDS, USER_KIND_NAME):
             metric = TASK_METRICS[entry.notes.recipe.get("metric", "accuracy")]
-            yield probe_in_words(probe, entry.seeds, metric.is_numeric)
+            yield describe_probe(identity, entry.seeds, metric.is_numeric)
         yield from super().describe(entry)
 
 
-def _probe_of(entry: StoredResult) -> Mapping[str, Any]:
-    """The identity of a cell's probe, if that is one that the setting chooses."""
-    recipe = {name.removeprefix("probe "): own for name, own in entry.notes.recipe.items() if name.startswith("probe ")}
-    probe = entry.recorded.get("probe") or entry.result.settings.get("probe") or recipe | {"name": entry.slot.probe}
-    return probe if probe.get("kind") in (*KINDS, "own") else {}
+def _read_probe_identity(entry: StoredResult) -> Mapping[str, Any]:
+    """Return the probe's fields, from wherever the analysis keeps them: the notes, the settings or the recipe."""
+    identity = entry.recorded.get("probe") or entry.result.settings.get("probe")
+    if identity:
+        return identity
+    identity = {}
+    for name, value in entry.notes.recipe.items():
+        if name.startswith(_PROBE_PREFIX):
+            identity[name.removeprefix(_PROBE_PREFIX)] = value
+    identity["name"] = entry.slot.probe
+    return identity
 
 
 @dataclass(frozen=True)
 class WithSamples(Supervised):
-    """An analysis that can give a learning curve. Its dimensions include `TRAIN_SAMPLE`."""
+    """An analysis that can train on samples of train, for a learning curve. Its dimensions include `TRAIN_SAMPLE`."""
 
     train_sentences: Sequence[int | str] = setting("train_sentences")
 
     def datasets(self, selection: Selection, task: Task) -> Iterator[Dataset]:
+        """Yield the selected datasets for a task, once for each size of train that was asked for."""
         for dataset in self.whole_datasets(selection, task):
-            yield from self.of_each_size(selection, dataset)
+            yield from self.sample_each_size(selection, dataset)
 
-    def of_each_size(self, selection: Selection, dataset: Dataset) -> Iterator[Dataset]:
-        """A size that train does not exceed is the whole of it."""
+    def sample_each_size(self, selection: Selection, dataset: Dataset) -> Iterator[Dataset]:
+        """Yield the dataset with each size of train. For a size that is too large, that is the whole of train."""
         sizes = [size for size in self.train_sentences if isinstance(size, int)]
-        whole = _train_size(selection, dataset) if sizes else 0
-        yield from (replace(dataset, sample=Sample(size)) for size in sizes if size < whole)
-        if too_many := [size for size in sizes if size > whole]:
+        if not sizes:
+            yield dataset
+            return
+        available = _count_train_sentences(selection, dataset)
+        for size in sizes:
+            if size < available:
+                yield replace(dataset, sample=Sample(size))
+        too_large = [size for size in sizes if size > available]
+        if too_large:
             warn_once(
-                f"{dataset.place} has {whole:,} training sentences, so all of them stand in for {listing(too_many)}."
+                f"{dataset.place} has {available:,} training sentences, so all of them stand in for "
+                f"{listing(too_large)}."
             )
-        if not sizes or ALL in self.train_sentences or sizes[-1] >= whole:
+        if ALL in self.train_sentences or sizes[-1] >= available:  # The sizes are sorted.
             yield dataset
 
     def scores_for(self, dataset: Dataset) -> Part:
+        """Return where the dataset's scores are stored. Those from a sample are kept apart from the main ones."""
         return replace(self.scores, name=SAMPLED) if dataset.sample else self.scores
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
+        """Add a sentence on sampling to the report's methods, if the result is from a sample."""
         yield from super().describe(entry)
         if entry.result.part == SAMPLED:
             yield (
@@ -122,7 +162,8 @@ class WithSamples(Supervised):
             )
 
 
-def _train_size(selection: Selection, dataset: Dataset) -> int:
+def _count_train_sentences(selection: Selection, dataset: Dataset) -> int:
+    """Return the number of sentences in train or, with folds, in the smallest fold's train."""
     if dataset.folds:
         return min(len(fold["train"]) for fold in dataset.folds.splits)
     return selection.sentences_in(dataset.groups["train"])
@@ -130,7 +171,7 @@ def _train_size(selection: Selection, dataset: Dataset) -> int:
 
 @dataclass(frozen=True)
 class OfTask(Supervised):
-    """An analysis of any probing task."""
+    """An analysis that can be run on any probing task. The setting `of` names the task."""
 
     of: str = setting("of")
 
@@ -138,7 +179,8 @@ class OfTask(Supervised):
     def needs(self) -> Needs:
         return Needs(task=self.of)
 
-    def task_in(self, selection: Selection, takes_trees: bool = False) -> Task:
+    def find_task(self, selection: Selection, takes_trees: bool = False) -> Task:
+        """Return the task that `of` names. Raise unless it has one label for each item or, if allowed, is of trees."""
         task = selection.study.probing_task(self.of)
         if task.holds == "features":
             raise ProbestoreError(f"{self.name} takes one feature at a time. Give --of its name, such as Number.")
@@ -148,7 +190,7 @@ class OfTask(Supervised):
             )
         return task
 
-    def cell_settings(self, dataset: Dataset, probe: dict[str, Any]) -> dict[str, Any]:
-        """For a cell that both trains and scores. `probe` is the probe's identity."""
+    def result_settings(self, dataset: Dataset, identity: dict[str, Any]) -> dict[str, Any]:
+        """Return the settings of a result that is trained and scored in one step. `identity` is the probe's."""
         training = context.training_identity(dataset.group)
-        return {"task": dataset.task.identity, "probe": probe, "seeds": self.seeds, "training": training}
+        return {"task": dataset.task.identity, "probe": identity, "seeds": self.seeds, "training": training}

@@ -1,4 +1,8 @@
-"""Training on one layer of a dataset: the path that every probing task and transfer share."""
+"""Train probes on one layer of stored vectors. Probing tasks, conditional probing and transfer all go through here.
+
+A *trial* is one train, dev and test: the stored splits, or one fold of a cross-validation. An example is *usable* if it
+has a vector. A word that the tokenizer dropped has none, but is still scored, with a fallback label.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,93 +29,152 @@ from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.scorers import Labels
 from probestore.declarations.score_warnings import ScoreWarning
 
+Labelling = dict[str, Labels]  # A label for every example, by split: the true labels, or a control task's.
+NO_PREFIX = ""  # Of the columns and scores that belong to the real task. A control's begin with `CONTROL.prefix`.
+
 
 def check_trial(trial: Trial) -> None:
-    check_classes(trial.task, trial.place, list(trial.examples.values()))
+    """Raise if a probe cannot be trained and scored on the trial's labels."""
+    check_labels(trial.task, trial.place, list(trial.examples.values()))
 
 
-def check_classes(task: Task, place: str, examples: Sequence[Examples]) -> None:
-    """The first of `examples` are those of train."""
-    if (sample := examples[0].sample) and examples[0].usable["gold"].nunique() < 2:
+def check_labels(task: Task, place: str, splits: Sequence[Examples]) -> None:
+    """Raise if a split has no labelled item, or the labels do not vary.
+
+    `splits` begins with train. `place` names the corpus and the language, for the message.
+    """
+    train_split = splits[0]
+    if train_split.sample and train_split.usable["gold"].nunique() < 2:
+        size = counted(train_split.sample.sentences, "sentence")
         raise ProbestoreError(
-            f"A sample of {counted(sample.sentences, 'sentence')} of {place} has under two {task.name} labels, "
-            "and a probe needs two. Give larger --train-sentences."
+            f"A sample of {size} of {place} has under two {task.name} labels, and a probe needs two. "
+            "Give larger --train-sentences."
         )
-    for split in examples:
+    for split in splits:
         if split.usable.empty:
-            cure = f"Label some, or check its `where` ({listing(_restricted(task))})." if task.where else "Label some."
-            raise ProbestoreError(f"{place} {split.name} has no item with a {task.name} label. {cure}")
-    for split in examples if task.metric.is_numeric else ():
-        if split.usable["gold"].nunique() < 2:
-            cure = "Give larger --train-sentences." if split.sample else "Check the labels."
-            raise ProbestoreError(
-                f"{place} {split.name} has a single {task.name} value "
-                f"({split.usable['gold'].iloc[0]:g}), so there is nothing to explain. {cure}"
-            )
-    if (classes := examples[0].usable["gold"].unique()).size < 2:
+            raise ProbestoreError(f"{place} {split.name} has no item with a {task.name} label. {_advise_labels(task)}")
+    if task.metric.is_numeric:
+        for split in splits:
+            _check_numbers_vary(task, place, split)
+    classes = train_split.usable["gold"].unique()
+    if classes.size < 2:
         raise ProbestoreError(
-            f"{place} {examples[0].name} has a single {task.name} class ({classes[0]}), and a probe needs two. "
+            f"{place} {train_split.name} has a single {task.name} class ({classes[0]}), and a probe needs two. "
             "Check the labels, or name another column with --label-column."
         )
 
 
-def _restricted(task: Task) -> Iterator[str]:
-    return (f"{column} = {' or '.join(values)}" for column, values in task.where)
+def _advise_labels(task: Task) -> str:
+    """Return the remedy for a split with no labelled item. A task's `where` may have filtered them all out."""
+    if not task.where:
+        return "Label some."
+    conditions = [f"{column} = {' or '.join(values)}" for column, values in task.where]
+    return f"Label some, or check its `where` ({listing(conditions)})."
+
+
+def _check_numbers_vary(task: Task, place: str, split: Examples) -> None:
+    """Raise if a regression's labels are all the same in this split."""
+    numbers = split.usable["gold"]
+    if numbers.nunique() < 2:
+        remedy = "Give larger --train-sentences." if split.sample else "Check the labels."
+        raise ProbestoreError(
+            f"{place} {split.name} has a single {task.name} value ({numbers.iloc[0]:g}), so there is nothing to "
+            f"explain. {remedy}"
+        )
 
 
 @dataclass(frozen=True)
 class Predictor:
-    targets: Targets
-    no_label: Any  # For an example that has no vector.
-    estimator: Any = None  # None where there was one label to learn.
+    """A fitted estimator, with what it takes to turn its outputs into a label for every example."""
+
+    targets: Targets  # Decodes the estimator's outputs.
+    no_label: Any  # What is predicted for an example that has no vector.
+    estimator: Any = None  # None before fitting, and where there was only one label to learn.
     epochs: int = 0
     converged: bool = True
-    chosen: Mapping[str, float] = field(default_factory=dict)  # Settings that were chosen on dev.
-
-    def using(self, estimator: Any, **chosen: float) -> Self:
-        return replace(self, estimator=estimator, chosen=chosen)
+    tuned: Mapping[str, float] = field(default_factory=dict)  # Settings that were chosen on dev, such as ridge's alpha.
 
     def predict(self, examples: Examples, features: Features) -> Labels:
-        """A label for every example, from the usable ones' scaled features."""
-        outputs = np.zeros(len(features), np.intp) if self.estimator is None else self.estimator.predict(features)
-        return self.labels_for(examples, outputs)
+        """Return a label for every example, given the scaled features of the usable ones."""
+        if self.estimator is None:
+            return self.decode(examples, np.zeros(len(features), np.intp))
+        return self.decode(examples, self.estimator.predict(features))
 
-    def labels_for(self, examples: Examples, outputs: NDArray[Any]) -> Labels:
+    def decode(self, examples: Examples, outputs: NDArray[Any]) -> Labels:
+        """Return a label for every example, given the estimator's outputs for the usable ones."""
         return examples.spread(self.targets.decode(outputs), self.no_label)
 
     @property
-    def course(self) -> dict[str, Any]:
-        """How its training went, for a cell's notes."""
-        return {"epochs": self.epochs, "converged": self.converged, **self.chosen}
+    def training_summary(self) -> dict[str, Any]:
+        """How training went, as it is stored in `FitNotes.training`."""
+        return {"epochs": self.epochs, "converged": self.converged, **self.tuned}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """One fit with, by split, the labels that it was given and those that it predicts for dev and test."""
+    """One fitted probe, with its labels and its predictions."""
 
     predictor: Predictor
-    gold: Mapping[str, Labels]
-    predicted: Mapping[str, Labels]
+    gold: Mapping[str, Labels]  # The labels that it was to learn, by split. For a control they are the random ones.
+    predicted: Mapping[str, Labels]  # For dev and test.
 
 
 class Trainer:
-    """One layer of a trial, loaded and scaled once for all its seeds and controls."""
+    """Fits probes on one layer of a trial. The layer is loaded and scaled once, for all seeds and controls.
 
-    feels_shifts = True  # Whether predictions change when one vector is added to all.
-    seeds_share_work = False  # Whether several seeds cost little more than one.
+    `RidgeTrainer` and `TreeTrainer` are subclasses, and `choice.choose_trainer` picks the class for a probe.
+
+    Attributes
+    ----------
+    examples
+        The trial's examples, by split.
+    features
+        The scaled vectors of the usable examples, by split.
+    scaler
+        The scaling, fitted on train.
+    is_shift_invariant
+        Whether predictions stay the same when one vector is added to all. If so, transfer does not try centring.
+    seeds_share_work
+        Whether several seeds cost little more than one. If so, they are fitted together.
+    """
+
+    is_shift_invariant = False
+    seeds_share_work = False
 
     def __init__(self, trial: Trial, layer: int, probe: Probe) -> None:
-        self.trial, self.task, self.examples, self.probe = trial, trial.task, trial.examples, probe
+        self.trial = trial
+        self.task = trial.task
+        self.examples = trial.examples
         self.layer = layer
-        self._check()
-        self._load()
+        self.probe = probe
+        self._check_examples()
+        self._load_features()
 
     @classmethod
-    def memory(cls, dataset: Dataset, seeds: int) -> int:
-        """The bytes that it takes at its peak."""
+    def estimate_memory(cls, dataset: Dataset, seeds: int) -> int:
+        """Return the bytes that training on one layer takes at its peak."""
         return dataset.memory
 
-    def _load(self) -> None:
+    @classmethod
+    def for_each_seed(
+        cls, trials: Sequence[Trial], layer: int, probe: Probe, seeds: Sequence[int]
+    ) -> Iterator[tuple[int, Iterator[Self]]]:
+        """Yield each seed, with an iterator that makes a trainer for each trial in turn.
+
+        Only the latest trainer is cached. So folds are not all in memory at once, and a single trial is loaded once.
+        """
+
+        @lru_cache(maxsize=1)
+        def make_trainer(index: int) -> Any:
+            return cls(trials[index], layer, probe)
+
+        for seed in seeds:
+            yield seed, map(make_trainer, range(len(trials)))
+
+    def _check_examples(self) -> None:
+        check_trial(self.trial)
+
+    def _load_features(self) -> None:
         self.features = {split: examples.features(self.layer) for split, examples in self.examples.items()}
         self.scaler = Scaler.fit(self.features["train"], self.probe.scaling)
         for features in self.features.values():
@@ -119,79 +182,80 @@ class Trainer:
 
     @cached_property
     def scaled_mean(self) -> NDArray[np.float64]:
-        """That of train's features."""
+        """The mean training vector, after scaling."""
         return self.features["train"].mean(0, dtype=np.float64)
 
-    @classmethod
-    def for_seeds(
-        cls, trials: Sequence[Trial], layer: int, probe: Probe, seeds: Sequence[int]
-    ) -> Iterator[tuple[int, Iterator[Self]]]:
-        """Each seed, with a trainer for each trial. Only the last is kept, so a single trial is loaded once."""
-        trainer = lru_cache(maxsize=1)(lambda at: cls(trials[at], layer, probe))
-        return ((seed, map(trainer, range(len(trials)))) for seed in seeds)
-
-    def _check(self) -> None:
-        check_trial(self.trial)
-
-    def scores(self, predictors: Sequence[Predictor], examples: Examples, features: Features) -> dict[str, Estimate]:
-        """Of the predictors of each seed, on any examples. The task's own metric comes first."""
-        gold, sentences = examples.table["gold"].to_numpy(object), examples.table["sentence"].to_numpy()
-        predicted = np.array([predictor.predict(examples, features) for predictor in predictors])
-        metric = examples.task.metric
-        return {metric.name: metric.scorer(sentences, gold, predicted, examples.clusters.of(sentences)).headline()}
-
-    def cautions(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[ScoreWarning]:
-        """Those that are particular to its kind of probe, for what `scores` gave."""
-        return []
-
-    def gold(self) -> dict[str, Labels]:
+    def gold(self) -> Labelling:
+        """Return the true labels."""
         return {split: examples.table["gold"].to_numpy() for split, examples in self.examples.items()}
 
-    def control(self, seed: int) -> dict[str, Labels]:
-        types, places = self._types
-        drawn = control_labels(types, self.examples["train"].table["gold"], seed)
-        labels = drawn.astype(float if self.task.metric.is_numeric else object, copy=False)
-        return {split: labels[own] for split, own in places.items()}
+    def control(self, seed: int) -> Labelling:
+        """Return the labels of this seed's control task, in which each word type has one random label."""
+        types, type_indices = self._word_types
+        label_of_type = control_labels(types, self.examples["train"].table["gold"], seed)
+        label_of_type = label_of_type.astype(float if self.task.metric.is_numeric else object, copy=False)
+        return {split: label_of_type[indices] for split, indices in type_indices.items()}
 
     @cached_property
-    def _types(self) -> tuple[pd.Index, dict[str, NDArray[np.intp]]]:
-        """The distinct types of all splits, and by split each example's place among them."""
-        types = pd.Index(pd.concat([examples.types for examples in self.examples.values()]).unique())
-        return types, {split: types.get_indexer(pd.Index(own.types)) for split, own in self.examples.items()}
+    def _word_types(self) -> tuple[pd.Index, dict[str, NDArray[np.intp]]]:
+        """The distinct word types of all splits and, by split, each example's index among them."""
+        all_types = pd.concat([examples.types for examples in self.examples.values()])
+        types = pd.Index(all_types.unique())
+        indices = {split: types.get_indexer(pd.Index(examples.types)) for split, examples in self.examples.items()}
+        return types, indices
 
-    def outcomes(self, seeds: Sequence[int], controlled: bool) -> Iterator[dict[str, Outcome]]:
-        """For each seed, the probe's and perhaps its control's, by the prefix of their columns."""
+    def fit(self, labels: Labelling, seed: int) -> Predictor:
+        """Fit a probe on train, and stop on dev by the task's metric."""
+        unfitted, encoded = self._encode_labels(labels)
+        if not encoded.any():  # There is one label only. A control can draw that for a tiny vocabulary.
+            return unfitted
+        score_predictions = self._make_dev_scorer(labels)
+
+        def score_on_dev(estimator: Any) -> float:
+            predictor = replace(unfitted, estimator=estimator)
+            return score_predictions(predictor.predict(self.examples["dev"], self.features["dev"]))
+
+        fitted = train(self.probe, seed, self.features["train"], encoded, score_on_dev)
+        return replace(unfitted, estimator=fitted.estimator, epochs=fitted.epochs, converged=fitted.converged)
+
+    def _encode_labels(self, labels: Labelling) -> tuple[Predictor, NDArray[Any]]:
+        """Return a predictor that lacks only its estimator, and the usable training labels, encoded for fitting."""
+        metric = self.task.metric
+        train_labels = labels["train"][self.examples["train"].usable.index]
+        targets, encoded = self.probe.encode(train_labels, metric.is_numeric)
+        no_label = train_labels.mean() if metric.is_numeric else metric.no_label
+        return Predictor(targets, no_label), encoded
+
+    def _make_dev_scorer(self, labels: Labelling) -> Callable[[Labels], float]:
+        """Return a function that scores predictions for dev against `labels`, by the task's metric."""
+        return self.task.metric.judge(labels["dev"], self.examples["dev"].table["sentence"].to_numpy())
+
+    def fit_for_seeds(self, seeds: Sequence[int]) -> list[Predictor]:
+        """Return a probe for each seed, fitted on the true labels."""
+        return [self.fit(self.gold(), seed) for seed in seeds]
+
+    def fit_and_predict(self, seeds: Sequence[int], with_control: bool) -> Iterator[dict[str, Outcome]]:
+        """Yield, for each seed, the task's outcome under `NO_PREFIX`, and any control's under `CONTROL.prefix`."""
         for seed in seeds:
-            labellings = {"": self.gold(), CONTROL.prefix: self.control(seed)} if controlled else {"": self.gold()}
-            yield {prefix: self._outcome(labels, seed) for prefix, labels in labellings.items()}
+            outcomes = {NO_PREFIX: self._make_outcome(self.gold(), seed)}
+            if with_control:
+                outcomes[CONTROL.prefix] = self._make_outcome(self.control(seed), seed)
+            yield outcomes
 
-    def _outcome(self, labels: dict[str, Labels], seed: int) -> Outcome:
+    def _make_outcome(self, labels: Labelling, seed: int) -> Outcome:
         predictor = self.fit(labels, seed)
         predicted = {split: predictor.predict(self.examples[split], self.features[split]) for split in SCORED}
         return Outcome(predictor, labels, predicted)
 
-    def fit_for_seeds(self, seeds: Sequence[int]) -> list[Predictor]:
-        """On the true labels."""
-        return [self.fit(self.gold(), seed) for seed in seeds]
+    def score(self, predictors: Sequence[Predictor], examples: Examples, features: Features) -> dict[str, Estimate]:
+        """Score the seeds' probes on any examples, such as another language's. The task's own metric comes first."""
+        metric = examples.task.metric
+        gold = examples.table["gold"].to_numpy(object)
+        sentences = examples.table["sentence"].to_numpy()
+        predicted = np.array([predictor.predict(examples, features) for predictor in predictors])
+        scorer = metric.scorer(sentences, gold, predicted, examples.clusters.of(sentences))
+        return {metric.name: scorer.headline()}
 
-    def fit(self, labels: dict[str, Labels], seed: int) -> Predictor:
-        """Train on train, and stop on dev by the task's metric."""
-        unfitted, encoded = self._encoded(labels)
-        if not encoded.any():  # A control can draw one label for a tiny vocabulary.
-            return unfitted
-        score = self._judge(labels)
-
-        def judge(estimator: Any) -> float:
-            return score(unfitted.using(estimator).predict(self.examples["dev"], self.features["dev"]))
-
-        fitted = train(self.probe, seed, self.features["train"], encoded, judge)
-        return replace(unfitted, estimator=fitted.estimator, epochs=fitted.epochs, converged=fitted.converged)
-
-    def _encoded(self, labels: dict[str, Labels]) -> tuple[Predictor, NDArray[Any]]:
-        """A predictor that lacks only its estimator, and train's labels as an estimator takes them."""
-        metric, known = self.task.metric, labels["train"][self.examples["train"].usable.index]
-        targets, encoded = self.probe.encode(known, metric.is_numeric)
-        return Predictor(targets, known.mean() if metric.is_numeric else metric.no_label), encoded
-
-    def _judge(self, labels: dict[str, Labels]) -> Callable[[Labels], float]:
-        return self.task.metric.judge(labels["dev"], self.examples["dev"].table["sentence"].to_numpy())
+    def check_scores(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[ScoreWarning]:
+        """Return any warnings about what `score` gave that are particular to this trainer's kind of probe."""
+        return []

@@ -1,0 +1,117 @@
+"""Fit probes on a worker, and return their predictions on dev and test for the engine to store.
+
+Predictions are stored as one result for each layer and seed, and are scored in a later step. A *trial* is one train,
+dev and test: the stored splits, or one fold. Under cross-validation a result holds the predictions of every fold.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from probestore.analysis.engine.work import Output
+from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.methods.bag_of_words import fit_bag_of_words
+from probestore.analysis.methods.training import Probe
+from probestore.analysis.supervised import estimator_text
+from probestore.analysis.supervised.trainer import Trainer, check_trial
+from probestore.core.resources.names import SCORED
+from probestore.store.records import Notes, Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitNotes(Notes):
+    """What is stored beside a probe's predictions."""
+
+    constant: bool  # Whether all training vectors were the same.
+    training: list[dict[str, Any]]  # For each trial, the probe's `training_summary`, and then any control's.
+    estimator: str = ""  # A user's estimator, if `estimator_text.write` can write it.
+
+
+TrialPredictions = tuple[pd.DataFrame, FitNotes]  # What one seed gives on one trial.
+
+
+def index_by_seed(results: Sequence[Result]) -> dict[int, Result]:
+    return {result.slot.seed or 0: result for result in results}
+
+
+def predict_with_probe(
+    dataset: Dataset,
+    trainer_class: type[Trainer],
+    layer: int,
+    probe: Probe,
+    with_control: bool,
+    root: Path,
+    results: Sequence[Result],
+) -> Iterator[Output]:
+    """Fit the probe for the seed of each of `results`, and yield its predictions. `root` is the store's folder."""
+    result_by_seed = index_by_seed(results)
+    for sampled, seeds in dataset.for_seeds(result_by_seed):
+        trials = sampled.trials(root)
+        if trainer_class.seeds_share_work or len(trials) == 1:
+            # One trainer for each trial serves all the seeds.
+            by_trial = [_predict_trial(trainer_class(trial, layer, probe), with_control, seeds) for trial in trials]
+            for seed in seeds:
+                yield join_trials(result_by_seed[seed], [next(predictions) for predictions in by_trial])
+        else:
+            # Only one fold is in memory at a time, and each seed is stored before the next begins.
+            for seed in seeds:
+                folds: list[TrialPredictions] = []
+                for trial in trials:
+                    folds.extend(_predict_trial(trainer_class(trial, layer, probe), with_control, [seed]))
+                yield join_trials(result_by_seed[seed], folds)
+
+
+def join_trials(result: Result, by_trial: Iterable[TrialPredictions]) -> Output:
+    """Return the content of one seed's result, from its predictions on each trial."""
+    tables, all_notes = zip(*by_trial, strict=True)
+    training = []
+    for notes in all_notes:
+        training += notes.training
+    return Output({result.part: pd.concat(tables)}, replace(all_notes[0], training=training))
+
+
+def _predict_trial(trainer: Trainer, with_control: bool, seeds: Sequence[int]) -> Iterator[TrialPredictions]:
+    """Yield each seed's predictions on the trainer's trial. A control adds `control_gold` and `control_predicted`."""
+    items = {split: _describe_items(trainer, split) for split in SCORED}
+    for outcomes in trainer.fit_and_predict(seeds, with_control):
+        tables = []
+        for split in SCORED:
+            columns = {}
+            for prefix, outcome in outcomes.items():
+                columns[f"{prefix}gold"] = outcome.gold[split]
+                columns[f"{prefix}predicted"] = outcome.predicted[split]
+            tables.append(items[split].assign(**columns))
+        notes = FitNotes(
+            constant=trainer.scaler.constant,
+            training=[outcome.predictor.training_summary for outcome in outcomes.values()],
+            estimator=estimator_text.write(trainer.probe.estimator),
+        )
+        yield trainer.trial.marked(pd.concat(tables)), notes
+
+
+def _describe_items(trainer: Trainer, split: str) -> pd.DataFrame:
+    """Return the columns of a split's predictions that are the same for every seed."""
+    unit = trainer.task.unit
+    examples = trainer.examples[split]
+    items = examples.table[["row", "sentence", "text", *unit.shown, "gold"]].assign(split=split)
+    if unit.recurs:  # The same word can be in train too, and `seen` says whether it is.
+        train_types = pd.Index(trainer.examples["train"].types.unique())
+        items = items.assign(seen=train_types.get_indexer(examples.types) >= 0)
+    return items
+
+
+def predict_with_bag_of_words(dataset: Dataset, root: Path, results: Sequence[Result]) -> Iterator[Output]:
+    """Fit the bag-of-words baseline, and yield its predictions as the one result. It reads no vectors."""
+    tables = []
+    for trial in dataset.trials(root):
+        check_trial(trial)
+        train = trial.examples["train"].table
+        estimator = fit_bag_of_words(train["text"], train["gold"].to_numpy(), dataset.task.metric.is_numeric)
+        for split in SCORED:
+            items = trial.examples[split].table
+            table = items[["row", "sentence", "gold"]].assign(split=split, predicted=estimator.predict(items["text"]))
+            tables.append(trial.marked(table))
+    yield Output({results[0].part: pd.concat(tables)})
