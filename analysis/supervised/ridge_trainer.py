@@ -103,15 +103,15 @@ class RidgeTrainer(Trainer):
         """Return each labelling's fit under each penalty, from one pass over train. This also sets `scaler`."""
         train = self.examples["train"]
         # The next task that this worker runs often has the same vectors, and can then reuse their factorisation.
-        worker_cache = leftovers("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
+        cached = leftovers("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
         self._factorisation, fits_by_labelling = fit_ridges(
             train.runs(self.layer),
             encoded_labellings,
             self.probe.penalties,
             self.probe.scaling,
-            factorisation=worker_cache.get("factorisation"),
+            factorisation=cached.get("factorisation"),
         )
-        worker_cache["factorisation"] = self._factorisation
+        cached["factorisation"] = self._factorisation
         self.scaler = self._factorisation.scaler
         return fits_by_labelling
 
