@@ -1,4 +1,9 @@
-"""Saying beforehand what an update sets aside, and how to get that back or to keep both."""
+"""Warn the user, before a command writes, of what it will set aside and how to get that back or to keep both.
+
+When a command gives a name new weights, text, labels or imported vectors, the work under the old version is "set
+aside": kept on disk, but no longer shown. `find_changes` works out what an `Update` would set aside, without writing
+anything, and `announce` words that. A group is the vectors of one model on one split.
+"""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +15,7 @@ from pathlib import Path
 from probestore.common.errors import DamageError, listing
 from probestore.common.messages import counted, size_in_words, warn
 from probestore.store import items, locations
-from probestore.store.activation import Update, activate_versions, as_stored
+from probestore.store.activation import Update, activate_versions, prepare_table
 from probestore.store.earlier_versions import EarlierVersion
 from probestore.store.items import About, SplitName
 from probestore.store.partitions import Search
@@ -21,152 +26,217 @@ from probestore.store.snapshot import Snapshot
 from probestore.store.vectors.groups import Group
 from probestore.store.versions import Versions
 
+_MOST_NAMES_LISTED = 6
+_RENAME_CORPUS = "--corpus NEW_NAME"
+
 
 @dataclass(frozen=True)
 class Change:
-    """One reason why something is set aside."""
+    """One reason why an update sets something aside, with what that is."""
 
-    what: str
-    keeping_both: str  # The flag that would; "" if what is set aside was wrong.
-    groups: Sequence[Group] = ()
-    labels: Sequence[str] = ()  # Fingerprints.
-    results: Sequence[str] = ()  # Addresses.
-    model: Mapping[str, Weights] = field(default_factory=dict)  # The new version, if it is a model that changes.
-    version: str = ""  # The hash that `restore` takes.
-    awaits_check: bool = False  # Whether a sample may yet show that the stored vectors will do.
-
-
-def changes_of(update: Update, snapshot: Snapshot) -> list[Change]:
-    """List what an update would set aside."""
-    after = deepcopy(snapshot.versions)
-    activate_versions(update, after, snapshot)
-    of_text = [*_of_text(update, snapshot, after)] or _of_tests(update, snapshot, after)
-    of_names = [*_of_weights(update, snapshot), *of_text, *_of_labels(update, snapshot.root)]
-    return [*of_names, *_of_imports(update, snapshot, after)] or [*_of_settings(update, snapshot)]
+    what: str  # The start of the warning, such as "The corpus news now has other text in eng test".
+    keeping_both: str  # The flag that would keep both versions in use, or "" if the old version was wrong.
+    groups: Sequence[Group] = ()  # The groups that are set aside.
+    labels: Sequence[str] = ()  # The fingerprints (hashes) of the label columns that are set aside.
+    results: Sequence[str] = ()  # The addresses of results that are set aside for their own settings.
+    model: Mapping[str, Weights] = field(default_factory=dict)  # The new version by name, if a model changes.
+    version: str = ""  # The hash with which `restore` brings the old version back, if there is one.
+    awaits_check: bool = False  # Whether a sample may yet show that the stored vectors are right after all.
 
 
-def _of_weights(update: Update, snapshot: Snapshot) -> Iterator[Change]:
+def find_changes(update: Update, snapshot: Snapshot) -> list[Change]:
+    """List what an update would set aside. Other settings are reported only if no name changes its version."""
+    versions_after = deepcopy(snapshot.versions)
+    activate_versions(update, versions_after, snapshot)
+    text_changes = list(_text_changes(update, snapshot, versions_after))
+    if not text_changes:
+        text_changes = list(_text_changes_without_vectors(update, snapshot, versions_after))
+    changes = list(_weight_changes(update, snapshot))
+    changes += text_changes
+    changes += _label_changes(update, snapshot.root)
+    changes += _import_changes(update, snapshot, versions_after)
+    return changes or list(_setting_changes(update, snapshot))
+
+
+def _weight_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
+    """Yield a change for each model whose name gets other weights."""
     root = snapshot.root
     for model, weights in update.models.items():
-        current = snapshot.versions.models.get(model, [])[:1] or snapshot.versions_of(model)
-        if not (others := [old for old in current if old != weights]):
+        listed = snapshot.versions.current_weights(model)
+        current = [listed] if listed else snapshot.versions_of(model)
+        replaced = [old for old in current if old != weights]
+        if not replaced:
             continue
-        now, before = _origin(root, weights), listing(_origin(root, old) for old in others)
-        difference = weights.kind.describe_difference(weights, others)
-        has_no_path = not weights.kind.is_extracted or weights.folder == IN_MEMORY
+        difference = weights.kind.describe_difference(weights, replaced)
+        now = _describe_version(root, weights)
+        before = listing(_describe_version(root, old) for old in replaced)
+        restore_hash = ""
+        if replaced[0].kind.is_restored_whole:
+            restore_hash = EarlierVersion.of_model(model, replaced[0]).hash
         yield Change(
             f"The name {model} now means other {difference} ({now}; before, {before})",
-            "another name" if has_no_path else f"--model {shlex.quote(f'NEW_NAME={_location(root, weights)}')}",
-            [group for group in snapshot.groups_of([model]) if group.weights != weights],
+            _flag_to_rename_model(root, weights),
+            groups=[group for group in snapshot.groups_of([model]) if group.weights != weights],
             model={model: weights},
-            version=EarlierVersion.of_model(model, others[0]).hash if others[0].kind.is_restored_whole else "",
+            version=restore_hash,
         )
 
 
-def _location(root: Path, weights: Weights) -> str:
+def _flag_to_rename_model(root: Path, weights: Weights) -> str:
+    """Return what the user would pass to store this version under another name."""
+    if not weights.kind.is_extracted or weights.folder == IN_MEMORY:
+        return "another name"
+    return "--model " + shlex.quote(f"NEW_NAME={_describe_location(root, weights)}")
+
+
+def _describe_location(root: Path, weights: Weights) -> str:
+    """Return a version's folder or hub id, as the user would write it."""
     if weights.folder == IN_MEMORY:
         return "a model in memory"
     return str(locations.folder_of(root, weights.folder) or weights.source or "an unrecorded folder")
 
 
-def _origin(root: Path, weights: Weights) -> str:
-    return weights.kind.describe_version(weights, _location(root, weights))
+def _describe_version(root: Path, weights: Weights) -> str:
+    return weights.kind.describe_version(weights, _describe_location(root, weights))
 
 
-def _of_text(update: Update, snapshot: Snapshot, after: Versions) -> Iterator[Change]:
-    corpora = sorted({name.corpus for name in (*(split.items.name for split in update.splits), *update.texts)})
-    sizes = {(split.items.name, split.items.unit): len(split.table) for split in update.splits}
-    lost: dict[str, list[Group]] = {}
-    for group in snapshot.groups(Search({"corpus": corpora})) if corpora else []:
-        if not after.is_current_text(group.items.name, group.unit, group.text_hash):
-            lost.setdefault(group.corpus, []).append(group)
-    for corpus, groups in lost.items():
-        places = {}
+def _text_changes(update: Update, snapshot: Snapshot, versions_after: Versions) -> Iterator[Change]:
+    """Yield a change for each corpus that has vectors on text that the update replaces."""
+    corpora = {split.items.corpus for split in update.splits}
+    corpora.update(name.corpus for name in update.texts)
+    if not corpora:
+        return
+    new_row_counts = {(split.items.name, split.items.unit): len(split.table) for split in update.splits}
+    groups_by_corpus: dict[str, list[Group]] = {}
+    for group in snapshot.groups(Search({"corpus": sorted(corpora)})):
+        if not versions_after.is_current_text(group.items.name, group.unit, group.text_hash):
+            groups_by_corpus.setdefault(group.corpus, []).append(group)
+    for corpus, groups in groups_by_corpus.items():
+        descriptions: dict[str, str] = {}  # One for each split, with its sizes if they are known.
         for group in groups:
-            place, rows = f"{group.language} {group.split}", sizes.get((group.items.name, group.unit))
-            if rows is not None:
-                places[place] = f"{place} ({rows:,} {group.unit}s; before, {group.rows:,})"
-            places.setdefault(place, place)
-        what = f"The corpus {corpus} now has other text in {listing(places.values(), 6)}"
-        yield Change(what, "--corpus NEW_NAME", groups)
+            split = f"{group.language} {group.split}"
+            new_rows = new_row_counts.get((group.items.name, group.unit))
+            if new_rows is None:
+                descriptions.setdefault(split, split)
+            else:
+                descriptions[split] = f"{split} ({new_rows:,} {group.unit}s; before, {group.rows:,})"
+        splits = listing(descriptions.values(), _MOST_NAMES_LISTED)
+        yield Change(f"The corpus {corpus} now has other text in {splits}", _RENAME_CORPUS, groups)
 
 
-def _of_tests(update: Update, snapshot: Snapshot, after: Versions) -> Iterator[Change]:
-    """Find the changes to text that has no vectors."""
-    for corpus, language in dict.fromkeys((split.items.corpus, split.items.language) for split in update.splits):
-        for table in items.tables_in(items.folder(snapshot.root, corpus, language)):
-            version = (SplitName(corpus, language, table.split), table.unit, table.text_hash)
-            is_replaced = snapshot.versions.is_current_text(*version) and not after.is_current_text(*version)
-            if is_replaced and not table.is_earlier:
-                what = f"The corpus {corpus} now has other text in {language} {table.split}"
-                yield Change(what, "--corpus NEW_NAME", labels=list(table.fingerprints()))
+def _text_changes_without_vectors(update: Update, snapshot: Snapshot, versions_after: Versions) -> Iterator[Change]:
+    """Yield a change for each stored table whose text is replaced. Fine-tuning stores such tables with no vectors."""
+    languages = dict.fromkeys((split.items.corpus, split.items.language) for split in update.splits)
+    for corpus, language in languages:
+        for table in items.tables_in(items.tables_folder(snapshot.root, corpus, language)):
+            name = SplitName(corpus, language, table.split)
+            was_current = snapshot.versions.is_current_text(name, table.unit, table.text_hash)
+            stays_current = versions_after.is_current_text(name, table.unit, table.text_hash)
+            if was_current and not stays_current and not table.is_earlier:
+                message = f"The corpus {corpus} now has other text in {language} {table.split}"
+                yield Change(message, _RENAME_CORPUS, labels=list(table.fingerprints()))
 
 
-def _of_labels(update: Update, root: Path) -> Iterator[Change]:
-    found: dict[str, dict[str, str]] = {}
+def _label_changes(update: Update, root: Path) -> Iterator[Change]:
+    """Yield a change for each corpus in which the same text gets other labels."""
+    # For each corpus, a description of each replaced column, by that column's stored fingerprint.
+    columns_by_corpus: dict[str, dict[str, str]] = {}
     for split in update.splits:
         table = split.items
-        with suppress(DamageError):  # Nothing is stored yet.
+        with suppress(DamageError):  # The table is not stored yet.
             old = table.about(root)
-            for column in old.conflicts(About(table.fingerprints(as_stored(root, split)[0]))):
-                place = f"{table.language} {table.split} ({column})"
-                found.setdefault(table.corpus, {})[old.fingerprints[column]] = place
-    for corpus, places in found.items():
-        what = f"The corpus {corpus} now has other labels in {listing(places.values(), 6)}"
-        yield Change(what, "--corpus NEW_NAME", labels=list(places))
+            new_rows, _ = prepare_table(root, split)
+            for column in old.conflicts(About(table.fingerprints(new_rows))):
+                description = f"{table.language} {table.split} ({column})"
+                columns_by_corpus.setdefault(table.corpus, {})[old.fingerprints[column]] = description
+    for corpus, descriptions in columns_by_corpus.items():
+        columns = listing(descriptions.values(), _MOST_NAMES_LISTED)
+        message = f"The corpus {corpus} now has other labels in {columns}"
+        yield Change(message, _RENAME_CORPUS, labels=list(descriptions))
 
 
-def _of_imports(update: Update, snapshot: Snapshot, after: Versions) -> Iterator[Change]:
+def _import_changes(update: Update, snapshot: Snapshot, versions_after: Versions) -> Iterator[Change]:
+    """Yield a change for each imported model that gets other vectors of the same width.
+
+    Another width is another version of the model, which `_weight_changes` reports.
+    """
     for model in {name.model for name in update.imports}:
-        same_width = [group for group in snapshot.groups_of([model]) if after.is_current_model(model, group.weights)]
-        if lost := [group for group in same_width if not after.is_current_import(group)]:
-            places = listing((f"{group.corpus} {group.language} {group.split}" for group in lost), 6)
-            yield Change(f"{model} now has other vectors for {places}", "another name", lost)
+        replaced = []
+        for group in snapshot.groups_of([model]):
+            if versions_after.is_current_model(model, group.weights) and not versions_after.is_current_import(group):
+                replaced.append(group)
+        if replaced:
+            splits = [f"{group.corpus} {group.language} {group.split}" for group in replaced]
+            message = f"{model} now has other vectors for {listing(splits, _MOST_NAMES_LISTED)}"
+            yield Change(message, "another name", replaced)
 
 
-def _of_settings(update: Update, snapshot: Snapshot) -> Iterator[Change]:
-    """Find the results that the same model gave under other settings, which no column tells apart."""
-    wanted = {result.key: result for result in update.results}
-    replaced: list[tuple[Result, StoredResult]] = []
-    for task, part, model in dict.fromkeys((result.task, result.part, result.slot.model) for result in update.results):
-        for entry in snapshot.shown(snapshot.stored(task, part, Search({"model": [model]}), skip_damaged=True)):
-            new = wanted.get(entry.key, entry.result)
-            if new.address != entry.result.address and new.version == entry.result.version:
-                replaced.append((new, entry))
-    if replaced:
-        new, entry = replaced[0]
-        what = f"{new.slot.model} now has other settings for {new.task} ({_difference(new, entry.result)})"
-        yield Change(what, "--model NEW_NAME=MODEL", results=[entry.result.address for _, entry in replaced])
+def _setting_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
+    """Yield one change for all the results that the same model gave under other settings.
+
+    No column of a table would tell those from the new ones, so the store cannot show both.
+    """
+    new_by_key = {result.key: result for result in update.results}
+    searches = dict.fromkeys((result.task, result.part, result.slot.model) for result in update.results)
+    replacements: list[tuple[Result, Result]] = []  # (new, old)
+    for task, part, model in searches:
+        stored = snapshot.stored(task, part, Search({"model": [model]}), skip_damaged=True)
+        for entry in snapshot.shown(stored):
+            old = entry.result
+            new = new_by_key.get(old.key)
+            if new and new.address != old.address and new.version == old.version:
+                replacements.append((new, old))
+    if replacements:
+        new, old = replacements[0]
+        message = f"{new.slot.model} now has other settings for {new.task} ({_describe_other_settings(new, old)})"
+        yield Change(message, "--model NEW_NAME=MODEL", results=[old.address for _, old in replacements])
 
 
-def _difference(new: Result, old: Result) -> str:
+def _describe_other_settings(new: Result, old: Result) -> str:
+    """Say how two results' settings differ, as in "epochs=3; before, 1"."""
     differences = []
     for name in dict.fromkeys([*new.settings, *old.settings]):
-        now, before = new.settings.get(name), old.settings.get(name)
-        if now != before:
-            is_plain = not any(isinstance(value, list | dict) for value in (now, before))
-            differences.append(f"{name}={now}; before, {before}" if is_plain else f"other {name}")
+        now = new.settings.get(name)
+        before = old.settings.get(name)
+        if now == before:
+            continue
+        if isinstance(now, list | dict) or isinstance(before, list | dict):
+            differences.append(f"other {name}")
+        else:
+            differences.append(f"{name}={now}; before, {before}")
     return " and ".join(differences)
 
 
 def announce(changes: Sequence[Change], snapshot: Snapshot) -> None:
-    """Give a warning for each change."""
+    """Give a warning for each change, which says how much it sets aside and what the user can do."""
     if not changes:
         return
     shown = snapshot.shown(result_folders.readable(snapshot.root))
     for change in changes:
-        lost = [counted(_scores_lost(change, shown), "score")]
-        if change.groups:
-            size = size_in_words(sum(group.size for group in change.groups))
-            models = listing((group.model for group in change.groups if not group.provenance.baseline), 6)
-            lost.insert(0, f"{counted(len(change.groups), 'group')} of vectors ({size}, of {models})")
-        if change.labels:
-            lost.insert(0, "the earlier labels")
-        unless, at_most = (", unless a sample shows them right", "at most ") if change.awaits_check else ("", "")
-        warn(f"{change.what}{unless}. This sets aside {at_most}{' and '.join(lost)}. {_way_back(change)}")
+        losses = _describe_losses(change, shown)
+        if change.awaits_check:
+            summary = f"{change.what}, unless a sample shows them right. This sets aside at most {losses}."
+        else:
+            summary = f"{change.what}. This sets aside {losses}."
+        warn(f"{summary} {_describe_remedy(change)}")
 
 
-def _way_back(change: Change) -> str:
+def _describe_losses(change: Change, shown: Sequence[StoredResult]) -> str:
+    """Say which labels, and how many groups and scores, a change sets aside."""
+    losses = []
+    if change.labels:
+        losses.append("the earlier labels")
+    if change.groups:
+        size = size_in_words(sum(group.size for group in change.groups))
+        models = [group.model for group in change.groups if not group.provenance.baseline]
+        group_count = counted(len(change.groups), "group")
+        losses.append(f"{group_count} of vectors ({size}, of {listing(models, _MOST_NAMES_LISTED)})")
+    losses.append(counted(_count_lost_scores(change, shown), "score"))
+    return " and ".join(losses)
+
+
+def _describe_remedy(change: Change) -> str:
+    """Say how to get back what a change sets aside and to keep both or, if it was wrong, how to replace it."""
     if not change.keeping_both:
         return "`probestore analyse` scores the new vectors, and only `probestore prune` deletes the old."
     command = f"`probestore restore {change.version}`" if change.version else "Repeating the earlier command"
@@ -176,11 +246,17 @@ def _way_back(change: Change) -> str:
     )
 
 
-def _scores_lost(change: Change, shown: Sequence[StoredResult]) -> int:
-    gone = {*change.labels, *change.results, *(group.fingerprint for group in change.groups)}
+def _count_lost_scores(change: Change, shown: Sequence[StoredResult]) -> int:
+    """Count the shown scores that have an input that the change sets aside."""
+    lost_inputs = {group.fingerprint for group in change.groups}
+    lost_inputs.update(change.labels, change.results)
+    # A model's own output, as from fine-tuning, is an input too. It goes with its weights or its test labels.
     for entry in shown:
         weights = entry.result.weights
-        has_other_weights = weights != change.model.get(entry.slot.model, weights)
-        if weights and (has_other_weights or not gone.isdisjoint(entry.notes.test_columns)):
-            gone.add(entry.result.address)
-    return sum(entry.result.part == SCORES and not gone.isdisjoint(entry.result.inputs) for entry in shown)
+        if not weights:
+            continue
+        has_other_weights = entry.slot.model in change.model and change.model[entry.slot.model] != weights
+        if has_other_weights or not lost_inputs.isdisjoint(entry.notes.test_columns):
+            lost_inputs.add(entry.result.address)
+    scores = [entry.result for entry in shown if entry.result.part == SCORES]
+    return sum(not lost_inputs.isdisjoint(score.inputs) for score in scores)

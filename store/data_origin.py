@@ -1,4 +1,8 @@
-"""Whether the text that a corpus's name stands for came from the data that a command names."""
+"""Check whether a corpus's stored text came from the data that a command names, or from somewhere else.
+
+Two different folders can be given the same corpus name. Each stored table of words or sentences records the locations
+that it was read from (see `store/locations.py`), and those are compared here with the command's.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,32 +13,40 @@ from probestore.store import files, items, locations
 from probestore.store.items import About, Items
 
 
-def other_origin(root: Path, current: Collection[Items], given: str) -> str:
-    """Return where one language's `current` tables came from, if that is known not to be `given`. Otherwise ""."""
+def find_other_origin(root: Path, current_tables: Collection[Items], requested: str) -> str:
+    """Return where one language's current tables came from, if that is known not to be `requested`. Otherwise "".
 
-    def is_from_given(about: About) -> bool:
-        return any(locations.is_same_data(root, place, given) for place in (about.data, *about.also_at))
-
-    others = {}
-    for table in current:
-        about = table.about(root)
-        if not is_from_given(about):
-            others[table] = about.data
-    is_another_folder = len(others) == len(current) and locations.folder_of(root, given)
-    for table, origin in others.items():
+    That is known in two cases. Either none of the tables is from the requested folder, and their own folder still
+    exists. Or the requested location gave an earlier version of a table, and so is known not to give the current one.
+    """
+    origins = {}  # For each table that is not from the requested location, where it is from.
+    for table in current_tables:
+        metadata = table.about(root)
+        if not _came_from(root, metadata, requested):
+            origins[table] = metadata.data
+    is_another_folder = len(origins) == len(current_tables) and locations.folder_of(root, requested)
+    for table, origin in origins.items():
+        if not origin:
+            continue
         folder = locations.folder_of(root, origin)
-        # A folder that is gone may just have been moved to the given place.
-        is_elsewhere = is_another_folder and folder and files.exists(folder)
-        if origin and (is_elsewhere or any(map(is_from_given, _every_version(root, table)))):
+        # A folder that is gone may just have been moved to the requested place.
+        if is_another_folder and folder and files.exists(folder):
+            return str(folder)
+        if any(_came_from(root, metadata, requested) for metadata in _read_every_version(root, table)):
             return str(folder or origin)
     return ""
 
 
-def _every_version(root: Path, table: Items) -> list[About]:
-    """Describe each text and each set of labels that a table's split has had."""
-    found = []
+def _came_from(root: Path, metadata: About, requested: str) -> bool:
+    """Return whether a table was ever read from the location `requested`."""
+    return any(locations.is_same_data(root, location, requested) for location in (metadata.data, *metadata.also_at))
+
+
+def _read_every_version(root: Path, table: Items) -> list[About]:
+    """Read the metadata of each text and each set of labels that a table's split has had."""
+    versions = []
     for file in items.tables_in(table.path(root).parent):
-        if (file.split, file.unit) == (table.split, table.unit):
+        if file.split == table.split and file.unit == table.unit:
             with suppress(DamageError):
-                found.append(items.read_about(file.path))
-    return found
+                versions.append(items.read_metadata(file.path))
+    return versions

@@ -1,4 +1,8 @@
-"""The versions of models, texts and imports that are set aside, each with a hash that a user can name it by."""
+"""Name the versions of models, texts and imports that are no longer current, so that `restore` can bring them back.
+
+`probestore info` shows each version's short hash beside the groups (vectors of one model on one split) and results
+that are set aside, that is kept but not shown, because of it.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,9 +17,11 @@ from probestore.store.versions import ABSENT, Versions
 
 @dataclass(frozen=True)
 class EarlierVersion:
-    hash: str
-    update: Update  # What makes it current again.
-    language: str = ""  # For a text or an import.
+    """A version of a model, a text or an import that is not the current one."""
+
+    hash: str  # Eight hexadecimal digits, which the user gives to `restore`.
+    update: Update  # The update that makes it current again.
+    language: str = ""  # Only for a text or an import, whose versions are those of one language.
 
     def __str__(self) -> str:
         return f"{self.language}:{self.hash}" if self.language else self.hash
@@ -29,39 +35,52 @@ def _short_hash(*parts: object) -> str:
     return digest(parts)[:8]
 
 
-def earlier_versions(record: Group | StoredResult, versions: Versions) -> Iterator[EarlierVersion]:
-    """Yield the versions that a group or a result is of, and that are not current."""
+def find_earlier_versions(record: Group | StoredResult, versions: Versions) -> Iterator[EarlierVersion]:
+    """Yield the versions that a group or a result belongs to, and that are not current."""
     if isinstance(record, StoredResult):
-        yield from _of_weights(record.slot.model, record.result.weights, versions)
+        yield from _model_versions(record.slot.model, record.result.weights, versions)
     elif not versions.is_current_text(record.items.name, record.unit, record.text_hash):
-        yield from _of_text(record, versions)  # Any other reason shows once its text is back.
+        yield from _text_versions(record, versions)  # Any other reason shows up once its text is current again.
     elif record.values_hash:
-        yield from _of_import(record, versions)
+        yield from _import_versions(record, versions)
     else:
-        yield from _of_weights(record.model, record.weights, versions)
+        yield from _model_versions(record.model, record.weights, versions)
 
 
-def _of_weights(model: str, weights: Weights | None, versions: Versions) -> Iterator[EarlierVersion]:
-    # The listed one also says where the weights came from.
-    for listed in versions.models.get(model, [])[1:]:
-        if listed == weights:
-            is_gone = listed.was_overwritten_by(versions.models[model][0])
-            yield EarlierVersion.of_model(model, listed.without_folder() if is_gone else listed)
+def _model_versions(model: str, weights: Weights | None, versions: Versions) -> Iterator[EarlierVersion]:
+    """Yield the earlier version of `model` that has these weights, if it is listed."""
+    listed = versions.models.get(model, [])
+    # Use the listed copy rather than `weights`, since only that says which folder the weights came from.
+    for earlier in listed[1:]:
+        if earlier != weights:
+            continue
+        if earlier.was_overwritten_by(listed[0]):
+            earlier = earlier.without_folder()
+        yield EarlierVersion.of_model(model, earlier)
 
 
-def _of_import(group: Group, versions: Versions) -> Iterator[EarlierVersion]:
+def _import_versions(group: Group, versions: Versions) -> Iterator[EarlierVersion]:
+    """Yield each import that included this group's vectors, unless they are current."""
     if versions.is_current_import(group) and versions.is_current_model(group.model, group.weights):
         return
-    for values in versions.imports.get(group.import_name, []):
-        if values.get(group.split) == group.values_hash:
-            update = Update(models={group.model: group.weights}, imports={group.import_name: values})
-            yield EarlierVersion(_short_hash(group.import_name, values), update, group.language)
+    for hashes_by_split in versions.imports.get(group.import_name, []):
+        if hashes_by_split.get(group.split) == group.values_hash:
+            update = Update(models={group.model: group.weights}, imports={group.import_name: hashes_by_split})
+            yield EarlierVersion(_short_hash(group.import_name, hashes_by_split), update, group.language)
 
 
-def _of_text(group: Group, versions: Versions) -> Iterator[EarlierVersion]:
-    """A language's splits come back together, as its files had them."""
-    name = group.items.name
-    for hashes in group.settings.values():
-        splits = {listed.split for listed in versions.texts if replace(listed, split=name.split) == name} | set(hashes)
-        texts = {replace(name, split=split): {group.unit: hashes.get(split, ABSENT)} for split in splits}
-        yield EarlierVersion(_short_hash(group.corpus, group.language, hashes), Update(texts=texts), group.language)
+def _text_versions(group: Group, versions: Versions) -> Iterator[EarlierVersion]:
+    """Yield a version for each set of files that gave this group's text.
+
+    A language's splits come back together, as those files had them. A split that they lacked becomes absent.
+    """
+    listed_splits = set()
+    for name in versions.texts:
+        if name.corpus == group.corpus and name.language == group.language:
+            listed_splits.add(name.split)
+    for hashes_by_split in group.settings.values():
+        texts = {}
+        for split in listed_splits | set(hashes_by_split):
+            texts[replace(group.items.name, split=split)] = {group.unit: hashes_by_split.get(split, ABSENT)}
+        version_hash = _short_hash(group.corpus, group.language, hashes_by_split)
+        yield EarlierVersion(version_hash, Update(texts=texts), group.language)

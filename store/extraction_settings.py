@@ -1,4 +1,9 @@
-"""The settings that made each model's vectors on each corpus, kept as study files that make them again."""
+"""Keep the settings that made each model's vectors on each corpus, as study files that can make them again.
+
+The files are in the store's folder `settings`. A group (the vectors of one model on one split) lists the files that
+made it in `Group.settings`, each with the text hash that it gives for each split. After vectors have been pruned
+(deleted, with their results kept), these files give the command that computes them again.
+"""
 
 import re
 import shlex
@@ -17,7 +22,7 @@ from probestore.store.vectors import groups
 from probestore.store.vectors.groups import Group
 from probestore.store.versions import Versions
 
-_NAME = re.compile(r".+\.[0-9a-f]{16}\.toml")
+_FILE_NAME = re.compile(r".+\.[0-9a-f]{16}\.toml")
 _HEADING = "# The settings that made some of this store's vectors. `probestore extract --study` takes this file.\n"
 
 
@@ -27,102 +32,162 @@ def path(root: Path, name: str) -> Path:
 
 def all_paths(root: Path) -> list[Path]:
     names = files.names_in(root / "settings")
-    return [path(root, name) for name in names if _NAME.fullmatch(name) and not files.is_clutter(name)]
+    return [path(root, name) for name in names if _FILE_NAME.fullmatch(name) and not files.is_clutter(name)]
 
 
-def name_for(model: str, corpus: str, settings: Mapping[str, Any]) -> str:
+def file_name(model: str, corpus: str, settings: Mapping[str, Any]) -> str:
     return f"{slug(model)}.{slug(corpus)}.{digest(settings)}.toml"
-
-
-def write(root: Path, name: str, settings: Mapping[str, Any]) -> None:
-    if not files.exists(path(root, name)):
-        checksums.write_commented(path(root, name), _HEADING + tomli_w.dumps(settings))
-
-
-def copy(root: Path, target: Path, name: str) -> None:
-    if files.exists(path(root, name)):
-        settings = _read(root, name)
-        for facts in settings.get("model", {}).values():
-            if locations.is_recorded_path(facts.get("base", "")):
-                del facts["base"]
-        models = [locations.hidden(root, model) for model in settings["models"]]
-        write(target, name, settings | {"data": locations.hidden(root, settings["data"]), "models": models})
-
-
-def write_renamed(root: Path, group: Group, model: str, source: str) -> dict[str, dict[str, str]]:
-    """Write a group's study files again for another name of its model, and return them as `Group.settings`.
-
-    `source` is the model's folder, or "" for one on the hub.
-    """
-    renamed = {}
-    for name, texts in group.settings.items():
-        if files.exists(path(root, name)):
-            settings = _read(root, name)
-            source = source or locations.split_name(settings["models"][0])[1]
-            settings["models"] = [f"{model}={source}"]
-            settings["model"] = dict.fromkeys([model], settings.get("model", {}).get(group.model, {}))
-            new_name = name_for(model, group.corpus, settings)
-            write(root, new_name, settings)
-            renamed[new_name] = texts
-    return renamed
-
-
-def in_force(root: Path, versions: Versions, group: Group) -> str:
-    """The last study file that gives a group's text and would set no other split's aside; "" if there is none."""
-    neighbours = groups.published_on(group.path(root).parent)
-    alike = [
-        other
-        for other in neighbours
-        if (other.weights, other.unit, other.pooling) == (group.weights, group.unit, group.pooling)
-    ]
-    for candidate in [group, *reversed(alike)]:
-        for name, texts in reversed(candidate.settings.items()):
-            held = (versions.is_current_text(replace(group.items.name, split=s), group.unit, texts[s]) for s in texts)
-            if texts.get(group.split) == group.text_hash and all(held) and files.exists(path(root, name)):
-                return name
-    return ""
-
-
-def behind(root: Path, versions: Versions, group: Group) -> dict[str, Any]:
-    """The settings of that file, with the data that the group's labels last came from; empty if there is none."""
-    if not (name := in_force(root, versions, group)):
-        return {}
-    recorded = _read(root, name)
-    return recorded | {"data": group.items.about(root).data or recorded["data"]}
-
-
-def bringing_back(root: Path, group: Group) -> str:
-    """A sentence with the command that computes a group's pruned vectors again."""
-    if not group.provenance.kind.is_extracted:
-        return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
-    layers = ["--layers", ",".join(map(str, group.known_layers))] if group.depth > 1 else []
-    versions = Versions.read(root)
-    if name := in_force(root, versions, group):
-        recorded = _read(root, name)
-        flags = ["--study", str(path(root, name))]
-        flags += [] if set(group.pruned) <= set(recorded.get("layers", group.pruned)) else layers
-        flags += [] if group.split in recorded.get("splits", [group.split]) else ["--split", group.split]
-        data = group.items.about(root).data or recorded["data"]
-        if IN_MEMORY in (data, recorded["models"][0].rpartition("=")[2]):
-            return "Their data or model was given in memory, so repeat that `api.extract`."
-        if data != recorded["data"] and not is_hidden(data):  # Its labels have been corrected since.
-            flags += ["--data", str(locations.located(root, data)) if locations.is_recorded_path(data) else data]
-        sentence = f"This brings them back: `probestore extract {shlex.join([*flags, '--store', str(root)])}`."
-        name, source = locations.split_name(recorded["models"][0])
-        listed = versions.models.get(name, [])[:1]
-        source = listed[0].folder if listed and is_hidden(listed[0].folder) else source
-        places = {"--data PATH": data, f"--model {shlex.quote(f'{name}=PATH')}": source}
-        if gone := [flag for flag, location in places.items() if locations.is_lost(root, location)]:
-            return f"{sentence} Add {' and '.join(gone)}, as the store does not know where those files are."
-        return sentence
-    source = group.provenance.model_info.source
-    model = source if source == group.model else f"{group.model}={source or 'FOLDER'}"
-    # Only a built-in corpus has a credit.
-    data = group.corpus if group.items.about(root).credit else "DATA"
-    flags = ["--model", "MODEL" if group.provenance.baseline else model, "--data", data, "--corpus", group.corpus]
-    command = shlex.join([*flags, "--language", group.language, *layers, "--store", str(root)])
-    return f"The store did not record their command. It was `probestore extract {command}`, perhaps with other flags."
 
 
 def _read(root: Path, name: str) -> dict[str, Any]:
     return tomllib.loads(checksums.read_checked(path(root, name)).decode())
+
+
+def write(root: Path, name: str, settings: Mapping[str, Any]) -> None:
+    """Write a study file, unless it exists. Its name holds a hash of its settings, so it never needs rewriting."""
+    if not files.exists(path(root, name)):
+        checksums.write_commented(path(root, name), _HEADING + tomli_w.dumps(settings))
+
+
+def copy(source_root: Path, target_root: Path, name: str) -> None:
+    """Copy a study file, if it exists, to another store, with every path in it hidden or left out."""
+    if not files.exists(path(source_root, name)):
+        return
+    settings = _read(source_root, name)
+    for model_settings in settings.get("model", {}).values():
+        if locations.is_recorded_path(model_settings.get("base", "")):
+            del model_settings["base"]
+    settings["data"] = locations.hide_path(source_root, settings["data"])
+    settings["models"] = [locations.hide_path(source_root, model) for model in settings["models"]]
+    write(target_root, name, settings)
+
+
+def write_renamed(root: Path, group: Group, model: str, source: str) -> dict[str, dict[str, str]]:
+    """Write a group's study files again with `model` as its model's name, and return its new `Group.settings`.
+
+    `source` is the model's folder, or "" for a model on the hub.
+    """
+    renamed = {}
+    for name, hashes_by_split in group.settings.items():
+        if not files.exists(path(root, name)):
+            continue
+        settings = _read(root, name)
+        if not source:
+            _, source = locations.split_name(settings["models"][0])
+        settings["models"] = [f"{model}={source}"]
+        settings["model"] = {model: settings.get("model", {}).get(group.model, {})}
+        new_name = file_name(model, group.corpus, settings)
+        write(root, new_name, settings)
+        renamed[new_name] = hashes_by_split
+    return renamed
+
+
+def find_current_file(root: Path, versions: Versions, group: Group) -> str:
+    """Return the name of the latest study file that makes a group again, or "" if there is none.
+
+    The file must give the current text for every split, or running it would replace another split's text. The group's
+    own files are tried first, and then those of other groups with the same weights, unit and pooling.
+    """
+    similar_groups = []
+    for other in groups.read_published(group.path(root).parent):
+        if (other.weights, other.unit, other.pooling) == (group.weights, group.unit, group.pooling):
+            similar_groups.append(other)
+    for candidate in [group, *reversed(similar_groups)]:
+        for name, hashes_by_split in reversed(candidate.settings.items()):
+            if _gives_current_text(versions, group, hashes_by_split) and files.exists(path(root, name)):
+                return name
+    return ""
+
+
+def _gives_current_text(versions: Versions, group: Group, hashes_by_split: Mapping[str, str]) -> bool:
+    """Return whether a study file's text hashes include the group's, and are all current for its language."""
+    if hashes_by_split.get(group.split) != group.text_hash:
+        return False
+    for split, text_hash in hashes_by_split.items():
+        if not versions.is_current_text(replace(group.items.name, split=split), group.unit, text_hash):
+            return False
+    return True
+
+
+def read_current_settings(root: Path, versions: Versions, group: Group) -> dict[str, Any]:
+    """Return the settings that make a group again, with the data that its labels last came from. Empty if unknown."""
+    name = find_current_file(root, versions, group)
+    if not name:
+        return {}
+    settings = _read(root, name)
+    settings["data"] = group.items.about(root).data or settings["data"]
+    return settings
+
+
+def explain_how_to_recompute(root: Path, group: Group) -> str:
+    """Return a sentence for the user with the command that computes a group's pruned vectors again."""
+    if not group.provenance.kind.is_extracted:
+        return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
+    versions = Versions.read(root)
+    name = find_current_file(root, versions, group)
+    if name:
+        return _explain_from_study_file(root, versions, group, name)
+    return _explain_from_provenance(root, group)
+
+
+def _explain_from_study_file(root: Path, versions: Versions, group: Group, name: str) -> str:
+    """Return the advice to run the study file `name`, with any flags that it now needs."""
+    settings = _read(root, name)
+    data = group.items.about(root).data or settings["data"]
+    model_argument = settings["models"][0]
+    if IN_MEMORY in (data, model_argument.rpartition("=")[2]):
+        return "Their data or model was given in memory, so repeat that `api.extract`."
+
+    flags = ["--study", str(path(root, name))]
+    if "layers" in settings and not set(group.pruned) <= set(settings["layers"]):
+        flags += _layer_flags(group)
+    if "splits" in settings and group.split not in settings["splits"]:
+        flags += ["--split", group.split]
+    if data != settings["data"] and not is_hidden(data):  # The labels have been corrected since.
+        flags += ["--data", locations.locate_source(root, data)]
+    flags += ["--store", str(root)]
+    advice = f"This brings them back: `probestore extract {shlex.join(flags)}`."
+
+    flags_to_add = _flags_for_lost_paths(root, versions, data, model_argument)
+    if flags_to_add:
+        advice += f" Add {' and '.join(flags_to_add)}, as the store does not know where those files are."
+    return advice
+
+
+def _flags_for_lost_paths(root: Path, versions: Versions, data: str, model_argument: str) -> list[str]:
+    """List the flags with which the user must say where the data or the model (given as NAME=SOURCE) now is."""
+    model, source = locations.split_name(model_argument)
+    current_weights = versions.current_weights(model)
+    if current_weights and is_hidden(current_weights.folder):
+        source = current_weights.folder
+    flags = []
+    if locations.is_lost(root, data):
+        flags.append("--data PATH")
+    if locations.is_lost(root, source):
+        flags.append("--model " + shlex.quote(f"{model}=PATH"))
+    return flags
+
+
+def _explain_from_provenance(root: Path, group: Group) -> str:
+    """Return a guess at the command, for a group that has no study file. Capitals stand for what is unknown."""
+    source = group.provenance.model_info.source
+    if group.provenance.baseline:
+        model = "MODEL"
+    elif source == group.model:
+        model = source
+    else:
+        model = f"{group.model}={source or 'FOLDER'}"
+    is_built_in_corpus = bool(group.items.about(root).credit)  # Only a built-in corpus has a credit.
+    data = group.corpus if is_built_in_corpus else "DATA"
+    flags = ["--model", model, "--data", data, "--corpus", group.corpus, "--language", group.language]
+    flags += _layer_flags(group)
+    flags += ["--store", str(root)]
+    command = f"probestore extract {shlex.join(flags)}"
+    return f"The store did not record their command. It was `{command}`, perhaps with other flags."
+
+
+def _layer_flags(group: Group) -> list[str]:
+    """Return `--layers` with every layer that a group has held, or nothing if its model has only one."""
+    if group.depth <= 1:
+        return []
+    return ["--layers", ",".join(map(str, group.known_layers))]

@@ -1,4 +1,9 @@
-"""Every call that the store makes to the file system. Another kind of file system is a change here alone."""
+"""Every call that the store makes to the file system, so that supporting another one changes only this file.
+
+Other processes may write or delete at any moment. So a file is written under a hidden name that ends in ".partial" and
+then renamed, and most functions here treat a file that vanishes as one that was never there. Users may keep files of
+their own inside a store, so the functions that delete take a filter that tells which files are the store's.
+"""
 
 import errno
 import os
@@ -13,7 +18,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-_PARTIAL_NAME = re.compile(r".*\.[0-9a-f]{32}\.partial")  # Zarr's and ours.
+_PARTIAL_NAME = re.compile(r".*\.[0-9a-f]{32}\.partial")  # Matches both Zarr's temporary files and ours.
 # What file systems, file managers and network drives leave in any folder, beside names that start with a dot.
 _CLUTTER = {
     "#recycle", "$recycle.bin", "@eadir", "__macosx", "desktop.ini", "icon\r", "lost+found",
@@ -22,23 +27,26 @@ _CLUTTER = {
 _IN_USE_ON_WINDOWS = (5, 32, 33)  # Access denied, sharing violation and lock violation.
 _SECONDS_BETWEEN_TRIES = (0.01, 0.05, 0.25, 1, 2, 4)
 
-IsOurs = Callable[[str], object]
+NameFilter = Callable[[str], object]  # Returns something true for a name that it accepts, as `re.fullmatch` does.
 
 
-def partial_name(path: Path) -> Path:
-    """Return a hidden name beside `path`, for a file or a folder that is not whole."""
+def partial_path(path: Path) -> Path:
+    """Return a new hidden path beside `path`, for a file or a folder that is still being written or deleted."""
     return path.with_name(f".{uuid.uuid4().hex}.partial")
 
 
 def is_partial(name: str) -> bool:
+    """Return whether a name is that of an unfinished file or folder, as `partial_path` makes them."""
     return bool(_PARTIAL_NAME.fullmatch(name))
 
 
 def is_clutter(name: str) -> bool:
+    """Return whether a name is hidden, or is one that operating systems leave in folders, such as Thumbs.db."""
     return name.startswith(".") or name.casefold() in _CLUTTER
 
 
 def is_disk_full(error: OSError) -> bool:
+    """Return whether an error means that the disk or the user's quota is full."""
     return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
@@ -58,47 +66,53 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_if_there(path: Path) -> bytes | None:
+    """Return a file's content, or None if it does not exist."""
     with suppress(FileNotFoundError):
         return path.read_bytes()
     return None
 
 
 def names_in(path: Path) -> list[str]:
-    """List the names in a folder, in order; none if it is no folder."""
+    """Return the sorted names in a folder, or an empty list if `path` is not a folder."""
     try:
         return sorted(os.listdir(path))  # noqa: PTH208 - making a Path of each name takes several times as long
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
-def folders_in(path: Path, is_ours: IsOurs = lambda name: not is_clutter(name)) -> list[Path]:
-    """List the subfolders of `path` whose name `is_ours`, in order; none if it does not exist."""
+def folders_in(path: Path, accepts: NameFilter = lambda name: not is_clutter(name)) -> list[Path]:
+    """Return the sorted subfolders whose names the filter accepts, or an empty list if `path` is not a folder."""
     try:
         with os.scandir(path) as entries:
-            names = sorted(entry.name for entry in entries if is_ours(entry.name) and entry.is_dir())
+            names = sorted(entry.name for entry in entries if accepts(entry.name) and entry.is_dir())
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [path / name for name in names]
 
 
 def any_match(folder: Path, pattern: str) -> bool:
-    """Tell whether a folder holds anything that fits a glob. What vanishes meanwhile does not count."""
+    """Return whether a folder holds anything that matches a glob. What vanishes meanwhile does not count."""
     with suppress(FileNotFoundError):
         return any(folder.glob(pattern))
     return False
 
 
 def file_size(path: Path) -> int | None:
-    """Return a file's bytes, or None if it is not there."""
+    """Return a file's size in bytes, or None if it does not exist."""
     with suppress(FileNotFoundError):
         return path.stat().st_size
     return None
 
 
 def size_of(path: Path) -> int:
-    """Return the bytes of a file, or of all in a folder. What vanishes meanwhile counts as none."""
-    inside = [Path(place, name) for place, _, names in os.walk(path) for name in names]
-    return sum(file_size(file) or 0 for file in ([path] if path.is_file() else inside))
+    """Return the size in bytes of a file, or of all the files under a folder. What vanishes meanwhile counts as 0."""
+    if path.is_file():
+        return file_size(path) or 0
+    total = 0
+    for folder, _, names in os.walk(path):
+        for name in names:
+            total += file_size(Path(folder, name)) or 0
+    return total
 
 
 def modified_at(path: Path) -> float:
@@ -110,20 +124,21 @@ def modified_at(path: Path) -> float:
 
 
 def free_space(folder: Path) -> int:
-    """Return the free bytes where a folder is, or would be made."""
+    """Return the free bytes on the disk where a folder is, or would be made."""
     return shutil.disk_usage(_nearest_existing(folder)).free
 
 
 def may_write(path: Path) -> bool:
-    """Tell whether a file or a folder is there, and its permissions let this process write to it."""
+    """Return whether a file or a folder exists, and its permissions let this process write to it."""
     return os.access(path, os.W_OK)
 
 
 def is_read_only(folder: Path) -> bool:
-    """Tell whether this process is barred from writing in a folder, or from making it."""
+    """Return whether this process is barred from writing in a folder, or from making it."""
     if not folder.exists():
         return not may_write(_nearest_existing(folder))
-    trial = partial_name(folder / "trial")  # Network drives can refuse what `os.access` allows.
+    # Really write a file, because network drives can refuse what `os.access` allows.
+    trial = partial_path(folder / "trial")
     try:
         trial.open("wb").close()
         trial.unlink()
@@ -133,11 +148,13 @@ def is_read_only(folder: Path) -> bool:
 
 
 def _nearest_existing(path: Path) -> Path:
-    return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+    """Return `path` if it exists, or else the closest folder above it that does."""
+    path = path.absolute()
+    return next(candidate for candidate in (path, *path.parents) if candidate.exists())
 
 
 def zarr_store(folder: Path) -> Any:
-    """Return what Zarr reads a folder through."""
+    """Return the read-only Zarr store through which Zarr reads a folder."""
     from zarr.storage import LocalStore
 
     return LocalStore(folder, read_only=True)
@@ -151,20 +168,20 @@ def make_folder(folder: Path) -> None:
 
 
 def touch(path: Path) -> None:
-    """Make an empty file, or bring its time up to date."""
+    """Make an empty file with any missing folders, or set an existing file's modification time to now."""
     make_folder(path.parent)
     path.touch()
 
 
 def refresh(path: Path) -> None:
-    """Bring a file's time up to date, and never make it."""
+    """Set a file's modification time to now. Unlike `touch`, this fails if the file does not exist."""
     os.utime(path)
 
 
 def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
-    """Write a file so that it appears whole or not at all."""
+    """Write `pieces`, one after another, to a file that appears whole or not at all."""
     make_folder(path.parent)
-    partial = partial_name(path)
+    partial = partial_path(path)
     try:
         with partial.open("wb") as file:
             file.writelines(pieces)
@@ -174,17 +191,17 @@ def write_atomically(path: Path, *pieces: bytes | memoryview) -> None:
 
 
 def move(path: Path, target: Path) -> None:
-    """Move a file over any that is at `target`, in one step."""
-    _patiently(lambda: path.replace(target))
+    """Move a file in one step, replacing any file at `target`."""
+    _retry_while_in_use(lambda: path.replace(target))
 
 
 def rename_folder(folder: Path, target: Path) -> None:
-    """Move a folder in one step. It fails with OSError if `target` holds anything."""
-    _patiently(lambda: folder.rename(target))
+    """Move a folder in one step. Raise OSError if `target` holds anything."""
+    _retry_while_in_use(lambda: folder.rename(target))
 
 
-def _patiently(change: Callable[[], object]) -> None:
-    """Make a change, and try again for some seconds where Windows refuses it because a reader has the file open."""
+def _retry_while_in_use(change: Callable[[], object]) -> None:
+    """Call `change`, and try again for some seconds if Windows refuses it because a reader has the file open."""
     for seconds in _SECONDS_BETWEEN_TRIES:
         try:
             change()
@@ -197,64 +214,72 @@ def _patiently(change: Callable[[], object]) -> None:
 
 
 @contextmanager
-def flock(path: Path, patience: float, on_waiting: Callable[[], None]) -> Iterator[None]:
-    """Hold the system's lock on a file. `on_waiting` is called if that takes more than `patience` seconds."""
-    guard = FileLock(path, fallback_to_soft=False)
+def flock(path: Path, quiet_seconds: float, on_waiting: Callable[[], None]) -> Iterator[None]:
+    """Hold the operating system's lock on a file. Call `on_waiting` if getting it takes more than `quiet_seconds`."""
+    file_lock = FileLock(path, fallback_to_soft=False)
     try:
-        guard.acquire(timeout=patience)
+        file_lock.acquire(timeout=quiet_seconds)
     except Timeout:
         on_waiting()
-        guard.acquire()
+        file_lock.acquire()
     try:
         yield
     finally:
-        guard.release()
+        file_lock.release()
 
 
 # Deleting.
 
 
 def delete(path: Path) -> None:
-    """Delete a file, if it is there."""
-    _patiently(lambda: path.unlink(missing_ok=True))
+    """Delete a file, if it exists."""
+    _retry_while_in_use(lambda: path.unlink(missing_ok=True))
 
 
 def delete_tree(folder: Path) -> None:
-    """Delete as much as can be of a folder that holds nothing of the user's."""
+    """Delete a folder with all in it, ignoring errors. Use it only for folders that hold nothing of the user's."""
     shutil.rmtree(folder, ignore_errors=True)
 
 
 def delete_partial_files(folder: Path) -> None:
-    """Delete what a killed process was writing anywhere in a folder."""
-    for place, _, names in os.walk(folder):
-        for name in filter(is_partial, names):
-            delete(Path(place, name))
+    """Delete the unfinished files that a killed process left anywhere under a folder."""
+    for subfolder, _, names in os.walk(folder):
+        for name in names:
+            if is_partial(name):
+                delete(Path(subfolder, name))
 
 
-def delete_own(folder: Path, is_ours: IsOurs) -> None:
-    """Delete the files whose path from `folder` `is_ours`, and the folders that this empties."""
-    for place, _, names in os.walk(folder, topdown=False):
-        for path in (Path(place, name) for name in names):
-            if is_ours(path.relative_to(folder).as_posix()) or is_partial(path.name):
+def delete_our_files(folder: Path, is_ours: NameFilter) -> None:
+    """Delete the store's files and any unfinished ones under a folder, and the folders that this empties.
+
+    `is_ours` gets each file's path from `folder`, with forward slashes.
+    """
+    for subfolder, _, names in os.walk(folder, topdown=False):
+        for name in names:
+            path = Path(subfolder, name)
+            if is_ours(path.relative_to(folder).as_posix()) or is_partial(name):
                 delete(path)
         with suppress(OSError):  # It holds something else.
-            Path(place).rmdir()
+            Path(subfolder).rmdir()
 
 
-def discard(folder: Path, is_ours: IsOurs) -> None:
-    """Delete as `delete_own` does, but so that a reader, or a crash, finds either all of our files or none."""
-    doomed = partial_name(folder)
+def discard(folder: Path, is_ours: NameFilter) -> None:
+    """Delete as `delete_our_files` does, but so that a reader, or a crash, finds either all of our files or none.
+
+    The folder is first renamed to a hidden name. If it still holds a user's files at the end, it gets its name back.
+    """
+    hidden_folder = partial_path(folder)
     try:
-        rename_folder(folder, doomed)
+        rename_folder(folder, hidden_folder)
     except FileNotFoundError:
         return
-    delete_own(doomed, is_ours)
+    delete_our_files(hidden_folder, is_ours)
     with suppress(OSError):  # Nothing is left of it.
-        doomed.rename(folder)
+        hidden_folder.rename(folder)
 
 
 def delete_if_empty(folder: Path, top: Path) -> None:
-    """Delete a folder if it is empty, and likewise those above it, short of `top`."""
+    """Delete a folder if it is empty, and likewise each folder above it, up to but not including `top`."""
     with suppress(OSError):  # It still holds something.
         while folder != top:
             folder.rmdir()

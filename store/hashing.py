@@ -1,4 +1,8 @@
-"""The hashes and the folder names that stored addresses are made of. A change here would hide finished work."""
+"""The hashes and the safe folder names that the store's paths are made of.
+
+Vectors and results are stored under hashes of what they were made from. So changing what any function here returns
+would make all finished work look missing.
+"""
 
 import json
 import re
@@ -7,26 +11,37 @@ from typing import Any
 import pandas as pd
 import xxhash
 
-# The hash of its slot, and that of its inputs and settings.
-is_result_folder = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}").fullmatch
+_ROWS_AT_ONCE = 65_536  # This enters the hash of a table, so it cannot change.
+_RESULT_FOLDER = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}")
+_PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,60}(/[\w.-]{1,60})?", re.ASCII)  # Such as "bert" or "org/bert".
+
+
+def is_result_folder(name: str) -> bool:
+    """Return whether a folder is named as a result is: a hash of what it is about, and one of inputs and settings."""
+    return bool(_RESULT_FOLDER.fullmatch(name))
 
 
 def digest(value: Any) -> str:
-    """Return a short, stable hash of anything that JSON can hold."""
+    """Return a stable hash, in 16 hexadecimal digits, of anything that JSON can hold."""
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True, default=str).encode())
 
 
 def digest_frame(frame: pd.DataFrame) -> str:
     """Return a hash of a table's values that does not depend on the pandas version."""
-    state = xxhash.xxh3_64()
-    for name in frame:
-        for start in range(0, len(frame), 65_536):
-            state.update(json.dumps(frame[name].iloc[start : start + 65_536].tolist()).encode())
-    return state.hexdigest()
+    hasher = xxhash.xxh3_64()
+    for column in frame:
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            values = frame[column].iloc[start : start + _ROWS_AT_ONCE].tolist()
+            hasher.update(json.dumps(values).encode())
+    return hasher.hexdigest()
 
 
 def slug(name: str) -> str:
-    """Return a folder name that is safe on any system, and different for different names."""
-    if re.fullmatch(r"[A-Za-z0-9][\w.-]{0,60}(/[\w.-]{1,60})?", name, re.ASCII) and "--" not in name:
+    """Return a folder name that is safe on any system, and different for different names.
+
+    "org/bert" becomes "org--bert". A long or unusual name is shortened, and gets "~" and a hash at its end.
+    """
+    if _PLAIN_NAME.fullmatch(name) and "--" not in name:
         return name.replace("/", "--")
-    return re.sub(r"[^A-Za-z0-9]+", "_", name)[:40] + "~" + digest(name)[:8]
+    shortened = re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]
+    return f"{shortened}~{digest(name)[:8]}"

@@ -1,9 +1,19 @@
-"""Finding groups, results and declarations by name."""
+"""`Index`: the half of `Repository` that finds stored vectors, results and declarations by the names that users give.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+A group is the vectors of one model on one split. A result is what an analysis stored for one slot (one model, language,
+layer and so on), and a task's results come in parts, such as "scores" and "predictions". A declaration is what an
+analysis says about itself. Only what is "shown" is found here: work whose weights, text or labels have been replaced
+is "set aside", and stays hidden.
+
+Queries first open only the partitions (folders <model>/<corpus>/<language>) that can hold their names. If a name is
+then not found, they search again everywhere, so that the error can list all the names that there are.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cached_property, partial
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -11,10 +21,11 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, listing
 from probestore.common.messages import say, warn
-from probestore.common.spellings import ALL, as_list, parse_layers, parse_sizes, respelt
+from probestore.common.spellings import ALL, as_list, parse_sizes, respelt
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE, Dimension
 from probestore.store import checksums, files, marker
+from probestore.store.name_lookup import Lookup, Where, wanted_values
 from probestore.store.partitions import EVERYWHERE, LEVELS, Search
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.result import SAMPLED, SCORES, StoredResult
@@ -22,59 +33,41 @@ from probestore.store.snapshot import Snapshot
 from probestore.store.vectors.groups import Group
 from probestore.store.versions import Versions
 
-Where = Mapping[str, Any]
 T = TypeVar("T")
-
-
-class Lookup:
-    """What the store does not know itself: how names may be spelt, and which analyses are installed.
-
-    This one takes exact names only. `api/store.py` has the one that users get.
-    """
-
-    def resolve(self, repository: Any, kind: str, name: Any, present: Sequence[Any]) -> Any:
-        """Return the one of the names `present` that `name` means."""
-        if name not in present:
-            raise UnknownNameError.among(kind, name, present)
-        return name
-
-    def members(self, repository: Any, name: str) -> list[str]:
-        """List the models that a name of several stands for, such as a series."""
-        return []
-
-    def models_to_delete(self, repository: Any, name: str, stored: Collection[str]) -> list[str]:
-        """List those of the `stored` models that a command may delete for a name."""
-        return [name] if name in stored else []
-
-    def installed(self) -> Mapping[str, Declaration]:
-        return {}
+CorpusAndValue = tuple[Any, Any]
 
 
 class Index:
-    """The half of `Repository` that finds things."""
+    """Finds what the store in the folder `path` shows. `lookup` resolves names, by default only exact ones."""
 
     def __init__(self, path: str | Path, lookup: Lookup | None = None) -> None:
-        self._as_given = Path(path).expanduser()
-        self.path = self._as_given.resolve()
+        self._path_as_typed = Path(path).expanduser()
+        self.path = self._path_as_typed.resolve()
         self.lookup = lookup or Lookup()
-        self._moment: Snapshot | None = None
-        self._shown: dict[tuple[str, str], list[StoredResult]] = {}
+        # These two are filled only in a copy that `now` has fixed at one moment.
+        self._fixed_snapshot: Snapshot | None = None
+        self._shown_results: dict[tuple[str, str], list[StoredResult]] = {}  # By (task, part).
 
     def __str__(self) -> str:
-        return str(self._as_given)
+        return str(self._path_as_typed)
 
     def exists(self) -> bool:
-        """Tell whether the folder is a store yet. Refuse a newer format, and a folder that holds other things."""
-        return marker.is_store(self._as_given)
+        """Return whether the folder is a store yet. Raise for a newer format, or a folder that holds other things."""
+        return marker.is_store(self._path_as_typed)
 
     @cached_property
     def installed(self) -> Mapping[str, Declaration]:
+        """The declarations of the installed analyses, by task."""
         return self.lookup.installed()
+
+    # Seeing the store at one moment.
 
     @property
     def snapshot(self) -> Snapshot:
-        """For the store's own modules."""
-        return self._moment or Snapshot(self.path, lambda task: frozenset(self.declaration(task).dimension_names))
+        """A cached view of the store, for the modules in `store/`. It is a new one each time, unless `now` fixed it."""
+        if self._fixed_snapshot:
+            return self._fixed_snapshot
+        return Snapshot(self.path, lambda task: frozenset(self.declaration(task).dimension_names))
 
     @property
     def versions(self) -> Versions:
@@ -83,22 +76,25 @@ class Index:
     def now(self) -> Self:
         """Return a copy that goes on showing the store as it first finds it, and so reads nothing twice."""
         fixed = copy(self)
-        fixed._moment, fixed._shown = None, {}
-        fixed._moment = fixed.snapshot
+        fixed._shown_results = {}
+        fixed._fixed_snapshot = None  # So that the next line makes a new one.
+        fixed._fixed_snapshot = fixed.snapshot
         return fixed
 
     def at_one_moment(self, query: Callable[[Self], T]) -> T:
-        """Run a query, and start it afresh if a writer took away one of its files."""
-        if self._moment:
+        """Call `query` with a copy that `now` has fixed, and start again if a writer removes one of its files."""
+        if self._fixed_snapshot:
             return query(self)
-        return checksums.read_beside_writers(lambda: query(self.now()))
+        return checksums.read_with_retries(lambda: query(self.now()))
+
+    # Names.
 
     def resolve(self, kind: str, name: Any, present: Sequence[Any]) -> Any:
-        """Return the one of the names `present` that `name` means."""
+        """Return the one of the names `present` that `name` means. `kind` is what is named, such as "model"."""
         return self.lookup.resolve(self, kind, name, present)
 
     def members(self, name: Any) -> list[str]:
-        """List the models that a series, a run's folder or a glob stands for; none for any other name."""
+        """List the models that a series, a training run's folder or a glob stands for. For other names, list none."""
         return self.lookup.members(self, str(name))
 
     def tasks(self) -> list[str]:
@@ -108,172 +104,234 @@ class Index:
     def parts(self, task: str) -> list[str]:
         return result_folders.parts(self.path, task)
 
-    def _search(self, where: Where) -> Search:
+    def _search_for(self, where: Where) -> Search:
+        """Return the search for the partitions that can hold the models, corpora and languages in `where`."""
         where = respelt(where, LEVELS)
-        names = {level: own for level in LEVELS if (own := as_list(where.get(level)))}
-        if "model" in names:
-            names["model"] = [model for name in names["model"] for model in self.members(name) or [name]]
-        return Search(names, self.resolve) if names else EVERYWHERE
+        names_by_level = {}
+        for level in LEVELS:
+            names = as_list(where.get(level))
+            if names:
+                names_by_level[level] = names
+        if not names_by_level:
+            return EVERYWHERE
+        if "model" in names_by_level:
+            models = []
+            for name in names_by_level["model"]:
+                models += self.members(name) or [name]
+            names_by_level["model"] = models
+        return Search(names_by_level, self.resolve)
+
+    # Groups and results.
 
     def groups(self, **where: Any) -> list[Group]:
-        """List the groups that are shown, with their vectors or pruned of them."""
+        """List the shown groups that meet conditions such as `model="bert"`, including those that were pruned."""
         snapshot = self.snapshot
         with suppress(UnknownNameError):
-            return self.narrow(snapshot.groups(self._search(where)), vars, where)
-        return self.narrow(snapshot.groups(), vars, where)  # So that the error lists all that there is.
+            return self.narrow(snapshot.groups(self._search_for(where)), vars, where)
+        return self.narrow(snapshot.groups(), vars, where)
 
     def results(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredResult]:
-        """List the results that are shown. With `near`, some that it rules out may be left unread."""
-        search = self._search(near or {})
-        seeds = [str(count) for count in as_list(respelt(near or {}, ["seeds"]).get("seeds"))]
-        if not seeds and (task, part) in self._shown:
-            return self._shown[task, part]
+        """List a task's shown results of one part.
+
+        `near` only saves reading: results that its conditions rule out may be left out, or may not. If it names
+        numbers of `seeds` that are stored, those results are listed even where ones with more seeds would hide them.
+        """
+        near = near or {}
+        search = self._search_for(near)
+        seed_counts = [str(count) for count in as_list(respelt(near, ["seeds"]).get("seeds"))]
+        if not seed_counts and (task, part) in self._shown_results:
+            return self._shown_results[task, part]
         snapshot = self.snapshot
         stored = snapshot.stored(task, part, search)
         shown = snapshot.shown(stored)
         if part == SCORES:
-            _tell_of_hidden(snapshot, task, stored, shown)
-        if seeds:
-            shown = snapshot.shown(entry for entry in stored if str(entry.notes.seeds) in seeds) or shown
-        if self._moment and search is EVERYWHERE and not seeds:
-            self._shown[task, part] = shown
+            _report_hidden_results(snapshot, task, stored, shown)
+        if seed_counts:
+            with_those_seeds = [entry for entry in stored if str(entry.notes.seeds) in seed_counts]
+            return snapshot.shown(with_those_seeds) or shown
+        if self._fixed_snapshot and search is EVERYWHERE:
+            self._shown_results[task, part] = shown
         return shown
 
     def scores(self, task: str, near: Where | None = None, with_samples: bool = True) -> list[StoredResult]:
-        """List the scores that are shown: those of the whole of train and those of its samples."""
-        return [*(self.results(task, SAMPLED, near) if with_samples else ()), *self.results(task, SCORES, near)]
+        """List a task's shown scores: those from samples of train if `with_samples`, and then those from all of it."""
+        sampled = self.results(task, SAMPLED, near) if with_samples else []
+        return sampled + self.results(task, SCORES, near)
 
     def results_where(
         self, declaration: Declaration, where: Where, with_samples: bool = False
     ) -> tuple[list[StoredResult], dict[str, Any]]:
-        """As `narrow_results` on a task's scores, reading only the partitions that `where` allows.
+        """Return a task's scores that meet `where`, and the conditions that are left to apply to their rows.
 
-        Samples of train count only `with_samples`, or where a size is named.
+        Scores from samples of train count only `with_samples`, or if `where` names a size of train. If there are no
+        scores, raise an error that says why.
         """
-        where, sizes = respelt(where, ["train_sentences"]), []
+        task = declaration.name
+        where = respelt(where, ["train_sentences"])
+        sizes = []
         if TRAIN_SAMPLE in declaration.dimensions:
-            sizes = parse_sizes(
-                [*as_list(where.pop("train_sentences", None)), *as_list(where.pop(TRAIN_SAMPLE.name, None))]
-            )
-        scores = partial(self.scores, declaration.name, with_samples=with_samples or bool(sizes))
-        with suppress(UnknownNameError):
-            if near := scores(where):
-                return self.narrow_results(_of_sizes(near, sizes), where, declaration)
-        every = scores()
-        try:
-            if every:
-                return self.narrow_results(_of_sizes(every, sizes), where, declaration)
-        except UnknownNameError:
-            if not (with_samples or sizes):
-                self._refuse_samples_alone(declaration, where)
-            raise
-        self._refuse_samples_alone(declaration, where)
-        snapshot = self.snapshot
-        set_aside = not all(map(snapshot.has_lost_inputs, snapshot.stored(declaration.name, SCORES)))
-        raise ProbestoreError(
-            f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
-            + (" Earlier ones are set aside, as `probestore info` shows." if set_aside else "")
-        )
+            named_sizes = as_list(where.pop("train_sentences", None)) + as_list(where.pop(TRAIN_SAMPLE.name, None))
+            sizes = parse_sizes(named_sizes)
+        with_samples = with_samples or bool(sizes)
 
-    def _refuse_samples_alone(self, declaration: Declaration, where: Where) -> None:
-        """Where the whole of train was asked for and is not there, say so if samples of it are."""
+        with suppress(UnknownNameError):
+            nearby_scores = self.scores(task, where, with_samples)
+            if nearby_scores:
+                return self.narrow_results(_keep_train_sizes(nearby_scores, sizes), where, declaration)
+
+        all_scores = self.scores(task, with_samples=with_samples)
+        if not all_scores:
+            self._raise_if_only_samples(declaration, where)
+            raise self._no_results_error(declaration)
+        try:
+            return self.narrow_results(_keep_train_sizes(all_scores, sizes), where, declaration)
+        except UnknownNameError:
+            if not with_samples:
+                self._raise_if_only_samples(declaration, where)
+            raise
+
+    def _raise_if_only_samples(self, declaration: Declaration, where: Where) -> None:
+        """Raise if scores from samples of train meet `where`. Call it when none from the whole of train do."""
         sampled: list[StoredResult] = []
         with suppress(UnknownNameError):
             sampled, _ = self.narrow_results(self.results(declaration.name, SAMPLED), where, declaration)
         if sampled:
-            stored = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
+            sizes = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
             raise ProbestoreError(
-                f"These {declaration.name} results are all for samples of train ({stored} sentences). Name one with "
+                f"These {declaration.name} results are all for samples of train ({sizes} sentences). Name one with "
                 f"--where train_sentences=N, or run `probestore {declaration.rerun}` for the whole of it."
             )
 
+    def _no_results_error(self, declaration: Declaration) -> ProbestoreError:
+        """Return the error for a task that shows no scores, which mentions any that are set aside."""
+        message = f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
+        snapshot = self.snapshot
+        if any(not snapshot.has_lost_inputs(entry) for entry in snapshot.stored(declaration.name, SCORES)):
+            message += " Earlier ones are set aside, as `probestore info` shows."
+        return ProbestoreError(message)
+
+    # Declarations.
+
     def declaration(self, task: str) -> Declaration:
-        """Return the installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
-        return declarations.in_force(self.path, task, self.installed)
+        """Return the installed analysis's declaration, unless the stored one is newer. With neither, return a guess."""
+        return declarations.choose(self.path, task, self.installed)
 
     def tasks_from_figures(self) -> list[str]:
-        """List the analyses that store nothing, as their results are the figures that extraction recorded."""
+        """List the analyses that store no results, since they only show statistics that extraction recorded."""
         return [name for name, declaration in self.installed.items() if declaration.from_figures]
 
     def resolve_task(self, task: str | Sequence[str]) -> Declaration:
-        """Return the declaration of the task that a user named."""
-        stored, names = result_folders.tasks(self.path), as_list(task)
-        if len(names) != 1:
-            raise ProbestoreError(f"Name one task, as each has its own columns (stored: {listing(stored) or 'none'}).")
+        """Return the declaration of the one task that a user gave, by its name or as an analysis."""
+        stored_tasks = result_folders.tasks(self.path)
+        stored_list = listing(stored_tasks) or "none"
+        tasks = as_list(task)
+        if len(tasks) != 1:
+            raise ProbestoreError(f"Name one task, as each has its own columns (stored: {stored_list}).")
+        name = getattr(tasks[0], "name", tasks[0])
         try:
-            name = getattr(names[0], "name", names[0])
-            return self.declaration(self.resolve("task", name, [*stored, *self.tasks_from_figures()]))
+            return self.declaration(self.resolve("task", name, stored_tasks + self.tasks_from_figures()))
         except UnknownNameError:
             raise UnknownNameError(
-                f"There are no results for the task '{name}' (stored: {listing(stored) or 'none'}). "
+                f"There are no results for the task '{name}' (stored: {stored_list}). "
                 "Check the name, or run `probestore analyse` for it."
             ) from None
 
     def resolve_question(self, task: Any, where: Where) -> tuple[Declaration, dict[str, Any]]:
-        """Return the task that a query means, and its conditions, to which an analysis or a label column adds."""
+        """Return the declaration of the task that a query means, and the query's conditions.
+
+        `task` is a task's name, an analysis, or the name of a label column that was probed. An analysis's settings,
+        or the label column, are added to the conditions.
+        """
         try:
             declaration = self.resolve_task(task)
         except UnknownNameError:
-            if found := self._task_of_label_column(str(task)):
-                return found, {LABEL_COLUMN.name: task, **where}
+            probing_task = self._find_task_of_label_column(str(task))
+            if probing_task:
+                return probing_task, {LABEL_COLUMN.name: task, **where}
             raise
-        place = {} if isinstance(task, type) else getattr(task, "place", {})
-        return declaration, place | dict(where)
+        if isinstance(task, type):  # An analysis's class, which has no settings yet.
+            return declaration, dict(where)
+        return declaration, getattr(task, "place", {}) | dict(where)
 
-    def _task_of_label_column(self, name: str) -> Declaration | None:
-        for declaration in map(self.declaration, result_folders.tasks(self.path)):
-            entries = self.results(declaration.name) if declaration.recognised_by else []
-            if any(str(entry.slot.own.get(LABEL_COLUMN.name)).casefold() == name.casefold() for entry in entries):
-                return declaration
+    def _find_task_of_label_column(self, column: str) -> Declaration | None:
+        """Return the declaration of the first probing task that has scores for this label column, if any has."""
+        for task in result_folders.tasks(self.path):
+            declaration = self.declaration(task)
+            if not declaration.recognised_by:  # It is no probing task.
+                continue
+            for entry in self.results(declaration.name):
+                if str(entry.slot.own.get(LABEL_COLUMN.name)).casefold() == column.casefold():
+                    return declaration
         return None
+
+    # Applying conditions.
 
     def narrow(
         self,
-        found: list[Any],
-        fields: Callable[[Any], Mapping[str, Any]],
+        records: list[Any],
+        columns_of: Callable[[Any], Mapping[str, Any]],
         where: Mapping[str, Any],
         declaration: Declaration | None = None,
     ) -> list[Any]:
-        """Keep what has the given names."""
-        declared = {dimension.name: dimension for dimension in declaration.dimensions} if declaration else {}
-        for column, wanted in where.items():
-            if not (names := wanted_values(column, wanted)):
+        """Return the records that meet every condition. Raise `UnknownNameError` for a name that matches nothing.
+
+        Parameters
+        ----------
+        records
+            Groups, results or any other objects.
+        columns_of
+            Returns a record's values by column.
+        where
+            The name or names to keep, by column, in any spelling that `lookup` knows.
+        declaration
+            Says what kind of name each column holds, and which value a missing one stands for.
+        """
+        declared = {}
+        if declaration:
+            declared = {dimension.name: dimension for dimension in declaration.dimensions}
+        for column, condition in where.items():
+            names = wanted_values(column, condition)
+            if not names:
                 continue
-            dimension, described = declared.get(column) or Dimension(column), map(fields, found)
-            places = [(entry.get("corpus"), entry.get(column)) for entry in described]
-            if dimension.absent:
-                places = [(corpus, value or dimension.absent) for corpus, value in places]
-            meant = {place for name in names for place in self._meant(dimension.holds or column, name, places)}
-            found = [entry for entry, place in zip(found, places, strict=True) if place in meant]
-        return found
+            dimension = declared.get(column) or Dimension(column)
+            pairs = [_corpus_and_value(columns_of(record), dimension) for record in records]
+            matching = set()
+            for name in names:
+                matching |= self._match_name(dimension.holds or column, name, pairs)
+            records = [record for record, pair in zip(records, pairs, strict=True) if pair in matching]
+        return records
 
-    def _meant(self, kind: str, name: Any, places: list[tuple[Any, Any]]) -> set[tuple[Any, Any]]:
-        """Those of the (corpus, value) pairs `places` whose value `name` means."""
-        present: dict[Any, list[Any]] = {}
-        for corpus, value in dict.fromkeys(places):
+    def _match_name(self, kind: str, name: Any, pairs: list[CorpusAndValue]) -> set[CorpusAndValue]:
+        """Return the (corpus, value) pairs whose value `name` means. Raise if there are none."""
+        values_by_corpus: dict[Any, list[Any]] = {}
+        for corpus, value in dict.fromkeys(pairs):
             if value is not None and value != "":
-                present.setdefault(corpus, []).append(value)
-        meant: set[tuple[Any, Any]] = set()
+                values_by_corpus.setdefault(corpus, []).append(value)
+        all_values = list(chain.from_iterable(values_by_corpus.values()))
+        matching: set[CorpusAndValue] = set()
         if kind in ("model", "corpus"):
-            names = self._names_meant(kind, name, [value for values in present.values() for value in values])
-            meant = {place for place in places if place[1] in names}
-        else:  # Each corpus has its own codes of languages, and its own labels.
-            for corpus, values in present.items():
+            resolved = self._resolve_in_whole_store(kind, name, all_values)
+            matching = {(corpus, value) for corpus, value in pairs if value in resolved}
+        else:  # Each corpus has its own codes for languages, and its own labels.
+            for corpus, values in values_by_corpus.items():
                 with suppress(UnknownNameError):
-                    meant.add((corpus, self.resolve(kind, name, values)))
-        if not meant:
-            unknown = UnknownNameError.among(kind, name, (value for values in present.values() for value in values))
-            if kind == "pooling":
-                raise UnknownNameError(f"{unknown} `probestore extract --pooling` stores another.")
-            raise unknown
-        return meant
+                    matching.add((corpus, self.resolve(kind, name, values)))
+        if matching:
+            return matching
+        error = UnknownNameError.among(kind, name, all_values)
+        if kind == "pooling":
+            raise UnknownNameError(f"{error} `probestore extract --pooling` stores another.")
+        raise error
 
-    def _names_meant(self, kind: str, name: Any, present: Sequence[str]) -> list[str]:
-        """Resolve a model or a corpus over the whole store, so that it means the same in every task and corpus."""
-        if kind == "model" and (members := self.members(name)):
-            return members
-        versions = self.versions
-        listed = versions.models if kind == "model" else [split.corpus for split in versions.texts]
+    def _resolve_in_whole_store(self, kind: str, name: Any, present: Sequence[str]) -> list[str]:
+        """List the models or corpora that a name means in the whole store, so that it means the same in any query."""
+        if kind == "model":
+            members = self.members(name)
+            if members:
+                return members
+            listed = list(self.versions.models)
+        else:
+            listed = [split.corpus for split in self.versions.texts]
         with suppress(UnknownNameError):
             return [self.resolve(kind, name, list(dict.fromkeys([*listed, *present])))]
         return []
@@ -281,52 +339,71 @@ class Index:
     def narrow_results(
         self, entries: list[StoredResult], where: Mapping[str, Any], declaration: Declaration
     ) -> tuple[list[StoredResult], dict[str, Any]]:
-        """Keep the results whose slots have the given values. Also returns the conditions that are not about slots."""
-        dimensions = {name for entry in entries for name in entry.place}
-        dimensions |= {own.name for own in declaration.dimensions if own.absent}
+        """Return the results whose slots meet `where`, and the conditions that are about other columns."""
+        dimensions = {dimension.name for dimension in declaration.dimensions if dimension.absent}
+        for entry in entries:
+            dimensions.update(entry.place)
         where = respelt(where, dimensions)
-        about_slots = {name: wanted for name, wanted in where.items() if name in dimensions}
-        rest = {name: wanted for name, wanted in where.items() if name not in dimensions}
-        return self.narrow(entries, lambda entry: entry.place, about_slots, declaration), rest
+        slot_conditions = {name: condition for name, condition in where.items() if name in dimensions}
+        row_conditions = {name: condition for name, condition in where.items() if name not in dimensions}
+        return self.narrow(entries, lambda entry: entry.place, slot_conditions, declaration), row_conditions
 
     def filter(self, rows: pd.DataFrame, where: Mapping[str, Any], declaration: Declaration) -> pd.DataFrame:
-        """Keep the rows that have the given values."""
-        for name, wanted in respelt(where, rows.columns).items():
-            if not wanted_values(name, wanted):
+        """Return the rows of a table that meet every condition, with names resolved as `narrow` resolves them."""
+        for name, condition in respelt(where, rows.columns).items():
+            if not wanted_values(name, condition):
                 continue
             column = self.resolve("column", name, list(rows))
-            columns = list(dict.fromkeys([column, *({"corpus"} & set(rows))]))
+            columns = [column]
+            if "corpus" in rows and column != "corpus":
+                columns.append("corpus")
+            # Match only the distinct values, since a table of predictions can have millions of rows.
             distinct = rows[columns].drop_duplicates().dropna().to_dict("records")
-            kept = pd.DataFrame(self.narrow(distinct, dict, {column: wanted}, declaration), columns=columns)
-            rows = rows.merge(kept.astype(rows[columns].dtypes), on=columns)
+            matching = pd.DataFrame(self.narrow(distinct, dict, {column: condition}, declaration), columns=columns)
+            rows = rows.merge(matching.astype(rows[columns].dtypes), on=columns)
         return rows
 
 
-def _of_sizes(entries: list[StoredResult], sizes: Sequence[int | str]) -> list[StoredResult]:
-    """Those whose train has one of the `sizes`; all, if none is named."""
-    own = [{entry.notes.train_sentences, ALL if entry.result.part == SCORES else None} - {None} for entry in entries]
-    if lacking := [size for size in sizes if not any(size in names for names in own)]:
-        stored = parse_sizes([name for names in own for name in names])
-        raise UnknownNameError.among("size of train", lacking[0], stored)
-    return [entry for entry, names in zip(entries, own, strict=True) if not sizes or names & set(sizes)]
+def _corpus_and_value(columns: Mapping[str, Any], dimension: Dimension) -> CorpusAndValue:
+    """Return a record's corpus and its value in one dimension, or that dimension's name for having none."""
+    value = columns.get(dimension.name)
+    if dimension.absent and not value:
+        value = dimension.absent
+    return columns.get("corpus"), value
 
 
-def _tell_of_hidden(snapshot: Snapshot, task: str, stored: list[StoredResult], shown: list[StoredResult]) -> None:
-    filled = {entry.key for entry in shown}
-    hidden = [entry for entry in stored if entry.key not in filled and not snapshot.is_current(entry)]
-    # A result that has gone since it was listed went with its inputs, and so has lost none.
+def _keep_train_sizes(entries: list[StoredResult], sizes: Sequence[int | str]) -> list[StoredResult]:
+    """Return the scores whose train has one of `sizes`, or all if there are none. Raise for a size that none has."""
+    if not sizes:
+        return entries
+    stored_sizes: set[int | str] = set()
+    for entry in entries:
+        stored_sizes |= _train_sizes(entry)
+    for size in sizes:
+        if size not in stored_sizes:
+            raise UnknownNameError.among("size of train", size, parse_sizes(list(stored_sizes)))
+    return [entry for entry in entries if not _train_sizes(entry).isdisjoint(sizes)]
+
+
+def _train_sizes(entry: StoredResult) -> set[int | str]:
+    """Return the sizes by which a query can ask for a score: its number of train sentences, and ALL if it had all."""
+    sizes: set[int | str] = set()
+    if entry.notes.train_sentences is not None:
+        sizes.add(entry.notes.train_sentences)
+    if entry.result.part == SCORES:
+        sizes.add(ALL)
+    return sizes
+
+
+def _report_hidden_results(
+    snapshot: Snapshot, task: str, stored: list[StoredResult], shown: list[StoredResult]
+) -> None:
+    """Tell the user if some stored results are not current, and no shown result takes their place."""
+    shown_keys = {entry.key for entry in shown}
+    hidden = [entry for entry in stored if entry.key not in shown_keys and not snapshot.is_current(entry)]
+    # A result that has been deleted since it was listed went together with its inputs, which is not damage.
     hidden = [entry for entry in hidden if files.exists(entry.folder)]
-    if any(map(snapshot.has_lost_inputs, hidden)):
+    if any(snapshot.has_lost_inputs(entry) for entry in hidden):
         warn(f"Some {task} results are left out, as files that they came from are missing. Run `probestore verify`.")
     elif hidden and shown:
         say(f"Other {task} results are set aside, with the weights, text or labels that they came from.")
-
-
-def is_named(where: Where, column: str) -> bool:
-    """Return whether a query has a condition on a column."""
-    return bool(as_list(respelt(where, [column]).get(column)))
-
-
-def wanted_values(column: str, wanted: Any) -> list[Any]:
-    """The values that a condition lets through; none if it lets all through."""
-    return parse_layers(wanted) or [] if column == "layer" else as_list(wanted)

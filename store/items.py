@@ -1,4 +1,9 @@
-"""Words and sentences with their labels, row for row with the vectors."""
+"""Read and write tables of items: the words or sentences of one split, with their labels, row for row with vectors.
+
+A table is a Parquet file that is named by a hash of its text, so vectors can never be paired with the wrong words.
+Labels are no part of that hash, so they can be corrected without running a model again. Instead each label column has
+a fingerprint (a hash of its values), by which a result records the labels that it was computed from.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -18,21 +23,26 @@ from probestore.store import checksums, files
 from probestore.store.hashing import digest, digest_frame, slug
 from probestore.store.locks import lock
 
-# The surface text that starts at each word, with any space after it; "" for a multiword token's later parts. A table
-# of words has it only where that differs from a space after each word.
+# The column with the surface text that starts at each word, and any space after it. It is "" for a multiword token's
+# later parts. A table of words has this column only if its text differs from a space after each word.
 AS_WRITTEN = "as_written"
-_TEXT = ("sentence", "text", AS_WRITTEN)
-# Every other column holds labels, with "" for an unlabelled item.
+_TEXT_COLUMNS = ("sentence", "text", AS_WRITTEN)  # The columns that the text hash covers.
+# The columns that hold no labels. In every other column, "" marks an unlabelled item.
 STRUCTURE = ("sentence", "id", "text", AS_WRITTEN)
 # A column of one of these names says which document an item is from.
 _DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
-# Names that the store and its views use for themselves.
+# Names that the store and its queries use for columns and coordinates of their own.
 _RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
-_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.([0-9a-f]{16})(\.earlier-[0-9a-f]{16})?\.parquet")
+_FILE_NAME = re.compile(
+    r"(?P<split>train|dev|test)\.(?P<unit>word|sentence)\.(?P<text_hash>[0-9a-f]{16})"
+    r"(?P<earlier>\.earlier-[0-9a-f]{16})?\.parquet"
+)
 
 
 @dataclass(frozen=True, order=True)
 class SplitName:
+    """Names one split of one language of a corpus, whichever version of its text is meant."""
+
     corpus: str
     language: str
     split: str
@@ -40,34 +50,39 @@ class SplitName:
 
 @dataclass(frozen=True)
 class About:
-    """What a table says of itself."""
+    """The metadata that is stored with a table of items. The names of the fields are part of the format."""
 
-    fingerprints: dict[str, str] = field(default_factory=dict)  # One for each column of labels or ids.
-    figures: dict[str, Any] = field(default_factory=dict)
-    credit: str = ""
-    # For a task's column, those that `--label-column` named in its place.
+    fingerprints: dict[str, str] = field(default_factory=dict)  # By column, for each column of labels or ids.
+    figures: dict[str, Any] = field(default_factory=dict)  # The audit's statistics of the corpus.
+    credit: str = ""  # Whom to cite. Only a built-in corpus has this.
+    # For the column that a task usually reads, the columns that `--label-column` named in its place.
     label_columns: dict[str, list[str]] = field(default_factory=dict)
-    data: str = ""  # Where its labels last came from, as a study file of the store gives it.
-    also_at: list[str] = field(default_factory=list)  # Other places that the same text and labels were read from.
-    tree_fault: str = ""  # What is wrong with its trees, and where in their file.
+    data: str = ""  # The recorded location that its labels last came from.
+    also_at: list[str] = field(default_factory=list)  # Other locations that gave the same text and labels.
+    tree_fault: str = ""  # What is wrong with its dependency trees, and where in their file.
 
     def columns_for(self, column: str) -> list[str]:
-        """Those that hold the labels of a task that reads `column`."""
-        return [name for name in (column, *self.label_columns.get(column, [])) if name in self.fingerprints]
+        """List the stored columns that hold labels for a task that usually reads `column`."""
+        candidates = [column, *self.label_columns.get(column, [])]
+        return [name for name in candidates if name in self.fingerprints]
 
     def conflicts(self, other: "About") -> list[str]:
-        """The columns that both have, with other values."""
-        return [name for name, own in self.fingerprints.items() if other.fingerprints.get(name, own) != own]
+        """List the columns that both tables have, but with different values."""
+        columns = []
+        for column, fingerprint in self.fingerprints.items():
+            if column in other.fingerprints and other.fingerprints[column] != fingerprint:
+                columns.append(column)
+        return columns
 
 
 @dataclass(frozen=True)
 class Items:
-    """The address of one table. Another text is another table, so vectors never meet the wrong words."""
+    """Identifies one table of items, and reads or writes it. Each method's `root` is the store's folder."""
 
     corpus: str
     language: str
     split: str
-    unit: str
+    unit: str  # "word" or "sentence".
     text_hash: str
 
     @property
@@ -75,44 +90,52 @@ class Items:
         return SplitName(self.corpus, self.language, self.split)
 
     def path(self, root: Path) -> Path:
-        return folder(root, self.corpus, self.language) / f"{self.split}.{self.unit}.{self.text_hash}.parquet"
+        return tables_folder(root, self.corpus, self.language) / f"{self.split}.{self.unit}.{self.text_hash}.parquet"
 
     def read(self, root: Path, expected: Collection[str] = ()) -> pd.DataFrame:
-        """The table. A task's own column, where it has none, stands for the last that `--label-column` named.
+        """Read the table. Where it lacks a task's usual column, add the last that `--label-column` named for that.
 
-        `expected` are fingerprints that an analysis was planned with.
+        `expected` are the fingerprints of the labels that an analysis was planned with. Raise if any has changed.
         """
-        file, record = checksums.read_described(self.path(root))
-        frame, about = file.read(use_threads=False).to_pandas(), About(**record)
-        if not set(expected) <= set(about.fingerprints.values()):
+        file, record = checksums.open_table(self.path(root))
+        frame = file.read(use_threads=False).to_pandas()
+        metadata = About(**record)
+        if not set(expected) <= set(metadata.fingerprints.values()):
             raise ProbestoreError(f"The labels of {self.corpus} {self.language} changed meanwhile. Repeat the command.")
-        return frame.assign(**{name: frame[own[-1]] for name, own in about.label_columns.items() if name not in frame})
+        added_columns = {}
+        for column, stand_ins in metadata.label_columns.items():
+            if column not in frame:
+                added_columns[column] = frame[stand_ins[-1]]
+        return frame.assign(**added_columns)
 
     def sentence_numbers(self, root: Path) -> NDArray[Any]:
-        """Each row's, without reading its text."""
+        """Return the number of each row's sentence, without decoding the text."""
         return self.read_columns(root, ["sentence"])["sentence"].to_numpy()
 
     def read_columns(self, root: Path, names: Iterable[str | None]) -> pd.DataFrame:
-        """Read only these columns. None stands for one that the table lacks."""
-        file, _ = checksums.read_described(self.path(root))
+        """Read only these columns. A None among them is skipped, so a caller can pass an optional column."""
+        file, _ = checksums.open_table(self.path(root))
         return file.read([name for name in names if name], use_threads=False).to_pandas()
 
     def about(self, root: Path) -> About:
-        return read_about(self.path(root))
+        """Read the table's metadata. Raise `DamageError` if the table is missing or damaged."""
+        return read_metadata(self.path(root))
 
     def fingerprint(self, frame: pd.DataFrame, column: str) -> str:
+        """Return a hash of one column of `frame`, and of which table it belongs to."""
         return digest([vars(self), column, digest_frame(frame[[column]])])
 
     def fingerprints(self, frame: pd.DataFrame) -> dict[str, str]:
-        return {name: self.fingerprint(frame, name) for name in frame if name not in _TEXT}
+        """Return the fingerprint of each column of labels or ids in `frame`."""
+        return {name: self.fingerprint(frame, name) for name in frame if name not in _TEXT_COLUMNS}
 
-    def every_about(self, root: Path) -> Iterator[About]:
-        """That of the table, and of those that held its earlier labels."""
+    def read_all_metadata(self, root: Path) -> Iterator[About]:
+        """Yield the metadata of this table, and of the files that keep its earlier labels. Skip damaged files."""
         path = self.path(root)
         for table in tables_in(path.parent):
             if table.path.name.startswith(path.stem):
                 with suppress(DamageError):
-                    yield read_about(table.path)
+                    yield read_metadata(table.path)
 
     def write(
         self,
@@ -124,98 +147,142 @@ class Items:
         data: str = "",
         tree_fault: str = "",
     ) -> None:
-        """Store `frame` beside the columns that are stored. If it changes any, the earlier table is set aside."""
-        path, fingerprints = self.path(root), self.fingerprints(frame)
+        """Store `frame`, keeping any stored label columns that it lacks.
+
+        If `frame` changes the values of a stored column, the stored table is first copied to a file whose name has
+        "earlier" in it. The other parameters are fields of the table's metadata, and are described there.
+        """
+        path = self.path(root)
+        fingerprints = self.fingerprints(frame)
         with lock_table(root, path):
-            old, is_stored = About(), False
+            stored = None
             with suppress(DamageError):
-                old, is_stored = self.about(root), True
-            named = dict(old.label_columns)
-            for column, own in (label_columns or {}).items():
-                named[column] = list(dict.fromkeys([*named.get(column, []), *own]))
-            new = About(
-                old.fingerprints | fingerprints, old.figures | dict(figures), credit, named, old.data, old.also_at
+                stored = self.about(root)
+            old = stored or About()
+            new = replace(
+                old,
+                fingerprints=old.fingerprints | fingerprints,
+                figures=old.figures | dict(figures),
+                credit=credit,
+                label_columns=_merge_label_columns(old.label_columns, label_columns or {}),
+                tree_fault=tree_fault if "head" in frame else old.tree_fault,
             )
-            new = replace(new, tree_fault=tree_fault if "head" in frame else old.tree_fault)
-            places = [] if old.conflicts(new) else [old.data, *old.also_at]
-            is_from_a_new_place = old.data and data not in ("", *places)
-            if new == old and is_stored and not is_from_a_new_place:
+            changes_labels = bool(old.conflicts(new))
+            # The locations that are known to give the labels as they will be stored.
+            known_locations = [] if changes_labels else [old.data, *old.also_at]
+            is_from_new_location = old.data and data and data not in known_locations
+            if new == stored and not is_from_new_location:
                 return
-            new = replace(new, data=data, also_at=[place for place in places if place not in ("", data)])
-            if old.conflicts(new):
-                earlier = path.with_suffix(f".earlier-{digest(old.fingerprints)}.parquet")
-                files.write_atomically(earlier, checksums.read_checked(path))
-            if kept := [name for name in old.fingerprints if name not in frame]:
-                frame = pd.concat([frame, checksums.read_table(path)[kept]], axis=1)
+            other_locations = [location for location in known_locations if location not in ("", data)]
+            new = replace(new, data=data, also_at=other_locations)
+
+            if changes_labels:
+                files.write_atomically(_earlier_path(path, old), checksums.read_checked(path))
+            other_columns = [name for name in old.fingerprints if name not in frame]
+            if other_columns:
+                frame = pd.concat([frame, checksums.read_table(path)[other_columns]], axis=1)
             checksums.write_table(path, frame, asdict(new))
-            files.delete(path.with_suffix(f".earlier-{digest(new.fingerprints)}.parquet"))
+            files.delete(_earlier_path(path, new))  # If these labels were replaced once, they are now current again.
+
+
+def _merge_label_columns(stored: Mapping[str, list[str]], added: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Append the `added` stand-ins for each column to the stored ones, without repeats."""
+    merged = dict(stored)
+    for column, stand_ins in added.items():
+        merged[column] = list(dict.fromkeys([*merged.get(column, []), *stand_ins]))
+    return merged
+
+
+def _earlier_path(path: Path, metadata: About) -> Path:
+    """Return where the table at `path` is kept once the labels that `metadata` describes have been replaced."""
+    return path.with_suffix(f".earlier-{digest(metadata.fingerprints)}.parquet")
 
 
 @dataclass(frozen=True)
 class TableFile:
-    """A table on disk, as its name describes it."""
+    """A table's file that was found on disk, with what its name says about it."""
 
     path: Path
     split: str
     unit: str
     text_hash: str
-    is_earlier: bool  # Whether it was set aside when its labels changed.
+    is_earlier: bool  # Whether it only keeps labels that have since been replaced.
 
-    def address(self, corpus: str, language: str) -> Items:
+    def as_items(self, corpus: str, language: str) -> Items:
+        """Return the table's identifier. The true names must be given, since its folders have only their slugs."""
         return Items(corpus, language, self.split, self.unit, self.text_hash)
 
     def fingerprints(self) -> set[str]:
-        """Empty if it is damaged."""
+        """Read the fingerprints of its label columns. Return none if the file is damaged."""
         with suppress(DamageError):
-            return set(read_about(self.path).fingerprints.values())
+            return set(read_metadata(self.path).fingerprints.values())
         return set()
 
 
 def label_name(name: str) -> str:
-    """The name that a column of labels is stored under."""
+    """Return the name that a column of labels is stored under: a reserved name such as "word" gets a suffix."""
     return f"{name}_label" if name.lower() in _RESERVED else name
 
 
-def folder(root: Path, corpus: str, language: str) -> Path:
+def tables_folder(root: Path, corpus: str, language: str) -> Path:
     return root / "items" / slug(corpus) / slug(language)
 
 
-def tables_in(place: Path) -> list[TableFile]:
-    matches = filter(None, map(_NAME.fullmatch, files.names_in(place)))
-    return [TableFile(place / match[0], match[1], match[2], match[3], bool(match[4])) for match in matches]
+def tables_in(folder: Path) -> list[TableFile]:
+    """List the tables in one language's folder, of every version of their text and labels."""
+    tables = []
+    for name in files.names_in(folder):
+        match = _FILE_NAME.fullmatch(name)
+        if match:
+            is_earlier = bool(match["earlier"])
+            tables.append(TableFile(folder / name, match["split"], match["unit"], match["text_hash"], is_earlier))
+    return tables
 
 
 def all_tables(root: Path) -> list[TableFile]:
-    places = (language for corpus in files.folders_in(root / "items") for language in files.folders_in(corpus))
-    return [table for place in places for table in tables_in(place)]
+    """List every table in the store, of every version of its text and labels."""
+    tables = []
+    for corpus_folder in files.folders_in(root / "items"):
+        for language_folder in files.folders_in(corpus_folder):
+            tables += tables_in(language_folder)
+    return tables
 
 
-def read_about(path: Path) -> About:
-    return About(**checksums.read_described(path)[1])
+def read_metadata(path: Path) -> About:
+    _, record = checksums.open_table(path)
+    return About(**record)
 
 
 def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
+    """Return the lock for changing the table at `path`, which all the tables in its folder share."""
     # In one letter case, since some disks ignore it.
     return lock(root, path.parent.relative_to(root).as_posix().casefold())
 
 
+# Helpers for a table that has been read.
+
+
 def word_types(table: pd.DataFrame, column: str = "text") -> pd.Series:
-    """A word's type is its NFC form, with its case kept. Each distinct spelling is normalised once, to save memory."""
-    codes, spellings = pd.factorize(table[column])
+    """Return each word's type, which is its NFC form with its case kept."""
+    codes, spellings = pd.factorize(table[column])  # Each distinct spelling is normalised once, to save memory.
     return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name=column)
 
 
 def sentence_texts(table: pd.DataFrame) -> pd.Series:
-    """Return each sentence in NFC. In a table of words, those are joined by spaces."""
+    """Return the text of each sentence in NFC. For a table of words, join each sentence's words by spaces."""
     import pyarrow.compute as pc
 
-    edges = np.flatnonzero(np.diff(table["sentence"], prepend=-1, append=-1))
-    flat = pa.table({"text": word_types(table)})["text"].combine_chunks()
-    return pc.binary_join(pa.LargeListArray.from_arrays(edges, flat), pa.scalar(" ", flat.type)).to_pandas()
+    # The first row of each sentence, and then the number of rows.
+    offsets = np.flatnonzero(np.diff(table["sentence"], prepend=-1, append=-1))
+    words = pa.table({"text": word_types(table)})["text"].combine_chunks()
+    sentences = pa.LargeListArray.from_arrays(offsets, words)
+    return pc.binary_join(sentences, pa.scalar(" ", words.type)).to_pandas()
 
 
 def text_hash(frame: pd.DataFrame) -> str:
-    return digest_frame(frame[[name for name in _TEXT if name in frame]])
+    """Return the hash of a table's text and sentence boundaries, which leaves out its labels."""
+    columns = [name for name in _TEXT_COLUMNS if name in frame]
+    return digest_frame(frame[columns])
 
 
 def document_column(columns: Iterable[str]) -> str | None:
@@ -224,6 +291,6 @@ def document_column(columns: Iterable[str]) -> str | None:
 
 
 def documents_by_sentence(items: pd.DataFrame, column: str) -> pd.Series:
-    """Return each sentence's document, or NaN. A name may stand on a document's first row alone."""
+    """Return each sentence's document, or NaN. A document's name may be given on its first row alone."""
     names = items[column].replace("", None).ffill()
     return names.groupby(items["sentence"]).first()

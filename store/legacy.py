@@ -1,13 +1,16 @@
-"""All that is known of older formats. It takes what they stored, and returns it as today's format has it.
+"""Read stores in older formats. No other module needs to know how those differ from the current one.
 
-Format 1 kept each result at its address, with no partition. It had no list of versions, tasks or settings, and it
-deleted what it replaced. Format 2 listed no result's dependencies, no imports and no studies. Neither needs a file
-rewritten, so both are read as they are, on a read-only disk too.
+Format 1 kept each result straight in `results/<task>/<part>/`, and not in a partition (a subfolder
+<model>/<corpus>/<language>). It had no list of versions, tasks or settings, and it deleted what it replaced. Format 2
+listed no dependencies of results, no imports and no studies. Neither needs a file rewritten, so both are read as they
+are, on a read-only disk too.
+
+A result's address is its path without the partition, which is exactly where format 1 kept it.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,93 +23,109 @@ Record = dict[str, Any]
 
 _ADDRESS = re.compile(r"results/[^/\"]+/[^/\"]+/[0-9a-f]{16}-[0-9a-f]{16}")
 _MODEL_SUFFIXES = (".safetensors", ".bin", ".json", ".model", ".txt", ".py")
-_NO_PART_OF_A_MODEL = ("training_args", "trainer_state", "optimizer", "scheduler")
+_TRAINING_FILE_PREFIXES = ("training_args", "trainer_state", "optimizer", "scheduler")
 
 
-def group_attributes(stored: Record) -> Record:
-    """Complete the attributes of a group of vectors. Those that name no version of extraction are from the first."""
+def complete_group_attributes(stored: Record) -> Record:
+    """Fill in the attributes that older vectors lack. Those that name no version of extraction are from the first."""
     return {"extraction": 1} | stored
 
 
-def result_description(stored: Record) -> Record:
-    """Complete the description of a result."""
+def complete_result_description(stored: Record) -> Record:
+    """Fill in the keys that an older result's `cell.json` lacks.
+
+    Its dependencies are taken to be all the addresses that its inputs, settings and notes mention.
+    """
     if "dependencies" in stored:
         return stored
-    addresses = _ADDRESS.findall(json.dumps([stored["cell"]["inputs"], stored["cell"]["settings"], stored["notes"]]))
+    text = json.dumps([stored["cell"]["inputs"], stored["cell"]["settings"], stored["notes"]])
+    addresses = _ADDRESS.findall(text)
     completed = stored | {"dependencies": list(dict.fromkeys(addresses))}
     if "chosen" not in stored:  # Format 1.
         completed |= {"chosen": stored["written"], "may_lack_inputs": True}
     return completed
 
 
-def seeds_behind(settings: Mapping[str, Any], fits: Iterable[str]) -> int:
-    """Count the seeds of a score whose notes do not give them, as those of format 1 do not."""
+def count_seeds(settings: Mapping[str, Any], fits: Iterable[str]) -> int:
+    """Count the seeds of a score from format 1, whose notes do not give them. Each seed has one of the `fits`."""
     return settings.get("seeds") or len(list(fits))
 
 
-def declared_tasks(fits: Iterable[tuple[Mapping[str, Any], bool]]) -> dict[str, Record]:
-    """Return the users' own tasks of format 1. `fits` has the settings and `may_lack_inputs` of one fit a task."""
+def tasks_from_fits(fits: Iterable[tuple[Mapping[str, Any], bool]]) -> dict[str, Record]:
+    """Return users' probing tasks by name, which format 1 described only in the settings of their trained probes.
+
+    `fits` has a pair for each task: the settings of one of its probes, and whether format 1 wrote that.
+    """
     tasks = {}
-    for settings, is_of_format_1 in fits:
-        if is_of_format_1 and "task" in settings:
+    for settings, is_format_1 in fits:
+        if is_format_1 and "task" in settings:
             task = settings["task"]
             tasks[task["name"]] = {name: task[name] for name in ("column", "unit", "metric")}
     return tasks
 
 
 def earlier_model_files(folder: Path) -> list[Path]:
-    """List the files of a model's folder that format 1 took its hash from."""
-    names = (name for name in files.names_in(folder) if not name.startswith(_NO_PART_OF_A_MODEL))
-    return [folder / name for name in names if Path(name).suffix in _MODEL_SUFFIXES]
+    """List the files of a model's folder that format 1 took the model's hash from."""
+    paths = []
+    for name in files.names_in(folder):
+        if Path(name).suffix in _MODEL_SUFFIXES and not name.startswith(_TRAINING_FILE_PREFIXES):
+            paths.append(folder / name)
+    return paths
 
 
 def earlier_key_of_seed(key: Mapping[str, Any]) -> Record:
-    """Return the key that format 1 stored a fine-tuned model under. The seed stood in its settings alone."""
+    """Return the result key that format 1 stored a fine-tuned model under. The seed was only in its settings."""
     return {name: value for name, value in key.items() if name != "seed"}
 
 
-def is_stored_twice(both: Mapping[str, str], stored: Iterable[Mapping[str, str]]) -> bool:
-    """Tell whether format 1 stored a `--label-column` under its task's name too, where its results then stand.
+def is_stored_twice(both_columns: Mapping[str, str], stored_tables: Iterable[Mapping[str, str]]) -> bool:
+    """Return whether format 1 stored a `--label-column` under its task's column name too, where its results then are.
 
-    `both` has the fingerprints of the two columns, and `stored` those of each table that the split has had.
+    `both_columns` maps the two column names to their fingerprints. `stored_tables` has such a mapping, of all columns,
+    for each table that the split has had.
     """
-    return any(both.items() <= fingerprints.items() for fingerprints in stored)
+    return any(both_columns.items() <= fingerprints.items() for fingerprints in stored_tables)
 
 
 def earlier_text_columns(columns: Iterable[str]) -> list[str]:
-    """List the columns that format 1 took a text's hash from. It put a space after each word of a treebank."""
+    """List the columns that format 1 took a text's hash from. It ignored a treebank's spacing of words."""
     return [name for name in columns if name != "as_written"]
 
 
-# Where results stand.
+# Where results are kept.
 
 
-def unpartitioned_results(part: Path) -> list[Path]:
-    """List the results that format 1 wrote straight into a part's folder."""
-    return files.folders_in(part, is_result_folder)
+def unpartitioned_results(part_folder: Path) -> list[Path]:
+    """List the folders of the results that format 1 wrote straight into `results/<task>/<part>/`."""
+    return files.folders_in(part_folder, is_result_folder)
 
 
-def result_places(root: Path, address: str, home: Path) -> Iterator[Path]:
-    """Yield the folders in which a result may stand. Format 1's comes first, as an upgrade moves it from there."""
-    yield root / address
-    yield home
+def possible_folders(root: Path, address: str, current_folder: Path) -> list[Path]:
+    """List the folders in which a result may be: that of format 1, and then `current_folder`, in its partition.
+
+    Look in this order, because an upgrade may move the result from the first to the second at any moment.
+    """
+    return [root / address, current_folder]
 
 
-def move_results_home(root: Path, parts: Iterable[Path], home_of: Callable[[Path], Path | None]) -> None:
-    """Move each result of format 1 to its partition, by one rename. This can stop at any moment.
+def move_results_to_partitions(
+    root: Path, part_folders: Iterable[Path], find_target: Callable[[Path], Path | None]
+) -> None:
+    """Move each result of format 1 to its partition, by one rename. This can safely stop at any moment.
 
-    `home_of` gives the place of the result in a folder, or None if that is damaged.
+    `find_target` returns where the result in a folder belongs, or None if that result is damaged.
     """
     moves = []
-    for part in parts:
-        for folder in unpartitioned_results(part):
-            if (home := home_of(folder)) and not files.exists(home):
-                moves.append((folder, home))
+    for part_folder in part_folders:
+        for folder in unpartitioned_results(part_folder):
+            target = find_target(folder)
+            if target and not files.exists(target):
+                moves.append((folder, target))
     if not moves:
         return
     with progress(f"Upgrading {root}, which rewrites no file", len(moves)) as advance:
-        for folder, home in moves:
-            files.make_folder(home.parent)
+        for folder, target in moves:
+            files.make_folder(target.parent)
             with suppress(FileNotFoundError):  # Another process has moved it.
-                files.rename_folder(folder, home)
+                files.rename_folder(folder, target)
             advance(1)

@@ -1,4 +1,13 @@
-"""Where data and models were read from, as the store records it: never as an absolute path."""
+"""Convert between paths on this machine and the form in which the store records where data and models are.
+
+A store can be moved or shared, so it never holds an absolute path. A recorded location is one of:
+
+- a recorded path, which starts with "../" (from the store's folder `settings`) or with "~/";
+- a placeholder "(folder <hash>)", which hides a path in a copy of the store;
+- any other text, such as a hub id or the name of a built-in corpus, which is kept as it is.
+
+`root` is always the store's folder.
+"""
 
 import os
 import re
@@ -10,105 +19,135 @@ from probestore.store import files
 from probestore.store.hashing import digest
 from probestore.store.provenance import HIDDEN, is_hidden
 
-
-def portable(root: Path, location: str) -> str:
-    """Return a path as the store records it: from its folder `settings`, or from `~`."""
-    return _relative(root.resolve() / "settings", location)
+# An optional NAME=, and then a recorded path.
+_NAME_AND_PATH = re.compile(r"(?:(.*?)=)??((?:\.\.|~)/.*)")
 
 
-def seen_from(folder: Path, root: Path, recorded: str) -> str | None:
-    """Return recorded data or a model as a file in `folder` gives it, or None if that would tell too much.
+def is_recorded_path(location: str) -> bool:
+    """Return whether a recorded location is a path, rather than a name or a placeholder."""
+    return location.startswith(("../", "~/"))
 
-    A report is made to be handed on. So it has paths only inside the user's own folder, and none of them spells out
-    the way there.
+
+def record_source(root: Path, source: str) -> str:
+    """Return an absolute path as a recorded path, and any other source, such as a hub id, as it is."""
+    if not Path(source).is_absolute():
+        return source
+    return _relative_path(root.resolve() / "settings", source)
+
+
+def locate_source(root: Path, recorded: str) -> str:
+    """Undo `record_source`. Return "" for a path that a placeholder hides."""
+    if is_hidden(recorded):
+        return ""
+    if is_recorded_path(recorded):
+        return str(absolute_path(root, recorded))
+    return recorded
+
+
+def absolute_path(root: Path, recorded_path: str) -> Path:
+    """Return the path on this machine that a recorded path means."""
+    return Path(os.path.normpath(root.resolve() / "settings" / Path(recorded_path).expanduser()))
+
+
+def folder_of(root: Path, recorded: str) -> Path | None:
+    """Return the path on this machine that a recorded location means, or None if it is not a path."""
+    return absolute_path(root, recorded) if is_recorded_path(recorded) else None
+
+
+def _relative_path(start: Path, location: str) -> str:
+    """Return a path as seen from the folder `start`.
+
+    It starts with "~" if only `location` is in the home folder, and is a bare name if the two are on different drives.
+    """
+    target = Path(location).expanduser().resolve()
+    home = Path.home().resolve()
+    if target.is_relative_to(home) and not start.is_relative_to(home):
+        return f"~/{target.relative_to(home).as_posix()}"
+    if target.drive != start.drive:
+        return target.name
+    return Path(os.path.relpath(target, start)).as_posix()
+
+
+def location_for_report(report_folder: Path, root: Path, recorded: str) -> str | None:
+    """Return a recorded location as a file in `report_folder` should give it, or None if that would tell too much.
+
+    A report is made to be handed on. So it has paths only if it is inside one of the user's project folders (the
+    working folder, or the one that holds the store), and no path may spell out the way down to a project folder.
     """
     if is_hidden(recorded):
         return None
     if not is_recorded_path(recorded):
         return recorded
-    folder, target = folder.resolve(), located(root, recorded)
-    own_folders = [Path.cwd().resolve(), root.resolve().parent]
-    is_inside = [folder.is_relative_to(place) for place in own_folders]
-    way_down = [place for place in (target, *target.parents) if not folder.is_relative_to(place)]
-    names_own_folder = any(own.is_relative_to(place) for own in own_folders for place in way_down)
-    relative = _relative(folder, str(target))
-    if not any(is_inside) or (names_own_folder and not relative.startswith("~")):
+    report_folder = report_folder.resolve()
+    project_folders = [Path.cwd().resolve(), root.resolve().parent]
+    if not any(report_folder.is_relative_to(project) for project in project_folders):
+        return None
+    target = absolute_path(root, recorded)
+    relative = _relative_path(report_folder, str(target))
+    if not relative.startswith("~") and _spells_out_any(project_folders, report_folder, target):
         return None
     return relative if is_recorded_path(relative) else f"./{relative}"
 
 
-def _relative(here: Path, location: str) -> str:
-    target, home = Path(location).expanduser().resolve(), Path.home().resolve()
-    if target.is_relative_to(home) and not here.is_relative_to(home):
-        return f"~/{target.relative_to(home).as_posix()}"
-    if target.drive != here.drive:
-        return target.name
-    return Path(os.path.relpath(target, here)).as_posix()
+def _spells_out_any(private_folders: list[Path], start: Path, target: Path) -> bool:
+    """Return whether the relative path from `start` to `target` names a private folder, or a folder above one."""
+    for folder in (target, *target.parents):
+        is_named = not start.is_relative_to(folder)  # The path reaches the folders above `start` by "..".
+        if is_named and any(private.is_relative_to(folder) for private in private_folders):
+            return True
+    return False
 
 
-def portable_source(root: Path, source: str) -> str:
-    """Return a model's folder as `portable` does, and a hub id as it is."""
-    return portable(root, source) if Path(source).is_absolute() else source
-
-
-def located_source(root: Path, source: str) -> str:
-    """Undo `portable_source`. A folder that a copy hides gives an empty text."""
-    if is_hidden(source):
-        return ""
-    return str(located(root, source)) if is_recorded_path(source) else source
-
-
-def located(root: Path, location: str) -> Path:
-    """Undo `portable`."""
-    return Path(os.path.normpath(root.resolve() / "settings" / Path(location).expanduser()))
-
-
-def is_recorded_path(location: str) -> bool:
-    return location.startswith(("../", "~/"))
-
-
-def hidden(root: Path, text: str) -> str:
-    """Return a recorded corpus or NAME=PATH as a copy has it, with a mark in place of any path."""
+def hide_path(root: Path, text: str) -> str:
+    """Return a recorded location, or NAME=LOCATION, with a placeholder for any path, as a copy of the store has it."""
     model, location = split_name(text)
     if not is_recorded_path(location):
         return text
-    mark = HIDDEN.format(digest(located(root, location))[:8])
-    return f"{model}={mark}" if model else mark
+    placeholder = HIDDEN.format(digest(absolute_path(root, location))[:8])
+    return f"{model}={placeholder}" if model else placeholder
 
 
-def folder_of(root: Path, recorded: str) -> Path | None:
-    """Return the place on disk that a recorded location means, if it means one."""
-    return located(root, recorded) if is_recorded_path(recorded) else None
+def is_same_data(root: Path, recorded: str, requested: str) -> bool:
+    """Return whether two recorded locations are one corpus, or a corpus and a part of it.
 
-
-def is_same_data(root: Path, recorded: str, given: str) -> bool:
-    """Tell whether two recorded locations are one corpus, or a corpus and a part of it."""
-    stored, asked = folder_of(root, recorded), folder_of(root, given)
-    if not (stored and asked):
-        return recorded in (given, hidden(root, given))
-    if files.exists(stored):
-        return stored.is_relative_to(asked) or asked.is_relative_to(stored)
+    `recorded` comes from the store, and may be out of date. `requested` is what a command names now.
+    """
+    recorded_folder = folder_of(root, recorded)
+    requested_folder = folder_of(root, requested)
+    if not (recorded_folder and requested_folder):
+        return recorded in (requested, hide_path(root, requested))
+    if files.exists(recorded_folder):
+        return recorded_folder.is_relative_to(requested_folder) or requested_folder.is_relative_to(recorded_folder)
     # The store has moved, or the data has, so only the end of the path still holds.
-    end = tuple(part for part in Path(recorded).parts if part not in ("..", "~"))
-    return asked.parts[-len(end) :] == end
+    ending = tuple(part for part in Path(recorded).parts if part not in ("..", "~"))
+    return requested_folder.parts[-len(ending) :] == ending
 
 
 def split_name(text: str) -> tuple[str, str]:
-    """Split NAME=PATH. Either part may hold an =, so a path is told by how it starts."""
-    match = re.fullmatch(r"(?:(.*?)=)??((?:\.\.|~)/.*)", text)
-    name, source = match.groups("") if match else text.rpartition("=")[::2]
-    return name, source
+    """Split NAME=LOCATION into its two parts. The name is "" if there is none.
+
+    Either part may hold an "=", so a recorded path is recognised by how it starts.
+    """
+    match = _NAME_AND_PATH.fullmatch(text)
+    if match:
+        return match[1] or "", match[2]
+    name, _, location = text.rpartition("=")
+    return name, location
 
 
 def is_lost(root: Path, location: str) -> bool:
-    return is_hidden(location) or (is_recorded_path(location) and not files.exists(located(root, location)))
+    """Return whether a recorded location is hidden, or is a path that no longer exists."""
+    if is_hidden(location):
+        return True
+    return is_recorded_path(location) and not files.exists(absolute_path(root, location))
 
 
-def with_each_path(settings: Any, change: Callable[[str], str]) -> Any:
-    """Return a study's settings with `change` applied to each path in them, and to each mark that hides one."""
+def map_paths(settings: Any, change: Callable[[str], str]) -> Any:
+    """Return nested dicts and lists with `change` applied to each recorded path and each placeholder in them."""
     if isinstance(settings, dict):
-        return {name: with_each_path(value, change) for name, value in settings.items()}
+        return {name: map_paths(value, change) for name, value in settings.items()}
     if isinstance(settings, list):
-        return [with_each_path(value, change) for value in settings]
-    is_location = isinstance(settings, str) and (is_recorded_path(settings) or is_hidden(settings))
-    return change(settings) if is_location else settings
+        return [map_paths(value, change) for value in settings]
+    if isinstance(settings, str) and (is_recorded_path(settings) or is_hidden(settings)):
+        return change(settings)
+    return settings

@@ -1,4 +1,12 @@
-"""Keeping processes out of each other's way. Queries take no lock."""
+"""File locks that let several processes write one store. Queries take no lock.
+
+- `lock` gives one process at a time a named part of the store.
+- `using` and `when_unused` make a command that deletes wait for the commands that use the same vectors or results.
+- `token` lets a Dask worker check that it sees the very same folder as the command that it works for.
+
+All the files are in the store's folder `.locks`. A lock is the operating system's `flock` where there is one, and
+otherwise a lease: an empty file that the process keeps touching, and that expires if it stops.
+"""
 
 import json
 import random
@@ -16,62 +24,76 @@ from probestore.store import files
 from probestore.store.hashing import digest
 
 _FOLDER = ".locks"
-_LEASE_SECONDS = 30
-_SECONDS_BEFORE_SAYING = 2
-_LIST_OF_USERS = "the list of what is in use"
-_USER = ".user"
-_our_users: ContextVar[tuple[Path, ...]] = ContextVar("our users", default=())
+_LEASE_SECONDS = 30  # A lease that has not been touched for this long is taken to be a killed process's.
+_TOUCHES_PER_LEASE = 6
+_SECONDS_BEFORE_SAYING = 2  # How long a process waits for a lock before it tells the user.
+_USAGE_LOCK = "the list of what is in use"
+# A usage file lists the names that one command is using. The command also locks the same path without this suffix.
+_USAGE_SUFFIX = ".user"
+# This command's usage files. It must not wait for itself when it deletes.
+_our_usage_files: ContextVar[tuple[Path, ...]] = ContextVar("our usage files", default=())
 T = TypeVar("T")
 
 
 @contextmanager
 def lock(root: Path, *name: str) -> Iterator[None]:
-    """Keep other processes off one part of the folder `root`.
+    """Hold the lock called `name` in the folder `root`, waiting for any other process that holds it.
 
-    The lock ends when its process does or, where there is no `flock`, once another has waited half a minute.
+    A killed process's lock ends at once or, where there is no `flock`, once another has waited half a minute.
     """
-    with _held(root / _FOLDER / digest(name), f"Waiting for another process that is writing {' '.join(name)}"):
+    message = f"Waiting for another process that is writing {' '.join(name)}"
+    with _hold(root / _FOLDER / digest(name), message):
         yield
 
 
 @contextmanager
 def using(root: Path, names: Collection[str]) -> Iterator[None]:
-    """Keep `when_unused` from deleting any of `names` meanwhile. Many processes can use one name at once."""
-    user = root / _FOLDER / f"{uuid.uuid4().hex}{_USER}"
-    with ExitStack() as held:
-        held.callback(files.delete, user.with_suffix(""))
-        held.enter_context(_held(user.with_suffix(""), ""))
-        with lock(root, _LIST_OF_USERS):
-            files.write_atomically(user, json.dumps(list(names)).encode())
-        held.callback(files.delete, user)
-        held.callback(_our_users.reset, _our_users.set((*_our_users.get(), user)))
+    """Make `when_unused` wait, in other commands, for any of `names`. Many processes can use one name at once."""
+    usage_file = root / _FOLDER / f"{uuid.uuid4().hex}{_USAGE_SUFFIX}"
+    lock_file = usage_file.with_suffix("")
+    with ExitStack() as stack:
+        stack.callback(files.delete, lock_file)
+        stack.enter_context(_hold(lock_file, ""))
+        with lock(root, _USAGE_LOCK):
+            files.write_atomically(usage_file, json.dumps(list(names)).encode())
+        stack.callback(files.delete, usage_file)
+        reset_token = _our_usage_files.set((*_our_usage_files.get(), usage_file))
+        stack.callback(_our_usage_files.reset, reset_token)
         yield
 
 
 @contextmanager
 def when_unused(root: Path, find: Callable[[], T], names_in: Callable[[T], Collection[str]]) -> Iterator[T]:
-    """Give what `find` returns, once no other command is `using` any of its names. None can start meanwhile."""
+    """Wait until no other command is `using` what is to be deleted, and let none start until the block ends.
+
+    `find` returns what is to be deleted, which this yields. It is called again after each wait, since the store may
+    have changed. `names_in` lists the names of that, as `using` takes them.
+    """
     while True:
-        with lock(root, _LIST_OF_USERS):
-            found = find()
-            users = _users_of(root, set(names_in(found)))
-            if not users:
-                yield found
+        with lock(root, _USAGE_LOCK):
+            to_delete = find()
+            usage_files = _find_usage_files(root, set(names_in(to_delete)))
+            if not usage_files:
+                yield to_delete
                 return
-        for user in users:
-            with _held(user.with_suffix(""), "Waiting for another command that uses what is to be deleted"):
-                files.delete(user)  # It is still there if its process was killed.
-            files.delete(user.with_suffix(""))
+        for usage_file in usage_files:
+            lock_file = usage_file.with_suffix("")
+            with _hold(lock_file, "Waiting for another command that uses what is to be deleted"):
+                files.delete(usage_file)  # It is still there if its process was killed.
+            files.delete(lock_file)
 
 
-def _users_of(root: Path, names: set[str]) -> list[Path]:
-    users = []
-    for name in files.names_in(root / _FOLDER):
-        path = root / _FOLDER / name
-        is_another = name.endswith(_USER) and not files.is_clutter(name) and path not in _our_users.get()
-        if is_another and not names.isdisjoint(json.loads(files.read_if_there(path) or "[]")):
-            users.append(path)
-    return users
+def _find_usage_files(root: Path, names: set[str]) -> list[Path]:
+    """Return the usage files of other commands that list any of `names`."""
+    usage_files = []
+    for file_name in files.names_in(root / _FOLDER):
+        path = root / _FOLDER / file_name
+        if not file_name.endswith(_USAGE_SUFFIX) or files.is_clutter(file_name) or path in _our_usage_files.get():
+            continue
+        names_in_use = json.loads(files.read_if_there(path) or "[]")
+        if not names.isdisjoint(names_in_use):
+            usage_files.append(path)
+    return usage_files
 
 
 def time_after(times: Iterable[float]) -> float:
@@ -81,7 +103,7 @@ def time_after(times: Iterable[float]) -> float:
 
 @contextmanager
 def token(root: Path) -> Iterator[str]:
-    """Leave a file with a random name in the store meanwhile, and give that name. No copy of the store has it."""
+    """Keep a file with a random name in the store during the block, and yield that name. No copy has the file."""
     name = f"{uuid.uuid4().hex}.run"
     files.touch(root / _FOLDER / name)
     try:
@@ -91,41 +113,44 @@ def token(root: Path) -> Iterator[str]:
 
 
 def has_token(root: Path, name: str) -> bool:
-    """Tell whether this process sees a token, and may write to its store."""
+    """Return whether this process sees the file that `token` made, and may write to its store."""
     return files.may_write(root) and files.exists(root / _FOLDER / name)
 
 
 @contextmanager
-def _held(path: Path, waiting: str) -> Iterator[None]:
-    with ExitStack() as held:
+def _hold(path: Path, waiting_message: str) -> Iterator[None]:
+    """Hold the lock at `path`, by `flock` or else by a lease. Print the message if that takes a while."""
+    with ExitStack() as stack:
         try:
-            held.enter_context(files.flock(path, _SECONDS_BEFORE_SAYING, lambda: say(waiting)))
+            stack.enter_context(files.flock(path, _SECONDS_BEFORE_SAYING, lambda: say(waiting_message)))
         except OSError:  # Network drives have many ways to say that they have no `flock`.
             try:
-                held.enter_context(_lease(path, f"{waiting}. If it was killed, this takes half a minute."))
+                lease_message = f"{waiting_message}. If it was killed, this takes half a minute."
+                stack.enter_context(_hold_lease(path, lease_message))
             except OSError as error:
-                # No one holds a lock that there is no room for, and pruning has to work on a full disk.
+                # On a full disk, go on without the lock: no other process can make one either, and `prune` must work.
                 if not files.is_disk_full(error):
                     raise
         yield
 
 
 @contextmanager
-def _lease(path: Path, waiting: str) -> Iterator[None]:
-    """Hold an empty file, and keep touching it.
+def _hold_lease(path: Path, waiting_message: str) -> Iterator[None]:
+    """Hold a lease on `path`: make an empty file beside it, and keep touching that from a thread.
 
-    filelock's own lease is taken from a dead process by swapping two names, which FUSE mounts and NFS may refuse, and
-    it then waits for ever. Here each lease has its own name, so deleting a dead one cannot hit its successor.
+    filelock has a lease too, but takes one from a dead process by swapping two names. FUSE mounts and NFS may refuse
+    that, and it then waits for ever. Here each lease has its own name, so deleting a dead one cannot hit its successor.
     """
-    lease, released = path.with_suffix(f".{uuid.uuid4().hex}.lease"), threading.Event()
+    lease = path.with_suffix(f".{uuid.uuid4().hex}.lease")
+    released = threading.Event()
 
     def keep_fresh() -> None:
-        while not released.wait(_LEASE_SECONDS / 6):
-            with suppress(OSError):  # A network drive may be back for the next.
+        while not released.wait(_LEASE_SECONDS / _TOUCHES_PER_LEASE):
+            with suppress(OSError):  # A network drive may be back in time for the next touch.
                 files.refresh(lease)
 
     try:
-        _take(lease, waiting)
+        _acquire_lease(lease, waiting_message)
         threading.Thread(target=keep_fresh, daemon=True).start()
         yield
     finally:
@@ -133,28 +158,39 @@ def _lease(path: Path, waiting: str) -> Iterator[None]:
         files.delete(lease)
 
 
-def _take(lease: Path, waiting: str) -> None:
-    # Timed by our own clock, as another host's clock and process ids tell nothing.
+def _acquire_lease(lease: Path, waiting_message: str) -> None:
+    """Make the file `lease` once no other process has a lease on the same lock. Delete those that expire."""
+    # For another lease and its modification time, when this process first saw that pair. Expiry is timed by our own
+    # clock, because another host's clock and process ids cannot be trusted.
     first_seen: dict[tuple[Path, float], float] = {}
-    started, has_said = time.monotonic(), False
+    started = time.monotonic()
+    has_told_user = False
     while True:
-        if not (rivals := _rivals(lease)):
+        other_leases = _find_other_leases(lease)
+        if not other_leases:
             files.touch(lease)
-            if not _rivals(lease):
+            if not _find_other_leases(lease):
                 return
-            files.delete(lease)  # Another came at the same moment.
-        for rival in rivals:
+            files.delete(lease)  # Another process came at the same moment.
+        for other in other_leases:
             with suppress(FileNotFoundError):
-                touched, now = files.modified_at(rival), time.monotonic()
-                if now - first_seen.setdefault((rival, touched), now) > _LEASE_SECONDS:
-                    files.delete(rival)
-        if not has_said and time.monotonic() - started > _SECONDS_BEFORE_SAYING:
-            say(waiting)
-            has_said = True
-        time.sleep(random.SystemRandom().uniform(0.05, 0.25))  # Or two could keep giving way to each other.
+                touched_at = files.modified_at(other)
+                now = time.monotonic()
+                unchanged_since = first_seen.setdefault((other, touched_at), now)
+                if now - unchanged_since > _LEASE_SECONDS:
+                    files.delete(other)
+        if not has_told_user and time.monotonic() - started > _SECONDS_BEFORE_SAYING:
+            say(waiting_message)
+            has_told_user = True
+        # A random pause, or two processes could keep giving way to each other.
+        time.sleep(random.SystemRandom().uniform(0.05, 0.25))
 
 
-def _rivals(lease: Path) -> list[Path]:
-    stem = lease.name.partition(".")[0]
-    leases = (name for name in files.names_in(lease.parent) if name.startswith(stem) and name.endswith(".lease"))
-    return [lease.with_name(name) for name in leases if name != lease.name]
+def _find_other_leases(lease: Path) -> list[Path]:
+    """Return the other processes' leases on the same lock as `lease`."""
+    lock_name = lease.name.partition(".")[0]
+    other_leases = []
+    for name in files.names_in(lease.parent):
+        if name.startswith(lock_name) and name.endswith(".lease") and name != lease.name:
+            other_leases.append(lease.with_name(name))
+    return other_leases

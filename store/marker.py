@@ -1,4 +1,4 @@
-"""The file that marks a folder as a store, and gives its format."""
+"""Read and write `probestore.json`, the file that marks a folder as a store and gives the version of its format."""
 
 import json
 from pathlib import Path
@@ -8,8 +8,9 @@ from probestore.store import files
 
 FORMAT = 3
 MARKER = "probestore.json"
-_MARKERS = {number: json.dumps({"format": number}).encode() + b"\n" for number in range(1, FORMAT + 1)}
-_OWN_NAMES = {
+# The exact content of the marker in each format. It has no checksum, so it is compared byte for byte.
+_CONTENT_BY_FORMAT = {number: json.dumps({"format": number}).encode() + b"\n" for number in range(1, FORMAT + 1)}
+_TOP_LEVEL_NAMES = {
     MARKER,
     "probestore-holders.json",
     "probestore-labels.json",
@@ -24,17 +25,20 @@ _OWN_NAMES = {
 
 
 def is_store(root: Path) -> bool:
-    """Tell whether `root` is a store. Refuse a newer format, and a folder that holds other things."""
+    """Return True if `root` is a store, and False if it is a new or empty folder. Raise for anything else.
+
+    A store in a format that is newer than this code raises too.
+    """
     if not files.exists(root):
         return False
     if not files.is_folder(root):
         raise ProbestoreError(f"{root} is a file. Give --store a new or empty folder.")
     names = {name for name in files.names_in(root) if not files.is_clutter(name)}
     if MARKER in names:
-        _refuse_newer(root)
+        _refuse_newer_format(root)
         return True
-    # A store that lost its marker still opens; `verify` reports the loss.
-    if names <= _OWN_NAMES and files.any_match(root, "vectors/*/*/*/*.zarr"):
+    # A store that lost its marker still opens, and `verify` reports the loss.
+    if names <= _TOP_LEVEL_NAMES and files.any_match(root, "vectors/*/*/*/*.zarr"):
         return True
     if names:
         raise ProbestoreError(
@@ -44,11 +48,12 @@ def is_store(root: Path) -> bool:
     return False
 
 
-def _refuse_newer(root: Path) -> None:
+def _refuse_newer_format(root: Path) -> None:
+    """Raise if the marker gives a format that this code cannot read."""
     try:
         version = int(json.loads(files.read_bytes(root / MARKER))["format"])
     except (ValueError, KeyError, TypeError, RecursionError):
-        return  # Damage, which `verify` reports.
+        return  # The marker is damaged, which `verify` reports.
     if version > FORMAT:
         raise ProbestoreError(
             f"{root / MARKER} says format {version}, which is newer than the format {FORMAT} that this "
@@ -56,11 +61,14 @@ def _refuse_newer(root: Path) -> None:
         )
 
 
-def is_whole(root: Path) -> bool:
-    return files.read_if_there(root / MARKER) in _MARKERS.values()
+def is_intact(root: Path) -> bool:
+    """Return whether the marker exists and is exactly that of some format."""
+    return files.read_if_there(root / MARKER) in _CONTENT_BY_FORMAT.values()
 
 
 def write(root: Path) -> None:
-    """Mark a folder as a store of today's format."""
-    if not (is_store(root) and files.read_if_there(root / MARKER) == _MARKERS[FORMAT]):
-        files.write_atomically(root / MARKER, _MARKERS[FORMAT])
+    """Mark a folder as a store of the current format. Raise if it holds other things."""
+    content = _CONTENT_BY_FORMAT[FORMAT]
+    if is_store(root) and files.read_if_there(root / MARKER) == content:
+        return
+    files.write_atomically(root / MARKER, content)

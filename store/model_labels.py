@@ -1,4 +1,7 @@
-"""The names that studies gave models for tables and figures, so that a later command needs no study to show them."""
+"""Keep the display names that studies gave models, such as "mBERT", for tables and figures.
+
+They are stored so that a later command can show them without the study file.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,16 +13,20 @@ FILE = "probestore-labels.json"
 
 
 def read(root: Path) -> dict[str, str]:
+    """Return each model's label, for the models that have one."""
     record = checksums.read_attributes_if_there(root / FILE)
     return record["labels"] if record else {}
 
 
 def remember(root: Path, labels: Mapping[str, str]) -> None:
-    """An empty label takes the model's away."""
+    """Add labels, by model, to the stored ones. An empty label removes the model's stored one."""
+    if not labels or _merge_with_stored(root, labels) == read(root):
+        return
+    with lock(root, FILE):
+        # Merged again under the lock, so that what another process wrote meanwhile is not lost.
+        checksums.write_json(root / FILE, {"attributes": {"labels": _merge_with_stored(root, labels)}})
 
-    def merged() -> dict[str, str]:
-        return {model: label for model, label in (read(root) | dict(labels)).items() if label}
 
-    if labels and merged() != read(root):
-        with lock(root, FILE):
-            checksums.write_json(root / FILE, {"attributes": {"labels": merged()}})
+def _merge_with_stored(root: Path, labels: Mapping[str, str]) -> dict[str, str]:
+    merged = read(root) | dict(labels)
+    return {model: label for model, label in merged.items() if label}

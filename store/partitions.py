@@ -1,4 +1,8 @@
-"""Partitions: the folders <model>/<corpus>/<language> in which groups and results stand, so that a query opens few."""
+"""Find the partitions of a store: the folders <model>/<corpus>/<language> in which vectors and results are kept.
+
+Because of this layout, a query that names a model, corpus or language opens only the folders that can hold it. Each
+folder is named by `slug`, which makes a name safe for any file system.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,47 +14,59 @@ from probestore.store import files
 from probestore.store.hashing import slug
 
 LEVELS = ("model", "corpus", "language")
-_NONE = "_"  # For a result that lacks the dimension. No name has this as its slug.
+_NO_NAME = "_"  # The folder for a result that has no model, corpus or language. No name has this as its slug.
 
-# (kind, name, names present) -> the name present that was meant.
+# Takes a level, a name as the user typed it and the names that are present. Returns the one that is meant, or raises.
 Resolver = Callable[[str, Any, Sequence[Any]], Any]
 
 
-def partition(top: Path, model: str, corpus: str, language: str) -> Path:
-    return top.joinpath(*(slug(name) if name else _NONE for name in (model, corpus, language)))
+def partition_folder(top: Path, model: str, corpus: str, language: str) -> Path:
+    """Return the partition under `top` for these names, any of which may be empty."""
+    folder_names = []
+    for name in (model, corpus, language):
+        folder_names.append(slug(name) if name else _NO_NAME)
+    return top.joinpath(*folder_names)
 
 
 @dataclass(frozen=True)
 class Search:
-    """Finds the partitions that may hold some names. It can give too many, but never too few."""
+    """Finds the partitions that may hold some names. It can find too many, but never too few."""
 
-    names: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # By level; with none, any name.
-    resolve: Resolver | None = None  # Without one, names are exact.
+    # The names to look for, by level. A level that is left out or has no names matches every folder.
+    names: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    resolve: Resolver | None = None  # Without one, names must be exact.
 
-    def under(self, top: Path, is_leaf: Callable[[str], object] = lambda name: False) -> Iterator[Path]:
-        """`is_leaf` tells the names in `top` that are no partitions."""
-        models = files.folders_in(top, lambda name: not (files.is_clutter(name) or is_leaf(name)))
-        for model in self._chosen("model", models):
-            for corpus in self._chosen("corpus", files.folders_in(model)):
-                yield from self._chosen("language", files.folders_in(corpus))
+    def partitions_under(self, top: Path, skip: files.NameFilter = lambda name: False) -> Iterator[Path]:
+        """Yield the matching partitions under `top`. `skip` tells which folders in `top` are not those of models."""
+        models = files.folders_in(top, lambda name: not (files.is_clutter(name) or skip(name)))
+        for model in self._select("model", models):
+            for corpus in self._select("corpus", files.folders_in(model)):
+                yield from self._select("language", files.folders_in(corpus))
 
-    def _chosen(self, level: str, folders: list[Path]) -> list[Path]:
-        if not (names := self.names.get(level)):
+    def _select(self, level: str, folders: list[Path]) -> list[Path]:
+        """Return those of one level's folders that may hold any of that level's names."""
+        names = self.names.get(level)
+        if not names:
             return folders
-        present, chosen = [folder.name for folder in folders], {_NONE}
+        folder_names = [folder.name for folder in folders]
+        selected = {_NO_NAME}
         for name in names:
             exact = slug(str(name))
-            chosen |= {exact} if exact in present else {own for own in present if self._may_hold(level, name, own)}
-        return [folder for folder in folders if folder.name in chosen]
+            if exact in folder_names:
+                selected.add(exact)
+            else:
+                selected.update(other for other in folder_names if self._may_hold(level, name, other))
+        return [folder for folder in folders if folder.name in selected]
 
-    def _may_hold(self, level: str, name: Any, folder: str) -> bool:
+    def _may_hold(self, level: str, name: Any, folder_name: str) -> bool:
+        """Return whether a folder that is not spelt exactly as `name` may be the one that it means."""
         if self.resolve is None:
             # A disk that ignores letter case keeps the spelling that came first.
-            return folder.casefold() == slug(name).casefold()
-        if "~" in folder:  # Such a slug does not tell its name.
+            return folder_name.casefold() == slug(name).casefold()
+        if "~" in folder_name:  # This slug was shortened and hashed, so the true name cannot be read from it.
             return True
         try:
-            self.resolve(level, name, [folder.replace("--", "/")])
+            self.resolve(level, name, [folder_name.replace("--", "/")])
         except ProbestoreError:
             return False
         return True

@@ -1,9 +1,7 @@
-"""The plain types that `Repository` takes and gives, with the constants and the few functions that go with them.
+"""The plain types that `Repository` takes and returns, with their constants and a few helper functions.
 
-- Vectors: a `Group` holds one model's for one split, and `Items` names the table of its text and labels.
-- Results: a `Result` names one by its `Slot`, inputs and settings. A `StoredResult` is one on disk, with its `Notes`.
-- Models: `Weights` is one version of a model, and `Provenance` says what ran it.
-- Names: `Versions` says what each stands for, an `Update` changes that, and a `Change` is what it sets aside.
+This module defines nothing. It gathers these names so that the other stages need not know where in `store/` each is
+defined. `__all__` lists them by subject, and says what each is.
 """
 
 from probestore.store.activation import Update
@@ -48,50 +46,55 @@ from probestore.store.vectors.groups import (
 )
 from probestore.store.versions import ABSENT, Versions
 
-__all__ = [
-    "ABSENT",
-    "AS_WRITTEN",
-    "BILSTM_NAME",
-    "DIMENSIONS",
-    "EXTRACTION_VERSION",
-    "IMPORTED",
-    "IN_MEMORY",
-    "OWN_SETTINGS",
-    "SAMPLED",
-    "SCORES",
-    "STRUCTURE",
-    "About",
-    "Change",
-    "Group",
-    "GroupKey",
-    "ImportName",
-    "Items",
-    "Lineage",
-    "LossNotes",
-    "Machine",
-    "ModelInfo",
-    "Notes",
-    "Part",
-    "PassKey",
-    "Provenance",
-    "Result",
-    "SampleNotes",
-    "Slot",
-    "StoredResult",
-    "StudyRecord",
-    "TaggerNotes",
-    "Tokens",
-    "Training",
-    "Update",
-    "Versions",
-    "Weights",
+__all__ = [  # noqa: RUF022 - grouped by subject, not sorted
+    # Vectors.
+    "Group",  # Describes the hidden states of one model on one split, for one unit and pooling.
+    "GroupKey",  # What a group holds: model, corpus, language, split, unit and pooling.
+    "PassKey",  # The same without the pooling: one pass of a model over a split.
+    "ImportName",  # The same without the split: imported vectors that belong together.
+    "Tokens",  # How a group's tokens differ from the tokenizer's usual ones.
+    "EXTRACTION_VERSION",  # The version of the code that computes vectors.
+    "shared_layers",
+    # Text and labels.
+    "Items",  # Identifies the table of a split's words or sentences, with their labels.
+    "About",  # That table's metadata.
+    "STRUCTURE",  # The columns of that table that hold no labels.
+    "AS_WRITTEN",  # The column that keeps the original spacing of words.
     "document_column",
     "documents_by_sentence",
-    "is_baselines_name",
-    "is_hidden",
     "label_name",
     "sentence_texts",
-    "shared_layers",
     "text_hash",
     "word_types",
+    # Results of analyses.
+    "Slot",  # What a result is about: model, language, layer and so on.
+    "Result",  # Identifies a result by its slot, inputs and settings, whether or not it is computed yet.
+    "StoredResult",  # A result that is on disk.
+    "Part",  # One kind of an analysis's results, such as its scores.
+    "SCORES",  # The name of the part for scores.
+    "SAMPLED",  # The name of the part for scores from a sample of train.
+    "OWN_SETTINGS",  # The key, in a result's settings, of its analysis's settings.
+    "DIMENSIONS",  # The key, in a result's settings, of the names of its analysis's dimensions.
+    "Notes",  # The small facts that a result records beside its tables.
+    "TaggerNotes",  # The notes of fine-tuning.
+    "SampleNotes",  # The notes of generation.
+    "LossNotes",  # The notes of erasure.
+    "StudyRecord",  # What one command was asked for, and which results it gave.
+    # Models.
+    "Weights",  # Identifies one version of a model.
+    "Lineage",  # Its training run, step and base model.
+    "ModelInfo",  # What is known about a model without loading it.
+    "Training",  # What a model was trained on.
+    "Machine",  # The device, precision and libraries that run a model.
+    "Provenance",  # Those last three, as a group records them.
+    "BILSTM_NAME",  # The model name of the untrained BiLSTM baseline.
+    "IMPORTED",  # Stands for the revision and architecture of imported vectors.
+    "IN_MEMORY",  # Stands for the path of a model or data that was given as a Python object.
+    "is_baselines_name",
+    "is_hidden",
+    # Versions. Work under a version that is not current is "set aside": kept on disk, but not shown.
+    "Versions",  # The versions of each model, text and import, the current one first.
+    "Update",  # What a command makes current.
+    "Change",  # What an update sets aside, and why.
+    "ABSENT",  # Stands for the text hash of a split that a corpus lacks.
 ]

@@ -1,4 +1,12 @@
-"""The one class through which the stages read and write a store."""
+"""`Repository`: the one class through which extraction, analysis and reports read and write a store.
+
+Its methods mostly hand on to the other modules in `store/`. The terms that they use:
+
+- A *group* is the vectors of one model on one split, and a *pass* is the groups that differ only in pooling.
+- A *result* is what an analysis stored for one *slot* (model, language, layer and so on) of one *part* ("scores", say).
+- A name, such as a model's, can have had several versions. To *activate* one makes it current, and its work *shown*.
+  The work of the others is *set aside*: kept on disk, but hidden.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -29,9 +37,10 @@ from probestore.store import (
 )
 from probestore.store.activation import Update
 from probestore.store.changes import Change
-from probestore.store.index import Index, Lookup
+from probestore.store.index import Index
 from probestore.store.items import Items
 from probestore.store.locks import lock
+from probestore.store.name_lookup import Lookup
 from probestore.store.provenance import Weights
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.notes import Notes
@@ -46,14 +55,14 @@ __all__ = ["GroupWriter", "Lookup", "NotFiniteError", "Repository", "Writer", "l
 
 
 class Repository(Index):
-    """A store's folder, which need not exist yet. Making one reads nothing, so a Dask worker makes its own.
+    """A store's folder, which need not exist yet. Making one reads nothing, so each Dask worker makes its own.
 
-    `Index` has the methods that find what is shown by name, such as `groups` and `results`. A command changes the
-    store inside `with repository.writing(…)`.
+    The base class `Index` has the methods that find what is shown by name, such as `groups` and `results`. A command
+    changes the store inside `with repository.writing(…)`.
     """
 
     def at(self, path: Path) -> Self:
-        """Return the store in another folder, with the same spellings of names."""
+        """Return the store in another folder, which resolves names in the same way."""
         return type(self)(path, self.lookup)
 
     # Vectors.
@@ -61,7 +70,7 @@ class Repository(Index):
     def read_layer(
         self, group: Group, layer: int, rows: Sequence[int] | NDArray[np.intp] | None = None
     ) -> NDArray[np.float32]:
-        """Read and check one layer, as float32 (rows, dim). `rows` must ascend."""
+        """Read and check one layer, as float32 of shape (rows, dim). `rows` must ascend, and by default are all."""
         from probestore.store.vectors import arrays  # Zarr takes long to import.
 
         return arrays.read_layer(self.path, group, layer, rows)
@@ -71,94 +80,109 @@ class Repository(Index):
         return self.snapshot.groups_of(models)
 
     def every_group(self) -> list[Group]:
-        """List all groups, oldest first, be they set aside or unfinished."""
+        """List all groups, oldest first, including those that are set aside or unfinished."""
         return groups.begun(self.path)
 
     def every_version_of(self, key: GroupKey, unfinished: bool = False) -> list[Group]:
-        """List the published groups of one key, shown or not, and then any `unfinished` ones."""
-        published = groups.versions_of(self.path, key)
-        return published + groups.versions_of(self.path, key, UNFINISHED) if unfinished else published
+        """List the finished groups of one key, shown or not. With `unfinished`, add those that are being written."""
+        all_versions = groups.read_versions(self.path, key)
+        if unfinished:
+            all_versions += groups.read_versions(self.path, key, UNFINISHED)
+        return all_versions
 
     def group_writer(self, group: Group, layers: Sequence[int]) -> GroupWriter:
-        """Find what a group lacks of `layers`. It may be written only inside `writing(vectors=…)`."""
+        """Return a writer for what a group lacks of `layers`. It may write only inside `writing(vectors=…)`."""
         return GroupWriter(self.path, group, layers)
 
     def weights_of(self, model: str) -> list[Weights]:
-        """List all that a model's name has stood for: its current version first, and then the most recent."""
+        """List every version that a model's name has stood for: the current one first, and then the most recent."""
         return self.snapshot.versions_of(model)
 
     def earlier_model_files(self, folder: Path) -> list[Path]:
-        """List the files of a model's folder that a stored hash may have been taken from instead."""
+        """List the files of a model's folder from which an older format took the model's hash."""
         return legacy.earlier_model_files(folder)
 
     # Results.
 
     def every_result(self, task: str, part: str = SCORES) -> list[StoredResult]:
-        """List a part's results, set aside or not, but for the damaged."""
+        """List a task's undamaged results of one part, set aside or not."""
         return self.snapshot.stored(task, part, skip_damaged=True)
 
     def whole_results(self, task: str, part: str = SCORES) -> list[StoredResult]:
-        """List the results that are shown, for planning: with no message, and no error for the damaged."""
+        """List the shown results for planning work. Unlike `results`, print nothing and skip any that are damaged."""
         snapshot = self.snapshot
         return snapshot.shown(snapshot.stored(task, part, skip_damaged=True))
 
     def slot_of_seed(self, slot: Slot, stored: Iterable[StoredResult]) -> Slot:
-        """Return a slot that names a seed, as it is spelt among the `stored` results of a model's training."""
-        earlier = Slot.from_values(legacy.earlier_key_of_seed(slot.values))
-        is_there = any(run.slot == earlier and run.result.settings["seed"] == slot.seed for run in stored)
-        return earlier if is_there else slot
+        """Return the slot under which one seed of a fine-tuning is stored.
+
+        That is `slot` itself, unless an older format stored this seed's run, among `stored`, under a slot with no seed.
+        """
+        legacy_slot = Slot.from_values(legacy.earlier_key_of_seed(slot.values))
+        for run in stored:
+            if run.slot == legacy_slot and run.result.settings["seed"] == slot.seed:
+                return legacy_slot
+        return slot
 
     def tests_of(self, results: Iterable[StoredResult]) -> set[Items]:
-        """Find the tables that a model was scored on for these results, as in fine-tuning and erasure."""
-        return result_folders.tests_of(self.path, results)
+        """Find the tables of text and labels that a model's own output, as from fine-tuning, was scored on."""
+        return result_folders.find_test_tables(self.path, results)
 
     # What commands have recorded.
 
     def own_tasks(self) -> dict[str, dict[str, Any]]:
-        """Return the probing tasks that users' studies declared, as `[task.NAME]` tables."""
-        return user_tasks.every(self.path)
+        """Return the probing tasks that users' studies declared, by name, as `[task.NAME]` tables."""
+        return user_tasks.read_with_legacy(self.path)
 
     def model_labels(self) -> dict[str, str]:
+        """Return the display name of each model that a study gave one."""
         return model_labels.read(self.path)
 
     def settings_behind(self, group: Group) -> dict[str, Any]:
         """Return the settings that made a group's vectors. They are empty if none were recorded."""
-        return extraction_settings.behind(self.path, self.versions, group)
+        return extraction_settings.read_current_settings(self.path, self.versions, group)
 
     def name_for_settings(self, model: str, corpus: str, settings: Mapping[str, Any]) -> str:
-        return extraction_settings.name_for(model, corpus, settings)
+        """Return the file name under which `Writer.record_settings` should keep an extraction's settings."""
+        return extraction_settings.file_name(model, corpus, settings)
 
     def studies(self) -> list[StudyRecord]:
+        """List the records of the commands that gave the store's scores."""
         return list(study_records.read_all(self.path).values())
 
-    # Where data and models are.
+    # Where data and models are. The store records no absolute path: see `locations.py`.
 
     def portable(self, source: str) -> str:
-        """Return an absolute path as the store records it, and any other source as it is."""
-        return locations.portable_source(self.path, source)
+        """Return an absolute path as the store records it, and any other source, such as a hub id, as it is."""
+        return locations.record_source(self.path, source)
 
     def located(self, recorded: str) -> str:
-        """Undo `portable`. A folder that a copy hides gives an empty text."""
-        return locations.located_source(self.path, recorded)
+        """Return a recorded path as an absolute one, a hidden one as "", and any other source as it is."""
+        return locations.locate_source(self.path, recorded)
 
     def folder_of(self, recorded: str) -> Path | None:
-        """Return the place on disk that a recorded location means, if it means one."""
+        """Return the path on this machine that a recorded location means, or None if it is not a path."""
         return locations.folder_of(self.path, recorded)
 
     def with_paths_from(self, folder: Path, settings: dict[str, Any], otherwise: str) -> dict[str, Any]:
-        """Return recorded settings for a file in `folder`, with `otherwise` for paths that must not be handed on."""
-        return locations.with_each_path(
-            settings, lambda path: locations.seen_from(folder, self.path, path) or otherwise
-        )
+        """Return recorded settings with their paths as seen from `folder`, for a study file that is written there.
+
+        A path that would tell a reader too much about the user's folders is replaced by the text `otherwise`.
+        """
+
+        def convert(recorded: str) -> str:
+            return locations.location_for_report(folder, self.path, recorded) or otherwise
+
+        return locations.map_paths(settings, convert)
 
     def other_origin(self, tables: Collection[Items], source: str) -> str:
         """Return where one language's tables came from, if that is known not to be `source`. Otherwise ""."""
-        return data_origin.other_origin(self.path, tables, self.portable(source))
+        return data_origin.find_other_origin(self.path, tables, self.portable(source))
 
     # Writing.
 
     def lack_of_space(self, size: int) -> str:
-        """Say that the disk lacks room for `size` bytes, or return "" if it has it."""
+        """Return a sentence that says that the disk has no room for `size` bytes, or "" if it has."""
         free = files.free_space(self.path)
         if size <= free:
             return ""
@@ -169,6 +193,7 @@ class Repository(Index):
         return files.is_read_only(self.path)
 
     def require_writable(self) -> None:
+        """Raise if this process cannot write to the store."""
         if self.is_read_only:
             raise ProbestoreError(
                 f"{self} is read-only, or not yours to write to. Give --store a folder of your own; "
@@ -176,32 +201,40 @@ class Repository(Index):
             )
 
     def changes(self, update: Update) -> list[Change]:
-        """List what an update would set aside."""
-        return changes.changes_of(update, self.snapshot)
+        """List what an update would set aside, without writing anything."""
+        return changes.find_changes(update, self.snapshot)
 
-    def announce(self, found: Sequence[Change]) -> None:
-        changes.announce(found, self.snapshot)
+    def announce(self, planned_changes: Sequence[Change]) -> None:
+        """Warn the user of what each change sets aside, and how to get that back."""
+        changes.announce(planned_changes, self.snapshot)
 
     @contextmanager
     def writing(
         self, update: Update | None = None, *, announce: bool = True, vectors: PassKey | None = None
     ) -> Iterator["Writer"]:
-        """Change the store.
+        """Yield a `Writer`, through which a command changes the store.
 
-        This says what `update` sets aside, unless the command has done so. The store is created or upgraded at the
-        first write, and the update's names are activated then. So a model that cannot run sets nothing aside. If the
-        block ends without an error, its names and its results are activated in any case.
+        The store is created or upgraded, and the update's names are activated, only at the first write. So a model
+        that cannot run sets nothing aside. If the block ends without an error, the update's names and results are
+        activated even if nothing was written.
 
-        With `vectors`, no other process writes the groups of that pass meanwhile.
+        Parameters
+        ----------
+        update
+            The weights, text, labels and results that the command makes current.
+        announce
+            Whether to warn first of what `update` sets aside. Pass False if the command has done so.
+        vectors
+            A pass whose groups no other process may write during the block.
         """
         update = update or Update()
         if announce:
             self.announce(self.changes(update))
         store_writer = Writer(self, update)
-        with ExitStack() as held:
+        with ExitStack() as stack:
             if vectors:
                 store_writer.prepare()
-                held.enter_context(groups.lock_pass(self.path, vectors))
+                stack.enter_context(groups.lock_pass(self.path, vectors))
             yield store_writer
             store_writer.activate_names()
         result_folders.activate(self.path, update.results)
@@ -209,80 +242,91 @@ class Repository(Index):
     def using(
         self, results: Iterable[Result] = (), groups: Iterable[Group] = (), passes: Iterable[PassKey] = ()
     ) -> AbstractContextManager[None]:
-        """Make commands that would delete these results, their inputs or these vectors wait meanwhile."""
+        """Return a context during which other commands wait to delete these results, their inputs or these vectors."""
         self.require_writable()
-        names = {key.name for key in passes} | {group.fingerprint for group in groups}
+        names = {key.name for key in passes}
+        names.update(group.fingerprint for group in groups)
         for result in results:
-            names.update([result.address, *result.inputs])
+            names.add(result.address)
+            names.update(result.inputs)
         return locks.using(self.path, names)
 
     def token(self) -> AbstractContextManager[str]:
-        """Give a name that `has_token` finds meanwhile in this very folder, and in no copy of it."""
+        """Return a context that yields a random name, which `has_token` finds meanwhile in this very folder alone."""
         return locks.token(self.path)
 
     def has_token(self, token: str) -> bool:
+        """Return whether this process, such as a Dask worker, can write to the folder in which `token` was made."""
         return locks.has_token(self.path, token)
 
 
 class Writer:
-    """What a command can do inside `Repository.writing`."""
+    """The changes that a command can make inside `Repository.writing`."""
 
     def __init__(self, repository: Repository, update: Update) -> None:
-        self._repository, self._root, self._update = repository, repository.path, update
-        self._is_prepared = self._has_activated = False
+        self._repository = repository
+        self._root = repository.path
+        self._update = update
+        self._is_prepared = False
+        self._has_activated = False
 
     def prepare(self) -> None:
-        """Create the store, or bring it to today's format."""
+        """Create the store or bring it to the current format, if that has not been done. Raise if it is read-only."""
         if not self._is_prepared:
             self._repository.require_writable()
             result_folders.upgrade(self._root)
             self._is_prepared = True
 
     def activate_names(self) -> None:
-        """Make the update's weights, text, labels and imports current, if that has not been done."""
-        if self._has_activated or not (self._update.has_versions or self._update.tables or self._update.tasks):
+        """Make the update's tasks, weights, text, imports and labels current, if that has not been done."""
+        update = self._update
+        if self._has_activated or not (update.has_versions or update.tables or update.tasks):
             return
         self.prepare()
-        user_tasks.remember(self._root, self._update.tasks)
-        if self._update.has_versions:
-            with versions.editing(self._root) as listed:
-                activation.activate_versions(self._update, listed, self._repository.now().snapshot)
-        activation.write_tables(self._root, self._update)
+        user_tasks.remember(self._root, update.tasks)
+        if update.has_versions:
+            with versions.editing(self._root) as stored_versions:
+                activation.activate_versions(update, stored_versions, self._repository.now().snapshot)
+        activation.write_tables(self._root, update)
         self._has_activated = True
 
     def hold_back_imports(self) -> None:
-        """Keep the groups of the update's imports out of sight as they are published, until its names are activated."""
+        """Keep the groups of the update's imports hidden as they are written, until `activate_names` shows them all."""
         self.prepare()
-        with versions.editing(self._root) as listed:
-            activation.list_imports(self._update.imports, listed, self._repository.now().snapshot)
+        with versions.editing(self._root) as stored_versions:
+            activation.register_stored_imports(self._update.imports, stored_versions, self._repository.now().snapshot)
 
     def write(self, result: Result, tables: Mapping[str, pd.DataFrame], notes: Notes | None = None) -> None:
+        """Store one result with its tables, after activating the update's names."""
         self.prepare()
         self.activate_names()
         result.write(self._root, tables, notes)
 
     def confirm(self, group: Group, is_decoder: bool, matches_fp32: bool) -> None:
-        """Record that today's extraction gives a group's vectors too."""
+        """Record that a check has found a group's vectors to be what the current version of extraction gives."""
         writer.confirm(self._root, group, is_decoder, matches_fp32)
 
     def declare(self, declaration: Declaration) -> None:
-        """Keep an analysis's declaration beside its results, unless it is there already or the store is read-only."""
+        """Store an analysis's declaration beside its results, unless it is there already or the store is read-only."""
         if not declarations.is_stored(self._root, declaration) and not self._repository.is_read_only:
             self.prepare()
             declarations.write(self._root, declaration)
 
     def record_settings(self, name: str, settings: Mapping[str, Any]) -> None:
-        """Keep the settings that made a group's vectors."""
+        """Store the settings that made a group's vectors, as the study file `name`."""
         extraction_settings.write(self._root, name, settings)
 
     def record_studies(self, records: Iterable[StudyRecord]) -> None:
-        """Keep the studies that gave some scores. A read-only store does without."""
-        if (missing := study_records.missing(self._root, records)) and not self._repository.is_read_only:
+        """Store the records of the studies that gave some scores, unless the store has them or is read-only."""
+        missing = study_records.find_missing(self._root, records)
+        if missing and not self._repository.is_read_only:
             self.prepare()
             study_records.write(self._root, missing)
 
     def record_tasks(self, tasks: Mapping[str, dict[str, Any]], is_analysed: bool = False) -> None:
+        """Store users' probing tasks. Warn if one changes, unless `is_analysed` says that it is scored again now."""
         user_tasks.remember(self._root, tasks, is_analysed)
 
     def record_labels(self, labels: Mapping[str, str]) -> None:
+        """Store the display names of models. An empty one removes the model's stored name."""
         model_labels.remember(self._root, labels)

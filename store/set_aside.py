@@ -1,4 +1,9 @@
-"""Listing what a store keeps but does not show, which is what `prune` deletes."""
+"""List what is set aside, with the reason for each: all that a store keeps on disk but does not show.
+
+That is what `probestore info` reports and `prune` deletes. It consists of groups (the vectors of one model on one
+split) and results that a newer version has replaced, tables of earlier labels, and damaged files that `verify` moved
+away. A group is identified by its fingerprint, and a result by its address.
+"""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +15,7 @@ import pandas as pd
 
 from probestore.common.errors import DamageError
 from probestore.store import files, items
-from probestore.store.earlier_versions import EarlierVersion, earlier_versions
+from probestore.store.earlier_versions import EarlierVersion, find_earlier_versions
 from probestore.store.items import Items
 from probestore.store.provenance import Weights
 from probestore.store.repository import Repository
@@ -20,116 +25,188 @@ from probestore.store.snapshot import Snapshot
 from probestore.store.vectors import groups, shared_baselines
 from probestore.store.vectors.groups import Group
 
-DAMAGED = "damaged"  # The folder that `verify` moves files to.
-_is_refuge = re.compile(r"\d{14}").fullmatch  # The time at which it did.
+DAMAGED = "damaged"  # The folder that `verify` moves damaged files to.
+_TIMESTAMP = re.compile(r"\d{14}")  # Each run of `verify` makes a subfolder there that is named by its time.
 Row = dict[str, Any]
-_EMPTY_ROW: Row = dict.fromkeys(["model", "corpus", "language", "reason", "versions"], "")
-_EMPTY_ROW |= dict.fromkeys(["groups", "cells", "bytes"], 0)
+# The column "cells" counts results.
+_EMPTY_ROW: Row = {
+    "model": "",
+    "corpus": "",
+    "language": "",
+    "reason": "",
+    "versions": "",
+    "groups": 0,
+    "cells": 0,
+    "bytes": 0,
+}
 
 
 @dataclass(frozen=True)
 class SetAside:
+    """All that is set aside in a store. It is false if there is nothing."""
+
     groups: list[Group]
     results: list[StoredResult]
-    tables: list[items.TableFile]  # Earlier labels.
-    damaged: list[Path]
-    reasons: dict[str, str]  # By a group's fingerprint or a result's address.
-    versions: dict[str, list[EarlierVersion]]  # Likewise.
+    tables: list[items.TableFile]  # Tables of labels that have been replaced.
+    damaged: list[Path]  # Folders of damaged files.
+    # Both by a group's fingerprint or a result's address: why it is set aside, and which versions would restore it.
+    reasons: dict[str, str]
+    versions: dict[str, list[EarlierVersion]]
 
     def __bool__(self) -> bool:
         return bool(self.groups or self.results or self.tables or self.damaged)
 
     def table(self) -> pd.DataFrame:
-        """Sum it up, in a row for each model, corpus and reason."""
+        """Return a summary with a row for each model, corpus and reason."""
         rows = []
         for group in self.groups:
-            rows.append(row_of(group) | self._why(group.fingerprint))
+            rows.append(summary_row(group) | self._reason_columns(group.fingerprint))
         for entry in self.results:
-            rows.append(row_of(entry) | self._why(entry.result.address))
+            rows.append(summary_row(entry) | self._reason_columns(entry.result.address))
         for table in self.tables:
-            place = {"corpus": table.path.parents[1].name, "language": table.path.parent.name}
-            rows.append(place | {"reason": "other labels", "bytes": files.size_of(table.path)})
-        rows += [{"reason": "damaged files", "bytes": files.size_of(path)} for path in self.damaged]
-        return summed_up(rows, ["model", "corpus", "reason"], versions=("versions", _joined))
+            folder = table.path.parent
+            size = files.size_of(table.path)
+            rows.append(
+                {"corpus": folder.parent.name, "language": folder.name, "reason": "other labels", "bytes": size}
+            )
+        for folder in self.damaged:
+            rows.append({"reason": "damaged files", "bytes": files.size_of(folder)})
+        return sum_rows(rows, ["model", "corpus", "reason"], versions=("versions", _join_distinct_words))
 
-    def _why(self, name: str) -> Row:
-        return {"reason": self.reasons[name], "versions": " ".join(map(str, self.versions.get(name, [])))}
+    def _reason_columns(self, identifier: str) -> Row:
+        versions = self.versions.get(identifier, [])
+        return {"reason": self.reasons[identifier], "versions": " ".join(map(str, versions))}
 
 
-def row_of(record: Group | StoredResult) -> Row:
-    """Describe a group or a result for `summed_up`."""
-    place = record if isinstance(record, Group) else record.slot
-    row: Row = {"model": place.model, "corpus": place.corpus, "language": place.language}
+def summary_row(record: Group | StoredResult) -> Row:
+    """Return a group's or a result's names, count and size, as a row for `sum_rows`."""
     if isinstance(record, Group):
-        return row | {"groups": 1, "bytes": record.size}
-    return row | {"cells": 1, "bytes": files.size_of(record.folder)}
+        names = {"model": record.model, "corpus": record.corpus, "language": record.language}
+        return {**names, "groups": 1, "bytes": record.size}
+    names = {"model": record.slot.model, "corpus": record.slot.corpus, "language": record.slot.language}
+    return {**names, "cells": 1, "bytes": files.size_of(record.folder)}
 
 
-def summed_up(rows: Iterable[Row], keys: list[str], **further: Any) -> pd.DataFrame:
-    """Add up the rows that agree in `keys`, and join their languages."""
+def sum_rows(rows: Iterable[Row], keys: list[str], **aggregations: Any) -> pd.DataFrame:
+    """Add up the rows that agree in `keys`, and join their languages. `aggregations` are further ones for pandas."""
     table = pd.DataFrame([_EMPTY_ROW | row for row in rows], columns=list(_EMPTY_ROW))
-    sums = {name: (name, "sum") for name in ("groups", "cells", "bytes")}
-    return table.groupby(keys, as_index=False).agg(languages=("language", _joined), **sums, **further)
+    return table.groupby(keys, as_index=False).agg(
+        languages=("language", _join_distinct_words),
+        groups=("groups", "sum"),
+        cells=("cells", "sum"),
+        bytes=("bytes", "sum"),
+        **aggregations,
+    )
 
 
-def _joined(texts: Iterable[str]) -> str:
-    return " ".join(sorted(set(" ".join(texts).split())))
+def _join_distinct_words(texts: Iterable[str]) -> str:
+    words = " ".join(texts).split()
+    return " ".join(sorted(set(words)))
 
 
 def find(repository: Repository) -> SetAside:
-    """Find all that is set aside. `repository` must be fixed at one moment."""
-    snapshot, root = repository.snapshot, repository.path
-    # Results first: all that a result was made from is stored before it is.
-    stored, published = result_folders.readable(root), snapshot.published()
-    hidden = [group for group in published if not (snapshot.shows(group) or group.fingerprint in snapshot.undecided)]
-    hidden = shared_baselines.with_their_own(hidden, published)
-    unfinished = [group for group in groups.begun(root) if not group.published]
-    hidden += [group for group in unfinished if group.is_outdated or not snapshot.versions.is_current_group(group)]
-    reasons = {group.fingerprint: _reason_for_group(snapshot, group) for group in hidden}
-    doubtful, gone = _doubtful(snapshot) | snapshot.undecided, set(reasons)
-    current = [entry for entry in stored if snapshot.is_current(entry) and gone.isdisjoint(entry.result.inputs)]
-    kept = _with_dependencies(snapshot.shown(current), current)
-    unsure = (entry for entry in stored if doubtful & entry.result.fingerprints or snapshot.has_lost_inputs(entry))
-    kept |= _with_dependencies(unsure, stored)
-    others, replaced = [], {entry.result.address for entry in current}
-    by_age = sorted((entry.result for entry in current), key=lambda result: result.version)
-    latest = {(result.task, result.part): result.version for result in by_age}
-    for entry in (entry for entry in stored if entry.result.address not in kept):
-        others.append(entry)
-        if entry.result.address not in replaced:
-            reasons[entry.result.address] = _reason_for_result(snapshot, entry, reasons)
-        elif entry.result.version < latest.get((entry.result.task, entry.result.part), 0):
-            reasons[entry.result.address] = "an earlier method"
+    """Find all that is set aside. `repository` must be fixed at one moment, as `Repository.now` returns it."""
+    snapshot = repository.snapshot
+    root = repository.path
+    # Read the results before the groups. A result is written after its inputs, so then no input is missed.
+    stored_results = result_folders.readable(root)
+    hidden_groups = _find_groups(snapshot)
+    group_reasons = {group.fingerprint: _reason_for_group(snapshot, group) for group in hidden_groups}
+    hidden_results, reasons = _find_results(snapshot, stored_results, group_reasons)
+    earlier_tables = [table for table in items.all_tables(root) if table.is_earlier]
+
+    versions = {}
+    for group in hidden_groups:
+        if group.published:
+            versions[group.fingerprint] = list(find_earlier_versions(group, snapshot.versions))
+    for entry in hidden_results:
+        versions[entry.result.address] = list(find_earlier_versions(entry, snapshot.versions))
+    damaged = files.folders_in(root / DAMAGED, _TIMESTAMP.fullmatch)
+    return SetAside(hidden_groups, hidden_results, earlier_tables, damaged, reasons, versions)
+
+
+def _find_groups(snapshot: Snapshot) -> list[Group]:
+    """List the groups that are not shown, the baselines that only they need, and unfinished groups that are stale."""
+    published = snapshot.published()
+    hidden = []
+    for group in published:
+        if not snapshot.shows(group) and group.fingerprint not in snapshot.undecided:
+            hidden.append(group)
+    hidden = shared_baselines.add_unshared_baselines(hidden, published)
+    for group in groups.begun(snapshot.root):
+        if not group.published and (group.is_outdated or not snapshot.versions.is_current_group(group)):
+            hidden.append(group)
+    return hidden
+
+
+def _find_results(
+    snapshot: Snapshot, stored: list[StoredResult], group_reasons: dict[str, str]
+) -> tuple[list[StoredResult], dict[str, str]]:
+    """Return the `stored` results that are set aside, and `group_reasons` with a reason for each of those added.
+
+    `group_reasons` is keyed by the fingerprints of the groups that are set aside.
+    """
+    doubtful_inputs = _find_damaged_groups(snapshot) | snapshot.undecided
+    hidden_inputs = set(group_reasons)
+    current = []
+    for entry in stored:
+        if snapshot.is_current(entry) and hidden_inputs.isdisjoint(entry.result.inputs):
+            current.append(entry)
+    to_keep = _addresses_with_dependencies(snapshot.shown(current), current)
+    # A result that is hidden only by damage or by doubt is kept too, since it comes back with the repair.
+    doubtful = []
+    for entry in stored:
+        if doubtful_inputs & entry.result.fingerprints or snapshot.has_lost_inputs(entry):
+            doubtful.append(entry)
+    to_keep |= _addresses_with_dependencies(doubtful, stored)
+
+    current_addresses = {entry.result.address for entry in current}
+    latest_versions = _latest_method_versions(current)
+    hidden = [entry for entry in stored if entry.result.address not in to_keep]
+    reasons = dict(group_reasons)
+    for entry in hidden:
+        result = entry.result
+        if result.address not in current_addresses:
+            reasons[result.address] = _reason_for_result(snapshot, entry, reasons)
+        elif result.version < latest_versions[result.task, result.part]:
+            reasons[result.address] = "an earlier method"
         else:
-            reasons[entry.result.address] = "other or narrower settings"
-    earlier = [table for table in items.all_tables(root) if table.is_earlier]
-    versions = {
-        group.fingerprint: list(earlier_versions(group, snapshot.versions)) for group in hidden if group.published
-    }
-    versions |= {entry.result.address: list(earlier_versions(entry, snapshot.versions)) for entry in others}
-    return SetAside(hidden, others, earlier, files.folders_in(root / DAMAGED, _is_refuge), reasons, versions)
+            reasons[result.address] = "other or narrower settings"
+    return hidden, reasons
 
 
-def _with_dependencies(entries: Iterable[StoredResult], stored: list[StoredResult]) -> set[str]:
+def _latest_method_versions(entries: Iterable[StoredResult]) -> dict[tuple[str, str], int]:
+    """Return the highest version of the method among these results, by (task, part)."""
+    latest = {}
+    for entry in sorted(entries, key=lambda entry: entry.result.version):
+        latest[entry.result.task, entry.result.part] = entry.result.version
+    return latest
+
+
+def _addresses_with_dependencies(entries: Iterable[StoredResult], stored: list[StoredResult]) -> set[str]:
     """Return the addresses of `entries`, and of all the `stored` results that they were computed from."""
-    by_address, found = {entry.result.address: entry for entry in stored}, set()
-    waiting = [entry.result.address for entry in entries]
-    while waiting:
-        if (address := waiting.pop()) in by_address and address not in found:
-            found.add(address)
-            waiting += by_address[address].dependencies
-    return found
+    by_address = {entry.result.address: entry for entry in stored}
+    addresses = set()
+    to_visit = [entry.result.address for entry in entries]
+    while to_visit:
+        address = to_visit.pop()
+        if address in by_address and address not in addresses:
+            addresses.add(address)
+            to_visit += by_address[address].dependencies
+    return addresses
 
 
-def _doubtful(snapshot: Snapshot) -> set[str]:
-    """The fingerprints of groups that are damaged. Their results are not shown, but come back with the repair."""
+def _find_damaged_groups(snapshot: Snapshot) -> set[str]:
+    """Return the fingerprints of the groups whose description, or whose table of text and labels, cannot be read."""
     readable = {group.fingerprint for group in snapshot.published()}
-    found = set(map(groups.fingerprint_of, groups.all_folders(snapshot.root))) - readable
-    broken = {table for table in {group.items for group in snapshot.groups()} if _is_broken(snapshot.root, table)}
-    return found | {group.fingerprint for group in snapshot.groups() if group.items in broken}
+    on_disk = {groups.fingerprint_of(folder) for folder in groups.all_folders(snapshot.root)}
+    shown = snapshot.groups()
+    tables = {group.items for group in shown}
+    damaged_tables = {table for table in tables if _is_damaged(snapshot.root, table)}
+    return (on_disk - readable) | {group.fingerprint for group in shown if group.items in damaged_tables}
 
 
-def _is_broken(root: Path, table: Items) -> bool:
+def _is_damaged(root: Path, table: Items) -> bool:
     try:
         table.about(root)
     except DamageError:
@@ -138,10 +215,11 @@ def _is_broken(root: Path, table: Items) -> bool:
 
 
 def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
+    """Say in a few words why a group is set aside."""
     if not snapshot.versions.is_current_text(group.items.name, group.unit, group.text_hash):
         return f"other text ({group.split})"
     if not snapshot.versions.is_current_model(group.model, group.weights):
-        return _other_weights(group.model, group.weights)
+        return _reason_for_weights(group.model, group.weights)
     if group.values_hash:
         return "other imported vectors"
     if snapshot.shows(group):
@@ -152,10 +230,15 @@ def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
 
 
 def _reason_for_result(snapshot: Snapshot, entry: StoredResult, reasons: dict[str, str]) -> str:
-    if (weights := entry.result.weights) and not snapshot.versions.is_current_model(entry.slot.model, weights):
-        return _other_weights(entry.slot.model, weights)
-    return next((reasons[name] for name in entry.result.inputs if name in reasons), "other labels or inputs")
+    """Say why a result is not current: for its own weights, or else for the reason of its first input that has one."""
+    weights = entry.result.weights
+    if weights and not snapshot.versions.is_current_model(entry.slot.model, weights):
+        return _reason_for_weights(entry.slot.model, weights)
+    for identifier in entry.result.inputs:
+        if identifier in reasons:
+            return reasons[identifier]
+    return "other labels or inputs"
 
 
-def _other_weights(model: str, weights: Weights) -> str:
+def _reason_for_weights(model: str, weights: Weights) -> str:
     return weights.kind.set_aside_reason(EarlierVersion.of_model(model, weights).hash)

@@ -1,4 +1,8 @@
-"""The resolved study of each command that scored something. A report's study files are made from these."""
+"""Keep a record of the study (models, corpora and settings) behind each command that scored something.
+
+Each record is one JSON file in the store's folder `studies`. A report makes study files from them, with which a reader
+can compute its results again. Results are named by their addresses, which are their paths within a store.
+"""
 
 import re
 from collections.abc import Iterable
@@ -14,85 +18,92 @@ from probestore.store.results.result import StoredResult
 from probestore.store.results.slots import MODEL_DIMENSIONS
 
 FOLDER = "studies"
-_NAME = re.compile(r"[0-9a-f]{16}\.json")
+_FILE_NAME = re.compile(r"[0-9a-f]{16}\.json")
 Settings = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class StudyRecord:
-    """What one command was asked for. Paths are as `locations.portable` writes them."""
+    """What one command was asked for, and which results it gave. No path in it is absolute."""
 
     command: str
-    results: list[str]  # The addresses of its scores or, for a command that runs a model, of what that gave.
+    results: list[str]  # The addresses of its scores or, for a command that runs a model, of that model's output.
     models: dict[str, Settings] = field(default_factory=dict)  # As `[model.NAME]` tables, with any series and step.
     corpora: list[Settings] = field(default_factory=list)  # Each with its tasks and languages.
     settings: Settings = field(default_factory=dict)
-    obstacle: str = ""  # Why no study file can make these again, if none can. All else is then empty.
+    # Why no study file can make these results again, if none can. The models, corpora and settings are then empty.
+    obstacle: str = ""
 
     def narrowed(self, results: Iterable[StoredResult]) -> "StudyRecord":
-        """Keep only those of its results, models and tasks that are among `results`."""
-        given = set(self.results)
-        kept_results = [entry.result for entry in results if entry.result.address in given]
-        models = {result.slot.values.get(name) for result in kept_results for name in MODEL_DIMENSIONS}
-        tasks = {result.task for result in kept_results}
+        """Return this record with only the results that are among `results`, and only their models and tasks."""
+        addresses = set(self.results)
+        shared_results = [entry.result for entry in results if entry.result.address in addresses]
+        models: set[str | None] = set()
+        tasks = set()
+        for result in shared_results:
+            models.update(result.slot.values.get(name) for name in MODEL_DIMENSIONS)
+            tasks.add(result.task)
         corpora = []
         for corpus in self.corpora:
-            if kept := [task for task in corpus["tasks"] if task in tasks]:
-                corpora.append(corpus | {"tasks": kept})
+            corpus_tasks = [task for task in corpus["tasks"] if task in tasks]
+            if corpus_tasks:
+                corpora.append(corpus | {"tasks": corpus_tasks})
         return replace(
             self,
-            results=sorted(result.address for result in kept_results),
-            models={name: table for name, table in self.models.items() if name in models},
+            results=sorted(result.address for result in shared_results),
+            models={name: settings for name, settings in self.models.items() if name in models},
             corpora=corpora,
         )
 
 
 def all_paths(root: Path) -> list[Path]:
-    return [root / FOLDER / name for name in files.names_in(root / FOLDER) if _NAME.fullmatch(name)]
+    return [root / FOLDER / name for name in files.names_in(root / FOLDER) if _FILE_NAME.fullmatch(name)]
 
 
 def read_all(root: Path) -> dict[Path, StudyRecord]:
-    found = {}
+    """Return every stored record by its file, skipping damaged ones."""
+    records = {}
     for path in all_paths(root):
-        with suppress(DamageError):  # `verify` reports it, unless a writer has just taken it away.
-            found[path] = StudyRecord(**checksums.read_json(path)["attributes"])
-    return found
+        with suppress(DamageError):  # `verify` reports the damage, unless a writer has just removed the file.
+            records[path] = StudyRecord(**checksums.read_json(path)["attributes"])
+    return records
 
 
-def missing(root: Path, records: Iterable[StudyRecord]) -> list[StudyRecord]:
-    """Keep the records whose results no single stored one gives as well."""
+def find_missing(root: Path, records: Iterable[StudyRecord]) -> list[StudyRecord]:
+    """Return the records that are worth storing: those with results that no single stored record covers."""
     stored = list(read_all(root).values())
-    found = []
+    missing = []
     for record in records:
-        # One whose data has moved since no longer runs.
-        alike = (old for old in stored if _data_of(record) <= _data_of(old))
-        if record.results and not any(_serves_for(old, record) for old in alike):
-            found.append(record)
-    return found
+        # A stored study whose data has moved since can no longer be run, so it does not count.
+        runnable = [old for old in stored if _data_locations(record) <= _data_locations(old)]
+        if record.results and not any(_covers(old, record) for old in runnable):
+            missing.append(record)
+    return missing
 
 
-def _data_of(record: StudyRecord) -> set[str]:
+def _data_locations(record: StudyRecord) -> set[str]:
     return {corpus.get("data", "") for corpus in record.corpora}
 
 
-def write(root: Path, records: Iterable[StudyRecord]) -> None:
-    """Store records, and delete those that they make needless."""
-    stored = read_all(root)
-    for record in records:
-        own_path = root / FOLDER / f"{digest(asdict(record))}.json"
-        checksums.write_json(own_path, {"attributes": asdict(record)})
-        for path, old in stored.items():
-            if path != own_path and _serves_for(record, old):
-                files.delete(path)
-
-
-def _serves_for(wide: StudyRecord, narrow: StudyRecord) -> bool:
+def _covers(wide: StudyRecord, narrow: StudyRecord) -> bool:
+    """Return whether `wide` gives all the results of `narrow`, and has no other obstacle to being run."""
     return set(narrow.results) <= set(wide.results) and wide.obstacle in ("", narrow.obstacle)
 
 
-def keep_only(root: Path, stored: set[str]) -> None:
-    """Delete the records that give none of these results."""
+def write(root: Path, records: Iterable[StudyRecord]) -> None:
+    """Store records, and delete the stored ones that they cover."""
+    stored = read_all(root)
+    for record in records:
+        new_path = root / FOLDER / f"{digest(asdict(record))}.json"
+        checksums.write_json(new_path, {"attributes": asdict(record)})
+        for old_path, old in stored.items():
+            if old_path != new_path and _covers(record, old):
+                files.delete(old_path)
+
+
+def keep_only(root: Path, addresses: set[str]) -> None:
+    """Delete the records that give none of the results at these addresses."""
     for path, record in read_all(root).items():
-        if stored.isdisjoint(record.results):
+        if addresses.isdisjoint(record.results):
             files.delete(path)
     files.delete_if_empty(root / FOLDER, root)

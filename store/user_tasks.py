@@ -1,4 +1,4 @@
-"""The probing tasks that users' studies declared, so that a later command needs no study to name them."""
+"""Keep the probing tasks that users declared in study files, so that a later command can name them with no study."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -11,34 +11,50 @@ from probestore.store.locks import lock
 from probestore.store.results import result_folders
 
 FILE = "probestore-tasks.json"
-Tasks = dict[str, dict[str, Any]]  # By name, as a study's `[task.NAME]` tables give them.
+Tasks = dict[str, dict[str, Any]]  # Each task's settings by its name, as a study's `[task.NAME]` tables give them.
 
 
 def read(root: Path) -> Tasks:
+    """Return the tasks that the store's file of tasks lists."""
     record = checksums.read_attributes_if_there(root / FILE)
     return record["tasks"] if record else {}
 
 
+def read_with_legacy(root: Path) -> Tasks:
+    """Return the listed tasks, and those that only the stored predictions of an older format describe."""
+    fits = []
+    for task_folder in files.folders_in(root / "results"):
+        fit = result_folders.find_any(root, [task_folder / "predictions"])
+        if fit:
+            fits.append((fit.result.settings, fit.may_lack_inputs))
+    return legacy.tasks_from_fits(fits) | read(root)
+
+
 def remember(root: Path, tasks: Mapping[str, dict[str, Any]], is_analysed: bool = False) -> None:
-    if (known := read(root)) | dict(tasks) != known:
-        changed = [name for name in tasks if known.get(name, tasks[name]) != tasks[name]]
-        if changed and not is_analysed:
-            warn(
-                f"The store's task {listing(changed)} was declared otherwise. Its results are marked until they are "
-                "analysed again, which sets them aside. To keep both in use, give the task another name."
-            )
-        with lock(root, FILE):
-            checksums.write_json(root / FILE, {"attributes": {"tasks": read(root) | dict(tasks)}})
+    """Add tasks to the stored ones, replacing any of the same name.
+
+    Warn if that changes a stored task, unless `is_analysed` says that the command also scores it again.
+    """
+    stored = read(root)
+    if stored | dict(tasks) == stored:
+        return
+    changed = [name for name in tasks if name in stored and stored[name] != tasks[name]]
+    if changed and not is_analysed:
+        warn(
+            f"The store's task {listing(changed)} was declared otherwise. Its results are marked until they are "
+            "analysed again, which sets them aside. To keep both in use, give the task another name."
+        )
+    with lock(root, FILE):
+        # Read again under the lock, so that what another process wrote meanwhile is not lost.
+        _write(root, read(root) | dict(tasks))
 
 
 def forget(root: Path, names: Collection[str]) -> None:
+    """Remove these tasks from the stored ones."""
     with lock(root, FILE):
-        kept = {name: task for name, task in read(root).items() if name not in names}
-        checksums.write_json(root / FILE, {"attributes": {"tasks": kept}})
+        remaining = {name: task for name, task in read(root).items() if name not in names}
+        _write(root, remaining)
 
 
-def every(root: Path) -> Tasks:
-    """Return those that are listed, and those that only the results of an older format describe."""
-    parts = (task / "predictions" for task in files.folders_in(root / "results"))
-    fits = filter(None, (result_folders.any_in(root, [part]) for part in parts))
-    return legacy.declared_tasks((fit.result.settings, fit.may_lack_inputs) for fit in fits) | read(root)
+def _write(root: Path, tasks: Tasks) -> None:
+    checksums.write_json(root / FILE, {"attributes": {"tasks": tasks}})

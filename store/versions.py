@@ -1,7 +1,10 @@
-"""Which version each name stands for, and which of the stored vectors and results are shown.
+"""Decide which version each name stands for, and so which stored vectors and results the store shows.
 
-Every version stays where it was written, under its own hash. So one write of the list of versions sets one aside and
-brings another back, and cannot be half done. `shown` has the rules.
+A model's name, a split's text and an import of vectors can each have several versions. All stay on disk under their
+own hashes. `Versions` lists them with the current one first, and whatever belongs to another is "set aside": kept, but
+hidden from queries until `prune` deletes it. So one write of that list switches versions, and cannot be half done.
+
+`shown` has the rules. It applies to groups (the vectors of one model on one split) and to results of analyses.
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
@@ -18,90 +21,122 @@ from probestore.store.results.result import DIMENSIONS, OWN_SETTINGS, StoredResu
 from probestore.store.vectors.groups import Group, ImportName
 
 FILE = "probestore-holders.json"
-ABSENT = ""  # In place of the hash of a split that a corpus lacks.
-Text = dict[str, str]  # One version of a split: the hash of its words, of its sentences, or both, by unit.
-Import = dict[str, str]  # One version of imported vectors: the hash of their values, by split.
+ABSENT = ""  # Stands for the hash of a split that a corpus lacks.
+TextVersion = dict[str, str]  # One version of a split: the hash of its words, of its sentences, or both, by unit.
+ImportVersion = dict[str, str]  # One version of imported vectors: the hash of their values, by split.
 Name = TypeVar("Name")
 Stored = TypeVar("Stored", Group, StoredResult)
 
 
 @dataclass
 class Versions:
-    """Each name's versions, the current one first. Every version of a name that is not listed counts as current."""
+    """Each name's versions, the current one first. For a name that is not listed, every version counts as current."""
 
     models: dict[str, list[Weights]] = field(default_factory=dict)
-    texts: dict[SplitName, list[Text]] = field(default_factory=dict)
-    imports: dict[ImportName, list[Import]] = field(default_factory=dict)
-    # Names of models that were removed, and that would now fit others. A command that deletes refuses them.
+    texts: dict[SplitName, list[TextVersion]] = field(default_factory=dict)
+    imports: dict[ImportName, list[ImportVersion]] = field(default_factory=dict)
+    # Names of removed models that would now match other models. Commands that delete refuse these names.
     retired: set[str] = field(default_factory=set)
 
     @classmethod
     def read(cls, root: Path) -> "Versions":
+        """Read the list of the store at `root`. It is empty if the store has none."""
+        versions = cls()
         record = checksums.read_attributes_if_there(root / FILE)
         if record is None:
-            return cls()
-        return cls(
-            {name: list(map(Weights.from_record, versions)) for name, versions in record["models"].items()},
-            {SplitName(*entry["name"]): entry["versions"] for entry in record["texts"]},
-            {ImportName(*entry["name"]): entry["versions"] for entry in record.get("imports", [])},
-            set(record.get("retired", [])),
-        )
+            return versions
+        for name, entries in record["models"].items():
+            versions.models[name] = [Weights.from_record(entry) for entry in entries]
+        for entry in record["texts"]:
+            versions.texts[SplitName(*entry["name"])] = entry["versions"]
+        for entry in record.get("imports", []):
+            versions.imports[ImportName(*entry["name"])] = entry["versions"]
+        versions.retired.update(record.get("retired", []))
+        return versions
 
     def as_record(self) -> dict[str, Any]:
-        def listed(by_name: Mapping[Any, Any]) -> list[dict[str, Any]]:
+        """Return the list as it is written to JSON."""
+
+        def as_entries(by_name: Mapping[Any, Any]) -> list[dict[str, Any]]:
             return [{"name": list(astuple(name)), "versions": by_name[name]} for name in sorted(by_name)]
 
+        models = {}
+        for name in sorted(self.models):
+            models[name] = [asdict(weights) for weights in self.models[name]]
         return {
-            "models": {name: list(map(asdict, self.models[name])) for name in sorted(self.models)},
-            "texts": listed(self.texts),
-            "imports": listed(self.imports),
+            "models": models,
+            "texts": as_entries(self.texts),
+            "imports": as_entries(self.imports),
             "retired": sorted(self.retired),
         }
 
     @property
     def current_models(self) -> dict[str, Weights]:
+        """The current version of each listed model."""
         return {name: versions[0] for name, versions in self.models.items()}
 
     @property
     def has_series(self) -> bool:
+        """Whether any model is a checkpoint in a series, which is the checkpoints of one training run."""
         return any(weights.lineage.series for weights in self.current_models.values())
 
+    def current_weights(self, name: str) -> Weights | None:
+        """Return a model's current version, or None if the model is not listed."""
+        return self.models[name][0] if name in self.models else None
+
     def lineage(self, name: str) -> Lineage:
-        return self.models[name][0].lineage if name in self.models else Lineage()
+        """Return the series, step and base of a model's current version. They are empty if it is not listed."""
+        weights = self.current_weights(name)
+        return weights.lineage if weights else Lineage()
 
     def members(self, series: str) -> list[str]:
         """List the models of a series, in the order of their steps."""
-        found = [name for name in self.models if series and self.lineage(name).series == series]
-        return sorted(found, key=lambda name: (self.lineage(name).step, name))
+        if not series:
+            return []
+        names = [name for name in self.models if self.lineage(name).series == series]
+        return sorted(names, key=lambda name: (self.lineage(name).step, name))
 
     def is_current_model(self, name: str, weights: Weights) -> bool:
         return name not in self.models or self.models[name][0] == weights
 
     def is_current_text(self, name: SplitName, unit: str, text_hash: str) -> bool:
+        """Return whether this is a split's current text. Any text is, for a unit that no listed version has."""
         versions = self.texts.get(name, [])
-        return not any(unit in version for version in versions) or versions[0].get(unit) == text_hash
+        if not any(unit in version for version in versions):
+            return True
+        return versions[0].get(unit) == text_hash
 
     def is_current_import(self, group: Group) -> bool:
-        """A model's own vectors belong to no import, and so pass."""
-        versions = self.imports.get(group.import_name) if group.values_hash else None
+        """Return whether a group belongs to the current import. Vectors that were not imported always pass."""
+        if not group.values_hash:
+            return True
+        versions = self.imports.get(group.import_name)
         return not versions or versions[0].get(group.split) == group.values_hash
 
     def is_current_group(self, group: Group) -> bool:
-        has_text = self.is_current_text(group.items.name, group.unit, group.text_hash)
-        return has_text and self.is_current_model(group.model, group.weights) and self.is_current_import(group)
+        """Return whether a group's text, weights and any import are all current."""
+        return (
+            self.is_current_text(group.items.name, group.unit, group.text_hash)
+            and self.is_current_model(group.model, group.weights)
+            and self.is_current_import(group)
+        )
 
     def activate_model(self, name: str, weights: Weights) -> None:
+        """Make `weights` the current version of the model `name`."""
         self.retired -= {name, weights.lineage.series}
-        # Under any name, earlier weights from the same folder are no longer there.
-        for listed in self.models.values():
-            listed[:] = [old.without_folder() if old.was_overwritten_by(weights) else old for old in listed]
-        self.models[name] = [weights, *(old for old in self.models.get(name, []) if old != weights)]
+        # Under any name, earlier weights from the same folder are no longer to be found there.
+        for versions in self.models.values():
+            for position, old in enumerate(versions):
+                if old.was_overwritten_by(weights):
+                    versions[position] = old.without_folder()
+        others = [old for old in self.models.get(name, []) if old != weights]
+        self.models[name] = [weights, *others]
 
-    def activate_text(self, name: SplitName, text: Text) -> None:
-        self.texts[name] = _with_first(self.texts.get(name, []), text)
+    def activate_text(self, name: SplitName, text: TextVersion) -> None:
+        self.texts[name] = _put_first(self.texts.get(name, []), text)
 
-    def activate_import(self, name: ImportName, values: Import) -> None:
-        self.imports[name] = _with_first(self.imports.get(name, []), values)
+    def activate_import(self, name: ImportName, values: ImportVersion) -> None:
+        self.imports[name] = _put_first(self.imports.get(name, []), values)
 
     def keep_only(
         self,
@@ -109,44 +144,68 @@ class Versions:
         texts: Set[tuple[SplitName, str]],
         imports: Set[tuple[ImportName, str]],
     ) -> None:
-        """Forget the versions that nothing is stored of. A current one stays while it keeps others aside."""
-        for model, all_weights in list(self.models.items()):
-            stored = [weights for weights in all_weights if (model, weights) in models]
-            self.models[model] = list(dict.fromkeys([all_weights[0], *stored]))
-            if not stored:
+        """Forget the versions that nothing is stored of. Each argument has the (name, version or hash) pairs in use.
+
+        A current version stays as long as any other does, or that other one would become current.
+        """
+        for model, versions in list(self.models.items()):
+            in_use = [weights for weights in versions if (model, weights) in models]
+            if in_use:
+                self.models[model] = list(dict.fromkeys([versions[0], *in_use]))
+            else:
                 del self.models[model]
-        self.texts = _still_stored(self.texts, texts)
-        self.imports = _still_stored(self.imports, imports)
+        self.texts = _keep_in_use(self.texts, texts)
+        self.imports = _keep_in_use(self.imports, imports)
         if not self.models:
             self.retired.clear()
 
 
-def _with_first(versions: list[dict[str, str]], new: dict[str, str]) -> list[dict[str, str]]:
-    """Put a version first. Its parts come and go together, though a command may give only some of them.
+def _put_first(versions: list[dict[str, str]], new: dict[str, str]) -> list[dict[str, str]]:
+    """Return `versions` with `new` first, completed from the listed version that it belongs to.
 
-    So `{"word": a}` brings back `{"word": a, "sentence": b}` whole, joins a first version that has only sentences, and
-    replaces `{"word": c, "sentence": b}` whole. The same goes for the splits of an import.
+    A version's parts (the units of a text, or the splits of an import) come and go together, though a command may
+    give only some of them. So `{"word": a}` brings back `{"word": a, "sentence": b}` whole, joins a current version
+    that has only sentences, and replaces `{"word": c, "sentence": b}` whole.
     """
-    agreeing = [old for old in versions if all(old.get(part, value) == value for part, value in new.items())]
-    sharing_a_part = [old for old in agreeing if not old.keys().isdisjoint(new)]
-    current = [old for old in versions[:1] if old in agreeing]
-    known: dict[str, str] = next(iter(sharing_a_part or current), {})
-    return [known | new, *(old for old in versions if old != known)]
+    same_version = _find_same_version(versions, new)
+    others = [old for old in versions if old != same_version]
+    return [same_version | new, *others]
 
 
-def _still_stored(by_name: Mapping[Name, list[Text]], stored: Set[tuple[Name, str]]) -> dict[Name, list[Text]]:
-    """Keep the versions that have a part among the `stored` hashes, and each first version that hides one."""
-    found = {}
-    for name, (first, *others) in by_name.items():
-        kept = [version for version in (first, *others) if any((name, value) in stored for value in version.values())]
-        if kept:
-            found[name] = [first, *(version for version in kept if version != first)]
-    return found
+def _find_same_version(versions: list[dict[str, str]], new: dict[str, str]) -> dict[str, str]:
+    """Return the first version that shares parts with `new` and agrees on all of them.
+
+    Failing that, return the current version if it shares no part with `new`, and otherwise an empty one.
+    """
+    for old in versions:
+        shared_parts = old.keys() & new.keys()
+        if shared_parts and all(old[part] == new[part] for part in shared_parts):
+            return old
+    if versions and versions[0].keys().isdisjoint(new):
+        return versions[0]
+    return {}
+
+
+def _keep_in_use(
+    versions_by_name: Mapping[Name, list[dict[str, str]]], hashes_in_use: Set[tuple[Name, str]]
+) -> dict[Name, list[dict[str, str]]]:
+    """Keep the versions that have a part whose hash is in use, and the current version of each name that has any."""
+    remaining = {}
+    for name, versions in versions_by_name.items():
+        in_use = []
+        for version in versions:
+            if any((name, part_hash) in hashes_in_use for part_hash in version.values()):
+                in_use.append(version)
+        if in_use:
+            current = versions[0]
+            others = [version for version in in_use if version != current]
+            remaining[name] = [current, *others]
+    return remaining
 
 
 @contextmanager
 def editing(root: Path) -> Iterator[Versions]:
-    """Give the versions, and store any change to them in one step. No other process changes them meanwhile."""
+    """Yield the store's versions under a lock, and write any change to them in one step when the block ends."""
     with lock(root, "the names of models and splits"):
         versions = Versions.read(root)
         before = versions.as_record()
@@ -159,25 +218,29 @@ def editing(root: Path) -> Iterator[Versions]:
             checksums.write_json(root / FILE, {"attributes": versions.as_record()})
 
 
-class Surroundings(Protocol):
-    """What the rules ask of the rest of the store. `Snapshot` answers, and reads no more than it must."""
+# The rules for what is shown.
+
+
+class StoreFacts(Protocol):
+    """What the rules need to know about the rest of the store. `Snapshot` implements this, and reads lazily."""
 
     @property
     def versions(self) -> Versions: ...
 
     def shows_inputs_of(self, stored: StoredResult) -> bool:
-        """Tell whether all the vectors and labels that a result read are shown."""
+        """Return whether all the vectors and labels that a result read are shown."""
 
     def has_set_aside_test_of(self, stored: StoredResult) -> bool:
-        """Tell whether the labels that a model's own output was scored on are set aside."""
+        """Return whether the test labels that a model's own output was scored on are set aside."""
 
     def sources_of(self, stored: StoredResult) -> Iterable[StoredResult | None]:
-        """Give the results among a result's inputs, with None for one that is gone."""
+        """Return the results among a result's inputs, with None for one that is gone."""
 
-    def declared_dimensions(self, task: str) -> frozenset[str]: ...
+    def declared_dimensions(self, task: str) -> frozenset[str]:
+        """Return the names of the dimensions, such as model and layer, that a task's analysis declares now."""
 
 
-def shown(stored: Iterable[Stored], store: Surroundings) -> list[Stored]:
+def shown(stored: Iterable[Stored], store: StoreFacts) -> list[Stored]:
     """Choose, among groups of vectors or among results, those that the store shows. All others are set aside.
 
     1. Only what is current counts.
@@ -188,68 +251,85 @@ def shown(stored: Iterable[Stored], store: Surroundings) -> list[Stored]:
     2. Each key shows one: of groups the last that was published, and of results the last that was activated.
     3. A result that only repeats another with fewer seeds or baselines gives way to the widest of those.
     4. Where an analysis has changed its dimensions, a result under the declared ones hides those that it replaces.
+
+    A key says what a group or a result is about, such as its model, corpus and language. The list is sorted by key.
     """
-    by_key: dict[Hashable, list[Stored]] = {}
+    current_by_key: dict[Hashable, list[Any]] = {}
     for record in stored:
         if is_current(record, store):
-            by_key.setdefault(record.key, []).append(record)
-    groups: list[Any] = []
-    by_part: dict[tuple[str, str], list[StoredResult]] = {}
-    for rivals in by_key.values():
-        if isinstance(first := rivals[0], Group):
-            groups.append(max(reversed(rivals), key=_time_of))
+            current_by_key.setdefault(record.key, []).append(record)
+
+    shown_records: list[Any] = []
+    results_by_part: dict[tuple[str, str], list[StoredResult]] = {}
+    for rivals in current_by_key.values():
+        if isinstance(rivals[0], Group):
+            # Reversed, so that a tie goes to the later one.
+            shown_records.append(max(reversed(rivals), key=lambda group: group.published))
         else:
-            by_part.setdefault(first.key[:2], []).append(_widest(max(rivals, key=_time_of), rivals))
-    results: list[Any] = [entry for entries in by_part.values() for entry in _under_declared_dimensions(entries, store)]
-    return sorted([*groups, *results], key=lambda record: record.key)
+            winner = _choose_result(rivals)
+            results_by_part.setdefault((winner.result.task, winner.result.part), []).append(winner)
+    for entries in results_by_part.values():
+        shown_records += _drop_replaced_dimensions(entries, store)
+    return sorted(shown_records, key=lambda record: record.key)
 
 
-def is_current(record: Group | StoredResult, store: Surroundings) -> bool:
-    """Apply the first rule of `shown`."""
+def is_current(record: Group | StoredResult, store: StoreFacts) -> bool:
+    """Apply rule 1 of `shown`: return whether all that a group or a result was made from is current."""
     if isinstance(record, Group):
         return store.versions.is_current_group(record)
-    if weights := record.result.weights:
+    weights = record.result.weights
+    if weights:
         return store.versions.is_current_model(record.slot.model, weights) and not store.has_set_aside_test_of(record)
     if not store.shows_inputs_of(record):
         return False
     return all(source and is_current(source, store) for source in store.sources_of(record))
 
 
-def _time_of(record: Group | StoredResult) -> float:
-    return record.published if isinstance(record, Group) else record.activated
-
-
-def _widest(last: Any, rivals: Sequence[Any]) -> StoredResult:
+def _choose_result(rivals: Sequence[StoredResult]) -> StoredResult:
+    """Apply rules 2 and 3 to the results of one key: take the last activated, or the widest that covers it."""
     if len(rivals) == 1:
-        return last
-    covering = (rival for rival in rivals if _covers(rival, last))
+        return rivals[0]
+    latest = max(rivals, key=lambda rival: rival.activated)
+    covering = [rival for rival in rivals if _covers(rival, latest)]
     return max(covering, key=lambda rival: (rival.notes.seeds or 0, len(rival.result.fingerprints), rival.activated))
 
 
 def _covers(wide: StoredResult, narrow: StoredResult) -> bool:
-    ours, theirs = wide.result.fingerprints, narrow.result.fingerprints
-    # For one language, further inputs are baselines. For a group of them, they would make another group.
-    reads_as_much = ours >= theirs if wide.slot.language else ours == theirs
-    has_as_many_seeds = (wide.notes.seeds or 0) >= (narrow.notes.seeds or 0)
-    return reads_as_much and has_as_many_seeds and _method(wide) == _method(narrow)
+    """Return whether `wide` was computed as `narrow` was, with at least its seeds and its baselines."""
+    if wide.slot.language:  # For one language, any further inputs are baselines.
+        has_all_inputs = wide.result.fingerprints >= narrow.result.fingerprints
+    else:  # For a set of languages, further inputs would make it another set.
+        has_all_inputs = wide.result.fingerprints == narrow.result.fingerprints
+    has_all_seeds = (wide.notes.seeds or 0) >= (narrow.notes.seeds or 0)
+    return has_all_inputs and has_all_seeds and _describe_method(wide) == _describe_method(narrow)
 
 
-def _method(stored: StoredResult) -> list[object]:
-    """Describe how a result was computed, but for its seeds."""
+def _describe_method(stored: StoredResult) -> list[object]:
+    """Return a value that is equal for results that were computed in the same way, but for their seeds."""
     settings = stored.result.settings
-    declared = {name: value for name, value in settings.get(OWN_SETTINGS, {}).items() if name != "seeds"}
-    rest = [settings.get(name) for name in ("task", "training", "further", "best")]
-    return [stored.result.version, stored.notes.recipe, declared, rest]
+    analysis_settings = {name: value for name, value in settings.get(OWN_SETTINGS, {}).items() if name != "seeds"}
+    other_settings = [settings.get(name) for name in ("task", "training", "further", "best")]
+    return [stored.result.version, stored.notes.recipe, analysis_settings, other_settings]
 
 
-def _under_declared_dimensions(entries: list[StoredResult], store: Surroundings) -> list[StoredResult]:
-    """When an analysis gains or loses a dimension, its new results have other keys than those that they replace."""
-    layouts = [frozenset(entry.result.settings.get(DIMENSIONS, ())) for entry in entries]
-    if len(set(layouts)) < 2:
+def _drop_replaced_dimensions(entries: list[StoredResult], store: StoreFacts) -> list[StoredResult]:
+    """Apply rule 4 to one task's results of one part, such as its scores.
+
+    When an analysis gains or loses a dimension, its new results have other keys than those that they replace. So
+    results are matched here on the dimensions that all of them have.
+    """
+    dimension_sets = [frozenset(entry.result.settings.get(DIMENSIONS, ())) for entry in entries]
+    if len(set(dimension_sets)) < 2:
         return entries
     declared = store.declared_dimensions(entries[0].result.task)
-    differing = frozenset.union(*layouts) - frozenset.intersection(*layouts)
-    places = [entry.slot.without(*differing).digest for entry in entries]
-    taken = {place for place, layout in zip(places, layouts, strict=True) if layout == declared}
-    described = zip(entries, places, layouts, strict=True)
-    return [entry for entry, place, layout in described if layout == declared or place not in taken]
+    unshared = frozenset.union(*dimension_sets) - frozenset.intersection(*dimension_sets)
+    up_to_date = []
+    outdated = []
+    for entry, dimensions in zip(entries, dimension_sets, strict=True):
+        if dimensions == declared:
+            up_to_date.append(entry)
+        else:
+            outdated.append(entry)
+    replaced_slots = {entry.slot.without(*unshared).digest for entry in up_to_date}
+    not_replaced = [entry for entry in outdated if entry.slot.without(*unshared).digest not in replaced_slots]
+    return up_to_date + not_replaced

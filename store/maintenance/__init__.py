@@ -1,4 +1,4 @@
-"""The commands that check a store, copy from it, bring a version back, or delete."""
+"""The commands that look after a store: `verify`, `copy`, `restore`, `remove` and `prune`."""
 
 from probestore.store.maintenance.copying import copy
 from probestore.store.maintenance.removal import discard_vectors, prune, prune_vectors, remove

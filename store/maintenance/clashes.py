@@ -1,10 +1,16 @@
-"""Refusing a copy that would give one name to two things. Neither store's can be said to be the later."""
+"""Refuse a `copy` between stores if it would give one name to two different things.
+
+Within one store, a newer version of a model or a text replaces the older. Between two stores neither can be called the
+newer, so a clash is an error. A group is the vectors of one model on one split. Each `_…_clashes` function yields
+phrases that complete the sentence "The target already holds …".
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from probestore.common.errors import ProbestoreError
 from probestore.store import files, user_tasks
-from probestore.store.items import Items
+from probestore.store.items import Items, SplitName
 from probestore.store.provenance import Weights
 from probestore.store.results import result_folders
 from probestore.store.results.result import StoredResult
@@ -19,25 +25,26 @@ def refuse_clashes(
     results: Sequence[StoredResult],
     tables: Sequence[Items],
 ) -> None:
-    """Stop if any name of the groups, results and tables to be copied means something else in the target."""
+    """Raise if any name of the groups, results and tables that are to be copied means something else in the target."""
     models = weights_by_name(groups, results)
-    for clashes in (
-        _in_weights(target, models),
-        _in_series(source, target, models),
-        _in_tables(source, target, tables),
-        _in_corpora(source, target, groups),
-        _in_vectors(source, target, groups),
-        _in_tasks(source, target, results),
-    ):
-        for what in clashes:
-            raise ProbestoreError(
-                f"{target.root} already holds {what}. Remove it there first, or copy to another store; nothing was "
-                "copied."
-            )
+    clashes = chain(
+        _weight_clashes(target, models),
+        _series_clashes(source, target, models),
+        _table_clashes(source, target, tables),
+        _corpus_clashes(source, target, groups),
+        _vector_clashes(source, target, groups),
+        _task_clashes(source, target, results),
+    )
+    first_clash = next(clashes, None)
+    if first_clash:
+        raise ProbestoreError(
+            f"{target.root} already holds {first_clash}. Remove it there first, or copy to another store; nothing was "
+            "copied."
+        )
 
 
 def weights_by_name(groups: Iterable[Group], results: Iterable[StoredResult]) -> dict[str, set[Weights]]:
-    """Map each model to the weights that made its groups and results."""
+    """Return, for each model, the versions of it that made these groups and results."""
     by_name: dict[str, set[Weights]] = {}
     for group in groups:
         by_name.setdefault(group.model, set()).add(group.weights)
@@ -47,81 +54,104 @@ def weights_by_name(groups: Iterable[Group], results: Iterable[StoredResult]) ->
     return by_name
 
 
-def _in_weights(target: Snapshot, models: dict[str, set[Weights]]) -> Iterator[str]:
-    present = weights_by_name(target.groups(), target.shown(result_folders.readable(target.root)))
-    for model, versions in models.items():
-        current = set(target.versions.models.get(model, [])[:1]) or present.get(model, versions)
-        if current != versions:
+def _weight_clashes(target: Snapshot, models: dict[str, set[Weights]]) -> Iterator[str]:
+    """Yield a clash for each model whose name stands for other weights in the target."""
+    weights_in_target = weights_by_name(target.groups(), target.shown(result_folders.readable(target.root)))
+    for model, source_weights in models.items():
+        listed = target.versions.current_weights(model)
+        target_weights = {listed} if listed else weights_in_target.get(model)
+        if target_weights and target_weights != source_weights:
             yield f"{model} with other weights"
 
 
-def _in_series(source: Snapshot, target: Snapshot, models: Iterable[str]) -> Iterator[str]:
-    """Two series are one run if they share a checkpoint past step 0, or are revisions of one model on the hub."""
-
-    def marks(snapshot: Snapshot, series: str) -> set[object]:
-        found: set[object] = set()
-        for model in snapshot.versions.members(series):
-            weights = snapshot.versions.models[model][0]
-            repository, is_revision, _ = weights.source.partition("@")
-            if weights.lineage.step:  # Many runs start from one base.
-                found.add(repository if is_revision else (weights.lineage.step, weights))
-        return found
-
+def _series_clashes(source: Snapshot, target: Snapshot, models: Iterable[str]) -> Iterator[str]:
+    """Yield a clash for each series of checkpoints whose name the target has for another training run."""
     for series in sorted({source.versions.lineage(model).series for model in models}):
-        ours, theirs = marks(source, series), marks(target, series)
-        if ours and theirs and ours.isdisjoint(theirs):
+        source_marks = _marks_of_run(source, series)
+        target_marks = _marks_of_run(target, series)
+        if source_marks and target_marks and source_marks.isdisjoint(target_marks):
             yield f"another series {series}, or at least one that shares no checkpoint with this one"
 
 
-def _in_tables(source: Snapshot, target: Snapshot, tables: Iterable[Items]) -> Iterator[str]:
-    texts: dict[tuple[object, str], set[str]] = {}
+def _marks_of_run(snapshot: Snapshot, series: str) -> set[object]:
+    """Return values that identify a series' training run: two series that share any of them are the same run.
+
+    They are the hub id of checkpoints that are revisions of one model, and otherwise each step with its weights.
+    """
+    marks: set[object] = set()
+    for model in snapshot.versions.members(series):
+        weights = snapshot.versions.models[model][0]
+        if not weights.lineage.step:  # Step 0 proves nothing, since many runs start from one base model.
+            continue
+        if "@" in weights.source:
+            marks.add(weights.source.partition("@")[0])
+        else:
+            marks.add((weights.lineage.step, weights))
+    return marks
+
+
+def _table_clashes(source: Snapshot, target: Snapshot, tables: Iterable[Items]) -> Iterator[str]:
+    """Yield a clash for each split that has other text or other labels in the target."""
+    target_hashes: dict[tuple[SplitName, str], set[str]] = {}  # By (split, unit).
     for group in target.groups():
-        texts.setdefault((group.items.name, group.unit), set()).add(group.text_hash)
+        target_hashes.setdefault((group.items.name, group.unit), set()).add(group.text_hash)
     for table in tables:
-        place = f"{table.corpus} {table.language} {table.split}"
-        is_known = table.text_hash in texts.get((table.name, table.unit), {table.text_hash})
-        if not (is_known and target.versions.is_current_text(table.name, table.unit, table.text_hash)):
-            yield f"{place} with other text"
+        split = f"{table.corpus} {table.language} {table.split}"
+        hashes = target_hashes.get((table.name, table.unit))
+        has_vectors_on_other_text = hashes and table.text_hash not in hashes
+        if has_vectors_on_other_text or not target.versions.is_current_text(table.name, table.unit, table.text_hash):
+            yield f"{split} with other text"
         elif files.exists(table.path(target.root)) and table.about(source.root).conflicts(table.about(target.root)):
-            yield f"{place} with other labels"
+            yield f"{split} with other labels"
 
 
-def _in_corpora(source: Snapshot, target: Snapshot, groups: Iterable[Group]) -> Iterator[str]:
-    """Stores can hold different splits of a language. They are of one corpus if its files had a split in common."""
+def _corpus_clashes(source: Snapshot, target: Snapshot, groups: Iterable[Group]) -> Iterator[str]:
+    """Yield a clash for each language of a corpus that the two stores read from unrelated files.
 
-    def texts_read(snapshot: Snapshot) -> dict[tuple[str, str, str], set[tuple[str, str]]]:
-        found: dict[tuple[str, str, str], set[tuple[str, str]]] = {}
-        for group in snapshot.groups():
-            texts = found.setdefault((group.corpus, group.language, group.unit), set())
-            for hashes in ({group.split: group.text_hash}, *group.settings.values()):
-                texts.update(hashes.items())
-        return found
-
-    ours, theirs = texts_read(source), texts_read(target)
+    The stores can hold different splits of it. Those are of one corpus if the files had any split in common.
+    """
+    source_texts = _texts_in_files(source)
+    target_texts = _texts_in_files(target)
     for group in groups:
-        place = (group.corpus, group.language, group.unit)
-        if place in theirs and ours[place].isdisjoint(theirs[place]):
+        key = (group.corpus, group.language, group.unit)
+        if key in target_texts and source_texts[key].isdisjoint(target_texts[key]):
             yield f"{group.corpus} {group.language} with other text"
 
 
-def _in_vectors(source: Snapshot, target: Snapshot, groups: Iterable[Group]) -> Iterator[str]:
-    fingerprints = {group.key: group.fingerprint for group in target.groups()}
-    their_imports = {(group.import_name, group.split, group.values_hash) for group in target.groups()}
-    our_imports = {(group.import_name, group.split, group.values_hash) for group in source.groups()}
-    same_imports = {name for name, *_ in our_imports & their_imports}
-    other_imports = {name for name, *_ in their_imports} - same_imports
+def _texts_in_files(snapshot: Snapshot) -> dict[tuple[str, str, str], set[tuple[str, str]]]:
+    """Return each (split, text hash) that the files behind a store's groups held, by (corpus, language, unit)."""
+    texts_by_language: dict[tuple[str, str, str], set[tuple[str, str]]] = {}
+    for group in snapshot.groups():
+        texts = texts_by_language.setdefault((group.corpus, group.language, group.unit), set())
+        texts.add((group.split, group.text_hash))
+        for hashes_by_split in group.settings.values():
+            texts.update(hashes_by_split.items())
+    return texts_by_language
+
+
+def _vector_clashes(source: Snapshot, target: Snapshot, groups: Iterable[Group]) -> Iterator[str]:
+    """Yield a clash for each group whose vectors differ in the target, or whose import is unrelated to the target's."""
+    target_fingerprints = {group.key: group.fingerprint for group in target.groups()}
+    target_splits = {(group.import_name, group.split, group.values_hash) for group in target.groups()}
+    source_splits = {(group.import_name, group.split, group.values_hash) for group in source.groups()}
+    # Two imports of one name are the same import if they have any split's values in common.
+    shared_imports = {name for name, _, _ in source_splits & target_splits}
+    unrelated_imports = {name for name, _, _ in target_splits} - shared_imports
     for group in groups:
-        differs = fingerprints.get(group.key, group.fingerprint) != group.fingerprint
-        if group.values_hash and (differs or group.import_name in other_imports):
+        differs = group.key in target_fingerprints and target_fingerprints[group.key] != group.fingerprint
+        if group.values_hash and (differs or group.import_name in unrelated_imports):
             yield f"other imported vectors of {group.model} on {group.corpus} {group.language}"
         elif differs:
             yield f"{group.describe()} at another precision, or from another version of extraction"
 
 
-def _in_tasks(source: Snapshot, target: Snapshot, results: Iterable[StoredResult]) -> Iterator[str]:
-    # An analysis such as `mdl` names the task that it is of in its slots.
-    used = {name for entry in results for name in (entry.result.task, entry.slot.own.get("of"))}
-    theirs = {name.casefold(): task for name, task in user_tasks.read(target.root).items()}
+def _task_clashes(source: Snapshot, target: Snapshot, results: Iterable[StoredResult]) -> Iterator[str]:
+    """Yield a clash for each user's task that the results use, and that the target declares differently."""
+    used_tasks: set[object] = set()
+    for entry in results:
+        used_tasks.add(entry.result.task)
+        used_tasks.add(entry.slot.own.get("of"))  # An analysis such as `mdl` names there the task that it measures.
+    target_tasks = {name.casefold(): task for name, task in user_tasks.read(target.root).items()}
     for name, task in user_tasks.read(source.root).items():
-        if name in used and theirs.get(name.casefold(), task) != task:
+        if name in used_tasks and target_tasks.get(name.casefold(), task) != task:
             yield f"another task {name}"

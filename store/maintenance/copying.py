@@ -1,4 +1,8 @@
-"""Copying what part of a store shows into another, with its vectors or without."""
+"""The command `copy`: copy all or part of what a store shows into another store, with its vectors or without.
+
+A group is the vectors of one model on one split. What is set aside (hidden because a newer version replaced it) is
+never copied. A copy is made to be shared, so every path of the user's that the store has recorded is hidden in it.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,7 +16,7 @@ from probestore.common.errors import DamageError, ProbestoreError, listing, remo
 from probestore.common.messages import counted, progress, say, warn
 from probestore.store import checksums, extraction_settings, files, locations, marker, set_aside, user_tasks
 from probestore.store.activation import Update
-from probestore.store.items import Items
+from probestore.store.items import Items, SplitName
 from probestore.store.maintenance.clashes import refuse_clashes, weights_by_name
 from probestore.store.provenance import Weights
 from probestore.store.repository import Repository, Writer
@@ -25,150 +29,212 @@ from probestore.store.vectors.groups import Group
 
 
 def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> None:
-    """Copy what has the names in `where`. The target then shows of it what the source shows."""
-    source, target = source.now(), source.at(folder)
+    """Copy what meets conditions such as `model="bert"` to the store in `folder`, which is created if need be.
+
+    The target then shows the same of those models and corpora as the source does.
+    """
+    source = source.now()
+    target = source.at(folder)
     if target.path.is_relative_to(source.path):
         raise ProbestoreError(f"{target} is the store itself, or inside it. Give --to another folder.")
-    marker.is_store(folder)  # Refuses a folder that holds other things.
-    chosen, results = _choose(source, where)
-    tables = list(dict.fromkeys([*(group.items for group in chosen), *source.tests_of(results)]))
-    refuse_clashes(source.snapshot, target.now().snapshot, chosen, results, tables)
-    size = sum(group.size for group in chosen if with_vectors and not groups.has_shards(group.path(target.path)))
-    if lack := target.lack_of_space(size):
-        raise ProbestoreError(f"{lack} Copy less, pass --no-vectors, or free some with `probestore prune`.")
+    marker.is_store(folder)  # Raises for a folder that holds other things.
+    selected_groups, results = _select(source, where)
+    tables = [group.items for group in selected_groups]
+    tables += source.tests_of(results)
+    tables = list(dict.fromkeys(tables))
+    refuse_clashes(source.snapshot, target.now().snapshot, selected_groups, results, tables)
+    if with_vectors:
+        _require_space(target, selected_groups)
+
+    update = _update_for_target(source, target, selected_groups, results, tables)
     with (
-        target.writing(_names(source, target, chosen, results, tables), announce=False) as writer,
-        _naming_removals(source.path, chosen, results),
-        progress("Copying", len(chosen) + len(results)) as advance,
+        target.writing(update, announce=False) as writer,
+        _explaining_removals(source.path, selected_groups, results),
+        progress("Copying", len(selected_groups) + len(results)) as advance,
     ):
         writer.prepare()
         writer.activate_names()
         writer.record_labels(source.model_labels())
         for table in tables:
             _copy_table(source.path, target.path, table)
-        for group in chosen:
+        for group in selected_groups:
             for name in group.settings:
                 extraction_settings.copy(source.path, target.path, name)
             copy_group(source.path, group, target.path, group, with_vectors)
             advance(1)
-        copied = _copy_results(source, target, results)
+        result_count = _copy_results(source, target, results)
         _copy_studies(source, writer, results)
         advance(len(results))
-    what = f"{len(chosen)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
-    say(f"{target} now has {what} from {source.path}, and {copied} more results.")
+    what = f"{len(selected_groups)} groups of vectors" if with_vectors else "the text and settings, but no vectors,"
+    say(f"{target} now has {what} from {source.path}, and {result_count} more results.")
+
+
+def _require_space(target: Repository, selected_groups: Sequence[Group]) -> None:
+    """Raise unless the target's disk has room for the groups of which it has no vectors yet."""
+    size = sum(group.size for group in selected_groups if not groups.has_shards(group.path(target.path)))
+    shortage = target.lack_of_space(size)
+    if shortage:
+        raise ProbestoreError(f"{shortage} Copy less, pass --no-vectors, or free some with `probestore prune`.")
 
 
 @contextmanager
-def _naming_removals(root: Path, chosen: Sequence[Group], results: Sequence[StoredResult]) -> Iterator[None]:
-    """Say so if a missing file went with its group or result. Starting afresh would pass half a model for a whole."""
+def _explaining_removals(
+    root: Path, selected_groups: Sequence[Group], results: Sequence[StoredResult]
+) -> Iterator[None]:
+    """Replace a `DamageError` by a clearer one, if another command has removed a group or a result meanwhile.
+
+    A query would simply start again. A copy must not, or it could pass off half of a model's work as the whole.
+    """
     try:
         yield
     except DamageError:
-        gone = [group.describe() for group in chosen if not files.exists(group.path(root))]
-        gone += [f"A result of {entry.result.task}" for entry in results if not files.exists(entry.folder)]
-        if gone:
-            raise removed_meanwhile(gone[0]) from None
+        for group in selected_groups:
+            if not files.exists(group.path(root)):
+                raise removed_meanwhile(group.describe()) from None
+        for entry in results:
+            if not files.exists(entry.folder):
+                raise removed_meanwhile(f"A result of {entry.result.task}") from None
         raise
 
 
-def _choose(source: Repository, where: dict[str, Any]) -> tuple[list[Group], list[StoredResult]]:
-    """Find what has the given names, with its baselines and all that was computed from it. Nothing set aside is."""
-    found, aside = source.groups(), {entry.result.address for entry in set_aside.find(source).results}
-    stored = [entry for entry in result_folders.readable(source.path) if entry.result.address not in aside]
-    named = source.narrow([*found, *stored], _names_of, where)
-    chosen = [record for record in named if isinstance(record, Group)]
-    chosen = list({group.key: group for group in chosen + shared_baselines.beside(chosen, found)}.values())
-    wanted = {group.fingerprint for group in chosen}
-    wanted |= {record.result.address for record in named if isinstance(record, StoredResult)}
+def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], list[StoredResult]]:
+    """Find the groups and results that meet `where`, with their baselines and the results computed from them."""
+    shown_groups = source.groups()
+    hidden_addresses = {entry.result.address for entry in set_aside.find(source).results}
+    stored = [entry for entry in result_folders.readable(source.path) if entry.result.address not in hidden_addresses]
+    matching = source.narrow([*shown_groups, *stored], _columns_of, where)
+
+    selected_groups = [record for record in matching if isinstance(record, Group)]
+    selected_groups += shared_baselines.find_baselines(selected_groups, shown_groups)
+    group_by_key = {group.key: group for group in selected_groups}  # A baseline may have matched `where` too.
+    selected_groups = list(group_by_key.values())
+
+    identifiers = {group.fingerprint for group in selected_groups}
+    identifiers.update(record.result.address for record in matching if isinstance(record, StoredResult))
     results = []
     for entry in stored:
-        if not entry.slot.values or wanted.intersection([entry.result.address, *entry.result.inputs]):
+        is_about_whole_store = not entry.slot.values
+        if is_about_whole_store or not identifiers.isdisjoint([entry.result.address, *entry.result.inputs]):
             results.append(entry)
-    return chosen, results
+    return selected_groups, results
 
 
-def _names_of(record: Group | StoredResult) -> dict[str, Any]:
+def _columns_of(record: Group | StoredResult) -> dict[str, Any]:
     return vars(record) if isinstance(record, Group) else record.slot.values
 
 
-def _names(
+def _update_for_target(
     source: Repository,
     target: Repository,
-    chosen: Sequence[Group],
+    selected_groups: Sequence[Group],
     results: Sequence[StoredResult],
     tables: Sequence[Items],
 ) -> Update:
-    """Return the names that the target lacks. One that either store has work under, and does not list, stays so."""
-    ours, theirs = source.versions, target.versions
-    models, copied = {}, weights_by_name(chosen, results)
-    for name, weights in ours.current_models.items():
-        if name in copied and name not in theirs.models:
-            models[name] = _without_paths(source.path, weights)
-    unlisted = {group.items.name for group in target.groups()} - theirs.texts.keys()
-    texts: dict[Any, dict[str, str]] = {}
+    """Return the update that gives the target the source's current versions of the copied models, texts and imports.
+
+    A name that either store has work under, but no list of versions for, stays unlisted.
+    """
+    source_versions = source.versions
+    target_versions = target.versions
+    copied_models = weights_by_name(selected_groups, results)
+    models = {}
+    for name, weights in source_versions.current_models.items():
+        if name in copied_models and name not in target_versions.models:
+            models[name] = _hide_paths(source.path, weights)
+
+    unlisted_in_target = {group.items.name for group in target.groups()} - target_versions.texts.keys()
+    texts: dict[SplitName, dict[str, str]] = {}
     for table in tables:
-        if table.name in ours.texts and table.name not in unlisted:
+        if table.name in source_versions.texts and table.name not in unlisted_in_target:
             texts.setdefault(table.name, {})[table.unit] = table.text_hash
-    imports = {name: ours.imports[name][0] for name in ours.imports.keys() & {group.import_name for group in chosen}}
+
+    imports = {}
+    for group in selected_groups:
+        if group.import_name in source_versions.imports:
+            imports[group.import_name] = source_versions.imports[group.import_name][0]
     tasks = user_tasks.read(source.path) | user_tasks.read(target.path)
     return Update(models=models, texts=texts, imports=imports, tasks=tasks)
 
 
-def _without_paths(root: Path, weights: Weights) -> Weights:
-    hide = partial(locations.hidden, root)
+def _hide_paths(root: Path, weights: Weights) -> Weights:
+    """Return a model's version with placeholders for its folder and for the folders of its base models."""
+    hide = partial(locations.hide_path, root)
     borrowed = {hide(source): commit for source, commit in weights.lineage.borrowed.items()}
     lineage = replace(weights.lineage, base=hide(weights.lineage.base), borrowed=borrowed)
     return replace(weights, folder=hide(weights.folder), lineage=lineage)
 
 
-def _copy_table(root: Path, target: Path, table: Items) -> None:
-    about = table.about(root)
-    rows, data = checksums.read_table(table.path(root)), locations.hidden(root, about.data)
-    # The fault as it is stored names the user's file.
-    fault = f"{table.corpus} {table.language} {table.split} has a sentence that is no tree. Extracting it says which."
-    table.write(target, rows, about.figures, about.credit, about.label_columns, data, about.tree_fault and fault)
+def _copy_table(source_root: Path, target_root: Path, table: Items) -> None:
+    """Copy one table of text and labels, leaving the user's paths out of its metadata."""
+    metadata = table.about(source_root)
+    rows = checksums.read_table(table.path(source_root))
+    data = locations.hide_path(source_root, metadata.data)
+    tree_fault = ""
+    if metadata.tree_fault:  # The stored message names the user's file.
+        split = f"{table.corpus} {table.language} {table.split}"
+        tree_fault = f"{split} has a sentence that is no tree. Extracting it says which."
+    table.write(target_root, rows, metadata.figures, metadata.credit, metadata.label_columns, data, tree_fault)
 
 
 def _copy_results(source: Repository, target: Repository, results: Sequence[StoredResult]) -> int:
-    """Copy the results that the target lacks or has an older fit of, and activate those that the source shows."""
-    theirs = target.now().snapshot
-    rivals = {entry.key: entry for entry in theirs.shown(result_folders.readable(target.path))}
-    copied: Counter[str] = Counter()
+    """Copy the results that the target lacks or computed earlier, and activate those that the source shows.
+
+    Return how many were copied.
+    """
+    target_snapshot = target.now().snapshot
+    shown_before = {entry.key: entry for entry in target_snapshot.shown(result_folders.readable(target.path))}
+    copied_by_task: Counter[str] = Counter()
     # In the order of writing, so that a result comes after those that it was computed from.
     for entry in sorted(results, key=lambda entry: entry.written):
-        there = entry.result.find(target.path)
-        if (there and there.written >= entry.written) or not theirs.is_current(entry):
+        in_target = entry.result.find(target.path)
+        is_up_to_date = in_target and in_target.written >= entry.written
+        if is_up_to_date or not target_snapshot.is_current(entry):
             continue
-        if not copied[entry.result.task]:
+        if not copied_by_task[entry.result.task]:
             _copy_declaration(source.path, target.path, entry.result.task)
         entry.copy_to(target.path)
-        copied[entry.result.task] += 1
-    winners = []
+        copied_by_task[entry.result.task] += 1
+
+    to_activate = []
     for entry in source.snapshot.shown(results):
-        rival = rivals.get(entry.key, entry)
-        # As with `analyse`, an earlier method never displaces a later one.
-        winners.append(rival.result if rival.result.version > entry.result.version else entry.result)
-    result_folders.activate(target.path, winners)
-    _warn_of_replaced(target, [entry for entry in rivals.values() if entry.result.part == SCORES])
-    return copied.total()
+        rival = shown_before.get(entry.key)
+        # As with `analyse`, an earlier version of a method never displaces a later one.
+        if rival and rival.result.version > entry.result.version:
+            to_activate.append(rival.result)
+        else:
+            to_activate.append(entry.result)
+    result_folders.activate(target.path, to_activate)
+    _warn_of_replaced(target, [entry for entry in shown_before.values() if entry.result.part == SCORES])
+    return copied_by_task.total()
 
 
-def _warn_of_replaced(target: Repository, before: Sequence[StoredResult]) -> None:
-    now, tasks = target.now(), {entry.result.task for entry in before}
-    shown = {entry.result.address for task in tasks for entry in now.whole_results(task)}
-    if replaced := [entry.result.task for entry in before if entry.result.address not in shown]:
-        scores = f"{counted(len(replaced), 'score')} of {listing(replaced)}"
+def _warn_of_replaced(target: Repository, scores_before: Sequence[StoredResult]) -> None:
+    """Warn if any of the scores that the target showed before the copy are no longer shown."""
+    target_now = target.now()
+    shown_addresses: set[str] = set()
+    for task in {entry.result.task for entry in scores_before}:
+        shown_addresses.update(entry.result.address for entry in target_now.whole_results(task))
+    replaced_tasks = [entry.result.task for entry in scores_before if entry.result.address not in shown_addresses]
+    if replaced_tasks:
+        scores = f"{counted(len(replaced_tasks), 'score')} of {listing(replaced_tasks)}"
         warn(f"{target} had {scores} with other settings. Those are now set aside there.")
 
 
-def _copy_declaration(root: Path, target: Path, task: str) -> None:
-    ours, theirs = declarations.read(root, task), declarations.read(target, task)
-    if ours and ours != theirs and (theirs is None or ours.version >= theirs.version):
-        declarations.write(target, ours)
+def _copy_declaration(source_root: Path, target_root: Path, task: str) -> None:
+    """Copy what a task's analysis declares about itself, unless the target has a newer version of that."""
+    in_source = declarations.read(source_root, task)
+    in_target = declarations.read(target_root, task)
+    if in_source is None or in_source == in_target:
+        return
+    if in_target is None or in_source.version >= in_target.version:
+        declarations.write(target_root, in_source)
 
 
 def _copy_studies(source: Repository, writer: Writer, results: Sequence[StoredResult]) -> None:
-    hide, copies = partial(locations.hidden, source.path), []
+    """Copy the records of the studies that gave `results`, cut down to those results and with their paths hidden."""
+    hide = partial(locations.hide_path, source.path)
+    copies = []
     for record in source.studies():
-        copies.append(StudyRecord(**locations.with_each_path(asdict(record.narrowed(results)), hide)))
+        values = asdict(record.narrowed(results))
+        copies.append(StudyRecord(**locations.map_paths(values, hide)))
     writer.record_studies(copies)

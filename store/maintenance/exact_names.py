@@ -1,4 +1,8 @@
-"""What a command that deletes was asked for. It takes only exact names, paths and globs, and never the nearest."""
+"""Resolve the models, corpora and tasks that a user named to a command that deletes.
+
+Queries accept other spellings of a name, and short forms. Deleting cannot be undone, so it accepts only exact names,
+paths and globs.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -15,51 +19,68 @@ from probestore.store.vectors.groups import Group
 
 @dataclass(frozen=True)
 class Scope:
-    """The models and corpora that were named. None stands for all."""
+    """The stored models and corpora that a command may delete from. None stands for all of them."""
 
     models: Collection[str] | None = None
     corpora: Collection[str] | None = None
 
     @classmethod
-    def named(
+    def resolve(
         cls, repository: Repository, groups: Iterable[Group], results: Iterable[StoredResult], model: Any, corpus: Any
     ) -> "Scope":
-        """Resolve what a user typed among all that the store holds."""
-        places: list[Group | Slot] = [*groups, *(entry.slot for entry in results)]
-        models = corpora = None
+        """Resolve `model` and `corpus`, each one name, several or None, among those of `groups` and `results`."""
+        records: list[Group | Slot] = list(groups)
+        records += [entry.slot for entry in results]
+        models = None
         if model is not None:
-            stored = sorted({place.model for place in places} - {""})
-            models = set()
-            for text in typed_names("model", model):
-                meant = repository.lookup.models_to_delete(repository, text, stored)
-                models.update(meant or _refuse("model", text, stored))
+            stored_models = {record.model for record in records} - {""}
+            models = _exact_models(repository, model, sorted(stored_models))
+        corpora = None
         if corpus is not None:
-            corpora = exact_names("corpus", corpus, sorted({place.corpus for place in places} - {""}))
+            stored_corpora = {record.corpus for record in records} - {""}
+            corpora = exact_names("corpus", corpus, sorted(stored_corpora))
         return cls(models, corpora)
 
-    def holds(self, place: Group | Slot) -> bool:
-        has_model = self.models is None or place.model in self.models
-        return has_model and (self.corpora is None or place.corpus in self.corpora)
+    def includes(self, record: Group | Slot) -> bool:
+        """Return whether a group of vectors, or a result's slot, has one of the models and one of the corpora."""
+        has_model = self.models is None or record.model in self.models
+        has_corpus = self.corpora is None or record.corpus in self.corpora
+        return has_model and has_corpus
 
 
-def typed_names(kind: str, given: Any) -> list[str]:
-    """Return one name or many as texts. An empty one, as from a shell variable that is not set, is refused."""
-    texts = [name if isinstance(name, str) else str(name) for name in as_list(given)]
+def names_as_text(kind: str, names: Any) -> list[str]:
+    """Return one name or several as a list of strings. Raise for an empty one, as from an unset shell variable."""
+    texts = [str(name) for name in as_list(names)]
     if not texts or not all(text.strip() for text in texts):
         raise ProbestoreError(f"Name what to remove: the {kind} is empty, so nothing was deleted.")
     return texts
 
 
-def exact_names(kind: str, given: Any, stored: Collection[str]) -> set[str]:
-    """Return the `stored` names that are given, as they are spelt or by a glob."""
-    found: set[str] = set()
-    for text in typed_names(kind, given):
-        matching = [text] if text in stored else [name for name in stored if fnmatchcase(name, text)]
-        found.update(matching or _refuse(kind, text, stored))
-    return found
+def exact_names(kind: str, names: Any, stored: Collection[str]) -> set[str]:
+    """Return the `stored` names that `names` give, exactly or by a glob. Raise for one that matches nothing."""
+    selected: set[str] = set()
+    for text in names_as_text(kind, names):
+        if text in stored:
+            selected.add(text)
+            continue
+        matching = [name for name in stored if fnmatchcase(name, text)]
+        if not matching:
+            raise _unknown_name_error(kind, text, stored)
+        selected.update(matching)
+    return selected
 
 
-def _refuse(kind: str, text: str, stored: Collection[str]) -> list[str]:
-    raise UnknownNameError(
-        f"{UnknownNameError.among(kind, text, stored)} Deleting takes only exact names, paths and globs."
-    )
+def _exact_models(repository: Repository, names: Any, stored: Collection[str]) -> set[str]:
+    """Return the `stored` models that `names` give. A model can also be named by its folder or its series."""
+    selected: set[str] = set()
+    for text in names_as_text("model", names):
+        matching = repository.lookup.models_to_delete(repository, text, stored)
+        if not matching:
+            raise _unknown_name_error("model", text, stored)
+        selected.update(matching)
+    return selected
+
+
+def _unknown_name_error(kind: str, text: str, stored: Collection[str]) -> UnknownNameError:
+    error = UnknownNameError.among(kind, text, stored)
+    return UnknownNameError(f"{error} Deleting takes only exact names, paths and globs.")

@@ -1,11 +1,19 @@
-"""`remove` and `prune`. Each finds what is to go, waits until no other command uses that, and then deletes it."""
+"""The commands that delete from a store: `remove`, `prune` and `prune --vectors`.
+
+- `remove` deletes every version of the models, corpora or tasks that the user names.
+- `prune` deletes what is set aside: hidden, because a newer version has replaced it.
+- `prune_vectors` deletes vectors to free the disk, and keeps the results that came from them.
+
+Each finds what is to go, waits until no other command uses that, and then deletes it. A group is the vectors of one
+model on one split, and is identified by its fingerprint. A result is identified by its address.
+"""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -14,7 +22,7 @@ from probestore.common.messages import say, warn
 from probestore.common.spellings import as_list
 from probestore.store import extraction_settings, files, items, locks, set_aside, study_records, user_tasks, versions
 from probestore.store.items import Items
-from probestore.store.maintenance.exact_names import Scope, exact_names, typed_names
+from probestore.store.maintenance.exact_names import Scope, exact_names, names_as_text
 from probestore.store.partitions import Search
 from probestore.store.repository import Repository
 from probestore.store.results import declarations, result_folders
@@ -23,214 +31,276 @@ from probestore.store.set_aside import SetAside
 from probestore.store.vectors import groups, shared_baselines, writer
 from probestore.store.vectors.groups import Group
 
-_SECONDS_UNTIL_ABANDONED = 3600
+_SECONDS_UNTIL_ABANDONED = 3600  # An unfinished folder that is older than this is taken to be a killed process's.
 
 
 @dataclass(frozen=True)
-class Doomed:
+class Deletion:
     """What a command is about to delete."""
 
     groups: Sequence[Group] = ()
     results: Sequence[StoredResult] = ()
-    idle_tasks: Collection[str] = ()  # Users' own tasks that are declared, and have no results.
+    idle_tasks: Collection[str] = ()  # Users' tasks that are declared, but have no results.
+
+
+Deletable = TypeVar("Deletable", Deletion, SetAside)
 
 
 @contextmanager
-def deleting(repository: Repository, find: Callable[[], Any], dry_run: bool = False) -> Iterator[Any]:
-    """Give the groups and results that `find` returns, once no other command uses any of them."""
+def deleting(repository: Repository, find: Callable[[], Deletable], dry_run: bool = False) -> Iterator[Deletable]:
+    """Yield what `find` returns, once no other command uses any of it. None can start to until the block ends.
+
+    A dry run neither waits nor locks.
+    """
     if dry_run:
         yield find()
         return
     repository.require_writable()
-    with locks.when_unused(repository.path, find, _names_in) as doomed:
-        yield doomed
+    with locks.when_unused(repository.path, find, _names_to_wait_for) as deletion:
+        yield deletion
 
 
-def _names_in(doomed: Doomed | SetAside) -> set[str]:
-    names = {entry.result.address for entry in doomed.results}
-    for group in doomed.groups:
+def _names_to_wait_for(deletion: Deletion | SetAside) -> set[str]:
+    """Return the names under which other commands would have marked these groups and results as in use."""
+    names = {entry.result.address for entry in deletion.results}
+    for group in deletion.groups:
         names.add(group.fingerprint)
-        # An extraction needs no version that is set aside, but an import counts as that until it ends.
-        if group.values_hash or not isinstance(doomed, SetAside):
+        # A running extraction marks its whole pass. It needs no version that is set aside, so `prune` does not wait
+        # for it. But a running import's own groups look set aside until it ends, so `prune` does wait for that.
+        if group.values_hash or not isinstance(deletion, SetAside):
             names.add(group.pass_key.name)
     return names
+
+
+# remove
 
 
 def remove(
     repository: Repository, dry_run: bool, model: Any = None, corpus: Any = None, task: Any = None
 ) -> pd.DataFrame:
-    """Delete every version of models or corpora or, with `task`, only results. Return what went."""
+    """Delete every version of some models or corpora or, with `task`, only results. Return a table of what went."""
     if model is None and corpus is None and task is None:
         raise ProbestoreError("Name what to remove with --model, --corpus or both, or with --task.")
-    with deleting(repository, lambda: _named(repository, model, corpus, task), dry_run) as doomed:
-        table = set_aside.summed_up(map(set_aside.row_of, [*doomed.groups, *doomed.results]), ["model", "corpus"])
+    with deleting(repository, lambda: _find_named(repository, model, corpus, task), dry_run) as deletion:
+        rows = [set_aside.summary_row(group) for group in deletion.groups]
+        rows += [set_aside.summary_row(entry) for entry in deletion.results]
+        table = set_aside.sum_rows(rows, ["model", "corpus"])
         if dry_run:
             return table
-        typed = [] if model is None else typed_names("model", model)
-        listed = repository.versions.models
-        meant = {text: repository.lookup.models_to_delete(repository, text, listed) for text in typed}
-        delete(repository.path, doomed)
-        _retire(repository, meant)
+        typed_names = [] if model is None else names_as_text("model", model)
+        listed_models = repository.versions.models
+        models_by_name = {}
+        for name in typed_names:
+            models_by_name[name] = repository.lookup.models_to_delete(repository, name, listed_models)
+        delete(repository.path, deletion)
+        _retire_names(repository, models_by_name)
     return table
 
 
-def _named(repository: Repository, model: Any, corpus: Any, task: Any) -> Doomed:
+def _find_named(repository: Repository, model: Any, corpus: Any, task: Any) -> Deletion:
+    """Find what `remove` was asked for, with unshared baselines and dependent results. Raise if there is nothing."""
     root = repository.path
-    found, stored = groups.begun(root), result_folders.readable(root)
-    scope = Scope.named(repository, found, stored, model, corpus)
-    results = [entry for entry in stored if scope.holds(entry.slot)]
+    all_groups = groups.begun(root)
+    all_results = result_folders.readable(root)
+    scope = Scope.resolve(repository, all_groups, all_results, model, corpus)
+    named_results = [entry for entry in all_results if scope.includes(entry.slot)]
+    named_groups: list[Group] = []
+    idle_tasks: set[str] = set()
     if task is None:
-        doomed = Doomed(shared_baselines.with_their_own(list(filter(scope.holds, found)), found), results)
+        named_groups = [group for group in all_groups if scope.includes(group)]
+        named_groups = shared_baselines.add_unshared_baselines(named_groups, all_groups)
     else:
-        with_results = {entry.result.task for entry in stored}
-        given = [getattr(analysis, "name", analysis) for analysis in as_list(task)]
-        tasks = exact_names("task", given, sorted({*with_results, *user_tasks.read(root)}))
-        doomed = Doomed([], [entry for entry in results if entry.result.task in tasks], tasks - with_results)
-    if not (doomed.groups or doomed.results or doomed.idle_tasks):
+        tasks_with_results = {entry.result.task for entry in all_results}
+        typed_names = [getattr(analysis, "name", analysis) for analysis in as_list(task)]
+        tasks = exact_names("task", typed_names, sorted({*tasks_with_results, *user_tasks.read(root)}))
+        named_results = [entry for entry in named_results if entry.result.task in tasks]
+        idle_tasks = tasks - tasks_with_results
+    if not (named_groups or named_results or idle_tasks):
         raise ProbestoreError("The store holds nothing that has all of these names, so nothing was deleted.")
-    return replace(doomed, results=_with_dependants(doomed.results, doomed.groups, stored))
+    return Deletion(named_groups, _select_with_dependants(all_results, named_results, named_groups), idle_tasks)
 
 
-def _with_dependants(
-    chosen: Iterable[StoredResult], gone: Iterable[Group], stored: Iterable[StoredResult]
+def _select_with_dependants(
+    candidates: Iterable[StoredResult], named_results: Iterable[StoredResult], named_groups: Iterable[Group]
 ) -> list[StoredResult]:
-    """Keep the `stored` results that are `chosen`, or were computed from those or from the groups that are `gone`."""
-    names = {entry.result.address for entry in chosen} | {group.fingerprint for group in gone}
-    return [entry for entry in stored if entry.result.address in names or not names.isdisjoint(entry.result.inputs)]
+    """Return the `candidates` that are among `named_results`, or have one of those or of `named_groups` as an input."""
+    identifiers = {entry.result.address for entry in named_results}
+    identifiers.update(group.fingerprint for group in named_groups)
+    selected = []
+    for entry in candidates:
+        if entry.result.address in identifiers or not identifiers.isdisjoint(entry.result.inputs):
+            selected.append(entry)
+    return selected
 
 
-def delete(root: Path, doomed: Doomed) -> None:
-    """Delete groups and results, with the text and the records that only they used."""
-    if doomed.idle_tasks:
-        user_tasks.forget(root, doomed.idle_tasks)
-        say(f"The store forgets {listing(sorted(doomed.idle_tasks))}, which had no results.")
-    # Results first: after a crash, the same command still finds the names and finishes the job.
-    _discard_results(root, doomed.results)
-    for group in doomed.groups:
+def delete(root: Path, deletion: Deletion) -> None:
+    """Delete groups and results, with the text and the records that only they used. Call it inside `deleting`."""
+    if deletion.idle_tasks:
+        user_tasks.forget(root, deletion.idle_tasks)
+        say(f"The store forgets {listing(sorted(deletion.idle_tasks))}, which had no results.")
+    # Results go first, so that after a crash the same command still finds the names and finishes the job.
+    _discard_results(root, deletion.results)
+    for group in deletion.groups:
         with groups.lock_pass(root, group.pass_key):
             groups.discard(group.path(root))
-    _tidy(root, doomed.groups, result_folders.tests_of(root, doomed.results))
+    _delete_unused_records(root, deletion.groups, result_folders.find_test_tables(root, deletion.results))
 
 
-def _retire(repository: Repository, meant: dict[str, list[str]]) -> None:
-    """Note the names that now fit other models than they `meant`, so that repeating the command deletes no more."""
-    with versions.editing(repository.path) as listed:
-        for text, models in meant.items():
+def _retire_names(repository: Repository, models_by_name: dict[str, list[str]]) -> None:
+    """Record each typed name that now matches other models than those it just removed.
+
+    Commands that delete refuse such a name, so that repeating the same command deletes nothing more.
+    """
+    with versions.editing(repository.path) as stored_versions:
+        for name, removed_models in models_by_name.items():
             with suppress(ProbestoreError):
-                if not set(repository.lookup.models_to_delete(repository, text, listed.models)) <= set(models):
-                    listed.retired.add(text)
+                models_now = repository.lookup.models_to_delete(repository, name, stored_versions.models)
+                if not set(models_now) <= set(removed_models):
+                    stored_versions.retired.add(name)
+
+
+# prune
 
 
 def prune(repository: Repository, dry_run: bool, model: Any = None, corpus: Any = None) -> pd.DataFrame:
-    """Delete what is set aside, and return the table of it."""
+    """Delete what is set aside, in the whole store or for some models or corpora. Return a table of it."""
     root = repository.path
-    with deleting(repository, lambda: _set_aside(repository, model, corpus), dry_run) as doomed:
-        table = doomed.table()
+    with deleting(repository, lambda: _find_set_aside(repository, model, corpus), dry_run) as hidden:
+        table = hidden.table()
         if dry_run:
             return table
-        tests = result_folders.tests_of(root, doomed.results)
-        # Under the lock and found again, as a command beside us may have brought some of it back.
+        test_tables = result_folders.find_test_tables(root, hidden.results)
+        # Look again under the lock on the versions, as another command may have made some of it current meanwhile.
         with versions.editing(root):
-            listed = {entry.result.address for entry in doomed.results}
-            again = _set_aside(repository, model, corpus).results
-            _discard_results(root, [entry for entry in again if entry.result.address in listed])
-        for group in doomed.groups:
+            addresses = {entry.result.address for entry in hidden.results}
+            still_hidden = _find_set_aside(repository, model, corpus).results
+            _discard_results(root, [entry for entry in still_hidden if entry.result.address in addresses])
+        for group in hidden.groups:
             with groups.lock_pass(root, group.pass_key), versions.editing(root):
                 if _is_still_set_aside(repository, group):
                     groups.discard(group.path(root))
-        for earlier in doomed.tables:
-            with items.lock_table(root, earlier.path):
-                files.delete(earlier.path)
-        for folder in doomed.damaged:
+        for earlier_table in hidden.tables:
+            with items.lock_table(root, earlier_table.path):
+                files.delete(earlier_table.path)
+        for folder in hidden.damaged:
             files.delete_tree(folder)
         _discard_abandoned(root)
-        if doomed:
-            _tidy(root, doomed.groups, tests)
+        if hidden:
+            _delete_unused_records(root, hidden.groups, test_tables)
     return table
 
 
-def _set_aside(repository: Repository, model: Any, corpus: Any) -> SetAside:
+def _find_set_aside(repository: Repository, model: Any, corpus: Any) -> SetAside:
+    """Find what is set aside now, for the named models and corpora if there are any."""
     repository = repository.now()
-    found = set_aside.find(repository)
+    hidden = set_aside.find(repository)
     if model is None and corpus is None:
-        return found
-    # Names are looked up in the whole store, so that one with nothing set aside is no mistake.
-    published, stored = repository.snapshot.published(), result_folders.readable(repository.path)
-    scope = Scope.named(repository, published, stored, model, corpus)
-    named = list(filter(scope.holds, published))
-    hidden = {group.fingerprint for group in found.groups}
-    doomed = shared_baselines.with_their_own([group for group in named if group.fingerprint in hidden], published)
-    doomed = [group for group in doomed if group.fingerprint in hidden]
-    places = set() if scope.models else {group.items.path(repository.path).parent for group in named}
+        return hidden
+    # Names are looked up in the whole store, so that a name with nothing set aside is not an error.
+    published = repository.snapshot.published()
+    all_results = result_folders.readable(repository.path)
+    scope = Scope.resolve(repository, published, all_results, model, corpus)
+    named_groups = [group for group in published if scope.includes(group)]
+    named_results = [entry for entry in all_results if scope.includes(entry.slot)]
+
+    hidden_fingerprints = {group.fingerprint for group in hidden.groups}
+    groups_to_delete = [group for group in named_groups if group.fingerprint in hidden_fingerprints]
+    groups_to_delete = shared_baselines.add_unshared_baselines(groups_to_delete, published)
+    groups_to_delete = [group for group in groups_to_delete if group.fingerprint in hidden_fingerprints]
+    table_folders = set()
+    if not scope.models:  # Earlier labels belong to a corpus, and to no one model.
+        table_folders = {group.items.path(repository.path).parent for group in named_groups}
     return replace(
-        found,
-        groups=doomed,
-        results=_with_dependants((entry for entry in stored if scope.holds(entry.slot)), doomed, found.results),
-        tables=[table for table in found.tables if table.path.parent in places],
+        hidden,
+        groups=groups_to_delete,
+        results=_select_with_dependants(hidden.results, named_results, groups_to_delete),
+        tables=[table for table in hidden.tables if table.path.parent in table_folders],
         damaged=[],
     )
 
 
 def _is_still_set_aside(repository: Repository, group: Group) -> bool:
-    # A baseline stays while any model on its text needs it.
-    models = [] if group.provenance.baseline else [group.model]
-    shown = repository.snapshot.groups(
-        Search({"model": models, "corpus": [group.corpus], "language": [group.language]})
-    )
-    if group.provenance.baseline and not shared_baselines.beside(shown, [group]):
+    """Read the store again, and return whether a group is hidden, or is a baseline that no shown model needs."""
+    names = {"corpus": [group.corpus], "language": [group.language]}
+    if not group.provenance.baseline:  # For a baseline, every model on its text has to be looked at.
+        names["model"] = [group.model]
+    shown = repository.snapshot.groups(Search(names))
+    if group.provenance.baseline and not shared_baselines.find_baselines(shown, [group]):
         return True
     return group.fingerprint not in {other.fingerprint for other in shown}
+
+
+def _discard_abandoned(root: Path) -> None:
+    """Delete the hidden folders that killed processes were writing or deleting."""
+    parents = [*groups.partitions(root), *result_folders.all_partitions(root), *result_folders.all_part_folders(root)]
+    for parent in parents:
+        for folder in files.folders_in(parent, files.is_partial):
+            with suppress(FileNotFoundError):
+                if time.time() - files.modified_at(folder) > _SECONDS_UNTIL_ABANDONED:
+                    files.delete_tree(folder)
+
+
+# prune --vectors
 
 
 def prune_vectors(repository: Repository, dry_run: bool, model: Any = None, corpus: Any = None) -> pd.DataFrame:
     """Delete vectors, set aside or not, and keep every result. Return a row for each model and corpus."""
     root = repository.path
-    with deleting(repository, lambda: _vectors_named(repository, model, corpus), dry_run) as doomed:
+    with deleting(repository, lambda: _find_named_vectors(repository, model, corpus), dry_run) as deletion:
         rows = []
-        for group in doomed.groups:
-            rows.append(set_aside.row_of(group) | {"bytes": files.size_of(group.path(root) / "vectors")})
-        _warn_of_no_results(root, doomed.groups)
+        for group in deletion.groups:
+            rows.append(set_aside.summary_row(group) | {"bytes": files.size_of(group.path(root) / "vectors")})
+        _warn_of_no_results(root, deletion.groups)
         if not dry_run:
-            _prune_groups(root, doomed.groups)
-    return set_aside.summed_up(rows, ["model", "corpus"]).drop(columns="cells")
+            _prune_groups(root, deletion.groups)
+    return set_aside.sum_rows(rows, ["model", "corpus"]).drop(columns="cells")
 
 
-def _vectors_named(repository: Repository, model: Any, corpus: Any) -> Doomed:
+def _find_named_vectors(repository: Repository, model: Any, corpus: Any) -> Deletion:
+    """Find the groups of these models and corpora that still hold vectors, with their unshared baselines."""
     root = repository.path
-    found = groups.begun(root)
-    stored = [] if model is None and corpus is None else result_folders.readable(root)
-    scope = Scope.named(repository, found, stored, model, corpus)
-    holding = [group for group in found if group.layers or groups.has_shards(group.path(root))]
-    return Doomed(shared_baselines.with_their_own(list(filter(scope.holds, holding)), holding))
+    all_groups = groups.begun(root)
+    # The results serve only to recognise names, so they are not read if there are none to recognise.
+    all_results = [] if model is None and corpus is None else result_folders.readable(root)
+    scope = Scope.resolve(repository, all_groups, all_results, model, corpus)
+    with_vectors = [group for group in all_groups if group.layers or groups.has_shards(group.path(root))]
+    named_groups = [group for group in with_vectors if scope.includes(group)]
+    return Deletion(shared_baselines.add_unshared_baselines(named_groups, with_vectors))
 
 
-def _warn_of_no_results(root: Path, doomed: Iterable[Group]) -> None:
-    analysed = {name for entry in result_folders.readable(root) for name in entry.result.inputs}
-    used = {(group.model, group.corpus) for group in groups.begun(root) if group.fingerprint in analysed}
-    for model, corpus in dict.fromkeys(
-        (group.model, group.corpus) for group in doomed if not group.provenance.baseline
-    ):
-        if (model, corpus) not in used:
+def _warn_of_no_results(root: Path, groups_to_prune: Iterable[Group]) -> None:
+    """Warn of each model and corpus whose vectors are to be deleted before any analysis has read them."""
+    inputs = set()
+    for entry in result_folders.readable(root):
+        inputs.update(entry.result.inputs)
+    analysed = {(group.model, group.corpus) for group in groups.begun(root) if group.fingerprint in inputs}
+    to_prune = [(group.model, group.corpus) for group in groups_to_prune if not group.provenance.baseline]
+    for model, corpus in dict.fromkeys(to_prune):
+        if (model, corpus) not in analysed:
             warn(f"{model} on {corpus} has no results yet, so nothing of its extraction would be left.")
 
 
 def discard_vectors(repository: Repository, find: Callable[[], Sequence[Group]]) -> None:
-    """Delete the vectors of the groups that `find` returns, and keep their results."""
+    """Delete the vectors of the groups that `find` returns, and keep their results. `find` is called more than once."""
     if find():
-        with deleting(repository, lambda: Doomed(find())) as doomed:
-            _prune_groups(repository.path, doomed.groups)
+        with deleting(repository, lambda: Deletion(find())) as deletion:
+            _prune_groups(repository.path, deletion.groups)
 
 
-def _prune_groups(root: Path, doomed: Iterable[Group]) -> None:
+def _prune_groups(root: Path, groups_to_prune: Iterable[Group]) -> None:
+    """Delete the groups' vectors. Upgrade the store's format first or, on a full disk, as soon as there is room."""
     is_upgraded = False
-    for group in doomed:
-        is_upgraded = is_upgraded or _upgrade_if_room(root)
+    for group in groups_to_prune:
+        if not is_upgraded:
+            is_upgraded = _upgrade_if_room(root)
         with groups.lock_pass(root, group.pass_key):
             writer.prune(root, group)
-        is_upgraded = is_upgraded or _upgrade_if_room(root)
+        if not is_upgraded:
+            is_upgraded = _upgrade_if_room(root)
 
 
 def _upgrade_if_room(root: Path) -> bool:
+    """Bring the store to the current format. Return False if the disk is too full for that."""
     try:
         result_folders.upgrade(root)
     except OSError as error:
@@ -240,49 +310,69 @@ def _upgrade_if_room(root: Path) -> bool:
     return True
 
 
+# Steps that `remove` and `prune` share.
+
+
 def _discard_results(root: Path, entries: Iterable[StoredResult]) -> None:
-    # Scores before their fits, so that a reader never finds a score without them.
-    for entry in sorted(entries, key=lambda entry: -entry.written):
+    """Delete results, and then the declaration of each task that has no result left."""
+    # The newest go first, so that a reader never finds a score without the predictions that it came from.
+    for entry in sorted(entries, key=lambda entry: entry.written, reverse=True):
         entry.discard()
         files.delete_if_empty(entry.folder.parent, root)
     for path in declarations.all_paths(root):
-        if not any(any(result_folders.folders_in(part)) for part in files.folders_in(path.parent)):
+        task_folder = path.parent
+        if not _has_results(task_folder):
             files.delete(path)
-            files.delete_if_empty(path.parent, root)
+            files.delete_if_empty(task_folder, root)
 
 
-def _discard_abandoned(root: Path) -> None:
-    """Delete what a killed process was writing or deleting."""
-    places = [*groups.partitions(root), *result_folders.all_partitions(root), *result_folders.all_parts(root)]
-    for folder in (folder for place in places for folder in files.folders_in(place, files.is_partial)):
-        with suppress(FileNotFoundError):
-            if time.time() - files.modified_at(folder) > _SECONDS_UNTIL_ABANDONED:
-                files.delete_tree(folder)
+def _has_results(task_folder: Path) -> bool:
+    return any(any(result_folders.folders_in(part)) for part in files.folders_in(task_folder))
 
 
-def _tidy(root: Path, gone: Sequence[Group], tests: set[Items]) -> None:
-    """Delete the text, settings and studies that nothing uses now, and forget unused versions.
+def _delete_unused_records(root: Path, deleted_groups: Sequence[Group], test_tables: set[Items]) -> None:
+    """Delete the text, settings and study records that nothing uses now, and forget unused versions.
 
-    `gone` are the groups that were deleted, and `tests` are the tables of the results that were.
+    `test_tables` are the tables of text and labels that the deleted results were scored on.
     """
-    with versions.editing(root) as listed:
-        left, stored = groups.begun(root), result_folders.readable(root)
-        used = {group.items for group in left} | result_folders.tests_of(root, stored)
-        released = {table.path(root) for table in (*(group.items for group in gone), *tests)}
-        for path in released - {table.path(root) for table in used}:
-            for file in items.tables_in(path.parent):
-                if file.path.name.startswith(path.stem):
-                    files.delete(file.path)
-            files.delete_if_empty(path.parent, root)
-        needed = {name for group in left for name in group.settings}
-        for name in {name for group in gone for name in group.settings} - needed:
+    with versions.editing(root) as stored_versions:
+        remaining_groups = groups.begun(root)
+        remaining_results = result_folders.readable(root)
+        tables_in_use = {group.items for group in remaining_groups}
+        tables_in_use |= result_folders.find_test_tables(root, remaining_results)
+        released_tables = {group.items for group in deleted_groups} | test_tables
+        _delete_tables(root, released_tables, tables_in_use)
+
+        for name in _settings_files(deleted_groups) - _settings_files(remaining_groups):
             files.delete(extraction_settings.path(root, name))
-        study_records.keep_only(root, {entry.result.address for entry in stored})
-        models = {(entry.slot.model, entry.result.weights) for entry in stored}
-        listed.keep_only(
-            models | {(group.model, group.weights) for group in left},
-            {(table.name, table.text_hash) for table in used},
-            {(group.import_name, group.values_hash) for group in left},
+        study_records.keep_only(root, {entry.result.address for entry in remaining_results})
+
+        models_in_use = {(entry.slot.model, entry.result.weights) for entry in remaining_results}
+        models_in_use.update((group.model, group.weights) for group in remaining_groups)
+        stored_versions.keep_only(
+            models=models_in_use,
+            texts={(table.name, table.text_hash) for table in tables_in_use},
+            imports={(group.import_name, group.values_hash) for group in remaining_groups},
         )
-    for folder in [*(group.path(root).parent for group in gone), root / "settings", root / set_aside.DAMAGED]:
-        files.delete_if_empty(folder, root)
+    for group in deleted_groups:
+        files.delete_if_empty(group.path(root).parent, root)
+    files.delete_if_empty(root / "settings", root)
+    files.delete_if_empty(root / set_aside.DAMAGED, root)
+
+
+def _delete_tables(root: Path, released: set[Items], in_use: set[Items]) -> None:
+    """Delete the `released` tables that are not in use, each with the files of its earlier labels."""
+    paths_in_use = {table.path(root) for table in in_use}
+    for path in {table.path(root) for table in released} - paths_in_use:
+        for file in items.tables_in(path.parent):
+            if file.path.name.startswith(path.stem):
+                files.delete(file.path)
+        files.delete_if_empty(path.parent, root)
+
+
+def _settings_files(some_groups: Iterable[Group]) -> set[str]:
+    """Return the names of the study files that made any of these groups."""
+    names: set[str] = set()
+    for group in some_groups:
+        names.update(group.settings)
+    return names

@@ -1,4 +1,11 @@
-"""`restore`: bringing back a version that was set aside, under its own name or a new one, with none of its files."""
+"""The command `restore`: bring back an earlier version of a model, a text or an import, without its original files.
+
+An earlier version's work is "set aside": still on disk, but hidden. Making the version current again shows it. With
+`--as NAME`, a model's version instead becomes a model of its own, so that both can be used.
+
+A group is the vectors of one model on one split, and is identified by its fingerprint. A result is identified by its
+address. Both are hashes that cover the model's name.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,164 +16,223 @@ from probestore.common.messages import counted, progress, say
 from probestore.store import extraction_settings, set_aside
 from probestore.store.activation import Update
 from probestore.store.earlier_versions import EarlierVersion
+from probestore.store.items import SplitName
 from probestore.store.maintenance import removal
-from probestore.store.provenance import is_baselines_name
+from probestore.store.provenance import Weights, is_baselines_name
 from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import Result, StoredResult
 from probestore.store.results.slots import MODEL_DIMENSIONS
 from probestore.store.study_records import StudyRecord
 from probestore.store.vectors.copies import copy_group
-from probestore.store.vectors.groups import Group
+from probestore.store.vectors.groups import Group, ImportName
+from probestore.store.versions import ImportVersion, TextVersion
+
+_FORBIDDEN_IN_NAMES = set("=*?[")  # These would make a name look like NAME=PATH, or like a glob.
 
 
 def restore(repository: Repository, hashes: Sequence[str], name: str | None) -> None:
-    """Make versions current again or, with `name`, make a model of their own of them."""
-    update = _joined(_versions_named(repository, hashes))
+    """Make the versions with these hashes, as `probestore info` shows them, current again.
+
+    With `name`, make that version a model of its own under this name instead.
+    """
+    update = _merge_updates(_find_versions(repository, hashes))
     if name is not None:
         _rename(repository, update, name.strip())
         return
+    flag_to_keep_both = "--corpus NEW_NAME to `extract`" if update.texts else "--as NEW_NAME to `restore`"
     changes = repository.changes(update)
-    repository.announce([replace(change, keeping_both=_keeping_both(update)) for change in changes])
+    repository.announce([replace(change, keeping_both=flag_to_keep_both) for change in changes])
     with repository.writing(update, announce=False) as writer:
         writer.activate_names()
-    say(f"{', '.join(hashes)} {'are' if hashes[1:] else 'is'} current again.")
+    verb = "are" if len(hashes) > 1 else "is"
+    say(f"{', '.join(hashes)} {verb} current again.")
 
 
-def _keeping_both(update: Update) -> str:
-    return "--corpus NEW_NAME to `extract`" if update.texts else "--as NEW_NAME to `restore`"
-
-
-def _versions_named(repository: Repository, hashes: Sequence[str]) -> list[EarlierVersion]:
-    earlier: dict[str, EarlierVersion] = {}
+def _find_versions(repository: Repository, hashes: Sequence[str]) -> list[EarlierVersion]:
+    """Return the earlier version that each hash names. Raise, listing those there are, for an unknown hash or none."""
+    by_hash: dict[str, EarlierVersion] = {}
     for versions in repository.at_one_moment(set_aside.find).versions.values():
-        earlier |= {version.hash: version for version in versions}
-    wanted = [text.rpartition(":")[2].strip().lower() for text in hashes or [""]]
-    for text in wanted:
-        if text not in earlier:
-            unknown = UnknownNameError.among("version", text, sorted(map(str, earlier.values())))
-            raise UnknownNameError(f"{unknown} `probestore info` says what each is.")
-    return [earlier[text] for text in wanted]
+        for version in versions:
+            by_hash[version.hash] = version
+    named_versions = []
+    for typed in hashes or [""]:
+        version_hash = typed.rpartition(":")[2].strip().lower()  # `info` shows some as LANGUAGE:HASH.
+        if version_hash not in by_hash:
+            error = UnknownNameError.among("version", version_hash, sorted(map(str, by_hash.values())))
+            raise UnknownNameError(f"{error} `probestore info` says what each is.")
+        named_versions.append(by_hash[version_hash])
+    return named_versions
 
 
-def _joined(versions: Iterable[EarlierVersion]) -> Update:
-    joined: dict[str, dict[Any, Any]] = {"models": {}, "texts": {}, "imports": {}}
+def _merge_updates(versions: Iterable[EarlierVersion]) -> Update:
+    """Return one update that makes all these versions current. Raise if two are versions of the same name."""
+    models: dict[str, Weights] = {}
+    texts: dict[SplitName, TextVersion] = {}
+    imports: dict[ImportName, ImportVersion] = {}
     for version in versions:
-        for kind, by_name in joined.items():
-            for name, value in getattr(version.update, kind).items():
-                known = by_name.setdefault(name, value)
-                if kind == "texts" and known.keys().isdisjoint(value):  # A split's words, and its sentences.
-                    by_name[name] = known | value
-                elif known != value:
-                    raise ProbestoreError("Two of these hashes are versions of one name. Give one of them.")
-    return Update(models=joined["models"], texts=joined["texts"], imports=joined["imports"])
+        for model, weights in version.update.models.items():
+            _add_version(models, model, weights)
+        for split, text in version.update.texts.items():
+            if split in texts and texts[split].keys().isdisjoint(text):  # One has its words, the other its sentences.
+                texts[split] = texts[split] | text
+            else:
+                _add_version(texts, split, text)
+        for import_name, hashes_by_split in version.update.imports.items():
+            _add_version(imports, import_name, hashes_by_split)
+    return Update(models=models, texts=texts, imports=imports)
+
+
+def _add_version(by_name: dict[Any, Any], name: Any, version: Any) -> None:
+    """Add a name's version to a dict. Raise if the dict has another version of that name."""
+    if by_name.setdefault(name, version) != version:
+        raise ProbestoreError("Two of these hashes are versions of one name. Give one of them.")
 
 
 def _rename(repository: Repository, update: Update, name: str) -> None:
-    """Write a version's vectors and results again under `name`, and then delete them under the old one.
+    """Write a version's vectors and results again under `name`, and then delete them under the old name.
 
-    A name is part of each address, so nothing can simply be moved. If this is interrupted, the same command carries on.
+    Nothing can simply be moved, since the name is hashed into every path. If this is interrupted, the same command
+    carries on.
     """
     if update.texts or len(update.models) != 1:
         raise ProbestoreError("--as renames a version of one model. To keep two texts, extract one with --corpus NAME.")
-    if not name or set(name) & set("=*?[") or is_baselines_name(name):
+    if not name or set(name) & _FORBIDDEN_IN_NAMES or is_baselines_name(name):
         raise ProbestoreError("Give --as a name that has none of = * ? [ and does not start with untrained-.")
-    ((model, weights),) = update.models.items()
-    old = _work_of(repository, update)
-    renamed = _Renamed(model, name, old.groups, old.results)
-    _require_free(repository, renamed, update)
-    if lack := repository.lack_of_space(sum(group.size for group in old.groups)):
-        raise ProbestoreError(f"{lack} Renaming writes the vectors again. Free some with `prune --vectors`.")
-    # Its step in a series now belongs to the weights that took its name.
-    alone = replace(weights, lineage=replace(weights.lineage, series="", step=None))
-    imports = {replace(place, model=name): values for place, values in update.imports.items()}
+    model, weights = next(iter(update.models.items()))
+    old_groups = _find_groups(repository, update, model)
+    old_results = _find_results(repository, model, weights, old_groups)
+    renaming = _Renaming(model, name, old_groups, old_results)
+    _require_free_name(repository, renaming, update)
+    shortage = repository.lack_of_space(sum(group.size for group in old_groups))
+    if shortage:
+        raise ProbestoreError(f"{shortage} Renaming writes the vectors again. Free some with `prune --vectors`.")
+
+    # Its step in any series of checkpoints now belongs to the weights that took its old name.
+    new_weights = replace(weights, lineage=replace(weights.lineage, series="", step=None))
+    imports = {replace(import_name, model=name): hashes for import_name, hashes in update.imports.items()}
+    root = repository.path
     with (
-        repository.using([entry.result for entry in old.results], old.groups),
-        repository.writing(Update(models={name: alone}, imports=imports), announce=False) as writer,
-        progress(f"Renaming {model}", len(old.groups) + len(old.results)) as advance,
+        repository.using([entry.result for entry in old_results], old_groups),
+        repository.writing(Update(models={name: new_weights}, imports=imports), announce=False) as writer,
+        progress(f"Renaming {model}", len(old_groups) + len(old_results)) as advance,
     ):
         writer.activate_names()
-        root = repository.path
-        for group in old.groups:
+        for group in old_groups:
             settings = extraction_settings.write_renamed(root, group, name, weights.folder)
             copy_group(root, group, root, replace(group, model=name, settings=settings), with_vectors=True)
             advance(1)
-        for entry in sorted(old.results, key=lambda entry: entry.written):
-            renamed.stored(entry).copy_to(root)
+        for entry in sorted(old_results, key=lambda entry: entry.written):
+            renaming.rename_result(entry).copy_to(root)
             advance(1)
-        writer.record_studies(renamed.study(record.narrowed(old.results)) for record in repository.studies())
-    with removal.deleting(repository, lambda: _still_set_aside(repository, old)) as doomed:
-        removal.delete(root, doomed)
-    what = f"{counted(len(old.groups), 'group')} of vectors and {counted(len(old.results), 'result')}"
+        writer.record_studies(renaming.rename_study(record.narrowed(old_results)) for record in repository.studies())
+    with removal.deleting(repository, lambda: _still_set_aside(repository, old_groups, old_results)) as deletion:
+        removal.delete(root, deletion)
+    what = f"{counted(len(old_groups), 'group')} of vectors and {counted(len(old_results), 'result')}"
     say(f"That version of {model} is now the model {name}, with {what}.")
 
 
-def _still_set_aside(repository: Repository, work: removal.Doomed) -> removal.Doomed:
-    """An import can have a split in common with the current one, and that stays under both names."""
-    aside = set_aside.find(repository.now())
-    names = {*(group.fingerprint for group in aside.groups), *(entry.result.address for entry in aside.results)}
-    groups = [group for group in work.groups if group.fingerprint in names]
-    return removal.Doomed(groups, [entry for entry in work.results if entry.result.address in names])
-
-
-def _work_of(repository: Repository, update: Update) -> removal.Doomed:
-    """Find the groups of a model's version, and the results that came from them or from its weights."""
-    ((model, weights),) = update.models.items()
+def _find_groups(repository: Repository, update: Update, model: str) -> list[Group]:
+    """List the groups of the version of `model` that `update` names."""
     groups = []
     for group in repository.snapshot.published():
-        values = update.imports.get(group.import_name, {}).get(group.split, "")
-        if (group.model, group.weights, group.values_hash) == (model, weights, values):
+        values_hash = update.imports.get(group.import_name, {}).get(group.split, "")
+        if group.model == model and group.weights == update.models[model] and group.values_hash == values_hash:
             groups.append(group)
-    stored = result_folders.readable(repository.path)
-    names = {group.fingerprint for group in groups}
-    names |= {entry.result.address for entry in stored if (entry.slot.model, entry.result.weights) == (model, weights)}
+    return groups
+
+
+def _find_results(repository: Repository, model: str, weights: Weights, groups: Iterable[Group]) -> list[StoredResult]:
+    """List the results that came from these groups or weights, directly or through other results."""
+    remaining = result_folders.readable(repository.path)
+    identifiers = {group.fingerprint for group in groups}
+    for entry in remaining:
+        if entry.slot.model == model and entry.result.weights == weights:
+            identifiers.add(entry.result.address)
     results: list[StoredResult] = []
-    while more := [entry for entry in stored if not names.isdisjoint([entry.result.address, *entry.result.inputs])]:
-        results += more
-        names |= {entry.result.address for entry in more}
-        stored = [entry for entry in stored if entry.result.address not in names]
-    return removal.Doomed(groups, results)
+    while True:
+        newly_found = []
+        for entry in remaining:
+            if entry.result.address in identifiers or not identifiers.isdisjoint(entry.result.inputs):
+                newly_found.append(entry)
+        if not newly_found:
+            return results
+        results += newly_found
+        identifiers.update(entry.result.address for entry in newly_found)
+        remaining = [entry for entry in remaining if entry.result.address not in identifiers]
 
 
-class _Renamed:
-    """The fingerprints and addresses that a version's work has under its new name."""
+def _still_set_aside(
+    repository: Repository, groups: Iterable[Group], results: Iterable[StoredResult]
+) -> removal.Deletion:
+    """Return those of the groups and results that are hidden under the old name, and so can be deleted.
 
-    def __init__(self, old: str, new: str, groups: Iterable[Group], results: Iterable[StoredResult]) -> None:
-        self.old, self.new = old, new
-        self.names = {group.fingerprint: replace(group, model=new).fingerprint for group in groups}
-        self._results = {entry.result.address: entry.result for entry in results}
+    An earlier import can have a split in common with the current one, and that split stays under both names.
+    """
+    hidden = set_aside.find(repository.now())
+    fingerprints = {group.fingerprint for group in hidden.groups}
+    addresses = {entry.result.address for entry in hidden.results}
+    return removal.Deletion(
+        [group for group in groups if group.fingerprint in fingerprints],
+        [entry for entry in results if entry.result.address in addresses],
+    )
 
-    def stored(self, entry: StoredResult) -> StoredResult:
-        result = Result.from_record(self._changed(entry.result.as_record()))
-        notes, dependencies = self._changed(entry.recorded), self._changed(entry.dependencies)
+
+class _Renaming:
+    """Rewrites the records of one version's work for a new name, with the new fingerprints and addresses in them."""
+
+    def __init__(self, old_name: str, new_name: str, groups: Iterable[Group], results: Iterable[StoredResult]) -> None:
+        self.old_name = old_name
+        self.new_name = new_name
+        # The new fingerprint or address for each old one. An address is added when it is first needed, because it
+        # depends on the new addresses of that result's inputs.
+        self.new_identifiers = {group.fingerprint: replace(group, model=new_name).fingerprint for group in groups}
+        self._result_by_address = {entry.result.address: entry.result for entry in results}
+
+    def rename_result(self, entry: StoredResult) -> StoredResult:
+        """Return a stored result with a rewritten description. Its folder is still the old one, to copy from."""
+        result = Result.from_record(self._rewrite(entry.result.as_record()))
+        notes = self._rewrite(entry.recorded)
+        dependencies = self._rewrite(entry.dependencies)
         return replace(entry, result=result, recorded=notes, dependencies=dependencies)
 
-    def study(self, record: StudyRecord) -> StudyRecord:
-        models = {name: table for name, table in record.models.items() if name != self.old}
-        if self.old in record.models:
-            table = record.models[self.old]
-            models[self.new] = {key: value for key, value in table.items() if key not in ("series", "step")}
-        return replace(record, results=sorted(self._changed(record.results)), models=models)
+    def rename_study(self, record: StudyRecord) -> StudyRecord:
+        """Return a study's record for the renamed model, which is no longer a checkpoint in any series."""
+        models = dict(record.models)
+        if self.old_name in models:
+            settings = models.pop(self.old_name)
+            models[self.new_name] = {key: value for key, value in settings.items() if key not in ("series", "step")}
+        return replace(record, results=sorted(self._rewrite(record.results)), models=models)
 
-    def _changed(self, value: Any) -> Any:
+    def _rewrite(self, value: Any) -> Any:
+        """Return nested dicts and lists with the model's name, and every old fingerprint and address, replaced."""
         if isinstance(value, Mapping):
-            changed = {key: self._changed(item) for key, item in value.items()}
-            return changed | {key: self.new for key in MODEL_DIMENSIONS if value.get(key) == self.old}
+            rewritten = {key: self._rewrite(item) for key, item in value.items()}
+            for key in MODEL_DIMENSIONS:
+                if value.get(key) == self.old_name:
+                    rewritten[key] = self.new_name
+            return rewritten
         if isinstance(value, list):
-            return [self._changed(item) for item in value]
+            return [self._rewrite(item) for item in value]
         if not isinstance(value, str):
             return value
-        if value in self._results and value not in self.names:
-            self.names[value] = Result.from_record(self._changed(self._results[value].as_record())).address
-        return self.names.get(value, value)
+        if value in self._result_by_address and value not in self.new_identifiers:
+            record = self._rewrite(self._result_by_address[value].as_record())
+            self.new_identifiers[value] = Result.from_record(record).address
+        return self.new_identifiers.get(value, value)
 
 
-def _require_free(repository: Repository, renamed: _Renamed, update: Update) -> None:
-    """Refuse a name that is taken, unless by an interrupted renaming or by this import's other languages."""
-    name, listed = renamed.new, repository.versions
-    ours, places = set(renamed.names.values()), {replace(place, model=name) for place in update.imports}
-    others = [group for group in repository.every_group() if group.model == name and group.fingerprint not in ours]
-    has_other_vectors = any(not places or group.import_name in places for group in others)
-    has_other_weights = not listed.is_current_model(name, update.models[renamed.old])
-    if name == renamed.old or listed.members(name) or has_other_vectors or has_other_weights:
+def _require_free_name(repository: Repository, renaming: _Renaming, update: Update) -> None:
+    """Raise if the new name is taken, unless by an interrupted renaming or by this import's other languages."""
+    name = renaming.new_name
+    versions = repository.versions
+    our_fingerprints = set(renaming.new_identifiers.values())
+    our_imports = {replace(import_name, model=name) for import_name in update.imports}
+    has_other_vectors = False
+    for group in repository.every_group():
+        is_other_group = group.model == name and group.fingerprint not in our_fingerprints
+        if is_other_group and (not our_imports or group.import_name in our_imports):
+            has_other_vectors = True
+    has_other_weights = not versions.is_current_model(name, update.models[renaming.old_name])
+    if name == renaming.old_name or versions.members(name) or has_other_vectors or has_other_weights:
         raise ProbestoreError(f"The store has a model or a series {name} already. Give --as another name.")

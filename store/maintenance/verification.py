@@ -1,4 +1,8 @@
-"""Checking every file of a store. This reads what is on disk, and shares no state with the writer."""
+"""The command `verify`: check every file of a store, and move damaged ones out of the way of their repair.
+
+This trusts only what is on disk, and shares no state with the code that writes. Other commands may be writing at the
+same time, so whatever looks faulty is checked a second time. A group is the vectors of one model on one split.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -23,7 +28,7 @@ from probestore.store import (
     versions,
 )
 from probestore.store.hashing import slug
-from probestore.store.partitions import partition
+from probestore.store.partitions import partition_folder
 from probestore.store.repository import Repository
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.result import DESCRIPTION, lock_task, read_result
@@ -33,158 +38,238 @@ from probestore.store.vectors.groups import METADATA, UNFINISHED, Group
 
 
 @dataclass(frozen=True)
-class _Subject:
-    """Files that are checked, and locked, together."""
+class _Check:
+    """A check of files that belong together, such as those of one group or of one result."""
 
-    check: Callable[[], list[Path]]  # Gives those that are damaged or missing.
-    cure: str
-    lock: Callable[[], AbstractContextManager[object]] = nullcontext
-    in_the_way: Callable[[list[Path]], list[Path]] = list  # Given the faulty ones: what must go before the cure.
+    find_faults: Callable[[], list[Path]]  # Returns the files that are damaged or missing.
+    remedy: str  # The command that writes them again.
+    lock: Callable[[], AbstractContextManager[object]] = nullcontext  # To hold while they are moved.
+    # Takes the faulty files, and returns those that must be moved away before the remedy. By default they are the same.
+    files_to_move: Callable[[list[Path]], list[Path]] = list
+
+
+class _Fault(NamedTuple):
+    """One row of the table that `verify` returns."""
+
+    path: str  # From the store's folder.
+    problem: str  # "damaged" or "missing".
+    remedy: str
 
 
 def verify(repository: Repository, check_only: bool) -> pd.DataFrame:
-    """The faulty files: `path`, `problem` and `cure`. Unless `check_only`, the damaged are moved to `damaged/`."""
+    """Return a row for each faulty file, with its `path`, its `problem` and the command that is its `cure`.
+
+    Unless `check_only`, damaged files are moved to a new folder under `damaged/`.
+    """
     root = repository.path
-    subjects, suspects = list(_subjects(repository)), []
-    with progress("Verifying", len(subjects)) as advance:
-        for subject in subjects:
-            suspects += [subject] if subject.check() else []
+    checks = list(_all_checks(repository))
+    failed_checks = []
+    with progress("Verifying", len(checks)) as advance:
+        for check in checks:
+            if check.find_faults():
+                failed_checks.append(check)
             advance(1)
-    rows, refuge = [], root / DAMAGED / time.strftime("%Y%m%d%H%M%S")
-    # Each is looked at again, as a writer or a copy beside us may have finished it since.
-    for subject in suspects:
-        faults = None
-        if not check_only:
-            with suppress(OSError), subject.lock():  # A read-only store can still be checked.
-                faults = _described(subject.check())
-                _move(root, subject.in_the_way(list(faults)) if faults else [], refuge)
-        if faults is None:
-            faults = _described(subject.check())
-        rows += [(path.relative_to(root).as_posix(), problem, subject.cure) for path, problem in faults.items()]
-    if not any(cure == "extract" for *_, cure in rows):  # Or that fault explains it.
+
+    quarantine = root / DAMAGED / time.strftime("%Y%m%d%H%M%S")
+    faults = []
+    for check in failed_checks:
+        faults += _check_again(root, check, quarantine, check_only)
+    # Look for lost groups only if no fault in the vectors or their records already explains them.
+    if not any(fault.remedy == "extract" for fault in faults):
         lost = _partitions_that_lost_a_group(repository)
-        if lost:  # A second look tells a loss from a command that was deleting beside us.
+        if lost:  # A second look tells a real loss from another command that was deleting at that moment.
             lost &= _partitions_that_lost_a_group(repository)
-        rows += [(place, "missing", "extract") for place in sorted(lost)]
-    if files.exists(refuge):
-        say(f"The damaged files are now in {refuge}, which you can delete.")
-    return pd.DataFrame(rows, columns=["path", "problem", "cure"])
+        faults += [_Fault(partition, "missing", "extract") for partition in sorted(lost)]
+    if files.exists(quarantine):
+        say(f"The damaged files are now in {quarantine}, which you can delete.")
+    return pd.DataFrame(faults, columns=["path", "problem", "cure"])
+
+
+def _check_again(root: Path, check: _Check, quarantine: Path, check_only: bool) -> list[_Fault]:
+    """Repeat a failed check, as a writer may have finished its files since. Unless `check_only`, move them away."""
+    problems = None
+    if not check_only:
+        with suppress(OSError), check.lock():  # A read-only store cannot be locked, but can still be checked below.
+            problems = _name_problems(check.find_faults())
+            if problems:
+                _move_to_quarantine(root, check.files_to_move(list(problems)), quarantine)
+    if problems is None:
+        problems = _name_problems(check.find_faults())
+    return [_Fault(path.relative_to(root).as_posix(), problem, check.remedy) for path, problem in problems.items()]
+
+
+def _name_problems(faulty_paths: list[Path]) -> dict[Path, str]:
+    problems = {}
+    for path in faulty_paths:
+        problems[path] = "damaged" if files.exists(path) else "missing"
+    return problems
+
+
+def _move_to_quarantine(root: Path, paths: list[Path], quarantine: Path) -> None:
+    """Move those of the files that exist into `quarantine`, where they keep their paths from the store's folder."""
+    for path in paths:
+        if files.exists(path):
+            target = quarantine / path.relative_to(root)
+            files.make_folder(target.parent)
+            files.move(path, target)
 
 
 def _partitions_that_lost_a_group(repository: Repository) -> set[str]:
-    """Nothing is left of a group that was deleted whole, but for the results that it gave."""
-    stored, snapshot = result_folders.readable(repository.path), repository.now().snapshot
-    slots = (entry.slot for entry in stored if snapshot.has_lost_inputs(entry))
-    places = {partition(Path("vectors"), slot.model, slot.corpus, slot.language).as_posix() for slot in slots}
-    return {place.removesuffix("/_") for place in places}
+    """Return the folders `vectors/<model>/<corpus>/<language>` from which a whole group has vanished.
+
+    Such a group leaves no file to check. The only trace of it is the results that were computed from it.
+    """
+    stored = result_folders.readable(repository.path)
+    snapshot = repository.now().snapshot
+    partitions = set()
+    for entry in stored:
+        if snapshot.has_lost_inputs(entry):
+            folder = partition_folder(Path("vectors"), entry.slot.model, entry.slot.corpus, entry.slot.language)
+            partitions.add(folder.as_posix().removesuffix("/_"))  # "_" stands for a result with no one language.
+    return partitions
 
 
-def _check_versions(root: Path) -> list[Path]:
-    """The list of versions is written before any group's settings are, so a store that has those needs it."""
-    path = root / versions.FILE
-    is_needed = any(group.settings for group in groups.readable(groups.all_folders(root)))
-    return [path] if is_needed and not files.exists(path) else _check_if_there(path)
-
-
-def _described(paths: list[Path]) -> dict[Path, str]:
-    return {path: "damaged" if files.exists(path) else "missing" for path in paths}
-
-
-def _move(root: Path, paths: list[Path], refuge: Path) -> None:
-    for path in (path for path in paths if files.exists(path)):
-        target = refuge / path.relative_to(root)
-        files.make_folder(target.parent)
-        files.move(path, target)
-
-
-def _subjects(repository: Repository) -> Iterator[_Subject]:
+def _all_checks(repository: Repository) -> Iterator[_Check]:
+    """Yield a check for the marker, and for each group, result, declaration, record and table of the store."""
     root = repository.path
-    yield _Subject(lambda: [] if marker.is_whole(root) else [root / marker.MARKER], "extract", in_the_way=lambda _: [])
-    folders = groups.all_folders(root)
-    for folder in folders:
+    # The marker stays where it is even if it is damaged, since it is what makes the folder a store.
+    yield _Check(partial(_check_marker, root), "extract", files_to_move=lambda faults: [])
+
+    group_folders = groups.all_folders(root)
+    for folder in group_folders:
         if files.exists(folder / UNFINISHED) and not files.exists(folder / METADATA):
             say(f"{folder.relative_to(root)} is unfinished; `extract` carries on with it.")
-        check, lock = partial(_check_group, root, folder), partial(_lock_group, root, folder)
-        yield _Subject(check, "extract", lock)
+        yield _Check(partial(_check_group, root, folder), "extract", lock=partial(_lock_group, root, folder))
+
     for folder in result_folders.all_folders(root):
-        check, cure = partial(_check_result, root, folder), _cure(repository, folder.relative_to(root).parts[1])
-        yield _Subject(check, cure, partial(lock_task, root, folder), partial(_whole_result, folder))
+        task_folder_name = folder.relative_to(root).parts[1]
+        yield _Check(
+            partial(_check_result, root, folder),
+            _remedy_for_task(repository, task_folder_name),
+            lock=partial(lock_task, root, folder),
+            files_to_move=partial(_all_files_of_result, folder),
+        )
     for path in declarations.all_paths(root):
-        yield _Subject(partial(_check_if_there, path), _cure(repository, path.parent.name))
-    yield _Subject(partial(_check_versions, root), "extract")
-    recorded = [*extraction_settings.all_paths(root), *study_records.all_paths(root)]
-    for path in [root / user_tasks.FILE, root / model_labels.FILE, *recorded]:
-        yield _Subject(partial(_check_if_there, path), "extract")
-    users: dict[Path, list[Path]] = {table.path: [] for table in items.all_tables(root)}
-    for group in groups.readable(folders):
-        users.setdefault(group.items.path(root), []).append(group.path(root))
-    for path in sorted(users):
-        yield _Subject(partial(_check_table, path, users[path]), "extract", partial(items.lock_table, root, path))
+        yield _Check(partial(_check_optional_file, path), _remedy_for_task(repository, path.parent.name))
+
+    yield _Check(partial(_check_versions, root), "extract")
+    optional_files = [root / user_tasks.FILE, root / model_labels.FILE]
+    optional_files += extraction_settings.all_paths(root)
+    optional_files += study_records.all_paths(root)
+    for path in optional_files:
+        yield _Check(partial(_check_optional_file, path), "extract")
+
+    group_folders_by_table: dict[Path, list[Path]] = {table.path: [] for table in items.all_tables(root)}
+    for group in groups.read_groups(group_folders):
+        group_folders_by_table.setdefault(group.items.path(root), []).append(group.path(root))
+    for path in sorted(group_folders_by_table):
+        check_table = partial(_check_table, path, group_folders_by_table[path])
+        yield _Check(check_table, "extract", lock=partial(items.lock_table, root, path))
 
 
-def _cure(repository: Repository, task_folder: str) -> str:
-    """The command that writes a task's folder. Only `analyse` runs what is not installed."""
-    own = (declaration for name, declaration in repository.installed.items() if slug(name) == task_folder)
-    return next((declaration.command for declaration in own), "analyse")
+def _remedy_for_task(repository: Repository, task_folder_name: str) -> str:
+    """Return the command that writes a task's folder. For a task that is not installed, that can only be `analyse`."""
+    for name, declaration in repository.installed.items():
+        if slug(name) == task_folder_name:
+            return declaration.command
+    return "analyse"
 
 
-def _fails(read: Callable[[], object]) -> bool:
+def _finds_damage(read: Callable[[], object]) -> bool:
+    """Call `read`, and return whether it raised `DamageError`."""
     try:
         read()
     except DamageError:
         return True
-    except ProbestoreError:  # It has been pruned or removed meanwhile.
+    except ProbestoreError:  # What it reads has been pruned or removed meanwhile.
         return False
     return False
 
 
-def _check_if_there(path: Path) -> list[Path]:
-    return [path] if _fails(partial(checksums.read_checked, path)) and files.exists(path) else []
+def _is_unreadable(path: Path) -> bool:
+    """Return whether a file is missing or fails its checksum."""
+    return _finds_damage(partial(checksums.read_checked, path))
 
 
-def _check_table(path: Path, users: list[Path]) -> list[Path]:
-    is_faulty = _fails(partial(checksums.read_checked, path))
-    return [path] if is_faulty and (files.exists(path) or any(files.exists(folder) for folder in users)) else []
+# Each `_check_…` function returns the faulty files.
+
+
+def _check_marker(root: Path) -> list[Path]:
+    return [] if marker.is_intact(root) else [root / marker.MARKER]
+
+
+def _check_optional_file(path: Path) -> list[Path]:
+    return [path] if _is_unreadable(path) and files.exists(path) else []
+
+
+def _check_versions(root: Path) -> list[Path]:
+    """Check the list of versions. It is written before any group's settings are, so a store with those must have it."""
+    path = root / versions.FILE
+    is_needed = any(group.settings for group in groups.read_groups(groups.all_folders(root)))
+    if is_needed and not files.exists(path):
+        return [path]
+    return _check_optional_file(path)
+
+
+def _check_table(path: Path, group_folders: list[Path]) -> list[Path]:
+    """Check a table of text and labels. It may be absent only if the groups that used it are gone too."""
+    if not _is_unreadable(path):
+        return []
+    if files.exists(path) or any(files.exists(folder) for folder in group_folders):
+        return [path]
+    return []
 
 
 def _lock_group(root: Path, folder: Path) -> AbstractContextManager[object]:
-    """With no description that can be read, no writer has it: a writer's first step is to leave one."""
-    described = groups.readable([folder]) + groups.readable([folder], UNFINISHED)
-    return groups.lock_pass(root, described[0].pass_key) if described else nullcontext()
+    """Return the lock of the group in `folder`.
+
+    A folder with no readable description needs none, since writing a description is a writer's first step.
+    """
+    group = groups.read_group(folder) or groups.read_group(folder, UNFINISHED)
+    return groups.lock_pass(root, group.pass_key) if group else nullcontext()
 
 
 def _check_group(root: Path, folder: Path) -> list[Path]:
-    group = next(iter(groups.readable([folder])), None)
+    """Check a group's description, the Zarr files that follow from that, and all its vectors."""
+    group = groups.read_group(folder)
     if group is None:
         return [folder / METADATA] if groups.has_damaged_metadata(folder) else []
     if not group.layers:
         return []
-    derived = arrays.derived_files(group).items()
-    faults = [folder / name for name, content in derived if files.read_if_there(folder / name) != content]
-    # While layers are added or pruned, these files can be a step ahead of the group's own.
-    if files.exists(folder / UNFINISHED) or groups.readable([folder]) != [group]:
+    faults = []
+    for name, content in arrays.derived_files(group).items():
+        if files.read_if_there(folder / name) != content:
+            faults.append(folder / name)
+    # While layers are being added or pruned, those files can be a step ahead of the description that we read.
+    if files.exists(folder / UNFINISHED) or groups.read_group(folder) != group:
         faults = []
-    return faults + list(_check_shards(root, group))
+    return faults + _check_vectors(root, group)
 
 
-def _check_shards(root: Path, group: Group) -> Iterator[Path]:
+def _check_vectors(root: Path, group: Group) -> list[Path]:
+    """Read every block of rows of every layer."""
+    faults = []
     for position, layer in enumerate(group.layers):
         for block in group.blocks:
-            if _fails(partial(arrays.read_block, root, group, layer, block)):
-                yield group.shard(root, position, block)
+            if _finds_damage(partial(arrays.read_block, root, group, layer, block)):
+                faults.append(group.shard(root, position, block))
+    return faults
 
 
 def _check_result(root: Path, folder: Path) -> list[Path]:
+    """Check a result's description and tables. A user's copy of a result, or one deleted meanwhile, has no faults."""
     try:
         entry = read_result(folder)
     except DamageError:
-        return [folder / DESCRIPTION] if result_folders.own_files(folder) else []
-    faults = [path for path in entry.paths if _fails(partial(checksums.read_checked, path))]
-    return faults if result_folders.stands_in(entry, root) and files.exists(folder / DESCRIPTION) else []
+        return [folder / DESCRIPTION] if result_folders.result_files(folder) else []
+    faults = [path for path in entry.paths if _is_unreadable(path)]
+    if result_folders.is_in_place(entry, root) and files.exists(folder / DESCRIPTION):
+        return faults
+    return []
 
 
-def _whole_result(folder: Path, faults: list[Path]) -> list[Path]:
-    """Part of a result is of no use, and would stop every query of its task."""
+def _all_files_of_result(folder: Path, faults: list[Path]) -> list[Path]:
+    """List all of a faulty result's files. The rest of it is of no use, and would stop every query of its task."""
     with suppress(DamageError):
         return [folder / DESCRIPTION, *read_result(folder).paths]
-    return result_folders.own_files(folder)
+    return result_folders.result_files(folder)

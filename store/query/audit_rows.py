@@ -1,4 +1,8 @@
-"""Figures about tokenizers and corpora, kept with groups and items, as rows of the results table."""
+"""Turn the audit's statistics of tokenizers and corpora into rows of the results table, and into warnings.
+
+A "figure" here is one such statistic, such as the share of unknown tokens. Extraction stores a tokenizer's raw counts
+with the vectors, and a corpus's figures with its text. No analysis stores them as results.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,7 +10,7 @@ from typing import Any
 from probestore.declarations import score_warnings as kinds
 from probestore.declarations.score_warnings import ScoreWarning
 
-# Each figure is one of a group's counts over another.
+# Each figure of a tokenizer is one count divided by another: (numerator, denominator).
 _RATIOS = {
     "fertility": ("subwords", "words"),
     "split_rate": ("split_words", "words"),
@@ -17,7 +21,7 @@ _RATIOS = {
     "merged_rate": ("merged_words", "words"),
     "over_limit_rate": ("over_limit", "texts"),
 }
-# Past these values a figure makes scores mislead. The gravest comes first.
+# (figure, limit, warning): above the limit, the figure makes scores mislead. A figure's gravest warning comes first.
 _LIMITS = (
     ("unknown_rate", 0.5, kinds.MOSTLY_UNKNOWN),
     ("unknown_rate", 0.05, kinds.UNKNOWN_TOKENS),
@@ -33,48 +37,50 @@ _LIMITS = (
 )
 _HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate", "shared_rate")
 
-Figures = Mapping[str, Sequence[float]]  # Each is (value, n).
+Figures = Mapping[str, Sequence[float]]  # Each figure by name, as (value, the number of things it was measured on).
 
 
 def token_figures(counts: Mapping[str, int]) -> dict[str, tuple[float, int]]:
-    """Each figure that `counts` supports, as (value, n)."""
-    return {
-        metric: (counts[part] / counts[whole], counts[whole])
-        for metric, (part, whole) in _RATIOS.items()
-        if part in counts and counts.get(whole)
-    }
+    """Compute each figure that a tokenizer's `counts` allow, as (value, denominator)."""
+    figures = {}
+    for name, (numerator, denominator) in _RATIOS.items():
+        if numerator in counts and counts.get(denominator):
+            figures[name] = (counts[numerator] / counts[denominator], counts[denominator])
+    return figures
 
 
-def figure_rows(task: str, place: Mapping[str, str], figures: Figures) -> list[dict[str, Any]]:
-    return [
-        {
-            "task": task,
-            **place,
-            "warning": kinds.in_words(_cautions_of(name, figures, place["unit"])),
-            "metric": name,
-            "value": value,
-            "n": n,
-        }
-        for name, (value, n) in figures.items()
-    ]
+def figure_rows(task: str, columns: Mapping[str, str], figures: Figures) -> list[dict[str, Any]]:
+    """Return a row of the results table for each figure. `columns` say what was measured, and must include `unit`."""
+    rows = []
+    for name, (value, count) in figures.items():
+        warning = kinds.in_words(_warnings_for_figure(name, figures, columns["unit"]))
+        rows.append({"task": task, **columns, "warning": warning, "metric": name, "value": value, "n": count})
+    return rows
 
 
 def figure_cautions(figures: Figures, unit: str) -> list[ScoreWarning]:
-    """A warning for each figure that is not harmless."""
-    return [caution for metric in figures for caution in _cautions_of(metric, figures, unit)]
+    """Return a warning for each figure that is above its limit. `unit` is "word" or "sentence"."""
+    warnings = []
+    for name in figures:
+        warnings += _warnings_for_figure(name, figures, unit)
+    return warnings
 
 
-def _cautions_of(metric: str, figures: Figures, unit: str) -> list[ScoreWarning]:
-    value, _ = figures[metric]
-    by_chance, _ = figures.get(f"{metric}_by_chance", (0, 0))
-    if value <= by_chance or (unit != "word" and metric in _HARM_ONLY_WORD_VECTORS):
+def _warnings_for_figure(name: str, figures: Figures, unit: str) -> list[ScoreWarning]:
+    """Return one figure's gravest warning in a list, or an empty list if it is harmless or no more than chance."""
+    value, _ = figures[name]
+    by_chance, _ = figures.get(f"{name}_by_chance", (0, 0))
+    if value <= by_chance or (unit != "word" and name in _HARM_ONLY_WORD_VECTORS):
         return []
-    return [kind.of(share=value) for name, limit, kind in _LIMITS if name == metric and value > limit][:1]
+    for figure, limit, kind in _LIMITS:
+        if figure == name and value > limit:
+            return [kind.of(share=value)]
+    return []
 
 
 def vector_cautions(counts: Mapping[str, int], unit: str, pooling: str) -> list[ScoreWarning]:
-    """What would mislead about a group's vectors."""
+    """Return the warnings that a tokenizer's `counts` call for, on vectors of this unit and pooling."""
     figures = token_figures(counts)
-    if pooling != "first":
+    if pooling != "first":  # A first subword that is only a word-boundary marker matters only if it is taken alone.
         figures.pop("bare_rate", None)
     return figure_cautions(figures, unit)

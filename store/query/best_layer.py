@@ -1,15 +1,19 @@
-"""The one rule for which result is shown: the layer and the pooling that are best on dev.
+"""Choose the best layer and pooling among an analysis's results. Every query and report uses this one rule.
 
-1. Each result has a rank, most often its task's own score on dev. A metric that a query names, or that a probing task's
-   declaration is `chosen_by`, takes its place.
-2. The highest wins. A tie goes to the most usual pooling and then the middle layer. With no dev score, the rank is the
-   layer's number, so the last layer wins.
-3. A last resort, or a pooling that only an earlier method analysed, is taken only if there is no other.
-4. Folds choose their layers one by one, under one pooling.
+1. Each result has a rank, which is most often its task's score on dev. A metric that the query names, or that a probing
+   task's declaration gives as `chosen_by`, takes the place of the rank.
+2. The highest wins. A tie goes to the most usual pooling, and then to the middle layer. With no score on dev, the rank
+   is the layer's number, so the last layer wins.
+3. A result that is marked as a last resort, or whose pooling only an earlier version of the method analysed, is taken
+   only if there is no other.
+4. In cross-validation each fold chooses its own layer, but all use one pooling.
+
+A declaration is what an analysis says about itself, such as its metrics and its version.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,168 +26,233 @@ from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.results import fold_layers
 from probestore.store.results.result import SCORES, StoredResult
 
-Curve = Sequence[StoredResult]  # Results that differ only in layer.
-Candidates = Sequence[StoredResult]  # Results that differ only in layer and pooling.
-Ranks = Mapping[str, float]  # By a result's address.
+Curve = Sequence[StoredResult]  # Results that differ only in layer, from the lowest layer up.
+Candidates = Sequence[StoredResult]  # Results that differ only in layer and pooling, from the lowest layer up.
+Ranks = Mapping[str, float]  # By a result's address. The highest is the best.
+
+# Poolings from the most usual down. Only a decoder's last subword has seen the rest of the text, and only an encoder's
+# first token is meant to sum it up.
+_ENCODER_POOLINGS = ("mean", "first", "last")
+_DECODER_POOLINGS = ("mean", "last", "first")
+_DECIMALS_IN_A_TIE = 9  # Sums of scores are rounded to this many, so that floating-point error breaks no tie.
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The result that was chosen as the best, with any warnings about that choice."""
+
     entry: StoredResult
     cautions: tuple[ScoreWarning, ...] = ()
 
 
 def curves(entries: Iterable[StoredResult]) -> list[Curve]:
-    return _differing_in(entries, "layer")
+    """Sort results into lists whose members differ only in layer."""
+    return _group_ignoring(entries, "layer")
 
 
 def candidates(entries: Iterable[StoredResult], each_pooling: bool = False) -> list[Candidates]:
-    """Gather the results that one is chosen from. With `each_pooling`, every pooling keeps its own best layer."""
-    return curves(entries) if each_pooling else _differing_in(entries, "layer", "pooling")
+    """Sort results into the lists from which one each is chosen. With `each_pooling`, each pooling has a list."""
+    if each_pooling:
+        return curves(entries)
+    return _group_ignoring(entries, "layer", "pooling")
 
 
-def _differing_in(entries: Iterable[StoredResult], *dimensions: str) -> list[Sequence[StoredResult]]:
-    gathered: dict[str, list[StoredResult]] = {}
-    for entry in sorted(entries, key=lambda entry: entry.slot.layer or 0):
-        gathered.setdefault(entry.slot.without(*dimensions).digest, []).append(entry)
-    return list(gathered.values())
+def _group_ignoring(entries: Iterable[StoredResult], *dimensions: str) -> list[Sequence[StoredResult]]:
+    """Sort results into lists whose members differ only in `dimensions`. Each list is in order of layer."""
+    by_slot: dict[str, list[StoredResult]] = {}
+    for entry in _sort_by_layer(entries):
+        by_slot.setdefault(entry.slot.without(*dimensions).digest, []).append(entry)
+    return list(by_slot.values())
+
+
+def _sort_by_layer(entries: Iterable[StoredResult]) -> list[StoredResult]:
+    return sorted(entries, key=lambda entry: entry.slot.layer or 0)
 
 
 def best_results(
     entries: Iterable[StoredResult], declaration: Declaration, each_pooling: bool = False
 ) -> list[StoredResult]:
-    """Return the result that the rule chooses from each set of candidates. For folds, that of their commonest layer."""
-    chosen = []
+    """Return the best result of each list of candidates. For folds, that is the layer that most of them chose."""
+    winners = []
     for results in candidates(entries, each_pooling):
         metric = ranked_by(results, declaration)
-        chosen.append(_best(results, _ranks(results, metric), metric)[0])
-    return chosen
+        winners.append(_find_best(results, _ranks(results, metric), metric))
+    return winners
 
 
 def by_rule(results: Candidates, declaration: Declaration) -> Choice:
+    """Choose the best result by the task's own rule."""
     metric = ranked_by(results, declaration)
-    entry, curve = _best(results, _ranks(results, metric), metric)
-    return _choice(entry, curve, metric, declaration, score_warnings.decode(entry.notes.if_chosen))
+    best = _find_best(results, _ranks(results, metric), metric)
+    return _make_choice(best, results, metric, declaration, score_warnings.decode(best.notes.if_chosen))
 
 
 def by_metric(results: Candidates, declaration: Declaration, metric: str) -> Choice | None:
-    """Choose where `metric` is best on dev. Return None if it has no score on dev, or nothing else was scored."""
-    wanted = metric_name(metric)
-    is_loss = any(own.lower_is_better and metric_name(own.name) == wanted for own in declaration.metrics)
+    """Choose the result whose `metric` is best on dev. Return None if none has it on dev, or only dev was scored."""
+    metric = metric_name(metric)
+    is_loss = any(declared.lower_is_better and metric_name(declared.name) == metric for declared in declaration.metrics)
     ranks = {}
     for entry in results:
-        on_dev = entry.notes.dev if wanted in entry.notes.dev else _on_dev(entry, declaration).rename(metric_name)
-        if wanted in on_dev:
-            ranks[entry.result.address] = -on_dev[wanted] if is_loss else on_dev[wanted]
-    return _choice(*_best(results, ranks, wanted), wanted, declaration) if ranks else None
+        dev_scores: Any = entry.notes.dev
+        if metric not in dev_scores:
+            dev_scores = _read_dev_scores(entry, declaration).rename(metric_name)
+        if metric in dev_scores:
+            ranks[entry.result.address] = -dev_scores[metric] if is_loss else dev_scores[metric]
+    if not ranks:
+        return None
+    return _make_choice(_find_best(results, ranks, metric), results, metric, declaration)
 
 
 def by_ranks(results: Iterable[StoredResult], ranks: Ranks) -> StoredResult:
-    """Choose by ranks that the caller has found, among the results that have one."""
-    by_layer = sorted(results, key=lambda entry: entry.slot.layer or 0)
-    best, _ = _best(by_layer, ranks, metric="")
-    return best
+    """Choose the best result by ranks that the caller has computed, among the results that have one."""
+    return _find_best(_sort_by_layer(results), ranks, metric="")
 
 
 def choose(results: Candidates, declaration: Declaration, metric: str = "") -> Choice:
-    """By `metric` if one is named, which must then be possible."""
-    choice = by_metric(results, declaration, metric) if metric else by_rule(results, declaration)
+    """Choose the best result by `metric`, or by the task's rule if none is named. Raise if `metric` cannot choose."""
+    if not metric:
+        return by_rule(results, declaration)
+    choice = by_metric(results, declaration, metric)
     if choice is None:
-        place = listing(f"{name} {value}" for name, value in results[0].slot.without("layer").values.items())
-        offered = listing(name for entry in results for name in _on_dev(entry, declaration).index)
-        cure = f"Choose by one of: {offered}." if offered else "Leave out --by: it takes scores on both dev and test."
-        if results[0].slot.layer is None:
-            cure = "Leave out --by: these results are not kept layer by layer."
-        raise ProbestoreError(f"{declaration.name} has no {metric} on dev to choose a layer by, for {place}. {cure}")
+        raise _unusable_metric_error(results, declaration, metric)
     return choice
 
 
+def _unusable_metric_error(results: Candidates, declaration: Declaration, metric: str) -> ProbestoreError:
+    """Return the error for a `--by` metric that has no score on dev, which names any metrics that do."""
+    slot = results[0].slot
+    subject = listing(f"{name} {value}" for name, value in slot.without("layer").values.items())
+    usable_metrics: list[str] = []
+    for entry in results:
+        usable_metrics.extend(_read_dev_scores(entry, declaration).index)
+    if slot.layer is None:
+        remedy = "Leave out --by: these results are not kept layer by layer."
+    elif usable_metrics:
+        remedy = f"Choose by one of: {listing(usable_metrics)}."
+    else:
+        remedy = "Leave out --by: it takes scores on both dev and test."
+    return ProbestoreError(f"{declaration.name} has no {metric} on dev to choose a layer by, for {subject}. {remedy}")
+
+
 def ranked_by(results: Candidates, declaration: Declaration) -> str:
-    """Return the metric that chooses among these results, or "" if only their ranks are known."""
+    """Return the metric by which the task's rule chooses among these results, or "" if only their ranks are known."""
     if any(declaration.chosen_by in entry.notes.dev for entry in results):
         return declaration.chosen_by
-    notes = max(results, key=lambda entry: (entry.result.version, entry.written)).notes
-    # A probing task's results of an earlier method were ranked by selectivity, but noted their own score too.
-    own_score = notes.recipe.get("metric")
-    return own_score if own_score in notes.dev else notes.ranked_by
+    newest = max(results, key=lambda entry: (entry.result.version, entry.written))
+    # An earlier version of probing ranked its results by selectivity, but recorded the task's score on dev too.
+    task_metric = newest.notes.recipe.get("metric")
+    return task_metric if task_metric in newest.notes.dev else newest.notes.ranked_by
 
 
 def _ranks(results: Candidates, metric: str) -> Ranks:
-    """Take all results by one metric where they allow it, since they may have been ranked by several."""
-    on_dev = {entry.result.address: entry.notes.dev[metric] for entry in results if metric in entry.notes.dev}
-    return on_dev or {entry.result.address: entry.notes.rank for entry in results}
+    """Return the results' scores on dev in `metric` or, if none has that, their stored ranks.
 
-
-def _best(results: Candidates, ranks: Ranks, metric: str) -> tuple[StoredResult, Curve]:
-    """Return the best of the results that have a rank, and all those of its pooling."""
-    ranked = _eligible([entry for entry in results if entry.result.address in ranks])
-    best = _highest(ranked, ranks)
-    noted = [entry for entry in ranked if metric in entry.notes.dev_by_fold]
-    if noted:
-        best = fold_layers.commonest(fold_layers.chosen_by_folds(_pooling_of_folds(noted, metric), metric))
-    return best, [entry for entry in results if entry.slot.pooling == best.slot.pooling]
-
-
-def _highest(results: Candidates, ranks: Ranks) -> StoredResult:
-    """Return the result with the highest rank: in a tie, that of the most usual pooling and its middle layer.
-
-    Dev often ties at its ceiling over many layers. The lowest of those is the likeliest to be there by luck.
+    The scores are preferred because the stored ranks of different runs may come from different metrics.
     """
-    top = max(sorted(results, key=_pooling_order), key=lambda entry: ranks[entry.result.address])
-    curve = [entry for entry in results if entry.slot.pooling == top.slot.pooling]
-    tied = [entry for entry in curve if ranks[entry.result.address] == ranks[top.result.address]]
-    return tied[(len(tied) - 1) // 2] if tied else top  # A rank that is NaN ties with nothing.
+    dev_scores = {entry.result.address: entry.notes.dev[metric] for entry in results if metric in entry.notes.dev}
+    if dev_scores:
+        return dev_scores
+    return {entry.result.address: entry.notes.rank for entry in results}
 
 
-def _pooling_of_folds(results: Candidates, metric: str) -> Curve:
-    """Return the curve of the pooling that is best on dev, whichever fold's dev is left out, or else the most usual.
+def _find_best(results: Candidates, ranks: Ranks, metric: str) -> StoredResult:
+    """Apply rules 2 to 4 to the results that have a rank."""
+    eligible = _keep_eligible([entry for entry in results if entry.result.address in ranks])
+    cross_validated = [entry for entry in eligible if metric in entry.notes.dev_by_fold]
+    if not cross_validated:
+        return _highest_ranked(eligible, ranks)
+    curve = _choose_pooling_for_folds(cross_validated, metric)
+    return fold_layers.most_common(fold_layers.chosen_by_folds(curve, metric))
 
-    One fold's dev is another's test, so a choice that rested on any one of them would flatter that other fold.
-    """
-    by_pooling = sorted(curves(results), key=lambda curve: _pooling_order(curve[0]))
-    by_fold = np.array([np.max([entry.notes.dev_by_fold[metric] for entry in curve], axis=0) for curve in by_pooling])
-    without_each = by_fold.sum(1, keepdims=True) - by_fold
-    return by_pooling[without_each.round(9).argmax(0).min()]
 
-
-def _eligible(results: Candidates) -> list[StoredResult]:
-    newest = max(entry.result.version for entry in results)
-    current = [entry for entry in results if entry.result.version == newest]
-    if all(entry.notes.is_last_resort for entry in current):
-        return current
-    poolings = {entry.slot.pooling for entry in current if not entry.notes.is_last_resort}
+def _keep_eligible(results: Candidates) -> list[StoredResult]:
+    """Apply rule 3: drop last resorts, and poolings that the newest version of the method has not analysed."""
+    newest_version = max(entry.result.version for entry in results)
+    newest = [entry for entry in results if entry.result.version == newest_version]
+    if all(entry.notes.is_last_resort for entry in newest):
+        return newest
+    poolings = {entry.slot.pooling for entry in newest if not entry.notes.is_last_resort}
     return [entry for entry in results if entry.slot.pooling in poolings and not entry.notes.is_last_resort]
 
 
+def _highest_ranked(results: Candidates, ranks: Ranks) -> StoredResult:
+    """Return the result with the highest rank. A tie goes to the most usual pooling, and then to the middle layer.
+
+    Scores on dev often tie at their ceiling over many layers. The lowest of those is the likeliest to be there by luck.
+    """
+    usual_pooling_first = sorted(results, key=_pooling_order)
+    top = max(usual_pooling_first, key=lambda entry: ranks[entry.result.address])
+    top_rank = ranks[top.result.address]
+    tied = [entry for entry in _curve_of(top, results) if ranks[entry.result.address] == top_rank]
+    if not tied:  # A rank that is NaN ties with nothing, not even itself.
+        return top
+    return tied[(len(tied) - 1) // 2]
+
+
+def _curve_of(member: StoredResult, results: Candidates) -> Curve:
+    """Return the results that have the same pooling as `member`."""
+    return [entry for entry in results if entry.slot.pooling == member.slot.pooling]
+
+
+def _choose_pooling_for_folds(results: Candidates, metric: str) -> Curve:
+    """Return the curve of the one pooling that all folds will use.
+
+    The best pooling on dev is found with each fold left out in turn, and the most usual of those winners is taken.
+    One fold's dev is another's test, so a choice that rested on any single fold would flatter that other fold.
+    """
+    pooling_curves = sorted(curves(results), key=lambda curve: _pooling_order(curve[0]))
+    best_by_pooling = []
+    for curve in pooling_curves:
+        scores = [entry.notes.dev_by_fold[metric] for entry in curve]  # (layer, fold)
+        best_by_pooling.append(np.max(scores, axis=0))
+    best_scores = np.array(best_by_pooling)  # (pooling, fold)
+    totals_without_fold = best_scores.sum(axis=1, keepdims=True) - best_scores
+    winner_without_fold = totals_without_fold.round(_DECIMALS_IN_A_TIE).argmax(axis=0)
+    return pooling_curves[winner_without_fold.min()]
+
+
 def _pooling_order(entry: StoredResult) -> tuple[int, str]:
-    """Only a decoder's last subword has seen the rest, and only an encoder's first token is meant to sum them up."""
-    usual = ("mean", "last", "first") if entry.is_of_decoder else ("mean", "first", "last")
+    """Return a sort key that puts the most usual pooling first, and any unusual ones last, by name."""
+    usual = _DECODER_POOLINGS if entry.is_of_decoder else _ENCODER_POOLINGS
     pooling = entry.slot.pooling
-    return usual.index(pooling) if pooling in usual else len(usual), pooling
+    if pooling in usual:
+        return usual.index(pooling), pooling
+    return len(usual), pooling
 
 
-def _choice(
-    entry: StoredResult, curve: Curve, metric: str, declaration: Declaration, found: Sequence[ScoreWarning] = ()
+def _make_choice(
+    best: StoredResult,
+    results: Candidates,
+    metric: str,
+    declaration: Declaration,
+    warnings: Sequence[ScoreWarning] = (),
 ) -> Choice:
-    """Return `entry` with what must be said of choosing it or, where folds chose several layers, their mixture."""
-    is_current = entry.result.version == declaration.version
-    if is_current and any(other.result.version < declaration.version for other in curve):
-        found = [*found, score_warnings.MIXED_METHODS.of(command=declaration.rerun)]
-    if not entry.notes.dev_by_fold or len(curve) == 1:
-        return Choice(entry, tuple(found))
-    chosen = fold_layers.chosen_by_folds(curve, metric)
-    if chosen and (standing := fold_layers.standing_for(chosen)):
-        return Choice(standing, tuple(found))
-    return Choice(entry, (*found, score_warnings.CHOSEN_ACROSS_FOLDS.of()))
+    """Return `best` with the warnings about choosing it. If folds chose different layers, give their mixed scores."""
+    curve = _curve_of(best, results)
+    warnings = tuple(warnings)
+    has_current_method = best.result.version == declaration.version
+    if has_current_method and any(other.result.version < declaration.version for other in curve):
+        warnings += (score_warnings.MIXED_METHODS.of(command=declaration.rerun),)
+    if not best.notes.dev_by_fold or len(curve) == 1:
+        return Choice(best, warnings)
+    fold_choices = fold_layers.chosen_by_folds(curve, metric)
+    representative = fold_layers.find_representative(fold_choices) if fold_choices else None
+    if representative:
+        return Choice(representative, warnings)
+    return Choice(best, (*warnings, score_warnings.CHOSEN_ACROSS_FOLDS.of()))
 
 
-def _on_dev(entry: StoredResult, declaration: Declaration) -> pd.Series:
-    """By metric, the scores that a layer may be chosen on. No layer is chosen on the split that it is scored on."""
+def _read_dev_scores(entry: StoredResult, declaration: Declaration) -> pd.Series:
+    """Read, by metric, the scores on dev by which a result's layer may be chosen.
+
+    There are none unless the result's main split is test, since no layer is chosen on the split that it is scored on.
+    """
     rows = entry.read(SCORES)
     if "split" not in rows or entry.notes.split != "test" or entry.slot.layer is None:
         return pd.Series()
     rows = rows[rows["split"] == "dev"]
-    if (source := declaration.source) and "language" in rows:
-        rows = rows[rows["language"] == entry.slot.values[source]]
-    # A metric with several rows is a breakdown, such as by label.
-    return rows.drop_duplicates("metric", keep=False).set_index("metric")["value"].dropna()
+    if declaration.source and "language" in rows:  # In transfer, only the source language's dev may choose.
+        rows = rows[rows["language"] == entry.slot.values[declaration.source]]
+    # A metric with several rows is a breakdown, such as by label, and cannot choose.
+    rows = rows.drop_duplicates("metric", keep=False)
+    return rows.set_index("metric")["value"].dropna()

@@ -1,6 +1,11 @@
-"""The queries that users make. `probestore.Store` is this, opened with the names that studies know."""
+"""`Reader`: the queries that users make of a store, for hidden states, scores, predictions and other tables.
 
-from collections.abc import Callable, Iterable, Sequence
+`probestore.Store` is a subclass that adds other spellings of names and `probe`. So the docstrings of the public methods
+here are the users' reference. In the private code, a group is the vectors of one model on one split, a result is what
+an analysis stored for one model, language and layer, and a declaration is what an analysis says about itself.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -8,109 +13,170 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, listing
-from probestore.common.spellings import as_list, singular_or_plural
+from probestore.common.spellings import singular_or_plural
 from probestore.declarations.declaration import Declaration
 from probestore.store import extraction_settings, set_aside
-from probestore.store.index import Where, is_named, wanted_values
-from probestore.store.query import audit_rows, score_tables
+from probestore.store.name_lookup import Where, is_named
+from probestore.store.query import audit_rows, score_tables, vector_queries
 from probestore.store.query.best_layer import best_results
 from probestore.store.repository import Repository
 from probestore.store.results.result import MIXED, SAMPLED, SCORES, StoredResult
-from probestore.store.vectors.groups import Group, GroupKey, shared_layers, warn_of_outdated
+from probestore.store.vectors.groups import GroupKey, warn_of_outdated
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
     import xarray as xr
 
-_POOLINGS = ("first", "last", "mean")
-_DECODER_POOLINGS = ("last", "mean", "first")
+_KEY_COLUMNS = [entry.name for entry in fields(GroupKey)]  # model, corpus, language, split, unit and pooling.
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-def _query(method: Callable[Concatenate["Reader", P], R]) -> Callable[Concatenate["Reader", P], R]:
-    """Let a method see the store at one moment, whatever is written beside it."""
+def _at_one_moment(method: Callable[Concatenate["Reader", P], R]) -> Callable[Concatenate["Reader", P], R]:
+    """Make a method see the store as it is at one moment, even while other processes write to it."""
 
     @wraps(method)
     def run(self: "Reader", /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        return self._repository.at_one_moment(lambda repository: method(Reader(repository), *arguments, **keywords))
+        def query(fixed_repository: Repository) -> R:
+            return method(Reader(fixed_repository), *arguments, **keywords)
+
+        return self._repository.at_one_moment(query)
 
     return run
 
 
-def usual_pooling(stored: Sequence[str], unit: str, is_decoder: bool) -> str:
-    """Return the pooling of vectors that a query takes if it names none."""
-    if unit == "sentence" and "mean" in stored:
-        return "mean"
-    # Only a decoder's last subword has seen the rest.
-    preferred = _DECODER_POOLINGS if is_decoder else _POOLINGS
-    return next(name for name in (*preferred, *stored) if name in stored)
-
-
 class Reader:
+    """Answers queries on the store that `repository` has opened. It never writes, and takes no lock."""
+
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self.path = repository.path
 
-    def catalog(self) -> pd.DataFrame:
-        """The vectors that are stored: one row for each model × corpus × language × split × unit × pooling."""
-        keys = [entry.name for entry in fields(GroupKey)]
-        columns = [*keys, "layers", "rows", "dim", "dtype", "precision", "revision", "baseline", "bytes"]
-        described = [
-            (
-                *vars(group.key).values(),
-                tuple(sorted(group.layers)),
-                group.rows,
-                group.dim,
-                group.dtype,
-                group.provenance.precision,
-                group.identity.get("revision", ""),
-                group.provenance.baseline,
-                group.size,
-            )
-            for group in self._repository.groups()
-            if group.layers
-        ]
-        return pd.DataFrame(described, columns=columns)
+    # What the store holds.
 
-    @_query
-    def set_aside(self) -> pd.DataFrame:
-        """What is kept but not shown, because its name went to something new. `prune` deletes it.
+    def catalog(self) -> pd.DataFrame:
+        """List the hidden states that are stored.
 
         Returns
         -------
         pandas.DataFrame
-            A row for each `model`, `corpus` and `reason`, with its `languages`, the number of `groups` of vectors and
-            of `cells` of results, their `bytes`, and the hashes of the `versions` that `api.restore` brings back.
+            A row for each `model`, `corpus`, `language`, `split`, `unit` and `pooling`. It gives the stored `layers`,
+            the number of `rows`, the width `dim`, the `dtype` on disk, the `precision` that the model ran in, the
+            model's `revision`, the kind of `baseline` if it is one, and the size in `bytes`.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> catalog = store.catalog()
+        >>> catalog.loc[catalog["model"] == "bert", "language"].unique().tolist()
+        ['eng', 'fra', 'swa']
+        """
+        columns = [*_KEY_COLUMNS, "layers", "rows", "dim", "dtype", "precision", "revision", "baseline", "bytes"]
+        rows = []
+        for group in self._repository.groups():
+            if not group.layers:
+                continue
+            row = {
+                **vars(group.key),
+                "layers": tuple(sorted(group.layers)),
+                "rows": group.rows,
+                "dim": group.dim,
+                "dtype": group.dtype,
+                "precision": group.provenance.precision,
+                "revision": group.identity.get("revision", ""),
+                "baseline": group.provenance.baseline,
+                "bytes": group.size,
+            }
+            rows.append(row)
+        return pd.DataFrame(rows, columns=columns)
+
+    @_at_one_moment
+    def set_aside(self) -> pd.DataFrame:
+        """List what is kept on disk but not shown, because its name now stands for something new.
+
+        `api.restore` brings it back, and `api.prune` deletes it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each `model`, `corpus` and `reason`. It gives the `languages`, the number of `groups` of vectors,
+            the number of results (`cells`), their `bytes`, and the hashes of the `versions` that `api.restore` takes.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> list(store.set_aside().columns)
+        ['model', 'corpus', 'reason', 'languages', 'groups', 'cells', 'bytes', 'versions']
         """
         return set_aside.find(self._repository).table()
 
     def pruned(self) -> pd.DataFrame:
-        """The vectors that were deleted while their results were kept.
+        """List the hidden states that were deleted to free the disk, while their results were kept.
 
         Returns
         -------
         pandas.DataFrame
-            As `catalog` names them, with the `layers` that are gone, their `bytes`, and the study file in the
-            store's folder `settings` that makes them again.
+            Rows that are named as in `catalog`. Each gives the `layers` that are gone, their `bytes`, and as `settings`
+            the name of the study file, in the store's folder `settings`, that makes them again.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> list(store.pruned().columns)
+        ['model', 'corpus', 'language', 'split', 'unit', 'pooling', 'layers', 'revision', 'bytes', 'settings']
         """
-        columns = [*(entry.name for entry in fields(GroupKey)), "layers", "revision", "bytes", "settings"]
+        columns = [*_KEY_COLUMNS, "layers", "revision", "bytes", "settings"]
         versions = self._repository.versions
-        described = [
-            (
-                *vars(group.key).values(),
-                tuple(group.pruned),
-                group.weights.revision,
-                group.layer_bytes * len(group.pruned),
-                extraction_settings.in_force(self.path, versions, group),
-            )
-            for group in self._repository.groups()
-            if group.pruned
-        ]
-        return pd.DataFrame(described, columns=columns)
+        rows = []
+        for group in self._repository.groups():
+            if not group.pruned:
+                continue
+            row = {
+                **vars(group.key),
+                "layers": tuple(group.pruned),
+                "revision": group.weights.revision,
+                "bytes": group.layer_bytes * len(group.pruned),
+                "settings": extraction_settings.find_current_file(self.path, versions, group),
+            }
+            rows.append(row)
+        return pd.DataFrame(rows, columns=columns)
+
+    def tasks(self) -> list[str]:
+        """List the probing tasks and other analyses that have results in the store.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> "pos" in store.tasks()
+        True
+        """
+        return self._repository.tasks()
+
+    def declaration(self, task: str) -> Declaration:
+        """Return what a task's analysis says about itself: its version, dimensions, metrics and views.
+
+        Parameters
+        ----------
+        task
+            One of the names that `tasks` lists.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> "accuracy" in [metric.name for metric in store.declaration("pos").metrics]
+        True
+        """
+        return self._repository.resolve_task(task)
+
+    # Hidden states.
 
     @singular_or_plural
-    @_query
+    @_at_one_moment
     def words(
         self,
         model: str | None = None,
@@ -121,28 +187,39 @@ class Reader:
         layer: int | Sequence[int] | None = None,
         **labels: Any,
     ) -> "xr.DataArray":
-        """Word vectors in corpus order, read only when computed.
+        """Return the hidden states of one split's words, in corpus order. They are read only when computed.
 
         Parameters
         ----------
         model, corpus, language, split
-            Which vectors.
+            Which hidden states. Each can be left out if only one is stored.
         pooling
-            By default `first`, or `last` for a decoder, if it is stored.
+            How a word's subwords were pooled. By default `first`, or `last` for a decoder, if that is stored.
         layer
-            The layers to keep; by default all that are stored.
+            The layers to keep, where 0 is the embedding output. By default, all that are stored.
         **labels
-            Keep only rows with these values, such as ``Number="Plur"`` or ``text=["na", "ya"]``.
+            Keep only the words with these values, such as ``Number="Plur"`` or ``text=["na", "ya"]``.
 
         Returns
         -------
         xarray.DataArray of float32, shape (layer, word, dim)
-            With `text`, `sentence`, `empty` and the labels as coordinates.
+            Its coordinates include `text`, `sentence`, the labels, and `empty`, which marks words that gave no token.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> words = store.words("bert", language="eng", split="test")
+        >>> words.dims
+        ('layer', 'word', 'dim')
+        >>> words.sel(layer=2).to_numpy().shape
+        (365, 32)
         """
-        return self._array("word", layer, labels, model, corpus, language, split, pooling)
+        where = {"model": model, "corpus": corpus, "language": language, "split": split}
+        return vector_queries.query_array(self._repository, "word", where, pooling, layer, labels)
 
     @singular_or_plural
-    @_query
+    @_at_one_moment
     def sentences(
         self,
         model: str | None = None,
@@ -153,14 +230,36 @@ class Reader:
         layer: int | Sequence[int] | None = None,
         **labels: Any,
     ) -> "xr.DataArray":
-        """Sentence vectors, shape (layer, sentence, dim). See `words`.
+        """Return the hidden states of one split's sentences, in corpus order. They are read only when computed.
 
-        The pooling is `mean` by default, if it is stored. Translations share an `id`.
+        Parameters
+        ----------
+        model, corpus, language, split
+            Which hidden states. Each can be left out if only one is stored.
+        pooling
+            How a sentence's tokens were pooled. By default `mean`, if that is stored.
+        layer
+            The layers to keep, where 0 is the embedding output. By default, all that are stored.
+        **labels
+            Keep only the sentences with these values in a column of labels, or in `id` or `text`.
+
+        Returns
+        -------
+        xarray.DataArray of float32, shape (layer, sentence, dim)
+            Its coordinates include `text`, `empty`, the labels, and `id`, which translations share.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> store.sentences("bert", language="fra", split="test", layer=2).shape
+        (1, 30, 32)
         """
-        return self._array("sentence", layer, labels, model, corpus, language, split, pooling)
+        where = {"model": model, "corpus": corpus, "language": language, "split": split}
+        return vector_queries.query_array(self._repository, "sentence", where, pooling, layer, labels)
 
     @singular_or_plural
-    @_query
+    @_at_one_moment
     def frame(
         self,
         model: str | None = None,
@@ -172,204 +271,246 @@ class Reader:
         pooling: str | None = None,
         **labels: Any,
     ) -> "dd.DataFrame":
-        """One layer of one model across corpora, languages and splits, read only when computed.
+        """Return one layer of one model across corpora, languages and splits. It is read only when computed.
 
-        `unit` is `word`, the default where words are stored, or `sentence`. See `words` for the rest.
+        Parameters
+        ----------
+        model, layer
+            Which model, and which of its layers. Each can be left out if only one is stored.
+        corpus, language, split
+            One name or several. By default, all that are stored.
+        unit
+            `word` or `sentence`. By default `word`, if words are stored.
+        pooling
+            By default the same as for `words` or `sentences`.
+        **labels
+            Keep only the rows with these values, such as ``Number="Plur"``.
 
         Returns
         -------
         dask.dataframe.DataFrame
-            `corpus`, `language`, `split`, `row`, `text`, the labels, and `dim_0`, `dim_1`, ….
-        """
-        from probestore.store.query import lazy
+            The columns `corpus`, `language`, `split`, `row`, `text`, the labels, and `dim_0`, `dim_1`, ….
 
-        found = self._one("model", self._repository.groups(model=model, corpus=corpus, language=language, split=split))
-        unit = unit or max(group.unit for group in found)
-        found = self._pooled(self._repository.narrow(found, vars, {"unit": unit}), pooling)
-        shared = shared_layers(found)
-        asked = wanted_values("layer", layer) or shared
-        if len(asked) != 1:
-            raise ProbestoreError(f"Say which layer: pass layer= one of {listing(shared)}.")
-        chosen = self._repository.resolve("layer", asked[0], shared)
-        for group in found:
-            lazy.require_layers(self.path, group, [chosen])
-        warn_of_outdated(found)
-        return lazy.data_frame(self.path, chosen, list(zip(found, self._rows(found, labels), strict=True)))
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> frame = store.frame("bert", layer=2, split="test", unit="sentence").compute()
+        >>> frame["language"].value_counts().to_dict()
+        {'eng': 30, 'fra': 30, 'swa': 30}
+        """
+        where = {"model": model, "corpus": corpus, "language": language, "split": split}
+        return vector_queries.query_frame(self._repository, unit, where, pooling, layer, labels)
+
+    # Results.
 
     @singular_or_plural
-    @_query
+    @_at_one_moment
     def results(self, task: str, best: bool = False, by: str | None = None, **where: Any) -> pd.DataFrame:
-        """Scores in long form, one row for each, averaged over seeds.
+        """Return a task's scores in long form: one row for each score, averaged over seeds.
 
         Parameters
         ----------
         task
-            One of those that `tasks` lists, or an analysis, whose settings then choose among its dimensions.
+            One of the names that `tasks` lists. It can also be an analysis, whose settings then select among its
+            results.
         best
-            Keep only the layer and the pooling that are best on dev, among the layers that `layer` names if it is
-            given. Each pooling that `pooling` names keeps its own best layer.
-            Its rows are those of test, unless `split` names others, and of the whole of train, unless
-            `train_sentences` names samples.
+            Keep only the layer and the pooling that are best on dev. If `layer` is given, choose among those layers.
+            Each pooling that `pooling` names keeps its own best layer. The rows are then those of test, unless `split`
+            names others, and those from the whole of train, unless `train_sentences` names samples of it.
         by
             A metric to choose that layer by on dev, in place of the task's rule. It implies `best`.
         **where
-            Keep only rows with these values, such as ``language="isiXhosa"``.
+            Keep only the rows with these values, such as ``language="isiXhosa"``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns that say what was scored, such as `model`, `language`, `layer` and `split`, and then `metric`,
+            `value`, the bounds `low` and `high` of its confidence interval, and the number of examples `n`.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> scores = store.results("pos", best=True, model="bert", metric="accuracy")
+        >>> scores[["model", "language", "split", "metric"]]
+          model language split    metric
+        0  bert      eng  test  accuracy
+        1  bert      fra  test  accuracy
+        2  bert      swa  test  accuracy
         """
-        declaration, where = self._repository.resolve_question(task, where)
+        repository = self._repository
+        declaration, where = repository.resolve_question(task, where)
         if declaration.from_figures:
-            return self._repository.filter(self._recorded_figures(declaration), where, declaration)
+            return repository.filter(self._audit_table(declaration), where, declaration)
+        best = best or bool(by)
         each_pooling = is_named(where, "pooling")
-        entries, where = self._repository.results_where(declaration, where, with_samples=not (best or by))
-        rows = score_tables.score_table(
-            entries, declaration, best or bool(by), is_named(where, "split"), by or "", each_pooling
-        )
-        return self._repository.filter(rows, where, declaration)
+        entries, row_conditions = repository.results_where(declaration, where, with_samples=not best)
+        every_split = is_named(row_conditions, "split")
+        rows = score_tables.score_table(entries, declaration, best, every_split, by or "", each_pooling)
+        return repository.filter(rows, row_conditions, declaration)
 
     @singular_or_plural
-    @_query
+    @_at_one_moment
     def predictions(self, task: str, **where: Any) -> pd.DataFrame:
-        """A probe's predictions beside the words, mentions or sentences that they are for.
+        """Return a probe's predictions beside the words, mentions or sentences that they are for.
 
         Parameters
         ----------
         task
             A probing task.
         **where
-            Such as `model`, `language`, `layer`, `seed` and `split`. With no `layer`, those that `results`
-            shows as the best.
+            Keep only the rows with these values, such as those of `model`, `language`, `layer`, `seed` and `split`.
+            With no `layer`, the predictions are those of the layer that `results` shows as the best.
 
         Returns
         -------
         pandas.DataFrame
-            `row` (the position in `words`), `sentence`, `text`, `gold`, `predicted` and, for words
-            and mentions, `seen` (in train) and the control's labels.
+            The columns `row` (the position in `words`), `sentence`, `text`, `gold` and `predicted`. For words and
+            mentions there are also `seen`, which says whether it is in train, and the control task's labels.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> predictions = store.predictions("pos", model="bert", language="eng", split="test")
+        >>> errors = predictions[predictions["gold"] != predictions["predicted"]]
+        >>> list(errors[["text", "gold", "predicted"]].columns)
+        ['text', 'gold', 'predicted']
         """
-        declaration, where = self._repository.resolve_question(task, where)
-        names_layers, each_pooling = is_named(where, "layer"), is_named(where, "pooling")
-        scored, where = self._repository.results_where(declaration, where)
-        chosen = scored if names_layers else best_results(scored, declaration, each_pooling)
-        fits = [entry.made_from(self.path, address) for entry in chosen for address in entry.notes.fits]
+        repository = self._repository
+        declaration, where = repository.resolve_question(task, where)
+        names_layers = is_named(where, "layer")
+        each_pooling = is_named(where, "pooling")
+        scores, row_conditions = repository.results_where(declaration, where)
+        if not names_layers:
+            scores = best_results(scores, declaration, each_pooling)
+        fits = []  # The stored predictions of each seed of each score.
+        for score in scores:
+            fits += [score.made_from(self.path, address) for address in score.notes.fits]
         if not fits:
             raise ProbestoreError(
                 f"No {declaration.name} predictions are stored. Run `probestore analyse` for a probing task."
             )
-        score_tables.warn_of_other_methods(chosen, declaration)
-        return self._repository.filter(score_tables.gather(fits, declaration.fit_part, declaration), where, declaration)
+        score_tables.warn_of_other_methods(scores, declaration)
+        rows = score_tables.gather(fits, declaration.fit_part, declaration)
+        return repository.filter(rows, row_conditions, declaration)
 
     @singular_or_plural
-    @_query
+    @_at_one_moment
     def table(self, task: str, name: str, best: bool = False, **where: Any) -> pd.DataFrame:
-        """A further table of an analysis, such as UMAP's points; docs/queries.md lists them.
+        """Return one of the further tables that an analysis stores, such as UMAP's points. docs/queries.md lists them.
 
         Parameters
         ----------
-        task, best, **where
-            As in `results`.
+        task
+            One of the names that `tasks` lists, or an analysis.
         name
-            One of those that `tables` lists.
+            One of the names that `tables` lists for the task.
+        best
+            Keep only the layer and the pooling that are best on dev, as in `results`.
+        **where
+            Keep only the rows with these values, such as ``model="bert"``.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> table = store.table("pos", "scores", model="bert", layer=2)
+        >>> table["language"].unique().tolist()
+        ['eng', 'fra', 'swa']
         """
-        declaration, where = self._repository.resolve_question(task, where)
+        repository = self._repository
+        declaration, where = repository.resolve_question(task, where)
         each_pooling = is_named(where, "pooling")
         try:
-            entries, where = self._repository.narrow_results(
-                self._holding(declaration, name, where), where, declaration
-            )
-        except UnknownNameError:  # Again on every partition, so that the error lists all that there is.
-            entries, where = self._repository.narrow_results(self._holding(declaration, name, {}), where, declaration)
-        chosen = best_results(entries, declaration, each_pooling) if best else entries
-        score_tables.warn_of_other_methods([entry for entry in chosen if entry.result.part == SCORES], declaration)
-        return self._repository.filter(score_tables.gather(chosen, name, declaration), where, declaration)
+            entries = self._results_with_table(declaration, name, near=where)
+            entries, row_conditions = repository.narrow_results(entries, where, declaration)
+        except UnknownNameError:  # Search the whole store, so that the error lists all the names that there are.
+            entries = self._results_with_table(declaration, name, near={})
+            entries, row_conditions = repository.narrow_results(entries, where, declaration)
+        if best:
+            entries = best_results(entries, declaration, each_pooling)
+        score_tables.warn_of_other_methods([entry for entry in entries if entry.result.part == SCORES], declaration)
+        return repository.filter(score_tables.gather(entries, name, declaration), row_conditions, declaration)
 
-    @_query
+    @_at_one_moment
     def tables(self, task: str) -> list[str]:
-        """The names that `table` takes for a task."""
-        return sorted(
-            {name for entry in self._with_tables(self._repository.resolve_task(task)) for name in entry.tables}
-        )
+        """List the names of the tables that `table` can return for a task.
 
-    def declaration(self, task: str) -> Declaration:
-        """What a task's analysis says about itself: its version, dimensions, metrics and views."""
-        return self._repository.resolve_task(task)
+        Parameters
+        ----------
+        task
+            One of the names that `tasks` lists.
 
-    def tasks(self) -> list[str]:
-        """The analyses that have left something in the store."""
-        return self._repository.tasks()
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> "scores" in store.tables("pos")
+        True
+        """
+        names = set()
+        for entry in self._results_of_all_parts(self._repository.resolve_task(task)):
+            names.update(entry.tables)
+        return sorted(names)
 
     def __repr__(self) -> str:
-        found = self._repository.groups()
-        names = {f"{kind}s": [getattr(group, kind) for group in found] for kind in ("model", "language")}
-        names |= {"corpora": [group.corpus for group in found], "results": self.tasks()}
-        return "\n".join([f"<Store {self.path}>", *(f"  {k}: {listing(v) or 'none'}" for k, v in names.items())])
+        groups = self._repository.groups()
+        contents = {
+            "models": [group.model for group in groups],
+            "languages": [group.language for group in groups],
+            "corpora": [group.corpus for group in groups],
+            "results": self.tasks(),
+        }
+        lines = [f"<Store {self.path}>"]
+        for heading, names in contents.items():
+            lines.append(f"  {heading}: {listing(names) or 'none'}")
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
+        """Return what a notebook shows: the summary, and the size of the stored hidden states."""
         from html import escape
 
         sizes = self.catalog().groupby(["model", "corpus", "language", "unit", "pooling"])[["rows", "bytes"]].sum()
         return f"<pre>{escape(repr(self))}</pre>{sizes.to_html(max_rows=40)}"
 
-    def _holding(self, declaration: Declaration, table: str, near: Where) -> list[StoredResult]:
-        entries = self._repository.results(declaration.name, table, near) or self._with_tables(declaration, near)
-        if holding := [entry for entry in entries if table in entry.tables]:
-            return holding
-        raise UnknownNameError.among("table", table, sorted({name for entry in entries for name in entry.tables}))
+    def _results_with_table(self, declaration: Declaration, table: str, near: Where) -> list[StoredResult]:
+        """List a task's results that have a table of this name, or raise. `near` only narrows the search."""
+        # A table is most often in the part (the kind of result) of the same name.
+        entries = self._repository.results(declaration.name, table, near)
+        if not entries:
+            entries = self._results_of_all_parts(declaration, near)
+        with_table = [entry for entry in entries if table in entry.tables]
+        if with_table:
+            return with_table
+        stored_names = set()
+        for entry in entries:
+            stored_names.update(entry.tables)
+        raise UnknownNameError.among("table", table, sorted(stored_names))
 
-    def _with_tables(self, declaration: Declaration, near: Where | None = None) -> list[StoredResult]:
-        others = (declaration.fit_part, SAMPLED, MIXED)
-        parts = [part for part in self._repository.parts(declaration.name) if part not in others]
-        return [entry for part in parts for entry in self._repository.results(declaration.name, part, near)]
+    def _results_of_all_parts(self, declaration: Declaration, near: Where | None = None) -> list[StoredResult]:
+        """List a task's results of every kind but predictions, scores from samples of train, and mixtures of folds."""
+        entries = []
+        for part in self._repository.parts(declaration.name):
+            if part not in (declaration.fit_part, SAMPLED, MIXED):
+                entries += self._repository.results(declaration.name, part, near)
+        return entries
 
-    def _recorded_figures(self, declaration: Declaration) -> pd.DataFrame:
-        passes = {group.pass_key: group for group in self._repository.groups() if not group.provenance.baseline}
-        if not passes:
+    def _audit_table(self, declaration: Declaration) -> pd.DataFrame:
+        """Return, as a table of scores, the statistics of tokenizers and corpora that extraction recorded."""
+        # All the poolings of one pass over a split have the same counts, so one group stands for them.
+        group_by_pass = {group.pass_key: group for group in self._repository.groups() if not group.provenance.baseline}
+        if not group_by_pass:
             raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore extract`.")
-        warn_of_outdated(passes.values())
-        rows, texts = [], {}
-        for key, group in passes.items():
+        warn_of_outdated(group_by_pass.values())
+        rows = []
+        table_by_split = {}
+        for key, group in group_by_pass.items():
             rows += audit_rows.figure_rows(declaration.name, asdict(key), audit_rows.token_figures(group.counts))
-            texts[group.corpus, group.language, group.split, group.unit] = group.items
-        for items in texts.values():
-            place = {"corpus": items.corpus, "language": items.language, "split": items.split, "unit": items.unit}
-            rows += audit_rows.figure_rows(declaration.name, place, items.about(self.path).figures)
+            table_by_split[group.corpus, group.language, group.split, group.unit] = group.items
+        for table in table_by_split.values():
+            columns = {"corpus": table.corpus, "language": table.language, "split": table.split, "unit": table.unit}
+            rows += audit_rows.figure_rows(declaration.name, columns, table.about(self.path).figures)
         return score_tables.tidy(pd.DataFrame(rows), declaration)
-
-    def _one(self, kind: str, found: list[Group]) -> list[Group]:
-        if kind == "model":
-            found = [group for group in found if not group.provenance.baseline] or found
-        names = {getattr(group, kind) for group in found}
-        if not names:
-            raise ProbestoreError(f"{self.path} holds no vectors. Run `probestore extract` first.")
-        if len(names) > 1:
-            raise ProbestoreError(f"Say which {kind}: pass {kind}= one of {listing(sorted(names))}.")
-        return found
-
-    def _pooled(self, found: list[Group], pooling: str | None) -> list[Group]:
-        default = usual_pooling(
-            [group.pooling for group in found], found[0].unit, found[0].provenance.model_info.decoder
-        )
-        return self._repository.narrow(found, vars, {"pooling": as_list(pooling) or default})
-
-    def _rows(self, found: Iterable[Group], labels: dict[str, Any]) -> list[pd.DataFrame]:
-        from probestore.store.query.lazy import labelled_rows
-
-        wanted = {column: as_list(values) for column, values in labels.items()}
-        tables = [labelled_rows(self.path, group, wanted) for group in found]
-        for column in wanted:
-            if not any(column in table for table in tables):
-                raise UnknownNameError.among("label column", column, (name for table in tables for name in table))
-        return tables
-
-    def _array(self, unit: str, layer: Any, labels: dict[str, Any], *names: str | None) -> "xr.DataArray":
-        from probestore.store.query import lazy
-
-        model, corpus, language, split, pooling = names
-        found = self._repository.groups(unit=unit, model=model, corpus=corpus, language=language, split=split)
-        for kind in ("model", "corpus", "language", "split"):
-            found = self._one(kind, found)
-        (group,) = self._one("pooling", self._pooled(found, pooling))
-        asked = [
-            self._repository.resolve("layer", number, group.known_layers) for number in wanted_values("layer", layer)
-        ]
-        layers = asked or sorted(group.layers) or group.pruned
-        lazy.require_layers(self.path, group, layers)
-        warn_of_outdated([group])
-        return lazy.data_array(self.path, group, layers, *self._rows([group], labels))

@@ -1,7 +1,12 @@
-"""The long results table: its columns, its order and its warnings."""
+"""Build the long table of scores that `Store.results` returns: one row for each score, in order, with its warnings.
+
+Each stored result holds a few rows for one slot (one model, language, layer and so on). This module stacks those
+tables, adds the slot's values as columns, and keeps only the best layer if that is asked for. A declaration is what an
+analysis says about itself, including its dimensions (the columns that tell its results apart) and its metrics.
+"""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
@@ -15,72 +20,183 @@ from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store import checksums
 from probestore.store.query.best_layer import Choice, by_metric, candidates, choose, ranked_by
-from probestore.store.query.unlike import unlike_runs
+from probestore.store.query.comparability import unlike_runs
 from probestore.store.results.fold_layers import FOLD_LAYERS
 from probestore.store.results.result import SCORES, StoredResult
-from probestore.store.results.score_columns import LEADING, NUMBERS, SCORE
+from probestore.store.results.score_columns import FIRST_COLUMNS, LAST_COLUMNS, NUMERIC_TYPES
+
+# The columns of a score at its metric's own best layer, with the names that they get beside the chosen layer's.
+_PEAK_COLUMNS = {
+    "value": "peak",
+    "low": "peak_low",
+    "high": "peak_high",
+    "layer": "peak_layer",
+    FOLD_LAYERS: f"peak_{FOLD_LAYERS}",
+}
 
 
-def _sorting(declaration: Declaration) -> list[str]:
-    return [dimension.name for dimension in declaration.nested if dimension.sorts]
+class _Peak(NamedTuple):
+    """A metric's own best layer, which is shown beside the layer that another metric chose."""
+
+    metric: str
+    entry: StoredResult
+
+
+def score_table(
+    entries: Sequence[StoredResult],
+    declaration: Declaration,
+    best: bool = False,
+    every_split: bool = False,
+    by: str = "",
+    each_pooling: bool = False,
+) -> pd.DataFrame:
+    """Return the scores of one task's results as one table.
+
+    Parameters
+    ----------
+    best
+        Keep only the best layer and pooling. The other options apply only then.
+    every_split
+        Keep the rows of all splits, rather than only each result's main one, which is usually test.
+    by
+        The metric that chooses the best layer, in place of the task's rule.
+    each_pooling
+        Choose a best layer for every pooling.
+    """
+    peaks = []
+    if best:
+        choices = []
+        for results in candidates(entries, each_pooling):
+            choice = choose(results, declaration, by)
+            choices.append(choice)
+            peaks += _find_peaks(results, choice.entry.slot.pooling, declaration, by or ranked_by(results, declaration))
+    else:
+        choices = [Choice(entry) for entry in entries]
+
+    # Results that need the same split and the same warning are read together, which is faster than one by one.
+    comparison_warnings = unlike_runs(entries, declaration)
+    batches: dict[tuple[str, str], list[StoredResult]] = {}
+    for choice in choices:
+        entry = choice.entry
+        split = entry.notes.split if best and not every_split else ""
+        warning = _describe_warnings(choice, comparison_warnings[entry.result.address], declaration)
+        batches.setdefault((split, warning), []).append(entry)
+
+    tables = []
+    for (split, warning), batch in sorted(batches.items()):
+        rows = gather(batch, SCORES, declaration)
+        if split:
+            rows = rows[rows["split"] == split]
+        if best and declaration.main_rows:
+            rows = rows[rows[declaration.main_rows]]
+        if warning:
+            rows = _prepend_warning(rows, warning)
+        tables.append(rows)
+    rows = _add_peak_columns(pd.concat(tables, ignore_index=True), peaks, declaration)
+    return tidy(rows, declaration)
+
+
+# Stacking results' tables.
 
 
 def gather(entries: Iterable[StoredResult], table: str, declaration: Declaration) -> pd.DataFrame:
-    """One table from many results, each row with its result's slot."""
-    order = [*_sorting(declaration), "seed"]
-    entries = sorted(entries, key=lambda entry: [_position(entry, name) for name in order])
-    optional = [own.name for own in declaration.dimensions if own.optional]
-    as_text = {*_of_mixed_types(entries), *optional}
-    parts = []
-    for entry in entries:
-        if table not in entry.tables:
-            continue
-        part = checksums.read_arrow(entry.path(table))
-        if "metric" in part.column_names:  # A plug-in could once give numbers for names.
-            part = part.set_column(part.column_names.index("metric"), "metric", part["metric"].cast(pa.large_string()))
-        for name, value in reversed({"task": entry.result.task, **slot_columns(entry, declaration)}.items()):
-            if name not in part.column_names:
-                is_text = isinstance(value, str) or name in as_text
-                scalar = pa.scalar(str(value), pa.large_string()) if is_text else pa.scalar(value)
-                part = part.add_column(0, name, pa.repeat(scalar, part.num_rows))
-        parts.append(part)
-    if not parts:
+    """Stack the table called `table` of each result that has one, with the result's task and slot as first columns."""
+    sort_dimensions = [*_sort_dimensions(declaration), "seed"]
+    entries = sorted(entries, key=lambda entry: _sort_key(entry, sort_dimensions))
+    optional_dimensions = [dimension.name for dimension in declaration.dimensions if dimension.optional]
+    text_columns = _find_mixed_type_dimensions(entries) | set(optional_dimensions)
+    tables = [_read_with_slot(entry, table, declaration, text_columns) for entry in entries if table in entry.tables]
+    if not tables:
         return pd.DataFrame()
-    rows = pa.concat_tables(parts, promote_options="permissive").to_pandas()
-    rows = rows.fillna({name: "" for name in (*optional, "series") if name in rows})
-    return rows.assign(warning=_in_words(rows["warning"], declaration)) if "warning" in rows else rows
+    rows = pa.concat_tables(tables, promote_options="permissive").to_pandas()
+    rows = rows.fillna({name: "" for name in (*optional_dimensions, "series") if name in rows})
+    if "warning" in rows:
+        rows = rows.assign(warning=_decode_warnings(rows["warning"], declaration))
+    return rows
 
 
-def _of_mixed_types(entries: Iterable[StoredResult]) -> set[str]:
-    """The dimensions that hold, say, both a number and "None". A column has one type, so these become text."""
-    kinds: dict[str, set[type]] = {}
+def _read_with_slot(entry: StoredResult, name: str, declaration: Declaration, text_columns: set[str]) -> pa.Table:
+    """Read one of a result's tables, with a constant column in front for its task and for each value of its slot."""
+    table = checksums.read_arrow(entry.path(name))
+    if "metric" in table.column_names:  # Some stored results of plug-ins have numbers as the names of metrics.
+        metric_as_text = table["metric"].cast(pa.large_string())
+        table = table.set_column(table.column_names.index("metric"), "metric", metric_as_text)
+    constants = {"task": entry.result.task, **_slot_columns(entry, declaration)}
+    for column, value in reversed(constants.items()):
+        if column in table.column_names:
+            continue
+        is_text = isinstance(value, str) or column in text_columns
+        scalar = pa.scalar(str(value), pa.large_string()) if is_text else pa.scalar(value)
+        table = table.add_column(0, column, pa.repeat(scalar, table.num_rows))
+    return table
+
+
+def _find_mixed_type_dimensions(entries: Iterable[StoredResult]) -> set[str]:
+    """Return the dimensions that hold, say, both a number and "None". A column has one type, so these become text."""
+    types_by_dimension: dict[str, set[type]] = {}
     for entry in entries:
         for name, value in entry.slot.own.items():
-            kinds.setdefault(name, set()).add(float if type(value) is int else type(value))
-    return {name for name, found in kinds.items() if len(found) > 1}
+            value_type = float if type(value) is int else type(value)  # Integers and floats can share a column.
+            types_by_dimension.setdefault(name, set()).add(value_type)
+    return {name for name, types in types_by_dimension.items() if len(types) > 1}
 
 
-def slot_columns(entry: StoredResult, declaration: Declaration) -> dict[str, Any]:
-    """The result's place, in the declared order."""
+def _slot_columns(entry: StoredResult, declaration: Declaration) -> dict[str, Any]:
+    """Return the columns that identify a result: the declared dimensions in their order, and then any others."""
     values = entry.place
-    return {name: values[name] for name in declaration.dimension_names if name in values} | values
+    declared = {name: values[name] for name in declaration.dimension_names if name in values}
+    return declared | values
 
 
-def _position(entry: StoredResult, dimension: str) -> tuple[bool, Any, int]:
-    """Numbers compare with numbers, and text with text. Checkpoints follow their steps."""
-    if dimension == "model" and entry.lineage.series:
-        return True, entry.lineage.series, entry.lineage.step or 0
-    value = entry.slot.values.get(dimension, "")
-    return isinstance(value, str), value, -1
+def _sort_dimensions(declaration: Declaration) -> list[str]:
+    """List the dimensions by which rows are sorted, outermost first."""
+    return [dimension.name for dimension in declaration.nested if dimension.sorts]
 
 
-def _in_words(stored: pd.Series, declaration: Declaration) -> pd.Series:
-    texts = {text: score_warnings.stored_in_words(text, declaration.cautions) for text in stored.dropna().unique()}
-    return pd.Series([texts.get(text) for text in stored], stored.index, "str")
+def _sort_key(entry: StoredResult, dimensions: Sequence[str]) -> list[tuple[bool, Any, int]]:
+    """Return (is text, value, step) for each dimension.
+
+    So numbers are compared only with numbers and text with text, and a series' checkpoints follow their steps.
+    """
+    key = []
+    for dimension in dimensions:
+        if dimension == "model" and entry.lineage.series:
+            key.append((True, entry.lineage.series, entry.lineage.step or 0))
+        else:
+            value = entry.slot.values.get(dimension, "")
+            key.append((isinstance(value, str), value, -1))
+    return key
+
+
+# Warnings.
+
+
+def _decode_warnings(encoded: pd.Series, declaration: Declaration) -> pd.Series:
+    """Turn a stored column of encoded warnings into words. Each distinct value is decoded once."""
+    words = {text: score_warnings.stored_in_words(text, declaration.cautions) for text in encoded.dropna().unique()}
+    return pd.Series([words.get(text) for text in encoded], encoded.index, "str")
+
+
+def _describe_warnings(choice: Choice, comparison_warnings: Sequence[ScoreWarning], declaration: Declaration) -> str:
+    """Return, in words, the warnings about a result that are known only when it is queried."""
+    warnings = list(choice.entry.cautions)
+    version_warning = method_caution(choice.entry, declaration)
+    if version_warning:
+        warnings.append(version_warning)
+    warnings += choice.cautions
+    warnings += comparison_warnings
+    return score_warnings.in_words(warnings, declaration.cautions)
+
+
+def _prepend_warning(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
+    """Put `warning` before whatever each row has in its column `warning`."""
+    existing = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
+    joined = warning + score_warnings.SEPARATOR + existing
+    return rows.assign(warning=joined.str.removesuffix(score_warnings.SEPARATOR))
 
 
 def method_caution(entry: StoredResult, declaration: Declaration) -> ScoreWarning | None:
-    """A warning if the result's version is not the declared one."""
+    """Return a warning if another version of the method than the declared one made a result, and otherwise None."""
     if entry.result.version == declaration.version:
         return None
     return score_warnings.OTHER_METHOD.of(
@@ -92,100 +208,91 @@ def method_caution(entry: StoredResult, declaration: Declaration) -> ScoreWarnin
 
 
 def warn_of_other_methods(entries: Iterable[StoredResult], declaration: Declaration) -> None:
-    """For tables that have no column of warnings."""
-    entries = list(entries)
-    if found := [caution for entry in entries if (caution := method_caution(entry, declaration))]:
-        warn(f"Some of these {declaration.name} results are {score_warnings.in_words(found)}.")
-    for model, own in {entry.slot.model: entry.cautions for entry in entries if entry.cautions}.items():
-        warn(f"{model}: {score_warnings.in_words(own)}.")
+    """Print the warnings about results' versions and models, for a table that has no column of warnings."""
+    version_warnings = []
+    warnings_by_model = {}
+    for entry in entries:
+        version_warning = method_caution(entry, declaration)
+        if version_warning:
+            version_warnings.append(version_warning)
+        if entry.cautions:
+            warnings_by_model[entry.slot.model] = entry.cautions
+    if version_warnings:
+        warn(f"Some of these {declaration.name} results are {score_warnings.in_words(version_warnings)}.")
+    for model, warnings in warnings_by_model.items():
+        warn(f"{model}: {score_warnings.in_words(warnings)}.")
 
 
-def score_table(
-    entries: Sequence[StoredResult],
-    declaration: Declaration,
-    best: bool = False,
-    every_split: bool = False,
-    by: str = "",
-    each_pooling: bool = False,
-) -> pd.DataFrame:
-    """The results' scores. With `best`, only the chosen ones', and unless `every_split` only the split that counts."""
-    choices, peaks = [], []
-    if best:
-        for results in candidates(entries, each_pooling):
-            choices.append(choose(results, declaration, by))
-            peaks += _peaks(results, choices[-1].entry.slot.pooling, declaration, by or ranked_by(results, declaration))
-    else:
-        choices = list(map(Choice, entries))
-    unlike = unlike_runs(entries, declaration)
-    batches: dict[tuple[str, str], list[StoredResult]] = {}
-    for choice in choices:
-        entry = choice.entry
-        found = [*entry.cautions, *filter(None, [method_caution(entry, declaration)])]
-        found += [*choice.cautions, *unlike[entry.result.address]]
-        split = entry.notes.split if best and not every_split else ""
-        batches.setdefault((split, score_warnings.in_words(found, declaration.cautions)), []).append(entry)
-    parts = []
-    for (split, warning), batch in sorted(batches.items()):
-        rows = gather(batch, SCORES, declaration)
-        if split:
-            rows = rows[rows["split"] == split]
-        if best and declaration.main_rows:
-            rows = rows[rows[declaration.main_rows]]
-        parts.append(_also_warned(rows, warning) if warning else rows)
-    return tidy(_with_peaks(pd.concat(parts, ignore_index=True), peaks, declaration), declaration)
+# Peaks.
 
 
-def _peaks(
-    results: Sequence[StoredResult], pooling: str, declaration: Declaration, by: str
-) -> list[tuple[str, StoredResult]]:
-    """List each metric that is also shown at its own best layer, with that layer's result. `by` chose the other one."""
-    curve, found = [entry for entry in results if entry.slot.pooling == pooling], []
+def _find_peaks(
+    results: Sequence[StoredResult], pooling: str, declaration: Declaration, choosing_metric: str
+) -> list[_Peak]:
+    """Find, within one pooling, the best layer of each metric that `shows_peak`, other than the one that chose."""
+    curve = [entry for entry in results if entry.slot.pooling == pooling]
+    if len(curve) <= 1:
+        return []
+    peaks = []
     for metric in declaration.metrics:
-        is_wanted = metric.shows_peak and metric.name != metric_name(by) and len(curve) > 1
-        if is_wanted and any(metric.name in entry.notes.dev for entry in curve):
-            peak = by_metric(curve, declaration, metric.name)
-            found += [(metric.name, peak.entry)] if peak else []
-    return found
+        if not metric.shows_peak or metric.name == metric_name(choosing_metric):
+            continue
+        if any(metric.name in entry.notes.dev for entry in curve):
+            choice = by_metric(curve, declaration, metric.name)
+            if choice:
+                peaks.append(_Peak(metric.name, choice.entry))
+    return peaks
 
 
-def _with_peaks(
-    rows: pd.DataFrame, peaks: Sequence[tuple[str, StoredResult]], declaration: Declaration
-) -> pd.DataFrame:
-    """Give the rows of those metrics their score at their own best layer, in columns that start with `peak`."""
+def _add_peak_columns(rows: pd.DataFrame, peaks: Sequence[_Peak], declaration: Declaration) -> pd.DataFrame:
+    """Give the rows of each peak's metric its score at its own best layer, in columns that start with `peak`."""
     if not peaks:
         return rows
-    parts = []
-    for metric in dict(peaks):
-        own = gather((entry for name, entry in peaks if name == metric), SCORES, declaration)
-        parts.append(own[own["metric"] == metric])
-    found = pd.concat(parts, ignore_index=True)
+    entries_by_metric: dict[str, list[StoredResult]] = {}
+    for peak in peaks:
+        entries_by_metric.setdefault(peak.metric, []).append(peak.entry)
+    tables = []
+    for metric, entries in entries_by_metric.items():
+        scores = gather(entries, SCORES, declaration)
+        tables.append(scores[scores["metric"] == metric])
+    peak_rows = pd.concat(tables, ignore_index=True)
+
+    # Match the rows on all that identifies them but the layer. As text, the keys have the same type on both sides.
     keys = [name for name in (*declaration.dimension_names, "split", "metric") if name in rows and name != "layer"]
-    places, places_of_peaks = (table.reindex(columns=keys).apply(as_text) for table in (rows, found))
-    renamed = {"value": "peak"} | {name: f"peak_{name}" for name in ("low", "high", "layer", FOLD_LAYERS)}
-    columns = pd.concat([places_of_peaks, found.filter(list(renamed)).rename(columns=renamed)], axis=1)
-    return rows.join(places.merge(columns, "left", on=keys).drop(columns=keys))
+    row_keys = rows.reindex(columns=keys).apply(as_text)
+    peak_keys = peak_rows.reindex(columns=keys).apply(as_text)
+    peak_values = peak_rows.filter(list(_PEAK_COLUMNS)).rename(columns=_PEAK_COLUMNS)
+    matched = row_keys.merge(pd.concat([peak_keys, peak_values], axis=1), "left", on=keys)
+    return rows.join(matched.drop(columns=keys))
 
 
-def _also_warned(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
-    earlier = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
-    return rows.assign(
-        warning=(warning + score_warnings.SEPARATOR + earlier).str.removesuffix(score_warnings.SEPARATOR)
-    )
+# Order and types.
 
 
 def tidy(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
-    """Put rows and columns in their fixed order, with "" for text that does not apply."""
-    columns = [*(name for name in LEADING if name in rows), *sorted(set(rows) - {*LEADING, *SCORE}), *SCORE]
-    own_numbers = {name for name in rows.select_dtypes(["number", "bool"]) if rows[name].notna().any()}
-    texts = [name for name in columns if name not in NUMBERS and name not in own_numbers]
-    rows = rows.reindex(columns=columns).astype({name: NUMBERS[name] for name in columns if name in NUMBERS})
-    rows = rows.assign(**{name: as_text(rows[name]) for name in texts})
-    order = ["task", *(name for name in _sorting(declaration) if name in rows)]
-    keys = rows
+    """Put a table's rows and columns in their fixed order and types, with "" for text that does not apply."""
+    first_columns = [name for name in FIRST_COLUMNS if name in rows]
+    middle_columns = sorted(set(rows) - {*FIRST_COLUMNS, *LAST_COLUMNS})
+    columns = first_columns + middle_columns + LAST_COLUMNS
+    # An analysis's further columns keep their type if they hold any number or boolean. All others become text.
+    other_numeric = {name for name in rows.select_dtypes(["number", "bool"]) if rows[name].notna().any()}
+    text_columns = [name for name in columns if name not in NUMERIC_TYPES and name not in other_numeric]
+    numeric_types = {name: NUMERIC_TYPES[name] for name in columns if name in NUMERIC_TYPES}
+    rows = rows.reindex(columns=columns).astype(numeric_types)
+    rows = rows.assign(**{name: as_text(rows[name]) for name in text_columns})
+    return _sort_rows(rows, declaration)
+
+
+def _sort_rows(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Sort rows by their task and declared dimensions. Samples of train go by size, and checkpoints by step."""
+    order = ["task"]
+    order += [name for name in _sort_dimensions(declaration) if name in rows]
+    sort_values = rows
     if TRAIN_SAMPLE.name in rows:
-        keys = keys.assign(**{TRAIN_SAMPLE.name: rows["train_sentences"]})
+        sort_values = sort_values.assign(**{TRAIN_SAMPLE.name: rows["train_sentences"]})
     if {"model", "series", "step"} <= set(rows) and "model" in order:
-        keys = keys.assign(model=rows["series"].where(rows["series"] != "", rows["model"]))
+        series_or_model = rows["series"].where(rows["series"] != "", rows["model"])
+        sort_values = sort_values.assign(model=series_or_model)
         order.insert(order.index("model") + 1, "step")
-    positions = keys[order].reset_index(drop=True).sort_values(order, kind="stable").index
+    positions = sort_values[order].reset_index(drop=True).sort_values(order, kind="stable").index
     return rows.iloc[positions].reset_index(drop=True)

@@ -1,1 +1,1 @@
-"""Results: their keys, folders and notes, and the declarations of the analyses that made them."""
+"""Stored results of analyses: what identifies them, their folders and notes, and the analyses' declarations."""

@@ -1,4 +1,11 @@
-"""Keeping an analysis's declaration beside its results, so that they can be shown where it is not installed."""
+"""Store an analysis's declaration beside its results, so that they can be shown where the analysis is not installed.
+
+A declaration is what an analysis says about itself: its version, dimensions, metrics, warnings and views. It is kept
+in `results/<task>/analysis.json`.
+
+Some analyses serve a whole family of tasks, as probing serves every task that a user declares. The declaration of such
+an analysis has `recognised_by`: a key that is in the notes of all its results.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,55 +22,67 @@ from probestore.store.results import result_folders
 from probestore.store.results.result import SAMPLED, SCORES, StoredResult
 from probestore.store.results.score_columns import DESCRIPTIVE
 
-_NAME = "analysis.json"
+_FILE_NAME = "analysis.json"
 
 
 def path(root: Path, task: str) -> Path:
-    return root / "results" / slug(task) / _NAME
+    return root / "results" / slug(task) / _FILE_NAME
 
 
 def all_paths(root: Path) -> list[Path]:
-    return [task / _NAME for task in files.folders_in(root / "results") if files.exists(task / _NAME)]
+    paths = [task_folder / _FILE_NAME for task_folder in files.folders_in(root / "results")]
+    return [file for file in paths if files.exists(file)]
 
 
 def read(root: Path, task: str) -> Declaration | None:
-    """Return the stored declaration, or None. A built-in analysis can do without one."""
+    """Return a task's stored declaration, or None if it has none. A built-in analysis can do without one."""
     record = checksums.read_attributes_if_there(path(root, task))
     return None if record is None else _from_record(record)
-
-
-def _from_record(record: dict[str, Any]) -> Declaration:
-    from pydantic import TypeAdapter
-
-    # A view of a later release is left out, and the rest still shows.
-    known = [view for view in record.pop("views") if view["view"] in views.KINDS]
-    drawn = tuple(TypeAdapter(views.KINDS[view["view"]]).validate_python(view) for view in known)
-    return replace(TypeAdapter(Declaration).validate_python(record), views=drawn)
-
-
-def is_stored(root: Path, declaration: Declaration) -> bool:
-    with suppress(DamageError):
-        stored = checksums.read_json(path(root, declaration.name))["attributes"]
-        return digest(stored) == digest(_as_record(declaration))
-    return False
 
 
 def write(root: Path, declaration: Declaration) -> None:
     checksums.write_json(path(root, declaration.name), {"attributes": _as_record(declaration)})
 
 
+def is_stored(root: Path, declaration: Declaration) -> bool:
+    """Return whether the store holds exactly this declaration."""
+    with suppress(DamageError):
+        stored = checksums.read_json(path(root, declaration.name))["attributes"]
+        return digest(stored) == digest(_as_record(declaration))
+    return False
+
+
 def _as_record(declaration: Declaration) -> dict[str, Any]:
+    """Return a declaration as JSON can hold it: without its function `describe`, and with each view's class name."""
     record = asdict(replace(declaration, describe=None))
     del record["describe"]
-    return record | {"views": [{"view": type(view).__name__, **asdict(view)} for view in declaration.views]}
+    record["views"] = [{"view": type(view).__name__, **asdict(view)} for view in declaration.views]
+    return record
 
 
-def in_force(root: Path, task: str, installed_analyses: Mapping[str, Declaration]) -> Declaration:
-    """Return the installed analysis's declaration, unless the stored one is newer; with neither, a guess."""
-    stored, installed = read(root, task), installed_analyses.get(task)
+def _from_record(record: dict[str, Any]) -> Declaration:
+    """Undo `_as_record`."""
+    from pydantic import TypeAdapter
+
+    known_views = []
+    for view in record.pop("views"):
+        # A kind of view from a later release is left out, so that the rest can still be shown.
+        if view["view"] in views.KINDS:
+            known_views.append(TypeAdapter(views.KINDS[view["view"]]).validate_python(view))
+    declaration = TypeAdapter(Declaration).validate_python(record)
+    return replace(declaration, views=tuple(known_views))
+
+
+def choose(root: Path, task: str, installed_analyses: Mapping[str, Declaration]) -> Declaration:
+    """Return the declaration to use for a task: the installed analysis's, unless the stored one is newer.
+
+    If there is neither, guess one from the task's results.
+    """
+    stored = read(root, task)
+    installed = installed_analyses.get(task)
     if installed and not installed.recognised_by and (stored is None or stored.recognised_by):
-        # A user's task can be older than the built-in analysis of that name.
-        installed = _of_a_family(root, task, stored, installed_analyses) or installed
+        # The results may be those of a user's task that is older than the built-in analysis of the same name.
+        installed = _declaration_from_family(root, task, stored, installed_analyses) or installed
     if installed and stored and stored.recognised_by and installed.version == stored.version:
         # A study may have given the task another metric, or another rule for its best layer.
         return replace(installed, metrics=stored.metrics, chosen_by=stored.chosen_by)
@@ -71,33 +90,42 @@ def in_force(root: Path, task: str, installed_analyses: Mapping[str, Declaration
         return installed
     if stored and not stored.recognised_by:
         return stored
-    return _of_a_family(root, task, stored, installed_analyses) or stored or _guess(root, task)
+    return _declaration_from_family(root, task, stored, installed_analyses) or stored or _guess_declaration(root, task)
 
 
-def _of_a_family(
+def _declaration_from_family(
     root: Path, task: str, stored: Declaration | None, installed_analyses: Mapping[str, Declaration]
 ) -> Declaration | None:
-    """A study's own task is installed under no name, but its results show which analysis made them."""
-    entry = _any_scores(root, task)
-    marks = entry.recorded if entry else {}
+    """Return the declaration of the installed analysis that made a user's task, adapted to that task.
+
+    No analysis is installed under such a task's name, but the notes of its results show which one made them. Return
+    None if no installed analysis recognises them, or if the stored declaration is newer.
+    """
+    entry = _find_any_scores(root, task)
+    notes = entry.recorded if entry else {}
     for family in installed_analyses.values():
-        if family.recognised_by in marks and (stored is None or family.version >= stored.version):
-            if stored and stored.version == family.version:
-                return replace(
-                    family, name=task, title=stored.title, metrics=stored.metrics, chosen_by=stored.chosen_by
-                )
-            return replace(family, name=task, title=stored.title if stored else task)
+        if family.recognised_by not in notes:
+            continue
+        if stored is None:
+            return replace(family, name=task, title=task)
+        if family.version == stored.version:
+            return replace(family, name=task, title=stored.title, metrics=stored.metrics, chosen_by=stored.chosen_by)
+        if family.version > stored.version:
+            return replace(family, name=task, title=stored.title)
     return None
 
 
-def _any_scores(root: Path, task: str) -> StoredResult | None:
-    parts = [result_folders.part_folder(root, task, part) for part in (SCORES, SAMPLED)]
-    return result_folders.any_in(root, parts)
+def _find_any_scores(root: Path, task: str) -> StoredResult | None:
+    part_folders = [result_folders.part_folder(root, task, part) for part in (SCORES, SAMPLED)]
+    return result_folders.find_any(root, part_folders)
 
 
-def _guess(root: Path, task: str) -> Declaration:
-    entry = _any_scores(root, task)
-    columns = list(entry.slot.values) if entry else []
-    if entry and SCORES in entry.tables:
+def _guess_declaration(root: Path, task: str) -> Declaration:
+    """Make up a declaration whose dimensions are the identifying columns of one of the task's stored scores."""
+    entry = _find_any_scores(root, task)
+    if entry is None:
+        return Declaration.guess(task, [])
+    columns = list(entry.slot.values)
+    if SCORES in entry.tables:
         columns += [name for name in entry.read(SCORES) if name not in DESCRIPTIVE and name not in columns]
     return Declaration.guess(task, columns)

@@ -1,4 +1,9 @@
-"""Notes: what a result records beside its tables. An analysis that records more extends `Notes` in its own file."""
+"""Notes: the small facts that a stored result records beside its tables, so that a query need not open those.
+
+They are kept in the result's `cell.json` under the names of these fields, so renaming a field changes the format. An
+analysis that records more extends `Notes` in its own file. A fingerprint is a hash of a column of labels or of
+vectors, and an address is a result's path within a store.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,62 +11,66 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Notes:
-    split: str = ""  # The split whose rows stand for the result.
-    rank: float = 0  # Among results that differ only in layer and pooling, the highest is the best.
+    """The notes that any result can have. They serve to choose the best layer, and to tell what can be compared."""
+
+    split: str = ""  # The split whose rows are the result's main scores.
+    rank: float = 0  # Among results that differ only in layer and pooling, the one with the highest is the best.
     fits: list[str] = field(default_factory=list)  # The addresses of the predictions that were scored.
-    labels: str = ""  # A fingerprint of the test labels: only results that share it can be compared in pairs.
-    documents: str = ""  # One of the documents that its intervals resample, which they must share too.
-    label_parts: list[str] = field(default_factory=list)  # Each column's, where `labels` stands for several.
-    credit: str = ""  # For data that the store holds no items of.
-    dev: dict[str, float] = field(default_factory=dict)  # Scores that may choose the layer, in place of the rank.
-    if_chosen: str = ""  # Warnings, encoded, that hold if the rank makes this layer the best.
-    # For results that were cross-validated: each fold's dev score in the metrics that may choose its layer.
+    labels: str = ""  # A fingerprint of the test labels. Only results that share it can be compared in pairs.
+    documents: str = ""  # A fingerprint of the documents that its intervals resample, which a pair must share too.
+    label_parts: list[str] = field(default_factory=list)  # Each column's fingerprint, if `labels` covers several.
+    credit: str = ""  # Whom to cite, for data of which the store holds no text.
+    # Scores on dev, by metric. Any of them can choose the best layer in place of `rank`.
+    dev: dict[str, float] = field(default_factory=dict)
+    if_chosen: str = ""  # Encoded warnings that apply only if `rank` makes this layer the best.
+    # For a result that was cross-validated: each fold's score on dev, by the metrics that can choose its layer.
     dev_by_fold: dict[str, list[float]] = field(default_factory=dict)
-    ranked_by: str = ""  # The one of those that its rank is by.
-    is_last_resort: bool = False  # Whether it is chosen as the best only if there is no other.
-    # How it was trained. Results that meet and differ in these get a warning.
+    ranked_by: str = ""  # The metric that `rank` comes from.
+    is_last_resort: bool = False  # Whether it is chosen as the best only if there is no other result.
+    # How it was trained. Results that are shown side by side and differ in these get a warning.
     seeds: int | None = None
     train: str = ""  # A fingerprint of the training text and labels.
-    scored_on: str = ""  # One of dev and test, where the store need not hold dev and so cannot see it change.
+    # A fingerprint of dev and test, for a result whose dev the store need not hold, and so cannot see change.
+    scored_on: str = ""
     train_sentences: int | None = None
-    train_items: int | None = None
-    recipe: dict[str, Any] = field(default_factory=dict)  # Settings, by the names that the warning gives them.
+    train_items: int | None = None  # The number of training examples, such as words.
+    recipe: dict[str, Any] = field(default_factory=dict)  # Training settings, by the names that the warning gives.
 
     @property
     def test_columns(self) -> list[str]:
-        """The fingerprints that the table of test has for those labels."""
+        """The fingerprints of the test split's label columns that the result was scored on."""
         return self.label_parts or [self.labels]
 
 
-# Extraction writes these, and analyses score them.
+# Commands that run a model write the notes below, and analyses read them to score the model's output.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaggerNotes(Notes):
-    """Beside a fine-tuned model's predictions."""
+    """The notes of a fine-tuned model's predictions."""
 
-    metric: str
-    facts: dict[str, str]  # The columns that stand beside the model's scores.
+    metric: str  # The name of the task's metric.
+    facts: dict[str, str]  # Columns that describe the model, to be put beside its scores.
 
 
 @dataclass(frozen=True, kw_only=True)
 class SampleNotes(Notes):
-    """Beside the continuations of one prompt."""
+    """The notes of the texts that a model generated from one prompt."""
 
-    sampling: dict[str, Any]
-    facts: dict[str, str] = field(default_factory=dict)
+    sampling: dict[str, Any]  # The settings of the sampling.
+    facts: dict[str, str] = field(default_factory=dict)  # Columns that describe the model.
 
 
 @dataclass(frozen=True, kw_only=True)
 class LossNotes(Notes):
-    """Beside a language model's losses under the erasers of one layer."""
+    """The notes of a language model's losses when a concept is erased from one layer."""
 
-    facts: dict[str, str]
-    sentences: dict[str, int]  # How many each split has.
-    warnings: dict[str, str]  # By split, encoded.
-    is_causal: bool
-    depth: int
-    width: int
-    vocabulary: int
+    facts: dict[str, str]  # Columns that describe the model.
+    sentences: dict[str, int]  # The number of sentences, by split.
+    warnings: dict[str, str]  # Encoded warnings, by split.
+    is_causal: bool  # Whether the model predicts the next token, rather than a masked one.
+    depth: int  # The model's number of layers.
+    width: int  # The size of its hidden states.
+    vocabulary: int  # The size of its vocabulary.
     precision: str
-    erased_rank: int
+    erased_rank: int  # The number of directions that were erased.

@@ -1,4 +1,15 @@
-"""A result: a folder of Parquet tables, named by a hash of all that determines it."""
+"""Identify, write and read one result of an analysis: a folder of Parquet tables with a description in `cell.json`.
+
+A result is named by a hash of all that determines it, so other inputs or settings make a new result beside the old.
+
+- Its *key* says what it is about: its task, its part (such as "scores" or "predictions") and its `Slot` (model,
+  language, layer and so on). The store shows one result for each key.
+- Its *address* is `results/<task>/<part>/<slot hash>-<input hash>`. Results refer to each other by address.
+- Its folder is its address with a *partition*, <model>/<corpus>/<language>, before the last name.
+
+`Result` identifies a result that may not exist yet, and `StoredResult` is one that was read from disk. `root` is always
+the store's folder.
+"""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -15,121 +26,142 @@ from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store import checksums, files, legacy
 from probestore.store.hashing import digest, is_result_folder, slug
 from probestore.store.locks import lock
-from probestore.store.partitions import EVERYWHERE, partition
+from probestore.store.partitions import EVERYWHERE, partition_folder
 from probestore.store.provenance import Lineage, Weights
 from probestore.store.results.notes import Notes
 from probestore.store.results.slots import Slot
 
 DESCRIPTION = "cell.json"
+# Names of parts.
 SCORES = "scores"
-# The part for scores that were trained on a sample of train. Kept apart, they never stand in for the whole of it.
+# Scores of probes that were trained on a sample of train. Kept apart, they never stand in for the whole of train.
 SAMPLED = "sampled"
-# The part for the scores of folds that are each taken at a layer of their own.
+# Cross-validated scores in which each fold is taken at its own best layer.
 MIXED = "mixed"
-# Keys of a result's settings, where its analysis recorded all its settings and the names of its dimensions.
-OWN_SETTINGS, DIMENSIONS = "settings", "dimensions"
+# Keys in a result's settings, under which an analysis records all its settings and the names of its dimensions.
+OWN_SETTINGS = "settings"
+DIMENSIONS = "dimensions"
 N = TypeVar("N", bound=Notes)
 
 
 @dataclass(frozen=True)
 class Result:
-    """One unit of work and of storage, whether or not it has been computed yet."""
+    """Identifies one unit of work and of storage, whether or not it has been computed yet."""
 
     task: str
     part: str
     slot: Slot
-    inputs: list[str]  # Fingerprints of groups and label columns, and addresses of results. All must be current.
+    # What it is computed from: fingerprints (hashes) of vectors and of label columns, and addresses of other results.
+    # It is shown only while all of them are current.
+    inputs: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
-    version: int = 1  # That of the method that computes it.
-    # The addresses of further results that it needs, such as a score's fits. They are kept for as long as it is.
+    version: int = 1  # The version of the method that computes it.
+    # The addresses of further results that it needs, such as a score's predictions. They are no part of its address,
+    # but `prune` keeps them for as long as it keeps this one.
     reads: Sequence[str] = field(default=(), compare=False)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Result":
+        """Build a result from its stored form. This undoes `as_record`."""
         settings = dict(record["settings"])
         version = settings.pop("version", 1)
         slot = Slot.from_values(record["slot"])
         return cls(record["task"], record["part"], slot, record["inputs"], settings, version)
 
     def as_record(self) -> dict[str, Any]:
-        # Version 1 goes unsaid, which stored addresses rest on.
-        settings = self.settings if self.version == 1 else self.settings | {"version": self.version}
-        place = {"task": self.task, "part": self.part, "slot": self.slot.values}
-        return place | {"inputs": self.inputs, "settings": settings}
+        """Return the form in which `cell.json` holds it."""
+        settings = self.settings
+        if self.version != 1:  # Version 1 is left out. Stored addresses depend on that.
+            settings = settings | {"version": self.version}
+        return {
+            "task": self.task,
+            "part": self.part,
+            "slot": self.slot.values,
+            "inputs": self.inputs,
+            "settings": settings,
+        }
 
     @property
     def key(self) -> tuple[str, str, str]:
-        """What it is about. The store shows one result for each key."""
+        """What it is about: its task, its part and a hash of its slot."""
         return self.task, self.part, self.slot.digest
 
     @cached_property
     def address(self) -> str:
-        name = f"{self.slot.digest}-{digest([self.inputs, self.as_record()['settings']])}"
-        return f"results/{slug(self.task)}/{self.part}/{name}"
+        """The name by which other results refer to it."""
+        input_hash = digest([self.inputs, self.as_record()["settings"]])
+        return f"results/{slug(self.task)}/{self.part}/{self.slot.digest}-{input_hash}"
 
     @cached_property
     def fingerprints(self) -> frozenset[str]:
-        """Those of its inputs that are groups and label columns."""
+        """The inputs that are vectors or label columns."""
         return frozenset(name for name in self.inputs if not name.startswith("results/"))
 
     @property
     def source_addresses(self) -> list[str]:
-        """Those of its inputs that are results."""
+        """The inputs that are other results."""
         return [name for name in self.inputs if name not in self.fingerprints]
 
     @property
     def weights(self) -> Weights | None:
-        """Those of the model that gave it, for a result that is not computed from vectors."""
+        """The version of the model, if this is a model's own output, as from fine-tuning. Otherwise None."""
         return Weights.of(self.settings) if "revision" in self.settings else None
 
     def home(self, root: Path) -> Path:
         """Return the folder that it is written to."""
-        return _in_partition(root, self.address, self.slot)
+        return _folder_in_partition(root, self.address, self.slot)
 
-    def _folder(self, root: Path) -> Path:
-        *earlier, home = legacy.result_places(root, self.address, self.home(root))
-        return next(filter(_holds_result, earlier), home)
+    def _find_folder(self, root: Path) -> Path:
+        """Return the folder to read it from: where an older format left it, or else the one that it is written to."""
+        *older_folders, current_folder = legacy.possible_folders(root, self.address, self.home(root))
+        for folder in older_folders:
+            if _holds_result(folder):
+                return folder
+        return current_folder
 
     def find(self, root: Path) -> "StoredResult | None":
-        """Return the result as the store holds it, if it is there and whole."""
+        """Return the stored result, or None unless its description is intact and all its tables exist."""
         with suppress(DamageError):
             entry = self.stored(root)
-            if all(map(files.exists, entry.paths)):
+            if all(files.exists(path) for path in entry.paths):
                 return entry
         return None
 
     def is_done(self, root: Path) -> bool:
+        """Return whether the store holds this result whole."""
         return self.find(root) is not None
 
     def stored(self, root: Path) -> "StoredResult":
-        return read_result(self._folder(root))
+        """Read the stored result's description. Raise `DamageError` if that is missing or damaged."""
+        return read_result(self._find_folder(root))
 
     def read(self, root: Path, table: str | None = None) -> pd.DataFrame:
         """Read one of its tables: by default, the one named after its part."""
-        return checksums.read_table(self._folder(root) / f"{table or self.part}.parquet")
+        return checksums.read_table(self._find_folder(root) / f"{table or self.part}.parquet")
 
     def write(
         self, root: Path, tables: Mapping[str, pd.DataFrame], notes: Notes | None = None, *, again: bool = False
     ) -> None:
-        """Publish the result in one step.
+        """Store the result with its `tables`, by name, so that it appears in one step.
 
-        If another process has published this very result meanwhile, that one stays, unless this is written `again`.
+        If this very result is stored already, as by another process, that one stays unless `again` is true.
         """
         notes = notes or Notes()
         dependencies = list(dict.fromkeys([*self.source_addresses, *self.reads, *notes.fits]))
 
-        def fill(folder: Path) -> None:
+        def write_files(folder: Path) -> None:
             for name, table in tables.items():
                 checksums.write_table(folder / f"{name}.parquet", table)
             now = time.time()
-            StoredResult(self, folder, list(tables), asdict(notes), dependencies, now, now).write_description()
+            entry = StoredResult(self, folder, list(tables), asdict(notes), dependencies, written=now, activated=now)
+            entry.write_description()
 
-        _publish(self, root, fill, again)
+        _publish(self, root, write_files, overwrite=again)
 
 
 @dataclass(frozen=True)
 class Part:
-    """One kind of an analysis's results, such as its scores or its predictions, at one version."""
+    """One kind of an analysis's results, such as its scores or its predictions, at one version of its method."""
 
     task: str
     name: str
@@ -142,24 +174,26 @@ class Part:
         settings: Mapping[str, Any] | None = None,
         reads: Sequence[str] = (),
     ) -> Result:
-        """Return one of its results. Plug-ins call this by the word that `Analysis` uses for them."""
+        """Return this part's `Result` for a slot. "Cell" is the word for a result in the interface of plug-ins."""
         return Result(self.task, self.name, slot, list(inputs), dict(settings or {}), self.version, reads)
 
 
 @dataclass(frozen=True)
 class StoredResult:
-    """A result that the store holds, with all that was recorded beside its tables."""
+    """A result that the store holds, with all that its description records. Its tables are read on demand."""
 
     result: Result
     folder: Path
-    tables: list[str]
-    recorded: dict[str, Any]  # The notes, of whatever kind, as they are stored.
+    tables: list[str]  # The names of its tables.
+    recorded: dict[str, Any]  # Its notes as they are stored. `notes` and `notes_as` give them a type.
     dependencies: list[str]  # The addresses of all the results that it was computed from.
-    written: float
-    activated: float  # When a command last asked for it while its key had others.
-    may_lack_inputs: bool = False  # Whether the loss of its vectors is no sign of damage.
-    # What the rest of the store says of it, once it is shown.
-    cautions: tuple[ScoreWarning, ...] = ()
+    written: float  # In Unix time.
+    # When it was written or, if its key has other results, when a command last asked for it. The latest is shown.
+    activated: float
+    # Whether format 1 wrote it. That format deleted the vectors that it replaced, so their loss is no sign of damage.
+    may_lack_inputs: bool = False
+    # These three are not stored. `Snapshot.shown` fills them in from the rest of the store.
+    cautions: tuple[ScoreWarning, ...] = ()  # Warnings about its model or its inputs.
     lineage: Lineage = field(default_factory=Lineage)
     is_of_decoder: bool = False
 
@@ -168,73 +202,86 @@ class StoredResult:
         return self.result.key
 
     @property
-    def place(self) -> dict[str, Any]:
-        """Its slot's values, with the series and the step of a checkpoint."""
-        return self.lineage.columns | self.slot.values
-
-    @property
     def slot(self) -> Slot:
         return self.result.slot
 
     @property
+    def place(self) -> dict[str, Any]:
+        """The columns that identify it in a table: its slot's values, and a checkpoint's series and step."""
+        return self.lineage.columns | self.slot.values
+
+    @property
     def root(self) -> Path:
-        """Its store's folder. It must stand in its partition."""
-        return self.folder.parents[len(self.result.home(Path()).parts) - 1]
+        """The folder of its store. This is right only for a result that is in its partition."""
+        depth = len(self.result.home(Path()).parts)
+        return self.folder.parents[depth - 1]
 
     @cached_property
     def notes(self) -> Notes:
         return self.notes_as(Notes)
 
+    def notes_as(self, kind: type[N]) -> N:
+        """Return its notes as a subclass of `Notes`, ignoring any stored keys that the class lacks."""
+        values = {entry.name: self.recorded[entry.name] for entry in fields(kind) if entry.name in self.recorded}
+        return kind(**values)
+
     @property
     def seeds(self) -> int:
-        """How many a probe's score is averaged over."""
-        return self.notes.seeds or legacy.seeds_behind(self.result.settings, self.notes.fits)
+        """The number of seeds that a probe's score is averaged over."""
+        return self.notes.seeds or legacy.count_seeds(self.result.settings, self.notes.fits)
 
     def made_from(self, root: Path, address: str) -> "StoredResult":
-        """Read one of its dependencies."""
+        """Read the result at `address`, which is one of this result's dependencies."""
         return read_result(locate(root, address, self.slot))
 
     def sources(self, root: Path) -> list["StoredResult"]:
         """Read the results among its inputs."""
         return [self.made_from(root, address) for address in self.result.source_addresses]
 
-    def notes_as(self, kind: type[N]) -> N:
-        return kind(**{entry.name: self.recorded[entry.name] for entry in fields(kind) if entry.name in self.recorded})
-
     def path(self, table: str) -> Path:
         return self.folder / f"{table}.parquet"
 
     @property
     def paths(self) -> list[Path]:
+        """The files of all its tables."""
         return [self.path(table) for table in self.tables]
 
     def read(self, table: str) -> pd.DataFrame:
         return checksums.read_table(self.path(table))
 
     def write_description(self, folder: Path | None = None) -> None:
-        """Write its description into its own folder, or into another."""
-        record: dict[str, Any] = {"cell": self.result.as_record(), "tables": self.tables, "notes": self.recorded}
-        record |= {"dependencies": self.dependencies, "written": self.written, "chosen": self.activated}
+        """Write its `cell.json` into `folder`, which by default is the result's own."""
+        record: dict[str, Any] = {
+            "cell": self.result.as_record(),
+            "tables": self.tables,
+            "notes": self.recorded,
+            "dependencies": self.dependencies,
+            "written": self.written,
+            "chosen": self.activated,
+        }
         if self.may_lack_inputs:
             record["may_lack_inputs"] = True
         checksums.write_json((folder or self.folder) / DESCRIPTION, {"attributes": record})
 
     def copy_to(self, root: Path) -> None:
-        """Publish its tables and its description at its address in the store at `root`."""
+        """Write its tables and its description to its address in the store at `root`, replacing any that are there."""
 
-        def fill(folder: Path) -> None:
+        def write_files(folder: Path) -> None:
             for path in self.paths:
                 files.write_atomically(folder / path.name, checksums.read_checked(path))
             self.write_description(folder)
 
-        _publish(self.result, root, fill, again=True)
+        _publish(self.result, root, write_files, overwrite=True)
 
     def discard(self) -> None:
-        files.discard(self.folder, {DESCRIPTION, *(path.name for path in self.paths)}.__contains__)
+        """Delete its files in one step. Any files that a user put in its folder stay."""
+        file_names = {path.name for path in self.paths} | {DESCRIPTION}
+        files.discard(self.folder, lambda name: name in file_names)
 
 
 def read_result(folder: Path) -> StoredResult:
-    record = legacy.result_description(checksums.read_json(folder / DESCRIPTION)["attributes"])
+    """Read the description of the result in `folder`. Raise `DamageError` if it is missing or damaged."""
+    record = legacy.complete_result_description(checksums.read_json(folder / DESCRIPTION)["attributes"])
     return StoredResult(
         result=Result.from_record(record["cell"]),
         folder=folder,
@@ -247,17 +294,20 @@ def read_result(folder: Path) -> StoredResult:
     )
 
 
-def _publish(result: Result, root: Path, fill: Callable[[Path], None], again: bool) -> None:
-    """Have `fill` write a hidden folder, and then move that to the result's place."""
+def _publish(result: Result, root: Path, write_files: Callable[[Path], None], overwrite: bool) -> None:
+    """Have `write_files` fill a hidden folder, and then rename that to the result's folder.
+
+    If that folder is taken, its files are replaced only if they are not a whole result, or with `overwrite`.
+    """
     folder = result.home(root)
-    partial = files.partial_name(folder)
+    partial = files.partial_path(folder)
     try:
-        fill(partial)
+        write_files(partial)
         with suppress(OSError):  # The folder is taken.
             files.rename_folder(partial, folder)
             return
         with lock_task(root, folder):
-            if again or not result.is_done(root):
+            if overwrite or not result.is_done(root):
                 # File by file, so that there is no moment without the result.
                 files.make_folder(folder)
                 tables = [name for name in files.names_in(partial) if name.endswith(".parquet")]
@@ -268,24 +318,34 @@ def _publish(result: Result, root: Path, fill: Callable[[Path], None], again: bo
 
 
 def lock_task(root: Path, folder: Path) -> AbstractContextManager[None]:
-    """Take the lock for changing a result that is in `folder` already."""
-    return lock(root, "results of", folder.relative_to(root).parts[1].casefold())
+    """Return the lock for changing the result that is in `folder` already. All results of a task share one."""
+    task_folder_name = folder.relative_to(root).parts[1]
+    return lock(root, "results of", task_folder_name.casefold())
 
 
 def _holds_result(folder: Path) -> bool:
     return files.exists(folder / DESCRIPTION)
 
 
-def _in_partition(root: Path, address: str, slot: Slot) -> Path:
-    part, _, name = address.rpartition("/")
-    return partition(root / part, slot.model, slot.corpus, slot.language) / name
+def _folder_in_partition(root: Path, address: str, slot: Slot) -> Path:
+    """Return the folder that `address` has in the partition of `slot`."""
+    part_folder, _, name = address.rpartition("/")
+    return partition_folder(root / part_folder, slot.model, slot.corpus, slot.language) / name
 
 
 def locate(root: Path, address: str, near: Slot) -> Path:
-    """Find the folder of the result at `address`, which most often shares its partition with the slot `near`."""
-    likely = _in_partition(root, address, near)
-    for folder in legacy.result_places(root, address, likely):
+    """Find the folder of the result at `address`, which does not say what its partition is.
+
+    The partition of the slot `near` is tried first, and then all others. If none has the result, return the folder
+    that it would have in that first one.
+    """
+    likely_folder = _folder_in_partition(root, address, near)
+    for folder in legacy.possible_folders(root, address, likely_folder):
         if _holds_result(folder):
             return folder
-    others = (place / likely.name for place in EVERYWHERE.under((root / address).parent, is_result_folder))
-    return next(filter(_holds_result, others), likely)
+    part_folder = (root / address).parent
+    for partition in EVERYWHERE.partitions_under(part_folder, skip=is_result_folder):
+        folder = partition / likely_folder.name
+        if _holds_result(folder):
+            return folder
+    return likely_folder

@@ -1,4 +1,9 @@
-"""Listing the results that a store's folders hold, whether they are shown or set aside."""
+"""List and read the results in a store's folders, whether or not they are shown, and activate or upgrade them.
+
+A result's folder is `results/<task>/<part>/<partition>/<slot hash>-<input hash>`. A part is a kind of result, such as
+"scores". A partition is <model>/<corpus>/<language>. The slot says what the result is about, so folders that share the
+first hash are rivals, of which the store shows the one that was activated last. `root` is the store's folder.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,119 +17,164 @@ from probestore.store.partitions import EVERYWHERE, Search
 from probestore.store.results.result import DESCRIPTION, Result, StoredResult, lock_task, read_result
 
 
-def folders_in(part: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
-    yield from legacy.unpartitioned_results(part)
-    for place in search.under(part, is_result_folder):
-        yield from files.folders_in(place, is_result_folder)
-
-
 def part_folder(root: Path, task: str, part: str) -> Path:
     return root / "results" / slug(task) / part
 
 
-def all_parts(root: Path) -> list[Path]:
-    return [part for task in files.folders_in(root / "results") for part in files.folders_in(task)]
+def all_part_folders(root: Path) -> list[Path]:
+    """List the folder of every part of every task."""
+    folders = []
+    for task_folder in files.folders_in(root / "results"):
+        folders += files.folders_in(task_folder)
+    return folders
 
 
 def all_partitions(root: Path) -> list[Path]:
-    return [place for part in all_parts(root) for place in EVERYWHERE.under(part, is_result_folder)]
+    """List every partition of every part of every task."""
+    partitions: list[Path] = []
+    for folder in all_part_folders(root):
+        partitions += EVERYWHERE.partitions_under(folder, skip=is_result_folder)
+    return partitions
+
+
+def folders_in(part: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
+    """Yield the result folders of a part: those of format 1, and those in the partitions that `search` finds."""
+    yield from legacy.unpartitioned_results(part)
+    for partition in search.partitions_under(part, skip=is_result_folder):
+        yield from files.folders_in(partition, is_result_folder)
 
 
 def all_folders(root: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
-    for part in all_parts(root):
+    """Yield the result folders of every task and part, as `folders_in` does for one."""
+    for part in all_part_folders(root):
         yield from folders_in(part, search)
 
 
-def own_files(folder: Path) -> list[Path]:
-    """Those that are a result's, in a folder whose description cannot say."""
-    paths = (folder / name for name in files.names_in(folder) if not files.is_clutter(name))
-    return [
-        path
-        for path in paths
-        if path.name == DESCRIPTION or (path.suffix == ".parquet" and checksums.has_checksum(path))
-    ]
+def result_files(folder: Path) -> list[Path]:
+    """List the files that the store wrote in a result's folder, without relying on its description."""
+    paths = []
+    for name in files.names_in(folder):
+        path = folder / name
+        if files.is_clutter(name):
+            continue
+        if name == DESCRIPTION or (path.suffix == ".parquet" and checksums.has_checksum(path)):
+            paths.append(path)
+    return paths
 
 
 def read_all(root: Path, folders: Iterable[Path], skip_damaged: bool = False) -> Iterator[StoredResult]:
-    """The results in `folders`. One that has gone since it was listed is no damage."""
+    """Yield the results in `folders`. Raise `DamageError` for a damaged one, unless `skip_damaged`.
+
+    A result that has been deleted since it was listed is not damaged, and is always skipped.
+    """
     for folder in folders:
         try:
             entry = read_result(folder)
         except DamageError:
-            if not skip_damaged and own_files(folder):
+            if not skip_damaged and result_files(folder):
                 raise
             continue
-        if stands_in(entry, root):
+        if is_in_place(entry, root):
             yield entry
 
 
-def stands_in(entry: StoredResult, root: Path) -> bool:
-    """A user's own copy of a result, elsewhere in the store, is not the store's."""
-    places = legacy.result_places(root, entry.result.address, entry.result.home(root))
-    return any(str(entry.folder).casefold() == str(place).casefold() for place in places)
+def read_if_intact(root: Path, folder: Path) -> StoredResult | None:
+    """Return the result in `folder`, or None if it is missing, damaged or out of place."""
+    return next(read_all(root, [folder], skip_damaged=True), None)
+
+
+def is_in_place(entry: StoredResult, root: Path) -> bool:
+    """Return whether a result is where the store would put it, and so is not a user's copy elsewhere in the store."""
+    expected_folders = legacy.possible_folders(root, entry.result.address, entry.result.home(root))
+    return any(str(entry.folder).casefold() == str(folder).casefold() for folder in expected_folders)
 
 
 def readable(root: Path, search: Search = EVERYWHERE) -> list[StoredResult]:
-    """Every result of the store, set aside or not, but for the damaged."""
+    """Read every undamaged result of the store, shown or not, in the partitions that `search` finds."""
     return list(read_all(root, all_folders(root, search), skip_damaged=True))
 
 
-def any_in(root: Path, parts: Iterable[Path]) -> StoredResult | None:
-    return next(read_all(root, (folder for part in parts for folder in folders_in(part)), skip_damaged=True), None)
+def find_any(root: Path, part_folders: Iterable[Path]) -> StoredResult | None:
+    """Return the first undamaged result under any of these parts' folders, or None."""
+    for part in part_folders:
+        for entry in read_all(root, folders_in(part), skip_damaged=True):
+            return entry
+    return None
 
 
 def tasks(root: Path) -> list[str]:
-    """The tasks that have any result."""
-    entries = (any_in(root, files.folders_in(task)) for task in files.folders_in(root / "results"))
-    return [entry.result.task for entry in entries if entry]
+    """List the tasks that have any result. Each true name is read from a result, as a folder has only its slug."""
+    names = []
+    for task_folder in files.folders_in(root / "results"):
+        entry = find_any(root, files.folders_in(task_folder))
+        if entry:
+            names.append(entry.result.task)
+    return names
 
 
 def parts(root: Path, task: str) -> list[str]:
+    """List the names of the parts that a task has folders for."""
     return [folder.name for folder in files.folders_in(root / "results" / slug(task))]
 
 
-def tests_of(root: Path, entries: Iterable[StoredResult]) -> set[items.Items]:
-    """The tables that a model was scored on for these results, as in fine-tuning and erasure."""
-    scored: dict[tuple[str, str], set[str]] = {}
-    for entry in (entry for entry in entries if entry.result.weights):
-        scored.setdefault((entry.slot.corpus, entry.slot.language), set()).update(entry.notes.test_columns)
-    return {
-        table.address(*place)
-        for place, columns in scored.items()
-        for table in items.tables_in(items.folder(root, *place))
-        if columns & table.fingerprints()
-    }
+def find_test_tables(root: Path, entries: Iterable[StoredResult]) -> set[items.Items]:
+    """Find the tables of text and labels that a model's own output, as from fine-tuning or erasure, was scored on.
+
+    Those of `entries` that were computed from stored vectors are ignored.
+    """
+    fingerprints_by_language: dict[tuple[str, str], set[str]] = {}
+    for entry in entries:
+        if entry.result.weights:
+            fingerprints = fingerprints_by_language.setdefault((entry.slot.corpus, entry.slot.language), set())
+            fingerprints.update(entry.notes.test_columns)
+    tables = set()
+    for (corpus, language), fingerprints in fingerprints_by_language.items():
+        for table in items.tables_in(items.tables_folder(root, corpus, language)):
+            if fingerprints & table.fingerprints():
+                tables.add(table.as_items(corpus, language))
+    return tables
 
 
-def activate(root: Path, wanted: Iterable[Result]) -> None:
-    """Make each of these results, if it is stored, the last activated of its key."""
-    listed: dict[Path, dict[str, list[Path]]] = {}
-    for result in wanted:
-        home = result.home(root)
-        if home.parent not in listed:
-            by_slot = listed[home.parent] = {}
-            for folder in files.folders_in(home.parent, is_result_folder):
-                by_slot.setdefault(folder.name.partition("-")[0], []).append(folder)
-        others = (folder for folder in listed[home.parent].get(result.slot.digest, []) if folder.name != home.name)
-        times = [rival.activated for rival in read_all(root, others, skip_damaged=True)]
-        if times and _is_behind(result.find(root), times):
-            with lock_task(root, home):
-                if (entry := result.find(root)) and _is_behind(entry, times):
-                    replace(entry, activated=time_after(times)).write_description()
+def activate(root: Path, results: Iterable[Result]) -> None:
+    """Make each of these results, if it is stored, the one that was activated last among its rivals."""
+    folders_by_partition: dict[Path, dict[str, list[Path]]] = {}  # So that each partition is listed only once.
+    for result in results:
+        folder = result.home(root)
+        partition = folder.parent
+        if partition not in folders_by_partition:
+            folders_by_partition[partition] = _folders_by_slot_hash(partition)
+        same_slot = folders_by_partition[partition].get(result.slot.digest, [])
+        rival_folders = [other for other in same_slot if other.name != folder.name]
+        rival_times = [rival.activated for rival in read_all(root, rival_folders, skip_damaged=True)]
+        if not rival_times or not _is_behind(result.find(root), rival_times):
+            continue
+        with lock_task(root, folder):
+            entry = result.find(root)  # Again, as another process may have changed it before we had the lock.
+            if entry and _is_behind(entry, rival_times):
+                replace(entry, activated=time_after(rival_times)).write_description()
 
 
-def _is_behind(entry: StoredResult | None, times: Iterable[float]) -> bool:
-    return entry is not None and entry.activated <= max(times)
+def _folders_by_slot_hash(partition: Path) -> dict[str, list[Path]]:
+    """Return a partition's result folders by the first of the two hashes in their names."""
+    by_slot_hash: dict[str, list[Path]] = {}
+    for folder in files.folders_in(partition, is_result_folder):
+        slot_hash = folder.name.partition("-")[0]
+        by_slot_hash.setdefault(slot_hash, []).append(folder)
+    return by_slot_hash
+
+
+def _is_behind(entry: StoredResult | None, rival_times: Iterable[float]) -> bool:
+    """Return whether a result is stored, but was not activated after all its rivals."""
+    return entry is not None and entry.activated <= max(rival_times)
 
 
 def upgrade(root: Path) -> None:
-    """Create the store, or bring it to today's format.
+    """Create the store, or bring it to the current format."""
 
-    The marker comes first, so that an earlier release refuses the store rather than showing part of it.
-    """
+    def find_target(folder: Path) -> Path | None:
+        entry = read_if_intact(root, folder)
+        return entry.result.home(root) if entry else None
 
-    def home_of(folder: Path) -> Path | None:
-        return next((entry.result.home(root) for entry in read_all(root, [folder], skip_damaged=True)), None)
-
+    # The marker comes first, so that an earlier release refuses the store rather than showing part of it.
     marker.write(root)
-    legacy.move_results_home(root, all_parts(root), home_of)
+    legacy.move_results_to_partitions(root, all_part_folders(root), find_target)

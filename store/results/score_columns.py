@@ -1,10 +1,12 @@
-"""The columns of a table of scores."""
+"""The names, order and types of the columns in a table of scores, as `Store.results` returns it."""
 
 from probestore.store.results.fold_layers import FOLD_LAYERS
 
-LEADING = ["task", "corpus", "model", "language", "layer", "pooling", "probe", "split"]
-SCORE = ["metric", "value", "low", "high", "n"]
-NUMBERS = {
+FIRST_COLUMNS = ["task", "corpus", "model", "language", "layer", "pooling", "probe", "split"]
+# `low` and `high` bound the confidence interval of `value`, and `n` is the number of examples behind it.
+LAST_COLUMNS = ["metric", "value", "low", "high", "n"]
+# The pandas type of each numeric column. Those that start with "peak" give a metric at its own best layer.
+NUMERIC_TYPES = {
     "layer": "Int64",
     "depth": "Int64",
     "step": "Int64",
@@ -20,6 +22,6 @@ NUMBERS = {
     "peak_high": "float64",
     "peak_layer": "Int64",
 }
-# Columns that describe a score, where all others tell it from the rest.
-_TEXTS = ["task", "split", "warning", "coverage", "model_kind", "series", FOLD_LAYERS, f"peak_{FOLD_LAYERS}"]
-DESCRIPTIVE = {*_TEXTS, *SCORE, *NUMBERS} - {"layer"}
+_DESCRIPTIVE_TEXT = ["task", "split", "warning", "coverage", "model_kind", "series", FOLD_LAYERS, f"peak_{FOLD_LAYERS}"]
+# The columns that only describe a score. Every other column is a dimension, which tells one result from another.
+DESCRIPTIVE = {*_DESCRIPTIVE_TEXT, *LAST_COLUMNS, *NUMERIC_TYPES} - {"layer"}

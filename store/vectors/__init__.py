@@ -1,1 +1,1 @@
-"""Groups of vectors: what describes them, their Zarr arrays, and writing them so that it resumes."""
+"""Stored hidden states, in groups of one model on one split: their description, Zarr arrays and resumable writing."""

@@ -1,4 +1,9 @@
-"""A group's Zarr arrays. Their layout follows from the group's attributes alone."""
+"""Read a group's vectors through Zarr, checking them as they are read.
+
+A group is the hidden states of one model on one split, as an array of shape (layer, row, dim). Its rows come in runs
+called blocks, and one layer of one block is one file, called a shard. The array's layout follows from the `Group`
+alone, so Zarr's metadata files are never read here. They are written only for users who open a group with xarray.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,25 +19,28 @@ from zarr.storage import MemoryStore, StorePath
 
 from probestore.common.errors import DamageError, ProbestoreError, removed_meanwhile
 from probestore.store import checksums, extraction_settings, files
-from probestore.store.vectors.groups import METADATA, Group, has_damaged_metadata, readable
+from probestore.store.vectors.groups import METADATA, Group, has_damaged_metadata, read_group
 from probestore.store.vectors.shards import all_finite
 
 
 @dataclass(frozen=True)
 class _Layout:
-    shape: tuple[int, int, int]
+    """All that determines the Zarr metadata of a group's vectors. It is hashable, so that it can be a cache key."""
+
+    shape: tuple[int, int, int]  # (layer, row, dim)
     dtype: str
     chunk_rows: int
     block_rows: int
     unit: str
 
     @classmethod
-    def of(cls, group: Group) -> "_Layout":
-        shape = len(group.layers), group.rows, group.dim
+    def from_group(cls, group: Group) -> "_Layout":
+        shape = (len(group.layers), group.rows, group.dim)
         return cls(shape, group.dtype, group.chunk_rows, group.block_rows, group.unit)
 
 
-def _describe_vectors(layout: _Layout, store: MemoryStore) -> zarr.Array:
+def _create_empty_array(layout: _Layout, store: MemoryStore) -> zarr.Array:
+    """Create the array of vectors in memory with no data, which makes Zarr work out its metadata."""
     return zarr.create_array(
         store,
         name="vectors",
@@ -40,37 +48,47 @@ def _describe_vectors(layout: _Layout, store: MemoryStore) -> zarr.Array:
         dtype=layout.dtype,
         chunks=(1, layout.chunk_rows, layout.shape[2]),
         shards=(1, layout.block_rows, layout.shape[2]),
-        compressors=Crc32cCodec(),  # Compression would save only a tenth.
+        compressors=Crc32cCodec(),  # Only a checksum, since compression would save just a tenth.
         fill_value=np.nan,
         dimension_names=("layer", layout.unit, "dim"),
         attributes={"coordinates": "empty"},
     )
 
 
-def open_vectors(root: Path, group: Group) -> zarr.Array:
-    """The array that `group` describes, whether or not its metadata is on disk yet."""
-    place = StorePath(files.zarr_store(group.path(root)), "vectors")
-    return zarr.Array(zarr.AsyncArray(_metadata(_Layout.of(group)), place))
-
-
 @lru_cache(maxsize=64)
-def _metadata(layout: _Layout) -> Any:
-    """Describing an array takes as long as reading a small one, and the languages of a corpus often share a layout."""
-    return _describe_vectors(layout, MemoryStore()).metadata
+def _array_metadata(layout: _Layout) -> Any:
+    """Return Zarr's metadata for a layout.
+
+    It is cached because making it takes as long as reading a small array, and a corpus's languages often share one.
+    """
+    return _create_empty_array(layout, MemoryStore()).metadata
+
+
+def open_vectors(root: Path, group: Group) -> zarr.Array:
+    """Open a group's array for reading, whether or not its metadata is on disk yet."""
+    store_path = StorePath(files.zarr_store(group.path(root)), "vectors")
+    return zarr.Array(zarr.AsyncArray(_array_metadata(_Layout.from_group(group)), store_path))
 
 
 def empty_mask(group: Group) -> NDArray[np.bool_]:
+    """Return a mask that is true for each row that gave no token."""
     mask = np.zeros(group.rows, bool)
     mask[group.empty_rows] = True
     return mask
 
 
 def derived_files(group: Group) -> dict[str, bytes]:
-    """The array's metadata and coordinates, which let plain xarray open the group."""
+    """Return the files that let plain xarray open a group, by their paths in its folder.
+
+    They are the metadata of the vectors, and the coordinate arrays `layer` and `empty`.
+    """
     contents: dict[str, Any] = {}
     store = MemoryStore(contents)
-    _describe_vectors(_Layout.of(group), store)
-    coordinates = (("layer", "layer", np.array(group.layers, np.int64)), ("empty", group.unit, empty_mask(group)))
+    _create_empty_array(_Layout.from_group(group), store)
+    coordinates = [
+        ("layer", "layer", np.array(group.layers, np.int64)),
+        ("empty", group.unit, empty_mask(group)),
+    ]
     for name, dimension, values in coordinates:
         zarr.create_array(
             store,
@@ -81,66 +99,75 @@ def derived_files(group: Group) -> dict[str, bytes]:
             dimension_names=(dimension,),
             config={"write_empty_chunks": True},
         )
+    # The one file at the top is the group's own `zarr.json`, which the store writes itself.
     return {name: data.to_bytes() for name, data in contents.items() if "/" in name}
 
 
-def _as_it_is_now(root: Path, group: Group, layer: int) -> Group:
-    """Since the group was looked up, it may have been pruned or removed, and even refilled in another order."""
-    folder = group.path(root)
-    now = next(iter(readable([folder])), None)
-    if now is None and has_damaged_metadata(folder):
-        raise DamageError.at(folder / METADATA)
-    if now is None:
-        raise removed_meanwhile(group.describe())
-    if layer not in now.layers:
-        raise pruned_error(root, now)
-    return now
-
-
 def pruned_error(root: Path, group: Group) -> ProbestoreError:
-    return ProbestoreError(
-        f"This needs vectors of {group.corpus} that were pruned. {extraction_settings.bringing_back(root, group)}"
-    )
+    """Return the error for vectors that were deleted to save space, with the command that computes them again."""
+    remedy = extraction_settings.explain_how_to_recompute(root, group)
+    return ProbestoreError(f"This needs vectors of {group.corpus} that were pruned. {remedy}")
+
+
+def _current_position(root: Path, group: Group, layer: int) -> tuple[Group, int]:
+    """Read a group's description again, and return it with the index of `layer` in its array. Raise if that is gone.
+
+    Since the group was looked up, it may have been pruned or removed, and even refilled in another order.
+    """
+    folder = group.path(root)
+    current = read_group(folder)
+    if current is None and has_damaged_metadata(folder):
+        raise DamageError.at(folder / METADATA)
+    if current is None:
+        raise removed_meanwhile(group.describe())
+    if layer not in current.layers:
+        raise pruned_error(root, current)
+    return current, current.layers.index(layer)
 
 
 def _read_shard(root: Path, group: Group, position: int, block: int) -> NDArray[Any] | None:
-    """None unless it is there and whole."""
+    """Return one shard's values, or None if it is missing or damaged."""
     if not group.has_shard(root, position, block):
         return None
     try:
         values = np.asarray(open_vectors(root, group)[position, group.block(block)])
-    except (ValueError, FileNotFoundError):  # Zarr's words for a failed checksum, and for a folder that has gone.
+    except (ValueError, FileNotFoundError):  # Zarr raises these for a failed checksum, and for a folder that is gone.
         return None
     return values if all_finite(values) else None
 
 
 def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]:
-    """One block of one layer, checked: (rows, dim)."""
+    """Read and check one block of one layer. It has the shape (rows, dim) and the group's dtype."""
 
     def read() -> NDArray[Any]:
-        before = _as_it_is_now(root, group, layer)
-        position = before.layers.index(layer)
-        values = _read_shard(root, before, position, block)
-        # A shard does not say which layer it holds. If the layer has moved meanwhile, failing makes us read again.
-        after = _as_it_is_now(root, group, layer)
-        if values is None or after.layers.index(layer) != position:
+        current, position = _current_position(root, group, layer)
+        values = _read_shard(root, current, position, block)
+        # A shard does not say which layer it holds. If the layer has moved meanwhile, raising makes us read again.
+        _, position_after = _current_position(root, group, layer)
+        if values is None or position_after != position:
             raise DamageError.at(group.shard(root, position, block))
         return values
 
-    return checksums.read_beside_writers(read)
+    return checksums.read_with_retries(read)
 
 
 def read_layer(
     root: Path, group: Group, layer: int, rows: Sequence[int] | NDArray[np.intp] | None = None
 ) -> NDArray[np.float32]:
-    """One layer as float32 (rows, dim), with no second copy of it in memory. `rows` must ascend."""
-    wanted = np.arange(group.rows) if rows is None else np.asarray(rows)
-    features = np.empty((len(wanted), group.dim), np.float32)
+    """Read one layer as float32 of shape (rows, dim), block by block so that memory never holds a second copy.
+
+    `rows` are the rows to read, in ascending order. By default all are read.
+    """
+    row_numbers = np.arange(group.rows) if rows is None else np.asarray(rows)
+    vectors = np.empty((len(row_numbers), group.dim), np.float32)
     for block in group.blocks:
-        span = group.block(block)
-        start, stop = np.searchsorted(wanted, [span.start, span.stop])
+        block_rows = group.block(block)
+        start, stop = np.searchsorted(row_numbers, [block_rows.start, block_rows.stop])
         if start == stop:
             continue
         values = read_block(root, group, layer, block)
-        features[start:stop] = values if stop - start == len(values) else values[wanted[start:stop] - span.start]
-    return features
+        if stop - start == len(values):
+            vectors[start:stop] = values
+        else:
+            vectors[start:stop] = values[row_numbers[start:stop] - block_rows.start]
+    return vectors

@@ -1,4 +1,4 @@
-"""Writing a stored group again, in another store or under another name."""
+"""Copy a stored group (the vectors of one model on one split) to another store, or to another name in the same one."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,30 +10,38 @@ from probestore.store.vectors.groups import METADATA, Group
 from probestore.store.vectors.writer import GroupWriter
 
 
-def copy_group(root: Path, group: Group, target: Path, copied: Group, with_vectors: bool) -> None:
-    """Store a group of the store at `root` as `copied`, in the store at `target`."""
-    copied = replace(copied, temporary=False)
-    with groups.lock_pass(target, copied.pass_key):
-        if with_vectors and group.layers:
-            _copy_vectors(root, group, GroupWriter(target, copied, group.layers))
-        # The layers that were not copied are known there as pruned, so that their results count as finished.
-        there = next(iter(groups.readable([copied.path(target)])), None)
-        record = there or replace(copied, layers=[])
-        record = replace(record, pruned=sorted({*group.known_layers, *record.pruned} - set(record.layers)))
-        if record != there:
-            groups.write_group(copied.path(target) / METADATA, record)
+def copy_group(source_root: Path, source: Group, target_root: Path, target: Group, with_vectors: bool) -> None:
+    """Store the group `source` of one store as the group `target` of another, which may be the same store.
+
+    Without `with_vectors`, only its description is copied.
+    """
+    target = replace(target, temporary=False)
+    target_folder = target.path(target_root)
+    with groups.lock_pass(target_root, target.pass_key):
+        if with_vectors and source.layers:
+            _copy_vectors(source_root, source, GroupWriter(target_root, target, source.layers))
+        # The layers that were not copied are recorded as pruned, so that their results count as finished.
+        stored = groups.read_group(target_folder)
+        description = stored or replace(target, layers=[])
+        pruned = {*source.known_layers, *description.pruned} - set(description.layers)
+        description = replace(description, pruned=sorted(pruned))
+        if description != stored:
+            groups.write_group(target_folder / METADATA, description)
 
 
-def _copy_vectors(root: Path, group: Group, writer: GroupWriter) -> None:
-    """Go through the writer, so that a copy is checked, resumes, and adds to the layers that are there."""
+def _copy_vectors(source_root: Path, source: Group, writer: GroupWriter) -> None:
+    """Copy vectors through a writer, so that the copy is checked, can resume, and adds to the layers already there."""
     from probestore.store.vectors import arrays  # Zarr takes long to import.
 
-    if missing := writer.missing():
+    layers_by_block = writer.missing()
+    if layers_by_block:
         writer.begin()
-    empty = arrays.empty_mask(group)
-    for block, layers in missing.items():
-        values = np.array([arrays.read_block(root, group, layer, block) for layer in layers])
-        rows = np.flatnonzero(empty[group.block(block)]).tolist()
-        writer.write(block, layers, values, rows, group.counts if block == 0 else {})
+    is_empty = arrays.empty_mask(source)
+    for block, layers in layers_by_block.items():
+        values = np.array([arrays.read_block(source_root, source, layer, block) for layer in layers])
+        empty_rows = np.flatnonzero(is_empty[source.block(block)]).tolist()
+        # The writer adds up the blocks' counts, and only their total is known here.
+        counts = source.counts if block == 0 else {}
+        writer.write(block, layers, values, empty_rows, counts)
     if not writer.is_published():
         writer.publish()

@@ -1,5 +1,13 @@
-"""A group: the vectors of one model × corpus × language × split × unit × pooling."""
+"""Describe groups of vectors, and find and read those descriptions on disk.
 
+A group is the hidden states of one model × corpus × language × split × unit (word or sentence) × pooling. It is one
+Zarr group, with an array of shape (layer, row, dim). Its rows are computed in runs called blocks, and one layer of one
+block is one file, called a shard. The group's folder is in a partition, `vectors/<model>/<corpus>/<language>`.
+
+This module reads no vectors: `arrays.py` does that, and `writer.py` writes them. `root` is the store's folder.
+"""
+
+import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
@@ -16,22 +24,23 @@ from probestore.store.hashing import digest
 from probestore.store.items import Items
 from probestore.store.locks import lock
 from probestore.store.marker import FORMAT
-from probestore.store.partitions import EVERYWHERE, Search, partition
+from probestore.store.partitions import EVERYWHERE, Search, partition_folder
 from probestore.store.provenance import Provenance, Weights
 
-METADATA = "zarr.json"
-UNFINISHED = "unfinished.json"
-CHUNK_ROWS = 256
-# Raise it whenever the same model and text would give other vectors. Stored ones are then checked again.
+METADATA = "zarr.json"  # A group's description. It is written last, which publishes the group.
+UNFINISHED = "unfinished.json"  # The description that a group will have, while it is being written or extended.
+CHUNK_ROWS = 256  # The most rows in a chunk, which is the piece of a shard that has its own checksum.
+CHECKSUM_BYTES = 4  # A CRC-32C.
+_INDEX_BYTES_PER_CHUNK = 16  # A shard's index has two 64-bit numbers for each chunk.
+# Raise this whenever the same model and text would give other vectors. Stored ones are then checked again.
 EXTRACTION_VERSION = 2
-# By their path from a group's folder: all of its files but those that describe it.
-is_data_file = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json").fullmatch
-_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
+_DATA_FILE = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json")
+_FOLDER_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
 
 
 @dataclass(frozen=True, order=True)
 class PassKey:
-    """One pass of a model over a split. It gives a group for each pooling, and these are locked together."""
+    """Names one pass of a model over a split. A pass gives a group for each pooling, and those are locked together."""
 
     model: str
     corpus: str
@@ -41,20 +50,20 @@ class PassKey:
 
     @property
     def name(self) -> str:
-        """What a command that works on it tells others, so that they do not delete it meanwhile."""
+        """The name under which a command marks the pass as in use, so that no other deletes its groups meanwhile."""
         return " ".join([self.model, self.corpus, self.language, self.split, self.unit])
 
 
 @dataclass(frozen=True, order=True)
 class GroupKey(PassKey):
-    """What a group holds. A store shows one group for each key, and any others are set aside."""
+    """Says what a group holds. The store shows one group for each key, and keeps any others hidden ("set aside")."""
 
     pooling: str
 
 
 @dataclass(frozen=True, order=True)
 class ImportName:
-    """The imported vectors whose splits must come from one import."""
+    """Names the imported groups that differ only in split. The store shows them only if one import gave them all."""
 
     model: str
     corpus: str
@@ -65,26 +74,28 @@ class ImportName:
 
 @dataclass(frozen=True)
 class Tokens:
-    """Where a text's tokens differ from those of the tokenizer as transformers loads it."""
+    """How a text's tokens differ from those that the tokenizer gives as transformers loads it."""
 
-    file: str = ""  # The checkpoint's own tokenizer file, which gave them.
-    tag: str = ""  # The language tag.
-    is_other_language: bool = False  # Whether the model has no tag for the text's language.
+    file: str = ""  # The checkpoint's own tokenizer file, if that gave the tokens.
+    tag: str = ""  # The language tag that was added.
+    is_other_language: bool = False  # Whether the tag is another language's, as the model has none for this one.
 
     @classmethod
     def from_identity(cls, identity: Mapping[str, Any]) -> "Tokens":
+        """Read it from a group's `identity`. This undoes `as_identity`."""
         stored = identity.get("tokens", {})
-        return cls(**{entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored})
+        values = {entry.name: stored[entry.name] for entry in fields(cls) if entry.name in stored}
+        return cls(**values)
 
     def as_identity(self) -> dict[str, Any]:
-        """Empty if they do not differ, so that such vectors have the fingerprint that they always had."""
-        given = {name: value for name, value in asdict(self).items() if value}
-        return {"tokens": given} if given else {}
+        """Return the entry for a group's `identity`. It is empty for the usual tokens, and so alters no fingerprint."""
+        differences = {name: value for name, value in asdict(self).items() if value}
+        return {"tokens": differences} if differences else {}
 
 
 @dataclass(frozen=True)
 class Group:
-    """A group's attributes, which stand in its `zarr.json`."""
+    """The description of one group of vectors. Its fields are the attributes in the group's `zarr.json`."""
 
     model: str
     corpus: str
@@ -92,28 +103,32 @@ class Group:
     split: str
     unit: str
     pooling: str
-    text_hash: str
-    identity: dict[str, Any]  # All else that determines the vectors.
+    text_hash: str  # Identifies the table of words or sentences that its rows belong to.
+    identity: dict[str, Any]  # All else that determines the vectors, such as the model's revision.
     rows: int
     dim: int
-    depth: int  # How many layers the model has, the embedding output included.
-    block_rows: int
+    depth: int  # The number of layers that the model has, counting the embedding output.
+    block_rows: int  # The number of rows in each block but the last.
     dtype: str = "float16"
-    layers: list[int] = field(default_factory=list)  # In the array's order.
-    empty_rows: list[int] = field(default_factory=list)
-    counts: dict[str, int] = field(default_factory=dict)
+    layers: list[int] = field(default_factory=list)  # The stored layers, in the array's order, which is not sorted.
+    empty_rows: list[int] = field(default_factory=list)  # The rows that gave no token. Their vectors are zeros.
+    counts: dict[str, int] = field(default_factory=dict)  # Of words, subwords, unknown tokens and so on, for the audit.
     provenance: Provenance = field(default_factory=Provenance)
-    published: float = 0.0
-    pruned: list[int] = field(default_factory=list)  # Layers that it once held. Their results still count.
+    published: float = 0.0  # When it was finished or last brought back, in Unix time. It is 0 while unfinished.
+    pruned: list[int] = field(
+        default_factory=list
+    )  # Layers that were deleted to save space. Their results still count.
     # The names of the study files that made it, each with the text hash that it gives for each split.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
-    extraction: int = EXTRACTION_VERSION  # The last version that made it, or found it right.
+    extraction: int = EXTRACTION_VERSION  # The last version of extraction that made it, or found it right.
     matches_fp32: bool = False  # Whether it was made in fp32, or a sample of it agreed with fp32.
 
     def __post_init__(self) -> None:
-        if isinstance(self.provenance, Mapping):  # As it is stored.
+        if isinstance(self.provenance, Mapping):  # It was given in its stored form.
             object.__setattr__(self, "provenance", Provenance.from_record(self.provenance))
+
+    # What it holds.
 
     @property
     def key(self) -> GroupKey:
@@ -125,11 +140,19 @@ class Group:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([list(vars(self.key).values()), self.text_hash, self.identity, self.dtype])
+        """A hash of all that determines its vectors. It names the group's folder, and results refer to it by this."""
+        key_values = list(vars(self.key).values())
+        return digest([key_values, self.text_hash, self.identity, self.dtype])
 
     @property
     def weights(self) -> Weights:
+        """The version of the model that made it."""
         return Weights.of(self.identity, self.provenance.model_info.source)
+
+    @property
+    def items(self) -> Items:
+        """Identifies the table of its words or sentences, with their labels."""
+        return Items(self.corpus, self.language, self.split, self.unit, self.text_hash)
 
     @property
     def import_name(self) -> ImportName:
@@ -137,7 +160,7 @@ class Group:
 
     @property
     def values_hash(self) -> str:
-        """That of imported vectors; "" for a model's."""
+        """A hash of the vectors themselves if they were imported, and otherwise ""."""
         return self.identity.get("values", "")
 
     @property
@@ -151,155 +174,204 @@ class Group:
 
     @property
     def known_layers(self) -> list[int]:
-        """Those that it holds, and those that were pruned."""
+        """The layers that it holds and those that were pruned, sorted."""
         return sorted({*self.layers, *self.pruned})
+
+    def describe(self) -> str:
+        """Name the group for a message."""
+        return f"{self.model} on {self.corpus} {self.language} {self.split}"
+
+    # Its layout on disk.
 
     @property
     def size(self) -> int:
+        """The bytes of all its stored vectors."""
         return self.layer_bytes * len(self.layers)
 
     @property
-    def items(self) -> Items:
-        return Items(self.corpus, self.language, self.split, self.unit, self.text_hash)
+    def layer_bytes(self) -> int:
+        return self.rows * self._row_bytes
+
+    @property
+    def _row_bytes(self) -> int:
+        value_bytes = 2 if self.dtype == "float16" else 4
+        return self.dim * value_bytes
 
     @property
     def blocks(self) -> range:
-        return range(-(-self.rows // self.block_rows))
-
-    @property
-    def layer_bytes(self) -> int:
-        return self.rows * self.dim * (2 if self.dtype == "float16" else 4)
+        """The numbers of its blocks."""
+        return range(math.ceil(self.rows / self.block_rows))
 
     def block(self, number: int) -> slice:
-        return slice(number * self.block_rows, min((number + 1) * self.block_rows, self.rows))
-
-    def path(self, root: Path) -> Path:
-        return partition(root / "vectors", self.model, self.corpus, self.language) / self.folder_name
-
-    @property
-    def folder_name(self) -> str:
-        return f"{self.split}.{self.unit}.{self.pooling}.{self.fingerprint}.zarr"
-
-    def shard(self, root: Path, position: int, block: int) -> Path:
-        return self.path(root).joinpath("vectors", "c", str(position), str(block), "0")
-
-    def shard_bytes(self, block: int) -> int:
-        """A whole shard's size: its chunks and its index, each followed by a CRC-32C."""
-        rows = self.block(block)
-        chunks = -(-(rows.stop - rows.start) // self.chunk_rows)
-        chunk_bytes = self.layer_bytes // self.rows * self.chunk_rows
-        return chunks * (chunk_bytes + 4) + self.block_rows // self.chunk_rows * 16 + 4
+        """Return the rows of one block."""
+        start = number * self.block_rows
+        return slice(start, min(start + self.block_rows, self.rows))
 
     @property
     def chunk_rows(self) -> int:
-        # Chunks are padded to full size, so a small group gets small ones.
-        return min(CHUNK_ROWS, self.block_rows, 1 << max(self.rows.bit_length() - 3, 0))
+        """The number of rows in each chunk."""
+        # Chunks are padded to full size, so a small group gets small ones: a power of two, near a quarter of its rows.
+        rows_for_small_group = 1 << max(self.rows.bit_length() - 3, 0)
+        return min(CHUNK_ROWS, self.block_rows, rows_for_small_group)
+
+    def path(self, root: Path) -> Path:
+        """Return its folder."""
+        partition = partition_folder(root / "vectors", self.model, self.corpus, self.language)
+        return partition / f"{self.split}.{self.unit}.{self.pooling}.{self.fingerprint}.zarr"
+
+    def shard(self, root: Path, position: int, block: int) -> Path:
+        """Return the file of one block of one layer. `position` is the layer's index in `layers`, not its number."""
+        return self.path(root).joinpath("vectors", "c", str(position), str(block), "0")
+
+    def shard_bytes(self, block: int) -> int:
+        """Return the size of a whole shard of this block: its chunks and its index, each followed by a checksum."""
+        rows = self.block(block)
+        chunk_count = math.ceil((rows.stop - rows.start) / self.chunk_rows)
+        chunk_bytes = self._row_bytes * self.chunk_rows + CHECKSUM_BYTES
+        index_bytes = self.block_rows // self.chunk_rows * _INDEX_BYTES_PER_CHUNK + CHECKSUM_BYTES
+        return chunk_count * chunk_bytes + index_bytes
 
     def has_shard(self, root: Path, position: int, block: int) -> bool:
+        """Return whether a shard's file exists and has the right size. Its content is not checked."""
         return files.file_size(self.shard(root, position, block)) == self.shard_bytes(block)
 
-    def describe(self) -> str:
-        return f"{self.model} on {self.corpus} {self.language} {self.split}"
+
+def shared_layers(groups: Iterable[Group]) -> list[int]:
+    """List the layers that all of the groups hold, or held until they were pruned."""
+    layer_sets = [set(group.known_layers) for group in groups]
+    return sorted(set.intersection(*layer_sets))
 
 
-def lock_pass(root: Path, key: PassKey) -> AbstractContextManager[None]:
-    return lock(root, *astuple(key))
+def warn_of_outdated(groups: Iterable[Group]) -> None:
+    """Give one warning for all the groups that an earlier version of extraction made."""
+    models = [group.model for group in groups if group.is_outdated]
+    if models:
+        warn(f"{listing(models, 6)}: {in_words([EARLIER_EXTRACTION.of()])}.")
 
 
-def shared_layers(found: Iterable[Group]) -> list[int]:
-    """The layers that all of the groups hold, or held until they were pruned."""
-    return sorted(set.intersection(*(set(group.known_layers) for group in found)))
-
-
-def write_group(path: Path, group: Group) -> None:
-    attributes = {"format": FORMAT, **asdict(group), "provenance": group.provenance.as_record()}
-    checksums.write_json(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
-
-
-def read_group(path: Path) -> Group:
-    attributes = legacy.group_attributes(checksums.read_zarr_attributes(path))
-    return Group(**{entry.name: attributes[entry.name] for entry in fields(Group) if entry.name in attributes})
-
-
-def stands_in(group: Group, folder: Path) -> bool:
-    """A user's own copy of a group, elsewhere in the store, is not the store's."""
-    return str(group.path(folder.parents[4])).casefold() == str(folder).casefold()
-
-
-def readable(folders: Iterable[Path], name: str = METADATA) -> list[Group]:
-    """The groups that `folders` describe in their file `name`, oldest first."""
-    found = []
-    for folder in folders:
-        try:
-            group = read_group(folder / name)
-        except DamageError:
-            continue  # Unfinished or damaged: `verify` tells which.
-        if stands_in(group, folder):
-            found.append(group)
-    return sorted(found, key=lambda group: group.published)
-
-
-def begun(root: Path, search: Search = EVERYWHERE) -> list[Group]:
-    """Every group once, whether it is finished or not, oldest first."""
-    folders = all_folders(root, search)
-    return list({group.fingerprint: group for group in readable(folders, UNFINISHED) + readable(folders)}.values())
+# Finding groups' folders.
 
 
 def partitions(root: Path, search: Search = EVERYWHERE) -> list[Path]:
-    return list(search.under(root / "vectors"))
+    return list(search.partitions_under(root / "vectors"))
 
 
-def folders_on(place: Path) -> list[Path]:
-    return files.folders_in(place, _NAME.fullmatch)
+def folders_in(partition: Path) -> list[Path]:
+    """List the folders of the groups in one partition."""
+    return files.folders_in(partition, _FOLDER_NAME.fullmatch)
 
 
 def all_folders(root: Path, search: Search = EVERYWHERE) -> list[Path]:
-    return [folder for place in partitions(root, search) for folder in folders_on(place)]
+    """List the folders of the groups in all the partitions that `search` finds."""
+    folders = []
+    for partition in partitions(root, search):
+        folders += folders_in(partition)
+    return folders
 
 
 def fingerprint_of(folder: Path) -> str:
+    """Return the fingerprint in the name of a group's folder."""
     return folder.name.split(".")[-2]
 
 
-def versions_of(root: Path, key: GroupKey, name: str = METADATA) -> list[Group]:
-    """The groups of one key, set aside or not, as their file `name` describes them."""
-    place = partition(root / "vectors", key.model, key.corpus, key.language)
-    folders = (path for path in folders_on(place) if path.name.startswith(f"{key.split}.{key.unit}.{key.pooling}."))
-    return [group for group in readable(folders, name) if group.key == key]
-
-
 def has_shards(folder: Path) -> bool:
+    """Return whether a group's folder holds any vectors."""
     return files.any_match(folder, "vectors/c/*/*/0")
 
 
+def is_data_file(relative_path: str) -> bool:
+    """Return whether a path within a group's folder is one of the group's files, other than its two descriptions."""
+    return bool(_DATA_FILE.fullmatch(relative_path))
+
+
+# Reading descriptions. `file_name` is METADATA for a finished group, or UNFINISHED for one that is being written.
+
+
+def _read_description(path: Path) -> Group:
+    attributes = legacy.complete_group_attributes(checksums.read_zarr_attributes(path))
+    values = {entry.name: attributes[entry.name] for entry in fields(Group) if entry.name in attributes}
+    return Group(**values)
+
+
+def read_group(folder: Path, file_name: str = METADATA) -> Group | None:
+    """Return the group that a folder describes, or None if the description is missing, damaged or out of place."""
+    try:
+        group = _read_description(folder / file_name)
+    except DamageError:
+        return None  # It is unfinished or damaged, and `verify` tells which.
+    # A user's copy of a group, elsewhere in the store, is not one of the store's groups.
+    root = folder.parents[4]  # <root>/vectors/<model>/<corpus>/<language>/<folder>
+    is_in_place = str(group.path(root)).casefold() == str(folder).casefold()
+    return group if is_in_place else None
+
+
+def read_groups(folders: Iterable[Path], file_name: str = METADATA) -> list[Group]:
+    """Return the groups that `folders` describe, oldest first. Skip the folders that `read_group` cannot read."""
+    groups = []
+    for folder in folders:
+        group = read_group(folder, file_name)
+        if group:
+            groups.append(group)
+    return sorted(groups, key=lambda group: group.published)
+
+
+def read_published(partition: Path) -> list[Group]:
+    """Return the finished groups of one partition, shown or not, oldest first. Warn of any that is damaged."""
+    groups = []
+    for folder in folders_in(partition):
+        group = read_group(folder)
+        if group:
+            groups.append(group)
+        elif has_damaged_metadata(folder):
+            warn_once(f"{folder} is damaged, and is left out. Run `probestore verify`.")
+    return sorted(groups, key=lambda group: group.published)
+
+
+def begun(root: Path, search: Search = EVERYWHERE) -> list[Group]:
+    """Return every group once, finished or not, oldest first. Prefer the finished description if there are two."""
+    folders = all_folders(root, search)
+    unfinished = read_groups(folders, UNFINISHED)
+    finished = read_groups(folders)
+    by_fingerprint = {group.fingerprint: group for group in unfinished + finished}
+    return list(by_fingerprint.values())
+
+
+def read_versions(root: Path, key: GroupKey, file_name: str = METADATA) -> list[Group]:
+    """Return all the groups of one key, shown or not, oldest first."""
+    partition = partition_folder(root / "vectors", key.model, key.corpus, key.language)
+    prefix = f"{key.split}.{key.unit}.{key.pooling}."
+    folders = [folder for folder in folders_in(partition) if folder.name.startswith(prefix)]
+    return [group for group in read_groups(folders, file_name) if group.key == key]
+
+
 def has_damaged_metadata(folder: Path) -> bool:
-    """Whether a folder lost its group's description, as against having yet to get it."""
-    # In the order of writing, so that a writer beside us is never taken for damage.
-    had_shards, is_unfinished = has_shards(folder), files.exists(folder / UNFINISHED)
+    """Return whether a group's description is damaged or lost, as opposed to not yet written."""
+    # Look in this order, so that another process that is writing or deleting the group is never taken for damage.
+    had_shards = has_shards(folder)
+    is_unfinished = files.exists(folder / UNFINISHED)
     if not files.exists(folder / METADATA):
         return had_shards and not is_unfinished and has_shards(folder)
     try:
-        read_group(folder / METADATA)
+        _read_description(folder / METADATA)
     except DamageError:
         return files.exists(folder / METADATA)
     return False
 
 
-def published_on(place: Path) -> list[Group]:
-    """The finished groups of one partition, set aside or not, oldest first."""
-    found = []
-    for folder in folders_on(place):
-        found += (own := readable([folder]))
-        if not own and has_damaged_metadata(folder):
-            warn_once(f"{folder} is damaged, and is left out. Run `probestore verify`.")
-    return sorted(found, key=lambda group: group.published)
+# Changing groups.
+
+
+def lock_pass(root: Path, key: PassKey) -> AbstractContextManager[None]:
+    """Return the lock that must be held to write or delete any group of this pass."""
+    return lock(root, *astuple(key))
+
+
+def write_group(path: Path, group: Group) -> None:
+    """Write a group's description to the file `path`, as the metadata of a Zarr group."""
+    attributes = {"format": FORMAT, **asdict(group), "provenance": group.provenance.as_record()}
+    checksums.write_json(path, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
 
 
 def discard(folder: Path) -> None:
+    """Delete a group's files in one step. Any files that a user put in its folder stay."""
     files.discard(folder, lambda path: path in (METADATA, UNFINISHED) or is_data_file(path))
-
-
-def warn_of_outdated(found: Iterable[Group]) -> None:
-    """Give one warning for all the groups that an earlier version of extraction made."""
-    if models := [group.model for group in found if group.is_outdated]:
-        warn(f"{listing(models, 6)}: {in_words([EARLIER_EXTRACTION.of()])}.")

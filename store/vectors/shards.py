@@ -1,7 +1,10 @@
-"""Writing one shard of a group's vectors, in the layout of Zarr's sharding codec.
+"""Write one shard of vectors: the file that holds one layer for one block (a run of rows), in Zarr's sharded layout.
 
-Zarr's own writer copies each value several times, and would take most of a GPU's extraction. The tests hold these
-bytes to its bytes, and all reading goes through Zarr.
+A shard is its chunks of rows one after another, and then an index of each chunk's offset and size. Each chunk and the
+index are followed by a CRC-32C.
+
+Zarr's own writer copies each value several times, and would take most of the time of an extraction on a GPU. The tests
+check that these bytes equal Zarr's, and all reading goes through Zarr.
 """
 
 from collections.abc import Iterator
@@ -13,41 +16,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.store import files
-from probestore.store.vectors.groups import Group
+from probestore.store.vectors.groups import CHECKSUM_BYTES, Group
 
-_NO_CHUNK = 2**64 - 1  # In the index, for both the place and the size of a chunk past the last row.
-_CHECKSUM_BYTES = 4
+_NO_CHUNK = 2**64 - 1  # In the index, both the offset and the size of a chunk that lies past the last row.
+# The bits of +inf and -inf in float16. The bits of every NaN are above those of the infinity of its sign.
+_POSITIVE_INFINITY_BITS = 0x7C00
+_NEGATIVE_INFINITY_BITS = 0xFC00
 
 
 def all_finite(values: NDArray[Any]) -> bool:
+    """Return whether an array holds no inf and no NaN."""
     if values.dtype != np.float16:
         return bool(np.isfinite(values).all())
-    # NumPy emulates float16, so comparing the bits is many times faster. An exponent of all ones
-    # is the top of the signed range for a positive value, and of the unsigned range for a negative.
-    return bool(values.view(np.int16).max(initial=0) < 0x7C00 and values.view(np.uint16).max(initial=0) < 0xFC00)
+    # NumPy emulates float16, so comparing the bits is many times faster. Positive values are the greatest when the
+    # bits are read as signed integers, and negative values when they are read as unsigned.
+    if values.view(np.int16).max(initial=0) >= _POSITIVE_INFINITY_BITS:
+        return False
+    return bool(values.view(np.uint16).max(initial=0) < _NEGATIVE_INFINITY_BITS)
 
 
 def write_shard(root: Path, group: Group, position: int, block: int, values: NDArray[Any]) -> None:
-    """`values` are (rows, dim), in the group's type."""
+    """Write one block of the layer at index `position` of `group.layers`. `values` is (rows, dim) in `group.dtype`."""
     rows = group.block(block)
     if values.shape != (rows.stop - rows.start, group.dim):
         raise ValueError(f"Block {block} of {group.describe()} cannot have the shape {values.shape}.")
-    files.write_atomically(group.shard(root, position, block), *_pieces(group, values))
+    files.write_atomically(group.shard(root, position, block), *_shard_pieces(group, values))
 
 
-def _pieces(group: Group, values: NDArray[Any]) -> Iterator[memoryview | bytes]:
-    """The chunks, and then the index of each one's place and size."""
+def _shard_pieces(group: Group, values: NDArray[Any]) -> Iterator[memoryview | bytes]:
+    """Yield a shard's content in order, without copying more of `values` than it must."""
     index = np.full((group.block_rows // group.chunk_rows, 2), _NO_CHUNK, "<u8")
+    little_endian = values.dtype.newbyteorder("<")
     for number, start in enumerate(range(0, len(values), group.chunk_rows)):
-        chunk = np.ascontiguousarray(values[start : start + group.chunk_rows], values.dtype.newbyteorder("<"))
-        if lacking := group.chunk_rows - len(chunk):
-            chunk = np.pad(chunk, ((0, lacking), (0, 0)), constant_values=np.nan)
-        size = chunk.nbytes + _CHECKSUM_BYTES
-        index[number] = number * size, size
-        yield from _with_checksum(chunk)
-    yield from _with_checksum(index)
+        chunk = np.ascontiguousarray(values[start : start + group.chunk_rows], little_endian)
+        padding_rows = group.chunk_rows - len(chunk)
+        if padding_rows:
+            chunk = np.pad(chunk, ((0, padding_rows), (0, 0)), constant_values=np.nan)
+        size = chunk.nbytes + CHECKSUM_BYTES
+        index[number] = (number * size, size)
+        yield from _bytes_and_checksum(chunk)
+    yield from _bytes_and_checksum(index)
 
 
-def _with_checksum(values: NDArray[Any]) -> tuple[memoryview, bytes]:
-    data = values.reshape(-1).view(np.uint8)
-    return data.data, google_crc32c.value(data).to_bytes(_CHECKSUM_BYTES, "little")
+def _bytes_and_checksum(values: NDArray[Any]) -> tuple[memoryview, bytes]:
+    as_bytes = values.reshape(-1).view(np.uint8)
+    return as_bytes.data, google_crc32c.value(as_bytes).to_bytes(CHECKSUM_BYTES, "little")

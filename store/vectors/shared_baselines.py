@@ -1,27 +1,39 @@
-"""Which baselines go with which models. Models can share one, so it stays while any of them needs it."""
+"""Work out which baselines' vectors belong to which models, so that they are copied and deleted along with them.
+
+A baseline is a twin (a model's architecture with random weights) or the untrained BiLSTM. It is stored like any model,
+as groups: the vectors of one model on one split. Several models can share a baseline, so it must stay while any of
+them needs it.
+"""
 
 from collections.abc import Iterable, Sequence
 
 from probestore.store.vectors.groups import Group
 
 
-def beside(models: Iterable[Group], found: Iterable[Group]) -> list[Group]:
-    """Those of `found` that are the twin or the BiLSTM of one of `models`, on the same text."""
-    models = [group for group in models if not group.provenance.baseline]
-    texts = {group.items for group in models}
-    twins = {(group.provenance.model_info.twin, group.items) for group in models}
+def find_baselines(model_groups: Iterable[Group], candidates: Iterable[Group]) -> list[Group]:
+    """Return the `candidates` that are the twin or the BiLSTM of one of `model_groups`, on the same text."""
+    texts = set()
+    twins_with_text = set()
+    for group in model_groups:
+        if not group.provenance.baseline:
+            texts.add(group.items)
+            twins_with_text.add((group.provenance.model_info.twin, group.items))
 
-    def is_wanted(group: Group) -> bool:
-        if group.provenance.baseline == "twin":
-            return (group.model, group.items) in twins
-        return bool(group.provenance.baseline) and group.items in texts
+    def is_their_baseline(candidate: Group) -> bool:
+        if candidate.provenance.baseline == "twin":
+            return (candidate.model, candidate.items) in twins_with_text
+        return bool(candidate.provenance.baseline) and candidate.items in texts
 
-    return list(filter(is_wanted, found))
+    return [candidate for candidate in candidates if is_their_baseline(candidate)]
 
 
-def with_their_own(chosen: Sequence[Group], found: Sequence[Group]) -> list[Group]:
-    """`chosen`, and those of their baselines that no other of `found` needs."""
-    taken = {group.fingerprint for group in chosen}
-    others = (group for group in found if group.fingerprint not in taken)
-    taken |= {group.fingerprint for group in beside(others, found)}
-    return [*chosen, *(group for group in beside(chosen, found) if group.fingerprint not in taken)]
+def add_unshared_baselines(selected: Sequence[Group], all_groups: Sequence[Group]) -> list[Group]:
+    """Return the `selected` groups, followed by those of their baselines that no other of `all_groups` needs."""
+    selected_fingerprints = {group.fingerprint for group in selected}
+    other_groups = [group for group in all_groups if group.fingerprint not in selected_fingerprints]
+    still_needed = {group.fingerprint for group in find_baselines(other_groups, all_groups)}
+    groups = list(selected)
+    for baseline in find_baselines(selected, all_groups):
+        if baseline.fingerprint not in selected_fingerprints and baseline.fingerprint not in still_needed:
+            groups.append(baseline)
+    return groups

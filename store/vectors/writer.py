@@ -1,11 +1,20 @@
-"""Writing a group: plan, write blocks, publish. The caller holds the group's lock."""
+"""Write a group (the vectors of one model on one split) so that an interrupted run can resume, and prune one.
+
+A group's rows are computed in runs called blocks, and one layer of one block is one file, called a shard. Files are
+written in this order, which is what makes a crash harmless:
+
+1. `begin` writes the plan, `unfinished.json`, which says which layer each position in the array is for.
+2. `write` writes a block's shards, and then the block's mark: a small file with its empty rows and token counts.
+3. `publish` writes `zarr.json`, which shows the group to readers, and then deletes the marks and the plan.
+
+Everything here needs the caller to hold the group's lock, `groups.lock_pass`.
+"""
 
 import re
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +31,10 @@ from probestore.store.vectors.groups import EXTRACTION_VERSION, METADATA, UNFINI
 from probestore.store.vectors.shards import all_finite, write_shard
 
 _SHARDS_AT_ONCE = 4
-_DERIVED = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
+_MARKS_FOLDER = ".blocks"
+_SHARD_IN_LAYER_FOLDER = re.compile(r"\d+/0")
+# The files that `arrays.derived_files` gives. They are named here so that checking for them needs no import of Zarr.
+_DERIVED_FILES = ("vectors/zarr.json", "layer/zarr.json", "layer/c/0", "empty/zarr.json", "empty/c/0")
 
 
 class NotFiniteError(ArithmeticError):
@@ -30,173 +42,236 @@ class NotFiniteError(ArithmeticError):
 
 
 class GroupWriter:
-    """Brings one group up to `layers`, writing only the shards that it lacks.
+    """Makes one group hold `layers`, by writing only the shards that it lacks.
 
-    New, interrupted, extended and damaged groups differ only in which shards those are.
+    New, interrupted, extended and damaged groups differ only in which shards those are. If the group is stored
+    already, only the fields `settings`, `temporary`, `extraction` and `matches_fp32` of `group` can change it.
+
+    Attributes
+    ----------
+    stored
+        The group as it was published when this writer was made, or None if it was not.
+    group
+        The group as it will be published.
     """
 
     def __init__(self, root: Path, group: Group, layers: Sequence[int]) -> None:
-        """Of `group`, only `settings`, `temporary`, `extraction` and `matches_fp32` can change a stored one."""
-        self.root, self.folder = root, group.path(root)
-        self.stored = next(iter(groups.readable([self.folder])), None)
-        kept = self.stored.layers if self.stored else []
-        old, added = self.stored or group, sorted(set(layers) - set(kept))
-        self.group = replace(
-            old,
-            layers=kept + added,
-            pruned=sorted(set(old.pruned) - set(layers)),
-            settings=old.settings | group.settings if added else old.settings,
-            # Vectors that were asked for to keep are never discarded.
-            temporary=group.temporary and (old.temporary or not kept),
-            extraction=_version_of_both(old, group),
-            matches_fp32=old.matches_fp32 and (group.matches_fp32 or set(layers) <= set(old.known_layers)),
-        )
-        self._marked: set[int] = set()
-        plan = next(iter(groups.readable([self.folder], UNFINISHED)), None)
-        # Shards past the published layers are ours only if they were written for the same layer.
-        planned = plan.layers if plan else []
-        self._trusted = [
-            position
-            for position, layer in enumerate(self.group.layers)
-            if position < len(kept) or planned[position : position + 1] == [layer]
-        ]
+        self.root = root
+        self.folder = group.path(root)
+        self.stored = groups.read_group(self.folder)
+        self.group = _plan_group(self.stored, group, layers)
+        self._marked_blocks: set[int] = set()
+        # The positions in the array whose shards, if they exist, are known to hold the layer that we plan for there.
+        self._trusted_positions = self._find_trusted_positions()
+
+    def _find_trusted_positions(self) -> list[int]:
+        """List the positions of the published layers, and those that an interrupted run planned for the same layer."""
+        published_count = len(self.stored.layers) if self.stored else 0
+        earlier_plan = groups.read_group(self.folder, UNFINISHED)
+        earlier_layers = dict(enumerate(earlier_plan.layers)) if earlier_plan else {}
+        positions = []
+        for position, layer in enumerate(self.group.layers):
+            if position < published_count or earlier_layers.get(position) == layer:
+                positions.append(position)
+        return positions
 
     def missing(self) -> dict[int, list[int]]:
-        """For each block that needs work, the layers to compute."""
-        work = {}
+        """Return the layers to compute, for each block that needs any."""
+        layers_by_block: dict[int, list[int]] = {}
         for block in self.group.blocks:
-            marked = self.stored is not None or self._mark(block) is not None
-            work[block] = [
-                layer
-                for position, layer in enumerate(self.group.layers)
-                if not (marked and position in self._trusted and self.group.has_shard(self.root, position, block))
-            ]
-        return {block: layers for block, layers in work.items() if layers}
+            # Without its mark, a block's counts are lost, so all of it is computed again. A published group has them.
+            has_counts = self.stored is not None or self._has_mark(block)
+            for position, layer in enumerate(self.group.layers):
+                is_trusted = has_counts and position in self._trusted_positions
+                if not (is_trusted and self.group.has_shard(self.root, position, block)):
+                    layers_by_block.setdefault(block, []).append(layer)
+        return layers_by_block
 
     def is_published(self, training: Training | None = None) -> bool:
+        """Return whether `publish`, given the same `training`, has nothing left to do."""
         return (
-            self.stored == self._knowing(training)
-            and all(files.exists(self.folder / name) for name in _DERIVED)
+            self.stored == self._with_training(training)
+            and all(files.exists(self.folder / name) for name in _DERIVED_FILES)
             and not files.exists(self.folder / UNFINISHED)
             and not self.later_rivals()
         )
 
     def later_rivals(self) -> list[Group]:
-        """The same weights on the same text, by another version or precision. The last published is shown."""
-        own = self.group
-        return [
-            other
-            for other in groups.versions_of(self.root, own.key)
-            if (other.weights, other.text_hash, other.values_hash) == (own.weights, own.text_hash, own.values_hash)
-            and other.fingerprint != own.fingerprint
-            and (self.stored is None or other.published >= own.published)
-        ]
+        """List the groups that would be shown in place of this one, because the store shows the last published.
 
-    def _knowing(self, training: Training | None) -> Group:
-        """The group with what is now known of its model's training, if anything is."""
+        They have the same weights and text, but another precision or version of extraction.
+        """
+        group = self.group
+        rivals = []
+        for other in groups.read_versions(self.root, group.key):
+            has_same_inputs = (
+                other.weights == group.weights
+                and other.text_hash == group.text_hash
+                and other.values_hash == group.values_hash
+            )
+            is_later = self.stored is None or other.published >= group.published
+            if has_same_inputs and is_later and other.fingerprint != group.fingerprint:
+                rivals.append(other)
+        return rivals
+
+    def _with_training(self, training: Training | None) -> Group:
+        """Return the planned group with what is now known about its model's training, if anything is."""
         if not training:
             return self.group
         return replace(self.group, provenance=replace(self.group.provenance, training=training))
 
     def begin(self, machine: Machine | None = None) -> None:
-        """Record the plan, and the `machine` that runs the model; a copy has none."""
+        """Delete the shards that cannot be trusted, and write the plan. `machine` runs the model; a copy has none."""
         if machine:
             self.group = replace(self.group, provenance=self.group.provenance.with_machine(machine))
         files.delete_partial_files(self.folder)
-        for position in files.folders_in(self.folder / "vectors" / "c", str.isdecimal):
-            if int(position.name) not in self._trusted:
-                files.delete_own(position, re.compile(r"\d+/0").fullmatch)
+        for layer_folder in files.folders_in(self.folder / "vectors" / "c", str.isdecimal):
+            if int(layer_folder.name) not in self._trusted_positions:
+                files.delete_our_files(layer_folder, _SHARD_IN_LAYER_FOLDER.fullmatch)
         groups.write_group(self.folder / UNFINISHED, self.group)
-        self._trusted = list(range(len(self.group.layers)))
+        self._trusted_positions = list(range(len(self.group.layers)))
 
     def write(
         self, block: int, layers: Sequence[int], values: NDArray[Any], empty: list[int], counts: Mapping[str, int]
     ) -> None:
-        """Store `values` (layers, rows, dim). `empty` lists the block's rows that had no token."""
-        rows = self.group.block(block)
+        """Write some layers of one block, and then its mark. Raise `NotFiniteError` for inf or NaN.
+
+        Parameters
+        ----------
+        values
+            The hidden states, of shape (len(layers), rows of the block, dim).
+        empty
+            The rows that gave no token, counted from the start of the block.
+        counts
+            The block's counts of words, subwords and so on, which `publish` adds up.
+        """
         with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
-            pairs = zip(layers, values, strict=True)
-            for writing in [threads.submit(self._write_layer, block, *pair) for pair in pairs]:
-                writing.result()
-        if block not in self._marked:  # A streamed model gives a block a layer at a time.
-            mark = {"empty_rows": [rows.start + row for row in empty], "counts": dict(counts)}
+            futures = []
+            for layer, matrix in zip(layers, values, strict=True):
+                futures.append(threads.submit(self._write_layer, block, layer, matrix))
+            for future in futures:
+                future.result()
+        if block not in self._marked_blocks:  # A streamed model gives a block one layer at a time.
+            first_row = self.group.block(block).start
+            mark = {"empty_rows": [first_row + row for row in empty], "counts": dict(counts)}
             checksums.write_json(self._mark_path(block), {"attributes": mark})
-            self._marked.add(block)
+            self._marked_blocks.add(block)
 
     def _write_layer(self, block: int, layer: int, matrix: NDArray[Any]) -> None:
-        position = self.group.layers.index(layer) if layer in self.group.layers else None
-        if position is None or self.group.has_shard(self.root, position, block):
+        """Write one shard, unless the group does not take that layer or has the shard already."""
+        if layer not in self.group.layers:
             return
-        with np.errstate(over="ignore"):
+        position = self.group.layers.index(layer)
+        if self.group.has_shard(self.root, position, block):
+            return
+        with np.errstate(over="ignore"):  # A value that is too large becomes inf, which the check below finds.
             matrix = matrix.astype(self.group.dtype, copy=False)
         if not all_finite(matrix):
             raise NotFiniteError
         write_shard(self.root, self.group, position, block, matrix)
 
     def publish(self, training: Training | None = None) -> None:
-        """Show the group to readers."""
-        from probestore.store.vectors.arrays import derived_files
+        """Show the group to readers, once all its blocks are written. `training` says what its model was trained on."""
+        from probestore.store.vectors.arrays import derived_files  # Zarr takes long to import.
 
-        group = self._knowing(training)
+        group = self._with_training(training)
         if self.stored is None:
-            marks = [checksums.read_json(self._mark_path(block))["attributes"] for block in group.blocks]
-            counts: Counter[str] = Counter()
-            for mark in marks:
-                counts.update(mark["counts"])
-            empty_rows = [row for mark in marks for row in mark["empty_rows"]]
-            group = replace(group, empty_rows=empty_rows, counts=dict(counts), published=time.time())
-        if rivals := self.later_rivals():
+            empty_rows, counts = self._sum_marks()
+            group = replace(group, empty_rows=empty_rows, counts=counts, published=time.time())
+        rivals = self.later_rivals()
+        if rivals:
             group = replace(group, published=time_after(rival.published for rival in rivals))
         for name, data in derived_files(group).items():
             if files.read_if_there(self.folder / name) != data:
                 files.write_atomically(self.folder / name, data)
         groups.write_group(self.folder / METADATA, group)
-        files.delete_tree(self.folder / ".blocks")
+        files.delete_tree(self.folder / _MARKS_FOLDER)
         files.delete(self.folder / UNFINISHED)
 
     def has_shards(self) -> bool:
+        """Return whether any of the group's vectors are on disk."""
         return groups.has_shards(self.folder)
 
     def abandon(self) -> None:
-        """Delete what was written of a group that has never been published."""
+        """Delete what was written of the group, unless it has ever been published."""
         if self.stored is None:
             groups.discard(self.folder)
 
     def _mark_path(self, block: int) -> Path:
-        return self.folder / ".blocks" / f"{block}.json"
+        return self.folder / _MARKS_FOLDER / f"{block}.json"
 
-    def _mark(self, block: int) -> dict[str, Any] | None:
-        with suppress(DamageError):
-            return checksums.read_json(self._mark_path(block))
-        return None
+    def _has_mark(self, block: int) -> bool:
+        try:
+            checksums.read_json(self._mark_path(block))
+        except DamageError:
+            return False
+        return True
+
+    def _sum_marks(self) -> tuple[list[int], dict[str, int]]:
+        """Return the whole group's empty rows and counts, from the marks of its blocks."""
+        empty_rows = []
+        counts: Counter[str] = Counter()
+        for block in self.group.blocks:
+            mark = checksums.read_json(self._mark_path(block))["attributes"]
+            empty_rows += mark["empty_rows"]
+            counts.update(mark["counts"])
+        return empty_rows, dict(counts)
 
 
-def _version_of_both(stored: Group, copied: Group) -> int:
-    """Return the version that vouches for every layer of two copies of a group, once they are joined."""
-    layers = {*stored.known_layers, *copied.known_layers}
-    whole = [group.extraction for group in (stored, copied) if layers <= set(group.known_layers)]
-    return max(whole, default=min(stored.extraction, copied.extraction))
+def _plan_group(stored: Group | None, requested: Group, layers: Sequence[int]) -> Group:
+    """Return the description that a group will have once `layers` are added to any that are stored."""
+    old = stored or requested
+    stored_layers = stored.layers if stored else []
+    added_layers = sorted(set(layers) - set(stored_layers))
+    settings = old.settings
+    if added_layers:
+        settings = settings | requested.settings
+    has_no_new_layer = set(layers) <= set(old.known_layers)
+    return replace(
+        old,
+        layers=stored_layers + added_layers,
+        pruned=sorted(set(old.pruned) - set(layers)),
+        settings=settings,
+        # Vectors that any command has asked to keep are never discarded.
+        temporary=requested.temporary and (old.temporary or not stored_layers),
+        extraction=_joint_extraction_version(old, requested),
+        matches_fp32=old.matches_fp32 and (requested.matches_fp32 or has_no_new_layer),
+    )
+
+
+def _joint_extraction_version(first: Group, second: Group) -> int:
+    """Return the version of extraction that holds for every layer, once two copies of a group are joined.
+
+    That is the newest version of a copy that has all the layers or, if neither has, the older of the two.
+    """
+    all_layers = {*first.known_layers, *second.known_layers}
+    versions = [group.extraction for group in (first, second) if all_layers <= set(group.known_layers)]
+    if versions:
+        return max(versions)
+    return min(first.extraction, second.extraction)
 
 
 def confirm(root: Path, group: Group, is_decoder: bool, matches_fp32: bool) -> None:
-    """Record that today's extraction gives a group's vectors too. The caller holds its lock."""
+    """Record that a check has found a group's vectors to be what the current version of extraction gives."""
     folder = group.path(root)
-    if groups.readable([folder]) != [group]:  # Another process has changed it since it was checked.
+    if groups.read_group(folder) != group:  # Another process has changed it since it was checked.
         return
-    files.delete(folder / UNFINISHED)  # Layers that were on their way were not checked.
-    provenance = replace(group.provenance, model_info=replace(group.provenance.model_info, decoder=is_decoder))
+    files.delete(folder / UNFINISHED)  # Any layers that an interrupted run was adding were not checked.
+    model_info = replace(group.provenance.model_info, decoder=is_decoder)
+    provenance = replace(group.provenance, model_info=model_info)
     confirmed = replace(group, provenance=provenance, extraction=EXTRACTION_VERSION, matches_fp32=matches_fp32)
     groups.write_group(folder / METADATA, confirmed)
 
 
 def prune(root: Path, group: Group) -> None:
-    """Delete a group's vectors and keep its description, which its results need. The caller holds its lock."""
+    """Delete a group's vectors but keep its description, which its results need. An unpublished group goes whole."""
     folder = group.path(root)
-    stored = next(iter(groups.readable([folder])), None)
+    stored = groups.read_group(folder)
     if stored is None:
         groups.discard(folder)
         return
-    # In this order, so that after a crash no plan vouches for shards and no reader looks for them.
+    # First the plan, then the description, and last the shards. So after a crash, no plan vouches for a shard that
+    # is gone, and no reader looks for one.
     files.delete(folder / UNFINISHED)
     if stored.layers:
         emptied = replace(stored, layers=[], pruned=stored.known_layers, temporary=False)
@@ -205,7 +280,7 @@ def prune(root: Path, group: Group) -> None:
         except OSError as error:
             if not files.is_disk_full(error):
                 raise
-            # The room has to come from the vectors. Until the next line they look damaged, but never wrong.
-            files.delete_own(folder, groups.is_data_file)
+            # The room has to come from the vectors. Between these two lines they look damaged, but never wrong.
+            files.delete_our_files(folder, groups.is_data_file)
             groups.write_group(folder / METADATA, emptied)
-    files.delete_own(folder, groups.is_data_file)
+    files.delete_our_files(folder, groups.is_data_file)

@@ -1,0 +1,93 @@
+"""Warn of results that appear in one table but cannot fairly be compared, in ways that no column shows.
+
+Such results were trained or scored on different text, or with different numbers of seeds or different settings. Each
+result's notes record those facts. Each `_check_…` function yields (result, warning) pairs.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from probestore.declarations import score_warnings
+from probestore.declarations.declaration import Declaration
+from probestore.declarations.dimensions import TRAIN_SAMPLE
+from probestore.declarations.score_warnings import ScoreWarning
+from probestore.store.results.result import OWN_SETTINGS, StoredResult
+
+Flagged = Iterator[tuple[StoredResult, ScoreWarning]]
+
+
+def unlike_runs(entries: Sequence[StoredResult], declaration: Declaration) -> dict[str, list[ScoreWarning]]:
+    """Return, by the address of each of `entries`, warnings about how it was made differently from the others."""
+    warnings: dict[str, list[ScoreWarning]] = {entry.result.address: [] for entry in entries}
+    for check in (_check_text, _check_train_size, _check_seeds, _check_settings):
+        # Results from different samples of train are meant to differ, so each size is checked by itself.
+        for same_sample_size in _group_by(entries, TRAIN_SAMPLE.name):
+            for entry, warning in check(same_sample_size, declaration):
+                warnings[entry.result.address].append(warning)
+    return warnings
+
+
+def _group_by(entries: Sequence[StoredResult], *dimensions: str) -> list[list[StoredResult]]:
+    """Sort results into lists whose members agree in these dimensions."""
+    by_values: dict[Hashable, list[StoredResult]] = {}
+    for entry in entries:
+        values = entry.slot.values
+        key = tuple(values.get(name) for name in dimensions)
+        by_values.setdefault(key, []).append(entry)
+    return list(by_values.values())
+
+
+def _disagreeing(entries: Sequence[StoredResult], fact: Callable[[StoredResult], Hashable]) -> list[StoredResult]:
+    """Return all the results that recorded a fact if they disagree on it, and otherwise none."""
+    with_fact = [entry for entry in entries if fact(entry)]
+    distinct_values = {fact(entry) for entry in with_fact}
+    return with_fact if len(distinct_values) > 1 else []
+
+
+def _check_text(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
+    """Flag results of the same corpus and language that were trained, or scored, on different text or labels."""
+    train_language = declaration.source or "language"
+    for peers in _group_by(entries, "of", "corpus", "label_column", "folds", "group", train_language):
+        for entry in _disagreeing(peers, lambda entry: entry.notes.train):
+            yield entry, score_warnings.OTHER_TRAIN.of(sentences=entry.notes.train_sentences or "?")
+        for entry in _disagreeing(peers, lambda entry: entry.notes.scored_on):
+            yield entry, score_warnings.OTHER_TEST.of()
+
+
+def _check_train_size(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
+    """Flag different sizes of train, for each metric that grows with that size, such as a code length."""
+    for metric in declaration.metrics:
+        if not metric.grows_with_train:
+            continue
+        for entry in _disagreeing(entries, lambda entry: entry.notes.train_items):
+            yield entry, score_warnings.GROWS_WITH_TRAIN.of(metric=metric.name, items=entry.notes.train_items)
+
+
+def _check_seeds(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
+    """Flag results that are averaged over different numbers of seeds."""
+    for entry in _disagreeing(entries, lambda entry: entry.notes.seeds):
+        yield entry, score_warnings.MIXED_SETTINGS.of(settings=[f"seeds={entry.notes.seeds}"])
+
+
+def _check_settings(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
+    """Flag results of the same kind of probe that differ in a setting that has no column."""
+    for peers in _group_by(entries, "of", "probe"):
+        unequal = _find_unequal_settings(peers) - set(declaration.dimension_names)
+        for entry in peers:
+            descriptions = [f"{name}={value}" for name, value in _settings(entry).items() if name in unequal]
+            if descriptions:
+                yield entry, score_warnings.MIXED_SETTINGS.of(settings=descriptions)
+
+
+def _find_unequal_settings(entries: Sequence[StoredResult]) -> set[str]:
+    """Return the names of the settings that have more than one value among these results."""
+    values_by_name: dict[str, set[str]] = {}
+    for entry in entries:
+        for name, value in _settings(entry).items():
+            values_by_name.setdefault(name, set()).add(str(value))
+    return {name for name, values in values_by_name.items() if len(values) > 1}
+
+
+def _settings(entry: StoredResult) -> Mapping[str, Any]:
+    """Return the settings of a result's analysis, together with those of its training."""
+    return entry.result.settings.get(OWN_SETTINGS, {}) | entry.notes.recipe
