@@ -1,4 +1,8 @@
-"""The command line. Each command is one call in `probestore.api`, which loads only when it is needed."""
+"""The command line. Each command makes one call in `probestore.api`, and prints what it returns.
+
+A function's docstring is its command's help. `**settings` stands for a flag for each setting that names the command in
+`core/settings/setting_groups.py`. The heavy modules are imported inside the commands, so that `--help` is quick.
+"""
 
 import atexit
 import errno
@@ -28,6 +32,7 @@ app = typer.Typer(
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Register a function as a command, with `--quiet` and the flags of its settings."""
     return app.command(cls=flags.Command)(flags.with_flags(function))
 
 
@@ -98,9 +103,9 @@ def results(
     """Print a task's scores."""
     from probestore.reports import terminal
 
-    others = options.parse_where(where, ["by"])
+    conditions = options.parse_where(where, ["by"])
     rows = probestore.api.results(
-        task, store=store, best=best, by=by, corpus=corpus, model=model, language=language, layer=layer, **others
+        task, store=store, best=best, by=by, corpus=corpus, model=model, language=language, layer=layer, **conditions
     )
     terminal.show_results(rows, store=probestore.open_store(store), form=form, best=best or bool(by))
 
@@ -133,9 +138,9 @@ def compare(
     """Test whether a model beats another, a layer another, or a probe its baseline."""
     from probestore.reports import terminal
 
-    others = options.parse_where(where, ["against", "metric", "pooling"])
-    others |= {"corpus": corpus, "language": language, "pooling": pooling}
-    rows = probestore.api.compare(task, models, store=store, metric=metric, against=against, layer=layer, **others)
+    conditions = options.parse_where(where, ["against", "metric", "pooling"])
+    conditions |= {"corpus": corpus, "language": language, "pooling": pooling}
+    rows = probestore.api.compare(task, models, store=store, metric=metric, against=against, layer=layer, **conditions)
     terminal.show_comparison(rows, probestore.open_store(store), form)
 
 
@@ -315,12 +320,14 @@ def copy(
 
 
 def _skip_the_last_collection() -> None:
+    """Spare Python the garbage collection at exit, which takes seconds once torch is loaded."""
     # nanobind lists as leaked whatever is not collected. CUDA builds of torch load it, in Triton.
     if not any(kind.__module__ == "nanobind" for kind in type.__subclasses__(type)):
         gc.freeze()
 
 
 def main() -> None:
+    """Run the command line. A mistake in the input ends in one message and exit status 1, with no traceback."""
     # Libraries and tokenizers make millions of lasting objects, and collecting among them takes seconds.
     gc.set_threshold(500_000)
     atexit.register(_skip_the_last_collection)
@@ -332,8 +339,8 @@ def main() -> None:
     except (ProbestoreError, OSError) as error:
         from probestore.common.messages import complain
 
-        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        complain(f"The disk is full ({error}). {FOR_A_FULL_DISK}" if full else str(error))
+        is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        complain(f"The disk is full ({error}). {FOR_A_FULL_DISK}" if is_disk_full else str(error))
         sys.exit(1)
 
 

@@ -4,8 +4,9 @@ Keywords work in the singular and the plural, and take one value or many. A mist
 `probestore.ProbestoreError`. Messages go through the `probestore` logger.
 """
 
+from probestore.api.model_commands import erase, finetune, generate
 from probestore.api.reading import compare, info, report, results
-from probestore.api.running import analyse, audit, coverage, erase, extract, finetune, generate
+from probestore.api.running import analyse, audit, coverage, extract
 from probestore.api.upkeep import copy, prune, remove, restore, verify
 from probestore.api.vectors import embed, import_vectors
 from probestore.api.whole_study import run

@@ -1,10 +1,9 @@
-"""What the calls share."""
+"""What the public calls share: loading the study, opening the store, and documenting their settings."""
 
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, TypeVar
 
 from probestore.analysis.engine import fingerprints
@@ -25,11 +24,7 @@ Call = TypeVar("Call", bound=Callable[..., Any])
 _SETTINGS_ENTRY = "**settings\n    Those of docs/studies.md that apply to this call. They override the study's.\n"
 
 
-def folder(location: Location) -> Path:
-    return local_folder(location)
-
-
-def to_write(store: Location) -> Repository:
+def open_for_writing(store: Location) -> Repository:
     """Open a store, or a new or empty folder that will become one."""
     return open_repository(store, required=False)
 
@@ -43,20 +38,28 @@ def running(
     store: Location | None = None,
     dry_run: bool = False,
 ) -> Iterator[Study]:
-    """Gives the study for a command, with a warning about any of the `settings` that the command does not use."""
+    """Yield the study for a public call, and do what every such call does before and after its work.
+
+    Before, warn of any of the `settings` that the command does not use. After, put other libraries' settings back as
+    they were, and keep the models' labels in the store.
+    """
     with quietly(quiet), libraries.restored(), fingerprints.within(fingerprints.PublicCall()):
-        chosen = load_study(study, settings, command, None if store is None else folder(store))
-        if command != "run" and (unused := unused_settings(chosen, settings, command)):
+        store_folder = None if store is None else local_folder(store)
+        loaded_study = load_study(study, settings, command, store_folder)
+        unused = [] if command == "run" else unused_settings(loaded_study, settings, command)
+        if unused:
             warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")
         try:
-            yield chosen
+            yield loaded_study
         finally:  # The command may have made the store, and a run that fails in part keeps the rest.
-            keep_labels(chosen, None if dry_run else store)
+            if store is not None and not dry_run:
+                keep_labels(loaded_study, store)
 
 
-def keep_labels(study: Study, store: Location | None) -> None:
-    if study.model_labels and store is not None and to_write(store).exists():
-        with to_write(store).writing(announce=False) as writer:
+def keep_labels(study: Study, store: Location) -> None:
+    """Record the names that a study gives models for tables and figures, if the store exists."""
+    if study.model_labels and open_for_writing(store).exists():
+        with open_for_writing(store).writing(announce=False) as writer:
             writer.record_labels(study.model_labels)
 
 

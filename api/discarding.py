@@ -1,4 +1,7 @@
-"""`run --discard-vectors`: extract, analyse and prune a study's grid a part at a time."""
+"""`run --discard-vectors`: extract, analyse and delete vectors a part at a time, so that a study needs little disk.
+
+A `Job` is one pass of one model over one split. A `Part` is the fewest jobs that can be analysed on their own.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from typing import cast
 import pandas as pd
 
 from probestore.analysis.base import Analysis
-from probestore.analysis.engine import analysing as analysing
+from probestore.analysis.engine import analysing
 from probestore.common.errors import ProbestoreError, first_line, listing
 from probestore.common.messages import say, warn
 from probestore.core.resources.model_pairs import Pair, first_of_series, model_pairs
@@ -27,123 +30,146 @@ class Part:
     model: str
     jobs: Sequence[Job]
     corpora: Sequence[CorpusSettings]
-    partners: Sequence[str] = ()  # The models that an analysis sets it beside. Their jobs are among its own.
+    partners: Sequence[str] = ()  # The models that an analysis compares it with. `jobs` includes theirs.
 
     @property
     def name(self) -> str:
         languages = listing((job.split.language for job in self.jobs), 6)
         return f"{self.model} on {self.jobs[0].split.corpus} {languages}"
 
-    def of(self, study: Study) -> Study:
-        """The study, narrowed to this part."""
-        layers = study.layers and self.jobs[0].layers
+    def narrow(self, study: Study) -> Study:
+        """Return the study, narrowed to this part."""
+        layers = self.jobs[0].layers if study.layers else None  # Only those of the named layers that the model has.
         return study.model_copy(
             update={"models": [self.model, *self.partners], "corpora": list(self.corpora), "layers": layers}
         )
 
 
 class InParts:
-    """`study` is for extraction, and `analysed` for the analyses."""
+    """Divides a study into parts, and plans or runs them.
 
-    def __init__(self, study: Study, analysed: Study, repository: Repository) -> None:
-        if study.shard:
+    The study is given twice: with the settings for `extract`, and with those for `analyse`.
+    """
+
+    def __init__(self, extraction_study: Study, analysis_study: Study, repository: Repository) -> None:
+        if extraction_study.shard:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
-        self._extraction, self._study, self._repository = (
-            Extraction.of_models(study, repository, temporary=True),
-            analysed,
-            repository,
-        )
-        self._arrange()
-
-    def _arrange(self) -> None:
-        self._pairs, self._kept = self._related_models()
-        self._parts = list(self._divide())
-
-    def _related_models(self) -> tuple[list[Pair], set[PassKey]]:
-        """The pairs that an analysis reads together, and the vectors of each series's first checkpoint.
-
-        Those are kept, since later checkpoints need them, and by then a Trainer may have deleted its folder.
-        """
-        by_model = self._extraction.by_model
-        chosen = {job.subject.name: job.subject.weights for job in self._extraction.jobs if job.subject.weights}
-        has_series = any(weights.lineage.series for weights in chosen.values())
-        named = [cast(list[Analysis], self._study.analyses(corpus)) for corpus in self._study.chosen_corpora()]
-        # With no task named, checkpoints are compared.
-        if not any(any(analysis.spans_models for analysis in own) if own else has_series for own in named):
-            return [], set()
-        known = self._repository.versions.current_models | chosen
-        firsts = (model for model in chosen if first_of_series(model, known) == model)
-        kept = {job.key for model in firsts for job in by_model[model]}
-        return model_pairs(list(chosen), self._extraction.named, known), kept
-
-    def _divide(self) -> Iterator[Part]:
-        # Models that share a twin follow each other, so that it is extracted once.
-        by_model = {model: jobs for model, jobs in self._extraction.by_model.items() if jobs}
-        models = sorted(by_model, key=lambda model: by_model[model][0].subject.model_info.twin)
-        for name in dict.fromkeys(job.split.corpus for job in self._extraction.jobs):
-            corpora = [
-                own.model_copy(update={"corpus": name}) for own in self._study.chosen_corpora() if own.name == name
-            ]
-            every = [job for job in self._extraction.jobs if job.split.corpus == name]
-            languages = list(dict.fromkeys(job.split.language for job in every))
-            together = len(corpora) > 1 or self._spans_languages(corpora[0], every)
-            for chosen in [languages] if together else [[language] for language in languages]:
-                narrowed = corpora if together else [corpora[0].model_copy(update={"languages": chosen})]
-                for model in models:
-                    partners = [other for own, other in self._pairs if own == model and other in by_model]
-                    needed = each_job_once(by_model[own] for own in (model, *partners))
-                    if jobs := [job for job in needed if job.split.corpus == name and job.split.language in chosen]:
-                        yield Part(model, jobs, narrowed, partners)
-
-    def _spans_languages(self, corpus: CorpusSettings, jobs: Sequence[Job]) -> bool:
-        if named := cast(list[Analysis], self._study.analyses(corpus)):
-            return any(analysis.spans_languages for analysis in named if analysis.command == "analyse")
-        # With no task named, translations are clustered and retrieved.
-        return any(job.split.unit == "sentence" and "id" in job.split.table for job in jobs)
+        self._extraction = Extraction.of_models(extraction_study, repository, temporary=True)
+        self._study = analysis_study
+        self._repository = repository
+        self._divide()
 
     def plan(self) -> pd.DataFrame:
-        """As `extract` gives it, with the number of each row's `part`."""
-        changes = self._extraction.announce()
-        plans = []
+        """Return the plan as `extract` gives it, with the number of each row's `part`."""
+        sets_work_aside = self._extraction.announce()
+        part_plans = []
         for number, part in enumerate(self._parts, 1):
-            own = self._extraction.plan(part.jobs).assign(part=number)
-            is_done = not changes and self._was_extracted(part) and self._is_analysed(part)
-            plans.append(own.assign(state="analysed", bytes=0) if is_done else own)
-        whole = pd.concat(plans, ignore_index=True) if plans else self._extraction.plan([]).assign(part=0)
-        return self._extraction.with_unknowns(self._extraction.with_memory(whole))
+            part_plan = self._extraction.plan(part.jobs).assign(part=number)
+            if not sets_work_aside and self._was_extracted(part) and self._is_analysed(part):
+                part_plan = part_plan.assign(state="analysed", bytes=0)
+            part_plans.append(part_plan)
+        plan = pd.concat(part_plans, ignore_index=True) if part_plans else self._extraction.plan([]).assign(part=0)
+        return self._extraction.with_unknowns(self._extraction.with_memory(plan))
 
     def run(self, force: bool) -> None:
-        """A part that fails keeps its vectors, and the analysis of the whole study that follows says why."""
+        """Run every part. One that fails keeps its vectors, and the whole study's analysis later says why."""
         extraction = self._extraction
         extraction.recheck()
-        self._arrange()
+        self._divide()
         for part in self._parts:
             if not self._was_extracted(part):
                 extraction.check(extraction.plan(part.jobs))
         extraction.announce()
         while not self._run_parts(force):
-            self._arrange()
+            self._divide()
         extraction.raise_failures()
 
+    # Dividing
+
+    def _divide(self) -> None:
+        """Work out the parts from the extraction's present jobs."""
+        self._pairs, self._jobs_to_keep = self._compared_models()
+        self._parts: list[Part] = []
+        for corpus_name in dict.fromkeys(job.split.corpus for job in self._extraction.jobs):
+            self._parts.extend(self._parts_of_corpus(corpus_name))
+
+    def _compared_models(self) -> tuple[list[Pair], set[PassKey]]:
+        """Return the pairs of models that an analysis reads together, and the jobs whose vectors must be kept.
+
+        Those are the jobs of each series's first checkpoint. Later checkpoints are compared with it, and by then a
+        Trainer may have deleted its folder.
+        """
+        weights = {job.subject.name: job.subject.weights for job in self._extraction.jobs if job.subject.weights}
+        has_series = any(version.lineage.series for version in weights.values())
+        if not any(self._compares_models(corpus, has_series) for corpus in self._study.chosen_corpora()):
+            return [], set()
+        all_weights = self._repository.versions.current_models | weights
+        jobs_to_keep: set[PassKey] = set()
+        for model in weights:
+            if first_of_series(model, all_weights) == model:
+                jobs_to_keep.update(job.key for job in self._extraction.by_model[model])
+        return model_pairs(list(weights), self._extraction.named, all_weights), jobs_to_keep
+
+    def _compares_models(self, corpus: CorpusSettings, has_series: bool) -> bool:
+        analyses = cast(list[Analysis], self._study.analyses(corpus))
+        if not analyses:  # With no task named, checkpoints are compared.
+            return has_series
+        return any(analysis.spans_models for analysis in analyses)
+
+    def _spans_languages(self, corpus: CorpusSettings, jobs: Sequence[Job]) -> bool:
+        analyses = cast(list[Analysis], self._study.analyses(corpus))
+        if not analyses:  # With no task named, translations are clustered and retrieved.
+            return any(job.split.unit == "sentence" and "id" in job.split.table for job in jobs)
+        return any(analysis.spans_languages for analysis in analyses if analysis.command == "analyse")
+
+    def _parts_of_corpus(self, name: str) -> Iterator[Part]:
+        """Yield a corpus's parts: for each language in turn or, if an analysis needs them together, for all at once."""
+        corpora = [corpus for corpus in self._study.chosen_corpora() if corpus.name == name]
+        corpora = [corpus.model_copy(update={"corpus": name}) for corpus in corpora]
+        jobs = [job for job in self._extraction.jobs if job.split.corpus == name]
+        languages = list(dict.fromkeys(job.split.language for job in jobs))
+        if len(corpora) > 1 or self._spans_languages(corpora[0], jobs):
+            yield from self._part_for_each_model(name, languages, corpora)
+            return
+        for language in languages:
+            narrowed = corpora[0].model_copy(update={"languages": [language]})
+            yield from self._part_for_each_model(name, [language], [narrowed])
+
+    def _part_for_each_model(self, name: str, languages: list[str], corpora: list[CorpusSettings]) -> Iterator[Part]:
+        jobs_by_model = {model: jobs for model, jobs in self._extraction.by_model.items() if jobs}
+        # Models that share an untrained twin follow each other, so that it is extracted once.
+        for model in sorted(jobs_by_model, key=lambda model: jobs_by_model[model][0].subject.model_info.twin):
+            partners = [second for first, second in self._pairs if first == model and second in jobs_by_model]
+            all_jobs = each_job_once(jobs_by_model[member] for member in (model, *partners))
+            jobs = [job for job in all_jobs if job.split.corpus == name and job.split.language in languages]
+            if jobs:
+                yield Part(model, jobs, corpora, partners)
+
+    # Running
+
     def _run_parts(self, force: bool) -> bool:
-        """False if a checkpoint was deleted meanwhile, which may change what the others are compared with."""
-        extraction, models = self._extraction, len(self._extraction.by_model)
-        finished: list[Job] = []
+        """Run the parts in turn. Stop and return False if a checkpoint's folder was deleted meanwhile.
+
+        That may change what the other checkpoints are compared with, so the study must be divided again.
+        """
+        model_count = len(self._extraction.by_model)
+        finished_jobs: list[Job] = []
         for number, part in enumerate(self._parts, 1):
-            shared = {job.key for job in part.jobs}
-            self._discard([job for job in finished if job.key not in shared])
-            finished = [job for job in finished if job.key in shared]
+            needed = {job.key for job in part.jobs}
+            self._discard([job for job in finished_jobs if job.key not in needed])
+            finished_jobs = [job for job in finished_jobs if job.key in needed]
             # Another run on the same store waits before it discards these.
-            with self._repository.using(passes=shared):
-                if part.model not in extraction.failures and self._complete(part, number, force):
-                    finished += part.jobs
-            if len(extraction.by_model) < models:
+            with self._repository.using(passes=needed):
+                if part.model not in self._extraction.failures and self._run_part(part, number, force):
+                    finished_jobs += part.jobs
+            if len(self._extraction.by_model) < model_count:
                 return False
-        self._discard(finished)
+        self._discard(finished_jobs)
         return True
 
-    def _complete(self, part: Part, number: int, force: bool) -> bool:
-        extraction, study = self._extraction, part.of(self._study)
+    def _run_part(self, part: Part, number: int, force: bool) -> bool:
+        """Extract and analyse a part, unless that is done. Return whether it is finished."""
+        extraction = self._extraction
         try:
             if not force and self._was_extracted(part):
                 for job in part.jobs:
@@ -153,33 +179,35 @@ class InParts:
             say(f"Part {number} of {len(self._parts)}: {part.name}")
             extraction.check(extraction.plan(part.jobs))
             extraction.run(part.jobs)
-            is_deleted = not {part.model, *part.partners} <= extraction.by_model.keys()
-            if is_deleted or any(job.subject.name in extraction.failures for job in part.jobs):
+            was_deleted = not {part.model, *part.partners} <= extraction.by_model.keys()
+            if was_deleted or any(job.subject.name in extraction.failures for job in part.jobs):
                 return False
-            analysing.analyse(self._repository, study, force)
+            analysing.analyse(self._repository, part.narrow(self._study), force)
         except ProbestoreError as error:
             warn(f"{part.name} is unfinished, and keeps its vectors: {first_line(error)}.")
             return False
         return True
 
     def _is_analysed(self, part: Part) -> bool:
-        return analysing.is_finished(self._repository, part.of(self._study))
+        return analysing.is_finished(self._repository, part.narrow(self._study))
 
     def _was_extracted(self, part: Part) -> bool:
-        """Whether the store has all its vectors, or had them."""
-        return all(
-            writer.stored and set(job.layers) <= set(writer.stored.known_layers) and not writer.later_rivals()
-            for job in part.jobs
-            for writer in job.writers(self._repository)
-        )
+        """Tell whether the store has all of a part's vectors, or had them before they were discarded."""
+        for job in part.jobs:
+            for writer in job.writers(self._repository):
+                if not writer.stored or not set(job.layers) <= set(writer.stored.known_layers) or writer.later_rivals():
+                    return False
+        return True
 
     def _discard(self, jobs: Sequence[Job]) -> None:
-        """Only what a run of this kind extracted. Vectors that were stored to keep stay."""
+        """Delete the jobs' vectors, but only if a run like this one extracted them. Others were stored to keep."""
 
-        def find() -> list[Group]:
-            discarded = (job for job in jobs if job.key not in self._kept)
-            stored = (writer.stored for job in discarded for writer in job.writers(self._repository))
-            # One with no layers may have been killed while it was pruned.
-            return [group for group in stored if group and (group.temporary or not group.layers)]
+        def find_groups() -> list[Group]:
+            groups = []
+            for job in jobs:
+                if job.key not in self._jobs_to_keep:
+                    groups += [writer.stored for writer in job.writers(self._repository)]
+            # A group with no layers may be left by a run that was killed while it deleted them.
+            return [group for group in groups if group and (group.temporary or not group.layers)]
 
-        maintenance.discard_vectors(self._repository, find)
+        maintenance.discard_vectors(self._repository, find_groups)

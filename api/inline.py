@@ -1,5 +1,9 @@
-"""What the calls return, so that a notebook shows it well. Each is also the plain type that it stands for."""
+"""Return values that a notebook shows well: the report's path, and the best rows of `analyse`.
 
+Each subclasses the plain type that it stands for, and adds `_repr_html_`, which Jupyter calls to display a value.
+"""
+
+from collections.abc import Mapping
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +14,8 @@ from probestore.core.resources.display_names import names_in
 from probestore.declarations.declaration import Declaration
 from probestore.reports import facts, tables, warnings
 from probestore.reports.folder import PAGE
+from probestore.reports.probe_scores import with_probe_scores
+from probestore.store.query import Reader
 
 # Path itself can be subclassed only from Python 3.12 on.
 if TYPE_CHECKING:
@@ -19,10 +25,10 @@ else:
 
 
 class Page(_Path):
-    """The report's path."""
+    """The path of a report's page. A notebook shows the page itself, in a frame."""
 
     def _repr_html_(self) -> str | None:
-        if self.name != PAGE or not self.is_file():  # A path that was made from this one has its class.
+        if self.name != PAGE or not self.is_file():  # `page.parent` and the like are Pages too.
             return None
         # Without a base, the page's links to its own sections would lead to the notebook's address.
         page = self.read_text("utf-8").replace("<head>", '<head><base href="about:srcdoc">', 1)
@@ -31,22 +37,35 @@ class Page(_Path):
 
 
 class BestRows(dict[str, pd.DataFrame]):
-    """By task, the rows of its best layers."""
+    """For each task, the rows of its best layers. A notebook shows them as tables, with their warnings."""
 
-    shown: list[tuple[pd.DataFrame, Declaration]]  # For each task's table.
-    root: Path  # The store's.
+    _tables: list[tuple[pd.DataFrame, Declaration]]  # Each task's rows as they are displayed.
+    _store_path: Path
+
+    @classmethod
+    def read(cls, rows_by_task: Mapping[str, pd.DataFrame], reader: Reader) -> "BestRows":
+        """Wrap the rows, and read now whatever else their tables need, since the store may change later."""
+        best_rows = cls(rows_by_task)
+        best_rows._store_path = reader.path
+        best_rows._tables = []
+        for task, rows in rows_by_task.items():
+            best_rows._tables.append(with_probe_scores(reader, rows, reader.declaration(task)))
+        return best_rows
 
     def _repr_html_(self) -> str:
-        with names_in(self.root):
-            return "".join(_summed_up(rows, declaration) for rows, declaration in self.shown)
+        with names_in(self._store_path):
+            return "".join(_task_as_html(rows, declaration) for rows, declaration in self._tables)
 
 
-def _summed_up(rows: pd.DataFrame, declaration: Declaration) -> str:
+def _task_as_html(rows: pd.DataFrame, declaration: Declaration) -> str:
+    """Return a heading, a summary table and a list of warnings for one task."""
     pooling = facts.only_pooling(rows)
-    scope = (f", {pooling} pooling" if pooling else "") + facts.scope(rows)
+    scope = facts.scope(rows)
+    if pooling:
+        scope = f", {pooling} pooling{scope}"
     heading = f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(scope)}</p>"
-    kinds = warnings.grouped(warnings.in_results(rows, declaration))
-    notices = "".join(f"<li>{escape(str(alike))}</li>" for alike in kinds)
+    warning_groups = warnings.grouped(warnings.in_results(rows, declaration))
+    warning_items = "".join(f"<li>{escape(str(group))}</li>" for group in warning_groups)
     table = tables.summary(rows, declaration).map(str).to_html(index=False)
     # The class keeps Jupyter from reading a $ in the user's text as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{notices}</ul></div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{warning_items}</ul></div>'

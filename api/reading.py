@@ -8,11 +8,10 @@ import pandas as pd
 
 from probestore import open_store
 from probestore.analysis.comparison import compare_command
-from probestore.api.calls import folder
 from probestore.api.inline import Page
 from probestore.api.store import open_repository
 from probestore.common.messages import quietly
-from probestore.common.spellings import as_list, parse_layers, singular_or_plural
+from probestore.common.spellings import as_list, local_folder, parse_layers, singular_or_plural
 from probestore.core.resources.display_names import names_in
 from probestore.core.settings.keyword_types import Layers, Location, Names
 from probestore.store.query import warn_of_outdated
@@ -35,7 +34,7 @@ def results(
     quiet: bool = False,
     **where: Any,
 ) -> pd.DataFrame:
-    """A task's scores in long form, one row for each, averaged over seeds.
+    """Return a task's scores in long form: one row for each score, averaged over seeds.
 
     Parameters
     ----------
@@ -60,10 +59,18 @@ def results(
     -------
     pandas.DataFrame
         docs/commands.md lists the columns.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> best = api.results("pos", best=True, model="bert", language="Swahili", metric="accuracy")
+    >>> best[["model", "language", "split"]]
+      model language split
+    0  bert      swa  test
     """
-    named = {"corpus": corpus, "model": model, "language": language, "layer": layer, "pooling": pooling}
+    conditions = {"corpus": corpus, "model": model, "language": language, "layer": layer, "pooling": pooling}
     with quietly(quiet):
-        return open_store(store).results(task, best, by, **named, split=split, metric=metric, **where)
+        return open_store(store).results(task, best, by, **conditions, split=split, metric=metric, **where)
 
 
 @singular_or_plural
@@ -89,8 +96,8 @@ def compare(
         A probing task, `language`, `retrieval`, `finetune`, `mdl`, `conditional`, `erasure`, `generation`, or an
         analysis of your own.
     models
-        The first meets each other one. `general` and `community` stand for the mean of the models of that kind.
-        With `against`, each meets itself, and by default all do.
+        The first is compared with each of the others. `general` and `community` stand for the mean of the models of
+        that kind. With `against`, each is compared with its own layer or baseline, and by default all are.
     store
         The store's folder.
     metric
@@ -112,6 +119,13 @@ def compare(
     pandas.DataFrame
         A row for each language, layer and metric: `difference`, its interval, `p`, and `p_holm`, which is
         corrected over all the rows of that metric. docs/comparisons.md lists the rest.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> tests = api.compare("pos", ["bert", "albert"], language="swa")
+    >>> {"difference", "p", "p_holm"} <= set(tests.columns)
+    True
     """
     layers = [] if layer is None else parse_layers(layer)
     question = compare_command.Question(
@@ -159,13 +173,19 @@ def report(
     -------
     pathlib.Path
         The page. A notebook shows the report itself.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> api.report(task="pos", model="albert", language="swa").as_posix()
+    'reports/out/index.html'
     """
     from probestore.analysis.comparison.round_robin import round_robin
     from probestore.reports.narrowing import Only
     from probestore.reports.publishing import Request, publish
 
     only = Only(as_list(task), as_list(model), as_list(language))
-    request = Request(folder(out), as_list(exports), width, text, only)
+    request = Request(local_folder(out), as_list(exports), width, text, only)
     with quietly(quiet):
         return Page(open_repository(store).at_one_moment(lambda repository: publish(repository, request, round_robin)))
 
@@ -184,6 +204,12 @@ def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:
     -------
     pandas.DataFrame
         A row for each model × corpus × language × split × unit × pooling.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> sorted(set(api.info()["model"]) & {"bert", "albert"})
+    ['albert', 'bert']
     """
     with quietly(quiet):
         warn_of_outdated(open_repository(store).groups())

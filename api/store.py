@@ -1,10 +1,13 @@
-"""Opening a store with what it does not know itself: names of languages and models, and the installed analyses."""
+"""`Store`, the public class for reading a store.
+
+The queries themselves are in `store/query/reader.py`. This file adds what the lower layers cannot know: the loose
+spellings of languages and models, the installed analyses, and how to fit a probe again.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from probestore.analysis.supervised import fitted_probes
 from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.common.spellings import local_folder, singular_or_plural
 from probestore.core.resources.models import hub_id
@@ -18,14 +21,17 @@ from probestore.store.repository import Lookup, Repository
 
 def open_repository(path: str | Path, required: bool = True) -> Repository:
     """Open a store. Unless it is `required`, its folder may be new or empty."""
-    repository = Repository(local_folder(path), _Spellings())
+    repository = Repository(local_folder(path), _LooseLookup())
     if not repository.exists() and required:
         raise ProbestoreError(f"There is no store at {repository}. Run `probestore extract` first, or pass --store.")
     return repository
 
 
-class _Spellings(Lookup):
+class _LooseLookup(Lookup):
+    """Finds stored things by the names that users type, such as `Swahili` for `swa`, or a model's folder."""
+
     def resolve(self, repository: Repository, kind: str, name: Any, present: Sequence[Any]) -> Any:
+        """Return the one of the `present` names that `name` means. `kind` is "model", "language" and so on."""
         if kind != "model" or name in present:
             return resolve(kind, name, present)
         if not str(name).strip():
@@ -35,13 +41,13 @@ class _Spellings(Lookup):
         try:
             return resolve(kind, name, present)
         except UnknownNameError:
-            labelled = {
-                model for model, label in repository.model_labels().items() if label.casefold() == str(name).casefold()
-            }
-            meant = {model for model in present if hub_id(str(model)) in labelled}
-            if len(meant) != 1:
+            # It may be the label that a study gave a model for its tables.
+            labels = repository.model_labels()
+            labelled = {model for model, label in labels.items() if label.casefold() == str(name).casefold()}
+            matches = {model for model in present if hub_id(str(model)) in labelled}
+            if len(matches) != 1:
                 raise
-            return meant.pop()
+            return matches.pop()
 
     def members(self, repository: Repository, name: str) -> list[str]:
         return models_behind(repository, name)
@@ -63,6 +69,12 @@ class Store(Reader):
     ----------
     path
         The folder that `extract` wrote.
+
+    Examples
+    --------
+    >>> from probestore import Store
+    >>> "pos" in Store("features").tasks()
+    True
     """
 
     def __init__(self, path: str | Path = "features") -> None:
@@ -83,7 +95,7 @@ class Store(Reader):
         label_column: str | None = None,
         feature: str | None = None,
     ) -> Any:
-        """The probe behind a stored score, as a fitted scikit-learn estimator that holds its scaling.
+        """Return the probe behind a stored score, as a fitted scikit-learn estimator that includes its scaling.
 
         It is fitted again from the stored vectors and the same seed, and checked against the stored predictions.
 
@@ -92,7 +104,7 @@ class Store(Reader):
         task
             A probing task that has been analysed.
         model, language, corpus, label_column, feature
-            Which score.
+            Which score's probe. Each may be left out if only one fits.
         layer, pooling
             By default the best on dev, as in `results`. The probe's `origin_` says which they are.
         seed
@@ -104,7 +116,18 @@ class Store(Reader):
         -------
         sklearn.base.BaseEstimator
             Its `predict` takes one layer of `words`, `sentences` or `api.embed`, and gives labels or numbers.
+
+        Examples
+        --------
+        >>> import probestore
+        >>> store = probestore.open_store("features")
+        >>> probe = store.probe("pos", "albert", "swa", layer=4)
+        >>> words = store.words("albert", language="swa", split="test", layer=4)
+        >>> len(probe.predict(words)) == words.sizes["word"]
+        True
         """
+        from probestore.analysis.supervised import fitted_probes  # It loads scikit-learn, which is slow.
+
         where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
         where |= {"probe": probe, "label_column": label_column, "feature": feature}
         return fitted_probes.restore(self._repository, task, seed, where)

@@ -1,12 +1,14 @@
-"""The calls that check a store, or change what it holds."""
+"""The calls that check a store, or change what it holds.
+
+When a name gets new weights or text, the work of its earlier version is *set aside*: hidden, but kept until `prune`.
+"""
 
 import pandas as pd
 
-from probestore.api.calls import folder
 from probestore.api.store import open_repository
 from probestore.common.errors import listing
 from probestore.common.messages import quietly, say, size_in_words
-from probestore.common.spellings import as_list, singular_or_plural
+from probestore.common.spellings import as_list, local_folder, singular_or_plural
 from probestore.core.settings.keyword_types import Location, Names
 from probestore.store import maintenance
 
@@ -27,6 +29,12 @@ def verify(*, store: Location = "features", check_only: bool = False, quiet: boo
     -------
     pandas.DataFrame
         A row for each damaged or missing file: `path`, `problem`, and the command that is its `cure`.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> api.verify(check_only=True).empty
+    True
     """
     with quietly(quiet):
         return maintenance.verify(open_repository(store), check_only)
@@ -59,16 +67,31 @@ def remove(
     -------
     pandas.DataFrame
         What was deleted, by `model` and `corpus`, with its `groups` of vectors, `cells` of results and `bytes`.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> api.remove(model="albert", dry_run=True)[["model", "corpus"]]
+        model  corpus
+    0  albert  sample
     """
     with quietly(quiet):
         deleted = maintenance.remove(open_repository(store), dry_run, model, corpus, task)
         if len(deleted):
-            has_vectors = deleted["groups"] > 0
-            parts = [_places(deleted[has_vectors])] if has_vectors.any() else []
-            parts += [] if has_vectors.all() else [f"results of {_places(deleted[~has_vectors])}"]
-            done = "This would remove" if dry_run else "Removed"
-            say(f"{done} {', and '.join(parts)} ({size_in_words(deleted['bytes'].sum())}).")
+            verb = "This would remove" if dry_run else "Removed"
+            say(f"{verb} {_describe_removed(deleted)} ({size_in_words(deleted['bytes'].sum())}).")
         return deleted
+
+
+def _describe_removed(deleted: pd.DataFrame) -> str:
+    """Return text such as `xlm-r on news, and results of mbert on news`."""
+    has_vectors = deleted["groups"] > 0
+    phrases = []
+    if has_vectors.any():
+        phrases.append(_list_models_on_corpora(deleted[has_vectors]))
+    if not has_vectors.all():
+        phrases.append(f"results of {_list_models_on_corpora(deleted[~has_vectors])}")
+    return ", and ".join(phrases)
 
 
 @singular_or_plural
@@ -98,6 +121,13 @@ def prune(
     -------
     pandas.DataFrame
         What was deleted, by `model` and `corpus`, with its `bytes`.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> deleted = api.prune(vectors=True, model="albert")
+    >>> "albert" in set(api.results("pos")["model"])
+    True
     """
     with quietly(quiet):
         delete = maintenance.prune_vectors if vectors else maintenance.prune
@@ -106,15 +136,21 @@ def prune(
         if deleted.empty:
             say("There are no such vectors." if vectors else "Nothing is set aside. `prune --vectors` deletes vectors.")
         elif dry_run:
-            say(f"This would free {size}, of {_places(deleted)}.")
+            say(f"This would free {size}, of {_list_models_on_corpora(deleted)}.")
+        elif vectors:
+            say(f"Freed {size}, of {_list_models_on_corpora(deleted)}. Every result is kept.")
         else:
-            say(f"Freed {size}, of {_places(deleted)}." + (" Every result is kept." if vectors else ""))
+            say(f"Freed {size}, of {_list_models_on_corpora(deleted)}.")
         return deleted
 
 
-def _places(deleted: pd.DataFrame) -> str:
-    pairs = zip(deleted["model"], deleted["corpus"], strict=True)
-    return listing((" on ".join(filter(None, pair)) or "no one model" for pair in pairs), 12)
+def _list_models_on_corpora(deleted: pd.DataFrame) -> str:
+    """Return text such as `xlm-r on news, mbert on news`. A row may lack its model, its corpus or both."""
+    phrases = []
+    for model, corpus in zip(deleted["model"], deleted["corpus"], strict=True):
+        names = [name for name in (model, corpus) if name]
+        phrases.append(" on ".join(names) or "no one model")
+    return listing(phrases, 12)
 
 
 def restore(versions: Names, *, name: str | None = None, store: Location = "features", quiet: bool = False) -> None:
@@ -128,6 +164,14 @@ def restore(versions: Names, *, name: str | None = None, store: Location = "feat
         Make a model of its own of that version, under this name. The current version then stays as it is.
     store, quiet
         As in `verify`.
+
+    Examples
+    --------
+    >>> from probestore import api, open_store
+    >>> plan = api.extract(model="albert=./bert", task="pos", language="swa")  # Sets the stored albert aside.
+    >>> api.restore(open_store().set_aside()["versions"].iloc[0], name="first-albert")
+    >>> "first-albert" in set(api.results("pos")["model"])
+    True
     """
     with quietly(quiet):
         maintenance.restore(open_repository(store), [str(version) for version in as_list(versions)], name)
@@ -156,6 +200,15 @@ def copy(
         What to copy. By default, all.
     vectors
         If false, leave out the vectors. The copy still gives every result, prediction and report.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> api.copy(to="small", model="albert", language="swa", vectors=False)
+    >>> set(api.results("pos", store="small")["model"])
+    {'albert'}
     """
     with quietly(quiet):
-        maintenance.copy(open_repository(store), folder(to), vectors, corpus=corpus, model=model, language=language)
+        maintenance.copy(
+            open_repository(store), local_folder(to), vectors, corpus=corpus, model=model, language=language
+        )

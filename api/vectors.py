@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from probestore.api.calls import StudySource, document_settings, folder, running, to_write
+from probestore.api.calls import StudySource, document_settings, open_for_writing, running
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import parse_layers, singular_or_plural
+from probestore.common.spellings import local_folder, parse_layers, singular_or_plural
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Layers, Location
 from probestore.store.repository import Repository
@@ -52,13 +52,24 @@ def import_vectors(
     -------
     pandas.DataFrame
         The plan, as `extract` gives it.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> from probestore import api
+    >>> data = pd.DataFrame({"text": ["Habari za asubuhi", "Asante sana", "Karibu tena"], "split": "test"})
+    >>> plan = api.import_vectors("fasttext", np.eye(3), data=data, corpus="greetings", language="swa")
+    >>> plan[["model", "corpus", "unit"]]
+          model     corpus      unit
+    0  fasttext  greetings  sentence
     """
     from probestore.extract.imported import importing
 
     if not isinstance(name, str) or not name.strip() or "=" in name:
         raise ProbestoreError('Give the vectors a name with no =, as in import_vectors("fasttext", vectors, data=…).')
-    with running("import-vectors", study, settings, quiet, store) as chosen:
-        return importing.import_vectors(chosen, to_write(store), name.strip(), vectors, parse_layers(layers), pooling)
+    with running("import-vectors", study, settings, quiet, store) as loaded_study:
+        repository = open_for_writing(store)
+        return importing.import_vectors(loaded_study, repository, name.strip(), vectors, parse_layers(layers), pooling)
 
 
 @document_settings
@@ -88,8 +99,15 @@ def embed(
     xarray.DataArray
         As `Store.words` or `Store.sentences` gives it: float32, of the shape (layer, word or sentence, dim), and
         under the same default pooling.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> vectors = api.embed([["Mtoto", "anasoma", "kitabu"]], model="./bert", layers="0,2")
+    >>> vectors.sizes["layer"], vectors.sizes["word"]
+    (2, 3)
     """
     from probestore.extract import embedding
 
-    with running("embed", study, settings, quiet) as chosen:
-        return embedding.embed(chosen, Repository(folder(store)), texts)
+    with running("embed", study, settings, quiet) as loaded_study:
+        return embedding.embed(loaded_study, Repository(local_folder(store)), texts)

@@ -1,17 +1,19 @@
 """The call that takes a study through each step that it declares, and then writes the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Unpack, overload
 
 import pandas as pd
 
-from probestore.api.calls import StudySource, document_settings, folder, keep_labels, running, to_write
+from probestore.api.calls import StudySource, document_settings, keep_labels, open_for_writing, running
+from probestore.api.model_commands import erase_step, finetune_step, generate_step
 from probestore.api.reading import report
-from probestore.api.running import analyse_step, coverage_step, erase_step, extract_step, finetune_step, generate_step
+from probestore.api.running import analyse_step, coverage_step, extract_step
 from probestore.api.store import open_repository
 from probestore.common.errors import ProbestoreError
+from probestore.common.spellings import local_folder
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.study import Study
@@ -82,40 +84,45 @@ def run(
     pathlib.Path or pandas.DataFrame
         The report's page or, in a dry run, the plan that `extract` gives. With `discard_vectors` each row of that has
         the number of its `part`, and the largest part's `bytes` are the most that vectors take at once.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> api.run(model="./bert", task="pos", language="swa", layers=2, probe="ridge", workers=0, store="new").as_posix()
+    'reports/out/index.html'
     """
 
     def study_for(command: str) -> Study:
-        return load_study(study, settings, command, folder(store))
+        return load_study(study, settings, command, local_folder(store))
 
     def in_parts() -> "InParts":
         from probestore.api.discarding import InParts
 
-        return InParts(study_for("extract"), study_for("analyse"), to_write(store))
+        return InParts(study_for("extract"), study_for("analyse"), open_for_writing(store))
 
+    def extract_in_parts(_study: Study, _store: Location) -> None:
+        in_parts().run(force)
+
+    # In the order that they run.
     steps: dict[str, Callable[[Study, Location], object]] = {
-        "extract": (lambda *_: in_parts().run(force)) if discard_vectors else extract_step,
-        # After the parts, this finds what none of them could do alone.
+        "extract": extract_in_parts if discard_vectors else extract_step,
+        # Each part is analysed as it is extracted. This then finds what none of them could do alone.
         "analyse": partial(analyse_step, force=force and not discard_vectors),
         "finetune": finetune_step,
         "erase": erase_step,
         "generate": generate_step,
         "coverage": coverage_step,
     }
-    failures: list[str] = []
-    with running("run", study, settings, quiet, store, dry_run) as chosen:
+    with running("run", study, settings, quiet, store, dry_run) as loaded_study:
         if dry_run:
             return in_parts().plan() if discard_vectors else extract_step(study_for("extract"), store, dry_run)
-        require_own_page(folder(out))
-        require_not_replaced(study or "study.toml", folder(out))
-        commands = _commands_for(chosen)
-        for command in (command for command in steps if command in commands):
-            try:
-                steps[command](study_for(command), store)
-            except ProbestoreError as error:
-                if command == "extract" and not _holds_vectors(store):
-                    raise
-                failures.append(str(error))
-        keep_labels(chosen, store)
+        # Refuse a folder that the report must not overwrite now, rather than after hours of work.
+        require_own_page(local_folder(out))
+        require_not_replaced(study or "study.toml", local_folder(out))
+        commands = _commands_for(loaded_study)
+        needed_steps = {command: step for command, step in steps.items() if command in commands}
+        failures = _run_steps(needed_steps, study_for, store)
+        keep_labels(loaded_study, store)
         try:
             page = report(store=store, out=out)
         except ProbestoreError as error:
@@ -126,9 +133,28 @@ def run(
 
 
 def _commands_for(study: Study) -> set[str]:
-    named = [analysis for corpus in (study, *study.chosen_corpora()) for analysis in study.analyses(corpus)]
-    commands = {analysis.command for analysis in named} or {"analyse"}
-    return commands | {"extract"} if "analyse" in commands else commands
+    """Return the commands that run the analyses that a study names. With none named, extract and analyse."""
+    commands = set()
+    for corpus in (study, *study.chosen_corpora()):
+        commands |= {analysis.command for analysis in study.analyses(corpus)}
+    if not commands or "analyse" in commands:
+        commands |= {"extract", "analyse"}
+    return commands
+
+
+def _run_steps(
+    steps: Mapping[str, Callable[[Study, Location], object]], study_for: Callable[[str], Study], store: Location
+) -> list[str]:
+    """Run each command's step, and return the messages of those that failed."""
+    failures = []
+    for command, step in steps.items():
+        try:
+            step(study_for(command), store)
+        except ProbestoreError as error:
+            if command == "extract" and not _holds_vectors(store):  # Then there is nothing to go on with.
+                raise
+            failures.append(str(error))
+    return failures
 
 
 def _holds_vectors(store: Location) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import re
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def test_the_main_names_load_only_when_used():
 def test_each_keyword_is_typed_and_described_and_each_flag_is_a_keyword(name):
     call = getattr(api, name)
     parameters = inspect.signature(call).parameters
-    section = inspect.getdoc(call).partition("Parameters\n----------\n")[2].partition("Returns\n")[0]
+    section = re.split("Returns\n|Examples\n", inspect.getdoc(call).partition("Parameters\n----------\n")[2])[0]
     described = {word.strip("* ") for line in section.splitlines() if line[:1].strip() for word in line.split(",")}
     assert described == set(parameters)
     assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())

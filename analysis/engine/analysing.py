@@ -27,7 +27,7 @@ from probestore.analysis.engine.worker_cache import clear_worker_cache
 from probestore.common.errors import ProbestoreError, raise_failures
 from probestore.common.messages import progress, say
 from probestore.core.settings import registry
-from probestore.core.settings.recording import AnalysisRecorder
+from probestore.core.settings.analysis_recording import AnalysisRecorder
 from probestore.core.settings.study import Study
 from probestore.store.query import score_table
 from probestore.store.records import Result, StudyRecord, Update

@@ -1,0 +1,182 @@
+"""The calls that run a model on data of their own, and store its scores: `finetune`, `erase` and `generate`.
+
+Each is a public call, which loads the study, and a `…_step`, which `run` uses too. A step pairs a `ModelCommand` from
+`extract/`, which runs the model, with an analysis, which scores its output. torch is imported only inside a step.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Unpack
+
+import pandas as pd
+
+from probestore.analysis.analyses.erasure import Erasure
+from probestore.analysis.analyses.finetune import Finetune
+from probestore.analysis.analyses.generation import Generation
+from probestore.analysis.engine import analysing
+from probestore.analysis.methods.identification import load_identifier
+from probestore.api.calls import StudySource, document_settings, open_for_writing, running
+from probestore.api.reading import results
+from probestore.api.store import open_repository
+from probestore.common.errors import raise_failures
+from probestore.common.spellings import local_folder
+from probestore.core.settings import setting_groups
+from probestore.core.settings.keyword_types import Location
+from probestore.core.settings.recording import command_records
+from probestore.core.settings.study import Study
+
+if TYPE_CHECKING:
+    from probestore.extract.jobs.runner import ModelCommand
+
+
+@document_settings
+def finetune(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    out: Location = "checkpoints",
+    quiet: bool = False,
+    **settings: Unpack[setting_groups.FinetuneKeywords],
+) -> pd.DataFrame:
+    """Fine-tune each model on each language's word task, and score it as the probes are.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    out
+        Each fine-tuned model gets a folder of its own in this one.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The test scores of every fine-tuned model in the store.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> scores = api.finetune(model="./bert", task="pos", language="swa", epochs=1)
+    >>> set(scores["split"])
+    {'test'}
+    """
+    with running("finetune", study, settings, quiet, store) as loaded_study:
+        return finetune_step(loaded_study, store, out)
+
+
+def finetune_step(study: Study, store: Location, out: Location = "checkpoints") -> pd.DataFrame:
+    """Fine-tune, and return the test scores, for a study that is loaded already."""
+    from probestore.extract.finetuning import finetune_command
+
+    analysis = study.configured(Finetune())
+    with _run_and_score(
+        finetune_command.Finetune(study, open_for_writing(store), analysis, local_folder(out)), analysis
+    ):
+        return results(analysis.name, store=store, best=True)
+
+
+@document_settings
+def erase(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[setting_groups.EraseKeywords],
+) -> pd.DataFrame:
+    """Erase a word task's labels from each layer in turn, and measure what that costs the language model.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The test scores of `erasure`, at each layer that was asked for.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> scores = api.erase(model="./gpt2", task="pos", language="swa", layers=1, seeds=1)
+    >>> scores["layer"].unique().tolist()
+    [1]
+    """
+    with running("erase", study, settings, quiet, store) as loaded_study:
+        return erase_step(loaded_study, store)
+
+
+def erase_step(study: Study, store: Location) -> pd.DataFrame:
+    """Erase, and return the test scores, for a study that is loaded already."""
+    from probestore.extract.erasure.erase_command import Erase
+
+    analysis = study.configured(Erasure())
+    with _run_and_score(Erase(study, open_for_writing(store), analysis), analysis) as plan:
+        rows = analysing.planned_rows(open_repository(store), [plan], best=False)
+    return rows[rows["split"] == "test"].reset_index(drop=True)
+
+
+@document_settings
+def generate(
+    study: StudySource = None,
+    *,
+    store: Location = "features",
+    quiet: bool = False,
+    **settings: Unpack[setting_groups.GenerateKeywords],
+) -> pd.DataFrame:
+    """Sample continuations of prompts, and identify the language of each.
+
+    Parameters
+    ----------
+    study, store, quiet
+        As in `extract`.
+    **settings
+        Those of docs/studies.md that apply to this call. They override the study's.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The scores of all generated text in the store.
+
+    Examples
+    --------
+    >>> from probestore import api
+    >>> scores = api.generate(model="./gpt2", language="eng", samples=1, max_new_tokens=4)
+    >>> set(scores["model"])
+    {'gpt2'}
+    """
+    with running("generate", study, settings, quiet, store) as loaded_study:
+        return generate_step(loaded_study, store)
+
+
+def generate_step(study: Study, store: Location) -> pd.DataFrame:
+    """Generate, and return the scores, for a study that is loaded already."""
+    from probestore.extract.corpora.prompts import read_prompts
+    from probestore.extract.generation import generate_command
+
+    analysis = study.configured(Generation())
+    prompts = read_prompts(analysis.prompts, study)
+    load_identifier(analysis.identifier).require(prompts["language"].unique())
+    with _run_and_score(generate_command.Generate(study, open_for_writing(store), analysis, prompts), analysis):
+        return results(analysis.name, store=store)
+
+
+@contextmanager
+def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[analysing.Plan]:
+    """Run a command's models, score what they gave with `analysis.plan_scores`, and yield the plan of those scores.
+
+    Any failures are raised before the block starts. Until it ends, no other command can delete the results.
+    """
+    from probestore.extract.jobs import runner
+
+    repository = command.repository
+    with runner.run(command) as model_results:
+        work = analysis.plan_scores(repository, model_results) if repository.exists() else []
+        command.failures += analysing.run_light(repository, analysis, work)
+        with repository.writing(announce=False) as writer:
+            writer.record_studies(command_records(command.study, analysis, model_results, repository))
+        raise_failures(command.failures, "These failed; all other results are stored:")
+        yield analysing.Plan(analysis, work)
