@@ -33,6 +33,12 @@ def test_the_queries_run(store, tmp_path):
     assert (tmp_path / "selectivity.svg").stat().st_size
 
 
+def test_a_store_opens_without_probestore(store):
+    names = {}
+    exec("".join(blocks(REPOSITORY / "docs/store-format.md", "python")), names)
+    assert names["hidden_states"].sizes["word"] == len(names["table"]) > 0
+
+
 def test_the_calls_for_notebooks_run(tiny, monkeypatch):
     monkeypatch.setattr(api, "analyse", partial(api.analyse, seeds=1, **QUICK))
     frame = frames.words()
