@@ -119,8 +119,9 @@ class LossMeter:
         for batches in self._batch_passages(train.passages):
             inputs = [batch.inputs for batch in batches]
             for layer, states_by_batch in enumerate(model.network.states(inputs, layers[-1])):
-                if layer in moments_by_layer:
-                    for batch, states in zip(batches, states_by_batch, strict=True):
+                # Taking each batch's states is what runs the layer, so they are taken even where they are not needed.
+                for batch, states in zip(batches, states_by_batch, strict=True):
+                    if layer in moments_by_layer:
                         self._add_labelled_states(moments_by_layer[layer], batch, states)
             self._advance(_FITTING_SHARE * len(layers) * _count_tokens(batches) / train.token_count)
         if not all(moments.is_finite for moments in moments_by_layer.values()):
