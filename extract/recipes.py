@@ -1,6 +1,6 @@
 """The settings that `finetune`, `generate` and `erase` need in order to run a model, as protocols.
 
-Each of these commands declares its settings as the fields of an analysis in `analysis/analyses/`, and `api/` hands that
+Each of these commands has its settings as the fields of an analysis in `analysis/analyses/`, and `api/` hands that
 analysis to the command. `extract` may not import `analysis`, so these protocols say which fields it reads.
 """
 

@@ -1,7 +1,7 @@
 """The `erase` command: store a language model's losses after a word label is erased from one of its layers.
 
 There is one result for each model, task, language, layer and seed. `extract/jobs/runner.py` calls the methods of
-`Erase`. `analysis/analyses/erasure.py` declares the settings, and afterwards scores the stored losses.
+`Erase`. `analysis/analyses/erasure.py` holds the settings, and afterwards scores the stored losses.
 """
 
 from collections.abc import Callable, Iterator, Sequence

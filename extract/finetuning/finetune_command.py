@@ -1,7 +1,7 @@
 """The `finetune` command: fine-tune each of a study's models on each of its word tasks.
 
 Each training run leaves a model folder under `--out`, and one result in the store: its predictions on dev and test.
-`extract/jobs/runner.py` calls the methods of `Finetune`. `analysis/analyses/finetune.py` declares the settings, and
+`extract/jobs/runner.py` calls the methods of `Finetune`. `analysis/analyses/finetune.py` holds the settings, and
 afterwards scores the stored predictions.
 """
 

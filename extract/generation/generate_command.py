@@ -1,7 +1,8 @@
 """The `generate` command: sample continuations of each prompt, and store one result for each prompt.
 
-`analysis/analyses/generation.py` declares the settings, and afterwards scores the stored text. This is the simplest
-`ModelCommand`, and the one to copy for a new command. `extract/jobs/runner.py` calls its methods, and lists the steps.
+`analysis/analyses/generation.py` holds the settings, and afterwards scores the stored text. This is the simplest
+`ModelCommand`, and the one to copy for a new command. `extract/jobs/runner.py` calls its methods, and says what else a
+new command takes.
 """
 
 from collections.abc import Mapping, Sequence

@@ -33,6 +33,7 @@ def mark_fp32_jobs(
     precisions_by_text = _stored_precisions(repository, stored_weights.keys() - command_weights.keys())
 
     def mark(model_name: str, job: Job) -> Job:
+        """Return a job with its reason for fp32. Warn if the model's base is stored in 16 bits, and stays so."""
         if job.study.precision != "auto":
             return job
         precision_by_name = precisions_by_text.get(job.split.items, {})

@@ -33,6 +33,7 @@ def describe_jobs(jobs: Sequence[Job], repository: Repository, has_rechecked: bo
 
 
 def _describe_job(job: Job, repository: Repository, has_rechecked: bool) -> Row:
+    """Return one job's row. Its `bytes` are those that it has yet to write."""
     writers = job.writers(repository)
     if not any(writer.missing() for writer in writers):
         state = STORED

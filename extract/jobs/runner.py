@@ -11,11 +11,12 @@ the store lacks (`compute`). `run` does the rest. For each model it:
 
 To add a command:
 
-1. Write its analysis in `analysis/analyses/`, like `generation.py`. That declares the settings, and its `plan_scores`
-   scores what the model gave.
-2. Copy `extract/generation/generate_command.py`, and change its `name`, `plan` and `compute`. List the settings that
-   it reads in a protocol like `Sampling` in `extract/recipes.py`. The protocol can stand in the new file.
-3. Give it a public call and a command line, like those of `generate`. CONTRIBUTING.md names the files.
+1. In `core/settings/setting_groups.py`, add its name to `STORE_MODELS`, and declare any settings of its own.
+2. Write its analysis in `analysis/analyses/`, like `generation.py`. Its `plan_scores` scores what the model gave.
+3. Copy `extract/generation/generate_command.py`, and change its `name`, `plan` and `compute`. List the settings that
+   it reads in a protocol like `Sampling` in `extract/recipes.py`; yours can stand in the new file. To get losses or
+   hidden states from the model, load a `LanguageModel`, as `extract/erasure/erase_command.py` does.
+4. Give it a public call and a command line, like those of `generate`. CONTRIBUTING.md names the files.
 """
 
 from abc import ABC, abstractmethod

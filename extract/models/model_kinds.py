@@ -149,6 +149,7 @@ class Checkpoint(ModelKind):
         return identity.identify_checkpoint(self.model, repository)
 
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:
+        """Return the pretrained model and its untrained twin. Raise if the study asks for a layer that they lack."""
         model = self.model
         tokenizing = Tokenizing(model, weights.revision)
         model_info = self._describe(weights, stored_groups, tokenizing)
@@ -241,6 +242,7 @@ class Service(ModelKind):
         return Weights(source_at_server, "", source)
 
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:
+        """Return the service as a model of one layer and one pooling."""
         if stored_groups:
             model_info = stored_groups[-1].provenance.model_info
         else:  # Its width is unknown until it has answered once.
@@ -280,6 +282,7 @@ class ImportedVectors(ModelKind):
         return Weights(IMPORTED, counted(self._encoder.dim, "dimension"))
 
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:
+        """Return the vectors as a model whose encoder is loaded already."""
         encoder = self._encoder
         model_info = ModelInfo(
             revision=IMPORTED, options=weights.options, depth=encoder.depth, dim=encoder.dim, architecture=IMPORTED
