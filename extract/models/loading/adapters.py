@@ -17,24 +17,22 @@ import xxhash
 from safetensors import safe_open
 
 from probestore.common.errors import ProbestoreError, listing
+from probestore.common.host_memory import available_memory
 from probestore.common.messages import say, size_in_words
 from probestore.core.resources.model_files import ADAPTER_WEIGHTS, read_settings
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
-from probestore.extract.models.hardware import CPU
 from probestore.extract.models.loading import freeing
 from probestore.extract.models.loading.checkpoint_files import base_or_model, fetch_file, find_adapter_config
 from probestore.extract.models.loading.folder_checks import read_tensors
 from probestore.extract.models.loading.inspection import hash_options
 from probestore.extract.models.loading.loading_errors import LoadingError, explain_loading_errors
-from probestore.extract.models.loading.meta_model import count_bytes
 from probestore.extract.models.loading.model_configs import (
     get_quantisation,
     get_text_config,
     is_decoder,
     load_plain_config,
 )
-from probestore.extract.models.loading.placement import free_memory
 from probestore.extract.models.loading.plain_weights import build_network, load_plain_weights, strip_wrappers
 from probestore.extract.models.loading.scratch import ScratchFolder, make_scratch_folder, require_disk
 
@@ -134,7 +132,7 @@ def merge_into_base(model: Model, revision: str) -> Model:
         network = _build_merged_network(model, revision)
         freeing.track(network)
         scratch = make_scratch_folder("merged")
-        require_disk(f"Merging {model.name}", scratch.path, count_bytes(network.parameters()))
+        require_disk(f"Merging {model.name}", scratch.path, _count_weight_bytes(network))
         with explain_loading_errors(model):
             network.save_pretrained(scratch.path)
         _merged_folders[key] = scratch
@@ -189,8 +187,8 @@ def _load_base_network(model: Model, revision: str) -> Any:
     base, commit = base_or_model(model.weights_from, model, revision)
     config = load_plain_config(base, commit)
     meta_network = _build_as_trained(model, revision, config)
-    size = count_bytes(meta_network.parameters())
-    free = free_memory(CPU)
+    size = _count_weight_bytes(meta_network)
+    free = available_memory()
     if size > free:
         raise ProbestoreError(
             f"Applying {model.name} takes {size_in_words(size)} of memory, and {size_in_words(free)} is free. On a "
@@ -280,3 +278,7 @@ def _sample_hidden_states(network: Any) -> torch.Tensor:
     """Return the last layer's hidden states for a few arbitrary tokens."""
     body = network.get_encoder() if network.config.is_encoder_decoder else network.base_model
     return body(input_ids=torch.arange(5, 13)[None]).last_hidden_state
+
+
+def _count_weight_bytes(network: Any) -> int:
+    return sum(weights.nbytes for weights in network.parameters())
