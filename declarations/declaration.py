@@ -1,4 +1,9 @@
-"""An analysis's declaration: all that the store, the tables and the report know of it."""
+"""`Declaration`, the data that describes an analysis, and the `Metric` and `Finding` that it holds.
+
+Each `Analysis` builds a declaration, which is stored beside its results. It is all that the store, the tables and the
+report know about the analysis, so results can be shown even where the analysis is not installed. Field names are
+stored, and must not change.
+"""
 
 import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -10,44 +15,60 @@ from probestore.declarations.dimensions import COMMON, LAYER, MODEL, POOLING, PR
 from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import LayerCurves, Summary, View
 
-_SHARES = ("accuracy", "f1", "uuas")
+# A metric whose name ends in one of these words is a share: a fraction that reports give in per cent.
+_SHARE_SUFFIXES = ("accuracy", "f1", "uuas")
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A kind of score in the results.
+    """A kind of score that an analysis gives, and how to show it.
 
     Parameters
     ----------
     name
-        Its value in the `metric` column.
+        The metric's value in the `metric` column of the results.
     label
-        Its name for people; by default, made from `name`.
+        The name to show in tables and charts. By default it is made from `name`.
     headline
-        Whether summaries show it. They lead with the first that is there. If none is marked, all are shown.
+        Whether summary tables show this metric. They lead with the first headline metric that the results have. If no
+        metric is marked, all are shown.
     baselines
-        Metrics to draw beside its curves.
+        The names of the metrics to draw beside this one's curves.
     model_free
-        Whether it is the same at every layer, and so is drawn as a grey line.
+        Whether the score needs no model, like a majority baseline. It is then the same at every layer, and is drawn
+        as a level grey line.
     terms
-        The metrics that it compares. The findings test the first against the next one that is there.
+        For a difference such as selectivity, the names of the metrics that it compares. The report's findings test
+        the first of them against the next one that the results have.
     with_interval
-        Whether summaries give its interval even where it does not lead.
+        Whether summary tables give this metric's interval even where it is not their first metric.
     unless
-        A metric in whose presence this one is not shown.
+        The name of another metric. This one is hidden if the results have that one.
     reading
-        How to read it. The section gives this in place of the analysis's own text, if the metric is shown.
+        A few sentences on how to read the metric. If the metric is shown, they replace the analysis's own text in its
+        section of the report.
     compared
-        Whether `compare` takes it when no metric is named. If none is marked, it takes the headline ones.
+        Whether `compare` tests this metric when the user names none. If no metric is marked, it tests the headline
+        ones.
     lower_is_better
-        Whether the layer that is best by it is the one where it is lowest.
+        Whether the best score is the lowest, as for a loss.
     grows_with_train
-        Whether results with trains of unequal size get a warning, even in different languages.
+        Whether the score grows with the size of the train split. Results whose train splits differ in size then get a
+        warning, even if they are in different languages.
     share
-        Whether it is a share, or a difference of two, which the report gives in per cent. An accuracy, an F1 or a
-        UUAS is one by its name, and so is a difference between those.
+        Whether the score is a fraction, or a difference of two fractions, which the report gives in per cent. There
+        is no need to set this for a name that ends in `accuracy`, `f1` or `uuas`, or for a metric with such `terms`.
     shows_peak
-        Whether the best rows also give its score at the layer where it is itself best on dev.
+        Whether the rows of the best layer also give this metric's score at its peak: the layer where it is itself
+        best on dev.
+
+    Examples
+    --------
+    >>> from probestore.analysis import Metric
+    >>> chance = Metric("chance_accuracy", model_free=True)
+    >>> accuracy = Metric("accuracy", headline=True, baselines=(chance.name,))
+    >>> accuracy.baselines
+    ('chance_accuracy',)
     """
 
     name: str
@@ -68,22 +89,31 @@ class Metric:
 
 @dataclass(frozen=True)
 class Finding:
-    """An analysis's grid of best scores, at the top of the report and in LaTeX.
+    """How to lay out an analysis's grid of best scores, which stands at the top of the report and in LaTeX output.
+
+    By default the grid has a row for each model and a column for each language.
 
     Parameters
     ----------
     caption
-        `{score}` stands for the leading metric.
+        The grid's caption. `{score}` in it is replaced by the label of the first headline metric.
     metrics
-        What the grid holds; by default, the leading metric.
+        The names of the metrics in the grid. By default it holds the first headline metric.
     models_across
-        Whether models run across, general ones first, rather than down.
+        Whether models are the columns, with general models first, rather than the rows.
     shows_layer
-        Whether each score names its layer.
+        Whether each score is followed by its layer.
     minor
-        Whether it leads the report only when no other finding does.
+        Whether to leave the grid out of the report's findings, unless all the other findings are minor too.
     heading
-        If given, the terminal prints the grid too, under these words.
+        If not empty, the terminal also prints best scores as this grid, under this heading.
+
+    Examples
+    --------
+    >>> from probestore.analysis import Finding
+    >>> finding = Finding("{score} at the best layer.", metrics=("anisotropy",))
+    >>> finding.shows_layer
+    True
     """
 
     caption: str
@@ -96,7 +126,49 @@ class Finding:
 
 @dataclass(frozen=True)
 class Declaration:
-    """`probestore.Analysis` describes each field."""
+    """Everything that the store, the tables and the report know about one analysis.
+
+    Attributes
+    ----------
+    name, title
+        What `--task` calls the analysis, and its heading in a report.
+    version
+        The version of its method, which rises when its scores change.
+    command
+        The probestore command that runs it.
+    dimensions
+        The columns that tell its results apart.
+    metrics
+        The scores that its results hold.
+    cautions
+        The kinds of warning that it gives, besides the common ones.
+    reading
+        The paragraph that opens its section of the report.
+    methods_text, credit
+        Its sentence in the report's methods, and the credit for any data that it brings.
+    views, finding
+        The figures of its section, and its grid in the report's findings, if it has one.
+    position
+        Sections are sorted by this number.
+    warnings_in
+        Where the report lists its warnings: in the findings and in its section, in its section alone, or only as
+        footnotes of its tables.
+    languages_share_sentences
+        Whether all languages are scored on translations of the same sentences. Their errors then do not average out.
+    fit_part
+        The name of the part of its results that holds each seed's fit, such as a probe's predictions.
+    from_figures
+        Whether its rows are statistics that extraction recorded, rather than stored results.
+    recognised_by
+        A key in a stored result's notes that shows that this analysis made the result, under any task's name.
+    main_rows
+        The name of a boolean column. If given, `--best` and the curves keep only the rows where it is true.
+    chosen_by
+        If given, the metric that chooses the best layer on dev, in place of the analysis's usual rule.
+    describe
+        Returns the sentences for the report's methods about one stored result. Code cannot be stored, so this is None
+        where the analysis is not installed.
+    """
 
     name: str
     title: str
@@ -118,80 +190,116 @@ class Declaration:
     recognised_by: str = ""
     main_rows: str = ""
     chosen_by: str = ""
-    # Code, and so there only where the analysis is installed: the methods paragraph's sentences for a stored cell.
     describe: Callable[[Any], Iterable[str]] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def guess(cls, name: str, columns: Collection[str], metrics: Sequence[Metric] = ()) -> "Declaration":
-        """For results that nothing declares. `columns` are those that tell its rows apart."""
+        """Make a declaration for results that have none, from the `columns` that tell their rows apart."""
+        common_names = {dimension.name for dimension in COMMON}
         common = [dimension for dimension in COMMON if dimension.name in columns]
-        own = [Dimension(column) for column in columns if column not in {known.name for known in COMMON}]
-        return cls(name, name, dimensions=(*common, *own), metrics=tuple(metrics))
+        others = [Dimension(column) for column in columns if column not in common_names]
+        return cls(name, name, dimensions=(*common, *others), metrics=tuple(metrics))
 
     @property
     def rerun(self) -> str:
-        """The command that makes its results."""
-        return f"analyse --task {shlex.quote(self.name)}" if self.command == "analyse" else self.command
+        """The command line, after the word `probestore`, that makes this analysis's results."""
+        if self.command == "analyse":
+            return f"analyse --task {shlex.quote(self.name)}"
+        return self.command
 
     @property
     def dimension_names(self) -> list[str]:
+        """The names of the dimensions, in the order declared."""
         return [dimension.name for dimension in self.dimensions]
 
     @property
     def nested(self) -> list[Dimension]:
-        """The dimensions as rows are ordered by them: as declared, but with the pooling, probe and layer innermost."""
-        inner = [POOLING.name, PROBE.name, LAYER.name]
-        outer = [own for own in self.dimensions if own.sorts and own.name not in inner]
-        last = [own for own in self.dimensions if not own.sorts and own.name not in inner]
-        return [*outer, *(own for name in inner for own in self.dimensions if own.name == name), *last]
+        """The dimensions in the order that rows are sorted by.
+
+        That is the order declared, but with the pooling, the probe and the layer moved after the rest. Dimensions that
+        do not sort rows come last of all.
+        """
+        inner_names = [POOLING.name, PROBE.name, LAYER.name]
+        inner = []
+        for name in inner_names:
+            inner += [dimension for dimension in self.dimensions if dimension.name == name]
+        others = [dimension for dimension in self.dimensions if dimension.name not in inner_names]
+        outer = [dimension for dimension in others if dimension.sorts]
+        unsorted = [dimension for dimension in others if not dimension.sorts]
+        return outer + inner + unsorted
 
     @property
     def variants(self) -> list[str]:
+        """The names of the dimensions, such as the pooling, that a report offers in menus and not side by side."""
         return [dimension.name for dimension in self.nested if dimension.variant]
 
     @property
     def places(self) -> list[Dimension]:
         """The dimensions that say where a model was scored, such as the language."""
-        return [own for own in self.nested if not own.variant and own.name not in (MODEL.name, LAYER.name)]
+        side_by_side = [dimension for dimension in self.nested if not dimension.variant]
+        return [dimension for dimension in side_by_side if dimension.name not in (MODEL.name, LAYER.name)]
 
     @property
     def panel(self) -> Dimension | None:
-        """What curves get a panel for, and grids a column: most often the language."""
-        return next(iter(self.places), None)
+        """The dimension whose values each get a panel in curves and a column in grids: most often the language."""
+        places = self.places
+        return places[0] if places else None
 
     @property
     def source(self) -> str:
-        """The dimension that names the language a result is trained on, where that is not `language`; else ""."""
+        """The name of the dimension for the language trained on, in an analysis that scores on other languages.
+
+        It is "" for any other analysis.
+        """
         panel = self.panel
-        return panel.name if panel and panel.holds == "language" and panel.name != "language" else ""
+        if panel and panel.holds == "language" and panel.name != "language":
+            return panel.name
+        return ""
 
     def metric(self, name: str) -> Metric:
-        return next((metric for metric in self.metrics if metric.name == name), Metric(name))
+        """Return the declared metric of this name, or a metric with default settings if there is none."""
+        for metric in self.metrics:
+            if metric.name == name:
+                return metric
+        return Metric(name)
 
     def is_share(self, name: str) -> bool:
+        """Return whether a metric is a fraction, or a difference of fractions, to be shown in per cent."""
         metric = self.metric(name)
-        return metric.share or any(own.rpartition("_")[2] in _SHARES for own in (name, *metric.terms))
-
-    def headlines(self, present: Sequence[str]) -> list[str]:
-        """Those of the metrics `present` that a summary shows, the most telling first."""
-        return self.shown([metric.name for metric in self.metrics if metric.headline], present) or list(present)
+        last_words = [term.rpartition("_")[2] for term in (name, *metric.terms)]
+        return metric.share or any(word in _SHARE_SUFFIXES for word in last_words)
 
     def is_baseline(self, name: str) -> bool:
+        """Return whether a metric needs no model, or is a baseline of another metric."""
         return self.metric(name).model_free or any(name in metric.baselines for metric in self.metrics)
 
+    def headlines(self, present: Sequence[str]) -> list[str]:
+        """Choose the metrics that a summary shows, the most important first, among those `present` in the results."""
+        marked = [metric.name for metric in self.metrics if metric.headline]
+        return self.visible_metrics(marked, present) or list(present)
+
     def compared(self, present: Sequence[str]) -> list[str]:
-        """Those of the metrics `present` that `compare` takes by default."""
+        """Choose the metrics that `compare` tests by default, among those `present` in the results."""
         marked = [name for name in present if self.metric(name).compared]
-        return marked or [name for name in self.headlines(present) if not self.is_baseline(name)]
+        if marked:
+            return marked
+        return [name for name in self.headlines(present) if not self.is_baseline(name)]
 
     def own_score(self, present: Collection[str]) -> str:
-        """The leading one of the metrics `present` that has baselines, such as accuracy; "" if none has."""
-        return next((metric.name for metric in self.metrics if metric.baselines and metric.name in present), "")
+        """Return the first declared metric that has baselines and is `present`, such as accuracy, or "" if none is."""
+        for metric in self.metrics:
+            if metric.baselines and metric.name in present:
+                return metric.name
+        return ""
 
-    def shown(self, wanted: Iterable[str], present: Collection[str]) -> list[str]:
-        return [name for name in dict.fromkeys(wanted) if name in present and self.metric(name).unless not in present]
+    def visible_metrics(self, names: Iterable[str], present: Collection[str]) -> list[str]:
+        """Keep those of `names` that are `present` in the results and are not hidden by their `unless`, once each."""
+        return [name for name in dict.fromkeys(names) if name in present and self.metric(name).unless not in present]
 
     def kind_of(self, warning: str) -> CautionKind:
-        """The kind that a warning in words is of. One that nothing declares is a kind of its own."""
-        fitting = (kind for kind in (*score_warnings.COMMON, *self.cautions) if kind.says(warning))
-        return max(fitting, key=lambda kind: len(kind.wording), default=CautionKind(warning, warning))
+        """Find the kind of a warning from its text.
+
+        If several kinds match, the one with the longest wording is taken. If none does, a kind is made for the text.
+        """
+        matching = [kind for kind in (*score_warnings.COMMON, *self.cautions) if kind.says(warning)]
+        return max(matching, key=lambda kind: len(kind.wording), default=CautionKind(warning, warning))

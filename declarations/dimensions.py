@@ -1,4 +1,7 @@
-"""The dimensions along which results differ, and those that most analyses share."""
+"""`Dimension`, a column such as the model or the layer that tells results apart, and the common dimensions.
+
+An analysis lists its dimensions in its declaration. Field names are stored with results, and must not change.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,27 +9,36 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Dimension:
-    """A column that tells one result from another.
+    """A column of the results that tells one result from another.
 
     Parameters
     ----------
     name
-        The column's name. A setting of the same name fills it.
+        The column's name. If the analysis has a setting of the same name, that setting fills the column.
     label
-        Its heading in tables and menus; by default, made from the name.
+        The heading to show in tables and menus. By default it is made from `name`.
     holds
-        What its values name, so that they are matched in any spelling and shown by name.
+        Whether the values are names of models, languages or tasks. Queries then match them in any spelling, and
+        reports show display names in place of codes.
     variant
-        A variant, such as the pooling, gets a menu in the report and a column only where it varies.
-        Other dimensions are drawn side by side.
+        If true, as for the pooling, the report offers the values in a menu, and tables have the column only where it
+        varies. If false, as for the language, the values are drawn side by side.
     sorts
-        Whether results are ordered by it.
+        Whether results are sorted by this column.
     optional
-        Whether most results lack it. Tables then show it wherever one has it.
+        Whether most results have no value for it. Tables then have the column whenever any result has a value.
     beside
-        For the other side of a pair: the dimension that it is set beside. It is shown as "Same" where the two agree.
+        For the second member of a pair, such as `other_model`, the name of the first member's dimension. Where the two
+        values are equal, the second is shown as "Same".
     absent
-        For an optional one: the value that a query names to get the results that lack it.
+        For an optional dimension, the value that a query can give to get the results that have none.
+
+    Examples
+    --------
+    >>> from probestore.analysis import CORPUS, LANGUAGE, LAYER, MODEL, Dimension
+    >>> neighbours = Dimension("neighbours", label="Nearest neighbours")
+    >>> [dimension.name for dimension in (CORPUS, MODEL, LANGUAGE, neighbours, LAYER) if dimension.variant]
+    ['corpus', 'neighbours']
     """
 
     name: str
@@ -45,17 +57,17 @@ LANGUAGE = Dimension("language", holds="language", variant=False)
 POOLING = Dimension("pooling")
 PROBE = Dimension("probe")
 LAYER = Dimension("layer", variant=False)
-# The probing task that another analysis is of.
+# The probing task that an analysis is about, as in "erasure of pos".
 OF = Dimension("of", "Task", holds="task")
-# A named set of languages.
+# The name of a set of languages that were analysed together.
 GROUP = Dimension("group", variant=False)
-# The column that `--label-column` named, for results that did not read their task's own.
+# The column that `--label-column` named, for results that did not use their task's usual column.
 LABEL_COLUMN = Dimension("label_column", optional=True)
-# The number of sentences, for results that were trained on a sample of train.
+# The number of sentences, for results that were trained on a sample of the train split.
 TRAIN_SAMPLE = Dimension("train_sample", "Train sentences", optional=True)
-# Their number, for results that were cross-validated.
+# The number of folds, for results that were cross-validated.
 FOLDS = Dimension("folds", optional=True, absent="0")
-# One of those in a treebank's FEATS column.
+# A morphological feature from a treebank's FEATS column, such as Case.
 FEATURE = Dimension("feature", optional=True)
 
 COMMON = (OF, CORPUS, LABEL_COLUMN, GROUP, MODEL, LANGUAGE, FEATURE, FOLDS, POOLING, TRAIN_SAMPLE, PROBE, LAYER)

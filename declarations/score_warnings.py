@@ -1,4 +1,9 @@
-"""Warnings that stand beside scores. Each is stored as a code and fields, and is put into words when shown."""
+"""The warnings that stand beside scores, and how they are stored and put into words.
+
+A `CautionKind` is a kind of warning: a code and a message template. A `ScoreWarning` is one warning of that kind: the
+code and the values for the template. Only the code and the values are stored, so the wording can change without
+touching stored results. This file also lists the kinds that all analyses share.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -9,15 +14,25 @@ from typing import Any, Literal
 from probestore.common.errors import listing
 from probestore.common.spellings import plain
 
-Weight = Literal["serious", "usual", "minor"]
-SEPARATOR = "; "
-_ENCODED = '[{"code":'
-_MOST_LISTED = 8
+Weight = Literal["serious", "usual", "minor"]  # From the most to the least important.
+SEPARATOR = "; "  # Between the warnings in one text.
+_JSON_START = '[{"code":'  # How every text from `encode` starts, unless it is empty.
+_MAX_LISTED = 8  # Items shown of a field that is a list.
 
 
 @dataclass(frozen=True)
 class ScoreWarning:
-    """One warning. `about` names the language or model that it concerns, in a row that involves several."""
+    """One warning about a score.
+
+    Attributes
+    ----------
+    code
+        The code of its `CautionKind`.
+    fields
+        The values for that kind's template.
+    about
+        The language or model that the warning concerns, in a row that involves several.
+    """
 
     code: str
     fields: Mapping[str, Any] = field(default_factory=dict)
@@ -26,19 +41,27 @@ class ScoreWarning:
 
 @dataclass(frozen=True)
 class CautionKind:
-    """A kind of warning.
+    """A kind of warning that can stand beside a score.
 
     Parameters
     ----------
     code
-        The name that it is stored under.
+        The name that warnings of this kind are stored under.
     wording
-        A `str.format` template over its fields. A field that is a list is shown with commas.
+        The message, as a `str.format` template over a warning's fields. A field that is a list is joined with commas.
     per_layer
-        Whether it holds for single layers, which are then named beside it.
+        Whether the warning concerns single layers. Reports then name those layers beside it.
     weight
-        `serious` if the score may not mean what it seems to, and `minor` if it hardly changes how to read it. The
-        report ranks warnings by this.
+        `serious` if the score may not mean what it seems to, `minor` if the warning hardly changes how to read it, and
+        otherwise `usual`. Reports list the serious warnings first.
+
+    Examples
+    --------
+    >>> from probestore.analysis import CautionKind
+    >>> few_sentences = CautionKind("few_sentences", "only {count} sentences were scored", weight="serious")
+    >>> warning = few_sentences.of(count=12)
+    >>> few_sentences.words(warning)
+    'only 12 sentences were scored'
     """
 
     code: str
@@ -47,19 +70,38 @@ class CautionKind:
     weight: Weight = "usual"
 
     def of(self, **fields: Any) -> ScoreWarning:
-        """A warning of this kind."""
+        """Make a warning of this kind.
+
+        Parameters
+        ----------
+        **fields
+            A value for each field of `wording`.
+        """
         return ScoreWarning(self.code, {name: plain(value) for name, value in fields.items()})
 
     def words(self, caution: ScoreWarning) -> str:
-        fields = {
-            name: listing(value, _MOST_LISTED) if isinstance(value, list) else value
-            for name, value in caution.fields.items()
-        }
-        return self.wording.format(**fields)
+        """Return a warning's message.
+
+        Parameters
+        ----------
+        caution
+            A warning of this kind, as `of` makes.
+        """
+        values = dict(caution.fields)
+        for name, value in caution.fields.items():
+            if isinstance(value, list):
+                values[name] = listing(value, _MAX_LISTED)
+        return self.wording.format(**values)
 
     def says(self, text: str) -> bool:
-        """Whether `text` is in this kind's words."""
-        return all(literal in text for literal, *_ in Formatter().parse(self.wording))
+        """Return whether a text holds a message of this kind: all the fixed parts of `wording`.
+
+        Parameters
+        ----------
+        text
+            One or more messages, such as a value of the results' `warning` column.
+        """
+        return all(fixed_part in text for fixed_part, *_ in Formatter().parse(self.wording))
 
 
 UNKNOWN_TOKENS = CautionKind("unknown_tokens", "{share:.0%} of subwords are unknown tokens")
@@ -164,7 +206,7 @@ NUMBERS_AS_CLASSES = CautionKind(
     "(--task-metric r2 makes it a regression)",
 )
 
-# Those that any analysis may give without declaring them.
+# The kinds that any analysis may give without declaring them.
 COMMON = (
     UNKNOWN_TOKENS, MOSTLY_UNKNOWN, BARE_MARKERS, EMPTY_WORDS, OVER_LIMIT, TRAIN_OVERLAP, LABEL_SHIFT, NOT_NFC,
     ILL_FORMED, SAME_VECTORS, OTHER_METHOD, MIXED_METHODS, MIXED_SETTINGS, OTHER_TRAIN, GROWS_WITH_TRAIN, ONE_SEED,
@@ -172,43 +214,54 @@ COMMON = (
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
     CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
 )  # fmt: skip
-# Results of earlier methods hold these, and have a warning that says so in their place.
-_RETIRED = {
+# Codes that are dropped on reading. Only results of earlier methods have them, and those results get the warning
+# `OTHER_METHOD` instead.
+_RETIRED_CODES = {
     "empty_baseline", "extreme_labels", "like_a_control", "part_of_a_text", "part_of_a_word", "rounded",
     "shared_documents",
 }  # fmt: skip
 
 
-def in_words(cautions: Iterable[ScoreWarning], kinds: Iterable[CautionKind] = ()) -> str:
-    """The warnings as one text. `kinds` adds to the common ones."""
-    by_code = {kind.code: kind for kind in (*COMMON, *kinds)}
-    texts = []
-    for caution in cautions:
+def in_words(warnings: Iterable[ScoreWarning], kinds: Iterable[CautionKind] = ()) -> str:
+    """Return the warnings' distinct messages as one text. `kinds` are an analysis's own, besides the common ones."""
+    kinds_by_code = {kind.code: kind for kind in (*COMMON, *kinds)}
+    messages = []
+    for warning in warnings:
         try:
-            text = by_code[caution.code].words(caution)
-        except (LookupError, ValueError):  # Another version wrote it, and a warning must not be lost.
-            text = " ".join([caution.code, *(f"{name}={value}" for name, value in caution.fields.items())])
-        texts.append(f"{caution.about}: {text}" if caution.about else text)
-    return SEPARATOR.join(dict.fromkeys(texts))
+            message = kinds_by_code[warning.code].words(warning)
+        except (LookupError, ValueError):
+            # Another version of probestore stored this warning. It must not be lost, so show its code and fields.
+            values = [f"{name}={value}" for name, value in warning.fields.items()]
+            message = " ".join([warning.code, *values])
+        if warning.about:
+            message = f"{warning.about}: {message}"
+        messages.append(message)
+    return SEPARATOR.join(dict.fromkeys(messages))
 
 
 def of_two_sides(ours: list[ScoreWarning], theirs: list[ScoreWarning], other_side: str) -> list[ScoreWarning]:
-    """Join the warnings of two things that are compared. Those of the other side alone get its name."""
-    return [*ours, *(replace(caution, about=other_side) for caution in theirs if caution not in ours)]
+    """Merge the warnings of two models or languages that are compared.
+
+    A warning that only the second has, in `theirs`, is marked as being about `other_side`, which is the second's name.
+    """
+    only_theirs = [replace(warning, about=other_side) for warning in theirs if warning not in ours]
+    return [*ours, *only_theirs]
 
 
-def encode(cautions: Iterable[ScoreWarning]) -> str:
-    """For the `warning` column of a stored table."""
-    records = [asdict(caution) for caution in cautions]
+def encode(warnings: Iterable[ScoreWarning]) -> str:
+    """Return warnings as JSON for the `warning` column of a stored table, or "" if there are none."""
+    records = [asdict(warning) for warning in warnings]
     return json.dumps(records) if records else ""
 
 
 def decode(stored: str) -> list[ScoreWarning]:
-    """The first release stored the words alone, which then stand as the code."""
-    if stored.startswith(_ENCODED):
-        return [ScoreWarning(**record) for record in json.loads(stored) if record["code"] not in _RETIRED]
-    return [ScoreWarning(text) for text in stored.split(SEPARATOR) if text]
+    """Read the warnings from a value of a stored table's `warning` column."""
+    if stored.startswith(_JSON_START):
+        return [ScoreWarning(**record) for record in json.loads(stored) if record["code"] not in _RETIRED_CODES]
+    # The first release stored messages rather than codes. Each message then serves as its own code.
+    return [ScoreWarning(message) for message in stored.split(SEPARATOR) if message]
 
 
 def stored_in_words(stored: str, kinds: Iterable[CautionKind]) -> str:
+    """Turn a value of a stored table's `warning` column into the text that users read."""
     return in_words(decode(stored), kinds)

@@ -1,4 +1,8 @@
-"""What a table's cell can hold beside plain text. Each format writes these in its own way."""
+"""The objects that a table's cell can hold besides plain text and numbers.
+
+`reports/tables/` puts them into DataFrames, and each format in `reports/formats/` writes them in its own way. Scores
+stay unrounded until then, so that they are rounded only once.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,16 +13,25 @@ from probestore.reports.warnings import Notice
 
 
 def number(value: float, percent: bool = False) -> str:
-    if not math.isfinite(value):
-        return "" if math.isnan(value) else str(value)
-    if percent:  # A half goes up, as it does in the browser's tooltips.
+    """Format a score: in per cent with one decimal, or else with three decimals, or none from 1,000. NaN gives ""."""
+    if math.isnan(value):
+        return ""
+    if math.isinf(value):
+        return str(value)
+    if percent:
+        # Round halves up, as the tooltips in the browser do. Adding 0 turns -0.0 into 0.0.
         return str(Decimal(100 * value).quantize(Decimal("0.1"), ROUND_HALF_UP) + 0)
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3f}"
 
 
 @dataclass(frozen=True)
-class Worded:
-    """Text for people, and the values in it. CSV gives each value a column, named by its key."""
+class TextWithValues:
+    """A text for people, such as "of 1,200", with the values behind it, such as `{"items": 1200}`.
+
+    CSV gives each value a column, named by its key. The key "" stands for the cell's own column.
+    """
 
     text: str
     values: Mapping[str, object] = field(default_factory=dict)
@@ -28,43 +41,76 @@ class Worded:
 
 
 @dataclass(frozen=True)
-class Marked:
-    """A text with one part picked out."""
+class HighlightedText:
+    """A text with one part highlighted, such as a word in its sentence."""
 
     before: str
-    part: str
+    highlighted: str
     after: str
 
     def __str__(self) -> str:
-        return f"{self.before}[{self.part}]{self.after}"
+        return f"{self.before}[{self.highlighted}]{self.after}"
 
 
 @dataclass(frozen=True)
 class Score:
+    """A score in a table, with all that is shown beside it.
+
+    Attributes
+    ----------
+    value, low, high
+        The score, and the ends of its 95% interval.
+    metric
+        The metric's label.
+    is_share
+        Whether the score is a fraction, which HTML and LaTeX give in per cent.
+    shows_interval
+        Whether to print the interval. CSV gives it in any case.
+    extreme
+        "highest" or "lowest" if this is the best score among the models beside it, and otherwise "".
+    layer
+        The layer, if no column of the table gives it.
+    pooling
+        The pooling, if it was chosen together with the layer and differs within the table.
+    remark
+        A few more words to print after the score, such as "unseen".
+    notices
+        The warnings that get a footnote mark beside the score.
+    """
+
     value: float
     low: float = math.nan
     high: float = math.nan
-    metric: str = ""  # In words.
+    metric: str = ""
     is_share: bool = False
-    shows_interval: bool = True  # CSV gives it in any case.
-    extreme: str = ""  # "highest" or "lowest", if it is the best among the models beside it.
-    layer: str = ""  # Where no column of the table gives it.
-    pooling: str = ""  # Likewise, where it was chosen with the layer and is not the same throughout.
-    remark: Worded | None = None
+    shows_interval: bool = True
+    extreme: str = ""
+    layer: str = ""
+    pooling: str = ""
+    remark: TextWithValues | None = None
     notices: tuple[Notice, ...] = ()
 
+    @property
+    def warning_texts(self) -> list[str]:
+        """The message of each of the score's warnings."""
+        return [warning.text for warning in self.notices]
+
     def number(self, percent: bool) -> str:
+        """Format the value. With `percent`, a share is given in per cent."""
         return number(self.value, percent and self.is_share)
 
     def interval(self, percent: bool) -> str:
+        """Format the interval as "[low, high]", or return "" if there is none to show."""
         if not self.shows_interval or math.isnan(self.low):
             return ""
-        return f"[{number(self.low, percent and self.is_share)}, {number(self.high, percent and self.is_share)}]"
+        in_percent = percent and self.is_share
+        return f"[{number(self.low, in_percent)}, {number(self.high, in_percent)}]"
 
     def details(self, percent: bool) -> list[str]:
-        """What follows the number."""
-        every = [self.interval(percent), self.layer and f"layer {self.layer}", self.pooling, str(self.remark or "")]
-        return list(filter(None, every))
+        """List the texts that follow the value: its interval, layer, pooling and remark, where it has them."""
+        layer = f"layer {self.layer}" if self.layer else ""
+        texts = [self.interval(percent), layer, self.pooling, str(self.remark or "")]
+        return [text for text in texts if text]
 
     def __str__(self) -> str:
-        return " ".join([self.number(False), *self.details(False)]).strip()
+        return " ".join([self.number(percent=False), *self.details(percent=False)]).strip()

@@ -1,4 +1,9 @@
-"""What a report is made of, apart from how it is written out."""
+"""The content of a report, apart from how it is written out.
+
+A `Report` has `Section`s, most often one for each analysis. A section has `Block`s, which the page shows as numbered
+figures. A block has `Panel`s, each a chart or a table, and the page has menus to choose among them. `page.py` and
+`exports.py` turn this content into files.
+"""
 
 import re
 from collections import Counter
@@ -10,110 +15,190 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.reports.labels import named, varying, words
-from probestore.reports.warnings import Alike
+from probestore.reports.warnings import WarningGroup
 
-Options = dict[str, str]  # What a panel shows, such as {"Model": "mBERT"}.
+Options = dict[str, str]  # The choice in each menu that shows a panel, such as {"Model": "mBERT"}.
+_MAX_NAME_LENGTH = 180  # Names are used for files.
 
 
 @dataclass(frozen=True)
 class Panel:
-    """A chart or a table. The page offers a block's panels through a menu for each of their options."""
+    """One chart or one table.
+
+    Attributes
+    ----------
+    options
+        The choices in its block's menus that show it. Panels with the same options are shown together.
+    chart
+        A function that draws the chart. Charts are drawn only when they are written out.
+    table
+        The table, if this panel is one.
+    source_rows
+        The rows of results that it is made from. None stands for the analysis's results at its best layers.
+    facts
+        A line that says what it shows: the task, corpus, layers and the like. In an analysis's section, that is worked
+        out from `source_rows`.
+    caption
+        A caption for its own file, where the block's caption is also about other panels.
+    file
+        The name of its files in the report's folder, without a suffix. `assign_names` fills it in.
+    file_suffix
+        A word that tells its file name from those of other panels with the same options.
+    pictures
+        For a UMAP panel, the indices of the pictures that it shows among its block's `packed_points`.
+    chart_without_points
+        For a UMAP panel, a function that draws the chart with next to no points. The page fills in the packed ones.
+    """
 
     options: Options = field(default_factory=dict)
     chart: Callable[[], Any] | None = None
     table: pd.DataFrame | None = None
-    about: pd.DataFrame | None = None  # The rows that it is drawn from, if not the analysis's best ones.
-    facts: str = ""  # What it shows, in a line. By default that is worked out from those rows.
-    caption: str = ""  # For its own file, where its block's is about other panels too.
-    file: str = ""  # Its name in the folder, which `with_names` gives it.
-    name: str = ""  # Tells its file from those of panels with the same options.
-    # For UMAP, whose points the page packs apart: the pictures shown, and the chart with next to no points.
-    views: Sequence[int] = ()
-    outline: Callable[[], Any] | None = None
+    source_rows: pd.DataFrame | None = None
+    facts: str = ""
+    caption: str = ""
+    file: str = ""
+    file_suffix: str = ""
+    pictures: Sequence[int] = ()
+    chart_without_points: Callable[[], Any] | None = None
 
 
 @dataclass(frozen=True)
 class Block:
+    """A numbered figure of the page, with a title, a caption, and panels to choose among.
+
+    Attributes
+    ----------
+    is_explorer
+        Whether this is the UMAP explorer, whose panels are interactive and are not exported.
+    packed_points
+        For UMAP, the points of all its panels, packed to keep the page small.
+    name
+        Its id in the page and the page's address. `assign_names` fills it in.
+    """
+
     title: str
     caption: str
     panels: Sequence[Panel]
-    explorer: bool = False  # Its panels are for the page alone.
-    points: dict[str, Any] | None = None  # The packed points behind its UMAP panels.
-    name: str = ""  # In the page's address. `with_names` gives it.
+    is_explorer: bool = False
+    packed_points: dict[str, Any] | None = None
+    name: str = ""
 
 
 @dataclass(frozen=True)
 class Statement:
+    """One finding in words. `subject` names its task and metric, and is printed in bold before `text`."""
+
     subject: str
     text: str
 
 
 @dataclass(frozen=True)
 class Section:
+    """A part of the report that the reader can fold away.
+
+    Attributes
+    ----------
+    name
+        The name of its analysis, or "findings" or "methods". It starts the names of the section's files.
+    lead, statements
+        Only the findings have these: an opening figure, and what it shows in words. They stay in view while the
+        other blocks are folded away.
+    """
+
     name: str
     title: str
     paragraphs: Sequence[str]
     blocks: Sequence[Block] = ()
-    warnings: Sequence[Alike] = ()
-    # These stay in view while the blocks are folded away.
+    warnings: Sequence[WarningGroup] = ()
     lead: Block | None = None
     statements: Sequence[Statement] = ()
 
     @property
     def every_block(self) -> list[Block]:
-        return [*([self.lead] if self.lead else []), *self.blocks]
+        """The lead block, if there is one, and then the others."""
+        return [self.lead, *self.blocks] if self.lead else list(self.blocks)
 
 
 @dataclass(frozen=True)
 class Report:
+    """A whole report.
+
+    Attributes
+    ----------
+    what_was_run
+        The lines under the title, by their headings, such as `{"Models": "mBERT, XLM-R"}`.
+    data
+        Whole tables of results for the folder `data`, by their file names without the suffix.
+    studies
+        The texts of the study files that make the results again, by their file names.
+    """
+
     title: str
     sections: Sequence[Section]
     what_was_run: Mapping[str, str] = field(default_factory=dict)
-    data: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # Whole tables of results, by their files' names.
-    studies: Mapping[str, str] = field(default_factory=dict)  # The text of study files, by their names.
+    data: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    studies: Mapping[str, str] = field(default_factory=dict)
 
-    def panels(self) -> Iterator[tuple[Block, Panel]]:
-        return ((block, panel) for own in self.sections for block in own.every_block for panel in block.panels)
+    def all_blocks(self) -> Iterator[Block]:
+        """Yield the blocks of every section, in the page's order."""
+        for section in self.sections:
+            yield from section.every_block
 
-
-def with_names(sections: Sequence[Section]) -> list[Section]:
-    """Give each block and each panel a name that no other of its kind has."""
-    taken: Counter[tuple[str, str]] = Counter()
-
-    def unique(kind: str, *texts: str) -> str:
-        name = re.sub(r"[^a-z0-9]+", "-", " ".join(texts).lower()).strip("-")[:180]
-        taken[kind, name] += 1
-        return name if taken[kind, name] == 1 else f"{name}--{taken[kind, name]}"
-
-    def named_block(block: Block, section: Section) -> Block:
-        place = (section.name, block.title)
-        panels = [
-            replace(
-                own, file=unique("chart" if own.table is None else "table", *place, *own.options.values(), own.name)
-            )
-            for own in block.panels
-        ]
-        return replace(block, name=unique("block", *place), panels=panels)
-
-    return [
-        replace(own, lead=own.lead and named_block(own.lead, own), blocks=[named_block(one, own) for one in own.blocks])
-        for own in sections
-    ]
+    def all_panels(self) -> Iterator[tuple[Block, Panel]]:
+        """Yield every panel with its block, in the page's order."""
+        for block in self.all_blocks():
+            for panel in block.panels:
+                yield block, panel
 
 
-def table_block(title: str, caption: str, table: pd.DataFrame, about: pd.DataFrame | None = None) -> Block:
-    return Block(title, caption, [Panel(table=table, about=about)])
+def assign_names(sections: Sequence[Section]) -> list[Section]:
+    """Return the sections with a unique `name` for each block, and a `file` for each panel.
+
+    Names are made from titles and options. A chart and a table may share one, since they go in different folders.
+    """
+    uses: Counter[tuple[str, str]] = Counter()
+
+    def make_unique_name(kind: str, *texts: str) -> str:
+        name = re.sub(r"[^a-z0-9]+", "-", " ".join(texts).lower()).strip("-")[:_MAX_NAME_LENGTH]
+        uses[kind, name] += 1
+        return name if uses[kind, name] == 1 else f"{name}--{uses[kind, name]}"
+
+    def name_block(block: Block, section: Section) -> Block:
+        """Return the block with its name, and with a file name for each of its panels."""
+        panels = []
+        for panel in block.panels:
+            kind = "chart" if panel.table is None else "table"
+            file = make_unique_name(kind, section.name, block.title, *panel.options.values(), panel.file_suffix)
+            panels.append(replace(panel, file=file))
+        return replace(block, name=make_unique_name("block", section.name, block.title), panels=panels)
+
+    named_sections = []
+    for section in sections:
+        lead = name_block(section.lead, section) if section.lead else None
+        blocks = [name_block(block, section) for block in section.blocks]
+        named_sections.append(replace(section, lead=lead, blocks=blocks))
+    return named_sections
 
 
-def parts(
+def table_block(title: str, caption: str, table: pd.DataFrame, source_rows: pd.DataFrame | None = None) -> Block:
+    """Make a block that holds a single table."""
+    return Block(title, caption, [Panel(table=table, source_rows=source_rows)])
+
+
+def split_into_options(
     rows: pd.DataFrame, *columns: str, declaration: Declaration | None = None
 ) -> Iterator[tuple[Options, pd.DataFrame]]:
-    """Divide rows by those of `columns` that vary."""
+    """Split rows by those of `columns` that vary, and yield each part after the menu options that stand for it."""
     keys = varying(rows, list(columns))
     if not keys:
         yield {}, rows
         return
-    sides = [own.beside for own in declaration.dimensions if own.name in keys] if declaration else []
-    shown = named(rows.filter(list(dict.fromkeys([*keys, *sides, "corpus"]))), declaration)
-    for values, part in rows.groupby([shown[key] for key in keys], sort=False):
-        yield {words(key, declaration): str(value) for key, value in zip(keys, values, strict=True)}, part
+    # Display names also depend on the corpus and, for the second member of a pair, on the first member.
+    first_members = []
+    if declaration:
+        first_members = [dimension.beside for dimension in declaration.dimensions if dimension.name in keys]
+    needed_columns = list(dict.fromkeys([*keys, *first_members, "corpus"]))
+    names = named(rows.filter(needed_columns), declaration)
+    for values, part in rows.groupby([names[key] for key in keys], sort=False):
+        options = {words(key, declaration): str(value) for key, value in zip(keys, values, strict=True)}
+        yield options, part

@@ -1,131 +1,180 @@
-"""Every table and figure of a report as a file, for a paper."""
+"""Make the files that go beside a report's page: its data, its tables as CSV and LaTeX, and its exported figures.
+
+The functions here yield each file's path in the report's folder and its bytes. `folder.py` writes them.
+"""
 
 import json
 import re
 import shutil
 import subprocess
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-import psutil
 import vl_convert
 
 from probestore.common.errors import ProbestoreError, listing
 from probestore.common.messages import progress, warn
 from probestore.reports import formats
-from probestore.reports.charts.layout import TYPE, WIDTHS
+from probestore.reports.charts.layout import FONT_SIZE, PAPER_WIDTHS
 from probestore.reports.content import Panel, Report
-from probestore.reports.figures import Figure, specification
-from probestore.reports.formats.data import one_value_a_cell
-from probestore.reports.page import vega_lite_version
+from probestore.reports.figures import Figure, to_vega_lite, vega_lite_version
+from probestore.reports.formats.data import flatten_cells
+from probestore.reports.labels import join_non_empty
 from probestore.store.hashing import digest
 
-_LEAST_POINTS, _POINTS_A_PIXEL = 7, 72 / 96
-_MOST_CENTIMETRES = 24  # In height.
-_PIXELS_AN_INCH = 300
-_LEAST_ADDRESS_SPACE = 66 * 2**30
-_SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)" viewBox="[^"]*"')
+_CSV_ENCODING = "utf-8-sig"  # Without its byte order mark, Excel garbles the text.
+_POINTS_PER_PIXEL = 72 / 96
+_MIN_FONT_POINTS = 7
+_MAX_HEIGHT_CM = 24
+_MAX_HEIGHT_PIXELS = _MAX_HEIGHT_CM / 2.54 * 96
+_PNG_PIXELS_PER_INCH = 300
+_MIN_ADDRESS_SPACE = 66 * 2**30  # In bytes.
+_LAST_LATIN_LETTER = "\u024f"
+_SVG_SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)" viewBox="[^"]*"')
+_SVG_TEXT = re.compile(r"<(?:text|tspan)[^>]*>([^<]*)")
 
 
-def data_files(report: Report) -> Iterator[tuple[str, bytes]]:
-    # With a byte order mark, or Excel garbles them.
+def make_data_files(report: Report) -> Iterator[tuple[str, bytes]]:
+    """Yield the files of the folders `data` and `tables`."""
     for name, rows in report.data.items():
-        yield f"data/{name}.csv", formats.to_csv(rows).encode("utf-8-sig")
+        yield f"data/{name}.csv", formats.to_csv(rows).encode(_CSV_ENCODING)
     for name, text in report.studies.items():
         yield f"data/{name}", text.encode()
-    for block, panel in report.panels():
-        if panel.table is not None:
-            parts = [f"{block.title}.", panel.caption or block.caption, panel.facts and f"{panel.facts}."]
-            caption = " ".join(filter(None, parts))
-            yield f"tables/{panel.file}.csv", formats.to_csv(one_value_a_cell(panel.table)).encode("utf-8-sig")
-            yield f"tables/{panel.file}.tex", formats.to_latex(panel.table, caption, panel.file).encode()
+    for block, panel in report.all_panels():
+        if panel.table is None:
+            continue
+        facts = f"{panel.facts}." if panel.facts else ""
+        caption = join_non_empty(" ", [f"{block.title}.", panel.caption or block.caption, facts])
+        yield f"tables/{panel.file}.csv", formats.to_csv(flatten_cells(panel.table)).encode(_CSV_ENCODING)
+        yield f"tables/{panel.file}.tex", formats.to_latex(panel.table, caption, panel.file).encode()
 
 
-def require_converter() -> None:
-    """It runs V8, which reserves more than 64 GB of addresses, and otherwise aborts the whole process."""
-    process = psutil.Process()
-    if hasattr(process, "rlimit") and 0 <= process.rlimit(psutil.RLIMIT_AS)[0] < _LEAST_ADDRESS_SPACE:
-        raise ProbestoreError(
-            "Figures cannot be exported under a `ulimit -v` of less than 66 GB. Raise it, or leave out --export and "
-            "save figures with the page's buttons."
-        )
+def require_address_space() -> None:
+    """Raise if `ulimit -v` is too low to export figures.
+
+    vl-convert runs the V8 JavaScript engine, which reserves over 64 GB of addresses, and aborts the whole process if it
+    cannot.
+    """
+    if sys.platform.startswith("linux") or sys.platform.startswith("freebsd"):
+        import resource  # Windows has no such module.
+
+        limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if limit != resource.RLIM_INFINITY and limit < _MIN_ADDRESS_SPACE:
+            raise ProbestoreError(
+                "Figures cannot be exported under a `ulimit -v` of less than 66 GB. Raise it, or leave out --export "
+                "and save figures with the page's buttons."
+            )
 
 
-def _drawn(report: Report) -> dict[str, Panel]:
-    return {f"figures/{panel.file}": panel for _, panel in report.panels() if panel.chart}
-
-
-def _figure(panel: Panel) -> Figure:
-    assert panel.chart
-    return Figure(specification(panel.chart()), panel.facts)
-
-
-def figure_files(report: Report, forms: Sequence[str], width: str) -> Iterator[tuple[str, bytes]]:
-    if not (forms and (panels := _drawn(report))):
+def make_figure_files(report: Report, file_formats: Sequence[str], paper_width: str) -> Iterator[tuple[str, bytes]]:
+    """Yield each chart in each of `file_formats` ("svg", "pdf", "png"), sized for a "page" or a "column"."""
+    panels = _find_chart_panels(report)
+    if not file_formats or not panels:
         return
     characters: set[str] = set()
     too_large = []
     with progress("Exporting figures", len(panels)) as advance:
-        for name, panel in panels.items():
-            svg, fits = _for_paper(_figure(panel), width)
-            too_large += [] if fits else [panel.file]
-            characters.update(*re.findall(r"<(?:text|tspan)[^>]*>([^<]*)", svg))
-            for form in forms:
-                yield f"{name}.{form}", _convert(svg, form)
+        for stem, panel in panels.items():
+            svg, fits = _render_for_paper(_draw_figure(panel), paper_width)
+            if not fits:
+                too_large.append(panel.file)
+            characters.update("".join(_SVG_TEXT.findall(svg)))
+            for file_format in file_formats:
+                yield f"{stem}.{file_format}", _convert_svg(svg, file_format)
             advance(1)
     if too_large:
         warn(
-            f"These figures are over {_MOST_CENTIMETRES} cm tall, or have text under {_LEAST_POINTS} pt to fit a "
+            f"These figures are over {_MAX_HEIGHT_CM} cm tall, or have text under {_MIN_FONT_POINTS} pt to fit a "
             f"page's width: {listing(too_large, 4)}. Fewer --language or --model make them smaller."
         )
-    if set(forms) - {"svg"}:
-        _check_fonts(characters)
+    if set(file_formats) - {"svg"}:  # An SVG file uses the fonts of whoever opens it.
+        _warn_of_missing_fonts(characters)
 
 
-def _for_paper(figure: Figure, width: str) -> tuple[str, bool]:
-    """SVG of exactly that width, and whether a page holds it with readable text. A column gives way to a page."""
-    svg = vl_convert.vegalite_to_svg(json.dumps(figure.at(width)), vl_version=vega_lite_version())
-    size = _SIZE.search(svg)
+def hash_charts(report: Report, files: Iterable[str]) -> dict[str, str]:
+    """Return, for each of the paths `files` that is a figure of this report, a hash of the chart that it shows."""
+    panels = _find_chart_panels(report)
+    hash_by_stem = {}  # A figure's files in all formats share one hash.
+    hash_by_file = {}
+    for file in files:
+        stem = file.rpartition(".")[0]
+        if stem not in panels:
+            continue
+        if stem not in hash_by_stem:
+            hash_by_stem[stem] = digest(vars(_draw_figure(panels[stem])))
+        hash_by_file[file] = hash_by_stem[stem]
+    return hash_by_file
+
+
+def _find_chart_panels(report: Report) -> dict[str, Panel]:
+    """Return the panels that can be exported, by the paths of their files without the suffix."""
+    return {f"figures/{panel.file}": panel for _, panel in report.all_panels() if panel.chart}
+
+
+def _draw_figure(panel: Panel) -> Figure:
+    assert panel.chart
+    return Figure(to_vega_lite(panel.chart()), panel.facts)
+
+
+def _render_for_paper(figure: Figure, paper_width: str) -> tuple[str, bool]:
+    """Return an SVG that is exactly as wide as a "page" or a "column", and whether it fits a page with readable text.
+
+    A figure that does not fit a column is rendered for a page instead.
+    """
+    svg = vl_convert.vegalite_to_svg(json.dumps(figure.lay_out(paper_width)), vl_version=vega_lite_version())
+    size = _SVG_SIZE.search(svg)
     assert size
-    drawn, height = map(float, size.groups())
-    scale = min(1, WIDTHS[width] / drawn)
-    fits = scale * TYPE * _POINTS_A_PIXEL >= _LEAST_POINTS and scale * height <= _MOST_CENTIMETRES / 2.54 * 96
-    if not fits and width != "page":
-        return _for_paper(figure, "page")
-    seen = WIDTHS[width] / scale  # A narrow chart is centred in white.
-    left = (drawn - seen) / 2
-    sized = f'width="{WIDTHS[width] * _POINTS_A_PIXEL:.2f}pt" height="{height * scale * _POINTS_A_PIXEL:.2f}pt"'
-    opening, _, rest = svg.replace(size[0], f'{sized} viewBox="{left:.2f} 0 {seen:.2f} {height}"', 1).partition(">")
-    return f'{opening}><rect x="{left:.2f}" width="{seen:.2f}" height="{height}" fill="white"/>{rest}', fits
+    drawn_width = float(size[1])
+    drawn_height = float(size[2])
+    target_width = PAPER_WIDTHS[paper_width]
+    scale = min(1, target_width / drawn_width)
+    is_readable = scale * FONT_SIZE * _POINTS_PER_PIXEL >= _MIN_FONT_POINTS
+    fits = is_readable and scale * drawn_height <= _MAX_HEIGHT_PIXELS
+    if not fits and paper_width != "page":
+        return _render_for_paper(figure, "page")
+
+    # A wide chart is scaled down. A narrow one is not scaled up, but centred on a white background.
+    view_width = target_width / scale
+    left = (drawn_width - view_width) / 2
+    new_size = (
+        f'width="{target_width * _POINTS_PER_PIXEL:.2f}pt" height="{drawn_height * scale * _POINTS_PER_PIXEL:.2f}pt" '
+        f'viewBox="{left:.2f} 0 {view_width:.2f} {drawn_height}"'
+    )
+    background = f'<rect x="{left:.2f}" width="{view_width:.2f}" height="{drawn_height}" fill="white"/>'
+    opening_tag, _, rest = svg.replace(size[0], new_size, 1).partition(">")
+    return f"{opening_tag}>{background}{rest}", fits
 
 
-def chart_hashes(report: Report, files: Iterable[str]) -> dict[str, str]:
-    """For each of `files` that is a figure of this report, a hash of what it shows."""
-    panels, stems = _drawn(report), {file: file.rpartition(".")[0] for file in files}
-    hashes = {stem: digest(vars(_figure(panels[stem]))) for stem in set(stems.values()) if stem in panels}
-    return {file: hashes[stem] for file, stem in stems.items() if stem in hashes}
-
-
-def _convert(svg: str, form: str) -> bytes:
-    if form == "svg":
+def _convert_svg(svg: str, file_format: str) -> bytes:
+    """Return an SVG from `_render_for_paper` as an SVG, PDF or PNG file of the same size on paper."""
+    if file_format == "svg":
         return svg.encode()
-    # The converter takes an SVG's pixel for a point, where an inch has 96 of the one and 72 of the other.
-    in_points = re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg, count=2)
-    return vl_convert.svg_to_pdf(in_points) if form == "pdf" else vl_convert.svg_to_png(in_points, ppi=_PIXELS_AN_INCH)
+    # vl-convert takes each of an SVG's pixels (96 to the inch) for a point (72), so give it the size with no unit.
+    without_units = re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg, count=2)
+    if file_format == "pdf":
+        return vl_convert.svg_to_pdf(without_units)
+    return vl_convert.svg_to_png(without_units, ppi=_PNG_PIXELS_PER_INCH)
 
 
-def _check_fonts(characters: set[str]) -> None:
-    """The converter draws a box for a letter that no font has, and says nothing."""
-    scripts = {
-        unicodedata.name(c, "?").split()[0].title(): c for c in sorted(characters) if c.isalpha() and c > "\u024f"
-    }
-    if lacking := [script for script, character in scripts.items() if not _has_font(character)]:
+def _warn_of_missing_fonts(characters: set[str]) -> None:
+    """Warn of the scripts for which no font is installed. vl-convert draws their letters as boxes, and says nothing."""
+    letter_by_script = {}
+    for character in sorted(characters):
+        if character.isalpha() and character > _LAST_LATIN_LETTER:
+            script = unicodedata.name(character, "?").split()[0].title()  # A letter's name starts with its script.
+            letter_by_script[script] = character
+    missing = [script for script, letter in letter_by_script.items() if not _has_font(letter)]
+    if missing:
         warn(
-            f"No font was found for {listing(lacking)} letters, so PNG and PDF figures may show boxes. Install one, "
+            f"No font was found for {listing(missing)} letters, so PNG and PDF figures may show boxes. Install one, "
             "such as Noto Sans for that script, or use the SVG files."
         )
 
 
 def _has_font(character: str) -> bool:
-    query = ["fc-list", f":charset={ord(character):x}"]
-    return bool(shutil.which("fc-list") and subprocess.run(query, capture_output=True, check=False).stdout)
+    """Return whether fontconfig is installed and knows a font with this character."""
+    if not shutil.which("fc-list"):
+        return False
+    fonts = subprocess.run(["fc-list", f":charset={ord(character):x}"], capture_output=True, check=False)
+    return bool(fonts.stdout)

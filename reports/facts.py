@@ -1,4 +1,8 @@
-"""What a figure or a table shows, in a line: its task, data, layers, pooling, training size and the like."""
+"""Describe in a line what a figure or a table shows: its task, corpus, layers, pooling, size of train and the like.
+
+Reports call such a line the figure's *facts*. It is worked out from the rows of results that the figure is made from,
+so that a figure that is saved on its own still says what it is.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,68 +12,93 @@ import pandas as pd
 from probestore.common.errors import listing
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
-from probestore.reports.labels import name_of, ranges, words
+from probestore.reports.labels import format_ranges, name_of, words
 from probestore.store.query import FOLD_LAYERS
 
 SEPARATOR = " · "
-_MOST_VALUES = 4
+_MAX_VALUES = 4  # Named for one dimension.
+_SELF_EXPLANATORY = (CORPUS.name, MODEL.name, LANGUAGE.name, GROUP.name)  # Their values need no label before them.
 
 
 def facts(rows: pd.DataFrame, declaration: Declaration) -> str:
+    """Return the whole line, such as "Part of speech · MasakhaPOS · pooling: first · layers 0–12"."""
     return SEPARATOR.join([subject(rows, declaration), *conditions(rows, declaration)])
 
 
 def subject(rows: pd.DataFrame, declaration: Declaration) -> str:
-    """The analysis's title, with the task that it is of."""
-    tasks = _values(rows, OF.name)
+    """Return the analysis's title, followed by any probing task that it is about, as in "Erasure of pos"."""
+    tasks = _distinct_values(rows, OF.name)
     return f"{declaration.title} of {listing(tasks)}" if tasks else declaration.title
 
 
 def conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
-    """Models and languages are named only where there is one. Otherwise the figure itself tells them apart."""
+    """Yield a phrase for each dimension of the rows, and one for the size of train.
+
+    A model or a language is named only if there is just one. Otherwise the figure itself tells them apart.
+    """
     for dimension in declaration.nested:
-        values = _values(rows, dimension.name)
-        if not values or dimension.name in (OF.name, TRAIN_SAMPLE.name) or _is_the_same_side(rows, dimension):
+        values = _distinct_values(rows, dimension.name)
+        if not values or dimension.name in (OF.name, TRAIN_SAMPLE.name) or _repeats_first_of_pair(rows, dimension):
             continue
         if dimension.name == LAYER.name:
-            yield _layers(rows, values)
+            yield _describe_layers(rows, values)
         elif dimension.variant or len(values) == 1:
-            names = listing((name_of(dimension.holds or dimension.name, str(own)) for own in values), _MOST_VALUES)
-            speaks_for_itself = dimension.name in (CORPUS.name, MODEL.name, LANGUAGE.name, GROUP.name)
-            yield names if speaks_for_itself else f"{words(dimension.name, declaration).lower()}: {names}"
-    if sizes := _values(rows, "train_sentences"):
-        least, most = int(min(sizes)), int(max(sizes))
-        yield f"{least:,} training sentences" if least == most else f"{least:,} to {most:,} training sentences"
+            yield _describe_values(dimension, values, declaration)
+
+    sizes = _distinct_values(rows, "train_sentences")
+    if sizes:
+        smallest = int(min(sizes))
+        largest = int(max(sizes))
+        count = f"{smallest:,}" if smallest == largest else f"{smallest:,} to {largest:,}"
+        yield f"{count} training sentences"
 
 
-def _values(rows: pd.DataFrame, column: str) -> list[Any]:
-    return [value for value in rows[column].unique() if pd.notna(value) and value != ""] if column in rows else []
+def _distinct_values(rows: pd.DataFrame, column: str) -> list[Any]:
+    """List a column's distinct values that are not blank. There are none if the rows lack the column."""
+    if column not in rows:
+        return []
+    return [value for value in rows[column].unique() if pd.notna(value) and value != ""]
 
 
-def _is_the_same_side(rows: pd.DataFrame, dimension: Dimension) -> bool:
+def _repeats_first_of_pair(rows: pd.DataFrame, dimension: Dimension) -> bool:
+    """Return whether a dimension such as `other_model` has the same value as its partner in every row."""
     return dimension.beside in rows and rows[dimension.name].equals(rows[dimension.beside])
 
 
-def _layers(rows: pd.DataFrame, layers: list[Any]) -> str:
-    of_folds = (layer for text in _values(rows, FOLD_LAYERS) for layer in str(text).split(","))
-    every = {int(layer) for layer in (*layers, *of_folds)}
-    return f"layer{'s' if len(every) > 1 else ''} {ranges(every, '–', ', ')}"
+def _describe_values(dimension: Dimension, values: list[Any], declaration: Declaration) -> str:
+    """Return a phrase such as "Swahili" or "pooling: first, mean"."""
+    kind = dimension.holds or dimension.name
+    names = listing([name_of(kind, str(value)) for value in values], _MAX_VALUES)
+    if dimension.name in _SELF_EXPLANATORY:
+        return names
+    return f"{words(dimension.name, declaration).lower()}: {names}"
+
+
+def _describe_layers(rows: pd.DataFrame, layers: list[Any]) -> str:
+    """Return a phrase such as "layers 0–4, 8". It includes the layers that any folds were taken at."""
+    numbers = {int(layer) for layer in layers}
+    for fold_layers in _distinct_values(rows, FOLD_LAYERS):
+        numbers.update(int(layer) for layer in str(fold_layers).split(","))
+    noun = "layers" if len(numbers) > 1 else "layer"
+    return f"{noun} {format_ranges(numbers, dash='–', comma=', ')}"
 
 
 def only_pooling(rows: pd.DataFrame) -> str:
-    """Return the pooling that all the rows have, which no column of their table gives, or ""."""
-    poolings = _values(rows, "pooling")
+    """Return the pooling if all the rows have the same one, as their table then has no column for it; else ""."""
+    poolings = _distinct_values(rows, "pooling")
     return poolings[0] if len(poolings) == 1 else ""
 
 
-def seeds_not_covered(results: pd.DataFrame) -> str:
-    """Words to follow "95% intervals", if some of these results have a single seed."""
-    single = "seeds" in results and (results["seeds"] == 1).any()
-    return " (seeds are not covered where there is only one)" if single else ""
-
-
 def scope(results: pd.DataFrame, best: bool = True) -> str:
-    """Words to follow a task's title: its split, if the rows have one or are the `best`, and what its intervals are."""
-    names_split = "split" in results and (best or results["split"].nunique() == 1)
-    split = f", {results['split'].iloc[0]} split" if names_split else ""
-    return split + (f", with 95% intervals{seeds_not_covered(results)}" if results["low"].notna().any() else "")
+    """Return words to follow a task's title, such as ", test split, with 95% intervals".
+
+    The split is named if the results have only one, or are those of the `best` layers.
+    """
+    text = ""
+    if "split" in results and (best or results["split"].nunique() == 1):
+        text += f", {results['split'].iloc[0]} split"
+    if results["low"].notna().any():
+        text += ", with 95% intervals"
+        if "seeds" in results and (results["seeds"] == 1).any():
+            text += " (seeds are not covered where there is only one)"
+    return text

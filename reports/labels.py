@@ -1,4 +1,8 @@
-"""Words for codes, column names and metrics."""
+"""Display names for the codes, columns and metrics in a table of results, and small helpers for wording.
+
+Results hold codes such as `swa` and `label_f1`. Every table and chart uses this module to show them as "Swahili" and
+"Label F1". A *declaration* is an analysis's description of its own metrics and dimensions, which may give them labels.
+"""
 
 import re
 from collections.abc import Iterable
@@ -13,9 +17,11 @@ from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import COMMON, Dimension
 from probestore.store.query import DESCRIPTIVE, FOLD_LAYERS
 
-SAME = "Same"  # For the other side of a pair, where it has the model or the language of the first.
-# Columns that are no analysis's dimension.
-_WORDS = {
+# Shown for the second model or language of a pair, where it is the same as the first.
+SAME = "Same"
+
+# The headings of columns that are not a dimension of any analysis.
+_COLUMN_LABELS = {
     "context": "In its sentence",
     "coverage": "In training",
     "gold": "True label",
@@ -30,11 +36,23 @@ _WORDS = {
     "unlike": "They also differ in",
     "p_holm": "p (Holm)",
 }
-_HOLDS = {
-    **dict.fromkeys(("other_model", "series"), "model"),
-    **dict.fromkeys(("cluster", "neighbour_language", "identified"), "language"),
+# The columns that hold models or languages, though no dimension may declare that.
+_COLUMN_KINDS = {
+    "other_model": "model",
+    "series": "model",
+    "cluster": "language",
+    "neighbour_language": "language",
+    "identified": "language",
 }
-_VALUES = {
+
+
+def _group_name(code: str) -> str:
+    """Return the display name of a built-in set of languages."""
+    return code.replace("-d", " d").title().replace("Dialects", "dialects")
+
+
+# For each of these columns, the display names of its values.
+_VALUE_NAMES = {
     "coverage": {"base-only": "base only"},
     "label_column": {"": "The task's own"},
     "train_sample": {"": "All"},
@@ -51,112 +69,168 @@ _VALUES = {
         "ud": "Universal Dependencies",
     },
     "task": {task.name: task.title for task in probing_tasks.BUILT_IN},
-    "group": {name: name.replace("-d", " d").title().replace("Dialects", "dialects") for name in languages.GROUPS}
-    | {"all": "All languages"},
+    "group": {code: _group_name(code) for code in languages.GROUPS} | {"all": "All languages"},
 }
 
 
 def declaration_of(rows: pd.DataFrame) -> Declaration:
-    """For results that come without their store: the installed analysis's declaration, or a guess."""
+    """Find the declaration for results that come without their store: the installed analysis's, or else a guess."""
     installed = registry.declarations()
     task = rows["task"].iloc[0] if "task" in rows and len(rows) else ""
     if task in installed:
         return installed[task]
-    # A study's own probing task has the metrics of the built-in ones. Breakdowns leave some rows blank.
+
+    # A probing task that a study defines has the same metrics as the built-in ones.
     metrics: dict[str, Metric] = {}
-    for metric in (metric for declaration in installed.values() for metric in declaration.metrics):
-        metrics.setdefault(metric.name, metric)
-    columns = [name for name in rows if name not in DESCRIPTIVE and rows[name].replace("", None).notna().all()]
-    return Declaration.guess(task, columns, list(metrics.values()))
+    for declaration in installed.values():
+        for metric in declaration.metrics:
+            metrics.setdefault(metric.name, metric)
+    # A column that is blank in some rows is a breakdown, such as by label, and not a dimension.
+    dimensions = [name for name in rows if name not in DESCRIPTIVE and rows[name].replace("", None).notna().all()]
+    return Declaration.guess(task, dimensions, list(metrics.values()))
 
 
 def words(name: str, declaration: Declaration | None = None) -> str:
-    """A metric's or a column's name, for people."""
-    declared: list[Metric | Dimension] = [*declaration.metrics, *declaration.dimensions] if declaration else []
-    label = next((entry.label for entry in declared + list(COMMON) if entry.name == name), "")
-    return label or _WORDS.get(name) or name.replace("_", " ").capitalize().replace("f1", "F1")
+    """Return the label to show for a metric or a column: the declared one, or else one made from its name."""
+    declared: list[Metric | Dimension] = list(COMMON)
+    if declaration:
+        declared = [*declaration.metrics, *declaration.dimensions, *COMMON]
+    label = next((entry.label for entry in declared if entry.name == name), "")
+    return label or _COLUMN_LABELS.get(name) or name.replace("_", " ").capitalize().replace("f1", "F1")
 
 
 def headline_metrics(results: pd.DataFrame, declaration: Declaration) -> list[str]:
-    """The metrics that a summary shows, the most telling first."""
+    """List the metrics of these results that a summary shows, the most important first."""
     return declaration.headlines(list(results["metric"].unique()))
 
 
 def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
-    """The same rows with names in place of codes. Codes stay wherever two would get one name."""
-    dimensions = (*COMMON, *(declaration.dimensions if declaration else ()))
-    holds = _HOLDS | {dimension.name: dimension.holds for dimension in dimensions}
+    """Return the rows with display names in place of the codes of languages, models, corpora and the like.
+
+    Where two codes would get the same name, each name keeps its code.
+    """
+    dimensions = list(COMMON)
+    if declaration:
+        dimensions += declaration.dimensions
+    kinds = _COLUMN_KINDS | {dimension.name: dimension.holds for dimension in dimensions}
+
     renamed = {}
     for column in rows:
-        kind = holds.get(column) or column
-        if kind in ("language", "model", *_VALUES):
+        kind = kinds.get(column) or column
+        if kind in ("language", "model") or kind in _VALUE_NAMES:
             names = {code: name_of(kind, code) for code in rows[column].dropna().unique()}
-            renamed[column] = rows[column].map(names | _told_apart(rows, column, names))
-    for own in (own for own in dimensions if own.beside and own.holds and {own.name, own.beside} <= set(rows)):
-        renamed[own.name] = renamed[own.name].mask(rows[own.name] == rows[own.beside], SAME)
+            renamed[column] = rows[column].map(names | _disambiguate(rows, column, names))
+
+    for dimension in dimensions:
+        # A dimension such as `other_model` is the second member of a pair, and `beside` names the first.
+        first = dimension.beside
+        second = dimension.name
+        if first and dimension.holds and first in rows and second in rows:
+            renamed[second] = renamed[second].mask(rows[second] == rows[first], SAME)
     return rows.assign(**renamed)
 
 
 def name_of(kind: str, code: str) -> str:
-    """The name of a language, a model, a corpus or the like."""
+    """Return the display name of one code. `kind` is "language", "model", or a column's name such as "corpus"."""
     if kind == "language":
         return languages.display_name(code)
-    return display_names.display_name(code) if kind == "model" else _VALUES.get(kind, {}).get(code, code)
+    if kind == "model":
+        return display_names.display_name(code)
+    return _VALUE_NAMES.get(kind, {}).get(code, code)
 
 
-def _told_apart(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[str, str]:
-    """`swa` and `swh_Latn` of two corpora are both Swahili; `zho_Hans` and `zho_Hant` of one are not."""
+def _disambiguate(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dict[str, str]:
+    """Return longer names for the codes that share a display name within one corpus.
+
+    `swa` in one corpus and `swh_Latn` in another are both just Swahili. But `zho_Hans` and `zho_Hant` in the same
+    corpus must be told apart. `names` maps each code in `column` to its display name.
+    """
     if len(set(names.values())) == len(names):
         return {}
-    scope = ["corpus"] if "corpus" in rows and column != "corpus" else []
-    distinct = rows[[*scope, column]].drop_duplicates().dropna()
-    clashing = distinct.assign(**{column: distinct[column].map(names)}).duplicated(keep=False)
-    return {
-        code: code if code.endswith(f"/{names[code]}") else f"{names[code]} ({code})"
-        for code in distinct[column][clashing]
-    }
+    columns = ["corpus", column] if "corpus" in rows and column != "corpus" else [column]
+    distinct = rows[columns].drop_duplicates().dropna()
+    is_ambiguous = distinct.assign(**{column: distinct[column].map(names)}).duplicated(keep=False)
+
+    longer_names = {}
+    for code in distinct[column][is_ambiguous]:
+        if code.endswith(f"/{names[code]}"):  # Such as "owner/bert", which already holds the name "bert".
+            longer_names[code] = code
+        else:
+            longer_names[code] = f"{names[code]} ({code})"
+    return longer_names
 
 
 def varying(rows: pd.DataFrame, columns: list[str]) -> list[str]:
+    """Keep those of `columns` that exist in the rows and have more than one value."""
     return [column for column in columns if column in rows and rows[column].nunique() > 1]
 
 
-def ranges(numbers: Iterable[int], dash: str = "-", comma: str = ",") -> str:
-    """Such as 0,4,8-12."""
-    present = set(numbers)
-    starts = sorted(number for number in present if number - 1 not in present)
-    stops = sorted(number for number in present if number + 1 not in present)
-    return comma.join(
-        str(start) if start == stop else f"{start}{dash}{stop}" for start, stop in zip(starts, stops, strict=True)
-    )
+def filled(rows: pd.DataFrame, column: str) -> bool:
+    """Return whether a column exists, and has any value that is neither missing nor ""."""
+    return column in rows and bool((as_text(rows[column]) != "").any())
 
 
-def with_values(texts: pd.Series, rows: pd.DataFrame, columns: list[str], declaration: Declaration) -> pd.Series:
-    """`texts`, each followed by its row's value in those of `columns` that vary. A number comes with its name."""
+def append_varying_values(
+    texts: pd.Series, rows: pd.DataFrame, columns: list[str], declaration: Declaration
+) -> pd.Series:
+    """Append to each text its row's values in those of `columns` that vary, as in "Accuracy, mean".
+
+    A number follows its column's label, as in "Accuracy, neighbours 5".
+    """
     for column in varying(rows, columns):
-        name = f"{words(column, declaration).lower()} " if pd.api.types.is_numeric_dtype(rows[column]) else ""
-        texts = texts + f", {name}" + rows[column].astype(str)
+        separator = ", "
+        if pd.api.types.is_numeric_dtype(rows[column]):
+            separator += f"{words(column, declaration).lower()} "
+        texts = texts + separator + rows[column].astype(str)
     return texts
 
 
 def with_fold_layers(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
-    """Where folds were taken at different layers, all of those stand for the layer, as in 4/7."""
-    if (column := prefix + FOLD_LAYERS) not in rows:
+    """Return the rows with a layer such as "4/7" wherever the folds of a cross-validation chose different layers.
+
+    `prefix` starts the names of the columns to use, such as "other_" for `other_layer`.
+    """
+    folds_column = prefix + FOLD_LAYERS
+    layer_column = f"{prefix}layer"
+    if folds_column not in rows:
         return rows
-    texts = as_text(rows[column]).map(lambda text: "/".join(sorted(set(text.split(",")) - {""}, key=int)))
-    return rows.assign(**{f"{prefix}layer": texts.where(texts != "", as_text(rows[f"{prefix}layer"]))})
+    fold_layers = as_text(rows[folds_column]).map(_join_distinct_layers)
+    return rows.assign(**{layer_column: fold_layers.where(fold_layers != "", as_text(rows[layer_column]))})
 
 
-def filled(rows: pd.DataFrame, column: str) -> bool:
-    return column in rows and bool((as_text(rows[column]) != "").any())
+def _join_distinct_layers(layer_of_each_fold: str) -> str:
+    """Turn "7,4,7" into "4/7"."""
+    layers = set(layer_of_each_fold.split(",")) - {""}
+    return "/".join(sorted(layers, key=int))
+
+
+def format_ranges(numbers: Iterable[int], dash: str = "-", comma: str = ",") -> str:
+    """Write whole numbers in order, with each run of consecutive ones as a range, such as "0,4,8-12"."""
+    present = set(numbers)
+    starts = sorted(number for number in present if number - 1 not in present)
+    stops = sorted(number for number in present if number + 1 not in present)
+    runs = []
+    for start, stop in zip(starts, stops, strict=True):
+        runs.append(str(start) if start == stop else f"{start}{dash}{stop}")
+    return comma.join(runs)
 
 
 def joined(names: Iterable[str], word: str = "and") -> str:
-    *rest, last = list(names) or [""]
-    return f"{', '.join(rest)} {word} {last}" if rest else last
+    """Join names as in "a, b and c", with `word` before the last."""
+    names = list(names)
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} {word} {names[-1]}"
+
+
+def join_non_empty(separator: str, texts: Iterable[str]) -> str:
+    """Join the texts that are not empty."""
+    return separator.join(text for text in texts if text)
 
 
 def in_a_sentence(heading: str) -> str:
-    """Without its first capital, unless that is part of a name such as F1 or BiLSTM."""
-    first = re.match(r"[^\s-]*", heading)
-    return heading[:1].lower() + heading[1:] if first and first[0][1:].islower() else heading
+    """Lower a heading's first letter for use inside a sentence, unless it starts with a name such as F1 or BiLSTM."""
+    first_word = re.split(r"[\s-]", heading)[0]
+    if first_word[1:].islower():
+        return heading[:1].lower() + heading[1:]
+    return heading

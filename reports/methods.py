@@ -1,6 +1,10 @@
-"""A methods paragraph, written from what the store recorded."""
+"""Write a report's "Methods" section from what the store recorded about its hidden states and results.
 
-from collections.abc import Callable, Iterator, Sequence
+A `Group` is the stored hidden states of one model, split, unit and pooling, and its `provenance` says how they were
+made. A *series* is the checkpoints of one training run, which are named together.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
 import pandas as pd
@@ -20,150 +24,201 @@ from probestore.store.query import candidates, ranked_by
 from probestore.store.records import Group, Versions
 from probestore.store.repository import Repository
 
+_MAX_NAMES = 100  # In one list of models or languages.
+_REVISION_LENGTH = 12  # Characters shown of a model's revision.
 _PAPERS = (
     'The analyses follow Aduah and Meyer, "Designing and Contextualising Probes for African Languages", and '
     'Nigatu, Tonja and Kalita, "The Less the Merrier? Investigating Language Representation in Multilingual Models".'
 )
 
 
-def methods_section(repository: Repository, analyses: Sequence[tuple[Declaration, pd.DataFrame]]) -> Section:
-    """Each analysis comes with all its results."""
+def build_methods_section(repository: Repository, analyses: Sequence[tuple[Declaration, pd.DataFrame]]) -> Section:
+    """Build the section. Each of `analyses` is a declaration and all of that analysis's results."""
     declarations = [declaration for declaration, _ in analyses]
-    sentences = [
-        *_vectors(repository),
-        *(text for declaration in declarations for text in _analysis(repository, declaration)),
-    ]
-    if any(rows["low"].notna().any() for _, rows in analyses):
-        sentences.append(
-            f"95% intervals cover the choice of {_resampled(repository, declarations)} (for generation, of "
-            "prompts), by "
-            f"{RESAMPLES:,} bootstrap resamples, and the seeds, where there are several. Those of shares are Korn "
-            "and Graubard's, and the others are t intervals, paired for differences."
-        )
-    scored = (text for declaration, rows in analyses if "corpus" in rows for text in _scored(rows, declaration))
-    paragraphs = [" ".join(dict.fromkeys(sentences)), *scored]
-    if credits := sorted(set(_credits(repository, declarations)) - {""}):
-        paragraphs.append(f"Data: {'; '.join(credits)}.")
-    return Section("methods", "Methods", [*paragraphs, f"{_PAPERS} Made with probestore {version('probestore')}."])
-
-
-def _resampled(repository: Repository, declarations: Sequence[Declaration]) -> str:
-    entries = (entry for declaration in declarations for entry in repository.scores(declaration.name))
-    places = sorted(
-        {name_of("language", own.slot.language) or own.slot.corpus for own in entries if own.notes.documents}
-    )
-    return f"documents for {listing(places, 100)}, and otherwise of sentences" if places else "sentences"
-
-
-def _scored(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
-    """A sentence for each corpus and set of models that were run alike."""
-    if declaration.from_figures or "model" not in rows:
-        return
-    alike: dict[tuple[str, str], list[str]] = {}
-    for (*_, model), own in rows.groupby([name for name in (OF.name, "corpus", "model") if name in rows], sort=False):
-        terms = list(facts.conditions(own.drop(columns=["model", "language"], errors="ignore"), declaration))
-        if filled(own, "language"):
-            terms.insert(1, joined(name_of("language", code) for code in own["language"].unique() if code))
-        if filled(own, "seeds"):
-            terms.append(joined((counted(int(count), "seed") for count in own["seeds"].dropna().unique()), "or"))
-        name = own["series"].iloc[0] if filled(own, "series") else model
-        alike.setdefault((facts.subject(own, declaration), "; ".join(terms)), []).append(display_name(str(name)))
-    for (subject, conditions), models in alike.items():
-        yield f"{subject}, with {listing(models, 100)}: {conditions}."
-
-
-def _credits(repository: Repository, declarations: Sequence[Declaration]) -> Iterator[str]:
-    for items in {(group.corpus, group.language): group.items for group in repository.groups()}.values():
-        yield items.about(repository.path).credit or f"{items.corpus} (supplied by the user)"
+    sentences = list(_describe_hidden_states(repository))
     for declaration in declarations:
-        yield declaration.credit
-        # Another command reads its own data, of which the store holds no items.
+        sentences += _describe_analysis(repository, declaration)
+    if any(results["low"].notna().any() for _, results in analyses):
+        sentences.append(_describe_intervals(repository, declarations))
+
+    paragraphs = [" ".join(dict.fromkeys(sentences))]
+    for declaration, results in analyses:
+        paragraphs += _describe_runs(results, declaration)
+    credits = _list_credits(repository, declarations)
+    if credits:
+        paragraphs.append(f"Data: {'; '.join(credits)}.")
+    paragraphs.append(f"{_PAPERS} Made with probestore {version('probestore')}.")
+    return Section("methods", "Methods", paragraphs)
+
+
+def _describe_intervals(repository: Repository, declarations: Sequence[Declaration]) -> str:
+    """Say how the intervals were made, and in which languages whole documents were resampled."""
+    with_documents = set()
+    for declaration in declarations:
+        for result in repository.scores(declaration.name):
+            if result.notes.documents:
+                with_documents.add(name_of("language", result.slot.language) or result.slot.corpus)
+    resampled = "sentences"
+    if with_documents:
+        resampled = f"documents for {listing(sorted(with_documents), _MAX_NAMES)}, and otherwise of sentences"
+    return (
+        f"95% intervals cover the choice of {resampled} (for generation, of prompts), by {RESAMPLES:,} bootstrap "
+        "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the others "
+        "are t intervals, paired for differences."
+    )
+
+
+def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
+    """Yield a sentence for each corpus and each set of models that an analysis ran with the same settings."""
+    if declaration.from_figures or "corpus" not in results or "model" not in results:
+        return
+    models_by_run: dict[tuple[str, str], list[str]] = {}
+    keys = [name for name in (OF.name, "corpus", "model") if name in results]
+    for (*_, model), rows in results.groupby(keys, sort=False):
+        run = (facts.subject(rows, declaration), _describe_settings(rows, declaration))
+        name = rows["series"].iloc[0] if filled(rows, "series") else model
+        models_by_run.setdefault(run, []).append(display_name(str(name)))
+    for (task, settings), models in models_by_run.items():
+        yield f"{task}, with {listing(models, _MAX_NAMES)}: {settings}."
+
+
+def _describe_settings(rows: pd.DataFrame, declaration: Declaration) -> str:
+    """List the corpus, languages, other settings and seeds of one model's results."""
+    phrases = list(facts.conditions(rows.drop(columns=["model", "language"], errors="ignore"), declaration))
+    if filled(rows, "language"):
+        languages = [name_of("language", code) for code in rows["language"].unique() if code]
+        phrases.insert(1, joined(languages))  # After the corpus.
+    if filled(rows, "seeds"):
+        seed_counts = [counted(int(count), "seed") for count in rows["seeds"].dropna().unique()]
+        phrases.append(joined(seed_counts, "or"))
+    return "; ".join(phrases)
+
+
+def _list_credits(repository: Repository, declarations: Sequence[Declaration]) -> list[str]:
+    """List the distinct credits for the corpora, and for any data that an analysis brings."""
+    credits = set()
+    one_split_each = {(group.corpus, group.language): group.items for group in repository.groups()}
+    for items in one_split_each.values():
+        credits.add(items.about(repository.path).credit or f"{items.corpus} (supplied by the user)")
+    for declaration in declarations:
+        credits.add(declaration.credit)
+        # Commands such as `generate` read their own data, whose text the store does not hold.
         if declaration.command != "analyse":
-            yield from (entry.notes.credit for entry in repository.results(declaration.name, declaration.fit_part))
+            credits.update(fit.notes.credit for fit in repository.results(declaration.name, declaration.fit_part))
+    return sorted(credits - {""})
 
 
-def _analysis(repository: Repository, declaration: Declaration) -> Iterator[str]:
+def _describe_analysis(repository: Repository, declaration: Declaration) -> Iterator[str]:
+    """Yield an analysis's own sentences and, for a probing task, how its best layer was chosen. Some may repeat."""
     if declaration.describe:
-        for entry in repository.scores(declaration.name):
-            yield from declaration.describe(entry)
-    for cells in candidates(repository.scores(declaration.name)) if declaration.recognised_by else ():
-        metric = ranked_by(cells, declaration) or cells[0].recorded[declaration.recognised_by]
-        yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
+        for result in repository.scores(declaration.name):
+            yield from declaration.describe(result)
+    if declaration.recognised_by:
+        # Each list of rivals holds the results among which one best layer and pooling is chosen.
+        for rivals in candidates(repository.scores(declaration.name)):
+            metric = ranked_by(rivals, declaration) or rivals[0].recorded[declaration.recognised_by]
+            yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
     if declaration.methods_text:
         yield declaration.methods_text
 
 
-def _vectors(repository: Repository) -> Iterator[str]:
-    every = repository.groups()
-    own = [group for group in every if not group.provenance.baseline]
-    if extracted := [group for group in own if not group.provenance.is_imported]:
-        yield from _extraction(extracted, repository.versions)
-    if imported := listing(group.model for group in own if group.provenance.is_imported):
-        yield f"The vectors of {imported} were made elsewhere, and imported."
-    if normalised := listing(group.corpus for group in own if group.provenance.normalised):
-        yield f"Text was normalised to Unicode NFC for {normalised}."
-    yield from _caps(repository, own)
-    kinds = {group.provenance.baseline for group in every}
-    if TWIN.name in kinds:
+def _describe_hidden_states(repository: Repository) -> Iterator[str]:
+    """Yield sentences on where the hidden states came from, and on the untrained baselines."""
+    all_groups = repository.groups()
+    groups = [group for group in all_groups if not group.provenance.baseline]
+    extracted = [group for group in groups if not group.provenance.is_imported]
+    if extracted:
+        yield from _describe_extraction(extracted, repository.versions)
+    imported_models = listing(group.model for group in groups if group.provenance.is_imported)
+    if imported_models:
+        yield f"The vectors of {imported_models} were made elsewhere, and imported."
+    normalised_corpora = listing(group.corpus for group in groups if group.provenance.normalised)
+    if normalised_corpora:
+        yield f"Text was normalised to Unicode NFC for {normalised_corpora}."
+    yield from _describe_train_caps(repository, groups)
+
+    baselines = {group.provenance.baseline for group in all_groups}
+    if TWIN.name in baselines:
         yield "A twin is the same architecture with seeded random weights."
-    if BILSTM.name in kinds:
+    if BILSTM.name in baselines:
         yield "The sentence baseline is an untrained, mean-pooled BiLSTM."
 
 
-def _caps(repository: Repository, groups: Sequence[Group]) -> Iterator[str]:
-    capped: dict[int, list[str]] = {}
-    for group in {group.items: group for group in groups if group.split == "train"}.values():
-        if cap := repository.settings_behind(group).get("max_train_sentences"):
-            capped.setdefault(cap, []).append(name_of("corpus", group.corpus))
-    for cap, corpora in capped.items():
+def _describe_train_caps(repository: Repository, groups: Sequence[Group]) -> Iterator[str]:
+    """Yield a sentence for each value of `--max-train-sentences` that was used."""
+    one_group_per_split = {group.items: group for group in groups if group.split == "train"}
+    corpora_by_cap: dict[int, list[str]] = {}
+    for group in one_group_per_split.values():
+        cap = repository.settings_behind(group).get("max_train_sentences")
+        if cap:
+            corpora_by_cap.setdefault(cap, []).append(name_of("corpus", group.corpus))
+    for cap, corpora in corpora_by_cap.items():
         yield f"Train was capped at a seeded sample of {cap:,} sentences a language for {listing(corpora)}."
 
 
-def _extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:
-    def listed(values: Iterator[str]) -> str:
-        return listing(part for value in values for part in value.split("+") if part)
-
-    def described(group: Group) -> str:
-        if series := versions.lineage(group.model).series:
-            steps = [versions.lineage(own).step for own in versions.members(series)]
-            return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
-        name, revision = (
-            display_name(group.model),
-            group.identity["revision"].removeprefix("openai:").partition("@")[0][:12],
-        )
-        source = group.provenance.model_info.source.partition("@")[0]
-        return f"{name} ({source}, revision {revision})" if source and source != name else f"{name} ({revision})"
-
-    models = map(described, groups)
-    library = listed(group.provenance.versions.get("transformers", "") for group in groups)
-    device = listed(group.provenance.device for group in groups)
-    precision = _by_model(groups, versions, lambda group: group.provenance.precision) or "its own"
+def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:
+    """Yield sentences on the models, the software, the precision and the poolings that made these groups."""
+    models = listing([_describe_model(group, versions) for group in groups], _MAX_NAMES)
+    library = listing(_split_values(group.provenance.versions.get("transformers", "") for group in groups))
+    device = listing(_split_values(group.provenance.device for group in groups))
+    precision = _list_values_with_models(groups, versions, lambda group: group.provenance.precision) or "its own"
+    stored_types = listing(group.dtype for group in groups)
     yield (
-        f"Representations were extracted from {listing(models, 100)}, with transformers {library} on {device} at "
-        f"{precision} precision, and stored as {listing(group.dtype for group in groups)}. Layer 0 is the embedding "
-        "output."
+        f"Representations were extracted from {models}, with transformers {library} on {device} at {precision} "
+        f"precision, and stored as {stored_types}. Layer 0 is the embedding output."
     )
-    after_start = [group for group in groups if group.provenance.model_info.decoder and not group.is_outdated]
-    if decoders := listing((_name(group, versions) for group in after_start), 100):
+
+    # An earlier version of extraction gave decoders no start token.
+    with_start_token = [group for group in groups if group.provenance.model_info.decoder and not group.is_outdated]
+    decoders = listing([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
+    if decoders:
         yield f"The text of a decoder ({decoders}) followed a start token, which no pooling includes."
+
     for unit in POOLINGS:
         of_unit = [group for group in groups if group.unit == unit]
-        if poolings := _by_model(of_unit, versions, lambda group: group.pooling):
+        poolings = _list_values_with_models(of_unit, versions, lambda group: group.pooling)
+        if poolings:
             yield f"Pooling of subwords for {unit}s: {poolings}."
 
 
-def _name(group: Group, versions: Versions) -> str:
+def _describe_model(group: Group, versions: Versions) -> str:
+    """Name a group's model with its source and revision or, for a checkpoint, its series with the range of steps."""
+    series = versions.lineage(group.model).series
+    if series:
+        steps = [versions.lineage(checkpoint).step for checkpoint in versions.members(series)]
+        return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
+    name = display_name(group.model)
+    revision = group.identity["revision"].removeprefix("openai:").partition("@")[0][:_REVISION_LENGTH]
+    source = group.provenance.model_info.source.partition("@")[0]
+    if source and source != name:
+        return f"{name} ({source}, revision {revision})"
+    return f"{name} ({revision})"
+
+
+def _model_or_series_name(group: Group, versions: Versions) -> str:
     return display_name(versions.lineage(group.model).series or group.model)
 
 
-def _by_model(groups: Sequence[Group], versions: Versions, value_of: Callable[[Group], str]) -> str:
-    """List the groups' values, such as their poolings. One that not all models have is followed by its models."""
-    models_with: dict[str, set[str]] = {}
+def _split_values(recorded: Iterable[str]) -> list[str]:
+    """List the single values in recorded texts. A group that was made in several ways joins them, as in "cpu+cuda"."""
+    values = []
+    for text in recorded:
+        values += [value for value in text.split("+") if value]
+    return values
+
+
+def _list_values_with_models(groups: Sequence[Group], versions: Versions, get_value: Callable[[Group], str]) -> str:
+    """List the groups' values, such as their poolings. A value that not all models have is followed by its models."""
+    models_by_value: dict[str, set[str]] = {}
     for group in groups:
-        for value in filter(None, value_of(group).split("+")):
-            models_with.setdefault(value, set()).add(_name(group, versions))
-    every_model = {_name(group, versions) for group in groups}
-    return ", ".join(
-        value if models == every_model else f"{value} ({listing(sorted(models), 100)})"
-        for value, models in sorted(models_with.items())
-    )
+        for value in _split_values([get_value(group)]):
+            models_by_value.setdefault(value, set()).add(_model_or_series_name(group, versions))
+
+    all_models = {_model_or_series_name(group, versions) for group in groups}
+    phrases = []
+    for value, models in sorted(models_by_value.items()):
+        if models == all_models:
+            phrases.append(value)
+        else:
+            phrases.append(f"{value} ({listing(sorted(models), _MAX_NAMES)})")
+    return ", ".join(phrases)

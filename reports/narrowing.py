@@ -1,4 +1,4 @@
-"""A store as a report sees it, with only the tasks, models and languages that were asked for."""
+"""Show a report only part of a store: the tasks, models and languages that `report --task --model --language` name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from probestore.store.repository import Repository
 
 @dataclass(frozen=True)
 class Only:
-    """What the user named. An empty list narrows nothing."""
+    """The tasks, models and languages that the user asked a report to show. An empty list stands for all."""
 
     tasks: Sequence[Any] = ()
     models: Sequence[str] = ()
@@ -23,64 +23,114 @@ class Only:
 
 
 class NarrowedRepository(Repository):
-    """Made from a repository at one moment. Whatever reads through it, such as a paired test, is narrowed too."""
+    """A repository that hides the results and hidden states that a filter leaves out.
+
+    It wraps a snapshot of the whole repository. Anything that reads through it, such as a paired test, sees only the
+    narrowed store. Below, a *place* is a dict with a `corpus`, a `model` and a `language`.
+
+    Attributes
+    ----------
+    named_tasks
+        The stored names of the tasks that the user named. It is empty if the user named none.
+    """
 
     def __init__(self, whole: Repository, only: Only) -> None:
-        vars(self).update(vars(whole))
+        vars(self).update(vars(whole))  # Share the snapshot's state, so that the inherited methods work.
         self._whole = whole
-        self._languages_of = {group.fingerprint: group.language for group in whole.groups()}
-        self._sources = {task: whole.declaration(task).source for task in whole.tasks()}
+        self._language_by_fingerprint = {group.fingerprint: group.language for group in whole.groups()}
+        self._source_dimension_by_task = {task: whole.declaration(task).source for task in whole.tasks()}
         self.named_tasks = [whole.resolve_task(task).name for task in only.tasks]
-        tasks = self.named_tasks or whole.tasks()
-        places = [place for task in tasks for entry in whole.scores(task) for place in self._places(entry)]
-        if any(task in whole.tasks_from_figures() for task in tasks):
-            places += [vars(group.key) for group in whole.groups()]
+
+        # `narrow` matches the user's names in any spelling, and raises if one matches nothing.
+        places = self._list_all_places(self.named_tasks or whole.tasks())
         of_models = whole.narrow(places, dict, {"model": only.models})
-        self._models = {place["model"] for place in of_models} if only.models else None
         of_languages = whole.narrow(of_models, dict, {"language": only.languages})
-        self._languages = {(own["corpus"], own["language"]) for own in of_languages} if only.languages else None
         if not places:
             raise ProbestoreError(f"{whole.path} holds no current results. Run `probestore analyse` first.")
 
-    def _places(self, entry: StoredResult) -> list[dict[str, str]]:
-        """A result of several languages, such as a clustering, has a place in each."""
-        slot = entry.slot
-        named = slot.language or slot.own.get(self._sources[entry.result.task])
-        read = dict.fromkeys(self._languages_of[name] for name in entry.result.inputs if name in self._languages_of)
-        languages = [str(named)] if named else list(read) or [""]
-        return [{"corpus": slot.corpus, "model": slot.model, "language": language} for language in languages]
+        # None stands for all. A language is a pair of a corpus and a code, since corpora spell languages differently.
+        self._models: set[str] | None = None
+        self._languages: set[tuple[str, str]] | None = None
+        if only.models:
+            self._models = {place["model"] for place in of_models}
+        if only.languages:
+            self._languages = {(place["corpus"], place["language"]) for place in of_languages}
 
-    def _has(self, corpus: str, model: str, language: str) -> bool:
-        of_model = self._models is None or not model or model in self._models
-        return of_model and (self._languages is None or not language or (corpus, language) in self._languages)
+    def _list_all_places(self, tasks: Sequence[str]) -> list[dict[str, str]]:
+        """List the places of all of these tasks' results, before any narrowing."""
+        places = []
+        for task in tasks:
+            for result in self._whole.scores(task):
+                places += self._list_places(result)
+        # Some tasks have no stored results, but show what extraction recorded with each group of hidden states.
+        if any(task in self._whole.tasks_from_figures() for task in tasks):
+            places += [vars(group.key) for group in self._whole.groups()]
+        return places
+
+    def _list_places(self, stored: StoredResult) -> list[dict[str, str]]:
+        """List a result's places. A result of several languages, such as a clustering, has one for each of them."""
+        key = stored.slot
+        language = key.language or key.own.get(self._source_dimension_by_task[stored.result.task])
+        if language:
+            languages = [str(language)]
+        else:
+            inputs = [name for name in stored.result.inputs if name in self._language_by_fingerprint]
+            languages = list(dict.fromkeys(self._language_by_fingerprint[name] for name in inputs)) or [""]
+        return [{"corpus": key.corpus, "model": key.model, "language": language} for language in languages]
+
+    @property
+    def _shows_all_places(self) -> bool:
+        return self._models is None and self._languages is None
+
+    def _shows_model(self, model: str) -> bool:
+        return self._models is None or not model or model in self._models
+
+    def _shows_place(self, corpus: str, model: str, language: str) -> bool:
+        """Return whether a place passes the filter. A model or a language that is "" always does."""
+        shows_language = self._languages is None or not language or (corpus, language) in self._languages
+        return shows_language and self._shows_model(model)
+
+    def _shows_result(self, stored: StoredResult) -> bool:
+        """Return whether any of a result's places passes the filter and, for a pair of models, the other model too."""
+        other_model = str(stored.slot.own.get("other_model", ""))
+        return any(self._shows_place(**place) for place in self._list_places(stored)) and self._shows_model(other_model)
 
     def results(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredResult]:
-        found = self._whole.results(task, part, near)
-        if self._models is None and self._languages is None:
-            return found
-        return [
-            entry
-            for entry in found
-            if any(self._has(**place) for place in self._places(entry))
-            and self._has("", str(entry.slot.own.get("other_model", "")), "")
-        ]
+        """List the results that `Repository.results` gives, without those of other models and languages."""
+        results = self._whole.results(task, part, near)
+        if self._shows_all_places:
+            return results
+        return [result for result in results if self._shows_result(result)]
 
     def groups(self, **where: Any) -> list[Group]:
-        """Those that the results shown were made from, and any others of the models and languages that are named."""
-        found = self._whole.groups(**where)
-        if not self.named_tasks and self._models is None and self._languages is None:
-            return found
-        tasks = self.named_tasks or self.tasks()
-        read = {name for task in tasks for entry in self.scores(task) for name in entry.result.inputs}
-        shows_all = not self.named_tasks or any(task in self.tasks_from_figures() for task in tasks)
-        return [
-            own
-            for own in found
-            if own.fingerprint in read or (shows_all and self._has(own.corpus, own.model, own.language))
-        ]
+        """List the groups of hidden states that the shown results were made from.
 
-    def rows(self, rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
-        """Where one cell or table has rows for several languages that can each stand alone."""
+        All other groups of the named models and languages are listed too, unless the user named tasks and none of
+        those shows what extraction recorded.
+        """
+        groups = self._whole.groups(**where)
+        if not self.named_tasks and self._shows_all_places:
+            return groups
+        tasks = self.named_tasks or self.tasks()
+        used_fingerprints: set[str] = set()
+        for task in tasks:
+            for stored in self.scores(task):
+                used_fingerprints.update(stored.result.inputs)
+        shows_unused = not self.named_tasks or any(task in self.tasks_from_figures() for task in tasks)
+
+        shown = []
+        for group in groups:
+            is_used = group.fingerprint in used_fingerprints
+            if is_used or (shows_unused and self._shows_place(group.corpus, group.model, group.language)):
+                shown.append(group)
+        return shown
+
+    def narrow_rows_to_languages(self, rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+        """Drop the rows of other languages, where one result has independent rows for several languages.
+
+        That is so for transfer to several target languages, and for what extraction recorded.
+        """
         if self._languages is None or not (declaration.source or declaration.from_figures):
             return rows
-        return rows[[place in self._languages for place in zip(rows["corpus"], rows["language"], strict=True)]]
+        row_languages = zip(rows["corpus"], rows["language"], strict=True)
+        return rows[[language in self._languages for language in row_languages]]

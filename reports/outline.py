@@ -1,6 +1,9 @@
-"""The order of a report: findings, then a section for each analysis that the store holds, then methods."""
+"""Build a report's content in order: the findings, a section for each analysis in the store, and the methods.
 
-from collections.abc import Iterator, Sequence
+`publishing.py` calls this, and then writes the content out.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -10,87 +13,136 @@ from probestore.common.messages import warn
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import CautionKind
-from probestore.reports import warnings
-from probestore.reports.content import Block, Report, Section, with_names
+from probestore.reports.content import Block, Report, Section, assign_names
 from probestore.reports.facts import facts
 from probestore.reports.findings import heading
 from probestore.reports.findings.boards import Tester, boards
 from probestore.reports.findings.section import Found, all_tests, findings
-from probestore.reports.methods import methods_section
+from probestore.reports.labels import join_non_empty
+from probestore.reports.methods import build_methods_section
 from probestore.reports.narrowing import NarrowedRepository
-from probestore.reports.task_results import Results, read_results
-from probestore.reports.views import Shown, draw
-from probestore.reports.views.series_views import THINNED, series_blocks
-from probestore.reports.views.size_views import size_blocks
-from probestore.reports.warnings import Notice
+from probestore.reports.task_results import AnalysisResults, read_all_results
+from probestore.reports.views import Shown, build_blocks
+from probestore.reports.views.series_views import FEW_CHECKPOINTS_NOTE, build_series_blocks
+from probestore.reports.views.size_views import build_size_blocks
+from probestore.reports.warnings import Notice, grouped, in_results
 from probestore.store.hashing import slug
 from probestore.store.repository import Repository
 
-_SAMPLE = "The sample corpus is model-written and model-labelled: its scores are for trying the tool only."
+_SAMPLE_NOTE = "The sample corpus is model-written and model-labelled: its scores are for trying the tool only."
 
 
-def outline(repository: NarrowedRepository, text: bool, test: Tester) -> Report:
-    analyses = read_results(repository, text)
-    found = [_found(own, repository, test) for own in analyses]
-    first = findings(found, list(_notes(analyses)))
-    methods = methods_section(repository, [(own.usual.declaration, own.whole) for own in analyses])
-    sections = with_names([*([first] if first else []), *map(_section, analyses), methods])
-    data = {f"scores-{slug(own.usual.declaration.name)}": own.whole for own in analyses}
-    data |= {"comparisons": tests} if len(tests := all_tests(found)) else {}
-    every = [own.every_size or own.every_step for own in analyses]
-    return Report(heading.title(every), sections, heading.what_was_run(every), data)
+def outline(repository: NarrowedRepository, shows_text: bool, run_tests: Tester) -> Report:
+    """Build the report of a store.
+
+    Parameters
+    ----------
+    repository
+        The store, narrowed to what the user asked for.
+    shows_text
+        Whether the report may quote the corpora's text.
+    run_tests
+        Runs the paired tests for the findings. It is passed in because `reports` may not import `analysis`.
+    """
+    analyses = read_all_results(repository, shows_text)
+    analysis_findings = [_collect_findings(analysis, repository, run_tests) for analysis in analyses]
+    findings_section = findings(analysis_findings, _list_notes(analyses))
+    methods_section = build_methods_section(
+        repository, [(analysis.declaration, analysis.all_rows) for analysis in analyses]
+    )
+    sections = [findings_section] if findings_section else []
+    sections += [_build_section(analysis) for analysis in analyses]
+    sections.append(methods_section)
+
+    data = {f"scores-{slug(analysis.declaration.name)}": analysis.all_rows for analysis in analyses}
+    tests = all_tests(analysis_findings)
+    if len(tests):
+        data["comparisons"] = tests
+    widest_inputs = [analysis.all_sizes or analysis.all_checkpoints for analysis in analyses]
+    return Report(heading.title(widest_inputs), assign_names(sections), heading.what_was_run(widest_inputs), data)
 
 
-def lone_outline(declaration: Declaration, found: dict[str, pd.DataFrame]) -> Report:
-    """For one analysis's tables, with no store."""
-    shown = Shown(declaration, found["scores"], found["scores"], found["scores"], found.get)
+def build_report_without_store(declaration: Declaration, tables: dict[str, pd.DataFrame]) -> Report:
+    """Build a report of one analysis from its tables by name, which include "scores". `coverage --out` uses this."""
+    scores = tables["scores"]
+    inputs = Shown(declaration, scores, scores, scores, tables.get)
+    section = _build_section(AnalysisResults(all_rows=scores, main=inputs, all_checkpoints=inputs))
     sources = Section("methods", "Sources", [f"{declaration.credit}."])
-    return Report(declaration.title, with_names([_section(Results(shown.results, shown, shown)), sources]))
+    return Report(declaration.title, assign_names([section, sources]))
 
 
-def _section(analysis: Results) -> Section:
-    shown, declaration = analysis.usual, analysis.usual.declaration
-    notices = list(analysis.notices)
-    blocks = list(series_blocks(analysis.every_step))
-    for view in declaration.views if len(shown.results) else ():
+def _build_section(analysis: AnalysisResults) -> Section:
+    """Build an analysis's section: figures by training step, then its declared views, then figures by size of train."""
+    declaration = analysis.declaration
+    blocks = list(build_series_blocks(analysis.all_checkpoints))
+    view_blocks, view_warnings = _build_declared_views(analysis.main)
+    blocks += view_blocks
+    warnings = analysis.warnings + view_warnings
+    if analysis.all_sizes:
+        blocks += build_size_blocks(analysis.all_sizes)
+        best = analysis.all_sizes.best
+        warnings += in_results(best[best[TRAIN_SAMPLE.name] != ""], declaration)
+
+    blocks = [_add_facts(block, analysis.main) for block in blocks if block.panels]
+    return Section(declaration.name, declaration.title, _list_paragraphs(analysis), blocks, grouped(warnings))
+
+
+def _build_declared_views(inputs: Shown) -> tuple[list[Block], list[Notice]]:
+    """Return the blocks of the views that an analysis declares, and a warning for each view that failed."""
+    if not len(inputs.results):
+        return [], []
+    blocks = []
+    warnings = []
+    for view in inputs.declaration.views:
         try:
-            blocks += list(draw(view, shown))
+            blocks += list(build_blocks(view, inputs))  # A view that fails adds none of its blocks.
         except DamageError:
             raise
         except (ProbestoreError, LookupError) as error:
-            # A plug-in can name a view that its results do not suit, and that must not cost the whole report.
+            # A plug-in can declare a view that its results do not suit, and that must not stop the whole report.
             problem = f"The view {type(view).__name__} does not suit these results ({first_line(error)})"
-            warn(f"{declaration.title}: {problem}.")
-            notices.append(Notice(CautionKind("unsuited_view", problem, weight="serious"), problem))
-    if sampled := analysis.every_size:
-        blocks += size_blocks(sampled)
-        notices += warnings.in_results(sampled.best[sampled.best[TRAIN_SAMPLE.name] != ""], declaration)
-    readings = (declaration.metric(name).reading for name in (sampled or shown).metrics())
-    reading = " ".join(filter(None, readings)) or declaration.reading
-    paragraphs = list(filter(None, [reading, THINNED if analysis.is_thinned else ""]))
-    blocks = [_with_facts(block, shown) for block in blocks if block.panels]
-    return Section(declaration.name, declaration.title, paragraphs, blocks, warnings.grouped(notices))
+            warn(f"{inputs.declaration.title}: {problem}.")
+            warnings.append(Notice(CautionKind("unsuited_view", problem, weight="serious"), problem))
+    return blocks, warnings
 
 
-def _with_facts(block: Block, shown: Shown) -> Block:
-    of_rows: dict[int, str] = {}  # Many panels are drawn from the same rows.
+def _list_paragraphs(analysis: AnalysisResults) -> list[str]:
+    """List the paragraphs that open a section. Metrics' texts on how to read them replace the analysis's own."""
+    declaration = analysis.declaration
+    metrics = (analysis.all_sizes or analysis.main).metrics()
+    how_to_read = join_non_empty(" ", [declaration.metric(name).reading for name in metrics]) or declaration.reading
+    paragraphs = [how_to_read] if how_to_read else []
+    if analysis.hides_checkpoints:
+        paragraphs.append(FEW_CHECKPOINTS_NOTE)
+    return paragraphs
+
+
+def _add_facts(block: Block, inputs: Shown) -> Block:
+    """Give each panel of a block the line that says what it shows."""
+    facts_by_rows: dict[int, str] = {}  # By the DataFrame's id, since many panels are made from the same one.
     panels = []
     for panel in block.panels:
-        rows = shown.best if panel.about is None else panel.about
-        if id(rows) not in of_rows:
-            of_rows[id(rows)] = facts(rows, shown.declaration)
-        panels.append(replace(panel, facts=of_rows[id(rows)]))
+        rows = inputs.best if panel.source_rows is None else panel.source_rows
+        if id(rows) not in facts_by_rows:
+            facts_by_rows[id(rows)] = facts(rows, inputs.declaration)
+        panels.append(replace(panel, facts=facts_by_rows[id(rows)]))
     return replace(block, panels=panels)
 
 
-def _found(analysis: Results, repository: Repository, test: Tester) -> Found:
-    shown, declaration = analysis.usual, analysis.usual.declaration
-    own = boards(shown.leading, declaration, repository, test) if declaration.finding else []
-    return Found(shown, own, analysis.notices if declaration.warnings_in == "findings" else [])
+def _collect_findings(analysis: AnalysisResults, repository: Repository, run_tests: Tester) -> Found:
+    """Collect what an analysis brings to the findings: its tested grids of best scores, and its warnings."""
+    declaration = analysis.declaration
+    grids = boards(analysis.main.leading, declaration, repository, run_tests) if declaration.finding else []
+    warnings = analysis.warnings if declaration.warnings_in == "findings" else []
+    return Found(analysis.main, grids, warnings)
 
 
-def _notes(analyses: Sequence[Results]) -> Iterator[str]:
-    if any("corpus" in own.whole and (own.whole["corpus"] == "sample").any() for own in analyses):
-        yield _SAMPLE
-    if any(own.is_thinned for own in analyses):
-        yield THINNED
+def _list_notes(analyses: Sequence[AnalysisResults]) -> list[str]:
+    """List the notes that the findings must carry about the whole report."""
+    notes = []
+    tables = [analysis.all_rows for analysis in analyses]
+    if any("corpus" in rows and (rows["corpus"] == "sample").any() for rows in tables):
+        notes.append(_SAMPLE_NOTE)
+    if any(analysis.hides_checkpoints for analysis in analyses):
+        notes.append(FEW_CHECKPOINTS_NOTE)
+    return notes

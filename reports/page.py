@@ -1,6 +1,10 @@
-"""A report as one HTML page that needs no network."""
+"""Render a report as one HTML page that needs no network.
+
+The page holds its tables as HTML and its charts as JSON, with Vega and the scripts in `reports/assets/` to draw them.
+"""
 
 import json
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,84 +12,108 @@ from typing import Any
 import jinja2
 import vl_convert
 
-from probestore.reports import figures
-from probestore.reports.charts.layout import WIDTHS
+from probestore.reports.charts.layout import PAPER_WIDTHS
 from probestore.reports.content import Block, Panel, Report
+from probestore.reports.figures import title_changes, to_vega_lite, vega_lite_version
 from probestore.reports.formats.html import to_html
 
 _ASSETS = Path(__file__).with_name("assets")
+# These are joined into one script, so each can use what the others define.
 _SCRIPTS = ("dom.js", "address.js", "tooltips.js", "saving.js", "charts.js", "tables.js", "page.js")
 
 
-def render(report: Report) -> str:
-    charts = _Charts()
-    blocks = {block.name: charts.block(block) for section in report.sections for block in section.every_block}
-    data = {"blocks": blocks, "specs": charts.specs, "datasets": charts.datasets, "points": charts.points}
-    packed = json.dumps(data | {"widths": WIDTHS}, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
-    return _template().render(
+def render_page(report: Report) -> str:
+    """Return the page's HTML."""
+    chart_data = _ChartData()
+    for block in report.all_blocks():
+        chart_data.add_block(block)
+    return _load_template().render(
         report=report,
         to_html=to_html,
         style=(_ASSETS / "page.css").read_text("utf-8"),
         script="\n".join((_ASSETS / name).read_text("utf-8") for name in _SCRIPTS),
-        vega=_vega(),
-        data=packed.replace("<", "\\u003c"),  # With no "<" left, no text can end the script element.
+        vega=_bundle_vega(),
+        data=chart_data.to_json(),
     )
 
 
 @cache
-def _template() -> jinja2.Template:
+def _load_template() -> jinja2.Template:
     return jinja2.Environment(autoescape=True).from_string((_ASSETS / "page.html").read_text("utf-8"))
 
 
 @cache
-def _vega() -> str:
-    # Without a snippet, vl-convert starts V8, which aborts the process under `ulimit -v`.
+def _bundle_vega() -> str:
+    """Return the source of Vega, Vega-Lite and vega-embed, made safe to stand inside a script element."""
+    # Without a snippet of our own, vl-convert starts the V8 engine, which aborts the process under `ulimit -v`.
     bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", vega_lite_version())
     return bundle.replace("</script", "<\\/script")
 
 
-def vega_lite_version() -> str:
-    """The newest, even beside Altair 5: vl-convert has only Vega 6, which warns of an older Vega-Lite."""
-    return vl_convert.get_vegalite_versions()[-1]
+class _ChartData:
+    """Collects the JSON that the page's scripts read as `report`. Each chart and each dataset is stored only once."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[str, list[dict[str, Any]]] = {}  # By a block's name, an entry for each of its panels.
+        self._specs: list[dict[str, Any]] = []  # Each has a Vega-Lite `spec`, and the names of its `datasets`.
+        self._datasets: dict[str, Any] = {}  # By Altair's name for each, which is a hash of its values.
+        self._packed_points: list[dict[str, Any]] = []  # For UMAP.
+        self._spec_index_by_function: dict[Callable[[], Any], int] = {}
+
+    def add_block(self, block: Block) -> None:
+        """Add an entry for each of a block's panels, and draw their charts."""
+        is_new = not any(block.packed_points is points for points in self._packed_points)
+        if block.packed_points and is_new:
+            self._packed_points.append(block.packed_points)
+        self._blocks[block.name] = [self._make_panel_entry(panel, block) for panel in block.panels]
+
+    def to_json(self) -> str:
+        """Return all the data as JSON that is safe inside a script element."""
+        data = {
+            "blocks": self._blocks,
+            "specs": self._specs,
+            "datasets": self._datasets,
+            "points": self._packed_points,
+            "widths": PAPER_WIDTHS,
+        }
+        text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+        return text.replace("<", "\\u003c")  # With no "<" left, no user's text can end the script element.
+
+    def _make_panel_entry(self, panel: Panel, block: Block) -> dict[str, Any]:
+        """Describe a panel for the page's scripts. A table needs only its options, since its HTML is in the page."""
+        entry: dict[str, Any] = {"options": panel.options}
+        draw_chart = panel.chart_without_points or panel.chart
+        if not draw_chart:
+            return entry
+        index = self._add_chart(draw_chart)
+        entry["spec"] = index
+        entry["heading"] = title_changes(self._specs[index]["spec"], panel.facts)
+        entry["file"] = panel.file
+        entry["facts"] = panel.facts
+        if block.packed_points:
+            entry["points"] = len(self._packed_points) - 1
+            entry["views"] = list(panel.pictures)
+            entry["explorer"] = block.is_explorer
+        return entry
+
+    def _add_chart(self, draw_chart: Callable[[], Any]) -> int:
+        """Draw and store a chart, unless another panel has the same function. Return the index of its specification."""
+        if draw_chart not in self._spec_index_by_function:
+            spec = to_vega_lite(draw_chart())
+            datasets = spec.pop("datasets", {})
+            for name, values in datasets.items():
+                self._datasets[name] = _pack_dataset(values)
+            self._spec_index_by_function[draw_chart] = len(self._specs)
+            self._specs.append({"spec": spec, "datasets": list(datasets)})
+        return self._spec_index_by_function[draw_chart]
 
 
-def _packed(values: Any) -> dict[str, Any]:
-    """A table names its columns once rather than in every row. Map shapes are no table, and stay as they are."""
+def _pack_dataset(values: Any) -> dict[str, Any]:
+    """Store a list of records with its column names once, and not in every row. Maps' shapes stay as they are."""
     if not isinstance(values, list) or not values:
         return {"values": values}
     columns = list(values[0])
-    return {"columns": columns, "rows": [[row[name] for name in columns] for row in values]}
-
-
-class _Charts:
-    """Each chart and each data set once, however many panels use it."""
-
-    def __init__(self) -> None:
-        self.specs: list[dict[str, Any]] = []
-        self.datasets: dict[str, Any] = {}
-        self.points: list[dict[str, Any]] = []
-        self._numbers: dict[Any, int] = {}
-
-    def block(self, block: Block) -> list[dict[str, Any]]:
-        if block.points and not any(block.points is points for points in self.points):
-            self.points.append(block.points)
-        return [{"options": panel.options, **self._chart(panel, block)} for panel in block.panels]
-
-    def _chart(self, panel: Panel, block: Block) -> dict[str, Any]:
-        if not (draw := panel.outline or panel.chart):
-            return {}
-        number = self._number(draw)
-        entry = {"spec": number, "heading": figures.heading(self.specs[number]["spec"], panel.facts)}
-        entry |= {"file": panel.file, "facts": panel.facts}
-        if block.points:
-            entry |= {"points": len(self.points) - 1, "views": list(panel.views), "explorer": block.explorer}
-        return entry
-
-    def _number(self, draw: Any) -> int:
-        if draw not in self._numbers:
-            spec = figures.specification(draw())
-            own = spec.pop("datasets", {})
-            self.datasets |= {name: _packed(values) for name, values in own.items()}
-            self._numbers[draw] = len(self.specs)
-            self.specs.append({"spec": spec, "datasets": list(own)})
-        return self._numbers[draw]
+    rows = []
+    for record in values:
+        rows.append([record[name] for name in columns])
+    return {"columns": columns, "rows": rows}

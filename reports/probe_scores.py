@@ -1,6 +1,8 @@
-"""A probing task's own scores, to stand beside those of an analysis that is of that task.
+"""Look up a probing task's stored scores, to show them beside an analysis that is about that task.
 
-They are looked up when they are shown, so that they are never out of date.
+For example, the effect of erasing `pos` at each layer is shown beside the selectivity of the `pos` probe there. The
+analysis names the task in its column `of`. The scores are looked up each time that they are shown, rather than stored
+with the analysis, so that they are never out of date.
 """
 
 from dataclasses import dataclass, replace
@@ -12,81 +14,112 @@ from probestore.common.messages import quietly
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import LAYER, OF
 from probestore.declarations.views import BesideProbe
-from probestore.reports.labels import with_values, words
+from probestore.reports.labels import append_varying_values, words
 from probestore.store.query import FOLD_LAYERS, Reader
 
-_SCORE = ["value", "low", "high", "n"]
-_IS_SHARE = "is_share"
+_SCORE_COLUMNS = ["metric", "value", "low", "high", "n"]
 
 
 @dataclass(frozen=True)
 class ProbeScores:
+    """A probing task's scores for the models and languages of another analysis.
+
+    Attributes
+    ----------
+    declaration
+        The probing task's declaration.
+    rows
+        Its results at every layer.
+    keys
+        The columns, such as the model and the language, that match these rows with the analysis's rows.
+    """
+
     declaration: Declaration
-    rows: pd.DataFrame  # At every layer.
-    keys: list[str]  # The columns in which they agree with the analysis's rows.
+    rows: pd.DataFrame
+    keys: list[str]
 
     @property
     def metrics(self) -> list[str]:
-        """The task's difference from its control or twin, if it has one, and its score."""
-        present = self.declaration.headlines(list(self.rows["metric"].unique()))
-        return sorted(self.declaration.compared(present), key=lambda name: not self.declaration.metric(name).shows_peak)
+        """The metrics to show: the probe's lead over its control task or untrained twin, if any, then its score."""
+        headlines = self.declaration.headlines(list(self.rows["metric"].unique()))
+        compared = self.declaration.compared(headlines)
+        return sorted(compared, key=lambda name: not self.declaration.metric(name).shows_peak)
 
-    def has_other_train(self, rows: pd.DataFrame) -> bool:
-        """Whether a probe's train differs in size from that of the analysis's `rows` beside it."""
-        if "train_sentences" not in rows or "train_sentences" not in self.rows:
+    def has_other_train_size(self, analysis_rows: pd.DataFrame) -> bool:
+        """Return whether any probe was trained on another number of sentences than the analysis's matching row."""
+        if "train_sentences" not in analysis_rows or "train_sentences" not in self.rows:
             return False
         columns = [*self.keys, "train_sentences"]
-        ours, theirs = (own.reindex(columns=columns, fill_value="").drop_duplicates() for own in (rows, self.rows))
-        both = ours.merge(theirs, on=self.keys).dropna()
-        return bool((both["train_sentences_x"] != both["train_sentences_y"]).any())
+        analysis_sizes = analysis_rows.reindex(columns=columns, fill_value="").drop_duplicates()
+        probe_sizes = self.rows.reindex(columns=columns, fill_value="").drop_duplicates()
+        both = analysis_sizes.merge(probe_sizes, on=self.keys, suffixes=("", "_of_probe")).dropna()
+        return bool((both["train_sentences"] != both["train_sentences_of_probe"]).any())
 
 
-def probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> ProbeScores | None:
-    """For the models and languages of `rows`, which are of one task. None if the store has none."""
+def find_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> ProbeScores | None:
+    """Find the probe's scores that match an analysis's `rows`, which are all about one task. Return None if none do."""
     task = rows[OF.name].iloc[0]
     try:
         with quietly(True):
-            found, probing = store.results(task, model=list(rows["model"].unique())), store.declaration(task)
+            probe_rows = store.results(task, model=list(rows["model"].unique()))
+            probing = store.declaration(task)
     except DamageError:
         raise
-    except ProbestoreError:
+    except ProbestoreError:  # The task has no results for these models.
         return None
-    optional = [own.name for own in probing.dimensions if own.optional]
-    keys = [name for name in probing.dimension_names if name in (*declaration.dimension_names, *optional)]
+
+    # An optional dimension that one side lacks counts as "", so that a probe on folds, say, matches only folds.
+    optional = [dimension.name for dimension in probing.dimensions if dimension.optional]
+    keys = [name for name in probing.dimension_names if name in declaration.dimension_names or name in optional]
     keys.remove(LAYER.name)
-    places = rows.reindex(columns=keys, fill_value="").drop_duplicates()
-    found = found.assign(**{name: "" for name in keys if name not in found}).merge(places, on=keys)
-    return ProbeScores(probing, found, keys) if len(found) else None
+    analysis_keys = rows.reindex(columns=keys, fill_value="").drop_duplicates()
+    probe_rows = probe_rows.assign(**{name: "" for name in keys if name not in probe_rows})
+    matching = probe_rows.merge(analysis_keys, on=keys)
+    return ProbeScores(probing, matching, keys) if len(matching) else None
 
 
 def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaration) -> tuple[pd.DataFrame, Declaration]:
-    """For a table: the same results, with the probe's leading score as a further headline metric."""
-    view = next((view for view in declaration.views if isinstance(view, BesideProbe)), None)
-    if view is None:
+    """Add the probe's main score to an analysis's results, as one more headline metric for its table.
+
+    Returns the rows and the declaration, both extended. They are unchanged unless the analysis declares the view
+    `BesideProbe` and the store has matching scores.
+    """
+    views = [view for view in declaration.views if isinstance(view, BesideProbe)]
+    if not views:
         return rows, declaration
-    leading = rows[rows["metric"] == view.metric]
-    # Folds that were each taken at their own layer have no one layer to look up.
-    leading = leading[leading[FOLD_LAYERS] == ""] if FOLD_LAYERS in leading else leading
-    added = []
-    for _, own in leading.groupby(OF.name, sort=False):
-        if found := probe_scores(store, own, declaration):
-            added.append(_in_place_of(own, found))
-    if not added:
+    main_rows = rows[rows["metric"] == views[0].metric]
+    if FOLD_LAYERS in main_rows:  # Folds that each took their own layer have no single layer to look up.
+        main_rows = main_rows[main_rows[FOLD_LAYERS] == ""]
+
+    parts = []
+    for _, of_task in main_rows.groupby(OF.name, sort=False):
+        probe = find_probe_scores(store, of_task, declaration)
+        if probe:
+            parts.append(_substitute_probe_scores(of_task, probe))
+    if not parts:
         return rows, declaration
-    further = pd.concat(added)
-    shares = further.groupby("metric", sort=False)[_IS_SHARE].all()
-    metrics = [Metric(str(name), str(name), headline=True, share=bool(share)) for name, share in shares.items()]
-    further = further.drop(columns=_IS_SHARE)
-    first, *rest = declaration.metrics
-    return pd.concat([rows, further], ignore_index=True), replace(declaration, metrics=(first, *metrics, *rest))
+
+    probe_rows = pd.concat(parts)
+    probe_metrics = []
+    for label, is_share in probe_rows.groupby("metric", sort=False)["is_share"].all().items():
+        probe_metrics.append(Metric(name=str(label), label=str(label), headline=True, share=bool(is_share)))
+    first_metric, *other_metrics = declaration.metrics
+    declaration = replace(declaration, metrics=(first_metric, *probe_metrics, *other_metrics))
+    return pd.concat([rows, probe_rows.drop(columns="is_share")], ignore_index=True), declaration
 
 
-def _in_place_of(rows: pd.DataFrame, found: ProbeScores) -> pd.DataFrame:
-    """`rows`, with the probe's score at each one's layer. Where it has several, such as poolings, each is named."""
-    scores = found.rows[found.rows["metric"] == found.metrics[0]]
-    names = pd.Series(words(found.metrics[0], found.declaration), scores.index)
-    others = [name for name in found.declaration.variants if name not in found.keys]
-    scores = scores.assign(metric=with_values(names, scores, others, found.declaration))
-    keys = [name for name in (*found.keys, LAYER.name, "split") if name in rows]
-    merged = rows.drop(columns=["metric", *_SCORE]).merge(scores[[*keys, "metric", *_SCORE]], on=keys)
-    return merged.assign(**{_IS_SHARE: found.declaration.is_share(found.metrics[0])})
+def _substitute_probe_scores(rows: pd.DataFrame, probe: ProbeScores) -> pd.DataFrame:
+    """Return an analysis's rows with the probe's main score at the same layer in place of their own scores.
+
+    The column `metric` gets the metric's label. If the probe has several scores there, such as one for each pooling,
+    each gets a row, with its pooling in the label. The added column `is_share` says whether the metric is a share.
+    """
+    metric = probe.metrics[0]
+    scores = probe.rows[probe.rows["metric"] == metric]
+    labels = pd.Series(words(metric, probe.declaration), scores.index)
+    unmatched_variants = [name for name in probe.declaration.variants if name not in probe.keys]
+    scores = scores.assign(metric=append_varying_values(labels, scores, unmatched_variants, probe.declaration))
+
+    keys = [name for name in (*probe.keys, LAYER.name, "split") if name in rows]
+    merged = rows.drop(columns=_SCORE_COLUMNS).merge(scores[keys + _SCORE_COLUMNS], on=keys)
+    return merged.assign(is_share=probe.declaration.is_share(metric))

@@ -1,9 +1,12 @@
-"""Writing a report's folder. It is left alone if nothing that it shows has changed."""
+"""Write a report's folder: the entry point for `probestore report` and `probestore coverage --out`.
+
+The folder's manifest has a *stamp*, a hash of everything that the report shows. If the stamp has not changed, nothing
+is written. The modules that build and draw a report are imported only after that check, since Altair is slow to load.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.metadata import version
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +20,7 @@ from probestore.declarations.declaration import Declaration
 from probestore.reports.content import Report
 from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
 from probestore.reports.narrowing import NarrowedRepository, Only
-from probestore.reports.study_files import study_files
+from probestore.reports.study_files import make_study_files
 from probestore.store.hashing import digest
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
@@ -28,6 +31,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
+    """What the user asked of a report.
+
+    Attributes
+    ----------
+    out
+        The folder to write to.
+    exports
+        The formats to export every figure in: "svg", "pdf" or "png".
+    width
+        The width of those figures: "page" or "column".
+    text
+        Whether the report may quote the corpora's text.
+    only
+        The tasks, models and languages to show.
+    """
+
     out: Path
     exports: Sequence[str] = ()
     width: str = "page"
@@ -35,38 +54,60 @@ class Request:
     only: Only = field(default_factory=Only)
 
 
-def publish(whole: Repository, request: Request, test: "Tester") -> Path:
-    forms = [resolve("export format", form, ["svg", "pdf", "png"]) for form in request.exports]
-    request = replace(request, exports=forms, width=resolve("width", request.width, ["page", "column"]))
-    out, tasks = request.out, whole.tasks()
-    if out.resolve().is_relative_to(whole.path):
-        raise ProbestoreError(f"{out} is inside the store. Give --out a folder beside it.")
-    # A cell that is refitted keeps its address, so its time counts too.
-    stored = [(entry.result.address, entry.written) for entry in _shown_cells(whole)]
+def publish(repository: Repository, request: Request, run_tests: "Tester") -> Path:
+    """Write the report of a store, and return the path of its page. `run_tests` runs the findings' paired tests."""
+    file_formats = [resolve("export format", name, ["svg", "pdf", "png"]) for name in request.exports]
+    request = replace(request, exports=file_formats, width=resolve("width", request.width, ["page", "column"]))
+    tasks = repository.tasks()
+    if request.out.resolve().is_relative_to(repository.path):
+        raise ProbestoreError(f"{request.out} is inside the store. Give --out a folder beside it.")
     if not tasks:
-        raise ProbestoreError(f"{whole.path} holds no results. Run `probestore analyse` first.")
-    repository = NarrowedRepository(whole, request.only)
+        raise ProbestoreError(f"{repository.path} holds no results. Run `probestore analyse` first.")
+    narrowed = NarrowedRepository(repository, request.only)
 
-    def build() -> Report:
+    def build_content() -> Report:
         from probestore.reports.outline import outline
 
-        report = outline(repository, request.text, test)
-        shown = [section.name for section in report.sections if section.name in tasks]
-        return replace(report, studies=study_files(repository, shown, out / "data"))
+        report = outline(narrowed, request.text, run_tests)
+        shown_tasks = [section.name for section in report.sections if section.name in tasks]
+        return replace(report, studies=make_study_files(narrowed, shown_tasks, request.out / "data"))
 
-    declared = [repr(whole.declaration(task)) for task in tasks]
-    extracted = [(group.fingerprint, group.provenance.as_record()) for group in whole.groups()]
-    labels = [items.about(whole.path) for items in dict.fromkeys(group.items for group in whole.groups())]
-    steps = {model: whole.versions.lineage(model).columns for model in whole.versions.models}
-    asked = [request.text, repository.named_tasks, request.only.models, request.only.languages]
-    studies = [*map(digest, whole.studies()), *(weights.folder for weights in whole.versions.current_models.values())]
-    content = digest([stored, declared, extracted, labels, steps, whole.model_labels(), asked, studies])
-    with names_in(whole.path):
-        return _write(request, build, content)
+    content_hash = _hash_content(repository, request, narrowed.named_tasks)
+    with names_in(repository.path):  # Use the labels that the user gave this store's models.
+        return _write_if_changed(request, build_content, content_hash)
 
 
-def _shown_cells(repository: Repository) -> Iterator[StoredResult]:
-    """A probe's fits are left unread: its scores are written again whenever they are."""
+def _hash_content(repository: Repository, request: Request, named_tasks: list[str]) -> str:
+    """Hash everything in the store and the request that a report's content depends on."""
+    groups = repository.groups()
+    versions = repository.versions
+    # A result that is fitted again keeps its address, so the time when it was written counts too.
+    results = [(stored.result.address, stored.written) for stored in _results_without_fits(repository)]
+    declarations = [repr(repository.declaration(task)) for task in repository.tasks()]
+    hidden_states = [(group.fingerprint, group.provenance.as_record()) for group in groups]
+    splits = dict.fromkeys(group.items for group in groups)
+    split_descriptions = [items.about(repository.path) for items in splits]
+    series_and_steps = {model: versions.lineage(model).columns for model in versions.models}
+    choices = [request.text, named_tasks, request.only.models, request.only.languages]
+    study_inputs = [digest(record) for record in repository.studies()]
+    study_inputs += [weights.folder for weights in versions.current_models.values()]
+    model_labels = repository.model_labels()
+    return digest(
+        [
+            results,
+            declarations,
+            hidden_states,
+            split_descriptions,
+            series_and_steps,
+            model_labels,
+            choices,
+            study_inputs,
+        ]
+    )
+
+
+def _results_without_fits(repository: Repository) -> Iterator[StoredResult]:
+    """Yield all current results but the probes' many fits. Whenever a fit is written, so are its scores."""
     for task in repository.tasks():
         for part in repository.parts(task):
             if part != repository.declaration(task).fit_part:
@@ -74,42 +115,72 @@ def _shown_cells(repository: Repository) -> Iterator[StoredResult]:
 
 
 def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out: Path) -> Path:
-    from probestore.reports.outline import lone_outline
+    """Write a report of the tables from `api.coverage`, with its figures as SVG, and return the path of its page."""
+    from probestore.reports.outline import build_report_without_store
 
-    content = digest(tables["languages"].to_dict("list"))
-    page = _write(Request(out, ["svg"]), lambda: lone_outline(declaration, tables), content)
+    content_hash = digest(tables["languages"].to_dict("list"))
+    request = Request(out, exports=["svg"])
+    page = _write_if_changed(request, lambda: build_report_without_store(declaration, tables), content_hash)
     say(f"The maps and trees are in {page}, and as SVG in {out / 'figures'}.")
     return page
 
 
-def _write(request: Request, build: Callable[[], Report], content: str) -> Path:
-    out, forms = request.out, request.exports
-    at_width = "" if request.width == "page" else f" {request.width}"
+def _write_if_changed(request: Request, build_content: Callable[[], Report], content_hash: str) -> Path:
+    """Write the report unless its folder already has this content and the requested exports. Return its page."""
+    out = request.out
     require_own_page(out)
-    stamp, earlier = digest([content, version("probestore")]), Manifest.read(out)
-    is_whole = all((out / name).is_file() for name in earlier.files)
-    if earlier.stamp == stamp and is_whole and {form + at_width for form in forms} <= set(earlier.forms):
+    stamp = digest([content_hash, version("probestore")])
+    earlier = Manifest.read(out)
+    is_unchanged = earlier.stamp == stamp and all((out / name).is_file() for name in earlier.files)
+    if is_unchanged and _name_exports(request.exports, request.width) <= set(earlier.forms):
         return out / PAGE
+
+    say("Writing the report")
+    old_figures = [name for name in earlier.find_unedited_files(out) if name.startswith("figures/")]
+    file_formats = set(request.exports)
+    if not earlier.hashes:  # The first release did not record what its figures show, so they are exported again.
+        file_formats.update(name.rpartition(".")[2] for name in old_figures)
+    files, chart_hashes = _make_files(build_content, sorted(file_formats), request.width, old_figures)
+
+    # An earlier export is kept if its chart is still the same.
+    still_valid = [
+        name for name in old_figures if name in chart_hashes and chart_hashes[name] == earlier.charts.get(name)
+    ]
+    outdated = set(old_figures) - set(still_valid) - set(files)
+    if outdated:
+        say(f"{len(outdated)} exported figures may no longer show these results, and are removed. --export makes them.")
+
+    complete_exports = _name_exports(sorted(file_formats), request.width)
+    if is_unchanged:
+        complete_exports.update(export for export in earlier.forms if export.split()[0] not in file_formats)
+    replace_files(out, files, still_valid, Manifest(stamp, sorted(complete_exports), charts=chart_hashes))
+    return out / PAGE
+
+
+def _name_exports(file_formats: Sequence[str], paper_width: str) -> set[str]:
+    """Name exports as a manifest does: "svg" at a page's width, and "svg column" at a column's."""
+    if paper_width == "page":
+        return set(file_formats)
+    return {f"{file_format} {paper_width}" for file_format in file_formats}
+
+
+def _make_files(
+    build_content: Callable[[], Report], file_formats: Sequence[str], paper_width: str, old_figures: Sequence[str]
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Build the report, and return its files' bytes and its charts' hashes, both by path.
+
+    There is a hash for each new figure, and for each of `old_figures` whose chart the report still has.
+    """
     from altair.utils.schemapi import debug_mode
 
     from probestore.reports import exports, page
 
-    say("Writing the report")
-    exported = [name for name in earlier.own_files(out) if name.startswith("figures/")]
-    # The first release did not record what its figures show, so they are drawn again.
-    forms = sorted({*forms, *(name.rpartition(".")[2] for name in exported if not earlier.hashes)})
-    if forms:
-        exports.require_converter()
-    # Checking each piece of each chart against the schema would take most of the time.
+    if file_formats:
+        exports.require_address_space()
+    # In its debug mode Altair checks each piece of each chart against the schema, which would take most of the time.
     with debug_mode(False):
-        report = build()
-        files = dict(chain(exports.data_files(report), exports.figure_files(report, forms, request.width)))
-        files[PAGE] = page.render(report).encode()
-        charts = exports.chart_hashes(report, [*files, *exported])
-    current = [name for name in exported if name in charts and charts[name] == earlier.charts.get(name)]
-    if outdated := set(exported) - set(current) - set(files):
-        say(f"{len(outdated)} exported figures may no longer show these results, and are removed. --export makes them.")
-    untouched = [own for own in earlier.forms if own.split()[0] not in forms and earlier.stamp == stamp and is_whole]
-    complete = [*(form + at_width for form in forms), *untouched]
-    replace_files(out, files, current, Manifest(stamp, sorted(set(complete)), charts=charts))
-    return out / PAGE
+        report = build_content()
+        files = dict(exports.make_data_files(report))
+        files.update(exports.make_figure_files(report, file_formats, paper_width))
+        files[PAGE] = page.render_page(report).encode()
+        return files, exports.hash_charts(report, [*files, *old_figures])

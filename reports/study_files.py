@@ -1,4 +1,9 @@
-"""The study files that make a report's results again, from the records of the commands that made them."""
+"""Write the study files (TOML) with which `probestore run` makes a report's results again.
+
+Each command leaves a `StudyRecord` in the store, with its settings and the addresses of the results that it gave. This
+module picks a few records that together give the report's results, and turns each into a study file. A record with an
+`obstacle`, such as a model that existed only in memory, cannot be repeated from a file.
+"""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,87 +16,124 @@ from probestore.core.resources.models import hub_id
 from probestore.store.records import IN_MEMORY, StoredResult, StudyRecord, Weights
 from probestore.store.repository import Repository
 
-Settings = dict[str, Any]
-_UNSAID = "PATH_TO_FILL_IN"
+Settings = dict[str, Any]  # A table of a study file.
+_PATH_PLACEHOLDER = "PATH_TO_FILL_IN"
 
 
-def study_files(repository: Repository, tasks: Sequence[str], folder: Path) -> dict[str, str]:
-    """Return the text of each file, by its name. `folder` is where they will be."""
-    records, left_out = _covering(
-        repository, [entry for task in tasks for entry in _recorded_results(repository, task)]
-    )
-    labels, current = repository.model_labels(), repository.versions.current_models
-    studies = [repository.with_paths_from(folder, _as_study(record, labels, current), _UNSAID) for record in records]
-    texts = list(map(tomli_w.dumps, studies))
-    names = ["study.toml", *(f"study-{number}.toml" for number in range(2, len(studies) + 1))]
-    notes = ["`probestore run --study FILE --store NEW_FOLDER --out NEW_FOLDER-report` makes these results again."]
-    if not studies:
+def make_study_files(repository: Repository, tasks: Sequence[str], folder: Path) -> dict[str, str]:
+    """Return the text of each study file for these tasks, by its name. Paths in them are relative to `folder`."""
+    results = []
+    for task in tasks:
+        results += _list_recorded_results(repository, task)
+    records, tasks_left_out = _choose_records(repository, results)
+
+    labels = repository.model_labels()
+    texts = []
+    for record in records:
+        study = _make_study(record, labels, repository.versions.current_models)
+        texts.append(tomli_w.dumps(repository.with_paths_from(folder, study, _PATH_PLACEHOLDER)))
+
+    names = ["study.toml"] + [f"study-{number}.toml" for number in range(2, len(texts) + 1)]
+    header = _write_header(names, texts, tasks_left_out)
+    if not texts:
+        return {names[0]: header}
+    return {name: header + text for name, text in zip(names, texts, strict=True)}
+
+
+def _write_header(names: Sequence[str], texts: Sequence[str], tasks_left_out: dict[str, list[str]]) -> str:
+    """Return the comments that open every study file: how to run the files, and what they leave out."""
+    if texts:
+        notes = ["`probestore run --study FILE --store NEW_FOLDER --out NEW_FOLDER-report` makes these results again."]
+    else:
         notes = ["No study file can make the results of this report again."]
-    if names[1:]:
+    if len(names) > 1:
+        all_names = listing(names, len(names))
+        notes.append(f"Several commands made them, so run each of these on that one store: {all_names}.")
+    if any(_PATH_PLACEHOLDER in text for text in texts):
         notes.append(
-            f"Several commands made them, so run each of these on that one store: {listing(names, len(names))}."
+            f"Replace each {_PATH_PLACEHOLDER} first. It stands for a folder that is private, or holds other weights "
+            "now."
         )
-    if any(_UNSAID in text for text in texts):
-        notes.append(
-            f"Replace each {_UNSAID} first. It stands for a folder that is private, or holds other weights now."
-        )
-    notes += [f"Some or all of {listing(left)} is left out, as {reason}." for reason, left in left_out.items()]
-    heading = "".join(f"# {' '.join(note.split())}\n" for note in notes)
-    return {name: heading + text for name, text in zip(names, texts or [""], strict=True)}
+    for reason, tasks in tasks_left_out.items():
+        notes.append(f"Some or all of {listing(tasks)} is left out, as {reason}.")
+    # A line break inside a note would end its comment.
+    return "".join(f"# {' '.join(note.split())}\n" for note in notes)
 
 
-def _recorded_results(repository: Repository, task: str) -> list[StoredResult]:
-    """List a task's scores or, where a command ran a model for them, what the model gave."""
+def _list_recorded_results(repository: Repository, task: str) -> list[StoredResult]:
+    """List a task's results as records name them: its scores or, if a command ran a model, the model's outputs."""
     scores = repository.scores(task)
     if repository.declaration(task).command == "analyse":
         return scores
-    return [source for entry in scores for source in entry.sources(repository.path) or [entry]]
+    outputs = []
+    for result in scores:
+        outputs += result.sources(repository.path) or [result]
+    return outputs
 
 
-def _covering(repository: Repository, shown: Iterable[StoredResult]) -> tuple[list[StudyRecord], dict[str, list[str]]]:
-    """Choose few records that give the results, in the order to run them in. Also say what none gives, and why."""
-    waiting = {entry.result.address: entry for entry in shown}
-    chosen: list[tuple[float, StudyRecord]] = []
-    left_out: dict[str, list[str]] = {}
-    records = repository.studies()
-    while records := [record for record in records if not waiting.keys().isdisjoint(record.results)]:
-        record = max(records, key=lambda record: (not record.obstacle, len(waiting.keys() & set(record.results))))
-        given = [waiting.pop(address) for address in record.results if address in waiting]
-        if record.obstacle:
-            left_out.setdefault(record.obstacle, []).extend(entry.result.task for entry in given)
+def _choose_records(
+    repository: Repository, results: Iterable[StoredResult]
+) -> tuple[list[StudyRecord], dict[str, list[str]]]:
+    """Choose a few records that give the results, greedily: repeatable records first, and then those that give most.
+
+    Returns the records in the order to run them, each narrowed to the results that it was chosen for. Also returns the
+    tasks that have results that no repeatable record gives, by the reason for that.
+    """
+    uncovered = {stored.result.address: stored for stored in results}
+
+    def count_uncovered(record: StudyRecord) -> int:
+        return len(uncovered.keys() & set(record.results))
+
+    timed_records: list[tuple[float, StudyRecord]] = []
+    tasks_left_out: dict[str, list[str]] = {}
+    useful_records = [record for record in repository.studies() if count_uncovered(record)]
+    while useful_records:
+        best = max(useful_records, key=lambda record: (not record.obstacle, count_uncovered(record)))
+        covered = [uncovered.pop(address) for address in best.results if address in uncovered]
+        if best.obstacle:
+            tasks_left_out.setdefault(best.obstacle, []).extend(stored.result.task for stored in covered)
         else:
-            chosen.append((max(entry.activated for entry in given), record.narrowed(given)))
-    for task in dict.fromkeys(entry.result.task for entry in waiting.values()):
+            last_activated = max(stored.activated for stored in covered)
+            timed_records.append((last_activated, best.narrowed(covered)))
+        useful_records = [record for record in useful_records if count_uncovered(record)]
+
+    for task in dict.fromkeys(stored.result.task for stored in uncovered.values()):
         command = repository.declaration(task).command
         reason = f"its command was not recorded. Repeating that `probestore {command}` records it"
-        left_out.setdefault(reason, []).append(task)
-    return [record for _, record in sorted(chosen, key=lambda pair: pair[0])], left_out
+        tasks_left_out.setdefault(reason, []).append(task)
+    timed_records.sort(key=lambda pair: pair[0])
+    return [record for _, record in timed_records], tasks_left_out
 
 
-def _as_study(record: StudyRecord, labels: dict[str, str], current: dict[str, Weights]) -> Settings:
-    located = {}
+def _make_study(record: StudyRecord, labels: dict[str, str], current_weights: dict[str, Weights]) -> Settings:
+    """Turn a record into the tables of a study file, with each model's present folder and label."""
+    model_tables = {}
     for name, table in record.models.items():
-        # A folder may have moved since, or have been overwritten.
-        folder = current[name].folder if name in current else ""
-        located[name] = table if folder in ("", IN_MEMORY) else table | {"path": folder}
-    models = _with_series(located)
-    for name, table in models.items():
+        # Since the record was made, a model's folder may have moved or been overwritten.
+        if name in current_weights and current_weights[name].folder not in ("", IN_MEMORY):
+            table = table | {"path": current_weights[name].folder}
+        model_tables[name] = table
+    model_tables = _merge_checkpoints_into_series(model_tables)
+    for name, table in model_tables.items():
         if hub_id(name) in labels:
             table["label"] = labels[hub_id(name)]
-    # A command with a table of its own reads one corpus, which then stands at the top.
+
+    # Any command but `analyse` reads a single corpus, whose settings stand at the top level of the file.
     corpora = {"corpora": record.corpora} if record.command == "analyse" else record.corpora[0]
-    return {"models": list(models), "model": models, **record.settings, **corpora}
+    return {"models": list(model_tables), "model": model_tables, **record.settings, **corpora}
 
 
-def _with_series(models: dict[str, Settings]) -> dict[str, Settings]:
-    """Let checkpoints share their series's table, unless a model has that name."""
-    tables: dict[str, Settings] = {}
-    for name, facts in sorted(models.items()):
-        table = dict(facts)
-        series, step = table.pop("series", ""), table.pop("step", None)
-        if series and series not in models:
+def _merge_checkpoints_into_series(model_tables: dict[str, Settings]) -> dict[str, Settings]:
+    """Replace the tables of a series's checkpoints by one table with `steps`, unless a model has the series's name."""
+    merged: dict[str, Settings] = {}
+    for name in sorted(model_tables):
+        table = dict(model_tables[name])
+        series = table.pop("series", "")
+        step = table.pop("step", None)
+        if series and series not in model_tables:
             path = table.pop("path")
-            tables.setdefault(series, table | {"steps": {}})["steps"][str(step)] = path
+            series_table = merged.setdefault(series, table | {"steps": {}})
+            series_table["steps"][str(step)] = path
         else:
-            tables[name] = table
-    return tables
+            merged[name] = table
+    return merged

@@ -1,8 +1,8 @@
-"""Reading each analysis's results once, in the forms that a report's figures take."""
+"""Read each analysis's results from the store once, and prepare the selections of them that a report's figures take."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import pandas as pd
@@ -13,111 +13,174 @@ from probestore.common.text_columns import commonest_first
 from probestore.core.settings import registry
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import POOLING, TRAIN_SAMPLE
-from probestore.reports import warnings
 from probestore.reports.charts.style import Colours, assign_colours
 from probestore.reports.labels import name_of, named, varying
 from probestore.reports.narrowing import NarrowedRepository
 from probestore.reports.views import Shown
-from probestore.reports.views.series_views import with_few_checkpoints
-from probestore.reports.warnings import Notice
+from probestore.reports.views.series_views import keep_few_checkpoints
+from probestore.reports.warnings import Notice, in_results
 from probestore.store.query import Reader
 
 
 @dataclass(frozen=True)
-class Results:
-    """One analysis's results, as each kind of figure takes them."""
+class AnalysisResults:
+    """One analysis's results, selected for each kind of figure.
 
-    whole: pd.DataFrame
-    usual: Shown  # For the whole of train, and a few checkpoints of each series.
-    every_step: Shown
-    every_size: Shown | None = None
+    Attributes
+    ----------
+    all_rows
+        Every row, for the report's data file and its methods.
+    main
+        For the analysis's own views: the results on the whole train split, with only a few checkpoints of each series.
+    all_checkpoints
+        For figures by training step: the results on the whole train split, with every checkpoint.
+    all_sizes
+        For learning curves: the results on every size of train, with a few checkpoints. It is None if no result was
+        trained on a sample.
+    """
+
+    all_rows: pd.DataFrame
+    main: Shown
+    all_checkpoints: Shown
+    all_sizes: Shown | None = None
 
     @property
-    def is_thinned(self) -> bool:
-        return len(self.usual.results) < len(self.every_step.results)
+    def declaration(self) -> Declaration:
+        """The analysis's declaration."""
+        return self.main.declaration
+
+    @property
+    def hides_checkpoints(self) -> bool:
+        """Whether `main` leaves out some checkpoints."""
+        return len(self.main.results) < len(self.all_checkpoints.results)
 
     @cached_property
-    def notices(self) -> list[Notice]:
-        declaration = self.usual.declaration
-        return [] if declaration.warnings_in == "tables" else warnings.in_results(self.every_step.leading, declaration)
+    def warnings(self) -> list[Notice]:
+        """The warnings at the best layers, unless the analysis shows warnings only in its tables."""
+        if self.declaration.warnings_in == "tables":
+            return []
+        return in_results(self.all_checkpoints.leading, self.declaration)
 
 
-def read_results(repository: NarrowedRepository, text: bool) -> list[Results]:
-    """Of each analysis that has any, in the order of their sections."""
+def read_all_results(repository: NarrowedRepository, shows_text: bool) -> list[AnalysisResults]:
+    """Read the results of each analysis that has any, in the order of the report's sections."""
     store = Reader(repository)
-    colours: dict[str, str] = {}  # Filled once all is read, since a model has one colour throughout.
-    every = (_read(store, repository, declaration, text, colours) for declaration in _declarations(store, repository))
-    analyses = [own for own in every if len(own.whole)]
-    results = [shown.results for own in analyses for shown in (own.usual, own.every_size) if shown]
-    colours |= _colours([rows for rows in results if {"corpus", "model"} <= set(rows)])
+    # A model has one colour throughout the report, so all analyses share this dict, and it is filled in afterwards.
+    colours: dict[str, str] = {}
+    analyses = []
+    drawn_tables = []
+    for declaration in _list_declarations(store, repository):
+        analysis = _read_analysis(store, repository, declaration, shows_text, colours)
+        if not len(analysis.all_rows):
+            continue
+        analyses.append(analysis)
+        drawn_tables.append(analysis.main.results)
+        if analysis.all_sizes:
+            drawn_tables.append(analysis.all_sizes.results)
+    colours.update(_choose_colours([rows for rows in drawn_tables if "corpus" in rows and "model" in rows]))
     return analyses
 
 
-def _read(
-    store: Reader, repository: NarrowedRepository, declaration: Declaration, text: bool, colours: Colours
-) -> Results:
-    task, versions = declaration.name, repository.versions
-    whole = repository.rows(store.results(task), declaration)
-    sizes = (
-        {"train_sentences": whole[TRAIN_SAMPLE.name].replace("", ALL).unique()} if TRAIN_SAMPLE.name in whole else {}
-    )
-    leading = repository.rows(store.results(task, True, **sizes), declaration)
-    poolings = _poolings_in_order(whole, leading)
-    best = repository.rows(store.results(task, True, pooling=poolings, **sizes), declaration) if poolings else leading
-    results, best = _by_pooling(whole, poolings), _by_pooling(best, poolings)
-    shown = Shown(
-        declaration, results, best, leading, partial(_table, store, task, poolings), colours, text, store, repository
-    )
-    if not sizes:
-        return Results(whole, with_few_checkpoints(shown, versions), shown)
-    usual = replace(
-        shown, results=_of_whole_train(results), best=_of_whole_train(best), leading=_of_whole_train(leading)
-    )
-    return Results(whole, with_few_checkpoints(usual, versions), usual, with_few_checkpoints(shown, versions))
-
-
-def _poolings_in_order(whole: pd.DataFrame, leading: pd.DataFrame) -> list[str]:
-    """List the poolings, the most often chosen first, so that menus open on it. Empty if there is no choice."""
-    if not varying(whole, [POOLING.name]) or (whole[POOLING.name] == "").any():
-        return []
-    return list(dict.fromkeys([*commonest_first(leading[POOLING.name]).index, *whole[POOLING.name].unique()]))
-
-
-def _by_pooling(rows: pd.DataFrame, poolings: Sequence[str]) -> pd.DataFrame:
-    if not poolings or POOLING.name not in rows:
-        return rows
-    places = {name: place for place, name in enumerate(poolings)}
-    return rows.sort_values(POOLING.name, key=lambda names: names.map(places), kind="stable", ignore_index=True)
-
-
-def _of_whole_train(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows[TRAIN_SAMPLE.name] == ""].drop(columns=TRAIN_SAMPLE.name)
-
-
-def _declarations(store: Reader, repository: NarrowedRepository) -> list[Declaration]:
-    """Of all that has current results, in their order. Within one position, what is installed comes first."""
-    tasks = [task for task in store.tasks() if repository.scores(task)]
+def _list_declarations(store: Reader, repository: NarrowedRepository) -> list[Declaration]:
+    """List the analyses to show, by their declared positions. Within a position, installed analyses come first."""
     installed = registry.declarations()
+    tasks = [task for task in store.tasks() if repository.scores(task)]
+    # Some analyses have no stored results, but show the counts that extraction recorded.
     if any(group.counts and not group.provenance.baseline for group in repository.groups()):
         tasks += [name for name, declaration in installed.items() if declaration.from_figures]
     tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
-    tasks = [task for task in tasks if task in repository.named_tasks or not repository.named_tasks]
+    if repository.named_tasks:
+        tasks = [task for task in tasks if task in repository.named_tasks]
     return sorted(map(store.declaration, tasks), key=lambda declaration: declaration.position)
 
 
-def _table(store: Reader, task: str, poolings: Sequence[str], name: str, best: bool = False) -> pd.DataFrame | None:
+def _read_analysis(
+    store: Reader, repository: NarrowedRepository, declaration: Declaration, shows_text: bool, colours: Colours
+) -> AnalysisResults:
+    """Read one analysis's results at every layer and at its best layers."""
+    task = declaration.name
+    narrow = partial(repository.narrow_rows_to_languages, declaration=declaration)
+    all_rows = narrow(store.results(task))
+
+    # A query for the best layers gives only the whole train split, unless it names the sizes.
+    has_samples = TRAIN_SAMPLE.name in all_rows
+    sizes = {}
+    if has_samples:
+        sizes["train_sentences"] = all_rows[TRAIN_SAMPLE.name].replace("", ALL).unique()
+    overall_best = narrow(store.results(task, best=True, **sizes))
+    poolings = _order_poolings(all_rows, overall_best)
+    best_per_pooling = overall_best
+    if poolings:
+        best_per_pooling = narrow(store.results(task, best=True, pooling=poolings, **sizes))
+
+    everything = Shown(
+        declaration,
+        _sort_by_pooling(all_rows, poolings),
+        _sort_by_pooling(best_per_pooling, poolings),
+        overall_best,
+        read_table=partial(_read_table, store, task, poolings),
+        colours=colours,
+        shows_text=shows_text,
+        store=store,
+        repository=repository,
+    )
+    if not has_samples:
+        return AnalysisResults(all_rows, keep_few_checkpoints(everything, repository.versions), everything)
+    whole_train = everything.filter_rows(_select_whole_train)
+    return AnalysisResults(
+        all_rows,
+        main=keep_few_checkpoints(whole_train, repository.versions),
+        all_checkpoints=whole_train,
+        all_sizes=keep_few_checkpoints(everything, repository.versions),
+    )
+
+
+def _order_poolings(all_rows: pd.DataFrame, overall_best: pd.DataFrame) -> list[str]:
+    """List the poolings with the most often chosen first, so that menus open on it. Return [] if there is no choice."""
+    if not varying(all_rows, [POOLING.name]) or (all_rows[POOLING.name] == "").any():
+        return []
+    most_chosen_first = commonest_first(overall_best[POOLING.name]).index
+    return list(dict.fromkeys([*most_chosen_first, *all_rows[POOLING.name].unique()]))
+
+
+def _sort_by_pooling(rows: pd.DataFrame, poolings: Sequence[str]) -> pd.DataFrame:
+    """Sort rows into the order of `poolings`, if there are any."""
+    if not poolings or POOLING.name not in rows:
+        return rows
+    positions = {name: position for position, name in enumerate(poolings)}
+    return rows.sort_values(POOLING.name, key=lambda names: names.map(positions), kind="stable", ignore_index=True)
+
+
+def _select_whole_train(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows[TRAIN_SAMPLE.name] == ""].drop(columns=TRAIN_SAMPLE.name)
+
+
+def _read_table(
+    store: Reader, task: str, poolings: Sequence[str], name: str, best: bool = False
+) -> pd.DataFrame | None:
+    """Read an analysis's table by name, or return None. With `best`, keep each pooling at its own best layer."""
+    where = {"pooling": poolings} if best and poolings else {}
     with suppress(UnknownNameError):
-        rows = store.table(task, name, best, pooling=poolings) if best and poolings else store.table(task, name, best)
-        return _by_pooling(rows, poolings)
+        return _sort_by_pooling(store.table(task, name, best, **where), poolings)
     return None
 
 
-def _colours(results: Sequence[pd.DataFrame]) -> dict[str, str]:
-    models = sorted({model for rows in results for model in named(rows[["model"]].drop_duplicates())["model"]} - {""})
-    columns = ["corpus", "group", "language"]
-    groups = [named(rows[columns].drop_duplicates()) for rows in results if set(columns) <= set(rows)]
-    languages = [sorted(set(own["language"]) - {""}) for rows in groups for _, own in rows.groupby(["corpus", "group"])]
-    series = sorted(
-        {name_of("model", own) for rows in results if "series" in rows for own in rows["series"].unique()} - {""}
-    )
-    return assign_colours(languages) | assign_colours([series]) | assign_colours([models])
+def _choose_colours(tables: Sequence[pd.DataFrame]) -> dict[str, str]:
+    """Choose a colour for the display name of each model, series and language in these tables of results.
+
+    Languages are coloured only in UMAP pictures, so they need to differ only within a group that is drawn together.
+    """
+    models: set[str] = set()
+    series: set[str] = set()
+    language_groups = []
+    for rows in tables:
+        models.update(named(rows[["model"]].drop_duplicates())["model"])
+        if "series" in rows:
+            series.update(name_of("model", name) for name in rows["series"].unique())
+        if "group" in rows and "language" in rows:
+            places = named(rows[["corpus", "group", "language"]].drop_duplicates())
+            for _, of_group in places.groupby(["corpus", "group"]):
+                language_groups.append(sorted(set(of_group["language"]) - {""}))
+    series_colours = assign_colours([sorted(series - {""})])
+    model_colours = assign_colours([sorted(models - {""})])
+    return assign_colours(language_groups) | series_colours | model_colours

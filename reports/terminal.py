@@ -1,4 +1,8 @@
-"""What each command prints: data on standard output, and notes on standard error."""
+"""Print what each command returns. `cli.py` calls these functions.
+
+Tables go to standard output, and notes and warnings to standard error. Throughout, `form` is the value of `--format`:
+"table", "latex", "csv" or "json".
+"""
 
 import sys
 import textwrap
@@ -12,130 +16,166 @@ from probestore.common.errors import ProbestoreError, listing
 from probestore.common.messages import say, size_in_words, warn
 from probestore.core.resources.display_names import names_in
 from probestore.declarations.declaration import Declaration
-from probestore.reports import facts, formats, labels, tables, warnings
-from probestore.reports.formats.plain_text import MOST_COLUMNS
+from probestore.reports import facts, formats, tables
+from probestore.reports.formats.plain_text import MAX_LINE_WIDTH
+from probestore.reports.labels import declaration_of, format_ranges, words
 from probestore.reports.probe_scores import with_probe_scores
-from probestore.reports.warnings import Notice
+from probestore.reports.warnings import Notice, grouped, in_results, list_comparison_warnings
 from probestore.store.query import Reader
 
-_MOST_WARNINGS = 12
+_MAX_WARNINGS = 12
 
 
-def show(rows: pd.DataFrame, form: str, layout: Callable[[pd.DataFrame], pd.DataFrame], caption: str = "") -> None:
-    """CSV and JSON give the rows as they are; the other formats lay them out for people."""
-    if form in ("csv", "json"):
-        text = formats.to_csv(rows) if form == "csv" else formats.to_json(rows)
+def _print_table(
+    rows: pd.DataFrame, form: str, lay_out: Callable[[pd.DataFrame], pd.DataFrame], caption: str = ""
+) -> None:
+    """Print rows as they are in CSV or JSON, or else as the table that `lay_out` makes. Only LaTeX has the caption."""
+    if form == "csv":
+        text = formats.to_csv(rows)
+    elif form == "json":
+        text = formats.to_json(rows)
+    elif form == "latex":
+        text = formats.to_latex(lay_out(rows), caption)
     else:
-        text = formats.to_latex(layout(rows), caption) if form == "latex" else formats.to_text(layout(rows))
+        text = formats.to_text(lay_out(rows))
     sys.stdout.write(text)
     sys.stdout.flush()
 
 
 def show_results(*by_task: pd.DataFrame, store: Reader, form: str = "table", best: bool = False) -> None:
-    """Print each task's results, and then the warnings of all.
+    """Print each task's results, and then the warnings of all of them.
 
-    `store` holds the models' labels, and the declaration of an analysis that is not installed.
+    `store` gives the models' labels, and the declaration of an analysis that is not installed. `best` says whether the
+    rows are those of the best layers.
     """
-    notices = []
+    all_warnings = []
     with names_in(store.path):
-        for rows in by_task:
-            results, declaration = rows, store.declaration(rows["task"].iloc[0])
+        for results in by_task:
+            declaration = store.declaration(results["task"].iloc[0])
             if form == "table":
-                _show_heading(results, declaration, best)
+                _print_heading(results, declaration, best)
                 results, declaration = with_probe_scores(store, results, declaration)
-            _show_scores(results, declaration, form, best)
-            for notice in warnings.in_results(results, declaration):
-                notices.append(replace(notice, place=f"{notice.place} ({declaration.name})") if by_task[1:] else notice)
-        _show_notes(by_task, notices)
+            _print_scores(results, declaration, form, best)
+            warnings = in_results(results, declaration)
+            if len(by_task) > 1:
+                warnings = [replace(warning, place=f"{warning.place} ({declaration.name})") for warning in warnings]
+            all_warnings += warnings
+        _note_sample_corpus(by_task)
+        _print_warnings(all_warnings)
 
 
 def show_unstored(results: pd.DataFrame, form: str) -> None:
-    declaration = labels.declaration_of(results)
+    """Print results that are in no store, such as those of `audit`, and their warnings."""
+    declaration = declaration_of(results)
     if form == "table":
-        _show_heading(results, declaration, best=False)
-    _show_scores(results, declaration, form, best=False)
-    _show_notes([results], warnings.in_results(results, declaration))
+        _print_heading(results, declaration, best=False)
+    _print_scores(results, declaration, form, best=False)
+    _note_sample_corpus([results])
+    _print_warnings(in_results(results, declaration))
 
 
-def _show_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -> None:
-    heading = [facts.subject(results, declaration)]
+def _print_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -> None:
+    """Print the task's title, its split and, if all rows have the same one, their pooling."""
+    heading = facts.subject(results, declaration)
     if best and declaration.finding and declaration.finding.heading:
-        heading.append(declaration.finding.heading)
-    _print(", ".join(heading) + facts.scope(results, best))
-    if pooling := facts.only_pooling(results):
-        _print(f"Pooling: {pooling}")
+        heading += f", {declaration.finding.heading}"
+    print(textwrap.fill(heading + facts.scope(results, best), MAX_LINE_WIDTH))
+    pooling = facts.only_pooling(results)
+    if pooling:
+        print(textwrap.fill(f"Pooling: {pooling}", MAX_LINE_WIDTH))
 
 
-def _print(line: str) -> None:
-    print(textwrap.fill(line, MOST_COLUMNS))
-
-
-def _show_scores(results: pd.DataFrame, declaration: Declaration, form: str, best: bool) -> None:
-    finding = declaration.finding if best else None
-    gridded = finding and (finding.heading or form == "latex")
-    layout = partial(tables.grid if gridded else tables.summary, declaration=declaration)
+def _print_scores(results: pd.DataFrame, declaration: Declaration, form: str, best: bool) -> None:
+    """Print a summary table or, for best scores in LaTeX or where the analysis asks for it, its grid of findings."""
+    finding = declaration.finding
+    is_grid = best and finding and (finding.heading or form == "latex")
+    lay_out = partial(tables.grid if is_grid else tables.summary, declaration=declaration)
+    parts = [results]
     if form in ("table", "latex") and "model" in results:
-        # Rows about a corpus alone have other metrics than those about a model.
+        # Rows about a corpus alone have other metrics than rows about a model, so they get their own table.
         parts = [part for _, part in results.groupby(results["model"] == "")]
-    else:
-        parts = [results]
     for part in parts:
-        show(part, form, layout, f"{facts.facts(part, declaration)}{facts.scope(part, best)}.")
+        caption = f"{facts.facts(part, declaration)}{facts.scope(part, best)}."
+        _print_table(part, form, lay_out, caption)
 
 
-def _show_notes(by_task: Iterable[pd.DataFrame], notices: list[Notice]) -> None:
+def _note_sample_corpus(by_task: Iterable[pd.DataFrame]) -> None:
+    """Say so if any of the results are on the built-in sample."""
     if any("corpus" in results and (results["corpus"] == "sample").any() for results in by_task):
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
-    _show_warnings(notices)
 
 
-def _show_warnings(notices: list[Notice]) -> None:
-    """Say each thing once, with all the places that it holds for."""
-    kinds = warnings.grouped(notices)
-    for alike in kinds[:_MOST_WARNINGS]:
-        warn(str(alike))
-    if len(kinds) > _MOST_WARNINGS:
-        say(f"{len(kinds) - _MOST_WARNINGS} more warnings are in the `warning` column of --format csv.")
+def _print_warnings(warnings: list[Notice]) -> None:
+    """Print each group of similar warnings once, with the places that it applies to."""
+    groups = grouped(warnings)
+    for group in groups[:_MAX_WARNINGS]:
+        warn(str(group))
+    if len(groups) > _MAX_WARNINGS:
+        say(f"{len(groups) - _MAX_WARNINGS} more warnings are in the `warning` column of --format csv.")
 
 
-def _distinct(values: pd.Series) -> str:
+def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
+    """Print the paired tests from `api.compare`, and their warnings."""
+    declaration = store.declaration(rows["task"].iloc[0])
+    caption = f"Paired tests. {facts.subject(rows, declaration)}{facts.scope(rows)}."
+    with names_in(store.path):
+        _print_table(rows, form, partial(tables.comparison, declaration=declaration), caption)
+        _print_warnings(list_comparison_warnings(rows, declaration))
+
+
+def show_coverage(coverage_tables: dict[str, pd.DataFrame], form: str) -> None:
+    """Print the tables from `api.coverage`: counts of the models' training languages, and then the languages."""
+    if form == "table":
+        for level in ("family", "branch", "region"):
+            print(formats.to_text(tables.coverage_counts_table(coverage_tables["scores"], level)))
+    caption = "The languages that the models were trained on."
+    _print_table(coverage_tables["languages"], form, tables.seen_and_unseen_table, caption)
+
+
+def _join_distinct(values: pd.Series) -> str:
     return " ".join(dict.fromkeys(values))
 
 
-def _catalog_layout(catalog: pd.DataFrame) -> pd.DataFrame:
-    keys = ["model", "corpus", "language", "unit", "pooling", "layers", "precision"]
-    catalog = catalog.assign(layers=catalog["layers"].map(labels.ranges))
-    table = catalog.groupby(keys).agg(splits=("split", _distinct), rows=("rows", "sum"), size=("bytes", "sum"))
-    return table.assign(size=table["size"].map(size_in_words)).reset_index().rename(columns=labels.words)
+def _label_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.rename(columns=words)
 
 
 def show_catalog(catalog: pd.DataFrame, form: str) -> None:
+    """Print the list of stored hidden states from `api.info`, and their total size."""
     if len(catalog) or form != "table":
-        show(catalog, form, _catalog_layout, "The stored vectors.")
+        _print_table(catalog, form, _lay_out_catalog, "The stored vectors.")
     say(f"{len(catalog)} groups of vectors, {size_in_words(catalog['bytes'].sum())} in all.")
 
 
-def _sizes_layout(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows.assign(bytes=rows["bytes"].map(size_in_words)).rename(columns={"bytes": "size"})
-    return rows.rename(columns=labels.words)
+def _lay_out_catalog(catalog: pd.DataFrame) -> pd.DataFrame:
+    """Merge the rows that differ only in their split."""
+    keys = ["model", "corpus", "language", "unit", "pooling", "layers", "precision"]
+    catalog = catalog.assign(layers=catalog["layers"].map(format_ranges))
+    table = catalog.groupby(keys).agg(splits=("split", _join_distinct), rows=("rows", "sum"), size=("bytes", "sum"))
+    return _label_columns(table.assign(size=table["size"].map(size_in_words)).reset_index())
 
 
 def show_sizes(rows: pd.DataFrame) -> None:
+    """Print rows that have a column `bytes`, such as what `remove` or `prune` deletes, with readable sizes."""
     if len(rows):
-        show(rows, "table", _sizes_layout)
+        table = rows.assign(bytes=rows["bytes"].map(size_in_words)).rename(columns={"bytes": "size"})
+        _print_table(table, "table", _label_columns)
 
 
 def show_the_rest(store: Reader, form: str) -> None:
-    """What a store's catalog leaves out. Only a table for people has room for it; other formats get a note."""
-    pruned, set_aside = store.pruned(), store.set_aside()
+    """Print what the catalog leaves out: hidden states that were pruned, and work that is set aside.
+
+    Only the format "table" can list them after the catalog. The other formats get just a note.
+    """
+    pruned = store.pruned()
+    set_aside = store.set_aside()
     if len(pruned):
         say(f"{len(pruned)} groups of vectors are pruned, and their results are kept.")
-        keys = pruned.assign(layers=pruned["layers"].map(labels.ranges)).groupby(
-            ["model", "corpus", "layers", "settings"]
-        )
         if form == "table":
             print("\nPruned, with the study file in the store's folder `settings` that makes them again:")
-            show_sizes(keys.agg(languages=("language", _distinct), bytes=("bytes", "sum")).reset_index())
+            pruned = pruned.assign(layers=pruned["layers"].map(format_ranges))
+            by_model = pruned.groupby(["model", "corpus", "layers", "settings"])
+            show_sizes(by_model.agg(languages=("language", _join_distinct), bytes=("bytes", "sum")).reset_index())
     if len(set_aside):
         if form == "table":
             print("\nSet aside:")
@@ -147,60 +187,73 @@ def show_the_rest(store: Reader, form: str) -> None:
         )
 
 
-def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
-    declaration = store.declaration(rows["task"].iloc[0])
-    caption = f"Paired tests. {facts.subject(rows, declaration)}{facts.scope(rows)}."
-    with names_in(store.path):
-        show(rows, form, partial(tables.comparison, declaration=declaration), caption)
-        _show_warnings(warnings.in_comparison(rows, declaration))
-
-
 def show_plan(plan: pd.DataFrame) -> None:
-    def total(values: pd.Series) -> object:
-        return values.sum(min_count=1)
-
-    keys = ["model", "corpus", "language", "unit", "poolings", "layers", "state"]
-    in_parts = "part" in plan
-    keys = ["part", *keys] if in_parts else keys
-    grouped = plan.groupby(keys, sort=False, dropna=False)
-    table = grouped.agg(splits=("split", _distinct), rows=("rows", total), disk=("bytes", total)).reset_index()
-    table["disk"] = ["unknown" if pd.isna(size) else size_in_words(size) for size in table["disk"]]
-    show(table, "table", lambda rows: rows.rename(columns=labels.words))
-    if in_parts:
-        parts = plan.groupby("part")["bytes"].sum()
-        whole = plan.drop_duplicates(["model", "corpus", "language", "split", "unit", "poolings"])["bytes"].sum()
-        print(f"Peak disk needed: {size_in_words(max(parts, default=0))}, for the largest of {len(parts)} parts")
-        print(f"Keeping every vector would take {size_in_words(whole)}")
+    """Print a dry run's plan: what would be extracted, and the disk and memory that it needs."""
+    _print_table(plan, "table", _lay_out_plan)
+    if "part" in plan:  # The run works through the study in parts, and deletes each part's hidden states after it.
+        part_sizes = plan.groupby("part")["bytes"].sum()
+        peak = size_in_words(max(part_sizes, default=0))
+        total = plan.drop_duplicates(["model", "corpus", "language", "split", "unit", "poolings"])["bytes"].sum()
+        print(f"Peak disk needed: {peak}, for the largest of {len(part_sizes)} parts")
+        print(f"Keeping every vector would take {size_in_words(total)}")
     else:
         print(f"Disk needed: {size_in_words(plan['bytes'].sum())}")
+    _print_unknown_sizes(plan)
+    _print_memory_needs(plan)
+
+
+def _lay_out_plan(plan: pd.DataFrame) -> pd.DataFrame:
+    """Merge the rows that differ only in their split."""
+    keys = ["model", "corpus", "language", "unit", "poolings", "layers", "state"]
+    if "part" in plan:
+        keys.insert(0, "part")
+    merged = plan.groupby(keys, sort=False, dropna=False).agg(
+        splits=("split", _join_distinct), rows=("rows", _sum_if_known), disk=("bytes", _sum_if_known)
+    )
+    table = merged.reset_index()
+    table["disk"] = [_format_size_if_known(size) for size in table["disk"]]
+    return _label_columns(table)
+
+
+def _sum_if_known(values: pd.Series) -> object:
+    """Sum the values. If all are missing, so is the sum."""
+    return values.sum(min_count=1)
+
+
+def _format_size_if_known(size: float) -> str:
+    return "unknown" if pd.isna(size) else size_in_words(size)
+
+
+def _print_unknown_sizes(plan: pd.DataFrame) -> None:
+    """Name the models and corpora whose sizes are missing from a plan's total."""
     unknown = plan[plan["bytes"].isna()]
-    lost = unknown["state"] == "corpus not looked up"
-    names = [*unknown["model"][~lost], *(unknown["corpus"] + " " + unknown["language"])[lost]]
+    is_due_to_corpus = unknown["state"] == "corpus not looked up"
+    corpora = unknown["corpus"] + " " + unknown["language"]
+    names = [*unknown["model"][~is_due_to_corpus], *corpora[is_due_to_corpus]]
     if names:
         print(f"That leaves out sizes that could not be looked up: {listing(names)}")
-    _show_memory(plan.dropna(subset="device").drop_duplicates("model"))
 
 
-def _show_memory(models: pd.DataFrame) -> None:
-    for row in models.itertuples():
-        device, host = size_in_words(row.device_bytes), size_in_words(row.host_bytes)
-        line = f"Memory for {row.model}: about {device} on the device ({row.device}), and {host} on the host"
-        line += " in all" if not row.device.startswith("cuda") else ""
-        print(f"{line}; {size_in_words(row.temporary_bytes)} of temporary disk" if row.temporary_bytes else line)
-
-
-def show_coverage(found: dict[str, pd.DataFrame], form: str) -> None:
-    if form == "table":
-        for level in ("family", "branch", "region"):
-            print(formats.to_text(tables.coverage_counts(found["scores"], level)))
-    show(found["languages"], form, tables.seen_and_unseen, "The languages that the models were trained on.")
+def _print_memory_needs(plan: pd.DataFrame) -> None:
+    """Print a line for each model of a plan whose memory could be estimated."""
+    for row in plan.dropna(subset="device").drop_duplicates("model").itertuples():
+        on_device = size_in_words(row.device_bytes)
+        on_host = size_in_words(row.host_bytes)
+        line = f"Memory for {row.model}: about {on_device} on the device ({row.device}), and {on_host} on the host"
+        if not row.device.startswith("cuda"):  # Other devices use the host's memory.
+            line += " in all"
+        if row.temporary_bytes:
+            line += f"; {size_in_words(row.temporary_bytes)} of temporary disk"
+        print(line)
 
 
 def show_damage(damage: pd.DataFrame, check_only: bool) -> None:
+    """Print the damaged files that `api.verify` found, and raise with the commands to repeat if there are any."""
+    if not len(damage):
+        say("Every file is whole.")
+        return
     for row in damage.itertuples():
         print(f"{row.path}: {row.problem}")
-    if len(damage):
-        cures = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
-        repeat = "Run `probestore verify` without --check-only, then repeat" if check_only else "Repeat"
-        raise ProbestoreError(f"{len(damage)} of the store's files failed. {repeat} {cures} to write them again.")
-    say("Every file is whole.")
+    commands = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
+    repeat = "Run `probestore verify` without --check-only, then repeat" if check_only else "Repeat"
+    raise ProbestoreError(f"{len(damage)} of the store's files failed. {repeat} {commands} to write them again.")

@@ -1,85 +1,127 @@
-"""Small seeded samples of text to read beside the scores."""
+"""Choose small, seeded samples of text for a report: a probe's errors, misclustered sentences and generated text."""
 
 import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from probestore.reports.cells import Marked
+from probestore.reports.cells import HighlightedText
 from probestore.reports.labels import named, words
-from probestore.reports.widths import ems
+from probestore.reports.widths import width_in_ems
 
-_EXAMPLES = 8
-_WORDS_OF_CONTEXT = 8
-_MOST_CHARACTERS = 240
-_DRAWINGS, _WORDS_A_DRAWING = 3, (7, 14)
-_EMS_A_DRAWING, _EMS_BETWEEN = 58, 0.6
+_SAMPLE_SIZE = 8
+_CONTEXT_WORDS = 8  # On each side of a word.
+_MAX_CHARACTERS = 240
 
-
-def _some(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.sample(min(_EXAMPLES, len(rows)), random_state=0).sort_index()
-
-
-def _short(texts: pd.Series) -> pd.Series:
-    return texts.map(shortened, na_action="ignore")
-
-
-def shortened(text: str, most: int = _MOST_CHARACTERS) -> str:
-    return text if len(text) <= most else text[:most] + "…"
+# For the sentences whose trees are drawn.
+_TREE_COUNT = 3
+_MIN_IDEAL_WORDS = 7
+_MAX_IDEAL_WORDS = 14
+_MAX_WORDS = 4 * _MAX_IDEAL_WORDS
+_PAGE_WIDTH_EMS = 58
+_WORD_GAP_EMS = 0.6
+_PENALTY_PER_EM = 7  # Being an em too wide counts as much as having this many words too few or too many.
 
 
-def errors(wrong: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFrame:
-    """A sample of one seed's errors or, of numbers, the largest. Words and mentions stand among their neighbours."""
-    if pd.api.types.is_float_dtype(wrong["gold"]):
-        some = wrong.loc[(wrong["gold"] - wrong["predicted"]).abs().nlargest(_EXAMPLES).index]
-        some = some.assign(**some[["gold", "predicted"]].map("{:.4g}".format))
+def shorten_text(text: str, max_characters: int = _MAX_CHARACTERS) -> str:
+    """Cut a text that is too long, and end it with "…"."""
+    return text if len(text) <= max_characters else text[:max_characters] + "…"
+
+
+def _shorten_all(texts: pd.Series) -> pd.Series:
+    return texts.map(shorten_text, na_action="ignore")
+
+
+def _sample_rows(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.sample(min(_SAMPLE_SIZE, len(rows)), random_state=0).sort_index()
+
+
+def _yes_or_no(flag: bool) -> str:
+    return "yes" if flag else "no"
+
+
+def errors_table(errors: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.DataFrame:
+    """Make a table of a sample of one seed's errors or, for a regression, of its largest errors.
+
+    Parameters
+    ----------
+    errors
+        The items that a probe got wrong, with their `text`, `gold` and `predicted`.
+    corpus_words
+        For words and mentions, the `sentence` and `text` of every word that was scored. The column `row` of `errors`
+        points into it, and each error is shown among the words around it. It is None for a task on sentences.
+    """
+    if pd.api.types.is_float_dtype(errors["gold"]):
+        largest = (errors["gold"] - errors["predicted"]).abs().nlargest(_SAMPLE_SIZE)
+        sample = errors.loc[largest.index]
+        numbers = sample[["gold", "predicted"]].map("{:.4g}".format)
+        sample = sample.assign(gold=numbers["gold"], predicted=numbers["predicted"])
     else:
-        some = _some(wrong)
-    table = some.filter(["text", "head_word", "gold", "predicted"]).assign(text=_short(some["text"]))
+        sample = _sample_rows(errors)
+    table = sample.filter(["text", "head_word", "gold", "predicted"]).assign(text=_shorten_all(sample["text"]))
     if corpus_words is not None:
-        sentences, texts = corpus_words["sentence"].to_numpy(), corpus_words["text"].array
-        table["context"] = [_context(sentences, texts, row) for row in some["row"]]
+        sentence_numbers = corpus_words["sentence"].to_numpy()
+        texts = corpus_words["text"].array
+        table["context"] = [_show_in_context(sentence_numbers, texts, row) for row in sample["row"]]
     return table.rename(columns=words)
 
 
-def _context(sentences: np.ndarray, texts: ExtensionArray, row: int) -> Marked:
-    start, stop = np.searchsorted(sentences, [sentences[row], sentences[row] + 1])
-    first, last = max(start, row - _WORDS_OF_CONTEXT), min(stop, row + _WORDS_OF_CONTEXT + 1)
-    before = ("… " if start < first else "") + "".join(f"{shortened(word)} " for word in texts[first:row])
-    after = "".join(f" {shortened(word)}" for word in texts[row + 1 : last]) + (" …" if last < stop else "")
-    return Marked(before, shortened(texts[row]), after)
+def _show_in_context(sentence_numbers: np.ndarray, texts: ExtensionArray, row: int) -> HighlightedText:
+    """Highlight the word at `row` among its neighbours in its sentence. Both arrays have an entry for each word."""
+    sentence = sentence_numbers[row]
+    sentence_start, sentence_stop = np.searchsorted(sentence_numbers, [sentence, sentence + 1])
+    start = max(sentence_start, row - _CONTEXT_WORDS)
+    stop = min(sentence_stop, row + _CONTEXT_WORDS + 1)
+    before = "".join(f"{shorten_text(word)} " for word in texts[start:row])
+    after = "".join(f" {shorten_text(word)}" for word in texts[row + 1 : stop])
+    if start > sentence_start:
+        before = "… " + before
+    if stop < sentence_stop:
+        after += " …"
+    return HighlightedText(before, shorten_text(texts[row]), after)
 
 
-def short_sentences(words: pd.DataFrame) -> pd.DataFrame:
-    """The words of a few sentences that fit a page. They are the same for every model, whatever it predicted."""
-    lengths = words.groupby("sentence").size()
-    too_wide = (
-        words["text"].map(lambda word: ems(word) + _EMS_BETWEEN).groupby(words["sentence"]).sum() - _EMS_A_DRAWING
+def choose_sentences_to_draw(word_rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep the words of a few sentences that have a good length for drawing a tree, and fit a page's width.
+
+    The choice depends only on the text, so every model is shown on the same sentences.
+    """
+    lengths = word_rows.groupby("sentence").size()
+    word_widths = word_rows["text"].map(lambda word: width_in_ems(word) + _WORD_GAP_EMS)
+    excess_width = (word_widths.groupby(word_rows["sentence"]).sum() - _PAGE_WIDTH_EMS).clip(lower=0)
+    words_from_ideal = (lengths - lengths.clip(_MIN_IDEAL_WORDS, _MAX_IDEAL_WORDS)).abs()
+    penalties = words_from_ideal + _PENALTY_PER_EM * excess_width
+    shuffled = penalties[lengths <= _MAX_WORDS].sample(frac=1, random_state=0)  # To break ties at random.
+    return word_rows[word_rows["sentence"].isin(shuffled.nsmallest(_TREE_COUNT).index)]
+
+
+def strays_table(strays: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
+    """Make a table of some sentences that fell in another language's cluster, each with its nearest neighbour.
+
+    `strays` names those sentences by language and id, for one clustering. `sentences` has the texts of all of them.
+    """
+    clustering = strays[["corpus", "group", "model", "pooling"]].head(1)
+    texts = sentences.merge(clustering).drop_duplicates(["language", "id"]).set_index(["language", "id"])["text"]
+    sample = _sample_rows(strays)
+
+    def look_up_texts(language_column: str, id_column: str) -> np.ndarray:
+        keys = pd.MultiIndex.from_frame(sample[[language_column, id_column]])
+        return _shorten_all(texts.reindex(keys)).to_numpy()
+
+    table = named(sample).assign(
+        sentence=look_up_texts("language", "id"),
+        neighbour=look_up_texts("neighbour_language", "neighbour_id"),
+        is_translation=sample["is_translation"].map(_yes_or_no),
     )
-    misfits = (lengths - lengths.clip(*_WORDS_A_DRAWING)).abs() + _WORDS_A_DRAWING[0] * too_wide.clip(lower=0)
-    chosen = misfits[lengths <= 4 * max(_WORDS_A_DRAWING)].sample(frac=1, random_state=0).nsmallest(_DRAWINGS)
-    return words[words["sentence"].isin(chosen.index)]
-
-
-def strays(table: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
-    place = table[["corpus", "group", "model", "pooling"]].head(1)
-    texts = sentences.merge(place).drop_duplicates(["language", "id"]).set_index(["language", "id"])["text"]
-    rows = _some(table)
-    own, nearest = (
-        _short(texts.reindex(pd.MultiIndex.from_frame(rows[[f"{side}language", f"{side}id"]]))).to_numpy()
-        for side in ("", "neighbour_")
-    )
-    rows = named(rows).assign(sentence=own, neighbour=nearest, is_translation=rows["is_translation"].map(_yes))
     columns = ["language", "sentence", "cluster", "neighbour_language", "neighbour", "is_translation"]
-    return rows[columns].rename(columns=words)
+    return table[columns].rename(columns=words)
 
 
-def continuations(table: pd.DataFrame) -> pd.DataFrame:
-    rows = named(_some(table[table["sample"] == 0]))
-    rows = rows.assign(
-        continuation=_short(rows["text"]), **{name: rows[name].map(_yes) for name in ("mixed", "repetitive")}
+def continuations_table(continuations: pd.DataFrame) -> pd.DataFrame:
+    """Make a table of a sample of prompts, each with the first continuation that the model generated for it."""
+    sample = named(_sample_rows(continuations[continuations["sample"] == 0]))
+    table = sample.assign(
+        continuation=_shorten_all(sample["text"]),
+        mixed=sample["mixed"].map(_yes_or_no),
+        repetitive=sample["repetitive"].map(_yes_or_no),
     )
-    return rows[["prompt", "continuation", "identified", "mixed", "repetitive"]].rename(columns=words)
-
-
-def _yes(flag: bool) -> str:
-    return "yes" if flag else "no"
+    return table[["prompt", "continuation", "identified", "mixed", "repetitive"]].rename(columns=words)

@@ -1,4 +1,9 @@
-"""The warnings in results: where each applies, which are alike, and which matter most."""
+"""Collect the warnings in a table of results, say where each applies, and group the similar ones.
+
+Each row of results has its warnings as one text, in the column `warning`, and many rows repeat the same one. The
+terminal and the report use this module to give each warning once, with the models and languages that it applies to,
+and with the serious warnings first.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,191 +16,248 @@ from probestore.common.errors import listing
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, OF, TRAIN_SAMPLE
 from probestore.declarations.score_warnings import SEPARATOR, CautionKind, Weight
-from probestore.reports.labels import declaration_of, named, varying, with_fold_layers
+from probestore.reports.labels import declaration_of, join_non_empty, named, varying, with_fold_layers
 
-_MOST_CHECKPOINTS = 5  # Named beside one warning.
-_MOST_PLACES = 4  # Likewise.
-_MOST_WORDINGS = 3
+# How many of each are named beside one warning.
+_MAX_CHECKPOINTS = 5
+_MAX_PLACES = 4
+_MAX_LAYERS = 6
+_MAX_TASKS_OR_FEATURES = 8
+
+_MAX_WORDINGS = 3  # A kind of warning with more different messages is shown as one, unless it is serious.
 _NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
+_TASK_AND_FEATURE = [OF.name, FEATURE.name]
+_PLACE_COLUMNS = ["corpus", "model", "language", "pooling", "layer", TRAIN_SAMPLE.name, *_TASK_AND_FEATURE]
 
 
 @dataclass(frozen=True)
 class Notice:
+    """A warning that is ready to show: its kind, its message, and where it applies, such as "mBERT, Swahili"."""
+
     kind: CautionKind
     text: str
     place: str = ""
 
     @property
     def is_serious(self) -> bool:
+        """Whether the score may not mean what it seems to."""
         return self.kind.weight == "serious"
 
     @property
     def rank(self) -> int:
+        """A key that sorts serious warnings first and minor ones last."""
         return get_args(Weight).index(self.kind.weight)
+
+    @property
+    def text_without_subject(self) -> str:
+        """The message without a leading "name: ".
+
+        In a row that involves several languages or models, a message starts with the one that it is about.
+        """
+        _, colon, rest = self.text.partition(": ")
+        return rest if colon and self.kind.says(rest) else self.text
+
+    @property
+    def place_and_subject(self) -> str:
+        """The place, followed by the name that the message starts with, if it has one."""
+        subject = self.text.removesuffix(self.text_without_subject).removesuffix(": ")
+        return join_non_empty(", in ", [self.place, subject])
 
     def __str__(self) -> str:
         return f"{self.place}: {self.text}." if self.place else f"{self.text}."
 
 
 @dataclass(frozen=True)
-class Alike:
-    """Warnings of one kind."""
+class WarningGroup:
+    """Warnings of one kind that are shown as a single line. Iterating over the group gives each of them."""
 
     notices: Sequence[Notice]
 
+    def __iter__(self) -> Iterator[Notice]:
+        return iter(self.notices)
+
     @property
     def kind(self) -> CautionKind:
+        """The kind that all the warnings share."""
         return self.notices[0].kind
 
     @property
     def text(self) -> str:
-        """One wording for all: with the range of each number, or else with a gap for what varies."""
-        pieces = [_NUMBER.split(text) for text in dict.fromkeys(_without_subject(own) for own in self.notices)]
-        if len({tuple(own[::2]) for own in pieces}) > 1:
+        """One message for the whole group.
+
+        If the messages differ only in numbers, each number becomes a range, such as "3% to 12%". Otherwise this is the
+        kind's template with "…" for each field.
+        """
+        messages = dict.fromkeys(warning.text_without_subject for warning in self)
+        # Each split message has words at its even positions, and numbers at its odd ones.
+        split_messages = [_NUMBER.split(message) for message in messages]
+        wordings = {tuple(pieces[::2]) for pieces in split_messages}
+        if len(wordings) > 1:
             return re.sub(r"\{.*?\}", "…", self.kind.wording)
-        return "".join(_span(set(same)) for same in zip(*pieces, strict=True))
+        return "".join(_merge_pieces(set(pieces)) for pieces in zip(*split_messages, strict=True))
 
     @property
     def places(self) -> str:
-        more = f", and {len(self.notices) - 1} more" if self.notices[1:] else ""
-        return self.notices[0].place + more
+        """The first warning's place, and how many more warnings there are."""
+        first, *others = self.notices
+        return f"{first.place}, and {len(others)} more" if others else first.place
 
     def __str__(self) -> str:
-        """One line for all, after their first few places."""
+        """Return the first few places, and then the group's message."""
         if len(self.notices) == 1:
             return str(self.notices[0])
-        places = list(dict.fromkeys(map(_place_and_subject, self.notices)))
-        more = f"; and {len(places) - _MOST_PLACES} more" if places[_MOST_PLACES:] else ""
-        return f"{'; '.join(places[:_MOST_PLACES])}{more}: {self.text}."
+        places = list(dict.fromkeys(warning.place_and_subject for warning in self))
+        where = "; ".join(places[:_MAX_PLACES])
+        if len(places) > _MAX_PLACES:
+            where += f"; and {len(places) - _MAX_PLACES} more"
+        return f"{where}: {self.text}."
 
 
-def _place_and_subject(notice: Notice) -> str:
-    subject = notice.text.removesuffix(_without_subject(notice)).removesuffix(": ")
-    return ", in ".join(filter(None, [notice.place, subject]))
+def _merge_pieces(pieces: set[str]) -> str:
+    """Return the piece that all messages share at one position or, if they have different numbers, their range."""
+    if len(pieces) == 1:
+        return pieces.pop()
+    numbers = sorted(pieces, key=lambda text: int(re.sub(r"\D", "", text)))
+    return f"{numbers[0]} to {numbers[-1]}"
 
 
-def _without_subject(notice: Notice) -> str:
-    """In a row that sums up several languages, a warning starts with the one that it is about."""
-    _, colon, rest = notice.text.partition(": ")
-    return rest if colon and notice.kind.says(rest) else notice.text
+def grouped(warnings: Iterable[Notice]) -> list[WarningGroup]:
+    """Group the warnings whose messages differ only in numbers, and put the most serious groups first.
+
+    A kind that has many different messages becomes a single group, unless it is serious.
+    """
+    by_kind: dict[str, dict[str, list[Notice]]] = {}  # By template, and then by message without its numbers.
+    for warning in _most_serious_first(dict.fromkeys(warnings)):
+        by_wording = by_kind.setdefault(warning.kind.wording, {})
+        wording = _NUMBER.sub("", warning.text_without_subject)
+        by_wording.setdefault(wording, []).append(warning)
+
+    groups = []
+    for by_wording in by_kind.values():
+        similar_lists = list(by_wording.values())
+        if len(similar_lists) <= _MAX_WORDINGS or similar_lists[0][0].is_serious:
+            groups += [WarningGroup(similar) for similar in similar_lists]
+        else:
+            merged = []
+            for similar in similar_lists:
+                merged += similar
+            groups.append(WarningGroup(merged))
+    return groups
 
 
-def _span(numbers: set[str]) -> str:
-    if len(numbers) == 1:
-        return numbers.pop()
-    least, *_, most = sorted(numbers, key=lambda text: int(re.sub(r"\D", "", text)))
-    return f"{least} to {most}"
+def _most_serious_first(warnings: Iterable[Notice]) -> list[Notice]:
+    return sorted(warnings, key=lambda warning: warning.rank)
 
 
-def grouped(notices: Iterable[Notice]) -> list[Alike]:
-    """Those that differ only in their numbers, the weightiest first. A lesser kind with many wordings is one."""
-    kinds: dict[str, dict[str, list[Notice]]] = {}
-    for notice in sorted(dict.fromkeys(notices), key=lambda notice: notice.rank):
-        wording = _NUMBER.sub("", _without_subject(notice))
-        kinds.setdefault(notice.kind.wording, {}).setdefault(wording, []).append(notice)
-    found = []
-    for wordings in (list(own.values()) for own in kinds.values()):
-        stay_apart = len(wordings) <= _MOST_WORDINGS or wordings[0][0].is_serious
-        found += wordings if stay_apart else [[notice for own in wordings for notice in own]]
-    return list(map(Alike, found))
+def _one_row_per_warning(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
 
 
 def of_each_row(rows: pd.DataFrame, declaration: Declaration) -> list[tuple[Notice, ...]]:
-    """Those that are worth a mark beside the row's score."""
+    """Return, for each row, the warnings that deserve a mark beside its score: all but the minor ones."""
     texts = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
-    found = {}
+    by_text = {}
     for text in texts.unique():
-        every = (Notice(declaration.kind_of(own), own) for own in text.split(SEPARATOR) if own)
-        found[text] = tuple(notice for notice in every if notice.kind.weight != "minor")
-    return [found[text] for text in texts]
+        warnings = [Notice(declaration.kind_of(message), message) for message in text.split(SEPARATOR) if message]
+        by_text[text] = tuple(warning for warning in warnings if warning.kind.weight != "minor")
+    return [by_text[text] for text in texts]
 
 
 def in_results(results: pd.DataFrame, declaration: Declaration | None = None) -> list[Notice]:
-    """Each distinct warning with where it applies, the weightiest first."""
+    """List each distinct warning in the results with where it applies, the most serious first."""
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
-    subjects = [OF.name, FEATURE.name]  # Each is named where a warning concerns only some of a language's.
-    columns = [
-        "corpus",
-        "model",
-        "language",
-        "pooling",
-        "layer",
-        TRAIN_SAMPLE.name,
-        *subjects,
-        "series",
-        "step",
-        "warning",
-    ]
-    places = named(results.reindex(columns=["corpus", "language", *subjects], fill_value="").drop_duplicates())
-    every = places.groupby("language")[subjects].agg(set)
-    rows = with_fold_layers(results[results["warning"] != ""]).reindex(columns=columns, fill_value="")
-    if (rows["language"] != "").any() and "group" in results:  # A group's rows repeat its languages' warnings.
-        rows = rows[rows["language"] != ""]
-    rows = named(rows.drop_duplicates())
-    rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
-    several_layers = "layer" in results and results["layer"].nunique() > 1
-    found = []
-    for kind, warning, language, same in _by_place(rows, declaration):
-        place = listing(filter(None, [*_models(same), language]))
-        for subject in subjects:
-            if (concerned := set(same[subject])) != every[subject].get(language, {""}):
-                place += f", {listing(sorted(concerned), 8)}"
-        if "All" not in set(sizes := same[TRAIN_SAMPLE.name]):
-            place += f", on {listing(sizes)} sentences"
-        if kind.per_layer and varying(results, ["pooling"]):
-            place += f", {listing(same['pooling'])} pooling"
-        if several_layers and kind.per_layer:
-            place += f" (layer {listing(sorted(same['layer'], key=_layer_numbers), 6)})"
-        found.append(Notice(kind, warning, place))
-    return sorted(found, key=lambda notice: notice.rank)
+    places = results.reindex(columns=["corpus", "language", *_TASK_AND_FEATURE], fill_value="").drop_duplicates()
+    values_by_language = named(places).groupby("language")[_TASK_AND_FEATURE].agg(set)
+    has_several_layers = "layer" in results and results["layer"].nunique() > 1
+    has_several_poolings = bool(varying(results, ["pooling"]))
+
+    warnings = []
+    for kind, message, language, rows in _group_by_place(_select_warning_rows(results), declaration):
+        place = listing(name for name in [*_name_models(rows), language] if name)
+        # Name the tasks or features only if the warning concerns just some of those that the language has.
+        for column in _TASK_AND_FEATURE:
+            concerned = set(rows[column])
+            if concerned != values_by_language[column].get(language, {""}):
+                place += f", {listing(sorted(concerned), _MAX_TASKS_OR_FEATURES)}"
+        train_sizes = rows[TRAIN_SAMPLE.name]
+        if "All" not in set(train_sizes):  # "All" is the display name for the whole train split.
+            place += f", on {listing(train_sizes)} sentences"
+        if kind.per_layer and has_several_poolings:
+            place += f", {listing(rows['pooling'])} pooling"
+        if kind.per_layer and has_several_layers:
+            place += f" (layer {listing(sorted(rows['layer'], key=_layer_sort_key), _MAX_LAYERS)})"
+        warnings.append(Notice(kind, message, place))
+    return _most_serious_first(warnings)
 
 
-def _by_place(rows: pd.DataFrame, declaration: Declaration) -> Iterator[tuple[CautionKind, str, str, pd.DataFrame]]:
-    """Yield each warning's kind and text, a language, and the rows of that language that one place can name.
+def _select_warning_rows(results: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each single warning, with display names in the columns that say where it applies."""
+    rows = with_fold_layers(results[results["warning"] != ""])
+    rows = rows.reindex(columns=[*_PLACE_COLUMNS, "series", "step", "warning"], fill_value="")
+    has_language = rows["language"] != ""
+    # The rows of a whole group of languages only repeat the warnings of its single languages.
+    if has_language.any() and "group" in results:
+        rows = rows[has_language]
+    return _one_row_per_warning(named(rows.drop_duplicates()))
 
-    For a warning of single layers, models share a place only if it holds at the same pooling and layers in each.
+
+def _group_by_place(
+    rows: pd.DataFrame, declaration: Declaration
+) -> Iterator[tuple[CautionKind, str, str, pd.DataFrame]]:
+    """Yield a warning's kind, its message, a language, and the rows of that language that one place can describe.
+
+    For a warning about single layers, models share a place only if it applies at the same pooling and layers in each.
     """
-    for (language, warning), same in rows.groupby(["language", "warning"], sort=False):
-        kind = declaration.kind_of(str(warning))
+    for (language, message), of_language in rows.groupby(["language", "warning"], sort=False):
+        kind = declaration.kind_of(str(message))
         places: dict[object, list[pd.DataFrame]] = {}
-        for (_, pooling), of_model in same.groupby(["model", "pooling"], sort=False, dropna=False):
+        for (_, pooling), of_model in of_language.groupby(["model", "pooling"], sort=False, dropna=False):
             key = (pooling, frozenset(of_model["layer"])) if kind.per_layer else None
             places.setdefault(key, []).append(of_model)
         for parts in places.values():
-            yield kind, str(warning), str(language), pd.concat(parts)
+            yield kind, str(message), str(language), pd.concat(parts)
 
 
-def _layer_numbers(layer: int | str) -> list[float]:
+def _layer_sort_key(layer: int | str) -> list[float]:
+    """Sort layers by number, including those such as "4/7" that stand for the layers of several folds."""
     return [float(number) for number in str(layer).split("/") if number]
 
 
-def _models(rows: pd.DataFrame) -> Iterator[str]:
-    """Several checkpoints of a series are named together."""
-    for series, own in rows.groupby("series", sort=False):
-        if series and own["step"].nunique() > 1:
-            yield f"{series} (steps {listing(sorted(own['step']), _MOST_CHECKPOINTS)})"
+def _name_models(rows: pd.DataFrame) -> Iterator[str]:
+    """Yield the names of the rows' models. Several checkpoints of one series get a single name, with their steps."""
+    for series, of_series in rows.groupby("series", sort=False):
+        if series and of_series["step"].nunique() > 1:
+            yield f"{series} (steps {listing(sorted(of_series['step']), _MAX_CHECKPOINTS)})"
         else:
-            yield from own["model"]
+            yield from of_series["model"]
 
 
-def in_comparison(rows: pd.DataFrame, declaration: Declaration) -> list[Notice]:
-    """Each distinct warning in the result of `api.compare`, after its place. Each names its model itself."""
-    places = [own.name for own in declaration.places if own.name in rows]
-    places = list(dict.fromkeys([*varying(rows, places), *places[-1:]]))
-    rows = named(rows[rows["warning"] != ""], declaration)
-    rows = rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
-    distinct = rows[[*places, "warning"]].drop_duplicates().astype("str").itertuples(index=False)
+def list_comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[Notice]:
+    """List each distinct warning in the table from `api.compare` with where it applies, the most serious first.
+
+    In that table, a message about one of the two models already starts with the model's name.
+    """
+    place_columns = [dimension.name for dimension in declaration.places if dimension.name in rows]
+    # The last of these, most often the language, is named even if it does not vary.
+    place_columns = list(dict.fromkeys(varying(rows, place_columns) + place_columns[-1:]))
+    rows = _one_row_per_warning(named(rows[rows["warning"] != ""], declaration))
+    distinct = rows[[*place_columns, "warning"]].drop_duplicates().astype("str")
     checkpoints = {*rows["model"], *rows["other_model"]} if "step" in rows else set()
-    # The steps of a series often share a warning, which is then given once.
-    gathered: dict[tuple[str, str], list[str]] = {}
-    for *place, warning in distinct:
-        model, _, text = warning.partition(": ")
-        models, text = ([model], text) if model in checkpoints else ([], warning)
-        gathered.setdefault((listing(place) or declaration.name, text), []).extend(models)
-    found = [
-        Notice(declaration.kind_of(text), text, ": ".join(filter(None, [place, listing(models, _MOST_CHECKPOINTS)])))
-        for (place, text), models in gathered.items()
-    ]
-    return sorted(found, key=lambda notice: notice.rank)
+
+    # The checkpoints of a series often share a warning, which is then given once for all of them.
+    checkpoints_by_warning: dict[tuple[str, str], list[str]] = {}
+    for *place_values, message in distinct.itertuples(index=False):
+        place = listing(place_values) or declaration.name
+        model, _, rest = message.partition(": ")
+        if model in checkpoints:
+            checkpoints_by_warning.setdefault((place, rest), []).append(model)
+        else:
+            checkpoints_by_warning.setdefault((place, message), [])
+
+    warnings = []
+    for (place, message), models in checkpoints_by_warning.items():
+        where = join_non_empty(": ", [place, listing(models, _MAX_CHECKPOINTS)])
+        warnings.append(Notice(declaration.kind_of(message), message, where))
+    return _most_serious_first(warnings)

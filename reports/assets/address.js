@@ -1,17 +1,20 @@
-// The view lives in the address: which sections are open, what each menu shows, and where the reader is.
+// The reader's choices are kept in the page's URL after the "#", so that a link or a reload shows the same view.
+// They are `open` (the unfolded sections), `at` (the id to scroll to), `width`, and `FIGURE.MENU` for each menu.
 const address = {
   choices: new URLSearchParams(location.hash.slice(1)),
 
+  // Read the choices again, after the URL has changed.
   read() {
     this.choices = new URLSearchParams(location.hash.slice(1));
   },
 
-  keep(changes) {
+  // Set some choices, and write them all to the URL. A value of null removes its choice.
+  update(changes) {
     for (const [name, value] of Object.entries(changes)) {
       if (value === null) this.choices.delete(name);
       else this.choices.set(name, value);
     }
-    // A notebook's frame has no address of its own to change.
+    // Inside a notebook, the page is a frame with no URL of its own to change.
     if (location.protocol !== "about:") history.replaceState(null, "", `#${this.choices}`);
   },
 };

@@ -1,56 +1,81 @@
-// Drawing one panel's chart, laid out for a page or for a column.
-const SHARPNESS = 2.5;
+// Draw one panel's chart with Vega. A `panel` is an entry of `report.blocks`, and `paperWidth` is "page" or "column".
+const BITMAP_SCALE = 2.5; // A canvas is drawn this many times larger than it is shown, to look sharp.
+const MAX_COORDINATE = 65535;
 
-function records({ values, columns, rows }) {
-  return values ?? rows.map((row) => Object.fromEntries(columns.map((name, at) => [name, row[at]])));
+// Turn a dataset that `_pack_dataset` in reports/page.py packed back into a list of records.
+function unpackDataset({ values, columns, rows }) {
+  if (!rows) return values;
+  return rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, row[index]])));
 }
 
-function unpack(packed, number) {
-  const { model, layer, members, xy } = packed.views[number];
-  const bytes = new DataView(Uint8Array.from(atob(xy), (character) => character.charCodeAt(0)).buffer);
-  return packed.members[members].map((sentence, at) => ({
-    ...packed.sentences[sentence],
+// Return a record for each point of one UMAP picture. `_pack_points` in reports/views/umap.py describes the packing.
+function unpackPicture(packed, pictureIndex) {
+  const { model, layer, members, xy } = packed.views[pictureIndex];
+  const bytes = Uint8Array.from(atob(xy), (character) => character.charCodeAt(0));
+  const coordinates = new DataView(bytes.buffer);
+  const littleEndian = true;
+  return packed.members[members].map((sentenceIndex, point) => ({
+    ...packed.sentences[sentenceIndex],
     model,
     layer,
-    x: bytes.getUint16(4 * at, true) / 65535,
-    y: bytes.getUint16(4 * at + 2, true) / 65535,
+    x: coordinates.getUint16(4 * point, littleEndian) / MAX_COORDINATE,
+    y: coordinates.getUint16(4 * point + 2, littleEndian) / MAX_COORDINATE,
   }));
 }
 
-function laidOut(panel, layout, points) {
-  const stored = report.specs[panel.spec];
-  const spec = structuredClone(stored.spec);
-  for (const [path, value] of Object.entries({ ...spec.usermeta[layout], ...panel.heading[layout] })) {
-    const steps = path.split(".");
-    steps.slice(0, -1).reduce((holder, step) => holder[step], spec)[steps.at(-1)] = value;
-  }
-  const datasets = Object.fromEntries(stored.datasets.map((name) => [name, points ?? records(report.datasets[name])]));
-  return { ...spec, datasets };
+// Set a value by its dotted path, such as "spec.width".
+function setByPath(object, path, value) {
+  const keys = path.split(".");
+  const lastKey = keys.pop();
+  let parent = object;
+  for (const key of keys) parent = parent[key];
+  parent[lastKey] = value;
 }
 
-function listTranslations(view, points, holder) {
-  let shown = null;
-  view.addEventListener("click", (_, item) => {
-    shown?.remove();
+// Return a panel's Vega-Lite specification with its data, sized and titled for a width. `umapPoints` replace its data.
+function buildSpec(panel, paperWidth, umapPoints) {
+  const stored = report.specs[panel.spec];
+  const spec = structuredClone(stored.spec);
+  const changes = { ...spec.usermeta[paperWidth], ...panel.heading[paperWidth] };
+  for (const [path, value] of Object.entries(changes)) setByPath(spec, path, value);
+  spec.datasets = {};
+  for (const name of stored.datasets) spec.datasets[name] = umapPoints ?? unpackDataset(report.datasets[name]);
+  return spec;
+}
+
+// When a point of the UMAP explorer is clicked, list that sentence and its translations under the chart.
+function listTranslationsOnClick(vegaView, points, container) {
+  let list = null;
+  vegaView.addEventListener("click", (event, item) => {
+    list?.remove();
     if (item?.datum?.text === undefined) return;
-    const rows = points.filter(({ id }) => id === item.datum.id).map(({ language, text }) => [language, text]);
-    holder.after((shown = element("div", { className: "table drawn" }, plainTable(["Language", "Sentence"], rows))));
+    const translations = points.filter((point) => point.id === item.datum.id);
+    const rows = translations.map((point) => [point.language, point.text]);
+    list = createElement("div", { className: "table drawn" }, createTable(["Language", "Sentence"], rows));
+    container.after(list);
   });
 }
 
-async function drawChart(panel, holder, layout) {
-  const points = panel.views?.flatMap((view) => unpack(report.points[panel.points], view));
-  const spec = laidOut(panel, layout, points);
-  const picture = holder.appendChild(element("div"));
-  // UMAP's small pictures have too many points for SVG elements.
-  const isBitmap = points && !panel.explorer;
-  const tooltip = explainer(picture, spec.usermeta.headings, panel.explorer);
-  const options = { mode: "vega-lite", actions: false, defaultStyle: false, renderer: isBitmap ? "none" : "svg", tooltip };
-  const { view } = await vegaEmbed(picture, spec, options);
-  if (isBitmap) picture.append(await view.toCanvas(SHARPNESS));
-  const drawn = picture.querySelector("svg, canvas").getAttribute("width");
-  holder.style.setProperty("--drawn", isBitmap ? drawn / SHARPNESS : drawn);
-  if (panel.explorer) listTranslations(view, points, holder);
-  holder.append(saveButtons(view, spec, panel, layout));
+// Draw a panel's chart and its save buttons in `container`, and return Vega's view of it.
+async function drawChart(panel, container, paperWidth) {
+  const umapPoints = panel.views?.flatMap((index) => unpackPicture(report.points[panel.points], index));
+  const spec = buildSpec(panel, paperWidth, umapPoints);
+  const picture = container.appendChild(createElement("div"));
+  // UMAP's grid of small pictures has too many points to make an SVG element of each.
+  const isBitmap = umapPoints && !panel.explorer;
+  const { view } = await vegaEmbed(picture, spec, {
+    mode: "vega-lite",
+    actions: false,
+    defaultStyle: false,
+    renderer: isBitmap ? "none" : "svg",
+    tooltip: setUpTooltips(picture, spec.usermeta.headings, panel.explorer),
+  });
+  if (isBitmap) picture.append(await view.toCanvas(BITMAP_SCALE));
+
+  // The style sheet scales the chart from the width that it was drawn at.
+  const drawnWidth = picture.querySelector("svg, canvas").getAttribute("width");
+  container.style.setProperty("--drawn", isBitmap ? drawnWidth / BITMAP_SCALE : drawnWidth);
+  if (panel.explorer) listTranslationsOnClick(view, umapPoints, container);
+  container.append(createSaveButtons(view, spec, panel, paperWidth));
   return view;
 }

@@ -1,149 +1,194 @@
-// Each figure shows the panels that its menus choose, and the address keeps those choices.
-const phone = matchMedia("screen and (max-width: 600px)");
+// Run the page: give each figure its menus, show the panels that they choose, and keep the choices in the URL.
+// A figure is a block of the report, and a panel is one of its charts or tables. Each section has a "fold": the
+// <details> element that the reader opens and closes.
+const phoneScreen = matchMedia("screen and (max-width: 600px)");
 const widthMenu = document.querySelector("nav select");
 const folds = [...document.querySelectorAll(".fold")];
-const layout = () => (phone.matches ? "column" : widthMenu.value);
+
+// Return "page" or "column": the width that charts are laid out for.
+function currentPaperWidth() {
+  return phoneScreen.matches ? "column" : widthMenu.value;
+}
 
 class Figure {
   constructor(node) {
     this.node = node;
-    this.panels = report.blocks[node.id].map((panel, number) => ({ ...panel, number }));
-    this.names = [...new Set(this.panels.flatMap(({ options }) => Object.keys(options)))];
-    this.drawing = Promise.resolve([]);
+    this.panels = report.blocks[node.id].map((panel, index) => ({ ...panel, index }));
+    this.menuNames = distinct(this.panels.flatMap((panel) => Object.keys(panel.options)));
+    this.shownState = null; // Says which panels are shown, and at which width.
+    this.drawing = Promise.resolve([]); // Resolves to Vega's views of the charts that are shown.
     prepareTables(node.querySelector(".panels"));
   }
 
-  // Each menu lists what fits the choices to its left.
-  choose() {
-    let fitting = this.panels;
+  // Return the panels that the URL's choices select, and the menus to offer. Each menu lists only the values that
+  // exist for the choices to its left.
+  choosePanels() {
+    let panels = this.panels;
     const menus = [];
-    for (const name of this.names) {
-      const values = [...new Set(fitting.map(({ options }) => options[name]))];
-      const wanted = address.choices.get(`${this.node.id}.${name}`);
-      const value = values.includes(wanted) ? wanted : values[0];
-      fitting = fitting.filter(({ options }) => options[name] === value);
-      const varies = new Set(this.panels.map(({ options }) => options[name])).size > 1;
-      if (varies && value !== undefined) menus.push({ name, value, values });
+    for (const name of this.menuNames) {
+      const values = distinct(panels.map((panel) => panel.options[name]));
+      const requested = address.choices.get(`${this.node.id}.${name}`);
+      const value = values.includes(requested) ? requested : values[0];
+      panels = panels.filter((panel) => panel.options[name] === value);
+      const hasAlternatives = distinct(this.panels.map((panel) => panel.options[name])).length > 1;
+      if (hasAlternatives && value !== undefined) menus.push({ name, value, values });
     }
-    return [fitting, menus];
+    return { panels, menus };
   }
 
-  menu({ name, value, values }) {
-    const menu = element("select", { name }, ...values.map((own) => new Option(own, own)));
+  // Make a labelled menu of `values`, with `value` selected.
+  createMenu({ name, value, values }) {
+    const menu = createElement("select", { name }, ...values.map((text) => new Option(text, text)));
     menu.value = value;
     menu.onchange = () => {
-      address.keep({ [`${this.node.id}.${name}`]: menu.value, at: this.node.id });
+      address.update({ [`${this.node.id}.${name}`]: menu.value, at: this.node.id });
       this.show();
-      [...this.node.querySelectorAll("select")].find((own) => own.name === name).focus();
+      // Showing replaces all the menus, so give the focus to the new one.
+      [...this.node.querySelectorAll("select")].find((newMenu) => newMenu.name === name).focus();
     };
-    return element("label", {}, `${name} `, menu);
+    return createElement("label", {}, `${name} `, menu);
   }
 
+  // Show the chosen panels, unless they are shown already. Return a promise that resolves once they are drawn.
   show() {
-    const [[fitting, menus], width] = [this.choose(), layout()];
-    const view = JSON.stringify([fitting.map(({ number }) => number), width]);
-    if (view === this.view) return this.drawing;
-    this.view = view;
-    this.node.querySelector(".menus").replaceChildren(...menus.map((own) => this.menu(own)));
+    const { panels, menus } = this.choosePanels();
+    const paperWidth = currentPaperWidth();
+    const state = JSON.stringify([panels.map((panel) => panel.index), paperWidth]);
+    if (state === this.shownState) return this.drawing;
+    this.shownState = state;
+    this.node.querySelector(".menus").replaceChildren(...menus.map((menu) => this.createMenu(menu)));
+    // In print, this line stands in for the menus.
     this.node.querySelector(".chosen").textContent = menus.map(({ name, value }) => `${name}: ${value}`).join(" · ");
     this.node.ariaBusy = "true";
-    return (this.drawing = this.drawing.then((earlier) => this.draw(fitting, width, earlier)));
+    this.drawing = this.drawing.then((oldViews) => this.draw(panels, paperWidth, oldViews));
+    return this.drawing;
   }
 
-  async draw(panels, width, earlier) {
+  // Replace what is drawn by these panels, and return Vega's views of their charts.
+  async draw(panels, paperWidth, oldViews) {
     const area = this.node.querySelector(".panels");
-    earlier.forEach((view) => view.finalize());
-    area.style.minHeight = `${area.offsetHeight}px`;
-    area.querySelectorAll(".drawn").forEach((old) => old.remove());
-    const started = [];
+    for (const view of oldViews) view.finalize();
+    area.style.minHeight = `${area.offsetHeight}px`; // So that the page does not jump meanwhile.
+    for (const oldPanel of area.querySelectorAll(".drawn")) oldPanel.remove();
+
+    const pendingCharts = [];
     for (const panel of panels) {
-      const table = this.node.querySelector(`template[data-panel="${panel.number}"]`)?.content.firstElementChild;
-      if (table) {
-        const copy = area.appendChild(table.cloneNode(true));
-        copy.classList.add("drawn");
-        prepareTables(copy);
+      const template = this.node.querySelector(`template[data-panel="${panel.index}"]`);
+      if (template) {
+        const table = area.appendChild(template.content.firstElementChild.cloneNode(true));
+        table.classList.add("drawn");
+        prepareTables(table);
       } else if (panel.spec !== undefined) {
-        started.push(drawChart(panel, area.appendChild(element("div", { className: "chart drawn" })), width));
+        const container = area.appendChild(createElement("div", { className: "chart drawn" }));
+        pendingCharts.push(drawChart(panel, container, paperWidth));
       }
     }
-    const views = await Promise.all(started);
+    const views = await Promise.all(pendingCharts);
     area.style.minHeight = "";
     this.node.ariaBusy = "false";
     return views;
   }
+
+  get isUnfolded() {
+    return !this.node.closest(".fold:not([open])");
+  }
 }
 
 const figures = [...document.querySelectorAll("figure")].map((node) => new Figure(node));
-const sectionOf = (fold) => fold.closest("section").dataset.name;
-let showing = Promise.resolve();
+let lastRedraw = Promise.resolve();
 let isPrinting = false;
 
-// One figure at a time, those that are unfolded first. The rest are drawn too, so that the page can be printed.
-async function showAll(target) {
+// Show the figures one at a time, those in open sections first, and scroll to `target` once those are drawn. The
+// folded figures are drawn too, so that the page can be printed.
+async function showAllFigures(target) {
   delete document.body.dataset.ready;
   const waiting = [...figures];
-  const isUnfolded = ({ node }) => !node.closest(".fold:not([open])");
   while (waiting.length) {
-    const next = waiting.findIndex(isUnfolded);
+    let next = waiting.findIndex((figure) => figure.isUnfolded);
     if (next < 0) {
       target?.scrollIntoView();
       target = null;
+      next = 0;
     }
-    await waiting.splice(Math.max(next, 0), 1)[0].show();
-    await new Promise((resolve) => setTimeout(resolve));
+    const [figure] = waiting.splice(next, 1);
+    await figure.show();
+    await new Promise((resolve) => setTimeout(resolve)); // Let the browser respond to the reader.
   }
   target?.scrollIntoView();
   document.body.dataset.ready = "true";
 }
 
+// Show all figures again, after any redraw that is under way.
 function redraw(target) {
-  showing = showing.then(() => showAll(target));
+  lastRedraw = lastRedraw.then(() => showAllFigures(target));
 }
 
+function sectionName(fold) {
+  return fold.closest("section").dataset.name;
+}
+
+// Open the sections, choose the width and scroll as the URL says, and then redraw.
 function followAddress() {
-  const open = address.choices.get("open")?.split(",");
-  if (open) folds.forEach((fold) => (fold.open = open.includes(sectionOf(fold))));
+  const openSections = address.choices.get("open")?.split(",");
   const target = document.getElementById(address.choices.get("at"));
-  const fold = target?.closest(".fold");
-  if (fold && !open) fold.open = true;
+  if (openSections) {
+    for (const fold of folds) fold.open = openSections.includes(sectionName(fold));
+  } else {
+    const foldOfTarget = target?.closest(".fold");
+    if (foldOfTarget) foldOfTarget.open = true;
+  }
   widthMenu.value = address.choices.get("width") === "column" ? "column" : "page";
   redraw(target);
 }
 
-function keepFolds(changes = {}) {
-  address.keep({ open: folds.filter((fold) => fold.open).map(sectionOf).join(","), ...changes });
+// Write to the URL which sections are open, and the id of the one that the reader is at, or null.
+function rememberFolds(at) {
+  const open = folds.filter((fold) => fold.open).map(sectionName);
+  address.update({ open: open.join(","), at });
 }
 
 for (const fold of folds) {
-  // The fold has not yet moved when its click is heard.
-  fold.firstElementChild.onclick = () => setTimeout(() => keepFolds({ at: fold.open ? fold.closest("section").id : null }));
+  const summary = fold.firstElementChild;
+  // A fold opens or closes only after its click has been handled, so wait for that.
+  summary.onclick = () => setTimeout(() => rememberFolds(fold.open ? fold.closest("section").id : null));
 }
-for (const [at, link] of document.querySelectorAll("nav a").entries()) {
+
+for (const [index, link] of document.querySelectorAll("nav a").entries()) {
   link.onclick = (event) => {
     event.preventDefault();
-    const section = folds[at].closest("section");
-    folds[at].open ||= !section.querySelector(".answer");
-    keepFolds({ at: section.id });
+    const fold = folds[index];
+    const section = fold.closest("section");
+    // The findings show their answer outside their fold, which therefore need not open.
+    if (!section.querySelector(".answer")) fold.open = true;
+    rememberFolds(section.id);
     section.scrollIntoView();
   };
 }
+
 widthMenu.onchange = () => {
-  address.keep({ width: widthMenu.value });
+  address.update({ width: widthMenu.value });
   redraw();
 };
-phone.onchange = () => isPrinting || redraw();
+
+phoneScreen.onchange = () => {
+  if (!isPrinting) redraw();
+};
+
 addEventListener("hashchange", () => {
   address.read();
   followAddress();
 });
+
+// Print with everything unfolded but the single warnings, and fold it again afterwards.
 addEventListener("beforeprint", () => {
   isPrinting = true;
   const closed = [...document.querySelectorAll("details:not([open], .warning)")];
-  closed.forEach((own) => (own.open = true));
-  const restore = () => {
-    closed.forEach((own) => (own.open = false));
+  for (const details of closed) details.open = true;
+  const closeAgain = () => {
+    for (const details of closed) details.open = false;
     isPrinting = false;
   };
-  addEventListener("afterprint", restore, { once: true });
+  addEventListener("afterprint", closeAgain, { once: true });
 });
+
 followAddress();

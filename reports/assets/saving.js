@@ -1,61 +1,93 @@
-// Saving the chart on screen at a paper's width, as `report --export` does, or its data.
-const PIXELS_AN_INCH = 300;
-// A canvas gives no resolution, without which LaTeX would set the picture far too large. This is the chunk for 300.
-const RESOLUTION = Uint8Array.of(0, 0, 0, 9, 112, 72, 89, 115, 0, 0, 46, 35, 0, 0, 46, 35, 1, 120, 165, 63, 118);
-const PNG_HEADER = 33; // Bytes.
-const LEAST_SCALE = 7 / 7.5; // Any smaller, and text would be under 7 pt.
+// The buttons under a chart, which save it as SVG or PNG at a paper's width, or save its data as CSV.
+// The pictures are sized as `report --export` sizes them, in reports/exports.py. `paperWidth` is "page" or "column".
+const CSS_PIXELS_PER_INCH = 96;
+const POINTS_PER_PIXEL = 0.75;
+const PNG_PIXELS_PER_INCH = 300;
+// A canvas writes no resolution into its PNG, and LaTeX would then set the picture far too large. This is PNG's pHYs
+// chunk for 300 pixels an inch, to insert after the file's header.
+const PNG_RESOLUTION_CHUNK = Uint8Array.of(0, 0, 0, 9, 112, 72, 89, 115, 0, 0, 46, 35, 0, 0, 46, 35, 1, 120, 165, 63, 118);
+const PNG_HEADER_BYTES = 33;
+const MIN_SCALE = 7 / 7.5; // Text is drawn at 7.5 pt, and must not shrink below 7 pt.
+const DOWNLOAD_MILLISECONDS = 60000; // How long a file stays in memory for the browser to save.
+const BYTE_ORDER_MARK = "\ufeff"; // Without it, Excel garbles a CSV file's text.
 
-function download(name, blob) {
-  const link = element("a", { href: URL.createObjectURL(blob), download: name });
+function download(fileName, blob) {
+  const link = createElement("a", { href: URL.createObjectURL(blob), download: fileName });
   link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
+  setTimeout(() => URL.revokeObjectURL(link.href), DOWNLOAD_MILLISECONDS);
 }
 
-async function paperSvg(view, layout) {
-  const svg = new DOMParser().parseFromString(await view.toSVG(), "image/svg+xml").documentElement;
-  const [drawn, height] = ["width", "height"].map((name) => Number(svg.getAttribute(name)));
-  const width = report.widths[report.widths[layout] / drawn < LEAST_SCALE ? "page" : layout];
-  const scale = Math.min(1, width / drawn);
-  const box = { x: (drawn - width / scale) / 2, y: 0, width: width / scale, height };
-  for (const [name, value] of Object.entries(box)) svg.querySelector("rect").setAttribute(name, value);
-  svg.setAttribute("viewBox", Object.values(box).join(" "));
-  svg.setAttribute("width", `${(0.75 * width).toFixed(2)}pt`);
-  svg.setAttribute("height", `${(0.75 * height * scale).toFixed(2)}pt`);
+// Return a chart as an SVG of exactly the paper's width. A wide chart is scaled down, and a narrow one is centred.
+// One that would be unreadable in a column gets the page's width.
+async function makeSvg(vegaView, paperWidth) {
+  const svg = new DOMParser().parseFromString(await vegaView.toSVG(), "image/svg+xml").documentElement;
+  const drawnWidth = Number(svg.getAttribute("width"));
+  const drawnHeight = Number(svg.getAttribute("height"));
+  let width = report.widths[paperWidth];
+  if (width / drawnWidth < MIN_SCALE) width = report.widths.page;
+  const scale = Math.min(1, width / drawnWidth);
+
+  const viewBox = { x: (drawnWidth - width / scale) / 2, y: 0, width: width / scale, height: drawnHeight };
+  const background = svg.querySelector("rect");
+  for (const [name, value] of Object.entries(viewBox)) background.setAttribute(name, value);
+  svg.setAttribute("viewBox", Object.values(viewBox).join(" "));
+  svg.setAttribute("width", `${(POINTS_PER_PIXEL * width).toFixed(2)}pt`);
+  svg.setAttribute("height", `${(POINTS_PER_PIXEL * drawnHeight * scale).toFixed(2)}pt`);
   return new Blob([new XMLSerializer().serializeToString(svg)], { type: "image/svg+xml" });
 }
 
-async function paperPng(view, layout) {
-  const image = element("img", { src: URL.createObjectURL(await paperSvg(view, layout)) });
+// Return the picture from `makeSvg` as a PNG.
+async function makePng(vegaView, paperWidth) {
+  const image = createElement("img", { src: URL.createObjectURL(await makeSvg(vegaView, paperWidth)) });
   await image.decode();
-  const [width, height] = [image.width, image.height].map((size) => Math.round((size * PIXELS_AN_INCH) / 96));
-  const canvas = element("canvas", { width, height });
+  const width = Math.round((image.width * PNG_PIXELS_PER_INCH) / CSS_PIXELS_PER_INCH);
+  const height = Math.round((image.height * PNG_PIXELS_PER_INCH) / CSS_PIXELS_PER_INCH);
+  const canvas = createElement("canvas", { width, height });
   canvas.getContext("2d").drawImage(image, 0, 0, width, height);
   URL.revokeObjectURL(image.src);
   const png = await new Promise((resolve) => canvas.toBlob(resolve));
-  return new Blob([png.slice(0, PNG_HEADER), RESOLUTION, png.slice(PNG_HEADER)], { type: "image/png" });
+  const parts = [png.slice(0, PNG_HEADER_BYTES), PNG_RESOLUTION_CHUNK, png.slice(PNG_HEADER_BYTES)];
+  return new Blob(parts, { type: "image/png" });
 }
 
-function csvCell(value) {
+// Return a value as a CSV field. Text is quoted, and a missing value is empty.
+function formatCsvField(value) {
   if (typeof value !== "string") return value ?? "";
-  // A spreadsheet would run text that starts like a formula.
-  return `"${(/^\s*[=+@\t\r-]/.test(value) ? `'${value}` : value).replaceAll('"', '""')}"`;
+  // A spreadsheet would run text that starts like a formula, unless an apostrophe comes first.
+  const safeText = /^\s*[=+@\t\r-]/.test(value) ? `'${value}` : value;
+  return `"${safeText.replaceAll('"', '""')}"`;
 }
 
-function dataCsv(spec, facts) {
+// Return a chart's data as CSV, with the fields that the chart has headings for. `facts` says what the figure shows,
+// and is added to every row.
+function makeCsv(spec, facts) {
   const { headings } = spec.usermeta;
   const tables = spec.data?.values ? [spec.data.values] : Object.values(spec.datasets).filter(Array.isArray);
-  const records = tables.flat().filter((row) => Object.keys(headings).some((name) => row[name] != null));
-  const fields = Object.keys(headings).filter((name) => records.some((row) => row[name] != null));
-  const header = [...fields.map((name) => headings[name]), ...(facts ? ["Figure"] : [])];
-  const lines = [header, ...records.map((row) => [...fields.map((name) => row[name]), facts].slice(0, header.length))];
-  return new Blob(["\ufeff", ...lines.map((line) => `${line.map(csvCell).join(",")}\n`)], { type: "text/csv" });
+  // Some records only place a line or a label, and have none of those fields.
+  const records = tables.flat().filter((record) => Object.keys(headings).some((field) => record[field] != null));
+  const fields = Object.keys(headings).filter((field) => records.some((record) => record[field] != null));
+
+  const header = fields.map((field) => headings[field]);
+  const rows = records.map((record) => fields.map((field) => record[field]));
+  if (facts) {
+    header.push("Figure");
+    for (const row of rows) row.push(facts);
+  }
+  const lines = [header, ...rows].map((row) => `${row.map(formatCsvField).join(",")}\n`);
+  return new Blob([BYTE_ORDER_MARK, ...lines], { type: "text/csv" });
 }
 
-function saveButtons(view, spec, panel, layout) {
-  const makers = { SVG: () => paperSvg(view, layout), PNG: () => paperPng(view, layout), CSV: () => dataCsv(spec, panel.facts) };
-  const buttons = Object.entries(makers).map(([form, make]) => {
-    const onclick = async () => download(`${panel.file}.${form.toLowerCase()}`, await make());
-    return element("button", { onclick, title: `Save this view as ${form}` }, form);
-  });
-  return element("p", { className: "tools" }, ...buttons);
+// Make the row of buttons for a chart.
+function createSaveButtons(vegaView, spec, panel, paperWidth) {
+  const makeFileByFormat = {
+    SVG: () => makeSvg(vegaView, paperWidth),
+    PNG: () => makePng(vegaView, paperWidth),
+    CSV: () => makeCsv(spec, panel.facts),
+  };
+  const buttons = createElement("p", { className: "tools" });
+  for (const [format, makeFile] of Object.entries(makeFileByFormat)) {
+    const onclick = async () => download(`${panel.file}.${format.toLowerCase()}`, await makeFile());
+    buttons.append(createElement("button", { onclick, title: `Save this view as ${format}` }, format));
+  }
+  return buttons;
 }

@@ -1,82 +1,125 @@
-// One tooltip for the page. It wraps its text, and stays inside the window.
+// The page's one tooltip, which is a small table that wraps its text and stays inside the window.
+// Most charts show the lines that Vega gives for the mark under the pointer. Line charts and the UMAP explorer show
+// more: every curve's value at that layer, or every sentence at that spot. Sizes are in pixels.
 const tooltip = document.getElementById("tooltip");
-const MARGIN = 8;
-const NEAR = 5; // Pixels within which UMAP's points count as one.
+const MARGIN = 8; // From the window's edges, and around a panel of curves.
+const POINTER_OFFSET = 14;
+const SAME_SPOT_RADIUS = 5; // UMAP's points this near to the pointer are all listed.
+const MAX_TOOLTIP_ROWS = 60;
+const NO_CONTENT = { headings: [], rows: [] };
 
-function showTooltip(event, header, rows) {
+// Show rows of texts beside the pointer, or hide the tooltip if there are none.
+function showTooltip(event, { headings, rows }) {
   tooltip.hidden = !rows.length;
   const { clientWidth, clientHeight } = document.documentElement;
-  // A tooltip cannot scroll, so it says how many rows did not fit.
-  for (let shown = Math.min(rows.length, 60); shown; shown--) {
-    const rest = shown < rows.length ? [`and ${rows.length - shown} more`] : [];
-    tooltip.replaceChildren(plainTable(header, rows.slice(0, shown)), ...rest);
+  // A tooltip cannot be scrolled, so drop rows until it fits the window, and say how many are missing.
+  for (let count = Math.min(rows.length, MAX_TOOLTIP_ROWS); count > 0; count--) {
+    tooltip.replaceChildren(createTable(headings, rows.slice(0, count)));
+    if (count < rows.length) tooltip.append(`and ${rows.length - count} more`);
     if (tooltip.offsetHeight <= clientHeight - 2 * MARGIN) break;
   }
-  const place = (pointer, size, room) => {
-    const beside = pointer + 14 + size <= room - MARGIN ? pointer + 14 : pointer - 14 - size;
-    return `${Math.max(MARGIN, Math.min(beside, room - MARGIN - size))}px`;
-  };
-  tooltip.style.left = place(event.clientX, tooltip.offsetWidth, clientWidth);
-  tooltip.style.top = place(event.clientY, tooltip.offsetHeight, clientHeight);
+  tooltip.style.left = `${placeBesidePointer(event.clientX, tooltip.offsetWidth, clientWidth)}px`;
+  tooltip.style.top = `${placeBesidePointer(event.clientY, tooltip.offsetHeight, clientHeight)}px`;
+}
+
+// Return where the tooltip starts along one axis: after the pointer if it fits there, and otherwise before it.
+function placeBesidePointer(pointer, tooltipSize, windowSize) {
+  const lastStart = windowSize - MARGIN - tooltipSize;
+  let start = pointer + POINTER_OFFSET;
+  if (start > lastStart) start = pointer - POINTER_OFFSET - tooltipSize;
+  return Math.max(MARGIN, Math.min(start, lastStart));
 }
 
 function hideTooltip() {
   tooltip.hidden = true;
 }
 
-// Vega leaves on each SVG element the item that it drew.
-const drawnItems = (holder, selector) => [...holder.querySelectorAll(selector)].map((node) => [node, node.__data__.datum]);
+// List the SVG elements that match a selector, each with the row of data that Vega drew it from.
+function findMarks(container, selector) {
+  return [...container.querySelectorAll(selector)].map((node) => ({ node, datum: node.__data__.datum }));
+}
 
-function centre(node) {
+function centreOf(node) {
   const box = node.getBoundingClientRect();
   return { x: box.x + box.width / 2, y: box.y + box.height / 2 };
 }
 
-function scoreText({ value, low, high, share }) {
-  const text = (number) => (share ? (100 * number).toFixed(1) : number.toFixed(3));
-  return text(value) + (share ? "%" : "") + (low == null ? "" : ` [${text(low)}, ${text(high)}]`);
+function isPointerNear(event, node) {
+  const box = node.getBoundingClientRect();
+  const isBetween = (position, start, end) => position >= start - MARGIN && position <= end + MARGIN;
+  return isBetween(event.clientX, box.left, box.right) && isBetween(event.clientY, box.top, box.bottom);
 }
 
-// Every curve's value at the layer nearest to the pointer, in the panel that it is over.
-function curveValues(holder, event, headings) {
-  const dots = [...holder.querySelectorAll(".mark-symbol.role-mark")].find((group) => {
-    const box = group.parentNode.getBoundingClientRect();
-    const inside = (at, from, to) => at >= from - MARGIN && at <= to + MARGIN;
-    return inside(event.clientX, box.left, box.right) && inside(event.clientY, box.top, box.bottom);
+// Format a score with any interval, such as "81.2% [80.1, 82.3]".
+function formatScore({ value, low, high, share }) {
+  const format = (number) => (share ? (100 * number).toFixed(1) : number.toFixed(3));
+  let text = format(value);
+  if (share) text += "%";
+  if (low != null) text += ` [${format(low)}, ${format(high)}]`;
+  return text;
+}
+
+// List every line's value at the x that is nearest to the pointer, in the panel that the pointer is over.
+// reports/charts/lines.py describes the data's fields. `csvHeadings.x` is set only if the x axis is not the layer.
+function describeCurves(container, event, csvHeadings) {
+  const pointGroups = [...container.querySelectorAll(".mark-symbol.role-mark")]; // One in each panel.
+  const pointGroup = pointGroups.find((group) => isPointerNear(event, group.parentNode));
+  const points = pointGroup ? findMarks(pointGroup, "path") : [];
+  if (!points.length) return NO_CONTENT;
+
+  const distance = (point) => Math.abs(centreOf(point.node).x - event.clientX);
+  const nearest = points.reduce((best, point) => (distance(point) < distance(best) ? point : best)).datum;
+  const curves = points.map((point) => point.datum).filter((datum) => datum.x === nearest.x);
+  // The main metric's curves, which have bands, come first, and higher scores come before lower ones.
+  curves.sort((one, other) => other.band - one.band || other.value - one.value);
+  const rules = findMarks(pointGroup.parentNode, ".mark-rule.role-mark > line");
+  const greyLines = rules.map((rule) => rule.datum).filter((datum) => datum.grey);
+  const lines = [...curves, ...greyLines];
+
+  const hasSeveralMeasures = distinct(lines.map((datum) => datum.measure)).length > 1;
+  const rows = lines.map((datum) => {
+    const names = [datum.model];
+    if (hasSeveralMeasures) names.push(datum.measure);
+    if (csvHeadings.x && datum.layer != null) names.push(`layer ${datum.layer}`);
+    return [joinNonEmpty(names), formatScore(datum)];
   });
-  const points = dots ? drawnItems(dots, "path") : [];
-  if (!points.length) return [[], []];
-  const distance = ([node]) => Math.abs(centre(node).x - event.clientX);
-  const [, nearest] = points.reduce((best, point) => (distance(point) < distance(best) ? point : best));
-  const curves = points.map(([, datum]) => datum).filter(({ x }) => x === nearest.x);
-  const levels = drawnItems(dots.parentNode, ".mark-rule.role-mark > line").map(([, datum]) => datum);
-  const shown = [...curves.sort((one, other) => other.band - one.band || other.value - one.value), ...levels.filter(({ grey }) => grey)];
-  const several = new Set(shown.map(({ measure }) => measure)).size > 1;
-  const layer = (datum) => (headings.x && datum.layer != null ? `layer ${datum.layer}` : "");
-  const name = (datum) => [datum.model, several && datum.measure, layer(datum)].filter(Boolean).join(", ");
-  const where = [nearest.panel, `${headings.x ?? "Layer"} ${nearest.x}`].filter(Boolean).join(", ");
-  return [[where, several ? "" : nearest.measure], shown.map((datum) => [name(datum), scoreText(datum)])];
+  const position = joinNonEmpty([nearest.panel, `${csvHeadings.x ?? "Layer"} ${nearest.x}`]);
+  return { headings: [position, hasSeveralMeasures ? "" : nearest.measure], rows };
 }
 
-// All the sentences under the pointer, and not only the one that is drawn on top.
-function sentencesAt(holder, event) {
-  const isNear = ({ x, y }) => Math.hypot(x - event.clientX, y - event.clientY) <= NEAR;
-  const near = drawnItems(holder, ".mark-symbol.role-mark > path").filter(([node]) => isNear(centre(node)));
-  return [[], near.map(([, { language, text, id }]) => [language, text ?? id])];
+function joinNonEmpty(texts) {
+  return texts.filter(Boolean).join(", ");
 }
 
-// Returns what Vega calls over a mark. Curves and UMAP say more than that one mark does.
-function explainer(holder, headings, isExplorer) {
-  const reader = isExplorer ? sentencesAt : headings.measure ? curveValues : null;
-  holder.onpointerleave = hideTooltip;
-  // A finger does not hover, so a tap counts too.
-  holder.onpointermove = holder.onclick = reader && ((event) => showTooltip(event, ...reader(holder, event, headings)));
-  return (_, event, __, value) => {
-    if (reader) return;
-    const rows = Object.entries(value ?? {}).filter(([, text]) => !["", "null", "NaN"].includes(String(text)));
-    if (!event) return hideTooltip();
-    showTooltip(event, [], rows.map((row) => row.map(String)));
-  };
+// List all the sentences under the pointer, and not only the one whose point is drawn on top.
+function describeSentences(container, event) {
+  const rows = [];
+  for (const { node, datum } of findMarks(container, ".mark-symbol.role-mark > path")) {
+    const { x, y } = centreOf(node);
+    if (Math.hypot(x - event.clientX, y - event.clientY) <= SAME_SPOT_RADIUS) {
+      rows.push([datum.language, datum.text ?? datum.id]);
+    }
+  }
+  return { headings: [], rows };
+}
+
+// Show the lines that Vega gives for a mark, without the blank ones. Vega calls this as its tooltip handler.
+function showVegaTooltip(handler, event, item, lines) {
+  if (!event) return hideTooltip();
+  const rows = Object.entries(lines ?? {}).map(([name, value]) => [name, String(value)]);
+  showTooltip(event, { headings: [], rows: rows.filter(([, text]) => !["", "null", "NaN"].includes(text)) });
+}
+
+// Give the chart in `container` its tooltips, and return the tooltip handler to pass to Vega.
+function setUpTooltips(container, csvHeadings, isExplorer) {
+  container.onpointerleave = hideTooltip;
+  const isLineChart = Boolean(csvHeadings.measure);
+  if (!isExplorer && !isLineChart) return showVegaTooltip;
+
+  const describe = isExplorer ? describeSentences : describeCurves;
+  container.onpointermove = (event) => showTooltip(event, describe(container, event, csvHeadings));
+  container.onclick = container.onpointermove; // A finger cannot hover, so a tap shows the tooltip too.
+  return () => {}; // Vega's own tooltip is not needed.
 }
 
 addEventListener("scroll", hideTooltip);

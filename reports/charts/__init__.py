@@ -1,8 +1,6 @@
-"""One function for each figure. Each takes a table from the store and returns an Altair chart.
+"""A function for each kind of figure. Each takes a table from the store, and returns an Altair chart.
 
-Those that colour by model or language take `colours`, a mapping from names as shown, or models' stored names,
-to CSS colours.
-Those that draw results take `declaration`, from `Store.declaration`, for an analysis that is not installed.
+Save a chart with its `save` method, as in `chart.save("accuracy.pdf")`, or show it in a notebook.
 """
 
 from probestore.reports.charts.arcs import tree_arcs

@@ -1,71 +1,104 @@
-"""Sentences with their trees drawn as arcs."""
+"""Draw sentences with their true and predicted dependency trees as arcs. All sizes are in pixels."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from probestore.reports.charts.layout import widest
-from probestore.reports.charts.style import GREY, PALETTE, Chart, finish, inline, layered
+from probestore.reports.charts.layout import max_text_width
+from probestore.reports.charts.style import BLUE, GREY, VERMILION, Chart, finish_chart, inline_data, stack_layers
 
-_KINDS = {"True edge": GREY, "Predicted, right": PALETTE[0], "Predicted, wrong": PALETTE[4]}
-_MOST_LETTERS = 20
-_GAP, _TEXT, _RISE = 6, 9, 12  # In pixels.
+_TRUE = "True edge"
+_RIGHT = "Predicted, right"
+_WRONG = "Predicted, wrong"
+_ARC_COLOURS = {_TRUE: GREY, _RIGHT: BLUE, _WRONG: VERMILION}
+_ARC_DASHES = {_TRUE: [1, 0], _RIGHT: [1, 0], _WRONG: [4, 2]}
+
+_MAX_WORD_LENGTH = 20  # In characters.
+_WORD_GAP = 6
+_TEXT_CLEARANCE = 9  # From the middle of the line of words to the foot of an arc.
+_ARC_HEIGHT = 12  # Of an arc between neighbouring words.
+_ARC_GROWTH = 0.7  # An arc's height grows with this power of its length in words.
 
 
 def tree_arcs(predictions: pd.DataFrame) -> Chart:
-    """Each sentence's true edges above its words, and the predicted ones below. Punctuation has none.
+    """Draw each sentence with its true edges above its words, and the predicted edges below. Punctuation has none.
 
     Parameters
     ----------
     predictions
-        From `Store.predictions` of a tree task: a few whole sentences of one model, language, split and seed.
+        Rows from `Store.predictions` for a tree task: a few whole sentences of one model, language, split and seed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> words = {"text": ["Dogs", "chase", "cats"], "gold": [2, 0, 2], "predicted": [2, 0, 1]}
+    >>> chart = charts.tree_arcs(pd.DataFrame(words).assign(sentence=0, scored=True))
+    >>> type(chart).__name__
+    'VConcatChart'
     """
-    chart = alt.vconcat(*(_sentence(words) for _, words in predictions.groupby("sentence")), spacing=20)
-    # A sentence cannot be set any narrower.
-    return finish(chart, lambda _: {}, {"word": "Word", "gold": "True head", "predicted": "Predicted head"})
+    sentences = [_draw_sentence(words) for _, words in predictions.groupby("sentence")]
+    chart = alt.vconcat(*sentences, spacing=20)
+    headings = {"word": "Word", "gold": "True head", "predicted": "Predicted head"}
+    # The layout changes nothing, since a sentence cannot be made any narrower.
+    return finish_chart(chart, lambda room: {}, headings)
 
 
-def _sentence(words: pd.DataFrame) -> Chart:
-    texts = [text if len(text) <= _MOST_LETTERS else text[:_MOST_LETTERS] + "…" for text in words["text"]]
-    widths = np.array([widest([text]) + _GAP for text in texts])
+def _draw_sentence(words: pd.DataFrame) -> Chart:
+    """Draw one sentence. Its data has a row for each control point of an arc, and a row for each word."""
+    texts = [_shorten(text) for text in words["text"]]
+    widths = np.array([max_text_width([text]) + _WORD_GAP for text in texts])
     centres = np.cumsum(widths) - widths / 2
-    gold, predicted = _edges(words["gold"].where(words["scored"], 0)), _edges(words["predicted"])
-    arcs = [(edge, "True edge", 1) for edge in gold]
-    arcs += [(edge, "Predicted, right" if edge in gold else "Predicted, wrong", -1) for edge in predicted]
-    points = [point for number, arc in enumerate(arcs) for point in _points(number, centres, *arc)]
-    labels = words[["gold", "predicted"]].assign(x=centres, y=0, word=texts)
-    marks = pd.concat([pd.DataFrame(points), labels], ignore_index=True)
-    low, high = min(marks["y"].min(), -_TEXT), max(marks["y"].max(), _TEXT)
-    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, int(widths.sum())], nice=False))
-    y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[float(low), float(high)], nice=False))
-    lines = alt.Chart().transform_filter("isValid(datum.kind)").mark_line(interpolate="basis", strokeWidth=1.3)
+    word_rows = words[["gold", "predicted"]].assign(x=centres, y=0, word=texts)
+    rows = pd.concat([pd.DataFrame(_list_arc_points(words, centres)), word_rows], ignore_index=True)
+
+    width = int(widths.sum())
+    bottom = min(rows["y"].min(), -_TEXT_CLEARANCE)
+    top = max(rows["y"].max(), _TEXT_CLEARANCE)
+    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=[0, width], nice=False))
+    y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=[float(bottom), float(top)], nice=False))
+
     legend = alt.Legend(symbolType="stroke", symbolSize=400)
-    dashes = alt.Scale(domain=list(_KINDS), range=[[1, 0], [1, 0], [4, 2]])
-    lines = lines.encode(
+    colours = alt.Scale(domain=list(_ARC_COLOURS), range=list(_ARC_COLOURS.values()))
+    dashes = alt.Scale(domain=list(_ARC_DASHES), range=list(_ARC_DASHES.values()))
+    arcs = alt.Chart().transform_filter("isValid(datum.kind)").mark_line(interpolate="basis", strokeWidth=1.3)
+    arcs = arcs.encode(
         x,
         y,
-        alt.Color(
-            "kind:N", title=None, scale=alt.Scale(domain=list(_KINDS), range=list(_KINDS.values())), legend=legend
-        ),
+        alt.Color("kind:N", title=None, scale=colours, legend=legend),
         alt.StrokeDash("kind:N", title=None, scale=dashes, legend=legend),
         alt.Order("step:Q"),
         detail="arc:N",
     )
-    text = alt.Chart().transform_filter("isValid(datum.word)").mark_text().encode(x, y, text="word:N")
-    return layered(lines, text, data=inline(marks), width=int(widths.sum()), height=int(high - low))
+    labels = alt.Chart().transform_filter("isValid(datum.word)").mark_text().encode(x, y, text="word:N")
+    return stack_layers(arcs, labels, data=inline_data(rows), width=width, height=int(top - bottom))
 
 
-def _edges(heads: pd.Series) -> list[tuple[int, int]]:
-    """Between positions from 0, the earlier first."""
+def _shorten(word: str) -> str:
+    return word if len(word) <= _MAX_WORD_LENGTH else word[:_MAX_WORD_LENGTH] + "…"
+
+
+def _list_edges(heads: pd.Series) -> list[tuple[int, int]]:
+    """List undirected edges as pairs of positions from 0, the earlier first. Heads count from 1, and 0 means none."""
     return [(min(word, head - 1), max(word, head - 1)) for word, head in enumerate(heads) if head]
 
 
-def _points(number: int, centres: Any, edge: tuple[int, int], kind: str, side: int) -> Iterator[dict[str, Any]]:
-    first, last = edge
-    left, right = centres[first] + 2, centres[last] - 2
-    foot, top = side * _TEXT, side * (_TEXT + _RISE * (last - first) ** 0.7)
-    for step, (x, y) in enumerate([(left, foot), (left, top), (right, top), (right, foot)]):
-        yield {"x": x, "y": y, "arc": number, "step": step, "kind": kind}
+def _list_arc_points(words: pd.DataFrame, centres: np.ndarray) -> list[dict[str, Any]]:
+    """List four control points for each true and each predicted edge. `centres` has each word's x position."""
+    true_edges = _list_edges(words["gold"].where(words["scored"], 0))
+    arcs = [(edge, _TRUE) for edge in true_edges]
+    for edge in _list_edges(words["predicted"]):
+        arcs.append((edge, _RIGHT if edge in true_edges else _WRONG))
+
+    points = []
+    for arc_number, ((first, last), kind) in enumerate(arcs):
+        direction = 1 if kind == _TRUE else -1  # Up or down.
+        left = centres[first] + 2
+        right = centres[last] - 2
+        foot = direction * _TEXT_CLEARANCE
+        peak = direction * (_TEXT_CLEARANCE + _ARC_HEIGHT * (last - first) ** _ARC_GROWTH)
+        for step, (x, y) in enumerate([(left, foot), (left, peak), (right, peak), (right, foot)]):
+            points.append({"x": x, "y": y, "arc": arc_number, "step": step, "kind": kind})
+    return points

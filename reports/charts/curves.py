@@ -1,15 +1,26 @@
-"""Scores by layer."""
+"""Draw scores against the layer: for each language, averaged over languages, or beside a probe's scores.
+
+The rows that the private functions take come from `prepare_line_rows` in `lines.py`, which describes their columns.
+"""
 
 import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.layout import AXIS, GAP, TYPE, Changes, legend_within
-from probestore.reports.charts.lines import draw_lines, height_for, in_panels, line_headings, lines_of
-from probestore.reports.charts.style import GREY, Chart, Colours, finish, layered, mark
+from probestore.reports.charts.layout import (
+    AXIS_WIDTH,
+    FONT_SIZE,
+    PANEL_GAP,
+    WIDE_ROOM,
+    Changes,
+    fit_legend,
+    repeat_changes,
+)
+from probestore.reports.charts.lines import draw_lines, finish_in_panels, line_headings, panel_height, prepare_line_rows
+from probestore.reports.charts.style import GREY, Chart, Colours, finish_chart, make_layer, stack_layers
 from probestore.reports.labels import declaration_of
 
-_DEPTH = "Relative depth"
+_DEPTH_TITLE = "Relative depth"
 
 
 def layer_curves(
@@ -20,23 +31,40 @@ def layer_curves(
     colours: Colours = None,
     declaration: Declaration | None = None,
 ) -> Chart:
-    """A panel for each language (or group, or source), with a curve for each model, its band and its baselines.
+    """Draw a metric against the layer, with a curve for each model, a band for its interval, and its baselines.
+
+    There is a panel for each language or, depending on the analysis, each group of languages or each source language.
 
     Parameters
     ----------
     results
         Rows of one task, from `Store.results`.
     metric
-        Such as `selectivity` or `accuracy`.
+        The metric to draw, such as `selectivity` or `accuracy`.
     relative
-        Draw against the share of each model's depth, rather than the layer's number.
+        Draw against the fraction of each model's depth, rather than the layer's number.
+    colours
+        CSS colours for some or all of the models, by their stored names or their names as shown.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import probestore
+    >>> from probestore.reports import charts
+    >>> results = probestore.open_store("features").results("pos")
+    >>> chart = charts.layer_curves(results, "selectivity", colours={"bert": "black"})
+    >>> type(chart).__name__
+    'FacetChart'
     """
     declaration = declaration or declaration_of(results)
-    rows = lines_of(results, metric, declaration)
+    rows = prepare_line_rows(results, metric, declaration)
     if declaration.source and "language" in rows:
-        # Each panel is a language that scores are taken from, and shows their mean on the others.
-        rows = _mean(rows[rows["panel"] != rows["language"]], "language", ["panel"], declaration)
-    return in_panels(_curves(rows, metric, relative, colours, declaration), rows, _headings(relative, declaration))
+        # Each panel is a language that was trained on, and shows the mean score on all the other languages.
+        on_other_languages = rows[rows["panel"] != rows["language"]]
+        rows = _average(on_other_languages, "language", ["panel"], declaration)
+    chart = _draw_curves(rows, metric, relative, colours, declaration)
+    return finish_in_panels(chart, rows, _csv_headings(relative, declaration))
 
 
 def mean_curves(
@@ -47,23 +75,41 @@ def mean_curves(
     colours: Colours = None,
     declaration: Declaration | None = None,
 ) -> Chart:
-    """A curve for each model, averaged over the languages that all of them have. See `layer_curves`."""
+    """Draw a metric against the layer, with a curve for each model, averaged over the languages that all models have.
+
+    Parameters
+    ----------
+    results
+        Rows of one task, from `Store.results`.
+    metric
+        The metric to draw, such as `selectivity` or `accuracy`.
+    relative
+        Draw against the fraction of each model's depth, rather than the layer's number.
+    colours
+        CSS colours for some or all of the models, by their stored names or their names as shown.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import probestore
+    >>> from probestore.reports import charts
+    >>> results = probestore.open_store("features").results("pos")
+    >>> type(charts.mean_curves(results, "accuracy", relative=True)).__name__
+    'LayerChart'
+    """
     declaration = declaration or declaration_of(results)
-    rows = lines_of(results, metric, declaration)
-    chart = _curves(_mean(rows, "panel", [], declaration), metric, relative, colours, declaration)
-    if _shared(rows, "panel", []).empty:
+    rows = prepare_line_rows(results, metric, declaration)
+    chart = _draw_curves(_average(rows, "panel", [], declaration), metric, relative, colours, declaration)
+    if _select_shared_by_all_models(rows, "panel", []).empty:
         chart.title = "The models share no language, so each has the mean of its own"
-    labels = [*rows["model"].unique(), *rows["measure"].unique()]
+    legend_labels = [*rows["model"].unique(), *rows["measure"].unique()]
 
     def layout(room: int) -> Changes:
-        width = room - AXIS - GAP
-        return {"width": width, "height": height_for(width), **legend_within(room - AXIS, labels)}
+        width = room - AXIS_WIDTH - PANEL_GAP
+        return {"width": width, "height": panel_height(width), **fit_legend(room - AXIS_WIDTH, legend_labels)}
 
-    return finish(chart, layout, _headings(relative, declaration))
-
-
-def _headings(relative: bool, declaration: Declaration) -> dict[str, str]:
-    return line_headings(declaration, along=_DEPTH if relative else "Layer")
+    return finish_chart(chart, layout, _csv_headings(relative, declaration))
 
 
 def beside_probe(
@@ -76,83 +122,132 @@ def beside_probe(
     declaration: Declaration | None = None,
     probing: Declaration | None = None,
 ) -> Chart:
-    """A row for each language: a probing task's score by layer, and beside it that of an analysis of the task.
+    """Draw two panels for each language: a probing task's score by layer, and that of an analysis of the same task.
 
     Parameters
     ----------
     results, metric
-        Such as those of `erasure`, and `effect`.
+        The analysis's rows from `Store.results` and the metric to draw, such as those of `erasure`, and `effect`.
     probe_results, probe_metric
-        Such as those of `pos`, and `selectivity`.
+        The probing task's rows and the metric to draw, such as those of `pos`, and `selectivity`.
+    colours
+        CSS colours for some or all of the models, by their stored names or their names as shown.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
     probing
-        As `declaration`, for the probing task.
+        The same as `declaration`, for the probing task.
+
+    Examples
+    --------
+    >>> import probestore
+    >>> from probestore.reports import charts
+    >>> store = probestore.open_store("features")
+    >>> mdl, pos = store.results("mdl", of="pos", language="swa"), store.results("pos", language="swa")
+    >>> len(charts.beside_probe(mdl, "compression", pos, "selectivity").concat)
+    2
     """
-    declaration, probing = declaration or declaration_of(results), probing or declaration_of(probe_results)
-    own, probed = lines_of(results, metric, declaration), lines_of(probe_results, probe_metric, probing)
-    models, languages = list(dict.fromkeys([*own["model"], *probed["model"]])), list(own["panel"].unique())
-    x = _layer_axis(alt.Scale(nice=False, domain=[0, int(max(own["layer"].max(), probed["layer"].max(), 1))]))
+    declaration = declaration or declaration_of(results)
+    probing = probing or declaration_of(probe_results)
+    analysis_rows = prepare_line_rows(results, metric, declaration)
+    probe_rows = prepare_line_rows(probe_results, probe_metric, probing)
+    models = list(dict.fromkeys([*analysis_rows["model"], *probe_rows["model"]]))
+    last_layer = int(max(analysis_rows["layer"].max(), probe_rows["layer"].max(), 1))
+    x = _encode_layer(alt.Scale(nice=False, domain=[0, last_layer]))
 
-    def side(rows: pd.DataFrame, score: str, of: Declaration, language: str) -> Chart:
-        rows, is_last = rows[rows["panel"] == language], language == rows["panel"].iloc[-1]
+    def draw_panel(rows: pd.DataFrame, drawn_metric: str, its_declaration: Declaration, language: str) -> Chart:
+        """Draw one language of `rows`. Only the last language has a legend for the dashes."""
+        is_last = language == rows["panel"].iloc[-1]
+        rows = rows[rows["panel"] == language]
         if rows.empty:
-            return layered(mark("", {"type": "text", "text": "Not stored"}), data={"values": [{}]})
-        return draw_lines(rows.assign(x=rows["layer"]), x, score, colours, of, every=models, names_dashes=is_last)
+            return stack_layers(make_layer("", {"type": "text", "text": "Not stored"}), data={"values": [{}]})
+        rows = rows.assign(x=rows["layer"])
+        return draw_lines(
+            rows, x, drawn_metric, colours, its_declaration, legend_models=models, shows_dash_legend=is_last
+        )
 
-    sides = []
-    for language in languages:
-        sides += [side(probed, probe_metric, probing, language), side(own, metric, declaration, language)]
-        sides[-1].layer.insert(0, mark("datum.band", {"type": "rule", "color": GREY}, y=alt.YDatum(0)))
-        sides[-2].title = sides[-1].title = alt.Title(language, fontSize=TYPE + 1, fontWeight="bold", anchor="middle")
+    panels = []
+    for language in analysis_rows["panel"].unique():
+        probe_panel = draw_panel(probe_rows, probe_metric, probing, language)
+        analysis_panel = draw_panel(analysis_rows, metric, declaration, language)
+        zero_line = make_layer("datum.band", {"type": "rule", "color": GREY}, y=alt.YDatum(0))
+        analysis_panel.layer.insert(0, zero_line)
+        for panel in (probe_panel, analysis_panel):
+            panel.title = alt.Title(language, fontSize=FONT_SIZE + 1, fontWeight="bold", anchor="middle")
+            panels.append(panel)
 
     def layout(room: int) -> Changes:
-        columns = 2 if room > 400 else 1
-        width = room // columns - AXIS - GAP
-        sizes = {"width": width, "height": height_for(width)}
-        each = {f"concat.{at}.{name}": size for at in range(len(sides)) for name, size in sizes.items()}
-        return {"columns": columns, **each, **legend_within(width, [*models, *probed["measure"], *own["measure"]])}
+        columns = 2 if room > WIDE_ROOM else 1
+        width = room // columns - AXIS_WIDTH - PANEL_GAP
+        sizes = repeat_changes("concat", len(panels), {"width": width, "height": panel_height(width)})
+        legend_labels = [*models, *probe_rows["measure"], *analysis_rows["measure"]]
+        return {"columns": columns, **sizes, **fit_legend(width, legend_labels)}
 
     resolve = {"scale": {"strokeDash": "independent", "color": "shared", "shape": "shared"}}
-    chart = alt.ConcatChart(spacing=GAP, resolve=resolve)
-    chart.concat = sides
-    return finish(chart, layout, line_headings(declaration))
+    chart = alt.ConcatChart(spacing=PANEL_GAP, resolve=resolve)
+    chart.concat = panels
+    return finish_chart(chart, layout, line_headings(declaration))
 
 
-def _shared(rows: pd.DataFrame, over: str, keep: list[str]) -> pd.DataFrame:
-    """The rows whose value of `over` every model has."""
-    scope = [*keep, "variant"]
-    models = rows.groupby(scope)["model"].transform("nunique")
-    return rows[rows.groupby([*scope, over])["model"].transform("nunique") == models]
+def _csv_headings(relative: bool, declaration: Declaration) -> dict[str, str]:
+    return line_headings(declaration, x_title=_DEPTH_TITLE if relative else "Layer")
 
 
-def _mean(rows: pd.DataFrame, over: str, keep: list[str], declaration: Declaration) -> pd.DataFrame:
-    """The mean over one and the same set of `over`: a point that lacks some of it is left out."""
-    if len(shared := _shared(rows, over, keep)):
+def _select_shared_by_all_models(rows: pd.DataFrame, column: str, within: list[str]) -> pd.DataFrame:
+    """Keep the rows whose value in `column` every model has, separately for each variant and each value of `within`."""
+    scope = [*within, "variant"]
+    models_in_scope = rows.groupby(scope)["model"].transform("nunique")
+    models_with_value = rows.groupby([*scope, column])["model"].transform("nunique")
+    return rows[models_with_value == models_in_scope]
+
+
+def _average(rows: pd.DataFrame, over: str, within: list[str], declaration: Declaration) -> pd.DataFrame:
+    """Average the scores and their intervals over the languages in the column `over`, for each value of `within`.
+
+    All means use the same languages: those that every model has, if there are any. A point that lacks one of them is
+    left out.
+    """
+    shared = _select_shared_by_all_models(rows, over, within)
+    if len(shared):
         rows = shared
-    point = [*keep, "model", "metric", "measure", "grey", "layer", "depth"]
-    whole = rows.groupby([*keep, "variant", "model"])[over].transform("nunique")
-    rows = rows[rows.groupby(point)[over].transform("nunique") == whole]
-    # Intervals' arms add in quadrature, unless languages share their sentences.
+    point_keys = [*within, "model", "metric", "measure", "grey", "layer", "depth"]
+    languages_of_model = rows.groupby([*within, "variant", "model"])[over].transform("nunique")
+    languages_of_point = rows.groupby(point_keys)[over].transform("nunique")
+    rows = rows[languages_of_point == languages_of_model]
+
+    # The distances from a score to its interval's ends add in quadrature, as independent errors do. If the languages
+    # share their sentences, the errors are not independent, and the distances simply add.
     power = 1 if declaration.languages_share_sentences else 2
-    arms = rows.assign(below=(rows["value"] - rows["low"]) ** power, above=(rows["high"] - rows["value"]) ** power)
-    grouped = arms.groupby(point, sort=False)
-    value, count = grouped["value"].mean(), grouped.size()
-    below, above = (grouped[name].sum() ** (1 / power) / count for name in ("below", "above"))
-    banded = grouped["low"].count() == count
-    mean = {"value": value, "low": (value - below).where(banded), "high": (value + above).where(banded)}
-    return pd.DataFrame(mean | {"degenerate": grouped["degenerate"].any()}).reset_index()
+    rows = rows.assign(below=(rows["value"] - rows["low"]) ** power, above=(rows["high"] - rows["value"]) ** power)
+    points = rows.groupby(point_keys, sort=False)
+    mean = points["value"].mean()
+    count = points.size()
+    below = points["below"].sum() ** (1 / power) / count
+    above = points["above"].sum() ** (1 / power) / count
+    all_have_intervals = points["low"].count() == count
+    columns = {
+        "value": mean,
+        "low": (mean - below).where(all_have_intervals),
+        "high": (mean + above).where(all_have_intervals),
+        "degenerate": points["degenerate"].any(),
+    }
+    return pd.DataFrame(columns).reset_index()
 
 
-def _curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, declaration: Declaration) -> Chart:
-    # A service has one layer, which is its last.
-    position = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1) if relative else rows["layer"]
+def _draw_curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colours, declaration: Declaration) -> Chart:
+    """Draw the rows against their layers or, if `relative`, against the fraction of their models' depths."""
     scale = alt.Scale(nice=False)
-    by_depth = alt.X("x:Q", title=_DEPTH, axis=alt.Axis(format="%", tickCount=5), scale=scale)
-    return draw_lines(
-        rows.assign(x=position), by_depth if relative else _layer_axis(scale), metric, colours, declaration
-    )
+    if relative:
+        # A depth of 0 is that of a model behind a service, whose only layer is its last.
+        positions = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1)
+        x = alt.X("x:Q", title=_DEPTH_TITLE, axis=alt.Axis(format="%", tickCount=5), scale=scale)
+    else:
+        positions = rows["layer"]
+        x = _encode_layer(scale)
+    return draw_lines(rows.assign(x=positions), x, metric, colours, declaration)
 
 
-def _layer_axis(scale: alt.Scale) -> alt.X:
-    # With few layers, Vega puts ticks between them in spite of the least step.
+def _encode_layer(scale: alt.Scale) -> alt.X:
+    """Encode the column `x` as an axis of whole layers."""
+    # With few layers, Vega puts ticks between them in spite of `tickMinStep`, so blank the labels of those ticks.
     axis = alt.Axis(format="d", tickMinStep=1, tickCount=6, labelExpr="datum.value % 1 ? '' : datum.label")
     return alt.X("x:Q", title="Layer", axis=axis, scale=scale)

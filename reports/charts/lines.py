@@ -1,4 +1,8 @@
-"""What all curves share: a line for each model, with its band and its baselines."""
+"""What all line charts share: a curve for each model, with a band for its interval and lines for its baselines.
+
+The charts against layers, training steps and sizes of train each call `prepare_line_rows`, add a column `x`, and pass
+the rows to `draw_lines`. The page's tooltips in `reports/assets/tooltips.js` read the columns named here.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,67 +11,95 @@ import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import SAME_VECTORS
-from probestore.reports.charts.layout import AXIS, Changes, legend_within, panels_within
+from probestore.reports.charts.layout import AXIS_WIDTH, Changes, fit_legend, fit_panels
 from probestore.reports.charts.style import (
     GREY,
     SCORE_HEADINGS,
     SOLID_POINT,
     Chart,
     Colours,
-    faceted,
-    finish,
-    inline,
-    layered,
-    mark,
+    encode_colour_and_shape,
+    facet_by_panel,
+    finish_chart,
+    inline_data,
+    make_layer,
     score_format,
-    score_tips,
-    scored,
-    told_apart,
+    score_tooltips,
+    select_scores,
+    stack_layers,
 )
-from probestore.reports.labels import named, with_values, words
+from probestore.reports.labels import append_varying_values, named, words
 
-_DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])
-
-
-def main_scores(results: pd.DataFrame, metrics: list[str], declaration: Declaration) -> pd.DataFrame:
-    """The rows of `metrics` that curves show, with names in place of codes."""
-    rows = scored(results, metrics)
-    return named(rows[rows[declaration.main_rows]] if declaration.main_rows else rows, declaration)
+_DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])  # The first is a solid line.
+_MIN_PANEL_HEIGHT = 105
+_MAX_PANEL_HEIGHT = 210
+_PANEL_ASPECT = 0.85  # The height as a multiple of the width.
 
 
-def lines_of(results: pd.DataFrame, metric: str, declaration: Declaration, along: str = "") -> pd.DataFrame:
-    """The rows to draw, with their `panel`, and with `measure` naming each line within its model.
+def select_main_scores(results: pd.DataFrame, metrics: list[str], declaration: Declaration) -> pd.DataFrame:
+    """Keep the rows of `metrics` that curves show, with display names in place of codes."""
+    rows = select_scores(results, metrics)
+    if declaration.main_rows:
+        rows = rows[rows[declaration.main_rows]]
+    return named(rows, declaration)
 
-    `along` is a dimension that the lines run along, and that so does not tell them apart.
+
+def prepare_line_rows(
+    results: pd.DataFrame, metric: str, declaration: Declaration, x_dimension: str = ""
+) -> pd.DataFrame:
+    """Select the rows of a metric and its baselines, and add the columns that line charts need.
+
+    `x_dimension` names a dimension that the lines run along, and that therefore does not tell them apart.
+
+    The added columns are:
+
+    - `panel`: the heading of the row's panel, most often its language.
+    - `variant`: its values in the variant dimensions, such as the pooling, where those vary.
+    - `measure`: its metric's label with those values. This tells one model's lines apart.
+    - `degenerate`: whether all the hidden states at its layer may be the same.
+    - `grey`: whether it is a baseline that needs no model, to be drawn as a level grey line.
+    - `depth`: the number of its model's last layer.
     """
-    metrics = [metric, *declaration.metric(metric).baselines]
-    rows = main_scores(results, metrics, declaration)
-    rows = rows if "layer" in rows else rows.assign(layer=None)
-    variants = [name for name in declaration.variants if name != along]
+    baselines = declaration.metric(metric).baselines
+    metrics = [metric, *baselines]
+    rows = select_main_scores(results, metrics, declaration)
+    if "layer" not in rows:
+        rows = rows.assign(layer=None)
     rows = rows.sort_values("metric", key=lambda names: names.map(metrics.index), kind="stable")
-    labels = rows["metric"].map({name: words(name, declaration) for name in metrics})
+
+    variants = [name for name in declaration.variants if name != x_dimension]
+    metric_labels = rows["metric"].map({name: words(name, declaration) for name in metrics})
+    model_free = [name for name in baselines if declaration.metric(name).model_free]
     return rows.assign(
         panel=rows[declaration.panel.name].astype(str) if declaration.panel else "",
-        measure=with_values(labels, rows, variants, declaration),
-        variant=with_values(pd.Series("", rows.index), rows, variants, declaration),
-        degenerate=_has_one_vector(rows),
-        grey=rows["metric"].isin([name for name in metrics[1:] if declaration.metric(name).model_free]),
+        measure=append_varying_values(metric_labels, rows, variants, declaration),
+        variant=append_varying_values(pd.Series("", rows.index), rows, variants, declaration),
+        degenerate=_mark_degenerate_layers(rows),
+        grey=rows["metric"].isin(model_free),
         depth=rows["depth"] if "depth" in rows else rows["layer"].max(),
     )
 
 
-def _has_one_vector(rows: pd.DataFrame) -> pd.Series:
-    """Mark the layers whose vectors may all be the same. For a special token's embedding, no warning says so."""
-    columns = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
-    may_be_special = rows["layer"].isin([0]) & columns["pooling"].isin(["first", "last"])
-    return columns["warning"].map(SAME_VECTORS.says).astype(bool) | may_be_special
+def _mark_degenerate_layers(rows: pd.DataFrame) -> pd.Series:
+    """Mark the rows at layers where every item may have the same vector.
+
+    Most have a warning that says so. The embedding of a special token, at layer 0, has none.
+    """
+    texts = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
+    may_be_special_token = rows["layer"].isin([0]) & texts["pooling"].isin(["first", "last"])
+    return texts["warning"].map(SAME_VECTORS.says).astype(bool) | may_be_special_token
 
 
-def _levels(rows: pd.DataFrame, panels: list[str]) -> pd.DataFrame:
-    """A value for each grey line. A layer whose vectors are all the same would drag chance down."""
-    grey, line = rows[rows["grey"]], [*panels, "measure"]
-    counted = ~grey["degenerate"].astype(bool) | grey.groupby(line)["degenerate"].transform("all")
-    return grey[counted].groupby(line, sort=False)["value"].mean().reset_index().assign(grey=True)
+def _average_grey_lines(rows: pd.DataFrame, panel_columns: list[str]) -> pd.DataFrame:
+    """Return one value for each grey line: its mean over layers and models.
+
+    Degenerate layers would drag a chance score down, so they are left out unless there are no others.
+    """
+    grey_rows = rows[rows["grey"]]
+    line_keys = [*panel_columns, "measure"]
+    all_degenerate = grey_rows.groupby(line_keys)["degenerate"].transform("all")
+    counted = grey_rows[~grey_rows["degenerate"].astype(bool) | all_degenerate]
+    return counted.groupby(line_keys, sort=False)["value"].mean().reset_index().assign(grey=True)
 
 
 def draw_lines(
@@ -76,70 +108,117 @@ def draw_lines(
     metric: str,
     colours: Colours,
     declaration: Declaration,
-    each: str = "Model",
-    along: str = "Layer",
-    every: Sequence[str] = (),
-    names_dashes: bool = True,
+    line_title: str = "Model",
+    x_title: str = "Layer",
+    legend_models: Sequence[str] = (),
+    shows_dash_legend: bool = True,
 ) -> Chart:
-    """From `lines_of`, with a column `x`. `each` says what the column `model` holds, and `along` what `x` does.
+    """Draw the curves, bands and baselines of one panel. `finish_in_panels` can repeat the chart for each panel.
 
-    `every` lists the models of all the charts that share a legend.
+    Parameters
+    ----------
+    rows
+        Rows from `prepare_line_rows`, with a column `x`.
+    x
+        The encoding of that column.
+    metric
+        The main metric. Only its curves get bands and large points.
+    line_title, x_title
+        What the columns `model` and `x` hold. Some charts put languages or series in `model`.
+    legend_models
+        The models of all the charts that share a legend with this one. By default, those in `rows`.
+    shows_dash_legend
+        Whether to add a legend for the dashes, if there is more than one kind of line.
     """
     is_share = declaration.is_share(metric)
+    panel_columns = ["panel"] if "panel" in rows else []
     rows = rows.assign(x=rows["x"].astype(float), band=rows["metric"] == metric)
-    panels = ["panel"] if "panel" in rows else []
-    # A band of one point has no width, so that point gets a bar.
-    points = rows.groupby([*panels, "model", "measure"])["x"].transform("size")
-    rows = rows.assign(alone=(points == 1) & rows["band"] & rows["low"].notna())
-    levels = _levels(rows, panels)
-    columns = [*panels, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
-    drawn = pd.concat([rows.loc[~rows["grey"], columns], levels]).assign(share=is_share)
-    measures = list(drawn["measure"].unique())
-    title, scale = words(metric, declaration), alt.Scale(zero=False)
-    y = alt.Y("value:Q", title=title, scale=scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
-    dashes = alt.Scale(domain=measures, range=[_DASHES[at % len(_DASHES)] for at in range(len(measures))])
-    legend = alt.Legend(symbolType="stroke", symbolStrokeColor="#444", symbolSize=500, symbolFillColor="transparent")
-    dash = alt.StrokeDash(
-        "measure:N", scale=dashes, title=None, legend=legend if measures[1:] and names_dashes else None
-    )
-    colour, shape = told_apart("model", every or rows["model"], colours, each)
-    tips = [alt.Tooltip("model:N", title=each), alt.Tooltip("measure:N", title="Measure")]
-    tips += [alt.Tooltip("layer:N", title="Layer"), *score_tips(is_share)]
-    tips += [alt.Tooltip("x:Q", title=along, format=",")] if along != "Layer" else []
-    interval = {"x": x, "y": alt.Y("low:Q", title=title, scale=scale), "y2": alt.Y2("high:Q"), "color": colour}
+    # A band around a single point would have no width, so a point that is `alone` gets an error bar.
+    points_in_line = rows.groupby([*panel_columns, "model", "measure"])["x"].transform("size")
+    rows = rows.assign(alone=(points_in_line == 1) & rows["band"] & rows["low"].notna())
+    grey_lines = _average_grey_lines(rows, panel_columns)
+    columns = [*panel_columns, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
+    data = pd.concat([rows.loc[~rows["grey"], columns], grey_lines]).assign(share=is_share)
+
+    y_title = words(metric, declaration)
+    y_scale = alt.Scale(zero=False)
+    y = alt.Y("value:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
+    dash = _encode_dashes(list(data["measure"].unique()), shows_dash_legend)
+    colour, shape = encode_colour_and_shape("model", legend_models or rows["model"], colours, line_title)
+    interval = {"x": x, "y": alt.Y("low:Q", title=y_title, scale=y_scale), "y2": alt.Y2("high:Q"), "color": colour}
+
+    # Add only the layers that have data, since Vega complains of an empty one.
+    layers = []
+    if data["low"].notna().any():
+        band = {"type": "area", "opacity": 0.16}
+        layers.append(make_layer("datum.band", band, **interval, detail=alt.Detail("measure:N")))
+    if rows["alone"].any():
+        layers.append(make_layer("datum.alone", {"type": "rule", "strokeWidth": 1.5}, **interval))
+    if len(grey_lines):
+        grey_line = {"type": "rule", "color": GREY, "strokeWidth": 1.1}
+        layers.append(make_layer("datum.grey", grey_line, y=y, strokeDash=dash))
+    curve = {"type": "line", "strokeWidth": 1.4}
+    layers.append(make_layer("!datum.grey", curve, x=x, y=y, color=colour, strokeDash=dash))
     size = {"condition": {"test": "datum.band", "value": 30}, "value": 14}
-    bands = mark("datum.band", {"type": "area", "opacity": 0.16}, **interval, detail=alt.Detail("measure:N"))
-    bars = mark("datum.alone", {"type": "rule", "strokeWidth": 1.5}, **interval)
-    rules = mark("datum.grey", {"type": "rule", "color": GREY, "strokeWidth": 1.1}, y=y, strokeDash=dash)
-    lines = mark("!datum.grey", {"type": "line", "strokeWidth": 1.4}, x=x, y=y, color=colour, strokeDash=dash)
-    dots = mark("!datum.grey", SOLID_POINT, x=x, y=y, color=colour, shape=shape, size=size, tooltip=tips)
-    # Vega complains of a layer that has no data.
-    return layered(
-        *([bands] if drawn["low"].notna().any() else []),
-        *([bars] if rows["alone"].any() else []),
-        *([rules] if len(levels) else []),
-        lines,
-        dots,
-        data=inline(drawn),
+    tooltips = _list_tooltips(is_share, line_title, x_title)
+    layers.append(
+        make_layer("!datum.grey", SOLID_POINT, x=x, y=y, color=colour, shape=shape, size=size, tooltip=tooltips)
     )
+    return stack_layers(*layers, data=inline_data(data))
 
 
-def line_headings(declaration: Declaration, each: str = "Model", along: str = "Layer") -> dict[str, str]:
-    panel = words(declaration.panel.name, declaration) if declaration.panel else "Panel"
-    places = {"panel": "Model" if each == "Language" else panel, "model": each, "measure": "Measure", "layer": "Layer"}
-    return places | ({} if along == "Layer" else {"x": along}) | SCORE_HEADINGS
+def _encode_dashes(measures: list[str], shows_legend: bool) -> alt.StrokeDash:
+    """Give each measure its own pattern of dashes. The first is solid."""
+    patterns = [_DASHES[index % len(_DASHES)] for index in range(len(measures))]
+    legend = None
+    if shows_legend and len(measures) > 1:
+        legend = alt.Legend(
+            symbolType="stroke", symbolStrokeColor="#444", symbolSize=500, symbolFillColor="transparent"
+        )
+    return alt.StrokeDash("measure:N", scale=alt.Scale(domain=measures, range=patterns), title=None, legend=legend)
 
 
-def in_panels(chart: Chart, rows: pd.DataFrame, headings: Mapping[str, str]) -> Chart:
-    panels, labels = list(rows["panel"].unique()), [*rows["model"].unique(), *rows["measure"].unique()]
+def _list_tooltips(is_share: bool, line_title: str, x_title: str) -> list[alt.Tooltip]:
+    """List the lines of a point's tooltip."""
+    tooltips = [
+        alt.Tooltip("model:N", title=line_title),
+        alt.Tooltip("measure:N", title="Measure"),
+        alt.Tooltip("layer:N", title="Layer"),
+        *score_tooltips(is_share),
+    ]
+    if x_title != "Layer":
+        tooltips.append(alt.Tooltip("x:Q", title=x_title, format=","))
+    return tooltips
+
+
+def line_headings(declaration: Declaration, line_title: str = "Model", x_title: str = "Layer") -> dict[str, str]:
+    """Return the CSV headings for a line chart's data. The titles are as in `draw_lines`."""
+    if line_title == "Language":  # Models and languages have changed places.
+        panel_title = "Model"
+    elif declaration.panel:
+        panel_title = words(declaration.panel.name, declaration)
+    else:
+        panel_title = "Panel"
+    headings = {"panel": panel_title, "model": line_title, "measure": "Measure", "layer": "Layer"}
+    if x_title != "Layer":
+        headings["x"] = x_title
+    return headings | SCORE_HEADINGS
+
+
+def finish_in_panels(chart: Chart, rows: pd.DataFrame, headings: Mapping[str, str]) -> Chart:
+    """Repeat a chart from `draw_lines` for each panel of its rows, and finish it with a layout and CSV `headings`."""
+    panels = list(rows["panel"].unique())
+    legend_labels = [*rows["model"].unique(), *rows["measure"].unique()]
 
     def layout(room: int) -> Changes:
-        columns, width = panels_within(room - AXIS, panels)
-        sizes = {"columns": columns, "spec.width": width, "spec.height": height_for(width)}
-        return {**sizes, **legend_within(room - AXIS, labels)}
+        columns, width = fit_panels(room - AXIS_WIDTH, panels)
+        sizes = {"columns": columns, "spec.width": width, "spec.height": panel_height(width)}
+        return {**sizes, **fit_legend(room - AXIS_WIDTH, legend_labels)}
 
-    return finish(faceted(chart, panels, resolve={"axis": {"x": "independent"}}), layout, headings)
+    chart = facet_by_panel(chart, panels, resolve={"axis": {"x": "independent"}})
+    return finish_chart(chart, layout, headings)
 
 
-def height_for(width: int) -> int:
-    return min(210, max(105, round(0.85 * width)))
+def panel_height(width: int) -> int:
+    """Return the height in pixels of a panel of lines that has this width."""
+    return min(_MAX_PANEL_HEIGHT, max(_MIN_PANEL_HEIGHT, round(_PANEL_ASPECT * width)))

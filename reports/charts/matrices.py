@@ -1,4 +1,7 @@
-"""Heat maps."""
+"""Heat maps: confusion matrices, transfer between languages, layers against layers, and features against layers.
+
+Most of them rename their columns to `down`, `across` and `value`, and pass those to `_draw_heat_map`.
+"""
 
 from collections.abc import Sequence
 
@@ -6,163 +9,280 @@ import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.layout import GAP, TYPE, Changes, Layout, widest
+from probestore.reports.charts.layout import FONT_SIZE, PANEL_GAP, Changes, Layout, max_text_width
 from probestore.reports.charts.style import (
     BLUES,
-    PALETTE,
     SCORE_HEADINGS,
+    VERMILION,
     Chart,
-    finish,
-    inline,
-    layered,
-    mark,
-    require_one_each,
+    finish_chart,
+    inline_data,
+    make_layer,
+    require_one_score_each,
     score_format,
-    score_tips,
-    scored,
+    score_tooltips,
+    select_scores,
+    stack_layers,
+    value_tooltip,
 )
 from probestore.reports.labels import SAME, declaration_of, named, words
 
-_RARE = 0.05  # Of the items of the commonest row.
+_RARE_SHARE = 0.05  # A row is rare if it has less than this share of the items of the commonest row.
+_MIN_SCALE_LIMIT = 0.1  # A layer map's colours reach at least this far from zero.
+_DARK_SHADE = 0.55  # Above this share of the colour scale, a square's number is white.
+_MIN_GRID_WIDTH = 100  # In pixels.
 
 
 def confusion(predictions: pd.DataFrame) -> Chart:
-    """Where each true label's items went: their number, as a mean over seeds, shaded by their share of the row.
+    """Draw a confusion matrix. A square gives its items as a mean over seeds, and is shaded by their share of its row.
 
     Parameters
     ----------
     predictions
-        From `Store.predictions`, for one model, language and split.
+        Rows from `Store.predictions`, for one model, language and split.
+
+    Examples
+    --------
+    >>> import probestore
+    >>> from probestore.reports import charts
+    >>> predictions = probestore.open_store("features").predictions("pos", model="bert", language="swa", split="test")
+    >>> type(charts.confusion(predictions)).__name__
+    'LayerChart'
     """
     seeds = predictions["seed"].nunique() if "seed" in predictions else 1
-    return counted_confusion(predictions[["gold", "predicted"]].value_counts().reset_index(), seeds)
+    counts = predictions[["gold", "predicted"]].value_counts().reset_index()
+    return confusion_from_counts(counts, seeds)
 
 
-def counted_confusion(counts: pd.DataFrame, seeds: int) -> Chart:
-    """From the `count` of each pair of `gold` and `predicted`, summed over `seeds`."""
-    cells = counts[["gold", "predicted", "count"]].set_axis(["down", "across", "count"], axis=1)
-    cells = cells.replace("", "(no token)").assign(count=cells["count"] / seeds)
-    return _heat_map(_shares(cells), "True label", "Predicted label", "Share of row", is_share=True)
+def confusion_from_counts(counts: pd.DataFrame, seeds: int) -> Chart:
+    """Draw a confusion matrix from the `count` of each pair of `gold` and `predicted`, summed over that many seeds."""
+    squares = counts[["gold", "predicted", "count"]].set_axis(["down", "across", "count"], axis=1)
+    squares = squares.replace("", "(no token)").assign(count=squares["count"] / seeds)
+    return _draw_heat_map(_add_row_shares(squares), "True label", "Predicted label", "Share of row", is_share=True)
 
 
 def cluster_confusion(table: pd.DataFrame) -> Chart:
-    """Which language's cluster each language's sentences fell in.
+    """Draw how many of each language's sentences fell in each language's cluster.
 
     Parameters
     ----------
     table
-        The `confusion` table of `Store.table`, for one group, model, pooling and layer.
+        The table `confusion` from `Store.table`, for one group, model, pooling and layer.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> table = {"language": ["eng", "swa", "swa"], "cluster": ["eng", "eng", "swa"], "sentences": [50, 3, 47]}
+    >>> type(charts.cluster_confusion(pd.DataFrame(table))).__name__
+    'LayerChart'
     """
-    counts = named(table)[["language", "cluster", "sentences"]].set_axis(["down", "across", "count"], axis=1)
-    return _heat_map(_shares(counts), "Language", "Cluster", "Share of row", is_share=True)
+    squares = named(table)[["language", "cluster", "sentences"]].set_axis(["down", "across", "count"], axis=1)
+    return _draw_heat_map(_add_row_shares(squares), "Language", "Cluster", "Share of row", is_share=True)
 
 
 def transfer_matrix(results: pd.DataFrame, metric: str, *, declaration: Declaration | None = None) -> Chart:
-    """Each source language's probe, scored on each target.
+    """Draw the score of each source language's probe on each target language.
 
     Parameters
     ----------
     results
-        Results with a `source`, for one model, at one layer or at each source's best.
+        Rows from `Store.results` with a column `source`, for one model, at one layer or at each source's best.
+    metric
+        The metric to draw, such as `accuracy`.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import probestore
+    >>> from probestore.reports import charts
+    >>> best = probestore.open_store("features").results("transfer", best=True, of="pos", model="bert")
+    >>> type(charts.transfer_matrix(best, "accuracy")).__name__
+    'LayerChart'
     """
     declaration = declaration or declaration_of(results)
-    rows = named(scored(results, [metric]), declaration)[["source", "language", "value"]]
-    cells = rows.set_axis(["down", "across", "value"], axis=1)
-    return _heat_map(cells, "Fitted on", "Scored on", words(metric, declaration), declaration.is_share(metric))
+    rows = named(select_scores(results, [metric]), declaration)
+    squares = rows[["source", "language", "value"]].set_axis(["down", "across", "value"], axis=1)
+    return _draw_heat_map(squares, "Fitted on", "Scored on", words(metric, declaration), declaration.is_share(metric))
 
 
 def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Declaration | None = None) -> Chart:
-    """Each layer of one side against each layer of the other.
+    """Draw a score, such as a similarity, for each layer of one model against each layer of another or of itself.
 
     Parameters
     ----------
     results
-        Results with an `other_layer`, for one pair of models, one language and one pooling.
+        Rows from `Store.results` with a column `other_layer`, for one pair of models, one language and one pooling.
+    metric
+        The metric to draw.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> pairs = {"layer": [0, 0, 1, 1], "other_layer": [0, 1, 0, 1], "value": [0.9, 0.4, 0.5, 0.8]}
+    >>> results = pd.DataFrame(pairs).assign(task="similarity", metric="cka", model="early", other_model="late")
+    >>> charts.layer_pairs(results).title
+    'early against late'
     """
     declaration = declaration or declaration_of(results)
-    rows = named(scored(results, [metric]), declaration)
-    require_one_each(rows, ["layer", "other_layer"], "pair of layers", "one model, other_model, language and pooling")
-    cells = rows[["layer", "other_layer", "value"]].set_axis(["down", "across", "value"], axis=1)
-    model, other = rows.iloc[0][["model", "other_model"]]
-    chart = _heat_map(cells, "Layer", "Other layer", words(metric, declaration), declaration.is_share(metric))
-    chart.title = f"{model} against {'itself' if other == SAME else other}"
+    rows = named(select_scores(results, [metric]), declaration)
+    remedy = "one model, other_model, language and pooling"
+    require_one_score_each(rows, ["layer", "other_layer"], "pair of layers", remedy)
+    squares = rows[["layer", "other_layer", "value"]].set_axis(["down", "across", "value"], axis=1)
+    chart = _draw_heat_map(squares, "Layer", "Other layer", words(metric, declaration), declaration.is_share(metric))
+    model, other_model = rows.iloc[0][["model", "other_model"]]
+    if other_model == SAME:
+        other_model = "itself"
+    chart.title = f"{model} against {other_model}"
     return chart
 
 
 def layer_map(results: pd.DataFrame, metric: str, down: str, *, declaration: Declaration | None = None) -> Chart:
-    """A column for each layer, and a row for each value of `down`. Scores below zero are orange.
+    """Draw a heat map with a column for each layer and a row for each value of `down`. Negative scores are orange.
 
     Parameters
     ----------
     results
-        Rows of one task, for one model, language and pooling.
+        Rows of one task from `Store.results`, for one model, language and pooling.
+    metric
+        The metric to draw.
     down
-        A column of them, such as `feature`.
+        The column whose values are the map's rows, such as `feature` or `label`.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> scores = pd.DataFrame({"feature": ["Case", "Case"], "layer": [0, 1], "value": [-0.02, 0.3]})
+    >>> results = scores.assign(task="morphology", metric="selectivity", low=None, high=None, n=200)
+    >>> type(charts.layer_map(results, "selectivity", "feature")).__name__
+    'LayerChart'
     """
     declaration = declaration or declaration_of(results)
-    rows, title = scored(results, [metric]), words(metric, declaration)
-    require_one_each(rows, [down, "layer"], f"{down} and layer", "one model, language and pooling")
-    cells = rows[[down, "layer", "value", "low", "high", "n"]].rename(columns={down: "down"})
-    # A rare row can be far off, and would leave all the others pale.
-    common = cells[~(cells["n"] < _RARE * cells["n"].max()).fillna(False)]
-    reach, is_share = max(float(common["value"].abs().max()), 0.1), declaration.is_share(metric)
-    headings = {"down": words(down, declaration), "layer": "Layer", **SCORE_HEADINGS, "value": title, "n": "Items"}
-    place = {"x": alt.X("layer:O", title="Layer"), "y": alt.Y("down:N", title=headings["down"])}
-    tips = [alt.Tooltip("down:N", title=headings["down"]), alt.Tooltip("layer:O", title="Layer")]
-    tips += [*score_tips(is_share, title), alt.Tooltip("n:Q", title="Items", format=",")]
-    scale = alt.Scale(range=[PALETTE[4], *BLUES], domain=[-reach, 0, reach], interpolate="rgb", clamp=True)
-    shade = alt.Color("value:Q", title=title, scale=scale, legend=alt.Legend(**score_format(is_share)))
-    squares = mark("", {"type": "rect"}, **place, color=shade, tooltip=tips)
-    numbers = _numbers("", "value", ".0%" if is_share else ".2f", "−0.00", 0.55 * reach, place)
-    layout = _squares(list(cells["down"].unique()), list(cells["layer"].unique()), 36, tallest=18)
-    return finish(layered(squares, numbers, data=inline(cells)), layout, headings)
+    rows = select_scores(results, [metric])
+    require_one_score_each(rows, [down, "layer"], f"{down} and layer", "one model, language and pooling")
+    squares = rows[[down, "layer", "value", "low", "high", "n"]].rename(columns={down: "down"})
+    score_title = words(metric, declaration)
+    down_title = words(down, declaration)
+    is_share = declaration.is_share(metric)
+
+    # Rare rows do not set the colour scale. Their scores can be far off, which would leave all the other rows pale.
+    is_rare = (squares["n"] < _RARE_SHARE * squares["n"].max()).fillna(False)
+    limit = max(float(squares[~is_rare]["value"].abs().max()), _MIN_SCALE_LIMIT)
+    scale = alt.Scale(range=[VERMILION, *BLUES], domain=[-limit, 0, limit], interpolate="rgb", clamp=True)
+    shade = alt.Color("value:Q", title=score_title, scale=scale, legend=alt.Legend(**score_format(is_share)))
+
+    position = {"x": alt.X("layer:O", title="Layer"), "y": alt.Y("down:N", title=down_title)}
+    tooltips = [
+        alt.Tooltip("down:N", title=down_title),
+        alt.Tooltip("layer:O", title="Layer"),
+        *score_tooltips(is_share, score_title),
+        alt.Tooltip("n:Q", title="Items", format=","),
+    ]
+    chart = stack_layers(
+        make_layer("", {"type": "rect"}, **position, color=shade, tooltip=tooltips),
+        _draw_numbers("", _encode_score_text(is_share), "−0.00", position, white_above=_DARK_SHADE * limit),
+        data=inline_data(squares),
+    )
+    layout = _make_layout(list(squares["down"].unique()), list(squares["layer"].unique()), max_width=36, max_height=18)
+    headings = {"down": down_title, "layer": "Layer", **SCORE_HEADINGS, "value": score_title, "n": "Items"}
+    return finish_chart(chart, layout, headings)
 
 
-def _shares(counts: pd.DataFrame) -> pd.DataFrame:
-    return counts.assign(value=counts["count"] / counts.groupby("down")["count"].transform("sum"))
+def _add_row_shares(squares: pd.DataFrame) -> pd.DataFrame:
+    """Add the column `value`: each square's count as a share of the total of its row."""
+    return squares.assign(value=squares["count"] / squares.groupby("down")["count"].transform("sum"))
 
 
-def _heat_map(cells: pd.DataFrame, down: str, across: str, title: str, is_share: bool) -> Chart:
-    """Each square shows its `count`, if there is that column, and otherwise its `value`."""
-    are_numbers = pd.api.types.is_numeric_dtype(cells["down"])
-    downs, acrosses = (set(cells[side].tolist()) for side in ("down", "across"))
-    order = sorted(downs | acrosses, key=int if are_numbers else str.casefold)
-    # Names stand in one order on both sides. Layers rise from the lower left, and each side has its own.
-    columns = sorted(acrosses) if are_numbers else order
-    rows = sorted(downs, key=order.index, reverse=are_numbers)
-    place = {
-        "x": alt.X("across:N", title=across, scale=alt.Scale(domain=columns)),
-        "y": alt.Y("down:N", title=down, scale=alt.Scale(domain=rows), axis=alt.Axis(labelOverlap="greedy")),
+def _draw_heat_map(
+    squares: pd.DataFrame, down_title: str, across_title: str, value_title: str, is_share: bool
+) -> Chart:
+    """Draw a square at each `down` and `across`, shaded by its `value` on a scale from 0 to 1.
+
+    The number in a square is its `count` if there is such a column, and otherwise its `value`.
+    """
+    rows, columns = _order_axes(squares)
+    position = {
+        "x": alt.X("across:N", title=across_title, scale=alt.Scale(domain=columns)),
+        "y": alt.Y("down:N", title=down_title, scale=alt.Scale(domain=rows), axis=alt.Axis(labelOverlap="greedy")),
     }
-    headings = {"down": down, "across": across, "value": title}
-    tips = [alt.Tooltip("down:N", title=down), alt.Tooltip("across:N", title=across), score_tips(is_share, title)[0]]
-    if "count" in cells:
+    headings = {"down": down_title, "across": across_title, "value": value_title}
+    tooltips = [
+        alt.Tooltip("down:N", title=down_title),
+        alt.Tooltip("across:N", title=across_title),
+        value_tooltip(is_share, value_title),
+    ]
+    if "count" in squares:
         headings["count"] = "Items"
-        tips.append(alt.Tooltip("count:Q", title="Items", format=",.1~f"))
-        numbers = _numbers("datum.count >= 0.5", "count", "d", f"{cells['count'].max():.0f}", 0.55, place)
+        tooltips.append(alt.Tooltip("count:Q", title="Items", format=",.1~f"))
+        largest_count = f"{squares['count'].max():.0f}"
+        numbers = _draw_numbers("datum.count >= 0.5", alt.Text("count:Q", format="d"), largest_count, position)
     else:
-        numbers = _numbers("isValid(datum.value)", "value", ".0%" if is_share else ".2f", "0.00", 0.55, place)
-    scale, legend = alt.Scale(range=BLUES, domain=[0, 1]), alt.Legend(**score_format(is_share))
-    shade = alt.Color("value:Q", title=title, scale=scale, legend=legend)
-    squares = mark("", {"type": "rect"}, **place, color=shade, tooltip=tips)
-    return finish(layered(squares, numbers, data=inline(cells)), _squares(rows, columns, 38, tallest=28), headings)
+        numbers = _draw_numbers("isValid(datum.value)", _encode_score_text(is_share), "0.00", position)
+
+    scale = alt.Scale(range=BLUES, domain=[0, 1])
+    shade = alt.Color("value:Q", title=value_title, scale=scale, legend=alt.Legend(**score_format(is_share)))
+    shading = make_layer("", {"type": "rect"}, **position, color=shade, tooltip=tooltips)
+    chart = stack_layers(shading, numbers, data=inline_data(squares))
+    return finish_chart(chart, _make_layout(rows, columns, max_width=38, max_height=28), headings)
 
 
-def _numbers(only: str, field: str, form: str, longest: str, dark: float, place: dict[str, Chart]) -> Chart:
-    """Shown where the squares are wide enough for the `longest`, and in white where `value` is above `dark`."""
-    fits = {"expr": f"bandwidth('x') >= {widest([longest]) + 1} ? 1 : 0"}
-    ink = {"condition": {"test": f"datum.value > {dark}", "value": "white"}, "value": "black"}
-    return mark(only, {"type": "text", "opacity": fits}, **place, text=alt.Text(f"{field}:Q", format=form), color=ink)
+def _order_axes(squares: pd.DataFrame) -> tuple[list[object], list[object]]:
+    """Return the rows' values from top to bottom, and the columns' values from left to right."""
+    row_values = set(squares["down"].tolist())
+    column_values = set(squares["across"].tolist())
+    if pd.api.types.is_numeric_dtype(squares["down"]):
+        # Layers rise from the lower left corner, and each axis has only its own model's layers.
+        return sorted(row_values, reverse=True), sorted(column_values)
+    # Names stand in the same order on both axes, and every row also has a column.
+    names = sorted(row_values | column_values, key=str.casefold)
+    return [name for name in names if name in row_values], names
 
 
-def _squares(rows: Sequence[object], columns: Sequence[object], widest_square: int, tallest: int) -> Layout:
-    of_labels = widest(rows) + 2 * GAP + TYPE
+def _encode_score_text(is_share: bool) -> alt.Text:
+    return alt.Text("value:Q", format=".0%" if is_share else ".2f")
+
+
+def _draw_numbers(
+    condition: str, text: alt.Text, longest_text: str, position: dict[str, Chart], white_above: float = _DARK_SHADE
+) -> Chart:
+    """Draw the numbers in the squares where the Vega expression `condition` holds.
+
+    All are hidden if the squares are too narrow for `longest_text`. Those with a `value` over `white_above` are white.
+    """
+    opacity = {"expr": f"bandwidth('x') >= {max_text_width([longest_text]) + 1} ? 1 : 0"}
+    colour = {"condition": {"test": f"datum.value > {white_above}", "value": "white"}, "value": "black"}
+    return make_layer(condition, {"type": "text", "opacity": opacity}, **position, text=text, color=colour)
+
+
+def _make_layout(rows: Sequence[object], columns: Sequence[object], max_width: int, max_height: int) -> Layout:
+    """Make the layout for a heat map with these labels. The two maximums are for one square, in pixels."""
+    left_margin = max_text_width(rows) + 2 * PANEL_GAP + FONT_SIZE
 
     def layout(room: int) -> Changes:
-        step = min(widest_square, max(room - of_labels, 100) / len(columns))
-        is_level = widest(columns) < step or not isinstance(columns[0], str)
-        angle = 0 if is_level else -45 if step >= 2 * TYPE and widest(columns) < of_labels else -90
-        labels = {"config.axisX.labelAngle": angle, "config.axisX.labelOverlap": angle != -45 and "greedy"}
-        return {"width": round(step * len(columns)), "height": round(min(step, tallest) * len(rows)), **labels}
+        square_width = min(max_width, max(room - left_margin, _MIN_GRID_WIDTH) / len(columns))
+        angle = _choose_label_angle(columns, square_width, left_margin)
+        return {
+            "width": round(square_width * len(columns)),
+            "height": round(min(square_width, max_height) * len(rows)),
+            "config.axisX.labelAngle": angle,
+            "config.axisX.labelOverlap": False if angle == -45 else "greedy",
+        }
 
     return layout
+
+
+def _choose_label_angle(labels: Sequence[object], square_width: float, left_margin: int) -> int:
+    """Choose the column labels' angle: level if they fit or are numbers, else slanted if that fits, else upright."""
+    label_width = max_text_width(labels)
+    if label_width < square_width or not isinstance(labels[0], str):
+        return 0
+    if square_width >= 2 * FONT_SIZE and label_width < left_margin:
+        return -45
+    return -90

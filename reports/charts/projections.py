@@ -1,93 +1,126 @@
-"""UMAP pictures."""
+"""Draw UMAP projections of sentences' hidden states as scatter plots, coloured by language.
+
+The input has a row for each sentence in each *picture*: one projection, of one layer of one model. Translations of a
+sentence share its `id`.
+"""
 
 import altair as alt
 import pandas as pd
 
-from probestore.reports.charts.layout import TYPE, Changes, legend_within
-from probestore.reports.charts.style import Chart, Colours, finish, inline, told_apart
+from probestore.reports.charts.layout import FONT_SIZE, WIDE_ROOM, Changes, fit_legend, repeat_changes
+from probestore.reports.charts.style import Chart, Colours, encode_colour_and_shape, finish_chart, inline_data
 from probestore.reports.labels import named
 
-VIEW = ["corpus", "group", "model", "pooling", "layer"]
-_SPACING = 6
+PICTURE_KEYS = ["corpus", "group", "model", "pooling", "layer"]  # The columns that tell pictures apart.
 _HEADINGS = {"language": "Language", "x": "x", "y": "y"}
 
+# In pixels.
+_PICTURE_GAP = 6
+_MAX_PICTURE_HEIGHT = 380
+# Points' areas, in square pixels.
+_SMALL_POINT = 8
+_LARGE_POINT = 36
+_CLICKED_POINT = 200
 
-def unit_square(points: pd.DataFrame) -> pd.DataFrame:
-    """Scale each picture to [0, 1], as UMAP's axes have no units."""
-    grouped = points.groupby([name for name in VIEW if name in points])[["x", "y"]]
-    low, high = grouped.transform("min"), grouped.transform("max")
-    return points.assign(**((points[["x", "y"]] - low) / (high - low)).fillna(0.5))
 
-
-def _scatter(points: pd.DataFrame, columns: list[str], colours: Colours, size: int) -> Chart:
-    # By id, so that no language is drawn over the others.
-    rows = named(unit_square(points)).sort_values("id", kind="stable")
-    scale = alt.Scale(domain=[-0.04, 1.04], nice=False)
-    return (
-        alt.Chart(inline(rows[["x", "y", "language", *columns]]))
-        .mark_point(filled=True, size=size, opacity=0.7)
-        .encode(
-            alt.X("x:Q", axis=None, scale=scale),
-            alt.Y("y:Q", axis=None, scale=scale),
-            *told_apart("language", sorted(rows["language"].unique()), colours),
-        )
-    )
+def scale_to_unit_square(points: pd.DataFrame) -> pd.DataFrame:
+    """Scale each picture's `x` and `y` to [0, 1], since UMAP's axes have no units."""
+    pictures = points.groupby([name for name in PICTURE_KEYS if name in points])[["x", "y"]]
+    low = pictures.transform("min")
+    high = pictures.transform("max")
+    # If all of a picture's points coincide, they go in the middle.
+    scaled = ((points[["x", "y"]] - low) / (high - low)).fillna(0.5)
+    return points.assign(x=scaled["x"], y=scaled["y"])
 
 
 def umap_grid(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
-    """Small multiples: a row for each model, and a picture for each of its layers in `points`.
+    """Draw small UMAP pictures, with a row for each model and a picture for each of its layers in `points`.
 
     Parameters
     ----------
     points
-        The `umap` table of `Store.table`, for one group and pooling.
+        The table `umap` from `Store.table`, for one group and pooling.
+    colours
+        CSS colours for some or all of the languages, by their names as shown.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> points = pd.DataFrame({"language": ["eng", "swa"], "id": "1", "x": [0.3, 4.1], "y": [2.0, 1.2]})
+    >>> chart = charts.umap_grid(points.assign(model="bert", layer=2), colours={"Swahili": "teal"})
+    >>> len(chart.vconcat)  # A row for each model.
+    1
     """
-    chart = _scatter(points, ["model", "layer"], colours, 8)
-    chart = chart.transform_calculate(heading="'Layer ' + datum.layer")
-    rows = [
-        chart.transform_filter(alt.FieldEqualPredicate(field="model", equal=model)).facet(
-            alt.Facet(
-                "heading:N", sort=alt.EncodingSortField("layer", "min"), header=alt.Header(labelFontWeight="normal")
-            ),
-            spacing=_SPACING,
-            title=alt.Title(model, fontSize=TYPE + 1, fontWeight="bold", offset=2),
-        )
-        for model in named(points[["model"]].drop_duplicates())["model"]
-    ]
+    scatter = _draw_scatter(points, ["model", "layer"], colours, _SMALL_POINT)
+    scatter = scatter.transform_calculate(heading="'Layer ' + datum.layer")
+    model_rows = []
+    for model in named(points[["model"]].drop_duplicates())["model"]:
+        of_model = scatter.transform_filter(alt.FieldEqualPredicate(field="model", equal=model))
+        header = alt.Header(labelFontWeight="normal")
+        by_layer = alt.Facet("heading:N", sort=alt.EncodingSortField("layer", "min"), header=header)
+        title = alt.Title(model, fontSize=FONT_SIZE + 1, fontWeight="bold", offset=2)
+        model_rows.append(of_model.facet(by_layer, spacing=_PICTURE_GAP, title=title))
 
     def layout(room: int) -> Changes:
-        columns = 5 if room > 400 else 3
-        side = room // columns - _SPACING - 2
+        columns = 5 if room > WIDE_ROOM else 3
+        side = room // columns - _PICTURE_GAP - 2
         sizes = {"columns": columns, "spec.width": side, "spec.height": side}
-        each = {f"vconcat.{at}.{name}": size for at in range(len(rows)) for name, size in sizes.items()}
-        return {**each, **_framed(room, points)}
+        return {**repeat_changes("vconcat", len(model_rows), sizes), **_frame_and_legend(room, points)}
 
-    return finish(alt.vconcat(*rows), layout, {"model": "Model", "layer": "Layer", **_HEADINGS})
-
-
-def _framed(room: int, points: pd.DataFrame) -> Changes:
-    languages = named(points[["language"]].drop_duplicates())["language"]
-    return {"config.view.stroke": "#ddd", **legend_within(room, languages)}
+    return finish_chart(alt.vconcat(*model_rows), layout, {"model": "Model", "layer": "Layer", **_HEADINGS})
 
 
 def umap_points(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
-    """One picture. Hovering shows a point's `text`, if there is that column; a click lights up its translations.
+    """Draw one large UMAP picture. A click on a point highlights its translations.
 
     Parameters
     ----------
     points
-        The `umap` table of `Store.table`, for one group, model, pooling and layer.
+        The table `umap` from `Store.table`, for one group, model, pooling and layer. If it has a column `text`,
+        hovering over a point shows that.
+    colours
+        CSS colours for some or all of the languages, by their names as shown.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> points = pd.DataFrame({"language": ["eng", "swa"], "id": "1", "x": [0.3, 4.1], "y": [2.0, 1.2]})
+    >>> chart = charts.umap_points(points.assign(layer=2, text=["Hello", "Habari"]))
+    >>> type(chart).__name__
+    'Chart'
     """
-    shown = ["id", *({"text"} & set(points))]
-    picked = alt.selection_point("picked", fields=["id"], empty=False)
-    anything = alt.selection_point("anything", fields=["id"])
-    chart = _scatter(points, shown, colours, 36).encode(
-        opacity=alt.when(picked).then(alt.value(1)).when(anything).then(alt.value(0.7)).otherwise(alt.value(0.15)),
-        size=alt.when(picked).then(alt.value(200)).otherwise(alt.value(36)),
-        tooltip=[alt.Tooltip(f"{name}:N", title=name.capitalize()) for name in ("language", *shown)],
+    details = ["id", "text"] if "text" in points else ["id"]
+    # Both select the clicked sentence's id. Before any click, the first matches no point and the second matches all.
+    clicked = alt.selection_point("picked", fields=["id"], empty=False)
+    clicked_or_all = alt.selection_point("anything", fields=["id"])
+    opacity = alt.when(clicked).then(alt.value(1)).when(clicked_or_all).then(alt.value(0.7)).otherwise(alt.value(0.15))
+    chart = _draw_scatter(points, details, colours, _LARGE_POINT).encode(
+        opacity=opacity,
+        size=alt.when(clicked).then(alt.value(_CLICKED_POINT)).otherwise(alt.value(_LARGE_POINT)),
+        tooltip=[alt.Tooltip(f"{name}:N", title=name.capitalize()) for name in ("language", *details)],
     )
 
     def layout(room: int) -> Changes:
-        return {"width": room - 4, "height": min(room, 380), **_framed(room, points)}
+        return {"width": room - 4, "height": min(room, _MAX_PICTURE_HEIGHT), **_frame_and_legend(room, points)}
 
-    return finish(chart.add_params(picked, anything), layout, _HEADINGS | {name: name.capitalize() for name in shown})
+    headings = _HEADINGS | {name: name.capitalize() for name in details}
+    return finish_chart(chart.add_params(clicked, clicked_or_all), layout, headings)
+
+
+def _draw_scatter(points: pd.DataFrame, extra_columns: list[str], colours: Colours, point_size: int) -> Chart:
+    """Draw the points by language, with `extra_columns` kept in the chart's data."""
+    # Sorting by id mixes the languages, so that none is drawn over all the others.
+    rows = named(scale_to_unit_square(points)).sort_values("id", kind="stable")
+    colour, shape = encode_colour_and_shape("language", sorted(rows["language"].unique()), colours)
+    scale = alt.Scale(domain=[-0.04, 1.04], nice=False)
+    chart = alt.Chart(inline_data(rows[["x", "y", "language", *extra_columns]]))
+    chart = chart.mark_point(filled=True, size=point_size, opacity=0.7)
+    return chart.encode(alt.X("x:Q", axis=None, scale=scale), alt.Y("y:Q", axis=None, scale=scale), colour, shape)
+
+
+def _frame_and_legend(room: int, points: pd.DataFrame) -> Changes:
+    """Return the changes that frame each picture, and fit the legend of languages into `room`."""
+    languages = named(points[["language"]].drop_duplicates())["language"]
+    return {"config.view.stroke": "#ddd", **fit_legend(room, languages)}

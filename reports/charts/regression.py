@@ -1,34 +1,45 @@
-"""The predictions of a regression."""
+"""Draw a regression probe's predictions against the true numbers."""
 
 import altair as alt
 import pandas as pd
 
-from probestore.reports.charts.layout import AXIS, GAP, Changes
-from probestore.reports.charts.style import GREY, PALETTE, Chart, finish, layered
+from probestore.reports.charts.layout import AXIS_WIDTH, PANEL_GAP, Changes
+from probestore.reports.charts.style import BLUE, GREY, Chart, finish_chart, stack_layers
 
-_MOST_POINTS = 500
+_MAX_POINTS = 500
+_MAX_SIDE = 280  # In pixels.
 
 
 def predicted_against_true(predictions: pd.DataFrame) -> Chart:
-    """A regression's predictions against the true numbers, for a seeded sample of at most 500 items.
+    """Draw a scatter plot of a regression's predictions against the true numbers, for a seeded sample of 500 items.
 
     Parameters
     ----------
     predictions
-        From `Store.predictions`, for one model, language and split.
+        Rows from `Store.predictions`, for one model, language and split. If there are fewer than 500, all are drawn.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> predictions = pd.DataFrame({"gold": [1.0, 2.0, 3.0], "predicted": [1.2, 1.9, 2.7]})
+    >>> type(charts.predicted_against_true(predictions)).__name__
+    'LayerChart'
     """
-    some = predictions[["gold", "predicted"]].sample(min(_MOST_POINTS, len(predictions)), random_state=0)
-    # By significant digits, as labels come in any size.
-    values = some.map(lambda number: float(f"{number:.6g}")).to_dict("records")
+    sample = predictions[["gold", "predicted"]].sample(min(_MAX_POINTS, len(predictions)), random_state=0)
+    # Round to significant digits and not to decimals, since the labels can be of any magnitude.
+    values = sample.map(lambda number: float(f"{number:.6g}")).to_dict("records")
+
     scale = alt.Scale(zero=False)
     base = alt.Chart().encode(alt.X("gold:Q", title="True label", scale=scale))
     diagonal = base.mark_line(color=GREY, strokeDash=[4, 3]).encode(alt.Y("gold:Q", title="Predicted", scale=scale))
-    points = base.mark_circle(color=PALETTE[0], opacity=0.45).encode(
+    points = base.mark_circle(color=BLUE, opacity=0.45).encode(
         alt.Y("predicted:Q", title="Predicted", scale=scale), tooltip=["gold:Q", "predicted:Q"]
     )
 
     def layout(room: int) -> Changes:
-        return dict.fromkeys(("width", "height"), min(280, room - AXIS - 2 * GAP))
+        side = min(_MAX_SIDE, room - AXIS_WIDTH - 2 * PANEL_GAP)
+        return {"width": side, "height": side}
 
-    chart = layered(diagonal, points, data={"values": values})
-    return finish(chart, layout, {"gold": "True label", "predicted": "Predicted"})
+    chart = stack_layers(diagonal, points, data={"values": values})
+    return finish_chart(chart, layout, {"gold": "True label", "predicted": "Predicted"})

@@ -1,15 +1,17 @@
-"""Learning curves: scores against the size of train."""
+"""Draw learning curves: scores against the size of the train split, from `analyse --train-sentences`."""
 
 import altair as alt
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
-from probestore.reports.charts.lines import draw_lines, in_panels, line_headings, lines_of
-from probestore.reports.charts.style import GREY, Chart, Colours, require_one_each
+from probestore.reports.charts.lines import draw_lines, finish_in_panels, line_headings, prepare_line_rows
+from probestore.reports.charts.style import GREY, Chart, Colours, require_one_score_each
 from probestore.reports.labels import declaration_of
 
-_NO_MODEL = "No model"
+_NO_MODEL = "No model"  # The legend's name for the baselines that need no model.
+_POINT_KEYS = ["panel", "model", "measure", "x"]
+_MIN_TICK_RATIO = 1.5  # A round tick must be at least this factor away from each end of the axis.
 
 
 def learning_curves(
@@ -21,38 +23,65 @@ def learning_curves(
     colours: Colours = None,
     declaration: Declaration | None = None,
 ) -> Chart:
-    """A panel for each language, with a curve for each model against the number of training sentences.
+    """Draw a metric against the size of the train split, with a panel for each language and a curve for each model.
 
     Parameters
     ----------
     best
-        Rows of one task, with one layer for each size of train.
+        Rows of one task from `Store.results`, with one layer for each size of train.
     metric
-        Such as `accuracy` or `compression`.
+        The metric to draw, such as `accuracy` or `compression`.
     by_language
         Draw a panel for each model instead, with a curve for each language.
     items
-        Draw against the number of labelled items, for a score that is taken on train.
+        Draw against the number of labelled items instead. This suits a score that is measured on train.
+    colours
+        CSS colours for some or all of the models, by their stored names or their names as shown.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> scores = pd.DataFrame({"train_sentences": [25, 100, 400], "value": [0.52, 0.71, 0.83]})
+    >>> best = scores.assign(task="pos", model="bert", language="swa", layer=8, metric="accuracy", low=None, high=None)
+    >>> type(charts.learning_curves(best, "accuracy")).__name__
+    'FacetChart'
     """
     declaration = declaration or declaration_of(best)
-    rows = lines_of(best, metric, declaration, along=TRAIN_SAMPLE.name)
-    title = "Labelled items in train" if items else "Training sentences"
-    rows = rows.assign(x=rows["n" if items else "train_sentences"])
-    require_one_each(rows, ["panel", "model", "measure", "x"], "size of train", "best=True, or one layer")
+    rows = prepare_line_rows(best, metric, declaration, x_dimension=TRAIN_SAMPLE.name)
+    if items:
+        x_title = "Labelled items in train"
+        rows = rows.assign(x=rows["n"])
+    else:
+        x_title = "Training sentences"
+        rows = rows.assign(x=rows["train_sentences"])
+    require_one_score_each(rows, _POINT_KEYS, "size of train", "best=True, or one layer")
+
+    line_title = "Model"
     if by_language:
+        line_title = "Language"
         rows = rows[rows["metric"] == metric]
         rows = rows.assign(panel=rows["model"], model=rows["panel"])
-    # A baseline that needs no model learns from train too, so it is a curve and not a level.
+    # A baseline that needs no model also learns from train, so here it is one grey curve and not a level line.
     rows = rows.assign(model=rows["model"].mask(rows["grey"], _NO_MODEL), grey=False)
-    rows = rows.drop_duplicates(["panel", "model", "measure", "x"])
-    axis = alt.Axis(format=",d", values=_ticks(int(rows["x"].min()), int(rows["x"].max())), labelOverlap="greedy")
-    x = alt.X("x:Q", title=title, scale=alt.Scale(type="log", nice=False, padding=6), axis=axis)
+    rows = rows.drop_duplicates(_POINT_KEYS)
     colours = {**(colours or {}), _NO_MODEL: GREY}
-    each = "Language" if by_language else "Model"
-    chart = draw_lines(rows, x, metric, colours, declaration, each, title)
-    return in_panels(chart, rows, line_headings(declaration, each, title))
+
+    ticks = _choose_ticks(int(rows["x"].min()), int(rows["x"].max()))
+    axis = alt.Axis(format=",d", values=ticks, labelOverlap="greedy")
+    x = alt.X("x:Q", title=x_title, scale=alt.Scale(type="log", nice=False, padding=6), axis=axis)
+    chart = draw_lines(rows, x, metric, colours, declaration, line_title, x_title)
+    return finish_in_panels(chart, rows, line_headings(declaration, line_title, x_title))
 
 
-def _ticks(least: int, most: int) -> list[int]:
-    round_ones = (digit * 10**power for power in range(len(str(most))) for digit in (1, 2, 5))
-    return [least, *(size for size in round_ones if 1.5 * least < size < most / 1.5), most]
+def _choose_ticks(smallest: int, largest: int) -> list[int]:
+    """List the two ends of a logarithmic axis, and the round numbers 1, 2, 5, 10, 20, … that lie well between them."""
+    ticks = [smallest]
+    for power in range(len(str(largest))):
+        for digit in (1, 2, 5):
+            tick = digit * 10**power
+            if _MIN_TICK_RATIO * smallest < tick < largest / _MIN_TICK_RATIO:
+                ticks.append(tick)
+    return [*ticks, largest]

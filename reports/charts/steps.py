@@ -1,100 +1,153 @@
-"""Scores over the checkpoints of a series."""
+"""Draw scores against the training step, for a *series*: the checkpoints of one training run."""
 
 import altair as alt
 import pandas as pd
 
 from probestore.common.errors import ProbestoreError
 from probestore.declarations.declaration import Declaration
-from probestore.reports.charts.layout import AXIS, GAP, Changes
-from probestore.reports.charts.lines import draw_lines, in_panels, line_headings, lines_of, main_scores
+from probestore.reports.charts.layout import AXIS_WIDTH, PANEL_GAP, Changes
+from probestore.reports.charts.lines import (
+    draw_lines,
+    finish_in_panels,
+    line_headings,
+    prepare_line_rows,
+    select_main_scores,
+)
 from probestore.reports.charts.style import (
     BLUES,
     Chart,
     Colours,
-    finish,
-    inline,
-    require_one_each,
+    finish_chart,
+    inline_data,
+    require_one_score_each,
     score_format,
-    score_tips,
+    value_tooltip,
 )
 from probestore.reports.labels import declaration_of, words
 
-_STEP = "Training step"
+_STEP_TITLE = "Training step"
+# For the heat map, in pixels.
+_MAX_SQUARE_WIDTH = 40
+_MAX_SQUARE_HEIGHT = 18
+_MAX_MAP_HEIGHT = 260
 
 
 def step_curves(
     best: pd.DataFrame, metric: str, *, colours: Colours = None, declaration: Declaration | None = None
 ) -> Chart:
-    """A panel for each language, with a curve for each series against its steps.
+    """Draw a metric against the training step, with a panel for each language and a curve for each series.
 
     Parameters
     ----------
     best
-        Rows of one task, with one layer for each checkpoint: its best, or one that is named.
+        Rows of one task from `Store.results`, with one layer for each checkpoint: its best, or one that you name.
     metric
-        Such as `accuracy`.
+        The metric to draw, such as `accuracy`.
+    colours
+        CSS colours for some or all of the series, by name.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> scores = pd.DataFrame({"model": ["run@0", "run@500"], "step": [0, 500], "value": [0.41, 0.78]})
+    >>> best = scores.assign(task="pos", series="run", language="swa", layer=8, metric="accuracy", low=None, high=None)
+    >>> type(charts.step_curves(best, "accuracy")).__name__
+    'FacetChart'
     """
     declaration = declaration or declaration_of(best)
-    rows = lines_of(_of_series(best), metric, declaration)
-    rows = rows[rows["metric"] == metric]  # Baselines lie so far below that they would flatten the curve.
+    rows = prepare_line_rows(_select_checkpoints(best), metric, declaration)
+    rows = rows[rows["metric"] == metric]  # Baselines lie so far below the curve that they would flatten it.
     rows = rows.assign(model=rows["series"], x=rows["step"])
-    require_one_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
-    steps = sorted(set(rows["step"]))
-    scale, axis = alt.Scale(nice=False), alt.Axis(format=",d", tickCount=4, tickMinStep=1)
-    # Saved ever further apart, or densely at the very start as Pythia's are.
-    if steps[len(steps) // 2] < steps[-1] / 10 or max(steps[:3]) < steps[-1] / 1000:
-        powers = [0, *(10**power for power in range(len(str(steps[-1]))))]
-        scale, axis = (
-            alt.Scale(type="symlog", nice=False),
-            alt.Axis(labelExpr="format(datum.value, '~s')", values=powers),
-        )
-    x = alt.X("x:Q", title=_STEP, scale=scale, axis=axis)
-    chart = draw_lines(rows, x, metric, colours, declaration, "Series", _STEP)
-    return in_panels(chart, rows, line_headings(declaration, "Series", _STEP))
+    require_one_score_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
+    x = _encode_steps(sorted(set(rows["step"])))
+    chart = draw_lines(rows, x, metric, colours, declaration, "Series", _STEP_TITLE)
+    return finish_in_panels(chart, rows, line_headings(declaration, "Series", _STEP_TITLE))
+
+
+def _encode_steps(steps: list[int]) -> alt.X:
+    """Encode the column `x` as an axis of these sorted steps. It is logarithmic if they crowd together at the start."""
+    last_step = steps[-1]
+    saved_ever_further_apart = steps[len(steps) // 2] < last_step / 10
+    saved_densely_at_first = max(steps[:3]) < last_step / 1000  # As Pythia's checkpoints are.
+    if saved_ever_further_apart or saved_densely_at_first:
+        ticks = [0] + [10**power for power in range(len(str(last_step)))]
+        scale = alt.Scale(type="symlog", nice=False)
+        axis = alt.Axis(labelExpr="format(datum.value, '~s')", values=ticks)
+    else:
+        scale = alt.Scale(nice=False)
+        axis = alt.Axis(format=",d", tickCount=4, tickMinStep=1)
+    return alt.X("x:Q", title=_STEP_TITLE, scale=scale, axis=axis)
 
 
 def step_map(
     results: pd.DataFrame, metric: str, *, change: bool = False, declaration: Declaration | None = None
 ) -> Chart:
-    """A heat map of steps by layers.
+    """Draw a heat map of a metric, with a column for each training step and a row for each layer.
 
     Parameters
     ----------
     results
-        Rows of one task, for one series and one language.
+        Rows of one task from `Store.results`, for one series, language and pooling.
     metric
-        Such as `accuracy`.
+        The metric to draw, such as `accuracy`.
     change
         Show each score minus that of the same layer at the first step.
+    declaration
+        The analysis's declaration, from `Store.declaration`. It is needed only if the analysis is not installed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from probestore.reports import charts
+    >>> scores = pd.DataFrame({"step": [0, 0, 500, 500], "layer": [0, 1, 0, 1], "value": [0.4, 0.4, 0.5, 0.8]})
+    >>> chart = charts.step_map(scores.assign(task="pos", metric="accuracy"), "accuracy", change=True)
+    >>> type(chart).__name__
+    'Chart'
     """
     declaration = declaration or declaration_of(results)
-    cells = main_scores(_of_series(results), [metric], declaration)[["step", "layer", "value"]].sort_values("step")
-    require_one_each(cells, ["step", "layer"], "step and layer", "one series, language and pooling")
-    title, scale = words(metric, declaration), alt.Scale(range=BLUES, zero=False)
+    rows = select_main_scores(_select_checkpoints(results), [metric], declaration)
+    squares = rows[["step", "layer", "value"]].sort_values("step")
+    require_one_score_each(squares, ["step", "layer"], "step and layer", "one series, language and pooling")
+    title = words(metric, declaration)
     if change:
-        first = cells[cells["step"] == cells["step"].min()].set_index("layer")["value"]
-        cells = cells.assign(value=cells["value"] - cells["layer"].map(first))
-        reach = float(cells["value"].abs().max()) or 1
-        title, scale = f"{title}, change", alt.Scale(scheme="redblue", domain=[-reach, reach])
-    x = alt.X("step:O", title=_STEP, axis=alt.Axis(labelAngle=0, labelOverlap="greedy", labelSeparation=8, format="~s"))
-    tips = [alt.Tooltip("step:Q", title=_STEP, format=","), alt.Tooltip("layer:Q", title="Layer")]
+        at_first_step = squares[squares["step"] == squares["step"].min()].set_index("layer")["value"]
+        squares = squares.assign(value=squares["value"] - squares["layer"].map(at_first_step))
+        limit = float(squares["value"].abs().max()) or 1
+        title += ", change"
+        scale = alt.Scale(scheme="redblue", domain=[-limit, limit])
+    else:
+        scale = alt.Scale(range=BLUES, zero=False)
+
     is_share = declaration.is_share(metric)
-    chart = alt.Chart(inline(cells)).mark_rect()
+    step_axis = alt.Axis(labelAngle=0, labelOverlap="greedy", labelSeparation=8, format="~s")
+    chart = alt.Chart(inline_data(squares)).mark_rect()
     chart = chart.encode(
-        x,
+        alt.X("step:O", title=_STEP_TITLE, axis=step_axis),
         alt.Y("layer:O", title="Layer", sort="descending", axis=alt.Axis(labelOverlap="parity")),
         alt.Color("value:Q", title=title, scale=scale, legend=alt.Legend(tickCount=4, **score_format(is_share))),
-        tooltip=[*tips, score_tips(is_share, title)[0]],
+        tooltip=[
+            alt.Tooltip("step:Q", title=_STEP_TITLE, format=","),
+            alt.Tooltip("layer:Q", title="Layer"),
+            value_tooltip(is_share, title),
+        ],
     )
 
     def layout(room: int) -> Changes:
-        width = min(room - AXIS - GAP, 40 * cells["step"].nunique())
-        return {"width": width, "height": min(260, 18 * cells["layer"].nunique())}
+        width = min(room - AXIS_WIDTH - PANEL_GAP, _MAX_SQUARE_WIDTH * squares["step"].nunique())
+        height = min(_MAX_MAP_HEIGHT, _MAX_SQUARE_HEIGHT * squares["layer"].nunique())
+        return {"width": width, "height": height}
 
-    return finish(chart, layout, {"step": _STEP, "layer": "Layer", "value": title})
+    return finish_chart(chart, layout, {"step": _STEP_TITLE, "layer": "Layer", "value": title})
 
 
-def _of_series(results: pd.DataFrame) -> pd.DataFrame:
+def _select_checkpoints(results: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows of models that belong to a series, and raise if there are none."""
     if "step" not in results or results["step"].isna().all():
-        raise ProbestoreError("These results are of no series. Extract a run's folder, or a study's steps.")
+        raise ProbestoreError(
+            "These results have no training steps, as none of their models is a checkpoint of a series. "
+            "Extract a training run's folder, or give a model `steps` in a study file."
+        )
     return results[results["step"].notna()]

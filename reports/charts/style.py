@@ -1,4 +1,7 @@
-"""What all charts share: colours, type, and compact data."""
+"""What all charts share: colours, fonts, tooltips, checks of their input, and fast ways to assemble Altair charts.
+
+Every chart function ends by calling `finish_chart`.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -8,120 +11,171 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError, UnknownNameError
 from probestore.core.resources.display_names import display_name
-from probestore.reports.charts.layout import GAP, PADDING, TYPE, Layout, change, room_in
+from probestore.reports.charts.layout import FONT_SIZE, PADDING, PANEL_GAP, Layout, apply_changes, available_width
 
 Chart = Any  # Any of Altair's top-level charts.
-Colours = Mapping[str, str] | None
+Colours = Mapping[str, str] | None  # CSS colours by the name of a model or a language.
 
-# Okabe and Ito's colours, less their pale yellow, then three of Paul Tol's.
+# Okabe and Ito's colours without their pale yellow, then three of Paul Tol's.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#882255", "#999933", "#000000")
+BLUE = PALETTE[0]
+VERMILION = PALETTE[4]
+INDIGO = PALETTE[6]
+OLIVE = PALETTE[8]
 GREY = "#767676"
-BLUES = ["#f7fbff", "#08519c"]
+BLUES = ["#f7fbff", "#08519c"]  # The two ends of a heat map's scale.
 SOLID_POINT = {"type": "point", "filled": True, "opacity": 1}
 SCORE_HEADINGS = {"value": "Value", "low": "Interval's bottom", "high": "Interval's top"}
+
+_BOW_TIE = "M-1,-1L1,1L1,-1L-1,1Z"
+_HOURGLASS = "M-1,-1L1,1L-1,1L1,-1Z"
+# One for each colour of the palette.
 _SHAPES = (
-    *("circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left"),
-    "M-1,-1L1,1L1,-1L-1,1Z",  # A bow tie.
-    "M-1,-1L1,1L-1,1L1,-1Z",  # An hourglass.
-)
+    "circle", "square", "triangle-up", "diamond", "cross", "triangle-down", "triangle-right", "triangle-left",
+    _BOW_TIE, _HOURGLASS,
+)  # fmt: skip
+_DECIMALS = 4  # For numbers other than scores, such as positions.
 
 
-def assign_colours(sets: Iterable[Sequence[str]]) -> dict[str, str]:
-    """One colour for each name, such that names in one set differ as long as colours last."""
-    sets = list(sets)
-    chosen: dict[str, str] = {}
-    for name in dict.fromkeys(name for names in sets for name in names):
-        taken = [chosen[other] for names in sets if name in names for other in names if other in chosen]
-        chosen[name] = min(PALETTE, key=taken.count)
-    return chosen
+def assign_colours(name_sets: Iterable[Sequence[str]]) -> dict[str, str]:
+    """Give each name a colour, such that names in the same set differ for as long as the palette lasts."""
+    companions: dict[str, list[str]] = {}  # For each name, all the names that share a set with it.
+    for names in name_sets:
+        for name in dict.fromkeys(names):
+            companions.setdefault(name, []).extend(names)
+
+    colours: dict[str, str] = {}
+    for name, others in companions.items():
+        taken = [colours[other] for other in others if other in colours]
+        colours[name] = min(PALETTE, key=taken.count)
+    return colours
 
 
-def told_apart(field: str, names: Iterable[str], colours: Colours, title: str = "") -> tuple[alt.Color, alt.Shape]:
-    """A colour for each name, and a shape that does the same in grey. They share one legend."""
+def encode_colour_and_shape(
+    field: str, names: Iterable[str], colours: Colours, title: str = ""
+) -> tuple[alt.Color, alt.Shape]:
+    """Encode the `names` in a field by colour, and also by shape for greyscale print. The two share one legend.
+
+    `colours` overrides the colours of some names. Its keys are display names, or models' stored names.
+    """
     domain = list(dict.fromkeys(names))
-    given = {display_name(name): hue for name, hue in (colours or {}).items()} | dict(colours or {})
-    chosen = assign_colours([sorted(domain)]) | given
-    hues = [chosen[name] for name in domain]
-    # A shape follows its colour from figure to figure, until colours repeat.
-    follows = set(hues) <= set(PALETTE) and len(set(hues)) == len(hues)
-    places = map(PALETTE.index, hues) if follows else (at + at // len(_SHAPES) for at in range(len(domain)))
-    shapes = [_SHAPES[at % len(_SHAPES)] for at in places]
-    title, legend = title or field.capitalize(), alt.Legend(symbolOpacity=1, symbolStrokeWidth=0, symbolSize=80)
+    overrides = dict(colours or {})
+    by_display_name = {display_name(name): colour for name, colour in overrides.items()}
+    colour_by_name = assign_colours([sorted(domain)]) | by_display_name | overrides
+    domain_colours = [colour_by_name[name] for name in domain]
+
+    colour_scale = alt.Scale(domain=domain, range=domain_colours)
+    shape_scale = alt.Scale(domain=domain, range=_choose_shapes(domain_colours))
+    title = title or field.capitalize()
+    legend = alt.Legend(symbolOpacity=1, symbolStrokeWidth=0, symbolSize=80)
     return (
-        alt.Color(f"{field}:N", scale=alt.Scale(domain=domain, range=hues), title=title, legend=legend),
-        alt.Shape(f"{field}:N", scale=alt.Scale(domain=domain, range=shapes), title=title, legend=legend),
+        alt.Color(f"{field}:N", scale=colour_scale, title=title, legend=legend),
+        alt.Shape(f"{field}:N", scale=shape_scale, title=title, legend=legend),
     )
 
 
-def inline(rows: pd.DataFrame) -> dict[str, Any]:
-    """Rows as plain values, which Altair takes in any number. Scores stay whole, to be rounded once when shown."""
-    rows = rows.round({name: 4 for name in rows if name not in SCORE_HEADINGS}).astype(object)
-    values = rows.where(rows.notna(), None).to_numpy().tolist()
-    names = list(rows)
-    return {"values": [dict(zip(names, row, strict=True)) for row in values]}
+def _choose_shapes(colours: Sequence[str]) -> list[str]:
+    """Choose a shape for each colour. Where it can, a colour keeps the same shape in every figure."""
+    if set(colours) <= set(PALETTE) and len(set(colours)) == len(colours):
+        return [_SHAPES[PALETTE.index(colour)] for colour in colours]
+    # Take the shapes in turn, and shift by one after each round, so that a repeated colour gets another shape.
+    return [_SHAPES[(index + index // len(_SHAPES)) % len(_SHAPES)] for index in range(len(colours))]
 
 
-def score_tips(is_share: bool, title: str = "Value") -> list[alt.Tooltip]:
+def inline_data(rows: pd.DataFrame) -> dict[str, Any]:
+    """Turn rows into Vega-Lite's inline data, on which Altair puts no limit of size.
+
+    Scores stay unrounded, so that they are rounded only once, when shown. Other numbers are rounded to save space.
+    """
+    rounded = rows.round({name: _DECIMALS for name in rows if name not in SCORE_HEADINGS}).astype(object)
+    values = rounded.where(rounded.notna(), None).to_numpy().tolist()
+    columns = list(rows)
+    return {"values": [dict(zip(columns, row, strict=True)) for row in values]}
+
+
+def value_tooltip(is_share: bool, title: str = "Value", field: str = "value") -> alt.Tooltip:
+    """Return the line of a tooltip for a score, in per cent if it is a share."""
+    return alt.Tooltip(f"{field}:Q", title=title, format=".1%" if is_share else ".3f")
+
+
+def score_tooltips(is_share: bool, title: str = "Value") -> list[alt.Tooltip]:
+    """Return the lines of a tooltip for a score and the two ends of its interval."""
     headings = SCORE_HEADINGS | {"value": title}
-    return [alt.Tooltip(f"{name}:Q", title=own, format=".1%" if is_share else ".3f") for name, own in headings.items()]
+    return [value_tooltip(is_share, heading, field) for field, heading in headings.items()]
 
 
 def score_format(is_share: bool) -> dict[str, str]:
-    """For an axis or a legend."""
+    """Return the keyword arguments that make an axis or a legend show shares in per cent."""
     return {"format": "%"} if is_share else {}
 
 
-def scored(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
-    """The rows of `metrics`, on test if there is a choice. The first metric must be there."""
+def select_scores(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
+    """Keep the rows of `metrics`, and only those of the test split if there are any. Raise if the first is missing."""
     if not (results["metric"] == metrics[0]).any():
         raise UnknownNameError.among("metric", metrics[0], results["metric"])
     rows = results[results["metric"].isin(metrics)]
-    return rows[rows["split"] == "test"] if "split" in rows and (rows["split"] == "test").any() else rows
+    if "split" in rows and (rows["split"] == "test").any():
+        return rows[rows["split"] == "test"]
+    return rows
 
 
-def require_one_each(rows: pd.DataFrame, keys: list[str], place: str, cure: str) -> None:
-    """Or several scores would be drawn over each other."""
+def require_one_score_each(rows: pd.DataFrame, keys: list[str], position: str, remedy: str) -> None:
+    """Raise if several rows agree in `keys`, as their scores would be drawn over each other.
+
+    For the message, `position` says what the keys stand for, and `remedy` says which results the chart takes.
+    """
     if rows.duplicated(keys).any():
-        raise ProbestoreError(f"This chart takes one score for each {place}. Give it the results of {cure}.")
+        raise ProbestoreError(f"This chart takes one score for each {position}. Give it the results of {remedy}.")
 
 
-def mark(only: str, kind: Mapping[str, Any], **channels: Any) -> Chart:
-    """A layer for the rows where the expression `only` holds. Altair's chained calls would copy it at each step."""
-    filters = {"transform": [{"filter": only}]} if only else {}
-    return alt.Chart(mark=dict(kind), encoding=alt.FacetedEncoding(**channels), **filters)
+def make_layer(condition: str, mark: Mapping[str, Any], **channels: Any) -> Chart:
+    """Make a chart's layer that draws `mark` for the rows where a Vega expression holds, or for all if that is "".
+
+    This is faster than Altair's chained calls, which copy the chart at each step.
+    """
+    filters = {"transform": [{"filter": condition}]} if condition else {}
+    return alt.Chart(mark=dict(mark), encoding=alt.FacetedEncoding(**channels), **filters)
 
 
-def faceted(chart: Chart, panels: Sequence[str], **properties: Any) -> Chart:
-    """A panel for each value of the column `panel`."""
-    facet = alt.Facet("panel:N", sort=list(panels), title=None)
-    outer = alt.FacetChart(chart.data, alt.LayerChart(), facet, spacing=GAP, **properties)
-    outer.spec, chart.data = chart, alt.Undefined  # Set afterwards, which spares two copies.
-    return outer
+def stack_layers(*layers: Chart, **properties: Any) -> Chart:
+    """Draw layers over each other. They must have no data or selection of their own.
 
-
-def layered(*layers: Chart, **properties: Any) -> Chart:
-    """For layers with no data or selection of their own. Altair's `layer` would copy each twice to look for those."""
+    This is faster than `alt.layer`, which copies each layer twice to look for those.
+    """
     chart = alt.LayerChart(**properties)
     chart.layer = list(layers)
     return chart
 
 
-def finish(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
-    """`headings` names the fields that make up the chart's data as CSV."""
-    labels = {"labelFontSize": TYPE, "titleFontSize": TYPE + 0.5, "labelLimit": 0, "titleLimit": 0}
-    lines = {"gridColor": "#ececec", "domainColor": "#aaa", "tickColor": "#aaa"}
+def facet_by_panel(chart: Chart, panels: Sequence[str], **properties: Any) -> Chart:
+    """Repeat a chart for each value of its data's column `panel`, in the order of `panels`."""
+    facet = alt.Facet("panel:N", sort=list(panels), title=None)
+    outer = alt.FacetChart(chart.data, alt.LayerChart(), facet, spacing=PANEL_GAP, **properties)
+    # Setting the inner chart afterwards saves Altair from copying it twice.
+    outer.spec = chart
+    chart.data = alt.Undefined
+    return outer
+
+
+def finish_chart(chart: Chart, layout: Layout, headings: Mapping[str, str]) -> Chart:
+    """Give a chart the common style, size it for a page, and attach the changes that size it for a column.
+
+    `headings` maps the fields of the chart's data to their headings in the CSV file that a reader can save.
+    """
+    labels = {"labelFontSize": FONT_SIZE, "titleFontSize": FONT_SIZE + 0.5, "labelLimit": 0, "titleLimit": 0}
+    line_colours = {"gridColor": "#ececec", "domainColor": "#aaa", "tickColor": "#aaa"}
     chart.config = alt.Config(
         font="Helvetica, Arial, sans-serif",
         background="white",
         padding=PADDING,
         view=alt.ViewConfig(stroke=None),
-        axis=alt.AxisConfig(maxExtent=600, **lines, **labels),
+        axis=alt.AxisConfig(maxExtent=600, **line_colours, **labels),
         axisX=alt.AxisConfig(labelSeparation=3),
         legend=alt.LegendConfig(gradientThickness=8, gradientLength=140, orient="bottom", **labels),
-        header=alt.HeaderConfig(labelFontSize=TYPE + 1, labelFontWeight="bold", labelPadding=4, title=None),
-        text=alt.MarkConfig(fontSize=TYPE),
-        title=alt.TitleConfig(fontSize=TYPE, fontWeight="normal", color="#444", anchor="start", offset=8),
+        header=alt.HeaderConfig(labelFontSize=FONT_SIZE + 1, labelFontWeight="bold", labelPadding=4, title=None),
+        text=alt.MarkConfig(fontSize=FONT_SIZE),
+        title=alt.TitleConfig(fontSize=FONT_SIZE, fontWeight="normal", color="#444", anchor="start", offset=8),
     )
-    change(chart, layout(room_in("page")))
-    chart.usermeta = {"column": dict(layout(room_in("column"))), "headings": dict(headings)}
+    apply_changes(chart, layout(available_width("page")))
+    chart.usermeta = {"column": dict(layout(available_width("column"))), "headings": dict(headings)}
     return chart

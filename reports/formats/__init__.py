@@ -1,4 +1,7 @@
-"""Tables as CSV, JSON, LaTeX, HTML or terminal text. In each, users' text stays text."""
+"""Write a table as CSV, JSON, LaTeX, HTML or terminal text.
+
+Every format escapes the text in cells, so that a user's data is never run as markup, a command or a formula.
+"""
 
 from probestore.reports.formats.data import to_csv, to_json
 from probestore.reports.formats.latex import to_latex

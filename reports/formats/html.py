@@ -1,75 +1,120 @@
-"""Tables for the page. They are split to fit its printed width, and a phone shows a wide one's rows as cards."""
+"""Write a table as HTML for the report's page.
 
-from collections.abc import Iterator, Mapping, Sequence
+A table is split into parts that fit the printed page. A part that is too wide for a phone gets the class "wide", and
+the style sheet then shows each of its rows as a card. The markup is in `reports/assets/table.html`, a Jinja template
+that escapes every text.
+"""
 
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
 import pandas as pd
-from markupsafe import Markup
 
-from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.column_widths import Column, columns_of, count_keys, in_parts, text_of, without_shared
-from probestore.reports.formats.key import Key, heading_of, metric_line
-from probestore.reports.widths import ems
+from probestore.reports.cells import HighlightedText, Score
+from probestore.reports.formats.column_widths import (
+    Column,
+    WidthRange,
+    cell_text,
+    count_key_columns,
+    drop_constant_columns,
+    list_columns,
+    split_to_fit,
+)
+from probestore.reports.formats.key import TableKey, format_heading, format_metric_line
+from probestore.reports.widths import width_in_ems
 
-# In ems of the table's type. page.css chooses that so that these fit.
-_ROOM, _ROOM_ON_A_PHONE = 64, 28
-_GAP = 1
-_SMALL = 0.85
-_LEAST_FOR_TEXT = 11
+_TEMPLATE = Path(__file__).parent.parent / "assets" / "table.html"
 
-
-def to_html(table: pd.DataFrame) -> Markup:
-    columns = columns_of(table)
-    key, metric, shared = Key.of(columns), metric_line(columns), list[str]()
-    if sum(least for least, _ in map(_widths, columns)) > _ROOM:
-        columns, shared = without_shared(columns)
-    widths = list(map(_widths, columns))
-    headings = [heading_of(column, metric) for column in columns]
-    pieces = [Markup('<p class="metric">{}</p>').format(line) for line in (metric, "; ".join(shared)) if line]
-    for part in in_parts(widths, count_keys(columns), _ROOM):
-        is_wide = sum(widths[at][0] for at in part) > _ROOM_ON_A_PHONE
-        pieces.append(_table({at: (headings[at], columns[at]) for at in part}, key, is_wide))
-    return Markup("").join([*pieces, *_key(key)])
+# Widths are in ems. page.css chooses the table's font size so that the first two fit.
+_PAGE_WIDTH = 64
+_PHONE_WIDTH = 28
+_COLUMN_GAP = 1
+_WRAP_WIDTH = 11  # Text that is longer than this may wrap.
+_SMALL_TYPE_SCALE = 0.85  # For the details that follow a score.
 
 
-def _widths(column: Column) -> tuple[float, float]:
-    """What follows a score may go under it."""
-    of_heading = min(max(map(ems, column.heading.split()), default=0), _LEAST_FOR_TEXT)
-    liked = max(map(ems, column.texts), default=0)
+def to_html(table: pd.DataFrame) -> str:
+    """Return a table as HTML, with the lines above it and the key below it. All its text is escaped."""
+    columns = list_columns(table)
+    key = TableKey(columns)
+    metric_line = format_metric_line(columns)
+    constants: list[str] = []
+    if sum(_measure(column).minimum for column in columns) > _PAGE_WIDTH:
+        columns, constants = drop_constant_columns(columns)
+
+    widths = [_measure(column) for column in columns]
+    parts = []
+    for indices in split_to_fit(widths, count_key_columns(columns), _PAGE_WIDTH):
+        part_columns = [columns[index] for index in indices]
+        cells_by_column = [_prepare_cells(column, key) for column in part_columns]
+        parts.append(
+            {
+                "is_wide": sum(widths[index].minimum for index in indices) > _PHONE_WIDTH,
+                "headings": [format_heading(column, metric_line) for column in part_columns],
+                "rows": zip(*cells_by_column, strict=True),
+            }
+        )
+    return _load_template().render(
+        lines_above=[metric_line, "; ".join(constants)],
+        parts=parts,
+        explanations=key.explanations(),
+        footnotes=key.footnotes,
+    )
+
+
+@cache
+def _load_template() -> jinja2.Template:
+    """Compile the template without its indentation and line breaks, which would make the page much larger."""
+    lines = _TEMPLATE.read_text("utf-8").splitlines()
+    return jinja2.Environment(autoescape=True).from_string("".join(line.strip() for line in lines))
+
+
+def _measure(column: Column) -> WidthRange:
+    """Measure a column. At its narrowest, a score's details stand under the score."""
+    longest_heading_word = max(map(width_in_ems, column.heading.split()), default=0)
+    heading = min(longest_heading_word, _WRAP_WIDTH)
+    preferred = max(map(width_in_ems, column.texts), default=0)
     if column.scores:
-        details = (_SMALL * ems(detail) for score in column.scores for detail in score.details(True))
-        least = max([*(ems(score.number(True)) + 1 for score in column.scores), *details])
+        minimum = max(_measure_stacked_score(score) for score in column.scores)
     else:
-        least = min(liked, _LEAST_FOR_TEXT)
-    return max(least, of_heading) + _GAP, max(liked, of_heading) + _GAP
+        minimum = min(preferred, _WRAP_WIDTH)
+    return WidthRange(max(minimum, heading) + _COLUMN_GAP, max(preferred, heading) + _COLUMN_GAP)
 
 
-def _table(part: Mapping[int, tuple[str, Column]], key: Key, is_wide: bool) -> Markup:
-    head = Markup("").join(Markup("<th>{}</th>").format(heading) for heading, _ in part.values())
-    rows = zip(*([_cell(cell, key) for cell in column.cells] for _, column in part.values()), strict=True)
-    body = Markup("").join(Markup("<tr>{}</tr>").format(Markup("").join(row)) for row in rows)
-    frame = Markup('<table class="{}"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>')
-    return frame.format("wide" if is_wide else "", head, body)
+def _measure_stacked_score(score: Score) -> float:
+    """Measure a score with each detail on a line of its own, and an em for its footnote letters."""
+    widths = [_SMALL_TYPE_SCALE * width_in_ems(detail) for detail in score.details(percent=True)]
+    widths.append(width_in_ems(score.number(percent=True)) + 1)
+    return max(widths)
 
 
-def _cell(cell: object, key: Key) -> Markup:
-    if isinstance(cell, Score):
-        number = Markup("<b>{}</b>").format(cell.number(True)) if cell.extreme else cell.number(True)
-        warning = "\n".join(notice.text for notice in cell.notices)
-        mark = Markup('<sup title="{}">{}</sup>').format(warning, key.letters(cell)) if warning else ""
-        details = Markup("").join(Markup(" <small>{}</small>").format(own) for own in cell.details(True))
-        return Markup("<td>{}{}{}</td>").format(number, mark, details)
-    if isinstance(cell, Marked):
-        pieces = map(text_of, (cell.before, cell.part, cell.after))
-        return Markup('<td dir="auto" class="long">{}<mark>{}</mark>{}</td>').format(*pieces)
-    text = text_of(cell)
-    opening = '<td dir="auto" class="long">' if ems(text) > _LEAST_FOR_TEXT else '<td dir="auto">'
-    return Markup(opening + "{}</td>").format(text)
-
-
-def _key(key: Key) -> Iterator[Markup]:
-    notes: Sequence[str] = [
-        *key.sentences(),
-        *(Markup("<sup>{}</sup> {}.").format(letter, alike.text) for letter, alike in key.footnotes.items()),
-    ]
-    if notes:
-        yield Markup('<p class="key">{}</p>').format(Markup(" ").join(notes))
+def _prepare_cells(column: Column, key: TableKey) -> list[dict[str, Any]]:
+    """Return what the template needs for each cell of a column. `kind` says which markup the cell gets."""
+    prepared: list[dict[str, Any]] = []
+    for cell in column.cells:
+        if isinstance(cell, Score):
+            prepared.append(
+                {
+                    "kind": "score",
+                    "number": cell.number(percent=True),
+                    "is_best": bool(cell.extreme),
+                    "warning": "\n".join(cell.warning_texts),
+                    "letters": key.footnote_letters(cell),
+                    "details": cell.details(percent=True),
+                }
+            )
+        elif isinstance(cell, HighlightedText):
+            prepared.append(
+                {
+                    "kind": "highlighted",
+                    "before": cell_text(cell.before),
+                    "highlighted": cell_text(cell.highlighted),
+                    "after": cell_text(cell.after),
+                }
+            )
+        else:
+            text = cell_text(cell)
+            prepared.append({"kind": "text", "text": text, "is_long": width_in_ems(text) > _WRAP_WIDTH})
+    return prepared

@@ -1,57 +1,77 @@
-"""The key under a table: what its units, brackets, bold and marks mean."""
+"""The text around a table in HTML and LaTeX: the key under it, the metric above it, and the units in its headings.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+The key explains the table's units, brackets and bold type, and has a lettered footnote for each group of warnings.
+"""
+
+from collections.abc import Sequence
 from string import ascii_lowercase
 
-from probestore.reports import warnings
 from probestore.reports.cells import Score
-from probestore.reports.formats.column_widths import Column, scores_in, unnamed_metric
-from probestore.reports.warnings import Alike
+from probestore.reports.formats.column_widths import Column, find_unnamed_metric, list_scores
+from probestore.reports.warnings import Notice, grouped
 
 
-@dataclass(frozen=True)
-class Key:
-    scores: Sequence[Score]
-    footnotes: dict[str, Alike]  # By letter, the weightiest first.
+class TableKey:
+    """The explanations and footnotes under one table.
 
-    @classmethod
-    def of(cls, columns: Sequence[Column]) -> "Key":
-        scores = list(scores_in(columns))
-        kinds = warnings.grouped(notice for score in scores for notice in score.notices)
-        return cls(scores, dict(zip(ascii_lowercase, kinds, strict=False)))
+    Attributes
+    ----------
+    scores
+        All the scores in the table.
+    footnotes
+        The groups of warnings by their letters, the most serious first. Any after "z" are left out.
+    """
 
-    def letters(self, score: Score) -> str:
-        return "".join(sorted({self._letter_of.get(notice.text, "") for notice in score.notices}))
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.scores = list_scores(columns)
+        warnings: list[Notice] = []
+        for score in self.scores:
+            warnings += score.notices
+        self.footnotes = dict(zip(ascii_lowercase, grouped(warnings), strict=False))
+        self._letter_by_message = {}
+        for letter, group in self.footnotes.items():
+            for warning in group:
+                self._letter_by_message[warning.text] = letter
 
-    @cached_property
-    def _letter_of(self) -> dict[str, str]:
-        return {notice.text: letter for letter, alike in self.footnotes.items() for notice in alike.notices}
+    def footnote_letters(self, score: Score) -> str:
+        """Return the letters of the footnotes that apply to a score, such as "ac"."""
+        letters = {self._letter_by_message.get(message, "") for message in score.warning_texts}
+        return "".join(sorted(letters))
 
-    def sentences(self) -> Iterator[str]:
+    def explanations(self) -> list[str]:
+        """List a sentence for each convention that the table's scores use."""
+        sentences = []
         if any(score.is_share for score in self.scores):
-            yield "Shares are in per cent, and their differences in points."
-        if any(score.interval(False) for score in self.scores):
-            yield "Brackets hold 95% intervals."
-        if extremes := sorted({score.extreme for score in self.scores} - {""}):
-            best = " or ".join(extremes)
-            yield f"Bold is the {best} among models with the same settings, whether or not its lead is significant."
+            sentences.append("Shares are in per cent, and their differences in points.")
+        if any(score.interval(percent=False) for score in self.scores):
+            sentences.append("Brackets hold 95% intervals.")
+        extremes = {score.extreme for score in self.scores if score.extreme}
+        if extremes:
+            best = " or ".join(sorted(extremes))
+            sentences.append(
+                f"Bold is the {best} among models with the same settings, whether or not its lead is significant."
+            )
         remarks = {str(score.remark) for score in self.scores}
         if "unseen" in remarks:
-            yield "Unseen: the model was not trained on the language."
+            sentences.append("Unseen: the model was not trained on the language.")
         if "base only" in remarks:
-            yield "Base only: just the model that it was adapted from was trained on the language."
+            sentences.append("Base only: just the model that it was adapted from was trained on the language.")
+        return sentences
 
 
-def metric_line(columns: Sequence[Column]) -> str:
-    """What stands above a grid: its one metric, with the unit. It is "" for any other table."""
-    metric = unnamed_metric(columns)
-    return f"{metric} (%)" if metric and next(scores_in(columns)).is_share else metric
+def format_metric_line(columns: Sequence[Column]) -> str:
+    """Return the line, such as "Accuracy (%)", to put above a table that names its only metric nowhere else, or ""."""
+    metric = find_unnamed_metric(columns)
+    if metric and list_scores(columns)[0].is_share:
+        return f"{metric} (%)"
+    return metric
 
 
-def heading_of(column: Column, line_above: str = "") -> str:
-    """With the unit, in the formats that give shares in per cent, unless the `metric_line` above has it."""
-    is_one_share = len({score.metric for score in column.scores}) == 1 and column.scores[0].is_share
-    has_words = any(cell for cell in column.cells if isinstance(cell, str))
-    return f"{column.heading} (%)" if is_one_share and not (has_words or line_above) else column.heading
+def format_heading(column: Column, metric_line: str = "") -> str:
+    """Return a column's heading, with "(%)" if it holds only one metric, a share, and there is no `metric_line`."""
+    metrics = {score.metric for score in column.scores}
+    is_one_share = len(metrics) == 1 and column.scores[0].is_share
+    has_text = any(isinstance(cell, str) and cell for cell in column.cells)
+    if is_one_share and not has_text and not metric_line:
+        return f"{column.heading} (%)"
+    return column.heading

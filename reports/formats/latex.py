@@ -1,4 +1,8 @@
-"""Tables for a paper. They need only the booktabs package, and are split to fit a text block of 16 by 22 cm."""
+"""Write a table as LaTeX for a paper.
+
+The source needs only the booktabs package. A table that does not fit a text block of 16 by 22 cm is split, by columns
+and by rows, into several floats. LaTeX cannot be asked for widths here, so they are estimated, in ems.
+"""
 
 import math
 import re
@@ -8,183 +12,305 @@ from itertools import product
 
 import pandas as pd
 
-from probestore.reports.cells import Marked, Score
-from probestore.reports.formats.column_widths import Column, columns_of, count_keys, in_parts, text_of, without_shared
-from probestore.reports.formats.key import Key, heading_of, metric_line
-from probestore.reports.formats.latex_text import escaped, with_definitions
-from probestore.reports.widths import ems
+from probestore.reports.cells import HighlightedText, Score
+from probestore.reports.formats.column_widths import (
+    Column,
+    WidthRange,
+    cell_text,
+    count_key_columns,
+    drop_constant_columns,
+    list_columns,
+    split_to_fit,
+)
+from probestore.reports.formats.key import TableKey, format_heading, format_metric_line
+from probestore.reports.formats.latex_text import escape_latex, prepend_definitions
+from probestore.reports.labels import join_non_empty
+from probestore.reports.widths import width_in_ems
 
-# Widths are in multiples of the type's size.
-_POINTS = 9
-_GAP = 0.9
-# Each column's width has a whole gap, of which the first needs only half. A millimetre is spare for rounding.
-_ROOM = 15.9 / 2.54 * 72.27 / _POINTS + _GAP / 2
-_SMALL = 0.82  # The type of intervals and marks, against the table's.
-_BOLD = 1.05
-_LEAST_FOR_TEXT, _LEAST_FOR_HEADING = 11, 6
-_MOST_LINES = 44
-_FLOATS_AT_ONCE = 12  # LaTeX stops if too many are waiting for a page.
-_START = (
+_FONT_POINTS = 9
+_POINTS_PER_INCH = 72.27  # TeX's points.
+
+# Widths are in ems: multiples of the font size.
+_COLUMN_GAP = 0.9
+# 16 cm, less a millimetre for rounding. Each column's width includes a whole gap, but the first needs only half of it.
+_PAGE_WIDTH = 15.9 / 2.54 * _POINTS_PER_INCH / _FONT_POINTS + _COLUMN_GAP / 2
+_WRAP_WIDTH = 11  # Text that is longer than this may wrap.
+_HEADING_WORD_WIDTH = 6  # A word of a heading that is longer than this may be broken.
+_SPACE_BEFORE_DETAILS = 0.4
+_TOLERANCE = 0.001  # For floating-point error, when a text is exactly as wide as its column.
+
+_SMALL_TYPE_SCALE = 0.82  # For intervals and footnote letters.
+_BOLD_SCALE = 1.05
+_WRAPPING_OVERHEAD = 1.15  # Wrapped text takes more room, as a line ends before any word that does not fit.
+_MAX_LINES_PER_PAGE = 44
+_MAX_WAITING_FLOATS = 12  # LaTeX stops with an error if too many floats are waiting for a page.
+
+# Sets \isenclosed to 1 if the user put the file inside a float or a box. The float and its caption are then skipped.
+_DETECT_ENCLOSURE = (
     "% In a float or a box of your own, this gives the bare tabular.\n"
     r"\edef\isenclosed{\ifcsname @captype\endcsname1\else\ifinner1\else0\fi\fi}%"
 )
-_TYPE = rf"\fontsize{{{_POINTS}}}{{11}}\selectfont\setlength{{\tabcolsep}}{{{_GAP * _POINTS / 2:.2f}pt}}"
+_SET_FONT = (
+    rf"\fontsize{{{_FONT_POINTS}}}{{11}}\selectfont"
+    rf"\setlength{{\tabcolsep}}{{{_COLUMN_GAP * _FONT_POINTS / 2:.2f}pt}}"
+)
 
 
 def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
-    columns = columns_of(table)
-    key, metric, shared = Key.of(columns), metric_line(columns), list[str]()
-    if sum(_Typeset(column, key, heading_of(column)).widths[0] for column in columns) > _ROOM:
-        columns, shared = without_shared(columns)
-    typeset = [_Typeset(column, key, heading_of(column, metric)) for column in columns]
-    parts = in_parts([own.widths for own in typeset], count_keys(columns), _ROOM)
-    pieces = list(product(_pages(typeset, parts, len(table)), parts))
-    lines = [_START]
-    for number, (rows, widths) in enumerate(pieces, 1):
-        part = f" Part {number} of {len(pieces)}." if pieces[1:] else ""
-        name = label and rf"\label{{tab:{label}{f'-{number}' if number > 1 else ''}}}"
-        lines += [
-            r"\ifnum\isenclosed=0 \begin{table*}[tp]\centering",
-            rf"\caption{{{_prose(caption + part)}}}{name}\smallskip\fi",
-            f"{{{_TYPE}%",
-            *_tabular(typeset, widths, rows, "; ".join(filter(None, [metric, *shared]))),
-            r"\end{tabular}}%",
-            rf"\ifnum\isenclosed=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_key(key)}}}",
-            r"\end{table*}"
-            + (r"\clearpage" if number % _FLOATS_AT_ONCE == 0 else "")
-            + (r"\else\par\fi" if number < len(pieces) else r"\fi"),
-        ]
-    return with_definitions("\n".join([*lines, ""]))
+    """Return a table as LaTeX source. With a `label`, its floats are labelled `tab:LABEL`, `tab:LABEL-2` and so on."""
+    columns = list_columns(table)
+    key = TableKey(columns)
+    metric_line = format_metric_line(columns)
+    constants: list[str] = []
+    minimum_width = sum(_LatexColumn(column, key, format_heading(column)).measure().minimum for column in columns)
+    if minimum_width > _PAGE_WIDTH:
+        columns, constants = drop_constant_columns(columns)
+    line_above = join_non_empty("; ", [metric_line, *constants])
+
+    latex_columns = [_LatexColumn(column, key, format_heading(column, metric_line)) for column in columns]
+    parts = split_to_fit([column.measure() for column in latex_columns], count_key_columns(columns), _PAGE_WIDTH)
+    pages = _split_rows_into_pages(latex_columns, parts, len(table))
+    floats = list(product(pages, parts))
+
+    lines = [_DETECT_ENCLOSURE]
+    for number, (rows, widths) in enumerate(floats, 1):
+        lines += _open_float(caption, label, number, len(floats))
+        lines += _write_tabular(latex_columns, widths, rows, line_above)
+        lines += _close_float(key, number, len(floats))
+    return prepend_definitions("\n".join(lines) + "\n")
+
+
+def _open_float(caption: str, label: str, number: int, count: int) -> list[str]:
+    """Return the lines that open a float and give its caption. It is float `number` of `count`, counting from 1."""
+    if count > 1:
+        caption += f" Part {number} of {count}."
+    label_command = ""
+    if label:
+        suffix = f"-{number}" if number > 1 else ""
+        label_command = rf"\label{{tab:{label}{suffix}}}"
+    return [
+        r"\ifnum\isenclosed=0 \begin{table*}[tp]\centering",
+        rf"\caption{{{_escape_breakable(caption)}}}{label_command}\smallskip\fi",
+    ]
+
+
+def _close_float(key: TableKey, number: int, count: int) -> list[str]:
+    """Return the lines that give the table's key and close float `number` of `count`."""
+    ending = r"\end{table*}"
+    if number % _MAX_WAITING_FLOATS == 0:
+        ending += r"\clearpage"
+    if number < count:
+        ending += r"\else\par"
+    return [
+        rf"\ifnum\isenclosed=0 \par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {_write_key(key)}}}",
+        ending + r"\fi",
+    ]
 
 
 @dataclass(frozen=True)
-class _Typeset:
-    """A column of scores takes two of LaTeX's: the numbers, aligned, and then what follows each in small type."""
+class _LatexColumn:
+    """Measures and writes one column of a table.
+
+    A column of scores takes two LaTeX columns: one for the numbers, aligned right, and one for the footnote letters and
+    details that follow each number in small type.
+    """
 
     column: Column
-    key: Key
+    key: TableKey
     heading: str
 
     @property
     def alignment(self) -> str:
-        return "r@{}l" if self.column.scores else "r" if self.column.is_numeric else "l"
+        """The column's part of the tabular's column specification."""
+        if self.column.scores:
+            return "r@{}l"
+        return "r" if self.column.is_numeric else "l"
 
     @property
-    def widths(self) -> tuple[float, float]:
-        of_heading = min(max(map(ems, self.heading.split()), default=0), _LEAST_FOR_HEADING)
+    def span(self) -> int:
+        """The number of LaTeX columns that it takes."""
+        return 2 if self.column.scores else 1
+
+    def measure(self) -> WidthRange:
+        """Measure the column, with its gap. Text may wrap, but scores never do."""
         if self.column.scores:
-            words = (ems(cell) for cell in self.column.cells if isinstance(cell, str))
-            numbers = max(_BOLD * ems(score.number(True).replace("-", "−")) for score in self.column.scores)
-            least = of_cells = max([numbers + _SMALL * max(map(self._width_after, self.column.scores)), *words])
+            cells_width = self._measure_scores()
+            minimum = cells_width
         else:
-            of_cells = max(map(ems, self.column.texts), default=0)
-            least = min(of_cells, _LEAST_FOR_TEXT)
-        return max(least, of_heading) + _GAP, max(of_cells, ems(self.heading)) + _GAP
+            cells_width = max(map(width_in_ems, self.column.texts), default=0)
+            minimum = min(cells_width, _WRAP_WIDTH)
+        longest_heading_word = max(map(width_in_ems, self.heading.split()), default=0)
+        minimum = max(minimum, min(longest_heading_word, _HEADING_WORD_WIDTH))
+        preferred = max(cells_width, width_in_ems(self.heading))
+        return WidthRange(minimum + _COLUMN_GAP, preferred + _COLUMN_GAP)
 
-    def _width_after(self, score: Score) -> float:
-        marks = max(ems(self.key.letters(score)), ems(score.layer))
-        return marks + ems(_details(score).replace("-", "−")) + 0.4
+    def _measure_scores(self) -> float:
+        """Measure the cells of a column of scores, which may also have some cells of plain text."""
+        scores = self.column.scores
+        numbers = max(_BOLD_SCALE * width_in_ems(_with_minus_signs(score.number(percent=True))) for score in scores)
+        after_numbers = _SMALL_TYPE_SCALE * max(self._measure_after_number(score) for score in scores)
+        texts = [width_in_ems(cell) for cell in self.column.cells if isinstance(cell, str)]
+        return max([numbers + after_numbers, *texts])
 
-    def head(self, width: float) -> str:
-        shape = r"\centering" if self.column.scores else r"\raggedright"
-        text = _within(self.heading, width - _GAP, "b", shape)
-        return rf"\multicolumn{{2}}{{c}}{{{text}}}" if self.column.scores else text
+    def _measure_after_number(self, score: Score) -> float:
+        # The footnote letters are a superscript and the layer is a subscript, so one stands over the other.
+        scripts = max(width_in_ems(self.key.footnote_letters(score)), width_in_ems(score.layer))
+        return scripts + width_in_ems(_format_details(score)) + _SPACE_BEFORE_DETAILS
 
-    def cell(self, row: int, width: float) -> str:
+    def count_lines(self, row: int, width: float) -> int:
+        """Estimate, generously, how many lines a row's cell takes in a column of this width."""
+        if self.column.scores:
+            return 1
+        text_room = (width - _COLUMN_GAP) or 1
+        lines = width_in_ems(self.column.texts[row]) / text_room
+        return 1 if lines <= 1 + _TOLERANCE else math.ceil(_WRAPPING_OVERHEAD * lines)
+
+    def write_heading(self, width: float) -> str:
+        """Return the source of the heading, wrapped to the column's width."""
+        if self.column.scores:
+            return _across_both_columns(_fit_text(self.heading, width - _COLUMN_GAP, "b", r"\centering"))
+        return _fit_text(self.heading, width - _COLUMN_GAP, "b")
+
+    def write_cell(self, row: int, width: float) -> str:
+        """Return the source of a row's cell, wrapped to the column's width."""
         cell = self.column.cells[row]
         if isinstance(cell, Score):
-            return self._score(cell)
+            return self._write_score(cell)
         if self.column.scores:
-            return rf"\multicolumn{{2}}{{c}}{{{escaped(text_of(cell))}}}"
-        if isinstance(cell, Marked):
-            before, part, after = (_prose(text_of(own)) for own in (cell.before, cell.part, cell.after))
-            return _box(rf"{before}\emph{{{part}}}{after}", width - _GAP, "t", r"\raggedright")
-        return _within(self.column.texts[row], width - _GAP, "t", r"\raggedright")
+            return _across_both_columns(escape_latex(cell_text(cell)))
+        if isinstance(cell, HighlightedText):
+            before = _escape_breakable(cell_text(cell.before))
+            highlighted = _escape_breakable(cell_text(cell.highlighted))
+            after = _escape_breakable(cell_text(cell.after))
+            return _parbox(rf"{before}\emph{{{highlighted}}}{after}", width - _COLUMN_GAP, "t", r"\raggedright")
+        return _fit_text(self.column.texts[row], width - _COLUMN_GAP, "t")
 
-    def _score(self, score: Score) -> str:
-        number = score.number(True).replace("-", "$-$")
-        marks = rf"^{{\mathrm{{{letters}}}}}" if (letters := self.key.letters(score)) else ""
-        marks += f"_{{{score.layer}}}" if score.layer else ""
-        details = escaped(_details(score).replace("-", "−"))
-        after = (marks and f"${marks}$") + (details and rf"\,{{\fontsize{{7}}{{8}}\selectfont {details}}}")
-        return (rf"\textbf{{{number}}}" if score.extreme else number) + f" &{after}"
+    def _write_score(self, score: Score) -> str:
+        """Return the source of a score's two LaTeX cells."""
+        number = score.number(percent=True).replace("-", "$-$")
+        if score.extreme:
+            number = rf"\textbf{{{number}}}"
 
-    def lines(self, row: int, width: float) -> int:
-        """With some to spare, as a line ends before a word that does not fit."""
-        share = 0 if self.column.scores else ems(self.column.texts[row]) / (width - _GAP or 1)
-        return 1 if share <= 1.001 else math.ceil(1.15 * share)
+        scripts = ""
+        letters = self.key.footnote_letters(score)
+        if letters:
+            scripts += rf"^{{\mathrm{{{letters}}}}}"
+        if score.layer:
+            scripts += f"_{{{score.layer}}}"
+
+        after_number = f"${scripts}$" if scripts else ""
+        details = escape_latex(_format_details(score))
+        if details:
+            after_number += rf"\,{{\fontsize{{7}}{{8}}\selectfont {details}}}"
+        return f"{number} &{after_number}"
 
 
-def _details(score: Score) -> str:
-    return " ".join(filter(None, [score.interval(True), score.pooling, str(score.remark or "")]))
+def _across_both_columns(source: str) -> str:
+    """Centre a cell across the two LaTeX columns of a column of scores."""
+    return rf"\multicolumn{{2}}{{c}}{{{source}}}"
 
 
-def _pages(typeset: Sequence[_Typeset], parts: Sequence[Mapping[int, float]], count: int) -> list[list[int]]:
+def _with_minus_signs(text: str) -> str:
+    return text.replace("-", "−")
+
+
+def _format_details(score: Score) -> str:
+    """Return the text in small type after a score. Its layer is a subscript, and so is not part of that."""
+    details = [score.interval(percent=True), score.pooling, str(score.remark or "")]
+    return _with_minus_signs(join_non_empty(" ", details))
+
+
+def _split_rows_into_pages(
+    columns: Sequence[_LatexColumn], parts: Sequence[Mapping[int, float]], row_count: int
+) -> list[list[int]]:
+    """Return the row numbers of each page. `parts` are from `split_to_fit`, and all break at the same rows."""
+    sized_columns = []
+    for widths in parts:
+        sized_columns += [(columns[index], width) for index, width in widths.items()]
+
     pages: list[list[int]] = [[]]
-    used = 0
-    for row in range(count):
-        lines = max(typeset[at].lines(row, width) for part in parts for at, width in part.items())
-        if pages[-1] and used + lines > _MOST_LINES:
+    lines_on_page = 0
+    for row in range(row_count):
+        lines = max(column.count_lines(row, width) for column, width in sized_columns)
+        if pages[-1] and lines_on_page + lines > _MAX_LINES_PER_PAGE:
             pages.append([])
-            used = 0
+            lines_on_page = 0
         pages[-1].append(row)
-        used += lines
+        lines_on_page += lines
     return pages
 
 
-def _tabular(
-    typeset: Sequence[_Typeset], widths: Mapping[int, float], rows: Sequence[int], above: str
+def _write_tabular(
+    columns: Sequence[_LatexColumn], widths: Mapping[int, float], rows: Sequence[int], line_above: str
 ) -> Iterator[str]:
-    shown = [(typeset[at], width) for at, width in widths.items()]
-    yield rf"\begin{{tabular}}{{@{{}}{''.join(own.alignment for own, _ in shown)}@{{}}}}"
+    """Yield the lines of a tabular with these rows, and with the columns whose indices are the keys of `widths`."""
+    sized_columns = [(columns[index], width) for index, width in widths.items()]
+    alignments = "".join(column.alignment for column, _ in sized_columns)
+    yield f"{{{_SET_FONT}%"
+    yield rf"\begin{{tabular}}{{@{{}}{alignments}@{{}}}}"
     yield r"\toprule"
-    if above:
-        text = _within(above, sum(widths.values()) - _GAP, "b", r"\raggedright")
-        span = sum(2 if own.column.scores else 1 for own, _ in shown)
+    if line_above:
+        text = _fit_text(line_above, sum(widths.values()) - _COLUMN_GAP, "b")
+        span = sum(column.span for column, _ in sized_columns)
         yield rf"\multicolumn{{{span}}}{{@{{}}l@{{}}}}{{{text}}} \\"
-    yield " & ".join(own.head(width) for own, width in shown) + r" \\"
+    yield " & ".join(column.write_heading(width) for column, width in sized_columns) + r" \\"
     yield r"\midrule"
-    leading = shown[0][0].column.texts
+
+    first_column = sized_columns[0][0].column
+    names = first_column.texts
     for row in rows:
-        cells = [own.cell(row, width) for own, width in shown]
-        # A model that has several lines is named once, with some space above.
-        if row != rows[0] and leading[row] == leading[row - 1] and not shown[0][0].column.scores:
-            cells[0] = ""
-        elif row != rows[0] and leading[row] in leading[row + 1 : row + 2]:
-            yield r"\addlinespace[2pt]"
+        cells = [column.write_cell(row, width) for column, width in sized_columns]
+        # A name in the first column that has several rows, such as a model's, is given once, with some space above.
+        if row != rows[0]:
+            if names[row] == names[row - 1] and not first_column.scores:
+                cells[0] = ""
+            elif row + 1 < len(names) and names[row] == names[row + 1]:
+                yield r"\addlinespace[2pt]"
         yield " & ".join(cells) + r" \\"
     yield r"\bottomrule"
+    yield r"\end{tabular}}%"
 
 
-def _within(text: str, width: float, anchor: str, shape: str) -> str:
-    return escaped(text) if ems(text) <= width + 0.001 else _box(_prose(text, width), width, anchor, shape)
+def _fit_text(text: str, width: float, anchor: str, alignment: str = r"\raggedright") -> str:
+    """Escape a text, and wrap it in a box if it is wider than `width`. See `_parbox` for the other parameters."""
+    if width_in_ems(text) <= width + _TOLERANCE:
+        return escape_latex(text)
+    return _parbox(_escape_breakable(text, width), width, anchor, alignment)
 
 
-def _box(source: str, width: float, anchor: str, shape: str) -> str:
-    return rf"\parbox[{anchor}]{{{width * _POINTS:.1f}pt}}{{{shape}\strut {source}\strut}}"
+def _parbox(source: str, width: float, anchor: str, alignment: str) -> str:
+    """Put source in a box that wraps it. `anchor` is "t" or "b", to align its top or its bottom line with the row."""
+    return rf"\parbox[{anchor}]{{{width * _FONT_POINTS:.1f}pt}}{{{alignment}\strut {source}\strut}}"
 
 
-def _prose(text: str, width: float = _LEAST_FOR_TEXT) -> str:
-    """Escaped, with places to break a word that is wider than a line of `width`."""
-
-    def breakable(word: str) -> str:
-        if ems(word) <= width:
-            return escaped(word)
-        pieces = re.findall(r"[^-/_]*[-/_]+|[^-/_]+", word)
-        parts = (part for piece in pieces for part in ([piece] if ems(piece) <= width else _letters(piece)))
-        return r"\allowbreak{}".join(map(escaped, parts))
-
-    return " ".join(map(breakable, re.split(r"\s", text)))
+def _escape_breakable(text: str, width: float = _WRAP_WIDTH) -> str:
+    """Escape a text, and let LaTeX break any of its words that is wider than a line of `width`."""
+    escaped_words = []
+    for word in re.split(r"\s", text):
+        pieces = _split_long_word(word, width)
+        escaped_words.append(r"\allowbreak{}".join(map(escape_latex, pieces)))
+    return " ".join(escaped_words)
 
 
-def _letters(word: str) -> list[str]:
-    """Each with the accents that follow it."""
-    return re.findall(r".[\u0300-\u036f]*", word)
+def _split_long_word(word: str, width: float) -> list[str]:
+    """Split a word that is wider than `width` after each -, / or _, and where that is not enough, into letters."""
+    if width_in_ems(word) <= width:
+        return [word]
+    pieces = []
+    for piece in re.findall(r"[^-/_]*[-/_]+|[^-/_]+", word):
+        if width_in_ems(piece) <= width:
+            pieces.append(piece)
+        else:
+            pieces += re.findall(r".[\u0300-\u036f]*", piece)  # Each letter keeps its combining accents.
+    return pieces
 
 
-def _key(key: Key) -> str:
-    sentences = list(key.sentences())
+def _write_key(key: TableKey) -> str:
+    """Return the source of the explanations and footnotes under a table."""
+    sentences = key.explanations()
     if any(score.layer for score in key.scores):
         sentences.append("A subscript is the layer.")
-    notes = (rf"$^{{\mathrm{{{letter}}}}}$\,{_prose(alike.text)}." for letter, alike in key.footnotes.items())
-    return " ".join([*map(escaped, sentences), *notes])
+    pieces = [escape_latex(sentence) for sentence in sentences]
+    for letter, group in key.footnotes.items():
+        pieces.append(rf"$^{{\mathrm{{{letter}}}}}$\,{_escape_breakable(group.text)}.")
+    return " ".join(pieces)

@@ -1,4 +1,4 @@
-"""Tables for a terminal."""
+"""Write a table as plain text that fits a terminal. Widths are in character cells."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -10,54 +10,83 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from probestore.reports.formats.column_widths import Column, columns_of, count_keys, in_parts, without_shared
+from probestore.reports.formats.column_widths import (
+    Column,
+    WidthRange,
+    count_key_columns,
+    drop_constant_columns,
+    list_columns,
+    split_to_fit,
+)
 
-MOST_COLUMNS = 100
-_GAP = 2
-_LEAST_FOR_TEXT = 26
+MAX_LINE_WIDTH = 100
+_COLUMN_GAP = 2
+_WRAP_WIDTH = 26  # Text that is longer than this may wrap.
 
 
 def to_text(table: pd.DataFrame) -> str:
-    """One that is too wide has what all its rows share said above it, and is then split if need be."""
-    # In a pipe or a log there is no narrower width to fit.
-    room = min(Console().width, MOST_COLUMNS) if Console().is_terminal else MOST_COLUMNS
-    console, columns, shared = Console(width=room), columns_of(table), list[str]()
-    if sum(_widths(column)[1] for column in columns) > room + _GAP:
-        columns, shared = without_shared(columns)
+    """Return a table as lines of text.
+
+    If it is too wide, the columns that are the same in every row move to a line above it. If it is still too wide, it
+    is split into several tables.
+    """
+    line_width = _choose_line_width()
+    room = line_width + _COLUMN_GAP  # Each column's width includes a gap, which the last column does not need.
+    columns = list_columns(table)
+    constants: list[str] = []
+    if sum(_measure(column).preferred for column in columns) > room:
+        columns, constants = drop_constant_columns(columns)
+    parts = split_to_fit([_measure(column) for column in columns], count_key_columns(columns), room)
+
+    console = Console(width=line_width)
     with console.capture() as captured:
-        for line in _lines(shared, room):
+        for line in _fill_lines(constants, line_width):
             console.print(Text(line))
-        for number, part in enumerate(in_parts(list(map(_widths, columns)), count_keys(columns), room + _GAP)):
-            console.line(min(number, 1))
-            console.print(_drawn(columns, part))
+        for number, widths in enumerate(parts):
+            if number > 0:
+                console.line()
+            console.print(_build_rich_table(columns, widths))
     return "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
 
 
-def _lines(phrases: Sequence[str], room: int) -> list[str]:
+def _choose_line_width() -> int:
+    """Return the terminal's width up to the maximum. A pipe or a log has no width to fit, and gets the maximum."""
+    console = Console()
+    return min(console.width, MAX_LINE_WIDTH) if console.is_terminal else MAX_LINE_WIDTH
+
+
+def _fill_lines(phrases: Sequence[str], line_width: int) -> list[str]:
+    """Join phrases with semicolons into as few lines as fit, without breaking a phrase."""
     lines: list[str] = []
     for phrase in phrases:
-        if lines and cell_len(joined := f"{lines[-1]}; {phrase}") <= room:
-            lines[-1] = joined
+        if lines and cell_len(f"{lines[-1]}; {phrase}") <= line_width:
+            lines[-1] += f"; {phrase}"
         else:
             lines.append(phrase)
     return lines
 
 
-def _widths(column: Column) -> tuple[float, float]:
-    """Headings wrap between their words. Long text may wrap too, and a score never does."""
-    of_heading = min(max(map(cell_len, column.heading.split()), default=0), _LEAST_FOR_TEXT)
-    of_cells = max(map(cell_len, column.texts), default=0)
-    least = of_cells if column.scores else min(of_cells, _LEAST_FOR_TEXT)
-    return max(least, of_heading) + _GAP, max(of_cells, cell_len(column.heading)) + _GAP
+def _measure(column: Column) -> WidthRange:
+    """Measure a column, with its gap. A heading wraps between its words, long text may wrap, and a score never does."""
+    longest_heading_word = max(map(cell_len, column.heading.split()), default=0)
+    longest_cell = max(map(cell_len, column.texts), default=0)
+    cells_minimum = longest_cell if column.scores else min(longest_cell, _WRAP_WIDTH)
+    minimum = max(cells_minimum, min(longest_heading_word, _WRAP_WIDTH))
+    preferred = max(longest_cell, cell_len(column.heading))
+    return WidthRange(minimum + _COLUMN_GAP, preferred + _COLUMN_GAP)
 
 
-def _drawn(columns: Sequence[Column], widths: Mapping[int, float]) -> Table:
-    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for at, width in widths.items():
-        heading, most = columns[at].heading, max(1, int(width) - _GAP)
-        # A heading that wraps may leave some of its room unused.
-        needed = max(map(cell_len, [*textwrap.wrap(heading, most), *columns[at].texts]), default=1)
-        drawn.add_column(Text(heading), overflow="fold", width=max(1, min(most, needed)))
-    for row in zip(*(columns[at].texts for at in widths), strict=True):
-        drawn.add_row(*map(Text, row))
-    return drawn
+def _build_rich_table(columns: Sequence[Column], widths: Mapping[int, float]) -> Table:
+    """Build a table of the columns whose indices are the keys of `widths`. `Text` keeps rich from reading markup."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for index, width in widths.items():
+        column = columns[index]
+        available = max(1, int(width) - _COLUMN_GAP)
+        # A heading that wraps may not use all of the width that it was given.
+        lines = textwrap.wrap(column.heading, available) + column.texts
+        needed = max(map(cell_len, lines), default=1)
+        table.add_column(Text(column.heading), overflow="fold", width=max(1, min(available, needed)))
+    texts_by_column = [columns[index].texts for index in widths]
+    for row in zip(*texts_by_column, strict=True):
+        table.add_row(*map(Text, row))
+    return table

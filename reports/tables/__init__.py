@@ -1,18 +1,22 @@
-"""Results laid out for reading. A table is a DataFrame of text and of the cells in `reports/cells.py`."""
+"""Lay results out as tables for reading.
+
+Each function returns a DataFrame whose cells are text or objects such as `Score`. `reports/formats/` then writes it as
+HTML, LaTeX, CSV or terminal text.
+"""
 
 from probestore.reports.tables.comparisons import comparison
-from probestore.reports.tables.coverage_tables import coverage_counts, seen_and_unseen
+from probestore.reports.tables.coverage_tables import coverage_counts_table, seen_and_unseen_table
 from probestore.reports.tables.grids import across_tasks, grid
-from probestore.reports.tables.long_tables import detailed, listed, plain, summary
+from probestore.reports.tables.long_tables import breakdown_table, details_table, distinct_rows_table, summary
 
 __all__ = [
     "across_tasks",
+    "breakdown_table",
     "comparison",
-    "coverage_counts",
-    "detailed",
+    "coverage_counts_table",
+    "details_table",
+    "distinct_rows_table",
     "grid",
-    "listed",
-    "plain",
-    "seen_and_unseen",
+    "seen_and_unseen_table",
     "summary",
 ]

@@ -1,4 +1,8 @@
-"""The steps from rows of results to a table."""
+"""The steps that all tables of scores share.
+
+Results come in long form, with a row for each score. A table is built by making a `Score` cell for each row, pivoting
+those cells into rows and columns, and giving the columns their labels.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,83 +11,122 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
-from probestore.reports import warnings
 from probestore.reports.cells import Score
 from probestore.reports.labels import varying, words
+from probestore.reports.warnings import Notice, of_each_row
+
+_MODEL_KIND_ORDER = {"general": 0, "community": 1}
 
 
 def in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """General models before community-centred ones, as the second paper contrasts them."""
+    """Sort general models before community-centred ones, as the paper "The Less the Merrier?" contrasts them."""
     if "model_kind" not in rows:
         return rows
-    return rows.sort_values("model_kind", key=lambda kinds: kinds.map({"general": 0, "community": 1}), kind="stable")
+    return rows.sort_values("model_kind", key=lambda kinds: kinds.map(_MODEL_KIND_ORDER), kind="stable")
 
 
-def scores(rows: pd.DataFrame, declaration: Declaration, **details: Any) -> pd.Series:
-    """A `Score` for each row. `details` are further fields of it: each one value for all, or one for each row."""
+def scores(
+    rows: pd.DataFrame,
+    declaration: Declaration,
+    row_warnings: Sequence[tuple[Notice, ...]] | None = None,
+    **score_fields: Any,
+) -> pd.Series:
+    """Make a `Score` cell for each row of results.
+
+    Parameters
+    ----------
+    rows
+        Results with the columns `metric`, `value`, `low` and `high`.
+    declaration
+        The declaration of their analysis.
+    row_warnings
+        A tuple of warnings for each row, to mark beside its score. By default they come from the column `warning`.
+    **score_fields
+        Other fields of `Score`, each as one value for all rows or as one for each row. `extreme=""` keeps any score
+        from being marked as the best.
+    """
     metrics = rows["metric"].unique()
-    own = {
+    default_fields = {
         "metric": rows["metric"].map({name: words(name, declaration) for name in metrics}),
         "is_share": rows["metric"].map({name: declaration.is_share(name) for name in metrics}),
-        "extreme": _extremes(rows, declaration),
-        "notices": pd.Series(warnings.of_each_row(rows, declaration), rows.index, object),
+        "extreme": _mark_best_models(rows, declaration),
     }
-    fields = rows[["value", "low", "high"]].astype(float).assign(**own | details)
-    return pd.Series([Score(**record) for record in fields.to_dict("records")], rows.index, object)
+    fields = rows[["value", "low", "high"]].astype(float).assign(**(default_fields | score_fields))
+    if row_warnings is None:
+        row_warnings = of_each_row(rows, declaration)
+    cells = []
+    for record, warnings in zip(fields.to_dict("records"), row_warnings, strict=True):
+        cells.append(Score(**record, notices=warnings))
+    return pd.Series(cells, rows.index, object)
 
 
 def is_pooling_chosen(rows: pd.DataFrame, declaration: Declaration) -> bool:
-    """Return whether the rows have several poolings, but only one for each result."""
+    """Return whether the rows have several poolings but only one for each result, as when dev chose among them."""
     if not varying(rows, ["pooling"]):
         return False
     keys = [name for name in declaration.dimension_names if name in rows and name not in ("layer", "pooling")]
-    return not rows[[*keys, "pooling"]].drop_duplicates().duplicated(keys).any() if keys else False
+    if not keys:
+        return False
+    distinct = rows[[*keys, "pooling"]].drop_duplicates()
+    return not distinct.duplicated(keys).any()
 
 
 def chosen_poolings(rows: pd.DataFrame, declaration: Declaration) -> pd.Series | str:
-    """For `scores`: each row's pooling, where a table gives that beside the score and not in a column."""
+    """Return each row's pooling if poolings were chosen, to show beside the scores and not in a column; else ""."""
     return rows["pooling"] if is_pooling_chosen(rows, declaration) else ""
 
 
-def _extremes(rows: pd.DataFrame, declaration: Declaration) -> pd.Series:
-    """Marks the best model of each place. No layer is marked as the best: that choice is not made on test."""
+def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series:
+    """Return "highest" or "lowest" for each score that is the best among models with the same settings, else "".
+
+    Layers are never ranked against each other, since the best layer must not be chosen on test.
+    """
     marks = pd.Series("", rows.index, object)
     ranks_models = declaration.finding or declaration.source
     if not ranks_models or "model" not in rows:
         return marks
-    places = (*declaration.dimension_names, "split", "metric")
-    keys = [name for name in places if name in rows and name not in ("model", "layer")]
+
+    # Scores compete if they agree in these columns.
+    candidates = (*declaration.dimension_names, "split", "metric")
+    keys = [name for name in candidates if name in rows and name not in ("model", "layer")]
     if is_pooling_chosen(rows, declaration):
         keys.remove("pooling")
     if "layer" in rows and rows.duplicated([*keys, "model"]).any():
         keys.append("layer")
-    if rows.duplicated([*keys, "model"]).any():  # A breakdown, such as by label.
+    if rows.duplicated([*keys, "model"]).any():  # The rows are a breakdown, such as by label.
         return marks
-    values = rows.groupby(keys, dropna=False)["value"]
-    present = list(rows["metric"].unique())
-    ranked = rows["metric"].isin(declaration.compared(present)) & (values.transform("count") > 1)
-    is_loss = rows["metric"].isin([name for name in present if declaration.metric(name).lower_is_better])
-    marks[ranked & ~is_loss & (rows["value"] == values.transform("max"))] = "highest"
-    marks[ranked & is_loss & (rows["value"] == values.transform("min"))] = "lowest"
+
+    rivals = rows.groupby(keys, dropna=False)["value"]
+    metrics = list(rows["metric"].unique())
+    is_ranked = rows["metric"].isin(declaration.compared(metrics)) & (rivals.transform("count") > 1)
+    lower_is_better = rows["metric"].isin([name for name in metrics if declaration.metric(name).lower_is_better])
+    marks[is_ranked & ~lower_is_better & (rows["value"] == rivals.transform("max"))] = "highest"
+    marks[is_ranked & lower_is_better & (rows["value"] == rivals.transform("min"))] = "lowest"
     return marks
 
 
-def spread(rows: pd.DataFrame, down: Sequence[str], across: str, order: Sequence[str] = ()) -> pd.DataFrame:
-    """Each row's `cell`, in a line for its values of `down` and a column for its `across`.
+def pivot_cells(rows: pd.DataFrame, down: Sequence[str], across: str, order: Sequence[str] = ()) -> pd.DataFrame:
+    """Pivot the column `cell` into a table, with a row for each combination of `down` and a column for each `across`.
 
-    Both come in the order of the rows, unless `order` lists the columns.
+    Rows and columns keep the order in which they first occur, unless `order` lists the columns. Of two cells for the
+    same position, the first is kept. A position with no cell gets "".
     """
-    lines: dict[tuple[str, ...], dict[str, Any]] = {}
-    places = zip(*(as_text(rows[name]) for name in down), strict=True)
-    for place, column, cell in zip(places, rows[across], rows["cell"], strict=True):
-        lines.setdefault(place, {}).setdefault(column, cell)
+    key_columns = [as_text(rows[name]) for name in down]
+    row_keys = zip(*key_columns, strict=True)
+    cells_by_row: dict[tuple[str, ...], dict[str, Any]] = {}
+    for row_key, column, cell in zip(row_keys, rows[across], rows["cell"], strict=True):
+        cells_by_row.setdefault(row_key, {}).setdefault(column, cell)
+
     present = list(rows[across].unique())
     columns = [name for name in order if name in present] or present
-    body = [[*place, *(cells.get(name, "") for name in columns)] for place, cells in lines.items()]
+    body = []
+    for row_key, cells in cells_by_row.items():
+        body.append(list(row_key) + [cells.get(name, "") for name in columns])
     return pd.DataFrame(body, columns=[*down, *columns], dtype=object)
 
 
-def worded(table: pd.DataFrame, declaration: Declaration, first: int | None = None) -> pd.DataFrame:
-    """With headings for people: in every column, or in the `first` few."""
-    headings = [words(name, declaration) for name in table.columns[:first]]
-    return table.set_axis([*headings, *table.columns[len(headings) :]], axis=1)
+def label_columns(table: pd.DataFrame, declaration: Declaration, first: int | None = None) -> pd.DataFrame:
+    """Replace the columns' names with their labels. With `first`, do so only for that many leading columns."""
+    labels = [words(name, declaration) for name in table.columns[:first]]
+    unchanged = list(table.columns[len(labels) :])
+    return table.set_axis(labels + unchanged, axis=1)

@@ -1,4 +1,4 @@
-"""Paired tests as a table."""
+"""Lay out paired tests as a table: the two sides, their scores, the difference and its corrected p-value."""
 
 import pandas as pd
 
@@ -6,50 +6,77 @@ from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import ONE_SEED
-from probestore.reports.cells import Worded, number
+from probestore.reports.cells import TextWithValues, number
 from probestore.reports.labels import filled, named, varying, with_fold_layers, words
-from probestore.reports.tables.building import scores, worded
+from probestore.reports.tables.building import label_columns, scores
 
-_LEAST_P = 0.001
+_SMALLEST_P_SHOWN = 0.001
+# Each of these columns of the table shows both sides' values: those of the results' columns NAME and other_NAME.
+_PAIRED_COLUMNS = {"pooling": "pooling", "layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
 
 
 def comparison(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
-    """The result of `api.compare`, for reading."""
-    rows = named(with_fold_layers(with_fold_layers(rows), "other_"), declaration)
-    against = "against" if "against" in rows else "other_model"
-    if against == "against":  # The findings name a baseline by its metric.
-        rows[against] = [words(own, declaration) if declaration.is_baseline(own) else own for own in rows[against]]
-    shown = ["model", against, *(own.name for own in declaration.places), "members", "other_members"]
-    optional = (own.name for own in declaration.dimensions if own.optional)
-    rows = rows.drop(columns=TRAIN_SAMPLE.name, errors="ignore")  # Both sides' sizes are given below.
-    table = rows.filter(list(dict.fromkeys([*shown, *optional, *varying(rows, declaration.variants)])))
+    """Lay out the rows from `api.compare` for reading, with a row for each test."""
+    rows = with_fold_layers(rows)
+    rows = with_fold_layers(rows, "other_")
+    rows = named(rows, declaration)
+    if "against" in rows:
+        rows["against"] = [_label_opponent(name, declaration) for name in rows["against"]]
+    # The column `train_sentences` gives both sides' sizes instead.
+    rows = rows.drop(columns=TRAIN_SAMPLE.name, errors="ignore")
+
+    table = rows.filter(_choose_key_columns(rows, declaration))
     table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
-    pairs = {"pooling": "pooling", "layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
-    for heading, name in pairs.items():
-        if len((both := rows.filter([name, f"other_{name}"])).columns):
-            table[heading] = _both_sides(both)
+    for heading, name in _PAIRED_COLUMNS.items():
+        both_sides = rows.filter([name, f"other_{name}"])
+        if len(both_sides.columns):
+            table[heading] = _join_sides(both_sides)
+    # A row's interval and warnings belong to the difference, and not to the two scores.
     for name in ("score", "other_score"):
-        own = rows.assign(value=rows[name], low=None, high=None, warning="")
-        table[name] = scores(own, declaration, extreme="")
+        bare_scores = rows.assign(value=rows[name], low=None, high=None, warning="")
+        table[name] = scores(bare_scores, declaration, extreme="")
     table["difference"] = scores(rows.assign(value=rows["difference"]), declaration, extreme="")
-    table["p_holm"] = list(map(_p_value, rows["p_holm"], as_text(rows["warning"])))
-    if filled(rows, "unlike"):
+    table["p_holm"] = list(map(_make_p_cell, rows["p_holm"], as_text(rows["warning"])))
+    if filled(rows, "unlike"):  # What else the two sides differ in.
         table["unlike"] = rows["unlike"]
-    return worded(table, declaration)
+    return label_columns(table, declaration)
 
 
-def _both_sides(both: pd.DataFrame) -> list[Worded]:
-    sides = ["other" if name.startswith("other_") else "" for name in both]
-    return [
-        Worded(", ".join(text or "–" for text in texts), dict(zip(sides, texts, strict=True)))
-        for texts in both.apply(as_text).itertuples(index=False)
-    ]
+def _label_opponent(name: str, declaration: Declaration) -> str:
+    """Return the label for what a model was tested against. The report's findings name a baseline by its metric."""
+    return words(name, declaration) if declaration.is_baseline(name) else name
+
+
+def _choose_key_columns(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
+    """List the columns that say what each test compares. The rows may lack some of them."""
+    columns = ["model", "against" if "against" in rows else "other_model"]
+    columns += [dimension.name for dimension in declaration.places]
+    columns += ["members", "other_members"]
+    columns += [dimension.name for dimension in declaration.dimensions if dimension.optional]
+    columns += varying(rows, declaration.variants)
+    return list(dict.fromkeys(columns))
+
+
+def _join_sides(both_sides: pd.DataFrame) -> list[TextWithValues]:
+    """Merge the two sides' columns into cells such as "4, 7", with a dash for a missing value."""
+    value_names = []
+    for column in both_sides:
+        value_names.append("other" if column.startswith("other_") else "")
+    cells = []
+    for texts in both_sides.apply(as_text).itertuples(index=False):
+        joined_text = ", ".join(text or "–" for text in texts)
+        cells.append(TextWithValues(joined_text, dict(zip(value_names, texts, strict=True))))
+    return cells
 
 
 def p_in_words(p: float) -> str:
-    return f"< {_LEAST_P}" if p < _LEAST_P else number(p)
+    """Format a p-value with three decimals, or as "< 0.001"."""
+    return f"< {_SMALLEST_P_SHOWN}" if p < _SMALLEST_P_SHOWN else number(p)
 
 
-def _p_value(p: float, warning: str) -> Worded:
+def _make_p_cell(p: float, warning: str) -> TextWithValues:
+    """Make the cell for a p-value, with a remark if the row's warning says that there was only one seed."""
     text = p_in_words(p)
-    return Worded(f"{text} (seeds not covered)" if text and ONE_SEED.says(warning) else text, {"": p})
+    if text and ONE_SEED.says(warning):
+        text += " (seeds not covered)"
+    return TextWithValues(text, {"": p})

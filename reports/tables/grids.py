@@ -1,4 +1,4 @@
-"""The papers' layouts of best scores, which set models against languages."""
+"""Grids of best scores that set models against languages, laid out as in the two papers that probestore follows."""
 
 from collections.abc import Sequence
 
@@ -6,61 +6,100 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration, Finding
-from probestore.reports import warnings
-from probestore.reports.cells import Worded
+from probestore.reports.cells import TextWithValues
 from probestore.reports.labels import declaration_of, filled, headline_metrics, named, varying, with_fold_layers
-from probestore.reports.tables.building import chosen_poolings, in_order, is_pooling_chosen, scores, spread, worded
+from probestore.reports.tables.building import (
+    chosen_poolings,
+    in_order,
+    is_pooling_chosen,
+    label_columns,
+    pivot_cells,
+    scores,
+)
+from probestore.reports.warnings import of_each_row
 
 
 def grid(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
-    """One task's most telling metric, with intervals.
+    """Lay out one task's main metric, with intervals, from the results at its best layers.
 
-    Models run down and languages across. Where the analysis's `Finding` says so, models run across, general ones first
-    (Tables 4 and 5 of "The Less the Merrier?").
+    There is a row for each model and a column for each language. If the analysis's `Finding` says so, models are the
+    columns instead, with general ones first, as in Tables 4 and 5 of "The Less the Merrier?".
     """
     declaration = declaration or declaration_of(best)
     finding = declaration.finding or Finding("")
     metrics = finding.metrics or headline_metrics(best, declaration)[:1]
-    rows = named(in_order(with_fold_layers(best)[best["metric"].isin(metrics)]), declaration)
-    details: dict[str, object] = {"pooling": chosen_poolings(rows, declaration)}
-    if "coverage" in rows:
-        marks = as_text(rows["coverage"])
-        details["remark"] = [Worded("" if mark == "seen" else mark, {"coverage": mark}) for mark in marks]
-    if "layer" in rows and finding.shows_layer:
-        details["layer"] = as_text(rows["layer"])
-    cells = scores(rows, declaration, **details)
+    rows = with_fold_layers(best)[best["metric"].isin(metrics)]
+    rows = named(in_order(rows), declaration)
+
+    remarks = [_coverage_remark(coverage) for coverage in as_text(rows["coverage"])] if "coverage" in rows else None
+    layers = as_text(rows["layer"]) if "layer" in rows and finding.shows_layer else ""
+    cells = scores(rows, declaration, pooling=chosen_poolings(rows, declaration), remark=remarks, layer=layers)
+
     if finding.models_across and "model_kind" in rows:
         kinds = rows["model_kind"].replace("Other", "")
-        rows = rows.assign(model=rows["model"] + (" (" + kinds.str.lower() + ")").where(kinds != "", ""))
-    sides = [own.name for own in declaration.nested if (own.optional or not own.variant) and own.name != "layer"]
-    sides = [name for name in sides if filled(rows, name)]
-    places = (name for name in sides if name != "model" and name not in declaration.variants)
-    across = "model" if finding.models_across else next(places, "metric")
-    others = varying(rows, [*declaration.variants, "metric"])
-    others = [name for name in others if name != "pooling" or not is_pooling_chosen(rows, declaration)]
-    down = [name for name in dict.fromkeys(sides + others) if name != across] or ["task"]
+        suffixes = " (" + kinds.str.lower() + ")"
+        rows = rows.assign(model=rows["model"] + suffixes.where(kinds != "", ""))
+    down, across = _choose_axes(rows, declaration, finding.models_across)
     rows = rows.assign(cell=cells, metric=[cell.metric for cell in cells])
-    return worded(spread(rows, down, across), declaration, len(down))
+    return label_columns(pivot_cells(rows, down, across), declaration, first=len(down))
+
+
+def _coverage_remark(coverage: str) -> TextWithValues:
+    """Make the remark that says whether the model was trained on the language. The usual case, "seen", is not shown."""
+    return TextWithValues("" if coverage == "seen" else coverage, {"coverage": coverage})
+
+
+def _choose_axes(rows: pd.DataFrame, declaration: Declaration, models_across: bool) -> tuple[list[str], str]:
+    """Return the columns whose values run down a grid, and the one whose values run across it."""
+    always_shown = []
+    for dimension in declaration.nested:
+        if (dimension.optional or not dimension.variant) and dimension.name != "layer" and filled(rows, dimension.name):
+            always_shown.append(dimension.name)
+
+    places = [name for name in always_shown if name != "model" and name not in declaration.variants]
+    if models_across:
+        across = "model"
+    elif places:
+        across = places[0]
+    else:
+        across = "metric"
+
+    variants = varying(rows, [*declaration.variants, "metric"])
+    if is_pooling_chosen(rows, declaration):  # It then stands beside each score.
+        variants = [name for name in variants if name != "pooling"]
+    down = [name for name in dict.fromkeys(always_shown + variants) if name != across]
+    return down or ["task"], across
 
 
 def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.DataFrame:
-    """Table 3 of the probing paper: for each model its coverage and a line for each task, with languages across.
+    """Lay out several tasks as in Table 3 of "Designing and Contextualising Probes for African Languages".
 
-    Each task comes as its line's heading, its best rows of one metric, and its declaration.
+    There is a column for each language. Each model has a row that says whether it was trained on the language, and then
+    a row for each task. Each of `tasks` is the heading of that row, the task's best results in one metric, and its
+    declaration.
     """
     parts = []
     for heading, best, declaration in tasks:
         rows = with_fold_layers(best)
-        layers = as_text(rows["layer"])
-        # The lesser warnings of several tasks would make a key longer than the table.
-        serious = [tuple(one for one in own if one.is_serious) for own in warnings.of_each_row(rows, declaration)]
-        details = {"layer": layers, "pooling": chosen_poolings(rows, declaration)}
-        cells = scores(rows, declaration, shows_interval=False, notices=pd.Series(serious, rows.index), **details)
+        # Mark only serious warnings. The others of several tasks would make the footnotes longer than the table.
+        serious_warnings = []
+        for warnings in of_each_row(rows, declaration):
+            serious_warnings.append(tuple(warning for warning in warnings if warning.is_serious))
+        cells = scores(
+            rows,
+            declaration,
+            serious_warnings,
+            shows_interval=False,
+            layer=as_text(rows["layer"]),
+            pooling=chosen_poolings(rows, declaration),
+        )
         parts.append(rows.assign(score=heading, cell=cells))
+
     rows = named(in_order(pd.concat(parts, ignore_index=True)))
     if filled(rows, "coverage"):
-        rows = pd.concat([rows.assign(score="Coverage", cell=as_text(rows["coverage"])).query("cell != ''"), rows])
-    by_model = {model: position for position, model in enumerate(rows["model"].unique())}
-    rows = rows.sort_values("model", key=lambda models: models.map(by_model), kind="stable")
-    table = spread(rows, ["model", "score"], "language")
+        coverage_rows = rows.assign(score="Coverage", cell=as_text(rows["coverage"])).query("cell != ''")
+        rows = pd.concat([coverage_rows, rows])
+    model_order = {model: position for position, model in enumerate(rows["model"].unique())}
+    rows = rows.sort_values("model", key=lambda models: models.map(model_order), kind="stable")
+    table = pivot_cells(rows, ["model", "score"], "language")
     return table.set_axis(["Model", "Score", *table.columns[2:]], axis=1)

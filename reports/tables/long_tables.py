@@ -1,4 +1,8 @@
-"""Tables with a row for each result, and a column for each metric."""
+"""Tables with a row for each result and a column for each metric.
+
+The input is results in long form, with a row for each score. The summary is the table that the terminal prints, and that
+most sections of a report end with.
+"""
 
 from collections.abc import Sequence
 
@@ -6,71 +10,85 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
-from probestore.reports import warnings
-from probestore.reports.cells import Worded
+from probestore.reports.cells import TextWithValues
 from probestore.reports.labels import SAME, declaration_of, filled, headline_metrics, named, varying, with_fold_layers
-from probestore.reports.tables.building import in_order, scores, spread, worded
+from probestore.reports.tables.building import in_order, label_columns, pivot_cells, scores
+from probestore.reports.warnings import Notice, of_each_row
 
-_TRIVIAL = "trivial_baseline"
+_TRIVIAL_BASELINE = "trivial_baseline"  # The summary's column for the strongest baseline that needs no model.
 
 
 def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
-    """A row for each model, language, layer and split; a column for each headline metric.
+    """Lay out the headline metrics, with a row for each model, language, layer and split.
 
-    The first metric, and any difference, come with their 95% interval.
+    The first metric, and any that is declared `with_interval`, show their 95% intervals.
     """
     declaration = declaration or declaration_of(results)
     results = with_fold_layers(results)
     metrics = headline_metrics(results, declaration)
     rows = named(in_order(results[results["metric"].isin(metrics)]), declaration)
-    with_interval = [metrics[0], *(name for name in metrics if declaration.metric(name).with_interval)]
-    details = {"shows_interval": rows["metric"].isin(with_interval)}
-    keys = _summary_keys(rows, declaration)
-    if _layers_differ_by_metric(rows, keys):
-        details["layer"] = as_text(rows["layer"])
+
+    keys = _choose_summary_keys(rows, declaration)
+    layers: pd.Series | str = ""
+    if _layers_differ_by_metric(rows, keys):  # Give each score's layer beside it, and not in a column.
+        layers = as_text(rows["layer"])
         keys.remove("layer")
-    rows = rows.assign(
-        cell=scores(rows, declaration, notices=_once_a_line(rows, keys, metrics, declaration), **details)
-    )
-    if len(peaks := _peaks(rows, declaration)):
-        rows, metrics = pd.concat([rows, peaks]), [*metrics, *peaks["metric"].unique()]
-    if len(trivial := _strongest_trivial(results, declaration)):
-        rows, metrics = pd.concat([rows, trivial]), [*metrics, _TRIVIAL]
-    return worded(spread(rows, keys, "metric", metrics), declaration)
+    with_interval = [metrics[0]] + [name for name in metrics if declaration.metric(name).with_interval]
+    warnings = _warnings_without_repeats(rows, keys, metrics, declaration)
+    cells = scores(rows, declaration, warnings, shows_interval=rows["metric"].isin(with_interval), layer=layers)
+    rows = rows.assign(cell=cells)
+
+    for extra_rows in (_make_peak_rows(rows, declaration), _make_trivial_baseline_rows(results, declaration)):
+        if len(extra_rows):
+            rows = pd.concat([rows, extra_rows])
+            metrics = [*metrics, *extra_rows["metric"].unique()]
+    return label_columns(pivot_cells(rows, keys, "metric", metrics), declaration)
 
 
-def _summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
-    """The columns that tell a summary's rows apart. Variants are left out where they do not vary."""
+def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
+    """List the columns that tell a summary's rows apart. A variant, such as the pooling, is one only if it varies."""
     keys = []
-    for dimension in (dimension for dimension in declaration.nested if dimension.name != "layer"):
-        if dimension.name == "model" and declaration.finding and declaration.finding.models_across:
+    for dimension in declaration.nested:
+        name = dimension.name
+        if name == "layer":
+            continue
+        if name == "model" and declaration.finding and declaration.finding.models_across:
             keys += varying(rows, ["model_kind"])
-        is_another = dimension.beside and dimension.name in rows and (rows[dimension.name] != SAME).any()
-        always_shown = dimension.optional or not dimension.variant or is_another
-        if varying(rows, [dimension.name]) or (always_shown and filled(rows, dimension.name)):
-            keys.append(dimension.name)
+        # For the second member of a pair, such as `other_model`.
+        differs_from_first = dimension.beside and name in rows and (rows[name] != SAME).any()
+        always_shown = dimension.optional or not dimension.variant or differs_from_first
+        if varying(rows, [name]) or (always_shown and filled(rows, name)):
+            keys.append(name)
     keys += [name for name in ("coverage", "layer") if filled(rows, name)]
-    return keys + varying(rows, ["split"]) or ["task"]
+    keys += varying(rows, ["split"])
+    return keys or ["task"]
 
 
 def _layers_differ_by_metric(rows: pd.DataFrame, keys: list[str]) -> bool:
-    """Whether each metric stands at one layer of its own, so that a row for each layer would be half empty."""
-    others = [key for key in keys if key != "layer"]
-    if "layer" not in keys or not others or rows.duplicated([*others, "metric"]).any():
+    """Return whether each metric has one layer, but not the same one. A row for each layer would then be half empty."""
+    other_keys = [key for key in keys if key != "layer"]
+    if "layer" not in keys or not other_keys or rows.duplicated([*other_keys, "metric"]).any():
         return False
-    return bool(rows.groupby(others)["layer"].nunique().max() > 1)
+    return bool(rows.groupby(other_keys)["layer"].nunique().max() > 1)
 
 
-def _once_a_line(rows: pd.DataFrame, keys: list[str], metrics: Sequence[str], declaration: Declaration) -> pd.Series:
-    """Each row's warnings, unless a score to its left has the same ones."""
-    from_the_left = rows.sort_values("metric", key=lambda names: names.map(metrics.index), kind="stable")
-    repeated = from_the_left.filter([*keys, "warning"]).duplicated().reindex(rows.index)
-    every = zip(warnings.of_each_row(rows, declaration), repeated, strict=True)
-    return pd.Series([() if is_repeated else own for own, is_repeated in every], rows.index, object)
+def _warnings_without_repeats(
+    rows: pd.DataFrame, keys: list[str], metrics: Sequence[str], declaration: Declaration
+) -> list[tuple[Notice, ...]]:
+    """Return each score's warnings, or none if a score to its left in the table has the same ones.
+
+    `keys` tell the table's rows apart, and `metrics` are its columns from left to right.
+    """
+    left_to_right = rows.sort_values("metric", key=lambda names: names.map(metrics.index), kind="stable")
+    repeats = left_to_right.filter([*keys, "warning"]).duplicated().reindex(rows.index)
+    row_warnings = []
+    for warnings, is_repeat in zip(of_each_row(rows, declaration), repeats, strict=True):
+        row_warnings.append(() if is_repeat else warnings)
+    return row_warnings
 
 
-def _peaks(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
-    """Return the scores, such as the best selectivity, that stand beside the best rows with a layer of their own."""
+def _make_peak_rows(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Make rows with cells for a column such as "Best selectivity": a metric at the layer where it is itself best."""
     if "peak" not in rows:
         return rows.iloc[:0]
     rows = with_fold_layers(rows[rows["peak"].notna()], "peak_")
@@ -79,43 +97,55 @@ def _peaks(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     return rows.assign(metric="best_" + rows["metric"], cell=cells)
 
 
-def _strongest_trivial(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
-    """For each result, the highest of the baselines that need no model and have no column of their own."""
-    score = declaration.own_score(set(results["metric"]))
-    baselines = map(declaration.metric, declaration.metric(score).baselines)
-    trivial = [baseline.name for baseline in baselines if baseline.model_free and not baseline.headline]
-    rows = results[results["metric"].isin(trivial)].sort_values("value", ascending=False, kind="stable")
-    rows = rows.drop_duplicates([name for name in (*declaration.dimension_names, "split") if name in rows] or None)
-    kinds = [name.removesuffix(f"_{score}").replace("_", " ") for name in rows["metric"]]
-    remarks = [Worded(kind, {"kind": kind}) for kind in kinds]
+def _make_trivial_baseline_rows(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+    """Make a row with a cell for each result's strongest baseline that needs no model and has no column of its own."""
+    main_metric = declaration.own_score(set(results["metric"]))
+    baselines = [declaration.metric(name) for name in declaration.metric(main_metric).baselines]
+    trivial_names = [baseline.name for baseline in baselines if baseline.model_free and not baseline.headline]
+    rows = results[results["metric"].isin(trivial_names)].sort_values("value", ascending=False, kind="stable")
+    keys = [name for name in (*declaration.dimension_names, "split") if name in rows]
+    rows = rows.drop_duplicates(keys or None)
+
+    remarks = []
+    for name in rows["metric"]:
+        kind = name.removesuffix(f"_{main_metric}").replace("_", " ")  # Such as "majority".
+        remarks.append(TextWithValues(kind, {"kind": kind}))
     cells = scores(rows.assign(warning=""), declaration, shows_interval=False, extreme="", remark=remarks)
-    return named(rows, declaration).assign(metric=_TRIVIAL, cell=cells)
+    return named(rows, declaration).assign(metric=_TRIVIAL_BASELINE, cell=cells)
 
 
-def listed(results: pd.DataFrame, declaration: Declaration, by: str = "") -> pd.DataFrame:
-    """Any few metrics of one layer, with a column for each, and a row for each language and each value of `by`."""
+def breakdown_table(results: pd.DataFrame, declaration: Declaration, by: str = "") -> pd.DataFrame:
+    """Lay out all the metrics of one layer, with a row for each language and each value of the column `by`."""
     rows = named(results, declaration)
-    keys = [*varying(rows, [*declaration.variants, "model"]), "language", "coverage", by]
-    keys = [key for key in dict.fromkeys(keys) if filled(rows, key)]
-    cells = scores(
-        rows, declaration, extreme="", notices=_once_a_line(rows, keys, list(rows["metric"].unique()), declaration)
-    )
-    return worded(spread(rows.assign(cell=cells), keys, "metric"), declaration)
+    candidates = [*varying(rows, [*declaration.variants, "model"]), "language", "coverage", by]
+    keys = [key for key in dict.fromkeys(candidates) if filled(rows, key)]
+    warnings = _warnings_without_repeats(rows, keys, list(rows["metric"].unique()), declaration)
+    rows = rows.assign(cell=scores(rows, declaration, warnings, extreme=""))
+    return label_columns(pivot_cells(rows, keys, "metric"), declaration)
 
 
-def detailed(
-    best: pd.DataFrame, down: str, metrics: Sequence[str], further: Sequence[str], declaration: Declaration
+def details_table(
+    best: pd.DataFrame, down: str, metrics: Sequence[str], extra_columns: Sequence[str], declaration: Declaration
 ) -> pd.DataFrame:
-    """A row for each value of `down`, with its `further` columns. A score on only some items says how many."""
+    """Lay out `metrics` at the best layer, with a row for each value of the column `down`, after its `extra_columns`.
+
+    A score that covers only some of its row's items says how many, and shows its interval, as the first metric does.
+    """
     best = with_fold_layers(best)
-    is_part = best["n"] < best.groupby(down)["n"].transform("max")
-    remarks = [Worded(f"of {n:,}", {"items": n}) if part else None for n, part in zip(best["n"], is_part, strict=True)]
-    details = {"shows_interval": is_part | (best["metric"] == metrics[0]), "remark": remarks}
-    cells = scores(best, declaration, notices=_once_a_line(best, [down], metrics, declaration), **details)
-    table = spread(best.assign(cell=cells), [down, "layer"], "metric", metrics)
-    return worded(best[[down, *further]].drop_duplicates().astype({down: object}).merge(table, on=down), declaration)
+    is_on_subset = best["n"] < best.groupby(down)["n"].transform("max")
+    remarks = []
+    for count, on_subset in zip(best["n"], is_on_subset, strict=True):
+        remarks.append(TextWithValues(f"of {count:,}", {"items": count}) if on_subset else None)
+    shows_interval = is_on_subset | (best["metric"] == metrics[0])
+    warnings = _warnings_without_repeats(best, [down], metrics, declaration)
+    cells = scores(best, declaration, warnings, shows_interval=shows_interval, remark=remarks)
+
+    score_table = pivot_cells(best.assign(cell=cells), [down, "layer"], "metric", metrics)
+    descriptions = best[[down, *extra_columns]].drop_duplicates().astype({down: object})
+    return label_columns(descriptions.merge(score_table, on=down), declaration)
 
 
-def plain(rows: pd.DataFrame, columns: Sequence[str], declaration: Declaration) -> pd.DataFrame:
-    """Each language's distinct rows of `columns`."""
-    return worded(named(rows, declaration)[["language", *columns]].drop_duplicates(), declaration)
+def distinct_rows_table(rows: pd.DataFrame, columns: Sequence[str], declaration: Declaration) -> pd.DataFrame:
+    """List the distinct combinations of the language and `columns`, with no scores."""
+    table = named(rows, declaration)[["language", *columns]].drop_duplicates()
+    return label_columns(table, declaration)

@@ -1,4 +1,7 @@
-"""Drawing each kind of view that `declarations/views.py` describes. Importing a file here registers its views."""
+"""Build a report's blocks for each kind of view that `declarations/views.py` describes.
+
+`build_blocks` dispatches on the view's class. Each module that is imported here registers its own functions with it.
+"""
 
 from probestore.reports.views import (
     audit_views,  # noqa: F401
@@ -11,6 +14,6 @@ from probestore.reports.views import (
     score_views,  # noqa: F401
     umap,  # noqa: F401
 )
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.views.shown import Shown, build_blocks
 
-__all__ = ["Shown", "draw"]
+__all__ = ["Shown", "build_blocks"]

@@ -1,4 +1,4 @@
-"""The figures that extraction recorded about tokenizers and corpora."""
+"""Build the report's figures of the statistics that extraction recorded about tokenizers and corpora."""
 
 from collections.abc import Iterator
 
@@ -7,29 +7,38 @@ import pandas as pd
 from probestore.declarations.views import RecordedFigures
 from probestore.reports import tables
 from probestore.reports.content import Block, Panel
-from probestore.reports.views.score_views import interval_panels
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.views.score_views import make_interval_panels
+from probestore.reports.views.shown import Shown, build_blocks
 
 _CAPTION = "On the split that is scored."
+_CHARTED_METRICS = ["fertility", "split_rate", "unknown_rate"]
 
 
-@draw.register
-def recorded_figures(view: RecordedFigures, shown: Shown) -> Iterator[Block]:
-    rows = shown.results
-    rows = rows[rows["split"] == rows.groupby(["corpus", "language"])["split"].transform(_scored_split)]
-    if rows["split"].nunique() > 1:  # Under one name, so that charts keep them all.
+@build_blocks.register
+def recorded_figures_blocks(view: RecordedFigures, inputs: Shown) -> Iterator[Block]:
+    """Yield a chart and a table of the tokenizers' statistics, and a table of the corpora's, each on one split."""
+    rows = inputs.results
+    scored_splits = rows.groupby(["corpus", "language"])["split"].transform(_choose_scored_split)
+    rows = rows[rows["split"] == scored_splits]
+    if rows["split"].nunique() > 1:  # Charts keep only test if there is a choice, so call all the chosen splits that.
         rows = rows.assign(split="test")
-    tokenizers, corpora = rows[rows["model"] != ""], rows[rows["model"] == ""]
-    yield Block("Tokenizers", _CAPTION, interval_panels(shown, tokenizers, ["fertility", "split_rate", "unknown_rate"]))
-    for title, own in (("Tokenizer figures", tokenizers), ("Corpus figures", corpora)):
-        panels = [
-            Panel(options, table=tables.summary(part, shown.declaration), about=part)
-            for options, part in shown.parts(own)
-            if len(part)
-        ]
-        yield Block(title, _CAPTION, panels)
+    tokenizer_rows = rows[rows["model"] != ""]
+    corpus_rows = rows[rows["model"] == ""]
+    yield Block("Tokenizers", _CAPTION, make_interval_panels(inputs, tokenizer_rows, _CHARTED_METRICS))
+    yield Block("Tokenizer figures", _CAPTION, _make_table_panels(inputs, tokenizer_rows))
+    yield Block("Corpus figures", _CAPTION, _make_table_panels(inputs, corpus_rows))
 
 
-def _scored_split(splits: pd.Series) -> str:
-    """Test where there is one, since that is what the scores are about."""
-    return next(name for name in ("test", "dev", "train") if name in set(splits))
+def _choose_scored_split(splits: pd.Series) -> str:
+    """Choose test if there is one, since that is what the scores are about, and otherwise dev or train."""
+    present = set(splits)
+    return next(name for name in ("test", "dev", "train") if name in present)
+
+
+def _make_table_panels(inputs: Shown, rows: pd.DataFrame) -> list[Panel]:
+    """Make a summary table for each variant of the rows."""
+    panels = []
+    for options, part in inputs.split_by_variant(rows):
+        if len(part):
+            panels.append(Panel(options, table=tables.summary(part, inputs.declaration), source_rows=part))
+    return panels

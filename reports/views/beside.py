@@ -1,46 +1,79 @@
-"""An analysis of a probing task, beside that task's own scores."""
+"""Build the report's figures that set an analysis of a probing task, such as erasure, beside that task's own scores."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+
+import pandas as pd
 
 from probestore.common.errors import listing
 from probestore.declarations.dimensions import OF
 from probestore.declarations.views import BesideProbe
 from probestore.reports import charts, tables
-from probestore.reports.content import Block, Panel
+from probestore.reports.content import Block, Options, Panel
 from probestore.reports.labels import words
-from probestore.reports.probe_scores import probe_scores, with_probe_scores
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.probe_scores import ProbeScores, find_probe_scores, with_probe_scores
+from probestore.reports.views.shown import Shown, build_blocks
+from probestore.store.query import Reader
 
 
-@draw.register
-def beside_probe(view: BesideProbe, shown: Shown) -> Iterator[Block]:
-    shown.require(OF.name, "model", "language", "layer")
-    if shown.store is None:
+@build_blocks.register
+def beside_probe_blocks(view: BesideProbe, inputs: Shown) -> Iterator[Block]:
+    """Yield the curves of both scores by layer, and a table of them at every layer."""
+    inputs.require_columns(OF.name, "model", "language", "layer")
+    if inputs.store is None:
         return
-    drawing: dict[str, Any] = {"colours": shown.colours, "declaration": shown.declaration}
-    panels, unprobed, has_other_train = [], [], False
-    for options, rows in shown.parts(shown.results):
-        if found := probe_scores(shown.store, rows, shown.declaration):
-            has_other_train |= found.has_other_train(rows)
-            chart = partial(charts.beside_probe, rows, view.metric, found.rows, **drawing, probing=found.declaration)
-            panels += [
-                Panel(options | {"Probe's score": words(own, found.declaration)}, partial(chart, own), about=rows)
-                for own in found.metrics
-            ]
+    yield _build_curves_block(view, inputs, inputs.store)
+
+    on_test = inputs.results[inputs.results["split"] == "test"]
+    panels = []
+    for options, rows in inputs.split_by_variant(on_test, "model", "language"):
+        rows_with_probe, declaration = with_probe_scores(inputs.store, rows, inputs.declaration)
+        panels.append(Panel(options, table=tables.summary(rows_with_probe, declaration), source_rows=rows))
+    yield Block("Every layer", "On test.", panels)
+
+
+def _build_curves_block(view: BesideProbe, inputs: Shown, store: Reader) -> Block:
+    """Build the block of curves. A task that has no stored probe gets only the analysis's curves."""
+    panels = []
+    tasks_without_probe = []
+    train_sizes_differ = False
+    for options, rows in inputs.split_by_variant(inputs.results):
+        probe = find_probe_scores(store, rows, inputs.declaration)
+        if probe:
+            train_sizes_differ |= probe.has_other_train_size(rows)
+            panels += _make_paired_panels(view, inputs, options, rows, probe)
         else:
-            panels.append(Panel(options, partial(charts.layer_curves, rows, view.metric, **drawing), about=rows))
-            unprobed.append(rows[OF.name].iloc[0])
+            tasks_without_probe.append(rows[OF.name].iloc[0])
+            chart = partial(
+                charts.layer_curves, rows, view.metric, colours=inputs.colours, declaration=inputs.declaration
+            )
+            panels.append(Panel(options, chart, source_rows=rows))
+
     caption = "On test, with the probe's score first. Bands are 95% intervals."
-    if has_other_train:
+    if train_sizes_differ:
         caption += " Some of the probes were trained on another number of sentences."
-    if unprobed:
-        caption += f" No probe is stored for {listing(unprobed)}: `probestore analyse` adds it, from extracted vectors."
-    yield Block(view.title, caption, panels)
-    on_test = shown.results[shown.results["split"] == "test"]
-    every_layer = [
-        Panel(options, table=tables.summary(*with_probe_scores(shown.store, rows, shown.declaration)), about=rows)
-        for options, rows in shown.parts(on_test, "model", "language")
-    ]
-    yield Block("Every layer", "On test.", every_layer)
+    if tasks_without_probe:
+        tasks = listing(tasks_without_probe)
+        caption += f" No probe is stored for {tasks}: `probestore analyse` adds it, from extracted vectors."
+    return Block(view.title, caption, panels)
+
+
+def _make_paired_panels(
+    view: BesideProbe, inputs: Shown, options: Options, rows: pd.DataFrame, probe: ProbeScores
+) -> list[Panel]:
+    """Make a panel for each of the probe's metrics, with its curves beside those of the analysis's `rows`."""
+    panels = []
+    for probe_metric in probe.metrics:
+        chart = partial(
+            charts.beside_probe,
+            rows,
+            view.metric,
+            probe.rows,
+            probe_metric,
+            colours=inputs.colours,
+            declaration=inputs.declaration,
+            probing=probe.declaration,
+        )
+        choice = {"Probe's score": words(probe_metric, probe.declaration)}
+        panels.append(Panel(options | choice, chart, source_rows=rows))
+    return panels

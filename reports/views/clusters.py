@@ -1,36 +1,42 @@
-"""Where K-Means put each language's sentences."""
+"""Build the report's figures of which K-Means cluster each language's sentences fell in."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from probestore.declarations.views import Clusters
-from probestore.reports import charts, tables, text_samples
-from probestore.reports.content import Block, Panel, parts
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports import charts, tables
+from probestore.reports.content import Block, Panel, split_into_options
+from probestore.reports.text_samples import strays_table
+from probestore.reports.views.shown import Shown, build_blocks
 
-_CLUSTERING = ["corpus", "group", "model", "pooling"]
+_CLUSTERING_KEYS = ["corpus", "group", "model", "pooling"]  # The columns that tell one clustering from another.
 
 
-@draw.register
-def clusters(view: Clusters, shown: Shown) -> Iterator[Block]:
-    confusions = shown.table("confusion", best=True)
+@build_blocks.register
+def clusters_blocks(view: Clusters, inputs: Shown) -> Iterator[Block]:
+    """Yield each clustering's confusion matrix with its languages' scores, and a sample of misplaced sentences."""
+    confusions = inputs.read_table("confusion", best=True)
     if confusions is None:
         return
-    marks, panels = shown.best[shown.best["metric"].isin(["language_f1", "unknown_rate"])], []
-    for options, rows in parts(confusions, *_CLUSTERING):
-        own = marks.merge(rows[_CLUSTERING].head(1))
-        panels += [
-            Panel(options, partial(charts.cluster_confusion, rows), about=rows),
-            Panel(options, table=tables.listed(own, shown.declaration), about=rows),
-        ]
+    language_scores = inputs.best[inputs.best["metric"].isin(["language_f1", "unknown_rate"])]
+    panels = []
+    for options, rows in split_into_options(confusions, *_CLUSTERING_KEYS):
+        scores = language_scores.merge(rows[_CLUSTERING_KEYS].head(1))
+        panels.append(Panel(options, partial(charts.cluster_confusion, rows), source_rows=rows))
+        panels.append(Panel(options, table=tables.breakdown_table(scores, inputs.declaration), source_rows=rows))
     yield Block("Each language at the last layer", "Clusters are named by their best match.", panels)
-    if not shown.text:
+    if inputs.shows_text:
+        yield from _build_strays_block(inputs)
+
+
+def _build_strays_block(inputs: Shown) -> Iterator[Block]:
+    """Yield the block of sentences that fell in another language's cluster, if there are any."""
+    strays = inputs.read_table("strays", best=True)
+    sentences = inputs.read_table("sentences")
+    if strays is None or not len(strays):
         return
-    strays, sentences = shown.table("strays", best=True), shown.table("sentences")
-    if strays is not None and len(strays):
-        panels = [
-            Panel(options, table=text_samples.strays(rows, sentences), about=rows)
-            for options, rows in parts(strays, *_CLUSTERING)
-        ]
-        caption = "A sample of sentences that fell in another language's cluster, at the last layer."
-        yield Block("Strays and their nearest neighbours", caption, panels)
+    panels = []
+    for options, rows in split_into_options(strays, *_CLUSTERING_KEYS):
+        panels.append(Panel(options, table=strays_table(rows, sentences), source_rows=rows))
+    caption = "A sample of sentences that fell in another language's cluster, at the last layer."
+    yield Block("Strays and their nearest neighbours", caption, panels)

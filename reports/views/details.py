@@ -1,4 +1,8 @@
-"""Views for an analysis that has many results for one model and language, such as one for each feature."""
+"""Build the report's figures for an analysis with many results for each model and language.
+
+An example is morphology, which has a result for each feature. In both views here, `view.down` names the dimension that
+tells those results apart.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,44 +12,48 @@ import pandas as pd
 from probestore.declarations.views import Details, LayerMap
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel
-from probestore.reports.views.shown import Shown, draw, present_in
+from probestore.reports.views.shown import Shown, build_blocks, metrics_present_in
 
-_SKIPPED = "skipped"
+_SKIPPED = "skipped"  # The column that says why a feature was not probed, or is "".
 
 
-@draw.register
-def layer_map(view: LayerMap, shown: Shown) -> Iterator[Block]:
-    if view.down not in shown.results:
+@build_blocks.register
+def layer_map_blocks(view: LayerMap, inputs: Shown) -> Iterator[Block]:
+    """Yield a block with a heat map against the layers for each model, language and metric."""
+    if view.down not in inputs.results:
         return
-    chart = partial(charts.layer_map, down=view.down, declaration=shown.declaration)
-    panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric), about=rows)
-        for options, rows in shown.parts(shown.results, "model", "language", keeping=[view.down])
-        for metric in present_in(rows[rows["split"] == "test"], view.metrics)
-    ]
-    yield Block(view.title, shown.caption(view.caption), panels)
+    panels = []
+    for options, rows in inputs.split_by_variant(inputs.results, "model", "language", except_for=[view.down]):
+        for metric in metrics_present_in(rows[rows["split"] == "test"], view.metrics):
+            chart = partial(charts.layer_map, rows, metric, view.down, declaration=inputs.declaration)
+            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+    yield Block(view.title, inputs.fill_caption(view.caption), panels)
 
 
-@draw.register
-def details(view: Details, shown: Shown) -> Iterator[Block]:
-    if (facts := shown.table(view.table)) is None:
+@build_blocks.register
+def details_blocks(view: Details, inputs: Shown) -> Iterator[Block]:
+    """Yield tables of the best scores beside the analysis's descriptions, and then of what it skipped."""
+    descriptions = inputs.read_table(view.table)
+    if descriptions is None:
         return
-    keys = [name for name in shown.declaration.dimension_names if name in facts]
-    further = [name for name in facts if name not in (*keys, *shown.best, _SKIPPED)]
-    best = shown.best.assign(**{name: "" for name in keys if name not in shown.best})
-    described = best[best["metric"].isin(view.metrics)].merge(facts[[*keys, *further]], on=keys)
-    panels = [
-        Panel(options, table=tables.detailed(rows, view.down, view.metrics, further, shown.declaration), about=rows)
-        for options, rows in shown.parts(described, "model", "language", keeping=[view.down])
-        if len(rows)
-    ]
-    yield Block(view.title, shown.caption(view.caption), panels)
-    # An earlier run with a lower threshold may have scored it.
-    is_scored = pd.MultiIndex.from_frame(facts[keys]).isin(pd.MultiIndex.from_frame(best[keys]))
-    skipped = facts[(facts[_SKIPPED] != "") & ~is_scored]
-    panels = [
-        Panel(options, table=tables.plain(rows, [view.down, *further, _SKIPPED], shown.declaration), about=rows)
-        for options, rows in shown.parts(skipped, keeping=[view.down, "pooling"])
-        if len(rows)
-    ]
+    keys = [name for name in inputs.declaration.dimension_names if name in descriptions]
+    extra_columns = [name for name in descriptions if name not in (*keys, *inputs.best, _SKIPPED)]
+    best = inputs.best.assign(**{name: "" for name in keys if name not in inputs.best})
+
+    described_scores = best[best["metric"].isin(view.metrics)].merge(descriptions[keys + extra_columns], on=keys)
+    panels = []
+    for options, rows in inputs.split_by_variant(described_scores, "model", "language", except_for=[view.down]):
+        if len(rows):
+            table = tables.details_table(rows, view.down, view.metrics, extra_columns, inputs.declaration)
+            panels.append(Panel(options, table=table, source_rows=rows))
+    yield Block(view.title, inputs.fill_caption(view.caption), panels)
+
+    # What the last run skipped may still have scores, from an earlier run with a lower threshold.
+    has_scores = pd.MultiIndex.from_frame(descriptions[keys]).isin(pd.MultiIndex.from_frame(best[keys]))
+    skipped = descriptions[(descriptions[_SKIPPED] != "") & ~has_scores]
+    panels = []
+    for options, rows in inputs.split_by_variant(skipped, except_for=[view.down, "pooling"]):
+        if len(rows):
+            table = tables.distinct_rows_table(rows, [view.down, *extra_columns, _SKIPPED], inputs.declaration)
+            panels.append(Panel(options, table=table, source_rows=rows))
     yield Block("Skipped", "These have too few examples, or too few values, to probe.", panels)

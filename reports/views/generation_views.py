@@ -1,26 +1,34 @@
-"""Generated text, and the languages that it is in."""
+"""Build the report's figures for `probestore generate`: the languages of the generated text, and samples of it."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from probestore.declarations.views import Continuations, LanguageShares
-from probestore.reports import charts, text_samples
+from probestore.reports import charts
 from probestore.reports.content import Block, Panel
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.text_samples import continuations_table
+from probestore.reports.views.shown import Shown, build_blocks
 
 
-@draw.register
-def language_shares(view: LanguageShares, shown: Shown) -> Iterator[Block]:
-    chart = partial(charts.generation_shares, declaration=shown.declaration)
-    panels = [Panel(options, partial(chart, rows), about=rows) for options, rows in shown.parts(shown.best)]
+@build_blocks.register
+def language_shares_blocks(view: LanguageShares, inputs: Shown) -> Iterator[Block]:
+    """Yield a block of bars for how often each model continued a prompt in the prompt's language."""
+    panels = []
+    for options, rows in inputs.split_by_variant(inputs.best):
+        chart = partial(charts.generation_shares, rows, declaration=inputs.declaration)
+        panels.append(Panel(options, chart, source_rows=rows))
     yield Block("Language of the continuations", "Empty and unidentifiable text is counted apart.", panels)
 
 
-@draw.register
-def continuations(view: Continuations, shown: Shown) -> Iterator[Block]:
-    if shown.text and (texts := shown.table(view.table)) is not None:
-        panels = [
-            Panel(options, table=text_samples.continuations(rows), about=rows)
-            for options, rows in shown.parts(texts, "model", "language")
-        ]
-        yield Block("Sample generations", "The first continuation of a sample of prompts.", panels)
+@build_blocks.register
+def continuations_blocks(view: Continuations, inputs: Shown) -> Iterator[Block]:
+    """Yield a block with a sample of continuations for each model and language, if the report may show text."""
+    if not inputs.shows_text:
+        return
+    continuations = inputs.read_table(view.table)
+    if continuations is None:
+        return
+    panels = []
+    for options, rows in inputs.split_by_variant(continuations, "model", "language"):
+        panels.append(Panel(options, table=continuations_table(rows), source_rows=rows))
+    yield Block("Sample generations", "The first continuation of a sample of prompts.", panels)

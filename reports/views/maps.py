@@ -1,4 +1,4 @@
-"""Maps, family trees and counts of the languages that models were trained on."""
+"""Build the report's maps, family trees and counts of the languages that models were trained on, or "cover"."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,50 +7,64 @@ import pandas as pd
 
 from probestore.declarations.views import Maps
 from probestore.reports import charts, tables
-from probestore.reports.content import Block, Panel, parts, table_block
+from probestore.reports.content import Block, Panel, split_into_options, table_block
 from probestore.reports.labels import named, varying, words
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.views.shown import Shown, build_blocks
 
 
-@draw.register
-def maps_and_trees(view: Maps, shown: Shown) -> Iterator[Block]:
-    found: dict[str, pd.DataFrame] = {name: shown.table(name) for name in ("countries", "shapes", "tree", "languages")}
-    maps, trees = [], []
-    for options, countries in parts(found["countries"], "model"):
-        # A model with most of its languages in Africa opens on Africa.
-        african = countries.groupby("in_africa")["covered"].sum().idxmax()
-        for region in ("Africa", "World") if african else ("World", "Africa"):
-            chart = partial(
-                charts.coverage_map, countries, found["shapes"], world=region == "World", beside=found["countries"]
-            )
-            maps += [
-                Panel(options | {"Region": region}, partial(chart, share=name == "share"), about=countries, name=name)
-                for name in ("count", "share")
-            ]
-    for options, tree in parts(found["tree"], "model"):
-        sizes = (
-            tree[tree["branch"] != ""].groupby("family")["covered"].sum().sort_values(ascending=False, kind="stable")
-        )
-        trees += [
-            Panel(options | {"Family": name}, partial(charts.family_tree, tree, name), about=tree)
-            for name in sizes.index
-        ]
-    counts = [
-        Panel({"By": words(level)}, table=tables.coverage_counts(shown.results, level))
-        for level in ("family", "branch", "region")
-    ]
-    languages = found["languages"]
-    blocks = [
-        Block(
-            "Maps", "Covered languages in each country: their number, and their share of its living languages.", maps
-        ),
-        Block("Family tree", "Families are Glottolog's; branches are model-labelled.", trees),
-        Block("Counts", "Languages in training. Regions are Glottolog's macroareas.", counts),
-        table_block(
-            "Seen and unseen", "Every language that one of the models covers.", tables.seen_and_unseen(languages)
-        ),
-    ]
-    if len(noted := named(languages[languages["note"] != ""].drop(columns="language"))):
-        table = noted[[*varying(noted, ["model"]), "name", "note"]].rename(columns=words)
-        blocks.append(table_block("Codes that needed a decision", "How each was placed, or that it was not.", table))
-    yield from blocks
+@build_blocks.register
+def maps_blocks(view: Maps, inputs: Shown) -> Iterator[Block]:
+    """Yield the maps, the family trees, the counts, the list of languages, and any notes on how codes were placed."""
+    maps = _make_map_panels(inputs.read_table("countries"), inputs.read_table("shapes"))
+    yield Block(
+        "Maps", "Covered languages in each country: their number, and their share of its living languages.", maps
+    )
+
+    trees = _make_tree_panels(inputs.read_table("tree"))
+    yield Block("Family tree", "Families are Glottolog's; branches are model-labelled.", trees)
+
+    counts = []
+    for level in ("family", "branch", "region"):
+        counts.append(Panel({"By": words(level)}, table=tables.coverage_counts_table(inputs.results, level)))
+    yield Block("Counts", "Languages in training. Regions are Glottolog's macroareas.", counts)
+
+    languages: pd.DataFrame = inputs.read_table("languages")
+    table = tables.seen_and_unseen_table(languages)
+    yield table_block("Seen and unseen", "Every language that one of the models covers.", table)
+
+    with_notes = named(languages[languages["note"] != ""].drop(columns="language"))
+    if len(with_notes):
+        table = with_notes[[*varying(with_notes, ["model"]), "name", "note"]].rename(columns=words)
+        yield table_block("Codes that needed a decision", "How each was placed, or that it was not.", table)
+
+
+def _make_map_panels(all_countries: pd.DataFrame, shapes: pd.DataFrame) -> list[Panel]:
+    """Make maps of Africa and of the world for each model, by the number of covered languages and by their share."""
+    panels = []
+    for options, countries in split_into_options(all_countries, "model"):
+        # The menu opens on its first region, which is Africa for a model with most of its languages there.
+        is_mostly_african = countries.groupby("in_africa")["covered"].sum().idxmax()
+        regions = ("Africa", "World") if is_mostly_african else ("World", "Africa")
+        for region in regions:
+            for measure in ("count", "share"):
+                chart = partial(
+                    charts.coverage_map,
+                    countries,
+                    shapes,
+                    share=measure == "share",
+                    world=region == "World",
+                    beside=all_countries,
+                )
+                panels.append(Panel(options | {"Region": region}, chart, source_rows=countries, file_suffix=measure))
+    return panels
+
+
+def _make_tree_panels(all_trees: pd.DataFrame) -> list[Panel]:
+    """Make a tree for each model and each family that has named branches, the best covered family first."""
+    panels = []
+    for options, tree in split_into_options(all_trees, "model"):
+        covered_by_family = tree[tree["branch"] != ""].groupby("family")["covered"].sum()
+        for family in covered_by_family.sort_values(ascending=False, kind="stable").index:
+            chart = partial(charts.family_tree, tree, family)
+            panels.append(Panel(options | {"Family": family}, chart, source_rows=tree))
+    return panels

@@ -1,7 +1,10 @@
-"""What a probe got right and wrong at its best layer."""
+"""Build the report's figures of what a probe got right and wrong on test, at its best layer.
+
+These views read the probe's stored *fits*. A fit is a stored result that holds one seed's predictions.
+"""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
 import pandas as pd
 
@@ -10,88 +13,133 @@ from probestore.core.resources.names import SPLITS
 from probestore.core.tasks.task_metrics import R2
 from probestore.declarations.dimensions import FOLDS
 from probestore.declarations.views import Predictions, Trees
-from probestore.reports import charts, text_samples
-from probestore.reports.charts.matrices import counted_confusion
-from probestore.reports.content import Block, Options, Panel, parts
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports import charts
+from probestore.reports.charts.matrices import confusion_from_counts
+from probestore.reports.content import Block, Options, Panel, split_into_options
+from probestore.reports.text_samples import choose_sentences_to_draw, errors_table
+from probestore.reports.views.shown import Shown, build_blocks
 from probestore.store.query import best_results, read_confusion, read_errors, read_pairs, read_split
 from probestore.store.records import Items, StoredResult
 from probestore.store.repository import Repository
 
-
-def _best_fits(shown: Shown, repository: Repository) -> Iterator[tuple[Options, pd.DataFrame, list[StoredResult]]]:
-    """For each result at its best layer: its rows, and each seed's predictions."""
-    declaration = shown.declaration
-    keys = [name for name in declaration.dimension_names if name != "layer" and name in shown.best]
-    entries = best_results(repository.results(declaration.name), declaration, each_pooling=True)
-    best = {tuple(str(own.slot.values.get(key, "")) for key in keys): own for own in entries}
-    for options, rows in parts(shown.best, *keys, declaration=declaration):
-        entry = best[tuple(map(str, rows.iloc[0][keys]))]
-        if not entry.notes.fits:
-            raise ProbestoreError(f"No {declaration.name} predictions are stored")
-        yield options, rows, [entry.made_from(repository.path, address) for address in entry.notes.fits]
+# How a caption names the charts, and the table of errors, for each kind of task.
+_CLASSIFICATION_CAPTION = (
+    "the confusion matrix (items, as a mean over seeds), F1 for each label",
+    "a sample of errors",
+)
+_REGRESSION_CAPTION = ("one seed's predictions against the true numbers", "the largest errors")
 
 
-@draw.register
-def predictions(view: Predictions, shown: Shown) -> Iterator[Block]:
-    if (repository := shown.repository) is None:
+@build_blocks.register
+def predictions_blocks(view: Predictions, inputs: Shown) -> Iterator[Block]:
+    """Yield a block with charts of each probe's predictions and, if the report may show text, some of its errors."""
+    if inputs.repository is None:
         return
-    by_label = partial(
-        charts.intervals, metrics=["label_f1"], down="label", colours=shown.colours, declaration=shown.declaration
-    )
-    groups = {group.fingerprint: group for group in repository.groups()}
-
-    @cache
-    def read_words(*texts: Items) -> pd.DataFrame:
-        words = pd.concat(items.read(repository.path)[["sentence", "text"]] for items in texts)
-        # Numbered through the splits, each of which has its rows from 0.
-        starts = (words["sentence"].diff() != 0) | (words.index == 0)
-        return words.assign(sentence=starts.cumsum().to_numpy()).reset_index(drop=True)
-
-    def scored_words(fit: StoredResult) -> pd.DataFrame:
-        texts = {groups[name].split: groups[name].items for name in fit.result.inputs if name in groups}
-        splits = SPLITS if FOLDS.name in fit.slot.own else ["test"]
-        return read_words(*(texts[split] for split in splits if split in texts))
-
-    panels, captions = [], {}
-    for options, rows, fits in _best_fits(shown, repository):
-        if not (rows["metric"] == R2.name).any():  # Every regression has that score.
-            captions["the confusion matrix (items, as a mean over seeds), F1 for each label"] = "a sample of errors"
-            panels += [
-                Panel(
-                    options,
-                    partial(counted_confusion, read_confusion(fits, "test"), len(fits)),
-                    about=rows,
-                    name="confusion",
-                ),
-                Panel(options, partial(by_label, rows), about=rows, name="labels"),
-            ]
+    word_reader = _ScoredWordReader(inputs.repository)
+    panels = []
+    captions = []
+    for options, rows, fits in _find_best_fits(inputs, inputs.repository):
+        is_regression = (rows["metric"] == R2.name).any()  # Every regression has that score.
+        if is_regression:
+            charts_caption, errors_caption = _REGRESSION_CAPTION
+            scatter = partial(charts.predicted_against_true, read_pairs(fits[0], "test"))
+            panels.append(Panel(options, scatter, source_rows=rows))
         else:
-            captions["one seed's predictions against the true numbers"] = "the largest errors"
-            panels.append(
-                Panel(options, partial(charts.predicted_against_true, read_pairs(fits[0], "test")), about=rows)
-            )
-        if shown.text:
-            wrong = read_errors(fits[0], "test")
-            # Only what is made of words is marked as seen or not.
-            corpus_words = scored_words(fits[0]) if "seen" in wrong else None
-            table = text_samples.errors(wrong, corpus_words)
-            panels.append(Panel(options, table=table, about=rows, caption="Some of the first seed's errors on test."))
-    caption = "; or ".join(f"{drawn}, and {listed}" if shown.text else drawn for drawn, listed in captions.items())
-    yield Block("Inside the best layer", f"On test: {caption}.", panels)
+            charts_caption, errors_caption = _CLASSIFICATION_CAPTION
+            panels += _make_classification_panels(inputs, options, rows, fits)
+
+        if inputs.shows_text:
+            captions.append(f"{charts_caption}, and {errors_caption}")
+            table = _sample_errors(fits[0], word_reader)
+            caption = "Some of the first seed's errors on test."
+            panels.append(Panel(options, table=table, source_rows=rows, caption=caption))
+        else:
+            captions.append(charts_caption)
+    yield Block("Inside the best layer", f"On test: {'; or '.join(dict.fromkeys(captions))}.", panels)
 
 
-@draw.register
-def trees(view: Trees, shown: Shown) -> Iterator[Block]:
-    if shown.repository is None or not shown.text:
+@build_blocks.register
+def trees_blocks(view: Trees, inputs: Shown) -> Iterator[Block]:
+    """Yield a block that draws a few sentences with their true and predicted trees, if the report may show text."""
+    if inputs.repository is None or not inputs.shows_text:
         return
-    panels = [
-        Panel(options, partial(charts.tree_arcs, some), about=rows)
-        for options, rows, fits in _best_fits(shown, shown.repository)
-        if len(some := text_samples.short_sentences(read_split(fits[0], "test")))
-    ]
+    panels = []
+    for options, rows, fits in _find_best_fits(inputs, inputs.repository):
+        sentences = choose_sentences_to_draw(read_split(fits[0], "test"))
+        if len(sentences):
+            panels.append(Panel(options, partial(charts.tree_arcs, sentences), source_rows=rows))
     caption = (
         "A seeded sample of short test sentences, at the best layer with the first seed. True edges are above the "
         "words, and predicted ones below. Punctuation is left out of both."
     )
     yield Block("Predicted trees", caption, panels)
+
+
+def _find_best_fits(
+    inputs: Shown, repository: Repository
+) -> Iterator[tuple[Options, pd.DataFrame, list[StoredResult]]]:
+    """Yield, for each probe at its best layer, its menu options, its rows of scores, and its fit for each seed."""
+    declaration = inputs.declaration
+    keys = [name for name in declaration.dimension_names if name != "layer" and name in inputs.best]
+    results_by_key = {}
+    for result in best_results(repository.results(declaration.name), declaration, each_pooling=True):
+        key = tuple(str(result.slot.values.get(name, "")) for name in keys)
+        results_by_key[key] = result
+
+    for options, rows in split_into_options(inputs.best, *keys, declaration=declaration):
+        key = tuple(str(value) for value in rows.iloc[0][keys])
+        result = results_by_key[key]
+        if not result.notes.fits:
+            raise ProbestoreError(f"No {declaration.name} predictions are stored")
+        fits = [result.made_from(repository.path, address) for address in result.notes.fits]
+        yield options, rows, fits
+
+
+def _make_classification_panels(
+    inputs: Shown, options: Options, rows: pd.DataFrame, fits: list[StoredResult]
+) -> list[Panel]:
+    """Make a probe's confusion matrix, and its chart of F1 for each label."""
+    confusion = partial(confusion_from_counts, read_confusion(fits, "test"), len(fits))
+    f1_by_label = partial(
+        charts.intervals, rows, ["label_f1"], down="label", colours=inputs.colours, declaration=inputs.declaration
+    )
+    return [
+        Panel(options, confusion, source_rows=rows, file_suffix="confusion"),
+        Panel(options, f1_by_label, source_rows=rows, file_suffix="labels"),
+    ]
+
+
+class _ScoredWordReader:
+    """Reads the words that a fit was scored on. Many fits share their text, which is read only once."""
+
+    def __init__(self, repository: Repository) -> None:
+        self._root = repository.path
+        self._group_by_fingerprint = {group.fingerprint: group for group in repository.groups()}
+        self._words_by_splits: dict[tuple[Items, ...], pd.DataFrame] = {}
+
+    def read(self, fit: StoredResult) -> pd.DataFrame:
+        """Return each scored word's `sentence` and `text`: those of test or, under cross-validation, of all splits."""
+        items_by_split = {}
+        for fingerprint in fit.result.inputs:
+            group = self._group_by_fingerprint.get(fingerprint)
+            if group is not None:
+                items_by_split[group.split] = group.items
+        split_names = SPLITS if FOLDS.name in fit.slot.own else ["test"]
+        splits = tuple(items_by_split[name] for name in split_names if name in items_by_split)
+        if splits not in self._words_by_splits:
+            self._words_by_splits[splits] = self._concatenate(splits)
+        return self._words_by_splits[splits]
+
+    def _concatenate(self, splits: tuple[Items, ...]) -> pd.DataFrame:
+        """Join the splits' words, and number the sentences through all of them. Each split counts its own from 0."""
+        words = pd.concat(items.read(self._root)[["sentence", "text"]] for items in splits)
+        starts_sentence = (words["sentence"].diff() != 0) | (words.index == 0)
+        return words.assign(sentence=starts_sentence.cumsum().to_numpy()).reset_index(drop=True)
+
+
+def _sample_errors(fit: StoredResult, word_reader: _ScoredWordReader) -> pd.DataFrame:
+    """Make a table of some of a fit's errors on test. Words and mentions are shown in their sentences."""
+    errors = read_errors(fit, "test")
+    # Only words and mentions have the column `seen`, which says whether they occur in train.
+    corpus_words = word_reader.read(fit) if "seen" in errors else None
+    return errors_table(errors, corpus_words)

@@ -1,4 +1,7 @@
-"""Views that any analysis's scores can have."""
+"""Build the report's figures that need only an analysis's scores: summaries, curves, intervals and heat maps.
+
+A panel's chart is a `partial`, so that it is drawn only when the report is written.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -10,98 +13,124 @@ from probestore.declarations.views import Breakdown, Intervals, LayerCurves, Lay
 from probestore.reports import charts, facts, tables
 from probestore.reports.content import Block, Panel, table_block
 from probestore.reports.labels import varying
-from probestore.reports.views.shown import Shown, draw, present_in
+from probestore.reports.views.shown import Shown, build_blocks, metrics_present_in
 
 
-@draw.register
-def summary(view: Summary, shown: Shown) -> Iterator[Block]:
-    best = shown.leading
-    caption = facts.scope(best).removeprefix(", ").capitalize()
-    warnings = best["warning"].unique() if "warning" in best else []
-    falls_back = any(kind.says(warning) for kind in (NO_DEV, NOT_LAST) for warning in warnings)
-    title = "At the last layer analysed" if falls_back else view.title
-    yield table_block(title, caption and f"{caption}.", tables.summary(best, shown.declaration), best)
+@build_blocks.register
+def summary_blocks(view: Summary, inputs: Shown) -> Iterator[Block]:
+    """Yield the table of scores at the best layer and pooling."""
+    best = inputs.leading
+    title = "At the last layer analysed" if _fell_back_to_last_layer(best) else view.title
+    scope = facts.scope(best).removeprefix(", ").capitalize()
+    caption = f"{scope}." if scope else ""
+    yield table_block(title, caption, tables.summary(best, inputs.declaration), best)
 
 
-@draw.register
-def layer_curves(view: LayerCurves, shown: Shown) -> Iterator[Block]:
-    if not {"layer", "model"} <= set(shown.results):
+def _fell_back_to_last_layer(best: pd.DataFrame) -> bool:
+    """Return whether a warning says that some rows are at the last layer analysed, and not at the one intended."""
+    if "warning" not in best:
+        return False
+    return any(NO_DEV.says(text) or NOT_LAST.says(text) for text in best["warning"].unique())
+
+
+@build_blocks.register
+def layer_curves_blocks(view: LayerCurves, inputs: Shown) -> Iterator[Block]:
+    """Yield the curves by layer: first averaged over languages, if there are several, and then for each language."""
+    if "layer" not in inputs.results or "model" not in inputs.results:
         return
-    metrics, title, panel = shown.metrics(view.metrics), view.title, shown.declaration.panel
-    own_score = shown.declaration.own_score(metrics)
-    metrics.sort(key=lambda name: name != own_score)
-    if panel:
-        shown.require(panel.name)
-    bands = " Bands are 95% intervals." if shown.results["low"].notna().any() else ""
-    if view.mean and panel and panel.name == "language":
+    metrics = inputs.metrics(view.metrics)
+    # The menu opens on the metric that has baselines, such as accuracy.
+    main_metric = inputs.declaration.own_score(metrics)
+    metrics.sort(key=lambda name: name != main_metric)
+    panel_dimension = inputs.declaration.panel
+    if panel_dimension:
+        inputs.require_columns(panel_dimension.name)
+
+    title = view.title
+    bands = describe_bands(inputs.results)
+    if view.mean and panel_dimension and panel_dimension.name == "language":
         title = f"{view.title}, for each language"
-        if varying(shown.results, ["language"]):
+        if varying(inputs.results, ["language"]):
             caption = f"The mean over the languages that every model has, at the layers that have them all.{bands}"
-            yield Block(f"{view.title}, averaged over languages", caption, _curves(shown, charts.mean_curves, metrics))
-    yield Block(title, shown.caption(view.caption) + bands, _curves(shown, charts.layer_curves, metrics))
+            panels = _make_curve_panels(inputs, charts.mean_curves, metrics)
+            yield Block(f"{view.title}, averaged over languages", caption, panels)
+    caption = inputs.fill_caption(view.caption) + bands
+    yield Block(title, caption, _make_curve_panels(inputs, charts.layer_curves, metrics))
 
 
-def _curves(shown: Shown, chart: Callable[..., object], metrics: Sequence[str]) -> list[Panel]:
-    chart = partial(chart, colours=shown.colours, declaration=shown.declaration)
+def describe_bands(rows: pd.DataFrame) -> str:
+    """Return the sentence to append to a caption of curves if the rows have intervals, and otherwise ""."""
+    return " Bands are 95% intervals." if rows["low"].notna().any() else ""
+
+
+def _make_curve_panels(inputs: Shown, draw_curves: Callable[..., object], metrics: Sequence[str]) -> list[Panel]:
+    """Make a panel for each variant and metric. Models of different depths also get one against relative depth."""
     panels = []
-    for options, rows in shown.parts(shown.results):
-        axes = {"Layer": False, "Relative depth": True} if varying(rows, ["depth"]) else {"Layer": False}
-        panels += [
-            Panel(
-                options | {"Score": shown.words(metric), "Axis": axis},
-                partial(chart, rows, metric, relative=relative),
-                about=rows,
-            )
-            for metric in present_in(rows, metrics)
-            for axis, relative in axes.items()
-        ]
+    for options, rows in inputs.split_by_variant(inputs.results):
+        is_relative_by_axis = {"Layer": False}
+        if varying(rows, ["depth"]):
+            is_relative_by_axis["Relative depth"] = True
+        for metric in metrics_present_in(rows, metrics):
+            for axis, relative in is_relative_by_axis.items():
+                chart = partial(
+                    draw_curves, rows, metric, relative=relative, colours=inputs.colours, declaration=inputs.declaration
+                )
+                panels.append(Panel(options | {"Score": inputs.words(metric), "Axis": axis}, chart, source_rows=rows))
     return panels
 
 
-@draw.register
-def intervals(view: Intervals, shown: Shown) -> Iterator[Block]:
-    shown.require("model", view.down, view.panel)
-    panels = interval_panels(shown, shown.best, shown.metrics(view.metrics), view.down, view.panel)
-    yield Block(view.title, shown.caption(view.caption), panels)
+@build_blocks.register
+def intervals_blocks(view: Intervals, inputs: Shown) -> Iterator[Block]:
+    """Yield the chart of the best layer's scores with their intervals."""
+    inputs.require_columns("model", view.down, view.panel)
+    panels = make_interval_panels(inputs, inputs.best, inputs.metrics(view.metrics), view.down, view.panel)
+    yield Block(view.title, inputs.fill_caption(view.caption), panels)
 
 
-def interval_panels(
-    shown: Shown, rows: pd.DataFrame, metrics: Sequence[str], down: str = "language", panel: str = "metric"
+def make_interval_panels(
+    inputs: Shown, rows: pd.DataFrame, metrics: Sequence[str], down: str = "language", panel: str = "metric"
 ) -> list[Panel]:
-    chart = partial(charts.intervals, down=down, panel=panel, colours=shown.colours, declaration=shown.declaration)
-    return [
-        Panel(options, partial(chart, own, present), about=own)
-        for options, own in shown.parts(rows, keeping=(down, panel))
-        if (present := present_in(own, metrics))
-    ]
+    """Make a chart of intervals for each variant of the rows. `down` and `panel` are as in `charts.intervals`."""
+    draw = partial(charts.intervals, down=down, panel=panel, colours=inputs.colours, declaration=inputs.declaration)
+    panels = []
+    for options, part in inputs.split_by_variant(rows, except_for=(down, panel)):
+        present_metrics = metrics_present_in(part, metrics)
+        if present_metrics:
+            panels.append(Panel(options, partial(draw, part, present_metrics), source_rows=part))
+    return panels
 
 
-@draw.register
-def breakdown(view: Breakdown, shown: Shown) -> Iterator[Block]:
-    if len(rows := shown.best[shown.best["metric"] == view.metric]):
-        yield table_block(view.title, shown.caption(view.caption), tables.listed(rows, shown.declaration, view.by))
+@build_blocks.register
+def breakdown_blocks(view: Breakdown, inputs: Shown) -> Iterator[Block]:
+    """Yield the table of one metric at the best layer, broken down by a column."""
+    rows = inputs.best[inputs.best["metric"] == view.metric]
+    if len(rows):
+        table = tables.breakdown_table(rows, inputs.declaration, view.by)
+        yield table_block(view.title, inputs.fill_caption(view.caption), table)
 
 
-@draw.register
-def source_by_target(view: SourceByTarget, shown: Shown) -> Iterator[Block]:
-    shown.require("source", "language")
-    chart = partial(charts.transfer_matrix, declaration=shown.declaration)
-    panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric), about=rows)
-        for options, rows in shown.parts(shown.best, "model")
-        for metric in present_in(rows, shown.metrics())
-    ]
-    yield Block("Source by target", shown.caption(view.caption), panels)
+@build_blocks.register
+def source_by_target_blocks(view: SourceByTarget, inputs: Shown) -> Iterator[Block]:
+    """Yield a block with a heat map of source by target languages for each model and metric."""
+    inputs.require_columns("source", "language")
+    panels = []
+    for options, rows in inputs.split_by_variant(inputs.best, "model"):
+        for metric in metrics_present_in(rows, inputs.metrics()):
+            chart = partial(charts.transfer_matrix, rows, metric, declaration=inputs.declaration)
+            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+    yield Block("Source by target", inputs.fill_caption(view.caption), panels)
 
 
-@draw.register
-def layer_pairs(view: LayerPairs, shown: Shown) -> Iterator[Block]:
-    shown.require("model", "other_model", "layer", "other_layer")
-    chart = partial(charts.layer_pairs, declaration=shown.declaration)
-    panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(chart, rows, metric), about=rows)
-        for options, rows in shown.parts(shown.results, "model", "language")
-        for metric in present_in(rows, shown.own_metrics)
-        if rows.groupby("layer")["other_layer"].nunique().max() > 1
-    ]
-    yield Block("Layer by layer", shown.caption(view.caption), panels)
+@build_blocks.register
+def layer_pairs_blocks(view: LayerPairs, inputs: Shown) -> Iterator[Block]:
+    """Yield a block with a heat map of layers by layers, for each pair in which a layer meets several others."""
+    inputs.require_columns("model", "other_model", "layer", "other_layer")
+    panels = []
+    for options, rows in inputs.split_by_variant(inputs.results, "model", "language"):
+        has_full_grid = rows.groupby("layer")["other_layer"].nunique().max() > 1
+        if not has_full_grid:
+            continue
+        for metric in metrics_present_in(rows, inputs.metrics_without_baselines()):
+            chart = partial(charts.layer_pairs, rows, metric, declaration=inputs.declaration)
+            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+    yield Block("Layer by layer", inputs.fill_caption(view.caption), panels)

@@ -1,4 +1,8 @@
-"""The figures that any analysis gets for a series of checkpoints. Its own views show only a few of them."""
+"""Build the report's figures against the training step, for a *series*: the checkpoints of one training run.
+
+Any analysis with results for a series gets these figures, without declaring them. Its own views would be crowded by
+so many models, so they show only a few of the checkpoints.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,106 +16,156 @@ from probestore.core.resources.display_names import display_name
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel
 from probestore.reports.labels import varying
-from probestore.reports.views.shown import Shown, present_in
+from probestore.reports.views.score_views import describe_bands
+from probestore.reports.views.shown import Shown, metrics_present_in
 from probestore.store.records import Versions
 
-_MOST_CHECKPOINTS = 4
-THINNED = (
-    f"Figures and tables that do not run along the steps show {_MOST_CHECKPOINTS} checkpoints of a series. "
+_MAX_CHECKPOINTS = 4
+FEW_CHECKPOINTS_NOTE = (
+    f"Figures and tables that do not run along the steps show {_MAX_CHECKPOINTS} checkpoints of a series. "
     "The table “Every step” has them all."
 )
 
 
-def with_few_checkpoints(shown: Shown, versions: Versions) -> Shown:
-    """The first and the last of each series, and some evenly between them."""
-    if "model" not in shown.results:
-        return shown
-    rows = shown.results.filter(["model", "corpus", "language"]).drop_duplicates()
+def keep_few_checkpoints(inputs: Shown, versions: Versions) -> Shown:
+    """Return the inputs with only each series's first and last checkpoints, and a few spaced evenly between them."""
+    if "model" not in inputs.results:
+        return inputs
+    hidden_models = _choose_checkpoints_to_hide(inputs.results, versions)
+    if not hidden_models:
+        return inputs
+
+    def drop_hidden(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows[~rows["model"].isin(hidden_models)] if "model" in rows else rows
+
+    def read_table(*arguments: Any, **keywords: Any) -> pd.DataFrame | None:
+        table = inputs.read_table(*arguments, **keywords)
+        return None if table is None else drop_hidden(table)
+
+    return replace(inputs.filter_rows(drop_hidden), read_table=read_table)
+
+
+def _choose_checkpoints_to_hide(results: pd.DataFrame, versions: Versions) -> set[str]:
+    """Return the checkpoints that are not among the few to show for any corpus and language."""
+    rows = results.filter(["model", "corpus", "language"]).drop_duplicates()
     rows = rows.assign(series=[versions.lineage(model).series for model in rows["model"]])
-    rows, kept = rows[rows["series"] != ""], set()
-    for _, own in rows.groupby([name for name in rows if name != "model"]):
-        models = sorted(own["model"], key=lambda model: versions.lineage(model).step or 0)
-        kept |= {models[round(at)] for at in np.linspace(0, len(models) - 1, _MOST_CHECKPOINTS)}
-    if not (left_out := set(rows["model"]) - kept):
-        return shown
-
-    def thinned(table: pd.DataFrame | None) -> pd.DataFrame | None:
-        return table if table is None or "model" not in table else table[~table["model"].isin(left_out)]
-
-    rows_left: dict[str, Any] = {name: thinned(getattr(shown, name)) for name in ("results", "best", "leading")}
-    return replace(shown, **rows_left, table=lambda *names, **given: thinned(shown.table(*names, **given)))
+    checkpoints = rows[rows["series"] != ""]
+    to_show = set()
+    for _, of_series in checkpoints.groupby([name for name in checkpoints if name != "model"]):
+        in_step_order = sorted(of_series["model"], key=lambda model: versions.lineage(model).step or 0)
+        for position in np.linspace(0, len(in_step_order) - 1, _MAX_CHECKPOINTS):
+            to_show.add(in_step_order[round(position)])
+    return set(checkpoints["model"]) - to_show
 
 
-def series_blocks(shown: Shown) -> Iterator[Block]:
-    if "step" not in shown.results:
+def build_series_blocks(inputs: Shown) -> Iterator[Block]:
+    """Yield the curves by step, the heat maps of steps by layers, and the tables of every step, for any series."""
+    if "step" not in inputs.results:
         return
-    if "other_model" in shown.results and shown.repository:
-        relabelled = partial(_by_relation, versions=shown.repository.versions)
-        shown = replace(shown, results=relabelled(shown.results), best=relabelled(shown.best))
-    declaration, best = shown.declaration, _of_series(shown.best)
-    panel = [declaration.panel.name] if declaration.panel else []
-    # Such as the language that a transferred probe is scored on.
-    further = [own.name for own in declaration.places if own.name not in panel and not own.beside]
-    curves = partial(charts.step_curves, colours=shown.colours, declaration=declaration)
-    panels = [
-        Panel(options | {"Score": shown.words(metric)}, partial(curves, rows, metric), about=rows)
-        for options, rows in shown.parts(best, *further)
-        for metric in _along_steps(shown, rows, panel)
-    ]
-    bands = " Bands are 95% intervals." if best["low"].notna().any() else ""
-    yield Block("By training step", f"A curve for each series{_which_layer(best)}.{bands}", panels)
-    if varying(shown.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
-        yield Block("Step by layer", "Each layer's score at each step.", list(_maps(shown, [*panel, *further])))
-    steps = [
-        Panel(options, table=tables.summary(rows, declaration), about=rows)
-        for options, rows in (shown.parts(best, "series", *panel) if panels else ())
-        if present_in(rows, shown.own_metrics) and varying(rows, ["step"])
-    ]
-    yield Block("Every step", "", steps)
+    if "other_model" in inputs.results and inputs.repository:
+        versions = inputs.repository.versions
+        results = _name_other_model_by_relation(inputs.results, versions)
+        inputs = replace(inputs, results=results, best=_name_other_model_by_relation(inputs.best, versions))
+    declaration = inputs.declaration
+    best = _select_checkpoints(inputs.best)
+    panel_columns = [declaration.panel.name] if declaration.panel else []
+    # Any other places get menus. One example is the language that a transferred probe is scored on.
+    menu_columns = [place.name for place in declaration.places if place.name not in panel_columns and not place.beside]
+
+    curves = _make_curve_panels(inputs, best, panel_columns, menu_columns)
+    yield Block("By training step", f"A curve for each series{_describe_layer(best)}.{describe_bands(best)}", curves)
+    if varying(inputs.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
+        heat_maps = _make_heat_map_panels(inputs, panel_columns + menu_columns)
+        yield Block("Step by layer", "Each layer's score at each step.", heat_maps)
+    if curves:
+        yield Block("Every step", "", _make_table_panels(inputs, best, panel_columns))
 
 
-def _by_relation(rows: pd.DataFrame, versions: Versions) -> pd.DataFrame:
-    """With the other checkpoint named by how it stands to each row's own, so that like pairs make one curve."""
+def _name_other_model_by_relation(rows: pd.DataFrame, versions: Versions) -> pd.DataFrame:
+    """Rename `other_model` by how it relates to each row's checkpoint, so that similar pairs make one curve.
+
+    A checkpoint of the same series becomes "Its own step N". If two series are paired step for step, the other becomes
+    "NAME, at the same step".
+    """
     lineages = {model: versions.lineage(model) for model in rows["other_model"].unique()}
-    series = rows["other_model"].map({model: own.series for model, own in lineages.items()})
-    steps = rows["other_model"].map({model: own.step for model, own in lineages.items()}).astype("Int64")
-    paired = (series != "") & (rows["series"] != "") & (rows["other_model"] != rows["model"])
-    in_step = (steps == rows["step"]).fillna(False).groupby([rows["series"], series]).transform("all")
-    others = rows["other_model"].mask(paired & (series == rows["series"]), "Its own step " + steps.astype(str))
-    return rows.assign(
-        other_model=others.mask(paired & in_step.astype(bool), series.map(display_name) + ", at the same step")
-    )
+    other_series = rows["other_model"].map({model: lineage.series for model, lineage in lineages.items()})
+    other_step = rows["other_model"].map({model: lineage.step for model, lineage in lineages.items()}).astype("Int64")
+
+    are_two_checkpoints = (other_series != "") & (rows["series"] != "") & (rows["other_model"] != rows["model"])
+    in_same_series = other_series == rows["series"]
+    at_same_step = (other_step == rows["step"]).fillna(False)
+    always_at_same_step = at_same_step.groupby([rows["series"], other_series]).transform("all").astype(bool)
+
+    names = rows["other_model"].mask(are_two_checkpoints & in_same_series, "Its own step " + other_step.astype(str))
+    names = names.mask(are_two_checkpoints & always_at_same_step, other_series.map(display_name) + ", at the same step")
+    return rows.assign(other_model=names)
 
 
-def _which_layer(best: pd.DataFrame) -> str:
+def _select_checkpoints(rows: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows of models that belong to a series. Even if none does, the result has `step` and `series`."""
+    if "step" not in rows:
+        return rows.iloc[:0].assign(step=0, series="")
+    return rows[rows["step"].notna()]
+
+
+def _describe_layer(best: pd.DataFrame) -> str:
+    """Return the words for a caption that say which layer the curves are at."""
     if "layer" not in best or best.empty:
         return ""
-    is_one = best["layer"].nunique() == 1
-    return (
-        f", at layer {best['layer'].iloc[0]}" if is_one else ", with each step at its layer in the table “Every step”"
-    )
+    if best["layer"].nunique() == 1:
+        return f", at layer {best['layer'].iloc[0]}"
+    return ", with each step at its layer in the table “Every step”"
 
 
-def _maps(shown: Shown, places: list[str]) -> Iterator[Panel]:
-    declaration, results = shown.declaration, _of_series(shown.results)
-    results = results[results[declaration.main_rows]] if declaration.main_rows else results
-    # A pair's score is a change already.
-    kinds = {"Score": False} if declaration.main_rows else {"Score": False, "Change since the first step": True}
-    for options, rows in shown.parts(results, "series", *places):
-        for metric in _along_steps(shown, rows, ["layer"]) if varying(rows, ["layer"]) else ():
-            for kind, change in kinds.items():
+def _list_drawable_metrics(inputs: Shown, rows: pd.DataFrame, keys: list[str]) -> list[str]:
+    """List the metrics that have scores at several steps, and only one score for each step and value of `keys`."""
+    metrics = []
+    for metric in metrics_present_in(rows, inputs.metrics_without_baselines()):
+        scores = rows[rows["metric"] == metric]
+        has_duplicates = scores.filter([*keys, "series", "step", "split"]).duplicated().any()
+        if not has_duplicates and scores.groupby("series")["step"].nunique().max() > 1:
+            metrics.append(metric)
+    return metrics
+
+
+def _make_curve_panels(
+    inputs: Shown, best: pd.DataFrame, panel_columns: list[str], menu_columns: list[str]
+) -> list[Panel]:
+    """Make a chart of the best scores against the step for each variant, value of `menu_columns` and metric."""
+    panels = []
+    for options, rows in inputs.split_by_variant(best, *menu_columns):
+        for metric in _list_drawable_metrics(inputs, rows, panel_columns):
+            chart = partial(charts.step_curves, rows, metric, colours=inputs.colours, declaration=inputs.declaration)
+            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+    return panels
+
+
+def _make_heat_map_panels(inputs: Shown, place_columns: list[str]) -> list[Panel]:
+    """Make heat maps of steps by layers for each series, place and metric: of the scores, and of their change."""
+    declaration = inputs.declaration
+    results = _select_checkpoints(inputs.results)
+    is_change_by_choice = {"Score": False}
+    if declaration.main_rows:
+        # Such an analysis scores pairs of checkpoints, so its score is already a measure of change.
+        results = results[results[declaration.main_rows]]
+    else:
+        is_change_by_choice["Change since the first step"] = True
+
+    panels = []
+    for options, rows in inputs.split_by_variant(results, "series", *place_columns):
+        if not varying(rows, ["layer"]):
+            continue
+        for metric in _list_drawable_metrics(inputs, rows, ["layer"]):
+            for choice, change in is_change_by_choice.items():
                 chart = partial(charts.step_map, rows, metric, change=change, declaration=declaration)
-                yield Panel(options | {"Score": shown.words(metric), "Show": kind}, chart, about=rows)
+                panels.append(Panel(options | {"Score": inputs.words(metric), "Show": choice}, chart, source_rows=rows))
+    return panels
 
 
-def _of_series(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["step"].notna()] if "step" in rows else rows.iloc[:0].assign(step=0, series="")
-
-
-def _along_steps(shown: Shown, rows: pd.DataFrame, keys: list[str]) -> Iterator[str]:
-    """The metrics that have one score for each step and `keys`, at more than one step."""
-    for metric in present_in(rows, shown.own_metrics):
-        own = rows[rows["metric"] == metric]
-        is_single = not own.filter([*keys, "series", "step", "split"]).duplicated().any()
-        if is_single and own.groupby("series")["step"].nunique().max() > 1:
-            yield metric
+def _make_table_panels(inputs: Shown, best: pd.DataFrame, panel_columns: list[str]) -> list[Panel]:
+    """Make a table of the best scores at every step, for each series and language that has several steps."""
+    panels = []
+    for options, rows in inputs.split_by_variant(best, "series", *panel_columns):
+        if metrics_present_in(rows, inputs.metrics_without_baselines()) and varying(rows, ["step"]):
+            panels.append(Panel(options, table=tables.summary(rows, inputs.declaration), source_rows=rows))
+    return panels

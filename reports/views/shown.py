@@ -1,8 +1,13 @@
-"""What a view is given to show."""
+"""The input that every view gets, and `build_blocks`, the function that turns a view into a report's blocks.
+
+A *view* is an analysis's request for a kind of figure, such as `LayerCurves`. The other modules of this package each
+register a function with `build_blocks` for some kinds of view. A *block* is one numbered figure of the report, whose
+menus choose among its *panels*: charts or tables.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 
 import pandas as pd
@@ -11,7 +16,7 @@ from probestore.common.errors import UnknownNameError
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.views import View
 from probestore.reports.charts.style import Colours
-from probestore.reports.content import Block, Options, parts
+from probestore.reports.content import Block, Options, split_into_options
 from probestore.reports.labels import headline_metrics, words
 from probestore.store.query import Reader
 from probestore.store.repository import Repository
@@ -19,54 +24,85 @@ from probestore.store.repository import Repository
 
 @dataclass(frozen=True)
 class Shown:
-    """One analysis's results."""
+    """One analysis's results, with all else that its views need.
+
+    Attributes
+    ----------
+    results
+        The rows of every layer.
+    best
+        The rows of each pooling at its own best layer, for figures that have a menu of poolings.
+    leading
+        The rows of the best pooling at its best layer, as `results --best` shows them.
+    read_table
+        Reads another of the analysis's tables by name, as `Store.table` does. It returns None if there is none.
+    colours
+        The colours of models and languages, which are the same throughout a report.
+    shows_text
+        Whether the report may quote the corpora's text.
+    store, repository
+        For views that read more from the store. Both are None in a report that has no store.
+    """
 
     declaration: Declaration
     results: pd.DataFrame
-    best: pd.DataFrame  # Each pooling at its own best layer, for the figures that have a menu of poolings.
-    leading: pd.DataFrame  # Of those, what `results --best` shows.
-    table: Callable[..., pd.DataFrame | None]  # As `Store.table` for this task, but None if there is no such table.
+    best: pd.DataFrame
+    leading: pd.DataFrame
+    read_table: Callable[..., pd.DataFrame | None]
     colours: Colours = None
-    text: bool = True  # Whether corpus text may be shown.
+    shows_text: bool = True
     store: Reader | None = None
     repository: Repository | None = None
 
-    def metrics(self, wanted: Sequence[str] = ()) -> list[str]:
-        """Those of `wanted` that there are to show; by default, the headline ones."""
-        if not wanted:
-            return headline_metrics(self.results, self.declaration)
-        return self.declaration.shown(wanted, set(self.results["metric"].unique()))
+    def filter_rows(self, select: Callable[[pd.DataFrame], pd.DataFrame]) -> "Shown":
+        """Return a copy in which `select` has been applied to each of the three tables of rows."""
+        return replace(self, results=select(self.results), best=select(self.best), leading=select(self.leading))
 
-    @property
-    def own_metrics(self) -> list[str]:
-        """The headline ones, but for baselines."""
+    def metrics(self, names: Sequence[str] = ()) -> list[str]:
+        """List those of the metrics `names` that the results can show. With no names, list the headline metrics."""
+        if not names:
+            return headline_metrics(self.results, self.declaration)
+        return self.declaration.visible_metrics(names, set(self.results["metric"].unique()))
+
+    def metrics_without_baselines(self) -> list[str]:
+        """List the headline metrics that are not baselines."""
         return [name for name in self.metrics() if not self.declaration.is_baseline(name)]
 
-    def require(self, *columns: str) -> None:
-        """Charts are drawn later, so a view asks here for what they will need."""
-        if lacking := [name for name in columns if name not in self.results]:
-            raise UnknownNameError.among("column", lacking[0], self.results)
+    def require_columns(self, *columns: str) -> None:
+        """Raise if the results lack a column.
+
+        Charts are drawn only when the report is written, too late to skip a view, so a view checks their input here.
+        """
+        for name in columns:
+            if name not in self.results:
+                raise UnknownNameError.among("column", name, self.results)
 
     def words(self, name: str) -> str:
+        """Return the label of one of the analysis's metrics or columns."""
         return words(name, self.declaration)
 
-    def parts(
-        self, rows: pd.DataFrame, *further: str, keeping: Sequence[str] = ()
+    def split_by_variant(
+        self, rows: pd.DataFrame, *columns: str, except_for: Sequence[str] = ()
     ) -> Iterator[tuple[Options, pd.DataFrame]]:
-        """Divide rows by the analysis's variants, apart from those in `keeping`, and by `further` columns."""
-        variants = [name for name in self.declaration.variants if name not in keeping]
-        return parts(rows, *variants, *further, declaration=self.declaration)
+        """Split rows into panels, and yield each part after the menu options that stand for it.
 
-    def caption(self, template: str) -> str:
-        """With the value of the column `name` for each `{name}`."""
+        They are split by the analysis's variant dimensions, such as the corpus and the pooling, `except_for` those that
+        the figure itself tells apart, and also by `columns`.
+        """
+        variants = [name for name in self.declaration.variants if name not in except_for]
+        return split_into_options(rows, *variants, *columns, declaration=self.declaration)
+
+    def fill_caption(self, template: str) -> str:
+        """Replace each `{name}` in a caption by that column's value in the first best row, if the column exists."""
         return re.sub(r"\{(\w+)\}", lambda match: str(self.best.iloc[0].get(match[1], match[0])), template)
 
 
-def present_in(rows: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
+def metrics_present_in(rows: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
+    """Keep those of `metrics` that have any of these rows."""
     return [metric for metric in metrics if (rows["metric"] == metric).any()]
 
 
 @singledispatch
-def draw(view: View, shown: Shown) -> Iterator[Block]:
-    """A view's blocks. Those that have no panel are left out of the page."""
+def build_blocks(view: View, inputs: Shown) -> Iterator[Block]:
+    """Yield the blocks for a view. A block that has no panels is left out of the report."""
     raise NotImplementedError(type(view).__name__)

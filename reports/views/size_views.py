@@ -1,4 +1,4 @@
-"""The figures that any analysis gets where it was trained on samples of train."""
+"""Build the report's learning curves. Any analysis that was run with `--train-sentences` gets them, undeclared."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,38 +7,38 @@ from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel, table_block
 from probestore.reports.labels import varying
-from probestore.reports.views.shown import Shown, present_in
+from probestore.reports.views.shown import Shown, metrics_present_in
 
 
-def size_blocks(shown: Shown) -> Iterator[Block]:
-    """`shown.best` has the best layer at each size."""
-    best = shown.best
-    samples = (
-        "do not cover the choice of sample with one seed" if (best["seeds"] == 1).any() else "cover the samples too"
-    )
-    caption = f"Each size is taken at its own best layer. Bands are 95% intervals, which {samples}."
-    yield Block("By size of train", caption, _panels(shown, by_language=False))
+def build_size_blocks(inputs: Shown) -> Iterator[Block]:
+    """Yield the curves for each model, those for each language, and a table. `inputs.best` has every size of train."""
+    best = inputs.best
+    caption = "Each size is taken at its own best layer. Bands are 95% intervals, which "
+    if (best["seeds"] == 1).any():
+        caption += "do not cover the choice of sample with one seed."
+    else:
+        caption += "cover the samples too."
+    yield Block("By size of train", caption, _make_curve_panels(inputs, by_language=False))
     if varying(best, ["language"]):
         caption = f"Sentences differ in length between languages. {caption}"
-        yield Block("Languages at each size of train", caption, _panels(shown, by_language=True))
-    yield table_block("Every size of train", "", tables.summary(best, shown.declaration), best)
+        yield Block("Languages at each size of train", caption, _make_curve_panels(inputs, by_language=True))
+    yield table_block("Every size of train", "", tables.summary(best, inputs.declaration), best)
 
 
-def _panels(shown: Shown, by_language: bool) -> list[Panel]:
-    chart = partial(
-        charts.learning_curves, by_language=by_language, colours=shown.colours, declaration=shown.declaration
+def _make_curve_panels(inputs: Shown, by_language: bool) -> list[Panel]:
+    """Make a chart for each variant, metric and choice of axis."""
+    draw = partial(
+        charts.learning_curves, by_language=by_language, colours=inputs.colours, declaration=inputs.declaration
     )
-    # A score that is taken on train says how many items that has.
-    axes = (
-        {"Sentences": False, "Labelled items": True} if (shown.best["split"] == "train").all() else {"Sentences": False}
-    )
-    return [
-        Panel(
-            options | {"Score": shown.words(metric), "Axis": axis},
-            partial(chart, rows, metric, items=items),
-            about=rows,
-        )
-        for options, rows in shown.parts(shown.best, keeping=[TRAIN_SAMPLE.name])
-        for metric in present_in(rows, shown.own_metrics)
-        for axis, items in axes.items()
-    ]
+    counts_items_by_axis = {"Sentences": False}
+    # Only a score that is measured on train records how many labelled items train has.
+    if (inputs.best["split"] == "train").all():
+        counts_items_by_axis["Labelled items"] = True
+
+    panels = []
+    for options, rows in inputs.split_by_variant(inputs.best, except_for=[TRAIN_SAMPLE.name]):
+        for metric in metrics_present_in(rows, inputs.metrics_without_baselines()):
+            for axis, counts_items in counts_items_by_axis.items():
+                chart = partial(draw, rows, metric, items=counts_items)
+                panels.append(Panel(options | {"Score": inputs.words(metric), "Axis": axis}, chart, source_rows=rows))
+    return panels

@@ -1,4 +1,9 @@
-"""The report's UMAP pictures. Their points are packed, and sampled if need be, to keep the page small."""
+"""Build the report's UMAP figures: a grid of small pictures, and an explorer that shows one large picture.
+
+A *picture* is the projection of one layer of one model, with a point for each sentence. There can be millions of
+points, so they are sampled if need be, and packed into a compact form that both figures share. The page draws each
+chart from a specification with next to no points, which `reports/assets/charts.js` fills from the packed ones.
+"""
 
 import base64
 from collections.abc import Iterator
@@ -10,99 +15,163 @@ import pandas as pd
 
 from probestore.declarations.views import Umap
 from probestore.reports import charts
-from probestore.reports.charts.projections import VIEW, unit_square
-from probestore.reports.charts.style import Colours
-from probestore.reports.content import Block, Panel, parts
+from probestore.reports.charts.projections import PICTURE_KEYS, scale_to_unit_square
+from probestore.reports.charts.style import Chart, Colours
+from probestore.reports.content import Block, Options, Panel, split_into_options
 from probestore.reports.labels import named
-from probestore.reports.text_samples import shortened
-from probestore.reports.views.shown import Shown, draw
+from probestore.reports.text_samples import shorten_text
+from probestore.reports.views.shown import Shown, build_blocks
 from probestore.store.hashing import digest
 
-_MOST_POINTS = 1_000_000
-_MOST_POINTS_A_PICTURE = 1500
-_LAYERS_IN_A_ROW = 5
-_MOST_CHARACTERS = 1000  # Whole sentences, and the start of an article.
+_MAX_POINTS = 1_000_000
+_MAX_POINTS_PER_PICTURE = 1500
+_LAYERS_IN_GRID = 5
+_MAX_CHARACTERS = 1000  # Enough for a whole sentence, or the start of an article.
+_MAX_COORDINATE = 2**16 - 1  # Coordinates are packed as 16-bit integers.
+_SENTENCE_KEYS = ["corpus", "language", "split", "id"]
 
 
-@draw.register
-def umap(view: Umap, shown: Shown) -> Iterator[Block]:
-    """The small multiples and the explorer."""
-    points, colours = shown.table("umap"), shown.colours
-    if points is None:
+@build_blocks.register
+def umap_blocks(view: Umap, inputs: Shown) -> Iterator[Block]:
+    """Yield the grid of small pictures, and the explorer."""
+    all_points = inputs.read_table("umap")
+    if all_points is None:
         return
-    sentences = shown.table("sentences") if shown.text else None
-    whole, points = len(points), _sample(points)
-    # Numbered, so that panels can name their pictures.
-    points = points.assign(view=points.groupby(VIEW, sort=False).ngroup())
-    note = f" Points are sampled: {len(points) / whole:.0%} of sentences, each with its translations."
-    note = note if len(points) < whole else ""
-    if (points.groupby("view")[["x", "y"]].nunique() == 1).all(axis=1).any():
-        note += " A lone dot is a layer where all sentences have one vector, as the first token does at layer 0."
-    grids, single = [], []
-    for options, own in parts(points, "corpus", "group", "pooling"):
-        firsts = own.drop_duplicates(["view", "language"])
-        spread = firsts[firsts.groupby("model")["layer"].transform(_evenly_spread).astype(bool)]
-        views = spread["view"].unique().tolist()
-        chart = partial(_grid, own, views, colours)
-        sketch = partial(charts.umap_grid, spread, colours=colours)
-        grids.append(Panel(options, chart, about=spread, views=views, outline=sketch))
-        head = firsts.drop_duplicates("language").assign(**({} if sentences is None else {"text": ""}))
-        outline = cache(partial(charts.umap_points, head, colours=colours))
-        # The last layer first, as that is the one in the table.
-        pictures = firsts.drop_duplicates("view").drop(columns="language")
-        for row in named(pictures).sort_values("layer", ascending=False, kind="stable").itertuples():
-            chosen = options | {"Model": row.model, "Layer": str(row.layer)}
-            single.append(Panel(chosen, about=pictures.loc[[row.Index]], views=[row.view], outline=outline))
-    reading = "Each point is a sentence. Only nearness within one picture means anything."
-    using = "Click a point to light up its translations."
-    if sentences is not None:
-        using = f"Hover to read the sentences at a point. {using}"
-    packed = _pack(points, sentences)
-    yield Block("UMAP by layer", reading + note, grids, points=packed)
-    yield Block("UMAP explorer", using + note, single, explorer=True, points=packed)
+    sentences = inputs.read_table("sentences") if inputs.shows_text else None
+    has_text = sentences is not None
+    points = _sample_points(all_points)
+    # Number the pictures, so that a panel can say which of the packed ones it shows.
+    points = points.assign(picture=points.groupby(PICTURE_KEYS, sort=False).ngroup())
+
+    grid_panels = []
+    explorer_panels = []
+    for options, of_group in split_into_options(points, "corpus", "group", "pooling"):
+        grid_panels.append(_make_grid_panel(options, of_group, inputs.colours))
+        explorer_panels += _make_explorer_panels(options, of_group, inputs.colours, has_text)
+
+    notes = _write_notes(points, len(all_points))
+    grid_caption = "Each point is a sentence. Only nearness within one picture means anything."
+    explorer_caption = "Click a point to light up its translations."
+    if has_text:
+        explorer_caption = f"Hover to read the sentences at a point. {explorer_caption}"
+    packed = _pack_points(points, sentences)
+    yield Block("UMAP by layer", grid_caption + notes, grid_panels, packed_points=packed)
+    yield Block("UMAP explorer", explorer_caption + notes, explorer_panels, is_explorer=True, packed_points=packed)
 
 
-def _grid(points: pd.DataFrame, views: list[int], colours: Colours) -> Any:
-    return charts.umap_grid(points[points["view"].isin(views)], colours=colours)
+def _sample_points(points: pd.DataFrame) -> pd.DataFrame:
+    """Sample the points down to the limits. Every picture of a group of languages keeps the same sentences' ids."""
+    samples = []
+    for _, of_group in points.groupby(["corpus", "group"], sort=False):
+        largest_picture = of_group.groupby(PICTURE_KEYS).size().max()
+        share = min(_MAX_POINTS / len(points), _MAX_POINTS_PER_PICTURE / largest_picture)
+        shuffled_ids = sorted(of_group["id"].unique(), key=digest)  # The order of hashes is random but repeatable.
+        count = max(1, int(len(shuffled_ids) * share))
+        samples.append(of_group[of_group["id"].isin(shuffled_ids[:count])])
+    return pd.concat(samples, ignore_index=True)
 
 
-def _evenly_spread(layers: pd.Series) -> pd.Series:
-    stored = np.sort(layers.unique())
-    return layers.isin(stored[np.linspace(0, len(stored) - 1, _LAYERS_IN_A_ROW).round().astype(int)])
+def _write_notes(points: pd.DataFrame, count_before_sampling: int) -> str:
+    """Return the sentences to append to both captions, if points were sampled or a picture is a single dot."""
+    notes = ""
+    if len(points) < count_before_sampling:
+        share = len(points) / count_before_sampling
+        notes += f" Points are sampled: {share:.0%} of sentences, each with its translations."
+    is_single_dot = (points.groupby("picture")[["x", "y"]].nunique() == 1).all(axis=1)
+    if is_single_dot.any():
+        notes += " A lone dot is a layer where all sentences have one vector, as the first token does at layer 0."
+    return notes
 
 
-def _sample(points: pd.DataFrame) -> pd.DataFrame:
-    """Keep the same ids in every picture of a group."""
-    kept = []
-    for _, own in points.groupby(["corpus", "group"], sort=False):
-        share = min(_MOST_POINTS / len(points), _MOST_POINTS_A_PICTURE / own.groupby(VIEW).size().max())
-        ids = sorted(own["id"].unique(), key=digest)
-        kept.append(own[own["id"].isin(ids[: max(1, int(len(ids) * share))])])
-    return pd.concat(kept, ignore_index=True)
+def _make_grid_panel(options: Options, points: pd.DataFrame, colours: Colours) -> Panel:
+    """Make the grid of small pictures for one group of languages, with a few evenly spaced layers of each model."""
+    # One point for each language of each picture is enough for the chart's panels and legend.
+    few_points = points.drop_duplicates(["picture", "language"])
+    is_in_grid = few_points.groupby("model")["layer"].transform(_mark_evenly_spaced_layers).astype(bool)
+    few_points = few_points[is_in_grid]
+    pictures = few_points["picture"].unique().tolist()
+
+    def draw_with_all_points() -> Chart:
+        return charts.umap_grid(points[points["picture"].isin(pictures)], colours=colours)
+
+    return Panel(
+        options,
+        draw_with_all_points,
+        source_rows=few_points,
+        pictures=pictures,
+        chart_without_points=partial(charts.umap_grid, few_points, colours=colours),
+    )
 
 
-def _pack(points: pd.DataFrame, sentences: pd.DataFrame | None) -> dict[str, Any]:
-    """Each sentence once; for each picture, its sentences' numbers (shared where equal) and 16-bit coordinates."""
-    keys = ["corpus", "language", "split", "id"]
-    listed = points[keys].drop_duplicates()
-    if sentences is not None:
-        texts = sentences[[*keys, "text"]].drop_duplicates(keys)
-        texts["text"] = texts["text"].map(partial(shortened, most=_MOST_CHARACTERS))
-        listed = listed.merge(texts, "left", keys).fillna({"text": ""})
-    numbers = pd.MultiIndex.from_frame(listed[keys]).get_indexer(pd.MultiIndex.from_frame(points[keys]))
-    coordinates = (unit_square(points)[["x", "y"]].to_numpy() * 65535).round().astype("<u2")
-    members: dict[tuple[int, ...], int] = {}
-    views, positions, ids = [], points.groupby("view").indices, pd.factorize(points["id"])[0]
-    for view in named(points.drop_duplicates("view")).itertuples():
-        rows = positions[view.view]
-        rows = rows[np.argsort(ids[rows], kind="stable")]  # So that no language is drawn over the others.
-        views.append(
+def _mark_evenly_spaced_layers(layers: pd.Series) -> pd.Series:
+    """Mark the rows of the first and the last layer, and of a few that are evenly spaced between them."""
+    distinct_layers = np.sort(layers.unique())
+    positions = np.linspace(0, len(distinct_layers) - 1, _LAYERS_IN_GRID).round().astype(int)
+    return layers.isin(distinct_layers[positions])
+
+
+def _make_explorer_panels(options: Options, points: pd.DataFrame, colours: Colours, has_text: bool) -> list[Panel]:
+    """Make a panel for each picture of one group of languages. They all share one chart, and are not exported."""
+    one_point_per_language = points.drop_duplicates("language")
+    if has_text:
+        one_point_per_language = one_point_per_language.assign(text="")
+    shared_chart = cache(partial(charts.umap_points, one_point_per_language, colours=colours))
+
+    pictures = points.drop_duplicates("picture").drop(columns="language")
+    panels = []
+    # The menu opens on the last layer, since that is the one in the section's table.
+    for row in named(pictures).sort_values("layer", ascending=False, kind="stable").itertuples():
+        panels.append(
+            Panel(
+                options | {"Model": row.model, "Layer": str(row.layer)},
+                source_rows=pictures.loc[[row.Index]],
+                pictures=[row.picture],
+                chart_without_points=shared_chart,
+            )
+        )
+    return panels
+
+
+def _pack_points(points: pd.DataFrame, sentence_texts: pd.DataFrame | None) -> dict[str, Any]:
+    """Pack the points for the page's JSON, as a dict with three lists.
+
+    - `sentences`: each sentence once, with its language, its id and, if `sentence_texts` is given, its text.
+    - `members`: lists of indices into `sentences`. Pictures that have the same sentences share one list.
+    - `views`: for each picture, its `model` and `layer`, the index of its `members`, and `xy`, which has the points'
+      coordinates as little-endian 16-bit integers in base64.
+    """
+    sentences = _list_sentences(points, sentence_texts)
+    sentence_index = pd.MultiIndex.from_frame(sentences[_SENTENCE_KEYS])
+    sentence_of_point = sentence_index.get_indexer(pd.MultiIndex.from_frame(points[_SENTENCE_KEYS]))
+    unit_coordinates = scale_to_unit_square(points)[["x", "y"]].to_numpy()
+    coordinates = (unit_coordinates * _MAX_COORDINATE).round().astype("<u2")
+    id_of_point = pd.factorize(points["id"])[0]
+    rows_by_picture = points.groupby("picture").indices
+
+    index_by_members: dict[tuple[int, ...], int] = {}
+    pictures = []
+    for picture in named(points.drop_duplicates("picture")).itertuples():
+        rows = rows_by_picture[picture.picture]
+        # Sorting by id mixes the languages, so that none is drawn over all the others.
+        rows = rows[np.argsort(id_of_point[rows], kind="stable")]
+        members = tuple(sentence_of_point[rows].tolist())
+        pictures.append(
             {
-                "model": view.model,
-                "layer": int(view.layer),
-                "members": members.setdefault(tuple(numbers[rows].tolist()), len(members)),
+                "model": picture.model,
+                "layer": int(picture.layer),
+                "members": index_by_members.setdefault(members, len(index_by_members)),
                 "xy": base64.b64encode(coordinates[rows].tobytes()).decode(),
             }
         )
-    shown = named(listed).drop(columns=["corpus", "split"])
-    return {"sentences": shown.to_dict("records"), "members": list(members), "views": views}
+    sentence_records = named(sentences).drop(columns=["corpus", "split"]).to_dict("records")
+    return {"sentences": sentence_records, "members": list(index_by_members), "views": pictures}
+
+
+def _list_sentences(points: pd.DataFrame, sentence_texts: pd.DataFrame | None) -> pd.DataFrame:
+    """Return a row for each distinct sentence among the points, with its shortened `text` if texts are given."""
+    sentences = points[_SENTENCE_KEYS].drop_duplicates()
+    if sentence_texts is None:
+        return sentences
+    texts = sentence_texts[[*_SENTENCE_KEYS, "text"]].drop_duplicates(_SENTENCE_KEYS)
+    texts["text"] = texts["text"].map(partial(shorten_text, max_characters=_MAX_CHARACTERS))
+    return sentences.merge(texts, how="left", on=_SENTENCE_KEYS).fillna({"text": ""})
