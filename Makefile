@@ -2,8 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 COLAB_PYTHON ?= python3.13
 COLAB ?= .venv-colab
+PYTEST := pytest --numprocesses 2 --dist loadgroup
+# UMAP's compiling takes longer than its work on the tests' data. That unoptimised code gets a cache of its own.
+TEST_VARIABLES := OMP_NUM_THREADS=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=$(CURDIR)/.venv/numba-for-tests
 
-.PHONY: demo test pytest test-colab check-wheels lint keywords site
+# The tests start Python many times, and each would compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo check test pytest pytest-quick test-colab check-wheels lint site
 
 # UMAP would compile for over a minute, where its two small pictures take seconds as plain Python.
 demo: .venv/installed
@@ -11,16 +17,22 @@ demo: .venv/installed
 	NUMBA_DISABLE_JIT=1 $(BIN)/python cli.py analyse --seeds 1 --layers 0,2,4,6,8,10,12 --umap-layers 12
 	$(BIN)/python cli.py report
 
-# Side by side, since the linters alone would leave a core idle.
+# The linters and the quick tests. They run side by side, since the linters alone would leave a core idle.
+check: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs 2 --keep-going lint pytest-quick
+
+# The linters and every test.
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs 2 --keep-going lint pytest
 
-# UMAP's compiling takes longer than its work on the tests' data. That unoptimised code gets a cache of its own.
 pytest: .venv/installed-dev
-	OMP_NUM_THREADS=1 NUMBA_OPT=0 NUMBA_CACHE_DIR=$(CURDIR)/.venv/numba-for-tests $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(TEST_VARIABLES) $(BIN)/$(PYTEST)
+
+pytest-quick: .venv/installed-dev
+	$(TEST_VARIABLES) $(BIN)/$(PYTEST) -m "not slow"
 
 test-colab: $(COLAB)/installed
-	OMP_NUM_THREADS=1 $(COLAB)/bin/pytest --numprocesses 2 --dist loadgroup
+	OMP_NUM_THREADS=1 $(COLAB)/bin/$(PYTEST)
 
 # Resolves for each platform from wheels alone, and installs nothing.
 check-wheels: .venv-wheels/bin/uv
@@ -43,10 +55,6 @@ lint: .venv/installed-dev
 
 site: .venv/installed-dev
 	$(BIN)/mkdocs build
-
-keywords: .venv/installed-dev
-	$(BIN)/python -m probestore.core.settings.keyword_writer
-	$(BIN)/ruff format --quiet core/settings/keywords.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,20 +1,21 @@
 import gc
-import json
-import os
 import re
 import shutil
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
 from functools import cache
 
+import clusters
+import dask
 import pytest
 from browsing import chromium, ready
+from forking import DASK_START_METHOD
 from hypothesis import HealthCheck, settings
+from lazy_umap import import_umap
 from servers import Service, serving
 
 from probestore import api
+
+# Each takes seconds to set up, so a test that uses one counts as slow without being marked.
+COSTLY_FIXTURES = {"browser", "own_cluster", "scheduler", "studied"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -22,15 +23,32 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes about a second or more, so `make check` leaves it out")
+    # Importing the libraries makes millions of lasting objects, which frequent collections would go through again.
+    gc.set_threshold(100_000)
+    # A local Dask cluster forks its workers, unless the test takes `fresh_workers`.
+    dask.config.set({DASK_START_METHOD: "forkserver"})
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep the users of `studied` in one process, since building it takes minutes."""
+    """Mark the users of costly fixtures as slow, and share the tests out among pytest's processes.
+
+    All users of `studied` run in one process, since building it takes a minute. Otherwise the slow tests of a file do,
+    so that what they share is made once. Quick tests come last, so that no process is left with a long test at the end.
+    """
     for item in items:
+        if COSTLY_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
         if "studied" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("studied"))
+        elif item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(autouse=True)
 def _quick_garbage_collection():
     """Each extraction collects garbage, and would walk every object of torch and transformers to do so."""
     gc.collect()
@@ -51,55 +69,24 @@ def tiny(tmp_path_factory):
     return cache(lambda architecture="bert": build(folder / architecture, architecture))
 
 
-# With Dask's own intervals, the idle processes would take a tenth of the suite's time to watch themselves.
-_CALM = {
-    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
-    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "2s",
-    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "2s",
-    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
-}
-
-
-@contextmanager
-def _dask(folder, workers):
-    dask, file = [sys.executable, "-m", "dask"], folder / "scheduler.json"
-    shared = [
-        "--scheduler-file",
-        str(file),
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
-    lines = [[*dask, "scheduler", "--port", "0", *shared]]
-    lines += [[*dask, "worker", "--nthreads", "1", "--no-nanny", "--memory-limit", "3GB", *shared]] * workers
-    processes = [
-        subprocess.Popen(line, cwd=folder, env=os.environ | _CALM, stderr=subprocess.DEVNULL) for line in lines
-    ]
-    try:
-        deadline = time.monotonic() + 120
-        while not (file.exists() and file.read_text().endswith("}")):
-            assert time.monotonic() < deadline, "the scheduler did not start"
-            time.sleep(0.1)
-        yield json.loads(file.read_text())["address"], processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
-
-
 @pytest.fixture(scope="session")
 def scheduler(tmp_path_factory):
     """The address of separately started Dask processes, which the tests share to save their start-up."""
-    with _dask(tmp_path_factory.mktemp("dask"), 2) as (address, _):
+    with clusters.cluster(tmp_path_factory.mktemp("dask"), 2) as (address, _):
         yield address
 
 
 @pytest.fixture
 def own_cluster(tmp_path):
-    with _dask(tmp_path, 2) as cluster:
+    with clusters.cluster(tmp_path, 2) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def fresh_workers():
+    """A local Dask cluster starts each worker as a new Python, as it does for users."""
+    with dask.config.set({DASK_START_METHOD: "spawn"}):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -119,6 +106,7 @@ def studied(tmp_path_factory, tiny, analyse):
     analyse(store=root, tasks=["ner"], models=["albert"], seeds=2)
     analyse(store=root, tasks=["language"], umap_layers="none", seeds=2)
     # In this process, since each worker would take a minute to compile UMAP.
+    import_umap()
     api.analyse(store=root, tasks=["language"], umap_layers="2", seeds=2, workers=0)
     analyse(store=root, tasks=["transfer", "pooling"], models=["bert"], seeds=2)
     analyse(store=root, tasks=["mdl", "entity-type"], models=["bert"], poolings=["first"], languages=["swa"])
@@ -142,7 +130,7 @@ def browse(browser):
     page, problems = browser.new_page(), []
     page.on("console", lambda message: message.type in ("error", "warning") and problems.append(message.text))
     page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("request", lambda own: re.match(r"blob:|file:.*index.html", own.url) or problems.append(own.url))
+    page.on("request", lambda sent: re.match(r"blob:|file:.*index.html", sent.url) or problems.append(sent.url))
 
     def visit(path, view=""):
         page.goto("about:blank")

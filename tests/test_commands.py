@@ -94,6 +94,7 @@ def test_audit_prints_what_it_could_measure_before_it_names_the_model_that_faile
     assert value(read_csv(finished.stdout), "fertility", model="bert") == 1
 
 
+@pytest.mark.slow
 def test_coverage_prints_draws_and_keeps_a_list_of_one_s_own(tmp_path):
     real("glottolog-cldf"), real("world-atlas")
     rows = read_csv(
@@ -110,6 +111,7 @@ def test_coverage_prints_draws_and_keeps_a_list_of_one_s_own(tmp_path):
     assert not (tmp_path / "features").exists()
 
 
+@pytest.mark.slow
 def test_finetune_trains_the_same_weights_as_the_python_call(tiny, tmp_path):
     sentences = [[first, second] for first in ("na", "kwa", "ya", "Juma") for second in ("wa", "cha", "Amina")]
     for language in LANGUAGES:

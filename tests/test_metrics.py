@@ -34,6 +34,7 @@ def test_holm_by_hand():
     assert metrics.holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
 
 
+@pytest.mark.slow
 def test_intervals_cover_a_known_truth():
     """Words of one sentence share its difficulty, and the two systems share it too."""
     random, sentences, covered = np.random.default_rng(0), 150, []

@@ -36,6 +36,7 @@ for _ in range(int(sys.argv[1])):
 """
 
 
+@pytest.mark.slow
 def test_a_lease_on_drive_ends_with_its_holder_and_no_sooner(tmp_path):
     def start(turns, seconds):
         places = os.pathsep.join([str(STAND_IN), os.environ.get("PYTHONPATH", "")])
@@ -107,6 +108,7 @@ def cut_short(path):
     os.truncate(path, path.stat().st_size // 2)
 
 
+@pytest.mark.slow
 def test_run_all_carries_on_after_a_disconnect_and_shows_the_report(folder, tiny, tmp_path, monkeypatch):
     corpus("data", languages=["swa"])
     corpus("data", languages=["xho"], splits=["dev", "test"])

@@ -59,6 +59,7 @@ def make_every_kind_of_result():
     api.analyse(tasks=[kind() for kind in plug_ins], models="one", poolings="mean", workers=0)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     f"transformers=={transformers.__version__}" not in (REPOSITORY / "constraints.txt").read_text(),
     reason="A twin's name depends on the version of transformers",

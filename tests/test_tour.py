@@ -3,8 +3,11 @@
 import re
 
 import nbformat
+import pytest
 from made import REPOSITORY
 from nbclient import NotebookClient
+
+pytestmark = pytest.mark.slow
 
 CHECKS = """
 assert network.training and len(network.bert.encoder.layer) == 2

@@ -23,6 +23,7 @@ def system(random, ease, sentences, seeds=3, seed_sd=0.0):
     return share(sentences, random.random(skill.shape) < skill)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed_sd", [0.01, 0.03, 0.1])
 def test_intervals_cover_the_seeds(seed_sd):
     random, sentences = np.random.default_rng(0), np.repeat(np.arange(100), 10)
@@ -30,6 +31,7 @@ def test_intervals_cover_the_seeds(seed_sd):
     assert 0.9 <= coverage(f"Seeds that differ by {seed_sd}", found, 0.5) <= 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "seed_sd"), [((3, 3), 0), ((3, 3), 0.02), ((3, 5), 0.02), ((10, 10), 0.05)])
 def test_equally_good_systems_are_seldom_told_apart(seeds, seed_sd):
     random, sentences, found = np.random.default_rng(0), np.repeat(np.arange(100), 10), []
@@ -41,6 +43,7 @@ def test_equally_good_systems_are_seldom_told_apart(seeds, seed_sd):
     assert [gap.p_value < 0.05 for gap in found] == [not gap.interval[0] <= 0 <= gap.interval[1] for gap in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("prompts", "truth"), [(5, 0.5), (5, 0.9), (15, 0.97), (15, 0.1), (200, 0.995)])
 def test_shares_near_the_ends_and_of_few_clusters_are_covered(prompts, truth):
     """Prompts differ so much that most either always or never succeed."""

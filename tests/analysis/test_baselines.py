@@ -29,6 +29,7 @@ def test_noise_with_a_rare_class_is_flagged(signal, flagged, tmp_path):
     assert f"{value(best, 'majority_accuracy'):.3f} majority" in invoke("results", "--task", "pos", "--best")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["[task.pos]\nmetric='macro_f1'", "[task.tag]\ncolumn='pos'\nmetric='Macro-F1'"])
 def test_a_study_makes_macro_f1_the_task_s_metric(table, tmp_path):
     plant_rare_class(tmp_path / "features", 0.7)

@@ -36,6 +36,7 @@ def plant_memorable(root, model="m", pooling="first", order=(0, 1)):
         plant(root, table, layers[list(order)], model=model, split=split, pooling=pooling)
 
 
+@pytest.mark.slow
 def test_models_meet_at_their_best_layers_and_a_metric_that_is_named_chooses_its_own(root):
     plant_memorable(root, "a")
     plant_memorable(root, "b", order=(1, 0))
@@ -50,6 +51,7 @@ def test_models_meet_at_their_best_layers_and_a_metric_that_is_named_chooses_its
     assert (row["metric"], row["layer"], row["train_sentences"], row["other_seeds"]) == ("seen_accuracy", 1, 300, 2)
 
 
+@pytest.mark.slow
 def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
     plant_memorable(root)
     plant_memorable(root, pooling="mean", order=(1, 1))
@@ -80,6 +82,7 @@ def test_the_most_accurate_layer_is_shown_with_the_best_selectivity_beside_it(ro
         api.results("pos", by="label_f1")
 
 
+@pytest.mark.slow
 def test_a_study_can_choose_by_selectivity_and_the_last_choice_stands_with_no_refit(root):
     plant_memorable(root, "a")
     plant_memorable(root, "b", order=(1, 0))
@@ -98,6 +101,7 @@ def test_a_study_can_choose_by_selectivity_and_the_last_choice_stands_with_no_re
     assert set(api.results("pos", best=True, model="a")["layer"]) == {0}
 
 
+@pytest.mark.slow
 def test_results_compare_the_report_and_the_probe_agree_on_the_layer_and_the_pooling(root):
     noises = {"a": {"first": [2, 0.3, 1], "mean": [1, 1, 0.8]}, "b": {"first": [2, 2, 1.5], "mean": [2, 1.5, 0.7]}}
     for model, by_pooling in noises.items():
@@ -123,6 +127,7 @@ def test_results_compare_the_report_and_the_probe_agree_on_the_layer_and_the_poo
     assert len(api.results("pos", best=True, metric="accuracy", pooling=["first", "mean"])) == 4
 
 
+@pytest.mark.slow
 def test_a_layer_is_chosen_on_dev_even_where_test_prefers_another(root):
     for model in "ab":
         for split, size in SIZES.items():
@@ -136,6 +141,7 @@ def test_a_layer_is_chosen_on_dev_even_where_test_prefers_another(root):
     assert api.compare("pos", ["a", "b"], metric="unseen_accuracy")["score"].item() == 0
 
 
+@pytest.mark.slow
 def test_all_layers_are_corrected_together_and_a_layer_meets_another_or_a_baseline(root):
     plant_layers(root, [50, 0.5, 0.3], "a")
     plant_layers(root, [50, 0.5, 0.8, 0.1], "b", seed=1)
@@ -159,6 +165,7 @@ def test_all_layers_are_corrected_together_and_a_layer_meets_another_or_a_baseli
     assert "layer:0" in invoke("compare", "--task", "pos", "--against", "layer:0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
@@ -208,6 +215,7 @@ def test_selectivities_in_different_metrics_are_not_subtracted(root, tmp_path):
     assert len(api.compare("pos", ["a", "b"], metric="macro_f1")) == 1
 
 
+@pytest.mark.slow
 def test_one_seed_is_said_beside_the_p_value(root):
     for seed, model in enumerate("ab"):
         plant_layers(root, [0.5], model, seed=seed)
@@ -220,6 +228,7 @@ def test_one_seed_is_said_beside_the_p_value(root):
     assert "not covered" not in said(*asked) + said("results", "--task", "pos")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("train", "settings", "message"),
     [
@@ -250,6 +259,7 @@ def test_compression_of_unequal_trains_is_flagged(root):
     assert not api.results("mdl", language="xho")["warning"].any()
 
 
+@pytest.mark.slow
 def test_a_layer_chosen_on_the_score_that_is_tested_is_flagged(root):
     plant_layers(root, [3, 0.5], train=200)
     api.analyse(task="mdl", seeds=2, workers=0, probe={"max_epochs": 20})
@@ -257,6 +267,7 @@ def test_a_layer_chosen_on_the_score_that_is_tested_is_flagged(root):
     assert "chosen" not in api.compare("mdl", against="layer:0", layers="all")["warning"].item()
 
 
+@pytest.mark.slow
 def test_a_decoder_s_last_is_ranked_beside_an_encoder_s_first_but_no_pooling_that_the_other_lacks(root):
     plant_layers(root, [1, 1], "encoder")
     plant_layers(root, [3, 3], "decoder", decoder=True)
@@ -287,6 +298,7 @@ def plant_translations(root, model, noise, splits=("dev", "test"), **facts):
             plant(root, table, layers, model=model, language=language, split=split, unit="sentence", **facts)
 
 
+@pytest.mark.slow
 def test_clusterings_retrieval_and_kinds_of_model_are_compared(root):
     plant_translations(root, "home", 0.1, model_kind="community", trained_on=["swa"])
     plant_translations(root, "abroad", 5, model_kind="community", trained_on=["hin"])
@@ -306,6 +318,7 @@ def test_clusterings_retrieval_and_kinds_of_model_are_compared(root):
     assert row["other_score"].item() == value(best["language"], "ngram_f1", model="big")
 
 
+@pytest.mark.slow
 def test_of_several_layers_that_tie_on_dev_the_middle_one_is_shown(root):
     """A small dev is perfect at the edges of a plateau too, where a larger test is not."""
     for model, noises in {"sloped": [0.9, 0.6, 0.1, 0.6, 0.9], "flat": [0.1] * 5}.items():
@@ -324,6 +337,7 @@ def test_of_several_layers_that_tie_on_dev_the_middle_one_is_shown(root):
     assert (row["layer"], row["difference"]) == (2, 0)
 
 
+@pytest.mark.slow
 def test_a_fallback_layer_is_called_what_it_is(root):
     plant_translations(root, "m", 0.5, splits=["test"])
     best = api.analyse(workers=0, umap_layers="none", layers="0,1")
@@ -337,6 +351,7 @@ def test_a_fallback_layer_is_called_what_it_is(root):
     assert not any(rows["warning"].any() for rows in api.analyse(workers=0, umap_layers="none").values())
 
 
+@pytest.mark.slow
 def test_fine_tuning_meets_another_model_and_its_own_probe(tiny):
     shared = {"language": "swa", "task": "pos", "precision": "fp32"}
     api.extract(model=tiny(), layers=1, **shared)

@@ -44,6 +44,7 @@ def information(**where):
     return api.results("conditional", metric="information", split="test", **where)
 
 
+@pytest.mark.slow
 def test_a_copy_of_layer_0_adds_nothing_and_a_layer_that_alone_holds_the_label_adds_its_entropy():
     def copied(tags, noise):
         own = tags + 0.6 * noise()
@@ -59,6 +60,7 @@ def test_a_copy_of_layer_0_adds_nothing_and_a_layer_that_alone_holds_the_label_a
     assert held["value"] == pytest.approx(entropy(test["pos"].value_counts(), base=2), abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_bits_are_scikit_learns_and_the_interval_is_paired():
     tables = planted(blurred_then_clear)
     rows = conditional(layers=1)
@@ -80,6 +82,7 @@ def test_the_bits_are_scikit_learns_and_the_interval_is_paired():
     assert widths["information"] < widths["baseline_bits"] / 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", [0, 1], ids=["noise", "a noisy copy"])
 def test_a_wide_layer_that_adds_nothing_gains_and_costs_nothing_on_a_small_train(copies):
     def layers(tags, noise):
@@ -95,6 +98,7 @@ def test_a_wide_layer_that_adds_nothing_gains_and_costs_nothing_on_a_small_train
     assert abs(rows["value"].mean()) < 0.005
 
 
+@pytest.mark.slow
 def test_the_baseline_is_fitted_once_for_all_layers(monkeypatch):
     planted(lambda tags, noise: [tags + noise() for _ in range(4)])
     fitted, fit = [], LogisticRegression.fit
@@ -108,6 +112,7 @@ def test_the_baseline_is_fitted_once_for_all_layers(monkeypatch):
     assert api.results("conditional", metric="baseline_bits", split="test")["value"].nunique() == 1
 
 
+@pytest.mark.slow
 def test_it_stands_beside_selectivity_once_that_is_stored_and_models_compare():
     planted(blurred_then_clear, "clear")
     planted(lambda tags, noise: [tags + 0.6 * noise(), noise()], "blurred")
@@ -148,6 +153,7 @@ def test_one_wild_number_does_not_decide_the_information():
     assert value(rows, "information") == pytest.approx(np.log2(5) / 2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_it_is_said_when_no_layer_adds_anything():
     planted(
         lambda tags, noise: [tags + 0.6 * noise(), noise(), 0 * noise(), 0 * noise()],
@@ -160,6 +166,7 @@ def test_it_is_said_when_no_layer_adds_anything():
     assert best["warning"].str.contains("no layer added anything").to_dict() == {"idle": True, "useful": False}
 
 
+@pytest.mark.slow
 def test_folds_and_samples_of_train_give_what_the_whole_gives():
     planted(blurred_then_clear)
     whole = value(conditional(layers=1), "information")
@@ -178,6 +185,7 @@ def test_a_label_that_train_lacks_is_left_out_and_named():
     assert "left out: INTJ" in rows["warning"].iloc[0]
 
 
+@pytest.mark.slow
 def test_it_takes_the_mean_of_layer_0_unless_another_pooling_is_named(tiny):
     data = small.corpus("corpus", languages=["swa"])
     small.extract(tiny(), data)

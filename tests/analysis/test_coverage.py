@@ -3,6 +3,8 @@ from made import real, value, write
 
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _atlas():

@@ -12,6 +12,8 @@ from sklearn.linear_model import LogisticRegression
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path("features")
 QUICK = {"probe": LogisticRegression(), "seeds": 1, "workers": 0}
 WORDS = 1200

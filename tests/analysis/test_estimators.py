@@ -65,6 +65,7 @@ def run(script):
     return found["fits"], value(found["best"], "accuracy")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [("version = 1", "version = 2"), ('version = "a"', 'version = "b"')])
 def test_a_new_version_is_refitted_and_the_same_one_is_not(change, root, caplog):
     changed = SCRIPT.replace("shift = 0", "shift = 1")
@@ -74,6 +75,7 @@ def test_a_new_version_is_refitted_and_the_same_one_is_not(change, root, caplog)
     assert "no `version`" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "name"),
     [
@@ -88,6 +90,7 @@ def test_code_with_no_version_is_refitted_by_every_call_which_says_so_once(chang
     assert run(SCRIPT.replace(*change).replace("shift = 0", "shift = 1")) == (4, 0)
 
 
+@pytest.mark.slow
 def test_a_run_that_discards_vectors_fits_an_estimator_with_no_version_once(tiny):
     fitted = []
 
@@ -124,6 +127,7 @@ def test_the_probe_of_an_earlier_call_is_given_back(root):
     assert probestore.open_store("features").probe("pos", probe=Mine()).predict(np.eye(8)[:1]).tolist() == ["NOUN"]
 
 
+@pytest.mark.slow
 def test_a_script_s_estimator_is_known_again_in_another_process_and_reaches_the_workers(root, tmp_path):
     def run_script(text):
         subprocess.run([sys.executable, write(tmp_path / "mine.py", text)], check=True, capture_output=True)
@@ -136,6 +140,7 @@ def test_a_script_s_estimator_is_known_again_in_another_process_and_reaches_the_
     assert (first[1], run_script(changed)[1]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_force_refits_and_what_was_computed_from_the_old_fits_follows(root, tmp_path):
     changed = SCRIPT.replace("self.shift", 'int(open("shift").read())')
     write(tmp_path / "shift", "0")
@@ -148,6 +153,7 @@ def test_force_refits_and_what_was_computed_from_the_old_fits_follows(root, tmp_
     assert "1.000" not in (tmp_path / "reports/out/tables/pos-at-the-best-layer.csv").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_scores_that_a_forced_run_did_not_reach_are_redone(root, monkeypatch):
     invoke("analyse", "--seeds", "1", "--workers", "0")
     fits, scores = (stamps(root, f"results/pos/{part}/**/*") for part in ("predictions", "scores"))

@@ -16,6 +16,8 @@ from probestore.core.settings import registry
 from probestore.declarations.score_warnings import SEPARATOR
 from probestore.store.query import DESCRIPTIVE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def vectors(tmp_path_factory):

@@ -34,6 +34,7 @@ def test_the_mlp_gets_the_same_weights_however_many_rows_are_shuffled_at_once(mo
     assert all(np.array_equal(own, weights[0]) for own in weights)
 
 
+@pytest.mark.slow
 def test_workers_that_share_out_a_layers_seeds_give_what_one_process_gives():
     plant_layers(ROOT, [1, 0.5, 2], train=300)
     found = []
@@ -43,6 +44,7 @@ def test_workers_that_share_out_a_layers_seeds_give_what_one_process_gives():
     assert found[0].equals(found[1])
 
 
+@pytest.mark.slow
 def test_transfer_reads_a_target_once_for_all_sources_and_scores_as_if_it_read_it_each_time(monkeypatch):
     asked = ["swa", "xho", "ibo"]
     for shift, language in enumerate(["amh", *asked]):
@@ -70,6 +72,7 @@ def test_an_interrupted_transfer_lets_go_of_its_targets(monkeypatch):
     assert not [own for own in gc.get_objects() if type(own) is transfer_target.Target]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("differ", [True, False])
 def test_a_large_group_of_languages_is_told_apart_only_if_they_differ(differ):
     random, count = np.random.default_rng(0), 40

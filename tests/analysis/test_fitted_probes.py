@@ -42,6 +42,7 @@ def test_it_reproduces_the_predictions_that_workers_stored(studied, capsys, task
     assert "differs" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_it_is_an_estimator_like_any_other(capsys):
     frame = frames.words()
     vectors = frames.holding(frame["pos"]) * 50 + 1000
@@ -65,6 +66,7 @@ def test_it_is_an_estimator_like_any_other(capsys):
     assert "these vectors are of the layer 0" in told and "are of the unit sentence" in told
 
 
+@pytest.mark.slow
 def test_words_with_no_token_numbers_and_another_label_column(tiny):
     frame = frames.words()
     frame.loc[::11, "word"] = "\u200b"
@@ -85,6 +87,7 @@ class Shifted(RidgeClassifier):
     shift = 0
 
 
+@pytest.mark.slow
 def test_a_users_estimator_comes_back_and_one_with_its_own_code_is_asked_for(capsys, monkeypatch):
     frame = frames.words()
     api.import_vectors("theirs", frames.holding(frame["pos"]), data=frame, **NAMES)

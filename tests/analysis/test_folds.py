@@ -26,6 +26,7 @@ def folds_of(task, **where):
     return {split: own.set_index("row").sort_index() for split, own in found.groupby("split")}
 
 
+@pytest.mark.slow
 def test_a_treebank_with_only_a_test_file_is_told_of_folds_and_gets_every_task(caplog):
     stored(Path("banks"), sizes=ONLY_TEST)
     assert "has no train split, so a probe has nothing to learn from. `--folds 5`" in caplog.text
@@ -44,6 +45,7 @@ def test_a_treebank_with_only_a_test_file_is_told_of_folds_and_gets_every_task(c
         probestore.open_store().probe("pos")
 
 
+@pytest.mark.slow
 def test_every_sentence_of_every_split_is_scored_once_after_a_train_that_lacks_it():
     banks = stored(Path("banks"))
     words = pd.concat(banks.values(), ignore_index=True)
@@ -90,6 +92,7 @@ def test_every_sentence_of_every_split_is_scored_once_after_a_train_that_lacks_i
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("documents", "stay_whole"), [(5, True), (30, True), (3, False)])
 def test_documents_stay_together_where_there_are_enough(documents, stay_whole):
     (words,) = stored(Path("banks"), sizes=ONLY_TEST, documents=documents).values()
@@ -105,6 +108,7 @@ def plant_sentences(labels, vectors, model="m"):
     plant(Path("features"), words_table(texts, 1, **labels.to_frame()), vectors, unit="sentence", model=model)
 
 
+@pytest.mark.slow
 def test_sentences_and_numbers_are_cross_validated_and_repeats_stay_together():
     grades = pd.Series(np.random.default_rng(0).normal(size=200).round(3), name="grade")
     for model, noise in {"good": 0.1, "poor": 2}.items():
@@ -131,6 +135,7 @@ def best_accuracy(**where):
     return tuple(api.results("topic", best=True, metric="accuracy", **where)[["value", "fold_layers"]].iloc[0])
 
 
+@pytest.mark.slow
 def test_each_fold_is_taken_at_the_layer_that_its_own_dev_chose():
     """Each fold's dev is another's test, so a layer that they chose together would have been lucky there."""
     labels = pd.Series(np.random.default_rng(0).choice(["a", "b"], 100), name="topic")
@@ -178,6 +183,7 @@ def test_too_few_or_too_many_folds(folds, message):
         api.analyse(tasks="pos", folds=folds, **HERE)
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_model_is_warned_of_as_folds_score_its_training_sentences(tiny):
     small.corpus("tagged", languages=["swa"])
     api.finetune(data="tagged", model=tiny(), task="pos", epochs=1, precision="fp32")

@@ -14,6 +14,8 @@ from written_tables import read_text
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path("features")
 QUICK = {"workers": 0, "probe": {"kind": "linear", "name": "quick", "max_epochs": 3}, "seeds": 2}
 

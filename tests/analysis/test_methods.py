@@ -12,6 +12,7 @@ from probestore import ProbestoreError, api
 from probestore.analysis.methods import Probe, control_labels, match_clusters, online_code, retrieve, train_probe
 
 
+@pytest.mark.slow
 def test_they_give_what_analyse_stores(tmp_path):
     plant_tags(tmp_path / "features", noise=0.6)
     api.analyse(tasks=["pos", "mdl"], seeds=1, layers=1, workers=0)

@@ -28,6 +28,7 @@ def probed(tmp_path_factory):
     return probestore.open_store(folder / "features"), banks
 
 
+@pytest.mark.slow
 def test_each_feature_is_probed_on_the_words_that_carry_it(probed):
     store, banks = probed
     best = store.results("morphology", best=True)
@@ -46,6 +47,7 @@ def test_each_feature_is_probed_on_the_words_that_carry_it(probed):
     assert store.probe("morphology", feature="nounclass").predict(words).tolist() == words["NounClass"].values.tolist()
 
 
+@pytest.mark.slow
 def test_the_report_says_what_carries_each_feature_and_why_the_rest_are_skipped(probed):
     store, banks = probed
     folder = api.report(store=store.path).parent / "tables"
@@ -68,6 +70,7 @@ def test_the_report_says_what_carries_each_feature_and_why_the_rest_are_skipped(
     )
 
 
+@pytest.mark.slow
 def test_features_typed_in_another_case_are_one_and_those_of_misc_are_none():
     def retyped(words):
         is_odd = words.index % 7 == 0
@@ -106,6 +109,7 @@ def restricted(where):
     return api.analyse(study, layers=2, **HERE)["some"]
 
 
+@pytest.mark.slow
 def test_a_task_takes_only_the_words_that_it_is_restricted_to():
     banks = stored(Path("banks"))
     for where, tags in [
@@ -123,6 +127,7 @@ def test_a_task_takes_only_the_words_that_it_is_restricted_to():
     assert "some takes only items whose pos is NOUN." in api.report().read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_change_in_the_restricting_column_sets_the_results_aside():
     stored(Path("banks"))
     restricted('where = {pos = "VERB"}')
@@ -131,6 +136,7 @@ def test_a_change_in_the_restricting_column_sets_the_results_aside():
         api.results("some")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "message"),
     [

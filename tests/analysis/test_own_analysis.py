@@ -63,6 +63,7 @@ def root(tmp_path):
     return tmp_path / "features"
 
 
+@pytest.mark.slow
 def test_the_manual_s_plug_in_runs_on_dask_and_shows_where_it_is_absent(tmp_path):
     assert len(SOURCE.splitlines()) < 50
     random = np.random.default_rng(0)
@@ -131,6 +132,7 @@ def test_a_warning_is_stored_as_a_code_and_shown_in_words(root):
     assert api.results("length", layer=0)["warning"].tolist() == ["only 300 items", ""]
 
 
+@pytest.mark.slow
 def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(root):
     class Doubled(Length):
         version = 2
@@ -158,6 +160,7 @@ def test_older_results_are_marked_until_they_are_redone_and_newer_ones_are_kept(
     pd.testing.assert_frame_equal(api.results("length", split="test"), old)
 
 
+@pytest.mark.slow
 def test_a_new_version_rescores_without_refitting_unless_its_fits_have_changed(tmp_path, monkeypatch):
     root = unpack(FORMAT_1, tmp_path)
     for task in ("pos", "tag", "generation"):
@@ -181,6 +184,7 @@ def test_a_new_version_rescores_without_refitting_unless_its_fits_have_changed(t
     assert cell_stamps(root, "pos/predictions") > fits
 
 
+@pytest.mark.slow
 def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root):
     class Retitled(Length):
         title = "Norms of vectors"
@@ -199,6 +203,7 @@ def test_a_new_title_needs_no_new_scores_and_a_lost_declaration_comes_back(root)
     assert stamps(root, "results/length/scores/**/*") == cells
 
 
+@pytest.mark.slow
 def test_results_that_nothing_declares_still_print_and_draw(root):
     api.analyse(tasks=["pos", Length()], seeds=1, workers=0)
     (root / "results/length/analysis.json").unlink()
@@ -336,6 +341,7 @@ def test_results_under_other_dimensions_give_way_to_those_that_are_declared(root
     pd.testing.assert_frame_equal(api.results("length"), plain)
 
 
+@pytest.mark.slow
 def test_one_analysis_s_results_are_removed_and_nothing_else(root):
     plant_tags(root, model="other")
     api.analyse(tasks="pos", seeds=1, layers=0, workers=0)
@@ -362,6 +368,7 @@ def test_a_setting_with_many_values_has_a_repeatable_flag(root, tmp_path):
     assert set(api.results("anisotropy")["centred"]) == {"[1, 2]"}
 
 
+@pytest.mark.slow
 def test_the_manual_s_plan_compares_each_layer_with_the_one_before(tmp_path):
     table = pd.DataFrame({"sentence": range(50), "text": [f"text {n}" for n in range(50)]})
     vectors = np.random.default_rng(0).normal(size=(50, 8))
@@ -411,6 +418,7 @@ class Applied(Analysis):
         return {"result": self.function(layer.vectors(split))}
 
 
+@pytest.mark.slow
 def test_a_function_as_a_setting_is_run_by_every_call_unless_it_has_a_version(root):
     def analysed(function):
         return value(api.analyse(tasks=Applied(function), workers=0)["applied"], "result")

@@ -105,7 +105,7 @@ def test_control_labels_follow_the_type_and_the_training_distribution():
         assert (others == labels).mean() == pytest.approx(0.58, abs=0.03)
 
 
-def test_workers_change_nothing_and_a_rerun_fits_only_what_is_missing(tmp_path, analyse):
+def test_workers_change_nothing_and_a_rerun_fits_only_what_is_missing(tmp_path, analyse, fresh_workers):
     for name in ("local", "remote"):
         plant_tags(tmp_path / name, noise=0.5)
     environment = dict(os.environ)
@@ -175,7 +175,7 @@ def test_a_killed_worker_is_survived(tmp_path, own_cluster):
 
     best = api.analyse(scheduler=address, probe=Fatal(str(tmp_path / "died")))["pos"]
     assert value(best, "accuracy") == 1
-    assert [worker.poll() for worker in workers].count(9) == 1
+    assert [worker.exitcode for worker in workers].count(9) == 1
 
 
 def test_the_loss_of_the_last_worker_is_told(tmp_path, own_cluster, monkeypatch, caplog):
@@ -303,6 +303,7 @@ def test_a_probe_that_has_found_no_entity_yet_trains_on(tmp_path, analyse):
     assert value(analyse(tasks=["ner"], probe=slow, seeds=3)["ner"], "recall") > 0.6
 
 
+@pytest.mark.slow
 def test_noise_does_not_compress_uneven_labels(tmp_path):
     random = np.random.default_rng(0)
     for split, size in SIZES.items():

@@ -26,6 +26,7 @@ def accuracies(probe, width, distance, shares=(1, 1, 1), train=42, dev=6):
     return np.mean(found, axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", ["mlp", "linear"])
 @pytest.mark.parametrize(("width", "distance"), [(8, 6), (64, 6), (768, 12)])
 def test_a_few_dozen_well_separated_items_are_learnt(probe, width, distance):
@@ -33,6 +34,7 @@ def test_a_few_dozen_well_separated_items_are_learnt(probe, width, distance):
     assert ours >= 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("probe", ["mlp", "linear"])
 @pytest.mark.parametrize(("width", "shares"), [(256, (1, 1, 1)), (16, (17, 2, 1))])
 def test_it_is_about_as_good_as_a_logistic_regression_on_a_weak_signal(probe, width, shares):

@@ -19,6 +19,8 @@ from probestore.core.tasks.metrics import _weights
 from probestore.core.tasks.number_scores import R2Scorer
 from probestore.reports import tables
 
+pytestmark = pytest.mark.slow
+
 NAMES = {"corpus": "mine", "language": "swa"}
 SCORES = {"r2": r2_score, "spearman": lambda *pair, **_: spearmanr(*pair)[0]}
 

@@ -50,6 +50,7 @@ def with_vectors(predictions):
     return predictions[~predictions["row"].isin([3, 300])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", ["global", "standard", "none"])
 def test_the_task_and_each_seeds_control_get_ridge_classifiers_predictions(scaling):
     planted = plant_words()
@@ -90,6 +91,7 @@ def test_fewer_items_than_dimensions_and_two_classes():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"folds": 3}, {"train_sentences": "40"}])
 def test_folds_and_samples_agree_with_scikit_learn_in_memory(settings):
     plant_words()
@@ -111,6 +113,7 @@ def test_transfer_agrees_with_scikit_learn_in_memory():
     assert ours == theirs and ours["swa", "xho", "test", "centred_accuracy"] > ours["swa", "xho", "test", "accuracy"]
 
 
+@pytest.mark.slow
 def test_a_layer_is_factorised_once_for_all_tasks_and_sharing_changes_nothing(monkeypatch):
     plant_words(layers=2)
     calls, eigh = [], np.linalg.eigh
@@ -124,7 +127,8 @@ def test_a_layer_is_factorised_once_for_all_tasks_and_sharing_changes_nothing(mo
     assert api.results("short").equals(shared)
 
 
-def test_a_layer_that_does_not_fit_is_never_held(monkeypatch):
+@pytest.mark.slow
+def test_a_layer_that_does_not_fit_is_never_held(monkeypatch, fresh_workers):
     rows, dim = 60_000, 256
     plant_words({"train": rows, "dev": 400, "test": 400}, dim, block_rows=1024)
     api.analyse(tasks="pos", probe="ridge", seeds=1, workers=0)  # Imports are not counted.

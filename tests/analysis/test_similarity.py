@@ -45,6 +45,7 @@ def pairs(rows):
     return set(rows.loc[rows["between"] == "models", ["model", "other_model"]].itertuples(index=False))
 
 
+@pytest.mark.slow
 def test_it_equals_the_estimator_for_every_pair_of_layers():
     random = np.random.default_rng(0)
     shared = random.normal(size=(1100, 6))
@@ -145,6 +146,7 @@ def test_a_narrower_run_hides_nothing():
     assert stamps(ROOT) == before
 
 
+@pytest.mark.slow
 def test_models_with_other_tokenizers_meet_on_words_above_the_twin(tiny):
     extract([tiny("bert"), tiny("gpt2")], corpus("data", languages=["swa"]), twin=True, poolings="last")
     rows = similarity(["bert", "gpt2"]).query("between == 'models' and layer == 2 and other_layer == 2")
@@ -163,6 +165,7 @@ def test_a_layer_s_counterpart_is_at_its_depth_whichever_layers_are_named():
     assert "deep" in invoke("results", "--task", "similarity", "--best", "--where", "between=models")
 
 
+@pytest.mark.slow
 def test_two_series_at_equal_steps_make_one_curve():
     planted(
         **dict(

@@ -104,6 +104,7 @@ def test_the_estimator_works_in_scikit_learn_and_refuses_what_is_no_tree():
         StructuralProbe().fit(X, y, X)
 
 
+@pytest.mark.slow
 def test_an_embedded_tree_scores_one_and_noise_less_than_adjacent_words(probed):
     store, _ = probed
     rows = store.results("tree", split="test")
@@ -117,6 +118,7 @@ def test_an_embedded_tree_scores_one_and_noise_less_than_adjacent_words(probed):
     assert tested["difference"].item() == pytest.approx(1 - value(rows, "adjacent_uuas", layer=1))
 
 
+@pytest.mark.slow
 def test_the_scores_are_those_of_a_count_by_hand(probed):
     store, banks = probed
     rows, words = store.results("tree", split="test", layer=0), banks["test"]
@@ -135,6 +137,7 @@ def test_the_scores_are_those_of_a_count_by_hand(probed):
     assert value(rows, "adjacent_spearman") == pytest.approx(np.mean([np.mean(own) for own in by_length.values()]))
 
 
+@pytest.mark.slow
 def test_a_relation_is_read_from_both_words(probed):
     store, banks = probed
     rows, found = store.results("relation", split="test"), store.predictions("relation", split="test")
@@ -151,6 +154,7 @@ def test_a_relation_is_read_from_both_words(probed):
     assert store.probe("relation").predict(pairs).tolist() == arcs["deprel"].tolist()
 
 
+@pytest.mark.slow
 def test_the_report_draws_trees_unless_it_may_quote_no_text(probed):
     store, _ = probed
     assert "Predicted trees" in api.report(store=store.path).read_text("utf-8")
@@ -165,6 +169,7 @@ def test_the_report_draws_trees_unless_it_may_quote_no_text(probed):
     assert [point["word"] for point in points if point["word"]] == words["text"].tolist()
 
 
+@pytest.mark.slow
 def test_a_tree_probe_transfers_to_a_treebank_that_has_only_a_test_file(caplog):
     stored(Path("banks"))
     stored(Path("banks"), "bam", {"test": 30}, seed=1, tasks="transfer", of="tree")
@@ -179,6 +184,7 @@ def test_a_tree_probe_transfers_to_a_treebank_that_has_only_a_test_file(caplog):
             api.analyse(tasks=task, of="tree", **HERE)
 
 
+@pytest.mark.slow
 def test_a_model_gets_its_twin_and_words_with_no_token_count_as_wrong(tiny):
     for at, split in enumerate(treebanks.SIZES):
         words = treebank(12, at)
@@ -206,6 +212,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_malformed_tree_is_named_and_stops_only_the_tasks_that_need_trees(fault):
     def spoil(words):
@@ -221,6 +228,7 @@ def test_a_malformed_tree_is_named_and_stops_only_the_tasks_that_need_trees(faul
     assert probestore.open_store().tasks() == ["pos"]
 
 
+@pytest.mark.slow
 def test_a_malformed_tree_is_told_before_a_model_runs_and_is_forgotten_once_corrected(tiny, no_model_runs, caplog):
     texts = {split: conllu(treebank(12, at)) for at, split in enumerate(treebanks.SIZES)}
     for split, text in texts.items():
@@ -246,6 +254,7 @@ def test_a_sentence_with_no_heads_is_left_out():
     assert probestore.open_store().predictions("tree")["sentence"].min() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tree", "relation", "morphology", "similarity"])
 def test_a_task_of_the_user_s_keeps_a_name_that_is_now_built_in(name):
     stored(Path("banks"))

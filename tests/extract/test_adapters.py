@@ -26,6 +26,7 @@ def data():
     return corpus("data", languages=["swa"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("architecture", "given"),
     [
@@ -50,6 +51,7 @@ def test_it_is_applied_to_its_base(architecture, given, tiny, data, caplog):
     assert rows.loc[rows["between"] == "models", ["model", "other_model"]].iloc[0].tolist() == ["lora", architecture]
 
 
+@pytest.mark.slow
 def test_its_identity_is_its_own_weights_and_its_base_s(data, caplog):
     adapter("lora", build(Path("base").resolve()))
     tokenizer("wordpiece").save_pretrained("lora")
@@ -62,6 +64,7 @@ def test_its_identity_is_its_own_weights_and_its_base_s(data, caplog):
         assert "This sets aside" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Model has `tie_word_embeddings")
 def test_one_that_cannot_be_applied_as_it_is_is_refused(tiny, data):
     adapter("renamed", tiny())
@@ -83,6 +86,7 @@ def test_one_that_cannot_be_applied_as_it_is_is_refused(tiny, data):
     assert api.embed(["na kwa"]).shape == (3, 1, 32)  # The store remembers that base.
 
 
+@pytest.mark.slow
 def test_a_folder_that_is_reused_takes_the_new_adapter_s_base(data):
     for seed in (1, 2):
         network = adapter("lora", build(Path(f"base{seed}").resolve(), seed=seed))
@@ -102,6 +106,7 @@ def rewrite_weights(folder, change):
     safetensors.torch.save_file(dict(change(*entry) for entry in safetensors.torch.load_file(file).items()), file)
 
 
+@pytest.mark.slow
 def test_the_names_of_an_older_transformers_are_applied():
     base = str(Path(save(Path("base"), "gemma3")).resolve())
     settings = {"task_type": "CAUSAL_LM", "target_modules": r".*language_model.*q_proj"}

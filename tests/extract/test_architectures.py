@@ -17,6 +17,7 @@ READ_THEIR_PADDING = {"fnet", "convbert"}
 FP32_ALONE = {"deberta-v1", "xmod"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_equals_plain_transformers_whole_cut_short_and_narrowed(family, capsys):
     source = save(Path("model"), family)

@@ -28,6 +28,7 @@ def test_figures_by_hand_and_as_extraction_records_them(tiny, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_real_tokenizers_on_real_corpora():
     real("masakhane-pos"), real("sib-200")
     models = [downloadable("FacebookAI/xlm-roberta-base")]

@@ -13,6 +13,7 @@ from probestore.core.settings.study_loading import load_study
 from probestore.extract.corpora.loading import load_corpora
 
 
+@pytest.mark.slow
 def test_treebanks_are_downloaded_once_checked_and_credited(tmp_path, monkeypatch):
     mirror = shutil.copytree(real("ud/UD_Bambara-CRB"), tmp_path / "mirror/ud/UD_Bambara-CRB").parents[1]
     write(mirror / "ud/UD_Amharic-ATT/am_att-ud-test.conllu", "# altered\n")

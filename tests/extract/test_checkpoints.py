@@ -60,6 +60,7 @@ def test_a_weight_that_no_vector_passes_through_is_let_be(family, name):
     assert_close(*stored_means(source, layers="0-1"), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_memory", [None, "40kB"])
 @pytest.mark.parametrize("prefix", ["_orig_mod.", "module.", "module._orig_mod."])
 def test_the_names_that_compiling_and_parallel_training_add_are_dropped(prefix, max_memory):
@@ -128,6 +129,7 @@ def test_newer_shards_beside_an_older_file_are_refused():
     assert_close(*stored_means(source), mean_states(plain("other"), SENTENCES))
 
 
+@pytest.mark.slow
 def test_a_bin_file_stops_it_only_if_it_is_newer_and_differs():
     source, file = save(Path("model"), "llama"), Path("model", "pytorch_model.bin")
     expected = mean_states(plain(source), SENTENCES)
@@ -140,6 +142,7 @@ def test_a_bin_file_stops_it_only_if_it_is_newer_and_differs():
     assert_close(*stored_means(source), expected)
 
 
+@pytest.mark.slow
 def test_a_bin_file_that_is_a_pointer_or_another_rounding_does_not_stop_it():
     source, file = save(Path("model"), "llama"), Path("model", "pytorch_model.bin")
     in_fp16 = plain(source).half().state_dict()

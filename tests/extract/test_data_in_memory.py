@@ -93,6 +93,7 @@ def test_a_frame_that_cannot_be_read_gets_one_clear_error(data, message):
         read_corpus(data, languages="swa")
 
 
+@pytest.mark.slow
 def test_a_frame_goes_wherever_data_does_and_its_file_then_needs_no_model(tiny, no_model_runs):
     frame, names = frames.words(), {"corpus": "mine", "languages": "swa"}
     frame.to_parquet("mine.parquet")

@@ -52,6 +52,7 @@ def test_every_window_of_a_long_sentence_follows_the_start_token(tmp_path):
     assert_close(probestore.open_store().words().to_numpy(), expected)
 
 
+@pytest.mark.slow
 def test_words_are_stored_probed_and_returned_under_last(tiny):
     data = corpus("data", languages=["swa"])
     extract(tiny("gpt2"), data, layers="2")
@@ -63,12 +64,14 @@ def test_words_are_stored_probed_and_returned_under_last(tiny):
     assert api.embed([["na", "market"]], model=tiny("gpt2")).attrs["pooling"] == "last"
 
 
+@pytest.mark.slow
 def test_a_decoder_s_words_are_compared_with_an_encoder_s(tiny):
     extract([tiny("bert"), tiny("gpt2")], corpus("data", languages=["swa"]), layers="2", twin=False)
     rows = analyse("similarity", models=["bert", "gpt2"])["similarity"].query("between == 'models'")
     assert {*rows["model"], *rows["other_model"]} == {"bert", "gpt2"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "setting"),
     [
@@ -108,6 +111,7 @@ def test_a_prompt_follows_the_start_token_and_gets_no_end_token(kind, tiny, monk
     assert inputs == [[BOS, *tokenizer(kind).encode("The market", add_special_tokens=False)]]
 
 
+@pytest.mark.slow
 def test_scores_say_where_a_few_rows_or_one_direction_hold_most_of_a_layer():
     random = np.random.default_rng(0)
     for language in ("eng", "swa"):
@@ -131,6 +135,7 @@ def test_scores_say_where_a_few_rows_or_one_direction_hold_most_of_a_layer():
     assert len(results) == 3
 
 
+@pytest.mark.slow
 def test_a_score_of_two_sides_names_the_other_side_if_its_variance_is_concentrated():
     random = np.random.default_rng(0)
     for model, language in [("even", "eng"), ("even", "swa"), ("uneven", "eng"), ("uneven", "swa")]:
@@ -147,6 +152,7 @@ def test_a_score_of_two_sides_names_the_other_side_if_its_variance_is_concentrat
     assert between_models["warning"].str.contains(f"uneven: {warning}").all()
 
 
+@pytest.mark.slow
 def test_the_report_says_how_each_model_was_read(tiny):
     data = corpus(Path("data"))
     extract(tiny("llama"), data, tasks="pos", precision="fp32")
@@ -159,6 +165,7 @@ def test_the_report_says_how_each_model_was_read(tiny):
     assert f"at bf16 ({encoder}), fp32 ({decoder}) precision" in page
 
 
+@pytest.mark.slow
 def test_asking_for_a_pooling_that_was_not_stored_names_the_flag(tiny):
     extract(tiny("llama"), corpus(Path("data")), tasks="pos")
     with pytest.raises(probestore.ProbestoreError, match="extract --pooling"):

@@ -83,6 +83,7 @@ def test_extraction_goes_on_after_an_overflow(max_memory, like_a_t4, monkeypatch
     assert np.cumsum(shares).max() == pytest.approx(sum(shares)) == 1
 
 
+@pytest.mark.slow
 def test_an_overflow_that_the_sample_lacks_is_noticed_later(like_a_t4, capsys):
     (rare,) = tokenizer("unigram").encode("the", add_special_tokens=False)
 
@@ -99,6 +100,7 @@ def test_an_overflow_that_the_sample_lacks_is_noticed_later(like_a_t4, capsys):
     assert_close(stored, mean_states(plain(source), sentences))
 
 
+@pytest.mark.slow
 def test_generation_stores_nothing_from_an_overflow_and_auto_goes_on(like_a_t4):
     source = save(Path("model"), "llama", overflow_fp16)
     with pytest.raises(ProbestoreError, match="inf or NaN in fp16"):
@@ -128,6 +130,7 @@ def cramp(monkeypatch, kind, most_tokens, shortage):
     monkeypatch.setattr(kind, "forward", cramped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shortage", SHORTAGES)
 def test_running_out_of_memory_gives_smaller_batches_and_then_one_message(shortage, monkeypatch):
     source = save(Path("model"), "llama")

@@ -33,6 +33,7 @@ def assert_sums(stored, expected):
     pd.testing.assert_series_equal(stored, expected, check_names=False, check_index_type=False, atol=2e-3, rtol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_each_sentences_losses_are_those_of_a_hook_with_concept_erasures_eraser(family):
     source, frame = language_model(family), corpus(FEW | {"test": 16})
@@ -58,6 +59,7 @@ def test_each_sentences_losses_are_those_of_a_hook_with_concept_erasures_eraser(
         assert len(given) and given.to_dict() == pytest.approx(common.to_dict(), abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "family", ["roberta", "distilbert", "modernbert", "deberta-v3", "xmod", "bloom", "llama", "gemma2", "gpt-neox"]
 )
@@ -68,6 +70,7 @@ def test_other_families_go_on_from_an_erased_layer_as_a_hook_would(family):
     assert abs(value(rows, "erased_loss") - value(rows, "loss")) > 1e-3
 
 
+@pytest.mark.slow
 def test_a_linear_probe_on_the_erased_states_of_train_is_at_the_majority_rate(erasers):
     source, frame = language_model("gpt2"), corpus()
     frame["word"] = frame["word"].str[-1]  # So that every subword but the word's marker tells the label.
@@ -83,6 +86,7 @@ def test_a_linear_probe_on_the_erased_states_of_train_is_at_the_majority_rate(er
     assert min(accuracy(states), random, control) > majority + 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("family", "precision"), [("bert", "fp32"), ("bert", "bf16"), ("llama", "bf16")])
 def test_an_identity_eraser_leaves_every_loss_exactly_as_it_was(family, precision, monkeypatch):
     monkeypatch.setattr(
@@ -120,6 +124,7 @@ def test_a_mask_hides_fifteen_in_a_hundred_whole_words_and_each_seed_others():
     assert first["subwords"].tolist() == [len(pieces(words[int(label[1:])])) for label in first["label"]]
 
 
+@pytest.mark.slow
 def test_a_number_is_erased_along_one_direction_and_unlabelled_words_stay(erasers):
     source, frame = language_model("llama"), corpus(FEW)
     frame["length"] = (frame["word"].str.len() + 0.5).where(frame["pos"] != "ADJ")
@@ -171,6 +176,7 @@ def grammarian(tmp_path_factory):
     return str(folder)
 
 
+@pytest.mark.slow
 def test_a_label_that_the_model_uses_costs_it_what_it_knew_and_an_idle_one_nothing(grammarian):
     frame = grammar({"train": 300, "dev": 30, "test": 100})
     rows = erase(grammarian, frame, task=["kind", "colour"], layers=1, seeds=5)
@@ -182,6 +188,7 @@ def test_a_label_that_the_model_uses_costs_it_what_it_knew_and_an_idle_one_nothi
     assert used["warning"] == ""
 
 
+@pytest.mark.slow
 def test_an_effect_that_one_control_matches_is_not_significant_in_a_table_or_the_report(grammarian, monkeypatch):
     frame = grammar({"train": 100, "dev": 5, "test": 20})
 
@@ -199,6 +206,7 @@ def test_an_effect_that_one_control_matches_is_not_significant_in_a_table_or_the
     assert "cannot be told apart" in statement.text
 
 
+@pytest.mark.slow
 def test_a_decoder_s_eraser_is_fitted_on_every_word_and_not_on_its_start_token(grammarian, erasers):
     frame = grammar({"train": 60, "dev": 5, "test": 5})
     erase(grammarian, frame, task="kind", layers=0)

@@ -17,6 +17,8 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.extract.models import hardware
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path("features")
 FEW = {"train": 30, "dev": 3, "test": 8}
 LLAMA = transformers.models.llama.modeling_llama

@@ -33,6 +33,7 @@ def test_it_learns_and_stands_beside_the_probe_and_gives_an_ordinary_folder(give
     assert "Fine-tuning ran for 6 epochs" in api.report().read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(given, tmp_path, monkeypatch):
     api.finetune(**given, store="whole", out="whole-models")
     step, steps = transformers.Trainer.training_step, []

@@ -14,6 +14,7 @@ IN_FLORES_200 = {"eng_Latn", *(code for group in GROUPS.values() for code in gro
 PUBLISHED = sorted(IN_FLORES_200 - {"apc_Arab", "zho_Hans"} | {"cmn_Hans", NORTH, SOUTH, VALENCIAN})
 
 
+@pytest.mark.slow
 def test_the_default_languages_are_read_and_make_up_every_group():
     folder = Path("openlanguagedata/flores_plus")  # `datasets` takes a folder of this name for the hub's.
     configurations = [

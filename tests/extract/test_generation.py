@@ -18,6 +18,7 @@ def texts(store="features"):
     return probestore.open_store(store).table("generation", "generations")
 
 
+@pytest.mark.slow
 def test_shares_by_hand_from_a_service(service, tmp_path):
     write(
         tmp_path / "p.csv",
@@ -42,6 +43,7 @@ def test_shares_by_hand_from_a_service(service, tmp_path):
     assert value(api.generate(**given), "same_language") == 1
 
 
+@pytest.mark.slow
 def test_samples_are_seeded_and_do_not_depend_on_their_batch(tiny):
     given = {"models": [tiny("bloom")], "samples": 2, "max_new_tokens": 6, "precision": "fp32"}
     rows = api.generate(**given)
@@ -53,6 +55,7 @@ def test_samples_are_seeded_and_do_not_depend_on_their_batch(tiny):
     assert len(set(together)) > 20
 
 
+@pytest.mark.slow
 def test_the_first_token_follows_the_model_s_top_50(tmp_path):
     from tiny import build
 
@@ -91,6 +94,7 @@ def test_one_stray_letter_does_not_name_the_language(stray):
     assert load_identifier("cld2").identify(f"ቑቑቑጟጟ ዿዿኋኋ {stray} ቑጟዿኋቑጟ ዿኋ") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cld2", "geezswitch"])
 def test_identifiers_tell_amharic_from_tigrinya(name):
     identifier = load_identifier(name)

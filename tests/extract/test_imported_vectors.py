@@ -42,6 +42,7 @@ def test_each_vector_reaches_its_own_row_however_the_rows_are_split(settings, ha
     assert set(found["given_layer"]) == {1}
 
 
+@pytest.mark.slow
 def test_a_long_split_is_written_in_blocks_and_the_vectors_may_be_for_one_language_alone():
     frame = frames.texts(1500).assign(language=np.resize(["swa", "swa", "xho"], 1500), origin=range(1500))
     own = frame[frame["language"] == "swa"]
@@ -59,6 +60,7 @@ def words_of(folder):
     }
 
 
+@pytest.mark.slow
 def test_the_command_takes_one_file_or_one_for_each_split():
     words = words_of(corpus("data") / "swa")
     whole = numbered(sum(map(len, words.values())))
@@ -104,6 +106,7 @@ def sentences_of(frame):
     return frame.groupby("sentence_id")["word"].agg(list).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_neurox_may_have_read_the_whole_table_or_each_split(spelling):
     frame = frames.words().replace({"word": {"kwa": "Kwà"}})
@@ -118,6 +121,7 @@ def test_neurox_may_have_read_the_whole_table_or_each_split(spelling):
         assert found["given_row"].tolist() == [ord(word[0]) for word in found["text"]]
 
 
+@pytest.mark.slow
 def test_activations_that_do_not_fit_are_refused():
     frame = frames.words().assign(split="train")
     sentences = sentences_of(frame)
@@ -189,6 +193,7 @@ def test_splits_in_another_order_need_an_array_each():
     assert stored()["given_row"].tolist() == stored()["origin"].astype(int).tolist()
 
 
+@pytest.mark.slow
 def test_values_of_any_size_and_from_any_library_are_kept_as_they_are():
     frame = frames.words()
     vectors = frames.holding(frame["pos"])[1] * np.float32([1e-9, 1e9, *[1] * 6])
@@ -198,6 +203,7 @@ def test_values_of_any_size_and_from_any_library_are_kept_as_they_are():
     np.testing.assert_array_equal(probestore.open_store().words(split="test")[0], vectors[frame["split"] == "test"])
 
 
+@pytest.mark.slow
 def test_other_vectors_set_aside_only_those_for_the_same_text(capsys):
     frame = frames.words()
     first, second = (frames.holding(frame["pos"], seed=seed) for seed in (0, 1))
@@ -217,6 +223,7 @@ def test_other_vectors_set_aside_only_those_for_the_same_text(capsys):
     assert "with 5 dimensions; before, imported, with 8 dimensions" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_models_own_vectors_score_the_same_when_imported_and_meet_it_in_a_comparison(tiny, capsys):
     frame = frames.words().sort_values("split", kind="stable")
     extract(tiny(), frame, layers="0-1", **NAMES)

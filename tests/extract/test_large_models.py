@@ -38,6 +38,7 @@ def reads(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("family", "precision"),
     [
@@ -73,6 +74,7 @@ def test_a_twin_is_what_its_seed_gives_plain_transformers(family):
 TWIN_OF_MODERNBERT = [0.3152, -0.0673, -0.3987, 0.6304]
 
 
+@pytest.mark.slow
 def test_one_pass_serves_every_block_and_keeps_the_budget(reads, monkeypatch):
     source, held = save(Path("model"), "llama", num_hidden_layers=6), []
     stored_means(source, "ordinary", sentences=MANY, precision="fp16")
@@ -95,6 +97,7 @@ def test_one_pass_serves_every_block_and_keeps_the_budget(reads, monkeypatch):
     np.testing.assert_equal(vectors_in(Path("features")), vectors_in(Path("ordinary")))
 
 
+@pytest.mark.slow
 def test_streaming_starts_by_itself_and_resumes(reads, monkeypatch, capsys):
     source, calls = save(Path("model"), "llama"), []
     ordinary = stored_means(source, "ordinary", sentences=MANY)
@@ -213,6 +216,7 @@ def test_layers_are_streamed_from_the_host(family, reads, monkeypatch):
     assert max(count for name, count in reads.items() if "embed" not in name and "shared" not in name) == 1
 
 
+@pytest.mark.slow
 def test_a_dry_run_gives_memory_from_the_configuration_alone(tiny, no_model_runs):
     llama("7b").save_pretrained("big")
     transformers.AutoTokenizer.from_pretrained(tiny("llama")).save_pretrained("big")

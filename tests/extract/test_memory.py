@@ -98,6 +98,7 @@ def test_weights_go_to_apple_s_gpu_from_one_thread(monkeypatch):
     assert "HF_DEACTIVATE_ASYNC_LOAD" not in os.environ
 
 
+@pytest.mark.slow
 def test_the_writing_thread_keeps_to_the_gpu_that_was_named(monkeypatch):
     state, current_at_allocation = threading.local(), []
 

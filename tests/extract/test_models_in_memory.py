@@ -15,6 +15,8 @@ from small import analyse, extract
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 DATA = frames.words(20)
 NAMES = {"corpus": "mine", "languages": "swa"}
 

@@ -13,6 +13,8 @@ from made import read_corpus
 
 from probestore import ProbestoreError
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = int(os.environ.get("PROBESTORE_MUTATIONS", "20"))
 WORDS = [word for words in lists("word") for word in words if word != "."]
 FRAME = pd.DataFrame({"tokens": lists("word"), "ner_tags": lists("ner")})

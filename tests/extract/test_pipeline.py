@@ -17,6 +17,7 @@ from probestore.extract.models.loading import checkpoints
 SMALL = {"tasks": ["pos"], "languages": ["swa"], "splits": ["dev"]}
 
 
+@pytest.mark.slow
 def test_a_rerun_loads_no_model_and_writes_nothing(tiny, tmp_path, monkeypatch):
     api.extract(models=[tiny()], languages=["swa"], precision="fp32")
     before = stamps(tmp_path)
@@ -48,6 +49,7 @@ def test_new_labels_need_no_model_but_new_text_or_weights_do(tmp_path, analyse):
     assert len(api.info()) == 3
 
 
+@pytest.mark.slow
 def test_models_of_one_architecture_share_a_seeded_twin_with_other_weights(tiny, tmp_path):
     given = {"tasks": ["ner"], "languages": ["swa"], "splits": ["dev"]}
     api.extract(models=[tiny(), build(tmp_path / "adapted", seed=5)], **given)
@@ -74,6 +76,7 @@ def test_a_run_that_would_not_fit_the_disk_is_refused(tiny, tmp_path, monkeypatc
     assert not (tmp_path / "features").exists()
 
 
+@pytest.mark.slow
 def test_max_train_sentences_keeps_a_seeded_sample(tiny):
     for store in ("one", "two"):
         api.extract(models=[tiny()], tasks=["pos"], languages=["swa"], max_train_sentences=7, store=store)
@@ -142,6 +145,7 @@ def test_a_folder_that_holds_other_things_is_left_alone(tiny, tmp_path):
     assert list(thesis.parent.iterdir()) == [thesis]
 
 
+@pytest.mark.slow
 def test_a_service_is_retried_and_resumed_and_its_key_is_never_kept(service, tmp_path, capsys):
     texts = {code: [f"{code} sentence {number}" for number in range(300)] for code in ("amh", "tir")}
     for code, lines in texts.items():
@@ -159,6 +163,7 @@ def test_a_service_is_retried_and_resumed_and_its_key_is_never_kept(service, tmp
     assert "key-for-tests-only" not in kept + str(failure.value) + capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_requests_stay_within_a_service_s_limits(service, tmp_path):
     for code in ("amh", "tir"):
         write(tmp_path / "data" / f"{code}.txt", "\n".join(f"{number} " + "ሰ" * 5000 for number in range(60)))

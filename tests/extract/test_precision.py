@@ -61,6 +61,7 @@ def test_disagreement_is_measured_against_spread_and_not_length():
     assert disagreement(moved, reference) == pytest.approx(0.1, rel=0.1)
 
 
+@pytest.mark.slow
 def test_words_and_sentences_each_get_the_fastest_type_that_agrees(data, capsys):
     source = save(Path("model"), "bert", with_a_long_constant(3))
     auto(source, data, **BOTH)
@@ -86,6 +87,7 @@ def test_a_gpu_tries_fp16_before_bf16(bf16, expected, monkeypatch):
     assert hardware.narrow_precisions(torch.device("cuda:0")) == expected
 
 
+@pytest.mark.slow
 def test_a_series_runs_in_fp32_unless_a_type_is_named(data, capsys):
     run_folder("run", [1, 2])
     auto("run", data)
@@ -95,6 +97,7 @@ def test_a_series_runs_in_fp32_unless_a_type_is_named(data, capsys):
     assert list(precisions().values()) == [{"bf16"}] * 2
 
 
+@pytest.mark.slow
 def test_an_adapter_and_its_base_run_in_fp32_even_if_the_base_was_stored_first(data, tiny, caplog):
     adapter("lora", tiny())
     auto(tiny(), data)
@@ -111,6 +114,7 @@ def test_a_base_runs_in_fp32_in_a_shard_that_lacks_its_adapter(data, tiny):
     assert precisions() == {"bert": {"fp32"}}
 
 
+@pytest.mark.slow
 def test_what_auto_makes_again_has_every_layer_of_what_it_replaces(data, tiny):
     adapter("lora", tiny())
     auto(tiny(), data)
@@ -119,6 +123,7 @@ def test_what_auto_makes_again_has_every_layer_of_what_it_replaces(data, tiny):
     assert probestore.open_store().words(model="bert", split="test")["layer"].values.tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_check_does_not_vouch_for_layers_that_a_named_type_adds_later(data):
     source = save(Path("model"), "bert", with_a_long_constant(30))
     extract(source, data, precision="bf16", layers="0-2")
@@ -129,6 +134,7 @@ def test_a_check_does_not_vouch_for_layers_that_a_named_type_adds_later(data):
     assert precisions() == {"model": {"fp32"}}
 
 
+@pytest.mark.slow
 def test_auto_keeps_stored_narrow_vectors_only_where_they_agree(data):
     source = save(Path("model"), "bert", with_a_long_constant(3))
     extract(source, data, precision="bf16", **BOTH)
@@ -153,6 +159,7 @@ def test_a_laptop_does_not_redo_what_a_gpu_checked(data, tiny, narrow_types, no_
     assert precisions() == {"bert": {"fp16"}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "expected"), [(0, "bf16"), (30, "fp32")])
 def test_erasure_follows_the_same_rule(size, expected, narrow_types, capsys):
     source = language_model(edit=with_a_long_constant(size), initializer_range=0.05)

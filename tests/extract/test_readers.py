@@ -119,11 +119,13 @@ def test_a_datasets_repository_with_label_names_in_its_features(tmp_path):
 TEXTS = st.text("ab ,;\t\"'\nሰọ=#", min_size=1, max_size=12).map(str.strip).filter(bool)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(TEXTS, st.sampled_from(["x", "y"])), min_size=1, max_size=6), st.sampled_from(",;\t"))
 def test_any_table_round_trips(tmp_path, rows, separator):
     assert one(tmp_path, "test.csv", delimited(rows, separator), "text", "topic") == list(map(list, rows))
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.text('abọሰ#"-=1', min_size=1, max_size=4), min_size=1, max_size=4), min_size=1, max_size=4))
 def test_any_conll_round_trips(tmp_path, sentences):
     text = "\n".join("".join(f"{word} NOUN\n" for word in words) for words in sentences)
@@ -232,6 +234,7 @@ def test_parallel_text_by_line_and_by_column(tmp_path):
         read("lines", tasks=["language"])
 
 
+@pytest.mark.slow
 def test_downloads_are_checked_and_then_need_no_network(tmp_path, monkeypatch):
     shutil.copytree(real("masakhane-pos/data/xho"), tmp_path / "mirror/masakhane-pos/data/xho")
     write(tmp_path / "mirror/masakhane-pos/data/swa/train.txt", CONLL)
@@ -244,6 +247,7 @@ def test_downloads_are_checked_and_then_need_no_network(tmp_path, monkeypatch):
     assert "Check your network" in unavailable["masakhapos", "hau"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder",
     ["masakhane-pos/data", "masakhane-ner/MasakhaNER2.0/data", "wikineural/data/wikiann", "ud"],
@@ -261,6 +265,7 @@ def test_real_word_corpora_read_to_their_line_counts(folder):
             assert len(table) == len(lines), path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["masakhane-news/data", "sib-200/data/annotated"])
 def test_real_tables_read_as_pandas_reads_them(folder):
     for (language, split), table in read(real(folder), tasks=["topic"]).items():

@@ -15,6 +15,8 @@ from training import adapter, assert_holds, checkpoint
 import probestore
 from probestore import api
 
+pytestmark = pytest.mark.slow
+
 MODEL = "someone/tiny"
 SENTENCES = {"swa": ["Habari", "ya", "asubuhi"], "fra": ["Le", "marché", "est", "ouvert"]}
 

@@ -15,6 +15,8 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.extract.jobs.extraction import Extraction
 
+pytestmark = pytest.mark.slow
+
 SENTENCES = {"tasks": "language", "poolings": "mean"}
 
 

@@ -12,6 +12,8 @@ from servers import Service, embedding, serving
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 SENTENCES = [f"sentensi ya {number}" for number in range(100)]
 
 

@@ -81,6 +81,7 @@ def test_a_split_far_below_its_share_is_said(tmp_path, capsys):
     assert "its test split has under half of its usual 20%" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("treebank", "sentence", "document", "count"),
     [
@@ -111,6 +112,7 @@ def test_wikigold_s_splits_share_no_document():
     assert [sum(text in split for split in splits) for text in whole if text] == [1] * 145
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_translations_and_duplicates_stay_together_whichever_languages_are_read(tmp_path_factory, data):
     folder, ids = tmp_path_factory.mktemp("parallel"), st.integers(0, 59)

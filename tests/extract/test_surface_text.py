@@ -87,6 +87,7 @@ def test_windows_lose_no_word_that_shares_a_subword():
     assert found == [tuple(whole.ids[start:stop]) for start, stop in zip(whole.start, whole.stop, strict=True)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("treebank", ["UD_Amharic-ATT", "UD_Wolof-WTB"])
 def test_real_treebanks_are_spelt_as_their_text_comments(treebank):
     (path,) = real(f"ud/{treebank}").glob("*test.conllu")

@@ -63,6 +63,7 @@ def replying(content, finish_reason="stop", **message):
     return {"choices": [{"index": 0, "message": {"content": content, **message}, "finish_reason": finish_reason}]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("switch", ["chat_template_kwargs", "reasoning_effort"])
 def test_a_service_s_thinking_is_switched_off_in_the_way_that_it_knows(switch, service):
     def answer(path, request):
@@ -74,11 +75,13 @@ def test_a_service_s_thinking_is_switched_off_in_the_way_that_it_knows(switch, s
     assert chat("openai:thinker")[1] == ANSWER
 
 
+@pytest.mark.slow
 def test_a_service_s_thought_is_left_out(service):
     service.answer = lambda path, request: replying(f"<think>{THOUGHT}</think> {ANSWER}")
     assert chat("openai:thinker")[1] == ANSWER
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", ["", None, f"<think>{THOUGHT}"])
 def test_a_reply_that_was_cut_before_its_answer_is_not_stored(content, service):
     service.answer = lambda path, request: replying(content, "length")
@@ -87,6 +90,7 @@ def test_a_reply_that_was_cut_before_its_answer_is_not_stored(content, service):
     assert not list(Path().glob("features/results/**/*.parquet"))
 
 
+@pytest.mark.slow
 def test_a_reply_in_parts_keeps_its_text_parts(service):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}
     service.answer = lambda path, request: replying([thought, {"type": "text", "text": ANSWER}])

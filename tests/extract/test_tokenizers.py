@@ -79,6 +79,7 @@ def test_wordpiece_under_robertas_class_is_not_split_into_characters(tmp_path, c
     assert "the checkpoint's own tokenizer.json, so that file is used" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_real_checkpoint_whose_class_drops_its_rule_for_digits(tmp_path):
     name, text = downloadable("HuggingFaceTB/SmolLM2-135M-Instruct"), "sum  12 ১২"
     write(tmp_path / "ben.txt", f"{text}\n")

@@ -63,6 +63,7 @@ def expected_words(source, tokens, words):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ARCHITECTURES, *ENCODERS, *OTHERS])
 def test_words_and_sentences_equal_plain_transformers(name, tiny, tmp_path):
     source = tiny(name) if name in ARCHITECTURES else downloadable(name)
@@ -80,6 +81,7 @@ def test_words_and_sentences_equal_plain_transformers(name, tiny, tmp_path):
     close(store.sentences(pooling="mean"), np.stack([state.mean(1) for state in states], 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "limit"), [("bert", 64), ("xlm-roberta", 64), *((name, 512) for name in ENCODERS)])
 def test_a_sentence_over_the_limit_loses_no_word(name, limit, tiny, tmp_path):
     source = tiny(name) if name in ARCHITECTURES else downloadable(name)
@@ -126,6 +128,7 @@ def test_a_tokenizer_without_offsets_aligns_word_by_word():
     assert (found.start.tolist(), found.stop.tolist()) == ([0, 2], [2, 6])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["xlm-roberta", "gpt2", "t5"])
 def test_layers_added_later_equal_one_pass_and_rewrite_nothing(architecture, tiny, tmp_path):
     given = {
@@ -144,6 +147,7 @@ def test_layers_added_later_equal_one_pass_and_rewrite_nothing(architecture, tin
     close(probestore.open_store().words(), probestore.open_store("whole").words().to_numpy())
 
 
+@pytest.mark.slow
 def test_a_large_model_of_24_layers(tmp_path):
     source = build(tmp_path / "large", "xlm-roberta", num_hidden_layers=24)
     api.extract(models=[source], tasks=["pos"], languages=["swa"], splits=["dev"])
@@ -160,6 +164,7 @@ def test_values_beyond_float16_widen_the_group(tmp_path):
     assert float(abs(store.words()).max()) > 65504
 
 
+@pytest.mark.slow
 def test_bf16_stays_close_to_fp32(tiny):
     given = {
         "models": [tiny("xlm-roberta")],
@@ -192,6 +197,7 @@ def test_auto_narrows_only_on_a_cpu_that_gains_from_it(cpu, precision, tiny, mon
     assert set(api.info()["precision"]) == {precision}
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_halves_the_batch(tiny, monkeypatch, capsys):
     given = {"models": [tiny()], "tasks": ["pos"], "languages": ["swa"], "splits": ["dev"], "precision": "fp32"}
     api.extract(store="roomy", **given)

@@ -66,6 +66,7 @@ def test_a_score_is_rounded_once_and_a_rare_label_does_not_set_the_scale(tmp_pat
     assert {"0.34", "9.00"} <= set(re.findall(r">([\d.]+)</text>", (tmp_path / "map.svg").read_text()))
 
 
+@pytest.mark.slow
 def test_maps_share_a_scale_with_white_in_its_key_and_every_family_with_branches_has_a_tree(tmp_path):
     real("glottolog-cldf")
     api.coverage(models=["afrolm", "xlm-r"], out="maps")

@@ -25,6 +25,7 @@ def said():
     return statement.text, [(tile["model"], tile["place"]) for tile in tiles if tile["leads"]]
 
 
+@pytest.mark.slow
 def test_a_clear_winner_is_named_with_its_lead_and_how_sure_that_is():
     for seed, (model, noise) in enumerate({"weak": 2.0, "strong": 0.2, "middling": 0.8}.items()):
         plant_layers(ROOT, [noise], model, train=400, seed=seed)
@@ -49,6 +50,7 @@ def test_a_tie_has_no_winner_even_above_a_clear_loser():
     assert framed == []
 
 
+@pytest.mark.slow
 def test_unequal_training_sets_rank_no_model_however_wide_the_gap():
     for model, (noise, train) in {"much": (0.2, 400), "little": (3.0, 50)}.items():
         plant_layers(ROOT, [noise], model, train=train)
@@ -70,6 +72,7 @@ def test_a_model_that_was_probed_at_fewer_layers_is_not_said_to_lose():
     assert "do not rank the models, which differ in the layers that were analysed." in said()[0]
 
 
+@pytest.mark.slow
 def test_a_model_with_another_probe_is_neither_left_out_nor_ranked():
     for seed, (model, noise) in enumerate({"best": 0.1, "middling": 0.6, "weak": 3.0}.items()):
         plant_layers(ROOT, [noise], model, train=200, seed=seed)
@@ -87,6 +90,7 @@ def test_equal_scores_have_no_best_model():
     assert said()[0].startswith("one shares the best score in Swahili, and cannot be told apart from same.")
 
 
+@pytest.mark.slow
 def test_a_lone_model_meets_its_baseline():
     plant_layers(ROOT, [0.2], train=400)
     plant_layers(ROOT, [1000.0], train=400, language="xho")
@@ -105,6 +109,7 @@ class Hits(probestore.Analysis):
         return {"accuracy": metrics.share(layer.items(split)["sentence"], layer.vectors(split)[:, 0] > 0)}
 
 
+@pytest.mark.slow
 def test_among_many_models_only_the_best_meets_the_others_and_every_pair_counts():
     random, table = np.random.default_rng(0), words_table([f"w{n}" for n in range(200)])
     for number in range(13):
@@ -116,6 +121,7 @@ def test_among_many_models_only_the_best_meets_the_others_and_every_pair_counts(
     assert said()[1] == [("m5", "Swahili")]
 
 
+@pytest.mark.slow
 def test_equal_models_have_no_leader_though_some_pairs_differ_by_chance():
     random, table = np.random.default_rng(0), words_table([f"w{n}" for n in range(200)])
     for language in ("swa", "xho", "zul", "hau", "yor", "ibo"):

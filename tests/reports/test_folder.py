@@ -36,6 +36,7 @@ def test_users_files_and_edits_stay(caplog):
     assert theirs[0].name in caplog.text
 
 
+@pytest.mark.slow
 def test_exports_stay_while_they_are_current():
     api.report(exports="svg")
     figures = stamps(OUT, "figures/*")
@@ -49,6 +50,7 @@ def test_exports_stay_while_they_are_current():
     assert not stamps(OUT, "figures/*")
 
 
+@pytest.mark.slow
 def test_a_folder_that_the_first_release_wrote_keeps_its_edits_and_its_figures():
     api.report(exports="svg")
     names = [path.relative_to(OUT).as_posix() for path in stamps(OUT) if path.name != ".report.json"]

@@ -18,7 +18,7 @@ from written_tables import assert_tables_compile, read_latex, read_text
 
 from probestore import ProbestoreError, api
 
-pytestmark = pytest.mark.xdist_group("crowd")
+pytestmark = pytest.mark.slow
 
 NAMES = {
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "paraphrase-multilingual-MiniLM-L12-v2",

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from made import invoke, plant_layers, stamps, write
 from small import WORDS, analyse, corpus, extract
 from training import run_folder
@@ -14,6 +15,7 @@ from probestore import api
 TAGGED = [(f"{WORDS[at % 12]}{at % 13}", ["NOUN", "VERB"][at % 2]) for at in range(300)]
 
 
+@pytest.mark.slow
 def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     probe = {"hidden_layer_sizes": [7, 5], "activation": "tanh", "max_epochs": 2}
     given = {"model": f"mine={tiny()}", "tasks": ["pos", "retrieval"], "languages": ["eng", "swa"]}
@@ -38,6 +40,7 @@ def test_its_study_files_give_the_same_scores_in_a_new_store(tiny):
     assert "layer 2; 25 training sentences; 2 seeds." in methods
 
 
+@pytest.mark.slow
 def test_a_series_stays_a_series_and_a_group_of_languages_keeps_its_name():
     run_folder("run", [0, 10])
     given = {"tasks": ["retrieval", "language"], "layers": 1}
@@ -57,6 +60,7 @@ def test_what_cannot_be_redone_is_named():
     assert "pos is left out, as its vectors were imported" in (api.report().parent / "data/study.toml").read_text()
 
 
+@pytest.mark.slow
 def test_commands_that_run_a_model_are_recorded_with_their_data_and_flags(tiny):
     write(
         Path("my/swa.conll"),
@@ -76,6 +80,7 @@ def test_commands_that_run_a_model_are_recorded_with_their_data_and_flags(tiny):
         pd.testing.assert_frame_equal(api.results(task, store="again"), api.results(task))
 
 
+@pytest.mark.slow
 def test_results_with_no_record_get_one_when_their_command_is_repeated(runs):
     extract(runs[0], corpus("data"), layers=1)
     analyse()
@@ -88,6 +93,7 @@ def test_results_with_no_record_get_one_when_their_command_is_repeated(runs):
     assert stamps(Path("features/results")) == before
 
 
+@pytest.mark.slow
 def test_each_label_column_gets_a_study_and_moved_files_their_new_paths(runs):
     frames = {"pos": [tag for _, tag in TAGGED], "coarse": ["a", "a", "b"] * 100}
     rows = pd.DataFrame({"sentence_id": [at // 5 for at in range(300)], "word": [word for word, _ in TAGGED], **frames})

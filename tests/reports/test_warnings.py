@@ -22,6 +22,7 @@ def warnings_of(*arguments):
     return [line for line in said(*arguments).splitlines() if line.startswith("Warning")]
 
 
+@pytest.mark.slow
 def test_one_fact_about_several_models_languages_and_metrics_is_one_line():
     for model in "abc":
         for language in ("swa", "xho"):
@@ -50,6 +51,7 @@ def test_labels_that_train_lacks_are_named_where_they_move_the_score(words, metr
     assert ["absent from train: SYM" in line for line in found] == [True] * is_said
 
 
+@pytest.mark.slow
 def test_a_small_test_is_said_to_have_other_labels_only_if_chance_cannot_explain_them():
     random, tables = np.random.default_rng(0), []
     splits = ["train"] * 90 + ["dev"] * 30 + ["test"] * 30
@@ -82,6 +84,7 @@ def test_sentences_that_are_in_train_too_bring_a_score_on_the_others():
     assert value(best, "novel_accuracy") == pytest.approx(accuracy_score(novel["gold"], novel["predicted"]))
 
 
+@pytest.mark.slow
 def test_the_report_corrects_the_tests_of_all_features_together():
     for model in ("one", "other"):
         stored(Path("banks"), model=model, tasks="morphology")

@@ -113,6 +113,7 @@ QUERIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("query", QUERIES)
 def test_a_query_beside_a_removal_gives_what_was_stored_and_sees_no_damage(query, runs, caplog):
     extract(runs[0], corpus("data", languages=["swa"]), layers="0")

@@ -28,6 +28,7 @@ def run(command, **given):
     return getattr(api, command)(models="./best", precision="fp32", **COMMANDS[command] | data | given)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["before loading", "while it runs"])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_nothing_of_other_weights_is_stored_under_a_model_s_hash(command, moment, tiny, monkeypatch):
@@ -60,6 +61,7 @@ def test_files_that_are_saved_again_unchanged_stop_nothing(tiny, monkeypatch):
     assert set(run("extract")["state"]) == {"to do"}
 
 
+@pytest.mark.slow
 def test_a_file_that_is_cut_short_gives_a_message_and_no_crash(tiny, tmp_path):
     corpus("data")
     process = start(extract_while_truncating, folder=str(shutil.copytree(tiny(), tmp_path / "best")))

@@ -13,6 +13,7 @@ from probestore import ProbestoreError, api
 ONE = {"languages": "swa", "layers": 1}
 
 
+@pytest.mark.slow
 def test_a_copy_follows_its_source_to_other_settings_and_back(runs):
     extract(runs[0], corpus("data"), **ONE)
     seen = []
@@ -70,6 +71,7 @@ def test_parts_of_one_run_and_one_corpus_come_together():
     same(api.info(store="by-steps"), api.info())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("works_inside", [True, False])
 def test_what_leaves_the_project_holds_none_of_its_folders_names(works_inside, runs, tmp_path, monkeypatch):
     project = tmp_path / "amina-private/thesis-draft"

@@ -13,6 +13,8 @@ from made import assert_same_vectors, conll, stamps, vectors_in, write
 
 from probestore import api
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("PROBESTORE_KILLS", 3))
 # Each kill lands at a random share of an uninterrupted run's time; one more is a Ctrl-C.
 SIGNALS = [signal.SIGKILL] * KILLS + [signal.SIGINT]

@@ -29,6 +29,7 @@ def namesakes():
     return held()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", [{"model": "checkpoint-5"}, {"corpus": "ner"}])
 def test_remove_takes_no_similar_name_even_when_it_is_repeated(named, namesakes, caplog):
     api.remove(**named)
@@ -41,6 +42,7 @@ def test_remove_takes_no_similar_name_even_when_it_is_repeated(named, namesakes,
     assert stamps(ROOT) == before
 
 
+@pytest.mark.slow
 def test_a_query_resolves_a_name_once_over_the_whole_store(namesakes):
     analyse()
     assert set(api.results("pos", model="checkpoint-5")["model"]) == {"checkpoint-5"}
@@ -63,6 +65,7 @@ def test_the_name_of_a_removed_model_does_not_pass_to_a_series(runs):
     assert list(stamps(ROOT)) == [ROOT / "probestore.json"]
 
 
+@pytest.mark.slow
 def test_an_empty_name_deletes_nothing(namesakes):
     analyse()
     before = stamps(ROOT)
@@ -76,6 +79,7 @@ def test_an_empty_name_deletes_nothing(namesakes):
     assert stamps(ROOT) == before
 
 
+@pytest.mark.slow
 def test_a_dry_run_of_remove_lists_what_would_go(namesakes):
     analyse()
     before = stamps(ROOT)
@@ -87,6 +91,7 @@ def test_a_dry_run_of_remove_lists_what_would_go(namesakes):
     same(api.remove(model="run"), listed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("other", [{"text": 1}, {"labels": 1}])
 def test_a_corpus_s_path_never_means_another_that_took_its_name(other, runs):
     extract(runs[0], corpus("news/data"), **ONE)
@@ -99,6 +104,7 @@ def test_a_corpus_s_path_never_means_another_that_took_its_name(other, runs):
         same(analyse(data=data)["pos"], scored)
 
 
+@pytest.mark.slow
 def test_a_corpus_s_path_means_only_the_languages_that_came_from_it(runs):
     extract(runs[0], corpus("news/data", languages=["swa"]), layers=1)
     extract(runs[0], corpus("bible/data", languages=["xho"]), layers=1)

@@ -11,6 +11,8 @@ from small import WORDS, analyse, corpus, extract, same
 import probestore
 from probestore import api
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("task", ["pos", "transfer", "mdl", "pooling"])
 def test_fewer_seeds_languages_layers_or_poolings_subtract_nothing(task, runs):

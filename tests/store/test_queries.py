@@ -13,6 +13,7 @@ import probestore
 from probestore import ProbestoreError, api
 
 
+@pytest.mark.slow
 @given(
     st.integers(1, 70), st.integers(1, 3), st.sampled_from([4, 16, 256]), st.text("aé/\\.: ሰ-", min_size=1, max_size=5)
 )

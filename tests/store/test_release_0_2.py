@@ -14,6 +14,8 @@ from small import follow
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 # The release chose these tasks' layers by another metric.
 CHOSEN_OTHERWISE = {"pos": "selectivity"}
 WARNING = "from an earlier version of extraction"

@@ -13,6 +13,8 @@ from released import ANALYSED, FORMAT_1, tables, unpack
 from probestore import ProbestoreError, api
 from probestore.store.query import DESCRIPTIVE
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def root(tmp_path):

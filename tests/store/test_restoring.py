@@ -11,6 +11,8 @@ from small import analyse, corpus, extract, overwrite, same
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 ONE = {"languages": "swa", "layers": "0,1"}
 
 

@@ -20,6 +20,8 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.extract.models.loading import checkpoints
 
+pytestmark = pytest.mark.slow
+
 LANGUAGES, LAYERS = ("swa", "xho"), (0, 1)
 either, stores = st.sampled_from([0, 1]), st.sampled_from([0, 0, 0, 1])
 IMPORTED, SERIES = "mine", ["run/checkpoint-1", "run/checkpoint-2"]

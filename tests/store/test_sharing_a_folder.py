@@ -38,6 +38,7 @@ def damage():
     return {path.relative_to(ROOT).as_posix(): path.read_bytes() for path in paths}
 
 
+@pytest.mark.slow
 def test_check_only_changes_nothing_and_verify_deletes_nothing(results, runs):
     damaged = damage()
     shutil.rmtree(ROOT / ".locks")
@@ -54,6 +55,7 @@ def test_check_only_changes_nothing_and_verify_deletes_nothing(results, runs):
     assert not (ROOT / "damaged").exists()
 
 
+@pytest.mark.slow
 def test_files_that_a_copy_delivers_while_verify_runs_are_left_alone(results, monkeypatch):
     late = {path: path.read_bytes() for path in [*ROOT.glob("vectors/**/c/1/0/0"), *ROOT.glob("**/draws.parquet")]}
     for path in late:
@@ -78,6 +80,7 @@ def test_files_that_a_copy_delivers_while_verify_runs_are_left_alone(results, mo
     assert found.empty
 
 
+@pytest.mark.slow
 def test_users_files_and_clutter_are_never_touched_and_block_nothing(results, runs):
     theirs = []
     for folder in [ROOT, *(path for path in ROOT.rglob("*") if path.is_dir())]:
@@ -105,6 +108,7 @@ def test_users_files_and_clutter_are_never_touched_and_block_nothing(results, ru
     assert not list(ROOT.glob("vectors/final/**/c/*/*/0"))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_a_group_whose_metadata_zarr_consolidated_is_whole(results):
     for folder in ROOT.glob("vectors/*/*/*/*.zarr"):
@@ -121,6 +125,7 @@ def test_a_folder_with_only_clutter_is_a_new_store(runs):
     assert len(extract(runs[0], corpus("data"), splits="dev")) == 2
 
 
+@pytest.mark.slow
 def test_a_reader_beside_a_writer_sees_the_old_state_or_the_new(results, runs):
     extract(runs[1], "data", layers="0,1", store="other")
     analyse(store="other")
@@ -148,6 +153,7 @@ def test_a_reader_beside_a_writer_sees_the_old_state_or_the_new(results, runs):
     assert reads > 1
 
 
+@pytest.mark.slow
 def test_a_cell_that_goes_while_it_is_read_is_no_damage(results, monkeypatch):
     read, removed = checksums.read_arrow, []
 
@@ -160,6 +166,7 @@ def test_a_cell_that_goes_while_it_is_read_is_no_damage(results, monkeypatch):
     assert len(api.results("pos")) == len(results) * 3 // 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
 def test_a_file_system_without_flock_works_whatever_locks_were_left(number, results, runs, monkeypatch):
     def refuse(*_):
@@ -172,6 +179,7 @@ def test_a_file_system_without_flock_works_whatever_locks_were_left(number, resu
     same(api.results("pos", layer=[0, 1]), results)
 
 
+@pytest.mark.slow
 def test_an_address_is_not_taken_for_a_folder(results, runs):
     for address in ("memory://bucket/x", Path("s3://bucket/x")):
         for call in (
@@ -184,6 +192,7 @@ def test_an_address_is_not_taken_for_a_folder(results, runs):
     assert not list(Path().glob("*:"))
 
 
+@pytest.mark.slow
 def test_a_filtered_query_reads_nothing_of_other_models_and_languages(results, runs, monkeypatch):
     extract(f"other={runs[1]}", "data", layers="0")
     analyse(models="other")

@@ -25,6 +25,7 @@ ROOT = Path("features")
 ONE = {"languages": "swa", "layers": 1}
 
 
+@pytest.mark.slow
 def test_a_pruned_twin_that_a_task_does_not_need_stops_nothing(tiny):
     given = {"models": tiny(), "precision": "fp32", "max_train_sentences": 20, "seeds": 1, **ONE, **QUICK}
     for task in ("ner", "pos", "pos"):
@@ -69,6 +70,7 @@ def test_generating_with_other_settings_says_what_it_sets_aside(caplog):
     assert "sets aside 1 score" in caplog.text
 
 
+@pytest.mark.slow
 def test_the_base_of_many_adapters_is_read_once_for_its_hash(runs, monkeypatch):
     for step in (1, 2, 3):
         adapter(f"run/checkpoint-{step}", runs[0])
@@ -137,6 +139,7 @@ def test_remove_waits_until_a_command_that_runs_a_model_has_its_table(monkeypatc
     assert list(stamps(ROOT)) == [ROOT / "probestore.json"]
 
 
+@pytest.mark.slow
 def test_two_runs_that_discard_leave_each_other_their_vectors(runs, monkeypatch):
     given = {"models": runs[0], "data": corpus("data"), "tasks": "pos", "precision": "fp32", **QUICK}
     given["languages"] = "swa"  # One part, since two threads cannot load models at once.
@@ -149,6 +152,7 @@ def test_two_runs_that_discard_leave_each_other_their_vectors(runs, monkeypatch)
     assert api.info().empty
 
 
+@pytest.mark.slow
 def test_a_run_does_not_replace_the_report_that_its_study_is_from(runs):
     extract(runs[0], corpus("data"), **ONE)
     analyse()
@@ -190,6 +194,7 @@ def test_a_read_only_store_is_named_as_that_and_still_gives_what_is_finished(num
             write()
 
 
+@pytest.mark.slow
 def test_a_file_that_a_reader_has_open_on_windows_is_replaced_a_moment_later(runs, monkeypatch):
     refused = set()
 

@@ -1,14 +1,13 @@
 """What surrounds a store: the temporary folder, clusters, plug-ins, and names that only look like folders or models."""
 
 import logging
-import multiprocessing
 import shutil
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 import distributed
-import killing  # noqa: F401  It has the fork server load the libraries.
+import forking
 import pandas as pd
 import pytest
 import scipy.sparse
@@ -52,14 +51,14 @@ api.embed(["na kwa"], model={"mine": (network, tokenizer)})
 """
 
 
+@pytest.mark.slow
 def test_the_copy_of_a_model_goes_once_its_process_is_dead_and_no_sooner(tiny, tmp_path, monkeypatch):
     temporary = tmp_path / "temporary"
     strangers = write(temporary / "probestore-model-notes" / "notes.txt", "mine").parent
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
-    context = multiprocessing.get_context("forkserver")
-    copied = context.Event()
+    copied = forking.CONTEXT.Event()
     names = {"folder": tiny(), "temporary": str(temporary), "copied": copied}
-    process = context.Process(target=exec, args=(STOPPING, names))
+    process = forking.CONTEXT.Process(target=exec, args=(STOPPING, names))
     process.start()
     try:
         while not copied.wait(0.05):

@@ -7,6 +7,8 @@ from made import assert_same_vectors, stamps, vectors_in
 import probestore
 from probestore import ProbestoreError, api
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"tasks": ["pos"], "languages": ["swa"], "precision": "fp32"}
 
 

@@ -25,6 +25,7 @@ def forget_holders():
     HOLDERS.unlink(missing_ok=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause", "cure"),
     [
@@ -62,6 +63,7 @@ def test_what_held_a_name_is_set_aside_aloud_and_comes_back(change, cause, cure,
     same(api.results("pos"), later)
 
 
+@pytest.mark.slow
 def test_automatic_precision_brings_back_what_it_made(runs, no_model_runs):
     extract(runs[0], corpus("data"), precision="auto")
     whole = api.info()
@@ -71,6 +73,7 @@ def test_automatic_precision_brings_back_what_it_made(runs, no_model_runs):
     same(api.info(), whole)
 
 
+@pytest.mark.slow
 def test_new_weights_take_a_name_in_every_language_and_split(runs):
     extract(runs[0], corpus("data"), languages="swa")
     extract(runs[1], "data", languages="xho")
@@ -132,6 +135,7 @@ def test_a_folder_that_format_1_hashed_with_its_other_files_is_still_known(runs,
         assert set(extract(folder, "data")["state"]) == {"stored"}
 
 
+@pytest.mark.slow
 def test_names_that_differ_in_case_stay_apart_on_a_disk_that_ignores_it(runs, monkeypatch):
     for module in ("partitions", "items", "extraction_settings"):
         monkeypatch.setattr(f"probestore.store.{module}.slug", lambda name: slug(name).lower())
@@ -144,6 +148,7 @@ def test_names_that_differ_in_case_stay_apart_on_a_disk_that_ignores_it(runs, mo
     same(api.results("pos", model="Final"), first)
 
 
+@pytest.mark.slow
 def test_a_store_that_format_1_left_mixed_opens_whole_and_is_never_analysed_as_one_model(runs, caplog):
     for run, language in zip(runs, ("swa", "xho"), strict=True):
         extract(run, corpus("data"), languages=language)
@@ -190,6 +195,7 @@ def test_a_name_is_never_taken_for_another_model_s(runs):
     assert list(stamps(Path("features"))) == [Path("features/probestore.json")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["./gone", "run/gone"])
 def test_a_model_is_analysed_after_its_folder_has_gone(place, runs):
     shutil.copytree(runs[0], place)
@@ -198,6 +204,7 @@ def test_a_model_is_analysed_after_its_folder_has_gone(place, runs):
     assert set(analyse(models=place)["pos"]["model"]) == {"gone"}
 
 
+@pytest.mark.slow
 def test_no_warning_asks_for_an_analysis_that_cannot_clear_it(runs, caplog):
     extract(runs[0], corpus("data"))
     analyse()
@@ -224,6 +231,7 @@ def test_generated_text_goes_aside_with_its_model(no_model_runs):
     same(api.generate(models=first, prompts="eng.csv", **given), english)
 
 
+@pytest.mark.slow
 def test_labels_that_change_during_an_analysis_never_reach_its_cells(runs):
     class Relabelling(probestore.Analysis):
         needs = probestore.analysis.Needs(task="pos")
@@ -238,6 +246,7 @@ def test_labels_that_change_during_an_analysis_never_reach_its_cells(runs):
     assert not probestore.open_store().tasks()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: write(path, "{")], ids=["deleted", "cut"])
 def test_without_its_holders_a_store_says_so_and_prunes_no_version(harm, runs, caplog):
     for run in (*runs, runs[0]):
@@ -254,6 +263,7 @@ def test_without_its_holders_a_store_says_so_and_prunes_no_version(harm, runs, c
     assert api.verify().empty
 
 
+@pytest.mark.slow
 def test_a_split_that_is_not_read_keeps_its_name_in_a_store_of_format_1(runs):
     extract(f"whole={runs[0]}", corpus("data"))
     extract(f"trial={runs[0]}", "data", max_train_sentences=5)
@@ -262,6 +272,7 @@ def test_a_split_that_is_not_read_keeps_its_name_in_a_store_of_format_1(runs):
     assert len(api.info()) == 12
 
 
+@pytest.mark.slow
 def test_a_label_column_that_format_1_stored_as_the_task_s_own_comes_back(runs):
     rows = [f"na ya {number},{'ab'[number % 2]},{'xyz'[number % 3]}" for number in range(40)]
     given = {"tasks": "topic", "layers": "1", "poolings": "mean"}
@@ -277,6 +288,7 @@ def test_a_label_column_that_format_1_stored_as_the_task_s_own_comes_back(runs):
             same(api.results("topic"), results)
 
 
+@pytest.mark.slow
 def test_a_task_that_is_declared_anew_is_never_taken_for_the_earlier_one(runs, caplog):
     rows = [f"na ya {number},{'ab'[number % 2]},{'xyz'[number % 3]}" for number in range(40)]
     data = write(Path("swa.csv"), "\n".join(["text,mood,genre", *rows]))
@@ -288,6 +300,7 @@ def test_a_task_that_is_declared_anew_is_never_taken_for_the_earlier_one(runs, c
     assert api.results("mine")["warning"].str.contains("made with column=").all()
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_model_s_probe_is_marked_once_it_is_set_aside(runs):
     extract(runs[0], corpus("data"), languages="swa", layers="1")
     analyse()

@@ -17,6 +17,8 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.store.vectors import writer
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path("features")
 SHARDS = "vectors/**/vectors/c/*/*/0"
 

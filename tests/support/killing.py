@@ -1,28 +1,19 @@
 """Running a public call in a process of its own, and killing it."""
 
-import multiprocessing
+import gc
 import os
 import signal
 import time
 from contextlib import suppress
 
-from probestore import api
+from forking import CONTEXT
 
-# Forked from a server that has the libraries loaded, so that a kill lands in the work and not in an import.
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        "transformers.models.bert.modeling_bert",
-        "transformers.models.auto.tokenization_auto",
-        "zarr",
-        "distributed",
-        "probestore.api",
-    ]
-)
+from probestore import api
 
 
 def _call(name, settings, largest_file):
     os.setsid()
+    gc.freeze()  # Or each collection would go through every object of the preloaded libraries.
     if largest_file:
         import resource
 
@@ -31,7 +22,8 @@ def _call(name, settings, largest_file):
 
 
 def start(name, largest_file=None, **settings):
-    process = _CONTEXT.Process(target=_call, args=(name, settings, largest_file))
+    """Fork a process with the libraries loaded, so that a kill lands in the work and not in an import."""
+    process = CONTEXT.Process(target=_call, args=(name, settings, largest_file))
     process.start()
     return process
 
