@@ -17,8 +17,8 @@ _CLIPPED = """() => {
     if (box.left < 0 || box.right > width) found.push(`${where} leaves the window`);
     if (node.matches("td") && node.scrollWidth > node.clientWidth + 1) found.push(`${where} ${node.textContent}`);
     for (const text of node.matches("svg") ? node.querySelectorAll("text") : []) {
-      const own = text.getBoundingClientRect(), isShown = own.width && text.getAttribute("opacity") !== "0";
-      if (isShown && (outside(own, box) || /[^ ]…$/.test(text.textContent))) found.push(`${where} ${text.textContent}`);
+      const ink = text.getBoundingClientRect(), isShown = ink.width && text.getAttribute("opacity") !== "0";
+      if (isShown && (outside(ink, box) || /[^ ]…$/.test(text.textContent))) found.push(`${where} ${text.textContent}`);
     }
   }
   return found;
@@ -47,7 +47,7 @@ def ready(page):
 
 
 def unfold(page):
-    page.evaluate("document.querySelectorAll('details').forEach((own) => (own.open = true))")
+    page.evaluate("document.querySelectorAll('details').forEach((fold) => (fold.open = true))")
     return page
 
 

@@ -35,8 +35,8 @@ def rows(line, before="", after="\n"):
     """The sentences, with a `line` for each word. It can use their fields, and the numbers {n} and {s}."""
     text = ""
     for s, words in enumerate(SENTENCES, 1):
-        own = (line.format(n=n, s=s, **dict(zip(_FIELDS, word, strict=True))) for n, word in enumerate(words, 1))
-        text += before.format(s=s) + "".join(f"{row}\n" for row in own) + after
+        filled = (line.format(n=n, s=s, **dict(zip(_FIELDS, word, strict=True))) for n, word in enumerate(words, 1))
+        text += before.format(s=s) + "".join(f"{row}\n" for row in filled) + after
     return text
 
 
@@ -45,7 +45,7 @@ def lists(field):
 
 
 def lines(field):
-    return "".join(" ".join(own) + "\n" for own in lists(field))
+    return "".join(" ".join(sentence) + "\n" for sentence in lists(field))
 
 
 def in_lines(token):
@@ -57,7 +57,8 @@ def expected(**labels):
     """The table of words, with each of `labels` holding the field that it names."""
     table = {"sentence": [s for s, words in enumerate(SENTENCES) for _ in words]}
     return table | {
-        name: [cell for own in lists(field) for cell in own] for name, field in {"text": "word", **labels}.items()
+        name: [cell for sentence in lists(field) for cell in sentence]
+        for name, field in {"text": "word", **labels}.items()
     }
 
 

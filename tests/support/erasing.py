@@ -59,18 +59,18 @@ class Plain:
         name = transformers.AutoConfig.from_pretrained(source).architectures[0]
         self.network = getattr(transformers, name).from_pretrained(source, dtype=torch.float64).eval()
         self.is_masked = name.endswith("MaskedLM")
-        self.inputs = {split: list(self._inputs(own, seed)) for split, own in frame.groupby("split")}
+        self.inputs = {split: list(self._inputs(rows, seed)) for split, rows in frame.groupby("split")}
 
     def _inputs(self, frame, seed):
         """For each sentence, a row for each position."""
         frame = frame.assign(hidden=hidden_words(len(frame), seed) & self.is_masked)
         for _, words in frame.groupby("sentence"):
             encoded = tokenizer("unigram")(words["word"].tolist(), is_split_into_words=True)
-            own = words.reset_index().reindex(encoded.word_ids()).reset_index(drop=True)
-            yield own.assign(id=encoded["input_ids"], hidden=own["hidden"].eq(True))
+            tokens = words.reset_index().reindex(encoded.word_ids()).reset_index(drop=True)
+            yield tokens.assign(id=encoded["input_ids"], hidden=tokens["hidden"].eq(True))
 
     def _run(self, tokens, layer, change):
-        stacks = (own for own in self.network.modules() if isinstance(own, torch.nn.ModuleList))
+        stacks = (module for module in self.network.modules() if isinstance(module, torch.nn.ModuleList))
         layers = max(stacks, key=len)
 
         def before(_, given):

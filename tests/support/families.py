@@ -102,7 +102,7 @@ def mean_states(network, sentences):
     with torch.no_grad():
         inputs = (torch.tensor([tokenizer("unigram").encode(text)]) for text in sentences)
         states = [torch.cat(network(input_ids=ids, output_hidden_states=True).hidden_states) for ids in inputs]
-    return torch.stack([own[:, start:].mean(1) for own in states], 1).numpy()
+    return torch.stack([layers[:, start:].mean(1) for layers in states], 1).numpy()
 
 
 SENTENCES = ["Habari ya asubuhi rafiki yangu mpendwa sana leo", "Ina zuwa", "Watoto wanacheza nje ya nyumba", "na"]

@@ -12,8 +12,13 @@ from urllib.parse import unquote, urlsplit
 def environment(address, home):
     """For a process that knows only the hub at `address`. The library reads these as it is imported."""
     kept = {name: text for name, text in os.environ.items() if not name.startswith(("HF_", "HUGGING", "TRANSFORMERS_"))}
-    own = {"HF_ENDPOINT": address, "HF_HOME": str(home), "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
-    return kept | own | {"no_proxy": "127.0.0.1"}
+    variables = {
+        "HF_ENDPOINT": address,
+        "HF_HOME": str(home),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_XET": "1",
+    }
+    return kept | variables | {"no_proxy": "127.0.0.1"}
 
 
 class Hub:

@@ -72,8 +72,8 @@ def plant(
     writer.begin({})
     for block, layers in writer.missing().items():
         span = group.block(block)
-        own = [row - span.start for row in empty if span.start <= row < span.stop]
-        writer.write(block, layers, np.asarray(vectors)[layers, span], own, {})
+        empty_in_block = [row - span.start for row in empty if span.start <= row < span.stop]
+        writer.write(block, layers, np.asarray(vectors)[layers, span], empty_in_block, {})
     writer.publish({})
 
 

@@ -36,8 +36,9 @@ def treebank(sentences, seed=0, documents=0):
 def conllu(words):
     lines, document = [], -1
     for number, sentence in words.groupby("sentence"):
-        if (own := sentence["document"].iloc[0]) != document:
-            lines.append(f"# newdoc id = d{(document := own)}")
+        if sentence["document"].iloc[0] != document:
+            document = sentence["document"].iloc[0]
+            lines.append(f"# newdoc id = d{document}")
         lines.append(f"# sent_id = s{number}")
         for w in sentence.itertuples():
             lines.append(f"{w.id}\t{w.text}\t_\t{w.pos}\t_\t{w.feats}\t{w.head}\t{w.deprel}\t_\t_")
