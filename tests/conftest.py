@@ -1,7 +1,10 @@
 import gc
+import os
 import re
 import shutil
-from functools import cache
+import tempfile
+from functools import cache, partial
+from pathlib import Path
 
 import clusters
 import dask
@@ -16,6 +19,8 @@ from probestore import api
 
 # Each takes seconds to set up, so a test that uses one counts as slow without being marked.
 COSTLY_FIXTURES = {"browser", "own_cluster", "scheduler", "studied"}
+MEMORY_DISK = Path("/dev/shm")
+ROOM_FOR_FILES = 4 * 10**9  # In bytes. A whole run writes under half of this.
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=30, database=None, suppress_health_check=list(HealthCheck)
@@ -23,12 +28,26 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes about a second or more, so `make check` leaves it out")
     # Importing the libraries makes millions of lasting objects, which frequent collections would go through again.
     gc.set_threshold(100_000)
     # A local Dask cluster forks its workers, unless the test takes `fresh_workers`.
     dask.config.set({DASK_START_METHOD: "forkserver"})
+    _keep_files_in_memory(config)
+
+
+def _keep_files_in_memory(config):
+    """Put the tests' many small files in Linux's memory disk if it has room, and delete them at the end.
+
+    To look at a failed test's files, name a folder for them with `--basetemp`.
+    """
+    if config.option.basetemp or not os.access(MEMORY_DISK, os.W_OK):
+        return
+    if shutil.disk_usage(MEMORY_DISK).free > ROOM_FOR_FILES:
+        config.option.basetemp = tempfile.mkdtemp(prefix="pytest-", dir=MEMORY_DISK)
+        config.add_cleanup(partial(shutil.rmtree, config.option.basetemp, ignore_errors=True))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -9,6 +9,7 @@ import sys
 import tarfile
 import tempfile
 from contextlib import chdir, suppress
+from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -73,9 +74,17 @@ def tables(root):
 
 def unpack(archive, folder):
     """Gives `features`, `study.toml` and `tables` in `folder`."""
-    with tarfile.open(archive) as packed:
-        packed.extractall(folder, filter="data")
+    shutil.copytree(_unpack_once(archive).name, folder, dirs_exist_ok=True)
     return folder / "features"
+
+
+@cache
+def _unpack_once(archive):
+    """Return a temporary folder with the archive's files. Copying them takes a fifth of the time of unpacking."""
+    unpacked = tempfile.TemporaryDirectory()
+    with tarfile.open(archive) as packed:
+        packed.extractall(unpacked.name, filter="data")
+    return unpacked
 
 
 def make(archive):
