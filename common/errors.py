@@ -1,26 +1,54 @@
-"""Errors that a user can act on."""
+"""The errors that probestore raises for mistakes a user can correct, and helpers that word their messages.
+
+The command line prints such an error as a message, without a traceback.
+"""
 
 from collections.abc import Iterable
 
+# The remedy to give when a write fails because the disk is full.
 FOR_A_FULL_DISK = "Free some space, as `probestore prune` does, and repeat the command: finished work is kept."
+
+_OUT_OF_MEMORY_PHRASES = (
+    "out of memory",
+    "allocate memory",
+    "not enough memory",
+    "alloc_failed",
+    "invalid buffer size",
+)
 
 
 class ProbestoreError(ValueError):
-    """A mistake in the input. The message names the cause and the cure."""
+    """A mistake in the user's input or files. The message names the cause and the remedy.
 
-    partial: object = None  # What a call that stores nothing had found before it failed.
+    Attributes
+    ----------
+    partial : object
+        The results that a call had computed before it failed, if it is a call that stores nothing. Otherwise None.
+
+    Examples
+    --------
+    >>> from probestore import ProbestoreError, open_store
+    >>> try:
+    ...     open_store("features").results("pos", language="Zulu")
+    ... except ProbestoreError as error:
+    ...     print(error)
+    There is no language 'Zulu' here. Choose from: ...
+    """
+
+    partial: object = None
 
 
 class UnknownNameError(ProbestoreError):
-    """A name that matches nothing."""
+    """The user gave a name, such as a model's or a language's, that matches nothing."""
 
     @classmethod
-    def among(cls, kind: str, name: object, known: Iterable[object]) -> "UnknownNameError":
-        return cls(f"There is no {kind} '{name}' here. Choose from: {listing(known) or '(none)'}.")
+    def among(cls, kind: str, name: object, choices: Iterable[object]) -> "UnknownNameError":
+        """Return an error that says `name` is not one of `choices`. `kind` is a noun, such as "language"."""
+        return cls(f"There is no {kind} '{name}' here. Choose from: {listing(choices) or '(none)'}.")
 
 
 class DownloadError(ProbestoreError):
-    """A published file could not be fetched."""
+    """A published file could not be downloaded."""
 
 
 class DamageError(ProbestoreError):
@@ -28,36 +56,62 @@ class DamageError(ProbestoreError):
 
     @classmethod
     def at(cls, path: object) -> "DamageError":
+        """Return an error that names the damaged file and says how to repair the store."""
         return cls(f"{path} is damaged or missing. Run `probestore verify`, then repeat the command that wrote it.")
 
 
 def removed_meanwhile(what: str) -> ProbestoreError:
+    """Return the error for something that was deleted from the store after this process had looked it up."""
     return ProbestoreError(f"{what} has been removed from the store meanwhile.")
 
 
 def listing(names: Iterable[object], most: int = 30) -> str:
-    """Join distinct names for a message."""
+    """Join the distinct `names` with commas, for a message. Those after the first `most` are only counted."""
     distinct = [str(name) for name in dict.fromkeys(names)]
-    rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + rest
+    text = ", ".join(distinct[:most])
+    if len(distinct) > most:
+        text += f" and {len(distinct) - most} more"
+    return text
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of a library's error, for quoting in ours."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+    """Return the first line of a library's error, or its class's name if it has no message, to quote in ours."""
+    lines = str(error).strip().splitlines()
+    if not lines:
+        return type(error).__name__
+    return lines[0].rstrip(".")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch has a class for this on CUDA alone, and even there not for the libraries that it calls."""
-    signs = ("out of memory", "allocate memory", "not enough memory", "alloc_failed", "invalid buffer size")
-    is_worded_so = isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
-    return is_worded_so or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    """Return whether `error` means that the host or a device ran out of memory.
+
+    The message is searched too, because torch has a class for this only on CUDA, and does not use it even there for
+    failures in the libraries that it calls.
+    """
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    if not isinstance(error, RuntimeError):
+        return False
+    message = str(error).lower()
+    return any(phrase in message for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def raise_failures(failures: Iterable[str], heading: str, partial: object = None) -> None:
-    """End a run that carried on past some failures, with one error that lists them."""
+    """Raise one error that lists all the failures that a run carried on past. Do nothing if there were none.
+
+    Parameters
+    ----------
+    failures
+        A message for each failure. Repeated messages are listed once.
+    heading
+        The line above the list. A single failure is reported without it.
+    partial
+        The results that did succeed, for `ProbestoreError.partial`.
+    """
     distinct = list(dict.fromkeys(failures))
-    if distinct:
-        error = ProbestoreError("\n- ".join([heading, *distinct]) if distinct[1:] else distinct[0])
-        error.partial = partial
-        raise error
+    if not distinct:
+        return
+    lines = distinct if len(distinct) == 1 else [heading, *distinct]
+    error = ProbestoreError("\n- ".join(lines))
+    error.partial = partial
+    raise error

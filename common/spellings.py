@@ -1,7 +1,11 @@
-"""The ways in which a caller may write one thing: singular or plural, one value or many, layers as text."""
+"""Turn the different ways in which a user may write an argument or a name into one form.
+
+A keyword may be singular or plural, a value may be one item or a list, layers and sizes may be text such as
+`0,4,8-12`, and the name of a column or a metric may differ in letter case, spaces or hyphens.
+"""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set, ValuesView
 from functools import wraps
 from inspect import signature
 from pathlib import Path
@@ -12,87 +16,136 @@ from probestore.common.errors import ProbestoreError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_LAYERS = 1000
-ALL = "all"
-# A Path has already turned a URL's two slashes into one.
+MOST_LAYERS = 1000  # The highest layer number that is accepted.
+ALL = "all"  # What a user writes for every layer, or for the whole training set.
+
+_LAYER_OR_RANGE = re.compile(r"\s*(?P<first>\d+)\s*(?:-\s*(?P<last>\d+)\s*)?")
+_POSITIVE_NUMBER = re.compile(r"[1-9]\d{0,11}")
+# One slash is enough, because `Path` turns a URL's two slashes into one.
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 # As scp and rsync write it: `me@laptop:x` or `laptop:x`. One letter before the colon is a Windows drive.
-_ON_A_HOST = re.compile(r"(?:[^/\\:]+@)?\[[^/\\]+\]:|[^/\\:]{2,}:")
+_REMOTE_PATH = re.compile(r"(?:[^/\\:]+@)?\[[^/\\]+\]:|[^/\\:]{2,}:")
+_DICT_VALUES: type[ValuesView[Any]] = type({}.values())
 
 
 def singular(name: str) -> str:
-    return "corpus" if name in ("corpus", "corpora") else name.removesuffix("s")
+    """Return the singular of a keyword's name, such as `model` for `models`."""
+    if name in ("corpus", "corpora"):
+        return "corpus"
+    return name.removesuffix("s")
 
 
 def plural(name: str) -> str:
-    return "corpora" if name == "corpus" else f"{name}s"
+    """Return the plural of a keyword's singular name."""
+    if name == "corpus":
+        return "corpora"
+    return f"{name}s"
 
 
 def plain(value: Any) -> Any:
-    """Python's own numbers and lists for NumPy's and pandas's, and a list for any other run of values."""
+    """Convert NumPy's and pandas's values to built-in ones, and a tuple, range, set or iterator to a list."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, list | tuple | range | Set | Iterator) or type(value) is type({}.values()):
+    if isinstance(value, list | tuple | range | Set | Iterator) or type(value) is _DICT_VALUES:
         return [plain(item) for item in value]
     return value
 
 
 def as_list(value: Any) -> list[Any]:
-    """One value or many as a list, and None as an empty one."""
+    """Return one value or many as a list. None gives an empty list."""
     value = plain(value)
     if value is None:
         return []
-    return value if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return value
+    return [value]
 
 
-def parse_layers(given: Any) -> list[Any] | None:
-    """Layers from numbers, from text such as `0,4,8-12` or `none`, or from a list of these. None is all of them."""
-    if given is None:
+def parse_layers(value: Any) -> list[Any] | None:
+    """Return the layers that `value` names, or None for all layers.
+
+    `value` is a number, text such as `0,4,8-12`, `all` or `none`, or a list of these. None also means all layers.
+    Items that are not text are passed on unchecked.
+    """
+    if value is None:
         return None
     layers: list[Any] = []
-    for item in as_list(given):
+    for item in as_list(value):
         if not isinstance(item, str):
             layers.append(item)
-        elif item.strip().lower() == "all":
+            continue
+        keyword = item.strip().lower()
+        if keyword == ALL:
             return None
-        elif item.strip().lower() != "none":
-            layers += _layers_in(item)
+        if keyword != "none":
+            layers += _parse_layer_ranges(item)
     return layers
 
 
-def _layers_in(text: str) -> list[int]:
+def _parse_layer_ranges(text: str) -> list[int]:
+    """Return the sorted, distinct layers in text such as `0,4,8-12`. A range includes both ends."""
+    problem = f"'{text}' is no list of layers; write it like 0,4,8-12."
     layers: set[int] = set()
-    for piece in text.split(","):
-        match = re.fullmatch(r"\s*(\d+)\s*(?:-\s*(\d+)\s*)?", piece)
-        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MOST_LAYERS:
-            raise ProbestoreError(f"'{text}' is no list of layers; write it like 0,4,8-12.")
-        layers.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    for part in text.split(","):
+        match = _LAYER_OR_RANGE.fullmatch(part)
+        if not match:
+            raise ProbestoreError(problem)
+        first = int(match["first"])
+        last = int(match["last"] or match["first"])
+        if not first <= last <= MOST_LAYERS:
+            raise ProbestoreError(problem)
+        layers.update(range(first, last + 1))
     return sorted(layers)
 
 
-def parse_sizes(given: Any) -> list[int | str]:
-    """Numbers of sentences, from numbers or text such as `25,100,all`, in rising order and with any `all` last."""
-    pieces = [piece.strip().lower() for item in as_list(given) for piece in str(item).split(",")]
-    if odd := [piece for piece in pieces if not re.fullmatch(rf"[1-9]\d{{0,11}}|{ALL}", piece)]:
-        raise ProbestoreError(f"'{odd[0]}' is no number of sentences; write them like 25,100,1000,all.")
-    return [*sorted({int(piece) for piece in pieces if piece != ALL}), *({ALL} & set(pieces))]
+def parse_sizes(value: Any) -> list[int | str]:
+    """Return the training-set sizes, in sentences, that `value` names: in rising order, with any `all` last.
+
+    `value` is a number, text such as `25,100,all`, or a list of these.
+    """
+    parts: list[str] = []
+    for item in as_list(value):
+        parts += [part.strip().lower() for part in str(item).split(",")]
+
+    numbers: set[int] = set()
+    for part in parts:
+        if _POSITIVE_NUMBER.fullmatch(part):
+            numbers.add(int(part))
+        elif part != ALL:
+            raise ProbestoreError(f"'{part}' is no number of sentences; write them like 25,100,1000,all.")
+
+    sizes: list[int | str] = [*sorted(numbers)]
+    if ALL in parts:
+        sizes.append(ALL)
+    return sizes
 
 
-def respelt(given: Mapping[str, Any], known: Iterable[str]) -> dict[str, Any]:
-    """`given`, with each name that is the singular or the plural of a `known` one spelt as that is."""
-    known = set(known)
-    found: dict[str, Any] = {}
-    for name, value in given.items():
-        meant = next((spelling for spelling in (name, singular(name), plural(name)) if spelling in known), name)
-        if found.get(meant) is not None and value is not None:
-            raise ProbestoreError(f"Give {singular(meant)} or {plural(singular(meant))}, not both.")
-        if found.get(meant) is None:
-            found[meant] = value
-    return found
+def respelt(keywords: Mapping[str, Any], accepted_names: Iterable[str]) -> dict[str, Any]:
+    """Return `keywords`, with each key that is the singular or plural of an accepted name renamed to that name.
+
+    Other keys stay as they are. Raise if both forms of one name have a value other than None.
+    """
+    accepted_names = set(accepted_names)
+    renamed: dict[str, Any] = {}
+    for keyword, value in keywords.items():
+        name = _find_accepted_form(keyword, accepted_names)
+        if renamed.get(name) is None:
+            renamed[name] = value
+        elif value is not None:
+            raise ProbestoreError(f"Give {singular(name)} or {plural(singular(name))}, not both.")
+    return renamed
+
+
+def _find_accepted_form(keyword: str, accepted_names: Collection[str]) -> str:
+    """Return `keyword`, its singular or its plural, whichever is accepted. If none is, return `keyword`."""
+    for form in (keyword, singular(keyword), plural(keyword)):
+        if form in accepted_names:
+            return form
+    return keyword
 
 
 def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
-    """Let a function take `models=` for its `model=`, and the other way round."""
+    """Decorate a function so that it accepts `models=` for its `model=`, and the other way round."""
     parameters = signature(function).parameters.values()
     names = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
 
@@ -104,28 +157,41 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def local_folder(location: str | Path) -> Path:
-    """Return a folder's path. Refuse a URL or a place on another machine, which would become a folder's name."""
-    text, path = str(location), Path(location)
-    refusal = f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk."
+    """Return the path of a folder on this machine, which need not exist yet.
+
+    Raise for a URL or a `host:path`, which would otherwise be taken for the name of a new local folder.
+    """
+    text = str(location)
+    path = Path(location)
+    problem = f"{location} is an address, and this takes a folder. Mount it, or copy it to a disk."
     if _URL.match(text) and not path.exists():
-        raise ProbestoreError(refusal)
-    if _ON_A_HOST.match(text) and not Path(path.parts[0]).exists():
-        raise ProbestoreError(f"{refusal} For a new folder of that name here, give its absolute path.")
-    if text.startswith(".") and _ON_A_HOST.match(str(path)):
-        return path.absolute()  # A Path drops the ./ that showed it to be local, and it may be checked again.
+        raise ProbestoreError(problem)
+    if _REMOTE_PATH.match(text) and not Path(path.parts[0]).exists():
+        raise ProbestoreError(f"{problem} For a new folder of that name here, give its absolute path.")
+    if text.startswith(".") and _REMOTE_PATH.match(str(path)):
+        # `Path` drops the ./ that shows `./run:1` to be local, and the result may be passed to this function again.
+        return path.absolute()
     return path.expanduser()
 
 
 def metric_name(text: str) -> str:
-    """`Macro-F1` is `macro_f1`."""
+    """Return a metric's name as it is stored, such as `macro_f1` for `Macro-F1`."""
     return "_".join(str(text).replace("-", " ").split()).lower()
 
 
 def header_key(name: str) -> str:
+    """Return the form in which column names are compared, such as `sentence_id` for `Sentence ID`."""
     return "_".join(name.replace("-", " ").split()).casefold()
 
 
 def find_column(columns: Iterable[str], *names: str) -> str | None:
-    """The first of `names` that is there, in any letter case."""
-    keys = {header_key(column): column for column in columns}
-    return next((keys[header_key(name)] for name in names if header_key(name) in keys), None)
+    """Return the column that matches the first of `names` to have a match, or None.
+
+    Letter case is ignored, and spaces, hyphens and underscores count as the same. The result is spelt as in `columns`.
+    """
+    columns_by_key = {header_key(column): column for column in columns}
+    for name in names:
+        key = header_key(name)
+        if key in columns_by_key:
+            return columns_by_key[key]
+    return None

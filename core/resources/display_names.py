@@ -1,4 +1,9 @@
-"""The short names that models have in tables, figures and warnings."""
+"""Give models the short names that tables, figures and warnings show.
+
+A model is stored under its full name, such as `Davlan/afro-xlmr-base`. It is shown under the label that a study file
+gave it, or else under a built-in label or a shortened name. Code that shows a store's results runs inside
+`with names_in(root)`, and calls `display_name` for each model.
+"""
 
 import re
 from collections import Counter
@@ -10,52 +15,81 @@ from pathlib import Path
 from probestore.core.resources.models import built_in_label, hub_id, step_in
 from probestore.store.repository import Repository
 
-_HUB_ID = re.compile(r"[\w.-]+/([\w.-]+)")
-_COMMIT = re.compile(r"[0-9a-f]{40}")
-_MOST_CHARACTERS = 40
-# Those of the store that is being shown. Every table and chart needs them, and none should have to pass them on.
-_in_use: ContextVar[Mapping[str, str] | None] = ContextVar("model_names", default=None)
+_HUB_ID = re.compile(r"[\w.-]+/(?P<name>[\w.-]+)")  # owner/name
+_COMMIT_HASH = re.compile(r"[0-9a-f]{40}")
+_SHORT_HASH_LENGTH = 7
+_MAX_NAME_LENGTH = 40
+
+# The display name of each model in the store that is being shown. Every table and chart needs these, and a context
+# variable saves each of them from passing the names on.
+_current_names: ContextVar[Mapping[str, str] | None] = ContextVar("model_names", default=None)
 
 
 def display_name(model: str) -> str:
-    return (_in_use.get() or {}).get(model) or _short_name(model, {})
+    """Return the name to show for a model. Outside `names_in`, the labels from study files are not known."""
+    names = _current_names.get() or {}
+    return names.get(model) or _shorten_name(model, labels={})
 
 
 @contextmanager
 def names_in(root: Path) -> Iterator[None]:
-    """Meanwhile models have the labels that studies gave them, and no two of the store's have one name."""
+    """Make `display_name` use the labels of the store at `root`, and give no two of its models the same name."""
     repository = Repository(root)
     versions = repository.versions
-    models = list(versions.models) or [group.model for group in repository.groups()]
-    models += filter(None, [versions.lineage(model).series for model in models])
-    token = _in_use.set(_distinct_names(models, repository.model_labels()))
+    models = list(versions.models)
+    if not models:
+        models = [group.model for group in repository.groups()]
+    # A series of checkpoints is shown under a name too.
+    series_names = [versions.lineage(model).series for model in models]
+    models += [series for series in series_names if series]
+
+    token = _current_names.set(_choose_distinct_names(models, repository.model_labels()))
     try:
         yield
     finally:
-        _in_use.reset(token)
+        _current_names.reset(token)
 
 
-def _distinct_names(models: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
-    names = {model: _short_name(model, labels) for model in models}
-    bearers = Counter(names.values())
-    for model, name in names.items():
-        if bearers[name] > 1:
-            names[model] = f"{name} ({model})" if hub_id(model) in labels else model
-    # A model that is not listed among the versions keeps its label all the same.
-    return dict(labels) | names
+def _choose_distinct_names(models: Iterable[str], labels: Mapping[str, str]) -> dict[str, str]:
+    """Return each model's display name. Models whose short names are equal are told apart by their full names."""
+    short_names = {model: _shorten_name(model, labels) for model in models}
+    uses = Counter(short_names.values())
+    names = dict(labels)  # A labelled model that is not among `models` still keeps its label.
+    for model, short_name in short_names.items():
+        if uses[short_name] == 1:
+            names[model] = short_name
+        elif hub_id(model) in labels:
+            names[model] = f"{short_name} ({model})"
+        else:
+            names[model] = model
+    return names
 
 
-def _short_name(model: str, labels: Mapping[str, str]) -> str:
-    if label := labels.get(hub_id(model)) or built_in_label(model):
+def _shorten_name(model: str, labels: Mapping[str, str]) -> str:
+    """Return a model's label if it has one, or else its name without the hub owner and with a short commit hash."""
+    label = labels.get(hub_id(model)) or built_in_label(model)
+    if label:
         return label
-    name, at, revision = model.partition("@")
-    if at:
-        return f"{_short_name(name, labels)}@{revision[:7] if _COMMIT.fullmatch(revision) else revision}"
-    run, slash, checkpoint = name.rpartition("/")
+
+    name, at_sign, revision = model.partition("@")
+    if at_sign:
+        if _COMMIT_HASH.fullmatch(revision):
+            revision = revision[:_SHORT_HASH_LENGTH]
+        return f"{_shorten_name(name, labels)}@{revision}"
+
+    training_run, slash, checkpoint = name.rpartition("/")
     if slash and step_in(checkpoint) is not None:
-        return f"{_short_name(run, labels)}/{checkpoint}"
-    if without_owner := _HUB_ID.fullmatch(name):
-        name = without_owner[1]
-        half = _MOST_CHARACTERS // 2
-        return name if len(name) <= _MOST_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
+        return f"{_shorten_name(training_run, labels)}/{checkpoint}"
+
+    hub_match = _HUB_ID.fullmatch(name)
+    if hub_match:
+        return _cut_middle(hub_match["name"])
     return name
+
+
+def _cut_middle(name: str) -> str:
+    """Replace the middle of a name that is too long with an ellipsis."""
+    if len(name) <= _MAX_NAME_LENGTH:
+        return name
+    half = _MAX_NAME_LENGTH // 2
+    return f"{name[: half - 1]}…{name[-half:]}"

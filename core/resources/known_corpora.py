@@ -1,7 +1,12 @@
-"""The built-in corpora and other published files: where they are, and whom to credit."""
+"""The catalogue of built-in corpora and other published files: their addresses, checksums and credits.
+
+A published file is named by its path in the data folder, such as `masakhane-pos/data/hau/train.txt`. The start of that
+path is a key of `SOURCES`, which gives its address. `extract/corpora/downloads.py` does the downloading.
+"""
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from probestore.common.errors import UnknownNameError, listing
@@ -9,10 +14,10 @@ from probestore.core.resources.languages import GROUPS
 
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
 PROMPTS = Path(__file__).with_name("prompts.tsv")
-BUILT_IN_PROMPTS = "built-in prompts"  # Their name in the store.
+BUILT_IN_PROMPTS = "built-in prompts"  # The corpus name under which answers to PROMPTS are stored.
 
 _GITHUB = "https://raw.githubusercontent.com"
-# By the folder that their files are kept in. Addresses are pinned to a commit or a release.
+# The base address of each folder in the data folder. Each is pinned to a commit or a release.
 SOURCES = {
     "masakhane-pos": f"{_GITHUB}/masakhane-io/masakhane-pos/a42273eb27d37f3dedfc3914bfccb88199e10454",
     "masakhane-ner": f"{_GITHUB}/masakhane-io/masakhane-ner/ba5843cd08aa491d5f96a5e809e71eb9ec461391",
@@ -21,6 +26,7 @@ SOURCES = {
     "glottolog-cldf": f"{_GITHUB}/glottolog/glottolog-cldf/b6d3ea20a1a305a94b1e8a1198943f26b7bd2756",
     "world-atlas": "https://cdn.jsdelivr.net/npm/world-atlas@2.0.2",
 }
+# The two files that the map of language coverage is drawn from.
 GLOTTOLOG = "glottolog-cldf/cldf/languages.csv"
 COUNTRY_SHAPES = "world-atlas/countries-50m.json"
 COVERAGE_CREDIT = "Glottolog 5.1 (Hammarström et al.; CC BY 4.0) and Natural Earth (public domain)"
@@ -28,48 +34,68 @@ COVERAGE_CREDIT = "Glottolog 5.1 (Hammarström et al.; CC BY 4.0) and Natural Ea
 
 @dataclass(frozen=True)
 class Corpus:
-    """A built-in corpus: files at `pattern`, or else the data set `hub`."""
+    """A corpus that `--data` accepts by name.
+
+    Attributes
+    ----------
+    credit
+        Its name, authors and licence, for reports.
+    defaults
+        The languages that are read when the user names none.
+    pattern
+        The path of its files in the data folder, with `{language}` and `{split}` to fill in.
+    hub
+        Its name on the Hugging Face Hub, if it is loaded from there instead of from files.
+    unlisted
+        Languages that are published, but have no entry in checksums.tsv.
+    """
 
     credit: str
-    defaults: tuple[str, ...] = ()  # The languages that are read when none is named.
+    defaults: tuple[str, ...] = ()
     pattern: str = ""
     hub: str = ""
-    unlisted: tuple[str, ...] = ()  # Languages that are published but have no checksum here.
+    unlisted: tuple[str, ...] = ()
 
     @property
     def languages(self) -> list[str]:
+        """All the languages of a corpus that has a `pattern`, sorted."""
         folder = self.pattern.partition("{")[0]
+        # A path ends in `<language>/<split's file>`.
         listed = {path.split("/")[-2] for path in checksums() if path.startswith(folder)}
         return sorted(listed | set(self.unlisted))
 
 
-_PROBING_PAPER = ("swa", "ibo", "hau", "lug", "xho", "pcm")
-_GROUPED = tuple(dict.fromkeys(["eng_Latn", *(code for group in GROUPS.values() for code in group)]))
+# The languages of the paper whose probing study probestore reproduces.
+_PROBING_PAPER_LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
+# English, and each language of the named groups once.
+_GROUP_LANGUAGES = tuple(dict.fromkeys(chain(["eng_Latn"], *GROUPS.values())))
 CORPORA = {
     "sample": Corpus("probestore's bundled sample: model-written and model-labelled, for trying the tool only"),
     "masakhapos": Corpus(
-        "MasakhaPOS (Dione et al. 2023; CC BY-NC 4.0)", _PROBING_PAPER, "masakhane-pos/data/{language}/{split}.txt"
+        "MasakhaPOS (Dione et al. 2023; CC BY-NC 4.0)",
+        _PROBING_PAPER_LANGUAGES,
+        "masakhane-pos/data/{language}/{split}.txt",
     ),
     "masakhaner2": Corpus(
         "MasakhaNER 2.0 (Adelani et al. 2022; CC BY-NC 4.0)",
-        _PROBING_PAPER,
+        _PROBING_PAPER_LANGUAGES,
         "masakhane-ner/MasakhaNER2.0/data/{language}/{split}.txt",
         unlisted=("bam", "bbj", "ewe", "fon", "luo", "mos", "nya", "tsn", "twi", "wol"),
     ),
     "masakhanews": Corpus(
         "MasakhaNEWS (Adelani et al. 2023; AFL-3.0 by its hub card)",
-        _PROBING_PAPER,
+        _PROBING_PAPER_LANGUAGES,
         "masakhane-news/data/{language}/{split}.tsv",
         unlisted=("amh", "eng", "fra", "lin", "orm", "run", "sna", "som", "tir", "yor"),
     ),
     "sib200": Corpus(
         "SIB-200 (Adelani et al. 2023; NLLB Team 2022; CC BY-SA 4.0)",
-        _GROUPED,
+        _GROUP_LANGUAGES,
         "sib-200/data/annotated/{language}/{split}.tsv",
     ),
     "flores": Corpus(
         "FLORES+ (NLLB Team 2022; CC BY-SA 4.0)",
-        tuple(code.replace("zho", "cmn") for code in _GROUPED),
+        tuple(code.replace("zho", "cmn") for code in _GROUP_LANGUAGES),  # FLORES+ codes Chinese as Mandarin.
         hub="openlanguagedata/flores_plus",
     ),
     "wikiann": Corpus(
@@ -82,24 +108,26 @@ CORPORA = {
 
 @dataclass(frozen=True)
 class Treebank:
-    """One of Universal Dependencies, at a commit."""
+    """A built-in treebank of Universal Dependencies (UD), pinned to a commit of its repository."""
 
-    name: str
-    language: str
-    prefix: str  # Of its files' names.
-    splits: tuple[str, ...]
+    name: str  # Its repository's name, without `UD_`.
+    language: str  # An ISO 639-3 code.
+    prefix: str  # The start of its files' names.
+    splits: tuple[str, ...]  # The splits that it publishes.
     commit: str
     authors: str
 
     @property
     def folder(self) -> str:
+        """Its folder in the data folder."""
         return f"{UD}/UD_{self.name}"
 
     def file(self, split: str) -> str:
+        """Return the path of one split's file in the data folder."""
         return f"{self.folder}/{self.prefix}-ud-{split}.conllu"
 
 
-UD = "ud"
+UD = "ud"  # The prefix in `--data ud:Wolof-WTB`, and the treebanks' folder.
 _ALL_SPLITS = ("train", "dev", "test")
 TREEBANKS = (
     Treebank("Amharic-ATT", "amh", "am_att", ("test",), "2a7b52094758edd88ea67690ff86aed6a2f51481", "Ephrem et al."),
@@ -127,38 +155,56 @@ TREEBANKS = (
         "Kahane, Guillaume, Caron and Jiang",
     ),
 )
-SOURCES |= {own.folder: f"{_GITHUB}/UniversalDependencies/UD_{own.name}/{own.commit}" for own in TREEBANKS}
+SOURCES |= {
+    treebank.folder: f"{_GITHUB}/UniversalDependencies/UD_{treebank.name}/{treebank.commit}" for treebank in TREEBANKS
+}
 
 
 def treebanks_in(data: str) -> list[Treebank]:
-    """Those that `ud:Wolof-WTB,Bambara-CRB` names; none for any other kind of data."""
+    """Return the treebanks that a `--data` value such as `ud:Wolof-WTB,Bambara-CRB` names.
+
+    The list is empty if `data` does not start with `ud:`.
+    """
     prefix, colon, names = data.partition(":")
     if prefix.strip().lower() != UD or not colon:
         return []
-    known = {spelling.lower(): own for own in TREEBANKS for spelling in (own.name, own.name.partition("-")[0])}
-    found = []
-    for name in map(str.strip, names.split(",")):
-        if not (treebank := known.get(name.lower().removeprefix(f"{UD}:").removeprefix("ud_"))):
-            raise UnknownNameError(
-                f"The treebank '{name}' is not built in. Choose from {listing(own.name for own in TREEBANKS)}, or "
-                "download it and give --data its folder."
-            )
-        found.append(treebank)
-    return list(dict.fromkeys(found))
+    treebanks = [_find_treebank(name.strip()) for name in names.split(",")]
+    return list(dict.fromkeys(treebanks))
+
+
+def _find_treebank(name: str) -> Treebank:
+    """Return the treebank for a name such as `Wolof-WTB`, `UD_Wolof-WTB` or `wolof`. Raise if none is built in."""
+    short_name = name.lower().removeprefix(f"{UD}:").removeprefix("ud_")
+    for treebank in TREEBANKS:
+        language_name = treebank.name.partition("-")[0]
+        if short_name in (treebank.name.lower(), language_name.lower()):
+            return treebank
+    choices = listing(treebank.name for treebank in TREEBANKS)
+    raise UnknownNameError(
+        f"The treebank '{name}' is not built in. Choose from {choices}, or download it and give --data its folder."
+    )
 
 
 def credit_of(data: str, language: str) -> str:
-    """It is "" for a user's own."""
-    for treebank in (own for own in treebanks_in(data) if own.language == language):
-        return f"UD {treebank.name} ({treebank.authors}; CC BY-SA 4.0)"
-    return CORPORA[data].credit if data in CORPORA else ""
+    """Return the authors and licence of one language of the corpus `data`, or "" if it is not built in."""
+    for treebank in treebanks_in(data):
+        if treebank.language == language:
+            return f"UD {treebank.name} ({treebank.authors}; CC BY-SA 4.0)"
+    if data in CORPORA:
+        return CORPORA[data].credit
+    return ""
 
 
 def address_of(file: str) -> str:
-    return next(base + file.removeprefix(folder) for folder, base in SOURCES.items() if file.startswith(f"{folder}/"))
+    """Return the address to download a published file from, given its path in the data folder."""
+    for folder, base_address in SOURCES.items():
+        if file.startswith(f"{folder}/"):
+            return base_address + file.removeprefix(folder)
+    raise KeyError(file)
 
 
 @cache
 def checksums() -> dict[str, str]:
-    lines = Path(__file__).with_name("checksums.tsv").read_text("utf-8").splitlines()[1:]
+    """Return the SHA-256 checksum of each published file, by its path in the data folder."""
+    _header, *lines = Path(__file__).with_name("checksums.tsv").read_text("utf-8").splitlines()
     return dict(line.split("\t") for line in lines)

@@ -1,14 +1,19 @@
-"""Language codes and names."""
+"""Recognise a language by any of its codes or names, such as `sw`, `swa`, `swh_Latn` or `Swahili`.
+
+Codes follow ISO 639. There, a macrolanguage such as `swa` (Swahili) covers several individual languages, or varieties,
+such as `swh` (Standard Swahili). Corpora and model cards often use the first to mean the second.
+"""
 
 import re
 import tomllib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from probestore.common.errors import ProbestoreError, UnknownNameError, listing
 
+# The named groups of languages that can be compared with each other, in FLORES-200's codes.
 GROUPS = {
     "semitic": ["arb_Arab", "amh_Ethi", "tir_Ethi"],
     "cushitic": ["gaz_Latn", "som_Latn"],
@@ -27,8 +32,8 @@ STANDARD_VARIETY = {
     "swa": "swh", "uzb": "uzn", "yid": "ydd", "zho": "cmn", "aka": "twi",
 }  # fmt: skip
 
-# Names in everyday use that differ from ISO 639's. The first of each is the one shown.
-_NAMES = {
+# Names in everyday use that differ from ISO 639's. The first of each list is shown in reports.
+_EVERYDAY_NAMES = {
     "ajp": ["South Levantine Arabic"],
     "apc": ["Levantine Arabic"],
     "gaz": ["Oromo"],
@@ -44,82 +49,139 @@ _NAMES = {
     "yor": ["Yoruba", "Yorùbá"],
     "zul": ["isiZulu"],
 }
-# A language, its script and, as in FLORES+, a dialect's Glottocode.
-_CODE = re.compile(r"([a-z]{2,3})(?:[_-]([a-z]{4})(?P<dialect>_[a-z]{4}\d{4})?)?", re.IGNORECASE)
-_RENAMED = {"apc_arab": "apc_arab_nort3139"}  # From FLORES-200 to FLORES+.
+# A language's code, perhaps with a script and, as in FLORES+, a dialect's Glottocode: `apc_Arab_nort3139`.
+_CODE = re.compile(r"(?P<language>[a-z]{2,3})(?:[_-](?P<script>[a-z]{4})(?P<dialect>_[a-z]{4}\d{4})?)?", re.IGNORECASE)
+# Codes of FLORES-200 that FLORES+ has changed, in lower case.
+_FLORES_PLUS_CODES = {"apc_arab": "apc_arab_nort3139"}
 
 
-def _plain(name: str) -> str:
+class _ParsedName(NamedTuple):
+    """What a language's code or name stands for."""
+
+    entry: Any  # An `iso639.Language`, or None if the language is unknown. Its `part3` is its three-letter code.
+    script: str  # In lower case, or "" if none is named.
+
+
+def _strip_qualifier(name: str) -> str:
+    """Return an ISO 639 name without its part in brackets, such as `Swahili` for `Swahili (macrolanguage)`."""
     return re.sub(r" \(.*\)", "", name)
 
 
 @cache
-def _table() -> dict[str, Any]:
-    """ISO 639 entries by every code and lower-case name."""
+def _index_iso_entries() -> dict[str, Any]:
+    """Return the ISO 639 entries by each of their codes and lower-case names."""
     import iso639
 
+    # Where entries share a key, the later wins: an active code (A) over a retired one, then a macrolanguage (M).
     entries = sorted(iso639.ALL_LANGUAGES, key=lambda entry: (entry.status == "A", entry.scope == "M", entry.part3))
-    table = {_plain(entry.name).casefold(): entry for entry in entries}
-    # Codes come last, since some tiny languages are named "En" or "Ewe".
-    for part in ("part2b", "part1", "part3"):
-        table |= {getattr(entry, part): entry for entry in entries if getattr(entry, part)}
-    return {name.casefold(): table[code] for code, names in _NAMES.items() for name in names} | table
+    index = {_strip_qualifier(entry.name).casefold(): entry for entry in entries}
+    # Codes win over names, since some tiny languages are named "En" or "Ewe".
+    for kind_of_code in ("part2b", "part1", "part3"):
+        for entry in entries:
+            code = getattr(entry, kind_of_code)
+            if code:
+                index[code] = entry
+    for code, names in _EVERYDAY_NAMES.items():
+        for name in names:
+            index.setdefault(name.casefold(), index[code])
+    return index
 
 
-def _parse(name: str) -> tuple[Any, str]:
-    """The ISO 639 entry (or None) and the script (or "") that a code or name stands for."""
-    if match := _CODE.fullmatch(name.strip()):
-        return _table().get(match[1].lower()), (match[2] or "").lower()
-    return _table().get(name.strip().casefold()), ""
+def _parse_name(name: str) -> _ParsedName:
+    """Look up a language's code or name."""
+    index = _index_iso_entries()
+    match = _CODE.fullmatch(name.strip())
+    if not match:
+        return _ParsedName(index.get(name.strip().casefold()), "")
+    script = match["script"] or ""
+    return _ParsedName(index.get(match["language"].lower()), script.lower())
 
 
 def _is_dialect(code: str) -> bool:
-    return bool((match := _CODE.fullmatch(code)) and match["dialect"])
+    """Return whether `code` ends in a dialect's Glottocode."""
+    match = _CODE.fullmatch(code)
+    return bool(match and match["dialect"])
 
 
 def iso_code(name: str) -> str | None:
-    entry = _parse(name)[0]
+    """Return the three-letter ISO 639-3 code for a language's code or name, or None if it is unknown."""
+    entry = _parse_name(name).entry
     return entry.part3 if entry else None
 
 
 def variety(name: str) -> str | None:
-    """One code for a language however it is spelt: `sw`, `swa`, `swh_Latn` and `Swahili` give `swh`."""
+    """Return one code for a language however it is written: `sw`, `swa`, `swh_Latn` and `Swahili` all give `swh`.
+
+    This is `iso_code`, with a macrolanguage replaced by its standard variety.
+    """
     code = iso_code(name)
-    return STANDARD_VARIETY.get(code, code) if code else None
+    if not code:
+        return None
+    return STANDARD_VARIETY.get(code, code)
 
 
 @cache
 def branches() -> dict[str, str]:
-    """The branch of its family that a language belongs to, for the codes in branches.toml."""
+    """Return the branch of its family, such as Bantu, for each language code in branches.toml."""
     families = tomllib.loads(Path(__file__).with_name("branches.toml").read_text("utf-8"))
-    return {code: name for family in families.values() for name, codes in family.items() for code in codes.split()}
+    branch_by_code: dict[str, str] = {}
+    for family in families.values():
+        for branch, codes in family.items():
+            branch_by_code |= dict.fromkeys(codes.split(), branch)
+    return branch_by_code
 
 
 def display_name(code: str) -> str:
-    """The language's name, or `code` itself if it is a user's own."""
-    entry = _parse(code)[0] if _CODE.fullmatch(code) and not _is_dialect(code) else None
-    return _NAMES.get(entry.part3, [_plain(entry.name)])[0] if entry else code
+    """Return the name to show for a language's code. A dialect's code, or a user's own name, is returned as it is."""
+    if not _CODE.fullmatch(code) or _is_dialect(code):
+        return code
+    entry = _parse_name(code).entry
+    if not entry:
+        return code
+    if entry.part3 in _EVERYDAY_NAMES:
+        return _EVERYDAY_NAMES[entry.part3][0]
+    return _strip_qualifier(entry.name)
 
 
 def resolve_language(name: str, present: Sequence[str]) -> str:
-    """The one language among `present` that `name` means."""
+    """Return the language among `present` that a user means by `name`. Raise if none fits, or several do.
+
+    `present` holds the languages of a corpus or a store, as they are spelt there.
+    """
     if name in present:
         return name
     typed = name.strip().casefold()
     matches = [code for code in present if code.casefold() == typed]
-    matches = matches or [code for code in present if code.casefold() == _RENAMED.get(typed)]
-    wanted, script = _parse(name)
-    if wanted and not matches and not _is_dialect(typed):
-        parsed = {code: _parse(code) for code in present}
-        known = {code: entry for code, (entry, own) in parsed.items() if entry and (not script or own in ("", script))}
-        matches = [code for code, entry in known.items() if entry.part3 == wanted.part3] or [
-            code
-            for code, entry in known.items()
-            if entry.macrolanguage == wanted.part3 or STANDARD_VARIETY.get(entry.part3) == wanted.part3
-        ]
-        matches = [code for code in matches if not _is_dialect(code)] or matches
+    if not matches:
+        matches = [code for code in present if code.casefold() == _FLORES_PLUS_CODES.get(typed)]
+    if not matches and not _is_dialect(typed):
+        matches = _match_by_iso_entry(name, present)
     if not matches:
         raise UnknownNameError.among("language", name, present)
     if len(set(matches)) > 1:
         raise ProbestoreError(f"The language '{name}' could be any of {listing(matches)}. Give one of these codes.")
     return matches[0]
+
+
+def _match_by_iso_entry(name: str, present: Sequence[str]) -> list[str]:
+    """Return the codes in `present` that are the language `name` or, if none is, its varieties.
+
+    A code in another script than `name` gives never matches. A dialect matches only if nothing else does.
+    """
+    target = _parse_name(name)
+    if not target.entry:
+        return []
+    target_code = target.entry.part3
+    same_language = []
+    varieties = []
+    for code in dict.fromkeys(present):
+        entry, script = _parse_name(code)
+        if not entry or (script and target.script and script != target.script):
+            continue
+        if entry.part3 == target_code:
+            same_language.append(code)
+        elif target_code in (entry.macrolanguage, STANDARD_VARIETY.get(entry.part3)):
+            varieties.append(code)
+    matches = same_language or varieties
+    without_dialects = [code for code in matches if not _is_dialect(code)]
+    return without_dialects or matches

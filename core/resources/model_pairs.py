@@ -1,4 +1,11 @@
-"""Which models are set beside each other: a checkpoint and its first, a model and its base, and any that are named."""
+"""Choose the pairs of models whose hidden states or scores are compared.
+
+A model is paired with its base model (the one it was trained from) and with the first checkpoint of its series. A
+series is the checkpoints of one training run, each with its training step. Models that the user names together are
+paired too.
+
+Throughout, `weights_by_model` maps the name of each model in the store to the record of its weights.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
 from itertools import combinations, product
@@ -6,56 +13,96 @@ from itertools import combinations, product
 from probestore.core.resources.models import known_base
 from probestore.store.records import Lineage, Weights
 
-Pair = tuple[str, str]
+Pair = tuple[str, str]  # Two models' names.
 
 
-def model_pairs(chosen: Sequence[str], named: Sequence[Sequence[str]], known: Mapping[str, Weights]) -> list[Pair]:
-    """Each pair once, of the `known` models. Relatives are found for the `chosen`, whether named or not.
+def model_pairs(
+    models: Sequence[str], named_groups: Sequence[Sequence[str]], weights_by_model: Mapping[str, Weights]
+) -> list[Pair]:
+    """Return the pairs of models to compare, each pair once.
 
-    `named` has the models of each `--model`.
+    Parameters
+    ----------
+    models
+        The models to pair with their base model and their first checkpoint, whether the user named them or not.
+    named_groups
+        For each `--model`, the models that it stands for: one, or several for a series or a glob. Models are paired
+        across groups, not within one.
+    weights_by_model
+        The models in the store. Any other model is left out.
     """
-    related = [(model, other) for model in chosen if model in known for other in _relatives(model, known)]
-    present = [[model for model in models if model in known] for models in named]
+    stored_groups = []
+    for group in named_groups:
+        stored_groups.append([model for model in group if model in weights_by_model])
+    candidates = [
+        *_pair_with_relatives(models, weights_by_model),
+        *_pair_across_groups(stored_groups, weights_by_model),
+    ]
+
     pairs: dict[frozenset[str], Pair] = {}
-    for pair in (*related, *_named_pairs(present, known)):
-        if pair[0] != pair[1]:
-            pairs.setdefault(frozenset(pair), pair)
+    for model, other in candidates:
+        if model != other:
+            pairs.setdefault(frozenset((model, other)), (model, other))
     return list(pairs.values())
 
 
-def first_of_series(model: str, known: Mapping[str, Weights]) -> str:
-    """The checkpoint with the lowest step, or "" for a model that is in no series."""
-    series = known[model].lineage.series
-    members = (name for name, weights in known.items() if series and weights.lineage.series == series)
-    return min(members, key=lambda name: (known[name].lineage.step, name), default="")
+def first_of_series(model: str, weights_by_model: Mapping[str, Weights]) -> str:
+    """Return the checkpoint with the lowest step in `model`'s series, or "" if `model` is in no series."""
+    series = weights_by_model[model].lineage.series
+    if not series:
+        return ""
+    checkpoints = [name for name, weights in weights_by_model.items() if weights.lineage.series == series]
+    return min(checkpoints, key=lambda name: (weights_by_model[name].lineage.step, name))
 
 
-def base_of(model: str, known: Mapping[str, Weights]) -> str:
-    """Return the known model that `model` was trained from, or "" if there is none."""
-    base = known[model].lineage.base or known_base(known[model].source)
-    if not base or base in known:
+def base_of(model: str, weights_by_model: Mapping[str, Weights]) -> str:
+    """Return the stored model that `model` was trained from, or "" if there is none."""
+    base = weights_by_model[model].lineage.base or known_base(weights_by_model[model].source)
+    if not base or base in weights_by_model:
         return base
-    return next((name for name, weights in known.items() if base in _spellings(weights)), "")
+    for name, weights in weights_by_model.items():
+        # Older configurations name a hub model without its owner.
+        without_owner = weights.source.partition("/")[2]
+        if base in (weights.folder, weights.source, without_owner):
+            return name
+    return ""
 
 
-def _relatives(model: str, known: Mapping[str, Weights]) -> Iterator[str]:
-    return filter(None, (first_of_series(model, known), base_of(model, known)))
+def meet_when_named(groups: Sequence[Sized], one: Lineage, other: Lineage) -> bool:
+    """Return whether to compare two models that come from two different `--model` values.
+
+    Checkpoints of two series are compared only at equal steps. A single model is compared with every checkpoint.
+
+    Parameters
+    ----------
+    groups
+        The models that each of the two values stands for. Only their number matters.
+    one, other
+        The series and step of the two models.
+    """
+    has_single_model = min(map(len, groups)) == 1
+    are_both_checkpoints = bool(one.series and other.series)
+    return has_single_model or not are_both_checkpoints or one.step == other.step
 
 
-def _spellings(weights: Weights) -> tuple[str, ...]:
-    """Older configurations name a hub model without its owner."""
-    return weights.folder, weights.source, weights.source.partition("/")[2]
+def _pair_with_relatives(models: Sequence[str], weights_by_model: Mapping[str, Weights]) -> Iterator[Pair]:
+    """Yield each stored model with the first checkpoint of its series, and with its base model."""
+    for model in models:
+        if model not in weights_by_model:
+            continue
+        for relative in (first_of_series(model, weights_by_model), base_of(model, weights_by_model)):
+            if relative:
+                yield model, relative
 
 
-def _named_pairs(named: Sequence[Sequence[str]], known: Mapping[str, Weights]) -> Iterator[Pair]:
-    """A series stands first beside a single model, so that its steps make one curve."""
-    for earlier, later in combinations(named, 2):
-        ours, theirs = (later, earlier) if len(earlier) == 1 < len(later) else (earlier, later)
-        for model, other in product(ours, theirs):
-            if meet_when_named((ours, theirs), known[model].lineage, known[other].lineage):
+def _pair_across_groups(groups: Sequence[Sequence[str]], weights_by_model: Mapping[str, Weights]) -> Iterator[Pair]:
+    """Yield the pairs to compare between every two groups of models."""
+    for first_group, second_group in combinations(groups, 2):
+        # Beside a single model, a series comes first in each pair, so that its steps make one curve.
+        if len(first_group) == 1 and len(second_group) > 1:
+            first_group, second_group = second_group, first_group
+        for model, other in product(first_group, second_group):
+            lineage = weights_by_model[model].lineage
+            other_lineage = weights_by_model[other].lineage
+            if meet_when_named((first_group, second_group), lineage, other_lineage):
                 yield model, other
-
-
-def meet_when_named(sides: Sequence[Sized], one: Lineage, other: Lineage) -> bool:
-    """Two series meet at equal steps, and a single model meets every step. `sides` are what the two names mean."""
-    return min(map(len, sides)) == 1 or not (one.series and other.series) or one.step == other.step

@@ -1,4 +1,7 @@
-"""One rule for matching what a user typed to the names that are present."""
+"""Match a name that a user typed to the names in a store or a corpus.
+
+The constants here give the names that several stages must agree on: those of splits and of compressed files.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +13,8 @@ from probestore.core.resources.languages import resolve_language
 from probestore.core.resources.models import resolve_model
 
 SPLITS = ("train", "dev", "test")
-SCORED = ("dev", "test")
+SCORED = ("dev", "test")  # The splits that a probe is scored on.
+# The split that each name stands for, wherever a user may name one.
 SPLIT_SPELLINGS = {
     "train": "train",
     "training": "train",
@@ -22,18 +26,35 @@ SPLIT_SPELLINGS = {
     "test": "test",
     "devtest": "test",
 }
-# In the names of files, as CoNLL-2002 and 2003 have them; and in a column, as SentEval has.
+# The same, with the further names that files have in CoNLL-2002 and CoNLL-2003.
 SPLIT_NAMES = SPLIT_SPELLINGS | {"testa": "dev", "testb": "test"}
+# The same again, with the further values that a `split` column has in SentEval.
 SPLIT_VALUES = SPLIT_NAMES | {"tr": "train", "va": "dev", "te": "test"}
-SKIP = "_"  # In `--columns`.
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}  # By fsspec's names.
+SKIP = "_"  # In `--columns`, this stands for a column that is not read.
+# fsspec's name for the compression that each file extension means.
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
 
 
 def uncompressed(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+    """Return `path` without the extension of a compression, such as `a.csv` for `a.csv.gz`."""
+    if path.suffix.lower() in COMPRESSIONS:
+        return path.with_suffix("")
+    return path
 
 
 def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
+    """Return the item of `present` that a user means by `name`. Raise if none fits, or several do.
+
+    Parameters
+    ----------
+    kind
+        What is being named, for messages. A "language", "model", "metric" or "split" may be given in any of its usual
+        spellings. Any other kind is matched as text, in any letter case.
+    name
+        What the user typed, or passed from Python.
+    present
+        The values to choose from, which may be numbers.
+    """
     if name in present:
         return name
     if kind == "language":
@@ -41,15 +62,28 @@ def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
     if kind == "model":
         return resolve_model(str(name), present)
     if kind == "metric":
-        name = next((candidate for candidate in present if metric_name(candidate) == metric_name(name)), name)
+        name = _respell_metric(name, present)
     typed = str(name).strip().casefold()
-    typed = SPLIT_SPELLINGS.get(typed, typed) if kind == "split" else typed
-    matches = []
-    for candidate in dict.fromkeys(present):
-        if str(candidate).casefold() == typed or (isinstance(candidate, float) and str(candidate) == f"{typed}.0"):
-            matches.append(candidate)
+    if kind == "split":
+        typed = SPLIT_SPELLINGS.get(typed, typed)
+    matches = [candidate for candidate in dict.fromkeys(present) if _is_written_as(candidate, typed)]
     if not matches:
         raise UnknownNameError.among(kind, name, present)
     if len(set(map(str, matches))) > 1:
         raise ProbestoreError(f"The {kind} '{name}' could be any of {listing(matches)}. Give it as it is spelt there.")
     return matches[0]
+
+
+def _respell_metric(name: Any, metrics: Sequence[Any]) -> Any:
+    """Return the first of `metrics` that differs from `name` only in case, spaces or hyphens, or else `name`."""
+    for metric in metrics:
+        if metric_name(metric) == metric_name(name):
+            return metric
+    return name
+
+
+def _is_written_as(value: Any, typed: str) -> bool:
+    """Return whether the lower-case text `typed` spells `value`. The float 1.0 may be typed as `1`."""
+    if str(value).casefold() == typed:
+        return True
+    return isinstance(value, float) and str(value) == f"{typed}.0"

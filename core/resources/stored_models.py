@@ -1,4 +1,9 @@
-"""Which of a store's models a folder, a glob or a series's name means. The folders need not be there any more."""
+"""Find which of a store's models a user means by a folder, a glob or the name of a series.
+
+A series is the checkpoints of one training run. The store records the folder that each model came from, so these
+lookups work even after the folders have been deleted. The `text` that the functions take is what the user typed: a
+name, a path or a glob, perhaps written as `NAME=PATH`.
+"""
 
 import os
 import shlex
@@ -13,107 +18,74 @@ from probestore.store.repository import Repository
 
 
 def models_behind(repository: Repository, text: str) -> list[str]:
-    """List the models of a series or a glob, for a query. The list is empty if `text` means a single model."""
+    """Return the models of a series or a glob, for a query. The list is empty if `text` means a single model."""
     versions = repository.versions
     if text in versions.models or not text.strip():
         return []
-    if members := versions.members(text):
-        return members
+    checkpoints = versions.members(text)
+    if checkpoints:
+        return checkpoints
+
     name, source = name_and_source(text)
     if is_glob(source):
-        return _matching(repository, versions.models, text)
-    series = [name] if name else _series_at(repository, source)
-    return [] if name in versions.models else [model for one in series for model in versions.members(one)]
+        return _match_glob(repository, versions.models, text)
+    series_names = [name] if name else _find_series(repository, source)
+    if name in versions.models:
+        return []
+    models: list[str] = []
+    for series in series_names:
+        models += versions.members(series)
+    return models
 
 
 def exact_models(repository: Repository, text: str, stored: Collection[str]) -> list[str]:
-    """List the `stored` models that a command may delete for `text`, with no guess at what was meant.
+    """Return the `stored` models that a command may delete for `text`, with no guess at what the user meant.
 
-    It takes a model's or a series's name as it is stored, a built-in short name, a glob, or the path that a model or
-    a run was extracted from.
+    `text` must be a model's or a series's name as it is stored, a built-in short name, a glob, or the path that a
+    model or a training run was extracted from.
     """
     if text in stored:
         return [text]
     versions = repository.versions
+    checkpoints = versions.members(text)
     if text in versions.retired:
-        example = f", such as {shlex.quote(f'{text}/*')} for the series" if versions.members(text) else ""
+        example = f", such as {shlex.quote(f'{text}/*')} for the series" if checkpoints else ""
         raise ProbestoreError(f"The model {text} has been removed. To delete another, give its own name{example}.")
-    if members := versions.members(text):
-        return members
+    if checkpoints:
+        return checkpoints
     if hub_id(text) in stored:
         return [hub_id(text)]
+
     _, source = name_and_source(text)
-    # What a name means must not depend on the working folder.
-    is_spelt_as_path = bool({"/", os.sep} & set(source)) or source.startswith((".", "~"))
+    # Only text that is written as a path is taken for one, so that a name means the same in every working folder.
+    is_written_as_path = "/" in source or os.sep in source or source.startswith((".", "~"))
     if is_glob(source):
-        return (
-            _matching(repository, stored, text)
-            if is_spelt_as_path
-            else [model for model in stored if fnmatchcase(model, text)]
-        )
-    return _extracted_from(repository, text) if is_spelt_as_path else versions.members(hub_id(text))
-
-
-def _extracted_from(repository: Repository, text: str) -> list[str]:
-    """List the model that came from the folder of a PATH or NAME=PATH, or else the checkpoints that stood in it."""
-    given, source = name_and_source(text)
-    versions = repository.versions
-    place, folders = Path(source).expanduser().resolve(), _folders(repository)
-    models = [model for model, folder in folders.items() if folder == place and given in ("", model)]
-    if models[1:]:
-        raise ProbestoreError(f"{listing(models)} all came from {source}. Name the one that you mean.")
-    if models:
-        return models
-    for model, folder in folders.items():
-        series = versions.lineage(model).series
-        if series and folder and folder.parent == place and given in ("", series):
-            models.append(model)
-    name = given or place.name
-    if not models and folders.get(name):
-        raise ProbestoreError(f"The store's {name} is from {folders[name]}, not {place}. If you mean it, give {name}.")
-    return models or versions.members(hub_id(text))
-
-
-def _matching(repository: Repository, models: Collection[str], text: str) -> list[str]:
-    """List the models whose name, folder or run's folder fits a GLOB or NAME=GLOB."""
-    name, pattern = name_and_source(text)
-    versions = repository.versions
-    whole, folders = str(Path(pattern).expanduser().resolve()), _folders(repository)
-    found = []
-    for model in models:
-        folder = folders.get(model)
-        places = [folder, folder.parent if versions.lineage(model).series else folder] if folder else []
-        fits = fnmatchcase(model, pattern) or any(place.match(whole) for place in places)
-        if fits and (not name or model.startswith(f"{name}/")):
-            found.append(model)
-    return found
-
-
-def _series_at(repository: Repository, source: str) -> list[str]:
-    """Find series by their name in another spelling, or by the folder that their checkpoints were in."""
-    place, folders = Path(source).expanduser().resolve(), _folders(repository)
-    versions = repository.versions
-    if hub_id(source) in folders or place in folders.values():
-        return []
-    runs = {(versions.lineage(model).series, folder and folder.parent) for model, folder in folders.items()}
-    by_name = {series for series, _ in runs if series.casefold() == hub_id(source).casefold()}
-    by_folder = {series for series, run in runs if series and run == place}
-    has_moved = is_path(source) and place.name not in folders
-    return sorted(by_name or by_folder or ([place.name] if has_moved else []))
+        if is_written_as_path:
+            return _match_glob(repository, stored, text)
+        return [model for model in stored if fnmatchcase(model, text)]
+    if is_written_as_path:
+        return _find_models_from_path(repository, text)
+    return versions.members(hub_id(text))
 
 
 def model_from_folder(repository: Repository, text: str) -> str:
-    """Return the model that was extracted from a folder, and never another of the same name. Otherwise `text`."""
-    given, location = name_and_source(text)
-    folder, versions = Path(location).expanduser().resolve(), repository.versions
-    name = given or folder.name
-    folders = [repository.folder_of(weights.folder) for weights in versions.models.get(name, [])]
-    if folder in folders[:1]:
+    """Return the model that was extracted from the folder `text`, and never another model of the same name.
+
+    Return `text` itself if no model came from there. Raise if one did, but its name now stands for other weights.
+    """
+    explicit_name, location = name_and_source(text)
+    folder = Path(location).expanduser().resolve()
+    name = explicit_name or folder.name
+    versions = repository.versions
+    # A name has a version for each set of weights that it has stood for. The current version comes first.
+    version_folders = [repository.folder_of(weights.folder) for weights in versions.models.get(name, [])]
+    if version_folders and version_folders[0] == folder:
         return name
-    for checkpoint, place in () if given else _folders(repository).items():
-        if place == folder and versions.lineage(checkpoint).series:
-            return checkpoint
-    if folder in folders:
+    if not explicit_name:
+        for checkpoint, checkpoint_folder in _get_model_folders(repository).items():
+            if checkpoint_folder == folder and versions.lineage(checkpoint).series:
+                return checkpoint
+    if folder in version_folders:
         raise ProbestoreError(
             f"The model from {location} is set aside, and {name} now means other weights. `probestore info` gives "
             "the hash that `probestore restore` brings it back by, and `probestore prune` deletes it."
@@ -121,8 +93,79 @@ def model_from_folder(repository: Repository, text: str) -> str:
     return text
 
 
-def _folders(repository: Repository) -> dict[str, Path | None]:
-    """Map each model to the folder that its current version came from."""
-    return {
-        model: repository.folder_of(weights.folder) for model, weights in repository.versions.current_models.items()
-    }
+def _find_models_from_path(repository: Repository, text: str) -> list[str]:
+    """Return the model that came from a PATH or NAME=PATH, or else the checkpoints that came from its subfolders."""
+    explicit_name, source = name_and_source(text)
+    path = Path(source).expanduser().resolve()
+    versions = repository.versions
+    folders = _get_model_folders(repository)
+
+    models = [model for model, folder in folders.items() if folder == path and explicit_name in ("", model)]
+    if len(models) > 1:
+        raise ProbestoreError(f"{listing(models)} all came from {source}. Name the one that you mean.")
+    if models:
+        return models
+
+    checkpoints = []
+    for model, folder in folders.items():
+        series = versions.lineage(model).series
+        if series and folder and folder.parent == path and explicit_name in ("", series):
+            checkpoints.append(model)
+    if checkpoints:
+        return checkpoints
+
+    name = explicit_name or path.name
+    if folders.get(name):
+        raise ProbestoreError(f"The store's {name} is from {folders[name]}, not {path}. If you mean it, give {name}.")
+    return versions.members(hub_id(text))  # A hub id has a slash too.
+
+
+def _match_glob(repository: Repository, models: Collection[str], text: str) -> list[str]:
+    """Return the `models` whose name, folder or training run's folder matches a GLOB or NAME=GLOB."""
+    name, pattern = name_and_source(text)
+    absolute_pattern = str(Path(pattern).expanduser().resolve())
+    versions = repository.versions
+    folders = _get_model_folders(repository)
+    matches = []
+    for model in models:
+        if name and not model.startswith(f"{name}/"):
+            continue
+        paths = []
+        folder = folders.get(model)
+        if folder:
+            paths.append(folder)
+            if versions.lineage(model).series:
+                paths.append(folder.parent)
+        if fnmatchcase(model, pattern) or any(path.match(absolute_pattern) for path in paths):
+            matches.append(model)
+    return matches
+
+
+def _find_series(repository: Repository, source: str) -> list[str]:
+    """Return the series that `source` names in another spelling, or whose checkpoints were in the folder `source`."""
+    path = Path(source).expanduser().resolve()
+    folders = _get_model_folders(repository)
+    if hub_id(source) in folders or path in folders.values():  # It is a single model.
+        return []
+
+    versions = repository.versions
+    by_name = set()
+    by_folder = set()
+    for model, folder in folders.items():
+        series = versions.lineage(model).series
+        if series.casefold() == hub_id(source).casefold():
+            by_name.add(series)
+        if series and folder and folder.parent == path:
+            by_folder.add(series)
+    if by_name or by_folder:
+        return sorted(by_name or by_folder)
+    # The training run's folder may have moved since. A series is named after that folder.
+    if is_path(source) and path.name not in folders:
+        return [path.name]
+    return []
+
+
+def _get_model_folders(repository: Repository) -> dict[str, Path | None]:
+    """Return the folder that each model's current version came from, or None for a model that came from no folder."""
+    current_models = repository.versions.current_models
+    return {model: repository.folder_of(weights.folder) for model, weights in current_models.items()}

@@ -1,48 +1,92 @@
-"""Named columns of text: what every reader of tables and data sets gives."""
+"""Tables as named columns of text: the form that CSV files, spreadsheets, JSON, DataFrames and data sets are read into.
 
-from collections.abc import Sequence
+`readers/text_tables.py` then decides what the columns mean.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-# A cell is text, or a list of texts where a row holds a sentence's words.
+# Each column's cells, by the column's name. A cell is a string, or a list of strings such as a sentence's words.
 Columns = dict[str, list[Any]]
+
+# Python 3.11 raises RecursionError by about this depth, and later versions only at twice the depth. A limit of our own
+# makes them all refuse the same files.
+_MAX_LIST_DEPTH = 500
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table whose columns have names.
+
+    Attributes
+    ----------
+    columns
+        The cells, without the header and without empty rows.
+    block_starts
+        For each row, whether it is the first or follows an empty row. Where each row is a word, these rows start
+        sentences. Empty for JSON, Parquet and data sets, which have no empty rows.
+    notes
+        What the reader skipped or changed, to tell the user.
+    first_rows
+        The header and the rows below it as they stand in a text file or a sheet, for error messages.
+    is_declared
+        Whether the columns' names came from `--columns`.
+    """
+
     columns: Columns
-    # The rows that come first, or after an empty one. JSON and Parquet have no such rows.
-    starts: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    block_starts: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     notes: tuple[str, ...] = ()
-    first_rows: Sequence[Sequence[str]] = ()  # With the header, as they stand in a text file or a sheet.
-    is_declared: bool = False  # Whether `--columns` gave the names.
+    first_rows: Sequence[Sequence[str]] = ()
+    is_declared: bool = False
 
 
-def cell_text(value: Any, depth: int = 0) -> Any:
-    """`NA`, `nan` and `01` stay as typed; a spreadsheet's 3.0 is 3."""
+def to_cell_text(value: Any, depth: int = 0) -> Any:
+    """Return a value as a stripped string, or a list, however nested, as a list of such strings.
+
+    A missing value becomes "", and a spreadsheet's 3.0 becomes "3". Strings such as "NA", "nan" and "01" stay as they
+    are. `depth` counts the lists around `value`.
+    """
     if isinstance(value, list):
-        if depth > 500:  # Python 3.11 gives up by here, and later ones only at twice the depth.
+        if depth > _MAX_LIST_DEPTH:
             raise RecursionError
-        return [cell_text(item, depth + 1) for item in value]
-    if value is None or value != value:
+        return [to_cell_text(item, depth + 1) for item in value]
+    if value is None or value != value:  # Only NaN and NaT differ from themselves.
         return ""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip()
 
 
-def dataset_columns(dataset: Any) -> Columns:
-    """A data set's columns, with class numbers turned into the names that its features give."""
+def read_dataset_columns(dataset: Any) -> Columns:
+    """Return the columns of a `datasets.Dataset`, with class numbers replaced by the names that its features give."""
     columns = {}
     for name, values in dataset.to_dict().items():
         feature = dataset.features[name]
-        if classes := getattr(getattr(feature, "feature", feature), "names", None):
-            names = dict(enumerate(classes))
-            values = [[names.get(n) for n in v] if isinstance(v, list) else names.get(v) for v in values]
-        columns[name] = cell_text(values)
+        item_feature = getattr(feature, "feature", feature)  # For a column of lists, this describes their items.
+        class_names = getattr(item_feature, "names", None)
+        if class_names:
+            names_by_number = dict(enumerate(class_names))
+            values = [_name_classes(value, names_by_number) for value in values]
+        columns[name] = to_cell_text(values)
     return columns
 
 
+def _name_classes(value: Any, names_by_number: Mapping[int, str]) -> Any:
+    """Return the name of a class number, or the names of a list of them. An unknown number, such as -1, gives None."""
+    if isinstance(value, list):
+        return [names_by_number.get(number) for number in value]
+    return names_by_number.get(value)
+
+
 def holds_lists(cells: Sequence[object]) -> bool:
+    """Return whether any of the cells is a list."""
     return any(isinstance(cell, list) for cell in cells)
+
+
+def find_block_starts(row_numbers: Sequence[int] | NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Return which rows are the first or follow a gap, given the rising numbers of the rows that are not empty."""
+    return np.diff(row_numbers, prepend=-2) > 1

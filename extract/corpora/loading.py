@@ -1,8 +1,14 @@
-"""A corpus as the models get it: by language and split, checked, with the tasks that it supports."""
+"""Load a study's corpora as checked tables of words or sentences, one for each language and split.
+
+Every command that reads a corpus calls `load_corpora`, and `_load_corpus` lists the steps. A piece is the text of one
+file, or the part of it that has one language and split. A unit is "word" or "sentence": what a table's rows are. A task
+is a probing task such as `pos`, which reads a column of labels.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,39 +22,79 @@ from probestore.core.resources.names import SPLITS
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
 from probestore.core.tasks.probing_tasks import Task
-from probestore.core.tasks.units import POOLINGS
-from probestore.extract.corpora.corpus_statistics import Figures, corpus_figures, document_figures
-from probestore.extract.corpora.detection.tag_sets import unify_spellings
-from probestore.extract.corpora.document import Document
-from probestore.extract.corpora.pieces import divided, numbered, require_language
-from probestore.extract.corpora.request import Request
-from probestore.extract.corpora.sources import Piece, Source
-from probestore.extract.corpora.splitting.grouped_split import document_names
-from probestore.extract.corpora.splitting.splits import in_splits
+from probestore.extract.corpora.corpus_needs import CorpusNeeds, find_corpus_needs
+from probestore.extract.corpora.corpus_statistics import Figures, measure_documents, measure_split
+from probestore.extract.corpora.item_tables import build_item_table
+from probestore.extract.corpora.label_spellings import unify_spellings
+from probestore.extract.corpora.parsed_text import ParsedText
+from probestore.extract.corpora.pieces import (
+    Piece,
+    PiecesByLanguage,
+    align_plain_texts,
+    collect_tables,
+    divide_by_columns,
+    group_by_language,
+    number_rows,
+)
+from probestore.extract.corpora.sources import CorpusSource
+from probestore.extract.corpora.splitting.grouped_split import find_document_names
+from probestore.extract.corpora.splitting.splits import arrange_splits
 from probestore.extract.corpora.summary import say_what_was_read
 from probestore.extract.corpora.task_columns import (
-    check_classes,
-    label_columns,
+    check_labels,
+    choose_metrics,
+    find_supported_tasks,
+    list_label_columns,
     place_labels,
-    supported_tasks,
-    with_metrics,
 )
-from probestore.extract.corpora.tree_checks import tree_fault, with_trees_checked
-from probestore.store.records import ABSENT, AS_WRITTEN, IN_MEMORY, STRUCTURE, Items, text_hash, word_types
+from probestore.extract.corpora.text_checks import check_is_language, check_text_lengths
+from probestore.extract.corpora.tree_checks import describe_tree_faults, with_tree_faults
+from probestore.store.records import ABSENT, IN_MEMORY, Items, text_hash
+
+# By (corpus, language), why that language could not be downloaded or used.
+Unavailable = dict[tuple[str, str], str]
 
 
 @dataclass(frozen=True)
-class AsRead:
-    """One file or table, before any of it is chosen or split."""
+class FileSize:
+    """The size of one file or table as it was read, before any language was chosen or any split was made."""
 
     language: str
-    split: str | None
-    sizes: Mapping[str, int]  # Its rows, by unit.
+    split: str | None  # None if the file's name gives none.
+    sizes: Mapping[str, int]  # Its number of rows, by unit.
 
 
 @dataclass(frozen=True)
 class Split:
-    """One split of one language, in the unit that some task needs."""
+    """One split of one language, as a table of words or of sentences that is ready to be run and stored.
+
+    Attributes
+    ----------
+    corpus
+        The corpus's name in the store.
+    name
+        "train", "dev" or "test".
+    unit
+        "word" or "sentence".
+    table
+        A row for each word or sentence, with its text and labels.
+    tasks
+        The tasks whose labels are in `table`.
+    credit
+        The authors and licence of a built-in corpus, or "".
+    train
+        The same language's training table. None if this is that table, or if there is none.
+    text_hashes
+        By name, the hash of the text of each split that the language has, even one that was not asked for.
+    documents
+        The name of each sentence's document, or NaN where it is not known.
+    positions
+        Each row's position among all the rows of the files in `as_read`. Imported vectors come in that order.
+    as_read
+        The size of each of the corpus's files, in all languages.
+    tree_fault
+        Why the split's dependency trees cannot be used, or "" if nothing is wrong with them.
+    """
 
     corpus: str
     language: str
@@ -57,50 +103,66 @@ class Split:
     table: pd.DataFrame
     tasks: tuple[Task, ...]
     credit: str
-    train: pd.DataFrame | None  # The same language's training split, for dev and test.
-    text_hashes: dict[str, str]  # Of each split that the language has, asked for or not.
-    documents: pd.Series  # Each sentence's, where that is known.
+    train: pd.DataFrame | None
+    text_hashes: dict[str, str]
+    documents: pd.Series
     settings: CorpusSettings
-    positions: NDArray[np.intp]  # Of its rows, among those of `as_read`.
-    as_read: Sequence[AsRead]
+    positions: NDArray[np.intp]
+    as_read: Sequence[FileSize]
     tree_fault: str
 
     @cached_property
     def items(self) -> Items:
+        """The store's record for this table."""
         return Items(self.corpus, self.language, self.name, self.unit, self.text_hashes[self.name])
 
     @property
     def location(self) -> str:
+        """Where the corpus came from: a built-in name, or an absolute path."""
         return self.settings.location
 
     @property
     def label_columns(self) -> dict[str, str]:
+        """For each task's usual column, the column that `--label-column` put in its place, if any."""
         return {task.column: task.label_column for task in self.tasks if task.label_column}
 
     @property
     def sibling_hashes(self) -> dict[str, str]:
-        """With `--split`, the files may be only part of their corpus, so no split is known to be absent."""
-        return ({} if self.settings.splits else dict.fromkeys(SPLITS, ABSENT)) | self.text_hashes
+        """`text_hashes`, with ABSENT for each split that the language is known not to have."""
+        if self.settings.splits:
+            # With `--split`, the files may be only part of their corpus, so no split is known to be absent.
+            return dict(self.text_hashes)
+        return dict.fromkeys(SPLITS, ABSENT) | self.text_hashes
 
     @cached_property
     def figures(self) -> Figures:
-        own = corpus_figures(
-            self.table, self.train, self.unit, [task.column for task in self.tasks if task.holds == "labels"]
-        )
-        return own | document_figures(self.documents)
-
-
-Unavailable = dict[tuple[str, str], str]
+        """Statistics of the split, such as its overlap with train."""
+        columns = [task.column for task in self.tasks if task.holds == "labels"]
+        return measure_split(self.table, self.train, self.unit, columns) | measure_documents(self.documents)
 
 
 def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Unavailable]:
-    """Every split that the study needs, and why any (corpus, language) could not be downloaded or used.
+    """Return every split that the study needs, and why any language could not be downloaded or used.
 
-    Vectors that are imported may be for any unit and any column. So `to_import`, with no task named, gives every unit,
-    and splits a corpus that has any column of labels.
+    Parameters
+    ----------
+    study
+        Names the corpora, and the analyses that will use them.
+    to_import
+        Whether the splits are for vectors that were computed elsewhere. Those may be for any unit and any column. So
+        if no task is named, every unit is loaded, and a corpus with any column of labels gets a dev and a test split.
     """
     unavailable: Unavailable = {}
-    splits = [split for own in study.chosen_corpora() for split in _load(study, own, unavailable, to_import)]
+    splits: list[Split] = []
+    for settings in study.chosen_corpora():
+        needs = find_corpus_needs(study, settings, to_import)
+        if needs is not None:
+            splits += _load_corpus(study, needs, unavailable)
+    return _merge_repeated_splits(splits), unavailable
+
+
+def _merge_repeated_splits(splits: Sequence[Split]) -> list[Split]:
+    """Merge the tasks of splits that a study loads more than once. Raise if two different tables share a name."""
     merged: dict[tuple[str, ...], Split] = {}
     for split in splits:
         key = (split.corpus, split.language, split.name, split.unit)
@@ -108,60 +170,145 @@ def load_corpora(study: Study, to_import: bool = False) -> tuple[list[Split], Un
         if first is not split and not first.table.equals(split.table):
             raise ProbestoreError(f"Two corpora would be stored as '{split.corpus}'. Give each its own `corpus` name.")
         merged[key] = replace(first, tasks=tuple(dict.fromkeys(first.tasks + split.tasks)))
-    return list(merged.values()), unavailable
+    return list(merged.values())
 
 
-def _load(study: Study, settings: CorpusSettings, unavailable: Unavailable, to_import: bool) -> Iterator[Split]:
-    named = study.analyses(settings)
-    if named and not any(analysis.needs.unit or analysis.needs.task for analysis in named):
-        return
-    analyses = [analysis for analysis in named if analysis.needs.task or analysis.needs.unit in POOLINGS]
-    asked = study.needed_tasks(analyses)
-    unlabelled = list(dict.fromkeys(analysis.needs.unit for analysis in analyses if analysis.needs.unit in POOLINGS))
-    candidates = asked if analyses else study.default_tasks()
-    units = {*unlabelled, *(unit for task in asked for unit in task.stored_units)}
-    labels = frozenset(name for task in asked for name in (task.column, *task.further_columns)) if analyses else None
-    request = Request(settings, units.pop() if len(units) == 1 else None, "sentence" in unlabelled, labels)
-    source = Source(request, unavailable)
-    whole = numbered(source.pieces())
-    as_read = [AsRead(piece.language, piece.split, piece.document.sizes) for piece in whole]
-    read = _chosen_pieces(source, whole)
-    pieces = [piece for own in read.values() for piece in own]
-    candidates = place_labels(pieces, candidates, settings)
-    respelt = [] if settings.exact_labels else _unify_spellings(pieces, candidates, settings.name)
-    candidates = with_metrics(pieces, candidates, settings.name)
-    read = {language: list(map(with_trees_checked, own)) for language, own in read.items()}
-    supported = {language: supported_tasks(own, candidates, bool(analyses), study) for language, own in read.items()}
-    takes_any = to_import and not analyses
-    labelled = {name: own for name, own in read.items() if supported[name] or (takes_any and label_columns(own))}
-    plain = {language: own for language, own in read.items() if language not in labelled}
-    documents = in_splits(labelled, plain, settings, cache(partial(_unchosen, source, list(read))))
-    # An analysis with a source trains on another language.
-    needs_train = not analyses or any(own.needs.task and not own.declaration.source for own in analyses)
+def _load_corpus(study: Study, needs: CorpusNeeds, unavailable: Unavailable) -> list[Split]:
+    """Read, check and split one corpus. Add each language that cannot be used to `unavailable`."""
+    settings = needs.request.settings
+
+    # Read the files, and keep the languages that were asked for.
+    source = CorpusSource(needs.request, unavailable)
+    files = number_rows(source.read_pieces())
+    file_sizes = [FileSize(file.language, file.split, file.parsed.row_counts) for file in files]
+    pieces_by_language = _choose_languages(source, files)
+    pieces = list(chain(*pieces_by_language.values()))
+
+    # Find each task's labels. The first two steps change the pieces' tables in place.
+    candidate_tasks = place_labels(pieces, needs.tasks, settings)
+    respelt_columns = _unify_label_spellings(pieces, candidate_tasks, settings)
+    candidate_tasks = choose_metrics(pieces, candidate_tasks, settings.name)
+    pieces_by_language = _check_trees(pieces_by_language)
+    tasks_by_language = {
+        language: find_supported_tasks(language_pieces, candidate_tasks, needs.are_tasks_required, study)
+        for language, language_pieces in pieces_by_language.items()
+    }
+
+    # Make any missing dev or test split, and build the tables.
+    splits_by_language = _split_languages(source, pieces_by_language, tasks_by_language, needs)
     splits: list[Split] = []
-    for language, tasks in supported.items():
-        fault = next(filter(None, map(tree_fault, documents[language].values())), "")
-        if fault and (stopped := [task.name for task in tasks if task.needs_trees]):
-            tasks = [task for task in tasks if not task.needs_trees]
-            if not (tasks or unlabelled):
-                unavailable[settings.name, language] = fault
-                continue
-            warn(f"{fault} Until then, {listing(stopped)} cannot run on {language}.")
-        if tasks and "train" not in documents[language] and not settings.splits and needs_train:
-            _tell_of_folds(f"{settings.name} {language}", study)
-        # With no labels and no analysis named, there are still sentences to cluster.
-        needed = [*(task.unit.stored for task in tasks), *unlabelled] or ["sentence"]
-        for unit in read[language][0].document.sizes if takes_any else dict.fromkeys(needed):
-            served = tuple(task for task in tasks if task.unit.stored == unit)
-            splits += _splits_of(documents[language], settings, language, unit, served, as_read)
+    for language, language_pieces in pieces_by_language.items():
+        texts_by_split = splits_by_language[language]
+        tasks, problem = _drop_tasks_with_faulty_trees(language, texts_by_split, tasks_by_language[language], needs)
+        if problem:
+            unavailable[settings.name, language] = problem
+            continue
+        if tasks and needs.needs_train and "train" not in texts_by_split and not settings.splits:
+            _report_missing_train(f"{settings.name} {language}", study)
+        for unit in _choose_units(language_pieces, tasks, needs):
+            splits += _build_splits(settings, language, unit, texts_by_split, tasks, file_sizes)
+
+    # Check the text, now that it is known whether words or sentences will be run, and say how it was read.
+    runs_words = any(split.unit == "word" for split in splits)
     for piece in pieces:
-        require_language(piece, any(split.unit == "word" for split in splits))
-    say_what_was_read(source, read, documents, [task for own in supported.values() for task in own], respelt)
-    yield from splits
+        check_is_language(piece, runs_words)
+    all_tasks = list(chain(*tasks_by_language.values()))
+    say_what_was_read(source, pieces_by_language, splits_by_language, all_tasks, respelt_columns)
+    return splits
 
 
-def _tell_of_folds(place: str, study: Study) -> None:
-    if folds := study.given().get("folds"):
+def _choose_languages(source: CorpusSource, files: Sequence[Piece]) -> PiecesByLanguage:
+    """Check the files, divide them by language and split, and return the pieces of the languages asked for."""
+    pieces: list[Piece] = []
+    for file in align_plain_texts(files):
+        check_text_lengths(file)
+        pieces += divide_by_columns(file)
+    pieces_by_language = group_by_language(pieces)
+    if source.settings.source == "sample":
+        say(f"Using {CORPORA['sample'].credit}.")
+    if source.settings.is_built_in:  # Only the languages that were asked for have been read.
+        return pieces_by_language
+    return {language: pieces_by_language[language] for language in source.choose_languages(list(pieces_by_language))}
+
+
+def _unify_label_spellings(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[str]:
+    """Give each label one spelling, unless `--exact-labels` is set. Return the changed columns that no task reads."""
+    if settings.exact_labels:
+        return []
+    return unify_spellings(collect_tables(pieces), settings.name, {task.column for task in tasks})
+
+
+def _check_trees(pieces_by_language: PiecesByLanguage) -> PiecesByLanguage:
+    """Return the same pieces, with the faults of their dependency trees recorded."""
+    checked = {}
+    for language, pieces in pieces_by_language.items():
+        checked[language] = [with_tree_faults(piece) for piece in pieces]
+    return checked
+
+
+def _split_languages(
+    source: CorpusSource,
+    pieces_by_language: PiecesByLanguage,
+    tasks_by_language: Mapping[str, Sequence[Task]],
+    needs: CorpusNeeds,
+) -> dict[str, dict[str, ParsedText]]:
+    """Return each language's text by split. Only a language that has labels to probe gets its missing splits made."""
+    labelled = {}
+    unlabelled = {}
+    for language, pieces in pieces_by_language.items():
+        if tasks_by_language[language] or (needs.loads_every_unit and list_label_columns(pieces)):
+            labelled[language] = pieces
+        else:
+            unlabelled[language] = pieces
+    # The other languages are seldom needed, so they are read only on demand, and at most once.
+    read_other_languages = cache(partial(_read_other_languages, source, list(pieces_by_language)))
+    return arrange_splits(labelled, unlabelled, source.settings, read_other_languages)
+
+
+def _read_other_languages(source: CorpusSource, chosen_languages: Sequence[str]) -> PiecesByLanguage:
+    """Read the languages of a user's own corpus that `--language` left out.
+
+    They take part in making the splits, so that a language's splits do not depend on which others were asked for.
+    """
+    settings = source.settings
+    is_local = settings.source == IN_MEMORY or Path(settings.source).expanduser().exists()
+    if not settings.languages or not is_local:
+        return {}
+    request = replace(source.request, settings=settings.model_copy(update={"languages": []}))
+    pieces: list[Piece] = []
+    try:
+        with quietly(True):
+            for file in align_plain_texts(CorpusSource(request, unavailable={}).read_pieces()):
+                pieces += divide_by_columns(file)
+    except ProbestoreError as error:
+        warn(f"The split may change once this other language of {settings.name} can be read: {error}")
+        return {}
+    return group_by_language(piece for piece in pieces if piece.language not in chosen_languages)
+
+
+def _drop_tasks_with_faulty_trees(
+    language: str, texts_by_split: Mapping[str, ParsedText], tasks: Sequence[Task], needs: CorpusNeeds
+) -> tuple[Sequence[Task], str]:
+    """Drop the tasks that need dependency trees, with a warning, if any of the language's trees is malformed.
+
+    Return the remaining tasks and "". If that leaves nothing to do in this language, return no tasks and the reason.
+    """
+    tree_task_names = [task.name for task in tasks if task.needs_trees]
+    faulty_splits = [parsed for parsed in texts_by_split.values() if parsed.tree_faults]
+    if not tree_task_names or not faulty_splits:
+        return tasks, ""
+    problem = describe_tree_faults(faulty_splits[0])
+    other_tasks = [task for task in tasks if not task.needs_trees]
+    if not other_tasks and not needs.label_free_units:
+        return [], problem
+    warn(f"{problem} Until then, {listing(tree_task_names)} cannot run on {language}.")
+    return other_tasks, ""
+
+
+def _report_missing_train(place: str, study: Study) -> None:
+    """Say that a language with no training split is cross-validated, or warn that it needs `--folds`."""
+    folds = study.given().get("folds")
+    if folds:
         say(f"{place} has no train split. It is probed in {folds} folds.")
     else:
         warn(
@@ -170,53 +317,33 @@ def _tell_of_folds(place: str, study: Study) -> None:
         )
 
 
-def _chosen_pieces(source: Source, whole: Sequence[Piece]) -> dict[str, list[Piece]]:
-    """By language."""
-    pieces = divided(whole, check=True)
-    present = list(dict.fromkeys(piece.language for piece in pieces))
-    chosen = present if source.settings.is_built_in else source.choose(present)
-    if source.settings.source == "sample":
-        say(f"Using {CORPORA['sample'].credit}.")
-    return {language: [piece for piece in pieces if piece.language == language] for language in chosen}
+def _choose_units(pieces: Sequence[Piece], tasks: Sequence[Task], needs: CorpusNeeds) -> list[str]:
+    """Return the units to build tables for in one language."""
+    if needs.loads_every_unit:
+        return list(pieces[0].parsed.row_counts)
+    task_units = [task.unit.stored for task in tasks]
+    units = list(dict.fromkeys([*task_units, *needs.label_free_units]))
+    # With no labels and no analysis named, there are still sentences to cluster.
+    return units or ["sentence"]
 
 
-def _unify_spellings(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) -> list[str]:
-    tables = [table for piece in pieces for table in piece.document.tables()]
-    return unify_spellings(tables, corpus, {task.column for task in tasks})
-
-
-def _unchosen(source: Source, chosen: Sequence[str]) -> dict[str, list[Piece]]:
-    """The other languages of a user's files, so that a split does not depend on which are asked for."""
-    is_own = source.settings.source == IN_MEMORY or Path(source.settings.source).expanduser().exists()
-    if not source.settings.languages or not is_own:
-        return {}
-    whole = Source(replace(source.request, settings=source.settings.model_copy(update={"languages": []})), {})
-    found: dict[str, list[Piece]] = {}
-    try:
-        with quietly(True):
-            for piece in divided(whole.pieces(), check=False):
-                found.setdefault(piece.language, []).append(piece)
-    except ProbestoreError as error:
-        warn(f"The split may change once this other language of {source.settings.name} can be read: {error}")
-        return {}
-    return {language: pieces for language, pieces in found.items() if language not in chosen}
-
-
-def _splits_of(
-    documents: dict[str, Document],
+def _build_splits(
     settings: CorpusSettings,
     language: str,
     unit: str,
-    tasks: tuple[Task, ...],
-    as_read: Sequence[AsRead],
+    texts_by_split: Mapping[str, ParsedText],
+    language_tasks: Sequence[Task],
+    file_sizes: Sequence[FileSize],
 ) -> Iterator[Split]:
-    tables = {name: _table(document, unit, settings) for name, document in documents.items()}
-    check_classes(tables, tasks, f"{settings.name} {language}")
-    hashes = {name: text_hash(table) for name, table in tables.items()}
+    """Check one language's labels for one unit, and yield a `Split` for each split that was asked for."""
+    tasks = tuple(task for task in language_tasks if task.unit.stored == unit)
+    tables = {name: build_item_table(parsed, unit, settings) for name, parsed in texts_by_split.items()}
+    check_labels(tables, tasks, f"{settings.name} {language}")
+    text_hashes = {name: text_hash(table) for name, table in tables.items()}
     for name in settings.splits or tables:
         if name not in tables:
             raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
-        train = None if name == "train" else tables.get("train")
+        parsed = texts_by_split[name]
         yield Split(
             corpus=settings.name,
             language=language,
@@ -225,36 +352,11 @@ def _splits_of(
             table=tables[name],
             tasks=tasks,
             credit=settings.credit(language),
-            train=train,
-            text_hashes=hashes,
-            documents=document_names(documents[name]),
+            train=None if name == "train" else tables.get("train"),
+            text_hashes=text_hashes,
+            documents=find_document_names(parsed),
             settings=settings,
-            positions=documents[name].positions[unit],
-            as_read=as_read,
-            tree_fault=tree_fault(documents[name]),
+            positions=parsed.positions[unit],
+            as_read=file_sizes,
+            tree_fault=describe_tree_faults(parsed),
         )
-
-
-def _table(document: Document, unit: str, settings: CorpusSettings) -> pd.DataFrame:
-    table = document.table(unit)
-    if table is None:
-        raise ProbestoreError(f"{settings.name} is not divided into words. Give --data a CoNLL or CoNLL-U corpus.")
-    if unit == "word":
-        table = _with_documents(_without_plain_spacing(table), document)
-    table = table[[*(name for name in STRUCTURE if name in table), *(name for name in table if name not in STRUCTURE)]]
-    if not settings.normalise:
-        return table
-    return table.assign(**{name: word_types(table, name) for name in ("text", AS_WRITTEN) if name in table})
-
-
-def _without_plain_spacing(words: pd.DataFrame) -> pd.DataFrame:
-    """Words with a space after each need no `as_written`, and so have one hash whichever format they came in."""
-    is_plain = AS_WRITTEN in words and (words[AS_WRITTEN] == words["text"] + " ").all()
-    return words.drop(columns=AS_WRITTEN) if is_plain else words
-
-
-def _with_documents(words: pd.DataFrame, document: Document) -> pd.DataFrame:
-    names = document_names(document)
-    if "document" in words or names.isna().all():
-        return words
-    return words.assign(document=names.fillna("").array.take(words["sentence"]))

@@ -1,136 +1,142 @@
-"""Checking the pieces that a source gives, and parting them into one for each language and split."""
+"""`Piece`, a part of a corpus, and the steps that turn whole files into pieces of one language and one split.
+
+A file's name or folder usually gives its language and split. A table may instead have `language` and `split` columns,
+and is then divided by them.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError, listing
-from probestore.common.messages import warn
 from probestore.core.resources.names import SPLIT_VALUES, SPLITS
-from probestore.extract.corpora.document import Document
-from probestore.extract.corpora.sources import Piece
-from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS, shown
-
-_LONGEST_LIKELY_SENTENCE = 1000  # In words.
-_FEWEST_TO_JUDGE = 6
-_NUMBER = r"[\d.,: -]*\d[\d.,: -]*"
+from probestore.extract.corpora.parsed_text import ParsedText
 
 
-def numbered(pieces: Sequence[Piece]) -> list[Piece]:
-    """With each row's position, counted through train, dev and test."""
-    order = [None, *SPLITS]
-    counted: Counter[str] = Counter()
-    found = list(pieces)
-    for at, piece in sorted(enumerate(pieces), key=lambda entry: order.index(entry[1].split)):
-        positions = {unit: counted[unit] + np.arange(size) for unit, size in piece.document.sizes.items()}
-        found[at] = replace(piece, document=replace(piece.document, positions=positions))
-        counted.update(piece.document.sizes)
-    return found
+@dataclass(frozen=True)
+class Piece:
+    """The text of one file or data set, or of a part of one, with its language and split."""
+
+    origin: str  # The file's path or the data set's name, for error messages.
+    name: str  # A short name that tells it from its language's other pieces, for the summary.
+    language: str
+    split: str | None  # None if nothing says which split it is.
+    parsed: ParsedText
 
 
-def divided(pieces: Sequence[Piece], check: bool) -> list[Piece]:
-    return [part for piece in _aligned(pieces) for part in _divide(_checked(piece) if check else piece)]
+PiecesByLanguage = Mapping[str, Sequence[Piece]]
 
 
-def require_language(piece: Piece, runs_words: bool) -> None:
-    """Refuse text that cannot be language, which a wrong column or a corpus shipped without its text gives."""
-    words = piece.document.words
-    if words is not None and not runs_words and _has_own_text(piece.document):
-        words = None
-    texts = (piece.document.sentences if words is None else words)["text"]
-    if reason := _why_no_language(texts, "sentence" if words is None else "word"):
-        raise ProbestoreError(
-            f"{piece.origin} holds no language: {reason}. It was read as {piece.document.layout}, and starts: "
-            f"{shown(' '.join(texts[:12]))}. Name the column that holds the text with --columns or --text-column, or "
-            "restore the text if the corpus came without it."
-        )
-    if words is None:
-        return
-    sentences = (words["text"] == "_").groupby(words["sentence"]).agg(["all", "size"])
-    if blank := (sentences["all"] & (sentences["size"] > 1)).sum():
-        warn(f"{piece.origin}: {blank} of its sentences have only `_` for words. Restore their text, or remove them.")
-    if (longest := sentences["size"].max()) > _LONGEST_LIKELY_SENTENCE:
-        warn(f"{piece.origin}: one sentence has {longest:,} words. Check that a blank line ends each.")
+def group_by_language(pieces: Iterable[Piece]) -> dict[str, list[Piece]]:
+    """Return the pieces of each language, in the order in which they come."""
+    pieces_by_language: dict[str, list[Piece]] = {}
+    for piece in pieces:
+        pieces_by_language.setdefault(piece.language, []).append(piece)
+    return pieces_by_language
 
 
-def _has_own_text(document: Document) -> bool:
-    """Whether its sentences hold more than its words do, as a treebank's `# text` may."""
-    letters = [set("".join(table["text"][:200])) - {" "} for table in document.tables()]
-    return len(letters[0]) > len(letters[1])
+def collect_tables(pieces: Iterable[Piece]) -> list[pd.DataFrame]:
+    """Return every table of sentences or words in the pieces. They are not copies."""
+    tables = []
+    for piece in pieces:
+        tables += piece.parsed.tables
+    return tables
 
 
-def _checked(piece: Piece) -> Piece:
-    lengths = piece.document.sentences["text"].str.len()
-    if not lengths.any():
-        raise ProbestoreError(f"{piece.origin} is empty: it holds no sentences. Fill it, or remove it.")
-    if not (lengths.all() or piece.document.by_line):
-        warn(
-            f"{piece.origin}: {(lengths == 0).sum()} of its texts are empty, and count as wrong where they are scored."
-        )
-    if lengths.max() > MOST_TEXT_CHARACTERS:
-        raise ProbestoreError(
-            f"{piece.origin}: text {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "
-            f"{MOST_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line after each sentence."
-        )
-    return piece
+def number_rows(pieces: Sequence[Piece]) -> list[Piece]:
+    """Return the pieces in the same order, with `parsed.positions` filled in.
+
+    Rows are counted through the pieces that have no split, and then through train, dev and test.
+    """
+    split_order = [None, *SPLITS]
+    counting_order = sorted(range(len(pieces)), key=lambda index: split_order.index(pieces[index].split))
+    rows_so_far: Counter[str] = Counter()
+    numbered = list(pieces)
+    for index in counting_order:
+        parsed = pieces[index].parsed
+        positions = {unit: rows_so_far[unit] + np.arange(count) for unit, count in parsed.row_counts.items()}
+        numbered[index] = replace(pieces[index], parsed=replace(parsed, positions=positions))
+        rows_so_far.update(parsed.row_counts)
+    return numbered
 
 
-def _aligned(pieces: Sequence[Piece]) -> Iterator[Piece]:
-    """Number the lines of line-aligned files, so that translations share an id."""
-    yield from (piece for piece in pieces if not piece.document.by_line)
-    for split in dict.fromkeys(piece.split for piece in pieces if piece.document.by_line):
-        files = [piece for piece in pieces if piece.document.by_line and piece.split == split]
-        filled = [(piece.document.sentences["text"] != "").to_numpy() for piece in files]
-        if len({int(lines.sum()) for lines in filled}) == 1 and len({len(lines) for lines in filled}) > 1:
-            files = [
-                replace(piece, document=piece.document.select(keep)) for piece, keep in zip(files, filled, strict=True)
-            ]
-            filled = [lines[lines] for lines in filled]
-        if len({len(lines) for lines in filled}) > 1:
-            counts = listing(f"{piece.origin} has {len(lines)}" for piece, lines in zip(files, filled, strict=True))
-            raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
-        # A line that is blank in one file alone is a missing translation.
-        ids = [f"{split or 'line'}-{number}" for number in np.cumsum(np.any(filled, axis=0))]
-        for piece, keep in zip(files, filled, strict=True):
-            numbered = replace(piece.document, sentences=piece.document.sentences.assign(id=ids))
-            yield replace(piece, document=numbered.select(keep))
+def align_plain_texts(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    """Yield all the pieces, with an `id` for each line of the plain-text files, and without their blank lines.
+
+    Plain-text files of one split are taken to be translations of each other, line by line, so their lines share ids.
+    """
+    plain_texts_by_split: dict[str | None, list[Piece]] = {}
+    for piece in pieces:
+        if piece.parsed.is_plain_text:
+            plain_texts_by_split.setdefault(piece.split, []).append(piece)
+        else:
+            yield piece
+    for split, files in plain_texts_by_split.items():
+        yield from _number_lines(_equalise_line_counts(files), id_prefix=split or "line")
 
 
-def _divide(piece: Piece) -> Iterator[Piece]:
-    """Part a table by its own language and split columns."""
-    sentences = piece.document.sentences
+def _find_filled_lines(file: Piece) -> NDArray[np.bool_]:
+    """Return which lines of a plain-text file are not blank."""
+    return (file.parsed.sentences["text"] != "").to_numpy()
+
+
+def _equalise_line_counts(files: Sequence[Piece]) -> Sequence[Piece]:
+    """Return the files with equally many lines, dropping blank lines if only those differ. Otherwise raise."""
+    if len({len(file.parsed.sentences) for file in files}) == 1:
+        return files
+    if len({int(_find_filled_lines(file).sum()) for file in files}) > 1:
+        counts = listing(f"{file.origin} has {len(file.parsed.sentences)}" for file in files)
+        raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
+    return [replace(file, parsed=file.parsed.select(_find_filled_lines(file))) for file in files]
+
+
+def _number_lines(files: Sequence[Piece], id_prefix: str) -> Iterator[Piece]:
+    """Yield files of equal length with the same id for the same line, and without their blank lines."""
+    filled_lines = [_find_filled_lines(file) for file in files]
+    # A line that is blank in only some files is a missing translation, so it still uses up an id.
+    line_numbers = np.cumsum(np.any(filled_lines, axis=0))
+    ids = [f"{id_prefix}-{number}" for number in line_numbers]
+    for file, is_filled in zip(files, filled_lines, strict=True):
+        with_ids = replace(file.parsed, sentences=file.parsed.sentences.assign(id=ids))
+        yield replace(file, parsed=with_ids.select(is_filled))
+
+
+def divide_by_columns(piece: Piece) -> Iterator[Piece]:
+    """Yield a piece for each language and split in a table's `language` and `split` columns, or else `piece` itself."""
+    sentences = piece.parsed.sentences
     if "language" not in sentences and "split" not in sentences:
         yield piece
         return
-    languages = sentences.get("language", pd.Series(piece.language, sentences.index))
-    if (languages == "").any():
-        raise ProbestoreError(f"{piece.origin}: row {(languages == '').argmax() + 1} has no language. Fill it in.")
-    languages = languages.groupby(languages.str.casefold()).transform("first")
-    splits = pd.Series(piece.split or "", sentences.index)
-    if "split" in sentences and not piece.split:
-        splits = sentences["split"].str.lower().map(SPLIT_VALUES)
-        if splits.isna().any():
-            odd = sentences["split"][splits.isna()].iloc[0]
-            raise ProbestoreError(f"{piece.origin}: the split '{odd}' is unknown. Use train, dev or test.")
-    plain = replace(piece.document, sentences=sentences.drop(columns=["language", "split"], errors="ignore"))
+    languages = _read_languages(piece)
+    splits = _read_splits(piece)
+    parsed = replace(piece.parsed, sentences=sentences.drop(columns=["language", "split"], errors="ignore"))
     for language, split in dict.fromkeys(zip(languages, splits, strict=True)):
         keep = ((languages == language) & (splits == split)).to_numpy()
-        yield replace(piece, language=language, split=split or None, document=plain.select(keep))
+        yield replace(piece, language=language, split=split or None, parsed=parsed.select(keep))
 
 
-def _why_no_language(texts: pd.Series, unit: str) -> str:
-    """Why words or sentences cannot be language; "" if they can."""
-    counts = texts.value_counts().drop("", errors="ignore")
-    spellings, total = counts.index.astype("str"), counts.sum()
-    if unit == "word" and len(broken := spellings[spellings.str.contains("[\t\n]")]):
-        return f"the word {broken[0][:40]!r} has a tab or a line end in it"
-    if total > 1 and 2 * counts[spellings.str.fullmatch("[_ ]+")].sum() > total:
-        return f"its {unit}s are `_`"
-    if total < _FEWEST_TO_JUDGE:
-        return ""
-    if counts[spellings.str.fullmatch(_NUMBER)].sum() > 0.9 * total:
-        return f"its {unit}s are numbers"
-    return f"every {unit} is {spellings[0][:40]!r}" if len(counts) == 1 and " " not in spellings[0] else ""
+def _read_languages(piece: Piece) -> pd.Series:
+    """Return each sentence's language. A `language` column overrides the language that the file's name gave."""
+    sentences = piece.parsed.sentences
+    languages = sentences.get("language", pd.Series(piece.language, sentences.index))
+    is_missing = languages == ""
+    if is_missing.any():
+        raise ProbestoreError(f"{piece.origin}: row {is_missing.argmax() + 1} has no language. Fill it in.")
+    # Names that differ only in letter case take the spelling that comes first.
+    return languages.groupby(languages.str.casefold()).transform("first")
+
+
+def _read_splits(piece: Piece) -> pd.Series:
+    """Return each sentence's split, or "" for none. A split in the file's name overrides a `split` column."""
+    sentences = piece.parsed.sentences
+    if piece.split or "split" not in sentences:
+        return pd.Series(piece.split or "", sentences.index)
+    splits = sentences["split"].str.lower().map(SPLIT_VALUES)
+    if splits.isna().any():
+        unknown = sentences["split"][splits.isna()].iloc[0]
+        raise ProbestoreError(f"{piece.origin}: the split '{unknown}' is unknown. Use train, dev or test.")
+    return splits

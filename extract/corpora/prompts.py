@@ -1,5 +1,6 @@
-"""Tables of prompts."""
+"""Read the table of prompts that `probestore generate` gives to a model."""
 
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -9,26 +10,64 @@ from probestore.common.spellings import find_column
 from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS, PROMPTS
 from probestore.core.resources.languages import iso_code, resolve_language, variety
 from probestore.core.settings.study import Study
-from probestore.extract.corpora.detection.tag_sets import unify_spellings
+from probestore.extract.corpora.label_spellings import unify_spellings
 from probestore.extract.corpora.readers.tables import read_table
 from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS
 
-_COLUMNS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "category": ("category", "topic")}
+# The names that each column may have in the file.
+_HEADERS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "category": ("category", "topic")}
 
 
 def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
-    """The prompts in `file`, or the built-in ones: `corpus` (the table's name), `language`, `category` and `prompt`."""
-    path = Path(file).expanduser() if file else PROMPTS
+    """Return the distinct prompts of `file`, or the built-in ones if it is None, in the study's languages.
+
+    The columns are `prompt`, `language` (a three-letter code), `category` ("" if the file has none) and `corpus` (the
+    name to store the results under).
+    """
+    if file:
+        path = Path(file).expanduser()
+        table = _read_prompt_table(path, study.encoding)
+        corpus = path.stem
+    else:
+        path = PROMPTS
+        table = _read_prompt_table(path, "utf-8")
+        corpus = BUILT_IN_PROMPTS
+    _check_prompts(table, path)
+
+    # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code.
+    codes = table["language"].map(iso_code)
+    table["language"] = codes.groupby(table["language"].map(variety)).transform("first")
+    categories = table[["category"]].copy()
+    unify_spellings([categories], path.name, ["category"])
+    table = table.assign(category=categories["category"], corpus=corpus)
+
+    available_languages = list(table["language"].unique())
+    languages = [resolve_language(name, available_languages) for name in study.languages]
+    table = table.drop_duplicates(["language", "prompt"])
+    if languages:
+        return table[table["language"].isin(languages)]
+    return table
+
+
+def _read_prompt_table(path: Path, encoding: str) -> pd.DataFrame:
+    """Read a file's `prompt`, `language` and `category` columns, whichever of the accepted names they have."""
     if not path.is_file():
         raise ProbestoreError(
             f"There is no prompt table {path}. Give --prompts a file with prompt and language columns."
         )
-    headers = [name for names in _COLUMNS.values() for name in names]
-    columns = read_table(path, study.encoding if file else "utf-8", headers).columns
-    found = {role: find_column(columns, *names) for role, names in _COLUMNS.items()}
-    if lacking := [role for role in ("language", "prompt") if found[role] is None]:
-        raise ProbestoreError(f"{path} has no {lacking[0]} column (it has {listing(columns) or 'none'}). Add one.")
-    table = pd.DataFrame({role: columns[name] if name else "" for role, name in found.items()}, dtype="str")
+    columns = read_table(path, encoding, list(chain(*_HEADERS.values()))).columns
+    for role in ("language", "prompt"):
+        if find_column(columns, *_HEADERS[role]) is None:
+            raise ProbestoreError(f"{path} has no {role} column (it has {listing(columns) or 'none'}). Add one.")
+    cells_by_role = {}
+    for role, names in _HEADERS.items():
+        name = find_column(columns, *names)
+        cells_by_role[role] = columns[name] if name else ""
+    return pd.DataFrame(cells_by_role, dtype="str")
+
+
+def _check_prompts(table: pd.DataFrame, path: Path) -> None:
+    """Raise if there are no prompts, or if one is empty, too long or in an unknown language."""
     if table.empty:
         raise ProbestoreError(f"{path} holds no prompts. Add a row for each.")
     for number, (prompt, language) in enumerate(zip(table["prompt"], table["language"], strict=True), 1):
@@ -38,10 +77,3 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
             raise ProbestoreError(
                 f"{path}: prompt {number} has the unknown language '{language}'. Use an ISO 639 code."
             )
-    # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code.
-    table["language"] = table["language"].map(iso_code).groupby(table["language"].map(variety)).transform("first")
-    unify_spellings([categories := table[["category"]].copy()], path.name, ["category"])
-    table = table.assign(category=categories["category"], corpus=path.stem if file else BUILT_IN_PROMPTS)
-    wanted = [resolve_language(name, list(table["language"].unique())) for name in study.languages]
-    table = table.drop_duplicates(["language", "prompt"])
-    return table[table["language"].isin(wanted)] if wanted else table

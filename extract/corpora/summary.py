@@ -1,6 +1,11 @@
-"""Saying in a few lines what was read from a corpus, so that a wrong guess shows before any model runs."""
+"""Print a few lines on how a corpus was read, so that the user sees a wrong guess before any model runs.
+
+The summary gives each split's file and size, the layout of the files, what was skipped, the commonest labels and the
+first sentence. `loading.py` prints it once for each corpus.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 import pandas as pd
 
@@ -9,125 +14,199 @@ from probestore.common.messages import counted, say, warn
 from probestore.core.tasks.grammar import feature_counts
 from probestore.core.tasks.numeric_labels import numbers_among
 from probestore.core.tasks.probing_tasks import Task
-from probestore.extract.corpora.document import Document, total_tally
-from probestore.extract.corpora.sources import Piece, Source
+from probestore.extract.corpora.parsed_text import ParsedText, sum_tallies
+from probestore.extract.corpora.pieces import Piece, PiecesByLanguage
+from probestore.extract.corpora.sources import CorpusSource
 from probestore.extract.corpora.text_files import shown
 from probestore.store.records import IN_MEMORY, STRUCTURE
 
-_MOST_LANGUAGES = 12
-_MOST_LABELS = 6
+_LANGUAGES_SHOWN = 12
+_LABELS_SHOWN = 6
 _WORDS_SHOWN = 14
+_SAME_NAMED_PATHS_SHOWN = 3
+_MAX_LINE_LENGTH = 100_000
 
 
 def say_what_was_read(
-    source: Source,
-    pieces: Mapping[str, Sequence[Piece]],
-    splits: Mapping[str, Mapping[str, Document]],
+    source: CorpusSource,
+    pieces_by_language: PiecesByLanguage,
+    splits_by_language: Mapping[str, Mapping[str, ParsedText]],
     tasks: Sequence[Task],
-    respelt: Sequence[str],
+    respelt_columns: Sequence[str],
 ) -> None:
-    """`pieces` and `splits` are by language. `respelt` are the unused columns whose spellings were unified."""
-    every = [piece for own in pieces.values() for piece in own]
-    if not every:
+    """Print the summary of one corpus, and warn of data files that were left out.
+
+    Parameters
+    ----------
+    source
+        What read the corpus. It knows the settings, and which files it left out.
+    pieces_by_language
+        What was read from each file.
+    splits_by_language
+        Each language's text by split, including any splits that were made from train.
+    tasks
+        The tasks that the corpus has labels for.
+    respelt_columns
+        The columns that no task reads, but whose labels' spellings were unified.
+    """
+    pieces = list(chain(*pieces_by_language.values()))
+    if not pieces:
         return
-    lines = [f"{language}: {_files(pieces[language], splits[language])}" for language in list(pieces)[:_MOST_LANGUAGES]]
-    if rest := list(pieces)[_MOST_LANGUAGES:]:
-        count = sum(len(document.sentences) for language in rest for document in splits[language].values())
-        lines.append(f"and {listing(rest)}, with {counted(count, 'sentence')} in all")
-    documents = [document for own in splits.values() for document in own.values()]
-    # A built-in corpus is not the user's to correct.
-    notes = [] if source.settings.is_built_in else _notes(every)
-    lines += [*_layouts(every), *notes, *_labels(documents, tasks), *_respelt(respelt)]
-    if source.request.labels is None and not tasks:
-        lines += _unused(documents)
-    lines.append(f"first sentence: {_example(documents[0], tasks)}")
-    if harmless := [name for name, could_be_data in source.left_out.items() if not could_be_data]:
-        lines.append(f"left out: {_paths(harmless)}")
-    say("\n  ".join([f"Read {source.settings.name}:", *(shown(line, 100_000) for line in lines)]))
-    if data := [name for name, could_be_data in source.left_out.items() if could_be_data]:
+    texts: list[ParsedText] = []
+    for texts_by_split in splits_by_language.values():
+        texts += texts_by_split.values()
+
+    lines = list(_describe_languages(pieces_by_language, splits_by_language))
+    lines += _describe_layouts(pieces)
+    if not source.settings.is_built_in:  # A built-in corpus is not the user's to correct.
+        lines += _describe_changes(pieces)
+    tasks_by_column = {task.column: task for task in tasks}
+    lines += [_describe_labels(texts, task) for task in tasks_by_column.values()]
+    if respelt_columns:
+        columns = counted(len(respelt_columns), "unused column")
+        lines.append(f"spellings were unified in {columns} (--exact-labels keeps them)")
+    if source.request.label_columns is None and not tasks:
+        lines += _describe_unused_columns(texts)
+    lines.append(f"first sentence: {_format_first_sentence(texts[0], tasks)}")
+    other_files = [name for name, looks_like_data in source.left_out.items() if not looks_like_data]
+    if other_files:
+        lines.append(f"left out: {_format_paths(other_files)}")
+
+    printable_lines = [shown(line, _MAX_LINE_LENGTH) for line in lines]
+    say("\n  ".join([f"Read {source.settings.name}:", *printable_lines]))
+    _warn_of_left_out_data(source)
+
+
+def _warn_of_left_out_data(source: CorpusSource) -> None:
+    """Warn of the files or splits that look like data but were not read, and give the rule that left them out."""
+    names = [name for name, looks_like_data in source.left_out.items() if looks_like_data]
+    if not names:
+        return
+    if source.settings.source == IN_MEMORY:
+        rule = "Only one split for each of train, dev and test is read."
+    else:
         rule = "A file is read if it is the only one to name its split (train, dev or test) in its language's folder."
-        if source.settings.source == IN_MEMORY:
-            rule = "Only one split for each of train, dev and test is read."
-        warn(f"{source.settings.name}: left out {_paths(data)}. {rule}")
+    warn(f"{source.settings.name}: left out {_format_paths(names)}. {rule}")
 
 
-def _files(pieces: Sequence[Piece], splits: Mapping[str, Document]) -> str:
-    files = {piece.split: piece.name for piece in pieces}
-    whole = files.get(None) or files.get("train")
-    is_carved = len(splits) > len(files)
-    sources = {name: files.get(name) or f"{'part of ' if is_carved else ''}{whole}" for name in splits}
-    return "; ".join(f"{name} from {sources[name]} ({_size(own)})" for name, own in splits.items())
+def _describe_languages(
+    pieces_by_language: PiecesByLanguage, splits_by_language: Mapping[str, Mapping[str, ParsedText]]
+) -> Iterator[str]:
+    """Yield a line for each of the first languages, and one line for all the rest."""
+    languages = list(pieces_by_language)
+    for language in languages[:_LANGUAGES_SHOWN]:
+        yield f"{language}: {_describe_splits(pieces_by_language[language], splits_by_language[language])}"
+    other_languages = languages[_LANGUAGES_SHOWN:]
+    if other_languages:
+        sentence_count = 0
+        for language in other_languages:
+            sentence_count += sum(len(parsed.sentences) for parsed in splits_by_language[language].values())
+        yield f"and {listing(other_languages)}, with {counted(sentence_count, 'sentence')} in all"
 
 
-def _size(document: Document) -> str:
-    sentences = counted(len(document.sentences), "sentence")
-    return sentences if document.words is None else f"{sentences}, {counted(len(document.words), 'word')}"
+def _describe_splits(pieces: Sequence[Piece], texts_by_split: Mapping[str, ParsedText]) -> str:
+    """Say which file each of a language's splits came from, and how large the split is."""
+    files_by_split = {piece.split: piece.name for piece in pieces}
+    # A split with no file of its own comes from the file that names no split, or else from train's.
+    fallback = files_by_split.get(None) or files_by_split.get("train")
+    if len(texts_by_split) > len(files_by_split):
+        fallback = f"part of {fallback}"
+    descriptions = []
+    for split, parsed in texts_by_split.items():
+        sizes = ", ".join(counted(count, unit) for unit, count in parsed.row_counts.items())
+        descriptions.append(f"{split} from {files_by_split.get(split) or fallback} ({sizes})")
+    return "; ".join(descriptions)
 
 
-def _layouts(pieces: Sequence[Piece]) -> Iterator[str]:
-    layouts = dict.fromkeys(piece.document.layout for piece in pieces)
-    for layout in layouts:
-        own = (f"{piece.language} {piece.name}" for piece in pieces if piece.document.layout == layout)
-        yield layout if len(layouts) == 1 else f"{listing(own, 4)}: {layout}"
+def _describe_layouts(pieces: Sequence[Piece]) -> list[str]:
+    """Return a line for each way in which files were read. If there are several, each line names its files."""
+    files_by_layout: dict[str, list[str]] = {}
+    for piece in pieces:
+        files_by_layout.setdefault(piece.parsed.layout, []).append(f"{piece.language} {piece.name}")
+    if len(files_by_layout) == 1:
+        return list(files_by_layout)
+    return [f"{listing(files, 4)}: {layout}" for layout, files in files_by_layout.items()]
 
 
-def _notes(pieces: Sequence[Piece]) -> Iterator[str]:
+def _describe_changes(pieces: Sequence[Piece]) -> Iterator[str]:
+    """Yield lines on what the readers skipped or changed."""
+    # A file that was divided into several pieces counts once.
     files = {piece.origin: piece for piece in pieces}.values()
-    if tally := total_tally(piece.document for piece in files):
-        yield "; ".join(f"{what}: {count:,}" for what, count in tally.items())
-    for piece in files:
-        if piece.document.notes:
-            yield f"{piece.language} {piece.name}: {'; '.join(piece.document.notes)}"
+    tally = sum_tallies(file.parsed for file in files)
+    if tally:
+        yield "; ".join(f"{description}: {count:,}" for description, count in tally.items())
+    for file in files:
+        if file.parsed.notes:
+            yield f"{file.language} {file.name}: {'; '.join(file.parsed.notes)}"
 
 
-def _labels(documents: Sequence[Document], tasks: Sequence[Task]) -> Iterator[str]:
-    for task in {task.column: task for task in tasks}.values():
-        tables = (document.table(task.unit.stored) for document in documents)
-        labels = pd.concat([table[task.column] for table in tables if table is not None and task.column in table])
-        source = f" (from {task.label_column})" if task.label_column else ""
-        if task.holds == "heads":
-            yield f"{task.column}{source} has {counted((labels == '0').sum(), 'tree')}"
-            continue
-        counts = feature_counts(labels) if task.holds == "features" else labels[labels != ""].value_counts()
-        counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
-        if task.metric.is_numeric:
-            numbers = numbers_among(counts.index.to_series())
-            total = counted(counts[numbers.index].sum(), "number")
-            yield f"{task.column}{source} has {total}, from {numbers.min():g} to {numbers.max():g}"
-            continue
-        commonest = ", ".join(f"{shown(str(label), 30)} {count:,}" for label, count in counts[:_MOST_LABELS].items())
-        more = ", …" if len(counts) > _MOST_LABELS else ""
-        yield f"{task.column}{source} has {counted(len(counts), task.holds.removesuffix('s'))}: {commonest}{more}"
+def _describe_labels(texts: Sequence[ParsedText], task: Task) -> str:
+    """Describe a task's column over all splits: its number of trees, its range of numbers, or its commonest labels."""
+    tables = [parsed.get_table(task.unit.stored) for parsed in texts]
+    labels = pd.concat([table[task.column] for table in tables if table is not None and task.column in table])
+    column = task.column
+    if task.label_column:
+        column += f" (from {task.label_column})"
+
+    if task.holds == "heads":
+        root_count = (labels == "0").sum()
+        return f"{column} has {counted(root_count, 'tree')}"
+
+    counts = feature_counts(labels) if task.holds == "features" else labels[labels != ""].value_counts()
+    # Grouping sorts by name, which then orders the labels that are equally common.
+    counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
+    if task.metric.is_numeric:
+        numbers = numbers_among(counts.index.to_series())
+        total = counted(counts[numbers.index].sum(), "number")
+        return f"{column} has {total}, from {numbers.min():g} to {numbers.max():g}"
+
+    commonest = [f"{shown(str(label), 30)} {count:,}" for label, count in counts[:_LABELS_SHOWN].items()]
+    if len(counts) > _LABELS_SHOWN:
+        commonest.append("…")
+    noun = task.holds.removesuffix("s")  # "label" or "feature".
+    return f"{column} has {counted(len(counts), noun)}: {', '.join(commonest)}"
 
 
-def _respelt(columns: Sequence[str]) -> Iterator[str]:
-    if columns:
-        yield f"spellings were unified in {counted(len(columns), 'unused column')} (--exact-labels keeps them)"
-
-
-def _unused(documents: Sequence[Document]) -> Iterator[str]:
-    names = [name for document in documents for table in document.tables() for name in table if name not in STRUCTURE]
+def _describe_unused_columns(texts: Sequence[ParsedText]) -> Iterator[str]:
+    """Yield a line that names the columns of labels, if there are any, for a corpus that no default task can use."""
+    names = []
+    for parsed in texts:
+        for table in parsed.tables:
+            names += [name for name in table if name not in STRUCTURE]
     if names:
         yield f"no task reads {listing(names, 8)}; --task takes the name of any column"
 
 
-def _example(document: Document, tasks: Sequence[Task]) -> str:
-    def columns(table: pd.DataFrame) -> list[str]:
-        return list(dict.fromkeys(task.column for task in tasks if task.column in table and task.holds != "features"))
+def _format_first_sentence(parsed: ParsedText, tasks: Sequence[Task]) -> str:
+    """Return the first sentence with its labels, such as `Boats/NOUN leave/VERB [travel]`."""
+    sentence = parsed.sentences.iloc[0]
+    sentence_labels = "".join(f" [{sentence[name]}]" for name in _list_columns_to_show(parsed.sentences, tasks))
+    if parsed.words is None or not _list_columns_to_show(parsed.words, tasks):
+        return shown(sentence["text"]) + sentence_labels
 
-    first = document.sentences.iloc[0]
-    labels = "".join(f" [{first[name]}]" for name in columns(document.sentences))
-    if document.words is None or not columns(document.words):
-        return shown(first["text"]) + labels
-    words = document.words[: _WORDS_SHOWN + 1].query("sentence == 0")[["text", *columns(document.words)]]
-    tagged = ["/".join(row) for row in words.to_numpy().tolist()]
-    return shown(" ".join(tagged[:_WORDS_SHOWN]) + " …" * (len(tagged) > _WORDS_SHOWN), 300) + labels
+    words = parsed.words[: _WORDS_SHOWN + 1].query("sentence == 0")
+    rows = words[["text", *_list_columns_to_show(words, tasks)]].to_numpy().tolist()
+    tagged_words = ["/".join(row) for row in rows[:_WORDS_SHOWN]]
+    if len(rows) > _WORDS_SHOWN:
+        tagged_words.append("…")
+    return shown(" ".join(tagged_words), 300) + sentence_labels
 
 
-def _paths(names: Sequence[str]) -> str:
-    """All of them. A name that stands in several folders is given once."""
-    folders: dict[str, list[str]] = {}
-    for name in names:
-        folders.setdefault(name.partition("/")[2] or name, []).append(name)
-    parts = (own if len(own) < 4 else [f"{name} in {len(own)} folders"] for name, own in folders.items())
-    return ", ".join(shown(part, 200) for own in parts for part in own)
+def _list_columns_to_show(table: pd.DataFrame, tasks: Sequence[Task]) -> list[str]:
+    """Return the tasks' columns that `table` has, apart from morphological features, which are too long to show."""
+    return list(dict.fromkeys(task.column for task in tasks if task.column in table and task.holds != "features"))
+
+
+def _format_paths(paths: Sequence[str]) -> str:
+    """Join all the relative `paths`. A name that is found in many folders is given once, with their number."""
+    paths_by_name: dict[str, list[str]] = {}
+    for path in paths:
+        name_within_folder = path.partition("/")[2] or path
+        paths_by_name.setdefault(name_within_folder, []).append(path)
+    parts = []
+    for name, same_named in paths_by_name.items():
+        if len(same_named) <= _SAME_NAMED_PATHS_SHOWN:
+            parts += same_named
+        else:
+            parts.append(f"{name} in {len(same_named)} folders")
+    return ", ".join(shown(part, 200) for part in parts)

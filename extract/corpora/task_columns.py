@@ -1,4 +1,9 @@
-"""Finding each task's labels among a corpus's columns, and checking them."""
+"""Find each probing task's labels among a corpus's columns, and check them.
+
+A task such as `pos` reads the column `task.column`, in the table of words or of sentences (its unit). `--task` may also
+be just the name of any column (`task.is_column`), and `--label-column` may put another column in the usual one's place.
+`loading.py` calls the public functions in the order in which they stand here.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,113 +18,198 @@ from probestore.core.settings.study import Study
 from probestore.core.tasks.grammar import HEAD
 from probestore.core.tasks.numeric_labels import as_numbers
 from probestore.core.tasks.probing_tasks import Task
-from probestore.extract.corpora.detection.tag_sets import no_entity_tag, odd_entity_tags
-from probestore.extract.corpora.sources import Piece
+from probestore.extract.corpora.detection.tag_sets import explain_invalid_entity_tags, find_invalid_entity_tags
+from probestore.extract.corpora.pieces import Piece, collect_tables
 from probestore.store.records import STRUCTURE, label_name
 
 
 def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[Task]:
-    """Put each task's labels under the name that it declares. The tasks come back knowing of `--label-column`."""
+    """Change the pieces' tables in place, so that each task's labels are in the column that it reads.
+
+    Return the tasks, updated with any `--label-column` and with the corpus's spelling of their columns.
+    """
     if settings.label_column:
-        tasks = _given_label_column(pieces, tasks, settings.label_column)
-    tasks = [_as_spelt(pieces, task) if task.is_column and not task.label_column else task for task in tasks]
-    entity_columns = {"ner", *(name for task in tasks if task.reads_entity_tags for name in (task.column, task.labels))}
-    for table in (table for piece in pieces for table in piece.document.tables()):
-        for column in [*(task.column for task in tasks), *([HEAD] if any(task.needs_trees for task in tasks) else [])]:
-            if (name := find_column(table, label_name(column))) and column not in table:
-                table.rename(columns={name: label_name(column)}, inplace=True)
-        for name in entity_columns.intersection(table) if settings.outside_tag else ():
-            table[name] = table[name].replace(settings.outside_tag, "O")
-    return list(tasks)
+        tasks = _apply_label_column(pieces, tasks, settings.label_column)
+    tasks = [_adopt_column_spelling(pieces, task) for task in tasks]
+
+    needed_columns = [task.column for task in tasks]
+    if any(task.needs_trees for task in tasks):
+        needed_columns.append(HEAD)
+    for table in collect_tables(pieces):
+        _rename_columns(table, needed_columns)
+        if settings.outside_tag:
+            _replace_outside_tag(table, tasks, settings.outside_tag)
+    return tasks
 
 
-def _as_spelt(pieces: Sequence[Piece], task: Task) -> Task:
-    """A task that is only a name reads the column of that name, in whichever letter case the corpus has it."""
-    columns = label_columns(pieces)
-    found = task.name if task.name in columns else find_column(columns, label_name(task.name))
-    if found is None and pieces:
-        raise column_tasks.no_such_task(task.name, pieces[0].origin, columns)
-    return replace(task, column=found or task.column)
+def _apply_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], label_column: str) -> list[Task]:
+    """Copy `label_column` to the column of the first task that has the right unit, and return the updated tasks.
 
-
-def with_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) -> list[Task]:
-    """Each task that leaves its metric open gets the one that suits its labels."""
-    tables = [table for piece in pieces for table in piece.document.tables()]
-
-    def labels(task: Task) -> Iterator[str]:
-        return (label for table in tables if task.column in table for label in table[task.column].unique())
-
-    return [column_tasks.with_metric_of(task, labels(task), corpus) if task.labels_decide else task for task in tasks]
-
-
-def _given_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], named: str) -> list[Task]:
-    """Make the `named` column that of the first task that can take it. It keeps the first file's spelling."""
-    stand_ins: dict[str, str] = {}
+    The labels also stay under their own name, as the first file spells it, and the task records that name.
+    """
+    stand_ins: dict[str, str] = {}  # By a task's usual column, the one that takes its place.
     for piece in pieces:
-        spellings = (named, label_name(named), f"column{named}")
-        table = next((table for table in piece.document.tables() if find_column(table, *spellings)), None)
-        if table is None:
-            raise ProbestoreError(f"{piece.origin} has no column '{named}'. It has: {_labels_in([piece])}.")
-        unit, found = "word" if table is piece.document.words else "sentence", str(find_column(table, *spellings))
-        if task := next((task for task in tasks if unit in task.stored_units), None):
-            own = task.column if find_column([found], task.column) else label_name(found)
-            table[task.column] = table[stand_ins.setdefault(task.column, own)] = table[found]
+        unit, table, column = _locate_label_column(piece, label_column)
+        suitable_tasks = [task for task in tasks if unit in task.stored_units]
+        if not suitable_tasks:
+            continue
+        task_column = suitable_tasks[0].column
+        is_usual_column = find_column([column], task_column)
+        stand_in = stand_ins.setdefault(task_column, task_column if is_usual_column else label_name(column))
+        labels = table[column]
+        table[task_column] = labels
+        table[stand_in] = labels
     return [task.reading(stand_ins.get(task.column, task.column)) for task in tasks]
 
 
-def label_columns(pieces: Sequence[Piece]) -> list[str]:
-    return [name for piece in pieces for table in piece.document.tables() for name in table if name not in STRUCTURE]
+def _locate_label_column(piece: Piece, label_column: str) -> tuple[str, pd.DataFrame, str]:
+    """Return the unit, the table and the column that `--label-column` means in a piece. Raise if there is none."""
+    # In a file with no header the user gives a number, and the reader has named that column `column3` or the like.
+    spellings = (label_column, label_name(label_column), f"column{label_column}")
+    for unit, table in zip(("sentence", "word"), piece.parsed.tables, strict=False):
+        column = find_column(table, *spellings)
+        if column:
+            return unit, table, column
+    raise ProbestoreError(f"{piece.origin} has no column '{label_column}'. It has: {_format_label_columns(piece)}.")
 
 
-def _labels_in(pieces: Sequence[Piece]) -> str:
-    return listing(label_columns(pieces)) or "no labels"
+def _adopt_column_spelling(pieces: Sequence[Piece], task: Task) -> Task:
+    """Point a task that is only a column's name at that column, in whichever letter case the corpus has it."""
+    if not task.is_column or task.label_column:
+        return task
+    columns = list_label_columns(pieces)
+    column = task.name if task.name in columns else find_column(columns, label_name(task.name))
+    if column is None and pieces:
+        raise column_tasks.no_such_task(task.name, pieces[0].origin, columns)
+    return replace(task, column=column or task.column)
 
 
-def supported_tasks(pieces: Sequence[Piece], tasks: Sequence[Task], required: bool, study: Study) -> list[Task]:
+def _rename_columns(table: pd.DataFrame, needed_columns: Sequence[str]) -> None:
+    """Rename, in place, each column that is one of `needed_columns` in another spelling."""
+    for needed in needed_columns:
+        existing = find_column(table, label_name(needed))
+        if existing and needed not in table:
+            table.rename(columns={existing: label_name(needed)}, inplace=True)
+
+
+def _replace_outside_tag(table: pd.DataFrame, tasks: Sequence[Task], outside_tag: str) -> None:
+    """Replace the corpus's own tag for words outside entities by O, in place, in each column of entity tags."""
+    entity_columns = {"ner"}
+    for task in tasks:
+        if task.reads_entity_tags:
+            entity_columns.update([task.column, task.labels])
+    for name in entity_columns.intersection(table):
+        table[name] = table[name].replace(outside_tag, "O")
+
+
+def choose_metrics(pieces: Sequence[Piece], tasks: Sequence[Task], corpus: str) -> list[Task]:
+    """Return the tasks, giving each that leaves its metric open the one that suits its labels."""
+    tables = collect_tables(pieces)
+    updated_tasks = []
+    for task in tasks:
+        if task.labels_decide:
+            task = column_tasks.with_metric_of(task, _iterate_labels(tables, task.column), corpus)
+        updated_tasks.append(task)
+    return updated_tasks
+
+
+def _iterate_labels(tables: Sequence[pd.DataFrame], column: str) -> Iterator[str]:
+    """Yield the distinct labels of `column` in each table that has it."""
+    for table in tables:
+        if column in table:
+            yield from table[column].unique()
+
+
+def list_label_columns(pieces: Sequence[Piece]) -> list[str]:
+    """Return the name of each column that is not text or structure, once for each table that has it."""
+    names = []
+    for table in collect_tables(pieces):
+        names += [name for name in table if name not in STRUCTURE]
+    return names
+
+
+def _format_label_columns(piece: Piece) -> str:
+    return listing(list_label_columns([piece])) or "no labels"
+
+
+def find_supported_tasks(
+    pieces: Sequence[Piece], tasks: Sequence[Task], are_required: bool, study: Study
+) -> list[Task]:
+    """Return the tasks that one language's pieces have labels for, each with its unit settled.
+
+    Raise if only some of the pieces have a built-in task's labels, or if none has and the tasks `are_required`.
+    """
     supported = []
     for task in tasks:
-        units = task.stored_units
-        unit = next((u for u in units for piece in pieces if _has(piece, u, task.column)), None)
-        lacking = next((piece for piece in pieces if not _has(piece, unit or units[0], task.column)), None)
-        # A rare CoNLL-U feature may be missing from one split.
-        if unit and (lacking is None or task.is_column or task.name in study.task):
-            column_tasks.with_columns_among(task, label_columns(pieces), pieces[0].origin)
+        unit = _find_unit_with_labels(pieces, task)
+        if not unit and not are_required:
+            continue
+        expected_unit = unit or task.stored_units[0]
+        unlabelled_pieces = [piece for piece in pieces if not _has_column(piece, expected_unit, task.column)]
+        # A user's own task may read a rare CoNLL-U feature, which one split can lack.
+        is_user_task = task.is_column or task.name in study.task
+        if unit and (is_user_task or not unlabelled_pieces):
+            # This raises if the task needs a further column that the corpus lacks.
+            column_tasks.with_columns_among(task, list_label_columns(pieces), pieces[0].origin)
             supported.append(task.found_among(unit))
-        elif (required or unit) and lacking:
+        elif unlabelled_pieces:
+            piece = unlabelled_pieces[0]
             raise ProbestoreError(
-                f"{lacking.origin} has no '{task.column}' labels for the task {task.name} "
-                f"(it has {_labels_in([lacking])}). Choose another --task, or name the column with --label-column."
+                f"{piece.origin} has no '{task.column}' labels for the task {task.name} "
+                f"(it has {_format_label_columns(piece)}). Choose another --task, or name the column with "
+                "--label-column."
             )
     return supported
 
 
-def _has(piece: Piece, unit: str, column: str) -> bool:
-    table = piece.document.table(unit)
+def _find_unit_with_labels(pieces: Sequence[Piece], task: Task) -> str | None:
+    """Return the first of the task's possible units for which any piece has its column, or None."""
+    for unit in task.stored_units:
+        if any(_has_column(piece, unit, task.column) for piece in pieces):
+            return unit
+    return None
+
+
+def _has_column(piece: Piece, unit: str, column: str) -> bool:
+    table = piece.parsed.get_table(unit)
     return table is not None and column in table
 
 
-def check_classes(tables: Mapping[str, pd.DataFrame], tasks: Sequence[Task], place: str) -> None:
+def check_labels(tables_by_split: Mapping[str, pd.DataFrame], tasks: Sequence[Task], place: str) -> None:
+    """Raise if a task cannot be probed on its labels. A split that lacks a task's column gets an empty one, in place.
+
+    `place` names the corpus and language, for messages.
+    """
     for task in tasks:
-        for name, table in tables.items():
+        for split, table in tables_by_split.items():
             if task.column not in table:
                 table[task.column] = ""
-            if task.holds != "labels":
+            if task.holds != "labels":  # Trees and morphological features are checked elsewhere.
                 continue
             if task.metric.is_numeric:
-                _check_numbers(table[task.column], f"{place} {name}")
-                continue
-            classes = [label for label in table[task.column].unique() if label]
-            column_tasks.check_classes(task, classes, f"{place} {name}", name == "train")
-            if task.reads_entity_tags and (odd := odd_entity_tags(classes)):
-                raise ProbestoreError(f"{place} {name}: {no_entity_tag(table[task.column].tolist(), odd)}")
-            if task.is_column and name == "train" and len(classes) < 2:  # Such as a mistyped name, that a feature has.
-                raise ProbestoreError(
-                    f"{place} train has fewer than two classes in the column '{task.column}'. Choose another --task."
-                )
+                _check_numbers(table[task.column], f"{place} {split}")
+            else:
+                _check_classes(table[task.column], task, f"{place} {split}", is_train=split == "train")
 
 
 def _check_numbers(labels: pd.Series, place: str) -> None:
+    """Raise if a label is not a number."""
     try:
         as_numbers(labels)
     except ProbestoreError as error:
         raise ProbestoreError(f"{place}: {error}") from None
+
+
+def _check_classes(labels: pd.Series, task: Task, place: str, is_train: bool) -> None:
+    """Raise if one split has too many classes or too few, or labels that are not the entity tags a task needs."""
+    classes = [label for label in labels.unique() if label]
+    column_tasks.check_classes(task, classes, place, is_train)
+    if task.reads_entity_tags:
+        invalid_tags = find_invalid_entity_tags(classes)
+        if invalid_tags:
+            raise ProbestoreError(f"{place}: {explain_invalid_entity_tags(labels.tolist(), invalid_tags)}")
+    # A mistyped task's name can happen to match a CoNLL-U feature that has a single value.
+    if task.is_column and is_train and len(classes) < 2:
+        raise ProbestoreError(
+            f"{place} has fewer than two classes in the column '{task.column}'. Choose another --task."
+        )

@@ -1,4 +1,7 @@
-"""A file's bytes and lines, compressed or not, and the limits on input."""
+"""Open a corpus file, compressed or not, as bytes or as lines, and quote its contents in error messages.
+
+Every reader opens its files here, so the limit on a file's size and the errors for a damaged file apply to all formats.
+"""
 
 import lzma
 import zipfile
@@ -16,39 +19,45 @@ from probestore.common.errors import ProbestoreError, first_line
 from probestore.common.messages import size_in_words
 from probestore.core.resources.names import COMPRESSIONS, uncompressed
 
-MOST_FILE_BYTES = 2_000_000_000
-MOST_TEXT_CHARACTERS = 1_000_000
+MOST_FILE_BYTES = 2_000_000_000  # The limit for one file, after decompression.
+MOST_TEXT_CHARACTERS = 1_000_000  # The limit for one sentence, text or prompt.
+_CHUNK_BYTES = 4 * 2**20
+_BYTE_ORDER_MARK = "\ufeff"
 
 
-def kind_of(path: Path) -> str:
-    """Its ending in lower case, such as `.csv` for `a.CSV.gz`."""
+def get_extension(path: Path) -> str:
+    """Return a file's extension in lower case, ignoring any compression: `.csv` for `a.CSV.gz`."""
     return uncompressed(path).suffix.lower()
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    size = path.stat().st_size
-    if size > MOST_FILE_BYTES or _unpacked_size(path, size, path.stat().st_mtime_ns) > MOST_FILE_BYTES:
+    """Open a file for reading its decompressed bytes. Raise if it is too large or damaged."""
+    status = path.stat()
+    size = status.st_size
+    if size > MOST_FILE_BYTES or _measure_decompressed_size(path, size, status.st_mtime_ns) > MOST_FILE_BYTES:
         raise ProbestoreError(
             f"{path} is over the limit of {size_in_words(MOST_FILE_BYTES)} a file. Use a sample of it."
         )
-    with _unpacking(path) as file:
+    with _open_decompressed(path) as file:
         yield file
 
 
 @contextmanager
-def _unpacking(path: Path) -> Iterator[IO[bytes]]:
+def _open_decompressed(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file through the decompressor that its extension calls for, if any."""
     compression = COMPRESSIONS.get(path.suffix.lower())
+    decompress = compr[compression]  # fsspec's entry for None passes the file through.
     try:
-        options = {"filename": _only_member(path)} if compression == "zip" else {}
-        with path.open("rb") as packed, compr[compression](packed, mode="rb", **options) as file:
+        options = {"filename": _find_only_member(path)} if compression == "zip" else {}
+        with path.open("rb") as raw_file, decompress(raw_file, mode="rb", **options) as file:
             yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise ProbestoreError(f"{path} cannot be read ({first_line(error)}). Copy or download it again.") from None
 
 
-def _only_member(path: Path) -> str:
-    """fsspec would read an archive's first file, and say nothing of the rest."""
+def _find_only_member(path: Path) -> str:
+    """Return the name of the one file in a zip archive. Raise if it has more, since fsspec would ignore the others."""
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
     if len(names) != 1:
@@ -57,25 +66,31 @@ def _only_member(path: Path) -> str:
 
 
 @lru_cache(maxsize=16)
-def _unpacked_size(path: Path, size: int, _changed: int) -> int:
-    """Counted before anything is kept in memory, and only as far as the limit."""
+def _measure_decompressed_size(path: Path, size_on_disk: int, _modified_at: int) -> int:
+    """Count a file's decompressed bytes without keeping them, and stop once they pass the limit.
+
+    `_modified_at` is only part of the cache's key, so that a changed file is measured again.
+    """
     if path == uncompressed(path):
-        return size
-    unpacked = 0
-    with _unpacking(path) as file:
-        while unpacked <= MOST_FILE_BYTES and (chunk := file.read(1 << 22)):
-            unpacked += len(chunk)
-    return unpacked
+        return size_on_disk
+    size = 0
+    with _open_decompressed(path) as file:
+        while size <= MOST_FILE_BYTES:
+            chunk = file.read(_CHUNK_BYTES)
+            if not chunk:
+                break
+            size += len(chunk)
+    return size
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
-    """Lines with their ends as "\\n", without any byte-order mark."""
+    """Yield a text file's lines, with any kind of line end turned into "\\n" and without a byte-order mark."""
     try:
         with open_bytes(path) as file:
             for number, line in enumerate(TextIOWrapper(file, encoding), 1):
-                if "\0" in line:
+                if "\0" in line:  # A binary file, or UTF-16 that happens to decode as UTF-8.
                     raise UnicodeError
-                yield line.removeprefix("\ufeff") if number == 1 else line
+                yield line.removeprefix(_BYTE_ORDER_MARK) if number == 1 else line
     except UnicodeError:
         raise ProbestoreError(
             f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding, such as --encoding utf-16."
@@ -84,11 +99,20 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
         raise ProbestoreError(f"--encoding {encoding} is unknown. Try utf-8, utf-16 or cp1252.") from None
 
 
-def malformed(path: object, line: int, problem: str) -> ProbestoreError:
-    return ProbestoreError(f"{path}, line {line}: {problem}")
+def build_line_error(path: object, line_number: int, problem: str) -> ProbestoreError:
+    """Return an error that names the file and the line where `problem` is."""
+    return ProbestoreError(f"{path}, line {line_number}: {problem}")
 
 
 def shown(text: str, most: int = 100) -> str:
-    """A user's text on one line of a message, with nothing in it that a terminal would act on."""
-    cut = text if len(text) <= most else text[: most - 1] + "…"
-    return "".join(character if character.isprintable() else " " for character in cut)
+    """Return a user's text as it can be quoted in a message: at most `most` characters, on one line.
+
+    Control characters, which a terminal would act on, become spaces.
+    """
+    if len(text) > most:
+        text = text[: most - 1] + "…"
+    return "".join(map(_make_printable, text))
+
+
+def _make_printable(character: str) -> str:
+    return character if character.isprintable() else " "

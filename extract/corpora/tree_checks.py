@@ -1,38 +1,65 @@
-"""Finding the malformed trees of a corpus, while it is still known which file they are in."""
+"""Find a corpus's malformed dependency trees, while it is still known which file and sentence each is in.
+
+A malformed tree is not an error at once, because only the tasks that need trees have to stop. The faults are recorded
+with the text, and `loading.py` decides what to do about them.
+"""
 
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from probestore.common.spellings import find_column
 from probestore.core.tasks.grammar import HEAD, id_faults, tree_faults
-from probestore.extract.corpora.document import Document
-from probestore.extract.corpora.sources import Piece
+from probestore.extract.corpora.parsed_text import ParsedText
+from probestore.extract.corpora.pieces import Piece
 from probestore.extract.corpora.text_files import shown
 from probestore.store.records import label_name
 
+_FAULTS_SHOWN = 3
 
-def with_trees_checked(piece: Piece) -> Piece:
-    """The piece, with each fault of its trees in words that say where it is."""
-    document = piece.document
-    if document.words is None or HEAD not in document.words:
+
+def with_tree_faults(piece: Piece) -> Piece:
+    """Return the piece, with a message in `parsed.tree_faults` for each sentence whose heads do not form a tree."""
+    parsed = piece.parsed
+    if parsed.words is None or HEAD not in parsed.words:
         return piece
-    words, faults = document.words, tree_faults(document.words)
-    if word_ids := find_column(words, label_name("id")):
-        labelled = words[~words[HEAD].isin(["", "_"]).groupby(words["sentence"]).transform("all")]
-        faults |= id_faults(labelled["sentence"], labelled[word_ids])
-    faults = dict(sorted((faults | dict(document.tree_faults)).items()))
-    ids = find_column(document.sentences, "sent_id")
-    # A store keeps this, and is shared, so it names no folder.
+    faults = _find_faults(parsed.words) | dict(parsed.tree_faults)  # The reader may have found some already.
+
+    # These messages are kept in the store, which may be shared, so they give a file's name without its folder.
     file = piece.name if Path(piece.origin).is_file() else piece.origin
-    for number, fault in faults.items():
-        sentence = document.sentences.iloc[number]
-        named = shown(sentence[ids], 80) if ids and sentence[ids] else f"“{shown(sentence['text'], 50)}”"
-        faults[number] = f"{file}, sentence {number + 1} ({named}) is no tree: {fault}"
-    return replace(piece, document=replace(document, tree_faults=faults))
+    id_column = find_column(parsed.sentences, "sent_id")
+    messages = {}
+    for number, fault in sorted(faults.items()):
+        name = _name_sentence(parsed.sentences.iloc[number], id_column)
+        messages[number] = f"{file}, sentence {number + 1} ({name}) is no tree: {fault}"
+    return replace(piece, parsed=replace(parsed, tree_faults=messages))
 
 
-def tree_fault(document: Document) -> str:
-    """Its first few faults as a message, or "" if it has none."""
-    faults = list(document.tree_faults.values())
-    more = f" There are {len(faults) - 3:,} more." if faults[3:] else ""
-    return f"{'. '.join(faults[:3])}.{more} Correct the file, and extract it again." if faults else ""
+def _find_faults(words: pd.DataFrame) -> dict[int, str]:
+    """Return what is wrong with each sentence's heads, or with the word ids that they refer to, by sentence number."""
+    faults = tree_faults(words)
+    id_column = find_column(words, label_name("id"))
+    if id_column:
+        is_in_unparsed_sentence = words[HEAD].isin(["", "_"]).groupby(words["sentence"]).transform("all")
+        parsed_words = words[~is_in_unparsed_sentence]
+        faults |= id_faults(parsed_words["sentence"], parsed_words[id_column])
+    return faults
+
+
+def _name_sentence(sentence: pd.Series, id_column: str | None) -> str:
+    """Return a sentence's id or, if it has none, the start of its text."""
+    if id_column and sentence[id_column]:
+        return shown(sentence[id_column], 80)
+    return f"“{shown(sentence['text'], 50)}”"
+
+
+def describe_tree_faults(parsed: ParsedText) -> str:
+    """Return one message that gives a text's first few malformed trees, or "" if it has none."""
+    faults = list(parsed.tree_faults.values())
+    if not faults:
+        return ""
+    message = ". ".join(faults[:_FAULTS_SHOWN]) + "."
+    if len(faults) > _FAULTS_SHOWN:
+        message += f" There are {len(faults) - _FAULTS_SHOWN:,} more."
+    return f"{message} Correct the file, and extract it again."

@@ -1,1 +1,1 @@
-"""Working out what each column of a file holds, from its name or its values."""
+"""Work out what each column of a file holds, from its name (`headers.py`) or its values (`guessing.py`)."""

@@ -1,4 +1,8 @@
-"""What a column's first rows look like: numbers, placeholders, tags of some kind, or words."""
+"""Tests of what a column's values look like: numbers, placeholders, tags of some kind, lemmas or words.
+
+These are heuristics for files that have no header. `guessing.py` combines them to decide which column is which. Most
+look only at a column's first `ROWS_TO_JUDGE` cells.
+"""
 
 import re
 from collections import Counter
@@ -7,88 +11,132 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.extract.corpora.detection.tag_sets import UPOS, holds_entity_tags
+from probestore.extract.corpora.detection.tag_sets import UPOS, has_span_prefix, holds_entity_tags
 
 Column = Sequence[str]
 ROWS_TO_JUDGE = 2000
+
+_INTEGER = re.compile(r"[0-9]{1,18}")  # At most 18 digits, so that it fits an int64.
+_NUMBER = re.compile(r"\d[\d.eE+-]*")
+_FEATURE = re.compile(r"\w+=")  # The start of `Case=Nom`.
 _PLACEHOLDERS = {"", "_", "-", "--", "*", "-X-"}
-_CHUNKS = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
-_SUBJECTS = {"nsubj", "sbj"}
-_FEWEST_IN_A_TAG_SET = 9
+_CHUNK_TYPES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
+_SUBJECT_RELATIONS = {"nsubj", "sbj"}
+
+_MIN_POS_TAGS = 9  # The fewest distinct tags that a part-of-speech tag set has.
+_MIN_SHARE_OF_NOUNS_AND_VERBS = 0.1
+_MIN_SHARE_WITH_FEATURES = 0.2
+_MIN_SHARE_OF_REPEATS = 0.7
+_MIN_DISTINCT_WORDS = 8
+_MAX_ROWS_PER_DISTINCT_WORD = 8
+_STEM_LENGTH = 3
 
 
-def _share(column: Column, test: Callable[[str], object]) -> float:
+def _measure_share(column: Column, test: Callable[[str], object]) -> float:
+    """Return the share of the column's first cells that pass `test`."""
     counts = Counter(column[:ROWS_TO_JUDGE])
-    return sum(count for cell, count in counts.items() if test(cell)) / max(counts.total(), 1)
+    passing = sum(count for cell, count in counts.items() if test(cell))
+    return passing / max(counts.total(), 1)
 
 
-def variety(column: Column) -> int:
-    """How many distinct cells have letters and no digits, as words do and ids do not."""
+def count_distinct_words(column: Column) -> int:
+    """Count the distinct cells that have letters and no digits, as words do and ids do not."""
     cells = set(column[:ROWS_TO_JUDGE])
     return sum(any(map(str.isalpha, cell)) and not any(map(str.isdigit, cell)) for cell in cells)
 
 
-def is_numbers(column: Column) -> bool:
-    return all(re.fullmatch(r"[0-9]{1,18}", cell) for cell in set(column))
+def holds_integers(column: Column) -> bool:
+    """Return whether every cell is a whole number without a sign."""
+    return all(_INTEGER.fullmatch(cell) for cell in set(column))
 
 
 def is_mostly_numbers(column: Column) -> bool:
-    return _share(column, re.compile(r"\d[\d.eE+-]*").fullmatch) > 0.5
+    """Return whether most cells are numbers, whole or not."""
+    return _measure_share(column, _NUMBER.fullmatch) > 0.5
 
 
-def is_blank(column: Column) -> bool:
+def is_all_placeholders(column: Column) -> bool:
+    """Return whether every cell is empty, or a placeholder such as `_`."""
     return set(column) <= _PLACEHOLDERS
 
 
-def is_placeholder(column: Column) -> bool:
-    return _share(column, _PLACEHOLDERS.__contains__) > 0.5 and not holds_entity_tags(column)
+def is_mostly_placeholders(column: Column) -> bool:
+    """Return whether most cells are placeholders. In a column of entity tags, `_` may mean O, and does not count."""
+    return _measure_share(column, lambda cell: cell in _PLACEHOLDERS) > 0.5 and not holds_entity_tags(column)
 
 
-def is_texts(column: Column) -> bool:
-    return _share(column, lambda cell: " " in cell) > 0.5
+def holds_sentences(column: Column) -> bool:
+    """Return whether most cells have several words."""
+    return _measure_share(column, lambda cell: " " in cell) > 0.5
 
 
-def upos_share(column: Column) -> float:
-    return _share(column, lambda cell: cell.upper() in UPOS)
+def measure_upos_share(column: Column) -> float:
+    """Return the share of cells that are universal part-of-speech tags, such as NOUN."""
+    return _measure_share(column, lambda cell: cell.upper() in UPOS)
 
 
-def is_known_tags(column: Column) -> bool:
-    return upos_share(column) > 0.5 or holds_entity_tags(column[:ROWS_TO_JUDGE])
+def holds_upos(column: Column) -> bool:
+    """Return whether most cells are universal part-of-speech tags."""
+    return measure_upos_share(column) > 0.5
 
 
-def is_like_pos(column: Column) -> bool:
-    """Most tag sets start their nouns with N and their verbs with V. Any has many tags, and none for most words."""
+def holds_known_tags(column: Column) -> bool:
+    """Return whether the column holds universal part-of-speech tags or entity tags."""
+    return holds_upos(column) or holds_entity_tags(column[:ROWS_TO_JUDGE])
+
+
+def looks_like_pos(column: Column) -> bool:
+    """Return whether the column could hold parts of speech in some tag set that we do not know.
+
+    Any such set has many tags, none of which covers half of the words. Most also start nouns with N and verbs with V.
+    """
     counts = Counter(column[:ROWS_TO_JUDGE])
-    is_spread = len(counts) >= _FEWEST_IN_A_TAG_SET and 2 * max(counts.values()) < counts.total()
-    return is_spread or _share(column, lambda cell: cell[:1] in ("N", "V", "n", "v")) >= 0.1
+    if len(counts) >= _MIN_POS_TAGS and 2 * max(counts.values()) < counts.total():
+        return True
+    noun_and_verb_share = _measure_share(column, lambda cell: cell.startswith(("N", "V", "n", "v")))
+    return noun_and_verb_share >= _MIN_SHARE_OF_NOUNS_AND_VERBS
 
 
-def is_grammar(column: Column) -> bool:
-    """Whether it holds heads, relations or features, which stand beside parts of speech in treebanks."""
-    is_relations = not _SUBJECTS.isdisjoint(cell.lower() for cell in set(column[:ROWS_TO_JUDGE]))
-    return is_numbers(column) or is_relations or _share(column, re.compile(r"\w+=").match) > 0.2
+def holds_grammar(column: Column) -> bool:
+    """Return whether the column holds heads, dependency relations or features, as treebanks have beside their tags."""
+    has_relations = any(cell.lower() in _SUBJECT_RELATIONS for cell in set(column[:ROWS_TO_JUDGE]))
+    return holds_integers(column) or has_relations or _measure_share(column, _FEATURE.match) > _MIN_SHARE_WITH_FEATURES
 
 
-def is_chunks(column: Column) -> bool:
-    kinds = {tag[2:].upper() for tag in set(column) if tag[1:2] in ("-", "_")}
-    return 2 * len(kinds & _CHUNKS) > len(kinds)
+def holds_chunks(column: Column) -> bool:
+    """Return whether a column of span tags marks phrases, such as `B-NP`, rather than entities."""
+    span_types = {tag[2:].upper() for tag in set(column) if has_span_prefix(tag)}
+    return 2 * len(span_types & _CHUNK_TYPES) > len(span_types)
 
 
-def repeats(column: Column, starts: NDArray[np.bool_]) -> bool:
-    """Whether most rows repeat the one above in their sentence, as the name of a document does."""
-    inside = np.flatnonzero(~starts[:ROWS_TO_JUDGE]).tolist()
-    return len(inside) > 2 and sum(column[at] == column[at - 1] for at in inside) > 0.7 * len(inside)
+def repeats_within_sentences(column: Column, sentence_starts: NDArray[np.bool_]) -> bool:
+    """Return whether most cells repeat the one above in their sentence, as the name of a document does."""
+    later_rows = np.flatnonzero(~sentence_starts[:ROWS_TO_JUDGE]).tolist()
+    if len(later_rows) <= 2:  # Too few to tell.
+        return False
+    repeats = sum(column[row] == column[row - 1] for row in later_rows)
+    return repeats > _MIN_SHARE_OF_REPEATS * len(later_rows)
 
 
-def resembles(column: Column, words: Column) -> bool:
-    """Whether it holds forms of the words, such as their lemmas."""
-    pairs = [(cell.casefold(), word.casefold()) for cell, word in zip(column[:ROWS_TO_JUDGE], words, strict=False)]
-    pairs = [(cell, word) for cell, word in pairs if len(word) > 1 and word.isalpha()]
-    alike = sum(len(cell) > 1 and (cell in word or cell[:3] == word[:3]) for cell, word in pairs)
-    return 2 * alike > len(pairs)
+def holds_forms_of(column: Column, words: Column) -> bool:
+    """Return whether the column holds other forms of `words`, such as their lemmas."""
+    compared = 0
+    similar = 0
+    for cell, word in zip(column[:ROWS_TO_JUDGE], words, strict=False):
+        cell = cell.casefold()
+        word = word.casefold()
+        if len(word) < 2 or not word.isalpha():
+            continue
+        compared += 1
+        if len(cell) > 1 and (cell in word or cell[:_STEM_LENGTH] == word[:_STEM_LENGTH]):
+            similar += 1
+    return 2 * similar > compared
 
 
 def is_more_like_words(column: Column, other: Column) -> bool:
-    """Whether it is far more varied than the `other`, and than a set of tags would be."""
-    is_varied = variety(column) > max(2 * variety(other), 7, min(len(column), ROWS_TO_JUDGE) / 8)
-    return is_varied and not is_known_tags(column) and not is_grammar(column)
+    """Return whether `column` is far more varied than `other`, and more varied than a set of tags would be."""
+    distinct = count_distinct_words(column)
+    rows = min(len(column), ROWS_TO_JUDGE)
+    is_more_varied = distinct > 2 * count_distinct_words(other)
+    is_too_varied_for_tags = distinct >= _MIN_DISTINCT_WORDS and distinct > rows / _MAX_ROWS_PER_DISTINCT_WORD
+    return is_more_varied and is_too_varied_for_tags and not holds_known_tags(column) and not holds_grammar(column)

@@ -1,62 +1,94 @@
-"""The roles that columns have by their names: text, words, labels, language, split and translation id."""
+"""Recognise a table's columns by the names in its header.
 
-from collections.abc import Mapping
-from dataclasses import replace
+A role is what a column is for, under the name that probestore uses: `text`, `word`, `id` (which translations share),
+`language`, `split`, or the labels `topic`, `pos` and `ner`. The constants list the headers that each role may have,
+the preferred one first. They match in any letter case.
+"""
+
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from probestore.common.errors import listing
 from probestore.common.spellings import find_column
 from probestore.extract.corpora.columns import Columns
 from probestore.extract.corpora.detection.tag_sets import holds_entity_tags
-from probestore.extract.corpora.document import Document
-from probestore.extract.corpora.request import Request
+from probestore.extract.corpora.request import ReadRequest
 from probestore.store.records import label_name
 
-TEXT = ("text", "sentence")
-WORDS = ("tokens", "words")
-WORD = ("word", "token", "form")
-SENTENCE_ID = ("sentence_id", "sent_id", "sentence_#", "sentence")
-ROLES = {
+TEXT = ("text", "sentence")  # A whole text in each cell.
+WORD_LIST = ("tokens", "words")  # A list of words in each cell.
+WORD = ("word", "token", "form")  # One word in each cell.
+SENTENCE_ID = ("sentence_id", "sent_id", "sentence_#", "sentence")  # Beside one word on each row.
+SENTENCE_ROLES = {
     "id": ("index_id", "parallel_id", "id"),
     "language": ("language", "lang"),
     "split": ("split",),
     "topic": ("topic", "category", "label", "class"),
 }
 WORD_ROLES = {"pos": ("upos", "pos", "pos_tags", "pos_tag"), "ner": ("ner", "ner_tags", "ner_tag")}
-TAGS = ("tags", "tag", "labels", "label")
-SPANS = ("entities", "spans", "labels")
-REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "url")
-HEADERS = (*TEXT, *chain(*ROLES.values()), *WORD, *WORDS, *chain(*WORD_ROLES.values()), *TAGS)
+GENERIC_TAGS = ("tags", "tag", "labels", "label")  # Words' labels, which only their values show to be `pos` or `ner`.
+CHARACTER_SPANS = ("entities", "spans", "labels")  # Entities as offsets into a text, which are not read.
+REMARKS = ("note", "notes", "remark", "remarks", "comment", "comments", "url")  # Never a language's translations.
+# The names that show a row to be a table's header.
+KNOWN_NAMES = tuple(chain(TEXT, *SENTENCE_ROLES.values(), WORD, WORD_LIST, *WORD_ROLES.values(), GENERIC_TAGS))
 
-Roles = Mapping[str, str]  # The column that each role has.
-
-
-def sentence_columns(columns: Columns, text: str | None) -> tuple[Columns, Roles]:
-    rest = {name: values for name, values in columns.items() if name != text}
-    roles = {role: name for role, names in ROLES.items() if (name := find_column(rest, *names))}
-    # A label column also keeps its own name, so that a study can refer to it.
-    structural = {name for role, name in roles.items() if role != "topic" or name.lower() == role}
-    named = {label_name(name): values for name, values in rest.items() if name not in structural}
-    roles = ({"text": text} if text else {}) | roles
-    return named | {role: columns[name] for role, name in roles.items()}, roles
+Roles = dict[str, str]  # By role, the name of its column in the file.
 
 
-def word_roles(columns: Columns, request: Request) -> Roles:
-    roles = {role: name for role, names in WORD_ROLES.items() if (name := find_column(columns, *names))}
-    if tags := find_column(columns, *TAGS):
-        is_entities = holds_entity_tags(columns[tags], request.settings.outside_tag)
-        # Beside entity tags, a column that only calls itself tags could be anything.
-        if is_entities or not roles or request.names("pos"):
-            roles.setdefault("ner" if is_entities else "pos", tags)
+def match_roles(columns: Columns, headers_by_role: Mapping[str, Sequence[str]]) -> Roles:
+    """Return the column for each role that has one."""
+    roles = {}
+    for role, headers in headers_by_role.items():
+        name = find_column(columns, *headers)
+        if name:
+            roles[role] = name
     return roles
 
 
-def word_columns(columns: Columns, roles: Roles) -> Columns:
-    named = {label_name(name): values for name, values in columns.items() if name.lower() not in roles}
-    return named | {role: columns[name] for role, name in roles.items()}
+def name_sentence_columns(columns: Columns, text_column: str | None) -> tuple[Columns, Roles]:
+    """Return the columns of a table of sentences under probestore's names, and the roles that were found."""
+    other_columns = {name: cells for name, cells in columns.items() if name != text_column}
+    roles = match_roles(other_columns, SENTENCE_ROLES)
+    # A column of topics, such as `category`, also keeps its own name, so that a study can refer to it.
+    replaced = {name for role, name in roles.items() if role != "topic" or name.lower() == "topic"}
+    renamed = {label_name(name): cells for name, cells in other_columns.items() if name not in replaced}
+    if text_column:
+        roles = {"text": text_column} | roles
+    for role, name in roles.items():
+        renamed[role] = columns[name]
+    return renamed, roles
 
 
-def described(read: Document, row_is: str, roles: Roles, columns: Columns) -> Document:
-    parts = [f"{name!r} is {'the ' if role in ('text', 'word') else ''}{role}" for role, name in roles.items()]
-    others = listing((repr(name) for name in columns if name not in roles.values()), 8)
-    return replace(read, layout=f"{row_is}: {', '.join(parts)}" + (f"; it also has {others}" if others else ""))
+def find_word_roles(columns: Columns, request: ReadRequest) -> Roles:
+    """Return which of the columns of words' labels are `pos` and `ner`."""
+    roles = match_roles(columns, WORD_ROLES)
+    tag_column = find_column(columns, *GENERIC_TAGS)
+    if not tag_column:
+        return roles
+    if holds_entity_tags(columns[tag_column], request.settings.outside_tag):
+        roles.setdefault("ner", tag_column)
+    elif not roles or request.requires("pos"):
+        # Beside entity tags, a column that only calls itself tags could be anything, so it is `pos` only on request.
+        roles.setdefault("pos", tag_column)
+    return roles
+
+
+def name_word_columns(columns: Columns, roles: Roles) -> Columns:
+    """Return the columns of words' labels under their own names, and also under their roles."""
+    renamed = {label_name(name): cells for name, cells in columns.items() if name.lower() not in roles}
+    for role, name in roles.items():
+        renamed[role] = columns[name]
+    return renamed
+
+
+def describe_layout(row_description: str, roles: Roles, columns: Columns) -> str:
+    """Say how a table was read, such as "a text on each row: 'body' is the text, 'label' is topic"."""
+    parts = []
+    for role, name in roles.items():
+        article = "the " if role in ("text", "word") else ""
+        parts.append(f"{name!r} is {article}{role}")
+    layout = f"{row_description}: {', '.join(parts)}"
+    other_columns = [repr(name) for name in columns if name not in roles.values()]
+    if other_columns:
+        layout += f"; it also has {listing(other_columns, 8)}"
+    return layout

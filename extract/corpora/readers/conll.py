@@ -1,202 +1,157 @@
-"""Files with a word and its labels on each line, and a blank line after each sentence."""
+"""Read a CoNLL-style file: a word and its labels on each line, and a blank line after each sentence.
+
+This module splits the lines into columns. `headerless.py` then names the columns, from `--columns` or by a guess.
+CoNLL-U has its own reader, in `treebanks.py`.
+"""
 
 import re
 import sys
 from array import array
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from probestore.common.errors import ProbestoreError
-from probestore.extract.corpora.detection.guessing import Grid
-from probestore.extract.corpora.detection.tag_sets import UPOS, is_entity_tag
-from probestore.extract.corpora.document import Document, from_columns
-from probestore.extract.corpora.readers.headerless import words_of
-from probestore.extract.corpora.request import Request
-from probestore.extract.corpora.text_files import malformed, read_lines, shown
+from probestore.extract.corpora.detection.grid import Grid
+from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
+from probestore.extract.corpora.readers import conll_lines
+from probestore.extract.corpora.readers.conll_lines import is_known_tag, is_sentence_break, split_fields
+from probestore.extract.corpora.readers.headerless import parse_word_grid
+from probestore.extract.corpora.request import ReadRequest
+from probestore.extract.corpora.text_files import build_line_error, read_lines
 
-_LINES_TO_SNIFF = 2000
-_DOCUMENT_MARK = re.compile(r"-DOCSTART-(\s|$)|#\s*newdoc\b|<(doc|text)\b[^<>\t]*>$", re.IGNORECASE)
-_SENTENCE_MARK = re.compile(r"#\s*newpar\b|</?(line|s|sentence|p|doc|text)\b[^<>\t]*>$", re.IGNORECASE)
-_OTHER_MARKUP = re.compile(r"</?[A-Za-z][^<>\t]*>")
-_WORD_HEADERS = {"word", "words", "token", "tokens", "form", "id", "index"}
-_LABEL_HEADERS = {
-    **dict.fromkeys(("tag", "tags", "label", "labels"), ""),
-    **dict.fromkeys(("pos", "upos", "pos_tag"), "pos"),
-    **dict.fromkeys(("ner", "entity", "ner_tag"), "ner"),
-}
-
-
-def fields_of(line: str) -> list[str]:
-    """Tabs part the columns if there are any, so that a word may hold spaces."""
-    line = line.strip(" \t\n")
-    if "\t" in line:
-        return [field.strip(" ") for field in line.split("\t") if field.strip(" ")]
-    return [field for field in line.split(" ") if field]
-
-
-def _is_break(line: str) -> bool:
-    line = line.strip()
-    return not line or (line[0] in "-#<" and bool(_DOCUMENT_MARK.match(line) or _SENTENCE_MARK.match(line)))
-
-
-def first_lines(path: Path, encoding: str) -> list[str]:
-    return list(islice(read_lines(path, encoding), _LINES_TO_SNIFF))
-
-
-def rows_in(lines: Sequence[str]) -> list[list[str]]:
-    """The fields of the lines that cannot be comments."""
-    rows = [fields_of(line) for line in lines if not _is_break(line)]
-    return [row for row in rows if row[0][0] != "#"] or rows
-
-
-def _usual_width(rows: Sequence[Sequence[str]]) -> int:
-    widths = Counter(len(row) for row in rows)
-    return max(widths, key=lambda width: (widths[width], width > 1, -width), default=0)
-
-
-def _is_tag(text: str) -> bool:
-    return text.upper() in UPOS or is_entity_tag(text)
-
-
-def looks_like_conll(lines: Sequence[str]) -> bool:
-    """Whether a file's first lines hold tagged words, as opposed to a sentence on each."""
-    rows = rows_in(lines)
-    tagged = sum(any(map(_is_tag, row[1:])) for row in rows if len(row) < 6)
-    # A table with an empty row looks regular too, but its cells hold spaces.
-    width = _usual_width(rows)
-    regular = sum(len(row) == width and " " not in "".join(row) for row in rows) > 0.9 * len(rows)
-    return 2 * tagged > len(rows) or (regular and width > 1 and any(map(_is_break, lines[:-1])))
+_XML_TAG = re.compile(r"</?[A-Za-z][^<>\t]*>")
+_MIN_ROWS_TO_UNQUOTE = 5
 
 
 @dataclass(frozen=True)
-class Heading:
-    """What stands above a file's first word: a title, a header, both or neither."""
+class _LineFormat:
+    """What a word's line looks like in one file, as its first lines show."""
 
-    lines: int = 0
-    header: dict[str, int] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
+    width: int  # The number of fields.
+    known_labels: set[str]  # Labels that the last field is known to hold.
+    is_numbered: bool  # Whether the first field is a number.
+    declared_names: Sequence[str]  # From `--columns`, or empty.
 
+    def is_comment(self, line: str) -> bool:
+        """Return whether a line before a sentence is a comment.
 
-def heading_of(lines: Sequence[str], width: int, labels: set[str], declared: Sequence[str] = ()) -> Heading:
-    """`labels` are those that the file's last column is known to hold."""
-    has_tabs = 2 * sum("\t" in line.strip() for line in lines) > sum(bool(line.strip()) for line in lines)
-    title = lines[: next((at for at, line in enumerate(lines[:4]) if not line.strip()), 0)]
-    is_data = (_is_break(line) or line[0] == "#" or _is_tagged(line, width, labels, has_tabs) for line in title)
-    skip, header = 0 if any(is_data) else len(title), {}
-    for at, line in enumerate(lines[:5]):
-        if _is_header(fields_of(line), width, labels, declared):
-            names = [field.lower() for field in fields_of(line)]
-            skip = at + 1
-            header = {_LABEL_HEADERS[name]: position for position, name in enumerate(names) if name in _LABEL_HEADERS}
-    above = " / ".join(line.strip() for line in lines[:skip] if line.strip())
-    return Heading(skip, header, (f"a title or header is skipped ({shown(above)})",) if skip else ())
+        Starting with `#` is not enough: `#` is also a word, as in the Masakhane files, and so is a hashtag.
+        """
+        if line[0] != "#":
+            return False
+        fields = split_fields(line)
+        if len(fields) != self.width:
+            return True
+        ends_in_label = fields[-1] in self.known_labels
+        if self.is_numbered:
+            # A spreadsheet's error, such as #REF!, may stand in place of a word's number.
+            is_word = "\t" in line and fields[0] != "#" and ends_in_label
+            return not is_word
+        if ends_in_label or any(map(is_known_tag, fields[1:])):
+            return False
+        is_prose = fields[0] == "#" and fields[-1] != "#" and self.width > 2 and "\t" not in line
+        return "=" in line or is_prose
 
+    def split_word_line(self, line: str) -> list[str] | None:
+        """Return the `width` cells of a word's line, or None if the line is malformed."""
+        fields = split_fields(line)
+        if len(fields) < self.width:
+            fields = self._restore_empty_cells(line, fields)
+        if len(fields) != self.width or (line[0] == "<" and _XML_TAG.fullmatch(line.strip())):
+            return None
+        return fields
 
-def _is_header(fields: Sequence[str], width: int, labels: set[str], declared: Sequence[str]) -> bool:
-    names = [field.lower() for field in fields]
-    if len(names) != width or width < 2:
-        return False
-    if names == [name.lower() for name in declared]:
-        return True
-    # TOKEN in capitals heads columns of any name, as in the HIPE corpora.
-    names_labels = not _LABEL_HEADERS.keys().isdisjoint(names[1:]) or (fields[0] == "TOKEN" and not _is_tag(fields[1]))
-    return names[0] in _WORD_HEADERS and names_labels and fields[-1] not in labels
-
-
-def _is_tagged(line: str, width: int, labels: set[str], has_tabs: bool) -> bool:
-    fields = fields_of(line)
-    # A word fused with its tag counts, so that it is reported rather than taken for a title.
-    if len(fields) == 1:
-        return fields[0].isdigit() or any(fields[0].endswith(label) for label in labels)
-    tags = fields[1:] if len(fields) == width else fields[-1:]
-    if fields[0].isdigit() or any(tag in UPOS or is_entity_tag(tag) for tag in tags):
-        return True
-    return (len(fields) == width and "\t" in line.strip()) if has_tabs else fields[-1] in labels
-
-
-def _known_labels(rows: Sequence[Sequence[str]], width: int) -> set[str]:
-    known = {label for label, count in Counter(row[-1] for row in rows).items() if count > 1}
-    if len(rows) < 20:  # Too short for every label to recur.
-        known |= {row[-1] for row in rows if len(row) == width and row[-1].lower() not in _LABEL_HEADERS}
-    return known
+    def _restore_empty_cells(self, line: str, fields: list[str]) -> list[str]:
+        """Return a short line's fields with its empty cells put back, where it is clear which cells are empty."""
+        cells = [cell.strip() for cell in line.split("\t")]
+        if len(cells) == self.width == len(self.declared_names) and cells[self.declared_names.index("word")]:
+            return cells
+        lacks_only_word = len(fields) == self.width - 1 and line[0] in " \t" and fields[-1] in self.known_labels
+        if lacks_only_word:
+            return ["", *fields]
+        return fields
 
 
-def _is_comment(line: str, width: int, labels: set[str], is_numbered: bool) -> bool:
-    """For a line before a sentence. `#` is also a word, as in the Masakhane files, and so is a hashtag."""
-    if line[0] != "#":
-        return False
-    fields = fields_of(line)
-    if len(fields) != width:
-        return True
-    if is_numbered:  # A spreadsheet's error, such as #REF!, may stand for a word's number.
-        return not ("\t" in line and fields[0] != "#" and fields[-1] in labels)
-    if fields[-1] in labels or any(map(_is_tag, fields[1:])):
-        return False
-    return "=" in line or (fields[0] == "#" != fields[-1] and width > 2 and "\t" not in line)
+def read_conll(path: Path, request: ReadRequest) -> ParsedText:
+    """Read a CoNLL-style file. Raise at the first line that is neither a word, a comment nor a sentence break."""
+    encoding = request.settings.encoding
+    first_lines = conll_lines.read_first_lines(path, encoding)
+    line_format = _detect_line_format(path, first_lines, request.settings.columns)
+    heading = conll_lines.find_heading(
+        first_lines, line_format.width, line_format.known_labels, line_format.declared_names
+    )
+
+    # Arrays and interned strings keep a file of millions of words small in memory.
+    columns: list[list[str]] = [[] for _ in range(line_format.width)]
+    line_numbers = array("q")
+    sentence_starts = array("b")
+    document_starts = []
+    skipped_count = 0
+    is_in_sentence = False
+    for number, line in islice(enumerate(read_lines(path, encoding), 1), heading.line_count, None):
+        if is_sentence_break(line):
+            is_in_sentence = False
+            if line.strip():
+                skipped_count += 1
+            if conll_lines.is_document_mark(line):
+                document_starts.append(len(line_numbers))
+        elif not is_in_sentence and line_format.is_comment(line):
+            skipped_count += 1
+        else:
+            cells = line_format.split_word_line(line)
+            if cells is None:
+                raise build_line_error(path, number, _explain_malformed_line(line, line_format.width))
+            for column, cell in zip(columns, cells, strict=True):
+                column.append(sys.intern(cell))
+            line_numbers.append(number)
+            sentence_starts.append(not is_in_sentence)
+            is_in_sentence = True
+    if not line_numbers:
+        return build_empty_text()
+
+    columns = [_unquote_column(column) for column in columns]
+    grid = Grid(path, columns, line_numbers, np.array(sentence_starts, bool), heading.header_positions)
+    parsed = parse_word_grid(grid, request).with_document_numbers(document_starts)
+    return replace(parsed, notes=(*heading.notes, *parsed.notes), tally={"comments and marks, skipped": skipped_count})
 
 
-def read_conll(path: Path, request: Request) -> Document:
-    encoding, declared = request.settings.encoding, request.settings.columns
-    head = first_lines(path, encoding)
-    rows = rows_in(head)
-    # A declared column may have empty cells, which only tabs can show.
-    has_empty_cells = any(line.count("\t") + 1 == len(declared) > len(fields_of(line)) > 0 for line in head)
-    width = len(declared) if has_empty_cells else _usual_width(rows)
-    if width == 1 and not declared:
-        first = next(number for number, line in enumerate(head, 1) if len(fields_of(line)) == 1)
-        raise malformed(path, first, "expected a word and its label, parted by a tab or spaces.")
-    labels = _known_labels(rows, width)
-    heading = heading_of(head, width, labels, declared)
-    is_numbered = width > 2 and 2 * sum(row[0].isdigit() for row in rows) > len(rows)
-    columns: list[list[str]] = [[] for _ in range(width)]
-    lines, starts, documents, inside, comments = array("q"), array("b"), [], False, 0
-    for number, line in islice(enumerate(read_lines(path, encoding), 1), heading.lines, None):
-        if _is_break(line):
-            inside = False
-            comments += bool(line.strip())
-            documents += [len(lines)] if _DOCUMENT_MARK.match(line.strip()) else []
-            continue
-        fields = fields_of(line)
-        if not inside and _is_comment(line, width, labels, is_numbered):
-            comments += 1
-            continue
-        if len(fields) < width == len(declared) == line.count("\t") + 1 and _has_word(line, declared):
-            fields = [field.strip() for field in line.split("\t")]
-        elif len(fields) == width - 1 and line[0] in " \t" and fields[-1] in labels:
-            fields.insert(0, "")  # An empty word.
-        if len(fields) != width or (line[0] == "<" and _OTHER_MARKUP.fullmatch(line.strip())):
-            raise _not_a_word(path, number, line, width)
-        lines.append(number)
-        starts.append(not inside)
-        inside = True
-        for column, cell in zip(columns, fields, strict=True):
-            column.append(sys.intern(cell))
-    if not lines:
-        return from_columns({"text": []})
-    read = words_of(Grid(path, list(map(_unquoted, columns)), lines, np.array(starts, bool), heading.header), request)
-    tally = {"comments and marks, skipped": comments}
-    return replace(read.in_documents(documents), notes=(*heading.notes, *read.notes), tally=tally)
+def _detect_line_format(path: Path, first_lines: Sequence[str], declared_names: Sequence[str]) -> _LineFormat:
+    """Work out what a word's line looks like. Raise if the lines have words but no labels."""
+    rows = conll_lines.split_word_lines(first_lines)
+    if any(_has_empty_cells(line, len(declared_names)) for line in first_lines):
+        width = len(declared_names)
+    else:
+        width = conll_lines.find_usual_width(rows)
+    if width == 1 and not declared_names:
+        number = next(number for number, line in enumerate(first_lines, 1) if len(split_fields(line)) == 1)
+        raise build_line_error(path, number, "expected a word and its label, parted by a tab or spaces.")
+    numbered_count = sum(row[0].isdigit() for row in rows)
+    return _LineFormat(
+        width=width,
+        known_labels=conll_lines.find_last_column_labels(rows, width),
+        is_numbered=width > 2 and 2 * numbered_count > len(rows),
+        declared_names=declared_names,
+    )
 
 
-def _has_word(line: str, declared: Sequence[str]) -> bool:
-    return bool(line.split("\t")[declared.index("word")].strip())
+def _has_empty_cells(line: str, declared_width: int) -> bool:
+    """Return whether a line has the tabs for all the declared columns, with some of its cells empty, but not all."""
+    return line.count("\t") + 1 == declared_width and 0 < len(split_fields(line)) < declared_width
 
 
-def _unquoted(column: list[str]) -> list[str]:
-    """R and some spreadsheets put every cell of a column in quotation marks."""
-    cells = set(column)
-    if len(column) > 4 and all(len(cell) > 2 and cell[0] == cell[-1] == '"' for cell in cells):
+def _unquote_column(column: list[str]) -> list[str]:
+    """Remove the quotation marks from a column whose every cell has them, as R and some spreadsheets write it."""
+    is_quoted = all(len(cell) > 2 and cell[0] == cell[-1] == '"' for cell in set(column))
+    if is_quoted and len(column) >= _MIN_ROWS_TO_UNQUOTE:
         return [sys.intern(cell[1:-1].replace('""', '"')) for cell in column]
     return column
 
 
-def _not_a_word(path: Path, number: int, line: str, width: int) -> ProbestoreError:
-    return malformed(
-        path, number, f"expected a word and its labels in {width} columns, but found {line.strip()[:60]!r}. "
-        "Part each word from its labels with a tab or spaces, and end each sentence with a blank line.",
-    )  # fmt: skip
+def _explain_malformed_line(line: str, width: int) -> str:
+    return (
+        f"expected a word and its labels in {width} columns, but found {line.strip()[:60]!r}. "
+        "Part each word from its labels with a tab or spaces, and end each sentence with a blank line."
+    )

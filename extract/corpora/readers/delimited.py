@@ -1,131 +1,219 @@
-"""The rows of a file whose cells are parted by tabs, commas or the like."""
+"""Split a CSV or TSV file into rows, and work out its separator and what its quotation marks mean.
+
+In CSV, quotation marks enclose a field. Many TSV corpora instead hold them as ordinary characters, or literal quotes,
+and reading those as CSV would silently merge rows. `tables.py` finds the header among the rows that come from here.
+Throughout, `header_names` are the column names that show a row to be a header.
+"""
 
 import csv
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import header_key
-from probestore.extract.corpora.columns import cell_text
-from probestore.extract.corpora.text_files import MOST_FILE_BYTES, malformed, read_lines, shown
+from probestore.extract.corpora.columns import to_cell_text
+from probestore.extract.corpora.text_files import MOST_FILE_BYTES, build_line_error, read_lines, shown
 
-ROWS_ABOVE_HEADER = 30
-_SEPARATORS = "\t,;|"
-_LITERAL = ("quotation marks are read as text",)
-
-Row = tuple[int, list[str]]  # With the number of its first line.
-
-
-def names_found(rows: Iterable[list[str]], expected: Collection[str]) -> int:
-    keys = {header_key(name) for name in expected}
-    return max((sum(header_key(cell) in keys for cell in row) for row in rows), default=0)
+ROWS_TO_SEARCH_FOR_HEADER = 30
+_ROWS_TO_SNIFF_FOR_HEADER = 5  # Fewer are searched while it is not yet known that the file is a table.
+_LINES_TO_SNIFF = 200
+_SEPARATORS = "\t,;|"  # Where several fit equally well, the earliest is taken.
+_MIN_SHARE_OF_FULL_ROWS = 0.8
+_LITERAL_QUOTES_NOTE = "quotation marks are read as text"
 
 
-def has_header(lines: Sequence[str], expected: Collection[str]) -> bool:
-    head = lines[:ROWS_ABOVE_HEADER]
-    return any(names_found(_loose_rows(head, separator)[:5], expected) for separator in _SEPARATORS)
+class Row(NamedTuple):
+    """One row of a file or a sheet. A row with a quoted field may run over several lines."""
+
+    line_number: int  # Of its first line.
+    cells: list[str]
 
 
-def _loose_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
-    csv.field_size_limit(MOST_FILE_BYTES)
-    return [row for row in csv.reader(lines, delimiter=separator) if any(cell.strip() for cell in row)]
+def count_header_names(rows: Iterable[list[str]], header_names: Collection[str]) -> int:
+    """Return the largest number of cells, in any one of the rows, that are among `header_names`."""
+    keys = {header_key(name) for name in header_names}
+    highest = 0
+    for row in rows:
+        highest = max(highest, sum(header_key(cell) in keys for cell in row))
+    return highest
 
 
-def _separator(head: list[str], expected: Collection[str]) -> str:
-    """The separator under which the header shows, or else under which most rows agree in width."""
-
-    def fit(separator: str) -> tuple[int, float]:
-        rows = _loose_rows(head, separator)
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        agreement = max(widths.values(), default=0) / max(len(rows), 1)
-        return names_found([row for row in rows[:ROWS_ABOVE_HEADER] if len(row) > 1], expected), round(agreement, 1)
-
-    best = max(_SEPARATORS, key=fit)
-    one_column = not fit(best)[0] and names_found(_loose_rows(head, "\t")[:1], expected)
-    return "\t" if one_column else best
+def has_header(lines: Sequence[str], header_names: Collection[str]) -> bool:
+    """Return whether one of a file's first rows holds one of `header_names`, under any separator."""
+    for separator in _SEPARATORS:
+        rows = _split_leniently(lines[:ROWS_TO_SEARCH_FOR_HEADER], separator)
+        if count_header_names(rows[:_ROWS_TO_SNIFF_FOR_HEADER], header_names):
+            return True
+    return False
 
 
 def read_rows(
-    path: Path, encoding: str, expected: Collection[str], literal_quotes: bool | None, width: int = 0
+    path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None, declared_width: int = 0
 ) -> tuple[list[Row], tuple[str, ...]]:
-    """The rows, and what a user should know of their reading. `width` is the number of columns, if it is declared."""
-    head = list(islice(read_lines(path, encoding), 200))
-    if width > 1 and _is_parted_by_spaces(head, width):
+    """Return all of a file's rows, even empty ones, and notes for the user on how they were read.
+
+    Parameters
+    ----------
+    literal_quotes
+        Whether quotation marks are ordinary characters. If None, the file's contents decide.
+    declared_width
+        The number of columns that `--columns` names, or 0.
+    """
+    first_lines = list(islice(read_lines(path, encoding), _LINES_TO_SNIFF))
+    if declared_width > 1 and _is_separated_by_spaces(first_lines, declared_width):
         lines = enumerate(read_lines(path, encoding), 1)
-        return [(number, line.strip().split(maxsplit=width - 1)) for number, line in lines], ()
-    separator = "\t" if width == 1 else _separator(head, expected)
-    if literal_quotes is not None:
-        return _parse(path, encoding, separator, literal_quotes), _LITERAL if literal_quotes else ()
-    try:
-        quoted = _parse(path, encoding, separator, literal=False)
-    except ProbestoreError:
-        # Tab-separated text is often saved with its quotation marks as they are.
-        plain = _parse(path, encoding, separator, literal=True)
-        if separator != "\t" or len({len(row) for _, row in plain if any(row[1:])}) > 1:
-            raise
-        return plain, _LITERAL
-    if not any("\n" in cell and separator in cell for _, row in quoted for cell in row):
-        return quoted, ()
-    plain = _parse(path, encoding, separator, literal=True)
-    return (plain, _LITERAL) if _quotes_swallow_rows(path, quoted, plain, separator) else (quoted, ())
+        return [Row(number, line.strip().split(maxsplit=declared_width - 1)) for number, line in lines], ()
+
+    separator = "\t" if declared_width == 1 else _detect_separator(first_lines, header_names)
+    if literal_quotes is None:
+        rows, literal_quotes = _parse_detecting_quotes(path, encoding, separator)
+    else:
+        rows = _parse(path, encoding, separator, literal_quotes)
+    notes = (_LITERAL_QUOTES_NOTE,) if literal_quotes else ()
+    return rows, notes
 
 
-def _is_parted_by_spaces(head: list[str], width: int) -> bool:
-    """Labels and then a text, as fastText and TREC have them."""
-    if any("\t" in line for line in head):
+def _split_leniently(lines: Iterable[str], separator: str) -> list[list[str]]:
+    """Return the rows that are not empty, without raising over misplaced quotation marks."""
+    csv.field_size_limit(MOST_FILE_BYTES)
+    return [row for row in csv.reader(lines, delimiter=separator) if any(map(str.strip, row))]
+
+
+def _detect_separator(first_lines: list[str], header_names: Collection[str]) -> str:
+    """Return the separator under which a header shows, or else the one under which most rows are equally wide."""
+    ratings = {separator: _rate_separator(first_lines, separator, header_names) for separator in _SEPARATORS}
+    best = max(ratings, key=lambda separator: ratings[separator])
+    name_count, _ = ratings[best]
+    # A header that is one name alone means a single column, whose commas are part of its text.
+    if not name_count and count_header_names(_split_leniently(first_lines, "\t")[:1], header_names):
+        return "\t"
+    return best
+
+
+def _rate_separator(first_lines: list[str], separator: str, header_names: Collection[str]) -> tuple[int, float]:
+    """Return how many header names a separator reveals, and the share of rows to which it gives the commonest width."""
+    rows = _split_leniently(first_lines, separator)
+    possible_headers = [row for row in rows[:ROWS_TO_SEARCH_FOR_HEADER] if len(row) > 1]
+    width_counts = Counter(len(row) for row in rows if len(row) > 1)
+    agreement = max(width_counts.values(), default=0) / max(len(rows), 1)
+    return count_header_names(possible_headers, header_names), round(agreement, 1)
+
+
+def _is_separated_by_spaces(first_lines: list[str], width: int) -> bool:
+    """Return whether no separator gives `width` columns, as where fastText and TREC put labels before a text."""
+    if any("\t" in line for line in first_lines):
         return False
     for separator in _SEPARATORS:
-        rows = _loose_rows(head, separator)
-        if sum(len(row) >= width for row in rows) > 0.8 * len(rows):
+        rows = _split_leniently(first_lines, separator)
+        if sum(len(row) >= width for row in rows) > _MIN_SHARE_OF_FULL_ROWS * len(rows):
             return False
     return True
 
 
-def _parse(path: Path, encoding: str, separator: str, literal: bool) -> list[Row]:
-    csv.field_size_limit(MOST_FILE_BYTES)
-    # A blank after a closing quote would otherwise be an error.
-    lines = (
-        line.rstrip(" \n") + "\n" if line.rstrip(" \n").endswith('"') else line for line in read_lines(path, encoding)
-    )
-    quote = None if literal else '"'
-    reader = csv.reader(lines, delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
-    rows, start = [], 1
+def _parse_detecting_quotes(path: Path, encoding: str, separator: str) -> tuple[list[Row], bool]:
+    """Parse a file as CSV unless its quotation marks prove to be literal. Return the rows, and whether they did."""
     try:
-        for row in reader:
-            rows.append((start, cell_text(row)))
-            start = reader.line_num + 1
+        csv_rows = _parse(path, encoding, separator, literal_quotes=False)
+    except ProbestoreError:
+        # Tab-separated text is often saved with its quotation marks as they are.
+        literal_rows = _parse(path, encoding, separator, literal_quotes=True)
+        widths = {len(row.cells) for row in literal_rows if any(row.cells[1:])}
+        if separator != "\t" or len(widths) > 1:
+            raise
+        return literal_rows, True
+    if any(_may_be_merged_rows(row, separator) for row in csv_rows):
+        literal_rows = _parse(path, encoding, separator, literal_quotes=True)
+        if _quotes_merge_rows(path, csv_rows, literal_rows, separator):
+            return literal_rows, True
+    return csv_rows, False
+
+
+def _may_be_merged_rows(row: Row, separator: str) -> bool:
+    """Return whether a row has a quoted field that contains both a line end and the separator."""
+    return any("\n" in cell and separator in cell for cell in row.cells)
+
+
+def _parse(path: Path, encoding: str, separator: str, literal_quotes: bool) -> list[Row]:
+    """Parse a whole file. Raise if its quotation marks enclose fields, and one is out of place."""
+    csv.field_size_limit(MOST_FILE_BYTES)
+    lines = _strip_after_closing_quotes(read_lines(path, encoding))
+    quote = None if literal_quotes else '"'
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
+    rows = []
+    line_number = 1
+    try:
+        for cells in reader:
+            rows.append(Row(line_number, to_cell_text(cells)))
+            line_number = reader.line_num + 1
     except csv.Error as error:
-        cure = 'Inside a field, write it as "", or pass --literal-quotes if the file quotes no field.'
-        raise malformed(path, start, f"a quotation mark is out of place ({error}). {cure}") from None
+        remedy = 'Inside a field, write it as "", or pass --literal-quotes if the file quotes no field.'
+        raise build_line_error(path, line_number, f"a quotation mark is out of place ({error}). {remedy}") from None
     return rows
 
 
-def _quotes_swallow_rows(path: Path, quoted: list[Row], plain: list[Row], separator: str) -> bool:
-    """Whether a quoted field that runs over several lines is in truth several rows, two with a quotation mark."""
-    ends = [*(start for start, _ in quoted[1:]), len(plain) + 1]
-    spans = [(start, end, len(row)) for (start, row), end in zip(quoted, ends, strict=True)]
-    single = [plain[start - 1][1] for start, end, _ in spans if end - start == 1]
-    known = {(at, cell) for row in single for at, cell in enumerate(row)}
-    width = Counter(len(row) for row in single if any(row)).most_common(1)
-    for start, end, own_width in spans:
-        lines = [row for _, row in plain[start - 1 : end - 1] if any(row)]
-        if len(lines) < 2 or {len(row) for row in lines} != {width[0][0] if width else own_width}:
+def _strip_after_closing_quotes(lines: Iterable[str]) -> Iterator[str]:
+    """Remove the spaces between a quotation mark and the end of its line, which the strict parser would refuse."""
+    for line in lines:
+        stripped = line.rstrip(" \n")
+        yield stripped + "\n" if stripped.endswith('"') else line
+
+
+def _quotes_merge_rows(path: Path, csv_rows: list[Row], literal_rows: list[Row], separator: str) -> bool:
+    """Return whether a quoted field that runs over several lines is really several rows, two of which have a quote.
+
+    `csv_rows` and `literal_rows` are the two readings of the file. The second has exactly one row for each line. Raise
+    if a tab-separated file could be read either way.
+    """
+    # For each CSV row, the cells of the lines that it covers.
+    starts = [row.line_number - 1 for row in csv_rows]
+    stops = [*starts[1:], len(literal_rows)]
+    lines_by_row = []
+    for start, stop in zip(starts, stops, strict=True):
+        lines_by_row.append([line.cells for line in literal_rows[start:stop]])
+
+    # The rows that take one line show what a row looks like.
+    single_lines = [lines[0] for lines in lines_by_row if len(lines) == 1]
+    known_cells: set[tuple[int, str]] = set()
+    for cells in single_lines:
+        known_cells.update(enumerate(cells))
+    width_counts = Counter(len(cells) for cells in single_lines if any(cells))
+    usual_width = max(width_counts, key=lambda width: width_counts[width], default=0)
+
+    for row, all_lines in zip(csv_rows, lines_by_row, strict=True):
+        lines = [cells for cells in all_lines if any(cells)]
+        width = usual_width or len(row.cells)
+        if len(lines) < 2 or any(len(cells) != width for cells in lines):
             continue
-        if any(_is_like_a_column(cells, at, known) for at, cells in enumerate(zip(*lines, strict=True))):
+        columns = zip(*lines, strict=True)
+        if any(_holds_numbers_or_labels(column, index, known_cells) for index, column in enumerate(columns)):
             return True
         if separator == "\t":
-            rows = "\n".join("  " + shown(" | ".join(row)) for row in lines[:4])
-            raise malformed(
-                path, start, f"these lines could be {len(lines)} rows, or one with a quoted field:\n{rows}\n"
-                "Pass --literal-quotes if they are rows, or --no-literal-quotes if they are one.",
-            )  # fmt: skip
+            raise build_line_error(path, row.line_number, _explain_ambiguous_quotes(lines))
     return False
 
 
-def _is_like_a_column(cells: Sequence[str], position: int, known: set[tuple[int, str]]) -> bool:
-    """Whether each is a number, or a label that stands in this column on another line."""
+def _holds_numbers_or_labels(cells: Sequence[str], column_index: int, known_cells: set[tuple[int, str]]) -> bool:
+    """Return whether the cells are all numbers, or all labels that also stand in this column on another line.
+
+    `known_cells` has the column index and text of each cell in the rows that take one line.
+    """
+    if all(map(str.isdigit, cells)):
+        return True
     counts = Counter(cells)
-    recur = all(cell and '"' not in cell and (counts[cell] > 1 or (position, cell) in known) for cell in cells)
-    return recur or all(map(str.isdigit, cells))
+    for cell in cells:
+        recurs = counts[cell] > 1 or (column_index, cell) in known_cells
+        if not cell or '"' in cell or not recurs:
+            return False
+    return True
+
+
+def _explain_ambiguous_quotes(lines: Sequence[Sequence[str]]) -> str:
+    """Show lines that could be several rows or one, and name the flags that decide."""
+    excerpt = "\n".join("  " + shown(" | ".join(cells)) for cells in lines[:4])
+    return (
+        f"these lines could be {len(lines)} rows, or one with a quoted field:\n{excerpt}\n"
+        "Pass --literal-quotes if they are rows, or --no-literal-quotes if they are one."
+    )

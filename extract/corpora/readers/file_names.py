@@ -1,168 +1,249 @@
-"""What the names of a folder's files say: which are data, which split each is, and which belong together."""
+"""Work out from file names which files in a folder are data, which split and language each is, and which go together.
+
+Files go together as shards of one file (`train-00000-of-00002.parquet`), or as a file of words beside a file of their
+labels (`test.word` and `test.label`). `sources.py` uses this to decide what to read.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.languages import iso_code
 from probestore.core.resources.names import SPLIT_NAMES, uncompressed
-from probestore.extract.corpora.readers.conll import first_lines, looks_like_conll, rows_in
-from probestore.extract.corpora.text_files import kind_of
+from probestore.extract.corpora.readers import conll_lines
+from probestore.extract.corpora.text_files import get_extension
 
-TABLE_KINDS = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
-COLUMN_KINDS = (".conll", ".conllu", ".conllup", ".cupt", ".iob", ".iob2", ".bio")
-_DATA_KINDS = (*TABLE_KINDS, *COLUMN_KINDS, ".txt", ".tsv")
-_OTHER_KINDS = re.compile(
+TABLE_EXTENSIONS = (".csv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
+CONLL_EXTENSIONS = (".conll", ".conllu", ".conllup", ".cupt", ".iob", ".iob2", ".bio")
+_DATA_EXTENSIONS = (*TABLE_EXTENSIONS, *CONLL_EXTENSIONS, ".txt", ".tsv")
+_NON_DATA_EXTENSION = re.compile(
     r"\.(md|rst|pdf|docx?|html?|xml|bak|log|tmp|old|orig|lock|tar|tgz|py|sh|ipynb|ya?ml|toml|cfg|png|pkl|pth?|npy|npz"
     r"|h5|hdf5|arrow|sha\d*|md5|.*~)"
 )
-_NOT_DATA = re.compile(
+# How the names of hidden files, lock files, documentation and metadata start.
+_NON_DATA_PREFIX = re.compile(
     r"\.|~\$|readme|licen[cs]e|labels?\.|stats\.|contributing|changelog|cached_|dataset_infos?\.", re.IGNORECASE
 )
-_SHARD = re.compile(r"[-_.](\d+)-of-(\d+)(-[0-9a-f]{8,})?|^(\d{4,5})(?=\.parquet)")
-_WORD_PARTS, _LABEL_PARTS = ("word", "words", "tok", "in"), ("label", "labels", "tag", "tags")
+# A shard's number: `-00000-of-00002`, perhaps with a hash after it, or the whole stem of `0000.parquet`.
+_SHARD_NUMBER = re.compile(r"[-_.]\d+-of-(?P<total>\d+)(-[0-9a-f]{8,})?|^\d{4,5}(?=\.parquet)")
+# The parts of a name, after a dot, that tell a file of words from its file of labels.
+_WORDS_MARKERS = ("word", "words", "tok", "in")
+_LABELS_MARKERS = ("label", "labels", "tag", "tags")
+_MIN_TAGGED_WORDS = 5
 
 
 @dataclass(frozen=True)
 class DataFile:
-    """One file, or the shards of one."""
+    """One data file, or all the shards of one in order, with the split that its name gives, if any."""
 
     paths: tuple[Path, ...]
     split: str | None = None
 
     @property
     def name(self) -> str:
-        """Without a shard's number or the ending of a compression."""
-        return _whole_name(self.paths[0])
+        """The file's name, without a shard's number or a compression's extension."""
+        return _strip_shard_and_compression(self.paths[0])
 
     @property
-    def shards_promised(self) -> int:
-        shard = _SHARD.search(self.paths[0].name)
-        return int(shard[2]) if shard and shard[2] else len(self.paths)
+    def expected_shards(self) -> int:
+        """The number of shards that the name says there are, or else the number that were found."""
+        shard = _SHARD_NUMBER.search(self.paths[0].name)
+        if shard and shard["total"]:
+            return int(shard["total"])
+        return len(self.paths)
+
+    def list_all_paths(self) -> list[Path]:
+        """Return `paths`, followed by the files of labels that stand beside them."""
+        all_paths = list(self.paths)
+        for path in self.paths:
+            labels_path = find_labels_file(path)
+            if labels_path:
+                all_paths.append(labels_path)
+        return all_paths
 
 
-def _whole_name(path: Path) -> str:
-    return _SHARD.sub("", uncompressed(path).name)
+def _strip_shard_and_compression(path: Path) -> str:
+    return _SHARD_NUMBER.sub("", uncompressed(path).name)
 
 
-def _beside(path: Path, own_parts: Sequence[str], other_parts: Sequence[str]) -> Path | None:
+def find_labels_file(words_path: Path) -> Path | None:
+    """Return the file of labels that stands beside a file of words, such as `test.label` for `test.word`, or None."""
+    return _find_partner_file(words_path, _WORDS_MARKERS, _LABELS_MARKERS)
+
+
+def find_words_file(labels_path: Path) -> Path | None:
+    """Return the file of words that stands beside a file of labels, or None."""
+    return _find_partner_file(labels_path, _LABELS_MARKERS, _WORDS_MARKERS)
+
+
+def _find_partner_file(path: Path, markers: Sequence[str], partner_markers: Sequence[str]) -> Path | None:
+    """Return an existing file whose name has one of `partner_markers` where that of `path` has one of `markers`."""
     parts = path.name.split(".")
-    names = (
-        ".".join([*parts[:at], other, *parts[at + 1 :]])
-        for at in range(1, len(parts))
-        if parts[at].lower() in own_parts
-        for other in other_parts
-    )
-    return next((path.with_name(name) for name in names if path.with_name(name).is_file()), None)
+    for index in range(1, len(parts)):
+        if parts[index].lower() not in markers:
+            continue
+        for marker in partner_markers:
+            partner = path.with_name(".".join([*parts[:index], marker, *parts[index + 1 :]]))
+            if partner.is_file():
+                return partner
+    return None
 
 
-def labels_beside(path: Path) -> Path | None:
-    """`test.label`, for `test.word`."""
-    return _beside(path, _WORD_PARTS, _LABEL_PARTS)
+def _has_non_data_name(path: Path) -> bool:
+    """Return whether the name shows a file to be something else than data, such as a README or a script."""
+    return bool(_NON_DATA_PREFIX.match(path.name) or _NON_DATA_EXTENSION.fullmatch(get_extension(path)))
 
 
-def words_beside(path: Path) -> Path | None:
-    return _beside(path, _LABEL_PARTS, _WORD_PARTS)
+def has_data_name(path: Path) -> bool:
+    """Return whether the name alone shows a file to be data."""
+    if _has_non_data_name(path):
+        return False
+    extension = get_extension(path)
+    if extension in _DATA_EXTENSIONS:
+        return True
+    # FLORES, WMT and CoNLL-2003 end their files' names in a language or a split.
+    ending = extension.removeprefix(".")
+    return bool(ending in SPLIT_NAMES or iso_code(ending) or find_labels_file(path))
 
 
-def _is_other(path: Path) -> bool:
-    return bool(_NOT_DATA.match(path.name) or _OTHER_KINDS.fullmatch(kind_of(path)))
+def find_data_files(folder: Path) -> list[DataFile]:
+    """Return the data files directly in `folder`, sorted by path. A file of labels is left to its file of words."""
+    plain_paths = []
+    compressed_paths = []
+    unrecognised_paths = []
+    for path in sorted(folder.iterdir()):
+        if not path.is_file() or _has_non_data_name(path) or find_words_file(path):
+            continue
+        if not has_data_name(path):
+            unrecognised_paths.append(path)
+        elif path == uncompressed(path):
+            plain_paths.append(path)
+        else:
+            compressed_paths.append(path)
 
-
-def is_data(path: Path) -> bool:
-    """By its name alone. FLORES, WMT and CoNLL-2003 end theirs in a language or a split."""
-    kind = kind_of(path)
-    is_known = kind in _DATA_KINDS or kind[1:] in SPLIT_NAMES or iso_code(kind[1:]) or labels_beside(path)
-    return bool(is_known) and not _is_other(path)
-
-
-def data_files(folder: Path) -> list[DataFile]:
-    paths = [
-        path for path in sorted(folder.iterdir()) if path.is_file() and not (_is_other(path) or words_beside(path))
+    files = _group_shards(plain_paths)
+    compressed_files = _group_shards(compressed_paths)
+    unrecognised_files = [
+        file for file in _group_shards(unrecognised_paths) if _guess_split(file) and _holds_tagged_words(file.paths[0])
     ]
-    found = _files([path for path in paths if is_data(path) and path == uncompressed(path)])
-    packed = _files([path for path in paths if is_data(path) and path != uncompressed(path)])
-    unknown = _files([path for path in paths if not is_data(path)])
-    unknown = [file for file in unknown if _loose_split(file) and _holds_tagged_words(file.paths[0])]
-    # These stand in only for a split that no plainer file holds.
-    for stand_ins in (packed, unknown):
-        held = {_loose_split(file) for file in found}
-        if held != {None}:
-            found += [file for file in stand_ins if _loose_split(file) not in held]
-    return sorted(_with_loose_splits(found), key=lambda file: file.paths)
+    # These two kinds are read only for a split that no plainer file holds, and not beside files that name no split.
+    for fallback_files in (compressed_files, unrecognised_files):
+        covered_splits = {_guess_split(file) for file in files}
+        if covered_splits != {None}:
+            files += [file for file in fallback_files if _guess_split(file) not in covered_splits]
+    return sorted(_apply_guessed_splits(files), key=lambda file: file.paths)
 
 
 def _holds_tagged_words(path: Path) -> bool:
-    """Tells WNUT's `test.annotated` from a script. Its shape shows in any encoding that Latin-1 can stand in for."""
-    with suppress(ProbestoreError):
-        lines = first_lines(path, "latin-1")
-        return len(rows_in(lines)) > 4 and looks_like_conll(lines)
-    return False
+    """Return whether a file with an unknown extension, such as WNUT's `test.annotated`, is CoNLL and not a script."""
+    try:
+        # Latin-1 decodes any bytes, and shows the shape of the lines in any encoding that extends ASCII.
+        lines = conll_lines.read_first_lines(path, "latin-1")
+    except ProbestoreError:
+        return False
+    return len(conll_lines.split_word_lines(lines)) >= _MIN_TAGGED_WORDS and conll_lines.looks_like_conll(lines)
 
 
-def _files(paths: Sequence[Path]) -> list[DataFile]:
-    wholes: dict[object, list[Path]] = {}
+def _group_shards(paths: Sequence[Path]) -> list[DataFile]:
+    """Return a `DataFile` for each path, or for each set of shards."""
+    groups: dict[object, list[Path]] = {}
     for path in paths:
-        shard = _SHARD.search(path.name)
-        wholes.setdefault((_whole_name(path), shard[2]) if shard else path, []).append(path)
-    # By length first, so that shard 10 follows shard 9.
-    ordered = (sorted(own, key=lambda path: (len(path.name), path.name)) for own in wholes.values())
-    return [DataFile(tuple(own), _split_among(re.split(r"[\W_]", _whole_name(own[0])))) for own in ordered]
+        shard = _SHARD_NUMBER.search(path.name)
+        key = (_strip_shard_and_compression(path), shard["total"]) if shard else path
+        groups.setdefault(key, []).append(path)
+    files = []
+    for shards in groups.values():
+        shards.sort(key=lambda path: (len(path.name), path.name))  # By length first, so that shard 10 follows shard 9.
+        name_parts = re.split(r"[\W_]", _strip_shard_and_compression(shards[0]))
+        files.append(DataFile(tuple(shards), _find_split_name(name_parts)))
+    return files
 
 
-def _split_among(parts: Sequence[str]) -> str | None:
-    return next((SPLIT_NAMES[part.lower()] for part in reversed(parts) if part.lower() in SPLIT_NAMES), None)
+def _find_split_name(name_parts: Sequence[str]) -> str | None:
+    """Return the split named by the last of the parts that names one, or None."""
+    for part in reversed(name_parts):
+        if part.lower() in SPLIT_NAMES:
+            return SPLIT_NAMES[part.lower()]
+    return None
 
 
-def _loose_split(file: DataFile) -> str | None:
-    """Also where digits join it to the rest of the name, as in `wnut17train`."""
-    return file.split or _split_among(re.split(r"[\W\d_]", file.name))
+def _guess_split(file: DataFile) -> str | None:
+    """Return a file's split, even where digits join it to the rest of the name, as in `wnut17train`."""
+    return file.split or _find_split_name(re.split(r"[\W\d_]", file.name))
 
 
-def _with_loose_splits(files: Sequence[DataFile]) -> list[DataFile]:
-    """Such a name counts only beside another split, since `test1.csv` alone may be a whole corpus."""
-    if len({_loose_split(file) for file in files} - {None}) < 2:
+def _apply_guessed_splits(files: Sequence[DataFile]) -> list[DataFile]:
+    """Give each file its guessed split, unless another file names that split plainly.
+
+    Guesses count only if the files have at least two splits, since `test1.csv` alone may be a whole corpus.
+    """
+    guessed_splits = [_guess_split(file) for file in files]
+    if len(set(guessed_splits) - {None}) < 2:
         return list(files)
-    held = {file.split for file in files}
-    return [file if _loose_split(file) in held else replace(file, split=_loose_split(file)) for file in files]
+    plain_splits = {file.split for file in files}
+    updated_files = []
+    for file, split in zip(files, guessed_splits, strict=True):
+        if split not in plain_splits:
+            file = replace(file, split=split)
+        updated_files.append(file)
+    return updated_files
 
 
-def by_language(files: Sequence[DataFile]) -> list[tuple[str, DataFile]]:
-    """Each of several files of one split, with the part of its name that tells it from the others."""
-    parts = [re.split(r"[.\-]", file.name) for file in files]
-    shared = set.intersection(*map(set, parts)) if len(files) > 1 else {Path(files[0].name).suffix[1:]}
-    named = []
-    for file, pieces in zip(files, parts, strict=True):
-        own = [piece for piece in pieces if piece not in shared] or [Path(file.name).stem]
-        codes = (piece for piece in reversed(file.name.split(".")[1:]) if piece in own and iso_code(piece))
-        named.append((next(codes, "-".join(own)), file))
-    return named
+def infer_languages(files: Sequence[DataFile]) -> list[str]:
+    """Return a language for each file of one split: the part of its name that tells it from the others."""
+    parts_by_file = [re.split(r"[.\-]", file.name) for file in files]
+    if len(files) > 1:
+        shared_parts = set.intersection(*map(set, parts_by_file))
+    else:
+        shared_parts = {Path(files[0].name).suffix.removeprefix(".")}
+
+    languages = []
+    for file, parts in zip(files, parts_by_file, strict=True):
+        distinctive_parts = [part for part in parts if part not in shared_parts]
+        if not distinctive_parts:
+            distinctive_parts = [Path(file.name).stem]
+        # A language's code after a dot, as in `newstest-ref.swa.txt`, is preferred to the other parts.
+        codes = [part for part in file.name.split(".")[1:] if part in distinctive_parts and iso_code(part)]
+        languages.append(codes[-1] if codes else "-".join(distinctive_parts))
+    return languages
 
 
-def splits_of_several_languages(files: Sequence[DataFile]) -> list[list[DataFile]]:
-    """Each split's files, if each has the same several languages, as with `esp.train` and `ned.train`."""
-    splits = [
-        [file for file in files if file.split == split]
-        for split in dict.fromkeys(file.split for file in files)
-        if split
-    ]
-    languages = {tuple(language for language, _ in by_language(own)) for own in splits}
-    names = languages.pop() if len(languages) == 1 else ()
-    return splits if len(names) > 1 and not any(f".{name}" in _DATA_KINDS for name in names) else []
+def group_multilingual_splits(files: Sequence[DataFile]) -> dict[str, list[DataFile]]:
+    """Return the files by split, if every split has a file for each of the same several languages. Otherwise {}.
+
+    CoNLL-2002 is such a folder, with `esp.train`, `ned.train`, `esp.testa` and so on.
+    """
+    files_by_split: dict[str, list[DataFile]] = {}
+    for file in files:
+        if file.split:
+            files_by_split.setdefault(file.split, []).append(file)
+    language_lists = {tuple(infer_languages(split_files)) for split_files in files_by_split.values()}
+    if len(language_lists) != 1:
+        return {}
+    languages = language_lists.pop()
+    # `train.csv` and `train.json` are two formats, not two languages.
+    if len(languages) < 2 or any(f".{language}" in _DATA_EXTENSIONS for language in languages):
+        return {}
+    return files_by_split
 
 
-def left_out(folder: Path, known: Collection[Path]) -> Iterator[Path]:
-    """What lies under `folder` apart from `known`. A folder that holds none of these is given whole."""
-    holders = {parent for path in known for parent in path.parents}
+def find_other_paths(folder: Path, known_paths: Collection[Path]) -> Iterator[Path]:
+    """Yield what lies under `folder`, apart from `known_paths` and hidden files.
 
-    def under(place: Path) -> Iterator[Path]:
-        for path in sorted(place.iterdir()):
-            if path in holders:
-                yield from under(path)
-            elif path not in known and not path.name.startswith("."):
+    A subfolder that holds no known path is yielded as a whole, in place of its contents.
+    """
+    folders_with_known_paths: set[Path] = set()
+    for known_path in known_paths:
+        folders_with_known_paths.update(known_path.parents)
+
+    def walk(parent: Path) -> Iterator[Path]:
+        for path in sorted(parent.iterdir()):
+            if path in folders_with_known_paths:
+                yield from walk(path)
+            elif path not in known_paths and not path.name.startswith("."):
                 yield path
 
-    return iter(()) if folder in known else under(folder)
+    if folder not in known_paths:
+        yield from walk(folder)

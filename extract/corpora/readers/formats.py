@@ -1,13 +1,20 @@
-"""Choosing the reader for one file."""
+"""Choose the reader for one corpus file, from its name, the user's settings and its first lines.
 
+To support a new format, write a reader that returns a `ParsedText`, and add its test to `read_file` or
+`_read_text_file`. The first test that fits decides.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from probestore.common.errors import ProbestoreError
-from probestore.extract.corpora.detection.headers import HEADERS, TEXT
-from probestore.extract.corpora.document import Document, from_columns
+from probestore.core.settings.schema import CorpusSettings
+from probestore.extract.corpora.detection import headers
+from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text
 from probestore.extract.corpora.readers import (
     conll,
+    conll_lines,
     delimited,
     headerless,
     sentence_lines,
@@ -15,45 +22,77 @@ from probestore.extract.corpora.readers import (
     text_tables,
     treebanks,
 )
-from probestore.extract.corpora.readers.file_names import COLUMN_KINDS, TABLE_KINDS, labels_beside
-from probestore.extract.corpora.request import Request
-from probestore.extract.corpora.text_files import kind_of
+from probestore.extract.corpora.readers.file_names import CONLL_EXTENSIONS, TABLE_EXTENSIONS, find_labels_file
+from probestore.extract.corpora.request import ReadRequest
+from probestore.extract.corpora.text_files import get_extension
 
 
-def read_file(path: Path, request: Request) -> Document:
-    settings, kind = request.settings, kind_of(path)
-    if labels := labels_beside(path):
-        return sentence_lines.read_pair(path, labels, request)
-    if kind in TABLE_KINDS:
+def read_file(path: Path, request: ReadRequest) -> ParsedText:
+    """Read one corpus file, in whichever format it is."""
+    labels_path = find_labels_file(path)
+    if labels_path:
+        return sentence_lines.read_words_and_labels(path, labels_path, request)
+    if get_extension(path) in TABLE_EXTENSIONS:
         return _read_table(path, request)
-    head = conll.first_lines(path, settings.encoding)
-    # With no tab or space between them, words and labels may be parted by commas.
-    is_one_column = all(len(row) == 1 for row in conll.rows_in(head))
-    if settings.columns and ("word" not in settings.columns or (is_one_column and len(settings.columns) > 1)):
-        return _read_table(path, request)
-    if not settings.columns and treebanks.is_treebank(head):
-        return treebanks.read_treebank(path, settings.encoding)
-    if joiner := sentence_lines.joiner_of_tags(head):
-        return sentence_lines.read_joined(path, joiner, request)
-    if settings.columns or kind in COLUMN_KINDS:
-        return conll.read_conll(path, request)
-    is_tagged = conll.looks_like_conll(head)
-    text_headers = [settings.text_column] if settings.text_column else TEXT
-    if delimited.has_header(head, ["sentence_id", "sent_id", *([] if is_tagged else text_headers)]):
-        return _read_table(path, request)
-    if is_tagged or request.unit == "word":
-        return conll.read_conll(path, request)
-    return _read_table(path, request) if kind == ".tsv" else sentence_lines.read_plain(path, settings.encoding)
+    return _read_text_file(path, request)
 
 
-def _read_table(path: Path, request: Request) -> Document:
+def _read_text_file(path: Path, request: ReadRequest) -> ParsedText:
+    """Read a file whose extension does not settle its format, such as `.txt`, `.tsv` or `.conll`."""
     settings = request.settings
-    headers = [*HEADERS, *filter(None, [settings.text_column, settings.label_column])]
+    extension = get_extension(path)
+    first_lines = conll_lines.read_first_lines(path, settings.encoding)
+
+    if settings.columns and _declares_a_table(settings.columns, first_lines):
+        return _read_table(path, request)
+    if not settings.columns and treebanks.is_treebank(first_lines):
+        return treebanks.read_treebank(path, settings.encoding)
+    tag_separator = sentence_lines.find_tag_separator(first_lines)
+    if tag_separator:
+        return sentence_lines.read_tagged_sentences(path, tag_separator, request)
+    if settings.columns or extension in CONLL_EXTENSIONS:
+        return conll.read_conll(path, request)
+
+    looks_like_conll = conll_lines.looks_like_conll(first_lines)
+    if _has_table_header(first_lines, settings, looks_like_conll):
+        return _read_table(path, request)
+    if looks_like_conll or request.unit == "word":
+        return conll.read_conll(path, request)
+    if extension == ".tsv":
+        return _read_table(path, request)
+    return sentence_lines.read_plain_text(path, settings.encoding)
+
+
+def _declares_a_table(declared_names: Sequence[str], first_lines: Sequence[str]) -> bool:
+    """Return whether the names from `--columns` call for the table reader, rather than the CoNLL reader."""
+    if "word" not in declared_names:
+        return True
+    # With no tab or space between them, a word and its labels may be separated by commas.
+    has_one_field = all(len(row) == 1 for row in conll_lines.split_word_lines(first_lines))
+    return has_one_field and len(declared_names) > 1
+
+
+def _has_table_header(first_lines: Sequence[str], settings: CorpusSettings, looks_like_conll: bool) -> bool:
+    """Return whether the file has a header that names a column of sentence ids or of text."""
+    header_names = ["sentence_id", "sent_id"]
+    if not looks_like_conll:  # In a CoNLL file, "text" or "sentence" may just be one of the first words.
+        header_names += [settings.text_column] if settings.text_column else headers.TEXT
+    return delimited.has_header(first_lines, header_names)
+
+
+def _read_table(path: Path, request: ReadRequest) -> ParsedText:
+    """Read a table whose columns are named by its header or by `--columns`."""
+    settings = request.settings
+    header_names = list(headers.KNOWN_NAMES)
+    header_names += [name for name in (settings.text_column, settings.label_column) if name]
     if not settings.columns:
-        table = tables.read_table(path, settings.encoding, headers, settings.literal_quotes)
-        read = text_tables.to_document(table, path, request)
-        return replace(read, notes=(*table.notes, *read.notes))
-    if kind_of(path) in tables.SELF_DESCRIBING:
+        table = tables.read_table(path, settings.encoding, header_names, settings.literal_quotes)
+        parsed = text_tables.parse_table(table, path, request)
+        return replace(parsed, notes=(*table.notes, *parsed.notes))
+
+    if get_extension(path) in tables.SELF_DESCRIBING_EXTENSIONS:
         raise ProbestoreError(f"{path} names its own columns. Leave out --columns; --text-column picks among them.")
-    grid, notes = tables.read_grid(path, settings.encoding, settings.columns, headers, settings.literal_quotes)
-    return replace(headerless.as_declared(grid, request), notes=notes) if grid.lines else from_columns({"text": []})
+    grid, notes = tables.read_grid(path, settings.encoding, settings.columns, header_names, settings.literal_quotes)
+    if not grid.line_numbers:
+        return build_empty_text()
+    return replace(headerless.parse_declared_grid(grid, request), notes=notes)

@@ -1,4 +1,4 @@
-"""A pandas DataFrame or a `datasets` Dataset, as the table that its file would give."""
+"""Convert a pandas DataFrame or a `datasets.Dataset` to the `Table` that it would give if it were saved and read."""
 
 from typing import Any
 
@@ -7,39 +7,59 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import header_key
-from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns, holds_lists
-from probestore.extract.corpora.readers.list_cells import with_lists
+from probestore.extract.corpora.columns import (
+    Columns,
+    Table,
+    find_block_starts,
+    holds_lists,
+    read_dataset_columns,
+    to_cell_text,
+)
+from probestore.extract.corpora.readers.list_cells import parse_list_columns
 
 
-def as_table(data: Any, origin: str) -> Table:
-    """An empty row is left out, and ends a sentence where each row is a word."""
-    columns = _frame_columns(data, origin) if isinstance(data, pd.DataFrame) else dataset_columns(data)
-    if not columns:
+def convert_to_table(data: Any, origin: str) -> Table:
+    """Return a DataFrame or a data set as columns of text. `origin` names it in messages.
+
+    An empty row is left out. As in a file, it ends a sentence where each row is a word.
+    """
+    all_columns = _read_frame_columns(data, origin) if isinstance(data, pd.DataFrame) else read_dataset_columns(data)
+    if not all_columns:
         return Table({})
-    is_filled = np.any([list(map(bool, cells)) for cells in columns.values()], axis=0)
-    rows = np.flatnonzero(is_filled)
-    columns = {name: [cells[row] for row in rows] for name, cells in columns.items()}
-    texts = {name: cells for name, cells in columns.items() if not holds_lists(cells)}
-    return Table(columns | with_lists(texts, origin, (rows + 1).tolist()), starts=np.diff(rows, prepend=-2) > 1)
+    is_cell_filled = [list(map(bool, cells)) for cells in all_columns.values()]
+    filled_rows = np.flatnonzero(np.any(is_cell_filled, axis=0))
+    columns = {}
+    for name, cells in all_columns.items():
+        columns[name] = [cells[row] for row in filled_rows]
+
+    # A DataFrame that was read from a CSV file has its lists as text.
+    text_columns = {name: cells for name, cells in columns.items() if not holds_lists(cells)}
+    columns |= parse_list_columns(text_columns, origin, (filled_rows + 1).tolist())
+    return Table(columns, find_block_starts(filled_rows))
 
 
-def _frame_columns(frame: pd.DataFrame, origin: str) -> Columns:
-    """An index that has a name is a column, as it is in a saved file."""
+def _read_frame_columns(frame: pd.DataFrame, origin: str) -> Columns:
+    """Return a DataFrame's columns as text. An index that has a name is a column too, as it is in a saved file."""
     if frame.columns.nlevels > 1:
         raise ProbestoreError(f"{origin} has several levels of column names. Give each column one name.")
-    if named := [name for name in frame.index.names if name is not None and name not in frame]:
-        frame = frame.reset_index(level=named)
+    index_names = [name for name in frame.index.names if name is not None and name not in frame]
+    if index_names:
+        frame = frame.reset_index(level=index_names)
     names = [str(name).strip() for name in frame.columns]
     keys = pd.Index(map(header_key, names))
     if keys.has_duplicates:
         raise ProbestoreError(f"{origin} has two columns named {names[keys.duplicated().argmax()]!r}. Rename one.")
-    return {name: cell_text(_plain(frame.iloc[:, at].tolist())) for at, name in enumerate(names)}
+    return {name: to_cell_text(_to_built_in(frame.iloc[:, index].tolist())) for index, name in enumerate(names)}
 
 
-def _plain(value: Any) -> Any:
-    """Python's own lists and None, for arrays and tuples and for pandas's missing values."""
+def _to_built_in(value: Any) -> Any:
+    """Turn arrays and tuples into lists, NumPy's scalars into Python's, and `pd.NA` into None, at any depth."""
     if isinstance(value, np.ndarray | np.generic | pd.Series):
         value = value.tolist()
     if isinstance(value, list | tuple):
-        return [item if type(item) is str else _plain(item) for item in value]
+        items = list(value)
+        for index, item in enumerate(items):
+            if type(item) is not str:  # Most items are strings, and skipping the call for them saves time.
+                items[index] = _to_built_in(item)
+        return items
     return None if value is pd.NA else value

@@ -1,4 +1,7 @@
-"""Lists that were saved as text in a table's cells, as pandas, datasets and JSON write them."""
+"""Parse lists that were saved as text in a table's cells, such as `['Boats', 'leave']` in a CSV file.
+
+pandas and `datasets` write them in Python's, NumPy's or JSON's notation.
+"""
 
 import ast
 import json
@@ -7,50 +10,69 @@ import warnings
 from collections.abc import Sequence
 
 from probestore.common.spellings import find_column
-from probestore.extract.corpora.columns import Columns, cell_text
-from probestore.extract.corpora.text_files import malformed
+from probestore.extract.corpora.columns import Columns, to_cell_text
+from probestore.extract.corpora.detection.headers import WORD_LIST
+from probestore.extract.corpora.text_files import build_line_error
 
-_WORDS = ("tokens", "words")
-_TAGS = ("tags", "labels", "upos", "pos_tags", "ner_tags")
-# NumPy parts items by spaces alone, which Python's own parser would join into one string.
-_ITEM = re.compile(r"""\s*('(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|-?\d+(?:\.\d*)?|None|nan)\s*,?""")
+_TAG_LIST_HEADERS = ("tags", "labels", "upos", "pos_tags", "ner_tags")
+# One item of a list: a string in either kind of quotation mark, a number or a missing value, with any comma after it.
+# Items are matched one by one because NumPy separates them by spaces alone, and Python would join such strings.
+_LIST_ITEM = re.compile(r"""\s*(?P<item>'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|-?\d+(?:\.\d*)?|None|nan)\s*,?""")
 
 
-def with_lists(columns: Columns, origin: object, lines: Sequence[int]) -> Columns:
-    """`columns`, with a list in each cell of those that hold nothing but lists."""
-    found = dict(columns)
+def parse_list_columns(columns: Columns, origin: object, line_numbers: Sequence[int]) -> Columns:
+    """Return `columns`, with real lists in each column whose cells are all lists written as text.
+
+    Raise if a column of words or tags has a broken list. Any other column that has one stays as text. `origin` and
+    each row's line number are for that message.
+    """
+    parsed_columns = dict(columns)
     for name, cells in columns.items():
-        filled = [cell for cell in cells if cell]
-        if 2 * sum(cell[0] == "[" for cell in filled) <= len(filled):
+        if not _looks_like_lists(cells):
             continue
-        parsed = [_parse(cell) if cell else [] for cell in cells]
-        if None not in parsed:
-            found[name] = parsed
-        elif find_column(columns, *_WORDS) and find_column([name], *_WORDS, *_TAGS):
-            at = parsed.index(None)
-            problem = f"{cells[at][:60]!r} in '{name}' is no whole list. Save the table as JSON Lines or Parquet."
-            raise malformed(origin, lines[at], problem)
-    return found
+        lists = [_parse_list(cell) for cell in cells]
+        if None not in lists:
+            parsed_columns[name] = lists
+        elif find_column(columns, *WORD_LIST) and find_column([name], *WORD_LIST, *_TAG_LIST_HEADERS):
+            row = lists.index(None)
+            problem = f"{cells[row][:60]!r} in '{name}' is no whole list. Save the table as JSON Lines or Parquet."
+            raise build_line_error(origin, line_numbers[row], problem)
+    return parsed_columns
 
 
-def _parse(cell: str) -> list[str] | None:
+def _looks_like_lists(cells: Sequence[str]) -> bool:
+    """Return whether most of the cells that are not empty start with a bracket."""
+    filled_cells = [cell for cell in cells if cell]
+    return 2 * sum(cell[0] == "[" for cell in filled_cells) > len(filled_cells)
+
+
+def _parse_list(cell: str) -> list[str] | None:
+    """Return the items of a list in a cell, or None if it holds something else. An empty cell is an empty list."""
+    if not cell:
+        return []
     if cell[0] != "[" or cell[-1] != "]":
         return None
     try:
-        return cell_text(json.loads(cell))
+        return to_cell_text(json.loads(cell))
     except (ValueError, RecursionError):
-        return _parse_python(cell[1:-1].rstrip())
+        return _parse_python_items(cell[1:-1].rstrip())
 
 
-def _parse_python(inner: str) -> list[str] | None:
-    items, at = [], 0
-    while at < len(inner):
-        if not (item := _ITEM.match(inner, at)):
+def _parse_python_items(text: str) -> list[str] | None:
+    """Return the items in the text between a Python or NumPy list's brackets, or None if it is malformed."""
+    items = []
+    position = 0
+    while position < len(text):
+        match = _LIST_ITEM.match(text, position)
+        if not match:
             return None
-        at = item.end()
+        position = match.end()
+        if match["item"] == "nan":
+            items.append("")
+            continue
         try:
-            with warnings.catch_warnings(action="ignore"):  # Of escapes that Python does not know.
-                items.append("" if item[1] == "nan" else cell_text(ast.literal_eval(item[1])))
+            with warnings.catch_warnings(action="ignore"):  # Python warns of escapes that it does not know.
+                items.append(to_cell_text(ast.literal_eval(match["item"])))
         except (SyntaxError, ValueError):
             return None
     return items

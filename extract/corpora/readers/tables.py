@@ -1,196 +1,255 @@
-"""Tables in any format, read as columns of text."""
+"""Read a table in any format (CSV, TSV, Excel, JSON or Parquet) as columns of text.
 
-import json
+The main work is to find the header of a text file or a sheet, which may have a title above it, and to check that the
+rows fit it. Throughout, `header_names` are the column names that show a row to be a header. What the columns mean is
+decided later, in `text_tables.py`.
+"""
+
 from collections import Counter
-from collections.abc import Collection, Sequence
-from io import BytesIO
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, warn
 from probestore.common.spellings import header_key
-from probestore.extract.corpora.columns import Columns, Table, cell_text, dataset_columns
+from probestore.extract.corpora.columns import Table
 from probestore.extract.corpora.detection.column_kinds import ROWS_TO_JUDGE
-from probestore.extract.corpora.detection.guessing import Grid
-from probestore.extract.corpora.readers import delimited
-from probestore.extract.corpora.readers.delimited import ROWS_ABOVE_HEADER, Row, names_found
-from probestore.extract.corpora.readers.list_cells import with_lists
-from probestore.extract.corpora.text_files import kind_of, malformed, open_bytes, read_lines, shown
+from probestore.extract.corpora.detection.grid import Grid
+from probestore.extract.corpora.readers import delimited, table_formats
+from probestore.extract.corpora.readers.delimited import ROWS_TO_SEARCH_FOR_HEADER, count_header_names
+from probestore.extract.corpora.readers.list_cells import parse_list_columns
+from probestore.extract.corpora.text_files import build_line_error, get_extension, shown
 
-SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet")
-Notes = tuple[str, ...]
+SELF_DESCRIBING_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".parquet")  # These formats name their own columns.
+_MAX_TITLE_ROWS = 3  # Above a table that has no header.
+
+Notes = tuple[str, ...]  # What a reader skipped or changed, to tell the user.
 
 
-def read_table(path: Path, encoding: str, expected: Collection[str], literal_quotes: bool | None = None) -> Table:
-    """Read a table that names its columns. `expected` holds names that mark a row as the header."""
-    if kind_of(path) in SELF_DESCRIBING:
-        return Table(_read_parquet(path) if kind_of(path) == ".parquet" else _read_json(path, encoding))
-    rows, notes = _rows(path, encoding, expected, literal_quotes)
-    return _under_header(path, rows, expected, notes) if rows else Table({})
+class _FilledRow(NamedTuple):
+    """A row that has at least one cell that is not empty."""
+
+    line_number: int
+    cells: list[str]
+    follows_empty_row: bool
+
+    @property
+    def filled_count(self) -> int:
+        """The number of cells that are not empty."""
+        return sum(map(bool, self.cells))
+
+    def get_cell(self, index: int) -> str:
+        """Return a cell, or "" if the row is too short to have it."""
+        return self.cells[index] if index < len(self.cells) else ""
+
+
+def read_table(path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None = None) -> Table:
+    """Read a table that names its own columns. `literal_quotes` is the user's setting, or None to detect it."""
+    extension = get_extension(path)
+    if extension == ".parquet":
+        return Table(table_formats.read_parquet(path))
+    if extension in SELF_DESCRIBING_EXTENSIONS:
+        return Table(table_formats.read_json(path, encoding))
+    rows, notes = _read_filled_rows(path, encoding, header_names, literal_quotes)
+    if not rows:
+        return Table({})
+    return _build_table(path, rows, header_names, notes)
 
 
 def read_grid(
-    path: Path, encoding: str, names: Sequence[str], expected: Collection[str], literal_quotes: bool | None
+    path: Path, encoding: str, declared_names: Sequence[str], header_names: Collection[str], literal_quotes: bool | None
 ) -> tuple[Grid, Notes]:
-    """Read a table whose columns `--columns` names. A title and a header that it does have are skipped."""
-    rows, notes = _rows(path, encoding, [], literal_quotes, len(names))
-    first = next((at for at, (_, row, _) in enumerate(rows[:4]) if len(row) >= len(names) and any(row[1:])), 0)
-    if any(sum(map(bool, row)) > 1 for _, row, _ in rows[:first]) or len(names) == 1:
-        first = 0
-    if rows and _is_header([row for _, row, _ in rows[first:]], names, expected):
-        first += 1
-    notes += _skipped(rows[:first])
-    rows = rows[first:]
-    width = Counter(len(row) for _, row, _ in rows).most_common(1)[0][0] if rows else 0
-    while width > len(names) and not any(any(row[width - 1 :]) for _, row, _ in rows):
-        width -= 1
-    for number, row, _ in rows:
-        if len(row) < width or any(row[width:]):
-            raise _other_width(path, number, row, f"{width} fields, as in the other rows")
-    columns = [[row[at] for _, row, _ in rows] for at in range(width)]
-    return Grid(path, columns, [number for number, _, _ in rows], _starts(rows)), notes
+    """Read a table whose columns `--columns` names. If it has a title or a header after all, they are skipped."""
+    all_rows, notes = _read_filled_rows(path, encoding, [], literal_quotes, len(declared_names))
+    skipped_count = _count_title_rows(all_rows, len(declared_names))
+    if all_rows and _starts_with_header(all_rows[skipped_count:], declared_names, header_names):
+        skipped_count += 1
+    notes += _note_skipped_rows(all_rows[:skipped_count])
+    rows = all_rows[skipped_count:]
+
+    width = _find_grid_width(rows, len(declared_names))
+    for row in rows:
+        if len(row.cells) < width or any(row.cells[width:]):
+            raise _build_width_error(path, row, f"{width} fields, as in the other rows")
+    columns = [_get_column(rows, index) for index in range(width)]
+    return Grid(path, columns, [row.line_number for row in rows], _find_block_starts(rows)), notes
 
 
-FilledRow = tuple[int, list[str], bool]  # Its line, its cells, and whether an empty row stands above it.
-
-
-def _is_header(rows: Sequence[list[str]], names: Sequence[str], expected: Collection[str]) -> bool:
-    """Whether the first row has two names of columns, or one that stands above labels and is none of them."""
-    known = [at for at, cell in enumerate(rows[0][: len(names)]) if names_found([[cell]], [*names, *expected])]
-    of_labels = (at for at in known if names[at] not in ("word", "text"))
-    return len(known) >= min(2, len(names)) or any(
-        all(row[at : at + 1] != [rows[0][at]] for row in rows[1:]) for at in of_labels
-    )
-
-
-def _rows(
-    path: Path, encoding: str, expected: Collection[str], literal_quotes: bool | None, width: int = 0
-) -> tuple[list[FilledRow], Notes]:
-    if kind_of(path) == ".xlsx":
-        rows, notes = _sheet_rows(path, expected)
+def _read_filled_rows(
+    path: Path, encoding: str, header_names: Collection[str], literal_quotes: bool | None, declared_width: int = 0
+) -> tuple[list[_FilledRow], Notes]:
+    """Return the rows of a sheet or a delimited file that are not empty."""
+    if get_extension(path) == ".xlsx":
+        rows, notes = table_formats.read_sheet_rows(path, header_names)
     else:
-        rows, notes = delimited.read_rows(path, encoding, expected, literal_quotes, width)
-    return [(number, row, not any(rows[at - 1][1])) for at, (number, row) in enumerate(rows) if any(row)], notes
+        rows, notes = delimited.read_rows(path, encoding, header_names, literal_quotes, declared_width)
+    filled_rows = []
+    follows_empty_row = False
+    for row in rows:
+        is_filled = any(row.cells)
+        if is_filled:
+            filled_rows.append(_FilledRow(row.line_number, row.cells, follows_empty_row))
+        follows_empty_row = not is_filled
+    return filled_rows, notes
 
 
-def _starts(rows: Sequence[FilledRow]) -> NDArray[np.bool_]:
-    return np.array([at == 0 or after_gap for at, (_, _, after_gap) in enumerate(rows)], bool)
+def _get_column(rows: Sequence[_FilledRow], index: int) -> list[str]:
+    return [row.cells[index] for row in rows]
 
 
-def _skipped(rows: Sequence[FilledRow]) -> Notes:
-    above = " / ".join(" ".join(filter(None, row)) for _, row, _ in rows)
-    return (f"{counted(len(rows), 'row')} of title or header skipped ({shown(above)})",) if rows else ()
+def _find_block_starts(rows: Sequence[_FilledRow]) -> NDArray[np.bool_]:
+    """Return which rows are the first or follow an empty row."""
+    return np.array([index == 0 or row.follows_empty_row for index, row in enumerate(rows)], bool)
 
 
-def _other_width(path: Path, number: int, row: list[str], expected: str) -> ProbestoreError:
-    return malformed(
-        path, number, f"expected {expected}, but found {len(row)}. Quote any field that holds the separator."
-    )
+def _note_skipped_rows(rows: Sequence[_FilledRow]) -> Notes:
+    """Return a note that quotes the skipped rows of a title or header, if there are any."""
+    if not rows:
+        return ()
+    text = " / ".join(" ".join(filter(None, row.cells)) for row in rows)
+    return (f"{counted(len(rows), 'row')} of title or header skipped ({shown(text)})",)
 
 
-def _read_parquet(path: Path) -> Columns:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with open_bytes(path) as file:
-        data = pa.BufferReader(file.read())
-    try:
-        table = pq.read_table(data)
-        if b"huggingface" in (table.schema.metadata or {}):
-            from datasets import Dataset
-
-            return dataset_columns(Dataset(table))
-        return {name: cell_text(values) for name, values in table.to_pydict().items()}
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise ProbestoreError(f"{path} is no readable Parquet file ({first_line(error)}). Export it again.") from None
+def _build_width_error(path: Path, row: _FilledRow, expectation: str) -> ProbestoreError:
+    problem = f"expected {expectation}, but found {len(row.cells)}. Quote any field that holds the separator."
+    return build_line_error(path, row.line_number, problem)
 
 
-def _read_json(path: Path, encoding: str) -> Columns:
-    lines = list(read_lines(path, encoding))
-    is_array = "".join(lines[:5]).lstrip().startswith("[")
-    records = []
-    for number, text in [(1, "".join(lines))] if is_array else enumerate(lines, 1):
-        try:
-            parsed = json.loads(text) if text.strip() else {}
-        except json.JSONDecodeError as error:
-            raise malformed(path, error.lineno if is_array else number, f"this is not JSON ({error.msg}).") from None
-        except RecursionError:
-            raise malformed(path, number, "this JSON is nested too deeply to be a corpus.") from None
-        for record in parsed if is_array else [parsed]:
-            if not isinstance(record, dict):
-                raise malformed(path, number, 'expected an object, such as {"text": "…", "label": "…"}.')
-            records.append(record)
-    names = {header_key(name): name.strip() for record in reversed(records) for name in record}
-    try:
-        keyed = [{header_key(name): cell_text(value) for name, value in record.items()} for record in records]
-    except RecursionError:
-        raise ProbestoreError(f"{path} holds lists that are nested too deeply to be a corpus.") from None
-    return {name: [record.get(key, "") for record in keyed if any(record.values())] for key, name in names.items()}
+# Tables whose columns `--columns` names
 
 
-def _sheet_rows(path: Path, expected: Collection[str]) -> tuple[list[Row], Notes]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    with open_bytes(path) as file:
-        data = BytesIO(file.read())
-    try:
-        book = CalamineWorkbook.from_filelike(data)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
-    except CalamineError as error:
-        raise ProbestoreError(f"{path} is no readable spreadsheet ({first_line(error)}). Save it as .xlsx.") from None
-    texts = {name: cell_text(rows) for name, rows in sheets.items()}
-    filled = {name: rows for name, rows in texts.items() if any(map(any, rows))}
-    headed = {name: rows for name, rows in filled.items() if names_found(rows[:ROWS_ABOVE_HEADER], expected)}
-    notes: Notes = ()
-    if len(headed) == 1 < len(filled):
-        filled, notes = headed, (f"the sheet {next(iter(headed))} is read, the only one with a header that is known",)
-    if len(filled) > 1:
-        raise ProbestoreError(f"{path} has data on several sheets ({', '.join(filled)}). Keep one sheet in each file.")
-    return [numbered for rows in filled.values() for numbered in enumerate(rows, 1)], notes
+def _count_title_rows(rows: Sequence[_FilledRow], declared_width: int) -> int:
+    """Count the rows of a title: a few rows with one filled cell each, above the first full row."""
+    if declared_width == 1:  # A title would look like any other row.
+        return 0
+    for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]):
+        if len(row.cells) >= declared_width and any(row.cells[1:]):
+            return index
+        if row.filled_count > 1:
+            return 0
+    return 0
 
 
-def _under_header(path: Path, rows: list[FilledRow], expected: Collection[str], notes: Notes) -> Table:
-    head = [row for _, row, _ in rows[:ROWS_ABOVE_HEADER]]
-    filled = [sum(map(bool, row)) for row in head]
-    # A title fills fewer cells than the header below it.
-    named = [at for at, row in enumerate(head) if names_found([row], expected) and filled[at] >= min(2, max(filled))]
-    usual = Counter(filled).most_common(1)[0][0]
-    at = named[0] if named else next(at for at, count in enumerate(filled) if count >= max(usual - 1, min(2, usual)))
-    number, header, _ = rows[at]
-    positions = _positions(path, number, header, expected if named else ())
-    width = max(positions.values()) + 1
-    body = [row for row in rows[at + 1 :] if row[1] != header]
-    for number, row, _ in body:
-        if len(row) < width or any(row[len(header) :]):
-            raise _other_width(path, number, row, f"{width} fields, as in the header")
-    if alike := sum(count >= filled[at] for count in filled[:at]):
-        above = counted(alike, "full row")
-        warn(f"{path}: line {rows[at][0]} is taken as the header, below {above}. If it is data, use --columns.")
-    notes += _skipped([*rows[:at], *(row for row in rows[at + 1 :] if row[1] == header)])
-    unnamed = [
-        str(at + 1) for at, name in enumerate(header) if not name and any(any(r[at : at + 1]) for _, r, _ in body)
-    ]
-    notes += (f"column {', '.join(unnamed)} has no name, and is skipped",) if unnamed else ()
-    columns = {name: [row[position] for _, row, _ in body] for name, position in positions.items()}
+def _starts_with_header(
+    rows: Sequence[_FilledRow], declared_names: Sequence[str], header_names: Collection[str]
+) -> bool:
+    """Return whether the first row is a header.
+
+    It is if two of its cells are names of columns. One is enough if it stands above labels, and is none of them.
+    """
+    first_cells = rows[0].cells[: len(declared_names)]
+    names = [*declared_names, *header_names]
+    name_positions = [index for index, cell in enumerate(first_cells) if count_header_names([[cell]], names)]
+    if len(name_positions) >= min(2, len(declared_names)):
+        return True
+    for index in name_positions:
+        holds_labels = declared_names[index] not in ("word", "text")
+        if holds_labels and all(row.get_cell(index) != first_cells[index] for row in rows[1:]):
+            return True
+    return False
+
+
+def _find_grid_width(rows: Sequence[_FilledRow], declared_width: int) -> int:
+    """Return the commonest number of cells in a row, less any empty columns beyond the declared ones."""
+    if not rows:
+        return 0
+    width, _ = Counter(len(row.cells) for row in rows).most_common(1)[0]
+    while width > declared_width and not any(any(row.cells[width - 1 :]) for row in rows):
+        width -= 1
+    return width
+
+
+# Tables that have a header
+
+
+def _build_table(path: Path, rows: list[_FilledRow], header_names: Collection[str], notes: Notes) -> Table:
+    """Find the header among the rows, and return the columns below it. Any later copy of the header is skipped."""
+    header_index = _find_header_by_names(rows, header_names)
+    if header_index is not None:
+        positions = _find_column_positions(path, rows[header_index], unique_names=header_names)
+    else:
+        header_index = _find_header_by_shape(rows)
+        positions = _find_column_positions(path, rows[header_index], unique_names=())
+    header = rows[header_index]
+    title_rows = rows[:header_index]
+    body = [row for row in rows[header_index + 1 :] if row.cells != header.cells]
+    repeated_headers = [row for row in rows[header_index + 1 :] if row.cells == header.cells]
+
+    _check_widths(path, body, header, positions)
+    full_row_count = sum(row.filled_count >= header.filled_count for row in title_rows)
+    if full_row_count:
+        above = counted(full_row_count, "full row")
+        warn(f"{path}: line {header.line_number} is taken as the header, below {above}. If it is data, use --columns.")
+    notes += _note_skipped_rows([*title_rows, *repeated_headers])
+    notes += _note_unnamed_columns(header, body)
+
+    columns = {name: _get_column(body, index) for name, index in positions.items()}
     return Table(
-        with_lists(columns, path, [number for number, _, _ in body]),
-        _starts(body),
-        notes,
-        [header, *(row for _, row, _ in body[:ROWS_TO_JUDGE])],
+        columns=parse_list_columns(columns, path, [row.line_number for row in body]),
+        block_starts=_find_block_starts(body),
+        notes=notes,
+        first_rows=[row.cells for row in [header, *body[:ROWS_TO_JUDGE]]],
     )
 
 
-def _positions(path: Path, number: int, header: list[str], expected: Collection[str]) -> dict[str, int]:
-    """Each named column's place. Two may share a name only if it means nothing here, and the later is numbered."""
-    positions: dict[str, int] = {}
-    seen = set()
-    for position, name in enumerate(header):
-        if name and header_key(name) in seen and names_found([[name]], expected):
-            raise malformed(path, number, f"two columns have the same name, {name!r}. Rename one.")
-        if name:
-            positions[f"{name} ({position + 1})" if header_key(name) in seen else name] = position
-            seen.add(header_key(name))
+def _find_header_by_names(rows: Sequence[_FilledRow], header_names: Collection[str]) -> int | None:
+    """Return the index of the first row that holds one of `header_names` and is not a title, or None."""
+    first_rows = rows[:ROWS_TO_SEARCH_FOR_HEADER]
+    # A title fills one cell, so a header must fill two, unless the table has only one column.
+    min_filled = min(2, max(row.filled_count for row in first_rows))
+    for index, row in enumerate(first_rows):
+        if row.filled_count >= min_filled and count_header_names([row.cells], header_names):
+            return index
+    return None
+
+
+def _find_header_by_shape(rows: Sequence[_FilledRow]) -> int:
+    """Return the index of the first row that fills about as many cells as most rows do. A title fills fewer."""
+    filled_counts = [row.filled_count for row in rows[:ROWS_TO_SEARCH_FOR_HEADER]]
+    usual_count, _ = Counter(filled_counts).most_common(1)[0]
+    # One column may lack a name, as a saved index does.
+    min_filled = usual_count - 1 if usual_count > 2 else usual_count
+    return next(index for index, count in enumerate(filled_counts) if count >= min_filled)
+
+
+def _find_column_positions(path: Path, header: _FilledRow, unique_names: Collection[str]) -> dict[str, int]:
+    """Return the index of each column that has a name.
+
+    Raise if one of `unique_names` is repeated. Any other repeated name gets its column's number added.
+    """
+    positions = {}
+    seen_keys = set()
+    for index, name in enumerate(header.cells):
+        if not name:
+            continue
+        if header_key(name) not in seen_keys:
+            positions[name] = index
+        elif count_header_names([[name]], unique_names):
+            raise build_line_error(path, header.line_number, f"two columns have the same name, {name!r}. Rename one.")
+        else:
+            positions[f"{name} ({index + 1})"] = index
+        seen_keys.add(header_key(name))
     return positions
+
+
+def _check_widths(path: Path, body: Sequence[_FilledRow], header: _FilledRow, positions: Mapping[str, int]) -> None:
+    """Raise if a row stops before the last named column, or has a filled cell beyond the header's end."""
+    width = max(positions.values()) + 1
+    for row in body:
+        if len(row.cells) < width or any(row.cells[len(header.cells) :]):
+            raise _build_width_error(path, row, f"{width} fields, as in the header")
+
+
+def _note_unnamed_columns(header: _FilledRow, body: Sequence[_FilledRow]) -> Notes:
+    """Return a note on the columns that hold something but have no name, if there are any."""
+    numbers = []
+    for index, name in enumerate(header.cells):
+        if not name and any(row.get_cell(index) for row in body):
+            numbers.append(str(index + 1))
+    if not numbers:
+        return ()
+    return (f"column {', '.join(numbers)} has no name, and is skipped",)

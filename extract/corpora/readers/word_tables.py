@@ -1,74 +1,137 @@
-"""Tables that hold words: a list of them on each row, or one on each row."""
+"""Parse the two kinds of table that hold words: a list of words on each row, or a single word on each row.
 
+`text_tables.py` decides which kind a table is. A role is what a column is for, such as `pos` or `language`; see
+`detection/headers.py`.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import find_column
 from probestore.extract.corpora.columns import Columns, Table, holds_lists
-from probestore.extract.corpora.detection.headers import (
-    ROLES,
-    TEXT,
-    described,
-    sentence_columns,
-    word_columns,
-    word_roles,
-)
-from probestore.extract.corpora.document import Document, from_columns
-from probestore.extract.corpora.request import Request
+from probestore.extract.corpora.detection import headers
+from probestore.extract.corpora.detection.headers import Roles
+from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
+from probestore.extract.corpora.request import ReadRequest
 
 
-def listed_words(columns: Columns, text: str, origin: object, request: Request) -> Document:
-    lists = {name: rows for name, rows in columns.items() if holds_lists(rows)}
-    for at, words in enumerate(columns[text]):
+def parse_word_lists(columns: Columns, word_column: str, origin: object, request: ReadRequest) -> ParsedText:
+    """Parse a table that has a sentence on each row, as a list of words in `word_column`.
+
+    The other columns of lists are the words' labels, and the remaining columns describe the sentences.
+    """
+    word_lists = columns[word_column]
+    for row, words in enumerate(word_lists):
         if words and (not isinstance(words, list) or holds_lists(words)):
-            raise ProbestoreError(f"{origin}, row {at + 1}: '{text}' is no list of words there. Make it one.")
-    lengths = [len(words) for words in columns[text]]
-    flat = {name: [str(cell) for row in rows for cell in row] for name, rows in lists.items() if name != text}
-    roles = word_roles(flat, request)
-    for name in list(flat):
-        rows = enumerate(lists[name])
-        wrong = next((at for at, row in rows if len(row) != lengths[at] or (row and not isinstance(row, list))), None)
-        if wrong is None:
-            continue
-        uses = [role for role in roles if roles[role] == name]
-        if any(map(request.may_use, uses)) or request.names(name) or request.settings.label_column == name:
-            found = len(lists[name][wrong]) if isinstance(lists[name][wrong], list) else "no list"
-            raise ProbestoreError(f"{origin}, row {wrong + 1}: {lengths[wrong]} words but {found} in '{name}'.")
-        del flat[name]
-    roles = {role: name for role, name in roles.items() if name in flat}
-    filled = [at for at, length in enumerate(lengths) if length]
-    plain = {name: [values[at] for at in filled] for name, values in columns.items() if name not in lists}
-    numbers = np.repeat(np.arange(len(filled)), [lengths[at] for at in filled])
-    words = {"sentence": numbers, "text": list(chain(*columns[text]))} | word_columns(flat, roles)
-    sentences, sentence_roles = sentence_columns(plain, find_column(plain, *TEXT))
-    read = replace(from_columns(sentences, words), tally={"rows with no words, skipped": len(lengths) - len(filled)})
-    return described(read, "a sentence on each row", {"word": text, **roles, **sentence_roles}, columns)
+            raise ProbestoreError(f"{origin}, row {row + 1}: '{word_column}' is no list of words there. Make it one.")
+    lengths = [len(words) for words in word_lists]
+    filled_rows = [row for row, length in enumerate(lengths) if length]
 
+    label_lists = {}
+    row_columns = {}
+    for name, cells in columns.items():
+        if not holds_lists(cells):
+            row_columns[name] = [cells[row] for row in filled_rows]
+        elif name != word_column:
+            label_lists[name] = cells
+    labels, word_roles = _flatten_labels(label_lists, lengths, origin, request)
+    sentences, sentence_roles = headers.name_sentence_columns(row_columns, find_column(row_columns, *headers.TEXT))
 
-def word_rows(table: Table, text: str, sentence_id: str | None, request: Request) -> Document:
-    """One word a row. A sentence's id may stand on its first word alone; with no ids, an empty row ends it."""
-    columns = {
-        name: [str(cell) for cell in cells] if holds_lists(cells) else cells for name, cells in table.columns.items()
-    }
-    places = {role: name for role in ("language", "split") if (name := find_column(columns, *ROLES[role]))}
-    if table.is_declared and "document" in columns:
-        places["document"] = "document"
-    ids = columns[sentence_id] if sentence_id else np.cumsum(table.starts).tolist()
-    starts, current = [], None
-    for key in zip(ids, *(columns[name] for name in places.values()), strict=True):
-        # An empty cell continues what stands above it.
-        key = tuple(own or above for own, above in zip(key, current or key, strict=True))
-        starts.append(key != current)
-        current = key
-    labels = {name: values for name, values in columns.items() if name not in (text, sentence_id, *places.values())}
-    roles = word_roles(labels, request)
-    sentences = {role: [columns[name][at] for at in np.flatnonzero(starts)] for role, name in places.items()}
-    read = from_columns(
-        sentences, {"sentence": np.cumsum(starts) - 1, "text": columns[text]} | word_columns(labels, roles)
+    sentence_numbers = np.repeat(np.arange(len(filled_rows)), [lengths[row] for row in filled_rows])
+    word_columns = {"sentence": sentence_numbers, "text": list(chain.from_iterable(word_lists))}
+    parsed = build_parsed_text(sentences, word_columns | headers.name_word_columns(labels, word_roles))
+    roles = {"word": word_column, **word_roles, **sentence_roles}
+    return replace(
+        parsed,
+        layout=headers.describe_layout("a sentence on each row", roles, columns),
+        tally={"rows with no words, skipped": len(lengths) - len(filled_rows)},
     )
-    row_is = "a word on each row" + ("" if sentence_id else ", and an empty row after each sentence")
-    named = {"word": text, **({"sentence": sentence_id} if sentence_id else {}), **roles, **places}
-    return described(read, row_is, named, columns)
+
+
+def _flatten_labels(
+    label_lists: Columns, lengths: Sequence[int], origin: object, request: ReadRequest
+) -> tuple[Columns, Roles]:
+    """Return each column of lists as one label for each word, and which of those columns are `pos` and `ner`.
+
+    `lengths` has each row's number of words. A column whose lists have other lengths is dropped, or raises if a task
+    may use it.
+    """
+    labels = {name: list(map(str, chain.from_iterable(cells))) for name, cells in label_lists.items()}
+    roles = headers.find_word_roles(labels, request)
+    for name, cells in label_lists.items():
+        row = _find_mismatched_row(cells, lengths)
+        if row is None:
+            continue
+        has_used_role = any(request.may_use(role) for role, column in roles.items() if column == name)
+        if has_used_role or request.requires(name) or request.settings.label_column == name:
+            label_count = len(cells[row]) if isinstance(cells[row], list) else "no list"
+            raise ProbestoreError(f"{origin}, row {row + 1}: {lengths[row]} words but {label_count} in '{name}'.")
+        del labels[name]
+    return labels, {role: name for role, name in roles.items() if name in labels}
+
+
+def _find_mismatched_row(cells: Sequence[Any], lengths: Sequence[int]) -> int | None:
+    """Return the first row whose cell is not a list with one item for each word, or None."""
+    for row, cell in enumerate(cells):
+        if len(cell) != lengths[row] or (cell and not isinstance(cell, list)):
+            return row
+    return None
+
+
+def parse_word_rows(table: Table, word_column: str, sentence_id_column: str | None, request: ReadRequest) -> ParsedText:
+    """Parse a table that has one word on each row.
+
+    A sentence ends where its id, language, split or document changes. With no column of ids, an empty row ends it.
+    """
+    columns = dict(table.columns)
+    for name, cells in table.columns.items():
+        if holds_lists(cells):
+            columns[name] = [str(cell) for cell in cells]
+    sentence_headers = {role: headers.SENTENCE_ROLES[role] for role in ("language", "split")}
+    sentence_roles = headers.match_roles(columns, sentence_headers)
+    if table.is_declared and "document" in columns:
+        sentence_roles["document"] = "document"
+
+    ids = columns[sentence_id_column] if sentence_id_column else np.cumsum(table.block_starts).tolist()
+    role_columns = [columns[name] for name in sentence_roles.values()]
+    sentence_starts = _find_key_changes(zip(ids, *role_columns, strict=True))
+    first_rows = np.flatnonzero(sentence_starts)
+    sentences = {}
+    for role, name in sentence_roles.items():
+        sentences[role] = [columns[name][row] for row in first_rows]
+
+    non_label_columns = (word_column, sentence_id_column, *sentence_roles.values())
+    labels = {name: cells for name, cells in columns.items() if name not in non_label_columns}
+    word_roles = headers.find_word_roles(labels, request)
+    word_columns = {"sentence": np.cumsum(sentence_starts) - 1, "text": columns[word_column]}
+    parsed = build_parsed_text(sentences, word_columns | headers.name_word_columns(labels, word_roles))
+
+    roles = {"word": word_column}
+    row_description = "a word on each row"
+    if sentence_id_column:
+        roles["sentence"] = sentence_id_column
+    else:
+        row_description += ", and an empty row after each sentence"
+    return replace(
+        parsed, layout=headers.describe_layout(row_description, roles | word_roles | sentence_roles, columns)
+    )
+
+
+def _find_key_changes(keys: Iterable[tuple[Any, ...]]) -> list[bool]:
+    """Return, for each row's key, whether it differs from the key above.
+
+    An empty part of a key repeats the value above, since a sentence's id may stand beside its first word alone.
+    """
+    changes = []
+    previous = None
+    for key in keys:
+        if previous is not None:
+            key = tuple(part or part_above for part, part_above in zip(key, previous, strict=True))
+        changes.append(key != previous)
+        previous = key
+    return changes

@@ -1,1 +1,1 @@
-"""Dividing a corpus into train, dev and test."""
+"""Divide a corpus into train, dev and test, and make any of these splits that it lacks."""

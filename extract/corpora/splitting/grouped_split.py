@@ -1,4 +1,9 @@
-"""Making the splits that a corpus lacks, so that nothing in train gives away dev or test."""
+"""Take dev and test splits out of a training set, so that nothing left in train gives their answers away.
+
+Three constraints keep sentences together: translations of one sentence, duplicates of one text, and the sentences of
+one document. Sentences that constraints connect, directly or through others, form a group, and each group goes to one
+split as a whole. Groups are shuffled by a hash, so the same corpus always gives the same splits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,108 +13,172 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.extract.corpora.document import Document
+from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.store.hashing import digest
 from probestore.store.records import document_column, documents_by_sentence, word_types
 
-HELD_OUT = {"dev": 0.1, "test": 0.2}
-# What binds sentences together. The last is given up first, if too few bundles are left to split.
-TIES = ("translations", "duplicates", "documents")
+HELD_OUT_SHARES = {"dev": 0.1, "test": 0.2}  # Of the sentences.
+# If they leave too few groups to fill the splits, the constraints are dropped from the last. Translations never are.
+_CONSTRAINTS = ("translations", "duplicates", "documents")
 
 
 @dataclass(frozen=True)
-class Carving:
-    splits: list[NDArray[np.str_]]  # For each language, the split of each sentence.
-    kept: list[str]  # The ties that hold.
-    cut: list[str]  # Those that had to be given up.
-    recurring: int  # How many sentences were parted from their documents, as boilerplate.
+class GroupedSplit:
+    """The split that each sentence was assigned to, and which constraints the assignment respects.
+
+    Attributes
+    ----------
+    assignments
+        For each text, the name of each sentence's split.
+    kept_constraints
+        The constraints that apply to the corpus and that hold.
+    dropped_constraints
+        The constraints that had to be given up.
+    boilerplate_count
+        How many sentences were separated from their documents, because they recur in too many of them.
+    """
+
+    assignments: list[NDArray[np.str_]]
+    kept_constraints: list[str]
+    dropped_constraints: list[str]
+    boilerplate_count: int
 
 
-def seeded_sample(document: Document, size: int) -> Document:
-    """`size` of its sentences. Languages that have the same ids keep the same translations."""
-    keys = document.sentences.get("id", document.sentences["sentence"].astype(str))
-    return document.select(keys.map(digest).rank(method="first").to_numpy() <= size)
+def sample_sentences(parsed: ParsedText, size: int) -> ParsedText:
+    """Return a fixed, pseudo-random sample of `size` sentences. Languages with the same ids keep the same ones."""
+    sentences = parsed.sentences
+    keys = sentences["id"] if "id" in sentences else sentences["sentence"].astype(str)
+    ranks = keys.map(digest).rank(method="first").to_numpy()
+    return parsed.select(ranks <= size)
 
 
-def are_parallel(documents: Sequence[Document]) -> bool:
-    ids = [set(document.sentences.get("id", ())) - {""} for document in documents]
-    return any(one & other for one, other in combinations(ids, 2))
+def are_parallel(texts: Sequence[ParsedText]) -> bool:
+    """Return whether any two of the texts share a sentence id, and so hold translations of each other."""
+    id_sets = [set(parsed.sentences.get("id", ())) - {""} for parsed in texts]
+    return any(ids & other_ids for ids, other_ids in combinations(id_sets, 2))
 
 
-def assign_splits(documents: Sequence[Document], lacking: Sequence[str]) -> Carving:
-    """Split `documents`, which are one text in several languages."""
-    parts = [_ties_of(document, number) for number, document in enumerate(documents)]
-    table = pd.concat(parts, ignore_index=True)
-    kept = [tie for tie in TIES if table[tie].dropna().duplicated().any()]
-    recurring = _binding_boilerplate(table[list(TIES)], 1 - sum(HELD_OUT[name] for name in lacking))
-    table.loc[recurring, "documents"] = None
-    cut: list[str] = []
-    while len(np.unique(bundles := _bundles(table[kept]))) <= len(lacking) and kept and kept[-1] != TIES[0]:
-        cut.append(kept.pop())
-    splits = _fill(table["key"].groupby(bundles), lacking, recurring.groupby(bundles).any())[bundles]
-    return Carving(np.split(splits, np.cumsum([len(part) for part in parts])[:-1]), kept, cut, int(recurring.sum()))
+def find_document_names(parsed: ParsedText) -> pd.Series:
+    """Return each sentence's document, or NaN, from the first table that has a column for it."""
+    for table in parsed.tables:
+        column = document_column(table)
+        if column:
+            return documents_by_sentence(table, column)
+    return pd.Series(None, parsed.sentences.index, "str")
 
 
-def _binding_boilerplate(ties: pd.DataFrame, train_share: float) -> pd.Series:
-    """Which rows are lines such as "Read more." that chain documents into a bundle too large even for train."""
+def assign_splits(texts: Sequence[ParsedText], missing_splits: Sequence[str]) -> GroupedSplit:
+    """Assign each sentence to train or to one of `missing_splits`. Several `texts` are translations of each other."""
+    tables = [_build_constraint_table(parsed, number) for number, parsed in enumerate(texts)]
+    table = pd.concat(tables, ignore_index=True)
+    constraints = [name for name in _CONSTRAINTS if table[name].dropna().duplicated().any()]
 
-    def largest_share(parted: pd.Series) -> float:
-        return np.bincount(_bundles(ties.assign(documents=ties["documents"].mask(parted)))).max() / len(ties)
+    train_share = 1 - sum(HELD_OUT_SHARES[name] for name in missing_splits)
+    is_boilerplate = _find_boilerplate(table[list(_CONSTRAINTS)], train_share)
+    table.loc[is_boilerplate, "documents"] = None
 
-    holders = ties.groupby("duplicates")["documents"].transform("nunique")
-    none = pd.Series(False, ties.index)
-    # Text that only two documents share may be one document twice, so it is parted from them last.
-    choices = (none, holders > 2, holders > 1) if (holders > 1).any() else ()
-    return next((parted for parted in choices if largest_share(parted) <= train_share), none)
+    dropped_constraints = []
+    groups = _find_groups(table[constraints])
+    groups_needed = len(missing_splits) + 1
+    while len(np.unique(groups)) < groups_needed and constraints and constraints[-1] != "translations":
+        dropped_constraints.append(constraints.pop())
+        groups = _find_groups(table[constraints])
+
+    split_by_group = _assign_groups(table["key"], groups, is_boilerplate, missing_splits)
+    text_ends = np.cumsum([len(text_table) for text_table in tables])
+    assignments = np.split(split_by_group[groups], text_ends[:-1])
+    return GroupedSplit(assignments, constraints, dropped_constraints, int(is_boilerplate.sum()))
 
 
-def _ties_of(document: Document, number: int) -> pd.DataFrame:
-    """For each sentence a `key` to shuffle by, and for each tie a value that it shares with those bound to it."""
-    sentences, names = document.sentences, document_names(document)
-    text = word_types(sentences).str.casefold().str.split().str.join(" ")
-    ids = sentences["id"].replace("", None) if "id" in sentences else None
-    if ids is not None and (names.groupby(ids).nunique() > 1).any():  # They number each document's sentences.
-        ids = names.fillna("") + " " + ids
+def _build_constraint_table(parsed: ParsedText, text_number: int) -> pd.DataFrame:
+    """Return a row for each sentence, with a `key` to shuffle by and a column for each constraint.
+
+    Sentences that have the same value in a constraint's column must stay together. A missing value binds nothing.
+    """
+    sentences = parsed.sentences
+    documents = find_document_names(parsed)
+    normalised_texts = word_types(sentences).str.casefold().str.split().str.join(" ")
+    if "id" in sentences:
+        ids = sentences["id"].replace("", None)
+        # An id that occurs in several documents numbers each document's sentences afresh.
+        if (documents.groupby(ids).nunique() > 1).any():
+            ids = documents.fillna("") + " " + ids
+        keys = ids.fillna(normalised_texts)
+    else:
+        ids = None
+        keys = sentences["sentence"].astype(str)
     return pd.DataFrame(
         {
-            "key": sentences["sentence"].astype(str) if ids is None else ids.fillna(text),
+            "key": keys,
             "translations": ids,
-            "duplicates": text.replace("", None),
-            "documents": f"{number} " + names,
+            "duplicates": normalised_texts.replace("", None),
+            "documents": f"{text_number} " + documents,  # Two languages' documents may share a name by chance.
         }
     )
 
 
-def document_names(document: Document) -> pd.Series:
-    """Return each sentence's document, or NaN, from the first table that has a column for it."""
-    for table in document.tables():
-        if column := document_column(table):
-            return documents_by_sentence(table, column)
-    return pd.Series(None, document.sentences.index, "str")
+def _find_boilerplate(constraints: pd.DataFrame, train_share: float) -> pd.Series:
+    """Return which sentences are lines such as "Read more.", whose duplicates chain many documents together.
+
+    They count only if they make a group too large even for train, and separating them from their documents mends that.
+    """
+    document_counts = constraints.groupby("duplicates")["documents"].transform("nunique")
+    no_sentences = pd.Series(False, constraints.index)
+    if not (document_counts > 1).any():
+        return no_sentences
+    # Text that only two documents share may be one document twice, so it is the last to be separated.
+    for is_boilerplate in (no_sentences, document_counts > 2, document_counts > 1):
+        relaxed = constraints.assign(documents=constraints["documents"].mask(is_boilerplate))
+        largest_group_share = np.bincount(_find_groups(relaxed)).max() / len(constraints)
+        if largest_group_share <= train_share:
+            return is_boilerplate
+    return no_sentences
 
 
-def _bundles(ties: pd.DataFrame) -> NDArray[np.intp]:
-    """A number for each row, shared by all that are bound to it, directly or through others."""
+def _find_groups(constraints: pd.DataFrame) -> NDArray[np.intp]:
+    """Return each row's group number. Rows that share a value in any column are in the same group."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    rows = pd.Series(np.arange(len(ties)))
-    firsts = [rows.groupby(ties[tie]).transform("first").fillna(rows).astype(int) for tie in ties] or [rows]
-    edges = np.tile(rows, len(firsts)), np.concatenate(firsts)
-    return connected_components(coo_array((np.ones(len(edges[0])), edges), (len(rows),) * 2), directed=False)[1]
+    # Link each row to the first row with the same value, in each column. The groups are that graph's components.
+    rows = pd.Series(np.arange(len(constraints)))
+    linked_rows = [rows.groupby(constraints[name]).transform("first").fillna(rows).astype(int) for name in constraints]
+    if not linked_rows:
+        linked_rows = [rows]
+    sources = np.tile(rows, len(linked_rows))
+    targets = np.concatenate(linked_rows)
+    graph = coo_array((np.ones(len(sources)), (sources, targets)), shape=(len(rows), len(rows)))
+    _, groups = connected_components(graph, directed=False)
+    return groups
 
 
-def _fill(keys_by_bundle: "pd.api.typing.SeriesGroupBy", lacking: Sequence[str], last: pd.Series) -> NDArray[np.str_]:
-    """The split of each bundle. In a seeded order they fill the `lacking` splits, and the rest is train."""
-    sizes = keys_by_bundle.nunique().to_numpy()
-    # A bundle that would overfill a split by itself comes last, and so goes to train if any other can be held out.
-    excess = np.maximum(sizes, max(1, int(min(HELD_OUT.values()) * sizes.sum())))
-    order = np.lexsort([keys_by_bundle.min().map(digest).to_numpy(str), excess, last.to_numpy()])
-    starts = (np.cumsum(sizes[order]) - sizes[order]) / sizes.sum()
-    splits, taken, share = np.full(len(sizes), "train"), 0, 0.0
-    for position, name in enumerate(lacking):
-        share = round(share + HELD_OUT[name], 6)
-        still_needed = len(lacking) - position  # One bundle for each later split, and one for train.
-        stop = max(taken + 1, min(int(np.searchsorted(starts, share)), len(sizes) - still_needed))
-        splits[order[taken:stop]], taken = name, stop
+def _assign_groups(
+    keys: pd.Series, groups: NDArray[np.intp], is_boilerplate: pd.Series, missing_splits: Sequence[str]
+) -> NDArray[np.str_]:
+    """Return the split of each group. In shuffled order the groups fill `missing_splits`, and the rest are train.
+
+    `keys`, `groups` and `is_boilerplate` have an entry for each sentence.
+    """
+    keys_by_group = keys.groupby(groups)
+    sizes = keys_by_group.nunique().to_numpy()  # Translations share a key, and so count once.
+    shuffle_keys = keys_by_group.min().map(digest).to_numpy(str)
+    # A group that would overfill a split by itself comes late, so it goes to train if any other can be held out.
+    # All groups that fit get the same value here, which leaves their order to the shuffle.
+    smallest_split_size = max(1, int(min(HELD_OUT_SHARES.values()) * sizes.sum()))
+    oversize = np.maximum(sizes, smallest_split_size)
+    has_boilerplate = is_boilerplate.groupby(groups).any().to_numpy()
+    order = np.lexsort([shuffle_keys, oversize, has_boilerplate])  # The last key matters most.
+    share_before_group = (np.cumsum(sizes[order]) - sizes[order]) / sizes.sum()
+
+    splits = np.full(len(sizes), "train")
+    start = 0
+    held_out_share = 0.0
+    for position, name in enumerate(missing_splits):
+        held_out_share = round(held_out_share + HELD_OUT_SHARES[name], 6)
+        stop = int(np.searchsorted(share_before_group, held_out_share))
+        groups_to_leave = len(missing_splits) - position  # One for each later split, and one for train.
+        stop = min(stop, len(sizes) - groups_to_leave)
+        stop = max(stop, start + 1)
+        splits[order[start:stop]] = name
+        start = stop
     return splits

@@ -1,0 +1,90 @@
+"""Work out what a study's analyses need from one corpus, before any file is read.
+
+A task is a probing task such as `pos`, which needs a column of labels. Some analyses, such as clustering languages,
+need only words or sentences. Those two are called units.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from probestore.core.settings.schema import CorpusSettings
+from probestore.core.settings.study import Study
+from probestore.core.tasks.probing_tasks import Task
+from probestore.core.tasks.units import POOLINGS
+from probestore.extract.corpora.request import ReadRequest
+
+_STORED_UNITS = tuple(POOLINGS)  # "word" and "sentence": the units that hidden states are stored for.
+
+
+@dataclass(frozen=True)
+class CorpusNeeds:
+    """What to load from one corpus.
+
+    Attributes
+    ----------
+    request
+        What the readers are told.
+    tasks
+        The tasks of the analyses that the user named, or else the default tasks.
+    are_tasks_required
+        Whether it is an error for the corpus to lack a task's labels. A default task is just skipped.
+    label_free_units
+        The units that the analyses need apart from any task.
+    needs_train
+        Whether a probe will be trained on each language's own training split.
+    loads_every_unit
+        Whether to load each unit that the corpus has, and to treat any column as labels. This is for importing vectors
+        with no task named, since they may later serve any task.
+    """
+
+    request: ReadRequest
+    tasks: Sequence[Task]
+    are_tasks_required: bool
+    label_free_units: Sequence[str]
+    needs_train: bool
+    loads_every_unit: bool
+
+
+def find_corpus_needs(study: Study, settings: CorpusSettings, to_import: bool) -> CorpusNeeds | None:
+    """Return what `study` needs from the corpus that `settings` describe, or None if its analyses read no corpus."""
+    named_analyses = study.analyses(settings)
+    if named_analyses and not any(analysis.needs.unit or analysis.needs.task for analysis in named_analyses):
+        return None
+    analyses = [analysis for analysis in named_analyses if analysis.needs.task or analysis.needs.unit in _STORED_UNITS]
+    if not analyses:
+        return CorpusNeeds(
+            request=ReadRequest(settings),
+            tasks=study.default_tasks(),
+            are_tasks_required=False,
+            label_free_units=[],
+            needs_train=True,
+            loads_every_unit=to_import,
+        )
+
+    tasks = study.needed_tasks(analyses)
+    declared_units = dict.fromkeys(analysis.needs.unit for analysis in analyses)
+    label_free_units = [unit for unit in declared_units if unit in _STORED_UNITS]
+    return CorpusNeeds(
+        request=_build_request(settings, tasks, label_free_units),
+        tasks=tasks,
+        are_tasks_required=True,
+        label_free_units=label_free_units,
+        # An analysis that has a `source`, such as transfer, trains on another language.
+        needs_train=any(analysis.needs.task and not analysis.declaration.source for analysis in analyses),
+        loads_every_unit=False,
+    )
+
+
+def _build_request(settings: CorpusSettings, tasks: Sequence[Task], label_free_units: Sequence[str]) -> ReadRequest:
+    """Return what to tell the readers when the user has named analyses."""
+    units = set(label_free_units)
+    label_columns: set[str] = set()
+    for task in tasks:
+        units.update(task.stored_units)
+        label_columns.update([task.column, *task.further_columns])
+    return ReadRequest(
+        settings,
+        unit=units.pop() if len(units) == 1 else None,
+        compares_languages="sentence" in label_free_units,
+        label_columns=frozenset(label_columns),
+    )

@@ -1,0 +1,177 @@
+"""`Grid`, the cells of a file whose columns have no names, and the error to raise when it is unclear what they hold.
+
+That error shows the file's first rows, and suggests a value for `--columns`. The suggestion is only ever printed, so it
+can be bolder than the guesses in `guessing.py`, which are acted on.
+"""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from probestore.common.errors import ProbestoreError
+from probestore.core.resources.names import SKIP, SPLIT_VALUES
+from probestore.extract.corpora.detection import column_kinds as kinds
+from probestore.extract.corpora.detection.column_kinds import Column
+from probestore.extract.corpora.detection.tag_sets import holds_entity_tags
+from probestore.extract.corpora.text_files import shown
+
+_ROWS_SHOWN = 4
+# The words are taken to be in the first column that has this share of the most varied column's distinct words.
+_MIN_RELATIVE_VARIETY = 0.8
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A file's cells, by column, without its empty rows.
+
+    Attributes
+    ----------
+    origin
+        The file's path, for messages.
+    columns
+        The cells of each column, from left to right.
+    line_numbers
+        Each row's line in the file.
+    block_starts
+        For each row, whether it is the first or follows an empty row. Where each row is a word, these rows start
+        sentences.
+    header_positions
+        The index of the `pos` column and of the `ner` column, if a CoNLL file has a header line that names them.
+    """
+
+    origin: object
+    columns: Sequence[Column]
+    line_numbers: Sequence[int]
+    block_starts: NDArray[np.bool_]
+    header_positions: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def from_rows(cls, origin: object, rows: Sequence[Sequence[str]], block_starts: NDArray[np.bool_]) -> "Grid":
+        """Build a grid that serves only for an error message. Short rows are padded, and there are no line numbers."""
+        columns = list(zip_longest(*rows, fillvalue=""))
+        return cls(origin, columns, [], block_starts)
+
+    def build_error(self, cause: str, other_remedy: str = "") -> ProbestoreError:
+        """Return an error that gives `cause`, shows the first rows, and suggests a `--columns` that would read them."""
+        return ProbestoreError(
+            f"{self.origin}: {cause} It starts:\n{self.format_first_rows()}\n"
+            f"Name its columns, such as {self.suggest_flag()} (`{SKIP}` skips one){other_remedy}."
+        )
+
+    def suggest_flag(self) -> str:
+        """Return the likeliest `--columns` flag for this file, ready to paste into a shell."""
+        names = _ColumnSuggester(self).suggest_names()
+        return f"--columns {shlex.quote(','.join(names))}"
+
+    def format_first_rows(self) -> str:
+        """Return the first few rows as indented lines."""
+        column_tops = [column[:_ROWS_SHOWN] for column in self.columns]
+        lines = []
+        for row in zip(*column_tops, strict=True):
+            cells = [shown(cell, 40) for cell in row]
+            lines.append("  " + shown(" | ".join(cells), 160))
+        return "\n".join(lines)
+
+
+class _ColumnSuggester:
+    """Finds the likeliest name for each column of a grid, one name at a time. Columns are given by their index."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.columns = [column[: kinds.ROWS_TO_JUDGE] for column in grid.columns]
+        self.block_starts = grid.block_starts[: len(self.columns[0])]
+        self.names = [SKIP] * len(self.columns)
+        # The columns that hold something, and have no name yet.
+        self.unnamed = [index for index, column in enumerate(self.columns) if not kinds.is_mostly_placeholders(column)]
+        if not self.unnamed:
+            self.unnamed = [0]
+
+    def suggest_names(self) -> list[str]:
+        """Return a name for each column, as `--columns` takes them."""
+        if len(self.unnamed) > 1:
+            self._name_first("split", [index for index in self.unnamed if _holds_split_names(self.columns[index])])
+        text_columns = [index for index in self.unnamed if kinds.holds_sentences(self.columns[index])]
+        if text_columns:
+            self._name_text_and_label(text_columns)
+        else:
+            word_column = self._name_word()
+            id_columns = self._name_ids(word_column)
+            self._name_tags(word_column, id_columns)
+        return self.names
+
+    def _name_first(self, name: str, candidates: Sequence[int]) -> None:
+        """Give `name` to the first of the candidate columns, if there is one."""
+        if candidates:
+            self.names[candidates[0]] = name
+            self.unnamed.remove(candidates[0])
+
+    def _name_text_and_label(self, text_columns: Sequence[int]) -> None:
+        """Name the column with the most characters `text`, and the other column with the fewest classes `label`."""
+        self._name_first("text", [max(text_columns, key=lambda index: sum(map(len, self.columns[index])))])
+        class_counts = {index: len(set(self.columns[index])) for index in self.unnamed if index not in text_columns}
+        # A column with a single value is the last choice.
+        self._name_first(
+            "label", sorted(class_counts, key=lambda index: (class_counts[index] == 1, class_counts[index]))
+        )
+
+    def _name_word(self) -> int:
+        """Name the column of words, and return its index."""
+        candidates = [index for index in self.unnamed if not kinds.holds_known_tags(self.columns[index])]
+        variety = {index: kinds.count_distinct_words(self.columns[index]) for index in candidates or self.unnamed}
+        threshold = _MIN_RELATIVE_VARIETY * max(variety.values())
+        self._name_first("word", [index for index in variety if variety[index] >= threshold])
+        return self.names.index("word")
+
+    def _name_ids(self, word_column: int) -> list[int]:
+        """Name a column before the words that identifies documents, sentences or words.
+
+        Return the columns before the words whose value stays the same through a sentence.
+        """
+        earlier = [index for index in self.unnamed if index < word_column]
+        repeating = []
+        for index in earlier:
+            column = self.columns[index]
+            if not kinds.holds_known_tags(column) and kinds.repeats_within_sentences(column, self.block_starts):
+                repeating.append(index)
+        if self.block_starts[1:].any():  # Empty rows already end the sentences.
+            self._name_first(
+                "document", [index for index in repeating if not kinds.holds_integers(self.columns[index])]
+            )
+        elif repeating:
+            self._name_first("sentence", [repeating[-1]])
+        else:
+            self._name_first("index", [index for index in earlier if kinds.holds_integers(self.columns[index])])
+        return repeating
+
+    def _name_tags(self, word_column: int, id_columns: Sequence[int]) -> None:
+        """Name the columns of entity tags and of parts of speech."""
+        entity_columns = []
+        tag_columns = []
+        for index in self.unnamed:
+            column = self.columns[index]
+            if index in id_columns or kinds.holds_forms_of(column, self.columns[word_column]):
+                continue
+            if holds_entity_tags(column):
+                entity_columns.append(index)
+            elif not kinds.holds_grammar(column):
+                tag_columns.append(index)
+        self._name_first("ner", [index for index in entity_columns if not kinds.holds_chunks(self.columns[index])])
+
+        candidates = [index for index in tag_columns if _holds_recurring_pos(self.columns[index])]
+        if not candidates:
+            candidates = [index for index in tag_columns if index > word_column]
+        # Universal tags are preferred, and then a column after the words.
+        candidates.sort(key=lambda index: (not kinds.holds_upos(self.columns[index]), index < word_column))
+        self._name_first("pos", candidates)
+
+
+def _holds_split_names(column: Column) -> bool:
+    return all(cell.lower() in SPLIT_VALUES for cell in column)
+
+
+def _holds_recurring_pos(column: Column) -> bool:
+    """Return whether the column looks like parts of speech, and at least one of them occurs twice."""
+    return kinds.looks_like_pos(column) and len(set(column)) < len(column)
