@@ -281,7 +281,7 @@ def _read_other_languages(source: CorpusSource, chosen_languages: Sequence[str])
             for file in align_plain_texts(CorpusSource(request, unavailable={}).read_pieces()):
                 pieces += divide_by_columns(file)
     except ProbestoreError as error:
-        warn(f"The split may change once this other language of {settings.name} can be read: {error}")
+        warn(f"Another language of {settings.name} cannot be read, and the splits may change once it can: {error}")
         return {}
     return group_by_language(piece for piece in pieces if piece.language not in chosen_languages)
 

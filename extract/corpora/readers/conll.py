@@ -127,7 +127,7 @@ def _detect_line_format(path: Path, first_lines: Sequence[str], declared_names: 
         width = conll_lines.find_usual_width(rows)
     if width == 1 and not declared_names:
         number = next(number for number, line in enumerate(first_lines, 1) if len(split_fields(line)) == 1)
-        raise build_line_error(path, number, "expected a word and its label, parted by a tab or spaces.")
+        raise build_line_error(path, number, "expected a word and its label, separated by a tab or spaces.")
     numbered_count = sum(row[0].isdigit() for row in rows)
     return _LineFormat(
         width=width,
@@ -153,5 +153,5 @@ def _unquote_column(column: list[str]) -> list[str]:
 def _explain_malformed_line(line: str, width: int) -> str:
     return (
         f"expected a word and its labels in {width} columns, but found {line.strip()[:60]!r}. "
-        "Part each word from its labels with a tab or spaces, and end each sentence with a blank line."
+        "Separate each word from its labels with a tab or spaces, and end each sentence with a blank line."
     )

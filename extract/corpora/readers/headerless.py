@@ -45,7 +45,7 @@ def parse_declared_grid(grid: Grid, request: ReadRequest) -> ParsedText:
         raise grid.build_error(f"it has {counted(len(grid.columns), 'column')}, and --columns names {len(names)}.")
     columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP}
     if any(_may_start_with_header(columns[name]) for name in _LABEL_COLUMNS if name in columns):
-        warn(f"{grid.origin}: no other row has the label of its first. If that is a header, delete it.")
+        warn(f"{grid.origin}: the first row's label occurs in no other row. If that is a header, delete it.")
 
     block_starts = grid.block_starts
     if "word" in columns and "index" in columns and holds_integers(columns["index"]):

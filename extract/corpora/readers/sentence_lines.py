@@ -93,7 +93,7 @@ def read_tagged_sentences(path: Path, separator: str, request: ReadRequest) -> P
         for token in tokens:
             word_and_tags = token.rsplit(separator, tag_count)
             if len(word_and_tags) <= tag_count or not all(word_and_tags):
-                problem = f"{token[:60]!r} lacks a word or a tag that the rest have. Add it."
+                problem = f"{token[:60]!r} lacks its word or one of its tags. Add what is missing."
                 raise build_line_error(path, number, problem)
             rows.append(word_and_tags)
             line_numbers.append(number)
@@ -112,7 +112,7 @@ def read_words_and_labels(words_path: Path, labels_path: Path, request: ReadRequ
         labels = _TOKEN.findall(labels_line)
         if len(words) != len(labels):
             problem = f"it has {len(words)} words, but {labels_path.name} has {len(labels)} labels there."
-            raise build_line_error(words_path, number, f"{problem} Give each word one.")
+            raise build_line_error(words_path, number, f"{problem} Give each word one label.")
         rows += zip(words, labels, strict=True)
         line_numbers += [number] * len(words)
     return _parse_labelled_words(labels_path, rows, line_numbers, request, "a file of words beside a file of labels")

@@ -34,7 +34,9 @@ def read_parquet(path: Path) -> Columns:
             return read_dataset_columns(Dataset(table))
         return {name: to_cell_text(values) for name, values in table.to_pydict().items()}
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise ProbestoreError(f"{path} is no readable Parquet file ({first_line(error)}). Export it again.") from None
+        raise ProbestoreError(
+            f"{path} is not a readable Parquet file ({first_line(error)}). Export it again."
+        ) from None
 
 
 def read_json(path: Path, encoding: str) -> Columns:
@@ -121,6 +123,8 @@ def _read_filled_sheets(path: Path) -> dict[str, list[list[str]]]:
         book = CalamineWorkbook.from_filelike(data)
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
-        raise ProbestoreError(f"{path} is no readable spreadsheet ({first_line(error)}). Save it as .xlsx.") from None
+        raise ProbestoreError(
+            f"{path} is not a readable spreadsheet ({first_line(error)}). Save it as .xlsx."
+        ) from None
     text_sheets = {name: to_cell_text(rows) for name, rows in sheets.items()}
     return {name: rows for name, rows in text_sheets.items() if any(map(any, rows))}

@@ -28,7 +28,9 @@ def parse_word_lists(columns: Columns, word_column: str, origin: object, request
     word_lists = columns[word_column]
     for row, words in enumerate(word_lists):
         if words and (not isinstance(words, list) or holds_lists(words)):
-            raise ProbestoreError(f"{origin}, row {row + 1}: '{word_column}' is no list of words there. Make it one.")
+            raise ProbestoreError(
+                f"{origin}, row {row + 1}: '{word_column}' is not a list of words there. Make it one."
+            )
     lengths = [len(words) for words in word_lists]
     filled_rows = [row for row, length in enumerate(lengths) if length]
 

@@ -174,8 +174,8 @@ def _warn_of_broken_constraints(origin: str, grouped_split: GroupedSplit) -> Non
     """Warn if sentences that belong together had to be separated."""
     if grouped_split.boilerplate_count:
         warn(
-            f"{origin}: {grouped_split.boilerplate_count} sentences recur in several documents, and would bind them "
-            "all. They go to train, apart from their documents."
+            f"{origin}: {grouped_split.boilerplate_count} sentences recur in several documents, which would force "
+            "those documents into one split. These sentences go to train, apart from their documents."
         )
     if grouped_split.dropped_constraints:
         dropped = " and ".join(grouped_split.dropped_constraints)
