@@ -112,7 +112,7 @@ def parse_sizes(value: Any) -> list[int | str]:
         if _POSITIVE_NUMBER.fullmatch(part):
             numbers.add(int(part))
         elif part != ALL:
-            raise ProbestoreError(f"'{part}' is not a number of sentences; write them like 25,100,1000,all.")
+            raise ProbestoreError(f"'{part}' is no number of sentences; write them like 25,100,1000,all.")
 
     sizes: list[int | str] = [*sorted(numbers)]
     if ALL in parts:
