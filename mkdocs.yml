@@ -36,6 +36,7 @@ nav:
       - tutorial.md
       - glossary.md
       - colab.md
+      - troubleshooting.md
   - Use:
       - own-data.md
       - notebooks.md
