@@ -14,8 +14,9 @@ import pandas as pd
 
 from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.best import Best
-from probestore.analysis.comparison import differences
-from probestore.analysis.comparison.sides import Entrant, Side, Team
+from probestore.analysis.comparison.model_results import ModelResults
+from probestore.analysis.comparison.pairing import require_comparable
+from probestore.analysis.comparison.result_pair import ResultPair
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.inputs.labelled import Dataset, by_place
@@ -26,7 +27,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.tasks.baselines import BASELINES
 from probestore.core.tasks.units import POOLINGS
 from probestore.declarations import score_warnings
-from probestore.declarations.declaration import Declaration, Metric
+from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.declarations.views import Intervals, Summary
 from probestore.store.query import curves
@@ -146,19 +147,19 @@ class Poolings(OfTask):
         """Yield each pooling's test scores and their differences from the first pooling's, from its layers' scores."""
         declaration = probing.declaration
         stored = [scores.stored(root) for scores in layer_scores]
-        poolings = [Entrant(layers, declaration) for layers in curves(stored)]
-        poolings.sort(key=lambda pooling: _pooling_order(pooling.cells[0].slot.pooling))
-        first_notes = poolings[0].usual.entry.notes
+        poolings = [ModelResults(layers[0].slot.model, [layers], declaration) for layers in curves(stored)]
+        poolings.sort(key=lambda pooling: _pooling_order(pooling.first_result.slot.pooling))
+        first_notes = poolings[0].best_by_rule[0].entry.notes
 
         rows: list[Row] = []
         for metric in first_notes.dev:
-            sides = [_take_best_layer(pooling, metric) for pooling in poolings]
-            reference = sides[0]
+            best_scores = [_take_best_layer(pooling, metric) for pooling in poolings]
+            reference = best_scores[0]
             if reference is None:
                 continue
-            for side in sides:
-                if side is not None:
-                    rows += _make_rows(side, reference, declaration)
+            for score in best_scores:
+                if score is not None:
+                    rows += _make_rows(score, reference)
         notes = Notes(
             seeds=first_notes.seeds,
             train=first_notes.train,
@@ -172,7 +173,7 @@ def _pooling_order(pooling: str) -> int:
     return POOLINGS["word"].index(pooling)
 
 
-def _take_best_layer(pooling: Entrant, metric: str) -> Side | None:
+def _take_best_layer(pooling: ModelResults, metric: str) -> ModelResults | None:
     """Return one pooling's score in `metric` at the layer that is best on dev, or None if it has no such score.
 
     A baseline's score is taken at the layer where the probe leads it most: `control_accuracy` goes by `selectivity`.
@@ -182,14 +183,14 @@ def _take_best_layer(pooling: Entrant, metric: str) -> Side | None:
         if metric.startswith(baseline.prefix):
             choose_by = baseline.difference
             break
-    side = Team(pooling.model, [pooling]).side(choose_by, by=choose_by)
-    return side.with_metric(metric) if side else None
+    score = pooling.select(choose_by, by=choose_by)
+    return score.with_metric(metric) if score else None
 
 
-def _make_rows(side: Side, reference: Side, declaration: Declaration) -> Iterator[Row]:
+def _make_rows(score: ModelResults, reference: ModelResults) -> Iterator[Row]:
     """Yield a row for one pooling's score and, unless it is the reference, a row for its difference from that."""
-    (member,) = side.members
-    stored_row = member.rows[member.rows["metric"] == side.metric].iloc[0]
+    (member,) = score.members
+    stored_row = member.rows[member.rows["metric"] == score.metric].iloc[0]
     columns = {
         "pooling": member.entry.slot.pooling,
         "layer": member.entry.slot.layer,
@@ -197,8 +198,10 @@ def _make_rows(side: Side, reference: Side, declaration: Declaration) -> Iterato
         **stored_row[["coverage", "model_kind", "warning"]],
     }
     yield columns | stored_row[["metric", "value", "low", "high", "n"]].to_dict()
-    if side is not reference:
-        warnings = [*differences.doubts(side, reference, declaration), *member.warnings(side.metric)]
-        row = differences.difference(side, reference).row(f"{side.metric}_difference", **columns)
+    if score is not reference:
+        pair = ResultPair(score, reference)
+        require_comparable(pair)
+        warnings = [*pair.warnings(), *member.warnings(score.metric)]
+        row = pair.difference().row(f"{score.metric}_difference", **columns)
         del row["seed_sd"]
         yield row | {"warning": score_warnings.encode(warnings)}

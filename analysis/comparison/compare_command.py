@@ -283,9 +283,7 @@ def _pair_scores(
             continue
 
         pair = ResultPair(score, other_score, labels)
-        problem = pairing.why_not_comparable(pair)
-        if problem:
-            raise ProbestoreError(problem)
+        pairing.require_comparable(pair)
         yield pair
 
 

@@ -21,7 +21,7 @@ import pandas as pd
 from probestore.analysis import resamples
 from probestore.analysis.comparison.model_results import ModelResults, split_by_pooling
 from probestore.analysis.comparison.result_pair import ResultPair
-from probestore.common.errors import listing
+from probestore.common.errors import ProbestoreError, listing
 from probestore.common.text_columns import as_text
 from probestore.core.resources.model_pairs import meet_when_named
 from probestore.core.tasks.baselines import BASELINES
@@ -74,6 +74,13 @@ def why_not_comparable(pair: ResultPair) -> str:
             "Run both again on the same files."
         )
     return ""
+
+
+def require_comparable(pair: ResultPair) -> None:
+    """Raise if one score cannot be subtracted from the other."""
+    problem = why_not_comparable(pair)
+    if problem:
+        raise ProbestoreError(problem)
 
 
 def group_by_model(entries: Sequence[StoredResult], declaration: Declaration) -> list[ModelResults]:
