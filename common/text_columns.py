@@ -22,7 +22,8 @@ def as_text(values: pd.Series, missing: str = "") -> pd.Series:
 
     Use it instead of `astype("str").fillna(missing)`, which in pandas 2 leaves the text "nan".
     """
-    return values.astype("str").where(values.notna(), missing)
+    texts = values.astype("str")
+    return texts.where(values.notna(), missing) if values.hasnans else texts
 
 
 def commonest_first(values: pd.Series) -> pd.Series:

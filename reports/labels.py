@@ -119,7 +119,9 @@ def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.Data
         kind = kinds.get(column) or column
         if kind in ("language", "model") or kind in _VALUE_NAMES:
             names = {code: name_of(kind, code) for code in rows[column].dropna().unique()}
-            renamed[column] = rows[column].map(names | _disambiguate(rows, column, names))
+            names |= _disambiguate(rows, column, names)
+            # Given the dict itself, pandas would first build a Series from it, which is slower.
+            renamed[column] = rows[column].map(names.get, na_action="ignore")
 
     for dimension in dimensions:
         # A dimension such as `other_model` is the second member of a pair, and `beside` names the first.

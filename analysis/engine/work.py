@@ -5,10 +5,12 @@ a result that the store has under that address is finished, and only the others 
 """
 
 import errno
+import sys
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -197,16 +199,25 @@ def _order_for_sharing(todo: Mapping[str, Pending]) -> dict[str, Pending]:
     return ordered
 
 
+@lru_cache(maxsize=1)
+def _find_thread_pools(module_count: int) -> Any:
+    """Return a controller of the thread pools of the loaded libraries, such as NumPy's BLAS.
+
+    Searching the libraries is slow. `module_count` is only the cache's key, so that a new import repeats the search.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
 def compute_and_store(root: Path, compute: Compute, results: Sequence[Result], overwrite: bool) -> str | None:
     """Compute results and write them to the store.
 
     Return None, or the message of a failure that the user can mend. Any other failure is raised.
     """
-    from threadpoolctl import threadpool_limits
-
     try:
         # With more than one thread, floating-point sums would depend on the number of cores.
-        with threadpool_limits(1):
+        with _find_thread_pools(len(sys.modules)).limit(limits=1):
             for result, output in zip(results, compute(root, results), strict=True):
                 result.write(root, output.tables, output.notes, again=overwrite)
     except ProbestoreError as error:

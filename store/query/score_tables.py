@@ -277,9 +277,14 @@ def tidy(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     # An analysis's further columns keep their type if they hold any number or boolean. All others become text.
     other_numeric = {name for name in rows.select_dtypes(["number", "bool"]) if rows[name].notna().any()}
     text_columns = [name for name in columns if name not in NUMERIC_TYPES and name not in other_numeric]
-    numeric_types = {name: NUMERIC_TYPES[name] for name in columns if name in NUMERIC_TYPES}
-    rows = rows.reindex(columns=columns).astype(numeric_types)
-    rows = rows.assign(**{name: as_text(rows[name]) for name in text_columns})
+    rows = rows.reindex(columns=columns)
+    # Most columns are right already, and setting one again takes longer than checking it.
+    for name in columns:
+        column = rows[name]
+        if name in NUMERIC_TYPES and column.dtype != NUMERIC_TYPES[name]:
+            rows[name] = column.astype(NUMERIC_TYPES[name])
+        elif name in text_columns and (column.dtype != "str" or column.hasnans):
+            rows[name] = as_text(column)
     return _sort_rows(rows, declaration)
 
 

@@ -10,6 +10,7 @@ an analysis has `recognised_by`: a key that is in the notes of all its results.
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -60,16 +61,23 @@ def _as_record(declaration: Declaration) -> dict[str, Any]:
     return record
 
 
-def _from_record(record: dict[str, Any]) -> Declaration:
-    """Undo `_as_record`."""
+@cache
+def _validator(kind: type) -> Any:
+    """Return pydantic's validator for a class. Building one takes far longer than using it."""
     from pydantic import TypeAdapter
 
+    return TypeAdapter(kind)
+
+
+def _from_record(record: dict[str, Any]) -> Declaration:
+    """Undo `_as_record`."""
     known_views = []
     for view in record.pop("views"):
         # A kind of view from a later release is left out, so that the rest can still be shown.
         if view["view"] in views.KINDS:
-            known_views.append(TypeAdapter(views.KINDS[view["view"]]).validate_python(view))
-    declaration = TypeAdapter(Declaration).validate_python(record)
+            view_class: type = views.KINDS[view["view"]]
+            known_views.append(_validator(view_class).validate_python(view))
+    declaration = _validator(Declaration).validate_python(record)
     return replace(declaration, views=tuple(known_views))
 
 
