@@ -17,7 +17,7 @@ import typer
 from typer import Argument, Option
 
 import probestore
-from probestore.common.errors import FOR_A_FULL_DISK, ProbestoreError
+from probestore.common.errors import FULL_DISK_REMEDY, ProbestoreError
 from probestore.core.settings import flags
 from probestore.core.settings import shared_options as options
 
@@ -250,7 +250,7 @@ def info(form: options.Output = options.Format.table, store: options.Store = Pat
     from probestore.reports import terminal
 
     terminal.show_catalog(probestore.api.info(store=store), form)
-    terminal.show_the_rest(probestore.open_store(store), form)
+    terminal.show_pruned_and_set_aside(probestore.open_store(store), form)
 
 
 @command
@@ -340,7 +340,7 @@ def main() -> None:
         from probestore.common.messages import complain
 
         is_disk_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        complain(f"The disk is full ({error}). {FOR_A_FULL_DISK}" if is_disk_full else str(error))
+        complain(f"The disk is full ({error}). {FULL_DISK_REMEDY}" if is_disk_full else str(error))
         sys.exit(1)
 
 

@@ -17,12 +17,12 @@ import pandas as pd
 
 from probestore.analysis import checks, resamples
 from probestore.analysis.best import Best, LastLayer
-from probestore.analysis.engine.fingerprints import code_identity, described
+from probestore.analysis.engine.fingerprints import as_plain_data, code_identity
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context
+from probestore.analysis.inputs import score_context
 from probestore.analysis.inputs.layer import StoredLayer
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.settings.registry import AnalysisBase, Needs
 from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.probing_tasks import Task
@@ -32,7 +32,7 @@ from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER, MODEL, P
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 from probestore.declarations.views import LayerCurves, Summary, View
 from probestore.store.hashing import digest_frame
-from probestore.store.records import DIMENSIONS, OWN_SETTINGS, SCORES, Notes, Part, Result, Slot, StoredResult
+from probestore.store.records import ANALYSIS_SETTINGS, DIMENSIONS, SCORES, Notes, Part, Result, Slot, StoredResult
 from probestore.store.repository import Repository
 
 
@@ -273,8 +273,8 @@ class Analysis(AnalysisBase):
         dimensions = sorted(dimension.name for dimension in self.dimensions)
         undeclared = [name for name in slot.values if name not in dimensions]
         if undeclared:
-            raise ProbestoreError(f"The dimensions of {self.name} do not include {listing(undeclared)}. Add them.")
-        recorded |= {DIMENSIONS: dimensions, "best": described(self.best)}
+            raise ProbestoreError(f"The dimensions of {self.name} do not include {join_names(undeclared)}. Add them.")
+        recorded |= {DIMENSIONS: dimensions, "best": as_plain_data(self.best)}
         return self.scores.cell(slot.at(**self.place), inputs, recorded)
 
     def cell_for(self, layer: StoredLayer, *others: StoredLayer, fit: bool = False) -> Result:
@@ -293,7 +293,7 @@ class Analysis(AnalysisBase):
         for other in others:
             inputs += other.inputs
         # Scores have a column that says whether the model was trained on the language. Fits do not.
-        training = None if fit else context.training_identity(layer.group)
+        training = None if fit else score_context.training_identity(layer.group)
         other_keys = [other.slot.values for other in others]
         return self.cell(layer.slot, list(dict.fromkeys(inputs)), training, other_keys, fit=fit)
 
@@ -312,13 +312,13 @@ class Analysis(AnalysisBase):
         checks.check_scores(self.name, scores, self.metrics)
         group = layer.group_of(split)
         analysis_warnings = checks.as_warnings(self.name, self.check(layer, split))
-        layer_warnings = context.layer_cautions(layer.root, group, layer.number)
-        input_warnings = context.input_cautions(layer.root, group)
+        layer_warnings = score_context.layer_warnings(layer.root, group, layer.number)
+        input_warnings = score_context.input_warnings(layer.root, group)
         shared_columns = {
             "split": split,
             "warning": score_warnings.encode([*input_warnings, *layer_warnings, *analysis_warnings]),
             "depth": group.depth - 1,  # The number of the model's last layer.
-            **context.training_facts(group),
+            **score_context.training_facts(group),
         }
         rows = []
         for metric, score in scores.items():
@@ -366,7 +366,7 @@ class Analysis(AnalysisBase):
         # `compare` needs the resamples, and a hash of the text to tell whether two results can be paired.
         split = _reported_split(splits)
         notes = Notes(labels=digest_frame(layer.items(split)[["sentence", "text"]]))
-        yield self.output(results[0], table, notes, **resamples.tables({split: scores_by_split[split]}))
+        yield self.output(results[0], table, notes, **resamples.as_tables({split: scores_by_split[split]}))
 
 
 def _reported_split(splits: Sequence[str]) -> str:
@@ -377,13 +377,13 @@ def _reported_split(splits: Sequence[str]) -> str:
 def _recorded_settings(analysis: Analysis, further: tuple[Any, ...]) -> dict[str, Any]:
     """Return an analysis's settings, and the `further` values, as the plain data that a result's address hashes."""
     settings = _settings_of(analysis)
-    recorded = {OWN_SETTINGS: described(settings), "further": described(further)}
+    recorded = {ANALYSIS_SETTINGS: as_plain_data(settings), "further": as_plain_data(further)}
     # The analysis's version covers the code of its best-layer rule, even if that rule is one of the settings.
     code_in_settings = code_identity([value for value in settings.values() if not isinstance(value, Best)])
     code_in_further = code_identity(further)
     # These are added only if there is code of the user's, so that all other addresses stay as they are stored.
     if code_in_settings:
-        recorded[OWN_SETTINGS]["code in settings"] = code_in_settings
+        recorded[ANALYSIS_SETTINGS]["code in settings"] = code_in_settings
     if code_in_further:
         recorded["further"].append(code_in_further)
     return recorded
@@ -397,4 +397,4 @@ def _settings_of(analysis: Analysis) -> dict[str, Any]:
 
 
 def _as_column_value(setting: Any) -> str | int | float:
-    return setting if isinstance(setting, str | int | float) else str(described(setting))
+    return setting if isinstance(setting, str | int | float) else str(as_plain_data(setting))

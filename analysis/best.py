@@ -191,5 +191,5 @@ def _score_on(scores: pd.DataFrame, split: str, metric: str) -> float:
     rows = scores[scores["split"] == split]
     values = rows["value"][rows["metric"] == metric]
     if values.empty:
-        raise UnknownNameError.among("metric to choose the best layer by, named", metric, rows["metric"])
+        raise UnknownNameError.with_choices("metric to choose the best layer by, named", metric, rows["metric"])
     return float(values.iloc[0])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from probestore.analysis.best import Best
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.spellings import singular
 from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import ANY_UNIT, Needs
@@ -69,7 +69,7 @@ def _check_is_tuple_of(analysis: Any, attribute: str, classes: Collection[type])
     """Raise unless an attribute is a tuple or a list whose items are of exactly these classes."""
     items = getattr(analysis, attribute)
     if not isinstance(items, tuple | list) or any(type(item) not in classes for item in items):
-        names = listing(sorted(cls.__name__ for cls in classes))
+        names = join_names(sorted(cls.__name__ for cls in classes))
         raise ProbestoreError(f"The {attribute} of {analysis.name} must be a tuple of: {names}.")
 
 
@@ -81,7 +81,7 @@ def _check_settings(analysis: Any, inherited: Iterable[str]) -> None:
     annotations = inspect.get_annotations(type(analysis))
     stray = [name for name, hint in annotations.items() if "ClassVar" not in str(hint) and name not in accounted_for]
     if stray:
-        raise ProbestoreError(f"Put @dataclass(frozen=True) on {class_name}, to make {listing(stray)} settings.")
+        raise ProbestoreError(f"Put @dataclass(frozen=True) on {class_name}, to make {join_names(stray)} settings.")
     for name in settings:
         if singular(name) in _RESERVED_NAMES:
             raise ProbestoreError(
@@ -103,7 +103,7 @@ def check_scores(name: str, scores: Any, declared: Iterable[Metric]) -> None:
     headlines = [metric.name for metric in declared if metric.headline]
     if headlines and set(headlines).isdisjoint(scores):
         raise ProbestoreError(
-            f"The headline metrics of {name} are {listing(headlines)}, but it gives only {listing(scores)}."
+            f"The headline metrics of {name} are {join_names(headlines)}, but it gives only {join_names(scores)}."
         )
 
 

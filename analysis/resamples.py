@@ -19,7 +19,7 @@ DRAWS = "draws"
 BY_SEED = "by_seed"
 
 
-def tables(by_split: Mapping[str, Mapping[str, Estimate | float]]) -> dict[str, pd.DataFrame]:
+def as_tables(by_split: Mapping[str, Mapping[str, Estimate | float]]) -> dict[str, pd.DataFrame]:
     """Return the two tables, by name, to pass to `Analysis.output`. `by_split` has each split's scores by metric.
 
     Scores with no resamples are left out. If that is all of them, there are no tables.
@@ -52,7 +52,7 @@ def _seed_rows(estimate: Estimate, split: str, metric: str) -> list[dict[str, An
     return [shared_columns | {"seed": seed, "value": value} for seed, value in enumerate(estimate.by_seed)]
 
 
-def read(entry: StoredResult, split: str, prefix: str = "") -> dict[str, Estimate]:
+def read_estimates(entry: StoredResult, split: str, prefix: str = "") -> dict[str, Estimate]:
     """Return the estimates that a result stored for a split, by metric. Its tables' names may have a `prefix`."""
     if prefix + DRAWS not in entry.tables:
         return {}

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from probestore.analysis.engine import fingerprints
 from probestore.api.store import open_repository
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import quietly, warn
-from probestore.common.spellings import local_folder
+from probestore.common.spellings import require_local_folder
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.setting_groups import keywords_of
 from probestore.core.settings.study import Study
@@ -43,12 +43,12 @@ def running(
     Before, warn of any of the `settings` that the command does not use. After, put other libraries' settings back as
     they were, and keep the models' labels in the store.
     """
-    with quietly(quiet), libraries.restored(), fingerprints.within(fingerprints.PublicCall()):
-        store_folder = None if store is None else local_folder(store)
+    with quietly(quiet), libraries.restoring_settings(), fingerprints.running_call(fingerprints.PublicCall()):
+        store_folder = None if store is None else require_local_folder(store)
         loaded_study = load_study(study, settings, command, store_folder)
         unused = [] if command == "run" else unused_settings(loaded_study, settings, command)
         if unused:
-            warn(f"These settings do not apply to {command}, and have no effect: {listing(unused)}.")
+            warn(f"These settings do not apply to {command}, and have no effect: {join_names(unused)}.")
         try:
             yield loaded_study
         finally:  # The command may have made the store, and a run that fails in part keeps the rest.

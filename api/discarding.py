@@ -11,12 +11,12 @@ import pandas as pd
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine import analysing
-from probestore.common.errors import ProbestoreError, first_line, listing
+from probestore.common.errors import ProbestoreError, join_names, summarise_error
 from probestore.common.messages import say, warn
-from probestore.core.resources.model_pairs import Pair, first_of_series, model_pairs
+from probestore.core.resources.model_pairs import Pair, find_first_checkpoint, find_model_pairs
 from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
-from probestore.extract.jobs.extraction import Extraction, each_job_once
+from probestore.extract.jobs.extraction import Extraction, merge_jobs
 from probestore.extract.jobs.job import Job
 from probestore.store import maintenance
 from probestore.store.records import Group, PassKey
@@ -34,7 +34,7 @@ class Part:
 
     @property
     def name(self) -> str:
-        languages = listing((job.split.language for job in self.jobs), 6)
+        languages = join_names((job.split.language for job in self.jobs), 6)
         return f"{self.model} on {self.jobs[0].split.corpus} {languages}"
 
     def narrow(self, study: Study) -> Study:
@@ -54,7 +54,7 @@ class InParts:
     def __init__(self, extraction_study: Study, analysis_study: Study, repository: Repository) -> None:
         if extraction_study.shard:
             raise ProbestoreError("--discard-vectors needs all of a part's splits, so leave out --shard.")
-        self._extraction = Extraction.of_models(extraction_study, repository, temporary=True)
+        self._extraction = Extraction.from_study(extraction_study, repository, temporary=True)
         self._study = analysis_study
         self._repository = repository
         self._divide()
@@ -69,7 +69,7 @@ class InParts:
                 part_plan = part_plan.assign(state="analysed", bytes=0)
             part_plans.append(part_plan)
         plan = pd.concat(part_plans, ignore_index=True) if part_plans else self._extraction.plan([]).assign(part=0)
-        return self._extraction.with_unknowns(self._extraction.with_memory(plan))
+        return self._extraction.add_failed_rows(self._extraction.add_memory_columns(plan))
 
     def run(self, force: bool) -> None:
         """Run every part. One that fails keeps its vectors, and the whole study's analysis later says why."""
@@ -78,7 +78,7 @@ class InParts:
         self._divide()
         for part in self._parts:
             if not self._was_extracted(part):
-                extraction.check(extraction.plan(part.jobs))
+                extraction.require_feasible(extraction.plan(part.jobs))
         extraction.announce()
         while not self._run_parts(force):
             self._divide()
@@ -99,16 +99,16 @@ class InParts:
         Those are the jobs of each series's first checkpoint. Later checkpoints are compared with it, and by then a
         Trainer may have deleted its folder.
         """
-        weights = {job.subject.name: job.subject.weights for job in self._extraction.jobs if job.subject.weights}
+        weights = {job.extractor.name: job.extractor.weights for job in self._extraction.jobs if job.extractor.weights}
         has_series = any(version.lineage.series for version in weights.values())
         if not any(self._compares_models(corpus, has_series) for corpus in self._study.chosen_corpora()):
             return [], set()
         all_weights = self._repository.versions.current_models | weights
         jobs_to_keep: set[PassKey] = set()
         for model in weights:
-            if first_of_series(model, all_weights) == model:
-                jobs_to_keep.update(job.key for job in self._extraction.by_model[model])
-        return model_pairs(list(weights), self._extraction.named, all_weights), jobs_to_keep
+            if find_first_checkpoint(model, all_weights) == model:
+                jobs_to_keep.update(job.key for job in self._extraction.jobs_by_model[model])
+        return find_model_pairs(list(weights), self._extraction.names_by_argument, all_weights), jobs_to_keep
 
     def _compares_models(self, corpus: CorpusSettings, has_series: bool) -> bool:
         analyses = cast(list[Analysis], self._study.analyses(corpus))
@@ -136,11 +136,11 @@ class InParts:
             yield from self._part_for_each_model(name, [language], [narrowed])
 
     def _part_for_each_model(self, name: str, languages: list[str], corpora: list[CorpusSettings]) -> Iterator[Part]:
-        jobs_by_model = {model: jobs for model, jobs in self._extraction.by_model.items() if jobs}
+        jobs_by_model = {model: jobs for model, jobs in self._extraction.jobs_by_model.items() if jobs}
         # Models that share an untrained twin follow each other, so that it is extracted once.
-        for model in sorted(jobs_by_model, key=lambda model: jobs_by_model[model][0].subject.model_info.twin):
+        for model in sorted(jobs_by_model, key=lambda model: jobs_by_model[model][0].extractor.model_info.twin):
             partners = [second for first, second in self._pairs if first == model and second in jobs_by_model]
-            all_jobs = each_job_once(jobs_by_model[member] for member in (model, *partners))
+            all_jobs = merge_jobs(jobs_by_model[member] for member in (model, *partners))
             jobs = [job for job in all_jobs if job.split.corpus == name and job.split.language in languages]
             if jobs:
                 yield Part(model, jobs, corpora, partners)
@@ -152,7 +152,7 @@ class InParts:
 
         That may change what the other checkpoints are compared with, so the study must be divided again.
         """
-        model_count = len(self._extraction.by_model)
+        model_count = len(self._extraction.jobs_by_model)
         finished_jobs: list[Job] = []
         for number, part in enumerate(self._parts, 1):
             needed = {job.key for job in part.jobs}
@@ -162,7 +162,7 @@ class InParts:
             with self._repository.using(passes=needed):
                 if part.model not in self._extraction.failures and self._run_part(part, number, force):
                     finished_jobs += part.jobs
-            if len(self._extraction.by_model) < model_count:
+            if len(self._extraction.jobs_by_model) < model_count:
                 return False
         self._discard(finished_jobs)
         return True
@@ -177,14 +177,14 @@ class InParts:
                 if self._is_analysed(part):
                     return True
             say(f"Part {number} of {len(self._parts)}: {part.name}")
-            extraction.check(extraction.plan(part.jobs))
+            extraction.require_feasible(extraction.plan(part.jobs))
             extraction.run(part.jobs)
-            was_deleted = not {part.model, *part.partners} <= extraction.by_model.keys()
-            if was_deleted or any(job.subject.name in extraction.failures for job in part.jobs):
+            was_deleted = not {part.model, *part.partners} <= extraction.jobs_by_model.keys()
+            if was_deleted or any(job.extractor.name in extraction.failures for job in part.jobs):
                 return False
             analysing.analyse(self._repository, part.narrow(self._study), force)
         except ProbestoreError as error:
-            warn(f"{part.name} is unfinished, and keeps its vectors: {first_line(error)}.")
+            warn(f"{part.name} is unfinished, and keeps its vectors: {summarise_error(error)}.")
             return False
         return True
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from probestore.core.resources.display_names import names_in
+from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
-from probestore.reports import facts, tables, warnings
+from probestore.reports import figure_facts, tables, warning_groups
 from probestore.reports.folder import PAGE
 from probestore.reports.probe_scores import with_probe_scores
 from probestore.store.query import Reader
@@ -53,19 +53,19 @@ class BestRows(dict[str, pd.DataFrame]):
         return best_rows
 
     def _repr_html_(self) -> str:
-        with names_in(self._store_path):
+        with use_display_names(self._store_path):
             return "".join(_task_as_html(rows, declaration) for rows, declaration in self._tables)
 
 
 def _task_as_html(rows: pd.DataFrame, declaration: Declaration) -> str:
     """Return a heading, a summary table and a list of warnings for one task."""
-    pooling = facts.only_pooling(rows)
-    scope = facts.scope(rows)
+    pooling = figure_facts.find_only_pooling(rows)
+    scope = figure_facts.describe_scope(rows)
     if pooling:
         scope = f", {pooling} pooling{scope}"
-    heading = f"<p><b>{escape(facts.subject(rows, declaration))}</b>{escape(scope)}</p>"
-    warning_groups = warnings.grouped(warnings.in_results(rows, declaration))
-    warning_items = "".join(f"<li>{escape(str(group))}</li>" for group in warning_groups)
-    table = tables.summary(rows, declaration).map(str).to_html(index=False)
+    heading = f"<p><b>{escape(figure_facts.describe_task(rows, declaration))}</b>{escape(scope)}</p>"
+    groups = warning_groups.group_warnings(warning_groups.list_result_warnings(rows, declaration))
+    warning_items = "".join(f"<li>{escape(str(group))}</li>" for group in groups)
+    table = tables.summary_table(rows, declaration).map(str).to_html(index=False)
     # The class keeps Jupyter from reading a $ in the user's text as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table}<ul>{warning_items}</ul></div>'

@@ -19,7 +19,7 @@ from probestore.api.calls import StudySource, document_settings, open_for_writin
 from probestore.api.reading import results
 from probestore.api.store import open_repository
 from probestore.common.errors import raise_failures
-from probestore.common.spellings import local_folder
+from probestore.common.spellings import require_local_folder
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.recording import command_records
@@ -71,7 +71,7 @@ def finetune_step(study: Study, store: Location, out: Location = "checkpoints") 
 
     analysis = study.configured(Finetune())
     with _run_and_score(
-        finetune_command.Finetune(study, open_for_writing(store), analysis, local_folder(out)), analysis
+        finetune_command.Finetune(study, open_for_writing(store), analysis, require_local_folder(out)), analysis
     ):
         return results(analysis.name, store=store, best=True)
 
@@ -175,7 +175,7 @@ def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[anal
     repository = command.repository
     with runner.run(command) as model_results:
         work = analysis.plan_scores(repository, model_results) if repository.exists() else []
-        command.failures += analysing.run_light(repository, analysis, work)
+        command.failures += analysing.run_in_process(repository, analysis, work)
         with repository.writing(announce=False) as writer:
             writer.record_studies(command_records(command.study, analysis, model_results, repository))
         raise_failures(command.failures, "These failed; all other results are stored:")

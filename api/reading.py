@@ -11,8 +11,8 @@ from probestore.analysis.comparison import compare_command
 from probestore.api.inline import Page
 from probestore.api.store import open_repository
 from probestore.common.messages import quietly
-from probestore.common.spellings import as_list, local_folder, parse_layers, singular_or_plural
-from probestore.core.resources.display_names import names_in
+from probestore.common.spellings import as_list, parse_layers, require_local_folder, singular_or_plural
+from probestore.core.resources.display_names import use_display_names
 from probestore.core.settings.keyword_types import Layers, Location, Names
 from probestore.store.query import warn_of_outdated
 
@@ -133,7 +133,7 @@ def compare(
     )
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
     whole = open_repository(store)
-    with quietly(quiet), names_in(whole.path):
+    with quietly(quiet), use_display_names(whole.path):
         return whole.at_one_moment(lambda repository: compare_command.compare(repository, task, question, where))
 
 
@@ -180,14 +180,16 @@ def report(
     >>> api.report(task="pos", model="albert", language="swa").as_posix()
     'reports/out/index.html'
     """
-    from probestore.analysis.comparison.round_robin import round_robin
-    from probestore.reports.narrowing import Only
-    from probestore.reports.publishing import Request, publish
+    from probestore.analysis.comparison.findings_tests import compare_all_models
+    from probestore.reports.narrowing import ReportFilter
+    from probestore.reports.publishing import ReportRequest, publish
 
-    only = Only(as_list(task), as_list(model), as_list(language))
-    request = Request(local_folder(out), as_list(exports), width, text, only)
+    only = ReportFilter(as_list(task), as_list(model), as_list(language))
+    request = ReportRequest(require_local_folder(out), as_list(exports), width, text, only)
     with quietly(quiet):
-        return Page(open_repository(store).at_one_moment(lambda repository: publish(repository, request, round_robin)))
+        return Page(
+            open_repository(store).at_one_moment(lambda repository: publish(repository, request, compare_all_models))
+        )
 
 
 def info(*, store: Location = "features", quiet: bool = False) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from probestore.api.calls import StudySource, document_settings, open_for_writin
 from probestore.api.inline import BestRows
 from probestore.api.store import open_repository
 from probestore.common.errors import raise_failures
-from probestore.common.spellings import local_folder
+from probestore.common.spellings import require_local_folder
 from probestore.core.resources.known_corpora import COUNTRY_SHAPES, GLOTTOLOG
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
@@ -114,7 +114,7 @@ def analyse(
     """
     with running("analyse", study, settings, quiet, store) as loaded_study:
         repository = open_repository(store)
-        with analysing.analysed(repository, loaded_study, force) as best_rows:
+        with analysing.analyse_and_keep(repository, loaded_study, force) as best_rows:
             return BestRows.read(best_rows, Reader(repository))
 
 
@@ -196,17 +196,15 @@ def coverage(
         if out is not None:
             from probestore.reports.publishing import publish_maps
 
-            publish_maps(Coverage().declaration, tables, local_folder(out))
+            publish_maps(Coverage().declaration, tables, require_local_folder(out))
     return tables
 
 
 def coverage_step(study: Study, store: Location | None) -> dict[str, pd.DataFrame]:
     """Return the tables of coverage, for a study that is loaded already."""
     from probestore.extract.corpora.downloads import fetch
-    from probestore.extract.models.loading.model_cards import with_card_languages
+    from probestore.extract.models.model_kinds import kind_of
 
-    models = []
-    for model in study.chosen_models():
-        models.append(model if model.is_service else with_card_languages(model))
+    models = [kind_of(model).with_languages() for model in study.chosen_models()]
     atlas = Atlas.read(fetch(GLOTTOLOG), fetch(COUNTRY_SHAPES))
-    return Coverage().cover(atlas, models, None if store is None else open_for_writing(store))
+    return Coverage().tabulate(atlas, models, None if store is None else open_for_writing(store))

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError, UnknownNameError
-from probestore.common.spellings import local_folder, singular_or_plural
+from probestore.common.spellings import require_local_folder, singular_or_plural
 from probestore.core.resources.models import hub_id
-from probestore.core.resources.names import resolve
-from probestore.core.resources.stored_models import exact_models, model_from_folder, models_behind
+from probestore.core.resources.names import resolve_name
+from probestore.core.resources.stored_models import expand_series_or_glob, find_model_from_folder, find_models_to_delete
 from probestore.core.settings import registry
 from probestore.declarations.declaration import Declaration
 from probestore.store.query import Reader
@@ -21,7 +21,7 @@ from probestore.store.repository import Lookup, Repository
 
 def open_repository(path: str | Path, required: bool = True) -> Repository:
     """Open a store. Unless it is `required`, its folder may be new or empty."""
-    repository = Repository(local_folder(path), _LooseLookup())
+    repository = Repository(require_local_folder(path), _LooseLookup())
     if not repository.exists() and required:
         raise ProbestoreError(f"There is no store at {repository}. Run `probestore extract` first, or pass --store.")
     return repository
@@ -33,13 +33,13 @@ class _LooseLookup(Lookup):
     def resolve(self, repository: Repository, kind: str, name: Any, present: Sequence[Any]) -> Any:
         """Return the one of the `present` names that `name` means. `kind` is "model", "language" and so on."""
         if kind != "model" or name in present:
-            return resolve(kind, name, present)
+            return resolve_name(kind, name, present)
         if not str(name).strip():
-            raise UnknownNameError.among(kind, name, present)
+            raise UnknownNameError.with_choices(kind, name, present)
         if "/" in str(name):
-            name = model_from_folder(repository, str(name))
+            name = find_model_from_folder(repository, str(name))
         try:
-            return resolve(kind, name, present)
+            return resolve_name(kind, name, present)
         except UnknownNameError:
             # It may be the label that a study gave a model for its tables.
             labels = repository.model_labels()
@@ -50,10 +50,10 @@ class _LooseLookup(Lookup):
             return matches.pop()
 
     def members(self, repository: Repository, name: str) -> list[str]:
-        return models_behind(repository, name)
+        return expand_series_or_glob(repository, name)
 
     def models_to_delete(self, repository: Repository, name: str, stored: Collection[str]) -> list[str]:
-        return exact_models(repository, name, stored)
+        return find_models_to_delete(repository, name, stored)
 
     def installed(self) -> Mapping[str, Declaration]:
         return registry.declarations()
@@ -130,4 +130,4 @@ class Store(Reader):
 
         where = {"model": model, "language": language, "layer": layer, "corpus": corpus, "pooling": pooling}
         where |= {"probe": probe, "label_column": label_column, "feature": feature}
-        return fitted_probes.restore(self._repository, task, seed, where)
+        return fitted_probes.refit_probe(self._repository, task, seed, where)

@@ -6,9 +6,9 @@ When a name gets new weights or text, the work of its earlier version is *set as
 import pandas as pd
 
 from probestore.api.store import open_repository
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import quietly, say, size_in_words
-from probestore.common.spellings import as_list, local_folder, singular_or_plural
+from probestore.common.spellings import as_list, require_local_folder, singular_or_plural
 from probestore.core.settings.keyword_types import Location, Names
 from probestore.store import maintenance
 
@@ -150,7 +150,7 @@ def _list_models_on_corpora(deleted: pd.DataFrame) -> str:
     for model, corpus in zip(deleted["model"], deleted["corpus"], strict=True):
         names = [name for name in (model, corpus) if name]
         phrases.append(" on ".join(names) or "no one model")
-    return listing(phrases, 12)
+    return join_names(phrases, 12)
 
 
 def restore(versions: Names, *, name: str | None = None, store: Location = "features", quiet: bool = False) -> None:
@@ -210,5 +210,5 @@ def copy(
     """
     with quietly(quiet):
         maintenance.copy(
-            open_repository(store), local_folder(to), vectors, corpus=corpus, model=model, language=language
+            open_repository(store), require_local_folder(to), vectors, corpus=corpus, model=model, language=language
         )

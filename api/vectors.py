@@ -7,7 +7,7 @@ import pandas as pd
 
 from probestore.api.calls import StudySource, document_settings, open_for_writing, running
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import local_folder, parse_layers, singular_or_plural
+from probestore.common.spellings import parse_layers, require_local_folder, singular_or_plural
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Layers, Location
 from probestore.store.repository import Repository
@@ -110,4 +110,4 @@ def embed(
     from probestore.extract import embedding
 
     with running("embed", study, settings, quiet) as loaded_study:
-        return embedding.embed(loaded_study, Repository(local_folder(store)), texts)
+        return embedding.embed(loaded_study, Repository(require_local_folder(store)), texts)

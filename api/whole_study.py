@@ -13,12 +13,12 @@ from probestore.api.reading import report
 from probestore.api.running import analyse_step, coverage_step, extract_step
 from probestore.api.store import open_repository
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import local_folder
+from probestore.common.spellings import require_local_folder
 from probestore.core.settings import setting_groups
 from probestore.core.settings.keyword_types import Location
 from probestore.core.settings.study import Study
 from probestore.core.settings.study_loading import load_study
-from probestore.reports.folder import require_not_replaced, require_own_page
+from probestore.reports.folder import require_study_outside_report, require_unedited_page
 
 if TYPE_CHECKING:
     from probestore.api.discarding import InParts
@@ -93,7 +93,7 @@ def run(
     """
 
     def study_for(command: str) -> Study:
-        return load_study(study, settings, command, local_folder(store))
+        return load_study(study, settings, command, require_local_folder(store))
 
     def in_parts() -> "InParts":
         from probestore.api.discarding import InParts
@@ -117,8 +117,8 @@ def run(
         if dry_run:
             return in_parts().plan() if discard_vectors else extract_step(study_for("extract"), store, dry_run)
         # Refuse a folder that the report must not overwrite now, rather than after hours of work.
-        require_own_page(local_folder(out))
-        require_not_replaced(study or "study.toml", local_folder(out))
+        require_unedited_page(require_local_folder(out))
+        require_study_outside_report(study or "study.toml", require_local_folder(out))
         commands = _commands_for(loaded_study)
         needed_steps = {command: step for command, step in steps.items() if command in commands}
         failures = _run_steps(needed_steps, study_for, store)

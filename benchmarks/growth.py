@@ -98,7 +98,7 @@ def add_models(root: Path, numbers: range, is_released: bool) -> None:
     """Copy the first model's cells, and the descriptions of its groups, since none of this reads a vector."""
     found = [group for group in Repository(root).groups() if group.model == "model-0"]
     entries = sorted(
-        (own for own in result_folders.readable(root) if own.slot.model == "model-0"), key=lambda own: own.written
+        (own for own in result_folders.read_undamaged(root) if own.slot.model == "model-0"), key=lambda own: own.written
     )
     for model in (f"model-{number}" for number in numbers):
         names = {"model-0": model}
@@ -110,7 +110,7 @@ def add_models(root: Path, numbers: range, is_released: bool) -> None:
             description = renamed(checksums.read_json(entry.folder / DESCRIPTION), names)
             cell = Result.from_record(description["attributes"]["cell"])
             names[entry.result.address] = cell.address
-            folder = root / cell.address if is_released else cell.home(root)
+            folder = root / cell.address if is_released else cell.target_folder(root)
             checksums.write_json(folder / DESCRIPTION, description)
             for path in entry.paths:
                 (folder / path.name).hardlink_to(path)

@@ -6,7 +6,7 @@ python benchmarks/identifiers.py
 from measuring import print_table
 
 from probestore.analysis.methods.identification import load_identifier
-from probestore.core.resources.languages import variety
+from probestore.core.resources.language_codes import variety_code
 from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import load_corpora
 
@@ -19,7 +19,7 @@ def main() -> None:
     for identifier in map(load_identifier, ("cld2", "geezswitch")):
         row = [identifier.name]
         for split in splits:
-            wanted = variety(split.language)
+            wanted = variety_code(split.language)
             right = split.table["text"].map(identifier.identify) == wanted
             row.append(f"{100 * right.mean():.1f}" if wanted in identifier.languages else "–")
         rows.append(row)

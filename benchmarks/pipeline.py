@@ -21,7 +21,7 @@ from measuring import MODEL, size_of
 from probestore import api
 from probestore.extract.models.loading.placement import Placement
 from probestore.extract.models.runtime import cpu_kernels, network_setup
-from probestore.extract.models.runtime.batching import MOST_TOKENS, Batch, Company
+from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS, Batch, BatchingRule
 
 # A virtual machine fills memory that it has just freed ten times faster than other memory. Neither side gets any.
 _SECONDS_TO_SETTLE = 15
@@ -30,23 +30,23 @@ _SECONDS_TO_SETTLE = 15
 class FreeNetwork:
     """Hands back states that it made once."""
 
-    depth, dim, precision, company, runs_in_step = 13, 768, "fp32", Company.ANY, False
-    skeleton = SimpleNamespace(vocabulary=250_002)
+    depth, dim, precision, batching_rule, runs_in_lockstep = 13, 768, "fp32", BatchingRule.ANY, False
+    meta_model = SimpleNamespace(vocabulary_size=250_002)
     placement = Placement(torch.device("cpu"), 10**10, 0, {}, {})
 
     def __init__(self) -> None:
-        self._states = torch.randn(self.depth, MOST_TOKENS["cuda"], self.dim)
+        self._states = torch.randn(self.depth, MAX_BATCH_TOKENS["cuda"], self.dim)
         cpu_kernels.tune_process()
         time.sleep(_SECONDS_TO_SETTLE)
         self.made = time.perf_counter()
 
-    def reaches(self, layer: int) -> bool:
+    def has_layer(self, layer: int) -> bool:
         return True
 
-    def check_ids(self, largest: int, model: str) -> None:
+    def require_known_id(self, largest: int, model: str) -> None:
         """It takes any."""
 
-    def states(self, batches: list[Batch], last: int) -> list[list[torch.Tensor]]:
+    def iter_hidden_states(self, batches: list[Batch], last: int) -> list[list[torch.Tensor]]:
         return [[own[: batch.ids.size].unflatten(0, batch.ids.shape) for batch in batches] for own in self._states]
 
 
@@ -69,7 +69,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as name,
         mock.patch.object(network_setup, "open_network", load),
-        mock.patch.dict(MOST_TOKENS, cpu=MOST_TOKENS["cuda"]),
+        mock.patch.dict(MAX_BATCH_TOKENS, cpu=MAX_BATCH_TOKENS["cuda"]),
     ):
         store = Path(name, "store")
         settings: dict[str, Any] = {"device": "cpu", "precision": "fp32", "twin": False}

@@ -14,7 +14,7 @@ from measuring import MODEL, Run, command, median_seconds, print_table, spread
 
 import probestore
 from probestore import api
-from probestore.extract.models.runtime.precision import disagreement
+from probestore.extract.models.runtime.precision import measure_disagreement
 
 MODELS = [MODEL, "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m"]
 WORDS = {"data": "masakhapos", "language": "xho", "task": "pos"}
@@ -23,7 +23,7 @@ RUNS = 5
 
 
 def largest_gap(vectors: xr.DataArray, reference: xr.DataArray) -> str:
-    by_layer = map(disagreement, vectors.to_numpy(), reference.to_numpy())
+    by_layer = map(measure_disagreement, vectors.to_numpy(), reference.to_numpy())
     return f"{max(by_layer):.1%}"
 
 

@@ -19,8 +19,8 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from probestore.analysis import Selection
-from probestore.analysis.inputs.labelled import Trial
-from probestore.analysis.supervised.choice import choose_probe
+from probestore.analysis.inputs.probe_datasets import Trial
+from probestore.analysis.supervised.probe_choice import choose_probe
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.api.store import open_repository
 from probestore.core.settings.study import Study
@@ -45,7 +45,7 @@ def trials(root: Path, corpus: str, task: str, **settings: Any) -> Iterator[Tria
 
 def score(trial: Trial, layer: int, probe: Any, split: str, seed: int = 0, is_control: bool = False) -> float:
     trainer = Trainer(trial, layer, choose_probe(probe, trial.task))
-    labels, examples = trainer.control(seed) if is_control else trainer.gold(), trial.examples[split]
+    labels, examples = trainer.draw_control_labels(seed) if is_control else trainer.gold_labels(), trial.examples[split]
     predicted = trainer.fit(labels, seed).predict(examples, trainer.features[split])
     scorer = trial.task.metric.scorer(examples.table["sentence"].to_numpy(), labels[split], predicted[None])
     return 100 * scorer.headline().value

@@ -69,7 +69,7 @@ def copy_results(source: Path, root: Path, task: str, part: str) -> None:
     languages = [{"language": language} for language in LANGUAGES] if task in PROBED else [{}]
     for (_, same), (model, depth), language in product(places.groupby(places), DEPTHS.items(), languages):
         own = [entries[at] for at in same.index]
-        fits = [own[0].made_from(source, address) for address in own[0].notes.fits]
+        fits = [own[0].read_dependency(source, address) for address in own[0].notes.fits]
         addresses = [copy_cell(fit, root, [], model=model, **language) for fit in fits]
         for layer in [{"layer": number} for number in range(depth + 1)] if "layer" in own[0].slot.values else [{}]:
             copy_cell(own[layer.get("layer", 0) % len(own)], root, addresses, model=model, **language, **layer)

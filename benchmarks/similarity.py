@@ -17,7 +17,7 @@ import pandas as pd
 
 from probestore import api, open_store
 from probestore.analysis.methods.array_checks import Codes, Features
-from probestore.analysis.methods.cka import Cka, Layers
+from probestore.analysis.methods.cka import Cka, LayerComparer
 
 TRIALS, SENTENCES = 100, 100
 WIDTH, ROWS = 768, (20_000, 80_000, 320_000)
@@ -31,7 +31,7 @@ def words(store: Path, model: str, layer: int) -> tuple[Features, Codes]:
 
 
 def measured(one: Features, other: Features, sentences: Codes) -> list[Cka]:
-    return Layers(lambda key, _: (one, other)[key], [pd.factorize(sentences)[0]]).cka(0, 1)
+    return LayerComparer(lambda key, _: (one, other)[key], [pd.factorize(sentences)[0]]).cka(0, 1)
 
 
 def coverage(store: Path, model: str, other: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ The command line prints such an error as a message, without a traceback.
 from collections.abc import Iterable
 
 # The remedy to give when a write fails because the disk is full.
-FOR_A_FULL_DISK = "Free some space, as `probestore prune` does, and repeat the command: finished work is kept."
+FULL_DISK_REMEDY = "Free some space, as `probestore prune` does, and repeat the command: finished work is kept."
 
 _OUT_OF_MEMORY_PHRASES = (
     "out of memory",
@@ -42,9 +42,9 @@ class UnknownNameError(ProbestoreError):
     """The user gave a name, such as a model's or a language's, that matches nothing."""
 
     @classmethod
-    def among(cls, kind: str, name: object, choices: Iterable[object]) -> "UnknownNameError":
+    def with_choices(cls, kind: str, name: object, choices: Iterable[object]) -> "UnknownNameError":
         """Return an error that says `name` is not one of `choices`. `kind` is a noun, such as "language"."""
-        return cls(f"There is no {kind} '{name}' here. Choose from: {listing(choices) or '(none)'}.")
+        return cls(f"There is no {kind} '{name}' here. Choose from: {join_names(choices) or '(none)'}.")
 
 
 class DownloadError(ProbestoreError):
@@ -55,17 +55,17 @@ class DamageError(ProbestoreError):
     """A file of the store is missing or has changed."""
 
     @classmethod
-    def at(cls, path: object) -> "DamageError":
+    def for_path(cls, path: object) -> "DamageError":
         """Return an error that names the damaged file and says how to repair the store."""
         return cls(f"{path} is damaged or missing. Run `probestore verify`, then repeat the command that wrote it.")
 
 
-def removed_meanwhile(what: str) -> ProbestoreError:
+def build_removed_error(what: str) -> ProbestoreError:
     """Return the error for something that was deleted from the store after this process had looked it up."""
     return ProbestoreError(f"{what} has been removed from the store meanwhile.")
 
 
-def listing(names: Iterable[object], most: int = 30) -> str:
+def join_names(names: Iterable[object], most: int = 30) -> str:
     """Join the distinct `names` with commas, for a message. Those after the first `most` are only counted."""
     distinct = [str(name) for name in dict.fromkeys(names)]
     text = ", ".join(distinct[:most])
@@ -74,7 +74,7 @@ def listing(names: Iterable[object], most: int = 30) -> str:
     return text
 
 
-def first_line(error: BaseException) -> str:
+def summarise_error(error: BaseException) -> str:
     """Return the first line of a library's error, or its class's name if it has no message, to quote in ours."""
     lines = str(error).strip().splitlines()
     if not lines:

@@ -16,7 +16,7 @@ from probestore.common.errors import ProbestoreError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-MOST_LAYERS = 1000  # The highest layer number that is accepted.
+MAX_LAYER = 1000  # The highest layer number that is accepted.
 ALL = "all"  # What a user writes for every layer, or for the whole training set.
 
 _LAYER_OR_RANGE = re.compile(r"\s*(?P<first>\d+)\s*(?:-\s*(?P<last>\d+)\s*)?")
@@ -42,18 +42,18 @@ def plural(name: str) -> str:
     return f"{name}s"
 
 
-def plain(value: Any) -> Any:
+def to_plain_python(value: Any) -> Any:
     """Convert NumPy's and pandas's values to built-in ones, and a tuple, range, set or iterator to a list."""
     if hasattr(value, "tolist"):
         return value.tolist()
     if isinstance(value, list | tuple | range | Set | Iterator) or type(value) is _DICT_VALUES:
-        return [plain(item) for item in value]
+        return [to_plain_python(item) for item in value]
     return value
 
 
 def as_list(value: Any) -> list[Any]:
     """Return one value or many as a list. None gives an empty list."""
-    value = plain(value)
+    value = to_plain_python(value)
     if value is None:
         return []
     if isinstance(value, list):
@@ -92,7 +92,7 @@ def _parse_layer_ranges(text: str) -> list[int]:
             raise ProbestoreError(problem)
         first = int(match["first"])
         last = int(match["last"] or match["first"])
-        if not first <= last <= MOST_LAYERS:
+        if not first <= last <= MAX_LAYER:
             raise ProbestoreError(problem)
         layers.update(range(first, last + 1))
     return sorted(layers)
@@ -120,7 +120,7 @@ def parse_sizes(value: Any) -> list[int | str]:
     return sizes
 
 
-def respelt(keywords: Mapping[str, Any], accepted_names: Iterable[str]) -> dict[str, Any]:
+def match_keyword_names(keywords: Mapping[str, Any], accepted_names: Iterable[str]) -> dict[str, Any]:
     """Return `keywords`, with each key that is the singular or plural of an accepted name renamed to that name.
 
     Other keys stay as they are. Raise if both forms of one name have a value other than None.
@@ -151,12 +151,12 @@ def singular_or_plural(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        return function(*arguments, **respelt(keywords, names))
+        return function(*arguments, **match_keyword_names(keywords, names))
 
     return call
 
 
-def local_folder(location: str | Path) -> Path:
+def require_local_folder(location: str | Path) -> Path:
     """Return the path of a folder on this machine, which need not exist yet.
 
     Raise for a URL or a `host:path`, which would otherwise be taken for the name of a new local folder.
@@ -174,7 +174,7 @@ def local_folder(location: str | Path) -> Path:
     return path.expanduser()
 
 
-def metric_name(text: str) -> str:
+def normalise_metric_name(text: str) -> str:
     """Return a metric's name as it is stored, such as `macro_f1` for `Macro-F1`."""
     return "_".join(str(text).replace("-", " ").split()).lower()
 

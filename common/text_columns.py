@@ -26,7 +26,7 @@ def as_text(values: pd.Series, missing: str = "") -> pd.Series:
     return texts.where(values.notna(), missing) if values.hasnans else texts
 
 
-def commonest_first(values: pd.Series) -> pd.Series:
+def count_commonest_first(values: pd.Series) -> pd.Series:
     """Count each distinct value, and sort the counts from high to low. Ties keep their order of first appearance.
 
     Use it instead of `value_counts()`, which in pandas 2 leaves ties in an order that depends on the processor.

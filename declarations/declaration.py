@@ -201,7 +201,7 @@ class Declaration:
         return cls(name, name, dimensions=(*common, *others), metrics=tuple(metrics))
 
     @property
-    def rerun(self) -> str:
+    def rerun_command(self) -> str:
         """The command line, after the word `probestore`, that makes this analysis's results."""
         if self.command == "analyse":
             return f"analyse --task {shlex.quote(self.name)}"
@@ -213,7 +213,7 @@ class Declaration:
         return [dimension.name for dimension in self.dimensions]
 
     @property
-    def nested(self) -> list[Dimension]:
+    def sorted_dimensions(self) -> list[Dimension]:
         """The dimensions in the order that rows are sorted by.
 
         That is the order declared, but with the pooling, the probe and the layer moved after the rest. Dimensions that
@@ -231,12 +231,12 @@ class Declaration:
     @property
     def variants(self) -> list[str]:
         """The names of the dimensions, such as the pooling, that a report offers in menus and not side by side."""
-        return [dimension.name for dimension in self.nested if dimension.variant]
+        return [dimension.name for dimension in self.sorted_dimensions if dimension.variant]
 
     @property
     def places(self) -> list[Dimension]:
         """The dimensions that say where a model was scored, such as the language."""
-        side_by_side = [dimension for dimension in self.nested if not dimension.variant]
+        side_by_side = [dimension for dimension in self.sorted_dimensions if not dimension.variant]
         return [dimension for dimension in side_by_side if dimension.name not in (MODEL.name, LAYER.name)]
 
     @property
@@ -285,7 +285,7 @@ class Declaration:
             return marked
         return [name for name in self.headlines(present) if not self.is_baseline(name)]
 
-    def own_score(self, present: Collection[str]) -> str:
+    def main_metric(self, present: Collection[str]) -> str:
         """Return the first declared metric that has baselines and is `present`, such as accuracy, or "" if none is."""
         for metric in self.metrics:
             if metric.baselines and metric.name in present:

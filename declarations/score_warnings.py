@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass, field, replace
 from string import Formatter
 from typing import Any, Literal
 
-from probestore.common.errors import listing
-from probestore.common.spellings import plain
+from probestore.common.errors import join_names
+from probestore.common.spellings import to_plain_python
 
 Weight = Literal["serious", "usual", "minor"]  # From the most to the least important.
 SEPARATOR = "; "  # Between the warnings in one text.
@@ -77,7 +77,7 @@ class CautionKind:
         **fields
             A value for each field of `wording`.
         """
-        return ScoreWarning(self.code, {name: plain(value) for name, value in fields.items()})
+        return ScoreWarning(self.code, {name: to_plain_python(value) for name, value in fields.items()})
 
     def words(self, caution: ScoreWarning) -> str:
         """Return a warning's message.
@@ -90,7 +90,7 @@ class CautionKind:
         values = dict(caution.fields)
         for name, value in caution.fields.items():
             if isinstance(value, list):
-                values[name] = listing(value, _MAX_LISTED)
+                values[name] = join_names(value, _MAX_LISTED)
         return self.wording.format(**values)
 
     def says(self, text: str) -> bool:
@@ -222,7 +222,7 @@ _RETIRED_CODES = {
 }  # fmt: skip
 
 
-def in_words(warnings: Iterable[ScoreWarning], kinds: Iterable[CautionKind] = ()) -> str:
+def format_warnings(warnings: Iterable[ScoreWarning], kinds: Iterable[CautionKind] = ()) -> str:
     """Return the warnings' distinct messages as one text. `kinds` are an analysis's own, besides the common ones."""
     kinds_by_code = {kind.code: kind for kind in (*COMMON, *kinds)}
     messages = []
@@ -239,7 +239,7 @@ def in_words(warnings: Iterable[ScoreWarning], kinds: Iterable[CautionKind] = ()
     return SEPARATOR.join(dict.fromkeys(messages))
 
 
-def of_two_sides(ours: list[ScoreWarning], theirs: list[ScoreWarning], other_side: str) -> list[ScoreWarning]:
+def merge_pair_warnings(ours: list[ScoreWarning], theirs: list[ScoreWarning], other_side: str) -> list[ScoreWarning]:
     """Merge the warnings of two models or languages that are compared.
 
     A warning that only the second has, in `theirs`, is marked as being about `other_side`, which is the second's name.
@@ -262,6 +262,6 @@ def decode(stored: str) -> list[ScoreWarning]:
     return [ScoreWarning(message) for message in stored.split(SEPARATOR) if message]
 
 
-def stored_in_words(stored: str, kinds: Iterable[CautionKind]) -> str:
+def format_stored_warnings(stored: str, kinds: Iterable[CautionKind]) -> str:
     """Turn a value of a stored table's `warning` column into the text that users read."""
-    return in_words(decode(stored), kinds)
+    return format_warnings(decode(stored), kinds)

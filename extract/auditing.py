@@ -19,7 +19,7 @@ from probestore.extract.jobs.blocks import make_block, row_slices, sentence_text
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import find_length_limit
 from probestore.extract.models.model_kinds import kind_of
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.store.query import figure_rows, tidy, token_figures
 
 _ROWS_AT_ONCE = {"word": 32_768, "sentence": 256}  # By unit. This bounds the memory that tokenising takes.
@@ -61,17 +61,17 @@ def _key_columns(split: Split) -> dict[str, str]:
 def _audit_tokenizer(task: str, model: Model, splits: list[Split]) -> list[dict[str, Any]]:
     """Tokenise each split as extraction would, and return a row for each of the tokenizer's figures on it."""
     config = checkpoints.load_config(model, None)
-    tokenizing = Tokenizing(model, None)
+    tokenizing = ModelTokenizers(model, None)
     length_limit = find_length_limit(model, config, tokenizing.loaded)
     rows: list[dict[str, Any]] = []
     with progress(f"Auditing {model.name}", len(splits)) as advance:
         for split in splits:
-            tokens = tokenizing.tokens_for(sentence_texts(split.table, split.unit), split.language)
-            subwords = tokenizing.subwords(tokens, length_limit)
+            tokens = tokenizing.choose_tokens(sentence_texts(split.table, split.unit), split.language)
+            subwords = tokenizing.make_subwords(tokens, length_limit)
             counts = Counter(subwords.count_split(split.table["text"], split.unit))
             for block_rows in row_slices(len(split.table), _ROWS_AT_ONCE[split.unit]):
                 block = make_block(split.table, split.unit, block_rows)
-                counts.update(subwords.count(subwords.align(block), block))
+                counts.update(subwords.count_block(subwords.align(block), block))
             rows += figure_rows(task, {"model": model.name, **_key_columns(split)}, token_figures(counts))
             advance(1)
     return rows

@@ -15,22 +15,22 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import progress, warn
-from probestore.common.spellings import as_list, plain
+from probestore.common.spellings import as_list, to_plain_python
 from probestore.core.resources.models import Model, is_path, resolve_model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.units import POOLINGS
-from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS
+from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS
 from probestore.extract.jobs import blocks, fp32_reasons, samples
 from probestore.extract.jobs.planner import Planner
 from probestore.extract.jobs.samples import SENTENCES_PER_SAMPLE, Sample
-from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.models.encoder import Encoder, VectorRequest
 from probestore.extract.models.extractor import Extractor
 from probestore.extract.models.model_kinds import kind_of
 from probestore.extract.models.runtime import precision
 from probestore.store.query import labelled_array, usual_pooling
-from probestore.store.records import IMPORTED, IN_MEMORY, word_types
+from probestore.store.records import IN_MEMORY, word_types
 from probestore.store.repository import Repository
 
 # Up to this many samples' worth of text, running all of it in fp32 is quicker than checking a 16-bit type.
@@ -44,8 +44,8 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
     """
     unit, table = _read_texts(texts)
     if len(study.languages) > 1 or len(study.poolings) > 1 or not set(study.poolings) <= set(POOLINGS[unit]):
-        raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {listing(POOLINGS[unit])}.")
-    repository = repository.now()
+        raise ProbestoreError(f"Give at most one language, and one pooling for {unit}s: {join_names(POOLINGS[unit])}.")
+    repository = repository.freeze()
     model = _choose_model(study, repository)
     kind = kind_of(model)
     kind.require_command("embed")
@@ -65,12 +65,12 @@ def embed(study: Study, repository: Repository, texts: Any) -> xr.DataArray:
     layers = extractor.layers(study)
     tokens = extractors.tokens_for(blocks.sentence_texts(table, unit), language)
     pooling = usual_pooling(extractor.poolings(unit, study), unit, extractor.model_info.decoder)
-    request = Wanted([pooling], layers, "float32")
+    request = VectorRequest([pooling], layers, "float32")
     encoder = extractor.load(layers[-1], precision.starting_precision(study.precision))
     has_many_texts = table["sentence"].nunique() > _SAMPLES_TO_RUN_IN_FP32 * SENTENCES_PER_SAMPLE[unit]
     if study.precision == "auto" and has_many_texts:
         _choose_precision(extractor, encoder, samples.take_sample(table, unit, tokens), request, repository)
-    encoder.turn_to(table, unit, tokens)
+    encoder.start_split(table, unit, tokens)
     values, is_empty = _encode(extractor, encoder, table, unit, request)
     _round_like_stored(values, unit, model.name)
     attributes = {"model": model.name, "language": language, "pooling": pooling}
@@ -94,8 +94,8 @@ def _read_texts(texts: Any) -> tuple[str, pd.DataFrame]:
         )
     table = pd.DataFrame(rows, columns=["sentence", "text"])
     characters_by_sentence = table["text"].str.len().groupby(table["sentence"]).sum()
-    if characters_by_sentence.max() > MOST_TEXT_CHARACTERS:
-        raise ProbestoreError(f"A text is over the limit of {MOST_TEXT_CHARACTERS:,} characters. Divide it.")
+    if characters_by_sentence.max() > MAX_TEXT_CHARACTERS:
+        raise ProbestoreError(f"A text is over the limit of {MAX_TEXT_CHARACTERS:,} characters. Divide it.")
     return unit, table
 
 
@@ -115,7 +115,7 @@ def _as_python_list(texts: Any) -> list[Any]:
         return []
     if hasattr(texts, "to_numpy"):
         texts = texts.to_numpy()
-    return plain(list(texts))
+    return to_plain_python(list(texts))
 
 
 def _choose_model(study: Study, repository: Repository) -> Model:
@@ -126,7 +126,7 @@ def _choose_model(study: Study, repository: Repository) -> Model:
     stored_names = list(dict.fromkeys(group.model for group in repository.groups() if not group.provenance.baseline))
     candidates: Sequence[Any] = study.models or stored_names
     if len(candidates) > 1:
-        raise ProbestoreError(f"Say which model: pass model= one of {listing(candidates)}.")
+        raise ProbestoreError(f"Say which model: pass model= one of {join_names(candidates)}.")
     argument = candidates[0] if candidates else None  # None stands for the default model.
     if isinstance(argument, str):
         names_a_place = "=" in argument or is_path(argument)
@@ -135,14 +135,14 @@ def _choose_model(study: Study, repository: Repository) -> Model:
                 argument = _argument_for_stored_model(resolve_model(argument, stored_names), repository)
     models = study.model_copy(update={"models": as_list(argument)}).chosen_models()
     if argument and len(models) > 1:
-        raise ProbestoreError(f"Say which model: pass model= one of {listing(model.name for model in models)}.")
+        raise ProbestoreError(f"Say which model: pass model= one of {join_names(model.name for model in models)}.")
     return models[0]
 
 
 def _argument_for_stored_model(name: str, repository: Repository) -> str:
     """Return the value of `--model` that loads a stored model again: its hub id, or NAME=PATH."""
     weights = repository.weights_of(name)[0]
-    if weights.revision == IMPORTED:
+    if not weights.kind.is_extracted:
         raise ProbestoreError(f"{name} was imported, so there is no model to run. Make new vectors as you made those.")
     if weights.folder == IN_MEMORY:
         raise ProbestoreError(
@@ -159,21 +159,21 @@ def _was_normalised(model: Model, repository: Repository) -> bool:
 
 
 def _choose_precision(
-    extractor: Extractor, encoder: Encoder, sample: Sample, request: Wanted, repository: Repository
+    extractor: Extractor, encoder: Encoder, sample: Sample, request: VectorRequest, repository: Repository
 ) -> None:
     """Change the encoder to the fastest precision that agrees with fp32 on a sample of the texts."""
-    candidates = encoder.narrow_precisions()
+    candidates = encoder.list_narrow_precisions()
     if candidates is None or extractor.weights is None:
         return
     weights_by_name = repository.versions.current_models | {extractor.name: extractor.weights}
     fp32_because = fp32_reasons.why_fp32(extractor.name, weights_by_name)
     checks = {"these texts": partial(samples.named_matrices, encoder, [sample], replace(request, is_trial=True))}
-    chosen = precision.choose(extractor.name, candidates, encoder.run_in, checks, fp32_because)
-    encoder.run_in(chosen["these texts"])
+    chosen = precision.choose_precisions(extractor.name, candidates, encoder.set_precision, checks, fp32_because)
+    encoder.set_precision(chosen["these texts"])
 
 
 def _encode(
-    extractor: Extractor, encoder: Encoder, table: pd.DataFrame, unit: str, request: Wanted
+    extractor: Extractor, encoder: Encoder, table: pd.DataFrame, unit: str, request: VectorRequest
 ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """Return the vectors, of the shape (layer, row, dim), and for each row whether it gave no token."""
     values = np.empty((len(request.layers), len(table), encoder.dim), np.float32)

@@ -1,7 +1,7 @@
 """Change other libraries' global settings for the length of one probestore call, and then put them back.
 
-Every public call runs inside `restored()`. Code within it can silence a logger, set an environment variable or register
-a clean-up, and all of that is undone when the call ends. So a user's notebook is left as it was.
+Every public call runs inside `restoring_settings()`. Code within it can silence a logger, set an environment variable
+or register a clean-up, and all of that is undone when the call ends. So a user's notebook is left as it was.
 """
 
 import logging
@@ -20,7 +20,7 @@ _clean_ups: list[Callable[[], object]] = []
 
 
 @contextmanager
-def restored() -> Iterator[None]:
+def restoring_settings() -> Iterator[None]:
     """When the block ends, undo the changes that this module made during it, the latest first."""
     outer_count = len(_clean_ups)
     try:
@@ -31,14 +31,14 @@ def restored() -> Iterator[None]:
             clean_up()
 
 
-def afterwards(action: Callable[[], object]) -> None:
+def when_call_ends(action: Callable[[], object]) -> None:
     """Run `action` when the call ends."""
     _clean_ups.append(action)
 
 
 def set_level(logger: logging.Logger, level: int) -> None:
     """Set a library's log level until the call ends."""
-    afterwards(partial(logger.setLevel, logger.level))
+    when_call_ends(partial(logger.setLevel, logger.level))
     logger.setLevel(level)
 
 
@@ -46,7 +46,7 @@ def set_default_variable(name: str, value: str) -> None:
     """Set an environment variable until the call ends, unless it is set already."""
     if name not in os.environ:
         os.environ[name] = value
-        afterwards(partial(os.environ.pop, name, None))
+        when_call_ends(partial(os.environ.pop, name, None))
 
 
 def forbid_hub_kernels() -> None:
@@ -59,7 +59,7 @@ def forbid_hub_kernels() -> None:
         # RWKV and some quantisers download their kernels whatever that variable says.
         patch = mock.patch.object(hub_kernels, "get_kernel_hub", _refuse_kernel, create=True)
         patch.start()
-        afterwards(patch.stop)
+        when_call_ends(patch.stop)
 
 
 def _refuse_kernel(name: str, *_: object, **__: object) -> NoReturn:
@@ -68,7 +68,7 @@ def _refuse_kernel(name: str, *_: object, **__: object) -> NoReturn:
     )
 
 
-def quiet(library: Any) -> None:
+def silence(library: Any) -> None:
     """Silence the log and the progress bars of a library, and of the hub's client, until the call ends.
 
     `library` is the module `transformers` or `datasets`.
@@ -77,9 +77,9 @@ def quiet(library: Any) -> None:
 
     # transformers switches the hub's bars on along with its own. If the user had them off, they must end up off.
     if hub.are_progress_bars_disabled():
-        afterwards(hub.disable_progress_bars)
+        when_call_ends(hub.disable_progress_bars)
     for name in (library.__name__, "huggingface_hub", "accelerate"):
         set_level(logging.getLogger(name), logging.ERROR)
     if library.logging.is_progress_bar_enabled():
-        afterwards(library.logging.enable_progress_bar)
+        when_call_ends(library.logging.enable_progress_bar)
         library.logging.disable_progress_bar()

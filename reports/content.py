@@ -14,8 +14,8 @@ from typing import Any
 import pandas as pd
 
 from probestore.declarations.declaration import Declaration
-from probestore.reports.labels import named, varying, words
-from probestore.reports.warnings import WarningGroup
+from probestore.reports.labels import label_for, varying_columns, with_display_names
+from probestore.reports.warning_groups import WarningGroup
 
 Options = dict[str, str]  # The choice in each menu that shows a panel, such as {"Model": "mBERT"}.
 _MAX_NAME_LENGTH = 180  # Names are used for files.
@@ -189,7 +189,7 @@ def split_into_options(
     rows: pd.DataFrame, *columns: str, declaration: Declaration | None = None
 ) -> Iterator[tuple[Options, pd.DataFrame]]:
     """Split rows by those of `columns` that vary, and yield each part after the menu options that stand for it."""
-    keys = varying(rows, list(columns))
+    keys = varying_columns(rows, list(columns))
     if not keys:
         yield {}, rows
         return
@@ -198,7 +198,7 @@ def split_into_options(
     if declaration:
         first_members = [dimension.beside for dimension in declaration.dimensions if dimension.name in keys]
     needed_columns = list(dict.fromkeys([*keys, *first_members, "corpus"]))
-    names = named(rows.filter(needed_columns), declaration)
+    names = with_display_names(rows.filter(needed_columns), declaration)
     for values, part in rows.groupby([names[key] for key in keys], sort=False):
-        options = {words(key, declaration): str(value) for key, value in zip(keys, values, strict=True)}
+        options = {label_for(key, declaration): str(value) for key, value in zip(keys, values, strict=True)}
         yield options, part

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import vl_convert
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import progress, warn
 from probestore.reports import formats
 from probestore.reports.charts.layout import FONT_SIZE, PAPER_WIDTHS
@@ -86,7 +86,7 @@ def make_figure_files(report: Report, file_formats: Sequence[str], paper_width: 
     if too_large:
         warn(
             f"These figures are over {_MAX_HEIGHT_CM} cm tall, or have text under {_MIN_FONT_POINTS} pt to fit a "
-            f"page's width: {listing(too_large, 4)}. Fewer --language or --model make them smaller."
+            f"page's width: {join_names(too_large, 4)}. Fewer --language or --model make them smaller."
         )
     if set(file_formats) - {"svg"}:  # An SVG file uses the fonts of whoever opens it.
         _warn_of_missing_fonts(characters)
@@ -167,7 +167,7 @@ def _warn_of_missing_fonts(characters: set[str]) -> None:
     missing = [script for script, letter in letter_by_script.items() if not _has_font(letter)]
     if missing:
         warn(
-            f"No font was found for {listing(missing)} letters, so PNG and PDF figures may show boxes. Install one, "
+            f"No font was found for {join_names(missing)} letters, so PNG and PDF figures may show boxes. Install one, "
             "such as Noto Sans for that script, or use the SVG files."
         )
 

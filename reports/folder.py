@@ -12,7 +12,7 @@ from pathlib import Path
 
 import xxhash
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import warn
 from probestore.store.files import write_atomically
 
@@ -82,7 +82,7 @@ def _hash_bytes(data: bytes) -> str:
     return xxhash.xxh3_64_hexdigest(data)
 
 
-def require_own_page(out: Path) -> None:
+def require_unedited_page(out: Path) -> None:
     """Raise if the folder has an index.html that no report wrote, or that has been edited."""
     if (out / PAGE).exists() and PAGE not in Manifest.read(out).find_unedited_files(out):
         raise ProbestoreError(
@@ -90,7 +90,7 @@ def require_own_page(out: Path) -> None:
         )
 
 
-def require_not_replaced(study: object, out: Path) -> None:
+def require_study_outside_report(study: object, out: Path) -> None:
     """Raise if `study` is a study file of the report in `out`. Running it would replace it and the files beside it."""
     if not isinstance(study, str | Path) or not Path(study).is_file():
         return
@@ -109,7 +109,7 @@ def replace_files(out: Path, new_files: Mapping[str, bytes], files_to_keep: Iter
     old_hashes = earlier.find_unedited_files(out)
     users_files = [name for name in (*new_files, *earlier.files) if name not in old_hashes and (out / name).exists()]
     if users_files:
-        names = listing(users_files, 6)
+        names = join_names(users_files, 6)
         warn(f"These files in {out} are not as a report wrote them, and are left as they are: {names}.")
     new_hashes = {name: _hash_bytes(data) for name, data in new_files.items() if name not in users_files}
 

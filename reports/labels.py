@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from probestore.common.text_columns import as_text
-from probestore.core.resources import display_names, languages
+from probestore.core.resources import display_names, language_codes
 from probestore.core.settings import registry
 from probestore.core.tasks import probing_tasks
 from probestore.declarations.declaration import Declaration, Metric
@@ -69,7 +69,7 @@ _VALUE_NAMES = {
         "ud": "Universal Dependencies",
     },
     "task": {task.name: task.title for task in probing_tasks.BUILT_IN},
-    "group": {code: _group_name(code) for code in languages.GROUPS} | {"all": "All languages"},
+    "group": {code: _group_name(code) for code in language_codes.LANGUAGE_GROUPS} | {"all": "All languages"},
 }
 
 
@@ -90,7 +90,7 @@ def declaration_of(rows: pd.DataFrame) -> Declaration:
     return Declaration.guess(task, dimensions, list(metrics.values()))
 
 
-def words(name: str, declaration: Declaration | None = None) -> str:
+def label_for(name: str, declaration: Declaration | None = None) -> str:
     """Return the label to show for a metric or a column: the declared one, or else one made from its name."""
     declared: list[Metric | Dimension] = list(COMMON)
     if declaration:
@@ -104,7 +104,7 @@ def headline_metrics(results: pd.DataFrame, declaration: Declaration) -> list[st
     return declaration.headlines(list(results["metric"].unique()))
 
 
-def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
+def with_display_names(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """Return the rows with display names in place of the codes of languages, models, corpora and the like.
 
     Where two codes would get the same name, each name keeps its code.
@@ -118,7 +118,7 @@ def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.Data
     for column in rows:
         kind = kinds.get(column) or column
         if kind in ("language", "model") or kind in _VALUE_NAMES:
-            names = {code: name_of(kind, code) for code in rows[column].dropna().unique()}
+            names = {code: display_name_of(kind, code) for code in rows[column].dropna().unique()}
             names |= _disambiguate(rows, column, names)
             # Given the dict itself, pandas would first build a Series from it, which is slower.
             renamed[column] = rows[column].map(names.get, na_action="ignore")
@@ -132,10 +132,10 @@ def named(rows: pd.DataFrame, declaration: Declaration | None = None) -> pd.Data
     return rows.assign(**renamed)
 
 
-def name_of(kind: str, code: str) -> str:
+def display_name_of(kind: str, code: str) -> str:
     """Return the display name of one code. `kind` is "language", "model", or a column's name such as "corpus"."""
     if kind == "language":
-        return languages.display_name(code)
+        return language_codes.language_name(code)
     if kind == "model":
         return display_names.display_name(code)
     return _VALUE_NAMES.get(kind, {}).get(code, code)
@@ -162,12 +162,12 @@ def _disambiguate(rows: pd.DataFrame, column: str, names: dict[str, str]) -> dic
     return longer_names
 
 
-def varying(rows: pd.DataFrame, columns: list[str]) -> list[str]:
+def varying_columns(rows: pd.DataFrame, columns: list[str]) -> list[str]:
     """Keep those of `columns` that exist in the rows and have more than one value."""
     return [column for column in columns if column in rows and rows[column].nunique() > 1]
 
 
-def filled(rows: pd.DataFrame, column: str) -> bool:
+def has_values(rows: pd.DataFrame, column: str) -> bool:
     """Return whether a column exists, and has any value that is neither missing nor ""."""
     return column in rows and bool((as_text(rows[column]) != "").any())
 
@@ -179,10 +179,10 @@ def append_varying_values(
 
     A number follows its column's label, as in "Accuracy, neighbours 5".
     """
-    for column in varying(rows, columns):
+    for column in varying_columns(rows, columns):
         separator = ", "
         if pd.api.types.is_numeric_dtype(rows[column]):
-            separator += f"{words(column, declaration).lower()} "
+            separator += f"{label_for(column, declaration).lower()} "
         texts = texts + separator + rows[column].astype(str)
     return texts
 
@@ -217,7 +217,7 @@ def format_ranges(numbers: Iterable[int], dash: str = "-", comma: str = ",") -> 
     return comma.join(runs)
 
 
-def joined(names: Iterable[str], word: str = "and") -> str:
+def join_with_conjunction(names: Iterable[str], word: str = "and") -> str:
     """Join names as in "a, b and c", with `word` before the last."""
     names = list(names)
     if len(names) < 2:
@@ -230,7 +230,7 @@ def join_non_empty(separator: str, texts: Iterable[str]) -> str:
     return separator.join(text for text in texts if text)
 
 
-def in_a_sentence(heading: str) -> str:
+def lower_first_word(heading: str) -> str:
     """Lower a heading's first letter for use inside a sentence, unless it starts with a name such as F1 or BiLSTM."""
     first_word = re.split(r"[\s-]", heading)[0]
     if first_word[1:].islower():

@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import counted
 from probestore.core.resources.display_names import display_name
 from probestore.core.tasks.baselines import BILSTM, TWIN
@@ -17,10 +17,10 @@ from probestore.core.tasks.metrics import RESAMPLES
 from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import OF
-from probestore.reports import facts
+from probestore.reports import figure_facts
 from probestore.reports.content import Section
-from probestore.reports.labels import filled, joined, name_of
-from probestore.store.query import candidates, ranked_by
+from probestore.reports.labels import display_name_of, has_values, join_with_conjunction
+from probestore.store.query import group_candidates, ranking_metric
 from probestore.store.records import Group, Versions
 from probestore.store.repository import Repository
 
@@ -57,10 +57,10 @@ def _describe_intervals(repository: Repository, declarations: Sequence[Declarati
     for declaration in declarations:
         for result in repository.scores(declaration.name):
             if result.notes.documents:
-                with_documents.add(name_of("language", result.slot.language) or result.slot.corpus)
+                with_documents.add(display_name_of("language", result.slot.language) or result.slot.corpus)
     resampled = "sentences"
     if with_documents:
-        resampled = f"documents for {listing(sorted(with_documents), _MAX_NAMES)}, and otherwise of sentences"
+        resampled = f"documents for {join_names(sorted(with_documents), _MAX_NAMES)}, and otherwise of sentences"
     return (
         f"95% intervals cover the choice of {resampled} (for generation, of prompts), by {RESAMPLES:,} bootstrap "
         "resamples, and the seeds, where there are several. Those of shares are Korn and Graubard's, and the others "
@@ -75,22 +75,24 @@ def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[
     models_by_run: dict[tuple[str, str], list[str]] = {}
     keys = [name for name in (OF.name, "corpus", "model") if name in results]
     for (*_, model), rows in results.groupby(keys, sort=False):
-        run = (facts.subject(rows, declaration), _describe_settings(rows, declaration))
-        name = rows["series"].iloc[0] if filled(rows, "series") else model
+        run = (figure_facts.describe_task(rows, declaration), _describe_settings(rows, declaration))
+        name = rows["series"].iloc[0] if has_values(rows, "series") else model
         models_by_run.setdefault(run, []).append(display_name(str(name)))
     for (task, settings), models in models_by_run.items():
-        yield f"{task}, with {listing(models, _MAX_NAMES)}: {settings}."
+        yield f"{task}, with {join_names(models, _MAX_NAMES)}: {settings}."
 
 
 def _describe_settings(rows: pd.DataFrame, declaration: Declaration) -> str:
     """List the corpus, languages, other settings and seeds of one model's results."""
-    phrases = list(facts.conditions(rows.drop(columns=["model", "language"], errors="ignore"), declaration))
-    if filled(rows, "language"):
-        languages = [name_of("language", code) for code in rows["language"].unique() if code]
-        phrases.insert(1, joined(languages))  # After the corpus.
-    if filled(rows, "seeds"):
+    phrases = list(
+        figure_facts.describe_conditions(rows.drop(columns=["model", "language"], errors="ignore"), declaration)
+    )
+    if has_values(rows, "language"):
+        languages = [display_name_of("language", code) for code in rows["language"].unique() if code]
+        phrases.insert(1, join_with_conjunction(languages))  # After the corpus.
+    if has_values(rows, "seeds"):
         seed_counts = [counted(int(count), "seed") for count in rows["seeds"].dropna().unique()]
-        phrases.append(joined(seed_counts, "or"))
+        phrases.append(join_with_conjunction(seed_counts, "or"))
     return "; ".join(phrases)
 
 
@@ -99,7 +101,7 @@ def _list_credits(repository: Repository, declarations: Sequence[Declaration]) -
     credits = set()
     one_split_each = {(group.corpus, group.language): group.items for group in repository.groups()}
     for items in one_split_each.values():
-        credits.add(items.about(repository.path).credit or f"{items.corpus} (supplied by the user)")
+        credits.add(items.read_metadata(repository.path).credit or f"{items.corpus} (supplied by the user)")
     for declaration in declarations:
         credits.add(declaration.credit)
         # Commands such as `generate` read their own data, whose text the store does not hold.
@@ -115,8 +117,8 @@ def _describe_analysis(repository: Repository, declaration: Declaration) -> Iter
             yield from declaration.describe(result)
     if declaration.recognised_by:
         # Each list of rivals holds the results among which one best layer and pooling is chosen.
-        for rivals in candidates(repository.scores(declaration.name)):
-            metric = ranked_by(rivals, declaration) or rivals[0].recorded[declaration.recognised_by]
+        for rivals in group_candidates(repository.scores(declaration.name)):
+            metric = ranking_metric(rivals, declaration) or rivals[0].raw_notes[declaration.recognised_by]
             yield f"For {declaration.name}, the layer and the pooling were chosen by {metric} on dev."
     if declaration.methods_text:
         yield declaration.methods_text
@@ -126,13 +128,13 @@ def _describe_hidden_states(repository: Repository) -> Iterator[str]:
     """Yield sentences on where the hidden states came from, and on the untrained baselines."""
     all_groups = repository.groups()
     groups = [group for group in all_groups if not group.provenance.baseline]
-    extracted = [group for group in groups if not group.provenance.is_imported]
+    extracted = [group for group in groups if group.provenance.kind.is_extracted]
     if extracted:
         yield from _describe_extraction(extracted, repository.versions)
-    imported_models = listing(group.model for group in groups if group.provenance.is_imported)
+    imported_models = join_names(group.model for group in groups if not group.provenance.kind.is_extracted)
     if imported_models:
         yield f"The vectors of {imported_models} were made elsewhere, and imported."
-    normalised_corpora = listing(group.corpus for group in groups if group.provenance.normalised)
+    normalised_corpora = join_names(group.corpus for group in groups if group.provenance.normalised)
     if normalised_corpora:
         yield f"Text was normalised to Unicode NFC for {normalised_corpora}."
     yield from _describe_train_caps(repository, groups)
@@ -149,20 +151,20 @@ def _describe_train_caps(repository: Repository, groups: Sequence[Group]) -> Ite
     one_group_per_split = {group.items: group for group in groups if group.split == "train"}
     corpora_by_cap: dict[int, list[str]] = {}
     for group in one_group_per_split.values():
-        cap = repository.settings_behind(group).get("max_train_sentences")
+        cap = repository.read_extraction_settings(group).get("max_train_sentences")
         if cap:
-            corpora_by_cap.setdefault(cap, []).append(name_of("corpus", group.corpus))
+            corpora_by_cap.setdefault(cap, []).append(display_name_of("corpus", group.corpus))
     for cap, corpora in corpora_by_cap.items():
-        yield f"Train was capped at a seeded sample of {cap:,} sentences a language for {listing(corpora)}."
+        yield f"Train was capped at a seeded sample of {cap:,} sentences a language for {join_names(corpora)}."
 
 
 def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterator[str]:
     """Yield sentences on the models, the software, the precision and the poolings that made these groups."""
-    models = listing([_describe_model(group, versions) for group in groups], _MAX_NAMES)
-    library = listing(_split_values(group.provenance.versions.get("transformers", "") for group in groups))
-    device = listing(_split_values(group.provenance.device for group in groups))
+    models = join_names([_describe_model(group, versions) for group in groups], _MAX_NAMES)
+    library = join_names(_split_values(group.provenance.versions.get("transformers", "") for group in groups))
+    device = join_names(_split_values(group.provenance.device for group in groups))
     precision = _list_values_with_models(groups, versions, lambda group: group.provenance.precision) or "its own"
-    stored_types = listing(group.dtype for group in groups)
+    stored_types = join_names(group.dtype for group in groups)
     yield (
         f"Representations were extracted from {models}, with transformers {library} on {device} at {precision} "
         f"precision, and stored as {stored_types}. Layer 0 is the embedding output."
@@ -170,7 +172,7 @@ def _describe_extraction(groups: Sequence[Group], versions: Versions) -> Iterato
 
     # An earlier version of extraction gave decoders no start token.
     with_start_token = [group for group in groups if group.provenance.model_info.decoder and not group.is_outdated]
-    decoders = listing([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
+    decoders = join_names([_model_or_series_name(group, versions) for group in with_start_token], _MAX_NAMES)
     if decoders:
         yield f"The text of a decoder ({decoders}) followed a start token, which no pooling includes."
 
@@ -220,5 +222,5 @@ def _list_values_with_models(groups: Sequence[Group], versions: Versions, get_va
         if models == all_models:
             phrases.append(value)
         else:
-            phrases.append(f"{value} ({listing(sorted(models), _MAX_NAMES)})")
+            phrases.append(f"{value} ({join_names(sorted(models), _MAX_NAMES)})")
     return ", ".join(phrases)

@@ -14,7 +14,7 @@ from probestore.store.repository import Repository
 
 
 @dataclass(frozen=True)
-class Only:
+class ReportFilter:
     """The tasks, models and languages that the user asked a report to show. An empty list stands for all."""
 
     tasks: Sequence[Any] = ()
@@ -34,7 +34,7 @@ class NarrowedRepository(Repository):
         The stored names of the tasks that the user named. It is empty if the user named none.
     """
 
-    def __init__(self, whole: Repository, only: Only) -> None:
+    def __init__(self, whole: Repository, only: ReportFilter) -> None:
         vars(self).update(vars(whole))  # Share the snapshot's state, so that the inherited methods work.
         self._whole = whole
         self._language_by_fingerprint = {group.fingerprint: group.language for group in whole.groups()}

@@ -8,31 +8,31 @@ from dataclasses import replace
 
 import pandas as pd
 
-from probestore.common.errors import DamageError, ProbestoreError, first_line
+from probestore.common.errors import DamageError, ProbestoreError, summarise_error
 from probestore.common.messages import warn
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import CautionKind
 from probestore.reports.content import Block, Report, Section, assign_names
-from probestore.reports.facts import facts
+from probestore.reports.figure_facts import describe_rows
 from probestore.reports.findings import heading
-from probestore.reports.findings.boards import Tester, boards
-from probestore.reports.findings.section import Found, all_tests, findings
+from probestore.reports.findings.leaderboards import CompareModels, build_leaderboards
+from probestore.reports.findings.section import AnalysisFindings, all_tests, build_findings_section
 from probestore.reports.labels import join_non_empty
 from probestore.reports.methods import build_methods_section
 from probestore.reports.narrowing import NarrowedRepository
 from probestore.reports.task_results import AnalysisResults, read_all_results
-from probestore.reports.views import Shown, build_blocks
+from probestore.reports.views import ViewInputs, build_blocks
 from probestore.reports.views.series_views import FEW_CHECKPOINTS_NOTE, build_series_blocks
 from probestore.reports.views.size_views import build_size_blocks
-from probestore.reports.warnings import Notice, grouped, in_results
+from probestore.reports.warning_groups import LocatedWarning, group_warnings, list_result_warnings
 from probestore.store.hashing import slug
 from probestore.store.repository import Repository
 
 _SAMPLE_NOTE = "The sample corpus is model-written and model-labelled: its scores are for trying the tool only."
 
 
-def outline(repository: NarrowedRepository, shows_text: bool, run_tests: Tester) -> Report:
+def build_report(repository: NarrowedRepository, shows_text: bool, run_tests: CompareModels) -> Report:
     """Build the report of a store.
 
     Parameters
@@ -46,7 +46,7 @@ def outline(repository: NarrowedRepository, shows_text: bool, run_tests: Tester)
     """
     analyses = read_all_results(repository, shows_text)
     analysis_findings = [_collect_findings(analysis, repository, run_tests) for analysis in analyses]
-    findings_section = findings(analysis_findings, _list_notes(analyses))
+    findings_section = build_findings_section(analysis_findings, _list_notes(analyses))
     methods_section = build_methods_section(
         repository, [(analysis.declaration, analysis.all_rows) for analysis in analyses]
     )
@@ -65,7 +65,7 @@ def outline(repository: NarrowedRepository, shows_text: bool, run_tests: Tester)
 def build_report_without_store(declaration: Declaration, tables: dict[str, pd.DataFrame]) -> Report:
     """Build a report of one analysis from its tables by name, which include "scores". `coverage --out` uses this."""
     scores = tables["scores"]
-    inputs = Shown(declaration, scores, scores, scores, tables.get)
+    inputs = ViewInputs(declaration, scores, scores, scores, tables.get)
     section = _build_section(AnalysisResults(all_rows=scores, main=inputs, all_checkpoints=inputs))
     sources = Section("methods", "Sources", [f"{declaration.credit}."])
     return Report(declaration.title, assign_names([section, sources]))
@@ -81,13 +81,13 @@ def _build_section(analysis: AnalysisResults) -> Section:
     if analysis.all_sizes:
         blocks += build_size_blocks(analysis.all_sizes)
         best = analysis.all_sizes.best
-        warnings += in_results(best[best[TRAIN_SAMPLE.name] != ""], declaration)
+        warnings += list_result_warnings(best[best[TRAIN_SAMPLE.name] != ""], declaration)
 
     blocks = [_add_facts(block, analysis.main) for block in blocks if block.panels]
-    return Section(declaration.name, declaration.title, _list_paragraphs(analysis), blocks, grouped(warnings))
+    return Section(declaration.name, declaration.title, _list_paragraphs(analysis), blocks, group_warnings(warnings))
 
 
-def _build_declared_views(inputs: Shown) -> tuple[list[Block], list[Notice]]:
+def _build_declared_views(inputs: ViewInputs) -> tuple[list[Block], list[LocatedWarning]]:
     """Return the blocks of the views that an analysis declares, and a warning for each view that failed."""
     if not len(inputs.results):
         return [], []
@@ -100,9 +100,9 @@ def _build_declared_views(inputs: Shown) -> tuple[list[Block], list[Notice]]:
             raise
         except (ProbestoreError, LookupError) as error:
             # A plug-in can declare a view that its results do not suit, and that must not stop the whole report.
-            problem = f"The view {type(view).__name__} does not suit these results ({first_line(error)})"
+            problem = f"The view {type(view).__name__} does not suit these results ({summarise_error(error)})"
             warn(f"{inputs.declaration.title}: {problem}.")
-            warnings.append(Notice(CautionKind("unsuited_view", problem, weight="serious"), problem))
+            warnings.append(LocatedWarning(CautionKind("unsuited_view", problem, weight="serious"), problem))
     return blocks, warnings
 
 
@@ -117,24 +117,28 @@ def _list_paragraphs(analysis: AnalysisResults) -> list[str]:
     return paragraphs
 
 
-def _add_facts(block: Block, inputs: Shown) -> Block:
+def _add_facts(block: Block, inputs: ViewInputs) -> Block:
     """Give each panel of a block the line that says what it shows."""
     facts_by_rows: dict[int, str] = {}  # By the DataFrame's id, since many panels are made from the same one.
     panels = []
     for panel in block.panels:
         rows = inputs.best if panel.source_rows is None else panel.source_rows
         if id(rows) not in facts_by_rows:
-            facts_by_rows[id(rows)] = facts(rows, inputs.declaration)
+            facts_by_rows[id(rows)] = describe_rows(rows, inputs.declaration)
         panels.append(replace(panel, facts=facts_by_rows[id(rows)]))
     return replace(block, panels=panels)
 
 
-def _collect_findings(analysis: AnalysisResults, repository: Repository, run_tests: Tester) -> Found:
+def _collect_findings(analysis: AnalysisResults, repository: Repository, run_tests: CompareModels) -> AnalysisFindings:
     """Collect what an analysis brings to the findings: its tested grids of best scores, and its warnings."""
     declaration = analysis.declaration
-    grids = boards(analysis.main.leading, declaration, repository, run_tests) if declaration.finding else []
+    grids = (
+        build_leaderboards(analysis.main.overall_best, declaration, repository, run_tests)
+        if declaration.finding
+        else []
+    )
     warnings = analysis.warnings if declaration.warnings_in == "findings" else []
-    return Found(analysis.main, grids, warnings)
+    return AnalysisFindings(analysis.main, grids, warnings)
 
 
 def _list_notes(analyses: Sequence[AnalysisResults]) -> list[str]:

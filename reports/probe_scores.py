@@ -14,7 +14,7 @@ from probestore.common.messages import quietly
 from probestore.declarations.declaration import Declaration, Metric
 from probestore.declarations.dimensions import LAYER, OF
 from probestore.declarations.views import BesideProbe
-from probestore.reports.labels import append_varying_values, words
+from probestore.reports.labels import append_varying_values, label_for
 from probestore.store.query import FOLD_LAYERS, Reader
 
 _SCORE_COLUMNS = ["metric", "value", "low", "high", "n"]
@@ -116,7 +116,7 @@ def _substitute_probe_scores(rows: pd.DataFrame, probe: ProbeScores) -> pd.DataF
     """
     metric = probe.metrics[0]
     scores = probe.rows[probe.rows["metric"] == metric]
-    labels = pd.Series(words(metric, probe.declaration), scores.index)
+    labels = pd.Series(label_for(metric, probe.declaration), scores.index)
     unmatched_variants = [name for name in probe.declaration.variants if name not in probe.keys]
     scores = scores.assign(metric=append_varying_values(labels, scores, unmatched_variants, probe.declaration))
 

@@ -14,23 +14,23 @@ import pandas as pd
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say
-from probestore.core.resources.display_names import names_in
-from probestore.core.resources.names import resolve
+from probestore.core.resources.display_names import use_display_names
+from probestore.core.resources.names import resolve_name
 from probestore.declarations.declaration import Declaration
 from probestore.reports.content import Report
-from probestore.reports.folder import PAGE, Manifest, replace_files, require_own_page
-from probestore.reports.narrowing import NarrowedRepository, Only
+from probestore.reports.folder import PAGE, Manifest, replace_files, require_unedited_page
+from probestore.reports.narrowing import NarrowedRepository, ReportFilter
 from probestore.reports.study_files import make_study_files
 from probestore.store.hashing import digest
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
 if TYPE_CHECKING:
-    from probestore.reports.findings.boards import Tester
+    from probestore.reports.findings.leaderboards import CompareModels
 
 
 @dataclass(frozen=True)
-class Request:
+class ReportRequest:
     """What the user asked of a report.
 
     Attributes
@@ -51,13 +51,13 @@ class Request:
     exports: Sequence[str] = ()
     width: str = "page"
     text: bool = True
-    only: Only = field(default_factory=Only)
+    only: ReportFilter = field(default_factory=ReportFilter)
 
 
-def publish(repository: Repository, request: Request, run_tests: "Tester") -> Path:
+def publish(repository: Repository, request: ReportRequest, run_tests: "CompareModels") -> Path:
     """Write the report of a store, and return the path of its page. `run_tests` runs the findings' paired tests."""
-    file_formats = [resolve("export format", name, ["svg", "pdf", "png"]) for name in request.exports]
-    request = replace(request, exports=file_formats, width=resolve("width", request.width, ["page", "column"]))
+    file_formats = [resolve_name("export format", name, ["svg", "pdf", "png"]) for name in request.exports]
+    request = replace(request, exports=file_formats, width=resolve_name("width", request.width, ["page", "column"]))
     tasks = repository.tasks()
     if request.out.resolve().is_relative_to(repository.path):
         raise ProbestoreError(f"{request.out} is inside the store. Give --out a folder beside it.")
@@ -66,18 +66,18 @@ def publish(repository: Repository, request: Request, run_tests: "Tester") -> Pa
     narrowed = NarrowedRepository(repository, request.only)
 
     def build_content() -> Report:
-        from probestore.reports.outline import outline
+        from probestore.reports.outline import build_report
 
-        report = outline(narrowed, request.text, run_tests)
+        report = build_report(narrowed, request.text, run_tests)
         shown_tasks = [section.name for section in report.sections if section.name in tasks]
         return replace(report, studies=make_study_files(narrowed, shown_tasks, request.out / "data"))
 
     content_hash = _hash_content(repository, request, narrowed.named_tasks)
-    with names_in(repository.path):  # Use the labels that the user gave this store's models.
+    with use_display_names(repository.path):  # Use the labels that the user gave this store's models.
         return _write_if_changed(request, build_content, content_hash)
 
 
-def _hash_content(repository: Repository, request: Request, named_tasks: list[str]) -> str:
+def _hash_content(repository: Repository, request: ReportRequest, named_tasks: list[str]) -> str:
     """Hash everything in the store and the request that a report's content depends on."""
     groups = repository.groups()
     versions = repository.versions
@@ -86,7 +86,7 @@ def _hash_content(repository: Repository, request: Request, named_tasks: list[st
     declarations = [repr(repository.declaration(task)) for task in repository.tasks()]
     hidden_states = [(group.fingerprint, group.provenance.as_record()) for group in groups]
     splits = dict.fromkeys(group.items for group in groups)
-    split_descriptions = [items.about(repository.path) for items in splits]
+    split_descriptions = [items.read_metadata(repository.path) for items in splits]
     series_and_steps = {model: versions.lineage(model).columns for model in versions.models}
     choices = [request.text, named_tasks, request.only.models, request.only.languages]
     study_inputs = [digest(record) for record in repository.studies()]
@@ -119,16 +119,16 @@ def publish_maps(declaration: Declaration, tables: dict[str, pd.DataFrame], out:
     from probestore.reports.outline import build_report_without_store
 
     content_hash = digest(tables["languages"].to_dict("list"))
-    request = Request(out, exports=["svg"])
+    request = ReportRequest(out, exports=["svg"])
     page = _write_if_changed(request, lambda: build_report_without_store(declaration, tables), content_hash)
     say(f"The maps and trees are in {page}, and as SVG in {out / 'figures'}.")
     return page
 
 
-def _write_if_changed(request: Request, build_content: Callable[[], Report], content_hash: str) -> Path:
+def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report], content_hash: str) -> Path:
     """Write the report unless its folder already has this content and the requested exports. Return its page."""
     out = request.out
-    require_own_page(out)
+    require_unedited_page(out)
     stamp = digest([content_hash, version("probestore")])
     earlier = Manifest.read(out)
     is_unchanged = earlier.stamp == stamp and all((out / name).is_file() for name in earlier.files)

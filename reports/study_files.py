@@ -11,7 +11,7 @@ from typing import Any
 
 import tomli_w
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.core.resources.models import hub_id
 from probestore.store.records import IN_MEMORY, StoredResult, StudyRecord, Weights
 from probestore.store.repository import Repository
@@ -31,7 +31,7 @@ def make_study_files(repository: Repository, tasks: Sequence[str], folder: Path)
     texts = []
     for record in records:
         study = _make_study(record, labels, repository.versions.current_models)
-        texts.append(tomli_w.dumps(repository.with_paths_from(folder, study, _PATH_PLACEHOLDER)))
+        texts.append(tomli_w.dumps(repository.relocate_paths(folder, study, _PATH_PLACEHOLDER)))
 
     names = ["study.toml"] + [f"study-{number}.toml" for number in range(2, len(texts) + 1)]
     header = _write_header(names, texts, tasks_left_out)
@@ -47,7 +47,7 @@ def _write_header(names: Sequence[str], texts: Sequence[str], tasks_left_out: di
     else:
         notes = ["No study file can make the results of this report again."]
     if len(names) > 1:
-        all_names = listing(names, len(names))
+        all_names = join_names(names, len(names))
         notes.append(f"Several commands made them, so run each of these on that one store: {all_names}.")
     if any(_PATH_PLACEHOLDER in text for text in texts):
         notes.append(
@@ -55,7 +55,7 @@ def _write_header(names: Sequence[str], texts: Sequence[str], tasks_left_out: di
             "now."
         )
     for reason, tasks in tasks_left_out.items():
-        notes.append(f"Some or all of {listing(tasks)} is left out, as {reason}.")
+        notes.append(f"Some or all of {join_names(tasks)} is left out, as {reason}.")
     # A line break inside a note would end its comment.
     return "".join(f"# {' '.join(note.split())}\n" for note in notes)
 
@@ -67,7 +67,7 @@ def _list_recorded_results(repository: Repository, task: str) -> list[StoredResu
         return scores
     outputs = []
     for result in scores:
-        outputs += result.sources(repository.path) or [result]
+        outputs += result.read_sources(repository.path) or [result]
     return outputs
 
 
@@ -94,7 +94,7 @@ def _choose_records(
             tasks_left_out.setdefault(best.obstacle, []).extend(stored.result.task for stored in covered)
         else:
             last_activated = max(stored.activated for stored in covered)
-            timed_records.append((last_activated, best.narrowed(covered)))
+            timed_records.append((last_activated, best.restrict_to(covered)))
         useful_records = [record for record in useful_records if count_uncovered(record)]
 
     for task in dict.fromkeys(stored.result.task for stored in uncovered.values()):

@@ -9,16 +9,16 @@ import pandas as pd
 
 from probestore.common.errors import UnknownNameError
 from probestore.common.spellings import ALL
-from probestore.common.text_columns import commonest_first
+from probestore.common.text_columns import count_commonest_first
 from probestore.core.settings import registry
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import POOLING, TRAIN_SAMPLE
 from probestore.reports.charts.style import Colours, assign_colours
-from probestore.reports.labels import name_of, named, varying
+from probestore.reports.labels import display_name_of, varying_columns, with_display_names
 from probestore.reports.narrowing import NarrowedRepository
-from probestore.reports.views import Shown
+from probestore.reports.views import ViewInputs
 from probestore.reports.views.series_views import keep_few_checkpoints
-from probestore.reports.warnings import Notice, in_results
+from probestore.reports.warning_groups import LocatedWarning, list_result_warnings
 from probestore.store.query import Reader
 
 
@@ -40,9 +40,9 @@ class AnalysisResults:
     """
 
     all_rows: pd.DataFrame
-    main: Shown
-    all_checkpoints: Shown
-    all_sizes: Shown | None = None
+    main: ViewInputs
+    all_checkpoints: ViewInputs
+    all_sizes: ViewInputs | None = None
 
     @property
     def declaration(self) -> Declaration:
@@ -55,11 +55,11 @@ class AnalysisResults:
         return len(self.main.results) < len(self.all_checkpoints.results)
 
     @cached_property
-    def warnings(self) -> list[Notice]:
+    def warnings(self) -> list[LocatedWarning]:
         """The warnings at the best layers, unless the analysis shows warnings only in its tables."""
         if self.declaration.warnings_in == "tables":
             return []
-        return in_results(self.all_checkpoints.leading, self.declaration)
+        return list_result_warnings(self.all_checkpoints.overall_best, self.declaration)
 
 
 def read_all_results(repository: NarrowedRepository, shows_text: bool) -> list[AnalysisResults]:
@@ -113,7 +113,7 @@ def _read_analysis(
     if poolings:
         best_per_pooling = narrow(store.results(task, best=True, pooling=poolings, **sizes))
 
-    everything = Shown(
+    everything = ViewInputs(
         declaration,
         _sort_by_pooling(all_rows, poolings),
         _sort_by_pooling(best_per_pooling, poolings),
@@ -137,9 +137,9 @@ def _read_analysis(
 
 def _order_poolings(all_rows: pd.DataFrame, overall_best: pd.DataFrame) -> list[str]:
     """List the poolings with the most often chosen first, so that menus open on it. Return [] if there is no choice."""
-    if not varying(all_rows, [POOLING.name]) or (all_rows[POOLING.name] == "").any():
+    if not varying_columns(all_rows, [POOLING.name]) or (all_rows[POOLING.name] == "").any():
         return []
-    most_chosen_first = commonest_first(overall_best[POOLING.name]).index
+    most_chosen_first = count_commonest_first(overall_best[POOLING.name]).index
     return list(dict.fromkeys([*most_chosen_first, *all_rows[POOLING.name].unique()]))
 
 
@@ -174,11 +174,11 @@ def _choose_colours(tables: Sequence[pd.DataFrame]) -> dict[str, str]:
     series: set[str] = set()
     language_groups = []
     for rows in tables:
-        models.update(named(rows[["model"]].drop_duplicates())["model"])
+        models.update(with_display_names(rows[["model"]].drop_duplicates())["model"])
         if "series" in rows:
-            series.update(name_of("model", name) for name in rows["series"].unique())
+            series.update(display_name_of("model", name) for name in rows["series"].unique())
         if "group" in rows and "language" in rows:
-            places = named(rows[["corpus", "group", "language"]].drop_duplicates())
+            places = with_display_names(rows[["corpus", "group", "language"]].drop_duplicates())
             for _, of_group in places.groupby(["corpus", "group"]):
                 language_groups.append(sorted(set(of_group["language"]) - {""}))
     series_colours = assign_colours([sorted(series - {""})])

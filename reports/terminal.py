@@ -12,15 +12,20 @@ from functools import partial
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, size_in_words, warn
-from probestore.core.resources.display_names import names_in
+from probestore.core.resources.display_names import use_display_names
 from probestore.declarations.declaration import Declaration
-from probestore.reports import facts, formats, tables
+from probestore.reports import figure_facts, formats, tables
 from probestore.reports.formats.plain_text import MAX_LINE_WIDTH
-from probestore.reports.labels import declaration_of, format_ranges, words
+from probestore.reports.labels import declaration_of, format_ranges, label_for
 from probestore.reports.probe_scores import with_probe_scores
-from probestore.reports.warnings import Notice, grouped, in_results, list_comparison_warnings
+from probestore.reports.warning_groups import (
+    LocatedWarning,
+    group_warnings,
+    list_comparison_warnings,
+    list_result_warnings,
+)
 from probestore.store.query import Reader
 
 _MAX_WARNINGS = 12
@@ -49,14 +54,14 @@ def show_results(*by_task: pd.DataFrame, store: Reader, form: str = "table", bes
     rows are those of the best layers.
     """
     all_warnings = []
-    with names_in(store.path):
+    with use_display_names(store.path):
         for results in by_task:
             declaration = store.declaration(results["task"].iloc[0])
             if form == "table":
                 _print_heading(results, declaration, best)
                 results, declaration = with_probe_scores(store, results, declaration)
             _print_scores(results, declaration, form, best)
-            warnings = in_results(results, declaration)
+            warnings = list_result_warnings(results, declaration)
             if len(by_task) > 1:
                 warnings = [replace(warning, place=f"{warning.place} ({declaration.name})") for warning in warnings]
             all_warnings += warnings
@@ -71,16 +76,16 @@ def show_unstored(results: pd.DataFrame, form: str) -> None:
         _print_heading(results, declaration, best=False)
     _print_scores(results, declaration, form, best=False)
     _note_sample_corpus([results])
-    _print_warnings(in_results(results, declaration))
+    _print_warnings(list_result_warnings(results, declaration))
 
 
 def _print_heading(results: pd.DataFrame, declaration: Declaration, best: bool) -> None:
     """Print the task's title, its split and, if all rows have the same one, their pooling."""
-    heading = facts.subject(results, declaration)
+    heading = figure_facts.describe_task(results, declaration)
     if best and declaration.finding and declaration.finding.heading:
         heading += f", {declaration.finding.heading}"
-    print(textwrap.fill(heading + facts.scope(results, best), MAX_LINE_WIDTH))
-    pooling = facts.only_pooling(results)
+    print(textwrap.fill(heading + figure_facts.describe_scope(results, best), MAX_LINE_WIDTH))
+    pooling = figure_facts.find_only_pooling(results)
     if pooling:
         print(textwrap.fill(f"Pooling: {pooling}", MAX_LINE_WIDTH))
 
@@ -89,13 +94,13 @@ def _print_scores(results: pd.DataFrame, declaration: Declaration, form: str, be
     """Print a summary table or, for best scores in LaTeX or where the analysis asks for it, its grid of findings."""
     finding = declaration.finding
     is_grid = best and finding and (finding.heading or form == "latex")
-    lay_out = partial(tables.grid if is_grid else tables.summary, declaration=declaration)
+    lay_out = partial(tables.grid_table if is_grid else tables.summary_table, declaration=declaration)
     parts = [results]
     if form in ("table", "latex") and "model" in results:
         # Rows about a corpus alone have other metrics than rows about a model, so they get their own table.
         parts = [part for _, part in results.groupby(results["model"] == "")]
     for part in parts:
-        caption = f"{facts.facts(part, declaration)}{facts.scope(part, best)}."
+        caption = f"{figure_facts.describe_rows(part, declaration)}{figure_facts.describe_scope(part, best)}."
         _print_table(part, form, lay_out, caption)
 
 
@@ -105,9 +110,9 @@ def _note_sample_corpus(by_task: Iterable[pd.DataFrame]) -> None:
         say("The sample is model-written and model-labelled: these scores are for trying the tool only.")
 
 
-def _print_warnings(warnings: list[Notice]) -> None:
+def _print_warnings(warnings: list[LocatedWarning]) -> None:
     """Print each group of similar warnings once, with the places that it applies to."""
-    groups = grouped(warnings)
+    groups = group_warnings(warnings)
     for group in groups[:_MAX_WARNINGS]:
         warn(str(group))
     if len(groups) > _MAX_WARNINGS:
@@ -117,9 +122,9 @@ def _print_warnings(warnings: list[Notice]) -> None:
 def show_comparison(rows: pd.DataFrame, store: Reader, form: str) -> None:
     """Print the paired tests from `api.compare`, and their warnings."""
     declaration = store.declaration(rows["task"].iloc[0])
-    caption = f"Paired tests. {facts.subject(rows, declaration)}{facts.scope(rows)}."
-    with names_in(store.path):
-        _print_table(rows, form, partial(tables.comparison, declaration=declaration), caption)
+    caption = f"Paired tests. {figure_facts.describe_task(rows, declaration)}{figure_facts.describe_scope(rows)}."
+    with use_display_names(store.path):
+        _print_table(rows, form, partial(tables.comparison_table, declaration=declaration), caption)
         _print_warnings(list_comparison_warnings(rows, declaration))
 
 
@@ -137,7 +142,7 @@ def _join_distinct(values: pd.Series) -> str:
 
 
 def _label_columns(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows.rename(columns=words)
+    return rows.rename(columns=label_for)
 
 
 def show_catalog(catalog: pd.DataFrame, form: str) -> None:
@@ -162,7 +167,7 @@ def show_sizes(rows: pd.DataFrame) -> None:
         _print_table(table, "table", _label_columns)
 
 
-def show_the_rest(store: Reader, form: str) -> None:
+def show_pruned_and_set_aside(store: Reader, form: str) -> None:
     """Print what the catalog leaves out: hidden states that were pruned, and work that is set aside.
 
     Only the format "table" can list them after the catalog. The other formats get just a note.
@@ -231,7 +236,7 @@ def _print_unknown_sizes(plan: pd.DataFrame) -> None:
     corpora = unknown["corpus"] + " " + unknown["language"]
     names = [*unknown["model"][~is_due_to_corpus], *corpora[is_due_to_corpus]]
     if names:
-        print(f"That leaves out sizes that could not be looked up: {listing(names)}")
+        print(f"That leaves out sizes that could not be looked up: {join_names(names)}")
 
 
 def _print_memory_needs(plan: pd.DataFrame) -> None:

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from probestore.reports.cells import HighlightedText
-from probestore.reports.labels import named, words
+from probestore.reports.labels import label_for, with_display_names
+from probestore.reports.table_cells import HighlightedText
 from probestore.reports.widths import width_in_ems
 
 _SAMPLE_SIZE = 8
@@ -62,7 +62,7 @@ def errors_table(errors: pd.DataFrame, corpus_words: pd.DataFrame | None) -> pd.
         sentence_numbers = corpus_words["sentence"].to_numpy()
         texts = corpus_words["text"].array
         table["context"] = [_show_in_context(sentence_numbers, texts, row) for row in sample["row"]]
-    return table.rename(columns=words)
+    return table.rename(columns=label_for)
 
 
 def _show_in_context(sentence_numbers: np.ndarray, texts: ExtensionArray, row: int) -> HighlightedText:
@@ -107,21 +107,21 @@ def strays_table(strays: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
         keys = pd.MultiIndex.from_frame(sample[[language_column, id_column]])
         return _shorten_all(texts.reindex(keys)).to_numpy()
 
-    table = named(sample).assign(
+    table = with_display_names(sample).assign(
         sentence=look_up_texts("language", "id"),
         neighbour=look_up_texts("neighbour_language", "neighbour_id"),
         is_translation=sample["is_translation"].map(_yes_or_no),
     )
     columns = ["language", "sentence", "cluster", "neighbour_language", "neighbour", "is_translation"]
-    return table[columns].rename(columns=words)
+    return table[columns].rename(columns=label_for)
 
 
 def continuations_table(continuations: pd.DataFrame) -> pd.DataFrame:
     """Make a table of a sample of prompts, each with the first continuation that the model generated for it."""
-    sample = named(_sample_rows(continuations[continuations["sample"] == 0]))
+    sample = with_display_names(_sample_rows(continuations[continuations["sample"] == 0]))
     table = sample.assign(
         continuation=_shorten_all(sample["text"]),
         mixed=sample["mixed"].map(_yes_or_no),
         repetitive=sample["repetitive"].map(_yes_or_no),
     )
-    return table[["prompt", "continuation", "identified", "mixed", "repetitive"]].rename(columns=words)
+    return table[["prompt", "continuation", "identified", "mixed", "repetitive"]].rename(columns=label_for)

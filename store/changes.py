@@ -12,12 +12,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from probestore.common.errors import DamageError, listing
+from probestore.common.errors import DamageError, join_names
 from probestore.common.messages import counted, size_in_words, warn
 from probestore.store import items, locations
 from probestore.store.activation import Update, activate_versions, prepare_table
 from probestore.store.earlier_versions import EarlierVersion
-from probestore.store.items import About, SplitName
+from probestore.store.items import SplitName, TableMetadata
 from probestore.store.partitions import Search
 from probestore.store.provenance import IN_MEMORY, Weights
 from probestore.store.results import result_folders
@@ -34,8 +34,8 @@ _RENAME_CORPUS = "--corpus NEW_NAME"
 class Change:
     """One reason why an update sets something aside, with what that is."""
 
-    what: str  # The start of the warning, such as "The corpus news now has other text in eng test".
-    keeping_both: str  # The flag that would keep both versions in use, or "" if the old version was wrong.
+    description: str  # The start of the warning, such as "The corpus news now has other text in eng test".
+    flag_to_keep_both: str  # The flag that would keep both versions in use, or "" if the old version was wrong.
     groups: Sequence[Group] = ()  # The groups that are set aside.
     labels: Sequence[str] = ()  # The fingerprints (hashes) of the label columns that are set aside.
     results: Sequence[str] = ()  # The addresses of results that are set aside for their own settings.
@@ -69,7 +69,7 @@ def _weight_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
             continue
         difference = weights.kind.describe_difference(weights, replaced)
         now = _describe_version(root, weights)
-        before = listing(_describe_version(root, old) for old in replaced)
+        before = join_names(_describe_version(root, old) for old in replaced)
         restore_hash = ""
         if replaced[0].kind.is_restored_whole:
             restore_hash = EarlierVersion.of_model(model, replaced[0]).hash
@@ -120,7 +120,7 @@ def _text_changes(update: Update, snapshot: Snapshot, versions_after: Versions) 
                 descriptions.setdefault(split, split)
             else:
                 descriptions[split] = f"{split} ({new_rows:,} {group.unit}s; before, {group.rows:,})"
-        splits = listing(descriptions.values(), _MOST_NAMES_LISTED)
+        splits = join_names(descriptions.values(), _MOST_NAMES_LISTED)
         yield Change(f"The corpus {corpus} now has other text in {splits}", _RENAME_CORPUS, groups)
 
 
@@ -144,13 +144,13 @@ def _label_changes(update: Update, root: Path) -> Iterator[Change]:
     for split in update.splits:
         table = split.items
         with suppress(DamageError):  # The table is not stored yet.
-            old = table.about(root)
+            old = table.read_metadata(root)
             new_rows, _ = prepare_table(root, split)
-            for column in old.conflicts(About(table.fingerprints(new_rows))):
+            for column in old.conflicts(TableMetadata(table.fingerprints(new_rows))):
                 description = f"{table.language} {table.split} ({column})"
                 columns_by_corpus.setdefault(table.corpus, {})[old.fingerprints[column]] = description
     for corpus, descriptions in columns_by_corpus.items():
-        columns = listing(descriptions.values(), _MOST_NAMES_LISTED)
+        columns = join_names(descriptions.values(), _MOST_NAMES_LISTED)
         message = f"The corpus {corpus} now has other labels in {columns}"
         yield Change(message, _RENAME_CORPUS, labels=list(descriptions))
 
@@ -167,7 +167,7 @@ def _import_changes(update: Update, snapshot: Snapshot, versions_after: Versions
                 replaced.append(group)
         if replaced:
             splits = [f"{group.corpus} {group.language} {group.split}" for group in replaced]
-            message = f"{model} now has other vectors for {listing(splits, _MOST_NAMES_LISTED)}"
+            message = f"{model} now has other vectors for {join_names(splits, _MOST_NAMES_LISTED)}"
             yield Change(message, "another name", replaced)
 
 
@@ -211,13 +211,13 @@ def announce(changes: Sequence[Change], snapshot: Snapshot) -> None:
     """Give a warning for each change, which says how much it sets aside and what the user can do."""
     if not changes:
         return
-    shown = snapshot.shown(result_folders.readable(snapshot.root))
+    shown = snapshot.shown(result_folders.read_undamaged(snapshot.root))
     for change in changes:
         losses = _describe_losses(change, shown)
         if change.awaits_check:
-            summary = f"{change.what}, unless a sample shows them right. This sets aside at most {losses}."
+            summary = f"{change.description}, unless a sample shows them right. This sets aside at most {losses}."
         else:
-            summary = f"{change.what}. This sets aside {losses}."
+            summary = f"{change.description}. This sets aside {losses}."
         warn(f"{summary} {_describe_remedy(change)}")
 
 
@@ -230,19 +230,19 @@ def _describe_losses(change: Change, shown: Sequence[StoredResult]) -> str:
         size = size_in_words(sum(group.size for group in change.groups))
         models = [group.model for group in change.groups if not group.provenance.baseline]
         group_count = counted(len(change.groups), "group")
-        losses.append(f"{group_count} of vectors ({size}, of {listing(models, _MOST_NAMES_LISTED)})")
+        losses.append(f"{group_count} of vectors ({size}, of {join_names(models, _MOST_NAMES_LISTED)})")
     losses.append(counted(_count_lost_scores(change, shown), "score"))
     return " and ".join(losses)
 
 
 def _describe_remedy(change: Change) -> str:
     """Say how to get back what a change sets aside and to keep both or, if it was wrong, how to replace it."""
-    if not change.keeping_both:
+    if not change.flag_to_keep_both:
         return "`probestore analyse` scores the new vectors, and only `probestore prune` deletes the old."
     command = f"`probestore restore {change.version}`" if change.version else "Repeating the earlier command"
     return (
         f"{command} brings them back, and only `probestore prune` deletes them. To keep both in use, pass "
-        f"{change.keeping_both}."
+        f"{change.flag_to_keep_both}."
     )
 
 

@@ -40,13 +40,13 @@ def _read_unchecked(path: Path) -> bytes:
     try:
         return files.read_bytes(path)
     except FileNotFoundError:
-        raise DamageError.at(path) from None
+        raise DamageError.for_path(path) from None
 
 
 def _require_checksum(data: bytes, path: Path) -> None:
     """Raise `DamageError`, naming `path`, unless `data` carries its right checksum."""
     if _PREFIX not in data or _fill_in_checksum(data) != data:
-        raise DamageError.at(path)
+        raise DamageError.for_path(path)
 
 
 def read_checked(path: Path) -> bytes:
@@ -128,7 +128,7 @@ def read_zarr_attributes(path: Path) -> dict[str, Any]:
         attributes = {name: content["attributes"][name] for name in our_names}
         original = {"zarr_format": content["zarr_format"], "node_type": content["node_type"], "attributes": attributes}
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise DamageError.at(path) from None
+        raise DamageError.for_path(path) from None
     _require_checksum(json.dumps(original).encode(), path)
     return attributes
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from probestore.common.errors import DamageError
 from probestore.store import files, items, locations
-from probestore.store.items import About, Items
+from probestore.store.items import Items, TableMetadata
 
 
 def find_other_origin(root: Path, current_tables: Collection[Items], requested: str) -> str:
@@ -21,7 +21,7 @@ def find_other_origin(root: Path, current_tables: Collection[Items], requested: 
     """
     origins = {}  # For each table that is not from the requested location, where it is from.
     for table in current_tables:
-        metadata = table.about(root)
+        metadata = table.read_metadata(root)
         if not _came_from(root, metadata, requested):
             origins[table] = metadata.data
     is_another_folder = len(origins) == len(current_tables) and locations.folder_of(root, requested)
@@ -37,12 +37,12 @@ def find_other_origin(root: Path, current_tables: Collection[Items], requested: 
     return ""
 
 
-def _came_from(root: Path, metadata: About, requested: str) -> bool:
+def _came_from(root: Path, metadata: TableMetadata, requested: str) -> bool:
     """Return whether a table was ever read from the location `requested`."""
     return any(locations.is_same_data(root, location, requested) for location in (metadata.data, *metadata.also_at))
 
 
-def _read_every_version(root: Path, table: Items) -> list[About]:
+def _read_every_version(root: Path, table: Items) -> list[TableMetadata]:
     """Read the metadata of each text and each set of labels that a table's split has had."""
     versions = []
     for file in items.tables_in(table.path(root).parent):

@@ -115,7 +115,7 @@ def read_current_settings(root: Path, versions: Versions, group: Group) -> dict[
     if not name:
         return {}
     settings = _read(root, name)
-    settings["data"] = group.items.about(root).data or settings["data"]
+    settings["data"] = group.items.read_metadata(root).data or settings["data"]
     return settings
 
 
@@ -133,7 +133,7 @@ def explain_how_to_recompute(root: Path, group: Group) -> str:
 def _explain_from_study_file(root: Path, versions: Versions, group: Group, name: str) -> str:
     """Return the advice to run the study file `name`, with any flags that it now needs."""
     settings = _read(root, name)
-    data = group.items.about(root).data or settings["data"]
+    data = group.items.read_metadata(root).data or settings["data"]
     model_argument = settings["models"][0]
     if IN_MEMORY in (data, model_argument.rpartition("=")[2]):
         return "Their data or model was given in memory, so repeat that `api.extract`."
@@ -177,7 +177,7 @@ def _explain_from_provenance(root: Path, group: Group) -> str:
         model = source
     else:
         model = f"{group.model}={source or 'FOLDER'}"
-    is_built_in_corpus = bool(group.items.about(root).credit)  # Only a built-in corpus has a credit.
+    is_built_in_corpus = bool(group.items.read_metadata(root).credit)  # Only a built-in corpus has a credit.
     data = group.corpus if is_built_in_corpus else "DATA"
     flags = ["--model", model, "--data", data, "--corpus", group.corpus, "--language", group.language]
     flags += _layer_flags(group)

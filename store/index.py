@@ -19,13 +19,13 @@ from typing import Any, Self, TypeVar
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import say, warn
-from probestore.common.spellings import ALL, as_list, parse_sizes, respelt
+from probestore.common.spellings import ALL, as_list, match_keyword_names, parse_sizes
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import LABEL_COLUMN, TRAIN_SAMPLE, Dimension
 from probestore.store import checksums, files, marker
-from probestore.store.name_lookup import Lookup, Where, wanted_values
+from probestore.store.name_lookup import Lookup, Where, accepted_values
 from probestore.store.partitions import EVERYWHERE, LEVELS, Search
 from probestore.store.results import declarations, result_folders
 from probestore.store.results.result import SAMPLED, SCORES, StoredResult
@@ -44,7 +44,7 @@ class Index:
         self._path_as_typed = Path(path).expanduser()
         self.path = self._path_as_typed.resolve()
         self.lookup = lookup or Lookup()
-        # These two are filled only in a copy that `now` has fixed at one moment.
+        # These two are filled only in a copy that `freeze` has fixed at one moment.
         self._fixed_snapshot: Snapshot | None = None
         self._shown_results: dict[tuple[str, str], list[StoredResult]] = {}  # By (task, part).
 
@@ -64,7 +64,7 @@ class Index:
 
     @property
     def snapshot(self) -> Snapshot:
-        """A cached view of the store, for the modules in `store/`. It is a new one each time, unless `now` fixed it."""
+        """A cached view of the store, for the modules in `store/`. It is new each time, unless `freeze` fixed it."""
         if self._fixed_snapshot:
             return self._fixed_snapshot
         return Snapshot(self.path, lambda task: frozenset(self.declaration(task).dimension_names))
@@ -73,7 +73,7 @@ class Index:
     def versions(self) -> Versions:
         return self.snapshot.versions
 
-    def now(self) -> Self:
+    def freeze(self) -> Self:
         """Return a copy that goes on showing the store as it first finds it, and so reads nothing twice."""
         fixed = copy(self)
         fixed._shown_results = {}
@@ -82,10 +82,10 @@ class Index:
         return fixed
 
     def at_one_moment(self, query: Callable[[Self], T]) -> T:
-        """Call `query` with a copy that `now` has fixed, and start again if a writer removes one of its files."""
+        """Call `query` with a copy that `freeze` has fixed, and start again if a writer removes one of its files."""
         if self._fixed_snapshot:
             return query(self)
-        return checksums.read_with_retries(lambda: query(self.now()))
+        return checksums.read_with_retries(lambda: query(self.freeze()))
 
     # Names.
 
@@ -106,7 +106,7 @@ class Index:
 
     def _search_for(self, where: Where) -> Search:
         """Return the search for the partitions that can hold the models, corpora and languages in `where`."""
-        where = respelt(where, LEVELS)
+        where = match_keyword_names(where, LEVELS)
         names_by_level = {}
         for level in LEVELS:
             names = as_list(where.get(level))
@@ -138,7 +138,7 @@ class Index:
         """
         near = near or {}
         search = self._search_for(near)
-        seed_counts = [str(count) for count in as_list(respelt(near, ["seeds"]).get("seeds"))]
+        seed_counts = [str(count) for count in as_list(match_keyword_names(near, ["seeds"]).get("seeds"))]
         if not seed_counts and (task, part) in self._shown_results:
             return self._shown_results[task, part]
         snapshot = self.snapshot
@@ -158,7 +158,7 @@ class Index:
         sampled = self.results(task, SAMPLED, near) if with_samples else []
         return sampled + self.results(task, SCORES, near)
 
-    def results_where(
+    def select_scores(
         self, declaration: Declaration, where: Where, with_samples: bool = False
     ) -> tuple[list[StoredResult], dict[str, Any]]:
         """Return a task's scores that meet `where`, and the conditions that are left to apply to their rows.
@@ -167,7 +167,7 @@ class Index:
         scores, raise an error that says why.
         """
         task = declaration.name
-        where = respelt(where, ["train_sentences"])
+        where = match_keyword_names(where, ["train_sentences"])
         sizes = []
         if TRAIN_SAMPLE in declaration.dimensions:
             named_sizes = as_list(where.pop("train_sentences", None)) + as_list(where.pop(TRAIN_SAMPLE.name, None))
@@ -196,15 +196,15 @@ class Index:
         with suppress(UnknownNameError):
             sampled, _ = self.narrow_results(self.results(declaration.name, SAMPLED), where, declaration)
         if sampled:
-            sizes = listing(sorted(entry.notes.train_sentences or 0 for entry in sampled))
+            sizes = join_names(sorted(entry.notes.train_sentences or 0 for entry in sampled))
             raise ProbestoreError(
                 f"These {declaration.name} results are all for samples of train ({sizes} sentences). Name one with "
-                f"--where train_sentences=N, or run `probestore {declaration.rerun}` for the whole of it."
+                f"--where train_sentences=N, or run `probestore {declaration.rerun_command}` for the whole of it."
             )
 
     def _no_results_error(self, declaration: Declaration) -> ProbestoreError:
         """Return the error for a task that shows no scores, which mentions any that are set aside."""
-        message = f"There are no current {declaration.name} results. Run `probestore {declaration.rerun}`."
+        message = f"There are no current {declaration.name} results. Run `probestore {declaration.rerun_command}`."
         snapshot = self.snapshot
         if any(not snapshot.has_lost_inputs(entry) for entry in snapshot.stored(declaration.name, SCORES)):
             message += " Earlier ones are set aside, as `probestore info` shows."
@@ -223,7 +223,7 @@ class Index:
     def resolve_task(self, task: str | Sequence[str]) -> Declaration:
         """Return the declaration of the one task that a user gave, by its name or as an analysis."""
         stored_tasks = result_folders.tasks(self.path)
-        stored_list = listing(stored_tasks) or "none"
+        stored_list = join_names(stored_tasks) or "none"
         tasks = as_list(task)
         if len(tasks) != 1:
             raise ProbestoreError(f"Name one task, as each has its own columns (stored: {stored_list}).")
@@ -236,7 +236,7 @@ class Index:
                 "Check the name, or run `probestore analyse` for it."
             ) from None
 
-    def resolve_question(self, task: Any, where: Where) -> tuple[Declaration, dict[str, Any]]:
+    def resolve_query(self, task: Any, where: Where) -> tuple[Declaration, dict[str, Any]]:
         """Return the declaration of the task that a query means, and the query's conditions.
 
         `task` is a task's name, an analysis, or the name of a label column that was probed. An analysis's settings,
@@ -290,7 +290,7 @@ class Index:
         if declaration:
             declared = {dimension.name: dimension for dimension in declaration.dimensions}
         for column, condition in where.items():
-            names = wanted_values(column, condition)
+            names = accepted_values(column, condition)
             if not names:
                 continue
             dimension = declared.get(column) or Dimension(column)
@@ -318,7 +318,7 @@ class Index:
                     matching.add((corpus, self.resolve(kind, name, values)))
         if matching:
             return matching
-        error = UnknownNameError.among(kind, name, all_values)
+        error = UnknownNameError.with_choices(kind, name, all_values)
         if kind == "pooling":
             raise UnknownNameError(f"{error} `probestore extract --pooling` stores another.")
         raise error
@@ -342,16 +342,16 @@ class Index:
         """Return the results whose slots meet `where`, and the conditions that are about other columns."""
         dimensions = {dimension.name for dimension in declaration.dimensions if dimension.absent}
         for entry in entries:
-            dimensions.update(entry.place)
-        where = respelt(where, dimensions)
+            dimensions.update(entry.key_columns)
+        where = match_keyword_names(where, dimensions)
         slot_conditions = {name: condition for name, condition in where.items() if name in dimensions}
         row_conditions = {name: condition for name, condition in where.items() if name not in dimensions}
-        return self.narrow(entries, lambda entry: entry.place, slot_conditions, declaration), row_conditions
+        return self.narrow(entries, lambda entry: entry.key_columns, slot_conditions, declaration), row_conditions
 
     def filter(self, rows: pd.DataFrame, where: Mapping[str, Any], declaration: Declaration) -> pd.DataFrame:
         """Return the rows of a table that meet every condition, with names resolved as `narrow` resolves them."""
-        for name, condition in respelt(where, rows.columns).items():
-            if not wanted_values(name, condition):
+        for name, condition in match_keyword_names(where, rows.columns).items():
+            if not accepted_values(name, condition):
                 continue
             column = self.resolve("column", name, list(rows))
             columns = [column]
@@ -381,7 +381,7 @@ def _keep_train_sizes(entries: list[StoredResult], sizes: Sequence[int | str]) -
         stored_sizes |= _train_sizes(entry)
     for size in sizes:
         if size not in stored_sizes:
-            raise UnknownNameError.among("size of train", size, parse_sizes(list(stored_sizes)))
+            raise UnknownNameError.with_choices("size of train", size, parse_sizes(list(stored_sizes)))
     return [entry for entry in entries if not _train_sizes(entry).isdisjoint(sizes)]
 
 

@@ -28,11 +28,11 @@ from probestore.store.locks import lock
 AS_WRITTEN = "as_written"
 _TEXT_COLUMNS = ("sentence", "text", AS_WRITTEN)  # The columns that the text hash covers.
 # The columns that hold no labels. In every other column, "" marks an unlabelled item.
-STRUCTURE = ("sentence", "id", "text", AS_WRITTEN)
+NON_LABEL_COLUMNS = ("sentence", "id", "text", AS_WRITTEN)
 # A column of one of these names says which document an item is from.
 _DOCUMENT_COLUMNS = ("document", "document_id", "doc_id", "docid", "doc", "article_id")
 # Names that the store and its queries use for columns and coordinates of their own.
-_RESERVED = {*STRUCTURE, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
+_RESERVED = {*NON_LABEL_COLUMNS, "word", "layer", "dim", "row", "empty", "corpus", "language", "split"}
 _FILE_NAME = re.compile(
     r"(?P<split>train|dev|test)\.(?P<unit>word|sentence)\.(?P<text_hash>[0-9a-f]{16})"
     r"(?P<earlier>\.earlier-[0-9a-f]{16})?\.parquet"
@@ -49,7 +49,7 @@ class SplitName:
 
 
 @dataclass(frozen=True)
-class About:
+class TableMetadata:
     """The metadata that is stored with a table of items. The names of the fields are part of the format."""
 
     fingerprints: dict[str, str] = field(default_factory=dict)  # By column, for each column of labels or ids.
@@ -66,7 +66,7 @@ class About:
         candidates = [column, *self.label_columns.get(column, [])]
         return [name for name in candidates if name in self.fingerprints]
 
-    def conflicts(self, other: "About") -> list[str]:
+    def conflicts(self, other: "TableMetadata") -> list[str]:
         """List the columns that both tables have, but with different values."""
         columns = []
         for column, fingerprint in self.fingerprints.items():
@@ -99,7 +99,7 @@ class Items:
         """
         file, record = checksums.open_table(self.path(root))
         frame = file.read(use_threads=False).to_pandas()
-        metadata = About(**record)
+        metadata = TableMetadata(**record)
         if not set(expected) <= set(metadata.fingerprints.values()):
             raise ProbestoreError(f"The labels of {self.corpus} {self.language} changed meanwhile. Repeat the command.")
         added_columns = {}
@@ -117,7 +117,7 @@ class Items:
         file, _ = checksums.open_table(self.path(root))
         return file.read([name for name in names if name], use_threads=False).to_pandas()
 
-    def about(self, root: Path) -> About:
+    def read_metadata(self, root: Path) -> TableMetadata:
         """Read the table's metadata. Raise `DamageError` if the table is missing or damaged."""
         return read_metadata(self.path(root))
 
@@ -129,7 +129,7 @@ class Items:
         """Return the fingerprint of each column of labels or ids in `frame`."""
         return {name: self.fingerprint(frame, name) for name in frame if name not in _TEXT_COLUMNS}
 
-    def read_all_metadata(self, root: Path) -> Iterator[About]:
+    def read_all_metadata(self, root: Path) -> Iterator[TableMetadata]:
         """Yield the metadata of this table, and of the files that keep its earlier labels. Skip damaged files."""
         path = self.path(root)
         for table in tables_in(path.parent):
@@ -157,8 +157,8 @@ class Items:
         with lock_table(root, path):
             stored = None
             with suppress(DamageError):
-                stored = self.about(root)
-            old = stored or About()
+                stored = self.read_metadata(root)
+            old = stored or TableMetadata()
             new = replace(
                 old,
                 fingerprints=old.fingerprints | fingerprints,
@@ -193,7 +193,7 @@ def _merge_label_columns(stored: Mapping[str, list[str]], added: Mapping[str, li
     return merged
 
 
-def _earlier_path(path: Path, metadata: About) -> Path:
+def _earlier_path(path: Path, metadata: TableMetadata) -> Path:
     """Return where the table at `path` is kept once the labels that `metadata` describes have been replaced."""
     return path.with_suffix(f".earlier-{digest(metadata.fingerprints)}.parquet")
 
@@ -219,7 +219,7 @@ class TableFile:
         return set()
 
 
-def label_name(name: str) -> str:
+def stored_label_name(name: str) -> str:
     """Return the name that a column of labels is stored under: a reserved name such as "word" gets a suffix."""
     return f"{name}_label" if name.lower() in _RESERVED else name
 
@@ -248,9 +248,9 @@ def all_tables(root: Path) -> list[TableFile]:
     return tables
 
 
-def read_metadata(path: Path) -> About:
+def read_metadata(path: Path) -> TableMetadata:
     _, record = checksums.open_table(path)
-    return About(**record)
+    return TableMetadata(**record)
 
 
 def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
@@ -285,7 +285,7 @@ def text_hash(frame: pd.DataFrame) -> str:
     return digest_frame(frame[columns])
 
 
-def document_column(columns: Iterable[str]) -> str | None:
+def find_document_column(columns: Iterable[str]) -> str | None:
     """Return the column that says which document an item is from, if there is one."""
     return find_column(columns, *_DOCUMENT_COLUMNS)
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.store import files
 
 FORMAT = 3
@@ -42,7 +42,7 @@ def is_store(root: Path) -> bool:
         return True
     if names:
         raise ProbestoreError(
-            f"{root} is not a store and holds other things ({listing(sorted(names), 3)}). "
+            f"{root} is not a store and holds other things ({join_names(sorted(names), 3)}). "
             "Give --store a new or empty folder."
         )
     return False

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from probestore.common.errors import UnknownNameError
-from probestore.common.spellings import as_list, parse_layers, respelt
+from probestore.common.spellings import as_list, match_keyword_names, parse_layers
 from probestore.declarations.declaration import Declaration
 
 Where = Mapping[str, Any]  # A query's conditions: one value or several by column, such as {"language": "eng"}.
@@ -27,7 +27,7 @@ class Lookup:
         `kind` says what is named, such as "model" or "language".
         """
         if name not in present:
-            raise UnknownNameError.among(kind, name, present)
+            raise UnknownNameError.with_choices(kind, name, present)
         return name
 
     def members(self, repository: Any, name: str) -> list[str]:
@@ -43,12 +43,12 @@ class Lookup:
         return {}
 
 
-def is_named(where: Where, column: str) -> bool:
+def has_condition(where: Where, column: str) -> bool:
     """Return whether a query has a condition on a column, whose name it may give in the singular or the plural."""
-    return bool(as_list(respelt(where, [column]).get(column)))
+    return bool(as_list(match_keyword_names(where, [column]).get(column)))
 
 
-def wanted_values(column: str, condition: Any) -> list[Any]:
+def accepted_values(column: str, condition: Any) -> list[Any]:
     """List the values that a condition on `column` accepts. An empty list means that it accepts all."""
     if column == "layer":
         return parse_layers(condition) or []

@@ -20,7 +20,7 @@ IN_MEMORY = "(in memory)"  # Stands for the path of data or of a model that was 
 HIDDEN = "(folder {})"
 
 
-def is_baselines_name(name: str) -> bool:
+def is_baseline_name(name: str) -> bool:
     """Return whether a model of this name could displace a baseline's vectors, also on a disk that ignores case."""
     return name.casefold().startswith("untrained-")
 
@@ -158,11 +158,6 @@ class Weights:
             return _SERVICE_KIND
         return _CHECKPOINT_KIND
 
-    @property
-    def is_service(self) -> bool:
-        """Whether it is a model behind an API."""
-        return self.kind is _SERVICE_KIND
-
     def was_overwritten_by(self, other: "Weights") -> bool:
         """Return whether `other` was read from the same folder as this version, but from different files."""
         is_folder = self.folder not in ("", IN_MEMORY) and not is_hidden(self.folder)
@@ -183,7 +178,7 @@ class Weights:
         return cls(**{**record, "lineage": lineage})
 
     @classmethod
-    def of(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
+    def from_identity(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
         """Build a version from a group's `identity`, or from the settings of a result that a model produced.
 
         `source` is the hub id to use if `identity` has none.
@@ -258,10 +253,6 @@ class Provenance:
     def kind(self) -> SourceKind:
         """Whether a checkpoint, a service or an import gave the vectors, with the behaviour that follows."""
         return self.model_info.kind
-
-    @property
-    def is_imported(self) -> bool:
-        return self.kind is _IMPORTED_KIND
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Provenance":

@@ -8,13 +8,13 @@ from probestore.store.activation import Update
 from probestore.store.changes import Change
 from probestore.store.items import (
     AS_WRITTEN,
-    STRUCTURE,
-    About,
+    NON_LABEL_COLUMNS,
     Items,
-    document_column,
+    TableMetadata,
     documents_by_sentence,
-    label_name,
+    find_document_column,
     sentence_texts,
+    stored_label_name,
     text_hash,
     word_types,
 )
@@ -28,11 +28,11 @@ from probestore.store.provenance import (
     Provenance,
     Training,
     Weights,
-    is_baselines_name,
+    is_baseline_name,
     is_hidden,
 )
 from probestore.store.results.notes import LossNotes, Notes, SampleNotes, TaggerNotes
-from probestore.store.results.result import DIMENSIONS, OWN_SETTINGS, SAMPLED, SCORES, Part, Result, StoredResult
+from probestore.store.results.result import ANALYSIS_SETTINGS, DIMENSIONS, SAMPLED, SCORES, Part, Result, StoredResult
 from probestore.store.results.slots import Slot
 from probestore.store.study_records import StudyRecord
 from probestore.store.vectors.groups import (
@@ -57,12 +57,12 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "shared_layers",
     # Text and labels.
     "Items",  # Identifies the table of a split's words or sentences, with their labels.
-    "About",  # That table's metadata.
-    "STRUCTURE",  # The columns of that table that hold no labels.
+    "TableMetadata",  # That table's metadata.
+    "NON_LABEL_COLUMNS",  # The columns of that table that hold no labels.
     "AS_WRITTEN",  # The column that keeps the original spacing of words.
-    "document_column",
+    "find_document_column",
     "documents_by_sentence",
-    "label_name",
+    "stored_label_name",
     "sentence_texts",
     "text_hash",
     "word_types",
@@ -73,7 +73,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "Part",  # One kind of an analysis's results, such as its scores.
     "SCORES",  # The name of the part for scores.
     "SAMPLED",  # The name of the part for scores from a sample of train.
-    "OWN_SETTINGS",  # The key, in a result's settings, of its analysis's settings.
+    "ANALYSIS_SETTINGS",  # The key, in a result's settings, of its analysis's settings.
     "DIMENSIONS",  # The key, in a result's settings, of the names of its analysis's dimensions.
     "Notes",  # The small facts that a result records beside its tables.
     "TaggerNotes",  # The notes of fine-tuning.
@@ -90,7 +90,7 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "BILSTM_NAME",  # The model name of the untrained BiLSTM baseline.
     "IMPORTED",  # Stands for the revision and architecture of imported vectors.
     "IN_MEMORY",  # Stands for the path of a model or data that was given as a Python object.
-    "is_baselines_name",
+    "is_baseline_name",
     "is_hidden",
     # Versions. Work under a version that is not current is "set aside": kept on disk, but not shown.
     "Versions",  # The versions of each model, text and import, the current one first.

@@ -61,7 +61,7 @@ class Repository(Index):
     changes the store inside `with repository.writing(…)`.
     """
 
-    def at(self, path: Path) -> Self:
+    def with_path(self, path: Path) -> Self:
         """Return the store in another folder, which resolves names in the same way."""
         return type(self)(path, self.lookup)
 
@@ -81,7 +81,7 @@ class Repository(Index):
 
     def every_group(self) -> list[Group]:
         """List all groups, oldest first, including those that are set aside or unfinished."""
-        return groups.begun(self.path)
+        return groups.read_all_groups(self.path)
 
     def every_version_of(self, key: GroupKey, unfinished: bool = False) -> list[Group]:
         """List the finished groups of one key, shown or not. With `unfinished`, add those that are being written."""
@@ -108,7 +108,7 @@ class Repository(Index):
         """List a task's undamaged results of one part, set aside or not."""
         return self.snapshot.stored(task, part, skip_damaged=True)
 
-    def whole_results(self, task: str, part: str = SCORES) -> list[StoredResult]:
+    def intact_results(self, task: str, part: str = SCORES) -> list[StoredResult]:
         """List the shown results for planning work. Unlike `results`, print nothing and skip any that are damaged."""
         snapshot = self.snapshot
         return snapshot.shown(snapshot.stored(task, part, skip_damaged=True))
@@ -124,13 +124,13 @@ class Repository(Index):
                 return legacy_slot
         return slot
 
-    def tests_of(self, results: Iterable[StoredResult]) -> set[Items]:
+    def find_test_tables(self, results: Iterable[StoredResult]) -> set[Items]:
         """Find the tables of text and labels that a model's own output, as from fine-tuning, was scored on."""
         return result_folders.find_test_tables(self.path, results)
 
     # What commands have recorded.
 
-    def own_tasks(self) -> dict[str, dict[str, Any]]:
+    def user_tasks_by_name(self) -> dict[str, dict[str, Any]]:
         """Return the probing tasks that users' studies declared, by name, as `[task.NAME]` tables."""
         return user_tasks.read_with_legacy(self.path)
 
@@ -138,11 +138,11 @@ class Repository(Index):
         """Return the display name of each model that a study gave one."""
         return model_labels.read(self.path)
 
-    def settings_behind(self, group: Group) -> dict[str, Any]:
+    def read_extraction_settings(self, group: Group) -> dict[str, Any]:
         """Return the settings that made a group's vectors. They are empty if none were recorded."""
         return extraction_settings.read_current_settings(self.path, self.versions, group)
 
-    def name_for_settings(self, model: str, corpus: str, settings: Mapping[str, Any]) -> str:
+    def settings_file_name(self, model: str, corpus: str, settings: Mapping[str, Any]) -> str:
         """Return the file name under which `Writer.record_settings` should keep an extraction's settings."""
         return extraction_settings.file_name(model, corpus, settings)
 
@@ -152,11 +152,11 @@ class Repository(Index):
 
     # Where data and models are. The store records no absolute path: see `locations.py`.
 
-    def portable(self, source: str) -> str:
+    def record_source(self, source: str) -> str:
         """Return an absolute path as the store records it, and any other source, such as a hub id, as it is."""
         return locations.record_source(self.path, source)
 
-    def located(self, recorded: str) -> str:
+    def locate_source(self, recorded: str) -> str:
         """Return a recorded path as an absolute one, a hidden one as "", and any other source as it is."""
         return locations.locate_source(self.path, recorded)
 
@@ -164,7 +164,7 @@ class Repository(Index):
         """Return the path on this machine that a recorded location means, or None if it is not a path."""
         return locations.folder_of(self.path, recorded)
 
-    def with_paths_from(self, folder: Path, settings: dict[str, Any], otherwise: str) -> dict[str, Any]:
+    def relocate_paths(self, folder: Path, settings: dict[str, Any], otherwise: str) -> dict[str, Any]:
         """Return recorded settings with their paths as seen from `folder`, for a study file that is written there.
 
         A path that would tell a reader too much about the user's folders is replaced by the text `otherwise`.
@@ -175,13 +175,13 @@ class Repository(Index):
 
         return locations.map_paths(settings, convert)
 
-    def other_origin(self, tables: Collection[Items], source: str) -> str:
+    def find_other_origin(self, tables: Collection[Items], source: str) -> str:
         """Return where one language's tables came from, if that is known not to be `source`. Otherwise ""."""
-        return data_origin.find_other_origin(self.path, tables, self.portable(source))
+        return data_origin.find_other_origin(self.path, tables, self.record_source(source))
 
     # Writing.
 
-    def lack_of_space(self, size: int) -> str:
+    def describe_space_shortage(self, size: int) -> str:
         """Return a sentence that says that the disk has no room for `size` bytes, or "" if it has."""
         free = files.free_space(self.path)
         if size <= free:
@@ -200,7 +200,7 @@ class Repository(Index):
                 "`probestore copy --to FOLDER` fills one from a store."
             )
 
-    def changes(self, update: Update) -> list[Change]:
+    def find_changes(self, update: Update) -> list[Change]:
         """List what an update would set aside, without writing anything."""
         return changes.find_changes(update, self.snapshot)
 
@@ -229,7 +229,7 @@ class Repository(Index):
         """
         update = update or Update()
         if announce:
-            self.announce(self.changes(update))
+            self.announce(self.find_changes(update))
         store_writer = Writer(self, update)
         with ExitStack() as stack:
             if vectors:
@@ -286,7 +286,7 @@ class Writer:
         user_tasks.remember(self._root, update.tasks)
         if update.has_versions:
             with versions.editing(self._root) as stored_versions:
-                activation.activate_versions(update, stored_versions, self._repository.now().snapshot)
+                activation.activate_versions(update, stored_versions, self._repository.freeze().snapshot)
         activation.write_tables(self._root, update)
         self._has_activated = True
 
@@ -294,7 +294,9 @@ class Writer:
         """Keep the groups of the update's imports hidden as they are written, until `activate_names` shows them all."""
         self.prepare()
         with versions.editing(self._root) as stored_versions:
-            activation.register_stored_imports(self._update.imports, stored_versions, self._repository.now().snapshot)
+            activation.register_stored_imports(
+                self._update.imports, stored_versions, self._repository.freeze().snapshot
+            )
 
     def write(self, result: Result, tables: Mapping[str, pd.DataFrame], notes: Notes | None = None) -> None:
         """Store one result with its tables, after activating the update's names."""

@@ -109,7 +109,7 @@ def find(repository: Repository) -> SetAside:
     snapshot = repository.snapshot
     root = repository.path
     # Read the results before the groups. A result is written after its inputs, so then no input is missed.
-    stored_results = result_folders.readable(root)
+    stored_results = result_folders.read_undamaged(root)
     hidden_groups = _find_groups(snapshot)
     group_reasons = {group.fingerprint: _reason_for_group(snapshot, group) for group in hidden_groups}
     hidden_results, reasons = _find_results(snapshot, stored_results, group_reasons)
@@ -133,7 +133,7 @@ def _find_groups(snapshot: Snapshot) -> list[Group]:
         if not snapshot.shows(group) and group.fingerprint not in snapshot.undecided:
             hidden.append(group)
     hidden = shared_baselines.add_unshared_baselines(hidden, published)
-    for group in groups.begun(snapshot.root):
+    for group in groups.read_all_groups(snapshot.root):
         if not group.published and (group.is_outdated or not snapshot.versions.is_current_group(group)):
             hidden.append(group)
     return hidden
@@ -208,7 +208,7 @@ def _find_damaged_groups(snapshot: Snapshot) -> set[str]:
 
 def _is_damaged(root: Path, table: Items) -> bool:
     try:
-        table.about(root)
+        table.read_metadata(root)
     except DamageError:
         return True
     return False

@@ -133,11 +133,11 @@ class Snapshot:
         """List every version that a model's name has stood for: the current one first, and then the most recent."""
         search = Search({"model": [model]})
         dated: list[tuple[float, Weights]] = []
-        for group in groups.begun(self.root, search):
+        for group in groups.read_all_groups(self.root, search):
             if group.model == model:
                 dated.append((group.published, group.weights))
         if model not in self.versions.models:
-            for entry in result_folders.readable(self.root, search):
+            for entry in result_folders.read_undamaged(self.root, search):
                 if entry.slot.model == model and entry.result.weights:
                     dated.append((entry.written, entry.result.weights))
         dated.sort(key=lambda pair: pair[0], reverse=True)
@@ -205,7 +205,7 @@ class Snapshot:
         if not entry.result.fingerprints and not self._has_current_dependencies(entry):
             warnings.append(SOURCE_SET_ASIDE.of())
         lineage = self.versions.lineage(model)
-        return replace(entry, cautions=tuple(warnings), lineage=lineage, is_of_decoder=model in self._decoder_models)
+        return replace(entry, warnings=tuple(warnings), lineage=lineage, is_of_decoder=model in self._decoder_models)
 
     def _has_current_dependencies(self, entry: StoredResult) -> bool:
         """Return whether every result that this one was computed from is still stored, and is current."""

@@ -34,7 +34,7 @@ class StudyRecord:
     # Why no study file can make these results again, if none can. The models, corpora and settings are then empty.
     obstacle: str = ""
 
-    def narrowed(self, results: Iterable[StoredResult]) -> "StudyRecord":
+    def restrict_to(self, results: Iterable[StoredResult]) -> "StudyRecord":
         """Return this record with only the results that are among `results`, and only their models and tasks."""
         addresses = set(self.results)
         shared_results = [entry.result for entry in results if entry.result.address in addresses]

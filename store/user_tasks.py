@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import warn
 from probestore.store import checksums, files, legacy
 from probestore.store.locks import lock
@@ -41,7 +41,7 @@ def remember(root: Path, tasks: Mapping[str, dict[str, Any]], is_analysed: bool 
     changed = [name for name in tasks if name in stored and stored[name] != tasks[name]]
     if changed and not is_analysed:
         warn(
-            f"The store's task {listing(changed)} was declared otherwise. Its results are marked until they are "
+            f"The store's task {join_names(changed)} was declared otherwise. Its results are marked until they are "
             "analysed again, which sets them aside. To keep both in use, give the task another name."
         )
     with lock(root, FILE):

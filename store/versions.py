@@ -17,7 +17,7 @@ from probestore.store import checksums, files
 from probestore.store.items import SplitName
 from probestore.store.locks import lock
 from probestore.store.provenance import Lineage, Weights
-from probestore.store.results.result import DIMENSIONS, OWN_SETTINGS, StoredResult
+from probestore.store.results.result import ANALYSIS_SETTINGS, DIMENSIONS, StoredResult
 from probestore.store.vectors.groups import Group, ImportName
 
 FILE = "probestore-holders.json"
@@ -307,7 +307,7 @@ def _covers(wide: StoredResult, narrow: StoredResult) -> bool:
 def _describe_method(stored: StoredResult) -> list[object]:
     """Return a value that is equal for results that were computed in the same way, but for their seeds."""
     settings = stored.result.settings
-    analysis_settings = {name: value for name, value in settings.get(OWN_SETTINGS, {}).items() if name != "seeds"}
+    analysis_settings = {name: value for name, value in settings.get(ANALYSIS_SETTINGS, {}).items() if name != "seeds"}
     other_settings = [settings.get(name) for name in ("task", "training", "further", "best")]
     return [stored.result.version, stored.notes.recipe, analysis_settings, other_settings]
 

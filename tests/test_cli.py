@@ -32,6 +32,7 @@ def test_analyse_prints_a_table_and_neither_it_nor_its_workers_import_torch(stor
     assert not imported(finished) & {"torch", "transformers"}
 
 
+@pytest.mark.slow
 def test_a_mistake_is_one_message_with_no_traceback():
     finished = command("results", "--task", "pos")
     assert (finished.returncode, finished.stdout) == (1, "")
@@ -65,6 +66,7 @@ def test_run_does_what_the_study_in_this_folder_says(tiny, tmp_path, scheduler):
     assert "0-2" in invoke("info")
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_and_one_top_level_name(tmp_path):
     ignored = ("tests", "benchmarks", "docs", "notebooks", "build", "features", "checkpoints")
     files = [
@@ -102,6 +104,7 @@ main()
     assert finished.stdout.split()[-1] == frozen
 
 
+@pytest.mark.slow
 def test_redirected_output_is_utf_8_where_the_system_s_encoding_is_not(tmp_path):
     plant_tags(tmp_path / "features", model="ሞዴል")
     finished = command("info", "--format", "csv", env=os.environ | {"PYTHONIOENCODING": "cp1252"}, encoding="utf-8")

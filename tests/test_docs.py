@@ -39,6 +39,7 @@ def test_a_store_opens_without_probestore(store):
     assert names["hidden_states"].sizes["word"] == len(names["table"]) > 0
 
 
+@pytest.mark.slow
 def test_the_calls_for_notebooks_run(tiny, monkeypatch):
     monkeypatch.setattr(api, "analyse", partial(api.analyse, seeds=1, **QUICK))
     frame = frames.words()
@@ -51,6 +52,7 @@ def test_the_calls_for_notebooks_run(tiny, monkeypatch):
     assert set(found["probe"].predict(found["vectors"])) <= set(frames.TAGS) and found["vectors"].sizes["word"] == 3
 
 
+@pytest.mark.slow
 def test_the_tutorials_figures_are_drawn():
     for model, noise in {"first": 1, "last": 0.5}.items():
         plant_layers(Path("features"), [2, noise], model)
@@ -61,6 +63,7 @@ def test_the_tutorials_figures_are_drawn():
         assert Path(f"{picture}.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_site_builds_with_no_broken_link_and_its_reference_has_every_public_name(tmp_path):
     line = [sys.executable, "-m", "mkdocs", "build", "--config-file", REPOSITORY / "mkdocs.yml", "--site-dir", tmp_path]
     built = subprocess.run(line, capture_output=True, text=True)

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from probestore import ProbestoreError
 from probestore.analysis.methods.identification import load_identifier
-from probestore.common.text_columns import as_text, commonest_first, text_array
+from probestore.common.text_columns import as_text, count_commonest_first, text_array
 
 
 @pytest.mark.parametrize("file", ["constraints.txt", "constraints-colab.txt"])
@@ -37,4 +37,4 @@ def test_what_is_missing_is_not_spelt_out():
 
 def test_equal_counts_keep_the_order_in_which_they_came():
     names = [str(number) for number in range(100)]
-    assert commonest_first(pd.Series(names + names[::2])).index.tolist() == names[::2] + names[1::2]
+    assert count_commonest_first(pd.Series(names + names[::2])).index.tolist() == names[::2] + names[1::2]

@@ -29,6 +29,7 @@ def root(tmp_path):
     return unpack(FORMAT_1, tmp_path)
 
 
+@pytest.mark.slow
 def test_the_main_names_load_only_when_used():
     script = (
         "import sys, probestore; assert 'pandas' not in sys.modules;"
@@ -57,6 +58,7 @@ def test_type_checkers_know_each_keyword_that_help_shows(name):
     assert set() < set(keywords_of(name.replace("_", "-"))) <= set(groups.__annotations__)
 
 
+@pytest.mark.slow
 def test_a_setting_that_does_not_apply_is_named(root, capsys):
     api.analyse(task="pos", seed=7, learning_rate=1.0, pivot="swa", workers=0)
     assert "do not apply to analyse, and have no effect: seed, learning_rate, pivot." in capsys.readouterr().err
@@ -68,6 +70,7 @@ def test_a_setting_that_does_not_apply_is_named(root, capsys):
         api.analyse(pivto="swa")
 
 
+@pytest.mark.slow
 def test_analyse_returns_what_it_was_asked_for(root):
     best = api.analyse(tasks=["pos", "language"], models=["two"], languages=["swa", "eng"], layers=[0], workers=0)
     assert {(*rows["model"].unique(), *rows["layer"].unique()) for rows in best.values()} == {("two", 0)}
@@ -86,6 +89,7 @@ def test_the_best_layer_is_chosen_among_those_named(root):
     assert set(probestore.open_store().table("language", "confusion", best=True, layer=0)["layer"]) == {0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given",
     [
@@ -124,12 +128,14 @@ def test_one_name_in_both_numbers_and_other_mistakes_are_refused(root):
             call()
 
 
+@pytest.mark.slow
 def test_no_umap_layers_means_none(root):
     before = cell_stamps(root, "language/umap")
     api.analyse(probestore.Study(task="language", seeds=2), umap_layers=[], workers=0)
     assert cell_stamps(root, "language/umap") == before
 
 
+@pytest.mark.slow
 def test_a_study_object_is_a_study_file(root):
     study = probestore.Study(tasks="tag", model="one", pooling="first", seeds=2, task={"tag": {"column": "pos"}})
     pd.testing.assert_frame_equal(
@@ -139,12 +145,14 @@ def test_a_study_object_is_a_study_file(root):
         probestore.Study(seeds=0)
 
 
+@pytest.mark.slow
 def test_every_table_that_is_listed_can_be_read(root):
     store = probestore.open_store()
     assert all(len(store.table(task, name).columns) for task in store.tasks() for name in store.tables(task))
     assert "ngrams" in store.tables("language")
 
 
+@pytest.mark.slow
 def test_compare_takes_every_layer_that_is_named_and_a_repeated_flag_is_pointed_out(root, caplog):
     asked = ["compare", "--task", "pos", "--model", "one", "--model", "two", "--format", "csv"]
     both, first, second = (
@@ -169,7 +177,7 @@ def test_messages_go_through_logging_once_and_can_be_quieted(tmp_path, capsys, c
         api.analyse(seeds=1)
     finally:
         logging.root.removeHandler(handler)
-    assert capsys.readouterr().err == "Every cell is in the store already.\n"
+    assert capsys.readouterr().err == "Every result is in the store already.\n"
 
 
 @pytest.mark.parametrize("bars", [False, True])

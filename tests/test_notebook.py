@@ -150,7 +150,7 @@ def test_run_all_carries_on_after_a_disconnect_and_shows_the_report(folder, tiny
     assert "Extracting bert\n" in printed(outputs["extract"])
     assert "\x1b" not in printed(outputs["extract"] + outputs["analyse"])
     assert "9.zip was cut short" in printed(outputs["again"])
-    assert "Every cell is in the store already." in printed(outputs["again"])
+    assert "Every result is in the store already." in printed(outputs["again"])
 
     assert {path.name for path in folder.iterdir()} == {
         "probestore.zip", "features", "results", "report.html", "report.zip",

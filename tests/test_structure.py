@@ -1,8 +1,14 @@
 """What keeps a new analysis to one file."""
 
 import ast
+import sys
+import tomllib
+from collections import Counter
+from importlib.metadata import packages_distributions
 
 from made import REPOSITORY
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from probestore.core.settings import registry
 
@@ -30,6 +36,29 @@ def test_an_analysis_that_analyse_runs_is_named_in_its_own_file_alone():
     paths = source_files()
     for name in ("retrieval", "transfer", "mdl"):
         assert [path.name for path in paths if name in texts_in(path)] == [f"{name}.py"]
+
+
+def test_no_two_source_files_share_a_name_and_only_entry_points_are_at_the_root():
+    names = Counter(path.name for path in source_files() if path.name != "__init__.py")
+    assert [name for name, count in names.items() if count > 1] == []
+    assert {path.name for path in REPOSITORY.glob("*.py")} == {"__init__.py", "cli.py"}
+
+
+def test_the_source_imports_every_dependency_and_nothing_else():
+    modules = set()
+    for path in source_files():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                modules |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                modules.add(node.module.partition(".")[0])
+    modules -= {*sys.stdlib_module_names, "probestore", "geezswitch", "distributed"}  # The last two come as extras.
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
+    installed = packages_distributions()
+    providers = {module: set(map(canonicalize_name, installed[module])) for module in modules}
+    assert [module for module in modules if not providers[module] & declared] == []
+    assert declared - set().union(*providers.values()) == set()
 
 
 FILE_SYSTEM_CALLS = {

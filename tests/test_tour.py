@@ -41,7 +41,7 @@ def test_the_tour_runs_and_shows_its_progress_results_chart_and_report(tmp_path,
     assert "Read toy:" in printed("extract", "stdout") and "\x1b" not in printed("extract", "stdout")
     assert all(line.startswith("Warning: ") for line in printed("extract", "stderr").splitlines())
     (results,) = shown("analyse")
-    assert re.search(r"Analysing \d+ \w+ 100% \|", printed("analyse", "stdout")) and results.count("<table") == 3
+    assert re.search(r"Computing \d+ \w+ 100% \|", printed("analyse", "stdout")) and results.count("<table") == 3
     assert "p_holm" in shown("vectors")[-1]
     assert "R²" in shown("numbers")[-1] and "Ridge-" in shown("numbers")[-1]
     assert re.search(r"mgeni +NOUN\nmzuri +ADJ\natarudi +VERB", shown("probe", "text/plain")[-1])
@@ -50,4 +50,4 @@ def test_the_tour_runs_and_shows_its_progress_results_chart_and_report(tmp_path,
         r'<iframe sandbox="allow-scripts allow-downloads" [^<>]* srcdoc="[^"<>]*"></iframe>', shown("report")[-1]
     )
     assert "&lt;b&gt;$x$" in shown("checks")[-1] and not any("<b>$" in html for html in shown("checks"))
-    assert "Analysing" not in printed("checks", "stdout"), "quiet hides the bar"
+    assert "Computing" not in printed("checks", "stdout"), "quiet hides the bar"

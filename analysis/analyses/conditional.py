@@ -21,21 +21,21 @@ from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context
+from probestore.analysis.inputs import score_context
 from probestore.analysis.inputs.documents import Clusters
-from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold, by_place
+from probestore.analysis.inputs.probe_datasets import FOLD, Dataset, Trial, group_across_poolings, split_by_fold
 from probestore.analysis.methods.added_information import compute_bits_with_layer, compute_residuals, fit_baseline
 from probestore.analysis.methods.log_loss import Bits, ClassLoss, Loss, NumberLoss, Outputs
 from probestore.analysis.methods.training import Probe, require_probabilities
 from probestore.analysis.supervised import fit_warnings
-from probestore.analysis.supervised.choice import choose_probe, probe_identity
 from probestore.analysis.supervised.fits import MODEL_FITS, Fits, add_mixtures, score_dev_by_fold, select_rows
 from probestore.analysis.supervised.predicting import FitNotes, index_by_seed, join_trials
+from probestore.analysis.supervised.probe_choice import choose_probe, probe_identity
 from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import OfTask, WithFolds, WithSamples
 from probestore.analysis.supervised.trainer import Trainer
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.metrics import Estimate
@@ -163,7 +163,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
                 memory=6 * dataset.memory,  # Two layers, their centred and rotated copies, and the residuals.
             )
             fits = Fits.from_work({MODEL_FITS: add_layer, _BASELINE: fit_layer_0})
-            settings = fits.settings | {"training": context.training_identity(dataset.group)}
+            settings = fits.settings | {"training": score_context.training_identity(dataset.group)}
             result = self.scores_for(dataset).cell(
                 slot.at(layer=layer), dataset.inputs_of_scores, settings, fits.addresses
             )
@@ -186,15 +186,15 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
         score_tables = []
         estimates = {}
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             split_tables = select_rows(tables, "split", split)
-            estimates[split] = dataset.widened(_average_bits(split_tables, dataset.clusters(root, split)))
-            warnings = [*dataset.cautions(root, split, layers_in(results[0].slot)), *baseline_warnings]
+            estimates[split] = dataset.widen_for_folds(_average_bits(split_tables, dataset.clusters(root, split)))
+            warnings = [*dataset.warnings(root, split, layers_in(results[0].slot)), *baseline_warnings]
             warnings += _check_left_out(dataset, split_tables)
             score_tables.append(tabulate_split(to_rows(estimates[split]), split, warnings))
 
         notes = replace(self._make_notes(dataset, fits, root, tables), is_last_resort=baseline_is_partial)
-        yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.tables(estimates))
+        yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.as_tables(estimates))
 
     def _make_notes(self, dataset: Dataset, fits: Fits, root: Path, tables: Sequence[pd.DataFrame]) -> Notes:
         """Return the notes that are stored beside a layer's scores. `tables` has each seed's bits."""
@@ -221,7 +221,7 @@ def _choose_poolings(selection: Selection, datasets: Sequence[Dataset]) -> Itera
     if selection.study.poolings:
         yield from datasets
         return
-    for poolings in by_place(datasets).values():
+    for poolings in group_across_poolings(datasets).values():
         usable = [dataset for dataset in poolings if dataset.group.pooling == _WHOLE_POOLING and 0 in dataset.layers]
         if not usable:
             usable = [dataset for dataset in poolings if not _layer_0_is_partial(dataset)]
@@ -238,9 +238,9 @@ def _choose_poolings(selection: Selection, datasets: Sequence[Dataset]) -> Itera
 def _layer_0_is_partial(dataset: Dataset) -> bool:
     """Return whether layer 0 holds only one subword of many words or sentences. Any later layer would add the rest."""
     group = dataset.group
-    if group.pooling == _WHOLE_POOLING or group.provenance.is_imported:
+    if group.pooling == _WHOLE_POOLING or not group.provenance.kind.has_known_pooling:
         return False
-    split_rate, _ = token_figures(dataset.counts("test")).get("split_rate", (0, 0))
+    split_rate, _ = token_figures(dataset.tokenizer_counts("test")).get("split_rate", (0, 0))
     return group.unit == "sentence" or split_rate > _MAX_SPLIT_WORDS
 
 
@@ -268,12 +268,14 @@ def _fit_baselines(dataset: Dataset, probe: Probe, root: Path, results: Sequence
                 loss = _make_loss(trainer)
                 sentences = trainer.examples["train"].usable["sentence"].to_numpy()
                 outputs, fitted = fit_baseline(probe, seed, trainer.features, loss, sentences)
-                bits = {split: loss.bits(outputs, split) for split in SCORED}
+                bits = {split: loss.bits(outputs, split) for split in SCORED_SPLITS}
                 summary = {"epochs": fitted.epochs, "converged": fitted.converged}
                 notes = FitNotes(constant=trainer.scaler.constant, training=[summary])
                 by_trial.append((_tabulate_bits(trainer.trial, bits), notes))
                 for split, rows in outputs.items():
-                    output_tables.append(trainer.trial.marked(pd.DataFrame({"split": split, "outputs": list(rows)})))
+                    output_tables.append(
+                        trainer.trial.with_fold_column(pd.DataFrame({"split": split, "outputs": list(rows)}))
+                    )
             joined = join_trials(result_by_seed[seed], by_trial)
             yield replace(joined, tables={**joined.tables, _BASELINE_OUTPUTS: pd.concat(output_tables)})
 
@@ -284,7 +286,7 @@ def _add_layer(
     """Step 2: yield, for each seed, what each label costs with the layer. `baselines` are the results of step 1."""
     result_by_seed = index_by_seed(results)
     for sampled, seeds in dataset.for_seeds(result_by_seed):
-        stored_outputs = {seed: by_fold(baselines[seed].read(root, _BASELINE_OUTPUTS)) for seed in seeds}
+        stored_outputs = {seed: split_by_fold(baselines[seed].read(root, _BASELINE_OUTPUTS)) for seed in seeds}
         tables_by_seed: dict[int, list[pd.DataFrame]] = {seed: [] for seed in seeds}
         for trial in sampled.trials(root):
             layer_0 = Trainer(trial, 0, probe)  # The trainers here only load and scale their layers.
@@ -297,7 +299,7 @@ def _add_layer(
             for seed in seeds:
                 outputs = _stack_outputs(stored_outputs[seed][trial.fold])
                 if residuals is None:
-                    bits = {split: loss.bits(outputs, split) for split in SCORED}
+                    bits = {split: loss.bits(outputs, split) for split in SCORED_SPLITS}
                 else:
                     bits = compute_bits_with_layer(outputs, residuals, loss, dev_sentences)
                 tables_by_seed[seed].append(_tabulate_bits(trial, bits))
@@ -315,7 +317,7 @@ def _make_loss(trainer: Trainer) -> Loss:
     labels = {split: examples.usable["gold"].to_numpy() for split, examples in trainer.examples.items()}
     if trainer.task.metric.is_numeric:
         return NumberLoss(labels, trainer.probe)
-    for split in SCORED:
+    for split in SCORED_SPLITS:
         examples = trainer.examples[split]
         if not examples.usable["gold"].isin(labels["train"]).any():
             raise ProbestoreError(
@@ -328,8 +330,8 @@ def _make_loss(trainer: Trainer) -> Loss:
 def _tabulate_bits(trial: Trial, bits: Mapping[str, Bits]) -> pd.DataFrame:
     """Return a row for each example of dev and test that has a vector, with what its label costs."""
     columns = ["row", "sentence", "text", "gold"]
-    tables = [trial.examples[split].usable[columns].assign(split=split, bits=bits[split]) for split in SCORED]
-    return trial.marked(pd.concat(tables))
+    tables = [trial.examples[split].usable[columns].assign(split=split, bits=bits[split]) for split in SCORED_SPLITS]
+    return trial.with_fold_column(pd.concat(tables))
 
 
 def _average_bits(tables: Sequence[pd.DataFrame], clusters: Clusters) -> dict[str, Estimate]:
@@ -337,7 +339,7 @@ def _average_bits(tables: Sequence[pd.DataFrame], clusters: Clusters) -> dict[st
 
     Both columns are NaN for an item whose label is absent from train, and such items are left out.
     """
-    cluster_of_item = clusters.of(tables[0]["sentence"])
+    cluster_of_item = clusters.for_sentences(tables[0]["sentence"])
 
     def average(column: str) -> Estimate:
         bits = np.array([table[column] for table in tables])
@@ -354,5 +356,5 @@ def _check_left_out(dataset: Dataset, tables: Sequence[pd.DataFrame]) -> Iterato
     """Yield a warning if enough items to matter were left out, because train lacks their label."""
     items = pd.concat(tables)
     is_left_out = items["bits"].isna().to_numpy()
-    if dataset.task.metric.feels_missing(is_left_out, items["gold"]):
+    if dataset.task.metric.missing_labels_matter(is_left_out, items["gold"]):
         yield _LEFT_OUT.of(labels=sorted(items["gold"][is_left_out].unique()))

@@ -12,11 +12,12 @@ import pandas as pd
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.inputs.atlas import Atlas
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import warn
-from probestore.common.text_columns import commonest_first
+from probestore.common.text_columns import count_commonest_first
+from probestore.core.resources.country_codes import LETTERS_BY_NUMBER
 from probestore.core.resources.known_corpora import COVERAGE_CREDIT
-from probestore.core.resources.languages import branches
+from probestore.core.resources.language_codes import read_branches
 from probestore.core.resources.models import Model
 from probestore.core.settings.registry import Needs
 from probestore.declarations.declaration import Metric
@@ -47,7 +48,7 @@ class Coverage(Analysis):
     finding = None
     credit = COVERAGE_CREDIT
 
-    def cover(self, atlas: Atlas, models: Sequence[Model], repository: Repository | None) -> dict[str, pd.DataFrame]:
+    def tabulate(self, atlas: Atlas, models: Sequence[Model], repository: Repository | None) -> dict[str, pd.DataFrame]:
         """Return the tables of all the models, by name. With a `repository`, store them too, for an offline report."""
         tables_by_model = [_make_tables(atlas, model) for model in models]
         if repository is not None:
@@ -108,12 +109,12 @@ def _list_languages(atlas: Atlas, model: Model) -> pd.DataFrame:
     rows = []
     for coverage, codes in (("seen", model.languages), ("base-only", model.base_languages)):
         for code in codes:
-            rows.append({"model": model.name, "coverage": coverage, **atlas.place(code)})
+            rows.append({"model": model.name, "coverage": coverage, **atlas.look_up(code)})
     languages = pd.DataFrame(rows, columns=_COLUMNS).fillna("").astype("str")
     languages = languages.drop_duplicates("language", ignore_index=True)
     unplaced = languages.loc[languages["family"] == "", "language"]
     if len(unplaced):
-        warn(f"{model.name}: these could not be placed in Glottolog: {listing(unplaced, len(unplaced))}.")
+        warn(f"{model.name}: these could not be placed in Glottolog: {join_names(unplaced, len(unplaced))}.")
     return languages
 
 
@@ -123,15 +124,13 @@ def _count_languages(seen: pd.DataFrame) -> pd.DataFrame:
     seen = seen.assign(branch=full_branch.where(seen["branch"] != "", seen["family"]))
     rows = [{"label": "", "metric": "languages", "value": len(seen)}]
     for level in ("family", "branch", "region"):
-        for label, count in commonest_first(seen[level]).items():
+        for label, count in count_commonest_first(seen[level]).items():
             rows.append({"label": label or "Not placed", "metric": f"{level}_languages", "value": count})
     return pd.DataFrame(rows).assign(n=len(seen))
 
 
 def _count_by_country(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
     """Return a row for each country on the map: how many living languages it has, and how many the model saw."""
-    import pycountry
-
     # Both tables get a row for each language and country.
     living = atlas.living[["glottocode", "Macroarea"]].assign(country=atlas.living["countries"].str.split(";"))
     living = living.explode("country").astype("str")
@@ -141,8 +140,7 @@ def _count_by_country(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for shape in json.loads(atlas.shapes)["objects"]["countries"]["geometries"]:
         name = shape["properties"]["name"]
-        country = pycountry.countries.get(numeric=shape.get("id", ""))
-        code = country.alpha_2 if country else _UNNUMBERED_COUNTRIES.get(name)
+        code = LETTERS_BY_NUMBER.get(shape.get("id", "")) or _UNNUMBERED_COUNTRIES.get(name)
         spoken_here = living[living["country"] == code]
         covered_here = covered[covered["country"] == code]
         # Glottolog can list a standard variety for a country where it does not list the parent language.
@@ -161,7 +159,7 @@ def _list_family_members(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
     """
     covered = seen[seen["family"] != ""]
     # Those with no note come first, so that a language is not shown under the name of its dialect.
-    well_known = pd.DataFrame([atlas.place(code) for code in branches()]).sort_values("note", kind="stable")
+    well_known = pd.DataFrame([atlas.look_up(code) for code in read_branches()]).sort_values("note", kind="stable")
     is_relative = well_known["family"].isin(covered["family"])
     is_covered = well_known["glottocode"].isin(covered["glottocode"])
     relatives = well_known[is_relative & ~is_covered].drop_duplicates("glottocode")

@@ -23,7 +23,7 @@ from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.supervised.fits import select_rows
 from probestore.analysis.supervised.score_rows import tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import Seeded
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.metrics import Estimate
@@ -121,7 +121,7 @@ class Erasure(Seeded):
         planned = []
         for seed_losses in losses_by_layer.values():
             first = seed_losses[0]
-            clusters = Clusters.of_test(root, first.stored(root))
+            clusters = Clusters.read_for_test(root, first.read_stored(root))
             inputs = [result.address for result in seed_losses]
             scores = self.cell(first.slot.without("seed"), inputs, first.settings, clusters.fingerprint)
             planned.append(Work((scores,), partial(self._score, seed_losses, clusters)))
@@ -131,19 +131,19 @@ class Erasure(Seeded):
         self, losses: Sequence[Result], test_clusters: Clusters, root: Path, results: Sequence[Result]
     ) -> Iterator[Output]:
         """Yield one layer's scores on dev and test, from each seed's stored losses."""
-        loss_notes = losses[0].stored(root).notes_as(LossNotes)
+        loss_notes = losses[0].read_stored(root).notes_as(LossNotes)
         tables_by_seed = [result.read(root) for result in losses]
         score_tables = []
         estimates = {}
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             clusters = test_clusters if split == "test" else Clusters()
-            tables = [clusters.marked(table) for table in select_rows(tables_by_seed, "split", split)]
-            n_clusters = int(clusters.of(np.arange(loss_notes.sentences[split])).max()) + 1
+            tables = [clusters.with_cluster_column(table) for table in select_rows(tables_by_seed, "split", split)]
+            n_clusters = int(clusters.for_sentences(np.arange(loss_notes.sentences[split])).max()) + 1
             estimates[split] = _average_losses(tables, n_clusters)
             rows = to_rows(estimates[split])
             for label, effect in _measure_label_effects(tables, n_clusters).items():
                 rows.append(effect.row("label_effect", label=label))
-            warnings = [*score_warnings.decode(loss_notes.warnings[split]), *clusters.cautions]
+            warnings = [*score_warnings.decode(loss_notes.warnings[split]), *clusters.warnings]
             warnings += _check_losses(loss_notes, estimates[split])
             score_tables.append(tabulate_split(rows, split, warnings))
 
@@ -161,10 +161,10 @@ class Erasure(Seeded):
                 "vocabulary": loss_notes.vocabulary,
             },
         )
-        yield self.output(results[0], scores, notes, **resamples.tables(estimates))
+        yield self.output(results[0], scores, notes, **resamples.as_tables(estimates))
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
-        notes = entry.sources(entry.root)[0].notes_as(LossNotes)
+        notes = entry.read_sources(entry.root)[0].notes_as(LossNotes)
         predicting = "each next token" if notes.is_causal else "a seeded 15% of whole words, masked in train too"
         yield f"For erasure, {entry.slot.model} ran at {notes.precision} precision and predicted {predicting}."
 

@@ -26,7 +26,7 @@ from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, MODEL, OF, Dimension
 from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import Intervals, Summary
-from probestore.store.query import by_ranks
+from probestore.store.query import choose_by_ranks
 from probestore.store.records import DIMENSIONS, SCORES, Notes, Result, StoredResult, TaggerNotes
 from probestore.store.repository import Repository
 
@@ -89,7 +89,7 @@ class Finetune(Analysis):
                 "probes": probe_addresses,
                 DIMENSIONS: sorted(dimension.name for dimension in self.dimensions),
             }
-            clusters = Clusters.of_test(repository.path, run)
+            clusters = Clusters.read_for_test(repository.path, run)
             if clusters.fingerprint:
                 settings["documents"] = clusters.fingerprint
             slot = run.slot.at(seed=run.result.settings["seed"])
@@ -116,8 +116,8 @@ class Finetune(Analysis):
         estimates = {}
         for split, predictions in run.result.read(root).groupby("split"):
             if split == "test":
-                predictions = test_clusters.marked(predictions)
-            scorer = task_metric.score([predictions])
+                predictions = test_clusters.with_cluster_column(predictions)
+            scorer = task_metric.make_scorer([predictions])
             estimates[split] = scorer.scores() | scorer.further_scores()
             rows = to_rows(estimates[split])
             for label, f1 in scorer.f1_by_label().items():
@@ -140,9 +140,9 @@ class Finetune(Analysis):
             score_tables.append(_copy_probe_rows(probe, metric, notes))
             # A paired test of the two needs resamples that were drawn in the same way, from the same clusters.
             if probe.result.version == Probing.version and probe.notes.documents == test_clusters.fingerprint:
-                estimates["test"][f"probe_{metric}"] = resamples.read(probe, "test")[metric]
+                estimates["test"][f"probe_{metric}"] = resamples.read_estimates(probe, "test")[metric]
         scores = pd.concat(score_tables).drop(columns="seed_sd").assign(**run_notes.facts)
-        yield self.output(results[0], scores, notes, **resamples.tables({"test": estimates["test"]}))
+        yield self.output(results[0], scores, notes, **resamples.as_tables({"test": estimates["test"]}))
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
         """Yield a sentence for the report's methods, with the run's settings."""
@@ -170,7 +170,7 @@ def _find_best_probes(run: StoredResult, probes: Sequence[StoredResult]) -> dict
     for metric in (TASK_METRICS[run_notes.metric].name, "macro_f1"):
         ranks = {address: scores[metric] for address, scores in dev_scores.items() if metric in scores}
         if ranks:
-            best_probes[metric] = by_ranks(candidates, ranks)
+            best_probes[metric] = choose_by_ranks(candidates, ranks)
     return best_probes
 
 

@@ -16,10 +16,10 @@ from probestore.analysis.base import Analysis
 from probestore.analysis.engine.work import Output, Work
 from probestore.analysis.methods.identification import is_repetitive, load_identifier
 from probestore.analysis.supervised.score_rows import Row, to_rows
-from probestore.common.text_columns import commonest_first
+from probestore.common.text_columns import count_commonest_first
 from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS
-from probestore.core.resources.languages import variety
-from probestore.core.resources.models import SERVICE
+from probestore.core.resources.language_codes import variety_code
+from probestore.core.resources.models import SERVICE_PREFIX
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
@@ -111,7 +111,7 @@ class Generation(Analysis):
         for scores in repository.results(self.name):
             if scores.result.version >= self.version:
                 continue
-            prompts = [source.result for source in scores.sources(repository.path)]
+            prompts = [source.result for source in scores.read_sources(repository.path)]
             analysis = replace(self, identifier=scores.result.settings["identifier"])
             planned += analysis.plan_scores(repository, prompts)
         return planned
@@ -119,7 +119,7 @@ class Generation(Analysis):
     def _score(self, prompts: Sequence[Result], root: Path, results: Sequence[Result]) -> Iterator[Output]:
         """Yield the scores of one model and language, with its continuations and what each was identified as."""
         continuations = self._identify(prompts, root)
-        is_same = continuations["identified"] == variety(results[0].slot.language)
+        is_same = continuations["identified"] == variety_code(results[0].slot.language)
         is_unidentified = continuations["identified"] == ""
         is_other = ~is_same & ~is_unidentified
         masks = {
@@ -131,7 +131,7 @@ class Generation(Analysis):
         }
         shares = {name: _estimate_share(continuations, mask) for name, mask in masks.items()}
         rows = to_rows(shares) + _break_down(continuations, is_same, is_other)
-        notes = prompts[0].stored(root).notes_as(SampleNotes)
+        notes = prompts[0].read_stored(root).notes_as(SampleNotes)
         scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
 
         warnings = []
@@ -142,7 +142,7 @@ class Generation(Analysis):
         if warnings:
             scores = scores.assign(warning=score_warnings.encode(warnings))
         notes = replace(notes, labels=digest_frame(continuations[["id", "prompt"]].drop_duplicates()))
-        yield self.output(results[0], scores, notes, generations=continuations, **resamples.tables({"": shares}))
+        yield self.output(results[0], scores, notes, generations=continuations, **resamples.as_tables({"": shares}))
 
     def _identify(self, prompts: Sequence[Result], root: Path) -> pd.DataFrame:
         """Return a row for each continuation, with its prompt's `id`, and `identified`, `mixed` and `repetitive`."""
@@ -161,7 +161,7 @@ class Generation(Analysis):
         sampling = entry.notes_as(SampleNotes).sampling
         if sampling["chat"]:
             template = "in its chat template"
-        elif sampling["source"].startswith(SERVICE):
+        elif sampling["source"].startswith(SERVICE_PREFIX):
             template = "as plain text, to which the service may have applied a chat template, as Ollama does"
         else:
             template = "with no chat template"
@@ -185,7 +185,7 @@ def _break_down(continuations: pd.DataFrame, is_same: pd.Series, is_other: pd.Se
     for category, in_category in categorised.groupby("category"):
         share = _estimate_share(in_category, is_same[in_category.index])
         rows.append(share.row("category_same_language", category=category))
-    for language in commonest_first(continuations["identified"][is_other]).index:
+    for language in count_commonest_first(continuations["identified"][is_other]).index:
         share = _estimate_share(continuations, continuations["identified"] == language)
         rows.append(share.row("written_in", identified=language))
     return rows

@@ -19,9 +19,9 @@ import pandas as pd
 
 from probestore.analysis import resamples
 from probestore.analysis.best import LastLayer
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection, group_by
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs import score_context, sentences
 from probestore.analysis.inputs.sentences import Sentences
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.kmeans import (
@@ -36,9 +36,9 @@ from probestore.analysis.methods.projection import project
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.supervised.score_rows import Row, to_rows
 from probestore.analysis.supervised.shared_settings import Seeded
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.text_columns import text_array
-from probestore.core.resources.languages import GROUPS, display_name, resolve_language
+from probestore.core.resources.language_codes import LANGUAGE_GROUPS, language_name, resolve_language
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
@@ -110,7 +110,7 @@ class LanguageIdentity(Seeded):
         """Return the analysis with the language groups that were clustered, so that its study can be repeated."""
         members = {str(slot.own[GROUP.name]): list(codes) for slot, codes in languages}
         # A built-in language group needs only its name, unless the user redefined it.
-        custom = {name: codes for name, codes in members.items() if name not in GROUPS or name in self.group}
+        custom = {name: codes for name, codes in members.items() if name not in LANGUAGE_GROUPS or name in self.group}
         return replace(self, groups=list(members), group=custom)
 
     def runs_by_default(self, selection: Selection) -> bool:
@@ -122,7 +122,7 @@ class LanguageIdentity(Seeded):
         problems = []
         names_groups = bool(self.groups or self.group)
         selected = selection.groups(self.name, sentences.is_sentences, by_language=not names_groups)
-        for groups in by(selected, "corpus", "model", "pooling"):
+        for groups in group_by(selected, "corpus", "model", "pooling"):
             stored_languages = list(dict.fromkeys(group.language for group in groups))
             language_groups, reasons = self._choose_language_groups(selection, stored_languages)
             problems += [f"{groups[0].model} on {groups[0].corpus}: {reason}" for reason in reasons]
@@ -147,7 +147,7 @@ class LanguageIdentity(Seeded):
         self, selection: Selection, stored_languages: list[str]
     ) -> tuple[dict[str, list[str]], list[str]]:
         """Return the languages to cluster, by the name of their group, and why any that were asked for cannot be."""
-        definitions = GROUPS | self.group
+        definitions = LANGUAGE_GROUPS | self.group
         requested = [selection.repository.resolve("group", name, list(definitions)) for name in self.groups]
         if not requested:
             requested = list(self.group)
@@ -158,7 +158,9 @@ class LanguageIdentity(Seeded):
 
         if requested:
             incomplete = [name for name in requested if name not in complete]
-            reasons = [f"the group {name} needs {listing(definitions[name])}. Extract them all." for name in incomplete]
+            reasons = [
+                f"the group {name} needs {join_names(definitions[name])}. Extract them all." for name in incomplete
+            ]
             return {name: complete[name] for name in requested if name in complete}, reasons
         if complete and not selection.corpus.languages:
             return complete, []
@@ -187,19 +189,21 @@ class LanguageIdentity(Seeded):
         if training:
             used_groups += training.groups
         first = scored.groups[0]
-        slot = context.slot_of(first).without("language").at(group=name)
+        slot = score_context.slot_of(first).without("language").at(group=name)
         method = {"seeds": self.seeds}
         if is_large(n_languages):
             method[_LARGE] = True
 
         # The n-grams need no model. They still depend on one, since sentences that it gave no vector are left out.
-        scored_inputs = sentences.inputs(selection, scored.groups)
+        scored_inputs = sentences.input_fingerprints(selection, scored.groups)
         ngrams = Part(self.name, "sentences", self.version).cell(slot, scored_inputs, method)
         cluster_ngrams = Work((ngrams,), partial(self._cluster_ngrams, scored))
         memory = sum(group.rows for group in used_groups) * first.dim * 4 * _COPIES_IN_MEMORY
-        settings = method | {"training": context.training_identity(first)}
+        settings = method | {"training": score_context.training_identity(first)}
         for layer in selection.layers(shared_layers(used_groups), first):
-            result = self.scores.cell(slot.at(layer=layer), sentences.inputs(selection, used_groups), settings)
+            result = self.scores.cell(
+                slot.at(layer=layer), sentences.input_fingerprints(selection, used_groups), settings
+            )
             compute = partial(self._cluster_layer, scored, training, ngrams, layer)
             yield Work((result,), compute, needs=(cluster_ngrams,), memory=memory)
             if self._wants_umap(layer, first):
@@ -220,7 +224,7 @@ class LanguageIdentity(Seeded):
         features = make_ngram_features(table["text"], table["language"].nunique())
         f1 = Clustering.fit(features, table["language"], scored.clusters(root, table), self.seeds).f1()
         tables = {"sentences": table.assign(split=scored.split), "ngrams": pd.DataFrame([f1.row("ngram_f1")])}
-        for name, resampled in resamples.tables({scored.split: {"ngram_f1": f1}}).items():
+        for name, resampled in resamples.as_tables({scored.split: {"ngram_f1": f1}}).items():
             tables[f"ngram_{name}"] = resampled
         yield Output(tables, Notes(seeds=self.seeds))
 
@@ -255,8 +259,12 @@ class LanguageIdentity(Seeded):
         scores = _tabulate_scores(root, overall_rows, scored, layer, clustering, is_constant)
         scores = scores.assign(split=scored.split, depth=scored.groups[0].depth - 1)
 
-        estimates |= resamples.read(ngrams.stored(root), scored.split, prefix="ngram_")
-        tables = {"confusion": clustering.confusion(), "strays": strays, **resamples.tables({scored.split: estimates})}
+        estimates |= resamples.read_estimates(ngrams.read_stored(root), scored.split, prefix="ngram_")
+        tables = {
+            "confusion": clustering.confusion(),
+            "strays": strays,
+            **resamples.as_tables({scored.split: estimates}),
+        }
         documents = "" if resampling_ids.equals(table["id"]) else digest_frame(resampling_ids.to_frame())
         notes = Notes(seeds=self.seeds, labels=digest_frame(table), documents=documents)
         yield self.output(results[0], scores, notes, **tables)
@@ -277,7 +285,7 @@ def _tabulate_scores(
 ) -> pd.DataFrame:
     """Return the overall rows, which carry every language's warnings, and then each language's own rows."""
     shared_warnings = []
-    if is_constant and not context.is_constant_by_design(scored.groups[0], layer):
+    if is_constant and not score_context.is_constant_by_design(scored.groups[0], layer):
         shared_warnings.append(score_warnings.SAME_VECTORS.of())
     if any(group.tokens.tag for group in scored.groups):  # The tokenizer put a language tag in the input.
         shared_warnings.append(score_warnings.TOLD_THE_LANGUAGE.of())
@@ -288,19 +296,21 @@ def _tabulate_scores(
     for group in scored.groups:
         if group.language not in f1_by_language:  # None of its sentences has a vector.
             continue
-        warnings = context.input_cautions(root, group) + context.layer_cautions(root, group, layer, by_distance=True)
-        all_warnings += [replace(warning, about=display_name(group.language)) for warning in warnings]
+        warnings = score_context.input_warnings(root, group) + score_context.layer_warnings(
+            root, group, layer, by_distance=True
+        )
+        all_warnings += [replace(warning, about=language_name(group.language)) for warning in warnings]
         columns = {
             "language": group.language,
             "warning": score_warnings.encode(shared_warnings + warnings),
-            **context.training_facts(group),
+            **score_context.training_facts(group),
         }
         language_rows.append(f1_by_language[group.language].row("language_f1", **columns))
         rate_and_count = token_figures(group.counts).get("unknown_rate")
         if rate_and_count:
             language_rows.append(metrics.exact(*rate_and_count).row("unknown_rate", **columns))
 
-    model_kind = context.training_facts(scored.groups[0])["model_kind"]
+    model_kind = score_context.training_facts(scored.groups[0])["model_kind"]
     overall_columns = {"language": "", "warning": score_warnings.encode(all_warnings), "model_kind": model_kind}
     return pd.DataFrame([row | overall_columns for row in overall_rows] + language_rows)
 

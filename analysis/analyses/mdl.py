@@ -17,12 +17,12 @@ from probestore.analysis import resamples
 from probestore.analysis.best import Highest
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs import score_context
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.description_length import draw_sending_order, send_by_frequency, send_with_probe
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe, require_probabilities
-from probestore.analysis.supervised.choice import choose_probe, probe_identity
+from probestore.analysis.supervised.probe_choice import choose_probe, probe_identity
 from probestore.analysis.supervised.score_rows import to_rows
 from probestore.analysis.supervised.shared_settings import OfTask, WithSamples
 from probestore.analysis.supervised.trainer import check_labels
@@ -123,7 +123,7 @@ class DescriptionLength(OfTask, WithSamples):
         check_labels(dataset.task, dataset.place, [whole_train])
         # A sample of train is sent with the classes of the whole, and is summed over the clusters of the whole.
         classes = pd.Index(whole_train.usable["gold"].unique()).sort_values()
-        clusters = pd.Index(whole_train.clusters.of(whole_train.usable["sentence"])).unique()
+        clusters = pd.Index(whole_train.clusters.for_sentences(whole_train.usable["sentence"])).unique()
         shape = (self.seeds, len(clusters))
         totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(shape))
 
@@ -134,7 +134,7 @@ class DescriptionLength(OfTask, WithSamples):
             Scaler.fit(features, probe.scaling).apply(features)
             labels = classes.get_indexer(train.usable["gold"])
             sentences = train.usable["sentence"].to_numpy()
-            cluster_of_item = clusters.get_indexer(pd.Index(whole_train.clusters.of(sentences)))
+            cluster_of_item = clusters.get_indexer(pd.Index(whole_train.clusters.for_sentences(sentences)))
             for seed in seeds:
                 order = draw_sending_order(sentences, seed)
                 probe_bits = send_with_probe(features, labels, order, probe, seed, len(classes))
@@ -144,11 +144,11 @@ class DescriptionLength(OfTask, WithSamples):
                 totals.items[seed] = np.bincount(cluster_of_item, minlength=len(clusters))
 
         estimates = totals.estimate(len(classes))
-        warning = score_warnings.encode(dataset.cautions(root, "train", layers_in(results[0].slot)))
+        warning = score_warnings.encode(dataset.warnings(root, "train", layers_in(results[0].slot)))
         scores = pd.DataFrame(to_rows(estimates)).assign(split="train", depth=dataset.group.depth - 1, warning=warning)
-        scores = scores.assign(**context.training_facts(dataset.groups["train"]))
+        scores = scores.assign(**score_context.training_facts(dataset.groups["train"]))
         notes = self.training_notes(dataset, [train], results[0].settings["probe"])
         notes = replace(notes, labels=dataset.fingerprint("train"), documents=whole_train.clusters.fingerprint)
         if dataset.sample:  # Each seed's sample has its own number of items.
             notes = replace(notes, train_items=totals.mean_items)
-        yield self.output(results[0], scores, notes, **resamples.tables({"train": estimates}))
+        yield self.output(results[0], scores, notes, **resamples.as_tables({"train": estimates}))

@@ -14,7 +14,7 @@ import pandas as pd
 from probestore.analysis.analyses.probing import Probing
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs.labelled import Dataset, Trial
+from probestore.analysis.inputs.probe_datasets import Dataset, Trial
 from probestore.common.messages import counted, say
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.tasks.grammar import POS, feature_counts, feature_values

@@ -19,8 +19,8 @@ from probestore.analysis.comparison.pairing import require_comparable
 from probestore.analysis.comparison.result_pair import ResultPair
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs.labelled import Dataset, by_place
-from probestore.analysis.supervised.choice import choose_probe
+from probestore.analysis.inputs.probe_datasets import Dataset, group_across_poolings
+from probestore.analysis.supervised.probe_choice import choose_probe
 from probestore.analysis.supervised.score_rows import Row
 from probestore.analysis.supervised.shared_settings import OfTask
 from probestore.common.errors import ProbestoreError
@@ -30,7 +30,7 @@ from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF, POOLING, PROBE
 from probestore.declarations.views import Intervals, Summary
-from probestore.store.query import curves
+from probestore.store.query import group_into_curves
 from probestore.store.records import Notes, Result, Slot
 
 # The two leading metrics of each kind of probing task. The gain over the twin leads only where there is no accuracy.
@@ -91,9 +91,9 @@ class Poolings(OfTask):
     def plan(self, selection: Selection) -> list[Work]:
         """Return the work for each model and language that has two or more of the selected poolings."""
         task = self.find_task(selection)
-        selected = by_place(selection.datasets(task))
+        selected = group_across_poolings(selection.datasets(task))
         # Poolings that were not named may still be in an earlier result.
-        stored = by_place(selection.widened().datasets(task)) if selection.study.poolings else selected
+        stored = group_across_poolings(selection.widened().datasets(task)) if selection.study.poolings else selected
         planned = []
         for place, datasets in selected.items():
             if len(datasets) > 1:
@@ -118,7 +118,7 @@ class Poolings(OfTask):
         earlier = selection.shown(self.name, slot)
         layers_by_pooling: defaultdict[str, set[int]] = defaultdict(set)
         if earlier:
-            for scores in earlier.sources(selection.root):
+            for scores in earlier.read_sources(selection.root):
                 layers_by_pooling[scores.slot.pooling].add(scores.slot.layer or 0)
         adds_layers = False
         for dataset in selected:
@@ -146,8 +146,8 @@ class Poolings(OfTask):
     ) -> Iterator[Output]:
         """Yield each pooling's test scores and their differences from the first pooling's, from its layers' scores."""
         declaration = probing.declaration
-        stored = [scores.stored(root) for scores in layer_scores]
-        poolings = [ModelResults(layers[0].slot.model, [layers], declaration) for layers in curves(stored)]
+        stored = [scores.read_stored(root) for scores in layer_scores]
+        poolings = [ModelResults(layers[0].slot.model, [layers], declaration) for layers in group_into_curves(stored)]
         poolings.sort(key=lambda pooling: _pooling_order(pooling.first_result.slot.pooling))
         first_notes = poolings[0].best_by_rule[0].entry.notes
 

@@ -18,18 +18,18 @@ from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import FOLD, Dataset, Trial, by_fold
+from probestore.analysis.inputs import score_context
+from probestore.analysis.inputs.probe_datasets import FOLD, Dataset, Trial, split_by_fold
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_warnings
-from probestore.analysis.supervised.choice import choose_probe, choose_trainer, probe_identity
 from probestore.analysis.supervised.fits import FITS_SETTING, MODEL_FITS, Fits, add_mixtures, score_dev_by_fold
 from probestore.analysis.supervised.predicting import predict_with_bag_of_words, predict_with_probe
-from probestore.analysis.supervised.probe_predictions import ScoredSplit
+from probestore.analysis.supervised.probe_choice import choose_probe, choose_trainer, probe_identity
 from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
+from probestore.analysis.supervised.scored_split import ScoredSplit
 from probestore.analysis.supervised.shared_settings import WithFolds, WithSamples
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
@@ -192,7 +192,7 @@ class Probing(WithFolds, WithSamples):
                     inputs += baseline_dataset.inputs
             needs |= bag_of_words
             fits = Fits.from_work(needs)
-            settings = fits.settings | {"training": context.training_identity(dataset.group)}
+            settings = fits.settings | {"training": score_context.training_identity(dataset.group)}
             slot = dataset.slot.at(layer=layer, probe=probe.name)
             result = self.scores_for(dataset).cell(slot, inputs, settings, fits.addresses)
             planned.append(Work((result,), partial(score, fits), tuple(needs.values())))
@@ -248,19 +248,19 @@ class Probing(WithFolds, WithSamples):
         layers = layers_in(results[0].slot)
         # Some layers are the same for every text, such as the CLS token at layer 0. That is expected, so it brings no
         # warning unless the layer is chosen as the best.
-        is_constant_by_design = context.is_constant_by_design(dataset.group, layers[0]) and fit_notes[0].constant
+        is_constant_by_design = score_context.is_constant_by_design(dataset.group, layers[0]) and fit_notes[0].constant
 
         tables = []
         main_scores = {}
         all_scores = {}
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             scored = predictions.select("split", split).with_clusters(dataset.clusters(root, split))
-            main_scores[split] = dataset.widened(scored.against_baselines())
+            main_scores[split] = dataset.widen_for_folds(scored.score_against_baselines())
             all_scores[split] = main_scores[split] | _score_further(dataset, root, trials, split, scored)
             rows = to_rows(all_scores[split])
-            for label, f1 in dataset.widened(scored.scorer.f1_by_label()).items():
+            for label, f1 in dataset.widen_for_folds(scored.scorer.f1_by_label()).items():
                 rows.append(f1.row("label_f1", label=label))
-            warnings = [*dataset.cautions(root, split, layers), *_check_labels(scored)]
+            warnings = [*dataset.warnings(root, split, layers), *_check_labels(scored)]
             if not is_constant_by_design:
                 warnings += fit_warnings.check_training(fit_notes)
                 metric = self.task.metric
@@ -273,7 +273,7 @@ class Probing(WithFolds, WithSamples):
             is_last_resort=is_constant_by_design,
             if_chosen=score_warnings.encode([score_warnings.SAME_VECTORS.of()] if is_constant_by_design else []),
         )
-        resampled = resamples.tables({"dev": main_scores["dev"], "test": all_scores["test"]})
+        resampled = resamples.as_tables({"dev": main_scores["dev"], "test": all_scores["test"]})
         yield self.output(results[0], join_splits(tables, dataset.group), notes, **resampled)
 
     def _make_notes(
@@ -282,7 +282,7 @@ class Probing(WithFolds, WithSamples):
         """Return the notes on how a layer's scores were made, with each fold's dev scores if there are folds."""
 
         def score_fold(fold: int) -> dict[str, float]:
-            scores = predictions.select("split", "dev").select(FOLD, fold).against_baselines()
+            scores = predictions.select("split", "dev").select(FOLD, fold).score_against_baselines()
             compared = [metric.name for metric in self.metrics if metric.compared]
             return {name: scores[name].value for name in compared if name in scores}
 
@@ -323,7 +323,7 @@ def _read_predictions(task: Task, fits: Fits, root: Path, trials_by_train: Seque
     """Read the predictions of the model and of every baseline, for both dev and test."""
     trains = []
     for trials in trials_by_train:
-        train_by_fold = [trial.marked(trial.examples["train"].table) for trial in trials]
+        train_by_fold = [trial.with_fold_column(trial.examples["train"].table) for trial in trials]
         trains.append(pd.concat(train_by_fold, ignore_index=True))
     encoders = {}
     for baseline in (TWIN, BILSTM):
@@ -344,9 +344,9 @@ def _score_further(
     if not dataset.sample and dataset.train_overlap(root, split) > _MAX_TRAIN_OVERLAP:
         is_novel = np.concatenate([trial.is_novel(split) for trial in trials])
         scores |= scored.novel_scores(is_novel)
-    scores = dataset.widened(scores)
+    scores = dataset.widen_for_folds(scores)
     if dataset.group.unit == "sentence":
-        rate_and_count = token_figures(dataset.counts(split)).get("over_limit_rate")
+        rate_and_count = token_figures(dataset.tokenizer_counts(split)).get("over_limit_rate")
         if rate_and_count:
             scores["truncated_rate"] = metrics.exact(*rate_and_count)
     return scores
@@ -358,11 +358,11 @@ def _check_labels(scored: ScoredSplit) -> Iterator[ScoreWarning]:
         return
     classes_by_train = []
     for train in scored.trains:
-        for fold_train in by_fold(train).values():
+        for fold_train in split_by_fold(train).values():
             classes_by_train.append(set(fold_train["gold"].unique()))
     gold = scored.predictions[0]["gold"]
     is_absent = ~gold.isin(set.intersection(*classes_by_train)).to_numpy()
-    if scored.task.metric.feels_missing(is_absent, gold):
+    if scored.task.metric.missing_labels_matter(is_absent, gold):
         yield _ABSENT_LABELS.of(labels=sorted(gold[is_absent].unique()))
 
     classes = scored.trains[0]["gold"].unique()

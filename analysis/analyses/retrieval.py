@@ -17,16 +17,16 @@ import pandas as pd
 from probestore.analysis import resamples
 from probestore.analysis.base import Analysis
 from probestore.analysis.best import BestOnDev
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection, group_by
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs import score_context, sentences
 from probestore.analysis.inputs.documents import Clusters
-from probestore.analysis.inputs.layer import filled_rows
+from probestore.analysis.inputs.layer import read_nonempty_rows
 from probestore.analysis.methods.array_checks import Codes, Features
 from probestore.analysis.methods.neighbours import SIMILARITIES_AT_ONCE, retrieve
 from probestore.analysis.supervised.score_rows import to_rows
 from probestore.common.errors import ProbestoreError, UnknownNameError
-from probestore.core.resources.languages import display_name, resolve_language
+from probestore.core.resources.language_codes import language_name, resolve_language
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
@@ -72,10 +72,10 @@ class _AlignedSplit:
     def score(self, root: Path, layer: int) -> tuple[dict[str, Estimate], list[ScoreWarning]]:
         """Return the scores at one layer, by metric, and the warnings to stand beside them."""
         group = self.pair.queries
-        queries = filled_rows(root, group, layer)[self.query_rows]
-        candidates = filled_rows(root, self.pair.pivot, layer)[self.pivot_rows]
+        queries = read_nonempty_rows(root, group, layer)[self.query_rows]
+        candidates = read_nonempty_rows(root, self.pair.pivot, layer)[self.pivot_rows]
         sentence_numbers = np.delete(np.arange(group.rows), group.empty_rows)[self.query_rows]
-        cluster_of_query = self.clusters.of(sentence_numbers)
+        cluster_of_query = self.clusters.for_sentences(sentence_numbers)
         estimates = {}
         for prefix, centred in (("centred_", True), ("", False)):
             retrieved = retrieve(queries, candidates, centred=centred)
@@ -86,15 +86,15 @@ class _AlignedSplit:
     def _check(self, root: Path, layer: int, queries: Features) -> list[ScoreWarning]:
         """Return warnings about the queries' text, and about both languages' vectors at this layer."""
         group, pivot = self.pair
-        query_warnings = context.layer_cautions(root, group, layer, by_distance=True)
-        pivot_warnings = context.layer_cautions(root, pivot, layer, by_distance=True)
+        query_warnings = score_context.layer_warnings(root, group, layer, by_distance=True)
+        pivot_warnings = score_context.layer_warnings(root, pivot, layer, by_distance=True)
         warnings = [
-            *context.input_cautions(root, group),
-            *score_warnings.of_two_sides(query_warnings, pivot_warnings, display_name(pivot.language)),
-            *self.clusters.cautions,
+            *score_context.input_warnings(root, group),
+            *score_warnings.merge_pair_warnings(query_warnings, pivot_warnings, language_name(pivot.language)),
+            *self.clusters.warnings,
         ]
         are_all_same = not np.ptp(queries, axis=0).any()
-        if are_all_same and not context.is_constant_by_design(group, layer):
+        if are_all_same and not score_context.is_constant_by_design(group, layer):
             warnings.append(score_warnings.SAME_VECTORS.of())
         return warnings
 
@@ -142,12 +142,12 @@ class Retrieval(Analysis):
         # The pivot need not be among the selected languages.
         in_any_language = selection.groups(self.name, has_ids, by_language=False)
         planned: list[Work] = []
-        for groups in by(in_any_language, "corpus", "model", "pooling"):
+        for groups in group_by(in_any_language, "corpus", "model", "pooling"):
             languages = list(dict.fromkeys(group.language for group in groups))
             try:
                 pivot = resolve_language(self.pivot, languages)
             except UnknownNameError:
-                selection.failures.append(sentences.lack_of_pivot(self.pivot, groups[0].corpus, languages))
+                selection.failures.append(sentences.missing_pivot_message(self.pivot, groups[0].corpus, languages))
                 continue
             for pairs in _pair_with_pivot(groups, pivot, selected_keys):
                 planned += self._plan_language(selection, pairs)
@@ -159,9 +159,9 @@ class Retrieval(Analysis):
         for pair in pairs:
             groups += pair
         queries, pivot = pairs[0]
-        slot = context.slot_of(queries).at(pivot=pivot.language)
-        inputs = sentences.inputs(selection, groups)
-        settings = {"training": context.training_identity(queries)}
+        slot = score_context.slot_of(queries).at(pivot=pivot.language)
+        inputs = sentences.input_fingerprints(selection, groups)
+        settings = {"training": score_context.training_identity(queries)}
         layers = selection.layers(shared_layers(groups), queries)
         results = tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers)
         if results:
@@ -179,10 +179,10 @@ class Retrieval(Analysis):
             estimates = {}
             for split, aligned in splits.items():
                 estimates[split], warnings = aligned.score(root, result.slot.layer or 0)
-                facts = context.training_facts(aligned.pair.queries)
+                facts = score_context.training_facts(aligned.pair.queries)
                 rows += to_rows(estimates[split], split=split, warning=score_warnings.encode(warnings), **facts)
             scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(depth=first.depth - 1)
-            yield self.output(result, scores, notes, **resamples.tables({main_split: estimates[main_split]}))
+            yield self.output(result, scores, notes, **resamples.as_tables({main_split: estimates[main_split]}))
 
 
 def _pair_with_pivot(groups: Sequence[Group], pivot: str, selected_keys: set[GroupKey]) -> Iterator[list[_Pair]]:
@@ -192,6 +192,6 @@ def _pair_with_pivot(groups: Sequence[Group], pivot: str, selected_keys: set[Gro
     for group in groups:
         if group.language != pivot and group.key in selected_keys and group.split in pivot_by_split:
             others.append(group)
-    for splits in by(others, "language"):
+    for splits in group_by(others, "language"):
         held_out = [group for group in splits if group.split != "train"]
         yield [_Pair(group, pivot_by_split[group.split]) for group in held_out or splits]

@@ -17,18 +17,18 @@ import numpy as np
 import pandas as pd
 
 from probestore.analysis.base import Analysis
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection, group_by
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context, sentences
+from probestore.analysis.inputs import score_context, sentences
 from probestore.analysis.inputs.documents import document_fingerprints
 from probestore.analysis.inputs.paired import PairedRows
 from probestore.analysis.methods.array_checks import Features
-from probestore.analysis.methods.cka import CACHED_CHUNKS, MIN_ROWS, Layers
+from probestore.analysis.methods.cka import CACHED_CHUNKS, MIN_ROWS, LayerComparer
 from probestore.analysis.supervised.score_rows import Row
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import say, warn
-from probestore.core.resources.languages import display_name, resolve_language
-from probestore.core.resources.model_pairs import model_pairs
+from probestore.core.resources.language_codes import language_name, resolve_language
+from probestore.core.resources.model_pairs import find_model_pairs
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import ANY_UNIT, Needs
 from probestore.core.settings.setting_groups import ALL_SETTINGS
@@ -44,7 +44,7 @@ _MODELS = "models"
 _OWN_LAYERS = "own layers"
 _TRANSLATIONS = "translations"
 
-_METRICS = ("cka", "standardised_cka")  # In the order in which `Layers.cka` returns them.
+_METRICS = ("cka", "standardised_cka")  # In the order in which `LayerComparer.cka` returns them.
 _TWIN_PREFIX = "untrained_"
 _SPLIT_PREFERENCE = ("test", "dev", "train")
 _NO_SPREAD = CautionKind("no_spread", "all vectors of one side are the same, so there is no CKA", per_layer=True)
@@ -86,7 +86,7 @@ class _Pairing:
     @property
     def slot(self) -> Slot:
         """The key of its results, apart from the layer."""
-        return context.slot_of(self.group).at(
+        return score_context.slot_of(self.group).at(
             between=self.between,
             unit=self.group.unit,
             other_model=self.other.model,
@@ -121,13 +121,13 @@ class _Pairing:
             "other_layers": [other_layer for other_layer in self.other.known_layers if other_layer in compared],
             "counterpart": counterpart,
             "has_floor": has_baseline,
-            "training": context.training_identity(self.group),
+            "training": score_context.training_identity(self.group),
         }
 
     def merge_warnings(self, warnings: list[ScoreWarning], other_warnings: list[ScoreWarning]) -> list[ScoreWarning]:
         """Return the warnings of both groups. Those of the other alone name its language or its model."""
-        other_name = display_name(self.other.language) if self.between == _TRANSLATIONS else self.other.model
-        return score_warnings.of_two_sides(warnings, other_warnings, other_name)
+        other_name = language_name(self.other.language) if self.between == _TRANSLATIONS else self.other.model
+        return score_warnings.merge_pair_warnings(warnings, other_warnings, other_name)
 
 
 @dataclass(frozen=True)
@@ -210,7 +210,7 @@ class Similarity(Analysis):
         """Yield a pairing of each selected language with the pivot, and report the corpora that lack the pivot."""
         selected_keys = {group.key for group in selected}
         without_pivot: dict[str, list[str]] = {}  # The languages of each such corpus.
-        for groups in by(selection.stored(partial(sentences.has_ids, selection)), "corpus", "model", "pooling"):
+        for groups in group_by(selection.stored(partial(sentences.has_ids, selection)), "corpus", "model", "pooling"):
             languages = list(dict.fromkeys(group.language for group in groups))
             selected_here = [group for group in groups if group.key in selected_keys]
             try:
@@ -225,7 +225,7 @@ class Similarity(Analysis):
                     yield _Pairing.with_twins(selection, _TRANSLATIONS, group, pivot_by_split[group.split])
 
         for corpus, languages in without_pivot.items():
-            message = sentences.lack_of_pivot(self.pivot, corpus, languages)
+            message = sentences.missing_pivot_message(self.pivot, corpus, languages)
             if self.pivot == ALL_SETTINGS["pivot"].default:  # The user did not ask for it, so this is no failure.
                 say(message)
             else:
@@ -235,7 +235,7 @@ class Similarity(Analysis):
         """Yield one piece of work for all of a pairing's layers."""
         group = pairing.group
         other = pairing.other
-        inputs = sentences.inputs(selection, [group, other]) if pairing.between == _TRANSLATIONS else []
+        inputs = sentences.input_fingerprints(selection, [group, other]) if pairing.between == _TRANSLATIONS else []
         inputs += document_fingerprints(selection.fingerprints(group))
         inputs += [member.fingerprint for member in pairing.all_groups]
         inputs = list(dict.fromkeys(inputs))
@@ -255,14 +255,14 @@ class Similarity(Analysis):
         if results:
             # In float64: six matrices of dimensions by dimensions, the cached chunks of rows, and four more chunks.
             width = max(group.dim, other.dim)
-            memory = 8 * width * (6 * width + (CACHED_CHUNKS + 4) * PairedRows.run_length(group, other))
+            memory = 8 * width * (6 * width + (CACHED_CHUNKS + 4) * PairedRows.rows_per_chunk(group, other))
             yield Work(tuple(results), partial(self._measure, pairing), memory=memory)
 
     def _measure(self, pairing: _Pairing, root: Path, results: Sequence[Result]) -> Iterator[Output]:
         """Yield the scores for the layer of each of `results`."""
         group = pairing.group
         other = pairing.other
-        rows = PairedRows.of(root, group, other)
+        rows = PairedRows.align(root, group, other)
         if len(rows) < MIN_ROWS:
             raise ProbestoreError(
                 f"{group.describe()} has {len(rows)} {group.unit}s to compare, and CKA needs {MIN_ROWS}."
@@ -273,21 +273,30 @@ class Similarity(Analysis):
             fingerprint, layer = key
             return rows.read(group_by_fingerprint[fingerprint], layer, chunk)
 
-        layers = Layers(read_chunk, rows.clusters)
+        layers = LayerComparer(read_chunk, rows.clusters)
         input_warnings = pairing.merge_warnings(
-            context.input_cautions(root, group), context.input_cautions(root, other)
+            score_context.input_warnings(root, group), score_context.input_warnings(root, other)
         )
-        columns = {"split": group.split, "n": len(rows), "depth": group.depth - 1, **context.training_facts(group)}
+        columns = {
+            "split": group.split,
+            "n": len(rows),
+            "depth": group.depth - 1,
+            **score_context.training_facts(group),
+        }
         for result in results:
-            layer_warnings = context.layer_cautions(root, group, result.slot.layer or 0, by_distance=True)
+            layer_warnings = score_context.layer_warnings(root, group, result.slot.layer or 0, by_distance=True)
             if pairing.between != _OWN_LAYERS:
-                other_warnings = context.layer_cautions(root, other, result.settings["counterpart"], by_distance=True)
+                other_warnings = score_context.layer_warnings(
+                    root, other, result.settings["counterpart"], by_distance=True
+                )
                 layer_warnings = pairing.merge_warnings(layer_warnings, other_warnings)
             scores = pd.DataFrame(_score_layer(pairing, result, layers, [*input_warnings, *layer_warnings]))
             yield self.output(result, scores.assign(**columns))
 
 
-def _score_layer(pairing: _Pairing, result: Result, layers: Layers, warnings: list[ScoreWarning]) -> Iterator[Row]:
+def _score_layer(
+    pairing: _Pairing, result: Result, layers: LayerComparer, warnings: list[ScoreWarning]
+) -> Iterator[Row]:
     """Yield the rows of one result. The twin's baseline is measured for the counterpart only."""
     layer = result.slot.layer or 0
     for other_layer in result.settings["other_layers"]:
@@ -301,8 +310,8 @@ def _score_layer(pairing: _Pairing, result: Result, layers: Layers, warnings: li
 
         for prefix, (group, other) in pair_by_prefix.items():
             variants = layers.cka((group.fingerprint, layer), (other.fingerprint, other_layer))
-            nan_is_expected = context.is_constant_by_design(group, layer)
-            nan_is_expected |= context.is_constant_by_design(other, other_layer)
+            nan_is_expected = score_context.is_constant_by_design(group, layer)
+            nan_is_expected |= score_context.is_constant_by_design(other, other_layer)
             for metric, cka in zip(_METRICS, variants, strict=True):
                 row_warnings = list(pair_warnings)
                 if np.isnan(cka.value) and not nan_is_expected:
@@ -321,7 +330,7 @@ def _any_group(group: Group) -> bool:
 
 
 def _pair_models(selection: Selection, selected: Sequence[Group]) -> Iterator[_Pairing]:
-    """Yield the pairings of two models that `model_pairs` chooses, and warn of a named model that is in none."""
+    """Yield the pairings of two models that `find_model_pairs` chooses, and warn of a named model that is in none."""
     versions = selection.repository.versions
     selected_keys = {group.key for group in selected}
     models_by_name = selection.named_models(selected)  # One `--model` can mean several, such as a series's steps.
@@ -332,7 +341,7 @@ def _pair_models(selection: Selection, selected: Sequence[Group]) -> Iterator[_P
             continue
         group_by_model = {group.model: group for group in groups}
         weights = {model: versions.models.get(model, [group.weights])[0] for model, group in group_by_model.items()}
-        for model, other_model in model_pairs(selected_models, models_by_name, weights):
+        for model, other_model in find_model_pairs(selected_models, models_by_name, weights):
             paired_models |= {model, other_model}
             yield _Pairing.with_twins(selection, _MODELS, group_by_model[model], group_by_model[other_model])
 
@@ -342,7 +351,7 @@ def _pair_models(selection: Selection, selected: Sequence[Group]) -> Iterator[_P
             unpaired += models
     if unpaired and len(models_by_name) > 1:
         warn(
-            f"{listing(unpaired)} cannot be set beside the other models named: none has the same text, pooling and "
+            f"{join_names(unpaired)} cannot be set beside the other models named: none has the same text, pooling and "
             "step."
         )
 
@@ -352,9 +361,9 @@ def _gather_comparable(groups: Sequence[Group]) -> Iterator[list[Group]]:
 
     A decoder's words are stored by their `last` subword, and an encoder's by their `first`, so those are compared too.
     """
-    for same_text in by(groups, "items"):
+    for same_text in group_by(groups, "items"):
         # Those that share a pooling come first, so that they are preferred where two pairings would share a result.
-        yield from by(same_text, "pooling")
+        yield from group_by(same_text, "pooling")
         stored = {(group.model, group.pooling) for group in same_text}
         first_only = []
         last_only = []

@@ -14,19 +14,19 @@ import numpy as np
 import pandas as pd
 
 from probestore.analysis.best import Best
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection, group_by
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs import score_context
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.inputs.transfer_target import SharedTargets, Target
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import fit_warnings
-from probestore.analysis.supervised.choice import choose_probe, choose_trainer, probe_identity
+from probestore.analysis.supervised.probe_choice import choose_probe, choose_trainer, probe_identity
 from probestore.analysis.supervised.score_rows import Row
 from probestore.analysis.supervised.shared_settings import OfTask
 from probestore.analysis.supervised.trainer import Predictor, Trainer
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.languages import display_name
+from probestore.core.resources.language_codes import language_name
 from probestore.core.resources.names import SPLITS
 from probestore.core.tasks import metrics
 from probestore.declarations import score_warnings
@@ -107,7 +107,7 @@ class Transfer(OfTask):
         # Languages that were not named may still be the targets of an earlier result.
         stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else selected
         planned: list[Work] = []
-        for datasets in by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
+        for datasets in group_by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
             planned += self._plan_model(selection, datasets, selected_keys)
         if not planned and not selection.failures:
             raise ProbestoreError(
@@ -119,7 +119,7 @@ class Transfer(OfTask):
         """Return the work for one corpus, model and pooling. `stored` has a dataset for each of its languages."""
         selected = [dataset for dataset in stored if dataset.group.key in selected_keys]
         selected_languages = {dataset.group.language for dataset in selected}
-        target_cache = SharedTargets.among(selected)
+        target_cache = SharedTargets.choose(selected)
         planned: list[Work] = []
         for source in selected:
             if len(source.groups) < len(SPLITS):  # A source needs train, dev and test.
@@ -242,17 +242,17 @@ def _score_target(trainer: Trainer, predictors: Sequence[Predictor], source: Dat
         gold = examples.table["gold"]
         unknown_labels = sorted(examples.labels - trainer.examples["train"].labels) if has_classes else []
         is_unknown = gold.isin(unknown_labels).to_numpy()
-        warnings = target_split.cautions + trainer.check_scores(scores_by_prefix[""], examples)
-        if examples.task.metric.feels_missing(is_unknown, gold):
-            warnings.append(_UNKNOWN_LABELS.of(source=display_name(source.group.language), labels=unknown_labels))
+        warnings = target_split.warnings + trainer.check_scores(scores_by_prefix[""], examples)
+        if examples.task.metric.missing_labels_matter(is_unknown, gold):
+            warnings.append(_UNKNOWN_LABELS.of(source=language_name(source.group.language), labels=unknown_labels))
         if not all(predictor.converged for predictor in predictors):
             warnings.append(_NOT_CONVERGED.of())
 
         columns = {"language": group.language, "split": split, "warning": score_warnings.encode(warnings)}
-        columns |= context.training_facts(group)
+        columns |= score_context.training_facts(group)
         for prefix, estimates in scores_by_prefix.items():
             for metric, estimate in estimates.items():
                 yield estimate.row(prefix + metric, **columns)
         if has_classes:
-            unknown_rate = metrics.share(examples.clusters.of(examples.table["sentence"]), is_unknown)
+            unknown_rate = metrics.share(examples.clusters.for_sentences(examples.table["sentence"]), is_unknown)
             yield unknown_rate.row("unknown_label_rate", **columns)

@@ -17,12 +17,12 @@ from probestore.analysis import resamples
 from probestore.analysis.best import BestOnDev
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs import context
-from probestore.analysis.inputs.labelled import FOLD, Dataset
+from probestore.analysis.inputs import score_context
+from probestore.analysis.inputs.probe_datasets import FOLD, Dataset
 from probestore.analysis.supervised import fit_warnings
-from probestore.analysis.supervised.choice import probe_identity
 from probestore.analysis.supervised.fits import MODEL_FITS, Fits, add_mixtures, score_dev_by_fold, select_rows
 from probestore.analysis.supervised.predicting import FitNotes, TrialPredictions, index_by_seed, join_trials
+from probestore.analysis.supervised.probe_choice import probe_identity
 from probestore.analysis.supervised.score_rows import join_splits, tabulate_split, to_rows
 from probestore.analysis.supervised.shared_settings import WithFolds
 from probestore.analysis.supervised.tree_trainer import (
@@ -33,7 +33,7 @@ from probestore.analysis.supervised.tree_trainer import (
     score_adjacent_baseline,
     score_trees,
 )
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.baselines import TWIN
 from probestore.core.tasks.metrics import Estimate
@@ -105,7 +105,7 @@ class Tree(WithFolds):
             needs[TWIN.name] = self._plan_fits(twin, layer)
             inputs += twin.inputs_of_scores
         fits = Fits.from_work(needs)
-        settings = fits.settings | {"training": context.training_identity(dataset.group)}
+        settings = fits.settings | {"training": score_context.training_identity(dataset.group)}
         result = self.scores.cell(dataset.slot.at(layer=layer), inputs, settings, fits.addresses)
         return Work((result,), partial(self._score, dataset, fits), tuple(needs.values()))
 
@@ -122,12 +122,16 @@ class Tree(WithFolds):
         fit_notes = fits.read_notes(root, MODEL_FITS, TWIN.name)
         score_tables = []
         estimates = {}
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             clusters = dataset.clusters(root, split)
-            model_tables = [clusters.marked(table) for table in select_rows(model_predictions, "split", split)]
-            twin_tables = [clusters.marked(table) for table in select_rows(twin_predictions, "split", split)]
-            estimates[split] = dataset.widened(_score_with_baselines(model_tables, twin_tables))
-            warnings = dataset.cautions(root, split, layers_in(results[0].slot))
+            model_tables = [
+                clusters.with_cluster_column(table) for table in select_rows(model_predictions, "split", split)
+            ]
+            twin_tables = [
+                clusters.with_cluster_column(table) for table in select_rows(twin_predictions, "split", split)
+            ]
+            estimates[split] = dataset.widen_for_folds(_score_with_baselines(model_tables, twin_tables))
+            warnings = dataset.warnings(root, split, layers_in(results[0].slot))
             warnings += fit_warnings.check_training(fit_notes)
             warnings += check_tree_scores(estimates[split], model_tables[0])
             score_tables.append(tabulate_split(to_rows(estimates[split]), split, warnings))
@@ -146,7 +150,7 @@ class Tree(WithFolds):
             dev_by_fold=score_dev_by_fold(model_predictions[0], score_fold),
             ranked_by="uuas",
         )
-        yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.tables(estimates))
+        yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.as_tables(estimates))
 
 
 def _score_with_baselines(
@@ -170,11 +174,11 @@ def _predict_trees(dataset: Dataset, layer: int, root: Path, results: Sequence[R
 
 def _predict_trial(trainer: TreeTrainer, seed: int) -> TrialPredictions:
     """Fit the probe on one train split, and return its predictions on that split's dev and test."""
-    predictor = trainer.fit(trainer.gold(), seed)
+    predictor = trainer.fit(trainer.gold_labels(), seed)
     tables = []
-    for split in SCORED:
+    for split in SCORED_SPLITS:
         table = predictor.predict(trainer.examples[split], trainer.features[split])
         tables.append(table.assign(split=split))
     summary = {"epochs": predictor.epochs, "converged": predictor.converged}
     notes = FitNotes(constant=trainer.scaler.constant, training=[summary])
-    return trainer.trial.marked(pd.concat(tables)), notes
+    return trainer.trial.with_fold_column(pd.concat(tables)), notes

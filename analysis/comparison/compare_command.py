@@ -16,11 +16,11 @@ from probestore.analysis.comparison import pairing
 from probestore.analysis.comparison.model_results import ModelResults, ResultReader, layers_of
 from probestore.analysis.comparison.paired_tests import run_paired_tests
 from probestore.analysis.comparison.result_pair import ResultPair
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
-from probestore.common.spellings import metric_name
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.spellings import normalise_metric_name
 from probestore.core.tasks.baselines import BASELINES
 from probestore.declarations.declaration import Declaration
-from probestore.store.query import candidates, is_named, wanted_values, warn_of_other_methods
+from probestore.store.query import accepted_values, group_candidates, has_condition, warn_of_other_methods
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
@@ -68,7 +68,7 @@ class Question:
         """The prefix of the baseline's metrics, as in `lookup_accuracy`, or "" if `against` names no baseline."""
         if not self.against or self.against_layer is not None:
             return ""
-        name = metric_name(self.against)
+        name = normalise_metric_name(self.against)
         prefixes = {baseline.name: baseline.prefix for baseline in BASELINES}
         return prefixes.get(name, f"{name}_")
 
@@ -77,7 +77,7 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
     """Return the table of paired tests that answers `question`. `where` narrows the results, as by language."""
     if not _may_name_a_pair(repository, question):
         raise ProbestoreError(_NEEDS_TWO_MODELS)
-    declaration, where = repository.resolve_question(task, where)
+    declaration, where = repository.resolve_query(task, where)
     entries = _read_results(repository, declaration, where)
 
     model_pairs = _pair_models(repository, entries, question, declaration)
@@ -85,13 +85,13 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
         raise ProbestoreError(_NEEDS_TWO_MODELS)
     _check_layers(repository, _distinct(chain.from_iterable(model_pairs)), question, declaration)
 
-    each_pooling = is_named(where, "pooling")
+    each_pooling = has_condition(where, "pooling")
     placed_pairs: list[list[ModelResults]] = []
     for models in model_pairs:
         placed_pairs += pairing.at_shared_places(models, each_pooling)
     if not placed_pairs:
         may_differ = ("model", "layer") if each_pooling else pairing.FREE_DIMENSIONS
-        must_agree = listing(name for name in entries[0].slot.values if name not in may_differ)
+        must_agree = join_names(name for name in entries[0].slot.values if name not in may_differ)
         raise ProbestoreError(f"These models share no {must_agree}. Extract and analyse both alike.")
 
     metrics = _choose_metrics(repository, [first for first, _ in placed_pairs], question, declaration)
@@ -100,7 +100,7 @@ def compare(repository: Repository, task: str, question: Question, where: Mappin
         pairs += _pair_scores(first, second, metrics, question)
     if not pairs:
         raise ProbestoreError(
-            f"No layer has {listing(metrics)} on both sides. Check --layers, or extract and analyse both alike."
+            f"No layer has {join_names(metrics)} on both sides. Check --layers, or extract and analyse both alike."
         )
     return run_paired_tests(pairs, declaration)
 
@@ -117,11 +117,11 @@ def _may_name_a_pair(repository: Repository, question: Question) -> bool:
 
 def _read_results(repository: Repository, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredResult]:
     """Return the results that match `where` and keep resamples. Raise if there are none."""
-    entries, unmatched = repository.results_where(declaration, where)
-    unknown = [name for name, values in unmatched.items() if wanted_values(name, values)]
+    entries, unmatched = repository.select_scores(declaration, where)
+    unknown = [name for name, values in unmatched.items() if accepted_values(name, values)]
     if unknown:
         dimensions = chain.from_iterable(entry.slot.values for entry in entries)
-        raise UnknownNameError.among("dimension", unknown[0], dimensions)
+        raise UnknownNameError.with_choices("dimension", unknown[0], dimensions)
 
     usable = pairing.with_resamples(entries)
     outdated = [
@@ -129,7 +129,9 @@ def _read_results(repository: Repository, declaration: Declaration, where: Mappi
     ]
     if not usable:
         remedy = (
-            f"Run `probestore {declaration.rerun}` again." if outdated else "`results` gives each score's interval."
+            f"Run `probestore {declaration.rerun_command}` again."
+            if outdated
+            else "`results` gives each score's interval."
         )
         raise ProbestoreError(f"These {declaration.name} results keep no resamples to compare in pairs. {remedy}")
     warn_of_other_methods(outdated, declaration)
@@ -183,7 +185,7 @@ def _resolve_model_name(
         if kind not in _MODEL_KINDS:
             raise
 
-    every_model = ModelResults(kind, candidates(entries), declaration)
+    every_model = ModelResults(kind, group_candidates(entries), declaration)
     of_kind = []
     for results, best in zip(every_model.candidate_sets, every_model.best_by_rule, strict=True):
         if _counts_as_kind(best, kind):
@@ -235,13 +237,13 @@ def _choose_metrics(
     scored = sorted(set(chain.from_iterable(result.values("metric") for result in best_results)))
     rerun_hint = ""
     if any(result.entry.result.version < declaration.version for result in best_results):
-        rerun_hint = f" `probestore {declaration.rerun}` adds more to results of an earlier method."
+        rerun_hint = f" `probestore {declaration.rerun_command}` adds more to results of an earlier method."
 
     asked = list(dict.fromkeys(repository.resolve("metric", name, scored) for name in question.metrics))
     for name in asked:
         if name not in resampled:
             raise ProbestoreError(
-                f"{name} keeps no resamples to compare in pairs. These do: {listing(resampled)}.{rerun_hint}"
+                f"{name} keeps no resamples to compare in pairs. These do: {join_names(resampled)}.{rerun_hint}"
             )
     metrics = asked or declaration.compared(resampled)
     if not question.baseline_prefix:
@@ -256,8 +258,8 @@ def _choose_metrics(
             if baseline_metric.endswith(f"_{name}"):
                 offered.append(baseline_metric.removesuffix(f"_{name}"))
         raise ProbestoreError(
-            f"There is no baseline '{question.against}' for {listing(without_baseline)}. "
-            f"--against takes {listing(offered)}; another model goes in a second --model.{rerun_hint}"
+            f"There is no baseline '{question.against}' for {join_names(without_baseline)}. "
+            f"--against takes {join_names(offered)}; another model goes in a second --model.{rerun_hint}"
         )
     return with_baseline
 

@@ -19,7 +19,15 @@ from probestore.core.tasks.estimates import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
-from probestore.store.query import FOLD_LAYERS, Candidates, Choice, by_metric, by_rule, curves, method_caution
+from probestore.store.query import (
+    FOLD_LAYERS,
+    Candidates,
+    Choice,
+    choose_by_metric,
+    choose_by_rule,
+    group_into_curves,
+    method_version_warning,
+)
 from probestore.store.records import SCORES, Lineage, StoredResult
 
 CHOSEN_ON_ITSELF = CautionKind(
@@ -36,7 +44,7 @@ class ResultReader:
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """The scores that have bootstrap resamples, by metric."""
-        return resamples.read(self.entry, self.entry.notes.split)
+        return resamples.read_estimates(self.entry, self.entry.notes.split)
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -109,7 +117,7 @@ class ModelResults:
     @cached_property
     def best_by_rule(self) -> list[ResultReader]:
         """From each set of candidates, the result that `results --best` shows."""
-        return [self._reader(by_rule(results, self.declaration).entry) for results in self.candidate_sets]
+        return [self._reader(choose_by_rule(results, self.declaration).entry) for results in self.candidate_sets]
 
     def _reader(self, entry: StoredResult) -> ResultReader:
         return self._readers.setdefault(str(entry.folder), ResultReader(entry))
@@ -136,16 +144,16 @@ class ModelResults:
 
     def _choose(self, results: Candidates, by: str) -> Choice:
         """Choose the best layer and pooling, and warn if the score that is tested made the choice."""
-        choice = by_metric(results, self.declaration, by) if by else None
+        choice = choose_by_metric(results, self.declaration, by) if by else None
         if choice is not None:
             return choice
 
-        choice = by_rule(results, self.declaration)
+        choice = choose_by_rule(results, self.declaration)
         notes = choice.entry.notes
         if notes.split == "train" and len(results) > 1:
             estimates = self._reader(choice.entry).estimates.values()
             if any(math.isclose(notes.rank, estimate.value) for estimate in estimates):
-                return replace(choice, cautions=(*choice.cautions, CHOSEN_ON_ITSELF.of()))
+                return replace(choice, warnings=(*choice.warnings, CHOSEN_ON_ITSELF.of()))
         return choice
 
     def _choose_at_layer(self, results: Candidates, by: str, layer: int) -> Choice | None:
@@ -192,8 +200,8 @@ class ModelResults:
         warnings = []
         for choice in self.choices:
             entry = choice.entry
-            method_warning = method_caution(entry, self.declaration)
-            for warning in (*entry.cautions, method_warning, *choice.cautions):
+            method_warning = method_version_warning(entry, self.declaration)
+            for warning in (*entry.warnings, method_warning, *choice.warnings):
                 if warning is not None:
                     warnings.append(about_model(warning, entry.slot.model))
 
@@ -243,7 +251,7 @@ def layers_of(results: Candidates) -> set[int]:
 
 
 def split_by_pooling(results: Candidates) -> dict[str, Candidates]:
-    return {curve[0].slot.pooling: curve for curve in curves(results)}
+    return {curve[0].slot.pooling: curve for curve in group_into_curves(results)}
 
 
 def about_model(warning: ScoreWarning, model: str, layer: int | None = None) -> ScoreWarning:

@@ -89,7 +89,7 @@ def _test_pair(pair: ResultPair, declaration: Declaration) -> dict[str, Any]:
         "low": low,
         "high": high,
         "n": difference.n,
-        "warning": score_warnings.in_words(warnings, (*declaration.cautions, *_WARNING_KINDS)),
+        "warning": score_warnings.format_warnings(warnings, (*declaration.cautions, *_WARNING_KINDS)),
     }
 
 
@@ -106,6 +106,6 @@ def _as_table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFr
     trailing = [name for name in columns if name not in leading]
     table = table[leading + trailing]
 
-    dimensions = [dimension.name for dimension in declaration.nested]
+    dimensions = [dimension.name for dimension in declaration.sorted_dimensions]
     sort_by = [name for name in dimensions if name in table and name not in FREE_DIMENSIONS]
     return table.sort_values(sort_by, key=lambda values: values.astype(str), kind="stable", ignore_index=True)

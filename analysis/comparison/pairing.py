@@ -21,13 +21,13 @@ import pandas as pd
 from probestore.analysis import resamples
 from probestore.analysis.comparison.model_results import ModelResults, split_by_pooling
 from probestore.analysis.comparison.result_pair import ResultPair
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.text_columns import as_text
-from probestore.core.resources.model_pairs import meet_when_named
+from probestore.core.resources.model_pairs import should_compare
 from probestore.core.tasks.baselines import BASELINES
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, LAYER, MODEL, POOLING, PROBE
-from probestore.store.query import Candidates, candidates
+from probestore.store.query import Candidates, group_candidates
 from probestore.store.records import Slot, StoredResult
 
 # The dimensions in which two results at one place may differ.
@@ -56,7 +56,7 @@ def why_not_comparable(pair: ResultPair) -> str:
     metric = pair.first.metric
 
     # Selectivity and gain are differences in the task's own metric, which a study can change.
-    task_metrics = list(dict.fromkeys(pair.first.declaration.own_score(entry.notes.dev) for entry in entries))
+    task_metrics = list(dict.fromkeys(pair.first.declaration.main_metric(entry.notes.dev) for entry in entries))
     is_difference = metric.endswith(tuple(baseline.difference for baseline in BASELINES))
     if is_difference and len(task_metrics) > 1:
         one, other = task_metrics[:2]
@@ -67,7 +67,7 @@ def why_not_comparable(pair: ResultPair) -> str:
 
     test_sets = {(entry.notes.labels, entry.notes.documents) for entry in entries}
     if len(test_sets) > 1:
-        models = listing(entry.slot.model for entry in entries)
+        models = join_names(entry.slot.model for entry in entries)
         place = " ".join(map(str, place_of(entries[0], PROBE.name).values.values()))
         return (
             f"{models} were scored on different text, labels or documents for {place}. "
@@ -89,7 +89,7 @@ def group_by_model(entries: Sequence[StoredResult], declaration: Declaration) ->
     for entry in sorted(entries, key=lambda entry: (entry.lineage.series or entry.slot.model, entry.lineage.step or 0)):
         entries_by_model.setdefault(entry.slot.model, []).append(entry)
     return [
-        ModelResults(model, candidates(results), declaration, results[0].lineage)
+        ModelResults(model, group_candidates(results), declaration, results[0].lineage)
         for model, results in entries_by_model.items()
     ]
 
@@ -108,7 +108,7 @@ def pair_named_models(named: Sequence[Sequence[ModelResults]]) -> list[Sequence[
             pairs.append((model, first_checkpoints.setdefault(model.lineage.series, model)))
     for others in named[1:]:
         for model, other in product(named[0], others):
-            if meet_when_named((named[0], others), model.lineage, other.lineage):
+            if should_compare((named[0], others), model.lineage, other.lineage):
                 pairs.append((model, other))
 
     pairs_by_names = {(model.name, other.name): (model, other) for model, other in pairs if model.name != other.name}
@@ -151,7 +151,7 @@ def _any_has_several_seeds(models: Sequence[ModelResults]) -> bool:
 def at_each_place(entries: Sequence[StoredResult], declaration: Declaration) -> list[list[ModelResults]]:
     """Return, for each place, the results of every model that has any there, whatever its probe."""
     places: dict[str, list[ModelResults]] = {}
-    for results in candidates(with_resamples(entries)):
+    for results in group_candidates(with_resamples(entries)):
         place = place_of(results[0], PROBE.name).digest
         places.setdefault(place, []).append(ModelResults(results[0].slot.model, [results], declaration))
     return list(places.values())

@@ -8,7 +8,7 @@ from probestore.analysis.comparison.model_results import ModelResults, about_mod
 from probestore.core.tasks.estimates import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
-from probestore.store.query import ranked_by, unlike_runs
+from probestore.store.query import find_comparability_warnings, ranking_metric
 from probestore.store.records import StoredResult
 
 
@@ -54,7 +54,7 @@ class ResultPair:
 
     def warnings(self) -> list[ScoreWarning]:
         """Return the warnings about comparing the two: that they were run differently, or with a single seed."""
-        warnings_by_address = unlike_runs(self.entries, self.first.declaration)
+        warnings_by_address = find_comparability_warnings(self.entries, self.first.declaration)
         warnings = []
         for entry in self.entries:
             for warning in warnings_by_address[entry.result.address]:
@@ -74,7 +74,7 @@ def _confounds_in_runs(first: ModelResults, second: ModelResults) -> Iterator[st
     second_best = _best_result(second)
     codes = set()
     settings: list[str] = []  # Each is written as `name=value`.
-    for warnings in unlike_runs([first_best, second_best], first.declaration).values():
+    for warnings in find_comparability_warnings([first_best, second_best], first.declaration).values():
         for warning in warnings:
             codes.add(warning.code)
             settings += warning.fields.get("settings", ())
@@ -100,7 +100,7 @@ def _confounds_in_choice(first: ModelResults, second: ModelResults) -> Iterator[
         yield "versions of the method"
 
     declaration = first.declaration
-    if ranked_by(first.candidate_sets[0], declaration) != ranked_by(second.candidate_sets[0], declaration):
+    if ranking_metric(first.candidate_sets[0], declaration) != ranking_metric(second.candidate_sets[0], declaration):
         yield "the score that chose the layer"
     # Layers beyond the shallower model's last do not count.
     shared_depth = min(_depth(first), _depth(second))

@@ -1,7 +1,7 @@
 """The `analyse` command from start to end: plan the results, compute those that are missing, and record the study.
 
-`api/running.py` calls this. The commands that run a model, such as `finetune`, use `run_light` to score what it gave.
-A failure that the user can mend is collected as a message, so that it does not stop the other work.
+`api/running.py` calls this. The commands that run a model, such as `finetune`, use `run_in_process` to score what it
+gave. A failure that the user can mend is collected as a message, so that it does not stop the other work.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ from probestore.analysis.engine.stored_columns import with_columns_declared
 from probestore.analysis.engine.work import Pending, Work, find_pending, run_here
 from probestore.analysis.engine.worker_cache import clear_worker_cache
 from probestore.common.errors import ProbestoreError, raise_failures
-from probestore.common.messages import progress, say
+from probestore.common.messages import counted, progress, say
 from probestore.core.settings import registry
 from probestore.core.settings.analysis_recording import AnalysisRecorder
 from probestore.core.settings.study import Study
@@ -33,7 +33,7 @@ from probestore.store.query import score_table
 from probestore.store.records import Result, StudyRecord, Update
 from probestore.store.repository import Repository
 
-__all__ = ["Plan", "analyse", "analysed", "is_finished", "planned_rows", "run_light"]
+__all__ = ["Plan", "analyse", "analyse_and_keep", "is_finished", "planned_rows", "run_in_process"]
 
 # Computes pending work in the store at a path, and returns the messages of what failed.
 _Runner = Callable[[Path, Mapping[str, Pending]], list[str]]
@@ -44,12 +44,12 @@ def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.D
 
     Return each analysis's rows at the best layer, by its name. Failures are raised together, at the end.
     """
-    with analysed(repository, study, force) as best_rows:
+    with analyse_and_keep(repository, study, force) as best_rows:
         return best_rows
 
 
 @contextmanager
-def analysed(repository: Repository, study: Study, force: bool) -> Iterator[dict[str, pd.DataFrame]]:
+def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Iterator[dict[str, pd.DataFrame]]:
     """Do as `analyse` does, and yield its tables. Until the block ends, no other command deletes what was computed."""
     declared_tasks = study.own_tasks
     study = with_columns_declared(repository, study)
@@ -85,7 +85,7 @@ def is_finished(repository: Repository, study: Study) -> bool:
     return not failures and not find_pending(repository.path, all_work(plans))
 
 
-def run_light(repository: Repository, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
+def run_in_process(repository: Repository, analysis: Analysis, work: list[Work], force: bool = False) -> list[str]:
     """Run work that is too light to start workers for, in this process. Return the messages of what failed."""
     plans = [Plan(analysis, work)] if work else []
     todo = find_pending(repository.path, work, force)
@@ -96,7 +96,7 @@ def run_light(repository: Repository, analysis: Analysis, work: list[Work], forc
 def _say_why_nothing_runs(study: Study, plans: Sequence[Plan]) -> None:
     """Tell the user that all is done or, if nothing was planned, which other commands give the tasks they named."""
     if plans:
-        say("Every cell is in the store already.")
+        say("Every result is in the store already.")
         return
     for analysis in study.analyses():
         if analysis.command != "analyse":
@@ -144,7 +144,7 @@ def _run_with_progress(root: Path, todo: Mapping[str, Pending], study: Study) ->
     for message in dict.fromkeys(pending.work.notice for pending in todo.values() if pending.work.notice):
         say(message)
     count = sum(len(pending.results) for pending in todo.values())
-    description = "Analysing 1 cell" if count == 1 else f"Analysing {count} cells"
+    description = f"Computing {counted(count, 'result')}"
     if study.workers != 0:
         from probestore.analysis.engine import dask_workers
 
@@ -197,7 +197,7 @@ def _refresh_scores(repository: Repository, study: Study, force: bool) -> list[s
     for analysis in cast(list[Analysis], study.every_analysis()):
         work = repository.at_one_moment(analysis.refresh)
         if work and not later_stored_version(repository, analysis):
-            failures += run_light(repository, analysis, work, force)
+            failures += run_in_process(repository, analysis, work, force)
     return failures
 
 
@@ -233,7 +233,7 @@ def planned_rows(repository: Repository, plans: Sequence[Plan], best: bool, each
         if planned.address == entry.result.address:
             entries.append(entry)
         else:  # The store shows a result with more seeds or baselines. Give the one that was asked for.
-            entries.append(planned.stored(repository.path))
+            entries.append(planned.read_stored(repository.path))
             store_has_wider = True
 
     if store_has_wider:

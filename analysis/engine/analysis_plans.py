@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import cast
 
 from probestore.analysis.base import Analysis
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection, group_by
 from probestore.analysis.engine.work import Work
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.settings.study import Study
 from probestore.store.records import SAMPLED, SCORES, Group, Result
 from probestore.store.repository import Repository
@@ -101,7 +101,7 @@ def later_stored_version(repository: Repository, analysis: Analysis) -> int | No
     # This check is the quicker, and usually settles it.
     if all(entry.result.version <= analysis.version for entry in repository.every_result(analysis.name)):
         return None
-    newest = max((entry.result.version for entry in repository.whole_results(analysis.name)), default=0)
+    newest = max((entry.result.version for entry in repository.intact_results(analysis.name)), default=0)
     return newest if newest > analysis.version else None
 
 
@@ -149,8 +149,8 @@ def _without_mixed_models(selection: Selection, plan: Plan) -> Plan:
         inputs.update(result.inputs)
 
     mixed_inputs: set[str] = set()
-    for model_groups in by(selection.stored(lambda group: group.fingerprint in inputs), "model"):
-        versions = by(model_groups, "weights")
+    for model_groups in group_by(selection.stored(lambda group: group.fingerprint in inputs), "model"):
+        versions = group_by(model_groups, "weights")
         if len(versions) > 1:
             splits = "; and in: ".join(_name_splits(groups) for groups in versions)
             selection.failures.append(
@@ -169,7 +169,7 @@ def _without_mixed_models(selection: Selection, plan: Plan) -> Plan:
 
 
 def _name_splits(groups: Sequence[Group]) -> str:
-    return listing((f"{group.corpus} {group.language} {group.split}" for group in groups), _MOST_SPLITS_NAMED)
+    return join_names((f"{group.corpus} {group.language} {group.split}" for group in groups), _MOST_SPLITS_NAMED)
 
 
 def _check_for_collisions(plans: Sequence[Plan]) -> None:
@@ -181,8 +181,8 @@ def _check_for_collisions(plans: Sequence[Plan]) -> None:
             key = result.slot.digest
             if address_by_key.setdefault(key, result.address) != result.address:
                 raise ProbestoreError(
-                    f"Two cells of {result.task} would overwrite each other at {listing(result.slot.values.values())}. "
-                    "Give their slots a dimension that tells them apart."
+                    f"Two results of {result.task} would overwrite each other at "
+                    f"{join_names(result.slot.values.values())}. Give their slots a dimension that tells them apart."
                 )
             if analysis_by_key.setdefault((plan.analysis.name, key), plan.analysis) != plan.analysis:
                 raise ProbestoreError(

@@ -23,11 +23,11 @@ import distributed
 from dask.system import CPU_COUNT
 from distributed.system import MEMORY_LIMIT
 
-from probestore.analysis.engine.fingerprints import current_call, is_users_module, within
+from probestore.analysis.engine.fingerprints import current_call, is_users_module, running_call
 from probestore.analysis.engine.work import Pending, Work, compute_and_store, first_failure
 from probestore.analysis.engine.worker_cache import clear_worker_cache
 from probestore.common import host_memory
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.messages import progress, say, size_in_words, warn
 from probestore.store.records import Result
 from probestore.store.repository import Repository
@@ -250,7 +250,7 @@ def _pickle(work: Work) -> bytes:
         return cloudpickle.dumps((work.compute, current_call()))
     except Exception as error:  # Pickling runs the user's code.
         raise ProbestoreError(
-            f"{work.name} cannot be sent to a worker ({first_line(error)}). Pass --workers 0 to run it here."
+            f"{work.name} cannot be sent to a worker ({summarise_error(error)}). Pass --workers 0 to run it here."
         ) from None
 
 
@@ -330,13 +330,13 @@ def _execute(
         compute, call = cloudpickle.loads(pickled)
     except (ImportError, AttributeError) as error:
         task = results[0].task
-        return f"A worker lacks the code of {task} ({first_line(error)}). Install it there, or pass --workers 0."
+        return f"A worker lacks the code of {task} ({summarise_error(error)}). Install it there, or pass --workers 0."
     try:
-        with within(call):  # An analysis may work out a result's address here too.
+        with running_call(call):  # An analysis may work out a result's address here too.
             return compute_and_store(root, compute, results, overwrite)
     except Exception as error:  # A user's estimator or analysis can raise anything.
         return (
-            f"{name} failed with {type(error).__name__}: {first_line(error)}, {_describe_origin(error)}. "
+            f"{name} failed with {type(error).__name__}: {summarise_error(error)}, {_describe_origin(error)}. "
             "--workers 0 gives the whole traceback."
         )
 

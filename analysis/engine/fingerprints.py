@@ -53,7 +53,7 @@ def current_call() -> PublicCall:
 
 
 @contextmanager
-def within(call: PublicCall) -> Iterator[None]:
+def running_call(call: PublicCall) -> Iterator[None]:
     """Make `call` the running call until the block ends."""
     token = _call.set(call)
     try:
@@ -62,39 +62,39 @@ def within(call: PublicCall) -> Iterator[None]:
         _call.reset(token)
 
 
-def described(value: Any) -> Any:
+def as_plain_data(value: Any) -> Any:
     """Return a value as plain data that JSON can hold. Classes and functions count by their names alone."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Mapping):
-        return {str(key): described(item) for key, item in value.items()}
+        return {str(key): as_plain_data(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
-        return sorted(map(described, value), key=str)
+        return sorted(map(as_plain_data, value), key=str)
     if isinstance(value, list | tuple):
-        return [described(item) for item in value]
+        return [as_plain_data(item) for item in value]
     if isinstance(value, type | types.FunctionType):
         return [value.__qualname__, None]  # Stored addresses have this None, where a hash of the code could stand.
     if isinstance(value, partial):
-        return described([value.func, value.args, value.keywords])
+        return as_plain_data([value.func, value.args, value.keywords])
     parameters = _parameters_of(value)
     if parameters is not None:
-        return [described(type(value)), described(parameters)]
+        return [as_plain_data(type(value)), as_plain_data(parameters)]
     import joblib
 
     return joblib.hash(value)
 
 
-def parameters_described(value: Any) -> Any:
+def describe_estimator(value: Any) -> Any:
     """Return an estimator's class and parameters as plain data, from which the name of its probe is made.
 
-    This differs from `described` only in layout. The stored names of probes depend on that layout.
+    This differs from `as_plain_data` only in layout. The stored names of probes depend on that layout.
     """
     if isinstance(value, list | tuple):
-        return [parameters_described(item) for item in value]
+        return [describe_estimator(item) for item in value]
     if isinstance(value, type) or not hasattr(value, "get_params"):
-        return described(value)
+        return as_plain_data(value)
     parameters = value.get_params(deep=False)
-    return [type(value).__qualname__, {name: parameters_described(item) for name, item in parameters.items()}]
+    return [type(value).__qualname__, {name: describe_estimator(item) for name, item in parameters.items()}]
 
 
 def code_identity(value: Any) -> str | None:
@@ -166,7 +166,7 @@ def _parts_of(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
     if isinstance(value, set | frozenset):
-        return sorted(value, key=lambda item: str(described(item)))
+        return sorted(value, key=lambda item: str(as_plain_data(item)))
     if isinstance(value, Mapping):
         return [value[key] for key in sorted(value, key=str)]
     if isinstance(value, partial):
@@ -199,4 +199,4 @@ def _version_of(value: Any) -> Any:
     is_lambda = getattr(value, "__name__", "") == "<lambda>"
     if is_lambda or callable(version) or isinstance(version, property):
         return None
-    return described(version)
+    return as_plain_data(version)

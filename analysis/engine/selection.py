@@ -12,10 +12,10 @@ from itertools import chain
 from typing import Any
 
 from probestore.analysis.engine.stored_baselines import StoredBaselines
-from probestore.analysis.inputs.folds import Folds, divide
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.folds import Folds, divide_into_folds
 from probestore.analysis.inputs.layer import StoredLayer
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.analysis.inputs.probe_datasets import Dataset
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import warn, warn_once
 from probestore.core.resources.names import SPLITS
 from probestore.core.settings import column_tasks
@@ -24,7 +24,7 @@ from probestore.core.settings.schema import CorpusSettings
 from probestore.core.settings.study import Study
 from probestore.core.tasks.baselines import Baseline
 from probestore.core.tasks.probing_tasks import Task
-from probestore.store.records import SCORES, About, Group, Items, Slot, StoredResult, shared_layers
+from probestore.store.records import SCORES, Group, Items, Slot, StoredResult, TableMetadata, shared_layers
 from probestore.store.repository import Repository
 
 # Groups that agree in these are the splits of one dataset.
@@ -74,7 +74,7 @@ class Selection:
         self.failures: list[str] = []
 
         # Caches, so that planning reads each thing from the store once.
-        self._about_by_text: dict[Items, About] = {}
+        self._about_by_text: dict[Items, TableMetadata] = {}
         self._sentence_counts: dict[Items, int] = {}
         self._shown_results: dict[tuple[str, str], dict[str, StoredResult]] = {}  # By task and part, and then by key.
         self._tasks_with_metric: dict[tuple[str, str], Task] = {}  # By the task's name and the corpus.
@@ -134,9 +134,9 @@ class Selection:
                 missing.append(name)
 
         if missing:
-            stored_names = listing(getattr(group, dimension) for group in groups)
+            stored_names = join_names(getattr(group, dimension) for group in groups)
             problem = (
-                f"The store has no {task} vectors for the {dimension} {listing(missing)} (it has {stored_names}). "
+                f"The store has no {task} vectors for the {dimension} {join_names(missing)} (it has {stored_names}). "
                 "Check the name, or extract them first."
             )
             if not matching:
@@ -153,9 +153,9 @@ class Selection:
         source = self.corpus.source
         matching = []
         problems = []
-        for language_groups in by(groups, "corpus", "language"):
+        for language_groups in group_by(groups, "corpus", "language"):
             texts = {group.items for group in language_groups}
-            other_origin = self.repository.other_origin(texts, self.corpus.location)
+            other_origin = self.repository.find_other_origin(texts, self.corpus.location)
             if not other_origin:
                 matching += language_groups
                 continue
@@ -199,9 +199,9 @@ class Selection:
         """Return the fingerprint, a hash of the values, of each column of a group's words or sentences, by name."""
         return self._about_text(group).fingerprints
 
-    def _about_text(self, group: Group) -> About:
+    def _about_text(self, group: Group) -> TableMetadata:
         if group.items not in self._about_by_text:
-            self._about_by_text[group.items] = group.items.about(self.root)
+            self._about_by_text[group.items] = group.items.read_metadata(self.root)
         return self._about_by_text[group.items]
 
     def sentences_in(self, group: Group) -> int:
@@ -213,7 +213,7 @@ class Selection:
     def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
         """Return any result that the store shows under the key `slot`, so that a plan can keep what it covers."""
         if (task, part) not in self._shown_results:
-            entries = self.repository.whole_results(task, part)
+            entries = self.repository.intact_results(task, part)
             self._shown_results[task, part] = {entry.slot.digest: entry for entry in entries}
         return self._shown_results[task, part].get(slot.digest)
 
@@ -232,8 +232,8 @@ class Selection:
         missing = [layer for layer in asked if layer not in stored and layer not in only_in_deeper_models]
         if missing:
             self.failures.append(
-                f"Layer {listing(missing)} of {group.model} is not stored for {group.corpus} "
-                f"(it has {listing(sorted(stored))}). Extract it, or change --layers."
+                f"Layer {join_names(missing)} of {group.model} is not stored for {group.corpus} "
+                f"(it has {join_names(sorted(stored))}). Extract it, or change --layers."
             )
         return sorted(set(stored) & set(asked))
 
@@ -254,13 +254,13 @@ class Selection:
             groups = self.groups(name, lambda group: needs.unit in (group.unit, ANY_UNIT))
 
         layers = []
-        for splits in by(groups, *_ALL_BUT_SPLIT):
+        for splits in group_by(groups, *_ALL_BUT_SPLIT):
             by_split = {group.split: group for group in splits}
             # The analysis can read any column, so a change in any must change its results' addresses.
             labels = {group.split: sorted(self.fingerprints(group).values()) for group in splits}
             corpus_task = None
             if task:
-                corpus_task = self.settled(task, splits[0]).reading(self._label_columns(task, splits)[-1])
+                corpus_task = self.settled(task, splits[0]).with_label_column(self._label_columns(task, splits)[-1])
             for number in self.layers(shared_layers(splits), splits[0]):
                 layers.append(StoredLayer(self.root, by_split, number, corpus_task, labels))
         return layers
@@ -286,7 +286,7 @@ class Selection:
         key = (task.name, group.corpus)
         if task.labels_decide and key not in self._tasks_with_metric:
             self._tasks_with_metric[key] = self._choose_metric(task, group.corpus)
-        task = self._tasks_with_metric.get(key, task).found_among(group.unit)
+        task = self._tasks_with_metric.get(key, task).with_default_unit(group.unit)
         place = f"{group.corpus} {group.language} {group.split}"
         return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
 
@@ -316,7 +316,7 @@ class Selection:
         """
         datasets = []
         used_groups: list[Group] = []
-        for splits in by(self.groups(task.name, self.suits(task)), *_ALL_BUT_SPLIT):
+        for splits in group_by(self.groups(task.name, self.suits(task)), *_ALL_BUT_SPLIT):
             for column in self._label_columns(task, splits):
                 groups = {group.split: group for group in splits if column in self.fingerprints(group)}
                 missing = [split for split in needed if split not in groups]
@@ -334,7 +334,8 @@ class Selection:
     def _missing_splits_message(self, group: Group, missing: Sequence[str]) -> str:
         """Return the message for a dataset that lacks splits, whose remedy depends on whether it ever had them."""
         cause = (
-            f"{group.corpus} {group.language} has no {listing(missing)} split for {group.model}, which a probe needs."
+            f"{group.corpus} {group.language} has no {join_names(missing)} split for {group.model}, "
+            "which a probe needs."
         )
         if any(self.repository.every_version_of(replace(group.key, split=split)) for split in missing):
             return f"{cause} An earlier version of it is set aside. Extract all splits of the version that you mean."
@@ -347,7 +348,7 @@ class Selection:
         """Return the dataset of some splits, with its labels from `column`. Raise if a split does not suit the task."""
         # Settling the task for a split checks that the split has its columns, so every split is tried.
         tasks = [self.settled(task, group) for group in groups.values()]
-        task = tasks[0].reading(column)
+        task = tasks[0].with_label_column(column)
         if task.needs_trees:
             for group in groups.values():
                 fault = self._about_text(group).tree_fault
@@ -355,7 +356,7 @@ class Selection:
                     raise ProbestoreError(fault)
         columns = {split: self.fingerprints(group) for split, group in groups.items()}
         folds = self._divide_into_folds(groups, fold_count) if fold_count else None
-        return Dataset.of(task, groups, columns, folds)
+        return Dataset.from_groups(task, groups, columns, folds)
 
     def _divide_into_folds(self, groups: Mapping[str, Group], count: int) -> Folds:
         """Return the folds of the splits' text. They are made once, and shared by all the models."""
@@ -363,7 +364,7 @@ class Selection:
         key = (count, *texts)
         if key not in self._folds:
             place = f"{texts[0].corpus} {texts[0].language}"
-            self._folds[key] = divide({items.split: items.read(self.root) for items in texts}, count, place)
+            self._folds[key] = divide_into_folds({items.split: items.read(self.root) for items in texts}, count, place)
         return self._folds[key]
 
     # Baselines: a model's twin (the same architecture with random weights), and an untrained BiLSTM.
@@ -385,7 +386,7 @@ class Selection:
         return StoredBaselines(self.repository, self.study, self._all_groups)
 
 
-def by(groups: Iterable[Any], *names: str, of: Callable[[Any], Group] = lambda group: group) -> list[list[Any]]:
+def group_by(groups: Iterable[Any], *names: str, of: Callable[[Any], Group] = lambda group: group) -> list[list[Any]]:
     """Return lists of the groups that agree in the attributes `names`, in order of first appearance.
 
     To gather other objects, such as datasets, pass a function `of` that gives each one's group.
@@ -399,10 +400,10 @@ def by(groups: Iterable[Any], *names: str, of: Callable[[Any], Group] = lambda g
 
 def _warn_of_unequal_text(groups: Iterable[Group]) -> None:
     """Warn if models were extracted from different versions of one split."""
-    for split_groups in by(groups, "corpus", "language", "split", "unit"):
+    for split_groups in group_by(groups, "corpus", "language", "split", "unit"):
         if len({group.text_hash for group in split_groups}) > 1:
             first = split_groups[0]
             warn(
-                f"{listing(group.model for group in split_groups)} were extracted from different versions of "
+                f"{join_names(group.model for group in split_groups)} were extracted from different versions of "
                 f"{first.corpus} {first.language} {first.split}. Extract them again before you compare them."
             )

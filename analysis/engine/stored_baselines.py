@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.common.messages import say, warn
 from probestore.core.settings.study import Study
 from probestore.core.tasks.baselines import BILSTM, TWIN, Baseline
@@ -67,7 +67,7 @@ class StoredBaselines:
     def _report_missing(self, dataset: Dataset, baseline: Baseline) -> None:
         """Say why a task's baseline is missing or, unless twins are turned off, how to add it."""
         group = dataset.group
-        if baseline == TWIN and group.provenance.is_imported:
+        if baseline == TWIN and not group.provenance.kind.can_have_twin:
             say(f"{group.model} was imported, so it has no untrained twin, and no gain.")
         elif self._study.twin is not False:
             warn(
@@ -82,6 +82,6 @@ class StoredBaselines:
             return True
         task = dataset.task.name
         if task not in self._inputs_of_scores:
-            scores = [*self._repository.whole_results(task), *self._repository.whole_results(task, SAMPLED)]
+            scores = [*self._repository.intact_results(task), *self._repository.intact_results(task, SAMPLED)]
             self._inputs_of_scores[task] = {entry.result.fingerprints for entry in scores}
         return any({group.fingerprint, baseline.fingerprint} <= inputs for inputs in self._inputs_of_scores[task])

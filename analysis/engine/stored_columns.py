@@ -9,7 +9,7 @@ from probestore.analysis.engine.selection import Selection
 from probestore.core.settings import column_tasks
 from probestore.core.settings.study import Study
 from probestore.core.tasks.probing_tasks import Task
-from probestore.store.records import STRUCTURE, Items, label_name
+from probestore.store.records import NON_LABEL_COLUMNS, Items, stored_label_name
 from probestore.store.repository import Repository
 
 
@@ -33,9 +33,11 @@ def _with_stored_column(repository: Repository, study: Study, task: Task) -> Tas
         texts += [group.items for group in groups]
     label_columns = []
     for items in dict.fromkeys(texts):
-        label_columns += [name for name in items.about(repository.path).fingerprints if name not in STRUCTURE]
+        label_columns += [
+            name for name in items.read_metadata(repository.path).fingerprints if name not in NON_LABEL_COLUMNS
+        ]
 
-    matching = [name for name in label_columns if name.casefold() == label_name(task.name).casefold()]
+    matching = [name for name in label_columns if name.casefold() == stored_label_name(task.name).casefold()]
     if not matching:
         raise column_tasks.no_such_task(task.name, "the store", label_columns)
     return replace(task, column=task.name if task.name in matching else matching[0])

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from probestore.common.errors import FOR_A_FULL_DISK, ProbestoreError
+from probestore.common.errors import FULL_DISK_REMEDY, ProbestoreError
 from probestore.store.records import Notes, Result
 
 if TYPE_CHECKING:
@@ -225,7 +225,7 @@ def compute_and_store(root: Path, compute: Compute, results: Sequence[Result], o
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        return f"The disk of {root} is full. {FOR_A_FULL_DISK}"
+        return f"The disk of {root} is full. {FULL_DISK_REMEDY}"
     return None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 _cache_by_use: dict[str, tuple[Hashable, dict[Any, Any]]] = {}
 
 
-def leftovers(use: str, subject: Hashable) -> dict[Any, Any]:
+def worker_cache(use: str, subject: Hashable) -> dict[Any, Any]:
     """Return a dictionary to cache values in. It lasts until the same `use` asks with another `subject`.
 
     `subject` must name everything that the values depend on. The dictionary may be empty at any time, as it is on

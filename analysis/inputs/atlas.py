@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.core.resources.languages import branches, display_name, iso_code, variety
+from probestore.core.resources.language_codes import iso_code, language_name, read_branches, variety_code
 
 # Glottolog files these as families, though they hold no attested natural language.
 _NOT_LANGUAGES = ["Bookkeeping", "Unattested", "Unclassifiable", "Artificial Language", "Speech Register"]
@@ -51,16 +51,16 @@ class Atlas:
             shapes=shapes.read_text("utf-8"),
         )
 
-    def place(self, language: str) -> dict[str, str]:
+    def look_up(self, language: str) -> dict[str, str]:
         """Return Glottolog's facts about a language, given by code or by name, as one row of a table.
 
         The row's `note` says if the language is missing, extinct or a dialect, or was replaced by one of its varieties.
         """
         code = iso_code(language)
         # Glottolog has no entry for a macrolanguage, such as Arabic, so one of its varieties stands for it.
-        listed_code = code if code in self.by_code.index else variety(language)
+        listed_code = code if code in self.by_code.index else variety_code(language)
         if listed_code is None or listed_code not in self.by_code.index:
-            return {"language": code or language, "name": display_name(language), "note": "could not be placed"}
+            return {"language": code or language, "name": language_name(language), "note": "could not be placed"}
 
         entry = self.by_code.loc[listed_code]
         notes = []
@@ -72,9 +72,9 @@ class Atlas:
             notes.append("extinct or artificial")
         return {
             "language": listed_code,
-            "name": display_name(str(code)),
+            "name": language_name(str(code)),
             "family": entry["family"],
-            "branch": branches().get(listed_code, ""),
+            "branch": read_branches().get(listed_code, ""),
             "region": entry["Macroarea"],
             "countries": entry["countries"].replace(";", " "),
             "glottocode": entry["glottocode"],

@@ -16,7 +16,7 @@ from probestore.core.tasks.estimates import FEWEST_CLUSTERS
 from probestore.core.tasks.metrics import evenness
 from probestore.declarations.score_warnings import FEW_DOCUMENTS, ScoreWarning
 from probestore.store.hashing import digest_frame
-from probestore.store.records import Items, StoredResult, document_column, documents_by_sentence
+from probestore.store.records import Items, StoredResult, documents_by_sentence, find_document_column
 from probestore.store.repository import Repository
 
 # The documents must be worth this many of equal size. If one holds nearly all the text, resamples show no spread.
@@ -28,13 +28,13 @@ def document_fingerprints(fingerprints: Mapping[str, str]) -> list[str]:
 
     A result whose intervals resample documents must list it among its inputs.
     """
-    column = document_column(fingerprints)
+    column = find_document_column(fingerprints)
     return [fingerprints[column]] if column else []
 
 
 def documents_of_split(items: pd.DataFrame, split: str) -> pd.Series:
     """Return the name of each sentence's document, or NaN where none is marked."""
-    column = document_column(items)
+    column = find_document_column(items)
     if column is None:
         return pd.Series(None, pd.Index(items["sentence"].unique()), "str")
     names = documents_by_sentence(items, column).astype("str")
@@ -61,7 +61,7 @@ class Clusters:
     @classmethod
     def read(cls, root: Path, texts: Sequence[Items]) -> "Clusters":
         """Read the clusters of one split's text, or of several splits, whose sentences are numbered through them."""
-        columns = [document_column(items.about(root).fingerprints) for items in texts]
+        columns = [find_document_column(items.read_metadata(root).fingerprints) for items in texts]
         if not any(columns):
             return cls()
         names_by_split = []
@@ -82,19 +82,19 @@ class Clusters:
         return cls(documents)
 
     @classmethod
-    def of_test(cls, root: Path, fit: StoredResult) -> "Clusters":
+    def read_for_test(cls, root: Path, fit: StoredResult) -> "Clusters":
         """Read the clusters of the test split that `finetune` or `erase` scored. They store no other split's text."""
-        test_texts = list(Repository(root).tests_of([fit]))
+        test_texts = list(Repository(root).find_test_tables([fit]))
         return cls.read(root, test_texts[:1])
 
-    def of(self, sentences: ArrayLike) -> NDArray[np.intp]:
+    def for_sentences(self, sentences: ArrayLike) -> NDArray[np.intp]:
         """Return the cluster of each of these sentences, which are given by number."""
         numbers = np.asarray(sentences, np.intp)
         return numbers if self.by_sentence is None else self.by_sentence[numbers]
 
-    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+    def with_cluster_column(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table of items with the column `cluster` added."""
-        return table.assign(cluster=self.of(table["sentence"]))
+        return table.assign(cluster=self.for_sentences(table["sentence"]))
 
     @property
     def fingerprint(self) -> str:
@@ -104,6 +104,6 @@ class Clusters:
         return digest_frame(pd.DataFrame({"document": self.by_sentence}))
 
     @property
-    def cautions(self) -> list[ScoreWarning]:
+    def warnings(self) -> list[ScoreWarning]:
         """A warning if there are documents, but too few to resample."""
         return [FEW_DOCUMENTS.of(documents=self.too_few)] if self.too_few else []

@@ -42,7 +42,7 @@ class Sample:
     sentences: int
     seed: int = 0
 
-    def among(self, sentences: Any) -> NDArray[Any]:
+    def draw_from(self, sentences: Any) -> NDArray[Any]:
         """Draw the sample from these sentence numbers."""
         shuffled = np.random.default_rng([self.seed, _SAMPLING_STREAM]).permutation(np.unique(sentences))
         return shuffled[: self.sentences]
@@ -94,7 +94,7 @@ class StoredSplit:
             self._check_trees()
         is_empty = np.zeros(len(self.items), bool)
         is_empty[self.group.empty_rows] = True
-        gold = self.task.metric.gold(self.task.labels_among(self.items), self.items["sentence"])
+        gold = self.task.metric.gold(self.task.read_labels(self.items), self.items["sentence"])
         return self.task.unit.examples(self.items, gold, is_empty)
 
     def _check_trees(self) -> None:
@@ -194,7 +194,7 @@ class Examples:
         The stored split, or the joined splits, that they are taken from.
     name
         What messages call them, such as `dev` or `dev of fold 2`.
-    chosen
+    sentence_numbers
         The numbers of their sentences, or None for all of the source's.
     sample
         The sample of train that they are part of, if any. Messages mention it.
@@ -202,7 +202,7 @@ class Examples:
 
     source: StoredSplit | JoinedSplits
     name: str
-    chosen: NDArray[Any] | None = None
+    sentence_numbers: NDArray[Any] | None = None
     sample: Sample | None = None
 
     @property
@@ -216,7 +216,7 @@ class Examples:
     @property
     def sentences(self) -> int:
         """The number of sentences, labelled or not."""
-        return self.source.sentences if self.chosen is None else len(self.chosen)
+        return self.source.sentences if self.sentence_numbers is None else len(self.sentence_numbers)
 
     def train_and_dev(self, sample: Sample) -> tuple["Examples", "Examples"]:
         """Draw a sample of these examples, and split it into a train and a dev set.
@@ -231,26 +231,26 @@ class Examples:
                 f"A sample of {counted(sample.sentences, 'sentence')} is too small to train on and to choose a layer "
                 "by. Give larger --train-sentences."
             )
-        sentences = np.arange(self.source.sentences) if self.chosen is None else self.chosen
+        sentences = np.arange(self.source.sentences) if self.sentence_numbers is None else self.sentence_numbers
 
         dev_order = np.random.default_rng([0, _HOLDING_OUT_STREAM]).permutation(sentences)
         has_labels = np.isin(dev_order, self.table["sentence"])
         dev = dev_order[has_labels][:dev_size]
 
-        train_order = Sample(len(sentences), sample.seed).among(sentences)
+        train_order = Sample(len(sentences), sample.seed).draw_from(sentences)
         train = train_order[~np.isin(train_order, dev)][: sample.sentences - len(dev)]
         return (
-            replace(self, chosen=train, sample=sample),
-            replace(self, chosen=dev, sample=sample, name=f"{self.name}'s held-out part"),
+            replace(self, sentence_numbers=train, sample=sample),
+            replace(self, sentence_numbers=dev, sample=sample, name=f"{self.name}'s held-out part"),
         )
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each labelled example: `row`, `sentence`, `text`, `gold`, `empty`, and whatever the unit adds."""
         table = self.source.table
-        if self.chosen is None:
+        if self.sentence_numbers is None:
             return table
-        return table[table["sentence"].isin(self.chosen)].reset_index(drop=True)
+        return table[table["sentence"].isin(self.sentence_numbers)].reset_index(drop=True)
 
     @cached_property
     def usable(self) -> pd.DataFrame:
@@ -271,7 +271,7 @@ class Examples:
         """Return the usable examples' vectors."""
         return self.source.features(self.usable, layer)
 
-    def runs(self, layer: int) -> Iterator[Features]:
+    def feature_blocks(self, layer: int) -> Iterator[Features]:
         """Yield the usable examples' vectors one stored block at a time, so that the layer need not fit in memory."""
         return self.source.feature_blocks(self.usable, layer)
 
@@ -281,7 +281,7 @@ class Examples:
         positions = self.usable.drop(columns="gold").select_dtypes("number")
         return self.source.address, self.task.unit.name, digest_frame(positions)
 
-    def spread(self, predicted: Labels, otherwise: object) -> Labels:
+    def fill_unusable(self, predicted: Labels, otherwise: object) -> Labels:
         """Return a prediction for every example: `predicted` for the usable ones, and `otherwise` for the rest."""
         predictions = np.full(len(self.table), otherwise, predicted.dtype)
         predictions[self.usable.index] = predicted

@@ -46,7 +46,7 @@ class Folds:
     overlap: float
 
 
-def divide(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Folds:
+def divide_into_folds(by_split: Mapping[str, pd.DataFrame], count: int, place: str) -> Folds:
     """Divide a corpus into `count` folds.
 
     `by_split` has each stored split's words or sentences. Sentences are numbered through the splits, in that order.

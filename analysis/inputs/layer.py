@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.inputs import context
+from probestore.analysis.inputs import score_context
 from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.examples import Examples, StoredSplit
-from probestore.analysis.inputs.labelled import layer_bytes
-from probestore.common.errors import ProbestoreError, listing
-from probestore.core.resources.names import SCORED
+from probestore.analysis.inputs.probe_datasets import layer_bytes
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.units import Features
 from probestore.store.records import Group, Slot
@@ -82,7 +82,7 @@ class StoredLayer:
         """Return a split's hidden states as float32, with shape (items, dimensions)."""
         if self.task:
             return self._examples(self.task, split).features(self.number)
-        return filled_rows(self.root, self.group_of(split), self.number)
+        return read_nonempty_rows(self.root, self.group_of(split), self.number)
 
     def clusters(self, split: str) -> NDArray[np.intp]:
         """Return what each of a split's vectors is resampled with, to pass to `share`.
@@ -90,7 +90,7 @@ class StoredLayer:
         That is the number of its document if the corpus marks enough of them, and else that of its sentence.
         """
         clusters = Clusters.read(self.root, [self.group_of(split).items])
-        return clusters.of(self.items(split)["sentence"])
+        return clusters.for_sentences(self.items(split)["sentence"])
 
     def _examples(self, task: Task, split: str) -> Examples:
         return Examples(StoredSplit(self.root, task, self.group_of(split), self.labels[split]), split)
@@ -100,7 +100,7 @@ class StoredLayer:
         if split not in self.groups:
             raise ProbestoreError(
                 f"{self.group.corpus} {self.group.language} has no {split} split for {self.group.model} "
-                f"(it has {listing(self.groups)}). Extract it."
+                f"(it has {join_names(self.groups)}). Extract it."
             )
         return self.groups[split]
 
@@ -112,12 +112,12 @@ class StoredLayer:
     @property
     def scored_splits(self) -> list[str]:
         """The splits to score: dev and test or, if neither is stored, whatever is."""
-        return [split for split in SCORED if split in self.groups] or self.splits
+        return [split for split in SCORED_SPLITS if split in self.groups] or self.splits
 
     @property
     def slot(self) -> Slot:
         """The key of a result about this layer."""
-        return context.slot_of(self.group).at(layer=self.number)
+        return score_context.slot_of(self.group).at(layer=self.number)
 
     @property
     def inputs(self) -> list[str]:
@@ -133,7 +133,7 @@ class StoredLayer:
         return layer_bytes(self.groups.values())
 
 
-def filled_rows(root: Path, group: Group, layer: int) -> Features:
+def read_nonempty_rows(root: Path, group: Group, layer: int) -> Features:
     """Read one layer of a group, without the rows whose text gave no token."""
     rows = np.setdiff1d(np.arange(group.rows), group.empty_rows)
     return Repository(root).read_layer(group, layer, rows)

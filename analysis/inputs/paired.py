@@ -38,7 +38,7 @@ class PairedRows:
     clusters: Sequence[Codes]
 
     @classmethod
-    def of(cls, root: Path, first: Group, second: Group) -> "PairedRows":
+    def align(cls, root: Path, first: Group, second: Group) -> "PairedRows":
         """Line up two groups' rows. The chunks and the clusters follow the first group."""
         rows = {}
         if first.language == second.language:
@@ -50,15 +50,15 @@ class PairedRows:
                 rows[group.language] = rows_with_vectors[positions]
         first_rows = rows[first.language]
 
-        cluster_of_row = Clusters.read(root, [first.items]).of(first.items.sentence_numbers(root))
+        cluster_of_row = Clusters.read(root, [first.items]).for_sentences(first.items.sentence_numbers(root))
         clusters, _ = pd.factorize(cluster_of_row[first_rows])
-        chunk_of_row = first_rows // cls.run_length(first, second)
+        chunk_of_row = first_rows // cls.rows_per_chunk(first, second)
         chunk_starts = np.flatnonzero(np.diff(chunk_of_row)) + 1
         chunks = {language: np.split(numbers, chunk_starts) for language, numbers in rows.items()}
         return cls(root, chunks, np.split(clusters, chunk_starts))
 
     @staticmethod
-    def run_length(first: Group, second: Group) -> int:
+    def rows_per_chunk(first: Group, second: Group) -> int:
         """Return the number of rows in a chunk: whole stored blocks of both groups, so that none is read twice."""
         return max(first.block_rows, second.block_rows, _FEWEST_ROWS_PER_CHUNK)
 

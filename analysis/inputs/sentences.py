@@ -7,23 +7,18 @@ stored hidden states of one model for one language and split. The *pivot* is the
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.engine.selection import Selection, by
+from probestore.analysis.engine.selection import Selection, group_by
 from probestore.analysis.inputs.documents import Clusters, document_fingerprints
-from probestore.analysis.inputs.layer import filled_rows
-from probestore.common.errors import ProbestoreError, listing
-from probestore.core.resources.languages import display_name
-from probestore.core.settings.declaring import Setting
+from probestore.analysis.inputs.layer import read_nonempty_rows
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.core.resources.language_codes import language_name
 from probestore.core.tasks.units import Features
 from probestore.store.records import Group
-
-Pivot = Annotated[str, Setting("The language whose translations the others are set beside.")]
-DEFAULT_PIVOT = "eng"
 
 
 def is_sentences(group: Group) -> bool:
@@ -42,7 +37,7 @@ def translated_languages(selection: Selection) -> list[list[str]]:
     except ProbestoreError:
         return []
     languages_by_corpus = []
-    for corpus_groups in by(groups, "corpus"):
+    for corpus_groups in group_by(groups, "corpus"):
         languages = list(dict.fromkeys(group.language for group in corpus_groups))
         if len(languages) > 1:
             languages_by_corpus.append(languages)
@@ -78,15 +73,15 @@ def aligned_rows(root: Path, pair: tuple[Group, Group]) -> list[NDArray[np.intp]
     return [ids.get_indexer(shared_ids), pivot_ids.get_indexer(shared_ids)]
 
 
-def lack_of_pivot(pivot: str, corpus: str, languages: Sequence[str]) -> str:
+def missing_pivot_message(pivot: str, corpus: str, languages: Sequence[str]) -> str:
     """Return the message for a pivot that is not among a corpus's stored `languages`."""
     return (
-        f"The pivot {display_name(pivot)} is not stored for {corpus}. Extract it, or choose --pivot from: "
-        f"{listing(languages)}."
+        f"The pivot {language_name(pivot)} is not stored for {corpus}. Extract it, or choose --pivot from: "
+        f"{join_names(languages)}."
     )
 
 
-def inputs(selection: Selection, groups: Sequence[Group]) -> list[str]:
+def input_fingerprints(selection: Selection, groups: Sequence[Group]) -> list[str]:
     """Return the fingerprints of the groups' vectors, ids and documents, for the address of a result."""
     of_ids = []
     of_documents = []
@@ -114,7 +109,7 @@ class Sentences:
 
     def features(self, root: Path, layer: int) -> Features:
         """Return a vector for each row of `table`."""
-        return np.concatenate([filled_rows(root, group, layer) for group in self.groups])
+        return np.concatenate([read_nonempty_rows(root, group, layer) for group in self.groups])
 
     def clusters(self, root: Path, table: pd.DataFrame) -> pd.Series:
         """Return for each row of `table` a name that it shares with the rows that it is resampled with.
@@ -127,7 +122,7 @@ class Sentences:
                 continue
             ids = sentence_table(root, group)["id"]
             document_by_id = {}
-            for sentence_id, document in zip(ids, clusters.of(ids.index), strict=True):
+            for sentence_id, document in zip(ids, clusters.for_sentences(ids.index), strict=True):
                 document_by_id[sentence_id] = f"document {document}"
             return table["id"].map(document_by_id).fillna(table["id"])
         return table["id"]

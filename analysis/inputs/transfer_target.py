@@ -13,11 +13,11 @@ from uuid import UUID, uuid4
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.engine.worker_cache import leftovers
+from probestore.analysis.engine.worker_cache import worker_cache
 from probestore.analysis.inputs.examples import Examples
-from probestore.analysis.inputs.labelled import Dataset, layer_bytes
+from probestore.analysis.inputs.probe_datasets import Dataset, layer_bytes
 from probestore.analysis.methods.array_checks import Features
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.declarations.score_warnings import ScoreWarning
 
 _MOST_BYTES_KEPT = 256_000_000  # Enough for SIB-200's dev and test at 768 dimensions.
@@ -32,7 +32,7 @@ class TargetSplit:
 
     examples: Examples
     features: Features
-    cautions: list[ScoreWarning]
+    warnings: list[ScoreWarning]
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Target:
     def splits(self) -> dict[str, TargetSplit]:
         """The dev and the test set, by name. One with nothing to score is left out."""
         splits = {}
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             if split not in self.dataset.groups:
                 continue
             examples = self.dataset.examples(self.root, split)
             if not examples.usable.empty:
-                warnings = self.dataset.cautions(self.root, split, [self.layer])
+                warnings = self.dataset.warnings(self.root, split, [self.layer])
                 splits[split] = TargetSplit(examples, examples.features(self.layer), warnings)
         return splits
 
@@ -86,12 +86,12 @@ class SharedTargets:
     run: UUID = field(default_factory=uuid4)
 
     @classmethod
-    def among(cls, datasets: Iterable[Dataset]) -> "SharedTargets":
+    def choose(cls, datasets: Iterable[Dataset]) -> "SharedTargets":
         """Choose the targets to keep: each in turn, if it still fits in the memory budget."""
         cached = set()
         memory = 0
         for dataset in datasets:
-            scored_groups = [group for split, group in dataset.groups.items() if split in SCORED]
+            scored_groups = [group for split, group in dataset.groups.items() if split in SCORED_SPLITS]
             size = dataset.task.unit.width * layer_bytes(scored_groups)
             if memory + size <= _MOST_BYTES_KEPT:
                 cached.add(_target_key(dataset))
@@ -104,7 +104,7 @@ class SharedTargets:
         key = _target_key(dataset)
         if key not in self.cached:
             return target
-        cache = leftovers("targets", (self.run, layer))
+        cache = worker_cache("targets", (self.run, layer))
         return cache.setdefault(key, target)
 
 

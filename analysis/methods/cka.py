@@ -120,7 +120,7 @@ class _Kernel:
         return product
 
 
-class Layers:
+class LayerComparer:
     """Computes CKA between any two of several layers that have the same rows, and reuses what the pairs share.
 
     Parameters

@@ -22,7 +22,7 @@ class Concentration:
     in_one_direction: float = 0.0  # Along the first principal direction.
 
     @classmethod
-    def of(cls, vectors: Features) -> "Concentration":
+    def measure(cls, vectors: Features) -> "Concentration":
         """Measure both shares. They are 0 if the vectors are too few, too narrow or too alike to tell."""
         if min(vectors.shape) < _MIN_SIZE:
             return cls()

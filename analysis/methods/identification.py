@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from probestore.common.errors import ProbestoreError, listing
-from probestore.core.resources.languages import display_name, variety
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.core.resources.language_codes import language_name, variety_code
 
 _MIN_LETTERS = 3  # For a text to be identified at all.
 _MIN_LETTERS_IN_SENTENCE = 20  # For one sentence of a text to be identified by itself.
@@ -34,10 +34,10 @@ class Identifier:
 
     def require(self, languages: Iterable[str]) -> None:
         """Raise if the identifier does not know one of these languages."""
-        unknown = [language for language in languages if variety(language) not in self.languages]
+        unknown = [language for language in languages if variety_code(language) not in self.languages]
         if unknown:
             raise ProbestoreError(
-                f"The identifier {self.name} does not know {listing(map(display_name, unknown))}, so it could "
+                f"The identifier {self.name} does not know {join_names(map(language_name, unknown))}, so it could "
                 "never find a text in that language. Leave those prompts out, or choose another --identifier."
             )
 
@@ -111,7 +111,7 @@ def _load_cld2() -> Identifier:
     def to_iso(code: str) -> str | None:
         if code in _CLD2_NON_LANGUAGES:
             return None
-        return variety(_CLD2_OLD_CODES.get(code, code))
+        return variety_code(_CLD2_OLD_CODES.get(code, code))
 
     def detect(text: str) -> str | None:
         ranked_languages = pycld2.detect(text, isPlainText=True)[2]
@@ -135,7 +135,7 @@ def _load_geezswitch() -> Identifier:
     factory.set_seed(0)
 
     def to_iso(code: str) -> str | None:
-        return variety(code.partition("-")[0])
+        return variety_code(code.partition("-")[0])
 
     def detect(text: str) -> str | None:
         detector = factory.create()

@@ -20,7 +20,7 @@ from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.epochs import MIN_STEPS_PER_EPOCH, DevScorer, Fitted, train_by_epoch
 from probestore.analysis.methods.ridge import fit_ridges, read_penalties
 from probestore.analysis.methods.targets import are_numbers
-from probestore.common.errors import ProbestoreError, UnknownNameError, first_line
+from probestore.common.errors import ProbestoreError, UnknownNameError, summarise_error
 
 # The fields of a `Probe` that matter only to a kind that trains in epochs, with their defaults.
 EPOCH_DEFAULTS = {"patience": 4, "max_epochs": 200}
@@ -149,7 +149,7 @@ class MlpKind(ProbeKind):
                 estimator.partial_fit(np.eye(2), labels, **fit_options)
         except (TypeError, ValueError, AttributeError) as error:
             class_name = "MLPRegressor" if is_numeric else "MLPClassifier"
-            raise ProbestoreError(f"The probe's settings do not suit {class_name}: {first_line(error)}.") from None
+            raise ProbestoreError(f"The probe's settings do not suit {class_name}: {summarise_error(error)}.") from None
 
     def fit(
         self,
@@ -297,7 +297,7 @@ def find_kind(name: str, has_estimator: bool) -> ProbeKind:
         return _USER_ESTIMATOR
     names = tuple(PROBE_KINDS)
     if name not in names:
-        raise UnknownNameError.among("probe", name, names)
+        raise UnknownNameError.with_choices("probe", name, names)
     return PROBE_KINDS[name]
 
 

@@ -102,9 +102,9 @@ class StructuralProbe(BaseEstimator):
             raise ProbestoreError("Give both X_val and y_val, or neither.")
         if X_val is None or y_val is None:
             X, X_val, y, y_val = train_test_split(list(X), list(y), test_size=_HELD_OUT_SHARE, random_state=self.seed)
-        train = _checked(X, y)
+        train = _pair_sentences(X, y)
         self.n_features_in_ = train[0].vectors.shape[1]
-        dev = _checked(X_val, y_val, self.n_features_in_)
+        dev = _pair_sentences(X_val, y_val, self.n_features_in_)
         self._train(train, dev)
         return self
 
@@ -178,7 +178,7 @@ class StructuralProbe(BaseEstimator):
         return float(n_correct / n_edges)
 
 
-def _checked(X: Sentences, y: Sentences, dim: int | None = None) -> list[_Sentence]:
+def _pair_sentences(X: Sentences, y: Sentences, dim: int | None = None) -> list[_Sentence]:
     """Check vectors and trees, and pair them up. Sentences of one word are dropped: they have no distance to learn."""
     if len(X) != len(y):
         raise ProbestoreError(f"There are vectors for {len(X)} sentences, and trees for {len(y)}.")

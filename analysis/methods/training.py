@@ -66,7 +66,7 @@ class Probe:
         if not self.scaling:
             object.__setattr__(self, "scaling", kind.default_scaling)  # The dataclass is frozen.
         if self.scaling not in SCALINGS:
-            raise UnknownNameError.among("scaling", self.scaling, SCALINGS)
+            raise UnknownNameError.with_choices("scaling", self.scaling, SCALINGS)
         for count in (self.patience, self.max_epochs):
             if not isinstance(count, int) or count <= 0:
                 raise ProbestoreError("The probe's patience and max_epochs must be whole numbers above zero.")

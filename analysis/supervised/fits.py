@@ -19,10 +19,10 @@ import pandas as pd
 
 from probestore.analysis.engine.selection import Selection
 from probestore.analysis.engine.work import Output, Work
-from probestore.analysis.inputs.labelled import FOLD
+from probestore.analysis.inputs.probe_datasets import FOLD
 from probestore.analysis.supervised.predicting import FitNotes
 from probestore.declarations.dimensions import FOLDS
-from probestore.store.query import FOLD_LAYERS, chosen_by_folds, is_mixture, mixed_result
+from probestore.store.query import FOLD_LAYERS, choose_for_each_fold, is_mixture, mixed_result
 from probestore.store.records import SCORES, Result, StoredResult
 
 MODEL_FITS = "own"  # The stored name of the model's fits. The other fits are named after their baselines.
@@ -55,7 +55,7 @@ class Fits:
         for scores in scores_by_fold:
             fits = {}
             for name, addresses in scores.result.settings[FITS_SETTING].items():
-                fits[name] = [scores.made_from(root, address).result for address in addresses]
+                fits[name] = [scores.read_dependency(root, address).result for address in addresses]
             by_fold.append(fits)
         return cls(by_fold)
 
@@ -94,7 +94,7 @@ class Fits:
             for fits in self.by_fold:
                 for result in fits.get(name, ()):
                     by_address[result.address] = result
-        return [result.stored(root).notes_as(FitNotes) for result in by_address.values()]
+        return [result.read_stored(root).notes_as(FitNotes) for result in by_address.values()]
 
 
 def _read_mixture(root: Path, result_by_fold: Sequence[Result]) -> pd.DataFrame:
@@ -155,7 +155,7 @@ def _plan_mixtures(
 
     for candidates in (requested_layers, shown_layers):
         for metric in requested_layers[0].notes.dev_by_fold:
-            scores_by_fold = chosen_by_folds(candidates, metric)
+            scores_by_fold = choose_for_each_fold(candidates, metric)
             if is_mixture(scores_by_fold) and _can_be_mixed(scores_by_fold, requested_layers[0]):
                 yield _plan_mixture(root, scores_by_fold, score)
 

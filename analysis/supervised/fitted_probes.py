@@ -12,22 +12,22 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.estimators import ProbeClassifier, ProbeRegressor
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
-from probestore.analysis.supervised.choice import choose_trainer, drop_unused_settings, name_estimator
 from probestore.analysis.supervised.predicting import FitNotes
+from probestore.analysis.supervised.probe_choice import choose_trainer, drop_unused_settings, name_estimator
 from probestore.analysis.supervised.trainer import NO_PREFIX, Outcome
-from probestore.common.errors import ProbestoreError, listing, removed_meanwhile
+from probestore.common.errors import ProbestoreError, build_removed_error, join_names
 from probestore.common.messages import warn
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.tasks.probing_tasks import Task, as_restriction
 from probestore.core.tasks.task_metrics import TASK_METRICS
 from probestore.core.tasks.units import UNITS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FOLDS
-from probestore.store.query import best_results, wanted_values, warn_of_other_methods
+from probestore.store.query import accepted_values, best_results, warn_of_other_methods
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
@@ -35,7 +35,9 @@ from probestore.store.repository import Repository
 _ROUNDING_TOLERANCE = 1e-4
 
 
-def restore(repository: Repository, task: str, seed: int, where: Mapping[str, Any]) -> ProbeClassifier | ProbeRegressor:
+def refit_probe(
+    repository: Repository, task: str, seed: int, where: Mapping[str, Any]
+) -> ProbeClassifier | ProbeRegressor:
     """Fit again the probe behind one stored score, and return it as a scikit-learn estimator.
 
     `where` has the filters of `Store.probe`, such as `model` and `layer`, which must leave one score. Its `probe` is a
@@ -64,7 +66,7 @@ def _find_predictions(repository: Repository, task: str, seed: int, filters: Map
     scores = _find_scores(repository, declaration, filters)
     by_seed = {}
     for address in scores.notes.fits:
-        predictions = scores.made_from(repository.path, address)
+        predictions = scores.read_dependency(repository.path, address)
         by_seed[predictions.slot.seed] = predictions
     warn_of_other_methods([scores], declaration)
     return by_seed[repository.resolve("seed", seed, list(by_seed))]
@@ -72,24 +74,24 @@ def _find_predictions(repository: Repository, task: str, seed: int, filters: Map
 
 def _find_scores(repository: Repository, declaration: Declaration, filters: Mapping[str, Any]) -> StoredResult:
     """Return the one result of scores that the filters choose. The layer is the best one, unless they name it."""
-    matches, unused_filters = repository.results_where(declaration, filters)
+    matches, unused_filters = repository.select_scores(declaration, filters)
     for name, value in unused_filters.items():
-        if wanted_values(name, value):
+        if accepted_values(name, value):
             raise ProbestoreError(f"The {declaration.name} results have no {name} to choose by. Leave it out.")
     matches = [scores for scores in matches if FOLDS.name not in scores.slot.own]
     if not matches:
         raise ProbestoreError(
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
-    if len(wanted_values("layer", filters["layer"])) < 2:
+    if len(accepted_values("layer", filters["layer"])) < 2:
         matches = best_results(matches, declaration, each_pooling=bool(filters["pooling"]))
     if not filters["label_column"]:  # The task's default labels have no name that the user could give, so prefer them.
         matches = [scores for scores in matches if "label_column" not in scores.slot.values] or matches
-    for dimension in declaration.nested:
+    for dimension in declaration.sorted_dimensions:
         name = dimension.name
         values = {scores.slot.values.get(name, "") for scores in matches}
         if len(values) > 1:
-            raise ProbestoreError(f"Say which {name}: pass {name}= one of {listing(map(repr, sorted(values)))}.")
+            raise ProbestoreError(f"Say which {name}: pass {name}= one of {join_names(map(repr, sorted(values)))}.")
     return matches[0]
 
 
@@ -98,7 +100,7 @@ def _rebuild_dataset(repository: Repository, predictions: StoredResult) -> Datas
     slot = predictions.slot
     groups = {group.split: group for group in repository.groups() if group.fingerprint in predictions.result.inputs}
     if not groups:
-        raise removed_meanwhile(f"{slot.model} on {slot.corpus}")
+        raise build_removed_error(f"{slot.model} on {slot.corpus}")
     recorded = predictions.result.settings["task"]
     task = Task(recorded["name"], recorded["column"], UNITS[recorded["unit"]], TASK_METRICS[recorded["metric"]])
     task = replace(
@@ -107,8 +109,8 @@ def _rebuild_dataset(repository: Repository, predictions: StoredResult) -> Datas
         feature=str(slot.own.get("feature", "")),
         where=as_restriction(recorded.get("where")),
     )
-    fingerprints = {split: group.items.about(repository.path).fingerprints for split, group in groups.items()}
-    return Dataset.of(task, groups, fingerprints)
+    fingerprints = {split: group.items.read_metadata(repository.path).fingerprints for split, group in groups.items()}
+    return Dataset.from_groups(task, groups, fingerprints)
 
 
 def _refit(root: Path, predictions: StoredResult, dataset: Dataset, estimator: Any) -> ProbeClassifier | ProbeRegressor:
@@ -125,7 +127,7 @@ def _refit(root: Path, predictions: StoredResult, dataset: Dataset, estimator: A
     predictor = outcome.predictor
     origin = {"task": dataset.task.name, "unit": dataset.task.unit.name, **predictions.slot.values}
     # A vector of zeros marks a text with no token, except among imported vectors, where it may be a real one.
-    no_label = None if dataset.group.provenance.is_imported else predictor.no_label
+    no_label = predictor.no_label if dataset.group.provenance.kind.zero_vector_is_empty else None
     wrapper = ProbeRegressor(probe, seed) if is_numeric else ProbeClassifier(probe, seed)
     return wrapper.with_fit(trainer.scaler, predictor.estimator, predictor.targets, no_label, origin)
 
@@ -148,7 +150,7 @@ def _rebuild_probe(predictions: StoredResult, estimator: Any) -> Probe:
 def _warn_if_different(root: Path, predictions: StoredResult, outcome: Outcome, is_numeric: bool) -> None:
     """Warn if the refitted probe does not give the stored predictions."""
     stored = predictions.result.read(root)["predicted"].to_numpy()
-    refitted = np.concatenate([outcome.predicted[split] for split in SCORED])
+    refitted = np.concatenate([outcome.predicted[split] for split in SCORED_SPLITS])
     differs = np.abs(refitted - stored) > _ROUNDING_TOLERANCE * stored.std() if is_numeric else refitted != stored
     if differs.any():
         warn(

@@ -12,12 +12,12 @@ from typing import Any
 import pandas as pd
 
 from probestore.analysis.engine.work import Output
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.bag_of_words import fit_bag_of_words
 from probestore.analysis.methods.training import Probe
 from probestore.analysis.supervised import estimator_text
 from probestore.analysis.supervised.trainer import Trainer, check_trial
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.store.records import Notes, Result
 
 
@@ -75,10 +75,10 @@ def join_trials(result: Result, by_trial: Iterable[TrialPredictions]) -> Output:
 
 def _predict_trial(trainer: Trainer, with_control: bool, seeds: Sequence[int]) -> Iterator[TrialPredictions]:
     """Yield each seed's predictions on the trainer's trial. A control adds `control_gold` and `control_predicted`."""
-    items = {split: _describe_items(trainer, split) for split in SCORED}
+    items = {split: _describe_items(trainer, split) for split in SCORED_SPLITS}
     for outcomes in trainer.fit_and_predict(seeds, with_control):
         tables = []
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             columns = {}
             for prefix, outcome in outcomes.items():
                 columns[f"{prefix}gold"] = outcome.gold[split]
@@ -89,7 +89,7 @@ def _predict_trial(trainer: Trainer, with_control: bool, seeds: Sequence[int]) -
             training=[outcome.predictor.training_summary for outcome in outcomes.values()],
             estimator=estimator_text.write(trainer.probe.estimator),
         )
-        yield trainer.trial.marked(pd.concat(tables)), notes
+        yield trainer.trial.with_fold_column(pd.concat(tables)), notes
 
 
 def _describe_items(trainer: Trainer, split: str) -> pd.DataFrame:
@@ -110,8 +110,8 @@ def predict_with_bag_of_words(dataset: Dataset, root: Path, results: Sequence[Re
         check_trial(trial)
         train = trial.examples["train"].table
         estimator = fit_bag_of_words(train["text"], train["gold"].to_numpy(), dataset.task.metric.is_numeric)
-        for split in SCORED:
+        for split in SCORED_SPLITS:
             items = trial.examples[split].table
             table = items[["row", "sentence", "gold"]].assign(split=split, predicted=estimator.predict(items["text"]))
-            tables.append(trial.marked(table))
+            tables.append(trial.with_fold_column(table))
     yield Output({results[0].part: pd.concat(tables)})

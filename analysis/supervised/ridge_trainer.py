@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from probestore.analysis.engine.worker_cache import leftovers
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.engine.worker_cache import worker_cache
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.ridge import Ridge, fit_ridges
 from probestore.analysis.supervised.trainer import NO_PREFIX, Labelling, Outcome, Predictor, Trainer
 from probestore.core.tasks.baselines import CONTROL
@@ -52,13 +52,13 @@ class RidgeTrainer(Trainer):
 
     def fit_for_seeds(self, seeds: Sequence[int]) -> list[Predictor]:
         """Return the same probe for every seed, since the fit does not depend on one."""
-        return [self.fit(self.gold(), 0)] * len(seeds)
+        return [self.fit(self.gold_labels(), 0)] * len(seeds)
 
     def fit_and_predict(self, seeds: Sequence[int], with_control: bool) -> Iterator[dict[str, Outcome]]:
         """Yield each seed's outcomes, as `Trainer` does. A seed changes only the control's labels."""
-        labellings = [self.gold()]
+        labellings = [self.gold_labels()]
         if with_control:
-            labellings += [self.control(seed) for seed in seeds]
+            labellings += [self.draw_control_labels(seed) for seed in seeds]
         best_fits = self._fit_together(labellings)
         test_outputs = self._predict_split([predictor.estimator for predictor, _ in best_fits], "test")
 
@@ -103,9 +103,9 @@ class RidgeTrainer(Trainer):
         """Return each labelling's fit under each penalty, from one pass over train. This also sets `scaler`."""
         train = self.examples["train"]
         # The next task that this worker runs often has the same vectors, and can then reuse their factorisation.
-        cached = leftovers("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
+        cached = worker_cache("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
         self._factorisation, fits_by_labelling = fit_ridges(
-            train.runs(self.layer),
+            train.feature_blocks(self.layer),
             encoded_labellings,
             self.probe.penalties,
             self.probe.scaling,
@@ -118,7 +118,7 @@ class RidgeTrainer(Trainer):
     def _predict_split(self, fits: Sequence[Ridge], split: str) -> list[NDArray[Any]]:
         """Return each fit's outputs for the split's usable examples, from one pass over its vectors."""
         pieces_by_fit: list[list[NDArray[Any]]] = [[] for _ in fits]
-        for features in self.examples[split].runs(self.layer):
+        for features in self.examples[split].feature_blocks(self.layer):
             self.scaler.apply(features)
             for fit, pieces in zip(fits, pieces_by_fit, strict=True):
                 pieces.append(fit.predict(features))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.analysis.inputs import context
+from probestore.analysis.inputs import score_context
 from probestore.core.tasks.metrics import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
@@ -26,4 +26,4 @@ def tabulate_split(rows: Sequence[Row], split: str, warnings: Iterable[ScoreWarn
 
 def join_splits(tables: Sequence[pd.DataFrame], group: Group) -> pd.DataFrame:
     """Join the splits' tables, and add columns on the training and the depth of the model behind `group`."""
-    return pd.concat(tables).assign(**context.training_facts(group), depth=group.depth - 1)
+    return pd.concat(tables).assign(**score_context.training_facts(group), depth=group.depth - 1)

@@ -12,13 +12,13 @@ from typing import Any, Self
 
 from probestore.analysis.base import Analysis
 from probestore.analysis.engine.selection import Selection
-from probestore.analysis.inputs import context
+from probestore.analysis.inputs import score_context
 from probestore.analysis.inputs.examples import Examples, Sample
 from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS
-from probestore.analysis.inputs.labelled import Dataset
+from probestore.analysis.inputs.probe_datasets import Dataset
 from probestore.analysis.methods.probe_kinds import PROBE_KINDS, USER_KIND_NAME
-from probestore.analysis.supervised.choice import describe_probe
-from probestore.common.errors import ProbestoreError, listing
+from probestore.analysis.supervised.probe_choice import describe_probe
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import warn_once
 from probestore.common.spellings import ALL
 from probestore.core.settings.analysis_settings import setting
@@ -107,7 +107,7 @@ class Supervised(Seeded):
 
 def _read_probe_identity(entry: StoredResult) -> Mapping[str, Any]:
     """Return the probe's fields, from wherever the analysis keeps them: the notes, the settings or the recipe."""
-    identity = entry.recorded.get("probe") or entry.result.settings.get("probe")
+    identity = entry.raw_notes.get("probe") or entry.result.settings.get("probe")
     if identity:
         return identity
     identity = {}
@@ -143,7 +143,7 @@ class WithSamples(Supervised):
         if too_large:
             warn_once(
                 f"{dataset.place} has {available:,} training sentences, so all of them stand in for "
-                f"{listing(too_large)}."
+                f"{join_names(too_large)}."
             )
         if ALL in self.train_sentences or sizes[-1] >= available:  # The sizes are sorted.
             yield dataset
@@ -192,5 +192,5 @@ class OfTask(Supervised):
 
     def result_settings(self, dataset: Dataset, identity: dict[str, Any]) -> dict[str, Any]:
         """Return the settings of a result that is trained and scored in one step. `identity` is the probe's."""
-        training = context.training_identity(dataset.group)
+        training = score_context.training_identity(dataset.group)
         return {"task": dataset.task.identity, "probe": identity, "seeds": self.seeds, "training": training}

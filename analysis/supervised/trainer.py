@@ -14,15 +14,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.inputs.examples import Examples
-from probestore.analysis.inputs.labelled import Dataset, Trial
+from probestore.analysis.inputs.probe_datasets import Dataset, Trial
 from probestore.analysis.methods.array_checks import Features
 from probestore.analysis.methods.controls import control_labels
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.targets import Targets
 from probestore.analysis.methods.training import Probe, train
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import counted
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.tasks.baselines import CONTROL
 from probestore.core.tasks.metrics import Estimate
 from probestore.core.tasks.probing_tasks import Task
@@ -69,7 +69,7 @@ def _advise_labels(task: Task) -> str:
     if not task.where:
         return "Label some."
     conditions = [f"{column} = {' or '.join(values)}" for column, values in task.where]
-    return f"Label some, or check its `where` ({listing(conditions)})."
+    return f"Label some, or check its `where` ({join_names(conditions)})."
 
 
 def _check_numbers_vary(task: Task, place: str, split: Examples) -> None:
@@ -102,7 +102,7 @@ class Predictor:
 
     def decode(self, examples: Examples, outputs: NDArray[Any]) -> Labels:
         """Return a label for every example, given the estimator's outputs for the usable ones."""
-        return examples.spread(self.targets.decode(outputs), self.no_label)
+        return examples.fill_unusable(self.targets.decode(outputs), self.no_label)
 
     @property
     def training_summary(self) -> dict[str, Any]:
@@ -185,11 +185,11 @@ class Trainer:
         """The mean training vector, after scaling."""
         return self.features["train"].mean(0, dtype=np.float64)
 
-    def gold(self) -> Labelling:
+    def gold_labels(self) -> Labelling:
         """Return the true labels."""
         return {split: examples.table["gold"].to_numpy() for split, examples in self.examples.items()}
 
-    def control(self, seed: int) -> Labelling:
+    def draw_control_labels(self, seed: int) -> Labelling:
         """Return the labels of this seed's control task, in which each word type has one random label."""
         types, type_indices = self._word_types
         label_of_type = control_labels(types, self.examples["train"].table["gold"], seed)
@@ -228,23 +228,23 @@ class Trainer:
 
     def _make_dev_scorer(self, labels: Labelling) -> Callable[[Labels], float]:
         """Return a function that scores predictions for dev against `labels`, by the task's metric."""
-        return self.task.metric.judge(labels["dev"], self.examples["dev"].table["sentence"].to_numpy())
+        return self.task.metric.early_stopping_score(labels["dev"], self.examples["dev"].table["sentence"].to_numpy())
 
     def fit_for_seeds(self, seeds: Sequence[int]) -> list[Predictor]:
         """Return a probe for each seed, fitted on the true labels."""
-        return [self.fit(self.gold(), seed) for seed in seeds]
+        return [self.fit(self.gold_labels(), seed) for seed in seeds]
 
     def fit_and_predict(self, seeds: Sequence[int], with_control: bool) -> Iterator[dict[str, Outcome]]:
         """Yield, for each seed, the task's outcome under `NO_PREFIX`, and any control's under `CONTROL.prefix`."""
         for seed in seeds:
-            outcomes = {NO_PREFIX: self._make_outcome(self.gold(), seed)}
+            outcomes = {NO_PREFIX: self._make_outcome(self.gold_labels(), seed)}
             if with_control:
-                outcomes[CONTROL.prefix] = self._make_outcome(self.control(seed), seed)
+                outcomes[CONTROL.prefix] = self._make_outcome(self.draw_control_labels(seed), seed)
             yield outcomes
 
     def _make_outcome(self, labels: Labelling, seed: int) -> Outcome:
         predictor = self.fit(labels, seed)
-        predicted = {split: predictor.predict(self.examples[split], self.features[split]) for split in SCORED}
+        predicted = {split: predictor.predict(self.examples[split], self.features[split]) for split in SCORED_SPLITS}
         return Outcome(predictor, labels, predicted)
 
     def score(self, predictors: Sequence[Predictor], examples: Examples, features: Features) -> dict[str, Estimate]:
@@ -253,7 +253,7 @@ class Trainer:
         gold = examples.table["gold"].to_numpy(object)
         sentences = examples.table["sentence"].to_numpy()
         predicted = np.array([predictor.predict(examples, features) for predictor in predictors])
-        scorer = metric.scorer(sentences, gold, predicted, examples.clusters.of(sentences))
+        scorer = metric.scorer(sentences, gold, predicted, examples.clusters.for_sentences(sentences))
         return {metric.name: scorer.headline()}
 
     def check_scores(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[ScoreWarning]:

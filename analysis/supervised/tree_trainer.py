@@ -114,7 +114,9 @@ class TreeTrainer(Trainer):
         return all_vectors, all_distances
 
     def score(self, predictors: Sequence[Any], examples: Examples, features: Features) -> dict[str, Estimate]:
-        tables = [examples.clusters.marked(predictor.predict(examples, features)) for predictor in predictors]
+        tables = [
+            examples.clusters.with_cluster_column(predictor.predict(examples, features)) for predictor in predictors
+        ]
         return score_trees(tables) | score_adjacent_baseline(tables[0])
 
     def check_scores(self, estimates: Mapping[str, Estimate], examples: Examples) -> list[ScoreWarning]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from probestore.core.resources.models import built_in_label, hub_id, step_in
+from probestore.core.resources.models import built_in_label, hub_id, parse_step
 from probestore.store.repository import Repository
 
 _HUB_ID = re.compile(r"[\w.-]+/(?P<name>[\w.-]+)")  # owner/name
@@ -26,13 +26,13 @@ _current_names: ContextVar[Mapping[str, str] | None] = ContextVar("model_names",
 
 
 def display_name(model: str) -> str:
-    """Return the name to show for a model. Outside `names_in`, the labels from study files are not known."""
+    """Return the name to show for a model. Outside `use_display_names`, the labels from study files are not known."""
     names = _current_names.get() or {}
     return names.get(model) or _shorten_name(model, labels={})
 
 
 @contextmanager
-def names_in(root: Path) -> Iterator[None]:
+def use_display_names(root: Path) -> Iterator[None]:
     """Make `display_name` use the labels of the store at `root`, and give no two of its models the same name."""
     repository = Repository(root)
     versions = repository.versions
@@ -78,7 +78,7 @@ def _shorten_name(model: str, labels: Mapping[str, str]) -> str:
         return f"{_shorten_name(name, labels)}@{revision}"
 
     training_run, slash, checkpoint = name.rpartition("/")
-    if slash and step_in(checkpoint) is not None:
+    if slash and parse_step(checkpoint) is not None:
         return f"{_shorten_name(training_run, labels)}/{checkpoint}"
 
     hub_match = _HUB_ID.fullmatch(name)

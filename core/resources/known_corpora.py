@@ -9,11 +9,11 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
-from probestore.common.errors import UnknownNameError, listing
-from probestore.core.resources.languages import GROUPS
+from probestore.common.errors import UnknownNameError, join_names
+from probestore.core.resources.language_codes import LANGUAGE_GROUPS
 
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
-PROMPTS = Path(__file__).with_name("prompts.tsv")
+PROMPTS_FILE = Path(__file__).with_name("prompts.tsv")
 BUILT_IN_PROMPTS = "built-in prompts"  # The corpus name under which answers to PROMPTS are stored.
 
 _GITHUB = "https://raw.githubusercontent.com"
@@ -61,14 +61,14 @@ class Corpus:
         """All the languages of a corpus that has a `pattern`, sorted."""
         folder = self.pattern.partition("{")[0]
         # A path ends in `<language>/<split's file>`.
-        listed = {path.split("/")[-2] for path in checksums() if path.startswith(folder)}
+        listed = {path.split("/")[-2] for path in read_checksums() if path.startswith(folder)}
         return sorted(listed | set(self.unlisted))
 
 
 # The languages of the paper whose probing study probestore reproduces.
 _PROBING_PAPER_LANGUAGES = ("swa", "ibo", "hau", "lug", "xho", "pcm")
 # English, and each language of the named groups once.
-_GROUP_LANGUAGES = tuple(dict.fromkeys(chain(["eng_Latn"], *GROUPS.values())))
+_GROUP_LANGUAGES = tuple(dict.fromkeys(chain(["eng_Latn"], *LANGUAGE_GROUPS.values())))
 CORPORA = {
     "sample": Corpus("probestore's bundled sample: model-written and model-labelled, for trying the tool only"),
     "masakhapos": Corpus(
@@ -160,7 +160,7 @@ SOURCES |= {
 }
 
 
-def treebanks_in(data: str) -> list[Treebank]:
+def parse_treebank_names(data: str) -> list[Treebank]:
     """Return the treebanks that a `--data` value such as `ud:Wolof-WTB,Bambara-CRB` names.
 
     The list is empty if `data` does not start with `ud:`.
@@ -179,15 +179,15 @@ def _find_treebank(name: str) -> Treebank:
         language_name = treebank.name.partition("-")[0]
         if short_name in (treebank.name.lower(), language_name.lower()):
             return treebank
-    choices = listing(treebank.name for treebank in TREEBANKS)
+    choices = join_names(treebank.name for treebank in TREEBANKS)
     raise UnknownNameError(
         f"The treebank '{name}' is not built in. Choose from {choices}, or download it and give --data its folder."
     )
 
 
-def credit_of(data: str, language: str) -> str:
+def get_credit(data: str, language: str) -> str:
     """Return the authors and licence of one language of the corpus `data`, or "" if it is not built in."""
-    for treebank in treebanks_in(data):
+    for treebank in parse_treebank_names(data):
         if treebank.language == language:
             return f"UD {treebank.name} ({treebank.authors}; CC BY-SA 4.0)"
     if data in CORPORA:
@@ -195,7 +195,7 @@ def credit_of(data: str, language: str) -> str:
     return ""
 
 
-def address_of(file: str) -> str:
+def get_download_address(file: str) -> str:
     """Return the address to download a published file from, given its path in the data folder."""
     for folder, base_address in SOURCES.items():
         if file.startswith(f"{folder}/"):
@@ -204,7 +204,7 @@ def address_of(file: str) -> str:
 
 
 @cache
-def checksums() -> dict[str, str]:
+def read_checksums() -> dict[str, str]:
     """Return the SHA-256 checksum of each published file, by its path in the data folder."""
     _header, *lines = Path(__file__).with_name("checksums.tsv").read_text("utf-8").splitlines()
     return dict(line.split("\t") for line in lines)

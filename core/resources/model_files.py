@@ -29,7 +29,7 @@ _ZIP_SIGNATURE = b"PK"
 _TAIL_BYTES = 64  # How much of a JSON file's end is read to find its closing brace.
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def read_json_or_empty(path: Path) -> dict[str, Any]:
     """Read a JSON file such as config.json. A missing or faulty one gives {}, since loading the model reports that."""
     try:
         return dict(json.loads(path.read_bytes()))
@@ -50,7 +50,7 @@ def weight_sets(folder: Path) -> list[list[Path]]:
             continue
         files = [file]
         if file.suffix == ".json":
-            shard_names = set(read_settings(file).get("weight_map", {}).values())
+            shard_names = set(read_json_or_empty(file).get("weight_map", {}).values())
             files += [folder / shard_name for shard_name in sorted(shard_names)]
         sets.append(files)
     return sets
@@ -72,7 +72,7 @@ def model_files(folder: Path) -> list[Path]:
     files = weight_files(folder)
     files += [folder / name for name in (CONFIG, "generation_config.json", ADAPTER_CONFIG)]
     files += tokenizer_files(folder)
-    has_custom_code = any("auto_map" in read_settings(folder / name) for name in (CONFIG, "tokenizer_config.json"))
+    has_custom_code = any("auto_map" in read_json_or_empty(folder / name) for name in (CONFIG, "tokenizer_config.json"))
     if has_custom_code:
         files += [path for path in folder.iterdir() if re.fullmatch(r"\w+\.py", path.name)]
     return [path for path in files if path.parent == folder and path.is_file()]

@@ -16,7 +16,7 @@ from probestore.store.records import Lineage, Weights
 Pair = tuple[str, str]  # Two models' names.
 
 
-def model_pairs(
+def find_model_pairs(
     models: Sequence[str], named_groups: Sequence[Sequence[str]], weights_by_model: Mapping[str, Weights]
 ) -> list[Pair]:
     """Return the pairs of models to compare, each pair once.
@@ -46,7 +46,7 @@ def model_pairs(
     return list(pairs.values())
 
 
-def first_of_series(model: str, weights_by_model: Mapping[str, Weights]) -> str:
+def find_first_checkpoint(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     """Return the checkpoint with the lowest step in `model`'s series, or "" if `model` is in no series."""
     series = weights_by_model[model].lineage.series
     if not series:
@@ -55,7 +55,7 @@ def first_of_series(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     return min(checkpoints, key=lambda name: (weights_by_model[name].lineage.step, name))
 
 
-def base_of(model: str, weights_by_model: Mapping[str, Weights]) -> str:
+def find_base_model(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     """Return the stored model that `model` was trained from, or "" if there is none."""
     base = weights_by_model[model].lineage.base or known_base(weights_by_model[model].source)
     if not base or base in weights_by_model:
@@ -68,7 +68,7 @@ def base_of(model: str, weights_by_model: Mapping[str, Weights]) -> str:
     return ""
 
 
-def meet_when_named(groups: Sequence[Sized], one: Lineage, other: Lineage) -> bool:
+def should_compare(groups: Sequence[Sized], one: Lineage, other: Lineage) -> bool:
     """Return whether to compare two models that come from two different `--model` values.
 
     Checkpoints of two series are compared only at equal steps. A single model is compared with every checkpoint.
@@ -90,7 +90,7 @@ def _pair_with_relatives(models: Sequence[str], weights_by_model: Mapping[str, W
     for model in models:
         if model not in weights_by_model:
             continue
-        for relative in (first_of_series(model, weights_by_model), base_of(model, weights_by_model)):
+        for relative in (find_first_checkpoint(model, weights_by_model), find_base_model(model, weights_by_model)):
             if relative:
                 yield model, relative
 
@@ -104,5 +104,5 @@ def _pair_across_groups(groups: Sequence[Sequence[str]], weights_by_model: Mappi
         for model, other in product(first_group, second_group):
             lineage = weights_by_model[model].lineage
             other_lineage = weights_by_model[other].lineage
-            if meet_when_named((first_group, second_group), lineage, other_lineage):
+            if should_compare((first_group, second_group), lineage, other_lineage):
                 yield model, other

@@ -14,14 +14,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
-from probestore.core.resources.languages import variety
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.core.resources.language_codes import variety_code
 from probestore.core.resources.model_files import why_incomplete
 from probestore.core.resources.python_objects import LoadedModel
 from probestore.core.resources.watched_files import WatchedFiles
 from probestore.store.records import IN_MEMORY, Training, is_hidden
 
-SERVICE = "openai:"  # Starts the source of a model behind an OpenAI-compatible API.
+SERVICE_PREFIX = "openai:"  # Starts the source of a model behind an OpenAI-compatible API.
 DEFAULT_MODEL = "FacebookAI/xlm-roberta-base"
 # Matches the name of a checkpoint's folder or revision, such as `checkpoint-500`, and captures its training step.
 _STEP = re.compile(r"(?:checkpoint|ckpt|(?:global[-_]?)?step|iter)[-_]?(\d{1,15})(?:-tokens\w+)?", re.IGNORECASE)
@@ -92,14 +92,14 @@ class Model:
         return [base for base in (self.weights_from, self.tokenizer_from) if base]
 
     @property
-    def repository(self) -> str:
+    def hub_id_or_folder(self) -> str:
         """The first argument of `from_pretrained`: the folder, or the hub id without its @REVISION."""
         return self.source if self.is_local else _without_revision(self.source)
 
     @property
-    def wanted_revision(self) -> str | None:
+    def requested_revision(self) -> str | None:
         """The REVISION of a hub model that was given as ID@REVISION, and otherwise None."""
-        if self.is_local or self.source.startswith(SERVICE):
+        if self.is_local or self.source.startswith(SERVICE_PREFIX):
             return None
         return self.source.partition("@")[2] or None
 
@@ -112,14 +112,9 @@ class Model:
     def run_folder(self) -> Path | None:
         """The folder of the training run, such as `run` for `run/checkpoint-500`. None for any other model."""
         folder = Path(self.source)
-        if self.is_local and step_in(folder.name) is not None:
+        if self.is_local and parse_step(folder.name) is not None:
             return folder.parent
         return None
-
-    @property
-    def is_service(self) -> bool:
-        """Whether it is behind an API. What follows from that stands in `extract/models/model_kinds.py`."""
-        return self.source.startswith(SERVICE)
 
     @property
     def is_local(self) -> bool:
@@ -142,7 +137,7 @@ class BaseCheckpoint:
     files: WatchedFiles | None = field(default=None, compare=False)  # For a folder: the means to notice a change.
 
 
-def step_in(name: str) -> int | None:
+def parse_step(name: str) -> int | None:
     """Return the training step in a folder's or revision's name, such as `checkpoint-500` or `step1000`, or None."""
     match = _STEP.fullmatch(name)
     return int(match[1]) if match else None
@@ -213,7 +208,7 @@ def is_path(text: str) -> bool:
     return text.startswith((".", "~", "/")) or _without_revision(text).count("/") > 1 or Path(text).exists()
 
 
-def is_there(path: str, folder: Path = Path()) -> bool:
+def path_or_glob_exists(path: str, folder: Path = Path()) -> bool:
     """Return whether a path exists, or is a glob that matches something. A relative path starts from `folder`."""
     if not path:
         return False
@@ -221,18 +216,18 @@ def is_there(path: str, folder: Path = Path()) -> bool:
     return (folder / expanded).exists() or bool(glob.glob(str(expanded), root_dir=folder))  # noqa: PTH207
 
 
-def name_and_source(text: str, folder: Path = Path()) -> tuple[str, str]:
+def split_name_and_source(text: str, folder: Path = Path()) -> tuple[str, str]:
     """Split NAME=PATH into the name and the source. The name is "" if none is given.
 
     A path may itself hold an =, as in `runs/lr=0.1`. So the longest ending of `text` that exists in `folder` is taken
     as the source. If none exists, `text` is split at its last =.
     """
     if "=" in text:
-        if is_there(text.strip(), folder):
+        if path_or_glob_exists(text.strip(), folder):
             return "", text.strip()
         for equals_sign in re.finditer("=", text):
             source = text[equals_sign.end() :].strip()
-            if is_there(source, folder):
+            if path_or_glob_exists(source, folder):
                 return text[: equals_sign.start()].strip(), source
     if Path(text).is_dir():
         return "", text
@@ -251,7 +246,7 @@ def source_of_base(base: str, tables: ModelTables) -> str:
     return hub_id(base)
 
 
-def facts_of(name: str, tables: ModelTables) -> dict[str, Any]:
+def find_model_table(name: str, tables: ModelTables) -> dict[str, Any]:
     """Return a copy of the study's `[model.NAME]` table for a model, without `steps`. It is empty if there is none.
 
     ID@REVISION takes the table of ID, without its `path`, unless it has a table itself.
@@ -271,11 +266,11 @@ def facts_of(name: str, tables: ModelTables) -> dict[str, Any]:
 def parse_model(text: str | LoadedModel, tables: ModelTables) -> Model:
     """Return the `Model` for a hub id, short name, folder, NAME=PATH or loaded model, with the study's facts."""
     if isinstance(text, LoadedModel):
-        facts = facts_of(text.name, tables)
+        facts = find_model_table(text.name, tables)
         facts.pop("path", None)
         base = source_of_base(facts.pop("base", ""), tables)
         return Model(text.name, IN_MEMORY, base_languages=_inherited_languages(base), loaded=text, base=base, **facts)
-    name, source = name_and_source(text)
+    name, source = split_name_and_source(text)
     return build_model(name, source, tables)
 
 
@@ -315,7 +310,7 @@ def build_model(name: str, source: str, tables: ModelTables) -> Model:
 
 def _find_study_facts(name: str, source: str, tables: ModelTables) -> dict[str, Any]:
     """Return a copy of the study's table for a model. A folder with no name may have one under the folder's name."""
-    facts = facts_of(name or source, tables)
+    facts = find_model_table(name or source, tables)
     if facts or name or not Path(source).is_dir():
         return facts
     folder_table = tables.get(Path(source).resolve().name, {})
@@ -337,7 +332,7 @@ def _find_folder(source: str) -> str | None:
     path = Path(source).expanduser()
     if path.is_dir():
         return str(path.resolve())
-    if not source.startswith(SERVICE) and is_path(source):
+    if not source.startswith(SERVICE_PREFIX) and is_path(source):
         raise ProbestoreError(
             f"The model folder {source} does not exist. Give a folder that holds config.json, or a hub id."
         )
@@ -361,9 +356,9 @@ def resolve_model(name: str, present: Sequence[str]) -> str:
         if _normalise_name(name) in (_normalise_name(stored), _normalise_name(without_owner)):
             matches.add(stored)
     if len(matches) > 1:
-        raise ProbestoreError(f"The model '{name}' could be any of {listing(sorted(matches))}. Give its full name.")
+        raise ProbestoreError(f"The model '{name}' could be any of {join_names(sorted(matches))}. Give its full name.")
     if not matches:
-        raise UnknownNameError.among("model", name, present)
+        raise UnknownNameError.with_choices("model", name, present)
     return matches.pop()
 
 
@@ -375,12 +370,12 @@ def coverage_mark(training: Training, language: str) -> str:
 
     `base-only` means that only the model that it was adapted from saw the language.
     """
-    code = variety(language)
+    code = variety_code(language)
     if code is None or not training.languages:
         return ""
-    if code in map(variety, training.languages):
+    if code in map(variety_code, training.languages):
         return "seen"
-    if code in map(variety, training.base_languages):
+    if code in map(variety_code, training.base_languages):
         return "base-only"
     return "unseen"
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
-from probestore.common.spellings import metric_name
-from probestore.core.resources.languages import resolve_language
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
+from probestore.common.spellings import normalise_metric_name
+from probestore.core.resources.language_codes import resolve_language
 from probestore.core.resources.models import resolve_model
 
 SPLITS = ("train", "dev", "test")
-SCORED = ("dev", "test")  # The splits that a probe is scored on.
+SCORED_SPLITS = ("dev", "test")  # The splits that a probe is scored on.
 # The split that each name stands for, wherever a user may name one.
 SPLIT_SPELLINGS = {
     "train": "train",
@@ -30,19 +30,18 @@ SPLIT_SPELLINGS = {
 SPLIT_NAMES = SPLIT_SPELLINGS | {"testa": "dev", "testb": "test"}
 # The same again, with the further values that a `split` column has in SentEval.
 SPLIT_VALUES = SPLIT_NAMES | {"tr": "train", "va": "dev", "te": "test"}
-SKIP = "_"  # In `--columns`, this stands for a column that is not read.
-# fsspec's name for the compression that each file extension means.
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zip": "zip"}
+SKIP_COLUMN = "_"  # In `--columns`, this stands for a column that is not read.
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 
 
-def uncompressed(path: Path) -> Path:
+def strip_compression(path: Path) -> Path:
     """Return `path` without the extension of a compression, such as `a.csv` for `a.csv.gz`."""
-    if path.suffix.lower() in COMPRESSIONS:
+    if path.suffix.lower() in _COMPRESSED_SUFFIXES:
         return path.with_suffix("")
     return path
 
 
-def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
+def resolve_name(kind: str, name: Any, present: Sequence[Any]) -> Any:
     """Return the item of `present` that a user means by `name`. Raise if none fits, or several do.
 
     Parameters
@@ -68,16 +67,18 @@ def resolve(kind: str, name: Any, present: Sequence[Any]) -> Any:
         typed = SPLIT_SPELLINGS.get(typed, typed)
     matches = [candidate for candidate in dict.fromkeys(present) if _is_written_as(candidate, typed)]
     if not matches:
-        raise UnknownNameError.among(kind, name, present)
+        raise UnknownNameError.with_choices(kind, name, present)
     if len(set(map(str, matches))) > 1:
-        raise ProbestoreError(f"The {kind} '{name}' could be any of {listing(matches)}. Give it as it is spelt there.")
+        raise ProbestoreError(
+            f"The {kind} '{name}' could be any of {join_names(matches)}. Give it as it is spelt there."
+        )
     return matches[0]
 
 
 def _respell_metric(name: Any, metrics: Sequence[Any]) -> Any:
     """Return the first of `metrics` that differs from `name` only in case, spaces or hyphens, or else `name`."""
     for metric in metrics:
-        if metric_name(metric) == metric_name(name):
+        if normalise_metric_name(metric) == normalise_metric_name(name):
             return metric
     return name
 

@@ -18,14 +18,14 @@ from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, say, warn
 from probestore.core.resources import model_files
 from probestore.core.resources.models import (
-    SERVICE,
+    SERVICE_PREFIX,
     Model,
     ModelTables,
     build_model,
     is_path,
-    name_and_source,
     parse_model,
-    step_in,
+    parse_step,
+    split_name_and_source,
 )
 from probestore.core.resources.python_objects import LoadedModel
 
@@ -43,17 +43,17 @@ class _Checkpoint(NamedTuple):
 def is_glob(text: str) -> bool:
     """Return whether `text` is a pattern. A service's name or an existing path is not one, whatever it holds."""
     has_wildcard = bool(re.search(r"[*?\[]", text))
-    return has_wildcard and not text.startswith(SERVICE) and not Path(text).expanduser().exists()
+    return has_wildcard and not text.startswith(SERVICE_PREFIX) and not Path(text).expanduser().exists()
 
 
-def models_named(argument: str | LoadedModel, tables: ModelTables) -> list[Model]:
+def expand_model_argument(argument: str | LoadedModel, tables: ModelTables) -> list[Model]:
     """Return the models that one `--model` stands for. `tables` are the study's `[model.NAME]` tables.
 
     Checkpoints come in the order of their steps. Those that are still being written are left out, with a warning.
     """
     if isinstance(argument, LoadedModel):
         return [parse_model(argument, tables)]
-    name, source = name_and_source(argument)
+    name, source = split_name_and_source(argument)
     return _expand_source(name, source, tables)
 
 
@@ -85,11 +85,11 @@ def _list_checkpoint_folders(run: Path) -> list[Path]:
     if not run.is_dir():
         return []
     folders = [path for path in run.iterdir() if _is_checkpoint_folder(path)]
-    return sorted(folders, key=lambda path: (step_in(path.name), path.name))
+    return sorted(folders, key=lambda path: (parse_step(path.name), path.name))
 
 
 def _is_checkpoint_folder(path: Path) -> bool:
-    return step_in(path.name) is not None and path.is_dir()
+    return parse_step(path.name) is not None and path.is_dir()
 
 
 def _expand_glob(name: str, pattern: str, tables: ModelTables) -> list[Model]:
@@ -136,7 +136,7 @@ def _series_from_folders(series: str, folders: Sequence[Path], tables: ModelTabl
     """Return the models of a series whose checkpoints are in `folders`."""
     checkpoints = []
     for folder in folders:
-        checkpoints.append(_Checkpoint(step_in(folder.name) or 0, f"{series}/{folder.name}", str(folder)))
+        checkpoints.append(_Checkpoint(parse_step(folder.name) or 0, f"{series}/{folder.name}", str(folder)))
     return _build_series(series, checkpoints, tables)
 
 
@@ -171,7 +171,7 @@ def _build_series(series: str, checkpoints: Sequence[_Checkpoint], tables: Model
         if series_facts:
             checkpoint_tables[name] = series_facts | dict(tables.get(name, {}))
         model = build_model(name, source, checkpoint_tables)
-        stored_name = model.source if model.wanted_revision else name
+        stored_name = model.source if model.requested_revision else name
         models.append(replace(model, name=stored_name, series=series, step=step))
     if not models:
         raise ProbestoreError(f"No checkpoint of {series} is whole yet. Repeat the command once one has been saved.")
@@ -198,7 +198,7 @@ def _skip_incomplete(checkpoints: Sequence[_Checkpoint]) -> Iterator[_Checkpoint
 def check_series(models_by_argument: Sequence[Sequence[Model]]) -> None:
     """Raise if two runs would share the name of a series, or if a series would have two models at one step.
 
-    `models_by_argument` holds what `models_named` returned for each `--model`.
+    `models_by_argument` holds what `expand_model_argument` returned for each `--model`.
     """
     run_folders_by_series: dict[str, set[Path | None]] = {}
     for models in models_by_argument:

@@ -11,13 +11,13 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from probestore.common.errors import ProbestoreError, listing
-from probestore.core.resources.models import hub_id, is_path, name_and_source
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.core.resources.models import hub_id, is_path, split_name_and_source
 from probestore.core.resources.series import is_glob
 from probestore.store.repository import Repository
 
 
-def models_behind(repository: Repository, text: str) -> list[str]:
+def expand_series_or_glob(repository: Repository, text: str) -> list[str]:
     """Return the models of a series or a glob, for a query. The list is empty if `text` means a single model."""
     versions = repository.versions
     if text in versions.models or not text.strip():
@@ -26,7 +26,7 @@ def models_behind(repository: Repository, text: str) -> list[str]:
     if checkpoints:
         return checkpoints
 
-    name, source = name_and_source(text)
+    name, source = split_name_and_source(text)
     if is_glob(source):
         return _match_glob(repository, versions.models, text)
     series_names = [name] if name else _find_series(repository, source)
@@ -38,7 +38,7 @@ def models_behind(repository: Repository, text: str) -> list[str]:
     return models
 
 
-def exact_models(repository: Repository, text: str, stored: Collection[str]) -> list[str]:
+def find_models_to_delete(repository: Repository, text: str, stored: Collection[str]) -> list[str]:
     """Return the `stored` models that a command may delete for `text`, with no guess at what the user meant.
 
     `text` must be a model's or a series's name as it is stored, a built-in short name, a glob, or the path that a
@@ -56,7 +56,7 @@ def exact_models(repository: Repository, text: str, stored: Collection[str]) -> 
     if hub_id(text) in stored:
         return [hub_id(text)]
 
-    _, source = name_and_source(text)
+    _, source = split_name_and_source(text)
     # Only text that is written as a path is taken for one, so that a name means the same in every working folder.
     is_written_as_path = "/" in source or os.sep in source or source.startswith((".", "~"))
     if is_glob(source):
@@ -68,12 +68,12 @@ def exact_models(repository: Repository, text: str, stored: Collection[str]) -> 
     return versions.members(hub_id(text))
 
 
-def model_from_folder(repository: Repository, text: str) -> str:
+def find_model_from_folder(repository: Repository, text: str) -> str:
     """Return the model that was extracted from the folder `text`, and never another model of the same name.
 
     Return `text` itself if no model came from there. Raise if one did, but its name now stands for other weights.
     """
-    explicit_name, location = name_and_source(text)
+    explicit_name, location = split_name_and_source(text)
     folder = Path(location).expanduser().resolve()
     name = explicit_name or folder.name
     versions = repository.versions
@@ -95,14 +95,14 @@ def model_from_folder(repository: Repository, text: str) -> str:
 
 def _find_models_from_path(repository: Repository, text: str) -> list[str]:
     """Return the model that came from a PATH or NAME=PATH, or else the checkpoints that came from its subfolders."""
-    explicit_name, source = name_and_source(text)
+    explicit_name, source = split_name_and_source(text)
     path = Path(source).expanduser().resolve()
     versions = repository.versions
     folders = _get_model_folders(repository)
 
     models = [model for model, folder in folders.items() if folder == path and explicit_name in ("", model)]
     if len(models) > 1:
-        raise ProbestoreError(f"{listing(models)} all came from {source}. Name the one that you mean.")
+        raise ProbestoreError(f"{join_names(models)} all came from {source}. Name the one that you mean.")
     if models:
         return models
 
@@ -122,7 +122,7 @@ def _find_models_from_path(repository: Repository, text: str) -> list[str]:
 
 def _match_glob(repository: Repository, models: Collection[str], text: str) -> list[str]:
     """Return the `models` whose name, folder or training run's folder matches a GLOB or NAME=GLOB."""
-    name, pattern = name_and_source(text)
+    name, pattern = split_name_and_source(text)
     absolute_pattern = str(Path(pattern).expanduser().resolve())
     versions = repository.versions
     folders = _get_model_folders(repository)

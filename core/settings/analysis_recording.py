@@ -63,7 +63,7 @@ class AnalysisRecorder:
 
     def __init__(self, study: Study, repository: Repository) -> None:
         self._study = study
-        self._repository = repository.now()
+        self._repository = repository.freeze()
         groups = self._repository.groups()
         self._groups = {group.fingerprint: group for group in groups if not group.provenance.baseline}
         self._extraction_settings: dict[str, Settings] = {}  # A cache, by a group's fingerprint.
@@ -155,7 +155,7 @@ class AnalysisRecorder:
     def _extracted_with(self, group: Group) -> Settings:
         """Return the settings that `extract` recorded for a group."""
         if group.fingerprint not in self._extraction_settings:
-            self._extraction_settings[group.fingerprint] = self._repository.settings_behind(group)
+            self._extraction_settings[group.fingerprint] = self._repository.read_extraction_settings(group)
         return self._extraction_settings[group.fingerprint]
 
     def _corpus_table(self, groups: Sequence[Group]) -> Settings:

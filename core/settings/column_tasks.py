@@ -11,13 +11,13 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import say, warn
 from probestore.core.settings import registry
-from probestore.core.tasks.numeric_labels import are_numbers, is_quantity, numbers_among
+from probestore.core.tasks.numeric_labels import are_numbers, is_quantity, parse_where_numeric
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.task_metrics import ACCURACY, AUTO, ENTITY_F1, R2
-from probestore.declarations.score_warnings import NUMBERS_AS_CLASSES, in_words
+from probestore.declarations.score_warnings import NUMBERS_AS_CLASSES, format_warnings
 
 MOST_CLASSES = 1000
 # With more classes than this, mostly starting with a digit, the labels are probably amounts such as "12 kg".
@@ -33,7 +33,7 @@ def with_metric_of(task: Task, labels: Iterable[str], corpus: str) -> Task:
     remedy = "--task-metric accuracy reads them as classes"
     if is_quantity(distinct):
         # Whole numbers may be the names of classes, as those of Bantu nouns are, so they get a warning.
-        has_fractions = (numbers_among(distinct) % 1).any()
+        has_fractions = (parse_where_numeric(distinct) % 1).any()
         tell = say if has_fractions else warn
         tell(f"{opening} {len(distinct):,} distinct numbers, so {task.name} is a regression; {remedy}.")
         return replace(task, metric=R2)
@@ -59,7 +59,7 @@ def check_classes(task: Task, classes: Sequence[str], place: str, is_train: bool
             f"{place} has {len(classes):,} '{task.column}' classes, over the limit of {MOST_CLASSES:,}. {remedy}"
         )
     if is_train and are_numbers(classes):
-        warn(f"{place}: {in_words([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")
+        warn(f"{place}: {format_warnings([NUMBERS_AS_CLASSES.of(classes=len(classes))])} ({task.name}).")
 
 
 def with_columns_among(task: Task, columns: Sequence[str], place: str) -> Task:
@@ -70,7 +70,7 @@ def with_columns_among(task: Task, columns: Sequence[str], place: str) -> Task:
         actual_names[name] = by_spelling.get(name) or by_spelling.get(name.casefold(), "")
         if not actual_names[name]:
             raise ProbestoreError(
-                f"{place} has no column '{name}', which the task {task.name} needs. It has: {listing(columns, 30)}."
+                f"{place} has no column '{name}', which the task {task.name} needs. It has: {join_names(columns, 30)}."
             )
     return replace(task, where=tuple((actual_names.get(name, name), values) for name, values in task.where))
 
@@ -84,5 +84,5 @@ def no_such_task(name: str, where: str, columns: Iterable[str]) -> UnknownNameEr
     """Return the error for a name that is neither a task nor one of the `columns` of the corpus or store `where`."""
     return UnknownNameError(
         f"There is no task '{name}', and no column of that name in {where}. Choose a task "
-        f"({listing(registry.available())}) or a column ({listing(columns) or 'it has none'})."
+        f"({join_names(registry.available())}) or a column ({join_names(columns) or 'it has none'})."
     )

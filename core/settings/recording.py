@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import plain
-from probestore.core.resources.models import Model, facts_of
+from probestore.common.spellings import to_plain_python
+from probestore.core.resources.models import Model, find_model_table
 from probestore.core.settings import registry
 from probestore.core.settings.analysis_settings import settings_of
 from probestore.core.settings.registry import AnalysisBase
@@ -32,7 +32,7 @@ class NotReproducibleError(ProbestoreError):
 
 def extraction_study(study: Study, model: Model, corpus: CorpusSettings, repository: Repository) -> Settings:
     """Return the settings that extract one model on one corpus again."""
-    source = IN_MEMORY if model.loaded else repository.portable(model.source)
+    source = IN_MEMORY if model.loaded else repository.record_source(model.source)
     record = _corpus_table(corpus, repository)
     record["tasks"] = _tasks_with_the_same_vectors(study, corpus)
     record["models"] = [source if source == model.name else f"{model.name}={source}"]
@@ -41,7 +41,7 @@ def extraction_study(study: Study, model: Model, corpus: CorpusSettings, reposit
             record[name] = getattr(study, name)
     if study.stored_layers:
         record["layers"] = study.stored_layers
-    facts = _declared_facts(study, model.name, model.series, repository.portable(model.base))
+    facts = _declared_facts(study, model.name, model.series, repository.record_source(model.base))
     if facts:
         record["model"] = {model.name: facts}
     if study.task_metric and record["tasks"]:
@@ -54,12 +54,12 @@ def extraction_study(study: Study, model: Model, corpus: CorpusSettings, reposit
 def _corpus_table(corpus: CorpusSettings, repository: Repository) -> Settings:
     """Return a corpus's settings, with its path relative to the store."""
     settings = corpus.model_dump(exclude={"tasks", "data"}, exclude_defaults=True)
-    return settings | {"data": repository.portable(corpus.location), "corpus": corpus.name}
+    return settings | {"data": repository.record_source(corpus.location), "corpus": corpus.name}
 
 
 def _declared_facts(study: Study, model: str, series: str, base: str) -> Settings:
     """Return what the study's `[model.NAME]` tables say of a model and of its series, apart from the path."""
-    facts = facts_of(series, study.model_facts) | facts_of(model, study.model_facts)
+    facts = find_model_table(series, study.model_facts) | find_model_table(model, study.model_facts)
     facts.pop("path", None)
     if "base" in facts and base:
         facts["base"] = base
@@ -90,7 +90,7 @@ def command_records(
     for result in results:
         task = str(result.slot.own.get(OF.name, ""))
         results_by_data.setdefault((result.slot.corpus, task), []).append(result)
-    repository = repository.now()
+    repository = repository.freeze()
     records = []
     for (corpus, task), same_data in results_by_data.items():
         try:
@@ -139,12 +139,12 @@ def changed_settings(analysis: AnalysisBase, repository: Repository) -> Settings
     if None in changed.values():
         raise NotReproducibleError("one of its settings is None, which a study file cannot say")
     if "prompts" in changed:
-        changed["prompts"] = repository.portable(str(Path(changed["prompts"]).expanduser().resolve()))
+        changed["prompts"] = repository.record_source(str(Path(changed["prompts"]).expanduser().resolve()))
     return changed
 
 
 def _as_toml_value(value: Any) -> Any:
-    value = plain(value)
+    value = to_plain_python(value)
     if isinstance(value, Mapping):
         return {str(name): _as_toml_value(entry) for name, entry in value.items() if entry is not None}
     if isinstance(value, list):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 
 if TYPE_CHECKING:  # `--help` loads this file, and must not wait for pandas.
     from probestore.core.tasks.probing_tasks import Task
@@ -145,7 +145,7 @@ def _plug_ins(search_path: tuple[str, ...]) -> list[AnalysisBase]:
             if name in taken_names:
                 raise ProbestoreError(f"another analysis is named '{name}'")
         except Exception as error:  # Another package's code can raise anything.
-            warn(f"The plug-in {entry_point.value} is left out: {first_line(error)}.")
+            warn(f"The plug-in {entry_point.value} is left out: {summarise_error(error)}.")
             continue
         taken_names.add(name)
         plug_ins.append(analysis)

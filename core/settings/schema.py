@@ -20,8 +20,8 @@ from pydantic import (
 )
 
 from probestore.common.spellings import as_list
-from probestore.core.resources.known_corpora import CORPORA, UD, credit_of, treebanks_in
-from probestore.core.resources.names import uncompressed
+from probestore.core.resources.known_corpora import CORPORA, UD, get_credit, parse_treebank_names
+from probestore.core.resources.names import strip_compression
 from probestore.core.resources.python_objects import UNNAMED, LoadedData
 from probestore.core.resources.series import STEP_FIELD
 from probestore.core.settings import value_kinds
@@ -76,14 +76,14 @@ class CorpusSettings(_CorpusFields, Section):
         if isinstance(self.data, LoadedData):
             return IN_MEMORY
         data = self.data or "sample"
-        treebank_names = [treebank.name for treebank in treebanks_in(data)]
+        treebank_names = [treebank.name for treebank in parse_treebank_names(data)]
         if treebank_names:
             return f"{UD}:{','.join(treebank_names)}"
         return data.lower() if data.lower() in CORPORA else data
 
     @property
     def is_built_in(self) -> bool:
-        return self.source in CORPORA or bool(treebanks_in(self.source))
+        return self.source in CORPORA or bool(parse_treebank_names(self.source))
 
     @property
     def location(self) -> str:
@@ -94,7 +94,7 @@ class CorpusSettings(_CorpusFields, Section):
 
     def credit(self, language: str) -> str:
         """Return whom to credit for a built-in corpus in this language."""
-        return credit_of(self.source, language)
+        return get_credit(self.source, language)
 
     @property
     def name(self) -> str:
@@ -103,11 +103,11 @@ class CorpusSettings(_CorpusFields, Section):
             return self.corpus
         if self.source == IN_MEMORY:
             return UNNAMED
-        if treebanks_in(self.source):  # Treebanks count as one corpus, so that they stand side by side.
+        if parse_treebank_names(self.source):  # Treebanks count as one corpus, so that they stand side by side.
             return UD
         path = Path(self.source.removeprefix("hf:")).expanduser().resolve()
         is_file = path.suffix and not path.is_dir() and not self.source.startswith("hf:")
-        return uncompressed(path).stem if is_file else path.name
+        return strip_compression(path).stem if is_file else path.name
 
 
 class TaskSettings(Section):

@@ -14,8 +14,8 @@ nothing slow.
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple, TypedDict, get_args, get_origin
 
-from probestore.common.errors import listing
-from probestore.core.resources.languages import GROUPS
+from probestore.common.errors import join_names
+from probestore.core.resources.language_codes import LANGUAGE_GROUPS
 from probestore.core.settings import value_kinds as kinds
 from probestore.core.settings.declaring import Declared
 from probestore.core.settings.keyword_types import Data, Layers, Models, Names, Sizes, Table, Tasks, Text
@@ -336,7 +336,7 @@ class ProbeGroup(TypedDict, total=False):
         Names | None,
         Declared(
             kinds.NAMES,
-            f"Languages to cluster: {listing(GROUPS)}.",
+            f"Languages to cluster: {join_names(LANGUAGE_GROUPS)}.",
             commands=("analyse",),
             default=[],
             default_text="each that the store holds whole, else all languages",

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 from pydantic import ConfigDict
 
 from probestore.common.errors import ProbestoreError
-from probestore.common.spellings import as_list, plain
-from probestore.core.resources.known_corpora import treebanks_in
+from probestore.common.spellings import as_list, to_plain_python
+from probestore.core.resources.known_corpora import parse_treebank_names
 from probestore.core.resources.models import DEFAULT_MODEL, Model, hub_id
-from probestore.core.resources.names import resolve
-from probestore.core.resources.series import check_series, models_named
+from probestore.core.resources.names import resolve_name
+from probestore.core.resources.series import check_series, expand_model_argument
 from probestore.core.settings import registry, task_tables
 from probestore.core.settings.analysis_settings import settings_of, with_settings
 from probestore.core.settings.registry import AnalysisBase, Needs
@@ -28,7 +28,7 @@ from probestore.core.settings.validation import normalise_keys, plain_errors, un
 from probestore.core.tasks import probing_tasks
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.task_metrics import AUTO
-from probestore.store.records import is_baselines_name
+from probestore.store.records import is_baseline_name
 
 AnyAnalysis = TypeVar("AnyAnalysis")
 
@@ -161,7 +161,7 @@ class Study(StudySettings):
 
     def probing_task(self, name: str) -> Task:
         """Return the probing task of this name, in any letter case."""
-        return self._probing_tasks[resolve("probing task", name, list(self._probing_tasks))]
+        return self._probing_tasks[resolve_name("probing task", name, list(self._probing_tasks))]
 
     def needed_tasks(self, analyses: Iterable[AnalysisBase]) -> list[Task]:
         """Return the probing tasks whose labels `analyses` need."""
@@ -191,7 +191,7 @@ class Study(StudySettings):
         analyses = []
         for requested in (corpus or self).tasks:
             if isinstance(requested, str):
-                name = resolve("task", requested, list(self._available))
+                name = resolve_name("task", requested, list(self._available))
                 analyses.append(self.configured(self._available[name]))
             else:
                 self._refuse_built_in_name(requested)
@@ -262,10 +262,12 @@ class Study(StudySettings):
         names_with_a_location = [name for name in facts if facts[name].keys() & {"path", "steps"}]
         models_by_argument = []
         for argument in self.models or names_with_a_location or [DEFAULT_MODEL]:
-            models_by_argument.append([self._apply_model_settings(model) for model in models_named(argument, facts)])
+            models_by_argument.append(
+                [self._apply_model_settings(model) for model in expand_model_argument(argument, facts)]
+            )
         check_series(models_by_argument)
         for model in chain(*models_by_argument):
-            if is_baselines_name(model.name):
+            if is_baseline_name(model.name):
                 raise ProbestoreError(
                     f"Names that start with untrained- are the baselines'. Give {model.name} another, with NAME=PATH."
                 )
@@ -289,7 +291,7 @@ def _built_in_task_names() -> list[str]:
 
 def _with_treebank_languages(corpus: CorpusSettings) -> CorpusSettings:
     """Narrow a corpus to the languages of the treebanks that it names, since treebanks share a name in the store."""
-    languages = corpus.languages or [treebank.language for treebank in treebanks_in(corpus.source)]
+    languages = corpus.languages or [treebank.language for treebank in parse_treebank_names(corpus.source)]
     return corpus.model_copy(update={"languages": languages})
 
 
@@ -327,7 +329,7 @@ def _setting_names(analysis_objects: Iterable[AnalysisBase]) -> list[str]:
 
 def normalise_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return unchecked settings under their declared names, with Python's values in place of NumPy's."""
-    settings = {name: plain(value) for name, value in settings.items()}
+    settings = {name: to_plain_python(value) for name, value in settings.items()}
     tasks = [*as_list(settings.get("tasks")), *as_list(settings.get("task"))]
     analysis_objects = [registry.instantiate(task) for task in tasks if registry.is_analysis(task)]
     try:

@@ -4,10 +4,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.spellings import as_list
 from probestore.core.resources.known_corpora import CORPORA
-from probestore.core.resources.models import is_there, name_and_source
+from probestore.core.resources.models import path_or_glob_exists, split_name_and_source
 from probestore.core.resources.series import STEP_FIELD
 from probestore.core.settings.setting_groups import COMMANDS_WITH_A_TABLE
 from probestore.core.settings.study import normalise_settings
@@ -24,7 +24,7 @@ def find_study_file(study: str | Path | None) -> Path | None:
         return Path(study)
     built_in = {path.stem: path for path in sorted(_BUILT_IN_FOLDER.glob("*.toml"))}
     if str(study).lower() not in built_in:
-        raise UnknownNameError(f"There is no study '{study}'. Give a TOML file, or one of: {listing(built_in)}.")
+        raise UnknownNameError(f"There is no study '{study}'. Give a TOML file, or one of: {join_names(built_in)}.")
     return built_in[str(study).lower()]
 
 
@@ -70,7 +70,7 @@ def _absolute(value: Any, folder: Path) -> Any:
     """Make `PATH` or `NAME=PATH` absolute if that path is in `folder`. Leave anything else, such as a hub id."""
     if not isinstance(value, str) or value in CORPORA:
         return value
-    name, path = name_and_source(value, folder)
-    if path.startswith("~") or not is_there(STEP_FIELD.sub("*", path), folder):
+    name, path = split_name_and_source(value, folder)
+    if path.startswith("~") or not path_or_glob_exists(STEP_FIELD.sub("*", path), folder):
         return value
     return f"{name}={folder / path}" if name else str(folder / path)

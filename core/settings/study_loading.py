@@ -65,7 +65,7 @@ def unused_settings(study: Study, keywords: Mapping[str, Any], command: str) -> 
 def _remembered_tasks(root: Path) -> Settings:
     """Return the `[task.NAME]` tables that a store keeps, except those whose name is now reserved."""
     reserved_names = registry.reserved_names()
-    tables = Repository(root).own_tasks()
+    tables = Repository(root).user_tasks_by_name()
     return {name: table for name, table in tables.items() if name.casefold() not in reserved_names}
 
 
@@ -158,7 +158,7 @@ def _override_corpora(corpora: list[CorpusSettings], study: Study, changes: Sett
         names = [corpus.name for corpus in corpora]
         corpora = [corpus for corpus in corpora if corpus.name == study.corpus]
         if not corpora:
-            raise UnknownNameError.among("corpus", study.corpus, names)
+            raise UnknownNameError.with_choices("corpus", study.corpus, names)
     corpus_changes = {name: getattr(study, name) for name in changes if name in CorpusSettings.model_fields}
     tables = [corpus.given() | corpus_changes for corpus in corpora]
     if "tasks" not in changes:

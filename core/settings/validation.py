@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.python_objects import holds_networks
 from probestore.core.settings.declaring import Declared
 from probestore.core.settings.setting_groups import ALL_SETTINGS
@@ -56,7 +56,7 @@ def normalise_keys(values: Mapping[str, Any], valid_names: Collection[str]) -> d
         if is_singular and not is_table:
             name = plural
         if name in normalised:
-            raise ValueError(f"{name} is given twice among {listing(values)}")
+            raise ValueError(f"{name} is given twice among {join_names(values)}")
         normalised[name] = value
     return normalised
 

@@ -97,8 +97,8 @@ def _parse_tasks(value: Any) -> list[Any]:
 
 def _parse_columns(value: Any) -> list[str]:
     """Return the names for a file's columns, from a list or from text such as `_,word,ner`."""
-    from probestore.core.resources.languages import iso_code
-    from probestore.core.resources.names import SKIP
+    from probestore.core.resources.language_codes import iso_code
+    from probestore.core.resources.names import SKIP_COLUMN
 
     columns = []
     for entry in as_list(value):
@@ -106,9 +106,12 @@ def _parse_columns(value: Any) -> list[str]:
             role = name.strip().lower()
             columns.append(role if role in _COLUMN_ROLES else name.strip())
 
-    used = [name.casefold() for name in columns if name != SKIP]
+    used = [name.casefold() for name in columns if name != SKIP_COLUMN]
     if "" in columns or len(set(used)) < len(used):
-        raise ValueError(f"give each column a name of its own, or {SKIP} to skip it, such as {SKIP},word,ner,{SKIP}")
+        raise ValueError(
+            f"give each column a name of its own, or {SKIP_COLUMN} to skip it, "
+            f"such as {SKIP_COLUMN},word,ner,{SKIP_COLUMN}"
+        )
 
     has_one_text_column = len({"word", "text"} & set(columns)) == 1
     language_columns = [name for name in used if name not in _COLUMN_ROLES and iso_code(name)]
@@ -147,9 +150,9 @@ def _parse_memory(value: Any) -> int | None:
 
 def _match_names(what: str, names: list[str], valid_names: Collection[str]) -> list[str]:
     """Return each name as `valid_names` spells it, with no repeats. `what` names them in the error for one unknown."""
-    from probestore.core.resources.names import resolve
+    from probestore.core.resources.names import resolve_name
 
-    return list(dict.fromkeys(resolve(what, name, list(valid_names)) for name in names))
+    return list(dict.fromkeys(resolve_name(what, name, list(valid_names)) for name in names))
 
 
 def _check_splits(splits: list[str]) -> list[str]:

@@ -191,7 +191,7 @@ class Estimate:
         if self.seed_draws is None or seeds < 2:
             return self.over_seeds
         luck = np.nanvar(self.seed_draws - self.draws[:, None], axis=0).sum() / (seeds * (seeds - 1))
-        return self.over_seeds.less(float(luck))
+        return self.over_seeds.minus_variance(float(luck))
 
     def _prediction_spread(self, over_clusters: Spread) -> Spread | None:
         """Return the spread of a prediction interval: how far one more seed's control could lie from these seeds'."""

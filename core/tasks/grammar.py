@@ -15,7 +15,7 @@ HEAD = "head"
 FEATS = "feats"
 POS = "pos"
 ROOT = -1  # What `head_rows` gives a root, whose head has no row.
-MOST_WORDS_A_TREE = 1000  # The table of distances between a sentence's words grows with the square of their number.
+MOST_WORDS_IN_A_TREE = 1000  # The table of distances between a sentence's words grows with the square of their number.
 
 _MOST_CHARACTERS_QUOTED = 20
 _FEATURE = re.compile(r"([^=\s]+)\s*=\s*(.+)")
@@ -44,7 +44,7 @@ def tree_faults(words: pd.DataFrame) -> dict[int, str]:
 
     # For each message, the words that it is true of. Its fields are the columns of `details`.
     checks = {
-        f"it has {{size:,}} words, over the limit of {MOST_WORDS_A_TREE:,}": sizes > MOST_WORDS_A_TREE,
+        f"it has {{size:,}} words, over the limit of {MOST_WORDS_IN_A_TREE:,}": sizes > MOST_WORDS_IN_A_TREE,
         "word {word} has no head": ~has_head,
         "the head of word {word}, '{head}', is out of range (0 to {size})": ~in_range,
         "it has no root": roots == 0,
@@ -99,12 +99,12 @@ def _parse_whole_numbers(texts: pd.Series) -> pd.Series:
 def _never_reaches_a_root(words: pd.DataFrame) -> NDArray[np.bool_]:
     """Return for each word whether following its heads leads into a cycle."""
     ancestors = head_rows(words.fillna({HEAD: ""}))
-    for _ in range(MOST_WORDS_A_TREE.bit_length()):  # Each step doubles the distance to the ancestor.
+    for _ in range(MOST_WORDS_IN_A_TREE.bit_length()):  # Each step doubles the distance to the ancestor.
         ancestors = np.where(ancestors == ROOT, ROOT, ancestors[ancestors])
     return ancestors != ROOT
 
 
-def features_in(feats: str) -> dict[str, str]:
+def parse_feats(feats: str) -> dict[str, str]:
     """Parse one word's `feats`, such as `Number=Plur|Person=3`, into values by feature."""
     features = {}
     for part in _BETWEEN_FEATURES.split(feats):
@@ -116,7 +116,7 @@ def features_in(feats: str) -> dict[str, str]:
 
 def feature_values(feats: pd.Series, feature: str) -> pd.Series:
     """Return each word's value of one feature, or "" for a word that lacks it."""
-    values = {text: features_in(text).get(feature, "") for text in feats.unique()}
+    values = {text: parse_feats(text).get(feature, "") for text in feats.unique()}
     return feats.map(values).astype("str")
 
 
@@ -124,7 +124,7 @@ def feature_counts(feats: pd.Series) -> pd.Series:
     """Return the number of words with each value of each feature, indexed by `feature` and `value`."""
     rows = []
     for text, count in feats.value_counts().items():
-        for feature, value in features_in(str(text)).items():
+        for feature, value in parse_feats(str(text)).items():
             rows.append((feature, value, count))
     counts = pd.DataFrame(rows, columns=["feature", "value", "words"])
     return counts.groupby(["feature", "value"])["words"].sum()

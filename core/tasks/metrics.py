@@ -40,7 +40,7 @@ _CLUSTERS_AT_ONCE = 256
 
 
 @lru_cache(maxsize=2)  # For dev and for test.
-def _weights(clusters: int) -> NDArray[np.uint8]:
+def _resample_counts(clusters: int) -> NDArray[np.uint8]:
     """Return how often each cluster is drawn in each resample, with shape (resamples, clusters).
 
     Each count takes one byte, so that the whole table fits in memory for a test set of any size.
@@ -57,7 +57,7 @@ def _weights(clusters: int) -> NDArray[np.uint8]:
 
 def resampled_sums(tallies: NDArray[Any]) -> NDArray[np.float64]:
     """Sum each row of `tallies`, shaped (rows, clusters), in each resample. The result is shaped (resamples, rows)."""
-    weights = _weights(tallies.shape[1])
+    weights = _resample_counts(tallies.shape[1])
     by_cluster = np.ascontiguousarray(tallies.T, np.float32)
     sums = np.zeros((RESAMPLES, len(tallies)))
     for start in range(0, len(by_cluster), _CLUSTERS_AT_ONCE):

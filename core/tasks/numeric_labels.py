@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 
 _MOST_NUMBERED_CLASSES = 20
 _LEAST_SHARE_OF_NUMBERS = 0.8  # More of the distinct labels than this must be numbers.
@@ -48,13 +48,13 @@ def as_numbers(labels: pd.Series) -> pd.Series:
     not_numbers = present[~np.isfinite(numbers)]
     if len(not_numbers):
         raise ProbestoreError(
-            f"'{labels.name}' is read as numbers, but holds {listing(map(repr, not_numbers), 5)}. Correct or empty "
+            f"'{labels.name}' is read as numbers, but holds {join_names(map(repr, not_numbers), 5)}. Correct or empty "
             "those cells, or read the labels as classes with --task-metric accuracy."
         )
     return numbers.reindex(labels.index)
 
 
-def numbers_among(labels: pd.Series) -> pd.Series:
+def parse_where_numeric(labels: pd.Series) -> pd.Series:
     """Return the labels that can be read as numbers, as numbers, and leave out the rest."""
     numbers = _parse(_drop_missing(labels))
     return numbers[np.isfinite(numbers)]

@@ -79,11 +79,11 @@ class Task:
         """The kinds of stored row, `word` or `sentence`, that may have the task's column."""
         return [self.declared_unit.stored] if self.declared_unit else list(POOLINGS)
 
-    def found_among(self, stored_unit: str) -> "Task":
+    def with_default_unit(self, stored_unit: str) -> "Task":
         """Return the task with `word` or `sentence`, where its column was found, as its unit, unless it has one."""
         return replace(self, declared_unit=self.declared_unit or UNITS[stored_unit])
 
-    def reading(self, column: str) -> "Task":
+    def with_label_column(self, column: str) -> "Task":
         """Return the task with its labels read from `column`."""
         return replace(self, label_column="" if column == self.column else column)
 
@@ -109,7 +109,7 @@ class Task:
         """Whether the labels are classes, and not heads or numbers."""
         return self.holds != "heads" and not self.metric.is_numeric
 
-    def labels_among(self, items: pd.DataFrame) -> pd.Series:
+    def read_labels(self, items: pd.DataFrame) -> pd.Series:
         """Return each item's label as the corpus writes it, or "" if the item lacks the feature or fails `where`."""
         labels = items[self.labels]
         if self.feature:

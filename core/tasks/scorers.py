@@ -77,7 +77,7 @@ class Scorer:
         return self.sentences if self.documents is None else self.documents
 
     @cached_property
-    def compared(self) -> EncodedLabels:
+    def encoded(self) -> EncodedLabels:
         """The labels as numbers, and which predictions are right."""
         return EncodedLabels.encode(self.gold, self.predicted)
 
@@ -86,10 +86,10 @@ class Scorer:
         return self.accuracy(among)
 
     def accuracy(self, among: Any = True) -> Estimate:
-        return metrics.share(self.clusters, self.compared.right, among)
+        return metrics.share(self.clusters, self.encoded.right, among)
 
     def macro_f1(self, among: Any = True) -> Estimate:
-        labels = self.compared
+        labels = self.encoded
         gold = np.where(among, labels.gold, -1)
         predicted = np.where(among, labels.predicted, -1)
         return metrics.macro_f1(self.clusters, gold, predicted, labels.right)
@@ -104,7 +104,7 @@ class Scorer:
 
     def f1_by_label(self) -> dict[str, Estimate]:
         """Return the F1 of each label that occurs among the gold labels."""
-        labels = self.compared
+        labels = self.encoded
         scores = {}
         for code in np.unique(labels.gold[labels.gold >= 0]):
             is_gold = labels.gold == code
@@ -127,7 +127,7 @@ class EntityScorer(Scorer):
     """
 
     @cached_property
-    def compared(self) -> EncodedLabels:
+    def encoded(self) -> EncodedLabels:
         """The entities' types as numbers, and which predicted entities are right."""
         sentences = self.sentences.tolist()
         types_by_row = []
@@ -144,7 +144,7 @@ class EntityScorer(Scorer):
         return self.f1(among)
 
     def f1(self, among: Any = True) -> Estimate:
-        labels = self.compared
+        labels = self.encoded
         is_gold = (labels.gold >= 0) & among
         is_predicted = (labels.predicted >= 0) & among
         return metrics.f1(self.clusters, is_gold, is_predicted, labels.right & among)
@@ -154,7 +154,7 @@ class EntityScorer(Scorer):
 
     def further_scores(self) -> dict[str, Estimate]:
         """Return precision and recall over entities, and F1 over single words."""
-        labels = self.compared
+        labels = self.encoded
         return {
             "precision": metrics.share(self.clusters, labels.right, among=labels.predicted >= 0),
             "recall": metrics.share(self.clusters, labels.right, among=labels.gold >= 0),

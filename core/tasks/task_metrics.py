@@ -91,15 +91,15 @@ class TaskMetric:
         labels = commonest_first.reset_index(level=1)[gold.name]
         return labels[~labels.index.duplicated()]
 
-    def feels_missing(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
+    def missing_labels_matter(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
         """Return whether it matters to the score that train lacks the labels of the items that `is_missing` marks."""
         return bool(is_missing.sum() > _NEGLIGIBLE_SHARE * (gold != self.no_label).sum())
 
-    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+    def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         """Return a function that scores predictions of `gold` quickly, with no interval, for early stopping."""
         return lambda predicted: float((predicted == gold).mean())
 
-    def score(self, tables: list[pd.DataFrame], prefix: str = "") -> Scorer:
+    def make_scorer(self, tables: list[pd.DataFrame], prefix: str = "") -> Scorer:
         """Return a scorer for predictions, given as one table for each seed.
 
         The columns `gold` and `predicted` are read, after any `prefix`. A prefix marks a control task, in which each
@@ -116,10 +116,10 @@ class TaskMetric:
 class MacroMetric(TaskMetric):
     """Macro-F1 over plain classes. Every class counts alike, however rare, so any missing class matters."""
 
-    def feels_missing(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
+    def missing_labels_matter(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
         return bool(is_missing.any())
 
-    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+    def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         """Return a function that gives the macro-F1 of predictions."""
         gold_codes, class_names = pd.factorize(gold)
         classes = pd.Index(class_names)
@@ -143,7 +143,7 @@ class EntityMetric(TaskMetric):
     def class_of(self, label: str) -> str:
         return label[2:] or label
 
-    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+    def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         sentence_list = sentences.tolist()
         gold_entities = set(entities(gold.tolist(), sentence_list))
         return lambda predicted: entity_f1(gold_entities, set(entities(predicted.tolist(), sentence_list)))
@@ -152,10 +152,10 @@ class EntityMetric(TaskMetric):
 class EntityMacroMetric(EntityMetric):
     """Macro-F1 over the types of entity. Every type counts alike, however rare, so any missing type matters."""
 
-    def feels_missing(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
+    def missing_labels_matter(self, is_missing: NDArray[np.bool_], gold: pd.Series) -> bool:
         return bool(is_missing.any())
 
-    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+    def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         """Return a function that gives the mean F1 of predictions over the types of entity in `gold`."""
         sentence_list = sentences.tolist()
         gold_by_type = _group_by_type(entities(gold.tolist(), sentence_list))
@@ -193,7 +193,7 @@ class NumberMetric(TaskMetric):
     def lookup(self, types: pd.Series, gold: pd.Series) -> pd.Series:
         return gold.groupby(types).mean()
 
-    def judge(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
+    def early_stopping_score(self, gold: Labels, sentences: NDArray[Any]) -> Callable[[Labels], float]:
         """Return a function that gives the R² of predictions, even if the task's metric is Spearman's correlation.
 
         Ranks are right long before the numbers are, so Spearman's correlation would stop the training too soon.

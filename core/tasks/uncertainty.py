@@ -39,10 +39,11 @@ class Spread:
         denominator = sum(part.variance**2 / part.freedom for part in (self, other))
         if not denominator:
             return Spread(variance)
-        # After `less`, two seeds can give under one degree of freedom, at which a t interval grows without bound.
+        # After `minus_variance`, two seeds can give under one degree of freedom, at which a t interval grows without
+        # bound.
         return Spread(variance, max(1, variance**2 / denominator))
 
-    def less(self, variance: float) -> "Spread":
+    def minus_variance(self, variance: float) -> "Spread":
         """Return the spread without a known part of its variance.
 
         The rest is as uncertain as the whole was, and is smaller, so it has fewer degrees of freedom.

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from probestore.core.tasks.metrics import entities
-from probestore.core.tasks.numeric_labels import is_quantity, numbers_among
+from probestore.core.tasks.numeric_labels import is_quantity, parse_where_numeric
 from probestore.store.records import sentence_texts, word_types
 
 # By each figure's name, a list of its value and the number of items that it was measured on.
@@ -101,8 +101,8 @@ def _measure_label_shift(labels: pd.Series, train_labels: pd.Series) -> _LabelSh
 
 def _measure_quantity_shift(labels: pd.Series, train_labels: pd.Series) -> _LabelShift:
     """Return the Kolmogorov-Smirnov distance: the largest gap between the two cumulative distributions."""
-    numbers = np.sort(numbers_among(labels))
-    train_numbers = np.sort(numbers_among(train_labels))
+    numbers = np.sort(parse_where_numeric(labels))
+    train_numbers = np.sort(parse_where_numeric(train_labels))
     size = max(len(numbers), 1)
     train_size = max(len(train_numbers), 1)
     points = np.concatenate([numbers, train_numbers])

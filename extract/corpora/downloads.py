@@ -9,9 +9,9 @@ import logging
 import os
 from pathlib import Path
 
-from probestore.common.errors import DownloadError, ProbestoreError, first_line
+from probestore.common.errors import DownloadError, ProbestoreError, summarise_error
 from probestore.common.messages import say
-from probestore.core.resources.known_corpora import address_of, checksums
+from probestore.core.resources.known_corpora import get_download_address, read_checksums
 from probestore.extract import libraries
 
 
@@ -31,7 +31,7 @@ def fetch(name: str) -> Path:
     `name` is its path within the data folder. A copy that is already there is checked, and needs no network.
     """
     path = get_data_folder() / name
-    checksum = checksums().get(name)
+    checksum = read_checksums().get(name)
     if not path.is_file():
         _download(name, path, checksum)
     elif checksum and hashlib.sha256(path.read_bytes()).hexdigest() != checksum:
@@ -47,7 +47,7 @@ def _download(name: str, path: Path, checksum: str | None) -> None:
     import pooch
 
     mirror = os.environ.get("PROBESTORE_MIRROR", "").rstrip("/")
-    address = f"{mirror}/{name}" if mirror else address_of(name)
+    address = f"{mirror}/{name}" if mirror else get_download_address(name)
     if checksum:
         say(f"Downloading {address}")
     else:
@@ -60,7 +60,7 @@ def _download(name: str, path: Path, checksum: str | None) -> None:
     except OSError as error:
         # A server's answer, such as "404 Not Found", is worth quoting. A failed connection's message is not.
         server_answered = getattr(error, "response", None) is not None
-        reason = first_line(error) if server_answered else type(error).__name__
+        reason = summarise_error(error) if server_answered else type(error).__name__
         raise DownloadError(
             f"{address} could not be downloaded ({reason}). Check your network, or copy the file to {path}."
         ) from None

@@ -10,7 +10,7 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.extract.corpora.splitting.grouped_split import find_document_names
-from probestore.store.records import AS_WRITTEN, STRUCTURE, word_types
+from probestore.store.records import AS_WRITTEN, NON_LABEL_COLUMNS, word_types
 
 
 def build_item_table(parsed: ParsedText, unit: str, settings: CorpusSettings) -> pd.DataFrame:
@@ -22,8 +22,8 @@ def build_item_table(parsed: ParsedText, unit: str, settings: CorpusSettings) ->
         table = _drop_plain_spacing(table)
         table = _add_document_column(table, parsed)
 
-    structure_columns = [name for name in STRUCTURE if name in table]
-    label_columns = [name for name in table if name not in STRUCTURE]
+    structure_columns = [name for name in NON_LABEL_COLUMNS if name in table]
+    label_columns = [name for name in table if name not in NON_LABEL_COLUMNS]
     table = table[structure_columns + label_columns]
     if settings.normalise:
         # `word_types` gives a column's text in Unicode NFC.

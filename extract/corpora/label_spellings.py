@@ -12,12 +12,12 @@ from itertools import chain, product
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import warn
 from probestore.core.settings.column_tasks import MOST_CLASSES
-from probestore.core.tasks.grammar import FEATS, features_in
+from probestore.core.tasks.grammar import FEATS, parse_feats
 from probestore.extract.corpora.detection.tag_sets import is_entity_tag
-from probestore.store.records import STRUCTURE
+from probestore.store.records import NON_LABEL_COLUMNS
 
 # These columns hold text rather than classes, and letter case matters in them.
 _FREE_TEXT_COLUMNS = {"lemma", "translit", "ltranslit", "gloss", "headline", "title", "url"}
@@ -34,7 +34,7 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str, used_columns: C
     """
     changed_unused_columns = []
     for column in dict.fromkeys(chain(*tables)):
-        if column in STRUCTURE or column.lower() in _FREE_TEXT_COLUMNS | _CASE_SENSITIVE_COLUMNS:
+        if column in NON_LABEL_COLUMNS or column.lower() in _FREE_TEXT_COLUMNS | _CASE_SENSITIVE_COLUMNS:
             continue
         tables_with_column = [table for table in tables if column in table]
         changes = _find_changes(tables_with_column, column)
@@ -43,7 +43,7 @@ def unify_spellings(tables: Sequence[pd.DataFrame], corpus: str, used_columns: C
         for table in tables_with_column:
             table[column] = table[column].replace(changes)
         if column in used_columns:
-            examples = listing((f"{old!r} as {new!r}" for old, new in changes.items()), 5)
+            examples = join_names((f"{old!r} as {new!r}" for old, new in changes.items()), 5)
             warn(
                 f"{corpus}: some labels in '{column}' differ only in case, spaces or a final stop. Reading {examples}. "
                 "--exact-labels keeps them apart."
@@ -94,7 +94,7 @@ def _choose_feature_spellings(counts: pd.Series) -> dict[str, str]:
 
     Each feature is unified on its own, whichever others a word has.
     """
-    features_by_label: Mapping[str, Mapping[str, str]] = {label: features_in(label) for label in counts.index}
+    features_by_label: Mapping[str, Mapping[str, str]] = {label: parse_feats(label) for label in counts.index}
     name_counts: Counter[str] = Counter()
     pair_counts: Counter[str] = Counter()  # Of `name=value`.
     for label, features in features_by_label.items():

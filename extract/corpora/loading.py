@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import quietly, say, warn
 from probestore.core.resources.known_corpora import CORPORA
 from probestore.core.resources.names import SPLITS
@@ -89,8 +89,8 @@ class Split:
     documents
         The name of each sentence's document, or NaN where it is not known.
     positions
-        Each row's position among all the rows of the files in `as_read`. Imported vectors come in that order.
-    as_read
+        Each row's position among all the rows of the files in `file_sizes`. Imported vectors come in that order.
+    file_sizes
         The size of each of the corpus's files, in all languages.
     tree_fault
         Why the split's dependency trees cannot be used, or "" if nothing is wrong with them.
@@ -108,7 +108,7 @@ class Split:
     documents: pd.Series
     settings: CorpusSettings
     positions: NDArray[np.intp]
-    as_read: Sequence[FileSize]
+    file_sizes: Sequence[FileSize]
     tree_fault: str
 
     @cached_property
@@ -301,7 +301,7 @@ def _drop_tasks_with_faulty_trees(
     other_tasks = [task for task in tasks if not task.needs_trees]
     if not other_tasks and not needs.label_free_units:
         return [], problem
-    warn(f"{problem} Until then, {listing(tree_task_names)} cannot run on {language}.")
+    warn(f"{problem} Until then, {join_names(tree_task_names)} cannot run on {language}.")
     return other_tasks, ""
 
 
@@ -342,7 +342,7 @@ def _build_splits(
     text_hashes = {name: text_hash(table) for name, table in tables.items()}
     for name in settings.splits or tables:
         if name not in tables:
-            raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {listing(tables)}.")
+            raise ProbestoreError(f"{settings.name} {language} has no {name} split. It has: {join_names(tables)}.")
         parsed = texts_by_split[name]
         yield Split(
             corpus=settings.name,
@@ -357,6 +357,6 @@ def _build_splits(
             documents=find_document_names(parsed),
             settings=settings,
             positions=parsed.positions[unit],
-            as_read=file_sizes,
+            file_sizes=file_sizes,
             tree_fault=describe_tree_faults(parsed),
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.text_columns import text_array
 from probestore.store.records import AS_WRITTEN
 
@@ -165,7 +165,9 @@ def join_shards(shards_by_path: Mapping[Any, ParsedText]) -> ParsedText:
     if len(shards) == 1:
         return shards[0]
     if len({shard.words is None for shard in shards}) > 1:
-        raise ProbestoreError(f"The shards {listing(nonempty, 4)} do not all hold words. Export them again together.")
+        raise ProbestoreError(
+            f"The shards {join_names(nonempty, 4)} do not all hold words. Export them again together."
+        )
 
     sentence_tables = []
     word_tables = []

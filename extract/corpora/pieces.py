@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.names import SPLIT_VALUES, SPLITS
 from probestore.extract.corpora.parsed_text import ParsedText
 
@@ -89,7 +89,7 @@ def _equalise_line_counts(files: Sequence[Piece]) -> Sequence[Piece]:
     if len({len(file.parsed.sentences) for file in files}) == 1:
         return files
     if len({int(_find_filled_lines(file).sum()) for file in files}) > 1:
-        counts = listing(f"{file.origin} has {len(file.parsed.sentences)}" for file in files)
+        counts = join_names(f"{file.origin} has {len(file.parsed.sentences)}" for file in files)
         raise ProbestoreError(f"Line-aligned files need equally many lines, but {counts}.")
     return [replace(file, parsed=file.parsed.select(_find_filled_lines(file))) for file in files]
 

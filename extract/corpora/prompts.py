@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.spellings import find_column
-from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS, PROMPTS
-from probestore.core.resources.languages import iso_code, resolve_language, variety
+from probestore.core.resources.known_corpora import BUILT_IN_PROMPTS, PROMPTS_FILE
+from probestore.core.resources.language_codes import iso_code, resolve_language, variety_code
 from probestore.core.settings.study import Study
 from probestore.extract.corpora.label_spellings import unify_spellings
 from probestore.extract.corpora.readers.tables import read_table
-from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS
+from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS
 
 # The names that each column may have in the file.
 _HEADERS = {"prompt": ("prompt", "text"), "language": ("language", "lang"), "category": ("category", "topic")}
@@ -29,14 +29,14 @@ def read_prompts(file: str | None, study: Study) -> pd.DataFrame:
         table = _read_prompt_table(path, study.encoding)
         corpus = path.stem
     else:
-        path = PROMPTS
+        path = PROMPTS_FILE
         table = _read_prompt_table(path, "utf-8")
         corpus = BUILT_IN_PROMPTS
     _check_prompts(table, path)
 
     # `am`, `AMH` and `Amharic` are one language, stored under its three-letter code.
     codes = table["language"].map(iso_code)
-    table["language"] = codes.groupby(table["language"].map(variety)).transform("first")
+    table["language"] = codes.groupby(table["language"].map(variety_code)).transform("first")
     categories = table[["category"]].copy()
     unify_spellings([categories], path.name, ["category"])
     table = table.assign(category=categories["category"], corpus=corpus)
@@ -58,7 +58,7 @@ def _read_prompt_table(path: Path, encoding: str) -> pd.DataFrame:
     columns = read_table(path, encoding, list(chain(*_HEADERS.values()))).columns
     for role in ("language", "prompt"):
         if find_column(columns, *_HEADERS[role]) is None:
-            raise ProbestoreError(f"{path} has no {role} column (it has {listing(columns) or 'none'}). Add one.")
+            raise ProbestoreError(f"{path} has no {role} column (it has {join_names(columns) or 'none'}). Add one.")
     cells_by_role = {}
     for role, names in _HEADERS.items():
         name = find_column(columns, *names)
@@ -71,8 +71,8 @@ def _check_prompts(table: pd.DataFrame, path: Path) -> None:
     if table.empty:
         raise ProbestoreError(f"{path} holds no prompts. Add a row for each.")
     for number, (prompt, language) in enumerate(zip(table["prompt"], table["language"], strict=True), 1):
-        if not 0 < len(prompt) <= MOST_TEXT_CHARACTERS:
-            raise ProbestoreError(f"{path}: prompt {number} is empty, or over {MOST_TEXT_CHARACTERS:,} characters.")
+        if not 0 < len(prompt) <= MAX_TEXT_CHARACTERS:
+            raise ProbestoreError(f"{path}: prompt {number} is empty, or over {MAX_TEXT_CHARACTERS:,} characters.")
         if not iso_code(language):
             raise ProbestoreError(
                 f"{path}: prompt {number} has the unknown language '{language}'. Use an ISO 639 code."

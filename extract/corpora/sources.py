@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from probestore.common.errors import DownloadError, ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import DownloadError, ProbestoreError, UnknownNameError, join_names
 from probestore.common.messages import say, warn
-from probestore.core.resources.known_corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, treebanks_in
-from probestore.core.resources.languages import iso_code, resolve_language
-from probestore.core.resources.names import SPLIT_NAMES, SPLITS, uncompressed
+from probestore.core.resources.known_corpora import CORPORA, SAMPLE_FOLDER, Corpus, Treebank, parse_treebank_names
+from probestore.core.resources.language_codes import iso_code, resolve_language
+from probestore.core.resources.names import SPLIT_NAMES, SPLITS, strip_compression
 from probestore.core.resources.python_objects import LoadedData
 from probestore.core.settings.schema import CorpusSettings
 from probestore.extract.corpora.columns import Table
@@ -71,7 +71,7 @@ class CorpusSource:
             if corpus.hub:
                 return list(self._read_hub(corpus.hub, corpus.defaults))
             return list(self._read_published(corpus))
-        treebanks = treebanks_in(source)
+        treebanks = parse_treebank_names(source)
         if treebanks:
             return list(self._read_treebanks(treebanks))
         if source.startswith("hf:"):
@@ -81,7 +81,10 @@ class CorpusSource:
     def choose_languages(self, available: Sequence[str], defaults: Sequence[str] = ()) -> list[str]:
         """Return the `available` languages that the user asked for, or else the `defaults`, or else all of them."""
         if defaults and not self.settings.languages:
-            say(f"{self.settings.name}: reading the papers' languages ({listing(defaults)}); --language picks others.")
+            say(
+                f"{self.settings.name}: reading the papers' languages ({join_names(defaults)}); "
+                "--language picks others."
+            )
         names = self.settings.languages or defaults or available
         return list(dict.fromkeys(resolve_language(name, available) for name in names))
 
@@ -155,7 +158,7 @@ class CorpusSource:
             if name not in table_names.values():
                 self.left_out[f"{language}'s split {name}"] = True
         if not table_names:
-            raise ProbestoreError(f"{origin} has the splits {listing(tables)}. Name them train, dev and test.")
+            raise ProbestoreError(f"{origin} has the splits {join_names(tables)}. Name them train, dev and test.")
 
         for split, name in table_names.items():
             parsed = text_tables.parse_table(tables[name], origin, self.request)
@@ -174,13 +177,13 @@ class CorpusSource:
         if not path.is_dir():
             raise ProbestoreError(
                 f"There is no corpus '{self.settings.source}'. Give --data a file, a folder, ud:TREEBANK, "
-                f"hf:owner/name, or one of: {listing(CORPORA)}."
+                f"hf:owner/name, or one of: {join_names(CORPORA)}."
             )
         pieces = list(self._read_folder(path))
         self._record_left_out(path)
         if not pieces:
             raise ProbestoreError(
-                f"{path} holds no corpus files (it has {listing(self.left_out) or 'nothing'}). Lay them out as "
+                f"{path} holds no corpus files (it has {join_names(self.left_out) or 'nothing'}). Lay them out as "
                 "<language>/train.txt, dev.txt, test.txt, or give --data one file."
             )
         return pieces
@@ -260,7 +263,7 @@ class CorpusSource:
     def _infer_language(self, path: Path) -> str:
         """Return the language of a corpus that has only one: the single `--language`, or else the name of `path`."""
         path = path.resolve()
-        name = uncompressed(path).stem if path.is_file() else path.name
+        name = strip_compression(path).stem if path.is_file() else path.name
         if name.lower() in SPLIT_NAMES:
             name = path.parent.name
         if len(self.settings.languages) == 1:

@@ -9,16 +9,16 @@ from itertools import chain
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import counted, say, warn
 from probestore.core.tasks.grammar import feature_counts
-from probestore.core.tasks.numeric_labels import numbers_among
+from probestore.core.tasks.numeric_labels import parse_where_numeric
 from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.parsed_text import ParsedText, sum_tallies
 from probestore.extract.corpora.pieces import Piece, PiecesByLanguage
 from probestore.extract.corpora.sources import CorpusSource
-from probestore.extract.corpora.text_files import shown
-from probestore.store.records import IN_MEMORY, STRUCTURE
+from probestore.extract.corpora.text_files import format_excerpt
+from probestore.store.records import IN_MEMORY, NON_LABEL_COLUMNS
 
 _LANGUAGES_SHOWN = 12
 _LABELS_SHOWN = 6
@@ -72,7 +72,7 @@ def say_what_was_read(
     if other_files:
         lines.append(f"left out: {_format_paths(other_files)}")
 
-    printable_lines = [shown(line, _MAX_LINE_LENGTH) for line in lines]
+    printable_lines = [format_excerpt(line, _MAX_LINE_LENGTH) for line in lines]
     say("\n  ".join([f"Read {source.settings.name}:", *printable_lines]))
     _warn_of_left_out_data(source)
 
@@ -101,7 +101,7 @@ def _describe_languages(
         sentence_count = 0
         for language in other_languages:
             sentence_count += sum(len(parsed.sentences) for parsed in splits_by_language[language].values())
-        yield f"and {listing(other_languages)}, with {counted(sentence_count, 'sentence')} in all"
+        yield f"and {join_names(other_languages)}, with {counted(sentence_count, 'sentence')} in all"
 
 
 def _describe_splits(pieces: Sequence[Piece], texts_by_split: Mapping[str, ParsedText]) -> str:
@@ -125,7 +125,7 @@ def _describe_layouts(pieces: Sequence[Piece]) -> list[str]:
         files_by_layout.setdefault(piece.parsed.layout, []).append(f"{piece.language} {piece.name}")
     if len(files_by_layout) == 1:
         return list(files_by_layout)
-    return [f"{listing(files, 4)}: {layout}" for layout, files in files_by_layout.items()]
+    return [f"{join_names(files, 4)}: {layout}" for layout, files in files_by_layout.items()]
 
 
 def _describe_changes(pieces: Sequence[Piece]) -> Iterator[str]:
@@ -156,11 +156,11 @@ def _describe_labels(texts: Sequence[ParsedText], task: Task) -> str:
     # Grouping sorts by name, which then orders the labels that are equally common.
     counts = counts.groupby(level=0).sum().sort_values(ascending=False, kind="stable")
     if task.metric.is_numeric:
-        numbers = numbers_among(counts.index.to_series())
+        numbers = parse_where_numeric(counts.index.to_series())
         total = counted(counts[numbers.index].sum(), "number")
         return f"{column} has {total}, from {numbers.min():g} to {numbers.max():g}"
 
-    commonest = [f"{shown(str(label), 30)} {count:,}" for label, count in counts[:_LABELS_SHOWN].items()]
+    commonest = [f"{format_excerpt(str(label), 30)} {count:,}" for label, count in counts[:_LABELS_SHOWN].items()]
     if len(counts) > _LABELS_SHOWN:
         commonest.append("…")
     noun = task.holds.removesuffix("s")  # "label" or "feature".
@@ -172,9 +172,9 @@ def _describe_unused_columns(texts: Sequence[ParsedText]) -> Iterator[str]:
     names = []
     for parsed in texts:
         for table in parsed.tables:
-            names += [name for name in table if name not in STRUCTURE]
+            names += [name for name in table if name not in NON_LABEL_COLUMNS]
     if names:
-        yield f"no task reads {listing(names, 8)}; --task takes the name of any column"
+        yield f"no task reads {join_names(names, 8)}; --task takes the name of any column"
 
 
 def _format_first_sentence(parsed: ParsedText, tasks: Sequence[Task]) -> str:
@@ -182,14 +182,14 @@ def _format_first_sentence(parsed: ParsedText, tasks: Sequence[Task]) -> str:
     sentence = parsed.sentences.iloc[0]
     sentence_labels = "".join(f" [{sentence[name]}]" for name in _list_columns_to_show(parsed.sentences, tasks))
     if parsed.words is None or not _list_columns_to_show(parsed.words, tasks):
-        return shown(sentence["text"]) + sentence_labels
+        return format_excerpt(sentence["text"]) + sentence_labels
 
     words = parsed.words[: _WORDS_SHOWN + 1].query("sentence == 0")
     rows = words[["text", *_list_columns_to_show(words, tasks)]].to_numpy().tolist()
     tagged_words = ["/".join(row) for row in rows[:_WORDS_SHOWN]]
     if len(rows) > _WORDS_SHOWN:
         tagged_words.append("…")
-    return shown(" ".join(tagged_words), 300) + sentence_labels
+    return format_excerpt(" ".join(tagged_words), 300) + sentence_labels
 
 
 def _list_columns_to_show(table: pd.DataFrame, tasks: Sequence[Task]) -> list[str]:
@@ -209,4 +209,4 @@ def _format_paths(paths: Sequence[str]) -> str:
             parts += same_named
         else:
             parts.append(f"{name} in {len(same_named)} folders")
-    return ", ".join(shown(part, 200) for part in parts)
+    return ", ".join(format_excerpt(part, 200) for part in parts)

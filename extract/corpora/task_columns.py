@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.spellings import find_column
 from probestore.core.settings import column_tasks
 from probestore.core.settings.schema import CorpusSettings
@@ -20,7 +20,7 @@ from probestore.core.tasks.numeric_labels import as_numbers
 from probestore.core.tasks.probing_tasks import Task
 from probestore.extract.corpora.detection.tag_sets import explain_invalid_entity_tags, find_invalid_entity_tags
 from probestore.extract.corpora.pieces import Piece, collect_tables
-from probestore.store.records import STRUCTURE, label_name
+from probestore.store.records import NON_LABEL_COLUMNS, stored_label_name
 
 
 def place_labels(pieces: Sequence[Piece], tasks: Sequence[Task], settings: CorpusSettings) -> list[Task]:
@@ -55,17 +55,17 @@ def _apply_label_column(pieces: Sequence[Piece], tasks: Sequence[Task], label_co
             continue
         task_column = suitable_tasks[0].column
         is_usual_column = find_column([column], task_column)
-        stand_in = stand_ins.setdefault(task_column, task_column if is_usual_column else label_name(column))
+        stand_in = stand_ins.setdefault(task_column, task_column if is_usual_column else stored_label_name(column))
         labels = table[column]
         table[task_column] = labels
         table[stand_in] = labels
-    return [task.reading(stand_ins.get(task.column, task.column)) for task in tasks]
+    return [task.with_label_column(stand_ins.get(task.column, task.column)) for task in tasks]
 
 
 def _locate_label_column(piece: Piece, label_column: str) -> tuple[str, pd.DataFrame, str]:
     """Return the unit, the table and the column that `--label-column` means in a piece. Raise if there is none."""
     # In a file with no header the user gives a number, and the reader has named that column `column3` or the like.
-    spellings = (label_column, label_name(label_column), f"column{label_column}")
+    spellings = (label_column, stored_label_name(label_column), f"column{label_column}")
     for unit, table in zip(("sentence", "word"), piece.parsed.tables, strict=False):
         column = find_column(table, *spellings)
         if column:
@@ -78,7 +78,7 @@ def _adopt_column_spelling(pieces: Sequence[Piece], task: Task) -> Task:
     if not task.is_column or task.label_column:
         return task
     columns = list_label_columns(pieces)
-    column = task.name if task.name in columns else find_column(columns, label_name(task.name))
+    column = task.name if task.name in columns else find_column(columns, stored_label_name(task.name))
     if column is None and pieces:
         raise column_tasks.no_such_task(task.name, pieces[0].origin, columns)
     return replace(task, column=column or task.column)
@@ -87,9 +87,9 @@ def _adopt_column_spelling(pieces: Sequence[Piece], task: Task) -> Task:
 def _rename_columns(table: pd.DataFrame, needed_columns: Sequence[str]) -> None:
     """Rename, in place, each column that is one of `needed_columns` in another spelling."""
     for needed in needed_columns:
-        existing = find_column(table, label_name(needed))
+        existing = find_column(table, stored_label_name(needed))
         if existing and needed not in table:
-            table.rename(columns={existing: label_name(needed)}, inplace=True)
+            table.rename(columns={existing: stored_label_name(needed)}, inplace=True)
 
 
 def _replace_outside_tag(table: pd.DataFrame, tasks: Sequence[Task], outside_tag: str) -> None:
@@ -124,12 +124,12 @@ def list_label_columns(pieces: Sequence[Piece]) -> list[str]:
     """Return the name of each column that is not text or structure, once for each table that has it."""
     names = []
     for table in collect_tables(pieces):
-        names += [name for name in table if name not in STRUCTURE]
+        names += [name for name in table if name not in NON_LABEL_COLUMNS]
     return names
 
 
 def _format_label_columns(piece: Piece) -> str:
-    return listing(list_label_columns([piece])) or "no labels"
+    return join_names(list_label_columns([piece])) or "no labels"
 
 
 def find_supported_tasks(
@@ -151,7 +151,7 @@ def find_supported_tasks(
         if unit and (is_user_task or not unlabelled_pieces):
             # This raises if the task needs a further column that the corpus lacks.
             column_tasks.with_columns_among(task, list_label_columns(pieces), pieces[0].origin)
-            supported.append(task.found_among(unit))
+            supported.append(task.with_default_unit(unit))
         elif unlabelled_pieces:
             piece = unlabelled_pieces[0]
             raise ProbestoreError(

@@ -8,7 +8,7 @@ import pandas as pd
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import warn
 from probestore.extract.corpora.pieces import Piece
-from probestore.extract.corpora.text_files import MOST_TEXT_CHARACTERS, shown
+from probestore.extract.corpora.text_files import MAX_TEXT_CHARACTERS, format_excerpt
 
 _MAX_LIKELY_SENTENCE_WORDS = 1000
 _MIN_TEXTS_TO_JUDGE = 6
@@ -26,10 +26,10 @@ def check_text_lengths(piece: Piece) -> None:
     if not lengths.all() and not piece.parsed.is_plain_text:
         empty_count = (lengths == 0).sum()
         warn(f"{piece.origin}: {empty_count} of its texts are empty, and count as wrong where they are scored.")
-    if lengths.max() > MOST_TEXT_CHARACTERS:
+    if lengths.max() > MAX_TEXT_CHARACTERS:
         raise ProbestoreError(
             f"{piece.origin}: text {lengths.argmax() + 1} has {lengths.max():,} characters, over the limit of "
-            f"{MOST_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line after each sentence."
+            f"{MAX_TEXT_CHARACTERS:,}. Divide it; in a CoNLL file, put a blank line after each sentence."
         )
 
 
@@ -64,7 +64,7 @@ def _raise_unless_language(piece: Piece, texts: pd.Series, unit: str) -> None:
     if reason:
         raise ProbestoreError(
             f"{piece.origin} holds no language: {reason}. It was read as {piece.parsed.layout}, and starts: "
-            f"{shown(' '.join(texts[:_TEXTS_SHOWN]))}. Name the column that holds the text with --columns or "
+            f"{format_excerpt(' '.join(texts[:_TEXTS_SHOWN]))}. Name the column that holds the text with --columns or "
             "--text-column, or restore the text if the corpus came without it."
         )
 

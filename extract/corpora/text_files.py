@@ -13,21 +13,20 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import IO
 
-from fsspec.compression import compr
-
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.messages import size_in_words
-from probestore.core.resources.names import COMPRESSIONS, uncompressed
+from probestore.core.resources.names import strip_compression
 
-MOST_FILE_BYTES = 2_000_000_000  # The limit for one file, after decompression.
-MOST_TEXT_CHARACTERS = 1_000_000  # The limit for one sentence, text or prompt.
+MAX_FILE_BYTES = 2_000_000_000  # The limit for one file, after decompression.
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+MAX_TEXT_CHARACTERS = 1_000_000  # The limit for one sentence, text or prompt.
 _CHUNK_BYTES = 4 * 2**20
 _BYTE_ORDER_MARK = "\ufeff"
 
 
 def get_extension(path: Path) -> str:
     """Return a file's extension in lower case, ignoring any compression: `.csv` for `a.CSV.gz`."""
-    return uncompressed(path).suffix.lower()
+    return strip_compression(path).suffix.lower()
 
 
 @contextmanager
@@ -35,9 +34,9 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
     """Open a file for reading its decompressed bytes. Raise if it is too large or damaged."""
     status = path.stat()
     size = status.st_size
-    if size > MOST_FILE_BYTES or _measure_decompressed_size(path, size, status.st_mtime_ns) > MOST_FILE_BYTES:
+    if size > MAX_FILE_BYTES or _measure_decompressed_size(path, size, status.st_mtime_ns) > MAX_FILE_BYTES:
         raise ProbestoreError(
-            f"{path} is over the limit of {size_in_words(MOST_FILE_BYTES)} a file. Use a sample of it."
+            f"{path} is over the limit of {size_in_words(MAX_FILE_BYTES)} a file. Use a sample of it."
         )
     with _open_decompressed(path) as file:
         yield file
@@ -46,20 +45,21 @@ def open_bytes(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def _open_decompressed(path: Path) -> Iterator[IO[bytes]]:
     """Open a file through the decompressor that its extension calls for, if any."""
-    compression = COMPRESSIONS.get(path.suffix.lower())
-    decompress = compr[compression]  # fsspec's entry for None passes the file through.
+    suffix = path.suffix.lower()
     try:
-        options = {"filename": _find_only_member(path)} if compression == "zip" else {}
-        with path.open("rb") as raw_file, decompress(raw_file, mode="rb", **options) as file:
-            yield file
+        if suffix == ".zip":
+            with zipfile.ZipFile(path) as archive, archive.open(_find_only_member(archive, path)) as file:
+                yield file
+        else:
+            with _OPENERS.get(suffix, open)(path, "rb") as file:
+                yield file
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise ProbestoreError(f"{path} cannot be read ({first_line(error)}). Copy or download it again.") from None
+        raise ProbestoreError(f"{path} cannot be read ({summarise_error(error)}). Copy or download it again.") from None
 
 
-def _find_only_member(path: Path) -> str:
-    """Return the name of the one file in a zip archive. Raise if it has more, since fsspec would ignore the others."""
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+def _find_only_member(archive: zipfile.ZipFile, path: Path) -> str:
+    """Return the name of the one file in a zip archive. Raise if it has none, or several."""
+    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
     if len(names) != 1:
         raise ProbestoreError(f"{path} does not hold exactly one file. Unpack it, and give --data the folder.")
     return names[0]
@@ -71,11 +71,11 @@ def _measure_decompressed_size(path: Path, size_on_disk: int, _modified_at: int)
 
     `_modified_at` is only part of the cache's key, so that a changed file is measured again.
     """
-    if path == uncompressed(path):
+    if path == strip_compression(path):
         return size_on_disk
     size = 0
     with _open_decompressed(path) as file:
-        while size <= MOST_FILE_BYTES:
+        while size <= MAX_FILE_BYTES:
             chunk = file.read(_CHUNK_BYTES)
             if not chunk:
                 break
@@ -104,7 +104,7 @@ def build_line_error(path: object, line_number: int, problem: str) -> Probestore
     return ProbestoreError(f"{path}, line {line_number}: {problem}")
 
 
-def shown(text: str, most: int = 100) -> str:
+def format_excerpt(text: str, most: int = 100) -> str:
     """Return a user's text as it can be quoted in a message: at most `most` characters, on one line.
 
     Control characters, which a terminal would act on, become spaces.

@@ -13,8 +13,8 @@ from probestore.common.spellings import find_column
 from probestore.core.tasks.grammar import HEAD, id_faults, tree_faults
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.extract.corpora.pieces import Piece
-from probestore.extract.corpora.text_files import shown
-from probestore.store.records import label_name
+from probestore.extract.corpora.text_files import format_excerpt
+from probestore.store.records import stored_label_name
 
 _FAULTS_SHOWN = 3
 
@@ -39,7 +39,7 @@ def with_tree_faults(piece: Piece) -> Piece:
 def _find_faults(words: pd.DataFrame) -> dict[int, str]:
     """Return what is wrong with each sentence's heads, or with the word ids that they refer to, by sentence number."""
     faults = tree_faults(words)
-    id_column = find_column(words, label_name("id"))
+    id_column = find_column(words, stored_label_name("id"))
     if id_column:
         is_in_unparsed_sentence = words[HEAD].isin(["", "_"]).groupby(words["sentence"]).transform("all")
         parsed_words = words[~is_in_unparsed_sentence]
@@ -50,8 +50,8 @@ def _find_faults(words: pd.DataFrame) -> dict[int, str]:
 def _name_sentence(sentence: pd.Series, id_column: str | None) -> str:
     """Return a sentence's id or, if it has none, the start of its text."""
     if id_column and sentence[id_column]:
-        return shown(sentence[id_column], 80)
-    return f"“{shown(sentence['text'], 50)}”"
+        return format_excerpt(sentence[id_column], 80)
+    return f"“{format_excerpt(sentence['text'], 50)}”"
 
 
 def describe_tree_faults(parsed: ParsedText) -> str:

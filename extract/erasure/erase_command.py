@@ -7,10 +7,10 @@ There is one result for each model, task, language, layer and seed. `extract/job
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from probestore.common.errors import ProbestoreError, listing, raise_failures
+from probestore.common.errors import ProbestoreError, join_names, raise_failures
 from probestore.common.messages import progress, say, warn
 from probestore.core.settings.study import Study
-from probestore.declarations.score_warnings import in_words
+from probestore.declarations.score_warnings import format_warnings
 from probestore.extract.corpora.loading import Split, load_corpora
 from probestore.extract.erasure.erasure_job import ErasureJob
 from probestore.extract.erasure.measuring import LossMeter
@@ -61,7 +61,7 @@ class Erase(ModelCommand[_EraseStep]):
                 if not is_word_task(task) and task.name in self.study.named_tasks:
                     left_out.append(task.name)
         if candidates and left_out:
-            say(f"Erasure needs a label on single words, so it leaves out {listing(left_out)}.")
+            say(f"Erasure needs a label on single words, so it leaves out {join_names(left_out)}.")
         datasets = []
         for data in candidates:
             failure = data.explain_missing_splits("erasure") or _explain_missing_labels(data)
@@ -99,7 +99,7 @@ class Erase(ModelCommand[_EraseStep]):
         job = step.job
         activity = f"Erasing {job.data.task.name} from {job.source.name} on {job.data.description}"
         for warning in job.train_warnings:
-            warn(f"{activity}: {in_words([warning])}.")
+            warn(f"{activity}: {format_warnings([warning])}.")
         results_by_mask = job.group_by_mask(missing)
         layer_count = sum(len(_layers_of(results)) for results in results_by_mask)
         with progress(activity, layer_count) as advance:
@@ -114,7 +114,7 @@ class Erase(ModelCommand[_EraseStep]):
                 yield from _measure(step.job, model, remaining, advance)
                 return
             except StartOver as start_over:
-                recover = start_over.first
+                recover = start_over.before_retry
             if recover:  # Outside the handler, where the error's traceback no longer holds the old weights.
                 recover()
 

@@ -13,19 +13,19 @@ from typing import Any
 
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.models import training_facts
-from probestore.core.resources.names import SCORED, SPLITS
+from probestore.core.resources.names import SCORED_SPLITS, SPLITS
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
-from probestore.extract.erasure.passages import TokenisedSplit, hidden_words, tokenise_split
+from probestore.extract.erasure.passages import TokenisedSplit, choose_masked_words, tokenise_split
 from probestore.extract.jobs.fp32_reasons import uses_16_bits
 from probestore.extract.jobs.labelled_words import LabelledWords
 from probestore.extract.jobs.samples import SENTENCES_PER_SAMPLE
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime.language_model import LanguageModel
 from probestore.extract.models.tokenizers.subwords import Subwords
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.extract.recipes import Erasing
-from probestore.store.query import figure_cautions, vector_cautions
+from probestore.store.query import figure_warnings, vector_warnings
 from probestore.store.records import LossNotes, ModelInfo, Result, Slot, Tokens
 from probestore.store.repository import Repository
 
@@ -38,9 +38,9 @@ _MIN_SUBWORDS_PER_DIMENSION = 10
 class ErasureJob:
     """One model on one word task in one language."""
 
-    source: Source  # The model, not yet loaded, with the study.
+    source: ModelSource  # The model, not yet loaded, with the study.
     model_settings: dict[str, Any]  # The entries that identify the model in a result's settings.
-    tokenizing: Tokenizing
+    tokenizing: ModelTokenizers
     model_info: ModelInfo
     data: LabelledWords
     erasing: Erasing
@@ -74,7 +74,7 @@ class ErasureJob:
         stored = as_requested.find(repository.path)
         if stored:
             ran_in_16_bits = uses_16_bits(stored.notes_as(LossNotes).precision)
-            return in_fp32 if ran_in_16_bits and self.source.fp32_because else as_requested
+            return in_fp32 if ran_in_16_bits and self.source.fp32_reason else as_requested
         return in_fp32 if in_fp32.is_done(repository.path) else as_requested
 
     def group_by_mask(self, results: Sequence[Result]) -> list[list[Result]]:
@@ -91,12 +91,12 @@ class ErasureJob:
     @cached_property
     def _tokens(self) -> Tokens:
         """Any tokenizer file or language tag that this text needs in place of the default."""
-        return self.tokenizing.tokens_for(self.data.texts(), self.data.test.language)
+        return self.tokenizing.choose_tokens(self.data.texts(), self.data.test.language)
 
     @cached_property
     def subwords(self) -> Subwords:
         """The tokenizer, set up to align this text's words with their subwords."""
-        return self.tokenizing.subwords(self._tokens, self.model_info.limit)
+        return self.tokenizing.make_subwords(self._tokens, self.model_info.limit)
 
     @cached_property
     def _unmasked_splits(self) -> dict[str, TokenisedSplit]:
@@ -119,7 +119,7 @@ class ErasureJob:
         mask_id = self.subwords.tokenizer.mask_token_id
         if mask_id is None:
             raise ProbestoreError(f"{self.source.name}'s tokenizer has no mask token. Save it with its own.")
-        is_word_masked = hidden_words(len(split.words), seed)
+        is_word_masked = choose_masked_words(len(split.words), seed)
         return replace(split, passages=[passage.mask_words(is_word_masked, mask_id) for passage in split.passages])
 
     def sample_inputs(self) -> list[list[int]]:
@@ -134,7 +134,7 @@ class ErasureJob:
         for split in splits.values():
             for passage in split.passages:
                 largest_id = max(largest_id, int(passage.ids.max()))
-        model.network.check_ids(largest_id, self.source.name)
+        model.network.require_known_id(largest_id, self.source.name)
 
     # What is stored beside the losses.
 
@@ -152,10 +152,10 @@ class ErasureJob:
         warnings = list(self.train_warnings)
         # No pooling is named, since erasure uses every subword. A first subword that is only a word-start marker
         # misleads only where it stands for its whole word.
-        warnings += vector_cautions(self._unmasked_splits[split_name].tokenizer_counts, "word", pooling="")
+        warnings += vector_warnings(self._unmasked_splits[split_name].tokenizer_counts, "word", pooling="")
         if self._tokens.is_other_language:
             warnings.append(score_warnings.NO_LANGUAGE_TAG.of(tag=self._tokens.tag))
-        warnings += figure_cautions(self.data.splits[split_name].figures, "word")
+        warnings += figure_warnings(self.data.splits[split_name].figures, "word")
         return warnings
 
     def make_notes(self, model: LanguageModel, erased_rank: int) -> LossNotes:
@@ -171,11 +171,11 @@ class ErasureJob:
             train_sentences=sentence_counts["train"],
             facts=training_facts(self.source.model.training, data.test.language),
             sentences=sentence_counts,
-            warnings={name: score_warnings.encode(self._warnings_for(name)) for name in SCORED},
+            warnings={name: score_warnings.encode(self._warnings_for(name)) for name in SCORED_SPLITS},
             is_causal=self.model_info.decoder,
             depth=self.model_info.depth,
             width=self.model_info.dim,
-            vocabulary=model.network.skeleton.vocabulary,
+            vocabulary=model.network.meta_model.vocabulary_size,
             precision=model.network.precision,
             erased_rank=erased_rank,
         )

@@ -118,12 +118,12 @@ class WhitenedSpace:
 
     mean: torch.Tensor  # (dim,)
     axes: torch.Tensor  # (dim, axis): the principal axes along which the states vary at all.
-    spreads: torch.Tensor  # (axis,): the standard deviation along each.
+    standard_deviations: torch.Tensor  # (axis,): the standard deviation along each.
     covariances: Mapping[Hashable, torch.Tensor]  # (dim, column) for each concept, before whitening.
 
     def directions_of(self, concept: Hashable) -> torch.Tensor:
         """Return all the directions that a linear probe could read a concept from, the most correlated first."""
-        correlations = self.axes.T @ self.covariances[concept] / self.spreads[:, None]
+        correlations = self.axes.T @ self.covariances[concept] / self.standard_deviations[:, None]
         directions, strengths, _ = torch.linalg.svd(correlations, full_matrices=False)
         return directions[:, strengths > _MIN_CORRELATION]
 
@@ -133,13 +133,13 @@ class WhitenedSpace:
         A control task's random labels may miss a class, and so give fewer directions than the real labels do.
         """
         generator = np.random.default_rng([seed, _RANDOM_DIRECTIONS_STREAM])
-        directions = torch.from_numpy(generator.normal(size=(len(self.spreads), rank)))
+        directions = torch.from_numpy(generator.normal(size=(len(self.standard_deviations), rank)))
         if first is not None:
             directions = torch.hstack([first, directions])
         return torch.linalg.qr(directions[:, :rank]).Q
 
-    def eraser(self, directions: torch.Tensor) -> Eraser:
+    def make_eraser(self, directions: torch.Tensor) -> Eraser:
         """Return the eraser that whitens a state, projects these directions out, and undoes the whitening."""
-        read = self.axes / self.spreads @ directions
-        write = directions.T @ (self.axes * self.spreads).T
+        read = self.axes / self.standard_deviations @ directions
+        write = directions.T @ (self.axes * self.standard_deviations).T
         return Eraser(self.mean, read, write)

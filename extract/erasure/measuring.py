@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from probestore.core.resources.names import SCORED
+from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.tasks.baselines import draw_control
 from probestore.extract.erasure.leace import Concept, Eraser, Moments
 from probestore.extract.erasure.passages import Passage, PassageBatch, TokenisedSplit
@@ -77,9 +77,9 @@ class LossMeter:
         """Yield the losses for each layer. As many layers as memory allows are fitted in one pass over train."""
         model = self._model
         covariance_bytes = _FLOAT64_BYTES * model.network.dim**2
-        layers_per_pass = max(1, model.allowance.round_bytes // covariance_bytes)
+        layers_per_pass = max(1, model.budget.round_bytes // covariance_bytes)
         longest_input = max(map(_longest_passage, self._splits.values()))
-        with model.shrinking(longest_input):
+        with model.handle_out_of_memory(longest_input):
             for start in range(0, len(layers), layers_per_pass):
                 erasers_by_layer = self._fit_erasers(layers[start : start + layers_per_pass])
                 for layer, erasers in erasers_by_layer.items():
@@ -88,11 +88,11 @@ class LossMeter:
     def _batch_passages(self, passages: Sequence[Passage], copies: int = 1) -> Iterator[list[PassageBatch]]:
         """Yield lists of batches to run together. `copies` is how many versions of their states are held at once."""
         lengths = np.array([len(passage.ids) for passage in passages])
-        for positions_by_batch in self._model.passes(lengths, copies):
+        for positions_by_batch in self._model.plan_passes(lengths, copies):
             batches = []
             for positions in positions_by_batch:
                 batch_passages = [passages[position] for position in positions]
-                batches.append(PassageBatch.from_passages(batch_passages, self._model.padding))
+                batches.append(PassageBatch.from_passages(batch_passages, self._model.padding_id))
             yield batches
 
     # Fitting, on train.
@@ -118,14 +118,14 @@ class LossMeter:
         moments_by_layer = {layer: Moments(model.network.dim, column_counts, device) for layer in layers}
         for batches in self._batch_passages(train.passages):
             inputs = [batch.inputs for batch in batches]
-            for layer, states_by_batch in enumerate(model.network.states(inputs, layers[-1])):
+            for layer, states_by_batch in enumerate(model.network.iter_hidden_states(inputs, layers[-1])):
                 # Taking each batch's states is what runs the layer, so they are taken even where they are not needed.
                 for batch, states in zip(batches, states_by_batch, strict=True):
                     if layer in moments_by_layer:
                         self._add_labelled_states(moments_by_layer[layer], batch, states)
             self._advance(_FITTING_SHARE * len(layers) * _count_tokens(batches) / train.token_count)
         if not all(moments.is_finite for moments in moments_by_layer.values()):
-            model.widen()  # This raises: either to start over in a wider precision, or because there is none.
+            model.handle_overflow()  # This raises: either to start over in a wider precision, or because there is none.
         return {layer: self._make_erasers(moments) for layer, moments in moments_by_layer.items()}
 
     def _add_labelled_states(self, moments: Moments, batch: PassageBatch, states: torch.Tensor) -> None:
@@ -142,12 +142,12 @@ class LossMeter:
         space = moments.whiten()
         task_directions = space.directions_of(_TASK_CONCEPT)
         rank = task_directions.shape[1]
-        erasers = {ERASED: space.eraser(task_directions)}
+        erasers = {ERASED: space.make_eraser(task_directions)}
         for seed in self._seeds:
             random_directions = space.directions_of_rank(rank, seed)
             control_directions = space.directions_of_rank(rank, seed, first=space.directions_of(seed))
-            erasers[Variant("random_loss", seed)] = space.eraser(random_directions)
-            erasers[Variant("control_loss", seed)] = space.eraser(control_directions)
+            erasers[Variant("random_loss", seed)] = space.make_eraser(random_directions)
+            erasers[Variant("control_loss", seed)] = space.make_eraser(control_directions)
         return erasers
 
     # Measuring, on dev and test.
@@ -155,7 +155,7 @@ class LossMeter:
     def _make_loss_tables(self, layer: int, erasers: Mapping[Variant, Eraser]) -> dict[int, pd.DataFrame]:
         """Return each seed's table of losses, as `LayerLosses` describes it."""
         tables_by_seed: dict[int, list[pd.DataFrame]] = {seed: [] for seed in self._seeds}
-        for split_name in SCORED:
+        for split_name in SCORED_SPLITS:
             words = self._splits[split_name].words
             subword_counts, losses = self._sum_losses_by_word(split_name, layer, erasers)
             labels = "" if self._is_numeric else words["gold"]
@@ -178,14 +178,14 @@ class LossMeter:
             variants.insert(0, INTACT)
         subword_counts = np.zeros(len(split.words), np.int64)
         loss_sums = {variant: np.zeros(len(split.words)) for variant in variants}
-        scored_token_count = sum(self._splits[name].token_count for name in SCORED)
+        scored_token_count = sum(self._splits[name].token_count for name in SCORED_SPLITS)
         for batches in self._batch_passages(split.passages, _COPIES_OF_STATES):
             target_rows = np.concatenate([batch.target_rows[batch.has_target] for batch in batches])
             targets = np.concatenate([batch.targets[batch.has_target] for batch in batches])
-            states_by_batch = model.network.states_at([batch.inputs for batch in batches], layer)
+            states_by_batch = model.network.hidden_states_at([batch.inputs for batch in batches], layer)
             for variant in variants:
                 last_states = self._erase_and_run_on(split, batches, layer, states_by_batch, erasers.get(variant))
-                np.add.at(loss_sums[variant], target_rows, model.losses(last_states, targets))
+                np.add.at(loss_sums[variant], target_rows, model.compute_losses(last_states, targets))
             np.add.at(subword_counts, target_rows, 1)
             self._advance((1 - _FITTING_SHARE) * _count_tokens(batches) / scored_token_count)
         if INTACT in loss_sums:
@@ -211,7 +211,9 @@ class LossMeter:
                 is_labelled = torch.from_numpy(split.is_labelled[batch.word_rows])
                 erased[is_labelled] = eraser(erased[is_labelled])
             erased_by_batch.append(erased)
-        last_by_batch = self._model.network.last_states([batch.inputs for batch in batches], layer, erased_by_batch)
+        last_by_batch = self._model.network.resume_from_layer(
+            [batch.inputs for batch in batches], layer, erased_by_batch
+        )
         pairs = zip(batches, last_by_batch, strict=True)
         return torch.cat([last[torch.from_numpy(batch.has_target)] for batch, last in pairs])
 

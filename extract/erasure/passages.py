@@ -77,9 +77,9 @@ class PassageBatch:
     @classmethod
     def from_passages(cls, passages: Sequence[Passage], padding_id: int) -> "PassageBatch":
         def pad(field: str) -> Indices:
-            return Batch.of([getattr(passage, field) for passage in passages], NO_WORD).ids
+            return Batch.from_inputs([getattr(passage, field) for passage in passages], NO_WORD).ids
 
-        inputs = Batch.of([passage.ids.tolist() for passage in passages], padding_id)
+        inputs = Batch.from_inputs([passage.ids.tolist() for passage in passages], padding_id)
         return cls(inputs, pad("word_rows"), pad("targets"), pad("target_rows"))
 
     @cached_property
@@ -149,7 +149,7 @@ def _make_passages(windows: Windows, sentence_of_row: Indices, first_row: int) -
         yield Passage(ids, word_rows, spans, np.append(ids[1:], 0), np.append(word_rows[1:], NO_WORD))
 
 
-def hidden_words(word_count: int, seed: int) -> NDArray[np.bool_]:
+def choose_masked_words(word_count: int, seed: int) -> NDArray[np.bool_]:
     """Choose the words of a split to mask, and return whether each is. They are the same for every model."""
     ranks = np.random.default_rng([seed, _MASK_STREAM]).permutation(word_count)
     return ranks < max(1, round(MASKED_SHARE * word_count))

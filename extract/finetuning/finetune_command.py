@@ -13,10 +13,10 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, warn
 from probestore.core.resources.models import training_facts
-from probestore.core.resources.names import SCORED, SPLITS
+from probestore.core.resources.names import SCORED_SPLITS, SPLITS
 from probestore.core.settings.study import Study
 from probestore.extract.corpora.loading import load_corpora
 from probestore.extract.finetuning.model_folders import ModelFolder, choose_folder
@@ -83,7 +83,7 @@ class Finetune(ModelCommand[_FinetuneStep]):
         latest = _find_latest_run(stored_runs, key, settings)
         if latest and not model.tokenizing.can_load():
             return latest.result
-        settings |= model.tokenizing.tokens_for(data.texts(), data.test.language).as_identity()
+        settings |= model.tokenizing.choose_tokens(data.texts(), data.test.language).as_identity()
         if model.tokenizing.is_causal:
             settings["subword"] = "last"
         return self._tuning.fits.cell(key, settings=settings)
@@ -133,7 +133,7 @@ class Finetune(ModelCommand[_FinetuneStep]):
             tagger.save(folder.workspace / "best")
             model.source.model.require_unchanged()
             folder.move_in(folder.workspace / "best")
-        return pd.concat([tagger.predict(words[name], folder.workspace).assign(split=name) for name in SCORED])
+        return pd.concat([tagger.predict(words[name], folder.workspace).assign(split=name) for name in SCORED_SPLITS])
 
     def finish(self, step: _FinetuneStep) -> None:
         """Tell the user where the model is."""
@@ -160,13 +160,13 @@ def _require_usable_labels(data: LabelledWords) -> None:
         raise ProbestoreError(
             f"{data.description} train has a single {data.task.name} class, and needs two. Check the labels."
         )
-    for name in SCORED:
+    for name in SCORED_SPLITS:
         classes = _classes_in(data, name)
         if not classes:
             raise ProbestoreError(f"{data.description} {name} has no word with a {data.task.name} label. Label some.")
         unseen = sorted(classes - train_classes)
         if unseen:
-            cause = f"The label sets of {data.description} differ: {name} has {listing(unseen)}, which train lacks"
+            cause = f"The label sets of {data.description} differ: {name} has {join_names(unseen)}, which train lacks"
             # Only a built-in corpus has a credit. It is as it was published, and not the user's to correct.
             if not data.splits[name].credit:
                 raise ProbestoreError(f"{cause}. Correct those labels, or add examples of them to train.")

@@ -27,9 +27,9 @@ from probestore.extract.jobs.samples import take_sample
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import checkpoints, freeing
 from probestore.extract.models.loading.model_configs import find_length_limit, get_quantisation
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import precision
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.extract.recipes import Tuning
 from probestore.store.records import Tokens
 
@@ -58,8 +58,8 @@ class Tagger:
 
     def __init__(
         self,
-        source: Source,
-        tokenizing: Tokenizing,
+        source: ModelSource,
+        tokenizing: ModelTokenizers,
         tokens: Tokens,
         train_labels: pd.Series,
         task: Task,
@@ -71,7 +71,7 @@ class Tagger:
             model = replace(model, source=str(trained_folder.resolve()))
         self._name = model.name
         self._study = source.study
-        self._fp32_because = source.fp32_because
+        self._fp32_because = source.fp32_reason
         self._tokenizing = tokenizing
         self._tokens = tokens
         self._task = task
@@ -85,7 +85,7 @@ class Tagger:
         if get_quantisation(config):
             raise ProbestoreError(f"{model.name} is quantised, so it cannot be fine-tuned. Give a plain one.")
         self._tokenizer.model_max_length = find_length_limit(model, config, self._tokenizer)
-        self._subwords = tokenizing.subwords(tokens, self._tokenizer.model_max_length)
+        self._subwords = tokenizing.make_subwords(tokens, self._tokenizer.model_max_length)
 
         transformers.set_seed(source.study.seed)  # Loading draws the weights of the new head.
         config.id2label = dict(enumerate(self._labels))
@@ -109,9 +109,11 @@ class Tagger:
         sample = take_sample(words, "word", Tokens())
         checks = {"fine-tuning": partial(self._last_hidden_states, self._make_examples(sample.table))}
         # Reversed, to try bf16 first. Gradients can overflow fp16 where no sample of hidden states does.
-        candidates = hardware.narrow_precisions(self._device)[::-1]
+        candidates = hardware.list_narrow_precisions(self._device)[::-1]
         with self._explaining_lack_of_memory():
-            chosen = precision.choose(self._name, candidates, self._set_precision, checks, self._fp32_because)
+            chosen = precision.choose_precisions(
+                self._name, candidates, self._set_precision, checks, self._fp32_because
+            )
         self._set_precision(chosen["fine-tuning"])
 
     def _set_precision(self, new_precision: str) -> str:
@@ -184,7 +186,7 @@ class Tagger:
         tuning = self._tuning
         is_training = bool(training_options)
         strategy = "epoch" if is_training else "no"
-        arguments = _OneDevice(
+        arguments = _OneDeviceArguments(
             str(workspace),
             num_train_epochs=tuning.epochs,
             learning_rate=tuning.learning_rate,
@@ -246,7 +248,7 @@ class Tagger:
         """Return the task's metric for the Trainer's predictions on some examples, under the name `score`."""
         metric = self._task.metric
         table = examples.tabulate(output.predictions, metric.no_label)
-        score_predictions = metric.judge(table["gold"].to_numpy(object), table["sentence"].to_numpy())
+        score_predictions = metric.early_stopping_score(table["gold"].to_numpy(object), table["sentence"].to_numpy())
         return {"score": score_predictions(table["predicted"].to_numpy(object))}
 
 
@@ -283,7 +285,7 @@ class _InOrderTrainer(transformers.Trainer):
 
 
 @dataclass
-class _OneDevice(transformers.TrainingArguments):
+class _OneDeviceArguments(transformers.TrainingArguments):
     """Training arguments that use exactly one device: the GPU with the index `gpu`, if that is set.
 
     The Trainer would otherwise take GPU 0, and multiply the batch size by the number of visible GPUs.

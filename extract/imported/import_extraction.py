@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import warn
 from probestore.core.resources.names import SPLITS
 from probestore.extract.imported.vector_source import MatchedSplit, VectorSource
 from probestore.extract.jobs.extraction import Extraction
 from probestore.extract.jobs.job import Job
-from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
+from probestore.extract.models.encoder import Advance, Block, EncodedLayers, Encoder, PreparedBlock, VectorRequest
 from probestore.store.records import Group, ImportName, Machine, Tokens, Update
 
 _WHOLE_SOURCE = "all"  # In place of a split's name, for the hash of all the vectors that `--split` chose from.
@@ -33,21 +33,23 @@ class ImportEncoder(Encoder):
         self.dim = source.dim
         self.machine = Machine(device="", precision="")
 
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+    def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Select the split that has this table."""
         self._source_rows = next(rows for split, rows in self._matched_splits if split.table is table)
         return {}
 
-    def prepare(self, block: Block) -> Prepared:
+    def prepare(self, block: Block) -> PreparedBlock:
         """Return the source's rows for a block of the split, as its `inputs`."""
         row_count = block.rows.stop - block.rows.start
-        return Prepared(self._source_rows[block.first_row : block.first_row + row_count], [], {})
+        return PreparedBlock(self._source_rows[block.first_row : block.first_row + row_count], [], {})
 
-    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
+    def encode(
+        self, blocks: Sequence[PreparedBlock], wanted: VectorRequest, advance: Advance
+    ) -> Iterator[EncodedLayers]:
         """Read one block's vectors."""
         values = self._source.read(blocks[0].inputs)
         advance(1)
-        yield Encoded(self._layers, lambda: values[np.newaxis])  # The new axis is for the single pooling.
+        yield EncodedLayers(self._layers, lambda: values[np.newaxis])  # The new axis is for the single pooling.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +94,7 @@ class ImportExtraction(Extraction):
         for job in jobs:
             if not isinstance(job, ImportJob):  # It is the BiLSTM baseline's.
                 continue
-            name = ImportName(job.subject.name, job.split.corpus, job.split.language, job.split.unit, job.poolings[0])
+            name = ImportName(job.extractor.name, job.split.corpus, job.split.language, job.split.unit, job.poolings[0])
             hash_by_split = hashes_by_import.setdefault(name, {})
             if job.source_hash:
                 hash_by_split[_WHOLE_SOURCE] = job.source_hash
@@ -126,6 +128,6 @@ class ImportExtraction(Extraction):
             earlier_splits = [split for split in SPLITS if split in current_hashes and split not in new_hashes]
             if earlier_splits:
                 warn(
-                    f"{name.model} also has {name.language} {listing(earlier_splits)} from an earlier import. Unless "
-                    "the same encoder made both, import those again, or the scores will mean nothing."
+                    f"{name.model} also has {name.language} {join_names(earlier_splits)} from an earlier "
+                    "import. Unless the same encoder made both, import those again, or the scores will mean nothing."
                 )

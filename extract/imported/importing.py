@@ -16,15 +16,15 @@ from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError, raise_failures
 from probestore.common.messages import counted, progress, say
-from probestore.common.spellings import MOST_LAYERS
+from probestore.common.spellings import MAX_LAYER
 from probestore.core.resources.models import Model
-from probestore.core.resources.names import resolve
+from probestore.core.resources.names import resolve_name
 from probestore.core.resources.python_objects import LoadedData
 from probestore.core.settings.recording import extraction_study
 from probestore.core.settings.study import Study
 from probestore.core.tasks.units import POOLINGS
 from probestore.extract.corpora.loading import Split, load_corpora
-from probestore.extract.corpora.text_files import shown
+from probestore.extract.corpora.text_files import format_excerpt
 from probestore.extract.imported.import_extraction import ImportEncoder, ImportExtraction, ImportJob
 from probestore.extract.imported.neurox import NeuroxActivations
 from probestore.extract.imported.npy_vectors import ArrayVectors
@@ -33,7 +33,7 @@ from probestore.extract.jobs.blocks import row_slices
 from probestore.extract.jobs.job import Job
 from probestore.extract.jobs.planner import BILSTM_EXTRACTOR
 from probestore.extract.models.model_kinds import ImportedVectors
-from probestore.store.records import IN_MEMORY, Tokens, is_baselines_name
+from probestore.store.records import IN_MEMORY, Tokens, is_baseline_name
 from probestore.store.repository import Repository
 
 # By unit. Models are stored with these poolings too, so that `compare` finds both sides.
@@ -48,7 +48,7 @@ def import_vectors(
 
     `study` names the corpus. The other parameters are those of `api.import_vectors`.
     """
-    if is_baselines_name(name):
+    if is_baseline_name(name):
         raise ProbestoreError(f"Names that start with untrained- are the baselines'. Give {name} another.")
     source = _open_source(vectors)
     layer_numbers = _number_layers(layers, source.depth)
@@ -56,7 +56,7 @@ def import_vectors(
     _require_same_order(vectors, splits[0].settings.data)
     matched_splits = source.match(splits)
     unit = matched_splits[0].split.unit
-    pooling = resolve("pooling", pooling or _DEFAULT_POOLINGS[unit], POOLINGS[unit])
+    pooling = resolve_name("pooling", pooling or _DEFAULT_POOLINGS[unit], POOLINGS[unit])
     values_hashes = _check_and_hash_splits(name, source, layer_numbers, matched_splits)
     say(
         f"{name} has a vector for each {unit}, with {counted(source.dim, 'dimension')} at "
@@ -72,13 +72,13 @@ def import_vectors(
     for split, values_hash in zip(splits, values_hashes, strict=True):
         recorded_settings = extraction_study(study, model, split.settings, repository)
         job = ImportJob(
-            subject=extractor,
+            extractor=extractor,
             split=split,
             study=study,
             poolings=[pooling],
             tokens=Tokens(),
             recorded_settings=recorded_settings,
-            settings_name=repository.name_for_settings(name, split.corpus, recorded_settings),
+            settings_name=repository.settings_file_name(name, split.corpus, recorded_settings),
             layer_numbers=layer_numbers,
             values_hash=values_hash,
             source_hash=source_hash,
@@ -87,7 +87,7 @@ def import_vectors(
         jobs.append(job)
         if unit == "sentence":
             jobs.append(_make_bilstm_job(job))
-    return ImportExtraction(study, repository, splits, unavailable={}, by_model={name: jobs}).run_all()
+    return ImportExtraction(study, repository, splits, unavailable={}, jobs_by_model={name: jobs}).run_all()
 
 
 def _open_source(vectors: Any) -> VectorSource:
@@ -105,7 +105,7 @@ def _is_hdf5(path: Path) -> bool:
 def _make_bilstm_job(job: Job) -> Job:
     """Return the job of the untrained BiLSTM on the same split. It is the baseline for sentence vectors."""
     return Job(
-        subject=BILSTM_EXTRACTOR,
+        extractor=BILSTM_EXTRACTOR,
         split=job.split,
         study=job.study,
         poolings=BILSTM_EXTRACTOR.poolings(job.split.unit, job.study),
@@ -143,13 +143,13 @@ def _require_same_order(vectors: Any, data: Any) -> None:
 
 def _number_layers(layers: Sequence[int] | None, depth: int) -> list[int]:
     """Return the number of each of the vectors' `depth` layers: those of `--layers`, or else from 0 upwards."""
-    if depth > MOST_LAYERS:
+    if depth > MAX_LAYER:
         raise ProbestoreError(
             f"The vectors have {depth:,} layers. If their rows come first, give vectors.swapaxes(0, 1)."
         )
     if layers is None:
         return list(range(depth))
-    are_in_range = all(isinstance(number, int) and 0 <= number <= MOST_LAYERS for number in layers)
+    are_in_range = all(isinstance(number, int) and 0 <= number <= MAX_LAYER for number in layers)
     if not are_in_range or len(layers) != depth or list(layers) != sorted(set(layers)):
         raise ProbestoreError(
             f"--layers numbers the layers that the vectors hold, so give {counted(depth, 'number')}, in rising order. "
@@ -195,7 +195,7 @@ def _require_finite(
     text = split.table["text"].iloc[row]
     raise ProbestoreError(
         f"There is {fault} in {source.describe_row(matched.rows[row])}, at layer {layers[layer_position]}. It is for "
-        f"'{shown(text)}' in {split.language} {split.name}. Give it a finite vector, such as zeros."
+        f"'{format_excerpt(text)}' in {split.language} {split.name}. Give it a finite vector, such as zeros."
     )
 
 

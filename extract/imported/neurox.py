@@ -20,9 +20,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers.decoders import ByteLevel
 
-from probestore.common.errors import ProbestoreError, first_line, listing
+from probestore.common.errors import ProbestoreError, join_names, summarise_error
 from probestore.extract.corpora.loading import Split
-from probestore.extract.corpora.text_files import shown
+from probestore.extract.corpora.text_files import format_excerpt
 from probestore.extract.imported.vector_source import MatchedSplit, Rows, find_part
 
 _INDEX_NAME = "sentence_to_index"  # A dataset that holds JSON: from each line's subwords to the name of its array.
@@ -72,7 +72,7 @@ class NeuroxActivations:
             self._lines += _read_lines(path)
         shapes = {(line.depth, line.dim) for line in self._lines}
         if len(shapes) != 1:
-            raise ProbestoreError(f"{listing(paths)} must hold sentences, all with the same layers and dimensions.")
+            raise ProbestoreError(f"{join_names(paths)} must hold sentences, all with the same layers and dimensions.")
         self.depth, self.dim = shapes.pop()
         self.dtype = np.dtype(np.float32)
         # The first row of each line, and then the number of rows.
@@ -103,8 +103,8 @@ class NeuroxActivations:
             if len(starts) > 1:
                 paths = [self._line_by_first_row[row].path for row in starts]
                 raise ProbestoreError(
-                    f"{split_name} stands more than once in {listing(paths)}. Give the files of one model, each with "
-                    "all its layers, and each split once."
+                    f"{split_name} stands more than once in {join_names(paths)}. Give the files of one model, "
+                    "each with all its layers, and each split once."
                 )
             if starts:
                 return starts[0] + offsets
@@ -112,7 +112,8 @@ class NeuroxActivations:
         words = sentences[most_matched]
         raise ProbestoreError(
             f"The activations do not hold the {len(words)} words of sentence {most_matched + 1} of {split_name} in "
-            f"their place: '{shown(' '.join(words))}'. Give all the files that NeuroX wrote, from the corpus's "
+            f"their place: '{format_excerpt(' '.join(words))}'. Give all the files that NeuroX wrote, "
+            "from the corpus's "
             "sentences in order. NeuroX parts words at spaces, and cuts a sentence that is too long for the model."
         )
 
@@ -168,8 +169,8 @@ def _open_hdf5(path: Path) -> Iterator[Any]:
             yield file
     except (OSError, KeyError, ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise ProbestoreError(
-            f"{path} is not as NeuroX writes its activations ({first_line(error)}). Let NeuroX write it again, to its "
-            "end, or save the vectors as .npy."
+            f"{path} is not as NeuroX writes its activations ({summarise_error(error)}). "
+            "Let NeuroX write it again, to its end, or save the vectors as .npy."
         ) from None
 
 

@@ -17,9 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.common import host_memory
-from probestore.common.errors import ProbestoreError, first_line, listing
+from probestore.common.errors import ProbestoreError, join_names, summarise_error
 from probestore.common.messages import counted, say, size_in_words
-from probestore.core.resources.names import SPLIT_NAMES, SPLITS, resolve
+from probestore.core.resources.names import SPLIT_NAMES, SPLITS, resolve_name
 from probestore.core.resources.python_objects import LoadedData
 from probestore.extract.corpora.loading import Split
 from probestore.extract.imported.vector_source import MatchedSplit, Rows, find_files, find_part
@@ -44,7 +44,9 @@ class ArrayVectors:
         self._arrays = {name: _load_array(value, self._descriptions[name]) for name, value in inputs.items()}
         shapes = {(array.shape[0], array.shape[2]) for array in self._arrays.values()}
         if len(shapes) > 1:
-            all_shapes = listing(f"{self._descriptions[name]}: {array.shape}" for name, array in self._arrays.items())
+            all_shapes = join_names(
+                f"{self._descriptions[name]}: {array.shape}" for name, array in self._arrays.items()
+            )
             raise ProbestoreError(
                 f"The splits' vectors differ in their layers or dimensions ({all_shapes}). Make them alike."
             )
@@ -90,23 +92,23 @@ class ArrayVectors:
     def _expected_row_counts(self, split: Split) -> dict[str, int]:
         """Return how many rows each array needs to cover all the files of a split's corpus, in that split's unit."""
         counts: Counter[str] = Counter()
-        for file in split.as_read:
+        for file in split.file_sizes:
             array_name = file.split if file.split and not self._is_one_array else _WHOLE_CORPUS
             counts[array_name] += file.sizes.get(split.unit, 0)
         return dict(counts)
 
     def _require_known_order(self, split: Split) -> None:
         """Raise if it is unclear in which order the arrays run through the files of a split's corpus."""
-        if len({file.language for file in split.as_read}) > 1:
+        if len({file.language for file in split.file_sizes}) > 1:
             raise ProbestoreError(f"{split.corpus} has a file for each language. Import one --language at a time.")
-        split_names = [file.split for file in split.as_read if file.split]
+        split_names = [file.split for file in split.file_sizes if file.split]
         if not self._is_one_array and not split_names:
             raise ProbestoreError(f"{split.corpus} is one table, so give one array, in the order of its rows.")
         if self._is_one_array and len(split_names) > 1:
             usual_order = sorted(split_names, key=SPLITS.index)
             if isinstance(split.settings.data, LoadedData) and split_names != usual_order:
                 raise ProbestoreError(
-                    f"The splits of {split.corpus} stand as {listing(split_names)}, so the order of one array is "
+                    f"The splits of {split.corpus} stand as {join_names(split_names)}, so the order of one array is "
                     'unclear. Give an array for each, as {"train": …, "dev": …, "test": …}.'
                 )
             say(f"The vectors are taken to run through {', then '.join(usual_order)}.")
@@ -136,14 +138,14 @@ def _describe_counts(count_by_split: Mapping[str, int], noun: str) -> str:
         if split_name != _WHOLE_CORPUS:
             phrase += f" for {split_name}"
         phrases.append(phrase)
-    return listing(phrases)
+    return join_names(phrases)
 
 
 def _divide_by_split(vectors: Any) -> dict[str, Any]:
     """Return each array or file under its split's name, in the order train, dev, test, or one under `_WHOLE_CORPUS`."""
     paths = find_files(vectors)
     if isinstance(vectors, Mapping):
-        pairs = [(resolve("split", name, SPLITS), value) for name, value in vectors.items()]
+        pairs = [(resolve_name("split", name, SPLITS), value) for name, value in vectors.items()]
     elif len(paths) > 1:
         pairs = [(_split_in_file_name(path), path) for path in paths]
     else:
@@ -177,7 +179,7 @@ def _load_array(value: Any, description: str) -> NDArray[Any]:
     # NumPy parses a file's header as Python, so a damaged one can give the last two.
     except (ValueError, TypeError, MemoryError, RuntimeError, OSError, SyntaxError, TokenError) as error:
         raise ProbestoreError(
-            f"Cannot read {description} as one array ({first_line(error)}). {_REMEDY_FOR_SHAPE}"
+            f"Cannot read {description} as one array ({summarise_error(error)}). {_REMEDY_FOR_SHAPE}"
         ) from None
     if array.dtype.kind not in _NUMERIC_KINDS or array.ndim not in (2, 3) or not array.size:
         raise ProbestoreError(

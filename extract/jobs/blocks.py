@@ -13,12 +13,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
-from probestore.extract.models.tokenizers.spans import spell
+from probestore.extract.models.encoder import Advance, Block, EncodedLayers, Encoder, PreparedBlock, VectorRequest
+from probestore.extract.models.tokenizers.spans import locate_words
 from probestore.store.records import AS_WRITTEN
 from probestore.store.repository import GroupWriter
 
-Round = dict[int, Prepared]  # Tokenised blocks, by their numbers.
+Round = dict[int, PreparedBlock]  # Tokenised blocks, by their numbers.
 
 _WORDS_AT_ONCE = 32_768  # Bounds the memory that joining words into sentences takes.
 # For the progress bar, a sentence's words are guessed from its characters.
@@ -60,7 +60,7 @@ def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
         yield from table["text"]
         return
     for rows in row_slices(len(table), _WORDS_AT_ONCE):
-        for sentence in spell(make_block(table, unit, rows)):
+        for sentence in locate_words(make_block(table, unit, rows)):
             yield sentence.text
 
 
@@ -76,7 +76,7 @@ def missing_layers_by_block(writers: Sequence[GroupWriter]) -> dict[int, list[in
     """Return the layers to compute for each block that any of the writers lacks, in the order of the blocks."""
     layers_by_block: dict[int, set[int]] = {}
     for writer in writers:
-        for block, layers in writer.missing().items():
+        for block, layers in writer.missing_layers().items():
             layers_by_block.setdefault(block, set()).update(layers)
     return {block: sorted(layers_by_block[block]) for block in sorted(layers_by_block)}
 
@@ -130,16 +130,16 @@ class _Stream:
         self._group = writers[0].group  # All the writers' groups have the same rows and blocks.
         self._layers_by_block = missing_layers_by_block(writers)
         # Counts, such as of unknown tokens, are stored with each block. Those of the whole split go with block 0.
-        self._split_counts = encoder.turn_to(table, self._group.unit, self._group.tokens)
+        self._split_counts = encoder.start_split(table, self._group.unit, self._group.tokens)
 
-    def request_for(self, blocks: Iterable[int]) -> Wanted:
+    def request_for(self, blocks: Iterable[int]) -> VectorRequest:
         """Return the poolings, layers and type to compute for the blocks of these numbers."""
         layers: set[int] = set()
         for block in blocks:
             layers.update(self._layers_by_block[block])
         poolings = [writer.group.pooling for writer in self._writers]
         widest_dtype = max(writer.group.dtype for writer in self._writers)  # "float32" sorts after "float16".
-        return Wanted(poolings, sorted(layers), widest_dtype)
+        return VectorRequest(poolings, sorted(layers), widest_dtype)
 
     def count_words(self, blocks: Iterable[int]) -> int:
         return sum(estimate_words(self._table, self._group.unit, self._group.block(block)) for block in blocks)
@@ -150,7 +150,9 @@ class _Stream:
         for number in self._layers_by_block:
             prepared = self._encoder.prepare(make_block(self._table, self._group.unit, self._group.block(number)))
             with_next = blocks | {number: prepared}
-            if blocks and not self._encoder.takes_together(list(with_next.values()), self.request_for(with_next)):
+            if blocks and not self._encoder.should_encode_together(
+                list(with_next.values()), self.request_for(with_next)
+            ):
                 yield blocks
                 blocks = {number: prepared}
             else:
@@ -158,7 +160,7 @@ class _Stream:
         if blocks:
             yield blocks
 
-    def write(self, blocks: Round, encoded: Encoded) -> None:
+    def write(self, blocks: Round, encoded: EncodedLayers) -> None:
         """Write some layers of one round. In `encoded`, the rows of its blocks follow each other."""
         vectors_by_pooling = encoded.fetch()
         self._before_write()
@@ -170,7 +172,7 @@ class _Stream:
             if number == 0:
                 counts |= self._split_counts
             for writer, vectors in zip(self._writers, vectors_by_pooling, strict=True):
-                writer.write(number, encoded.layers, vectors[:, start:stop], prepared.empty, counts)
+                writer.write(number, encoded.layers, vectors[:, start:stop], prepared.empty_rows, counts)
             start = stop
 
 

@@ -12,12 +12,12 @@ from itertools import chain
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing, raise_failures
+from probestore.common.errors import ProbestoreError, join_names, raise_failures
 from probestore.common.messages import progress, say, size_in_words, warn
 from probestore.core.resources.models import Model
 from probestore.core.settings.column_tasks import as_table
 from probestore.core.settings.study import Study, each_once
-from probestore.declarations.score_warnings import ScoreWarning, in_words
+from probestore.declarations.score_warnings import ScoreWarning, format_warnings
 from probestore.extract.corpora.loading import Split, Unavailable, load_corpora
 from probestore.extract.jobs import filling, job_precisions, plan_table, rechecking
 from probestore.extract.jobs.job import Job, last_missing_layer
@@ -27,7 +27,7 @@ from probestore.extract.jobs.runner import explaining_lack_of_memory
 from probestore.extract.models.encoder import Advance, Encoder
 from probestore.extract.models.loading import freeing
 from probestore.extract.models.runtime.precision import starting_precision
-from probestore.store.query import vector_cautions
+from probestore.store.query import vector_warnings
 from probestore.store.records import Change, Group, Update
 from probestore.store.repository import Repository, Writer
 
@@ -40,11 +40,11 @@ _PLACES_TO_LIST = 4
 
 def extract(study: Study, repository: Repository, dry_run: bool) -> pd.DataFrame:
     """Store the vectors that a study needs and the store lacks, and return the plan. A dry run writes nothing."""
-    extraction = Extraction.of_models(study, repository)
+    extraction = Extraction.from_study(study, repository)
     if dry_run:
         extraction.announce()
-        plan = extraction.with_memory(extraction.plan(extraction.jobs))
-        return extraction.with_unknowns(plan)
+        plan = extraction.add_memory_columns(extraction.plan(extraction.jobs))
+        return extraction.add_failed_rows(plan)
     return extraction.run_all()
 
 
@@ -55,13 +55,13 @@ class Extraction:
 
     Attributes
     ----------
-    by_model
+    jobs_by_model
         Each model's jobs, with those of its baselines.
     jobs
         All the jobs. One that several models share, as they may a baseline's, comes once.
     failures
         The error of each model that has failed, by its name.
-    named
+    names_by_argument
         For each `--model` that the user gave, the names of the models that it stands for.
     """
 
@@ -71,15 +71,15 @@ class Extraction:
         repository: Repository,
         splits: Sequence[Split],
         unavailable: Unavailable,
-        by_model: dict[str, list[Job]],
+        jobs_by_model: dict[str, list[Job]],
     ) -> None:
         """`splits` are those that were read. `unavailable` has the error of each corpus and language that was not."""
         self.study = study
         self.repository = repository
-        self.by_model = by_model
-        self.jobs = each_job_once(by_model.values())
+        self.jobs_by_model = jobs_by_model
+        self.jobs = merge_jobs(jobs_by_model.values())
         self.failures: dict[str, str] = {}
-        self.named: list[list[str]] = []
+        self.names_by_argument: list[list[str]] = []
         self._splits = splits
         self._unavailable = unavailable
         self._models_by_name: dict[str, Model] = {}
@@ -87,7 +87,7 @@ class Extraction:
         self._has_rechecked = False
 
     @classmethod
-    def of_models(cls, study: Study, repository: Repository, temporary: bool = False) -> "Extraction":
+    def from_study(cls, study: Study, repository: Repository, temporary: bool = False) -> "Extraction":
         """Read a study's corpora, and plan its models' jobs. `temporary` vectors may be deleted once analysed."""
         models_by_argument = study.named_models()
         models = each_once(models_by_argument)
@@ -107,14 +107,14 @@ class Extraction:
             extraction._record_failure(name, failure)
         if study.models:
             for argument_models in models_by_argument:
-                extraction.named.append([model.name for model in argument_models])
+                extraction.names_by_argument.append([model.name for model in argument_models])
         return extraction
 
     def run_all(self) -> pd.DataFrame:
         """Check and run all the jobs, and return the plan. Any failures are raised at the end."""
         self.recheck()
         plan = self.plan(self.jobs)
-        self.check(plan)
+        self.require_feasible(plan)
         self.announce()
         self.run(self.jobs)
         if self.jobs and not self.failures:
@@ -131,14 +131,14 @@ class Extraction:
         """Return a table with a row for each of the jobs: its size, and whether it is stored."""
         return plan_table.describe_jobs(jobs, self.repository, self._has_rechecked)
 
-    def with_memory(self, plan: pd.DataFrame) -> pd.DataFrame:
+    def add_memory_columns(self, plan: pd.DataFrame) -> pd.DataFrame:
         """Return a plan with the device, the memory and the temporary disk of each model that has work to do."""
         return plan_table.add_memory_columns(plan, self.jobs, self.repository)
 
-    def with_unknowns(self, plan: pd.DataFrame) -> pd.DataFrame:
+    def add_failed_rows(self, plan: pd.DataFrame) -> pd.DataFrame:
         """Return a plan with rows for the models and corpora that could not be looked up, and warn of each."""
         rows = plan_table.rows_for_failed_models(self.failures, self._splits)
-        rows += plan_table.rows_for_failed_corpora([*self.by_model, *self.failures], list(self._unavailable))
+        rows += plan_table.rows_for_failed_corpora([*self.jobs_by_model, *self.failures], list(self._unavailable))
         for message in dict.fromkeys(self._failure_messages()):
             warn(message)
         return plan_table.append_rows(plan, rows)
@@ -150,24 +150,24 @@ class Extraction:
         for name, jobs in _group_by_extractor(self.jobs).items():
             with self._catching_failure_of(name):
                 rechecking.recheck_groups(jobs, self.repository)
-        self.jobs = [job for job in self.jobs if job.subject.name not in self.failures]
+        self.jobs = [job for job in self.jobs if job.extractor.name not in self.failures]
         self._has_rechecked = True
 
-    def check(self, plan: pd.DataFrame) -> None:
+    def require_feasible(self, plan: pd.DataFrame) -> None:
         """Raise now if a plan would be stopped later by a missing device, or by a full or read-only disk."""
         if self.study.device != "auto" and (plan["state"] == plan_table.TO_DO).any():
             from probestore.extract.models.hardware import choose_device  # This imports torch.
 
             choose_device(self.study.device)
         self.repository.require_writable()
-        lack_of_space = self.repository.lack_of_space(int(plan["bytes"].sum()))
+        lack_of_space = self.repository.describe_space_shortage(int(plan["bytes"].sum()))
         if lack_of_space:
             raise ProbestoreError(f"{lack_of_space} {_REMEDY_FOR_FULL_DISK}")
 
     def announce(self) -> list[Change]:
         """Tell the user which stored vectors and results the jobs will set aside, and return those changes."""
         update = self._update_for(self.jobs)
-        changes = [*self.repository.changes(update), *self._changes_of_method()]
+        changes = [*self.repository.find_changes(update), *self._changes_of_method()]
         self.repository.announce(changes)
         warn_of_other_runs(self.repository, update.models)
         return changes
@@ -177,7 +177,7 @@ class Extraction:
 
         A corpus's splits change together, so it includes all the splits of the jobs' corpora.
         """
-        models = {job.subject.name: job.subject.weights for job in jobs if job.subject.weights}
+        models = {job.extractor.name: job.extractor.weights for job in jobs if job.extractor.weights}
         corpora = {job.split.corpus for job in jobs}
         splits = [split for split in self._splits if split.corpus in corpora]
         tasks = self.study.own_tasks | self.study.named_own_tasks
@@ -188,7 +188,7 @@ class Extraction:
     def _changes_of_method(self) -> Iterator[Change]:
         """Yield the changes that replace vectors of the same weights and text: a newer extraction, or a precision."""
         shown_fingerprints = {group.fingerprint for group in self.repository.groups()}
-        for model_name, jobs in self.by_model.items():
+        for model_name, jobs in self.jobs_by_model.items():
             replaced = [group for group in self._groups_replaced_by(jobs) if group.fingerprint in shown_fingerprints]
             awaits_check = not self._has_rechecked and any(job.groups_to_recheck(self.repository) for job in jobs)
             outdated = [group for group in replaced if group.is_outdated]
@@ -197,7 +197,7 @@ class Extraction:
                 yield Change(cause, "", outdated, awaits_check=awaits_check)
             in_other_precision = [group for group in replaced if not group.is_outdated]
             if in_other_precision:
-                before = listing(group.provenance.precision for group in in_other_precision)
+                before = join_names(group.provenance.precision for group in in_other_precision)
                 cause = f"{model_name} is now taken at another precision ({jobs[0].precision}; before, {before})"
                 yield Change(cause, "--model NEW_NAME=MODEL", in_other_precision, awaits_check=awaits_check)
 
@@ -228,7 +228,7 @@ class Extraction:
                     self._run_job(job, encoder=None, advance=lambda words: None)
             return
 
-        extractor = jobs[0].subject
+        extractor = jobs[0].extractor
         encoder = extractor.load(last_missing_layer(jobs, self.repository), starting_precision(self.study.precision))
         precision_by_unit = job_precisions.choose_precisions(encoder, unfinished, self.repository)
         # The hidden states that a model returns may differ in number or width from what its configuration says.
@@ -243,27 +243,27 @@ class Extraction:
         ):
             for unit in units:
                 if unit in precision_by_unit:
-                    encoder.run_in(precision_by_unit[unit])
+                    encoder.set_precision(precision_by_unit[unit])
                 for job in jobs:
                     if job.split.unit == unit:
-                        self._run_job(replace(job, subject=extractor), encoder, advance)
+                        self._run_job(replace(job, extractor=extractor), encoder, advance)
 
     def _run_job(self, job: Job, encoder: Encoder | None, advance: Advance) -> None:
         """Lock a job's vectors, compute any that are missing, and publish them."""
         with self._writing(job) as store_writer:
             # Look again under the lock, since another process may have written or deleted vectors meanwhile.
             writers = job.writers(self.repository)
-            if any(writer.missing() for writer in writers):
+            if any(writer.missing_layers() for writer in writers):
                 if encoder is None:
                     last_layer = last_missing_layer([job], self.repository)
-                    encoder = job.subject.load(last_layer, starting_precision(job.precision))
+                    encoder = job.extractor.load(last_layer, starting_precision(job.precision))
                 writers = filling.fill_job(job, self.repository, encoder, advance)
             store_writer.activate_names()
             if any(job.settings_name in writer.group.settings for writer in writers):
                 store_writer.record_settings(job.settings_name, job.recorded_settings)
             for writer in writers:
-                if not writer.is_published(job.subject.training):
-                    writer.publish(job.subject.training)
+                if not writer.is_published(job.extractor.training):
+                    writer.publish(job.extractor.training)
 
     def activate(self, job: Job) -> None:
         """Make a job's model, text and labels current, without computing. Its vectors are stored, or once were."""
@@ -273,7 +273,7 @@ class Extraction:
     @contextmanager
     def _writing(self, job: Job) -> Iterator[Writer]:
         """Lock a job's vectors. By the end of the block, its model and corpus are current, and its table is stored."""
-        model_and_corpus = (job.subject.name, job.split.corpus)
+        model_and_corpus = (job.extractor.name, job.split.corpus)
         update = Update() if model_and_corpus in self._activated else self._update_for_first_write(job)
         with self.repository.writing(replace(update, tables=[job.split]), announce=False, vectors=job.key) as writer:
             yield writer
@@ -299,8 +299,8 @@ class Extraction:
         model = self._models_by_name.get(model_name)
         if model and model.is_deleted:
             warn(f"{model_name} is left out, as its folder has been deleted meanwhile.")
-            self.by_model.pop(model_name, None)
-            self.jobs = each_job_once(self.by_model.values())
+            self.jobs_by_model.pop(model_name, None)
+            self.jobs = merge_jobs(self.jobs_by_model.values())
         else:
             self.failures[model_name] = message
 
@@ -312,7 +312,7 @@ class Extraction:
         raise_failures(self._failure_messages(), "These are missing; all else is stored:")
 
 
-def each_job_once(job_lists: Iterable[Sequence[Job]]) -> list[Job]:
+def merge_jobs(job_lists: Iterable[Sequence[Job]]) -> list[Job]:
     """Join several models' jobs. Models that share a baseline share its job, unless they want different poolings.
 
     Of equal jobs the last is kept. A twin is built from its model's folder, and the last checkpoint's folder is the
@@ -328,7 +328,7 @@ def _group_by_extractor(jobs: Sequence[Job]) -> dict[str, list[Job]]:
     """Return the jobs by the name of their model or baseline."""
     jobs_by_name: dict[str, list[Job]] = {}
     for job in jobs:
-        jobs_by_name.setdefault(job.subject.name, []).append(job)
+        jobs_by_name.setdefault(job.extractor.name, []).append(job)
     return jobs_by_name
 
 
@@ -337,17 +337,17 @@ def _warn_of_tokenisation(jobs: Sequence[Job], repository: Repository) -> None:
 
     Each kind of fault gets one warning, which describes the worst model and language, and lists the others.
     """
-    keys = {job.key for job in jobs if not job.subject.baseline}
+    keys = {job.key for job in jobs if not job.extractor.baseline}
     warnings_by_code: dict[str, dict[str, ScoreWarning]] = {}
     for group in repository.groups_of({key.model for key in keys}):
         if group.pass_key not in keys:
             continue
         place = f"{group.model} on {group.corpus} {group.language}"
-        for warning in vector_cautions(group.counts, group.unit, group.pooling):
+        for warning in vector_warnings(group.counts, group.unit, group.pooling):
             warnings_by_code.setdefault(warning.code, {})[place] = warning
     for warning_by_place in warnings_by_code.values():
         worst, *others = sorted(warning_by_place, key=lambda place: -warning_by_place[place].fields["share"])
-        message = f"{worst}: {in_words([warning_by_place[worst]])}."
+        message = f"{worst}: {format_warnings([warning_by_place[worst]])}."
         if others:
-            message += f" The same holds, at most as much, for {listing(others, _PLACES_TO_LIST)}."
+            message += f" The same holds, at most as much, for {join_names(others, _PLACES_TO_LIST)}."
         warn(message)

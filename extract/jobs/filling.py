@@ -33,18 +33,18 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
     writers = job.writers(repository)
     job_progress = _JobProgress(advance, count_missing_words(job, writers))
     force_float32 = False
-    while unfinished := [writer for writer in writers if writer.missing()]:
+    while unfinished := [writer for writer in writers if writer.missing_layers()]:
         job_progress.set_remaining(count_missing_words(job, writers))
         for writer in unfinished:
             writer.begin(replace(encoder.machine, versions=_library_versions()))
         recover: Callable[[], object] | None = None
         try:
             blocks.stream_to_store(
-                encoder, job.split.table, unfinished, job_progress.advance, job.subject.require_unchanged
+                encoder, job.split.table, unfinished, job_progress.advance, job.extractor.require_unchanged
             )
             break
         except StartOver as request:  # The encoder needs smaller batches or a wider precision.
-            recover = request.first
+            recover = request.before_retry
             _abandon_empty(writers)
         except ProbestoreError:
             _abandon_empty(writers)
@@ -52,7 +52,7 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
         except NotFiniteError:  # A value does not fit the type that it is stored in.
             if force_float32:
                 _abandon(writers)
-                raise ProbestoreError(f"{job.subject.name} gave inf or NaN. Check its weights.") from None
+                raise ProbestoreError(f"{job.extractor.name} gave inf or NaN. Check its weights.") from None
             _abandon([writer for writer in writers if writer.group.dtype != "float32"])
             say(f"{writers[0].group.describe()} has values beyond float16, so it is stored as float32.")
             force_float32 = True

@@ -6,7 +6,7 @@ a LoRA adapter, and the base model of either. Rounding to 16 bits would blur the
 
 from collections.abc import Mapping
 
-from probestore.core.resources.model_pairs import base_of
+from probestore.core.resources.model_pairs import find_base_model
 from probestore.store.records import Weights
 
 
@@ -21,7 +21,7 @@ def why_fp32(model_name: str, weights_by_name: Mapping[str, Weights]) -> str:
     if _is_near_its_base(weights):
         return "rounding would blur how it differs from its base"
     for other_name, other in weights_by_name.items():
-        if _is_near_its_base(other) and base_of(other_name, weights_by_name) == model_name:
+        if _is_near_its_base(other) and find_base_model(other_name, weights_by_name) == model_name:
             return f"rounding would blur how {other.lineage.series or other_name} differs from it"
     return ""
 
@@ -32,7 +32,7 @@ def find_16_bit_base(
     """Return the name of a near copy's base model, if that is stored in a 16-bit type. Otherwise return ""."""
     if not _is_near_its_base(weights_by_name[model_name]):
         return ""
-    base_name = base_of(model_name, weights_by_name)
+    base_name = find_base_model(model_name, weights_by_name)
     return base_name if uses_16_bits(precision_by_name.get(base_name, "")) else ""
 
 

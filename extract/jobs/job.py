@@ -30,7 +30,7 @@ class Job:
 
     Attributes
     ----------
-    subject
+    extractor
         The model or baseline.
     tokens
         Any tokenizer file or language tag that this split needs in place of the default.
@@ -42,7 +42,7 @@ class Job:
         The reason why `--precision auto` must use fp32 for this job, or "" if it need not.
     """
 
-    subject: Extractor
+    extractor: Extractor
     split: Split
     study: Study
     poolings: list[str]
@@ -55,20 +55,20 @@ class Job:
     @property
     def key(self) -> PassKey:
         """The model, corpus, language, split and unit. The store locks vectors by this key."""
-        return PassKey(self.subject.name, self.split.corpus, self.split.language, self.split.name, self.split.unit)
+        return PassKey(self.extractor.name, self.split.corpus, self.split.language, self.split.name, self.split.unit)
 
     @property
     def layers(self) -> list[int]:
         """The layers to store."""
-        return self.subject.layers(self.study)
+        return self.extractor.layers(self.study)
 
     @property
     def precision(self) -> str:
         """The type that the model must have run in, or `auto` for any type that agrees with fp32."""
-        if self.subject.ignores_precision:
+        if self.extractor.ignores_precision:
             return "auto"
         # An untrained twin may be shared with other models, whose results must not be set aside for this one's sake.
-        if self.fp32_because and not self.subject.baseline:
+        if self.fp32_because and not self.extractor.baseline:
             return "fp32"
         return self.study.precision
 
@@ -147,7 +147,7 @@ class Job:
 
     def _new_group(self, pooling: str) -> Group:
         """Return the group that this job would make in an empty store."""
-        extractor = self.subject
+        extractor = self.extractor
         model_info = extractor.model_info
         split = self.split
         identity: dict[str, Any] = {

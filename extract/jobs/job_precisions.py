@@ -14,7 +14,7 @@ from probestore.core.resources.models import Model
 from probestore.extract.jobs import fp32_reasons, samples
 from probestore.extract.jobs.job import Job, missing_layers
 from probestore.extract.jobs.samples import Sample
-from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.models.encoder import Encoder, VectorRequest
 from probestore.extract.models.model_kinds import identify_models
 from probestore.extract.models.runtime import precision
 from probestore.store.records import Items, Weights
@@ -59,8 +59,8 @@ def _weights_in_command(
     """Return the versions of the command's models, by name, including those that `--shard` leaves to other shards."""
     weights_by_name = {}
     for model_name, jobs in jobs_by_model.items():
-        if jobs and jobs[0].subject.weights:
-            weights_by_name[model_name] = jobs[0].subject.weights
+        if jobs and jobs[0].extractor.weights:
+            weights_by_name[model_name] = jobs[0].extractor.weights
     # Hashing takes time, and one checkpoint is enough to tell the base model of a whole series.
     in_other_shards = {model.series or model.name: model for model in models if jobs_by_model.get(model.name) == []}
     for kind, weights in identify_models(in_other_shards.values(), repository, failures=[]):
@@ -79,7 +79,7 @@ def _stored_precisions(repository: Repository, model_names: Collection[str]) -> 
 
 def choose_precisions(encoder: Encoder, jobs: Sequence[Job], repository: Repository) -> dict[str, str]:
     """Return the precision for each unit among one model's unfinished `jobs`. It is empty if there is no choice."""
-    candidates = encoder.narrow_precisions()
+    candidates = encoder.list_narrow_precisions()
     if candidates is None or jobs[0].study.precision != "auto":
         return {}
     units = list(dict.fromkeys(job.split.unit for job in jobs))
@@ -92,7 +92,9 @@ def choose_precisions(encoder: Encoder, jobs: Sequence[Job], repository: Reposit
             _sample_each_language(jobs_of_unit),
             _request_for_check(jobs_of_unit, repository),
         )
-    chosen = precision.choose(jobs[0].subject.name, candidates, encoder.run_in, checks, _why_fp32(jobs, repository))
+    chosen = precision.choose_precisions(
+        jobs[0].extractor.name, candidates, encoder.set_precision, checks, _why_fp32(jobs, repository)
+    )
     return {unit: chosen[f"{unit}s"] for unit in units}
 
 
@@ -101,7 +103,10 @@ def _why_fp32(jobs: Sequence[Job], repository: Repository) -> str:
     for job in jobs:
         if job.fp32_because:
             return job.fp32_because
-        if any(writer.missing() and writer.group.identity["precision"] == "fp32" for writer in job.writers(repository)):
+        if any(
+            writer.missing_layers() and writer.group.identity["precision"] == "fp32"
+            for writer in job.writers(repository)
+        ):
             return "it adds to vectors that were asked for in fp32"
     return ""
 
@@ -113,9 +118,9 @@ def _sample_each_language(jobs: Sequence[Job]) -> list[Sample]:
     return [samples.take_sample(job.split.table, job.split.unit, job.tokens) for job in largest_by_language.values()]
 
 
-def _request_for_check(jobs: Sequence[Job], repository: Repository) -> Wanted:
+def _request_for_check(jobs: Sequence[Job], repository: Repository) -> VectorRequest:
     """Return the vectors to compare with fp32: all the jobs' poolings, at the layers that are missing."""
     poolings: set[str] = set()
     for job in jobs:
         poolings.update(job.poolings)
-    return Wanted(sorted(poolings), sorted(missing_layers(jobs, repository)), "float32", is_trial=True)
+    return VectorRequest(sorted(poolings), sorted(missing_layers(jobs, repository)), "float32", is_trial=True)

@@ -45,7 +45,7 @@ class LabelledWords:
     def words(self, split_name: str) -> pd.DataFrame:
         """Return a split's words, with the columns `sentence`, `text`, any `as_written`, and the label as `gold`."""
         table = self.splits[split_name].table
-        gold = self.task.metric.gold(self.task.labels_among(table), table["sentence"])
+        gold = self.task.metric.gold(self.task.read_labels(table), table["sentence"])
         return table.filter(["sentence", "text", AS_WRITTEN]).assign(gold=gold)
 
     def texts(self) -> Iterator[str]:
@@ -81,7 +81,7 @@ class LabelledWords:
         split replaces a stored one, the other splits change along with it.
         """
         test_only = Update(splits=[self.test], tables=[self.test])
-        if repository.changes(test_only):
+        if repository.find_changes(test_only):
             return replace(test_only, splits=list(self.splits.values()))
         return test_only
 

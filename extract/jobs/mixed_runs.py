@@ -8,7 +8,7 @@ a Trainer has deleted it. So a new run in a folder of the same name can join an 
 from collections.abc import Mapping
 from pathlib import Path
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import warn
 from probestore.store.records import Weights
 from probestore.store.repository import Repository
@@ -25,8 +25,8 @@ def warn_of_other_runs(repository: Repository, models: Mapping[str, Weights]) ->
         only_in_store = [name for name in in_store if name not in in_command]
         if only_in_store and _seems_another_run(repository, in_command, in_store):
             warn(
-                f"The series {series} also holds {listing(only_in_store, _NAMES_TO_LIST)}, which may be from another "
-                "run. If so, give this run a name of its own with NAME=PATH."
+                f"The series {series} also holds {join_names(only_in_store, _NAMES_TO_LIST)}, "
+                "which may be from another run. If so, give this run a name of its own with NAME=PATH."
             )
 
 

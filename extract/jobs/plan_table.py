@@ -35,14 +35,14 @@ def describe_jobs(jobs: Sequence[Job], repository: Repository, has_rechecked: bo
 def _describe_job(job: Job, repository: Repository, has_rechecked: bool) -> Row:
     """Return one job's row. Its `bytes` are those that it has yet to write."""
     writers = job.writers(repository)
-    if not any(writer.missing() for writer in writers):
+    if not any(writer.missing_layers() for writer in writers):
         state = STORED
     elif not has_rechecked and job.groups_to_recheck(repository):
         state = TO_CHECK
     else:
         state = TO_DO
     # The width of a service's vectors is unknown until it has answered once.
-    new_bytes = _count_missing_bytes(writers) if job.subject.model_info.dim else None
+    new_bytes = _count_missing_bytes(writers) if job.extractor.model_info.dim else None
     return (*astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), new_bytes, state)
 
 
@@ -50,7 +50,7 @@ def _count_missing_bytes(writers: Sequence[GroupWriter]) -> int:
     """Return the bytes of disk that the writers have yet to fill."""
     total = 0
     for writer in writers:
-        for block, layers in writer.missing().items():
+        for block, layers in writer.missing_layers().items():
             total += len(layers) * writer.group.shard_bytes(block)
     return total
 
@@ -60,7 +60,7 @@ def add_memory_columns(plan: pd.DataFrame, jobs: Sequence[Job], repository: Repo
     memory_by_model = {}
     for name in plan["model"][plan["state"] != STORED].unique():
         try:
-            memory = _estimate_memory([job for job in jobs if job.subject.name == name], repository)
+            memory = _estimate_memory([job for job in jobs if job.extractor.name == name], repository)
         except ProbestoreError as error:
             warn(f"The memory that {name} needs is unknown. {error}")
             continue
@@ -71,7 +71,7 @@ def add_memory_columns(plan: pd.DataFrame, jobs: Sequence[Job], repository: Repo
 
 def _estimate_memory(jobs: Sequence[Job], repository: Repository) -> tuple[object, ...] | None:
     """Return a value for each of `_MEMORY_COLUMNS` for one model's jobs, or None if it needs next to no memory."""
-    estimate = jobs[0].subject.estimate_memory
+    estimate = jobs[0].extractor.estimate_memory
     if estimate is None:
         return None
     largest_block_bytes = 0

@@ -7,7 +7,7 @@ rerun needs neither the hub nor a tokenizer. `Extraction` runs the jobs.
 
 from collections.abc import Iterator, Sequence
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.core.resources.models import Model
 from probestore.core.settings.recording import extraction_study
 from probestore.core.settings.study import Study
@@ -24,7 +24,7 @@ from probestore.store.repository import Repository
 
 BILSTM_EXTRACTOR = Extractor(
     name=bilstm.NAME,
-    model_info=bilstm.BLUEPRINT,
+    model_info=bilstm.MODEL_INFO,
     load=lambda last_layer, precision: bilstm.BiLstmEncoder(),
     baseline=BILSTM.name,
     only_pooling="mean",
@@ -52,7 +52,7 @@ class Planner:
         for pooling in self._study.poolings:
             if self._units and not any(pooling in POOLINGS[unit] for unit in self._units):
                 raise ProbestoreError(
-                    f"The pooling {pooling} is for words. For sentences, choose {listing(POOLINGS['sentence'])}."
+                    f"The pooling {pooling} is for words. For sentences, choose {join_names(POOLINGS['sentence'])}."
                 )
 
     def jobs(self, model: Model, model_number: int) -> Iterator[Job]:
@@ -107,13 +107,13 @@ class Planner:
             poolings = poolings + also_outdated
             recorded_settings["poolings"] = poolings
         return Job(
-            subject=extractor,
+            extractor=extractor,
             split=split,
             study=self._study,
             poolings=poolings,
             tokens=tokens,
             recorded_settings=recorded_settings,
-            settings_name=self._repository.name_for_settings(model.name, split.corpus, recorded_settings),
+            settings_name=self._repository.settings_file_name(model.name, split.corpus, recorded_settings),
             temporary=self._temporary,
         )
 

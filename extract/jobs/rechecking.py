@@ -12,7 +12,7 @@ from probestore.common.errors import DamageError
 from probestore.common.messages import counted, progress, say
 from probestore.extract.jobs import samples
 from probestore.extract.jobs.job import Job
-from probestore.extract.models.encoder import Encoder, Wanted
+from probestore.extract.models.encoder import Encoder, VectorRequest
 from probestore.extract.models.runtime import precision
 from probestore.store.records import Group
 from probestore.store.repository import Repository
@@ -29,7 +29,7 @@ def recheck_groups(jobs: Sequence[Job], repository: Repository) -> None:
             all_groups += groups
     if not all_groups:
         return
-    extractor = jobs[0].subject
+    extractor = jobs[0].extractor
     requested_precision = jobs[0].study.precision
     runs_in_fp32 = requested_precision in ("auto", "fp32")
     last_layer = max(max(group.layers) for group in all_groups)
@@ -56,7 +56,7 @@ def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], r
     for group in groups:
         layer_set.update(group.layers)
     layers = sorted(layer_set)
-    (fresh,) = samples.run_samples(encoder, [sample], Wanted(poolings, layers, "float32", is_trial=True))
+    (fresh,) = samples.run_samples(encoder, [sample], VectorRequest(poolings, layers, "float32", is_trial=True))
 
     def agrees_at(group: Group, layer: int) -> bool:
         try:
@@ -64,7 +64,7 @@ def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], r
         except DamageError:  # Only today's extraction could fill the gap, so the whole group is made again.
             return False
         recomputed = fresh.values[poolings.index(group.pooling), layers.index(layer), fresh.has_token]
-        return precision.disagreement(stored, recomputed) <= precision.TOLERANCE
+        return precision.measure_disagreement(stored, recomputed) <= precision.TOLERANCE
 
     agreeing = []
     for group in groups:

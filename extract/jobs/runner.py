@@ -33,9 +33,9 @@ from probestore.core.settings.study import Study
 from probestore.extract.jobs import fp32_reasons
 from probestore.extract.jobs.labelled_words import LabelledWords
 from probestore.extract.models.loading import freeing
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.model_kinds import ModelKind, identify_models
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.store.records import Notes, Result, Update, Weights
 from probestore.store.repository import Repository
 
@@ -45,7 +45,7 @@ class ModelToRun:
     """A model that has been found and hashed, but not loaded."""
 
     kind: ModelKind  # What it can do as a checkpoint or a service, such as `kind.sample`.
-    source: Source  # What the code that loads a checkpoint takes: the model, its revision and the study.
+    source: ModelSource  # What the code that loads a checkpoint takes: the model, its revision and the study.
     weights: Weights  # Its version, as the store records it.
 
     @property
@@ -54,9 +54,9 @@ class ModelToRun:
         return self.source.model.name
 
     @cached_property
-    def tokenizing(self) -> Tokenizing:
+    def tokenizing(self) -> ModelTokenizers:
         """A checkpoint's tokenizer, which is loaded when it is first used."""
-        return Tokenizing(self.source.model, self.weights.revision)
+        return ModelTokenizers(self.source.model, self.weights.revision)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -156,7 +156,7 @@ def run(command: ModelCommand[Any]) -> Iterator[list[Result]]:
     with ExitStack() as deletion_locks:
         for kind, weights in models:
             fp32_because = fp32_reasons.why_fp32(kind.model.name, weights_by_name)
-            source = Source(kind.model, weights.revision, study, fp32_because=fp32_because)
+            source = ModelSource(kind.model, weights.revision, study, fp32_reason=fp32_because)
             try:
                 kind.require_command(command.name)
                 with explaining_lack_of_memory(kind.model.name):

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.extract.jobs.blocks import make_block
-from probestore.extract.models.encoder import Advance, Encoder, Prepared, StartOver, Wanted
+from probestore.extract.models.encoder import Advance, Encoder, PreparedBlock, StartOver, VectorRequest
 from probestore.store.records import Tokens
 
 # By unit. Each sentence gives many word vectors, but only one sentence vector.
@@ -59,18 +59,22 @@ def take_sample(table: pd.DataFrame, unit: str, tokens: Tokens, first_rows: int 
     return Sample(sample_table, unit, tokens, rows[:_MAX_SAMPLE_ROWS])
 
 
-def run_samples(encoder: Encoder, samples: Sequence[Sample], request: Wanted) -> Iterator[BlockVectors]:
+def run_samples(encoder: Encoder, samples: Sequence[Sample], request: VectorRequest) -> Iterator[BlockVectors]:
     """Yield the vectors of each sample, for the poolings and layers in `request`."""
     blocks = []
     for sample in samples:
-        encoder.turn_to(sample.table, sample.unit, sample.tokens)
+        encoder.start_split(sample.table, sample.unit, sample.tokens)
         blocks.append(encoder.prepare(make_block(sample.table, sample.unit, slice(0, len(sample.rows)))))
     row_counts = [len(sample.rows) for sample in samples]
     return run_blocks(encoder, blocks, row_counts, request, advance=lambda share: None)
 
 
 def run_blocks(
-    encoder: Encoder, blocks: Sequence[Prepared], row_counts: Sequence[int], request: Wanted, advance: Advance
+    encoder: Encoder,
+    blocks: Sequence[PreparedBlock],
+    row_counts: Sequence[int],
+    request: VectorRequest,
+    advance: Advance,
 ) -> Iterator[BlockVectors]:
     """Yield the vectors of each tokenised block. `row_counts` has the number of rows in each.
 
@@ -79,7 +83,7 @@ def run_blocks(
     start = 0
     while start < len(blocks):
         stop = start + 1
-        while stop < len(blocks) and encoder.takes_together(blocks[start : stop + 1], request):
+        while stop < len(blocks) and encoder.should_encode_together(blocks[start : stop + 1], request):
             stop += 1
         shape = (len(request.poolings), len(request.layers), sum(row_counts[start:stop]), encoder.dim)
         values = np.empty(shape, np.float32)
@@ -89,7 +93,7 @@ def run_blocks(
                 layer_positions = [request.layers.index(layer) for layer in encoded.layers]
                 values[:, layer_positions] = encoded.fetch()
         except StartOver as start_over:  # The encoder needs smaller batches or a wider precision.
-            recover = start_over.first
+            recover = start_over.before_retry
         else:
             yield from _split_by_block(values, blocks[start:stop], row_counts[start:stop])
             start = stop
@@ -98,22 +102,22 @@ def run_blocks(
 
 
 def _split_by_block(
-    values: NDArray[np.float32], blocks: Sequence[Prepared], row_counts: Sequence[int]
+    values: NDArray[np.float32], blocks: Sequence[PreparedBlock], row_counts: Sequence[int]
 ) -> Iterator[BlockVectors]:
     """Yield each block's part of `values`, in which the blocks' rows follow each other."""
     first_row = 0
     for block, row_count in zip(blocks, row_counts, strict=True):
-        has_token = np.isin(np.arange(row_count), block.empty, invert=True)
+        has_token = np.isin(np.arange(row_count), block.empty_rows, invert=True)
         yield BlockVectors(values[:, :, first_row : first_row + row_count], has_token)
         first_row += row_count
 
 
 def named_matrices(
-    encoder: Encoder, samples: Sequence[Sample], request: Wanted
+    encoder: Encoder, samples: Sequence[Sample], request: VectorRequest
 ) -> Iterator[tuple[str, NDArray[np.float32]]]:
     """Yield a matrix (row, dim) for each sample, pooling and layer, with its name for a message.
 
-    This is the form that `precision.choose` compares. Rows that have no token are left out.
+    This is the form that `precision.choose_precisions` compares. Rows that have no token are left out.
     """
     for vectors in run_samples(encoder, samples, request):
         for pooling, matrix_by_layer in zip(request.poolings, vectors.values, strict=True):

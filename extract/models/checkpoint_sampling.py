@@ -21,12 +21,12 @@ from probestore.common.messages import say
 from probestore.core.resources.models import Model
 from probestore.extract.models import hardware, thoughts
 from probestore.extract.models.loading import weights
-from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.meta_model import MetaModel
 from probestore.extract.models.loading.model_configs import find_length_limit, is_decoder
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import precision
 from probestore.extract.models.tokenizers.subwords import Subwords
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.extract.recipes import TOP_K, Sampling
 
 _BATCH_SIZE = 64
@@ -48,7 +48,7 @@ class _NotFiniteError(ArithmeticError):
     """The scores for the next token hold inf or NaN, so any choice among them would be noise."""
 
 
-def sample_continuations(source: Source, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
+def sample_continuations(source: ModelSource, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
     """Load a checkpoint, and yield a list of `sampling.samples` continuations for each prompt, in order."""
     model = source.model
     if not is_decoder(source.config):
@@ -56,12 +56,12 @@ def sample_continuations(source: Source, prompts: Sequence[str], sampling: Sampl
             f"{model.name} is an encoder ({source.config.model_type}), which cannot continue a prompt. Give --model a "
             "causal model, such as BLOOM, or openai:NAME."
         )
-    tokenizing = Tokenizing(model, source.revision)
-    tokenizer = tokenizing.as_trained()
+    tokenizing = ModelTokenizers(model, source.revision)
+    tokenizer = tokenizing.get_tokenizer_for_any_text()
     max_prompt_tokens = find_length_limit(model, source.config, tokenizer) - sampling.max_new_tokens
     start_ids: Sequence[int] = ()
     if not sampling.chat:  # A chat template supplies its own start.
-        start_ids = Subwords(tokenizer, max_prompt_tokens).prefix or (tokenizing.start_token(),)
+        start_ids = Subwords(tokenizer, max_prompt_tokens).prefix or (tokenizing.find_start_token(),)
     ids_by_prompt = []
     waiting_rows = []
     for prompt in prompts:
@@ -87,7 +87,7 @@ def sample_continuations(source: Source, prompts: Sequence[str], sampling: Sampl
 class _CheckpointSampler:
     """A loaded model. It halves its batches when memory runs out, and takes a wider type when fp16 overflows."""
 
-    def __init__(self, source: Source, tokenizer: Any, sampling: Sampling, max_total_tokens: int) -> None:
+    def __init__(self, source: ModelSource, tokenizer: Any, sampling: Sampling, max_total_tokens: int) -> None:
         """Load the model. `max_total_tokens` is the length of the longest prompt with its continuation."""
         self._source = source
         self._tokenizer = tokenizer
@@ -99,10 +99,12 @@ class _CheckpointSampler:
     def choose_precision(self, ids_by_prompt: Sequence[list[int]]) -> None:
         """Under `--precision auto`, change to the fastest type that predicts after these prompts what fp32 does."""
         source = self._source
-        if source.study.precision == "auto" and not source.quantised_by:
+        if source.study.precision == "auto" and not source.quantisation_method:
             checks = {"generation": partial(self._log_probabilities, ids_by_prompt)}
-            candidates = hardware.narrow_precisions(self._device)
-            chosen = precision.choose(source.name, candidates, self._change_precision, checks, source.fp32_because)
+            candidates = hardware.list_narrow_precisions(self._device)
+            chosen = precision.choose_precisions(
+                source.name, candidates, self._change_precision, checks, source.fp32_reason
+            )
             self._change_precision(chosen["generation"])
 
     def _log_probabilities(self, ids_by_prompt: Sequence[list[int]]) -> Iterator[tuple[str, np.ndarray]]:
@@ -128,10 +130,10 @@ class _CheckpointSampler:
 
     def _load(self, new_precision: str) -> None:
         """Load the model, and set its generation settings and the batch size."""
-        meta_model = Skeleton.for_sampling(self._source, new_precision)
-        self._loaded = weights.load(self._source, meta_model, self._device)
-        self._precision = self._source.quantised_by or new_precision
-        self._padding_id = _choose_padding_id(self._tokenizer, meta_model.vocabulary)
+        meta_model = MetaModel.for_sampling(self._source, new_precision)
+        self._loaded = weights.load_network(self._source, meta_model, self._device)
+        self._precision = self._source.quantisation_method or new_precision
+        self._padding_id = _choose_padding_id(self._tokenizer, meta_model.vocabulary_size)
         network = self._loaded.network
         # The model's own sampling settings are dropped, so that all models are sampled alike.
         network.generation_config = transformers.GenerationConfig(
@@ -141,17 +143,17 @@ class _CheckpointSampler:
         )
         self._batch_size = self._choose_batch_size(meta_model)
 
-    def _choose_batch_size(self, meta_model: Skeleton) -> int:
+    def _choose_batch_size(self, meta_model: MetaModel) -> int:
         """Return the number of rows in a batch."""
         placement = self._loaded.placement
-        if not placement.streamed_layer:
+        if not placement.streamed_layer_bytes:
             prompts_per_batch = max(1, _BATCH_SIZE // self._sampling.samples)
             return prompts_per_batch * self._sampling.samples
         # Each new token takes a pass over the streamed weights, so as many rows share it as memory allows. Their cache
         # holds a key and a value for each layer and token, and may take half of the memory for batches.
         values_per_token = 2 * len(meta_model.layers) * meta_model.text_config.hidden_size
         cache_bytes_per_row = values_per_token * meta_model.dtype.itemsize * self._max_total_tokens
-        rows_that_fit = placement.for_batches // 2 // cache_bytes_per_row
+        rows_that_fit = placement.bytes_for_batches // 2 // cache_bytes_per_row
         return max(1, min(_MAX_STREAMED_BATCH_SIZE, rows_that_fit))
 
     def sample_next_batch(self, waiting_rows: Sequence[_Row]) -> list[str]:
@@ -166,7 +168,9 @@ class _CheckpointSampler:
                 raise
             self._halve_batch_size(len(rows))
             return []
-        wider = hardware.after_overflow(self._source.name, self._source.study.precision, self._precision)
+        wider = hardware.choose_precision_after_overflow(
+            self._source.name, self._source.study.precision, self._precision
+        )
         self._change_precision(wider)
         return []
 

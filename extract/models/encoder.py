@@ -43,16 +43,16 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedBlock:
     """A block that has been tokenised, and so is ready for the model."""
 
     inputs: Any  # In whatever form the same encoder's `encode` takes.
-    empty: list[int]  # The rows that gave the model nothing to read. Their vectors are zeros.
+    empty_rows: list[int]  # The rows that gave the model nothing to read. Their vectors are zeros.
     counts: dict[str, int]  # Figures for the tokenizer audit, such as the number of unknown tokens.
 
 
 @dataclass(frozen=True)
-class Wanted:
+class VectorRequest:
     """Which vectors to take from some blocks, and in which NumPy type."""
 
     poolings: Sequence[str]  # How a row's subwords become one vector, such as "first" or "mean".
@@ -62,7 +62,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Encoded:
+class EncodedLayers:
     """The vectors of some blocks at some layers, which may still be on the GPU."""
 
     layers: Sequence[int]
@@ -77,7 +77,7 @@ class StartOver(Exception):
     """
 
     def __init__(self, first: Callable[[], object] | None = None) -> None:
-        self.first = first
+        self.before_retry = first
 
 
 class Encoder(Protocol):
@@ -87,28 +87,30 @@ class Encoder(Protocol):
     dim: int  # The width of a vector.
     machine: Machine  # The device and the precision that it runs in now.
 
-    def narrow_precisions(self) -> list[str] | None:
+    def list_narrow_precisions(self) -> list[str] | None:
         """Return the 16-bit types that `--precision auto` may try, or None if there is no precision to choose."""
         return None
 
-    def run_in(self, precision: str) -> str:
+    def set_precision(self, precision: str) -> str:
         """Change to `precision` if that is possible, and return the precision now in use."""
         return self.machine.precision
 
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+    def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Get ready for one split's blocks, and return the audit's counts that only the whole split can give.
 
         `tokens` names the tokenizer file and the language tag that this split needs.
         """
 
-    def prepare(self, block: Block) -> Prepared:
+    def prepare(self, block: Block) -> PreparedBlock:
         """Do the CPU's share of the work, such as tokenising. This runs in another thread while `encode` runs."""
 
-    def takes_together(self, blocks: Sequence[Prepared], request: Wanted) -> bool:
+    def should_encode_together(self, blocks: Sequence[PreparedBlock], request: VectorRequest) -> bool:
         """Return whether `encode` should get all these blocks in one call. By default, it gets one at a time."""
         return False
 
-    def encode(self, blocks: Sequence[Prepared], request: Wanted, advance: Advance) -> Iterator[Encoded]:
+    def encode(
+        self, blocks: Sequence[PreparedBlock], request: VectorRequest, advance: Advance
+    ) -> Iterator[EncodedLayers]:
         """Run the blocks and yield their vectors, with each block's rows after those of the one before.
 
         The layers may come all at once or a few at a time. `advance` gets shares of the work, which add up to 1.

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.messages import say, warn_once
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -75,7 +75,7 @@ def _why_unusable(device: torch.device) -> str:
             ones = torch.ones(2, 2, device=device)
             (ones @ ones).sum().item()
         except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
-            return first_line(error)
+            return summarise_error(error)
     return ""
 
 
@@ -84,7 +84,7 @@ def _describe_unusable(device: torch.device, reason: str) -> str:
     return f"torch {torch.__version__} cannot run on {device} ({reason}). {remedy}"
 
 
-def narrow_precisions(device: torch.device) -> list[str]:
+def list_narrow_precisions(device: torch.device) -> list[str]:
     """Return the types that are faster than fp32 on a device. fp16 is first, as it is eight times finer than bf16."""
     precisions = []
     if device.type != "cpu":
@@ -106,7 +106,7 @@ def _has_fast_bf16(device: torch.device) -> bool:
     return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not is_intel))
 
 
-def after_overflow(model_name: str, requested: str, in_use: str) -> str:
+def choose_precision_after_overflow(model_name: str, requested: str, in_use: str) -> str:
     """Return the precision to go on in after a model gave inf or NaN, or raise if it cannot go on.
 
     Only fp16 that `--precision auto` chose is replaced. It is replaced by fp32, since no sample has shown that bf16 is
@@ -127,7 +127,7 @@ def mixed_precision(device: torch.device, precision: str) -> Any:
     return torch.autocast(device.type, enabled=False)
 
 
-def send(values: NDArray[Any], device: torch.device) -> torch.Tensor:
+def to_device(values: NDArray[Any], device: torch.device) -> torch.Tensor:
     """Return a NumPy array as a tensor on `device`, without waiting for the GPU where that is safe."""
     # CUDA takes its own copy before it returns. MPS would read the array later, when it may have been freed.
     return torch.from_numpy(values).to(device, non_blocking=device.type == "cuda")

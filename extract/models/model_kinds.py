@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted
-from probestore.core.resources.models import SERVICE, Model
+from probestore.core.resources.models import SERVICE_PREFIX, Model
 from probestore.core.settings.study import Study
 from probestore.core.tasks.baselines import TWIN
 from probestore.extract.models import service, service_sampling
@@ -25,8 +25,8 @@ from probestore.extract.models.loading import checkpoints, identity, origins
 from probestore.extract.models.loading.inspection import inspect_model
 from probestore.extract.models.loading.model_cards import with_card_languages
 from probestore.extract.models.loading.model_configs import is_decoder
-from probestore.extract.models.loading.source import Source
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.loading.source import ModelSource
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.extract.recipes import TOP_K, Sampling
 from probestore.store.hashing import digest
 from probestore.store.records import IMPORTED, Group, ModelInfo, Tokens, Weights
@@ -42,13 +42,13 @@ class Extractors:
 
     model: Extractor
     twin: Extractor | None = None  # The same architecture with untrained weights, which serves as a baseline.
-    tokenizing: Tokenizing | None = None  # The tokenizer that the two share.
+    tokenizing: ModelTokenizers | None = None  # The tokenizer that the two share.
 
     def tokens_for(self, texts: Iterable[str], language: str) -> Tokens:
         """Return the tokenizer file and the language tag that these texts need, where the default ones will not do."""
         if self.tokenizing is None:
             return Tokens()
-        return self.tokenizing.tokens_for(texts, language)
+        return self.tokenizing.choose_tokens(texts, language)
 
 
 class ModelKind(ABC):
@@ -124,7 +124,7 @@ class ModelKind(ABC):
         """Return what determines its generated text, besides the settings that `generate` records for every model."""
         return {"top_k": None}
 
-    def sample(self, source: Source, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
+    def sample(self, source: ModelSource, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
         """Yield each prompt's continuations, in order. A kind that lists `generate` in `commands` overrides this."""
         raise NotImplementedError
 
@@ -151,10 +151,10 @@ class Checkpoint(ModelKind):
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:
         """Return the pretrained model and its untrained twin. Raise if the study asks for a layer that they lack."""
         model = self.model
-        tokenizing = Tokenizing(model, weights.revision)
+        tokenizing = ModelTokenizers(model, weights.revision)
         model_info = self._describe(weights, stored_groups, tokenizing)
         study.check_layers(model.name, model_info.depth)
-        pretrained_source = Source(model, model_info.revision, study)
+        pretrained_source = ModelSource(model, model_info.revision, study)
         pretrained = Extractor(
             name=model.name,
             model_info=model_info,
@@ -175,7 +175,7 @@ class Checkpoint(ModelKind):
         )
         return Extractors(pretrained, twin, tokenizing)
 
-    def _describe(self, weights: Weights, stored_groups: Sequence[Group], tokenizing: Tokenizing) -> ModelInfo:
+    def _describe(self, weights: Weights, stored_groups: Sequence[Group], tokenizing: ModelTokenizers) -> ModelInfo:
         """Return the model info from the store if it is there, and otherwise from the model's files."""
         up_to_date = [group for group in stored_groups if not group.is_outdated]
         if up_to_date:
@@ -194,22 +194,24 @@ class Checkpoint(ModelKind):
             settings["precision"] = study.precision
         return settings
 
-    def sample(self, source: Source, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
+    def sample(self, source: ModelSource, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
         from probestore.extract.models import checkpoint_sampling
 
         return checkpoint_sampling.sample_continuations(source, prompts, sampling)
 
 
-def _load_transformer(source: Source, tokenizing: Tokenizing, limit: int, last_layer: int, precision: str) -> Encoder:
+def _load_transformer(
+    source: ModelSource, tokenizing: ModelTokenizers, limit: int, last_layer: int, precision: str
+) -> Encoder:
     from probestore.extract.models.runtime.transformer import TransformerEncoder
 
-    return TransformerEncoder(source, tokenizing.handed_over(), limit, last_layer, precision)
+    return TransformerEncoder(source, tokenizing.hand_over(), limit, last_layer, precision)
 
 
-def _estimate_memory(source: Source, last_layer: int, precision: str, block_bytes: int) -> "Footprint | None":
-    from probestore.extract.models.runtime.footprint import estimate
+def _estimate_memory(source: ModelSource, last_layer: int, precision: str, block_bytes: int) -> "Footprint | None":
+    from probestore.extract.models.runtime.footprint import estimate_footprint
 
-    return estimate(source, last_layer, precision, block_bytes)
+    return estimate_footprint(source, last_layer, precision, block_bytes)
 
 
 class Service(ModelKind):
@@ -226,7 +228,7 @@ class Service(ModelKind):
 
     @classmethod
     def matches(cls, model: Model) -> bool:
-        return model.source.startswith(SERVICE)
+        return model.source.startswith(SERVICE_PREFIX)
 
     def identify(self, repository: Repository) -> Weights:
         """Identify the model by its name and its server, since its weights cannot be seen."""
@@ -260,7 +262,7 @@ class Service(ModelKind):
         )
         return Extractors(extractor)
 
-    def sample(self, source: Source, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
+    def sample(self, source: ModelSource, prompts: Sequence[str], sampling: Sampling) -> Iterator[list[str]]:
         return service_sampling.sample_continuations(self.model, prompts, source.study.seed, sampling)
 
 

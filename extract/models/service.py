@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import numpy as np
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, first_line
-from probestore.core.resources.models import SERVICE, Model
-from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
+from probestore.common.errors import ProbestoreError, summarise_error
+from probestore.core.resources.models import SERVICE_PREFIX, Model
+from probestore.extract.models.encoder import Advance, Block, EncodedLayers, Encoder, PreparedBlock, VectorRequest
 from probestore.store.hashing import digest
 from probestore.store.records import Machine, Tokens
 
@@ -83,7 +83,7 @@ def explaining_failures(model: Model) -> Iterator[None]:
         if isinstance(error, openai.AuthenticationError):
             reason = "it refused the key"
         else:
-            reason = first_line(error).replace(os.environ["OPENAI_API_KEY"], "[key]")
+            reason = summarise_error(error).replace(os.environ["OPENAI_API_KEY"], "[key]")
         failure = f"The service for {model.name} failed ({reason})."
         status = getattr(error, "status_code", None)
         if _is_over_limit(status, str(error)):
@@ -123,18 +123,20 @@ class ServiceEncoder(Encoder):
         self._has_refused_single_text = False
         self.dim = len(self._embed(["a"])[0])
 
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+    def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Do nothing, since a service tokenises each text itself."""
         return {}
 
-    def prepare(self, block: Block) -> Prepared:
+    def prepare(self, block: Block) -> PreparedBlock:
         """Cut each text to the known limit. The `inputs` of the result are the cut texts and the original ones."""
         texts = [text.encode()[: self._bytes_per_text].decode(errors="ignore") for text in block.sentences]
         cut_count = sum(text != original for text, original in zip(texts, block.sentences, strict=True))
         empty_rows = [row for row, text in enumerate(texts) if not text]
-        return Prepared((texts, block.sentences), empty_rows, {"texts": len(texts), "over_limit": cut_count})
+        return PreparedBlock((texts, block.sentences), empty_rows, {"texts": len(texts), "over_limit": cut_count})
 
-    def encode(self, blocks: Sequence[Prepared], wanted: Wanted, advance: Advance) -> Iterator[Encoded]:
+    def encode(
+        self, blocks: Sequence[PreparedBlock], wanted: VectorRequest, advance: Advance
+    ) -> Iterator[EncodedLayers]:
         """Embed the texts of one block, in as few requests as the service allows. An empty text gets zeros."""
         block = blocks[0]
         texts, originals = block.inputs
@@ -161,7 +163,7 @@ class ServiceEncoder(Encoder):
                 vectors[0, 0, rows] = embeddings
             waiting_rows = waiting_rows[len(rows) :]
             advance(len(rows) / len(texts))
-        yield Encoded(wanted.layers, lambda: vectors)
+        yield EncodedLayers(wanted.layers, lambda: vectors)
 
     def _rows_for_next_request(self, texts: Sequence[str], waiting_rows: list[int]) -> list[int]:
         """Return as many of the first waiting rows as fit in one request, by number and by bytes."""
@@ -193,7 +195,7 @@ class ServiceEncoder(Encoder):
     def _embed(self, texts: list[str]) -> list[list[float]]:
         """Send one request, and return an embedding for each text, in order."""
         with explaining_failures(self.model):
-            reply = self.client.embeddings.create(model=self.model.source.removeprefix(SERVICE), input=texts)
+            reply = self.client.embeddings.create(model=self.model.source.removeprefix(SERVICE_PREFIX), input=texts)
             items = getattr(reply, "data", None) or []
             embeddings = {item.index: item.embedding for item in items}
             widths = {len(embedding) for embedding in embeddings.values()}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.models import SERVICE, Model
+from probestore.core.resources.models import SERVICE_PREFIX, Model
 from probestore.extract.models import thoughts
 from probestore.extract.models.service import LimitError, RefusedError, connect, explaining_failures
 from probestore.extract.recipes import Sampling
@@ -101,7 +101,7 @@ class _ServiceSampler:
         """Send one request. Return the continuations, and how many tokens the server says that they have in all."""
         is_chat = self._sampling.chat
         options = {
-            "model": self._model.source.removeprefix(SERVICE),
+            "model": self._model.source.removeprefix(SERVICE_PREFIX),
             "n": count,
             "temperature": 1,
             "seed": seed,

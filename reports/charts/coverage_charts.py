@@ -138,7 +138,7 @@ def family_tree(tree: pd.DataFrame, family: str) -> Chart:
     """
     rows = tree[tree["family"] == family]
     if rows.empty:
-        raise UnknownNameError.among("family", family, tree["family"])
+        raise UnknownNameError.with_choices("family", family, tree["family"])
     rows = rows.assign(branch=rows["branch"].replace("", "Other"))
     rows = rows.sort_values(["covered", "name"], ascending=[False, True])
 

@@ -27,7 +27,7 @@ from probestore.reports.charts.style import (
     select_scores,
     stack_layers,
 )
-from probestore.reports.labels import append_varying_values, declaration_of, named, words
+from probestore.reports.labels import append_varying_values, declaration_of, label_for, with_display_names
 
 # In pixels.
 _ROW_PADDING = 7
@@ -74,9 +74,9 @@ def intervals(
     'FacetChart'
     """
     declaration = declaration or declaration_of(results)
-    rows = named(select_scores(results, metrics), declaration)
+    rows = with_display_names(select_scores(results, metrics), declaration)
     rows = rows.sort_values("metric", key=lambda names: names.map(list(metrics).index), kind="stable")
-    rows = rows.assign(metric=[words(name, declaration) for name in rows["metric"]])
+    rows = rows.assign(metric=[label_for(name, declaration) for name in rows["metric"]])
     # Whatever else tells two rows apart is added to their labels.
     already_shown = (down, panel, "model", "layer")
     other_columns = [name for name in (*declaration.dimension_names, "metric") if name not in already_shown]
@@ -84,7 +84,7 @@ def intervals(
     rows = rows.assign(down=row_labels, panel=rows[panel])[["down", "panel", "model", "value", "low", "high"]]
 
     has_one_metric_throughout = panel != "metric" and len(metrics) == 1
-    x_title = words(metrics[0], declaration) if has_one_metric_throughout else None
+    x_title = label_for(metrics[0], declaration) if has_one_metric_throughout else None
     is_share = all(declaration.is_share(metric) for metric in metrics)
     chart = _draw_points(rows, x_title, is_share, colours)
 
@@ -92,7 +92,7 @@ def intervals(
     independent = "scale" if panel == "metric" else "axis"
     panels = list(rows["panel"].unique())
     chart = facet_by_panel(chart, panels, resolve={independent: {"x": "independent"}})
-    headings = {"down": words(down, declaration), "panel": words(panel, declaration), "model": "Model"}
+    headings = {"down": label_for(down, declaration), "panel": label_for(panel, declaration), "model": "Model"}
     return finish_chart(chart, _make_layout(row_labels, panels, rows["model"]), headings | SCORE_HEADINGS)
 
 
@@ -153,8 +153,8 @@ def generation_shares(results: pd.DataFrame, *, declaration: Declaration | None 
     'FacetChart'
     """
     declaration = declaration or declaration_of(results)
-    outcomes = {name: words(name, declaration) for name in _OUTCOME_METRICS}
-    rows = named(select_scores(results, _OUTCOME_METRICS))
+    outcomes = {name: label_for(name, declaration) for name in _OUTCOME_METRICS}
+    rows = with_display_names(select_scores(results, _OUTCOME_METRICS))
     rows = rows.assign(
         panel=rows["model"], outcome=rows["metric"].map(outcomes), order=rows["metric"].map(_OUTCOME_METRICS.index)
     )

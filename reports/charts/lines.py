@@ -28,7 +28,7 @@ from probestore.reports.charts.style import (
     select_scores,
     stack_layers,
 )
-from probestore.reports.labels import append_varying_values, named, words
+from probestore.reports.labels import append_varying_values, label_for, with_display_names
 
 _DASHES = ([1, 0], [7, 3], [1.5, 2.5], [8, 3, 2, 3], [3, 3], [13, 4])  # The first is a solid line.
 _MIN_PANEL_HEIGHT = 105
@@ -41,7 +41,7 @@ def select_main_scores(results: pd.DataFrame, metrics: list[str], declaration: D
     rows = select_scores(results, metrics)
     if declaration.main_rows:
         rows = rows[rows[declaration.main_rows]]
-    return named(rows, declaration)
+    return with_display_names(rows, declaration)
 
 
 def prepare_line_rows(
@@ -68,7 +68,7 @@ def prepare_line_rows(
     rows = rows.sort_values("metric", key=lambda names: names.map(metrics.index), kind="stable")
 
     variants = [name for name in declaration.variants if name != x_dimension]
-    metric_labels = rows["metric"].map({name: words(name, declaration) for name in metrics})
+    metric_labels = rows["metric"].map({name: label_for(name, declaration) for name in metrics})
     model_free = [name for name in baselines if declaration.metric(name).model_free]
     return rows.assign(
         panel=rows[declaration.panel.name].astype(str) if declaration.panel else "",
@@ -140,7 +140,7 @@ def draw_lines(
     columns = [*panel_columns, "model", "measure", "layer", "x", "value", "low", "high", "band", "alone", "grey"]
     data = pd.concat([rows.loc[~rows["grey"], columns], grey_lines]).assign(share=is_share)
 
-    y_title = words(metric, declaration)
+    y_title = label_for(metric, declaration)
     y_scale = alt.Scale(zero=False)
     y = alt.Y("value:Q", title=y_title, scale=y_scale, axis=alt.Axis(tickCount=5, **score_format(is_share)))
     dash = _encode_dashes(list(data["measure"].unique()), shows_dash_legend)
@@ -196,7 +196,7 @@ def line_headings(declaration: Declaration, line_title: str = "Model", x_title: 
     if line_title == "Language":  # Models and languages have changed places.
         panel_title = "Model"
     elif declaration.panel:
-        panel_title = words(declaration.panel.name, declaration)
+        panel_title = label_for(declaration.panel.name, declaration)
     else:
         panel_title = "Panel"
     headings = {"panel": panel_title, "model": line_title, "measure": "Measure", "layer": "Layer"}

@@ -25,7 +25,7 @@ from probestore.reports.charts.style import (
     stack_layers,
     value_tooltip,
 )
-from probestore.reports.labels import SAME, declaration_of, named, words
+from probestore.reports.labels import SAME, declaration_of, label_for, with_display_names
 
 _RARE_SHARE = 0.05  # A row is rare if it has less than this share of the items of the commonest row.
 _MIN_SCALE_LIMIT = 0.1  # A layer map's colours reach at least this far from zero.
@@ -77,7 +77,9 @@ def cluster_confusion(table: pd.DataFrame) -> Chart:
     >>> type(charts.cluster_confusion(pd.DataFrame(table))).__name__
     'LayerChart'
     """
-    squares = named(table)[["language", "cluster", "sentences"]].set_axis(["down", "across", "count"], axis=1)
+    squares = with_display_names(table)[["language", "cluster", "sentences"]].set_axis(
+        ["down", "across", "count"], axis=1
+    )
     return _draw_heat_map(_add_row_shares(squares), "Language", "Cluster", "Share of row", is_share=True)
 
 
@@ -102,9 +104,11 @@ def transfer_matrix(results: pd.DataFrame, metric: str, *, declaration: Declarat
     'LayerChart'
     """
     declaration = declaration or declaration_of(results)
-    rows = named(select_scores(results, [metric]), declaration)
+    rows = with_display_names(select_scores(results, [metric]), declaration)
     squares = rows[["source", "language", "value"]].set_axis(["down", "across", "value"], axis=1)
-    return _draw_heat_map(squares, "Fitted on", "Scored on", words(metric, declaration), declaration.is_share(metric))
+    return _draw_heat_map(
+        squares, "Fitted on", "Scored on", label_for(metric, declaration), declaration.is_share(metric)
+    )
 
 
 def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Declaration | None = None) -> Chart:
@@ -129,11 +133,13 @@ def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Decl
     'early against late'
     """
     declaration = declaration or declaration_of(results)
-    rows = named(select_scores(results, [metric]), declaration)
+    rows = with_display_names(select_scores(results, [metric]), declaration)
     remedy = "one model, other_model, language and pooling"
     require_one_score_each(rows, ["layer", "other_layer"], "pair of layers", remedy)
     squares = rows[["layer", "other_layer", "value"]].set_axis(["down", "across", "value"], axis=1)
-    chart = _draw_heat_map(squares, "Layer", "Other layer", words(metric, declaration), declaration.is_share(metric))
+    chart = _draw_heat_map(
+        squares, "Layer", "Other layer", label_for(metric, declaration), declaration.is_share(metric)
+    )
     model, other_model = rows.iloc[0][["model", "other_model"]]
     if other_model == SAME:
         other_model = "itself"
@@ -168,8 +174,8 @@ def layer_map(results: pd.DataFrame, metric: str, down: str, *, declaration: Dec
     rows = select_scores(results, [metric])
     require_one_score_each(rows, [down, "layer"], f"{down} and layer", "one model, language and pooling")
     squares = rows[[down, "layer", "value", "low", "high", "n"]].rename(columns={down: "down"})
-    score_title = words(metric, declaration)
-    down_title = words(down, declaration)
+    score_title = label_for(metric, declaration)
+    down_title = label_for(down, declaration)
     is_share = declaration.is_share(metric)
 
     # Rare rows do not set the colour scale. Their scores can be far off, which would leave all the other rows pale.

@@ -115,7 +115,7 @@ class _Piece:
         return _Header(title, wrap_text(self.tiles.facts, self.width), column_names)
 
 
-def overview(tasks: Sequence[Tiles]) -> Chart:
+def draw_overview(tasks: Sequence[Tiles]) -> Chart:
     """Draw the grids of several tasks as one chart."""
     # With no scale, x and y are pixels.
     position = {"x": alt.X("x:Q", scale=None, axis=None), "y": alt.Y("y:Q", scale=None, axis=None)}

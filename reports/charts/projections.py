@@ -9,7 +9,7 @@ import pandas as pd
 
 from probestore.reports.charts.layout import FONT_SIZE, WIDE_ROOM, Changes, fit_legend, repeat_changes
 from probestore.reports.charts.style import Chart, Colours, encode_colour_and_shape, finish_chart, inline_data
-from probestore.reports.labels import named
+from probestore.reports.labels import with_display_names
 
 PICTURE_KEYS = ["corpus", "group", "model", "pooling", "layer"]  # The columns that tell pictures apart.
 _HEADINGS = {"language": "Language", "x": "x", "y": "y"}
@@ -55,7 +55,7 @@ def umap_grid(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
     scatter = _draw_scatter(points, ["model", "layer"], colours, _SMALL_POINT)
     scatter = scatter.transform_calculate(heading="'Layer ' + datum.layer")
     model_rows = []
-    for model in named(points[["model"]].drop_duplicates())["model"]:
+    for model in with_display_names(points[["model"]].drop_duplicates())["model"]:
         of_model = scatter.transform_filter(alt.FieldEqualPredicate(field="model", equal=model))
         header = alt.Header(labelFontWeight="normal")
         by_layer = alt.Facet("heading:N", sort=alt.EncodingSortField("layer", "min"), header=header)
@@ -112,7 +112,7 @@ def umap_points(points: pd.DataFrame, *, colours: Colours = None) -> Chart:
 def _draw_scatter(points: pd.DataFrame, extra_columns: list[str], colours: Colours, point_size: int) -> Chart:
     """Draw the points by language, with `extra_columns` kept in the chart's data."""
     # Sorting by id mixes the languages, so that none is drawn over all the others.
-    rows = named(scale_to_unit_square(points)).sort_values("id", kind="stable")
+    rows = with_display_names(scale_to_unit_square(points)).sort_values("id", kind="stable")
     colour, shape = encode_colour_and_shape("language", sorted(rows["language"].unique()), colours)
     scale = alt.Scale(domain=[-0.04, 1.04], nice=False)
     chart = alt.Chart(inline_data(rows[["x", "y", "language", *extra_columns]]))
@@ -122,5 +122,5 @@ def _draw_scatter(points: pd.DataFrame, extra_columns: list[str], colours: Colou
 
 def _frame_and_legend(room: int, points: pd.DataFrame) -> Changes:
     """Return the changes that frame each picture, and fit the legend of languages into `room`."""
-    languages = named(points[["language"]].drop_duplicates())["language"]
+    languages = with_display_names(points[["language"]].drop_duplicates())["language"]
     return {"config.view.stroke": "#ddd", **fit_legend(room, languages)}

@@ -23,7 +23,7 @@ from probestore.reports.charts.style import (
     score_format,
     value_tooltip,
 )
-from probestore.reports.labels import declaration_of, words
+from probestore.reports.labels import declaration_of, label_for
 
 _STEP_TITLE = "Training step"
 # For the heat map, in pixels.
@@ -111,7 +111,7 @@ def step_map(
     rows = select_main_scores(_select_checkpoints(results), [metric], declaration)
     squares = rows[["step", "layer", "value"]].sort_values("step")
     require_one_score_each(squares, ["step", "layer"], "step and layer", "one series, language and pooling")
-    title = words(metric, declaration)
+    title = label_for(metric, declaration)
     if change:
         at_first_step = squares[squares["step"] == squares["step"].min()].set_index("layer")["value"]
         squares = squares.assign(value=squares["value"] - squares["layer"].map(at_first_step))

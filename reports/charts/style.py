@@ -112,7 +112,7 @@ def score_format(is_share: bool) -> dict[str, str]:
 def select_scores(results: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """Keep the rows of `metrics`, and only those of the test split if there are any. Raise if the first is missing."""
     if not (results["metric"] == metrics[0]).any():
-        raise UnknownNameError.among("metric", metrics[0], results["metric"])
+        raise UnknownNameError.with_choices("metric", metrics[0], results["metric"])
     rows = results[results["metric"].isin(metrics)]
     if "split" in rows and (rows["split"] == "test").any():
         return rows[rows["split"] == "test"]

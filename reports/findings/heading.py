@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.messages import counted
-from probestore.reports.labels import joined, name_of
-from probestore.reports.views import Shown
+from probestore.reports.labels import display_name_of, join_with_conjunction
+from probestore.reports.views import ViewInputs
 
 # A title counts any more than these, and does not name them.
 _MOST_MODELS_IN_A_TITLE = 2
@@ -16,7 +16,7 @@ _MOST_LANGUAGES_IN_A_TITLE = 3
 _MOST_LISTED = 12
 
 
-def title(analyses: Sequence[Shown]) -> str:
+def title(analyses: Sequence[ViewInputs]) -> str:
     """Return a title such as "mBERT and XLM-R in 5 languages, layer by layer"."""
     models = _display_names(analyses, "model")
     if not models:
@@ -29,27 +29,27 @@ def title(analyses: Sequence[Shown]) -> str:
     return f"{who} in {where}, layer by layer"
 
 
-def what_was_run(analyses: Sequence[Shown]) -> dict[str, str]:
+def what_was_run(analyses: Sequence[ViewInputs]) -> dict[str, str]:
     """Return the lines under the title, by their labels. Empty lines are left out."""
     seed_counts = sorted({int(count) for count in _distinct_values(analyses, "seeds")})
     lines = {
-        "Models": listing(_display_names(analyses, "model"), _MOST_LISTED),
-        "Languages": listing(_display_names(analyses, "language"), _MOST_LISTED),
-        "Data": listing(_display_names(analyses, "corpus"), _MOST_LISTED),
-        "Seeds": joined(map(str, seed_counts), "or"),
+        "Models": join_names(_display_names(analyses, "model"), _MOST_LISTED),
+        "Languages": join_names(_display_names(analyses, "language"), _MOST_LISTED),
+        "Data": join_names(_display_names(analyses, "corpus"), _MOST_LISTED),
+        "Seeds": join_with_conjunction(map(str, seed_counts), "or"),
     }
     return {label: text for label, text in lines.items() if text}
 
 
 def _names_or_count(names: Sequence[str], noun: str, most: int) -> str:
-    return joined(names) if len(names) <= most else counted(len(names), noun)
+    return join_with_conjunction(names) if len(names) <= most else counted(len(names), noun)
 
 
-def _display_names(analyses: Sequence[Shown], column: str) -> list[str]:
-    return list(dict.fromkeys(name_of(column, str(value)) for value in _distinct_values(analyses, column)))
+def _display_names(analyses: Sequence[ViewInputs], column: str) -> list[str]:
+    return list(dict.fromkeys(display_name_of(column, str(value)) for value in _distinct_values(analyses, column)))
 
 
-def _distinct_values(analyses: Sequence[Shown], column: str) -> list[Any]:
+def _distinct_values(analyses: Sequence[ViewInputs], column: str) -> list[Any]:
     """Return a column's values over all the analyses' best rows, in order of appearance and without blanks.
 
     An analysis that was not computed on a corpus, such as coverage, counts only if there is no other.

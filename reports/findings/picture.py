@@ -9,14 +9,14 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.dimensions import LANGUAGE, LAYER, MODEL, PROBE
-from probestore.reports import facts
-from probestore.reports.cells import number
+from probestore.reports import figure_facts
 from probestore.reports.charts.overview import Tiles
-from probestore.reports.findings.boards import Leaderboard
-from probestore.reports.findings.standings import Ranking, rank_models
-from probestore.reports.labels import with_fold_layers, words
-from probestore.reports.tables.building import chosen_poolings, scores
-from probestore.reports.tables.comparisons import p_in_words
+from probestore.reports.findings.leaderboards import Leaderboard
+from probestore.reports.findings.rankings import Ranking, rank_models
+from probestore.reports.labels import label_for, with_fold_layers
+from probestore.reports.table_cells import format_number
+from probestore.reports.tables.building import chosen_poolings, make_score_cells
+from probestore.reports.tables.comparisons import format_p_value
 
 _SHADE_OF_A_LONE_SCORE = 0.25
 LEGEND = (
@@ -30,7 +30,7 @@ def build_tiles(board: Leaderboard) -> Tiles:
     declaration = board.declaration
     rows = with_fold_layers(board.rows).dropna(subset="value")
     named_rows = board.with_names(rows)
-    table_scores = scores(rows, declaration, pooling=chosen_poolings(rows, declaration))
+    table_scores = make_score_cells(rows, declaration, pooling=chosen_poolings(rows, declaration))
 
     rankings = {ranking.place: ranking for ranking in rank_models(board)}
     leads = []
@@ -43,14 +43,14 @@ def build_tiles(board: Leaderboard) -> Tiles:
     is_doubtful = []
     warning_texts = []
     for score in table_scores:
-        is_doubtful.append(any(warning.is_serious for warning in score.notices))
-        warning_texts.append("\n".join(warning.text for warning in score.notices))
+        is_doubtful.append(any(warning.is_serious for warning in score.warnings))
+        warning_texts.append("\n".join(warning.text for warning in score.warnings))
 
     table = named_rows[["model", "place", "value", "low", "high"]].assign(
-        metric=words(board.metric, declaration),
+        metric=label_for(board.metric, declaration),
         layer=as_text(rows["layer"]) if "layer" in rows else "",
-        number=[score.number(True) for score in table_scores],
-        score=[" ".join([score.number(True), *score.details(True)]) for score in table_scores],
+        number=[score.format_value(True) for score in table_scores],
+        score=[" ".join([score.format_value(True), *score.format_details(True)]) for score in table_scores],
         against=list(_describe_terms(board, rows)),
         shade=_shades(named_rows, declaration.metric(board.metric).lower_is_better),
         is_best=[bool(score.extreme) for score in table_scores],
@@ -65,7 +65,7 @@ def build_tiles(board: Leaderboard) -> Tiles:
 def _subtitle(board: Leaderboard) -> str:
     """Return the metric, and those conditions of the run that neither the tiles nor the heading give."""
     declaration = board.declaration
-    metric = words(board.metric, declaration)
+    metric = label_for(board.metric, declaration)
     if declaration.is_share(board.metric):
         metric += " (%)"
 
@@ -73,11 +73,11 @@ def _subtitle(board: Leaderboard) -> str:
     if PROBE.name not in board.chosen_among:  # The only probe goes without saying.
         left_out.append(PROBE.name)
     parts = [metric]
-    for condition in facts.conditions(board.rows.drop(columns=left_out, errors="ignore"), declaration):
+    for condition in figure_facts.describe_conditions(board.rows.drop(columns=left_out, errors="ignore"), declaration):
         _, _, value = condition.rpartition(": ")
         if value not in board.heading:
             parts.append(condition)
-    return facts.SEPARATOR.join(parts)
+    return figure_facts.SEPARATOR.join(parts)
 
 
 def _shades(rows: pd.DataFrame, lower_is_better: bool) -> pd.Series:
@@ -101,8 +101,8 @@ def _describe_terms(board: Leaderboard, rows: pd.DataFrame) -> Iterator[str]:
         parts = []
         for term in terms:
             if (*key, term) in values:
-                value = number(values[*key, term], declaration.is_share(term))
-                parts.append(f"{words(term, declaration)} {value}")
+                value = format_number(values[*key, term], declaration.is_share(term))
+                parts.append(f"{label_for(term, declaration)} {value}")
         yield ", ".join(parts)
 
 
@@ -113,7 +113,7 @@ def _describe_test_against_top(ranking: Ranking, model: str) -> str:
     p_value = ranking.tests.loc[model, "p_holm"]
     if pd.isna(p_value):
         return ""
-    text = f"against {ranking.top}, p (Holm) {p_in_words(p_value)}"
+    text = f"against {ranking.top}, p (Holm) {format_p_value(p_value)}"
     confounds = ranking.tests.loc[model, "unlike"]
     if confounds:
         text += f", but they differ in {confounds}"

@@ -12,15 +12,15 @@ from functools import partial
 import pandas as pd
 
 from probestore.declarations.dimensions import CORPUS, LANGUAGE, LAYER
-from probestore.reports import facts, tables, warnings
-from probestore.reports.charts.overview import overview
+from probestore.reports import figure_facts, tables, warning_groups
+from probestore.reports.charts.overview import draw_overview
 from probestore.reports.content import Block, Panel, Section, Statement
 from probestore.reports.findings import picture
-from probestore.reports.findings.boards import Leaderboard
+from probestore.reports.findings.leaderboards import Leaderboard
 from probestore.reports.findings.wording import describe_scores
-from probestore.reports.labels import in_a_sentence, words
-from probestore.reports.views import Shown
-from probestore.reports.warnings import Notice
+from probestore.reports.labels import label_for, lower_first_word
+from probestore.reports.views import ViewInputs
+from probestore.reports.warning_groups import LocatedWarning
 
 _MOST_BOARDS = 3  # The picture shows at most this many leaderboards of one analysis.
 _ABOUT_THE_TESTS = (
@@ -30,7 +30,7 @@ _ABOUT_THE_TESTS = (
 
 
 @dataclass(frozen=True)
-class Found:
+class AnalysisFindings:
     """What one analysis contributes to the findings.
 
     Attributes
@@ -43,12 +43,12 @@ class Found:
         Its warnings, if it declares that they belong in the findings.
     """
 
-    shown: Shown
+    shown: ViewInputs
     boards: Sequence[Leaderboard]
-    warnings: Sequence[Notice]
+    warnings: Sequence[LocatedWarning]
 
 
-def findings(analyses: Sequence[Found], notes: Sequence[str]) -> Section | None:
+def build_findings_section(analyses: Sequence[AnalysisFindings], notes: Sequence[str]) -> Section | None:
     """Return the findings section, which begins with the paragraphs `notes`, or None if there is no leaderboard."""
     with_boards = [analysis for analysis in analyses if analysis.boards]
     if not with_boards:
@@ -59,7 +59,7 @@ def findings(analyses: Sequence[Found], notes: Sequence[str]) -> Section | None:
     caption = f"Test scores. {picture.LEGEND}"
     if len(drawn) < sum(len(analysis.boards) for analysis in main_analyses):
         caption += " The tables below have results that this picture has no room for."
-    chart = partial(overview, [picture.build_tiles(board) for board in drawn])
+    chart = partial(draw_overview, [picture.build_tiles(board) for board in drawn])
     lead = Block("Overview", caption, [Panel(chart=chart)])
     statements = [Statement(board.subject, describe_scores(board)) for board in drawn]
 
@@ -70,23 +70,23 @@ def findings(analyses: Sequence[Found], notes: Sequence[str]) -> Section | None:
     if tested:
         paragraphs.append(_ABOUT_THE_TESTS)
         blocks.append(_tests_block(tested))
-    grouped_warnings = warnings.grouped(_merge_warnings(analyses))
+    grouped_warnings = warning_groups.group_warnings(_merge_warnings(analyses))
     return Section("findings", "Findings", paragraphs, blocks, grouped_warnings, lead, statements)
 
 
-def all_tests(analyses: Sequence[Found]) -> pd.DataFrame:
+def all_tests(analyses: Sequence[AnalysisFindings]) -> pd.DataFrame:
     """Return every leaderboard's paired tests as one table, for the report's data files."""
     tests = [board.tests for board in _tested_boards(analyses)]
     return pd.concat(tests, ignore_index=True) if tests else pd.DataFrame()
 
 
-def _is_minor(analysis: Found) -> bool:
+def _is_minor(analysis: AnalysisFindings) -> bool:
     """Return whether the analysis declares that it belongs in the findings only when no other does."""
     finding = analysis.shown.declaration.finding
     return finding is not None and finding.minor
 
 
-def _boards_to_draw(analyses: Sequence[Found]) -> list[Leaderboard]:
+def _boards_to_draw(analyses: Sequence[AnalysisFindings]) -> list[Leaderboard]:
     """Return the leaderboards that the picture has room for."""
     # An analysis with a leaderboard for each of many features would crowd out the rest.
     compact = [analysis for analysis in analyses if not _has_many_variants(analysis)]
@@ -96,22 +96,22 @@ def _boards_to_draw(analyses: Sequence[Found]) -> list[Leaderboard]:
     return drawn
 
 
-def _has_many_variants(analysis: Found) -> bool:
+def _has_many_variants(analysis: AnalysisFindings) -> bool:
     """Return whether a single corpus has more leaderboards than the picture shows."""
     boards_by_corpus = Counter(board.rows.iloc[0].get(CORPUS.name) for board in analysis.boards)
     return max(boards_by_corpus.values()) > _MOST_BOARDS
 
 
-def _tested_boards(analyses: Sequence[Found]) -> list[Leaderboard]:
+def _tested_boards(analyses: Sequence[AnalysisFindings]) -> list[Leaderboard]:
     tested = []
     for analysis in analyses:
         tested += [board for board in analysis.boards if len(board.tests)]
     return tested
 
 
-def _merge_warnings(analyses: Sequence[Found]) -> Iterator[Notice]:
+def _merge_warnings(analyses: Sequence[AnalysisFindings]) -> Iterator[LocatedWarning]:
     """Yield each warning once, with the titles of the tasks that it concerns."""
-    titles_by_warning: dict[Notice, list[str]] = {}
+    titles_by_warning: dict[LocatedWarning, list[str]] = {}
     for analysis in analyses:
         for warning in analysis.warnings:
             titles_by_warning.setdefault(warning, []).append(analysis.shown.declaration.title)
@@ -127,19 +127,22 @@ def _across_tasks_block(boards: Sequence[Leaderboard]) -> Iterator[Block]:
     lines = []
     conditions = []
     for board in by_language:
-        metric = in_a_sentence(words(board.metric, board.declaration))
+        metric = lower_first_word(label_for(board.metric, board.declaration))
         lines.append((f"{board.heading}, {metric}", board.rows, board.declaration))
-        conditions.append(facts.facts(board.rows.drop(columns=LAYER.name), board.declaration))
+        conditions.append(figure_facts.describe_rows(board.rows.drop(columns=LAYER.name), board.declaration))
     caption = "Each task's leading score on test, at the layer and pooling that its rule chose."
-    yield Block("Across tasks", caption, [Panel(table=tables.across_tasks(lines), facts=". ".join(conditions))])
+    yield Block("Across tasks", caption, [Panel(table=tables.across_tasks_table(lines), facts=". ".join(conditions))])
 
 
-def _scores_block(shown: Shown) -> Block:
+def _scores_block(shown: ViewInputs) -> Block:
     """Return the table of one analysis's best scores."""
     declaration = shown.declaration
     assert declaration.finding
-    caption = declaration.finding.caption.replace("{score}", shown.words(shown.metrics()[0]))
-    panel = Panel(table=tables.grid(shown.leading, declaration), facts=facts.facts(shown.leading, declaration))
+    caption = declaration.finding.caption.replace("{score}", shown.label_for(shown.metrics()[0]))
+    panel = Panel(
+        table=tables.grid_table(shown.overall_best, declaration),
+        facts=figure_facts.describe_rows(shown.overall_best, declaration),
+    )
     return Block(declaration.title, caption, [panel])
 
 
@@ -147,8 +150,10 @@ def _tests_block(boards: Sequence[Leaderboard]) -> Block:
     """Return the tables of paired tests, one for each leaderboard."""
     panels = []
     for board in boards:
-        table = tables.comparison(board.tests, board.declaration)
-        panels.append(Panel({"Task": board.heading}, table=table, facts=facts.facts(board.rows, board.declaration)))
+        table = tables.comparison_table(board.tests, board.declaration)
+        panels.append(
+            Panel({"Task": board.heading}, table=table, facts=figure_facts.describe_rows(board.rows, board.declaration))
+        )
     return Block(
         "Paired tests", "Each model against each that scored worse or, if alone, against its baseline.", panels
     )

@@ -10,13 +10,13 @@ from itertools import chain
 
 import pandas as pd
 
-from probestore.common.errors import listing
-from probestore.reports import warnings
-from probestore.reports.cells import number
-from probestore.reports.findings.boards import Leaderboard
-from probestore.reports.findings.standings import LEVEL, Ranking, Verdict, rank_models
-from probestore.reports.labels import in_a_sentence, joined, words
-from probestore.reports.tables.comparisons import p_in_words
+from probestore.common.errors import join_names
+from probestore.reports import warning_groups
+from probestore.reports.findings.leaderboards import Leaderboard
+from probestore.reports.findings.rankings import SIGNIFICANCE_LEVEL, Ranking, Verdict, rank_models
+from probestore.reports.labels import join_with_conjunction, label_for, lower_first_word
+from probestore.reports.table_cells import format_number
+from probestore.reports.tables.comparisons import format_p_value
 
 _MOST_NAMED = 4  # A sentence names this many places or models, and counts the rest.
 _MOST_SENTENCES_ABOUT_TIES = 3
@@ -41,7 +41,7 @@ def _describe_caveats(board: Leaderboard) -> Iterator[str]:
         elif 2 in seed_counts and any(ranking.verdict == "tied" for ranking in rank_models(board)):
             yield "Two seeds make these tests weak."
 
-    warnings_by_row = warnings.of_each_row(board.rows, board.declaration)
+    warnings_by_row = warning_groups.list_row_warnings(board.rows, board.declaration)
     doubtful = 0
     for row_warnings in warnings_by_row:
         if any(warning.is_serious for warning in row_warnings):
@@ -106,8 +106,8 @@ def _describe_lead(rankings: Sequence[Ranking], board: Leaderboard) -> str:
     runner_up_tests = pd.concat(ranking.tests.head(1) for ranking in rankings)
     runner_up = runner_up_tests.index[0] if runner_up_tests.index.nunique() == 1 else "the next model"
     gaps = runner_up_tests["difference"].abs()
-    smallest = number(gaps.min(), is_share)
-    largest = number(gaps.max(), is_share)
+    smallest = format_number(gaps.min(), is_share)
+    largest = format_number(gaps.max(), is_share)
     gap = smallest if smallest == largest else f"{smallest} to {largest}"
     if is_share:
         gap += " points"
@@ -115,7 +115,7 @@ def _describe_lead(rankings: Sequence[Ranking], board: Leaderboard) -> str:
     evidence = _describe_p_values(pd.concat(ranking.tests["p_holm"] for ranking in rankings))
     if len(rankings) == 1:
         low, high = sorted(runner_up_tests[["low", "high"]].abs().iloc[0])
-        evidence = f"95% interval {number(low, is_share)} to {number(high, is_share)}, {evidence}"
+        evidence = f"95% interval {format_number(low, is_share)} to {format_number(high, is_share)}, {evidence}"
     direction = "under" if lower_is_better else "over"
     return f"{rankings[0].top} {verb}{_in_places_of(rankings)}, by {gap} {direction} {runner_up} ({evidence})."
 
@@ -134,7 +134,7 @@ def _describe_misleading_lead(board: Leaderboard, leads: Sequence[Ranking]) -> I
     beaten = set(zip(beaten_rows["place"], beaten_rows["model"], strict=True))
     misleading = [ranking for ranking in leads if (ranking.place, ranking.top) in beaten]
     if misleading:
-        term = in_a_sentence(words(terms[0], declaration))
+        term = lower_first_word(label_for(terms[0], declaration))
         yield f"The leader{_in_places_of(misleading)} does not have the highest {term}."
 
 
@@ -157,9 +157,12 @@ def _describe_confounds(rankings: Sequence[Ranking]) -> str:
         size_columns = tests[tests["unlike"] != ""].filter(["train_sentences", "other_train_sentences"]).dropna()
         sizes = sorted(set(size_columns.to_numpy().ravel()))
         if len(sizes) > 1:  # Then the first confound is "training sets".
-            sizes_text = joined(f"{size:,}" for size in sizes)
+            sizes_text = join_with_conjunction(f"{size:,}" for size in sizes)
             confounds[0] += f" ({sizes_text} sentences)"
-    return f"The scores{_in_places_of(rankings)} do not rank the models, which differ in {joined(confounds)}."
+    return (
+        f"The scores{_in_places_of(rankings)} do not rank the models, "
+        f"which differ in {join_with_conjunction(confounds)}."
+    )
 
 
 def _describe_lone_model(board: Leaderboard) -> Iterator[str]:
@@ -169,7 +172,7 @@ def _describe_lone_model(board: Leaderboard) -> Iterator[str]:
         return
     is_share = board.declaration.is_share(board.metric)
     unit = "%" if is_share else ""
-    scores = [f"{number(row.value, is_share)}{unit}{_in_places([row.place])}" for row in rows.itertuples()]
+    scores = [f"{format_number(row.value, is_share)}{unit}{_in_places([row.place])}" for row in rows.itertuples()]
     score_range = scores[0] if len(scores) == 1 else f"from {scores[0]} to {scores[-1]}"
     yield f"{rows['model'].iloc[0]} scores {score_range}."
     if not board.tests.empty:
@@ -178,10 +181,10 @@ def _describe_lone_model(board: Leaderboard) -> Iterator[str]:
 
 def _describe_baseline_tests(board: Leaderboard) -> Iterator[str]:
     """Yield the sentences that say where a lone model is above its baseline, below it, or neither."""
-    score = in_a_sentence(words(board.tests["metric"].iloc[0], board.declaration))
-    baseline = in_a_sentence(words(board.tests["against"].iloc[0], board.declaration))
+    score = lower_first_word(label_for(board.tests["metric"].iloc[0], board.declaration))
+    baseline = lower_first_word(label_for(board.tests["against"].iloc[0], board.declaration))
     tests = board.with_names(board.tests.dropna(subset="p_holm"))
-    is_significant = tests["p_holm"] < LEVEL
+    is_significant = tests["p_holm"] < SIGNIFICANCE_LEVEL
     significant = {
         "above": tests[is_significant & (tests["difference"] > 0)],
         "below": tests[is_significant & (tests["difference"] < 0)],
@@ -207,14 +210,14 @@ def _in_places(places: Iterable[str]) -> str:
 
 def _list_names(names: Sequence[str], conjunction: str) -> str:
     if len(names) > _MOST_NAMED:
-        return listing(names, _MOST_NAMED)
-    return joined(names, conjunction)
+        return join_names(names, _MOST_NAMED)
+    return join_with_conjunction(names, conjunction)
 
 
 def _describe_p_values(p_values: pd.Series) -> str:
     """Return a phrase such as "p = 0.012". Of several p-values it bounds the largest, so that it is true of all."""
     largest = p_values.max()
-    text = p_in_words(largest)
+    text = format_p_value(largest)
     if text.startswith("<"):
         return f"p {text}"
     if len(p_values) == 1:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from probestore.reports.cells import Score
+from probestore.reports.table_cells import Score
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # All but the tab and the newline.
 _MAX_SHARE_FOR_KEYS = 0.7  # Of the width, in a table that is split.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import pandas as pd
 
 from probestore.declarations.score_warnings import SEPARATOR
-from probestore.reports.cells import HighlightedText, Score, TextWithValues
 from probestore.reports.formats.column_widths import find_unnamed_metric, list_columns
+from probestore.reports.table_cells import HighlightedText, Score, TextWithValues
 
 _FORMULA_START = re.compile(r"\s*[=+@\t\r-]")
 _NUMBER = re.compile(r"-?[\d.]+(e[-+]?\d+)?")

@@ -12,7 +12,6 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from probestore.reports.cells import HighlightedText, Score
 from probestore.reports.formats.column_widths import (
     Column,
     WidthRange,
@@ -23,6 +22,7 @@ from probestore.reports.formats.column_widths import (
     split_to_fit,
 )
 from probestore.reports.formats.key import TableKey, format_heading, format_metric_line
+from probestore.reports.table_cells import HighlightedText, Score
 from probestore.reports.widths import width_in_ems
 
 _TEMPLATE = Path(__file__).parent.parent / "assets" / "table.html"
@@ -85,8 +85,8 @@ def _measure(column: Column) -> WidthRange:
 
 def _measure_stacked_score(score: Score) -> float:
     """Measure a score with each detail on a line of its own, and an em for its footnote letters."""
-    widths = [_SMALL_TYPE_SCALE * width_in_ems(detail) for detail in score.details(percent=True)]
-    widths.append(width_in_ems(score.number(percent=True)) + 1)
+    widths = [_SMALL_TYPE_SCALE * width_in_ems(detail) for detail in score.format_details(percent=True)]
+    widths.append(width_in_ems(score.format_value(percent=True)) + 1)
     return max(widths)
 
 
@@ -98,11 +98,11 @@ def _prepare_cells(column: Column, key: TableKey) -> list[dict[str, Any]]:
             prepared.append(
                 {
                     "kind": "score",
-                    "number": cell.number(percent=True),
+                    "number": cell.format_value(percent=True),
                     "is_best": bool(cell.extreme),
                     "warning": "\n".join(cell.warning_texts),
                     "letters": key.footnote_letters(cell),
-                    "details": cell.details(percent=True),
+                    "details": cell.format_details(percent=True),
                 }
             )
         elif isinstance(cell, HighlightedText):

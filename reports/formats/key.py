@@ -6,9 +6,9 @@ The key explains the table's units, brackets and bold type, and has a lettered f
 from collections.abc import Sequence
 from string import ascii_lowercase
 
-from probestore.reports.cells import Score
 from probestore.reports.formats.column_widths import Column, find_unnamed_metric, list_scores
-from probestore.reports.warnings import Notice, grouped
+from probestore.reports.table_cells import Score
+from probestore.reports.warning_groups import LocatedWarning, group_warnings
 
 
 class TableKey:
@@ -24,10 +24,10 @@ class TableKey:
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.scores = list_scores(columns)
-        warnings: list[Notice] = []
+        warnings: list[LocatedWarning] = []
         for score in self.scores:
-            warnings += score.notices
-        self.footnotes = dict(zip(ascii_lowercase, grouped(warnings), strict=False))
+            warnings += score.warnings
+        self.footnotes = dict(zip(ascii_lowercase, group_warnings(warnings), strict=False))
         self._letter_by_message = {}
         for letter, group in self.footnotes.items():
             for warning in group:
@@ -43,7 +43,7 @@ class TableKey:
         sentences = []
         if any(score.is_share for score in self.scores):
             sentences.append("Shares are in per cent, and their differences in points.")
-        if any(score.interval(percent=False) for score in self.scores):
+        if any(score.format_interval(percent=False) for score in self.scores):
             sentences.append("Brackets hold 95% intervals.")
         extremes = {score.extreme for score in self.scores if score.extreme}
         if extremes:

@@ -12,7 +12,6 @@ from itertools import product
 
 import pandas as pd
 
-from probestore.reports.cells import HighlightedText, Score
 from probestore.reports.formats.column_widths import (
     Column,
     WidthRange,
@@ -25,6 +24,7 @@ from probestore.reports.formats.column_widths import (
 from probestore.reports.formats.key import TableKey, format_heading, format_metric_line
 from probestore.reports.formats.latex_text import escape_latex, prepend_definitions
 from probestore.reports.labels import join_non_empty
+from probestore.reports.table_cells import HighlightedText, Score
 from probestore.reports.widths import width_in_ems
 
 _FONT_POINTS = 9
@@ -147,7 +147,9 @@ class _LatexColumn:
     def _measure_scores(self) -> float:
         """Measure the cells of a column of scores, which may also have some cells of plain text."""
         scores = self.column.scores
-        numbers = max(_BOLD_SCALE * width_in_ems(_with_minus_signs(score.number(percent=True))) for score in scores)
+        numbers = max(
+            _BOLD_SCALE * width_in_ems(_with_minus_signs(score.format_value(percent=True))) for score in scores
+        )
         after_numbers = _SMALL_TYPE_SCALE * max(self._measure_after_number(score) for score in scores)
         texts = [width_in_ems(cell) for cell in self.column.cells if isinstance(cell, str)]
         return max([numbers + after_numbers, *texts])
@@ -187,7 +189,7 @@ class _LatexColumn:
 
     def _write_score(self, score: Score) -> str:
         """Return the source of a score's two LaTeX cells."""
-        number = score.number(percent=True).replace("-", "$-$")
+        number = score.format_value(percent=True).replace("-", "$-$")
         if score.extreme:
             number = rf"\textbf{{{number}}}"
 
@@ -216,7 +218,7 @@ def _with_minus_signs(text: str) -> str:
 
 def _format_details(score: Score) -> str:
     """Return the text in small type after a score. Its layer is a subscript, and so is not part of that."""
-    details = [score.interval(percent=True), score.pooling, str(score.remark or "")]
+    details = [score.format_interval(percent=True), score.pooling, str(score.remark or "")]
     return _with_minus_signs(join_non_empty(" ", details))
 
 

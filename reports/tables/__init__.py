@@ -4,19 +4,19 @@ Each function returns a DataFrame whose cells are text or objects such as `Score
 HTML, LaTeX, CSV or terminal text.
 """
 
-from probestore.reports.tables.comparisons import comparison
+from probestore.reports.tables.comparisons import comparison_table
 from probestore.reports.tables.coverage_tables import coverage_counts_table, seen_and_unseen_table
-from probestore.reports.tables.grids import across_tasks, grid
-from probestore.reports.tables.long_tables import breakdown_table, details_table, distinct_rows_table, summary
+from probestore.reports.tables.grids import across_tasks_table, grid_table
+from probestore.reports.tables.long_tables import breakdown_table, details_table, distinct_rows_table, summary_table
 
 __all__ = [
-    "across_tasks",
+    "across_tasks_table",
     "breakdown_table",
-    "comparison",
+    "comparison_table",
     "coverage_counts_table",
     "details_table",
     "distinct_rows_table",
-    "grid",
+    "grid_table",
     "seen_and_unseen_table",
-    "summary",
+    "summary_table",
 ]

@@ -11,24 +11,24 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
-from probestore.reports.cells import Score
-from probestore.reports.labels import varying, words
-from probestore.reports.warnings import Notice, of_each_row
+from probestore.reports.labels import label_for, varying_columns
+from probestore.reports.table_cells import Score
+from probestore.reports.warning_groups import LocatedWarning, list_row_warnings
 
 _MODEL_KIND_ORDER = {"general": 0, "community": 1}
 
 
-def in_order(rows: pd.DataFrame) -> pd.DataFrame:
+def sort_by_model_kind(rows: pd.DataFrame) -> pd.DataFrame:
     """Sort general models before community-centred ones, as the paper "The Less the Merrier?" contrasts them."""
     if "model_kind" not in rows:
         return rows
     return rows.sort_values("model_kind", key=lambda kinds: kinds.map(_MODEL_KIND_ORDER), kind="stable")
 
 
-def scores(
+def make_score_cells(
     rows: pd.DataFrame,
     declaration: Declaration,
-    row_warnings: Sequence[tuple[Notice, ...]] | None = None,
+    row_warnings: Sequence[tuple[LocatedWarning, ...]] | None = None,
     **score_fields: Any,
 ) -> pd.Series:
     """Make a `Score` cell for each row of results.
@@ -47,22 +47,22 @@ def scores(
     """
     metrics = rows["metric"].unique()
     default_fields = {
-        "metric": rows["metric"].map({name: words(name, declaration) for name in metrics}),
+        "metric": rows["metric"].map({name: label_for(name, declaration) for name in metrics}),
         "is_share": rows["metric"].map({name: declaration.is_share(name) for name in metrics}),
         "extreme": _mark_best_models(rows, declaration),
     }
     fields = rows[["value", "low", "high"]].astype(float).assign(**(default_fields | score_fields))
     if row_warnings is None:
-        row_warnings = of_each_row(rows, declaration)
+        row_warnings = list_row_warnings(rows, declaration)
     cells = []
     for record, warnings in zip(fields.to_dict("records"), row_warnings, strict=True):
-        cells.append(Score(**record, notices=warnings))
+        cells.append(Score(**record, warnings=warnings))
     return pd.Series(cells, rows.index, object)
 
 
 def is_pooling_chosen(rows: pd.DataFrame, declaration: Declaration) -> bool:
     """Return whether the rows have several poolings but only one for each result, as when dev chose among them."""
-    if not varying(rows, ["pooling"]):
+    if not varying_columns(rows, ["pooling"]):
         return False
     keys = [name for name in declaration.dimension_names if name in rows and name not in ("layer", "pooling")]
     if not keys:
@@ -127,6 +127,6 @@ def pivot_cells(rows: pd.DataFrame, down: Sequence[str], across: str, order: Seq
 
 def label_columns(table: pd.DataFrame, declaration: Declaration, first: int | None = None) -> pd.DataFrame:
     """Replace the columns' names with their labels. With `first`, do so only for that many leading columns."""
-    labels = [words(name, declaration) for name in table.columns[:first]]
+    labels = [label_for(name, declaration) for name in table.columns[:first]]
     unchanged = list(table.columns[len(labels) :])
     return table.set_axis(labels + unchanged, axis=1)

@@ -6,27 +6,27 @@ from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import ONE_SEED
-from probestore.reports.cells import TextWithValues, number
-from probestore.reports.labels import filled, named, varying, with_fold_layers, words
-from probestore.reports.tables.building import label_columns, scores
+from probestore.reports.labels import has_values, label_for, varying_columns, with_display_names, with_fold_layers
+from probestore.reports.table_cells import TextWithValues, format_number
+from probestore.reports.tables.building import label_columns, make_score_cells
 
 _SMALLEST_P_SHOWN = 0.001
 # Each of these columns of the table shows both sides' values: those of the results' columns NAME and other_NAME.
 _PAIRED_COLUMNS = {"pooling": "pooling", "layers": "layer", "train_sentences": "train_sentences", "seeds": "seeds"}
 
 
-def comparison(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
+def comparison_table(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     """Lay out the rows from `api.compare` for reading, with a row for each test."""
     rows = with_fold_layers(rows)
     rows = with_fold_layers(rows, "other_")
-    rows = named(rows, declaration)
+    rows = with_display_names(rows, declaration)
     if "against" in rows:
         rows["against"] = [_label_opponent(name, declaration) for name in rows["against"]]
     # The column `train_sentences` gives both sides' sizes instead.
     rows = rows.drop(columns=TRAIN_SAMPLE.name, errors="ignore")
 
     table = rows.filter(_choose_key_columns(rows, declaration))
-    table = table.assign(metric=[words(name, declaration) for name in rows["metric"]])
+    table = table.assign(metric=[label_for(name, declaration) for name in rows["metric"]])
     for heading, name in _PAIRED_COLUMNS.items():
         both_sides = rows.filter([name, f"other_{name}"])
         if len(both_sides.columns):
@@ -34,17 +34,17 @@ def comparison(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     # A row's interval and warnings belong to the difference, and not to the two scores.
     for name in ("score", "other_score"):
         bare_scores = rows.assign(value=rows[name], low=None, high=None, warning="")
-        table[name] = scores(bare_scores, declaration, extreme="")
-    table["difference"] = scores(rows.assign(value=rows["difference"]), declaration, extreme="")
+        table[name] = make_score_cells(bare_scores, declaration, extreme="")
+    table["difference"] = make_score_cells(rows.assign(value=rows["difference"]), declaration, extreme="")
     table["p_holm"] = list(map(_make_p_cell, rows["p_holm"], as_text(rows["warning"])))
-    if filled(rows, "unlike"):  # What else the two sides differ in.
+    if has_values(rows, "unlike"):  # What else the two sides differ in.
         table["unlike"] = rows["unlike"]
     return label_columns(table, declaration)
 
 
 def _label_opponent(name: str, declaration: Declaration) -> str:
     """Return the label for what a model was tested against. The report's findings name a baseline by its metric."""
-    return words(name, declaration) if declaration.is_baseline(name) else name
+    return label_for(name, declaration) if declaration.is_baseline(name) else name
 
 
 def _choose_key_columns(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
@@ -53,7 +53,7 @@ def _choose_key_columns(rows: pd.DataFrame, declaration: Declaration) -> list[st
     columns += [dimension.name for dimension in declaration.places]
     columns += ["members", "other_members"]
     columns += [dimension.name for dimension in declaration.dimensions if dimension.optional]
-    columns += varying(rows, declaration.variants)
+    columns += varying_columns(rows, declaration.variants)
     return list(dict.fromkeys(columns))
 
 
@@ -69,14 +69,14 @@ def _join_sides(both_sides: pd.DataFrame) -> list[TextWithValues]:
     return cells
 
 
-def p_in_words(p: float) -> str:
+def format_p_value(p: float) -> str:
     """Format a p-value with three decimals, or as "< 0.001"."""
-    return f"< {_SMALLEST_P_SHOWN}" if p < _SMALLEST_P_SHOWN else number(p)
+    return f"< {_SMALLEST_P_SHOWN}" if p < _SMALLEST_P_SHOWN else format_number(p)
 
 
 def _make_p_cell(p: float, warning: str) -> TextWithValues:
     """Make the cell for a p-value, with a remark if the row's warning says that there was only one seed."""
-    text = p_in_words(p)
+    text = format_p_value(p)
     if text and ONE_SEED.says(warning):
         text += " (seeds not covered)"
     return TextWithValues(text, {"": p})

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from probestore.reports.labels import named, words
+from probestore.reports.labels import label_for, with_display_names
 from probestore.reports.tables.building import pivot_cells
 
 
@@ -11,18 +11,18 @@ def coverage_counts_table(scores: pd.DataFrame, level: str) -> pd.DataFrame:
 
     The table has a column for each model. The largest family, branch or region comes first, and the total last.
     """
-    rows = named(scores[scores["metric"] == f"{level}_languages"])
+    rows = with_display_names(scores[scores["metric"] == f"{level}_languages"])
     table = rows.pivot_table(values="value", index="label", columns="model", aggfunc="sum", fill_value=0, sort=False)
     table = table.astype(int)
     largest_first = table.sum(axis=1).sort_values(ascending=False, kind="stable").index
     table = table.loc[largest_first]
     table.loc["All"] = table.sum()
-    return table.rename_axis(index=words(level), columns=None).reset_index(allow_duplicates=True)
+    return table.rename_axis(index=label_for(level), columns=None).reset_index(allow_duplicates=True)
 
 
 def seen_and_unseen_table(languages: pd.DataFrame) -> pd.DataFrame:
     """List every language that any of the models was trained on, with a column for each model that says if it was."""
-    rows = named(languages.drop(columns="language")).assign(code=languages["language"])
+    rows = with_display_names(languages.drop(columns="language")).assign(code=languages["language"])
     rows = rows.assign(cell=rows["coverage"], name=rows.groupby("code")["name"].transform("first"))
     keys = ["family", "name", "code"]
     table = pivot_cells(rows.sort_values(["family", "name"]), keys, "model")

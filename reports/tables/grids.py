@@ -6,20 +6,27 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration, Finding
-from probestore.reports.cells import TextWithValues
-from probestore.reports.labels import declaration_of, filled, headline_metrics, named, varying, with_fold_layers
+from probestore.reports.labels import (
+    declaration_of,
+    has_values,
+    headline_metrics,
+    varying_columns,
+    with_display_names,
+    with_fold_layers,
+)
+from probestore.reports.table_cells import TextWithValues
 from probestore.reports.tables.building import (
     chosen_poolings,
-    in_order,
     is_pooling_chosen,
     label_columns,
+    make_score_cells,
     pivot_cells,
-    scores,
+    sort_by_model_kind,
 )
-from probestore.reports.warnings import of_each_row
+from probestore.reports.warning_groups import list_row_warnings
 
 
-def grid(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
+def grid_table(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """Lay out one task's main metric, with intervals, from the results at its best layers.
 
     There is a row for each model and a column for each language. If the analysis's `Finding` says so, models are the
@@ -29,11 +36,13 @@ def grid(best: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataF
     finding = declaration.finding or Finding("")
     metrics = finding.metrics or headline_metrics(best, declaration)[:1]
     rows = with_fold_layers(best)[best["metric"].isin(metrics)]
-    rows = named(in_order(rows), declaration)
+    rows = with_display_names(sort_by_model_kind(rows), declaration)
 
     remarks = [_coverage_remark(coverage) for coverage in as_text(rows["coverage"])] if "coverage" in rows else None
     layers = as_text(rows["layer"]) if "layer" in rows and finding.shows_layer else ""
-    cells = scores(rows, declaration, pooling=chosen_poolings(rows, declaration), remark=remarks, layer=layers)
+    cells = make_score_cells(
+        rows, declaration, pooling=chosen_poolings(rows, declaration), remark=remarks, layer=layers
+    )
 
     if finding.models_across and "model_kind" in rows:
         kinds = rows["model_kind"].replace("Other", "")
@@ -52,8 +61,12 @@ def _coverage_remark(coverage: str) -> TextWithValues:
 def _choose_axes(rows: pd.DataFrame, declaration: Declaration, models_across: bool) -> tuple[list[str], str]:
     """Return the columns whose values run down a grid, and the one whose values run across it."""
     always_shown = []
-    for dimension in declaration.nested:
-        if (dimension.optional or not dimension.variant) and dimension.name != "layer" and filled(rows, dimension.name):
+    for dimension in declaration.sorted_dimensions:
+        if (
+            (dimension.optional or not dimension.variant)
+            and dimension.name != "layer"
+            and has_values(rows, dimension.name)
+        ):
             always_shown.append(dimension.name)
 
     places = [name for name in always_shown if name != "model" and name not in declaration.variants]
@@ -64,14 +77,14 @@ def _choose_axes(rows: pd.DataFrame, declaration: Declaration, models_across: bo
     else:
         across = "metric"
 
-    variants = varying(rows, [*declaration.variants, "metric"])
+    variants = varying_columns(rows, [*declaration.variants, "metric"])
     if is_pooling_chosen(rows, declaration):  # It then stands beside each score.
         variants = [name for name in variants if name != "pooling"]
     down = [name for name in dict.fromkeys(always_shown + variants) if name != across]
     return down or ["task"], across
 
 
-def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.DataFrame:
+def across_tasks_table(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.DataFrame:
     """Lay out several tasks as in Table 3 of "Designing and Contextualising Probes for African Languages".
 
     There is a column for each language. Each model has a row that says whether it was trained on the language, and then
@@ -83,9 +96,9 @@ def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.D
         rows = with_fold_layers(best)
         # Mark only serious warnings. The others of several tasks would make the footnotes longer than the table.
         serious_warnings = []
-        for warnings in of_each_row(rows, declaration):
+        for warnings in list_row_warnings(rows, declaration):
             serious_warnings.append(tuple(warning for warning in warnings if warning.is_serious))
-        cells = scores(
+        cells = make_score_cells(
             rows,
             declaration,
             serious_warnings,
@@ -95,8 +108,8 @@ def across_tasks(tasks: Sequence[tuple[str, pd.DataFrame, Declaration]]) -> pd.D
         )
         parts.append(rows.assign(score=heading, cell=cells))
 
-    rows = named(in_order(pd.concat(parts, ignore_index=True)))
-    if filled(rows, "coverage"):
+    rows = with_display_names(sort_by_model_kind(pd.concat(parts, ignore_index=True)))
+    if has_values(rows, "coverage"):
         coverage_rows = rows.assign(score="Coverage", cell=as_text(rows["coverage"])).query("cell != ''")
         rows = pd.concat([coverage_rows, rows])
     model_order = {model: position for position, model in enumerate(rows["model"].unique())}

@@ -1,7 +1,7 @@
 """Tables with a row for each result and a column for each metric.
 
-The input is results in long form, with a row for each score. The summary is the table that the terminal prints, and that
-most sections of a report end with.
+The input is results in long form, with a row for each score. The summary is the table that the terminal prints, and
+that most sections of a report end with.
 """
 
 from collections.abc import Sequence
@@ -10,15 +10,23 @@ import pandas as pd
 
 from probestore.common.text_columns import as_text
 from probestore.declarations.declaration import Declaration
-from probestore.reports.cells import TextWithValues
-from probestore.reports.labels import SAME, declaration_of, filled, headline_metrics, named, varying, with_fold_layers
-from probestore.reports.tables.building import in_order, label_columns, pivot_cells, scores
-from probestore.reports.warnings import Notice, of_each_row
+from probestore.reports.labels import (
+    SAME,
+    declaration_of,
+    has_values,
+    headline_metrics,
+    varying_columns,
+    with_display_names,
+    with_fold_layers,
+)
+from probestore.reports.table_cells import TextWithValues
+from probestore.reports.tables.building import label_columns, make_score_cells, pivot_cells, sort_by_model_kind
+from probestore.reports.warning_groups import LocatedWarning, list_row_warnings
 
 _TRIVIAL_BASELINE = "trivial_baseline"  # The summary's column for the strongest baseline that needs no model.
 
 
-def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
+def summary_table(results: pd.DataFrame, declaration: Declaration | None = None) -> pd.DataFrame:
     """Lay out the headline metrics, with a row for each model, language, layer and split.
 
     The first metric, and any that is declared `with_interval`, show their 95% intervals.
@@ -26,7 +34,7 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
     declaration = declaration or declaration_of(results)
     results = with_fold_layers(results)
     metrics = headline_metrics(results, declaration)
-    rows = named(in_order(results[results["metric"].isin(metrics)]), declaration)
+    rows = with_display_names(sort_by_model_kind(results[results["metric"].isin(metrics)]), declaration)
 
     keys = _choose_summary_keys(rows, declaration)
     layers: pd.Series | str = ""
@@ -35,7 +43,9 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
         keys.remove("layer")
     with_interval = [metrics[0]] + [name for name in metrics if declaration.metric(name).with_interval]
     warnings = _warnings_without_repeats(rows, keys, metrics, declaration)
-    cells = scores(rows, declaration, warnings, shows_interval=rows["metric"].isin(with_interval), layer=layers)
+    cells = make_score_cells(
+        rows, declaration, warnings, shows_interval=rows["metric"].isin(with_interval), layer=layers
+    )
     rows = rows.assign(cell=cells)
 
     for extra_rows in (_make_peak_rows(rows, declaration), _make_trivial_baseline_rows(results, declaration)):
@@ -48,19 +58,19 @@ def summary(results: pd.DataFrame, declaration: Declaration | None = None) -> pd
 def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
     """List the columns that tell a summary's rows apart. A variant, such as the pooling, is one only if it varies."""
     keys = []
-    for dimension in declaration.nested:
+    for dimension in declaration.sorted_dimensions:
         name = dimension.name
         if name == "layer":
             continue
         if name == "model" and declaration.finding and declaration.finding.models_across:
-            keys += varying(rows, ["model_kind"])
+            keys += varying_columns(rows, ["model_kind"])
         # For the second member of a pair, such as `other_model`.
         differs_from_first = dimension.beside and name in rows and (rows[name] != SAME).any()
         always_shown = dimension.optional or not dimension.variant or differs_from_first
-        if varying(rows, [name]) or (always_shown and filled(rows, name)):
+        if varying_columns(rows, [name]) or (always_shown and has_values(rows, name)):
             keys.append(name)
-    keys += [name for name in ("coverage", "layer") if filled(rows, name)]
-    keys += varying(rows, ["split"])
+    keys += [name for name in ("coverage", "layer") if has_values(rows, name)]
+    keys += varying_columns(rows, ["split"])
     return keys or ["task"]
 
 
@@ -74,7 +84,7 @@ def _layers_differ_by_metric(rows: pd.DataFrame, keys: list[str]) -> bool:
 
 def _warnings_without_repeats(
     rows: pd.DataFrame, keys: list[str], metrics: Sequence[str], declaration: Declaration
-) -> list[tuple[Notice, ...]]:
+) -> list[tuple[LocatedWarning, ...]]:
     """Return each score's warnings, or none if a score to its left in the table has the same ones.
 
     `keys` tell the table's rows apart, and `metrics` are its columns from left to right.
@@ -82,7 +92,7 @@ def _warnings_without_repeats(
     left_to_right = rows.sort_values("metric", key=lambda names: names.map(metrics.index), kind="stable")
     repeats = left_to_right.filter([*keys, "warning"]).duplicated().reindex(rows.index)
     row_warnings = []
-    for warnings, is_repeat in zip(of_each_row(rows, declaration), repeats, strict=True):
+    for warnings, is_repeat in zip(list_row_warnings(rows, declaration), repeats, strict=True):
         row_warnings.append(() if is_repeat else warnings)
     return row_warnings
 
@@ -93,13 +103,13 @@ def _make_peak_rows(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFram
         return rows.iloc[:0]
     rows = with_fold_layers(rows[rows["peak"].notna()], "peak_")
     at_peak = rows.assign(value=rows["peak"], low=rows["peak_low"], high=rows["peak_high"], warning="")
-    cells = scores(at_peak, declaration, extreme="", shows_interval=False, layer=as_text(rows["peak_layer"]))
+    cells = make_score_cells(at_peak, declaration, extreme="", shows_interval=False, layer=as_text(rows["peak_layer"]))
     return rows.assign(metric="best_" + rows["metric"], cell=cells)
 
 
 def _make_trivial_baseline_rows(results: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
     """Make a row with a cell for each result's strongest baseline that needs no model and has no column of its own."""
-    main_metric = declaration.own_score(set(results["metric"]))
+    main_metric = declaration.main_metric(set(results["metric"]))
     baselines = [declaration.metric(name) for name in declaration.metric(main_metric).baselines]
     trivial_names = [baseline.name for baseline in baselines if baseline.model_free and not baseline.headline]
     rows = results[results["metric"].isin(trivial_names)].sort_values("value", ascending=False, kind="stable")
@@ -110,17 +120,17 @@ def _make_trivial_baseline_rows(results: pd.DataFrame, declaration: Declaration)
     for name in rows["metric"]:
         kind = name.removesuffix(f"_{main_metric}").replace("_", " ")  # Such as "majority".
         remarks.append(TextWithValues(kind, {"kind": kind}))
-    cells = scores(rows.assign(warning=""), declaration, shows_interval=False, extreme="", remark=remarks)
-    return named(rows, declaration).assign(metric=_TRIVIAL_BASELINE, cell=cells)
+    cells = make_score_cells(rows.assign(warning=""), declaration, shows_interval=False, extreme="", remark=remarks)
+    return with_display_names(rows, declaration).assign(metric=_TRIVIAL_BASELINE, cell=cells)
 
 
 def breakdown_table(results: pd.DataFrame, declaration: Declaration, by: str = "") -> pd.DataFrame:
     """Lay out all the metrics of one layer, with a row for each language and each value of the column `by`."""
-    rows = named(results, declaration)
-    candidates = [*varying(rows, [*declaration.variants, "model"]), "language", "coverage", by]
-    keys = [key for key in dict.fromkeys(candidates) if filled(rows, key)]
+    rows = with_display_names(results, declaration)
+    candidates = [*varying_columns(rows, [*declaration.variants, "model"]), "language", "coverage", by]
+    keys = [key for key in dict.fromkeys(candidates) if has_values(rows, key)]
     warnings = _warnings_without_repeats(rows, keys, list(rows["metric"].unique()), declaration)
-    rows = rows.assign(cell=scores(rows, declaration, warnings, extreme=""))
+    rows = rows.assign(cell=make_score_cells(rows, declaration, warnings, extreme=""))
     return label_columns(pivot_cells(rows, keys, "metric"), declaration)
 
 
@@ -138,7 +148,7 @@ def details_table(
         remarks.append(TextWithValues(f"of {count:,}", {"items": count}) if on_subset else None)
     shows_interval = is_on_subset | (best["metric"] == metrics[0])
     warnings = _warnings_without_repeats(best, [down], metrics, declaration)
-    cells = scores(best, declaration, warnings, shows_interval=shows_interval, remark=remarks)
+    cells = make_score_cells(best, declaration, warnings, shows_interval=shows_interval, remark=remarks)
 
     score_table = pivot_cells(best.assign(cell=cells), [down, "layer"], "metric", metrics)
     descriptions = best[[down, *extra_columns]].drop_duplicates().astype({down: object})
@@ -147,5 +157,5 @@ def details_table(
 
 def distinct_rows_table(rows: pd.DataFrame, columns: Sequence[str], declaration: Declaration) -> pd.DataFrame:
     """List the distinct combinations of the language and `columns`, with no scores."""
-    table = named(rows, declaration)[["language", *columns]].drop_duplicates()
+    table = with_display_names(rows, declaration)[["language", *columns]].drop_duplicates()
     return label_columns(table, declaration)

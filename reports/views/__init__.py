@@ -14,6 +14,6 @@ from probestore.reports.views import (
     score_views,  # noqa: F401
     umap,  # noqa: F401
 )
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 
-__all__ = ["Shown", "build_blocks"]
+__all__ = ["ViewInputs", "build_blocks"]

@@ -8,14 +8,14 @@ from probestore.declarations.views import RecordedFigures
 from probestore.reports import tables
 from probestore.reports.content import Block, Panel
 from probestore.reports.views.score_views import make_interval_panels
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 
 _CAPTION = "On the split that is scored."
 _CHARTED_METRICS = ["fertility", "split_rate", "unknown_rate"]
 
 
 @build_blocks.register
-def recorded_figures_blocks(view: RecordedFigures, inputs: Shown) -> Iterator[Block]:
+def recorded_figures_blocks(view: RecordedFigures, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a chart and a table of the tokenizers' statistics, and a table of the corpora's, each on one split."""
     rows = inputs.results
     scored_splits = rows.groupby(["corpus", "language"])["split"].transform(_choose_scored_split)
@@ -35,10 +35,10 @@ def _choose_scored_split(splits: pd.Series) -> str:
     return next(name for name in ("test", "dev", "train") if name in present)
 
 
-def _make_table_panels(inputs: Shown, rows: pd.DataFrame) -> list[Panel]:
+def _make_table_panels(inputs: ViewInputs, rows: pd.DataFrame) -> list[Panel]:
     """Make a summary table for each variant of the rows."""
     panels = []
     for options, part in inputs.split_by_variant(rows):
         if len(part):
-            panels.append(Panel(options, table=tables.summary(part, inputs.declaration), source_rows=part))
+            panels.append(Panel(options, table=tables.summary_table(part, inputs.declaration), source_rows=part))
     return panels

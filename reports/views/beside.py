@@ -5,19 +5,19 @@ from functools import partial
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.declarations.dimensions import OF
 from probestore.declarations.views import BesideProbe
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Options, Panel
-from probestore.reports.labels import words
+from probestore.reports.labels import label_for
 from probestore.reports.probe_scores import ProbeScores, find_probe_scores, with_probe_scores
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 from probestore.store.query import Reader
 
 
 @build_blocks.register
-def beside_probe_blocks(view: BesideProbe, inputs: Shown) -> Iterator[Block]:
+def beside_probe_blocks(view: BesideProbe, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the curves of both scores by layer, and a table of them at every layer."""
     inputs.require_columns(OF.name, "model", "language", "layer")
     if inputs.store is None:
@@ -28,11 +28,11 @@ def beside_probe_blocks(view: BesideProbe, inputs: Shown) -> Iterator[Block]:
     panels = []
     for options, rows in inputs.split_by_variant(on_test, "model", "language"):
         rows_with_probe, declaration = with_probe_scores(inputs.store, rows, inputs.declaration)
-        panels.append(Panel(options, table=tables.summary(rows_with_probe, declaration), source_rows=rows))
+        panels.append(Panel(options, table=tables.summary_table(rows_with_probe, declaration), source_rows=rows))
     yield Block("Every layer", "On test.", panels)
 
 
-def _build_curves_block(view: BesideProbe, inputs: Shown, store: Reader) -> Block:
+def _build_curves_block(view: BesideProbe, inputs: ViewInputs, store: Reader) -> Block:
     """Build the block of curves. A task that has no stored probe gets only the analysis's curves."""
     panels = []
     tasks_without_probe = []
@@ -53,13 +53,13 @@ def _build_curves_block(view: BesideProbe, inputs: Shown, store: Reader) -> Bloc
     if train_sizes_differ:
         caption += " Some of the probes were trained on another number of sentences."
     if tasks_without_probe:
-        tasks = listing(tasks_without_probe)
+        tasks = join_names(tasks_without_probe)
         caption += f" No probe is stored for {tasks}: `probestore analyse` adds it, from extracted vectors."
     return Block(view.title, caption, panels)
 
 
 def _make_paired_panels(
-    view: BesideProbe, inputs: Shown, options: Options, rows: pd.DataFrame, probe: ProbeScores
+    view: BesideProbe, inputs: ViewInputs, options: Options, rows: pd.DataFrame, probe: ProbeScores
 ) -> list[Panel]:
     """Make a panel for each of the probe's metrics, with its curves beside those of the analysis's `rows`."""
     panels = []
@@ -74,6 +74,6 @@ def _make_paired_panels(
             declaration=inputs.declaration,
             probing=probe.declaration,
         )
-        choice = {"Probe's score": words(probe_metric, probe.declaration)}
+        choice = {"Probe's score": label_for(probe_metric, probe.declaration)}
         panels.append(Panel(options | choice, chart, source_rows=rows))
     return panels

@@ -7,13 +7,13 @@ from probestore.declarations.views import Clusters
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel, split_into_options
 from probestore.reports.text_samples import strays_table
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 
 _CLUSTERING_KEYS = ["corpus", "group", "model", "pooling"]  # The columns that tell one clustering from another.
 
 
 @build_blocks.register
-def clusters_blocks(view: Clusters, inputs: Shown) -> Iterator[Block]:
+def clusters_blocks(view: Clusters, inputs: ViewInputs) -> Iterator[Block]:
     """Yield each clustering's confusion matrix with its languages' scores, and a sample of misplaced sentences."""
     confusions = inputs.read_table("confusion", best=True)
     if confusions is None:
@@ -29,7 +29,7 @@ def clusters_blocks(view: Clusters, inputs: Shown) -> Iterator[Block]:
         yield from _build_strays_block(inputs)
 
 
-def _build_strays_block(inputs: Shown) -> Iterator[Block]:
+def _build_strays_block(inputs: ViewInputs) -> Iterator[Block]:
     """Yield the block of sentences that fell in another language's cluster, if there are any."""
     strays = inputs.read_table("strays", best=True)
     sentences = inputs.read_table("sentences")

@@ -12,13 +12,13 @@ import pandas as pd
 from probestore.declarations.views import Details, LayerMap
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel
-from probestore.reports.views.shown import Shown, build_blocks, metrics_present_in
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks, metrics_present_in
 
 _SKIPPED = "skipped"  # The column that says why a feature was not probed, or is "".
 
 
 @build_blocks.register
-def layer_map_blocks(view: LayerMap, inputs: Shown) -> Iterator[Block]:
+def layer_map_blocks(view: LayerMap, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block with a heat map against the layers for each model, language and metric."""
     if view.down not in inputs.results:
         return
@@ -26,12 +26,12 @@ def layer_map_blocks(view: LayerMap, inputs: Shown) -> Iterator[Block]:
     for options, rows in inputs.split_by_variant(inputs.results, "model", "language", except_for=[view.down]):
         for metric in metrics_present_in(rows[rows["split"] == "test"], view.metrics):
             chart = partial(charts.layer_map, rows, metric, view.down, declaration=inputs.declaration)
-            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+            panels.append(Panel(options | {"Score": inputs.label_for(metric)}, chart, source_rows=rows))
     yield Block(view.title, inputs.fill_caption(view.caption), panels)
 
 
 @build_blocks.register
-def details_blocks(view: Details, inputs: Shown) -> Iterator[Block]:
+def details_blocks(view: Details, inputs: ViewInputs) -> Iterator[Block]:
     """Yield tables of the best scores beside the analysis's descriptions, and then of what it skipped."""
     descriptions = inputs.read_table(view.table)
     if descriptions is None:

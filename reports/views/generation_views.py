@@ -7,11 +7,11 @@ from probestore.declarations.views import Continuations, LanguageShares
 from probestore.reports import charts
 from probestore.reports.content import Block, Panel
 from probestore.reports.text_samples import continuations_table
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 
 
 @build_blocks.register
-def language_shares_blocks(view: LanguageShares, inputs: Shown) -> Iterator[Block]:
+def language_shares_blocks(view: LanguageShares, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block of bars for how often each model continued a prompt in the prompt's language."""
     panels = []
     for options, rows in inputs.split_by_variant(inputs.best):
@@ -21,7 +21,7 @@ def language_shares_blocks(view: LanguageShares, inputs: Shown) -> Iterator[Bloc
 
 
 @build_blocks.register
-def continuations_blocks(view: Continuations, inputs: Shown) -> Iterator[Block]:
+def continuations_blocks(view: Continuations, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block with a sample of continuations for each model and language, if the report may show text."""
     if not inputs.shows_text:
         return

@@ -8,12 +8,12 @@ import pandas as pd
 from probestore.declarations.views import Maps
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel, split_into_options, table_block
-from probestore.reports.labels import named, varying, words
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.labels import label_for, varying_columns, with_display_names
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 
 
 @build_blocks.register
-def maps_blocks(view: Maps, inputs: Shown) -> Iterator[Block]:
+def maps_blocks(view: Maps, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the maps, the family trees, the counts, the list of languages, and any notes on how codes were placed."""
     maps = _make_map_panels(inputs.read_table("countries"), inputs.read_table("shapes"))
     yield Block(
@@ -25,16 +25,16 @@ def maps_blocks(view: Maps, inputs: Shown) -> Iterator[Block]:
 
     counts = []
     for level in ("family", "branch", "region"):
-        counts.append(Panel({"By": words(level)}, table=tables.coverage_counts_table(inputs.results, level)))
+        counts.append(Panel({"By": label_for(level)}, table=tables.coverage_counts_table(inputs.results, level)))
     yield Block("Counts", "Languages in training. Regions are Glottolog's macroareas.", counts)
 
     languages: pd.DataFrame = inputs.read_table("languages")
     table = tables.seen_and_unseen_table(languages)
     yield table_block("Seen and unseen", "Every language that one of the models covers.", table)
 
-    with_notes = named(languages[languages["note"] != ""].drop(columns="language"))
+    with_notes = with_display_names(languages[languages["note"] != ""].drop(columns="language"))
     if len(with_notes):
-        table = with_notes[[*varying(with_notes, ["model"]), "name", "note"]].rename(columns=words)
+        table = with_notes[[*varying_columns(with_notes, ["model"]), "name", "note"]].rename(columns=label_for)
         yield table_block("Codes that needed a decision", "How each was placed, or that it was not.", table)
 
 

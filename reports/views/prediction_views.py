@@ -17,7 +17,7 @@ from probestore.reports import charts
 from probestore.reports.charts.matrices import confusion_from_counts
 from probestore.reports.content import Block, Options, Panel, split_into_options
 from probestore.reports.text_samples import choose_sentences_to_draw, errors_table
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 from probestore.store.query import best_results, read_confusion, read_errors, read_pairs, read_split
 from probestore.store.records import Items, StoredResult
 from probestore.store.repository import Repository
@@ -31,7 +31,7 @@ _REGRESSION_CAPTION = ("one seed's predictions against the true numbers", "the l
 
 
 @build_blocks.register
-def predictions_blocks(view: Predictions, inputs: Shown) -> Iterator[Block]:
+def predictions_blocks(view: Predictions, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block with charts of each probe's predictions and, if the report may show text, some of its errors."""
     if inputs.repository is None:
         return
@@ -59,7 +59,7 @@ def predictions_blocks(view: Predictions, inputs: Shown) -> Iterator[Block]:
 
 
 @build_blocks.register
-def trees_blocks(view: Trees, inputs: Shown) -> Iterator[Block]:
+def trees_blocks(view: Trees, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block that draws a few sentences with their true and predicted trees, if the report may show text."""
     if inputs.repository is None or not inputs.shows_text:
         return
@@ -76,7 +76,7 @@ def trees_blocks(view: Trees, inputs: Shown) -> Iterator[Block]:
 
 
 def _find_best_fits(
-    inputs: Shown, repository: Repository
+    inputs: ViewInputs, repository: Repository
 ) -> Iterator[tuple[Options, pd.DataFrame, list[StoredResult]]]:
     """Yield, for each probe at its best layer, its menu options, its rows of scores, and its fit for each seed."""
     declaration = inputs.declaration
@@ -91,12 +91,12 @@ def _find_best_fits(
         result = results_by_key[key]
         if not result.notes.fits:
             raise ProbestoreError(f"No {declaration.name} predictions are stored")
-        fits = [result.made_from(repository.path, address) for address in result.notes.fits]
+        fits = [result.read_dependency(repository.path, address) for address in result.notes.fits]
         yield options, rows, fits
 
 
 def _make_classification_panels(
-    inputs: Shown, options: Options, rows: pd.DataFrame, fits: list[StoredResult]
+    inputs: ViewInputs, options: Options, rows: pd.DataFrame, fits: list[StoredResult]
 ) -> list[Panel]:
     """Make a probe's confusion matrix, and its chart of F1 for each label."""
     confusion = partial(confusion_from_counts, read_confusion(fits, "test"), len(fits))

@@ -10,20 +10,20 @@ import pandas as pd
 
 from probestore.declarations.score_warnings import NO_DEV, NOT_LAST
 from probestore.declarations.views import Breakdown, Intervals, LayerCurves, LayerPairs, SourceByTarget, Summary
-from probestore.reports import charts, facts, tables
+from probestore.reports import charts, figure_facts, tables
 from probestore.reports.content import Block, Panel, table_block
-from probestore.reports.labels import varying
-from probestore.reports.views.shown import Shown, build_blocks, metrics_present_in
+from probestore.reports.labels import varying_columns
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks, metrics_present_in
 
 
 @build_blocks.register
-def summary_blocks(view: Summary, inputs: Shown) -> Iterator[Block]:
+def summary_blocks(view: Summary, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the table of scores at the best layer and pooling."""
-    best = inputs.leading
+    best = inputs.overall_best
     title = "At the last layer analysed" if _fell_back_to_last_layer(best) else view.title
-    scope = facts.scope(best).removeprefix(", ").capitalize()
+    scope = figure_facts.describe_scope(best).removeprefix(", ").capitalize()
     caption = f"{scope}." if scope else ""
-    yield table_block(title, caption, tables.summary(best, inputs.declaration), best)
+    yield table_block(title, caption, tables.summary_table(best, inputs.declaration), best)
 
 
 def _fell_back_to_last_layer(best: pd.DataFrame) -> bool:
@@ -34,13 +34,13 @@ def _fell_back_to_last_layer(best: pd.DataFrame) -> bool:
 
 
 @build_blocks.register
-def layer_curves_blocks(view: LayerCurves, inputs: Shown) -> Iterator[Block]:
+def layer_curves_blocks(view: LayerCurves, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the curves by layer: first averaged over languages, if there are several, and then for each language."""
     if "layer" not in inputs.results or "model" not in inputs.results:
         return
     metrics = inputs.metrics(view.metrics)
     # The menu opens on the metric that has baselines, such as accuracy.
-    main_metric = inputs.declaration.own_score(metrics)
+    main_metric = inputs.declaration.main_metric(metrics)
     metrics.sort(key=lambda name: name != main_metric)
     panel_dimension = inputs.declaration.panel
     if panel_dimension:
@@ -50,7 +50,7 @@ def layer_curves_blocks(view: LayerCurves, inputs: Shown) -> Iterator[Block]:
     bands = describe_bands(inputs.results)
     if view.mean and panel_dimension and panel_dimension.name == "language":
         title = f"{view.title}, for each language"
-        if varying(inputs.results, ["language"]):
+        if varying_columns(inputs.results, ["language"]):
             caption = f"The mean over the languages that every model has, at the layers that have them all.{bands}"
             panels = _make_curve_panels(inputs, charts.mean_curves, metrics)
             yield Block(f"{view.title}, averaged over languages", caption, panels)
@@ -63,24 +63,26 @@ def describe_bands(rows: pd.DataFrame) -> str:
     return " Bands are 95% intervals." if rows["low"].notna().any() else ""
 
 
-def _make_curve_panels(inputs: Shown, draw_curves: Callable[..., object], metrics: Sequence[str]) -> list[Panel]:
+def _make_curve_panels(inputs: ViewInputs, draw_curves: Callable[..., object], metrics: Sequence[str]) -> list[Panel]:
     """Make a panel for each variant and metric. Models of different depths also get one against relative depth."""
     panels = []
     for options, rows in inputs.split_by_variant(inputs.results):
         is_relative_by_axis = {"Layer": False}
-        if varying(rows, ["depth"]):
+        if varying_columns(rows, ["depth"]):
             is_relative_by_axis["Relative depth"] = True
         for metric in metrics_present_in(rows, metrics):
             for axis, relative in is_relative_by_axis.items():
                 chart = partial(
                     draw_curves, rows, metric, relative=relative, colours=inputs.colours, declaration=inputs.declaration
                 )
-                panels.append(Panel(options | {"Score": inputs.words(metric), "Axis": axis}, chart, source_rows=rows))
+                panels.append(
+                    Panel(options | {"Score": inputs.label_for(metric), "Axis": axis}, chart, source_rows=rows)
+                )
     return panels
 
 
 @build_blocks.register
-def intervals_blocks(view: Intervals, inputs: Shown) -> Iterator[Block]:
+def intervals_blocks(view: Intervals, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the chart of the best layer's scores with their intervals."""
     inputs.require_columns("model", view.down, view.panel)
     panels = make_interval_panels(inputs, inputs.best, inputs.metrics(view.metrics), view.down, view.panel)
@@ -88,7 +90,7 @@ def intervals_blocks(view: Intervals, inputs: Shown) -> Iterator[Block]:
 
 
 def make_interval_panels(
-    inputs: Shown, rows: pd.DataFrame, metrics: Sequence[str], down: str = "language", panel: str = "metric"
+    inputs: ViewInputs, rows: pd.DataFrame, metrics: Sequence[str], down: str = "language", panel: str = "metric"
 ) -> list[Panel]:
     """Make a chart of intervals for each variant of the rows. `down` and `panel` are as in `charts.intervals`."""
     draw = partial(charts.intervals, down=down, panel=panel, colours=inputs.colours, declaration=inputs.declaration)
@@ -101,7 +103,7 @@ def make_interval_panels(
 
 
 @build_blocks.register
-def breakdown_blocks(view: Breakdown, inputs: Shown) -> Iterator[Block]:
+def breakdown_blocks(view: Breakdown, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the table of one metric at the best layer, broken down by a column."""
     rows = inputs.best[inputs.best["metric"] == view.metric]
     if len(rows):
@@ -110,19 +112,19 @@ def breakdown_blocks(view: Breakdown, inputs: Shown) -> Iterator[Block]:
 
 
 @build_blocks.register
-def source_by_target_blocks(view: SourceByTarget, inputs: Shown) -> Iterator[Block]:
+def source_by_target_blocks(view: SourceByTarget, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block with a heat map of source by target languages for each model and metric."""
     inputs.require_columns("source", "language")
     panels = []
     for options, rows in inputs.split_by_variant(inputs.best, "model"):
         for metric in metrics_present_in(rows, inputs.metrics()):
             chart = partial(charts.transfer_matrix, rows, metric, declaration=inputs.declaration)
-            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+            panels.append(Panel(options | {"Score": inputs.label_for(metric)}, chart, source_rows=rows))
     yield Block("Source by target", inputs.fill_caption(view.caption), panels)
 
 
 @build_blocks.register
-def layer_pairs_blocks(view: LayerPairs, inputs: Shown) -> Iterator[Block]:
+def layer_pairs_blocks(view: LayerPairs, inputs: ViewInputs) -> Iterator[Block]:
     """Yield a block with a heat map of layers by layers, for each pair in which a layer meets several others."""
     inputs.require_columns("model", "other_model", "layer", "other_layer")
     panels = []
@@ -132,5 +134,5 @@ def layer_pairs_blocks(view: LayerPairs, inputs: Shown) -> Iterator[Block]:
             continue
         for metric in metrics_present_in(rows, inputs.metrics_without_baselines()):
             chart = partial(charts.layer_pairs, rows, metric, declaration=inputs.declaration)
-            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+            panels.append(Panel(options | {"Score": inputs.label_for(metric)}, chart, source_rows=rows))
     yield Block("Layer by layer", inputs.fill_caption(view.caption), panels)

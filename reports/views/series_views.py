@@ -15,9 +15,9 @@ import pandas as pd
 from probestore.core.resources.display_names import display_name
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel
-from probestore.reports.labels import varying
+from probestore.reports.labels import varying_columns
 from probestore.reports.views.score_views import describe_bands
-from probestore.reports.views.shown import Shown, metrics_present_in
+from probestore.reports.views.view_inputs import ViewInputs, metrics_present_in
 from probestore.store.records import Versions
 
 _MAX_CHECKPOINTS = 4
@@ -27,7 +27,7 @@ FEW_CHECKPOINTS_NOTE = (
 )
 
 
-def keep_few_checkpoints(inputs: Shown, versions: Versions) -> Shown:
+def keep_few_checkpoints(inputs: ViewInputs, versions: Versions) -> ViewInputs:
     """Return the inputs with only each series's first and last checkpoints, and a few spaced evenly between them."""
     if "model" not in inputs.results:
         return inputs
@@ -58,7 +58,7 @@ def _choose_checkpoints_to_hide(results: pd.DataFrame, versions: Versions) -> se
     return set(checkpoints["model"]) - to_show
 
 
-def build_series_blocks(inputs: Shown) -> Iterator[Block]:
+def build_series_blocks(inputs: ViewInputs) -> Iterator[Block]:
     """Yield the curves by step, the heat maps of steps by layers, and the tables of every step, for any series."""
     if "step" not in inputs.results:
         return
@@ -74,7 +74,7 @@ def build_series_blocks(inputs: Shown) -> Iterator[Block]:
 
     curves = _make_curve_panels(inputs, best, panel_columns, menu_columns)
     yield Block("By training step", f"A curve for each series{_describe_layer(best)}.{describe_bands(best)}", curves)
-    if varying(inputs.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
+    if varying_columns(inputs.results, ["layer"]) and declaration.panel and "layer" in declaration.dimension_names:
         heat_maps = _make_heat_map_panels(inputs, panel_columns + menu_columns)
         yield Block("Step by layer", "Each layer's score at each step.", heat_maps)
     if curves:
@@ -117,7 +117,7 @@ def _describe_layer(best: pd.DataFrame) -> str:
     return ", with each step at its layer in the table “Every step”"
 
 
-def _list_drawable_metrics(inputs: Shown, rows: pd.DataFrame, keys: list[str]) -> list[str]:
+def _list_drawable_metrics(inputs: ViewInputs, rows: pd.DataFrame, keys: list[str]) -> list[str]:
     """List the metrics that have scores at several steps, and only one score for each step and value of `keys`."""
     metrics = []
     for metric in metrics_present_in(rows, inputs.metrics_without_baselines()):
@@ -129,18 +129,18 @@ def _list_drawable_metrics(inputs: Shown, rows: pd.DataFrame, keys: list[str]) -
 
 
 def _make_curve_panels(
-    inputs: Shown, best: pd.DataFrame, panel_columns: list[str], menu_columns: list[str]
+    inputs: ViewInputs, best: pd.DataFrame, panel_columns: list[str], menu_columns: list[str]
 ) -> list[Panel]:
     """Make a chart of the best scores against the step for each variant, value of `menu_columns` and metric."""
     panels = []
     for options, rows in inputs.split_by_variant(best, *menu_columns):
         for metric in _list_drawable_metrics(inputs, rows, panel_columns):
             chart = partial(charts.step_curves, rows, metric, colours=inputs.colours, declaration=inputs.declaration)
-            panels.append(Panel(options | {"Score": inputs.words(metric)}, chart, source_rows=rows))
+            panels.append(Panel(options | {"Score": inputs.label_for(metric)}, chart, source_rows=rows))
     return panels
 
 
-def _make_heat_map_panels(inputs: Shown, place_columns: list[str]) -> list[Panel]:
+def _make_heat_map_panels(inputs: ViewInputs, place_columns: list[str]) -> list[Panel]:
     """Make heat maps of steps by layers for each series, place and metric: of the scores, and of their change."""
     declaration = inputs.declaration
     results = _select_checkpoints(inputs.results)
@@ -153,19 +153,21 @@ def _make_heat_map_panels(inputs: Shown, place_columns: list[str]) -> list[Panel
 
     panels = []
     for options, rows in inputs.split_by_variant(results, "series", *place_columns):
-        if not varying(rows, ["layer"]):
+        if not varying_columns(rows, ["layer"]):
             continue
         for metric in _list_drawable_metrics(inputs, rows, ["layer"]):
             for choice, change in is_change_by_choice.items():
                 chart = partial(charts.step_map, rows, metric, change=change, declaration=declaration)
-                panels.append(Panel(options | {"Score": inputs.words(metric), "Show": choice}, chart, source_rows=rows))
+                panels.append(
+                    Panel(options | {"Score": inputs.label_for(metric), "Show": choice}, chart, source_rows=rows)
+                )
     return panels
 
 
-def _make_table_panels(inputs: Shown, best: pd.DataFrame, panel_columns: list[str]) -> list[Panel]:
+def _make_table_panels(inputs: ViewInputs, best: pd.DataFrame, panel_columns: list[str]) -> list[Panel]:
     """Make a table of the best scores at every step, for each series and language that has several steps."""
     panels = []
     for options, rows in inputs.split_by_variant(best, "series", *panel_columns):
-        if metrics_present_in(rows, inputs.metrics_without_baselines()) and varying(rows, ["step"]):
-            panels.append(Panel(options, table=tables.summary(rows, inputs.declaration), source_rows=rows))
+        if metrics_present_in(rows, inputs.metrics_without_baselines()) and varying_columns(rows, ["step"]):
+            panels.append(Panel(options, table=tables.summary_table(rows, inputs.declaration), source_rows=rows))
     return panels

@@ -6,11 +6,11 @@ from functools import partial
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.reports import charts, tables
 from probestore.reports.content import Block, Panel, table_block
-from probestore.reports.labels import varying
-from probestore.reports.views.shown import Shown, metrics_present_in
+from probestore.reports.labels import varying_columns
+from probestore.reports.views.view_inputs import ViewInputs, metrics_present_in
 
 
-def build_size_blocks(inputs: Shown) -> Iterator[Block]:
+def build_size_blocks(inputs: ViewInputs) -> Iterator[Block]:
     """Yield the curves for each model, those for each language, and a table. `inputs.best` has every size of train."""
     best = inputs.best
     caption = "Each size is taken at its own best layer. Bands are 95% intervals, which "
@@ -19,13 +19,13 @@ def build_size_blocks(inputs: Shown) -> Iterator[Block]:
     else:
         caption += "cover the samples too."
     yield Block("By size of train", caption, _make_curve_panels(inputs, by_language=False))
-    if varying(best, ["language"]):
+    if varying_columns(best, ["language"]):
         caption = f"Sentences differ in length between languages. {caption}"
         yield Block("Languages at each size of train", caption, _make_curve_panels(inputs, by_language=True))
-    yield table_block("Every size of train", "", tables.summary(best, inputs.declaration), best)
+    yield table_block("Every size of train", "", tables.summary_table(best, inputs.declaration), best)
 
 
-def _make_curve_panels(inputs: Shown, by_language: bool) -> list[Panel]:
+def _make_curve_panels(inputs: ViewInputs, by_language: bool) -> list[Panel]:
     """Make a chart for each variant, metric and choice of axis."""
     draw = partial(
         charts.learning_curves, by_language=by_language, colours=inputs.colours, declaration=inputs.declaration
@@ -40,5 +40,7 @@ def _make_curve_panels(inputs: Shown, by_language: bool) -> list[Panel]:
         for metric in metrics_present_in(rows, inputs.metrics_without_baselines()):
             for axis, counts_items in counts_items_by_axis.items():
                 chart = partial(draw, rows, metric, items=counts_items)
-                panels.append(Panel(options | {"Score": inputs.words(metric), "Axis": axis}, chart, source_rows=rows))
+                panels.append(
+                    Panel(options | {"Score": inputs.label_for(metric), "Axis": axis}, chart, source_rows=rows)
+                )
     return panels

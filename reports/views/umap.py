@@ -18,9 +18,9 @@ from probestore.reports import charts
 from probestore.reports.charts.projections import PICTURE_KEYS, scale_to_unit_square
 from probestore.reports.charts.style import Chart, Colours
 from probestore.reports.content import Block, Options, Panel, split_into_options
-from probestore.reports.labels import named
+from probestore.reports.labels import with_display_names
 from probestore.reports.text_samples import shorten_text
-from probestore.reports.views.shown import Shown, build_blocks
+from probestore.reports.views.view_inputs import ViewInputs, build_blocks
 from probestore.store.hashing import digest
 
 _MAX_POINTS = 1_000_000
@@ -32,7 +32,7 @@ _SENTENCE_KEYS = ["corpus", "language", "split", "id"]
 
 
 @build_blocks.register
-def umap_blocks(view: Umap, inputs: Shown) -> Iterator[Block]:
+def umap_blocks(view: Umap, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the grid of small pictures, and the explorer."""
     all_points = inputs.read_table("umap")
     if all_points is None:
@@ -120,7 +120,7 @@ def _make_explorer_panels(options: Options, points: pd.DataFrame, colours: Colou
     pictures = points.drop_duplicates("picture").drop(columns="language")
     panels = []
     # The menu opens on the last layer, since that is the one in the section's table.
-    for row in named(pictures).sort_values("layer", ascending=False, kind="stable").itertuples():
+    for row in with_display_names(pictures).sort_values("layer", ascending=False, kind="stable").itertuples():
         panels.append(
             Panel(
                 options | {"Model": row.model, "Layer": str(row.layer)},
@@ -150,7 +150,7 @@ def _pack_points(points: pd.DataFrame, sentence_texts: pd.DataFrame | None) -> d
 
     index_by_members: dict[tuple[int, ...], int] = {}
     pictures = []
-    for picture in named(points.drop_duplicates("picture")).itertuples():
+    for picture in with_display_names(points.drop_duplicates("picture")).itertuples():
         rows = rows_by_picture[picture.picture]
         # Sorting by id mixes the languages, so that none is drawn over all the others.
         rows = rows[np.argsort(id_of_point[rows], kind="stable")]
@@ -163,7 +163,7 @@ def _pack_points(points: pd.DataFrame, sentence_texts: pd.DataFrame | None) -> d
                 "xy": base64.b64encode(coordinates[rows].tobytes()).decode(),
             }
         )
-    sentence_records = named(sentences).drop(columns=["corpus", "split"]).to_dict("records")
+    sentence_records = with_display_names(sentences).drop(columns=["corpus", "split"]).to_dict("records")
     return {"sentences": sentence_records, "members": list(index_by_members), "views": pictures}
 
 

@@ -56,7 +56,7 @@ def weights_by_name(groups: Iterable[Group], results: Iterable[StoredResult]) ->
 
 def _weight_clashes(target: Snapshot, models: dict[str, set[Weights]]) -> Iterator[str]:
     """Yield a clash for each model whose name stands for other weights in the target."""
-    weights_in_target = weights_by_name(target.groups(), target.shown(result_folders.readable(target.root)))
+    weights_in_target = weights_by_name(target.groups(), target.shown(result_folders.read_undamaged(target.root)))
     for model, source_weights in models.items():
         listed = target.versions.current_weights(model)
         target_weights = {listed} if listed else weights_in_target.get(model)
@@ -101,7 +101,9 @@ def _table_clashes(source: Snapshot, target: Snapshot, tables: Iterable[Items]) 
         has_vectors_on_other_text = hashes and table.text_hash not in hashes
         if has_vectors_on_other_text or not target.versions.is_current_text(table.name, table.unit, table.text_hash):
             yield f"{split} with other text"
-        elif files.exists(table.path(target.root)) and table.about(source.root).conflicts(table.about(target.root)):
+        elif files.exists(table.path(target.root)) and table.read_metadata(source.root).conflicts(
+            table.read_metadata(target.root)
+        ):
             yield f"{split} with other labels"
 
 

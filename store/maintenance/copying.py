@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import DamageError, ProbestoreError, listing, removed_meanwhile
+from probestore.common.errors import DamageError, ProbestoreError, build_removed_error, join_names
 from probestore.common.messages import counted, progress, say, warn
 from probestore.store import checksums, extraction_settings, files, locations, marker, set_aside, user_tasks
 from probestore.store.activation import Update
@@ -33,16 +33,16 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
 
     The target then shows the same of those models and corpora as the source does.
     """
-    source = source.now()
-    target = source.at(folder)
+    source = source.freeze()
+    target = source.with_path(folder)
     if target.path.is_relative_to(source.path):
         raise ProbestoreError(f"{target} is the store itself, or inside it. Give --to another folder.")
     marker.is_store(folder)  # Raises for a folder that holds other things.
     selected_groups, results = _select(source, where)
     tables = [group.items for group in selected_groups]
-    tables += source.tests_of(results)
+    tables += source.find_test_tables(results)
     tables = list(dict.fromkeys(tables))
-    refuse_clashes(source.snapshot, target.now().snapshot, selected_groups, results, tables)
+    refuse_clashes(source.snapshot, target.freeze().snapshot, selected_groups, results, tables)
     if with_vectors:
         _require_space(target, selected_groups)
 
@@ -72,7 +72,7 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
 def _require_space(target: Repository, selected_groups: Sequence[Group]) -> None:
     """Raise unless the target's disk has room for the groups of which it has no vectors yet."""
     size = sum(group.size for group in selected_groups if not groups.has_shards(group.path(target.path)))
-    shortage = target.lack_of_space(size)
+    shortage = target.describe_space_shortage(size)
     if shortage:
         raise ProbestoreError(f"{shortage} Copy less, pass --no-vectors, or free some with `probestore prune`.")
 
@@ -90,10 +90,10 @@ def _explaining_removals(
     except DamageError:
         for group in selected_groups:
             if not files.exists(group.path(root)):
-                raise removed_meanwhile(group.describe()) from None
+                raise build_removed_error(group.describe()) from None
         for entry in results:
             if not files.exists(entry.folder):
-                raise removed_meanwhile(f"A result of {entry.result.task}") from None
+                raise build_removed_error(f"A result of {entry.result.task}") from None
         raise
 
 
@@ -101,7 +101,9 @@ def _select(source: Repository, where: dict[str, Any]) -> tuple[list[Group], lis
     """Find the groups and results that meet `where`, with their baselines and the results computed from them."""
     shown_groups = source.groups()
     hidden_addresses = {entry.result.address for entry in set_aside.find(source).results}
-    stored = [entry for entry in result_folders.readable(source.path) if entry.result.address not in hidden_addresses]
+    stored = [
+        entry for entry in result_folders.read_undamaged(source.path) if entry.result.address not in hidden_addresses
+    ]
     matching = source.narrow([*shown_groups, *stored], _columns_of, where)
 
     selected_groups = [record for record in matching if isinstance(record, Group)]
@@ -166,7 +168,7 @@ def _hide_paths(root: Path, weights: Weights) -> Weights:
 
 def _copy_table(source_root: Path, target_root: Path, table: Items) -> None:
     """Copy one table of text and labels, leaving the user's paths out of its metadata."""
-    metadata = table.about(source_root)
+    metadata = table.read_metadata(source_root)
     rows = checksums.read_table(table.path(source_root))
     data = locations.hide_path(source_root, metadata.data)
     tree_fault = ""
@@ -181,8 +183,8 @@ def _copy_results(source: Repository, target: Repository, results: Sequence[Stor
 
     Return how many were copied.
     """
-    target_snapshot = target.now().snapshot
-    shown_before = {entry.key: entry for entry in target_snapshot.shown(result_folders.readable(target.path))}
+    target_snapshot = target.freeze().snapshot
+    shown_before = {entry.key: entry for entry in target_snapshot.shown(result_folders.read_undamaged(target.path))}
     copied_by_task: Counter[str] = Counter()
     # In the order of writing, so that a result comes after those that it was computed from.
     for entry in sorted(results, key=lambda entry: entry.written):
@@ -210,13 +212,13 @@ def _copy_results(source: Repository, target: Repository, results: Sequence[Stor
 
 def _warn_of_replaced(target: Repository, scores_before: Sequence[StoredResult]) -> None:
     """Warn if any of the scores that the target showed before the copy are no longer shown."""
-    target_now = target.now()
+    target_now = target.freeze()
     shown_addresses: set[str] = set()
     for task in {entry.result.task for entry in scores_before}:
-        shown_addresses.update(entry.result.address for entry in target_now.whole_results(task))
+        shown_addresses.update(entry.result.address for entry in target_now.intact_results(task))
     replaced_tasks = [entry.result.task for entry in scores_before if entry.result.address not in shown_addresses]
     if replaced_tasks:
-        scores = f"{counted(len(replaced_tasks), 'score')} of {listing(replaced_tasks)}"
+        scores = f"{counted(len(replaced_tasks), 'score')} of {join_names(replaced_tasks)}"
         warn(f"{target} had {scores} with other settings. Those are now set aside there.")
 
 
@@ -235,6 +237,6 @@ def _copy_studies(source: Repository, writer: Writer, results: Sequence[StoredRe
     hide = partial(locations.hide_path, source.path)
     copies = []
     for record in source.studies():
-        values = asdict(record.narrowed(results))
+        values = asdict(record.restrict_to(results))
         copies.append(StudyRecord(**locations.map_paths(values, hide)))
     writer.record_studies(copies)

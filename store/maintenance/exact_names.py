@@ -82,5 +82,5 @@ def _exact_models(repository: Repository, names: Any, stored: Collection[str]) -
 
 
 def _unknown_name_error(kind: str, text: str, stored: Collection[str]) -> UnknownNameError:
-    error = UnknownNameError.among(kind, text, stored)
+    error = UnknownNameError.with_choices(kind, text, stored)
     return UnknownNameError(f"{error} Deleting takes only exact names, paths and globs.")

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, warn
 from probestore.common.spellings import as_list
 from probestore.store import extraction_settings, files, items, locks, set_aside, study_records, user_tasks, versions
@@ -100,8 +100,8 @@ def remove(
 def _find_named(repository: Repository, model: Any, corpus: Any, task: Any) -> Deletion:
     """Find what `remove` was asked for, with unshared baselines and dependent results. Raise if there is nothing."""
     root = repository.path
-    all_groups = groups.begun(root)
-    all_results = result_folders.readable(root)
+    all_groups = groups.read_all_groups(root)
+    all_results = result_folders.read_undamaged(root)
     scope = Scope.resolve(repository, all_groups, all_results, model, corpus)
     named_results = [entry for entry in all_results if scope.includes(entry.slot)]
     named_groups: list[Group] = []
@@ -137,7 +137,7 @@ def delete(root: Path, deletion: Deletion) -> None:
     """Delete groups and results, with the text and the records that only they used. Call it inside `deleting`."""
     if deletion.idle_tasks:
         user_tasks.forget(root, deletion.idle_tasks)
-        say(f"The store forgets {listing(sorted(deletion.idle_tasks))}, which had no results.")
+        say(f"The store forgets {join_names(sorted(deletion.idle_tasks))}, which had no results.")
     # Results go first, so that after a crash the same command still finds the names and finishes the job.
     _discard_results(root, deletion.results)
     for group in deletion.groups:
@@ -192,13 +192,13 @@ def prune(repository: Repository, dry_run: bool, model: Any = None, corpus: Any 
 
 def _find_set_aside(repository: Repository, model: Any, corpus: Any) -> SetAside:
     """Find what is set aside now, for the named models and corpora if there are any."""
-    repository = repository.now()
+    repository = repository.freeze()
     hidden = set_aside.find(repository)
     if model is None and corpus is None:
         return hidden
     # Names are looked up in the whole store, so that a name with nothing set aside is not an error.
     published = repository.snapshot.published()
-    all_results = result_folders.readable(repository.path)
+    all_results = result_folders.read_undamaged(repository.path)
     scope = Scope.resolve(repository, published, all_results, model, corpus)
     named_groups = [group for group in published if scope.includes(group)]
     named_results = [entry for entry in all_results if scope.includes(entry.slot)]
@@ -259,9 +259,9 @@ def prune_vectors(repository: Repository, dry_run: bool, model: Any = None, corp
 def _find_named_vectors(repository: Repository, model: Any, corpus: Any) -> Deletion:
     """Find the groups of these models and corpora that still hold vectors, with their unshared baselines."""
     root = repository.path
-    all_groups = groups.begun(root)
+    all_groups = groups.read_all_groups(root)
     # The results serve only to recognise names, so they are not read if there are none to recognise.
-    all_results = [] if model is None and corpus is None else result_folders.readable(root)
+    all_results = [] if model is None and corpus is None else result_folders.read_undamaged(root)
     scope = Scope.resolve(repository, all_groups, all_results, model, corpus)
     with_vectors = [group for group in all_groups if group.layers or groups.has_shards(group.path(root))]
     named_groups = [group for group in with_vectors if scope.includes(group)]
@@ -271,9 +271,9 @@ def _find_named_vectors(repository: Repository, model: Any, corpus: Any) -> Dele
 def _warn_of_no_results(root: Path, groups_to_prune: Iterable[Group]) -> None:
     """Warn of each model and corpus whose vectors are to be deleted before any analysis has read them."""
     inputs = set()
-    for entry in result_folders.readable(root):
+    for entry in result_folders.read_undamaged(root):
         inputs.update(entry.result.inputs)
-    analysed = {(group.model, group.corpus) for group in groups.begun(root) if group.fingerprint in inputs}
+    analysed = {(group.model, group.corpus) for group in groups.read_all_groups(root) if group.fingerprint in inputs}
     to_prune = [(group.model, group.corpus) for group in groups_to_prune if not group.provenance.baseline]
     for model, corpus in dict.fromkeys(to_prune):
         if (model, corpus) not in analysed:
@@ -336,8 +336,8 @@ def _delete_unused_records(root: Path, deleted_groups: Sequence[Group], test_tab
     `test_tables` are the tables of text and labels that the deleted results were scored on.
     """
     with versions.editing(root) as stored_versions:
-        remaining_groups = groups.begun(root)
-        remaining_results = result_folders.readable(root)
+        remaining_groups = groups.read_all_groups(root)
+        remaining_results = result_folders.read_undamaged(root)
         tables_in_use = {group.items for group in remaining_groups}
         tables_in_use |= result_folders.find_test_tables(root, remaining_results)
         released_tables = {group.items for group in deleted_groups} | test_tables

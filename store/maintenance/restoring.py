@@ -18,7 +18,7 @@ from probestore.store.activation import Update
 from probestore.store.earlier_versions import EarlierVersion
 from probestore.store.items import SplitName
 from probestore.store.maintenance import removal
-from probestore.store.provenance import Weights, is_baselines_name
+from probestore.store.provenance import Weights, is_baseline_name
 from probestore.store.repository import Repository
 from probestore.store.results import result_folders
 from probestore.store.results.result import Result, StoredResult
@@ -41,8 +41,8 @@ def restore(repository: Repository, hashes: Sequence[str], name: str | None) -> 
         _rename(repository, update, name.strip())
         return
     flag_to_keep_both = "--corpus NEW_NAME to `extract`" if update.texts else "--as NEW_NAME to `restore`"
-    changes = repository.changes(update)
-    repository.announce([replace(change, keeping_both=flag_to_keep_both) for change in changes])
+    changes = repository.find_changes(update)
+    repository.announce([replace(change, flag_to_keep_both=flag_to_keep_both) for change in changes])
     with repository.writing(update, announce=False) as writer:
         writer.activate_names()
     verb = "are" if len(hashes) > 1 else "is"
@@ -59,7 +59,7 @@ def _find_versions(repository: Repository, hashes: Sequence[str]) -> list[Earlie
     for typed in hashes or [""]:
         version_hash = typed.rpartition(":")[2].strip().lower()  # `info` shows some as LANGUAGE:HASH.
         if version_hash not in by_hash:
-            error = UnknownNameError.among("version", version_hash, sorted(map(str, by_hash.values())))
+            error = UnknownNameError.with_choices("version", version_hash, sorted(map(str, by_hash.values())))
             raise UnknownNameError(f"{error} `probestore info` says what each is.")
         named_versions.append(by_hash[version_hash])
     return named_versions
@@ -97,14 +97,14 @@ def _rename(repository: Repository, update: Update, name: str) -> None:
     """
     if update.texts or len(update.models) != 1:
         raise ProbestoreError("--as renames a version of one model. To keep two texts, extract one with --corpus NAME.")
-    if not name or set(name) & _FORBIDDEN_IN_NAMES or is_baselines_name(name):
+    if not name or set(name) & _FORBIDDEN_IN_NAMES or is_baseline_name(name):
         raise ProbestoreError("Give --as a name that has none of = * ? [ and does not start with untrained-.")
     model, weights = next(iter(update.models.items()))
     old_groups = _find_groups(repository, update, model)
     old_results = _find_results(repository, model, weights, old_groups)
     renaming = _Renaming(model, name, old_groups, old_results)
     _require_free_name(repository, renaming, update)
-    shortage = repository.lack_of_space(sum(group.size for group in old_groups))
+    shortage = repository.describe_space_shortage(sum(group.size for group in old_groups))
     if shortage:
         raise ProbestoreError(f"{shortage} Renaming writes the vectors again. Free some with `prune --vectors`.")
 
@@ -125,7 +125,7 @@ def _rename(repository: Repository, update: Update, name: str) -> None:
         for entry in sorted(old_results, key=lambda entry: entry.written):
             renaming.rename_result(entry).copy_to(root)
             advance(1)
-        writer.record_studies(renaming.rename_study(record.narrowed(old_results)) for record in repository.studies())
+        writer.record_studies(renaming.rename_study(record.restrict_to(old_results)) for record in repository.studies())
     with removal.deleting(repository, lambda: _still_set_aside(repository, old_groups, old_results)) as deletion:
         removal.delete(root, deletion)
     what = f"{counted(len(old_groups), 'group')} of vectors and {counted(len(old_results), 'result')}"
@@ -144,7 +144,7 @@ def _find_groups(repository: Repository, update: Update, model: str) -> list[Gro
 
 def _find_results(repository: Repository, model: str, weights: Weights, groups: Iterable[Group]) -> list[StoredResult]:
     """List the results that came from these groups or weights, directly or through other results."""
-    remaining = result_folders.readable(repository.path)
+    remaining = result_folders.read_undamaged(repository.path)
     identifiers = {group.fingerprint for group in groups}
     for entry in remaining:
         if entry.slot.model == model and entry.result.weights == weights:
@@ -169,7 +169,7 @@ def _still_set_aside(
 
     An earlier import can have a split in common with the current one, and that split stays under both names.
     """
-    hidden = set_aside.find(repository.now())
+    hidden = set_aside.find(repository.freeze())
     fingerprints = {group.fingerprint for group in hidden.groups}
     addresses = {entry.result.address for entry in hidden.results}
     return removal.Deletion(
@@ -192,9 +192,9 @@ class _Renaming:
     def rename_result(self, entry: StoredResult) -> StoredResult:
         """Return a stored result with a rewritten description. Its folder is still the old one, to copy from."""
         result = Result.from_record(self._rewrite(entry.result.as_record()))
-        notes = self._rewrite(entry.recorded)
+        notes = self._rewrite(entry.raw_notes)
         dependencies = self._rewrite(entry.dependencies)
-        return replace(entry, result=result, recorded=notes, dependencies=dependencies)
+        return replace(entry, result=result, raw_notes=notes, dependencies=dependencies)
 
     def rename_study(self, record: StudyRecord) -> StudyRecord:
         """Return a study's record for the renamed model, which is no longer a checkpoint in any series."""

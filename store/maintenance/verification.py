@@ -119,8 +119,8 @@ def _partitions_that_lost_a_group(repository: Repository) -> set[str]:
 
     Such a group leaves no file to check. The only trace of it is the results that were computed from it.
     """
-    stored = result_folders.readable(repository.path)
-    snapshot = repository.now().snapshot
+    stored = result_folders.read_undamaged(repository.path)
+    snapshot = repository.freeze().snapshot
     partitions = set()
     for entry in stored:
         if snapshot.has_lost_inputs(entry):

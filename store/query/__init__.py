@@ -4,26 +4,26 @@
 share so that they choose the same layer and give the same warnings.
 """
 
-from probestore.store.name_lookup import Where, is_named, wanted_values
-from probestore.store.query.audit_rows import figure_cautions, figure_rows, token_figures, vector_cautions
+from probestore.store.name_lookup import Where, accepted_values, has_condition
+from probestore.store.query.audit_rows import figure_rows, figure_warnings, token_figures, vector_warnings
 from probestore.store.query.best_layer import (
     Candidates,
     Choice,
     best_results,
-    by_metric,
-    by_ranks,
-    by_rule,
-    candidates,
-    curves,
-    ranked_by,
+    choose_by_metric,
+    choose_by_ranks,
+    choose_by_rule,
+    group_candidates,
+    group_into_curves,
+    ranking_metric,
 )
-from probestore.store.query.comparability import unlike_runs
+from probestore.store.query.comparability import find_comparability_warnings
 from probestore.store.query.labelled_arrays import labelled_array
 from probestore.store.query.prediction_counts import read_confusion, read_errors, read_pairs, read_split
 from probestore.store.query.reader import Reader
-from probestore.store.query.score_tables import method_caution, score_table, tidy, warn_of_other_methods
+from probestore.store.query.score_tables import method_version_warning, score_table, tidy, warn_of_other_methods
 from probestore.store.query.vector_queries import usual_pooling
-from probestore.store.results.fold_layers import FOLD_LAYERS, chosen_by_folds, is_mixture, layers_in, mixed_result
+from probestore.store.results.fold_layers import FOLD_LAYERS, choose_for_each_fold, is_mixture, layers_in, mixed_result
 from probestore.store.results.score_columns import DESCRIPTIVE
 from probestore.store.vectors.groups import warn_of_outdated
 
@@ -34,22 +34,24 @@ __all__ = [
     "Choice",
     "Reader",
     "Where",
+    "accepted_values",
     "best_results",
-    "by_metric",
-    "by_ranks",
-    "by_rule",
-    "candidates",
-    "chosen_by_folds",
-    "curves",
-    "figure_cautions",
+    "choose_by_metric",
+    "choose_by_ranks",
+    "choose_by_rule",
+    "choose_for_each_fold",
     "figure_rows",
+    "figure_warnings",
+    "find_comparability_warnings",
+    "group_candidates",
+    "group_into_curves",
+    "has_condition",
     "is_mixture",
-    "is_named",
     "labelled_array",
     "layers_in",
-    "method_caution",
+    "method_version_warning",
     "mixed_result",
-    "ranked_by",
+    "ranking_metric",
     "read_confusion",
     "read_errors",
     "read_pairs",
@@ -57,10 +59,8 @@ __all__ = [
     "score_table",
     "tidy",
     "token_figures",
-    "unlike_runs",
     "usual_pooling",
-    "vector_cautions",
-    "wanted_values",
+    "vector_warnings",
     "warn_of_other_methods",
     "warn_of_outdated",
 ]

@@ -53,12 +53,12 @@ def figure_rows(task: str, columns: Mapping[str, str], figures: Figures) -> list
     """Return a row of the results table for each figure. `columns` say what was measured, and must include `unit`."""
     rows = []
     for name, (value, count) in figures.items():
-        warning = kinds.in_words(_warnings_for_figure(name, figures, columns["unit"]))
+        warning = kinds.format_warnings(_warnings_for_figure(name, figures, columns["unit"]))
         rows.append({"task": task, **columns, "warning": warning, "metric": name, "value": value, "n": count})
     return rows
 
 
-def figure_cautions(figures: Figures, unit: str) -> list[ScoreWarning]:
+def figure_warnings(figures: Figures, unit: str) -> list[ScoreWarning]:
     """Return a warning for each figure that is above its limit. `unit` is "word" or "sentence"."""
     warnings = []
     for name in figures:
@@ -78,9 +78,9 @@ def _warnings_for_figure(name: str, figures: Figures, unit: str) -> list[ScoreWa
     return []
 
 
-def vector_cautions(counts: Mapping[str, int], unit: str, pooling: str) -> list[ScoreWarning]:
+def vector_warnings(counts: Mapping[str, int], unit: str, pooling: str) -> list[ScoreWarning]:
     """Return the warnings that a tokenizer's `counts` call for, on vectors of this unit and pooling."""
     figures = token_figures(counts)
     if pooling != "first":  # A first subword that is only a word-boundary marker matters only if it is taken alone.
         figures.pop("bare_rate", None)
-    return figure_cautions(figures, unit)
+    return figure_warnings(figures, unit)

@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, listing
-from probestore.common.spellings import metric_name
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.common.spellings import normalise_metric_name
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import ScoreWarning
@@ -42,18 +42,18 @@ class Choice:
     """The result that was chosen as the best, with any warnings about that choice."""
 
     entry: StoredResult
-    cautions: tuple[ScoreWarning, ...] = ()
+    warnings: tuple[ScoreWarning, ...] = ()
 
 
-def curves(entries: Iterable[StoredResult]) -> list[Curve]:
+def group_into_curves(entries: Iterable[StoredResult]) -> list[Curve]:
     """Sort results into lists whose members differ only in layer."""
     return _group_ignoring(entries, "layer")
 
 
-def candidates(entries: Iterable[StoredResult], each_pooling: bool = False) -> list[Candidates]:
+def group_candidates(entries: Iterable[StoredResult], each_pooling: bool = False) -> list[Candidates]:
     """Sort results into the lists from which one each is chosen. With `each_pooling`, each pooling has a list."""
     if each_pooling:
-        return curves(entries)
+        return group_into_curves(entries)
     return _group_ignoring(entries, "layer", "pooling")
 
 
@@ -74,28 +74,30 @@ def best_results(
 ) -> list[StoredResult]:
     """Return the best result of each list of candidates. For folds, that is the layer that most of them chose."""
     winners = []
-    for results in candidates(entries, each_pooling):
-        metric = ranked_by(results, declaration)
+    for results in group_candidates(entries, each_pooling):
+        metric = ranking_metric(results, declaration)
         winners.append(_find_best(results, _ranks(results, metric), metric))
     return winners
 
 
-def by_rule(results: Candidates, declaration: Declaration) -> Choice:
+def choose_by_rule(results: Candidates, declaration: Declaration) -> Choice:
     """Choose the best result by the task's own rule."""
-    metric = ranked_by(results, declaration)
+    metric = ranking_metric(results, declaration)
     best = _find_best(results, _ranks(results, metric), metric)
     return _make_choice(best, results, metric, declaration, score_warnings.decode(best.notes.if_chosen))
 
 
-def by_metric(results: Candidates, declaration: Declaration, metric: str) -> Choice | None:
+def choose_by_metric(results: Candidates, declaration: Declaration, metric: str) -> Choice | None:
     """Choose the result whose `metric` is best on dev. Return None if none has it on dev, or only dev was scored."""
-    metric = metric_name(metric)
-    is_loss = any(declared.lower_is_better and metric_name(declared.name) == metric for declared in declaration.metrics)
+    metric = normalise_metric_name(metric)
+    is_loss = any(
+        declared.lower_is_better and normalise_metric_name(declared.name) == metric for declared in declaration.metrics
+    )
     ranks = {}
     for entry in results:
         dev_scores: Any = entry.notes.dev
         if metric not in dev_scores:
-            dev_scores = _read_dev_scores(entry, declaration).rename(metric_name)
+            dev_scores = _read_dev_scores(entry, declaration).rename(normalise_metric_name)
         if metric in dev_scores:
             ranks[entry.result.address] = -dev_scores[metric] if is_loss else dev_scores[metric]
     if not ranks:
@@ -103,7 +105,7 @@ def by_metric(results: Candidates, declaration: Declaration, metric: str) -> Cho
     return _make_choice(_find_best(results, ranks, metric), results, metric, declaration)
 
 
-def by_ranks(results: Iterable[StoredResult], ranks: Ranks) -> StoredResult:
+def choose_by_ranks(results: Iterable[StoredResult], ranks: Ranks) -> StoredResult:
     """Choose the best result by ranks that the caller has computed, among the results that have one."""
     return _find_best(_sort_by_layer(results), ranks, metric="")
 
@@ -111,8 +113,8 @@ def by_ranks(results: Iterable[StoredResult], ranks: Ranks) -> StoredResult:
 def choose(results: Candidates, declaration: Declaration, metric: str = "") -> Choice:
     """Choose the best result by `metric`, or by the task's rule if none is named. Raise if `metric` cannot choose."""
     if not metric:
-        return by_rule(results, declaration)
-    choice = by_metric(results, declaration, metric)
+        return choose_by_rule(results, declaration)
+    choice = choose_by_metric(results, declaration, metric)
     if choice is None:
         raise _unusable_metric_error(results, declaration, metric)
     return choice
@@ -121,20 +123,20 @@ def choose(results: Candidates, declaration: Declaration, metric: str = "") -> C
 def _unusable_metric_error(results: Candidates, declaration: Declaration, metric: str) -> ProbestoreError:
     """Return the error for a `--by` metric that has no score on dev, which names any metrics that do."""
     slot = results[0].slot
-    subject = listing(f"{name} {value}" for name, value in slot.without("layer").values.items())
+    subject = join_names(f"{name} {value}" for name, value in slot.without("layer").values.items())
     usable_metrics: list[str] = []
     for entry in results:
         usable_metrics.extend(_read_dev_scores(entry, declaration).index)
     if slot.layer is None:
         remedy = "Leave out --by: these results are not kept layer by layer."
     elif usable_metrics:
-        remedy = f"Choose by one of: {listing(usable_metrics)}."
+        remedy = f"Choose by one of: {join_names(usable_metrics)}."
     else:
         remedy = "Leave out --by: it takes scores on both dev and test."
     return ProbestoreError(f"{declaration.name} has no {metric} on dev to choose a layer by, for {subject}. {remedy}")
 
 
-def ranked_by(results: Candidates, declaration: Declaration) -> str:
+def ranking_metric(results: Candidates, declaration: Declaration) -> str:
     """Return the metric by which the task's rule chooses among these results, or "" if only their ranks are known."""
     if any(declaration.chosen_by in entry.notes.dev for entry in results):
         return declaration.chosen_by
@@ -162,7 +164,7 @@ def _find_best(results: Candidates, ranks: Ranks, metric: str) -> StoredResult:
     if not cross_validated:
         return _highest_ranked(eligible, ranks)
     curve = _choose_pooling_for_folds(cross_validated, metric)
-    return fold_layers.most_common(fold_layers.chosen_by_folds(curve, metric))
+    return fold_layers.most_common(fold_layers.choose_for_each_fold(curve, metric))
 
 
 def _keep_eligible(results: Candidates) -> list[StoredResult]:
@@ -200,7 +202,7 @@ def _choose_pooling_for_folds(results: Candidates, metric: str) -> Curve:
     The best pooling on dev is found with each fold left out in turn, and the most usual of those winners is taken.
     One fold's dev is another's test, so a choice that rested on any single fold would flatter that other fold.
     """
-    pooling_curves = sorted(curves(results), key=lambda curve: _pooling_order(curve[0]))
+    pooling_curves = sorted(group_into_curves(results), key=lambda curve: _pooling_order(curve[0]))
     best_by_pooling = []
     for curve in pooling_curves:
         scores = [entry.notes.dev_by_fold[metric] for entry in curve]  # (layer, fold)
@@ -232,10 +234,10 @@ def _make_choice(
     warnings = tuple(warnings)
     has_current_method = best.result.version == declaration.version
     if has_current_method and any(other.result.version < declaration.version for other in curve):
-        warnings += (score_warnings.MIXED_METHODS.of(command=declaration.rerun),)
+        warnings += (score_warnings.MIXED_METHODS.of(command=declaration.rerun_command),)
     if not best.notes.dev_by_fold or len(curve) == 1:
         return Choice(best, warnings)
-    fold_choices = fold_layers.chosen_by_folds(curve, metric)
+    fold_choices = fold_layers.choose_for_each_fold(curve, metric)
     representative = fold_layers.find_representative(fold_choices) if fold_choices else None
     if representative:
         return Choice(representative, warnings)

@@ -11,12 +11,14 @@ from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import ScoreWarning
-from probestore.store.results.result import OWN_SETTINGS, StoredResult
+from probestore.store.results.result import ANALYSIS_SETTINGS, StoredResult
 
 Flagged = Iterator[tuple[StoredResult, ScoreWarning]]
 
 
-def unlike_runs(entries: Sequence[StoredResult], declaration: Declaration) -> dict[str, list[ScoreWarning]]:
+def find_comparability_warnings(
+    entries: Sequence[StoredResult], declaration: Declaration
+) -> dict[str, list[ScoreWarning]]:
     """Return, by the address of each of `entries`, warnings about how it was made differently from the others."""
     warnings: dict[str, list[ScoreWarning]] = {entry.result.address: [] for entry in entries}
     for check in (_check_text, _check_train_size, _check_seeds, _check_settings):
@@ -90,4 +92,4 @@ def _find_unequal_settings(entries: Sequence[StoredResult]) -> set[str]:
 
 def _settings(entry: StoredResult) -> Mapping[str, Any]:
     """Return the settings of a result's analysis, together with those of its training."""
-    return entry.result.settings.get(OWN_SETTINGS, {}) | entry.notes.recipe
+    return entry.result.settings.get(ANALYSIS_SETTINGS, {}) | entry.notes.recipe

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.spellings import singular_or_plural
 from probestore.declarations.declaration import Declaration
 from probestore.store import extraction_settings, set_aside
-from probestore.store.name_lookup import Where, is_named
+from probestore.store.name_lookup import Where, has_condition
 from probestore.store.query import audit_rows, score_tables, vector_queries
 from probestore.store.query.best_layer import best_results
 from probestore.store.repository import Repository
@@ -341,13 +341,13 @@ class Reader:
         2  bert      swa  test  accuracy
         """
         repository = self._repository
-        declaration, where = repository.resolve_question(task, where)
+        declaration, where = repository.resolve_query(task, where)
         if declaration.from_figures:
             return repository.filter(self._audit_table(declaration), where, declaration)
         best = best or bool(by)
-        each_pooling = is_named(where, "pooling")
-        entries, row_conditions = repository.results_where(declaration, where, with_samples=not best)
-        every_split = is_named(row_conditions, "split")
+        each_pooling = has_condition(where, "pooling")
+        entries, row_conditions = repository.select_scores(declaration, where, with_samples=not best)
+        every_split = has_condition(row_conditions, "split")
         rows = score_tables.score_table(entries, declaration, best, every_split, by or "", each_pooling)
         return repository.filter(rows, row_conditions, declaration)
 
@@ -380,15 +380,15 @@ class Reader:
         ['text', 'gold', 'predicted']
         """
         repository = self._repository
-        declaration, where = repository.resolve_question(task, where)
-        names_layers = is_named(where, "layer")
-        each_pooling = is_named(where, "pooling")
-        scores, row_conditions = repository.results_where(declaration, where)
+        declaration, where = repository.resolve_query(task, where)
+        names_layers = has_condition(where, "layer")
+        each_pooling = has_condition(where, "pooling")
+        scores, row_conditions = repository.select_scores(declaration, where)
         if not names_layers:
             scores = best_results(scores, declaration, each_pooling)
         fits = []  # The stored predictions of each seed of each score.
         for score in scores:
-            fits += [score.made_from(self.path, address) for address in score.notes.fits]
+            fits += [score.read_dependency(self.path, address) for address in score.notes.fits]
         if not fits:
             raise ProbestoreError(
                 f"No {declaration.name} predictions are stored. Run `probestore analyse` for a probing task."
@@ -422,8 +422,8 @@ class Reader:
         ['eng', 'fra', 'swa']
         """
         repository = self._repository
-        declaration, where = repository.resolve_question(task, where)
-        each_pooling = is_named(where, "pooling")
+        declaration, where = repository.resolve_query(task, where)
+        each_pooling = has_condition(where, "pooling")
         try:
             entries = self._results_with_table(declaration, name, near=where)
             entries, row_conditions = repository.narrow_results(entries, where, declaration)
@@ -466,7 +466,7 @@ class Reader:
         }
         lines = [f"<Store {self.path}>"]
         for heading, names in contents.items():
-            lines.append(f"  {heading}: {listing(names) or 'none'}")
+            lines.append(f"  {heading}: {join_names(names) or 'none'}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -488,7 +488,7 @@ class Reader:
         stored_names = set()
         for entry in entries:
             stored_names.update(entry.tables)
-        raise UnknownNameError.among("table", table, sorted(stored_names))
+        raise UnknownNameError.with_choices("table", table, sorted(stored_names))
 
     def _results_of_all_parts(self, declaration: Declaration, near: Where | None = None) -> list[StoredResult]:
         """List a task's results of every kind but predictions, scores from samples of train, and mixtures of folds."""
@@ -512,5 +512,5 @@ class Reader:
             table_by_split[group.corpus, group.language, group.split, group.unit] = group.items
         for table in table_by_split.values():
             columns = {"corpus": table.corpus, "language": table.language, "split": table.split, "unit": table.unit}
-            rows += audit_rows.figure_rows(declaration.name, columns, table.about(self.path).figures)
+            rows += audit_rows.figure_rows(declaration.name, columns, table.read_metadata(self.path).figures)
         return score_tables.tidy(pd.DataFrame(rows), declaration)

@@ -12,15 +12,15 @@ import pandas as pd
 import pyarrow as pa
 
 from probestore.common.messages import warn
-from probestore.common.spellings import metric_name
+from probestore.common.spellings import normalise_metric_name
 from probestore.common.text_columns import as_text
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import TRAIN_SAMPLE
 from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store import checksums
-from probestore.store.query.best_layer import Choice, by_metric, candidates, choose, ranked_by
-from probestore.store.query.comparability import unlike_runs
+from probestore.store.query.best_layer import Choice, choose, choose_by_metric, group_candidates, ranking_metric
+from probestore.store.query.comparability import find_comparability_warnings
 from probestore.store.results.fold_layers import FOLD_LAYERS
 from probestore.store.results.result import SCORES, StoredResult
 from probestore.store.results.score_columns import FIRST_COLUMNS, LAST_COLUMNS, NUMERIC_TYPES
@@ -66,15 +66,17 @@ def score_table(
     peaks = []
     if best:
         choices = []
-        for results in candidates(entries, each_pooling):
+        for results in group_candidates(entries, each_pooling):
             choice = choose(results, declaration, by)
             choices.append(choice)
-            peaks += _find_peaks(results, choice.entry.slot.pooling, declaration, by or ranked_by(results, declaration))
+            peaks += _find_peaks(
+                results, choice.entry.slot.pooling, declaration, by or ranking_metric(results, declaration)
+            )
     else:
         choices = [Choice(entry) for entry in entries]
 
     # Results that need the same split and the same warning are read together, which is faster than one by one.
-    comparison_warnings = unlike_runs(entries, declaration)
+    comparison_warnings = find_comparability_warnings(entries, declaration)
     batches: dict[tuple[str, str], list[StoredResult]] = {}
     for choice in choices:
         entry = choice.entry
@@ -143,14 +145,14 @@ def _find_mixed_type_dimensions(entries: Iterable[StoredResult]) -> set[str]:
 
 def _slot_columns(entry: StoredResult, declaration: Declaration) -> dict[str, Any]:
     """Return the columns that identify a result: the declared dimensions in their order, and then any others."""
-    values = entry.place
+    values = entry.key_columns
     declared = {name: values[name] for name in declaration.dimension_names if name in values}
     return declared | values
 
 
 def _sort_dimensions(declaration: Declaration) -> list[str]:
     """List the dimensions by which rows are sorted, outermost first."""
-    return [dimension.name for dimension in declaration.nested if dimension.sorts]
+    return [dimension.name for dimension in declaration.sorted_dimensions if dimension.sorts]
 
 
 def _sort_key(entry: StoredResult, dimensions: Sequence[str]) -> list[tuple[bool, Any, int]]:
@@ -173,19 +175,21 @@ def _sort_key(entry: StoredResult, dimensions: Sequence[str]) -> list[tuple[bool
 
 def _decode_warnings(encoded: pd.Series, declaration: Declaration) -> pd.Series:
     """Turn a stored column of encoded warnings into words. Each distinct value is decoded once."""
-    words = {text: score_warnings.stored_in_words(text, declaration.cautions) for text in encoded.dropna().unique()}
+    words = {
+        text: score_warnings.format_stored_warnings(text, declaration.cautions) for text in encoded.dropna().unique()
+    }
     return pd.Series([words.get(text) for text in encoded], encoded.index, "str")
 
 
 def _describe_warnings(choice: Choice, comparison_warnings: Sequence[ScoreWarning], declaration: Declaration) -> str:
     """Return, in words, the warnings about a result that are known only when it is queried."""
-    warnings = list(choice.entry.cautions)
-    version_warning = method_caution(choice.entry, declaration)
+    warnings = list(choice.entry.warnings)
+    version_warning = method_version_warning(choice.entry, declaration)
     if version_warning:
         warnings.append(version_warning)
-    warnings += choice.cautions
+    warnings += choice.warnings
     warnings += comparison_warnings
-    return score_warnings.in_words(warnings, declaration.cautions)
+    return score_warnings.format_warnings(warnings, declaration.cautions)
 
 
 def _prepend_warning(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
@@ -195,7 +199,7 @@ def _prepend_warning(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
     return rows.assign(warning=joined.str.removesuffix(score_warnings.SEPARATOR))
 
 
-def method_caution(entry: StoredResult, declaration: Declaration) -> ScoreWarning | None:
+def method_version_warning(entry: StoredResult, declaration: Declaration) -> ScoreWarning | None:
     """Return a warning if another version of the method than the declared one made a result, and otherwise None."""
     if entry.result.version == declaration.version:
         return None
@@ -203,7 +207,7 @@ def method_caution(entry: StoredResult, declaration: Declaration) -> ScoreWarnin
         age="an earlier" if entry.result.version < declaration.version else "a later",
         stored=entry.result.version,
         current=declaration.version,
-        command=declaration.rerun,
+        command=declaration.rerun_command,
     )
 
 
@@ -212,15 +216,15 @@ def warn_of_other_methods(entries: Iterable[StoredResult], declaration: Declarat
     version_warnings = []
     warnings_by_model = {}
     for entry in entries:
-        version_warning = method_caution(entry, declaration)
+        version_warning = method_version_warning(entry, declaration)
         if version_warning:
             version_warnings.append(version_warning)
-        if entry.cautions:
-            warnings_by_model[entry.slot.model] = entry.cautions
+        if entry.warnings:
+            warnings_by_model[entry.slot.model] = entry.warnings
     if version_warnings:
-        warn(f"Some of these {declaration.name} results are {score_warnings.in_words(version_warnings)}.")
+        warn(f"Some of these {declaration.name} results are {score_warnings.format_warnings(version_warnings)}.")
     for model, warnings in warnings_by_model.items():
-        warn(f"{model}: {score_warnings.in_words(warnings)}.")
+        warn(f"{model}: {score_warnings.format_warnings(warnings)}.")
 
 
 # Peaks.
@@ -235,10 +239,10 @@ def _find_peaks(
         return []
     peaks = []
     for metric in declaration.metrics:
-        if not metric.shows_peak or metric.name == metric_name(choosing_metric):
+        if not metric.shows_peak or metric.name == normalise_metric_name(choosing_metric):
             continue
         if any(metric.name in entry.notes.dev for entry in curve):
-            choice = by_metric(curve, declaration, metric.name)
+            choice = choose_by_metric(curve, declaration, metric.name)
             if choice:
                 peaks.append(_Peak(metric.name, choice.entry))
     return peaks

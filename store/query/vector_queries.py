@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 from probestore.common.spellings import as_list
-from probestore.store.name_lookup import Where, wanted_values
+from probestore.store.name_lookup import Where, accepted_values
 from probestore.store.repository import Repository
 from probestore.store.vectors.groups import Group, shared_layers, warn_of_outdated
 
@@ -50,7 +50,7 @@ def query_array(
     _require_one(repository, "pooling", groups)
     (group,) = groups
 
-    layers = [repository.resolve("layer", number, group.known_layers) for number in wanted_values("layer", layer)]
+    layers = [repository.resolve("layer", number, group.known_layers) for number in accepted_values("layer", layer)]
     if not layers:
         # If every layer has been pruned, asking for those gives the error that says how to compute them again.
         layers = sorted(group.layers) or group.pruned
@@ -75,9 +75,9 @@ def query_frame(
     groups = _select_pooling(repository, groups, pooling)
 
     common_layers = shared_layers(groups)
-    requested_layers = wanted_values("layer", layer) or common_layers
+    requested_layers = accepted_values("layer", layer) or common_layers
     if len(requested_layers) != 1:
-        raise ProbestoreError(f"Say which layer: pass layer= one of {listing(common_layers)}.")
+        raise ProbestoreError(f"Say which layer: pass layer= one of {join_names(common_layers)}.")
     layer_number = repository.resolve("layer", requested_layers[0], common_layers)
     for group in groups:
         lazy.require_layers(repository.path, group, [layer_number])
@@ -97,7 +97,7 @@ def _require_one(repository: Repository, dimension: str, groups: list[Group]) ->
     if not values:
         raise ProbestoreError(f"{repository.path} holds no vectors. Run `probestore extract` first.")
     if len(values) > 1:
-        raise ProbestoreError(f"Say which {dimension}: pass {dimension}= one of {listing(sorted(values))}.")
+        raise ProbestoreError(f"Say which {dimension}: pass {dimension}= one of {join_names(sorted(values))}.")
 
 
 def _select_pooling(repository: Repository, groups: list[Group], pooling: str | None) -> list[Group]:
@@ -118,5 +118,5 @@ def _select_rows(repository: Repository, groups: Iterable[Group], labels: Mappin
         stored_columns.extend(table.columns)
     for column in values_by_column:
         if column not in stored_columns:
-            raise UnknownNameError.among("label column", column, stored_columns)
+            raise UnknownNameError.with_choices("label column", column, stored_columns)
     return tables

@@ -110,7 +110,7 @@ def _declaration_from_family(
     None if no installed analysis recognises them, or if the stored declaration is newer.
     """
     entry = _find_any_scores(root, task)
-    notes = entry.recorded if entry else {}
+    notes = entry.raw_notes if entry else {}
     for family in installed_analyses.values():
         if family.recognised_by not in notes:
             continue

@@ -17,7 +17,7 @@ from probestore.store.results.slots import Slot
 FOLD_LAYERS = "fold_layers"  # The dimension of a mixture that gives each fold's layer, as in "4,4,8".
 
 
-def chosen_by_folds(curve: Sequence[StoredResult], metric: str) -> list[StoredResult]:
+def choose_for_each_fold(curve: Sequence[StoredResult], metric: str) -> list[StoredResult]:
     """Return, for each fold, the result with the highest `metric` on that fold's dev. A tie goes to the lowest layer.
 
     The list is empty if no result recorded that metric by fold.

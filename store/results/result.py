@@ -39,7 +39,7 @@ SAMPLED = "sampled"
 # Cross-validated scores in which each fold is taken at its own best layer.
 MIXED = "mixed"
 # Keys in a result's settings, under which an analysis records all its settings and the names of its dimensions.
-OWN_SETTINGS = "settings"
+ANALYSIS_SETTINGS = "settings"
 DIMENSIONS = "dimensions"
 N = TypeVar("N", bound=Notes)
 
@@ -105,15 +105,15 @@ class Result:
     @property
     def weights(self) -> Weights | None:
         """The version of the model, if this is a model's own output, as from fine-tuning. Otherwise None."""
-        return Weights.of(self.settings) if "revision" in self.settings else None
+        return Weights.from_identity(self.settings) if "revision" in self.settings else None
 
-    def home(self, root: Path) -> Path:
+    def target_folder(self, root: Path) -> Path:
         """Return the folder that it is written to."""
         return _folder_in_partition(root, self.address, self.slot)
 
     def _find_folder(self, root: Path) -> Path:
         """Return the folder to read it from: where an older format left it, or else the one that it is written to."""
-        *older_folders, current_folder = legacy.possible_folders(root, self.address, self.home(root))
+        *older_folders, current_folder = legacy.possible_folders(root, self.address, self.target_folder(root))
         for folder in older_folders:
             if _holds_result(folder):
                 return folder
@@ -122,7 +122,7 @@ class Result:
     def find(self, root: Path) -> "StoredResult | None":
         """Return the stored result, or None unless its description is intact and all its tables exist."""
         with suppress(DamageError):
-            entry = self.stored(root)
+            entry = self.read_stored(root)
             if all(files.exists(path) for path in entry.paths):
                 return entry
         return None
@@ -131,7 +131,7 @@ class Result:
         """Return whether the store holds this result whole."""
         return self.find(root) is not None
 
-    def stored(self, root: Path) -> "StoredResult":
+    def read_stored(self, root: Path) -> "StoredResult":
         """Read the stored result's description. Raise `DamageError` if that is missing or damaged."""
         return read_result(self._find_folder(root))
 
@@ -185,7 +185,7 @@ class StoredResult:
     result: Result
     folder: Path
     tables: list[str]  # The names of its tables.
-    recorded: dict[str, Any]  # Its notes as they are stored. `notes` and `notes_as` give them a type.
+    raw_notes: dict[str, Any]  # Its notes as they are stored. `notes` and `notes_as` give them a type.
     dependencies: list[str]  # The addresses of all the results that it was computed from.
     written: float  # In Unix time.
     # When it was written or, if its key has other results, when a command last asked for it. The latest is shown.
@@ -193,7 +193,7 @@ class StoredResult:
     # Whether format 1 wrote it. That format deleted the vectors that it replaced, so their loss is no sign of damage.
     may_lack_inputs: bool = False
     # These three are not stored. `Snapshot.shown` fills them in from the rest of the store.
-    cautions: tuple[ScoreWarning, ...] = ()  # Warnings about its model or its inputs.
+    warnings: tuple[ScoreWarning, ...] = ()  # Warnings about its model or its inputs.
     lineage: Lineage = field(default_factory=Lineage)
     is_of_decoder: bool = False
 
@@ -206,14 +206,14 @@ class StoredResult:
         return self.result.slot
 
     @property
-    def place(self) -> dict[str, Any]:
+    def key_columns(self) -> dict[str, Any]:
         """The columns that identify it in a table: its slot's values, and a checkpoint's series and step."""
         return self.lineage.columns | self.slot.values
 
     @property
     def root(self) -> Path:
         """The folder of its store. This is right only for a result that is in its partition."""
-        depth = len(self.result.home(Path()).parts)
+        depth = len(self.result.target_folder(Path()).parts)
         return self.folder.parents[depth - 1]
 
     @cached_property
@@ -222,7 +222,7 @@ class StoredResult:
 
     def notes_as(self, kind: type[N]) -> N:
         """Return its notes as a subclass of `Notes`, ignoring any stored keys that the class lacks."""
-        values = {entry.name: self.recorded[entry.name] for entry in fields(kind) if entry.name in self.recorded}
+        values = {entry.name: self.raw_notes[entry.name] for entry in fields(kind) if entry.name in self.raw_notes}
         return kind(**values)
 
     @property
@@ -230,13 +230,13 @@ class StoredResult:
         """The number of seeds that a probe's score is averaged over."""
         return self.notes.seeds or legacy.count_seeds(self.result.settings, self.notes.fits)
 
-    def made_from(self, root: Path, address: str) -> "StoredResult":
+    def read_dependency(self, root: Path, address: str) -> "StoredResult":
         """Read the result at `address`, which is one of this result's dependencies."""
         return read_result(locate(root, address, self.slot))
 
-    def sources(self, root: Path) -> list["StoredResult"]:
+    def read_sources(self, root: Path) -> list["StoredResult"]:
         """Read the results among its inputs."""
-        return [self.made_from(root, address) for address in self.result.source_addresses]
+        return [self.read_dependency(root, address) for address in self.result.source_addresses]
 
     def path(self, table: str) -> Path:
         return self.folder / f"{table}.parquet"
@@ -254,7 +254,7 @@ class StoredResult:
         record: dict[str, Any] = {
             "cell": self.result.as_record(),
             "tables": self.tables,
-            "notes": self.recorded,
+            "notes": self.raw_notes,
             "dependencies": self.dependencies,
             "written": self.written,
             "chosen": self.activated,
@@ -286,7 +286,7 @@ def read_result(folder: Path) -> StoredResult:
         result=Result.from_record(record["cell"]),
         folder=folder,
         tables=record["tables"],
-        recorded=record["notes"],
+        raw_notes=record["notes"],
         dependencies=record["dependencies"],
         written=record["written"],
         activated=record["chosen"],
@@ -299,7 +299,7 @@ def _publish(result: Result, root: Path, write_files: Callable[[Path], None], ov
 
     If that folder is taken, its files are replaced only if they are not a whole result, or with `overwrite`.
     """
-    folder = result.home(root)
+    folder = result.target_folder(root)
     partial = files.partial_path(folder)
     try:
         write_files(partial)

@@ -85,11 +85,11 @@ def read_if_intact(root: Path, folder: Path) -> StoredResult | None:
 
 def is_in_place(entry: StoredResult, root: Path) -> bool:
     """Return whether a result is where the store would put it, and so is not a user's copy elsewhere in the store."""
-    expected_folders = legacy.possible_folders(root, entry.result.address, entry.result.home(root))
+    expected_folders = legacy.possible_folders(root, entry.result.address, entry.result.target_folder(root))
     return any(str(entry.folder).casefold() == str(folder).casefold() for folder in expected_folders)
 
 
-def readable(root: Path, search: Search = EVERYWHERE) -> list[StoredResult]:
+def read_undamaged(root: Path, search: Search = EVERYWHERE) -> list[StoredResult]:
     """Read every undamaged result of the store, shown or not, in the partitions that `search` finds."""
     return list(read_all(root, all_folders(root, search), skip_damaged=True))
 
@@ -139,7 +139,7 @@ def activate(root: Path, results: Iterable[Result]) -> None:
     """Make each of these results, if it is stored, the one that was activated last among its rivals."""
     folders_by_partition: dict[Path, dict[str, list[Path]]] = {}  # So that each partition is listed only once.
     for result in results:
-        folder = result.home(root)
+        folder = result.target_folder(root)
         partition = folder.parent
         if partition not in folders_by_partition:
             folders_by_partition[partition] = _folders_by_slot_hash(partition)
@@ -173,7 +173,7 @@ def upgrade(root: Path) -> None:
 
     def find_target(folder: Path) -> Path | None:
         entry = read_if_intact(root, folder)
-        return entry.result.home(root) if entry else None
+        return entry.result.target_folder(root) if entry else None
 
     # The marker comes first, so that an earlier release refuses the store rather than showing part of it.
     marker.write(root)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
 from zarr.storage import MemoryStore, StorePath
 
-from probestore.common.errors import DamageError, ProbestoreError, removed_meanwhile
+from probestore.common.errors import DamageError, ProbestoreError, build_removed_error
 from probestore.store import checksums, extraction_settings, files
 from probestore.store.vectors.groups import METADATA, Group, has_damaged_metadata, read_group
 from probestore.store.vectors.shards import all_finite
@@ -117,9 +117,9 @@ def _current_position(root: Path, group: Group, layer: int) -> tuple[Group, int]
     folder = group.path(root)
     current = read_group(folder)
     if current is None and has_damaged_metadata(folder):
-        raise DamageError.at(folder / METADATA)
+        raise DamageError.for_path(folder / METADATA)
     if current is None:
-        raise removed_meanwhile(group.describe())
+        raise build_removed_error(group.describe())
     if layer not in current.layers:
         raise pruned_error(root, current)
     return current, current.layers.index(layer)
@@ -145,7 +145,7 @@ def read_block(root: Path, group: Group, layer: int, block: int) -> NDArray[Any]
         # A shard does not say which layer it holds. If the layer has moved meanwhile, raising makes us read again.
         _, position_after = _current_position(root, group, layer)
         if values is None or position_after != position:
-            raise DamageError.at(group.shard(root, position, block))
+            raise DamageError.for_path(group.shard(root, position, block))
         return values
 
     return checksums.read_with_retries(read)

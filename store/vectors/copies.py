@@ -33,7 +33,7 @@ def _copy_vectors(source_root: Path, source: Group, writer: GroupWriter) -> None
     """Copy vectors through a writer, so that the copy is checked, can resume, and adds to the layers already there."""
     from probestore.store.vectors import arrays  # Zarr takes long to import.
 
-    layers_by_block = writer.missing()
+    layers_by_block = writer.missing_layers()
     if layers_by_block:
         writer.begin()
     is_empty = arrays.empty_mask(source)

@@ -16,9 +16,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import DamageError, listing
+from probestore.common.errors import DamageError, join_names
 from probestore.common.messages import warn, warn_once
-from probestore.declarations.score_warnings import EARLIER_EXTRACTION, in_words
+from probestore.declarations.score_warnings import EARLIER_EXTRACTION, format_warnings
 from probestore.store import checksums, files, legacy
 from probestore.store.hashing import digest
 from probestore.store.items import Items
@@ -147,7 +147,7 @@ class Group:
     @property
     def weights(self) -> Weights:
         """The version of the model that made it."""
-        return Weights.of(self.identity, self.provenance.model_info.source)
+        return Weights.from_identity(self.identity, self.provenance.model_info.source)
 
     @property
     def items(self) -> Items:
@@ -246,7 +246,7 @@ def warn_of_outdated(groups: Iterable[Group]) -> None:
     """Give one warning for all the groups that an earlier version of extraction made."""
     models = [group.model for group in groups if group.is_outdated]
     if models:
-        warn(f"{listing(models, 6)}: {in_words([EARLIER_EXTRACTION.of()])}.")
+        warn(f"{join_names(models, 6)}: {format_warnings([EARLIER_EXTRACTION.of()])}.")
 
 
 # Finding groups' folders.
@@ -327,7 +327,7 @@ def read_published(partition: Path) -> list[Group]:
     return sorted(groups, key=lambda group: group.published)
 
 
-def begun(root: Path, search: Search = EVERYWHERE) -> list[Group]:
+def read_all_groups(root: Path, search: Search = EVERYWHERE) -> list[Group]:
     """Return every group once, finished or not, oldest first. Prefer the finished description if there are two."""
     folders = all_folders(root, search)
     unfinished = read_groups(folders, UNFINISHED)

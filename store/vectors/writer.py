@@ -75,7 +75,7 @@ class GroupWriter:
                 positions.append(position)
         return positions
 
-    def missing(self) -> dict[int, list[int]]:
+    def missing_layers(self) -> dict[int, list[int]]:
         """Return the layers to compute, for each block that needs any."""
         layers_by_block: dict[int, list[int]] = {}
         for block in self.group.blocks:

@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeClassifier
 import probestore
 from probestore import ProbestoreError, api
 from probestore.core.tasks.metrics import holm
-from probestore.reports.tables import summary
+from probestore.reports.tables import summary_table
 
 ROOT = "features"
 
@@ -58,7 +58,7 @@ def test_poolings_are_compared_at_each_metric_s_own_best_layer(root):
     rows = analyse(task="pooling")["pooling"]
     assert value(rows, "accuracy_difference") == 0
     assert value(rows, "selectivity_difference") < -0.2
-    table = summary(rows).map(str).set_index("Pooling")
+    table = summary_table(rows).map(str).set_index("Pooling")
     assert table["Accuracy"]["first"] == "1.000 [0.983, 1.000] layer 1"
     assert table["Selectivity"]["first"].endswith("layer 0")
     assert value(rows, "selectivity", pooling="first", layer=0) == pytest.approx(

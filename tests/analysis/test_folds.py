@@ -12,7 +12,7 @@ from treebanks import SIZES, stored
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.supervised.probe_predictions import ScoredSplit
+from probestore.analysis.supervised.scored_split import ScoredSplit
 from probestore.core.tasks.probing_tasks import BUILT_IN
 
 HERE = {"workers": 0, "seeds": 1}
@@ -198,7 +198,7 @@ def test_a_fine_tuned_model_is_warned_of_as_folds_score_its_training_sentences(t
 def test_a_control_that_is_right_on_the_same_words_still_leaves_selectivity_an_interval():
     table = pd.DataFrame({"sentence": range(20), "gold": "a", "predicted": ["a"] * 19 + ["b"]})
     table = table.assign(control_gold="b", control_predicted=["b"] * 19 + ["a"])
-    low, high = ScoredSplit(BUILT_IN[0], [], [table], {}, []).against_baselines()["selectivity"].interval
+    low, high = ScoredSplit(BUILT_IN[0], [], [table], {}, []).score_against_baselines()["selectivity"].interval
     assert low < -0.05 and high > 0.05
 
 

@@ -9,7 +9,7 @@ from treebanks import stored
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.core.tasks.grammar import features_in
+from probestore.core.tasks.grammar import parse_feats
 from probestore.reports import charts
 
 HERE = {"workers": 0, "seeds": 1}
@@ -155,4 +155,4 @@ def test_mistakes_in_a_restriction(where, message):
 @pytest.mark.parametrize("separator", ["|", " | ", ";", ", ", ",", " "])
 def test_features_are_told_apart_by_any_usual_separator(separator):
     bundle = separator.join(["Case=Acc,Nom", "Number[psor]=Sing", "Person=3"])
-    assert features_in(bundle) == {"Case": "Acc,Nom", "Number[psor]": "Sing", "Person": "3"}
+    assert parse_feats(bundle) == {"Case": "Acc,Nom", "Number[psor]": "Sing", "Person": "3"}

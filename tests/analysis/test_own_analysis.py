@@ -404,7 +404,7 @@ def test_a_plan_cannot_put_two_languages_in_one_slot(root):
                 yield Work((self.cell(layer.slot.without("language"), layer.inputs),), print)
 
     plant_tags(root, language="eng")
-    with pytest.raises(ProbestoreError, match="Two cells of length would overwrite each other"):
+    with pytest.raises(ProbestoreError, match="Two results of length would overwrite each other"):
         api.analyse(tasks=Blind(), workers=0)
 
 

@@ -15,7 +15,7 @@ from small import analyse, extract
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.core.tasks.metrics import _weights
+from probestore.core.tasks.metrics import _resample_counts
 from probestore.core.tasks.number_scores import R2Scorer
 from probestore.reports import tables
 
@@ -49,8 +49,8 @@ def test_a_column_of_quantities_is_a_regression_beside_the_same_baselines(capsys
     assert "no better than the mean baseline" in api.results("score", layer=0)["warning"].iloc[0]
     assert api.compare("score", against="bilstm")["p"].item() < 0.001
     assert "BiLSTM R²" in invoke("results", "--task", "score", "--best")
-    assert list(tables.summary(best))[-4:] == ["R²", "BiLSTM R²", "Spearman", "Trivial baseline"]
-    assert tables.summary(best).columns.is_unique
+    assert list(tables.summary_table(best))[-4:] == ["R²", "BiLSTM R²", "Spearman", "Trivial baseline"]
+    assert tables.summary_table(best).columns.is_unique
     page = api.report().read_text("utf-8")
     assert "MLPRegressor" in page and "the largest errors" in page and "confusion matrix" not in page
 
@@ -195,7 +195,9 @@ def test_the_resamples_are_those_of_a_plain_bootstrap(metric):
     gold, predicted = scorer.gold.round() * 1e6 + 1e9, scorer.predicted * 1e6 + 1e9  # With ties, and far from zero.
     among = np.arange(450) % 5 > 0
     estimate = getattr(R2Scorer(scorer.sentences, gold, predicted), metric)(among)
-    resamples = (np.repeat(np.arange(450), weights[scorer.sentences] * among) for weights in _weights(150)[:200])
+    resamples = (
+        np.repeat(np.arange(450), weights[scorer.sentences] * among) for weights in _resample_counts(150)[:200]
+    )
     plain = [SCORES[metric](gold[rows], predicted[0, rows]) for rows in resamples]
     assert estimate.value == pytest.approx(SCORES[metric](gold[among], predicted[0, among]))
     assert np.std(estimate.draws[:200] - plain) < (1e-5 if metric == "r2" else 0.15 * np.std(plain))

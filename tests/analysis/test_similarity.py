@@ -11,7 +11,7 @@ from small import corpus, extract
 
 import probestore
 from probestore import ProbestoreError, api
-from probestore.analysis.methods.cka import Layers
+from probestore.analysis.methods.cka import LayerComparer
 
 ROOT = Path("features")
 
@@ -95,7 +95,7 @@ def test_intervals_hold_the_truth_where_a_sentence_s_words_are_alike(shared):
     for _ in range(150):
         x, noise = random.normal(size=(2, 600, 5)) + 0.7 * random.normal(size=(2, 150, 5))[:, sentences]
         y = np.sqrt(shared) * x + np.sqrt(1 - shared) * noise
-        found, _ = Layers(lambda key, _, both=(x, y): both[key], [sentences]).cka(0, 1)
+        found, _ = LayerComparer(lambda key, _, both=(x, y): both[key], [sentences]).cka(0, 1)
         held.append(found.low <= shared <= found.high)
         widths.append(found.high - found.low)
         values.append(found.value)

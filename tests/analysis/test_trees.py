@@ -80,7 +80,7 @@ def test_the_gradient_is_that_of_the_paper_s_loss():
             [np.abs(own - graph_distances(h)).sum() / len(h) ** 2 for own, h in zip(squared, y, strict=True)]
         )
 
-    found = structural._gradient(structural._checked(X, y), projection.astype(np.float32))
+    found = structural._gradient(structural._pair_sentences(X, y), projection.astype(np.float32))
     np.testing.assert_allclose(found.ravel(), approx_fprime(projection.ravel(), loss), atol=1e-3)
 
 

@@ -8,7 +8,7 @@ from made import read_corpus, real, write
 from servers import mirroring
 
 from probestore import ProbestoreError
-from probestore.core.resources.known_corpora import TREEBANKS, address_of, checksums
+from probestore.core.resources.known_corpora import TREEBANKS, get_download_address, read_checksums
 from probestore.core.settings.study_loading import load_study
 from probestore.extract.corpora.loading import load_corpora
 
@@ -29,8 +29,8 @@ def test_treebanks_are_downloaded_once_checked_and_credited(tmp_path, monkeypatc
 
 def test_each_is_pinned_and_has_its_checksums():
     files = [treebank.file(split) for treebank in TREEBANKS for split in treebank.splits]
-    assert [name for name in files if name not in checksums()] == ["ud/UD_English-EWT/en_ewt-ud-train.conllu"]
-    assert address_of("ud/UD_Wolof-WTB/wo_wtb-ud-dev.conllu") == (
+    assert [name for name in files if name not in read_checksums()] == ["ud/UD_English-EWT/en_ewt-ud-train.conllu"]
+    assert get_download_address("ud/UD_Wolof-WTB/wo_wtb-ud-dev.conllu") == (
         "https://raw.githubusercontent.com/UniversalDependencies/UD_Wolof-WTB/"
         "575a3ab64619a91de9950f01afb7c9f2d8cd28c4/wo_wtb-ud-dev.conllu"
     )

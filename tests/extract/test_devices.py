@@ -54,14 +54,14 @@ def test_a_gpu_that_cannot_run_is_passed_over_or_refused(tiny, monkeypatch, capl
 def test_fine_tuning_keeps_to_the_gpu_that_was_named(monkeypatch):
     current = []
     monkeypatch.setattr(torch.cuda, "set_device", current.append)
-    assert tagger._OneDevice("out", use_cpu=True, gpu=1).device == torch.device("cuda:1")
+    assert tagger._OneDeviceArguments("out", use_cpu=True, gpu=1).device == torch.device("cuda:1")
     assert current[-1] == 1
 
 
 @pytest.fixture
 def like_a_t4(monkeypatch):
     """`auto` tries fp16, and there is no bf16."""
-    monkeypatch.setattr(hardware, "narrow_precisions", lambda device: ["fp16"])
+    monkeypatch.setattr(hardware, "list_narrow_precisions", lambda device: ["fp16"])
 
 
 @pytest.mark.parametrize("max_memory", [None, "40kB"])
@@ -162,7 +162,7 @@ def test_running_out_of_memory_in_loading_or_fine_tuning_is_one_message(tiny, mo
 @given(st.lists(st.integers(1, 300), max_size=200), st.sampled_from(["cuda", "mps"]))
 def test_a_gpu_s_batches_hold_every_input_and_little_padding(lengths, device):
     lengths = np.array(lengths, np.int64)
-    batches = list(batching.divide(lengths, 4096, device, batching.Company.ANY))
+    batches = list(batching.divide_into_batches(lengths, 4096, device, batching.BatchingRule.ANY))
     assert sorted(place for batch in batches for place in batch) == list(range(len(lengths)))
     for own in (lengths[batch] for batch in batches):
         assert len(own) * own.max() <= min(4096, 1.1 * own.sum() + 1e-9)

@@ -24,8 +24,8 @@ LOSSES = ["loss", "erased_loss", "random_loss", "control_loss"]
 @pytest.fixture
 def erasers(monkeypatch):
     """Those that are made, in order: the label's, and then each seed's random one and control."""
-    made, make = [], leace.WhitenedSpace.eraser
-    monkeypatch.setattr(leace.WhitenedSpace, "eraser", lambda *given: made.append(make(*given)) or made[-1])
+    made, make = [], leace.WhitenedSpace.make_eraser
+    monkeypatch.setattr(leace.WhitenedSpace, "make_eraser", lambda *given: made.append(make(*given)) or made[-1])
     return made
 
 
@@ -90,7 +90,7 @@ def test_a_linear_probe_on_the_erased_states_of_train_is_at_the_majority_rate(er
 @pytest.mark.parametrize(("family", "precision"), [("bert", "fp32"), ("bert", "bf16"), ("llama", "bf16")])
 def test_an_identity_eraser_leaves_every_loss_exactly_as_it_was(family, precision, monkeypatch):
     monkeypatch.setattr(
-        leace.WhitenedSpace, "directions_of", lambda space, _: torch.zeros(len(space.spreads), 0).double()
+        leace.WhitenedSpace, "directions_of", lambda space, _: torch.zeros(len(space.standard_deviations), 0).double()
     )
     erase(language_model(family), corpus(FEW), precision=precision)
     stored = losses()

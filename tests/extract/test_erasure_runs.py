@@ -106,7 +106,7 @@ def test_running_out_of_memory_gives_smaller_batches(monkeypatch):
 
 @pytest.mark.parametrize("family", ["llama", "olmo2"])  # A familiar architecture, and one that is tried out.
 def test_an_overflow_stores_nothing_and_auto_goes_on_in_a_wider_type(family, monkeypatch):
-    monkeypatch.setattr(hardware, "narrow_precisions", lambda device: ["fp16"])
+    monkeypatch.setattr(hardware, "list_narrow_precisions", lambda device: ["fp16"])
     source, frame = language_model(family, edit=overflow_fp16), corpus(FEW)
     with pytest.raises(ProbestoreError, match=r"inf or NaN in fp16\. Use --precision fp32"):
         erase(source, frame, layers=1, precision="fp16")

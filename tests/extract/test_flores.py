@@ -7,10 +7,10 @@ import pytest
 from made import read_corpus, write
 
 from probestore import ProbestoreError
-from probestore.core.resources.languages import GROUPS, resolve_language
+from probestore.core.resources.language_codes import LANGUAGE_GROUPS, resolve_language
 
 NORTH, SOUTH, VALENCIAN = "apc_Arab_nort3139", "apc_Arab_sout3123", "cat_Latn_vale1252"
-IN_FLORES_200 = {"eng_Latn", *(code for group in GROUPS.values() for code in group)}
+IN_FLORES_200 = {"eng_Latn", *(code for group in LANGUAGE_GROUPS.values() for code in group)}
 PUBLISHED = sorted(IN_FLORES_200 - {"apc_Arab", "zho_Hans"} | {"cmn_Hans", NORTH, SOUTH, VALENCIAN})
 
 

@@ -21,9 +21,9 @@ from probestore.core.resources.models import Model
 from probestore.core.settings.study import Study
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import placement, weights
-from probestore.extract.models.loading.meta_model import Skeleton
-from probestore.extract.models.loading.source import Source
-from probestore.extract.models.runtime.memory_budget import Allowance
+from probestore.extract.models.loading.meta_model import MetaModel
+from probestore.extract.models.loading.source import ModelSource
+from probestore.extract.models.runtime.memory_budget import MemoryBudget
 from probestore.extract.models.runtime.network import Network
 
 GB = 10**9
@@ -164,12 +164,12 @@ def llama(size):
 )
 def test_llama_is_placed_within_each_device_s_memory(size, gpus, settings, places, monkeypatch):
     free = {"cpu": 10.5 * GB} | {number: own * GB for number, own in enumerate(gpus)}
-    monkeypatch.setattr(placement, "free_memory", lambda on: int(free["cpu" if on.index is None else on.index]))
+    monkeypatch.setattr(placement, "measure_free_memory", lambda on: int(free["cpu" if on.index is None else on.index]))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(gpus))
     monkeypatch.setattr(hardware, "_why_unusable", lambda device: "")
     llama(size).save_pretrained("model")
-    source = Source(Model("model", str(Path("model").resolve())), "", study := Study(**settings))
-    skeleton = Skeleton.for_vectors(source, "fp16", None)
+    source = ModelSource(Model("model", str(Path("model").resolve())), "", study := Study(**settings))
+    skeleton = MetaModel.for_vectors(source, "fp16", None)
     placed = weights.plan(source, skeleton, torch.device("cuda:0"))
     taken = Counter()
     for name, parameter in skeleton.network.named_parameters():
@@ -177,14 +177,14 @@ def test_llama_is_placed_within_each_device_s_memory(size, gpus, settings, place
         taken[place] += parameter.nbytes if "embed" not in name or placed.is_whole else 0
     assert {place for place in taken if taken[place]} == set(places)
     assert all(taken[place] <= free[place] - 2.5 * GB for place in free)
-    assert taken[0] <= (study.max_memory or free[0]) - placed.streamed_layer
+    assert taken[0] <= (study.max_memory or free[0]) - placed.streamed_layer_bytes
     assert sum(taken.values()) == pytest.approx({"7b": 13, "13b": 25.4}[size] * GB, rel=0.05)
 
 
 def test_a_twin_goes_to_a_device_other_than_the_host():
     model, device = Model("model", str(Path(save(Path("model"), "bert")).resolve())), torch.device("meta")
-    source = Source(model, "", Study(), untrained=True)
-    network = weights.load(source, Skeleton.for_vectors(source, "fp16", 2), device).network
+    source = ModelSource(model, "", Study(), untrained=True)
+    network = weights.load_network(source, MetaModel.for_vectors(source, "fp16", 2), device).network
     assert {tensor.device for tensor in (*network.parameters(), *network.buffers())} == {device}
     assert len(network.encoder.layer) == 2
     assert {own.dtype for name, own in network.named_parameters() if "dense" in name} == {torch.float16}
@@ -204,14 +204,14 @@ class Elsewhere(str):
 
 @pytest.mark.parametrize("family", ["bert", "mt5", "gemma2"])
 def test_layers_are_streamed_from_the_host(family, reads, monkeypatch):
-    source, place, gpu = save(Path("model"), family), placement.place, Elsewhere("cpu")
+    source, place, gpu = save(Path("model"), family), placement.plan_placement, Elsewhere("cpu")
 
     def as_for_a_gpu(skeleton, *given):
         placed = place(skeleton, *given)
-        on_host = [*skeleton.tables, *(path for path, own in placed.device_map.items() if own == "disk")]
+        on_host = [*skeleton.embedding_paths, *(path for path, own in placed.device_map.items() if own == "disk")]
         return replace(placed, device_map={path: "cpu" if path in on_host else gpu for path in placed.device_map})
 
-    monkeypatch.setattr(placement, "place", as_for_a_gpu)
+    monkeypatch.setattr(placement, "plan_placement", as_for_a_gpu)
     assert_close(*stored_means(source, max_memory="90kB"), mean_states(plain(source), SENTENCES))
     assert max(count for name, count in reads.items() if "embed" not in name and "shared" not in name) == 1
 
@@ -246,7 +246,7 @@ def test_a_size_that_could_be_misread_is_refused(typed):
 
 
 def test_a_block_that_is_too_long_for_one_pass_takes_several(reads, monkeypatch):
-    source, waiting, states = save(Path("model"), "llama"), [], Network.states
+    source, waiting, states = save(Path("model"), "llama"), [], Network.iter_hidden_states
     ordinary = stored_means(source, "ordinary", sentences=MANY[:200])
 
     def cramped(self, batches, last):
@@ -255,8 +255,10 @@ def test_a_block_that_is_too_long_for_one_pass_takes_several(reads, monkeypatch)
             raise MemoryError
         return states(self, batches, last)
 
-    monkeypatch.setattr(Network, "states", cramped)
-    monkeypatch.setattr(Allowance, "within", lambda placed, dim: Allowance(dim, 256, round_bytes=dim * 12 * 1600))
+    monkeypatch.setattr(Network, "iter_hidden_states", cramped)
+    monkeypatch.setattr(
+        MemoryBudget, "for_placement", lambda placed, dim: MemoryBudget(dim, 256, round_bytes=dim * 12 * 1600)
+    )
     assert_close(*stored_means(source, sentences=MANY[:200], max_memory="40kB"), *ordinary)
     assert 1000 < waiting[0] <= 1600
     assert 256 < max(waiting[1:]) <= 800

@@ -247,7 +247,7 @@ def test_an_archive_is_read_whole_or_not_at_all_and_the_limit_holds_unpacked(tmp
                 archive.writestr(f"{number}.txt", TAGGED * 100)
         if members == 1:
             with monkeypatch.context() as patch:
-                patch.setattr(text_files, "MOST_FILE_BYTES", 5000)
+                patch.setattr(text_files, "MAX_FILE_BYTES", 5000)
                 assert "over the limit" in refusal("hau")
             assert len(read_corpus("hau")["hau", "test"]) == 1100
     assert "Unpack it" in refusal("hau")

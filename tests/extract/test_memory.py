@@ -22,8 +22,8 @@ from probestore.core.settings.study import Study
 from probestore.extract import libraries
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.loading import checkpoints, placement, weights
-from probestore.extract.models.loading.meta_model import Skeleton
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.meta_model import MetaModel
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import pooled_vectors
 
 MB = 10**6
@@ -82,19 +82,19 @@ def test_free_memory_is_what_is_left_of_a_batch_job_s_limit(membership, folder, 
     monkeypatch.setattr(host_memory, "_MEMBERSHIP", write(tmp_path / "cgroup", membership))
     monkeypatch.setattr(host_memory, "_CGROUPS", tmp_path)
     assert host_memory.memory_limit() == 900 * MB
-    assert placement.free_memory(CPU) == 300 * MB
+    assert placement.measure_free_memory(CPU) == 300 * MB
 
 
 def test_weights_go_to_apple_s_gpu_from_one_thread(monkeypatch):
     def noting(*_, **__):
         raise InterruptedError(os.environ.get("HF_DEACTIVATE_ASYNC_LOAD"))
 
-    source = Source(Model("model", str(Path(save(Path("model"), "bert")).resolve())), "", Study())
+    source = ModelSource(Model("model", str(Path(save(Path("model"), "bert")).resolve())), "", Study())
     monkeypatch.delenv("HF_DEACTIVATE_ASYNC_LOAD", raising=False)
-    monkeypatch.setattr(placement, "free_memory", lambda device: 10**10)
+    monkeypatch.setattr(placement, "measure_free_memory", lambda device: 10**10)
     monkeypatch.setattr(checkpoints, "load_weights", noting)
-    with pytest.raises(InterruptedError, match=r"^1$"), libraries.restored():
-        weights.load(source, Skeleton.for_vectors(source, "fp16", None), torch.device("mps"))
+    with pytest.raises(InterruptedError, match=r"^1$"), libraries.restoring_settings():
+        weights.load_network(source, MetaModel.for_vectors(source, "fp16", None), torch.device("mps"))
     assert "HF_DEACTIVATE_ASYNC_LOAD" not in os.environ
 
 

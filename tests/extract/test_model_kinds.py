@@ -10,7 +10,7 @@ import probestore
 from probestore import ProbestoreError, api
 from probestore.extract.jobs import runner
 from probestore.extract.models import model_kinds
-from probestore.extract.models.encoder import Encoded, Encoder, Prepared
+from probestore.extract.models.encoder import EncodedLayers, Encoder, PreparedBlock
 from probestore.extract.models.extractor import Extractor
 from probestore.store.records import Machine, ModelInfo, Notes, Part, Slot, Weights
 from probestore.store.repository import Repository
@@ -52,10 +52,10 @@ class LengthEncoder(Encoder):
         return {}
 
     def prepare(self, block):
-        return Prepared([len(text) for text in block.sentences], [], {})
+        return PreparedBlock([len(text) for text in block.sentences], [], {})
 
     def encode(self, blocks, wanted, advance):
-        yield Encoded([0], lambda: np.reshape(blocks[0].inputs, (1, 1, -1, 1)))
+        yield EncodedLayers([0], lambda: np.reshape(blocks[0].inputs, (1, 1, -1, 1)))
 
 
 class Ruler(model_kinds.ModelKind):

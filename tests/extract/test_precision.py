@@ -15,7 +15,7 @@ from training import adapter, run_folder
 import probestore
 from probestore import api
 from probestore.extract.models import hardware
-from probestore.extract.models.runtime.precision import disagreement
+from probestore.extract.models.runtime.precision import measure_disagreement
 
 BOTH = {"tasks": ["pos", "language"], "twin": False}
 
@@ -24,7 +24,7 @@ BOTH = {"tasks": ["pos", "language"], "twin": False}
 def narrow_types(monkeypatch):
     """The types that `auto` may try, whatever this machine has. It starts as a CPU with fast bf16."""
     types = ["bf16"]
-    monkeypatch.setattr(hardware, "narrow_precisions", lambda device: types)
+    monkeypatch.setattr(hardware, "list_narrow_precisions", lambda device: types)
     return types
 
 
@@ -55,10 +55,10 @@ def with_a_long_constant(size):
 def test_disagreement_is_measured_against_spread_and_not_length():
     reference = np.random.default_rng(0).normal(size=(200, 64))
     moved = reference + 0.1 * np.random.default_rng(1).normal(size=reference.shape)
-    assert disagreement(moved, reference) == pytest.approx(0.1, rel=0.1)
-    assert disagreement(moved + 1000, reference + 1000) == pytest.approx(disagreement(moved, reference))
+    assert measure_disagreement(moved, reference) == pytest.approx(0.1, rel=0.1)
+    assert measure_disagreement(moved + 1000, reference + 1000) == pytest.approx(measure_disagreement(moved, reference))
     reference[:3], moved[:3] = 1000 * reference[:3], 1000 * reference[:3]  # Huge rows hide nothing.
-    assert disagreement(moved, reference) == pytest.approx(0.1, rel=0.1)
+    assert measure_disagreement(moved, reference) == pytest.approx(0.1, rel=0.1)
 
 
 @pytest.mark.slow
@@ -84,7 +84,7 @@ def test_only_the_wanted_layers_count(layers, expected, data):
 @pytest.mark.parametrize(("bf16", "expected"), [(True, ["fp16", "bf16"]), (False, ["fp16"])])
 def test_a_gpu_tries_fp16_before_bf16(bf16, expected, monkeypatch):
     monkeypatch.setattr(hardware, "_has_fast_bf16", lambda device: bf16)
-    assert hardware.narrow_precisions(torch.device("cuda:0")) == expected
+    assert hardware.list_narrow_precisions(torch.device("cuda:0")) == expected
 
 
 @pytest.mark.slow

@@ -79,9 +79,9 @@ def test_extract_pools_words_as_the_cpu_does(data):
 @pytest.mark.parametrize("host_bytes", [10**10, 1])
 @pytest.mark.parametrize("family", ["bert", "mixtral"])
 def test_extract_streams_from_the_host_and_from_disk(family, host_bytes, monkeypatch, capsys):
-    source, free = save(Path("model"), family), placement.free_memory
+    source, free = save(Path("model"), family), placement.measure_free_memory
     on_cpu = stored_means(source, twin=True, **ON_CPU)
-    monkeypatch.setattr(placement, "free_memory", lambda on: host_bytes if on.type == "cpu" else free(on))
+    monkeypatch.setattr(placement, "measure_free_memory", lambda on: host_bytes if on.type == "cpu" else free(on))
     streamed = stored_means(source, device=DEVICE, twin=True, max_memory="40kB")
     assert "for its weights, and needs more" in capsys.readouterr().err
     assert_close(np.array(streamed), np.array(on_cpu), share=2e-3)

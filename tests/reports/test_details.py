@@ -9,7 +9,7 @@ from made import real
 from probestore import api
 from probestore.analysis.supervised.fit_warnings import NO_BETTER
 from probestore.declarations import score_warnings
-from probestore.reports import charts, warnings
+from probestore.reports import charts, warning_groups
 
 
 def rows_of(chart):
@@ -22,9 +22,12 @@ def test_warnings_are_ranked_and_those_of_one_kind_share_a_line():
         "xho": [score_warnings.UNKNOWN_TOKENS.of(share=0.12), score_warnings.ScoreWarning("a plug-in's own words")],
         "amh": [score_warnings.MOSTLY_UNKNOWN.of(share=0.95)],
     }
-    rows = pd.DataFrame({"language": list(given), "warning": map(score_warnings.in_words, given.values())})
+    rows = pd.DataFrame({"language": list(given), "warning": map(score_warnings.format_warnings, given.values())})
     rows = rows.assign(task="pos", model="m", metric="accuracy", value=0.5)
-    assert [(own.kind.weight, own.text, len(own.notices)) for own in warnings.grouped(warnings.in_results(rows))] == [
+    assert [
+        (own.kind.weight, own.text, len(own.warnings))
+        for own in warning_groups.group_warnings(warning_groups.list_result_warnings(rows))
+    ] == [
         ("serious", "the text is mostly unknown tokens (95%)", 1),
         ("usual", "3% to 12% of subwords are unknown tokens", 2),
         ("usual", "a plug-in's own words", 1),
@@ -36,9 +39,9 @@ def test_no_warning_stands_for_one_that_says_something_else():
     pairs = [("r2", "mean"), ("r2", "lookup"), ("accuracy", "majority"), ("accuracy", "lookup")]
     given = [NO_BETTER.of(metric=metric, baseline=baseline) for metric, baseline in pairs]
     given += [score_warnings.MIXED_SETTINGS.of(settings=[f"{name}=x"]) for name in "abcd"]
-    texts = [score_warnings.in_words([own], [NO_BETTER]) for own in given]
+    texts = [score_warnings.format_warnings([own], [NO_BETTER]) for own in given]
     rows = pd.DataFrame({"warning": texts}).assign(task="pos", model="m", language="swa", metric="accuracy")
-    shown = [own.text for own in warnings.grouped(warnings.in_results(rows))]
+    shown = [own.text for own in warning_groups.group_warnings(warning_groups.list_result_warnings(rows))]
     assert shown == [*texts[:4], "made with …, unlike other results of this analysis"]
 
 

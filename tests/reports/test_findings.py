@@ -12,7 +12,7 @@ import probestore
 from probestore import api
 from probestore.analysis import Needs
 from probestore.core.tasks import metrics
-from probestore.reports.findings.standings import LEVEL
+from probestore.reports.findings.rankings import SIGNIFICANCE_LEVEL
 
 ROOT = Path("features")
 QUICK = {"tasks": "pos", "seeds": 3, "workers": 0, "probe": {"max_epochs": 3, "learning_rate_init": 0.05}}
@@ -38,7 +38,7 @@ def test_a_clear_winner_is_named_with_its_lead_and_how_sure_that_is():
     assert framed == [("strong", "Swahili")]
     tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
     assert len(tests) == 3
-    assert pair["p"] <= tests.query("model == 'strong'")["p_holm"].max() <= p < LEVEL
+    assert pair["p"] <= tests.query("model == 'strong'")["p_holm"].max() <= p < SIGNIFICANCE_LEVEL
 
 
 def test_a_tie_has_no_winner_even_above_a_clear_loser():
@@ -130,7 +130,7 @@ def test_equal_models_have_no_leader_though_some_pairs_differ_by_chance():
     api.analyse(tasks=[Hits()], workers=0)
     tests = pd.read_csv(api.report().parent / "data/comparisons.csv")
     assert len(tests) == 6 * 6
-    assert (tests["p"] < LEVEL).any()
+    assert (tests["p"] < SIGNIFICANCE_LEVEL).any()
     text, framed = said()
     assert framed == []
     assert "leads in" not in text.replace("No model leads in", "")

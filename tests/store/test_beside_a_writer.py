@@ -24,7 +24,7 @@ VECTORS = np.arange(3 * 8 * 2, dtype=np.float16).reshape(3, 8, 2)  # Layer, word
 def fill(group, layers, publish=True):
     writer = GroupWriter(ROOT, group, layers)
     writer.begin()
-    for block, own in writer.missing().items():
+    for block, own in writer.missing_layers().items():
         writer.write(block, own, VECTORS[own, group.block(block)], [], {})
     if publish:
         writer.publish()
@@ -62,7 +62,7 @@ def remove_and_begin_again(group):
 )
 def test_a_layer_is_read_rightly_or_is_said_to_have_gone(reader, write, message):
     plant(ROOT, words_table(list("abcdefgh")), VECTORS, block_rows=4)
-    (group,) = groups.begun(ROOT)
+    (group,) = groups.read_all_groups(ROOT)
     view = probestore.open_store().words(layer=1)[0].data
     reads = {"view": partial(view.compute, scheduler="sync"), "analysis": partial(arrays.read_layer, ROOT, group, 1)}
     found = outcomes(ROOT, reads[reader], partial(write, group))

@@ -2,7 +2,7 @@ import pytest
 from made import write
 
 from probestore import ProbestoreError
-from probestore.core.resources.languages import resolve_language
+from probestore.core.resources.language_codes import resolve_language
 from probestore.core.resources.models import coverage_mark
 from probestore.core.settings.study_loading import load_study
 

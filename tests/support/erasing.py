@@ -13,7 +13,7 @@ from tiny import tokenizer
 
 import probestore
 from probestore import api
-from probestore.extract.erasure.passages import hidden_words
+from probestore.extract.erasure.passages import choose_masked_words
 
 LETTERS = list("abdefghiklmnoprstuwyz")
 SIZES = {"train": 120, "dev": 10, "test": 16}
@@ -63,7 +63,7 @@ class Plain:
 
     def _inputs(self, frame, seed):
         """For each sentence, a row for each position."""
-        frame = frame.assign(hidden=hidden_words(len(frame), seed) & self.is_masked)
+        frame = frame.assign(hidden=choose_masked_words(len(frame), seed) & self.is_masked)
         for _, words in frame.groupby("sentence"):
             encoded = tokenizer("unigram")(words["word"].tolist(), is_split_into_words=True)
             tokens = words.reset_index().reindex(encoded.word_ids()).reset_index(drop=True)

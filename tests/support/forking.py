@@ -17,7 +17,7 @@ _PRELOADED = [
     "probestore.analysis.analyses.probing",
     "probestore.analysis.engine.dask_workers",
     "probestore.api",
-    "probestore.extract.pipeline",
+    "probestore.extract.jobs.extraction",
     "probestore.store.vectors.arrays",
     "sklearn.neural_network",
     "transformers.models.auto.modeling_auto",

@@ -12,13 +12,13 @@ import pytest
 import xarray as xr
 from typer.testing import CliRunner
 
-from probestore.analysis.comparison.round_robin import round_robin
+from probestore.analysis.comparison.findings_tests import compare_all_models
 from probestore.api.store import open_repository
 from probestore.cli import app
 from probestore.core.settings.study_loading import load_study
 from probestore.extract.corpora.loading import load_corpora
-from probestore.reports.narrowing import NarrowedRepository, Only
-from probestore.reports.outline import outline
+from probestore.reports.narrowing import NarrowedRepository, ReportFilter
+from probestore.reports.outline import build_report
 from probestore.store import marker, versions
 from probestore.store.items import Items, text_hash
 from probestore.store.records import Lineage, Weights
@@ -70,7 +70,7 @@ def plant(
     items.write(root, table, {}, "")
     writer = GroupWriter(root, group, range(depth))
     writer.begin({})
-    for block, layers in writer.missing().items():
+    for block, layers in writer.missing_layers().items():
         span = group.block(block)
         empty_in_block = [row - span.start for row in empty if span.start <= row < span.stop]
         writer.write(block, layers, np.asarray(vectors)[layers, span], empty_in_block, {})
@@ -144,7 +144,9 @@ def value(rows, metric, **where):
 
 def sections_of(root):
     """Those of the store's report, before they are written out."""
-    return outline(NarrowedRepository(open_repository(root).now(), Only()), True, round_robin).sections
+    return build_report(
+        NarrowedRepository(open_repository(root).freeze(), ReportFilter()), True, compare_all_models
+    ).sections
 
 
 def command(*arguments, **options):

@@ -13,11 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.names import SKIP, SPLIT_VALUES
+from probestore.core.resources.names import SKIP_COLUMN, SPLIT_VALUES
 from probestore.extract.corpora.detection import column_kinds as kinds
 from probestore.extract.corpora.detection.column_kinds import Column
 from probestore.extract.corpora.detection.tag_sets import holds_entity_tags
-from probestore.extract.corpora.text_files import shown
+from probestore.extract.corpora.text_files import format_excerpt
 
 _ROWS_SHOWN = 4
 # The words are taken to be in the first column that has this share of the most varied column's distinct words.
@@ -59,7 +59,7 @@ class Grid:
         """Return an error that gives `cause`, shows the first rows, and suggests a `--columns` that would read them."""
         return ProbestoreError(
             f"{self.origin}: {cause} It starts:\n{self.format_first_rows()}\n"
-            f"Name its columns, such as {self.suggest_flag()} (`{SKIP}` skips one){other_remedy}."
+            f"Name its columns, such as {self.suggest_flag()} (`{SKIP_COLUMN}` skips one){other_remedy}."
         )
 
     def suggest_flag(self) -> str:
@@ -72,8 +72,8 @@ class Grid:
         column_tops = [column[:_ROWS_SHOWN] for column in self.columns]
         lines = []
         for row in zip(*column_tops, strict=True):
-            cells = [shown(cell, 40) for cell in row]
-            lines.append("  " + shown(" | ".join(cells), 160))
+            cells = [format_excerpt(cell, 40) for cell in row]
+            lines.append("  " + format_excerpt(" | ".join(cells), 160))
         return "\n".join(lines)
 
 
@@ -83,7 +83,7 @@ class _ColumnSuggester:
     def __init__(self, grid: Grid) -> None:
         self.columns = [column[: kinds.ROWS_TO_JUDGE] for column in grid.columns]
         self.block_starts = grid.block_starts[: len(self.columns[0])]
-        self.names = [SKIP] * len(self.columns)
+        self.names = [SKIP_COLUMN] * len(self.columns)
         # The columns that hold something, and have no name yet.
         self.unnamed = [index for index, column in enumerate(self.columns) if not kinds.is_mostly_placeholders(column)]
         if not self.unnamed:

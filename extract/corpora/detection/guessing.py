@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from probestore.common.errors import listing
-from probestore.core.resources.names import SKIP
+from probestore.common.errors import join_names
+from probestore.core.resources.names import SKIP_COLUMN
 from probestore.extract.corpora.detection import column_kinds as kinds
 from probestore.extract.corpora.detection.grid import Grid
 from probestore.extract.corpora.detection.tag_sets import (
@@ -26,7 +26,7 @@ _MIN_ROWS_TO_RECOGNISE_TAGS = 5
 
 def guess_column_names(grid: Grid, request: ReadRequest) -> list[str]:
     """Return a name for each column: `word`, `pos`, `ner`, `sentence` or `index` (the word's number), or else SKIP."""
-    names = [SKIP] * len(grid.columns)
+    names = [SKIP_COLUMN] * len(grid.columns)
     word_column = 0
     if len(names) > 2 and kinds.holds_integers(grid.columns[0]):
         names[0] = _guess_numbering(grid)
@@ -94,7 +94,7 @@ def _guess_entity_column(grid: Grid, span_columns: Sequence[int], request: ReadR
         return None
     if not _is_first_candidate_clear(grid, candidates):
         if request.may_use("ner"):
-            numbers = listing(index + 1 for index in candidates)
+            numbers = join_names(index + 1 for index in candidates)
             raise grid.build_error(f"columns {numbers} could each be the entity tags.")
         return None
 

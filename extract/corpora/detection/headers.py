@@ -8,12 +8,12 @@ the preferred one first. They match in any letter case.
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.common.spellings import find_column
 from probestore.extract.corpora.columns import Columns
 from probestore.extract.corpora.detection.tag_sets import holds_entity_tags
 from probestore.extract.corpora.request import ReadRequest
-from probestore.store.records import label_name
+from probestore.store.records import stored_label_name
 
 TEXT = ("text", "sentence")  # A whole text in each cell.
 WORD_LIST = ("tokens", "words")  # A list of words in each cell.
@@ -51,7 +51,7 @@ def name_sentence_columns(columns: Columns, text_column: str | None) -> tuple[Co
     roles = match_roles(other_columns, SENTENCE_ROLES)
     # A column of topics, such as `category`, also keeps its own name, so that a study can refer to it.
     replaced = {name for role, name in roles.items() if role != "topic" or name.lower() == "topic"}
-    renamed = {label_name(name): cells for name, cells in other_columns.items() if name not in replaced}
+    renamed = {stored_label_name(name): cells for name, cells in other_columns.items() if name not in replaced}
     if text_column:
         roles = {"text": text_column} | roles
     for role, name in roles.items():
@@ -75,7 +75,7 @@ def find_word_roles(columns: Columns, request: ReadRequest) -> Roles:
 
 def name_word_columns(columns: Columns, roles: Roles) -> Columns:
     """Return the columns of words' labels under their own names, and also under their roles."""
-    renamed = {label_name(name): cells for name, cells in columns.items() if name.lower() not in roles}
+    renamed = {stored_label_name(name): cells for name, cells in columns.items() if name.lower() not in roles}
     for role, name in roles.items():
         renamed[role] = columns[name]
     return renamed
@@ -90,5 +90,5 @@ def describe_layout(row_description: str, roles: Roles, columns: Columns) -> str
     layout = f"{row_description}: {', '.join(parts)}"
     other_columns = [repr(name) for name in columns if name not in roles.values()]
     if other_columns:
-        layout += f"; it also has {listing(other_columns, 8)}"
+        layout += f"; it also has {join_names(other_columns, 8)}"
     return layout

@@ -9,7 +9,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 
 # The part-of-speech tags of Universal Dependencies.
 UPOS = {
@@ -61,4 +61,4 @@ def explain_invalid_entity_tags(tags: Sequence[str], invalid_tags: Sequence[str]
         remedy = "Export the tags by name, or as the Parquet of a data set, which keeps the names of its numbers"
     else:
         remedy = f"Correct the tags{other_remedy}"
-    return f"{listing(map(repr, invalid_tags), 5)} {verdict}, such as O, B-LOC or I-LOC. {remedy}."
+    return f"{join_names(map(repr, invalid_tags), 5)} {verdict}, such as O, B-LOC or I-LOC. {remedy}."

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from probestore.extract.corpora.detection.tag_sets import UPOS, is_entity_tag
-from probestore.extract.corpora.text_files import read_lines, shown
+from probestore.extract.corpora.text_files import format_excerpt, read_lines
 
 _LINES_TO_SNIFF = 2000
 _MAX_TITLE_LINES = 3
@@ -139,7 +139,7 @@ def find_heading(
     if not line_count:
         return Heading(0, {}, ())
     skipped = " / ".join(line.strip() for line in lines[:line_count] if line.strip())
-    return Heading(line_count, header_positions, (f"a title or header is skipped ({shown(skipped)})",))
+    return Heading(line_count, header_positions, (f"a title or header is skipped ({format_excerpt(skipped)})",))
 
 
 def _count_title_lines(lines: Sequence[str], width: int, known_labels: Collection[str]) -> int:

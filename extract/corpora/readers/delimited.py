@@ -15,7 +15,7 @@ from typing import NamedTuple
 from probestore.common.errors import ProbestoreError
 from probestore.common.spellings import header_key
 from probestore.extract.corpora.columns import to_cell_text
-from probestore.extract.corpora.text_files import MOST_FILE_BYTES, build_line_error, read_lines, shown
+from probestore.extract.corpora.text_files import MAX_FILE_BYTES, build_line_error, format_excerpt, read_lines
 
 ROWS_TO_SEARCH_FOR_HEADER = 30
 _ROWS_TO_SNIFF_FOR_HEADER = 5  # Fewer are searched while it is not yet known that the file is a table.
@@ -78,7 +78,7 @@ def read_rows(
 
 def _split_leniently(lines: Iterable[str], separator: str) -> list[list[str]]:
     """Return the rows that are not empty, without raising over misplaced quotation marks."""
-    csv.field_size_limit(MOST_FILE_BYTES)
+    csv.field_size_limit(MAX_FILE_BYTES)
     return [row for row in csv.reader(lines, delimiter=separator) if any(map(str.strip, row))]
 
 
@@ -138,7 +138,7 @@ def _may_be_merged_rows(row: Row, separator: str) -> bool:
 
 def _parse(path: Path, encoding: str, separator: str, literal_quotes: bool) -> list[Row]:
     """Parse a whole file. Raise if its quotation marks enclose fields, and one is out of place."""
-    csv.field_size_limit(MOST_FILE_BYTES)
+    csv.field_size_limit(MAX_FILE_BYTES)
     lines = _strip_after_closing_quotes(read_lines(path, encoding))
     quote = None if literal_quotes else '"'
     reader = csv.reader(lines, delimiter=separator, quotechar=quote, strict=True, skipinitialspace=True)
@@ -212,7 +212,7 @@ def _holds_numbers_or_labels(cells: Sequence[str], column_index: int, known_cell
 
 def _explain_ambiguous_quotes(lines: Sequence[Sequence[str]]) -> str:
     """Show lines that could be several rows or one, and name the flags that decide."""
-    excerpt = "\n".join("  " + shown(" | ".join(cells)) for cells in lines[:4])
+    excerpt = "\n".join("  " + format_excerpt(" | ".join(cells)) for cells in lines[:4])
     return (
         f"these lines could be {len(lines)} rows, or one with a quoted field:\n{excerpt}\n"
         "Pass --literal-quotes if they are rows, or --no-literal-quotes if they are one."

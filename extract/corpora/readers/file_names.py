@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.languages import iso_code
-from probestore.core.resources.names import SPLIT_NAMES, uncompressed
+from probestore.core.resources.language_codes import iso_code
+from probestore.core.resources.names import SPLIT_NAMES, strip_compression
 from probestore.extract.corpora.readers import conll_lines
 from probestore.extract.corpora.text_files import get_extension
 
@@ -65,7 +65,7 @@ class DataFile:
 
 
 def _strip_shard_and_compression(path: Path) -> str:
-    return _SHARD_NUMBER.sub("", uncompressed(path).name)
+    return _SHARD_NUMBER.sub("", strip_compression(path).name)
 
 
 def find_labels_file(words_path: Path) -> Path | None:
@@ -118,7 +118,7 @@ def find_data_files(folder: Path) -> list[DataFile]:
             continue
         if not has_data_name(path):
             unrecognised_paths.append(path)
-        elif path == uncompressed(path):
+        elif path == strip_compression(path):
             plain_paths.append(path)
         else:
             compressed_paths.append(path)

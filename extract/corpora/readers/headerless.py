@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import counted, warn
-from probestore.core.resources.names import SKIP
+from probestore.core.resources.names import SKIP_COLUMN
 from probestore.extract.corpora.columns import Table
 from probestore.extract.corpora.detection.column_kinds import holds_integers
 from probestore.extract.corpora.detection.grid import Grid
@@ -43,7 +43,7 @@ def parse_declared_grid(grid: Grid, request: ReadRequest) -> ParsedText:
     names = request.settings.columns
     if len(names) != len(grid.columns):
         raise grid.build_error(f"it has {counted(len(grid.columns), 'column')}, and --columns names {len(names)}.")
-    columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP}
+    columns = {name: list(column) for name, column in zip(names, grid.columns, strict=True) if name != SKIP_COLUMN}
     if any(_may_start_with_header(columns[name]) for name in _LABEL_COLUMNS if name in columns):
         warn(f"{grid.origin}: the first row's label occurs in no other row. If that is a header, delete it.")
 
@@ -112,7 +112,7 @@ def _describe_columns(names: Sequence[str]) -> str:
     """Return text such as "columns 1 word, 2 unused, 3 ner"."""
     parts = []
     for number, name in enumerate(names, 1):
-        parts.append(f"{number} unused" if name == SKIP else f"{number} {name}")
+        parts.append(f"{number} unused" if name == SKIP_COLUMN else f"{number} {name}")
     return "columns " + ", ".join(parts)
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.spellings import find_column
 from probestore.extract import libraries
 from probestore.extract.corpora.columns import Table, read_dataset_columns
@@ -61,11 +61,11 @@ def _explain_failure(name: object) -> Iterator[None]:
     """Silence the library's logging, and turn any error of its into one that names the data set and the remedies."""
     import datasets
 
-    libraries.quiet(datasets)
+    libraries.silence(datasets)
     try:
         yield
     except Exception as error:  # The library has no common base class for its errors.
         raise ProbestoreError(
-            f"The data set {name} could not be loaded ({first_line(error)}). Check its name and your network, "
+            f"The data set {name} could not be loaded ({summarise_error(error)}). Check its name and your network, "
             "log in with `hf auth login` if it is gated, or download its files and give their folder to --data."
         ) from None

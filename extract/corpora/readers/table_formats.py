@@ -10,7 +10,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.spellings import header_key
 from probestore.extract.corpora.columns import Columns, read_dataset_columns, to_cell_text
 from probestore.extract.corpora.readers.delimited import ROWS_TO_SEARCH_FOR_HEADER, Row, count_header_names
@@ -35,7 +35,7 @@ def read_parquet(path: Path) -> Columns:
         return {name: to_cell_text(values) for name, values in table.to_pydict().items()}
     except (pa.ArrowException, OSError, ValueError) as error:
         raise ProbestoreError(
-            f"{path} is not a readable Parquet file ({first_line(error)}). Export it again."
+            f"{path} is not a readable Parquet file ({summarise_error(error)}). Export it again."
         ) from None
 
 
@@ -124,7 +124,7 @@ def _read_filled_sheets(path: Path) -> dict[str, list[list[str]]]:
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
         raise ProbestoreError(
-            f"{path} is not a readable spreadsheet ({first_line(error)}). Save it as .xlsx."
+            f"{path} is not a readable spreadsheet ({summarise_error(error)}). Save it as .xlsx."
         ) from None
     text_sheets = {name: to_cell_text(rows) for name, rows in sheets.items()}
     return {name: rows for name, rows in text_sheets.items() if any(map(any, rows))}

@@ -22,7 +22,7 @@ from probestore.extract.corpora.detection.grid import Grid
 from probestore.extract.corpora.readers import delimited, table_formats
 from probestore.extract.corpora.readers.delimited import ROWS_TO_SEARCH_FOR_HEADER, count_header_names
 from probestore.extract.corpora.readers.list_cells import parse_list_columns
-from probestore.extract.corpora.text_files import build_line_error, get_extension, shown
+from probestore.extract.corpora.text_files import build_line_error, format_excerpt, get_extension
 
 SELF_DESCRIBING_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".parquet")  # These formats name their own columns.
 _MAX_TITLE_ROWS = 3  # Above a table that has no header.
@@ -111,7 +111,7 @@ def _note_skipped_rows(rows: Sequence[_FilledRow]) -> Notes:
     if not rows:
         return ()
     text = " / ".join(" ".join(filter(None, row.cells)) for row in rows)
-    return (f"{counted(len(rows), 'row')} of title or header skipped ({shown(text)})",)
+    return (f"{counted(len(rows), 'row')} of title or header skipped ({format_excerpt(text)})",)
 
 
 def _build_width_error(path: Path, row: _FilledRow, expectation: str) -> ProbestoreError:

@@ -12,10 +12,10 @@ from itertools import chain
 
 import numpy as np
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.spellings import find_column
-from probestore.core.resources.languages import iso_code
-from probestore.core.resources.names import SKIP
+from probestore.core.resources.language_codes import iso_code
+from probestore.core.resources.names import SKIP_COLUMN
 from probestore.extract.corpora.columns import Columns, Table, holds_lists
 from probestore.extract.corpora.detection import headers
 from probestore.extract.corpora.detection.column_kinds import holds_sentences
@@ -24,7 +24,7 @@ from probestore.extract.corpora.detection.tag_sets import UPOS, holds_entity_tag
 from probestore.extract.corpora.parsed_text import ParsedText, build_empty_text, build_parsed_text
 from probestore.extract.corpora.readers.word_tables import parse_word_lists, parse_word_rows
 from probestore.extract.corpora.request import ReadRequest
-from probestore.extract.corpora.text_files import shown
+from probestore.extract.corpora.text_files import format_excerpt
 
 _MAX_WORDS_IN_COLUMN_NAME = 3
 
@@ -114,7 +114,7 @@ def _may_hold_translations(columns: Columns, request: ReadRequest) -> bool:
 def _build_no_text_error(table: Table, origin: object, requested_column: str | None) -> ProbestoreError:
     """Return the error for a table with no column of text. Its advice depends on whether the first row is a header."""
     if requested_column or not table.first_rows:
-        names = listing(shown(name, 40) for name in table.columns)
+        names = join_names(format_excerpt(name, 40) for name in table.columns)
         missing = requested_column or "text"
         return ProbestoreError(f"{origin} has no column '{missing}'. Name one with --text-column: {names}.")
 
@@ -126,8 +126,9 @@ def _build_no_text_error(table: Table, origin: object, requested_column: str | N
     longest_column = max(table.columns, key=lambda name: sum(map(len, table.columns[name])))
     return ProbestoreError(
         f"{origin} has no column 'text'. It starts:\n{grid.format_first_rows()}\nIf the first row is a header, name "
-        f"the text's column, such as --text-column {shlex.quote(shown(longest_column, 40))} (and --label-column NAME). "
-        f"If it is data, name them all, such as {grid.suggest_flag()} (`{SKIP}` skips one)."
+        f"the text's column, such as --text-column {shlex.quote(format_excerpt(longest_column, 40))} (and "
+        "--label-column NAME). "
+        f"If it is data, name them all, such as {grid.suggest_flag()} (`{SKIP_COLUMN}` skips one)."
     )
 
 
@@ -194,7 +195,7 @@ def _parse_translations(columns: Columns, origin: object) -> ParsedText:
     if len(languages) < 2:
         raise ProbestoreError(
             f"{origin} has neither a 'text' column nor a column for each of two languages (it has "
-            f"{listing(columns)}). Name its text with --text-column."
+            f"{join_names(columns)}). Name its text with --text-column."
         )
 
     # Each filled cell becomes a sentence, which takes its id, split and topic from its row.
@@ -211,7 +212,7 @@ def _parse_translations(columns: Columns, origin: object) -> ParsedText:
             sentences[role] = [columns[name][row] for row in source_rows]
     if "id" not in sentences:
         sentences["id"] = [str(row + 1) for row in source_rows]
-    layout = f"the columns {listing(languages)} are languages (--language picks among them)"
+    layout = f"the columns {join_names(languages)} are languages (--language picks among them)"
     return replace(build_parsed_text(sentences), layout=layout)
 
 

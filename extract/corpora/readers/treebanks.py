@@ -16,16 +16,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from conllu.exceptions import ParseException
-from conllu.parser import DEFAULT_FIELDS, parse_comment_line, parse_id_value
-
 from probestore.common.errors import ProbestoreError
 from probestore.extract.corpora.detection.tag_sets import is_entity_tag
 from probestore.extract.corpora.parsed_text import ParsedText, build_parsed_text
 from probestore.extract.corpora.readers import conll_lines
 from probestore.extract.corpora.text_files import build_line_error, read_lines
-from probestore.store.records import AS_WRITTEN, document_column, label_name
+from probestore.store.records import AS_WRITTEN, find_document_column, stored_label_name
 
+_STANDARD_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_MULTIWORD_ID = re.compile(r"([1-9][0-9]*)-([1-9][0-9]*)")
+_EMPTY_NODE_ID = re.compile(r"([0-9]+)\.([1-9][0-9]*)")
+_LONGEST_ID = 40  # Python refuses to convert a number of thousands of digits.
 _COLUMNS_KEY = "global.columns"  # The comment in which CoNLL-U Plus names its columns.
 _LINES_TO_SEARCH_FOR_COLUMNS = 12
 _TAB_OR_SPACES = re.compile(r"\t| {2,}")
@@ -48,7 +49,7 @@ def is_treebank(lines: Sequence[str]) -> bool:
     if _find_declared_fields(lines) is not None:
         return True
     rows = conll_lines.split_word_lines(lines)
-    conllu_count = sum(len(row) == len(DEFAULT_FIELDS) and _parse_id(row[0]) is not None for row in rows)
+    conllu_count = sum(len(row) == len(_STANDARD_FIELDS) and _parse_id(row[0]) is not None for row in rows)
     return len(rows) > 0 and 2 * conllu_count >= len(rows)
 
 
@@ -56,7 +57,7 @@ def read_treebank(path: Path, encoding: str) -> ParsedText:
     """Read a CoNLL-U or CoNLL-U Plus file."""
     first_lines = conll_lines.read_first_lines(path, encoding)
     declared_fields = _find_declared_fields(first_lines)
-    parser = _TreebankParser(path, declared_fields or DEFAULT_FIELDS)
+    parser = _TreebankParser(path, declared_fields or _STANDARD_FIELDS)
     heading = conll_lines.find_heading(first_lines, len(parser.field_names), known_labels=())
     for number, line in islice(enumerate(read_lines(path, encoding), 1), heading.line_count, None):
         parser.add_line(number, line.strip(" \t\n"))
@@ -75,12 +76,23 @@ def _parse_id(text: str) -> Any:
 
     A word gives an int, a multiword token `(first, "-", last)`, and an empty node `(word, ".", node)`.
     """
-    if text.isdigit():
-        text = text.lstrip("0") or text  # The library refuses leading zeros.
-    try:
-        return parse_id_value(text)
-    except (ParseException, ValueError):
+    if len(text) > _LONGEST_ID:
         return None
+    if text.isascii() and text.isdigit():
+        return int(text)
+    multiword = _MULTIWORD_ID.fullmatch(text)
+    if multiword and int(multiword[1]) <= int(multiword[2]):
+        return int(multiword[1]), "-", int(multiword[2])
+    empty_node = _EMPTY_NODE_ID.fullmatch(text)
+    if empty_node:
+        return int(empty_node[1]), ".", int(empty_node[2])
+    return None
+
+
+def _parse_comment(line: str) -> tuple[str, str]:
+    """Return the key and the value of a `# key = value` line. The value is "" if there is none."""
+    key, _, value = line.strip().removeprefix("#").partition("=")
+    return key.strip(), value.strip()
 
 
 def _find_declared_fields(lines: Sequence[str]) -> list[str] | None:
@@ -88,9 +100,9 @@ def _find_declared_fields(lines: Sequence[str]) -> list[str] | None:
     for line in lines[:_LINES_TO_SEARCH_FOR_COLUMNS]:
         if not line.lstrip().startswith("#"):
             continue
-        for key, value in parse_comment_line(line):
-            if key.lower() == _COLUMNS_KEY and value:
-                return value.split()
+        key, value = _parse_comment(line)
+        if key.lower() == _COLUMNS_KEY and value:
+            return value.split()
     return None
 
 
@@ -203,12 +215,13 @@ class _TreebankParser:
 
     def _add_comment(self, line: str) -> None:
         """Keep a `# key = value` comment as a label of the next sentence, and note where a document starts."""
-        for key, value in parse_comment_line(line):
-            if key.lower().partition(" ")[0] == "newdoc":
-                self._document_starts.append(len(self._forms))
-            if value and key.lower() != _COLUMNS_KEY and _COMMENT_KEY.fullmatch(key):
-                column = _COLUMNS_BY_COMMENT_KEY.get(key, label_name(key))
-                self._comments.set_cell(column, self._sentence_count, value)
+        key, value = _parse_comment(line)
+        # With no value, only the exact marker counts: any other such comment is free text.
+        if key == "newdoc" or (value and key.lower().partition(" ")[0] == "newdoc"):
+            self._document_starts.append(len(self._forms))
+        if value and key.lower() != _COLUMNS_KEY and _COMMENT_KEY.fullmatch(key):
+            column = _COLUMNS_BY_COMMENT_KEY.get(key, stored_label_name(key))
+            self._comments.set_cell(column, self._sentence_count, value)
 
     def _add_word(self, word_id: int, fields: Fields) -> None:
         """Add a word, with its labels and its spelling."""
@@ -267,7 +280,7 @@ class _TreebankParser:
 
 def _normalise_field_name(name: str) -> str:
     """Return one of CoNLL-U's own field names in lower case, and any other name as it is."""
-    return name.lower() if name.lower() in DEFAULT_FIELDS else name
+    return name.lower() if name.lower() in _STANDARD_FIELDS else name
 
 
 def _spell_with_spacing(fields: Fields) -> str:
@@ -289,7 +302,7 @@ def _iterate_labels(fields: Fields) -> Iterator[tuple[str, str]]:
         if key.lower() in _ENTITY_KEYS and is_entity_tag(value):
             yield "ner", value
         else:
-            yield label_name(key), value
+            yield stored_label_name(key), value
 
 
 def _name_field_column(field_name: str) -> str:
@@ -299,13 +312,13 @@ def _name_field_column(field_name: str) -> str:
         return "ner"
     if lower_name in ("upos", "pos"):
         return "pos"
-    return label_name(field_name)
+    return stored_label_name(field_name)
 
 
 def _add_documents_from_ids(parsed: ParsedText) -> ParsedText:
     """Add a `document` column from the start of the sentences' ids, unless the file marks documents itself."""
     sentences = parsed.sentences
-    if "sent_id" not in sentences or any(document_column(table) for table in parsed.tables):
+    if "sent_id" not in sentences or any(find_document_column(table) for table in parsed.tables):
         return parsed
     documents = sentences["sent_id"].str.extract(_DOCUMENT_IN_ID)[0]
     if documents.notna().mean() >= _MIN_SHARE_OF_IDS_WITH_DOCUMENT:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from probestore.extract.corpora.parsed_text import ParsedText
 from probestore.store.hashing import digest
-from probestore.store.records import document_column, documents_by_sentence, word_types
+from probestore.store.records import documents_by_sentence, find_document_column, word_types
 
 HELD_OUT_SHARES = {"dev": 0.1, "test": 0.2}  # Of the sentences.
 # If they leave too few groups to fill the splits, the constraints are dropped from the last. Translations never are.
@@ -61,7 +61,7 @@ def are_parallel(texts: Sequence[ParsedText]) -> bool:
 def find_document_names(parsed: ParsedText) -> pd.Series:
     """Return each sentence's document, or NaN, from the first table that has a column for it."""
     for table in parsed.tables:
-        column = document_column(table)
+        column = find_document_column(table)
         if column:
             return documents_by_sentence(table, column)
     return pd.Series(None, parsed.sentences.index, "str")

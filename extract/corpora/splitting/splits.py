@@ -6,7 +6,7 @@ language and split.
 
 from collections.abc import Callable, Mapping, Sequence
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import say, warn
 from probestore.core.resources.known_corpora import CORPORA
 from probestore.core.resources.names import SPLITS
@@ -141,7 +141,7 @@ def _split_trains(
             new_splits = {split: parsed.select(assignment == split) for split in ("train", *missing_splits)}
             _check_and_report_sizes(_describe_origin(language, trains), new_splits, missing_splits)
             splits_by_language[language] = new_splits
-        _warn_of_broken_constraints(listing(trains[language].origin for language in languages), grouped_split)
+        _warn_of_broken_constraints(join_names(trains[language].origin for language in languages), grouped_split)
     return splits_by_language
 
 
@@ -157,7 +157,7 @@ def _check_and_report_sizes(origin: str, new_splits: TextsBySplit, missing_split
     """Say how a file was split. Raise if it had too few sentences, and warn if a split came out small."""
     counts = {split: len(parsed.sentences) for split, parsed in new_splits.items()}
     total = sum(counts.values())
-    sizes = listing(f"{count} {split}" for split, count in counts.items())
+    sizes = join_names(f"{count} {split}" for split, count in counts.items())
     has_three_single_sentences = list(counts.values()) == [1, 1, 1]
     if 0 in counts.values() or has_three_single_sentences:
         blank_lines = "" if new_splits["train"].words is None else ", with a blank line after each"

@@ -16,10 +16,10 @@ import transformers
 import xxhash
 from safetensors import safe_open
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.host_memory import available_memory
 from probestore.common.messages import say, size_in_words
-from probestore.core.resources.model_files import ADAPTER_WEIGHTS, read_settings
+from probestore.core.resources.model_files import ADAPTER_WEIGHTS, read_json_or_empty
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
 from probestore.extract.models.loading import freeing
@@ -81,7 +81,7 @@ def _load_base_config(model: Model, revision: str | None) -> Any:
 
 def _read_adapter_settings(model: Model, revision: str | None) -> dict[str, Any]:
     file = find_adapter_config(model, revision)
-    return read_settings(file) if file else {}
+    return read_json_or_empty(file) if file else {}
 
 
 def _count_added_tokens(model: Model, revision: str | None, vocabulary_size: int) -> int:
@@ -93,7 +93,7 @@ def _count_added_tokens(model: Model, revision: str | None, vocabulary_size: int
     unsaved = sorted(set(range(vocabulary_size, max(added, default=0))) - added)
     if unsaved:
         raise ProbestoreError(
-            f"The adapter {model.name} adds tokens to its base, and holds no embedding for {listing(unsaved, 4)}. "
+            f"The adapter {model.name} adds tokens to its base, and holds no embedding for {join_names(unsaved, 4)}. "
             "Save it again with save_embedding_layers=True."
         )
     return len(added)
@@ -126,7 +126,7 @@ def merge_into_base(model: Model, revision: str) -> Model:
     key = f"{model.source} {revision} {hash_options(model)}"
     if key not in _merged_folders:
         _delete_merged_folders()
-        libraries.afterwards(_delete_merged_folders)
+        libraries.when_call_ends(_delete_merged_folders)
         say(f"Merging {model.name} into a copy of its base")
         freeing.free_networks()
         network = _build_merged_network(model, revision)
@@ -265,7 +265,7 @@ def _require_all_applied(model: Model, saved: dict[str, Any], applied: dict[str,
             unmatched.add(name)
     if unmatched:
         raise ProbestoreError(
-            f"The adapter {model.name} does not fit its base, {model.base} ({listing(sorted(unmatched), 2)}). Name "
+            f"The adapter {model.name} does not fit its base, {model.base} ({join_names(sorted(unmatched), 2)}). Name "
             "the right one as its `base` in a study."
         )
 

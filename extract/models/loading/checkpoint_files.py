@@ -19,7 +19,7 @@ def fetch_hub_commit(model: Model) -> str:
 
     config_name = ADAPTER_CONFIG if model.weights_from else CONFIG
     with explain_loading_errors(model):
-        config_file = hf_hub_download(model.repository, config_name, revision=model.wanted_revision)
+        config_file = hf_hub_download(model.hub_id_or_folder, config_name, revision=model.requested_revision)
     return Path(config_file).parent.name  # The hub's cache names each snapshot's folder by its commit.
 
 
@@ -42,7 +42,7 @@ def pretrained_options(model: Model, revision: str | None) -> dict[str, Any]:
 def _revision_to_read(model: Model, revision: str | None) -> str | None:
     if model.is_local:
         return None
-    return revision or model.wanted_revision
+    return revision or model.requested_revision
 
 
 def find_adapter_config(model: Model, revision: str | None) -> Path | None:
@@ -55,7 +55,7 @@ def find_adapter_config(model: Model, revision: str | None) -> Path | None:
     from transformers.utils import find_adapter_config_file
 
     with explain_loading_errors(model):
-        path = find_adapter_config_file(model.repository, revision=_revision_to_read(model, revision))
+        path = find_adapter_config_file(model.hub_id_or_folder, revision=_revision_to_read(model, revision))
     return Path(path) if path else None
 
 
@@ -65,7 +65,7 @@ def fetch_file(model: Model, revision: str | None, name: str) -> Path | None:
 
     revision = _revision_to_read(model, revision)
     with explain_loading_errors(model):
-        path = cached_file(model.repository, name, revision=revision, _raise_exceptions_for_missing_entries=False)
+        path = cached_file(model.hub_id_or_folder, name, revision=revision, _raise_exceptions_for_missing_entries=False)
     return Path(path) if path else None
 
 
@@ -80,7 +80,7 @@ def find_tokenizer_file(model: Model, revision: str | None, name: str) -> Path |
     if model.is_local:
         path = Path(model.source, name)
     else:
-        cached = try_to_load_from_cache(model.repository, name, revision=_revision_to_read(model, revision))
+        cached = try_to_load_from_cache(model.hub_id_or_folder, name, revision=_revision_to_read(model, revision))
         if not isinstance(cached, str | Path):  # The cache lacks the file, or has noted that the hub does.
             return None
         path = Path(cached)

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-from probestore.common.errors import ProbestoreError, listing
-from probestore.core.resources.model_files import ADAPTER_CONFIG, CONFIG, read_settings, weight_sets
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.core.resources.model_files import ADAPTER_CONFIG, CONFIG, read_json_or_empty, weight_sets
 from probestore.core.resources.models import Model
 from probestore.extract.models.loading.loading_errors import explain_loading_errors
 
@@ -21,7 +21,7 @@ def require_one_model(model: Model) -> None:
         if subfolders:
             raise ProbestoreError(
                 f"The folder of {model.name} holds no model itself. Give --model the one inside it: "
-                f"{listing(subfolders, 3)}"
+                f"{join_names(subfolders, 3)}"
             )
     # Each set is one weights file, or an index followed by its shards. transformers loads the first set.
     file_sets = weight_sets(folder)
@@ -35,7 +35,7 @@ def require_one_model(model: Model) -> None:
 
 
 def _describes_a_model(folder: Path) -> bool:
-    return "model_type" in read_settings(folder / CONFIG) or (folder / ADAPTER_CONFIG).is_file()
+    return "model_type" in read_json_or_empty(folder / CONFIG) or (folder / ADAPTER_CONFIG).is_file()
 
 
 def _may_be_newer(ignored: list[Path], loaded: list[Path]) -> bool:

@@ -16,7 +16,7 @@ _live_networks: WeakSet[Any] = WeakSet()
 def track(network: Any) -> None:
     """Note a network that has been loaded, so that it is freed by the end of the user's command at the latest."""
     _live_networks.add(network)
-    libraries.afterwards(free_networks)
+    libraries.when_call_ends(free_networks)
 
 
 def free_networks() -> None:

@@ -19,7 +19,7 @@ import xxhash
 
 from probestore.common.errors import ProbestoreError
 from probestore.core.resources.model_files import model_files
-from probestore.core.resources.models import Model, step_in
+from probestore.core.resources.models import Model, parse_step
 from probestore.core.resources.watched_files import hash_files
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.checkpoint_files import fetch_hub_commit
@@ -88,7 +88,7 @@ def _identify_folder(model: Model, stored_versions: Sequence[Weights], repositor
     was_given_in_memory = any(stored.revision.startswith(_TENSOR_HASH_PREFIX) for stored in stored_versions)
     if not revision and was_given_in_memory and not model.weights_from:
         revision = _find_revision(_hash_tensors(model), stored_versions)
-    return _make_weights(model, file_hash, revision, repository.portable(model.source))
+    return _make_weights(model, file_hash, revision, repository.record_source(model.source))
 
 
 def _make_weights(model: Model, new_hash: str, stored_revision: str | None, folder: str) -> Weights:
@@ -158,8 +158,8 @@ def _find_lineage(model: Model, stored_lineage: Lineage, repository: Repository)
         series = stored_lineage.series
         step = stored_lineage.step
     if not series:  # Hub revisions that name a step, such as `step1000`, form a series named after their repository.
-        step = step_in(model.wanted_revision or "")
+        step = parse_step(model.requested_revision or "")
         if step is not None:
-            series = model.repository
-    commit_by_source = {repository.portable(base.source): base.commit for base in model.base_checkpoints}
-    return Lineage(series, step, repository.portable(model.base), commit_by_source)
+            series = model.hub_id_or_folder
+    commit_by_source = {repository.record_source(base.source): base.commit for base in model.base_checkpoints}
+    return Lineage(series, step, repository.record_source(model.base), commit_by_source)

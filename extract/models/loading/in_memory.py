@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, first_line
+from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.messages import warn
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
@@ -21,7 +21,7 @@ _SHARD_SIZE = "2GB"  # The most that is on its way from a GPU at once.
 _KNOWN_PACKAGES = ("transformers", "transformers_modules", "accelerate", "torch")
 
 
-def on_disk(model: Model, with_weights: bool = True) -> Model:
+def save_if_in_memory(model: Model, with_weights: bool = True) -> Model:
     """Return `model` with a temporary folder as its source if it was given as objects, and otherwise unchanged.
 
     The folder lasts until the user's command ends. Without weights, it holds only the configuration and the tokenizer.
@@ -30,10 +30,10 @@ def on_disk(model: Model, with_weights: bool = True) -> Model:
         return model
     import transformers
 
-    libraries.quiet(transformers)
+    libraries.silence(transformers)
     network = _unwrap_and_check(model.name, model.loaded.network)
     scratch = make_scratch_folder("model")
-    libraries.afterwards(scratch.cleanup)
+    libraries.when_call_ends(scratch.cleanup)
     if with_weights:
         size = sum(weights.nbytes for weights in network.parameters())
         require_disk(f"A copy of {model.name}", scratch.path, size)
@@ -41,7 +41,8 @@ def on_disk(model: Model, with_weights: bool = True) -> Model:
         _save(network, model.loaded.tokenizer, scratch.path, with_weights)
     except Exception as error:  # The libraries have no common base for their errors.
         raise ProbestoreError(
-            f"The model {model.name} could not be copied ({first_line(error)}). It must work with save_pretrained()."
+            f"The model {model.name} could not be copied ({summarise_error(error)}). "
+            "It must work with save_pretrained()."
         ) from None
     return replace(model, source=str(scratch.path))
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from probestore.common.errors import ProbestoreError
-from probestore.core.resources.languages import iso_code
+from probestore.core.resources.language_codes import iso_code
 from probestore.core.resources.models import Model
 from probestore.extract.models.loading.model_cards import read_card_languages
 from probestore.extract.models.loading.model_configs import (

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from probestore.common.errors import ProbestoreError, first_line, is_out_of_memory
+from probestore.common.errors import ProbestoreError, is_out_of_memory, summarise_error
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
 
@@ -36,7 +36,7 @@ def explain_loading_errors(model: Model) -> Iterator[None]:
     """Silence transformers' log, and turn any failure inside the block into a `ProbestoreError` about `model`."""
     import transformers
 
-    libraries.quiet(transformers)
+    libraries.silence(transformers)
     try:
         yield
     except ProbestoreError:
@@ -63,8 +63,10 @@ def _explain(model: Model, error: Exception) -> ProbestoreError:
         return ProbestoreError(
             f"The model {model.name} needs code of its own. If you trust it, pass --trust-remote-code."
         )
-    failure = LoadingError(f"The model {model.name} could not be loaded ({first_line(error)}). {_choose_remedy(model)}")
-    failure.reason = first_line(error)
+    failure = LoadingError(
+        f"The model {model.name} could not be loaded ({summarise_error(error)}). {_choose_remedy(model)}"
+    )
+    failure.reason = summarise_error(error)
     return failure
 
 
@@ -84,6 +86,6 @@ def _choose_remedy(model: Model) -> str:
     if model.is_local:
         return "Give a folder that save_pretrained wrote, with its tokenizer."
     remedy = "Check its name and your network, log in with `hf auth login` if it is gated, or give a local folder."
-    if model.wanted_revision:
-        return f"Check that {model.repository} has the revision {model.wanted_revision}. {remedy}"
+    if model.requested_revision:
+        return f"Check that {model.hub_id_or_folder} has the revision {model.requested_revision}. {remedy}"
     return remedy

@@ -14,7 +14,7 @@ import transformers
 from probestore.extract.models.hardware import DTYPES
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
 from probestore.extract.models.loading.plain_weights import build_network
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 
 # The tests check that these give the hidden states of plain transformers. Any other is tried out when it is loaded.
 _TESTED_ARCHITECTURES = {
@@ -23,7 +23,7 @@ _TESTED_ARCHITECTURES = {
 }  # fmt: skip
 
 
-class Skeleton:
+class MetaModel:
     """A meta-device model: a network with no weights, and where its parts are. Make one with a class method.
 
     A path is a dotted name that `network.get_submodule` takes, and so it finds the same part in the loaded network.
@@ -50,7 +50,7 @@ class Skeleton:
         How many token ids the embeddings have rows for. It has no limit in a model without such a matrix.
     """
 
-    def __init__(self, source: Source, loader: Any, dtype: torch.dtype) -> None:
+    def __init__(self, source: ModelSource, loader: Any, dtype: torch.dtype) -> None:
         self.config = source.config
         self.text_config = get_text_config(source.config)
         self.loader = loader
@@ -63,11 +63,13 @@ class Skeleton:
         self.text_path = self._find_path(self._find_text_part())
         self.layers_path = self._find_layers_path()
         self.kept_layers: int | None = None
-        self.tables = self._find_embedding_paths()
-        self.vocabulary = len(self.network.get_submodule(self.tables[0]).weight) if self.tables else sys.maxsize
+        self.embedding_paths = self._find_embedding_paths()
+        self.vocabulary_size = (
+            len(self.network.get_submodule(self.embedding_paths[0]).weight) if self.embedding_paths else sys.maxsize
+        )
 
     @classmethod
-    def for_vectors(cls, source: Source, precision: str, last_layer: int | None) -> Self:
+    def for_vectors(cls, source: ModelSource, precision: str, last_layer: int | None) -> Self:
         """Build what is needed to read hidden states up to `last_layer`, or at every layer if that is None.
 
         The weights of matrix products get `precision`. Norms, the residual stream and any head stay in float32.
@@ -86,16 +88,16 @@ class Skeleton:
         for parameter in _list_matmul_weights(part_to_narrow):
             parameter.data = parameter.data.to(DTYPES[precision])
         if source.with_head and meta_model.network.all_tied_weights_keys:
-            meta_model.tables = []  # The head multiplies by the whole embedding matrix.
+            meta_model.embedding_paths = []  # The head multiplies by the whole embedding matrix.
         return meta_model
 
     @classmethod
-    def for_sampling(cls, source: Source, precision: str) -> Self:
+    def for_sampling(cls, source: ModelSource, precision: str) -> Self:
         """Build a whole causal language model in `precision`, to generate text with."""
         meta_model = cls(source, transformers.AutoModelForCausalLM, DTYPES[precision])
         # The output layer is needed too, and may multiply by the whole embedding matrix.
         meta_model.text_path = ""
-        meta_model.tables = []
+        meta_model.embedding_paths = []
         return meta_model
 
     @property
@@ -112,11 +114,11 @@ class Skeleton:
     @property
     def embedding_bytes(self) -> int:
         """The size of the token embeddings, or 0 if they cannot be left in their file."""
-        return self.network.get_submodule(self.tables[0]).weight.nbytes if self.tables else 0
+        return self.network.get_submodule(self.embedding_paths[0]).weight.nbytes if self.embedding_paths else 0
 
     def set_embedding_dtype(self, dtype: torch.dtype) -> None:
         """Have the token embeddings loaded in `dtype`."""
-        for path in self.tables:
+        for path in self.embedding_paths:
             embedding = self.network.get_submodule(path)
             embedding.weight.data = embedding.weight.data.to(dtype)
 

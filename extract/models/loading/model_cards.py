@@ -35,7 +35,7 @@ def _fetch_card(model: Model, revision: str | None) -> Path:
 
     if model.is_local:
         return Path(model.source, "README.md")
-    return Path(hf_hub_download(model.repository, "README.md", revision=revision or model.wanted_revision))
+    return Path(hf_hub_download(model.hub_id_or_folder, "README.md", revision=revision or model.requested_revision))
 
 
 def _parse_languages(field: Any) -> list[str]:

@@ -26,7 +26,7 @@ def load_plain_config(model: Model, revision: str | None) -> Any:
     from transformers import AutoConfig
 
     with explain_loading_errors(model):
-        config = AutoConfig.from_pretrained(model.repository, **pretrained_options(model, revision))
+        config = AutoConfig.from_pretrained(model.hub_id_or_folder, **pretrained_options(model, revision))
     for part in (config, get_text_config(config)):
         part.return_dict = True
         if part._attn_implementation not in _BUILT_IN_ATTENTION:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say
-from probestore.core.resources.model_files import CONFIG, model_files, read_settings, tokenizer_files
+from probestore.core.resources.model_files import CONFIG, model_files, read_json_or_empty, tokenizer_files
 from probestore.core.resources.models import BaseCheckpoint, Model, parse_model, source_of_base
 from probestore.core.resources.watched_files import ListFiles, WatchedFiles
 from probestore.extract import libraries
@@ -57,7 +57,7 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
         False if only the tokenizer and the configuration will be read. The weights are then not hashed or saved.
     """
     if model.loaded:
-        return in_memory.on_disk(model, with_weights)
+        return in_memory.save_if_in_memory(model, with_weights)
     if model.is_deleted:
         raise ProbestoreError(f"The folder of {model.name} has been deleted meanwhile.")
     if model.is_local:
@@ -67,7 +67,7 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
     stored = _find_stored_version(model, repository) if repository else None
     if stored is None or repository is None:
         return _add_missing_parts(model, None, "")
-    stored_base = repository.located(stored.lineage.base)
+    stored_base = repository.locate_source(stored.lineage.base)
     if not model.is_local and not stored.lineage.borrowed:  # It lacked nothing before, so a rerun needs no hub.
         return replace(model, base=model.base or stored_base)
     return _add_missing_parts(model, stored, stored_base)
@@ -75,7 +75,7 @@ def complete_checkpoint(model: Model, repository: Repository | None, with_weight
 
 def _find_stored_version(model: Model, repository: Repository) -> Weights | None:
     """Return the latest stored version that has the model's name and came from the same hub id or folder."""
-    source = repository.portable(model.source)
+    source = repository.record_source(model.source)
     for stored in repository.weights_of(model.name):
         if source in (stored.source, stored.folder):
             return stored
@@ -107,9 +107,9 @@ def _read_stated_base(model: Model, adapter_config: Path | None) -> str:
     """Return the base that a model's files name, or "". An adapter names one, as does a config from transformers 4."""
     stated = None
     if adapter_config:
-        stated = read_settings(adapter_config).get("base_model_name_or_path")
+        stated = read_json_or_empty(adapter_config).get("base_model_name_or_path")
     elif model.is_local:
-        stated = read_settings(Path(model.source, CONFIG)).get("_name_or_path")
+        stated = read_json_or_empty(Path(model.source, CONFIG)).get("_name_or_path")
     base = source_of_base(str(stated or ""), {})
     return "" if base == model.source else base
 
@@ -155,7 +155,7 @@ def _add_base_weights(model: Model, adapter_config: Path, pinned_commits: Pinned
 
 def _require_plain_lora(model: Model, adapter_config: Path) -> None:
     """Raise unless an adapter is LoRA that can be applied to its base as that was published."""
-    settings = read_settings(adapter_config)
+    settings = read_json_or_empty(adapter_config)
     peft_type = settings.get("peft_type")
     if peft_type != "LORA":
         if "num_virtual_tokens" in settings or "adapter_len" in settings:
@@ -188,7 +188,7 @@ def _add_tokenizer(model: Model, revision: str | None, pinned_commits: PinnedCom
 
     The run of a checkpoint's folder is the folder around it. That of a hub revision is the repository's main branch.
     """
-    run_source = str(model.run_folder or "") if model.is_local else model.repository
+    run_source = str(model.run_folder or "") if model.is_local else model.hub_id_or_folder
     provider = replace(model, source=run_source, weights_from=None)
     has_run = run_source not in ("", model.source)
     if not (has_run and _has_tokenizer(provider, pinned_commits.get(run_source))):
@@ -213,7 +213,7 @@ def _identify_tokenizer(provider: Model, pinned_commits: PinnedCommits) -> BaseC
     files = _watch_files(provider, tokenizer_files) if provider.is_local else None
     cache_key = (provider.source, files.hash if files else commit)
     if cache_key not in _tokenizer_hashes:
-        libraries.afterwards(_tokenizer_hashes.clear)
+        libraries.when_call_ends(_tokenizer_hashes.clear)
         tokenizer = load_tokenizer(replace(provider, tokenizer={}), commit or None)
         _tokenizer_hashes[cache_key] = digest([hash_tokenizer(tokenizer), tokenizer.chat_template])
     return BaseCheckpoint(provider.source, commit, _tokenizer_hashes[cache_key], files)
@@ -244,7 +244,7 @@ def _watch_files(model: Model, list_files: ListFiles) -> WatchedFiles:
     """Hash the files of a model's folder, unless this call has done so already and they have not changed."""
     cache_key = (model.source, list_files)
     if cache_key not in _watched_folders or _watched_folders[cache_key].have_changed():
-        libraries.afterwards(_watched_folders.clear)
+        libraries.when_call_ends(_watched_folders.clear)
         with identity.explaining_deleted_files(model):
             _watched_folders[cache_key] = WatchedFiles(Path(model.source), list_files)
     return _watched_folders[cache_key]
@@ -256,6 +256,6 @@ def _say_once_per_series(model: Model, predicate: str) -> None:
     if cache_key in _messages_said:
         return
     _messages_said.add(cache_key)
-    libraries.afterwards(_messages_said.clear)
+    libraries.when_call_ends(_messages_said.clear)
     about_the_rest = " The same goes for later checkpoints like it." if model.series else ""
     say(f"{model.name} {predicate}.{about_the_rest}")

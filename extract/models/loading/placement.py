@@ -14,7 +14,7 @@ from probestore.common.host_memory import available_memory
 from probestore.common.messages import size_in_words
 from probestore.extract.models import hardware
 from probestore.extract.models.hardware import CPU
-from probestore.extract.models.loading.meta_model import Skeleton, count_bytes
+from probestore.extract.models.loading.meta_model import MetaModel, count_bytes
 
 Place = int | str  # As accelerate names it: a GPU's number, "mps", "cpu" or "disk".
 _PLACE_IN_WORDS = {"cpu": "in host memory", "disk": "on disk", "mps": "on the GPU"}
@@ -24,7 +24,7 @@ _MAX_BYTES_FOR_BATCHES = 2_500_000_000
 _CPU_BYTES_FOR_WAITING_BATCHES = 800_000_000
 
 
-def free_memory(device: torch.device) -> int:
+def measure_free_memory(device: torch.device) -> int:
     """Return how many bytes a device has free, after emptying torch's cache on it."""
     if device.type == "cuda":
         torch.cuda.empty_cache()
@@ -50,7 +50,7 @@ class Placement:
     room: int  # How much of that the weights may take.
     device_map: dict[str, Place]  # For `from_pretrained`: each module's place, by its path. The path "" is all of it.
     sizes: dict[Place, int]  # How much stays in each place.
-    streamed_layer: int = 0  # The size of the largest streamed layer, or 0 if none is streamed.
+    streamed_layer_bytes: int = 0  # The size of the largest streamed layer, or 0 if none is streamed.
     embedding_bytes: int = 0  # The size of the token embeddings if they stay in their file, to be read row by row.
 
     @property
@@ -61,10 +61,10 @@ class Placement:
     @property
     def bytes_on_device(self) -> int:
         """The most bytes of weights that the main device holds at once."""
-        return self.sizes.get(_as_place(self.device), 0) + self.streamed_layer
+        return self.sizes.get(_as_place(self.device), 0) + self.streamed_layer_bytes
 
     @property
-    def for_batches(self) -> int:
+    def bytes_for_batches(self) -> int:
         """The bytes that the weights leave free on the main device."""
         return max(self.free - self.bytes_on_device, 1)
 
@@ -80,8 +80,8 @@ class Placement:
         return ", ".join(phrases)
 
 
-def place(
-    meta_model: Skeleton, device: torch.device, device_name: str, max_memory: int | None, assumed_free: int = 0
+def plan_placement(
+    meta_model: MetaModel, device: torch.device, device_name: str, max_memory: int | None, assumed_free: int = 0
 ) -> Placement:
     """Plan where a model's weights go.
 
@@ -99,14 +99,14 @@ def place(
     assumed_free
         For a dry run that plans for a GPU which this machine lacks, the bytes to assume that it has free.
     """
-    free = assumed_free or free_memory(device)
+    free = assumed_free or measure_free_memory(device)
     room = room_for_weights(free, max_memory)
     main = _as_place(device)
     total_bytes = count_bytes(meta_model.network.parameters())
     if total_bytes <= room:
         return Placement(device, free, room, {"": main}, {main: total_bytes})
 
-    embedding_paths = meta_model.tables
+    embedding_paths = meta_model.embedding_paths
     embedding_bytes = meta_model.embedding_bytes
     if device.type == "mps":  # accelerate would move the embeddings from the host to Apple's GPU in any case.
         embedding_paths = []
@@ -116,9 +116,9 @@ def place(
     room_for_layers = {main: max(room - fixed_bytes, 0)}
     if not assumed_free:
         for gpu in hardware.find_other_gpus(device_name, device):
-            room_for_layers[_as_place(gpu)] = room_for_weights(free_memory(gpu), max_memory)
+            room_for_layers[_as_place(gpu)] = room_for_weights(measure_free_memory(gpu), max_memory)
     if device.type not in ("cpu", "mps"):  # Apple's GPU has no memory but the host's.
-        room_for_layers["cpu"] = room_for_weights(free_memory(CPU))
+        room_for_layers["cpu"] = room_for_weights(measure_free_memory(CPU))
     layer_places = _place_layers(meta_model.layers, room_for_layers)
 
     fixed_paths = _list_paths_outside(meta_model.network, [meta_model.layers_path, *embedding_paths])

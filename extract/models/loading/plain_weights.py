@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.core.resources.models import Model
 from probestore.extract import libraries
 from probestore.extract.models.loading import stray_weights
@@ -63,10 +63,12 @@ def load_plain_weights(
     options |= {"config": config, "output_loading_info": True, "use_kernels": False}
     with explain_loading_errors(checkpoint):
         libraries.forbid_hub_kernels()
-        network, report = loader.from_pretrained(checkpoint.repository, **options)
+        network, report = loader.from_pretrained(checkpoint.hub_id_or_folder, **options)
         if any(name != strip_wrappers(name) for name in report["unexpected_keys"]):
             del network
-            network, report = loader.from_pretrained(checkpoint.repository, key_mapping=_WRAPPER_PREFIXES, **options)
+            network, report = loader.from_pretrained(
+                checkpoint.hub_id_or_folder, key_mapping=_WRAPPER_PREFIXES, **options
+            )
             network._weight_conversions = None  # Otherwise saving it would put the wrappers' names back.
         # Only a user's folder can be overwritten. A network that is too large for one device has to go on reading it.
         is_in_users_folder = model.files and merged is None
@@ -102,9 +104,9 @@ def _require_none_missing(model_name: str, network: Any, report: dict[str, Any],
     if not missing:
         return
     unexpected = sorted(report["unexpected_keys"])
-    hint = f" It holds weights under other names ({listing(unexpected, 2)})." if unexpected else ""
+    hint = f" It holds weights under other names ({join_names(unexpected, 2)})." if unexpected else ""
     failure = MissingWeightsError(
-        f"The model {model_name} lacks {len(missing)} weights ({listing(missing, 2)}), which would be filled at "
+        f"The model {model_name} lacks {len(missing)} weights ({join_names(missing, 2)}), which would be filled at "
         f"random.{hint} Save the whole model again with save_pretrained()."
     )
     failure.only_head_is_missing = not any(name.startswith(f"{network.base_model_prefix}.") for name in missing)

@@ -11,7 +11,7 @@ from probestore.extract.models.loading.model_configs import get_quantisation
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     """A checkpoint to run, or its untrained twin: the same architecture with random weights, which is a baseline."""
 
     model: Model
@@ -19,7 +19,7 @@ class Source:
     study: Study  # The user's settings, which give the device, the precision and the memory limit.
     untrained: bool = False  # Whether to run the twin.
     with_head: bool = False  # Whether the language-model head runs too.
-    fp32_because: str = ""  # If set, the reason why `--precision auto` must not try a 16-bit type.
+    fp32_reason: str = ""  # If set, the reason why `--precision auto` must not try a 16-bit type.
 
     @property
     def name(self) -> str:
@@ -32,7 +32,7 @@ class Source:
         return checkpoints.load_config(self.model, self.revision)
 
     @property
-    def quantised_by(self) -> str:
+    def quantisation_method(self) -> str:
         """The quantisation method, such as "fp8" or "bitsandbytes", or "" for plain weights. A twin's are plain."""
         if self.untrained:
             return ""

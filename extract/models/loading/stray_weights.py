@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, listing
+from probestore.common.errors import ProbestoreError, join_names
 
 _USE_OTHER_CODE = "Compute its hidden states with the code that trained it, and give them to `import_vectors`."
 # Patterns for the names of weights that change what other weights mean, wherever they stand, each with its remedy.
@@ -69,5 +69,5 @@ def _list_layer_prefixes(network: Any) -> list[str]:
 
 def _make_error(model_name: str, stray: Collection[str], remedy: str) -> ProbestoreError:
     return ProbestoreError(
-        f"The model {model_name} has weights that would be ignored ({listing(sorted(stray), 2)}). {remedy}"
+        f"The model {model_name} has weights that would be ignored ({join_names(sorted(stray), 2)}). {remedy}"
     )

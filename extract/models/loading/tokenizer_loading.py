@@ -27,7 +27,7 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
     options = pretrained_options(model, revision)
     with explain_loading_errors(model):
         try:
-            tokenizer = AutoTokenizer.from_pretrained(model.repository, **options, **model.tokenizer)
+            tokenizer = AutoTokenizer.from_pretrained(model.hub_id_or_folder, **options, **model.tokenizer)
         except TypeError:  # The tokenizer's class cannot take the vocabulary, as XLM-R's cannot take one of BPE.
             if not find_tokenizer_file(model, revision, "tokenizer.json"):
                 raise
@@ -50,7 +50,7 @@ def _load_from_tokenizer_json(model: Model, revision: str | None) -> Any:
         if find_tokenizer_file(model, revision, name):
             options[TRAINED_WITH] = name
             break
-    tokenizer = PreTrainedTokenizerFast.from_pretrained(model.repository, **options)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(model.hub_id_or_folder, **options)
     tokenizer.unk_token = tokenizer.unk_token or getattr(tokenizer.backend_tokenizer.model, "unk_token", None)
     return tokenizer
 

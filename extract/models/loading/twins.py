@@ -16,14 +16,14 @@ from safetensors.torch import save_file
 from transformers.initialization import TORCH_INIT_FUNCTIONS
 
 from probestore.common.messages import progress
-from probestore.extract.models.loading.meta_model import Skeleton, count_bytes
+from probestore.extract.models.loading.meta_model import MetaModel, count_bytes
 from probestore.extract.models.loading.plain_weights import build_network
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 
 _SEED = 0
 
 
-def build_twin(source: Source, meta_model: Skeleton) -> Any:
+def build_twin(source: ModelSource, meta_model: MetaModel) -> Any:
     """Build the whole twin in host memory.
 
     Even layers that will not run are built, since each weight depends on all that were drawn before it.
@@ -33,7 +33,7 @@ def build_twin(source: Source, meta_model: Skeleton) -> Any:
         return build_network(source.model, source.revision, meta_model.loader, source.config, torch.float32)
 
 
-def count_disk_bytes(meta_model: Skeleton) -> int:
+def count_disk_bytes(meta_model: MetaModel) -> int:
     """Return how much disk `write_twin` needs.
 
     The embeddings count twice. They are changed after they are drawn, so they wait in a file until they are saved.
@@ -41,7 +41,7 @@ def count_disk_bytes(meta_model: Skeleton) -> int:
     return count_bytes(meta_model.network.parameters()) + meta_model.embedding_bytes
 
 
-def write_twin(source: Source, meta_model: Skeleton, folder: Path, room: int) -> None:
+def write_twin(source: ModelSource, meta_model: MetaModel, folder: Path, room: int) -> None:
     """Save a twin that is too large for memory as a checkpoint in `folder`, holding one matrix at a time.
 
     Only the weights that `meta_model` has are saved, in its types. A matrix of over `room` bytes is mapped from a file.

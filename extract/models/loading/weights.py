@@ -20,11 +20,11 @@ from probestore.extract import libraries
 from probestore.extract.models.hardware import CPU
 from probestore.extract.models.loading import checkpoints, freeing, placement, twins
 from probestore.extract.models.loading.loading_errors import LoadingError, explain_loading_errors
-from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.meta_model import MetaModel
 from probestore.extract.models.loading.model_configs import get_quantisation, get_text_config
 from probestore.extract.models.loading.placement import Placement
 from probestore.extract.models.loading.scratch import ScratchFolder, make_scratch_folder, require_disk
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 
 _USE_UNQUANTISED = "Give the unquantised model, which is streamed if it does not fit."
 
@@ -39,26 +39,26 @@ class LoadedNetwork:
     scratch: ScratchFolder | None = None
 
 
-def plan(source: Source, meta_model: Skeleton, device: torch.device, assumed_free: int = 0) -> Placement:
+def plan(source: ModelSource, meta_model: MetaModel, device: torch.device, assumed_free: int = 0) -> Placement:
     """Plan where the weights go under the study's settings. `assumed_free` is for a GPU that this machine lacks."""
-    return placement.place(meta_model, device, source.study.device, source.study.max_memory, assumed_free)
+    return placement.plan_placement(meta_model, device, source.study.device, source.study.max_memory, assumed_free)
 
 
-def is_twin_built_on_disk(source: Source, meta_model: Skeleton, planned: Placement) -> bool:
+def is_twin_built_on_disk(source: ModelSource, meta_model: MetaModel, planned: Placement) -> bool:
     """Return whether `source` is an untrained twin that is too large to build in memory.
 
     A twin is drawn whole, in float32 and on the host, so `--max-memory` limits the host's memory here too.
     """
-    host_room = placement.room_for_weights(placement.free_memory(CPU), source.study.max_memory)
+    host_room = placement.room_for_weights(placement.measure_free_memory(CPU), source.study.max_memory)
     return source.untrained and (not planned.is_whole or meta_model.untrimmed_bytes > host_room)
 
 
-def load(source: Source, meta_model: Skeleton, device: torch.device) -> LoadedNetwork:
+def load_network(source: ModelSource, meta_model: MetaModel, device: torch.device) -> LoadedNetwork:
     """Load a network with `device` as its main device, after freeing any earlier ones that are no longer used."""
     freeing.free_networks()
     if device.type == "mps":  # Casting on Apple's GPU from several threads crashes (transformers#48029).
         libraries.set_default_variable("HF_DEACTIVATE_ASYNC_LOAD", "1")
-    if source.quantised_by:
+    if source.quantisation_method:
         loaded = _load_quantised(source, meta_model, device)
     else:
         planned = plan(source, meta_model, device)
@@ -71,11 +71,11 @@ def load(source: Source, meta_model: Skeleton, device: torch.device) -> LoadedNe
     return loaded
 
 
-def _load_quantised(source: Source, meta_model: Skeleton, device: torch.device) -> LoadedNetwork:
+def _load_quantised(source: ModelSource, meta_model: MetaModel, device: torch.device) -> LoadedNetwork:
     """Load a quantised checkpoint whole onto one device, in the types that it was saved in."""
     from transformers.quantizers import AutoHfQuantizer
 
-    subject = f"The model {source.model.name} is quantised ({source.quantised_by})"
+    subject = f"The model {source.model.name} is quantised ({source.quantisation_method})"
     if source.study.max_memory:
         raise ProbestoreError(
             f"{subject}, and cannot be streamed. Leave out --max-memory. Or {_USE_UNQUANTISED.lower()}"
@@ -100,18 +100,18 @@ def _load_quantised(source: Source, meta_model: Skeleton, device: torch.device) 
             f"{subject}, and cannot run on {device} here ({error.reason}). {_USE_UNQUANTISED}"
         ) from None
     # Its size was not known before loading, so what is free now is simply all left for batches.
-    free = placement.free_memory(device)
+    free = placement.measure_free_memory(device)
     return LoadedNetwork(network, Placement(device, free, room=free, device_map={"": device.type}, sizes={}))
 
 
-def _build_twin_in_memory(source: Source, meta_model: Skeleton, planned: Placement) -> LoadedNetwork:
+def _build_twin_in_memory(source: ModelSource, meta_model: MetaModel, planned: Placement) -> LoadedNetwork:
     network = twins.build_twin(source, meta_model)
     meta_model.apply_to(network)
     with explain_loading_errors(source.model):
         return LoadedNetwork(network.to(planned.device).eval().requires_grad_(False), planned)
 
 
-def _load_from_files(source: Source, meta_model: Skeleton, planned: Placement) -> LoadedNetwork:
+def _load_from_files(source: ModelSource, meta_model: MetaModel, planned: Placement) -> LoadedNetwork:
     """Load a checkpoint as `planned`. A twin is first written to a temporary folder, to be loaded from there."""
     model = source.model
     scratch = None
@@ -125,7 +125,7 @@ def _load_from_files(source: Source, meta_model: Skeleton, planned: Placement) -
         scratch = make_scratch_folder("weights")
     if planned.embedding_bytes and not source.untrained:
         # In the type that their file has, the embeddings are mapped from there and take no memory.
-        meta_model.set_embedding_dtype(_read_embedding_dtype(source, meta_model.vocabulary))
+        meta_model.set_embedding_dtype(_read_embedding_dtype(source, meta_model.vocabulary_size))
     with warnings.catch_warnings():
         # transformers needs a place for buffers that no checkpoint holds, and accelerate does not know them.
         warnings.filterwarnings("ignore", "The following device_map keys do not match")
@@ -142,7 +142,7 @@ def _load_from_files(source: Source, meta_model: Skeleton, planned: Placement) -
         )
     network.requires_grad_(False)
     if planned.embedding_bytes:
-        embeddings = [network.get_submodule(path) for path in meta_model.tables]
+        embeddings = [network.get_submodule(path) for path in meta_model.embedding_paths]
         _read_rows_when_needed(embeddings, planned.device)
     return LoadedNetwork(network, planned, scratch)
 
@@ -155,7 +155,7 @@ def _without_quantisation(config: Any) -> Any:
     return plain_config
 
 
-def _read_embedding_dtype(source: Source, vocabulary_size: int) -> torch.dtype:
+def _read_embedding_dtype(source: ModelSource, vocabulary_size: int) -> torch.dtype:
     """Return a type that holds the saved embeddings exactly. The configuration may name a narrower one than they have.
 
     Their name in the file is not known, so every matrix with one row for each token is looked at.
@@ -175,7 +175,7 @@ def _read_embedding_dtype(source: Source, vocabulary_size: int) -> torch.dtype:
     return torch.float32
 
 
-def _report_placement(source: Source, planned: Placement) -> None:
+def _report_placement(source: ModelSource, planned: Placement) -> None:
     """Tell the user if the model does not fit on its device, and warn if even one layer at a time does not."""
     if not planned.is_whole:
         say(f"{source.name} has {size_in_words(planned.room)} for its weights, and needs more: {planned.describe()}.")

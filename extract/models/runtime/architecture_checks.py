@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 
 from probestore.common.errors import ProbestoreError, is_out_of_memory
-from probestore.extract.models.runtime.batching import Batch, Company
+from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.network import Network
 
 # The most that rounding moves a token's state, as a share of its length, when a batch changes its shape.
@@ -30,14 +30,14 @@ def examine_network(network: Network, name: str, short: Sequence[int], long: Seq
 
     `name` is the model's name for messages. `long` must have more tokens than `short`, and different ones.
     """
-    batch = Batch.of([short], padding_id)
+    batch = Batch.from_inputs([short], padding_id)
     with network.computing():
         states = network.forward(batch, output_hidden_states=True).hidden_states
     token_counts_differ = len({state.shape[:2] for state in states}) > 1
     if token_counts_differ or states[0].shape[1] < len(short):
         raise ProbestoreError(f"{name} does not give each token a vector at each layer, so it cannot be probed.")
 
-    has_all_layers = network.skeleton.kept_layers is None
+    has_all_layers = network.meta_model.kept_layers is None
     has_state_for_each_layer = len(states) == len(network.layers) + 1
     if has_all_layers:
         network.depth = len(states)
@@ -53,14 +53,14 @@ def examine_network(network: Network, name: str, short: Sequence[int], long: Seq
     if len({state.shape for state in states_to_store}) > 1:
         raise ProbestoreError(f"The layers of {name} differ in width, and a store holds one width for each model.")
     last_layer = min(len(comparable) - 1, _LAYERS_TO_COMPARE)
-    network.company = _find_batching_rule(network, short, long, padding_id, last_layer)
+    network.batching_rule = _find_batching_rule(network, short, long, padding_id, last_layer)
 
 
 def _pausing_gives(network: Network, batch: Batch, expected: Sequence[torch.Tensor]) -> bool:
     """Return whether pausing after each layer gives the `expected` states, which `output_hidden_states` gave."""
     last_layer = max(len(expected) - 1, 1)
     try:
-        paused = [next(layer_states).clone() for layer_states in network.states([batch], last_layer)]
+        paused = [next(layer_states).clone() for layer_states in network.iter_hidden_states([batch], last_layer)]
     except Exception as error:  # Its layers take their input, or give their output, in some other way.
         if is_out_of_memory(error):
             raise
@@ -81,18 +81,18 @@ def _is_same(state: torch.Tensor, other: torch.Tensor) -> bool:
 
 def _find_batching_rule(
     network: Network, short: Sequence[int], long: Sequence[int], padding_id: int, last_layer: int
-) -> Company:
+) -> BatchingRule:
     """Run `short` in five different batches, and return the rule under which its states stay the same.
 
     A leak is any effect on them of another input in the batch, or of what lies under the padding mask.
     """
-    padded = Batch.of([short, long], padding_id)
+    padded = Batch.from_inputs([short, long], padding_id)
     short_continued = [*short, *long[len(short) :]]
-    text_under_mask = Batch(Batch.of([short_continued, long], padding_id).ids, padded.mask)
+    text_under_mask = Batch(Batch.from_inputs([short_continued, long], padding_id).ids, padded.mask)
     batches = [
-        Batch.of([short], padding_id),
-        Batch.of([short, short], padding_id),
-        Batch.of([short, long[: len(short)]], padding_id),
+        Batch.from_inputs([short], padding_id),
+        Batch.from_inputs([short, short], padding_id),
+        Batch.from_inputs([short, long[: len(short)]], padding_id),
         padded,
         text_under_mask,
     ]
@@ -100,15 +100,15 @@ def _find_batching_rule(
     # In a mixture of experts, the shapes of the products depend on the tokens, so one shape of batch does not help.
     has_experts = any("Expert" in type(module).__name__ for module in network.text_part.modules())
     within_shape = tolerance if has_experts else _SAME_SHAPE_TOLERANCE
-    rule = Company.ANY
-    for layer, states in enumerate(network.states(batches, last_layer)):
+    rule = BatchingRule.ANY
+    for layer, states in enumerate(network.iter_hidden_states(batches, last_layer)):
         states_of_short = [state[0, : len(short)].float() for state in states]
         alone, beside_copy, beside_other, over_padding, over_text = states_of_short
         across_shapes = tolerance if layer <= _LAYERS_WITH_LITTLE_ROUNDING else math.inf
         if states_differ(beside_other, beside_copy, within_shape) or states_differ(beside_copy, alone, across_shapes):
-            return Company.NONE
+            return BatchingRule.NONE
         if states_differ(over_padding, over_text, within_shape) or states_differ(over_padding, alone, across_shapes):
-            rule = Company.EQUAL_LENGTH
+            rule = BatchingRule.EQUAL_LENGTH
     return rule
 
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from probestore.extract.models.tokenizers.alignment import Indices
 
 # The most tokens in a batch, by type of device. On a CPU, larger batches fall out of the cache and run slower.
-MOST_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+MAX_BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
 _CPU_TOKENS_PER_PADDING = 20  # On a CPU, a batch may have one token of padding for this many that it has room for.
 _GPU_TOKENS_PER_PADDING = 10  # On a GPU, it may have one for this many tokens of text in it.
 
 
-class Company(Enum):
+class BatchingRule(Enum):
     """A batching rule: what an input may share a batch with, if its hidden states are to stay the same.
 
     Some architectures let padding or other inputs leak into a state. The values are phrases for a message.
@@ -35,7 +35,7 @@ class Batch:
     mask: NDArray[np.bool_]
 
     @classmethod
-    def of(cls, inputs: Sequence[Sequence[int]], padding_id: int) -> Self:
+    def from_inputs(cls, inputs: Sequence[Sequence[int]], padding_id: int) -> Self:
         """Pad inputs into a batch. Padding goes on the right, so that a token's position does not depend on it."""
         lengths = np.array([len(ids) for ids in inputs])
         mask = np.arange(lengths.max()) < lengths[:, None]
@@ -44,7 +44,7 @@ class Batch:
         return cls(ids, mask)
 
 
-def divide(lengths: Indices, max_tokens: int, device_type: str, rule: Company) -> Iterator[Indices]:
+def divide_into_batches(lengths: Indices, max_tokens: int, device_type: str, rule: BatchingRule) -> Iterator[Indices]:
     """Divide inputs of these lengths into batches, and yield each batch as indices into `lengths`.
 
     A batch has at most `max_tokens` with its padding, unless it is one input. The longest inputs come first, so that a
@@ -53,10 +53,10 @@ def divide(lengths: Indices, max_tokens: int, device_type: str, rule: Company) -
     remaining = np.argsort(-lengths, kind="stable")
     while len(remaining):
         longest = int(lengths[remaining[0]])
-        max_inputs = 1 if rule is Company.NONE else max(1, max_tokens // longest)
+        max_inputs = 1 if rule is BatchingRule.NONE else max(1, max_tokens // longest)
         candidate_lengths = lengths[remaining[:max_inputs]]
         padding = np.cumsum(longest - candidate_lengths)  # Of the batch that would end at each candidate.
-        if rule is Company.EQUAL_LENGTH:
+        if rule is BatchingRule.EQUAL_LENGTH:
             fits = padding == 0
         elif device_type == "cpu":
             fits = padding <= max_tokens / _CPU_TOKENS_PER_PADDING

@@ -12,11 +12,11 @@ import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
-from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, Wanted
+from probestore.extract.models.encoder import Advance, Block, EncodedLayers, Encoder, PreparedBlock, VectorRequest
 from probestore.store.records import BILSTM_NAME, Machine, ModelInfo, Tokens
 
 NAME = BILSTM_NAME
-BLUEPRINT = ModelInfo(source="", revision="seed-0", options="", depth=1, dim=768, architecture="bilstm", limit=512)
+MODEL_INFO = ModelInfo(source="", revision="seed-0", options="", depth=1, dim=768, architecture="bilstm", limit=512)
 _EMBEDDING_DIM = 300
 _BATCH_SIZE = 16
 
@@ -36,8 +36,8 @@ def _embed_word(word: str) -> NDArray[np.float32]:
 class BiLstmEncoder(Encoder):
     """The BiLSTM as an `Encoder`. It has one layer and one pooling, and always runs on the CPU in fp32."""
 
-    depth = BLUEPRINT.depth
-    dim = BLUEPRINT.dim
+    depth = MODEL_INFO.depth
+    dim = MODEL_INFO.dim
 
     def __init__(self) -> None:
         import torch
@@ -48,17 +48,19 @@ class BiLstmEncoder(Encoder):
             self._forward_lstm = torch.nn.LSTM(_EMBEDDING_DIM, self.dim // 2).requires_grad_(False)
             self._backward_lstm = torch.nn.LSTM(_EMBEDDING_DIM, self.dim // 2).requires_grad_(False)
 
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+    def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Return no counts, as there is no tokenizer to audit."""
         return {}
 
-    def prepare(self, block: Block) -> Prepared:
+    def prepare(self, block: Block) -> PreparedBlock:
         """Split each sentence into words at its spaces, and cut it to the length limit."""
-        sentences = [text.split()[: BLUEPRINT.limit] for text in block.sentences]
+        sentences = [text.split()[: MODEL_INFO.limit] for text in block.sentences]
         empty_rows = [row for row, words in enumerate(sentences) if not words]
-        return Prepared(sentences, empty_rows, {})
+        return PreparedBlock(sentences, empty_rows, {})
 
-    def encode(self, blocks: Sequence[Prepared], request: Wanted, advance: Advance) -> Iterator[Encoded]:
+    def encode(
+        self, blocks: Sequence[PreparedBlock], request: VectorRequest, advance: Advance
+    ) -> Iterator[EncodedLayers]:
         """Yield the vectors of one block, running its sentences in batches of similar length."""
         sentences = blocks[0].inputs
         pooled = np.zeros((1, 1, len(sentences), self.dim), request.dtype)
@@ -68,7 +70,7 @@ class BiLstmEncoder(Encoder):
             batch_rows = rows[start : start + _BATCH_SIZE]
             pooled[0, 0, batch_rows] = self._encode_batch([sentences[row] for row in batch_rows])
             advance(len(batch_rows) / len(rows))
-        yield Encoded(request.layers, lambda: pooled)
+        yield EncodedLayers(request.layers, lambda: pooled)
 
     def _encode_batch(self, sentences: Sequence[Sequence[str]]) -> NDArray[np.float32]:
         """Return each sentence's mean state in the forward direction, followed by that in the backward one."""

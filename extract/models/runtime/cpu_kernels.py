@@ -16,7 +16,7 @@ from accelerate.utils import align_module_device
 from transformers.masking_utils import eager_mask
 
 from probestore.extract.models.hardware import DTYPES
-from probestore.extract.models.runtime.batching import MOST_TOKENS
+from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS
 
 # The architectures whose attention is no more than `_attend` computes.
 _PLAIN_ATTENTION = ("bert", "camembert", "roberta", "xlm-roberta")
@@ -64,7 +64,7 @@ class _PackedLinear(torch.nn.Module):
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool) -> None:
         super().__init__()
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.data, MOST_TOKENS["cpu"])
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(weight.data, MAX_BATCH_TOKENS["cpu"])
         self.bias = None if bias is None else bias.data.clone()
         self.weight = torch.empty(0, dtype=weight.dtype)  # Some models look up its type.
         self.activation = _THEN_GELU if gelu else _THEN_NOTHING

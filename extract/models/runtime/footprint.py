@@ -7,10 +7,10 @@ import torch
 from probestore.common.errors import ProbestoreError
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import twins, weights
-from probestore.extract.models.loading.meta_model import Skeleton
+from probestore.extract.models.loading.meta_model import MetaModel
 from probestore.extract.models.loading.placement import Placement
-from probestore.extract.models.loading.source import Source
-from probestore.extract.models.runtime.memory_budget import Allowance
+from probestore.extract.models.loading.source import ModelSource
+from probestore.extract.models.runtime.memory_budget import MemoryBudget
 
 _LIBRARY_BYTES = 700_000_000  # Python, torch, transformers and a tokenizer.
 _UNLIMITED_BYTES = 10**15  # The memory to assume for a GPU that this machine lacks.
@@ -26,20 +26,20 @@ class Footprint:
     temporary_bytes: int  # Of disk.
 
 
-def estimate(source: Source, last_layer: int, precision: str, block_bytes: int) -> Footprint | None:
+def estimate_footprint(source: ModelSource, last_layer: int, precision: str, block_bytes: int) -> Footprint | None:
     """Estimate an extraction's peak use. Return None for a quantised model, whose size only loading tells.
 
     `block_bytes` is the size of the vectors of one block of rows, at all the layers and poolings that are extracted.
     """
-    if source.quantised_by:
+    if source.quantisation_method:
         return None
     device, assumed_free = _choose_device_to_plan_for(source)
     if precision == "auto":  # Only running the model tells whether a 16-bit type is accurate enough, so assume so.
-        narrow_precisions = ["fp16"] if assumed_free else hardware.narrow_precisions(device)
+        narrow_precisions = ["fp16"] if assumed_free else hardware.list_narrow_precisions(device)
         precision = narrow_precisions[0] if narrow_precisions else "fp32"
-    meta_model = Skeleton.for_vectors(source, precision, last_layer)
+    meta_model = MetaModel.for_vectors(source, precision, last_layer)
     placement = weights.plan(source, meta_model, device, assumed_free)
-    budget = Allowance.within(placement, meta_model.text_config.hidden_size)
+    budget = MemoryBudget.for_placement(placement, meta_model.text_config.hidden_size)
 
     result_bytes = _estimate_result_bytes(placement, budget, block_bytes)
     device_bytes = placement.bytes_on_device + budget.batch_bytes + result_bytes
@@ -54,10 +54,10 @@ def estimate(source: Source, last_layer: int, precision: str, block_bytes: int) 
     return Footprint(str(device), device_bytes, _LIBRARY_BYTES + host_bytes, temporary_bytes)
 
 
-def _estimate_result_bytes(placement: Placement, budget: Allowance, block_bytes: int) -> int:
+def _estimate_result_bytes(placement: Placement, budget: MemoryBudget, block_bytes: int) -> int:
     """Return the device memory for what batches have computed: pooled vectors, and states that wait between layers."""
     is_cpu = placement.device.type == "cpu"
-    if placement.streamed_layer:
+    if placement.streamed_layer_bytes:
         # On a CPU, the waiting states also leave holes in the heap.
         return 2 * budget.round_bytes if is_cpu else budget.round_bytes
     # One set of vectors is computed while another is written. A GPU takes several blocks together if they fit.
@@ -65,7 +65,7 @@ def _estimate_result_bytes(placement: Placement, budget: Allowance, block_bytes:
     return 2 * one_set
 
 
-def _choose_device_to_plan_for(source: Source) -> tuple[torch.device, int]:
+def _choose_device_to_plan_for(source: ModelSource) -> tuple[torch.device, int]:
     """Return the study's device, and the free bytes to assume for it, which are 0 if it is here to be asked.
 
     A GPU need not be here, so that a cluster's login node can plan for one.

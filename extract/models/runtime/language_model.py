@@ -12,16 +12,16 @@ from typing import NoReturn
 import numpy as np
 import torch
 
-from probestore.common.errors import ProbestoreError, first_line, is_out_of_memory
+from probestore.common.errors import ProbestoreError, is_out_of_memory, summarise_error
 from probestore.common.messages import say
 from probestore.extract.models import hardware
 from probestore.extract.models.encoder import StartOver
 from probestore.extract.models.loading.loading_errors import MissingWeightsError
 from probestore.extract.models.loading.model_configs import is_decoder
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import architecture_checks, batching, network_setup, precision
 from probestore.extract.models.runtime.batching import Batch
-from probestore.extract.models.runtime.memory_budget import Allowance, make_out_of_memory_error
+from probestore.extract.models.runtime.memory_budget import MemoryBudget, make_out_of_memory_error
 from probestore.extract.models.runtime.network import Network, replace_forward
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Subwords
@@ -33,7 +33,7 @@ _NO_HEAD_REMEDY = "Give the pretrained model, or one that was saved from AutoMod
 _Sample = Sequence[Sequence[int]]  # The token ids of some inputs from one text.
 
 
-def require_head(source: Source) -> None:
+def require_head(source: ModelSource) -> None:
     """Raise if a model's configuration shows that it has no trained language-model head."""
     import transformers
     from transformers.models.auto.modeling_auto import MODEL_MAPPING_NAMES
@@ -60,7 +60,7 @@ class LanguageModel:
     work. A change of precision replaces `network`, so callers must not keep that.
     """
 
-    def __init__(self, source: Source, subwords: Subwords) -> None:
+    def __init__(self, source: ModelSource, subwords: Subwords) -> None:
         self._source = source
         self._subwords = subwords
         self.device = hardware.choose_device(source.study.device)
@@ -79,8 +79,8 @@ class LanguageModel:
             raise ProbestoreError(
                 f"{self._source.name} has no trained language-model head. {_NO_HEAD_REMEDY}"
             ) from None
-        self.allowance = Allowance.within(self.network.placement, self.network.dim)
-        self.padding = network_setup.choose_padding_id(self.network, self._subwords)
+        self.budget = MemoryBudget.for_placement(self.network.placement, self.network.dim)
+        self.padding_id = network_setup.choose_padding_id(self.network, self._subwords)
         self._require_resumable()
 
     def _set_precision(self, requested_precision: str) -> str:
@@ -94,22 +94,24 @@ class LanguageModel:
     def choose_precision(self, samples: Sequence[_Sample], layers: Collection[int]) -> None:
         """Under `--precision auto`, change to the fastest type that is accurate enough at `layers` on the samples."""
         source = self._source
-        if source.study.precision != "auto" or source.quantised_by:
+        if source.study.precision != "auto" or source.quantisation_method:
             return
         sample_runs = {"erasure": partial(self._run_samples, samples, layers)}
-        candidates = hardware.narrow_precisions(self.device)
-        chosen = precision.choose(source.name, candidates, self._set_precision, sample_runs, source.fp32_because)
+        candidates = hardware.list_narrow_precisions(self.device)
+        chosen = precision.choose_precisions(
+            source.name, candidates, self._set_precision, sample_runs, source.fp32_reason
+        )
         self._set_precision(chosen["erasure"])
 
     def _run_samples(self, samples: Sequence[_Sample], layers: Collection[int]) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each sample's hidden states at `layers` and at the last layer, which the loss is taken from."""
         last_layer = self.network.depth - 1
         for inputs in samples:
-            self.network.check_ids(max(max(ids) for ids in inputs), self._source.name)
+            self.network.require_known_id(max(max(ids) for ids in inputs), self._source.name)
             # One input to a batch, which needs no padding and the least memory.
-            batches = [Batch.of([ids], self.padding) for ids in inputs]
+            batches = [Batch.from_inputs([ids], self.padding_id) for ids in inputs]
             try:
-                for layer, states in enumerate(self.network.states(batches, last_layer)):
+                for layer, states in enumerate(self.network.iter_hidden_states(batches, last_layer)):
                     rows = np.concatenate([state[0].float().cpu().numpy() for state in states])
                     if layer in layers or layer == last_layer:
                         yield f"the states of layer {layer}", rows
@@ -121,13 +123,13 @@ class LanguageModel:
 
     def _require_resumable(self) -> None:
         """Raise unless resuming from a layer, and then running the head, equals the model's ordinary forward pass."""
-        batch = Batch.of([network_setup.make_trial_input(self.network, self._subwords)], self.padding)
+        batch = Batch.from_inputs([network_setup.make_trial_input(self.network, self._subwords)], self.padding_id)
         try:
             reason = self._try_resuming(batch)
         except Exception as error:  # A model's code may raise anything.
             if is_out_of_memory(error):
                 raise make_out_of_memory_error(self._source.name, batch.ids.size) from None
-            reason = first_line(error)
+            reason = summarise_error(error)
         if reason:
             model_type = self._source.config.model_type
             raise ProbestoreError(f"{self._source.name} ({model_type}) cannot go on from a changed layer: {reason}.")
@@ -144,37 +146,39 @@ class LanguageModel:
             output = network.forward(batch)
             self._output_class = type(output)
             expected = output.last_hidden_state[0].float()
-            logits = network.model(input_ids=hardware.send(batch.ids, self.device), use_cache=False).logits[0]
+            logits = network.model(input_ids=hardware.to_device(batch.ids, self.device), use_cache=False).logits[0]
             if architecture_checks.states_differ(self._compute_logits(expected), logits.float(), tolerance):
                 return "its head needs more than the last layer"
         for layer in (0, network.depth // 2):
-            (resumed,) = network.last_states([batch], layer, network.states_at([batch], layer))
+            (resumed,) = network.resume_from_layer([batch], layer, network.hidden_states_at([batch], layer))
             if architecture_checks.states_differ(resumed[0].float(), expected, tolerance):
                 return f"the layers after layer {layer} need more than its states"
         return ""
 
-    def passes(self, lengths: Indices, copies: int = 1) -> list[list[Indices]]:
+    def plan_passes(self, lengths: Indices, copies: int = 1) -> list[list[Indices]]:
         """Divide inputs of these lengths into batches, and group those into passes that go through a layer together.
 
         A batch is an array of indices into `lengths`. A pass has several only if layers are streamed. `copies` is how
         many hidden states the caller holds for each batch at once.
         """
-        batches = batching.divide(lengths, self.allowance.batch_tokens, self.device.type, self.network.company)
-        pass_tokens = self.allowance.lockstep_tokens // copies if self.network.runs_in_step else 0
+        batches = batching.divide_into_batches(
+            lengths, self.budget.batch_tokens, self.device.type, self.network.batching_rule
+        )
+        pass_tokens = self.budget.lockstep_tokens // copies if self.network.runs_in_lockstep else 0
         return batching.group_into_passes(list(batches), lengths, pass_tokens)
 
-    def losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
+    def compute_losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
         """Return the loss in nats of predicting each target id from its row of `last_states` (target, dim)."""
-        row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.skeleton.vocabulary
-        rows_at_once = max(1, self.allowance.round_bytes // row_bytes)
+        row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.meta_model.vocabulary_size
+        rows_at_once = max(1, self.budget.round_bytes // row_bytes)
         losses = np.empty(len(targets))
         for start in range(0, len(targets), rows_at_once):
             rows = slice(start, start + rows_at_once)
             logits = self._compute_logits(last_states[rows])
-            target_ids = hardware.send(targets[rows], logits.device)
+            target_ids = hardware.to_device(targets[rows], logits.device)
             losses[rows] = torch.nn.functional.cross_entropy(logits, target_ids, reduction="none").cpu()
         if not np.isfinite(losses).all():
-            self.widen()
+            self.handle_overflow()
         return losses
 
     def _compute_logits(self, last_states: torch.Tensor) -> torch.Tensor:
@@ -190,14 +194,14 @@ class LanguageModel:
         with torch.inference_mode(), replace_forward(network.text_part, lambda *_, **__: output):
             return network.model(input_ids=dummy_ids, use_cache=False).logits[:, 0].float()
 
-    def widen(self) -> NoReturn:
+    def handle_overflow(self) -> NoReturn:
         """React to inf or NaN: raise `StartOver` to go on in a wider type, or an error if there is none to go to."""
         source = self._source
-        wider = hardware.after_overflow(source.name, source.study.precision, self.network.precision)
+        wider = hardware.choose_precision_after_overflow(source.name, source.study.precision, self.network.precision)
         raise StartOver(partial(self._set_precision, wider))
 
     @contextmanager
-    def shrinking(self, longest_input: int) -> Iterator[None]:
+    def handle_out_of_memory(self, longest_input: int) -> Iterator[None]:
         """If memory runs out inside the block, halve the budget and raise `StartOver`.
 
         Once a batch is smaller than the `longest_input`, in tokens, halving cannot help, and an error is raised.
@@ -207,8 +211,8 @@ class LanguageModel:
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            if self.allowance.batch_tokens < longest_input:
+            if self.budget.batch_tokens < longest_input:
                 raise make_out_of_memory_error(self._source.name, longest_input) from None
-            self.allowance = self.allowance.halve(self.allowance.batch_tokens)
-            say(f"Out of memory; going on with {self.allowance.batch_tokens} tokens a batch.")
+            self.budget = self.budget.halve(self.budget.batch_tokens)
+            say(f"Out of memory; going on with {self.budget.batch_tokens} tokens a batch.")
             raise StartOver from None

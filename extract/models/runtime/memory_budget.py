@@ -10,7 +10,7 @@ from typing import Self
 
 from probestore.common.errors import ProbestoreError
 from probestore.extract.models.loading.placement import Placement
-from probestore.extract.models.runtime.batching import MOST_TOKENS
+from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS
 
 # The bytes that each value of a hidden state (one token, one dimension) costs, with all its temporaries.
 _BYTES_INSIDE_A_LAYER = 40
@@ -21,7 +21,7 @@ _MAX_VECTOR_BYTES = 1_000_000_000  # The host gets a copy of the vectors, so the
 
 
 @dataclass(frozen=True)
-class Allowance:
+class MemoryBudget:
     """The memory budget of a loaded network."""
 
     dim: int  # The width of its hidden states.
@@ -29,11 +29,11 @@ class Allowance:
     round_bytes: int  # The most memory for what a round holds on to.
 
     @classmethod
-    def within(cls, placement: Placement, dim: int) -> Self:
+    def for_placement(cls, placement: Placement, dim: int) -> Self:
         """Share out the free memory: a third each for the running batch, its round, and the round being written."""
         device_type = placement.device.type
-        third = placement.for_batches // 3
-        batch_tokens = min(MOST_TOKENS[device_type], third // (dim * _BYTES_INSIDE_A_LAYER))
+        third = placement.bytes_for_batches // 3
+        batch_tokens = min(MAX_BATCH_TOKENS[device_type], third // (dim * _BYTES_INSIDE_A_LAYER))
         return cls(dim, max(1, batch_tokens), min(third, _MAX_ROUND_BYTES[device_type]))
 
     @property

@@ -21,10 +21,10 @@ from greenlet import getcurrent, greenlet
 from probestore.common.errors import ProbestoreError
 from probestore.extract.models import hardware
 from probestore.extract.models.loading import freeing, weights
-from probestore.extract.models.loading.meta_model import Skeleton
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.meta_model import MetaModel
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import cpu_kernels
-from probestore.extract.models.runtime.batching import Batch, Company
+from probestore.extract.models.runtime.batching import Batch, BatchingRule
 
 _BatchRun = Generator[torch.Tensor, None, None]  # Yields one batch's hidden states, layer after layer.
 _StatesByLayer = Iterator[Iterator[torch.Tensor]]  # For each layer, each batch's hidden states.
@@ -56,11 +56,13 @@ class Network:
         Whether the tests cover this architecture, and the model is not quantised.
     """
 
-    def __init__(self, source: Source, meta_model: Skeleton, device: torch.device, precision: str) -> None:
+    def __init__(self, source: ModelSource, meta_model: MetaModel, device: torch.device, precision: str) -> None:
         self.device = device
         self.precision = precision
-        self.skeleton = meta_model
-        self._loaded = weights.load(source, meta_model, device)  # This also keeps any temporary folder of weights.
+        self.meta_model = meta_model
+        self._loaded = weights.load_network(
+            source, meta_model, device
+        )  # This also keeps any temporary folder of weights.
         self.placement = self._loaded.placement
         self.model = self._loaded.network
         self.text_part = self.model.get_submodule(meta_model.text_path)
@@ -69,10 +71,10 @@ class Network:
 
         self.depth = meta_model.text_config.num_hidden_layers + 1
         self.dim = meta_model.text_config.hidden_size
-        self.company = Company.ANY  # Which inputs may share a batch.
+        self.batching_rule = BatchingRule.ANY  # Which inputs may share a batch.
         self.can_pause = True
         self.projects_output = False
-        self.is_tested = meta_model.is_tested_architecture and not source.quantised_by
+        self.is_tested = meta_model.is_tested_architecture and not source.quantisation_method
 
         self._uses_onednn = device.type == "cpu" and self.is_tested and cpu_kernels.can_use_onednn(precision)
         if device.type == "cpu":
@@ -88,37 +90,37 @@ class Network:
         freeing.dismantle(self.model)
 
     @property
-    def runs_in_step(self) -> bool:
+    def runs_in_lockstep(self) -> bool:
         """Whether batches should run in lockstep, since some layers are streamed."""
-        return self.can_pause and self.placement.streamed_layer > 0
+        return self.can_pause and self.placement.streamed_layer_bytes > 0
 
-    def reaches(self, layer: int) -> bool:
+    def has_layer(self, layer: int) -> bool:
         """Return whether enough layers were loaded to give the hidden states of `layer`."""
-        kept_layers = self.skeleton.kept_layers
+        kept_layers = self.meta_model.kept_layers
         if kept_layers is None:
             return True
         # An untested architecture is loaded with one layer to spare.
         return layer <= kept_layers if self.is_tested else layer < kept_layers
 
-    def check_ids(self, largest_id: int, model_name: str) -> None:
+    def require_known_id(self, largest_id: int, model_name: str) -> None:
         """Raise if the embeddings have no row for a token id."""
-        if largest_id >= self.skeleton.vocabulary:
+        if largest_id >= self.meta_model.vocabulary_size:
             raise ProbestoreError(
                 f"{model_name}'s tokenizer has more tokens than its weights. Save the two that belong together."
             )
 
-    def states(self, batches: Sequence[Batch], last_layer: int) -> _StatesByLayer:
+    def iter_hidden_states(self, batches: Sequence[Batch], last_layer: int) -> _StatesByLayer:
         """Run batches in lockstep, and for each layer up to `last_layer`, yield an iterator over their hidden states.
 
         Each batch's states are (input, token, dim). Use up one layer's iterator before asking for the next.
         """
         return self._run_in_lockstep([self._run(batch) for batch in batches], last_layer)
 
-    def states_at(self, batches: Sequence[Batch], layer: int) -> list[torch.Tensor]:
+    def hidden_states_at(self, batches: Sequence[Batch], layer: int) -> list[torch.Tensor]:
         """Return each batch's hidden states at one layer."""
-        return _take_last_layer(self.states(batches, layer))
+        return _take_last_layer(self.iter_hidden_states(batches, layer))
 
-    def last_states(
+    def resume_from_layer(
         self, batches: Sequence[Batch], layer: int, hidden_states: Sequence[torch.Tensor]
     ) -> list[torch.Tensor]:
         """Return each batch's states at the last layer, as they would be if `layer` had given `hidden_states`.
@@ -135,8 +137,8 @@ class Network:
 
     def forward(self, batch: Batch, **options: Any) -> Any:
         """Call the text part on a batch in the ordinary way, and return its output. Use it inside `computing`."""
-        ids = hardware.send(batch.ids.astype(np.int64), self.device)
-        mask = hardware.send(batch.mask.astype(np.int64), self.device)
+        ids = hardware.to_device(batch.ids.astype(np.int64), self.device)
+        mask = hardware.to_device(batch.mask.astype(np.int64), self.device)
         return self.text_part(input_ids=ids, attention_mask=mask, **options)
 
     @contextmanager
@@ -148,7 +150,7 @@ class Network:
     def _switch_to_onednn(self) -> None:
         """Use faster CPU kernels. Streamed layers get theirs later, each time that they are fetched."""
         cpu_kernels.use_plain_attention(self.text_part, self.precision)
-        if self.skeleton.has_head:
+        if self.meta_model.has_head:
             cpu_kernels.use_onednn_unpacked(self.model.get_output_embeddings())
         for layer in self.layers:
             if not _list_streamed_modules(layer):

@@ -6,13 +6,13 @@ after that in fp32. Both extraction (`transformer.py`) and erasure (`language_mo
 
 import torch
 
-from probestore.common.errors import ProbestoreError, first_line, is_out_of_memory
+from probestore.common.errors import ProbestoreError, is_out_of_memory, summarise_error
 from probestore.common.messages import say, warn_once
 from probestore.extract.models.loading.loading_errors import explain_loading_errors
-from probestore.extract.models.loading.meta_model import Skeleton
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.loading.meta_model import MetaModel
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import architecture_checks
-from probestore.extract.models.runtime.batching import Company
+from probestore.extract.models.runtime.batching import BatchingRule
 from probestore.extract.models.runtime.network import Network
 from probestore.extract.models.tokenizers.subwords import Subwords
 
@@ -21,7 +21,7 @@ _LONG_TEXT = "Many children of the village walk to their school early in the mor
 
 
 def open_network(
-    source: Source, device: torch.device, precision: str, last_layer: int | None, subwords: Subwords
+    source: ModelSource, device: torch.device, precision: str, last_layer: int | None, subwords: Subwords
 ) -> Network:
     """Return a network that is known to run. Its `precision` may be fp32 in place of the one that was asked for.
 
@@ -29,8 +29,8 @@ def open_network(
     """
     if source.config.model_type == "xmod":
         _check_language_adapter(source, source.config.default_language)
-    if source.quantised_by:  # It runs whole and as it was saved, and its method's name stands for its precision.
-        precisions = [source.quantised_by]
+    if source.quantisation_method:  # It runs whole and as it was saved, and its method's name stands for its precision.
+        precisions = [source.quantisation_method]
         last_layer = None
     elif precision == "fp32":
         precisions = ["fp32"]
@@ -39,9 +39,9 @@ def open_network(
 
     last_failure = ""
     for candidate in precisions:
-        weight_precision = "fp32" if source.quantised_by else candidate
+        weight_precision = "fp32" if source.quantisation_method else candidate
         for last_loaded_layer in (last_layer, None):
-            meta_model = Skeleton.for_vectors(source, weight_precision, last_loaded_layer)
+            meta_model = MetaModel.for_vectors(source, weight_precision, last_loaded_layer)
             network = Network(source, meta_model, device, candidate)
             failure = _try_out(source, network, subwords)
             if not failure:
@@ -57,7 +57,7 @@ def open_network(
     )
 
 
-def _check_language_adapter(source: Source, language: str | None) -> None:
+def _check_language_adapter(source: ModelSource, language: str | None) -> None:
     """Warn that an X-MOD model uses its default language's adapter for all text, or raise if it has no default."""
     if not language:
         raise ProbestoreError(
@@ -67,7 +67,7 @@ def _check_language_adapter(source: Source, language: str | None) -> None:
     warn_once(f"{source.name} runs all text through its adapter for {language}, whatever the text's language.")
 
 
-def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
+def _try_out(source: ModelSource, network: Network, subwords: Subwords) -> str:
     """Examine a network that the tests do not cover. Return why it does not run, or "" if it does."""
     if network.is_tested:
         return ""
@@ -80,22 +80,22 @@ def _try_out(source: Source, network: Network, subwords: Subwords) -> str:
         except Exception as error:  # A model's code may raise anything.
             if isinstance(error, ProbestoreError) or is_out_of_memory(error):
                 raise
-            return first_line(error)
+            return summarise_error(error)
     return ""
 
 
 def choose_padding_id(network: Network, subwords: Subwords) -> int:
     """Return the tokenizer's padding id, or 0 if the embeddings lack it. The mask hides padding, so any id will do."""
     padding_id = subwords.tokenizer.pad_token_id or 0
-    return padding_id if padding_id < network.skeleton.vocabulary else 0
+    return padding_id if padding_id < network.meta_model.vocabulary_size else 0
 
 
 def make_trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEXT) -> list[int]:
     """Return token ids for a text to try the network on. Any id that the embeddings lack is wrapped round."""
-    return [token % network.skeleton.vocabulary for token in subwords.make_input(text)]
+    return [token % network.meta_model.vocabulary_size for token in subwords.make_input(text)]
 
 
-def report_batching_rule(source: Source, network: Network) -> None:
+def report_batching_rule(source: ModelSource, network: Network) -> None:
     """Tell the user if the network cannot take ordinary padded batches, which makes it slower."""
-    if network.company is not Company.ANY:
-        say(f"{source.name}'s vectors depend on their batch, so each input runs with {network.company.value}.")
+    if network.batching_rule is not BatchingRule.ANY:
+        say(f"{source.name}'s vectors depend on their batch, so each input runs with {network.batching_rule.value}.")

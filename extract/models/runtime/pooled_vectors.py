@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from probestore.extract.models.hardware import send
+from probestore.extract.models.hardware import to_device
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Windows
 
@@ -41,7 +41,7 @@ class Pooler:
         position_in_batch = np.full(len(windows.ids) + 1, -1)
         position_in_batch[batch] = np.arange(len(batch))
         rows = np.flatnonzero(position_in_batch[windows.window] >= 0)
-        self._rows = send(rows, device)
+        self._rows = to_device(rows, device)
 
         # Each row's positions among the batch's tokens, once its inputs are laid end to end.
         input_start = position_in_batch[windows.window[rows]] * self._width
@@ -67,7 +67,7 @@ class Pooler:
 
 
 def _make_single_token_pooling(positions: Indices, device: torch.device) -> _Pooling:
-    on_device = send(positions, device)
+    on_device = to_device(positions, device)
     return lambda tokens: tokens.index_select(0, on_device)
 
 
@@ -76,8 +76,8 @@ def _make_mean_pooling(start: Indices, stop: Indices, device: torch.device) -> _
     sizes = stop - start
     # `embedding_bag` takes all the rows' positions in one list, and the offset in that list at which each row begins.
     offsets = np.cumsum(sizes) - sizes
-    positions = send(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes), device)
-    offsets_on_device = send(offsets, device)
+    positions = to_device(np.arange(sizes.sum()) + np.repeat(start - offsets, sizes), device)
+    offsets_on_device = to_device(offsets, device)
     return lambda tokens: torch.nn.functional.embedding_bag(positions, tokens, offsets_on_device, mode="mean")
 
 

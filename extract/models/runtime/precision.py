@@ -23,7 +23,7 @@ _FP32_NOISE = 1e-5  # Vectors that differ by less than this share of their lengt
 SampleRun = Callable[[], Iterable[tuple[str, NDArray[Any]]]]
 
 
-def disagreement(vectors: NDArray[Any], reference: NDArray[Any]) -> float:
+def measure_disagreement(vectors: NDArray[Any], reference: NDArray[Any]) -> float:
     """Measure how far `vectors` lie from their `reference`, as a share of the reference's spread.
 
     Length would be the wrong scale: XLM-R's first tokens all lie within 1% of each other. So each row's error is
@@ -64,7 +64,7 @@ def starting_precision(requested: str) -> str:
     return "fp32" if requested == "auto" else requested
 
 
-def choose(
+def choose_precisions(
     model_name: str,
     candidates: Sequence[str],
     set_precision: Callable[[str], str],
@@ -120,5 +120,5 @@ def _find_largest_gap(run_sample: SampleRun, reference_file: IO[bytes]) -> _Gap:
     reference_file.seek(0)
     gaps = []
     for description, vectors in run_sample():
-        gaps.append(_Gap(disagreement(vectors, np.load(reference_file)), description))
+        gaps.append(_Gap(measure_disagreement(vectors, np.load(reference_file)), description))
     return max(gaps, key=lambda gap: gap.size, default=_Gap(np.inf, ""))

@@ -15,16 +15,24 @@ import torch
 from probestore.common.errors import is_out_of_memory
 from probestore.common.messages import say
 from probestore.extract.models import hardware
-from probestore.extract.models.encoder import Advance, Block, Encoded, Encoder, Prepared, StartOver, Wanted
-from probestore.extract.models.loading.source import Source
+from probestore.extract.models.encoder import (
+    Advance,
+    Block,
+    EncodedLayers,
+    Encoder,
+    PreparedBlock,
+    StartOver,
+    VectorRequest,
+)
+from probestore.extract.models.loading.source import ModelSource
 from probestore.extract.models.runtime import batching, network_setup
 from probestore.extract.models.runtime.batching import Batch
-from probestore.extract.models.runtime.memory_budget import Allowance, make_out_of_memory_error
+from probestore.extract.models.runtime.memory_budget import MemoryBudget, make_out_of_memory_error
 from probestore.extract.models.runtime.network import Network
 from probestore.extract.models.runtime.pooled_vectors import Pooler, VectorAllocator, to_host
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Windows
-from probestore.extract.models.tokenizers.tokenizing import Tokenizing
+from probestore.extract.models.tokenizers.tokenizing import ModelTokenizers
 from probestore.store.records import Machine, Tokens
 
 _Pass = list[Indices]  # Its batches, each as the numbers of its windows.
@@ -63,13 +71,13 @@ class TransformerEncoder(Encoder):
     """
 
     def __init__(
-        self, source: Source, tokenizers: Tokenizing, length_limit: int, last_layer: int, precision: str
+        self, source: ModelSource, tokenizers: ModelTokenizers, length_limit: int, last_layer: int, precision: str
     ) -> None:
         self._source = source
         self._tokenizers = tokenizers
         self._length_limit = length_limit
         self._last_layer = last_layer
-        self._subwords = tokenizers.subwords(Tokens(), length_limit)
+        self._subwords = tokenizers.make_subwords(Tokens(), length_limit)
         self._device = hardware.choose_device(source.study.device)
         self._allocator = VectorAllocator(self._device)
         self._load(precision)
@@ -83,7 +91,7 @@ class TransformerEncoder(Encoder):
         self.depth = self._network.depth
         self.dim = self._network.dim
         self.machine = Machine(self._device.type, self._network.precision)
-        self._budget = Allowance.within(self._network.placement, self.dim)
+        self._budget = MemoryBudget.for_placement(self._network.placement, self.dim)
         self._padding_id = network_setup.choose_padding_id(self._network, self._subwords)
 
     def _reload(self, precision: str) -> None:
@@ -91,31 +99,31 @@ class TransformerEncoder(Encoder):
         del self._network
         self._load(precision)
 
-    def narrow_precisions(self) -> list[str] | None:
+    def list_narrow_precisions(self) -> list[str] | None:
         """Return the 16-bit types that are fast on the device, or None for a quantised model, which has no choice."""
-        return None if self._source.quantised_by else hardware.narrow_precisions(self._device)
+        return None if self._source.quantisation_method else hardware.list_narrow_precisions(self._device)
 
-    def run_in(self, precision: str) -> str:
+    def set_precision(self, precision: str) -> str:
         """Reload the network if it is in another precision, and return the one that it then runs in."""
         if precision != self._network.precision:
             self._reload(precision)
         return self._network.precision
 
-    def turn_to(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
+    def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
         """Change to the tokenizer that a split needs, and return the audit's counts for the whole split."""
-        self._subwords = self._tokenizers.subwords(tokens, self._length_limit)
+        self._subwords = self._tokenizers.make_subwords(tokens, self._length_limit)
         return self._subwords.count_split(table["text"], unit)
 
-    def prepare(self, block: Block) -> Prepared:
+    def prepare(self, block: Block) -> PreparedBlock:
         """Tokenise a block into `Windows`, and raise if the embeddings lack any of its tokens."""
         prepared = self._subwords.prepare(block)
         largest_id = max(map(max, prepared.inputs.ids), default=0)
-        self._network.check_ids(largest_id, self._source.model.name)
+        self._network.require_known_id(largest_id, self._source.model.name)
         return prepared
 
-    def takes_together(self, blocks: Sequence[Prepared], request: Wanted) -> bool:
+    def should_encode_together(self, blocks: Sequence[PreparedBlock], request: VectorRequest) -> bool:
         """Return whether encoding these blocks in one call gains time, and fits the memory budget."""
-        if self._network.runs_in_step:
+        if self._network.runs_in_lockstep:
             return sum(block.inputs.lengths.sum() for block in blocks) <= self._budget.lockstep_tokens
         if self._device.type == "cpu":
             return False
@@ -124,16 +132,18 @@ class TransformerEncoder(Encoder):
         row_bytes = len(request.poolings) * len(request.layers) * self.dim * np.dtype(request.dtype).itemsize
         return row_count * row_bytes <= self._budget.vector_bytes
 
-    def encode(self, blocks: Sequence[Prepared], request: Wanted, advance: Advance) -> Iterator[Encoded]:
+    def encode(
+        self, blocks: Sequence[PreparedBlock], request: VectorRequest, advance: Advance
+    ) -> Iterator[EncodedLayers]:
         """Yield the blocks' vectors: layer by layer if all their batches run in lockstep, and otherwise all at once."""
-        if not self._network.reaches(max(request.layers)):
+        if not self._network.has_layer(max(request.layers)):
             self._last_layer = max(request.layers)
             raise StartOver(partial(self._reload, self._network.precision))
         windows_by_block = [block.inputs for block in blocks]
         windows = Windows.concatenate(windows_by_block)
         # On a CPU no batch mixes blocks. So taking more blocks together changes no batch, and so no vector.
         batches = self._make_batches(windows_by_block if self._device.type == "cpu" else [windows])
-        is_lockstep = self._network.runs_in_step
+        is_lockstep = self._network.runs_in_lockstep
         pass_tokens = self._budget.lockstep_tokens if is_lockstep else 0
         passes = batching.group_into_passes(batches, windows.lengths, pass_tokens)
         try:
@@ -152,13 +162,15 @@ class TransformerEncoder(Encoder):
         batches = []
         first_window = 0
         for part in parts:
-            rule = self._network.company
-            for batch in batching.divide(part.lengths, self._budget.batch_tokens, self._device.type, rule):
+            rule = self._network.batching_rule
+            for batch in batching.divide_into_batches(part.lengths, self._budget.batch_tokens, self._device.type, rule):
                 batches.append(first_window + batch)
             first_window += len(part.ids)
         return batches
 
-    def _encode_all_layers(self, windows: Windows, passes: list[_Pass], request: Wanted, advance: Advance) -> Encoded:
+    def _encode_all_layers(
+        self, windows: Windows, passes: list[_Pass], request: VectorRequest, advance: Advance
+    ) -> EncodedLayers:
         """Run one pass after another, and keep the vectors of every requested layer until the end."""
         pooled = self._allocate(windows, request, len(request.layers))
         pooled_by_layer = {layer: pooled[:, index] for index, layer in enumerate(request.layers)}
@@ -170,11 +182,11 @@ class TransformerEncoder(Encoder):
                         watch.observe(hidden_states)
                         pooler.pool(hidden_states, pooled_by_layer[layer])
             self._start_over_if_overflowed(watch)
-        return Encoded(request.layers, to_host(pooled))
+        return EncodedLayers(request.layers, to_host(pooled))
 
     def _encode_layer_by_layer(
-        self, windows: Windows, batches: _Pass, request: Wanted, advance: Advance
-    ) -> Iterator[Encoded]:
+        self, windows: Windows, batches: _Pass, request: VectorRequest, advance: Advance
+    ) -> Iterator[EncodedLayers]:
         """Run a single pass, and yield each layer's vectors as it ends, which leaves more memory to the batches."""
         for layer, batch_states in enumerate(self._run_pass(windows, batches, request, advance)):
             pooled = self._allocate(windows, request, 1)
@@ -184,36 +196,36 @@ class TransformerEncoder(Encoder):
                 pooler.pool(hidden_states, pooled[:, 0])
             self._start_over_if_overflowed(watch)
             if layer in request.layers:
-                yield Encoded([layer], to_host(pooled))
+                yield EncodedLayers([layer], to_host(pooled))
 
     def _run_pass(
-        self, windows: Windows, batches: _Pass, request: Wanted, advance: Advance
+        self, windows: Windows, batches: _Pass, request: VectorRequest, advance: Advance
     ) -> Iterator[Iterator[tuple[Pooler, torch.Tensor]]]:
         """For each layer up to the last requested one, yield an iterator over each batch's pooler and hidden states."""
         poolers = []
         padded_batches = []
         for batch in batches:
             poolers.append(Pooler(windows, batch, request.poolings, self._device))
-            padded_batches.append(Batch.of([windows.ids[window] for window in batch], self._padding_id))
+            padded_batches.append(Batch.from_inputs([windows.ids[window] for window in batch], self._padding_id))
         share_of_tokens = sum(batch.mask.sum() for batch in padded_batches) / windows.lengths.sum()
         last_layer = request.layers[-1]
-        for layer_states in self._network.states(padded_batches, last_layer):
+        for layer_states in self._network.iter_hidden_states(padded_batches, last_layer):
             yield zip(poolers, layer_states, strict=True)
             advance(share_of_tokens / (last_layer + 1))
 
-    def _allocate(self, windows: Windows, request: Wanted, layer_count: int) -> torch.Tensor:
+    def _allocate(self, windows: Windows, request: VectorRequest, layer_count: int) -> torch.Tensor:
         """Return a tensor of (pooling, layer, row, dim) to pool into. Empty rows, which no batch fills, are zeros."""
         shape = (len(request.poolings), layer_count, len(windows.window), self.dim)
         pooled = self._allocator.allocate(shape, request.dtype)
         pooled[:, :, windows.empty_rows] = 0
         return pooled
 
-    def _start_watch(self, request: Wanted) -> _OverflowWatch:
+    def _start_watch(self, request: VectorRequest) -> _OverflowWatch:
         return _OverflowWatch(is_on=self._network.precision == "fp16" and not request.is_trial)
 
     def _start_over_if_overflowed(self, watch: _OverflowWatch) -> None:
         if watch.has_overflowed():
-            wider = hardware.after_overflow(self._source.name, self._source.study.precision, "fp16")
+            wider = hardware.choose_precision_after_overflow(self._source.name, self._source.study.precision, "fp16")
             raise StartOver(partial(self._reload, wider))
 
     def _halve_budget(self, block_count: int, lengths: Indices, passes: list[_Pass]) -> None:

@@ -27,7 +27,7 @@ class SentenceSpans:
     part_of_word: NDArray[np.int64]  # For each word, the index of its part.
 
 
-def spell(block: Block) -> list[SentenceSpans]:
+def locate_words(block: Block) -> list[SentenceSpans]:
     """Return the text and the word positions of each sentence in a block."""
     if block.unit == "sentence":
         return [_split_at_spaces(text) for text in block.sentences]

@@ -9,8 +9,8 @@ A translation model such as NLLB, M2M100 or mBART expects a *language tag*, a to
 import re
 from typing import Any
 
-from probestore.common.errors import ProbestoreError, listing
-from probestore.core.resources.languages import iso_code, variety
+from probestore.common.errors import ProbestoreError, join_names
+from probestore.core.resources.language_codes import iso_code, variety_code
 
 _LOOKS_SPECIAL = re.compile(r"<.+>|\[.+\]")
 # Matches swh_Latn, sw_KE, sw and __swh__.
@@ -70,7 +70,8 @@ def find_language_tag(tokenizer: Any, language: str, model_name: str) -> str:
     tags = exact_tags or tags
     if len(tags) > 1:
         raise ProbestoreError(
-            f"{model_name} has the tags {listing(tags)} for {language}. Name its file or folder after one, or give the "
+            f"{model_name} has the tags {join_names(tags)} for {language}. Name its file or folder after one, "
+            "or give the "
             f'model `tokenizer = {{ src_lang = "{tags[0]}" }}` in a study.'
         )
     return tags[0] if tags else ""
@@ -78,7 +79,7 @@ def find_language_tag(tokenizer: Any, language: str, model_name: str) -> str:
 
 def _list_matching_tags(tokenizer: Any, language: str) -> list[str]:
     """Return the tags for the same language variety. If both the tag and `language` name a script, those must agree."""
-    language_variety = variety(language)
+    language_variety = variety_code(language)
     if not language_variety:
         return []
     language_as_tag = _LANGUAGE_TAG.fullmatch(language)
@@ -91,6 +92,6 @@ def _list_matching_tags(tokenizer: Any, language: str) -> list[str]:
             continue
         code = _NONSTANDARD_CODES.get(tag["code"], tag["code"])
         has_right_script = not script or tag["script"] in (None, script)
-        if variety(code) == language_variety and has_right_script:
+        if variety_code(code) == language_variety and has_right_script:
             tags.append(candidate)
     return tags

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.extract.models.encoder import Block, Prepared
+from probestore.extract.models.encoder import Block, PreparedBlock
 from probestore.extract.models.tokenizers import token_counts
 from probestore.extract.models.tokenizers.alignment import (
     Alignment,
@@ -25,7 +25,7 @@ from probestore.extract.models.tokenizers.alignment import (
     align_by_offsets,
     align_without_offsets,
 )
-from probestore.extract.models.tokenizers.spans import spell
+from probestore.extract.models.tokenizers.spans import locate_words
 
 _WORD_START_MARKERS = ("▁", "Ġ")  # SentencePiece's, and that of byte-level BPE.
 _NO_WINDOW = -1
@@ -110,14 +110,14 @@ class Subwords:
         self.prefix = self.prefix or (find_token(),)
         self._sentence_start = len(self.prefix)
 
-    def prepare(self, block: Block) -> Prepared:
+    def prepare(self, block: Block) -> PreparedBlock:
         """Tokenise a block. The result's `inputs` are its `Windows`."""
         alignment = self.align(block)
         if block.unit == "word":
             windows = self._make_word_windows(alignment, block.rows)
         else:
             windows = self._make_sentence_windows(alignment)
-        return Prepared(windows, windows.empty_rows, self.count(alignment, block))
+        return PreparedBlock(windows, windows.empty_rows, self.count_block(alignment, block))
 
     def make_input(self, text: str) -> tuple[int, ...]:
         """Return the token ids of one text, truncated to fit and with its special tokens."""
@@ -126,10 +126,10 @@ class Subwords:
     def align(self, block: Block) -> Alignment:
         """Tokenise a block's sentences whole, and find the subwords of each of their words."""
         if self.tokenizer.is_fast:
-            return align_by_offsets(spell(block), self._segment)
-        return align_without_offsets(spell(block), self._encode)
+            return align_by_offsets(locate_words(block), self._segment)
+        return align_without_offsets(locate_words(block), self._encode)
 
-    def count(self, alignment: Alignment, block: Block) -> dict[str, int]:
+    def count_block(self, alignment: Alignment, block: Block) -> dict[str, int]:
         """Return the audit's counts for a block's rows, by name.
 
         Beside those of `token_counts.count_words`, they are the words that start with a bare marker, the sentences

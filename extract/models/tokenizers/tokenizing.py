@@ -15,7 +15,7 @@ from typing import Any, Self
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import say, warn, warn_once
 from probestore.core.resources.models import Model
-from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, in_words
+from probestore.declarations.score_warnings import NO_LANGUAGE_TAG, format_warnings
 from probestore.extract.models.loading import checkpoints
 from probestore.extract.models.loading.model_configs import get_text_config, is_decoder
 from probestore.extract.models.loading.tokenizer_loading import load_tokenizer
@@ -27,7 +27,7 @@ from probestore.store.records import Tokens
 _TEXTS_AT_ONCE = 512
 
 
-class Tokenizing:
+class ModelTokenizers:
     """One model's tokenizers. Each is loaded when it is first needed."""
 
     def __init__(self, model: Model, revision: str | None) -> None:
@@ -65,7 +65,7 @@ class Tokenizing:
         if not keep_loaded:
             vars(self).pop("loaded", None)
 
-    def handed_over(self) -> Self:
+    def hand_over(self) -> Self:
         """Return a copy that takes the loaded tokenizer from this object, so that it is freed along with the copy.
 
         A long list of models then holds no tokenizer past its turn.
@@ -82,7 +82,7 @@ class Tokenizing:
             warn_once(f"What is stored of {self._model.name} could not be checked against its tokenizer. {error}")
             return False
 
-    def tokens_for(self, texts: Iterable[str], language: str) -> Tokens:
+    def choose_tokens(self, texts: Iterable[str], language: str) -> Tokens:
         """Choose the tokenizer file and the language tag for some texts, and tell the user of each choice once.
 
         The record names only what differs from the loaded tokenizer, so it is empty if that is right as it is.
@@ -106,7 +106,7 @@ class Tokenizing:
         if language not in self._reported:
             self._reported.add(language)
             warn(
-                f"{name} on {language}: {in_words([NO_LANGUAGE_TAG.of(tag=self._default_tag)])}. Name the "
+                f"{name} on {language}: {format_warnings([NO_LANGUAGE_TAG.of(tag=self._default_tag)])}. Name the "
                 'language with --language, or choose a tag in a study with `tokenizer = { src_lang = "…" }`.'
             )
         return Tokens(file, self._default_tag, is_other_language=True)
@@ -121,20 +121,20 @@ class Tokenizing:
         if get_current_tag(self.loaded):
             self.loaded.src_lang = tokens.tag or self._default_tag
 
-    def subwords(self, tokens: Tokens, limit: int) -> Subwords:
+    def make_subwords(self, tokens: Tokens, limit: int) -> Subwords:
         """Return a `Subwords` that makes inputs of at most `limit` tokens, with the file and the tag in `tokens`."""
         self._set_language_tag(tokens)
         trained = self._trained if tokens.file else None
         subwords = trained.make_subwords(limit) if trained else Subwords(self.loaded, limit)
         if self.is_causal:
-            subwords.use_start_token(self.start_token)
+            subwords.use_start_token(self.find_start_token)
         return subwords
 
-    def start_token(self) -> int:
+    def find_start_token(self) -> int:
         """Return the id of the token to put before a causal model's text."""
         return find_start_token(self.loaded, get_text_config(self._config), self._model.name)
 
-    def as_trained(self) -> Any:
+    def get_tokenizer_for_any_text(self) -> Any:
         """Return a transformers tokenizer that is right for any text, for when the text is not known beforehand."""
         if self._trained and self._trained.may_differ():
             return self._trained.as_transformers()

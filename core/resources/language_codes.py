@@ -11,10 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from probestore.common.errors import ProbestoreError, UnknownNameError, listing
+from probestore.common.errors import ProbestoreError, UnknownNameError, join_names
 
 # The named groups of languages that can be compared with each other, in FLORES-200's codes.
-GROUPS = {
+LANGUAGE_GROUPS = {
     "semitic": ["arb_Arab", "amh_Ethi", "tir_Ethi"],
     "cushitic": ["gaz_Latn", "som_Latn"],
     "bantu": ["zul_Latn", "swh_Latn", "xho_Latn", "kin_Latn", "sna_Latn"],
@@ -109,7 +109,7 @@ def iso_code(name: str) -> str | None:
     return entry.part3 if entry else None
 
 
-def variety(name: str) -> str | None:
+def variety_code(name: str) -> str | None:
     """Return one code for a language however it is written: `sw`, `swa`, `swh_Latn` and `Swahili` all give `swh`.
 
     This is `iso_code`, with a macrolanguage replaced by its standard variety.
@@ -121,7 +121,7 @@ def variety(name: str) -> str | None:
 
 
 @cache
-def branches() -> dict[str, str]:
+def read_branches() -> dict[str, str]:
     """Return the branch of its family, such as Bantu, for each language code in branches.toml."""
     families = tomllib.loads(Path(__file__).with_name("branches.toml").read_text("utf-8"))
     branch_by_code: dict[str, str] = {}
@@ -131,7 +131,7 @@ def branches() -> dict[str, str]:
     return branch_by_code
 
 
-def display_name(code: str) -> str:
+def language_name(code: str) -> str:
     """Return the name to show for a language's code. A dialect's code, or a user's own name, is returned as it is."""
     if not _CODE.fullmatch(code) or _is_dialect(code):
         return code
@@ -157,9 +157,9 @@ def resolve_language(name: str, present: Sequence[str]) -> str:
     if not matches and not _is_dialect(typed):
         matches = _match_by_iso_entry(name, present)
     if not matches:
-        raise UnknownNameError.among("language", name, present)
+        raise UnknownNameError.with_choices("language", name, present)
     if len(set(matches)) > 1:
-        raise ProbestoreError(f"The language '{name}' could be any of {listing(matches)}. Give one of these codes.")
+        raise ProbestoreError(f"The language '{name}' could be any of {join_names(matches)}. Give one of these codes.")
     return matches[0]
 
 

@@ -18,7 +18,7 @@ from probestore.declarations.score_warnings import (
     ONE_DIRECTION,
     ScoreWarning,
 )
-from probestore.store.query import figure_cautions, vector_cautions
+from probestore.store.query import figure_warnings, vector_warnings
 from probestore.store.records import Group, Slot, Training
 from probestore.store.repository import Repository
 
@@ -45,22 +45,23 @@ def training_identity(group: Group) -> list[Any]:
     return list(astuple(training)) if training else [None, None, None]
 
 
-def input_cautions(root: Path, group: Group) -> list[ScoreWarning]:
+def input_warnings(root: Path, group: Group) -> list[ScoreWarning]:
     """Return the warnings that follow from what extraction recorded about a group and its text."""
-    warnings = vector_cautions(group.counts, group.unit, group.pooling)
+    warnings = vector_warnings(group.counts, group.unit, group.pooling)
     if group.provenance.model_info.decoder and group.pooling in ("first", "first-piece"):
         warnings.append(DECODER_FIRST.of(unit=group.unit))
     if group.tokens.is_other_language:
         warnings.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
-    return warnings + figure_cautions(group.items.about(root).figures, group.unit)
+    return warnings + figure_warnings(group.items.read_metadata(root).figures, group.unit)
 
 
 def is_constant_by_design(group: Group, layer: int) -> bool:
     """Return whether every sentence may rightly have the same vector, as a special token has in the embedding layer."""
-    return layer == 0 and group.unit == "sentence" and group.pooling != "mean" and not group.provenance.is_imported
+    is_one_token = group.unit == "sentence" and group.pooling != "mean" and group.provenance.kind.has_known_pooling
+    return layer == 0 and is_one_token
 
 
-def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[ScoreWarning]:
+def layer_warnings(root: Path, group: Group, layer: int, by_distance: bool = False) -> list[ScoreWarning]:
     """Return a warning if a few rows hold most of a layer's variance or, with `by_distance`, if one direction does.
 
     Set `by_distance` for K-Means, cosines and CKA. Unlike a probe, they cannot scale a direction down.
@@ -68,7 +69,7 @@ def layer_cautions(root: Path, group: Group, layer: int, by_distance: bool = Fal
     if layer not in group.layers:
         return []
     rows = np.setdiff1d(np.arange(min(group.rows, _ROWS_TO_CHECK)), group.empty_rows)
-    shares = Concentration.of(Repository(root).read_layer(group, layer, rows))
+    shares = Concentration.measure(Repository(root).read_layer(group, layer, rows))
     if shares.in_huge_rows > _MOST_SHARE_OF_VARIANCE:
         return [HUGE_ROWS.of()]
     if by_distance and shares.in_one_direction > _MOST_SHARE_OF_VARIANCE:

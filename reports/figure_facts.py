@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, OF, TRAIN_SAMPLE, Dimension
-from probestore.reports.labels import format_ranges, name_of, words
+from probestore.reports.labels import display_name_of, format_ranges, label_for
 from probestore.store.query import FOLD_LAYERS
 
 SEPARATOR = " · "
@@ -20,23 +20,23 @@ _MAX_VALUES = 4  # Named for one dimension.
 _SELF_EXPLANATORY = (CORPUS.name, MODEL.name, LANGUAGE.name, GROUP.name)  # Their values need no label before them.
 
 
-def facts(rows: pd.DataFrame, declaration: Declaration) -> str:
+def describe_rows(rows: pd.DataFrame, declaration: Declaration) -> str:
     """Return the whole line, such as "Part of speech · MasakhaPOS · pooling: first · layers 0–12"."""
-    return SEPARATOR.join([subject(rows, declaration), *conditions(rows, declaration)])
+    return SEPARATOR.join([describe_task(rows, declaration), *describe_conditions(rows, declaration)])
 
 
-def subject(rows: pd.DataFrame, declaration: Declaration) -> str:
+def describe_task(rows: pd.DataFrame, declaration: Declaration) -> str:
     """Return the analysis's title, followed by any probing task that it is about, as in "Erasure of pos"."""
     tasks = _distinct_values(rows, OF.name)
-    return f"{declaration.title} of {listing(tasks)}" if tasks else declaration.title
+    return f"{declaration.title} of {join_names(tasks)}" if tasks else declaration.title
 
 
-def conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
+def describe_conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
     """Yield a phrase for each dimension of the rows, and one for the size of train.
 
     A model or a language is named only if there is just one. Otherwise the figure itself tells them apart.
     """
-    for dimension in declaration.nested:
+    for dimension in declaration.sorted_dimensions:
         values = _distinct_values(rows, dimension.name)
         if not values or dimension.name in (OF.name, TRAIN_SAMPLE.name) or _repeats_first_of_pair(rows, dimension):
             continue
@@ -68,10 +68,10 @@ def _repeats_first_of_pair(rows: pd.DataFrame, dimension: Dimension) -> bool:
 def _describe_values(dimension: Dimension, values: list[Any], declaration: Declaration) -> str:
     """Return a phrase such as "Swahili" or "pooling: first, mean"."""
     kind = dimension.holds or dimension.name
-    names = listing([name_of(kind, str(value)) for value in values], _MAX_VALUES)
+    names = join_names([display_name_of(kind, str(value)) for value in values], _MAX_VALUES)
     if dimension.name in _SELF_EXPLANATORY:
         return names
-    return f"{words(dimension.name, declaration).lower()}: {names}"
+    return f"{label_for(dimension.name, declaration).lower()}: {names}"
 
 
 def _describe_layers(rows: pd.DataFrame, layers: list[Any]) -> str:
@@ -83,13 +83,13 @@ def _describe_layers(rows: pd.DataFrame, layers: list[Any]) -> str:
     return f"{noun} {format_ranges(numbers, dash='–', comma=', ')}"
 
 
-def only_pooling(rows: pd.DataFrame) -> str:
+def find_only_pooling(rows: pd.DataFrame) -> str:
     """Return the pooling if all the rows have the same one, as their table then has no column for it; else ""."""
     poolings = _distinct_values(rows, "pooling")
     return poolings[0] if len(poolings) == 1 else ""
 
 
-def scope(results: pd.DataFrame, best: bool = True) -> str:
+def describe_scope(results: pd.DataFrame, best: bool = True) -> str:
     """Return words to follow a task's title, such as ", test split, with 95% intervals".
 
     The split is named if the results have only one, or are those of the `best` layers.

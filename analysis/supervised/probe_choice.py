@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from probestore.analysis.engine.fingerprints import code_identity, parameters_described
+from probestore.analysis.engine.fingerprints import code_identity, describe_estimator
 from probestore.analysis.methods.probe_kinds import (
     EPOCH_DEFAULTS,
     PROBE_KINDS,
@@ -145,4 +145,4 @@ def _hash_estimator(estimator: Any) -> str:
     try:
         return joblib.hash(unfitted)
     except Exception:  # Lambdas and local classes cannot be pickled.
-        return digest(parameters_described(unfitted))
+        return digest(describe_estimator(unfitted))

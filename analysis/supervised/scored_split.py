@@ -20,7 +20,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from probestore.analysis.inputs.documents import Clusters
-from probestore.analysis.inputs.labelled import by_fold
+from probestore.analysis.inputs.probe_datasets import split_by_fold
 from probestore.core.tasks import metrics
 from probestore.core.tasks.baselines import CONTROL, Baseline
 from probestore.core.tasks.metrics import Estimate
@@ -61,7 +61,7 @@ class ScoredSplit:
 
     def with_clusters(self, clusters: Clusters) -> "ScoredSplit":
         """Mark each prediction with the sentence or document that it is resampled with, for the intervals."""
-        return self._map_predictions(clusters.marked)
+        return self._map_predictions(clusters.with_cluster_column)
 
     def _map_predictions(self, change: Callable[[pd.DataFrame], pd.DataFrame]) -> "ScoredSplit":
         """Apply `change` to every table of predictions."""
@@ -75,19 +75,19 @@ class ScoredSplit:
     @cached_property
     def scorer(self) -> Scorer:
         """Scores the probe's predictions on the real task."""
-        return self.task.metric.score(self.predictions)
+        return self.task.metric.make_scorer(self.predictions)
 
     @cached_property
     def _control_scorer(self) -> Scorer:
-        return self.task.metric.score(self.predictions, CONTROL.prefix)
+        return self.task.metric.make_scorer(self.predictions, CONTROL.prefix)
 
-    def against_baselines(self) -> dict[str, Estimate]:
+    def score_against_baselines(self) -> dict[str, Estimate]:
         """Return the task's main score, that of the control and of each encoder, and the probe's lead over each."""
         scorers = {}
         if self.task.baseline == CONTROL:
             scorers[CONTROL] = self._control_scorer
         for baseline, tables in self.baselines.items():
-            scorers[baseline] = self.task.metric.score(tables)
+            scorers[baseline] = self.task.metric.make_scorer(tables)
 
         metric = self.task.metric.name
         scores = {metric: self.scorer.headline()}
@@ -144,8 +144,8 @@ class ScoredSplit:
 
     def _predict_each_fold(self, predict: Callable[[pd.DataFrame, pd.DataFrame], Labels]) -> Labels:
         """Return a label for each item. `predict` takes a fold's train, and the items that the fold scores."""
-        trains = by_fold(self.trains[0])
-        items_by_fold = by_fold(self.predictions[0])
+        trains = split_by_fold(self.trains[0])
+        items_by_fold = split_by_fold(self.predictions[0])
         return np.concatenate([predict(trains[fold], items) for fold, items in items_by_fold.items()])
 
     def _predict_constant(self, train: pd.DataFrame, items: pd.DataFrame) -> Labels:

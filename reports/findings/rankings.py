@@ -7,9 +7,9 @@ from typing import Literal
 import pandas as pd
 
 from probestore.declarations.score_warnings import SEPARATOR
-from probestore.reports.findings.boards import Leaderboard
+from probestore.reports.findings.leaderboards import Leaderboard
 
-LEVEL = 0.05  # A test is significant if its corrected p-value is below this.
+SIGNIFICANCE_LEVEL = 0.05  # A test is significant if its corrected p-value is below this.
 
 # alone:      Only one model was scored.
 # confounded: The best model was not run like every other, so the scores do not rank them.
@@ -54,7 +54,7 @@ class Ranking:
     @property
     def tied_with(self) -> list[str]:
         """The models whose test against the top one is not significant."""
-        return list(self.tests.index[self.tests["p_holm"] >= LEVEL])
+        return list(self.tests.index[self.tests["p_holm"] >= SIGNIFICANCE_LEVEL])
 
     @property
     def verdict(self) -> Verdict:

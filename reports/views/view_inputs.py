@@ -17,13 +17,13 @@ from probestore.declarations.declaration import Declaration
 from probestore.declarations.views import View
 from probestore.reports.charts.style import Colours
 from probestore.reports.content import Block, Options, split_into_options
-from probestore.reports.labels import headline_metrics, words
+from probestore.reports.labels import headline_metrics, label_for
 from probestore.store.query import Reader
 from probestore.store.repository import Repository
 
 
 @dataclass(frozen=True)
-class Shown:
+class ViewInputs:
     """One analysis's results, with all else that its views need.
 
     Attributes
@@ -32,7 +32,7 @@ class Shown:
         The rows of every layer.
     best
         The rows of each pooling at its own best layer, for figures that have a menu of poolings.
-    leading
+    overall_best
         The rows of the best pooling at its best layer, as `results --best` shows them.
     read_table
         Reads another of the analysis's tables by name, as `Store.table` does. It returns None if there is none.
@@ -47,16 +47,18 @@ class Shown:
     declaration: Declaration
     results: pd.DataFrame
     best: pd.DataFrame
-    leading: pd.DataFrame
+    overall_best: pd.DataFrame
     read_table: Callable[..., pd.DataFrame | None]
     colours: Colours = None
     shows_text: bool = True
     store: Reader | None = None
     repository: Repository | None = None
 
-    def filter_rows(self, select: Callable[[pd.DataFrame], pd.DataFrame]) -> "Shown":
+    def filter_rows(self, select: Callable[[pd.DataFrame], pd.DataFrame]) -> "ViewInputs":
         """Return a copy in which `select` has been applied to each of the three tables of rows."""
-        return replace(self, results=select(self.results), best=select(self.best), leading=select(self.leading))
+        return replace(
+            self, results=select(self.results), best=select(self.best), overall_best=select(self.overall_best)
+        )
 
     def metrics(self, names: Sequence[str] = ()) -> list[str]:
         """List those of the metrics `names` that the results can show. With no names, list the headline metrics."""
@@ -75,11 +77,11 @@ class Shown:
         """
         for name in columns:
             if name not in self.results:
-                raise UnknownNameError.among("column", name, self.results)
+                raise UnknownNameError.with_choices("column", name, self.results)
 
-    def words(self, name: str) -> str:
+    def label_for(self, name: str) -> str:
         """Return the label of one of the analysis's metrics or columns."""
-        return words(name, self.declaration)
+        return label_for(name, self.declaration)
 
     def split_by_variant(
         self, rows: pd.DataFrame, *columns: str, except_for: Sequence[str] = ()
@@ -103,6 +105,6 @@ def metrics_present_in(rows: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
 
 
 @singledispatch
-def build_blocks(view: View, inputs: Shown) -> Iterator[Block]:
+def build_blocks(view: View, inputs: ViewInputs) -> Iterator[Block]:
     """Yield the blocks for a view. A block that has no panels is left out of the report."""
     raise NotImplementedError(type(view).__name__)

@@ -14,14 +14,22 @@ from probestore.common.text_columns import as_text
 from probestore.core.tasks.score_groups import ScoreGroup
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, OF
-from probestore.reports import facts
-from probestore.reports.labels import filled, headline_metrics, in_a_sentence, joined, named, varying, words
-from probestore.reports.tables.building import in_order
+from probestore.reports import figure_facts
+from probestore.reports.labels import (
+    has_values,
+    headline_metrics,
+    join_with_conjunction,
+    label_for,
+    lower_first_word,
+    varying_columns,
+    with_display_names,
+)
+from probestore.reports.tables.building import sort_by_model_kind
 from probestore.store.repository import Repository
 
 # Takes an analysis's best rows and the metrics that may be tested. Returns the groups of scores that can be compared,
 # with their tests. `api.report` passes in the analysis stage's function, because `reports/` may not import that stage.
-Tester = Callable[[Repository, Declaration, pd.DataFrame, Sequence[str]], Sequence[ScoreGroup]]
+CompareModels = Callable[[Repository, Declaration, pd.DataFrame, Sequence[str]], Sequence[ScoreGroup]]
 
 
 @dataclass(frozen=True)
@@ -54,8 +62,8 @@ class Leaderboard:
         """What the scores are, such as "Parts of speech, last pooling, accuracy"."""
         parts = [self.heading]
         for dimension in self.chosen_among:
-            parts.append(f"{joined(self.rows[dimension].unique(), 'or')} {dimension}")
-        parts.append(in_a_sentence(words(self.metric, self.declaration)))
+            parts.append(f"{join_with_conjunction(self.rows[dimension].unique(), 'or')} {dimension}")
+        parts.append(lower_first_word(label_for(self.metric, self.declaration)))
         return ", ".join(parts)
 
     @cached_property
@@ -67,7 +75,7 @@ class Leaderboard:
     def place_column(self) -> str:
         """The column that holds the place, or "" if the scores have none."""
         panel = self.declaration.panel
-        return panel.name if panel and filled(self.best, panel.name) else ""
+        return panel.name if panel and has_values(self.best, panel.name) else ""
 
     @property
     def key_columns(self) -> list[str]:
@@ -78,7 +86,7 @@ class Leaderboard:
     def _display_names(self) -> dict[str, dict[str, str]]:
         """For each key column, the display name of each of its values."""
         codes = self.rows[self.key_columns]
-        names = named(codes, self.declaration)
+        names = with_display_names(codes, self.declaration)
         return {column: dict(zip(codes[column], names[column], strict=True)) for column in self.key_columns}
 
     def with_names(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +101,9 @@ class Leaderboard:
         return rows.assign(place=as_text(places))
 
 
-def boards(best: pd.DataFrame, declaration: Declaration, repository: Repository, test: Tester) -> list[Leaderboard]:
+def build_leaderboards(
+    best: pd.DataFrame, declaration: Declaration, repository: Repository, test: CompareModels
+) -> list[Leaderboard]:
     """Return an analysis's leaderboards, the largest first: one for each corpus, feature or other variant.
 
     `best` has the rows that `results --best` gives.
@@ -109,7 +119,7 @@ def boards(best: pd.DataFrame, declaration: Declaration, repository: Repository,
 
     leaderboards = []
     for group in test(repository, declaration, best[best["metric"].isin(headlines)], metrics):
-        for rows in _split_by_feature(in_order(group.rows)):
+        for rows in _split_by_feature(sort_by_model_kind(group.rows)):
             heading = _heading(rows, group.variants, declaration)
             tests = _tests_of_feature(group.tests, rows)
             leaderboards.append(Leaderboard(declaration, heading, group.metric, rows, tests, group.chosen_among))
@@ -118,7 +128,7 @@ def boards(best: pd.DataFrame, declaration: Declaration, repository: Repository,
 
 def _split_by_feature(rows: pd.DataFrame) -> list[pd.DataFrame]:
     """Split the rows by morphological feature. Features are tested as one group, but each has its own leaderboard."""
-    if not varying(rows, [FEATURE.name]):
+    if not varying_columns(rows, [FEATURE.name]):
         return [rows]
     return [part for _, part in rows.groupby(FEATURE.name, sort=False, dropna=False)]
 
@@ -132,15 +142,15 @@ def _tests_of_feature(tests: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _heading(rows: pd.DataFrame, variants: Sequence[str], declaration: Declaration) -> str:
     """Return the task's title, followed by the rows' value in each of the dimensions `variants`."""
-    first_row = named(rows.head(1), declaration).iloc[0]
-    parts = [facts.subject(rows, declaration)]
+    first_row = with_display_names(rows.head(1), declaration).iloc[0]
+    parts = [figure_facts.describe_task(rows, declaration)]
     for dimension in variants:
         # The title already names the task that the results are `of`.
-        if dimension == OF.name or not filled(rows, dimension):
+        if dimension == OF.name or not has_values(rows, dimension):
             continue
         value = first_row[dimension]
         if isinstance(value, str):
             parts.append(value)
         else:
-            parts.append(f"{words(dimension, declaration).lower()} {value}")
+            parts.append(f"{label_for(dimension, declaration).lower()} {value}")
     return ", ".join(parts)

@@ -1,6 +1,6 @@
 """The paired tests behind the report's findings: every model against every other, each at its best layer.
 
-`reports/` may not import `analysis/`, so `api.report` hands `round_robin` to the report as a function.
+`reports/` may not import `analysis/`, so `api.report` hands `compare_all_models` to the report as a function.
 """
 
 import math
@@ -23,7 +23,7 @@ from probestore.store.repository import Repository
 _MOST_MODELS_FOR_EVERY_PAIR = 12  # Among more models, only the best is tested against each other one.
 
 
-def round_robin(
+def compare_all_models(
     repository: Repository, declaration: Declaration, best: pd.DataFrame, metrics: Sequence[str]
 ) -> list[ScoreGroup]:
     """Split an analysis's best scores into groups that can be compared, and test the pairs of models in each.

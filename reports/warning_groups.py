@@ -12,11 +12,17 @@ from typing import get_args
 
 import pandas as pd
 
-from probestore.common.errors import listing
+from probestore.common.errors import join_names
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import FEATURE, OF, TRAIN_SAMPLE
 from probestore.declarations.score_warnings import SEPARATOR, CautionKind, Weight
-from probestore.reports.labels import declaration_of, join_non_empty, named, varying, with_fold_layers
+from probestore.reports.labels import (
+    declaration_of,
+    join_non_empty,
+    varying_columns,
+    with_display_names,
+    with_fold_layers,
+)
 
 # How many of each are named beside one warning.
 _MAX_CHECKPOINTS = 5
@@ -31,7 +37,7 @@ _PLACE_COLUMNS = ["corpus", "model", "language", "pooling", "layer", TRAIN_SAMPL
 
 
 @dataclass(frozen=True)
-class Notice:
+class LocatedWarning:
     """A warning that is ready to show: its kind, its message, and where it applies, such as "mBERT, Swahili"."""
 
     kind: CautionKind
@@ -71,15 +77,15 @@ class Notice:
 class WarningGroup:
     """Warnings of one kind that are shown as a single line. Iterating over the group gives each of them."""
 
-    notices: Sequence[Notice]
+    warnings: Sequence[LocatedWarning]
 
-    def __iter__(self) -> Iterator[Notice]:
-        return iter(self.notices)
+    def __iter__(self) -> Iterator[LocatedWarning]:
+        return iter(self.warnings)
 
     @property
     def kind(self) -> CautionKind:
         """The kind that all the warnings share."""
-        return self.notices[0].kind
+        return self.warnings[0].kind
 
     @property
     def text(self) -> str:
@@ -99,13 +105,13 @@ class WarningGroup:
     @property
     def places(self) -> str:
         """The first warning's place, and how many more warnings there are."""
-        first, *others = self.notices
+        first, *others = self.warnings
         return f"{first.place}, and {len(others)} more" if others else first.place
 
     def __str__(self) -> str:
         """Return the first few places, and then the group's message."""
-        if len(self.notices) == 1:
-            return str(self.notices[0])
+        if len(self.warnings) == 1:
+            return str(self.warnings[0])
         places = list(dict.fromkeys(warning.place_and_subject for warning in self))
         where = "; ".join(places[:_MAX_PLACES])
         if len(places) > _MAX_PLACES:
@@ -121,12 +127,12 @@ def _merge_pieces(pieces: set[str]) -> str:
     return f"{numbers[0]} to {numbers[-1]}"
 
 
-def grouped(warnings: Iterable[Notice]) -> list[WarningGroup]:
+def group_warnings(warnings: Iterable[LocatedWarning]) -> list[WarningGroup]:
     """Group the warnings whose messages differ only in numbers, and put the most serious groups first.
 
     A kind that has many different messages becomes a single group, unless it is serious.
     """
-    by_kind: dict[str, dict[str, list[Notice]]] = {}  # By template, and then by message without its numbers.
+    by_kind: dict[str, dict[str, list[LocatedWarning]]] = {}  # By template, and then by message without its numbers.
     for warning in _most_serious_first(dict.fromkeys(warnings)):
         by_wording = by_kind.setdefault(warning.kind.wording, {})
         wording = _NUMBER.sub("", warning.text_without_subject)
@@ -145,7 +151,7 @@ def grouped(warnings: Iterable[Notice]) -> list[WarningGroup]:
     return groups
 
 
-def _most_serious_first(warnings: Iterable[Notice]) -> list[Notice]:
+def _most_serious_first(warnings: Iterable[LocatedWarning]) -> list[LocatedWarning]:
     return sorted(warnings, key=lambda warning: warning.rank)
 
 
@@ -153,42 +159,44 @@ def _one_row_per_warning(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(warning=rows["warning"].str.split(SEPARATOR)).explode("warning")
 
 
-def of_each_row(rows: pd.DataFrame, declaration: Declaration) -> list[tuple[Notice, ...]]:
+def list_row_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[tuple[LocatedWarning, ...]]:
     """Return, for each row, the warnings that deserve a mark beside its score: all but the minor ones."""
     texts = rows["warning"].fillna("") if "warning" in rows else pd.Series("", rows.index)
     by_text = {}
     for text in texts.unique():
-        warnings = [Notice(declaration.kind_of(message), message) for message in text.split(SEPARATOR) if message]
+        warnings = [
+            LocatedWarning(declaration.kind_of(message), message) for message in text.split(SEPARATOR) if message
+        ]
         by_text[text] = tuple(warning for warning in warnings if warning.kind.weight != "minor")
     return [by_text[text] for text in texts]
 
 
-def in_results(results: pd.DataFrame, declaration: Declaration | None = None) -> list[Notice]:
+def list_result_warnings(results: pd.DataFrame, declaration: Declaration | None = None) -> list[LocatedWarning]:
     """List each distinct warning in the results with where it applies, the most serious first."""
     if "warning" not in results:
         return []
     declaration = declaration or declaration_of(results)
     places = results.reindex(columns=["corpus", "language", *_TASK_AND_FEATURE], fill_value="").drop_duplicates()
-    values_by_language = named(places).groupby("language")[_TASK_AND_FEATURE].agg(set)
+    values_by_language = with_display_names(places).groupby("language")[_TASK_AND_FEATURE].agg(set)
     has_several_layers = "layer" in results and results["layer"].nunique() > 1
-    has_several_poolings = bool(varying(results, ["pooling"]))
+    has_several_poolings = bool(varying_columns(results, ["pooling"]))
 
     warnings = []
     for kind, message, language, rows in _group_by_place(_select_warning_rows(results), declaration):
-        place = listing(name for name in [*_name_models(rows), language] if name)
+        place = join_names(name for name in [*_name_models(rows), language] if name)
         # Name the tasks or features only if the warning concerns just some of those that the language has.
         for column in _TASK_AND_FEATURE:
             concerned = set(rows[column])
             if concerned != values_by_language[column].get(language, {""}):
-                place += f", {listing(sorted(concerned), _MAX_TASKS_OR_FEATURES)}"
+                place += f", {join_names(sorted(concerned), _MAX_TASKS_OR_FEATURES)}"
         train_sizes = rows[TRAIN_SAMPLE.name]
         if "All" not in set(train_sizes):  # "All" is the display name for the whole train split.
-            place += f", on {listing(train_sizes)} sentences"
+            place += f", on {join_names(train_sizes)} sentences"
         if kind.per_layer and has_several_poolings:
-            place += f", {listing(rows['pooling'])} pooling"
+            place += f", {join_names(rows['pooling'])} pooling"
         if kind.per_layer and has_several_layers:
-            place += f" (layer {listing(sorted(rows['layer'], key=_layer_sort_key), _MAX_LAYERS)})"
-        warnings.append(Notice(kind, message, place))
+            place += f" (layer {join_names(sorted(rows['layer'], key=_layer_sort_key), _MAX_LAYERS)})"
+        warnings.append(LocatedWarning(kind, message, place))
     return _most_serious_first(warnings)
 
 
@@ -200,7 +208,7 @@ def _select_warning_rows(results: pd.DataFrame) -> pd.DataFrame:
     # The rows of a whole group of languages only repeat the warnings of its single languages.
     if has_language.any() and "group" in results:
         rows = rows[has_language]
-    return _one_row_per_warning(named(rows.drop_duplicates()))
+    return _one_row_per_warning(with_display_names(rows.drop_duplicates()))
 
 
 def _group_by_place(
@@ -229,27 +237,27 @@ def _name_models(rows: pd.DataFrame) -> Iterator[str]:
     """Yield the names of the rows' models. Several checkpoints of one series get a single name, with their steps."""
     for series, of_series in rows.groupby("series", sort=False):
         if series and of_series["step"].nunique() > 1:
-            yield f"{series} (steps {listing(sorted(of_series['step']), _MAX_CHECKPOINTS)})"
+            yield f"{series} (steps {join_names(sorted(of_series['step']), _MAX_CHECKPOINTS)})"
         else:
             yield from of_series["model"]
 
 
-def list_comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[Notice]:
+def list_comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> list[LocatedWarning]:
     """List each distinct warning in the table from `api.compare` with where it applies, the most serious first.
 
     In that table, a message about one of the two models already starts with the model's name.
     """
     place_columns = [dimension.name for dimension in declaration.places if dimension.name in rows]
     # The last of these, most often the language, is named even if it does not vary.
-    place_columns = list(dict.fromkeys(varying(rows, place_columns) + place_columns[-1:]))
-    rows = _one_row_per_warning(named(rows[rows["warning"] != ""], declaration))
+    place_columns = list(dict.fromkeys(varying_columns(rows, place_columns) + place_columns[-1:]))
+    rows = _one_row_per_warning(with_display_names(rows[rows["warning"] != ""], declaration))
     distinct = rows[[*place_columns, "warning"]].drop_duplicates().astype("str")
     checkpoints = {*rows["model"], *rows["other_model"]} if "step" in rows else set()
 
     # The checkpoints of a series often share a warning, which is then given once for all of them.
     checkpoints_by_warning: dict[tuple[str, str], list[str]] = {}
     for *place_values, message in distinct.itertuples(index=False):
-        place = listing(place_values) or declaration.name
+        place = join_names(place_values) or declaration.name
         model, _, rest = message.partition(": ")
         if model in checkpoints:
             checkpoints_by_warning.setdefault((place, rest), []).append(model)
@@ -258,6 +266,6 @@ def list_comparison_warnings(rows: pd.DataFrame, declaration: Declaration) -> li
 
     warnings = []
     for (place, message), models in checkpoints_by_warning.items():
-        where = join_non_empty(": ", [place, listing(models, _MAX_CHECKPOINTS)])
-        warnings.append(Notice(declaration.kind_of(message), message, where))
+        where = join_non_empty(": ", [place, join_names(models, _MAX_CHECKPOINTS)])
+        warnings.append(LocatedWarning(declaration.kind_of(message), message, where))
     return _most_serious_first(warnings)

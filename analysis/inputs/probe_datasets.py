@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from probestore.analysis.inputs import context
+from probestore.analysis.inputs import score_context
 from probestore.analysis.inputs.documents import Clusters, document_fingerprints
 from probestore.analysis.inputs.examples import Examples, JoinedSplits, Sample, StoredSplit
 from probestore.analysis.inputs.folds import VARIANCE_OF_FOLDS, Folds
@@ -24,7 +24,7 @@ from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.hashing import digest
-from probestore.store.query import figure_cautions
+from probestore.store.query import figure_warnings
 from probestore.store.records import Group, Slot, shared_layers
 
 FOLD = "fold"  # The column that says which fold an example was scored in, counted from 1.
@@ -37,7 +37,7 @@ def layer_bytes(groups: Iterable[Group]) -> int:
     return sum(group.rows * (group.dim * _BYTES_PER_FLOAT + _BYTES_OF_TEXT_AND_LABELS) for group in groups)
 
 
-def by_fold(table: pd.DataFrame) -> dict[Any, pd.DataFrame]:
+def split_by_fold(table: pd.DataFrame) -> dict[Any, pd.DataFrame]:
     """Split a table by its column `fold`, in order of appearance. A table with no folds comes whole, under None."""
     if FOLD not in table:
         return {None: table}
@@ -65,7 +65,7 @@ class Trial:
     examples: Mapping[str, Examples]
     fold: int | None = None
 
-    def marked(self, table: pd.DataFrame) -> pd.DataFrame:
+    def with_fold_column(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table with the column `fold` added, if this trial is a fold."""
         return table if self.fold is None else table.assign(**{FOLD: self.fold})
 
@@ -77,7 +77,7 @@ class Trial:
         sentence_is_in_train = scored.source.sentence_texts.isin(train_texts).to_numpy()
         return ~sentence_is_in_train[scored.table["sentence"]]
 
-    def sampled(self, sample: Sample | None) -> "Trial":
+    def with_sample(self, sample: Sample | None) -> "Trial":
         """Return the trial with both train and dev drawn from a sample of train, or unchanged if there is no sample."""
         if sample is None:
             return self
@@ -116,7 +116,7 @@ class Dataset:
     documents: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
-    def of(
+    def from_groups(
         cls,
         task: Task,
         groups: Mapping[str, Group],
@@ -153,7 +153,7 @@ class Dataset:
         """The part of a result's key that the dataset decides."""
         sample_size = self.sample.sentences if self.sample else None
         fold_count = len(self.folds.splits) if self.folds else None
-        return context.slot_of(self.group).at(**self.task.place, train_sample=sample_size, folds=fold_count)
+        return score_context.slot_of(self.group).at(**self.task.place, train_sample=sample_size, folds=fold_count)
 
     @property
     def inputs(self) -> list[str]:
@@ -211,7 +211,7 @@ class Dataset:
         stored = self._stored_split(root, split)
         if self.sample is None or split != "train":
             return Examples(stored, split)
-        return Examples(stored, split, self.sample.among(np.arange(stored.sentences)), self.sample)
+        return Examples(stored, split, self.sample.draw_from(np.arange(stored.sentences)), self.sample)
 
     def _stored_split(self, root: Path, split: str) -> StoredSplit:
         return StoredSplit(root, self.task, self.groups[split], self._column_fingerprints(split))
@@ -220,13 +220,13 @@ class Dataset:
         """Return a trial for each fold or, with no folds, a single trial of the stored splits."""
         if self.folds is None:
             examples = {split: Examples(self._stored_split(root, split), split) for split in SPLITS}
-            return [Trial(self.task, self.place, examples).sampled(self.sample)]
+            return [Trial(self.task, self.place, examples).with_sample(self.sample)]
 
         corpus = JoinedSplits([self._stored_split(root, split) for split in SPLITS if split in self.groups])
         trials = []
         for number, fold in enumerate(self.folds.splits, 1):
             examples = {split: Examples(corpus, f"{split} of fold {number}", fold[split]) for split in SPLITS}
-            trials.append(Trial(self.task, self.place, examples, number).sampled(self.sample))
+            trials.append(Trial(self.task, self.place, examples, number).with_sample(self.sample))
         return trials
 
     def clusters(self, root: Path, split: str) -> Clusters:
@@ -241,10 +241,10 @@ class Dataset:
         """Return the share of a split's sentences that are in train too."""
         if self.folds:
             return self.folds.overlap
-        share, _ = self.groups[split].items.about(root).figures.get("train_overlap", (0, 0))
+        share, _ = self.groups[split].items.read_metadata(root).figures.get("train_overlap", (0, 0))
         return float(share)
 
-    def widened(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
+    def widen_for_folds(self, estimates: Mapping[str, Estimate]) -> dict[str, Estimate]:
         """Return the estimates with the further variance of cross-validation, if the dataset has folds."""
         factor = VARIANCE_OF_FOLDS if self.folds else 1
         return {name: estimate.widened(factor) for name, estimate in estimates.items()}
@@ -262,7 +262,7 @@ class Dataset:
             pairs.append((replace(self, sample=sample), [seed]))
         return pairs
 
-    def counts(self, split: str) -> Counter[str]:
+    def tokenizer_counts(self, split: str) -> Counter[str]:
         """Return the tokenizer's counts, such as of unknown tokens, for the text that a split's examples come from."""
         groups = list(self.groups.values()) if self.folds else [self.groups[split]]
         total: Counter[str] = Counter()
@@ -270,19 +270,19 @@ class Dataset:
             total.update(group.counts)
         return total
 
-    def cautions(self, root: Path, split: str, layers: Iterable[int]) -> list[ScoreWarning]:
+    def warnings(self, root: Path, split: str, layers: Iterable[int]) -> list[ScoreWarning]:
         """Return the warnings about a split's text, and about its hidden states at `layers`."""
         if self.folds:
             group = self.group
             warnings = self._fold_warnings(root, self.folds)
         else:
             group = self.groups[split]
-            warnings = context.input_cautions(root, group)
+            warnings = score_context.input_warnings(root, group)
         # Folds that cut documents have a warning of their own about those.
         if not (self.folds and self.folds.cuts_documents):
-            warnings += self.clusters(root, split).cautions
+            warnings += self.clusters(root, split).warnings
         for layer in layers:
-            warnings += context.layer_cautions(root, group, layer)
+            warnings += score_context.layer_warnings(root, group, layer)
         return warnings
 
     def _fold_warnings(self, root: Path, folds: Folds) -> list[ScoreWarning]:
@@ -290,14 +290,14 @@ class Dataset:
         # Of each kind of warning, keep that of the largest split.
         warning_by_code = {}
         for group in sorted(self.groups.values(), key=lambda group: group.rows):
-            for warning in context.input_cautions(root, group):
+            for warning in score_context.input_warnings(root, group):
                 warning_by_code[warning.code] = warning
         # These two compare the stored splits with each other, so they do not hold for folds.
         warning_by_code.pop(score_warnings.TRAIN_OVERLAP.code, None)
         warning_by_code.pop(score_warnings.LABEL_SHIFT.code, None)
 
         warnings = list(warning_by_code.values())
-        warnings += figure_cautions({"train_overlap": (folds.overlap, 0)}, self.group.unit)
+        warnings += figure_warnings({"train_overlap": (folds.overlap, 0)}, self.group.unit)
         if folds.cuts_documents:
             warnings.append(score_warnings.DOCUMENTS_CUT.of())
         if self.group.provenance.model_info.fine_tuned and "train" in self.groups:
@@ -305,7 +305,7 @@ class Dataset:
         return warnings
 
 
-def by_place(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
+def group_across_poolings(datasets: Iterable[Dataset]) -> dict[str, list[Dataset]]:
     """Group the datasets that differ only in pooling. The keys are hashes of what each group has in common."""
     grouped: dict[str, list[Dataset]] = {}
     for dataset in datasets:

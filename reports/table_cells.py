@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import ROUND_HALF_UP, Decimal
 
-from probestore.reports.warnings import Notice
+from probestore.reports.warning_groups import LocatedWarning
 
 
-def number(value: float, percent: bool = False) -> str:
+def format_number(value: float, percent: bool = False) -> str:
     """Format a score: in per cent with one decimal, or else with three decimals, or none from 1,000. NaN gives ""."""
     if math.isnan(value):
         return ""
@@ -74,7 +74,7 @@ class Score:
         The pooling, if it was chosen together with the layer and differs within the table.
     remark
         A few more words to print after the score, such as "unseen".
-    notices
+    warnings
         The warnings that get a footnote mark beside the score.
     """
 
@@ -88,29 +88,29 @@ class Score:
     layer: str = ""
     pooling: str = ""
     remark: TextWithValues | None = None
-    notices: tuple[Notice, ...] = ()
+    warnings: tuple[LocatedWarning, ...] = ()
 
     @property
     def warning_texts(self) -> list[str]:
         """The message of each of the score's warnings."""
-        return [warning.text for warning in self.notices]
+        return [warning.text for warning in self.warnings]
 
-    def number(self, percent: bool) -> str:
+    def format_value(self, percent: bool) -> str:
         """Format the value. With `percent`, a share is given in per cent."""
-        return number(self.value, percent and self.is_share)
+        return format_number(self.value, percent and self.is_share)
 
-    def interval(self, percent: bool) -> str:
+    def format_interval(self, percent: bool) -> str:
         """Format the interval as "[low, high]", or return "" if there is none to show."""
         if not self.shows_interval or math.isnan(self.low):
             return ""
         in_percent = percent and self.is_share
-        return f"[{number(self.low, in_percent)}, {number(self.high, in_percent)}]"
+        return f"[{format_number(self.low, in_percent)}, {format_number(self.high, in_percent)}]"
 
-    def details(self, percent: bool) -> list[str]:
+    def format_details(self, percent: bool) -> list[str]:
         """List the texts that follow the value: its interval, layer, pooling and remark, where it has them."""
         layer = f"layer {self.layer}" if self.layer else ""
-        texts = [self.interval(percent), layer, self.pooling, str(self.remark or "")]
+        texts = [self.format_interval(percent), layer, self.pooling, str(self.remark or "")]
         return [text for text in texts if text]
 
     def __str__(self) -> str:
-        return " ".join([self.number(percent=False), *self.details(percent=False)]).strip()
+        return " ".join([self.format_value(percent=False), *self.format_details(percent=False)]).strip()
