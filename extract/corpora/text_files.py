@@ -3,15 +3,17 @@
 Every reader opens its files here, so the limit on a file's size and the errors for a damaged file apply to all formats.
 """
 
+import bz2
+import gzip
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from io import TextIOWrapper
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from probestore.common.errors import ProbestoreError, summarise_error
 from probestore.common.messages import size_in_words
