@@ -97,9 +97,20 @@ def test_the_files_that_the_architecture_names_exist():
     page = "".join((REPOSITORY / name).read_text("utf-8") for name in ("docs/architecture.md", "CONTRIBUTING.md"))
     named = set(re.findall(r"`(\w+/[\w/]*(?:\.\w+)?)`", page))
     assert len(named) > 30
-    assert [
-        name for name in named if not any((REPOSITORY / place / name).exists() for place in ("", "analysis", "extract"))
-    ] == []
+    places = ("", "extract/corpora", "extract/models")
+    assert [name for name in named if not any((REPOSITORY / place / name).exists() for place in places)] == []
+
+
+def test_the_source_files_that_pages_and_docstrings_name_exist():
+    folders = ("analysis", "api", "benchmarks", "common", "core", "declarations", "docs", "extract", "reports", "store")
+    sources = [*REPOSITORY.glob("*.py"), *(path for folder in folders for path in REPOSITORY.glob(f"{folder}/**/*.py"))]
+    paths = "".join(f"{path.as_posix()}\n" for path in [*sources, *REPOSITORY.glob("tests/**/*.py")])
+    missing = []
+    for file in [*sources, *PAGES]:
+        for name in re.findall(r"`([\w/]+\.py)`", file.read_text("utf-8")):
+            if f"/{name}\n" not in paths and name != "anisotropy.py":  # That is the reader's own file.
+                missing.append((file.name, name))
+    assert missing == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
