@@ -84,7 +84,7 @@ def parse_layers(value: Any) -> list[Any] | None:
 
 def _parse_layer_ranges(text: str) -> list[int]:
     """Return the sorted, distinct layers in text such as `0,4,8-12`. A range includes both ends."""
-    problem = f"'{text}' is no list of layers; write it like 0,4,8-12."
+    problem = f"'{text}' is not a list of layers; write it like 0,4,8-12."
     layers: set[int] = set()
     for part in text.split(","):
         match = _LAYER_OR_RANGE.fullmatch(part)
@@ -112,7 +112,7 @@ def parse_sizes(value: Any) -> list[int | str]:
         if _POSITIVE_NUMBER.fullmatch(part):
             numbers.add(int(part))
         elif part != ALL:
-            raise ProbestoreError(f"'{part}' is no number of sentences; write them like 25,100,1000,all.")
+            raise ProbestoreError(f"'{part}' is not a number of sentences; write them like 25,100,1000,all.")
 
     sizes: list[int | str] = [*sorted(numbers)]
     if ALL in parts:

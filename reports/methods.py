@@ -13,7 +13,7 @@ from probestore.common.errors import join_names
 from probestore.common.messages import counted
 from probestore.core.resources.display_names import display_name
 from probestore.core.tasks.baselines import BILSTM, TWIN
-from probestore.core.tasks.metrics import RESAMPLES
+from probestore.core.tasks.estimates import RESAMPLES
 from probestore.core.tasks.units import POOLINGS
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.dimensions import OF

@@ -241,7 +241,7 @@ class Provenance:
     """Where a group's vectors came from. None of this enters the group's fingerprint."""
 
     model_info: ModelInfo = field(default_factory=ModelInfo)
-    baseline: str = ""  # "twin" or "bilstm", or "" for a model that is no baseline.
+    baseline: str = ""  # "twin" or "bilstm", or "" for a model that is not a baseline.
     normalised: bool = False  # Whether the text was normalised to Unicode NFC.
     training: Training | None = None  # None for a baseline.
     # What ran the model. Where several machines wrote one group, their values are joined by "+".

@@ -28,7 +28,7 @@ from probestore.analysis.supervised.shared_settings import OfTask, WithSamples
 from probestore.analysis.supervised.trainer import check_labels
 from probestore.common.errors import ProbestoreError
 from probestore.core.tasks import metrics
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (

@@ -34,7 +34,7 @@ from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
 from probestore.core.tasks.baselines import BASELINES, BILSTM, CONTROL, TWIN
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.core.tasks.numeric_labels import is_quantity
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.task_metrics import METRICS, TASK_METRICS

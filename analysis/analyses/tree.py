@@ -36,7 +36,7 @@ from probestore.analysis.supervised.tree_trainer import (
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks.baselines import TWIN
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.core.tasks.probing_tasks import Task
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, FOLDS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, POOLING

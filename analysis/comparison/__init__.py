@@ -7,5 +7,5 @@ Both use the same two types and the same two steps:
 - `pairing.py` decides which results can be compared.
 - `paired_tests.py` tests the pairs, and corrects their p-values.
 
-`compare_command.py` and `round_robin.py` only say which pairs the command and the report ask for.
+`compare_command.py` and `findings_tests.py` only say which pairs the command and the report ask for.
 """

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.analysis.methods.array_checks import Codes, Features
-from probestore.core.tasks.metrics import FEWEST_CLUSTERS
+from probestore.core.tasks.estimates import FEWEST_CLUSTERS
 from probestore.core.tasks.uncertainty import Spread, correlation_interval
 
 MIN_ROWS = 4  # The unbiased estimator is undefined for fewer.

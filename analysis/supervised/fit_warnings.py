@@ -6,7 +6,7 @@ A `CautionKind` is a kind of warning, with its stored code and its text. Its `of
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from probestore.analysis.supervised.predicting import FitNotes
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
 
 _ONLY_GUESSES = CautionKind(

@@ -61,7 +61,7 @@ def _find_predictions(repository: Repository, task: str, seed: int, filters: Map
     declaration = repository.resolve_task(task)
     if not declaration.recognised_by:  # Only the probing analysis sets this.
         raise ProbestoreError(
-            f"{declaration.name} is no probing task with a label for each item, so it has no probe to give back."
+            f"{declaration.name} is not a probing task with a label for each item, so it has no probe to give back."
         )
     scores = _find_scores(repository, declaration, filters)
     by_seed = {}

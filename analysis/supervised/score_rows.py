@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from probestore.analysis.inputs import score_context
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.records import Group

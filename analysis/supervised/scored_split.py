@@ -23,7 +23,7 @@ from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.probe_datasets import split_by_fold
 from probestore.core.tasks import metrics
 from probestore.core.tasks.baselines import CONTROL, Baseline
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.scorers import Labels, Scorer
 from probestore.core.tasks.task_metrics import NOVEL

@@ -24,7 +24,7 @@ from probestore.common.errors import ProbestoreError, join_names
 from probestore.common.messages import counted
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.tasks.baselines import CONTROL
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.scorers import Labels
 from probestore.declarations.score_warnings import ScoreWarning

@@ -28,7 +28,7 @@ from probestore.analysis.supervised import fit_warnings
 from probestore.analysis.supervised.trainer import Labelling, Trainer
 from probestore.common.errors import ProbestoreError
 from probestore.core.tasks import metrics
-from probestore.core.tasks.metrics import Estimate
+from probestore.core.tasks.estimates import Estimate
 from probestore.declarations.score_warnings import ScoreWarning
 
 RANK = 128  # The number of dimensions that the probe projects to.

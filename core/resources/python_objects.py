@@ -106,7 +106,7 @@ def as_models(value: Any) -> list[str | LoadedModel]:
 def _name_model(name: str, model: Any) -> str | LoadedModel:
     """Return NAME=PATH for a name or a path, and a `LoadedModel` for a network and a tokenizer in either order."""
     if not name or "=" in name:
-        raise ValueError(f"'{name}' is no name for a model; give one that has no =")
+        raise ValueError(f"'{name}' is not a valid name for a model; give one that has no =")
     if isinstance(model, str | Path):
         return f"{name}={model}"
     network_first = sorted(as_list(model), key=_is_network, reverse=True)

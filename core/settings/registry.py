@@ -139,7 +139,7 @@ def _plug_ins(search_path: tuple[str, ...]) -> list[AnalysisBase]:
         try:
             loaded = entry_point.load()
             if not is_analysis(loaded):
-                raise ProbestoreError("it is no probestore.Analysis")
+                raise ProbestoreError("it is not a probestore.Analysis")
             analysis = instantiate(loaded)
             name = analysis.declaration.name.casefold()
             if name in taken_names:

@@ -129,7 +129,7 @@ def _parse_shard(value: Any) -> Any:
         part, parts = map(int, match.groups())
         if parts > 0 and part <= parts:
             return part, parts
-    raise ValueError(f"'{value}' is no shard; write I/N, such as 1/4, with I at most N")
+    raise ValueError(f"'{value}' is not a shard; write I/N, such as 1/4, with I at most N")
 
 
 def _parse_memory(value: Any) -> int | None:
@@ -144,7 +144,7 @@ def _parse_memory(value: Any) -> int | None:
         size = int(TypeAdapter(ByteSize).validate_python(str(value)))
     # A small number, or text with no unit, was probably meant as gigabytes.
     if size < _SMALLEST_MEMORY_BYTES or (isinstance(value, str) and not value.strip()[-1].isalpha()):
-        raise ValueError(f"'{value}' is no amount of memory; write it like 6GB, 1.5GB or 500MB")
+        raise ValueError(f"'{value}' is not an amount of memory; write it like 6GB, 1.5GB or 500MB")
     return size
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probestore.core.tasks.metrics import entities
+from probestore.core.tasks.entity_tags import entities
 from probestore.core.tasks.numeric_labels import is_quantity, parse_where_numeric
 from probestore.store.records import sentence_texts, word_types
 

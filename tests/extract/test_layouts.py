@@ -135,7 +135,7 @@ def test_senteval_is_declared_by_flag_or_in_a_study(tmp_path, tiny):
 def test_another_outside_tag_is_named_and_can_be_declared(name, tmp_path):
     text = TAGGED.replace("\tO", "\tOUT") if name == "test.txt" else JSON_LINES.replace('"O"', '"OUT"')
     message = refusal(data := folder(tmp_path, {name: text}))
-    assert "'OUT' is no entity tag" in message
+    assert "'OUT' is not an entity tag" in message
     assert labelled(read_corpus(data, **advised(message, "outside-tag"))["hau", "test"]) == NER
 
 
@@ -161,7 +161,7 @@ def test_a_column_that_no_task_uses_neither_warns_nor_stops(tmp_path, capsys):
         ("test.csv", "text,label\n" + rows("{s}{n},{upos}"), "its sentences are numbers"),
         ("test.jsonl", json.dumps({"text": "To Kano", "label": [[3, 7, "LOC"]]}), "Character spans"),
         ("test.csv", "text,label\nTo Kano,\"['a', 'b']\"\n", "several labels for one text"),
-        ("test.csv", "tokens,tags\n['a' ... 'z'],['O' ... 'O']\n", "line 2: .* is no whole list"),
+        ("test.csv", "tokens,tags\n['a' ... 'z'],['O' ... 'O']\n", "line 2: .* is not a whole list"),
         ("test.txt", TAGGED + "<note 1>\n", "line 15"),
         ("test.conllu", rows("{n}\t{word}\t_\tX" + "\t_" * 6, "1-9\tx" + "\t_" * 8 + "\n"), "lacks its word 5"),
     ],

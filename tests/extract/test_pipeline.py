@@ -125,10 +125,10 @@ def test_a_study_sets_a_model_s_limit_and_tokenizer_options(tiny, tmp_path):
         ({"tasks": ["parse"]}, "no task 'parse'.*pos"),
         ({"models": ["./absent"]}, "does not exist"),
         ({"layers": "9"}, "no layer 9"),
-        ({"layers": "3-1"}, "no list of layers"),
+        ({"layers": "3-1"}, "not a list of layers"),
         ({"device": "cuda:99"}, "no device"),
         ({"data": "absent"}, "no corpus 'absent'"),
-        ({"shard": "5/4"}, "no shard"),
+        ({"shard": "5/4"}, "not a shard"),
         ({"tasks": ["topic"], "poolings": ["first-piece"]}, "is for words"),
     ],
 )

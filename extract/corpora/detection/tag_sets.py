@@ -54,7 +54,7 @@ def explain_invalid_entity_tags(tags: Sequence[str], invalid_tags: Sequence[str]
 
     `other_remedy` continues the sentence "Correct the tags", where that is the advice.
     """
-    verdict = "is no entity tag" if len(invalid_tags) == 1 else "are no entity tags"
+    verdict = "is not an entity tag" if len(invalid_tags) == 1 else "are not entity tags"
     if len(invalid_tags) == 1 and "O" not in tags:
         remedy = f"If it marks the words outside entities, pass --outside-tag={shlex.quote(invalid_tags[0])} to say so"
     elif all(tag.isdigit() for tag in invalid_tags):

@@ -35,7 +35,7 @@ def parse_list_columns(columns: Columns, origin: object, line_numbers: Sequence[
             parsed_columns[name] = lists
         elif find_column(columns, *WORD_LIST) and find_column([name], *WORD_LIST, *_TAG_LIST_HEADERS):
             row = lists.index(None)
-            problem = f"{cells[row][:60]!r} in '{name}' is no whole list. Save the table as JSON Lines or Parquet."
+            problem = f"{cells[row][:60]!r} in '{name}' is not a whole list. Save the table as JSON Lines or Parquet."
             raise build_line_error(origin, line_numbers[row], problem)
     return parsed_columns
 
