@@ -136,6 +136,7 @@ class InParts:
             yield from self._part_for_each_model(name, [language], [narrowed])
 
     def _part_for_each_model(self, name: str, languages: list[str], corpora: list[CorpusSettings]) -> Iterator[Part]:
+        """Yield a part for each model that has work on these languages of the corpus `name`."""
         jobs_by_model = {model: jobs for model, jobs in self._extraction.jobs_by_model.items() if jobs}
         # Models that share an untrained twin follow each other, so that it is extracted once.
         for model in sorted(jobs_by_model, key=lambda model: jobs_by_model[model][0].extractor.model_info.twin):

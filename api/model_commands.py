@@ -14,6 +14,7 @@ from probestore.analysis.analyses.erasure import Erasure
 from probestore.analysis.analyses.finetune import Finetune
 from probestore.analysis.analyses.generation import Generation
 from probestore.analysis.engine import analysing
+from probestore.analysis.engine.analysis_plans import Plan
 from probestore.analysis.methods.identification import load_identifier
 from probestore.api.calls import StudySource, document_settings, open_for_writing, running
 from probestore.api.reading import results
@@ -165,7 +166,7 @@ def generate_step(study: Study, store: Location) -> pd.DataFrame:
 
 
 @contextmanager
-def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[analysing.Plan]:
+def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[Plan]:
     """Run a command's models, score what they gave with `analysis.plan_scores`, and yield the plan of those scores.
 
     Any failures are raised before the block starts. Until it ends, no other command can delete the results.
@@ -179,4 +180,4 @@ def _run_and_score(command: "ModelCommand[Any]", analysis: Any) -> Iterator[anal
         with repository.writing(announce=False) as writer:
             writer.record_studies(command_records(command.study, analysis, model_results, repository))
         raise_failures(command.failures, "These failed; all other results are stored:")
-        yield analysing.Plan(analysis, work)
+        yield Plan(analysis, work)

@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from nervaluate.utils import collect_named_entities
 
 from probestore.core.tasks import metrics
+from probestore.core.tasks.entity_tags import entities
+from probestore.core.tasks.estimates import RESAMPLES
 
 
 @pytest.mark.parametrize(
@@ -17,17 +19,17 @@ from probestore.core.tasks import metrics
     ],
 )
 def test_every_scheme_reads_to_the_same_entities(tags):
-    assert metrics.entities(tags.split(), [0] * 7) == [(0, 2, "PER"), (2, 3, "PER"), (4, 5, "LOC"), (5, 7, "ORG")]
+    assert entities(tags.split(), [0] * 7) == [(0, 2, "PER"), (2, 3, "PER"), (4, 5, "LOC"), (5, 7, "ORG")]
 
 
 def test_no_entity_crosses_a_sentence():
-    assert metrics.entities(["B-PER", "I-PER"], [0, 1]) == [(0, 1, "PER"), (1, 2, "PER")]
+    assert entities(["B-PER", "I-PER"], [0, 1]) == [(0, 1, "PER"), (1, 2, "PER")]
 
 
 @given(st.lists(st.sampled_from(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]), min_size=1, max_size=20))
 def test_entities_agree_with_nervaluate(tags):
     theirs = [(entity["start"], entity["end"] + 1, entity["label"]) for entity in collect_named_entities(tags)]
-    assert metrics.entities(tags, [0] * len(tags)) == theirs
+    assert entities(tags, [0] * len(tags)) == theirs
 
 
 def test_holm_by_hand():
@@ -67,7 +69,7 @@ def test_a_paired_difference_of_equals_is_exactly_zero():
 def test_the_resamples_are_those_that_stored_results_were_drawn_with(sentences):
     """Or an old result could not be compared in pairs with a new one."""
     hits, step = np.random.default_rng(1).integers(2, size=sentences), 8_000_000 // sentences
-    starts = range(0, metrics.RESAMPLES, step)
+    starts = range(0, RESAMPLES, step)
     picks = [np.random.default_rng(at).integers(sentences, size=(min(step, 2000 - at), sentences)) for at in starts]
     expected = np.concatenate([hits[own].mean(1) for own in picks])
     np.testing.assert_allclose(metrics.share(np.arange(sentences), hits).draws, expected, rtol=1e-12)

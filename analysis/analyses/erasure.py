@@ -26,7 +26,7 @@ from probestore.analysis.supervised.shared_settings import Seeded
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import FEWEST_CLUSTERS, Estimate
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, LABEL_COLUMN, LANGUAGE, LAYER, MODEL, OF
@@ -195,7 +195,7 @@ def _measure_label_effects(tables: Sequence[pd.DataFrame], n_clusters: int) -> d
         # One seed may mask no word of a rare label, so all seeds share their mean count.
         subwords = _sum_by_cluster(label_tables, "subwords", n_clusters).mean(0)
         # Too few clusters give no interval. Such a score would be the largest in its chart, and look the surest.
-        if np.count_nonzero(subwords) < metrics.FEWEST_CLUSTERS:
+        if np.count_nonzero(subwords) < FEWEST_CLUSTERS:
             continue
         totals = _sum_by_cluster(label_tables, "effect", n_clusters)
         effect = metrics.ratio(totals, subwords, math.ceil(subwords.sum()))

@@ -42,6 +42,7 @@ from probestore.core.resources.language_codes import LANGUAGE_GROUPS, language_n
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
 from probestore.core.tasks import metrics
+from probestore.core.tasks.estimates import exact
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import CORPUS, GROUP, LANGUAGE, LAYER, MODEL, POOLING
@@ -308,7 +309,7 @@ def _tabulate_scores(
         language_rows.append(f1_by_language[group.language].row("language_f1", **columns))
         rate_and_count = token_figures(group.counts).get("unknown_rate")
         if rate_and_count:
-            language_rows.append(metrics.exact(*rate_and_count).row("unknown_rate", **columns))
+            language_rows.append(exact(*rate_and_count).row("unknown_rate", **columns))
 
     model_kind = score_context.training_facts(scored.groups[0])["model_kind"]
     overall_columns = {"language": "", "warning": score_warnings.encode(all_warnings), "model_kind": model_kind}

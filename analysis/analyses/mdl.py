@@ -28,7 +28,7 @@ from probestore.analysis.supervised.shared_settings import OfTask, WithSamples
 from probestore.analysis.supervised.trainer import check_labels
 from probestore.common.errors import ProbestoreError
 from probestore.core.tasks import metrics
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import Estimate, exact
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Finding, Metric
 from probestore.declarations.dimensions import (
@@ -67,7 +67,7 @@ class _Totals:
         # A code length is taken as bits for each item times the items, so that resampling leaves its size fixed.
         return {
             "codelength": metrics.ratio(self.probe_bits * items_by_seed, self.items, n),
-            "uniform_codelength": metrics.exact(uniform_bits_per_item * items_by_seed.mean(), n),
+            "uniform_codelength": exact(uniform_bits_per_item * items_by_seed.mean(), n),
             "frequency_codelength": metrics.ratio(self.frequency_bits * items_by_seed, self.items, n),
             "compression": metrics.ratio(self.frequency_bits, self.probe_bits, n),
             "uniform_compression": metrics.ratio(self.items * uniform_bits_per_item, self.probe_bits, n),

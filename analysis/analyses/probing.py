@@ -32,9 +32,8 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.resources.names import SCORED_SPLITS
 from probestore.core.settings.analysis_settings import setting
 from probestore.core.settings.registry import Needs
-from probestore.core.tasks import metrics
 from probestore.core.tasks.baselines import BASELINES, BILSTM, CONTROL, TWIN
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import Estimate, exact
 from probestore.core.tasks.numeric_labels import is_quantity
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.task_metrics import METRICS, TASK_METRICS
@@ -348,7 +347,7 @@ def _score_further(
     if dataset.group.unit == "sentence":
         rate_and_count = token_figures(dataset.tokenizer_counts(split)).get("over_limit_rate")
         if rate_and_count:
-            scores["truncated_rate"] = metrics.exact(*rate_and_count)
+            scores["truncated_rate"] = exact(*rate_and_count)
     return scores
 
 

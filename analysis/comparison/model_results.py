@@ -14,8 +14,7 @@ import pandas as pd
 
 from probestore.analysis import resamples
 from probestore.core.resources.display_names import display_name
-from probestore.core.tasks import metrics
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import Estimate, average
 from probestore.declarations import score_warnings
 from probestore.declarations.declaration import Declaration
 from probestore.declarations.score_warnings import CautionKind, ScoreWarning
@@ -192,7 +191,7 @@ class ModelResults:
     @cached_property
     def estimate(self) -> Estimate:
         """The score: the mean of the metric over the chosen results."""
-        return metrics.average([member.estimates[self.metric] for member in self.members])
+        return average([member.estimates[self.metric] for member in self.members])
 
     @cached_property
     def warnings(self) -> list[ScoreWarning]:

@@ -33,8 +33,6 @@ from probestore.store.query import score_table
 from probestore.store.records import Result, StudyRecord, Update
 from probestore.store.repository import Repository
 
-__all__ = ["Plan", "analyse", "analyse_and_keep", "is_finished", "planned_rows", "run_in_process"]
-
 # Computes pending work in the store at a path, and returns the messages of what failed.
 _Runner = Callable[[Path, Mapping[str, Pending]], list[str]]
 

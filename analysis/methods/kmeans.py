@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from probestore.analysis.methods.array_checks import Codes, as_labels
 from probestore.common.errors import ProbestoreError
 from probestore.core.tasks import metrics
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import RESAMPLES, Estimate
 
 # The time that K-Means takes grows with the square of the number of languages. A group of more than this many is
 # *large*: it gets no restarts, and its n-gram features are reduced to NGRAM_DIMENSIONS.
@@ -179,4 +179,4 @@ class Clustering:
         )
 
     def _estimate_without_interval(self, by_seed: list[Any]) -> Estimate:
-        return Estimate(np.array(by_seed), np.full(metrics.RESAMPLES, np.nan), len(self.languages))
+        return Estimate(np.array(by_seed), np.full(RESAMPLES, np.nan), len(self.languages))

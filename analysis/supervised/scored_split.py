@@ -23,7 +23,7 @@ from probestore.analysis.inputs.documents import Clusters
 from probestore.analysis.inputs.probe_datasets import split_by_fold
 from probestore.core.tasks import metrics
 from probestore.core.tasks.baselines import CONTROL, Baseline
-from probestore.core.tasks.estimates import Estimate
+from probestore.core.tasks.estimates import Estimate, over_seeds
 from probestore.core.tasks.probing_tasks import Task
 from probestore.core.tasks.scorers import Labels, Scorer
 from probestore.core.tasks.task_metrics import NOVEL
@@ -129,7 +129,7 @@ class ScoredSplit:
         averaged = {}
         for name in by_seed[0]:
             if all(name in scores for scores in by_seed):
-                averaged[name] = metrics.over_seeds([scores[name] for scores in by_seed])
+                averaged[name] = over_seeds([scores[name] for scores in by_seed])
         return averaged
 
     @cached_property

@@ -50,6 +50,7 @@ class _Draft:
         return all(self.all_settings.get(name, value) == value for name, value in all_settings.items())
 
     def add_corpus(self, corpus: Settings, task: str, languages: Iterable[str]) -> None:
+        """Add `languages` to the table for this corpus and task, and make that table if it is new."""
         new_table = corpus | {"tasks": [task], "languages": []}
         table = _find_alike(self.corpora, new_table, apart_from="languages")
         if table is None:
@@ -122,6 +123,7 @@ class AnalysisRecorder:
         return self._drafts[-1]
 
     def _finish(self, draft: _Draft) -> StudyRecord:
+        """Turn a draft into its record, with a table for each model that its results read."""
         groups = list(draft.groups.values())
         tasks = [corpus["tasks"][0] for corpus in draft.corpora]
         settings = draft.changed_settings | recording.task_tables(self._study, tasks)

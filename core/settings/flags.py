@@ -60,6 +60,7 @@ def _flag_parameters(settings: Mapping[str, Declared], command: str) -> dict[str
 
 
 def _spellings(name: str, declared: Declared) -> list[str]:
+    """Return the ways to type a setting's flag, such as `--layer` and `--layers`."""
     flag = name.replace("_", "-")
     if declared.kind.flag_type is bool:
         return [f"--{flag}/--no-{flag}"]
@@ -79,6 +80,7 @@ class Command(TyperCommand):
     """A command that takes the flags of plug-ins too, and warns when a flag for one value is given twice."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Parse the command line, and set the values of plug-ins' flags apart for `with_flags`."""
         # Plug-ins load slowly, so they are looked for only when a flag is not one of ours.
         plug_in_options = self._plug_in_options() if self._has_unknown_flag(ctx, args) else []
         self.params += plug_in_options

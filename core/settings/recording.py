@@ -144,6 +144,7 @@ def changed_settings(analysis: AnalysisBase, repository: Repository) -> Settings
 
 
 def _as_toml_value(value: Any) -> Any:
+    """Return a value as plain lists, dicts, text and numbers. Raise for any other object."""
     value = to_plain_python(value)
     if isinstance(value, Mapping):
         return {str(name): _as_toml_value(entry) for name, entry in value.items() if entry is not None}

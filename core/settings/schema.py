@@ -178,6 +178,7 @@ class StudySettings(_StudyFields, CorpusSettings):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        """Refuse settings that are valid alone but not together."""
         if self.workers is not None and self.scheduler:
             raise ValueError("give --workers for a local cluster or --scheduler for a running one, not both")
         if self.trained_on and len(self.models) != 1:

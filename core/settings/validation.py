@@ -71,6 +71,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def _plain_error(error: Mapping[str, Any]) -> ProbestoreError:
+    """Turn one entry of pydantic's list of errors into a message that names the setting."""
     setting = ".".join(part for part in error["loc"] if isinstance(part, str))
     if error["type"] == "extra_forbidden":
         return unknown_setting(setting, ALL_SETTINGS)

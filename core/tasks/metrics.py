@@ -13,26 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from probestore.core.tasks.entity_tags import entities
-from probestore.core.tasks.estimates import FEWEST_CLUSTERS, RESAMPLES, Estimate, average, exact, over_seeds
-
-__all__ = [
-    "FEWEST_CLUSTERS",
-    "RESAMPLES",
-    "Estimate",
-    "average",
-    "entities",
-    "evenness",
-    "exact",
-    "f1",
-    "holm",
-    "macro_f1",
-    "over_seeds",
-    "ratio",
-    "resampled_sums",
-    "share",
-    "tally",
-]
+from probestore.core.tasks.estimates import RESAMPLES, Estimate
 
 # Do not change this. It decides which resamples are drawn, so stored results would no longer pair with new ones.
 _DRAWS_AT_ONCE = 8_000_000

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from probestore.core.tasks import metrics
-from probestore.core.tasks.estimates import Estimate, Kind
+from probestore.core.tasks.estimates import Estimate, Kind, exact
 from probestore.core.tasks.scorers import Scorer
 from probestore.core.tasks.uncertainty import Spread
 
@@ -49,7 +49,7 @@ class R2Scorer(Scorer):
         gold, predicted = np.broadcast_arrays(np.atleast_2d(self.gold).astype(float), self.predicted.astype(float))
         among = np.broadcast_to(among, len(self.sentences))
         if not np.ptp(gold[:, among], axis=1).all():
-            return metrics.exact(np.nan, int(among.sum()))
+            return exact(np.nan, int(among.sum()))
 
         by_seed = []
         draws_by_seed = []

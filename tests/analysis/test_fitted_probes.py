@@ -126,8 +126,8 @@ def test_a_question_with_no_one_answer_says_why(store):
         ("pos", one | {"layer": [1, 2], "pooling": "mean"}, "Say which layer"),
         ("pos", one | {"seed": 7}, "no seed '7' here. Choose from: 0, 1"),
         ("pos", one | {"layer": 9}, "no layer '9'"),
-        ("mdl", one, "no probing task"),
-        ("language", {}, "no probing task"),
+        ("mdl", one, "not a probing task"),
+        ("language", {}, "not a probing task"),
     ]:
         with pytest.raises(ProbestoreError, match=message):
             opened.probe(task, **where)
