@@ -1,4 +1,8 @@
-"""What the public calls share: loading the study, opening the store, and documenting their settings."""
+"""What the public calls share: loading the study, opening the store, and documenting their settings.
+
+A *study* is a run's checked settings. A *store* is the folder of vectors and results, and a `Repository` reads and
+writes one.
+"""
 
 import inspect
 import textwrap
@@ -43,6 +47,7 @@ def running(
     Before, warn of any of the `settings` that the command does not use. After, put other libraries' settings back as
     they were, and keep the models' labels in the store.
     """
+    # The `PublicCall` keeps results' addresses the same throughout one call, even for a user's unversioned code.
     with quietly(quiet), libraries.restoring_settings(), fingerprints.running_call(fingerprints.PublicCall()):
         store_folder = None if store is None else require_local_folder(store)
         loaded_study = load_study(study, settings, command, store_folder)

@@ -1,6 +1,7 @@
 """`run --discard-vectors`: extract, analyse and delete vectors a part at a time, so that a study needs little disk.
 
-A `Job` is one pass of one model over one split. A `Part` is the fewest jobs that can be analysed on their own.
+A `Job` is one pass of one model over one split. A `Part` is the fewest jobs that can be analysed on their own. A
+`Group` is one job's stored vectors under one pooling, and a *series* is the checkpoints of one training run.
 """
 
 from collections.abc import Iterator, Sequence

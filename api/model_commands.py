@@ -1,7 +1,8 @@
 """The calls that run a model on data of their own, and store its scores: `finetune`, `erase` and `generate`.
 
-Each is a public call, which loads the study, and a `…_step`, which `run` uses too. A step pairs a `ModelCommand` from
-`extract/`, which runs the model, with an analysis, which scores its output. torch is imported only inside a step.
+Each is a public call, which loads the study (the run's checked settings), and a `…_step`, which `run` uses too. A step
+pairs a `ModelCommand` from `extract/`, which runs the model, with an analysis, which scores its output. torch is
+imported only inside a step.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""The calls that read a store."""
+"""The calls that read a store, the folder of vectors and results.
+
+`at_one_moment` gives a function a view of the store that other commands' writes do not change, and `singular_or_plural`
+lets a caller write `models=` for `model=`.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -132,9 +136,9 @@ def compare(
         as_list(models), as_list(metric), layers or [], layers is None, str(against or "")
     )
     where = {"corpus": corpus, "language": language, "pooling": pooling, **where}
-    whole = open_repository(store)
-    with quietly(quiet), use_display_names(whole.path):
-        return whole.at_one_moment(lambda repository: compare_command.compare(repository, task, question, where))
+    opened = open_repository(store)
+    with quietly(quiet), use_display_names(opened.path):
+        return opened.at_one_moment(lambda repository: compare_command.compare(repository, task, question, where))
 
 
 @singular_or_plural

@@ -1,7 +1,7 @@
 """The calls `extract`, `analyse`, `audit` and `coverage`.
 
-A public call loads the study. Its `…_step` does the work, and `run` uses that too. Each imports its own stage, so that
-no command waits for another's libraries.
+A public call loads the *study*, the run's checked settings. Its `…_step` does the work, and `run` uses that too. Each
+imports its own stage, so that no command waits for another's libraries.
 """
 
 from typing import Unpack

@@ -73,7 +73,10 @@ for path in set(root.glob("results/pos/scores/**/cell.json")) - stored:
 SCORING = """
 import json, time
 import numpy as np
-from probestore import metrics
+try:
+    from probestore.core.tasks import metrics
+except ImportError:
+    from probestore import metrics
 
 def seconds(sentences):
     hits = np.random.default_rng(0).random((3, sentences)) < 0.8

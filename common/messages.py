@@ -100,7 +100,7 @@ def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
     A terminal or a notebook gets a bar. A log file gets the description, and then an occasional line.
     """
     options: dict[str, Any] = {
-        "bar_format": "{desc} {percentage:3.0f}% |{bar:30}| {elapsed}, {remaining} left",
+        "bar_format": "{desc} {percentage:3.0f}% |{bar}| {elapsed}, {remaining} left",
         "mininterval": _SECONDS_BETWEEN_REDRAWS,
         "disable": not _logger.isEnabledFor(logging.INFO),
     }
@@ -121,7 +121,8 @@ def progress(description: str, total: int) -> Iterator[Callable[[float], None]]:
     with tqdm(desc=description, total=total, miniters=0, maxinterval=math.inf, smoothing=0, **options) as bar:
 
         def advance(amount: float) -> None:
-            bar.update(min(amount, total - bar.n))  # Fractions can add up to a little over the total.
+            if amount:  # With nothing done, no time left could be shown.
+                bar.update(min(amount, total - bar.n))  # Fractions can add up to a little over the total.
 
         yield advance
         bar.n = total

@@ -62,6 +62,8 @@ def test_type_checkers_know_each_keyword_that_help_shows(name):
 def test_a_setting_that_does_not_apply_is_named(root, capsys):
     api.analyse(task="pos", seed=7, learning_rate=1.0, pivot="swa", workers=0)
     assert "do not apply to analyse, and have no effect: seed, learning_rate, pivot." in capsys.readouterr().err
+    api.analyse(task="retrieval", seeds=1, workers=0)
+    assert "no effect: seeds." in capsys.readouterr().err
     api.analyse(tasks=["pos", "retrieval"], pivot="eng", of="ner", workers=0)
     assert "no effect: of." in capsys.readouterr().err
     api.analyse(write(root.parent / "all.toml", "epochs = 2\nseeds = 2"), task="pos", workers=0)

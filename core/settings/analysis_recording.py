@@ -2,6 +2,7 @@
 
 `analyse` only names what a store holds, so the settings of corpora and models come from what `extract` recorded
 there. A `Group` is the stored vectors of one model on one split, and a result's `inputs` are its groups' fingerprints.
+A result's address is its path in the store, its `slot` is its key, and `slot.own` holds the key's further columns.
 """
 
 from collections.abc import Collection, Iterable, Sequence

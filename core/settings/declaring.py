@@ -19,7 +19,7 @@ class Declared:
     commands
         The commands that it applies to. `run` takes every setting.
     default
-        Its value if none is given. If this is None, a user may give None too.
+        Its value if none is given. If this is None, the setting also accepts None.
     default_text
         The default in words, where the value would not explain itself.
     has_singular

@@ -52,9 +52,11 @@ def unused_settings(study: Study, keywords: Mapping[str, Any], command: str) -> 
     could_run = list(registry.available().values())
     if all(corpus.tasks for corpus in corpora):
         # `analyse` then runs only what is named. The other commands each have one analysis, which they always run.
-        could_run = [analysis for analysis in could_run if command != "analyse" and analysis.command == command]
+        could_run = [analysis for analysis in could_run if analysis.command != "analyse"]
     for corpus in corpora:
         could_run += study.analyses(corpus)
+    if command == "analyse":  # It never runs another command's analysis, even one that shares a setting with its own.
+        could_run = [analysis for analysis in could_run if analysis.command == "analyse"]
 
     used = {name for name, declared in STUDY_SETTINGS.items() if declared.applies_to(command)}
     for analysis in could_run:

@@ -1,4 +1,8 @@
-"""Turning a study's `[task.NAME]` tables into probing tasks."""
+"""Turning a study's `[task.NAME]` tables into probing tasks.
+
+A study is a TOML file of settings. A probing task is a column of labels, the unit that they label (such as a word or a
+sentence), and a metric. A task whose `holds` is "heads" predicts dependency trees.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -66,7 +66,13 @@ def parse_names(value: Any) -> list[str]:
 def _parse_table_of_names(table: Any) -> Any:
     if not isinstance(table, Mapping):
         return table
-    return {key: parse_names(names) for key, names in table.items()}
+    parsed = {}
+    for key, names in table.items():
+        try:
+            parsed[key] = parse_names(names)
+        except ValueError as error:
+            raise ValueError(f"for {key}, {error}") from None
+    return parsed
 
 
 def _parse_data(value: Any) -> Any:
