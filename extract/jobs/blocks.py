@@ -1,8 +1,11 @@
-"""Cut a split into blocks, and stream them through an encoder into the store.
+"""Cut a split into blocks, and stream them through an encoder (a loaded model) into the store, the folder of vectors.
 
 A split's table has a row for each word or each sentence; that is its *unit*. A *block* is a fixed run of rows, which
 the store keeps as one file for each layer. A *round* is the blocks that the encoder runs together: usually one, but
 several for a model whose weights are streamed through the device.
+
+A *group* is the stored vectors of one model on one split, under one *pooling*: a way to make one vector from a row's
+subwords, such as their mean. Each group has a `GroupWriter`, which knows the blocks that it lacks.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -49,13 +52,18 @@ def make_block(table: pd.DataFrame, unit: str, rows: slice) -> Block:
         values = table[column].iloc[offset : boundaries[-1]].tolist()
         return [values[start - offset : stop - offset] for start, stop in pairwise(boundaries)]
 
+    # This optional column keeps the corpus's own spelling and spacing, such as "du " for the words "de" and "le".
+    # Without it, a sentence's words are joined with spaces.
     as_written = split_into_sentences(AS_WRITTEN) if AS_WRITTEN in table else None
     rows_in_block = slice(rows.start - offset, rows.stop - offset)
     return Block(unit, split_into_sentences("text"), rows_in_block, as_written, rows.start)
 
 
 def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
-    """Yield each sentence of a split as the string that a model gets. A sentence of words may come twice."""
+    """Yield each sentence of a split as the string that a model gets.
+
+    A table of words is read in slices of rows, so a sentence that straddles two slices is yielded twice.
+    """
     if unit == "sentence":
         yield from table["text"]
         return
@@ -65,7 +73,7 @@ def sentence_texts(table: pd.DataFrame, unit: str) -> Iterator[str]:
 
 
 def estimate_words(table: pd.DataFrame, unit: str, rows: slice) -> int:
-    """Return roughly how many words the model reads for `rows`. This is the unit of the progress bar."""
+    """Return roughly how many words the model reads for `rows`. The progress bar counts these."""
     if unit == "word":
         return rows.stop - rows.start
     words = table["text"].iloc[rows].str.len() // _CHARACTERS_PER_WORD + 1
@@ -130,6 +138,7 @@ class _Stream:
         self._group = writers[0].group  # All the writers' groups have the same rows and blocks.
         self._layers_by_block = missing_layers_by_block(writers)
         # Counts, such as of unknown tokens, are stored with each block. Those of the whole split go with block 0.
+        # `tokens` names any tokenizer file or language tag that this split needs in place of the model's default.
         self._split_counts = encoder.start_split(table, self._group.unit, self._group.tokens)
 
     def request_for(self, blocks: Iterable[int]) -> VectorRequest:
@@ -171,6 +180,7 @@ class _Stream:
             counts = dict(prepared.counts)
             if number == 0:
                 counts |= self._split_counts
+            # An empty row is one whose text gave the model no token, such as an invisible character. It gets zeros.
             for writer, vectors in zip(self._writers, vectors_by_pooling, strict=True):
                 writer.write(number, encoded.layers, vectors[:, start:stop], prepared.empty_rows, counts)
             start = stop
@@ -185,5 +195,5 @@ def _prefetch(rounds: Iterator[Round], thread: ThreadPoolExecutor) -> Iterator[R
 
 
 def _advance_by_share(advance: Advance, round_words: int, share: float) -> None:
-    """Move the progress bar on by a share of a round, which is what an encoder reports."""
+    """Move the progress bar on by a `share` (from 0 to 1) of a round's words. An encoder reports only shares."""
     advance(share * round_words)

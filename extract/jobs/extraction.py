@@ -3,6 +3,10 @@
 A *job* is one pass of a model, or of a baseline, over one split. It gives a *group* of vectors for each pooling. Only
 what the store lacks is computed. New weights or text under a stored name *set aside* the old vectors and results: those
 are hidden, but kept until `prune`. `import_vectors` and `run --discard-vectors` also work through `Extraction`.
+
+The *store* is the folder of vectors and results, which a `Repository` reads and writes. It shows only the *current*
+version of each model and text. To *publish* a group is to mark it as complete. A *study* is the run's settings. A job's
+*extractor* is its model or baseline before loading, and its *unit* is what gets a vector: "word" or "sentence".
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -180,14 +184,18 @@ class Extraction:
         models = {job.extractor.name: job.extractor.weights for job in jobs if job.extractor.weights}
         corpora = {job.split.corpus for job in jobs}
         splits = [split for split in self._splits if split.corpus in corpora]
+        # The tasks that the user defined: in the study, or just by naming a column of labels.
         tasks = self.study.own_tasks | self.study.named_own_tasks
         for split in self._splits:
             tasks |= {task.name: as_table(task) for task in split.tasks if task.is_column}
         return Update(models, splits, tasks=tasks)
 
     def _changes_of_method(self) -> Iterator[Change]:
-        """Yield the changes that replace vectors of the same weights and text: a newer extraction, or a precision."""
-        shown_fingerprints = {group.fingerprint for group in self.repository.groups()}
+        """Yield the changes that replace stored vectors although their weights and text are the same.
+
+        The method that has changed is either the version of the extraction code or the precision, such as fp16.
+        """
+        shown_fingerprints = {group.fingerprint for group in self.repository.groups()}  # A hash identifies each group.
         for model_name, jobs in self.jobs_by_model.items():
             replaced = [group for group in self._groups_replaced_by(jobs) if group.fingerprint in shown_fingerprints]
             awaits_check = not self._has_rechecked and any(job.groups_to_recheck(self.repository) for job in jobs)
@@ -223,6 +231,7 @@ class Extraction:
         missing_words = [filling.count_missing_words(job, job.writers(self.repository)) for job in jobs]
         unfinished = [job for job, words in zip(jobs, missing_words, strict=True) if words]
         if not unfinished:  # The stored vectors may still have to be made current.
+            # Meanwhile, other commands wait before they delete these jobs' vectors.
             with self.repository.using(passes=keys):
                 for job in jobs:
                     self._run_job(job, encoder=None, advance=lambda words: None)
@@ -258,7 +267,7 @@ class Extraction:
                     last_layer = last_missing_layer([job], self.repository)
                     encoder = job.extractor.load(last_layer, starting_precision(job.precision))
                 writers = filling.fill_job(job, self.repository, encoder, advance)
-            store_writer.activate_names()
+            store_writer.activate_names()  # Makes the model, text and labels current.
             if any(job.settings_name in writer.group.settings for writer in writers):
                 store_writer.record_settings(job.settings_name, job.recorded_settings)
             for writer in writers:
@@ -315,8 +324,8 @@ class Extraction:
 def merge_jobs(job_lists: Iterable[Sequence[Job]]) -> list[Job]:
     """Join several models' jobs. Models that share a baseline share its job, unless they want different poolings.
 
-    Of equal jobs the last is kept. A twin is built from its model's folder, and the last checkpoint's folder is the
-    least likely to have been deleted by a Trainer when its turn comes.
+    Of equal jobs the last is kept. A twin (a model's copy with random weights) is built from that model's folder, and
+    transformers' Trainer deletes the earliest checkpoints first. So the last one's folder is the likeliest to remain.
     """
     job_by_key = {}
     for job in chain.from_iterable(job_lists):
@@ -346,6 +355,7 @@ def _warn_of_tokenisation(jobs: Sequence[Job], repository: Repository) -> None:
         for warning in vector_warnings(group.counts, group.unit, group.pooling):
             warnings_by_code.setdefault(warning.code, {})[place] = warning
     for warning_by_place in warnings_by_code.values():
+        # A warning's "share" is the proportion of the text that has the fault.
         worst, *others = sorted(warning_by_place, key=lambda place: -warning_by_place[place].fields["share"])
         message = f"{worst}: {format_warnings([warning_by_place[worst]])}."
         if others:

@@ -2,6 +2,9 @@
 
 A job is one model on one split. It has a `GroupWriter` for each pooling, which knows which blocks of rows are stored.
 So after a setback the job simply asks for new writers, and goes on with the blocks that are still missing.
+
+Each writer fills one *group*: the job's vectors under one pooling, such as the mean of a word's subwords. The *store*
+is the folder that holds them, and `repository` reads and writes it. To *publish* a group is to mark it as complete.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,7 +39,7 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
     while unfinished := [writer for writer in writers if writer.missing_layers()]:
         job_progress.set_remaining(count_missing_words(job, writers))
         for writer in unfinished:
-            writer.begin(replace(encoder.machine, versions=_library_versions()))
+            writer.begin(replace(encoder.machine, versions=_library_versions()))  # Records the device and precision.
         recover: Callable[[], object] | None = None
         try:
             blocks.stream_to_store(
@@ -64,7 +67,7 @@ def fill_job(job: Job, repository: Repository, encoder: Encoder, advance: Advanc
 
 
 def _abandon_empty(writers: Sequence[GroupWriter]) -> None:
-    """Delete the groups that hold no block yet. Their records would name a precision that gave them nothing."""
+    """Delete the groups that hold no block yet. Otherwise each would stay recorded under the precision that failed."""
     _abandon([writer for writer in writers if not writer.has_shards()])
 
 

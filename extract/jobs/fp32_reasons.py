@@ -2,6 +2,9 @@
 
 They are the models that get compared with a near copy of themselves: the checkpoints of one training run (a *series*),
 a LoRA adapter, and the base model of either. Rounding to 16 bits would blur the small differences between those.
+
+A `Weights` record identifies one version of a model, and holds no tensors. Its `lineage` names the model's `series`,
+the `base` that it was trained from, and, as `borrowed`, the models that it takes weights or a tokenizer from.
 """
 
 from collections.abc import Mapping

@@ -5,6 +5,10 @@ or the precision have changed. A job compares the group that it would make with 
 stored one if that holds the same vectors, and otherwise starts a new one beside it.
 
 A group is *published* once all its blocks are written. It is *outdated* if an earlier version of extraction made it.
+
+The *store* is the folder of vectors and results, which a `Repository` reads and writes, and a *study* is the run's
+settings. A split's *unit* is what gets a vector: "word" or "sentence". A *pooling* makes that vector from its subwords,
+and a *block* is a run of rows that is written together.
 """
 
 from collections.abc import Sequence
@@ -31,7 +35,7 @@ class Job:
     Attributes
     ----------
     extractor
-        The model or baseline.
+        The model or baseline, before it is loaded.
     tokens
         Any tokenizer file or language tag that this split needs in place of the default.
     recorded_settings, settings_name
@@ -67,7 +71,8 @@ class Job:
         """The type that the model must have run in, or `auto` for any type that agrees with fp32."""
         if self.extractor.ignores_precision:
             return "auto"
-        # An untrained twin may be shared with other models, whose results must not be set aside for this one's sake.
+        # A baseline, such as a model's copy with random weights, may serve other models too. Making its vectors again
+        # in fp32 would hide those models' stored results.
         if self.fp32_because and not self.extractor.baseline:
             return "fp32"
         return self.study.precision
@@ -86,12 +91,16 @@ class Job:
             if any(_is_trusted(old, new) for old in compatible):
                 continue
             published = repository.every_version_of(new.key)
-            # Pruned layers cannot be checked, and passing the check would make their results count as right.
+            # Layers that `prune` has deleted cannot be checked, yet a passed check would vouch for their results too.
             groups += [old for old in published if old in compatible and not old.pruned]
         return groups
 
     def _make_writer(self, repository: Repository, new: Group, force_float32: bool) -> GroupWriter:
-        """Return a writer that adds to the closest reusable group, or that starts the `new` one if there is none."""
+        """Return a writer that adds to the closest reusable group, or that starts the `new` one if there is none.
+
+        A group's `identity` holds what determines its vectors besides the text, such as the weights and the requested
+        precision. Its `known_layers` are those that it holds, and those that `prune` has deleted from it.
+        """
         stored = repository.every_version_of(new.key, unfinished=True)
         reusable = [old for old in stored if self._is_compatible(old, new) and _is_trusted(old, new)]
         predecessors = [old for old in stored if old.published and _has_same_input(old, new)]
@@ -151,8 +160,8 @@ class Job:
         model_info = extractor.model_info
         split = self.split
         identity: dict[str, Any] = {
-            "revision": model_info.revision,
-            "options": model_info.options,
+            "revision": model_info.revision,  # The hub commit, or a hash of the model's files.
+            "options": model_info.options,  # A hash of its tokenizer options and length limit.
             "precision": self.precision,
         }
         identity |= self.tokens.as_identity()
@@ -186,7 +195,7 @@ def _has_same_input(old: Group, new: Group) -> bool:
 
 
 def _is_trusted(old: Group, new: Group) -> bool:
-    """Return whether a compatible group can be reused without a check. Most can, so a laptop never redoes a GPU's work.
+    """Return whether a compatible group can be reused without a check. Most can, whichever device made them.
 
     The exceptions are an outdated group and, under `auto`, a 16-bit one that was never compared with fp32.
     """
@@ -199,6 +208,7 @@ def _is_trusted(old: Group, new: Group) -> bool:
 def _rank_for_reuse(new: Group, layers: set[int], old: Group) -> tuple[int, bool, float]:
     """Rank a stored group: by how many of `layers` it has, then by the same requested precision, then by recency."""
     layers_present = len(layers & set(old.known_layers)) if old.published else 0
+    # `published` is a time.
     return layers_present, old.identity["precision"] == new.identity["precision"], old.published
 
 

@@ -3,6 +3,10 @@
 There are two steps. While planning, `mark_fp32_jobs` marks the models that must run in fp32 because they are compared
 with a near copy. Once a model is loaded, `choose_precisions` tries the 16-bit types on a sample of its text. Words and
 sentences each get their own answer.
+
+A *job* is one model on one split, and its *unit* is "word" or "sentence". A *near copy* is another checkpoint of the
+same training run (a *series*), a LoRA adapter, or the base model of either. A `Weights` record identifies one version
+of a model, and `Items` one split's text. `repository` reads the *store*, the folder of vectors and results.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -56,7 +60,7 @@ def mark_fp32_jobs(
 def _weights_in_command(
     jobs_by_model: Mapping[str, list[Job]], models: Sequence[Model], repository: Repository
 ) -> dict[str, Weights]:
-    """Return the versions of the command's models, by name, including those that `--shard` leaves to other shards."""
+    """Return the versions of the command's models, by name, even those that `--shard` leaves to other processes."""
     weights_by_name = {}
     for model_name, jobs in jobs_by_model.items():
         if jobs and jobs[0].extractor.weights:
@@ -71,7 +75,7 @@ def _weights_in_command(
 def _stored_precisions(repository: Repository, model_names: Collection[str]) -> dict[Items, dict[str, str]]:
     """Return, for each stored text, the precision that each of these models was run in on it."""
     precisions_by_text: dict[Items, dict[str, str]] = {}
-    for group in repository.groups():
+    for group in repository.groups():  # A group is one model's stored vectors for one split and pooling.
         if group.model in model_names:
             precisions_by_text.setdefault(group.items, {})[group.model] = group.provenance.precision
     return precisions_by_text
@@ -79,7 +83,7 @@ def _stored_precisions(repository: Repository, model_names: Collection[str]) -> 
 
 def choose_precisions(encoder: Encoder, jobs: Sequence[Job], repository: Repository) -> dict[str, str]:
     """Return the precision for each unit among one model's unfinished `jobs`. It is empty if there is no choice."""
-    candidates = encoder.list_narrow_precisions()
+    candidates = encoder.list_narrow_precisions()  # The 16-bit types that are fast on its device.
     if candidates is None or jobs[0].study.precision != "auto":
         return {}
     units = list(dict.fromkeys(job.split.unit for job in jobs))

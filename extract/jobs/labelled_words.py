@@ -1,6 +1,7 @@
 """The train, dev and test splits of a task that labels words, such as part-of-speech tagging.
 
-`finetune` and `erase` read their data through this. They run a model on it and store results, but no vectors.
+`finetune` and `erase` read their data through `LabelledWords`. They run a model on that data, and write results, but no
+vectors, to the *store*: the folder that a `Repository` reads and writes.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +44,10 @@ class LabelledWords:
         return f"{self.description} has no {' or '.join(missing)} split, which {method} needs."
 
     def words(self, split_name: str) -> pd.DataFrame:
-        """Return a split's words, with the columns `sentence`, `text`, any `as_written`, and the label as `gold`."""
+        """Return a split's words, with the columns `sentence`, `text`, any `as_written`, and the label as `gold`.
+
+        `sentence` is the number of the word's sentence. `as_written` keeps the corpus's own spelling and spacing.
+        """
         table = self.splits[split_name].table
         gold = self.task.metric.gold(self.task.read_labels(table), table["sentence"])
         return table.filter(["sentence", "text", AS_WRITTEN]).assign(gold=gold)
@@ -54,7 +58,10 @@ class LabelledWords:
             yield from sentence_texts(split.table, "word")
 
     def column_fingerprints(self, split_name: str) -> list[str]:
-        """Return a hash of a split's label column, and one of each column that the task's `where` selects by."""
+        """Return a hash of a split's label column, and one of each column that the task's `where` selects by.
+
+        `where` limits a task to the words that have given values in other columns.
+        """
         split = self.splits[split_name]
         columns = [self.task.labels, *dict(self.task.where)]
         return [split.items.fingerprint(split.table, column) for column in columns]
@@ -71,14 +78,15 @@ class LabelledWords:
 
     def result_key(self, model_name: str) -> Slot:
         """Return the key under which a model's results on this data are stored."""
+        # The key's further columns: `of` names the task, and `place` adds any label column and feature that it has.
         task_fields = {"of": self.task.name, **self.task.place}
         return Slot(corpus=self.test.corpus, model=model_name, language=self.test.language, own=task_fields)
 
     def make_update(self, repository: Repository) -> Update:
-        """Return the splits to make current in the store.
+        """Return the splits to make current in the store, which then hides the results on their other versions.
 
         That is only the test split, so that a run on a smaller train does not hide the stored probes. But if the test
-        split replaces a stored one, the other splits change along with it.
+        split replaces a stored one, train and dev are made current along with it.
         """
         test_only = Update(splits=[self.test], tables=[self.test])
         if repository.find_changes(test_only):

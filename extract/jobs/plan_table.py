@@ -2,6 +2,9 @@
 
 A job is one model on one split. For `--dry-run` the table also estimates each model's memory, and has rows for the
 models and corpora that could not be looked up.
+
+A job has a `GroupWriter` for each pooling, which knows the blocks (runs of rows) and layers that are not yet stored. A
+*shard* is the file of one block at one layer. `job.extractor` is the model before it is loaded.
 """
 
 from collections.abc import Iterable, Sequence
@@ -41,7 +44,7 @@ def _describe_job(job: Job, repository: Repository, has_rechecked: bool) -> Row:
         state = TO_CHECK
     else:
         state = TO_DO
-    # The width of a service's vectors is unknown until it has answered once.
+    # For a model behind an API, `dim`, the length of a vector, is 0 until the server has answered once.
     new_bytes = _count_missing_bytes(writers) if job.extractor.model_info.dim else None
     return (*astuple(job.key), " ".join(job.poolings), len(job.layers), len(job.split.table), new_bytes, state)
 
@@ -80,6 +83,7 @@ def _estimate_memory(jobs: Sequence[Job], repository: Repository) -> tuple[objec
         block_bytes = sum(len(group.layers) * group.shard_bytes(0) for group in groups)
         largest_block_bytes = max(largest_block_bytes, block_bytes)
     precision = "fp32" if any(job.fp32_because for job in jobs) else jobs[0].precision
+    # A `Footprint`, or None.
     footprint = estimate(last_missing_layer(jobs, repository), precision, largest_block_bytes)
     return astuple(footprint) if footprint else None
 

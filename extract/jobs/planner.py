@@ -3,6 +3,10 @@
 Each model gets a job for each split. So do the baselines that the split's tasks compare it with: its *twin*, which is
 the same architecture with untrained weights, and an untrained BiLSTM. Whatever can be read from the store is, so that a
 rerun needs neither the hub nor a tokenizer. `Extraction` runs the jobs.
+
+The *store* is the folder of vectors and results, and a *study* is the run's settings. A *group* is the stored vectors
+of one model on one split under one *pooling*, a way to make one vector from subwords. A split's *unit* is what gets a
+vector, "word" or "sentence", and its `Items` identify its text. An `Extractor` is a model or baseline before loading.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,7 +37,7 @@ BILSTM_EXTRACTOR = Extractor(
 
 
 class Planner:
-    """Makes the jobs of a study's models on some splits. `temporary` marks the jobs of `run --discard-vectors`."""
+    """Makes the jobs of a study's models on some splits. `temporary` vectors may be deleted once analysed."""
 
     def __init__(self, repository: Repository, study: Study, splits: Sequence[Split], temporary: bool) -> None:
         self._repository = repository
@@ -60,7 +64,7 @@ class Planner:
         splits = self._splits_in_shard(model_number)
         if not splits:
             return
-        kind = kind_of(model)
+        kind = kind_of(model)  # A checkpoint, or a service behind an API.
         kind.require_command("extract")
         kind.require_any_unit(self._units, "Use it for --task topic or language.")
         extractors = self.extractors(model)
@@ -70,6 +74,7 @@ class Planner:
             tokens = self._find_tokens(extractors, split)
             yield self._make_job(model, extractors.model, split, tokens)
             baselines = {task.baseline for task in split.tasks}
+            # `study.twin` is None unless the user has switched the twin on or off.
             needs_twin = TWIN in baselines if self._study.twin is None else self._study.twin
             if extractors.twin and needs_twin:
                 yield self._make_job(model, extractors.twin, split, tokens)
@@ -84,7 +89,7 @@ class Planner:
         weights = kind.identify(self._repository)
         stored_groups = []
         for group in self._stored_groups:
-            # Equal `Weights` can still differ in their hub id.
+            # `Weights` identify a version of a model. Their equality ignores `source`, the hub id.
             if group.model == model.name and group.weights == weights and group.weights.source == weights.source:
                 stored_groups.append(group)
         return kind.extractors(weights, stored_groups, self._study)
@@ -99,7 +104,10 @@ class Planner:
         return [split for number, split in numbered if number % shard_count == shard % shard_count]
 
     def _make_job(self, model: Model, extractor: Extractor, split: Split, tokens: Tokens) -> Job:
-        """Return the job of a model or of one of its baselines. It also renews outdated poolings, asked for or not."""
+        """Return the job of a model or of one of its baselines.
+
+        The job also takes any pooling that an earlier version of extraction stored, even if the study omits it.
+        """
         recorded_settings = extraction_study(self._study, model, split.settings, self._repository)
         poolings = extractor.poolings(split.unit, self._study)
         also_outdated = [name for name in self._outdated_poolings(extractor, split) if name not in poolings]
@@ -125,6 +133,7 @@ class Planner:
     def _outdated_poolings(self, extractor: Extractor, split: Split) -> list[str]:
         """Return the poolings whose latest vectors were made by an earlier version of extraction."""
         published = [group for group in self._groups_for(extractor, split) if group.published]
+        # `published` is the time at which a group was finished, or 0 if it is unfinished.
         published.sort(key=lambda group: group.published)
         latest_by_pooling = {group.pooling: group for group in published}
         return [pooling for pooling, group in latest_by_pooling.items() if group.is_outdated]

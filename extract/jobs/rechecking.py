@@ -4,6 +4,9 @@ A group of vectors (one model, split and pooling) is in doubt if an earlier vers
 `--precision auto` finds it in a 16-bit type that was never compared with fp32. If a few of its rows come out the same
 today, it is marked as confirmed, and serves like any other, with its results. If not, it is left as it is. Its job then
 finds the vectors missing, and makes new ones beside it.
+
+A *job* is one model on one split, and `job.extractor` is that model before it is loaded. `repository` reads and writes
+the store, the folder of vectors and results.
 """
 
 from collections.abc import Sequence
@@ -49,7 +52,7 @@ def recheck_groups(jobs: Sequence[Job], repository: Repository) -> None:
 
 def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], repository: Repository) -> list[Group]:
     """Run a sample of a job's split, and return the groups that agree with it at every layer that they hold."""
-    # The sample comes from the first block, so that checking does not read the whole store.
+    # The sample comes from the first block of rows, so that checking reads only one file for each layer.
     sample = samples.take_sample(job.split.table, job.split.unit, job.tokens, first_rows=groups[0].block_rows)
     poolings = sorted({group.pooling for group in groups})
     layer_set: set[int] = set()
@@ -61,8 +64,9 @@ def _find_agreeing_groups(encoder: Encoder, job: Job, groups: Sequence[Group], r
     def agrees_at(group: Group, layer: int) -> bool:
         try:
             stored = repository.read_layer(group, layer, sample.rows[fresh.has_token])
-        except DamageError:  # Only today's extraction could fill the gap, so the whole group is made again.
+        except DamageError:  # A repair would mix new vectors with doubtful ones, so the whole group is made again.
             return False
+        # `values` is (pooling, layer, row, dim). `has_token` leaves out the rows whose text gave no token.
         recomputed = fresh.values[poolings.index(group.pooling), layers.index(layer), fresh.has_token]
         return precision.measure_disagreement(stored, recomputed) <= precision.TOLERANCE
 

@@ -2,6 +2,9 @@
 
 Samples serve to compare a 16-bit precision with fp32, and to check stored vectors that are in doubt. `embed` also uses
 `run_blocks` for a user's new text.
+
+A split's *unit* is what one row is: "word" or "sentence". A *block* is a run of rows with the sentences that hold them.
+An *encoder* is a loaded model, and a *pooling* makes one vector from a row's subwords.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -78,7 +81,8 @@ def run_blocks(
 ) -> Iterator[BlockVectors]:
     """Yield the vectors of each tokenised block. `row_counts` has the number of rows in each.
 
-    The encoder gets as many blocks at once as it takes, so that they share a pass over streamed weights.
+    The encoder gets as many blocks at once as it takes. A model that is too large for its device then fetches each
+    layer once for them all.
     """
     start = 0
     while start < len(blocks):

@@ -3,6 +3,9 @@
 All models are sampled alike: at temperature 1, from the `TOP_K` likeliest tokens. The random numbers for each
 continuation are drawn beforehand, from the seed and the prompt. So the text does not depend on which prompts share a
 batch, and an interrupted run goes on to the same result. `service_sampling.py` does the same job for a service.
+
+A `ModelSource` names the checkpoint to load, and holds the run's settings as `study`. A *precision* is the
+floating-point type that the model runs in.
 """
 
 import math
@@ -61,6 +64,7 @@ def sample_continuations(source: ModelSource, prompts: Sequence[str], sampling: 
     max_prompt_tokens = find_length_limit(model, source.config, tokenizer) - sampling.max_new_tokens
     start_ids: Sequence[int] = ()
     if not sampling.chat:  # A chat template supplies its own start.
+        # `prefix` is the special tokens that the tokenizer puts before a text.
         start_ids = Subwords(tokenizer, max_prompt_tokens).prefix or (tokenizing.find_start_token(),)
     ids_by_prompt = []
     waiting_rows = []
@@ -97,7 +101,7 @@ class _CheckpointSampler:
         self._load(precision.starting_precision(source.study.precision))
 
     def choose_precision(self, ids_by_prompt: Sequence[list[int]]) -> None:
-        """Under `--precision auto`, change to the fastest type that predicts after these prompts what fp32 does."""
+        """Under `--precision auto`, change to the fastest type that agrees with fp32 on these prompts' next tokens."""
         source = self._source
         if source.study.precision == "auto" and not source.quantisation_method:
             checks = {"generation": partial(self._log_probabilities, ids_by_prompt)}
@@ -146,11 +150,11 @@ class _CheckpointSampler:
     def _choose_batch_size(self, meta_model: MetaModel) -> int:
         """Return the number of rows in a batch."""
         placement = self._loaded.placement
-        if not placement.streamed_layer_bytes:
+        if not placement.streamed_layer_bytes:  # No layer has to be fetched from host memory or disk.
             prompts_per_batch = max(1, _BATCH_SIZE // self._sampling.samples)
             return prompts_per_batch * self._sampling.samples
-        # Each new token takes a pass over the streamed weights, so as many rows share it as memory allows. Their cache
-        # holds a key and a value for each layer and token, and may take half of the memory for batches.
+        # Each new token takes a pass over the streamed weights, so as many rows share a pass as memory allows. The
+        # attention cache holds a key and a value for each layer and token, and may take half of the memory for batches.
         values_per_token = 2 * len(meta_model.layers) * meta_model.text_config.hidden_size
         cache_bytes_per_row = values_per_token * meta_model.dtype.itemsize * self._max_total_tokens
         rows_that_fit = placement.bytes_for_batches // 2 // cache_bytes_per_row
@@ -204,7 +208,7 @@ class _CheckpointSampler:
         return [self._decode(new_ids) for new_ids in output_ids[:, width:].tolist()]
 
     def _decode(self, ids: list[int]) -> str:
-        """Return a continuation's text, without special tokens and, for a chat model, without any thought."""
+        """Return a continuation's text, without special tokens and, for a chat model, without any `<think>` part."""
         tokenizer = self._tokenizer
         with_special_tokens = tokenizer.decode(ids)  # The marks around a thought may be special tokens.
         if not (self._sampling.chat and thoughts.has_thought(with_special_tokens)):

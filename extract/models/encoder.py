@@ -3,6 +3,9 @@
 An encoder may be a pretrained transformer, an untrained baseline, a remote service or a file of imported vectors. A
 split of a corpus is a table with one row for each word or sentence, and `extract/jobs/blocks.py` hands it to the
 encoder one block of rows at a time: first to `prepare`, and then to `encode`.
+
+An *encoder* here is any source of vectors, so a decoder-only model has one too. A *precision* is the floating-point
+type that it runs in. The *audit* is the report on how a tokenizer treats a corpus.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -72,7 +75,7 @@ class EncodedLayers:
 class StartOver(Exception):
     """Asks the caller to give the unwritten blocks again, as the encoder is changing its batch size or precision.
 
-    If the exception carries a function, the caller runs that before it tries again. It does so outside its `except`
+    If `before_retry` is a function, the caller runs that before it tries again. It does so outside its `except`
     clause, since the function reloads the model and the traceback still holds the old weights.
     """
 
@@ -102,7 +105,7 @@ class Encoder(Protocol):
         """
 
     def prepare(self, block: Block) -> PreparedBlock:
-        """Do the CPU's share of the work, such as tokenising. This runs in another thread while `encode` runs."""
+        """Do the CPU's part of the work, such as tokenising. This runs in another thread while `encode` runs."""
 
     def should_encode_together(self, blocks: Sequence[PreparedBlock], request: VectorRequest) -> bool:
         """Return whether `encode` should get all these blocks in one call. By default, it gets one at a time."""
@@ -113,5 +116,5 @@ class Encoder(Protocol):
     ) -> Iterator[EncodedLayers]:
         """Run the blocks and yield their vectors, with each block's rows after those of the one before.
 
-        The layers may come all at once or a few at a time. `advance` gets shares of the work, which add up to 1.
+        The layers may come all at once or a few at a time. `advance` gets fractions of the work, which add up to 1.
         """

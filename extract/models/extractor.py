@@ -2,6 +2,9 @@
 
 Extraction treats a pretrained model, its untrained twin, the BiLSTM baseline and imported vectors alike. It plans from
 an `Extractor`, and calls `load` for an `Encoder` only if the store lacks some vectors. `model_kinds.py` makes them.
+
+The *store* is the folder of vectors and results, and a *study* is the run's settings. A *twin* is a model's copy with
+random weights. A *unit* is what gets a vector, "word" or "sentence", and a *pooling* makes that vector from subwords.
 """
 
 from collections.abc import Callable
@@ -35,12 +38,11 @@ class Extractor:
     name
         The name that its vectors are stored under.
     model_info
-        Its depth, width and architecture.
+        Its architecture, its `depth` (the number of layers, counting the embeddings) and its `dim` (a vector's length).
     load
         Takes the last layer that is needed and a precision, and returns the loaded `Encoder`.
     weights, training
-        The version of the model, and what it was trained on. Both are None for a baseline, whose name says all about
-        it.
+        The version of the model, and what it was trained on. Both are None for a baseline, which its name identifies.
     baseline
         Which baseline it is, or "" if it is none.
     only_pooling
@@ -69,7 +71,7 @@ class Extractor:
     require_unchanged: Callable[[], None] = lambda: None
 
     def poolings(self, unit: str, study: Study) -> list[str]:
-        """Return the poolings to store: those that the study names, or else the defaults and any that it analyses."""
+        """Return the poolings to store: those that the study names, or else the defaults and its analyses' needs."""
         if self.only_pooling:
             return [self.only_pooling]
         poolings = [name for name in study.poolings if name in POOLINGS[unit]]
@@ -79,7 +81,7 @@ class Extractor:
         return list(dict.fromkeys(poolings))
 
     def layers(self, study: Study) -> list[int]:
-        """Return the layers to store. A model with a single layer gives it whichever layers the study asks for."""
+        """Return the layers to store. If the model has only one, that is stored whichever layers the study asks for."""
         all_layers = list(range(self.model_info.depth))
         if study.stored_layers is None or len(all_layers) == 1:
             return all_layers

@@ -5,6 +5,10 @@ All that differs between them stands here, in one class for each. Commands call 
 
 To add a kind, subclass `ModelKind` with at least `matches`, `identify` and `extractors`, and list it in `_KINDS`.
 torch and transformers are imported only once a checkpoint has to be read.
+
+A `Weights` record identifies one version of a model, and holds no tensors. An `Extractor` describes a model before it
+is loaded. The *store* is the folder of vectors and results, and a *group* there is one model's vectors for one split
+and pooling. A *study* is the run's settings.
 """
 
 from abc import ABC, abstractmethod
@@ -117,7 +121,7 @@ class ModelKind(ABC):
         """Describe the model, and say how to load its encoder.
 
         `stored_groups` are the vectors that these `weights` have already given, oldest first. They record the model's
-        description, so that a rerun needs no network.
+        description, so that a rerun can work offline.
         """
 
     def sampling_settings(self, study: Study) -> dict[str, Any]:
@@ -247,7 +251,7 @@ class Service(ModelKind):
         """Return the service as a model of one layer and one pooling."""
         if stored_groups:
             model_info = stored_groups[-1].provenance.model_info
-        else:  # Its width is unknown until it has answered once.
+        else:  # `dim`, the length of its vectors, is unknown until it has answered once.
             model_info = ModelInfo(
                 weights.source, weights.revision, weights.options, depth=1, dim=0, architecture="service"
             )
@@ -280,7 +284,7 @@ class ImportedVectors(ModelKind):
         self._encoder = encoder
 
     def identify(self, repository: Repository) -> Weights:
-        """Identify the vectors by their width alone, since one name can gather many corpora and languages."""
+        """Identify the vectors by their length alone, since one name can gather many corpora and languages."""
         return Weights(IMPORTED, counted(self._encoder.dim, "dimension"))
 
     def extractors(self, weights: Weights, stored_groups: Sequence[Group], study: Study) -> Extractors:

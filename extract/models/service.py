@@ -3,6 +3,8 @@
 This file makes the client, turns its failures into messages, and has `ServiceEncoder`, which presents the service's
 embeddings as a model with one layer. The address and the key come from OPENAI_BASE_URL and OPENAI_API_KEY.
 `service_sampling.py` generates text with the same client.
+
+A *block* is a run of sentences, one to a row.
 """
 
 import os
@@ -28,7 +30,7 @@ _RETRIES = 6
 _MAX_BYTES_PER_TEXT = 8191
 _MAX_BYTES_PER_REQUEST = 300_000
 _MAX_TEXTS_PER_REQUEST = 2048
-_CUT_TOLERANCE = 0.05  # A text that is too long is cut to within this share of the most that the service takes.
+_CUT_TOLERANCE = 0.05  # A text that is too long is cut to within this proportion of the service's limit.
 # With status 400, any of these words means that the request was over a limit.
 _MENTIONS_LIMIT = re.compile(r"\b(max|limit|too |size|exceed|at most|more than|less than|batch|context)", re.IGNORECASE)
 # llama.cpp answers a long text with status 500. So does any server in trouble, as with "context deadline exceeded", so
@@ -159,7 +161,7 @@ class ServiceEncoder(Encoder):
             else:
                 if self._has_refused_single_text:  # Then one long text, not their number, may have caused the halving.
                     self._texts_per_request = min(2 * self._texts_per_request, _MAX_TEXTS_PER_REQUEST)
-            with np.errstate(over="ignore"):  # The store's writer notices an overflow, and changes to float32.
+            with np.errstate(over="ignore"):  # The code that saves the vectors notices inf, and changes to float32.
                 vectors[0, 0, rows] = embeddings
             waiting_rows = waiting_rows[len(rows) :]
             advance(len(rows) / len(texts))
@@ -198,7 +200,7 @@ class ServiceEncoder(Encoder):
             reply = self.client.embeddings.create(model=self.model.source.removeprefix(SERVICE_PREFIX), input=texts)
             items = getattr(reply, "data", None) or []
             embeddings = {item.index: item.embedding for item in items}
-            widths = {len(embedding) for embedding in embeddings.values()}
+            widths = {len(embedding) for embedding in embeddings.values()}  # The vectors' numbers of dimensions.
         if set(embeddings) != set(range(len(texts))) or len(widths) > 1 or 0 in widths:
             raise ProbestoreError(
                 f"The service for {self.model.name} did not give one vector for each text. Try again."

@@ -2,6 +2,9 @@
 
 Servers differ in what they call the limit on tokens, and in how a reasoning model's thinking is switched off. The
 sampler finds both out from the first replies. `checkpoint_sampling.py` does the same job for a model that runs here.
+
+A *thought* is the reasoning that such a model writes before its answer. `sampling` gives the number of `samples` for
+each prompt, their `max_new_tokens`, and whether to send the prompt as a `chat` message.
 """
 
 from collections.abc import Iterator, Sequence

@@ -2,6 +2,9 @@
 
 An adapter is a `Model` whose `weights_from` names its base model. The peft library does the merging, and this module
 checks that every weight was applied and that merging changed no hidden state. Only `checkpoints.py` calls it.
+
+A `revision` is the hub commit to read. A *network* is a transformers model object, and its *head* is its output layer
+for a task, not an attention head.
 """
 
 import re
@@ -48,8 +51,8 @@ _EMBEDDING_NAME = re.compile(
     r"\b(word_embeddings|embed_tokens|embed_in|wte|shared|tok_embeddings)(\.base_layer)?\.weight$"
 )
 _PEFT_PREFIX = "base_model.model."  # peft saves each weight under this, followed by its name in the network.
-_MERGE_TOLERANCE = 1e-3  # How far merging may move the hidden states, as a share of their length.
-# The folder of the adapter that was merged last. No other is kept, so that a series needs the disk of one model.
+_MERGE_TOLERANCE = 1e-3  # How far merging may move the hidden states, as a proportion of their norm.
+# The folder of the adapter that was merged last. No other is kept, so that many adapters need the disk of one model.
 _merged_folders: dict[str, ScratchFolder] = {}
 
 

@@ -2,6 +2,8 @@
 
 An adapter (a model with `weights_from`) is first merged into a temporary copy of its base model. `adapters` is imported
 only then, since it imports torch, which takes seconds.
+
+A `revision` is the hub commit to read, and is ignored for a local folder.
 """
 
 import json

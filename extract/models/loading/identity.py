@@ -8,6 +8,9 @@ The answer is a `Weights` record, whose `revision` is:
 
 One model can so have several hashes. If the store already knows it under another, that one stays its `revision`, and
 the new hash goes in `also_known_as`.
+
+The *store* is the folder of vectors and results, which `repository` reads. A `Weights` record holds no tensors. Beside
+`revision` it has `options`, a hash of the tokenizer options and length limit, and `lineage`, the model's origins.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,7 +42,7 @@ def identify_checkpoint(model: Model, repository: Repository) -> Weights:
     with explaining_deleted_files(model):
         if not model.is_local:
             weights = _identify_on_hub(model, stored_versions)
-        elif model.loaded:
+        elif model.loaded:  # It was given as Python objects.
             weights = _identify_in_memory(model, stored_versions, repository)
         else:
             weights = _identify_folder(model, stored_versions, repository)
@@ -48,7 +51,7 @@ def identify_checkpoint(model: Model, repository: Repository) -> Weights:
 
 
 def has_same_files(model: Model, stored: Weights) -> bool:
-    """Return whether a model's files are those of a stored version. A hub model's are: it stays at its commit."""
+    """Return whether a model's files are those of a stored version. A hub model's always are: its commit is kept."""
     return not model.is_local or bool(_find_revision(_hash_model_files(model), [stored]))
 
 
@@ -62,7 +65,7 @@ def explaining_deleted_files(model: Model) -> Iterator[None]:
 
 
 def _identify_on_hub(model: Model, stored_versions: Sequence[Weights]) -> Weights:
-    """Keep to a stored commit, so that a rerun needs no hub, and a laptop never redoes a GPU's work."""
+    """Identify a hub model by its commit. A stored commit is kept, so a rerun needs no hub and redoes no work."""
     stored_commit = next((stored.revision for stored in stored_versions if stored.source == model.source), None)
     return Weights(stored_commit or fetch_hub_commit(model), hash_options(model), model.source)
 
@@ -122,7 +125,7 @@ def _find_folder_revision(
 
 
 def _hash_model_files(model: Model) -> str:
-    if model.files:
+    if model.files:  # They have been hashed already.
         return model.files.hash
     return hash_files(model_files(Path(model.source)))
 
@@ -130,7 +133,7 @@ def _hash_model_files(model: Model) -> str:
 def _hash_tensors(model: Model) -> str:
     """Hash a folder's tensors, architecture and tokenizer. Unlike its files, these survive loading and saving.
 
-    The pooler is left out: no vector passes through it, and loading often draws it at random.
+    The pooler, BERT's layer above [CLS], is left out: no vector passes through it, and it is often drawn at random.
     """
     import torch
     from safetensors import safe_open
@@ -144,14 +147,14 @@ def _hash_tensors(model: Model) -> str:
                     hash_by_name[name] = xxhash.xxh3_128_hexdigest(tensor_bytes)
     config = checkpoints.load_config(model, None)
     tokenizer = load_tokenizer(model, None)
-    # The name of the untrained twin is a hash of the architecture and the tokenizer.
+    # The name of the twin, the model's copy with random weights, holds a hash of the architecture and the tokenizer.
     architecture = inspect_model(model, "", config, tokenizer).twin
     return _TENSOR_HASH_PREFIX + digest([sorted(hash_by_name.items()), architecture, tokenizer.chat_template])
 
 
 def _find_lineage(model: Model, stored_lineage: Lineage, repository: Repository) -> Lineage:
     """Return the model's training run and step, its base model, and the models that it takes files from."""
-    if model.series:
+    if model.series:  # A series is the checkpoints of one training run.
         series = model.series
         step = model.step
     else:  # A checkpoint stays in its series when it is later named alone.

@@ -1,8 +1,8 @@
 """Saves a model that the user gave as Python objects to a temporary folder, so that it loads like any checkpoint.
 
-Extraction cuts a network short, narrows its weights and moves it between devices, so it must never touch the user's
-objects. The copy also goes through all the checks that a folder gets, and gives the very same vectors. A model that a
-copy would not reproduce, such as one with a replaced layer, is refused.
+Extraction cuts a network short, casts its weights to 16 bits and moves it between devices, so it must never touch the
+user's objects. The copy also goes through all the checks that a folder gets, and gives the very same vectors. A model
+that a copy would not reproduce, such as one with a replaced layer, is refused.
 """
 
 from copy import copy, deepcopy
@@ -16,7 +16,7 @@ from probestore.core.resources.models import Model
 from probestore.extract import libraries
 from probestore.extract.models.loading.scratch import make_scratch_folder, require_disk
 
-_SHARD_SIZE = "2GB"  # The most that is on its way from a GPU at once.
+_SHARD_SIZE = "2GB"  # The size of each saved file, and so the most that is copied from a GPU at once.
 # A class or a hook from any other package is the user's code.
 _KNOWN_PACKAGES = ("transformers", "transformers_modules", "accelerate", "torch")
 
@@ -26,7 +26,7 @@ def save_if_in_memory(model: Model, with_weights: bool = True) -> Model:
 
     The folder lasts until the user's command ends. Without weights, it holds only the configuration and the tokenizer.
     """
-    if model.loaded is None:
+    if model.loaded is None:  # `loaded` holds the user's network and tokenizer objects.
         return model
     import transformers
 
@@ -79,7 +79,7 @@ def _require_as_configured(name: str, network: Any) -> None:
 
     if getattr(network, "hf_quantizer", None):  # A quantised model has layers of other types, and saving keeps those.
         return
-    body = network.base_model
+    body = network.base_model  # The network without its head.
     try:
         with torch.device("meta"):
             rebuilt = type(body)(deepcopy(body.config))
@@ -119,7 +119,7 @@ def _find_user_code(network: Any) -> str:
 
 def _save(network: Any, tokenizer: Any, folder: Path, with_weights: bool) -> None:
     """Save a model and its tokenizer in `folder`, without changing the user's objects."""
-    # Saving changes the configuration, so a shallow copy is saved, which shares the weights and has its own of that.
+    # Saving changes the configuration, so a copy is saved that shares the weights but not the configuration.
     stand_in = copy(network)
     for name in ("config", "generation_config"):
         if hasattr(network, name):

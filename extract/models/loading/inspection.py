@@ -1,4 +1,7 @@
-"""Works out a checkpoint's `ModelInfo`, the facts that the store keeps about it, without reading its weights."""
+"""Works out a checkpoint's `ModelInfo`, the facts that the store keeps about it, without reading its weights.
+
+The *store* is the folder of vectors and results. A `revision` is the model's hub commit, or a hash of its files.
+"""
 
 import json
 from typing import Any
@@ -67,7 +70,7 @@ def _architecture_settings(config: Any) -> dict[str, Any]:
 def hash_options(model: Model) -> str:
     """Return a hash of all that determines a model's hidden states, apart from the files of the checkpoint itself.
 
-    That is the study's options for the model, and any files that it takes from a base model.
+    That is the tokenizer options and length limit that the user set, and any files that it takes from a base model.
     """
     base_fingerprints = [base.content for base in (model.weights_from, model.tokenizer_from) if base]
     return digest([model.tokenizer, model.max_length, *base_fingerprints])

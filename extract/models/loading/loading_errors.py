@@ -25,7 +25,8 @@ class LoadingError(ProbestoreError):
 class MissingWeightsError(ProbestoreError):
     """A checkpoint lacks weights that its network needs.
 
-    `only_head_is_missing` is true if the missing weights all belong to the head, so hidden states could still be read.
+    `only_head_is_missing` is true if the missing weights all belong to the head (the output layer for a task), so
+    hidden states could still be read.
     """
 
     only_head_is_missing = False

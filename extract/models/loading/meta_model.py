@@ -2,6 +2,9 @@
 
 Before any weight is read, this settles which modules a run needs, which type each weight has, and how large they are.
 `placement.py` plans memory from it, and `weights.py` then loads only the weights that it has.
+
+The *head* is the output layer that predicts tokens, not an attention head. The *pooler* is the layer that BERT and its
+kin put above [CLS]. A `ModelSource` names the checkpoint to build, and gives its configuration.
 """
 
 import sys
@@ -45,9 +48,10 @@ class MetaModel:
     kept_layers
         How many of the layers run, or None if all do.
     embedding_paths
-        The paths of the token embeddings, which tied modules share. Empty if they cannot be left in their file.
+        The paths of the modules that hold the token embeddings. A model that is too large for its device leaves that
+        matrix in the checkpoint's file, and reads only the rows that it needs. The list is empty if that cannot work.
     vocabulary_size
-        How many token ids the embeddings have rows for. It has no limit in a model without such a matrix.
+        How many token ids the embeddings have rows for. It is `sys.maxsize` in a model without such a matrix.
     """
 
     def __init__(self, source: ModelSource, loader: Any, dtype: torch.dtype) -> None:
@@ -87,6 +91,7 @@ class MetaModel:
         part_to_narrow = meta_model.layers if source.with_head else meta_model.network
         for parameter in _list_matmul_weights(part_to_narrow):
             parameter.data = parameter.data.to(DTYPES[precision])
+        # Tied weights are those that two modules share, as a head and the embeddings often do.
         if source.with_head and meta_model.network.all_tied_weights_keys:
             meta_model.embedding_paths = []  # The head multiplies by the whole embedding matrix.
         return meta_model
@@ -113,7 +118,7 @@ class MetaModel:
 
     @property
     def embedding_bytes(self) -> int:
-        """The size of the token embeddings, or 0 if they cannot be left in their file."""
+        """The size of the token embeddings in bytes, or 0 if `embedding_paths` is empty."""
         return self.network.get_submodule(self.embedding_paths[0]).weight.nbytes if self.embedding_paths else 0
 
     def set_embedding_dtype(self, dtype: torch.dtype) -> None:

@@ -10,7 +10,7 @@ from probestore.core.resources.models import Model
 from probestore.extract.models.loading.checkpoint_files import pretrained_options
 from probestore.extract.models.loading.loading_errors import explain_loading_errors
 
-_DEFAULT_LENGTH_LIMIT = 2048
+_DEFAULT_LENGTH_LIMIT = 2048  # In tokens, for a model that states no limit.
 _UNLIMITED_LENGTH = 1e9  # A tokenizer with no limit states a length far above this.
 # These architectures number their positions from just past the padding id, so they take fewer tokens than positions.
 _SHIFTED_POSITIONS = {
@@ -91,7 +91,7 @@ def _is_bidirectional(config: Any) -> bool:
 def find_length_limit(model: Model, config: Any, tokenizer: Any) -> int:
     """Return the most tokens that the model takes at once, special ones included.
 
-    That is the lowest of the limits that its configuration, its tokenizer and the study state.
+    That is the lowest of the limits that its configuration, its tokenizer and the user's `max_length` state.
     """
     config = get_text_config(config)
     positions = getattr(config, "max_position_embeddings", None) or getattr(config, "n_positions", None)

@@ -3,6 +3,10 @@
 `complete_checkpoint` runs before a checkpoint is hashed or loaded, and records its findings in the `Model`'s `base`,
 `weights_from` and `tokenizer_from`. The store remembers the hub commit of each model that was drawn on, and later runs
 keep to it. Here those are the *pinned commits*.
+
+The *store* is the folder of vectors and results, and a *study* is the user's settings. A *series* is the checkpoints of
+one training run. A `Weights` record identifies a stored version of a model. Its `lineage` names the `base` that it was
+trained from and, as `borrowed`, the pinned commit of each model that it drew on.
 """
 
 from collections.abc import Mapping
@@ -38,7 +42,7 @@ _SIGNS_OF_A_TOKENIZER = (
 # These ways to initialise LoRA subtract from the base's weights what a randomised SVD, or a pass over data, gave.
 _UNREPEATABLE_INITIALISATIONS = ("pissa_niter", "corda", "astra", "lora_ga")
 
-# These caches are cleared when the call ends. They keep fifty checkpoints from each repeating a message or a hash.
+# These caches are cleared when the user's command ends. They keep checkpoints from repeating a message or a hash.
 _messages_said: set[str] = set()
 _tokenizer_hashes: dict[tuple[str, str], str] = {}  # By source, and by commit or hash of files.
 _watched_folders: dict[tuple[str, ListFiles], WatchedFiles] = {}
@@ -83,7 +87,7 @@ def _find_stored_version(model: Model, repository: Repository) -> Weights | None
 
 
 def _add_missing_parts(model: Model, stored: Weights | None, stored_base: str) -> Model:
-    """Fill in the base model, and where any weights and tokenizer come from. `stored_base` is that of `stored`."""
+    """Fill in the base model, and where any weights and tokenizer come from. `stored_base` is `stored`'s base."""
     revision = stored.revision if stored else None
     pinned_commits = stored.lineage.borrowed if stored else {}
     adapter_config = find_adapter_config(model, revision)
@@ -206,8 +210,8 @@ def _add_tokenizer(model: Model, revision: str | None, pinned_commits: PinnedCom
 def _identify_tokenizer(provider: Model, pinned_commits: PinnedCommits) -> BaseCheckpoint:
     """Return the record of a model that provides a tokenizer.
 
-    The fingerprint is of the loaded tokenizer and not of its files. A run often ends by saving a copy of its base's
-    tokenizer, and that must not make its checkpoints look new.
+    The record's hash is of the loaded tokenizer and not of its files. A run often ends by saving a copy of its base's
+    tokenizer, and the copy must not make its checkpoints look new.
     """
     commit = _choose_commit(provider, pinned_commits)
     files = _watch_files(provider, tokenizer_files) if provider.is_local else None
@@ -237,11 +241,11 @@ def _read_vocabulary_size(model: Model, revision: str | None) -> int:
     return getattr(config, "vocab_size", 0)
 
 
-# What is done only once in a call.
+# What is done only once in a command.
 
 
 def _watch_files(model: Model, list_files: ListFiles) -> WatchedFiles:
-    """Hash the files of a model's folder, unless this call has done so already and they have not changed."""
+    """Hash the files of a model's folder, unless this command has done so already and they have not changed."""
     cache_key = (model.source, list_files)
     if cache_key not in _watched_folders or _watched_folders[cache_key].have_changed():
         libraries.when_call_ends(_watched_folders.clear)

@@ -2,6 +2,8 @@
 
 A layer that does not fit on a device is *streamed*: it waits in host memory or on disk, and is brought to the main
 device only while it runs. This module only plans, from a model with no weights. `weights.py` carries the plan out.
+
+The *host* is the CPU with its RAM. *Room* is the bytes that weights may take in one place.
 """
 
 from collections.abc import Iterator, Sequence
@@ -36,7 +38,7 @@ def measure_free_memory(device: torch.device) -> int:
 
 
 def room_for_weights(free: int, max_memory: int | None = None) -> int:
-    """Return how many of the `free` bytes weights may take, after a share for batches and within `--max-memory`."""
+    """Return how many of the `free` bytes weights may take, after a reserve for batches and within `--max-memory`."""
     room = free - min(_MAX_BYTES_FOR_BATCHES, free // 3)
     return min(room, max_memory or room)
 

@@ -2,6 +2,8 @@
 
 A network is a transformers model object. `loader` is the class that makes it: an Auto class such as `AutoModel`, or an
 architecture's class. To load a model that may be a LoRA adapter, call `checkpoints.load_weights`.
+
+A `revision` is the hub commit to read. A network's *head* is its output layer for a task.
 """
 
 import re
@@ -70,7 +72,8 @@ def load_plain_weights(
                 checkpoint.hub_id_or_folder, key_mapping=_WRAPPER_PREFIXES, **options
             )
             network._weight_conversions = None  # Otherwise saving it would put the wrappers' names back.
-        # Only a user's folder can be overwritten. A network that is too large for one device has to go on reading it.
+        # The weights are mapped from their files, and a user's folder (which has `files`) may be overwritten. So they
+        # are copied, unless the network is too large for one device and has to go on reading the files.
         is_in_users_folder = model.files and merged is None
         device_map = options.get("device_map")
         is_on_one_device = not device_map or "" in device_map
@@ -100,6 +103,7 @@ def _require_none_missing(model_name: str, network: Any, report: dict[str, Any],
     """Raise if `report`, from `from_pretrained`, shows that weights which matter were filled at random."""
     not_loaded = list(report["missing_keys"])
     not_loaded += [mismatch[0] for mismatch in report["mismatched_keys"]]
+    # The pooler, BERT's layer above [CLS], affects no hidden state.
     missing = sorted(name for name in not_loaded if "pooler" not in name and not name.startswith(may_lack))
     if not missing:
         return

@@ -1,4 +1,4 @@
-"""Holds all that is needed to load one network: which model, at which revision, and under which study's settings."""
+"""Holds all that is needed to load one network: which model, at which revision, and with which settings."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -27,6 +27,7 @@ def load_tokenizer(model: Model, revision: str | None) -> Any:
     options = pretrained_options(model, revision)
     with explain_loading_errors(model):
         try:
+            # `model.tokenizer` holds the user's keywords for the tokenizer.
             tokenizer = AutoTokenizer.from_pretrained(model.hub_id_or_folder, **options, **model.tokenizer)
         except TypeError:  # The tokenizer's class cannot take the vocabulary, as XLM-R's cannot take one of BPE.
             if not find_tokenizer_file(model, revision, "tokenizer.json"):

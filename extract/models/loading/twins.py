@@ -1,7 +1,9 @@
 """Builds a model's untrained twin: the same architecture with random weights, which serves as a baseline.
 
-The twin's weights are the same on any device and within any memory limit, since its vectors are stored and shared. So
-they are always drawn on the CPU in float32, from one seed, by the architecture's own initialisation code.
+The twin's weights are the same on any device and within any memory limit, since its vectors are stored and reused. So
+the weights are always drawn on the CPU in float32, from one seed, by the architecture's own initialisation code.
+
+`source` names the model, and `meta_model` is its network without weights, cut down to the parts that will run.
 """
 
 import json

@@ -3,6 +3,10 @@
 There are three ways. A quantised checkpoint runs as transformers loads it, or not at all. An untrained twin (the same
 architecture with random weights) is built in memory if it fits. All else is read from a checkpoint's files, and the
 layers that do not fit are streamed: brought to the device from host memory or disk each time that they run.
+
+A `MetaModel` is the network without weights, cut down to the parts that will run. A `ModelSource` names the checkpoint,
+and holds the run's settings as `study`. A `Placement` is the plan, and its `room` is the bytes that weights may take on
+the main device.
 """
 
 import warnings
@@ -35,12 +39,12 @@ class LoadedNetwork:
 
     network: Any
     placement: Placement
-    # Holds the weights on disk that the checkpoint lacks in the form that is needed. It lasts as long as this object.
+    # A temporary folder for a twin's weights, or for layers that wait on disk. It lasts as long as this object.
     scratch: ScratchFolder | None = None
 
 
 def plan(source: ModelSource, meta_model: MetaModel, device: torch.device, assumed_free: int = 0) -> Placement:
-    """Plan where the weights go under the study's settings. `assumed_free` is for a GPU that this machine lacks."""
+    """Plan where the weights go under the study's settings. `assumed_free` is the bytes of an absent GPU."""
     return placement.plan_placement(meta_model, device, source.study.device, source.study.max_memory, assumed_free)
 
 
@@ -123,7 +127,7 @@ def _load_from_files(source: ModelSource, meta_model: MetaModel, planned: Placem
         model = replace(model, source=str(scratch.path), weights_from=None)
     elif "disk" in planned.sizes:
         scratch = make_scratch_folder("weights")
-    if planned.embedding_bytes and not source.untrained:
+    if planned.embedding_bytes and not source.untrained:  # The embeddings stay in their file.
         # In the type that their file has, the embeddings are mapped from there and take no memory.
         meta_model.set_embedding_dtype(_read_embedding_dtype(source, meta_model.vocabulary_size))
     with warnings.catch_warnings():

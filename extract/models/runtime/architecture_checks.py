@@ -2,6 +2,9 @@
 
 It runs a few small inputs to find how many hidden states the network gives and how wide they are, whether they can be
 read as each layer ends, and whether an input's states depend on what else is in its batch.
+
+That dependence is a *leak*. To *pause* is to stop the forward pass after a layer and read its output there, in place of
+asking for `output_hidden_states`.
 """
 
 import math
@@ -13,7 +16,7 @@ from probestore.common.errors import ProbestoreError, is_out_of_memory
 from probestore.extract.models.runtime.batching import Batch, BatchingRule
 from probestore.extract.models.runtime.network import Network
 
-# The most that rounding moves a token's state, as a share of its length, when a batch changes its shape.
+# The most that rounding moves a token's state, as a proportion of its norm, when a batch changes its shape.
 _TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2}
 _COARSE_TOLERANCE = 5e-2  # For bf16 and for quantised models.
 _SAME_SHAPE_TOLERANCE = 1e-5  # Batches of one shape round alike, so they show a leak that is smaller than rounding.
@@ -37,7 +40,7 @@ def examine_network(network: Network, name: str, short: Sequence[int], long: Seq
     if token_counts_differ or states[0].shape[1] < len(short):
         raise ProbestoreError(f"{name} does not give each token a vector at each layer, so it cannot be probed.")
 
-    has_all_layers = network.meta_model.kept_layers is None
+    has_all_layers = network.meta_model.kept_layers is None  # Otherwise its last layers were not loaded.
     has_state_for_each_layer = len(states) == len(network.layers) + 1
     if has_all_layers:
         network.depth = len(states)
@@ -113,10 +116,10 @@ def _find_batching_rule(
 
 
 def get_rounding_tolerance(precision: str) -> float:
-    """Return the most that rounding alone moves a state in this precision, as a share of its length."""
+    """Return the most that rounding alone moves a state in this precision, as a proportion of its norm."""
     return _TOLERANCES.get(precision, _COARSE_TOLERANCE)
 
 
 def states_differ(states: torch.Tensor, reference: torch.Tensor, tolerance: float) -> bool:
-    """Return whether any row is further from its `reference` row than `tolerance` times the latter's length."""
+    """Return whether any row is further from its `reference` row than `tolerance` times the latter's norm."""
     return bool(((states - reference).norm(dim=1) > tolerance * reference.norm(dim=1)).any())

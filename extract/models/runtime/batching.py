@@ -12,8 +12,8 @@ from probestore.extract.models.tokenizers.alignment import Indices
 
 # The most tokens in a batch, by type of device. On a CPU, larger batches fall out of the cache and run slower.
 MAX_BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
-_CPU_TOKENS_PER_PADDING = 20  # On a CPU, a batch may have one token of padding for this many that it has room for.
-_GPU_TOKENS_PER_PADDING = 10  # On a GPU, it may have one for this many tokens of text in it.
+_CPU_TOKENS_PER_PADDING = 20  # On a CPU, a batch's padding may be at most `max_tokens` divided by this.
+_GPU_TOKENS_PER_PADDING = 10  # On a GPU, it may be at most the batch's tokens of text divided by this.
 
 
 class BatchingRule(Enum):
@@ -70,7 +70,8 @@ def divide_into_batches(lengths: Indices, max_tokens: int, device_type: str, rul
 def group_into_passes(batches: Sequence[Indices], lengths: Indices, max_tokens: int) -> list[list[Indices]]:
     """Group consecutive batches into passes of at most `max_tokens`. With 0, each batch is a pass by itself.
 
-    The batches of a pass go through each layer together, so weights that are streamed are fetched once for them all.
+    The batches of a pass go through each layer together, so a layer that waits in host memory or on disk is fetched
+    once for them all.
     """
     passes: list[list[Indices]] = []
     room = 0

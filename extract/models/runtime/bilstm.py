@@ -34,7 +34,10 @@ def _embed_word(word: str) -> NDArray[np.float32]:
 
 
 class BiLstmEncoder(Encoder):
-    """The BiLSTM as an `Encoder`. It has one layer and one pooling, and always runs on the CPU in fp32."""
+    """The BiLSTM as an `Encoder`. It has one layer and one pooling, and always runs on the CPU in fp32.
+
+    A *block* is a run of sentences, one to a row. A row with no words is *empty*, and gets a vector of zeros.
+    """
 
     depth = MODEL_INFO.depth
     dim = MODEL_INFO.dim
@@ -49,7 +52,7 @@ class BiLstmEncoder(Encoder):
             self._backward_lstm = torch.nn.LSTM(_EMBEDDING_DIM, self.dim // 2).requires_grad_(False)
 
     def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
-        """Return no counts, as there is no tokenizer to audit."""
+        """Return no counts of tokens, such as of unknown ones, as there is no tokenizer."""
         return {}
 
     def prepare(self, block: Block) -> PreparedBlock:
@@ -63,7 +66,7 @@ class BiLstmEncoder(Encoder):
     ) -> Iterator[EncodedLayers]:
         """Yield the vectors of one block, running its sentences in batches of similar length."""
         sentences = blocks[0].inputs
-        pooled = np.zeros((1, 1, len(sentences), self.dim), request.dtype)
+        pooled = np.zeros((1, 1, len(sentences), self.dim), request.dtype)  # (pooling, layer, row, dim)
         rows = [row for row, words in enumerate(sentences) if words]
         rows.sort(key=lambda row: len(sentences[row]))
         for start in range(0, len(rows), _BATCH_SIZE):

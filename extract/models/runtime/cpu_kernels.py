@@ -18,7 +18,7 @@ from transformers.masking_utils import eager_mask
 from probestore.extract.models.hardware import DTYPES
 from probestore.extract.models.runtime.batching import MAX_BATCH_TOKENS
 
-# The architectures whose attention is no more than `_attend` computes.
+# The architectures whose attention is plain scaled dot-product attention, which `_attend` computes.
 _PLAIN_ATTENTION = ("bert", "camembert", "roberta", "xlm-roberta")
 # The parameters of `mallopt`, as glibc's malloc.h numbers them.
 _M_TRIM_THRESHOLD = -1
@@ -51,7 +51,7 @@ def _limit_kernel_caches() -> None:
 
 
 def _warm_up_maths_functions() -> None:
-    """Call each of MKL's vector functions once, from one thread.
+    """Call each vector function of MKL, Intel's maths library inside torch, once and from one thread.
 
     If several threads share the first call to one, some may get a less accurate kernel (pytorch#188792).
     """

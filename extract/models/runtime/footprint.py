@@ -1,4 +1,9 @@
-"""Estimates the memory and temporary disk that an extraction will take, for `--dry-run`. It reads no weights."""
+"""Estimates the memory and temporary disk that an extraction will take, for `--dry-run`. It reads no weights.
+
+A layer is *streamed* if it waits in host memory or on disk until it runs. A `MemoryBudget` limits the running batch
+(`batch_bytes`), all the results that wait to be written (`round_bytes`), and the pooled vectors among those
+(`vector_bytes`).
+"""
 
 from dataclasses import dataclass
 
@@ -49,7 +54,7 @@ def estimate_footprint(source: ModelSource, last_layer: int, precision: str, blo
     temporary_bytes = 0
     if weights.is_twin_built_on_disk(source, meta_model, placement):
         temporary_bytes = twins.count_disk_bytes(meta_model)
-    elif source.untrained:  # An untrained twin is first built whole on the host.
+    elif source.untrained:  # A twin, the model's copy with random weights, is first built whole on the host.
         host_bytes = max(host_bytes, meta_model.untrimmed_bytes)
     return Footprint(str(device), device_bytes, _LIBRARY_BYTES + host_bytes, temporary_bytes)
 
@@ -66,9 +71,9 @@ def _estimate_result_bytes(placement: Placement, budget: MemoryBudget, block_byt
 
 
 def _choose_device_to_plan_for(source: ModelSource) -> tuple[torch.device, int]:
-    """Return the study's device, and the free bytes to assume for it, which are 0 if it is here to be asked.
+    """Return the device that the user asked for, and the free bytes to assume for it, or 0 if it can be measured.
 
-    A GPU need not be here, so that a cluster's login node can plan for one.
+    A GPU need not be here, so that a compute cluster's login node can plan for one.
     """
     device_name = source.study.device
     try:

@@ -2,6 +2,9 @@
 
 The `erase` command uses this. It changes the hidden states of one layer, resumes the model from there, and measures how
 much worse the predictions get.
+
+The *head* is the output layer that turns the last hidden states into logits, not an attention head. A layer is
+*streamed* if it waits in host memory or on disk until it runs. `source.study` holds the run's settings.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -26,7 +29,7 @@ from probestore.extract.models.runtime.network import Network, replace_forward
 from probestore.extract.models.tokenizers.alignment import Indices
 from probestore.extract.models.tokenizers.subwords import Subwords
 
-_COPIES_OF_LOGITS = 3  # The head's logits, their log-probabilities, and one for a head that caps or scales them.
+_COPIES_OF_LOGITS = 3  # The logits, their log-probabilities, and a copy that some heads make to cap or scale them.
 _FLOAT32_BYTES = 4
 _NO_HEAD_REMEDY = "Give the pretrained model, or one that was saved from AutoModelForMaskedLM or AutoModelForCausalLM."
 
@@ -57,7 +60,7 @@ class LanguageModel:
     """A loaded network with its language-model head, and the memory budget that it runs in.
 
     When memory runs out or fp16 overflows, it changes how it runs and raises `StartOver`, and the caller repeats its
-    work. A change of precision replaces `network`, so callers must not keep that.
+    work. A change of precision replaces `network`, so callers must not keep a reference to it.
     """
 
     def __init__(self, source: ModelSource, subwords: Subwords) -> None:
@@ -164,13 +167,14 @@ class LanguageModel:
         batches = batching.divide_into_batches(
             lengths, self.budget.batch_tokens, self.device.type, self.network.batching_rule
         )
+        # Batches run "in lockstep" if layers are streamed: all go through one layer before any goes on to the next.
         pass_tokens = self.budget.lockstep_tokens // copies if self.network.runs_in_lockstep else 0
         return batching.group_into_passes(list(batches), lengths, pass_tokens)
 
     def compute_losses(self, last_states: torch.Tensor, targets: Indices) -> np.ndarray:
         """Return the loss in nats of predicting each target id from its row of `last_states` (target, dim)."""
         row_bytes = _COPIES_OF_LOGITS * _FLOAT32_BYTES * self.network.meta_model.vocabulary_size
-        rows_at_once = max(1, self.budget.round_bytes // row_bytes)
+        rows_at_once = max(1, self.budget.round_bytes // row_bytes)  # `round_bytes` is the memory allowed for results.
         losses = np.empty(len(targets))
         for start in range(0, len(targets), rows_at_once):
             rows = slice(start, start + rows_at_once)

@@ -39,13 +39,15 @@ class Network:
     Attributes
     ----------
     model
-        The whole transformers model, with its head if it has one.
+        The whole transformers model, with its head (the output layer that predicts tokens) if it has one.
     text_part
         The part of it that turns token ids into hidden states.
+    meta_model, placement
+        The same network without weights, which says where its parts are, and the plan of each weight's device.
     layers
         The transformer layers that were loaded.
     depth, dim
-        The number of hidden states in the untrimmed model, counting the embeddings, and their width.
+        The number of hidden states, counting the embeddings and any layers that were not loaded, and their width.
     can_pause
         Whether the hidden states are simply what each layer hands to the next, so that a run can pause at each. If
         not, they are taken from `output_hidden_states`.
@@ -76,6 +78,7 @@ class Network:
         self.projects_output = False
         self.is_tested = meta_model.is_tested_architecture and not source.quantisation_method
 
+        # oneDNN is a library of fast CPU kernels inside torch.
         self._uses_onednn = device.type == "cpu" and self.is_tested and cpu_kernels.can_use_onednn(precision)
         if device.type == "cpu":
             cpu_kernels.tune_process()
@@ -96,7 +99,7 @@ class Network:
 
     def has_layer(self, layer: int) -> bool:
         """Return whether enough layers were loaded to give the hidden states of `layer`."""
-        kept_layers = self.meta_model.kept_layers
+        kept_layers = self.meta_model.kept_layers  # How many layers were loaded, or None for all.
         if kept_layers is None:
             return True
         # An untested architecture is loaded with one layer to spare.
@@ -202,7 +205,7 @@ class Network:
             return
         self.layers[0].register_forward_pre_hook(_pause_at_first_input)
         self.layers[0].register_forward_hook(self._note_output_form)
-        last_index = self.depth - 2
+        last_index = self.depth - 2  # `depth` counts the embeddings, and indices start at 0.
         for layer in self.layers[:last_index]:
             layer.register_forward_hook(_pause_at_output)
         for layer in self.layers[last_index:]:

@@ -2,6 +2,9 @@
 
 An architecture that the tests do not cover is tried out first. If it fails, it is loaded again with all its layers, and
 after that in fp32. Both extraction (`transformer.py`) and erasure (`language_model.py`) get their network here.
+
+A *precision* is a floating-point type, such as fp16. A `ModelSource` names the checkpoint, and holds the run's settings
+as `study`.
 """
 
 import torch
@@ -29,7 +32,7 @@ def open_network(
     """
     if source.config.model_type == "xmod":
         _check_language_adapter(source, source.config.default_language)
-    if source.quantisation_method:  # It runs whole and as it was saved, and its method's name stands for its precision.
+    if source.quantisation_method:  # It runs whole and as it was saved. A name such as "fp8" stands for its precision.
         precisions = [source.quantisation_method]
         last_layer = None
     elif precision == "fp32":
@@ -91,7 +94,7 @@ def choose_padding_id(network: Network, subwords: Subwords) -> int:
 
 
 def make_trial_input(network: Network, subwords: Subwords, text: str = _LONG_TEXT) -> list[int]:
-    """Return token ids for a text to try the network on. Any id that the embeddings lack is wrapped round."""
+    """Return token ids for a text to try the network on. Ids are taken modulo the vocabulary's size."""
     return [token % network.meta_model.vocabulary_size for token in subwords.make_input(text)]
 
 

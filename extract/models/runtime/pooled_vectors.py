@@ -27,17 +27,19 @@ class Pooler:
     Parameters
     ----------
     windows
-        All the model inputs of the blocks that are being encoded, and where each row's subwords stand in them.
+        All the model inputs that are being encoded, and where each row's subwords stand in them: row r has the tokens
+        `ids[window[r]][start[r]:stop[r]]`.
     batch
         The numbers of the inputs that make up this batch, in its order.
     poolings
-        Any of "first", "last", "first-piece" and "mean".
+        Which of a row's subwords give its vector: "first", "last", "mean" or "first-piece". That is the first one too,
+        unless it is only a word-start marker such as "▁", and then it is the next.
     """
 
     def __init__(self, windows: Windows, batch: Indices, poolings: Sequence[str], device: torch.device) -> None:
         self._device = device
-        self._width = max(len(windows.ids[window]) for window in batch)
-        # -1 stands for an input that is not in this batch. The extra entry is for an empty row, whose window is -1.
+        self._width = max(len(windows.ids[window]) for window in batch)  # The padded length of each input.
+        # -1 stands for an input that is not in this batch. The extra entry is for rows with no subwords (window -1).
         position_in_batch = np.full(len(windows.ids) + 1, -1)
         position_in_batch[batch] = np.arange(len(batch))
         rows = np.flatnonzero(position_in_batch[windows.window] >= 0)

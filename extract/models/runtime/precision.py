@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from probestore.common.messages import say
 
 TOLERANCE = 0.03  # The largest disagreement that changes no result. docs/methods.md has the measurements.
-_FP32_NOISE = 1e-5  # Vectors that differ by less than this share of their length differ only by fp32's rounding.
+_FP32_NOISE = 1e-5  # Vectors that differ by less than this proportion of their norm differ only by fp32's rounding.
 
 # Runs a sample in the model's present precision. It yields pairs of a description for messages, such as "the states of
 # layer 3", and a matrix of (row, dim). It must yield the same matrices in the same order each time.
@@ -24,11 +24,12 @@ SampleRun = Callable[[], Iterable[tuple[str, NDArray[Any]]]]
 
 
 def measure_disagreement(vectors: NDArray[Any], reference: NDArray[Any]) -> float:
-    """Measure how far `vectors` lie from their `reference`, as a share of the reference's spread.
+    """Measure how far `vectors` lie from their `reference`, as a proportion of the reference's spread.
 
-    Length would be the wrong scale: XLM-R's first tokens all lie within 1% of each other. So each row's error is
-    divided by its distance from the centre, or by the median distance if that is larger. A few huge rows then hide
-    nothing. The result is the root mean square over the rows, or inf if the two cannot be compared.
+    The norm would be the wrong scale: XLM-R's first tokens all lie within 1% of each other. So each row's error is
+    divided by that row's distance from the reference's median vector, or by the median such distance if that is larger.
+    A few huge rows then cannot hide the errors of the rest. The result is the root mean square over the rows, or inf if
+    the two cannot be compared.
     """
     if vectors.shape != reference.shape or len(reference) < 2 or not np.isfinite([vectors, reference]).all():
         return np.inf

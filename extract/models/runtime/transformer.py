@@ -3,6 +3,9 @@
 A *window* is one model input: a sentence, or part of one that is too long. A *pass* is the batches that go through the
 layers together. That is one batch, unless layers are streamed from the host or the disk. Then many run in lockstep, so
 that each layer is fetched once for them all.
+
+A *row* is one word or sentence of a split, and a *block* is a run of rows. To *pool* is to make a row's vector from the
+states of its subwords. A *precision* is the floating-point type that the model runs in.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,7 +45,7 @@ class _OverflowWatch:
     """Checks hidden states for inf or NaN before they are pooled.
 
     This tells an overflow in the model, which needs a wider precision, from a value that is only too large to store as
-    float16, which needs a wider type in the store.
+    float16, which needs only a wider type on disk.
     """
 
     def __init__(self, is_on: bool) -> None:
@@ -58,7 +61,7 @@ class _OverflowWatch:
 
 
 class TransformerEncoder(Encoder):
-    """A loaded checkpoint, or its untrained twin, that turns blocks of rows into vectors.
+    """A loaded checkpoint, or its twin with random weights, that turns blocks of rows into vectors.
 
     When memory runs out, fp16 overflows or a later layer is asked for than was loaded, `encode` raises `StartOver`.
 
@@ -110,7 +113,7 @@ class TransformerEncoder(Encoder):
         return self._network.precision
 
     def start_split(self, table: pd.DataFrame, unit: str, tokens: Tokens) -> dict[str, int]:
-        """Change to the tokenizer that a split needs, and return the audit's counts for the whole split."""
+        """Change to the tokenizer that a split needs, and return the token counts that only a whole split gives."""
         self._subwords = self._tokenizers.make_subwords(tokens, self._length_limit)
         return self._subwords.count_split(table["text"], unit)
 
@@ -128,7 +131,7 @@ class TransformerEncoder(Encoder):
         if self._device.type == "cpu":
             return False
         # A GPU needs many sentences to choose from, to fill a batch with little padding.
-        row_count = sum(len(block.inputs.window) for block in blocks)
+        row_count = sum(len(block.inputs.window) for block in blocks)  # `window` has one entry for each row.
         row_bytes = len(request.poolings) * len(request.layers) * self.dim * np.dtype(request.dtype).itemsize
         return row_count * row_bytes <= self._budget.vector_bytes
 
@@ -214,13 +217,14 @@ class TransformerEncoder(Encoder):
             advance(share_of_tokens / (last_layer + 1))
 
     def _allocate(self, windows: Windows, request: VectorRequest, layer_count: int) -> torch.Tensor:
-        """Return a tensor of (pooling, layer, row, dim) to pool into. Empty rows, which no batch fills, are zeros."""
+        """Return a tensor of (pooling, layer, row, dim) to pool into. Rows with no subwords are set to zeros."""
         shape = (len(request.poolings), layer_count, len(windows.window), self.dim)
         pooled = self._allocator.allocate(shape, request.dtype)
         pooled[:, :, windows.empty_rows] = 0
         return pooled
 
     def _start_watch(self, request: VectorRequest) -> _OverflowWatch:
+        # A trial only compares a precision with fp32, so an overflow is left in its vectors to be seen.
         return _OverflowWatch(is_on=self._network.precision == "fp16" and not request.is_trial)
 
     def _start_over_if_overflowed(self, watch: _OverflowWatch) -> None:

@@ -3,7 +3,9 @@
 Sentences are tokenised as running text, as the model saw text in training. Tokenising each word by itself would lose
 the spaces, and so give other subwords. The price is that one subword may cover several words, which then share it.
 
-Both methods first align a sentence's *parts*: its words, and any multiword token that its words do not spell.
+Both `align_` functions first align a sentence's *parts*. A part is a word, or a whole multiword token that its words do
+not spell, such as French "du" for "de" and "le". `SentenceSpans` gives each part's `ends` in characters, and in
+`joins_next` whether the next part follows with no space.
 """
 
 import unicodedata

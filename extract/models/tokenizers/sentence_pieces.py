@@ -21,7 +21,7 @@ from probestore.extract.models.tokenizers.tokenizer_json import encode_texts, ge
 # As SentencePiece numbers its algorithms, and the type of a piece that is not special, unknown or a byte.
 _ALGORITHMS = {1: "Unigram", 2: "BPE"}
 _NORMAL_PIECE = 1
-_MIN_SHARED_VOCABULARY = 0.99
+_MIN_SHARED_VOCABULARY = 0.99  # The model must have more than this proportion of the file's pieces.
 _UTF8_CONTINUATION = 0b10  # The top two bits of every byte of a character but its first.
 
 _Subword = tuple[int, tuple[int, int]]  # The model's id for a subword, and the (start, end) of its characters.
@@ -66,7 +66,7 @@ class SentencePieceFile:
 
         ALBERT's class does so, and also did in training. The file by itself would then be wrong.
         """
-        sample = "Á"
+        sample = "Á"  # It has both a case and an accent to lose.
         normalizer = self._loaded.backend_tokenizer.normalizer
         if not normalizer:
             return False

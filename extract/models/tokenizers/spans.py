@@ -28,7 +28,11 @@ class SentenceSpans:
 
 
 def locate_words(block: Block) -> list[SentenceSpans]:
-    """Return the text and the word positions of each sentence in a block."""
+    """Return the text and the word positions of each sentence in a block.
+
+    A block is a run of a corpus's sentences. If its `unit` is "sentence", each is a string. Otherwise each is a list of
+    words, and `written`, if the corpus has it, gives their original spelling and spacing.
+    """
     if block.unit == "sentence":
         return [_split_at_spaces(text) for text in block.sentences]
     if block.written is None:

@@ -4,6 +4,9 @@ A causal model spends its spare attention on the first position, whose hidden st
 length of any other. With a *start token* in that position, no word's vector is spoilt.
 
 A translation model such as NLLB, M2M100 or mBART expects a *language tag*, a token that names the text's language.
+
+Where one cannot be worked out, the error tells the user to name the token in a *study*: the TOML file of a run's
+settings.
 """
 
 import re
@@ -21,7 +24,8 @@ _NONSTANDARD_CODES = {"ns": "nso"}  # M2M100's.
 def find_start_token(tokenizer: Any, config: Any, model_name: str) -> int:
     """Return the id of the token to put before a causal model's text.
 
-    That is its BOS token or, failing that, the one that separates its documents, a line break or its unknown token.
+    That is the first that it has of these: its beginning-of-sequence (BOS) token, the end-of-sequence (EOS) token that
+    separates its documents, a line break, and its unknown token.
     """
     vocabulary_size = getattr(config, "vocab_size", len(tokenizer))
     for name in ("bos_token_id", "eos_token_id"):
@@ -65,7 +69,7 @@ def get_current_tag(tokenizer: Any) -> str:
 def find_language_tag(tokenizer: Any, language: str, model_name: str) -> str:
     """Return the model's tag for a corpus's language, or "" if it has none. Raise if several fit equally well."""
     tags = _list_matching_tags(tokenizer, language)
-    # Akan and Twi count as one variety, but NLLB has a tag for each. So a tag with the very same code wins.
+    # Akan and Twi match the same tags, but NLLB has a tag for each. So a tag with the language's own ISO code wins.
     exact_tags = [tag for tag in tags if tag.strip("_").partition("_")[0] == iso_code(language)]
     tags = exact_tags or tags
     if len(tags) > 1:
@@ -79,7 +83,7 @@ def find_language_tag(tokenizer: Any, language: str, model_name: str) -> str:
 
 def _list_matching_tags(tokenizer: Any, language: str) -> list[str]:
     """Return the tags for the same language variety. If both the tag and `language` name a script, those must agree."""
-    language_variety = variety_code(language)
+    language_variety = variety_code(language)  # One code for all the names of a language, such as sw and swh.
     if not language_variety:
         return []
     language_as_tag = _LANGUAGE_TAG.fullmatch(language)

@@ -3,6 +3,10 @@
 A *row* is one word or one sentence of a split. A *window* is one model input: a sentence's subwords with the special
 tokens around them. For word rows, a sentence that is too long is cut into several windows. For sentence rows, it is
 truncated. A *bare marker* is a subword that is only the sign for the start of a word, with none of the word's letters.
+
+A *block* is a run of rows, and its `unit` is "word" or "sentence". An `Alignment` holds the subwords of a block's
+sentences end to end, and word w has `ids[start[w]:stop[w]]`. The *audit* is the report on how a tokenizer treats a
+corpus.
 """
 
 from collections.abc import Callable, Sequence
@@ -103,7 +107,7 @@ class Subwords:
         return self._limit - len(self.prefix) - len(self.suffix)
 
     def use_start_token(self, find_token: Callable[[], int]) -> None:
-        """Put a causal model's text after a start token, and leave that out when a sentence is pooled.
+        """Put a causal model's text after a start token, and leave that token out of a sentence's vector.
 
         `find_token` is called only if the tokenizer puts no token before the text by itself.
         """
@@ -146,7 +150,10 @@ class Subwords:
         }
 
     def count_split(self, texts: pd.Series, unit: str) -> dict[str, int]:
-        """Return the audit's counts that only a whole split can give. `texts` has the text of each row."""
+        """Return the audit's counts that only a whole split can give. `texts` has the text of each row.
+
+        There is one, "merged_words": the words that get the very same subwords as another, commoner word.
+        """
         merged_words = token_counts.count_merged_words(texts, unit, self._encode_words, self.tokenizer.unk_token_id)
         return {"merged_words": merged_words}
 

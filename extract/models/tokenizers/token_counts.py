@@ -1,4 +1,8 @@
-"""Counts how a tokenizer treats a corpus's words, for the audit: how many it splits, loses or cannot tell apart."""
+"""Counts how a tokenizer treats a corpus's words, for the audit: how many it splits, loses or cannot tell apart.
+
+The *audit* is the report on a tokenizer. An `Alignment` holds the subwords of several sentences end to end, and word w
+has `ids[start[w]:stop[w]]`. Neighbouring words may share a subword.
+"""
 
 import unicodedata
 from collections import Counter
@@ -16,7 +20,7 @@ _EncodeWords = Callable[[Sequence[str]], Sequence[Sequence[int]]]  # Gives the s
 
 
 def count_words(alignment: Alignment, words: slice, unknown_id: int | None) -> dict[str, int]:
-    """Return counts for some of an alignment's words, under the names that the store keeps them by."""
+    """Return counts for some of an alignment's words, under the names that they are stored by."""
     start = alignment.start[words]
     stop = alignment.stop[words]
     # A subword that several words share counts for the first. So a word's count starts where earlier words reach to.
@@ -26,9 +30,10 @@ def count_words(alignment: Alignment, words: slice, unknown_id: int | None) -> d
     return {
         "words": len(start),
         "subwords": int((stop - first_new).sum()),
-        "split_words": int((stop - start > 1).sum()),
-        "empty_words": int((stop == start).sum()),
+        "split_words": int((stop - start > 1).sum()),  # Those with several subwords.
+        "empty_words": int((stop == start).sum()),  # Those with none.
         "sharing_words": int(_has_only_shared_subwords(alignment)[words].sum()),
+        # Subwords that are the unknown token.
         "unknown": int((unknown_before[stop] - unknown_before[first_new]).sum()),
     }
 

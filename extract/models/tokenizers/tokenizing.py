@@ -3,6 +3,9 @@
 A model may have two tokenizers. The *loaded* one is what transformers builds. The *trained* one runs the checkpoint's
 tokenizer file as it stands, and is used for any text that the two split differently. The choice for one split is a
 `Tokens` record, which is stored with its vectors.
+
+A *language tag* is the token that tells a translation model, such as NLLB, the language of its text. A *study* is the
+user's settings, and `model.tokenizer` holds the keywords that it gives for loading the tokenizer.
 """
 
 from collections.abc import Iterable
@@ -66,7 +69,7 @@ class ModelTokenizers:
             vars(self).pop("loaded", None)
 
     def hand_over(self) -> Self:
-        """Return a copy that takes the loaded tokenizer from this object, so that it is freed along with the copy.
+        """Move the loaded tokenizer to a copy of this object, and return the copy. The two are then freed together.
 
         A long list of models then holds no tokenizer past its turn.
         """
@@ -143,7 +146,7 @@ class ModelTokenizers:
     def save(self, tokens: Tokens, folder: Path) -> None:
         """Save a tokenizer beside a fine-tuned model.
 
-        The trained one is saved wherever it could matter, since the folder may later be given other text.
+        The trained one is saved whenever it could differ from the loaded one, since the model may later get other text.
         """
         self._set_language_tag(tokens)
         if self._trained and (tokens.file or self._trained.may_differ()):

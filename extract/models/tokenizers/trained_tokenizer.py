@@ -60,12 +60,15 @@ def find_trained_tokenizer(model: Model, revision: str | None, loaded: Any) -> T
         json_backend = _read_json_backend(model, revision, json_file, loaded)
         sentencepiece = _read_sentencepiece_file(model, revision, loaded)
     algorithm = get_algorithm(json_backend)
-    # The study's tokenizer options apply to the loaded tokenizer. They are the user's word on all but the algorithm.
+    # `model.tokenizer` holds the user's options, which apply only to the loaded tokenizer. If there are any, besides a
+    # language tag, a file is used only if its subword algorithm differs.
     has_options = bool(model.tokenizer.keys() - {"src_lang"})
 
     if sentencepiece:
         if sentencepiece.algorithm != algorithm and sentencepiece.matches_vocabulary():
             return sentencepiece
+        # It is the original if the configuration names it as such, or if there is no tokenizer.json. "Folded" text has
+        # lost its case or accents, which the file alone would not do.
         is_the_original = loaded.init_kwargs.get(TRAINED_WITH) or not json_file
         if is_the_original and not has_options and not sentencepiece.is_text_folded_first():
             return sentencepiece if sentencepiece.matches_vocabulary() else None
