@@ -3,6 +3,9 @@
 Each `Analysis` builds a declaration, which is stored beside its results. It is all that the store, the tables and the
 report know about the analysis, so results can be shown even where the analysis is not installed. Field names are
 stored, and must not change.
+
+The *store* is the folder of hidden states and results. The *findings* are the report's opening section, which sums up
+the best scores.
 """
 
 import shlex
@@ -15,7 +18,8 @@ from probestore.declarations.dimensions import COMMON, LAYER, MODEL, POOLING, PR
 from probestore.declarations.score_warnings import CautionKind
 from probestore.declarations.views import LayerCurves, Summary, View
 
-# A metric whose name ends in one of these words is a share: a fraction that reports give in per cent.
+# A metric whose name ends in one of these words is a share: a fraction that reports give in per cent. UUAS is the
+# undirected unlabelled attachment score of a predicted tree.
 _SHARE_SUFFIXES = ("accuracy", "f1", "uuas")
 
 
@@ -133,7 +137,7 @@ class Declaration:
     name, title
         What `--task` calls the analysis, and its heading in a report.
     version
-        The version of its method, which rises when its scores change.
+        The version of the way that it computes its scores. It rises when they change.
     command
         The probestore command that runs it.
     dimensions
@@ -156,11 +160,14 @@ class Declaration:
     languages_share_sentences
         Whether all languages are scored on translations of the same sentences. Their errors then do not average out.
     fit_part
-        The name of the part of its results that holds each seed's fit, such as a probe's predictions.
+        The name of the part (the kind of stored result) that holds each seed's raw output, such as a probe's
+        predictions. Such an output is called a *fit*, though it is not a fitted model.
     from_figures
-        Whether its rows are statistics that extraction recorded, rather than stored results.
+        Whether its rows are statistics that extraction recorded, rather than stored results. Here "figures" means
+        numbers, and not charts.
     recognised_by
-        A key in a stored result's notes that shows that this analysis made the result, under any task's name.
+        A key in a stored result's notes (the facts kept beside its tables) that shows that this analysis made the
+        result, under any task's name. Probing needs this, since its results go by names such as `pos`.
     main_rows
         The name of a boolean column. If given, `--best` and the curves keep only the rows where it is true.
     chosen_by

@@ -1,6 +1,7 @@
 """`Dimension`, a column such as the model or the layer that tells results apart, and the common dimensions.
 
-An analysis lists its dimensions in its declaration. Field names are stored with results, and must not change.
+An analysis lists its dimensions in its declaration, which is its description of itself as data. Field names are stored
+with results, and must not change.
 """
 
 from dataclasses import dataclass

@@ -3,6 +3,8 @@
 A `CautionKind` is a kind of warning: a code and a message template. A `ScoreWarning` is one warning of that kind: the
 code and the values for the template. Only the code and the values are stored, so the wording can change without
 touching stored results. This file also lists the kinds that all analyses share.
+
+In the templates, `share` is a proportion from 0 to 1.
 """
 
 import json
@@ -106,6 +108,7 @@ class CautionKind:
 
 UNKNOWN_TOKENS = CautionKind("unknown_tokens", "{share:.0%} of subwords are unknown tokens")
 MOSTLY_UNKNOWN = CautionKind("mostly_unknown", "the text is mostly unknown tokens ({share:.0%})", weight="serious")
+# A bare marker is a tokenizer's word-start mark, such as "▁", standing as a token by itself.
 BARE_MARKERS = CautionKind(
     "bare_markers",
     "{share:.0%} of words start with a bare marker, which `first` pooling takes for the word",
@@ -127,6 +130,7 @@ EARLIER_EXTRACTION = CautionKind(
     "the vectors are from an earlier version of extraction, and may be wrong until `probestore extract` is repeated",
     weight="serious",
 )
+# A row here is the vector of one item: a word or a sentence.
 HUGE_ROWS = CautionKind(
     "huge_rows",
     "the model puts a few items far from the rest, and they hold most of this layer's variance",
@@ -158,6 +162,7 @@ CHOSEN_ACROSS_FOLDS = CautionKind(
     "chosen_across_folds", "one layer was chosen for all folds, on dev sentences that others score, which flatters it"
 )
 SAME_VECTORS = CautionKind("same_vectors", "all vectors at this layer are the same", per_layer=True, weight="serious")
+# An analysis's "method" is its way of computing scores, whose version rises when they change.
 OTHER_METHOD = CautionKind(
     "other_method",
     "from {age} method (version {stored}, not {current}), until `probestore {command}` is run with its settings",
@@ -171,6 +176,7 @@ MIXED_WEIGHTS = CautionKind(
     "this model's name stands for several sets of weights, until it is extracted again with one",
     weight="serious",
 )
+# Results that are set aside are no longer current. The store hides them until `prune` deletes them.
 SOURCE_SET_ASIDE = CautionKind(
     "source_set_aside", "it quotes results that are set aside, until `probestore analyse` is run"
 )
@@ -183,6 +189,7 @@ OTHER_TRAIN = CautionKind(
 OTHER_TEST = CautionKind(
     "other_test", "its dev or test differs from that of other results in this language", weight="serious"
 )
+# `width` is the number of dimensions of a hidden state. An eraser removes a label's information from hidden states.
 FEW_SUBWORDS = CautionKind(
     "few_subwords",
     "train has {subwords:,} labelled subwords for a width of {width:,}, so the erasers fit its accidents, and may "
@@ -214,7 +221,7 @@ COMMON = (
     SOURCE_SET_ASIDE, SHARED_SUBWORDS, MERGED_WORDS, NO_LANGUAGE_TAG, TOLD_THE_LANGUAGE, DOCUMENTS_CUT,
     CHOSEN_ACROSS_FOLDS, TUNED_ON_FOLDS, OTHER_TEST, FEW_SUBWORDS, EARLIER_EXTRACTION, HUGE_ROWS, ONE_DIRECTION,
 )  # fmt: skip
-# Codes that are dropped on reading. Only results of earlier methods have them, and those results get the warning
+# Codes that are dropped on reading. Only results of an analysis's earlier versions have them, and get the warning
 # `OTHER_METHOD` instead.
 _RETIRED_CODES = {
     "empty_baseline", "extreme_labels", "like_a_control", "part_of_a_text", "part_of_a_word", "rounded",

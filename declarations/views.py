@@ -45,7 +45,8 @@ class LayerCurves(View):
 class BesideProbe(View):
     """Curves of `metric` by layer beside the probe's stored scores, for an analysis that is about a probing task.
 
-    The analysis names that task in its `of` dimension. Its table in the terminal also gets the probe's main score.
+    The analysis names that task in its column `of`. The analysis's table in the terminal also gets the probe's main
+    score.
     """
 
     title: str
@@ -211,7 +212,7 @@ class Maps(View):
 
 @dataclass(frozen=True)
 class RecordedFigures(View):
-    """The statistics that extraction recorded about tokenizers and corpora."""
+    """The statistics ("figures") that extraction recorded about tokenizers and corpora."""
 
 
 # Each view's class, by the name that it is stored under.

@@ -3,6 +3,9 @@
 A `Report` has `Section`s, most often one for each analysis. A section has `Block`s, which the page shows as numbered
 figures. A block has `Panel`s, each a chart or a table, and the page has menus to choose among them. `page.py` and
 `exports.py` turn this content into files.
+
+The *findings* are the opening section, which sums up the best scores. A *declaration* is an analysis's description of
+its own metrics and dimensions (the columns that tell its results apart).
 """
 
 import re
@@ -130,7 +133,8 @@ class Report:
     data
         Whole tables of results for the folder `data`, by their file names without the suffix.
     studies
-        The texts of the study files that make the results again, by their file names.
+        The texts of the study files (TOML settings for `probestore run`) that make the results again, by their file
+        names.
     """
 
     title: str
@@ -193,7 +197,8 @@ def split_into_options(
     if not keys:
         yield {}, rows
         return
-    # Display names also depend on the corpus and, for the second member of a pair, on the first member.
+    # Display names also depend on the corpus and, for the second member of a pair such as `other_model`, on the first
+    # member, which `beside` names.
     first_members = []
     if declaration:
         first_members = [dimension.beside for dimension in declaration.dimensions if dimension.name in keys]

@@ -1,6 +1,9 @@
 """Make the files that go beside a report's page: its data, its tables as CSV and LaTeX, and its exported figures.
 
 The functions here yield each file's path in the report's folder and its bytes. `folder.py` writes them.
+
+A report is made of *blocks* (numbered figures), whose *panels* are each a chart or a table. A panel's `facts` is a line
+that says what it shows, and its `file` is its file name without a suffix.
 """
 
 import json
@@ -29,8 +32,8 @@ _MIN_FONT_POINTS = 7
 _MAX_HEIGHT_CM = 24
 _MAX_HEIGHT_PIXELS = _MAX_HEIGHT_CM / 2.54 * 96
 _PNG_PIXELS_PER_INCH = 300
-_MIN_ADDRESS_SPACE = 66 * 2**30  # In bytes.
-_LAST_LATIN_LETTER = "\u024f"
+_MIN_ADDRESS_SPACE = 66 * 2**30  # In bytes. See `require_address_space`.
+_LAST_LATIN_LETTER = "\u024f"  # The end of Unicode's block Latin Extended-B.
 _SVG_SIZE = re.compile(r'width="([\d.]+)" height="([\d.]+)" viewBox="[^"]*"')
 _SVG_TEXT = re.compile(r"<(?:text|tspan)[^>]*>([^<]*)")
 
@@ -39,6 +42,7 @@ def make_data_files(report: Report) -> Iterator[tuple[str, bytes]]:
     """Yield the files of the folders `data` and `tables`."""
     for name, rows in report.data.items():
         yield f"data/{name}.csv", formats.to_csv(rows).encode(_CSV_ENCODING)
+    # These are TOML files of settings, with which `probestore run` makes the results again.
     for name, text in report.studies.items():
         yield f"data/{name}", text.encode()
     for block, panel in report.all_panels():

@@ -2,6 +2,9 @@
 
 Reports call such a line the figure's *facts*. It is worked out from the rows of results that the figure is made from,
 so that a figure that is saved on its own still says what it is.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). The dimension `OF` holds the probing task that an analysis is about, and `GROUP` a named set of languages.
 """
 
 from collections.abc import Iterator
@@ -36,6 +39,7 @@ def describe_conditions(rows: pd.DataFrame, declaration: Declaration) -> Iterato
 
     A model or a language is named only if there is just one. Otherwise the figure itself tells them apart.
     """
+    # A `variant` dimension, such as the pooling, is named even if it has several values.
     for dimension in declaration.sorted_dimensions:
         values = _distinct_values(rows, dimension.name)
         if not values or dimension.name in (OF.name, TRAIN_SAMPLE.name) or _repeats_first_of_pair(rows, dimension):
@@ -61,13 +65,13 @@ def _distinct_values(rows: pd.DataFrame, column: str) -> list[Any]:
 
 
 def _repeats_first_of_pair(rows: pd.DataFrame, dimension: Dimension) -> bool:
-    """Return whether a dimension such as `other_model` has the same value as its partner in every row."""
+    """Return whether a dimension such as `other_model` equals its partner, which `beside` names, in every row."""
     return dimension.beside in rows and rows[dimension.name].equals(rows[dimension.beside])
 
 
 def _describe_values(dimension: Dimension, values: list[Any], declaration: Declaration) -> str:
     """Return a phrase such as "Swahili" or "pooling: first, mean"."""
-    kind = dimension.holds or dimension.name
+    kind = dimension.holds or dimension.name  # `holds` is "model", "language", "task" or "".
     names = join_names([display_name_of(kind, str(value)) for value in values], _MAX_VALUES)
     if dimension.name in _SELF_EXPLANATORY:
         return names
@@ -75,7 +79,11 @@ def _describe_values(dimension: Dimension, values: list[Any], declaration: Decla
 
 
 def _describe_layers(rows: pd.DataFrame, layers: list[Any]) -> str:
-    """Return a phrase such as "layers 0–4, 8". It includes the layers that any folds were taken at."""
+    """Return a phrase such as "layers 0–4, 8".
+
+    Under cross-validation each fold may have its own best layer. The column `FOLD_LAYERS` lists those, as in "4,4,8",
+    and they are included.
+    """
     numbers = {int(layer) for layer in layers}
     for fold_layers in _distinct_values(rows, FOLD_LAYERS):
         numbers.update(int(layer) for layer in str(fold_layers).split(","))

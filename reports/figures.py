@@ -44,7 +44,11 @@ def title_changes(spec: dict[str, Any], facts: str) -> dict[str, Changes]:
 
 @dataclass(frozen=True)
 class Figure:
-    """A chart's specification and its line of facts. The names of these fields are hashed into a report's manifest."""
+    """A chart's specification and its line of facts.
+
+    A hash of these fields, with their names, is recorded in the report's folder to tell whether an exported figure is
+    still current.
+    """
 
     spec: dict[str, Any]
     facts: str

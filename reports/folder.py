@@ -91,7 +91,10 @@ def require_unedited_page(out: Path) -> None:
 
 
 def require_study_outside_report(study: object, out: Path) -> None:
-    """Raise if `study` is a study file of the report in `out`. Running it would replace it and the files beside it."""
+    """Raise if `study` is one of the study files (TOML settings of a run) that the report in `out` wrote.
+
+    Running that study would write a new report over the study file and the files beside it.
+    """
     if not isinstance(study, str | Path) or not Path(study).is_file():
         return
     report_files = [(out / name).resolve() for name in Manifest.read(out).files]

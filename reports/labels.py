@@ -2,6 +2,9 @@
 
 Results hold codes such as `swa` and `label_f1`. Every table and chart uses this module to show them as "Swahili" and
 "Label F1". A *declaration* is an analysis's description of its own metrics and dimensions, which may give them labels.
+
+A *dimension* is a column, such as the model or the layer, that tells results apart. Its `holds` says whether its values
+are models, languages or tasks.
 """
 
 import re
@@ -80,12 +83,13 @@ def declaration_of(rows: pd.DataFrame) -> Declaration:
     if task in installed:
         return installed[task]
 
-    # A probing task that a study defines has the same metrics as the built-in ones.
+    # A probing task that a user defines in a study file has the same metrics as the built-in ones.
     metrics: dict[str, Metric] = {}
     for declaration in installed.values():
         for metric in declaration.metrics:
             metrics.setdefault(metric.name, metric)
-    # A column that is blank in some rows is a breakdown, such as by label, and not a dimension.
+    # `DESCRIPTIVE` lists the columns that only describe a score, such as `value`. A column that is blank in some rows
+    # is a breakdown, such as by label, and not a dimension either.
     dimensions = [name for name in rows if name not in DESCRIPTIVE and rows[name].replace("", None).notna().all()]
     return Declaration.guess(task, dimensions, list(metrics.values()))
 
@@ -190,7 +194,8 @@ def append_varying_values(
 def with_fold_layers(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     """Return the rows with a layer such as "4/7" wherever the folds of a cross-validation chose different layers.
 
-    `prefix` starts the names of the columns to use, such as "other_" for `other_layer`.
+    The column `FOLD_LAYERS` lists each fold's layer, as in "7,4,7". `prefix` starts the names of the columns to use,
+    such as "other_" for `other_layer`.
     """
     folds_column = prefix + FOLD_LAYERS
     layer_column = f"{prefix}layer"

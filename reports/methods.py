@@ -1,7 +1,12 @@
 """Write a report's "Methods" section from what the store recorded about its hidden states and results.
 
-A `Group` is the stored hidden states of one model, split, unit and pooling, and its `provenance` says how they were
-made. A *series* is the checkpoints of one training run, which are named together.
+The *store* is the folder of hidden states and results, which a `Repository` reads. A `Group` is the stored hidden
+states of one model on one split, for one unit (such as words or sentences) and pooling. Its `items` are that split's
+text and labels, and its `provenance` says how the hidden states were made.
+
+A *declaration* is an analysis's description of itself as data. A stored result's `slot` is its key (model, language and
+so on), and its `notes` are facts kept beside its tables. A *series* is the checkpoints of one training run, which are
+named together. `Versions` knows each model's series and step.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -56,7 +61,7 @@ def _describe_intervals(repository: Repository, declarations: Sequence[Declarati
     with_documents = set()
     for declaration in declarations:
         for result in repository.scores(declaration.name):
-            if result.notes.documents:
+            if result.notes.documents:  # Set if the bootstrap resampled whole documents.
                 with_documents.add(display_name_of("language", result.slot.language) or result.slot.corpus)
     resampled = "sentences"
     if with_documents:
@@ -70,10 +75,11 @@ def _describe_intervals(repository: Repository, declarations: Sequence[Declarati
 
 def _describe_runs(results: pd.DataFrame, declaration: Declaration) -> Iterator[str]:
     """Yield a sentence for each corpus and each set of models that an analysis ran with the same settings."""
+    # `from_figures` marks an analysis that only shows statistics that extraction recorded.
     if declaration.from_figures or "corpus" not in results or "model" not in results:
         return
     models_by_run: dict[tuple[str, str], list[str]] = {}
-    keys = [name for name in (OF.name, "corpus", "model") if name in results]
+    keys = [name for name in (OF.name, "corpus", "model") if name in results]  # `OF` is the probing task, if any.
     for (*_, model), rows in results.groupby(keys, sort=False):
         run = (figure_facts.describe_task(rows, declaration), _describe_settings(rows, declaration))
         name = rows["series"].iloc[0] if has_values(rows, "series") else model
@@ -106,6 +112,7 @@ def _list_credits(repository: Repository, declarations: Sequence[Declaration]) -
         credits.add(declaration.credit)
         # Commands such as `generate` read their own data, whose text the store does not hold.
         if declaration.command != "analyse":
+            # A fit is a stored result with a model's raw output, such as its generated text.
             credits.update(fit.notes.credit for fit in repository.results(declaration.name, declaration.fit_part))
     return sorted(credits - {""})
 
@@ -115,6 +122,7 @@ def _describe_analysis(repository: Repository, declaration: Declaration) -> Iter
     if declaration.describe:
         for result in repository.scores(declaration.name):
             yield from declaration.describe(result)
+    # Only probing tasks set `recognised_by`. It names the note that holds the metric by which layers are ranked.
     if declaration.recognised_by:
         # Each list of rivals holds the results among which one best layer and pooling is chosen.
         for rivals in group_candidates(repository.scores(declaration.name)):
@@ -127,6 +135,7 @@ def _describe_analysis(repository: Repository, declaration: Declaration) -> Iter
 def _describe_hidden_states(repository: Repository) -> Iterator[str]:
     """Yield sentences on where the hidden states came from, and on the untrained baselines."""
     all_groups = repository.groups()
+    # `baseline` is "twin" or "bilstm" for the hidden states of an untrained baseline, and otherwise "".
     groups = [group for group in all_groups if not group.provenance.baseline]
     extracted = [group for group in groups if group.provenance.kind.is_extracted]
     if extracted:
@@ -190,6 +199,7 @@ def _describe_model(group: Group, versions: Versions) -> str:
         steps = [versions.lineage(checkpoint).step for checkpoint in versions.members(series)]
         return f"{display_name(series)} ({counted(len(steps), 'checkpoint')}, from step {steps[0]} to {steps[-1]})"
     name = display_name(group.model)
+    # A revision is a hub commit or a hash of the model's files. An embedding service's starts with "openai:".
     revision = group.identity["revision"].removeprefix("openai:").partition("@")[0][:_REVISION_LENGTH]
     source = group.provenance.model_info.source.partition("@")[0]
     if source and source != name:

@@ -1,4 +1,10 @@
-"""Show a report only part of a store: the tasks, models and languages that `report --task --model --language` name."""
+"""Show a report only part of a store: the tasks, models and languages that `report --task --model --language` name.
+
+A *store* is the folder of hidden states and results, and a `Repository` reads it. A `Group` is the stored hidden states
+of one model on one split, and its `fingerprint` is a hash that identifies it. A stored result's `inputs` include the
+fingerprints of the groups that it was made from. Its `slot` is its key: corpus, model, language and, in `own`, any
+further columns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,10 +44,12 @@ class NarrowedRepository(Repository):
         vars(self).update(vars(whole))  # Share the snapshot's state, so that the inherited methods work.
         self._whole = whole
         self._language_by_fingerprint = {group.fingerprint: group.language for group in whole.groups()}
+        # For a task that scores on other languages, the column that holds the language trained on. Otherwise "".
         self._source_dimension_by_task = {task: whole.declaration(task).source for task in whole.tasks()}
         self.named_tasks = [whole.resolve_task(task).name for task in only.tasks]
 
-        # `narrow` matches the user's names in any spelling, and raises if one matches nothing.
+        # `narrow` matches the user's names in any spelling, and raises if one matches nothing. Its second argument gets
+        # a record's columns, and a place is a dict of them already.
         places = self._list_all_places(self.named_tasks or whole.tasks())
         of_models = whole.narrow(places, dict, {"model": only.models})
         of_languages = whole.narrow(of_models, dict, {"language": only.languages})
@@ -105,8 +113,8 @@ class NarrowedRepository(Repository):
     def groups(self, **where: Any) -> list[Group]:
         """List the groups of hidden states that the shown results were made from.
 
-        All other groups of the named models and languages are listed too, unless the user named tasks and none of
-        those shows what extraction recorded.
+        The unused groups of the named models and languages are listed too, in two cases: if the user named no task, or
+        named one that shows the statistics that extraction recorded with each group.
         """
         groups = self._whole.groups(**where)
         if not self.named_tasks and self._shows_all_places:
@@ -128,7 +136,8 @@ class NarrowedRepository(Repository):
     def narrow_rows_to_languages(self, rows: pd.DataFrame, declaration: Declaration) -> pd.DataFrame:
         """Drop the rows of other languages, where one result has independent rows for several languages.
 
-        That is so for transfer to several target languages, and for what extraction recorded.
+        That is so for transfer to several target languages (`declaration.source`), and for the statistics that
+        extraction recorded (`declaration.from_figures`).
         """
         if self._languages is None or not (declaration.source or declaration.from_figures):
             return rows

@@ -1,6 +1,14 @@
 """Build a report's content in order: the findings, a section for each analysis in the store, and the methods.
 
 `publishing.py` calls this, and then writes the content out.
+
+The *store* is the folder of results. An analysis's *declaration* describes it as data, and lists its *views*: the kinds
+of figure that it asks for. A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a
+chart or a table.
+
+An `AnalysisResults` holds three selections of one analysis's results. `main` has the whole train split, and only a few
+checkpoints of any training run. `all_checkpoints` has every checkpoint, and `all_sizes`, unless it is None, every size
+of train.
 """
 
 from collections.abc import Sequence
@@ -81,6 +89,7 @@ def _build_section(analysis: AnalysisResults) -> Section:
     if analysis.all_sizes:
         blocks += build_size_blocks(analysis.all_sizes)
         best = analysis.all_sizes.best
+        # Add the warnings of results that were trained on a sample. "" stands for the whole train split.
         warnings += list_result_warnings(best[best[TRAIN_SAMPLE.name] != ""], declaration)
 
     blocks = [_add_facts(block, analysis.main) for block in blocks if block.panels]
@@ -107,7 +116,11 @@ def _build_declared_views(inputs: ViewInputs) -> tuple[list[Block], list[Located
 
 
 def _list_paragraphs(analysis: AnalysisResults) -> list[str]:
-    """List the paragraphs that open a section. Metrics' texts on how to read them replace the analysis's own."""
+    """List the paragraphs that open a section.
+
+    The first says how to read the scores. It joins the `reading` texts of the metrics shown or, if they have none, is
+    the analysis's own.
+    """
     declaration = analysis.declaration
     metrics = (analysis.all_sizes or analysis.main).metrics()
     how_to_read = join_non_empty(" ", [declaration.metric(name).reading for name in metrics]) or declaration.reading

@@ -1,6 +1,9 @@
 """Render a report as one HTML page that needs no network.
 
 The page holds its tables as HTML and its charts as JSON, with Vega and the scripts in `reports/assets/` to draw them.
+
+A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. A UMAP block
+holds the points of all its pictures once, in `packed_points`, and the scripts fill them into its charts.
 """
 
 import json

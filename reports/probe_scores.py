@@ -3,6 +3,9 @@
 For example, the effect of erasing `pos` at each layer is shown beside the selectivity of the `pos` probe there. The
 analysis names the task in its column `of`. The scores are looked up each time that they are shown, rather than stored
 with the analysis, so that they are never out of date.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). A `Reader` queries the store, the folder of results.
 """
 
 from dataclasses import dataclass, replace
@@ -40,9 +43,13 @@ class ProbeScores:
 
     @property
     def metrics(self) -> list[str]:
-        """The metrics to show: the probe's lead over its control task or untrained twin, if any, then its score."""
+        """The metrics to show: first the probe's lead over its baseline, if it has one, and then its score.
+
+        The baseline is a control task with random labels, or a copy of the model with random weights.
+        """
         headlines = self.declaration.headlines(list(self.rows["metric"].unique()))
         compared = self.declaration.compared(headlines)
+        # Of a probe's metrics, only such leads are declared with `shows_peak`.
         return sorted(compared, key=lambda name: not self.declaration.metric(name).shows_peak)
 
     def has_other_train_size(self, analysis_rows: pd.DataFrame) -> bool:
@@ -68,7 +75,8 @@ def find_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
     except ProbestoreError:  # The task has no results for these models.
         return None
 
-    # An optional dimension that one side lacks counts as "", so that a probe on folds, say, matches only folds.
+    # An optional dimension, such as `folds`, counts as "" on a side that lacks it. A cross-validated probe then matches
+    # only a cross-validated analysis.
     optional = [dimension.name for dimension in probing.dimensions if dimension.optional]
     keys = [name for name in probing.dimension_names if name in declaration.dimension_names or name in optional]
     keys.remove(LAYER.name)
@@ -88,7 +96,8 @@ def with_probe_scores(store: Reader, rows: pd.DataFrame, declaration: Declaratio
     if not views:
         return rows, declaration
     main_rows = rows[rows["metric"] == views[0].metric]
-    if FOLD_LAYERS in main_rows:  # Folds that each took their own layer have no single layer to look up.
+    # Under cross-validation each fold may take its own best layer, and then there is no single layer to look up.
+    if FOLD_LAYERS in main_rows:
         main_rows = main_rows[main_rows[FOLD_LAYERS] == ""]
 
     parts = []
@@ -112,7 +121,8 @@ def _substitute_probe_scores(rows: pd.DataFrame, probe: ProbeScores) -> pd.DataF
     """Return an analysis's rows with the probe's main score at the same layer in place of their own scores.
 
     The column `metric` gets the metric's label. If the probe has several scores there, such as one for each pooling,
-    each gets a row, with its pooling in the label. The added column `is_share` says whether the metric is a share.
+    each gets a row, with its pooling in the label. The added column `is_share` says whether the metric is a
+    proportion.
     """
     metric = probe.metrics[0]
     scores = probe.rows[probe.rows["metric"] == metric]

@@ -1,7 +1,11 @@
 """Write a report's folder: the entry point for `probestore report` and `probestore coverage --out`.
 
-The folder's manifest has a *stamp*, a hash of everything that the report shows. If the stamp has not changed, nothing
-is written. The modules that build and draw a report are imported only after that check, since Altair is slow to load.
+The folder's *manifest*, its record of what a report wrote, has a *stamp*: a hash of everything that the report shows.
+If the stamp has not changed, nothing is written. The modules that build and draw a report are imported only after that
+check, since Altair is slow to load.
+
+The *store* is the folder of hidden states and results, which a `Repository` reads. A *group* is the stored hidden
+states of one model on one split. A *study* is the settings of a run.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -81,11 +85,12 @@ def _hash_content(repository: Repository, request: ReportRequest, named_tasks: l
     """Hash everything in the store and the request that a report's content depends on."""
     groups = repository.groups()
     versions = repository.versions
-    # A result that is fitted again keeps its address, so the time when it was written counts too.
+    # A result's address is a hash of its inputs and settings. It stays the same if the result is computed again, so the
+    # time when the result was written counts too.
     results = [(stored.result.address, stored.written) for stored in _results_without_fits(repository)]
     declarations = [repr(repository.declaration(task)) for task in repository.tasks()]
     hidden_states = [(group.fingerprint, group.provenance.as_record()) for group in groups]
-    splits = dict.fromkeys(group.items for group in groups)
+    splits = dict.fromkeys(group.items for group in groups)  # `items` are a split's text and labels.
     split_descriptions = [items.read_metadata(repository.path) for items in splits]
     series_and_steps = {model: versions.lineage(model).columns for model in versions.models}
     choices = [request.text, named_tasks, request.only.models, request.only.languages]
@@ -107,7 +112,11 @@ def _hash_content(repository: Repository, request: ReportRequest, named_tasks: l
 
 
 def _results_without_fits(repository: Repository) -> Iterator[StoredResult]:
-    """Yield all current results but the probes' many fits. Whenever a fit is written, so are its scores."""
+    """Yield all current results except the many *fits*, which hold each seed's predictions.
+
+    A task's `parts` are its kinds of result, such as scores and fits. Whenever a fit is written, so are its scores, so
+    a change in a fit is still noticed.
+    """
     for task in repository.tasks():
         for part in repository.parts(task):
             if part != repository.declaration(task).fit_part:
@@ -132,6 +141,7 @@ def _write_if_changed(request: ReportRequest, build_content: Callable[[], Report
     stamp = digest([content_hash, version("probestore")])
     earlier = Manifest.read(out)
     is_unchanged = earlier.stamp == stamp and all((out / name).is_file() for name in earlier.files)
+    # `forms` names the formats in which all the figures are already exported.
     if is_unchanged and _name_exports(request.exports, request.width) <= set(earlier.forms):
         return out / PAGE
 

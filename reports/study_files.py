@@ -3,6 +3,9 @@
 Each command leaves a `StudyRecord` in the store, with its settings and the addresses of the results that it gave. This
 module picks a few records that together give the report's results, and turns each into a study file. A record with an
 `obstacle`, such as a model that existed only in memory, cannot be repeated from a file.
+
+A *study* is the settings of a run. The *store* is the folder of results, which a `Repository` reads. A result's
+*address* is a hash of all that determines it. A *series* is the checkpoints of one training run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -61,7 +64,11 @@ def _write_header(names: Sequence[str], texts: Sequence[str], tasks_left_out: di
 
 
 def _list_recorded_results(repository: Repository, task: str) -> list[StoredResult]:
-    """List a task's results as records name them: its scores or, if a command ran a model, the model's outputs."""
+    """List the results that records name for a task.
+
+    For `analyse` those are its scores. For a command that runs a model, such as `generate`, they are the model's
+    outputs, from which the scores were computed.
+    """
     scores = repository.scores(task)
     if repository.declaration(task).command == "analyse":
         return scores
@@ -93,6 +100,7 @@ def _choose_records(
         if best.obstacle:
             tasks_left_out.setdefault(best.obstacle, []).extend(stored.result.task for stored in covered)
         else:
+            # `activated` is when a result was written, or last asked for. The files are run in that order.
             last_activated = max(stored.activated for stored in covered)
             timed_records.append((last_activated, best.restrict_to(covered)))
         useful_records = [record for record in useful_records if count_uncovered(record)]
@@ -110,6 +118,7 @@ def _make_study(record: StudyRecord, labels: dict[str, str], current_weights: di
     model_tables = {}
     for name, table in record.models.items():
         # Since the record was made, a model's folder may have moved or been overwritten.
+        # `folder` is "" or `IN_MEMORY` for a model that was not read from a folder.
         if name in current_weights and current_weights[name].folder not in ("", IN_MEMORY):
             table = table | {"path": current_weights[name].folder}
         model_tables[name] = table

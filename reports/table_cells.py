@@ -73,7 +73,7 @@ class Score:
     pooling
         The pooling, if it was chosen together with the layer and differs within the table.
     remark
-        A few more words to print after the score, such as "unseen".
+        A few more words to print after the score, such as "unseen" for a language that the model was not trained on.
     warnings
         The warnings that get a footnote mark beside the score.
     """

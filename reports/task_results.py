@@ -1,4 +1,9 @@
-"""Read each analysis's results from the store once, and prepare the selections of them that a report's figures take."""
+"""Read each analysis's results from the store once, and prepare the selections of them that a report's figures take.
+
+The *store* is the folder of results. An analysis's *declaration* describes it as data, and lists its *views*: the kinds
+of figure that it asks for. A *series* is the checkpoints of one training run. The column `TRAIN_SAMPLE` gives the
+number of sentences for a result that was trained on a sample, and is "" for the whole train split.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -82,10 +87,11 @@ def read_all_results(repository: NarrowedRepository, shows_text: bool) -> list[A
 
 
 def _list_declarations(store: Reader, repository: NarrowedRepository) -> list[Declaration]:
-    """List the analyses to show, by their declared positions. Within a position, installed analyses come first."""
+    """List the analyses to show, sorted by their declared `position`. Among equals, installed analyses come first."""
     installed = registry.declarations()
     tasks = [task for task in store.tasks() if repository.scores(task)]
-    # Some analyses have no stored results, but show the counts that extraction recorded.
+    # An analysis that is `from_figures` has no stored results. It shows the `counts` of tokens that extraction recorded
+    # with each group, which is one model's stored hidden states on one split.
     if any(group.counts and not group.provenance.baseline for group in repository.groups()):
         tasks += [name for name, declaration in installed.items() if declaration.from_figures]
     tasks = [task for task in installed if task in tasks] + [task for task in tasks if task not in installed]
@@ -106,6 +112,7 @@ def _read_analysis(
     has_samples = TRAIN_SAMPLE.name in all_rows
     sizes = {}
     if has_samples:
+        # In a query, `ALL` stands for the whole train split.
         sizes["train_sentences"] = all_rows[TRAIN_SAMPLE.name].replace("", ALL).unique()
     overall_best = narrow(store.results(task, best=True, **sizes))
     poolings = _order_poolings(all_rows, overall_best)

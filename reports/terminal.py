@@ -2,6 +2,10 @@
 
 Tables go to standard output, and notes and warnings to standard error. Throughout, `form` is the value of `--format`:
 "table", "latex", "csv" or "json".
+
+The *store* is the folder of hidden states and results. A *group* of vectors is one model's hidden states on one split,
+under one pooling. A *declaration* is an analysis's description of itself as data, and its `finding` says how to lay out
+a grid of its best scores.
 """
 
 import sys
@@ -170,7 +174,8 @@ def show_sizes(rows: pd.DataFrame) -> None:
 def show_pruned_and_set_aside(store: Reader, form: str) -> None:
     """Print what the catalog leaves out: hidden states that were pruned, and work that is set aside.
 
-    Only the format "table" can list them after the catalog. The other formats get just a note.
+    Pruned hidden states were deleted to free the disk. Work that is set aside is no longer current, and is hidden until
+    `prune` deletes it. Only the format "table" lists these after the catalog. The other formats get just a note.
     """
     pruned = store.pruned()
     set_aside = store.set_aside()
@@ -195,7 +200,7 @@ def show_pruned_and_set_aside(store: Reader, form: str) -> None:
 def show_plan(plan: pd.DataFrame) -> None:
     """Print a dry run's plan: what would be extracted, and the disk and memory that it needs."""
     _print_table(plan, "table", _lay_out_plan)
-    if "part" in plan:  # The run works through the study in parts, and deletes each part's hidden states after it.
+    if "part" in plan:  # The run is done in parts, and deletes each part's hidden states once that part is done.
         part_sizes = plan.groupby("part")["bytes"].sum()
         peak = size_in_words(max(part_sizes, default=0))
         total = plan.drop_duplicates(["model", "corpus", "language", "split", "unit", "poolings"])["bytes"].sum()
@@ -259,6 +264,7 @@ def show_damage(damage: pd.DataFrame, check_only: bool) -> None:
         return
     for row in damage.itertuples():
         print(f"{row.path}: {row.problem}")
+    # `cure` names the command that writes a damaged file again.
     commands = " and ".join(f"`probestore {command}`" for command in damage["cure"].unique())
     repeat = "Run `probestore verify` without --check-only, then repeat" if check_only else "Repeat"
     raise ProbestoreError(f"{len(damage)} of the store's files failed. {repeat} {commands} to write them again.")

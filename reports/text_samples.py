@@ -1,4 +1,7 @@
-"""Choose small, seeded samples of text for a report: a probe's errors, misclustered sentences and generated text."""
+"""Choose small, seeded samples of text for a report: a probe's errors, misclustered sentences and generated text.
+
+The column `gold` holds an item's true label. A *mention* is the span of words that names an entity.
+"""
 
 import numpy as np
 import pandas as pd
@@ -97,7 +100,8 @@ def choose_sentences_to_draw(word_rows: pd.DataFrame) -> pd.DataFrame:
 def strays_table(strays: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
     """Make a table of some sentences that fell in another language's cluster, each with its nearest neighbour.
 
-    `strays` names those sentences by language and id, for one clustering. `sentences` has the texts of all of them.
+    `strays` names those sentences by language and id, for one clustering. `sentences` has the text of every sentence,
+    stray or not. The column `group` names the set of languages that were clustered together.
     """
     clustering = strays[["corpus", "group", "model", "pooling"]].head(1)
     texts = sentences.merge(clustering).drop_duplicates(["language", "id"]).set_index(["language", "id"])["text"]
@@ -117,7 +121,11 @@ def strays_table(strays: pd.DataFrame, sentences: pd.DataFrame) -> pd.DataFrame:
 
 
 def continuations_table(continuations: pd.DataFrame) -> pd.DataFrame:
-    """Make a table of a sample of prompts, each with the first continuation that the model generated for it."""
+    """Make a table of a sample of prompts, each with the first continuation that the model generated for it.
+
+    `sample` numbers a prompt's continuations from 0. `identified` is the language that one was found to be in, and
+    `mixed` says whether it also has a second language or script.
+    """
     sample = with_display_names(_sample_rows(continuations[continuations["sample"] == 0]))
     table = sample.assign(
         continuation=_shorten_all(sample["text"]),

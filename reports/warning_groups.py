@@ -3,6 +3,10 @@
 Each row of results has its warnings as one text, in the column `warning`, and many rows repeat the same one. The
 terminal and the report use this module to give each warning once, with the models and languages that it applies to,
 and with the serious warnings first.
+
+A warning's *kind* (`CautionKind`) has its message's template, `wording`, and its `weight`: serious, usual or minor. An
+analysis's *declaration* lists its kinds. A *place* is a text that says where a warning applies. A *series* is the
+checkpoints of one training run.
 """
 
 import re
@@ -32,6 +36,7 @@ _MAX_TASKS_OR_FEATURES = 8
 
 _MAX_WORDINGS = 3  # A kind of warning with more different messages is shown as one, unless it is serious.
 _NUMBER = re.compile(r"\b(\d+(?:,\d{3})*%?)")
+# The probing task that an analysis is about, and the morphological feature, such as Case.
 _TASK_AND_FEATURE = [OF.name, FEATURE.name]
 _PLACE_COLUMNS = ["corpus", "model", "language", "pooling", "layer", TRAIN_SAMPLE.name, *_TASK_AND_FEATURE]
 
@@ -205,7 +210,8 @@ def _select_warning_rows(results: pd.DataFrame) -> pd.DataFrame:
     rows = with_fold_layers(results[results["warning"] != ""])
     rows = rows.reindex(columns=[*_PLACE_COLUMNS, "series", "step", "warning"], fill_value="")
     has_language = rows["language"] != ""
-    # The rows of a whole group of languages only repeat the warnings of its single languages.
+    # The column `group` names a set of languages that were analysed together. The rows of the whole set, which have no
+    # language, only repeat the warnings of its single languages.
     if has_language.any() and "group" in results:
         rows = rows[has_language]
     return _one_row_per_warning(with_display_names(rows.drop_duplicates()))

@@ -1,4 +1,8 @@
-"""Draw sentences with their true and predicted dependency trees as arcs. All sizes are in pixels."""
+"""Draw sentences with their true and predicted dependency trees as arcs. All sizes are in pixels.
+
+In the input, `gold` and `predicted` give each word's head (its parent in the tree) by position from 1, or 0 for none.
+`scored` is false for the words that are left out, such as punctuation.
+"""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """Draw the languages that a model was trained on, or "covers", on a map and in a family tree.
 
-The input tables come from `api.coverage`. All sizes are in pixels.
+The input tables come from `api.coverage`. All sizes are in pixels, and `room` is the available width.
 """
 
 import json
@@ -180,6 +180,7 @@ def _list_branches(rows: pd.DataFrame) -> list[_Branch]:
     for name, members in sorted(rows.groupby("branch"), key=lambda group: -group[1]["covered"].sum()):
         languages = list(zip(members["name"], members["covered"], strict=True))
         branches.append(_Branch(f"{name} ({members['covered'].sum()})", name, languages))
+    # Every row has the same `others`: the number of the family's living languages that have no row.
     unlisted = int(rows["others"].iloc[0])
     if unlisted:
         branches.append(_Branch("Not shown", "", [(f"{unlisted:,} others", False)]))

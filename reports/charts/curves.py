@@ -1,6 +1,9 @@
 """Draw scores against the layer: for each language, averaged over languages, or beside a probe's scores.
 
 The rows that the private functions take come from `prepare_line_rows` in `lines.py`, which describes their columns.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). `room` is the available width in pixels, and a `layout` returns the changes that fit the chart into it.
 """
 
 import altair as alt
@@ -59,6 +62,7 @@ def layer_curves(
     """
     declaration = declaration or declaration_of(results)
     rows = prepare_line_rows(results, metric, declaration)
+    # `source` is set for an analysis that trains on one language and scores on others.
     if declaration.source and "language" in rows:
         # Each panel is a language that was trained on, and shows the mean score on all the other languages.
         on_other_languages = rows[rows["panel"] != rows["language"]]
@@ -169,6 +173,7 @@ def beside_probe(
     for language in analysis_rows["panel"].unique():
         probe_panel = draw_panel(probe_rows, probe_metric, probing, language)
         analysis_panel = draw_panel(analysis_rows, metric, declaration, language)
+        # `band` is true in the rows of the main metric, as opposed to its baselines.
         zero_line = make_layer("datum.band", {"type": "rule", "color": GREY}, y=alt.YDatum(0))
         analysis_panel.layer.insert(0, zero_line)
         for panel in (probe_panel, analysis_panel):
@@ -193,7 +198,10 @@ def _csv_headings(relative: bool, declaration: Declaration) -> dict[str, str]:
 
 
 def _select_shared_by_all_models(rows: pd.DataFrame, column: str, within: list[str]) -> pd.DataFrame:
-    """Keep the rows whose value in `column` every model has, separately for each variant and each value of `within`."""
+    """Keep the rows whose value in `column` every model has.
+
+    This is decided separately for each variant, such as each pooling, and for each value of the columns `within`.
+    """
     scope = [*within, "variant"]
     models_in_scope = rows.groupby(scope)["model"].transform("nunique")
     models_with_value = rows.groupby([*scope, column])["model"].transform("nunique")
@@ -237,7 +245,7 @@ def _draw_curves(rows: pd.DataFrame, metric: str, relative: bool, colours: Colou
     """Draw the rows against their layers or, if `relative`, against the fraction of their models' depths."""
     scale = alt.Scale(nice=False)
     if relative:
-        # A depth of 0 is that of a model behind a service, whose only layer is its last.
+        # `depth` is the number of a model's last layer. It is 0 for an embedding service, which gives only that layer.
         positions = (rows["layer"] / rows["depth"]).where(rows["depth"] > 0, 1)
         x = alt.X("x:Q", title=_DEPTH_TITLE, axis=alt.Axis(format="%", tickCount=5), scale=scale)
     else:

@@ -1,6 +1,10 @@
 """Charts that list names down the side: scores as points with intervals, and the languages of generated text as bars.
 
 They are for scores that are not drawn against the layer.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). A *share* is a proportion, which is shown in per cent. `room` is the available width in pixels, and a `layout`
+returns the changes that fit the chart into it.
 """
 
 from collections.abc import Iterable, Sequence

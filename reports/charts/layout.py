@@ -2,7 +2,10 @@
 
 Each chart has a `Layout`: a function from the available width to the changes that make the chart fit it. The chart is
 drawn with the changes for a page, and carries those for a column in its `usermeta`. The report's page and its exported
-figures apply them when they need the narrow version. All sizes are in CSS pixels, of which an inch has 96.
+figures apply them when they need the narrow version.
+
+All sizes are in CSS pixels, of which an inch has 96. `room` is always the available width. `usermeta` is Vega-Lite's
+field for data of one's own.
 """
 
 import re

@@ -2,6 +2,10 @@
 
 The charts against layers, training steps and sizes of train each call `prepare_line_rows`, add a column `x`, and pass
 the rows to `draw_lines`. The page's tooltips in `reports/assets/tooltips.js` read the columns named here.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). A *share* is a proportion, which is shown in per cent. A *layer* is a model's, except in `make_layer`,
+`stack_layers` and `layers`, where it is one set of a chart's marks.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,6 +43,7 @@ _PANEL_ASPECT = 0.85  # The height as a multiple of the width.
 def select_main_scores(results: pd.DataFrame, metrics: list[str], declaration: Declaration) -> pd.DataFrame:
     """Keep the rows of `metrics` that curves show, with display names in place of codes."""
     rows = select_scores(results, metrics)
+    # `main_rows` names a boolean column, such as the one that marks corresponding layers of two models.
     if declaration.main_rows:
         rows = rows[rows[declaration.main_rows]]
     return with_display_names(rows, declaration)
@@ -83,7 +88,8 @@ def prepare_line_rows(
 def _mark_degenerate_layers(rows: pd.DataFrame) -> pd.Series:
     """Mark the rows at layers where every item may have the same vector.
 
-    Most have a warning that says so. The embedding of a special token, at layer 0, has none.
+    Most such rows have a warning that says so. The exception is layer 0 under `first` or `last` pooling, where each
+    vector may be the embedding of the same special token.
     """
     texts = rows.reindex(columns=["warning", "pooling"]).astype("str").fillna("")
     may_be_special_token = rows["layer"].isin([0]) & texts["pooling"].isin(["first", "last"])

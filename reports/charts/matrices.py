@@ -1,6 +1,10 @@
 """Heat maps: confusion matrices, transfer between languages, layers against layers, and features against layers.
 
 Most of them rename their columns to `down`, `across` and `value`, and pass those to `_draw_heat_map`.
+
+A *declaration* is an analysis's description of its metrics. `is_share` says that a metric is a proportion, to be shown
+in per cent. An *item* is a word, sentence or other thing that has a label, and the column `n` counts the items behind a
+score.
 """
 
 from collections.abc import Sequence
@@ -67,7 +71,7 @@ def cluster_confusion(table: pd.DataFrame) -> Chart:
     Parameters
     ----------
     table
-        The table `confusion` from `Store.table`, for one group, model, pooling and layer.
+        The table `confusion` from `Store.table`, for one group of languages, model, pooling and layer.
 
     Examples
     --------
@@ -141,7 +145,7 @@ def layer_pairs(results: pd.DataFrame, metric: str = "cka", *, declaration: Decl
         squares, "Layer", "Other layer", label_for(metric, declaration), declaration.is_share(metric)
     )
     model, other_model = rows.iloc[0][["model", "other_model"]]
-    if other_model == SAME:
+    if other_model == SAME:  # The display name of a second model that is the same as the first.
         other_model = "itself"
     chart.title = f"{model} against {other_model}"
     return chart

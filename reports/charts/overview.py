@@ -66,8 +66,10 @@ class Tiles:
         - `model`, `place`: its row and its column. A place is most often a language.
         - `number`, `layer`: the texts in the tile.
         - `shade`: how dark it is, from 0 to 1.
-        - `is_best`, `leads`, `is_doubtful`: whether it gets bold type, a frame, and a "!" for a serious warning.
-        - `score`, `against`, `standing`, `warning`: the texts of its tooltip.
+        - `is_best`, `leads`, `is_doubtful`: whether it gets bold type for the best score, a frame for a significant
+          lead, and a "!" for a serious warning.
+        - `score`, `against`, `standing`, `warning`: the texts of its tooltip. `against` gives the scores that the
+          metric is a difference of, and `standing` the paired test against the best model.
         - `metric`, `value`, `low`, `high`: for the CSV file that a reader can save.
     """
 

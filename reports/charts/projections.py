@@ -1,7 +1,9 @@
 """Draw UMAP projections of sentences' hidden states as scatter plots, coloured by language.
 
 The input has a row for each sentence in each *picture*: one projection, of one layer of one model. Translations of a
-sentence share its `id`.
+sentence share its `id`. A *group* is a named set of languages that were projected together.
+
+`room` is the available width in pixels, and a `layout` returns the changes that fit the chart into it.
 """
 
 import altair as alt

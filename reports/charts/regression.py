@@ -1,4 +1,8 @@
-"""Draw a regression probe's predictions against the true numbers."""
+"""Draw a regression probe's predictions against the true numbers.
+
+The column `gold` holds the true numbers. `room` is the available width in pixels, and a `layout` returns the changes
+that fit the chart into it.
+"""
 
 import altair as alt
 import pandas as pd

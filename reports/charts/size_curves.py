@@ -1,4 +1,8 @@
-"""Draw learning curves: scores against the size of the train split, from `analyse --train-sentences`."""
+"""Draw learning curves: scores against the size of the train split, from `analyse --train-sentences`.
+
+The rows come from `prepare_line_rows` in `lines.py`. There, `panel` is most often the language, `measure` is a line's
+label, and `grey` marks a baseline that needs no model. A *declaration* is an analysis's description of its metrics.
+"""
 
 import altair as alt
 import pandas as pd
@@ -53,7 +57,7 @@ def learning_curves(
     rows = prepare_line_rows(best, metric, declaration, x_dimension=TRAIN_SAMPLE.name)
     if items:
         x_title = "Labelled items in train"
-        rows = rows.assign(x=rows["n"])
+        rows = rows.assign(x=rows["n"])  # The number of items, such as words, that the score was measured on.
     else:
         x_title = "Training sentences"
         rows = rows.assign(x=rows["train_sentences"])
@@ -63,6 +67,7 @@ def learning_curves(
     if by_language:
         line_title = "Language"
         rows = rows[rows["metric"] == metric]
+        # Swap the two columns, since `draw_lines` draws a curve for each value of `model`.
         rows = rows.assign(panel=rows["model"], model=rows["panel"])
     # A baseline that needs no model also learns from train, so here it is one grey curve and not a level line.
     rows = rows.assign(model=rows["model"].mask(rows["grey"], _NO_MODEL), grey=False)

@@ -1,4 +1,9 @@
-"""Draw scores against the training step, for a *series*: the checkpoints of one training run."""
+"""Draw scores against the training step, for a *series*: the checkpoints of one training run.
+
+The curves' rows come from `prepare_line_rows` in `lines.py`, where `panel` is most often the language and `measure` is
+a line's label. A *declaration* is an analysis's description of its metrics. A *share* is a proportion, which is shown
+in per cent.
+"""
 
 import altair as alt
 import pandas as pd
@@ -60,6 +65,7 @@ def step_curves(
     declaration = declaration or declaration_of(best)
     rows = prepare_line_rows(_select_checkpoints(best), metric, declaration)
     rows = rows[rows["metric"] == metric]  # Baselines lie so far below the curve that they would flatten it.
+    # `draw_lines` draws a curve for each value of `model`, so the series goes there.
     rows = rows.assign(model=rows["series"], x=rows["step"])
     require_one_score_each(rows, ["panel", "model", "measure", "x"], "step", "best=True, or one layer")
     x = _encode_steps(sorted(set(rows["step"])))

@@ -1,6 +1,9 @@
 """What all charts share: colours, fonts, tooltips, checks of their input, and fast ways to assemble Altair charts.
 
 Every chart function ends by calling `finish_chart`.
+
+A *layer* here is one set of a chart's marks, and not a layer of a model. A *share* is a proportion, which is shown in
+per cent. A `Layout` is a function from the available width to the changes that fit a chart into it.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

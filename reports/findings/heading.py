@@ -1,4 +1,8 @@
-"""A report's title, and the few lines under it that say which models, languages and corpora were run."""
+"""A report's title, and the few lines under it that say which models, languages and corpora were run.
+
+Each of `analyses` holds one analysis's results, and its `best` has the rows at the best layers. A *series* is the
+checkpoints of one training run.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +14,7 @@ from probestore.common.messages import counted
 from probestore.reports.labels import display_name_of, join_with_conjunction
 from probestore.reports.views import ViewInputs
 
-# A title counts any more than these, and does not name them.
+# With more models or languages than this, a title gives their number, as in "5 languages", and not their names.
 _MOST_MODELS_IN_A_TITLE = 2
 _MOST_LANGUAGES_IN_A_TITLE = 3
 _MOST_LISTED = 12
@@ -52,7 +56,8 @@ def _display_names(analyses: Sequence[ViewInputs], column: str) -> list[str]:
 def _distinct_values(analyses: Sequence[ViewInputs], column: str) -> list[Any]:
     """Return a column's values over all the analyses' best rows, in order of appearance and without blanks.
 
-    An analysis that was not computed on a corpus, such as coverage, counts only if there is no other.
+    Two kinds of analysis count only if there is no other: one with no corpus, such as coverage, and one that only shows
+    statistics that extraction recorded (`from_figures`).
     """
     of_corpora = [shown for shown in analyses if "corpus" in shown.best and not shown.declaration.from_figures]
     values: list[Any] = []

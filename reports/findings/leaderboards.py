@@ -2,6 +2,9 @@
 
 The findings draw one grid of tiles, and write one paragraph, for each leaderboard. A *place* is one column of that
 grid. It is usually a language, but an analysis can declare another dimension, such as a group of languages.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). The *findings* are the report's opening section. A `Repository` reads the store, the folder of results.
 """
 
 from collections.abc import Callable, Sequence
@@ -47,7 +50,8 @@ class Leaderboard:
     best
         The rows at each model's best layer, with the other headline metrics too.
     tests, chosen_among
-        As in `ScoreGroup`: the paired tests, and the dimensions in which the store has other values too.
+        The paired tests, and the dimensions, such as the pooling, in which these rows' value was chosen among several
+        that are stored.
     """
 
     declaration: Declaration
@@ -74,7 +78,7 @@ class Leaderboard:
     @cached_property
     def place_column(self) -> str:
         """The column that holds the place, or "" if the scores have none."""
-        panel = self.declaration.panel
+        panel = self.declaration.panel  # The dimension whose values each get a column in grids.
         return panel.name if panel and has_values(self.best, panel.name) else ""
 
     @property
@@ -106,12 +110,13 @@ def build_leaderboards(
 ) -> list[Leaderboard]:
     """Return an analysis's leaderboards, the largest first: one for each corpus, feature or other variant.
 
-    `best` has the rows that `results --best` gives.
+    `best` has the rows that `results --best` gives. `test` sorts them into sets of comparable scores, and tests those.
     """
     if "model" not in best or best.empty:
         return []
     headlines = headline_metrics(best, declaration)
     metrics: Sequence[str]
+    # Rank by the metrics that the analysis names for its grid, or else by those that `compare` tests by default.
     if declaration.finding and declaration.finding.metrics:
         metrics = declaration.finding.metrics
     else:
@@ -145,7 +150,7 @@ def _heading(rows: pd.DataFrame, variants: Sequence[str], declaration: Declarati
     first_row = with_display_names(rows.head(1), declaration).iloc[0]
     parts = [figure_facts.describe_task(rows, declaration)]
     for dimension in variants:
-        # The title already names the task that the results are `of`.
+        # `OF` holds the probing task that an analysis is about, which the title already names.
         if dimension == OF.name or not has_values(rows, dimension):
             continue
         value = first_row[dimension]

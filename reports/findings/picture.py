@@ -1,6 +1,9 @@
 """Turns a leaderboard into the data of the report's first picture: a tile for each model and language.
 
 `reports/charts/overview.py` draws the tiles. A *place* is a column of tiles, and is usually a language.
+
+A *leaderboard* is one task's best scores for each model and place, with the paired tests among them. A *declaration* is
+an analysis's description of its metrics. A *share* is a proportion, which is shown in per cent.
 """
 
 from collections.abc import Iterator
@@ -46,6 +49,7 @@ def build_tiles(board: Leaderboard) -> Tiles:
         is_doubtful.append(any(warning.is_serious for warning in score.warnings))
         warning_texts.append("\n".join(warning.text for warning in score.warnings))
 
+    # The argument `True` asks for shares in per cent. A score's `extreme` is set if it is the best among the models.
     table = named_rows[["model", "place", "value", "low", "high"]].assign(
         metric=label_for(board.metric, declaration),
         layer=as_text(rows["layer"]) if "layer" in rows else "",
@@ -70,7 +74,8 @@ def _subtitle(board: Leaderboard) -> str:
         metric += " (%)"
 
     left_out = [MODEL.name, LANGUAGE.name, board.place_column, LAYER.name]
-    if PROBE.name not in board.chosen_among:  # The only probe goes without saying.
+    # `chosen_among` lists the dimensions in which the store has other values too.
+    if PROBE.name not in board.chosen_among:  # With only one kind of probe, there is no need to name it.
         left_out.append(PROBE.name)
     parts = [metric]
     for condition in figure_facts.describe_conditions(board.rows.drop(columns=left_out, errors="ignore"), declaration):
@@ -110,11 +115,11 @@ def _describe_test_against_top(ranking: Ranking, model: str) -> str:
     """Return a tooltip's line about the test of a model against the best one, or "" if there was no test."""
     if model not in ranking.tests.index:
         return ""
-    p_value = ranking.tests.loc[model, "p_holm"]
+    p_value = ranking.tests.loc[model, "p_holm"]  # Corrected for multiple tests, by Holm's method.
     if pd.isna(p_value):
         return ""
     text = f"against {ranking.top}, p (Holm) {format_p_value(p_value)}"
-    confounds = ranking.tests.loc[model, "unlike"]
+    confounds = ranking.tests.loc[model, "unlike"]  # What else the two runs differ in, such as their training sets.
     if confounds:
         text += f", but they differ in {confounds}"
     return text

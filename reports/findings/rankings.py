@@ -1,4 +1,8 @@
-"""Says which model is ahead in each place of a leaderboard (usually a language), as far as the paired tests tell."""
+"""Says which model is ahead in each place of a leaderboard (usually a language), as far as the paired tests tell.
+
+A *leaderboard* is one task's best scores for each model and place. In its table of tests, `p_holm` is the p-value after
+Holm's correction for multiple tests, and `unlike` says what else the two models' runs differ in.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -34,7 +38,8 @@ class Ranking:
     shares_best_score
         Whether the next model has the very same score.
     tests
-        The test of `top` against each of `others` that it could be tested against, in that order and indexed by it.
+        A row for each of `others` that could be tested against `top`, in the same order, and indexed by that model's
+        name.
     """
 
     place: str

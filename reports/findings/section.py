@@ -2,6 +2,9 @@
 
 A leaderboard is one task's best scores for each model and language. The section has a picture of them, a paragraph on
 each, tables of the scores and of the paired tests, and the warnings. `reports/outline.py` calls this.
+
+A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. An
+analysis's *declaration* describes it as data. Its `finding`, if it has one, says how to lay out its table here.
 """
 
 from collections import Counter
@@ -36,7 +39,7 @@ class AnalysisFindings:
     Attributes
     ----------
     shown
-        The analysis's results.
+        The analysis's results and declaration. Its `overall_best` has the rows of the best pooling at its best layer.
     boards
         Its leaderboards, the largest first. An analysis that declares no finding has none.
     warnings

@@ -2,6 +2,10 @@
 
 No sentence claims more than a corrected paired test supports. A *place* is what the models are ranked in, usually a
 language. Places of which the same can be said share one sentence.
+
+A `Ranking` is the order of the models in one place, and its `verdict` says what may be claimed of its `top` model. In a
+table of tests, `p_holm` is the p-value after Holm's correction, and `unlike` says what else the two runs differ in
+(their *confounds*). A *share* is a score that is a proportion, such as accuracy.
 """
 
 import math
@@ -80,7 +84,7 @@ def _describe_rankings(board: Leaderboard) -> Iterator[str]:
 
 
 def _group(rankings: Sequence[Ranking], verdict: Verdict, key: Callable[[Ranking], Hashable]) -> list[list[Ranking]]:
-    """Group the rankings that have a verdict by `key`. Each group gets one sentence, the largest first."""
+    """Group by `key` the rankings that have this `verdict`, the largest group first. Each group gets one sentence."""
     groups: dict[Hashable, list[Ranking]] = {}
     for ranking in rankings:
         if ranking.verdict == verdict:
@@ -123,7 +127,8 @@ def _describe_lead(rankings: Sequence[Ranking], board: Leaderboard) -> str:
 def _describe_misleading_lead(board: Leaderboard, leads: Sequence[Ranking]) -> Iterator[str]:
     """Yield a sentence if the leader in a difference, such as selectivity, is behind in its first term, accuracy.
 
-    A lead in the one is easily misread as a lead in the other.
+    A metric's `terms` are the scores that it is the difference of. A lead in selectivity is easily misread as a lead in
+    accuracy.
     """
     declaration = board.declaration
     terms = declaration.metric(board.metric).terms

@@ -3,6 +3,8 @@
 Each format measures its `Column`s in its own unit. A table that is too wide first loses the columns that are the same
 in every row, and is then split into parts that stand one under another. Every part repeats the *key columns*: the
 leading columns, such as the model and the language, that tell the rows apart.
+
+`room` is the available width. A `Score` is a cell that holds a score with its interval and warnings.
 """
 
 import re
@@ -17,7 +19,7 @@ import pandas as pd
 from probestore.reports.table_cells import Score
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # All but the tab and the newline.
-_MAX_SHARE_FOR_KEYS = 0.7  # Of the width, in a table that is split.
+_MAX_SHARE_FOR_KEYS = 0.7  # The proportion of the width that key columns may take, in a table that is split.
 
 
 class WidthRange(NamedTuple):

@@ -38,8 +38,8 @@ def to_json(table: pd.DataFrame) -> str:
 def flatten_cells(table: pd.DataFrame) -> pd.DataFrame:
     """Turn a table that is laid out for reading into one with a plain value in each cell.
 
-    A column of scores such as "Accuracy" becomes "Accuracy", "Accuracy: low", "Accuracy: high" and so on. Shares stay
-    unrounded fractions.
+    A column of scores such as "Accuracy" becomes "Accuracy", "Accuracy: low", "Accuracy: high" and so on, where low and
+    high are the ends of the interval. Proportions stay unrounded fractions, and are not put in per cent.
     """
     columns = list_columns(table)
     flat_columns = []
@@ -65,6 +65,7 @@ def _cell_values(cell: object) -> Mapping[str, object]:
             values.update(cell.remark.values)
         values["warning"] = SEPARATOR.join(cell.warning_texts)
         return values
+    # A text such as "of 1,200" gives way to the values behind it, such as {"items": 1200}.
     if isinstance(cell, TextWithValues):
         return cell.values
     if isinstance(cell, HighlightedText):

@@ -3,6 +3,9 @@
 A table is split into parts that fit the printed page. A part that is too wide for a phone gets the class "wide", and
 the style sheet then shows each of its rows as a card. The markup is in `reports/assets/table.html`, a Jinja template
 that escapes every text.
+
+A table's *key* (`TableKey`) is its legend: the explanations and footnotes under it. *Key columns* are something else:
+the leading columns, such as the model, that tell its rows apart and are repeated in each part of a split table.
 """
 
 from functools import cache
@@ -39,6 +42,7 @@ def to_html(table: pd.DataFrame) -> str:
     """Return a table as HTML, with the lines above it and the key below it. All its text is escaped."""
     columns = list_columns(table)
     key = TableKey(columns)
+    # A line such as "Accuracy (%)" to go above the table if nothing in the table names its only metric, or else "".
     metric_line = format_metric_line(columns)
     constants: list[str] = []
     if sum(_measure(column).minimum for column in columns) > _PAGE_WIDTH:
@@ -99,7 +103,7 @@ def _prepare_cells(column: Column, key: TableKey) -> list[dict[str, Any]]:
                 {
                     "kind": "score",
                     "number": cell.format_value(percent=True),
-                    "is_best": bool(cell.extreme),
+                    "is_best": bool(cell.extreme),  # "highest" or "lowest" for the best among the models, or else "".
                     "warning": "\n".join(cell.warning_texts),
                     "letters": key.footnote_letters(cell),
                     "details": cell.format_details(percent=True),

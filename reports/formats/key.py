@@ -1,6 +1,8 @@
 """The text around a table in HTML and LaTeX: the key under it, the metric above it, and the units in its headings.
 
 The key explains the table's units, brackets and bold type, and has a lettered footnote for each group of warnings.
+
+"Key" is meant as in a map's legend. A *share* is a proportion, which is shown in per cent.
 """
 
 from collections.abc import Sequence
@@ -45,6 +47,7 @@ class TableKey:
             sentences.append("Shares are in per cent, and their differences in points.")
         if any(score.format_interval(percent=False) for score in self.scores):
             sentences.append("Brackets hold 95% intervals.")
+        # `extreme` is "highest" or "lowest" for the best score among the models, and "" for the others.
         extremes = {score.extreme for score in self.scores if score.extreme}
         if extremes:
             best = " or ".join(sorted(extremes))

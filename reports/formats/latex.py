@@ -2,6 +2,9 @@
 
 The source needs only the booktabs package. A table that does not fit a text block of 16 by 22 cm is split, by columns
 and by rows, into several floats. LaTeX cannot be asked for widths here, so they are estimated, in ems.
+
+A table's *key* (`TableKey`) is its legend: the explanations and footnotes under it. *Key columns* are something else:
+the leading columns, such as the model, that tell its rows apart and are repeated in each part of a split table.
 """
 
 import math
@@ -42,6 +45,7 @@ _TOLERANCE = 0.001  # For floating-point error, when a text is exactly as wide a
 _SMALL_TYPE_SCALE = 0.82  # For intervals and footnote letters.
 _BOLD_SCALE = 1.05
 _WRAPPING_OVERHEAD = 1.15  # Wrapped text takes more room, as a line ends before any word that does not fit.
+# Lines are 11 pt apart, so 44 take 17 cm of the 22. That leaves 5 cm for the caption, the headings and the key.
 _MAX_LINES_PER_PAGE = 44
 _MAX_WAITING_FLOATS = 12  # LaTeX stops with an error if too many floats are waiting for a page.
 
@@ -60,14 +64,16 @@ def to_latex(table: pd.DataFrame, caption: str = "", label: str = "") -> str:
     """Return a table as LaTeX source. With a `label`, its floats are labelled `tab:LABEL`, `tab:LABEL-2` and so on."""
     columns = list_columns(table)
     key = TableKey(columns)
+    # A line such as "Accuracy (%)" to go above the table if nothing in the table names its only metric, or else "".
     metric_line = format_metric_line(columns)
-    constants: list[str] = []
+    constants: list[str] = []  # Phrases such as "Model: mBERT", for columns that are dropped to save width.
     minimum_width = sum(_LatexColumn(column, key, format_heading(column)).measure().minimum for column in columns)
     if minimum_width > _PAGE_WIDTH:
         columns, constants = drop_constant_columns(columns)
     line_above = join_non_empty("; ", [metric_line, *constants])
 
     latex_columns = [_LatexColumn(column, key, format_heading(column, metric_line)) for column in columns]
+    # Each part is a set of columns that fit the page together, as a dict from a column's index to its width.
     parts = split_to_fit([column.measure() for column in latex_columns], count_key_columns(columns), _PAGE_WIDTH)
     pages = _split_rows_into_pages(latex_columns, parts, len(table))
     floats = list(product(pages, parts))
@@ -190,7 +196,7 @@ class _LatexColumn:
     def _write_score(self, score: Score) -> str:
         """Return the source of a score's two LaTeX cells."""
         number = score.format_value(percent=True).replace("-", "$-$")
-        if score.extreme:
+        if score.extreme:  # It is the best score among the models.
             number = rf"\textbf{{{number}}}"
 
         scripts = ""

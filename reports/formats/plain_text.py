@@ -36,6 +36,8 @@ def to_text(table: pd.DataFrame) -> str:
     constants: list[str] = []
     if sum(_measure(column).preferred for column in columns) > room:
         columns, constants = drop_constant_columns(columns)
+    # Each part is a dict from a column's index to its width. All parts repeat the key columns: the leading ones that
+    # tell the rows apart.
     parts = split_to_fit([_measure(column) for column in columns], count_key_columns(columns), room)
 
     console = Console(width=line_width)

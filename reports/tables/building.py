@@ -2,6 +2,9 @@
 
 Results come in long form, with a row for each score. A table is built by making a `Score` cell for each row, pivoting
 those cells into rows and columns, and giving the columns their labels.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). A *cell* here is a table's cell.
 """
 
 from collections.abc import Sequence
@@ -19,7 +22,10 @@ _MODEL_KIND_ORDER = {"general": 0, "community": 1}
 
 
 def sort_by_model_kind(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sort general models before community-centred ones, as the paper "The Less the Merrier?" contrasts them."""
+    """Sort general models before community-centred ones, as the paper "The Less the Merrier?" contrasts them.
+
+    A general model is broadly multilingual. A community-centred one was made for a particular set of languages.
+    """
     if "model_kind" not in rows:
         return rows
     return rows.sort_values("model_kind", key=lambda kinds: kinds.map(_MODEL_KIND_ORDER), kind="stable")
@@ -61,7 +67,7 @@ def make_score_cells(
 
 
 def is_pooling_chosen(rows: pd.DataFrame, declaration: Declaration) -> bool:
-    """Return whether the rows have several poolings but only one for each result, as when dev chose among them."""
+    """Return whether the rows have several poolings but only one for each result, as when one was chosen on dev."""
     if not varying_columns(rows, ["pooling"]):
         return False
     keys = [name for name in declaration.dimension_names if name in rows and name not in ("layer", "pooling")]
@@ -82,6 +88,7 @@ def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series
     Layers are never ranked against each other, since the best layer must not be chosen on test.
     """
     marks = pd.Series("", rows.index, object)
+    # Models are ranked in an analysis that has a grid in the report's findings, or that scores on other languages.
     ranks_models = declaration.finding or declaration.source
     if not ranks_models or "model" not in rows:
         return marks
@@ -98,6 +105,7 @@ def _mark_best_models(rows: pd.DataFrame, declaration: Declaration) -> pd.Series
 
     rivals = rows.groupby(keys, dropna=False)["value"]
     metrics = list(rows["metric"].unique())
+    # `compared` gives the metrics that `compare` tests by default.
     is_ranked = rows["metric"].isin(declaration.compared(metrics)) & (rivals.transform("count") > 1)
     lower_is_better = rows["metric"].isin([name for name in metrics if declaration.metric(name).lower_is_better])
     marks[is_ranked & ~lower_is_better & (rows["value"] == rivals.transform("max"))] = "highest"

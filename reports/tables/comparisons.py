@@ -1,4 +1,9 @@
-"""Lay out paired tests as a table: the two sides, their scores, the difference and its corrected p-value."""
+"""Lay out paired tests as a table: the two sides, their scores, the difference and its corrected p-value.
+
+In the input, one side's columns have plain names, and the other's start with `other_`. `against` names a baseline that
+stands for the other side, and `p_holm` is the p-value after Holm's correction for multiple tests. A *declaration* is an
+analysis's description of its own metrics and dimensions (the columns that tell its results apart).
+"""
 
 import pandas as pd
 
@@ -31,7 +36,8 @@ def comparison_table(rows: pd.DataFrame, declaration: Declaration) -> pd.DataFra
         both_sides = rows.filter([name, f"other_{name}"])
         if len(both_sides.columns):
             table[heading] = _join_sides(both_sides)
-    # A row's interval and warnings belong to the difference, and not to the two scores.
+    # A row's interval and warnings belong to the difference, and not to the two scores. `extreme=""` keeps a cell from
+    # being marked as the best.
     for name in ("score", "other_score"):
         bare_scores = rows.assign(value=rows[name], low=None, high=None, warning="")
         table[name] = make_score_cells(bare_scores, declaration, extreme="")
@@ -50,10 +56,10 @@ def _label_opponent(name: str, declaration: Declaration) -> str:
 def _choose_key_columns(rows: pd.DataFrame, declaration: Declaration) -> list[str]:
     """List the columns that say what each test compares. The rows may lack some of them."""
     columns = ["model", "against" if "against" in rows else "other_model"]
-    columns += [dimension.name for dimension in declaration.places]
-    columns += ["members", "other_members"]
+    columns += [dimension.name for dimension in declaration.places]  # Where it was scored, such as the language.
+    columns += ["members", "other_members"]  # The models of a side that is a mean over several.
     columns += [dimension.name for dimension in declaration.dimensions if dimension.optional]
-    columns += varying_columns(rows, declaration.variants)
+    columns += varying_columns(rows, declaration.variants)  # Such as the corpus and the pooling.
     return list(dict.fromkeys(columns))
 
 

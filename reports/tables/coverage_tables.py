@@ -1,4 +1,8 @@
-"""Tables of the languages that models were trained on, made from the tables that `api.coverage` returns."""
+"""Tables of the languages that models were trained on, made from the tables that `api.coverage` returns.
+
+The column `coverage` is "seen" if a model was trained on a language, and "base-only" if only the model that it was
+adapted from was.
+"""
 
 import pandas as pd
 

@@ -1,4 +1,9 @@
-"""Grids of best scores that set models against languages, laid out as in the two papers that probestore follows."""
+"""Grids of best scores that set models against languages, laid out as in the two papers that probestore follows.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). A *variant* dimension, such as the pooling, is shown only if it varies, and an *optional* one whenever it has a
+value. The column `coverage` says whether the model was trained on the language.
+"""
 
 from collections.abc import Sequence
 
@@ -30,7 +35,8 @@ def grid_table(best: pd.DataFrame, declaration: Declaration | None = None) -> pd
     """Lay out one task's main metric, with intervals, from the results at its best layers.
 
     There is a row for each model and a column for each language. If the analysis's `Finding` says so, models are the
-    columns instead, with general ones first, as in Tables 4 and 5 of "The Less the Merrier?".
+    columns instead, with general multilingual ones before community-centred ones, as in Tables 4 and 5 of "The Less the
+    Merrier?".
     """
     declaration = declaration or declaration_of(best)
     finding = declaration.finding or Finding("")
@@ -78,7 +84,7 @@ def _choose_axes(rows: pd.DataFrame, declaration: Declaration, models_across: bo
         across = "metric"
 
     variants = varying_columns(rows, [*declaration.variants, "metric"])
-    if is_pooling_chosen(rows, declaration):  # It then stands beside each score.
+    if is_pooling_chosen(rows, declaration):  # The pooling then stands beside each score, and needs no column.
         variants = [name for name in variants if name != "pooling"]
     down = [name for name in dict.fromkeys(always_shown + variants) if name != across]
     return down or ["task"], across

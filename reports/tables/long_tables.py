@@ -2,6 +2,10 @@
 
 The input is results in long form, with a row for each score. The summary is the table that the terminal prints, and
 that most sections of a report end with.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). Its *headline* metrics are those that a summary shows. A *cell* is a table's cell, and `extreme=""` keeps one
+from being marked as the best.
 """
 
 from collections.abc import Sequence
@@ -62,13 +66,16 @@ def _choose_summary_keys(rows: pd.DataFrame, declaration: Declaration) -> list[s
         name = dimension.name
         if name == "layer":
             continue
+        # An analysis whose grid has `models_across` contrasts general models with community-centred ones.
         if name == "model" and declaration.finding and declaration.finding.models_across:
             keys += varying_columns(rows, ["model_kind"])
-        # For the second member of a pair, such as `other_model`.
+        # `beside` is set for the second member of a pair, such as `other_model`, which reads `SAME` where it equals the
+        # first.
         differs_from_first = dimension.beside and name in rows and (rows[name] != SAME).any()
         always_shown = dimension.optional or not dimension.variant or differs_from_first
         if varying_columns(rows, [name]) or (always_shown and has_values(rows, name)):
             keys.append(name)
+    # `coverage` says whether the model was trained on the language.
     keys += [name for name in ("coverage", "layer") if has_values(rows, name)]
     keys += varying_columns(rows, ["split"])
     return keys or ["task"]
@@ -142,6 +149,7 @@ def details_table(
     A score that covers only some of its row's items says how many, and shows its interval, as the first metric does.
     """
     best = with_fold_layers(best)
+    # `n` is the number of items, such as words, that a score was measured on.
     is_on_subset = best["n"] < best.groupby(down)["n"].transform("max")
     remarks = []
     for count, on_subset in zip(best["n"], is_on_subset, strict=True):

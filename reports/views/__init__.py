@@ -1,6 +1,8 @@
 """Build a report's blocks for each kind of view that `declarations/views.py` describes.
 
 `build_blocks` dispatches on the view's class. Each module that is imported here registers its own functions with it.
+
+A *view* is an analysis's request for a kind of figure. A *block* is one numbered figure of the report.
 """
 
 from probestore.reports.views import (

@@ -1,4 +1,9 @@
-"""Build the report's figures that set an analysis of a probing task, such as erasure, beside that task's own scores."""
+"""Build the report's figures that set an analysis of a probing task, such as erasure, beside that task's own scores.
+
+A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. Their column `OF`
+names the probing task. A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart
+or a table. `split_by_variant` splits rows by the menus' choices, such as the corpus and the pooling.
+"""
 
 from collections.abc import Iterator
 from functools import partial

@@ -2,6 +2,10 @@
 
 An example is morphology, which has a result for each feature. In both views here, `view.down` names the dimension that
 tells those results apart.
+
+A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. A *block* is a
+numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. `split_by_variant` splits
+rows by the menus' choices, such as the corpus and the pooling.
 """
 
 from collections.abc import Iterator
@@ -32,7 +36,10 @@ def layer_map_blocks(view: LayerMap, inputs: ViewInputs) -> Iterator[Block]:
 
 @build_blocks.register
 def details_blocks(view: Details, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield tables of the best scores beside the analysis's descriptions, and then of what it skipped."""
+    """Yield tables of the best scores beside their descriptions, and then tables of what the analysis skipped.
+
+    The descriptions are the analysis's stored table that `view.table` names, with a row for each feature, say.
+    """
     descriptions = inputs.read_table(view.table)
     if descriptions is None:
         return

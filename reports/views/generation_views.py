@@ -1,4 +1,9 @@
-"""Build the report's figures for `probestore generate`: the languages of the generated text, and samples of it."""
+"""Build the report's figures for `probestore generate`: the languages of the generated text, and samples of it.
+
+A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. A *block* is a
+numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. `split_by_variant` splits
+rows by the menus' choices, such as the corpus.
+"""
 
 from collections.abc import Iterator
 from functools import partial

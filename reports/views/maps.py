@@ -1,4 +1,9 @@
-"""Build the report's maps, family trees and counts of the languages that models were trained on, or "cover"."""
+"""Build the report's maps, family trees and counts of the languages that models were trained on, or "cover".
+
+A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. The tables that are
+read by name are those that `api.coverage` returns. A *block* is a numbered figure of the report. Its menus choose among
+its *panels*, each a chart or a table.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -32,6 +37,7 @@ def maps_blocks(view: Maps, inputs: ViewInputs) -> Iterator[Block]:
     table = tables.seen_and_unseen_table(languages)
     yield table_block("Seen and unseen", "Every language that one of the models covers.", table)
 
+    # `note` says how a doubtful language code was placed in Glottolog, the catalogue of languages, and is "" otherwise.
     with_notes = with_display_names(languages[languages["note"] != ""].drop(columns="language"))
     if len(with_notes):
         table = with_notes[[*varying_columns(with_notes, ["model"]), "name", "note"]].rename(columns=label_for)

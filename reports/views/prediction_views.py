@@ -1,6 +1,12 @@
 """Build the report's figures of what a probe got right and wrong on test, at its best layer.
 
-These views read the probe's stored *fits*. A fit is a stored result that holds one seed's predictions.
+These views read the probe's stored *fits*. A fit is a stored result that holds one seed's predictions, and not a fitted
+model. A stored result's `slot` is its key: model, language and so on, with any further columns in `own`. Its `notes`
+are facts kept beside its tables.
+
+A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. A *block* is a
+numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. A `Repository` reads the
+store, the folder of hidden states and results.
 """
 
 from collections.abc import Iterator
@@ -89,7 +95,7 @@ def _find_best_fits(
     for options, rows in split_into_options(inputs.best, *keys, declaration=declaration):
         key = tuple(str(value) for value in rows.iloc[0][keys])
         result = results_by_key[key]
-        if not result.notes.fits:
+        if not result.notes.fits:  # The addresses in the store of the fits that were scored.
             raise ProbestoreError(f"No {declaration.name} predictions are stored")
         fits = [result.read_dependency(repository.path, address) for address in result.notes.fits]
         yield options, rows, fits
@@ -119,6 +125,8 @@ class _ScoredWordReader:
 
     def read(self, fit: StoredResult) -> pd.DataFrame:
         """Return each scored word's `sentence` and `text`: those of test or, under cross-validation, of all splits."""
+        # A fit's `inputs` include the fingerprints (hashes) of the groups of hidden states that it was made from. Each
+        # group is of one split, and its `items` are that split's words.
         items_by_split = {}
         for fingerprint in fit.result.inputs:
             group = self._group_by_fingerprint.get(fingerprint)
@@ -138,7 +146,7 @@ class _ScoredWordReader:
 
 
 def _sample_errors(fit: StoredResult, word_reader: _ScoredWordReader) -> pd.DataFrame:
-    """Make a table of some of a fit's errors on test. Words and mentions are shown in their sentences."""
+    """Make a table of some of a fit's errors on test. Words and entity mentions are shown in their sentences."""
     errors = read_errors(fit, "test")
     # Only words and mentions have the column `seen`, which says whether they occur in train.
     corpus_words = word_reader.read(fit) if "seen" in errors else None

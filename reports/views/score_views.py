@@ -1,6 +1,11 @@
 """Build the report's figures that need only an analysis's scores: summaries, curves, intervals and heat maps.
 
-A panel's chart is a `partial`, so that it is drawn only when the report is written.
+A *view* is an analysis's request for a kind of figure, and `inputs` holds that analysis's results. `inputs.results` has
+every layer, `inputs.best` each pooling at its own best layer, and `inputs.overall_best` only the best pooling. A
+*variant* is one setting of the dimensions that the report offers in menus, such as the corpus and the pooling.
+
+A *block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table. A panel's
+chart is a `partial`, so that it is drawn only when the report is written.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -42,6 +47,7 @@ def layer_curves_blocks(view: LayerCurves, inputs: ViewInputs) -> Iterator[Block
     # The menu opens on the metric that has baselines, such as accuracy.
     main_metric = inputs.declaration.main_metric(metrics)
     metrics.sort(key=lambda name: name != main_metric)
+    # The dimension whose values each get a small plot within one chart: most often the language.
     panel_dimension = inputs.declaration.panel
     if panel_dimension:
         inputs.require_columns(panel_dimension.name)
@@ -68,7 +74,7 @@ def _make_curve_panels(inputs: ViewInputs, draw_curves: Callable[..., object], m
     panels = []
     for options, rows in inputs.split_by_variant(inputs.results):
         is_relative_by_axis = {"Layer": False}
-        if varying_columns(rows, ["depth"]):
+        if varying_columns(rows, ["depth"]):  # The number of a model's last layer.
             is_relative_by_axis["Relative depth"] = True
         for metric in metrics_present_in(rows, metrics):
             for axis, relative in is_relative_by_axis.items():
@@ -125,7 +131,10 @@ def source_by_target_blocks(view: SourceByTarget, inputs: ViewInputs) -> Iterato
 
 @build_blocks.register
 def layer_pairs_blocks(view: LayerPairs, inputs: ViewInputs) -> Iterator[Block]:
-    """Yield a block with a heat map of layers by layers, for each pair in which a layer meets several others."""
+    """Yield a block with a heat map of layers by layers for each pair of models.
+
+    A pair is left out if each layer was compared with only one of the other model's.
+    """
     inputs.require_columns("model", "other_model", "layer", "other_layer")
     panels = []
     for options, rows in inputs.split_by_variant(inputs.results, "model", "language"):

@@ -1,7 +1,12 @@
 """Build the report's figures against the training step, for a *series*: the checkpoints of one training run.
 
-Any analysis with results for a series gets these figures, without declaring them. Its own views would be crowded by
-so many models, so they show only a few of the checkpoints.
+Any analysis with results for a series gets these figures, without asking for them. The figures that it does ask for,
+its *views*, would be crowded by so many models, so they show only a few of the checkpoints.
+
+`inputs` holds one analysis's results, and `versions.lineage` gives a model's series and step. A *block* is a numbered
+figure of the report. Its menus choose among its *panels*, each a chart or a table. A *variant* is one setting of the
+dimensions that the report offers in menus, such as the corpus and the pooling. A *place* is a dimension that says where
+a model was scored, such as the language.
 """
 
 from collections.abc import Iterator
@@ -69,7 +74,8 @@ def build_series_blocks(inputs: ViewInputs) -> Iterator[Block]:
     declaration = inputs.declaration
     best = _select_checkpoints(inputs.best)
     panel_columns = [declaration.panel.name] if declaration.panel else []
-    # Any other places get menus. One example is the language that a transferred probe is scored on.
+    # Any other places get menus, such as the language that a transferred probe is scored on. The second member of a
+    # pair, which has `beside`, gets none.
     menu_columns = [place.name for place in declaration.places if place.name not in panel_columns and not place.beside]
 
     curves = _make_curve_panels(inputs, best, panel_columns, menu_columns)
@@ -146,7 +152,8 @@ def _make_heat_map_panels(inputs: ViewInputs, place_columns: list[str]) -> list[
     results = _select_checkpoints(inputs.results)
     is_change_by_choice = {"Score": False}
     if declaration.main_rows:
-        # Such an analysis scores pairs of checkpoints, so its score is already a measure of change.
+        # `main_rows` names a boolean column that marks the rows to draw. An analysis that has one, such as similarity,
+        # scores pairs of checkpoints, so its score is already a measure of change.
         results = results[results[declaration.main_rows]]
     else:
         is_change_by_choice["Change since the first step"] = True

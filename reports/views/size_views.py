@@ -1,4 +1,9 @@
-"""Build the report's learning curves. Any analysis that was run with `--train-sentences` gets them, undeclared."""
+"""Build the report's learning curves, which any analysis gets if it was run with `--train-sentences`.
+
+`inputs` holds that analysis's results. A *block* is a numbered figure of the report. Its menus choose among its
+*panels*, each a chart or a table. A *variant* is one setting of the dimensions that the report offers in menus, such as
+the corpus and the pooling.
+"""
 
 from collections.abc import Iterator
 from functools import partial

@@ -3,6 +3,9 @@
 A *picture* is the projection of one layer of one model, with a point for each sentence. There can be millions of
 points, so they are sampled if need be, and packed into a compact form that both figures share. The page draws each
 chart from a specification with next to no points, which `reports/assets/charts.js` fills from the packed ones.
+
+A *group* is a named set of languages that were projected together, and translations of a sentence share its `id`. A
+*block* is a numbered figure of the report. Its menus choose among its *panels*, each a chart or a table.
 """
 
 import base64

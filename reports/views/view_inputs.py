@@ -3,6 +3,9 @@
 A *view* is an analysis's request for a kind of figure, such as `LayerCurves`. The other modules of this package each
 register a function with `build_blocks` for some kinds of view. A *block* is one numbered figure of the report, whose
 menus choose among its *panels*: charts or tables.
+
+A *declaration* is an analysis's description of its own metrics and dimensions (the columns that tell its results
+apart). Its *headline* metrics are those that a summary shows. The *store* is the folder of results.
 """
 
 import re
@@ -73,7 +76,8 @@ class ViewInputs:
     def require_columns(self, *columns: str) -> None:
         """Raise if the results lack a column.
 
-        Charts are drawn only when the report is written, too late to skip a view, so a view checks their input here.
+        Charts are drawn only when the report is written, which is too late to skip a view that fails. So a view calls
+        this first, for the columns that its charts need.
         """
         for name in columns:
             if name not in self.results:
