@@ -1,6 +1,7 @@
 """The audit: figures about how a tokenizer treats a corpus, and about the corpus itself.
 
 Extraction measures and stores these figures. So this analysis computes nothing, and only says how to show them.
+`docs/methods.md` defines each one. `share=True` marks a proportion, which the report gives in per cent.
 """
 
 from dataclasses import dataclass
@@ -20,10 +21,11 @@ class Audit(Analysis):
 
     name = "audit"
     title = "Audit"
-    position = 100
+    position = 100  # The report's sections are sorted by this.
     command = "audit"
-    from_figures = True
+    from_figures = True  # Its rows come from what extraction recorded, and not from stored results.
     needs = Needs()
+    # The columns that tell its rows apart. `unit` is "word" or "sentence".
     dimensions = (CORPUS, MODEL, LANGUAGE, Dimension("unit", sorts=False))
     metrics = (
         Metric("fertility", "Subwords a word"),
@@ -41,5 +43,6 @@ class Audit(Analysis):
         Metric("shared_document_rate", "Sentences that share a document", share=True),
     )
     views = (RecordedFigures(),)
-    finding = None
-    warnings_in = "tables"  # The other analyses repeat the warnings that bear on their scores.
+    finding = None  # It has no table among the findings at the top of the report.
+    # Its warnings are only footnotes of its tables. The other analyses repeat those that bear on their scores.
+    warnings_in = "tables"

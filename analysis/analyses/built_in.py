@@ -43,7 +43,7 @@ _CLASSES: tuple[type[Analysis], ...] = (
 def built_in_analyses(user_tasks: Sequence[Task]) -> list[Analysis]:
     """Return each built-in analysis with its default settings.
 
-    A class can give several: `Probing` gives one for each probing task, the study's own `user_tasks` included.
+    A class can give several: `Probing` gives one for each probing task, including `user_tasks`, which the user defined.
     """
     tasks_by_name = {task.name: task for task in (*probing_tasks.BUILT_IN, *user_tasks)}
     tasks = list(tasks_by_name.values())

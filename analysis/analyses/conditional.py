@@ -6,7 +6,13 @@ The work has three steps, and each stores its own results:
 2. `_add_layer` adds a linear term for one layer to that probe's outputs, and stores what each label then costs.
 3. `Conditional._score` averages the bits that the layer saved.
 
-The mathematics is in `methods/added_information.py`.
+The mathematics is in `methods/added_information.py`. A label's *cost* is its log-loss in bits, and the *baseline* is
+the probe on layer 0.
+
+A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer and so on), and its *part* is
+its kind. *Fits* are the results of steps 1 and 2. A *dataset* is one model's stored vectors for the task in one
+language, and its `group` describes them. A *pooling* makes one vector from several subwords. A *trial* is one train,
+dev and test. A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -75,7 +81,7 @@ class _BestAddition(BestOnDev):
 
     def rank(self, scores: pd.DataFrame, slot: Slot) -> float:
         information = super().rank(scores, slot)
-        return -(slot.layer or 0) if information <= 0 else information
+        return -(slot.layer or 0) if information <= 0 else information  # The highest rank wins.
 
     def if_chosen(self, scores: pd.DataFrame, slot: Slot) -> list[ScoreWarning]:
         return [_NOTHING_ADDED.of()] if self.rank(scores, slot) <= 0 else []
@@ -90,12 +96,12 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
     name = "conditional"
     title = "Conditional probing"
-    version = 2
-    fit_version = 2
-    position = 52
-    fit_part = "bits"
+    version = 2  # It rises when the scores change.
+    fit_version = 2  # It rises when the stored results of steps 1 and 2 change.
+    position = 52  # The report's sections are sorted by this.
+    fit_part = "bits"  # The stored name of the results of step 2.
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
-    spans_languages = False
+    spans_languages = False  # No result needs the vectors of several languages.
     metrics = (
         Metric(
             "information",
@@ -144,6 +150,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
         probe = choose_probe(self.probe, dataset.task)
         if not dataset.task.metric.is_numeric:
             require_probabilities(probe, self.title)
+        # `of` is the probing task whose labels are predicted.
         slot = dataset.slot.at(of=dataset.task.name, probe=probe.name)
         fit_settings = {"task": dataset.task.identity, "probe": probe_identity(probe)}
 
@@ -168,6 +175,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
                 slot.at(layer=layer), dataset.inputs_of_scores, settings, fits.addresses
             )
             planned.append(Work((result,), partial(score, fits), needs=(add_layer, fit_layer_0)))
+        # Under cross-validation, this also scores each fold at its own best layer.
         return add_mixtures(planned, dataset.group.depth, score)
 
     def _score(self, dataset: Dataset, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
@@ -193,6 +201,7 @@ class Conditional(OfTask, WithFolds, WithSamples):
             warnings += _check_left_out(dataset, split_tables)
             score_tables.append(tabulate_split(to_rows(estimates[split]), split, warnings))
 
+        # A last resort is chosen as the best result only if there is no other.
         notes = replace(self._make_notes(dataset, fits, root, tables), is_last_resort=baseline_is_partial)
         yield self.output(results[0], join_splits(score_tables, dataset.group), notes, **resamples.as_tables(estimates))
 
@@ -217,7 +226,10 @@ class Conditional(OfTask, WithFolds, WithSamples):
 
 
 def _choose_poolings(selection: Selection, datasets: Sequence[Dataset]) -> Iterator[Dataset]:
-    """Yield the datasets whose layer 0 holds whole words or sentences, preferring `mean`. A named pooling is kept."""
+    """Yield the datasets whose layer 0 holds whole words or sentences, preferring the pooling `mean`.
+
+    If the user named poolings, yield all the datasets. Otherwise record a failure wherever no pooling will do.
+    """
     if selection.study.poolings:
         yield from datasets
         return
@@ -240,6 +252,7 @@ def _layer_0_is_partial(dataset: Dataset) -> bool:
     group = dataset.group
     if group.pooling == _WHOLE_POOLING or not group.provenance.kind.has_known_pooling:
         return False
+    # The proportion of words that have several subwords.
     split_rate, _ = token_figures(dataset.tokenizer_counts("test")).get("split_rate", (0, 0))
     return group.unit == "sentence" or split_rate > _MAX_SPLIT_WORDS
 
@@ -292,7 +305,8 @@ def _add_layer(
             layer_0 = Trainer(trial, 0, probe)  # The trainers here only load and scale their layers.
             loss = _make_loss(layer_0)
             dev_sentences = trial.examples["dev"].usable["sentence"].to_numpy()
-            # The seeds of one train share the residuals. Layer 0 has none, as it adds nothing to itself.
+            # The residuals are the part of the layer that layer 0 cannot predict. The seeds of one train share them.
+            # Layer 0 has none, as it adds nothing to itself.
             residuals = None
             if layer:
                 residuals = compute_residuals(Trainer(trial, layer, probe).features, layer_0.features)

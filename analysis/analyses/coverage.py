@@ -2,6 +2,9 @@
 
 `probestore coverage` runs this. It needs no vectors, only each model's list of languages and an `Atlas`, which holds
 Glottolog's catalogue of languages and the outlines of countries.
+
+A language is *seen* if it is on the model's list. A *glottocode* is Glottolog's id for a language. A *result*, or
+`cell`, is a folder of tables in the store that `repository` writes. Its `Part` is its kind, and its `Slot` its key.
 """
 
 import json
@@ -38,8 +41,8 @@ class Coverage(Analysis):
 
     name = "coverage"
     title = "Language coverage"
-    version = 1
-    position = 90
+    version = 1  # It rises when the scores change.
+    position = 90  # The report's sections are sorted by this.
     command = "coverage"
     needs = Needs()
     dimensions = (MODEL,)
@@ -68,7 +71,7 @@ class Coverage(Analysis):
         """Write a result for the countries' outlines, and one for each model."""
         outlines = Part(self.name, "shapes", self.version).cell(Slot(), settings={"hash": digest(atlas.shapes)})
         results = [self.scores.cell(Slot(model=model.name), settings=asdict(model.training)) for model in models]
-        # This tells users why no study file can make these results again.
+        # A study is a TOML file of settings that repeats a run. This tells users why none can make these results again.
         obstacle = "it needs only `probestore coverage`, with each model's list of languages"
         with repository.writing(Update(results=[outlines, *results]), announce=False) as writer:
             writer.prepare()
@@ -147,6 +150,7 @@ def _count_by_country(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
         n_spoken = len(set(spoken_here["glottocode"]) | set(covered_here["glottocode"]))
         n_covered = covered_here["glottocode"].nunique()
         share = n_covered / n_spoken if n_spoken else None
+        # A country counts as in Africa if at least half of its languages are African.
         in_africa = bool((spoken_here["Macroarea"] == "Africa").mean() >= 0.5)
         rows.append((name, code or "", in_africa, n_covered, n_spoken, share, ", ".join(covered_here["name"])))
     return pd.DataFrame(rows, columns=["country", "code", "in_africa", "covered", "spoken", "share", "names"])
@@ -155,7 +159,8 @@ def _count_by_country(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
 def _list_family_members(atlas: Atlas, seen: pd.DataFrame) -> pd.DataFrame:
     """Return the leaves of the family tree: the languages that the model saw, and their well-known relatives.
 
-    `covered` tells the two apart. `others` counts the family's living languages that have no row.
+    The relatives come from `core/resources/branches.toml`, and `covered` is false for them. `others` counts the
+    family's living languages that have no row.
     """
     covered = seen[seen["family"] != ""]
     # Those with no note come first, so that a language is not shown under the name of its dialect.

@@ -2,7 +2,11 @@
 
 `probestore erase` runs the model, in `extract/erasure/`, and stores its losses for each layer and seed. This file turns
 those into scores. The model is run four ways: intact, with the label erased, with random directions erased, and with a
-control task's labels erased. A *cluster* is a sentence or a document: what the intervals resample.
+control task's labels (a random one for each word type) erased.
+
+A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer, seed and so on), its *address*
+is its path, and its *notes* are facts kept beside the tables. A *cluster* is a sentence or a document: what the
+intervals resample. An eraser's *rank* is the number of directions that it removes.
 """
 
 import math
@@ -70,11 +74,11 @@ class Erasure(Seeded):
 
     name = "erasure"
     title = "Erasure"
-    version = 3
-    fit_version = 2
-    position = 54
+    version = 3  # It rises when the scores change.
+    fit_version = 2  # It rises when the stored losses change.
+    position = 54  # The report's sections are sorted by this.
     command = "erase"
-    fit_part = "losses"
+    fit_part = "losses"  # The stored name of the results that hold the losses.
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, LAYER)
     metrics = (
@@ -117,6 +121,7 @@ class Erasure(Seeded):
         root = repository.path
         losses_by_layer: dict[str, list[Result]] = {}
         for result in losses:
+            # Results whose keys differ only in seed get the same hash.
             losses_by_layer.setdefault(result.slot.without("seed").digest, []).append(result)
         planned = []
         for seed_losses in losses_by_layer.values():
@@ -136,7 +141,7 @@ class Erasure(Seeded):
         score_tables = []
         estimates = {}
         for split in SCORED_SPLITS:
-            clusters = test_clusters if split == "test" else Clusters()
+            clusters = test_clusters if split == "test" else Clusters()  # Dev always resamples sentences.
             tables = [clusters.with_cluster_column(table) for table in select_rows(tables_by_seed, "split", split)]
             n_clusters = int(clusters.for_sentences(np.arange(loss_notes.sentences[split])).max()) + 1
             estimates[split] = _average_losses(tables, n_clusters)
@@ -147,6 +152,7 @@ class Erasure(Seeded):
             warnings += _check_losses(loss_notes, estimates[split])
             score_tables.append(tabulate_split(rows, split, warnings))
 
+        # `facts` are columns that describe the model. The column `depth` is the number of its last layer.
         scores = pd.concat(score_tables).assign(**loss_notes.facts, depth=loss_notes.depth - 1)
         notes = Notes(
             fits=[result.address for result in losses],
@@ -178,7 +184,7 @@ def _sum_by_cluster(tables: Sequence[pd.DataFrame], column: str, n_clusters: int
 
 
 def _average_losses(tables: Sequence[pd.DataFrame], n_clusters: int) -> dict[str, Estimate]:
-    """Return the effect and the four mean losses for each subword, from each seed's table of losses."""
+    """Return the effect and the four losses, each as a mean over subwords, from each seed's table of losses."""
     subwords = _sum_by_cluster(tables, "subwords", n_clusters)
     means = {name: metrics.ratio(_sum_by_cluster(tables, name, n_clusters), subwords) for name in _LOSS_COLUMNS}
     effect = replace(means["erased_loss"] - means["control_loss"], kind=_EFFECT_KIND)
@@ -206,12 +212,12 @@ def _measure_label_effects(tables: Sequence[pd.DataFrame], n_clusters: int) -> d
 def _check_losses(notes: LossNotes, estimates: Mapping[str, Estimate]) -> Iterator[ScoreWarning]:
     """Yield a warning for each sign that the effect does not measure the use of the label."""
     intact_loss = estimates["loss"].value
-    uniform_loss = math.log(notes.vocabulary)
+    uniform_loss = math.log(notes.vocabulary)  # The loss of a uniform guess among this many tokens.
     if intact_loss > uniform_loss - _SMALL_LOSS:
         yield _NO_LANGUAGE_MODEL.of()
     random_harm = estimates["random_loss"].value - intact_loss
     label_harm = estimates["erased_loss"].value - intact_loss
     if random_harm > max(_SMALL_LOSS, label_harm / 2):
         yield _FRAGILE.of()
-    if notes.erased_rank > _MAX_RANK_SHARE * notes.width:
+    if notes.erased_rank > _MAX_RANK_SHARE * notes.width:  # `width` is the layer's number of dimensions.
         yield _HIGH_RANK.of(rank=notes.erased_rank, width=notes.width)

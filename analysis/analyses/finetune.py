@@ -1,7 +1,11 @@
 """Score fine-tuned models, beside the best probe of the same model on the same labels.
 
-`probestore finetune` trains the model, in `extract/finetuning/`, and stores its predictions. Each such stored result
-is a *run*. This file declares the training's settings, and turns runs into scores.
+`probestore finetune` trains the model, in `extract/finetuning/`, and stores its predictions. Each such stored result is
+a *run*. This file declares the training's settings, and turns runs into scores.
+
+A *result* is a stored folder of tables, and its *address* is its path. Its *slot* is its key (model, language and so
+on), and its *notes* are facts kept beside the tables. A `probe` here is a result too: one layer's scores from the
+probing analysis. A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,6 +34,7 @@ from probestore.store.query import choose_by_ranks
 from probestore.store.records import DIMENSIONS, SCORES, Notes, Result, StoredResult, TaggerNotes
 from probestore.store.repository import Repository
 
+# Kinds of warning. "Another method" means another version of the probing analysis.
 _EARLIER_PROBE = CautionKind("earlier_probe", "the probe's score is from another method, until it is analysed again")
 _OTHER_TRAIN = CautionKind("probe_train", "the probe's training text ({sentences} sentences) is not fine-tuning's")
 
@@ -54,9 +59,9 @@ class Finetune(Analysis):
 
     name = "finetune"
     title = "Fine-tuning"
-    version = 3
-    fit_version = 1
-    position = 70
+    version = 3  # It rises when the scores change.
+    fit_version = 1  # It rises when the stored runs change.
+    position = 70  # The report's sections are sorted by this.
     command = "finetune"
     needs = Needs()
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, Dimension("seed"))
@@ -77,8 +82,9 @@ class Finetune(Analysis):
     finding = Finding("On test, at the epoch that was best on dev.", ("f1", "accuracy"), models_across=True)
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Return the work that scores every stored run. A run is scored anew when it has another best probe."""
+        """Return the work that scores every stored run. A run is scored anew when its best probe changes."""
         runs = repository.results(self.name, self.fit_part)
+        # `slot.own` holds the key's further columns. `of` is the task that the model was trained on, such as `pos`.
         tasks = {str(run.slot.own["of"]) for run in runs}
         probes_by_task = {task: repository.results(task) for task in tasks}
         planned = []
@@ -92,7 +98,9 @@ class Finetune(Analysis):
             clusters = Clusters.read_for_test(repository.path, run)
             if clusters.fingerprint:
                 settings["documents"] = clusters.fingerprint
-            slot = run.slot.at(seed=run.result.settings["seed"])
+            slot = run.slot.at(seed=run.result.settings["seed"])  # A copy of the run's key, with its seed.
+            # `cell` names the result of scores, from its key, its inputs and its settings. `reads` lists other results
+            # that it needs, which `prune` then keeps.
             result = self.scores.cell(slot, [run.result.address], settings, reads=list(probe_addresses.values()))
             planned.append(Work((result,), partial(self._score, run, best_probes, clusters)))
         return planned
@@ -131,9 +139,9 @@ class Finetune(Analysis):
             documents=test_clusters.fingerprint,
             scored_on=run_notes.scored_on,
             seeds=1,
-            train=training["data"][0],
+            train=training["data"][0],  # `data` has a hash of each split's text and labels, and train's is first.
             train_sentences=run_notes.train_sentences,
-            recipe={field.name: training[field.name] for field in fields(self)},
+            recipe={field.name: training[field.name] for field in fields(self)},  # The four settings of this class.
             training=training,
         )
         for metric, probe in best_probes.items():
@@ -141,6 +149,7 @@ class Finetune(Analysis):
             # A paired test of the two needs resamples that were drawn in the same way, from the same clusters.
             if probe.result.version == Probing.version and probe.notes.documents == test_clusters.fingerprint:
                 estimates["test"][f"probe_{metric}"] = resamples.read_estimates(probe, "test")[metric]
+        # One seed has no standard deviation. `facts` are columns that describe the model.
         scores = pd.concat(score_tables).drop(columns="seed_sd").assign(**run_notes.facts)
         yield self.output(results[0], scores, notes, **resamples.as_tables({"test": estimates["test"]}))
 
@@ -168,6 +177,7 @@ def _find_best_probes(run: StoredResult, probes: Sequence[StoredResult]) -> dict
             dev_scores[probe.result.address] = probe.read(SCORES).query("split == 'dev'").set_index("metric")["value"]
     best_probes = {}
     for metric in (TASK_METRICS[run_notes.metric].name, "macro_f1"):
+        # Each probe's score on dev, by address. The highest wins.
         ranks = {address: scores[metric] for address, scores in dev_scores.items() if metric in scores}
         if ranks:
             best_probes[metric] = choose_by_ranks(candidates, ranks)
@@ -179,7 +189,7 @@ def _copy_probe_rows(probe: StoredResult, metric: str, run_notes: Notes) -> pd.D
     warnings = []
     if probe.result.version != Probing.version:
         warnings.append(_EARLIER_PROBE.of())
-    elif probe.notes.train != run_notes.train:
+    elif probe.notes.train != run_notes.train:  # Hashes of the training text and labels.
         warnings.append(_OTHER_TRAIN.of(sentences=probe.notes.train_sentences))
     scores = probe.read(SCORES)
     rows = scores.loc[scores["metric"] == metric, ["split", "value", "low", "high", "n"]]

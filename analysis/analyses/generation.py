@@ -2,6 +2,9 @@
 
 `probestore generate` samples the continuations, in `extract/generation/`, and stores one result for each prompt. This
 file declares the sampling's settings, identifies each continuation's language, and scores each model and language.
+
+A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key, which for a prompt's result includes the
+prompt's `id`. Its *address* is its path, and its *notes* are facts kept beside the tables. A *share* is a proportion.
 """
 
 from collections.abc import Iterator, Sequence
@@ -60,11 +63,11 @@ class Generation(Analysis):
 
     name = "generation"
     title = "Generation"
-    version = 5
-    fit_version = 2
-    position = 75
+    version = 5  # It rises when the scores change.
+    fit_version = 2  # It rises when the stored continuations change.
+    position = 75  # The report's sections are sorted by this.
     command = "generate"
-    fit_part = "samples"
+    fit_part = "samples"  # The stored name of the results that hold the continuations.
     needs = Needs()
     dimensions = (CORPUS, MODEL, LANGUAGE)
     metrics = (
@@ -96,6 +99,7 @@ class Generation(Analysis):
         """Return the work that scores exactly these prompts' continuations, for each model and language."""
         prompts_by_language: dict[str, list[Result]] = {}
         for prompt in prompts:
+            # Results whose keys differ only in the prompt get the same hash.
             prompts_by_language.setdefault(prompt.slot.without("id").digest, []).append(prompt)
         planned = []
         for language_prompts in prompts_by_language.values():
@@ -106,7 +110,7 @@ class Generation(Analysis):
         return planned
 
     def refresh(self, repository: Repository) -> list[Work]:
-        """Return the work that scores again, from the stored continuations, whatever an earlier version scored."""
+        """Return the work that brings scores of an earlier `version` up to date, from the stored continuations."""
         planned = []
         for scores in repository.results(self.name):
             if scores.result.version >= self.version:
@@ -132,6 +136,7 @@ class Generation(Analysis):
         shares = {name: _estimate_share(continuations, mask) for name, mask in masks.items()}
         rows = to_rows(shares) + _break_down(continuations, is_same, is_other)
         notes = prompts[0].read_stored(root).notes_as(SampleNotes)
+        # There are no seeds to give a standard deviation. `facts` are columns that describe the model.
         scores = pd.DataFrame(rows).drop(columns="seed_sd").assign(**notes.facts)
 
         warnings = []
@@ -141,11 +146,16 @@ class Generation(Analysis):
             warnings.append(_EARLIER_SAMPLES.of())
         if warnings:
             scores = scores.assign(warning=score_warnings.encode(warnings))
+        # Two results can be compared in pairs only if their `labels` are equal. Here that is a hash of the prompts.
         notes = replace(notes, labels=digest_frame(continuations[["id", "prompt"]].drop_duplicates()))
         yield self.output(results[0], scores, notes, generations=continuations, **resamples.as_tables({"": shares}))
 
     def _identify(self, prompts: Sequence[Result], root: Path) -> pd.DataFrame:
-        """Return a row for each continuation, with its prompt's `id`, and `identified`, `mixed` and `repetitive`."""
+        """Return a row for each continuation, with its prompt's `id` and three further columns.
+
+        `identified` is its language's code, or "". `mixed` is whether it has much of a second script or language, and
+        `repetitive` whether it mostly repeats itself.
+        """
         identifier = load_identifier(self.identifier)
         tables = [prompt.read(root).assign(id=prompt.slot.own["id"]) for prompt in prompts]
         continuations = pd.concat(tables, ignore_index=True)
@@ -174,7 +184,10 @@ class Generation(Analysis):
 
 
 def _estimate_share(continuations: pd.DataFrame, mask: pd.Series) -> Estimate:
-    """Return the share of continuations that `mask` marks. One prompt's are alike, so intervals resample prompts."""
+    """Return the share of continuations that `mask` marks.
+
+    The continuations of one prompt are alike, so the interval resamples whole prompts.
+    """
     return metrics.share(continuations["id"], mask.to_numpy())
 
 

@@ -5,6 +5,10 @@ draws them. The baseline clusters the sentences' character n-grams, with no mode
 
 Two things are called a group here. A *language group* is a named set of languages, which users choose with `--groups`.
 A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+
+*Cluster* has two meanings too: a cluster of K-Means and, in `scored.clusters`, what the intervals resample whole. A
+*stray* is a sentence that K-Means puts in another language's cluster. A sentence and its translations share an `id`. A
+*result*, or `cell`, is a stored folder of tables. Its `Slot` is its key, and its `Part` is its kind.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,15 +67,15 @@ class LanguageIdentity(Seeded):
     language; low F1 with an accurate probe means that language is there, but meaning or something else dominates.
     """
 
-    groups: list[str] = setting("groups")
-    group: dict[str, list[str]] = setting("group")
-    umap_layers: list[int] | None = setting("umap_layers")
+    groups: list[str] = setting("groups")  # The names of the language groups to cluster.
+    group: dict[str, list[str]] = setting("group")  # The user's own language groups, by name.
+    umap_layers: list[int] | None = setting("umap_layers")  # None stands for all layers.
 
     name = "language"
     title = "Language identity"
-    version = 3
-    fit_version = 1
-    position = 20
+    version = 3  # It rises when the scores change.
+    fit_version = 1  # It rises when the stored UMAP pictures change.
+    position = 20  # The report's sections are sorted by this.
     needs = Needs("sentence")
     dimensions = (CORPUS, GROUP, MODEL, LANGUAGE, POOLING, LAYER)
     metrics = (
@@ -108,7 +112,10 @@ class LanguageIdentity(Seeded):
     )
 
     def resolved(self, languages: Iterable[tuple[Slot, Sequence[str]]]) -> Self:
-        """Return the analysis with the language groups that were clustered, so that its study can be repeated."""
+        """Return the analysis with the language groups that were clustered, so that the run can be repeated.
+
+        `languages` has each result's key, whose `own` columns name the language group, with that group's languages.
+        """
         members = {str(slot.own[GROUP.name]): list(codes) for slot, codes in languages}
         # A built-in language group needs only its name, unless the user redefined it.
         custom = {name: codes for name, codes in members.items() if name not in LANGUAGE_GROUPS or name in self.group}
@@ -130,7 +137,7 @@ class LanguageIdentity(Seeded):
             for name, languages in language_groups.items():
                 members = [group for group in groups if group.language in languages]
                 planned += self._plan_language_group(selection, name, members)
-        # A corpus that cannot be clustered is a failure only if it was named, or if no other can be.
+        # A corpus that cannot be clustered is a failure only if `--corpus` or `--data` named it, or if no other can be.
         if selection.corpus.corpus or selection.corpus.data or not planned:
             selection.failures += problems
         return planned
@@ -183,7 +190,7 @@ class LanguageIdentity(Seeded):
                 f"The languages of the group {name} share no split. Extract the same split for each."
             )
             return
-        # Test is scored if it is there. The probe trains on the split at the other end: train, or else dev.
+        # The splits come in the order test, dev, train. The first is scored, and the probe trains on the last.
         scored = shared_splits[0]
         training = shared_splits[-1] if len(shared_splits) > 1 else None
         used_groups = list(scored.groups)
@@ -191,7 +198,7 @@ class LanguageIdentity(Seeded):
             used_groups += training.groups
         first = scored.groups[0]
         slot = score_context.slot_of(first).without("language").at(group=name)
-        method = {"seeds": self.seeds}
+        method = {"seeds": self.seeds}  # The settings of K-Means that the results depend on.
         if is_large(n_languages):
             method[_LARGE] = True
 
@@ -199,7 +206,7 @@ class LanguageIdentity(Seeded):
         scored_inputs = sentences.input_fingerprints(selection, scored.groups)
         ngrams = Part(self.name, "sentences", self.version).cell(slot, scored_inputs, method)
         cluster_ngrams = Work((ngrams,), partial(self._cluster_ngrams, scored))
-        memory = sum(group.rows for group in used_groups) * first.dim * 4 * _COPIES_IN_MEMORY
+        memory = sum(group.rows for group in used_groups) * first.dim * 4 * _COPIES_IN_MEMORY  # 4 bytes a float32.
         settings = method | {"training": score_context.training_identity(first)}
         for layer in selection.layers(shared_layers(used_groups), first):
             result = self.scores.cell(
@@ -245,7 +252,7 @@ class LanguageIdentity(Seeded):
         # Intervals resample sentences together with their translations, and with any document that they are in.
         resampling_ids = scored.clusters(root, table)
         predicted = _predict_languages(features, table, training, root, layer)
-        features -= features.mean(0)  # This moves no distance, and keeps float32 exact enough.
+        features -= features.mean(0)  # This moves no distance, and keeps float32 precise enough.
         clustering = Clustering.fit(features, table["language"], resampling_ids, self.seeds)
         strays = _find_strays(features, table, clustering)
 
@@ -266,6 +273,7 @@ class LanguageIdentity(Seeded):
             "strays": strays,
             **resamples.as_tables({scored.split: estimates}),
         }
+        # Results can be compared in pairs only if they share these hashes: of the sentences, and of any documents.
         documents = "" if resampling_ids.equals(table["id"]) else digest_frame(resampling_ids.to_frame())
         notes = Notes(seeds=self.seeds, labels=digest_frame(table), documents=documents)
         yield self.output(results[0], scores, notes, **tables)
@@ -371,4 +379,4 @@ def _project_layer(scored: Sentences, layer: int, root: Path, results: Sequence[
     """Yield each sentence's UMAP coordinates at one layer."""
     points = project(scored.features(root, layer))
     table = scored.table(root)[["language", "id"]].assign(split=scored.split, x=points[:, 0], y=points[:, 1])
-    yield Output({"umap": table}, Notes(rank=layer))
+    yield Output({"umap": table}, Notes(rank=layer))  # The highest rank is the best, so here that is the last layer.

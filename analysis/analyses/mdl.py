@@ -1,7 +1,11 @@
 """Minimum description length (MDL): how few bits it takes to send a task's training labels, given a layer's vectors.
 
-This file plans and stores the analysis. The code itself is in `methods/description_length.py`. A *cluster* is a
-sentence or a document: what the intervals resample.
+This file plans and stores the analysis. A *code* is a scheme for sending the labels in bits, and the codes are in
+`methods/description_length.py`. An *item* is what has a label, such as a word. A *cluster* is a sentence or a document:
+what the intervals resample.
+
+A *dataset* is one model's stored vectors for the task in one language. A *result*, or `cell`, is a stored folder of
+tables, and its *slot* is its key. In that, `of` is the probing task whose labels are sent.
 """
 
 from collections.abc import Iterator, Sequence
@@ -64,7 +68,8 @@ class _Totals:
         uniform_bits_per_item = np.log2(n_classes)
         items_by_seed = self.items.sum(1, keepdims=True)
         n = self.mean_items
-        # A code length is taken as bits for each item times the items, so that resampling leaves its size fixed.
+        # Resamples differ in their number of items. So a code length is a resample's bits for each item, times the true
+        # number of items. `exact` marks a figure that has no interval.
         return {
             "codelength": metrics.ratio(self.probe_bits * items_by_seed, self.items, n),
             "uniform_codelength": exact(uniform_bits_per_item * items_by_seed.mean(), n),
@@ -84,10 +89,10 @@ class DescriptionLength(OfTask, WithSamples):
 
     name = "mdl"
     title = "Description length"
-    version = 3
-    position = 50
+    version = 3  # It rises when the scores change.
+    position = 50  # The report's sections are sorted by this.
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, TRAIN_SAMPLE, POOLING, LAYER, PROBE)
-    spans_languages = False
+    spans_languages = False  # No result needs the vectors of several languages.
     metrics = (
         Metric("compression", headline=True, compared=True, grows_with_train=True),
         Metric("codelength", "Code length (bits)", headline=True, lower_is_better=True),
@@ -121,12 +126,13 @@ class DescriptionLength(OfTask, WithSamples):
         """Send the training labels once for each seed, and yield the layer's scores."""
         whole_train = replace(dataset, sample=None).examples(root, "train")
         check_labels(dataset.task, dataset.place, [whole_train])
-        # A sample of train is sent with the classes of the whole, and is summed over the clusters of the whole.
+        # Even for a sample of train, the classes and the clusters are those of the whole of train.
         classes = pd.Index(whole_train.usable["gold"].unique()).sort_values()
         clusters = pd.Index(whole_train.clusters.for_sentences(whole_train.usable["sentence"])).unique()
         shape = (self.seeds, len(clusters))
         totals = _Totals(np.zeros(shape), np.zeros(shape), np.zeros(shape))
 
+        # All seeds share one train, unless each has its own sample.
         for sampled, seeds in dataset.for_seeds(range(self.seeds)):
             train = sampled.examples(root, "train") if sampled.sample else whole_train
             check_labels(dataset.task, dataset.place, [train])

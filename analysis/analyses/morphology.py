@@ -1,6 +1,9 @@
 """Morphology: run the probing analysis on each feature of a treebank, such as Number or Case, that has enough examples.
 
 A *survey* first counts each feature's words, and says why any feature is skipped. It is stored for the report.
+
+A *dataset* is one model's stored vectors for the task in one language, and its `groups` are those of each split. A
+*trial* is one train, dev and test: the stored splits, or one fold. A word *carries* a feature if it has a value for it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,7 +27,8 @@ from probestore.declarations.views import Details, LayerCurves, LayerMap, Predic
 from probestore.store.records import Part, Result
 
 _SURVEY = "features"  # The stored name of the survey.
-# A feature's second commonest value needs `min_examples` divided by this many words in train. Test needs as many.
+# `min_examples` divided by this is the fewest words needed with a feature's second commonest value in train, and with
+# the feature in test.
 _RARE_DIVISOR = 5
 _MIN_TAG_SHARE = 0.01  # The survey names a part of speech if it has this share of a feature's words.
 
@@ -32,7 +36,7 @@ FeatureCounts = dict[str, pd.Series]  # By split, the number of words with each 
 
 
 def _add_feature_dimension(dimensions: tuple[Dimension, ...]) -> tuple[Dimension, ...]:
-    """Return the dimensions with `FEATURE` inserted before `FOLDS`."""
+    """Return the dimensions, which are the columns that tell results apart, with `FEATURE` inserted before `FOLDS`."""
     index = dimensions.index(FOLDS)
     return (*dimensions[:index], FEATURE, *dimensions[index:])
 
@@ -41,9 +45,9 @@ def _add_feature_dimension(dimensions: tuple[Dimension, ...]) -> tuple[Dimension
 class Morphology(Probing):
     """A probing task for each morphological feature, on the words that carry it."""
 
-    min_examples: int = setting("min_examples")
+    min_examples: int = setting("min_examples")  # The fewest words with a feature that train must have.
 
-    position = 14
+    position = 14  # The report's sections are sorted by this.
     reading = ""  # The report shows the views' captions, and not this class's docstring.
     methods_text = "Each morphological feature was probed on the words that carry it."
     dimensions = _add_feature_dimension(Probing.dimensions)
@@ -76,7 +80,7 @@ class Morphology(Probing):
         survey_by_text = {}
         for dataset in self.whole_datasets(selection, self.task):
             # Every model has the same words, so each text is surveyed once.
-            text = dataset.fingerprint("train")
+            text = dataset.fingerprint("train")  # A hash of the words and their labels.
             if text not in survey_by_text:
                 survey_by_text[text] = self._survey(selection.root, dataset)
                 _report_skipped(selection, dataset.place, survey_by_text[text])
@@ -96,6 +100,7 @@ class Morphology(Probing):
             tags_fingerprint = selection.fingerprints(group).get(POS)
             if tags_fingerprint:
                 inputs.append(tags_fingerprint)
+        # `cell` names the stored result, from its key and the hashes of its inputs. 1 is the survey's version.
         result = Part(self.name, _SURVEY, 1).cell(dataset.slot, inputs, {"min_examples": self.min_examples})
         return Work((result,), partial(self._store_survey, dataset))
 
@@ -104,7 +109,7 @@ class Morphology(Probing):
 
     def _survey(self, root: Path, dataset: Dataset) -> pd.DataFrame:
         """Return a row for each feature: the tags that it is `carried_by`, its `words`, and why it is `skipped`."""
-        column = dataset.task.labels
+        column = dataset.task.labels  # The name of the column that holds the features.
         counts_by_fold = [_count_features(trial) for trial in dataset.trials(root)]
         tables = [group.items.read(root).filter([column, POS]) for group in dataset.groups.values()]
         words = pd.concat(tables, ignore_index=True)
@@ -116,7 +121,7 @@ class Morphology(Probing):
         return pd.DataFrame(rows, columns=[FEATURE.name, "carried_by", "words", "skipped"])
 
     def _explain_skip(self, feature: str, counts_by_fold: Sequence[FeatureCounts]) -> str:
-        """Return why a feature cannot be probed, or "" if it can. With folds, every fold's train and dev must do."""
+        """Return why a feature cannot be probed, or "" if it can. Every fold's train and dev must have enough."""
         trains = _count_values(counts_by_fold, "train", feature)
         devs = _count_values(counts_by_fold, "dev", feature)
         tests = _count_values(counts_by_fold, "test", feature)

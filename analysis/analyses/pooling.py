@@ -1,7 +1,10 @@
 """Compare poolings: does a probing task's score depend on how a word's subwords are made into one vector?
 
-This analysis trains nothing itself. It has the probing analysis score every stored pooling, takes each one at its best
-layer, and tests it against the first pooling in pairs. One result holds all the poolings of one model and language.
+This analysis trains nothing itself. It has the probing analysis score the stored poolings, and takes each at its best
+layer. Each is then compared, by a paired test, with the *reference*: the one that comes first in `POOLINGS`.
+
+A *result*, or `cell`, is a stored folder of tables, and its *slot* is its key. One result holds all the poolings of one
+model and language. A *dataset* is one model's stored vectors for the task in one language, under one pooling.
 """
 
 from collections import defaultdict
@@ -33,7 +36,8 @@ from probestore.declarations.views import Intervals, Summary
 from probestore.store.query import group_into_curves
 from probestore.store.records import Notes, Result, Slot
 
-# The two leading metrics of each kind of probing task. The gain over the twin leads only where there is no accuracy.
+# The two leading metrics of each kind of probing task. `share` marks a proportion. `gain` is the lead over a copy of
+# the model with random weights, and `unless` hides it where there is an accuracy.
 _COMPARED = (
     Metric("accuracy", share=True),
     Metric("selectivity", share=True),
@@ -71,10 +75,10 @@ class Poolings(OfTask):
 
     name = "pooling"
     title = "Poolings compared"
-    version = 3
-    position = 60
+    version = 3  # It rises when the scores change.
+    position = 60  # The report's sections are sorted by this.
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, replace(POOLING, variant=False), LAYER, PROBE)
-    spans_languages = False
+    spans_languages = False  # No result needs the vectors of several languages.
     metrics = _declare_metrics()
     cautions = Probing.cautions
     best = _ChosenWithin()
@@ -92,7 +96,7 @@ class Poolings(OfTask):
         """Return the work for each model and language that has two or more of the selected poolings."""
         task = self.find_task(selection)
         selected = group_across_poolings(selection.datasets(task))
-        # Poolings that were not named may still be in an earlier result.
+        # Poolings that the user did not name may still be in an earlier result. `widened` selects them all.
         stored = group_across_poolings(selection.widened().datasets(task)) if selection.study.poolings else selected
         planned = []
         for place, datasets in selected.items():
@@ -115,10 +119,10 @@ class Poolings(OfTask):
         task = selected[0].task
         slot = selected[0].slot.without("pooling").at(of=task.name, probe=choose_probe(self.probe, task).name)
         # The new result replaces any earlier one, so it must also hold the poolings and layers of the earlier one.
-        earlier = selection.shown(self.name, slot)
+        earlier = selection.shown(self.name, slot)  # The current result under this key, or None.
         layers_by_pooling: defaultdict[str, set[int]] = defaultdict(set)
         if earlier:
-            for scores in earlier.read_sources(selection.root):
+            for scores in earlier.read_sources(selection.root):  # The layers' probing scores that it was made from.
                 layers_by_pooling[scores.slot.pooling].add(scores.slot.layer or 0)
         adds_layers = False
         for dataset in selected:
@@ -152,7 +156,7 @@ class Poolings(OfTask):
         first_notes = poolings[0].best_by_rule[0].entry.notes
 
         rows: list[Row] = []
-        for metric in first_notes.dev:
+        for metric in first_notes.dev:  # The metrics that can choose a layer.
             best_scores = [_take_best_layer(pooling, metric) for pooling in poolings]
             reference = best_scores[0]
             if reference is None:
@@ -189,8 +193,9 @@ def _take_best_layer(pooling: ModelResults, metric: str) -> ModelResults | None:
 
 def _make_rows(score: ModelResults, reference: ModelResults) -> Iterator[Row]:
     """Yield a row for one pooling's score and, unless it is the reference, a row for its difference from that."""
-    (member,) = score.members
+    (member,) = score.members  # The stored result of the chosen layer.
     stored_row = member.rows[member.rows["metric"] == score.metric].iloc[0]
+    # `coverage` says whether the model was trained on the language.
     columns = {
         "pooling": member.entry.slot.pooling,
         "layer": member.entry.slot.layer,

@@ -1,8 +1,13 @@
 """The main analysis: train a probe on each layer for a task such as `pos`, and score it beside its baselines.
 
 The work has two steps, and each stores its own results. First probes are fitted, and their predictions (*fits*) are
-stored: for the model, with its control task, and for any baseline, such as its untrained twin. Then `Probing._score`
-scores one layer from those predictions. A *dataset* is one model's stored vectors for the task in one language.
+stored: for the model, with its *control task* (a random label for each word type), and for any baseline, such as its
+*twin* (a copy with random weights). Then `Probing._score` scores one layer from those predictions.
+
+A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key (model, layer and so on), its *part* is its
+kind, and its *notes* are facts kept beside the tables. A *dataset* is one model's stored vectors for the task in one
+language, and its `group` describes them. A *trial* is one train, dev and test. A task's *unit* is what has a label: a
+word, a span, an arc or a sentence. A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -77,10 +82,10 @@ class Probing(WithFolds, WithSamples):
     task: Task = field(kw_only=True)
     best_by: str = setting("best_by")
 
-    version = 3
-    fit_version = 2
-    position = 10
-    recognised_by = "criterion"
+    version = 3  # It rises when the scores change.
+    fit_version = 2  # It rises when the stored predictions change.
+    position = 10  # The report's sections are sorted by this.
+    recognised_by = "criterion"  # A stored result with this note is from this class, whatever its task is called.
     dimensions: ClassVar[tuple[Dimension, ...]] = (
         CORPUS,
         LABEL_COLUMN,
@@ -92,7 +97,7 @@ class Probing(WithFolds, WithSamples):
         LAYER,
         PROBE,
     )
-    spans_languages = False
+    spans_languages = False  # No result needs the vectors of several languages.
     cautions = (*fit_warnings.KINDS, _ABSENT_LABELS)
     views: ClassVar[tuple[View, ...]] = (
         LayerCurves("Raw scores", "Dashed lines are baselines.", tuple(metric.name for metric in METRICS)),
@@ -123,7 +128,7 @@ class Probing(WithFolds, WithSamples):
     def metrics(self) -> tuple[Metric, ...]:
         """The scores to show: any that chooses the layer, then those of the task's own metric, then all the others.
 
-        The others are there because a store in format 1 does not say which metric a user's task had.
+        The others are there because a store in the oldest format, 1, does not say which metric a user's task had.
         """
         by_name: dict[str, Metric] = {}
         for task_metric in (self.task.metric, *METRICS):
@@ -136,8 +141,8 @@ class Probing(WithFolds, WithSamples):
         """The lead over a baseline that chooses the layer, such as `selectivity`, or "" if the task's score does."""
         if self.best_by == "score":
             return ""
-        # The unit of a task that is named after a column is not known until that column is found. It is taken for a
-        # word here, since only a sentence has neither a control nor a twin.
+        # The unit of a task that is named after a column is not known until that column is found. Here it is taken to
+        # be a word, since only a task on sentences has neither a control nor a twin.
         baseline = self.task.baseline if self.task.declared_unit else (self.task.metric.baseline or CONTROL)
         return "" if baseline == BILSTM else baseline.difference
 
@@ -156,7 +161,7 @@ class Probing(WithFolds, WithSamples):
         raise ProbestoreError(f"The store has no train split for {self.name}. Cross-validate it with --folds 5.")
 
     def for_selection(self, selection: Selection) -> Self:
-        """Where the stored labels decide the task's metric, take the first corpus's metric to lead the tables."""
+        """Return the analysis to plan with. If the labels decide the metric, the first corpus's leads the tables."""
         if not self.task.labels_decide:
             return self
         first_group = selection.groups(self.name, selection.suits(self.task))[0]
@@ -176,7 +181,7 @@ class Probing(WithFolds, WithSamples):
         baselines = selection.baselines(dataset)
         identity = probe_identity(probe)
         bag_of_words = self._plan_bag_of_words(dataset)
-        # Score with the dataset's task. That knows its unit, which a study may leave open.
+        # Score with the dataset's task, whose unit is known. The user's settings may leave that of `self.task` open.
         score = partial(replace(self, task=dataset.task)._score, dataset)
 
         planned = []
@@ -195,6 +200,7 @@ class Probing(WithFolds, WithSamples):
             slot = dataset.slot.at(layer=layer, probe=probe.name)
             result = self.scores_for(dataset).cell(slot, inputs, settings, fits.addresses)
             planned.append(Work((result,), partial(score, fits), tuple(needs.values())))
+        # Under cross-validation, this also scores each fold at its own best layer.
         return add_mixtures(planned, dataset.group.depth, score)
 
     def _plan_bag_of_words(self, dataset: Dataset) -> dict[str, Work]:
@@ -202,7 +208,7 @@ class Probing(WithFolds, WithSamples):
 
         A task on words gets none. Its lexical baseline is a lookup of each word's label in train.
         """
-        if dataset.task.unit.recurs:
+        if dataset.task.unit.recurs:  # The same text comes up many times, as words do and sentences do not.
             return {}
         part = Part(self.name, _BAG_OF_WORDS, self.fit_version)
         settings: dict[str, Any] = {"column": dataset.task.column}
@@ -218,12 +224,13 @@ class Probing(WithFolds, WithSamples):
 
     def _plan_fits(self, dataset: Dataset, layer: int, probe: Probe, identity: dict[str, Any]) -> Work:
         """Return the work that fits a probe on one layer for each seed, and stores its predictions."""
-        is_baseline = dataset.group.provenance.baseline
+        is_baseline = dataset.group.provenance.baseline  # The vectors are a twin's or the BiLSTM's.
         with_control = dataset.task.baseline == CONTROL and not is_baseline
         slots = [dataset.slot.at(layer=layer, probe=probe.name, seed=seed) for seed in range(self.seeds)]
         settings = {"task": dataset.task.identity, "probe": identity}
         trainer_class = choose_trainer(probe)
-        # Tasks that use all of train can have the same rows. Run on one worker, they share ridge's factorisation.
+        # Tasks that use all of train can have the same vectors. Work with one `sharing_key` runs in a row, so that the
+        # ridge probe can reuse its costliest step, the factorisation of those vectors.
         uses_all_rows = not (dataset.sample or dataset.folds or dataset.task.where or dataset.task.feature)
         sharing_key = None
         if trainer_class.seeds_share_work and uses_all_rows:
@@ -232,7 +239,7 @@ class Probing(WithFolds, WithSamples):
             tuple(self.fits.cell(slot, dataset.inputs, settings) for slot in slots),
             partial(predict_with_probe, dataset, trainer_class, layer, probe, with_control),
             memory=trainer_class.estimate_memory(dataset, self.seeds),
-            divisible=not trainer_class.seeds_share_work,
+            divisible=not trainer_class.seeds_share_work,  # Whether idle workers may share out the seeds.
             shares=sharing_key,
         )
 
@@ -269,7 +276,7 @@ class Probing(WithFolds, WithSamples):
         notes = replace(
             self._make_notes(dataset, fits, root, trials, predictions),
             dev={name: estimate.value for name, estimate in main_scores["dev"].items()},
-            is_last_resort=is_constant_by_design,
+            is_last_resort=is_constant_by_design,  # Then it is the best layer only if there is no other.
             if_chosen=score_warnings.encode([score_warnings.SAME_VECTORS.of()] if is_constant_by_design else []),
         )
         resampled = resamples.as_tables({"dev": main_scores["dev"], "test": all_scores["test"]})
@@ -347,7 +354,7 @@ def _score_further(
     if dataset.group.unit == "sentence":
         rate_and_count = token_figures(dataset.tokenizer_counts(split)).get("over_limit_rate")
         if rate_and_count:
-            scores["truncated_rate"] = exact(*rate_and_count)
+            scores["truncated_rate"] = exact(*rate_and_count)  # `exact` marks a figure that has no interval.
     return scores
 
 

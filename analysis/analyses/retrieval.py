@@ -2,6 +2,9 @@
 
 The *pivot* is the language that every other is matched against, English by default. Translations are linked by their
 `id`. A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+
+The *queries* are the other language's sentences. MEXA counts a match only if the query is also its translation's
+nearest neighbour. A *result*, or `cell`, is a stored folder of tables, and its *slot* is its key.
 """
 
 from collections.abc import Iterator, Sequence
@@ -38,7 +41,7 @@ from probestore.declarations.score_warnings import ScoreWarning
 from probestore.store.hashing import digest_frame
 from probestore.store.records import Group, GroupKey, Notes, Result, shared_layers
 
-_FLOAT64_COPIES = 7  # Of one side's vectors, at the peak.
+_FLOAT64_COPIES = 7  # How many copies of one language's vectors are in memory at the peak.
 
 
 class _Pair(NamedTuple):
@@ -74,6 +77,7 @@ class _AlignedSplit:
         group = self.pair.queries
         queries = read_nonempty_rows(root, group, layer)[self.query_rows]
         candidates = read_nonempty_rows(root, self.pair.pivot, layer)[self.pivot_rows]
+        # `empty_rows` are the sentences that gave no token, and so have no vector.
         sentence_numbers = np.delete(np.arange(group.rows), group.empty_rows)[self.query_rows]
         cluster_of_query = self.clusters.for_sentences(sentence_numbers)
         estimates = {}
@@ -110,8 +114,8 @@ class Retrieval(Analysis):
 
     name = "retrieval"
     title = "Translation retrieval"
-    version = 3
-    position = 30
+    version = 3  # It rises when the scores change.
+    position = 30  # The report's sections are sorted by this.
     needs = Needs("sentence")
     dimensions = (CORPUS, MODEL, LANGUAGE, POOLING, Dimension("pivot", holds="language", sorts=False), LAYER)
     metrics = (
@@ -122,7 +126,7 @@ class Retrieval(Analysis):
     )
     best = BestOnDev("centred_accuracy")
     finding = Finding(f"Centred accuracy at {best.wording}.", minor=True)
-    languages_share_sentences = True
+    languages_share_sentences = True  # So their errors do not average out in a mean over languages.
 
     def runs_by_default(self, selection: Selection) -> bool:
         """Return whether some corpus has translations into the pivot."""
@@ -161,6 +165,7 @@ class Retrieval(Analysis):
         queries, pivot = pairs[0]
         slot = score_context.slot_of(queries).at(pivot=pivot.language)
         inputs = sentences.input_fingerprints(selection, groups)
+        # What is known of the model's training, such as its languages. The scores have columns about that.
         settings = {"training": score_context.training_identity(queries)}
         layers = selection.layers(shared_layers(groups), queries)
         results = tuple(self.scores.cell(slot.at(layer=layer), inputs, settings) for layer in layers)
@@ -173,6 +178,7 @@ class Retrieval(Analysis):
         splits = {pair.queries.split: _AlignedSplit.read(root, pair) for pair in pairs}
         first = pairs[0].queries
         main_split = "test" if "test" in splits else first.split
+        # Results can be compared in pairs only if they share these hashes: of the sentences, and of any documents.
         notes = Notes(labels=splits[main_split].fingerprint(root), documents=splits[main_split].clusters.fingerprint)
         for result in results:
             rows = []
@@ -186,7 +192,7 @@ class Retrieval(Analysis):
 
 
 def _pair_with_pivot(groups: Sequence[Group], pivot: str, selected_keys: set[GroupKey]) -> Iterator[list[_Pair]]:
-    """Yield, for each selected language, the splits that it shares with the pivot. Train is only a last resort."""
+    """Yield, for each selected language, the splits that it shares with the pivot. Train is a last resort."""
     pivot_by_split = {group.split: group for group in groups if group.language == pivot}
     others = []
     for group in groups:

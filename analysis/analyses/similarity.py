@@ -1,10 +1,13 @@
-"""Similarity of layers, by CKA: between two models, between the layers of one model, and between translations.
+"""Similarity of layers, by centred kernel alignment (CKA): between models, within a model, and between translations.
 
 A *pairing* is two sets of stored vectors for the same sentences, or for their translations. Each result is for one
 layer of the first set, and holds its CKA with layers of the other. The *counterpart* is the one of those layers that
 the report's curves follow. The mathematics is in `methods/cka.py`.
 
-A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling.
+A `Group` is the store's unit of vectors: one model, corpus, language, split and pooling. Its `known_layers` are those
+that it holds or held before pruning, and its `depth` counts the model's layers, with layer 0. A *result*, or `cell`, is
+a stored folder of tables, and its *slot* is its key. A *twin* is a model's copy with random weights. The *pivot* is the
+language that translations are compared with. A *series* is the checkpoints (*steps*) of one training run.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -73,7 +76,8 @@ class _Pairing:
     @classmethod
     def with_twins(cls, selection: Selection, between: str, group: Group, other: Group) -> "_Pairing":
         """Return the pairing, with its baseline if the store has it."""
-        # Translations share names, numbers and lengths, which an untrained model shows too. So there both are twins.
+        # Translations share names, numbers and lengths, which an untrained model reflects too. So their baseline has
+        # the twin on both sides.
         first = selection.twin_of(group) if between == _TRANSLATIONS else group
         second = selection.twin_of(other)
         baseline = (first, second) if first and second else None
@@ -120,7 +124,7 @@ class _Pairing:
         return {
             "other_layers": [other_layer for other_layer in self.other.known_layers if other_layer in compared],
             "counterpart": counterpart,
-            "has_floor": has_baseline,
+            "has_floor": has_baseline,  # Whether the twin's CKA is measured too.
             "training": score_context.training_identity(self.group),
         }
 
@@ -142,8 +146,8 @@ class Similarity(Analysis):
 
     name = "similarity"
     title = "Similarity of layers"
-    version = 2
-    position = 35
+    version = 2  # It rises when the scores change.
+    position = 35  # The report's sections are sorted by this.
     needs = Needs(ANY_UNIT)
     dimensions = (
         CORPUS,
@@ -164,7 +168,7 @@ class Similarity(Analysis):
         Metric("untrained_standardised_cka", "Twin's standardised CKA", headline=True),
     )
     cautions = (_NO_SPREAD, _OTHER_DEPTH)
-    main_rows = "corresponds"
+    main_rows = "corresponds"  # `--best` and the curves keep the rows where this column is true: the counterpart's.
     spans_models = True
     languages_share_sentences = True
     views = (
@@ -192,7 +196,7 @@ class Similarity(Analysis):
         return any(len(versions.members(name)) > 1 for name in series)
 
     def plan(self, selection: Selection) -> list[Work]:
-        """Return the work for every pairing of the selected vectors. Each is measured on one split, test if it can."""
+        """Return the work for every pairing of the selected vectors, each on one split: test, or else dev or train."""
         selected = selection.groups(self.name, _any_group)
         pairings = list(_pair_models(selection, selected))
         pairings += [_Pairing.with_twins(selection, _OWN_LAYERS, group, group) for group in selected]
@@ -246,7 +250,7 @@ class Similarity(Analysis):
             slot = pairing.slot.at(layer=layer)
             # The new result replaces any earlier one, so it must also hold the layers that the earlier one had.
             other_layers = list(selected_other_layers)
-            earlier = selection.shown(self.name, slot)
+            earlier = selection.shown(self.name, slot)  # The current result under this key, or None.
             if earlier:
                 other_layers += earlier.result.settings["other_layers"]
             settings = pairing.make_settings(layer, other_layers)
@@ -340,6 +344,7 @@ def _pair_models(selection: Selection, selected: Sequence[Group]) -> Iterator[_P
         if not selected_models:
             continue
         group_by_model = {group.model: group for group in groups}
+        # `versions.models` lists the records of each model's weights, with the current one first.
         weights = {model: versions.models.get(model, [group.weights])[0] for model, group in group_by_model.items()}
         for model, other_model in find_model_pairs(selected_models, models_by_name, weights):
             paired_models |= {model, other_model}

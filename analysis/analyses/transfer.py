@@ -1,7 +1,9 @@
 """Cross-lingual transfer: fit a probe on one language (the *source*), and score it on each language (the *targets*).
 
-The source is one of its own targets. One result holds one source and layer, with rows for all its targets. A *dataset*
-is one model's stored vectors for the task in one language.
+The source is one of its own targets. One *result* (a stored folder of tables, also called a `cell`) holds one source
+and layer, with rows for all its targets. Its *slot* is its key, and `slot.own` holds the key's further columns, such as
+`source`. A *dataset* is one model's stored vectors for the task in one language, and its `group` describes them.
+*Pruned* vectors were deleted to save space, but their results still count.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,8 +71,8 @@ class Transfer(OfTask):
 
     name = "transfer"
     title = "Cross-lingual transfer"
-    version = 3
-    position = 40
+    version = 3  # It rises when the scores change.
+    position = 40  # The report's sections are sorted by this.
     dimensions = (OF, CORPUS, LABEL_COLUMN, MODEL, POOLING, LAYER, PROBE, _SOURCE, LANGUAGE)
     metrics = (
         Metric("accuracy", headline=True),
@@ -104,7 +106,7 @@ class Transfer(OfTask):
         task = self.find_task(selection, takes_trees=True)
         selected = selection.datasets(task, needed=["test"])
         selected_keys = {dataset.group.key for dataset in selected}
-        # Languages that were not named may still be the targets of an earlier result.
+        # Languages that the user did not name may still be the targets of an earlier result. `widened` selects them.
         stored = selection.widened().datasets(task, needed=["test"]) if selection.corpus.languages else selected
         planned: list[Work] = []
         for datasets in group_by(stored, "corpus", "model", "pooling", of=lambda dataset: dataset.group):
@@ -128,8 +130,8 @@ class Transfer(OfTask):
             n_selected = sum(dataset.group.key in selected_keys for dataset in candidates)
             if n_selected > 1:
                 planned += self._plan_source(selection, source, candidates, selected_languages, target_cache)
-        # Go layer by layer, since each worker caches one layer of the targets. `Work.shares` is no use for that: it
-        # would give all the work to one worker.
+        # Go layer by layer, since each worker caches one layer of the targets. `Work.shares`, which keeps related work
+        # in one process, is no use for that: it would give all the work to one worker.
         return sorted(planned, key=lambda work: work.cells[0].slot.layer or 0)
 
     def _plan_source(
@@ -146,7 +148,7 @@ class Transfer(OfTask):
         slot = source.slot.without("language").at(of=source.task.name, source=source.group.language, probe=probe.name)
         for layer in selection.layers(source.layers, source.group):
             # The new result replaces any earlier one, so it must also hold the targets that the earlier one had.
-            earlier = selection.shown(self.name, slot.at(layer=layer))
+            earlier = selection.shown(self.name, slot.at(layer=layer))  # The current result under this key, or None.
             earlier_inputs = set(earlier.result.inputs if earlier else ())
             languages = set(selected_languages)
             for dataset in candidates:
@@ -158,6 +160,7 @@ class Transfer(OfTask):
                 if dataset.group.language in languages and layer in dataset.layers:
                     targets.append(dataset)
                     inputs += dataset.inputs_of_scores
+            # A result that adds targets keeps at least as many seeds as the earlier one had.
             analysis = self if earlier_inputs.issuperset(inputs) else self.with_seeds_of(earlier)
             result = self.scores.cell(slot.at(layer=layer), inputs, analysis.result_settings(source, identity))
 
@@ -168,6 +171,7 @@ class Transfer(OfTask):
             compute = partial(analysis._transfer, source, targets, target_cache, copyable, layer, probe)
             memory = choose_trainer(probe).estimate_memory(source, analysis.seeds)
             memory += max(target.memory for target in targets)
+            # `leaves` is the bytes that stay in the worker's cache.
             yield Work((result,), compute, memory=memory, leaves=target_cache.memory)
 
     def _transfer(
@@ -185,6 +189,7 @@ class Transfer(OfTask):
 
         `copyable` maps a language to an earlier result, whose rows serve if the language's vectors are pruned.
         """
+        # The one trial is the stored train, dev and test.
         trainer = choose_trainer(probe)(source.trials(root)[0], layer, probe)
         predictors = trainer.fit_for_seeds(range(self.seeds))
         rows: list[dict[Any, Any]] = []
@@ -196,6 +201,7 @@ class Transfer(OfTask):
             else:
                 rows += _score_target(trainer, predictors, source, target_cache.target(root, target, layer))
         notes = self.training_notes(source, [trainer.examples["train"]], results[0].settings["probe"])
+        # A layer whose vectors are all the same is chosen as the best only if there is no other.
         notes = replace(notes, is_last_resort=trainer.scaler.constant)
         yield self.output(results[0], pd.DataFrame(rows).assign(depth=source.group.depth - 1), notes)
 

@@ -1,8 +1,12 @@
 """Dependency trees: fit the structural probe on each layer, and score its trees beside two baselines.
 
-The baselines are the chain that joins each word to the next, and the same probe on the model's untrained twin. The work
-has two steps: `_predict_trees` stores each seed's predictions (*fits*), and `Tree._score` scores one layer from them.
-The fitting and the metrics are in `supervised/tree_trainer.py`.
+The baselines are the chain that joins each word to the next, and the same probe on the model's *twin*, a copy with
+random weights. The work has two steps: `_predict_trees` stores each seed's predictions (*fits*), and `Tree._score`
+scores one layer from them. The fitting and the metrics are in `supervised/tree_trainer.py`.
+
+A *dataset* is one model's stored vectors for one treebank and language. A *trial* is one train, dev and test: the
+stored splits, or one fold. A *result*, or `cell`, is a stored folder of tables. Its *slot* is its key, and its *notes*
+are facts kept beside the tables. A *cluster* is a sentence or a document: what the intervals resample.
 """
 
 from collections.abc import Iterator, Sequence
@@ -55,11 +59,11 @@ class Tree(WithFolds):
 
     name = "tree"
     title = "Dependency trees"
-    version = 2
-    position = 12
+    version = 2  # It rises when the scores change.
+    position = 12  # The report's sections are sorted by this.
     needs = Needs(task="tree")
     dimensions = (CORPUS, LABEL_COLUMN, MODEL, LANGUAGE, FOLDS, POOLING, LAYER)
-    spans_languages = False
+    spans_languages = False  # No result needs the vectors of several languages.
     metrics = (
         Metric(
             "uuas",
@@ -87,7 +91,7 @@ class Tree(WithFolds):
 
     @classmethod
     def offered(cls, tasks: Sequence[Task]) -> list[Self]:
-        return [cls() for task in tasks if task.holds == "heads"]
+        return [cls() for task in tasks if task.holds == "heads"]  # The task whose labels are each word's head.
 
     def plan(self, selection: Selection) -> Iterator[Work]:
         """Yield the work for each selected model, language and layer."""
@@ -95,6 +99,7 @@ class Tree(WithFolds):
             twin = selection.baselines(dataset).get(TWIN)
             layers = selection.layers(dataset.layers, dataset.group)
             planned = [self._plan_layer(dataset, twin, layer) for layer in layers]
+            # Under cross-validation, this also scores each fold at its own best layer.
             yield from add_mixtures(planned, dataset.group.depth, partial(self._score, dataset))
 
     def _plan_layer(self, dataset: Dataset, twin: Dataset | None, layer: int) -> Work:
@@ -160,7 +165,7 @@ def _score_with_baselines(
     scores = score_trees(model_tables) | score_adjacent_baseline(model_tables[0])
     if twin_tables:
         scores |= score_trees(twin_tables, TWIN.prefix)
-        scores[TWIN.difference] = scores["uuas"] - scores[f"{TWIN.prefix}uuas"]
+        scores[TWIN.difference] = scores["uuas"] - scores[f"{TWIN.prefix}uuas"]  # It is named `gain`.
     return scores
 
 
@@ -173,7 +178,7 @@ def _predict_trees(dataset: Dataset, layer: int, root: Path, results: Sequence[R
 
 
 def _predict_trial(trainer: TreeTrainer, seed: int) -> TrialPredictions:
-    """Fit the probe on one train split, and return its predictions on that split's dev and test."""
+    """Fit the probe on one trial's train, and return its predictions on that trial's dev and test."""
     predictor = trainer.fit(trainer.gold_labels(), seed)
     tables = []
     for split in SCORED_SPLITS:

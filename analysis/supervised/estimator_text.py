@@ -1,8 +1,9 @@
 """Write a user's unfitted scikit-learn estimator as text, and rebuild it from that text.
 
-The text is stored beside the estimator's predictions, so that `Store.probe` can fit it again. It is a Python literal in
-which each estimator is a dict of its class and its parameters. A pickle would let a shared store run any code, so only
-scikit-learn's own estimators and plain values are allowed.
+The text is kept in the *store* (the folder of vectors and results) beside the estimator's predictions, so that
+`Store.probe` can fit the estimator again. The text is a Python literal in which each estimator is a dict of its class
+and its parameters. A pickle would let a shared store run any code, so only scikit-learn's own estimators and plain
+values are allowed.
 """
 
 import ast

@@ -1,6 +1,8 @@
 """The warnings that stand beside a probe's scores: training went badly, or a baseline does as well as the probe.
 
 A `CautionKind` is a kind of warning, with its stored code and its text. Its `of` fills in the text's fields.
+`per_layer` makes reports name the layers that it concerns. `FitNotes` say how the training behind one seed's stored
+predictions went.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +29,10 @@ KINDS = (_ONLY_GUESSES, _NOT_CONVERGED, NO_BETTER)  # Those that any analysis wi
 
 
 def check_training(fits: Sequence[FitNotes]) -> Iterator[ScoreWarning]:
-    """Yield warnings if the layer is constant or a probe did not converge. The model's fits come first."""
+    """Yield warnings if the layer's vectors are all the same, or a probe did not converge.
+
+    `fits` must list the model's notes before any baseline's, since only the first is checked for equal vectors.
+    """
     if fits[0].constant:
         yield _ONLY_GUESSES.of()
     yield from check_convergence(fits)
@@ -51,6 +56,6 @@ def check_baselines(estimates: Mapping[str, Estimate], metric: str, baselines: I
         baseline_score = estimates.get(f"{baseline}_{metric}")
         if baseline_score is None:
             continue
-        lead = estimates[metric] - baseline_score
+        lead = estimates[metric] - baseline_score  # A paired difference. `interval[0]` is its 95% lower bound.
         if lead.value <= 0 or lead.interval[0] <= 0:
             yield NO_BETTER.of(metric=metric, baseline=baseline.replace("_", " "))

@@ -1,7 +1,9 @@
 """Link a result of scores to the stored predictions (*fits*) behind it, and plan the scoring of mixtures of layers.
 
-An analysis that trains probes stores one result of predictions for each seed, for the model and for each baseline. A
-result of scores lists their addresses in its settings.
+A *result* is a stored folder of tables, and its *address* is its path in the store, whose folder is `root`. Its *slot*
+is its key: model, language, layer and so on. An analysis that trains probes stores one result of predictions for each
+seed, for the model and for each baseline. These are the fits: no fitted model is kept. A result of scores lists their
+addresses in its settings.
 
 Under cross-validation, each fold takes the layer that is best on its own dev split. If the folds differ, the best score
 is that of a *mixture*, which takes each fold's predictions from that fold's layer. Which layers those are is known only
@@ -45,7 +47,7 @@ class Fits:
 
     @classmethod
     def from_work(cls, work_by_name: Mapping[str, Work]) -> "Fits":
-        """Return the fits that this planned work will store."""
+        """Return the fits that this planned work will store. A work's `cells` are the results that it computes."""
         return cls([{name: work.cells for name, work in work_by_name.items()}])
 
     @classmethod
@@ -66,7 +68,7 @@ class Fits:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """What the result of scores records about its fits."""
+        """What the result of scores records about its fits: the addresses of `results`, by name."""
         addresses = {}
         for name, results in self.results.items():
             addresses[name] = [result.address for result in results]
@@ -74,7 +76,7 @@ class Fits:
 
     @property
     def addresses(self) -> list[str]:
-        """The addresses of all the fits."""
+        """The addresses of `results` in one list. For a mixture, that covers only the first fold's layer."""
         addresses = []
         for results in self.results.values():
             addresses += [result.address for result in results]
@@ -88,7 +90,7 @@ class Fits:
         return [_read_mixture(root, results) for results in zip(*results_by_fold, strict=True)]
 
     def read_notes(self, root: Path, *names: str) -> list[FitNotes]:
-        """Return the notes of the fits with these names, in that order. A fit that several folds chose comes once."""
+        """Return how training went for the fits with these names, in order. One that several folds chose comes once."""
         by_address = {}
         for name in names:
             for fits in self.by_fold:
@@ -127,7 +129,10 @@ ScoreFits = Callable[[Fits, Path, Sequence[Result]], Iterator[Output]]
 
 
 def add_mixtures(work_by_layer: Sequence[Work], depth: int, score: ScoreFits) -> list[Work]:
-    """Return the work that scores each layer, set to plan any mixtures afterwards. The model has `depth` layers."""
+    """Return `work_by_layer`, with its last piece set to plan any mixtures once every layer is scored.
+
+    Each piece computes one result: a layer's scores. `depth` is the model's number of layers, counting layer 0.
+    """
     if not work_by_layer:
         return []
     layer_results = [work.cells[0] for work in work_by_layer]
@@ -140,16 +145,18 @@ def _plan_mixtures(
 ) -> Iterator[Work]:
     """Yield the work for each mixture that the folds choose, by any metric.
 
-    They choose twice: among the layers that this run asked for, and among all the layers that the store shows.
+    The folds choose twice: among the layers that this run asked for, and among all the layers that have current scores
+    in the store, from this run or another.
     """
     root = selection.root
     first = layer_results[0]
-    if FOLDS.name not in first.slot.own:
+    if FOLDS.name not in first.slot.own:  # The key has no column `folds`, so this is no cross-validation.
         return
     stored = [result.find(root) for result in layer_results]
     requested_layers = [scores for scores in stored if scores]
     if not requested_layers:
         return
+    # Each layer's current result, or None, of the same task and `part` (kind of result) and otherwise the same key.
     shown = [selection.shown(first.task, first.slot.at(layer=layer), first.part) for layer in range(depth)]
     shown_layers = [scores for scores in shown if scores]
 
@@ -171,7 +178,11 @@ def _plan_mixture(root: Path, scores_by_fold: Sequence[StoredResult], score: Sco
 
 
 def _can_be_mixed(scores_by_fold: Sequence[StoredResult], reference: StoredResult) -> bool:
-    """Return whether all were made by the same method as `reference`, and with the same seeds and baselines."""
+    """Return whether the folds' scores were made alike.
+
+    All must have the analysis's version, the training settings (`recipe`) and the test labels of `reference`. Among
+    themselves, they must have the same baselines and the same number of seeds.
+    """
 
     def describe_method(scores: StoredResult) -> tuple[Any, ...]:
         return scores.result.version, scores.notes.recipe, scores.notes.labels
@@ -190,5 +201,6 @@ def _can_be_mixed(scores_by_fold: Sequence[StoredResult], reference: StoredResul
 def _score_mixture(score: ScoreFits, fits: Fits, root: Path, results: Sequence[Result]) -> Iterator[Output]:
     """Score a mixture like a single layer, and add a column that lists each fold's layer."""
     (output,) = score(fits, root, results)
+    # `slot.own` holds the key's further columns. A mixture's has the folds' layers, as in "4,6,4".
     scores = output.tables[SCORES].assign(**{FOLD_LAYERS: results[0].slot.own[FOLD_LAYERS]})
     yield replace(output, tables={**output.tables, SCORES: scores})

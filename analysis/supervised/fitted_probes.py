@@ -1,7 +1,12 @@
 """Get back the fitted probe behind a stored score. This is what `Store.probe` calls.
 
-A store keeps a probe's predictions and not its weights, which would be most of its size once the vectors are pruned.
-Training is seeded, so the probe is fitted again, and is then checked against those predictions.
+A *store* is the folder of vectors and results, which a `Repository` reads. It keeps a probe's predictions and not its
+weights, which would be most of its size once the vectors are pruned. Training is seeded, so the probe is fitted again,
+and is then checked against those predictions.
+
+A *result* is a stored folder of tables, such as one layer's scores. Its `slot` is its key (model, language, layer and
+so on), and `slot.own` holds the key's further columns. A *group* is the stored vectors of one split. A *declaration* is
+an analysis's description of itself.
 """
 
 from collections.abc import Mapping
@@ -53,6 +58,7 @@ def refit_probe(
         predictions = _find_predictions(snapshot, task, seed, filters)
         return _refit(snapshot.path, predictions, _rebuild_dataset(snapshot, predictions), estimator)
 
+    # This reads one state of the store, even while another process writes.
     return repository.at_one_moment(find_and_refit)
 
 
@@ -65,15 +71,15 @@ def _find_predictions(repository: Repository, task: str, seed: int, filters: Map
         )
     scores = _find_scores(repository, declaration, filters)
     by_seed = {}
-    for address in scores.notes.fits:
+    for address in scores.notes.fits:  # The paths of the predictions that were scored, one for each seed.
         predictions = scores.read_dependency(repository.path, address)
         by_seed[predictions.slot.seed] = predictions
-    warn_of_other_methods([scores], declaration)
+    warn_of_other_methods([scores], declaration)  # Such as that another version of the analysis made the score.
     return by_seed[repository.resolve("seed", seed, list(by_seed))]
 
 
 def _find_scores(repository: Repository, declaration: Declaration, filters: Mapping[str, Any]) -> StoredResult:
-    """Return the one result of scores that the filters choose. The layer is the best one, unless they name it."""
+    """Return the one result of scores that the filters choose. Unless they name a layer, take the best."""
     matches, unused_filters = repository.select_scores(declaration, filters)
     for name, value in unused_filters.items():
         if accepted_values(name, value):
@@ -83,7 +89,7 @@ def _find_scores(repository: Repository, declaration: Declaration, filters: Mapp
         raise ProbestoreError(
             f"These {declaration.name} scores are from a probe for each fold. Analyse without --folds."
         )
-    if len(accepted_values("layer", filters["layer"])) < 2:
+    if len(accepted_values("layer", filters["layer"])) < 2:  # Several named layers are left for the error below.
         matches = best_results(matches, declaration, each_pooling=bool(filters["pooling"]))
     if not filters["label_column"]:  # The task's default labels have no name that the user could give, so prefer them.
         matches = [scores for scores in matches if "label_column" not in scores.slot.values] or matches
@@ -98,6 +104,7 @@ def _find_scores(repository: Repository, declaration: Declaration, filters: Mapp
 def _rebuild_dataset(repository: Repository, predictions: StoredResult) -> Dataset:
     """Return the vectors and the task that stored predictions were made from."""
     slot = predictions.slot
+    # A result's `inputs` are the fingerprints (hashes) of the vectors and labels that it was computed from.
     groups = {group.split: group for group in repository.groups() if group.fingerprint in predictions.result.inputs}
     if not groups:
         raise build_removed_error(f"{slot.model} on {slot.corpus}")
@@ -120,6 +127,8 @@ def _refit(root: Path, predictions: StoredResult, dataset: Dataset, estimator: A
     is_numeric = dataset.task.metric.is_numeric
     # One thread, as in the first fit, or sums would round differently.
     with threadpool_limits(1):
+        # Without folds there is one trial: the stored train, dev and test. `NO_PREFIX` picks the outcome on the true
+        # labels, as opposed to a control task's.
         trainer = choose_trainer(probe)(dataset.trials(root)[0], predictions.slot.layer or 0, probe)
         outcome = next(trainer.fit_and_predict([seed], with_control=False))[NO_PREFIX]
     _warn_if_different(root, predictions, outcome, is_numeric)

@@ -1,7 +1,9 @@
 """Fit probes on a worker, and return their predictions on dev and test for the engine to store.
 
-Predictions are stored as one result for each layer and seed, and are scored in a later step. A *trial* is one train,
-dev and test: the stored splits, or one fold. Under cross-validation a result holds the predictions of every fold.
+Predictions are stored as one *result* (a folder of tables) for each layer and seed, and are scored in a later step. A
+*dataset* is one model's stored vectors for one task in one language. A *trial* is one train, dev and test: the stored
+splits, or one fold. Under cross-validation a result holds the predictions of every fold. A *control* is a second probe,
+trained on a random label for each word type.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -34,6 +36,7 @@ TrialPredictions = tuple[pd.DataFrame, FitNotes]  # What one seed gives on one t
 
 
 def index_by_seed(results: Sequence[Result]) -> dict[int, Result]:
+    """Return the results by the seed in each one's key (`slot`)."""
     return {result.slot.seed or 0: result for result in results}
 
 
@@ -48,6 +51,7 @@ def predict_with_probe(
 ) -> Iterator[Output]:
     """Fit the probe for the seed of each of `results`, and yield its predictions. `root` is the store's folder."""
     result_by_seed = index_by_seed(results)
+    # All seeds share one train, unless each has its own sample.
     for sampled, seeds in dataset.for_seeds(result_by_seed):
         trials = sampled.trials(root)
         if trainer_class.seeds_share_work or len(trials) == 1:
@@ -70,6 +74,7 @@ def join_trials(result: Result, by_trial: Iterable[TrialPredictions]) -> Output:
     training = []
     for notes in all_notes:
         training += notes.training
+    # A result's main table is named after its `part`: its kind, such as "predictions".
     return Output({result.part: pd.concat(tables)}, replace(all_notes[0], training=training))
 
 
@@ -96,6 +101,8 @@ def _describe_items(trainer: Trainer, split: str) -> pd.DataFrame:
     """Return the columns of a split's predictions that are the same for every seed."""
     unit = trainer.task.unit
     examples = trainer.examples[split]
+    # The unit is what has a label, such as a word or an arc. `unit.shown` names its further columns, such as an arc's
+    # `head_word`. `row` is the example's row among the stored vectors, and `gold` is its true label.
     items = examples.table[["row", "sentence", "text", *unit.shown, "gold"]].assign(split=split)
     if unit.recurs:  # The same word can be in train too, and `seen` says whether it is.
         train_types = pd.Index(trainer.examples["train"].types.unique())

@@ -1,7 +1,8 @@
 """Turn the user's `probe` setting into a `Probe`, and describe that probe for the store.
 
 Stored results know their probe in two ways. Its *name*, such as `mlp` or `mlp-3fa2c1`, is what users see and filter by.
-Its *identity* is a dict of all its settings, which is hashed into the result's address.
+Its *identity* is a dict of all its settings, which is hashed into the path that the result is stored under. So changed
+settings give a new result.
 """
 
 from collections.abc import Mapping
@@ -34,9 +35,9 @@ _HASH_LENGTH_IN_NAME = 6
 def choose_probe(setting: Any, task: Task) -> Probe:
     """Return the probe for a task. Trees always get the structural probe.
 
-    `setting` is the name of a kind such as `mlp`, a study's table of settings, or a scikit-learn estimator.
+    `setting` is the name of a kind such as `mlp`, a table of settings from a TOML file, or a scikit-learn estimator.
     """
-    if task.holds == "heads":
+    if task.holds == "heads":  # Each word's label is its head in a dependency tree.
         return TreeProbe()
     if isinstance(setting, str):
         setting = {"kind": setting}
@@ -94,7 +95,7 @@ def _read_table(table: Mapping[str, Any], is_numeric: bool) -> Probe:
         if key in settings:
             fields[key] = settings.pop(key)
     probe = Probe(kind, name=str(name), parameters=settings, **fields)
-    kind_of(probe).try_parameters(probe, is_numeric)
+    kind_of(probe).try_parameters(probe, is_numeric)  # This raises now if the estimator rejects them.
     return probe
 
 
@@ -108,7 +109,7 @@ def _to_builtin(value: Any) -> Any:
 
 
 def probe_identity(probe: Probe) -> dict[str, Any]:
-    """Return the probe's fields, for a result's settings. A user's estimator appears as a hash, with that of its code.
+    """Return the probe's fields, for a result's settings. A user's estimator appears as a hash, and so does its code.
 
     A new version of that code changes the identity but not the name, so its results replace the old ones.
     """

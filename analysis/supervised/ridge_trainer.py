@@ -1,7 +1,8 @@
 """Train the ridge probe on one layer of stored vectors, which is read a block at a time and never held whole.
 
-Ridge is solved in closed form. So the true labels and every seed's control labels are fitted together, under every
-penalty, from one pass over train.
+Ridge is solved in closed form. So several *labellings* are fitted together, under every penalty, from one pass over
+train. They are the true labels and each seed's control labels, which give each word type a random label. A *block* is a
+run of rows that are stored together. An example is *usable* if it has a vector.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,9 @@ from probestore.core.tasks.scorers import Labels
 # What is in memory at the peak.
 _BYTES_PER_ROW_AND_SEED = 64  # A word's control label, and what is predicted for it.
 _MATRICES = 5  # Of dimensions by dimensions, in float64: the Gram matrix, and what factorising it takes.
-_BLOCKS = 4  # A block as stored and as read, and the same for the block that holds a head or the end of a span.
+# Two blocks, each as stored and as read. An example can reach into a second block: for an arc's syntactic head, or for
+# the last words of a span.
+_BLOCKS = 4
 
 
 class RidgeTrainer(Trainer):
@@ -32,10 +35,11 @@ class RidgeTrainer(Trainer):
     @classmethod
     def estimate_memory(cls, dataset: Dataset, seeds: int) -> int:
         """Return the bytes that training takes at its peak. They grow with the rows only through the labels."""
+        # An example's vector joins `unit.width` stored vectors of `dim` numbers each: two for an arc, and else one.
         width = dataset.task.unit.width * dataset.group.dim
         n_rows = sum(group.rows for group in dataset.groups.values())
         label_bytes = dataset.memory_of_labels + n_rows * seeds * _BYTES_PER_ROW_AND_SEED
-        block_bytes = min(dataset.group.block_rows, n_rows) * width * 4
+        block_bytes = min(dataset.group.block_rows, n_rows) * width * 4  # In float32.
         matrix_bytes = width**2 * 8
         return label_bytes + _BLOCKS * block_bytes + _MATRICES * matrix_bytes
 
@@ -44,6 +48,7 @@ class RidgeTrainer(Trainer):
 
     @property
     def scaled_mean(self) -> NDArray[np.float64]:
+        """The mean training vector, after scaling. It is known only after a fit."""
         return self._factorisation.scaled_mean
 
     def fit(self, labels: Labelling, seed: int) -> Predictor:
@@ -55,7 +60,11 @@ class RidgeTrainer(Trainer):
         return [self.fit(self.gold_labels(), 0)] * len(seeds)
 
     def fit_and_predict(self, seeds: Sequence[int], with_control: bool) -> Iterator[dict[str, Outcome]]:
-        """Yield each seed's outcomes, as `Trainer` does. A seed changes only the control's labels."""
+        """Yield each seed's fitted probes and predictions, by the prefix of their scores' names.
+
+        The prefix is `NO_PREFIX` ("") for the true labels, and `CONTROL.prefix` ("control_") for the control's. A seed
+        changes only the control's labels.
+        """
         labellings = [self.gold_labels()]
         if with_control:
             labellings += [self.draw_control_labels(seed) for seed in seeds]
@@ -90,7 +99,10 @@ class RidgeTrainer(Trainer):
     def _choose_penalty(
         self, labels: Labelling, unfitted: Predictor, fits: Sequence[Ridge], dev_outputs: dict[Ridge, NDArray[Any]]
     ) -> tuple[Predictor, Labels]:
-        """Return the best of one labelling's fits, and its predictions for dev. A tie goes to the stronger penalty."""
+        """Return the best of one labelling's fitted models, and its predictions for dev.
+
+        A tie goes to the stronger penalty, because `fits` runs from strongest to weakest and `max` keeps the first.
+        """
         score_predictions = self._make_dev_scorer(labels)
 
         def predict_dev(fit: Ridge) -> Labels:
@@ -102,7 +114,8 @@ class RidgeTrainer(Trainer):
     def _fit_every_penalty(self, encoded_labellings: Sequence[NDArray[Any]]) -> list[list[Ridge]]:
         """Return each labelling's fit under each penalty, from one pass over train. This also sets `scaler`."""
         train = self.examples["train"]
-        # The next task that this worker runs often has the same vectors, and can then reuse their factorisation.
+        # Factorising the Gram matrix is the costly step, and needs no labels. The next task that this worker runs often
+        # has the same vectors, and can then reuse it.
         cached = worker_cache("ridge", (train.address_of_vectors, self.layer, self.probe.scaling))
         self._factorisation, fits_by_labelling = fit_ridges(
             train.feature_blocks(self.layer),

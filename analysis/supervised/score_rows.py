@@ -25,5 +25,8 @@ def tabulate_split(rows: Sequence[Row], split: str, warnings: Iterable[ScoreWarn
 
 
 def join_splits(tables: Sequence[pd.DataFrame], group: Group) -> pd.DataFrame:
-    """Join the splits' tables, and add columns on the training and the depth of the model behind `group`."""
+    """Join the splits' tables, and add columns about the model that gave `group`, one split's stored vectors.
+
+    They give its kind, whether it was trained on the language, and the number of its last layer (`depth`).
+    """
     return pd.concat(tables).assign(**score_context.training_facts(group), depth=group.depth - 1)

@@ -3,11 +3,13 @@
 There are three sorts of baseline:
 
 - The *control task*, in which each word type has a random label. Its predictions are columns of the probe's own table.
-- *Encoders* that are probed like the model: its untrained twin, and a random BiLSTM.
+- *Encoders* that are probed like the model: its *twin* (a copy with random weights), and a random BiLSTM.
 - *Trivial* baselines that need no vectors: the commonest label or the mean, a lookup of each word's commonest label in
   train, and a bag of words.
 
-Every score is an `Estimate`, which has a value and an interval.
+Every score is an `Estimate`, which has a value and an interval. A scorer's `headline` is the score in the task's own
+metric, on all items or on those of a mask. An *item* is what has a label, such as a word or a sentence, and `gold` is
+its true label.
 """
 
 from collections.abc import Callable, Mapping
@@ -94,7 +96,7 @@ class ScoredSplit:
         for baseline, scorer in scorers.items():
             baseline_score = scorer.headline()
             scores[baseline.prefix + metric] = baseline_score
-            scores[baseline.difference] = scores[metric].lead_over(baseline_score)
+            scores[baseline.difference] = scores[metric].lead_over(baseline_score)  # Such as `selectivity` or `gain`.
         return scores
 
     def other_scores(self) -> dict[str, Estimate]:
@@ -135,8 +137,9 @@ class ScoredSplit:
     @cached_property
     def _trivial_predictions(self) -> dict[str, Labels]:
         """The predictions of each trivial baseline, by its name."""
+        # The constant guess is named "majority", or "mean" for numbers.
         predictions = {self.task.metric.constant: self._predict_each_fold(self._predict_constant)}
-        if self.task.unit.recurs:
+        if self.task.unit.recurs:  # The same text comes up many times, as words do and sentences do not.
             predictions["lookup"] = self._predict_each_fold(self._predict_by_lookup)
         if self.bag_of_words:
             predictions["bag_of_words"] = self.bag_of_words[-1]["predicted"].to_numpy(object)
@@ -170,7 +173,7 @@ class ScoredSplit:
         return scores
 
     def _score_seen_and_unseen(self) -> dict[str, Estimate]:
-        """Return separate scores for the words that are in train, and for those that are not."""
+        """Return separate scores for the words that are in train and for the others, and any `control_ceiling`."""
         if not self.task.unit.recurs:
             return {}
         metric = self.task.metric

@@ -3,6 +3,10 @@
 Each class adds one setting to `Analysis`, with the behaviour that goes with it. An analysis inherits from those that it
 needs, as in `class Conditional(OfTask, WithFolds, WithSamples)`. A *dataset* is one model's stored vectors for one task
 in one language.
+
+A *result* is a stored folder of tables, such as one layer's scores, and an `entry` is one that was read back. Its
+*notes* are facts kept beside the tables, among them the *recipe*: the training settings. An analysis's *dimensions* are
+the columns of its results' keys. A `Selection` is the stored vectors that a command asked for.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -49,7 +53,7 @@ class Seeded(Analysis):
         `trains` has each fold's training examples, whose sizes are averaged. `identity` is from `probe_identity`.
         """
         recipe = {}
-        for name in (*identity, "code"):
+        for name in (*identity, "code"):  # `code` is a hash of a user's own estimator's code, or None.
             if name != "name":
                 recipe[_PROBE_PREFIX + name] = identity.get(name)
         recipe |= {"metric": dataset.task.metric.name, "column": dataset.task.column}
@@ -80,7 +84,7 @@ class WithFolds(Seeded):
     def describe(self, entry: StoredResult) -> Iterator[str]:
         """Add a sentence on cross-validation to the report's methods, if the result has folds."""
         yield from super().describe(entry)
-        folds = entry.slot.own.get(FOLDS.name)
+        folds = entry.slot.own.get(FOLDS.name)  # `slot.own` holds the further columns of the result's key.
         if folds:
             yield (
                 f"In {folds}-fold cross-validation each sentence was scored once, by a probe that was stopped on a "
@@ -149,7 +153,7 @@ class WithSamples(Supervised):
             yield dataset
 
     def scores_for(self, dataset: Dataset) -> Part:
-        """Return where the dataset's scores are stored. Those from a sample are kept apart from the main ones."""
+        """Return the kind of result (`Part`) to store the scores as. A sample's are kept apart from the main ones."""
         return replace(self.scores, name=SAMPLED) if dataset.sample else self.scores
 
     def describe(self, entry: StoredResult) -> Iterator[str]:
@@ -180,7 +184,7 @@ class OfTask(Supervised):
         return Needs(task=self.of)
 
     def find_task(self, selection: Selection, takes_trees: bool = False) -> Task:
-        """Return the task that `of` names. Raise unless it has one label for each item or, if allowed, is of trees."""
+        """Return the task that `of` names. Raise unless it has one label an item, or has trees and `takes_trees`."""
         task = selection.study.probing_task(self.of)
         if task.holds == "features":
             raise ProbestoreError(f"{self.name} takes one feature at a time. Give --of its name, such as Number.")
@@ -192,5 +196,6 @@ class OfTask(Supervised):
 
     def result_settings(self, dataset: Dataset, identity: dict[str, Any]) -> dict[str, Any]:
         """Return the settings of a result that is trained and scored in one step. `identity` is the probe's."""
+        # `training` is about the language model, such as the languages that it saw, and not about the probe.
         training = score_context.training_identity(dataset.group)
         return {"task": dataset.task.identity, "probe": identity, "seeds": self.seeds, "training": training}

@@ -1,7 +1,8 @@
 """Train probes on one layer of stored vectors. Probing tasks, conditional probing and transfer all go through here.
 
 A *trial* is one train, dev and test: the stored splits, or one fold of a cross-validation. An example is *usable* if it
-has a vector. A word that the tokenizer dropped has none, but is still scored, with a fallback label.
+has a vector. A word that the tokenizer dropped has none, but is still scored, with a fallback label. `gold` is an
+example's true label. A *control task* gives each word type a random label, to show how much a probe can memorise.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,7 +31,8 @@ from probestore.core.tasks.scorers import Labels
 from probestore.declarations.score_warnings import ScoreWarning
 
 Labelling = dict[str, Labels]  # A label for every example, by split: the true labels, or a control task's.
-NO_PREFIX = ""  # Of the columns and scores that belong to the real task. A control's begin with `CONTROL.prefix`.
+# The names of the real task's columns and scores have no prefix. A control's begin with `CONTROL.prefix`, "control_".
+NO_PREFIX = ""
 
 
 def check_trial(trial: Trial) -> None:
@@ -65,7 +67,7 @@ def check_labels(task: Task, place: str, splits: Sequence[Examples]) -> None:
 
 
 def _advise_labels(task: Task) -> str:
-    """Return the remedy for a split with no labelled item. A task's `where` may have filtered them all out."""
+    """Return the remedy for a split with no labelled item. The task's filter, `where`, may have left none."""
     if not task.where:
         return "Label some."
     conditions = [f"{column} = {' or '.join(values)}" for column, values in task.where]
@@ -122,7 +124,7 @@ class Outcome:
 class Trainer:
     """Fits probes on one layer of a trial. The layer is loaded and scaled once, for all seeds and controls.
 
-    `RidgeTrainer` and `TreeTrainer` are subclasses, and `choice.choose_trainer` picks the class for a probe.
+    `RidgeTrainer` and `TreeTrainer` are subclasses, and `probe_choice.choose_trainer` picks the class for a probe.
 
     Attributes
     ----------
@@ -205,7 +207,7 @@ class Trainer:
         return types, indices
 
     def fit(self, labels: Labelling, seed: int) -> Predictor:
-        """Fit a probe on train, and stop on dev by the task's metric."""
+        """Fit a probe on train. Any early stopping goes by the task's metric on dev."""
         unfitted, encoded = self._encode_labels(labels)
         if not encoded.any():  # There is one label only. A control can draw that for a tiny vocabulary.
             return unfitted
@@ -248,7 +250,10 @@ class Trainer:
         return Outcome(predictor, labels, predicted)
 
     def score(self, predictors: Sequence[Predictor], examples: Examples, features: Features) -> dict[str, Estimate]:
-        """Score the seeds' probes on any examples, such as another language's. The task's own metric comes first."""
+        """Score the seeds' probes on any examples, such as another language's, by the task's own metric.
+
+        A subclass may add other metrics after that one. Intervals resample `clusters`: whole sentences or documents.
+        """
         metric = examples.task.metric
         gold = examples.table["gold"].to_numpy(object)
         sentences = examples.table["sentence"].to_numpy()

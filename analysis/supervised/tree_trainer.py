@@ -5,10 +5,11 @@ direction and without punctuation. `spearman` is the rank correlation of true an
 
 A table of predictions has a row for each word, with these columns among others:
 
-- `gold`, `predicted`: the word's true head, and its head in the predicted tree.
+- `gold`, `predicted`: the word's true head (its parent in the tree), and its head in the predicted tree.
 - `scored`: whether the edge to its true head counts, which it does unless an end is punctuation.
 - `found`: whether that edge counts and is predicted.
 - `correlation`: Spearman's correlation of the word's true and predicted distances to the other words.
+- `cluster`, if present: the sentence or document that the bootstrap resamples the word with.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -41,7 +42,7 @@ class TreeProbe(Probe):
 
     kind: str = "structural"
     name: str = "structural"
-    scaling: str = "global"
+    scaling: str = "global"  # Vectors are centred, and all dimensions are divided by one number.
     patience: int = 1
 
     def __post_init__(self) -> None:
@@ -59,7 +60,7 @@ class _Sentence:
 
     heads: Heads
     is_word: Mask  # False for punctuation.
-    has_vector: Mask
+    has_vector: Mask  # False for a word that gave no token, which tables mark as `empty`.
 
     def gold_distances(self) -> Distances:
         """Return the tree distances between the words that have a vector. Paths may still pass through the others."""
@@ -136,8 +137,8 @@ def score_trees(tables: Sequence[pd.DataFrame], prefix: str = "") -> dict[str, E
     is_predicted = np.array([table["found"] for table in tables])
     scores = {f"{prefix}uuas": metrics.share(clusters, is_predicted, words["scored"].to_numpy())}
 
-    lengths = metrics.tally(sentences, np.ones(len(words)))[0].astype(int)
-    # Each length counts alike, however many sentences have it.
+    lengths = metrics.tally(sentences, np.ones(len(words)))[0].astype(int)  # `tally` sums within each sentence.
+    # Each sentence length counts alike, however many sentences have it.
     weights = np.isin(lengths, _CORRELATED_LENGTHS) / np.bincount(lengths)[lengths]
     if weights.any():
         correlations = np.array([table["correlation"] for table in tables])
@@ -160,6 +161,7 @@ def score_adjacent_baseline(words: pd.DataFrame) -> dict[str, Estimate]:
 
 def check_tree_scores(estimates: Mapping[str, Estimate], words: pd.DataFrame) -> Iterator[ScoreWarning]:
     """Yield warnings if a baseline is as good, or no punctuation is tagged. `words` holds examples or predictions."""
+    # `adjacent` joins each word to the next, and `untrained` is the probe on a copy of the model with random weights.
     yield from fit_warnings.check_baselines(estimates, "uuas", ["adjacent", "untrained"])
     if not words["punctuation"].any():
         yield fit_warnings.NO_PUNCTUATION.of()
