@@ -2,6 +2,10 @@
 
 An analysis plans results, computes them, and declares how they are shown. The engine in `engine/` does the rest: it
 skips the results that are stored, runs the others on workers, and writes them to the store.
+
+The *store* is the folder of vectors and results. A result's *address* is its path there, a hash of all that determines
+it, and a *fingerprint* is a hash that identifies some stored vectors or labels. *Fits* are results that hold a costly
+step's output, such as a probe's predictions, and not the fitted probe. A *study* is a run's settings.
 """
 
 import inspect
@@ -109,9 +113,10 @@ class Analysis(AnalysisBase):
     warnings_in: ClassVar[Literal["findings", "section", "tables"]] = "findings"
     # Whether its languages are scored on the same sentences, so that their errors do not average out.
     languages_share_sentences: ClassVar[bool] = False
-    # Whether its scores are figures that extraction recorded, rather than stored results.
+    # Whether its scores are statistics that extraction recorded, rather than stored results.
     from_figures: ClassVar[bool] = False
-    # The name of a note by which its stored results are recognised, under whatever task's name.
+    # A key that only this analysis's results have in their notes (the facts kept beside their tables). It identifies
+    # them under any task's name.
     recognised_by: ClassVar[str] = ""
     # The name of a column that is true in the rows that `--best` and the curves keep.
     main_rows: ClassVar[str] = ""
@@ -153,7 +158,7 @@ class Analysis(AnalysisBase):
 
     @property
     def chosen_by(self) -> str:
-        """A metric that chooses the layer in place of `best`, even for stored results. Their notes must have it."""
+        """A metric that chooses the layer in place of `best`, even for stored results, whose `notes.dev` has it."""
         return ""
 
     @property
@@ -293,6 +298,7 @@ class Analysis(AnalysisBase):
         for other in others:
             inputs += other.inputs
         # Scores have a column that says whether the model was trained on the language. Fits do not.
+        # `layer.group` is the record of the layer's stored vectors, which also describes the model.
         training = None if fit else score_context.training_identity(layer.group)
         other_keys = [other.slot.values for other in others]
         return self.cell(layer.slot, list(dict.fromkeys(inputs)), training, other_keys, fit=fit)
@@ -323,7 +329,7 @@ class Analysis(AnalysisBase):
         rows = []
         for metric, score in scores.items():
             if not isinstance(score, Estimate):
-                score = exact(float(score), len(layer.items(split)))
+                score = exact(float(score), len(layer.items(split)))  # An estimate with no interval.
             rows.append(score.row(metric, **shared_columns))
         return pd.DataFrame(rows)
 
@@ -349,6 +355,7 @@ class Analysis(AnalysisBase):
         rank = self.best.rank(scores, cell.slot)
         if pd.isna(rank):  # A layer with no score comes last. JSON has no infinity.
             rank = -sys.float_info.max
+        # `if_chosen` holds the warnings to show only if this layer turns out to be the best.
         notes = notes or Notes()
         if_chosen = [*score_warnings.decode(notes.if_chosen), *self.best.if_chosen(scores, cell.slot)]
         notes = replace(notes, split=_reported_split(splits), rank=rank, if_chosen=score_warnings.encode(if_chosen))

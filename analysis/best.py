@@ -1,7 +1,8 @@
 """The rules by which an analysis chooses its best layer.
 
-A rule gives each result a rank when the result is written. `results --best` and the report then show the result with
-the highest rank among a model's layers and poolings. An analysis names its rule in the attribute `best`.
+A *result* holds the scores of one layer and pooling. A rule gives it a *rank* when it is written: any number, where
+higher is better, and not a place in an order. `results --best` and the report then show the result with the highest
+rank among a model's layers and poolings. An analysis names its rule in the attribute `best`.
 """
 
 from dataclasses import dataclass, replace
@@ -56,7 +57,7 @@ class Best:
         return []
 
     def declared(self, declaration: Declaration) -> Declaration:
-        """Return the analysis's declaration, with any changes that follow from this rule."""
+        """Return the analysis's declaration (its description as data), with any changes that follow from this rule."""
         return declaration
 
     @property
@@ -84,7 +85,7 @@ class LastLayer(Best):
         """Return a warning if the model has later layers, which were not analysed."""
         if slot.layer is None or "depth" not in scores:
             return []
-        depth = scores["depth"].max()
+        depth = scores["depth"].max()  # The number of the model's last layer.
         if slot.layer >= depth:
             return []
         return [score_warnings.NOT_LAST.of(layer=slot.layer, depth=depth)]

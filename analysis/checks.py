@@ -1,6 +1,6 @@
 """Checks a user's own analysis for mistakes that would otherwise show only after the work is done, or never.
 
-`Analysis` calls these on its declaration, and on what its `measure` and `check` return. Each raises a
+`Analysis` calls these on its settings and class attributes, and on what its `measure` and `check` return. Each raises a
 `ProbestoreError` that says what to change.
 """
 
@@ -51,16 +51,17 @@ def check_declared(analysis: Any, inherited: Iterable[str]) -> None:
 
     _check_is_tuple_of(analysis, "dimensions", {Dimension})
     _check_is_tuple_of(analysis, "metrics", {Metric})
-    _check_is_tuple_of(analysis, "views", set(KINDS.values()))
+    _check_is_tuple_of(analysis, "views", set(KINDS.values()))  # The classes of the report's charts and tables.
     check_metric_names(analysis.name, [metric.name for metric in analysis.metrics])
     for dimension in analysis.dimensions:
-        if dimension.name in DESCRIPTIVE:
+        if dimension.name in DESCRIPTIVE:  # The columns that describe a score, and do not tell results apart.
             raise ProbestoreError(
                 f"Results have a column '{dimension.name}' already. Rename that dimension of {analysis.name}."
             )
 
     if not isinstance(analysis.best, Best):
         raise ProbestoreError(f"The best-layer rule of {analysis.name} must be one such as BestOnDev('accuracy').")
+    # The keys of `POOLINGS` are "word" and "sentence".
     if not isinstance(analysis.needs, Needs) or analysis.needs.unit not in ("", ANY_UNIT, *POOLINGS):
         raise ProbestoreError(f"{analysis.name} must need Needs('word'), Needs('sentence') or Needs(task=NAME).")
 
@@ -92,7 +93,7 @@ def _check_settings(analysis: Any, inherited: Iterable[str]) -> None:
 def check_scores(name: str, scores: Any, declared: Iterable[Metric]) -> None:
     """Raise unless `scores`, which the analysis `name` measured on one split, is a dict of numbers or estimates.
 
-    If any of the `declared` metrics are headlines, it must have one of those.
+    If any of the `declared` metrics are headlines, which summary tables show, `scores` must have one of those.
     """
     if not isinstance(scores, Mapping) or not scores:
         raise ProbestoreError(f"`measure` of {name} must return a dict of scores by metric.")

@@ -3,6 +3,8 @@
 With these, any two results on the same sentences can be compared in pairs later, without training anything again. They
 are two tables of the result: `draws` has a row for each split and resample, with a column for each metric, and
 `by_seed` has a row for each split, metric and seed.
+
+A *result* is a stored folder of tables, such as the scores of one layer. `Estimate` documents the fields that are kept.
 """
 
 from collections.abc import Mapping
@@ -81,7 +83,10 @@ def _read_split(entry: StoredResult, table: str, split: str) -> pd.DataFrame:
 
 
 def _read_without_seeds(entry: StoredResult, draws: pd.DataFrame, split: str) -> dict[str, Estimate]:
-    """Return the estimates of a result that has no table `by_seed`, from its seeds' mean and standard deviation."""
+    """Return the estimates of a result that has no table `by_seed`, from its seeds' mean and standard deviation.
+
+    With no score for each seed, seeds cannot be paired with another result's, so their spread is kept as `unpaired`.
+    """
     estimates = {}
     for row in _read_split(entry, SCORES, split).itertuples():
         if row.metric in draws:

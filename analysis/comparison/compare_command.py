@@ -1,6 +1,10 @@
 """The `compare` command: turns what the user asked for into pairs of scores, and has them tested.
 
 `api.compare` calls this. `pairing.py` says which results can be compared, and `paired_tests.py` makes the table.
+
+A *result* (or *entry*) is a stored folder of scores, and its `slot` is its key: model, corpus, language, layer and so
+on. Its *place* is that key without the model, layer and pooling. The `Repository` reads results, and a `Declaration` is
+an analysis's description of itself as data. A result can be tested only if it keeps its bootstrap *resamples*.
 """
 
 import re
@@ -24,6 +28,7 @@ from probestore.store.query import accepted_values, group_candidates, has_condit
 from probestore.store.records import StoredResult
 from probestore.store.repository import Repository
 
+# The kinds that a run's settings can give a model. As a `--model`, each stands for the mean of the models of that kind.
 _MODEL_KINDS = ("general", "community")
 _NEEDS_TWO_MODELS = (
     "A comparison needs two models. Give --model twice, a series with results at two steps, or --against. "
@@ -117,6 +122,7 @@ def _may_name_a_pair(repository: Repository, question: Question) -> bool:
 
 def _read_results(repository: Repository, declaration: Declaration, where: Mapping[str, Any]) -> list[StoredResult]:
     """Return the results that match `where` and keep resamples. Raise if there are none."""
+    # `unmatched` has the conditions that name no column of the results' keys.
     entries, unmatched = repository.select_scores(declaration, where)
     unknown = [name for name, values in unmatched.items() if accepted_values(name, values)]
     if unknown:
@@ -124,6 +130,7 @@ def _read_results(repository: Repository, declaration: Declaration, where: Mappi
         raise UnknownNameError.with_choices("dimension", unknown[0], dimensions)
 
     usable = pairing.with_resamples(entries)
+    # Results that an earlier version of the analysis stored with no table of resamples (`DRAWS`).
     outdated = [
         entry for entry in entries if resamples.DRAWS not in entry.tables and entry.result.version < declaration.version
     ]
@@ -134,7 +141,7 @@ def _read_results(repository: Repository, declaration: Declaration, where: Mappi
             else "`results` gives each score's interval."
         )
         raise ProbestoreError(f"These {declaration.name} results keep no resamples to compare in pairs. {remedy}")
-    warn_of_other_methods(outdated, declaration)
+    warn_of_other_methods(outdated, declaration)  # A "method" here is a version of the analysis.
     return usable
 
 
@@ -206,7 +213,7 @@ def _counts_as_kind(result: ResultReader, kind: str) -> bool:
     """
     if result.values("model_kind") != {kind}:
         return False
-    coverage = result.values("coverage")
+    coverage = result.values("coverage")  # "seen" if the model was trained on the language.
     return kind == "general" or not coverage or "seen" in coverage
 
 
@@ -270,7 +277,7 @@ def _pair_scores(
     """Yield a pair for each layer and metric that two models have at one place. Raise if they cannot be compared."""
     labels = pairing.place_labels(first) | {"against": question.against or None}
     for layer, metric in product(_layers_to_compare(first, second, question), metrics):
-        by = metric if question.metrics else ""
+        by = metric if question.metrics else ""  # The metric that chooses the layer. "" leaves that to the analysis.
         score = first.select(metric, layer, by)
         if score is None:
             continue

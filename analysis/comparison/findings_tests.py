@@ -1,6 +1,10 @@
 """The paired tests behind the report's findings: every model against every other, each at its best layer.
 
 `reports/` may not import `analysis/`, so `api.report` hands `compare_all_models` to the report as a function.
+
+The *findings* are the tables of best scores at the top of the report. A stored result's `slot` is its key: model,
+corpus, language, layer and so on. Each column of the key is a *dimension*. A `Declaration` is an analysis's description
+of itself as data.
 """
 
 import math
@@ -37,7 +41,8 @@ def compare_all_models(
     metrics
         The metrics that may be tested, the preferred one first. Each group is tested in one of them.
     """
-    panel = pairing.panel_dimension(declaration)
+    panel = pairing.panel_dimension(declaration)  # What a table shows side by side, usually the language.
+    # Scores in one group may differ in these. The free dimensions are the model, the layer and the pooling.
     within_a_group = (*pairing.FREE_DIMENSIONS, PROBE.name, panel)
     variants = pairing.varying_columns(
         best, [name for name in declaration.dimension_names if name not in within_a_group]
@@ -66,7 +71,7 @@ def _test_all_pairs(entries: Sequence[StoredResult], declaration: Declaration, m
     """Test the models against each other at each place, such as a language, or a lone model against its baseline.
 
     All the p-values are corrected together, because the test scores decide which of them a reader looks at. For the
-    same reason, a pair that was not tested still counts.
+    same reason, a pair that was not tested still counts in the correction.
     """
     is_lone_model = len({entry.slot.model for entry in entries}) == 1
     pairs: list[ResultPair] = []
@@ -90,7 +95,7 @@ def _test_all_pairs(entries: Sequence[StoredResult], declaration: Declaration, m
 
 
 def _pair_by_rank(scores: Sequence[ModelResults], labels: dict[str, Any], lower_is_better: bool) -> list[ResultPair]:
-    """Return the pairs of models that can be compared, each with the better score first."""
+    """Return the pairs of models that can be compared, with the better first. Among many, only the best is paired."""
     ranked = sorted(scores, key=lambda score: score.estimate.value, reverse=not lower_is_better)
     if len(ranked) <= _MOST_MODELS_FOR_EVERY_PAIR:
         pairs = [ResultPair(better, worse, labels) for better, worse in combinations(ranked, 2)]

@@ -2,6 +2,9 @@
 
 A model has a result for each layer and pooling. Results that differ only in those two are *candidates*, of which one
 is chosen. Whatever else a result is about, such as its corpus and language, is its *place*.
+
+A *result* (or *entry*) is a stored folder of tables. Its `slot` is its key, and its `notes` are facts kept beside the
+tables. A `Choice` is the chosen result, with any warnings about how it was chosen.
 """
 
 import math
@@ -87,7 +90,7 @@ class ModelResults:
     candidate_sets
         A set of candidates for each model and place. So one model at one place has a single set.
     declaration
-        The declaration of the analysis that gave the results.
+        The description, as data, of the analysis that gave the results.
     lineage
         The training run and step, if the model is a checkpoint.
     metric, choices
@@ -149,6 +152,7 @@ class ModelResults:
 
         choice = choose_by_rule(results, self.declaration)
         notes = choice.entry.notes
+        # `notes.split` is the split whose scores are shown, and `notes.rank` is the number that chose this result.
         if notes.split == "train" and len(results) > 1:
             estimates = self._reader(choice.entry).estimates.values()
             if any(math.isclose(notes.rank, estimate.value) for estimate in estimates):
@@ -161,7 +165,8 @@ class ModelResults:
         if not at_layer:
             return None
         entry = self._choose(at_layer, by).entry
-        # The other warnings are about how the layer was chosen, so they do not apply to a layer that was named.
+        # `if_chosen` holds the warnings for a result that is chosen as the best. Only the one that all its vectors are
+        # the same applies to a layer that was named. The others are about how the layer was chosen.
         warnings = score_warnings.decode(entry.notes.if_chosen)
         return Choice(entry, tuple(warning for warning in warnings if warning.code == score_warnings.SAME_VECTORS.code))
 
@@ -199,12 +204,13 @@ class ModelResults:
         warnings = []
         for choice in self.choices:
             entry = choice.entry
+            # This is None unless another version of the analysis made the result.
             method_warning = method_version_warning(entry, self.declaration)
             for warning in (*entry.warnings, method_warning, *choice.warnings):
                 if warning is not None:
                     warnings.append(about_model(warning, entry.slot.model))
 
-        kinds = (*score_warnings.COMMON, *self.declaration.cautions)
+        kinds = (*score_warnings.COMMON, *self.declaration.cautions)  # All the kinds of warning that can occur.
         per_layer_codes = {kind.code for kind in kinds if kind.per_layer}
         for member in self.members:
             slot = member.entry.slot
@@ -236,7 +242,7 @@ class ModelResults:
     @property
     def columns_as_baseline(self) -> dict[str, Any]:
         """The few of `columns` that are true of a baseline, whose score is stored in the probe's own result."""
-        has_layer = not self.declaration.metric(self.metric).model_free
+        has_layer = not self.declaration.metric(self.metric).model_free  # A majority baseline has none, for one.
         seeds = len(self.estimate.by_seed)
         return {
             "model": self.name,
@@ -270,7 +276,7 @@ def _describe(member: ResultReader) -> dict[str, Any]:
     entry = member.entry
     return {
         "layer": entry.slot.layer,
-        FOLD_LAYERS: min(member.values(FOLD_LAYERS), default=None),  # Every row has the same.
+        FOLD_LAYERS: min(member.values(FOLD_LAYERS), default=None),  # Each fold's layer, the same in every row.
         "pooling": entry.slot.pooling or None,
         "train_sentences": entry.notes.train_sentences,
         "series": entry.lineage.series or None,

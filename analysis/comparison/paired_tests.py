@@ -37,7 +37,7 @@ def run_paired_tests(
     pairs
         At least one. Each must have passed `pairing.why_not_comparable`.
     declaration
-        The declaration of the analysis that gave the results.
+        The description, as data, of the analysis that gave the results.
     family_size
         If None, p-values are corrected among the rows of each metric. Otherwise all the rows are corrected together,
         as part of a family of at least this many tests. A test that was not run counts as one with p = 1.
@@ -69,8 +69,9 @@ def _test_pair(pair: ResultPair, declaration: Declaration) -> dict[str, Any]:
     if first.is_mean_of_models or second.is_mean_of_models:
         warnings.append(_THESE_MODELS.of())
     if pair.is_one_score:
-        difference = exact(0, difference.n)
+        difference = exact(0, difference.n)  # Zero, with no interval and no p-value.
         warnings.append(about_model(_ITSELF.of(layer=first.columns["layer"]), first.name))
+    # Clusters are what the bootstrap resamples whole: sentences or documents.
     elif not difference.has_interval and (difference.clusters or 0) < FEWEST_CLUSTERS:
         warnings.append(_TOO_FEW.of())
     warnings += first.warnings + second.warnings
@@ -94,7 +95,11 @@ def _test_pair(pair: ResultPair, declaration: Declaration) -> dict[str, Any]:
 
 
 def _as_table(rows: list[dict[str, Any]], declaration: Declaration) -> pd.DataFrame:
-    """Return the rows as a table: with no empty columns, the analysis's dimensions first, and sorted by place."""
+    """Return the rows as a table, without the empty columns other than `p`, `low` and `high`.
+
+    The dimensions, which are the columns that tell results apart, come first. Rows are sorted by those, except for the
+    model, the layer and the pooling (`FREE_DIMENSIONS`).
+    """
     table = pd.DataFrame(rows)
     for dimension in declaration.dimensions:
         if dimension.optional and dimension.name in table:

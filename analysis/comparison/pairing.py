@@ -8,6 +8,10 @@ Two scores can be compared if
 
 `compare` also needs both to have the same probe. The findings prefer that (`keep_one_probe`), but otherwise pair two
 probes and say that they differ.
+
+A *result* (or *entry*) is a stored folder of scores. Its `slot` is its key, whose columns are *dimensions*, and its
+`notes` are facts kept beside its tables. *Candidates* are results that differ only in layer and pooling, from which the
+best is chosen. A `Declaration` is an analysis's description of itself as data.
 """
 
 import shlex
@@ -36,6 +40,7 @@ _USUAL_PROBE = "mlp"
 
 
 def with_resamples(entries: Iterable[StoredResult]) -> list[StoredResult]:
+    """Return the results that have a table of bootstrap resamples."""
     return [entry for entry in entries if resamples.DRAWS in entry.tables]
 
 
@@ -55,7 +60,8 @@ def why_not_comparable(pair: ResultPair) -> str:
     entries = pair.entries
     metric = pair.first.metric
 
-    # Selectivity and gain are differences in the task's own metric, which a study can change.
+    # Selectivity and gain are differences in the task's own metric, which a run's settings can change.
+    # `notes.dev` has a result's scores on dev, by metric, and so shows which metric it used.
     task_metrics = list(dict.fromkeys(pair.first.declaration.main_metric(entry.notes.dev) for entry in entries))
     is_difference = metric.endswith(tuple(baseline.difference for baseline in BASELINES))
     if is_difference and len(task_metrics) > 1:
@@ -65,6 +71,7 @@ def why_not_comparable(pair: ResultPair) -> str:
             f"`metric`, or give --metric {shlex.quote(one)}."
         )
 
+    # These two notes are hashes: of the test labels, and of the documents that the intervals resample.
     test_sets = {(entry.notes.labels, entry.notes.documents) for entry in entries}
     if len(test_sets) > 1:
         models = join_names(entry.slot.model for entry in entries)
@@ -127,7 +134,7 @@ def at_shared_places(models: Sequence[ModelResults], each_pooling: bool) -> Iter
     places: dict[tuple[str, str], list[list[Candidates]]] = {}
     for position, model in enumerate(models):
         for results in sorted(model.candidate_sets, key=lambda results: results[0].slot.model):
-            place = place_of(results[0], *ignored).digest
+            place = place_of(results[0], *ignored).digest  # A hash of the place.
             by_pooling = split_by_pooling(results) if each_pooling else {"": results}
             for pooling, pooled in by_pooling.items():
                 sets_by_model = places.setdefault((place, pooling), [[] for _ in models])

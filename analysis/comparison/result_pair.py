@@ -1,4 +1,9 @@
-"""A pair of scores to compare: their difference, and everything that could make the difference mislead."""
+"""A pair of scores to compare: their difference, and everything that could make the difference mislead.
+
+A *result* (or *entry*) is a stored folder of scores. Its `slot` is its key (model, layer, pooling, probe and so on),
+its `address` identifies it in the store, and its `notes` are facts kept beside its tables. For a single model,
+`candidate_sets[0]` lists its results at every layer and pooling, and `best_by_rule[0]` reads the best of those.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -82,6 +87,7 @@ def _confounds_in_runs(first: ModelResults, second: ModelResults) -> Iterator[st
     sizes_differ = first_best.notes.train_sentences != second_best.notes.train_sentences
     if score_warnings.OTHER_TRAIN.code in codes or sizes_differ:
         yield "training sets"
+    # This warning means that dev or test differs. Scores with different test sets are never paired, so it is dev.
     if score_warnings.OTHER_TEST.code in codes:
         yield "dev sets"
     if any(not setting.startswith("seeds=") for setting in settings):  # More seeds favour neither model.
@@ -123,7 +129,7 @@ def _has_pooling_like(model: ModelResults, other_best: StoredResult) -> bool:
 
 
 def _pooling_role(entry: StoredResult) -> str:
-    """Return a result's pooling, counting a decoder's `last` as `first`, whose work it does in an encoder."""
+    """Return a result's pooling, but `first` for a decoder's `last`, which plays the part of an encoder's `first`."""
     if entry.is_of_decoder and entry.slot.pooling == "last":
         return "first"
     return entry.slot.pooling

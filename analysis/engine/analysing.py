@@ -2,6 +2,11 @@
 
 `api/running.py` calls this. The commands that run a model, such as `finetune`, use `run_in_process` to score what it
 gave. A failure that the user can mend is collected as a message, so that it does not stop the other work.
+
+A *study* is a run's settings. The `Repository` reads and writes the *store*, the folder of vectors and results. A
+*result* is a folder of tables there. Its `slot` is its key (model, language, layer and so on), and its `address` is a
+hash of all that determines it. Under each key the store *shows* one result, and any others are *set aside*: hidden, but
+kept on disk. A *declaration* is an analysis's description of itself, which is stored with its results.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -49,8 +54,9 @@ def analyse(repository: Repository, study: Study, force: bool) -> dict[str, pd.D
 @contextmanager
 def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Iterator[dict[str, pd.DataFrame]]:
     """Do as `analyse` does, and yield its tables. Until the block ends, no other command deletes what was computed."""
-    declared_tasks = study.own_tasks
+    declared_tasks = study.own_tasks  # The user's `[task.NAME]` tables, before the next line adds any.
     study = with_columns_declared(repository, study)
+    # `at_one_moment` calls a function on a fixed view of the store, which other commands' writes do not change.
     plans, failures = repository.at_one_moment(partial(plan_study, study=study, force=force))
     todo = find_pending(repository.path, all_work(plans), force)
     if not todo:
@@ -60,7 +66,7 @@ def analyse_and_keep(repository: Repository, study: Study, force: bool) -> Itera
     with _protect_from_deletion(repository, plans, todo):
         with repository.writing(announce=False) as writer:
             if todo:
-                writer.prepare()
+                writer.prepare()  # Creates the store, or brings it to the current format.
                 writer.record_tasks(declared_tasks)
             failures += _run_and_activate(repository, plans, todo, run)
 
@@ -124,6 +130,7 @@ def _run_and_activate(
             writer.prepare()
         # Declarations come first, so that no result is without one. A plug-in's is always brought up to date, so that
         # a new title or view needs no new scores. So is a probing task's, whose leading metric follows its settings.
+        # Probing is the built-in analysis that sets `recognised_by`.
         for plan in plans:
             analysis = plan.analysis
             if analysis.name in tasks_with_work or analysis.recognised_by or not registry.is_built_in(analysis):

@@ -1,6 +1,10 @@
 """The first step of `analyse`: asks each of a study's analyses what work it needs, and checks the answers.
 
 Nothing is computed or written here. `analysing.py` runs the plans.
+
+A *study* is a run's settings. A *result*, or *cell*, is a folder of tables in the store. Its `slot` is its key (model,
+language, layer and so on), and its `address` is a hash of all that determines it. Its `inputs` are the fingerprints
+(hashes) of the labels and the groups that it reads. A *group* is one model's stored vectors for one split.
 """
 
 from collections.abc import Iterable, Sequence
@@ -27,7 +31,7 @@ class Plan:
 
     @property
     def results(self) -> list[Result]:
-        """The results that the work gives, without those of the work that it needs."""
+        """The results of the plan's own work, without those of any other work that must run first."""
         results: list[Result] = []
         for work in self.work:
             results += work.cells
@@ -35,7 +39,10 @@ class Plan:
 
     @property
     def scores(self) -> list[Result]:
-        """The results that hold this analysis's scores, as opposed to its fits or another analysis's results."""
+        """The results that hold this analysis's scores, and not its stored predictions or another analysis's results.
+
+        `SAMPLED` marks the scores of probes that were trained on a sample of train.
+        """
         return [
             result for result in self.results if result.task == self.analysis.name and result.part in (SCORES, SAMPLED)
         ]
@@ -98,7 +105,8 @@ def plan_follow_ups(repository: Repository, study: Study, plans: Sequence[Plan])
 
 def later_stored_version(repository: Repository, analysis: Analysis) -> int | None:
     """Return the newest version among an analysis's stored results, if that is later than the analysis's own."""
-    # This check is the quicker, and usually settles it.
+    # `every_result` includes the results that are hidden, and `intact_results` does not. The first is quicker to list,
+    # and usually settles it.
     if all(entry.result.version <= analysis.version for entry in repository.every_result(analysis.name)):
         return None
     newest = max((entry.result.version for entry in repository.intact_results(analysis.name)), default=0)
@@ -142,7 +150,8 @@ def _default_analyses(selection: Selection) -> list[Analysis]:
 def _without_mixed_models(selection: Selection, plan: Plan) -> Plan:
     """Return the plan without the work on any model whose vectors come from several sets of weights.
 
-    That can happen if the store does not record which weights a name stands for. Each such model is a failure.
+    That can happen if the store does not record which weights a name stands for. Each such model adds a message to
+    `selection.failures`.
     """
     inputs: set[str] = set()
     for result in plan.results:

@@ -2,6 +2,10 @@
 
 No other module talks to the scheduler. Workers read from the store and write to it themselves, so a task is sent only
 addresses, and returns only None or the message of its failure.
+
+The *store* is the folder of vectors and results, and an *address* says where in it a result lies. A *task* here is a
+Dask task, except in `results[0].task`, which names an analysis. The *worker cache* holds values that one piece of work
+leaves in its process for the next.
 """
 
 import gc
@@ -75,6 +79,7 @@ def run(
         The address of a running scheduler, whose workers are then used in place of local ones.
     """
     largest = max((pending.work for pending in todo.values()), key=lambda work: work.memory)
+    # `memory` is the bytes that a work takes at its peak, and `leaves` is those that it leaves in the worker cache.
     task_bytes = largest.memory + max(pending.work.leaves for pending in todo.values())
 
     if scheduler is None:
@@ -221,6 +226,7 @@ def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pendi
             batches = [[result] for result in pending.results]
 
         submit = partial(client.submit, _execute, root, token, work.name, _pickle(work), pure=False, priority=-position)
+        # Work with equal `shares` can use the same cached values, so it is steered to one worker. See `_execute`.
         beside = last_future_by_shares.get(work.shares)
         futures = [submit(results, pending.overwrites, *needed_futures, beside=beside) for results in batches]
         futures_by_key[key] = futures
@@ -233,7 +239,8 @@ def _submit(client: Any, root: Path, token: str | None, todo: Mapping[str, Pendi
 def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str]:
     """Return the keys of the work to run as one task for each result: the last divisible work for each thread.
 
-    Otherwise some workers would be idle at the end, while others finish long tasks.
+    Work is divisible if its results take little longer one by one than together. Left whole, it would keep some workers
+    busy at the end while others are idle.
     """
     if threads <= 1:
         return set()
@@ -242,7 +249,7 @@ def _choose_work_to_divide(todo: Mapping[str, Pending], threads: int) -> set[str
 
 
 def _pickle(work: Work) -> bytes:
-    """Pickle the work's function, with the running public call.
+    """Pickle the work's function, with the record of the running call to `api`, on which addresses can depend.
 
     Only `_execute` unpickles it, on the worker, so the scheduler need not be able to import a user's code.
     """

@@ -2,8 +2,8 @@
 
 A result's address is a hash of all that determines it, and a result that is stored under that address is reused. A
 user's class or function counts by its name and by the `version` attribute that it declares. If it declares none,
-nothing shows whether its code has changed. The address then holds a random mark of the running call to `api`, so no
-later call reuses the result.
+nothing shows whether its code has changed. The address then holds a *mark*, a random text that is drawn anew for each
+call to `api`, so no later call reuses the result.
 
 Changing what these functions return hides the stored results.
 """
@@ -73,7 +73,7 @@ def as_plain_data(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [as_plain_data(item) for item in value]
     if isinstance(value, type | types.FunctionType):
-        return [value.__qualname__, None]  # Stored addresses have this None, where a hash of the code could stand.
+        return [value.__qualname__, None]  # The None means nothing, but stored addresses were hashed with it.
     if isinstance(value, partial):
         return as_plain_data([value.func, value.args, value.keywords])
     parameters = _parameters_of(value)

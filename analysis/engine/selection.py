@@ -1,7 +1,12 @@
 """`Selection`: finds, among all that a store holds, what an analysis was asked to work on.
 
 The store keeps hidden states in *groups*: one for each model, corpus, language, split, unit (word or sentence) and
-pooling. A study names some of those, and an analysis's `plan` asks its selection for the ones that it can use.
+pooling. A *study* (a run's settings) names some of those, and an analysis's `plan` asks its selection for the ones that
+it can use.
+
+A group's `items` identifies its table of words or sentences with their labels, which is also called its *text* here. A
+*failure* is a message that is added to `failures`, and raised only once the other work has run. `fits` is always a
+function that says whether a group is suitable.
 """
 
 import shlex
@@ -87,7 +92,10 @@ class Selection:
         return self.repository.groups()
 
     def stored(self, fits: Callable[[Group], bool]) -> list[Group]:
-        """Return the groups for which `fits` is true, whatever the study names. Baselines' groups are left out."""
+        """Return the groups for which `fits` is true, whatever the study names. Baselines' groups are left out.
+
+        Those are the vectors of the untrained twins and the BiLSTM.
+        """
         return [group for group in self._all_groups if not group.provenance.baseline and fits(group)]
 
     def groups(self, task: str, fits: Callable[[Group], bool], by_language: bool = True) -> list[Group]:
@@ -121,7 +129,7 @@ class Selection:
     def _keep_named(self, groups: list[Group], dimension: str, names: Sequence[str], task: str) -> list[Group]:
         """Return the groups that have one of `names` in a dimension, or all of them if there are no names.
 
-        Raise if no name matches. A name that is missing beside others is only a failure, and a pooling not even that.
+        Raise if no name matches. If only some do, the others are recorded as a failure, unless they are poolings.
         """
         if not names:
             return groups
@@ -129,6 +137,7 @@ class Selection:
         missing = []
         for name in names:
             try:
+                # `vars` gives `narrow` each group's attributes to match the name against.
                 matching += self.repository.narrow(groups, vars, {dimension: name})
             except UnknownNameError:
                 missing.append(name)
@@ -146,9 +155,9 @@ class Selection:
         return list({group.key: group for group in matching}.values())
 
     def _keep_from_named_data(self, groups: list[Group]) -> list[Group]:
-        """Return the groups without the languages whose text came not from `--data`, but from other data of its name.
+        """Return the groups whose text came from `--data`, and not from other files under the same corpus name.
 
-        Such a language is a failure if the study names its languages, and otherwise gets a warning.
+        A language that is dropped is a failure if the study names its languages, and otherwise gets a warning.
         """
         source = self.corpus.source
         matching = []
@@ -211,7 +220,10 @@ class Selection:
         return self._sentence_counts[group.items]
 
     def shown(self, task: str, slot: Slot, part: str = SCORES) -> StoredResult | None:
-        """Return any result that the store shows under the key `slot`, so that a plan can keep what it covers."""
+        """Return the current result under the key `slot`, if any, so that a plan can keep what that result covers.
+
+        `part` is the kind of result within the task, such as its scores or its predictions.
+        """
         if (task, part) not in self._shown_results:
             entries = self.repository.intact_results(task, part)
             self._shown_results[task, part] = {entry.slot.digest: entry for entry in entries}
@@ -226,7 +238,7 @@ class Selection:
         the store is not. A model with a single layer, such as an embedding service, always gives that.
         """
         asked = self.study.layers
-        if asked is None or group.depth == 1:
+        if asked is None or group.depth == 1:  # `depth` counts the model's layers, with the embedding layer.
             return sorted(stored)
         only_in_deeper_models = range(group.depth, max(other.depth for other in self._all_groups))
         missing = [layer for layer in asked if layer not in stored and layer not in only_in_deeper_models]
@@ -291,7 +303,7 @@ class Selection:
         return column_tasks.with_columns_among(task, list(self.fingerprints(group)), place)
 
     def _choose_metric(self, task: Task, corpus: str) -> Task:
-        """Return the task with the metric that suits a corpus's labels. If they are classes, check that they can be."""
+        """Return the task with the metric that suits a corpus's labels. Raise if they are unusable as classes."""
         texts = dict.fromkeys(group.items for group in self.stored(self.suits(task)) if group.corpus == corpus)
         labels_by_text = {items: items.read(self.root)[task.column].unique() for items in texts}
         task = column_tasks.with_metric_of(task, chain(*labels_by_text.values()), corpus)

@@ -2,6 +2,10 @@
 
 Two baselines have hidden states of their own: the model's *twin*, which is the same architecture with random weights,
 and an untrained BiLSTM. A *group* is the stored hidden states of one model for one language, split and pooling.
+
+A group's `items` identifies its text, and its `provenance` says where it came from. There, `baseline` names the
+baseline that the group belongs to, if any, and `model_info.twin` is the name under which the model's twin is stored.
+The *study* is the run's settings.
 """
 
 import shlex
@@ -27,7 +31,7 @@ class StoredBaselines:
         self._study = study
         self._groups = groups
         self._twins = {group.key: group for group in groups if group.provenance.baseline == TWIN.name}
-        self._inputs_of_scores: dict[str, set[frozenset[str]]] = {}  # By task, the inputs of each shown score.
+        self._inputs_of_scores: dict[str, set[frozenset[str]]] = {}  # By task, the hashes of what each score read.
 
     def twin_of(self, group: Group) -> Group | None:
         """Return the twin's group for the same text, or None if it is not stored or twins are turned off."""
@@ -78,10 +82,12 @@ class StoredBaselines:
     def _is_still_usable(self, dataset: Dataset, baseline: Group) -> bool:
         """Return whether a baseline still has the layers that are asked for, or was already scored with the dataset."""
         group = dataset.group
+        # `pruned` lists the layers that were deleted to save space. `known_layers` has both those and the stored ones.
         if baseline.layers and set(baseline.pruned).isdisjoint(self._study.layers or group.known_layers):
             return True
         task = dataset.task.name
         if task not in self._inputs_of_scores:
+            # The current scores: those from the whole of train, and those from samples of it.
             scores = [*self._repository.intact_results(task), *self._repository.intact_results(task, SAMPLED)]
             self._inputs_of_scores[task] = {entry.result.fingerprints for entry in scores}
         return any({group.fingerprint, baseline.fingerprint} <= inputs for inputs in self._inputs_of_scores[task])

@@ -1,6 +1,9 @@
 """Finds the stored column of labels that a task's name means, when nothing declares a task of that name.
 
 So `analyse --task deprel` can probe the column `deprel` without a `[task.deprel]` table in a study file.
+
+A *study* is a run's settings. A *group* is one model's stored vectors for one split, and its `items` is the table of
+that split's words or sentences, with their labels.
 """
 
 from dataclasses import replace
@@ -15,7 +18,7 @@ from probestore.store.repository import Repository
 
 def with_columns_declared(repository: Repository, study: Study) -> Study:
     """Return the study with a `[task.NAME]` table added for each task that is only the name of a column."""
-    if not study.column_tasks:
+    if not study.column_tasks:  # The names of the tasks that are neither built in nor declared.
         return study
     tables = {}
     for name in study.column_tasks:
@@ -33,6 +36,7 @@ def _with_stored_column(repository: Repository, study: Study, task: Task) -> Tas
         texts += [group.items for group in groups]
     label_columns = []
     for items in dict.fromkeys(texts):
+        # The metadata's `fingerprints` has a hash for each column, so its keys are the columns' names.
         label_columns += [
             name for name in items.read_metadata(repository.path).fingerprints if name not in NON_LABEL_COLUMNS
         ]

@@ -2,6 +2,9 @@
 
 A *cell*, in the public names here, is one result: a set of tables, stored under a hash of all that determines them. So
 a result that the store has under that address is finished, and only the others are computed.
+
+The *store* is the folder of vectors and results. The *worker cache* holds values that one piece of work leaves in its
+process for the next.
 """
 
 import errno
@@ -71,9 +74,11 @@ class Work:
         A function that plans work which depends on these results. It gets a new `Selection`, once all that was first
         planned has run.
     divisible
-        Whether its results take little longer one by one than together. Then idle workers share out the last such work.
+        Whether its results take little longer one by one than together. Near the end of a run, such work is divided
+        among the workers.
     shares
-        Work with equal values of this runs in a row, and usually in one process, so that it can use the worker cache.
+        A key for what this work has in common with other work. Work with equal keys runs in a row, and usually in one
+        process, so that it can use the worker cache.
     leaves
         The bytes that it leaves in the worker cache, where they stay during later work.
 
@@ -112,7 +117,7 @@ class Work:
 
     @property
     def name(self) -> str:
-        """What messages call the work: its task, followed by the key of its first result."""
+        """What messages call the work: its task, followed by its first result's model, layer and so on."""
         result = self.cells[0]
         parts = [result.task]
         for dimension, value in result.slot.without("seed").values.items():
@@ -146,7 +151,7 @@ def find_pending(root: Path, planned: Iterable[Work], force: bool = False) -> di
     """Return the work that is left to do, by key, each after all the work that it needs. With `force`, that is all.
 
     A stored result is computed again if one that it reads is pending, or was written after it. So scores always follow
-    from the stored fits.
+    from the stored predictions.
     """
     todo: dict[str, Pending] = {}
     last_written: dict[str, float] = {}  # For each work that has been visited, when its newest result was written.

@@ -14,8 +14,9 @@ _cache_by_use: dict[str, tuple[Hashable, dict[Any, Any]]] = {}
 def worker_cache(use: str, subject: Hashable) -> dict[Any, Any]:
     """Return a dictionary to cache values in. It lasts until the same `use` asks with another `subject`.
 
-    `subject` must name everything that the values depend on. The dictionary may be empty at any time, as it is on
-    another worker. Threads can share it, so copy an array before you change it.
+    `use` says what is cached, such as "targets". `subject` must name everything that the values depend on. The
+    dictionary may be empty at any time, as it is on another worker. Threads can share it, so copy an array before you
+    change it.
     """
     entry = _cache_by_use.get(use)
     if entry is None or entry[0] != subject:

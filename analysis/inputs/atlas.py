@@ -20,7 +20,7 @@ class Atlas:
     by_code
         The languages and dialects that have an ISO 639-3 code, indexed by it.
     living
-        The living natural languages, indexed by Glottocode.
+        The living natural languages, indexed by Glottocode, which is Glottolog's own ID.
     shapes
         The text of the file of the countries' outlines.
     """
@@ -43,6 +43,7 @@ class Atlas:
         )
         rows.loc[parents["Family_ID"] == "", "family"] = "Isolate"
 
+        # A language counts as living if Glottolog gives it no last year of documentation.
         is_spoken = (rows["Last_Year_Of_Documentation"] == "") & ~rows["family"].isin(_NOT_LANGUAGES)
         with_code = rows[(rows["ISO639P3code"] != "") & (rows["Level"] != "family")]
         return cls(
@@ -74,7 +75,7 @@ class Atlas:
             "language": listed_code,
             "name": language_name(str(code)),
             "family": entry["family"],
-            "branch": read_branches().get(listed_code, ""),
+            "branch": read_branches().get(listed_code, ""),  # Such as Bantu, from probestore's own list.
             "region": entry["Macroarea"],
             "countries": entry["countries"].replace(";", " "),
             "glottocode": entry["glottocode"],

@@ -2,6 +2,9 @@
 
 The sentences of one document are not independent, so a bootstrap over sentences would give too narrow an interval.
 Whatever is resampled whole, a document or a sentence, is called a *cluster*.
+
+`Items` identifies a split's stored table of words or sentences, and `root` is the folder that it is stored in. A
+column's *fingerprint* is a hash of its values.
 """
 
 from collections.abc import Mapping, Sequence
@@ -77,13 +80,17 @@ class Clusters:
         sizes = np.bincount(documents)
         if sizes.max() == 1 or len(sizes) == 1:  # Then the marks say nothing about which sentences belong together.
             return cls()
+        # The product is Kish's effective number of documents. `evenness` is 1 for equal sizes, and less otherwise.
         if len(sizes) < FEWEST_CLUSTERS or len(sizes) * evenness(sizes) < _FEWEST_EFFECTIVE_DOCUMENTS:
             return cls(too_few=len(sizes))
         return cls(documents)
 
     @classmethod
     def read_for_test(cls, root: Path, fit: StoredResult) -> "Clusters":
-        """Read the clusters of the test split that `finetune` or `erase` scored. They store no other split's text."""
+        """Read the clusters of the test split that `fit`, the stored output of `finetune` or `erase`, is about.
+
+        Those commands store no other split's text.
+        """
         test_texts = list(Repository(root).find_test_tables([fit]))
         return cls.read(root, test_texts[:1])
 

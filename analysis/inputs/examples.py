@@ -3,6 +3,8 @@
 `Examples` is what a probe is trained or scored on. It takes some or all of the sentences of a source, which is one
 stored split (`StoredSplit`) or, for cross-validation, several joined together (`JoinedSplits`). An example is *usable*
 if it has a vector. One whose text gave no token has none.
+
+The *store* is the folder of vectors and results. A task's *unit* is what gets a label: a word, span, arc or sentence.
 """
 
 from collections.abc import Iterator, Sequence
@@ -61,7 +63,7 @@ class StoredSplit:
     group
         The split's stored hidden states.
     labels
-        The fingerprints of the label columns that the work was planned with, so that the same versions are read.
+        The hashes of the label columns that the work was planned with, so that the same versions are read.
     """
 
     root: Path
@@ -93,7 +95,8 @@ class StoredSplit:
         if self.task.needs_trees:
             self._check_trees()
         is_empty = np.zeros(len(self.items), bool)
-        is_empty[self.group.empty_rows] = True
+        is_empty[self.group.empty_rows] = True  # The rows whose text gave no token.
+        # The labels in the form that the probe learns, such as IOB2 tags or parsed numbers.
         gold = self.task.metric.gold(self.task.read_labels(self.items), self.items["sentence"])
         return self.task.unit.examples(self.items, gold, is_empty)
 
@@ -113,14 +116,14 @@ class StoredSplit:
         return self.task.unit.features(usable, read_rows, self.group.empty_rows)
 
     def feature_blocks(self, usable: pd.DataFrame, layer: int) -> Iterator[Features]:
-        """Yield the same vectors as `features`, one stored block at a time."""
+        """Yield the same vectors as `features`, one block at a time. Vectors are stored in blocks of `block_rows`."""
         for _, block_examples in usable.groupby(usable["row"] // self.group.block_rows):
             yield self.features(block_examples, layer)
 
     @property
     def address(self) -> tuple[Any, ...]:
         """A key that identifies the stored vectors, and changes if they are written again."""
-        return self.root, self.group.fingerprint, self.group.published
+        return self.root, self.group.fingerprint, self.group.published  # `published` is when they were finished.
 
 
 @dataclass(frozen=True)
@@ -224,6 +227,7 @@ class Examples:
         Dev is part of the sample, so that no label beyond the sample is used. Its sentences have labels, and are the
         same for every seed, so that all seeds choose one layer.
         """
+        # R² needs at least two numbers.
         smallest_dev = 2 if self.task.metric.is_numeric else 1
         dev_size = max(smallest_dev, round(sample.sentences * _DEV_SHARE))
         if dev_size >= sample.sentences:

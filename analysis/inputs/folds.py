@@ -20,8 +20,8 @@ from probestore.store.records import word_types
 # A cross-validated score's variance is multiplied by this. Each fold trains on the other folds' test sentences, so
 # their errors are correlated, which no resample shows.
 VARIANCE_OF_FOLDS = 1.5
-_DEV_SHARE = 0.1  # Of the whole corpus, roughly.
-_MOST_UNEVEN = 2  # A fold of whole documents may be this many times larger, or smaller, than an even share.
+_DEV_SHARE = 0.1  # Roughly the proportion of the whole corpus that each fold has as dev.
+_MOST_UNEVEN = 2  # A fold of whole documents may be this many times larger, or smaller, than the mean fold.
 _FEWEST_SENTENCES_PER_FOLD = 3
 
 Indices = NDArray[np.intp]
@@ -38,7 +38,7 @@ class Folds:
     cuts_documents
         Whether the corpus has documents that could not be kept whole.
     overlap
-        The share of sentences whose text is also in the train set of the fold that tests them.
+        The proportion of sentences whose text is also in the train set of the fold that tests them.
     """
 
     splits: list[dict[str, Indices]]
@@ -104,8 +104,8 @@ def _assign_parts(sentences: pd.DataFrame, count: int) -> tuple[Indices, bool]:
 def _balance(keys: pd.Series, count: int) -> Indices:
     """Return a part for each sentence, so that sentences with one key stay together and the parts are about even.
 
-    From the largest set of sentences down, each goes to the part that is smallest so far. A hash of the key shuffles
-    sets of equal size.
+    A key is a sentence's document or its text. From the largest set of sentences down, each goes to the part that is
+    smallest so far. A hash of the key shuffles sets of equal size.
     """
     size_by_key = keys.value_counts().to_dict()
     part_by_key = {}

@@ -1,4 +1,8 @@
-"""`StoredLayer`: one layer of one model in one language, as a user's own analysis gets it in `Analysis.measure`."""
+"""`StoredLayer`: one layer of one model in one language, as a user's own analysis gets it in `Analysis.measure`.
+
+The *store* is the folder of vectors and results. A *group* is the record of one split's vectors there, and its `items`
+are that split's words or sentences. A *fingerprint* is a hash that identifies a group or a column of labels.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -85,7 +89,7 @@ class StoredLayer:
         return read_nonempty_rows(self.root, self.group_of(split), self.number)
 
     def clusters(self, split: str) -> NDArray[np.intp]:
-        """Return what each of a split's vectors is resampled with, to pass to `share`.
+        """Return what each of a split's vectors is resampled with, to pass to the function `share`.
 
         That is the number of its document if the corpus marks enough of them, and else that of its sentence.
         """
@@ -116,12 +120,12 @@ class StoredLayer:
 
     @property
     def slot(self) -> Slot:
-        """The key of a result about this layer."""
+        """The key of a result about this layer: its corpus, model, language, pooling and layer number."""
         return score_context.slot_of(self.group).at(layer=self.number)
 
     @property
     def inputs(self) -> list[str]:
-        """The fingerprints of all that can be read through this layer, for the address of a result."""
+        """The fingerprints of all that can be read through this layer, for the hash that a result is stored under."""
         fingerprints = [group.fingerprint for group in self.groups.values()]
         for column_fingerprints in self.labels.values():
             fingerprints += column_fingerprints

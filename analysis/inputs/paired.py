@@ -1,6 +1,9 @@
 """Lines up the rows of two groups of hidden states, and reads them in chunks, for the similarity analysis.
 
 The two groups are either two models on the same text, or two languages whose sentences are translations.
+
+A *group* is one model's stored vectors for one split and language, with a row for each word or sentence. Its
+`empty_rows` gave no token, and so have no vector. It is stored in blocks of `block_rows` rows.
 """
 
 from collections.abc import Mapping, Sequence

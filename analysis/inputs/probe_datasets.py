@@ -2,6 +2,9 @@
 
 A dataset holds only addresses, so it is cheap to send to a worker. There it gives one or more *trials*, each a train,
 a dev and a test set: one trial for the stored splits, or one for each fold of a cross-validation.
+
+A *group* is one model's stored vectors for one split, and its `items` is that split's table of text and labels. `root`
+is the folder that both are stored in. A *fingerprint* is a hash that identifies a group or a column of labels.
 """
 
 from collections import Counter
@@ -150,9 +153,10 @@ class Dataset:
 
     @property
     def slot(self) -> Slot:
-        """The part of a result's key that the dataset decides."""
+        """The columns of a result's key that the dataset decides, such as the model, the language and the pooling."""
         sample_size = self.sample.sentences if self.sample else None
         fold_count = len(self.folds.splits) if self.folds else None
+        # `at` adds columns to a key. A task's `place` holds any label column and morphological feature that it names.
         return score_context.slot_of(self.group).at(**self.task.place, train_sample=sample_size, folds=fold_count)
 
     @property
@@ -182,6 +186,7 @@ class Dataset:
         fingerprints = []
         for stored_split in stored_splits:
             fingerprints += self._column_fingerprints(stored_split)
+        # `where` and `restriction` both give the task's filter on items, such as "nouns only".
         if len(fingerprints) == 1 and not self.task.where:
             return fingerprints[0]
         return digest([fingerprints, self.task.restriction])
@@ -194,7 +199,7 @@ class Dataset:
     @property
     def memory(self) -> int:
         """An estimate of the bytes that the examples of one layer take."""
-        width = self.task.unit.width
+        width = self.task.unit.width  # How many stored vectors one example joins: 2 for an arc, and else 1.
         copies = 3 if self.folds else 1  # With folds: the whole, one fold, and the next while it is made.
         # An example that joins several stored vectors is put together from a further copy of those.
         while_reading = width - 1
@@ -238,9 +243,10 @@ class Dataset:
         return Clusters.read(root, [self.groups[stored_split].items])
 
     def train_overlap(self, root: Path, split: str) -> float:
-        """Return the share of a split's sentences that are in train too."""
+        """Return the proportion of a split's sentences that are in train too."""
         if self.folds:
             return self.folds.overlap
+        # `figures` are the statistics that extraction recorded about the text. Each is a pair, with its value first.
         share, _ = self.groups[split].items.read_metadata(root).figures.get("train_overlap", (0, 0))
         return float(share)
 
@@ -252,7 +258,7 @@ class Dataset:
     def for_seeds(self, seeds: Iterable[int]) -> list[tuple["Dataset", list[int]]]:
         """Return pairs of a dataset and the seeds that train on it.
 
-        All seeds share the whole of train, but each draws its own sample.
+        Without a sample, all the seeds train on this one dataset. With one, each seed draws its own.
         """
         if self.sample is None:
             return [(self, list(seeds))]

@@ -1,6 +1,8 @@
 """The facts and warnings that go beside any score of a group: whether the model saw the language, and what may mislead.
 
-A *group* is the stored hidden states of one model, for one corpus, language, split, unit and pooling.
+A *group* is the stored hidden states of one model, for one corpus, language, split, unit (word or sentence) and
+pooling. Its `provenance` describes that model, and its `empty_rows` are those whose text gave no token. `root` is the
+folder that it is stored in.
 """
 
 from dataclasses import astuple
@@ -37,7 +39,7 @@ def training_facts(group: Group) -> dict[str, str]:
 
 
 def training_identity(group: Group) -> list[Any]:
-    """Return what is known of the model's training, for a result's address.
+    """Return what is known of the model's training, for the hash that a result is stored under.
 
     So when a model's list of languages is corrected, its results are made again with the right `training_facts`.
     """
@@ -50,13 +52,15 @@ def input_warnings(root: Path, group: Group) -> list[ScoreWarning]:
     warnings = vector_warnings(group.counts, group.unit, group.pooling)
     if group.provenance.model_info.decoder and group.pooling in ("first", "first-piece"):
         warnings.append(DECODER_FIRST.of(unit=group.unit))
-    if group.tokens.is_other_language:
+    if group.tokens.is_other_language:  # The model has no tag for this language, so another's was used.
         warnings.append(NO_LANGUAGE_TAG.of(tag=group.tokens.tag))
+    # `figures` are statistics of the text, such as how many of its sentences are in train too.
     return warnings + figure_warnings(group.items.read_metadata(root).figures, group.unit)
 
 
 def is_constant_by_design(group: Group, layer: int) -> bool:
     """Return whether every sentence may rightly have the same vector, as a special token has in the embedding layer."""
+    # The pooling of imported vectors is only a name, and does not tell how they were made.
     is_one_token = group.unit == "sentence" and group.pooling != "mean" and group.provenance.kind.has_known_pooling
     return layer == 0 and is_one_token
 

@@ -2,6 +2,9 @@
 
 The analyses that compare languages use these: language identification, retrieval and similarity. A *group* is the
 stored hidden states of one model for one language and split. The *pivot* is the language that others are compared with.
+
+A group's `items` is its table of sentences, and its `empty_rows` are those that gave no token. `root` is the folder
+that it is stored in. A *fingerprint* is a hash that identifies a group or a column.
 """
 
 from collections.abc import Sequence
@@ -82,7 +85,7 @@ def missing_pivot_message(pivot: str, corpus: str, languages: Sequence[str]) -> 
 
 
 def input_fingerprints(selection: Selection, groups: Sequence[Group]) -> list[str]:
-    """Return the fingerprints of the groups' vectors, ids and documents, for the address of a result."""
+    """Return the fingerprints of the groups' vectors, ids and documents, for the hash that names a result."""
     of_ids = []
     of_documents = []
     for group in groups:
@@ -118,7 +121,7 @@ class Sentences:
         """
         for group in self.groups:
             clusters = Clusters.read(root, [group.items])
-            if clusters.by_sentence is None:
+            if clusters.by_sentence is None:  # This language marks no documents, or too few to resample.
                 continue
             ids = sentence_table(root, group)["id"]
             document_by_id = {}

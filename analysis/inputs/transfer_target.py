@@ -2,6 +2,9 @@
 
 In transfer, a probe is trained on a *source* language, and scored on the dev and test sets of every *target* language.
 Without a cache, each target would be read once for every source.
+
+A `Dataset` points to one language's stored vectors (`groups`, by split) and labels. Its *usable* examples are those
+that have a vector.
 """
 
 from collections.abc import Iterable
@@ -92,6 +95,7 @@ class SharedTargets:
         memory = 0
         for dataset in datasets:
             scored_groups = [group for split, group in dataset.groups.items() if split in SCORED_SPLITS]
+            # `width` is how many stored vectors one example joins: 2 for an arc, and else 1.
             size = dataset.task.unit.width * layer_bytes(scored_groups)
             if memory + size <= _MOST_BYTES_KEPT:
                 cached.add(_target_key(dataset))
@@ -109,4 +113,5 @@ class SharedTargets:
 
 
 def _target_key(dataset: Dataset) -> tuple[str, str]:
+    """Return a target's language, and the name of its column of labels."""
     return dataset.group.language, dataset.task.labels

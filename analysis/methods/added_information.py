@@ -5,6 +5,9 @@
    dev shows that it helps. Its input is the layer after `compute_residuals`.
 
 One probe on both layers would have more to overfit, and so would lose bits where the layer adds nothing.
+
+The *baseline* here is layer 0, or its probe. *Outputs* have a row for each item: a logit for each class, or one
+standardised number. To *calibrate* them is to multiply them by the one factor that makes dev cost least.
 """
 
 from collections.abc import Iterator, Mapping
@@ -59,6 +62,7 @@ def fit_baseline(
 
     # A part keeps these constant outputs if the rest of train has only one label to learn from.
     outputs["train"] = np.tile(loss.constant_outputs().astype(np.float32), (len(sentences), 1))
+    # Each sentence's position in a random order, by which sentences are dealt out to the parts.
     sentence_ranks = np.random.default_rng(seed).permutation(sentences.max() + 1)
     part_of_row = sentence_ranks[sentences] % _CROSS_FITTING_PARTS
     for part in np.unique(part_of_row):
@@ -96,6 +100,7 @@ def compute_residuals(layer: BySplit, baseline: BySplit) -> dict[str, Features]:
     best_shrinkage = min(shrinkages, key=dev_error)
 
     residuals = {split: subtract_prediction(split, best_shrinkage) for split in targets}
+    # In ridge regression, a row's leave-one-out residual is its ordinary residual divided by (1 − its leverage).
     leverage = np.einsum("ij,ij,j->i", rotated["train"], rotated["train"], best_shrinkage)
     residuals["train"] /= (1 - leverage).clip(min=1e-6)[:, None]
     return residuals
@@ -136,7 +141,7 @@ def compute_bits_with_layer(
             break
 
     saved_bits = np.nan_to_num(loss.bits(baseline, "dev") - loss.bits(best_outputs, "dev"))
-    saved_by_sentence = metrics.tally(dev_sentences, saved_bits)[0]
+    saved_by_sentence = metrics.tally(dev_sentences, saved_bits)[0]  # `tally` gives one row of sums by sentence.
     standard_error = saved_by_sentence.std() / np.sqrt(len(saved_by_sentence))
     # A gain on dev that is within a standard error may well be luck, and would then cost bits on test.
     layer_helps = saved_by_sentence.mean() > standard_error

@@ -7,6 +7,10 @@ The estimator sums, over all pairs of different rows, the product of their U-cen
 centred rows x, such a kernel is x_i·x_j + a_i + a_j, where the offset a_i follows from the length of x_i. With 1 and
 a_i as further columns, that is a plain weighted inner product. So the sum needs a matrix of dimensions by dimensions,
 and none of rows by rows.
+
+CKA is centred kernel alignment. It is the two layers' HSIC (Hilbert-Schmidt independence criterion), divided by the
+geometric mean of each layer's HSIC with itself. *U-centring* is the centring of a kernel matrix that leaves out its
+diagonal, and so makes the estimator unbiased.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -105,6 +109,8 @@ class _Kernel:
         pieces = np.array_split(centred, len(centred) // _ROWS_IN_CPU_CACHE + 1)
         squared_lengths = np.concatenate([np.square(piece) @ self.weights.T for piece in pieces])
         mean_squared_length = self.weights.any(1)  # 1 in each variant, or 0 for a constant layer.
+        # U-centring subtracts each row's and column's sum over n − 2, and adds the total over (n − 1)(n − 2), all
+        # without the diagonal. For centred rows, such a row's sum is minus its squared length, which gives this a_i.
         offsets = (squared_lengths - mean_squared_length * n / (2 * (n - 1))) / (n - 2)
         columns[:, _ONES_COLUMN] = 1
         columns[:, _OFFSET_COLUMNS] = offsets
@@ -128,7 +134,8 @@ class LayerComparer:
     read
         Takes a layer's key, which is any hashable, and a chunk's number. Returns that chunk's vectors.
     sentences
-        For each chunk, the sentence number of each of its rows, counted from 0.
+        For each chunk, the sentence number of each of its rows, counted from 0. The interval takes sentences to be
+        independent, so pass the numbers of documents where there are such.
     """
 
     def __init__(self, read: Callable[[Any, int], Features], sentences: Sequence[Codes]) -> None:

@@ -16,14 +16,14 @@ _POWER_ITERATIONS = 20
 
 @dataclass(frozen=True)
 class Concentration:
-    """Two shares of a layer's variance, each from 0 to 1."""
+    """Two proportions of a layer's variance, each from 0 to 1."""
 
     in_huge_rows: float = 0.0
     in_one_direction: float = 0.0  # Along the first principal direction.
 
     @classmethod
     def measure(cls, vectors: Features) -> "Concentration":
-        """Measure both shares. They are 0 if the vectors are too few, too narrow or too alike to tell."""
+        """Measure both proportions. They are 0 with too few vectors or dimensions, or if most vectors are equal."""
         if min(vectors.shape) < _MIN_SIZE:
             return cls()
         squared_distances = np.square(vectors - np.median(vectors, axis=0), dtype=np.float64).sum(axis=1)
@@ -36,9 +36,9 @@ class Concentration:
 
 
 def _measure_first_direction(vectors: Features) -> float:
-    """Return the share of the variance that lies along the first principal direction.
+    """Return the proportion of the variance that lies along the first principal direction.
 
-    Power iteration finds the direction. It converges fast when the share is large, which is the case that matters.
+    Power iteration finds the direction. It converges fast when the proportion is large, the case that matters.
     """
     centred = vectors - vectors.mean(axis=0, dtype=np.float64)
     direction = np.random.default_rng(0).normal(size=centred.shape[1])

@@ -16,9 +16,9 @@ from probestore.analysis.methods.array_checks import Codes, Features, as_feature
 from probestore.analysis.methods.scaling import Scaler
 from probestore.analysis.methods.training import Probe, as_probe, require_probabilities, train
 
-_BLOCK_ENDS_PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50)  # The last block ends at 100.
+_BLOCK_ENDS_PER_CENT = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.25, 12.5, 25, 50)  # Voita and Titov's. The last ends at 100.
 _MIN_BLOCK_SIZE = 20
-_HELD_OUT_SHARE = 0.1
+_HELD_OUT_SHARE = 0.1  # The proportion of the items sent so far that serves as dev.
 _MIN_HELD_OUT = 5
 # The probe's probabilities are smoothed by mixing in the frequency code with one of these weights. None is zero, so
 # that a class that has not been sent yet has a finite cost.
@@ -79,7 +79,7 @@ def online_code(
 
 def draw_sending_order(sentences: NDArray[Any], seed: int) -> Codes:
     """Return the items' indices in the order of sending: sentences are shuffled, and each one's items stay together."""
-    sentence_ranks = np.random.default_rng(seed).permutation(sentences.max() + 1)
+    sentence_ranks = np.random.default_rng(seed).permutation(sentences.max() + 1)  # Each one's turn to be sent.
     return np.argsort(sentence_ranks[sentences], kind="stable")
 
 

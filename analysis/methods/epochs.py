@@ -14,7 +14,7 @@ from probestore.analysis.methods.targets import are_numbers
 
 DevScorer = Callable[[Any], float]  # Scores a fitted estimator on dev. Higher is better.
 
-MIN_STEPS_PER_EPOCH = 32  # An epoch goes through a small train split as often as this takes.
+MIN_STEPS_PER_EPOCH = 32  # An epoch repeats a small train split until it has made this many steps.
 _EARLY_CHECK_STEPS = (2, 4, 8, 12, 16, 24)  # The steps of the first epoch after which a loss is scored too.
 _GRACE_EPOCHS = 16  # For this long, a score of zero is no reason to stop: entity F1 is zero until an entity is found.
 _INITIAL_WEIGHT_SCALE = 0.01  # Relative to scikit-learn's initial weights.
@@ -68,7 +68,7 @@ def train_by_epoch(
 
 
 def _average_weights(estimator: Any, earlier: Any) -> Any:
-    """Return a copy of `estimator` whose weights are the mean of its own and those of `earlier`.
+    """Return a copy of `estimator` whose weights are the mean of its own and those of `earlier`, the last average.
 
     This evens out the noise of the last steps, as a falling learning rate would. `partial_fit` has no way to change
     Adam's rate.

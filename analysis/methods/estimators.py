@@ -22,7 +22,7 @@ from probestore.analysis.methods.training import as_probe, train
 from probestore.common.errors import ProbestoreError
 from probestore.common.messages import warn
 
-_HELD_OUT_SHARE = 0.1
+_HELD_OUT_SHARE = 0.1  # The proportion of the vectors that `fit` holds out as dev.
 
 
 class _ProbeEstimator(BaseEstimator):
@@ -42,7 +42,8 @@ class _ProbeEstimator(BaseEstimator):
     no_label_
         What to predict for a vector of zeros, which is what a text with no token has. None predicts it like any other.
     origin_
-        Which stored vectors the probe was fitted on: their `layer`, `unit`, `pooling` and so on. Empty after `fit`.
+        Which stored vectors the probe was fitted on: their `layer`, `unit` (such as word or sentence), `pooling` and so
+        on. Empty after `fit`.
     """
 
     _is_numeric: ClassVar[bool]
@@ -73,7 +74,7 @@ class _ProbeEstimator(BaseEstimator):
     def with_fit(
         self, scaler: Scaler, estimator: Any, targets: Targets, no_label: Any = None, origin: Mapping[str, Any] = {}
     ) -> Self:
-        """Adopt a fit that was made elsewhere, and return self. Each parameter becomes the attribute of that name."""
+        """Adopt a fit that was made elsewhere, and return self. `scaler` becomes `scaler_`, and so on."""
         self.scaler_ = scaler
         self.estimator_ = estimator
         self.targets_ = targets

@@ -15,13 +15,13 @@ from probestore.core.resources.language_codes import language_name, variety_code
 
 _MIN_LETTERS = 3  # For a text to be identified at all.
 _MIN_LETTERS_IN_SENTENCE = 20  # For one sentence of a text to be identified by itself.
-_MIXED_SHARE = 0.15  # A text is mixed if a second language or script has this share of its letters.
+_MIXED_SHARE = 0.15  # A text is mixed if a second language or script has this proportion of its letters.
 _NGRAM_LENGTH = 10  # In characters, for finding repetition.
 _SENTENCE_END = r"[\n.!?።]"
 
 _CLD2_OLD_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh", "sr-ME": "sr"}  # CLD2 keeps some that ISO has replaced.
 _CLD2_NON_LANGUAGES = ("un", "xxx", "zzp")
-_CLD2_MIN_PER_CENT = 50
+_CLD2_MIN_PER_CENT = 50  # How much of a text CLD2 must assign to one language, for the text to count as that.
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Identifier:
 
     def require(self, languages: Iterable[str]) -> None:
         """Raise if the identifier does not know one of these languages."""
+        # `variety_code` gives one ISO 639-3 code however a language is written, such as `swh` for `sw` or `Swahili`.
         unknown = [language for language in languages if variety_code(language) not in self.languages]
         if unknown:
             raise ProbestoreError(
@@ -49,7 +50,7 @@ class Identifier:
         return self._detect(clean_text) or ""
 
     def is_mixed(self, text: str) -> bool:
-        """Return whether a second script, or sentences in a second language, hold a fair share of the letters."""
+        """Return whether a second script, or sentences in a second language, hold `_MIXED_SHARE` of the letters."""
         letters_by_language: Counter[str] = Counter()
         for sentence in re.split(_SENTENCE_END, text):
             n_letters = _count_letters(sentence)

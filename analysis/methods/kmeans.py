@@ -17,8 +17,9 @@ from probestore.common.errors import ProbestoreError
 from probestore.core.tasks import metrics
 from probestore.core.tasks.estimates import RESAMPLES, Estimate
 
-# The time that K-Means takes grows with the square of the number of languages. A group of more than this many is
-# *large*: it gets no restarts, and its n-gram features are reduced to NGRAM_DIMENSIONS.
+# The time that K-Means takes grows with the square of the number of languages. A *group* is the languages that are
+# clustered together. One of more than this many is *large*: it gets no restarts, and its n-gram features are reduced to
+# NGRAM_DIMENSIONS.
 MAX_SMALL_GROUP = 32
 NGRAM_DIMENSIONS = 256
 _RESTARTS = 10
@@ -179,4 +180,5 @@ class Clustering:
         )
 
     def _estimate_without_interval(self, by_seed: list[Any]) -> Estimate:
+        """Return the seeds' scores as an `Estimate` whose bootstrap resamples are all NaN."""
         return Estimate(np.array(by_seed), np.full(RESAMPLES, np.nan), len(self.languages))

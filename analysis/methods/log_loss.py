@@ -18,7 +18,7 @@ from probestore.analysis.methods.training import Probe
 # A cap on one item's cost. Some estimators rule a class out, and some numbers are wild. One such item would otherwise
 # decide the mean.
 _MAX_BITS = 20
-_MIN_VARIANCE = 1e-6  # As a share of the variance of train's labels.
+_MIN_VARIANCE = 1e-6  # A floor on the errors' variance, as a proportion of that of train's labels.
 _CALIBRATION_BOUNDS = (0.2, 1.5)  # The least and the most that calibration multiplies outputs by.
 
 Bits = NDArray[np.float64]

@@ -24,9 +24,10 @@ class Retrieved:
     Attributes
     ----------
     found
-        Whether the translation is strictly the closest candidate to the query. Its mean is `accuracy`.
+        Whether the translation is strictly the closest candidate to the query. Its mean is retrieval's `accuracy`.
     mutual
-        Whether, as well, the query is strictly the closest query to the translation. Its mean is `mexa`.
+        Whether, as well, the query is strictly the closest query to the translation. Its mean is the score `mexa`: the
+        accuracy of retrieval in both directions at once.
     """
 
     found: NDArray[np.bool_]

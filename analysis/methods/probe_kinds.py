@@ -30,9 +30,9 @@ USER_KIND_NAME = "own"
 # The recipe for scikit-learn's MLP. docs/methods.md gives the evidence for it.
 _MIN_BATCH_SIZE = 64
 _MAX_BATCH_SIZE = 512
-_BASE_LEARNING_RATE = 0.06
+_BASE_LEARNING_RATE = 0.06  # It is divided by the square root of the number of dimensions.
 _PENALTY_PER_DIMENSION = 1 / 64
-_MAX_ALPHA = 2
+_MAX_ALPHA = 2  # A cap on `alpha`, scikit-learn's L2 penalty.
 
 
 class ProbeSettings(Protocol):
@@ -64,7 +64,7 @@ class ProbeKind(ABC):
     unused_fields
         Fields of `Probe` that this kind ignores. They are left out when a stored probe's settings are read back.
     no_probabilities_message
-        The error for a `method` that needs probabilities, when the probe gives none.
+        The error for when an analysis needs probabilities and the probe gives none. `{method}` is the analysis's name.
     """
 
     default_scaling = "global"
@@ -117,7 +117,7 @@ class MlpKind(ProbeKind):
         """Return an MLP whose batch size, learning rate and penalty suit the shape, unless the user set them."""
         from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-        n_examples, width = shape
+        n_examples, width = shape  # The width is the number of dimensions.
         batch_size = math.ceil(n_examples / MIN_STEPS_PER_EPOCH)
         batch_size = max(_MIN_BATCH_SIZE, min(_MAX_BATCH_SIZE, batch_size))
         batch_size = min(n_examples, batch_size)
@@ -226,6 +226,8 @@ class RidgeKind(ProbeKind):
         by_log_loss: bool,
     ) -> Fitted:
         """Fit under every penalty, and keep the fit that is best on dev."""
+        # `fit_ridges` takes lists of chunks and of sets of labels, and here gets one of each. It gives the strongest
+        # penalty first, so that one wins a tie.
         _, fits_by_labelling = fit_ridges([features], [labels], read_penalties(probe.parameters))
         best_fit = max(fits_by_labelling[0], key=score_on_dev)
         return Fitted(best_fit, epochs=0, converged=True)

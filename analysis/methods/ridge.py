@@ -99,7 +99,10 @@ def fit_ridges(
 def _solve(
     factorisation: Factorisation, products: Float64s, target_means: Float64s, penalties: Sequence[float]
 ) -> list[Ridge]:
-    """Return one labelling's fit under each penalty, from what `_RunningSums.summarise_targets` gave."""
+    """Return one labelling's fit under each penalty, from what `_RunningSums.summarise_targets` gave.
+
+    The weights are (XᵀX + penalty × I)⁻¹ Xᵀy. Along the eigenvectors of XᵀX, that inverse is a plain division.
+    """
     rotated = (products / factorisation.scaler.scale) @ factorisation.eigenvectors
     fits = []
     for penalty in penalties:
@@ -173,5 +176,5 @@ class _RunningSums:
             mean = np.asarray(labels.mean(dtype=np.float64))
             return label_sum - mean * self._vector_sum, mean
         # A class's target is 1 for its own rows, and -1 for the others.
-        class_shares = np.bincount(labels) / self._n_rows
+        class_shares = np.bincount(labels) / self._n_rows  # The proportion of the rows in each class.
         return 2 * (label_sum - np.outer(class_shares, self._vector_sum)), 2 * class_shares - 1

@@ -1,6 +1,8 @@
 """The structural probe of Hewitt and Manning (2019), which reads dependency trees from word vectors.
 
 It is a scikit-learn estimator, trained with Adam in plain NumPy.
+
+A word's *head* is its parent in the tree. As in CoNLL-U, heads are positions counted from 1, with 0 for the root.
 """
 
 from collections.abc import Sequence
@@ -50,7 +52,7 @@ class StructuralProbe(BaseEstimator):
     Parameters
     ----------
     rank
-        The number of dimensions to project to. If the vectors have fewer, their width is used.
+        The number of dimensions to project to. It is capped at the number that the vectors have.
     learning_rate
         Adam's learning rate. It is cut to a tenth after each epoch with no gain on dev, and the fourth such epoch is
         the last.
@@ -113,7 +115,7 @@ class StructuralProbe(BaseEstimator):
         random = np.random.default_rng(self.seed)
         n_batches = max(len(train) // _SENTENCES_PER_BATCH, min(len(train), _MIN_BATCHES))
         projection = _draw_projection(train, min(self.rank, self.n_features_in_), random)
-        # Steps are measured against the vectors' spread, so that the size of the vectors does not matter.
+        # The rate is divided by the vectors' standard deviation, so that their scale does not matter.
         adam = _Adam(projection.shape, self.learning_rate / _measure_spread(train))
 
         lowest_loss = _loss(dev, projection)
@@ -162,7 +164,7 @@ class StructuralProbe(BaseEstimator):
         return [spanning_tree(distances) for distances in self.distances(X)]
 
     def score(self, X: Sentences, y: Sentences) -> float:
-        """Return the share of the true edges that are predicted, in either direction, punctuation included.
+        """Return the proportion of the true edges that are predicted, in either direction, punctuation included.
 
         Parameters
         ----------
@@ -239,6 +241,7 @@ def _gradient(sentences: Sequence[_Sentence], projection: Features) -> Features:
         points = all_points[rows]
         signs = np.sign(squared_distances(points) - sentence.distances)
         # A pair that is too far apart pulls its two points together, and one that is too close pushes them apart.
+        # The 4 is 2 from the derivative of a square, times 2 because the matrix holds each pair twice.
         point_gradients[rows] = (signs.sum(1)[:, None] * points - signs @ points) * (4 / n_words**2 / len(sentences))
         start += n_words
     return vectors.T @ point_gradients

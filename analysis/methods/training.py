@@ -20,7 +20,7 @@ from probestore.analysis.methods.targets import Classes, Numbers, Targets
 from probestore.common.errors import ProbestoreError, UnknownNameError
 
 
-# The fields are hashed into the addresses of stored results, so adding or renaming one hides finished work.
+# Results are stored under a hash that covers these fields, so adding or renaming one hides finished work.
 @dataclass(frozen=True)
 class Probe:
     """Which estimator to train, and how. The defaults are the recipe in docs/methods.md.
@@ -131,7 +131,7 @@ def as_probe(probe: Any) -> Probe:
 
 
 def require_probabilities(probe: Probe, method: str) -> None:
-    """Raise if the probe gives no probabilities. `method` names what needs them, for the message."""
+    """Raise if the probe gives no probabilities. `method` names the analysis that needs them, for the message."""
     if not probe.gives_probabilities:
         raise ProbestoreError(kind_of(probe).no_probabilities_message.format(method=method, kind=probe.kind))
 

@@ -56,8 +56,8 @@ def spanning_tree(distances: Distances, among: Mask | None = None) -> Heads:
     """Return the minimum spanning tree as heads, by Prim's method. `among` marks the words to join; by default, all.
 
     The edges have no direction, so the first word stands as the root. Words that are left out get the head 0 too.
-    SciPy's function is no use here: it reads a distance of zero as no edge, and at layer 0 a repeated word has that
-    distance to itself.
+    SciPy's function is no use here: it reads a distance of zero as no edge, and at layer 0 two occurrences of one word
+    can be that close.
     """
     heads = np.zeros(len(distances), np.intp)
     words = np.arange(len(distances)) if among is None else np.flatnonzero(among)

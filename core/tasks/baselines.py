@@ -47,6 +47,7 @@ def draw_control(texts: pd.Series, training_labels: pd.Series, seed: int) -> NDA
 
     The random number is a hash of the text and the seed, so a word gets the same label in every split.
     """
+    # The proportion of train that has each label.
     label_shares = training_labels.value_counts(normalize=True).sort_index()
     text_codes, distinct_texts = pd.factorize(texts)
     word_types = (unicodedata.normalize("NFC", text) for text in distinct_texts.tolist())

@@ -3,6 +3,9 @@
 A score varies with the probe's seed, and with which sentences happen to be in the test set. The second is measured by
 a bootstrap over *clusters*. A cluster is what is resampled whole: a sentence, a prompt or a document. `metrics.py`
 computes estimates, and docs/methods.md gives the method and its error rates.
+
+A *share* is a proportion, such as an accuracy. An *item* is one thing that is scored, such as a word. A *trial* is one
+independent yes-or-no outcome, as in a binomial distribution. A `Spread` is a variance with its degrees of freedom.
 """
 
 import math
@@ -30,18 +33,19 @@ FEWEST_CLUSTERS = 5  # With fewer, a score gets no interval.
 # fraction of one such sentence.
 _MISSED_CLUSTERS = 0.25
 
-# The kind of score decides how its interval is made. A share is a proportion, such as accuracy. A lead over a control
-# is tested against any one seed's control, where the other kinds are tested against the mean over seeds.
+# The kind of score decides how its interval is made. In a "lead over a control", each seed draws a random control, and
+# the interval covers what one more such control could give. For the other kinds, it covers the mean over seeds.
 Kind = Literal["number", "share", "difference of shares", "r2", "skewed r2", "correlation", "lead over a control"]
 _INTERVAL_BY_KIND = {"r2": r2_interval, "skewed r2": skewed_r2_interval, "correlation": correlation_interval}
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A score for each seed, with its bootstrap resamples. Its interval and p-value cover both sources of chance.
+    """A score for each seed, with its bootstrap resamples. Its interval and p-value cover seeds and test text.
 
-    `share` and `ratio` make one. Estimates over the same clusters (sentences or documents) have the same resamples,
-    and those with equally many seeds have the same seeds. So subtracting one from another gives a paired difference.
+    The functions `share` and `ratio` make one. Estimates over the same clusters (sentences or documents) have the same
+    resamples, and those with equally many seeds have the same seeds. So subtracting one from another gives a paired
+    difference.
 
     Parameters
     ----------
@@ -62,7 +66,7 @@ class Estimate:
     unmet_in_classes
         For macro-F1, a variance that allows for what the few items of rare classes may have missed.
     evenness
-        The effective number of clusters as a share of the actual number. It is 1 if they are all of one size.
+        Kish's effective number of clusters, divided by the actual number. It is 1 if they are all of one size.
     jackknife
         The spread over clusters, where a jackknife gives it more reliably than the resamples. It is not stored.
 
@@ -186,10 +190,11 @@ class Estimate:
         return over_clusters + self._seed_spread_beyond_resamples()
 
     def _seed_spread_beyond_resamples(self) -> Spread:
-        """Return the spread over seeds, without the part that is luck on single sentences: the resamples hold that."""
+        """Return the spread over seeds, less what is due to luck on single sentences, which the resamples count too."""
         seeds = len(self.by_seed)
         if self.seed_draws is None or seeds < 2:
             return self.over_seeds
+        # How much each seed's distance from the seeds' mean varies over resamples, as a variance of that mean.
         luck = np.nanvar(self.seed_draws - self.draws[:, None], axis=0).sum() / (seeds * (seeds - 1))
         return self.over_seeds.minus_variance(float(luck))
 
@@ -198,6 +203,7 @@ class Estimate:
         seeds = len(self.by_seed)
         if seeds < 2:
             return None
+        # With k seeds, the mean has the variance s² / k, and a new seed's distance from it has k + 1 times that.
         of_one_more_seed = self.over_seeds.times(math.sqrt(seeds + 1))
         # A few seeds that agree by chance must not borrow the clusters' degrees of freedom, so take the wider.
         return max(of_one_more_seed, of_one_more_seed + over_clusters, key=lambda spread: spread.margin)
@@ -234,7 +240,7 @@ class Estimate:
 
 
 def exact(value: float, n: int) -> Estimate:
-    """Return a figure over `n` items as an estimate that has no interval."""
+    """Wrap a plain number, measured on `n` items, as an estimate that has no resamples and so no interval."""
     return Estimate(np.array([value], float), np.full(RESAMPLES, np.nan), n)
 
 

@@ -26,7 +26,7 @@ _BETWEEN_FEATURES = re.compile(r"[|;]|[,\s]+(?=[^|;,=\s]+\s*=)")
 def head_rows(words: pd.DataFrame) -> NDArray[np.intp]:
     """Return the row of each word's head, or `ROOT` for a root or a word with no head. The trees must be valid."""
     heads = _parse_whole_numbers(words[HEAD]).fillna(0).to_numpy(np.intp)
-    sentence_starts = np.searchsorted(words["sentence"], words["sentence"])
+    sentence_starts = np.searchsorted(words["sentence"], words["sentence"])  # The first row of each word's sentence.
     return np.where(heads > 0, sentence_starts + heads - 1, ROOT)
 
 

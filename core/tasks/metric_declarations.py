@@ -3,6 +3,10 @@
 A probe's accuracy, for example, is shown with its baselines' accuracies, and with its differences from them, such as
 selectivity. Each `Metric` names one such score, and says how to label and read it. They are stored with the results.
 `task_metrics.py` says how the scores are computed.
+
+In a `Metric`, `headline` puts the score in summary tables, and `compared` makes `compare` test it by default. `terms`
+names the scores that the report tests against each other. `model_free` marks a score that is the same at every layer.
+`reading` is the report's text on it. `shows_peak` also shows it at the layer where it is itself best on dev.
 """
 
 from collections.abc import Mapping

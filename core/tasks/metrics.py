@@ -3,6 +3,8 @@
 Each score is made of ratios of two sums over *clusters*, so one bootstrap serves them all. A cluster is what is
 resampled whole: a sentence, a prompt or a document. The resamples depend only on the number of clusters, so any two
 scores on the same test set can be compared in pairs. Scores are returned as an `Estimate`, from `estimates.py`.
+
+An *item* is one thing that is scored, such as a word. A *share* is a proportion.
 """
 
 from dataclasses import replace
@@ -15,7 +17,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from probestore.core.tasks.estimates import RESAMPLES, Estimate
 
-# Do not change this. It decides which resamples are drawn, so stored results would no longer pair with new ones.
+# Do not change the first. It decides which resamples are drawn, so old and new results would no longer pair.
 _DRAWS_AT_ONCE = 8_000_000
 _CLUSTERS_AT_ONCE = 256
 
@@ -57,7 +59,7 @@ def tally(clusters: ArrayLike, flags: ArrayLike) -> NDArray[np.float64]:
 
 
 def evenness(sizes: NDArray[Any]) -> float:
-    """Return Kish's effective number of clusters, as a share of the clusters that are not empty. Equal sizes give 1."""
+    """Return Kish's effective number of clusters, divided by the number that are not empty. Equal sizes give 1."""
     sizes = np.abs(sizes[sizes != 0]).astype(float)
     if not len(sizes):
         return 1
@@ -187,7 +189,7 @@ def macro_f1(clusters: ArrayLike, gold: NDArray[np.intp], predicted: NDArray[np.
         clusters=len(np.unique(labelled_clusters)),
         kind="share",
         seed_draws=seed_draws,
-        unmet_in_classes=float(np.sum(possible_moves**2)),
+        unmet_in_classes=float(np.sum(possible_moves**2)),  # A variance that the interval adds for rare classes.
         evenness=evenness(np.bincount(labelled_clusters)),
     )
 

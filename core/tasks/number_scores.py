@@ -2,6 +2,9 @@
 
 The bootstrap resamples are those of `metrics.py`, so differences between scores are paired. They are over *clusters*:
 sentences, or documents where a corpus marks them.
+
+An *item* is one labelled word or sentence. `among` is always a boolean mask of the items that count. In a scorer's
+methods it may also be True, for all of them.
 """
 
 from collections.abc import Callable
@@ -22,7 +25,7 @@ Mask = NDArray[np.bool_]
 # in each resample.
 ResampledScore = Callable[[NDArray[Any], Numbers, Numbers, Mask], tuple[float, Numbers]]
 
-_MOST_KURTOSIS = 4  # Labels with more are heavy-tailed. A normal distribution has 3.
+_MOST_KURTOSIS = 4  # Labels with a higher kurtosis count as heavy-tailed. A normal distribution has 3.
 _ROUNDING_ERROR = 1e-5  # The relative error of a sum in float32.
 
 
@@ -45,11 +48,14 @@ class R2Scorer(Scorer):
         return {}
 
     def _estimate(self, score: ResampledScore, kind: Kind, among: Any) -> Estimate:
-        """Return `score` over all seeds. It is NaN if the true numbers do not vary, as there is nothing to explain."""
+        """Return `score` for every seed, with its resamples. `kind` says how the interval is to be made.
+
+        The score is NaN if the true numbers do not vary, as there is nothing to explain.
+        """
         gold, predicted = np.broadcast_arrays(np.atleast_2d(self.gold).astype(float), self.predicted.astype(float))
-        among = np.broadcast_to(among, len(self.sentences))
+        among = np.broadcast_to(among, len(self.sentences))  # `sentences` has an entry for each item.
         if not np.ptp(gold[:, among], axis=1).all():
-            return exact(np.nan, int(among.sum()))
+            return exact(np.nan, int(among.sum()))  # `exact` makes an estimate that has no interval.
 
         by_seed = []
         draws_by_seed = []
@@ -66,6 +72,7 @@ class R2Scorer(Scorer):
             clusters=len(cluster_sizes),
             kind=kind,
             seed_draws=seed_draws,
+            # 1 if the clusters are equal in size. Unequal ones give less, and so fewer degrees of freedom.
             evenness=metrics.evenness(cluster_sizes),
         )
         if kind != "r2":
@@ -115,23 +122,32 @@ def _unexplained_share(sums: Numbers) -> Numbers:
 def _jackknife_of_r2(clusters: NDArray[Any], gold: Numbers, predicted: Numbers, among: Mask) -> Spread | None:
     """Return the spread of the seeds' mean R², from leaving out each cluster in turn, or None if that shows nothing.
 
-    `gold` and `predicted` have the shape (seeds, items). Where a few extreme labels decide R², the bootstrap is too
+    `gold` and `predicted` have the shape (seeds, items). Where a few outlying labels decide R², the bootstrap is too
     narrow. The same labels make the leave-one-out values heavy-tailed, which lowers the degrees of freedom.
+
+    The jackknife is done on log(1 − R²), the scale on which the interval is made. The spread is then brought back to
+    the scale of R² by the delta method: its standard error is multiplied by the mean of 1 − R².
     """
     by_seed = []
     for seed_gold, seed_predicted in zip(gold, predicted, strict=True):
         sums = _sums_for_r2(clusters, seed_gold, seed_predicted, among)
         sums = sums[:, sums[0] > 0]  # Only the clusters that have items.
         by_seed.append(_unexplained_share(sums.sum(1, keepdims=True) - sums))
-    leave_one_out = np.mean(by_seed, axis=0)
+    leave_one_out = np.mean(by_seed, axis=0)  # For each cluster, 1 − R² without it.
     if not (leave_one_out > 0).all() or not np.ptp(leave_one_out):
         return None
 
     count = len(leave_one_out)
     deviations = np.log(leave_one_out) - np.log(leave_one_out).mean()
+    # Satterthwaite's approximation. A variance that is estimated from `count` values has a relative variance of about
+    # (kurtosis − 1) / count, and a chi-squared variable has one of 2 / freedom. Setting the two equal gives this. For
+    # normal values, whose kurtosis is 3, it is `count`.
     freedom = 2 * count / max(_kurtosis(deviations) - 1, 1)
-    if _is_heavy_tailed(gold[0, among]):  # Then a sample most often understates its own kurtosis.
+    # A sample from heavy tails most often understates their kurtosis. Halving allows for that by a rule of thumb, not a
+    # derived correction. docs/methods.md gives how often the intervals hold the truth in simulations.
+    if _is_heavy_tailed(gold[0, among]):
         freedom /= 2
+    # The jackknife's usual variance: (count − 1) times the mean squared deviation.
     spread_of_logarithm = Spread((count - 1) * np.mean(deviations**2), np.clip(freedom, 1, count - 1))
     return spread_of_logarithm.times(leave_one_out.mean())
 
@@ -160,7 +176,8 @@ def _resampled_spearman(
 ) -> tuple[float, Numbers]:
     """Return Spearman's correlation, and an approximation of it in each resample.
 
-    Ranking each resample anew would take longer than training the probe, so a resample adds its items' mean influence.
+    Ranking each resample anew would take longer than training the probe. So a resample's value is the correlation plus
+    the mean of `_influence` over the resample's items, which is a first-order approximation.
     """
     correlation = spearman(gold[among], predicted[among])
     influence = np.zeros(len(gold))

@@ -1,6 +1,7 @@
 """`Task`, which defines a probing task by a unit (such as the word), a column of labels and a metric.
 
-The built-in tasks are listed here too. A study can declare more, in its `[task.NAME]` tables.
+The built-in tasks are listed here too. A *study* (a run's settings, from a TOML file or flags) can declare more, in its
+`[task.NAME]` tables. An *item* is a stored word or sentence, with its labels.
 """
 
 from dataclasses import dataclass, replace
@@ -39,11 +40,11 @@ class Task:
     label_column
         The column to read in place of `column`, if `--label-column` named one.
     is_column
-        Whether nothing declares the task, so that its name is taken for a column's.
+        True if the task is neither built in nor declared, so that its name is read as the name of a column.
     labels_decide
         Whether each corpus's labels choose the metric, by being classes, entity tags or numbers.
     holds
-        What the column holds for each item: a label, the number of its head, or morphological features.
+        What the column holds for each item: a label, the number of its syntactic head, or morphological features.
     feature
         The feature to probe, such as `Number`, if the column holds features.
     where
@@ -77,7 +78,7 @@ class Task:
     @property
     def stored_units(self) -> list[str]:
         """The kinds of stored row, `word` or `sentence`, that may have the task's column."""
-        return [self.declared_unit.stored] if self.declared_unit else list(POOLINGS)
+        return [self.declared_unit.stored] if self.declared_unit else list(POOLINGS)  # Its keys are the two kinds.
 
     def with_default_unit(self, stored_unit: str) -> "Task":
         """Return the task with `word` or `sentence`, where its column was found, as its unit, unless it has one."""
@@ -89,7 +90,7 @@ class Task:
 
     @property
     def place(self) -> dict[str, str]:
-        """What the task adds to the keys of its results: any label column and feature."""
+        """What the task adds to a result's key, beside the model, layer and so on: any label column and feature."""
         values = {LABEL_COLUMN.name: self.label_column, FEATURE.name: self.feature}
         return {dimension: value for dimension, value in values.items() if value}
 
@@ -137,7 +138,7 @@ class Task:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """What the task adds to the addresses of its results. Changing this hides every stored result."""
+        """What the task adds to the hash that a result is stored under. Changing this hides every stored result."""
         identity = {"name": self.name, "unit": self.unit.name, "column": self.column, "metric": self.metric.key}
         return identity | self.restriction
 

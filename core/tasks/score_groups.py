@@ -24,10 +24,10 @@ class ScoreGroup:
         The table that `compare` would give, with the better model first in each row. Its column `unlike` says what
         else the two runs differ in. A lone model is tested against its baseline. It is empty if nothing was tested.
     variants
-        The dimensions, such as the corpus, that have several values among the analysis's results. A heading must name
-        their values to tell this group from the others.
+        The dimensions (the columns that tell results apart, such as the corpus) that have several values among the
+        analysis's results. A heading must name their values to tell this group from the others.
     chosen_among
-        The dimensions, such as the pooling, in which the store has other values too.
+        The dimensions, such as the pooling, for which several values were tried, and `rows` has the one that was kept.
     """
 
     rows: pd.DataFrame

@@ -2,6 +2,8 @@
 
 Every score is an `Estimate`, with an interval. A method's `among` is a mask of the items that count, or True for all.
 `number_scores.py` has the scorers for regression.
+
+An *item* is one labelled word, span, arc or sentence. Its *gold* label is the true one.
 """
 
 from dataclasses import dataclass
@@ -41,7 +43,10 @@ class EncodedLabels:
 
     @classmethod
     def encode(cls, gold: Labels, predicted: Labels, same_extent: Any = True) -> "EncodedLabels":
-        """Encode labels, of which "" means none. A prediction can be right only where `same_extent` is true."""
+        """Encode labels, of which "" means none.
+
+        A prediction can be right only where the mask `same_extent` is true: for entities, where both spans end alike.
+        """
         labels = np.vstack([gold, predicted])
         codes, names = pd.factorize(np.where(labels == "", np.nan, labels).ravel(), sort=True)
         gold_rows = len(labels) - len(predicted)
@@ -86,6 +91,7 @@ class Scorer:
         return self.accuracy(among)
 
     def accuracy(self, among: Any = True) -> Estimate:
+        """Return the proportion of the items that are predicted rightly."""
         return metrics.share(self.clusters, self.encoded.right, among)
 
     def macro_f1(self, among: Any = True) -> Estimate:
@@ -133,6 +139,7 @@ class EntityScorer(Scorer):
         types_by_row = []
         stops_by_row = []
         for tags in np.vstack([self.gold, self.predicted]):  # The gold tags, and then each seed's.
+            # For each word, the type and the end of any entity that starts there.
             row_types, row_stops = entity_arrays(tags.tolist(), sentences)
             types_by_row.append(row_types)
             stops_by_row.append(row_stops)

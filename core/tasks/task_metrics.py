@@ -2,6 +2,9 @@
 
 Each is a `TaskMetric`, which holds all that follows from the choice: how labels are read, what the trivial baselines
 predict, and how predictions are scored. `metric_declarations.py` says how the scores are shown.
+
+A *trivial* baseline needs no vectors, as when it predicts the majority class. *Gold* labels are the true ones. A
+*study* is a run's settings, from a TOML file or flags.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -21,7 +24,7 @@ from probestore.core.tasks.units import WORD, Unit
 from probestore.declarations.declaration import Metric
 
 NOVEL = metric_declarations.NOVEL  # Starts the name of a score on only those sentences that are not in train.
-_NEGLIGIBLE_SHARE = 0.02  # So few of the scored items hardly change an accuracy.
+_NEGLIGIBLE_SHARE = 0.02  # Errors on this proportion of the scored items hardly change an accuracy.
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class TaskMetric:
     scorer
         The class that computes the scores.
     unit
-        The only unit that the metric suits, if there is just one.
+        The only unit (the thing that is labelled, such as the word) that the metric suits, if there is just one.
     baseline
         The default baseline, if it is not the unit's.
     no_label
@@ -47,7 +50,7 @@ class TaskMetric:
     is_numeric
         Whether the labels are numbers, so that the probe is a regression.
     trivial
-        The baselines that need no vectors: their labels, by name.
+        The baselines that need no vectors: what tables call each, by its name.
     constant
         The name of the one among those that gives every item the same label.
     """
@@ -66,7 +69,7 @@ class TaskMetric:
 
     @property
     def key(self) -> str:
-        """The metric's first name in `TASK_METRICS`. Unlike `name`, no other metric has it."""
+        """The metric's first key in `TASK_METRICS`. It is unique, whereas two metrics have the `name` macro_f1."""
         for key, metric in TASK_METRICS.items():
             if metric == self:
                 return key
@@ -215,7 +218,8 @@ ENTITY_F1 = EntityMetric(
     metric_declarations.SHOWN_WITH_ENTITY_F1,
     EntityScorer,
     unit=WORD,
-    # A control task relabels single words, which would leave no entities to find.
+    # A control task relabels single words, which would leave no entities to find. So the baseline is the
+    # twin: the model's copy with random weights.
     baseline=TWIN,
     no_label="O",
     reads_entity_tags=True,

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 _TAIL = 0.025  # The probability beyond each end of a 95% interval.
-_LARGEST_EXPONENT = 700  # Beyond it, a float overflows.
+_LARGEST_EXPONENT = 700  # Not far above this, `math.exp` overflows.
 _MOST_FREEDOM = 1e9  # Given to SciPy in place of infinitely many degrees of freedom.
 
 
@@ -39,14 +39,16 @@ class Spread:
         denominator = sum(part.variance**2 / part.freedom for part in (self, other))
         if not denominator:
             return Spread(variance)
-        # After `minus_variance`, two seeds can give under one degree of freedom, at which a t interval grows without
-        # bound.
+        # Keep at least one degree of freedom, because a t interval grows without bound as they near zero. A spread
+        # over two seeds starts with one, and has less once `minus_variance` has taken away part of its variance.
         return Spread(variance, max(1, variance**2 / denominator))
 
     def minus_variance(self, variance: float) -> "Spread":
-        """Return the spread without a known part of its variance.
+        """Return this spread with `variance` subtracted, or no spread if nothing is left.
 
-        The rest is as uncertain as the whole was, and is smaller, so it has fewer degrees of freedom.
+        Seeds differ partly by luck on single test sentences, which the bootstrap over sentences also measures.
+        `Estimate` subtracts that part from the spread over seeds, so as not to count it twice. What is left is smaller,
+        but is estimated with the same error as the whole was, so it has fewer degrees of freedom.
         """
         rest = self.variance - variance
         if rest > 0:
@@ -77,7 +79,8 @@ def t_interval(value: float, spread: Spread) -> tuple[float, float]:
 def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
     """Return an interval for R², from a t interval for log(1 − R²).
 
-    1 − R² is a ratio of two sums of squares, and so is skewed.
+    1 − R² is a ratio of two sums of squares, and so is skewed. `spread` is that of R² itself. The delta method carries
+    it over to the logarithm, by multiplying the standard error by the logarithm's slope, 1 / (1 − R²).
     """
     if r2 >= 1:
         return 1.0, 1.0
@@ -88,7 +91,7 @@ def r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
 def skewed_r2_interval(r2: float, spread: Spread) -> tuple[float, float]:
     """Return an interval for R² on heavy-tailed labels.
 
-    Its upper end is that of a plain t interval, because extreme labels that the sample lacks could raise R².
+    Its upper end is that of a plain t interval, because outlying labels that the sample lacks could raise R².
     """
     low, _ = r2_interval(r2, spread)
     return low, min(r2 + spread.margin, 1.0)
@@ -98,21 +101,24 @@ def correlation_interval(correlation: float, spread: Spread) -> tuple[float, flo
     """Return an interval for a correlation, from a t interval for Fisher's z, so that it stays between -1 and 1."""
     if abs(correlation) >= 1:
         return correlation, correlation
+    # Fisher's z is atanh(r), whose slope is 1 / (1 − r²).
     low, high = t_interval(math.atanh(correlation), spread.times(1 / (1 - correlation**2)))
     return math.tanh(low), math.tanh(high)
 
 
 def share_interval(share: float, trials: float, freedom: float, items: int) -> tuple[float, float]:
-    """Return Korn and Graubard's interval for a proportion: the exact binomial one, at the effective sample size.
+    """Return Korn and Graubard's interval for a proportion: Clopper and Pearson's, at the effective sample size.
 
     Parameters
     ----------
     share
-        The proportion, such as an accuracy.
+        The observed proportion, from 0 to 1, such as an accuracy.
     trials
-        How many independent trials would give the share the variance that it has.
+        The effective sample size: how many independent yes-or-no outcomes would give a proportion with the same
+        variance. It need not be whole, and is usually below `items`, as the words of one sentence are correlated.
     freedom
-        The degrees of freedom of that variance. With fewer than the items would give, the trials count for less.
+        The degrees of freedom of that variance. If they are below `items` − 1, `trials` is scaled down by the squared
+        ratio of the two t quantiles, which widens the interval.
     items
         The number of items that were scored.
     """

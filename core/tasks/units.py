@@ -1,7 +1,8 @@
 """The units that a probe can label: words, entity spans, dependency arcs, trees and sentences.
 
-A store holds only two kinds of row, words and sentences, each with a vector. A unit says how a probe's examples, and
-their vectors, are made from those rows. A row is *empty* if its text gave no token, so that it has no vector.
+The *store* (the folder of vectors and results) holds only two kinds of row, words and sentences, each with a vector. A
+unit says how a probe's examples, and their vectors, are made from those rows. A row is *empty* if its text gave no
+token, so that it has no vector.
 """
 
 from collections.abc import Callable
@@ -31,11 +32,12 @@ class Unit:
     Attributes
     ----------
     name
-        What a study calls it.
+        What a run's settings call it.
     stored
         The kind of stored row that it is made from: `word` or `sentence`.
     baseline
-        What a probe of this unit is compared with by default.
+        What a probe of this unit is compared with by default: a control task (`CONTROL`), the model with random weights
+        (`TWIN`) or an untrained BiLSTM (`BILSTM`).
     recurs
         Whether one text comes up many times, so that a probe can memorise its label.
     reads_entity_tags
@@ -122,7 +124,7 @@ class Trees(Unit):
     """The words of the sentences that have a dependency tree."""
 
     def examples(self, items: pd.DataFrame, labels: pd.Series, empty: NDArray[np.bool_]) -> pd.DataFrame:
-        """Return a row for each word. `gold` is the number of its head, and `punctuation` goes by its UPOS tag."""
+        """Return a row for each word. `gold` is the number of its head, and `punctuation` is true for PUNCT."""
         table = super().examples(items, labels.where(labels != _BLANK), empty)
         table = table.assign(gold=pd.to_numeric(table["gold"]).astype(int))
         if POS not in items:
