@@ -2,6 +2,10 @@
 
 A command describes what it brings in an `Update`. `Writer.activate_names` then calls `activate_versions` and
 `write_tables`. Whatever the names stood for before is set aside, which means that it is kept on disk but not shown.
+
+A name is a model's, a split's, or that of an import (vectors that were made elsewhere). The store lists each name's
+versions in `Versions`, and a name is "listed" once it is there. A group is the stored vectors of one model on one
+split. A unit is "word" or "sentence", and a split has a table for each. `root` is the store's folder.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -34,7 +38,7 @@ class SplitData(Protocol):
 
     @property
     def figures(self) -> Mapping[str, Any]:
-        """The audit's statistics of the split."""
+        """Statistics of the split, such as its overlap with train, which the task `audit` shows."""
 
     @property
     def credit(self) -> str:
@@ -54,14 +58,14 @@ class SplitData(Protocol):
 
     @property
     def sibling_hashes(self) -> Mapping[str, str]:
-        """The text hash of each split of the same files, this one included. A split that they lack has ABSENT."""
+        """The text hash of each split in the same files, this one included. It is ABSENT for a split they lack."""
 
 
 @dataclass(frozen=True)
 class Update:
     """What a command makes current. Whatever else had these names or result keys is set aside."""
 
-    models: Mapping[str, Weights] = field(default_factory=dict)
+    models: Mapping[str, Weights] = field(default_factory=dict)  # `Weights` identifies one version of a model.
     # Splits whose text becomes current. Their labels are stored too, if the store has their table already.
     splits: Sequence[SplitData] = ()
     tables: Sequence[SplitData] = ()  # Splits whose table of text and labels is written even if it is new.
@@ -69,7 +73,7 @@ class Update:
     texts: Mapping[SplitName, TextVersion] = field(default_factory=dict)
     imports: Mapping[ImportName, ImportVersion] = field(default_factory=dict)
     tasks: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # The settings of users' probing tasks, by name.
-    results: Collection[Result] = ()
+    results: Collection[Result] = ()  # Analyses' results, each to be shown in place of others about the same thing.
 
     @property
     def has_versions(self) -> bool:
@@ -81,7 +85,7 @@ def activate_versions(update: Update, versions: Versions, snapshot: Snapshot) ->
     """Change `versions` in place, so that the update's models, imports and texts are current.
 
     If the store holds work under a name that is not listed yet, that work's versions are listed first, so that they
-    are known as earlier ones.
+    are known as earlier ones. `snapshot` is the view of the store in which that work is found.
     """
     for model, weights in update.models.items():
         if model not in versions.models:
@@ -136,13 +140,14 @@ def _register_stored_texts(splits: set[SplitName], versions: Versions, snapshot:
         return
     corpora = sorted({name.corpus for name in unlisted})
     published = snapshot.published(Search({"corpus": corpora}))
+    # A group's `published` is the time at which it was finished.
     for group in sorted(published, key=lambda group: group.published):
         if group.items.name in unlisted:
             versions.activate_text(group.items.name, {group.unit: group.text_hash})
 
 
 def _has_same_words(split: SplitData, current_hash: str) -> bool:
-    """Return whether a split's words are those of the text `current_hash`, which may have ignored their spacing."""
+    """Return whether `current_hash` is the hash of a split's words, with their spacing or without it."""
     if current_hash == ABSENT:
         return False
     if current_hash == split.items.text_hash:
@@ -178,13 +183,14 @@ def write_tables(root: Path, update: Update) -> None:
 
 
 def prepare_table(root: Path, split: SplitData) -> tuple[pd.DataFrame, dict[str, list[str]]]:
-    """Return a split's table as it is to be stored, and the stand-ins for tasks' usual columns.
+    """Return a split's table as it is to be stored, and the column that stands in for each task's usual one.
 
     A column that `--label-column` named is in the split's table twice: under its own name, and under that of the
     task's usual column. It is stored under its own name alone, unless an older format has stored both.
     """
     stand_ins = {}
     for column, stand_in in split.label_columns.items():
+        # A fingerprint is a hash of one column's values.
         both_columns = split.items.fingerprints(split.table[[column, stand_in]])
         stored_tables = (metadata.fingerprints for metadata in split.items.read_all_metadata(root))
         if not legacy.is_stored_twice(both_columns, stored_tables):

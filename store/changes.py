@@ -2,7 +2,12 @@
 
 When a command gives a name new weights, text, labels or imported vectors, the work under the old version is "set
 aside": kept on disk, but no longer shown. `find_changes` works out what an `Update` would set aside, without writing
-anything, and `announce` words that. A group is the vectors of one model on one split.
+anything, and `announce` words that. `Snapshot` is a view of the store as it is before the update.
+
+A group is the vectors of one model on one split. A result is a stored folder of an analysis's tables, such as its
+scores. It is identified by its address (its path), and its slot says which model, language and layer it is about. Its
+inputs are addresses and fingerprints (hashes of groups or of label columns). `Weights` identifies one version of a
+model, and its `kind` says whether that is a checkpoint, a service or imported vectors.
 """
 
 import shlex
@@ -41,11 +46,11 @@ class Change:
     results: Sequence[str] = ()  # The addresses of results that are set aside for their own settings.
     model: Mapping[str, Weights] = field(default_factory=dict)  # The new version by name, if a model changes.
     version: str = ""  # The hash with which `restore` brings the old version back, if there is one.
-    awaits_check: bool = False  # Whether a sample may yet show that the stored vectors are right after all.
+    awaits_check: bool = False  # Whether recomputing a sample may yet show that the stored vectors are right.
 
 
 def find_changes(update: Update, snapshot: Snapshot) -> list[Change]:
-    """List what an update would set aside. Other settings are reported only if no name changes its version."""
+    """List what an update would set aside. Changed settings are listed only if nothing else changes."""
     versions_after = deepcopy(snapshot.versions)
     activate_versions(update, versions_after, snapshot)
     text_changes = list(_text_changes(update, snapshot, versions_after))
@@ -71,7 +76,7 @@ def _weight_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
         now = _describe_version(root, weights)
         before = join_names(_describe_version(root, old) for old in replaced)
         restore_hash = ""
-        if replaced[0].kind.is_restored_whole:
+        if replaced[0].kind.is_restored_whole:  # False for imported vectors, which have a hash for each language.
             restore_hash = EarlierVersion.of_model(model, replaced[0]).hash
         yield Change(
             f"The name {model} now means other {difference} ({now}; before, {before})",
@@ -83,7 +88,7 @@ def _weight_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
 
 
 def _flag_to_rename_model(root: Path, weights: Weights) -> str:
-    """Return what the user would pass to store this version under another name."""
+    """Return the flag that would store this version under another name, or "another name" if no flag can."""
     if not weights.kind.is_extracted or weights.folder == IN_MEMORY:
         return "another name"
     return "--model " + shlex.quote(f"NEW_NAME={_describe_location(root, weights)}")
@@ -132,6 +137,7 @@ def _text_changes_without_vectors(update: Update, snapshot: Snapshot, versions_a
             name = SplitName(corpus, language, table.split)
             was_current = snapshot.versions.is_current_text(name, table.unit, table.text_hash)
             stays_current = versions_after.is_current_text(name, table.unit, table.text_hash)
+            # An "earlier" file only keeps replaced labels.
             if was_current and not stays_current and not table.is_earlier:
                 message = f"The corpus {corpus} now has other text in {language} {table.split}"
                 yield Change(message, _RENAME_CORPUS, labels=list(table.fingerprints()))
@@ -156,7 +162,7 @@ def _label_changes(update: Update, root: Path) -> Iterator[Change]:
 
 
 def _import_changes(update: Update, snapshot: Snapshot, versions_after: Versions) -> Iterator[Change]:
-    """Yield a change for each imported model that gets other vectors of the same width.
+    """Yield a change for each imported model that gets other vectors of the same width (number of dimensions).
 
     Another width is another version of the model, which `_weight_changes` reports.
     """
@@ -176,6 +182,7 @@ def _setting_changes(update: Update, snapshot: Snapshot) -> Iterator[Change]:
 
     No column of a table would tell those from the new ones, so the store cannot show both.
     """
+    # A result's key is its task, its part (such as "scores") and its slot. Its `version` is that of its analysis.
     new_by_key = {result.key: result for result in update.results}
     searches = dict.fromkeys((result.task, result.part, result.slot.model) for result in update.results)
     replacements: list[tuple[Result, Result]] = []  # (new, old)
@@ -250,7 +257,8 @@ def _count_lost_scores(change: Change, shown: Sequence[StoredResult]) -> int:
     """Count the shown scores that have an input that the change sets aside."""
     lost_inputs = {group.fingerprint for group in change.groups}
     lost_inputs.update(change.labels, change.results)
-    # A model's own output, as from fine-tuning, is an input too. It goes with its weights or its test labels.
+    # A model's own output, as from fine-tuning, is an input too. It is set aside if its weights
+    # are, or if the test labels that it was scored on (`notes.test_columns`) are.
     for entry in shown:
         weights = entry.result.weights
         if not weights:

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 def _fill_in_checksum(data: bytes) -> bytes:
-    """Return a file's content with the right digits after its last checksum prefix."""
+    """Return a file's content with the right digits after the last "probestore-crc32:" in it."""
     start = data.rfind(_PREFIX) + len(_PREFIX)
     before = data[:start]
     after = data[start + len(_ZEROS) :]
@@ -139,7 +139,7 @@ def write_table(path: Path, frame: pd.DataFrame, metadata: dict[str, Any] | None
     buffer = pa.BufferOutputStream()
     with pq.ParquetWriter(buffer, table.schema, compression="zstd", write_statistics=False) as writer:
         writer.write_table(table)
-        # Escaped, so that nothing in `metadata` can be mistaken for the checksum.
+        # The hyphen is escaped, so that no text in `metadata` can be mistaken for the checksum's prefix.
         metadata_json = json.dumps(metadata or {}).replace("probestore-", "probestore\\u002d")
         writer.add_key_value_metadata({"probestore": metadata_json, "checksum": _BLANK_CHECKSUM})
     files.write_atomically(path, _fill_in_checksum(buffer.getvalue().to_pybytes()))

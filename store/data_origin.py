@@ -1,7 +1,9 @@
 """Check whether a corpus's stored text came from the data that a command names, or from somewhere else.
 
 Two different folders can be given the same corpus name. Each stored table of words or sentences records the locations
-that it was read from (see `store/locations.py`), and those are compared here with the command's.
+that it was read from (see `store/locations.py`), and those are compared here with the command's. `root` is the store's
+folder, and an `Items` identifies one such table. In its metadata, `data` is the location that it was last read from,
+and `also_at` lists others that gave the same text and labels.
 """
 
 from collections.abc import Collection
@@ -17,7 +19,7 @@ def find_other_origin(root: Path, current_tables: Collection[Items], requested: 
     """Return where one language's current tables came from, if that is known not to be `requested`. Otherwise "".
 
     That is known in two cases. Either none of the tables is from the requested folder, and their own folder still
-    exists. Or the requested location gave an earlier version of a table, and so is known not to give the current one.
+    exists. Or a table is not from the requested location, although an earlier version of that table was.
     """
     origins = {}  # For each table that is not from the requested location, where it is from.
     for table in current_tables:
@@ -46,7 +48,7 @@ def _read_every_version(root: Path, table: Items) -> list[TableMetadata]:
     """Read the metadata of each text and each set of labels that a table's split has had."""
     versions = []
     for file in items.tables_in(table.path(root).parent):
-        if file.split == table.split and file.unit == table.unit:
+        if file.split == table.split and file.unit == table.unit:  # The unit is "word" or "sentence".
             with suppress(DamageError):
                 versions.append(items.read_metadata(file.path))
     return versions

@@ -1,7 +1,9 @@
 """Name the versions of models, texts and imports that are no longer current, so that `restore` can bring them back.
 
-`probestore info` shows each version's short hash beside the groups (vectors of one model on one split) and results
-that are set aside, that is kept but not shown, because of it.
+`probestore info` shows each version's short hash beside that version's work, which is "set aside": kept on disk but not
+shown. The work is groups (the vectors of one model on one split) and results (stored tables of an analysis). An import
+is vectors that were made elsewhere. `Versions` lists each name's versions, the current one first, and `Weights`
+identifies one version of a model.
 """
 
 from collections.abc import Iterator
@@ -28,6 +30,7 @@ class EarlierVersion:
 
     @classmethod
     def of_model(cls, name: str, weights: Weights) -> "EarlierVersion":
+        """Return the version in which the model `name` has these weights."""
         return cls(_short_hash(name, weights.revision, weights.options), Update(models={name: weights}))
 
 
@@ -41,7 +44,7 @@ def find_earlier_versions(record: Group | StoredResult, versions: Versions) -> I
         yield from _model_versions(record.slot.model, record.result.weights, versions)
     elif not versions.is_current_text(record.items.name, record.unit, record.text_hash):
         yield from _text_versions(record, versions)  # Any other reason shows up once its text is current again.
-    elif record.values_hash:
+    elif record.values_hash:  # Only imported vectors have this hash.
         yield from _import_versions(record, versions)
     else:
         yield from _model_versions(record.model, record.weights, versions)
@@ -54,7 +57,7 @@ def _model_versions(model: str, weights: Weights | None, versions: Versions) -> 
     for earlier in listed[1:]:
         if earlier != weights:
             continue
-        if earlier.was_overwritten_by(listed[0]):
+        if earlier.was_overwritten_by(listed[0]):  # Its folder now holds the current weights.
             earlier = earlier.without_folder()
         yield EarlierVersion.of_model(model, earlier)
 
@@ -78,6 +81,7 @@ def _text_versions(group: Group, versions: Versions) -> Iterator[EarlierVersion]
     for name in versions.texts:
         if name.corpus == group.corpus and name.language == group.language:
             listed_splits.add(name.split)
+    # For each study file (the settings of a run) that made the group, this gives the text hash of every split.
     for hashes_by_split in group.settings.values():
         texts = {}
         for split in listed_splits | set(hashes_by_split):

@@ -1,8 +1,13 @@
 """Keep the settings that made each model's vectors on each corpus, as study files that can make them again.
 
-The files are in the store's folder `settings`. A group (the vectors of one model on one split) lists the files that
-made it in `Group.settings`, each with the text hash that it gives for each split. After vectors have been pruned
-(deleted, with their results kept), these files give the command that computes them again.
+A study file is a run's settings in TOML. These are kept in `settings`, under the store's folder `root`. A group (the
+vectors of one model on one split) lists the files that made it in `Group.settings`, each with the text hash that it
+gives for each split. After vectors have been pruned (deleted, with their results kept), these files give the command
+that computes them again.
+
+In a study file, `models` lists the one model as NAME=SOURCE, `model` has its further settings by name, and `data` is
+the corpus's location. A "hidden" path is one that a placeholder has replaced (see `store/locations.py`). A unit is
+"word" or "sentence". `Versions` says which text and weights are current for each name.
 """
 
 import re
@@ -100,7 +105,7 @@ def find_current_file(root: Path, versions: Versions, group: Group) -> str:
 
 
 def _gives_current_text(versions: Versions, group: Group, hashes_by_split: Mapping[str, str]) -> bool:
-    """Return whether a study file's text hashes include the group's, and are all current for its language."""
+    """Return whether a study file gives the group's own text, and the current text for every split that it has."""
     if hashes_by_split.get(group.split) != group.text_hash:
         return False
     for split, text_hash in hashes_by_split.items():
@@ -121,7 +126,7 @@ def read_current_settings(root: Path, versions: Versions, group: Group) -> dict[
 
 def explain_how_to_recompute(root: Path, group: Group) -> str:
     """Return a sentence for the user with the command that computes a group's pruned vectors again."""
-    if not group.provenance.kind.is_extracted:
+    if not group.provenance.kind.is_extracted:  # A group's provenance records where its vectors came from.
         return "They were imported, so repeat that `import_vectors` or `probestore import-vectors`."
     versions = Versions.read(root)
     name = find_current_file(root, versions, group)
@@ -139,7 +144,7 @@ def _explain_from_study_file(root: Path, versions: Versions, group: Group, name:
         return "Their data or model was given in memory, so repeat that `api.extract`."
 
     flags = ["--study", str(path(root, name))]
-    if "layers" in settings and not set(group.pruned) <= set(settings["layers"]):
+    if "layers" in settings and not set(group.pruned) <= set(settings["layers"]):  # `pruned` lists the deleted layers.
         flags += _layer_flags(group)
     if "splits" in settings and group.split not in settings["splits"]:
         flags += ["--split", group.split]
@@ -171,7 +176,7 @@ def _flags_for_lost_paths(root: Path, versions: Versions, data: str, model_argum
 def _explain_from_provenance(root: Path, group: Group) -> str:
     """Return a guess at the command, for a group that has no study file. Capitals stand for what is unknown."""
     source = group.provenance.model_info.source
-    if group.provenance.baseline:
+    if group.provenance.baseline:  # An untrained baseline, which is extracted along with some real model.
         model = "MODEL"
     elif source == group.model:
         model = source

@@ -19,7 +19,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 _PARTIAL_NAME = re.compile(r".*\.[0-9a-f]{32}\.partial")  # Matches both Zarr's temporary files and ours.
-# What file systems, file managers and network drives leave in any folder, beside names that start with a dot.
+# What file systems, file managers and network drives leave in any folder, besides names that start with a dot.
 _CLUTTER = {
     "#recycle", "$recycle.bin", "@eadir", "__macosx", "desktop.ini", "icon\r", "lost+found",
     "system volume information", "thumbs.db",
@@ -237,7 +237,7 @@ def delete(path: Path) -> None:
 
 
 def delete_tree(folder: Path) -> None:
-    """Delete a folder with all in it, ignoring errors. Use it only for folders that hold nothing of the user's."""
+    """Delete a folder and all its contents, ignoring errors. Use it only where nothing is the user's."""
     shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -274,7 +274,7 @@ def discard(folder: Path, is_ours: NameFilter) -> None:
     except FileNotFoundError:
         return
     delete_our_files(hidden_folder, is_ours)
-    with suppress(OSError):  # Nothing is left of it.
+    with suppress(OSError):  # The folder is gone, as it held nothing of the user's.
         hidden_folder.rename(folder)
 
 

@@ -11,13 +11,16 @@ from typing import Any
 import pandas as pd
 import xxhash
 
-_ROWS_AT_ONCE = 65_536  # This enters the hash of a table, so it cannot change.
+_ROWS_AT_ONCE = 65_536  # Another number would give a long table another hash, so this must not change.
 _RESULT_FOLDER = re.compile(r"[0-9a-f]{16}-[0-9a-f]{16}")
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,60}(/[\w.-]{1,60})?", re.ASCII)  # Such as "bert" or "org/bert".
 
 
 def is_result_folder(name: str) -> bool:
-    """Return whether a folder is named as a result is: a hash of what it is about, and one of inputs and settings."""
+    """Return whether a name is that of a result's folder, which holds the tables that an analysis stored.
+
+    Such a name is two hashes: one of what the result is about, and one of its inputs and settings.
+    """
     return bool(_RESULT_FOLDER.fullmatch(name))
 
 

@@ -1,12 +1,15 @@
 """`Index`: the half of `Repository` that finds stored vectors, results and declarations by the names that users give.
 
 A group is the vectors of one model on one split. A result is what an analysis stored for one slot (one model, language,
-layer and so on), and a task's results come in parts, such as "scores" and "predictions". A declaration is what an
-analysis says about itself. Only what is "shown" is found here: work whose weights, text or labels have been replaced
-is "set aside", and stays hidden.
+layer and so on), and a task's results come in parts, such as "scores" and "predictions". A result's notes are facts
+kept beside its tables. A declaration is an analysis's description of itself, and its dimensions are the columns that
+tell its results apart. Only what is "shown" is found here: work whose weights, text or labels have been replaced is
+"set aside", and stays hidden.
 
 Queries first open only the partitions (folders <model>/<corpus>/<language>) that can hold their names. If a name is
 then not found, they search again everywhere, so that the error can list all the names that there are.
+
+`where` is always a query's conditions: one name or several for each column, such as {"language": "eng"}.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -94,7 +97,7 @@ class Index:
         return self.lookup.resolve(self, kind, name, present)
 
     def members(self, name: Any) -> list[str]:
-        """List the models that a series, a training run's folder or a glob stands for. For other names, list none."""
+        """List the models that a series of checkpoints, its folder or a glob stands for. For other names, list none."""
         return self.lookup.members(self, str(name))
 
     def tasks(self) -> list[str]:
@@ -124,7 +127,7 @@ class Index:
     # Groups and results.
 
     def groups(self, **where: Any) -> list[Group]:
-        """List the shown groups that meet conditions such as `model="bert"`, including those that were pruned."""
+        """List the shown groups that meet conditions such as `model="bert"`, even if their vectors are deleted."""
         snapshot = self.snapshot
         with suppress(UnknownNameError):
             return self.narrow(snapshot.groups(self._search_for(where)), vars, where)
@@ -133,8 +136,9 @@ class Index:
     def results(self, task: str, part: str = SCORES, near: Where | None = None) -> list[StoredResult]:
         """List a task's shown results of one part.
 
-        `near` only saves reading: results that its conditions rule out may be left out, or may not. If it names
-        numbers of `seeds` that are stored, those results are listed even where ones with more seeds would hide them.
+        `near` has conditions that only limit which folders are read, so the caller must still filter the list. The
+        exception is `seeds`: if results with those numbers of seeds are stored, only they are listed, even where ones
+        with more seeds would hide them.
         """
         near = near or {}
         search = self._search_for(near)
@@ -169,7 +173,7 @@ class Index:
         task = declaration.name
         where = match_keyword_names(where, ["train_sentences"])
         sizes = []
-        if TRAIN_SAMPLE in declaration.dimensions:
+        if TRAIN_SAMPLE in declaration.dimensions:  # The analysis can be trained on a sample of the train split.
             named_sizes = as_list(where.pop("train_sentences", None)) + as_list(where.pop(TRAIN_SAMPLE.name, None))
             sizes = parse_sizes(named_sizes)
         with_samples = with_samples or bool(sizes)
@@ -251,15 +255,17 @@ class Index:
             raise
         if isinstance(task, type):  # An analysis's class, which has no settings yet.
             return declaration, dict(where)
+        # An analysis's `place` is those of its settings that are also dimensions.
         return declaration, getattr(task, "place", {}) | dict(where)
 
     def _find_task_of_label_column(self, column: str) -> Declaration | None:
         """Return the declaration of the first probing task that has scores for this label column, if any has."""
         for task in result_folders.tasks(self.path):
             declaration = self.declaration(task)
-            if not declaration.recognised_by:  # It is no probing task.
+            if not declaration.recognised_by:  # Only probing tasks set this.
                 continue
             for entry in self.results(declaration.name):
+                # `slot.own` holds the slot's further dimensions, such as the column that `--label-column` named.
                 if str(entry.slot.own.get(LABEL_COLUMN.name)).casefold() == column.casefold():
                     return declaration
         return None
@@ -297,6 +303,7 @@ class Index:
             pairs = [_corpus_and_value(columns_of(record), dimension) for record in records]
             matching = set()
             for name in names:
+                # `holds` is "model", "language" or "task" for a column of such names, and otherwise "".
                 matching |= self._match_name(dimension.holds or column, name, pairs)
             records = [record for record, pair in zip(records, pairs, strict=True) if pair in matching]
         return records
@@ -340,6 +347,7 @@ class Index:
         self, entries: list[StoredResult], where: Mapping[str, Any], declaration: Declaration
     ) -> tuple[list[StoredResult], dict[str, Any]]:
         """Return the results whose slots meet `where`, and the conditions that are about other columns."""
+        # `absent` is the value by which a query asks for the results that lack a dimension, such as folds=0.
         dimensions = {dimension.name for dimension in declaration.dimensions if dimension.absent}
         for entry in entries:
             dimensions.update(entry.key_columns)
@@ -386,7 +394,7 @@ def _keep_train_sizes(entries: list[StoredResult], sizes: Sequence[int | str]) -
 
 
 def _train_sizes(entry: StoredResult) -> set[int | str]:
-    """Return the sizes by which a query can ask for a score: its number of train sentences, and ALL if it had all."""
+    """Return the sizes that select a score: its number of train sentences and, unless it was a sample, "all"."""
     sizes: set[int | str] = set()
     if entry.notes.train_sentences is not None:
         sizes.add(entry.notes.train_sentences)

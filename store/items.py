@@ -23,8 +23,9 @@ from probestore.store import checksums, files
 from probestore.store.hashing import digest, digest_frame, slug
 from probestore.store.locks import lock
 
-# The column with the surface text that starts at each word, and any space after it. It is "" for a multiword token's
-# later parts. A table of words has this column only if its text differs from a space after each word.
+# The column with the text as it was written, starting at each word and including any space after it. It is "" for the
+# later words of a multiword token. A table of words has this column only if its sentences are not simply the words
+# with a space after each.
 AS_WRITTEN = "as_written"
 _TEXT_COLUMNS = ("sentence", "text", AS_WRITTEN)  # The columns that the text hash covers.
 # The columns that hold no labels. In every other column, "" marks an unlabelled item.
@@ -53,11 +54,11 @@ class TableMetadata:
     """The metadata that is stored with a table of items. The names of the fields are part of the format."""
 
     fingerprints: dict[str, str] = field(default_factory=dict)  # By column, for each column of labels or ids.
-    figures: dict[str, Any] = field(default_factory=dict)  # The audit's statistics of the corpus.
+    figures: dict[str, Any] = field(default_factory=dict)  # Statistics of the corpus, which the task `audit` shows.
     credit: str = ""  # Whom to cite. Only a built-in corpus has this.
     # For the column that a task usually reads, the columns that `--label-column` named in its place.
     label_columns: dict[str, list[str]] = field(default_factory=dict)
-    data: str = ""  # The recorded location that its labels last came from.
+    data: str = ""  # Where its labels were last read from, in the form that `store/locations.py` describes.
     also_at: list[str] = field(default_factory=list)  # Other locations that gave the same text and labels.
     tree_fault: str = ""  # What is wrong with its dependency trees, and where in their file.
 
@@ -93,7 +94,7 @@ class Items:
         return tables_folder(root, self.corpus, self.language) / f"{self.split}.{self.unit}.{self.text_hash}.parquet"
 
     def read(self, root: Path, expected: Collection[str] = ()) -> pd.DataFrame:
-        """Read the table. Where it lacks a task's usual column, add the last that `--label-column` named for that.
+        """Read the table. Fill in a task's missing label column from the column last named by `--label-column`.
 
         `expected` are the fingerprints of the labels that an analysis was planned with. Raise if any has changed.
         """
@@ -165,6 +166,7 @@ class Items:
                 figures=old.figures | dict(figures),
                 credit=credit,
                 label_columns=_merge_label_columns(old.label_columns, label_columns or {}),
+                # "head" is the column of dependency heads.
                 tree_fault=tree_fault if "head" in frame else old.tree_fault,
             )
             changes_labels = bool(old.conflicts(new))
@@ -186,7 +188,7 @@ class Items:
 
 
 def _merge_label_columns(stored: Mapping[str, list[str]], added: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """Append the `added` stand-ins for each column to the stored ones, without repeats."""
+    """Join two values of `TableMetadata.label_columns`, with the `added` columns last and no repeats."""
     merged = dict(stored)
     for column, stand_ins in added.items():
         merged[column] = list(dict.fromkeys([*merged.get(column, []), *stand_ins]))
@@ -209,7 +211,7 @@ class TableFile:
     is_earlier: bool  # Whether it only keeps labels that have since been replaced.
 
     def as_items(self, corpus: str, language: str) -> Items:
-        """Return the table's identifier. The true names must be given, since its folders have only their slugs."""
+        """Return the table's identifier. The names must be given, since folders have only safe forms of them."""
         return Items(corpus, language, self.split, self.unit, self.text_hash)
 
     def fingerprints(self) -> set[str]:
@@ -263,7 +265,7 @@ def lock_table(root: Path, path: Path) -> AbstractContextManager[None]:
 
 
 def word_types(table: pd.DataFrame, column: str = "text") -> pd.Series:
-    """Return each word's type, which is its NFC form with its case kept."""
+    """Return each word's type, which is its spelling in Unicode's normal form NFC, with its case kept."""
     codes, spellings = pd.factorize(table[column])  # Each distinct spelling is normalised once, to save memory.
     return pd.Series(spellings.str.normalize("NFC").take(codes), table.index, name=column)
 

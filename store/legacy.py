@@ -5,7 +5,9 @@ Format 1 kept each result straight in `results/<task>/<part>/`, and not in a par
 listed no dependencies of results, no imports and no studies. Neither needs a file rewritten, so both are read as they
 are, on a read-only disk too.
 
-A result's address is its path without the partition, which is exactly where format 1 kept it.
+A result is a folder of an analysis's tables, which `cell.json` describes, and a part is a kind of result, such as
+"scores". A result's address is its path without the partition, which is exactly where format 1 kept it. Its
+dependencies are the results that it was computed from. A "fit" is the stored predictions of one trained probe.
 """
 
 import json
@@ -41,20 +43,22 @@ def complete_result_description(stored: Record) -> Record:
     text = json.dumps([stored["cell"]["inputs"], stored["cell"]["settings"], stored["notes"]])
     addresses = _ADDRESS.findall(text)
     completed = stored | {"dependencies": list(dict.fromkeys(addresses))}
+    # "chosen" is the time at which a result was last made the one to show. "may_lack_inputs" says that its vectors may
+    # be gone without any damage.
     if "chosen" not in stored:  # Format 1.
         completed |= {"chosen": stored["written"], "may_lack_inputs": True}
     return completed
 
 
 def count_seeds(settings: Mapping[str, Any], fits: Iterable[str]) -> int:
-    """Count the seeds of a score from format 1, whose notes do not give them. Each seed has one of the `fits`."""
+    """Count the seeds of a score from format 1, which did not record their number. Each seed has one of `fits`."""
     return settings.get("seeds") or len(list(fits))
 
 
 def tasks_from_fits(fits: Iterable[tuple[Mapping[str, Any], bool]]) -> dict[str, Record]:
-    """Return users' probing tasks by name, which format 1 described only in the settings of their trained probes.
+    """Return users' probing tasks by name, which format 1 described only in the settings of their fits.
 
-    `fits` has a pair for each task: the settings of one of its probes, and whether format 1 wrote that.
+    `fits` has a pair for each task: the settings of one of its fits, and whether format 1 wrote that fit.
     """
     tasks = {}
     for settings, is_format_1 in fits:
@@ -79,10 +83,10 @@ def earlier_key_of_seed(key: Mapping[str, Any]) -> Record:
 
 
 def is_stored_twice(both_columns: Mapping[str, str], stored_tables: Iterable[Mapping[str, str]]) -> bool:
-    """Return whether format 1 stored a `--label-column` under its task's column name too, where its results then are.
+    """Return whether format 1 stored a `--label-column` both under its own name and under its task's usual one.
 
-    `both_columns` maps the two column names to their fingerprints. `stored_tables` has such a mapping, of all columns,
-    for each table that the split has had.
+    If so, the stored results refer to the usual name. `both_columns` maps the two names to their fingerprints (hashes
+    of their values). `stored_tables` has such a mapping, of all columns, for each table that the split has had.
     """
     return any(both_columns.items() <= fingerprints.items() for fingerprints in stored_tables)
 

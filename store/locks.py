@@ -6,6 +6,8 @@
 
 All the files are in the store's folder `.locks`. A lock is the operating system's `flock` where there is one, and
 otherwise a lease: an empty file that the process keeps touching, and that expires if it stops.
+
+The store is the folder of vectors and results, and `root` is always its path.
 """
 
 import json
@@ -67,7 +69,7 @@ def when_unused(root: Path, find: Callable[[], T], names_in: Callable[[T], Colle
     """Wait until no other command is `using` what is to be deleted, and let none start until the block ends.
 
     `find` returns what is to be deleted, which this yields. It is called again after each wait, since the store may
-    have changed. `names_in` lists the names of that, as `using` takes them.
+    have changed. `names_in` takes what `find` returned, and lists its names as `using` takes them.
     """
     while True:
         with lock(root, _USAGE_LOCK):
@@ -103,7 +105,7 @@ def time_after(times: Iterable[float]) -> float:
 
 @contextmanager
 def token(root: Path) -> Iterator[str]:
-    """Keep a file with a random name in the store during the block, and yield that name. No copy has the file."""
+    """Keep a file with a random name in the store during the block, and yield that name."""
     name = f"{uuid.uuid4().hex}.run"
     files.touch(root / _FOLDER / name)
     try:

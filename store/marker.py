@@ -1,4 +1,7 @@
-"""Read and write `probestore.json`, the file that marks a folder as a store and gives the version of its format."""
+"""Read and write `probestore.json`, the file that marks a folder as a store and gives the version of its format.
+
+A store is the folder of vectors and results, and `root` is its path.
+"""
 
 import json
 from pathlib import Path
@@ -12,7 +15,7 @@ MARKER = "probestore.json"
 _CONTENT_BY_FORMAT = {number: json.dumps({"format": number}).encode() + b"\n" for number in range(1, FORMAT + 1)}
 _TOP_LEVEL_NAMES = {
     MARKER,
-    "probestore-holders.json",
+    "probestore-holders.json",  # The list of each name's versions.
     "probestore-labels.json",
     "probestore-tasks.json",
     "vectors",

@@ -1,6 +1,7 @@
 """Keep the display names that studies gave models, such as "mBERT", for tables and figures.
 
-They are stored so that a later command can show them without the study file.
+A study is a run's settings, from a TOML file or flags. The names are kept in the store's folder, `root`, so that a
+later command can show them without that file. A "label" here is such a name, and never a class that a probe predicts.
 """
 
 from collections.abc import Mapping

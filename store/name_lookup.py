@@ -1,7 +1,8 @@
 """How the store interprets the names and conditions that users give to queries.
 
-The store knows only the exact names that it holds. `Lookup` is the hook through which higher layers teach it other
-spellings, such as "isiXhosa" for "xho", without the store importing them.
+The store (the folder of vectors and results) knows only the exact names that it holds. `Lookup` is the hook through
+which the rest of the package teaches it other spellings, such as "isiXhosa" for "xho", without the store importing
+them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -18,7 +19,7 @@ class Lookup:
     """Tells the store what it does not know itself: how names may be spelt, and which analyses are installed.
 
     This base class accepts exact names only. `api/store.py` has the subclass that users get. Each `repository` is the
-    `Repository` that asks.
+    `Repository` (the object that reads the store) that asks.
     """
 
     def resolve(self, repository: Any, kind: str, name: Any, present: Sequence[Any]) -> Any:
@@ -31,7 +32,7 @@ class Lookup:
         return name
 
     def members(self, repository: Any, name: str) -> list[str]:
-        """List the models that a name for several stands for, such as a series of checkpoints. Otherwise list none."""
+        """List the models that `name` covers if it names several, as a series of checkpoints does. Else list none."""
         return []
 
     def models_to_delete(self, repository: Any, name: str, stored: Collection[str]) -> list[str]:
@@ -39,7 +40,7 @@ class Lookup:
         return [name] if name in stored else []
 
     def installed(self) -> Mapping[str, Declaration]:
-        """Return the declarations of the installed analyses, by task."""
+        """Return each installed analysis's declaration (its description of itself), by task."""
         return {}
 
 

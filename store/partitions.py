@@ -1,7 +1,7 @@
 """Find the partitions of a store: the folders <model>/<corpus>/<language> in which vectors and results are kept.
 
-Because of this layout, a query that names a model, corpus or language opens only the folders that can hold it. Each
-folder is named by `slug`, which makes a name safe for any file system.
+Because of this layout, a query that names a model, corpus or language opens only the folders that can hold it. A
+"level" is one of those three. Each folder is named by `slug`, which makes a name safe for any file system.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -66,7 +66,7 @@ class Search:
         if "~" in folder_name:  # This slug was shortened and hashed, so the true name cannot be read from it.
             return True
         try:
-            self.resolve(level, name, [folder_name.replace("--", "/")])
+            self.resolve(level, name, [folder_name.replace("--", "/")])  # `slug` wrote "/" as "--".
         except ProbestoreError:
             return False
         return True

@@ -1,8 +1,9 @@
 """What the store records about a model: its version, its kind, where it came from and what ran it.
 
 `Weights` identifies one version of a model. `Provenance` is stored with each group (the vectors of one model on one
-split). Both have a `kind`, which says how a checkpoint, a service and imported vectors differ. A twin is a copy of a
-model with random weights, which serves as its baseline.
+split). Both have a `kind`, which says whether the vectors came from a checkpoint, from a service (a model behind an
+API) or from an import (a file that was made elsewhere). A twin is a copy of a model with random weights, which serves
+as its baseline. The other baseline is an untrained BiLSTM.
 
 The names of the dataclasses' fields are written to disk, so renaming one changes the store's format.
 """
@@ -13,7 +14,7 @@ from typing import Any
 
 from probestore.store.hashing import digest
 
-BILSTM_NAME = "untrained-bilstm"  # All models share this baseline, so no `ModelInfo` names it.
+BILSTM_NAME = "untrained-bilstm"  # All models share this baseline, whereas `ModelInfo.twin` names each one's twin.
 IMPORTED = "imported"  # Stands for both the revision and the architecture of vectors that were made elsewhere.
 IN_MEMORY = "(in memory)"  # Stands for the path of data or of a model that was given as a Python object.
 # Stands for a path that a copy of the store hides, or that holds other weights now. The braces take a hash of the path.
@@ -34,7 +35,7 @@ class SourceKind:
     """The kind of source that stored vectors came from, with all that depends on it.
 
     This base class describes a checkpoint: a model from the hub, from a folder or in memory. The subclasses override
-    what differs. A kind is never stored: `Weights.kind` and `Provenance.kind` work it out from what is.
+    what differs. A kind is never stored: `Weights.kind` and `Provenance.kind` work it out from the stored fields.
     """
 
     # Whether `extract` made the vectors, so that `--model` names their source and they can be made again.
@@ -88,7 +89,7 @@ class _ServiceKind(SourceKind):
 
 
 class _ImportedKind(SourceKind):
-    """Vectors that were made elsewhere. Their `Weights.options` gives their width."""
+    """Vectors that were made elsewhere. Their `Weights.options` gives their number of dimensions."""
 
     is_extracted = False
     can_have_twin = False
@@ -181,7 +182,8 @@ class Weights:
     def from_identity(cls, identity: Mapping[str, Any], source: str = "") -> "Weights":
         """Build a version from a group's `identity`, or from the settings of a result that a model produced.
 
-        `source` is the hub id to use if `identity` has none.
+        Either is a dict with "revision" and perhaps "options" and "source". The parameter `source` is the hub id to
+        use if the dict has none.
         """
         source = identity.get("source", source)
         revision = identity["revision"]
@@ -194,7 +196,7 @@ class Weights:
 class ModelInfo:
     """What can be known about a model without loading its weights. It is stored, so that a rerun needs no hub."""
 
-    source: str = ""  # The hub id, or "" for a folder, whose path never enters a group.
+    source: str = ""  # The hub id, or "" for a folder, whose path is never stored with the vectors.
     revision: str = ""
     options: str = ""  # A hash of the tokenizer options and any declared length limit.
     depth: int = 0  # The number of layers, counting the embedding output.
@@ -222,7 +224,7 @@ class ModelInfo:
 class Training:
     """What a model was trained on. It is stored, so that an analysis needs no hub."""
 
-    model_kind: str = ""  # A description for the column of this name in tables of results.
+    model_kind: str = ""  # The kind of model, such as "general", for the column of this name in tables of results.
     languages: list[str] = field(default_factory=list)
     base_languages: list[str] = field(default_factory=list)  # The languages of the model that it was trained from.
 
@@ -238,7 +240,7 @@ class Machine:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Where a group's vectors came from. None of this enters the group's fingerprint."""
+    """Where a group's vectors came from. None of this enters the hash that identifies the group."""
 
     model_info: ModelInfo = field(default_factory=ModelInfo)
     baseline: str = ""  # "twin" or "bilstm", or "" for a model that is not a baseline.

@@ -1,7 +1,8 @@
 """The plain types that `Repository` takes and returns, with their constants and a few helper functions.
 
-This module defines nothing. It gathers these names so that the other stages need not know where in `store/` each is
-defined. `__all__` lists them by subject, and says what each is.
+`Repository` is the class that reads and writes a store, the folder of vectors and results. This module defines nothing.
+It gathers these names so that the other stages need not know where in `store/` each is defined. `__all__` lists them by
+subject, and says what each is.
 """
 
 from probestore.store.activation import Update
@@ -51,10 +52,10 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "Group",  # Describes the hidden states of one model on one split, for one unit and pooling.
     "GroupKey",  # What a group holds: model, corpus, language, split, unit and pooling.
     "PassKey",  # The same without the pooling: one pass of a model over a split.
-    "ImportName",  # The same without the split: imported vectors that belong together.
+    "ImportName",  # A `GroupKey` without the split: imported vectors that belong together.
     "Tokens",  # How a group's tokens differ from the tokenizer's usual ones.
     "EXTRACTION_VERSION",  # The version of the code that computes vectors.
-    "shared_layers",
+    "shared_layers",  # Lists the layers that several groups all have.
     # Text and labels.
     "Items",  # Identifies the table of a split's words or sentences, with their labels.
     "TableMetadata",  # That table's metadata.
@@ -65,8 +66,8 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "stored_label_name",
     "sentence_texts",
     "text_hash",
-    "word_types",
-    # Results of analyses.
+    "word_types",  # Gives each word's spelling in Unicode NFC.
+    # Results of analyses. A result is a stored folder of tables.
     "Slot",  # What a result is about: model, language, layer and so on.
     "Result",  # Identifies a result by its slot, inputs and settings, whether or not it is computed yet.
     "StoredResult",  # A result that is on disk.
@@ -74,24 +75,24 @@ __all__ = [  # noqa: RUF022 - grouped by subject, not sorted
     "SCORES",  # The name of the part for scores.
     "SAMPLED",  # The name of the part for scores from a sample of train.
     "ANALYSIS_SETTINGS",  # The key, in a result's settings, of its analysis's settings.
-    "DIMENSIONS",  # The key, in a result's settings, of the names of its analysis's dimensions.
+    "DIMENSIONS",  # The key, in a result's settings, of the names of the columns that tell results apart.
     "Notes",  # The small facts that a result records beside its tables.
     "TaggerNotes",  # The notes of fine-tuning.
     "SampleNotes",  # The notes of generation.
     "LossNotes",  # The notes of erasure.
-    "StudyRecord",  # What one command was asked for, and which results it gave.
+    "StudyRecord",  # The settings that one command was given, and which results it gave.
     # Models.
     "Weights",  # Identifies one version of a model.
     "Lineage",  # Its training run, step and base model.
     "ModelInfo",  # What is known about a model without loading it.
     "Training",  # What a model was trained on.
     "Machine",  # The device, precision and libraries that run a model.
-    "Provenance",  # Those last three, as a group records them.
+    "Provenance",  # A model's `ModelInfo`, `Training` and `Machine`, as a group records them.
     "BILSTM_NAME",  # The model name of the untrained BiLSTM baseline.
     "IMPORTED",  # Stands for the revision and architecture of imported vectors.
     "IN_MEMORY",  # Stands for the path of a model or data that was given as a Python object.
     "is_baseline_name",
-    "is_hidden",
+    "is_hidden",  # Tells whether a stored path has been replaced by a placeholder.
     # Versions. Work under a version that is not current is "set aside": kept on disk, but not shown.
     "Versions",  # The versions of each model, text and import, the current one first.
     "Update",  # What a command makes current.

@@ -1,11 +1,12 @@
 """`Repository`: the one class through which extraction, analysis and reports read and write a store.
 
-Its methods mostly hand on to the other modules in `store/`. The terms that they use:
+A store is the folder of vectors and results. The methods mostly call the other modules in `store/`. Their terms:
 
 - A *group* is the vectors of one model on one split, and a *pass* is the groups that differ only in pooling.
 - A *result* is what an analysis stored for one *slot* (model, language, layer and so on) of one *part* ("scores", say).
 - A name, such as a model's, can have had several versions. To *activate* one makes it current, and its work *shown*.
   The work of the others is *set aside*: kept on disk, but hidden.
+- A *study* is a run's settings, from a TOML file or flags. A *declaration* is an analysis's description of itself.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -84,7 +85,7 @@ class Repository(Index):
         return groups.read_all_groups(self.path)
 
     def every_version_of(self, key: GroupKey, unfinished: bool = False) -> list[Group]:
-        """List the finished groups of one key, shown or not. With `unfinished`, add those that are being written."""
+        """List the finished groups of one model, split and pooling, shown or not. `unfinished` adds the rest."""
         all_versions = groups.read_versions(self.path, key)
         if unfinished:
             all_versions += groups.read_versions(self.path, key, UNFINISHED)
@@ -244,6 +245,7 @@ class Repository(Index):
     ) -> AbstractContextManager[None]:
         """Return a context during which other commands wait to delete these results, their inputs or these vectors."""
         self.require_writable()
+        # A fingerprint is the hash that identifies a group, and an address is the path that identifies a result.
         names = {key.name for key in passes}
         names.update(group.fingerprint for group in groups)
         for result in results:
@@ -252,7 +254,7 @@ class Repository(Index):
         return locks.using(self.path, names)
 
     def token(self) -> AbstractContextManager[str]:
-        """Return a context that yields a random name, which `has_token` finds meanwhile in this very folder alone."""
+        """Return a context that yields a random name. While it lasts, `has_token` finds that name in this store."""
         return locks.token(self.path)
 
     def has_token(self, token: str) -> bool:

@@ -2,7 +2,11 @@
 
 That is what `probestore info` reports and `prune` deletes. It consists of groups (the vectors of one model on one
 split) and results that a newer version has replaced, tables of earlier labels, and damaged files that `verify` moved
-away. A group is identified by its fingerprint, and a result by its address.
+away. A group is identified by its fingerprint (a hash). A result is a folder of an analysis's tables, and is identified
+by its address (a path). Its slot says which model, corpus and language it is about, and its inputs are the fingerprints
+and addresses of what it read.
+
+A `Snapshot` is a view of the store at one moment. A group is "published" once it is finished.
 """
 
 import re
@@ -105,7 +109,7 @@ def _join_distinct_words(texts: Iterable[str]) -> str:
 
 
 def find(repository: Repository) -> SetAside:
-    """Find all that is set aside. `repository` must be fixed at one moment, as `Repository.now` returns it."""
+    """Find all that is set aside. `repository` must be fixed at one moment, as `Repository.freeze` returns it."""
     snapshot = repository.snapshot
     root = repository.path
     # Read the results before the groups. A result is written after its inputs, so then no input is missed.
@@ -126,7 +130,8 @@ def find(repository: Repository) -> SetAside:
 
 
 def _find_groups(snapshot: Snapshot) -> list[Group]:
-    """List the groups that are not shown, the baselines that only they need, and unfinished groups that are stale."""
+    """List the groups that are not shown, the baselines that only they need, and unfinished groups of old versions."""
+    # An "undecided" group is one of several versions that all count as current, so none of those may be deleted.
     published = snapshot.published()
     hidden = []
     for group in published:
@@ -153,7 +158,7 @@ def _find_results(
         if snapshot.is_current(entry) and hidden_inputs.isdisjoint(entry.result.inputs):
             current.append(entry)
     to_keep = _addresses_with_dependencies(snapshot.shown(current), current)
-    # A result that is hidden only by damage or by doubt is kept too, since it comes back with the repair.
+    # A result whose inputs are damaged, lost or undecided is kept too, since it may be shown again after a repair.
     doubtful = []
     for entry in stored:
         if doubtful_inputs & entry.result.fingerprints or snapshot.has_lost_inputs(entry):
@@ -176,7 +181,7 @@ def _find_results(
 
 
 def _latest_method_versions(entries: Iterable[StoredResult]) -> dict[tuple[str, str], int]:
-    """Return the highest version of the method among these results, by (task, part)."""
+    """Return the highest version of each analysis among these results, by (task, part such as "scores")."""
     latest = {}
     for entry in sorted(entries, key=lambda entry: entry.result.version):
         latest[entry.result.task, entry.result.part] = entry.result.version
@@ -220,7 +225,7 @@ def _reason_for_group(snapshot: Snapshot, group: Group) -> str:
         return f"other text ({group.split})"
     if not snapshot.versions.is_current_model(group.model, group.weights):
         return _reason_for_weights(group.model, group.weights)
-    if group.values_hash:
+    if group.values_hash:  # Only imported vectors have this hash.
         return "other imported vectors"
     if snapshot.shows(group):
         return "baseline of other weights"

@@ -4,7 +4,9 @@
 `versions.shown`, and `Snapshot` reads the files that those rules need: each once, and only when it is asked.
 
 A group is the vectors of one model on one split. A fingerprint is the hash that names a group or a column of labels,
-and a result lists the fingerprints that it read. A partition is a folder <model>/<corpus>/<language>.
+and a result lists the fingerprints that it read. A result is a folder of an analysis's tables, identified by its
+address (its path). Its slot says which model, language and layer it is about. A partition is a folder
+<model>/<corpus>/<language>, and a `Search` picks partitions by name.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -28,7 +30,7 @@ from probestore.store.versions import Versions
 class Snapshot:
     """The groups, labels and results of the store at `root`, as they were when each was first read.
 
-    `declared_dimensions` returns the names of the dimensions that a task's analysis declares.
+    `declared_dimensions` returns the names of the columns, such as model and layer, that tell a task's results apart.
     """
 
     def __init__(self, root: Path, declared_dimensions: Callable[[str], frozenset[str]]) -> None:
@@ -74,7 +76,7 @@ class Snapshot:
         return published
 
     def groups(self, search: Search = EVERYWHERE) -> list[Group]:
-        """List the groups that are shown, sorted by key. That includes those whose vectors were pruned."""
+        """List the groups that are shown, sorted by key. That includes those whose vectors were deleted."""
         shown = [group for group in self.published(search) if self.shows(group)]
         return sorted(shown, key=lambda group: group.key)
 
@@ -108,6 +110,7 @@ class Snapshot:
 
     def _note_undecided(self, current: list[Group]) -> None:
         """Note and warn of keys that have several current versions, as after the list of versions was lost."""
+        # A group's key is its model, corpus, language, split, unit (word or sentence) and pooling.
         versions_by_key: dict[GroupKey, set[tuple[Weights, str]]] = {}
         for group in current:
             versions_by_key.setdefault(group.key, set()).add((group.weights, group.text_hash))
@@ -190,11 +193,11 @@ class Snapshot:
         return [self._add_context(entry) for entry in versions.shown(entries, self)]
 
     def is_current(self, entry: StoredResult) -> bool:
-        """Return whether all that a result was made from is current. A rival may still be shown in its place."""
+        """Return whether all that a result was made from is current. Another may still be shown in its place."""
         return versions.is_current(entry, self)
 
     def _add_context(self, entry: StoredResult) -> StoredResult:
-        """Return a result with its warnings, its model's lineage, and whether its model is a decoder."""
+        """Return a result with its warnings, its model's training run, and whether its model is a decoder."""
         model = entry.slot.model
         warnings = []
         if model and self.is_mixed(model):
@@ -217,13 +220,13 @@ class Snapshot:
 
     def has_lost_inputs(self, entry: StoredResult) -> bool:
         """Return whether vectors or labels that a result read are gone altogether, which only damage causes."""
-        if entry.may_lack_inputs or self.is_current(entry):
+        if entry.may_lack_inputs or self.is_current(entry):  # Format 1 deleted the inputs that it replaced.
             return False
         fingerprints = entry.result.fingerprints
         return fingerprints.isdisjoint(self._set_aside) and not fingerprints <= self._shown
 
     def has_set_aside_test_of(self, stored: StoredResult) -> bool:
-        """Return whether the test labels that a model's own output was scored on are set aside."""
+        """Return whether the test labels of a model's own output, as from fine-tuning, are set aside."""
         self._read_labels(stored.slot.corpus, stored.slot.language)
         return not self._set_aside.isdisjoint(stored.notes.test_columns)
 
@@ -259,6 +262,7 @@ class Snapshot:
         self._inputs_read.add(names)
         names_by_level = {level: [name] for level, name in zip(LEVELS, names, strict=True) if name}
         published = self.published(Search(names_by_level))
+        # The baselines are each model's twin (its copy with random weights) and the untrained BiLSTM.
         twins = {group.provenance.model_info.twin for group in published} - {""}
         self.published(Search(names_by_level | {"model": sorted(twins | {BILSTM_NAME})}))
         for group in published:

@@ -1,7 +1,8 @@
 """Keep a record of the study (models, corpora and settings) behind each command that scored something.
 
 Each record is one JSON file in the store's folder `studies`. A report makes study files from them, with which a reader
-can compute its results again. Results are named by their addresses, which are their paths within a store.
+can compute its results again. A result is a stored folder of an analysis's tables, and is named by its address, which
+is its path within a store. `root` is the store's folder.
 """
 
 import re
@@ -28,7 +29,7 @@ class StudyRecord:
 
     command: str
     results: list[str]  # The addresses of its scores or, for a command that runs a model, of that model's output.
-    models: dict[str, Settings] = field(default_factory=dict)  # As `[model.NAME]` tables, with any series and step.
+    models: dict[str, Settings] = field(default_factory=dict)  # As `[model.NAME]` tables, with any training step.
     corpora: list[Settings] = field(default_factory=list)  # Each with its tasks and languages.
     settings: Settings = field(default_factory=dict)
     # Why no study file can make these results again, if none can. The models, corpora and settings are then empty.
@@ -41,6 +42,7 @@ class StudyRecord:
         models: set[str | None] = set()
         tasks = set()
         for result in shared_results:
+            # A slot says what a result is about. It can name two models, as `model` and `other_model`.
             models.update(result.slot.values.get(name) for name in MODEL_DIMENSIONS)
             tasks.add(result.task)
         corpora = []
@@ -86,7 +88,7 @@ def _data_locations(record: StudyRecord) -> set[str]:
 
 
 def _covers(wide: StudyRecord, narrow: StudyRecord) -> bool:
-    """Return whether `wide` gives all the results of `narrow`, and has no other obstacle to being run."""
+    """Return whether `wide` gives all the results of `narrow`, and has either no `obstacle` or the same one."""
     return set(narrow.results) <= set(wide.results) and wide.obstacle in ("", narrow.obstacle)
 
 

@@ -1,4 +1,7 @@
-"""Keep the probing tasks that users declared in study files, so that a later command can name them with no study."""
+"""Keep the probing tasks that users declared in study files, so that a later command can name them with no study.
+
+A study file is a run's settings in TOML. The tasks are kept in one JSON file in the store's folder, `root`.
+"""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -22,7 +25,7 @@ def read(root: Path) -> Tasks:
 
 def read_with_legacy(root: Path) -> Tasks:
     """Return the listed tasks, and those that only the stored predictions of an older format describe."""
-    fits = []
+    fits = []  # A "fit" is one probe's stored predictions. `may_lack_inputs` is true if format 1 wrote them.
     for task_folder in files.folders_in(root / "results"):
         fit = result_folders.find_any(root, [task_folder / "predictions"])
         if fit:

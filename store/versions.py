@@ -4,7 +4,9 @@ A model's name, a split's text and an import of vectors can each have several ve
 own hashes. `Versions` lists them with the current one first, and whatever belongs to another is "set aside": kept, but
 hidden from queries until `prune` deletes it. So one write of that list switches versions, and cannot be half done.
 
-`shown` has the rules. It applies to groups (the vectors of one model on one split) and to results of analyses.
+`shown` has the rules. It applies to groups (the vectors of one model on one split) and to results (the stored tables of
+an analysis). A result's slot says what it is about, its notes are facts kept beside its tables, and its fingerprints
+are hashes of the vectors and labels that it read. A unit is "word" or "sentence".
 """
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
@@ -40,7 +42,7 @@ class Versions:
 
     @classmethod
     def read(cls, root: Path) -> "Versions":
-        """Read the list of the store at `root`. It is empty if the store has none."""
+        """Read the list of versions of the store at `root`. It is empty if the store has none."""
         versions = cls()
         record = checksums.read_attributes_if_there(root / FILE)
         if record is None:
@@ -124,7 +126,7 @@ class Versions:
     def activate_model(self, name: str, weights: Weights) -> None:
         """Make `weights` the current version of the model `name`."""
         self.retired -= {name, weights.lineage.series}
-        # Under any name, earlier weights from the same folder are no longer to be found there.
+        # If these weights have overwritten others in their folder, those lose the folder, whatever their model's name.
         for versions in self.models.values():
             for position, old in enumerate(versions):
                 if old.was_overwritten_by(weights):
@@ -248,9 +250,10 @@ def shown(stored: Iterable[Stored], store: StoreFacts) -> list[Stored]:
        - A result that was computed from the store is current if the vectors and labels that it read are shown, and
          the results that it read are current.
        - A result that a model gave, as in fine-tuning, is current if its weights and its test labels are.
-    2. Each key shows one: of groups the last that was published, and of results the last that was activated.
-    3. A result that only repeats another with fewer seeds or baselines gives way to the widest of those.
-    4. Where an analysis has changed its dimensions, a result under the declared ones hides those that it replaces.
+    2. Each key shows one: the group or the result that a command last wrote or asked for.
+    3. A result that only repeats another with fewer seeds or baselines gives way to the one that has the most.
+    4. Where an analysis has changed its dimensions (the columns of its key), a result with the new ones hides those
+       that it replaces.
 
     A key says what a group or a result is about, such as its model, corpus and language. The list is sorted by key.
     """
@@ -286,7 +289,7 @@ def is_current(record: Group | StoredResult, store: StoreFacts) -> bool:
 
 
 def _choose_result(rivals: Sequence[StoredResult]) -> StoredResult:
-    """Apply rules 2 and 3 to the results of one key: take the last activated, or the widest that covers it."""
+    """Apply rules 2 and 3 to the results of one key: take the last activated, or one that covers it."""
     if len(rivals) == 1:
         return rivals[0]
     latest = max(rivals, key=lambda rival: rival.activated)
@@ -308,6 +311,8 @@ def _describe_method(stored: StoredResult) -> list[object]:
     """Return a value that is equal for results that were computed in the same way, but for their seeds."""
     settings = stored.result.settings
     analysis_settings = {name: value for name, value in settings.get(ANALYSIS_SETTINGS, {}).items() if name != "seeds"}
+    # These are the probing task, what the model was trained on, any further values that the analysis gave, and its rule
+    # for the best layer. `notes.recipe` has the settings of the probe's training.
     other_settings = [settings.get(name) for name in ("task", "training", "further", "best")]
     return [stored.result.version, stored.notes.recipe, analysis_settings, other_settings]
 

@@ -1,8 +1,10 @@
 """Refuse a `copy` between stores if it would give one name to two different things.
 
 Within one store, a newer version of a model or a text replaces the older. Between two stores neither can be called the
-newer, so a clash is an error. A group is the vectors of one model on one split. Each `_…_clashes` function yields
-phrases that complete the sentence "The target already holds …".
+newer, so a clash is an error. A group is the vectors of one model on one split, and a result is a stored folder of an
+analysis's tables. `source` and `target` are views of the two stores. `Weights` identifies one version of a model, and
+an `Items` one table of text and labels. Each `_…_clashes` function yields phrases that complete the sentence "The
+target already holds …".
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -83,7 +85,7 @@ def _marks_of_run(snapshot: Snapshot, series: str) -> set[object]:
         weights = snapshot.versions.models[model][0]
         if not weights.lineage.step:  # Step 0 proves nothing, since many runs start from one base model.
             continue
-        if "@" in weights.source:
+        if "@" in weights.source:  # As in HUB_ID@REVISION.
             marks.add(weights.source.partition("@")[0])
         else:
             marks.add((weights.lineage.step, weights))
@@ -126,6 +128,7 @@ def _texts_in_files(snapshot: Snapshot) -> dict[tuple[str, str, str], set[tuple[
     for group in snapshot.groups():
         texts = texts_by_language.setdefault((group.corpus, group.language, group.unit), set())
         texts.add((group.split, group.text_hash))
+        # For each study file (the settings of a run) that made the group, this gives the text hash of every split.
         for hashes_by_split in group.settings.values():
             texts.update(hashes_by_split.items())
     return texts_by_language
@@ -133,6 +136,8 @@ def _texts_in_files(snapshot: Snapshot) -> dict[tuple[str, str, str], set[tuple[
 
 def _vector_clashes(source: Snapshot, target: Snapshot, groups: Iterable[Group]) -> Iterator[str]:
     """Yield a clash for each group whose vectors differ in the target, or whose import is unrelated to the target's."""
+    # A key says which model, split and pooling a group holds, and a fingerprint hashes all that determines its vectors.
+    # `values_hash` is a hash of the vectors if they were imported (made elsewhere), and otherwise "".
     target_fingerprints = {group.key: group.fingerprint for group in target.groups()}
     target_splits = {(group.import_name, group.split, group.values_hash) for group in target.groups()}
     source_splits = {(group.import_name, group.split, group.values_hash) for group in source.groups()}
@@ -152,7 +157,7 @@ def _task_clashes(source: Snapshot, target: Snapshot, results: Iterable[StoredRe
     used_tasks: set[object] = set()
     for entry in results:
         used_tasks.add(entry.result.task)
-        used_tasks.add(entry.slot.own.get("of"))  # An analysis such as `mdl` names there the task that it measures.
+        used_tasks.add(entry.slot.own.get("of"))  # The probing task that an analysis such as `mdl` is about.
     target_tasks = {name.casefold(): task for name, task in user_tasks.read(target.root).items()}
     for name, task in user_tasks.read(source.root).items():
         if name in used_tasks and target_tasks.get(name.casefold(), task) != task:

@@ -1,7 +1,11 @@
 """The command `copy`: copy all or part of what a store shows into another store, with its vectors or without.
 
-A group is the vectors of one model on one split. What is set aside (hidden because a newer version replaced it) is
-never copied. A copy is made to be shared, so every path of the user's that the store has recorded is hidden in it.
+What is set aside (hidden because a newer version replaced it) is never copied. A copy is made to be shared, so every
+path of the user's that the store has recorded is hidden in it.
+
+A `Repository` reads and writes one store. A group is the vectors of one model on one split, and is identified by its
+fingerprint (a hash). A result is a folder of an analysis's tables, and is identified by its address (a path). Its slot
+says which model, language and layer it is about. A study is a run's settings.
 """
 
 from collections import Counter
@@ -31,9 +35,9 @@ from probestore.store.vectors.groups import Group
 def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> None:
     """Copy what meets conditions such as `model="bert"` to the store in `folder`, which is created if need be.
 
-    The target then shows the same of those models and corpora as the source does.
+    For those models and corpora, the target then shows what the source shows.
     """
-    source = source.freeze()
+    source = source.freeze()  # From here on, see the source as it is at one moment.
     target = source.with_path(folder)
     if target.path.is_relative_to(source.path):
         raise ProbestoreError(f"{target} is the store itself, or inside it. Give --to another folder.")
@@ -58,7 +62,7 @@ def copy(source: Repository, folder: Path, with_vectors: bool, **where: Any) -> 
         for table in tables:
             _copy_table(source.path, target.path, table)
         for group in selected_groups:
-            for name in group.settings:
+            for name in group.settings:  # The study files that made the group.
                 extraction_settings.copy(source.path, target.path, name)
             copy_group(source.path, group, target.path, group, with_vectors)
             advance(1)
@@ -134,7 +138,8 @@ def _update_for_target(
 ) -> Update:
     """Return the update that gives the target the source's current versions of the copied models, texts and imports.
 
-    A name that either store has work under, but no list of versions for, stays unlisted.
+    A name that the source's list of versions lacks is left out. So is a split that the target has vectors of, but does
+    not list, and a model that the target lists already.
     """
     source_versions = source.versions
     target_versions = target.versions
@@ -172,14 +177,14 @@ def _copy_table(source_root: Path, target_root: Path, table: Items) -> None:
     rows = checksums.read_table(table.path(source_root))
     data = locations.hide_path(source_root, metadata.data)
     tree_fault = ""
-    if metadata.tree_fault:  # The stored message names the user's file.
+    if metadata.tree_fault:  # This message about a faulty dependency tree names the user's file.
         split = f"{table.corpus} {table.language} {table.split}"
         tree_fault = f"{split} has a sentence that is no tree. Extracting it says which."
     table.write(target_root, rows, metadata.figures, metadata.credit, metadata.label_columns, data, tree_fault)
 
 
 def _copy_results(source: Repository, target: Repository, results: Sequence[StoredResult]) -> int:
-    """Copy the results that the target lacks or computed earlier, and activate those that the source shows.
+    """Copy the results that the target lacks or has an older copy of, and make it show those that the source shows.
 
     Return how many were copied.
     """
@@ -200,7 +205,7 @@ def _copy_results(source: Repository, target: Repository, results: Sequence[Stor
     to_activate = []
     for entry in source.snapshot.shown(results):
         rival = shown_before.get(entry.key)
-        # As with `analyse`, an earlier version of a method never displaces a later one.
+        # As with `analyse`, an earlier version of an analysis never displaces a later one.
         if rival and rival.result.version > entry.result.version:
             to_activate.append(rival.result)
         else:
@@ -223,7 +228,7 @@ def _warn_of_replaced(target: Repository, scores_before: Sequence[StoredResult])
 
 
 def _copy_declaration(source_root: Path, target_root: Path, task: str) -> None:
-    """Copy what a task's analysis declares about itself, unless the target has a newer version of that."""
+    """Copy a task's declaration (its analysis's description of itself), unless the target has a newer version."""
     in_source = declarations.read(source_root, task)
     in_target = declarations.read(target_root, task)
     if in_source is None or in_source == in_target:

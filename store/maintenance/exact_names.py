@@ -2,6 +2,9 @@
 
 Queries accept other spellings of a name, and short forms. Deleting cannot be undone, so it accepts only exact names,
 paths and globs.
+
+A group is the stored vectors of one model on one split. A result is a stored folder of an analysis's tables, and its
+slot says which model and corpus it is about. A `Repository` reads and writes the store that holds them.
 """
 
 from collections.abc import Collection, Iterable
@@ -71,7 +74,7 @@ def exact_names(kind: str, names: Any, stored: Collection[str]) -> set[str]:
 
 
 def _exact_models(repository: Repository, names: Any, stored: Collection[str]) -> set[str]:
-    """Return the `stored` models that `names` give. A model can also be named by its folder or its series."""
+    """Return the `stored` models that `names` give. A model can also be named by its folder or its training run."""
     selected: set[str] = set()
     for text in names_as_text("model", names):
         matching = repository.lookup.models_to_delete(repository, text, stored)

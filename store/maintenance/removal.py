@@ -5,7 +5,10 @@
 - `prune_vectors` deletes vectors to free the disk, and keeps the results that came from them.
 
 Each finds what is to go, waits until no other command uses that, and then deletes it. A group is the vectors of one
-model on one split, and is identified by its fingerprint. A result is identified by its address.
+model on one split, and is identified by its fingerprint (a hash). A pass is the groups that differ only in pooling. A
+result is a folder of an analysis's tables, and is identified by its address (a path). Its slot says which model and
+corpus it is about. An "unshared" baseline is an untrained model's group that no remaining model needs. `root` is the
+store's folder.
 """
 
 import time
@@ -48,7 +51,7 @@ Deletable = TypeVar("Deletable", Deletion, SetAside)
 
 @contextmanager
 def deleting(repository: Repository, find: Callable[[], Deletable], dry_run: bool = False) -> Iterator[Deletable]:
-    """Yield what `find` returns, once no other command uses any of it. None can start to until the block ends.
+    """Yield what `find` returns, once no other command uses any of it. Until the block ends, none can start.
 
     A dry run neither waits nor locks.
     """
@@ -65,8 +68,9 @@ def _names_to_wait_for(deletion: Deletion | SetAside) -> set[str]:
     names = {entry.result.address for entry in deletion.results}
     for group in deletion.groups:
         names.add(group.fingerprint)
-        # A running extraction marks its whole pass. It needs no version that is set aside, so `prune` does not wait
-        # for it. But a running import's own groups look set aside until it ends, so `prune` does wait for that.
+        # A running extraction marks its whole pass as in use, but needs no version that is set aside, so `prune` does
+        # not wait for it. Imported groups (those with a `values_hash`) look set aside until their import ends, so
+        # `prune` does wait for that.
         if group.values_hash or not isinstance(deletion, SetAside):
             names.add(group.pass_key.name)
     return names
@@ -170,7 +174,7 @@ def prune(repository: Repository, dry_run: bool, model: Any = None, corpus: Any 
         if dry_run:
             return table
         test_tables = result_folders.find_test_tables(root, hidden.results)
-        # Look again under the lock on the versions, as another command may have made some of it current meanwhile.
+        # Look again under the lock on the versions, as another command may have made some results current.
         with versions.editing(root):
             addresses = {entry.result.address for entry in hidden.results}
             still_hidden = _find_set_aside(repository, model, corpus).results
@@ -253,7 +257,7 @@ def prune_vectors(repository: Repository, dry_run: bool, model: Any = None, corp
         _warn_of_no_results(root, deletion.groups)
         if not dry_run:
             _prune_groups(root, deletion.groups)
-    return set_aside.sum_rows(rows, ["model", "corpus"]).drop(columns="cells")
+    return set_aside.sum_rows(rows, ["model", "corpus"]).drop(columns="cells")  # "cells" counts results.
 
 
 def _find_named_vectors(repository: Repository, model: Any, corpus: Any) -> Deletion:
@@ -314,7 +318,7 @@ def _upgrade_if_room(root: Path) -> bool:
 
 
 def _discard_results(root: Path, entries: Iterable[StoredResult]) -> None:
-    """Delete results, and then the declaration of each task that has no result left."""
+    """Delete results, and then the declaration (the analysis's description) of each task that has none left."""
     # The newest go first, so that a reader never finds a score without the predictions that it came from.
     for entry in sorted(entries, key=lambda entry: entry.written, reverse=True):
         entry.discard()
@@ -371,7 +375,7 @@ def _delete_tables(root: Path, released: set[Items], in_use: set[Items]) -> None
 
 
 def _settings_files(some_groups: Iterable[Group]) -> set[str]:
-    """Return the names of the study files that made any of these groups."""
+    """Return the names of the study files (a run's settings in TOML) that made any of these groups."""
     names: set[str] = set()
     for group in some_groups:
         names.update(group.settings)

@@ -3,8 +3,10 @@
 An earlier version's work is "set aside": still on disk, but hidden. Making the version current again shows it. With
 `--as NAME`, a model's version instead becomes a model of its own, so that both can be used.
 
-A group is the vectors of one model on one split, and is identified by its fingerprint. A result is identified by its
-address. Both are hashes that cover the model's name.
+A group is the vectors of one model on one split, and is identified by its fingerprint. A result is a folder of an
+analysis's tables, and is identified by its address. Both identifiers are made of hashes that cover the model's name. An
+import is vectors that were made elsewhere. An `Update` lists the versions to make current, and `Weights` identifies one
+version of a model.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,7 +52,7 @@ def restore(repository: Repository, hashes: Sequence[str], name: str | None) -> 
 
 
 def _find_versions(repository: Repository, hashes: Sequence[str]) -> list[EarlierVersion]:
-    """Return the earlier version that each hash names. Raise, listing those there are, for an unknown hash or none."""
+    """Return the earlier version that each hash names. Raise, listing the known ones, for an unknown hash or none."""
     by_hash: dict[str, EarlierVersion] = {}
     for versions in repository.at_one_moment(set_aside.find).versions.values():
         for version in versions:
@@ -108,7 +110,7 @@ def _rename(repository: Repository, update: Update, name: str) -> None:
     if shortage:
         raise ProbestoreError(f"{shortage} Renaming writes the vectors again. Free some with `prune --vectors`.")
 
-    # Its step in any series of checkpoints now belongs to the weights that took its old name.
+    # The renamed model leaves any series of checkpoints, as its step now belongs to the weights that have its old name.
     new_weights = replace(weights, lineage=replace(weights.lineage, series="", step=None))
     imports = {replace(import_name, model=name): hashes for import_name, hashes in update.imports.items()}
     root = repository.path
@@ -136,6 +138,8 @@ def _find_groups(repository: Repository, update: Update, model: str) -> list[Gro
     """List the groups of the version of `model` that `update` names."""
     groups = []
     for group in repository.snapshot.published():
+        # The hash of the vectors that the update imports for this split. Like the group's own, it is "" if there are
+        # none.
         values_hash = update.imports.get(group.import_name, {}).get(group.split, "")
         if group.model == model and group.weights == update.models[model] and group.values_hash == values_hash:
             groups.append(group)
@@ -197,7 +201,7 @@ class _Renaming:
         return replace(entry, result=result, raw_notes=notes, dependencies=dependencies)
 
     def rename_study(self, record: StudyRecord) -> StudyRecord:
-        """Return a study's record for the renamed model, which is no longer a checkpoint in any series."""
+        """Return the record of a study (a run's settings) for the renamed model, which is now in no series."""
         models = dict(record.models)
         if self.old_name in models:
             settings = models.pop(self.old_name)
@@ -208,7 +212,7 @@ class _Renaming:
         """Return nested dicts and lists with the model's name, and every old fingerprint and address, replaced."""
         if isinstance(value, Mapping):
             rewritten = {key: self._rewrite(item) for key, item in value.items()}
-            for key in MODEL_DIMENSIONS:
+            for key in MODEL_DIMENSIONS:  # The keys whose values are names of models.
                 if value.get(key) == self.old_name:
                     rewritten[key] = self.new_name
             return rewritten

@@ -1,7 +1,10 @@
 """The command `verify`: check every file of a store, and move damaged ones out of the way of their repair.
 
 This trusts only what is on disk, and shares no state with the code that writes. Other commands may be writing at the
-same time, so whatever looks faulty is checked a second time. A group is the vectors of one model on one split.
+same time, so whatever looks faulty is checked a second time. A group is the vectors of one model on one split. A result
+is a folder of an analysis's tables. Each group and each result has a "description", a JSON file in its folder: METADATA
+for a group (or UNFINISHED while it is being written), and DESCRIPTION for a result. The marker is the file that makes
+the folder `root` a store, and a declaration is an analysis's stored description of itself.
 """
 
 import time
@@ -86,7 +89,7 @@ def verify(repository: Repository, check_only: bool) -> pd.DataFrame:
 
 
 def _check_again(root: Path, check: _Check, quarantine: Path, check_only: bool) -> list[_Fault]:
-    """Repeat a failed check, as a writer may have finished its files since. Unless `check_only`, move them away."""
+    """Repeat a failed check, as a writer may have finished since. Unless `check_only`, move faulty files away."""
     problems = None
     if not check_only:
         with suppress(OSError), check.lock():  # A read-only store cannot be locked, but can still be checked below.
@@ -203,7 +206,7 @@ def _check_optional_file(path: Path) -> list[Path]:
 
 
 def _check_versions(root: Path) -> list[Path]:
-    """Check the list of versions. It is written before any group's settings are, so a store with those must have it."""
+    """Check the list of each name's versions. A store must have it if any group names the settings that made it."""
     path = root / versions.FILE
     is_needed = any(group.settings for group in groups.read_groups(groups.all_folders(root)))
     if is_needed and not files.exists(path):
@@ -230,7 +233,7 @@ def _lock_group(root: Path, folder: Path) -> AbstractContextManager[object]:
 
 
 def _check_group(root: Path, folder: Path) -> list[Path]:
-    """Check a group's description, the Zarr files that follow from that, and all its vectors."""
+    """Check a group's description, the Zarr metadata that is derived from it, and all its vectors."""
     group = groups.read_group(folder)
     if group is None:
         return [folder / METADATA] if groups.has_damaged_metadata(folder) else []
@@ -252,12 +255,13 @@ def _check_vectors(root: Path, group: Group) -> list[Path]:
     for position, layer in enumerate(group.layers):
         for block in group.blocks:
             if _finds_damage(partial(arrays.read_block, root, group, layer, block)):
+                # A shard is the file of one block of one layer.
                 faults.append(group.shard(root, position, block))
     return faults
 
 
 def _check_result(root: Path, folder: Path) -> list[Path]:
-    """Check a result's description and tables. A user's copy of a result, or one deleted meanwhile, has no faults."""
+    """Check a result's description and tables. Ignore a user's stray copy, or one that was deleted meanwhile."""
     try:
         entry = read_result(folder)
     except DamageError:

@@ -1,7 +1,7 @@
 """Reading a store for users: tables of scores and predictions, arrays of hidden states, and the best layer.
 
-`Reader` has the queries that users make. The other names are the steps of those queries, which analyses and reports
-share so that they choose the same layer and give the same warnings.
+A store is the folder of vectors and results. `Reader` has the queries that users make. The other names are the steps of
+those queries, which analyses and reports share so that they choose the same layer and give the same warnings.
 """
 
 from probestore.store.name_lookup import Where, accepted_values, has_condition

@@ -1,7 +1,9 @@
 """Turn the audit's statistics of tokenizers and corpora into rows of the results table, and into warnings.
 
-A "figure" here is one such statistic, such as the share of unknown tokens. Extraction stores a tokenizer's raw counts
-with the vectors, and a corpus's figures with its text. No analysis stores them as results.
+The audit is the task that reports on a tokenizer and a corpus. A "figure" here is one of its statistics, such as the
+proportion of unknown tokens, and never a picture. The section "Audit" of docs/methods.md defines each. Extraction
+stores a tokenizer's raw counts with the vectors, and a corpus's figures with its text. No analysis stores them as
+results.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,11 +17,11 @@ _RATIOS = {
     "fertility": ("subwords", "words"),
     "split_rate": ("split_words", "words"),
     "unknown_rate": ("unknown", "subwords"),
-    "bare_rate": ("bare_words", "words"),
-    "empty_rate": ("empty_words", "words"),
-    "shared_rate": ("sharing_words", "words"),
-    "merged_rate": ("merged_words", "words"),
-    "over_limit_rate": ("over_limit", "texts"),
+    "bare_rate": ("bare_words", "words"),  # Words whose first subword is only a word-boundary marker.
+    "empty_rate": ("empty_words", "words"),  # Words that give no token.
+    "shared_rate": ("sharing_words", "words"),  # Words that have no subword of their own.
+    "merged_rate": ("merged_words", "words"),  # Words that are tokenised like a commoner word.
+    "over_limit_rate": ("over_limit", "texts"),  # Texts that are over the model's length limit.
 }
 # (figure, limit, warning): above the limit, the figure makes scores mislead. A figure's gravest warning comes first.
 _LIMITS = (
@@ -31,9 +33,9 @@ _LIMITS = (
     ("merged_rate", 0.01, kinds.MERGED_WORDS),
     ("over_limit_rate", 0.05, kinds.OVER_LIMIT),
     ("train_overlap", 0.25, kinds.TRAIN_OVERLAP),
-    ("label_shift", 0.2, kinds.LABEL_SHIFT),
-    ("non_nfc_rate", 0.05, kinds.NOT_NFC),
-    ("ill_formed_rate", 0.05, kinds.ILL_FORMED),
+    ("label_shift", 0.2, kinds.LABEL_SHIFT),  # How far the labels' distribution is from train's.
+    ("non_nfc_rate", 0.05, kinds.NOT_NFC),  # Text that is not in Unicode's normal form NFC.
+    ("ill_formed_rate", 0.05, kinds.ILL_FORMED),  # Entities that break the tagging scheme.
 )
 _HARM_ONLY_WORD_VECTORS = ("bare_rate", "empty_rate", "shared_rate")
 
@@ -69,6 +71,7 @@ def figure_warnings(figures: Figures, unit: str) -> list[ScoreWarning]:
 def _warnings_for_figure(name: str, figures: Figures, unit: str) -> list[ScoreWarning]:
     """Return one figure's gravest warning in a list, or an empty list if it is harmless or no more than chance."""
     value, _ = figures[name]
+    # `label_shift` comes with a second figure: the value that chance alone exceeds once in a hundred times.
     by_chance, _ = figures.get(f"{name}_by_chance", (0, 0))
     if value <= by_chance or (unit != "word" and name in _HARM_ONLY_WORD_VECTORS):
         return []
@@ -81,6 +84,6 @@ def _warnings_for_figure(name: str, figures: Figures, unit: str) -> list[ScoreWa
 def vector_warnings(counts: Mapping[str, int], unit: str, pooling: str) -> list[ScoreWarning]:
     """Return the warnings that a tokenizer's `counts` call for, on vectors of this unit and pooling."""
     figures = token_figures(counts)
-    if pooling != "first":  # A first subword that is only a word-boundary marker matters only if it is taken alone.
+    if pooling != "first":  # A bare word-boundary marker harms only the pooling that takes it for the word.
         figures.pop("bare_rate", None)
     return figure_warnings(figures, unit)

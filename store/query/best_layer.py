@@ -1,14 +1,16 @@
 """Choose the best layer and pooling among an analysis's results. Every query and report uses this one rule.
 
-1. Each result has a rank, which is most often its task's score on dev. A metric that the query names, or that a probing
-   task's declaration gives as `chosen_by`, takes the place of the rank.
+1. Each result has a "rank": not a position, but a number to maximise, most often its task's score on dev. A metric that
+   the query names, or that a probing task's declaration gives as `chosen_by`, takes the place of the rank.
 2. The highest wins. A tie goes to the most usual pooling, and then to the middle layer. With no score on dev, the rank
    is the layer's number, so the last layer wins.
-3. A result that is marked as a last resort, or whose pooling only an earlier version of the method analysed, is taken
-   only if there is no other.
+3. A result that is marked as a last resort (say, because its layer's vectors are all the same), or whose pooling only
+   an earlier version of the analysis scored, is taken only if there is no other.
 4. In cross-validation each fold chooses its own layer, but all use one pooling.
 
-A declaration is what an analysis says about itself, such as its metrics and its version.
+A result is the stored scores of one model, language, layer and pooling, which its slot names. Its address identifies
+it, and its notes hold its rank and its scores on dev (`dev`, and `dev_by_fold` in cross-validation). A declaration is
+what an analysis says about itself, such as its metrics and its version. "Method" means the analysis's way of scoring.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -84,6 +86,7 @@ def choose_by_rule(results: Candidates, declaration: Declaration) -> Choice:
     """Choose the best result by the task's own rule."""
     metric = ranking_metric(results, declaration)
     best = _find_best(results, _ranks(results, metric), metric)
+    # `if_chosen` holds the warnings that apply only if this result is the best.
     return _make_choice(best, results, metric, declaration, score_warnings.decode(best.notes.if_chosen))
 
 
@@ -141,7 +144,8 @@ def ranking_metric(results: Candidates, declaration: Declaration) -> str:
     if any(declaration.chosen_by in entry.notes.dev for entry in results):
         return declaration.chosen_by
     newest = max(results, key=lambda entry: (entry.result.version, entry.written))
-    # An earlier version of probing ranked its results by selectivity, but recorded the task's score on dev too.
+    # `recipe` holds the settings of training, and `ranked_by` names the metric of the stored rank. Results from an
+    # earlier version of probing are ranked by selectivity, but have the task's score on dev too, which is preferred.
     task_metric = newest.notes.recipe.get("metric")
     return task_metric if task_metric in newest.notes.dev else newest.notes.ranked_by
 
@@ -210,7 +214,7 @@ def _choose_pooling_for_folds(results: Candidates, metric: str) -> Curve:
     best_scores = np.array(best_by_pooling)  # (pooling, fold)
     totals_without_fold = best_scores.sum(axis=1, keepdims=True) - best_scores
     winner_without_fold = totals_without_fold.round(_DECIMALS_IN_A_TIE).argmax(axis=0)
-    return pooling_curves[winner_without_fold.min()]
+    return pooling_curves[winner_without_fold.min()]  # The lowest index is the most usual pooling.
 
 
 def _pooling_order(entry: StoredResult) -> tuple[int, str]:
@@ -253,7 +257,7 @@ def _read_dev_scores(entry: StoredResult, declaration: Declaration) -> pd.Series
     if "split" not in rows or entry.notes.split != "test" or entry.slot.layer is None:
         return pd.Series()
     rows = rows[rows["split"] == "dev"]
-    if declaration.source and "language" in rows:  # In transfer, only the source language's dev may choose.
+    if declaration.source and "language" in rows:  # In transfer, only dev of the language trained on may choose.
         rows = rows[rows["language"] == entry.slot.values[declaration.source]]
     # A metric with several rows is a breakdown, such as by label, and cannot choose.
     rows = rows.drop_duplicates("metric", keep=False)

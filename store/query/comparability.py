@@ -1,7 +1,9 @@
 """Warn of results that appear in one table but cannot fairly be compared, in ways that no column shows.
 
-Such results were trained or scored on different text, or with different numbers of seeds or different settings. Each
-result's notes record those facts. Each `_check_…` function yields (result, warning) pairs.
+Such results were trained or scored on different text, or with different numbers of seeds or different settings. A
+result is a stored folder of an analysis's tables, identified by its address, and its notes record those facts. Its slot
+holds its value in each dimension: a column, such as model or layer, that the analysis lists in its declaration (its
+description of itself). Each `_check_…` function yields (result, warning) pairs.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -40,7 +42,7 @@ def _group_by(entries: Sequence[StoredResult], *dimensions: str) -> list[list[St
 
 
 def _disagreeing(entries: Sequence[StoredResult], fact: Callable[[StoredResult], Hashable]) -> list[StoredResult]:
-    """Return all the results that recorded a fact if they disagree on it, and otherwise none."""
+    """Return the results for which `fact` gives a value, if those values differ. Otherwise return none."""
     with_fact = [entry for entry in entries if fact(entry)]
     distinct_values = {fact(entry) for entry in with_fact}
     return with_fact if len(distinct_values) > 1 else []
@@ -48,6 +50,9 @@ def _disagreeing(entries: Sequence[StoredResult], fact: Callable[[StoredResult],
 
 def _check_text(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
     """Flag results of the same corpus and language that were trained, or scored, on different text or labels."""
+    # In transfer, `source` names the dimension of the language trained on. Below, "of" is the probing task that an
+    # analysis is about, and "group" a set of languages. `notes.train` is a hash of the training text and labels, and
+    # `notes.scored_on` one of dev and test.
     train_language = declaration.source or "language"
     for peers in _group_by(entries, "of", "corpus", "label_column", "folds", "group", train_language):
         for entry in _disagreeing(peers, lambda entry: entry.notes.train):
@@ -57,7 +62,7 @@ def _check_text(entries: Sequence[StoredResult], declaration: Declaration) -> Fl
 
 
 def _check_train_size(entries: Sequence[StoredResult], declaration: Declaration) -> Flagged:
-    """Flag different sizes of train, for each metric that grows with that size, such as a code length."""
+    """Flag different sizes of train, for each metric that grows with that size, such as MDL's code length."""
     for metric in declaration.metrics:
         if not metric.grows_with_train:
             continue

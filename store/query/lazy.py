@@ -1,7 +1,8 @@
 """Give stored vectors as lazy xarray arrays and Dask data frames, which read nothing until they are computed.
 
-A group is the vectors of one model on one split, and its rows are stored in runs called blocks. Each Dask task reads
-and checks one block of one layer. This module imports Dask and xarray, which is slow, so import it only when needed.
+A group is the vectors of one model on one split, and its rows are stored in runs called blocks. `root` is the store's
+folder. Each Dask task reads and checks one block of one layer. This module imports Dask and xarray, which is slow, so
+import it only when needed.
 """
 
 import math
@@ -31,7 +32,7 @@ class _Piece(NamedTuple):
 
 
 def require_layers(root: Path, group: Group, layers: Sequence[int]) -> None:
-    """Raise if any of the layers has been pruned, so that a query fails when it is made and not when it is computed."""
+    """Raise if any of the layers was deleted, so that a query fails when it is made and not when it is computed."""
     if not set(layers) <= set(group.layers):
         raise pruned_error(root, group)
 
@@ -41,6 +42,7 @@ def labelled_rows(root: Path, group: Group, labels: Mapping[str, Sequence[Any]])
 
     No row matches a column that the group lacks.
     """
+    # `items` is the group's table of text and labels. The column `empty` marks the rows that gave no token.
     table = group.items.read(root).assign(empty=empty_mask(group))
     for column, values in labels.items():
         table = table[table[column].isin(values)] if column in table else table.iloc[:0]

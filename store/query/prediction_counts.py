@@ -1,7 +1,8 @@
 """Read and count probes' stored predictions, for the confusion matrices and examples of errors in a report.
 
-A "fit" is the stored result of one trained probe: a table with each example's `gold` and `predicted` label. The work
-is done in Arrow rather than pandas, since a large study's predictions come to hundreds of millions of rows.
+A "fit" is not a model, but the stored predictions of one trained probe: a table with each example's `gold` and
+`predicted` label. The work is done in Arrow rather than pandas, since a large study's predictions come to hundreds of
+millions of rows.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ _LABELS = ["gold", "predicted"]
 
 def _read_columns(fit: StoredResult, split: str, columns: list[str]) -> pa.Table:
     """Read one split's predictions, with the column `split` and those of `columns` that the fit has."""
+    # A fit's main table is named after its part (its kind of result), such as "predictions".
     table = checksums.read_arrow(fit.path(fit.result.part), ["split", *columns])
     return table.filter(pc.equal(table["split"], split))
 
@@ -41,6 +43,9 @@ def read_split(fit: StoredResult, split: str) -> pd.DataFrame:
 
 
 def read_errors(fit: StoredResult, split: str) -> pd.DataFrame:
-    """Return the examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and any `head_word` or `seen`."""
+    """Return the examples that a fit got wrong: `row`, `text`, `gold`, `predicted` and any `head_word` or `seen`.
+
+    `head_word` is the word's head in a dependency arc, and `seen` says whether the example's text is in train.
+    """
     table = _read_columns(fit, split, ["row", "text", "head_word", "seen", *_LABELS])
     return table.filter(pc.not_equal(table["gold"], table["predicted"])).to_pandas()

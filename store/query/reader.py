@@ -1,8 +1,10 @@
 """`Reader`: the queries that users make of a store, for hidden states, scores, predictions and other tables.
 
-`probestore.Store` is a subclass that adds other spellings of names and `probe`. So the docstrings of the public methods
-here are the users' reference. In the private code, a group is the vectors of one model on one split, a result is what
-an analysis stored for one model, language and layer, and a declaration is what an analysis says about itself.
+A store is the folder of vectors and results, and a `Repository` reads it. `probestore.Store` is a subclass of `Reader`
+that accepts other spellings of names, and adds the method `probe`. Users meet this class through it, so the docstrings
+of the public methods here are the users' reference. In the private code, a group is the vectors of one model on one
+split, a result is what an analysis stored for one model, language and layer, and a declaration is what an analysis says
+about itself.
 """
 
 from collections.abc import Callable, Sequence
@@ -119,7 +121,7 @@ class Reader:
         -------
         pandas.DataFrame
             Rows that are named as in `catalog`. Each gives the `layers` that are gone, their `bytes`, and as `settings`
-            the name of the study file, in the store's folder `settings`, that makes them again.
+            the name of the TOML file, in the store's folder `settings`, that makes them again.
 
         Examples
         --------
@@ -342,7 +344,7 @@ class Reader:
         """
         repository = self._repository
         declaration, where = repository.resolve_query(task, where)
-        if declaration.from_figures:
+        if declaration.from_figures:  # The audit, whose rows are statistics that extraction recorded.
             return repository.filter(self._audit_table(declaration), where, declaration)
         best = best or bool(by)
         each_pooling = has_condition(where, "pooling")
@@ -394,6 +396,7 @@ class Reader:
                 f"No {declaration.name} predictions are stored. Run `probestore analyse` for a probing task."
             )
         score_tables.warn_of_other_methods(scores, declaration)
+        # `fit_part` names the table of predictions.
         rows = score_tables.gather(fits, declaration.fit_part, declaration)
         return repository.filter(rows, row_conditions, declaration)
 
@@ -500,7 +503,7 @@ class Reader:
 
     def _audit_table(self, declaration: Declaration) -> pd.DataFrame:
         """Return, as a table of scores, the statistics of tokenizers and corpora that extraction recorded."""
-        # All the poolings of one pass over a split have the same counts, so one group stands for them.
+        # Groups that differ only in pooling share a `pass_key` and have the same token counts, so one stands for all.
         group_by_pass = {group.pass_key: group for group in self._repository.groups() if not group.provenance.baseline}
         if not group_by_pass:
             raise ProbestoreError(f"There are no current {declaration.name} results. Run `probestore extract`.")

@@ -3,6 +3,9 @@
 Each stored result holds a few rows for one slot (one model, language, layer and so on). This module stacks those
 tables, adds the slot's values as columns, and keeps only the best layer if that is asked for. A declaration is what an
 analysis says about itself, including its dimensions (the columns that tell its results apart) and its metrics.
+
+A result's notes are facts kept beside its tables, such as its scores on dev. A "peak" is a metric's score at the layer
+where that metric is itself best on dev. A series is the checkpoints of one training run.
 """
 
 from collections.abc import Iterable, Sequence
@@ -89,7 +92,7 @@ def score_table(
         rows = gather(batch, SCORES, declaration)
         if split:
             rows = rows[rows["split"] == split]
-        if best and declaration.main_rows:
+        if best and declaration.main_rows:  # The name of a boolean column that marks the rows to keep.
             rows = rows[rows[declaration.main_rows]]
         if warning:
             rows = _prepend_warning(rows, warning)
@@ -105,6 +108,7 @@ def gather(entries: Iterable[StoredResult], table: str, declaration: Declaration
     """Stack the table called `table` of each result that has one, with the result's task and slot as first columns."""
     sort_dimensions = [*_sort_dimensions(declaration), "seed"]
     entries = sorted(entries, key=lambda entry: _sort_key(entry, sort_dimensions))
+    # An optional dimension is one for which most results have no value.
     optional_dimensions = [dimension.name for dimension in declaration.dimensions if dimension.optional]
     text_columns = _find_mixed_type_dimensions(entries) | set(optional_dimensions)
     tables = [_read_with_slot(entry, table, declaration, text_columns) for entry in entries if table in entry.tables]
@@ -137,7 +141,7 @@ def _find_mixed_type_dimensions(entries: Iterable[StoredResult]) -> set[str]:
     """Return the dimensions that hold, say, both a number and "None". A column has one type, so these become text."""
     types_by_dimension: dict[str, set[type]] = {}
     for entry in entries:
-        for name, value in entry.slot.own.items():
+        for name, value in entry.slot.own.items():  # The dimensions other than the standard ones.
             value_type = float if type(value) is int else type(value)  # Integers and floats can share a column.
             types_by_dimension.setdefault(name, set()).add(value_type)
     return {name for name, types in types_by_dimension.items() if len(types) > 1}
@@ -175,6 +179,7 @@ def _sort_key(entry: StoredResult, dimensions: Sequence[str]) -> list[tuple[bool
 
 def _decode_warnings(encoded: pd.Series, declaration: Declaration) -> pd.Series:
     """Turn a stored column of encoded warnings into words. Each distinct value is decoded once."""
+    # `cautions` are the analysis's own kinds of warning.
     words = {
         text: score_warnings.format_stored_warnings(text, declaration.cautions) for text in encoded.dropna().unique()
     }
@@ -200,7 +205,7 @@ def _prepend_warning(rows: pd.DataFrame, warning: str) -> pd.DataFrame:
 
 
 def method_version_warning(entry: StoredResult, declaration: Declaration) -> ScoreWarning | None:
-    """Return a warning if another version of the method than the declared one made a result, and otherwise None."""
+    """Return a warning if a result is from another version of its analysis than the declared one, or else None."""
     if entry.result.version == declaration.version:
         return None
     return score_warnings.OTHER_METHOD.of(
@@ -233,7 +238,7 @@ def warn_of_other_methods(entries: Iterable[StoredResult], declaration: Declarat
 def _find_peaks(
     results: Sequence[StoredResult], pooling: str, declaration: Declaration, choosing_metric: str
 ) -> list[_Peak]:
-    """Find, within one pooling, the best layer of each metric that `shows_peak`, other than the one that chose."""
+    """Find, within one pooling, the best layer of each metric that `shows_peak`, except `choosing_metric`."""
     curve = [entry for entry in results if entry.slot.pooling == pooling]
     if len(curve) <= 1:
         return []

@@ -1,8 +1,9 @@
 """Work out which stored vectors a user's query means, for `Store.words`, `Store.sentences` and `Store.frame`.
 
-A group is the vectors of one model × corpus × language × split × unit × pooling. A query may leave out any name for
-which only one value is stored, and the pooling has a default. `lazy.py` then makes the array or the frame. It is
-imported inside the functions here, since Dask and xarray take long to import.
+A group is the vectors of one model × corpus × language × split × unit (word or sentence) × pooling, and a `Repository`
+finds the groups in a store. A "pruned" layer is one whose vectors were deleted to save space. A query may leave out any
+name for which only one value is stored, and the pooling has a default. `lazy.py` then makes the array or the frame. It
+is imported inside the functions here, since Dask and xarray take long to import.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,12 +51,13 @@ def query_array(
     _require_one(repository, "pooling", groups)
     (group,) = groups
 
+    # `known_layers` has the pruned layers too, and `group.layers` only those that are still stored.
     layers = [repository.resolve("layer", number, group.known_layers) for number in accepted_values("layer", layer)]
     if not layers:
         # If every layer has been pruned, asking for those gives the error that says how to compute them again.
         layers = sorted(group.layers) or group.pruned
     lazy.require_layers(repository.path, group, layers)
-    warn_of_outdated([group])
+    warn_of_outdated([group])  # Warns if an earlier version of extraction made the vectors.
     (table,) = _select_rows(repository, [group], labels)
     return lazy.data_array(repository.path, group, layers, table)
 
@@ -71,6 +73,7 @@ def query_frame(
     if not unit:
         has_words = any(group.unit == "word" for group in groups)
         unit = "word" if has_words else "sentence"
+    # `narrow` keeps those that meet the condition, and uses `vars` to get each group's fields.
     groups = repository.narrow(groups, vars, {"unit": unit})
     groups = _select_pooling(repository, groups, pooling)
 

@@ -1,10 +1,10 @@
 """Store an analysis's declaration beside its results, so that they can be shown where the analysis is not installed.
 
-A declaration is what an analysis says about itself: its version, dimensions, metrics, warnings and views. It is kept
-in `results/<task>/analysis.json`.
+A declaration is what an analysis says about itself: its version, dimensions, metrics, warnings and views. It is kept in
+`results/<task>/analysis.json`, under the store's folder `root`. A view describes one figure or table of the report.
 
 Some analyses serve a whole family of tasks, as probing serves every task that a user declares. The declaration of such
-an analysis has `recognised_by`: a key that is in the notes of all its results.
+an analysis has `recognised_by`: a key that is in the notes (the facts kept beside the tables) of all its results.
 """
 
 from collections.abc import Mapping
@@ -92,7 +92,7 @@ def choose(root: Path, task: str, installed_analyses: Mapping[str, Declaration])
         # The results may be those of a user's task that is older than the built-in analysis of the same name.
         installed = _declaration_from_family(root, task, stored, installed_analyses) or installed
     if installed and stored and stored.recognised_by and installed.version == stored.version:
-        # A study may have given the task another metric, or another rule for its best layer.
+        # The user's settings may have given the task another metric, or another to choose its best layer (`chosen_by`).
         return replace(installed, metrics=stored.metrics, chosen_by=stored.chosen_by)
     if installed and (stored is None or installed.version >= stored.version):
         return installed
@@ -124,6 +124,7 @@ def _declaration_from_family(
 
 
 def _find_any_scores(root: Path, task: str) -> StoredResult | None:
+    """Return any one of a task's stored scores, from all of train or from a sample of it, or None."""
     part_folders = [result_folders.part_folder(root, task, part) for part in (SCORES, SAMPLED)]
     return result_folders.find_any(root, part_folders)
 
@@ -133,7 +134,7 @@ def _guess_declaration(root: Path, task: str) -> Declaration:
     entry = _find_any_scores(root, task)
     if entry is None:
         return Declaration.guess(task, [])
-    columns = list(entry.slot.values)
+    columns = list(entry.slot.values)  # The names of what the result is about, such as model and layer.
     if SCORES in entry.tables:
         columns += [name for name in entry.read(SCORES) if name not in DESCRIPTIVE and name not in columns]
     return Declaration.guess(task, columns)

@@ -4,8 +4,9 @@ One fold's dev sentences are another fold's test. A layer that all the folds cho
 on the data that it is scored on. Instead each fold takes the layer that is best on its own dev. Where the folds
 differ, a further stored result, the "mixture", holds the scores with each fold at its own layer.
 
-A `curve` is a list of results that differ only in layer, from the lowest layer up. `fold_choices` has one of those
-results for each fold.
+A result is a stored folder of scores. Its slot says what it is about, and its notes hold each fold's score on dev
+(`dev_by_fold`). A `curve` is a list of results that differ only in layer, from the lowest layer up. `fold_choices` has
+one of those results for each fold.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from dataclasses import replace
 from probestore.store.results.result import MIXED, Part, Result, StoredResult
 from probestore.store.results.slots import Slot
 
-FOLD_LAYERS = "fold_layers"  # The dimension of a mixture that gives each fold's layer, as in "4,4,8".
+FOLD_LAYERS = "fold_layers"  # The column in a mixture's slot that gives each fold's layer, as in "4,4,8".
 
 
 def choose_for_each_fold(curve: Sequence[StoredResult], metric: str) -> list[StoredResult]:
@@ -23,6 +24,7 @@ def choose_for_each_fold(curve: Sequence[StoredResult], metric: str) -> list[Sto
     The list is empty if no result recorded that metric by fold.
     """
     scored = [entry for entry in curve if metric in entry.notes.dev_by_fold]
+    # A last resort is a layer to avoid, such as one whose vectors are all the same.
     preferred = [entry for entry in scored if not entry.notes.is_last_resort]
     candidates = preferred or scored
     scores_by_layer = [entry.notes.dev_by_fold[metric] for entry in candidates]
@@ -34,7 +36,7 @@ def choose_for_each_fold(curve: Sequence[StoredResult], metric: str) -> list[Sto
 
 
 def most_common(fold_choices: Sequence[StoredResult]) -> StoredResult:
-    """Return the result of the layer that most folds chose. A tie goes to the one with the highest rank."""
+    """Return the result of the layer that most folds chose. A tie goes to the highest `rank`, a score on dev."""
     layers = [entry.slot.layer for entry in fold_choices]
     return max(fold_choices, key=lambda entry: (layers.count(entry.slot.layer), entry.notes.rank))
 
@@ -52,6 +54,7 @@ def mixed_result(fold_choices: Sequence[StoredResult]) -> Result:
     first = fold_choices[0].result
     layers = ",".join(str(entry.slot.layer) for entry in fold_choices)
     slot = first.slot.without("layer").at(**{FOLD_LAYERS: layers})
+    # Mixtures are a part (a kind of result) of their own, and `cell` gives that part's result for a slot.
     return Part(first.task, MIXED, first.version).cell(slot, list(dict.fromkeys(inputs)))
 
 

@@ -38,7 +38,8 @@ SCORES = "scores"
 SAMPLED = "sampled"
 # Cross-validated scores in which each fold is taken at its own best layer.
 MIXED = "mixed"
-# Keys in a result's settings, under which an analysis records all its settings and the names of its dimensions.
+# Keys in a result's settings, under which an analysis records all its settings and the names of its dimensions (the
+# columns of its slots).
 ANALYSIS_SETTINGS = "settings"
 DIMENSIONS = "dimensions"
 N = TypeVar("N", bound=Notes)
@@ -46,7 +47,7 @@ N = TypeVar("N", bound=Notes)
 
 @dataclass(frozen=True)
 class Result:
-    """Identifies one unit of work and of storage, whether or not it has been computed yet."""
+    """Identifies one result, whether or not it has been computed yet."""
 
     task: str
     part: str
@@ -55,7 +56,7 @@ class Result:
     # It is shown only while all of them are current.
     inputs: list[str]
     settings: dict[str, Any] = field(default_factory=dict)
-    version: int = 1  # The version of the method that computes it.
+    version: int = 1  # The version of the analysis that computes it.
     # The addresses of further results that it needs, such as a score's predictions. They are no part of its address,
     # but `prune` keeps them for as long as it keeps this one.
     reads: Sequence[str] = field(default=(), compare=False)
@@ -147,6 +148,7 @@ class Result:
         If this very result is stored already, as by another process, that one stays unless `again` is true.
         """
         notes = notes or Notes()
+        # Notes are facts kept beside the tables. Their `fits` are the addresses of the predictions that were scored.
         dependencies = list(dict.fromkeys([*self.source_addresses, *self.reads, *notes.fits]))
 
         def write_files(folder: Path) -> None:
@@ -190,12 +192,12 @@ class StoredResult:
     written: float  # In Unix time.
     # When it was written or, if its key has other results, when a command last asked for it. The latest is shown.
     activated: float
-    # Whether format 1 wrote it. That format deleted the vectors that it replaced, so their loss is no sign of damage.
+    # Whether it is from the store's format 1, which deleted the vectors that it replaced. Their loss is then no damage.
     may_lack_inputs: bool = False
     # These three are not stored. `Snapshot.shown` fills them in from the rest of the store.
     warnings: tuple[ScoreWarning, ...] = ()  # Warnings about its model or its inputs.
-    lineage: Lineage = field(default_factory=Lineage)
-    is_of_decoder: bool = False
+    lineage: Lineage = field(default_factory=Lineage)  # Its model's training run and step.
+    is_of_decoder: bool = False  # Whether its model is a decoder.
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -207,7 +209,7 @@ class StoredResult:
 
     @property
     def key_columns(self) -> dict[str, Any]:
-        """The columns that identify it in a table: its slot's values, and a checkpoint's series and step."""
+        """The columns that identify it in a table: its slot's values, and a checkpoint's training run and step."""
         return self.lineage.columns | self.slot.values
 
     @property
@@ -297,7 +299,7 @@ def read_result(folder: Path) -> StoredResult:
 def _publish(result: Result, root: Path, write_files: Callable[[Path], None], overwrite: bool) -> None:
     """Have `write_files` fill a hidden folder, and then rename that to the result's folder.
 
-    If that folder is taken, its files are replaced only if they are not a whole result, or with `overwrite`.
+    If the result's folder exists, its files are replaced only if they are not a whole result, or with `overwrite`.
     """
     folder = result.target_folder(root)
     partial = files.partial_path(folder)
@@ -318,7 +320,7 @@ def _publish(result: Result, root: Path, write_files: Callable[[Path], None], ov
 
 
 def lock_task(root: Path, folder: Path) -> AbstractContextManager[None]:
-    """Return the lock for changing the result that is in `folder` already. All results of a task share one."""
+    """Return the lock for changing the existing result in `folder`. All results of a task share one."""
     task_folder_name = folder.relative_to(root).parts[1]
     return lock(root, "results of", task_folder_name.casefold())
 
@@ -334,7 +336,7 @@ def _folder_in_partition(root: Path, address: str, slot: Slot) -> Path:
 
 
 def locate(root: Path, address: str, near: Slot) -> Path:
-    """Find the folder of the result at `address`, which does not say what its partition is.
+    """Find the folder of the result at `address`. That takes a search, since an address leaves out the partition.
 
     The partition of the slot `near` is tried first, and then all others. If none has the result, return the folder
     that it would have in that first one.

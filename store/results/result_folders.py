@@ -2,7 +2,8 @@
 
 A result's folder is `results/<task>/<part>/<partition>/<slot hash>-<input hash>`. A part is a kind of result, such as
 "scores". A partition is <model>/<corpus>/<language>. The slot says what the result is about, so folders that share the
-first hash are rivals, of which the store shows the one that was activated last. `root` is the store's folder.
+first hash are rivals, of which the store shows the one that was activated (written or asked for) last. A `Search` picks
+partitions by name. `root` is the store's folder.
 """
 
 from collections.abc import Iterable, Iterator
@@ -38,7 +39,7 @@ def all_partitions(root: Path) -> list[Path]:
 
 
 def folders_in(part: Path, search: Search = EVERYWHERE) -> Iterator[Path]:
-    """Yield the result folders of a part: those of format 1, and those in the partitions that `search` finds."""
+    """Yield the result folders of a part: those with no partition, from format 1, and those that `search` finds."""
     yield from legacy.unpartitioned_results(part)
     for partition in search.partitions_under(part, skip=is_result_folder):
         yield from files.folders_in(partition, is_result_folder)
@@ -103,7 +104,7 @@ def find_any(root: Path, part_folders: Iterable[Path]) -> StoredResult | None:
 
 
 def tasks(root: Path) -> list[str]:
-    """List the tasks that have any result. Each true name is read from a result, as a folder has only its slug."""
+    """List the tasks that have any result. Names are read from results, as a folder's name may be altered."""
     names = []
     for task_folder in files.folders_in(root / "results"):
         entry = find_any(root, files.folders_in(task_folder))
@@ -124,9 +125,9 @@ def find_test_tables(root: Path, entries: Iterable[StoredResult]) -> set[items.I
     """
     fingerprints_by_language: dict[tuple[str, str], set[str]] = {}
     for entry in entries:
-        if entry.result.weights:
+        if entry.result.weights:  # Only a model's own output records its weights.
             fingerprints = fingerprints_by_language.setdefault((entry.slot.corpus, entry.slot.language), set())
-            fingerprints.update(entry.notes.test_columns)
+            fingerprints.update(entry.notes.test_columns)  # Hashes of the test split's label columns.
     tables = set()
     for (corpus, language), fingerprints in fingerprints_by_language.items():
         for table in items.tables_in(items.tables_folder(root, corpus, language)):
@@ -175,6 +176,6 @@ def upgrade(root: Path) -> None:
         entry = read_if_intact(root, folder)
         return entry.result.target_folder(root) if entry else None
 
-    # The marker comes first, so that an earlier release refuses the store rather than showing part of it.
+    # The file that gives the format comes first, so that an earlier release refuses the store and never shows half.
     marker.write(root)
     legacy.move_results_to_partitions(root, all_part_folders(root), find_target)

@@ -1,7 +1,7 @@
 """`Slot`: what one result of an analysis is about, such as its model, language and layer.
 
-With the name of its task and of its part (such as "scores"), a slot is the result's key. The store shows one result
-for each key.
+A result is a stored folder of tables, and a dimension is a column that tells results apart. With the name of its task
+and of its part (such as "scores"), a slot is the result's key. The store shows one result for each key.
 """
 
 from collections.abc import Mapping

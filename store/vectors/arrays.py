@@ -1,8 +1,9 @@
 """Read a group's vectors through Zarr, checking them as they are read.
 
 A group is the hidden states of one model on one split, as an array of shape (layer, row, dim). Its rows come in runs
-called blocks, and one layer of one block is one file, called a shard. The array's layout follows from the `Group`
-alone, so Zarr's metadata files are never read here. They are written only for users who open a group with xarray.
+called blocks, and one layer of one block is one file, called a shard. A chunk is a run of rows within a shard that has
+its own checksum. `root` is the store's folder. The array's layout follows from the `Group` alone, so Zarr's metadata
+files are never read here. They are written only for users who open a group with xarray.
 """
 
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ class _Layout:
     dtype: str
     chunk_rows: int
     block_rows: int
-    unit: str
+    unit: str  # "word" or "sentence", which names the dimension of rows.
 
     @classmethod
     def from_group(cls, group: Group) -> "_Layout":
@@ -51,7 +52,7 @@ def _create_empty_array(layout: _Layout, store: MemoryStore) -> zarr.Array:
         compressors=Crc32cCodec(),  # Only a checksum, since compression would save just a tenth.
         fill_value=np.nan,
         dimension_names=("layer", layout.unit, "dim"),
-        attributes={"coordinates": "empty"},
+        attributes={"coordinates": "empty"},  # Tells xarray that the array `empty` is a coordinate.
     )
 
 
@@ -110,9 +111,9 @@ def pruned_error(root: Path, group: Group) -> ProbestoreError:
 
 
 def _current_position(root: Path, group: Group, layer: int) -> tuple[Group, int]:
-    """Read a group's description again, and return it with the index of `layer` in its array. Raise if that is gone.
+    """Read a group's description again, and return it with the index of `layer` in its array. Raise if it has none.
 
-    Since the group was looked up, it may have been pruned or removed, and even refilled in another order.
+    Since the group was looked up, its vectors may have been deleted, and even written again in another order.
     """
     folder = group.path(root)
     current = read_group(folder)

@@ -1,4 +1,9 @@
-"""Copy a stored group (the vectors of one model on one split) to another store, or to another name in the same one."""
+"""Copy a stored group (the vectors of one model on one split) to another store, or to another name in the same one.
+
+A store is the folder of vectors and results, and `source_root` and `target_root` are the two stores' paths. A `Group`
+object is only a description: `layers` lists the layers that are on disk, `pruned` those that were deleted to save
+space, and `known_layers` both. Vectors are read and written in blocks, which are runs of rows.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,9 +20,9 @@ def copy_group(source_root: Path, source: Group, target_root: Path, target: Grou
 
     Without `with_vectors`, only its description is copied.
     """
-    target = replace(target, temporary=False)
+    target = replace(target, temporary=False)  # So that `run --discard-vectors` does not delete the copy.
     target_folder = target.path(target_root)
-    with groups.lock_pass(target_root, target.pass_key):
+    with groups.lock_pass(target_root, target.pass_key):  # One lock covers all the poolings of this model and split.
         if with_vectors and source.layers:
             _copy_vectors(source_root, source, GroupWriter(target_root, target, source.layers))
         # The layers that were not copied are recorded as pruned, so that their results count as finished.
@@ -36,12 +41,12 @@ def _copy_vectors(source_root: Path, source: Group, writer: GroupWriter) -> None
     layers_by_block = writer.missing_layers()
     if layers_by_block:
         writer.begin()
-    is_empty = arrays.empty_mask(source)
+    is_empty = arrays.empty_mask(source)  # True for each row that gave no token.
     for block, layers in layers_by_block.items():
         values = np.array([arrays.read_block(source_root, source, layer, block) for layer in layers])
         empty_rows = np.flatnonzero(is_empty[source.block(block)]).tolist()
-        # The writer adds up the blocks' counts, and only their total is known here.
+        # The writer adds up the blocks' counts of words and tokens. Only the total is known here, so block 0 gets it.
         counts = source.counts if block == 0 else {}
         writer.write(block, layers, values, empty_rows, counts)
     if not writer.is_published():
-        writer.publish()
+        writer.publish()  # Makes the group visible to readers.

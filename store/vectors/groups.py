@@ -32,7 +32,7 @@ UNFINISHED = "unfinished.json"  # The description that a group will have, while 
 CHUNK_ROWS = 256  # The most rows in a chunk, which is the piece of a shard that has its own checksum.
 CHECKSUM_BYTES = 4  # A CRC-32C.
 _INDEX_BYTES_PER_CHUNK = 16  # A shard's index has two 64-bit numbers for each chunk.
-# Raise this whenever the same model and text would give other vectors. Stored ones are then checked again.
+# Increase this whenever the same model and text would give other vectors. Stored ones are then checked again.
 EXTRACTION_VERSION = 2
 _DATA_FILE = re.compile(r"(vectors|layer|empty)/(zarr\.json|c(/\d+)+)|\.blocks/\d+\.json")
 _FOLDER_NAME = re.compile(r"(train|dev|test)\.(word|sentence)\.[a-z-]+\.[0-9a-f]{16}\.zarr")
@@ -63,7 +63,7 @@ class GroupKey(PassKey):
 
 @dataclass(frozen=True, order=True)
 class ImportName:
-    """Names the imported groups that differ only in split. The store shows them only if one import gave them all."""
+    """Names the imported groups that differ only in split. The store shows only those of one import at a time."""
 
     model: str
     corpus: str
@@ -112,13 +112,12 @@ class Group:
     dtype: str = "float16"
     layers: list[int] = field(default_factory=list)  # The stored layers, in the array's order, which is not sorted.
     empty_rows: list[int] = field(default_factory=list)  # The rows that gave no token. Their vectors are zeros.
-    counts: dict[str, int] = field(default_factory=dict)  # Of words, subwords, unknown tokens and so on, for the audit.
-    provenance: Provenance = field(default_factory=Provenance)
+    counts: dict[str, int] = field(default_factory=dict)  # Of words, subwords, unknown tokens and so on.
+    provenance: Provenance = field(default_factory=Provenance)  # Facts about the model, and the machine that ran it.
     published: float = 0.0  # When it was finished or last brought back, in Unix time. It is 0 while unfinished.
-    pruned: list[int] = field(
-        default_factory=list
-    )  # Layers that were deleted to save space. Their results still count.
-    # The names of the study files that made it, each with the text hash that it gives for each split.
+    # Layers that were deleted to save space. Their results still count.
+    pruned: list[int] = field(default_factory=list)
+    # For each study file (a run's settings in TOML) that made it, by name: the text hash of each split of its data.
     settings: dict[str, dict[str, str]] = field(default_factory=dict)
     temporary: bool = False  # Whether `run --discard-vectors` made it, and has yet to prune it.
     extraction: int = EXTRACTION_VERSION  # The last version of extraction that made it, or found it right.
@@ -210,7 +209,8 @@ class Group:
     @property
     def chunk_rows(self) -> int:
         """The number of rows in each chunk."""
-        # Chunks are padded to full size, so a small group gets small ones: a power of two, near a quarter of its rows.
+        # Chunks are padded to full size, so a small group gets small ones: the largest power of two that is at most a
+        # quarter of its rows.
         rows_for_small_group = 1 << max(self.rows.bit_length() - 3, 0)
         return min(CHUNK_ROWS, self.block_rows, rows_for_small_group)
 
@@ -346,7 +346,7 @@ def read_versions(root: Path, key: GroupKey, file_name: str = METADATA) -> list[
 
 def has_damaged_metadata(folder: Path) -> bool:
     """Return whether a group's description is damaged or lost, as opposed to not yet written."""
-    # Look in this order, so that another process that is writing or deleting the group is never taken for damage.
+    # Look in this order, so that a group that another process is writing or deleting is never taken to be damaged.
     had_shards = has_shards(folder)
     is_unfinished = files.exists(folder / UNFINISHED)
     if not files.exists(folder / METADATA):

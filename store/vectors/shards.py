@@ -1,7 +1,7 @@
 """Write one shard of vectors: the file that holds one layer for one block (a run of rows), in Zarr's sharded layout.
 
-A shard is its chunks of rows one after another, and then an index of each chunk's offset and size. Each chunk and the
-index are followed by a CRC-32C.
+The vectors are those of a `Group`: one model on one split. A shard is its chunks (shorter runs of rows) one after
+another, and then an index of each chunk's offset and size. Each chunk and the index are followed by a CRC-32C checksum.
 
 Zarr's own writer copies each value several times, and would take most of the time of an extraction on a GPU. The tests
 check that these bytes equal Zarr's, and all reading goes through Zarr.
@@ -45,7 +45,7 @@ def write_shard(root: Path, group: Group, position: int, block: int, values: NDA
 
 def _shard_pieces(group: Group, values: NDArray[Any]) -> Iterator[memoryview | bytes]:
     """Yield a shard's content in order, without copying more of `values` than it must."""
-    index = np.full((group.block_rows // group.chunk_rows, 2), _NO_CHUNK, "<u8")
+    index = np.full((group.block_rows // group.chunk_rows, 2), _NO_CHUNK, "<u8")  # (offset, size) for each chunk.
     little_endian = values.dtype.newbyteorder("<")
     for number, start in enumerate(range(0, len(values), group.chunk_rows)):
         chunk = np.ascontiguousarray(values[start : start + group.chunk_rows], little_endian)

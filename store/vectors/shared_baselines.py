@@ -12,6 +12,8 @@ from probestore.store.vectors.groups import Group
 
 def find_baselines(model_groups: Iterable[Group], candidates: Iterable[Group]) -> list[Group]:
     """Return the `candidates` that are the twin or the BiLSTM of one of `model_groups`, on the same text."""
+    # A group's `items` identifies its text. Its `provenance.baseline` is "twin", "bilstm" or, for a real model, "".
+    # `model_info.twin` is the model name under which its twin is stored.
     texts = set()
     twins_with_text = set()
     for group in model_groups:
@@ -29,7 +31,7 @@ def find_baselines(model_groups: Iterable[Group], candidates: Iterable[Group]) -
 
 def add_unshared_baselines(selected: Sequence[Group], all_groups: Sequence[Group]) -> list[Group]:
     """Return the `selected` groups, followed by those of their baselines that no other of `all_groups` needs."""
-    selected_fingerprints = {group.fingerprint for group in selected}
+    selected_fingerprints = {group.fingerprint for group in selected}  # The hashes that identify them.
     other_groups = [group for group in all_groups if group.fingerprint not in selected_fingerprints]
     still_needed = {group.fingerprint for group in find_baselines(other_groups, all_groups)}
     groups = list(selected)

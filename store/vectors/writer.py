@@ -7,7 +7,9 @@ written in this order, which is what makes a crash harmless:
 2. `write` writes a block's shards, and then the block's mark: a small file with its empty rows and token counts.
 3. `publish` writes `zarr.json`, which shows the group to readers, and then deletes the marks and the plan.
 
-Everything here needs the caller to hold the group's lock, `groups.lock_pass`.
+A row is "empty" if it gave no token. To prune a group is to delete its vectors but keep its description, the `Group`. A
+layer's "position" is its index in the array, not its number in the model. `root` is the store's folder. Everything here
+needs the caller to hold the group's lock, `groups.lock_pass`.
 """
 
 import re
@@ -44,7 +46,7 @@ class NotFiniteError(ArithmeticError):
 class GroupWriter:
     """Makes one group hold `layers`, by writing only the shards that it lacks.
 
-    New, interrupted, extended and damaged groups differ only in which shards those are. If the group is stored
+    New, interrupted, extended and damaged groups differ only in which shards they lack. If the group is stored
     already, only the fields `settings`, `temporary`, `extraction` and `matches_fp32` of `group` can change it.
 
     Attributes
@@ -79,7 +81,7 @@ class GroupWriter:
         """Return the layers to compute, for each block that needs any."""
         layers_by_block: dict[int, list[int]] = {}
         for block in self.group.blocks:
-            # Without its mark, a block's counts are lost, so all of it is computed again. A published group has them.
+            # A block with no mark is computed again for its counts, unless the group is published and so has them.
             has_counts = self.stored is not None or self._has_mark(block)
             for position, layer in enumerate(self.group.layers):
                 is_trusted = has_counts and position in self._trusted_positions
@@ -151,7 +153,7 @@ class GroupWriter:
                 futures.append(threads.submit(self._write_layer, block, layer, matrix))
             for future in futures:
                 future.result()
-        if block not in self._marked_blocks:  # A streamed model gives a block one layer at a time.
+        if block not in self._marked_blocks:  # A model that is loaded layer by layer writes a block several times.
             first_row = self.group.block(block).start
             mark = {"empty_rows": [first_row + row for row in empty], "counts": dict(counts)}
             checksums.write_json(self._mark_path(block), {"attributes": mark})
@@ -232,15 +234,16 @@ def _plan_group(stored: Group | None, requested: Group, layers: Sequence[int]) -
         layers=stored_layers + added_layers,
         pruned=sorted(set(old.pruned) - set(layers)),
         settings=settings,
-        # Vectors that any command has asked to keep are never discarded.
+        # `run --discard-vectors` prunes a temporary group. One that any command has asked to keep is not temporary.
         temporary=requested.temporary and (old.temporary or not stored_layers),
         extraction=_joint_extraction_version(old, requested),
+        # Whether all its layers were made in fp32, or agreed with fp32 on a sample.
         matches_fp32=old.matches_fp32 and (requested.matches_fp32 or has_no_new_layer),
     )
 
 
 def _joint_extraction_version(first: Group, second: Group) -> int:
-    """Return the version of extraction that holds for every layer, once two copies of a group are joined.
+    """Return the version of the extraction code that holds for every layer, once two copies of a group are joined.
 
     That is the newest version of a copy that has all the layers or, if neither has, the older of the two.
     """
